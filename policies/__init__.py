@@ -1,0 +1,1 @@
+"""The built-in policies, and the symbol lists that they refer to."""

@@ -1,0 +1,1 @@
+"""Find, repair and prove away what stops native code from loading."""

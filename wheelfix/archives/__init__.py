@@ -1,0 +1,1 @@
+"""Open and write packages: wheels, conda archives and directories."""

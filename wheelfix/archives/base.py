@@ -1,0 +1,62 @@
+"""What the pipeline needs from every kind of package."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelfix.model.package import Contents, Revision
+from wheelfix.workers import Workers
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How to write an archive."""
+
+    level: int | None = None  # -z; None for the format's default
+    timestamp: int | None = None  # SOURCE_DATE_EPOCH
+
+
+class Package(ABC):
+    """An input that has been read and found whole."""
+
+    path: Path
+    contents: Contents
+    workers: Workers
+
+    @abstractmethod
+    def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
+        """Give a file on disk for each member named. The caller only reads them."""
+
+    def revised(self, revision: Revision) -> Contents:
+        """The contents that opening the repaired package would give."""
+        old = self.contents
+        members = {m.path: m for m in old.members.values() if m.name not in revision.removed}
+        members.update((file.member.path, file.member) for file in revision.files)
+        members.update((link.path, link) for link in revision.links)
+        requirements = revision.requirements
+        return replace(
+            old,
+            members=members,
+            version=revision.version or old.version,
+            platforms=revision.platforms or old.platforms,
+            requirements=old.requirements if requirements is None else requirements,
+            promises=revision.promises or old.promises,
+            stale={},
+            signatures=(),
+        )
+
+
+class Archive(Package):
+    """A package that is one file, and is repaired by writing another."""
+
+    def file_name(self, revision: Revision) -> str:
+        return self.path.name
+
+    @abstractmethod
+    def write(self, revision: Revision, target: Path, encoding: Encoding) -> None:
+        """Write the repaired package. `target` is in a staging directory, free for scratch use."""
+
+    def stored_sizes(self, written: Path | None = None) -> Mapping[str, int]:
+        """Compressed bytes by member name, here or in a result; empty if the format has none."""
+        return {}

@@ -1,0 +1,46 @@
+"""Refuse archives that would be unsafe to install or too large to read."""
+
+from wheelfix.errors import DamagedPackageError, LimitError
+from wheelfix.model.package import Limits
+
+
+def require_safe_name(name: str) -> None:
+    if name.startswith("/") or ".." in name.replace("\\", "/").split("/") or "\0" in name:
+        raise DamagedPackageError(
+            f"the member {name} would be written outside the installation",
+            "Do not install this package. Build it again with relative names.",
+        )
+
+
+def require_metadata_size(name: str, size: int, limits: Limits) -> None:
+    if size > limits.metadata_bytes:
+        raise LimitError(
+            f"{name} has {size:,} bytes, over the limit of {limits.metadata_bytes:,} "
+            "for a metadata file"
+        )
+
+
+def require_member_count(count: int, limits: Limits) -> None:
+    if count > limits.members:
+        raise LimitError(f"it has more members than the limit of {limits.members:,}")
+
+
+class Tally:
+    """Counts members as they are met, before their bytes are read."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._members = 0
+        self._bytes = 0
+
+    def add(self, name: str, size: int) -> None:
+        limits = self._limits
+        self._members += 1
+        self._bytes += size
+        require_member_count(self._members, limits)
+        if size > limits.member_bytes:
+            raise LimitError(
+                f"{name} has {size:,} bytes, over the limit of {limits.member_bytes:,} for a member"
+            )
+        if self._bytes > limits.total_bytes:
+            raise LimitError(f"it unpacks to more than the limit of {limits.total_bytes:,} bytes")

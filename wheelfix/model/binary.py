@@ -1,0 +1,111 @@
+"""What the readers learn from one ELF or Mach-O file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Format(StrEnum):
+    ELF = "elf"
+    MACHO = "macho"
+
+
+class Role(StrEnum):
+    LIBRARY = "library"
+    EXTENSION = "extension"
+    EXECUTABLE = "executable"
+
+
+class SearchKind(StrEnum):
+    """The ELF tag that holds the search paths. Mach-O's LC_RPATH behaves as RPATH."""
+
+    RPATH = "rpath"
+    RUNPATH = "runpath"
+
+
+@dataclass(frozen=True)
+class Linkage:
+    """The part of an image that a repair may change."""
+
+    name: str | None = None  # SONAME, or the install name
+    needed: tuple[str, ...] = ()
+    search_paths: tuple[str, ...] = ()
+    search_kind: SearchKind = SearchKind.RPATH
+    interpreter: str | None = None
+    executable_stack: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Image:
+    """Code for one CPU: an ELF file, or one slice of a Mach-O file."""
+
+    arch: str  # as wheel tags spell it: aarch64 on Linux, arm64 on macOS
+    role: Role = Role.LIBRARY
+    linkage: Linkage = Linkage()
+    build_id: bytes = b""  # survives stripping and relinking; empty where the linker wrote none
+
+
+class Segment(NamedTuple):
+    """One PT_LOAD."""
+
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    align: int
+    flags: int
+    # Holds only the loader's own tables, so no code knows its address.
+    movable: bool
+
+
+class Import(NamedTuple):
+    """A strong undefined symbol."""
+
+    name: str
+    version: str = ""
+    library: str = ""  # the file that the version is expected from
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ElfImage(Image):
+    segments: tuple[Segment, ...] = ()
+    imports: tuple[Import, ...] = ()
+    # Each symbol with the versions that it is defined under; "" stands for no version.
+    exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    versions_defined: frozenset[str] = frozenset()
+    calls_dlopen: bool = False
+    # Library names among its strings. One that ends a longer path starts with "/".
+    named_libraries: tuple[str, ...] = ()
+    isa_level: int = 1  # 2 for x86-64-v2, and so on
+    strippable: bool = False
+
+    def defines(self, symbol: Import) -> bool:
+        versions = self.exports.get(symbol.name)
+        if versions is None:
+            return False
+        return not symbol.version or symbol.version in versions or "" in versions
+
+
+class Signature(StrEnum):
+    NONE = "none"
+    STALE = "stale"
+    AD_HOC = "ad-hoc"
+    IDENTITY = "identity"  # valid, and made with a certificate
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MachOImage(Image):
+    weak: frozenset[str] = frozenset()  # the needed libraries that may be absent
+    minimum_os: tuple[int, int] | None = None
+    platform: str = "macos"  # or ios, and so on
+    signature: Signature = Signature.NONE
+    # Header bytes free for load commands, once a signature that an edit must add has its room.
+    spare_bytes: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    format: Format
+    images: tuple[Image, ...]

@@ -1,0 +1,113 @@
+"""A package as its user receives it, and the changes that make the repaired one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from wheelfix.model.binary import Binary
+
+# Where an archive is imagined to be installed. No real path starts like this.
+PREFIX = "/<prefix>"
+
+
+class Kind(StrEnum):
+    WHEEL = "wheel"
+    CONDA = "conda package"
+    DIRECTORY = "directory"
+    BINARY = "binary"
+
+
+@dataclass(frozen=True)
+class Limits:
+    members: int
+    member_bytes: int
+    total_bytes: int
+    metadata_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A file or a symlink. Directories are implied."""
+
+    name: str  # as the archive spells it, or relative to the directory
+    path: str  # absolute, once installed
+    size: int = 0
+    mode: int = 0o644
+    # Hex. A directory gives it only for a binary with the size of another.
+    sha256: str = ""
+    link: str | None = None
+    binary: Binary | None = None
+    # Another member that is the same file on disk or in the archive.
+    hard_link_to: str | None = None
+
+
+@dataclass(frozen=True)
+class Promises:
+    """What an earlier repair left outside a wheel on purpose."""
+
+    excluded: tuple[str, ...] = ()
+    # The installed path of each library that stays outside, and the project that holds it or "".
+    libraries: Mapping[str, str] = field(default_factory=dict)
+    search_paths: tuple[str, ...] = ()
+    policy: str | None = None
+    sysroot: str | None = None
+    interpreter: str | None = None
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A conda environment on this machine, which holds a package's dependencies."""
+
+    directory: Path
+    owners: Mapping[str, str]  # a file, relative to the directory, and the package that owns it
+    depends: Mapping[str, tuple[str, ...]]  # each installed package, and its match specs
+
+
+@dataclass(frozen=True)
+class CondaFacts:
+    placeholders: Mapping[str, str] = field(default_factory=dict)  # by member name
+    allowed_missing: tuple[str, ...] = ()  # globs from the recipe
+    allowed_search_paths: tuple[str, ...] = ()
+    build_directories: tuple[str, ...] = ()  # BUILD_PREFIX and SRC_DIR, during a build
+    environment: Environment | None = None
+    # False where the members are not one finished package, so `requirements` says nothing.
+    declares_dependencies: bool = True
+
+
+@dataclass(frozen=True)
+class Contents:
+    kind: Kind
+    project: str
+    root: str  # PREFIX for an archive, the real path of a directory
+    members: Mapping[str, Member]  # by installed path
+    version: str = ""
+    platforms: tuple[str, ...] = ()  # a wheel's platform tags, or a conda subdir
+    interpreters: tuple[str, ...] = ()  # a wheel's Python and ABI tags, as in cp311-cp311
+    requirements: tuple[str, ...] = ()  # Requires-Dist, or conda's depends
+    stale: Mapping[str, str] = field(default_factory=dict)  # a member name, and how it is stale
+    signatures: tuple[str, ...] = ()  # members that any change invalidates
+    promises: Promises = Promises()
+    conda: CondaFacts | None = None
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    """A new or edited member, waiting on disk."""
+
+    member: Member
+    location: Path
+
+
+@dataclass(frozen=True)
+class Revision:
+    """All that differs between a package and its repaired form."""
+
+    files: tuple[StagedFile, ...] = ()
+    links: tuple[Member, ...] = ()  # symlinks to add, or to put in place of a file
+    removed: frozenset[str] = frozenset()  # member names
+    # None leaves each of these as it is.
+    platforms: tuple[str, ...] | None = None
+    version: str | None = None
+    requirements: tuple[str, ...] | None = None
+    promises: Promises | None = None

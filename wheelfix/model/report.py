@@ -1,0 +1,150 @@
+"""What a run found and did. These types are public."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Status(StrEnum):
+    OK = "ok"
+    REPAIRED = "repaired"
+    FAILED = "failed"
+    ERROR = "error"
+
+
+class Route(StrEnum):
+    """How a binary gets a library on its user's machine, or why it does not."""
+
+    OWN = "own-path"  # by the binary's own search path
+    INHERITED = "inherited"  # only by the search path of something that loaded it
+    LOADED = "already-loaded"  # only because something else loaded it first
+    SYSTEM = "system"
+    DRIVER = "driver"
+    EXCLUDED = "excluded"
+    ABSENT = "absent"  # a weak dependency, which may be
+    UNVERIFIED = "unverified"  # expected from a package that is not at hand
+    SWAPPED = "swapped"  # bundled, and to be replaced by the site's
+    PYTHON = "libpython"
+    UNREACHABLE = "unreachable"  # it will be installed, but on no search path
+    EXTERNAL = "external"  # only on this machine
+    MISSING = "missing"
+
+    @property
+    def fails(self) -> bool:
+        return self in (Route.PYTHON, Route.UNREACHABLE, Route.EXTERNAL, Route.MISSING)
+
+    @property
+    def by_luck(self) -> bool:
+        return self in (Route.INHERITED, Route.LOADED)
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    file: str | None  # None where it is about the whole package
+    problem: str  # reads on from the file's name: "needs libx.so, which ..."
+    remedy: str = ""
+    subject: str = ""  # the library, search path or symbol concerned
+    fixed: bool = False
+    unverified: bool = False
+
+    @property
+    def message(self) -> str:
+        return f"{self.problem}. {self.remedy}" if self.remedy and not self.fixed else self.problem
+
+
+@dataclass(frozen=True)
+class Change:
+    """One edit. `old` is None for an addition and `new` for a removal."""
+
+    file: str | None  # its name in the result
+    # One of: copy, move, remove, create, symlink, name, needed, search-path, interpreter,
+    # executable-stack, alignment, strip, signature, tag, version, requirement, metadata.
+    kind: str
+    old: str | None
+    new: str | None
+    arch: str | None = None  # the slice, in a file that has several
+    owner: str | None = None  # of a copy: the system package that it came from
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    route: Route
+    provider: str | None  # the `file` of another BinaryInfo, where one was read
+    dlopen: bool = False
+
+
+@dataclass(frozen=True)
+class BinaryInfo:
+    """One image that the package holds or loads, before the repair."""
+
+    file: str  # a member's name, or a path on this machine
+    arch: str
+    role: str
+    in_package: bool
+    entry_point: bool
+    size: int
+    name: str | None
+    search_paths: tuple[str, ...]
+    search_kind: str
+    dependencies: tuple[Dependency, ...]
+
+
+@dataclass(frozen=True)
+class SizeChange:
+    """The bytes that a member takes in the input and in the result; compressed, in a wheel."""
+
+    file: str
+    before: int
+    after: int
+
+
+@dataclass(frozen=True)
+class PatchelfInfo:
+    path: str
+    version: str
+    chosen_because: str
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PackageReport:
+    input: Path
+    status: Status
+    output: Path | None = None
+    policy: str | None = None
+    error: str | None = None
+    findings: tuple[Finding, ...] = ()
+    changes: tuple[Change, ...] = ()
+    input_tags: tuple[str, ...] = ()
+    output_tags: tuple[str, ...] = ()
+    best_tag: str | None = None  # the most widely installable tag that a repair could give
+    best_tag_reasons: tuple[str, ...] = ()  # what rules out the next older one
+    input_size: int | None = None
+    output_size: int | None = None
+    sizes: tuple[SizeChange, ...] = ()  # each binary, and each other member that changed
+    binaries: tuple[BinaryInfo, ...] = ()
+    patchelf: PatchelfInfo | None = None
+
+    @property
+    def exit_status(self) -> int:
+        return {Status.FAILED: 1, Status.ERROR: 2}.get(self.status, 0)
+
+
+@dataclass(frozen=True)
+class Report:
+    command: str
+    packages: tuple[PackageReport, ...]
+    dry_run: bool = False
+
+    @property
+    def exit_status(self) -> int:
+        return max((package.exit_status for package in self.packages), default=0)

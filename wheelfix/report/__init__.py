@@ -1,0 +1,1 @@
+"""Render reports. Nothing here decides anything."""
