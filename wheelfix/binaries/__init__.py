@@ -29,7 +29,7 @@ def read_binary(source: Source, label: str) -> Binary | None:
         if head == _ELF_MAGIC:
             from wheelfix.binaries.elf import read_elf
 
-            return read_elf(source)
+            return read_elf(source, label)
         if head in _MACHO_MAGICS:
             from wheelfix.binaries.macho import read_macho
 
