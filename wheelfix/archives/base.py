@@ -28,6 +28,9 @@ class Package(ABC):
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
         """Give a file on disk for each member named. The caller only reads them."""
 
+    def close(self) -> None:  # noqa: B027 - most kinds hold nothing open
+        """Let go of the input."""
+
     def revised(self, revision: Revision) -> Contents:
         """The contents that opening the repaired package would give."""
         old = self.contents

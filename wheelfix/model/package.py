@@ -89,6 +89,20 @@ class Contents:
     signatures: tuple[str, ...] = ()  # members that any change invalidates
     promises: Promises = Promises()
     conda: CondaFacts | None = None
+    site_packages: str = ""  # where a wheel's top level is installed
+    info_directory: str = ""  # the name of a wheel's .dist-info
+
+    def member_name(self, path: str) -> str:
+        """The name that a new member needs in order to be installed at a path."""
+        if self.kind is not Kind.WHEEL:
+            return path.removeprefix(self.root).lstrip("/")
+        if self.in_site_packages(path):
+            return path.removeprefix(f"{self.site_packages}/")
+        data = self.info_directory.removesuffix("dist-info") + "data"
+        return f"{data}/data{path.removeprefix(self.root)}"
+
+    def in_site_packages(self, path: str) -> bool:
+        return bool(self.site_packages) and path.startswith(f"{self.site_packages}/")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,54 @@
+"""A wheel's RECORD: the list of its files, with their hashes and sizes."""
+
+import base64
+import csv
+import hashlib
+import io
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from wheelfix.errors import DamagedPackageError
+
+_ALGORITHMS = {name for name in hashlib.algorithms_guaranteed if not name.startswith("shake")}
+
+
+class Row(NamedTuple):
+    algorithm: str  # "" where there is no hash that can be checked
+    digest: str
+    size: str
+
+    def fault(self, digest: bytes, size: int) -> str | None:
+        if not self.algorithm:
+            return "has no hash in RECORD"
+        if self.digest != _encode(digest) or self.size not in ("", str(size)):
+            return "does not match its hash or size in RECORD"
+        return None
+
+
+def parse_record(data: bytes) -> dict[str, Row]:
+    rows = {}
+    try:
+        for fields in csv.reader(io.StringIO(data.decode("utf-8-sig"), newline="")):
+            if any(fields):
+                name, hashed, size, *_ = *fields, "", ""
+                algorithm, _, digest = hashed.partition("=")
+                known = algorithm if algorithm in _ALGORITHMS else ""
+                rows[name] = Row(known, digest.rstrip("="), size.strip())
+    except (csv.Error, UnicodeDecodeError) as error:
+        raise DamagedPackageError(f"its RECORD cannot be read: {error}") from None
+    return rows
+
+
+def render_record(own_name: str, files: Iterable[tuple[str, str, int]]) -> bytes:
+    """`files` holds each name with its hex SHA-256 and its size."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows(
+        (name, f"sha256={_encode(bytes.fromhex(sha256))}", size) for name, sha256, size in files
+    )
+    writer.writerow((own_name, "", ""))
+    return text.getvalue().encode()
+
+
+def _encode(digest: bytes) -> str:
+    return base64.urlsafe_b64encode(digest).rstrip(b"=").decode()

@@ -1,0 +1,83 @@
+"""A wheel's file name, WHEEL and METADATA. Edits leave every other byte as it is."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion
+
+from wheelfix.errors import DamagedPackageError
+
+_END_OF_HEADERS = re.compile(rb"\n\r?\n")
+
+
+@dataclass(frozen=True)
+class WheelName:
+    project: str
+    version: str
+    build: str
+    pythons: str
+    abis: str
+    platforms: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, file_name: str) -> "WheelName":
+        try:
+            parse_wheel_filename(file_name)
+        except (InvalidWheelFilename, InvalidVersion):
+            raise DamagedPackageError(
+                "its file name is not a valid wheel name, so no installer accepts it",
+                "Give it back its name, of the form name-1.0-cp311-cp311-linux_x86_64.whl.",
+            ) from None
+        project, version, *build, pythons, abis, platforms = file_name[:-4].split("-")
+        return cls(project, version, "".join(build), pythons, abis, tuple(platforms.split(".")))
+
+    def __str__(self) -> str:
+        parts = self.project, self.version, self.build, self.pythons, self.abis
+        return "-".join([*filter(None, parts), ".".join(self.platforms)]) + ".whl"
+
+    @property
+    def interpreters(self) -> tuple[str, ...]:
+        abis = self.abis.split(".")
+        return tuple(f"{python}-{abi}" for python in self.pythons.split(".") for abi in abis)
+
+    @property
+    def tags(self) -> list[str]:
+        return [f"{prefix}-{platform}" for prefix in self.interpreters for platform in self.platforms]
+
+
+def _field_pattern(name: str) -> re.Pattern[bytes]:
+    return re.compile(rb"(?im)^" + name.encode() + rb":(.*(?:\n[ \t].*)*)\n?")
+
+
+def _split(data: bytes) -> tuple[bytes, bytes]:
+    end = _END_OF_HEADERS.search(data)
+    return (data[: end.start() + 1], data[end.start() + 1 :]) if end else (data, b"")
+
+
+def read_fields(data: bytes, name: str) -> tuple[str, ...]:
+    values = _field_pattern(name).findall(_split(data)[0])
+    return tuple(" ".join(value.decode("utf-8", "surrogateescape").split()) for value in values)
+
+
+def replace_fields(data: bytes, name: str, values: Sequence[str]) -> bytes:
+    headers, body = _split(data)
+    newline = b"\r\n" if b"\r\n" in headers else b"\n"
+    if not headers.endswith(b"\n"):
+        headers += newline
+    pattern = _field_pattern(name)
+    first = pattern.search(headers)
+    at = first.start() if first else len(headers)
+    lines = (f"{name}: {value}".encode("utf-8", "surrogateescape") + newline for value in values)
+    return headers[:at] + b"".join(lines) + pattern.sub(b"", headers[at:]) + body
+
+
+def retag(wheel_file: bytes, name: WheelName) -> bytes:
+    # WHEEL has no body, and tags that a script appended after a blank line must not survive.
+    headers = b"".join(line for line in wheel_file.splitlines(keepends=True) if line.strip())
+    headers = replace_fields(headers, "Tag", name.tags)
+    if name.platforms == ("any",):
+        return headers
+    # Binaries find each other by relative paths, so all of them must land in platlib.
+    return replace_fields(headers, "Root-Is-Purelib", ["false"])
