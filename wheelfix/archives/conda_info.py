@@ -1,0 +1,174 @@
+"""What a conda package's info/ folder says, and whether it is true."""
+
+import json
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from wheelfix.errors import DamagedPackageError
+from wheelfix.model.package import Member
+
+INDEX, PATHS = "info/index.json", "info/paths.json"
+FILES, HAS_PREFIX = "info/files", "info/has_prefix"
+LISTS = (INDEX, PATHS, FILES, HAS_PREFIX)
+RENDERED_RECIPE, RENDERED_META = "info/recipe/rendered_recipe.yaml", "info/recipe/meta.yaml"
+INFO_FILES = (*LISTS, RENDERED_RECIPE, RENDERED_META)
+
+Json = dict[str, Any]
+
+EMPTY_SHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+_DEFAULT_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
+_HAS_PREFIX_LINE = re.compile(r"""("[^"]*"|'[^']*'|\S+)\s+(text|binary)\s+(.+)""")
+_MOST_LINKS = 40
+_ENTRY_TYPES = {"sha256": str, "size_in_bytes": int, "prefix_placeholder": str, "path_type": str}
+
+
+class Placeholder(NamedTuple):
+    text: str
+    mode: str  # text or binary
+
+
+def is_info(name: str) -> bool:
+    return name.startswith("info/")
+
+
+def parse_object(name: str, data: bytes, remedy: str = "") -> Json:
+    try:
+        parsed = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise DamagedPackageError(f"{name} is not valid JSON ({error})", remedy) from None
+    if not isinstance(parsed, dict):
+        raise DamagedPackageError(f"{name} does not hold a JSON object", remedy)
+    return parsed
+
+
+def string_list(name: str, record: Json, key: str, remedy: str = "") -> tuple[str, ...]:
+    value = record.get(key) or []
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise DamagedPackageError(f'"{key}" in {name} is not a list of strings', remedy)
+    return tuple(value)
+
+
+def lines(data: bytes) -> list[str]:
+    text = data.decode("utf-8", "surrogateescape")
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def parse_has_prefix_line(line: str) -> tuple[str, Placeholder]:
+    if match := _HAS_PREFIX_LINE.fullmatch(line):
+        name, placeholder = match[3], Placeholder(match[1].strip("\"'"), match[2])
+    else:
+        name, placeholder = line, Placeholder(_DEFAULT_PLACEHOLDER, "text")
+    return posixpath.normpath(name.strip("\"'")), placeholder
+
+
+def subdirs(record: Json) -> tuple[str, ...]:
+    """The subdir of an index.json or a conda-meta record. The oldest have only its parts."""
+    if subdir := record.get("subdir"):
+        return (str(subdir),)
+    platform, arch = record.get("platform"), str(record.get("arch"))
+    return (f"{platform}-{ {'x86_64': '64', 'x86': '32'}.get(arch, arch) }",) if platform else ()
+
+
+def link_target(link: Member, members: Mapping[str, Member]) -> Member | None:
+    """The file among `members` that a symlink leads to, through any other symlinks."""
+    reached: list[str] = []
+    ahead, links = link.name.split("/")[::-1], 0
+    while ahead:
+        part = ahead.pop()
+        if part == "..":
+            if not reached:
+                return None
+            reached.pop()
+        elif part not in ("", "."):
+            member = members.get("/".join([*reached, part]))
+            if member is None or member.link is None:
+                reached.append(part)
+            elif member.link.startswith("/") or (links := links + 1) > _MOST_LINKS:
+                return None
+            else:
+                ahead += member.link.split("/")[::-1]
+    return members.get("/".join(reached))
+
+
+def link_length(link: str) -> int:
+    return len(link.encode("utf-8", "surrogateescape"))
+
+
+class Info:
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        if INDEX not in files:
+            raise DamagedPackageError(f"it has no {INDEX}, so it is not a conda package")
+        self.files = files
+        self.index = parse_object(INDEX, files[INDEX])
+        if not isinstance(self.index.get("name"), str):
+            raise DamagedPackageError(f"{INDEX} gives the package no name")
+        self.name: str = self.index["name"]
+        self.version = str(self.index.get("version", ""))
+        self.depends = string_list(INDEX, self.index, "depends")
+        self.paths = parse_object(PATHS, files[PATHS]) if PATHS in files else None
+        self.entries = self._entries()
+        self.placeholders = self._placeholders()
+
+    def _entries(self) -> dict[str, Json]:
+        """What an installer links, by name. It reads info/files only without paths.json."""
+        if self.paths is None:
+            return {posixpath.normpath(name): {} for name in lines(self.files.get(FILES, b""))}
+        entries = self.paths.get("paths")
+        if not isinstance(entries, list) or not all(map(_is_entry, entries)):
+            raise DamagedPackageError(f"{PATHS} does not hold a valid list of paths")
+        return {posixpath.normpath(entry["_path"]): entry for entry in entries}
+
+    def _placeholders(self) -> dict[str, Placeholder]:
+        if self.paths is None:
+            return dict(map(parse_has_prefix_line, lines(self.files.get(HAS_PREFIX, b""))))
+        return {
+            name: Placeholder(entry["prefix_placeholder"], str(entry.get("file_mode", "text")))
+            for name, entry in self.entries.items()
+            if entry.get("prefix_placeholder")
+        }
+
+    def stale(self, members: Mapping[str, Member], directories: set[str]) -> dict[str, str]:
+        listing = FILES if self.paths is None else PATHS
+        if listing not in self.files:
+            return {}
+        stale = {
+            name: f"is not in {listing}, so it would not be installed"
+            for name in members
+            if name not in self.entries and not is_info(name)
+        }
+        for name, entry in self.entries.items():
+            if name in members:
+                if fault := entry_fault(entry, members[name], members):
+                    stale[name] = f"does not match its {fault} in {PATHS}"
+            elif name not in directories and entry.get("path_type") != "directory":
+                stale[name] = f"is in {listing}, but not in the package"
+        return stale
+
+
+def _is_entry(entry: object) -> bool:
+    return (
+        isinstance(entry, dict)
+        and isinstance(entry.get("_path"), str)
+        and all(isinstance(entry.get(key), kind | None) for key, kind in _ENTRY_TYPES.items())
+    )
+
+
+def entry_fault(entry: Json, member: Member, members: Mapping[str, Member]) -> str | None:
+    """Which of an entry's type, hash and size is untrue, if any."""
+    kind = "softlink" if member.link else "hardlink"
+    if entry.get("path_type") not in (None, kind):
+        return "type"
+    file = link_target(member, members) if member.link else member
+    if file is None or not file.sha256:
+        return None
+    hashes, sizes = {None, file.sha256}, {None, file.size}
+    if member.link:
+        # rattler-build gives the link's own length. A link whose target the builder did not
+        # follow is entered as an empty file.
+        hashes.add(EMPTY_SHA256)
+        sizes.update((link_length(member.link), 0))
+    if entry.get("sha256") not in hashes:
+        return "hash"
+    return None if entry.get("size_in_bytes") in sizes else "size"

@@ -1,0 +1,146 @@
+"""Look things up in a recipe, through its templates, selectors and conditions."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+import yaml
+
+_UNKNOWN = "__unknown__"
+_STATEMENT = re.compile(r"\{%[^%]*%\}|\{#[^#]*#\}")
+_EXPRESSION = re.compile(r"\$?\{\{([^{}]*)\}\}")
+_JINJA_CONSTANT = re.compile(r"""\{%-?\s*set\s+(\w+)\s*=\s*["']([^"'\n]*)["']\s*-?%\}""")
+_CONTEXT = re.compile(r"^context:.*\n(?:(?:[ #].*)?\n)*", re.MULTILINE)
+_CONTEXT_CONSTANT = re.compile(r"""^ +(\w+): *["']?([\w.+-]+)["']? *(?:#.*)?$""", re.MULTILINE)
+_SELECTOR = re.compile(r"#\s*\[([^\[\]]+)\]\s*$")
+_LONGEST_CONDITION = 500
+
+
+class Recipe:
+    def __init__(self, text: str, subdir: str) -> None:
+        self._facts = _platform_facts(subdir)
+        selected = "".join(
+            f"{line}\n"
+            for line in text.splitlines()
+            if not (selector := _SELECTOR.search(line)) or self._holds(selector[1]) is not False
+        )
+        try:
+            # Nodes, not objects: nothing is constructed, and a repeated key keeps each value.
+            root = yaml.compose(_expand(selected), yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+            root = None
+        self._top = [root] if root else []
+
+    def build_list(self, package: str, keys: Collection[str]) -> tuple[str, ...]:
+        """The globs under any of `keys` in the build section that applies to a package."""
+        outputs = self._items(_values(self._top, ["outputs"]))
+        exact = [output for output in outputs if package in _names(output)]
+        own = exact or [
+            output
+            for output in outputs
+            if any(fnmatchcase(package, name.replace(_UNKNOWN, "*")) for name in _names(output))
+        ]
+        # A script that is no output's own installs the files of all of them.
+        lists = _lists(own, keys) or _lists(self._top if own else self._top + outputs, keys)
+        texts = (item.value for item in self._items(lists) if isinstance(item, yaml.ScalarNode))
+        return tuple(dict.fromkeys(glob for text in texts if (glob := _glob(text))))
+
+    def _items(self, nodes: list[yaml.Node]) -> list[yaml.Node]:
+        """Flatten lists, and take the branches of each `if` that may apply."""
+        items, seen, ahead = [], set(), nodes[::-1]
+        while ahead:
+            node = ahead.pop()
+            if id(node) in seen:  # an alias can repeat a list, or hold itself
+                continue
+            seen.add(id(node))
+            if isinstance(node, yaml.SequenceNode):
+                ahead += node.value[::-1]
+            elif conditions := _texts(_values([node], ["if"])):
+                holds = self._holds(conditions[0])
+                branches = {True: ["then"], False: ["else"], None: ["then", "else"]}[holds]
+                ahead += _values([node], branches)[::-1]
+            else:
+                items.append(node)
+        return items
+
+    def _holds(self, condition: str) -> bool | None:
+        """None where it depends on more than the platform."""
+        if len(condition) > _LONGEST_CONDITION:
+            return None
+        try:
+            return self._evaluate(ast.parse(condition.strip(), mode="eval").body)
+        except (SyntaxError, ValueError):
+            return None
+
+    def _evaluate(self, node: ast.expr) -> bool | None:
+        match node:
+            case ast.Name(name):
+                return self._facts.get(name)
+            case ast.UnaryOp(ast.Not(), operand):
+                value = self._evaluate(operand)
+                return None if value is None else not value
+            case ast.BoolOp(operator, operands):
+                values, decisive = [*map(self._evaluate, operands)], isinstance(operator, ast.Or)
+                if decisive in values:
+                    return decisive
+                return None if None in values else not decisive
+        return None
+
+
+def _platform_facts(subdir: str) -> dict[str, bool]:
+    system, _, cpu = subdir.partition("-")
+    if not cpu:
+        return {}
+    facts = {name: name == system for name in ("linux", "osx", "win")}
+    facts |= {name: name == cpu for name in ("aarch64", "arm64", "ppc64le", "s390x")}
+    return facts | {"unix": system != "win", "x86_64": cpu == "64", "linux64": subdir == "linux-64"}
+
+
+def _expand(text: str) -> str:
+    constants = dict(_JINJA_CONSTANT.findall(text))
+    if context := _CONTEXT.search(text):
+        constants.update(_CONTEXT_CONSTANT.findall(context[0]))
+
+    def value(expression: re.Match[str]) -> str:
+        name, *filters = (part.strip() for part in expression[1].split("|"))
+        found = constants.get(name)
+        if found is None or filters not in ([], ["lower"]):
+            return _UNKNOWN
+        return str(found.lower() if filters else found)
+
+    text = _EXPRESSION.sub(value, _STATEMENT.sub("", text))
+    # An expression on a line of its own stands for whole lines, and would be no valid YAML.
+    return "".join(f"{line}\n" for line in text.splitlines() if line.strip() != _UNKNOWN)
+
+
+def _glob(text: str) -> str | None:
+    """An unknown part matches anything, but a name that is all unknown must not allow all."""
+    file_name = text.rpartition("/")[2]
+    known = re.sub(rf"{_UNKNOWN}|^lib|\.so|\.dylib|\W", "", file_name)
+    if text in ("null", "~") or (_UNKNOWN in file_name and not known):
+        return None
+    return text.replace(_UNKNOWN, "*")
+
+
+def _values(nodes: Iterable[yaml.Node], keys: Collection[str]) -> list[yaml.Node]:
+    return [
+        value
+        for node in dict.fromkeys(nodes)
+        if isinstance(node, yaml.MappingNode)
+        for key, value in node.value
+        if isinstance(key, yaml.ScalarNode) and key.value in keys
+    ]
+
+
+def _texts(nodes: Iterable[yaml.Node]) -> list[str]:
+    return [node.value for node in nodes if isinstance(node, yaml.ScalarNode)]
+
+
+def _names(output: yaml.Node) -> list[str]:
+    return _texts(_values([output, *_values([output], ["package"])], ["name"]))
+
+
+def _lists(recipes: list[yaml.Node], keys: Collection[str]) -> list[yaml.Node]:
+    builds = _values(recipes, ["build"])
+    return _values(builds + _values(builds, ["dynamic_linking"]), keys)

@@ -1,0 +1,114 @@
+"""Turn files on disk into members."""
+
+import hashlib
+import os
+import stat
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from wheelfix.archives.safety import Tally, require_member_count
+from wheelfix.binaries import looks_like_binary, read_binary
+from wheelfix.binaries.source import chunks, open_source
+from wheelfix.errors import StorageError
+from wheelfix.model.package import Limits, Member
+from wheelfix.staging import STAGING_PREFIX
+from wheelfix.workers import Workers
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"{name} cannot be read: {error.strerror}",
+            "Make it readable, or name a directory that does not hold it.",
+        ) from None
+
+
+def walk(root: str, limits: Limits) -> list[str]:
+    """The name of all that is not a directory. A symlink to a directory is not followed."""
+    names, ahead = [], [""]
+    while ahead:
+        parent = ahead.pop()
+        with _reading(parent or root), os.scandir(os.path.join(root, parent)) as entries:
+            for entry in entries:
+                if entry.name.startswith(STAGING_PREFIX):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    ahead.append(f"{parent}{entry.name}/")
+                else:
+                    names.append(parent + entry.name)
+                    require_member_count(len(names), limits)
+    return names
+
+
+class DirectoryScan:
+    def __init__(self, root: str, names: Iterable[str], limits: Limits, workers: Workers) -> None:
+        self.members: dict[str, Member] = {}  # by name
+        self.statuses: dict[str, os.stat_result] = {}  # taken before the bytes were read
+        self._workers, self._tally = workers, Tally(limits)
+        self._first_names: dict[tuple[int, int], str] = {}
+        candidates = []
+        for name in sorted(set(names)):
+            with _reading(name):
+                if self._add(name, os.path.join(root, name)):
+                    candidates.append(self.members[name])
+        workers.begin("reading", sum(member.size for member in candidates))
+        binaries = [m for m in workers.map(self._parse, candidates, lambda _: 0) if m.binary]
+        self.members.update((member.name, member) for member in binaries)
+        self._share_with_twins()
+        # Only a binary with the size of another can be a copy of it.
+        sizes = Counter(member.size for member in self.members.values() if member.binary)
+        alike = [member for member in binaries if sizes[member.size] > 1]
+        workers.begin("comparing", sum(member.size for member in alike))
+        self.members.update((m.name, m) for m in workers.map(self._hash, alike, lambda _: 0))
+        self._share_with_twins()
+
+    def _add(self, name: str, path: str) -> bool:
+        """Record a file or a symlink, and say whether it is left to parse."""
+        try:
+            status = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return False  # conda-meta also lists what was deleted since, such as bytecode
+        member = Member(name, path, mode=stat.S_IMODE(status.st_mode))
+        is_binary = False
+        if stat.S_ISLNK(status.st_mode):
+            member = replace(member, link=os.readlink(path))
+        elif stat.S_ISREG(status.st_mode):
+            first = name
+            if status.st_nlink > 1:
+                first = self._first_names.setdefault((status.st_dev, status.st_ino), name)
+            twin = None if first == name else first
+            member = replace(member, size=status.st_size, hard_link_to=twin)
+            if status.st_size and not twin:
+                with open(path, "rb", buffering=0) as file:
+                    is_binary = looks_like_binary(file.read(4))
+        else:
+            return False
+        # Data beside the binaries is never read, so its size is no burden.
+        self._tally.add(name, member.size if is_binary else 0)
+        self.members[name], self.statuses[name] = member, status
+        return is_binary
+
+    def _parse(self, member: Member) -> Member:
+        with _reading(member.name), open_source(member.path) as source:
+            binary = read_binary(source, member.name)
+        self._workers.advance(member.size)
+        return replace(member, binary=binary)
+
+    def _hash(self, member: Member) -> Member:
+        sha256 = hashlib.sha256()
+        with _reading(member.name), open_source(member.path) as source:
+            for block in chunks(source, 0, source.size):
+                sha256.update(block)
+                self._workers.advance(len(block))
+        return replace(member, sha256=sha256.hexdigest())
+
+    def _share_with_twins(self) -> None:
+        for name, member in self.members.items():
+            if member.hard_link_to:
+                first = self.members[member.hard_link_to]
+                self.members[name] = replace(member, binary=first.binary, sha256=first.sha256)

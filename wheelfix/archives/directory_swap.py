@@ -1,0 +1,213 @@
+"""Put repaired files in place by rename. All that can be refused is found out first."""
+
+import errno
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from wheelfix.errors import StorageError
+from wheelfix.model.package import Revision, StagedFile
+from wheelfix.staging import STAGING_PREFIX, publish, staging_directory, sweep
+
+_UNCHANGED = "Nothing was changed."
+
+
+def swap(
+    root: Path,
+    statuses: Mapping[str, os.stat_result],
+    revision: Revision,
+    metadata: Mapping[Path, bytes],
+) -> None:
+    """`statuses` has each member as it was when it was read."""
+    links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
+    written = {m.name for m in revision.links} | {file.member.name for file in revision.files}
+    removed = sorted(revision.removed - written)
+    names = [*(file.member.name for file in revision.files), *(m.name for m in links), *removed]
+    with ExitStack() as stack:
+        stage = _Stage(stack)
+        for name in names:
+            with _refusing(root / name):
+                _require_replaceable(root, name, statuses.get(name))
+                stage.name_near(root / name)
+        # Metadata goes first: after a run that is cut short, the next one makes it true by
+        # finishing the files. The other way round, it would find nothing left to do.
+        steps = [(0, stage.metadata(path, data), path) for path, data in metadata.items()]
+        # New names come before the files that will look for them.
+        for link in links:
+            path = root / link.name
+            ready = stage.link(path, link.link or "", statuses.get(link.name))
+            steps.append((4 if link.name in statuses else 1, ready, path))
+        for file in revision.files:
+            path, old = root / file.member.name, statuses.get(file.member.name)
+            steps.append((3 if old else 2, stage.file(path, file, old), path))
+        for name in names:  # again, as copying takes time
+            with _refusing(root / name):
+                _require_replaceable(root, name, statuses.get(name))
+        for _, ready, path in sorted(steps, key=lambda step: step[0]):
+            with _changing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                (os.replace if ready.is_symlink() else publish)(ready, path)
+        for name in removed:
+            with _changing(root / name):
+                (root / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"{path} cannot be replaced: {error.strerror}",
+            f"{_UNCHANGED} Check that {path.parent} is writable and has room.",
+        ) from None
+
+
+@contextmanager
+def _changing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"{path} could not be replaced: {error.strerror}",
+            "Every file is whole, but the repair is not complete. Run it again.",
+        ) from None
+
+
+def _is_link_to(path: Path, target: str | None) -> bool:
+    return os.path.islink(path) and os.readlink(path) == target
+
+
+def _fingerprint(status: os.stat_result) -> tuple[int, ...]:
+    # Not the change time, which moves whenever another environment links to the same file.
+    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns
+
+
+def _require_replaceable(root: Path, name: str, old: os.stat_result | None) -> None:
+    path = root / name
+    if not Path(os.path.realpath(path.parent)).is_relative_to(root):
+        raise StorageError(
+            f"{name} would be written outside {root}, through a symlink",
+            f"{_UNCHANGED} Repair the directory that the symlink leads to.",
+        )
+    now = os.lstat(path) if os.path.lexists(path) else None
+    if old is None:
+        if now:
+            raise StorageError(
+                f"{name} has to be created, but something that was not examined has that name",
+                f"{_UNCHANGED} Move it away, or repair the whole directory.",
+            )
+        return
+    if now is None or _fingerprint(now) != _fingerprint(old):
+        raise StorageError(f"{name} changed after it was read", f"{_UNCHANGED} Run it again.")
+    parent = os.stat(path.parent)
+    if parent.st_mode & stat.S_ISVTX and os.geteuid() not in (0, parent.st_uid, now.st_uid):
+        raise PermissionError(errno.EPERM, "it belongs to another user")
+
+
+class _Stage:
+    """Makes each replacement ready on the file system where it is to go."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._numbers = count()
+        self._areas: list[Path] = []
+        self._area_for: dict[Path, Path] = {}
+        self._twins: dict[tuple[int, int, str], Path] = {}
+
+    def name_near(self, path: Path) -> Path:
+        """A free name from which one rename reaches `path`. Fails where that is not writable."""
+        directory = next(parent for parent in path.parents if os.path.lexists(parent))
+        if directory not in self._area_for:
+            self._area_for[directory] = self._find_area(directory)
+        return self._area_for[directory] / str(next(self._numbers))
+
+    def _find_area(self, directory: Path) -> Path:
+        sweep(directory)
+        # Only trying tells: device numbers miss bind mounts, and access() misses network servers.
+        descriptor, probe = tempfile.mkstemp(prefix=STAGING_PREFIX, dir=directory)
+        try:
+            os.close(descriptor)
+            for area in self._areas:
+                with suppress(OSError):
+                    os.rename(probe, area / "probe")
+                    return area
+        finally:
+            Path(probe).unlink(missing_ok=True)
+        self._areas.append(self._stack.enter_context(staging_directory(directory)))
+        return self._areas[-1]
+
+    def metadata(self, path: Path, data: bytes) -> Path:
+        with _refusing(path):
+            ready = self.name_near(path)
+            ready.write_bytes(data)
+            _inherit(ready, path, os.stat(path))
+        return ready
+
+    def link(self, path: Path, target: str, old: os.stat_result | None) -> Path:
+        with _refusing(path):
+            ready = self.name_near(path)
+            os.symlink(target, ready)
+            if old:
+                _take_owner(ready, old)
+        return ready
+
+    def file(self, path: Path, file: StagedFile, old: os.stat_result | None) -> Path:
+        with _refusing(path):
+            ready = self.name_near(path)
+            if old:
+                key = (old.st_dev, old.st_ino, file.member.sha256)
+                twin = self._twins.setdefault(key, ready)
+                if twin != ready and file.member.sha256 and _try_link(twin, ready):
+                    return ready
+            if not (_is_private(file.location) and _try_link(file.location, ready)):
+                shutil.copyfile(file.location, ready)
+            if old and stat.S_ISREG(old.st_mode):
+                _inherit(ready, path, old)
+            else:
+                os.chmod(ready, file.member.mode)
+        return ready
+
+
+def _is_private(location: Path) -> bool:
+    """Whether a staged file can be given a mode and an owner without touching any other."""
+    status = os.lstat(location)
+    in_staging = any(part.startswith(STAGING_PREFIX) for part in location.parts)
+    return in_staging and stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+
+
+def _try_link(existing: Path, new: Path) -> bool:
+    try:
+        os.link(existing, new)
+    except OSError:
+        return False
+    return True
+
+
+def _take_owner(ready: Path, old: os.stat_result) -> None:
+    for owner in (old.st_uid, -1):  # only root gives files away, but a member may keep the group
+        with suppress(OSError):
+            os.chown(ready, owner, old.st_gid, follow_symlinks=False)
+            return
+
+
+def _inherit(ready: Path, original: Path, old: os.stat_result) -> None:
+    """In this order, because a change of owner clears capabilities and set-ID bits."""
+    _take_owner(ready, old)
+    if hasattr(os, "listxattr"):
+        with suppress(OSError):
+            for name in os.listxattr(original):
+                with suppress(OSError):
+                    os.setxattr(ready, name, os.getxattr(original, name))
+    mode, now = stat.S_IMODE(old.st_mode), os.stat(ready)
+    # A set-ID bit must not come to grant the rights of whoever ran the repair.
+    if now.st_uid != old.st_uid:
+        mode &= ~stat.S_ISUID
+    if now.st_gid != old.st_gid:
+        mode &= ~stat.S_ISGID
+    os.chmod(ready, mode)
