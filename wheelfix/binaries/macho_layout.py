@@ -53,7 +53,7 @@ _TABLE_COUNTS = {
     LC.DYLD_EXPORTS_TRIE: 1,
     LC.DYLD_CHAINED_FIXUPS: 1,
 }
-_ZERO_FILLED_SECTIONS = (0x1, 0xC, 0x12)
+_ZERO_FILLED = (0x1, 0xC, 0x12)  # section types
 _MOST_COMMAND_BYTES = 4 << 20
 _SMALLEST_PAGE = 4096
 
@@ -87,7 +87,7 @@ class Segment(NamedTuple):
     name: bytes
     memory: Span
     file: Span
-    section_offsets: tuple[int, ...]
+    section_offsets: tuple[int, ...]  # of those that have bytes in the file
     command: Command
 
 
@@ -157,7 +157,7 @@ class Layout:
     def _segment(self, command: Command) -> Segment:
         if (command.kind == LC.SEGMENT_64) != self.wide:
             raise DamagedBinaryError("it mixes 32-bit and 64-bit segments")
-        head, section = ("4Q8xI4x", "48xI12xI12x") if self.wide else ("4I8xI4x", "40xI12xI8x")
+        head, section = ("4Q8xI4x", "40xQI12xI12x") if self.wide else ("4I8xI4x", "36x2I12xI8x")
         address, memory_size, offset, file_size, count = command.fields(head, 24)
         first, step = 24 + struct.calcsize(f"={head}"), struct.calcsize(f"={section}")
         sections = (command.fields(section, first + index * step) for index in range(count))
@@ -165,7 +165,11 @@ class Layout:
             command.data[8:24].partition(b"\0")[0],
             Span(address, memory_size),
             Span(offset, file_size),
-            tuple(at for at, flags in sections if at and flags & 0xFF not in _ZERO_FILLED_SECTIONS),
+            tuple(
+                at
+                for size, at, flags in sections
+                if size and at and flags & 0xFF not in _ZERO_FILLED
+            ),
             command,
         )
 

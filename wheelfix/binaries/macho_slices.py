@@ -36,6 +36,7 @@ _VARIANTS = {
     (_ARM, 11): "armv7s",
     (_ARM, 12): "armv7k",
 }
+_ARM64_V8 = 1
 _CAPABILITY_BITS = 0xFF000000
 # A Java class has the same magic, and its version where the count of slices would be.
 _OLDEST_JAVA_VERSION = 45
@@ -53,7 +54,10 @@ class Cpu(NamedTuple):
 
     @property
     def arch(self) -> str:
-        variant = _VARIANTS.get((self.type, self.subtype & ~_CAPABILITY_BITS))
+        subtype = self.subtype & ~_CAPABILITY_BITS
+        variant = _VARIANTS.get((self.type, subtype))
+        if variant is None and self.type == _ARM | _ABI64 and subtype > _ARM64_V8:
+            return f"arm64 subtype {subtype}"  # which a plain arm64 process cannot load
         return variant or _FAMILIES.get(self.type, f"Mach-O CPU {self.type:#x}")
 
     @property
@@ -119,7 +123,7 @@ def _check_table(slices: list[Slice], table_end: int) -> None:
     spans = sorted([(0, table_end), *((part.offset, part.offset + part.size) for part in slices)])
     if any(end > start for (_, end), (start, _) in pairwise(spans)):
         raise DamagedBinaryError("its slices overlap")
-    if len({part.cpu for part in slices}) < len(slices):
-        raise DamagedBinaryError("it has two slices for the same CPU")
+    if len({part.cpu.arch for part in slices}) < len(slices):
+        raise DamagedBinaryError("it has two slices for the same architecture")
     if any(part.align_shift > _LARGEST_ALIGN_SHIFT for part in slices):
         raise DamagedBinaryError("one of its slices has an impossible alignment")

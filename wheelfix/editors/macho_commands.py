@@ -89,7 +89,9 @@ def _with_signature(layout: Layout, commands: list[Command], signature: Span) ->
 
 def _ending_at(layout: Layout, segment: Segment, end: int) -> Command:
     file_size = end - segment.file.offset
-    memory_size = max(segment.memory.size, round_up(file_size, 1 << layout.cpu.page_shift))
+    memory_size = segment.memory.size
+    if memory_size < file_size:
+        memory_size = round_up(file_size, 1 << layout.cpu.page_shift)
     data = bytearray(segment.command.data)
     fields = layout.order + ("4Q" if layout.wide else "4I")
     struct.pack_into(
