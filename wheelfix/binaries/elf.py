@@ -21,19 +21,9 @@ from wheelfix.binaries.elf_symbols import Tables
 from wheelfix.binaries.source import Source, require_range
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Binary, ElfImage, Format, Linkage, Role, SearchKind, Segment
+from wheelfix.platforms.cpus import CPUS
 
-# By machine, whether it is 64-bit, and byte order.
-ARCHS = {
-    (3, False, "<"): "i686",
-    (21, True, "<"): "ppc64le",
-    (21, True, ">"): "ppc64",
-    (22, True, ">"): "s390x",
-    (40, False, "<"): "armv7l",
-    (62, True, "<"): "x86_64",
-    (183, True, "<"): "aarch64",
-    (243, True, "<"): "riscv64",
-    (258, True, "<"): "loongarch64",
-}
+_ARCHS = {(cpu.machine, cpu.wide, cpu.order): arch for arch, cpu in CPUS.items()}
 _NOT_FOR_A_CPU = (190, 224, 247)  # CUDA, AMD GPUs and BPF
 _LINUX_ABIS = (0, 3)
 _ARM_SOFT_FLOAT = 0x200
@@ -63,6 +53,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         role=_role(layout, linkage, exports, posixpath.basename(label)),
         linkage=linkage,
         build_id=notes.get(_NOTE_BUILD_ID, b""),
+        abi_flags=layout.header.flags,
         segments=segments(layout),
         imports=imports,
         exports=exports,
@@ -106,7 +97,7 @@ def _is_loadable(layout: Layout) -> bool:
 
 def _arch(layout: Layout) -> str:
     header, codec = layout.header, layout.codec
-    arch = ARCHS.get((header.machine, codec.wide, codec.order), f"ELF machine {header.machine}")
+    arch = _ARCHS.get((header.machine, codec.wide, codec.order), f"ELF machine {header.machine}")
     if arch == "armv7l" and header.flags & _ARM_SOFT_FLOAT:
         return "armel"
     return arch if header.ident[7] in _LINUX_ABIS else f"{arch} (not Linux)"

@@ -69,6 +69,7 @@ class Import(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ElfImage(Image):
+    abi_flags: int = 0
     segments: tuple[Segment, ...] = ()
     imports: tuple[Import, ...] = ()
     # Each symbol with the versions that it is defined under; "" stands for no version.

@@ -1,0 +1,1 @@
+"""Follow a loader through the installed package, and find what a repair could supply."""

@@ -1,0 +1,1 @@
+"""Options and policies: where they come from, and whether they make sense."""

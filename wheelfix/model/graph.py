@@ -1,0 +1,155 @@
+"""Who loads what: the result of following a loader from every entry point."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+
+from wheelfix.model.binary import Binary, Image
+from wheelfix.model.package import Member
+from wheelfix.model.report import Route
+
+
+class Origin(Enum):
+    PACKAGE = auto()
+    COPY = auto()  # on this machine, and to be copied into the package
+    COMPANION = auto()  # in a package that is installed alongside
+    SITE = auto()  # on this machine, where it stays
+    PROMISED = auto()  # will be on the user's machine, and cannot be read here
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    """One image of one file."""
+
+    member: Member  # for a file on this machine, `name` is its path as it was found
+    image: Image
+    origin: Origin
+    owner: str = ""  # the project that holds a companion
+
+    @property
+    def label(self) -> str:
+        return self.member.name
+
+    @property
+    def path(self) -> str:
+        """With symlinks resolved."""
+        return self.member.path
+
+    @property
+    def file_name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def binary(self) -> Binary:
+        assert self.member.binary
+        return self.member.binary
+
+    @property
+    def shipped(self) -> bool:
+        """Is it in the repaired package, so that a repair may edit it?"""
+        return self.origin in (Origin.PACKAGE, Origin.COPY)
+
+    def same_code(self, other: "Module") -> bool:
+        mine, theirs = (self.image.build_id, other.image.build_id)
+        digest = self.member.sha256
+        return (
+            self.path == other.path
+            or (bool(mine) and mine == theirs)
+            or (bool(digest) and digest == other.member.sha256)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A module as one process met it."""
+
+    module: Module
+    path: str  # by which it was opened; its directory is $ORIGIN
+    parent: "Loaded | None" = None  # what it inherits search paths from
+
+    @property
+    def directory(self) -> str:
+        return posixpath.dirname(self.path)
+
+    def ancestry(self) -> list["Loaded"]:
+        """Itself, then what loaded it, and so on."""
+        chain = [self]
+        while parent := chain[-1].parent:
+            chain.append(parent)
+        return chain
+
+
+class Miss(StrEnum):
+    ABSENT = "not there"
+    UNSEEN = "not on the user's machine"
+    OTHER_CPU = "built for another CPU or libc"
+    NOT_A_LIBRARY = "not a library"
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One path that a loader tries."""
+
+    path: str
+    holder: Module  # whose header suggested it
+    tag: str  # DT_RPATH, LC_RPATH and so on
+    entry: str  # the search path as written; empty where the name is itself a path
+    certain: bool = True  # False where it depends on the distribution, as $LIB does
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """One need of one module, and how it is met or could be."""
+
+    requester: Loaded
+    name: str
+    route: Route
+    # What the loader gives or, where it fails, what a repair would supply.
+    provider: Loaded | None = None
+    attempts: tuple[tuple[Attempt, Miss | None], ...] = ()
+    opened: bool = False  # by dlopen
+    added: bool = False  # by --add-needed
+    # What the requester's own path would give, had another library not taken the name.
+    shadowed: Module | None = None
+    replaced: Module | None = None  # what the loader gives now, where the provider is better
+    via: tuple[str, ...] = ()  # the --add-rpath entries that lead to the provider
+    aliases: tuple[str, ...] = ()  # other names that dlopen may ask for it by
+    unfit: tuple[str, ...] = ()  # files of the right name for the wrong CPU
+
+    @property
+    def module(self) -> Module:
+        return self.requester.module
+
+    @property
+    def target(self) -> Module | None:
+        return self.provider.module if self.provider else None
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    """What one import, one exec or one dlopen brings in."""
+
+    entry: Module
+    scope: tuple[Module, ...]  # where its symbols are looked up, the entry included
+    links: tuple[Link, ...]
+    opener: "Load | None" = None
+
+    @property
+    def root(self) -> Module:
+        return self.opener.root if self.opener else self.entry
+
+
+@dataclass(frozen=True)
+class Graph:
+    loads: tuple[Load, ...] = ()
+    links: tuple[Link, ...] = ()  # each need once, as it fares at its worst
+    modules: tuple[Module, ...] = ()
+    # The library names in a module's strings that lead to no file.
+    unopened: Mapping[Module, tuple[str, ...]] = field(default_factory=dict)
+    included: Mapping[str, Loaded | None] = field(default_factory=dict)  # by --include
+    dropped: tuple[Module, ...] = ()  # bundled, and unused once the site's libraries are in
+
+    @property
+    def shipped(self) -> list[Module]:
+        return [module for module in self.modules if module.shipped]

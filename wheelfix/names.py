@@ -1,0 +1,68 @@
+"""Conventions for the names of libraries and projects."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+_HASHES = re.compile(r"(?:-[0-9a-f]{8})+(?=\.|$)")
+_LIBPYTHON = re.compile(r"libpython\d[\d.]*[dmtu]*\.(?:so[.\d]*|dylib)")
+_PYTHON_FRAMEWORK = re.compile(r"(?:^|/)Python[3T]?\.framework/Versions/[^/]+/Python[3T]?$")
+
+
+def with_hash(file_name: str, digest: str) -> str:
+    stem, dot, rest = file_name.partition(".")
+    return f"{stem}-{digest[:8]}{dot}{rest}"
+
+
+def without_hashes(file_name: str) -> str:
+    return _HASHES.sub("", file_name)
+
+
+def original_names(file_name: str) -> list[str]:
+    """For libpq-a17e3caa.so.5.17: libpq.so.5.17, then libpq.so.5."""
+    names = [without_hashes(file_name)]
+    while shorter := re.fullmatch(r"(.+\.so(?:\.\w+)+)\.\w+", names[-1]):
+        names.append(shorter[1])
+    return names
+
+
+def family(file_name: str) -> str:
+    """The stem that sibling libraries share: libcudnn, for libcudnn_adv.so.9."""
+    return re.split(r"[-_.]", posixpath.basename(file_name), maxsplit=1)[0]
+
+
+def is_libpython(name: str) -> bool:
+    return bool(_LIBPYTHON.fullmatch(posixpath.basename(name)) or _PYTHON_FRAMEWORK.search(name))
+
+
+def matches_any(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
+
+
+def normalise_project(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def requirement_name(requirement: str) -> str:
+    """The normalised project of a Requires-Dist value or a conda match spec."""
+    name = re.match(r"\s*(?:\S+::)?([\w.-]*)", requirement)
+    return normalise_project(name[1]) if name else ""
+
+
+def version_key(text: str) -> tuple[int, ...]:
+    return tuple(int(number[:9]) for number in re.findall(r"\d+", text))
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    nearest = get_close_matches(word, list(known), n=1, cutoff=0.4)
+    return f"Did you mean {nearest[0]}?" if nearest else ""
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    """Names for a message: "a", "a and b", "a, b and 7 more"."""
+    shown = list(dict.fromkeys(names))
+    if len(shown) > most + 1:
+        shown[most:] = [f"{len(shown) - most} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -1,0 +1,25 @@
+"""The Linux CPUs that wheels are built for, under each of their names."""
+
+from typing import NamedTuple
+
+
+class Cpu(NamedTuple):
+    machine: int  # ELF's e_machine
+    wide: bool
+    order: str  # as struct spells it
+    multiarch: str  # Debian's directory
+    musl: str
+    conda: str
+
+
+CPUS = {
+    "x86_64": Cpu(62, True, "<", "x86_64-linux-gnu", "x86_64", "linux-64"),
+    "i686": Cpu(3, False, "<", "i386-linux-gnu", "i386", "linux-32"),
+    "aarch64": Cpu(183, True, "<", "aarch64-linux-gnu", "aarch64", "linux-aarch64"),
+    "armv7l": Cpu(40, False, "<", "arm-linux-gnueabihf", "armhf", "linux-armv7l"),
+    "ppc64le": Cpu(21, True, "<", "powerpc64le-linux-gnu", "powerpc64le", "linux-ppc64le"),
+    "ppc64": Cpu(21, True, ">", "powerpc64-linux-gnu", "powerpc64", "linux-ppc64"),
+    "s390x": Cpu(22, True, ">", "s390x-linux-gnu", "s390x", "linux-s390x"),
+    "riscv64": Cpu(243, True, "<", "riscv64-linux-gnu", "riscv64", "linux-riscv64"),
+    "loongarch64": Cpu(258, True, "<", "loongarch64-linux-gnu", "loongarch64", "linux-loongarch64"),
+}

@@ -1,0 +1,151 @@
+"""Guess which libraries a module opens at run time, from the names among its strings."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from wheelfix.model.binary import ElfImage
+from wheelfix.model.graph import Link, Loaded, Module, Origin
+from wheelfix.model.report import Route
+from wheelfix.names import family, is_libpython, original_names, version_key
+from wheelfix.resolving.links import Linker, Process
+from wheelfix.resolving.supply import Supply
+
+
+def pattern_for(text: str) -> re.Pattern[str]:
+    """The file names that a string could become. A version is often appended at run time."""
+    literal = re.split(r"%[a-z]*?[dsui]", posixpath.basename(text).rstrip("."))
+    return re.compile(r"[\w.+-]+".join(map(re.escape, literal)) + r"(\.\d+)*")
+
+
+def named_by(module: Module) -> list[str]:
+    """Its library names, less its own and those that are all placeholder."""
+    if not isinstance(module.image, ElfImage):
+        return []
+    own = {*original_names(module.file_name), *original_names(module.image.linkage.name or "")}
+    names = []
+    for text in module.image.named_libraries:
+        # A string that follows other data may have picked up a byte or two of it.
+        name = re.sub(r"^[^/]{1,2}(?=lib[^.])", "", text)
+        stem = family(name)
+        if stem not in ("", "lib") and "%" not in stem and not any(map(pattern_for(name).fullmatch, own)):
+            names.append(name)
+    return names
+
+
+def names_it(module: Module, file_name: str) -> bool:
+    return any(pattern_for(text).fullmatch(file_name) for text in named_by(module))
+
+
+def is_sibling(module: Module, name: str) -> bool:
+    return family(name) in (family(module.file_name), family(module.image.linkage.name or "/"))
+
+
+class Opener:
+    def __init__(self, linker: Linker) -> None:
+        self._linker, self._scene = linker, linker.scene
+        self._targets: dict[tuple[Module, str], list[tuple[Loaded, tuple[str, ...], bool]]] = {}
+        self.unopened: dict[Module, tuple[str, ...]] = {}
+        self._by_family: dict[str, list[str]] = {}
+        for name in self._scene.files.by_file_name:
+            self._by_family.setdefault(family(name), []).append(name)
+
+    def links(self, caller: Loaded, process: Process) -> Iterator[Link]:
+        key = caller.module, caller.path
+        if key not in self._targets:
+            self._targets[key] = list(self._find_targets(caller))
+        for target, aliases, by_path in self._targets[key]:
+            name = posixpath.basename(target.path)
+            link = self._linker.link(caller, name, process, opened=True)
+            if by_path and caller.module.origin is not Origin.COPY:
+                link = replace(link, route=Route.OWN, provider=target)
+            elif link.route.fails and not link.via:
+                outside = target.module.origin in (Origin.COPY, Origin.SITE)
+                route = Route.EXTERNAL if outside else Route.UNREACHABLE
+                link = replace(link, route=route, provider=target, unfit=())
+            if link.provider:
+                yield replace(link, aliases=aliases)
+
+    def _find_targets(self, caller: Loaded) -> Iterator[tuple[Loaded, tuple[str, ...], bool]]:
+        module, scene = caller.module, self._scene
+        unopened = []
+        for text in named_by(module):
+            name = posixpath.basename(text)
+            left_alone = (self._linker.is_system, scene.is_driver, scene.is_excluded, is_libpython)
+            if any(test(name) for test in left_alone):
+                continue
+            installed = self._installed(caller, name)
+            targets = self._choose(module, name, installed or self._outside(caller, name))
+            for target, aliases in targets:
+                # A name that ends a longer path is opened by that path, if it is there already.
+                beside = target.directory == caller.directory
+                yield target, aliases, text != name and (bool(installed) or beside)
+            if not targets:
+                unopened.append(name)
+        self.unopened[module] = tuple(dict.fromkeys(unopened))
+        if module.shipped and isinstance(module.image, ElfImage) and module.image.calls_dlopen:
+            for name in scene.options.include:
+                if (target := self.included(name, caller)) and target.module is not module:
+                    yield target, (), False
+
+    def included(self, name: str, caller: Loaded) -> Loaded | None:
+        supply = Supply(self._scene, name, caller)
+        found = supply.installed() or next(supply.on_machine(), None)
+        # One that was found by its SONAME is still opened by the name that was asked for.
+        if found and found.module.origin is Origin.COPY:
+            return replace(found, path=f"{found.directory}/{posixpath.basename(name)}")
+        return found
+
+    def _installed(self, caller: Loaded, name: str) -> list[Loaded]:
+        sibling = is_sibling(caller.module, name)
+        # Beyond the package's own files, only a sibling is a safe guess.
+        if not sibling and ("%" in name or not caller.module.shipped):
+            return []
+        names = filter(pattern_for(name).fullmatch, self._by_family.get(family(name), ()))
+        found = filter(None, (Supply(self._scene, n, caller).installed() for n in names))
+        return [target for target in found if sibling or target.module.origin is Origin.PACKAGE]
+
+    def _outside(self, caller: Loaded, name: str) -> list[Loaded]:
+        module, scene = caller.module, self._scene
+        if not is_sibling(module, name) or module.origin is Origin.COMPANION:
+            return []
+        if module.origin is Origin.PACKAGE:
+            directories = [*scene.places.asked, *scene.places.environment]
+            directories = [] if scene.contents.conda else directories
+        else:
+            directories = [caller.directory, posixpath.dirname(module.path)]
+        origin = Supply(scene, name, caller).origin
+        for directory in directories:
+            names = filter(pattern_for(name).fullmatch, scene.files.tree.names_in(directory))
+            paths = (f"{directory}/{n}" for n in names if not scene.is_driver(n))
+            found = ((scene.files.find(path, module.image.arch, origin), path) for path in paths)
+            if targets := [Loaded(m, path) for m, path in found if isinstance(m, Module)]:
+                return targets
+        return []
+
+    def _choose(
+        self, caller: Module, name: str, candidates: list[Loaded]
+    ) -> list[tuple[Loaded, tuple[str, ...]]]:
+        """One name for each file, with the others that lead to the same file as its aliases."""
+        groups: dict[Module, dict[str, Loaded]] = {}
+        for candidate in candidates:
+            if candidate.module is not caller and not self._scene.is_excluded(candidate.path):
+                groups.setdefault(candidate.module, {})[posixpath.basename(candidate.path)] = candidate
+        # Where two major versions are installed side by side, a sibling has the caller's.
+        wanted = _major(caller)
+        fitting = [m for m in groups if name in groups[m] or _major(m) == wanted] or groups
+        chosen = []
+        for module in fitting:
+            names = groups[module]
+            if name in names and not name.endswith(".so"):
+                chosen.append((names[name], ()))
+            else:
+                soname = module.image.linkage.name
+                best = soname if soname and soname in names else min(names, key=len)
+                chosen.append((names[best], tuple(other for other in names if other != best)))
+        return chosen
+
+
+def _major(module: Module) -> tuple[int, ...]:
+    return version_key((module.image.linkage.name or module.file_name).partition(".so")[2])[:1]

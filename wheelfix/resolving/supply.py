@@ -1,0 +1,159 @@
+"""Where a repair could get a library that the loader does not find."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.model.binary import Format, Role
+from wheelfix.model.graph import Loaded, Miss, Module, Origin
+from wheelfix.model.package import PREFIX
+from wheelfix.resolving.places import is_stub_directory
+from wheelfix.resolving.scene import Scene
+from wheelfix.resolving.tree import is_under
+from wheelfix.settings.policy import Outside
+
+# Bazel links against a farm of symlinks that exists only in its output tree.
+BAZEL_FARM = re.compile(r"(?:^|/)(_solib_[^/]*)(/.*)?$")
+_FRAMEWORK = re.compile(r"[^/]+\.framework/.+$")
+
+
+class Supply:
+    """The search for one library on behalf of one requester."""
+
+    def __init__(self, scene: Scene, name: str, requester: Loaded) -> None:
+        self._scene, self._name, self._requester = scene, name, requester
+        self._file_name = posixpath.basename(name)
+        self._arch = requester.module.image.arch
+        copies = scene.policy.outside is Outside.COPY and requester.module.shipped
+        self.origin = Origin.COPY if copies else Origin.SITE
+        self.unfit: list[str] = []
+
+    def _fitting(self, paths: Iterable[str], origin: Origin) -> Iterator[Loaded]:
+        for path in paths:
+            found = self._scene.files.find(path, self._arch, origin)
+            if found is Miss.OTHER_CPU:
+                self.unfit.append(self._scene.files.display(path))
+            elif isinstance(found, Module) and found.image.role is not Role.EXECUTABLE:
+                yield Loaded(found, path)
+
+    def installed(self) -> Loaded | None:
+        """In the package or a companion; the nearest, if there are several."""
+        files, directory = self._scene.files, self._requester.directory.split("/")
+
+        def distance(found: Loaded) -> tuple[bool, int, int]:
+            parts = found.directory.split("/")
+            shared = len(os.path.commonprefix([directory, parts]))
+            return found.module.origin is not Origin.PACKAGE, -shared, len(parts)
+
+        promised = [
+            path
+            for path, project in self._scene.contents.promises.libraries.items()
+            if project and posixpath.basename(path) == self._file_name
+        ]
+        for paths in (
+            files.by_file_name.get(self._file_name, ()),
+            files.by_soname.get(self._file_name, ()),
+            promised,
+        ):
+            fitting = self._fitting(paths, Origin.SITE)
+            usable = [
+                found
+                for found in fitting
+                if found.module is not self._requester.module
+                and not is_stub_directory(found.directory)
+            ]
+            if usable:
+                return min(usable, key=distance)
+        return None
+
+    def in_added_path(self) -> tuple[Loaded, tuple[str, ...]] | None:
+        for entry, directory in self._added_directories():
+            for found in self._fitting(self._paths_in([directory]), Origin.SITE):
+                return found, (entry,)
+        return None
+
+    def promised_in_added_path(self) -> tuple[Loaded, tuple[str, ...]] | None:
+        """A directory that exists only on the target is taken at its word."""
+        files = self._scene.files
+        absent = {e: d for e, d in self._added_directories() if not files.tree.is_directory(d)}
+        if not absent:
+            return None
+        path = posixpath.normpath(f"{next(iter(absent.values()))}/{self._file_name}")
+        return Loaded(files.promised(path, self._arch), path), tuple(absent)
+
+    def _added_directories(self) -> Iterator[tuple[str, str]]:
+        for entry in self._scene.added_paths:
+            if entry.startswith("/") or self._requester.module.origin is Origin.PACKAGE:
+                yield entry, self._scene.loader.expand(entry, self._requester.directory)
+
+    def offered(self) -> Iterator[Loaded]:
+        """In the directories that the user or the environment named."""
+        places = self._scene.places
+        return self._fitting(self._paths_in((*places.asked, *places.environment)), self.origin)
+
+    def on_machine(self) -> Iterator[Loaded]:
+        """Every candidate, the best first."""
+        places = self._scene.places
+        yield from self._fitting(self._paths_in(places.asked), self.origin)
+        yield from self._by_soname(places.asked)
+        # As at run time, LD_LIBRARY_PATH comes after DT_RPATH and before DT_RUNPATH.
+        recorded, environment = self._recorded_paths(), self._paths_in(places.environment)
+        late = not self._scene.loader.inherits(self._requester.module)
+        for paths in (environment, recorded) if late else (recorded, environment):
+            yield from self._fitting(paths, self.origin)
+        yield from self._fitting(self._paths_in(self._bazel_directories()), self.origin)
+        yield from self._fitting(self._paths_in(places.last_resort), self.origin)
+        if self._requester.module.origin is not Origin.PACKAGE or self._scene.on_site:
+            # Vendors rely on LD_LIBRARY_PATH to join a library with those beside it.
+            yield from self._fitting(self._paths_in([self._requester.directory]), self.origin)
+        yield from self._by_soname(places.environment)
+
+    def _paths_in(self, directories: Iterable[str]) -> Iterator[str]:
+        framework = _FRAMEWORK.search(self._name)
+        for directory in directories:
+            if framework:
+                yield f"{directory}/{framework[0]}"
+            yield f"{directory}/{self._file_name}"
+
+    def _recorded_paths(self) -> Iterator[str]:
+        """Where the binaries' own headers point on this machine."""
+        options = self._scene.options
+        for attempt in self._scene.loader.attempts(self._name, self._requester, None):
+            path = attempt.path
+            if options.executable_path and path.startswith("@executable_path/"):
+                path = os.path.abspath(options.executable_path) + path[path.index("/") :]
+            if not attempt.entry and path[:1] not in "/@$" and "/" in path:
+                path = os.path.abspath(path)  # linked by a path from the build directory
+            if is_under(path, PREFIX) or is_stub_directory(posixpath.dirname(path)):
+                continue
+            if options.sysroot:
+                yield os.path.abspath(options.sysroot) + path
+            yield path
+
+    def _bazel_directories(self) -> Iterator[str]:
+        places = self._scene.places
+        for holder in self._requester.ancestry():
+            for entry in holder.module.image.linkage.search_paths:
+                if farm := BAZEL_FARM.search(entry):
+                    for directory in (*places.asked, *places.environment):
+                        yield self._scene.loader.expand(entry, directory)
+                        yield f"{directory}/{farm[1]}{farm[2] or ''}"
+                        yield f"{directory}{farm[2] or ''}"
+
+    def _by_soname(self, directories: Iterable[str]) -> Iterator[Loaded]:
+        """Finds libfoo.so.1.2.3 where nobody made the link libfoo.so.1."""
+        stem = re.split(r"[-.]", self._file_name)[0]
+        suffix = ".dylib" if self._scene.target.format is Format.MACHO else ".so"
+        for directory in directories:
+            names = self._scene.files.tree.names_in(directory)
+            for name in (n for n in names if n.startswith(stem) and suffix in n):
+                path = f"{directory}/{name}"
+                try:
+                    found = self._scene.files.find(path, self._arch, self.origin)
+                except DamagedBinaryError:
+                    continue  # nobody asked for this file
+                soname = found.image.linkage.name if isinstance(found, Module) else None
+                if isinstance(found, Module) and posixpath.basename(soname or "") == self._file_name:
+                    yield Loaded(found, path)

@@ -1,0 +1,96 @@
+"""Path lookup as the kernel does it, over members laid on top of real directories."""
+
+import os
+import posixpath
+from collections.abc import Mapping
+from contextlib import suppress
+
+from wheelfix.model.package import PREFIX, Member
+
+_MOST_SYMLINKS = 40
+
+
+def is_under(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+class Tree:
+    def __init__(
+        self, members: Mapping[str, Member], prefix: str | None = None, sysroot: str | None = None
+    ) -> None:
+        """`prefix` is the real directory that shows through under PREFIX."""
+        self.members = members
+        self._prefix = prefix
+        self._sysroot = sysroot and os.path.realpath(sysroot)
+        self._resolved: dict[str, str | None] = {"": ""}
+        self._children: dict[str, set[str]] = {}
+        for path in members:
+            while path:
+                path, _, name = path.rpartition("/")
+                known = path in self._children
+                self._children.setdefault(path, set()).add(name)
+                if known:
+                    break
+
+    def on_disk(self, path: str) -> str | None:
+        if not is_under(path, PREFIX):
+            return path or "/"
+        return self._prefix and self._prefix + path.removeprefix(PREFIX)
+
+    def resolve(self, path: str, depth: int = 0) -> str | None:
+        """The path without symlinks and dots, or None if nothing is there."""
+        if path not in self._resolved:
+            resolved: str | None = "" if path.startswith("/") and "\0" not in path else None
+            for name in path.split("/"):
+                if resolved is None:
+                    break
+                resolved = self._step(resolved, name, depth)
+            self._resolved[path] = resolved
+        return self._resolved[path]
+
+    def _step(self, directory: str, name: str, depth: int) -> str | None:
+        if name in ("", "."):
+            return directory
+        if name == "..":
+            # Nothing is known about what surrounds an installed archive.
+            return None if directory == PREFIX else directory.rpartition("/")[0]
+        path = f"{directory}/{name}"
+        if self._resolved.get(path) == path or path in self._children:
+            return path
+        if member := self.members.get(path):
+            target = member.link
+        elif (real := self.on_disk(path)) and os.path.lexists(real):
+            target = os.readlink(real) if os.path.islink(real) else None
+        else:
+            return None
+        if target is None:
+            self._resolved[path] = path
+            return path
+        if depth >= _MOST_SYMLINKS:
+            return None
+        return self.resolve(self._link_target(directory, target), depth + 1)
+
+    def _link_target(self, directory: str, target: str) -> str:
+        if self._prefix and is_under(directory, PREFIX) and is_under(target, self._prefix):
+            return PREFIX + target.removeprefix(self._prefix)
+        root = self._sysroot
+        if root and is_under(directory, root) and target[:1] == "/" and not os.path.realpath(
+            posixpath.dirname(target)
+        ).startswith(root):
+            return root + target
+        return posixpath.join(directory or "/", target)
+
+    def is_directory(self, path: str) -> bool:
+        resolved = self.resolve(path)
+        if resolved is None:
+            return False
+        return resolved in self._children or os.path.isdir(self.on_disk(resolved) or "")
+
+    def names_in(self, directory: str) -> list[str]:
+        resolved = self.resolve(directory)
+        if resolved is None:
+            return []
+        names = set(self._children.get(resolved, ()))
+        with suppress(OSError):
+            names.update(os.listdir(self.on_disk(resolved) or ""))
+        return sorted(names)

@@ -1,0 +1,154 @@
+"""Every option, once. The command line, TOML files and the Python API all read this table."""
+
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import Any
+
+
+class Group(StrEnum):
+    """The heading in --help. Commands take whole groups."""
+
+    INPUT = "Finding libraries"
+    POLICY = "Judging"
+    OUTPUT = "Writing"
+    MACOS = "macOS"
+    SITE = "Site rebuilds"
+    REPORT = "Reporting"
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    flags: tuple[str, ...]
+    group: Group
+    help: str
+    default: object
+    metavar: str = ""  # empty for a switch
+    is_path: bool = False  # in a TOML file, relative to that file
+    choices: tuple[str, ...] = ()
+    bounds: tuple[int, int] | None = None  # set for a whole number
+
+    @property
+    def repeats(self) -> bool:
+        return self.default == ()
+
+
+def _option(flags: str, group: Group, default: object, text: str, **details: Any) -> Any:
+    flags, _, metavar = flags.partition("=")
+    spec = {"flags": tuple(flags.split()), "group": group, "help": text, "metavar": metavar}
+    return field(default=default, metadata=spec | details)
+
+
+_IN, _POLICY, _OUT, _MAC, _SITE, _REPORT = Group
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Options:
+    lib_path: tuple[str, ...] = _option("--lib-path -l=DIR", _IN, (),
+        "Look here for libraries, before anywhere else.", is_path=True)
+    ldpaths: str | None = _option("--ldpaths=DIR:DIR", _IN, None,
+        "Look here instead of in LD_LIBRARY_PATH and the system's directories.")
+    sysroot: str | None = _option("--sysroot=DIR", _IN, None,
+        "The target's system directories are under DIR.", is_path=True)
+    exclude: tuple[str, ...] = _option("--exclude -e=GLOB", _IN, (),
+        "The user's machine provides this library: leave it alone.")
+    include: tuple[str, ...] = _option("--include=NAME", _IN, (),
+        "Ship this library under its own name, because it is opened with dlopen.")
+    with_wheels: tuple[str, ...] = _option("--with=WHEEL", _IN, (),
+        "This wheel is installed alongside: reach its libraries, never copy them.", is_path=True)
+    add_rpath: tuple[str, ...] = _option("--add-rpath=DIR", _IN, (),
+        "Libraries in DIR stay there, and binaries that need one get DIR as a search path.")
+    add_needed: tuple[str, ...] = _option("--add-needed=NAME", _IN, (),
+        "Link NAME into each binary that uses it without saying so.")
+    prefix: str | None = _option("--prefix=DIR", _IN, None,
+        "conda: the environment that holds the dependencies.", is_path=True)
+    package: str | None = _option("--package=NAME", _IN, None,
+        "conda: the one installed package to look at.")
+
+    policy: str | None = _option("--policy=NAME_OR_FILE", _POLICY, None,
+        "Use this policy instead of the one chosen from the input.")
+    plat: str | None = _option("--plat=TAG", _POLICY, None,
+        "The platform tag that the wheel must earn. Default: the best that it can.")
+    only_plat: bool = _option("--only-plat", _POLICY, False,
+        "Do not add an older tag that the wheel also earns.")
+    update_tags: bool = _option("--update-tags/--no-update-tags", _POLICY, True,
+        "Give the wheel the tags that it earns.")
+    ignore: tuple[str, ...] = _option("--ignore=RULE[:GLOB]", _POLICY, (),
+        "Switch a rule off, for all files or some.")
+    strict: bool = _option("--strict", _POLICY, False,
+        "Treat warnings as errors.")
+    disable_isa_ext_check: bool = _option("--disable-isa-ext-check", _POLICY, False,
+        "Allow binaries that need x86-64-v2 or later.")
+    allow_pure_python_wheel: bool = _option("--allow-pure-python-wheel", _POLICY, False,
+        "Allow a platform wheel that holds no binary.")
+    ignore_missing_dependencies: bool = _option("--ignore-missing-dependencies", _POLICY, False,
+        "Make a missing library a warning.")
+    sanitize_rpaths: bool = _option("--sanitize-rpaths/--no-sanitize-rpaths", _POLICY, True,
+        "Report and remove absolute and relative search paths.")
+
+    wheel_dir: str = _option("--wheel-dir --out-dir -w=DIR", _OUT, "wheelhouse",
+        "Where results go. Default: wheelhouse.", is_path=True)
+    in_place: bool = _option("--in-place", _OUT, False,
+        "Replace the input atomically. Needed for a directory or one binary.")
+    dry_run: bool = _option("--dry-run", _OUT, False,
+        "Print the plan, keep nothing, and exit as the real run would.")
+    lib_sdir: str | None = _option("--lib-sdir -L=NAME", _OUT, None,
+        "The folder for copied libraries. Default: .libs after the project's name; on macOS, "
+        ".dylibs in its package.")
+    clear_execstack: bool = _option("--clear-execstack", _OUT, False,
+        "Clear executable stacks.")
+    link_duplicates: bool = _option("--link-duplicates", _OUT, False,
+        "Turn identical copies of a library into symlinks. Not in wheels.")
+    strip: bool = _option("--strip", _OUT, False,
+        "Strip symbols from ELF files before they are edited.")
+    interpreter: str | None = _option("--interpreter=PATH", _OUT, None,
+        "The dynamic loader for the package's executables.")
+    zip_compression_level: int | None = _option("--zip-compression-level -z=N", _OUT, None,
+        "Compression level for what changes: 0 to 9 in a wheel, up to 22 in a .conda.",
+        bounds=(-1, 22))
+    patchelf: str | None = _option("--patchelf=PATH", _OUT, None,
+        "Use this patchelf, if it passes the sanity check.")
+    patcher: str = _option("--patcher=NAME", _OUT, "patchelf",
+        "patchelf, lief-patchelf, or none to refuse every ELF edit.",
+        choices=("patchelf", "lief-patchelf", "none"))
+
+    require_archs: str | None = _option("--require-archs=ARCH,ARCH", _MAC, None,
+        "Slices that every binary must have. Also: universal2, intel.")
+    require_target_macos_version: str | None = _option(
+        "--require-target-macos-version=VERSION", _MAC, None,
+        "Fail if a binary needs a newer macOS. Default: MACOSX_DEPLOYMENT_TARGET.")
+    executable_path: str | None = _option("--executable-path=DIR", _MAC, None,
+        "What @executable_path means when looking for libraries to copy.", is_path=True)
+    dylibs_only: bool = _option("--dylibs-only -d", _MAC, False,
+        "Look only at files that end in .so or .dylib, and at what they load.")
+    check_archs: bool = _option("--check-archs -k", _MAC, False,
+        "Accepted for delocate's sake: slices are always checked.")
+
+    local_version: str | None = _option("--local-version=LABEL", _SITE, None,
+        "Append +LABEL to the version, so that pip prefers the result. Default: local.")
+    use_system: tuple[str, ...] = _option("--use-system=GLOB", _SITE, (),
+        "Drop the bundled libraries whose original names match, and use the site's.")
+    drop_requirement: tuple[str, ...] = _option("--drop-requirement=GLOB", _SITE, (),
+        "Remove matching projects from Requires-Dist.")
+    add_requirement: tuple[str, ...] = _option("--add-requirement=SPEC", _SITE, (),
+        "Add to Requires-Dist, replacing a requirement of the same name.")
+    python: str | None = _option("--python=X.Y", _SITE, None,
+        "The Python version to fetch requirements for.")
+    find_links: tuple[str, ...] = _option("--find-links=DIR", _SITE, (),
+        "Where pip also looks for requirements.", is_path=True)
+
+    json: bool = _option("--json", _REPORT, False,
+        "Print the report as JSON.")
+    report: tuple[str, ...] = _option("--report=FILE", _REPORT, (),
+        "Also write a report, as .json, .html or .md by suffix.", is_path=True)
+    quiet: bool = _option("--quiet -q", _REPORT, False,
+        "Print only the packages that fail.")
+    verbose: bool = _option("--verbose -v", _REPORT, False,
+        "Print every finding and every edit.")
+    jobs: int | None = _option("--jobs -j=N", _REPORT, None,
+        "Threads to use. Default: the CPUs that this process may use.", bounds=(1, 4096))
+# fmt: on
+
+
+SPECS = {f.name: Spec(name=f.name, default=f.default, **f.metadata) for f in fields(Options)}

@@ -1,0 +1,214 @@
+"""Load policies: a built-in one, with the user's files and project sections laid over it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from wheelfix import policies
+from wheelfix.errors import UsageError
+from wheelfix.model.binary import SearchKind
+from wheelfix.model.package import Limits
+from wheelfix.names import normalise_project, suggest
+from wheelfix.platforms.cpus import CPUS
+from wheelfix.model.catalogue import RULES
+from wheelfix.settings.options import SPECS, Options
+from wheelfix.settings.toml_files import read_toml
+from wheelfix.settings.values import KEYS, Values, check_values, normalise_key, whole_number
+
+BUILT_IN = ("manylinux", "musllinux", "macos", "conda", "local")
+
+
+class Outside(StrEnum):
+    """What becomes of a library that the package needs and does not hold."""
+
+    COPY = "copy"
+    REACH = "reach"
+    DECLARE = "declare"
+
+
+_CHOICES = {
+    "tags": ("manylinux", "musllinux", "macos", "local", "none"),
+    "outside-libraries": tuple(Outside),
+    "search-path-kind": tuple(SearchKind),
+}
+_GLOB_LISTS = ("system-libraries", "driver-libraries")
+_TABLES = {
+    "rules": tuple(RULES),
+    "page-sizes": tuple(CPUS),
+    "limits": ("members", "member-bytes", "total-bytes", "metadata-bytes"),
+}
+_LEVELS = ("auto", "error", "warning", "note", "off")
+# These act before a package is opened or after all of them, so no policy can set them.
+_RUN_OPTIONS = ("policy", "json", "report", "quiet", "verbose")
+
+
+@dataclass(frozen=True)
+class Policy:
+    name: str
+    tags: str
+    outside: Outside
+    search_kind: SearchKind
+    system_libraries: tuple[str, ...]
+    driver_libraries: tuple[str, ...]
+    page_sizes: Mapping[str, int]
+    rules: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """The checked keys of one file, or of one of its project sections."""
+
+    settings: Mapping[str, Any]
+    project: str | None = None
+
+
+class Settings:
+    """The options of a run and the policy that they name, to be narrowed for each package."""
+
+    def __init__(self, given: Values) -> None:
+        self._given = given
+        chosen = given.get("policy")
+        self.base, self._layers = _load(chosen, ()) if isinstance(chosen, str) else (None, ())
+        self._name = Path(chosen).stem if isinstance(chosen, str) else None
+
+    def _merged(self, default_policy: str, project: str) -> dict[str, Any]:
+        layers = self._layers if self.base else (*_load(default_policy, ())[1], *self._layers)
+        merged: dict[str, Any] = {}
+        for layer in layers:
+            if layer.project is None or fnmatchcase(normalise_project(project), layer.project):
+                _overlay(merged, layer.settings)
+        _overlay(merged, self._given)
+        return merged
+
+    def limits(self, project: str = "") -> Limits:
+        limits = self._merged("common", project)["limits"]
+        return Limits(**{key.replace("-", "_"): value for key, value in limits.items()})
+
+    def options(self, project: str = "", default_policy: str = "common") -> Options:
+        merged = self._merged(default_policy, project)
+        return Options(**{name: merged[name] for name in SPECS if name in merged})
+
+    def policy(self, project: str, default_policy: str) -> Policy:
+        merged = self._merged(default_policy, project)
+        return Policy(
+            name=self._name or default_policy,
+            tags=merged["tags"],
+            outside=Outside(merged["outside-libraries"]),
+            search_kind=SearchKind(merged["search-path-kind"]),
+            system_libraries=merged["system-libraries"],
+            driver_libraries=merged["driver-libraries"],
+            page_sizes=merged["page-sizes"],
+            rules=merged["rules"],
+        )
+
+
+def _overlay(merged: dict[str, Any], settings: Mapping[str, Any]) -> None:
+    """Tables merge, lists add with the newer items first, and anything else replaces."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            value = merged.get(key, {}) | value
+        elif isinstance(value, tuple):
+            value = tuple(dict.fromkeys((*value, *merged.get(key, ()))))
+        merged[key] = value
+
+
+def _load(name: str, extended_by: tuple[str, ...]) -> tuple[str | None, Sequence[_Layer]]:
+    """The built-in policy at the bottom, if there is one, and the layers from the bottom up."""
+    if name in (*BUILT_IN, "common"):
+        return None if name == "common" else name, _built_in(name)
+    if not os.path.isfile(name):
+        where = f"{extended_by[-1]}: " if extended_by else ""
+        raise UsageError(
+            f"{where}there is no policy or policy file named {name}",
+            suggest(os.path.basename(name), BUILT_IN) or f"Choose from {', '.join(BUILT_IN)}.",
+        )
+    if any(os.path.samefile(name, other) for other in extended_by):
+        raise UsageError(f"{name} extends itself", "End the chain at a built-in policy.")
+    parent, layers = _read(Path(name))
+    if parent is None:
+        return None, layers
+    if parent not in (*BUILT_IN, "common"):
+        parent = os.path.join(os.path.dirname(name), parent)
+    base, below = _load(parent, (*extended_by, name))
+    return base, (*below, *layers)
+
+
+@cache
+def _built_in(name: str) -> Sequence[_Layer]:
+    parent, layers = _read(Path(policies.__file__).with_name(f"{name}.toml"))
+    return (*(_built_in(parent) if parent else ()), *layers)
+
+
+def _read(path: Path) -> tuple[str | None, list[_Layer]]:
+    document = read_toml(path)
+    parent = document.pop("extends", None)
+    if not isinstance(parent, str | None):
+        raise UsageError(f"{path}: extends is {parent!r}", 'Write extends = "manylinux".')
+    projects = _table(document.pop("projects", {}), f"{path}: projects")
+    base = path.absolute().parent
+    layers = [_Layer(_check(document, f"{path}: ", base))]
+    for project, section in projects.items():
+        where = f"{path}: projects.{project}"
+        settings = _check(_table(section, where), f"{where}.", base)
+        layers.append(_Layer(settings, normalise_project(project)))
+    return parent, layers
+
+
+def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    options = {}
+    for written, value in table.items():
+        key, label = normalise_key(written), f"{where}{written}"
+        if key in _CHOICES:
+            settings[key] = _choice(value, _CHOICES[key], label)
+        elif key in _GLOB_LISTS:
+            settings[key] = _globs(value, label)
+        elif key in _TABLES:
+            settings[key] = dict(_entry(key, *item, label) for item in _table(value, label).items())
+        elif key in _RUN_OPTIONS:
+            raise UsageError(f"{label} cannot be set by a policy", "Set it in [tool.wheelfix].")
+        elif key in KEYS:
+            options[written] = value
+        else:
+            known = [*_CHOICES, *_GLOB_LISTS, *_TABLES, *KEYS, "extends", "projects"]
+            raise UsageError(f"{label} is an unknown key", suggest(key, known))
+    return settings | check_values(options, where, base)
+
+
+def _entry(table: str, written: str, value: object, where: str) -> tuple[str, object]:
+    spellings = {normalise_key(key): key for key in _TABLES[table]}
+    key, label = spellings.get(normalise_key(written)), f"{where}.{written}"
+    if key is None:
+        if normalise_key(written) in (*KEYS, *_CHOICES, *_GLOB_LISTS, "extends"):
+            raise UsageError(f"{label} is an unknown key", f"Move it above the [{table}] line.")
+        raise UsageError(f"{label} is an unknown key", suggest(written, _TABLES[table]))
+    if table == "rules":
+        return key, _choice("off" if value is False else value, _LEVELS, label)
+    number = whole_number(value, (1, 1 << 62), label)
+    if table == "page-sizes" and (number.bit_count() != 1 or not 1 << 12 <= number <= 1 << 21):
+        raise UsageError(f"{label} is {number}", "Give a power of two from 4096 to 2097152.")
+    return key, number
+
+
+def _choice(value: object, choices: Sequence[str], label: str) -> str:
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise UsageError(f"{label} is {value!r}", f"Choose from {', '.join(choices)}.")
+    return value.lower()
+
+
+def _globs(value: object, label: str) -> tuple[str, ...]:
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise UsageError(f"{label} is {value!r}", 'Give a list of names, such as ["libGL.so.*"].')
+    return tuple(items)
+
+
+def _table(value: object, label: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError(f"{label} is {value!r}", "Write it as a [table].")
+    return value
