@@ -58,7 +58,7 @@ def test_keeps_what_the_linker_said(tmp_path):
     assert blobs(signed.read_bytes()) != blobs(path.read_bytes())
 
 
-@pytest.mark.parametrize("fault", ["page", "magic", "code limit", "empty"])
+@pytest.mark.parametrize("fault", ["page", "magic", "code limit", "overlap", "empty"])
 def test_replaces_a_stale_signature_when_the_linkage_is_unchanged(tmp_path, fault):
     path = macho.dylib(tmp_path / "libx.dylib")
     data = path.read_bytes()
@@ -68,6 +68,7 @@ def test_replaces_a_stale_signature_when_the_linkage_is_unchanged(tmp_path, faul
         "page": patched(data, 4095, "B", 1),
         "magic": patched(data, start, ">I", 0),
         "code limit": patched(data, macho_bytes.blob_offsets(data)[0] + 32, ">I", start - 1),
+        "overlap": patched(data, macho_bytes.blob_offsets(data)[0] + 16, ">I", 90),
         "empty": patched(data, command + 12, "<I", 0)[:start].ljust(len(data), b"\0"),
     }
     path.write_bytes(faulty[fault])

@@ -208,21 +208,29 @@ def _directory(data: bytes, span: Span) -> Directory:
     scheme = Scheme(hash_type, page_shift)
     if page_shift not in _PAGE_SHIFTS or (width, pages) != (scheme.width, scheme.page_count(limit)):
         raise ValueError("the hashes do not fit the code")
-    if slots > _MOST_BLOBS or hashes - slots * width < 44 or hashes + pages * width > len(blob):
+    has_exec_segment, has_runtime = version >= EXEC_SEGMENT_VERSION, version >= RUNTIME_VERSION
+    fields_end = 96 if has_runtime else 88 if has_exec_segment else 44
+    identifier_end = blob.index(b"\0", identifier)
+    # The signer writes page hashes in place, so nothing else may lie among them.
+    if (
+        slots > _MOST_BLOBS
+        or hashes - slots * width < fields_end
+        or hashes + pages * width > len(blob)
+        or (identifier < hashes + pages * width and identifier_end >= hashes)
+    ):
         raise ValueError("the hashes are out of place")
     # The hashes of the other slots lie before those of the pages, counting backwards.
     recorded = {
         slot: blob[hashes - slot * width : hashes - (slot - 1) * width]
         for slot in range(1, slots + 1)
     }
-    has_exec_segment = version >= EXEC_SEGMENT_VERSION
     return Directory(
         scheme=scheme,
-        identifier=blob[identifier : blob.index(b"\0", identifier)],
+        identifier=blob[identifier:identifier_end],
         flags=flags,
         code_limit=limit,
         exec_segment=struct.unpack_from(">3Q", blob, 64) if has_exec_segment else None,
-        runtime=struct.unpack_from(">I", blob, 88)[0] if version >= RUNTIME_VERSION else 0,
+        runtime=struct.unpack_from(">I", blob, 88)[0] if has_runtime else 0,
         slot_hashes={slot: digest for slot, digest in recorded.items() if any(digest)},
         page_hashes=Span(span.offset + hashes, pages * width),
     )
