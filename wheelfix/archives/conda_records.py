@@ -1,5 +1,6 @@
 """Keep the records in conda-meta true when installed files are repaired."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -25,15 +26,19 @@ def revised_records(
         lead + name: replace(member, name=lead + name)
         for name, member in revised_members(members, revision).items()
     }
+    owners = installation.environment.owners
     changed = {lead + m.name for m in (*revision.links, *(file.member for file in revision.files))}
     removed = {lead + name for name in revision.removed} - changed
+    # Symlinks that were not examined, such as a -devel package's, may lead to a changed file.
+    for name in owners.keys() - after.keys() - removed:
+        if os.path.islink(path := os.path.join(environment, name)):
+            after[name] = Member(name, path, link=os.readlink(path))
     # What each changed name now holds. A symlink's entry describes its target.
     holds: dict[str, Member | None] = {}
     for name, member in after.items():
         file = link_target(member, after) if member.link else member
         if name in changed or (file and file.name in changed):
             holds[name] = file
-    owners = installation.environment.owners
     # A new link goes to the owner of its target, so that it is uninstalled with it.
     adopted = {
         name: package or (owners.get(file.name) if file else None)
@@ -71,10 +76,13 @@ def _relist(record: Json, installation: Installation, new: list[str], removed: s
 
 
 def _measure(entry: Json, member: Member, file: Member | None) -> None:
-    """`sha256` is left alone: it describes the file in the package cache."""
+    # Two hashes that differ mark a file that holds the prefix, so equal ones must stay equal.
+    same = entry.get("sha256") and entry.get("sha256_in_prefix") in (None, entry["sha256"])
     entry["path_type"] = "softlink" if member.link else "hardlink"
     entry.pop("sha256_in_prefix", None)
     if file:
         entry["size_in_bytes"] = file.size
-        if file.sha256:
-            entry["sha256_in_prefix"] = file.sha256
+    if file and file.sha256:
+        entry["sha256_in_prefix"] = file.sha256
+        if same:
+            entry["sha256"] = file.sha256

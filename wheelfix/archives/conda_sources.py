@@ -15,7 +15,7 @@ from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, require_range
 from wheelfix.errors import DamagedBinaryError
 
 # In blocks of CHUNK_BYTES.
-_WHOLE, _HEAD, _TAIL, _APPENDED = 64, 32, 8, 16
+_WHOLE, _HEAD, _TAIL, _APPENDED, _CONSTANTS = 64, 32, 8, 16, 56
 _RECENT = 3
 
 
@@ -30,7 +30,7 @@ def blocks_to_keep(first_block: bytes, size: int) -> Holder[int]:
 
 
 def _elf_table_blocks(first_block: bytes) -> list[int]:
-    from wheelfix.binaries.elf_layout import PT, Layout
+    from wheelfix.binaries.elf_layout import PF_R, PT, Layout
 
     blocks: list[int] = []
     try:
@@ -42,11 +42,17 @@ def _elf_table_blocks(first_block: bytes) -> list[int]:
             blocks += (dynamic.offset // CHUNK_BYTES, dynamic.offset // CHUNK_BYTES + 1)
         # patchelf moves the tables that it enlarges into a new last segment.
         for load in layout.loads[-1:]:
-            first, last = load.offset // CHUNK_BYTES, (load.offset + load.file_size) // CHUNK_BYTES
-            blocks += range(first, last + 1)[:_APPENDED]
+            blocks += _blocks_of(load.offset, load.file_size)[:_APPENDED]
+        # The strings start the read-only segment that follows the code.
+        for load in [load for load in layout.loads[1:] if load.flags == PF_R][:1]:
+            blocks += _blocks_of(load.offset, load.file_size)[:_CONSTANTS]
     except (DamagedBinaryError, struct.error):
         pass  # these are only hints; the reader says what is wrong
     return blocks
+
+
+def _blocks_of(offset: int, size: int) -> range:
+    return range(offset // CHUNK_BYTES, -(-(offset + size) // CHUNK_BYTES) if size else 0)
 
 
 class SecondStream:
@@ -124,7 +130,7 @@ class StreamedSource:
     def read(self, offset: int, size: int) -> bytes:
         require_range(self, offset, size)
         parts, end = [], offset + size
-        for index in range(offset // CHUNK_BYTES, -(-end // CHUNK_BYTES) if size else 0):
+        for index in _blocks_of(offset, size):
             start = index * CHUNK_BYTES
             parts.append(self._block(index)[max(0, offset - start) : end - start])
         return b"".join(parts)
