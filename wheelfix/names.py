@@ -66,3 +66,14 @@ def listing(names: Iterable[str], most: int = 5) -> str:
     if len(shown) > most + 1:
         shown[most:] = [f"{len(shown) - most} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def dotted(version: Iterable[int]) -> str:
+    return ".".join(map(str, version))
+
+
+def lower_bound(match_specs: Iterable[str], package: str) -> tuple[int, ...]:
+    """The highest minimum that conda match specs put on a package; empty if they put none."""
+    pattern = re.compile(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
+    bounds = (pattern.match(spec) for spec in match_specs)
+    return max((version_key(bound[1]) for bound in bounds if bound), default=())

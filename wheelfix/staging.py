@@ -3,7 +3,6 @@
 import fcntl
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,8 +15,10 @@ _LOCK = "lock"
 @contextmanager
 def staging_directory(parent: Path) -> Iterator[Path]:
     """A private directory on the output's file system. TMPDIR is tiny on clusters."""
-    directory = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=parent)).absolute()
+    # Named before it is made, so that no signal can fall between its making and the `try`.
+    directory = parent.absolute() / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
     try:
+        directory.mkdir(mode=0o700)
         with open(directory / "unlocked", "w") as lock:
             # The lock gets its name only once it is held, so no sweep can take a live directory.
             with suppress(OSError):  # some cluster file systems have no locks

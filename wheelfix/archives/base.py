@@ -50,6 +50,14 @@ class Package(ABC):
         )
 
 
+class Unpacked(Package):
+    """A package that is files on disk, and is repaired where it is."""
+
+    @abstractmethod
+    def apply(self, revision: Revision) -> None:
+        """Swap verified files in. A refusal changes nothing."""
+
+
 class Archive(Package):
     """A package that is one file, and is repaired by writing another."""
 

@@ -32,7 +32,8 @@ def parse_promises(name: str, data: bytes) -> Promises:
         document = json.loads(data)
         if document["schema"] > _SCHEMA:
             raise DamagedPackageError(
-                f"{name} has schema {document['schema']}, from a newer wheelfix", "Upgrade wheelfix."
+                f"{name} has schema {document['schema']}, from a newer wheelfix",
+                "Upgrade wheelfix.",
             )
         return Promises(
             excluded=tuple(map(_text, document.get("excluded", ()))),

@@ -116,9 +116,9 @@ class Wheel(Archive):
 
     def _scan_member(self, entry: zipfile.ZipInfo, row: Row | None) -> tuple[Member, str | None]:
         reader = self.zip.open(entry)
-        sha256 = recorded = hashlib.sha256()
-        if row and row.algorithm not in ("", "sha256"):
-            recorded = hashlib.new(row.algorithm)
+        sha256 = hashlib.sha256()
+        other = row and row.algorithm not in ("", "sha256")
+        recorded = hashlib.new(row.algorithm) if row and other else sha256
         is_binary = None
         for block in reader.blocks():
             if is_binary is None:

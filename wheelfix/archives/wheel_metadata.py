@@ -44,7 +44,9 @@ class WheelName:
 
     @property
     def tags(self) -> list[str]:
-        return [f"{prefix}-{platform}" for prefix in self.interpreters for platform in self.platforms]
+        return [
+            f"{prefix}-{platform}" for prefix in self.interpreters for platform in self.platforms
+        ]
 
 
 def _field_pattern(name: str) -> re.Pattern[bytes]:

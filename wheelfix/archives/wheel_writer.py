@@ -46,7 +46,9 @@ def write_wheel(wheel: "Wheel", revision: Revision, target: Path, encoding: Enco
         data, size, _, mode = contents[name]
         old = originals.get(name)
         date_time = fixed_time or (old or originals[record]).date_time
-        attributes = (old.external_attr, old.create_system) if old else ((stat.S_IFREG | mode) << 16,)
+        attributes = (
+            (old.external_attr, old.create_system) if old else ((stat.S_IFREG | mode) << 16,)
+        )
         entries[rename(name)] = Entry(rename(name), size, data, date_time, *attributes)
     write_zip(target, list(entries.values()), encoding.level, wheel.workers)
 
@@ -55,7 +57,9 @@ def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
     hashes = {member.name: member.sha256 for member in wheel.contents.members.values()}
     dropped = {*revision.removed, *wheel.contents.signatures}
     contents = {
-        entry.filename: _Content(_copy(wheel, entry), entry.file_size, hashes.get(entry.filename, ""))
+        entry.filename: _Content(
+            _copy(wheel, entry), entry.file_size, hashes.get(entry.filename, "")
+        )
         for entry in wheel.zip.entries
         if entry.filename not in dropped
     }

@@ -5,7 +5,7 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import deflate
 from zlib_ng import zlib_ng
@@ -15,9 +15,6 @@ from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, FileSource, Sourc
 from wheelfix.errors import DamagedPackageError
 from wheelfix.model.package import Limits
 
-if TYPE_CHECKING:
-    from zlib_ng.zlib_ng import _Decompress
-
 LOCAL_HEADER = struct.Struct("<4s5H3I2H")
 LOCAL_MAGIC = b"PK\3\4"
 UTF8_NAME = 0x800
@@ -26,6 +23,8 @@ _ENCRYPTED = 0x41
 WHOLE_MEMBER_BYTES = 48 << 20
 _MOST_CHECKPOINTS = 256
 _CACHED_BLOCKS = 4
+# zlib-ng's stubs take its error for an instance, and leave out the inflater's copy().
+_InflateError: Any = zlib_ng.error
 
 
 class ZipReader:
@@ -133,7 +132,7 @@ class MemberReader:
                     raise _damaged(entry, "it inflates past its declared size")
                 crc = zlib_ng.crc32(block, crc)
                 yield block
-        except zlib_ng.error:
+        except _InflateError:
             raise _damaged(entry, "its compressed data is corrupt") from None
         if size != entry.file_size:
             raise _damaged(entry, "it is shorter than its declared size")
@@ -160,7 +159,7 @@ class MemberReader:
 
 
 class _Inflater:
-    def __init__(self, raw: Source, state: "_Decompress", position: int = 0) -> None:
+    def __init__(self, raw: Source, state: Any, position: int = 0) -> None:
         self._raw, self._state, self._position = raw, state, position
 
     def copy(self) -> "_Inflater":
@@ -173,7 +172,7 @@ class _Inflater:
             part = self._state.decompress(data, wanted)
             if not part and not data:
                 if self._raw.size:
-                    raise zlib_ng.error("the stream does not end")
+                    raise _InflateError("the stream does not end")
                 break
             self._position += len(data) - len(self._state.unconsumed_tail)
             parts.append(part)

@@ -27,6 +27,8 @@ _ARCHS = {(cpu.machine, cpu.wide, cpu.order): arch for arch, cpu in CPUS.items()
 _NOT_FOR_A_CPU = (190, 224, 247)  # CUDA, AMD GPUs and BPF
 _LINUX_ABIS = (0, 3)
 _ARM_SOFT_FLOAT = 0x200
+# Where a file has no PT_GNU_STACK, glibc takes these CPUs to want an executable stack.
+_EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "armv7l", "s390x")
 _DF_1_PIE = 0x08000000
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
@@ -63,6 +65,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         named_libraries=named_libraries(layout) if calls_dlopen else (),
         isa_level=_isa_level(layout, notes.get(_NOTE_PROPERTIES, b"")),
         strippable=any(section.type == SHT.SYMTAB for section in layout.sections),
+        has_sections=bool(layout.sections),
     )
     return Binary(Format.ELF, (image,))
 
@@ -118,7 +121,9 @@ def _linkage(layout: Layout, tables: Tables) -> Linkage:
         search_paths=tuple(joined.split(":")) if joined else (),
         search_kind=SearchKind.RUNPATH if tag == DT.RUNPATH else SearchKind.RPATH,
         interpreter=interpreter,
-        executable_stack=stack is not None and bool(stack.flags & PF_X),
+        executable_stack=bool(stack.flags & PF_X)
+        if stack
+        else _arch(layout) in _EXECUTABLE_BY_DEFAULT,
     )
 
 

@@ -43,10 +43,12 @@ class SHT(IntEnum):
 class DT(IntEnum):
     NULL = 0
     NEEDED = 1
+    PLTRELSZ = 2
     HASH = 4
     STRTAB = 5
     SYMTAB = 6
     RELA = 7
+    RELASZ = 8
     STRSZ = 10
     SYMENT = 11
     INIT = 12
@@ -54,6 +56,7 @@ class DT(IntEnum):
     SONAME = 14
     RPATH = 15
     REL = 17
+    RELSZ = 18
     JMPREL = 23
     RUNPATH = 29
     RELR = 36
@@ -131,9 +134,9 @@ class Codec:
         self.symbol = struct.Struct(self.order + ("IBxH16x" if self.wide else "I8xBxH"))
 
     def unpack_program(self, fields: tuple[int, ...]) -> ProgramHeader:
-        if self.wide:
-            return ProgramHeader(*fields)
-        return ProgramHeader(fields[0], fields[6], *fields[1:6], fields[7])
+        return ProgramHeader._make(
+            fields if self.wide else (fields[0], fields[6], *fields[1:6], fields[7])
+        )
 
     def pack_program(self, header: ProgramHeader) -> bytes:
         if self.wide:
@@ -147,7 +150,9 @@ class Layout:
         self.codec = Codec(source.read(0, 16))
         self.header = Header(*self.codec.header.unpack(source.read(0, self.codec.header.size)))
 
-    def _table(self, offset: int, count: int, size: int, row: struct.Struct) -> list[tuple[int, ...]]:
+    def _table(
+        self, offset: int, count: int, size: int, row: struct.Struct
+    ) -> list[tuple[int, ...]]:
         if not offset or not count:
             return []
         if size != row.size:
@@ -180,7 +185,10 @@ class Layout:
             table = self.sections[self.header.names_index]
             names = self.source.read(table.offset, table.size)
         return [
-            (names[section.name : section.name + 128].partition(b"\0")[0].decode("latin-1"), section)
+            (
+                names[section.name : section.name + 128].partition(b"\0")[0].decode("latin-1"),
+                section,
+            )
             for section in self.sections
         ]
 

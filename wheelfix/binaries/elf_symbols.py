@@ -13,7 +13,7 @@ _VERSION_INDEX = 0x7FFF
 _VERSION_IS_FILE_NAME = 1
 _VERSION_TABLE_BYTES = 1 << 17
 _EM_S390 = 22
-_UNVERSIONED = ("",)
+_UNVERSIONED: tuple[str, ...] = ("",)
 
 
 class Tables:
@@ -110,7 +110,7 @@ class Tables:
         exports: dict[str, tuple[str, ...]] = {}
         for index, offsets in offsets_by_version.items():
             version = self.defined_versions.get(index)
-            versions = (version,) if version else _UNVERSIONED
+            versions: tuple[str, ...] = (version,) if version else _UNVERSIONED
             group = dict.fromkeys(self.strings(offsets), versions)
             for name in group.keys() & exports.keys():
                 group[name] = exports[name][:64] + versions

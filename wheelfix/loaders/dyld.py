@@ -43,4 +43,6 @@ class Dyld(Loader):
         return (name,) if name and not name.startswith(self.origin) else ()
 
     def expand(self, entry: str, directory: str) -> str:
-        return directory + entry.removeprefix(self.origin) if entry.startswith(self.origin) else entry
+        return (
+            directory + entry.removeprefix(self.origin) if entry.startswith(self.origin) else entry
+        )

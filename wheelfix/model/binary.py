@@ -81,6 +81,7 @@ class ElfImage(Image):
     named_libraries: tuple[str, ...] = ()
     isa_level: int = 1  # 2 for x86-64-v2, and so on
     strippable: bool = False
+    has_sections: bool = True  # patchelf cannot edit a file without them
 
     def defines(self, symbol: Import) -> bool:
         versions = self.exports.get(symbol.name)

@@ -80,7 +80,7 @@ RULES = {
         "Outside wheels, pass --link-duplicates. In a wheel, ship only the name that is needed.",
     ),
     "driver-library": Rule(
-        "A GPU driver library or a stub of one in the package, or a stub directory on a search path",
+        "A GPU driver library or its stub in the package, or a stub directory on a search path",
         "CUDA driver is a stub library; or a driver and library version mismatch.",
         "The driver's libraries must come from the user's machine, and this copy hides them.",
         "repair removes stub directories from search paths, and never copies a driver library. "
@@ -120,7 +120,7 @@ RULES = {
         "A binary built for a newer macOS than the tag or __osx says",
         "Symbol not found, on older versions of macOS.",
         "A library, often one from Homebrew, was built for the build machine's macOS.",
-        "Build it with MACOSX_DEPLOYMENT_TARGET. Unless a target is required, repair raises the tag.",
+        "Build it with MACOSX_DEPLOYMENT_TARGET. Without a required target, repair raises the tag.",
     ),
     "undeclared-dependency": Rule(
         "A library from a package that is not in depends or Requires-Dist",

@@ -4,8 +4,9 @@ import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from functools import cached_property
 
-from wheelfix.model.binary import Binary, Image
+from wheelfix.model.binary import Binary, ElfImage, Image, Import
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 
@@ -49,6 +50,9 @@ class Module:
     def shipped(self) -> bool:
         """Is it in the repaired package, so that a repair may edit it?"""
         return self.origin in (Origin.PACKAGE, Origin.COPY)
+
+    def defines(self, symbol: Import) -> bool:
+        return isinstance(self.image, ElfImage) and self.image.defines(symbol)
 
     def same_code(self, other: "Module") -> bool:
         mine, theirs = (self.image.build_id, other.image.build_id)
@@ -150,6 +154,6 @@ class Graph:
     included: Mapping[str, Loaded | None] = field(default_factory=dict)  # by --include
     dropped: tuple[Module, ...] = ()  # bundled, and unused once the site's libraries are in
 
-    @property
+    @cached_property
     def shipped(self) -> list[Module]:
         return [module for module in self.modules if module.shipped]

@@ -65,8 +65,9 @@ class Change:
     """One edit. `old` is None for an addition and `new` for a removal."""
 
     file: str | None  # its name in the result
-    # One of: copy, move, remove, create, symlink, name, needed, search-path, interpreter,
-    # executable-stack, alignment, strip, signature, tag, version, requirement, metadata.
+    # One of: copy, move, remove, create, join, symlink, name, needed, search-path,
+    # interpreter, executable-stack, alignment, strip, signature, tag, version, requirement,
+    # metadata.
     kind: str
     old: str | None
     new: str | None
@@ -116,6 +117,28 @@ class PatchelfInfo:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One place where a loader looks."""
+
+    place: str
+    source: str  # the tag, and the file that holds it
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Search:
+    """How one binary's search for one library goes, as `wheelfix why` tells it."""
+
+    library: str
+    arch: str
+    needed_by: tuple[str, ...]  # the binary, then what loaded it, up to an entry point
+    dlopen: bool
+    steps: tuple[Step, ...]
+    route: Route
+    provider: str | None
+
+
+@dataclass(frozen=True)
 class PackageReport:
     input: Path
     status: Status
@@ -133,6 +156,7 @@ class PackageReport:
     sizes: tuple[SizeChange, ...] = ()  # each binary, and each other member that changed
     binaries: tuple[BinaryInfo, ...] = ()
     patchelf: PatchelfInfo | None = None
+    searches: tuple[Search, ...] = ()
 
     @property
     def exit_status(self) -> int:

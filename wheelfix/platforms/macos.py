@@ -52,7 +52,3 @@ def earned_tag(archs: Collection[str], minimums: Collection[tuple[str, tuple[int
         if arch != "arm64" or tag_version(version) > _FIRST_WITH_ARM64
     ]
     return MacTag(max([*binding, floor]), tuple(archs))
-
-
-def dotted(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))

@@ -6,11 +6,10 @@ scripts/generate-symbols writes the lists.
 import re
 from collections.abc import Collection
 from functools import cache
-from pathlib import Path
 
-from wheelfix import policies
+from wheelfix.data import POLICY_DIRECTORY
 
-_DIRECTORY = Path(policies.__file__).with_name("symbols")
+_DIRECTORY = POLICY_DIRECTORY / "symbols"
 _LIBC = re.compile(r"lib(c|m|dl|pthread|rt|util)\.(so|musl-).*|ld(64|-.+)?\.so.*|ld-musl-.*")
 _LISTED_PYTHONS = re.compile(r"cp3\d+-cp3(8|9|1[0-4])t?")
 # NumPy's tables and a module's own initialiser look like Python's API, and are not.
@@ -23,8 +22,12 @@ def _listed(name: str) -> frozenset[str] | None:
     return frozenset(path.read_text().split()) if "/" not in name and path.is_file() else None
 
 
-def always_defined(symbol: str, libc: str) -> bool:
-    return any(symbol in (_listed(name) or ()) for name in ("python", libc))
+def in_python(symbol: str) -> bool:
+    return symbol in (_listed("python") or ())
+
+
+def in_libc(symbol: str, libc: str) -> bool:
+    return symbol in (_listed(libc) or ())
 
 
 def system_symbols(library: str, libc: str) -> frozenset[str] | None:

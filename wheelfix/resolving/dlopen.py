@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from wheelfix.model.binary import ElfImage
@@ -29,7 +29,11 @@ def named_by(module: Module) -> list[str]:
         # A string that follows other data may have picked up a byte or two of it.
         name = re.sub(r"^[^/]{1,2}(?=lib[^.])", "", text)
         stem = family(name)
-        if stem not in ("", "lib") and "%" not in stem and not any(map(pattern_for(name).fullmatch, own)):
+        if (
+            stem not in ("", "lib")
+            and "%" not in stem
+            and not any(map(pattern_for(name).fullmatch, own))
+        ):
             names.append(name)
     return names
 
@@ -86,8 +90,31 @@ class Opener:
         self.unopened[module] = tuple(dict.fromkeys(unopened))
         if module.shipped and isinstance(module.image, ElfImage) and module.image.calls_dlopen:
             for name in scene.options.include:
-                if (target := self.included(name, caller)) and target.module is not module:
-                    yield target, (), False
+                if (found := self.included(name, caller)) and found.module is not module:
+                    yield found, (), False
+
+    def links_to_copies(
+        self, links: Collection[Link], included: Iterable[Loaded]
+    ) -> Iterator[Link]:
+        """A library that is copied for one binary may be named by another, which then finds it."""
+        copies = [link for link in links if link.target and link.target.origin is Origin.COPY]
+        kept = {link.name: link.provider for link in copies if link.opened}
+        kept |= {posixpath.basename(found.path): found for found in included}
+        linked = {link.name: link.provider for link in copies}
+        opened = {(link.module, link.target) for link in links if link.opened}
+        for module, texts in self.unopened.items():
+            for text in texts if module.shipped else ():
+                pattern = pattern_for(text)
+                for name, found in (linked | kept).items():
+                    loose = name in kept or is_sibling(module, name)
+                    if not found or found.module is module or (module, found.module) in opened:
+                        continue
+                    if found.module.origin is Origin.COPY and (
+                        name == text or (loose and pattern.fullmatch(name))
+                    ):
+                        yield Link(
+                            Loaded(module, module.path), name, Route.EXTERNAL, found, opened=True
+                        )
 
     def included(self, name: str, caller: Loaded) -> Loaded | None:
         supply = Supply(self._scene, name, caller)
@@ -131,11 +158,13 @@ class Opener:
         groups: dict[Module, dict[str, Loaded]] = {}
         for candidate in candidates:
             if candidate.module is not caller and not self._scene.is_excluded(candidate.path):
-                groups.setdefault(candidate.module, {})[posixpath.basename(candidate.path)] = candidate
+                groups.setdefault(candidate.module, {})[posixpath.basename(candidate.path)] = (
+                    candidate
+                )
         # Where two major versions are installed side by side, a sibling has the caller's.
         wanted = _major(caller)
         fitting = [m for m in groups if name in groups[m] or _major(m) == wanted] or groups
-        chosen = []
+        chosen: list[tuple[Loaded, tuple[str, ...]]] = []
         for module in fitting:
             names = groups[module]
             if name in names and not name.endswith(".so"):

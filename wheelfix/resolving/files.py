@@ -69,7 +69,9 @@ class Files:
         if real is None:
             promised = self._contents.promises.libraries
             normal = posixpath.normpath(path) if promised else ""
-            return self.promised(normal, arch, promised[normal]) if normal in promised else Miss.ABSENT
+            return (
+                self.promised(normal, arch, promised[normal]) if normal in promised else Miss.ABSENT
+            )
         member, origin, owner = self._identify(path, real, outside)
         if member is None:
             return Miss.ABSENT

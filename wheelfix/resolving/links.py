@@ -176,7 +176,9 @@ class Linker:
         if link.module.origin is Origin.COMPANION:
             return True
         if scene.policy.outside is Outside.DECLARE:
-            by_path = [scene.relocated(attempt.path) for attempt, _ in link.attempts if not attempt.entry]
+            by_path = [
+                scene.relocated(attempt.path) for attempt, _ in link.attempts if not attempt.entry
+            ]
             in_prefix = all(is_under(path, scene.contents.root) for path in by_path)
             return in_prefix and not (conda and conda.environment)
         # A search path into a required project's folder, as the nvidia-* wheels have.

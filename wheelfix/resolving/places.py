@@ -54,14 +54,14 @@ def find_places(
 
 def _existing(directories: Iterable[str]) -> tuple[str, ...]:
     usable = (d for d in directories if os.path.isdir(d) and not is_stub_directory(d))
-    return tuple(dict.fromkeys(map(_absolute, usable)))
+    return tuple(dict.fromkeys(map(tidy, usable)))
 
 
-def _absolute(directory: str) -> str:
-    tidy = os.path.abspath(directory)
+def tidy(directory: str) -> str:
+    plain = os.path.abspath(directory)
     # After a symlink, ".." is not what the text suggests.
-    same = os.path.isdir(tidy) and os.path.samefile(tidy, directory)
-    return tidy if same else os.path.realpath(directory)
+    same = os.path.isdir(plain) and os.path.samefile(plain, directory)
+    return plain if same else os.path.realpath(directory)
 
 
 def _system_directories(root: str, target: Target) -> Iterator[str]:

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from wheelfix.loaders import Loader, loader_for, musl
+from wheelfix.loaders import loader_for, musl
+from wheelfix.loaders.base import Loader
 from wheelfix.model.binary import Format
 from wheelfix.model.package import Contents
 from wheelfix.names import matches_any

@@ -40,7 +40,9 @@ def lacking_versions(link: Link, provider: Module) -> list[str]:
     image, offered = link.module.image, provider.image
     if not isinstance(image, ElfImage) or not isinstance(offered, ElfImage):
         return []
-    return [v for v in image.versions_needed.get(link.name, ()) if v not in offered.versions_defined]
+    return [
+        v for v in image.versions_needed.get(link.name, ()) if v not in offered.versions_defined
+    ]
 
 
 def lacking_symbols(user: Module, bundled: Module, site: Iterable[Module]) -> list[str]:
@@ -67,12 +69,16 @@ def site_library_for(scene: Scene, graph: Graph, bundled: Module) -> Loaded | No
         candidates += [c for c in found if c.module.origin is Origin.SITE]
     # Where a library is matters more than how fully its file name spells the version.
     places = (*scene.added_paths, *scene.places.asked, *scene.places.environment)
-    candidates.sort(key=lambda c: places.index(c.directory) if c.directory in places else len(places))
+    candidates.sort(
+        key=lambda c: places.index(c.directory) if c.directory in places else len(places)
+    )
     candidates = [_by_soname(scene, candidate) for candidate in candidates]
     uses = [link for link in graph.links if bundled in (link.target, link.replaced)]
     for candidate in candidates[:1] if not uses else candidates:
         site = candidate.module
-        if not any(lacking_versions(k, site) or lacking_symbols(k.module, bundled, [site]) for k in uses):
+        if not any(
+            lacking_versions(k, site) or lacking_symbols(k.module, bundled, [site]) for k in uses
+        ):
             return candidate
         if candidate.directory in (*scene.added_paths, *scene.places.asked):
             return candidate  # the user pointed at this one, so no other will do
@@ -82,7 +88,9 @@ def site_library_for(scene: Scene, graph: Graph, bundled: Module) -> Loaded | No
 def _by_soname(scene: Scene, found: Loaded) -> Loaded:
     """The SONAME link survives the site's minor upgrades."""
     path = f"{found.directory}/{found.module.image.linkage.name}"
-    return Loaded(found.module, path) if scene.files.tree.resolve(path) == found.module.path else found
+    return (
+        Loaded(found.module, path) if scene.files.tree.resolve(path) == found.module.path else found
+    )
 
 
 def _bundled_below(graph: Graph, tops: Iterable[Module]) -> set[Module]:
@@ -120,7 +128,9 @@ def _upgrades(scene: Scene, graph: Graph) -> dict[Module, Loaded]:
         if needy := [link for link in users if lacking_versions(link, old)]:
             supply = Supply(scene, name, needy[0].requester)
             candidates = chain(supply.on_machine(), newer.get(name, ()))
-            fitting = (c for c in candidates if not any(lacking_versions(k, c.module) for k in needy))
+            fitting = (
+                c for c in candidates if not any(lacking_versions(k, c.module) for k in needy)
+            )
             if best := next(fitting, None):
                 upgrades[old] = best
     return upgrades

@@ -40,12 +40,11 @@ class Supply:
 
     def installed(self) -> Loaded | None:
         """In the package or a companion; the nearest, if there are several."""
-        files, directory = self._scene.files, self._requester.directory.split("/")
+        files = self._scene.files
 
         def distance(found: Loaded) -> tuple[bool, int, int]:
-            parts = found.directory.split("/")
-            shared = len(os.path.commonprefix([directory, parts]))
-            return found.module.origin is not Origin.PACKAGE, -shared, len(parts)
+            shared = len(posixpath.commonpath([self._requester.directory or "/", found.path]))
+            return found.module.origin is not Origin.PACKAGE, -shared, found.path.count("/")
 
         promised = [
             path
@@ -155,5 +154,8 @@ class Supply:
                 except DamagedBinaryError:
                     continue  # nobody asked for this file
                 soname = found.image.linkage.name if isinstance(found, Module) else None
-                if isinstance(found, Module) and posixpath.basename(soname or "") == self._file_name:
+                if (
+                    isinstance(found, Module)
+                    and posixpath.basename(soname or "") == self._file_name
+                ):
                     yield Loaded(found, path)

@@ -74,9 +74,12 @@ class Tree:
         if self._prefix and is_under(directory, PREFIX) and is_under(target, self._prefix):
             return PREFIX + target.removeprefix(self._prefix)
         root = self._sysroot
-        if root and is_under(directory, root) and target[:1] == "/" and not os.path.realpath(
-            posixpath.dirname(target)
-        ).startswith(root):
+        if (
+            root
+            and is_under(directory, root)
+            and target[:1] == "/"
+            and not os.path.realpath(posixpath.dirname(target)).startswith(root)
+        ):
             return root + target
         return posixpath.join(directory or "/", target)
 

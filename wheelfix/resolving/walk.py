@@ -10,7 +10,7 @@ from wheelfix.model.graph import Graph, Link, Load, Loaded, Module, Origin
 from wheelfix.model.package import Kind, Member
 from wheelfix.model.report import Route
 from wheelfix.names import without_hashes
-from wheelfix.platforms.symbols import always_defined, system_symbols
+from wheelfix.platforms.symbols import in_libc, in_python, system_symbols
 from wheelfix.resolving.dlopen import Opener, named_by, names_it
 from wheelfix.resolving.links import Linker, Process
 from wheelfix.resolving.scene import Scene
@@ -53,13 +53,17 @@ class _Walk:
         for module in self._examined(own):
             if module not in self._seen:
                 self._enter(Loaded(module, module.path))
+        links = list(self._worst.values())
+        links += self._opener.links_to_copies(tuple(links), filter(None, included.values()))
         return Graph(
             loads=tuple(self._loads),
-            links=tuple(self._worst.values()),
+            links=tuple(links),
             modules=tuple(self._seen),
             unopened=self._opener.unopened,
             included=included,
-            dropped=tuple(m for m in self._scene.files.own if m in droppable and m not in self._seen),
+            dropped=tuple(
+                m for m in self._scene.files.own if m in droppable and m not in self._seen
+            ),
         )
 
     def _examined(self, modules: list[Module]) -> list[Module]:
@@ -141,7 +145,9 @@ class _Walk:
                 module = link.provider.module
                 if module not in process.links:
                     process.links[module] = []
-                    path = module.path if self._scene.loader.resolves_symlinks else link.provider.path
+                    path = (
+                        module.path if self._scene.loader.resolves_symlinks else link.provider.path
+                    )
                     arrived.append(Loaded(module, path, loaded))
         return arrived
 
@@ -168,7 +174,7 @@ class _Walk:
         return any(
             symbol.name in offered
             and not symbol.version
-            and not always_defined(symbol.name, libc)
+            and not (in_python(symbol.name) or in_libc(symbol.name, libc))
             and not any(provider.defines(symbol) for provider in providers)
             for symbol in image.imports
         )

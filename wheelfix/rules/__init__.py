@@ -1,0 +1,97 @@
+"""Rules look and never edit. Each finding carries its fixes, if any are safe."""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+
+from wheelfix.model.fixes import Diagnosis
+from wheelfix.model.package import Contents
+from wheelfix.model.report import Finding, Severity
+from wheelfix.names import matches_any
+from wheelfix.resolving.analysis import Analysis
+from wheelfix.rules import (
+    bundled,
+    declarations,
+    dlopen,
+    files,
+    foreign,
+    identity,
+    interpreters,
+    libraries,
+    linux_tags,
+    macos_tags,
+    outside,
+    search_paths,
+    symbols,
+)
+from wheelfix.rules.package import whole_package
+from wheelfix.settings.options import Options
+from wheelfix.settings.policy import Policy
+
+_RULES = (
+    files.foreign_binaries,
+    libraries.needed_libraries,
+    libraries.conda_library_directory,
+    dlopen.opened_libraries,
+    dlopen.included_libraries,
+    foreign.foreign_libraries,
+    bundled.swaps,
+    interpreters.interpreters,
+    symbols.added_libraries,
+    symbols.undefined_symbols,
+    symbols.library_versions,
+    search_paths.search_paths,
+    identity.soname_clashes,
+    identity.duplicate_libraries,
+    identity.driver_libraries,
+    files.page_alignment,
+    files.executable_stacks,
+    files.signatures,
+    files.instruction_sets,
+    linux_tags.linux_tags,
+    linux_tags.conda_glibc,
+    macos_tags.macos_tags,
+    declarations.undeclared_dependencies,
+    outside.idle_options,
+    outside.recorded_decisions,
+    outside.left_outside,
+    dlopen.unshipped_names,
+)
+
+
+def diagnose(
+    contents: Contents, analysis: Analysis | None, options: Options, policy: Policy
+) -> list[Diagnosis]:
+    """`analysis` is None for a package with nothing to load."""
+    found: Iterable[Diagnosis] = whole_package(
+        contents, analysis.scene.target if analysis else None, options
+    )
+    if analysis:
+        found = chain(*(rule(analysis) for rule in _RULES), found)
+    # Each slice of a universal file gives the same finding, with fixes of its own.
+    merged: dict[Finding, Diagnosis] = {}
+    for diagnosis in found:
+        if finding := _weighed(diagnosis.finding, options, policy):
+            earlier = merged[finding].fixes if finding in merged else ()
+            merged[finding] = Diagnosis(finding, (*earlier, *diagnosis.fixes))
+    return list(merged.values())
+
+
+def _weighed(finding: Finding, options: Options, policy: Policy) -> Finding | None:
+    level = policy.rules[finding.rule]
+    if level == "off" or any(_ignores(spec, finding) for spec in options.ignore):
+        return None
+    severity = finding.severity
+    if level != "auto" and severity is not Severity.NOTE:
+        severity = Severity(level)
+    if options.strict and severity is Severity.WARNING:
+        severity = Severity.ERROR
+    return replace(finding, severity=severity)
+
+
+def _ignores(spec: str, finding: Finding) -> bool:
+    rule, _, glob = spec.partition(":")
+    file = finding.file or ""
+    names = (file, posixpath.basename(file))
+    return rule == finding.rule and (not glob or any(matches_any(name, [glob]) for name in names))

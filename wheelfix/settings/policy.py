@@ -9,13 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from wheelfix import policies
+from wheelfix.data import POLICY_DIRECTORY
 from wheelfix.errors import UsageError
 from wheelfix.model.binary import SearchKind
+from wheelfix.model.catalogue import RULES
 from wheelfix.model.package import Limits
 from wheelfix.names import normalise_project, suggest
 from wheelfix.platforms.cpus import CPUS
-from wheelfix.model.catalogue import RULES
 from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.toml_files import read_toml
 from wheelfix.settings.values import KEYS, Values, check_values, normalise_key, whole_number
@@ -70,15 +70,16 @@ class _Layer:
 class Settings:
     """The options of a run and the policy that they name, to be narrowed for each package."""
 
-    def __init__(self, given: Values) -> None:
-        self._given = given
+    def __init__(self, given: Values, defaults: Values | None = None) -> None:
+        """`given` is laid over the policy, and `defaults` under it."""
+        self._given, self._defaults = given, defaults or {}
         chosen = given.get("policy")
         self.base, self._layers = _load(chosen, ()) if isinstance(chosen, str) else (None, ())
         self._name = Path(chosen).stem if isinstance(chosen, str) else None
 
     def _merged(self, default_policy: str, project: str) -> dict[str, Any]:
         layers = self._layers if self.base else (*_load(default_policy, ())[1], *self._layers)
-        merged: dict[str, Any] = {}
+        merged: dict[str, Any] = dict(self._defaults)
         for layer in layers:
             if layer.project is None or fnmatchcase(normalise_project(project), layer.project):
                 _overlay(merged, layer.settings)
@@ -140,7 +141,7 @@ def _load(name: str, extended_by: tuple[str, ...]) -> tuple[str | None, Sequence
 
 @cache
 def _built_in(name: str) -> Sequence[_Layer]:
-    parent, layers = _read(Path(policies.__file__).with_name(f"{name}.toml"))
+    parent, layers = _read(POLICY_DIRECTORY / f"{name}.toml")
     return (*(_built_in(parent) if parent else ()), *layers)
 
 
@@ -205,7 +206,7 @@ def _globs(value: object, label: str) -> tuple[str, ...]:
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in items):
         raise UsageError(f"{label} is {value!r}", 'Give a list of names, such as ["libGL.so.*"].')
-    return tuple(items)
+    return tuple(map(str, items))
 
 
 def _table(value: object, label: str) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.errors import UsageError
-from wheelfix.names import suggest
 from wheelfix.model.catalogue import require_rule
+from wheelfix.names import suggest
 from wheelfix.settings.options import SPECS, Spec
 
 Values = dict[str, object]
@@ -20,6 +20,11 @@ _FORMS = {
     "add_rpath": (
         r"(/|\$ORIGIN\b|\$\{ORIGIN\}|@loader_path\b)[^:]*",
         "one directory that starts with /, $ORIGIN or @loader_path",
+    ),
+    "plat": (
+        r"auto|((many|musl)linux_\d{1,4}_\d{1,4}|manylinux(1|2010|2014)|linux)(_[a-z]\w+)?"
+        r"|macosx_\d{1,4}_\d{1,4}_\w+",
+        "a tag such as manylinux_2_28_x86_64, musllinux_1_2_aarch64 or linux_x86_64",
     ),
     "interpreter": (r"/.+", "an absolute path"),
     "report": (r"(?i).+\.(json|html|md)", "a file that ends in .json, .html or .md"),

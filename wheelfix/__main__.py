@@ -1,0 +1,3 @@
+from wheelfix.cli import main
+
+main()

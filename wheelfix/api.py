@@ -1,0 +1,85 @@
+"""The commands as functions. They print nothing; pipeline/repair.py has the steps."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from wheelfix.errors import UsageError
+from wheelfix.model.report import PackageReport, Report
+from wheelfix.pipeline.repair import check_one, repair_one
+from wheelfix.pipeline.run import Run
+from wheelfix.settings.policy import Settings
+from wheelfix.settings.values import Values, check_values, values_from_environment
+from wheelfix.workers import Progress
+
+PathLike = str | os.PathLike[str]
+Job = Callable[[Run, Path], PackageReport]
+
+
+def check(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Report:
+    """Find what would stop each package from loading on a clean machine. Nothing is written.
+
+    Options have the command line's names, as in `lib_path=["build/lib"]`. A bad option raises
+    UsageError. A bad input does not raise: its report has the status "error".
+    """
+    return execute("check", _paths(inputs), _values(options))
+
+
+def repair(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Report:
+    """Repair each package, verify the result, and write it to `wheel_dir`. Options as `check`."""
+    return execute("repair", _paths(inputs), _values(options))
+
+
+def _paths(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [*map(Path, inputs)]
+
+
+def _values(options: dict[str, object]) -> Values:
+    return values_from_environment(os.environ) | check_values(options)
+
+
+def execute(
+    command: str,
+    inputs: list[Path],
+    values: Values,
+    *,
+    library: str = "",
+    progress: Progress | None = None,
+    on_report: Callable[[PackageReport], None] | None = None,
+) -> Report:
+    run = _start(command, values, progress)
+    run.protected = {os.path.realpath(path): "an input" for path in inputs}
+    job = _job(command, inputs, library)
+    packages = []
+    for path in inputs[:1] if command == "merge" else inputs:
+        packages.append(run.guarded(path, job))
+        if on_report:
+            on_report(packages[-1])
+    return Report(command, tuple(packages), run.settings.options().dry_run)
+
+
+def _start(command: str, values: Values, progress: Progress | None) -> Run:
+    if command != "unmanylinuxize":
+        return Run(Settings(values), os.environ, progress)
+    defaults = {"local_version": "local", "allow_pure_python_wheel": True}
+    settings = Settings(values | {"plat": "linux"}, defaults)
+    if settings.base not in (None, "local"):
+        raise UsageError(f"unmanylinuxize cannot use a {settings.base} policy", "Extend local.")
+    return Run(settings, os.environ, progress, default_policy="local")
+
+
+def _job(command: str, inputs: list[Path], library: str) -> Job:
+    if command == "unmanylinuxize":
+        from wheelfix.pipeline.site import unmanylinuxize_one
+
+        return unmanylinuxize_one
+    if command == "merge":
+        from wheelfix.pipeline.merge import merge_two
+
+        return partial(merge_two, second=inputs[1])
+    if command == "why":
+        from wheelfix.pipeline.why import why_one
+
+        return partial(why_one, library=library)
+    return repair_one if command == "repair" else check_one

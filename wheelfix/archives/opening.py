@@ -1,0 +1,33 @@
+"""Tell the kinds of input apart."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from wheelfix.archives.base import Package
+from wheelfix.archives.wheel import Wheel
+from wheelfix.errors import UsageError
+from wheelfix.settings.policy import Settings
+from wheelfix.workers import Workers
+
+
+def open_package(
+    path: Path, settings: Settings, workers: Workers, environ: Mapping[str, str]
+) -> Package:
+    if not path.exists():
+        remedy = "Check the path."
+        if "*" in path.name:
+            remedy = "The pattern matched no file: check that the build wrote one there."
+        raise UsageError("it does not exist", remedy)
+    if not path.is_dir() and not path.is_file():
+        raise UsageError("it is neither a regular file nor a directory", "Save it to a file first.")
+    if path.is_file() and path.suffix == ".whl":
+        return Wheel(path, settings.limits(path.name.partition("-")[0]), workers)
+    options = settings.options()
+    prefix = Path(options.prefix) if options.prefix else None
+    if path.is_file() and path.name.endswith((".conda", ".tar.bz2")):
+        from wheelfix.archives.conda import CondaPackage
+
+        return CondaPackage(path, settings.limits(path.name.rsplit("-", 2)[0]), workers, prefix)
+    from wheelfix.archives.directory import Directory
+
+    return Directory(path, settings.limits(), workers, prefix, options.package, environ)

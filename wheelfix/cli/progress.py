@@ -1,0 +1,51 @@
+"""A progress bar that appears only at a terminal, and only once work has proved long."""
+
+import time
+from threading import Lock
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 0.7
+
+
+class ProgressBar:
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._bar: Progress | None = None
+        self._started: float | None = None
+        self._stage, self._total, self._done = "", 0, 0
+
+    def begin(self, stage: str, total_bytes: int) -> None:
+        with self._lock:
+            self._started = self._started or time.monotonic()
+            self._stage, self._total, self._done = stage, total_bytes, 0
+
+    def advance(self, done_bytes: int) -> None:
+        with self._lock:
+            self._done += done_bytes
+            if self._started and time.monotonic() - self._started > _QUIET_SECONDS:
+                bar = self._bar = self._bar or _start_bar()
+                done = min(self._done, self._total)
+                bar.update(
+                    bar.task_ids[0], description=self._stage, total=self._total, completed=done
+                )
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._bar:
+                self._bar.stop()
+            self._bar = self._started = None
+
+
+def _start_bar() -> "Progress":
+    # rich takes as long to import as a small wheel takes to check.
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress
+
+    columns = "{task.description:>11}", BarColumn(), DownloadColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("")
+    bar.start()
+    return bar

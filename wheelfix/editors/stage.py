@@ -1,0 +1,159 @@
+"""Carry out a plan in a staging directory, and read every result afresh."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.base import Package
+from wheelfix.binaries import read_binary
+from wheelfix.binaries.source import chunks, open_source
+from wheelfix.editors import generated
+from wheelfix.editors.doctor import examine_patchelf
+from wheelfix.editors.elf import edit_elf, patchelf_arguments
+from wheelfix.editors.elf_proof import elf_difference
+from wheelfix.editors.tiny_elf import tiny_library
+from wheelfix.errors import DamagedBinaryError, UnfixableError
+from wheelfix.model.binary import ElfImage, Format
+from wheelfix.model.graph import Origin
+from wheelfix.model.package import Member, Revision, StagedFile
+from wheelfix.model.plan import Edit, Plan
+from wheelfix.model.report import PatchelfInfo
+from wheelfix.platforms.owners import Owner
+from wheelfix.settings.options import Options
+from wheelfix.settings.policy import Policy
+from wheelfix.workers import Workers
+
+_SMALLEST_PAGE = 4096
+
+
+def sha256_of(path: Path | str, workers: Workers) -> str:
+    digest = hashlib.sha256()
+    with open_source(path) as source:
+        for chunk in chunks(source, 0, source.size):
+            digest.update(chunk)
+            workers.advance(len(chunk))
+    return digest.hexdigest()
+
+
+def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
+    with open_source(location) as source:
+        binary = read_binary(source, member.name)
+    sha256 = sha256_of(location, workers)
+    fresh = Member(member.name, member.path, source.size, member.mode, sha256, binary=binary)
+    return StagedFile(fresh, location)
+
+
+class Stage:
+    def __init__(
+        self,
+        package: Package,
+        directory: Path,
+        options: Options,
+        policy: Policy,
+        environ: Mapping[str, str],
+    ) -> None:
+        self._package, self._directory, self._workers = package, directory, package.workers
+        self._options, self._policy, self._environ = options, policy, environ
+        self.patchelf: PatchelfInfo | None = None
+
+    def run(self, plan: Plan, owners: Mapping[str, Owner]) -> Revision:
+        self._choose_patchelf(plan)
+        contents = self._package.contents
+        sbom_name = f"{contents.info_directory}/{generated.SBOM_NAME}"
+        has_sbom = f"{contents.site_packages}/{sbom_name}" in contents.members
+        names = [edit.source.label for edit in plan.edits if edit.source.origin is Origin.PACKAGE]
+        originals = self._package.originals([*names, *[sbom_name] * has_sbom], self._directory)
+
+        def edit_one(numbered: tuple[int, Edit]) -> StagedFile:
+            number, edit = numbered
+            original = (
+                originals.get(edit.source.label) if edit.source.origin is Origin.PACKAGE else None
+            )
+            return self._edit(
+                edit, original or Path(edit.source.path), self._directory / f"edited-{number}"
+            )
+
+        edits = sorted(plan.edits, key=lambda edit: -edit.source.member.size)
+        self._workers.begin("editing", sum(edit.source.member.size for edit in edits))
+        # patchelf peaks at twice the size of its file.
+        files = self._workers.map(edit_one, enumerate(edits), lambda e: 2 * e[1].source.member.size)
+        copies = {
+            file.member: owners.get(edit.source.path)
+            for edit, file in sorted(zip(edits, files, strict=True), key=lambda p: p[1].member.name)
+            if edit.source.origin is Origin.COPY
+        }
+        new = list(self._new_files(plan))
+        if copies and contents.info_directory:
+            earlier = originals[sbom_name].read_bytes() if has_sbom else b""
+            data = generated.sbom(
+                contents.project, plan.revision.version or contents.version, copies, earlier
+            )
+            new.append((Member(sbom_name, f"{contents.site_packages}/{sbom_name}"), data))
+        self._workers.begin("editing", sum(len(data) for _, data in new))
+        for number, (member, data) in enumerate(new):
+            (location := self._directory / f"new-{number}").write_bytes(data)
+            files.append(read_back(member, location, self._workers))
+        return replace(plan.revision, files=tuple(files))
+
+    def _choose_patchelf(self, plan: Plan) -> None:
+        edits = [edit for edit in plan.edits if edit.source.binary.format is Format.ELF]
+        if self._options.patcher == "none":
+            for edit in filter(patchelf_arguments, edits):
+                problem = "needs an edit, and --patcher is none"
+                raise UnfixableError(problem, "Leave out --patcher.", file=edit.source.label)
+        elif edits:
+            sources = [edit.source for edit in edits]
+            self.patchelf = examine_patchelf(self._options, self._directory, sources)
+
+    def _page(self, arch: str) -> int:
+        return self._policy.page_sizes.get(arch, _SMALLEST_PAGE)
+
+    def _new_files(self, plan: Plan) -> Iterator[tuple[Member, bytes]]:
+        for forwarder in plan.forwarders:
+            like, page = forwarder.like, self._page(forwarder.like.arch)
+            yield forwarder.member, tiny_library(like.arch, like.abi_flags, forwarder.linkage, page)
+        for member, program in plan.launchers.items():
+            yield member, generated.launcher(program)
+
+    def _edit(self, edit: Edit, original: Path, target: Path) -> StagedFile:
+        try:
+            if isinstance(edit.source.image, ElfImage):
+                staged, difference = self._edit_elf(edit, edit.source.image, original, target)
+            else:
+                staged, difference = self._edit_macho(edit, original, target)
+        except DamagedBinaryError as damage:
+            difference = damage.problem
+        if difference:
+            raise UnfixableError(
+                f"failed verification after it was edited: {difference}",
+                "Link it with the search paths that it needs, and report this as a bug.",
+                file=edit.source.label,
+            )
+        if original.parent == self._directory:
+            original.unlink()
+        return staged
+
+    def _edit_elf(
+        self, edit: Edit, before: ElfImage, original: Path, target: Path
+    ) -> tuple[StagedFile, str | None]:
+        page, program = self._page(before.arch), self.patchelf.path if self.patchelf else "patchelf"
+        edit_elf(edit, original, target, page, program, self._environ)
+        staged = read_back(edit.member, target, self._workers)
+        after = staged.member.binary and staged.member.binary.images[0]
+        if not isinstance(after, ElfImage):
+            return staged, "it is no longer a binary"
+        wanted = edit.wanted[before.arch]
+        return staged, elf_difference(original, target, before, after, wanted, page)
+
+    def _edit_macho(
+        self, edit: Edit, original: Path, target: Path
+    ) -> tuple[StagedFile, str | None]:
+        from wheelfix.editors.macho import code_difference, edit_macho
+
+        edit_macho(original, target, edit.wanted, edit.source.label)
+        staged = read_back(edit.member, target, self._workers)
+        images = staged.member.binary.images if staged.member.binary else ()
+        if not edit.wanted.items() <= {(image.arch, image.linkage) for image in images}:
+            return staged, "it does not have the load commands that were asked for"
+        return staged, code_difference(original, target)

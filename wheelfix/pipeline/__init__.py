@@ -1,0 +1,1 @@
+"""The stages, joined: what each command does with one input."""

@@ -1,0 +1,86 @@
+"""Where a result goes, and how it gets there whole or not at all."""
+
+import filecmp
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelfix.archives.base import Archive, Encoding, Package
+from wheelfix.errors import UsageError
+from wheelfix.model.package import Kind, Revision
+from wheelfix.pipeline.run import Run
+from wheelfix.settings.options import Options
+from wheelfix.staging import publish, staging_directory, sweep
+
+_HIGHEST_DEFLATE_LEVEL = 9
+
+
+class Delivery(NamedTuple):
+    output: Path | None  # None in a dry run
+    size: int
+
+
+def output_directory(package: Package, options: Options) -> Path:
+    if isinstance(package, Archive):
+        return package.path.parent if options.in_place else Path(options.wheel_dir)
+    if not options.in_place:
+        raise UsageError(
+            f"a {package.contents.kind} can only be repaired where it is",
+            "Pass --in-place, or use `wheelfix check` to look without writing.",
+        )
+    root = Path(package.contents.root)
+    if not options.dry_run:
+        sweep(root)
+    return root
+
+
+@contextmanager
+def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
+    """A dry run stages too, so that it fails where the real one would, and leaves no trace."""
+    nearest = next(d for d in (directory, *directory.absolute().parents) if d.exists())
+    if not nearest.is_dir():
+        raise UsageError(f"{nearest} is not a directory", "Name a directory with --wheel-dir.")
+    if not dry_run:
+        directory.mkdir(parents=True, exist_ok=True)
+        nearest = directory
+    elif not os.access(nearest, os.W_OK):
+        nearest = Path(tempfile.gettempdir())
+    with staging_directory(nearest) as staging:
+        yield staging
+
+
+def write_archive(
+    run: Run, archive: Archive, revision: Revision | None, options: Options, staging: Path
+) -> Path:
+    """With no revision, the input's own bytes."""
+    partial, level = staging / "partial", options.zip_compression_level
+    if revision is None:
+        shutil.copyfile(archive.path, partial)
+        return partial
+    if archive.contents.kind is Kind.WHEEL and (level or 0) > _HIGHEST_DEFLATE_LEVEL:
+        raise UsageError(f"-z is {level}", "For a wheel, give a level from 0 to 9.")
+    archive.write(revision, partial, Encoding(None if level == -1 else level, run.timestamp))
+    return partial
+
+
+def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Options) -> Delivery:
+    size, source = written.stat().st_size, archive.path
+    replaces_input = options.in_place and final == source
+    reason = None if replaces_input else run.protected.get(os.path.realpath(final))
+    if reason and final.exists() and not filecmp.cmp(written, final, shallow=False):
+        remedy = "Write to another directory with --wheel-dir, or pass --in-place."
+        raise UsageError(f"its result would replace {final}, which is {reason}", remedy)
+    if options.dry_run:
+        return Delivery(None, size)
+    if options.in_place:
+        shutil.copymode(source, written)
+    if not (reason and final.exists()):
+        publish(written, final)
+    if options.in_place and final != source:
+        source.unlink(missing_ok=True)
+    run.protected.setdefault(os.path.realpath(final), f"the result for {source}")
+    return Delivery(final, size)

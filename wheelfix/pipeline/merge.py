@@ -1,0 +1,144 @@
+"""Join an x86_64 and an arm64 macOS wheel into one universal2 wheel."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.base import Package
+from wheelfix.archives.promises import FILE_NAME as PROMISES
+from wheelfix.archives.wheel import Wheel
+from wheelfix.editors import generated
+from wheelfix.editors.fat import join_slices, slice_archs
+from wheelfix.editors.stage import read_back
+from wheelfix.errors import UsageError, WheelfixError
+from wheelfix.model.package import Member, Promises, Revision, StagedFile
+from wheelfix.model.report import Change, Finding, PackageReport, Severity, Status
+from wheelfix.names import normalise_project
+from wheelfix.pipeline.deliver import deliver, staging_in, write_archive
+from wheelfix.pipeline.judge import judge
+from wheelfix.pipeline.run import Run
+from wheelfix.pipeline.summary import summarise
+from wheelfix.platforms.macos import MacTag, earned_tag, parse_mac_tag
+
+_ARCHS = ("x86_64", "arm64")
+# Written again for the result, or no more than a note of how one half was built.
+_NOT_COMPARED = ("RECORD", "RECORD.jws", "RECORD.p7s", "WHEEL", "DELOCATE", PROMISES)
+
+
+def merge_two(run: Run, first: Path, second: Path) -> PackageReport:
+    with run.open(first) as one:
+        try:
+            with run.open(second) as other:
+                return _merge(run, *_in_order(one, other), first)
+        except WheelfixError as error:
+            raise type(error)(f"with {second}: {error.problem}", error.remedy) from None
+
+
+def _tags(wheel: Wheel) -> list[MacTag]:
+    return [tag for tag in map(parse_mac_tag, wheel.contents.platforms) if tag]
+
+
+def _in_order(*packages: Package) -> tuple[Wheel, Wheel]:
+    wheels = [package for package in packages if isinstance(package, Wheel)]
+    by_arch = {tuple({arch for tag in _tags(w) for arch in tag.archs}): w for w in wheels}
+    if by_arch.keys() != {(arch,) for arch in _ARCHS}:
+        raise UsageError(
+            "they are not one macOS wheel for x86_64 and one for arm64", "Name one of each."
+        )
+    intel, arm = (by_arch[(arch,)] for arch in _ARCHS)
+    identities = [
+        (normalise_project(w.name.project), w.name.version, w.name.interpreters) for w in wheels
+    ]
+    if identities[0] != identities[1] or intel.info != arm.info:
+        raise UsageError(
+            "they differ in project, version or Python", "Name two builds of the same release."
+        )
+    return intel, arm
+
+
+def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageReport:
+    options = replace(run.settings.options(intel.contents.project), in_place=False)
+    directory = Path(options.wheel_dir)
+    with staging_in(directory, options.dry_run) as staging, intel.workers, arm.workers:
+        outcomes = list(_merge_members(intel, arm, staging))
+        if refusals := tuple(o for o in outcomes if isinstance(o, Finding)):
+            return PackageReport(named_first, Status.FAILED, policy="macos", findings=refusals)
+        files = tuple(o for o in outcomes if isinstance(o, StagedFile))
+        versions = [
+            (a, min(t.version for t in _tags(w))) for a, w in zip(_ARCHS, (intel, arm), strict=True)
+        ]
+        tag = str(earned_tag(_ARCHS, versions))
+        revision = Revision(files, platforms=(tag,), promises=_both_promises(intel, arm))
+        report = summarise(named_first, judge(run, intel.revised(revision)))
+        old_tags = (*intel.contents.platforms, *arm.contents.platforms)
+        size = sum(wheel.path.stat().st_size for wheel in (intel, arm))
+        report = replace(report, input_tags=old_tags, input_size=size)
+        if report.status is Status.FAILED:
+            return report
+        written = write_archive(run, intel, revision, options, staging)
+        output, size = deliver(run, intel, written, directory / intel.file_name(revision), options)
+    changes = [
+        Change(f.member.name, "join", "x86_64", "x86_64 and arm64")
+        if f.member.path in intel.contents.members
+        else Change(f.member.name, "create", None, f"from {arm.path.name}")
+        for f in files
+    ]
+    changes.append(Change(None, "tag", ".".join(old_tags), tag))
+    return replace(
+        report,
+        status=Status.REPAIRED,
+        output=output,
+        output_size=size,
+        output_tags=(tag,),
+        changes=tuple(changes),
+    )
+
+
+def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFile | Finding]:
+    ours = intel.contents.members
+    skipped = {f"{arm.info}/{name}" for name in _NOT_COMPARED}
+    theirs = [
+        member
+        for path, member in sorted(arm.contents.members.items())
+        if member.name not in skipped and (path not in ours or ours[path].sha256 != member.sha256)
+    ]
+    shared = [ours[member.path].name for member in theirs if member.path in ours]
+    for half in _ARCHS:
+        (staging / half).mkdir()
+    intel_files = intel.originals(shared, staging / "x86_64")
+    arm_files = arm.originals([member.name for member in theirs], staging / "arm64")
+    for number, member in enumerate(theirs):
+        location = arm_files[member.name]
+        if member.path in ours:
+            halves = intel_files[ours[member.path].name], location
+            member, location = ours[member.path], staging / f"joined-{number}"
+            if not _join(intel, member, halves, location):
+                problem = "differs between the two wheels, and is not a pair of slices to join"
+                remedy = "Make the file the same in both builds."
+                yield Finding("wrong-architecture", Severity.ERROR, member.name, problem, remedy)
+                continue
+        yield read_back(member, location, intel.workers)
+
+
+def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path) -> bool:
+    if member.name == f"{wheel.info}/{generated.SBOM_NAME}":
+        earlier = (half.read_bytes() for half in halves)
+        target.write_bytes(generated.sbom(wheel.name.project, wheel.name.version, {}, *earlier))
+        return True
+    # Were a slice in both, one wheel's build of it would be lost.
+    first, second = map(slice_archs, halves)
+    if not first or not second or set(first) & set(second):
+        return False
+    join_slices(halves, target)
+    return True
+
+
+def _both_promises(intel: Wheel, arm: Wheel) -> Promises | None:
+    one, other = intel.contents.promises, arm.contents.promises
+    both = Promises(
+        excluded=tuple(sorted({*one.excluded, *other.excluded})),
+        libraries={**one.libraries, **other.libraries},
+        search_paths=tuple(sorted({*one.search_paths, *other.search_paths})),
+        policy=one.policy or other.policy,
+    )
+    return None if both == one else both

@@ -1,0 +1,63 @@
+"""The wanted linkage of an ELF file."""
+
+import posixpath
+from dataclasses import replace
+
+from wheelfix.errors import UnfixableError
+from wheelfix.model.binary import Linkage, SearchKind
+from wheelfix.planning.draft import Draft
+from wheelfix.resolving.scene import Scene
+
+
+def elf_renames(draft: Draft) -> dict[str, str]:
+    return {
+        binding.link.name: posixpath.basename(binding.path)
+        for binding in draft.bindings
+        if binding.direct and binding.path and not binding.link.opened
+        if posixpath.basename(binding.path) != binding.link.name
+    }
+
+
+def elf_linkage(scene: Scene, draft: Draft) -> Linkage:
+    old, renames = draft.module.image.linkage, elf_renames(draft)
+    added = [binding.link.name for binding in draft.bindings if binding.link.added]
+    needed = [
+        renames.get(name, name) for name in (*added, *old.needed) if name not in draft.unlinked
+    ]
+    paths, kind = list(draft.search_paths), old.search_kind
+    for entry in _wanted_entries(scene, draft):
+        if ":" in entry or "$" in scene.loader.expand(entry, ""):
+            problem = f"needs the search path {entry}, and a loader would misread its : or $"
+            raise UnfixableError(problem, "Rename that directory.", file=draft.module.label)
+        if _meaning(scene, draft, entry) not in [_meaning(scene, draft, path) for path in paths]:
+            paths.append(entry)
+            kind = scene.policy.search_kind
+    # Only DT_RPATH reaches the libraries that this one loads.
+    if any(not binding.direct for binding in draft.bindings) or (old.search_paths and not paths):
+        kind = SearchKind.RPATH
+    return replace(
+        old,
+        name=draft.name,
+        needed=tuple(needed),
+        search_paths=tuple(paths),
+        search_kind=kind,
+        interpreter=draft.interpreter or old.interpreter,
+        executable_stack=old.executable_stack and not draft.clears_stack,
+    )
+
+
+def _wanted_entries(scene: Scene, draft: Draft) -> list[str]:
+    """The site's directories go in the order in which they were searched, so the same files win."""
+    order = (*scene.added_paths, *scene.places.asked, *scene.places.environment)
+    entries = [entry for binding in draft.bindings for entry in binding.directories]
+    entries.sort(key=lambda e: (e.startswith("/"), order.index(e) if e in order else len(order)))
+    return [*entries, *draft.extra_paths]
+
+
+def _meaning(scene: Scene, draft: Draft, entry: str) -> str:
+    """Two spellings of one directory mean the same, unless one passes through a missing one."""
+    path = scene.relocated(scene.loader.expand(entry, posixpath.dirname(draft.path)))
+    climbs_back = "/.." in "/" + entry.partition("/")[2].lstrip("./")
+    if climbs_back and scene.files.tree.resolve(path) is None:
+        return entry
+    return posixpath.normpath(path)

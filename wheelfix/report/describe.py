@@ -1,0 +1,118 @@
+"""The terminal output of `show`, `why`, `rules` and `doctor`."""
+
+from collections.abc import Mapping
+
+from wheelfix.model.catalogue import RULES
+from wheelfix.model.report import BinaryInfo, PackageReport, PatchelfInfo, Route, Search
+from wheelfix.report.lines import Lines
+from wheelfix.report.terminal import write_findings
+from wheelfix.report.text import ROUTES, counted, size
+
+_DEEPEST_INDENT = 12
+
+
+def write_show(out: Lines, package: PackageReport, verbose: bool) -> None:
+    out.add(str(package.input), style="bold")
+    own = {binary.file for binary in package.binaries if binary.in_package}
+    count = counted(len(own), "binary", "binaries")
+    out.add(f"{count}, {size(package.input_size or 0)}, {package.policy} policy", 2)
+    if package.input_tags:
+        out.add(f"tagged   {' '.join(package.input_tags)}", 2, hang=9)
+    if package.best_tag:
+        out.add(f"best tag {package.best_tag}", 2)
+        for reason in package.best_tag_reasons[: None if verbose else 3]:
+            out.add(f"set by {reason}", 11, "dim", hang=2)
+    by_file = {(binary.file, binary.arch): binary for binary in package.binaries}
+    shown: set[BinaryInfo] = set()
+    for binary in sorted(package.binaries, key=lambda binary: not binary.entry_point):
+        if binary not in shown and binary.in_package:
+            out.add()
+            out.add(f"{binary.file} ({binary.role}, {binary.arch})", 2, "bold", hang=2)
+            _write_tree(out, binary, by_file, shown)
+    write_findings(out, package.findings, verbose)
+    out.add()
+
+
+def _write_tree(
+    out: Lines,
+    root: BinaryInfo,
+    by_file: Mapping[tuple[str, str], BinaryInfo],
+    shown: set[BinaryInfo],
+) -> None:
+    """Each library's own needs are given once, where it first appears."""
+    pending: list[tuple[str, str, BinaryInfo | None, int]] = [("", "", root, 0)]
+    while pending:
+        heading, style, binary, depth = pending.pop()
+        indent = 2 + 2 * min(depth, _DEEPEST_INDENT)
+        if heading:
+            out.add(heading, indent, style, hang=4)
+        if binary is None or binary in shown:
+            continue
+        shown.add(binary)
+        if binary.search_paths:
+            out.add(
+                f"{binary.search_kind} {':'.join(binary.search_paths)}", indent + 2, "dim", hang=2
+            )
+        if system := [d.name for d in binary.dependencies if d.route is Route.SYSTEM]:
+            out.add(f"system: {', '.join(system)}", indent + 2, "dim", hang=2)
+        for need in reversed([d for d in binary.dependencies if d.route is not Route.SYSTEM]):
+            text = f"{'opens' if need.dlopen else 'needs'} {need.name}"
+            text += f" => {need.provider}" if need.provider else ""
+            text += f" ({ROUTES[need.route]})" if need.route is not Route.OWN else ""
+            style = "red" if need.route.fails else "yellow" if need.route.by_luck else ""
+            pending.append(
+                (text, style, by_file.get((need.provider or "", binary.arch)), depth + 1)
+            )
+
+
+def write_why(out: Lines, package: PackageReport, library: str) -> None:
+    if not package.searches:
+        out.add(
+            f"Nothing in {package.input} needs {library}. `wheelfix show` lists what is needed."
+        )
+    for search in package.searches:
+        _write_search(out, search)
+        out.add()
+
+
+def _write_search(out: Lines, search: Search) -> None:
+    verb = "opens" if search.dlopen else "needs"
+    out.add(f"{search.needed_by[0]} ({search.arch}) {verb} {search.library}", style="bold", hang=2)
+    for parent in search.needed_by[1:]:
+        out.add(f"loaded by {parent}", 2, "dim", hang=2)
+    for number, step in enumerate(search.steps, 1):
+        out.add(f"{number}. {step.place}: {step.outcome}", 2, hang=5)
+        out.add(f"from {step.source}", 5, "dim", hang=2)
+    if search.route.fails:
+        at_hand = f" A repair would use {search.provider}." if search.provider else ""
+        out.add(f"=> It fails to load: {ROUTES[search.route]}.{at_hand}", 2, "red", hang=3)
+    else:
+        out.add(
+            f"=> {search.provider or search.library}, {ROUTES[search.route]}", 2, "green", hang=3
+        )
+
+
+def write_rules(out: Lines, name: str | None) -> None:
+    if name is None:
+        width = max(map(len, RULES)) + 2
+        for rule_name, rule in RULES.items():
+            out.add(f"{rule_name:<{width}}{rule.summary}", hang=width)
+        return
+    rule = RULES[name]
+    out.add(name, style="bold")
+    out.add(f"{rule.summary}.", 2)
+    for heading, text in (("Symptom", rule.symptom), ("Cause", rule.cause), ("Fix", rule.fix)):
+        out.add()
+        out.add(heading, style="bold")
+        out.add(text, 2)
+
+
+def write_doctor(out: Lines, patchelf: PatchelfInfo) -> None:
+    out.add(
+        f"patchelf {patchelf.version} is sound: it edited the test libraries correctly.",
+        style="green",
+    )
+    out.add(patchelf.path, 2)
+    out.add(f"Chosen because {patchelf.chosen_because}.", 2)
+    for text in patchelf.warnings:
+        out.add(f"warning: {text}.", 2, "yellow", hang=2)

@@ -1,0 +1,26 @@
+"""Write a report to a file, in the format that its suffix names."""
+
+import os
+from pathlib import Path
+
+from wheelfix.errors import StorageError
+from wheelfix.model.report import Report
+from wheelfix.report.html import render_html
+from wheelfix.report.json import render_json
+from wheelfix.report.markdown import render_markdown
+from wheelfix.staging import publish, staging_directory
+
+_RENDERERS = {".json": render_json, ".html": render_html, ".md": render_markdown}
+
+
+def write_report(report: Report, path: Path) -> None:
+    text = _RENDERERS["." + path.name.lower().rpartition(".")[2]](report)
+    final = Path(os.path.realpath(path))
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        with staging_directory(final.parent) as staging:
+            (staging / "report").write_text(text, encoding="utf-8")
+            publish(staging / "report", final)
+    except OSError as error:
+        problem = f"the report {path} cannot be written: {error.strerror}"
+        raise StorageError(problem, "Check the path and the free space.") from None

@@ -1,0 +1,94 @@
+"""Libraries that are opened by name at run time."""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Bind, Diagnosis, Ship
+from wheelfix.model.graph import Link, Module, Origin
+from wheelfix.model.report import Route
+from wheelfix.names import listing
+from wheelfix.resolving.analysis import Analysis
+from wheelfix.resolving.dlopen import is_sibling, named_by, names_it
+from wheelfix.resolving.scene import Scene
+from wheelfix.rules.base import error, error_if, note, warning
+from wheelfix.rules.libraries import ADDS_A_PATH, reach_fixes
+
+_RULE = "dlopen-library"
+
+
+def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
+    scene, links = analysis.scene, analysis.graph.links
+    linked = {(link.module, link.name) for link in links if not link.opened}
+    for link in links:
+        if not (link.opened and link.module.shipped and link.provider):
+            continue
+        if scene.loader.dlopen_uses_callers_paths:
+            if link.route.fails or link.route is Route.INHERITED:
+                yield _out_of_reach(scene, link)
+        elif (link.module, link.name) in linked:
+            if link.provider.module.origin is Origin.COPY:
+                yield _out_of_reach(scene, link)
+        elif link.route.fails and names_it(link.module, link.name):
+            problem = f"opens {link.name} at run time, and musl's dlopen ignores its search paths"
+            remedy = f"Pass --add-needed {link.name}, so that it is loaded beforehand."
+            yield error_if(_is_sure(link))(_RULE, link.module, problem, remedy, subject=link.name)
+
+
+def _is_sure(link: Link) -> bool:
+    """A string is only a hint. A sibling's name, or an exact one in an extension, is more."""
+    module = link.module
+    exact = module.image.role is Role.EXTENSION and link.name in named_by(module)
+    return exact or (is_sibling(module, link.name) and names_it(module, link.name))
+
+
+def _out_of_reach(scene: Scene, link: Link) -> Diagnosis:
+    assert link.provider
+    target, place = link.provider.module, scene.files.display(link.provider.directory)
+    opens = f"{'opens' if _is_sure(link) else 'may open'} {link.name} at run time"
+    if target.origin is Origin.COPY:
+        problem = f"{opens}, which is not in the {scene.contents.kind}"
+        remedy = f"`wheelfix repair` copies it from {place}, under its own name."
+        return error(_RULE, link.module, problem, remedy, Bind(link), subject=link.name)
+    return error_if(link.route.fails and _is_sure(link))(
+        _RULE,
+        link.module,
+        f"{opens}, and has no search path of its own that leads to {target.label}",
+        ADDS_A_PATH,
+        *reach_fixes(scene, link),
+        subject=link.name,
+    )
+
+
+def included_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
+    for name, found in analysis.graph.included.items():
+        if found is None:
+            problem = f"--include {name} is nowhere to be found"
+            remedy = "Name its directory with --lib-path."
+            yield error("missing-library", None, problem, remedy, subject=name)
+        elif found.module.origin is Origin.COPY:
+            problem = f"{posixpath.basename(name)} is to be included, and is not in the package"
+            remedy = f"`wheelfix repair` copies it from {found.directory}."
+            yield error(_RULE, None, problem, remedy, Ship(found), subject=name)
+
+
+def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
+    scene, graph = analysis.scene, analysis.graph
+    asked_for: dict[Module, list[str]] = {}
+    for link in graph.links:
+        asked_for.setdefault(link.module, []).append(link.name)
+    for module in graph.shipped:
+        known = (*graph.included, *asked_for.get(module, ()))
+        names = [name for name in graph.unopened.get(module, ()) if name not in known]
+        # In conda the siblings may be in another package; for a copy, the vendor has none either.
+        suspect = module.origin is Origin.PACKAGE and not scene.contents.conda
+        siblings = [name for name in names if suspect and is_sibling(module, name)]
+        if siblings:
+            problem = (
+                f"may open {listing(siblings, 3)} at run time, which the package does not hold"
+            )
+            remedy = "Unless that is optional, name its directory with --lib-path."
+            yield warning(_RULE, module, problem, remedy, subject=siblings[0])
+        if others := [name for name in names if name not in siblings]:
+            problem = f"may open {listing(others)} from the user's machine at run time"
+            yield note(_RULE, module, problem, "--include ships one.", subject=others[0])
