@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.archives.base import Package
+from wheelfix.archives.base import Unpacked
 from wheelfix.archives.conda_environment import CONDA_META, Installation, read_info_files
 from wheelfix.archives.conda_info import INDEX, Info, is_info, subdirs
 from wheelfix.archives.conda_recipe import AllowLists, packaged_allow_lists, source_allow_lists
@@ -15,7 +15,7 @@ from wheelfix.model.package import CondaFacts, Contents, Environment, Kind, Limi
 from wheelfix.workers import Workers
 
 
-class Directory(Package):
+class Directory(Unpacked):
     def __init__(
         self,
         path: Path,

@@ -36,7 +36,7 @@ class Fault(NamedTuple):
 _FAULTS = (
     Fault((0,), (0, 11, 99), "uses its host's page size, not the target's", "all"),
     Fault((0,), (0, 13, 99), "has an unreliable --replace-needed", "all"),
-    Fault((0,), (0, 14, 3), "corrupts files when it makes several edits in one call", "all"),
+    Fault((0,), (0, 14, 3), "corrupts files with several edits in one call", "all"),
     Fault((0, 18, 0), (0, 18, 0), "writes misaligned segments that old glibc refuses", "all"),
     Fault((0, 16), (0, 17, 2), "can make executables crash", "executable"),
     Fault((0, 16), (0, 17, 2), "can damage files for armv7l", "armv7l"),

@@ -62,11 +62,11 @@ def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> byte
         sections.append(Section(names.index(f"\0{name}\0".encode()) + 1, *row))
     sections_at = append(b"".join(codec.section.pack(*section) for section in sections))
 
-    size, rights = end - dynamic_at, PF_R | PF_W
+    size, length, rights = end - dynamic_at, len(dynamic), PF_R | PF_W
     programs = [
         ProgramHeader(PT.LOAD, PF_R, 0, 0, 0, read_only, read_only, page),
         ProgramHeader(PT.LOAD, rights, dynamic_at, address, address, size, size + _BSS_BYTES, page),
-        ProgramHeader(PT.DYNAMIC, rights, dynamic_at, address, address, *[len(dynamic)] * 2, 8),
+        ProgramHeader(PT.DYNAMIC, rights, dynamic_at, address, address, length, length, 8),
         ProgramHeader(PT.GNU_STACK, rights, 0, 0, 0, 0, 0, 16),
     ]  # fmt: skip
     header = Header(

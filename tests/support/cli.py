@@ -1,0 +1,119 @@
+"""Run wheelfix as a user does: a whole process, with next to nothing in its environment."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+COMMAND = [sys.executable, "-m", "wheelfix"]
+SCHEMA = Path(__file__).parents[2] / "wheelfix" / "report" / "schema.json"
+
+
+def environment(**more):
+    # WHEELFIX_DEBUG turns a bug into a traceback, where it would otherwise pass for a refusal.
+    return {"PATH": os.defpath, "WHEELFIX_DEBUG": "1", **{k: str(v) for k, v in more.items()}}
+
+
+def tool(name):
+    found = shutil.which(name, path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    assert found, f"{name} is not installed: run scripts/test"
+    return found
+
+
+def sh(*command, **options):
+    """Run a command that must succeed, and return its output."""
+    result = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
+    return result.stdout
+
+
+def run(*arguments, env=None, cwd=None, **options):
+    result = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=environment(**(env or {})),
+        cwd=cwd,
+        **options,
+    )
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def unwrapped(text):
+    return " ".join(text.split())
+
+
+@dataclass
+class Outcome:
+    """The JSON report on one package."""
+
+    exit: int
+    package: dict
+
+    def __getattr__(self, name):
+        return self.package[name]
+
+    @property
+    def output(self):
+        return self.package["output"] and Path(self.package["output"])
+
+    def found(self, rule=None, severity=None):
+        return [
+            finding
+            for finding in self.findings
+            if rule in (None, finding["rule"]) and severity in (None, finding["severity"])
+        ]
+
+    def rules(self, severity):
+        return {finding["rule"] for finding in self.found(severity=severity)}
+
+    def says(self, rule, severity=None):
+        return "\n".join(f"{f['file']} {f['message']}" for f in self.found(rule, severity))
+
+    def __repr__(self):
+        lines = [f"{f['severity']} [{f['rule']}] {f['file']} {f['message']}" for f in self.findings]
+        return "\n".join([f"{self.status} {self.error or ''}", *lines])
+
+
+def report(command, *arguments, expect=None, **options):
+    result = run(command, *arguments, "--json", **options)
+    assert result.stdout, result.stderr
+    (package,) = json.loads(result.stdout)["packages"]
+    outcome = Outcome(result.returncode, package)
+    assert expect in (None, outcome.exit), outcome
+    return outcome
+
+
+def check(*arguments, expect=0, **options):
+    return report("check", *arguments, expect=expect, **options)
+
+
+def refused(package, *arguments, expect=1, command="repair", **options):
+    """A repair that must fail, leave its input alone and write nothing."""
+    out, before = package.parent / "refused", package.read_bytes()
+    outcome = report(command, package, "-w", out, *arguments, expect=expect, **options)
+    assert outcome.output is None
+    assert not out.exists() or not list(out.iterdir())
+    assert package.read_bytes() == before
+    return outcome
+
+
+def repair(package, *arguments, command="repair", again=(), **options):
+    """A repair that must succeed, pass `check`, and be the last that changes anything.
+
+    `again` holds the options that the later runs need. They get none of the first run's.
+    """
+    out, before = package.parent / "wheelhouse", package.read_bytes()
+    outcome = report(command, package, "-w", out, *arguments, expect=0, **options)
+    assert outcome.status == "repaired", outcome
+    assert package.read_bytes() == before
+    assert not list(out.glob(".*"))
+    second = report("repair", outcome.output, "-w", out / "again", *again, expect=0)
+    assert second.status == "ok", second
+    assert not second.found(severity="error"), second
+    assert second.output.read_bytes() == outcome.output.read_bytes()
+    return outcome

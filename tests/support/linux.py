@@ -1,0 +1,201 @@
+"""Build real ELF files, and load them with the real loaders."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from tests.support import wheels
+from tests.support.cli import sh, tool
+
+CACHE = Path(__file__).parents[2] / ".cache"
+
+# Opens each library in turn, and prints what the last one's function returns.
+_LOADER = r"""
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int argc, char **argv) {
+    void *handle = 0;
+    for (int i = 2; i < argc; i++)
+        if (!(handle = dlopen(argv[i], RTLD_NOW))) return printf("%s\n", dlerror()), 1;
+    printf("%d\n", ((int (*)(void))dlsym(handle, argv[1]))());
+}
+"""
+_MODULE = r"""
+#include <Python.h>
+int value(void);
+static PyObject *call(PyObject *self, PyObject *none) { return PyLong_FromLong(value()); }
+static PyMethodDef methods[] = {{"value", call, METH_NOARGS}, {0}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "NAME", 0, -1, methods};
+PyMODINIT_FUNC PyInit_NAME(void) { return PyModule_Create(&module); }
+"""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    arch: str
+    compiler: str
+    qemu: str = ""
+    page: int = 4096
+
+    @property
+    def sysroot(self):
+        return f"/usr/{self.compiler.removesuffix('-gcc')}"
+
+    def _link(self, path, source, flags, links=(), rpath=None, runpath=None, language="c"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for entry, tags in ((rpath, "disable"), (runpath, "enable")):
+            if entry is not None:
+                flags = [*flags, f"-Wl,--{tags}-new-dtags", "-Xlinker", f"-rpath={entry}"]
+        libraries = ["-Wl,--no-as-needed,--allow-shlib-undefined", *links]
+        command = [tool(self.compiler), "-x", language, "-", "-x", "none", "-o", path]
+        sh(*command, *flags, *libraries, input=source)
+        return path
+
+    def library(self, path, source, *links, soname=True, flags=(), **options):
+        """Its SONAME is its file name, unless another or None is given."""
+        name = path.name if soname is True else soname
+        flags = ["-shared", "-fPIC", *flags, *[f"-Wl,-soname,{name}"] * bool(name)]
+        return self._link(path, source, flags, links, **options)
+
+    def executable(self, path, source, *links, flags=(), **options):
+        return self._link(path, source, [*flags], links, **options)
+
+    def extension(self, path, source, *links, flags=(), **options):
+        """A module whose value() calls the source's. Only the host's can really be imported."""
+        name = path.name.partition(".")[0]
+        if self is HOST:
+            source = _MODULE.replace("NAME", name) + source
+            flags = [*flags, f"-I{sysconfig.get_path('include')}"]
+        else:
+            source += f"\nvoid PyInit_{name}(void) {{}}"
+        return self.library(path, source, *links, soname=None, flags=flags, **options)
+
+    def run(self, *command, sysroot=None):
+        emulator = [tool(self.qemu), "-L", sysroot or self.sysroot] if self.qemu else []
+        emulator += ["-p", str(self.page)] * (self.page != 4096)
+        command = [*emulator, *map(str, command)]
+        return subprocess.run(command, capture_output=True, text=True, env={}, cwd="/")
+
+    def call(self, *libraries, function="value"):
+        """What the function returns under the real loader, or else the loader's complaint."""
+        result = self.run(self._loader(), function, *libraries)
+        return int(result.stdout) if result.returncode == 0 else result.stdout + result.stderr
+
+    def _loader(self):
+        path = CACHE / "loaders" / self.compiler
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+                self.executable(Path(scratch) / "loader", _LOADER, "-ldl").rename(path)
+        return path
+
+
+HOST = Toolchain("x86_64", "gcc")
+MUSL = Toolchain("x86_64", "musl-gcc")
+AARCH64 = Toolchain("aarch64", "aarch64-linux-gnu-gcc", "qemu-aarch64", 65536)
+PPC64LE = Toolchain("ppc64le", "powerpc64le-linux-gnu-gcc", "qemu-ppc64le", 65536)
+S390X = Toolchain("s390x", "s390x-linux-gnu-gcc", "qemu-s390x")
+ARMV7L = Toolchain("armv7l", "arm-linux-gnueabihf-gcc", "qemu-arm")
+I686 = Toolchain("i686", "i686-linux-gnu-gcc", "qemu-i386")
+CROSS = (AARCH64, PPC64LE, S390X, ARMV7L, I686)
+
+library, executable, extension = HOST.library, HOST.executable, HOST.extension
+
+
+def returns(function, expression, *uses):
+    """C for a function of no arguments, which may call others like it."""
+    declarations = "".join(f"int {name}(void); " for name in uses)
+    return f"{declarations}int {function}(void) {{ return {expression}; }}\n"
+
+
+def opens(function, library_name, target):
+    """C for a function that calls one in a library which it opens by name; -1 if it cannot."""
+    return f"""
+        #include <dlfcn.h>
+        int {function}(void) {{
+            void *handle = dlopen("{library_name}", RTLD_NOW);
+            return handle ? ((int (*)(void))dlsym(handle, "{target}"))() : -1;
+        }}
+    """
+
+
+def dynamic(path):
+    """The NEEDED, SONAME, RPATH and RUNPATH entries, as pyelftools reads them."""
+    found = {"needed": [], "soname": None, "rpath": None, "runpath": None}
+    with open(path, "rb") as file:
+        for segment in ELFFile(file).iter_segments("PT_DYNAMIC"):
+            for tag in segment.iter_tags():
+                key = str(tag.entry.d_tag).removeprefix("DT_").lower()
+                if key == "needed":
+                    found[key].append(tag.needed)
+                elif key in found:
+                    found[key] = getattr(tag, key)
+    return found
+
+
+def old_patchelf(version):
+    """A real old release, from its own wheel."""
+    home = CACHE / "patchelf" / version
+    if not home.exists():
+        home.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.mkdtemp(dir=home.parent)
+        sh(sys.executable, "-m", "pip", "install", "-q", "-t", scratch, f"patchelf=={version}")
+        try:
+            Path(scratch).rename(home)
+        except OSError:  # another test process was quicker
+            shutil.rmtree(scratch)
+    (program,) = (p for p in home.rglob("patchelf") if p.is_file() and p.stat().st_size > 50_000)
+    program.chmod(0o755)
+    return program
+
+
+class Project:
+    """A build tree, the wheel made from it, and what happens when a user imports that."""
+
+    def __init__(self, directory):
+        self.root = directory
+        self.build = directory / "build"
+        self.libs = self.build / "lib"
+        self._installs = 0
+
+    def simple(self, toolchain=HOST, **options):
+        """A wheel whose module needs libfoo, which needs libbar. Its value is 42."""
+        bar = toolchain.library(self.libs / "libbar.so.2", returns("bar", 40))
+        foo = toolchain.library(self.libs / "libfoo.so.1", returns("foo", "bar() + 1", "bar"), bar)
+        core = self.module(returns("value", "foo() + 1", "foo"), foo, toolchain=toolchain)
+        return self.wheel(
+            {"demo/core.so": core}, **{"platform": f"linux_{toolchain.arch}"} | options
+        )
+
+    def module(self, source, *links, name="core", toolchain=HOST, **options):
+        return toolchain.extension(self.build / f"{name}.so", source, *links, **options)
+
+    def wheel(self, files, **options):
+        return wheels.pack(self.root / "dist", {"demo/__init__.py": ""} | files, **options)
+
+    def delete_build(self):
+        shutil.rmtree(self.build)
+
+    def _fresh(self):
+        self._installs += 1
+        return self.root / f"installed-{self._installs}"
+
+    def unpack(self, wheel):
+        return wheels.unpack(wheel, self._fresh())
+
+    def install(self, *packages, **options):
+        for wheel in packages:
+            self.unpack(wheel)
+        return wheels.Environment(self._fresh(), *packages, **options)
+
+    def value(self, *packages, modules="core", **options):
+        """What the modules' value() return once installed, or else Python's complaint."""
+        code = f"from demo import {modules}; print(*[m.value() for m in [{modules}]])"
+        result = self.install(*packages, **options).run(code)
+        return result.stdout.strip() if result.returncode == 0 else result.stderr
