@@ -62,7 +62,7 @@ def test_a_search_path_is_never_inherited_across_dlopen(project, kind):
     libraries = vendor(project, **{kind: "$ORIGIN"})
     core = project.module(USES_FRONT, libraries[0], rpath="$ORIGIN/lib")
     files = {f"demo/lib/{path.name}": path for path in libraries} | {"demo/core.so": core}
-    wheel = project.wheel(files, platform="manylinux_2_17_x86_64")
+    wheel = project.wheel(files, platform="manylinux_2_36_x86_64")
     assert project.value(wheel) == "-1"
     assert "libfront_adv.so.9 needs libfront_ops.so.9" in check(wheel, expect=1).says(None, "error")
     assert project.value(repair(wheel).output) == "42"
@@ -73,7 +73,7 @@ def test_a_wheel_that_holds_only_the_front_library_is_caught_and_completed(proje
     front, *_ = vendor(project, soname="libfront-0123abcd.so.9")
     core = project.module(USES_FRONT, front, rpath="$ORIGIN/../demo.libs")
     files = {"demo/core.so": core, "demo.libs/libfront-0123abcd.so.9": front}
-    wheel = project.wheel(files, platform="manylinux_2_17_x86_64")
+    wheel = project.wheel(files, platform="manylinux_2_36_x86_64")
     assert project.value(wheel) == "-1"
     assert "libfront_adv.so.9" in check(wheel).says("dlopen-library", "warning")
 
@@ -83,14 +83,14 @@ def test_a_wheel_that_holds_only_the_front_library_is_caught_and_completed(proje
 
 
 def test_the_users_own_libraries_are_noted_and_not_shipped(project):
-    library(project.libs / "libasound.so.2", returns("play", 42))
-    sdl = library(project.libs / "libSDL2.so", opens("front", "libasound.so.2", "play"))
+    library(project.libs / "libsound.so.2", returns("play", 42))
+    sdl = library(project.libs / "libSDL2.so", opens("front", "libsound.so.2", "play"))
     wheel = project.wheel({"demo/core.so": project.module(USES_FRONT, sdl)})
     outcome = repair(wheel, "-l", project.libs)
-    assert "libasound.so.2" in outcome.says("dlopen-library", "note")
+    assert "libsound.so.2" in outcome.says("dlopen-library", "note")
     assert project.value(outcome.output) == "-1"
     assert (
-        project.value(repair(wheel, "-l", project.libs, "--include", "libasound.so.2").output)
+        project.value(repair(wheel, "-l", project.libs, "--include", "libsound.so.2").output)
         == "42"
     )
 
@@ -146,7 +146,7 @@ def test_with_reaches_another_wheel_and_copies_nothing(project, declared):
     front, adv, ops = vendor(project, runpath="$ORIGIN")
     library(adv, returns("adv", "ops() + 1", "ops"), ops, runpath="$ORIGIN")
     files = {f"gpu/front/lib/{path.name}": path for path in (front, adv, ops)}
-    other = wheels.pack(project.root, files, name="gpu_front", platform="manylinux_2_17_x86_64")
+    other = wheels.pack(project.root, files, name="gpu_front", platform="manylinux_2_36_x86_64")
     core = project.module(USES_FRONT, front)
     wheel = project.wheel({"demo/core.so": core}, requires=["GPU.Front>=1"] * declared)
 
@@ -162,7 +162,7 @@ def test_with_reaches_another_wheel_and_copies_nothing(project, declared):
 def test_with_does_not_vouch_for_a_broken_companion(project):
     libraries = vendor(project, runpath="$ORIGIN")
     files = {f"gpu/{path.name}": path for path in libraries}
-    other = wheels.pack(project.root, files, name="gpu", platform="manylinux_2_17_x86_64")
+    other = wheels.pack(project.root, files, name="gpu", platform="manylinux_2_36_x86_64")
     wheel = project.wheel({"demo/core.so": project.module(USES_FRONT, libraries[0])})
     assert "gpu/libfront_adv.so.9 needs libfront_ops.so.9" in repr(refused(wheel, "--with", other))
 
@@ -171,7 +171,7 @@ def test_with_does_not_vouch_for_a_broken_companion(project):
 def test_a_path_into_a_required_project_is_unverified_not_missing(project, requires, status):
     core = project.module(USES_FRONT, vendor(project)[0], rpath="$ORIGIN/../gpu/front/lib")
     wheel = project.wheel(
-        {"demo/core.so": core}, requires=requires, platform="manylinux_2_17_x86_64"
+        {"demo/core.so": core}, requires=requires, platform="manylinux_2_36_x86_64"
     )
     (finding,) = check(wheel, expect=status).found("missing-library")
     assert finding["unverified"] == (status == 0)

@@ -84,10 +84,10 @@ class Toolchain:
 
     def call(self, *libraries, function="value"):
         """What the function returns under the real loader, or else the loader's complaint."""
-        result = self.run(self._loader(), function, *libraries)
+        result = self.run(self.loader(), function, *libraries)
         return int(result.stdout) if result.returncode == 0 else result.stdout + result.stderr
 
-    def _loader(self):
+    def loader(self):
         path = CACHE / "loaders" / self.compiler
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -52,7 +52,7 @@ _PROBES = (("ppc64le", 1 << 16, 1 << 16), ("x86_64", 1 << 21, 1 << 12))
 def examine_patchelf(
     options: Options, scratch: Path, files: Iterable[Module] | None = None
 ) -> PatchelfInfo:
-    """Raise ToolError if it is unsound. Warn of the faults that could touch `files`, or any file."""
+    """Raise ToolError if it is unsound. Warn of faults that could touch `files`, or any file."""
     program, reason = _locate(options)
     version = _version(program)
     number = (*version_key(version), 0, 0)[:3]

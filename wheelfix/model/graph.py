@@ -137,6 +137,7 @@ class Load:
     entry: Module
     scope: tuple[Module, ...]  # where its symbols are looked up, the entry included
     links: tuple[Link, ...]
+    opens: tuple[Link, ...] = ()  # the dlopen calls of what it brings in
     opener: "Load | None" = None
 
     @property

@@ -111,9 +111,10 @@ class _Walk:
         while pending:
             root, process, opener = pending.popleft()
             arrived = self._load(root, process)
-            load = _gather(root.module, process, opener)
+            opens = tuple(link for caller in arrived for link in self._opens(caller, process))
+            load = Load(root.module, *_closure(root.module, process), opens, opener)
             self._loads.append(load)
-            for link in (k for caller in arrived for k in self._opens(caller, process)):
+            for link in opens:
                 self._note(link)
                 if link.provider and link.target not in opened and link.target not in process.links:
                     opened.add(link.provider.module)
@@ -196,7 +197,7 @@ def _badness(link: Link) -> tuple[bool, ...]:
     return link.route.fails and not link.provider, link.route.fails, link.route.by_luck
 
 
-def _gather(entry: Module, process: Process, opener: Load | None) -> Load:
+def _closure(entry: Module, process: Process) -> tuple[tuple[Module, ...], tuple[Link, ...]]:
     scope, links = [entry], []
     seen = {entry}
     for module in scope:
@@ -205,4 +206,4 @@ def _gather(entry: Module, process: Process, opener: Load | None) -> Load:
             if link.target and link.target not in seen:
                 seen.add(link.target)
                 scope.append(link.target)
-    return Load(entry, tuple(scope), tuple(links), opener)
+    return tuple(scope), tuple(links)

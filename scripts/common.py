@@ -1,0 +1,97 @@
+"""What the measuring and proving scripts share. Importing it enters the project's environment."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = ROOT / ".cache"
+BIN = ROOT / ".venv" / "bin"
+
+if Path(sys.prefix).resolve() != BIN.parent.resolve():
+    subprocess.run([ROOT / "scripts" / "setup"], check=True)
+    os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+    os.execv(BIN / "python", [BIN / "python", *sys.argv])
+
+sys.path.insert(0, str(ROOT))
+WHEELFIX = BIN / "wheelfix"
+
+
+def fetch_wheel(requirement, *platforms):
+    """Download a published wheel for CPython 3.11, once. The default is x86-64 with glibc."""
+    platforms = platforms or manylinux("x86_64")
+    home = CACHE / "wheels" / f"{requirement}-{platforms[0]}"
+    if not any(home.glob("*.whl")):
+        command = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "-d", home]
+        command += ["--only-binary=:all:", "--python-version=3.11"]
+        subprocess.run([*command, *(f"--platform={p}" for p in platforms), requirement], check=True)
+    return next(home.glob("*.whl"))
+
+
+def manylinux(arch):
+    newer = [f"manylinux_2_{minor}_{arch}" for minor in range(36, 4, -1)]
+    return (*newer, f"manylinux2014_{arch}")
+
+
+def fetch_conda(name, subdir="linux-64"):
+    """Download a package from conda-forge, once."""
+    home = CACHE / "conda" / subdir / name
+    if not _archives(home):
+        with tempfile.TemporaryDirectory(dir=_made(CACHE)) as scratch:
+            command = ["micromamba", "create", "-qy", "--no-rc", "--no-deps", "--download-only"]
+            command += ["-r", CACHE / "mamba", "-p", f"{scratch}/env", "-c", "conda-forge"]
+            virtual = {"CONDA_OVERRIDE_OSX": "15", "CONDA_OVERRIDE_CUDA": "13"}
+            env = os.environ | virtual | {"CONDA_PKGS_DIRS": str(CACHE / "mamba" / "pkgs")}
+            before = _archives(CACHE / "mamba" / "pkgs")
+            subprocess.run([*command, "--platform", subdir, name], env=env, check=True)
+            for archive in _archives(CACHE / "mamba" / "pkgs") - before:
+                archive.rename(_made(home) / archive.name)
+    (archive,) = _archives(home)
+    return archive
+
+
+def _archives(directory):
+    return {*directory.glob("**/*.conda"), *directory.glob("**/*.tar.bz2")}
+
+
+def _made(directory):
+    directory.mkdir(parents=True, exist_ok=True)
+    return directory
+
+
+def scratch_directory():
+    return tempfile.TemporaryDirectory(dir=_made(CACHE), prefix="scratch-")
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # the peak resident size of the largest process
+    output: str
+
+
+def measure(*command, env=None, expect=(0,)):
+    """Time a whole process."""
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        # time(1) is small, so the peak is the command's and not inherited from this process.
+        timed = ["/usr/bin/time", "-f", "\n%U %S %M", *map(str, command)]
+        status = subprocess.run(timed, stdout=log, stderr=log, env=os.environ | (env or {})).returncode
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        output, _, usage = log.read().rstrip().rpartition("\n")
+    if status not in expect:
+        raise SystemExit(f"{' '.join(map(str, command))} exited with {status}:\n{output[-3000:]}")
+    user, system, kilobytes = map(float, usage.split())
+    return Measurement(seconds, user + system, kilobytes * 1024 / 1e6, output)
+
+
+def print_table(header, rows):
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,0 +1,131 @@
+"""The five kinds of page damage, judged by the value that a 64K-page loader gets."""
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from tests.support import misaligned
+from tests.support.cli import check, refused, repair, sh, tool
+from tests.support.linux import AARCH64, HOST, PPC64LE, old_patchelf, returns
+
+LARGE_PAGES = pytest.mark.parametrize("toolchain", [PPC64LE, AARCH64], ids=lambda t: t.arch)
+
+
+def wheel_of(project, library, toolchain):
+    files = {"demo/libx.so": library}
+    return project.wheel(files, platform=f"manylinux_2_36_{toolchain.arch}")
+
+
+def loads(path):
+    with open(path, "rb") as file:
+        return [dict(segment.header) for segment in ELFFile(file).iter_segments("PT_LOAD")]
+
+
+def old_glibc_accepts(path, page):
+    """The two checks that glibc made of every segment until 2.35."""
+    return all(
+        load["p_align"] % page == 0 and (load["p_vaddr"] - load["p_offset"]) % load["p_align"] == 0
+        for load in loads(path)
+    )
+
+
+@LARGE_PAGES
+@pytest.mark.parametrize("version", ["0.11.0.0", "0.17.2.4"])
+@pytest.mark.parametrize(
+    ("kind", "described"),
+    [
+        ("alignment field", "alignment field"),
+        ("offset", "offset and address differ"),
+        ("offset and shared page", "misplaced segment"),
+        ("shared page", "corrupt variables"),
+    ],
+)
+def test_damage_by_patchelf_is_found_and_healed(project, toolchain, version, kind, described):
+    library = misaligned.damaged(project.libs / "libx.so", toolchain, kind, version)
+    symptom = toolchain.call(library)
+    if kind == "alignment field":
+        assert not old_glibc_accepts(library, toolchain.page)
+    elif kind == "shared page":
+        assert isinstance(symptom, int) and symptom != 42
+    else:
+        assert "not page-aligned" in symptom
+    wheel = wheel_of(project, library, toolchain)
+    assert described in check(wheel, expect=1).says("page-alignment", "error")
+
+    healed = project.unpack(repair(wheel).output) / "demo/libx.so"
+
+    assert toolchain.call(healed) == 42
+    assert old_glibc_accepts(healed, toolchain.page)
+    assert "arning" not in sh(tool("readelf"), "--all", "--wide", healed)
+
+
+@LARGE_PAGES
+@pytest.mark.parametrize("kind", misaligned.KINDS)
+def test_a_damaged_library_that_is_copied_in_is_healed_too(project, toolchain, kind):
+    library = misaligned.damaged(project.libs / "libx.so", toolchain, kind)
+    core = project.module(returns("outer", "value()", "value"), library, toolchain=toolchain)
+    wheel = project.wheel({"demo/core.so": core}, platform=f"linux_{toolchain.arch}")
+    result = repair(wheel, "-l", project.libs).output
+    project.delete_build()
+    assert toolchain.call(project.unpack(result) / "demo/core.so", function="outer") == 42
+
+
+def test_damage_done_twice_is_healed(project):
+    library = misaligned.damaged(project.libs / "libx.so", PPC64LE, "offset and shared page")
+    sh(old_patchelf("0.11.0.0"), "--add-needed", "libm.so.6", library)
+    healed = project.unpack(repair(wheel_of(project, library, PPC64LE)).output) / "demo/libx.so"
+    assert PPC64LE.call(healed) == 42
+
+
+def test_damage_is_healed_without_section_headers(project):
+    library = misaligned.damaged(project.libs / "libx.so", PPC64LE, "shared page")
+    data = bytearray(library.read_bytes())
+    data[0x28:0x30], data[0x3C:0x40] = bytes(8), bytes(4)
+    library.write_bytes(data)
+    assert PPC64LE.call(library) != 42
+    healed = project.unpack(repair(wheel_of(project, library, PPC64LE)).output) / "demo/libx.so"
+    assert PPC64LE.call(healed) == 42
+
+
+def test_a_damaged_program_is_healed(project):
+    source = "char b[5000]; int main(void) { int s = 42; for (int i = 0; i < 5000; i++) s += b[i]; return s; }"
+    program = PPC64LE.executable(project.build / "tool", source, flags=["-fPIE", "-pie"])
+    sh(old_patchelf("0.11.0.0"), "--set-rpath", "$ORIGIN/" + "long/" * 20, program)
+    assert PPC64LE.run(program).returncode != 42
+    wheel = project.wheel({"demo/tool": program}, platform="manylinux_2_36_ppc64le")
+    assert PPC64LE.run(project.unpack(repair(wheel).output) / "demo/tool").returncode == 42
+
+
+@LARGE_PAGES
+def test_a_library_linked_for_small_pages_must_be_relinked(project, toolchain):
+    flags = ["-Wl,-z,max-page-size=4096,-z,common-page-size=4096"]
+    library = misaligned.healthy(project.libs / "libx.so", toolchain, flags=flags)
+    assert "not page-aligned" in toolchain.call(library)
+    wheel = wheel_of(project, library, toolchain)
+    outcome, severity = (
+        (refused(wheel), "error") if toolchain is PPC64LE else (check(wheel), "warning")
+    )
+    assert "-Wl,-z,max-page-size=65536" in outcome.says("page-alignment", severity)
+
+
+@LARGE_PAGES
+@pytest.mark.parametrize("bss", [100, 5000, 64000])
+@pytest.mark.parametrize("version", [None, "0.17.2.4"])
+def test_no_edit_of_ours_does_the_damage(project, toolchain, bss, version):
+    library = misaligned.healthy(project.libs / "libx.so", toolchain, bss)
+    core = project.module(returns("outer", "value()", "value"), library, toolchain=toolchain)
+    wheel = project.wheel({"demo/core.so": core}, platform=f"linux_{toolchain.arch}")
+    chosen = ["--patchelf", old_patchelf(version)] if version else []
+    root = project.unpack(repair(wheel, "-l", project.libs, *chosen).output)
+    project.delete_build()
+    assert toolchain.call(root / "demo/core.so", function="outer") == 42
+    assert all(old_glibc_accepts(path, toolchain.page) for path in root.rglob("*.so"))
+
+
+def test_what_patchelf_0_18_did_to_x86_64_is_healed(project):
+    flags = ["-Wl,-z,max-page-size=0x200000,-z,noseparate-code"]
+    library = misaligned.healthy(project.libs / "libx.so", HOST, flags=flags)
+    sh(old_patchelf("0.18.0.0"), "--set-rpath", "$ORIGIN/" + "long/" * 20, library)
+    assert not old_glibc_accepts(library, HOST.page)
+    healed = project.unpack(repair(wheel_of(project, library, HOST)).output) / "demo/libx.so"
+    assert old_glibc_accepts(healed, HOST.page)
+    assert HOST.call(healed) == 42

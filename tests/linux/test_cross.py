@@ -1,0 +1,91 @@
+"""Other CPUs and musl, repaired on this host and loaded by their own loaders."""
+
+import shutil
+
+import pytest
+
+from tests.support import wheels
+from tests.support.cli import refused, repair, sh, tool
+from tests.support.linux import CROSS, MUSL, dynamic, opens, returns
+
+
+@pytest.mark.parametrize("toolchain", [*CROSS, MUSL], ids=lambda t: t.compiler)
+def test_a_wheel_for_another_machine_loads_after_repair(project, toolchain):
+    wheel = project.simple(toolchain)
+    assert "libfoo.so.1" in toolchain.call(project.unpack(wheel) / "demo/core.so")
+
+    # An absolute symlink in a sysroot leads to the sysroot's file, not the host's.
+    sysroot = project.build / "sysroot"
+    shutil.copytree(project.libs, sysroot / "opt/real")
+    (sysroot / "usr/lib").mkdir(parents=True)
+    for name in ("libfoo.so.1", "libbar.so.2"):
+        (sysroot / "usr/lib" / name).symlink_to(f"/opt/real/{name}")
+    assert refused(wheel).found("missing-library")
+    plat = ["--plat", "musllinux_1_2_x86_64"] * (toolchain is MUSL)
+    result = repair(wheel, "--sysroot", sysroot, *plat).output
+    project.delete_build()
+
+    assert result.name.endswith(f"_{toolchain.arch}.whl") and "-linux_" not in result.name
+    assert toolchain.call(project.unpack(result) / "demo/core.so") == 42
+
+
+@pytest.mark.parametrize("toolchain", CROSS, ids=lambda t: t.compiler)
+def test_a_forwarder_loads_on_each_cpu(project, toolchain):
+    sibling = toolchain.library(project.libs / "libfront_adv.so.9", returns("adv", 42))
+    sibling.with_name("libfront_adv.so").symlink_to(sibling.name)
+    front = toolchain.library(
+        project.libs / "libfront.so.9", opens("front", "libfront_adv.so", "adv")
+    )
+    core = project.module(returns("value", "front()", "front"), front, toolchain=toolchain)
+    wheel = project.wheel({"demo/core.so": core}, platform=f"linux_{toolchain.arch}")
+    result = repair(wheel, "-l", project.libs).output
+    project.delete_build()
+    assert toolchain.call(project.unpack(result) / "demo/core.so") == 42
+
+
+@pytest.mark.parametrize(
+    ("arch", "triple", "tag"),
+    [
+        ("ppc64", "powerpc64-linux-gnu", "manylinux_2_17_ppc64"),
+        ("riscv64", "riscv64-linux-gnu", "manylinux_2_31_riscv64"),
+        ("loongarch64", "riscv64-linux-gnu", "manylinux_2_36_loongarch64"),
+    ],
+)
+def test_cpus_with_no_libc_here_are_repaired_and_read_back(project, arch, triple, tag):
+    """Linked by LLVM and judged by pyelftools. No linker here knows LoongArch, so its files are
+    RISC-V ones with their machine changed."""
+
+    def link(path, source, *more):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        flags = ["-fuse-ld=lld", "-nostdlib", "-shared", "-fPIC", "-Wl,-z,max-page-size=65536"]
+        flags += ["-mabi=elfv2"] if arch == "ppc64" else ["-mno-relax"]
+        sh(tool("clang"), "-target", triple, *flags, *more, "-xc", "-", "-o", path, input=source)
+        return path
+
+    foo = link(project.libs / "libfoo.so", returns("foo", 42), "-Wl,-soname,libfoo.so")
+    core = link(project.build / "core.so", returns("PyInit_core", "foo()", "foo"), foo)
+    for path in (foo, core) if arch == "loongarch64" else ():
+        data = path.read_bytes()
+        path.write_bytes(data[:18] + (258).to_bytes(2, "little") + data[20:])
+
+    result = repair(
+        project.wheel({"demo/core.so": core}, platform=f"linux_{arch}"), "-l", project.libs
+    ).output
+
+    assert tag in result.name
+    after = dynamic(project.unpack(result) / "demo/core.so")
+    assert f"demo.libs/{after['needed'][0]}" in wheels.names(result)
+    assert after["rpath"] == "$ORIGIN/../demo.libs"
+
+
+def test_musl_inherits_runpath(project):
+    bar = MUSL.library(project.libs / "libbar.so", returns("bar", 42))
+    foo = MUSL.library(project.libs / "libfoo.so", returns("foo", "bar()", "bar"), bar)
+    core = project.module(
+        returns("value", "foo()", "foo"), foo, toolchain=MUSL, runpath="$ORIGIN/lib"
+    )
+    files = {"demo/core.so": core, "demo/lib/libfoo.so": foo, "demo/lib/libbar.so": bar}
+    wheel = project.wheel(files, platform="musllinux_1_2_x86_64")
+    assert MUSL.call(project.unpack(wheel) / "demo/core.so") == 42
+    outcome = repair(wheel)
+    assert (outcome.rules("error"), outcome.rules("warning")) == (set(), {"unreachable-library"})

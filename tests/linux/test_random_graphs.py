@@ -1,0 +1,118 @@
+"""On random graphs of libraries, the model and the real loader agree, and repairs load."""
+
+import random
+import re
+from dataclasses import dataclass, field
+
+import pytest
+
+import wheelfix
+from tests.support.linux import HOST, MUSL
+from wheelfix.pipeline.judge import judge
+from wheelfix.pipeline.run import Run
+from wheelfix.settings.policy import Settings
+
+FOLDERS = ("a", "b", "c")
+NAMES = [f"libg_{letter}.so" for letter in "pqrst"]
+
+
+@dataclass
+class Node:
+    file: str
+    needs: list
+    opens: list = field(default_factory=list)
+    paths: dict = field(default_factory=dict)
+
+    def source(self):
+        """Each file says when it is loaded. The module opens its library once it is called."""
+        opened = "".join(f'failed += !dlopen("{name}", RTLD_NOW);' for name in self.opens)
+        return f"""
+            #include <dlfcn.h>
+            #include <stdio.h>
+            __attribute__((constructor)) static void hello(void) {{
+                int failed = 0;
+                fputs("<{self.file}>", stderr);
+                {opened if self.file != "demo/core.so" else ""}
+                if (failed) fputs("<failed>", stderr);
+            }}
+        """ + (
+            f"void PyInit_core(void) {{}} int value(void) {{ int failed = 0; {opened} return failed; }}"
+            * (self.file == "demo/core.so")
+        )
+
+
+def random_graph(seed, with_dlopen):
+    """One module, and libraries in three folders, some of them namesakes. Cycles are likely."""
+    rng = random.Random(seed)
+    files = [f"demo/{rng.choice(FOLDERS)}/{name}" for name in NAMES]
+    files += [
+        f"demo/{rng.choice(FOLDERS)}/{rng.choice(NAMES)}" for _ in range(rng.choice([0, 0, 1, 2]))
+    ]
+
+    def node(file, up, least):
+        others = [name for name in NAMES if not file.endswith(name)]
+        folders = rng.sample(FOLDERS, rng.choice([1, 2, 3, 3]))
+        kind = rng.choice(
+            ["rpath", "rpath", "runpath", None] if up else ["rpath", "rpath", "runpath"]
+        )
+        entries = ":".join(f"$ORIGIN/{up}{folder}" for folder in folders)
+        return Node(
+            file, rng.sample(others, rng.randint(least, 2)), [], {kind: entries} if kind else {}
+        )
+
+    nodes = [node("demo/core.so", "", 1), *(node(file, "../", 0) for file in dict.fromkeys(files))]
+    # One dlopen in a graph: with more, what loads depends on which runs first.
+    if with_dlopen and rng.random() < 0.6:
+        opener = rng.choice(nodes[:3])
+        opener.opens = [rng.choice([name for name in NAMES if not opener.file.endswith(name)])]
+    return nodes
+
+
+def build(project, toolchain, nodes):
+    stubs = {name: toolchain.library(project.build / "stubs" / name, "") for name in NAMES}
+    files = {}
+    for node in nodes:
+        links = [stubs[name] for name in node.needs]
+        files[node.file] = toolchain.library(
+            project.build / node.file, node.source(), *links, **node.paths
+        )
+    return project.wheel(
+        files, platform="musllinux_1_2_x86_64" if toolchain is MUSL else "manylinux_2_36_x86_64"
+    )
+
+
+def really_loads(toolchain, root):
+    """The files that the real loader loads, or None if the module or a dlopen fails."""
+    result = toolchain.run(toolchain.loader(), "value", root / "demo/core.so")
+    loaded = set(re.findall("<(.*?)>", result.stderr))
+    return loaded if result.stdout == "0\n" and "failed" not in loaded else None
+
+
+def modelled(wheel):
+    run = Run(Settings({}), {})
+    with run.open(wheel) as package:
+        graph = judge(run, package.contents).analysis.graph
+    loads = [load for load in graph.loads if load.root.label == "demo/core.so"]
+    scope = {module for load in loads for module in load.scope}
+    links = [link for load in loads for link in (*load.links, *load.opens)]
+    if any(link.route.fails for link in links):
+        return None
+    return {module.label for module in scope}
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("toolchain", [HOST, MUSL], ids=["glibc", "musl"])
+def test_the_model_agrees_with_the_loader_and_repairs_load(project, toolchain, seed):
+    nodes = random_graph(seed, with_dlopen=toolchain is HOST)
+    wheel = build(project, toolchain, nodes)
+    project.delete_build()
+    truth = really_loads(toolchain, project.unpack(wheel))
+    assert modelled(wheel) == truth
+
+    (package,) = wheelfix.repair(wheel).packages
+    if package.output:
+        assert really_loads(toolchain, project.unpack(package.output))
+    else:
+        # The one fault that a repair may be unable to cure here.
+        assert len(nodes) > len(NAMES) + 1
+        assert "soname-clash" in {finding.rule for finding in package.findings}
