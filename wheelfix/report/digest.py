@@ -1,0 +1,137 @@
+"""Condense a report for the pages that people skim: what repeats is said once."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from wheelfix.model.report import Change, Finding, PackageReport, Report, Status
+from wheelfix.report.text import counted, printable, size, verdict
+
+LABELS = ("error", "warning", "fixed", "unverified", "note")
+_LONGEST_TEXT = 1000
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One problem, and every file that has it."""
+
+    label: str
+    rule: str
+    problem: str
+    remedy: str
+    files: tuple[str, ...]  # empty where it is about the whole package
+
+    @property
+    def count(self) -> int:
+        return len(self.files) or 1
+
+
+@dataclass(frozen=True)
+class Edits:
+    """The same edits, made to each of the files."""
+
+    files: tuple[str, ...]  # empty where they are made to the whole package
+    changes: tuple[Change, ...]
+
+
+def shown(text: object, longest: int = _LONGEST_TEXT) -> str:
+    """Printable and bounded. Paths differ at their ends, so it is the middle that goes."""
+    plain = printable(text)
+    half = (longest - 1) // 2
+    return plain if len(plain) <= longest else f"{plain[:half]}…{plain[-half:]}"
+
+
+def label(finding: Finding) -> str:
+    return "fixed" if finding.fixed else "unverified" if finding.unverified else finding.severity
+
+
+def faults(findings: Iterable[Finding]) -> list[Fault]:
+    """What is left to do comes first."""
+    groups: dict[tuple[str, str, str, str, bool], dict[str, None]] = {}
+    for f in sorted(findings, key=lambda finding: LABELS.index(label(finding))):
+        files = groups.setdefault((str(label(f)), f.rule, f.problem, f.remedy, not f.file), {})
+        if f.file:
+            files[f.file] = None
+    return [Fault(*key[:4], tuple(files)) for key, files in groups.items()]
+
+
+def faults_by_rule(findings: Iterable[Finding]) -> dict[tuple[str, str], list[Fault]]:
+    """The keys are a label and a rule."""
+    groups: dict[tuple[str, str], list[Fault]] = {}
+    for fault in faults(findings):
+        groups.setdefault((fault.label, fault.rule), []).append(fault)
+    return groups
+
+
+def edits(changes: Iterable[Change]) -> list[Edits]:
+    """The package's own come first."""
+    by_file: dict[str | None, list[Change]] = {None: []}
+    for change in changes:
+        by_file.setdefault(change.file, []).append(replace(change, file=None))
+    whole = by_file.pop(None)
+    alike: dict[tuple[Change, ...], list[str]] = {}
+    for file, made in by_file.items():
+        alike.setdefault(tuple(made), []).append(str(file))
+    groups = [Edits(tuple(files), made) for made, files in alike.items()]
+    return [Edits((), tuple(whole)), *groups] if whole else groups
+
+
+def edit_name(change: Change) -> str:
+    detail = change.arch or (change.owner and f"from {change.owner}")
+    return f"{change.kind} ({detail})" if detail else change.kind
+
+
+def worst_first(report: Report) -> list[PackageReport]:
+    return sorted(report.packages, key=lambda package: -package.exit_status)
+
+
+def headline(package: PackageReport, report: Report) -> str:
+    if report.command == "why" and package.status is Status.OK:
+        return f"{counted(len(package.searches), 'search', 'searches')} by the loader"
+    word, colon, counts = verdict(package, report.dry_run).partition(":")
+    return ("OK" if word == Status.OK else word.capitalize()) + colon + counts
+
+
+def totals(report: Report) -> str:
+    counts = Counter(package.status for package in report.packages)
+    words = {
+        Status.ERROR: "could not be processed",
+        Status.FAILED: "failed",
+        Status.REPAIRED: "would be repaired" if report.dry_run else "repaired",
+        Status.OK: "OK",
+    }
+    parts = ", ".join(f"{counts[status]:,} {words[status]}" for status in words if counts[status])
+    return counted(len(report.packages), "package") + (f": {parts}" if parts else "")
+
+
+def signed_size(count: int) -> str:
+    return f"{'+' * (count > 0)}{size(count)}"
+
+
+def facts(package: PackageReport, report: Report) -> list[tuple[str, str]]:
+    """Where the result is, its tag and its size, as far as each is known."""
+    tag, total = " ".join(package.input_tags), ""
+    if package.output_tags and package.output_tags != package.input_tags:
+        tag += f" → {' '.join(package.output_tags)}"
+    if package.input_size is not None:
+        total = size(package.input_size)
+        if package.status is Status.REPAIRED and package.output_size is not None:
+            growth = signed_size(package.output_size - package.input_size)
+            total += f" → {size(package.output_size)} ({growth})"
+    wrote = "nothing: this was a dry run" if report.dry_run else str(package.output or "")
+    if not wrote and package.exit_status and report.command not in ("check", "show", "why"):
+        wrote = "nothing"
+    rows = [
+        ("Wrote", wrote),
+        ("Tag", tag),
+        ("Best tag", "" if package.output_tags else package.best_tag or ""),
+        ("Size", total),
+        ("Policy", package.policy or ""),
+        ("Editor", f"patchelf {package.patchelf.version}" if package.patchelf else ""),
+    ]
+    rows += [("Warning", text) for text in package.patchelf.warnings] if package.patchelf else []
+    return [(name, value) for name, value in rows if value]
+
+
+def left_out(count: int) -> str:
+    return f"{count:,} more are left out here. The JSON report lists them all."

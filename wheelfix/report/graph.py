@@ -1,0 +1,255 @@
+"""Choose what a dependency graph shows: which boxes and arrows, and how each is marked."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route
+from wheelfix.names import original_names
+from wheelfix.report.digest import label, shown
+from wheelfix.report.text import ROUTES
+
+MOST_BOXES, MOST_ARROWS = 60, 200
+_LONGEST_LABEL = 25
+_ABI_SUFFIX = re.compile(r"(?<=.)\.(?:cpython-|pypy|graalpy|abi3)[^.]*\.so$")
+_UNREAD_CAPTIONS = {
+    Route.MISSING: "not found",
+    Route.PYTHON: "must not be linked",
+    Route.ABSENT: "weak, and absent",
+    Route.DRIVER: "from the GPU driver",
+    Route.EXCLUDED: "excluded",
+}
+
+
+class State(StrEnum):
+    """Of a box, the most urgent first."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    COPIED = "copied"
+    EDITED = "edited"
+    REMOVED = "removed"
+    OUTSIDE = "outside"
+    PLAIN = "plain"
+
+
+class Health(StrEnum):
+    """Of an arrow, the most urgent first."""
+
+    BROKEN = "broken"
+    FRAGILE = "fragile"
+    FIXED = "fixed"
+    SOUND = "sound"
+
+
+@dataclass(frozen=True)
+class Box:
+    files: tuple[str, ...]  # several, where binaries that fare alike share a box
+    state: State
+    caption: str
+    role: str = "library"
+    label: str = ""
+
+
+class Arrow(NamedTuple):
+    source: str  # the first file of a box
+    target: str
+    health: Health
+    dlopen: bool
+    story: str
+
+
+@dataclass(frozen=True)
+class Graph:
+    boxes: tuple[Box, ...]
+    arrows: tuple[Arrow, ...]
+    implied_arrows: int = 0  # sound ones, left out because a longer path leads the same way
+    omitted_files: int = 0
+    omitted_arrows: int = 0
+
+
+class Marks:
+    """What the findings and the changes say about each file and each need."""
+
+    def __init__(self, package: PackageReport, dry_run: bool) -> None:
+        self._tense = "to be " if dry_run else ""
+        self._labels = {(f.file, label(f)) for f in package.findings}
+        self._fixed = {(f.file, f.subject) for f in package.findings if f.fixed}
+        self._fixed |= {(c.file, c.old or "") for c in package.changes if c.kind == "needed"}
+        self._kinds = {(c.file, c.kind) for c in package.changes}
+        self._kinds |= {(c.old, c.kind) for c in package.changes if c.kind in ("copy", "move")}
+        self._changed = {file for file, _ in self._kinds}
+
+    def box(self, binary: BinaryInfo) -> Box:
+        state, caption = self._state(binary)
+        return Box((binary.file,), state, caption, binary.role)
+
+    def _state(self, binary: BinaryInfo) -> tuple[State, str]:
+        file = binary.file
+        for state, caption in ((State.ERROR, "has an error"), (State.WARNING, "has a warning")):
+            if (file, state) in self._labels:
+                return state, caption
+        if (file, "copy") in self._kinds:
+            return State.COPIED, f"{self._tense}copied in"
+        if (file, "remove") in self._kinds:
+            return State.REMOVED, f"{self._tense}removed"
+        if file in self._changed:
+            return State.EDITED, f"{self._tense}edited"
+        if not binary.in_package:
+            return State.OUTSIDE, "not in the package"
+        return State.PLAIN, binary.role
+
+    def health(self, binary: BinaryInfo, need: Dependency) -> Health:
+        if not (need.route.fails or need.route.by_luck or need.route is Route.SWAPPED):
+            return Health.SOUND
+        if (binary.file, need.name) in self._fixed:
+            return Health.FIXED
+        if need.route.fails:
+            return Health.BROKEN
+        return Health.FRAGILE if need.route.by_luck else Health.SOUND
+
+    def story(self, binary: BinaryInfo, need: Dependency) -> str:
+        fixed = self.health(binary, need) is Health.FIXED
+        return ROUTES[need.route] + f"; {self._tense}fixed" * fixed
+
+
+def graphs(package: PackageReport, marks: Marks) -> dict[Graph, list[str]]:
+    """Each distinct graph and the CPUs that have it. A universal2 wheel's two are often equal."""
+    by_arch: dict[str, list[BinaryInfo]] = {}
+    for binary in package.binaries:
+        by_arch.setdefault(binary.arch, []).append(binary)
+    distinct: dict[Graph, list[str]] = {}
+    for arch in sorted(by_arch, key=lambda arch: (-len(by_arch[arch]), arch)):
+        whole = _whole(sorted(by_arch[arch], key=lambda binary: binary.file), marks)
+        graph = _labelled(_fewer_arrows(_fewer_boxes(_grouped(whole))))
+        distinct.setdefault(graph, []).append(arch)
+    return distinct
+
+
+def _whole(binaries: Sequence[BinaryInfo], marks: Marks) -> Graph:
+    """All but the system's libraries, which nearly every binary needs."""
+    from_system = {d.provider for b in binaries for d in b.dependencies if d.route is Route.SYSTEM}
+    drawn = [b for b in binaries if b.in_package or b.file not in from_system]
+    boxes = {binary.file: marks.box(binary) for binary in drawn}
+    arrows: dict[tuple[str, str], Arrow] = {}
+    for binary in drawn:
+        for need in sorted(binary.dependencies, key=lambda need: need.dlopen):
+            target = need.provider or need.name
+            if need.route is Route.SYSTEM or target == binary.file:
+                continue
+            health = marks.health(binary, need)
+            boxes.setdefault(target, _unread(target, need, health))
+            story = f"{need.name}: {marks.story(binary, need)}"
+            arrow = Arrow(binary.file, target, health, need.dlopen, story)
+            arrows[arrow[:2]] = min(arrows.get(arrow[:2], arrow), arrow, key=_arrow_urgency)
+    return Graph(tuple(boxes.values()), tuple(arrows.values()))
+
+
+def _unread(name: str, need: Dependency, health: Health) -> Box:
+    state = State.ERROR if health is Health.BROKEN else State.OUTSIDE
+    return Box((name,), state, _UNREAD_CAPTIONS.get(need.route, "unverified"))
+
+
+def _arrow_urgency(arrow: Arrow) -> int:
+    return list(Health).index(arrow.health)
+
+
+def _grouped(graph: Graph) -> Graph:
+    """Binaries that nothing needs share a box, if they have the same needs and the same marks."""
+    needed = {arrow.target for arrow in graph.arrows}
+    needs: dict[str, set[tuple[object, ...]]] = {}
+    for arrow in graph.arrows:
+        needs.setdefault(arrow.source, set()).add(arrow[1:])
+    alike: dict[object, list[Box]] = {}
+    for box in graph.boxes:
+        (file,) = box.files
+        key = file if file in needed else (box.state, box.role, frozenset(needs.get(file, ())))
+        alike.setdefault(key, []).append(box)
+    boxes = [replace(g[0], files=tuple(box.files[0] for box in g)) for g in alike.values()]
+    return _keeping(graph, boxes)
+
+
+def _keeping(graph: Graph, boxes: Sequence[Box]) -> Graph:
+    kept = {box.files[0] for box in boxes}
+    arrows = (arrow for arrow in graph.arrows if arrow.source in kept and arrow.target in kept)
+    return replace(graph, boxes=tuple(boxes), arrows=tuple(arrows))
+
+
+def _fewer_boxes(graph: Graph) -> Graph:
+    """Faults come first, and both ends of an arrow come together, so that it can be drawn."""
+    if len(graph.boxes) <= MOST_BOXES:
+        return graph
+    urgency = {box.files[0]: list(State).index(box.state) for box in graph.boxes}
+    users = Counter(arrow.target for arrow in graph.arrows)
+    wanted: list[tuple[tuple[int, ...], tuple[str, ...]]] = [
+        ((rank, len(Health)), (file,)) for file, rank in urgency.items()
+    ]
+    for arrow in graph.arrows:
+        rank = min(urgency[arrow.source], urgency[arrow.target])
+        wanted.append(((rank, _arrow_urgency(arrow), -users[arrow.target]), arrow[:2]))
+    kept: set[str] = set()
+    for _, files in sorted(wanted):
+        if len(kept) + sum(file not in kept for file in files) <= MOST_BOXES:
+            kept.update(files)
+    omitted = sum(len(box.files) for box in graph.boxes if box.files[0] not in kept)
+    boxes = [box for box in graph.boxes if box.files[0] in kept]
+    return replace(_keeping(graph, boxes), omitted_files=omitted)
+
+
+def _fewer_arrows(graph: Graph) -> Graph:
+    """Linkers record indirect needs too, which turns a chain of libraries into a thicket."""
+    arrows = list(graph.arrows)
+    if len(arrows) > 1.5 * len(graph.boxes):
+        arrows = _without_implied(arrows)
+    return replace(
+        graph,
+        arrows=tuple(sorted(arrows, key=_arrow_urgency)[:MOST_ARROWS]),
+        implied_arrows=len(graph.arrows) - len(arrows),
+        omitted_arrows=max(0, len(arrows) - MOST_ARROWS),
+    )
+
+
+def _without_implied(arrows: Sequence[Arrow]) -> list[Arrow]:
+    targets: dict[str, set[str]] = {file: set() for arrow in arrows for file in arrow[:2]}
+    for arrow in arrows:
+        if not arrow.dlopen:
+            targets[arrow.source].add(arrow.target)
+    for arrow in arrows:
+        if arrow.health is Health.SOUND and not arrow.dlopen:
+            targets[arrow.source].remove(arrow.target)
+            if arrow.target not in _reached(arrow.source, targets):
+                targets[arrow.source].add(arrow.target)
+    return [arrow for arrow in arrows if arrow.dlopen or arrow.target in targets[arrow.source]]
+
+
+def _reached(start: str, targets: dict[str, set[str]]) -> set[str]:
+    reached, pending = {start}, [start]
+    while pending:
+        new = targets[pending.pop()] - reached
+        reached |= new
+        pending += new
+    return reached
+
+
+def _labelled(graph: Graph) -> Graph:
+    """Each box gets the shortest name that no other has."""
+    choices = [_names(box) for box in graph.boxes]
+    uses = Counter(name for names in choices for name in set(names))
+    labels = (next((name for name in names if uses[name] == 1), names[-1]) for names in choices)
+    boxes: Iterable[Box] = (
+        replace(box, label=shown(text, _LONGEST_LABEL))
+        for box, text in zip(graph.boxes, labels, strict=True)
+    )
+    return replace(graph, boxes=tuple(boxes))
+
+
+def _names(box: Box) -> list[str]:
+    if len(box.files) > 1:
+        return [f"{len(box.files):,} {'libraries' if box.role == 'library' else box.role + 's'}"]
+    path = _ABI_SUFFIX.sub("", box.files[0])
+    name = posixpath.basename(path)
+    return [original_names(name)[-1], name, path]

@@ -1,0 +1,57 @@
+"""Build HTML and SVG so that text is escaped unless it is known to be markup."""
+
+from collections.abc import Callable, Iterable, Sequence
+from html import escape
+from typing import TypeAlias, TypeVar
+
+from wheelfix.report.digest import left_out, shown
+
+Item = TypeVar("Item")
+
+
+class Markup(str):
+    """Safe to put into a page as it is."""
+
+
+Content: TypeAlias = "str | Iterable[Content] | None"
+
+
+def join(*children: Content) -> Markup:
+    return Markup("".join(map(_markup, children)))
+
+
+def _markup(child: Content) -> str:
+    if isinstance(child, str):
+        return child if isinstance(child, Markup) else escape(shown(child))
+    return join(*child or ())
+
+
+def tag(selector: str, *children: Content, **attributes: object) -> Markup:
+    """`selector` is a name and its classes, as in "td.old". A false attribute is left out."""
+    name, *classes = selector.split(".")
+    given = {"class": " ".join(filter(None, classes)) or None} | attributes
+    written = "".join(
+        f' {key.replace("_", "-")}="{escape(str(value))}"'
+        for key, value in given.items()
+        if value is not None and value is not False
+    )
+    return Markup(f"<{name}{written}>{join(*children)}</{name}>")
+
+
+def code(text: object) -> Markup:
+    return tag("code", str(text))
+
+
+def folded(summary: Content, *children: Content) -> Markup:
+    return tag("details", tag("summary", summary), children)
+
+
+def long_list(
+    items: Sequence[Item], render: Callable[[Item], Markup], visible: int, most: int
+) -> Markup:
+    """The first few, then more on request, then only a count."""
+    if len(items) <= visible + 1:
+        return join(map(render, items))
+    rest = tag("p.aside", left_out(len(items) - most)) if len(items) > most else None
+    hidden = folded(f"{len(items) - visible:,} more", map(render, items[visible:most]), rest)
+    return join(map(render, items[:visible]), tag("div.more", hidden))
