@@ -1,5 +1,7 @@
 """What the measuring and proving scripts share. Importing it enters the project's environment."""
 
+import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -37,25 +39,18 @@ def manylinux(arch):
     return (*newer, f"manylinux2014_{arch}")
 
 
-def fetch_conda(name, subdir="linux-64"):
-    """Download a package from conda-forge, once."""
-    home = CACHE / "conda" / subdir / name
-    if not _archives(home):
-        with tempfile.TemporaryDirectory(dir=_made(CACHE)) as scratch:
-            command = ["micromamba", "create", "-qy", "--no-rc", "--no-deps", "--download-only"]
-            command += ["-r", CACHE / "mamba", "-p", f"{scratch}/env", "-c", "conda-forge"]
-            virtual = {"CONDA_OVERRIDE_OSX": "15", "CONDA_OVERRIDE_CUDA": "13"}
-            env = os.environ | virtual | {"CONDA_PKGS_DIRS": str(CACHE / "mamba" / "pkgs")}
-            before = _archives(CACHE / "mamba" / "pkgs")
-            subprocess.run([*command, "--platform", subdir, name], env=env, check=True)
-            for archive in _archives(CACHE / "mamba" / "pkgs") - before:
-                archive.rename(_made(home) / archive.name)
-    (archive,) = _archives(home)
-    return archive
-
-
-def _archives(directory):
-    return {*directory.glob("**/*.conda"), *directory.glob("**/*.tar.bz2")}
+def conda_environment(specs, subdir="linux-64"):
+    """Install from conda-forge, once. Returns the prefix, and each package's archive by name."""
+    digest = hashlib.sha256(" ".join(specs).encode()).hexdigest()[:8]
+    prefix, packages = CACHE / "conda" / f"{subdir}-{digest}", CACHE / "conda" / "pkgs"
+    if not (prefix / "conda-meta" / "complete").exists():
+        command = ["micromamba", "create", "-qy", "--no-rc", "-r", _made(packages).parent]
+        command += ["-p", prefix, "-c", "conda-forge", "--platform", subdir, *specs]
+        virtual = {"CONDA_OVERRIDE_OSX": "15", "CONDA_OVERRIDE_CUDA": "13"}
+        subprocess.run(command, env=os.environ | virtual | {"CONDA_PKGS_DIRS": str(packages)}, check=True)
+        (prefix / "conda-meta" / "complete").touch()
+    records = [json.loads(path.read_text()) for path in sorted(prefix.glob("conda-meta/*.json"))]
+    return prefix, {r["name"]: Path(r["extracted_package_dir"]).with_name(r["fn"]) for r in records}
 
 
 def _made(directory):

@@ -86,13 +86,31 @@ def test_damage_is_healed_without_section_headers(project):
     assert PPC64LE.call(healed) == 42
 
 
+def exit_status(program):
+    """qemu maps a program with 4K pages whatever it is told, so glibc's loader is given the job."""
+    return PPC64LE.run(f"{PPC64LE.sysroot}/lib/ld64.so.2", program).returncode
+
+
 def test_a_damaged_program_is_healed(project):
-    source = "char b[5000]; int main(void) { int s = 42; for (int i = 0; i < 5000; i++) s += b[i]; return s; }"
+    source = "char b[64000];" + returns("main", "42 + b[63999]")
     program = PPC64LE.executable(project.build / "tool", source, flags=["-fPIE", "-pie"])
     sh(old_patchelf("0.11.0.0"), "--set-rpath", "$ORIGIN/" + "long/" * 20, program)
-    assert PPC64LE.run(program).returncode != 42
+    assert exit_status(program) == 127
     wheel = project.wheel({"demo/tool": program}, platform="manylinux_2_36_ppc64le")
-    assert PPC64LE.run(project.unpack(repair(wheel).output) / "demo/tool").returncode == 42
+    healed = project.unpack(repair(wheel).output) / "demo/tool"
+    assert exit_status(healed) == PPC64LE.run(healed).returncode == 42
+
+
+@pytest.mark.parametrize("toolchain", [HOST, PPC64LE], ids=lambda t: t.arch)
+def test_a_program_at_a_fixed_address_survives_our_edit(project, toolchain):
+    foo = toolchain.library(project.libs / "libfoo.so", returns("foo", 42))
+    source = returns("main", "foo()", "foo")
+    program = toolchain.executable(project.build / "tool", source, foo, flags=["-no-pie"])
+    wheel = project.wheel({"demo/tool": program}, platform=f"linux_{toolchain.arch}")
+    edited = project.unpack(repair(wheel, "-l", project.libs).output) / "demo/tool"
+    project.delete_build()
+    assert toolchain.run(edited).returncode == 42
+    assert old_glibc_accepts(edited, toolchain.page)
 
 
 @LARGE_PAGES

@@ -8,7 +8,7 @@ from wheelfix.model.report import Change, Finding, PackageReport, Report, Status
 from wheelfix.report.text import counted, printable, size, verdict
 
 LABELS = ("error", "warning", "fixed", "unverified", "note")
-_LONGEST_TEXT = 1000
+_LONGEST_TEXT = 2000
 
 
 @dataclass(frozen=True)
@@ -134,4 +134,4 @@ def facts(package: PackageReport, report: Report) -> list[tuple[str, str]]:
 
 
 def left_out(count: int) -> str:
-    return f"{count:,} more are left out here. The JSON report lists them all."
+    return f"Left out here: {count:,} more. The JSON report lists them all."

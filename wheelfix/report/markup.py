@@ -50,7 +50,7 @@ def long_list(
     items: Sequence[Item], render: Callable[[Item], Markup], visible: int, most: int
 ) -> Markup:
     """The first few, then more on request, then only a count."""
-    if len(items) <= visible + 1:
+    if len(items) <= visible:
         return join(map(render, items))
     rest = tag("p.aside", left_out(len(items) - most)) if len(items) > most else None
     hidden = folded(f"{len(items) - visible:,} more", map(render, items[visible:most]), rest)

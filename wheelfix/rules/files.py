@@ -41,7 +41,7 @@ def page_alignment(analysis: Analysis) -> Iterator[Diagnosis]:
             continue
         problem = _DAMAGE[damage].format(f"{page // 1024}K pages")
         if damage is Damage.LINKED_FOR_SMALL_PAGES:
-            remedy = f"Relink it with -Wl,-z,max-page-size={page}."
+            remedy = f"Relink it with -Wl,-z,max-page-size={page}, and keep old patchelf off it."
             hit = image.arch not in _SMALL_PAGES_ARE_USUAL
             yield error_if(hit)("page-alignment", module, problem, remedy)
         else:

@@ -16,6 +16,7 @@ from wheelfix.resolving.analysis import Analysis
 from wheelfix.rules.base import error, error_if, grouped
 
 _OLDEST_CONDA_GLIBC = (2, 17)
+_ONCE_COPIED = "once it is copied in, "
 
 
 class Shortfall(NamedTuple):
@@ -119,7 +120,9 @@ class LinuxTags:
         if self._depends_on_site:
             return "it uses this site's libraries"
         if self._analysis.known and (found := self.shortfalls(baseline_for(parsed, self._arch))):
-            return f"{found[0].module.label} needs {found[0]}"
+            worst = min(found, key=lambda shortfall: shortfall.module.origin is Origin.COPY)
+            when = _ONCE_COPIED * (worst.module.origin is Origin.COPY)
+            return f"{when}{worst.module.label} needs {worst}"
         return None
 
     def diagnoses(self) -> Iterator[Diagnosis]:
@@ -137,8 +140,10 @@ class LinuxTags:
             f"`wheelfix repair` tags it {listing(wanted)}." if retag else "Build it for the tag."
         )
         if untrue := [(tag, why) for tag in claimed if (why := self._untruth(tag))]:
-            problem = f"is tagged {untrue[0][0]}, but {untrue[0][1]}"
-            yield error("platform-tag", None, problem, remedy, *retag, subject=untrue[0][0])
+            tag, why = untrue[0]
+            hit = not retag or not why.startswith(_ONCE_COPIED)
+            problem = f"is tagged {tag}, but {why}"
+            yield error_if(hit)("platform-tag", None, problem, remedy, *retag, subject=tag)
         elif scene.options.update_tags and set(wanted) != set(claimed):
             local = [tag for tag in claimed if tag.startswith("linux")]
             problem = f"is tagged {listing(claimed)}, not {scene.options.plat} as asked"
@@ -204,7 +209,9 @@ class LinuxTags:
         for module, found in grouped(self.shortfalls(judged), lambda s: s.module).items():
             problem = f"needs {listing(map(str, found), 3)}, which {judged.name} does not provide"
             subject = found[0].version or found[0].symbol or found[0].library
-            yield error("symbol-version", module, problem, remedy, *retag, subject=subject)
+            # A library that is yet to be copied makes no tag untrue, if the tag can follow it.
+            hit = module.origin is Origin.PACKAGE or not retag
+            yield error_if(hit)("symbol-version", module, problem, remedy, *retag, subject=subject)
 
 
 def linux_tags(analysis: Analysis) -> Iterator[Diagnosis]:

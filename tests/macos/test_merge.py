@@ -1,0 +1,56 @@
+"""Two thin wheels into one universal2 wheel."""
+
+import pytest
+
+from tests.support import macho, wheels
+from tests.support.cli import check, repair, report
+from tests.support.dyld import require_loads
+from tests.support.linux import returns
+
+TAGS = {"x86_64": ("10.13", "macosx_10_13_x86_64"), "arm64": ("11.0", "macosx_11_0_arm64")}
+
+
+def half(project, arch, version="1.0", **more):
+    (minos, tag), home = TAGS[arch], project.root / arch
+    options = {"arch": arch, "minos": minos}
+    library = macho.dylib(home / "lib/libmagma.so", returns("magma", 42), **options)
+    core = macho.bundle(
+        home / "core.so", returns("value", "magma()", "magma"), links=[library], **options
+    )
+    archive = macho.static_archive(home / "libx.a", macho.object_file(home / "x.o", **options))
+    files = {"demo/__init__.py": "", "demo/core.so": core, "demo/libx.a": archive}
+    files |= {f"demo/{name}": text for name, text in more.items()}
+    return repair(
+        wheels.pack(home, files, platform=tag, version=version), "-l", library.parent
+    ).output
+
+
+def test_the_slices_are_joined_in_either_order(project):
+    intel, arm = half(project, "x86_64"), half(project, "arm64", only_here="arm")
+    result = report("merge", intel, arm, expect=0).output
+
+    assert result.name.endswith("-macosx_10_13_universal2.whl")
+    root = project.unpack(result)
+    require_loads(root / "demo/core.so", 42, macho.UNIVERSAL)
+    assert set(macho.archs(root / "demo/libx.a")) == set(macho.UNIVERSAL)
+    assert (root / "demo/only_here").read_text() == "arm"
+    assert not check(result, "--require-archs", "universal2").findings
+    assert (
+        report("merge", arm, intel, "-w", "other", expect=0).output.read_bytes()
+        == result.read_bytes()
+    )
+
+
+def test_files_that_differ_are_refused_by_name(project):
+    halves = [half(project, arch, config=arch, same="text") for arch in TAGS]
+    outcome = report("merge", *halves, "-w", "merged", expect=1)
+    assert [finding["file"] for finding in outcome.findings] == ["demo/config"]
+    assert not list((project.root / "merged").glob("*"))
+
+
+@pytest.mark.parametrize(
+    ("arch", "version", "cause"), [("x86_64", "1.0", "one for arm64"), ("arm64", "2.0", "version")]
+)
+def test_wheels_that_are_not_two_halves_are_refused(project, arch, version, cause):
+    outcome = report("merge", half(project, "x86_64"), half(project, arch, version), expect=2)
+    assert cause in outcome.error
