@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -11,10 +11,10 @@ from typing import NamedTuple
 from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route
 from wheelfix.names import original_names
 from wheelfix.report.digest import label, shown
-from wheelfix.report.text import ROUTES
+from wheelfix.report.text import ROUTES, counted
 
 MOST_BOXES, MOST_ARROWS = 60, 200
-_LONGEST_LABEL = 25
+_LONGEST_LABEL = 33
 _ABI_SUFFIX = re.compile(r"(?<=.)\.(?:cpython-|pypy|graalpy|abi3)[^.]*\.so$")
 _UNREAD_CAPTIONS = {
     Route.MISSING: "not found",
@@ -85,23 +85,19 @@ class Marks:
         self._changed = {file for file, _ in self._kinds}
 
     def box(self, binary: BinaryInfo) -> Box:
-        state, caption = self._state(binary)
-        return Box((binary.file,), state, caption, binary.role)
-
-    def _state(self, binary: BinaryInfo) -> tuple[State, str]:
+        """A fault that remains decides the state, and the caption tells of a change as well."""
         file = binary.file
-        for state, caption in ((State.ERROR, "has an error"), (State.WARNING, "has a warning")):
-            if (file, state) in self._labels:
-                return state, caption
+        marks = [(s, str(s)) for s in (State.ERROR, State.WARNING) if (file, s) in self._labels][:1]
         if (file, "copy") in self._kinds:
-            return State.COPIED, f"{self._tense}copied in"
-        if (file, "remove") in self._kinds:
-            return State.REMOVED, f"{self._tense}removed"
-        if file in self._changed:
-            return State.EDITED, f"{self._tense}edited"
-        if not binary.in_package:
-            return State.OUTSIDE, "not in the package"
-        return State.PLAIN, binary.role
+            marks.append((State.COPIED, f"{self._tense}copied in"))
+        elif (file, "remove") in self._kinds:
+            marks.append((State.REMOVED, f"{self._tense}removed"))
+        elif file in self._changed:
+            marks.append((State.EDITED, f"{self._tense}edited"))
+        elif not binary.in_package:
+            marks.append((State.OUTSIDE, "not in the package"))
+        states, captions = zip(*marks or [(State.PLAIN, binary.role)], strict=True)
+        return Box((file,), states[0], ", ".join(captions), binary.role)
 
     def health(self, binary: BinaryInfo, need: Dependency) -> Health:
         if not (need.route.fails or need.route.by_luck or need.route is Route.SWAPPED):
@@ -125,8 +121,9 @@ def graphs(package: PackageReport, marks: Marks) -> dict[Graph, list[str]]:
     distinct: dict[Graph, list[str]] = {}
     for arch in sorted(by_arch, key=lambda arch: (-len(by_arch[arch]), arch)):
         whole = _whole(sorted(by_arch[arch], key=lambda binary: binary.file), marks)
-        graph = _labelled(_fewer_arrows(_fewer_boxes(_grouped(whole))))
-        distinct.setdefault(graph, []).append(arch)
+        if whole.boxes:
+            graph = _labelled(_fewer_arrows(_fewer_boxes(_grouped(whole))))
+            distinct.setdefault(graph, []).append(arch)
     return distinct
 
 
@@ -167,7 +164,7 @@ def _grouped(graph: Graph) -> Graph:
     alike: dict[object, list[Box]] = {}
     for box in graph.boxes:
         (file,) = box.files
-        key = file if file in needed else (box.state, box.role, frozenset(needs.get(file, ())))
+        key = file if file in needed else (box.caption, box.role, frozenset(needs.get(file, ())))
         alike.setdefault(key, []).append(box)
     boxes = [replace(g[0], files=tuple(box.files[0] for box in g)) for g in alike.values()]
     return _keeping(graph, boxes)
@@ -236,20 +233,24 @@ def _reached(start: str, targets: dict[str, set[str]]) -> set[str]:
 
 
 def _labelled(graph: Graph) -> Graph:
-    """Each box gets the shortest name that no other has."""
-    choices = [_names(box) for box in graph.boxes]
-    uses = Counter(name for names in choices for name in set(names))
-    labels = (next((name for name in names if uses[name] == 1), names[-1]) for names in choices)
-    boxes: Iterable[Box] = (
-        replace(box, label=shown(text, _LONGEST_LABEL))
-        for box, text in zip(graph.boxes, labels, strict=True)
-    )
-    return replace(graph, boxes=tuple(boxes))
+    """Each box gets the shortest form of its name that no other has."""
+    forms = {box: list(enumerate(_names(box.files[0]))) for box in graph.boxes}
+    uses = Counter(form for box in forms if len(box.files) == 1 for form in forms[box])
+
+    def labelled(box: Box) -> Box:
+        name = next((form for form in forms[box] if uses[form] <= 1), forms[box][-1])[1]
+        if len(box.files) == 1:
+            return replace(box, label=shown(name, _LONGEST_LABEL))
+        count = counted(len(box.files), box.role, "libraries" * (box.role == "library"))
+        example = shown(f"such as {name}", _LONGEST_LABEL)
+        return replace(
+            box, label=count, caption=example if box.state is State.PLAIN else box.caption
+        )
+
+    return replace(graph, boxes=tuple(map(labelled, graph.boxes)))
 
 
-def _names(box: Box) -> list[str]:
-    if len(box.files) > 1:
-        return [f"{len(box.files):,} {'libraries' if box.role == 'library' else box.role + 's'}"]
-    path = _ABI_SUFFIX.sub("", box.files[0])
+def _names(file: str) -> list[str]:
+    path = _ABI_SUFFIX.sub("", file)
     name = posixpath.basename(path)
     return [original_names(name)[-1], name, path]

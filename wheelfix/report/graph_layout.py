@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 from statistics import fmean
 
-from wheelfix.report.graph import Arrow, Box, Graph
+from wheelfix.report.graph import Arrow, Box, Graph, State
 
 BOX_HEIGHT = 40
 _LETTER_WIDTH = 7.3  # of a 12px monospace font; every common one is this wide, or narrower
 _CAPTION_LETTER_WIDTH = 6.2
-_BOX_PADDING, _COLUMN_GAP, _MARGIN = 24, 64, 8
+_BOX_PADDING, _COLUMN_GAP, _MARGIN = 24, 56, 8
 _BOX_ROOM, _LANE_ROOM = BOX_HEIGHT + 12, 12
 _SWEEPS = 6
 
@@ -46,7 +46,9 @@ class Layout:
 
 def lay_out(graph: Graph) -> Layout:
     numbers = _column_numbers(graph)
-    slots = {box.files[0]: Slot(numbers[box.files[0]], box) for box in graph.boxes}
+    # Errors start at the top, where they stay unless that makes arrows cross.
+    boxes = sorted(graph.boxes, key=lambda box: box.state is not State.ERROR)
+    slots = {box.files[0]: Slot(numbers[box.files[0]], box) for box in boxes}
     lanes: dict[object, Slot] = {}
     paths = {arrow: _path(arrow, slots, lanes) for arrow in graph.arrows}
     columns: list[list[Slot]] = [[] for _ in range(max(numbers.values()) + 1)]
@@ -130,6 +132,9 @@ def _straighten(columns: Sequence[Sequence[Slot]]) -> None:
     for _ in range(_SWEEPS):
         for column in (*columns, *reversed(columns)):
             _pack(column, [_wish(slot, slot.left + slot.right) for slot in column])
+    # Averaging leaves a long arrow as a staircase. Level it from its right end.
+    for column in reversed(columns):
+        _pack(column, [slot.y if slot.box else _wish(slot, slot.right) for slot in column])
     top = min((slot.y - slot.room / 2 for column in columns for slot in column), default=0)
     for column in columns:
         for slot in column:

@@ -21,7 +21,7 @@ _SIGNS = {
 _MEANINGS = {
     Health.BROKEN: "does not load",
     Health.FRAGILE: "loads only by luck",
-    Health.FIXED: "fixed by the repair",
+    Health.FIXED: "broken before the repair, sound after it",
     Health.SOUND: "needs",
 }
 _HEAD, _PORT_GAP = 8, 9
@@ -29,7 +29,7 @@ _WIDEST_TO_SHRINK = 1500  # a wider graph would be too small to read, so it scro
 
 
 class _Stroke(NamedTuple):
-    steps: list[str]  # one path for each column that it enters
+    steps: list[str]  # a path for each gap and each lane that it crosses
     head: str
 
 
@@ -79,8 +79,9 @@ def _stroke(path: Sequence[Slot], port: float) -> _Stroke:
             x2, y2 = x2 - sign * _HEAD, round(y2 + port + drop)
             head = f"M{x2:g} {y2 - 4:g}l{sign * (_HEAD - 1)} 4l{-sign * (_HEAD - 1)} 4z"
         middle = (x1 + x2) / 2
-        curve = f"M{x1:g} {y1:g}C{middle:g} {y1:g} {middle:g} {y2:g} {x2:g} {y2:g}"
-        steps.append(curve if end is target else f"{curve}h{sign * end.width:g}")
+        steps.append(f"M{x1:g} {y1:g}C{middle:g} {y1:g} {middle:g} {y2:g} {x2:g} {y2:g}")
+        if end is not target:
+            steps.append(f"M{x2:g} {y2:g}h{sign * end.width:g}")
     return _Stroke(steps, head)
 
 
@@ -142,7 +143,7 @@ def _legend(graph: Graph) -> Markup:
     )
     omitted = [
         "system libraries",
-        counted(graph.implied_arrows, "sound arrow") + " that longer paths imply"
+        counted(graph.implied_arrows, "arrow") + " that a longer path implies"
         if graph.implied_arrows
         else "",
         counted(graph.omitted_files, "more file") if graph.omitted_files else "",

@@ -11,7 +11,8 @@ from wheelfix.report.markup import Markup, code, folded, join, tag
 from wheelfix.version import __version__
 
 _SIGNS = {Status.OK: "✓", Status.REPAIRED: "✓", Status.FAILED: "✕", Status.ERROR: "!"}
-_MOST_OPEN = 3  # with more packages than this, only the first failures start unfolded
+_MOST_OPEN = 3  # of several packages, this many failures start unfolded
+_MOST_REASONS = 20
 
 
 def render_html(report: Report) -> str:
@@ -68,7 +69,7 @@ def _several_packages(packages: Sequence[PackageReport], report: Report) -> Mark
                 tag("span", tag("b", digest.headline(package, report)), code(package.input)),
             ),
             _details(package, report, f"package-{number}"),
-            open=number < _MOST_OPEN and bool(package.exit_status) and "",
+            open=number < _MOST_OPEN and package.exit_status != 0,
         )
         for number, package in enumerate(packages)
     )
@@ -88,21 +89,26 @@ def _facts(package: PackageReport, report: Report) -> Markup:
         tag("div.wide" if name in ("Wrote", "Warning") else "div", tag("dt", name), tag("dd", text))
         for name, text in digest.facts(package, report)
     )
-    reasons = [tag("li", code(reason)) for reason in package.best_tag_reasons]
-    why = folded(f"What rules out a tag older than {package.best_tag}", tag("ul.files", reasons))
-    return join(tag("dl.facts", rows), why if reasons else None)
+    reasons = html_sections.name_list(package.best_tag_reasons, _MOST_REASONS)
+    why = folded(f"What rules out a tag older than {package.best_tag}", reasons)
+    return join(tag("dl.facts", rows), why if package.best_tag_reasons else None)
 
 
 def _sections(package: PackageReport, report: Report, prefix: str) -> Iterator[tuple[str, Markup]]:
     if package.searches:
         yield "Where the loader looks", html_binaries.searches(package)
+    # Whoever opens the report of a failure has come for the remedy.
+    findings_first = package.status is Status.FAILED
+    if findings_first:
+        yield "Findings", html_sections.findings(package)
     if package.binaries:
         yield "Dependencies", html_binaries.dependencies(package, report.dry_run, prefix)
-    if package.findings:
+    if package.findings and not findings_first:
         yield "Findings", html_sections.findings(package)
     if package.changes:
         yield "Planned edits" if report.dry_run else "Edits", html_sections.edits(package)
     if any(each.before != each.after for each in package.sizes):
-        yield "Where the size went", html_sections.growth(package)
+        is_wheel = package.input.suffix == ".whl" or report.command == "unmanylinuxize"
+        yield "Where the size went", html_sections.growth(package, is_wheel)
     elif any(binary.in_package for binary in package.binaries):
         yield "Largest binaries", html_sections.largest(package)

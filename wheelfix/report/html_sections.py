@@ -26,21 +26,17 @@ def findings(package: PackageReport) -> Markup:
 
 def _rule(label: str, name: str, faults: Sequence[Fault]) -> Markup:
     most_files = _files_for_each(faults)
-    # Neighbours with one remedy share it.
+    # Neighbours with one remedy share it. It is also given wherever the list is cut.
     last_of_runs = {list(run)[-1] for _, run in groupby(faults, lambda fault: fault.remedy)}
     visible = 8 if label == "error" else 3
-    last_of_runs |= {*faults[visible - 1 : visible], *faults[_MOST_ENTRIES - 1 : _MOST_ENTRIES]}
+    last_of_runs |= {faults[cut - 1] for cut in (visible, _MOST_ENTRIES) if len(faults) > cut}
 
     def entry(fault: Fault) -> Markup:
-        subject = code(fault.files[0]) if fault.files else "The package"
-        several = len(fault.files) > 1
+        remedy = tag("p.remedy", prose(fault.remedy))
         return tag(
             "div.fault",
-            tag("p", f"Each of {fault.count:,} files" if several else subject, " ", fault.problem),
-            folded("Which files", _file_list(fault.files, most_files)) if several else None,
-            tag("p.remedy", prose(fault.remedy))
-            if fault.remedy and fault in last_of_runs
-            else None,
+            _about_files(fault.files, most_files, " ", fault.problem),
+            remedy if fault.remedy and fault in last_of_runs else None,
         )
 
     badge = tag(f"span.badge.{label}", f"{_SIGNS[label]} {label}")
@@ -69,9 +65,15 @@ def _files_for_each(entries: Sequence[Fault] | Sequence[Edits]) -> int:
     return max(5, _MOST_FILES // max(1, sum(len(entry.files) > 1 for entry in entries)))
 
 
-def _file_list(files: Sequence[str], most: int) -> Markup:
-    rest = tag("li.aside", digest.left_out(len(files) - most)) if len(files) > most else None
-    return tag("ul.files", (tag("li", code(file)) for file in files[:most]), rest)
+def _about_files(files: Sequence[str], most: int, *predicate: str) -> Markup:
+    if len(files) > 1:
+        return folded([f"Each of {len(files):,} files", *predicate], name_list(files, most))
+    return tag("p", code(files[0]) if files else "The package", predicate)
+
+
+def name_list(names: Sequence[str], most: int) -> Markup:
+    rest = tag("li.aside", digest.left_out(len(names) - most)) if len(names) > most else None
+    return tag("ul.names", (tag("li", code(name)) for name in names[:most]), rest)
 
 
 def edits(package: PackageReport) -> Markup:
@@ -79,12 +81,8 @@ def edits(package: PackageReport) -> Markup:
     most_files = _files_for_each(groups)
 
     def entry(group: Edits) -> Markup:
-        if len(group.files) > 1:
-            title = tag("b", f"Each of {len(group.files):,} files")
-            heading = folded(title, _file_list(group.files, most_files))
-        else:
-            heading = tag("p", tag("b", code(group.files[0]) if group.files else "The package"))
-        return tag("div.entry", heading, long_list(group.changes, _edit, 12, 50))
+        heading = _about_files(group.files, most_files)
+        return tag("div.entry.edits", heading, long_list(group.changes, _edit, 12, 50))
 
     columns = tag("div.edit.columns", (tag("span", name) for name in ("Edit", "Before", "After")))
     return tag("div.card", columns, long_list(groups, entry, 6, _MOST_ENTRIES))
@@ -104,7 +102,8 @@ def _with_difference(text: str, other: str) -> Markup:
     """A renamed library differs from the original by a few characters in the middle."""
     start = len(posixpath.commonprefix([text, other]))
     end = len(text) - len(posixpath.commonprefix([text[start:][::-1], other[start:][::-1]]))
-    if start == end or start + len(text) - end < min(len(text), len(other)):
+    shared = start + len(text) - end
+    if start == end or not 0 < len(other) <= shared:
         return join(text)
     return join(text[:start], tag("b", text[start:end]), text[end:])
 
@@ -116,7 +115,7 @@ class _Bar(NamedTuple):
     detail: str = ""
 
 
-def growth(package: PackageReport) -> Markup:
+def growth(package: PackageReport, is_wheel: bool) -> Markup:
     changed = [each for each in package.sizes if each.before != each.after]
     kinds: dict[str, list[SizeChange]] = {"added": [], "changed": [], "removed": []}
     for each in changed:
@@ -128,7 +127,7 @@ def growth(package: PackageReport) -> Markup:
         for kind, files in kinds.items()
         if files
     )
-    unit = "as compressed in the wheel" if package.input_tags else "before any compression"
+    unit = "as compressed in the wheel" if is_wheel else "before any compression"
     return _bars(f"{summary}. Sizes are {unit}.", [*map(_change_bar, changed)])
 
 

@@ -144,7 +144,7 @@ def _prose(text: str) -> str:
         if match[0] == "→" or _ORDINARY.fullmatch(match[0]):
             return match[0]
         name = match[1] or match[0]
-        bare = name[:-1] if len(name) > 1 and name[-1] in ",.;:" else name
+        bare = name[:-1] if len(name) > 1 and name[-1] in ",.;:)" else name
         return _code(bare) + name[len(bare) :]
 
     return _PIECES.sub(piece, shown(text))
