@@ -23,20 +23,16 @@ sys.path.insert(0, str(ROOT))
 WHEELFIX = BIN / "wheelfix"
 
 
-def fetch_wheel(requirement, *platforms):
-    """Download a published wheel for CPython 3.11, once. The default is x86-64 with glibc."""
-    platforms = platforms or manylinux("x86_64")
-    home = CACHE / "wheels" / f"{requirement}-{platforms[0]}"
-    if not any(home.glob("*.whl")):
-        command = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "-d", home]
-        command += ["--only-binary=:all:", "--python-version=3.11"]
-        subprocess.run([*command, *(f"--platform={p}" for p in platforms), requirement], check=True)
-    return next(home.glob("*.whl"))
+def cudnn_user(scratch):
+    """A wheel linked to the real cuDNN. Also gives cuDNN's wheel, and its unpacked libraries."""
+    from tests.support import linux, published
 
-
-def manylinux(arch):
-    newer = [f"manylinux_2_{minor}_{arch}" for minor in range(36, 4, -1)]
-    return (*newer, f"manylinux2014_{arch}")
+    cudnn = published.fetch_wheel("nvidia-cudnn-cu12==9.29.0.40")
+    subprocess.run([sys.executable, "-m", "zipfile", "-e", cudnn, scratch / "cudnn"], check=True)
+    libraries, project = scratch / "cudnn/nvidia/cudnn/lib", linux.Project(scratch)
+    source = linux.returns("value", "cudnnAdvVersionCheck()", "cudnnAdvVersionCheck")
+    core = project.module(source, libraries / "libcudnn.so.9")
+    return project.wheel({"demo/core.so": core}, requires=["nvidia-cudnn-cu12"]), cudnn, libraries
 
 
 def conda_environment(specs, subdir="linux-64"):
@@ -47,7 +43,9 @@ def conda_environment(specs, subdir="linux-64"):
         command = ["micromamba", "create", "-qy", "--no-rc", "-r", _made(packages).parent]
         command += ["-p", prefix, "-c", "conda-forge", "--platform", subdir, *specs]
         virtual = {"CONDA_OVERRIDE_OSX": "15", "CONDA_OVERRIDE_CUDA": "13"}
-        subprocess.run(command, env=os.environ | virtual | {"CONDA_PKGS_DIRS": str(packages)}, check=True)
+        subprocess.run(
+            command, env=os.environ | virtual | {"CONDA_PKGS_DIRS": str(packages)}, check=True
+        )
         (prefix / "conda-meta" / "complete").touch()
     records = [json.loads(path.read_text()) for path in sorted(prefix.glob("conda-meta/*.json"))]
     return prefix, {r["name"]: Path(r["extracted_package_dir"]).with_name(r["fn"]) for r in records}
@@ -76,7 +74,9 @@ def measure(*command, env=None, expect=(0,)):
         start = time.perf_counter()
         # time(1) is small, so the peak is the command's and not inherited from this process.
         timed = ["/usr/bin/time", "-f", "\n%U %S %M", *map(str, command)]
-        status = subprocess.run(timed, stdout=log, stderr=log, env=os.environ | (env or {})).returncode
+        status = subprocess.run(
+            timed, stdout=log, stderr=log, env=os.environ | (env or {})
+        ).returncode
         seconds = time.perf_counter() - start
         log.seek(0)
         output, _, usage = log.read().rstrip().rpartition("\n")

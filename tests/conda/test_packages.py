@@ -5,7 +5,6 @@ import re
 import pytest
 
 import wheelfix
-
 from tests.support import conda, conda_forms, macho, misaligned
 from tests.support.cli import check, refused, repair, report, sh
 from tests.support.dyld import require_loads
@@ -188,6 +187,15 @@ def test_an_undefined_symbol_is_found_once_the_dependencies_can_be_read(project,
     )
 
 
+def test_a_plugin_may_use_the_symbols_of_a_program_in_another_package(project):
+    plugin = library(
+        project.libs / "libplugin.so", returns("init", "palloc()", "palloc"), soname=None
+    )
+    assert check(package(project, {"lib/libplugin.so": plugin})).rules("warning") == {
+        "undefined-symbol"
+    }
+
+
 def test_virtual_packages_must_cover_what_the_binaries_need(project):
     files = {"bin/tool": executable(project.build / "tool", returns("main", 0))}
     outcome = check(package(project, files, depends=["__glibc >=2.17,<3.0.a0"]), expect=1)
@@ -209,7 +217,7 @@ def test_every_form_is_repaired_or_refused(project, trap, suffix, subtests):
             (result,) = wheelfix.repair(archive, wheel_dir=archive.parent / "out").packages
             assert result.status == "repaired", result
             canonical = result.output.rename(result.output.with_name(good.name))
-            prefix = conda.install(archive.parent / "env", canonical)
+            prefix = conda.extract(canonical, archive.parent / "unpacked")
             assert HOST.call(prefix / "lib/libfront.so.9") == 42
     for form in conda_forms.forms(conda_forms.BROKEN, suffix):
         with subtests.test(form):

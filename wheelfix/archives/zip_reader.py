@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import deflate
 from zlib_ng import zlib_ng
 
+from wheelfix.archives import libdeflate
 from wheelfix.archives.safety import Tally, require_member_count, require_safe_name
 from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, FileSource, Source, require_range
 from wheelfix.errors import DamagedPackageError
@@ -145,15 +145,11 @@ class MemberReader:
             for start in range(0, raw.size, CHUNK_BYTES):
                 yield raw.read(start, min(CHUNK_BYTES, raw.size - start))
             return
-        if size and max(size, raw.size) <= WHOLE_MEMBER_BYTES:
-            try:
-                whole = deflate.deflate_decompress(raw.read(0, raw.size), size)
-            except deflate.DeflateError:
-                pass  # it does not say why; the streaming inflater will
-            else:
-                self.source = BytesSource(whole)
-                yield whole
-                return
+        fits = libdeflate.AVAILABLE and size and max(size, raw.size) <= WHOLE_MEMBER_BYTES
+        if fits and (whole := libdeflate.decompress(raw.read(0, raw.size), size)):
+            self.source = BytesSource(whole)
+            yield whole
+            return
         self.source = inflating = _InflatingSource(raw, size)
         yield from inflating.first_pass()
 

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import deflate
 from zlib_ng import zlib_ng
 
+from wheelfix.archives import libdeflate
 from wheelfix.archives.zip_reader import LOCAL_HEADER, LOCAL_MAGIC, UTF8_NAME
 from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, Source, chunks, open_source
 from wheelfix.workers import Workers
@@ -95,8 +95,8 @@ def _deflate(piece: _Piece, level: int | None, workers: Workers) -> _Deflated:
         window = BytesSource(entry.content).read(start - history, history + size)
     data = window[history:]
     packed: bytes | bytearray
-    if size == entry.size and size and level != 0:
-        packed = deflate.deflate_compress(data, level or _LIBDEFLATE_LEVEL)
+    if libdeflate.AVAILABLE and size == entry.size and size and level != 0:
+        packed = libdeflate.compress(data, level or _LIBDEFLATE_LEVEL)
     else:
         level = _ZLIB_NG_LEVEL if level is None else level
         state = zlib_ng.compressobj(level, wbits=-15, zdict=window[:history])

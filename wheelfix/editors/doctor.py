@@ -21,9 +21,7 @@ from wheelfix.names import version_key
 from wheelfix.platforms.cpus import CPUS
 from wheelfix.settings.options import Options
 
-_REMEDY = (
-    "Run `pip install 'patchelf>=0.19.1'` beside wheelfix, or name a sound one with --patchelf."
-)
+_REMEDY = "Install patchelf>=0.19.1 beside wheelfix, or name a sound one with --patchelf."
 
 
 class Fault(NamedTuple):

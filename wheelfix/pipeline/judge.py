@@ -48,11 +48,11 @@ def judge(run: Run, contents: Contents) -> Judgement:
 def judge_again(first: Judgement, contents: Contents) -> Judgement:
     """The same rules on the repaired contents, with nothing carried over from the first look."""
     options = replace(first.options, use_system=(), strict=False, dry_run=False)
-    scene = (
-        replace(first.analysis.scene, contents=contents, options=options)
-        if first.analysis
-        else None
-    )
+    scene = None
+    if first.analysis:
+        # A new tag may name fewer slices.
+        target = choose_target(contents, options.plat) or first.analysis.scene.target
+        scene = replace(first.analysis.scene, contents=contents, options=options, target=target)
     return _judge(contents, scene, options, first.policy)
 
 

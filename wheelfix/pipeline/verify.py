@@ -10,7 +10,7 @@ from wheelfix.model.report import Finding, Severity
 from wheelfix.pipeline.judge import Judgement, judge_again
 from wheelfix.planning import make_plan
 
-_AFTER = "after the repair, "
+_AFTER = " (found when the repair was verified)"
 
 
 def remaining_faults(first: Judgement, plan: Plan, revised: Contents) -> list[Finding]:
@@ -18,7 +18,7 @@ def remaining_faults(first: Judgement, plan: Plan, revised: Contents) -> list[Fi
     faults = [d.finding for d in again.diagnoses if d.finding.severity is Severity.ERROR]
     if not faults:
         faults = [*_still_to_do(again), *_misdirected(again, plan)]
-    return [replace(f, severity=Severity.ERROR, problem=_AFTER + f.problem) for f in faults]
+    return [replace(f, severity=Severity.ERROR, problem=f"{f.problem}{_AFTER}") for f in faults]
 
 
 def _still_to_do(again: Judgement) -> Iterator[Finding]:
@@ -31,7 +31,7 @@ def _still_to_do(again: Judgement) -> Iterator[Finding]:
         return
     if not plan.is_empty:
         unfixed = [replace(d.finding, remedy="") for d in diagnoses if d.fixes]
-        problem = "a second repair would change it again"
+        problem = "would be changed again by a second repair"
         yield from unfixed or [Finding("stale-metadata", Severity.ERROR, None, problem)]
 
 
@@ -47,7 +47,7 @@ def _misdirected(again: Judgement, plan: Plan) -> Iterator[Finding]:
         if target
     }
     for missed in sorted(plan.expectations - met):
-        problem = f"it would load a namesake instead of {files.display(missed.provider)}"
+        problem = f"would load a namesake instead of {files.display(missed.provider)}"
         remedy = "Give the two libraries different names, or keep them in separate directories."
         yield Finding(
             "soname-clash", Severity.ERROR, files.display(missed.requester), problem, remedy

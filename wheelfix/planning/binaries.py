@@ -25,7 +25,6 @@ from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.elf import elf_linkage, elf_renames
 from wheelfix.planning.placement import Placement
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.resolving.places import tidy
 
 
 class Folder:
@@ -138,7 +137,7 @@ class Folder:
         elif target.origin is not Origin.SITE or beside or files.installed(directory):
             entries = (self._relative(draft, fix.heir or link.requester, directory),)
         else:
-            entries = (tidy(link.provider.directory),)
+            entries = (files.tree.tidy(link.provider.directory),)
         return Binding(link, path, entries, direct=fix.heir is None)
 
     def _relative(self, draft: Draft, holder: Loaded, directory: str) -> str:

@@ -1,5 +1,6 @@
 """The wanted version, requirements and record of a wheel."""
 
+import os
 import posixpath
 import re
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ from wheelfix.model.package import Contents, Kind, Promises
 from wheelfix.model.plan import Edit
 from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.resolving.places import tidy
 from wheelfix.rules.outside import excluded_names
 from wheelfix.settings.options import Options
 
@@ -62,7 +62,7 @@ def wanted_promises(
         libraries=libraries,
         search_paths=tuple(sorted({*old.search_paths, *written.intersection(scene.added_paths)})),
         policy="local" if for_site else None,
-        sysroot=tidy(sysroot) if for_site and sysroot else old.sysroot,
+        sysroot=os.path.abspath(sysroot) if for_site and sysroot else old.sysroot,
         interpreter=interpreter
         if any(k.interpreter == interpreter for k in linkages) and interpreter
         else old.interpreter,

@@ -19,7 +19,13 @@ def write_show(out: Lines, package: PackageReport, verbose: bool) -> None:
     if package.input_tags:
         out.add(f"tagged   {' '.join(package.input_tags)}", 2, hang=9)
     if package.best_tag:
-        out.add(f"best tag {package.best_tag}", 2)
+        needs = (need for binary in package.binaries for need in binary.dependencies)
+        unsure = any(need.route is Route.MISSING for need in needs)
+        out.add(
+            f"best tag {package.best_tag}" + ", unless a missing library raises it" * unsure,
+            2,
+            hang=9,
+        )
         for reason in package.best_tag_reasons[: None if verbose else 3]:
             out.add(f"set by {reason}", 11, "dim", hang=2)
     by_file = {(binary.file, binary.arch): binary for binary in package.binaries}

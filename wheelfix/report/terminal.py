@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wheelfix.model.report import Change, Finding, PackageReport, Report, Severity, Status
+from wheelfix.report.digest import label
 from wheelfix.report.lines import Lines
 from wheelfix.report.text import counted, size, verdict
 
@@ -69,20 +70,16 @@ def write_totals(out: Lines, report: Report) -> None:
         )
 
 
-def _label(finding: Finding) -> str:
-    return "fixed" if finding.fixed else "unverified" if finding.unverified else finding.severity
-
-
 def write_findings(out: Lines, findings: Sequence[Finding], verbose: bool) -> None:
     groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in sorted(findings, key=lambda finding: list(_STYLES).index(_label(finding))):
+    for finding in sorted(findings, key=lambda finding: list(_STYLES).index(label(finding))):
         if not (finding.fixed and finding.severity is Severity.NOTE and not verbose):
-            groups.setdefault((_label(finding), finding.rule), []).append(finding)
+            groups.setdefault((label(finding), finding.rule), []).append(finding)
     if groups:
         out.add()
-    for (label, rule), group in groups.items():
-        out.add(f"{label} [{rule}]", 2, _STYLES[label])
-        most = len(group) if verbose or len(group) == _MOST_SHOWN[label] + 1 else _MOST_SHOWN[label]
+    for (kind, rule), group in groups.items():
+        out.add(f"{kind} [{rule}]", 2, _STYLES[kind])
+        most = len(group) if verbose or len(group) == _MOST_SHOWN[kind] + 1 else _MOST_SHOWN[kind]
         shown = group[:most]
         for finding, following in zip(shown, [*shown[1:], None], strict=True):
             out.add(f"{finding.file or 'The package'} {finding.problem}", 4, hang=2)

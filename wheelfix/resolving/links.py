@@ -9,6 +9,7 @@ from wheelfix.model.binary import Format, Image, MachOImage, Role
 from wheelfix.model.graph import Attempt, Link, Loaded, Miss, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import is_libpython, normalise_project, requirement_name
+from wheelfix.resolving.places import is_stub_directory
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
 from wheelfix.resolving.tree import is_under
@@ -80,6 +81,8 @@ class Linker:
         scene = self.scene
         if not path.startswith("/") or (not attempt.entry and scene.is_system(path)):
             return False
+        if is_stub_directory(attempt.entry):
+            return False  # whatever is there links, and does not work
         return (
             scene.on_site
             or is_under(path, scene.contents.root)

@@ -9,6 +9,7 @@ from wheelfix.errors import UsageError
 from wheelfix.model.binary import Format
 from wheelfix.platforms.cpus import CPUS
 from wheelfix.platforms.target import Target
+from wheelfix.resolving.tree import Tree
 from wheelfix.settings.options import Options
 
 
@@ -54,14 +55,7 @@ def find_places(
 
 def _existing(directories: Iterable[str]) -> tuple[str, ...]:
     usable = (d for d in directories if os.path.isdir(d) and not is_stub_directory(d))
-    return tuple(dict.fromkeys(map(tidy, usable)))
-
-
-def tidy(directory: str) -> str:
-    plain = os.path.abspath(directory)
-    # After a symlink, ".." is not what the text suggests.
-    same = os.path.isdir(plain) and os.path.samefile(plain, directory)
-    return plain if same else os.path.realpath(directory)
+    return tuple(dict.fromkeys(Tree({}).tidy(os.path.join(os.getcwd(), d)) for d in usable))
 
 
 def _system_directories(root: str, target: Target) -> Iterator[str]:

@@ -83,6 +83,11 @@ class Tree:
             return root + target
         return posixpath.join(directory or "/", target)
 
+    def tidy(self, directory: str) -> str:
+        """Without dots, and with its symlinks unless ".." follows one."""
+        plain, real = posixpath.normpath(directory), self.resolve(directory)
+        return plain if real is None or real == self.resolve(plain) else real
+
     def is_directory(self, path: str) -> bool:
         resolved = self.resolve(path)
         if resolved is None:

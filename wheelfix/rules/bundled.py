@@ -33,7 +33,7 @@ def swaps(analysis: Analysis) -> Iterator[Diagnosis]:
             yield note(_RULE, module, problem, "", Remove(module))
     for glob in scene.options.use_system:
         if not any(is_chosen(module, [glob]) for module in bundled_in(graph)):
-            problem = f"--use-system {glob} matches no bundled library"
+            problem = f"bundles no library that matches --use-system {glob}"
             yield warning(_RULE, None, problem, "--dry-run lists them.", subject=glob)
     yield from _kept(analysis)
 

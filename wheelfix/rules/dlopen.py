@@ -63,11 +63,11 @@ def _out_of_reach(scene: Scene, link: Link) -> Diagnosis:
 def included_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
     for name, found in analysis.graph.included.items():
         if found is None:
-            problem = f"--include {name} is nowhere to be found"
+            problem = f"is to include {name}, which is nowhere to be found"
             remedy = "Name its directory with --lib-path."
             yield error("missing-library", None, problem, remedy, subject=name)
         elif found.module.origin is Origin.COPY:
-            problem = f"{posixpath.basename(name)} is to be included, and is not in the package"
+            problem = f"is to include {posixpath.basename(name)}, and does not"
             remedy = f"`wheelfix repair` copies it from {found.directory}."
             yield error(_RULE, None, problem, remedy, Ship(found), subject=name)
 

@@ -35,13 +35,17 @@ def foreign_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
 
 
 def _cannot_find(scene: Scene, link: Link, provider: Loaded, verb: str) -> Iterator[Diagnosis]:
-    module, place = link.module, scene.files.display(provider.directory)
+    module, directory = link.module, scene.files.tree.tidy(provider.directory)
+    place = scene.files.display(directory)
+    in_system = any(scene.files.tree.resolve(f"{d}/{link.name}") for d in scene.places.system)
+    if link.route.by_luck and in_system:
+        return
     if link.shadowed or (
         link.replaced and link.replaced.origin is Origin.SITE and not link.route.fails
     ):
         return
     problem = f"{verb} {link.name}, and cannot find it in {place} by itself"
-    remedy = f"To cure it, run: {_cure(module, provider.directory)}"
+    remedy = f"To cure it, run: {_cure(module, directory)}"
     if module.origin is Origin.COMPANION:
         remedy = f"Repair the {module.owner} wheel."
     rule = "dlopen-library" if link.opened else "unreachable-library"

@@ -137,7 +137,7 @@ class LinuxTags:
         if not claimed or (asked and self.shortfalls(asked)):
             return
         remedy = (
-            f"`wheelfix repair` tags it {listing(wanted)}." if retag else "Build it for the tag."
+            "`wheelfix repair` writes the tag that it earns." if retag else "Build it for the tag."
         )
         if untrue := [(tag, why) for tag in claimed if (why := self._untruth(tag))]:
             tag, why = untrue[0]

@@ -66,13 +66,13 @@ def idle_options(analysis: Analysis) -> Iterator[Diagnosis]:
     excluded = excluded_names(analysis)
     for glob in scene.options.exclude:
         if not any(scene.excludes(glob, name) for name in excluded):
-            problem = f"--exclude {glob} matches no library that is needed"
+            problem = f"needs no library that matches --exclude {glob}"
             yield warning("external-library", None, problem, "Check its spelling.", subject=glob)
     present = {entry for link in graph.links for entry in link.via}
     present |= {e.rstrip("/") for m in graph.shipped for e in m.image.linkage.search_paths}
     for entry in scene.added_paths:
         if entry not in present:
-            problem = f"--add-rpath {entry} is given to no binary: none needs a library from there"
+            problem = f"needs no library from {entry}, so --add-rpath has no effect"
             remedy = (
                 "If that directory exists only on the target, name its libraries with --exclude."
             )
@@ -82,8 +82,6 @@ def idle_options(analysis: Analysis) -> Iterator[Diagnosis]:
             link.name == name or (link.target and link.target.file_name == name)
             for link in graph.links
         ):
-            problem = (
-                f"--add-needed {name} is given to no binary: none uses it, or it was not found"
-            )
+            problem = f"does not use {name}, or it was not found, so --add-needed has no effect"
             remedy = "Name its directory with --lib-path."
             yield warning("undefined-symbol", None, problem, remedy, subject=name)

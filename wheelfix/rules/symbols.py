@@ -77,7 +77,7 @@ class _Symbols:
             yield from self._report(module, list(undefined.values()))
         if self._unverified:
             problem = (
-                f"{listing(sorted(self._unverified), 2)} could not be verified, because "
+                f"uses {listing(sorted(self._unverified), 2)}, which could not be verified because "
                 f"{listing(self._unread, 2)} could not be read"
             )
             yield unverified(_RULE, None, problem)
@@ -162,5 +162,6 @@ class _Symbols:
 
     def _is_plugin(self, entry: Module) -> bool:
         """In a conda package, the program that defines a plugin's symbols may be in another."""
-        plugin = entry.image.role is Role.LIBRARY and not entry.file_name.startswith("lib")
-        return plugin and self._scene.contents.conda is not None
+        linkable = entry.file_name.startswith("lib") and entry.image.linkage.name
+        in_conda = self._scene.contents.conda is not None
+        return in_conda and entry.image.role is Role.LIBRARY and not linkable

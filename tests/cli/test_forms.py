@@ -1,0 +1,72 @@
+"""One wheel in every form that real wheels take, and in the ways that they break."""
+
+import pytest
+
+from tests.support import wheel_forms, wheels
+from tests.support.cli import repair, report, run, unwrapped
+from tests.support.linux import Project
+
+CAUSES = {
+    "empty-file": "empty file",
+    "truncated-zip": "truncated",
+    "html-page": "web page",
+    "bad-crc": "core.so is damaged: it has a bad CRC",
+    "encrypted-flag": "core.so is encrypted",
+    "no-wheel-file": "no my_demo-1.0.dist-info/WHEEL",
+    "no-record": "no my_demo-1.0.dist-info/RECORD",
+    "two-dist-infos": "more than one .dist-info",
+    "duplicate-member": "twice.txt is a duplicate",
+    "path-dotdot": "outside the installation",
+    "path-absolute": "outside the installation",
+    "truncated-elf": "core.so is a damaged binary: it is truncated",
+    "bad-file-name": "not a valid wheel name",
+}
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    built = Project(tmp_path_factory.mktemp("good"))
+    return built.simple(name="my_demo"), built.libs
+
+
+def in_form(good, make, directory):
+    wheel = wheel_forms.Wheel(good[0])
+    data = make(wheel)
+    (directory / wheel.filename).write_bytes(data)
+    return directory / wheel.filename
+
+
+@pytest.mark.parametrize("form", wheel_forms.ORDINARY)
+def test_an_ordinary_form_repairs_installs_and_loads(project, good, form):
+    outcome = repair(in_form(good, wheel_forms.ORDINARY[form], project.root), "-l", good[1])
+
+    warned = form in ("record-jws", "record-stale", "record-lists-deleted") or "omits" in form
+    assert outcome.rules("warning") == ({"stale-metadata"} if warned else set())
+    assert not any(name.endswith(".jws") for name in wheels.names(outcome.output))
+    installed = wheels.Environment(project.root / "env", outcome.output, installer="pip")
+    assert installed.prints("import demo.core as c; print(c.value())") == "42"
+
+
+@pytest.mark.parametrize("form", wheel_forms.BROKEN)
+def test_a_broken_form_is_refused_by_cause_and_the_next_input_is_still_repaired(
+    project, good, form
+):
+    broken = in_form(good, wheel_forms.BROKEN[form], project.root)
+    before = broken.read_bytes()
+    result = run("repair", broken, "-l", good[1], "-w", "nothing")
+    assert result.returncode == 2
+    assert f"{broken}: " in result.stderr and CAUSES[form] in unwrapped(result.stderr)
+    assert not (project.root / "nothing").exists()
+    assert broken.read_bytes() == before
+
+    assert run("repair", broken, good[0], "-l", good[1]).returncode == 2
+    assert len(list((project.root / "wheelhouse").iterdir())) == 1
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "demo-1.0.tar.gz", "absent.whl", "dist/*.whl"])
+def test_what_is_no_package_is_refused_with_a_remedy(project, name):
+    if "." in name[-4:] and "whl" not in name:
+        (project.root / name).write_text("hello")
+    error = report("repair", name, expect=2).error
+    assert error.startswith(f"{name}: ") and error.endswith(".")
+    assert ("no wheel, conda package or binary" in error) == ("whl" not in name)

@@ -1,0 +1,199 @@
+"""Wheels built on a site, which must load there with an empty environment."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import wheels
+from tests.support.cli import COMMAND, check, refused, repair, run, sh
+from tests.support.linux import dynamic, executable, library, opens, returns
+
+LOCAL = ("--policy", "local")
+USES_FOO = returns("value", "foo()", "foo")
+
+
+@pytest.fixture
+def module(project):
+    """libfoo in a module whose directory, as sites like it, is a symlink."""
+    library(project.root / "store/foo-1.2/lib/libfoo.so.1", returns("foo", 42))
+    (project.root / "modules").mkdir()
+    (project.root / "modules/foo").symlink_to("../store/foo-1.2")
+    return project.root / "modules/foo"
+
+
+def built_against(project, *libraries, source=USES_FOO, **options):
+    return project.wheel({"demo/core.so": project.module(source, *libraries, **options)})
+
+
+def rpath(project, wheel, name="demo/core.so"):
+    return dynamic(project.unpack(wheel) / name)["rpath"]
+
+
+@pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "EBROOTFOO", "CONDA_PREFIX"])
+def test_directories_that_provide_something_are_written_as_the_site_spells_them(
+    project, module, variable
+):
+    idle = library(project.root / "idle/lib/libidle.so", returns("idle", 0)).parent
+    wheel = built_against(project, module / "lib/libfoo.so.1")
+    env = {
+        "EBROOTIDLE": idle.parent,
+        variable: f"{idle}:{module}/lib" if "LD" in variable else module,
+    }
+    assert "cannot open" in project.value(wheel)
+
+    result = repair(wheel, *LOCAL, env=env).output
+
+    assert result.name == wheel.name
+    assert rpath(project, result) == f"{module}/lib"
+    assert project.value(result) == "42"
+    assert check(result).policy == "local"
+
+
+def test_a_wheel_built_with_a_real_lmod_module_works_after_module_purge(project, module):
+    (project.root / "modulefiles/foo").mkdir(parents=True)
+    (project.root / "modulefiles/foo/1.2.lua").write_text(
+        f'prepend_path("LIBRARY_PATH", "{module}/lib")\n'
+        f'prepend_path("LD_LIBRARY_PATH", "{module}/lib")\nsetenv("EBROOTFOO", "{module}")\n'
+    )
+
+    def shell(script):
+        start = f"source /usr/share/lmod/lmod/init/bash; module use {project.root}/modulefiles"
+        env = {"PATH": os.defpath, "HOME": str(project.root)}
+        return subprocess.run(
+            ["bash", "-c", f"{start}; module load foo; {script}"],
+            capture_output=True,
+            text=True,
+            env=env,
+        )
+
+    wheel = built_against(project, module / "lib/libfoo.so.1")
+    use = "{} -c 'import demo.core as c; print(c.value())'"
+    before = use.format(project.install(wheel).python)
+    assert shell(before).stdout == "42\n"
+    assert "cannot open shared object file" in shell(f"module purge; {before}").stderr
+
+    assert shell(shlex.join([*COMMAND, "repair", *LOCAL, str(wheel)])).returncode == 0
+    after = use.format(project.install(Path("wheelhouse", wheel.name).absolute()).python)
+    assert shell(f"module purge; {after}").stdout == "42\n"
+
+
+def libstdcxx(directory, version):
+    directory.mkdir(parents=True)
+    (directory / "map").write_text(f"GLIBCXX_3.4 {{ }}; {version} {{ global: foo; }};")
+    flags = [f"-Wl,--version-script={directory}/map"]
+    return library(directory / "libstdc++.so.6", returns("foo", 42), flags=flags)
+
+
+def test_the_modules_libstdcxx_wins_for_every_binary_where_the_systems_is_too_old(project):
+    newer = libstdcxx(project.root / "gcc-99/lib64", "GLIBCXX_3.4.99")
+    files = {
+        "demo/a.so": project.module(returns("value", 1), "-lstdc++", name="a"),
+        "demo/b.so": project.module(USES_FOO, newer, name="b"),
+    }
+    wheel = project.wheel(files)
+    assert "GLIBCXX_3.4.99" in project.value(wheel, modules="a, b")
+    assert "GLIBCXX_3.4.99" in refused(wheel, *LOCAL).says("symbol-version")
+    result = repair(wheel, *LOCAL, env={"EBROOTGCCCORE": newer.parents[1]}).output
+    assert project.value(result, modules="a, b") == "1 42"
+
+
+def test_the_systems_libstdcxx_stays_where_it_will_do(project, module):
+    other = libstdcxx(project.root / "conda/lib", "GLIBCXX_3.4.99")
+    wheel = built_against(project, module / "lib/libfoo.so.1", "-lstdc++")
+    result = repair(wheel, *LOCAL, env={"CONDA_PREFIX": other.parents[1], "EBROOTFOO": module})
+    assert rpath(project, result.output) == f"{module}/lib"
+
+
+def test_a_modules_library_wins_over_the_systems_of_the_same_name(project):
+    mine = library(project.root / "yaml/lib/libyaml-0.so.2", returns("yaml_get_version_string", 42))
+    source = returns("value", "yaml_get_version_string()", "yaml_get_version_string")
+    wheel = built_against(project, mine, source=source)
+    assert project.value(wheel) != "42"
+    assert project.value(repair(wheel, *LOCAL, env={"LD_LIBRARY_PATH": mine.parent}).output) == "42"
+
+
+def test_driver_stubs_are_never_written(project, module):
+    stub = library(module / "lib/stubs/libcuda.so.1", returns("cuInit", 34))
+    wheel = built_against(project, module / "lib/libfoo.so.1", stub, rpath=stub.parent)
+    result = repair(wheel, *LOCAL, env={"LD_LIBRARY_PATH": f"{stub.parent}:{module}/lib"}).output
+    assert rpath(project, result) == f"{module}/lib"
+
+    stub.rename(module / "lib/libcuda.so.1")
+    assert "link-time stub" in refused(wheel, *LOCAL, env={"EBROOTFOO": module}).says(
+        "driver-library"
+    )
+
+
+def cure_in(outcome):
+    (remedy,) = {f["remedy"] for f in outcome.findings if "--in-place" in f["remedy"]}
+    return shlex.split(remedy.partition("run: wheelfix ")[2])
+
+
+@pytest.mark.parametrize("inherits", [True, False])
+def test_a_site_library_that_cannot_find_its_own_is_named_with_the_cure(project, inherits):
+    bar = library(project.root / "bar lib/libbar.so", returns("bar", 42))
+    paths = {} if inherits else {"runpath": "$ORIGIN"}
+    foo = library(project.root / "foo/libfoo.so", returns("foo", "bar()", "bar"), bar, **paths)
+    wheel, places = built_against(project, foo), [*LOCAL, "-l", foo.parent, "-l", bar.parent]
+
+    outcome = (repair if inherits else refused)(wheel, *places)
+    assert f"{foo} needs libbar.so" in outcome.says("unreachable-library")
+    if inherits:
+        assert project.value(outcome.output) == "42"
+
+    assert run(*cure_in(outcome)).returncode == 0
+    result = repair(wheel, *places)
+    assert not result.found("unreachable-library")
+    assert project.value(result.output) == "42"
+
+
+def test_the_cudnn_trap_in_a_module_is_named_with_the_cure(project):
+    lib = project.root / "cudnn/lib"
+    ops = library(lib / "libfront_ops.so.9", returns("ops", 42))
+    library(lib / "libfront_adv.so.9", returns("adv", "ops()", "ops"), ops)
+    wheel = built_against(
+        project, library(lib / "libfront.so.9", opens("foo", "libfront_adv.so.9", "adv"))
+    )
+    assert run(*cure_in(refused(wheel, *LOCAL, "-l", lib))).returncode == 0
+    assert project.value(repair(wheel, *LOCAL, "-l", lib).output) == "42"
+
+
+def test_a_portable_tag_is_untrue_once_the_wheel_uses_the_site(project, module):
+    core = project.module(USES_FOO, module / "lib/libfoo.so.1")
+    wheel = project.wheel({"demo/core.so": core}, platform="manylinux_2_17_x86_64")
+    assert repair(wheel, *LOCAL, "-l", module / "lib").output.name.endswith("-linux_x86_64.whl")
+
+
+def test_a_compatibility_layer_brings_its_own_loader_and_libraries(project):
+    """The layer's loader is a copy of glibc's, with its built-in directories pointed at the layer."""
+    layer = project.root / "layer"
+    (layer / "lib64").mkdir(parents=True)
+    for name in ("libc.so.6", "ld-linux-x86-64.so.2"):
+        (layer / "lib64" / name).write_bytes(Path("/lib/x86_64-linux-gnu", name).read_bytes())
+    loader = layer / "lib64/ld-linux-x86-64.so.2"
+    here = b"/proc/self/cwd/lib64/".ljust(len(b"/lib/x86_64-linux-gnu/"), b"/")
+    code = loader.read_bytes().replace(b"/lib/x86_64-linux-gnu/\0", here + b"\0", 1)
+    loader.write_bytes(code.replace(b"/etc/ld.so.cache", b"/no/such/a/cache"))
+    loader.chmod(0o755)
+    foo = library(layer / "lib64/libfoo.so", returns("foo", 0))
+    source = '#include <stdio.h>\nint foo(void); int main(void) { FILE *f = fopen("/proc/self/maps", "r"); int c; while ((c = getc(f)) > 0) putchar(c); return foo(); }'
+    wheel = project.wheel(
+        {"demo-1.0.data/scripts/tool": executable(project.build / "tool", source, foo)}
+    )
+    assert refused(wheel, *LOCAL).found("missing-library")
+    assert "not there" in repr(
+        refused(wheel, *LOCAL, "--sysroot", layer, "--interpreter", "/no/ld.so")
+    )
+
+    result = repair(
+        wheel, "--sysroot", layer, "--interpreter", loader, command="unmanylinuxize"
+    ).output
+
+    tool = project.install(result).directory / "bin/tool"
+    maps = sh(tool, env={}, cwd=layer)
+    assert all(f"{layer}/lib64/{name}" in maps for name in ("ld-linux", "libc.so.6", "libfoo.so"))
+    assert dynamic(tool)["rpath"] is None
+    assert b"layer" in wheels.read(result, "wheelfix.json")
