@@ -2,9 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
-from difflib import get_close_matches
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Sequence
+from fnmatch import translate
+from functools import cache
 
 _HASHES = re.compile(r"(?:-[0-9a-f]{8})+(?=\.|$)")
 _LIBPYTHON = re.compile(r"libpython\d[\d.]*[dmtu]*\.(?:so[.\d]*|dylib)")
@@ -37,8 +37,13 @@ def is_libpython(name: str) -> bool:
     return bool(_LIBPYTHON.fullmatch(posixpath.basename(name)) or _PYTHON_FRAMEWORK.search(name))
 
 
-def matches_any(name: str, globs: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs)
+def matches_any(name: str, globs: Sequence[str]) -> bool:
+    return bool(globs and _any_of(tuple(globs)).match(name))
+
+
+@cache
+def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, globs)))
 
 
 def normalise_project(name: str) -> str:
@@ -51,11 +56,14 @@ def requirement_name(requirement: str) -> str:
     return normalise_project(name[1]) if name else ""
 
 
+@cache
 def version_key(text: str) -> tuple[int, ...]:
     return tuple(int(number[:9]) for number in re.findall(r"\d+", text))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
     nearest = get_close_matches(word, list(known), n=1, cutoff=0.4)
     return f"Did you mean {nearest[0]}?" if nearest else ""
 

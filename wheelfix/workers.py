@@ -59,6 +59,9 @@ class Workers:
         if self._progress:
             self._progress.advance(done_bytes)
 
+    def start(self, work: Callable[[], Result]) -> Future[Result]:
+        return self._pool.submit(work)
+
     def stream(
         self, work: Callable[[Item], Result], items: Iterable[Item], weight: Callable[[Item], int]
     ) -> Iterator[Result]:

@@ -57,7 +57,7 @@ def test_quiet_prints_only_what_fails(project):
 
 
 def test_show_describes_and_exits_0(project):
-    source = "#include <sys/random.h>\nint foo(void); int value(void) { return foo() + getrandom(0, 0, 0); }"
+    source = "#include <sys/random.h>\n" + returns("value", "foo() + getrandom(0, 0, 0)", "foo")
     foo = library(project.libs / "libfoo.so", returns("foo", 1))
     wheel = project.wheel({"demo/core.so": project.module(source, foo, runpath="$ORIGIN/lib")})
     result = run("show", wheel, "-l", project.libs)

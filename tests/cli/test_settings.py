@@ -19,7 +19,8 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_policy_opens_as_people_save_it(project, form):
-    text = 'extends = "manylinux"\nsearch-path-kind = "runpath"\nlib-path = "../build/lib"\n[rules]\nplatform-tag = "off"\n'
+    text = 'extends = "manylinux"\nsearch-path-kind = "runpath"\n'
+    text += 'lib-path = "../build/lib"\n[rules]\nplatform-tag = "off"\n'
     Path("conf").mkdir()
     Path("conf/mine.toml").write_bytes(SAVED_AS[form](text))
     wheel = project.simple()

@@ -88,13 +88,21 @@ def test_an_osx_package_gets_its_rpath_a_signature_and_true_metadata(project):
 def test_what_healthy_packages_do_is_no_fault(project):
     other = library(project.libs / "libother.so.1", returns("foo", 42))
     files = {
-        "lib/liba.so": library(project.libs / "liba.so", USES_FOO, other, rpath=f"{conda.PLACEHOLDER}/lib"),
-        "libexec/b/libb.so": library(project.libs / "libb.so", USES_FOO, other, rpath="$ORIGIN/../../lib:$ORIGIN/.././../lib"),
-        "lib/libgomp.so.1.0.0": library(project.libs / "g", returns("omp", 0), soname="libgomp.so.1"),
-        "lib/start.o": library(project.libs / "start.o", returns("start", 0), soname=None, flags=["-c"]),
+        "lib/liba.so": library(
+            project.libs / "liba.so", USES_FOO, other, rpath=f"{conda.PLACEHOLDER}/lib"
+        ),
+        "libexec/b/libb.so": library(
+            project.libs / "libb.so", USES_FOO, other, rpath="$ORIGIN/../../lib:$ORIGIN/.././../lib"
+        ),
+        "lib/libgomp.so.1.0.0": library(
+            project.libs / "g", returns("omp", 0), soname="libgomp.so.1"
+        ),
+        "lib/start.o": library(
+            project.libs / "start.o", returns("start", 0), soname=None, flags=["-c"]
+        ),
         "share/launcher-for-mac": macho.executable(project.build / "launcher"),
         "share/helper-for-arm": AARCH64.executable(project.build / "helper", returns("main", 0)),
-    }  # fmt: skip
+    }
     archive = package(
         project, files, placeholders=["lib/liba.so"], symlinks={"lib/libo.so": "libother.so.1"}
     )

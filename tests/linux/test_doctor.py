@@ -7,6 +7,8 @@ import pytest
 from tests.support.cli import refused, repair, run, tool, unwrapped
 from tests.support.linux import executable, library, old_patchelf, returns
 
+OUTPUT_IN_F = 'while [ "$1" != --output ]; do shift; done; f=$2'
+
 
 def wrapper(directory, body):
     path = directory / "patchelf"
@@ -39,7 +41,7 @@ def test_a_bad_one_that_misstates_its_version_fails_the_functional_test(project,
     assert "failed on a test library" in outcome.error
 
 
-@pytest.mark.parametrize("body", ["exit 0", "exit 1", 'for f; do :; done; : > "$f"'])
+@pytest.mark.parametrize("body", ["exit 0", "exit 1", f'{OUTPUT_IN_F}; : > "$f"'])
 def test_one_that_does_not_work_is_refused(tmp_path, body):
     assert run("doctor", "--patchelf", wrapper(tmp_path, body)).returncode == 2
 
@@ -49,7 +51,7 @@ def test_each_edit_is_proved_even_after_the_test_is_passed(project):
     spoil = (
         r"""case $f in *probe*) ;; *) sed -i 's/\xb8\x29\x00\x00/\xb8\x28\x00\x00/' "$f";; esac"""
     )
-    saboteur = wrapper(project.root, f'{tool("patchelf")} "$@"; for f; do :; done; {spoil}')
+    saboteur = wrapper(project.root, f'{tool("patchelf")} "$@"; {OUTPUT_IN_F}; {spoil}')
     foo = library(project.libs / "libfoo.so", returns("foo", 41))
     wheel = project.wheel({"demo/core.so": project.module(returns("value", "foo()", "foo"), foo)})
     assert "section .text changed" in repr(

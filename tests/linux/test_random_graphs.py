@@ -26,13 +26,14 @@ class Node:
     def source(self):
         """Each file says when it is loaded. The module opens its library once it is called."""
         opened = "".join(f'failed += !dlopen("{name}", RTLD_NOW);' for name in self.opens)
+        at_once = opened * (self.file != "demo/core.so")
         return f"""
             #include <dlfcn.h>
             #include <stdio.h>
             __attribute__((constructor)) static void hello(void) {{
                 int failed = 0;
                 fputs("<{self.file}>", stderr);
-                {opened if self.file != "demo/core.so" else ""}
+                {at_once}
                 if (failed) fputs("<failed>", stderr);
             }}
         """ + (

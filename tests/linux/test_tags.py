@@ -27,13 +27,19 @@ def wheel_of(project, source=returns("value", 42), *links, flags=(), **options):
     [
         ([], OLDEST),
         (["--plat", "auto"], OLDEST),
-        (["--plat", "manylinux_2_28_x86_64"], "manylinux1_x86_64.manylinux_2_28_x86_64.manylinux_2_5_x86_64"),
-        (["--plat", "manylinux2014_x86_64", "--only-plat"], "manylinux2014_x86_64.manylinux_2_17_x86_64"),
+        (
+            ["--plat", "manylinux_2_28_x86_64"],
+            "manylinux1_x86_64.manylinux_2_28_x86_64.manylinux_2_5_x86_64",
+        ),
+        (
+            ["--plat", "manylinux2014_x86_64", "--only-plat"],
+            "manylinux2014_x86_64.manylinux_2_17_x86_64",
+        ),
         (["--plat", "manylinux_2_30", "--only-plat"], "manylinux_2_30_x86_64"),
         (["--plat", "linux_x86_64"], "linux_x86_64"),
         (["--no-update-tags"], "linux_x86_64"),
     ],
-)  # fmt: skip
+)
 def test_the_tags_follow_the_flags(project, arguments, tags):
     result = repair(project.simple(), "-l", project.libs, *arguments, again=arguments).output
     project.delete_build()

@@ -168,7 +168,7 @@ def test_a_portable_tag_is_untrue_once_the_wheel_uses_the_site(project, module):
 
 
 def test_a_compatibility_layer_brings_its_own_loader_and_libraries(project):
-    """The layer's loader is a copy of glibc's, with its built-in directories pointed at the layer."""
+    """The layer's loader is a copy of glibc's, with its built-in directory pointed at the layer."""
     layer = project.root / "layer"
     (layer / "lib64").mkdir(parents=True)
     for name in ("libc.so.6", "ld-linux-x86-64.so.2"):
@@ -179,7 +179,15 @@ def test_a_compatibility_layer_brings_its_own_loader_and_libraries(project):
     loader.write_bytes(code.replace(b"/etc/ld.so.cache", b"/no/such/a/cache"))
     loader.chmod(0o755)
     foo = library(layer / "lib64/libfoo.so", returns("foo", 0))
-    source = '#include <stdio.h>\nint foo(void); int main(void) { FILE *f = fopen("/proc/self/maps", "r"); int c; while ((c = getc(f)) > 0) putchar(c); return foo(); }'
+    source = """
+        #include <stdio.h>
+        int foo(void);
+        int main(void) {
+            FILE *maps = fopen("/proc/self/maps", "r");
+            for (int c; (c = getc(maps)) > 0;) putchar(c);
+            return foo();
+        }
+    """
     wheel = project.wheel(
         {"demo-1.0.data/scripts/tool": executable(project.build / "tool", source, foo)}
     )

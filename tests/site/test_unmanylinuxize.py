@@ -160,10 +160,12 @@ def test_one_policy_runs_a_wheelhouse_from_many_processes(project, portable):
     )
     Path("site.toml").write_text(
         'extends = "local"\nlocal-version = "hpc"\nlib-path = ["site"]\nwheel-dir = "out"\n'
-        '[projects.Demo]\nuse-system = ["libfoo*"]\n[projects."*a"]\ndrop-requirement = ["nvidia-*"]\n'
+        '[projects.Demo]\nuse-system = ["libfoo*"]\n'
+        '[projects."*a"]\ndrop-requirement = ["nvidia-*"]\n'
     )
     # The line that docs/clusters.md gives.
-    command = f"printf '%s\\0' *.whl | xargs -0 -P 4 -n 1 {shlex.join(COMMAND)} unmanylinuxize -q -j 1 --policy site.toml"
+    command = f"printf '%s\\0' *.whl | xargs -0 -P 4 -n 1 {shlex.join(COMMAND)}"
+    command += " unmanylinuxize -q -j 1 --policy site.toml"
     sh("bash", "-c", command, env=environment())
 
     results = {path.name.partition("-")[0]: path for path in Path("out").absolute().iterdir()}

@@ -5,7 +5,11 @@ from tests.support.linux import old_patchelf
 
 _SOURCE = """
     int x = 42; char b[%d];
-    int value(void) { int s = x; for (int i = 0; i < sizeof b; i++) { s += b[i]; b[i] = 1; } return s; }
+    int value(void) {
+        int s = x;
+        for (int i = 0; i < sizeof b; i++) { s += b[i]; b[i] = 1; }
+        return s;
+    }
 """
 # The size of .bss, and the size to pad the file to, decide where the added segment lands.
 KINDS = {

@@ -67,7 +67,7 @@ def manylinux(arch):
     return (*newer, f"manylinux2014_{arch}")
 
 
-def without_dylibs(wheel, directory):
+def without_dylibs(wheel, directory, edit=lambda data: data):
     """Move a macOS wheel's bundled libraries out, to directory/libs."""
     (directory / "libs").mkdir(parents=True)
     with zipfile.ZipFile(wheel) as old, WheelFile(directory / wheel.name, "w") as new:
@@ -75,7 +75,7 @@ def without_dylibs(wheel, directory):
             if entry.is_dir() or entry.filename.endswith(".dist-info/RECORD"):
                 continue
             if "/.dylibs/" in entry.filename:
-                (directory / "libs" / Path(entry.filename).name).write_bytes(old.read(entry))
+                (directory / "libs" / Path(entry.filename).name).write_bytes(edit(old.read(entry)))
             else:
-                new.writestr(entry, old.read(entry))
+                new.writestr(entry, edit(old.read(entry)))
     return directory / wheel.name

@@ -1,4 +1,4 @@
-"""libdeflate, for whole buffers. Where it is not packaged, as in conda, zlib-ng does all the work."""
+"""libdeflate, for whole buffers. Where it is not packaged, as in conda, zlib-ng does the work."""
 
 try:
     import deflate

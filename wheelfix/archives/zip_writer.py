@@ -24,7 +24,7 @@ _ZIP64_FROM = (1 << 31) - 1
 _IN_ZIP64 = 0xFFFFFFFF
 _WINDOW = 1 << 15
 # libdeflate is faster and tighter than zlib-ng, but only zlib-ng's streams can be joined.
-_WHOLE_FILE_BYTES = 8 << 20
+_WHOLE_FILE_BYTES = 32 << 20
 # The fastest level of each that stays within 3% of zlib's default size on binaries.
 _LIBDEFLATE_LEVEL, _ZLIB_NG_LEVEL = 5, 6
 

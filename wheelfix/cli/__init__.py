@@ -2,12 +2,12 @@
 
 import gc
 import io
-import re
 import signal
 import sys
 from types import FrameType
 
-from wheelfix.cli.commands import build_app
+from wheelfix.cli.commands import dispatch
+from wheelfix.cli.parser import parse
 from wheelfix.cli.session import emit_error
 from wheelfix.errors import WheelfixError
 from wheelfix.pipeline.run import storage_error
@@ -34,9 +34,8 @@ def main() -> None:
     for number in _STOPPING:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
-    arguments = _switches_after_command(sys.argv[1:])
     try:
-        build_app(arguments[0] if arguments else None)(arguments, prog_name="wheelfix")
+        sys.exit(dispatch(*parse(sys.argv[1:])))
     except (WheelfixError, OSError) as error:
         emit_error(str(storage_error(error) if isinstance(error, OSError) else error))
         sys.exit(2)
@@ -45,11 +44,5 @@ def main() -> None:
             f"stopped by {signal.Signals(stopped.args[0]).name}. No file was left half-written."
         )
         sys.exit(128 + stopped.args[0])
-
-
-def _switches_after_command(arguments: list[str]) -> list[str]:
-    """auditwheel takes -v before the command."""
-    count = next(
-        (i for i, a in enumerate(arguments) if not re.fullmatch(r"-[vq]+|--verbose|--quiet", a)), 0
-    )
-    return [*arguments[count : count + 1], *arguments[:count], *arguments[count + 1 :]]
+    finally:
+        gc.freeze()  # spares the interpreter its last collection

@@ -123,12 +123,13 @@ def _probe(program: str, scratch: Path, arch: str, alignment: int, page: int) ->
     old = Linkage("libprobe.so", ("libold.so", "libgone.so"), ("/build",))
     new = replace(old, name="libprobe-01234567.so", needed=("libnew-01234567.so",))
     new = replace(new, search_paths=("$ORIGIN/../a/search/path/that/needs/a/new/segment",))
-    original, edited = scratch / "probe-original", scratch / "probe-edited"
-    for path in (original, edited):
-        path.write_bytes(tiny_library(arch, 0, old, alignment))
+    original, edited = scratch / f"probe-{arch}", scratch / f"probe-{arch}-edited"
+    original.write_bytes(tiny_library(arch, 0, old, alignment))
     words = patchelf.arguments(old, new, {"libold.so": "libnew-01234567.so"})
-    if complaint := patchelf.run(program, words, edited):
+    if complaint := patchelf.run(program, words, original, edited):
         return complaint
+    if not edited.exists():
+        return "it wrote nothing"
     try:
         before, after = (read_binary_file(path, "it") for path in (original, edited))
         if not (before and after):

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.binaries.elf_layout import PF_X, PT, Layout
+from wheelfix.binaries.pages import Damage, worst_damage
 from wheelfix.binaries.source import open_source
 from wheelfix.editors import patchelf
 from wheelfix.editors.alignment import heal
 from wheelfix.errors import ToolError, UnfixableError
+from wheelfix.model.binary import ElfImage
 from wheelfix.model.plan import Edit
 from wheelfix.platforms.cpus import CPUS
 
@@ -23,20 +25,25 @@ def edit_elf(
     edit: Edit, original: Path, target: Path, page: int, program: str, environ: Mapping[str, str]
 ) -> None:
     image, label = edit.source.image, edit.source.label
+    assert isinstance(image, ElfImage)
     words = patchelf_arguments(edit)
-    shutil.copyfile(original, target)
-    if edit.strip:
-        _strip(target, image.arch, label, environ)
-    # Before, so that patchelf builds on a sound layout; after, in case it made an unsound one.
-    heal(target, page)
     clears = image.linkage.executable_stack and not edit.wanted[image.arch].executable_stack
-    if clears and not _clear_stack(target):
-        words.append("--clear-execstack")
-    if words:
-        if complaint := patchelf.run(program, ["--page-size", str(page), *words], target):
-            remedy = "Link it with the search paths that it needs, or try a newer patchelf."
-            raise UnfixableError(f"cannot be edited by patchelf: {complaint}", remedy, file=label)
-        heal(target, page)
+    prepared = original
+    if not words or edit.strip or clears or worst_damage(image.segments, page) is not Damage.NONE:
+        prepared = shutil.copyfile(original, target.with_suffix(".prepared"))
+        if edit.strip:
+            _strip(prepared, image.arch, label, environ)
+        # Before, so that patchelf builds on a sound layout; after, in case it made an unsound one.
+        heal(prepared, page)
+        if clears and not _clear_stack(prepared):
+            words.append("--clear-execstack")
+    if not words:
+        prepared.rename(target)
+        return
+    if complaint := patchelf.run(program, ["--page-size", str(page), *words], prepared, target):
+        remedy = "Link it with the search paths that it needs, or try a newer patchelf."
+        raise UnfixableError(f"cannot be edited by patchelf: {complaint}", remedy, file=label)
+    heal(target, page)
 
 
 def _clear_stack(path: Path) -> bool:

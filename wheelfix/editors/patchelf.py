@@ -37,12 +37,13 @@ def arguments(old: Linkage, new: Linkage, renames: Mapping[str, str]) -> list[st
     return words
 
 
-def run(program: str, words: list[str], file: Path) -> str:
-    """Edit a file in place. Returns patchelf's complaint, or "" if it succeeded."""
+def run(program: str, words: list[str], original: Path, target: Path) -> str:
+    """Returns patchelf's complaint, or "" if it succeeded."""
     # patchelf reads a value that starts with @ from the file of that name.
     if hostile := next((word for word in words if word.startswith("@")), None):
         return f"the name {hostile} cannot be passed to it"
-    return run_tool([program, *words, str(file)], file)
+    # ext4 flushes a file that is truncated and rewritten, so editing in place would wait for the disk.
+    return run_tool([program, *words, "--output", str(target), str(original)], target)
 
 
 def run_tool(command: list[str], file: Path) -> str:

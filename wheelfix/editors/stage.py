@@ -58,12 +58,14 @@ class Stage:
         self.patchelf: PatchelfInfo | None = None
 
     def run(self, plan: Plan, owners: Mapping[str, Owner]) -> Revision:
-        self._choose_patchelf(plan)
+        examined = self._workers.start(lambda: self._choose_patchelf(plan))
         contents = self._package.contents
         sbom_name = f"{contents.info_directory}/{generated.SBOM_NAME}"
         has_sbom = f"{contents.site_packages}/{sbom_name}" in contents.members
         names = [edit.source.label for edit in plan.edits if edit.source.origin is Origin.PACKAGE]
         originals = self._package.originals([*names, *[sbom_name] * has_sbom], self._directory)
+
+        examined.result()
 
         def edit_one(numbered: tuple[int, Edit]) -> StagedFile:
             number, edit = numbered

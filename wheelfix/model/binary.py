@@ -1,8 +1,9 @@
 """What the readers learn from one ELF or Mach-O file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -83,11 +84,21 @@ class ElfImage(Image):
     strippable: bool = False
     has_sections: bool = True  # patchelf cannot edit a file without them
 
+    @cached_property
+    def import_names(self) -> frozenset[str]:
+        return frozenset(symbol.name for symbol in self.imports)
+
     def defines(self, symbol: Import) -> bool:
         versions = self.exports.get(symbol.name)
         if versions is None:
             return False
         return not symbol.version or symbol.version in versions or "" in versions
+
+    def leaves_undefined(self, symbols: Iterable[Import]) -> list[Import]:
+        exports = self.exports  # looked at first, since most symbols are not there by any version
+        return [
+            symbol for symbol in symbols if symbol[0] not in exports or not self.defines(symbol)
+        ]
 
 
 class Signature(StrEnum):

@@ -92,6 +92,8 @@ class Scene:
             return True
         # A recipe's globs are for paths such as $RPATH/libfoo.so or */libfoo.so.
         allowed = self.contents.conda.allowed_missing if self.contents.conda else ()
+        if not allowed and not self.options.exclude:
+            return False
         spellings = (name, *(f"{top}/{posixpath.basename(name)}" for top in ("$RPATH", "lib", "")))
         return any(self.excludes(glob, name) for glob in self.options.exclude) or any(
             matches_any(spelling, allowed) for spelling in spellings

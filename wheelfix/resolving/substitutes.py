@@ -1,6 +1,6 @@
 """Site libraries that take the place of the system's old ones, or of bundled ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from wheelfix.model.binary import ElfImage
@@ -29,7 +29,7 @@ def bundled_in(graph: Graph) -> list[Module]:
     return [module for module in (*graph.modules, *graph.dropped) if is_bundled(module)]
 
 
-def is_chosen(module: Module, globs: Iterable[str]) -> bool:
+def is_chosen(module: Module, globs: Sequence[str]) -> bool:
     names = [*original_names(module.file_name), module.file_name.partition(".")[0]]
     names.append(names[0].partition(".")[0])
     return any(matches_any(name, globs) for name in names)

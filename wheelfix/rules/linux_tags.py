@@ -79,7 +79,7 @@ class LinuxTags:
                 if not baseline.provides(version) and not (tolerated and "PRIVATE" in version):
                     yield Shortfall(module, name, version)
             if forbidden := baseline.forbidden.get(name):
-                used = (symbol.name for symbol in image.imports if symbol.name in forbidden)
+                used = sorted(forbidden & image.import_names)
                 yield from (Shortfall(module, name, symbol=symbol) for symbol in used)
 
     @cached_property

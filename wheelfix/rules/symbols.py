@@ -138,8 +138,8 @@ class _Symbols:
             remaining = [symbol for symbol in loose if symbol.library not in settled]
             for link in links:
                 for library in (link.target, link.shadowed, link.replaced):
-                    if library:
-                        remaining = [symbol for symbol in remaining if not library.defines(symbol)]
+                    if library and isinstance(library.image, ElfImage):
+                        remaining = library.image.leaves_undefined(remaining)
             self._loose[key] = remaining
         return self._loose[key]
 

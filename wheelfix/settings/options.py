@@ -23,7 +23,7 @@ class Spec:
     group: Group
     help: str
     default: object
-    metavar: str = ""  # empty for a switch
+    metavar: str = ""  # empty for a switch. One that is on by default has a --no- form
     is_path: bool = False  # in a TOML file, relative to that file
     choices: tuple[str, ...] = ()
     bounds: tuple[int, int] | None = None  # set for a whole number
@@ -72,7 +72,7 @@ class Options:
         "The platform tag that the wheel must earn. Default: the best that it can.")
     only_plat: bool = _option("--only-plat", _POLICY, False,
         "Do not add an older tag that the wheel also earns.")
-    update_tags: bool = _option("--update-tags/--no-update-tags", _POLICY, True,
+    update_tags: bool = _option("--update-tags", _POLICY, True,
         "Give the wheel the tags that it earns.")
     ignore: tuple[str, ...] = _option("--ignore=RULE[:GLOB]", _POLICY, (),
         "Switch a rule off, for all files or some.")
@@ -84,7 +84,7 @@ class Options:
         "Allow a platform wheel that holds no binary.")
     ignore_missing_dependencies: bool = _option("--ignore-missing-dependencies", _POLICY, False,
         "Make a missing library a warning.")
-    sanitize_rpaths: bool = _option("--sanitize-rpaths/--no-sanitize-rpaths", _POLICY, True,
+    sanitize_rpaths: bool = _option("--sanitize-rpaths", _POLICY, True,
         "Report and remove absolute and relative search paths.")
 
     wheel_dir: str = _option("--wheel-dir --out-dir -w=DIR", _OUT, "wheelhouse",

@@ -42,9 +42,9 @@ def _spellings() -> dict[str, tuple[Spec, bool]]:
     found = {}
     for spec in SPECS.values():
         found[spec.name.replace("_", "-")] = (spec, False)
-        for flag in "/".join(spec.flags).split("/"):
-            if flag.startswith("--"):
-                found[flag[2:]] = (spec, flag.startswith("--no-"))
+        found |= {flag[2:]: (spec, False) for flag in spec.flags if flag.startswith("--")}
+        if spec.default is True:
+            found[f"no-{spec.flags[0][2:]}"] = (spec, True)
     return found
 
 
@@ -62,11 +62,11 @@ def check_values(given: Mapping[str, object], where: str = "", base: Path | None
         if normalise_key(key) not in KEYS:
             raise UsageError(f"{where}unknown option {key}", suggest(normalise_key(key), KEYS))
         spec, negated = KEYS[normalise_key(key)]
-        label = f"{where}{key}" if where else spec.flags[0].partition("/")[0]
-        if spec.name in values:
-            raise UsageError(f"{label} is set twice, under two spellings", "Keep one.")
+        label = f"{where}{key}" if where else spec.flags[0]
         if value is None:
             continue
+        if spec.name in values:
+            raise UsageError(f"{label} is set twice, under two spellings", "Keep one.")
         if spec.repeats:
             items = value if isinstance(value, list | tuple) else [value]
             values[spec.name] = tuple(_text(spec, item, label, base) for item in items)

@@ -1,0 +1,52 @@
+"""wheelfix, installed outside its checkout, with its environment's bin not on PATH."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import wheels
+from tests.support.cli import sh, tool
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+def test_an_installed_wheelfix_repairs_a_wheel(project, source):
+    checkout = project.root / "checkout"
+    checkout.mkdir()
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, checkout)
+    for name in ("wheelfix", "policies"):
+        shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
+    if source == "git":
+        author = ["-c", "user.name=tests", "-c", "user.email=tests@example.invalid"]
+        for words in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Copy"]):
+            sh(tool("git"), *words, cwd=checkout)
+        requirement = f"git+{checkout.as_uri()}"
+    else:
+        sh(sys.executable, "-m", "build", "--no-isolation", f"--{source}", checkout)
+        (requirement,) = checkout.glob("dist/*")
+    home = wheels.Environment(project.root / "tools")
+    sh(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        home.python,
+        "install",
+        "-qq",
+        "--no-compile",
+        requirement,
+    )
+    shutil.rmtree(checkout)
+
+    command = [home.directory / "bin/wheelfix", "repair", project.simple(), "-l", project.libs]
+    sh(*command, "--report", "report.html", env={"PATH": os.defpath})
+    project.delete_build()
+
+    assert project.value(*project.root.glob("wheelhouse/*")) == "42"
+    assert (home.site_packages / "wheelfix/report/schema.json").exists()
+    assert (home.site_packages / "wheelfix/policies/symbols/glibc.txt").exists()

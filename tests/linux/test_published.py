@@ -1,0 +1,59 @@
+"""Real wheels, made to need repair, that must do real work afterwards."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import wheels
+from tests.support.cli import check, repair, sh
+from tests.support.published import WORK, fetch_wheel
+from tests.support.unrepair import unrepair
+
+
+def require_accepted(project, result, work, *more):
+    sh(sys.executable, "-m", "wheel", "unpack", "-d", project.root / "unpacked", result)
+    shown = subprocess.run(
+        [sys.executable, "-m", "auditwheel", "show", result], capture_output=True, text=True
+    )
+    (tag,) = re.findall(r'following platform tag: "(\w+)"', " ".join(shown.stdout.split()))
+    assert tag in result.stem.rpartition("-")[2].split(".")
+    assert not check(result).rules("warning") - {"duplicate-library"}
+    installed = wheels.Environment(project.root / "after", result, *more, installer="pip")
+    installed.prints(work)
+    return installed
+
+
+@pytest.mark.parametrize("requirement", WORK)
+def test_a_published_wheel_without_its_libraries_is_made_whole(project, requirement):
+    wheel, libs = unrepair(fetch_wheel(requirement), project.root), project.root / "libs"
+    numpy = [fetch_wheel("numpy==2.4.6")] * requirement.startswith(("scipy", "h5py"))
+    if any(libs.iterdir()):
+        broken = wheels.Environment(project.root / "before", wheel, *numpy)
+        assert "cannot open shared object file" in broken.run(WORK[requirement]).stderr
+
+    result = repair(wheel, env={"LD_LIBRARY_PATH": libs}).output
+    shutil.rmtree(libs)
+
+    require_accepted(project, result, WORK[requirement], *numpy)
+
+
+def test_a_wheel_built_from_source_against_a_debian_library(project):
+    build = ["wheel", "-qq", "--no-cache-dir", "--no-binary", "pyyaml", "-w", project.root]
+    sh(sys.executable, "-m", "pip", *build, "pyyaml==6.0.3")
+    (wheel,) = project.root.glob("*-linux_x86_64.whl")
+    assert "libyaml-0.so.2" in check(wheel, expect=1).says("external-library")
+
+    work = "import yaml; assert yaml.load('a: [1]', yaml.CLoader) == {'a': [1]}"
+    installed = require_accepted(project, repair(wheel).output, work)
+
+    maps = installed.prints("import yaml; print(open('/proc/self/maps').read())")
+    assert all("pyyaml.libs/" in line.lower() for line in maps.splitlines() if "libyaml" in line)
+    assert "libyaml" in maps
+
+
+def test_published_scipy_has_its_two_latent_faults_and_no_error():
+    outcome = check(fetch_wheel("scipy==1.17.1"))
+    assert outcome.rules("warning") == {"unreachable-library", "unsafe-search-path"}

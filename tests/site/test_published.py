@@ -1,0 +1,34 @@
+"""A published wheel, switched to Debian's build of a library that it bundles."""
+
+import os
+
+from tests.support import wheels
+from tests.support.cli import refused, repair
+from tests.support.linux import library, returns
+from tests.support.published import WORK, fetch_wheel
+
+# Its libpq calls are all in Debian 12's libpq 15.
+PSYCOPG2 = "psycopg2-binary==2.9.13"
+
+
+def copy_of(project):
+    published = fetch_wheel(PSYCOPG2)
+    (project.root / published.name).write_bytes(published.read_bytes())
+    return project.root / published.name
+
+
+def test_psycopg2_uses_the_sites_libpq(project):
+    result = repair(copy_of(project), "--use-system", "libpq*", command="unmanylinuxize").output
+    assert not any(".libs/lib" in name for name in wheels.names(result))
+    work = WORK[PSYCOPG2] + "print(open('/proc/self/maps').read())"
+    maps = project.install(result, installer="pip").prints(work)
+    assert os.path.realpath("/usr/lib/x86_64-linux-gnu/libpq.so.5") in maps
+
+
+def test_a_libpq_that_is_too_old_is_refused_with_the_missing_symbols(project):
+    old = library(project.libs / "libpq.so.5", returns("PQconnectdb", 0))
+    outcome = refused(
+        copy_of(project), "--use-system", "libpq*", "-l", old.parent, command="unmanylinuxize"
+    )
+    message = outcome.says("undefined-symbol", "error")
+    assert "PQconninfo" in message and "PQconnectdb" not in message
