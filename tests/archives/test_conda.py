@@ -14,7 +14,7 @@ import pytest
 from tests.support import conda, conda_forms, macho
 from tests.support.conda import PLACEHOLDER
 from wheelfix.archives.base import Encoding
-from wheelfix.archives.conda import CondaPackage
+from wheelfix.archives.conda.package import CondaPackage
 from wheelfix.binaries import read_binary_file
 from wheelfix.errors import (
     DamagedBinaryError,

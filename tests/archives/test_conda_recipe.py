@@ -1,6 +1,6 @@
 import pytest
 
-from wheelfix.archives.conda_recipe import packaged_allow_lists, source_allow_lists
+from wheelfix.archives.conda.recipe import packaged_allow_lists, source_allow_lists
 
 META_YAML = """\
 {% set name = "Vendor" %}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import conda
-from wheelfix.archives.directory import Directory
+from wheelfix.archives.directory.package import Directory
 from wheelfix.errors import DamagedPackageError, LimitError, StorageError, UsageError
 from wheelfix.model.package import Kind, Limits, Member, Revision, StagedFile
 from wheelfix.staging import STAGING_PREFIX, staging_directory

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 import wheelfix
 from tests.support import elf_fuzz
-from wheelfix.archives import libdeflate, zip_reader, zip_writer
-from wheelfix.archives.zip_reader import ZipReader
-from wheelfix.archives.zip_writer import Copied, Entry, write_zip
+from wheelfix.archives.zip import libdeflate
+from wheelfix.archives.zip import reader as zip_reader
+from wheelfix.archives.zip import writer as zip_writer
+from wheelfix.archives.zip.reader import ZipReader
+from wheelfix.archives.zip.writer import Copied, Entry, write_zip
 from wheelfix.settings.policy import Settings
 from wheelfix.workers import Workers
 

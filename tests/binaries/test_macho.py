@@ -6,7 +6,7 @@ import pytest
 from tests.support import macho, macho_bytes
 from tests.support.macho_bytes import command_offsets, patched
 from wheelfix.binaries import read_binary_file
-from wheelfix.binaries.macho import read_macho
+from wheelfix.binaries.macho.reader import read_macho
 from wheelfix.binaries.source import BytesSource
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Format, Role, Signature

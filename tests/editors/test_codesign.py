@@ -7,8 +7,9 @@ import pytest
 from tests.support import macho, macho_bytes
 from tests.support.macho_bytes import blobs, command_offsets, directory, patched
 from wheelfix.binaries import read_binary_file
-from wheelfix.binaries.macho_signature import SHA256, PageHasher, Scheme
-from wheelfix.editors.macho import code_difference, edit_macho
+from wheelfix.binaries.macho.signature import SHA256, PageHasher, Scheme
+from wheelfix.editors.macho.edit import edit_macho
+from wheelfix.editors.macho.proof import code_difference
 from wheelfix.errors import UnfixableError
 from wheelfix.model.binary import Signature
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support import macho, macho_bytes
-from wheelfix.binaries.macho_slices import Cpu
-from wheelfix.editors.fat import Part, join_slices, slice_archs, write_fat
+from wheelfix.binaries.macho.slices import Cpu
+from wheelfix.editors.macho.fat import Part, join_slices, slice_archs, write_fat
 from wheelfix.errors import DamagedBinaryError, UsageError
 
 

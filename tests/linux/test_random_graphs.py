@@ -26,19 +26,18 @@ class Node:
     def source(self):
         """Each file says when it is loaded. The module opens its library once it is called."""
         opened = "".join(f'failed += !dlopen("{name}", RTLD_NOW);' for name in self.opens)
-        at_once = opened * (self.file != "demo/core.so")
-        return f"""
+        is_module = self.file == "demo/core.so"
+        return (
+            f"""
             #include <dlfcn.h>
             #include <stdio.h>
+            static int open_all(void) {{ int failed = 0; {opened} return failed; }}
             __attribute__((constructor)) static void hello(void) {{
-                int failed = 0;
                 fputs("<{self.file}>", stderr);
-                {at_once}
-                if (failed) fputs("<failed>", stderr);
+                if (!{is_module:d} && open_all()) fputs("<failed>", stderr);
             }}
-        """ + (
-            f"void PyInit_core(void) {{}} int value(void) {{ int failed = 0; {opened} return failed; }}"
-            * (self.file == "demo/core.so")
+        """
+            + is_module * "void PyInit_core(void) {} int value(void) { return open_all(); }"
         )
 
 

@@ -11,7 +11,7 @@ from tests.support.browser import Browser
 from tests.support.cli import run
 from tests.support.linux import library, returns
 from tests.support.reports import binary, need, package, report
-from wheelfix.report.html import render_html
+from wheelfix.report.html.page import render_html
 
 PHONE = {"width": 375, "height": 667}
 BOUNDS = "e.getBoundingClientRect().toJSON()"

@@ -4,10 +4,10 @@ import random
 from collections import Counter
 
 from wheelfix.binaries import read_binary, read_binary_file
-from wheelfix.binaries.pages import worst_damage
+from wheelfix.binaries.elf.pages import worst_damage
 from wheelfix.binaries.source import BytesSource
-from wheelfix.editors.alignment import heal
-from wheelfix.editors.elf_proof import elf_difference
+from wheelfix.editors.elf.alignment import heal
+from wheelfix.editors.elf.proof import elf_difference
 from wheelfix.errors import WheelfixError
 
 PAGE = 65536

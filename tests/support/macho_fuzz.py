@@ -5,10 +5,12 @@ import struct
 from collections import Counter
 from dataclasses import replace
 
-from wheelfix.binaries.macho import read_macho
+from wheelfix.binaries.macho.linkage import missing_bytes
+from wheelfix.binaries.macho.reader import read_macho
 from wheelfix.binaries.source import BytesSource
-from wheelfix.editors.fat import slice_archs
-from wheelfix.editors.macho import code_difference, edit_macho, missing_bytes
+from wheelfix.editors.macho.edit import edit_macho
+from wheelfix.editors.macho.fat import slice_archs
+from wheelfix.editors.macho.proof import code_difference
 from wheelfix.errors import DamagedBinaryError, UnfixableError
 from wheelfix.model.binary import Signature
 

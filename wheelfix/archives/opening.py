@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.archives.base import Package
-from wheelfix.archives.wheel import Wheel
+from wheelfix.archives.wheel.package import Wheel
 from wheelfix.errors import UsageError
 from wheelfix.settings.policy import Settings
 from wheelfix.workers import Workers
@@ -25,9 +25,9 @@ def open_package(
     options = settings.options()
     prefix = Path(options.prefix) if options.prefix else None
     if path.is_file() and path.name.endswith((".conda", ".tar.bz2")):
-        from wheelfix.archives.conda import CondaPackage
+        from wheelfix.archives.conda.package import CondaPackage
 
         return CondaPackage(path, settings.limits(path.name.rsplit("-", 2)[0]), workers, prefix)
-    from wheelfix.archives.directory import Directory
+    from wheelfix.archives.directory.package import Directory
 
     return Directory(path, settings.limits(), workers, prefix, options.package, environ)

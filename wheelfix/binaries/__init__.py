@@ -27,11 +27,11 @@ def read_binary(source: Source, label: str) -> Binary | None:
     head = source.read(0, min(4, source.size))
     try:
         if head == _ELF_MAGIC:
-            from wheelfix.binaries.elf import read_elf
+            from wheelfix.binaries.elf.reader import read_elf
 
             return read_elf(source, label)
         if head in _MACHO_MAGICS:
-            from wheelfix.binaries.macho import read_macho
+            from wheelfix.binaries.macho.reader import read_macho
 
             return read_macho(source, label)
     except DamagedBinaryError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelfix.cli.session import emit, gather_values, lines_for, run_command
-from wheelfix.editors.doctor import examine_patchelf
+from wheelfix.editors.elf.doctor import examine_patchelf
 from wheelfix.model.catalogue import require_rule
 from wheelfix.report import describe
 from wheelfix.settings.policy import Settings

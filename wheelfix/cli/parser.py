@@ -11,7 +11,7 @@ from wheelfix.version import __version__
 class Positional(NamedTuple):
     name: str
     metavar: str
-    count: str | int | None
+    nargs: str | int | None
     help: str
 
 
@@ -100,7 +100,7 @@ def _top_parser() -> argparse.ArgumentParser:
 
 def _command_parser(name: str) -> argparse.ArgumentParser:
     command = COMMANDS[name]
-    shown = (p.metavar + "..." * (p.count in ("+", 2)) for p in command.positionals)
+    shown = (p.metavar + "..." * (p.nargs in ("+", 2)) for p in command.positionals)
     parser = argparse.ArgumentParser(
         prog=f"wheelfix {name}",
         usage=" ".join(["wheelfix", name, "[options]", *shown]),
@@ -113,7 +113,7 @@ def _command_parser(name: str) -> argparse.ArgumentParser:
         parser.add_argument(
             positional.name,
             metavar=positional.metavar,
-            nargs=positional.count,
+            nargs=positional.nargs,
             help=positional.help,
         )
     for group in Group:

@@ -9,10 +9,10 @@ from wheelfix.archives.base import Package
 from wheelfix.binaries import read_binary
 from wheelfix.binaries.source import chunks, open_source
 from wheelfix.editors import generated
-from wheelfix.editors.doctor import examine_patchelf
-from wheelfix.editors.elf import edit_elf, patchelf_arguments
-from wheelfix.editors.elf_proof import elf_difference
-from wheelfix.editors.tiny_elf import tiny_library
+from wheelfix.editors.elf.doctor import examine_patchelf
+from wheelfix.editors.elf.edit import edit_elf, patchelf_arguments
+from wheelfix.editors.elf.proof import elf_difference
+from wheelfix.editors.elf.tiny import tiny_library
 from wheelfix.errors import DamagedBinaryError, UnfixableError
 from wheelfix.model.binary import ElfImage, Format
 from wheelfix.model.graph import Origin
@@ -151,7 +151,8 @@ class Stage:
     def _edit_macho(
         self, edit: Edit, original: Path, target: Path
     ) -> tuple[StagedFile, str | None]:
-        from wheelfix.editors.macho import code_difference, edit_macho
+        from wheelfix.editors.macho.edit import edit_macho
+        from wheelfix.editors.macho.proof import code_difference
 
         edit_macho(original, target, edit.wanted, edit.source.label)
         staged = read_back(edit.member, target, self._workers)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Package
-from wheelfix.archives.promises import FILE_NAME as PROMISES
-from wheelfix.archives.wheel import Wheel
+from wheelfix.archives.wheel.package import Wheel
+from wheelfix.archives.wheel.promises import FILE_NAME as PROMISES
 from wheelfix.editors import generated
-from wheelfix.editors.fat import join_slices, slice_archs
+from wheelfix.editors.macho.fat import join_slices, slice_archs
 from wheelfix.editors.stage import read_back
 from wheelfix.errors import UsageError, WheelfixError
 from wheelfix.model.package import Member, Promises, Revision, StagedFile

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wheelfix.archives.base import Package
 from wheelfix.archives.opening import open_package
-from wheelfix.archives.wheel import Wheel
+from wheelfix.archives.wheel.package import Wheel
 from wheelfix.errors import StorageError, UsageError, WheelfixError
 from wheelfix.model.package import Contents
 from wheelfix.model.report import PackageReport, Status

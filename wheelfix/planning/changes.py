@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from wheelfix.binaries.pages import Damage, worst_damage
+from wheelfix.binaries.elf.pages import Damage, worst_damage
 from wheelfix.model.binary import ElfImage, Image, Linkage, MachOImage, Signature
 from wheelfix.model.graph import Origin
 from wheelfix.model.package import Contents

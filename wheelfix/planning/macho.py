@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import product
 
-from wheelfix.editors.macho import missing_bytes
+from wheelfix.binaries.macho.linkage import missing_bytes
 from wheelfix.loaders.dyld import RPATH
 from wheelfix.model.binary import Linkage, MachOImage
 from wheelfix.model.graph import Origin

@@ -10,7 +10,6 @@ from wheelfix.model.package import Contents, Kind, Promises
 from wheelfix.model.plan import Edit
 from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.rules.outside import excluded_names
 from wheelfix.settings.options import Options
 
 
@@ -58,7 +57,7 @@ def wanted_promises(
     for_site |= scene.on_site and any(entry.startswith("/") for entry in written)
     sysroot, interpreter = scene.options.sysroot, scene.options.interpreter
     promises = Promises(
-        excluded=tuple(sorted({*old.excluded, *excluded_names(analysis)})),
+        excluded=tuple(sorted({*old.excluded, *analysis.excluded_names})),
         libraries=libraries,
         search_paths=tuple(sorted({*old.search_paths, *written.intersection(scene.added_paths)})),
         policy="local" if for_site else None,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheelfix.errors import StorageError
 from wheelfix.model.report import Report
-from wheelfix.report.html import render_html
+from wheelfix.report.html.page import render_html
 from wheelfix.report.json import render_json
 from wheelfix.report.markdown import render_markdown
 from wheelfix.staging import publish, staging_directory

@@ -1,11 +1,13 @@
 """Resolve a package under the libraries that its tag or its site provides."""
 
+import posixpath
 from dataclasses import dataclass
 
 from wheelfix.model.binary import Format
 from wheelfix.model.graph import Graph
 from wheelfix.platforms.baselines import Baseline, baseline_for, baselines, parse_linux_tag
 from wheelfix.platforms.target import FAMILIES
+from wheelfix.resolving.dlopen import named_by
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.substitutes import resolve_on_site
 from wheelfix.resolving.walk import resolve
@@ -17,6 +19,13 @@ class Analysis:
     graph: Graph
     known: tuple[Baseline, ...] = ()  # those that a Linux wheel could earn, from the oldest
     asked: Baseline | None = None  # by --plat
+
+    @property
+    def excluded_names(self) -> list[str]:
+        """The libraries that are needed or named, and left to the user's machine."""
+        names = [link.name for link in self.graph.links]
+        names += [posixpath.basename(n) for module in self.graph.shipped for n in named_by(module)]
+        return sorted({name for name in names if self.scene.is_excluded(name)})
 
 
 def analyse(scene: Scene) -> Analysis:

@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from wheelfix.binaries.elf import mentions_any
+from wheelfix.binaries.elf.reader import mentions_any
 from wheelfix.binaries.source import open_source
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Import, Role

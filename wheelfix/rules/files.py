@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.binaries.pages import Damage, worst_damage
+from wheelfix.binaries.elf.pages import Damage, worst_damage
 from wheelfix.model.binary import ElfImage, MachOImage, Role, Signature
 from wheelfix.model.fixes import ClearStack, Diagnosis, Rewrite
 from wheelfix.model.package import Kind, Member

@@ -9,15 +9,7 @@ from wheelfix.model.package import Promises
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.resolving.dlopen import named_by
 from wheelfix.rules.base import grouped, note, unverified, warning
-
-
-def excluded_names(analysis: Analysis) -> list[str]:
-    scene, graph = analysis.scene, analysis.graph
-    names = [link.name for link in graph.links]
-    names += [posixpath.basename(name) for module in graph.shipped for name in named_by(module)]
-    return sorted({name for name in names if scene.is_excluded(name)})
 
 
 def left_outside(analysis: Analysis) -> Iterator[Diagnosis]:
@@ -63,7 +55,7 @@ def recorded_decisions(analysis: Analysis) -> Iterator[Diagnosis]:
 
 def idle_options(analysis: Analysis) -> Iterator[Diagnosis]:
     scene, graph = analysis.scene, analysis.graph
-    excluded = excluded_names(analysis)
+    excluded = analysis.excluded_names
     for glob in scene.options.exclude:
         if not any(scene.excludes(glob, name) for name in excluded):
             problem = f"needs no library that matches --exclude {glob}"

@@ -1,0 +1,121 @@
+"""What conda-meta says is installed in an environment."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from wheelfix.archives.conda.info import INFO_FILES, Json, parse_object, string_list
+from wheelfix.archives.safety import require_metadata_size
+from wheelfix.errors import StorageError, UsageError
+from wheelfix.model.package import Environment, Limits
+
+CONDA_META = "conda-meta"
+_REINSTALL = "Install that package again, or create the environment anew."
+
+
+def read_metadata(path: Path, limits: Limits) -> bytes:
+    try:
+        require_metadata_size(str(path), path.stat().st_size, limits)
+        return path.read_bytes()
+    except OSError as error:
+        raise StorageError(
+            f"{path} cannot be read: {error.strerror}", "Check its permissions."
+        ) from None
+
+
+def read_info_files(directory: Path, limits: Limits) -> dict[str, bytes]:
+    """The metadata of an extracted package."""
+    present = (name for name in INFO_FILES if os.path.isfile(directory / name))
+    return {name: read_metadata(directory / name, limits) for name in present}
+
+
+def path_entries(record: Json) -> list[Json]:
+    data = record.get("paths_data")
+    entries = data.get("paths") if isinstance(data, dict) else None
+    if not isinstance(entries, list):
+        return []
+    return [e for e in entries if isinstance(e, dict) and isinstance(e.get("_path"), str)]
+
+
+@dataclass(frozen=True)
+class Installed:
+    location: Path  # of its record
+    record: Json  # without the lists of files
+    depends: tuple[str, ...]
+    files: tuple[str, ...]
+    relocated: tuple[str, ...]  # the files into which the installer wrote the prefix
+
+    @property
+    def extracted(self) -> Path | None:
+        """Where the package cache had it, which is where its recipe is."""
+        directory = self.record.get("extracted_package_dir")
+        return Path(directory) if directory and isinstance(directory, str) else None
+
+
+class Installation:
+    def __init__(self, directory: Path, limits: Limits) -> None:
+        self.directory = Path(os.path.realpath(directory))
+        if not os.path.isdir(self.directory / CONDA_META):
+            raise UsageError(
+                f"{directory} has no {CONDA_META}, so it is not a conda environment",
+                "Give --prefix the directory of an environment, such as $CONDA_PREFIX.",
+            )
+        self._real_parent = cache(self._resolve)
+        records = sorted((self.directory / CONDA_META).glob("[!.]*.json"))
+        self.packages: Mapping[str, Installed] = dict(self._read(path, limits) for path in records)
+        self.environment = Environment(
+            directory=self.directory,
+            owners={file: name for name, found in self.packages.items() for file in found.files},
+            depends={name: found.depends for name, found in self.packages.items()},
+        )
+
+    def _read(self, path: Path, limits: Limits) -> tuple[str, Installed]:
+        record = parse_object(str(path), read_metadata(path, limits), _REINSTALL)
+        entries = path_entries(record)
+        files = string_list(str(path), record, "files", _REINSTALL)
+        return str(record.get("name") or path.stem.rsplit("-", 2)[0]), Installed(
+            location=path,
+            record={k: v for k, v in record.items() if k not in ("files", "paths_data")},
+            depends=string_list(str(path), record, "depends", _REINSTALL),
+            files=self._real_names(files or [entry["_path"] for entry in entries]),
+            relocated=self._real_names(entry["_path"] for entry in entries if _relocated(entry)),
+        )
+
+    def _resolve(self, parent: str) -> str | None:
+        try:
+            real = Path(os.path.realpath(self.directory / parent)).relative_to(self.directory)
+        except ValueError:
+            return None
+        return "".join(f"{part}/" for part in real.parts)
+
+    def real_name(self, listed: str) -> str | None:
+        """Where a listed file lies, as another package may have made its directory a symlink.
+
+        None if that is outside the environment.
+        """
+        parent, name = posixpath.split(listed)
+        real = self._real_parent(parent)
+        return None if real is None or name in ("", ".", "..") or "\0" in name else real + name
+
+    def _real_names(self, listed: Iterable[str]) -> tuple[str, ...]:
+        return tuple(filter(None, map(self.real_name, listed)))
+
+    def find(self, package: str) -> Installed:
+        if package in self.packages:
+            return self.packages[package]
+        from difflib import get_close_matches
+
+        near = get_close_matches(package, self.packages)
+        raise UsageError(
+            f"no package named {package} is installed in it",
+            f"Did you mean {' or '.join(near)}?" if near else "Install it, or leave out --package.",
+        )
+
+
+def _relocated(entry: Json) -> bool:
+    """conda records the placeholder. micromamba records only that the hash changed."""
+    packaged, installed = entry.get("sha256"), entry.get("sha256_in_prefix")
+    return bool(entry.get("prefix_placeholder") or (packaged and installed not in (None, packaged)))

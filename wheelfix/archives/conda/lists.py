@@ -1,0 +1,177 @@
+"""Rewrite the files in info/ that describe a package, so that they are true of its repair."""
+
+import json
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+
+from wheelfix.archives.conda.info import (
+    EMPTY_SHA256,
+    FILES,
+    HAS_PREFIX,
+    INDEX,
+    PATHS,
+    RENDERED_RECIPE,
+    Info,
+    Json,
+    Placeholder,
+    entry_fault,
+    is_info,
+    lines,
+    link_length,
+    link_target,
+    parse_has_prefix_line,
+)
+from wheelfix.binaries.source import CHUNK_BYTES
+from wheelfix.model.package import Member, Revision
+
+
+def revised_members(members: Mapping[str, Member], revision: Revision) -> dict[str, Member]:
+    revised = {name: member for name, member in members.items() if name not in revision.removed}
+    revised.update((file.member.name, file.member) for file in revision.files)
+    revised.update((link.name, link) for link in revision.links)
+    return revised
+
+
+def dump_json(value: Json) -> bytes:
+    return json.dumps(value, indent=2).encode()
+
+
+def revised_lists(
+    info: Info, members: Mapping[str, Member], directories: set[str], revision: Revision
+) -> dict[str, bytes]:
+    """The new bytes of each file in info/ that has to change."""
+    after = revised_members(members, revision)
+    placeholders = _placeholders(info, members, after, revision)
+    changed = {}
+    if revision.requirements not in (None, info.depends):
+        changed[INDEX] = dump_json(info.index | {"depends": revision.requirements})
+    if info.paths is not None:
+        entries = _PathEntries(info, members, after, placeholders).entries(directories)
+        if entries != info.paths["paths"]:
+            changed[PATHS] = dump_json(info.paths | {"paths": entries})
+    if FILES in info.files:
+        old = {posixpath.normpath(line): line for line in lines(info.files[FILES])}
+        names = _listed([*old], [n for n in old if n in after or n in directories], after)
+        if names != [*old]:
+            changed[FILES] = _join([old.get(name, name) for name in names])
+    if HAS_PREFIX in info.files:
+        old = {parse_has_prefix_line(line)[0]: line for line in lines(info.files[HAS_PREFIX])}
+        new = [old.get(name) or _has_prefix_line(name, p) for name, p in placeholders.items()]
+        if set(new) != set(old.values()):
+            changed[HAS_PREFIX] = _join(new)
+    return changed
+
+
+def _join(rows: list[str]) -> bytes:
+    return "".join(f"{row}\n" for row in rows).encode("utf-8", "surrogateescape")
+
+
+def _has_prefix_line(name: str, placeholder: Placeholder) -> str:
+    fields = (placeholder.text, placeholder.mode, name)
+    return " ".join(f'"{field}"' if " " in field else field for field in fields)
+
+
+def _listed(old: list[str], kept: list[str], members: Mapping[str, Member]) -> list[str]:
+    """The names that stay, and those of unlisted members. A sorted list stays sorted."""
+    names = kept + sorted(name for name in members.keys() - set(kept) if not is_info(name))
+    return sorted(names) if old == sorted(old) else names
+
+
+def _placeholders(
+    info: Info, before: Mapping[str, Member], after: Mapping[str, Member], revision: Revision
+) -> dict[str, Placeholder]:
+    linked = {link.name for link in revision.links}
+    found = {n: p for n, p in info.placeholders.items() if n in after and n not in linked}
+    # Longest first, as one placeholder may be the start of another.
+    known = sorted({p.text for p in info.placeholders.values()}, key=lambda p: (-len(p), p))
+    for file in sorted(revision.files, key=lambda file: file.member.name):
+        name = file.member.name
+        if name in found:
+            if not _contains(file.location, found[name].text):
+                del found[name]
+            continue
+        # A new file may be the copy of one that is relocated.
+        candidates = known if name not in before or before[name].link else []
+        if text := next((text for text in candidates if _contains(file.location, text)), None):
+            found[name] = Placeholder(text, "binary" if _contains(file.location, "\0") else "text")
+    return found
+
+
+def _contains(path: Path, text: str) -> bool:
+    wanted, window = text.encode("utf-8", "replace"), b""
+    with open(path, "rb") as file:
+        while block := file.read(CHUNK_BYTES):
+            window = window[-len(wanted) :] + block
+            if wanted in window:
+                return True
+    return False
+
+
+class _PathEntries:
+    def __init__(
+        self,
+        info: Info,
+        before: Mapping[str, Member],
+        after: Mapping[str, Member],
+        placeholders: Mapping[str, Placeholder],
+    ) -> None:
+        self._old, self._before, self._after = info.entries, before, after
+        self._placeholders = placeholders
+        self._sizes_are_lengths = RENDERED_RECIPE in info.files or any(
+            member.link and self._old.get(name, {}).get("size_in_bytes") == link_length(member.link)
+            for name, member in before.items()
+        )
+
+    def entries(self, directories: set[str]) -> list[Json]:
+        kept = [
+            name
+            for name, entry in self._old.items()
+            if name in self._after or name in directories or entry.get("path_type") == "directory"
+        ]
+        return [self._entry(name) for name in _listed([*self._old], kept, self._after)]
+
+    def _entry(self, name: str) -> Json:
+        entry = dict(self._old.get(name, {"_path": name}))
+        member = self._after.get(name)
+        if member is None:
+            return entry
+        if name not in self._old or self._differs(name) or entry_fault(entry, member, self._after):
+            entry.update(self._measure(member))
+        if placeholder := self._placeholders.get(name):
+            if not entry.get("prefix_placeholder"):
+                entry.update(file_mode=placeholder.mode, prefix_placeholder=placeholder.text)
+        elif entry.get("prefix_placeholder"):
+            del entry["prefix_placeholder"]
+            entry.pop("file_mode", None)
+        if isinstance(twins := entry.get("inode_paths"), list):
+            same = [twin for twin in twins if self._are_twins(member, str(twin))]
+            entry["inode_paths"] = same
+            if same != twins and len(same) < 2:
+                del entry["inode_paths"]
+        return entry
+
+    def _are_twins(self, member: Member, name: str) -> bool:
+        other = self._after.get(name)
+        return bool(other and not other.link and not member.link and other.sha256 == member.sha256)
+
+    def _differs(self, name: str) -> bool:
+        """Whether the repair changes what is found under a name."""
+
+        def state(members: Mapping[str, Member]) -> tuple[str | None, str | None] | None:
+            if (member := members.get(name)) is None:
+                return None
+            file = link_target(member, members) if member.link else member
+            return member.link, file.sha256 if file else None
+
+        return state(self._before) != state(self._after)
+
+    def _measure(self, member: Member) -> Json:
+        file = link_target(member, self._after) if member.link else member
+        sha256, size = (file.sha256, file.size) if file else (EMPTY_SHA256, 0)
+        if member.link and self._sizes_are_lengths:
+            size = link_length(member.link)
+        if file and not sha256:  # a directory on disk does not hash all of its files
+            sha256 = self._old.get(file.name, {}).get("sha256", "")
+        fields = {"path_type": "softlink" if member.link else "hardlink", "size_in_bytes": size}
+        return fields | {"sha256": sha256} if sha256 else fields

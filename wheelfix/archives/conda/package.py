@@ -1,0 +1,84 @@
+"""A conda package, as .conda or .tar.bz2: read in one pass, and never unpacked."""
+
+import tempfile
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.base import Archive, Encoding
+from wheelfix.archives.conda.container import Container
+from wheelfix.archives.conda.environment import Installation
+from wheelfix.archives.conda.info import Info, is_info, subdirs
+from wheelfix.archives.conda.recipe import packaged_allow_lists
+from wheelfix.archives.conda.scan import Scan, file_blocks, member_name
+from wheelfix.errors import UsageError
+from wheelfix.model.package import PREFIX, CondaFacts, Contents, Kind, Limits, Revision
+from wheelfix.workers import Workers
+
+
+class CondaPackage(Archive):
+    def __init__(self, path: Path, limits: Limits, workers: Workers, prefix: Path | None) -> None:
+        self.path, self.workers = path, workers
+        environment = Installation(prefix, limits).environment if prefix else None
+        self.container = Container(path, limits, workers)
+        self.scan = scan = Scan(self.container, limits, workers)
+        self.info = info = Info(scan.info_files)
+        allowed = packaged_allow_lists(scan.info_files)
+        self.contents = Contents(
+            kind=Kind.CONDA,
+            project=info.name,
+            root=PREFIX,
+            members={
+                m.path: replace(m, hard_link_to=None) if is_info(m.hard_link_to or "") else m
+                for m in scan.members.values()
+                if not is_info(m.name)
+            },
+            version=info.version,
+            platforms=subdirs(info.index),
+            requirements=info.depends,
+            stale=info.stale(scan.members, scan.directories),
+            conda=CondaFacts(
+                placeholders={name: found.text for name, found in info.placeholders.items()},
+                allowed_missing=allowed.missing,
+                allowed_search_paths=allowed.search_paths,
+                environment=environment,
+            ),
+        )
+
+    def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
+        """Hard links to one file get one path."""
+        if not names:
+            return {}
+        directory = Path(tempfile.mkdtemp(prefix="originals-", dir=staging))
+        holders = {name: self.scan.members[name].hard_link_to or name for name in names}
+        paths = {name: directory / str(number) for number, name in enumerate(holders.values())}
+        self.workers.begin("unpacking", self.container.size)
+        for tarball in self.container.tarballs:
+            wanted = {n: path for n, path in paths.items() if self.scan.tarball_of[n] == tarball}
+            if wanted:
+                self._extract(tarball, wanted)
+        return {name: paths[holder] for name, holder in holders.items()}
+
+    def _extract(self, tarball: str, wanted: dict[str, Path]) -> None:
+        with closing(self.container.entries(tarball)) as entries:
+            for tar, entry in entries:
+                if path := wanted.pop(member_name(entry), None):
+                    with open(path, "wb") as file:
+                        file.writelines(file_blocks(tar, entry))
+                if not wanted:
+                    return
+
+    def write(self, revision: Revision, target: Path, encoding: Encoding) -> None:
+        from wheelfix.archives.conda.writer import write_conda
+
+        old = self.contents
+        if revision.version not in (None, old.version) or revision.platforms not in (
+            None,
+            old.platforms,
+        ):
+            raise UsageError(
+                "the version and the subdir of a conda package cannot be changed",
+                "Change them in its recipe, and build it again.",
+            )
+        write_conda(self, revision, target, encoding)

@@ -1,0 +1,50 @@
+"""The allow lists of a conda-build or rattler-build recipe. What cannot be read allows nothing."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelfix.archives.conda.info import RENDERED_META, RENDERED_RECIPE
+
+_MISSING_KEYS = ("missing_dso_whitelist", "missing_dso_allowlist")
+_SEARCH_PATH_KEYS = ("runpath_whitelist", "rpath_allowlist")
+
+
+class AllowLists(NamedTuple):
+    missing: tuple[str, ...] = ()
+    search_paths: tuple[str, ...] = ()
+
+
+def packaged_allow_lists(info_files: Mapping[str, bytes]) -> AllowLists:
+    """Both builders store the recipe rendered for this one output."""
+    name, key = (
+        (RENDERED_RECIPE, "recipe") if RENDERED_RECIPE in info_files else (RENDERED_META, "build")
+    )
+    text = info_files.get(name, b"").decode("utf-8", "replace")
+    # The rest can list every resolved dependency, and takes far longer to parse.
+    section = re.search(rf"^{key}:.*\n(?:(?:[ #].*|\r?)\n)*", f"{text}\n", re.MULTILINE)
+    if section is None:
+        return AllowLists()
+    return _read(section[0].partition("\n")[2] if key == "recipe" else section[0], "", "")
+
+
+def source_allow_lists(directory: Path, package: str, subdir: str) -> AllowLists:
+    """Read a recipe that is not rendered yet, as far as that goes without running it."""
+    for name in ("recipe.yaml", "meta.yaml"):
+        with suppress(OSError):
+            return _read((directory / name).read_text("utf-8", "replace"), package, subdir)
+    return AllowLists()
+
+
+def _read(text: str, package: str, subdir: str) -> AllowLists:
+    if not any(key in text for key in (*_MISSING_KEYS, *_SEARCH_PATH_KEYS)):
+        return AllowLists()
+    # Few recipes have such a list, and the YAML parser is slow to import.
+    from wheelfix.archives.conda.recipe_yaml import Recipe
+
+    recipe = Recipe(text, subdir)
+    return AllowLists(
+        recipe.build_list(package, _MISSING_KEYS), recipe.build_list(package, _SEARCH_PATH_KEYS)
+    )

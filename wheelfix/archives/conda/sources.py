@@ -1,0 +1,145 @@
+"""Seekable binaries out of a stream that cannot seek, in bounded memory.
+
+A small binary is kept whole. Of a large one, the parts that hold headers and tables are kept as
+they go by. Whatever else a reader asks for comes from a second stream, which follows the first.
+"""
+
+import struct
+import tarfile
+from collections.abc import Container as Holder
+from threading import Event, Lock
+from typing import IO
+
+from wheelfix.archives.conda.container import Container, TarStream, tar_faults
+from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, require_range
+from wheelfix.errors import DamagedBinaryError
+
+# In blocks of CHUNK_BYTES.
+_WHOLE, _HEAD, _TAIL, _APPENDED, _CONSTANTS = 64, 32, 8, 16, 56
+_RECENT = 3
+
+
+def blocks_to_keep(first_block: bytes, size: int) -> Holder[int]:
+    count = -(-size // CHUNK_BYTES)
+    if count <= _WHOLE:
+        return range(count)
+    kept = {*range(_HEAD), *range(count - _TAIL, count)}
+    if first_block.startswith(b"\x7fELF"):
+        kept.update(_elf_table_blocks(first_block))
+    return kept
+
+
+def _elf_table_blocks(first_block: bytes) -> list[int]:
+    from wheelfix.binaries.elf.layout import PF_R, PT, Layout
+
+    blocks: list[int] = []
+    try:
+        layout = Layout(BytesSource(first_block))
+        # The sections' names lie just before their headers.
+        sections = layout.header.section_offset // CHUNK_BYTES
+        blocks += (sections - 1, sections, sections + 1)
+        if dynamic := layout.program(PT.DYNAMIC):
+            blocks += (dynamic.offset // CHUNK_BYTES, dynamic.offset // CHUNK_BYTES + 1)
+        # patchelf moves the tables that it enlarges into a new last segment.
+        for load in layout.loads[-1:]:
+            blocks += _blocks_of(load.offset, load.file_size)[:_APPENDED]
+        # The strings start the read-only segment that follows the code.
+        for load in [load for load in layout.loads[1:] if load.flags == PF_R][:1]:
+            blocks += _blocks_of(load.offset, load.file_size)[:_CONSTANTS]
+    except (DamagedBinaryError, struct.error):
+        pass  # these are only hints; the reader says what is wrong
+    return blocks
+
+
+def _blocks_of(offset: int, size: int) -> range:
+    return range(offset // CHUNK_BYTES, -(-(offset + size) // CHUNK_BYTES) if size else 0)
+
+
+class SecondStream:
+    """Serves blocks of large members. Going forward is cheap; going back starts it again."""
+
+    def __init__(self, container: Container, tarball: str) -> None:
+        self._container, self._tarball = container, tarball
+        self._lock = Lock()
+        self._closed = False
+        self._entries: TarStream | None = None
+        self._file: IO[bytes] | None = None
+        self._position = (-1, 0)  # a member's offset in the tarball, and its next block
+        self._last_turn: Event | None = None
+
+    def take_turn(self) -> tuple[Event | None, Event]:
+        """Queue members in the tarball's order: one event to wait for, and one to set after."""
+        previous, self._last_turn = self._last_turn, Event()
+        return previous, self._last_turn
+
+    def block(self, entry: tarfile.TarInfo, index: int) -> bytes:
+        with self._lock, tar_faults():
+            if self._closed:
+                raise tarfile.ReadError("the first pass failed")
+            if self._entries is None or (entry.offset, index) < self._position:
+                self._stop()
+                self._entries = self._container.entries(self._tarball, progress=False)
+            if self._position[0] != entry.offset:
+                found = (t.extractfile(e) for t, e in self._entries if e.offset == entry.offset)
+                self._file = next(found, None)
+                self._position = (entry.offset, 0)
+            if self._file is None:
+                raise tarfile.ReadError(f"{entry.name} cannot be read a second time")
+            for _ in range(self._position[1], index):
+                self._file.read(CHUNK_BYTES)
+            self._position = (entry.offset, index + 1)
+            return self._file.read(CHUNK_BYTES)
+
+    def _stop(self) -> None:
+        if self._entries is not None:
+            self._entries.close()
+        self._entries, self._position = None, (-1, 0)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stop()
+
+
+class StreamedSource:
+    """One member. Leave its `with` block to let the next large member use the second stream."""
+
+    def __init__(
+        self, entry: tarfile.TarInfo, kept: dict[int, bytes], second: SecondStream
+    ) -> None:
+        self.size = entry.size
+        self.kept_bytes = sum(map(len, kept.values()))
+        self._entry, self._kept, self._second = entry, kept, second
+        self._recent: dict[int, bytes] = {}
+        self._previous: Event | None = None
+        self._done: Event | None = None
+        if self.kept_bytes < self.size:
+            self._previous, self._done = second.take_turn()
+
+    def __enter__(self) -> "StreamedSource":
+        if self._previous:
+            self._previous.wait()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._kept.clear()
+        self._recent.clear()
+        if self._done:
+            self._done.set()
+
+    def read(self, offset: int, size: int) -> bytes:
+        require_range(self, offset, size)
+        parts, end = [], offset + size
+        for index in _blocks_of(offset, size):
+            start = index * CHUNK_BYTES
+            parts.append(self._block(index)[max(0, offset - start) : end - start])
+        return b"".join(parts)
+
+    def _block(self, index: int) -> bytes:
+        if index in self._kept:
+            return self._kept[index]
+        if index not in self._recent:
+            if len(self._recent) == _RECENT:
+                del self._recent[next(iter(self._recent))]
+            self._recent[index] = self._second.block(self._entry, index)
+        return self._recent[index]

@@ -1,0 +1,209 @@
+"""A directory or one binary, which is repaired where it is."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.base import Unpacked
+from wheelfix.archives.conda.environment import CONDA_META, Installation, read_info_files
+from wheelfix.archives.conda.info import INDEX, Info, is_info, subdirs
+from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, source_allow_lists
+from wheelfix.archives.directory.scan import DirectoryScan, walk
+from wheelfix.errors import DamagedPackageError, UsageError
+from wheelfix.model.package import CondaFacts, Contents, Environment, Kind, Limits, Revision
+from wheelfix.workers import Workers
+
+
+class Directory(Unpacked):
+    def __init__(
+        self,
+        path: Path,
+        limits: Limits,
+        workers: Workers,
+        prefix: Path | None,
+        package: str | None,
+        environ: Mapping[str, str],
+    ) -> None:
+        self.path, self.workers = path, workers
+        self._limits, self._package, self._environ = limits, package, environ
+        self._info: Info | None = None  # of an extracted package
+        real = Path(os.path.realpath(path))
+        if not os.path.exists(real):
+            raise UsageError("it does not exist", "Check the path.")
+        self._root = real if real.is_dir() else real.parent
+        is_environment = os.path.isdir(real / CONDA_META)
+        if package and not is_environment:
+            raise UsageError(
+                f"it has no {CONDA_META}, so no package named {package} is installed in it",
+                "Name a conda environment, or leave out --package.",
+            )
+        if is_environment:
+            self.contents = self._read_environment(Installation(real, limits))
+            return
+        environment = Installation(prefix, limits).environment if prefix else None
+        if not real.is_dir():
+            self.contents = self._read_binary(real.name, environment)
+        elif self._is_build_prefix():
+            self.contents = self._read_build(environment or Environment(real, {}, {}))
+        elif info := self._extracted_info():
+            self.contents = self._read_extracted(info, environment)
+        else:
+            self.contents = self._read(walk(str(real), limits), _undeclared(environment))
+
+    def _read(self, names: Collection[str], conda: CondaFacts | None) -> Contents:
+        self._scan = DirectoryScan(str(self._root), names, self._limits, self.workers)
+        members = {member.path: member for member in self._scan.members.values()}
+        return Contents(Kind.DIRECTORY, self._root.name, str(self._root), members, conda=conda)
+
+    def _read_binary(self, name: str, environment: Environment | None) -> Contents:
+        contents = self._read([name], _undeclared(environment))
+        if not any(member.binary for member in contents.members.values()):
+            raise UsageError(
+                "it is no wheel, conda package or binary",
+                "Name a .whl, .conda or .tar.bz2 file, a directory, a library or an executable.",
+            )
+        return replace(contents, kind=Kind.BINARY, project=name)
+
+    def _is_build_prefix(self) -> bool:
+        environ = self._environ
+        return (
+            bool(environ.get("CONDA_BUILD") and environ.get("PREFIX"))
+            # The builders set the same variables for a recipe's tests.
+            and environ.get("CONDA_BUILD_STATE") != "TEST"
+            and os.path.realpath(environ["PREFIX"]) == str(self._root)
+        )
+
+    def _payload(self) -> list[str]:
+        names = walk(str(self._root), self._limits)
+        return [n for n in names if n != "CACHEDIR.TAG" and not n.startswith(f"{CONDA_META}/")]
+
+    def _read_environment(self, installation: Installation) -> Contents:
+        if self._package:
+            return self._read_installed(installation, self._package)
+        if self._is_build_prefix():
+            return self._read_build(installation.environment)
+        relocated = (name for found in installation.packages.values() for name in found.relocated)
+        facts = CondaFacts(
+            placeholders=dict.fromkeys(relocated, str(self._root)),
+            environment=installation.environment,
+            declares_dependencies=False,
+        )
+        return self._read(self._payload(), facts)
+
+    def _read_installed(self, installation: Installation, package: str) -> Contents:
+        installed = installation.find(package)
+        platforms = subdirs(installed.record)
+        info_files = (
+            read_info_files(installed.extracted, self._limits) if installed.extracted else {}
+        )
+        if info_files:
+            allowed = packaged_allow_lists(info_files)
+        else:
+            allowed = self._recipe_allow_lists(package, "".join(platforms))
+        facts = CondaFacts(
+            # In an installed file, the prefix itself stands where the placeholder was.
+            placeholders=dict.fromkeys(installed.relocated, str(self._root)),
+            allowed_missing=allowed.missing,
+            allowed_search_paths=allowed.search_paths,
+            environment=installation.environment,
+        )
+        return replace(
+            self._read(installed.files, facts),
+            project=package,
+            version=str(installed.record.get("version", "")),
+            platforms=platforms,
+            requirements=installed.depends,
+        )
+
+    def _recipe_allow_lists(self, package: str, subdir: str) -> AllowLists:
+        directory = self._environ.get("RECIPE_DIR")
+        return source_allow_lists(Path(directory), package, subdir) if directory else AllowLists()
+
+    def _read_build(self, environment: Environment) -> Contents:
+        environ = self._environ
+        project, subdir = environ.get("PKG_NAME", ""), environ.get("target_platform", "")
+        owned = environment.owners if environment.directory == self._root else {}
+        contents = self._read([name for name in self._payload() if name not in owned], None)
+        allowed = self._recipe_allow_lists(project, subdir)
+        spellings = (
+            spell(directory)
+            for directory in filter(None, map(environ.get, ("BUILD_PREFIX", "SRC_DIR")))
+            # Without build requirements of its own, conda-build makes BUILD_PREFIX the prefix.
+            if not self._root.is_relative_to(os.path.realpath(directory))
+            for spell in (os.path.normpath, os.path.realpath)
+        )
+        binaries = (member.name for member in contents.members.values() if member.binary)
+        facts = CondaFacts(
+            # The builder goes on to register its prefix as the placeholder.
+            placeholders=dict.fromkeys(binaries, os.path.normpath(environ["PREFIX"])),
+            allowed_missing=allowed.missing,
+            allowed_search_paths=allowed.search_paths,
+            build_directories=tuple(dict.fromkeys(spellings)),
+            environment=environment,
+            declares_dependencies=False,
+        )
+        return replace(
+            contents,
+            project=project or contents.project,
+            version=environ.get("PKG_VERSION", ""),
+            platforms=(subdir,) if subdir else (),
+            conda=facts,
+        )
+
+    def _extracted_info(self) -> Info | None:
+        files = read_info_files(self._root, self._limits)
+        try:
+            Info({INDEX: files.get(INDEX, b"")})
+        except DamagedPackageError:
+            return None  # conda has no claim on that name
+        return Info(files)
+
+    def _read_extracted(self, info: Info, environment: Environment | None) -> Contents:
+        self._info = info
+        allowed = packaged_allow_lists(info.files)
+        facts = CondaFacts(
+            placeholders={name: found.text for name, found in info.placeholders.items()},
+            allowed_missing=allowed.missing,
+            allowed_search_paths=allowed.search_paths,
+            environment=environment,
+        )
+        names = [name for name in walk(str(self._root), self._limits) if not is_info(name)]
+        return replace(
+            self._read(names, facts),
+            project=info.name,
+            version=info.version,
+            platforms=subdirs(info.index),
+            requirements=info.depends,
+        )
+
+    def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
+        return {name: self._root / name for name in names}
+
+    def apply(self, revision: Revision) -> None:
+        """Swap verified files in. A refusal changes nothing."""
+        from wheelfix.archives.directory.swap import swap
+
+        swap(self._root, self._scan.statuses, revision, self._revised_metadata(revision))
+
+    def _revised_metadata(self, revision: Revision) -> dict[Path, bytes]:
+        from wheelfix.archives.conda.lists import revised_lists
+        from wheelfix.archives.conda.records import revised_records
+
+        members, metadata = self._scan.members, {}
+        if self._info:
+            listed = {n for n in self._info.entries if n not in members}
+            kept = {name for name in listed if os.path.lexists(self._root / name)}
+            lists = revised_lists(self._info, members, kept, revision)
+            metadata = {self._root / name: data for name, data in lists.items()}
+        # The input may be any part of an environment, such as its lib directory.
+        homes = (d for d in (self._root, *self._root.parents) if os.path.isdir(d / CONDA_META))
+        if home := next(homes, None):
+            metadata |= revised_records(
+                home, self._root, self._package, members, revision, self._limits
+            )
+        return metadata
+
+
+def _undeclared(environment: Environment | None) -> CondaFacts | None:
+    return CondaFacts(environment=environment, declares_dependencies=False) if environment else None

@@ -1,0 +1,199 @@
+"""A wheel: read and checked in one parallel pass, and written without unpacking it."""
+
+import hashlib
+import posixpath
+import re
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.base import Archive, Encoding
+from wheelfix.archives.safety import require_metadata_size
+from wheelfix.archives.wheel import promises
+from wheelfix.archives.wheel.metadata import WheelName, read_fields
+from wheelfix.archives.wheel.record import Row, parse_record
+from wheelfix.archives.zip.reader import WHOLE_MEMBER_BYTES, ZipReader
+from wheelfix.binaries import looks_like_binary, read_binary
+from wheelfix.errors import DamagedPackageError
+from wheelfix.model.package import PREFIX, Contents, Kind, Limits, Member, Promises, Revision
+from wheelfix.workers import Workers
+
+_BATCH_BYTES = 2 << 20
+_SIGNATURES = ("RECORD.jws", "RECORD.p7s")
+
+
+class Wheel(Archive):
+    def __init__(
+        self, path: Path, limits: Limits, workers: Workers, site_packages: str | None = None
+    ) -> None:
+        """`site_packages` puts this wheel where another is installed."""
+        self.path, self.workers, self._limits = path, workers, limits
+        self.name = WheelName.parse(path.name)
+        self.zip = ZipReader(path, limits)
+        try:
+            self.files = {e.filename: e for e in self.zip.entries if not e.is_dir()}
+            self.info = self._find_info_directory()
+            self._site_packages = site_packages or _site_packages(self.name)
+            self.contents = self._read_contents()
+        except BaseException:
+            workers.stop()  # they read from the descriptor that is about to close
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.zip.close()
+
+    def _find_info_directory(self) -> str:
+        tops = {name.partition("/")[0] for name in self.files if "/" in name}
+        found = sorted(top for top in tops if top.endswith(".dist-info"))
+        if not found:
+            raise DamagedPackageError("it has no .dist-info directory, so it is not a wheel")
+        if len(found) > 1:
+            raise DamagedPackageError(
+                f"it has more than one .dist-info directory: {', '.join(found)}"
+            )
+        return found[0]
+
+    def metadata_file(self, base_name: str) -> bytes:
+        entry = self.files.get(f"{self.info}/{base_name}")
+        if entry is None:
+            raise DamagedPackageError(f"it has no {self.info}/{base_name} file")
+        require_metadata_size(entry.filename, entry.file_size, self._limits)
+        return self.zip.read(entry)
+
+    def _read_contents(self) -> Contents:
+        wheel_file, metadata = self.metadata_file("WHEEL"), self.metadata_file("METADATA")
+        rows = parse_record(self.metadata_file("RECORD"))
+        signatures = tuple(n for s in _SIGNATURES if (n := f"{self.info}/{s}") in self.files)
+        members, stale = self._scan(rows)
+        stale |= {
+            name: "is in RECORD, but not in the wheel"
+            for name in rows
+            if name not in self.files and not name.endswith("/")
+        }
+        for unlisted in (f"{self.info}/RECORD", *signatures):
+            stale.pop(unlisted, None)
+        tags = read_fields(wheel_file, "Tag")
+        if {p for tag in tags for p in tag.rpartition("-")[2].split(".")} != {*self.name.platforms}:
+            stale[f"{self.info}/WHEEL"] = "lists other platform tags than the wheel's file name"
+        return Contents(
+            kind=Kind.WHEEL,
+            project=self.name.project,
+            root=PREFIX,
+            members=members,
+            version=self.name.version,
+            platforms=self.name.platforms,
+            interpreters=self.name.interpreters,
+            requirements=read_fields(metadata, "Requires-Dist"),
+            stale=stale,
+            signatures=signatures,
+            promises=self._read_promises(),
+            site_packages=self._site_packages,
+            info_directory=self.info,
+        )
+
+    def _read_promises(self) -> Promises:
+        name = f"{self.info}/{promises.FILE_NAME}"
+        if name not in self.files:
+            return Promises()
+        return promises.parse_promises(name, self.metadata_file(promises.FILE_NAME))
+
+    def _scan(self, rows: Mapping[str, Row]) -> tuple[dict[str, Member], dict[str, str]]:
+        self.workers.begin("reading", sum(entry.file_size for entry in self.files.values()))
+        batches = self.workers.map(
+            lambda batch: [self._scan_member(e, rows.get(e.filename)) for e in batch],
+            _batches(self.files.values()),
+            lambda batch: min(batch[0].file_size + batch[0].compress_size, WHOLE_MEMBER_BYTES),
+        )
+        scanned = {member.name: (member, fault) for batch in batches for member, fault in batch}
+        members: dict[str, Member] = {}
+        for name in self.files:
+            member = scanned[name][0]
+            if (other := members.setdefault(member.path, member)) is not member:
+                raise DamagedPackageError(f"{other.name} and {name} are installed as one file")
+        return members, {name: fault for name in self.files if (fault := scanned[name][1])}
+
+    def _scan_member(self, entry: zipfile.ZipInfo, row: Row | None) -> tuple[Member, str | None]:
+        reader = self.zip.open(entry)
+        sha256 = hashlib.sha256()
+        other = row and row.algorithm not in ("", "sha256")
+        recorded = hashlib.new(row.algorithm) if row and other else sha256
+        is_binary = None
+        for block in reader.blocks():
+            if is_binary is None:
+                is_binary = looks_like_binary(block)
+            sha256.update(block)
+            if recorded is not sha256:
+                recorded.update(block)
+            self.workers.advance(len(block))
+        member = Member(
+            name=entry.filename,
+            path=self._installed_path(entry.filename),
+            size=entry.file_size,
+            mode=entry.external_attr >> 16 & 0o777 or 0o644,
+            sha256=sha256.hexdigest(),
+            binary=read_binary(reader.source, entry.filename) if is_binary else None,
+        )
+        return member, row.fault(recorded.digest(), member.size) if row else "is not in RECORD"
+
+    def _installed_path(self, name: str) -> str:
+        name = posixpath.normpath(name)
+        top, _, rest = name.partition("/")
+        scheme, _, inner = rest.partition("/")
+        if not top.endswith(".data") or not inner or scheme in ("purelib", "platlib"):
+            return f"{self._site_packages}/{inner if top.endswith('.data') and inner else name}"
+        directory = {"scripts": "bin/", "data": ""}.get(scheme, f"include/{self.name.project}/")
+        return f"{PREFIX}/{directory}{inner}"
+
+    def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
+        paths = {name: staging / f"original-{number}" for number, name in enumerate(names)}
+
+        def extract(name: str) -> None:
+            with open(paths[name], "wb") as file:
+                for block in self.zip.open(self.files[name]).blocks():
+                    file.write(block)
+                    self.workers.advance(len(block))
+
+        self.workers.begin("unpacking", sum(self.files[name].file_size for name in names))
+        self.workers.map(extract, names, lambda n: min(self.files[n].file_size, WHOLE_MEMBER_BYTES))
+        return paths
+
+    def revised_name(self, revision: Revision) -> WheelName:
+        return replace(
+            self.name,
+            version=revision.version or self.name.version,
+            platforms=revision.platforms or self.name.platforms,
+        )
+
+    def file_name(self, revision: Revision) -> str:
+        return str(self.revised_name(revision))
+
+    def write(self, revision: Revision, target: Path, encoding: Encoding) -> None:
+        from wheelfix.archives.wheel.writer import write_wheel
+
+        write_wheel(self, revision, target, encoding)
+
+    def stored_sizes(self, written: Path | None = None) -> Mapping[str, int]:
+        if written is None:
+            return {name: entry.compress_size for name, entry in self.files.items()}
+        with zipfile.ZipFile(written) as archive:
+            return {e.filename: e.compress_size for e in archive.infolist() if not e.is_dir()}
+
+
+def _site_packages(name: WheelName) -> str:
+    exact = re.fullmatch(r"cp(\d)(\d+t?)[dmu]*", name.abis)
+    return f"{PREFIX}/lib/python{f'{exact[1]}.{exact[2]}' if exact else '3'}/site-packages"
+
+
+def _batches(entries: Collection[zipfile.ZipInfo]) -> Iterator[list[zipfile.ZipInfo]]:
+    """Large members first, to keep every thread busy; small ones together, to save hand-overs."""
+    batch, size = [], 0
+    for entry in sorted(entries, key=lambda entry: -entry.file_size):
+        batch.append(entry)
+        size += entry.file_size + 512
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,120 @@
+"""Lay out the repaired wheel: which members it has, under which names, in which order."""
+
+import hashlib
+import stat
+import time
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from wheelfix.archives.base import Encoding
+from wheelfix.archives.wheel import promises
+from wheelfix.archives.wheel.metadata import replace_fields, retag
+from wheelfix.archives.wheel.record import render_record
+from wheelfix.archives.zip.writer import Copied, DateTime, Entry, write_zip
+from wheelfix.model.package import Promises, Revision
+
+if TYPE_CHECKING:
+    from wheelfix.archives.wheel.package import Wheel
+
+_FIRST_ZIP_SECOND, _LAST_ZIP_SECOND = 315532800, 4354819198
+
+
+class _Content(NamedTuple):
+    data: Copied | Path | bytes
+    size: int
+    sha256: str
+    mode: int = 0o644
+
+
+def write_wheel(wheel: "Wheel", revision: Revision, target: Path, encoding: Encoding) -> None:
+    record = f"{wheel.info}/RECORD"
+    contents = _contents(wheel, revision)
+    del contents[record]
+    rename = _renamer(wheel, revision)
+    # .dist-info goes last, as the wheel specification recommends.
+    names = sorted(contents, key=lambda name: name.startswith(f"{wheel.info}/"))
+    listed = [(rename(n), contents[n].sha256, contents[n].size) for n in names if n[-1] != "/"]
+    contents[record] = _generated(render_record(rename(record), listed))
+
+    originals = {entry.filename: entry for entry in wheel.zip.entries}
+    fixed_time = None if encoding.timestamp is None else _zip_time(encoding.timestamp)
+    entries = {}
+    for name in (*names, record):
+        data, size, _, mode = contents[name]
+        old = originals.get(name)
+        date_time = fixed_time or (old or originals[record]).date_time
+        attributes = (
+            (old.external_attr, old.create_system) if old else ((stat.S_IFREG | mode) << 16,)
+        )
+        entries[rename(name)] = Entry(rename(name), size, data, date_time, *attributes)
+    write_zip(target, list(entries.values()), encoding.level, wheel.workers)
+
+
+def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
+    hashes = {member.name: member.sha256 for member in wheel.contents.members.values()}
+    dropped = {*revision.removed, *wheel.contents.signatures}
+    contents = {
+        entry.filename: _Content(
+            _copy(wheel, entry), entry.file_size, hashes.get(entry.filename, "")
+        )
+        for entry in wheel.zip.entries
+        if entry.filename not in dropped
+    }
+    for file in sorted(revision.files, key=lambda file: file.member.name):
+        member = file.member
+        contents[member.name] = _Content(file.location, member.size, member.sha256, member.mode)
+    for base_name, data in _metadata(wheel, revision).items():
+        contents[f"{wheel.info}/{base_name}"] = _generated(data)
+    if revision.promises == Promises():
+        contents.pop(f"{wheel.info}/{promises.FILE_NAME}", None)
+    return contents
+
+
+def _copy(wheel: "Wheel", entry: zipfile.ZipInfo) -> Copied:
+    return Copied(partial(wheel.zip.compressed, entry), entry.compress_type, entry.CRC)
+
+
+def _generated(data: bytes) -> _Content:
+    return _Content(data, len(data), hashlib.sha256(data).hexdigest())
+
+
+def _metadata(wheel: "Wheel", revision: Revision) -> dict[str, bytes]:
+    files = {"WHEEL": retag(wheel.metadata_file("WHEEL"), wheel.revised_name(revision))}
+    if revision.version or revision.requirements is not None:
+        data = wheel.metadata_file("METADATA")
+        if revision.version:
+            data = replace_fields(data, "Version", [revision.version])
+        if revision.requirements is not None:
+            data = replace_fields(data, "Requires-Dist", revision.requirements)
+        files["METADATA"] = data
+    if revision.promises:
+        files[promises.FILE_NAME] = promises.render_promises(revision.promises)
+    return files
+
+
+def _renamer(wheel: "Wheel", revision: Revision) -> Callable[[str], str]:
+    # Where purelib and platlib are two directories, no relative path leads from one to the other.
+    leave_purelib = any(
+        member.binary and ".data/purelib/" in member.name
+        for member in wheel.contents.members.values()
+    )
+
+    def rename(name: str) -> str:
+        top, slash, rest = name.partition("/")
+        stem, _, suffix = top.rpartition(".")
+        if not slash or suffix not in ("dist-info", "data"):
+            return name
+        if suffix == "data" and leave_purelib and rest.startswith("purelib/"):
+            rest = "platlib/" + rest.removeprefix("purelib/")
+        if revision.version:
+            stem = f"{stem.rpartition('-')[0] or stem}-{revision.version}"
+        return f"{stem}.{suffix}/{rest}"
+
+    return rename
+
+
+def _zip_time(timestamp: int) -> DateTime:
+    return time.gmtime(min(max(timestamp, _FIRST_ZIP_SECOND), _LAST_ZIP_SECOND))[:6]

@@ -1,0 +1,1 @@
+"""Zip files, read from many threads and written without inflating what stays."""

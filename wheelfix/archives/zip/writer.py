@@ -1,0 +1,187 @@
+"""Write a zip file, copying compressed bytes where it can and deflating the rest in parallel."""
+
+import struct
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from zlib_ng import zlib_ng
+
+from wheelfix.archives.zip import libdeflate
+from wheelfix.archives.zip.reader import LOCAL_HEADER, LOCAL_MAGIC, UTF8_NAME
+from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, Source, chunks, open_source
+from wheelfix.workers import Workers
+
+_CENTRAL_HEADER = struct.Struct("<4s6H3I5H2I")
+_END = struct.Struct("<4s4H2IH")
+_END64 = struct.Struct("<4sQ2H2I4Q")
+_LOCATOR64 = struct.Struct("<4sIQI")
+# Some readers take the 32-bit fields as signed, so zip64 starts at 2 GiB, as in zipfile.
+_ZIP64_FROM = (1 << 31) - 1
+_IN_ZIP64 = 0xFFFFFFFF
+_WINDOW = 1 << 15
+# libdeflate is faster and tighter than zlib-ng, but only zlib-ng's streams can be joined.
+_WHOLE_FILE_BYTES = 32 << 20
+# The fastest level of each that stays within 3% of zlib's default size on binaries.
+_LIBDEFLATE_LEVEL, _ZLIB_NG_LEVEL = 5, 6
+
+DateTime = tuple[int, int, int, int, int, int]
+
+
+class Copied(NamedTuple):
+    """Compressed bytes that stay as they are."""
+
+    open: Callable[[], Source]
+    method: int
+    crc: int
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    size: int
+    content: Copied | Path | bytes
+    date_time: DateTime
+    attributes: int
+    system: int = 3  # Unix
+
+
+class _Piece(NamedTuple):
+    entry: Entry
+    start: int
+    size: int
+
+
+class _Deflated(NamedTuple):
+    data: bytes | bytearray
+    crc: int
+    size: int
+
+
+def write_zip(target: Path, entries: Sequence[Entry], level: int | None, workers: Workers) -> None:
+    fresh = [entry for entry in entries if not isinstance(entry.content, Copied)]
+    workers.begin("compressing", sum(entry.size for entry in fresh))
+    deflated = workers.stream(
+        lambda piece: _deflate(piece, level, workers),
+        (piece for entry in fresh for piece in _pieces(entry)),
+        # The weight of a piece also sets how far compressing may run ahead of writing.
+        lambda piece: 2 * piece.size + 4096,
+    )
+    with open(target, "wb", buffering=CHUNK_BYTES) as file:
+        directory = [_write_entry(file, entry, deflated) for entry in entries]
+        start = file.tell()
+        file.writelines(directory)
+        file.write(_end_records(len(entries), start, file.tell() - start))
+
+
+def _pieces(entry: Entry) -> list[_Piece]:
+    if entry.size <= _WHOLE_FILE_BYTES:
+        return [_Piece(entry, 0, entry.size)]
+    starts = range(0, entry.size, CHUNK_BYTES)
+    return [_Piece(entry, start, min(CHUNK_BYTES, entry.size - start)) for start in starts]
+
+
+def _deflate(piece: _Piece, level: int | None, workers: Workers) -> _Deflated:
+    entry, start, size = piece
+    history = min(start, _WINDOW)
+    if isinstance(entry.content, Path):
+        with open_source(entry.content) as source:
+            window = source.read(start - history, history + size)
+    else:
+        assert isinstance(entry.content, bytes)
+        window = BytesSource(entry.content).read(start - history, history + size)
+    data = window[history:]
+    packed: bytes | bytearray
+    if libdeflate.AVAILABLE and size == entry.size and size and level != 0:
+        packed = libdeflate.compress(data, level or _LIBDEFLATE_LEVEL)
+    else:
+        level = _ZLIB_NG_LEVEL if level is None else level
+        state = zlib_ng.compressobj(level, wbits=-15, zdict=window[:history])
+        last = start + size == entry.size
+        packed = state.compress(data) + state.flush(
+            zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
+        )
+    workers.advance(size)
+    return _Deflated(packed, zlib_ng.crc32(data), size)
+
+
+def _write_entry(file: BinaryIO, entry: Entry, deflated: Iterator[_Deflated]) -> bytes:
+    """Write one member, and return its record for the central directory."""
+    offset = file.tell()
+    if isinstance(entry.content, Copied):
+        source = entry.content.open()
+        headers = _Headers(entry, entry.content.method, entry.content.crc, source.size)
+        file.write(headers.local())
+        file.writelines(chunks(source, 0, source.size))
+        return headers.central(offset)
+    start = offset + file.write(_Headers(entry, zipfile.ZIP_DEFLATED, 0, 0).local())
+    crc = 0
+    for part in islice(deflated, len(_pieces(entry))):
+        crc = zlib_ng.crc32_combine(crc, part.crc, part.size)
+        file.write(part.data)
+    end = file.tell()
+    headers = _Headers(entry, zipfile.ZIP_DEFLATED, crc, end - start)
+    file.seek(offset)
+    file.write(headers.local())
+    file.seek(end)
+    return headers.central(offset)
+
+
+class _Headers:
+    def __init__(self, entry: Entry, method: int, crc: int, packed_size: int) -> None:
+        self._entry = entry
+        self._name = entry.name.encode()
+        # Decided by the plain size, which is known before deflating and is near the packed one.
+        large = entry.size > _ZIP64_FROM or packed_size >= _IN_ZIP64
+        self._wide_sizes = [entry.size, packed_size] if large else []
+        year, month, day, hour, minute, second = entry.date_time
+        self._fields = (
+            0 if entry.name.isascii() else UTF8_NAME,
+            method,
+            hour << 11 | minute << 5 | second // 2,
+            (year - 1980) << 9 | month << 5 | day,
+            crc,
+            *((_IN_ZIP64, _IN_ZIP64) if large else (packed_size, entry.size)),
+            len(self._name),
+        )
+
+    def local(self) -> bytes:
+        version, extra = _zip64_field(self._wide_sizes)
+        fixed = LOCAL_HEADER.pack(LOCAL_MAGIC, version, *self._fields, len(extra))
+        return fixed + self._name + extra
+
+    def central(self, offset: int) -> bytes:
+        far = offset > _ZIP64_FROM
+        version, extra = _zip64_field(self._wide_sizes + [offset] * far)
+        fixed = _CENTRAL_HEADER.pack(
+            b"PK\1\2",
+            self._entry.system << 8 | version,
+            version,
+            *self._fields,
+            len(extra),
+            *(0, 0, 0),
+            self._entry.attributes,
+            _IN_ZIP64 if far else offset,
+        )
+        return fixed + self._name + extra
+
+
+def _zip64_field(values: list[int]) -> tuple[int, bytes]:
+    """The zip version that a header needs, and its extra field."""
+    if not values:
+        return 20, b""
+    return 45, struct.pack(f"<2H{len(values)}Q", 1, 8 * len(values), *values)
+
+
+def _end_records(count: int, start: int, size: int) -> bytes:
+    if count < 0xFFFF and start + size <= _ZIP64_FROM:
+        return _END.pack(b"PK\5\6", 0, 0, count, count, size, start, 0)
+    short = min(count, 0xFFFF)
+    return (
+        _END64.pack(b"PK\6\6", _END64.size - 12, 45, 45, 0, 0, count, count, size, start)
+        + _LOCATOR64.pack(b"PK\6\7", 0, start + size, 1)
+        + _END.pack(b"PK\5\6", 0, 0, short, short, min(size, _IN_ZIP64), min(start, _IN_ZIP64), 0)
+    )

@@ -1,0 +1,88 @@
+"""Read a Mach-O file, thin or fat, as one image for each slice."""
+
+import posixpath
+import re
+
+from wheelfix.binaries.macho.exports import exports_any
+from wheelfix.binaries.macho.layout import LC, MH_EXECUTE, Layout, read_layout
+from wheelfix.binaries.macho.linkage import encode, read_linkage, spare_bytes, weak_libraries
+from wheelfix.binaries.macho.signature import signature_state
+from wheelfix.binaries.macho.slices import THIN_MAGICS, magic_of, read_slices
+from wheelfix.binaries.source import Source
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.model.binary import Binary, Format, MachOImage, Role
+
+_PLATFORMS = {
+    1: "macos",
+    2: "ios",
+    3: "tvos",
+    4: "watchos",
+    5: "bridgeos",
+    6: "maccatalyst",
+    7: "ios-simulator",
+    8: "tvos-simulator",
+    9: "watchos-simulator",
+    10: "driverkit",
+    11: "visionos",
+    12: "visionos-simulator",
+}
+_OLD_VERSION_COMMANDS: dict[int, int] = {
+    LC.VERSION_MIN_MACOSX: 1,
+    LC.VERSION_MIN_IPHONEOS: 2,
+    LC.VERSION_MIN_TVOS: 3,
+    LC.VERSION_MIN_WATCHOS: 4,
+}
+_EXTENSION_SUFFIX = re.compile(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
+
+
+def read_macho(source: Source, label: str) -> Binary | None:
+    """Return None for what dyld never loads. Images come in the order of their slices."""
+    images, foreign = [], []
+    for part in sorted(read_slices(source), key=lambda part: part.offset):
+        if magic_of(part) not in THIN_MAGICS:
+            foreign.append(part.cpu.arch)
+        elif layout := read_layout(part):
+            images.append(_image(layout, posixpath.basename(label)))
+    if images and foreign:
+        raise DamagedBinaryError(f"its {foreign[0]} slice is not Mach-O")
+    return Binary(Format.MACHO, tuple(images)) if images else None
+
+
+def _image(layout: Layout, file_name: str) -> MachOImage:
+    linkage = read_linkage(layout)
+    platform, minimum_os = _target(layout)
+    uuid = layout.only(LC.UUID)
+    return MachOImage(
+        arch=layout.cpu.arch,
+        signature=signature_state(layout),  # before the role, to read the file from its start
+        role=_role(layout, file_name),
+        linkage=linkage,
+        build_id=uuid.data[8:24] if uuid else b"",
+        weak=weak_libraries(layout),
+        minimum_os=minimum_os,
+        platform=platform,
+        spare_bytes=spare_bytes(layout, linkage),
+    )
+
+
+def _role(layout: Layout, file_name: str) -> Role:
+    if layout.file_type == MH_EXECUTE:
+        return Role.EXECUTABLE
+    if _EXTENSION_SUFFIX.search(file_name):
+        return Role.EXTENSION
+    stem = encode(file_name.partition(".")[0])
+    initialisers = (b"_PyInit_" + stem, b"_PyModExport_" + stem)
+    if file_name.endswith(".so") and exports_any(layout, initialisers):
+        return Role.EXTENSION
+    return Role.LIBRARY
+
+
+def _target(layout: Layout) -> tuple[str, tuple[int, int] | None]:
+    targets = [command.fields("2I") for command in layout.all(LC.BUILD_VERSION)]
+    for command in layout.all(*_OLD_VERSION_COMMANDS):
+        targets.append((_OLD_VERSION_COMMANDS[command.kind], *command.fields("I")))
+    if not targets:
+        return "macos", None
+    # A library for both macOS and Mac Catalyst names both, and macOS has the lowest number.
+    platform, version = min(targets)
+    return _PLATFORMS.get(platform, f"platform {platform}"), (version >> 16, version >> 8 & 0xFF)

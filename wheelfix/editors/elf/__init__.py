@@ -1,0 +1,1 @@
+"""Edit ELF files."""

@@ -1,0 +1,67 @@
+"""Prove that an edit to an ELF file changed what was meant, and nothing else."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.binaries.elf.layout import DT, SHT, Layout
+from wheelfix.binaries.elf.pages import Damage, worst_damage
+from wheelfix.binaries.source import chunks, open_source
+from wheelfix.model.binary import ElfImage, Linkage
+
+
+def elf_difference(
+    original: Path, edited: Path, before: ElfImage, after: ElfImage, wanted: Linkage, page: int
+) -> str | None:
+    """What is wrong with the edited file, or None."""
+    if _unordered(after.linkage) != _unordered(wanted):
+        return "it does not have the names and search paths that were asked for"
+    if [s[:2] for s in before.imports] != [
+        s[:2] for s in after.imports
+    ] or before.exports != after.exports:
+        return "its symbols changed"
+    if not after.versions_needed.keys() - before.versions_needed.keys() <= set(wanted.needed):
+        return "it asks for symbol versions from a library that it does not load"
+    if any(
+        name in before.linkage.needed and name not in wanted.needed
+        for name in after.versions_needed
+    ):
+        return "it still asks for symbol versions from a library under its old name"
+    damage = worst_damage(after.segments, page)
+    linked_so = damage is worst_damage(before.segments, page) is Damage.LINKED_FOR_SMALL_PAGES
+    if damage is not Damage.NONE and not linked_so:
+        return f"a segment is not aligned for {page // 1024}K pages"
+    with open_source(original) as old, open_source(edited) as new:
+        return _code_difference(Layout(old), Layout(new))
+
+
+def _unordered(linkage: Linkage) -> Linkage:
+    """Where patchelf puts an added library is its own business."""
+    return replace(linkage, needed=tuple(sorted(set(linkage.needed))))
+
+
+def _code_difference(old: Layout, new: Layout) -> str | None:
+    if old.header.entry != new.header.entry or any(
+        old.tags.get(tag) != new.tags.get(tag) for tag in (DT.INIT, DT.FINI)
+    ):
+        return "its entry points moved"
+    placed = {(name, section.address, section.size) for name, section in new.program_sections}
+    for name, section in old.program_sections:
+        if (name, section.address, section.size) not in placed:
+            return f"its section {name} moved"
+        # Compared as mapped, since that is what runs.
+        if section.type != SHT.NOBITS and not _maps_the_same(
+            old, new, section.address, section.size
+        ):
+            return f"its section {name} changed"
+    for tag, size_tag in ((DT.RELA, DT.RELASZ), (DT.REL, DT.RELSZ), (DT.JMPREL, DT.PLTRELSZ)):
+        size = old.tags.get(size_tag, 0)
+        if tag in old.tags and old.read_mapped(old.tags[tag], size) != new.read_mapped(
+            new.tags.get(tag, 0), size
+        ):
+            return "its relocations changed"
+    return None
+
+
+def _maps_the_same(old: Layout, new: Layout, address: int, size: int) -> bool:
+    before, after = (chunks(x.source, x.file_range(address)[0], size) for x in (old, new))
+    return all(a == b for a, b in zip(before, after, strict=True))

@@ -1,0 +1,1 @@
+"""Edit, sign and join Mach-O files."""

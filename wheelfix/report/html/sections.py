@@ -1,0 +1,162 @@
+"""The parts of the HTML report that are lists: findings, edits and sizes."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from wheelfix.model.catalogue import RULES
+from wheelfix.model.report import Change, PackageReport, SizeChange
+from wheelfix.report import digest
+from wheelfix.report.digest import Edits, Fault
+from wheelfix.report.html.markup import Markup, code, folded, join, long_list, tag
+from wheelfix.report.text import counted, size
+
+_MOST_ENTRIES = 300
+_MOST_FILES = 1500  # shared between the entries of one list
+_COMMANDS = re.compile(r"`(wheelfix [a-z]+)`")
+_SIGNS = {"error": "✕", "warning": "!", "fixed": "✓", "unverified": "?", "note": "i"}
+
+
+def findings(package: PackageReport) -> Markup:
+    groups = digest.faults_by_rule(package.findings)
+    return join(_rule(label, rule, faults) for (label, rule), faults in groups.items())
+
+
+def _rule(label: str, name: str, faults: Sequence[Fault]) -> Markup:
+    most_files = _files_for_each(faults)
+    # Neighbours with one remedy share it. It is also given wherever the list is cut.
+    last_of_runs = {list(run)[-1] for _, run in groupby(faults, lambda fault: fault.remedy)}
+    visible = 8 if label == "error" else 3
+    last_of_runs |= {faults[cut - 1] for cut in (visible, _MOST_ENTRIES) if len(faults) > cut}
+
+    def entry(fault: Fault) -> Markup:
+        remedy = tag("p.remedy", prose(fault.remedy))
+        return tag(
+            "div.fault",
+            _about_files(fault.files, most_files, " ", fault.problem),
+            remedy if fault.remedy and fault in last_of_runs else None,
+        )
+
+    badge = tag(f"span.badge.{label}", f"{_SIGNS[label]} {label}")
+    count = tag("span.aside", counted(sum(fault.count for fault in faults), "finding"))
+    return tag(
+        "div.card.rule",
+        tag("h3", badge, " ", name, " ", count),
+        long_list(faults, entry, visible, _MOST_ENTRIES),
+        _explanation(name),
+    )
+
+
+def _explanation(name: str) -> Markup:
+    rule = RULES[name]
+    parts = {"Finds": f"{rule.summary}.", "Symptom": rule.symptom, "Cause": rule.cause}
+    rows = ((tag("dt", k), tag("dd", text)) for k, text in (parts | {"Fix": rule.fix}).items())
+    return tag("div.about", folded("About this rule", tag("dl", rows)))
+
+
+def prose(text: str) -> Markup:
+    pieces = _COMMANDS.split(text)
+    return join(code(piece) if number % 2 else piece for number, piece in enumerate(pieces))
+
+
+def _files_for_each(entries: Sequence[Fault] | Sequence[Edits]) -> int:
+    return max(5, _MOST_FILES // max(1, sum(len(entry.files) > 1 for entry in entries)))
+
+
+def _about_files(files: Sequence[str], most: int, *predicate: str) -> Markup:
+    if len(files) > 1:
+        return folded([f"Each of {len(files):,} files", *predicate], name_list(files, most))
+    return tag("p", code(files[0]) if files else "The package", predicate)
+
+
+def name_list(names: Sequence[str], most: int) -> Markup:
+    rest = tag("li.aside", digest.left_out(len(names) - most)) if len(names) > most else None
+    return tag("ul.names", (tag("li", code(name)) for name in names[:most]), rest)
+
+
+def edits(package: PackageReport) -> Markup:
+    groups = digest.edits(package.changes)
+    most_files = _files_for_each(groups)
+
+    def entry(group: Edits) -> Markup:
+        heading = _about_files(group.files, most_files)
+        return tag("div.entry.edits", heading, long_list(group.changes, _edit, 12, 50))
+
+    columns = tag("div.edit.columns", (tag("span", name) for name in ("Edit", "Before", "After")))
+    return tag("div.card", columns, long_list(groups, entry, 6, _MOST_ENTRIES))
+
+
+def _edit(change: Change) -> Markup:
+    old, new = change.old or "", change.new or ""
+    return tag(
+        "div.edit",
+        tag("span.kind", digest.edit_name(change)),
+        tag("del", _with_difference(old, new)) if old else tag("span.none", "none"),
+        tag("ins", _with_difference(new, old)) if new else tag("span.none", "none"),
+    )
+
+
+def _with_difference(text: str, other: str) -> Markup:
+    """A renamed library differs from the original by a few characters in the middle."""
+    start = len(posixpath.commonprefix([text, other]))
+    end = len(text) - len(posixpath.commonprefix([text[start:][::-1], other[start:][::-1]]))
+    shared = start + len(text) - end
+    if start == end or not 0 < len(other) <= shared:
+        return join(text)
+    return join(text[:start], tag("b", text[start:end]), text[end:])
+
+
+class _Bar(NamedTuple):
+    name: str
+    amount: int
+    figure: str
+    detail: str = ""
+
+
+def growth(package: PackageReport, is_wheel: bool) -> Markup:
+    changed = [each for each in package.sizes if each.before != each.after]
+    kinds: dict[str, list[SizeChange]] = {"added": [], "changed": [], "removed": []}
+    for each in changed:
+        kind = "changed" if each.before and each.after else "added" if each.after else "removed"
+        kinds[kind].append(each)
+    summary = "; ".join(
+        f"{counted(len(files), 'file')} {kind}, "
+        + digest.signed_size(sum(file.after - file.before for file in files))
+        for kind, files in kinds.items()
+        if files
+    )
+    unit = "as compressed in the wheel" if is_wheel else "before any compression"
+    return _bars(f"{summary}. Sizes are {unit}.", [*map(_change_bar, changed)])
+
+
+def _change_bar(change: SizeChange) -> _Bar:
+    amount, detail = change.after - change.before, "new" if change.after else "removed"
+    if change.before and change.after:
+        detail = f"{size(change.before)} → {size(change.after)}"
+    return _Bar(change.file, amount, digest.signed_size(amount), detail)
+
+
+def largest(package: PackageReport) -> Markup:
+    sizes = {binary.file: binary.size for binary in package.binaries if binary.in_package}
+    summary = f"{counted(len(sizes), 'binary', 'binaries')}, {size(sum(sizes.values()))} installed."
+    return _bars(summary, [_Bar(file, amount, size(amount)) for file, amount in sizes.items()])
+
+
+def _bars(summary: str, bars: Sequence[_Bar]) -> Markup:
+    ordered = sorted(bars, key=lambda bar: -abs(bar.amount))
+    scale = 100 / max(1, abs(ordered[0].amount))
+
+    def row(bar: _Bar) -> Markup:
+        # SVG, because the page's security policy allows no style attribute.
+        width = f"{max(0.4, abs(bar.amount) * scale):.1f}%"
+        shape = tag("rect.less" if bar.amount < 0 else "rect", width=width, height="100%", rx=2)
+        return tag(
+            "div.bar",
+            tag("span", code(bar.name), " ", tag("span.aside", bar.detail)),
+            tag("svg", shape, aria_hidden="true"),
+            tag("span.figure", bar.figure),
+        )
+
+    return tag("div.card", tag("p.summary", summary), long_list(ordered, row, 8, _MOST_ENTRIES))
