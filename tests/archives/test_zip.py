@@ -2,15 +2,13 @@
 
 import random
 import zipfile
-from collections import Counter
 from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-import wheelfix
-from tests.support import elf_fuzz
+from tests.support import fuzz
 from wheelfix.archives.zip import libdeflate
 from wheelfix.archives.zip import reader as zip_reader
 from wheelfix.archives.zip import writer as zip_writer
@@ -100,20 +98,7 @@ def test_a_member_too_large_to_hold_can_be_read_anywhere(tmp_path, monkeypatch, 
             assert member.source.read(start, size) == data[start : start + size]
 
 
-def fuzz_wheel(wheel, libs, count, seed=0):
-    rng, good, outcomes = random.Random(seed), wheel.read_bytes(), Counter()
-    for _ in range(count):
-        wheel.unlink()
-        wheel.write_bytes(elf_fuzz.mutate(good, rng))
-        (package,) = wheelfix.repair(wheel, lib_path=libs, jobs=1).packages
-        outcomes[package.status] += 1
-        if package.output:
-            with zipfile.ZipFile(package.output) as archive:
-                assert archive.testzip() is None
-    return outcomes
-
-
 def test_mutants_of_a_wheel_are_repaired_whole_or_refused(project, monkeypatch):
     monkeypatch.setenv("WHEELFIX_DEBUG", "1")
-    outcomes = fuzz_wheel(project.simple(), project.libs, 300)
+    outcomes = fuzz.archives(project.simple(), project.libs, 300)
     assert outcomes["error"] > 150 and outcomes["repaired"] > 10

@@ -5,7 +5,7 @@ import io
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from tests.support import elf_fuzz, misaligned
+from tests.support import fuzz, misaligned
 from tests.support.cli import sh, tool
 from tests.support.linux import CROSS, HOST, MUSL, PPC64LE, dynamic, library, opens, returns
 from wheelfix.binaries import read_binary
@@ -89,5 +89,11 @@ def test_mutants_give_a_result_or_a_typed_error(tmp_path):
         t.library(tmp_path / t.compiler / "libx.so", SOURCE) for t in (HOST, CROSS[2], CROSS[3])
     ]
     seeds.append(misaligned.damaged(tmp_path / "libx.so", PPC64LE, "shared page"))
-    outcomes = elf_fuzz.run([seed.read_bytes() for seed in seeds], tmp_path, count=1200)
+    outcomes = fuzz.elf_files([seed.read_bytes() for seed in seeds], tmp_path, count=1200)
     assert outcomes["read"] > 200 and outcomes["refused"] > 100 and outcomes["healed"] > 20
+
+
+def test_mutants_go_through_a_whole_repair_without_a_crash(project, monkeypatch):
+    monkeypatch.setenv("WHEELFIX_DEBUG", "1")
+    outcomes = fuzz.binaries_in_wheels(project, 200)
+    assert outcomes["repaired"] > 50 and outcomes["error"] > 10

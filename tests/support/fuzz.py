@@ -1,8 +1,11 @@
-"""Mutate ELF files, and put each through the reader, the rules' page check, healer and proof."""
+"""Seeded mutations. Each mutant must give a result or a typed error."""
 
 import random
+import zipfile
 from collections import Counter
 
+import wheelfix
+from tests.support import wheels
 from wheelfix.binaries import read_binary, read_binary_file
 from wheelfix.binaries.elf.pages import worst_damage
 from wheelfix.binaries.source import BytesSource
@@ -26,7 +29,8 @@ def mutate(data, rng):
     return data[: rng.randrange(len(data))] if rng.random() < 0.05 else data
 
 
-def run(seeds, scratch, count, seed=0):
+def elf_files(seeds, scratch, count, seed=0):
+    """Through the reader, the page check, the healer and the proof."""
     rng, outcomes = random.Random(seed), Counter()
     original, edited = scratch / "original", scratch / "edited"
     for _ in range(count):
@@ -46,4 +50,31 @@ def run(seeds, scratch, count, seed=0):
                     outcomes["healed" if sound else "rejected"] += 1
         except WheelfixError:
             outcomes["refused"] += 1
+    return outcomes
+
+
+def _repair(wheel, libs):
+    (package,) = wheelfix.repair(wheel, lib_path=libs, jobs=1).packages
+    if package.output:
+        with zipfile.ZipFile(package.output) as archive:
+            assert archive.testzip() is None
+    return package.status.value
+
+
+def archives(wheel, libs, count, seed=0):
+    rng, good, outcomes = random.Random(seed), wheel.read_bytes(), Counter()
+    for _ in range(count):
+        wheel.unlink()
+        wheel.write_bytes(mutate(good, rng))
+        outcomes[_repair(wheel, libs)] += 1
+    return outcomes
+
+
+def binaries_in_wheels(project, count, seed=0):
+    """A sound wheel around a mutant, through the whole pipeline."""
+    wheel = project.simple()
+    rng, core, outcomes = random.Random(seed), wheels.read(wheel, "core.so"), Counter()
+    for _ in range(count):
+        wheel.unlink()
+        outcomes[_repair(project.wheel({"demo/core.so": mutate(core, rng)}), project.libs)] += 1
     return outcomes
