@@ -49,7 +49,7 @@ def test_links_lead_somewhere(path):
         assert linked.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
-            assert anchor in {heading.lower().replace(" ", "-") for heading in headings}
+            assert anchor in {re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings}
     assert path.name == "README.md" or f"docs/{path.name}" in PAGES[0].read_text()
 
 

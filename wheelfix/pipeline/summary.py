@@ -17,7 +17,7 @@ from wheelfix.model.report import (
 )
 from wheelfix.pipeline.judge import Judgement
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.rules.linux_tags import LinuxTags
+from wheelfix.rules.linux_fit import Fit
 from wheelfix.rules.macos_tags import best_tag
 
 
@@ -55,8 +55,8 @@ def _best_tag(analysis: Analysis) -> tuple[str | None, tuple[str, ...]]:
         return None, ()
     if scene.target.format is Format.MACHO:
         return best_tag(analysis)
-    tags = LinuxTags(analysis)
-    return tags.best.name if tags.best else f"linux_{scene.target.archs[0]}", tags.reasons()
+    fit = Fit(analysis)
+    return fit.best.name if fit.best else f"linux_{scene.target.archs[0]}", fit.reasons()
 
 
 def _binaries(graph: Graph) -> Iterator[BinaryInfo]:

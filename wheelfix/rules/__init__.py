@@ -24,6 +24,7 @@ from wheelfix.rules import (
     outside,
     search_paths,
     symbols,
+    virtual_packages,
 )
 from wheelfix.rules.package import whole_package
 from wheelfix.settings.options import Options
@@ -50,7 +51,7 @@ _RULES = (
     files.signatures,
     files.instruction_sets,
     linux_tags.linux_tags,
-    linux_tags.conda_glibc,
+    virtual_packages.virtual_packages,
     macos_tags.macos_tags,
     declarations.undeclared_dependencies,
     outside.idle_options,

@@ -6,16 +6,15 @@ from wheelfix.model.binary import Format, MachOImage, Role
 from wheelfix.model.fixes import Diagnosis, Retag
 from wheelfix.model.graph import Module
 from wheelfix.model.package import Kind
-from wheelfix.names import dotted, listing, lower_bound, version_key
+from wheelfix.names import dotted, listing, version_key
 from wheelfix.platforms.macos import MacTag, earned_tag, parse_mac_tag, slices, tag_version
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.rules.base import error, error_if, grouped
 
 _RULE = "deployment-target"
-_OLDEST_CONDA_MACOS = (11, 0)
 
 
-def _minimums(analysis: Analysis) -> list[tuple[Module, tuple[int, int]]]:
+def minimums(analysis: Analysis) -> list[tuple[Module, tuple[int, int]]]:
     return [
         (module, module.image.minimum_os)
         for module in analysis.graph.shipped
@@ -24,7 +23,7 @@ def _minimums(analysis: Analysis) -> list[tuple[Module, tuple[int, int]]]:
 
 
 def _earned(analysis: Analysis, archs: tuple[str, ...]) -> MacTag:
-    needs = [(m.image.arch, version) for m, version in _minimums(analysis) if m.image.arch in archs]
+    needs = [(m.image.arch, version) for m, version in minimums(analysis) if m.image.arch in archs]
     return earned_tag(archs, needs)
 
 
@@ -36,7 +35,7 @@ def _held(analysis: Analysis) -> tuple[str, ...]:
 def best_tag(analysis: Analysis) -> tuple[str, tuple[str, ...]]:
     """The oldest tag that is true, and the binaries that set it."""
     best = _earned(analysis, _held(analysis))
-    setting = [(m, v) for m, v in _minimums(analysis) if tag_version(v) == best.version]
+    setting = [(m, v) for m, v in minimums(analysis) if tag_version(v) == best.version]
     return str(best), tuple(f"macOS {dotted(v)} in {m.label}" for m, v in setting)[:10]
 
 
@@ -62,8 +61,6 @@ def macos_tags(analysis: Analysis) -> Iterator[Diagnosis]:
             problem = f"is tagged {listing(scene.contents.platforms)}, but earns {listing(wanted)}"
             remedy = "`wheelfix repair` writes that tag."
             yield error("platform-tag", None, problem, remedy, *retag, subject=wanted[0])
-    elif scene.contents.conda and scene.contents.conda.declares_dependencies:
-        yield from _conda_osx(analysis)
     yield from _slices(analysis, retag)
 
 
@@ -73,7 +70,7 @@ def _wanted(analysis: Analysis, claimed: list[MacTag]) -> tuple[str, ...]:
     wanted = set()
     for tag in [asked] if asked else claimed or [_earned(analysis, held)]:
         if archs := tuple(arch for arch in tag.archs if arch in held):
-            needs = [v for m, v in _minimums(analysis) if m.image.arch in archs]
+            needs = [v for m, v in minimums(analysis) if m.image.arch in archs]
             earned = _earned(analysis, archs).version
             # Below the usual floor, a tag stands if its binaries are as old.
             is_old = archs != ("arm64",) and max(needs, default=(0, 0)) <= tag.version
@@ -86,7 +83,7 @@ def _deployment_targets(
     analysis: Analysis, claimed: list[MacTag], retag: list[Retag]
 ) -> Iterator[Diagnosis]:
     required = _required(analysis)
-    for module, minimum in _minimums(analysis):
+    for module, minimum in minimums(analysis):
         arch = module.image.arch
         needs = f"needs macOS {dotted(minimum)} on {arch}"
         promised = min((t.oldest_system(arch) for t in claimed if arch in t.archs), default=minimum)
@@ -100,17 +97,6 @@ def _deployment_targets(
             problem = f"{needs}, and the tag promises {dotted(promised)}"
             remedy = "`wheelfix repair` raises the tag. To keep it, set MACOSX_DEPLOYMENT_TARGET."
             yield error(_RULE, module, problem, remedy, *retag, subject=arch)
-
-
-def _conda_osx(analysis: Analysis) -> Iterator[Diagnosis]:
-    declared = lower_bound(analysis.scene.contents.requirements, "__osx")
-    major, minor, *_ = *(declared or _OLDEST_CONDA_MACOS), 0
-    for module, minimum in _minimums(analysis):
-        if minimum > MacTag((major, minor), ()).oldest_system(module.image.arch):
-            says = f"allows {dotted(declared)}" if declared else "has no __osx"
-            problem = f"needs macOS {dotted(minimum)}, but depends {says}"
-            remedy = f"Add `__osx >={dotted(minimum)}` to the run requirements."
-            yield error_if(declared)(_RULE, module, problem, remedy, subject=module.image.arch)
 
 
 def _slices(analysis: Analysis, retag: list[Retag]) -> Iterator[Diagnosis]:

@@ -18,7 +18,6 @@ class PT(IntEnum):
     DYNAMIC = 2
     INTERP = 3
     NOTE = 4
-    PHDR = 6
     GNU_STACK = 0x6474E551
 
 

@@ -8,6 +8,9 @@ from wheelfix.binaries.elf.layout import DT, PT, SHF_ALLOC, SHT, TABLE_TAGS, Lay
 from wheelfix.binaries.elf.pages import Damage, damage_to, worst_damage
 from wheelfix.binaries.elf.reader import segments
 from wheelfix.binaries.source import FileSource, chunks
+from wheelfix.errors import DamagedBinaryError
+
+_MOST_PADDING = 64 << 20
 
 
 def heal(path: Path, page: int) -> None:
@@ -77,6 +80,9 @@ class _Move:
             top = max(top, end_of_file + skew) if is_pinned else top
             address = -(-top // page) * page + load.address % page
         offset = address - skew if is_pinned else end_of_file + (address - end_of_file) % page
+        too_high = (address + load.memory_size) >> (8 * layout.codec.word_size - 1)
+        if too_high or not end_of_file <= offset <= 2 * end_of_file + _MOST_PADDING:
+            raise DamagedBinaryError("its segments leave no room for the one that must move")
         self._by_address, self._by_offset = address - load.address, offset - load.offset
 
     def holds(self, address: int) -> bool:
@@ -94,9 +100,9 @@ class _Move:
         if not self.holds(program.address):
             return program
         return program._replace(
-            offset=program.offset + self._by_offset,
+            offset=self._load.offset + self._by_offset + program.address - self._load.address,
             address=program.address + self._by_address,
-            physical=program.physical + self._by_address,
+            physical=program.address + self._by_address,
             align=self._page if program is self._load else program.align,
         )
 
