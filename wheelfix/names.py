@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from fnmatch import translate
 from functools import cache
 
 _HASHES = re.compile(r"(?:-[0-9a-f]{8})+(?=\.|$)")
+_EXTENSION_SUFFIX = re.compile(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
 _LIBPYTHON = re.compile(r"libpython\d[\d.]*[dmtu]*\.(?:so[.\d]*|dylib)")
 _PYTHON_FRAMEWORK = re.compile(r"(?:^|/)Python[3T]?\.framework/Versions/[^/]+/Python[3T]?$")
 
@@ -85,3 +86,11 @@ def lower_bound(match_specs: Iterable[str], package: str) -> tuple[int, ...]:
     pattern = re.compile(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
     bounds = (pattern.match(spec) for spec in match_specs)
     return max((version_key(bound[1]) for bound in bounds if bound), default=())
+
+
+def is_extension_module(file_name: str, exports: Container[str], prefix: str = "") -> bool:
+    """`prefix` is what the format puts before the name of a C function."""
+    stem = file_name.partition(".")[0]
+    initialisers = (f"{prefix}PyInit_{stem}", f"{prefix}PyModExport_{stem}")
+    initialises = file_name.endswith(".so") and any(name in exports for name in initialisers)
+    return initialises or bool(_EXTENSION_SUFFIX.search(file_name))

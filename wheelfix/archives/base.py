@@ -54,8 +54,8 @@ class Unpacked(Package):
     """A package that is files on disk, and is repaired where it is."""
 
     @abstractmethod
-    def apply(self, revision: Revision) -> None:
-        """Swap verified files in. A refusal changes nothing."""
+    def apply(self, revision: Revision, dry_run: bool = False) -> None:
+        """Swap verified files in. A refusal changes nothing, and a dry run only refuses."""
 
 
 class Archive(Package):

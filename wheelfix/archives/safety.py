@@ -1,5 +1,7 @@
 """Refuse archives that would be unsafe to install or too large to read."""
 
+from collections.abc import Collection
+
 from wheelfix.errors import DamagedPackageError, LimitError
 from wheelfix.model.package import Limits
 
@@ -44,3 +46,11 @@ class Tally:
             )
         if self._bytes > limits.total_bytes:
             raise LimitError(f"it unpacks to more than the limit of {limits.total_bytes:,} bytes")
+
+
+def files_that_are_also_folders(paths: Collection[str]) -> list[str]:
+    folders = {path.rpartition("/")[0] for path in paths}
+    for folder in list(folders):
+        while (folder := folder.rpartition("/")[0]) not in folders:
+            folders.add(folder)
+    return sorted(folders.intersection(paths))

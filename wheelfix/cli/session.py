@@ -15,18 +15,15 @@ from wheelfix.report.lines import Lines
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.toml_files import values_from_pyproject
-from wheelfix.settings.values import Values, check_values, values_from_environment
+from wheelfix.settings.values import Values, check_values, laid_over, values_from_environment
 
 _LOG_WIDTH, _WIDEST = 80, 110
 
 
 def gather_values(given: Mapping[str, object]) -> Values:
     """The command line wins over the environment, and that over pyproject.toml."""
-    return (
-        values_from_pyproject(Path.cwd())
-        | values_from_environment(os.environ)
-        | check_values(given)
-    )
+    stored = values_from_pyproject(Path.cwd()) | values_from_environment(os.environ)
+    return laid_over(stored, check_values(given))
 
 
 def lines_for(stream: TextIO) -> Lines:

@@ -37,6 +37,14 @@ class Linkage:
     executable_stack: bool = False
 
 
+class Import(NamedTuple):
+    """A strong undefined symbol."""
+
+    name: str
+    version: str = ""
+    library: str = ""  # where its version, or on macOS the symbol itself, is expected
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Image:
     """Code for one CPU: an ELF file, or one slice of a Mach-O file."""
@@ -45,44 +53,9 @@ class Image:
     role: Role = Role.LIBRARY
     linkage: Linkage = Linkage()
     build_id: bytes = b""  # survives stripping and relinking; empty where the linker wrote none
-
-
-class Segment(NamedTuple):
-    """One PT_LOAD."""
-
-    offset: int
-    address: int
-    file_size: int
-    memory_size: int
-    align: int
-    flags: int
-    # Holds only the loader's own tables, so no code knows its address.
-    movable: bool
-
-
-class Import(NamedTuple):
-    """A strong undefined symbol."""
-
-    name: str
-    version: str = ""
-    library: str = ""  # the file that the version is expected from
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ElfImage(Image):
-    abi_flags: int = 0
-    segments: tuple[Segment, ...] = ()
     imports: tuple[Import, ...] = ()
     # Each symbol with the versions that it is defined under; "" stands for no version.
     exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    versions_defined: frozenset[str] = frozenset()
-    calls_dlopen: bool = False
-    # Library names among its strings. One that ends a longer path starts with "/".
-    named_libraries: tuple[str, ...] = ()
-    isa_level: int = 1  # 2 for x86-64-v2, and so on
-    strippable: bool = False
-    has_sections: bool = True  # patchelf cannot edit a file without them
 
     @cached_property
     def import_names(self) -> frozenset[str]:
@@ -101,6 +74,33 @@ class ElfImage(Image):
         ]
 
 
+class Segment(NamedTuple):
+    """One PT_LOAD."""
+
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    align: int
+    flags: int
+    # Holds only the loader's own tables, so no code knows its address.
+    movable: bool
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ElfImage(Image):
+    abi_flags: int = 0
+    segments: tuple[Segment, ...] = ()
+    versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    versions_defined: frozenset[str] = frozenset()
+    calls_dlopen: bool = False
+    # Library names among its strings. One that ends a longer path starts with "/".
+    named_libraries: tuple[str, ...] = ()
+    isa_level: int = 1  # 2 for x86-64-v2, and so on
+    strippable: bool = False
+    has_sections: bool = True  # patchelf cannot edit a file without them
+
+
 class Signature(StrEnum):
     NONE = "none"
     STALE = "stale"
@@ -111,6 +111,7 @@ class Signature(StrEnum):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MachOImage(Image):
     weak: frozenset[str] = frozenset()  # the needed libraries that may be absent
+    reexported: frozenset[str] = frozenset()  # those whose symbols count as its own
     minimum_os: tuple[int, int] | None = None
     platform: str = "macos"  # or ios, and so on
     signature: Signature = Signature.NONE

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cached_property
 
-from wheelfix.model.binary import Binary, ElfImage, Image, Import
+from wheelfix.model.binary import Binary, Image, MachOImage, Role
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 
@@ -51,8 +51,11 @@ class Module:
         """Is it in the repaired package, so that a repair may edit it?"""
         return self.origin in (Origin.PACKAGE, Origin.COPY)
 
-    def defines(self, symbol: Import) -> bool:
-        return isinstance(self.image, ElfImage) and self.image.defines(symbol)
+    @property
+    def linkable(self) -> bool:
+        """Neither a program nor, on macOS, a bundle."""
+        is_bundle = isinstance(self.image, MachOImage) and not self.image.linkage.name
+        return self.image.role is not Role.EXECUTABLE and not is_bundle
 
     def same_code(self, other: "Module") -> bool:
         mine, theirs = (self.image.build_id, other.image.build_id)

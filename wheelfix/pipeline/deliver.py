@@ -3,14 +3,13 @@
 import filecmp
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.archives.base import Archive, Encoding, Package
-from wheelfix.errors import UsageError
+from wheelfix.errors import StorageError, UsageError
 from wheelfix.model.package import Kind, Revision
 from wheelfix.pipeline.run import Run
 from wheelfix.settings.options import Options
@@ -44,11 +43,11 @@ def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
     nearest = next(d for d in (directory, *directory.absolute().parents) if d.exists())
     if not nearest.is_dir():
         raise UsageError(f"{nearest} is not a directory", "Name a directory with --wheel-dir.")
+    if not os.access(nearest, os.W_OK):
+        raise StorageError(f"{nearest} is not writable", "Write elsewhere, or ask its owner.")
     if not dry_run:
         directory.mkdir(parents=True, exist_ok=True)
         nearest = directory
-    elif not os.access(nearest, os.W_OK):
-        nearest = Path(tempfile.gettempdir())
     with staging_directory(nearest) as staging:
         yield staging
 

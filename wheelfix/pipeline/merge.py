@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Package
+from wheelfix.archives.safety import files_that_are_also_folders
 from wheelfix.archives.wheel.package import Wheel
 from wheelfix.archives.wheel.promises import FILE_NAME as PROMISES
 from wheelfix.editors import generated
 from wheelfix.editors.macho.fat import join_slices, slice_archs
 from wheelfix.editors.stage import read_back
 from wheelfix.errors import UsageError, WheelfixError
+from wheelfix.model.fixes import Retag
 from wheelfix.model.package import Member, Promises, Revision, StagedFile
 from wheelfix.model.report import Change, Finding, PackageReport, Severity, Status
 from wheelfix.names import normalise_project
@@ -69,7 +71,11 @@ def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageRepo
         ]
         tag = str(earned_tag(_ARCHS, versions))
         revision = Revision(files, platforms=(tag,), promises=_both_promises(intel, arm))
-        report = summarise(named_first, judge(run, intel.revised(revision)))
+        judgement = judge(run, intel.revised(revision))
+        if retags := [f for d in judgement.diagnoses for f in d.fixes if isinstance(f, Retag)]:
+            revision = replace(revision, platforms=retags[0].platforms)
+            judgement = judge(run, intel.revised(revision))
+        report, tags = summarise(named_first, judgement), judgement.contents.platforms
         old_tags = (*intel.contents.platforms, *arm.contents.platforms)
         size = sum(wheel.path.stat().st_size for wheel in (intel, arm))
         report = replace(report, input_tags=old_tags, input_size=size)
@@ -83,19 +89,22 @@ def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageRepo
         else Change(f.member.name, "create", None, f"from {arm.path.name}")
         for f in files
     ]
-    changes.append(Change(None, "tag", ".".join(old_tags), tag))
+    changes.append(Change(None, "tag", ".".join(old_tags), ".".join(tags)))
     return replace(
         report,
         status=Status.REPAIRED,
         output=output,
         output_size=size,
-        output_tags=(tag,),
+        output_tags=tags,
         changes=tuple(changes),
     )
 
 
 def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFile | Finding]:
     ours = intel.contents.members
+    both = {**ours, **arm.contents.members}
+    for path in files_that_are_also_folders(both):
+        yield _unmergeable(both[path], "is a file in one wheel and a folder in the other")
     skipped = {f"{arm.info}/{name}" for name in _NOT_COMPARED}
     theirs = [
         member
@@ -113,11 +122,16 @@ def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFi
             halves = intel_files[ours[member.path].name], location
             member, location = ours[member.path], staging / f"joined-{number}"
             if not _join(intel, member, halves, location):
-                problem = "differs between the two wheels, and is not a pair of slices to join"
-                remedy = "Make the file the same in both builds."
-                yield Finding("wrong-architecture", Severity.ERROR, member.name, problem, remedy)
+                yield _unmergeable(
+                    member, "differs between the two wheels, and is no pair of slices"
+                )
                 continue
         yield read_back(member, location, intel.workers)
+
+
+def _unmergeable(member: Member, problem: str) -> Finding:
+    remedy = "Make it the same in both builds."
+    return Finding("wrong-architecture", Severity.ERROR, member.name, problem, remedy)
 
 
 def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path) -> bool:

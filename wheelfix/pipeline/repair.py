@@ -103,8 +103,7 @@ class _Job:
             output, size = deliver(self._run, package, written, final, options)
         else:
             assert isinstance(package, Unpacked) and revision
-            if not options.dry_run:
-                package.apply(revision)
+            package.apply(revision, options.dry_run)
             sizes = size_changes(before, after, {}, {})
             output, size = None if options.dry_run else package.path, total_size(after)
         return replace(

@@ -103,7 +103,7 @@ def _fold(
                 name = (copy.file_name, f"{short[:4]}.dylib", short[:4])[attempt - 1]
                 path = f"{posixpath.dirname(draft.path)}/{name}"
                 others = [p for key, p in placement.overrides.items() if key != copy.path]
-                if path not in analysis.scene.contents.members and path not in others:
+                if not placement.is_member(path) and path not in others:
                     placement.overrides[copy.path] = path
 
 

@@ -102,7 +102,10 @@ class Folder:
         if isinstance(fix, Bind):
             draft.bindings.append(self._binding(draft, fix))
         elif isinstance(fix, Reach):
-            draft.extra_paths.append(self._relative(draft, fix.requester, fix.directory))
+            start = self._start(draft, fix.requester)
+            draft.extra_paths.append(
+                (relative_entry(self._scene.loader.origin, start, fix.directory), start)
+            )
         elif isinstance(fix, Unlink):
             draft.unlinked.add(fix.name)
         elif isinstance(fix, DropSearchPath):
@@ -131,16 +134,17 @@ class Folder:
             self.expectations.add(Expectation(requester, target.image.arch, real))
         directory = posixpath.dirname(path)
         directory = files.tree.resolve(directory) or posixpath.normpath(directory)
+        start = self._start(draft, fix.heir or link.requester)
         beside = directory == posixpath.dirname(draft.path)
         if link.via:
             entries = link.via
         elif target.origin is not Origin.SITE or beside or files.installed(directory):
-            entries = (self._relative(draft, fix.heir or link.requester, directory),)
+            entries = (relative_entry(self._scene.loader.origin, start, directory),)
         else:
             entries = (files.tree.tidy(link.provider.directory),)
-        return Binding(link, path, entries, direct=fix.heir is None)
+        return Binding(link, path, entries, start, direct=fix.heir is None)
 
-    def _relative(self, draft: Draft, holder: Loaded, directory: str) -> str:
+    def _start(self, draft: Draft, holder: Loaded) -> str:
         start = posixpath.dirname(draft.path)
         if (
             holder.module.origin is Origin.PACKAGE
@@ -148,7 +152,7 @@ class Folder:
         ):
             # Through a symlink, $ORIGIN is the link's directory.
             start = self._scene.files.tree.resolve(holder.directory) or start
-        return relative_entry(self._scene.loader.origin, start, directory)
+        return start
 
     def _forward(self, link: Link, path: str) -> None:
         directory, name = posixpath.split(path)
@@ -199,7 +203,18 @@ class Folder:
             for attempt, miss in link.attempts
             if attempt.holder is draft.module and (miss is None or not link.provider)
         }
-        return [e for e in draft.search_paths if e not in used and not self._scene.asked_for(e)]
+        scene, directory = self._scene, posixpath.dirname(draft.module.path)
+        # One that leads anywhere in the package may be there for dlopen.
+        return [
+            entry
+            for entry in draft.search_paths
+            if entry not in used
+            and not scene.asked_for(entry)
+            and (
+                draft.module.origin is Origin.COPY
+                or not scene.files.tree.is_directory(scene.loader.expand(entry, directory))
+            )
+        ]
 
 
 def _subject(fix: Fix) -> Module | None:

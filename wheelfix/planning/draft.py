@@ -14,6 +14,7 @@ class Binding:
     link: Link
     path: str  # where it will be, under the name to ask for; empty for a system library
     directories: tuple[str, ...]  # the search paths that lead there, as they are to be written
+    start: str = ""  # the directory that they start from
     direct: bool = True  # False where it is for a library that the image loads
 
 
@@ -24,7 +25,7 @@ class Draft:
     name: str | None
     search_paths: list[str]
     bindings: list[Binding] = field(default_factory=list)
-    extra_paths: list[str] = field(default_factory=list)
+    extra_paths: list[tuple[str, str]] = field(default_factory=list)  # each with its start
     unlinked: set[str] = field(default_factory=set)
     interpreter: str | None = None
     clears_stack: bool = False

@@ -25,11 +25,11 @@ def elf_linkage(scene: Scene, draft: Draft) -> Linkage:
         renames.get(name, name) for name in (*added, *old.needed) if name not in draft.unlinked
     ]
     paths, kind = list(draft.search_paths), old.search_kind
-    for entry in _wanted_entries(scene, draft):
+    for entry, start in _wanted_entries(scene, draft):
         if ":" in entry or "$" in scene.loader.expand(entry, ""):
             problem = f"needs the search path {entry}, and a loader would misread its : or $"
             raise UnfixableError(problem, "Rename that directory.", file=draft.module.label)
-        if _meaning(scene, draft, entry) not in [_meaning(scene, draft, path) for path in paths]:
+        if _meaning(scene, start, entry) not in [_meaning(scene, start, path) for path in paths]:
             paths.append(entry)
             kind = scene.policy.search_kind
     # Only DT_RPATH reaches the libraries that this one loads.
@@ -46,17 +46,20 @@ def elf_linkage(scene: Scene, draft: Draft) -> Linkage:
     )
 
 
-def _wanted_entries(scene: Scene, draft: Draft) -> list[str]:
+def _wanted_entries(scene: Scene, draft: Draft) -> list[tuple[str, str]]:
     """The site's directories go in the order in which they were searched, so the same files win."""
     order = (*scene.added_paths, *scene.places.asked, *scene.places.environment)
-    entries = [entry for binding in draft.bindings for entry in binding.directories]
-    entries.sort(key=lambda e: (e.startswith("/"), order.index(e) if e in order else len(order)))
+    entries = [
+        (entry, binding.start) for binding in draft.bindings for entry in binding.directories
+    ]
+    rank = {entry: place for place, entry in enumerate(dict.fromkeys(order))}
+    entries.sort(key=lambda pair: (pair[0].startswith("/"), rank.get(pair[0], len(rank))))
     return [*entries, *draft.extra_paths]
 
 
-def _meaning(scene: Scene, draft: Draft, entry: str) -> str:
+def _meaning(scene: Scene, start: str, entry: str) -> str:
     """Two spellings of one directory mean the same, unless one passes through a missing one."""
-    path = scene.relocated(scene.loader.expand(entry, posixpath.dirname(draft.path)))
+    path = scene.relocated(scene.loader.expand(entry, start))
     climbs_back = "/.." in "/" + entry.partition("/")[2].lstrip("./")
     if climbs_back and scene.files.tree.resolve(path) is None:
         return entry

@@ -28,7 +28,7 @@ def macho_linkage(draft: Draft, dead_paths: Collection[str]) -> Linkage:
             image.linkage,
             name=name,
             needed=tuple(renames.get(needed, needed) for needed in image.linkage.needed),
-            search_paths=tuple(dict.fromkeys((*paths, *draft.extra_paths))),
+            search_paths=tuple(dict.fromkeys((*paths, *(entry for entry, _ in draft.extra_paths)))),
         )
         if not (missing := missing_bytes(image, linkage)):
             return linkage

@@ -3,6 +3,7 @@
 import hashlib
 import posixpath
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from wheelfix.errors import UnfixableError
 from wheelfix.model.binary import Format
@@ -74,8 +75,8 @@ class Placement:
             return f"{home}/{self._hashed(library)}"
         # dyld finds copies by their paths, so only two of one name need telling apart.
         path = f"{home}/{name or library.file_name}"
-        rival = self._taken.setdefault(path, library)
-        if path not in self._contents.members and self._digest(rival) == self._digest(library):
+        rival = self._taken.setdefault(self._on_disk(path), library)
+        if not self.is_member(path) and self._digest(rival) == self._digest(library):
             return path
         if name is None:
             return f"{home}/{self._hashed(library)}"
@@ -84,6 +85,17 @@ class Placement:
             "Build against one of them, or leave one out with --exclude.",
             file=library.label,
         )
+
+    def _on_disk(self, path: str) -> str:
+        """A Mac's file system usually ignores case."""
+        return path.casefold() if self._scene.target.format is Format.MACHO else path
+
+    @cached_property
+    def _members(self) -> set[str]:
+        return set(map(self._on_disk, self._contents.members))
+
+    def is_member(self, path: str) -> bool:
+        return self._on_disk(path) in self._members
 
     def _home(self, user: str) -> str:
         contents, folder = self._contents, self._scene.options.lib_sdir

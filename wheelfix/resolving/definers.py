@@ -29,7 +29,7 @@ class Definers:
             if any(symbol.name in (system_symbols(name, libc) or ()) for symbol in symbols):
                 return f"the system's {name}", name
         for module in self._candidates(user, [symbol.name for symbol in symbols[:8]]):
-            if module.image.role is Role.LIBRARY and any(map(module.defines, symbols)):
+            if module.image.role is Role.LIBRARY and any(map(module.image.defines, symbols)):
                 return module.label, module.image.linkage.name or module.file_name
         return None
 

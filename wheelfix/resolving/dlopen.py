@@ -117,7 +117,7 @@ class Opener:
                         )
 
     def included(self, name: str, caller: Loaded) -> Loaded | None:
-        supply = Supply(self._scene, name, caller)
+        supply = Supply(self._scene, name, caller, opened=True)
         found = supply.installed() or next(supply.on_machine(), None)
         # One that was found by its SONAME is still opened by the name that was asked for.
         if found and found.module.origin is Origin.COPY:

@@ -66,6 +66,8 @@ class Linker:
             path = scene.relocated(attempt.path)
             visible = self._is_visible(attempt, path)
             found = scene.files.find(path, module.image.arch) if visible else Miss.UNSEEN
+            if isinstance(found, Module) and not (link.opened or found.linkable):
+                found = Miss.NOT_A_LIBRARY
             if isinstance(found, Module):
                 own = attempt.holder is module and attempt.certain
                 route = Route.OWN if own else Route.INHERITED
@@ -150,7 +152,7 @@ class Linker:
         if module.origin is Origin.COMPANION and scene.contents.conda:
             return replace(link, route=Route.UNVERIFIED)  # that package's business
         supply = Supply(scene, link.name, link.requester)
-        if found := supply.installed():
+        if (found := supply.installed()) and not supply.has_better_than(found):
             return replace(link, route=Route.UNREACHABLE, provider=found)
         if added := supply.in_added_path():
             return _through(link, *added)

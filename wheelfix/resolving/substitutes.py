@@ -47,10 +47,7 @@ def lacking_versions(link: Link, provider: Module) -> list[str]:
 
 def lacking_symbols(user: Module, bundled: Module, site: Iterable[Module]) -> list[str]:
     """What a module takes from a bundled library, and the site's libraries do not define."""
-    image, old = user.image, bundled.image
-    if not isinstance(image, ElfImage) or not isinstance(old, ElfImage):
-        return []
-    offered = [module.image for module in site if isinstance(module.image, ElfImage)]
+    image, old, offered = user.image, bundled.image, [module.image for module in site]
     return sorted(
         f"{symbol.name}@{symbol.version}" if symbol.version else symbol.name
         for symbol in image.imports

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from wheelfix.errors import DamagedBinaryError
-from wheelfix.model.binary import Format, Role
+from wheelfix.model.binary import Format
 from wheelfix.model.graph import Loaded, Miss, Module, Origin
 from wheelfix.model.package import PREFIX
 from wheelfix.resolving.places import is_stub_directory
@@ -22,8 +22,10 @@ _FRAMEWORK = re.compile(r"[^/]+\.framework/.+$")
 class Supply:
     """The search for one library on behalf of one requester."""
 
-    def __init__(self, scene: Scene, name: str, requester: Loaded) -> None:
+    def __init__(self, scene: Scene, name: str, requester: Loaded, opened: bool = False) -> None:
+        """`opened` is for dlopen, which takes any image, even the requester's own."""
         self._scene, self._name, self._requester = scene, name, requester
+        self._opened = opened
         self._file_name = posixpath.basename(name)
         self._arch = requester.module.image.arch
         copies = scene.policy.outside is Outside.COPY and requester.module.shipped
@@ -35,7 +37,7 @@ class Supply:
             found = self._scene.files.find(path, self._arch, origin)
             if found is Miss.OTHER_CPU:
                 self.unfit.append(self._scene.files.display(path))
-            elif isinstance(found, Module) and found.image.role is not Role.EXECUTABLE:
+            elif isinstance(found, Module) and (found.linkable or self._opened):
                 yield Loaded(found, path)
 
     def installed(self) -> Loaded | None:
@@ -60,12 +62,19 @@ class Supply:
             usable = [
                 found
                 for found in fitting
-                if found.module is not self._requester.module
+                if (self._opened or found.module is not self._requester.module)
                 and not is_stub_directory(found.directory)
             ]
             if usable:
                 return min(usable, key=distance)
         return None
+
+    def has_better_than(self, namesake: Loaded) -> bool:
+        """Do the requester's headers lead to a library with symbols that the namesake lacks?"""
+        lacking = namesake.module.image.leaves_undefined(self._requester.module.image.imports)
+        lacking = [symbol for symbol in lacking if symbol.library in ("", self._name)]
+        linked = next(self._fitting(self._recorded_paths(), self.origin), None)
+        return linked is not None and any(map(linked.module.image.defines, lacking))
 
     def in_added_path(self) -> tuple[Loaded, tuple[str, ...]] | None:
         for entry, directory in self._added_directories():

@@ -45,6 +45,8 @@ class _Walk:
         own = [module for module in self._scene.files.own if module not in droppable]
         for module in self._entry_points(own):
             self._enter(Loaded(module, module.path))
+        for link in self._links_in_lib():
+            self._enter(link)
         included = dict(self._included())
         for found in filter(None, included.values()):
             if found.module not in self._seen:
@@ -85,6 +87,23 @@ class _Walk:
             if module.image.role is not Role.LIBRARY
             or not wanted & {module.file_name, module.image.linkage.name}
         ]
+
+    def _links_in_lib(self) -> Iterator[Loaded]:
+        """Other packages load a library by its symlink in lib/, which is then its $ORIGIN."""
+        scene, root = self._scene, self._scene.contents.root
+        for path, member in sorted(scene.contents.members.items()):
+            directory = posixpath.dirname(path)
+            if member.link and directory in (root, f"{root}/lib", f"{root}/lib64"):
+                found = scene.files.find(path, scene.target.archs[0])
+                ours = (
+                    isinstance(found, Module) and found.origin is Origin.PACKAGE and found.linkable
+                )
+                if (
+                    isinstance(found, Module)
+                    and ours
+                    and posixpath.dirname(found.path) != directory
+                ):
+                    yield Loaded(found, found.path if scene.loader.resolves_symlinks else path)
 
     def _included(self) -> Iterator[tuple[str, Loaded | None]]:
         for module in self._scene.files.own[:1]:
@@ -169,9 +188,9 @@ class _Walk:
         if names_it(link.module, posixpath.basename(link.name)):
             return True
         offered: Collection[str] = system_symbols(link.name, libc) or ()
-        if link.target and isinstance(link.target.image, ElfImage):
+        if link.target:
             offered = link.target.image.exports
-        providers = [m.image for m in known if m and isinstance(m.image, ElfImage)]
+        providers = [m.image for m in known if m]
         return any(
             symbol.name in offered
             and not symbol.version

@@ -70,6 +70,12 @@ def included_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
             problem = f"is to include {posixpath.basename(name)}, and does not"
             remedy = f"`wheelfix repair` copies it from {found.directory}."
             yield error(_RULE, None, problem, remedy, Ship(found), subject=name)
+        elif found.module.origin is Origin.SITE:
+            policy = analysis.scene.policy
+            problem = f"is to include {name}, and the {policy.name} policy copies nothing in"
+            remedy = 'Install it into the package, or set outside-libraries = "copy" in a policy.'
+            say = note if analysis.scene.on_site else error
+            yield say(_RULE, None, problem, remedy, subject=name)
 
 
 def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:

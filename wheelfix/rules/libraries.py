@@ -179,7 +179,7 @@ def conda_library_directory(analysis: Analysis) -> Iterator[Diagnosis]:
         and link.module.shipped
         and ("/" not in link.name or link.name.startswith("@rpath/"))
     )
-    for module, links in grouped(unknown, lambda link: link.module).items():
+    for (module, _), links in grouped(unknown, lambda k: (k.module, k.requester.directory)).items():
         if not any(_reaches_other_packages(scene, attempt) for attempt, _ in links[0].attempts):
             yield warning(
                 "unreachable-library",

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from wheelfix.model.binary import Format, MachOImage, Role
+from wheelfix.model.binary import Format, MachOImage
 from wheelfix.model.fixes import Diagnosis, Retag
 from wheelfix.model.graph import Module
 from wheelfix.model.package import Kind
 from wheelfix.names import dotted, listing, version_key
 from wheelfix.platforms.macos import MacTag, earned_tag, parse_mac_tag, slices, tag_version
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.rules.base import error, error_if, grouped
+from wheelfix.rules.base import error, error_if, grouped, note
 
 _RULE = "deployment-target"
 
@@ -54,17 +54,25 @@ def macos_tags(analysis: Analysis) -> Iterator[Diagnosis]:
     retag: list[Retag] = []
     if scene.contents.kind is Kind.WHEEL:
         claimed = [tag for tag in map(parse_mac_tag, scene.contents.platforms) if tag]
-        wanted = _wanted(analysis, claimed)
+        required = _required(analysis)
+        wanted, true = (
+            _wanted(analysis, claimed, floor)
+            for floor in (required.version if required else None, None)
+        )
         retag = [Retag(wanted)] if scene.options.update_tags else []
         yield from _deployment_targets(analysis, claimed, retag)
         if set(wanted) != set(scene.contents.platforms):
             problem = f"is tagged {listing(scene.contents.platforms)}, but earns {listing(wanted)}"
             remedy = "`wheelfix repair` writes that tag."
-            yield error("platform-tag", None, problem, remedy, *retag, subject=wanted[0])
+            # As in delocate, a required target becomes the tag. An older one is no fault.
+            say = note if set(true) == set(scene.contents.platforms) else error
+            yield say("platform-tag", None, problem, remedy, *retag, subject=wanted[0])
     yield from _slices(analysis, retag)
 
 
-def _wanted(analysis: Analysis, claimed: list[MacTag]) -> tuple[str, ...]:
+def _wanted(
+    analysis: Analysis, claimed: list[MacTag], floor: tuple[int, int] | None
+) -> tuple[str, ...]:
     """Tags are raised and never lowered: a wheel may need a newer macOS for other reasons."""
     held, asked = _held(analysis), parse_mac_tag(analysis.scene.options.plat or "")
     wanted = set()
@@ -75,7 +83,7 @@ def _wanted(analysis: Analysis, claimed: list[MacTag]) -> tuple[str, ...]:
             # Below the usual floor, a tag stands if its binaries are as old.
             is_old = archs != ("arm64",) and max(needs, default=(0, 0)) <= tag.version
             version = tag.version if is_old else max(tag.version, earned)
-            wanted.add(str(MacTag(tag_version(version), archs)))
+            wanted.add(str(MacTag(tag_version(max(version, floor or version)), archs)))
     return tuple(sorted(wanted)) or (str(_earned(analysis, held)),)
 
 
@@ -104,6 +112,7 @@ def _slices(analysis: Analysis, retag: list[Retag]) -> Iterator[Diagnosis]:
     words = (scene.options.require_archs or "").replace(",", " ").split()
     plat = parse_mac_tag(scene.options.plat or "")
     required = [arch for word in words for arch in slices(word)] + [*(plat.archs if plat else ())]
+    entries = {load.entry for load in analysis.graph.loads}
     claimed = scene.target.archs if scene.contents.platforms else ()
     for modules in grouped(analysis.graph.shipped, lambda module: module.path).values():
         module = modules[0]
@@ -114,7 +123,7 @@ def _slices(analysis: Analysis, retag: list[Retag]) -> Iterator[Diagnosis]:
                 continue
             # Where nothing has the slice, it is the tag that is wrong.
             fixes = retag if arch not in held and arch not in required else []
-            hit = arch in required or arch not in held or module.image.role is Role.EXTENSION
+            hit = arch in required or arch not in held or module in entries
             remedy = f"Build it for {arch} too, or join two wheels with `wheelfix merge`."
             yield error_if(hit)(
                 "wrong-architecture", module, f"has no {arch} slice", remedy, *fixes, subject=arch

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from wheelfix.model.binary import ElfImage, Format, Import, Role
+from wheelfix.model.binary import ElfImage, Format, Import, MachOImage, Role
 from wheelfix.model.fixes import Bind, Diagnosis
 from wheelfix.model.graph import Link, Load, Module, Origin
 from wheelfix.model.report import Route
@@ -54,10 +54,39 @@ def _refused_versions(link: Link) -> list[str]:
 def undefined_symbols(analysis: Analysis) -> Iterator[Diagnosis]:
     if analysis.scene.target.format is Format.ELF:
         yield from _Symbols(analysis).diagnoses()
+    else:
+        yield from _two_level_symbols(analysis)
+
+
+def _two_level_symbols(analysis: Analysis) -> Iterator[Diagnosis]:
+    """On macOS a symbol names its library, and only that one and what it re-exports may define it."""
+    links = {(link.module, link.name): link for link in analysis.graph.links}
+    for (module, name), link in links.items():
+        weak = isinstance(module.image, MachOImage) and name in module.image.weak
+        if not module.shipped or weak or not (library := link.shadowed or link.target):
+            continue
+        symbols = [symbol for symbol in module.image.imports if symbol.library == name]
+        for member in (family := [library]):
+            # What cannot be read, or was stripped of its symbol table, may define anything.
+            if not isinstance(member.image, MachOImage) or not (
+                member.image.exports or member.image.reexported
+            ):
+                symbols = []
+                break
+            symbols = member.image.leaves_undefined(symbols)
+            inner = [(k := links.get((member, n))) and k.target for n in member.image.reexported]
+            symbols = symbols if all(inner) else []
+            family += [other for other in inner if other and other not in family]
+        if symbols:
+            problem = (
+                f"uses {listing(s.name for s in symbols)}, which {library.label} does not define"
+            )
+            remedy = "Point --lib-path at the library that it was linked with."
+            yield error(_RULE, module, problem, remedy, subject=symbols[0].name)
 
 
 def _defines(modules: Collection[Module], symbol: Import) -> bool:
-    return any(module.defines(symbol) for module in modules)
+    return any(module.image.defines(symbol) for module in modules)
 
 
 class _Symbols:
@@ -134,11 +163,10 @@ class _Symbols:
                 for link in links
                 if (link.route is Route.SYSTEM and not link.target) or _refused_versions(link)
             }
-            loose = module.image.imports if isinstance(module.image, ElfImage) else ()
-            remaining = [symbol for symbol in loose if symbol.library not in settled]
+            remaining = [symbol for symbol in module.image.imports if symbol.library not in settled]
             for link in links:
                 for library in (link.target, link.shadowed, link.replaced):
-                    if library and isinstance(library.image, ElfImage):
+                    if library:
                         remaining = library.image.leaves_undefined(remaining)
             self._loose[key] = remaining
         return self._loose[key]

@@ -18,7 +18,14 @@ from wheelfix.names import normalise_project, suggest
 from wheelfix.platforms.cpus import CPUS
 from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.toml_files import read_toml
-from wheelfix.settings.values import KEYS, Values, check_values, normalise_key, whole_number
+from wheelfix.settings.values import (
+    KEYS,
+    Values,
+    check_values,
+    laid_over,
+    normalise_key,
+    whole_number,
+)
 
 BUILT_IN = ("manylinux", "musllinux", "macos", "conda", "local")
 
@@ -83,7 +90,7 @@ class Settings:
         for layer in layers:
             if layer.project is None or fnmatchcase(normalise_project(project), layer.project):
                 _overlay(merged, layer.settings)
-        _overlay(merged, self._given)
+        _overlay(merged, laid_over({}, self._given))
         return merged
 
     def limits(self, project: str = "") -> Limits:

@@ -135,3 +135,8 @@ def _require_requirement(text: str, label: str) -> None:
         valid = text.isprintable()
     if not valid:
         raise UsageError(f"{label} is {text}", "Give a requirement such as 'numpy>=2'.")
+
+
+def laid_over(lower: Values, higher: Values) -> Values:
+    """To name an output directory is also to say that the input is not to be replaced."""
+    return lower | ({"in_place": False} if "wheel_dir" in higher else {}) | higher

@@ -32,6 +32,10 @@ class Directory(Unpacked):
         if not os.path.exists(real):
             raise UsageError("it does not exist", "Check the path.")
         self._root = real if real.is_dir() else real.parent
+        self._part = ""  # of a build's prefix, where only that is the input
+        building = self._build_prefix()
+        if building and real != building and real.is_relative_to(building) and not package:
+            self._part, self._root, real = str(real.relative_to(building)), building, building
         is_environment = os.path.isdir(real / CONDA_META)
         if package and not is_environment:
             raise UsageError(
@@ -44,7 +48,7 @@ class Directory(Unpacked):
         environment = Installation(prefix, limits).environment if prefix else None
         if not real.is_dir():
             self.contents = self._read_binary(real.name, environment)
-        elif self._is_build_prefix():
+        elif self._build_prefix() == self._root:
             self.contents = self._read_build(environment or Environment(real, {}, {}))
         elif info := self._extracted_info():
             self.contents = self._read_extracted(info, environment)
@@ -65,13 +69,14 @@ class Directory(Unpacked):
             )
         return replace(contents, kind=Kind.BINARY, project=name)
 
-    def _is_build_prefix(self) -> bool:
+    def _build_prefix(self) -> Path | None:
         environ = self._environ
+        # The builders set the same variables for a recipe's tests.
+        building = environ.get("CONDA_BUILD") and environ.get("CONDA_BUILD_STATE") != "TEST"
         return (
-            bool(environ.get("CONDA_BUILD") and environ.get("PREFIX"))
-            # The builders set the same variables for a recipe's tests.
-            and environ.get("CONDA_BUILD_STATE") != "TEST"
-            and os.path.realpath(environ["PREFIX"]) == str(self._root)
+            Path(os.path.realpath(environ["PREFIX"]))
+            if building and environ.get("PREFIX")
+            else None
         )
 
     def _payload(self) -> list[str]:
@@ -81,7 +86,7 @@ class Directory(Unpacked):
     def _read_environment(self, installation: Installation) -> Contents:
         if self._package:
             return self._read_installed(installation, self._package)
-        if self._is_build_prefix():
+        if self._build_prefix() == self._root:
             return self._read_build(installation.environment)
         relocated = (name for found in installation.packages.values() for name in found.relocated)
         facts = CondaFacts(
@@ -124,7 +129,10 @@ class Directory(Unpacked):
         environ = self._environ
         project, subdir = environ.get("PKG_NAME", ""), environ.get("target_platform", "")
         owned = environment.owners if environment.directory == self._root else {}
-        contents = self._read([name for name in self._payload() if name not in owned], None)
+        names = (name for name in self._payload() if name not in owned)
+        contents = self._read(
+            [n for n in names if not self._part or f"{n}/".startswith(f"{self._part}/")], None
+        )
         allowed = self._recipe_allow_lists(project, subdir)
         spellings = (
             spell(directory)
@@ -180,11 +188,10 @@ class Directory(Unpacked):
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
         return {name: self._root / name for name in names}
 
-    def apply(self, revision: Revision) -> None:
-        """Swap verified files in. A refusal changes nothing."""
+    def apply(self, revision: Revision, dry_run: bool = False) -> None:
         from wheelfix.archives.directory.swap import swap
 
-        swap(self._root, self._scan.statuses, revision, self._revised_metadata(revision))
+        swap(self._root, self._scan.statuses, revision, self._revised_metadata(revision), dry_run)
 
     def _revised_metadata(self, revision: Revision) -> dict[Path, bytes]:
         from wheelfix.archives.conda.lists import revised_lists

@@ -22,6 +22,7 @@ def swap(
     statuses: Mapping[str, os.stat_result],
     revision: Revision,
     metadata: Mapping[Path, bytes],
+    dry_run: bool,
 ) -> None:
     """`statuses` has each member as it was when it was read."""
     links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
@@ -34,6 +35,8 @@ def swap(
             with _refusing(root / name):
                 _require_replaceable(root, name, statuses.get(name))
                 stage.name_near(root / name)
+        if dry_run:
+            return
         # Metadata goes first: after a run that is cut short, the next one makes it true by
         # finishing the files. The other way round, it would find nothing left to do.
         steps = [(0, stage.metadata(path, data), path) for path, data in metadata.items()]

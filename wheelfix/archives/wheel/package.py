@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Archive, Encoding
-from wheelfix.archives.safety import require_metadata_size
+from wheelfix.archives.safety import files_that_are_also_folders, require_metadata_size
 from wheelfix.archives.wheel import promises
 from wheelfix.archives.wheel.metadata import WheelName, read_fields
 from wheelfix.archives.wheel.record import Row, parse_record
@@ -112,6 +112,8 @@ class Wheel(Archive):
             member = scanned[name][0]
             if (other := members.setdefault(member.path, member)) is not member:
                 raise DamagedPackageError(f"{other.name} and {name} are installed as one file")
+        for path in files_that_are_also_folders(members):
+            raise DamagedPackageError(f"{members[path].name} is both a file and a folder")
         return members, {name: fault for name in self.files if (fault := scanned[name][1])}
 
     def _scan_member(self, entry: zipfile.ZipInfo, row: Row | None) -> tuple[Member, str | None]:

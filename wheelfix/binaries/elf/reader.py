@@ -1,7 +1,6 @@
 """Read an ELF file from its program headers, so that one without sections reads too."""
 
 import posixpath
-import re
 import struct
 from collections.abc import Collection, Iterator, Mapping
 
@@ -21,6 +20,7 @@ from wheelfix.binaries.elf.symbols import Tables
 from wheelfix.binaries.source import Source, require_range
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Binary, ElfImage, Format, Linkage, Role, SearchKind, Segment
+from wheelfix.names import is_extension_module
 from wheelfix.platforms.cpus import CPUS
 
 _ARCHS = {(cpu.machine, cpu.wide, cpu.order): arch for arch, cpu in CPUS.items()}
@@ -33,7 +33,6 @@ _DF_1_PIE = 0x08000000
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
 _MOST_SEGMENTS = 1024
-_EXTENSION_SUFFIX = re.compile(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
 
 
 def read_elf(source: Source, label: str) -> Binary | None:
@@ -73,7 +72,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
 def mentions_any(source: Source, symbols: Collection[str]) -> bool:
     """A cheap filter for searching many libraries: could this one define one of the symbols?"""
     try:
-        text = Tables(Layout(source)).text
+        text = Tables(Layout(source)).names.text
     except DamagedBinaryError:
         return False
     return any(f"{symbol}\0" in text for symbol in symbols)
@@ -130,9 +129,7 @@ def _linkage(layout: Layout, tables: Tables) -> Linkage:
 def _role(layout: Layout, linkage: Linkage, exports: Mapping[str, object], file_name: str) -> Role:
     if layout.header.type == ET_EXEC or layout.tags.get(DT.FLAGS_1, 0) & _DF_1_PIE:
         return Role.EXECUTABLE
-    stem = file_name.partition(".")[0]
-    initialisers = (f"PyInit_{stem}", f"PyModExport_{stem}")
-    if _EXTENSION_SUFFIX.search(file_name) or any(name in exports for name in initialisers):
+    if is_extension_module(file_name, exports):
         return Role.EXTENSION
     # Older linkers set no PIE flag. Some libraries, such as libcap, can also be run.
     if linkage.interpreter and not linkage.name and ".so" not in file_name:

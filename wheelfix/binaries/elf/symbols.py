@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from wheelfix.binaries.elf.layout import DT, SHT, TABLE_TAGS, Layout
+from wheelfix.binaries.strings import StringTable
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Import
 
@@ -22,27 +23,11 @@ class Tables:
         self._order = layout.codec.order
         tags = layout.tags
         size = tags.get(DT.STRSZ, 0) if DT.STRTAB in tags else 0
-        # Latin-1 keeps every offset, and is decoded once instead of once for each name.
-        self.text = layout.read_mapped(tags.get(DT.STRTAB, 0), size).decode("latin-1")
-        # Names may overlap, so a hostile file could otherwise take quadratic time and memory.
-        self._budget = 64 * size + (1 << 20)
-
-    def strings(self, offsets: Sequence[int]) -> list[str]:
-        text, end, found = self.text, self.text.index, []
-        for start in range(0, len(offsets), 64):
-            try:
-                batch = [text[at : end("\0", at)] for at in offsets[start : start + 64]]
-            except ValueError:
-                raise DamagedBinaryError("a name lies outside its string table") from None
-            self._budget -= sum(map(len, batch))
-            if self._budget < 0:
-                raise DamagedBinaryError("its names overlap beyond what any linker writes")
-            found += batch
-        return found
+        self.names = StringTable(layout.read_mapped(tags.get(DT.STRTAB, 0), size))
 
     def path(self, offset: int) -> str:
         """A string that names a file, decoded as the file system's names are."""
-        return self.strings([offset])[0].encode("latin-1").decode("utf-8", "surrogateescape")
+        return self.names.at([offset])[0].encode("latin-1").decode("utf-8", "surrogateescape")
 
     def _chain(self, data: bytes, start: int, fields: str) -> Iterator[tuple[int, ...]]:
         """Walk a list whose records end with the distance to the next. Yields offset, fields."""
@@ -64,7 +49,7 @@ class Tables:
             for at, file, first in self._chain(data, 0, "4xIII"):
                 library = self.path(file)
                 for _, index, name in self._chain(data, at + first, "6xHII"):
-                    found[index & _VERSION_INDEX] = (self.strings([name])[0], library)
+                    found[index & _VERSION_INDEX] = (self.names.at([name])[0], library)
                     records_left -= 1
                 if records_left < 0:
                     raise DamagedBinaryError("its version records overlap")
@@ -78,7 +63,7 @@ class Tables:
             for at, flags, index, first in self._chain(data, 0, "2xHH6xII"):
                 if not flags & _VERSION_IS_FILE_NAME:
                     name = struct.unpack_from(f"{self._order}I", data, at + first)
-                    found[index & _VERSION_INDEX] = self.strings(name)[0]
+                    found[index & _VERSION_INDEX] = self.names.at(name)[0]
         return found
 
     def symbols(self) -> tuple[tuple[Import, ...], dict[str, tuple[str, ...]]]:
@@ -99,7 +84,7 @@ class Tables:
                 exported.setdefault(index & _VERSION_INDEX, []).append(name)
             elif name and info >> 4 == _GLOBAL:
                 imported.append((name, index & _VERSION_INDEX))
-        names = self.strings([name for name, _ in imported])
+        names = self.names.at([name for name, _ in imported])
         imports = tuple(
             Import(name, *self.needed_versions.get(index, ()))
             for name, (_, index) in zip(names, imported, strict=True)
@@ -111,7 +96,7 @@ class Tables:
         for index, offsets in offsets_by_version.items():
             version = self.defined_versions.get(index)
             versions: tuple[str, ...] = (version,) if version else _UNVERSIONED
-            group = dict.fromkeys(self.strings(offsets), versions)
+            group = dict.fromkeys(self.names.at(offsets), versions)
             for name in group.keys() & exports.keys():
                 group[name] = exports[name][:64] + versions
             exports.update(group)

@@ -24,7 +24,7 @@ LINKAGE_KINDS = (*DEPENDENCY_KINDS, LC.ID_DYLIB, LC.RPATH)
 # The bytes before the string in rpath_command, dylib_command and macOS 15's dylib_use_command.
 RPATH_FIXED, _DYLIB_FIXED, _DYLIB_USE_FIXED = 12, 24, 28
 _DYLIB_USE_MARKER = 0x1A741800
-_DYLIB_USE_WEAK = 0x1
+_DYLIB_USE_WEAK, _DYLIB_USE_REEXPORT = 0x1, 0x2
 
 
 def encode(text: str) -> bytes:
@@ -66,6 +66,18 @@ def weak_libraries(layout: Layout) -> frozenset[str]:
     commands = layout.all(*DEPENDENCY_KINDS)
     required = {text_of(command) for command in commands if not _is_weak(command)}
     return frozenset(map(text_of, commands)) - required
+
+
+def reexported_libraries(layout: Layout) -> frozenset[str]:
+    return frozenset(
+        text_of(command)
+        for command in layout.all(*DEPENDENCY_KINDS)
+        if command.kind == LC.REEXPORT_DYLIB
+        or (
+            fixed_bytes(command) == _DYLIB_USE_FIXED
+            and command.fields("I", 24)[0] & _DYLIB_USE_REEXPORT
+        )
+    )
 
 
 def linkage_bytes(linkage: Linkage, wide: bool) -> int:

@@ -1,16 +1,22 @@
 """Read a Mach-O file, thin or fat, as one image for each slice."""
 
 import posixpath
-import re
+from collections.abc import Container
 
-from wheelfix.binaries.macho.exports import exports_any
 from wheelfix.binaries.macho.layout import LC, MH_EXECUTE, Layout, read_layout
-from wheelfix.binaries.macho.linkage import encode, read_linkage, spare_bytes, weak_libraries
+from wheelfix.binaries.macho.linkage import (
+    read_linkage,
+    reexported_libraries,
+    spare_bytes,
+    weak_libraries,
+)
 from wheelfix.binaries.macho.signature import signature_state
 from wheelfix.binaries.macho.slices import THIN_MAGICS, magic_of, read_slices
+from wheelfix.binaries.macho.symbols import read_symbols
 from wheelfix.binaries.source import Source
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Binary, Format, MachOImage, Role
+from wheelfix.names import is_extension_module
 
 _PLATFORMS = {
     1: "macos",
@@ -32,7 +38,6 @@ _OLD_VERSION_COMMANDS: dict[int, int] = {
     LC.VERSION_MIN_TVOS: 3,
     LC.VERSION_MIN_WATCHOS: 4,
 }
-_EXTENSION_SUFFIX = re.compile(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
 
 
 def read_macho(source: Source, label: str) -> Binary | None:
@@ -52,10 +57,15 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     linkage = read_linkage(layout)
     platform, minimum_os = _target(layout)
     uuid = layout.only(LC.UUID)
+    signature = signature_state(layout)  # before the symbols, to read the file from its start
+    imports, exports = read_symbols(layout, linkage.needed)
     return MachOImage(
         arch=layout.cpu.arch,
-        signature=signature_state(layout),  # before the role, to read the file from its start
-        role=_role(layout, file_name),
+        signature=signature,
+        role=_role(layout, file_name, exports),
+        imports=imports,
+        exports=exports,
+        reexported=reexported_libraries(layout),
         linkage=linkage,
         build_id=uuid.data[8:24] if uuid else b"",
         weak=weak_libraries(layout),
@@ -65,16 +75,10 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     )
 
 
-def _role(layout: Layout, file_name: str) -> Role:
+def _role(layout: Layout, file_name: str, exports: Container[str]) -> Role:
     if layout.file_type == MH_EXECUTE:
         return Role.EXECUTABLE
-    if _EXTENSION_SUFFIX.search(file_name):
-        return Role.EXTENSION
-    stem = encode(file_name.partition(".")[0])
-    initialisers = (b"_PyInit_" + stem, b"_PyModExport_" + stem)
-    if file_name.endswith(".so") and exports_any(layout, initialisers):
-        return Role.EXTENSION
-    return Role.LIBRARY
+    return Role.EXTENSION if is_extension_module(file_name, exports, "_") else Role.LIBRARY
 
 
 def _target(layout: Layout) -> tuple[str, tuple[int, int] | None]:
