@@ -195,7 +195,7 @@ def test_hashes_a_large_file_in_one_pass_without_holding_it(tmp_path):
     assert found.signature is Signature.AD_HOC
     assert peak < len(data) / 4
     assert len(data) <= sum(size for _, size in reads) < len(data) * 1.01
-    far = [offset for offset, _ in reads if offset > 4096]
+    far = [offset for offset, size in reads if offset > 4096 and size > 4096]
     assert far == sorted(far)
     assert image(patched(data, 20 << 20, "B", 1)).signature is Signature.STALE
 

@@ -49,7 +49,7 @@ def signal_at(process, pattern, number):
     return process.communicate()[1]
 
 
-@pytest.mark.parametrize("moment", [".wheelfix-*", ".wheelfix-*/edited-0", ".wheelfix-*/partial"])
+@pytest.mark.parametrize("moment", [".wheelfix-*", ".wheelfix-*/*/edited-0", ".wheelfix-*/partial"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_keeps_the_earlier_result_whole(bulky, number, moment):
     earlier = Path("wheelhouse", bulky.name.replace("linux", "manylinux1_x86_64.manylinux_2_5"))

@@ -234,3 +234,28 @@ def test_every_form_is_repaired_or_refused(project, trap, suffix, subtests):
             assert result.exit_status == 2
             assert re.search(conda_forms.PATTERNS[form], result.error)
             assert not (archive.parent / "out").exists()
+
+
+def test_a_library_loads_by_its_symlink_in_lib(project):
+    """The layout of conda-forge's CUDA packages."""
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    user = library(project.build / "libv.so.1", USES_FOO, foo)
+    dep = conda.build(project.root / "dist", "dep", {"lib/libfoo.so.1": foo})
+    real = "targets/x86_64-linux/lib/libv.so.1"
+    package = conda.build(
+        project.root / "dist",
+        files={real: user},
+        symlinks={"lib/libv.so.1": f"../{real}"},
+        depends=["dep"],
+    )
+    host = conda.install(project.root / "host", dep)
+    output = report("repair", package, "--prefix", host, expect=0).output
+    assert HOST.call(conda.install(project.root / "env", dep, output) / "lib/libv.so.1") == 42
+
+
+def test_include_is_not_ignored_in_silence_for_conda(project):
+    library(project.libs / "libfoo.so.1", returns("foo", 42))
+    own = library(project.build / "libv.so", returns("value", 1))
+    package = conda.build(project.root / "dist", files={"lib/libv.so": own})
+    outcome = report("repair", package, "--include", "libfoo.so.1", "-l", project.libs)
+    assert "copies nothing in" in outcome.says("dlopen-library", "error")

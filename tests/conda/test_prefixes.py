@@ -1,6 +1,7 @@
 """Directories and single binaries, repaired where they are."""
 
 import os
+import shutil
 import stat
 import subprocess
 
@@ -147,3 +148,26 @@ def test_package_narrows_a_check_to_one_installed_package(project, host_prefix):
     ]
     result = run("check", host_prefix, "--package", "fooo")
     assert result.returncode == 2 and "foo" in result.stderr.replace("fooo", "")
+
+
+def test_a_duplicate_that_becomes_a_symlink_still_gets_its_fix(project):
+    root = project.root / "vendor"
+    foo = library(root / "b/libfoo.so.1", returns("foo", 42))
+    user = library(root / "b/libv.so.1", USES_FOO, foo, runpath="$ORIGIN")
+    (root / "a").mkdir()
+    shutil.copy(user, root / "a/libv.so")
+    # Another copy, which becomes a symlink too
+    shutil.copy(user, root / "b/libv.so")
+    report("repair", root, "--in-place", "--link-duplicates", expect=0)
+    assert HOST.call(root / "a/libv.so") == 42
+
+
+def test_during_a_build_a_part_of_the_prefix_is_judged_as_the_build(project):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    dep = conda.build(project.root / "dist", "dep", {"lib/libfoo.so.1": foo})
+    prefix, tools = conda.install(project.root / "env", dep), project.root / "build_env"
+    bar = library(tools / "lib/libbar.so", returns("foo", 1))
+    library(prefix / "lib/libv.so", USES_FOO, bar, rpath=f"{tools}/lib")
+    env = {"CONDA_BUILD": 1, "PREFIX": prefix, "BUILD_PREFIX": tools, "target_platform": "linux-64"}
+    check(prefix, env=env, expect=1)
+    check(prefix / "lib", env=env, expect=1)

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, refused, repair
-from tests.support.linux import HOST, MUSL, library, opens, returns
+from tests.support.cli import check, refused, repair, report
+from tests.support.linux import HOST, MUSL, OPENS_A_COMPUTED_NAME, library, opens, returns
 
 USES_FRONT = returns("value", "front()", "front")
 APPENDS_VERSION = """
@@ -175,3 +175,74 @@ def test_a_path_into_a_required_project_is_unverified_not_missing(project, requi
     )
     (finding,) = check(wheel, expect=status).found("missing-library")
     assert finding["unverified"] == (status == 0)
+
+
+def test_the_record_does_not_overrule_a_companion_that_is_at_hand(project):
+    lib, other = project.cublas()
+    wheel = project.wheel({"demo/core.so": project.user_of(lib)}, requires=["nvidia-cublas-cu12"])
+    portable = repair(wheel, "--with", other).output
+    files = {"nvidia/cu13/lib/libcublas.so.12": lib}
+    newer = wheels.pack(project.root / "other", files, name="nvidia_cublas_cu12", version="2.0")
+    assert "ImportError" in project.value(portable, newer)
+    check(portable, "--with", newer, expect=1)
+
+
+@pytest.mark.parametrize("how", ["absolute", "itself", "writable"])
+def test_a_copy_still_opens_what_it_opened(project, how):
+    name = {"absolute": project.libs / "libfoo_adv.so", "itself": "libfoo.so.1"}.get(how)
+    source = opens("foo", name, "adv") + returns("adv", 42) * (how == "itself")
+    if how == "writable":
+        source = 'char name[] = "libfoo_adv.so";' + source.replace('"None"', "name")
+    library(project.libs / "libfoo_adv.so", returns("adv", 42))
+    foo = library(project.libs / "libfoo.so.1", source, runpath="$ORIGIN")
+    wheel = project.wheel({"demo/core.so": project.user_of(foo, rpath=project.libs)})
+    assert project.value(wheel) == "42"
+    if how == "absolute":
+        assert "by that very path" in refused(wheel).says("dlopen-library", "error")
+        return
+    outcome = repair(wheel)
+    project.delete_build()
+    assert project.value(outcome.output) == "42"
+
+
+def test_include_works_where_it_is_the_only_copy(project):
+    library(project.libs / "libplug.so", returns("plug", 42))
+    wheel = project.wheel({"demo/core.so": project.module(OPENS_A_COMPUTED_NAME)})
+    assert (
+        project.value(repair(wheel, "-l", project.libs, "--include", "libplug.so").output) == "42"
+    )
+
+
+def test_a_sibling_in_another_lib_path_is_shipped_in_a_second_round(project):
+    other = library(project.root / "other/libfoo_adv.so", returns("adv", 42)).parent
+    foo = library(project.libs / "libfoo.so.1", opens("foo", "libfoo_adv.so", "adv"))
+    wheel = project.wheel({"demo/core.so": project.user_of(foo)})
+    assert project.value(repair(wheel, "-l", project.libs, "-l", other).output) == "42"
+
+
+def test_include_is_found_in_an_added_path(project):
+    library(project.libs / "libplug.so", returns("plug", 42))
+    wheel = project.wheel({"demo/core.so": project.module(OPENS_A_COMPUTED_NAME)})
+    result = repair(wheel, "--include", "libplug.so", "--add-rpath", project.libs).output
+    assert project.value(result) == "42"
+
+
+def test_include_is_not_ignored_in_a_wheel_without_binaries(project):
+    library(project.libs / "libplug.so", returns("plug", 42))
+    wheel = project.wheel({}, platform="any", python="py3-none")
+    outcome = report("repair", wheel, "-l", project.libs, "--include", "libplug.so")
+    assert "has no effect" in outcome.says("dlopen-library", "warning")
+    result = repair(project.wheel({}), "-l", project.libs, "--include", "libplug.so").output
+    assert "demo.libs/libplug.so" in wheels.names(result)
+
+
+def test_on_musl_an_included_library_works_with_add_needed(project):
+    MUSL.library(project.libs / "libplug.so", returns("plug", 42))
+    other = MUSL.library(project.libs / "liba.so", returns("a", 0))
+    wheel = project.wheel(
+        {"demo/core.so": project.module(OPENS_A_COMPUTED_NAME, other, toolchain=MUSL)}
+    )
+    outcome = repair(
+        wheel, "-l", project.libs, "--include", "libplug.so", "--add-needed", "libplug.so"
+    )
+    assert MUSL.call(project.unpack(outcome.output) / "demo/core.so") == 42

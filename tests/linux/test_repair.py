@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import check, refused, repair, report, sh, tool
-from tests.support.linux import dynamic, executable, library, returns
+from tests.support.linux import HOST, dynamic, executable, library, returns
 
 USES_FOO = returns("value", "foo() + 1", "foo")
 PRINTS_FOO = '#include <stdio.h>\nint foo(void); int main(int n) { printf("%d %d", foo(), n); }'
@@ -373,3 +373,56 @@ def test_auditwheel_agrees_with_the_tag(project):
     )
     (tag,) = re.findall(r'following platform tag: "(\w+)"', " ".join(shown.stdout.split()))
     assert tag in result.stem.rpartition("-")[2].split(".")
+
+
+def test_a_library_in_the_wheel_with_a_system_name_is_reached(project):
+    libz = library(project.libs / "libz.so.1", returns("foo", 42))
+    core = project.user_of(libz, rpath=project.libs)
+    wheel = project.wheel({"demo/core.so": core, "demo/lib/libz.so.1": libz})
+    assert project.value(wheel) == "42"
+    result = repair(wheel).output
+    project.delete_build()
+    assert project.value(result) == "42"
+
+
+def test_a_copy_may_need_the_wheels_own_libz(project):
+    libz = library(project.root / "z/libz.so.1", returns("z", 42))
+    foo = library(project.libs / "libfoo.so.1", returns("foo", "z()", "z"), libz)
+    core = project.user_of(foo, libz, rpath="$ORIGIN/lib")
+    wheel = project.wheel({"demo/core.so": core, "demo/lib/libz.so.1": libz})
+    assert project.value(repair(wheel, "-l", project.libs).output) == "42"
+
+
+@pytest.mark.parametrize("kind", ["filter", "auxiliary"])
+def test_a_filtee_is_a_dependency(project, kind):
+    library(project.libs / "libimpl.so.1", returns("foo", 42))
+    flags = [f"-Wl,--{kind}=libimpl.so.1"]
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 0), flags=flags, runpath="$ORIGIN")
+    wheel = project.wheel({"demo/core.so": project.user_of(foo, rpath=project.libs)})
+    assert project.value(wheel) == "42"
+    result = repair(wheel).output
+    project.delete_build()
+    assert project.value(result) == "42"
+
+
+def test_a_library_shared_with_one_that_stays_outside_is_a_warning(project):
+    base = library(
+        project.libs / "libbase.so.1",
+        "int n; int bump(void) { return ++n; }",
+        flags=["-Wl,--default-symver"],
+    )
+    vendor = library(
+        project.root / "v/libv.so.1", returns("v", "bump()", "bump"), base, runpath=project.libs
+    )
+    core = project.module(returns("value", "bump() + v()", "bump", "v"), vendor, base)
+    outcome = repair(
+        project.wheel({"demo/core.so": core}), "-l", project.libs, "--add-rpath", vendor.parent
+    )
+    assert "libv.so.1 needs libbase.so.1" in outcome.says("soname-clash", "warning")
+
+
+def test_a_copy_gets_an_origin_relative_added_path(project):
+    options = ["-l", project.libs, "--exclude", "libbar*", "--add-rpath", "$ORIGIN/../ext"]
+    root = project.unpack(repair(project.simple(), *options).output)
+    project.libs.rename(root / "ext")
+    assert HOST.call(root / "demo/core.so") == 42

@@ -168,3 +168,13 @@ def test_an_executable_stack_is_cleared_only_on_request(project, has_header):
     (copy,) = project.unpack(result).glob("demo.libs/*")
     assert stack_flags(copy) == [6]
     assert project.value(result) == "42"
+
+
+@pytest.mark.parametrize(
+    ("name", "more"), [("libcuda.so.1", []), ("libv.so.1", ["--exclude=libv*"])]
+)
+def test_add_needed_links_a_library_that_stays_outside(project, name, more):
+    library(project.libs / name, returns("foo", 42))
+    wheel = project.wheel({"demo/core.so": project.user_of()})
+    result = repair(wheel, "-l", project.libs, "--add-needed", name, *more).output
+    assert name in dynamic(project.unpack(result) / "demo/core.so")["needed"]

@@ -167,3 +167,11 @@ def test_a_pure_tag_on_an_extension_module_is_untrue(project):
     result = repair(wheel, "-l", project.libs).output
     assert platforms(result) == OLDEST
     assert project.value(result) == "42"
+
+
+@pytest.mark.parametrize("glob", ["libc*", "*"])
+def test_an_exclude_that_matches_libc_does_not_falsify_the_tag(project, glob):
+    lib, _ = project.cublas()
+    source = "#include <dlfcn.h>\nint foo(void); int value(void) { return foo() + !dlopen(0, 2); }"
+    wheel = project.wheel({"demo/core.so": project.module(source, lib)})
+    assert repair(wheel, "--exclude", glob).output.name.endswith("-manylinux_2_34_x86_64.whl")

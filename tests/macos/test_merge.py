@@ -54,3 +54,14 @@ def test_files_that_differ_are_refused_by_name(project):
 def test_wheels_that_are_not_two_halves_are_refused(project, arch, version, cause):
     outcome = report("merge", half(project, "x86_64"), half(project, arch, version), expect=2)
     assert cause in outcome.error
+
+
+def test_a_name_that_is_a_file_in_one_and_a_folder_in_the_other_is_refused(project):
+    halves = half(project, "x86_64", a="file"), half(project, "arm64", **{"a/b": "in a folder"})
+    assert "demo/a is a file in one" in repr(report("merge", *halves, expect=1))
+
+
+def test_plat_sets_the_tag(project):
+    halves = [half(project, arch) for arch in TAGS]
+    outcome = report("merge", *halves, "--plat", "macosx_12_0_universal2", expect=0)
+    assert outcome.output.name.endswith("-macosx_12_0_universal2.whl")

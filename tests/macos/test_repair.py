@@ -394,3 +394,75 @@ def test_show_and_why_work_as_on_linux(project, torch):
     assert told.index("LC_RPATH /build/torch/lib of demo/lib/libtorch.dylib") < told.index(
         "LC_RPATH @loader_path/lib of demo/core.so"
     )
+
+
+def test_a_namesake_in_the_wheel_does_not_replace_the_library_that_was_linked(project):
+    path = project.root / "opt/libutil.dylib"
+    linked = macho.dylib(path, returns("magma", 41), install_name=path)
+    unrelated = macho.dylib(project.root / "own/libutil.dylib", returns("other", 1))
+    wheel = wheel_of(project, module(project, linked), **{"x__libutil.dylib": unrelated})
+    output = report("repair", wheel, expect=0).output
+    _, loaded = loaded_by(installed(project, output))
+    assert b"magma" in loaded.read_bytes()
+
+
+def test_making_room_keeps_a_search_path_that_leads_to_plugins(project):
+    needed = magma(project, install_name="/x/libmagma.so")
+    plugin = macho.dylib(project.build / "libplug.dylib")
+    source = """void *dlopen(const char *, int); int magma(void);
+        void *PyInit_core(void) { magma(); return dlopen("@rpath/libplug.dylib", 2); }"""
+    entry = "@loader_path/plugins/some/where"
+    core = macho.bundle(
+        project.build / "core.so", source, links=[needed], rpaths=[entry], headerpad=0
+    )
+    wheel = wheel_of(project, core, **{"plugins__some__where__libplug.dylib": plugin})
+    outcome = report("repair", wheel, "-l", project.libs)
+    assert entry in macho.describe(installed(project, outcome.output)).rpaths
+
+
+def test_copies_do_not_differ_only_in_case(project):
+    one, other = project.root / "a/libFoo.dylib", project.root / "b/libfoo.dylib"
+    macho.dylib(one, returns("a", 1), install_name=one)
+    macho.dylib(other, returns("magma", 1), install_name=other)
+    output = report("repair", wheel_of(project, module(project, one, other)), expect=0).output
+    names = wheels.names(output)
+    assert len({name.casefold() for name in names}) == len(names)
+
+
+def test_a_bundle_is_no_library_to_link_against(project):
+    wheel = wheel_of(project, module(project, magma(project)))
+    macho.bundle(project.root / "other/libmagma.so", returns("magma", 1))
+    report("repair", wheel, "-l", project.root / "other", expect=1)
+
+
+def test_a_macos_library_without_the_symbols_is_refused(project):
+    wheel = wheel_of(project, module(project, magma(project)))
+    macho.dylib(project.root / "other/libmagma.so")
+    assert "_magma" in refused(wheel, "-l", project.root / "other").says("undefined-symbol")
+
+
+def test_a_universal_tag_is_untrue_if_an_entry_point_lacks_a_slice(project):
+    core = macho.bundle(project.build / "core.so", arch=macho.UNIVERSAL)
+    thin = {"tool": macho.executable(project.build / "tool"), "libmagma.so": magma(project)}
+    check(wheel_of(project, core, "macosx_11_0_universal2", **thin), expect=1)
+
+
+def test_a_required_target_raises_the_tag_as_in_delocate(project):
+    wheel = wheel_of(project, macho.bundle(project.build / "core.so"))
+    output = report("repair", wheel, "--require-target-macos-version", "13.0", expect=0).output
+    assert output.name.endswith("macosx_13_0_arm64.whl")
+
+
+def test_include_ships_a_library(project):
+    magma(project)
+    wheel = wheel_of(project, macho.bundle(project.build / "core.so"))
+    result = repair(wheel, "-l", project.libs, "--include", "libmagma.so").output
+    assert "demo/.dylibs/libmagma.so" in wheels.names(result)
+
+
+def test_wheel_dir_on_the_command_line_wins_over_in_place_in_pyproject(project):
+    wheel = wheel_of(project, module(project, magma(project)))
+    before = wheel.read_bytes()
+    (project.root / "pyproject.toml").write_text("[tool.wheelfix]\nin-place = true\n")
+    report("repair", wheel, "-l", project.libs, "-w", "elsewhere", expect=0)
+    assert wheel.read_bytes() == before

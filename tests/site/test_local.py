@@ -205,3 +205,14 @@ def test_a_compatibility_layer_brings_its_own_loader_and_libraries(project):
     assert all(f"{layer}/lib64/{name}" in maps for name in ("ld-linux", "libc.so.6", "libfoo.so"))
     assert dynamic(tool)["rpath"] is None
     assert b"layer" in wheels.read(result, "wheelfix.json")
+
+
+def test_a_site_directory_may_hold_a_library_that_the_system_has_too(project):
+    """As a conda prefix does."""
+    libz = library(project.libs / "libz.so.1", returns("z", 0))
+    inner = library(project.build / "libinner.so", returns("inner", 1), libz)
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    core = project.user_of(foo, inner, rpath="$ORIGIN")
+    wheel = project.wheel({"demo/core.so": core, "demo/libinner.so": inner})
+    result = repair(wheel, "--policy", "local", env={"CONDA_PREFIX": project.build}).output
+    assert project.value(result) == "42"

@@ -1,10 +1,12 @@
 """A published wheel, switched to Debian's build of a library that it bundles."""
 
 import os
+import shutil
+from pathlib import Path
 
 from tests.support import wheels
 from tests.support.cli import refused, repair
-from tests.support.linux import library, returns
+from tests.support.linux import dynamic, library, returns
 from tests.support.published import WORK, fetch_wheel
 
 # Its libpq calls are all in Debian 12's libpq 15.
@@ -32,3 +34,12 @@ def test_a_libpq_that_is_too_old_is_refused_with_the_missing_symbols(project):
     )
     message = outcome.says("undefined-symbol", "error")
     assert "PQconninfo" in message and "PQconnectdb" not in message
+
+
+def test_a_system_directory_is_not_written_into_pillow(project):
+    wheel = Path(shutil.copy(fetch_wheel("pillow==13.0.0"), project.root))
+    result = repair(wheel, "--use-system", "liblzma*", command="unmanylinuxize").output
+    (tiff,) = project.unpack(result).glob("pillow.libs/libtiff*")
+    assert "liblzma.so.5" in dynamic(tiff)["needed"]
+    assert dynamic(tiff)["rpath"] == "$ORIGIN"
+    project.install(result).prints(WORK["pillow==13.0.0"])

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import COMMAND, environment, refused, repair, report, sh
-from tests.support.linux import dynamic, library, returns
+from tests.support.linux import OPENS_A_COMPUTED_NAME, dynamic, library, returns
 
 SITE = {"command": "unmanylinuxize"}
 MAPS = "import demo.core as c; print(c.value(), open('/proc/self/maps').read())"
@@ -186,3 +186,58 @@ def test_nothing_is_staged_in_tmpdir(project, portable):
         portable, "--use-system", "libfoo*", "-l", site_foo(project), env={"TMPDIR": tiny}, **SITE
     )
     assert tiny.stat().st_mtime == 0
+
+
+def test_a_dropped_requirement_voids_its_record(project):
+    lib, other = project.cublas()
+    wheel = project.wheel({"demo/core.so": project.user_of(lib)}, requires=["nvidia-cublas-cu12"])
+    portable = repair(wheel, "--with", other).output
+    outcome = repair(portable, "--drop-requirement", "nvidia-*", "-l", project.libs, **SITE)
+    assert project.value(outcome.output) == "42"
+
+
+def test_on_site_a_recorded_exclusion_is_the_sites_to_provide(project):
+    portable = repair(project.simple(), "--exclude", "libfoo*").output
+    assert project.value(repair(portable, "-l", project.libs, **SITE).output) == "42"
+
+
+def test_use_system_keeps_an_included_library(project):
+    plug = library(project.libs / "libplug.so", returns("plug", 42))
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 0), plug)
+    site = library(project.root / "site/libfoo.so.1", returns("foo", 0)).parent
+    wheel = project.wheel({"demo/core.so": project.module(OPENS_A_COMPUTED_NAME, foo)})
+    portable = repair(wheel, "-l", project.libs, "--include", "libplug.so").output
+    assert project.value(portable) == "42"
+    outcome = repair(portable, "--use-system", "libfoo*", "-l", site, **SITE)
+    assert project.value(outcome.output) == "42"
+
+
+def test_a_library_with_two_users_can_be_swapped(project):
+    bar = library(project.libs / "libbar-12345678.so.2", returns("bar", 1))
+    foo = library(
+        project.libs / "libfoo-12345678.so.1", returns("foo", "bar()", "bar"), bar, rpath="$ORIGIN"
+    )
+    core = project.user_of(foo, bar, rpath="$ORIGIN/../demo.libs")
+    files = {"demo/core.so": core} | {f"demo.libs/{lib.name}": lib for lib in (foo, bar)}
+    site = library(project.root / "site/libbar.so.2", returns("bar", 42)).parent
+    result = repair(
+        project.wheel(files, platform="manylinux_2_34_x86_64"),
+        "--use-system",
+        "libbar*",
+        "-l",
+        site,
+        **SITE,
+    )
+    assert project.value(result.output) == "42"
+
+
+@pytest.mark.parametrize("variable", ["EBROOTCUDA", "LD_LIBRARY_PATH"])
+def test_nvidia_requirements_are_dropped_where_cuda_is_a_module(project, variable):
+    lib, _ = project.cublas()
+    core = project.user_of(lib, rpath="$ORIGIN/../nvidia/cublas/lib")
+    wheel = project.wheel(
+        {"demo/core.so": core}, requires=["nvidia-cublas-cu12"], platform="manylinux_2_34_x86_64"
+    )
+    env = {variable: project.build if variable == "EBROOTCUDA" else project.libs}
+    result = repair(wheel, "--drop-requirement", "nvidia-*", env=env, **SITE).output
+    assert project.value(result) == "42"

@@ -34,6 +34,17 @@ static PyMethodDef methods[] = {{"value", call, METH_NOARGS}, {0}};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "NAME", 0, -1, methods};
 PyMODINIT_FUNC PyInit_NAME(void) { return PyModule_Create(&module); }
 """
+# Opens libplug.so by a name that is in none of its strings.
+OPENS_A_COMPUTED_NAME = r"""
+#include <dlfcn.h>
+#include <stdio.h>
+int value(void) {
+    char name[40]; volatile char l = 'l';
+    sprintf(name, "%cibplug.%s", l, "so");
+    void *handle = dlopen(name, RTLD_NOW);
+    return handle ? ((int (*)(void))dlsym(handle, "plug"))() : -1;
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -175,6 +186,16 @@ class Project:
 
     def module(self, source, *links, name="core", toolchain=HOST, **options):
         return toolchain.extension(self.build / f"{name}.so", source, *links, **options)
+
+    def user_of(self, *links, **options):
+        """A module whose value is foo()."""
+        return self.module(returns("value", "foo()", "foo"), *links, **options)
+
+    def cublas(self):
+        """A library that defines foo, and a wheel that holds it as NVIDIA's do."""
+        cublas = library(self.libs / "libcublas.so.12", returns("foo", 42))
+        files = {"nvidia/cublas/lib/libcublas.so.12": cublas}
+        return cublas, wheels.pack(self.root / "other", files, name="nvidia_cublas_cu12")
 
     def wheel(self, files, **options):
         return wheels.pack(self.root / "dist", {"demo/__init__.py": ""} | files, **options)

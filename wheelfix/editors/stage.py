@@ -1,11 +1,10 @@
 """Carry out a plan in a staging directory, and read every result afresh."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.archives.base import Package
 from wheelfix.binaries import read_binary
 from wheelfix.binaries.source import chunks, open_source
 from wheelfix.editors import generated
@@ -16,7 +15,7 @@ from wheelfix.editors.elf.tiny import tiny_library
 from wheelfix.errors import DamagedBinaryError, UnfixableError
 from wheelfix.model.binary import ElfImage, Format
 from wheelfix.model.graph import Origin
-from wheelfix.model.package import Member, Revision, StagedFile
+from wheelfix.model.package import Contents, Member, Revision, StagedFile
 from wheelfix.model.plan import Edit, Plan
 from wheelfix.model.report import PatchelfInfo
 from wheelfix.platforms.owners import Owner
@@ -47,23 +46,29 @@ def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
 class Stage:
     def __init__(
         self,
-        package: Package,
+        workers: Workers,
         directory: Path,
         options: Options,
         policy: Policy,
         environ: Mapping[str, str],
     ) -> None:
-        self._package, self._directory, self._workers = package, directory, package.workers
+        self._workers, self._directory = workers, directory
         self._options, self._policy, self._environ = options, policy, environ
         self.patchelf: PatchelfInfo | None = None
 
-    def run(self, plan: Plan, owners: Mapping[str, Owner]) -> Revision:
+    def run(
+        self,
+        plan: Plan,
+        contents: Contents,
+        unpack: Callable[[Collection[str]], Mapping[str, Path]],
+        owners: Mapping[str, Owner],
+    ) -> Revision:
+        """`unpack` gives a file on disk for each member named."""
         examined = self._workers.start(lambda: self._choose_patchelf(plan))
-        contents = self._package.contents
         sbom_name = f"{contents.info_directory}/{generated.SBOM_NAME}"
         has_sbom = f"{contents.site_packages}/{sbom_name}" in contents.members
         names = [edit.source.label for edit in plan.edits if edit.source.origin is Origin.PACKAGE]
-        originals = self._package.originals([*names, *[sbom_name] * has_sbom], self._directory)
+        originals = unpack([*names, *[sbom_name] * has_sbom])
 
         examined.result()
 

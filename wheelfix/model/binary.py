@@ -94,8 +94,11 @@ class ElfImage(Image):
     versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     versions_defined: frozenset[str] = frozenset()
     calls_dlopen: bool = False
-    # Library names among its strings. One that ends a longer path starts with "/".
+    # Library names among its strings. Each is a file name, "/name" for the end of a
+    # computed path, or a whole absolute path.
     named_libraries: tuple[str, ...] = ()
+    # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
+    filtees: tuple[str, ...] = ()
     isa_level: int = 1  # 2 for x86-64-v2, and so on
     strippable: bool = False
     has_sections: bool = True  # patchelf cannot edit a file without them

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cached_property
 
-from wheelfix.model.binary import Binary, Image, MachOImage, Role
+from wheelfix.model.binary import Binary, ElfImage, Image, MachOImage, Role
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 
@@ -131,6 +131,15 @@ class Link:
     @property
     def target(self) -> Module | None:
         return self.provider.module if self.provider else None
+
+    def lacking_versions(self, library: Module) -> list[str]:
+        """The symbol versions that are asked for under this name, and that a library lacks."""
+        image, offered = self.module.image, library.image
+        if not isinstance(image, ElfImage) or not isinstance(offered, ElfImage):
+            return []
+        return [
+            v for v in image.versions_needed.get(self.name, ()) if v not in offered.versions_defined
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -125,3 +125,17 @@ class Revision:
     version: str | None = None
     requirements: tuple[str, ...] | None = None
     promises: Promises | None = None
+
+    def then(self, later: "Revision") -> "Revision":
+        """Both, as one."""
+        replaced = {*later.removed, *(link.name for link in later.links)}
+        files = {f.member.name: f for f in self.files if f.member.name not in replaced}
+        return Revision(
+            files=tuple((files | {file.member.name: file for file in later.files}).values()),
+            links=(*self.links, *later.links),
+            removed=self.removed | later.removed,
+            platforms=later.platforms or self.platforms,
+            version=later.version or self.version,
+            requirements=self.requirements if later.requirements is None else later.requirements,
+            promises=later.promises or self.promises,
+        )

@@ -8,6 +8,7 @@ from wheelfix.errors import UsageError
 from wheelfix.model.binary import Format
 from wheelfix.model.fixes import Diagnosis
 from wheelfix.model.package import Contents, Kind
+from wheelfix.model.report import Finding, Severity
 from wheelfix.pipeline.run import Run
 from wheelfix.platforms.target import Target, choose_target, default_policy
 from wheelfix.resolving.analysis import Analysis, analyse
@@ -27,6 +28,14 @@ class Judgement:
     policy: Policy
     analysis: Analysis | None  # None where there is nothing to load
     diagnoses: Sequence[Diagnosis]
+
+    @property
+    def unfixable(self) -> list[Finding]:
+        return [
+            d.finding
+            for d in self.diagnoses
+            if d.finding.severity is Severity.ERROR and not d.fixes
+        ]
 
 
 def judge(run: Run, contents: Contents) -> Judgement:

@@ -21,6 +21,7 @@ from wheelfix.model.fixes import (
 from wheelfix.model.graph import Link, Loaded, Module, Origin
 from wheelfix.model.package import Kind, Member
 from wheelfix.model.plan import Edit, Expectation, Forwarder
+from wheelfix.model.report import Route
 from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.elf import elf_linkage, elf_renames
 from wheelfix.planning.placement import Placement
@@ -140,6 +141,8 @@ class Folder:
             entries = link.via
         elif target.origin is not Origin.SITE or beside or files.installed(directory):
             entries = (relative_entry(self._scene.loader.origin, start, directory),)
+        elif link.route is Route.SWAPPED and link.provider.directory in self._scene.places.system:
+            entries = ()  # written down, it would come before every module's directory
         else:
             entries = (files.tree.tidy(link.provider.directory),)
         return Binding(link, path, entries, start, direct=fix.heir is None)

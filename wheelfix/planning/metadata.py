@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from wheelfix.model.graph import Origin
 from wheelfix.model.package import Contents, Kind, Promises
 from wheelfix.model.plan import Edit
-from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.settings.options import Options
+from wheelfix.settings.requirements import edited_requirements
 
 
 def wanted_version(contents: Contents, options: Options) -> str | None:
@@ -28,10 +28,7 @@ def wanted_version(contents: Contents, options: Options) -> str | None:
 def wanted_requirements(contents: Contents, options: Options) -> tuple[str, ...] | None:
     if contents.kind is not Kind.WHEEL:
         return None
-    added = options.add_requirement
-    gone = [*map(normalise_project, options.drop_requirement), *map(requirement_name, added)]
-    kept = [r for r in contents.requirements if not matches_any(requirement_name(r), gone)]
-    wanted = (*kept, *(" ".join(requirement.split()) for requirement in added))
+    wanted = edited_requirements(contents.requirements, options)
     return None if sorted(wanted) == sorted(contents.requirements) else wanted
 
 
@@ -39,7 +36,7 @@ def wanted_promises(
     analysis: Analysis, edits: Sequence[Edit], platforms: Sequence[str]
 ) -> Promises | None:
     scene, graph = analysis.scene, analysis.graph
-    old = scene.contents.promises
+    old = scene.promises
     if scene.contents.kind is not Kind.WHEEL:
         return None
     libraries = dict(old.libraries)
@@ -66,4 +63,4 @@ def wanted_promises(
         if any(k.interpreter == interpreter for k in linkages) and interpreter
         else old.interpreter,
     )
-    return None if promises == old else promises
+    return None if promises == scene.contents.promises else promises

@@ -30,9 +30,14 @@ def in_libc(symbol: str, libc: str) -> bool:
     return symbol in (_listed(libc) or ())
 
 
+def is_libc(library: str) -> bool:
+    """libc itself, its loader, or one of the libraries that come with it."""
+    return bool(_LIBC.fullmatch(library))
+
+
 def system_symbols(library: str, libc: str) -> frozenset[str] | None:
     """What one of the system's libraries defines, or None if that is not known."""
-    return _listed(libc if _LIBC.fullmatch(library) else library)
+    return _listed(libc if is_libc(library) else library)
 
 
 def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from wheelfix.model.binary import Format
 from wheelfix.model.graph import Graph
+from wheelfix.model.report import Route
 from wheelfix.platforms.baselines import Baseline, baseline_for, baselines, parse_linux_tag
 from wheelfix.platforms.target import FAMILIES
 from wheelfix.resolving.dlopen import named_by
@@ -25,7 +26,8 @@ class Analysis:
         """The libraries that are needed or named, and left to the user's machine."""
         names = [link.name for link in self.graph.links]
         names += [posixpath.basename(n) for module in self.graph.shipped for n in named_by(module)]
-        return sorted({name for name in names if self.scene.is_excluded(name)})
+        left = {link.name for link in self.graph.links if link.route is Route.EXCLUDED}
+        return sorted(left.union(filter(self.scene.is_excluded, names)))
 
 
 def analyse(scene: Scene) -> Analysis:

@@ -88,10 +88,12 @@ class Opener:
             if not targets:
                 unopened.append(name)
         self.unopened[module] = tuple(dict.fromkeys(unopened))
-        if module.shipped and isinstance(module.image, ElfImage) and module.image.calls_dlopen:
-            for name in scene.options.include:
+        if module.shipped and isinstance(image := module.image, ElfImage):
+            for name in (*image.filtees, *scene.options.include * image.calls_dlopen):
                 if (found := self.included(name, caller)) and found.module is not module:
                     yield found, (), False
+                elif name in image.filtees and not self._linker.is_system(name):
+                    self.unopened[module] += (name,)
 
     def links_to_copies(
         self, links: Collection[Link], included: Iterable[Loaded]
@@ -102,6 +104,10 @@ class Opener:
         kept |= {posixpath.basename(found.path): found for found in included}
         linked = {link.name: link.provider for link in copies}
         opened = {(link.module, link.target) for link in links if link.opened}
+        for name, found in linked.items():
+            image = found.module.image if found else None
+            if found and isinstance(image, ElfImage) and name in image.named_libraries:
+                yield Link(found, name, Route.EXTERNAL, found, opened=True)  # it opens itself
         for module, texts in self.unopened.items():
             for text in texts if module.shipped else ():
                 pattern = pattern_for(text)
@@ -118,7 +124,8 @@ class Opener:
 
     def included(self, name: str, caller: Loaded) -> Loaded | None:
         supply = Supply(self._scene, name, caller, opened=True)
-        found = supply.installed() or next(supply.on_machine(), None)
+        added = supply.in_added_path()
+        found = supply.installed() or (added[0] if added else next(supply.on_machine(), None))
         # One that was found by its SONAME is still opened by the name that was asked for.
         if found and found.module.origin is Origin.COPY:
             return replace(found, path=f"{found.directory}/{posixpath.basename(name)}")

@@ -9,6 +9,7 @@ from wheelfix.model.binary import Format, Image, MachOImage, Role
 from wheelfix.model.graph import Attempt, Link, Loaded, Miss, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import is_libpython, normalise_project, requirement_name
+from wheelfix.platforms.symbols import is_libc, system_symbols
 from wheelfix.resolving.places import is_stub_directory
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
@@ -53,11 +54,22 @@ class Linker:
             link = self._from_system(link) or self._from_supply(link, earlier)
         elif link.route.by_luck and self.scene.is_excluded(name):
             link = replace(link, route=Route.EXCLUDED)
+        elif link.route.by_luck and not link.shadowed and self._system_would_do(link):
+            link = replace(link, route=Route.SYSTEM)
         if link.target in self._substitutes and link.target:
             route = Route.SWAPPED if link.target.origin is Origin.PACKAGE else Route.EXTERNAL
             better = self._substitutes[link.target]
             return replace(link, route=route, provider=better, replaced=link.target, shadowed=None)
         return link
+
+    def _system_would_do(self, link: Link) -> bool:
+        """Does a site's library merely happen to stand in for one that the system has?"""
+        if link.target is None or link.target.origin is not Origin.SITE:
+            return False
+        if not self.scene.on_site:
+            return self.is_system(link.name)
+        found = self._in_system_directories(link.name, link.module.image.arch)
+        return found is not None and not link.lacking_versions(found.module)
 
     def _search(self, link: Link, program: Loaded | None) -> Link:
         scene, module = self.scene, link.module
@@ -94,7 +106,11 @@ class Linker:
 
     def _reuse(self, link: Link, earlier: Link | None) -> Link:
         """A library that is already loaded under the name wins over any search."""
-        if earlier is None or earlier.target is link.target:
+        if (
+            earlier is None
+            or link.target is earlier.target
+            or (link.target and link.target is earlier.replaced)
+        ):
             return link
         # A stand-in is not really loaded, but will be for a library that no repair can edit.
         if earlier.route.fails and (link.module.shipped or link.provider):
@@ -118,8 +134,20 @@ class Linker:
             link = replace(link, route=Route.SYSTEM, provider=found)
             return link if self.is_system(name) else self._prefer_own(link)
         if self.is_system(name) and not (scene.on_site and self._system_is_readable):
-            return replace(link, route=Route.SYSTEM)
+            return None if self._needs_packages_own(link) else replace(link, route=Route.SYSTEM)
         return None
+
+    def _needs_packages_own(self, link: Link) -> bool:
+        """Does the package have its own build of a system library, with symbols that are in use?"""
+        scene = self.scene
+        if link.name not in scene.files.by_file_name or is_libc(link.name):
+            return False
+        own, listed = (
+            Supply(scene, link.name, link.requester).installed(),
+            system_symbols(link.name, scene.target.libc),
+        )
+        used = link.module.image.import_names & own.module.image.exports.keys() if own else set()
+        return listed is not None and not used <= listed
 
     def _in_system_directories(self, name: str, arch: str) -> Loaded | None:
         for directory in self.scene.places.system if "/" not in name else ():
@@ -164,6 +192,8 @@ class Linker:
             return replace(link, route=Route.EXTERNAL, provider=found)
         if added := supply.promised_in_added_path():
             return _through(link, *added)
+        if link.name in scene.contents.promises.excluded:
+            return replace(link, route=Route.EXCLUDED)
         if _is_weak(module.image, link.name):
             return replace(link, route=Route.ABSENT)
         if not supply.unfit and (elsewhere or self._may_be_in_shared_cache(link)):
@@ -188,7 +218,10 @@ class Linker:
             return in_prefix and not (conda and conda.environment)
         # A search path into a required project's folder, as the nvidia-* wheels have.
         paths = (posixpath.normpath(attempt.path) for attempt, _ in link.attempts)
-        asked = (f"{d}/{posixpath.basename(link.name)}" for d in scene.places.asked)
+        asked = (
+            f"{d}/{posixpath.basename(link.name)}"
+            for d in (*scene.places.asked, *scene.places.environment * scene.on_site)
+        )
         return any(map(self._is_in_required_project, paths)) and not any(
             map(scene.files.tree.resolve, asked)
         )
@@ -204,7 +237,7 @@ class Linker:
         ):
             return False
         project = normalise_project(top.removesuffix(".libs")).strip("-")
-        required = map(requirement_name, contents.requirements)
+        required = map(requirement_name, self.scene.requirements)
         return any(name == project or name.startswith(f"{project}-") for name in required)
 
     def _may_be_in_shared_cache(self, link: Link) -> bool:

@@ -3,19 +3,21 @@
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from wheelfix.loaders import loader_for, musl
 from wheelfix.loaders.base import Loader
 from wheelfix.model.binary import Format
-from wheelfix.model.package import Contents
-from wheelfix.names import matches_any
+from wheelfix.model.package import Contents, Promises
+from wheelfix.names import matches_any, normalise_project
+from wheelfix.platforms.symbols import is_libc
 from wheelfix.platforms.target import Target
 from wheelfix.resolving.files import Disk, Files
 from wheelfix.resolving.places import Places, find_places
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Outside, Policy
+from wheelfix.settings.requirements import edited_requirements, is_dropped
 
 _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
 
@@ -36,7 +38,32 @@ class Scene:
 
     @cached_property
     def files(self) -> Files:
-        return Files(self.contents, self.companions, self.target, self.disk, self.options.sysroot)
+        return Files(
+            replace(self.contents, promises=self.promises),
+            self.companions,
+            self.target,
+            self.disk,
+            self.options.sysroot,
+        )
+
+    @cached_property
+    def requirements(self) -> tuple[str, ...]:
+        return edited_requirements(self.contents.requirements, self.options)
+
+    @cached_property
+    def promises(self) -> Promises:
+        """The record of earlier repairs, less what this run knows better or takes away."""
+        old = self.contents.promises
+        at_hand = {normalise_project(wheel.project) for wheel in self.companions}
+        libraries = {
+            path: project
+            for path, project in old.libraries.items()
+            if not project
+            or not (normalise_project(project) in at_hand or is_dropped(project, self.options))
+        }
+        # What a portable wheel left to "the user's machine" is for a site to find.
+        arriving = self.on_site and old.policy != "local"
+        return replace(old, libraries=libraries, excluded=() if arriving else old.excluded)
 
     @cached_property
     def places(self) -> Places:
@@ -55,7 +82,7 @@ class Scene:
 
     def asked_for(self, entry: str) -> bool:
         """Is this search path there on purpose?"""
-        asked = (*self.added_paths, *self.contents.promises.search_paths)
+        asked = (*self.added_paths, *self.promises.search_paths)
         allowed = self.contents.conda.allowed_search_paths if self.contents.conda else ()
         return entry.rstrip("/") in asked or matches_any(entry, allowed)
 
@@ -88,7 +115,9 @@ class Scene:
         return matches_any(name, [glob]) or matches_any(posixpath.basename(name), [glob])
 
     def is_excluded(self, name: str) -> bool:
-        if name in self.contents.promises.excluded:
+        if is_libc(name):
+            return False  # what is asked of it decides the tag, whatever a glob says
+        if name in self.promises.excluded:
             return True
         # A recipe's globs are for paths such as $RPATH/libfoo.so or */libfoo.so.
         allowed = self.contents.conda.allowed_missing if self.contents.conda else ()

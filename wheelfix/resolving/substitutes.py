@@ -7,6 +7,7 @@ from wheelfix.model.binary import ElfImage
 from wheelfix.model.graph import Graph, Link, Loaded, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any, original_names
+from wheelfix.platforms.symbols import is_libc
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
 from wheelfix.resolving.walk import is_bundled, resolve
@@ -33,16 +34,6 @@ def is_chosen(module: Module, globs: Sequence[str]) -> bool:
     names = [*original_names(module.file_name), module.file_name.partition(".")[0]]
     names.append(names[0].partition(".")[0])
     return any(matches_any(name, globs) for name in names)
-
-
-def lacking_versions(link: Link, provider: Module) -> list[str]:
-    """The versions that the requester asks of a library, and that it does not define."""
-    image, offered = link.module.image, provider.image
-    if not isinstance(image, ElfImage) or not isinstance(offered, ElfImage):
-        return []
-    return [
-        v for v in image.versions_needed.get(link.name, ()) if v not in offered.versions_defined
-    ]
 
 
 def lacking_symbols(user: Module, bundled: Module, site: Iterable[Module]) -> list[str]:
@@ -74,7 +65,7 @@ def site_library_for(scene: Scene, graph: Graph, bundled: Module) -> Loaded | No
     for candidate in candidates[:1] if not uses else candidates:
         site = candidate.module
         if not any(
-            lacking_versions(k, site) or lacking_symbols(k.module, bundled, [site]) for k in uses
+            k.lacking_versions(site) or lacking_symbols(k.module, bundled, [site]) for k in uses
         ):
             return candidate
         if candidate.directory in (*scene.added_paths, *scene.places.asked):
@@ -93,7 +84,8 @@ def _by_soname(scene: Scene, found: Loaded) -> Loaded:
 def _bundled_below(graph: Graph, tops: Iterable[Module]) -> set[Module]:
     below: dict[Module, list[Module]] = {}
     for link in graph.links:
-        if link.target and is_bundled(link.target):
+        # One that kept its name may be opened by that name, from anywhere.
+        if link.target and is_bundled(link.target) and not _kept_its_name(link.target):
             below.setdefault(link.module, []).append(link.target)
     found = set(pending := list(tops))
     for module in pending:
@@ -101,6 +93,13 @@ def _bundled_below(graph: Graph, tops: Iterable[Module]) -> set[Module]:
         found |= fresh
         pending += fresh
     return found
+
+
+def _kept_its_name(module: Module) -> bool:
+    return (
+        isinstance(module.image, ElfImage)
+        and original_names(module.file_name)[0] == module.file_name
+    )
 
 
 def _upgrades(scene: Scene, graph: Graph) -> dict[Module, Loaded]:
@@ -119,14 +118,14 @@ def _upgrades(scene: Scene, graph: Graph) -> dict[Module, Loaded]:
     for old, users in uses.items():
         name = users[0].name
         # libc must match the dynamic loader, which no search path can change.
-        if name.startswith(("libc.", "libm.", "libpthread.", "libdl.", "librt.", "ld")):
+        if is_libc(name):
             continue
         users = [*users, *(link for link in graph.links if link.name == name)]
-        if needy := [link for link in users if lacking_versions(link, old)]:
+        if needy := [link for link in users if link.lacking_versions(old)]:
             supply = Supply(scene, name, needy[0].requester)
             candidates = chain(supply.on_machine(), newer.get(name, ()))
             fitting = (
-                c for c in candidates if not any(lacking_versions(k, c.module) for k in needy)
+                c for c in candidates if not any(k.lacking_versions(c.module) for k in needy)
             )
             if best := next(fitting, None):
                 upgrades[old] = best

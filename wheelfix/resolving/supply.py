@@ -50,7 +50,7 @@ class Supply:
 
         promised = [
             path
-            for path, project in self._scene.contents.promises.libraries.items()
+            for path, project in self._scene.promises.libraries.items()
             if project and posixpath.basename(path) == self._file_name
         ]
         for paths in (

@@ -14,6 +14,7 @@ from wheelfix.platforms.symbols import in_libc, in_python, system_symbols
 from wheelfix.resolving.dlopen import Opener, named_by, names_it
 from wheelfix.resolving.links import Linker, Process
 from wheelfix.resolving.scene import Scene
+from wheelfix.resolving.supply import Supply
 
 
 def resolve(
@@ -106,9 +107,13 @@ class _Walk:
                     yield Loaded(found, found.path if scene.loader.resolves_symlinks else path)
 
     def _included(self) -> Iterator[tuple[str, Loaded | None]]:
-        for module in self._scene.files.own[:1]:
-            for name in self._scene.options.include:
-                yield name, self._opener.included(name, Loaded(module, module.path))
+        scene = self._scene
+        # With no binary to open it, it is for ctypes.
+        top = Member("", f"{scene.contents.site_packages or scene.contents.root}/.")
+        python = Module(top, Image(arch=scene.target.archs[0]), Origin.PACKAGE)
+        caller = next(iter(scene.files.own), python)
+        for name in scene.options.include:
+            yield name, self._opener.included(name, Loaded(caller, caller.path))
 
     def _program_for(self, entry: Loaded) -> Loaded | None:
         module, contents = entry.module, self._scene.contents
@@ -185,11 +190,15 @@ class _Walk:
         known = {link.module, *(other.target for other in linked)} - {None}
         if not isinstance(image, ElfImage) or link.target in known:
             return False
-        if names_it(link.module, posixpath.basename(link.name)):
+        included = image.calls_dlopen and link.name in self._scene.options.include
+        if included or names_it(link.module, posixpath.basename(link.name)):
             return True
         offered: Collection[str] = system_symbols(link.name, libc) or ()
-        if link.target:
-            offered = link.target.image.exports
+        # One that stays on the user's machine may still be here to be read.
+        if library := link.provider or next(
+            Supply(self._scene, link.name, link.requester).on_machine(), None
+        ):
+            offered = offered or library.module.image.exports
         providers = [m.image for m in known if m]
         return any(
             symbol.name in offered

@@ -44,6 +44,7 @@ _RULES = (
     symbols.library_versions,
     search_paths.search_paths,
     identity.soname_clashes,
+    identity.second_instances,
     identity.duplicate_libraries,
     identity.driver_libraries,
     files.page_alignment,

@@ -11,7 +11,6 @@ from wheelfix.resolving.substitutes import (
     bundled_in,
     is_chosen,
     lacking_symbols,
-    lacking_versions,
     site_library_for,
 )
 from wheelfix.rules.base import error, grouped, note, warning
@@ -51,7 +50,7 @@ def _unfit(graph: Graph, link: Link, bundled: Module, site: Module) -> Iterator[
     if symbols := lacking_symbols(link.module, bundled, _with_dependencies(graph, site)):
         problem = f"uses {listing(symbols, 40)}, which {site.label} does not define"
         yield error("undefined-symbol", link.module, problem, remedy, subject=symbols[0])
-    if versions := lacking_versions(link, site):
+    if versions := link.lacking_versions(site):
         problem = f"needs the symbol versions {listing(versions, 10)}, which {site.label} lacks"
         yield error("symbol-version", link.module, problem, remedy, subject=versions[0])
 
@@ -92,7 +91,7 @@ def _prospect(analysis: Analysis, bundled: Module, names: list[str]) -> Diagnosi
     lacking = [
         name
         for link in uses
-        for name in (*lacking_symbols(link.module, bundled, [site]), *lacking_versions(link, site))
+        for name in (*lacking_symbols(link.module, bundled, [site]), *link.lacking_versions(site))
     ]
     if lacking:
         return note(_RULE, bundled, f"cannot be swapped: {site.label} lacks {listing(lacking, 3)}")

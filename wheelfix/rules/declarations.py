@@ -16,9 +16,7 @@ def undeclared_dependencies(analysis: Analysis) -> Iterator[Diagnosis]:
     conda = scene.contents.conda
     if conda and not conda.declares_dependencies:
         return
-    declared = {
-        *map(requirement_name, (*scene.contents.requirements, *scene.options.add_requirement))
-    }
+    declared = {*map(requirement_name, scene.requirements)}
     indirect = _closure(scene, declared)
     seen = set()
     for link in analysis.graph.links:

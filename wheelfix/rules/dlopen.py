@@ -26,11 +26,13 @@ def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
         if scene.loader.dlopen_uses_callers_paths:
             if link.route.fails or link.route is Route.INHERITED:
                 yield _out_of_reach(scene, link)
-        elif (link.module, link.name) in linked:
+        elif (link.module, link.name) in linked or link.target is link.module:
             if link.provider.module.origin is Origin.COPY:
                 yield _out_of_reach(scene, link)
-        elif link.route.fails and names_it(link.module, link.name):
-            problem = f"opens {link.name} at run time, and musl's dlopen ignores its search paths"
+        elif link.route.fails:
+            problem = (
+                f"may open {link.name} at run time, and musl's dlopen ignores its search paths"
+            )
             remedy = f"Pass --add-needed {link.name}, so that it is loaded beforehand."
             yield error_if(_is_sure(link))(_RULE, link.module, problem, remedy, subject=link.name)
 
@@ -70,7 +72,7 @@ def included_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
             problem = f"is to include {posixpath.basename(name)}, and does not"
             remedy = f"`wheelfix repair` copies it from {found.directory}."
             yield error(_RULE, None, problem, remedy, Ship(found), subject=name)
-        elif found.module.origin is Origin.SITE:
+        elif found.module.origin is Origin.SITE and not analysis.scene.asked_for(found.directory):
             policy = analysis.scene.policy
             problem = f"is to include {name}, and the {policy.name} policy copies nothing in"
             remedy = 'Install it into the package, or set outside-libraries = "copy" in a policy.'
@@ -86,6 +88,17 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
     for module in graph.shipped:
         known = (*graph.included, *asked_for.get(module, ()))
         names = [name for name in graph.unopened.get(module, ()) if name not in known]
+        for path in (text for text in named_by(module) if text.count("/") > 1):
+            if module.origin is Origin.COPY and is_sibling(module, path):
+                problem = f"may open {path} by that very path, for which no copy can stand in"
+                # With no other spelling of the name, the path is more than a fallback.
+                only = (
+                    sum(text.endswith(posixpath.basename(path)) for text in named_by(module)) == 1
+                )
+                say = error_if(only and scene.files.tree.resolve(path))
+                yield say(
+                    _RULE, module, problem, "Use --add-rpath to leave it there.", subject=path
+                )
         # In conda the siblings may be in another package; for a copy, the vendor has none either.
         suspect = module.origin is Origin.PACKAGE and not scene.contents.conda
         siblings = [name for name in names if suspect and is_sibling(module, name)]

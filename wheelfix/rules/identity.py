@@ -67,6 +67,17 @@ def _clashes(analysis: Analysis) -> Iterator[tuple[Link, Module, Module, bool]]:
                 yield link, link.target, other, False
 
 
+def second_instances(analysis: Analysis) -> Iterator[Diagnosis]:
+    """A library that stays outside goes on asking for the original of one that is copied in."""
+    links = analysis.graph.links
+    copied = {link.name for link in links if link.target and link.target.origin is Origin.COPY}
+    for link in links:
+        if link.name in copied and link.module.origin is Origin.SITE:
+            problem = f"needs {link.name}, which would be loaded beside the package's copy of it"
+            remedy = "Leave that outside too, with --add-rpath or --exclude."
+            yield warning("soname-clash", link.module, problem, remedy, subject=link.name)
+
+
 def duplicate_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
     scene = analysis.scene
     members = {m.path: m.member for m in scene.files.own if m.image.role is Role.LIBRARY}

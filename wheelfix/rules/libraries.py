@@ -12,7 +12,6 @@ from wheelfix.model.report import Route
 from wheelfix.names import is_libpython, listing
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.scene import Scene
-from wheelfix.resolving.substitutes import lacking_versions
 from wheelfix.resolving.tree import is_under
 from wheelfix.rules.base import error, error_if, grouped, warning
 from wheelfix.settings.policy import Outside
@@ -108,7 +107,7 @@ def _external(scene: Scene, link: Link) -> Diagnosis:
     fixes: tuple[Fix, ...] = (Bind(link),)
     remedy = ADDS_A_PATH
     if link.replaced:
-        lacking = lacking_versions(link, link.replaced)
+        lacking = link.lacking_versions(link.replaced)
         hit = bool(lacking)
         problem = f"would load the system's {link.name} instead of the one in {place}"
         problem += f", and the system's lacks {listing(lacking, 2)}" if lacking else ""

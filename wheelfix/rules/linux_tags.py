@@ -112,6 +112,6 @@ class _Tags:
 def linux_tags(analysis: Analysis) -> Iterator[Diagnosis]:
     scene = analysis.scene
     # A wheel with no binary earns no particular tag.
-    judged = scene.files.own or (scene.options.plat or "").startswith("linux")
+    judged = analysis.graph.shipped or (scene.options.plat or "").startswith("linux")
     if scene.target.format is Format.ELF and scene.policy.tags != "none" and judged:
         yield from _Tags(analysis).diagnoses()

@@ -40,7 +40,7 @@ def left_outside(analysis: Analysis) -> Iterator[Diagnosis]:
 
 
 def recorded_decisions(analysis: Analysis) -> Iterator[Diagnosis]:
-    promises = analysis.scene.contents.promises
+    promises = analysis.scene.promises
     if promises != Promises():
         parts = [
             f"the {promises.policy} policy" if promises.policy else "",

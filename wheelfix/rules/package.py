@@ -28,11 +28,14 @@ def whole_package(
         target
         and not binaries
         and contents.kind is Kind.WHEEL
-        and not options.allow_pure_python_wheel
+        and not (options.allow_pure_python_wheel or options.include)
     ):
         problem = f"is tagged {platforms}, but holds no binary"
         remedy = "If the build was meant to make none, pass --allow-pure-python-wheel."
         yield error("platform-tag", None, problem, remedy)
+    if target is None and options.include:
+        problem = "is for any platform, so --include has no effect"
+        yield warning("dlopen-library", None, problem, "Tag it for its platform first.")
     for name, fault in contents.stale.items():
         remedy = "`wheelfix repair` writes the metadata again."
         yield warning("stale-metadata", name, fault, remedy, RewriteMetadata())

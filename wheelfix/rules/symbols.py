@@ -10,7 +10,6 @@ from wheelfix.names import listing
 from wheelfix.platforms.symbols import in_libc, in_python, may_be_pythons, system_symbols
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.definers import Definers
-from wheelfix.resolving.substitutes import lacking_versions
 from wheelfix.rules.base import error, error_if, unverified
 
 _RULE = "undefined-symbol"
@@ -48,7 +47,7 @@ def _refused_versions(link: Link) -> list[str]:
     # For a library with no versions at all, the loader only prints a warning.
     target = link.target
     versioned = target and isinstance(target.image, ElfImage) and target.image.versions_defined
-    return lacking_versions(link, target) if target and versioned else []
+    return link.lacking_versions(target) if target and versioned else []
 
 
 def undefined_symbols(analysis: Analysis) -> Iterator[Diagnosis]:
@@ -59,7 +58,7 @@ def undefined_symbols(analysis: Analysis) -> Iterator[Diagnosis]:
 
 
 def _two_level_symbols(analysis: Analysis) -> Iterator[Diagnosis]:
-    """On macOS a symbol names its library, and only that one and what it re-exports may define it."""
+    """On macOS a symbol names its library. Only that, or what it re-exports, may define it."""
     links = {(link.module, link.name): link for link in analysis.graph.links}
     for (module, name), link in links.items():
         weak = isinstance(module.image, MachOImage) and name in module.image.weak

@@ -64,6 +64,8 @@ class DT(IntEnum):
     FLAGS_1 = 0x6FFFFFFB
     VERDEF = 0x6FFFFFFC
     VERNEED = 0x6FFFFFFE
+    AUXILIARY = 0x7FFFFFFD
+    FILTER = 0x7FFFFFFF
 
 
 # The dynamic entries whose value is the address of one of the loader's tables.

@@ -62,6 +62,9 @@ def read_elf(source: Source, label: str) -> Binary | None:
         versions_defined=frozenset(tables.defined_versions.values()),
         calls_dlopen=calls_dlopen,
         named_libraries=named_libraries(layout) if calls_dlopen else (),
+        filtees=tuple(
+            tables.path(at) for tag, at in layout.dynamic if tag in (DT.FILTER, DT.AUXILIARY)
+        ),
         isa_level=_isa_level(layout, notes.get(_NOTE_PROPERTIES, b"")),
         strippable=any(section.type == SHT.SYMTAB for section in layout.sections),
         has_sections=bool(layout.sections),

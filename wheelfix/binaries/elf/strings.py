@@ -8,12 +8,12 @@ from wheelfix.binaries.source import CHUNK_BYTES
 _LONGEST_NAME = 200
 # The regex starts at the rare literal: one that starts at the name is 50 times slower.
 _SUFFIX = re.compile(rb"\.so(?:\.(?:\d{1,8}|%[a-z]{1,2})){0,4}\.?\0")
-_REVERSED_NAME = re.compile(rb"[\w+%.-]+/?")
+_REVERSED_NAME = re.compile(rb"[\w+%.-]+(?:(?:/[\w+.-]+)+/(?=\0|$)|/)?")
 
 
 def named_libraries(layout: Layout) -> tuple[str, ...]:
     names: dict[str, None] = {}
-    for offset, size in _constant_ranges(layout):
+    for offset, size in _data_ranges(layout):
         for start in range(offset, offset + size, CHUNK_BYTES):
             first = max(offset, start - _LONGEST_NAME)
             end = min(offset + size, start + CHUNK_BYTES + _LONGEST_NAME)
@@ -25,10 +25,10 @@ def named_libraries(layout: Layout) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _constant_ranges(layout: Layout) -> list[tuple[int, int]]:
+def _data_ranges(layout: Layout) -> list[tuple[int, int]]:
     if layout.sections:
-        wanted = (".rodata", ".lrodata")
+        wanted = (".rodata", ".lrodata", ".data")
         ranges = [(s.offset, s.size) for n, s in layout.program_sections if n.startswith(wanted)]
     else:
         ranges = [(load.offset, load.file_size) for load in layout.loads if not load.flags & PF_W]
-    return ranges[:16]  # linkers write one or two; a damaged file could repeat one without end
+    return ranges[:16]  # linkers write a few; a damaged file could repeat one without end
