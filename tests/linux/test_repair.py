@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import check, refused, repair, report, sh, tool
-from tests.support.linux import HOST, dynamic, executable, library, returns
+from tests.support.linux import dynamic, executable, library, returns
 
 USES_FOO = returns("value", "foo() + 1", "foo")
 PRINTS_FOO = '#include <stdio.h>\nint foo(void); int main(int n) { printf("%d %d", foo(), n); }'
@@ -423,6 +423,6 @@ def test_a_library_shared_with_one_that_stays_outside_is_a_warning(project):
 
 def test_a_copy_gets_an_origin_relative_added_path(project):
     options = ["-l", project.libs, "--exclude", "libbar*", "--add-rpath", "$ORIGIN/../ext"]
-    root = project.unpack(repair(project.simple(), *options).output)
-    project.libs.rename(root / "ext")
-    assert HOST.call(root / "demo/core.so") == 42
+    installed = project.install(repair(project.simple(), *options).output)
+    project.libs.rename(installed.site_packages / "ext")
+    assert installed.prints("import demo.core as c; print(c.value())") == "42"

@@ -336,8 +336,11 @@ def test_a_truncated_file_is_refused(project):
 
 
 def tight(project, *links, **options):
-    """A module whose header has next to no room. Linkers leave a little, so that is filled."""
-    core = module(project, *links, headerpad=0, **options)
+    return filled(module(project, *links, headerpad=0, **options))
+
+
+def filled(core):
+    """Linkers leave a little room in a header even when told not to, so that is taken up."""
     if (spare := macho.describe(core).padding // 8 * 8) >= 8:
         filler = (0x7F).to_bytes(4, "little") + spare.to_bytes(4, "little") + bytes(spare - 8)
         core.write_bytes(
@@ -347,7 +350,7 @@ def tight(project, *links, **options):
 
 
 def raw_loads(path):
-    """otool gives up at the filler, so these files are read by eye."""
+    """otool gives up at the filler, so the header is searched as bytes."""
     return path.read_bytes()[:4096]
 
 
@@ -406,18 +409,17 @@ def test_a_namesake_in_the_wheel_does_not_replace_the_library_that_was_linked(pr
     assert b"magma" in loaded.read_bytes()
 
 
-def test_making_room_keeps_a_search_path_that_leads_to_plugins(project):
+def test_a_search_path_that_leads_to_plugins_is_not_given_up_for_room(project):
     needed = magma(project, install_name="/x/libmagma.so")
     plugin = macho.dylib(project.build / "libplug.dylib")
     source = """void *dlopen(const char *, int); int magma(void);
         void *PyInit_core(void) { magma(); return dlopen("@rpath/libplug.dylib", 2); }"""
     entry = "@loader_path/plugins/some/where"
-    core = macho.bundle(
-        project.build / "core.so", source, links=[needed], rpaths=[entry], headerpad=0
+    core = filled(
+        macho.bundle(project.build / "core.so", source, links=[needed], rpaths=[entry], headerpad=0)
     )
     wheel = wheel_of(project, core, **{"plugins__some__where__libplug.dylib": plugin})
-    outcome = report("repair", wheel, "-l", project.libs)
-    assert entry in macho.describe(installed(project, outcome.output)).rpaths
+    assert "no room in its header" in repr(refused(wheel, "-l", project.libs))
 
 
 def test_copies_do_not_differ_only_in_case(project):

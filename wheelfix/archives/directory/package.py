@@ -34,7 +34,7 @@ class Directory(Unpacked):
         self._root = real if real.is_dir() else real.parent
         self._part = ""  # of a build's prefix, where only that is the input
         building = self._build_prefix()
-        if building and real != building and real.is_relative_to(building) and not package:
+        if building and building in real.parents and not (package or (real / CONDA_META).is_dir()):
             self._part, self._root, real = str(real.relative_to(building)), building, building
         is_environment = os.path.isdir(real / CONDA_META)
         if package and not is_environment:

@@ -9,6 +9,8 @@ from wheelfix.model.binary import Import
 
 _MH_TWOLEVEL = 0x80
 _N_WEAK_REF = 0x40
+# Linkers list it whether or not it is used, and LLVM's may name the wrong library for it.
+_BINDER = "dyld_stub_binder"
 
 
 def read_symbols(
@@ -44,6 +46,8 @@ def read_symbols(
     ]
     names = strings.at([at for at, _ in bound])
     imports = tuple(
-        Import(name, "", library) for name, (_, library) in zip(names, bound, strict=True)
+        Import(name, "", library)
+        for name, (_, library) in zip(names, bound, strict=True)
+        if name != _BINDER
     )
     return imports, dict.fromkeys(strings.at([at for at, _ in exported]), ("",))
