@@ -147,3 +147,16 @@ def test_what_patchelf_0_18_did_to_x86_64_is_healed(project):
     healed = project.unpack(repair(wheel_of(project, library, HOST)).output) / "demo/libx.so"
     assert old_glibc_accepts(healed, HOST.page)
     assert HOST.call(healed) == 42
+
+
+def test_a_library_linked_for_2m_pages_does_not_swell(project):
+    flags = ["-Wl,-z,max-page-size=0x200000,-z,noseparate-code,-z,norelro"]
+    library = misaligned.healthy(project.libs / "libx.so", HOST, flags=flags)
+    core = project.module(returns("outer", "value()", "value"), library)
+    root = project.unpack(repair(project.wheel({"demo/core.so": core}), "-l", project.libs).output)
+    (copy,) = root.glob("demo.libs/*")
+    assert copy.stat().st_size < library.stat().st_size + 3 * HOST.page
+    assert [load["p_align"] for load in loads(copy)[:2]] == [0x200000] * 2
+    assert old_glibc_accepts(copy, HOST.page)
+    assert HOST.call(copy) == 42
+    assert "arning" not in sh(tool("readelf"), "--all", "--wide", copy)

@@ -1,6 +1,7 @@
 """Heal the segments that an old patchelf misplaced. Code and data never move."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -123,3 +124,14 @@ def _write_sections(file: BinaryIO, layout: Layout, move: _Move) -> None:
             )
         rows.append(layout.codec.section.pack(*section))
     _write(file, layout.header.section_offset, b"".join(rows))
+
+
+def set_alignments(path: Path, by_address: Mapping[int, int]) -> None:
+    """Change the alignment field of the segments that start at these addresses."""
+    with open(path, "r+b", buffering=0) as file:
+        layout = _layout(file)
+        programs = [
+            p._replace(align=by_address.get(p.address, p.align)) if p.type == PT.LOAD else p
+            for p in layout.programs
+        ]
+        _write_programs(file, layout, programs)

@@ -9,7 +9,7 @@ from wheelfix.binaries.elf.layout import PF_X, PT, Layout
 from wheelfix.binaries.elf.pages import Damage, worst_damage
 from wheelfix.binaries.source import open_source
 from wheelfix.editors.elf import patchelf
-from wheelfix.editors.elf.alignment import heal
+from wheelfix.editors.elf.alignment import heal, set_alignments
 from wheelfix.errors import ToolError, UnfixableError
 from wheelfix.model.binary import ElfImage
 from wheelfix.model.plan import Edit
@@ -28,13 +28,18 @@ def edit_elf(
     assert isinstance(image, ElfImage)
     words = patchelf_arguments(edit)
     clears = image.linkage.executable_stack and not edit.wanted[image.arch].executable_stack
+    sound = worst_damage(image.segments, page) is Damage.NONE
+    # patchelf pads to the largest alignment that it sees, which makes a 20 kB library from an
+    # older x86-64 linker 4 MB. So it is shown the page size, and the fields are then put back.
+    wide = {s.address: s.align for s in image.segments if s.align > page and words and sound}
     prepared = original
-    if not words or edit.strip or clears or worst_damage(image.segments, page) is not Damage.NONE:
+    if not words or edit.strip or clears or wide or not sound:
         prepared = shutil.copyfile(original, target.with_suffix(".prepared"))
         if edit.strip:
             _strip(prepared, image.arch, label, environ)
         # Before, so that patchelf builds on a sound layout; after, in case it made an unsound one.
         heal(prepared, page)
+        set_alignments(prepared, dict.fromkeys(wide, page))
         if clears and not _clear_stack(prepared):
             words.append("--clear-execstack")
     if not words:
@@ -43,6 +48,8 @@ def edit_elf(
     if complaint := patchelf.run(program, ["--page-size", str(page), *words], prepared, target):
         remedy = "Link it with the search paths that it needs, or try a newer patchelf."
         raise UnfixableError(f"cannot be edited by patchelf: {complaint}", remedy, file=label)
+    if wide:
+        set_alignments(target, wide)
     heal(target, page)
 
 
