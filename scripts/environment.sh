@@ -33,8 +33,6 @@ need_environment() {
     return 1
   fi
   "$python" -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-  "$python" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
-    2>/dev/null || need_packages python3-dev
   if ! cmp -s pyproject.toml "$directory/installed-from.toml"; then
     "$python" -m venv "$directory"
     "$directory/bin/python" -m pip install -qq --upgrade pip

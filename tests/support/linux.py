@@ -4,16 +4,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
 from tests.support import wheels
+from tests.support.cache import cached
 from tests.support.cli import sh, tool
-
-CACHE = Path(__file__).parents[2] / ".cache"
 
 # Opens each library in turn, and prints what the last one's function returns.
 _LOADER = r"""
@@ -99,12 +96,10 @@ class Toolchain:
         return int(result.stdout) if result.returncode == 0 else result.stdout + result.stderr
 
     def loader(self):
-        path = CACHE / "loaders" / self.compiler
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                self.executable(Path(scratch) / "loader", _LOADER, "-ldl").rename(path)
-        return path
+        home = cached(
+            f"dlopen/{self.compiler}", lambda d: self.executable(d / "loader", _LOADER, "-ldl")
+        )
+        return home / "loader"
 
 
 HOST = Toolchain("x86_64", "gcc")
@@ -152,15 +147,8 @@ def dynamic(path):
 
 def old_patchelf(version):
     """A real old release, from its own wheel."""
-    home = CACHE / "patchelf" / version
-    if not home.exists():
-        home.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.mkdtemp(dir=home.parent)
-        sh(sys.executable, "-m", "pip", "install", "-q", "-t", scratch, f"patchelf=={version}")
-        try:
-            Path(scratch).rename(home)
-        except OSError:  # another test process was quicker
-            shutil.rmtree(scratch)
+    install = [sys.executable, "-m", "pip", "install", "-q", f"patchelf=={version}", "--target"]
+    home = cached(f"patchelf/{version}", lambda directory: sh(*install, directory))
     (program,) = (p for p in home.rglob("patchelf") if p.is_file() and p.stat().st_size > 50_000)
     program.chmod(0o755)
     return program

@@ -1,6 +1,5 @@
 """Published wheels, made to need repair, and real work for each to do."""
 
-import subprocess
 import sys
 import sysconfig
 import zipfile
@@ -8,7 +7,8 @@ from pathlib import Path
 
 from wheel.wheelfile import WheelFile
 
-from tests.support.linux import CACHE
+from tests.support.cache import cached
+from tests.support.cli import sh
 
 _PYTHON = sysconfig.get_python_version()
 MACOS_WHEELS = ("pillow==13.0.0", "h5py==3.16.0", "psycopg2-binary==2.9.13")
@@ -54,11 +54,10 @@ assert pyarrow.compute.sum(pyarrow.parquet.read_table("data.parquet")["x"]).as_p
 def fetch_wheel(requirement, *platforms):
     """Download a published wheel for this Python, once. The default is x86-64 with glibc."""
     platforms = platforms or manylinux("x86_64")
-    home = CACHE / "wheels" / f"{requirement}-{platforms[0]}-{_PYTHON}"
-    if not any(home.glob("*.whl")):
-        command = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "-d", home]
-        command += ["--only-binary=:all:", f"--python-version={_PYTHON}"]
-        subprocess.run([*command, *(f"--platform={p}" for p in platforms), requirement], check=True)
+    command = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "--only-binary=:all:"]
+    command += [f"--python-version={_PYTHON}", *(f"--platform={p}" for p in platforms), requirement]
+    name = f"wheels/{requirement}-{platforms[0]}-{_PYTHON}"
+    home = cached(name, lambda directory: sh(*command, "--dest", directory))
     return next(home.glob("*.whl"))
 
 
