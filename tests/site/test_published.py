@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from tests.support import wheels
-from tests.support.cli import refused, repair
+from tests.support.cli import refused, repair, run
 from tests.support.linux import dynamic, library, returns
 from tests.support.published import WORK, fetch_wheel
 
@@ -34,6 +34,12 @@ def test_a_libpq_that_is_too_old_is_refused_with_the_missing_symbols(project):
     )
     message = outcome.says("undefined-symbol", "error")
     assert "PQconninfo" in message and "PQconnectdb" not in message
+
+
+def test_a_dry_run_lists_every_bundled_library(project):
+    wheel = copy_of(project)
+    printed = run("unmanylinuxize", "--dry-run", wheel).stdout
+    assert all(name in printed for name in wheels.names(wheel) if ".libs/lib" in name)
 
 
 def test_a_system_directory_is_not_written_into_pillow(project):

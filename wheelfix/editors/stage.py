@@ -69,16 +69,14 @@ class Stage:
         has_sbom = f"{contents.site_packages}/{sbom_name}" in contents.members
         names = [edit.source.label for edit in plan.edits if edit.source.origin is Origin.PACKAGE]
         originals = unpack([*names, *[sbom_name] * has_sbom])
-
         examined.result()
 
         def edit_one(numbered: tuple[int, Edit]) -> StagedFile:
             number, edit = numbered
-            original = (
-                originals.get(edit.source.label) if edit.source.origin is Origin.PACKAGE else None
-            )
+            source, target = edit.source, self._directory / f"edited-{number}"
+            is_copy = source.origin is Origin.COPY
             return self._edit(
-                edit, original or Path(edit.source.path), self._directory / f"edited-{number}"
+                edit, Path(source.path) if is_copy else originals[source.label], target
             )
 
         edits = sorted(plan.edits, key=lambda edit: -edit.source.member.size)

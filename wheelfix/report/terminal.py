@@ -79,7 +79,9 @@ def write_findings(out: Lines, findings: Sequence[Finding], verbose: bool) -> No
         out.add()
     for (kind, rule), group in groups.items():
         out.add(f"{kind} [{rule}]", 2, _STYLES[kind])
-        most = len(group) if verbose or len(group) == _MOST_SHOWN[kind] + 1 else _MOST_SHOWN[kind]
+        # The list of what could be swapped is the very answer that a dry run was asked for.
+        whole = verbose or rule == "bundled-library" or len(group) == _MOST_SHOWN[kind] + 1
+        most = len(group) if whole else _MOST_SHOWN[kind]
         shown = group[:most]
         for finding, following in zip(shown, [*shown[1:], None], strict=True):
             out.add(f"{finding.file or 'The package'} {finding.problem}", 4, hang=2)
