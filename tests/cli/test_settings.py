@@ -6,7 +6,7 @@ import pytest
 
 import wheelfix
 from tests.support.cli import check, repair, report, run
-from tests.support.linux import dynamic, returns
+from tests.support.linux import dynamic, library, returns
 
 SAVED_AS = {
     "plain": str.encode,
@@ -104,3 +104,10 @@ def test_bad_usage_exits_2(arguments, said):
     result = run(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert said in result.stderr
+
+
+def test_an_ignored_library_does_not_come_back_as_missing(project):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    wheel = project.wheel({"demo/core.so": project.user_of(foo, runpath=project.libs)})
+    arguments = (wheel, "-w", project.root / "out", "--ignore", "external-library")
+    assert report("repair", *arguments, "--dry-run").exit == report("repair", *arguments).exit == 0

@@ -95,7 +95,7 @@ class ElfImage(Image):
     versions_defined: frozenset[str] = frozenset()
     calls_dlopen: bool = False
     # Library names among its strings. Each is a file name, "/name" for the end of a
-    # computed path, or a whole absolute path.
+    # computed path, " name" for the end of a message, or a whole path.
     named_libraries: tuple[str, ...] = ()
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()

@@ -56,7 +56,13 @@ def judge(run: Run, contents: Contents) -> Judgement:
 
 def judge_again(first: Judgement, contents: Contents) -> Judgement:
     """The same rules on the repaired contents, with nothing carried over from the first look."""
-    options = replace(first.options, use_system=(), strict=False, dry_run=False)
+    # An outside library that was ignored goes missing once its build directory is removed.
+    outside = (spec for spec in first.options.ignore if spec.startswith("external-"))
+    ignore = (
+        *first.options.ignore,
+        *(spec.replace("external-", "missing-", 1) for spec in outside),
+    )
+    options = replace(first.options, use_system=(), strict=False, dry_run=False, ignore=ignore)
     scene = None
     if first.analysis:
         # A new tag may name fewer slices.

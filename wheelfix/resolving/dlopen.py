@@ -9,6 +9,7 @@ from wheelfix.model.binary import ElfImage
 from wheelfix.model.graph import Link, Loaded, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import family, is_libpython, original_names, version_key
+from wheelfix.resolving.fragments import named_in_pieces
 from wheelfix.resolving.links import Linker, Process
 from wheelfix.resolving.supply import Supply
 
@@ -27,7 +28,7 @@ def named_by(module: Module) -> list[str]:
     names = []
     for text in module.image.named_libraries:
         # A string that follows other data may have picked up a byte or two of it.
-        name = re.sub(r"^[^/]{1,2}(?=lib[^.])", "", text)
+        name = re.sub(r"^[^/]{1,2}(?=lib[^.])", "", text).lstrip()
         stem = family(name)
         if (
             stem not in ("", "lib")
@@ -74,7 +75,7 @@ class Opener:
     def _find_targets(self, caller: Loaded) -> Iterator[tuple[Loaded, tuple[str, ...], bool]]:
         module, scene = caller.module, self._scene
         unopened = []
-        for text in named_by(module):
+        for text in (*named_by(module), *self._siblings_in_pieces(caller)):
             name = posixpath.basename(text)
             left_alone = (self._linker.is_system, scene.is_driver, scene.is_excluded, is_libpython)
             if any(test(name) for test in left_alone):
@@ -95,6 +96,22 @@ class Opener:
                 elif name in image.filtees and not self._linker.is_system(name):
                     self.unopened[module] += (name,)
 
+    def _siblings_in_pieces(self, caller: Loaded) -> list[str]:
+        module, image = caller.module, caller.module.image
+        if module.origin is not Origin.COPY or not (
+            isinstance(image, ElfImage) and image.calls_dlopen
+        ):
+            return []
+        known = [
+            module.file_name,
+            image.linkage.name or "",
+            *image.linkage.needed,
+            *image.named_libraries,
+        ]
+        beside = self._scene.files.tree.names_in(caller.directory)
+        siblings = (name for name in beside if ".so" in name and is_sibling(module, name))
+        return named_in_pieces(module, (n for n in siblings if not names_it(module, n)), known)
+
     def links_to_copies(
         self, links: Collection[Link], included: Iterable[Loaded]
     ) -> Iterator[Link]:
@@ -110,16 +127,22 @@ class Opener:
                 yield Link(found, name, Route.EXTERNAL, found, opened=True)  # it opens itself
         for module, texts in self.unopened.items():
             for text in texts if module.shipped else ():
-                pattern = pattern_for(text)
                 for name, found in (linked | kept).items():
-                    loose = name in kept or is_sibling(module, name)
                     if not found or found.module is module or (module, found.module) in opened:
                         continue
-                    if found.module.origin is Origin.COPY and (
-                        name == text or (loose and pattern.fullmatch(name))
+                    if found.module.origin is not Origin.COPY or not pattern_for(text).fullmatch(
+                        name
                     ):
+                        continue
+                    # The string may be the name of a symlink, such as libfoo.so.
+                    is_alias = (
+                        self._scene.files.tree.resolve(f"{found.directory}/{text}")
+                        == found.module.path
+                    )
+                    if name == text or is_alias or name in kept or is_sibling(module, name):
+                        caller, aliases = Loaded(module, module.path), (text,) * is_alias
                         yield Link(
-                            Loaded(module, module.path), name, Route.EXTERNAL, found, opened=True
+                            caller, name, Route.EXTERNAL, found, opened=True, aliases=aliases
                         )
 
     def included(self, name: str, caller: Loaded) -> Loaded | None:

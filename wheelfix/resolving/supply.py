@@ -73,8 +73,12 @@ class Supply:
         """Do the requester's headers lead to a library with symbols that the namesake lacks?"""
         lacking = namesake.module.image.leaves_undefined(self._requester.module.image.imports)
         lacking = [symbol for symbol in lacking if symbol.library in ("", self._name)]
-        linked = next(self._fitting(self._recorded_paths(), self.origin), None)
+        linked = self.as_built()
         return linked is not None and any(map(linked.module.image.defines, lacking))
+
+    def as_built(self) -> Loaded | None:
+        """What the requester's own headers lead to on this machine."""
+        return next(self._fitting(self._recorded_paths(), self.origin), None)
 
     def in_added_path(self) -> tuple[Loaded, tuple[str, ...]] | None:
         for entry, directory in self._added_directories():

@@ -36,6 +36,7 @@ _RULES = (
     libraries.conda_library_directory,
     dlopen.opened_libraries,
     dlopen.included_libraries,
+    dlopen.literal_paths,
     foreign.foreign_libraries,
     bundled.swaps,
     interpreters.interpreters,

@@ -1,20 +1,25 @@
 """Libraries that are opened by name at run time."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
-from wheelfix.model.binary import Role
+from wheelfix.model.binary import ElfImage, Role
 from wheelfix.model.fixes import Bind, Diagnosis, Ship
-from wheelfix.model.graph import Link, Module, Origin
+from wheelfix.model.graph import Link, Loaded, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.dlopen import is_sibling, named_by, names_it
 from wheelfix.resolving.scene import Scene
+from wheelfix.resolving.supply import Supply
+from wheelfix.resolving.tree import is_under
 from wheelfix.rules.base import error, error_if, note, warning
 from wheelfix.rules.libraries import ADDS_A_PATH, reach_fixes
 
 _RULE = "dlopen-library"
+# With these, a bare name may well be joined to a directory before it is opened.
+_BUILDS_PATHS = re.compile("dladdr|s.?printf|str.?cat|FromFormat|basic_string")
 
 
 def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
@@ -40,7 +45,13 @@ def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
 def _is_sure(link: Link) -> bool:
     """A string is only a hint. A sibling's name, or an exact one in an extension, is more."""
     module = link.module
-    exact = module.image.role is Role.EXTENSION and link.name in named_by(module)
+    image = module.image
+    exact = (
+        image.role is Role.EXTENSION
+        and isinstance(image, ElfImage)
+        and link.name in image.named_libraries
+    )
+    exact = exact and not any(map(_BUILDS_PATHS.search, image.import_names))
     return exact or (is_sibling(module, link.name) and names_it(module, link.name))
 
 
@@ -88,17 +99,14 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
     for module in graph.shipped:
         known = (*graph.included, *asked_for.get(module, ()))
         names = [name for name in graph.unopened.get(module, ()) if name not in known]
-        for path in (text for text in named_by(module) if text.count("/") > 1):
-            if module.origin is Origin.COPY and is_sibling(module, path):
-                problem = f"may open {path} by that very path, for which no copy can stand in"
-                # With no other spelling of the name, the path is more than a fallback.
-                only = (
-                    sum(text.endswith(posixpath.basename(path)) for text in named_by(module)) == 1
-                )
-                say = error_if(only and scene.files.tree.resolve(path))
-                yield say(
-                    _RULE, module, problem, "Use --add-rpath to leave it there.", subject=path
-                )
+        for name in [name for name in names if _found_only_as_built(scene, module, name)]:
+            names.remove(name)
+            problem = (
+                f"may open {name} at run time, which its search path finds only on this machine"
+            )
+            yield warning(
+                _RULE, module, problem, f"Pass --include {name} to ship it.", subject=name
+            )
         # In conda the siblings may be in another package; for a copy, the vendor has none either.
         suspect = module.origin is Origin.PACKAGE and not scene.contents.conda
         siblings = [name for name in names if suspect and is_sibling(module, name)]
@@ -111,3 +119,44 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
         if others := [name for name in names if name not in siblings]:
             problem = f"may open {listing(others)} from the user's machine at run time"
             yield note(_RULE, module, problem, "--include ships one.", subject=others[0])
+
+
+def _found_only_as_built(scene: Scene, module: Module, name: str) -> bool:
+    if scene.on_site or "%" in name:
+        return False
+    found = Supply(scene, name, Loaded(module, module.path), opened=True).as_built()
+    return (
+        found is not None
+        and found.module.origin is Origin.COPY
+        and not scene.asked_for(found.directory)
+    )
+
+
+def literal_paths(analysis: Analysis) -> Iterator[Diagnosis]:
+    """No search path helps a library that is opened by a whole path."""
+    scene, tree = analysis.scene, analysis.scene.files.tree
+    for module in analysis.graph.shipped:
+        texts = named_by(module)
+        for path in (t for t in texts if t.startswith("$") or t.count("/") > 1):
+            name = posixpath.basename(path)
+            there = tree.resolve(
+                scene.relocated(scene.loader.expand(path, posixpath.dirname(module.path)))
+            )
+            if module.origin is Origin.COPY:
+                sibling = is_sibling(module, name)
+                lost = (
+                    there
+                    and (sibling or path[0] == "$")
+                    and not (sibling and path == f"$ORIGIN/{name}")
+                )
+                # With no other spelling of the name, the path is more than a fallback.
+                say = error_if(sibling and sum(text.endswith(name) for text in texts) == 1)
+                remedy = "Use --add-rpath to leave it where it is."
+            else:
+                lost = name in scene.files.by_file_name and not (
+                    there and (scene.on_site or is_under(there, scene.contents.root))
+                )
+                say, remedy = warning, "Open it by its name, or by a path that starts with $ORIGIN."
+            if lost:
+                problem = f"may open {path} by that very path, which will not lead to the library"
+                yield say(_RULE, module, problem, remedy, subject=path)

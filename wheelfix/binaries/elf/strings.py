@@ -8,7 +8,8 @@ from wheelfix.binaries.source import CHUNK_BYTES
 _LONGEST_NAME = 200
 # The regex starts at the rare literal: one that starts at the name is 50 times slower.
 _SUFFIX = re.compile(rb"\.so(?:\.(?:\d{1,8}|%[a-z]{1,2})){0,4}\.?\0")
-_REVERSED_NAME = re.compile(rb"[\w+%.-]+(?:(?:/[\w+.-]+)+/(?=\0|$)|/)?")
+# Backwards: a name, then a path from $ORIGIN or from the root, or else a slash or a space.
+_REVERSED_NAME = re.compile(rb"[\w+%.-]+(?:(?:/[\w+.-]+)*/NIGIRO\$|(?:/[\w+.-]+)+/(?=\0|$)|[/ ])?")
 
 
 def named_libraries(layout: Layout) -> tuple[str, ...]:
