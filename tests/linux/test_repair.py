@@ -375,14 +375,17 @@ def test_auditwheel_agrees_with_the_tag(project):
     assert tag in result.stem.rpartition("-")[2].split(".")
 
 
-def test_a_library_in_the_wheel_with_a_system_name_is_reached(project):
+def test_a_library_in_the_wheel_with_a_system_name_gets_a_name_of_its_own(project):
     libz = library(project.libs / "libz.so.1", returns("foo", 42))
     core = project.user_of(libz, rpath=project.libs)
     wheel = project.wheel({"demo/core.so": core, "demo/lib/libz.so.1": libz})
-    assert project.value(wheel) == "42"
+    after_zlib = (
+        "import ctypes; ctypes.CDLL('libz.so.1'); import demo.core; print(demo.core.value())"
+    )
+    assert "undefined symbol: foo" in project.install(wheel).run(after_zlib).stderr
     result = repair(wheel).output
     project.delete_build()
-    assert project.value(result) == "42"
+    assert project.install(result).prints(after_zlib) == "42"
 
 
 def test_a_copy_may_need_the_wheels_own_libz(project):

@@ -4,7 +4,7 @@ scripts/generate-symbols writes the lists.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from functools import cache
 
 from wheelfix.data import POLICY_DIRECTORY
@@ -38,6 +38,12 @@ def is_libc(library: str) -> bool:
 def system_symbols(library: str, libc: str) -> frozenset[str] | None:
     """What one of the system's libraries defines, or None if that is not known."""
     return _listed(libc if is_libc(library) else library)
+
+
+def beyond_the_systems(library: str, symbols: Set[str], libc: str) -> Set[str]:
+    """Those of the symbols that the system's library of this name is known to lack."""
+    listed = None if is_libc(library) else system_symbols(library, libc)
+    return set() if listed is None else symbols - listed
 
 
 def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:

@@ -9,7 +9,7 @@ from wheelfix.model.binary import Format, Image, MachOImage, Role
 from wheelfix.model.graph import Attempt, Link, Loaded, Miss, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import is_libpython, normalise_project, requirement_name
-from wheelfix.platforms.symbols import is_libc, system_symbols
+from wheelfix.platforms.symbols import beyond_the_systems
 from wheelfix.resolving.places import is_stub_directory
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
@@ -140,14 +140,11 @@ class Linker:
     def _needs_packages_own(self, link: Link) -> bool:
         """Does the package have its own build of a system library, with symbols that are in use?"""
         scene = self.scene
-        if link.name not in scene.files.by_file_name or is_libc(link.name):
+        if link.name not in scene.files.by_file_name:
             return False
-        own, listed = (
-            Supply(scene, link.name, link.requester).installed(),
-            system_symbols(link.name, scene.target.libc),
-        )
+        own = Supply(scene, link.name, link.requester).installed()
         used = link.module.image.import_names & own.module.image.exports.keys() if own else set()
-        return listed is not None and not used <= listed
+        return bool(beyond_the_systems(link.name, used, scene.target.libc))
 
     def _in_system_directories(self, name: str, arch: str) -> Loaded | None:
         for directory in self.scene.places.system if "/" not in name else ():

@@ -45,6 +45,7 @@ _RULES = (
     symbols.library_versions,
     search_paths.search_paths,
     identity.soname_clashes,
+    identity.system_namesakes,
     identity.second_instances,
     identity.duplicate_libraries,
     identity.driver_libraries,

@@ -9,6 +9,7 @@ from wheelfix.model.graph import Link, Module, Origin
 from wheelfix.model.package import Kind
 from wheelfix.model.report import Route
 from wheelfix.names import listing, without_hashes
+from wheelfix.platforms.symbols import beyond_the_systems, system_symbols
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.dlopen import names_it
 from wheelfix.resolving.places import is_stub_directory
@@ -65,6 +66,25 @@ def _clashes(analysis: Analysis) -> Iterator[tuple[Link, Module, Module, bool]]:
         for other in holders.get((link.name, link.module.image.arch), ()):
             if link.target and other is not link.target and link.module.shipped:
                 yield link, link.target, other, False
+
+
+def system_namesakes(analysis: Analysis) -> Iterator[Diagnosis]:
+    """Python, or another package, may have loaded the system's library of the name already."""
+    scene = analysis.scene
+    for link in analysis.graph.links if scene.contents.kind is Kind.WHEEL else ():
+        own, libc = link.target, scene.target.libc
+        if not own or own.origin is not Origin.PACKAGE or not system_symbols(link.name, libc):
+            continue
+        used = link.module.image.import_names & own.image.exports.keys()
+        if link.module.shipped and (lacking := beyond_the_systems(link.name, used, libc)):
+            problem = (
+                f"uses {listing(sorted(lacking), 2)} from {own.label}, but the system's "
+                f"{link.name} may be loaded first"
+            )
+            remedy = "`wheelfix repair` renames it."
+            yield warning(
+                "soname-clash", link.module, problem, remedy, Rename(own), subject=link.name
+            )
 
 
 def second_instances(analysis: Analysis) -> Iterator[Diagnosis]:
