@@ -1,5 +1,9 @@
 """Typed errors. Each says what is wrong and what to do about it."""
 
+import errno
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class WheelfixError(Exception):
     """Something that stops the work on one input, or on all of them."""

@@ -18,6 +18,10 @@ class Source(Protocol):
         """Return exactly `size` bytes, or raise DamagedBinaryError."""
 
 
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
 def require_range(source: Source, offset: int, size: int) -> None:
     if offset < 0 or size < 0 or offset + size > source.size:
         raise DamagedBinaryError(

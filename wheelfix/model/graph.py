@@ -132,6 +132,11 @@ class Link:
     def target(self) -> Module | None:
         return self.provider.module if self.provider else None
 
+    @property
+    def weak(self) -> bool:
+        """May the library be absent?"""
+        return isinstance(self.module.image, MachOImage) and self.name in self.module.image.weak
+
     def lacking_versions(self, library: Module) -> list[str]:
         """The symbol versions that are asked for under this name, and that a library lacks."""
         image, offered = self.module.image, library.image
@@ -153,8 +158,13 @@ class Load:
     opener: "Load | None" = None
 
     @property
+    def first(self) -> "Load":
+        """The import or exec that the process began with."""
+        return self.opener.first if self.opener else self
+
+    @property
     def root(self) -> Module:
-        return self.opener.root if self.opener else self.entry
+        return self.first.entry
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What the inputs of one command share, and the guard that keeps each from stopping the rest."""
 
-import errno
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -9,15 +8,13 @@ from pathlib import Path
 from wheelfix.archives.base import Package
 from wheelfix.archives.opening import open_package
 from wheelfix.archives.wheel.package import Wheel
-from wheelfix.errors import StorageError, UsageError, WheelfixError
+from wheelfix.errors import DISK_FULL, StorageError, UsageError, WheelfixError
 from wheelfix.model.package import Contents
 from wheelfix.model.report import PackageReport, Status
 from wheelfix.names import normalise_project
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import source_date_epoch
 from wheelfix.workers import Progress, Workers
-
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Run:
@@ -90,7 +87,7 @@ class Run:
 
 
 def storage_error(error: OSError) -> StorageError:
-    if error.errno in _FULL:
+    if error.errno in DISK_FULL:
         return StorageError(
             f"the disk is full ({error.strerror})", "Free some space, or write to another disk."
         )

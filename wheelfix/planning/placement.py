@@ -7,6 +7,7 @@ from functools import cached_property
 
 from wheelfix.errors import UnfixableError
 from wheelfix.model.binary import Format
+from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Fix, Rename, Ship, Symlink
 from wheelfix.model.graph import Module, Origin
 from wheelfix.model.package import Kind
@@ -124,15 +125,12 @@ class Placement:
 
     def fingerprint(self, library: Module) -> str:
         """Covers what the library loads too: equal files with other dependencies are not equal."""
-        edges, reached = set(), {library}
-        for module in (pending := [library]):
-            for name, target in self._below.get(module, ()):
-                edges.add(
-                    f"{self._digest(module)} {posixpath.basename(name)} {self._digest(target)}"
-                )
-                if target not in reached:
-                    reached.add(target)
-                    pending.append(target)
+        reached = reachable([library], lambda m: (target for _, target in self._below.get(m, ())))
+        edges = {
+            f"{self._digest(module)} {posixpath.basename(name)} {self._digest(target)}"
+            for module in reached
+            for name, target in self._below.get(module, ())
+        }
         text = "\n".join([self._digest(library), *sorted(edges)])
         return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
 

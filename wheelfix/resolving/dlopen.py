@@ -125,25 +125,23 @@ class Opener:
             image = found.module.image if found else None
             if found and isinstance(image, ElfImage) and name in image.named_libraries:
                 yield Link(found, name, Route.EXTERNAL, found, opened=True)  # it opens itself
+        every_copy = {
+            name: found
+            for name, found in (linked | kept).items()
+            if found and found.module.origin is Origin.COPY
+        }
         for module, texts in self.unopened.items():
             for text in texts if module.shipped else ():
-                for name, found in (linked | kept).items():
-                    if not found or found.module is module or (module, found.module) in opened:
-                        continue
-                    if found.module.origin is not Origin.COPY or not pattern_for(text).fullmatch(
-                        name
-                    ):
+                for name in filter(pattern_for(text).fullmatch, every_copy):
+                    copy = every_copy[name]
+                    if copy.module is module or (module, copy.module) in opened:
                         continue
                     # The string may be the name of a symlink, such as libfoo.so.
-                    is_alias = (
-                        self._scene.files.tree.resolve(f"{found.directory}/{text}")
-                        == found.module.path
-                    )
+                    beside = self._scene.files.tree.resolve(f"{copy.directory}/{text}")
+                    is_alias = beside == copy.module.path
                     if name == text or is_alias or name in kept or is_sibling(module, name):
                         caller, aliases = Loaded(module, module.path), (text,) * is_alias
-                        yield Link(
-                            caller, name, Route.EXTERNAL, found, opened=True, aliases=aliases
-                        )
+                        yield Link(caller, name, Route.EXTERNAL, copy, opened=True, aliases=aliases)
 
     def included(self, name: str, caller: Loaded) -> Loaded | None:
         supply = Supply(self._scene, name, caller, opened=True)

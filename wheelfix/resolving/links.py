@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from wheelfix.model.binary import Format, Image, MachOImage, Role
+from wheelfix.model.binary import Format, Role
 from wheelfix.model.graph import Attempt, Link, Loaded, Miss, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import is_libpython, normalise_project, requirement_name
@@ -191,7 +191,7 @@ class Linker:
             return _through(link, *added)
         if link.name in scene.contents.promises.excluded:
             return replace(link, route=Route.EXCLUDED)
-        if _is_weak(module.image, link.name):
+        if link.weak:
             return replace(link, route=Route.ABSENT)
         if not supply.unfit and (elsewhere or self._may_be_in_shared_cache(link)):
             return replace(link, route=Route.UNVERIFIED)
@@ -247,7 +247,3 @@ def _through(link: Link, provider: Loaded, via: tuple[str, ...]) -> Link:
     tried = {posixpath.normpath(a.path) for a, _ in link.attempts if a.holder is link.module}
     route = Route.OWN if posixpath.normpath(provider.path) in tried else Route.EXTERNAL
     return replace(link, route=route, provider=provider, via=via)
-
-
-def _is_weak(image: Image, name: str) -> bool:
-    return isinstance(image, MachOImage) and name in image.weak

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from wheelfix.model.binary import ElfImage
+from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, Link, Loaded, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any, original_names
@@ -87,12 +88,7 @@ def _bundled_below(graph: Graph, tops: Iterable[Module]) -> set[Module]:
         # One that kept its name may be opened by that name, from anywhere.
         if link.target and is_bundled(link.target) and not _kept_its_name(link.target):
             below.setdefault(link.module, []).append(link.target)
-    found = set(pending := list(tops))
-    for module in pending:
-        fresh = set(below.get(module, ())) - found
-        found |= fresh
-        pending += fresh
-    return found
+    return reachable(tops, lambda module: below.get(module, ()))
 
 
 def _kept_its_name(module: Module) -> bool:

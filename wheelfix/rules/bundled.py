@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Diagnosis, Remove
 from wheelfix.model.graph import Graph, Link, Module, Origin
 from wheelfix.model.report import Route
@@ -55,12 +56,11 @@ def _unfit(graph: Graph, link: Link, bundled: Module, site: Module) -> Iterator[
         yield error("symbol-version", link.module, problem, remedy, subject=versions[0])
 
 
-def _with_dependencies(graph: Graph, site: Module) -> list[Module]:
-    found = [site]
-    for module in found:
-        below = (k.target for k in graph.links if k.module is module and not k.opened)
-        found += dict.fromkeys(target for target in below if target and target not in found)
-    return found
+def _with_dependencies(graph: Graph, site: Module) -> set[Module]:
+    return reachable(
+        [site],
+        lambda m: (k.target for k in graph.links if k.module is m and k.target and not k.opened),
+    )
 
 
 def _kept(analysis: Analysis) -> Iterator[Diagnosis]:

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
+from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Diagnosis
 from wheelfix.model.graph import Loaded, Origin
 from wheelfix.names import normalise_project, requirement_name
@@ -57,9 +58,4 @@ def _closure(scene: Scene, declared: set[str]) -> set[str]:
     depends = (
         {normalise_project(k): v for k, v in environment.depends.items()} if environment else {}
     )
-    reached = set(pending := list(declared))
-    for name in pending:
-        fresh = set(map(requirement_name, depends.get(name, ()))) - reached
-        reached |= fresh
-        pending += fresh
-    return reached
+    return reachable(declared, lambda name: map(requirement_name, depends.get(name, ())))

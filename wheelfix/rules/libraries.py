@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wheelfix.model.binary import Format, MachOImage
+from wheelfix.model.binary import Format
 from wheelfix.model.fixes import Bind, Diagnosis, Fix, Reach, Symlink, Unlink
 from wheelfix.model.graph import Attempt, Link, Loaded, Origin
 from wheelfix.model.package import Kind
@@ -101,8 +101,8 @@ def _libpython(scene: Scene, link: Link) -> Diagnosis:
 
 def _external(scene: Scene, link: Link) -> Diagnosis:
     assert link.provider
-    image, place = link.module.image, scene.files.display(link.provider.directory)
-    hit = not (isinstance(image, MachOImage) and link.name in image.weak)
+    place = scene.files.display(link.provider.directory)
+    hit = not link.weak
     problem = f"needs {link.name}, which is not in the {scene.contents.kind}"
     fixes: tuple[Fix, ...] = (Bind(link),)
     remedy = ADDS_A_PATH

@@ -61,8 +61,7 @@ def _two_level_symbols(analysis: Analysis) -> Iterator[Diagnosis]:
     """On macOS a symbol names its library. Only that, or what it re-exports, may define it."""
     links = {(link.module, link.name): link for link in analysis.graph.links}
     for (module, name), link in links.items():
-        weak = isinstance(module.image, MachOImage) and name in module.image.weak
-        if not module.shipped or weak or not (library := link.shadowed or link.target):
+        if not module.shipped or link.weak or not (library := link.shadowed or link.target):
             continue
         symbols = [symbol for symbol in module.image.imports if symbol.library == name]
         for member in (family := [library]):
@@ -115,11 +114,8 @@ class _Symbols:
         for link in load.links:
             links_of[link.module].append(link)
         listed, unread = self._without_files(load)
-        first = load
-        while first.opener:
-            first = first.opener
-        in_program = first.entry.image.role is Role.EXECUTABLE
-        scope = (*load.scope, *first.scope) if in_program else load.scope
+        in_program = load.root.image.role is Role.EXECUTABLE
+        scope = (*load.scope, *load.first.scope) if in_program else load.scope
         for module, links in links_of.items():
             for symbol in self._not_from_direct_libraries(module, links):
                 name = symbol.name

@@ -11,7 +11,14 @@ from zlib_ng import zlib_ng
 
 from wheelfix.archives.safety import Tally, require_member_count, require_safe_name
 from wheelfix.archives.zip import libdeflate
-from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, FileSource, Source, require_range
+from wheelfix.binaries.source import (
+    CHUNK_BYTES,
+    BytesSource,
+    FileSource,
+    Source,
+    chunks,
+    require_range,
+)
 from wheelfix.errors import DamagedPackageError
 from wheelfix.model.package import Limits
 
@@ -142,8 +149,7 @@ class MemberReader:
     def _unchecked_blocks(self) -> Iterator[bytes | bytearray]:
         raw, size = self._compressed, self._entry.file_size
         if self._entry.compress_type == zipfile.ZIP_STORED:
-            for start in range(0, raw.size, CHUNK_BYTES):
-                yield raw.read(start, min(CHUNK_BYTES, raw.size - start))
+            yield from chunks(raw, 0, raw.size)
             return
         fits = libdeflate.AVAILABLE and size and max(size, raw.size) <= WHOLE_MEMBER_BYTES
         if fits and (whole := libdeflate.decompress(raw.read(0, raw.size), size)):

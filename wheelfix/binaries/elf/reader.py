@@ -17,7 +17,7 @@ from wheelfix.binaries.elf.layout import (
 )
 from wheelfix.binaries.elf.strings import named_libraries
 from wheelfix.binaries.elf.symbols import Tables
-from wheelfix.binaries.source import Source, require_range
+from wheelfix.binaries.source import Source, require_range, round_up
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Binary, ElfImage, Format, Linkage, Role, SearchKind, Segment
 from wheelfix.names import is_extension_module
@@ -161,10 +161,10 @@ def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
         at, align = 0, 8 if program.align == 8 else 4
         while at + 12 <= len(data):
             name_size, size, kind = struct.unpack_from(f"{layout.codec.order}3I", data, at)
-            body = -(-(at + 12 + name_size) // align) * align
+            body = round_up(at + 12 + name_size, align)
             if data[at + 12 : at + 12 + name_size] == b"GNU\0":
                 yield kind, data[body : body + size]
-            at = -(-(body + size) // align) * align
+            at = round_up(body + size, align)
 
 
 def _isa_level(layout: Layout, properties: bytes) -> int:
@@ -173,5 +173,5 @@ def _isa_level(layout: Layout, properties: bytes) -> int:
         kind, size, value = struct.unpack_from("<3I", properties, at)
         if kind == _X86_ISA_NEEDED:
             return max(1, int(value).bit_length())
-        at += 8 + -(-size // 8) * 8
+        at += 8 + round_up(size, 8)
     return 1

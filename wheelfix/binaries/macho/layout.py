@@ -58,10 +58,6 @@ _MOST_COMMAND_BYTES = 4 << 20
 _SMALLEST_PAGE = 4096
 
 
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
-
-
 class Span(NamedTuple):
     offset: int
     size: int

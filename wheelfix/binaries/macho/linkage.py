@@ -6,9 +6,9 @@ from wheelfix.binaries.macho.layout import (
     SIGNATURE_COMMAND_BYTES,
     Command,
     Layout,
-    round_up,
 )
 from wheelfix.binaries.macho.slices import is_wide
+from wheelfix.binaries.source import round_up
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Linkage, MachOImage
 

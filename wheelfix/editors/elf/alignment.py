@@ -8,7 +8,7 @@ from typing import BinaryIO
 from wheelfix.binaries.elf.layout import DT, PT, SHF_ALLOC, SHT, TABLE_TAGS, Layout, ProgramHeader
 from wheelfix.binaries.elf.pages import Damage, damage_to, worst_damage
 from wheelfix.binaries.elf.reader import segments
-from wheelfix.binaries.source import FileSource, chunks
+from wheelfix.binaries.source import FileSource, chunks, round_up
 from wheelfix.errors import DamagedBinaryError
 
 _MOST_PADDING = 64 << 20
@@ -79,7 +79,7 @@ class _Move:
         if not keep_address or is_pinned:
             top = max(other.address + other.memory_size for other in layout.loads)
             top = max(top, end_of_file + skew) if is_pinned else top
-            address = -(-top // page) * page + load.address % page
+            address = round_up(top, page) + load.address % page
         offset = address - skew if is_pinned else end_of_file + (address - end_of_file) % page
         too_high = (address + load.memory_size) >> (8 * layout.codec.word_size - 1)
         if too_high or not end_of_file <= offset <= 2 * end_of_file + _MOST_PADDING:

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from wheelfix.errors import ToolError
+from wheelfix.errors import DISK_FULL, ToolError
 from wheelfix.model.binary import Linkage, SearchKind
 
 
@@ -56,7 +56,7 @@ def run_tool(command: list[str], file: Path) -> str:
         return ""
     if result.returncode == -signal.SIGXFSZ:
         complaint = os.strerror(errno.EFBIG)
-    for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    for code in DISK_FULL:
         if os.strerror(code) in complaint:
             raise OSError(code, os.strerror(code), str(file))
     return complaint.splitlines()[-1] if complaint else f"it ended with status {result.returncode}"

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from wheelfix.binaries.macho.layout import LC, MH_EXECUTE, Layout, Span, round_up
+from wheelfix.binaries.macho.layout import LC, MH_EXECUTE, Layout, Span
 from wheelfix.binaries.macho.linkage import encode, read_linkage
 from wheelfix.binaries.macho.signature import (
     AD_HOC_FLAG,
@@ -23,6 +23,7 @@ from wheelfix.binaries.macho.signature import (
     Slot,
     read_signature,
 )
+from wheelfix.binaries.source import round_up
 
 SIGNATURE_ALIGNMENT = 16
 

@@ -9,7 +9,6 @@ from wheelfix.binaries.macho.layout import (
     Layout,
     Segment,
     Span,
-    round_up,
 )
 from wheelfix.binaries.macho.linkage import (
     DEPENDENCY_KINDS,
@@ -19,6 +18,7 @@ from wheelfix.binaries.macho.linkage import (
     fixed_bytes,
     text_of,
 )
+from wheelfix.binaries.source import round_up
 from wheelfix.model.binary import Linkage
 
 

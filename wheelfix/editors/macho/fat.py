@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from wheelfix.binaries.macho.archive import archive_cpu
-from wheelfix.binaries.macho.layout import round_up
 from wheelfix.binaries.macho.slices import (
     FAT64_MAGIC,
     FAT_ENTRIES,
@@ -16,7 +15,7 @@ from wheelfix.binaries.macho.slices import (
     Slice,
     read_slices,
 )
-from wheelfix.binaries.source import Source, chunks, open_source
+from wheelfix.binaries.source import Source, chunks, open_source, round_up
 from wheelfix.errors import DamagedBinaryError, UsageError
 
 
