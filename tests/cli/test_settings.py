@@ -106,8 +106,10 @@ def test_bad_usage_exits_2(arguments, said):
     assert said in result.stderr
 
 
-def test_an_ignored_library_does_not_come_back_as_missing(project):
+@pytest.mark.parametrize("way", ["--ignore=external-library", "--policy=lenient.toml"])
+def test_an_ignored_library_does_not_come_back_as_missing(project, way):
     foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
     wheel = project.wheel({"demo/core.so": project.user_of(foo, runpath=project.libs)})
-    arguments = (wheel, "-w", project.root / "out", "--ignore", "external-library")
-    assert report("repair", *arguments, "--dry-run").exit == report("repair", *arguments).exit == 0
+    (project.root / "lenient.toml").write_text('[rules]\nexternal-library = "off"\n')
+    for more in (["--dry-run"], []):
+        assert report("repair", wheel, way, *more, cwd=project.root).status == "repaired"

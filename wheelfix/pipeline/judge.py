@@ -14,7 +14,7 @@ from wheelfix.platforms.target import Target, choose_target, default_policy
 from wheelfix.resolving.analysis import Analysis, analyse
 from wheelfix.resolving.files import Disk
 from wheelfix.resolving.scene import Scene
-from wheelfix.rules import diagnose
+from wheelfix.rules import diagnose, is_off
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Policy
 
@@ -56,19 +56,21 @@ def judge(run: Run, contents: Contents) -> Judgement:
 
 def judge_again(first: Judgement, contents: Contents) -> Judgement:
     """The same rules on the repaired contents, with nothing carried over from the first look."""
-    # An outside library that was ignored goes missing once its build directory is removed.
-    outside = (spec for spec in first.options.ignore if spec.startswith("external-"))
-    ignore = (
-        *first.options.ignore,
-        *(spec.replace("external-", "missing-", 1) for spec in outside),
-    )
-    options = replace(first.options, use_system=(), strict=False, dry_run=False, ignore=ignore)
+    options = replace(first.options, use_system=(), strict=False, dry_run=False)
     scene = None
     if first.analysis:
         # A new tag may name fewer slices.
         target = choose_target(contents, options.plat) or first.analysis.scene.target
         scene = replace(first.analysis.scene, contents=contents, options=options, target=target)
-    return _judge(contents, scene, options, first.policy)
+    again = _judge(contents, scene, options, first.policy)
+    # An outside library that was ignored goes missing once its build directory is removed.
+    return replace(again, diagnoses=[d for d in again.diagnoses if not _was_ignored(d, first)])
+
+
+def _was_ignored(diagnosis: Diagnosis, first: Judgement) -> bool:
+    finding = diagnosis.finding
+    as_at_first = replace(finding, rule="external-library")
+    return finding.rule == "missing-library" and is_off(as_at_first, first.options, first.policy)
 
 
 def _judge(contents: Contents, scene: Scene | None, options: Options, policy: Policy) -> Judgement:

@@ -76,17 +76,20 @@ def diagnose(
     # Each slice of a universal file gives the same finding, with fixes of its own.
     merged: dict[Finding, Diagnosis] = {}
     for diagnosis in found:
-        if finding := _weighed(diagnosis.finding, options, policy):
+        if not is_off(diagnosis.finding, options, policy):
+            finding = _weighed(diagnosis.finding, options, policy)
             earlier = merged[finding].fixes if finding in merged else ()
             merged[finding] = Diagnosis(finding, (*earlier, *diagnosis.fixes))
     return list(merged.values())
 
 
-def _weighed(finding: Finding, options: Options, policy: Policy) -> Finding | None:
-    level = policy.rules[finding.rule]
-    if level == "off" or any(_ignores(spec, finding) for spec in options.ignore):
-        return None
-    severity = finding.severity
+def is_off(finding: Finding, options: Options, policy: Policy) -> bool:
+    ignored = any(_ignores(spec, finding) for spec in options.ignore)
+    return ignored or policy.rules[finding.rule] == "off"
+
+
+def _weighed(finding: Finding, options: Options, policy: Policy) -> Finding:
+    level, severity = policy.rules[finding.rule], finding.severity
     if level != "auto" and severity is not Severity.NOTE:
         severity = Severity(level)
     if options.strict and severity is Severity.WARNING:
