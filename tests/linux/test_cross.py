@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import refused, repair, sh, tool
-from tests.support.linux import CROSS, MUSL, dynamic, opens, returns
+from tests.support.cli import refused, repair
+from tests.support.linux import CROSS, MUSL, PPC64, RISCV64, dynamic, opens, returns
 
 
 @pytest.mark.parametrize("toolchain", [*CROSS, MUSL], ids=lambda t: t.compiler)
@@ -38,41 +38,26 @@ def test_a_forwarder_loads_on_each_cpu(project, toolchain):
     )
     core = project.module(returns("value", "front()", "front"), front, toolchain=toolchain)
     wheel = project.wheel({"demo/core.so": core}, platform=f"linux_{toolchain.arch}")
-    result = repair(wheel, "-l", project.libs).output
+    # ppc64 has no tag newer than manylinux_2_17, and this dlopen is from glibc 2.34.
+    plat = ["--plat", "linux_ppc64"] * (toolchain is PPC64)
+    result = repair(wheel, "-l", project.libs, *plat, again=plat).output
     project.delete_build()
     assert toolchain.call(project.unpack(result) / "demo/core.so") == 42
 
 
-@pytest.mark.parametrize(
-    ("arch", "triple", "tag"),
-    [
-        ("ppc64", "powerpc64-linux-gnu", "manylinux_2_17_ppc64"),
-        ("riscv64", "riscv64-linux-gnu", "manylinux_2_31_riscv64"),
-        ("loongarch64", "riscv64-linux-gnu", "manylinux_2_36_loongarch64"),
-    ],
-)
-def test_cpus_with_no_libc_here_are_repaired_and_read_back(project, arch, triple, tag):
-    """Linked by LLVM and judged by pyelftools. No linker here knows LoongArch, so its files are
-    RISC-V ones with their machine changed."""
-
-    def link(path, source, *more):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        flags = ["-fuse-ld=lld", "-nostdlib", "-shared", "-fPIC", "-Wl,-z,max-page-size=65536"]
-        flags += ["-mabi=elfv2"] if arch == "ppc64" else ["-mno-relax"]
-        sh(tool("clang"), "-target", triple, *flags, *more, "-xc", "-", "-o", path, input=source)
-        return path
-
-    foo = link(project.libs / "libfoo.so", returns("foo", 42), "-Wl,-soname,libfoo.so")
-    core = link(project.build / "core.so", returns("PyInit_core", "foo()", "foo"), foo)
-    for path in (foo, core) if arch == "loongarch64" else ():
+def test_loongarch_is_repaired_and_read_back(project):
+    """Debian 12 has no linker for it, so these are RISC-V files with their machine changed."""
+    flags = ["-nostdlib", "-Wl,-z,max-page-size=16384"]
+    foo = RISCV64.library(project.libs / "libfoo.so", returns("foo", 42), flags=flags)
+    core = project.user_of(foo, toolchain=RISCV64, flags=flags)
+    for path in (foo, core):
         data = path.read_bytes()
         path.write_bytes(data[:18] + (258).to_bytes(2, "little") + data[20:])
+    wheel = project.wheel({"demo/core.so": core}, platform="linux_loongarch64")
 
-    result = repair(
-        project.wheel({"demo/core.so": core}, platform=f"linux_{arch}"), "-l", project.libs
-    ).output
+    result = repair(wheel, "-l", project.libs).output
 
-    assert tag in result.name
+    assert "manylinux_2_36_loongarch64" in result.name
     after = dynamic(project.unpack(result) / "demo/core.so")
     assert f"demo.libs/{after['needed'][0]}" in wheels.names(result)
     assert after["rpath"] == "$ORIGIN/../demo.libs"

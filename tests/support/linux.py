@@ -109,7 +109,9 @@ PPC64LE = Toolchain("ppc64le", "powerpc64le-linux-gnu-gcc", "qemu-ppc64le", 6553
 S390X = Toolchain("s390x", "s390x-linux-gnu-gcc", "qemu-s390x")
 ARMV7L = Toolchain("armv7l", "arm-linux-gnueabihf-gcc", "qemu-arm")
 I686 = Toolchain("i686", "i686-linux-gnu-gcc", "qemu-i386")
-CROSS = (AARCH64, PPC64LE, S390X, ARMV7L, I686)
+PPC64 = Toolchain("ppc64", "powerpc64-linux-gnu-gcc", "qemu-ppc64", 65536)
+RISCV64 = Toolchain("riscv64", "riscv64-linux-gnu-gcc", "qemu-riscv64")
+CROSS = (AARCH64, PPC64LE, S390X, ARMV7L, I686, PPC64, RISCV64)
 
 library, executable, extension = HOST.library, HOST.executable, HOST.extension
 
