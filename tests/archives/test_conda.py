@@ -364,7 +364,7 @@ def test_large_binaries_are_read_in_bounded_memory(tmp_path):
     contents = read(conda.build(tmp_path, files=files))
     for name, file in files.items():
         (image,) = contents.members[f"{PREFIX}/{name}"].binary.images
-        assert len(image.named_libraries) == 1
+        assert len(image.mentions) == 1
         assert vars(image) == vars(read_binary_file(file, name).images[0])
         file.unlink()
 

@@ -60,7 +60,7 @@ def test_it_agrees_with_pyelftools_with_and_without_sections(tmp_path, toolchain
             ("$ORIGIN", "", "é"),
         )
         assert (set(image.imports), set(image.exports)) == symbols
-        assert "libplugin.so.3" in image.named_libraries
+        assert "libplugin.so.3" in [mention.name for mention in image.mentions]
 
 
 def test_it_agrees_with_pyelftools_on_a_large_versioned_library():

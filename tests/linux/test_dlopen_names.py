@@ -96,3 +96,23 @@ def test_a_name_in_a_message_is_no_error(project):
     wheel = project.wheel(files, platform="manylinux_2_34_x86_64")
     assert project.value(wheel) == "42"
     check(wheel)
+
+
+@pytest.mark.parametrize("stem", ["mylib", "pylibfoo"])
+def test_a_name_with_lib_in_its_middle_is_not_taken_for_stray_bytes(project, stem):
+    library(project.libs / f"{stem}_adv.so", returns("plug", 42))
+    front = library(project.libs / f"{stem}.so.1", opens("foo", f"{stem}_adv.so", "plug"))
+    wheel = project.wheel({"demo/core.so": project.user_of(front)})
+    result = repair(wheel, "-l", project.libs).output
+    project.delete_build()
+    assert project.value(result) == "42"
+
+
+def test_a_name_that_follows_other_data(project):
+    library(project.libs / "libfoo_adv.so", returns("plug", 42))
+    source = 'const char table[] = "\\1x7libfoo_adv.so";' + opens("foo", "", "plug")
+    front = library(project.libs / "libfoo.so.1", source.replace('dlopen(""', "dlopen(table + 3"))
+    outcome = repair(project.wheel({"demo/core.so": project.user_of(front)}), "-l", project.libs)
+    project.delete_build()
+    assert project.value(outcome.output) == "42"
+    assert "x7" not in outcome.says("dlopen-library")

@@ -6,6 +6,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from wheelfix.model.mentions import Mention
+
 
 class Format(StrEnum):
     ELF = "elf"
@@ -94,9 +96,7 @@ class ElfImage(Image):
     versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     versions_defined: frozenset[str] = frozenset()
     calls_dlopen: bool = False
-    # Library names among its strings. Each is a file name, "/name" for the end of a
-    # computed path, " name" for the end of a message, or a whole path.
-    named_libraries: tuple[str, ...] = ()
+    mentions: tuple[Mention, ...] = ()  # read only where it calls dlopen
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()
     isa_level: int = 1  # 2 for x86-64-v2, and so on

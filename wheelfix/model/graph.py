@@ -7,8 +7,10 @@ from enum import Enum, StrEnum, auto
 from functools import cached_property
 
 from wheelfix.model.binary import Binary, ElfImage, Image, MachOImage, Role
+from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
+from wheelfix.names import family, original_names
 
 
 class Origin(Enum):
@@ -56,6 +58,28 @@ class Module:
         """Neither a program nor, on macOS, a bundle."""
         is_bundle = isinstance(self.image, MachOImage) and not self.image.linkage.name
         return self.image.role is not Role.EXECUTABLE and not is_bundle
+
+    @cached_property
+    def mentions(self) -> list[Mention]:
+        """The libraries that its strings name, less itself and names that are all placeholder."""
+        own = {*original_names(self.file_name), *original_names(self.image.linkage.name or "")}
+        return [
+            mention
+            for mention in (self.image.mentions if isinstance(self.image, ElfImage) else ())
+            if (stem := family(mention.name)) not in ("", "lib") and "%" not in stem
+            if not any(map(mention.may_be, own))
+        ]
+
+    def may_name(self, file_name: str) -> bool:
+        return any(mention.may_be(file_name) for mention in self.mentions)
+
+    def names_exactly(self, file_name: str) -> bool:
+        """Is the name, which may be its own, a whole string in it?"""
+        whole = (Mention(file_name), Mention(file_name, Form.DOUBTFUL))
+        return isinstance(self.image, ElfImage) and any(m in self.image.mentions for m in whole)
+
+    def is_sibling_of(self, name: str) -> bool:
+        return family(name) in (family(self.file_name), family(self.image.linkage.name or "/"))
 
     def same_code(self, other: "Module") -> bool:
         mine, theirs = (self.image.build_id, other.image.build_id)
@@ -173,7 +197,7 @@ class Graph:
     links: tuple[Link, ...] = ()  # each need once, as it fares at its worst
     modules: tuple[Module, ...] = ()
     # The library names in a module's strings that lead to no file.
-    unopened: Mapping[Module, tuple[str, ...]] = field(default_factory=dict)
+    unopened: Mapping[Module, tuple[Mention, ...]] = field(default_factory=dict)
     included: Mapping[str, Loaded | None] = field(default_factory=dict)  # by --include
     dropped: tuple[Module, ...] = ()  # bundled, and unused once the site's libraries are in
 

@@ -1,6 +1,5 @@
 """Resolve a package under the libraries that its tag or its site provides."""
 
-import posixpath
 from dataclasses import dataclass
 
 from wheelfix.model.binary import Format
@@ -8,7 +7,6 @@ from wheelfix.model.graph import Graph
 from wheelfix.model.report import Route
 from wheelfix.platforms.baselines import Baseline, baseline_for, baselines, parse_linux_tag
 from wheelfix.platforms.target import FAMILIES
-from wheelfix.resolving.dlopen import named_by
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.substitutes import resolve_on_site
 from wheelfix.resolving.walk import resolve
@@ -25,7 +23,7 @@ class Analysis:
     def excluded_names(self) -> list[str]:
         """The libraries that are needed or named, and left to the user's machine."""
         names = [link.name for link in self.graph.links]
-        names += [posixpath.basename(n) for module in self.graph.shipped for n in named_by(module)]
+        names += [mention.name for module in self.graph.shipped for mention in module.mentions]
         left = {link.name for link in self.graph.links if link.route is Route.EXCLUDED}
         return sorted(left.union(filter(self.scene.is_excluded, names)))
 

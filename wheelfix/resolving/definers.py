@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from wheelfix.binaries.elf.reader import mentions_any
+from wheelfix.binaries.elf.reader import may_define_any
 from wheelfix.binaries.source import open_source
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Import, Role
@@ -63,4 +63,4 @@ class Definers:
         if not on_disk or os.path.islink(on_disk) or not os.path.isfile(on_disk):
             return False
         with open_source(on_disk) as source:
-            return mentions_any(source, names)
+            return may_define_any(source, names)

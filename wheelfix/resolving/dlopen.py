@@ -1,57 +1,24 @@
 """Guess which libraries a module opens at run time, from the names among its strings."""
 
 import posixpath
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from wheelfix.model.binary import ElfImage
 from wheelfix.model.graph import Link, Loaded, Module, Origin
+from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route
-from wheelfix.names import family, is_libpython, original_names, version_key
+from wheelfix.names import family, is_libpython, version_key
 from wheelfix.resolving.fragments import named_in_pieces
 from wheelfix.resolving.links import Linker, Process
 from wheelfix.resolving.supply import Supply
-
-
-def pattern_for(text: str) -> re.Pattern[str]:
-    """The file names that a string could become. A version is often appended at run time."""
-    literal = re.split(r"%[a-z]*?[dsui]", posixpath.basename(text).rstrip("."))
-    return re.compile(r"[\w.+-]+".join(map(re.escape, literal)) + r"(\.\d+)*")
-
-
-def named_by(module: Module) -> list[str]:
-    """Its library names, less its own and those that are all placeholder."""
-    if not isinstance(module.image, ElfImage):
-        return []
-    own = {*original_names(module.file_name), *original_names(module.image.linkage.name or "")}
-    names = []
-    for text in module.image.named_libraries:
-        # A string that follows other data may have picked up a byte or two of it.
-        name = re.sub(r"^[^/]{1,2}(?=lib[^.])", "", text).lstrip()
-        stem = family(name)
-        if (
-            stem not in ("", "lib")
-            and "%" not in stem
-            and not any(map(pattern_for(name).fullmatch, own))
-        ):
-            names.append(name)
-    return names
-
-
-def names_it(module: Module, file_name: str) -> bool:
-    return any(pattern_for(text).fullmatch(file_name) for text in named_by(module))
-
-
-def is_sibling(module: Module, name: str) -> bool:
-    return family(name) in (family(module.file_name), family(module.image.linkage.name or "/"))
 
 
 class Opener:
     def __init__(self, linker: Linker) -> None:
         self._linker, self._scene = linker, linker.scene
         self._targets: dict[tuple[Module, str], list[tuple[Loaded, tuple[str, ...], bool]]] = {}
-        self.unopened: dict[Module, tuple[str, ...]] = {}
+        self.unopened: dict[Module, tuple[Mention, ...]] = {}
         self._by_family: dict[str, list[str]] = {}
         for name in self._scene.files.by_file_name:
             self._by_family.setdefault(family(name), []).append(name)
@@ -75,26 +42,26 @@ class Opener:
     def _find_targets(self, caller: Loaded) -> Iterator[tuple[Loaded, tuple[str, ...], bool]]:
         module, scene = caller.module, self._scene
         unopened = []
-        for text in (*named_by(module), *self._siblings_in_pieces(caller)):
-            name = posixpath.basename(text)
-            left_alone = (self._linker.is_system, scene.is_driver, scene.is_excluded, is_libpython)
-            if any(test(name) for test in left_alone):
+        left_alone = (self._linker.is_system, scene.is_driver, scene.is_excluded, is_libpython)
+        for mention in (*module.mentions, *map(Mention, self._siblings_in_pieces(caller))):
+            if any(test(mention.name) for test in left_alone):
                 continue
-            installed = self._installed(caller, name)
-            targets = self._choose(module, name, installed or self._outside(caller, name))
+            installed = self._installed(caller, mention)
+            candidates = installed or self._outside(caller, mention)
+            targets = self._choose(module, mention.name, candidates)
             for target, aliases in targets:
                 # A name that ends a longer path is opened by that path, if it is there already.
                 beside = target.directory == caller.directory
-                yield target, aliases, text != name and (bool(installed) or beside)
-            if not targets:
-                unopened.append(name)
+                yield target, aliases, mention.by_path and (bool(installed) or beside)
+            if not targets and mention.form is not Form.DOUBTFUL:
+                unopened.append(Mention(mention.name))
         self.unopened[module] = tuple(dict.fromkeys(unopened))
         if module.shipped and isinstance(image := module.image, ElfImage):
             for name in (*image.filtees, *scene.options.include * image.calls_dlopen):
                 if (found := self.included(name, caller)) and found.module is not module:
                     yield found, (), False
                 elif name in image.filtees and not self._linker.is_system(name):
-                    self.unopened[module] += (name,)
+                    self.unopened[module] += (Mention(name),)
 
     def _siblings_in_pieces(self, caller: Loaded) -> list[str]:
         module, image = caller.module, caller.module.image
@@ -106,11 +73,11 @@ class Opener:
             module.file_name,
             image.linkage.name or "",
             *image.linkage.needed,
-            *image.named_libraries,
+            *(f"{mention.directory}/{mention.name}" for mention in image.mentions),
         ]
         beside = self._scene.files.tree.names_in(caller.directory)
-        siblings = (name for name in beside if ".so" in name and is_sibling(module, name))
-        return named_in_pieces(module, (n for n in siblings if not names_it(module, n)), known)
+        siblings = (name for name in beside if ".so" in name and module.is_sibling_of(name))
+        return named_in_pieces(module, (n for n in siblings if not module.may_name(n)), known)
 
     def links_to_copies(
         self, links: Collection[Link], included: Iterable[Loaded]
@@ -122,24 +89,23 @@ class Opener:
         linked = {link.name: link.provider for link in copies}
         opened = {(link.module, link.target) for link in links if link.opened}
         for name, found in linked.items():
-            image = found.module.image if found else None
-            if found and isinstance(image, ElfImage) and name in image.named_libraries:
+            if found and found.module.names_exactly(name):
                 yield Link(found, name, Route.EXTERNAL, found, opened=True)  # it opens itself
         every_copy = {
             name: found
             for name, found in (linked | kept).items()
             if found and found.module.origin is Origin.COPY
         }
-        for module, texts in self.unopened.items():
-            for text in texts if module.shipped else ():
-                for name in filter(pattern_for(text).fullmatch, every_copy):
-                    copy = every_copy[name]
+        for module, mentions in self.unopened.items():
+            for mention in mentions if module.shipped else ():
+                for name in filter(mention.may_be, every_copy):
+                    copy, text = every_copy[name], mention.name
                     if copy.module is module or (module, copy.module) in opened:
                         continue
                     # The string may be the name of a symlink, such as libfoo.so.
                     beside = self._scene.files.tree.resolve(f"{copy.directory}/{text}")
                     is_alias = beside == copy.module.path
-                    if name == text or is_alias or name in kept or is_sibling(module, name):
+                    if name == text or is_alias or name in kept or module.is_sibling_of(name):
                         caller, aliases = Loaded(module, module.path), (text,) * is_alias
                         yield Link(caller, name, Route.EXTERNAL, copy, opened=True, aliases=aliases)
 
@@ -152,18 +118,19 @@ class Opener:
             return replace(found, path=f"{found.directory}/{posixpath.basename(name)}")
         return found
 
-    def _installed(self, caller: Loaded, name: str) -> list[Loaded]:
-        sibling = is_sibling(caller.module, name)
+    def _installed(self, caller: Loaded, mention: Mention) -> list[Loaded]:
+        name = mention.name
+        sibling = caller.module.is_sibling_of(name)
         # Beyond the package's own files, only a sibling is a safe guess.
         if not sibling and ("%" in name or not caller.module.shipped):
             return []
-        names = filter(pattern_for(name).fullmatch, self._by_family.get(family(name), ()))
+        names = filter(mention.may_be, self._by_family.get(family(name), ()))
         found = filter(None, (Supply(self._scene, n, caller).installed() for n in names))
         return [target for target in found if sibling or target.module.origin is Origin.PACKAGE]
 
-    def _outside(self, caller: Loaded, name: str) -> list[Loaded]:
-        module, scene = caller.module, self._scene
-        if not is_sibling(module, name) or module.origin is Origin.COMPANION:
+    def _outside(self, caller: Loaded, mention: Mention) -> list[Loaded]:
+        module, scene, name = caller.module, self._scene, mention.name
+        if not module.is_sibling_of(name) or module.origin is Origin.COMPANION:
             return []
         if module.origin is Origin.PACKAGE:
             directories = [*scene.places.asked, *scene.places.environment]
@@ -172,7 +139,7 @@ class Opener:
             directories = [caller.directory, posixpath.dirname(module.path)]
         origin = Supply(scene, name, caller).origin
         for directory in directories:
-            names = filter(pattern_for(name).fullmatch, scene.files.tree.names_in(directory))
+            names = filter(mention.may_be, scene.files.tree.names_in(directory))
             paths = (f"{directory}/{n}" for n in names if not scene.is_driver(n))
             found = ((scene.files.find(path, module.image.arch, origin), path) for path in paths)
             if targets := [Loaded(m, path) for m, path in found if isinstance(m, Module)]:

@@ -11,7 +11,7 @@ from wheelfix.model.package import Kind, Member
 from wheelfix.model.report import Route
 from wheelfix.names import without_hashes
 from wheelfix.platforms.symbols import in_libc, in_python, system_symbols
-from wheelfix.resolving.dlopen import Opener, named_by, names_it
+from wheelfix.resolving.dlopen import Opener
 from wheelfix.resolving.links import Linker, Process
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
@@ -80,7 +80,7 @@ class _Walk:
         wanted = {
             posixpath.basename(name)
             for module in modules
-            for name in (*module.image.linkage.needed, *named_by(module))
+            for name in (*module.image.linkage.needed, *(m.name for m in module.mentions))
         }
         return [
             module
@@ -191,7 +191,7 @@ class _Walk:
         if not isinstance(image, ElfImage) or link.target in known:
             return False
         included = image.calls_dlopen and link.name in self._scene.options.include
-        if included or names_it(link.module, posixpath.basename(link.name)):
+        if included or link.module.may_name(posixpath.basename(link.name)):
             return True
         offered: Collection[str] = system_symbols(link.name, libc) or ()
         # One that stays on the user's machine may still be here to be read.

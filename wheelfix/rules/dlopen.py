@@ -4,13 +4,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from wheelfix.model.binary import ElfImage, Role
+from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Bind, Diagnosis, Ship
 from wheelfix.model.graph import Link, Loaded, Module, Origin
+from wheelfix.model.mentions import Form
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.resolving.dlopen import is_sibling, named_by, names_it
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
 from wheelfix.resolving.tree import is_under
@@ -44,15 +44,10 @@ def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
 
 def _is_sure(link: Link) -> bool:
     """A string is only a hint. A sibling's name, or an exact one in an extension, is more."""
-    module = link.module
-    image = module.image
-    exact = (
-        image.role is Role.EXTENSION
-        and isinstance(image, ElfImage)
-        and link.name in image.named_libraries
-    )
+    module, image = link.module, link.module.image
+    exact = image.role is Role.EXTENSION and module.names_exactly(link.name)
     exact = exact and not any(map(_BUILDS_PATHS.search, image.import_names))
-    return exact or (is_sibling(module, link.name) and names_it(module, link.name))
+    return exact or (module.is_sibling_of(link.name) and module.may_name(link.name))
 
 
 def _out_of_reach(scene: Scene, link: Link) -> Diagnosis:
@@ -98,7 +93,7 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
         asked_for.setdefault(link.module, []).append(link.name)
     for module in graph.shipped:
         known = (*graph.included, *asked_for.get(module, ()))
-        names = [name for name in graph.unopened.get(module, ()) if name not in known]
+        names = [m.name for m in graph.unopened.get(module, ()) if m.name not in known]
         for name in [name for name in names if _found_only_as_built(scene, module, name)]:
             names.remove(name)
             problem = (
@@ -109,7 +104,7 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
             )
         # In conda the siblings may be in another package; for a copy, the vendor has none either.
         suspect = module.origin is Origin.PACKAGE and not scene.contents.conda
-        siblings = [name for name in names if suspect and is_sibling(module, name)]
+        siblings = [name for name in names if suspect and module.is_sibling_of(name)]
         if siblings:
             problem = (
                 f"may open {listing(siblings, 3)} at run time, which the package does not hold"
@@ -136,21 +131,20 @@ def literal_paths(analysis: Analysis) -> Iterator[Diagnosis]:
     """No search path helps a library that is opened by a whole path."""
     scene, tree = analysis.scene, analysis.scene.files.tree
     for module in analysis.graph.shipped:
-        texts = named_by(module)
-        for path in (t for t in texts if t.startswith("$") or t.count("/") > 1):
-            name = posixpath.basename(path)
+        for mention in (m for m in module.mentions if m.form is Form.WHOLE_PATH):
+            name, path = mention.name, f"{mention.directory}/{mention.name}"
             there = tree.resolve(
                 scene.relocated(scene.loader.expand(path, posixpath.dirname(module.path)))
             )
             if module.origin is Origin.COPY:
-                sibling = is_sibling(module, name)
+                sibling = module.is_sibling_of(name)
                 lost = (
                     there
                     and (sibling or path[0] == "$")
                     and not (sibling and path == f"$ORIGIN/{name}")
                 )
                 # With no other spelling of the name, the path is more than a fallback.
-                say = error_if(sibling and sum(text.endswith(name) for text in texts) == 1)
+                say = error_if(sibling and sum(m.name == name for m in module.mentions) == 1)
                 remedy = "Use --add-rpath to leave it where it is."
             else:
                 lost = name in scene.files.by_file_name and not (

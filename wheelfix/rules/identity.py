@@ -11,7 +11,6 @@ from wheelfix.model.report import Route
 from wheelfix.names import listing, without_hashes
 from wheelfix.platforms.symbols import beyond_the_systems, system_symbols
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.resolving.dlopen import names_it
 from wheelfix.resolving.places import is_stub_directory
 from wheelfix.rules.base import error, error_if, grouped, note, warning
 
@@ -29,7 +28,7 @@ def soname_clashes(analysis: Analysis) -> Iterator[Diagnosis]:
         reported.add(pair)
         ours = [module for module in (wanted, other) if module.origin is Origin.PACKAGE]
         # dlopen would go on asking for the old name.
-        opened = any(names_it(module, link.name) for module in analysis.graph.shipped)
+        opened = any(module.may_name(link.name) for module in analysis.graph.shipped)
         fixes = [Rename(module) for module in ours if in_wheel and not opened]
         order = "is loaded first" if certain else "may be imported first"
         yield error_if(ours and (certain or in_wheel))(

@@ -15,7 +15,7 @@ from wheelfix.binaries.elf.layout import (
     Layout,
     ProgramHeader,
 )
-from wheelfix.binaries.elf.strings import named_libraries
+from wheelfix.binaries.elf.strings import read_mentions
 from wheelfix.binaries.elf.symbols import Tables
 from wheelfix.binaries.source import Source, require_range, round_up
 from wheelfix.errors import DamagedBinaryError
@@ -61,7 +61,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         versions_needed={library: tuple(found) for library, found in versions_needed.items()},
         versions_defined=frozenset(tables.defined_versions.values()),
         calls_dlopen=calls_dlopen,
-        named_libraries=named_libraries(layout) if calls_dlopen else (),
+        mentions=read_mentions(layout) if calls_dlopen else (),
         filtees=tuple(
             tables.path(at) for tag, at in layout.dynamic if tag in (DT.FILTER, DT.AUXILIARY)
         ),
@@ -72,7 +72,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
     return Binary(Format.ELF, (image,))
 
 
-def mentions_any(source: Source, symbols: Collection[str]) -> bool:
+def may_define_any(source: Source, symbols: Collection[str]) -> bool:
     """A cheap filter for searching many libraries: could this one define one of the symbols?"""
     try:
         text = Tables(Layout(source)).names.text
