@@ -65,9 +65,12 @@ class Archive(Package):
         return self.path.name
 
     @abstractmethod
-    def write(self, revision: Revision, target: Path, encoding: Encoding) -> None:
-        """Write the repaired package. `target` is in a staging directory, free for scratch use."""
+    def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
+        """Write the repaired package, and return its stored sizes.
 
-    def stored_sizes(self, written: Path | None = None) -> Mapping[str, int]:
-        """Compressed bytes by member name, here or in a result; empty if the format has none."""
+        `target` is in a staging directory, which is free for scratch use.
+        """
+
+    def stored_sizes(self) -> Mapping[str, int]:
+        """Compressed bytes by member name; empty if the format has none."""
         return {}

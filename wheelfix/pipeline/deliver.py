@@ -3,7 +3,7 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -54,16 +54,16 @@ def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
 
 def write_archive(
     run: Run, archive: Archive, revision: Revision | None, options: Options, staging: Path
-) -> Path:
-    """With no revision, the input's own bytes."""
+) -> tuple[Path, Mapping[str, int]]:
+    """The staged result and its stored sizes. With no revision, it has the input's own bytes."""
     partial, level = staging / "partial", options.zip_compression_level
     if revision is None:
         shutil.copyfile(archive.path, partial)
-        return partial
+        return partial, archive.stored_sizes()
     if archive.contents.kind is Kind.WHEEL and (level or 0) > _HIGHEST_DEFLATE_LEVEL:
         raise UsageError(f"-z is {level}", "For a wheel, give a level from 0 to 9.")
-    archive.write(revision, partial, Encoding(None if level == -1 else level, run.timestamp))
-    return partial
+    encoding = Encoding(None if level == -1 else level, run.timestamp)
+    return partial, archive.write(revision, partial, encoding)
 
 
 def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Options) -> Delivery:

@@ -81,7 +81,7 @@ def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageRepo
         report = replace(report, input_tags=old_tags, input_size=size)
         if report.status is Status.FAILED:
             return report
-        written = write_archive(run, intel, revision, options, staging)
+        written, _ = write_archive(run, intel, revision, options, staging)
         output, size = deliver(run, intel, written, directory / intel.file_name(revision), options)
     changes = [
         Change(f.member.name, "join", "x86_64", "x86_64 and arm64")

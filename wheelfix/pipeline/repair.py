@@ -69,11 +69,8 @@ def _write(
 ) -> PackageReport:
     before, after = package.contents, package.revised(revision or Revision())
     if isinstance(package, Archive):
-        written = write_archive(run, package, revision, options, staging)
-        stored = package.stored_sizes()
-        sizes = size_changes(
-            before, after, stored, package.stored_sizes(written) if revision else stored
-        )
+        written, stored = write_archive(run, package, revision, options, staging)
+        sizes = size_changes(before, after, package.stored_sizes(), stored)
         name = package.file_name(revision) if revision else package.path.name
         output, size = deliver(
             run, package, written, output_directory(package, options) / name, options

@@ -4,10 +4,11 @@ scripts/generate-symbols writes the lists.
 """
 
 import re
-from collections.abc import Collection, Set
+from collections.abc import Collection
 from functools import cache
 
 from wheelfix.data import POLICY_DIRECTORY
+from wheelfix.model.binary import Image
 
 _DIRECTORY = POLICY_DIRECTORY / "symbols"
 _LIBC = re.compile(r"lib(c|m|dl|pthread|rt|util)\.(so|musl-).*|ld(64|-.+)?\.so.*|ld-musl-.*")
@@ -40,10 +41,10 @@ def system_symbols(library: str, libc: str) -> frozenset[str] | None:
     return _listed(libc if is_libc(library) else library)
 
 
-def beyond_the_systems(library: str, symbols: Set[str], libc: str) -> Set[str]:
-    """Those of the symbols that the system's library of this name is known to lack."""
-    listed = None if is_libc(library) else system_symbols(library, libc)
-    return set() if listed is None else symbols - listed
+def beyond_the_systems(library: str, user: Image, own_build: Image) -> set[str]:
+    """What a binary takes from its own build of a system library, and the system's lacks."""
+    listed = None if is_libc(library) else _listed(library)
+    return set() if listed is None else (own_build.exports.keys() & user.import_names) - listed
 
 
 def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:

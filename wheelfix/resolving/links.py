@@ -143,8 +143,7 @@ class Linker:
         if link.name not in scene.files.by_file_name:
             return False
         own = Supply(scene, link.name, link.requester).installed()
-        used = link.module.image.import_names & own.module.image.exports.keys() if own else set()
-        return bool(beyond_the_systems(link.name, used, scene.target.libc))
+        return bool(own and beyond_the_systems(link.name, link.module.image, own.module.image))
 
     def _in_system_directories(self, name: str, arch: str) -> Loaded | None:
         for directory in self.scene.places.system if "/" not in name else ():

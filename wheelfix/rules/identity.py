@@ -9,7 +9,7 @@ from wheelfix.model.graph import Link, Module, Origin
 from wheelfix.model.package import Kind
 from wheelfix.model.report import Route
 from wheelfix.names import listing, without_hashes
-from wheelfix.platforms.symbols import beyond_the_systems, system_symbols
+from wheelfix.platforms.symbols import beyond_the_systems
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.places import is_stub_directory
 from wheelfix.rules.base import error, error_if, grouped, note, warning
@@ -71,11 +71,10 @@ def system_namesakes(analysis: Analysis) -> Iterator[Diagnosis]:
     """Python, or another package, may have loaded the system's library of the name already."""
     scene = analysis.scene
     for link in analysis.graph.links if scene.contents.kind is Kind.WHEEL else ():
-        own, libc = link.target, scene.target.libc
-        if not own or own.origin is not Origin.PACKAGE or not system_symbols(link.name, libc):
+        own = link.target
+        if not own or own.origin is not Origin.PACKAGE or not link.module.shipped:
             continue
-        used = link.module.image.import_names & own.image.exports.keys()
-        if link.module.shipped and (lacking := beyond_the_systems(link.name, used, libc)):
+        if lacking := beyond_the_systems(link.name, link.module.image, own.image):
             problem = (
                 f"uses {listing(sorted(lacking), 2)} from {own.label}, but the system's "
                 f"{link.name} may be loaded first"

@@ -69,7 +69,7 @@ class CondaPackage(Archive):
                 if not wanted:
                     return
 
-    def write(self, revision: Revision, target: Path, encoding: Encoding) -> None:
+    def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
         from wheelfix.archives.conda.writer import write_conda
 
         old = self.contents
@@ -82,3 +82,4 @@ class CondaPackage(Archive):
                 "Change them in its recipe, and build it again.",
             )
         write_conda(self, revision, target, encoding)
+        return {}

@@ -171,16 +171,13 @@ class Wheel(Archive):
     def file_name(self, revision: Revision) -> str:
         return str(self.revised_name(revision))
 
-    def write(self, revision: Revision, target: Path, encoding: Encoding) -> None:
+    def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
         from wheelfix.archives.wheel.writer import write_wheel
 
-        write_wheel(self, revision, target, encoding)
+        return write_wheel(self, revision, target, encoding)
 
-    def stored_sizes(self, written: Path | None = None) -> Mapping[str, int]:
-        if written is None:
-            return {name: entry.compress_size for name, entry in self.files.items()}
-        with zipfile.ZipFile(written) as archive:
-            return {e.filename: e.compress_size for e in archive.infolist() if not e.is_dir()}
+    def stored_sizes(self) -> Mapping[str, int]:
+        return {name: entry.compress_size for name, entry in self.files.items()}
 
 
 def _site_packages(name: WheelName) -> str:

@@ -29,7 +29,9 @@ class _Content(NamedTuple):
     mode: int = 0o644
 
 
-def write_wheel(wheel: "Wheel", revision: Revision, target: Path, encoding: Encoding) -> None:
+def write_wheel(
+    wheel: "Wheel", revision: Revision, target: Path, encoding: Encoding
+) -> dict[str, int]:
     record = f"{wheel.info}/RECORD"
     contents = _contents(wheel, revision)
     del contents[record]
@@ -50,7 +52,7 @@ def write_wheel(wheel: "Wheel", revision: Revision, target: Path, encoding: Enco
             (old.external_attr, old.create_system) if old else ((stat.S_IFREG | mode) << 16,)
         )
         entries[rename(name)] = Entry(rename(name), size, data, date_time, *attributes)
-    write_zip(target, list(entries.values()), encoding.level, wheel.workers)
+    return write_zip(target, list(entries.values()), encoding.level, wheel.workers)
 
 
 def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:

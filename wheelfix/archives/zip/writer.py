@@ -61,7 +61,10 @@ class _Deflated(NamedTuple):
     size: int
 
 
-def write_zip(target: Path, entries: Sequence[Entry], level: int | None, workers: Workers) -> None:
+def write_zip(
+    target: Path, entries: Sequence[Entry], level: int | None, workers: Workers
+) -> dict[str, int]:
+    """Returns the compressed size of each entry."""
     fresh = [entry for entry in entries if not isinstance(entry.content, Copied)]
     workers.begin("compressing", sum(entry.size for entry in fresh))
     deflated = workers.stream(
@@ -71,10 +74,15 @@ def write_zip(target: Path, entries: Sequence[Entry], level: int | None, workers
         lambda piece: 2 * piece.size + 4096,
     )
     with open(target, "wb", buffering=CHUNK_BYTES) as file:
-        directory = [_write_entry(file, entry, deflated) for entry in entries]
+        directory, sizes = [], {}
+        for entry in entries:
+            offset, headers = file.tell(), _write_entry(file, entry, deflated)
+            directory.append(headers.central(offset))
+            sizes[entry.name] = headers.packed_size
         start = file.tell()
         file.writelines(directory)
         file.write(_end_records(len(entries), start, file.tell() - start))
+    return sizes
 
 
 def _pieces(entry: Entry) -> list[_Piece]:
@@ -108,15 +116,14 @@ def _deflate(piece: _Piece, level: int | None, workers: Workers) -> _Deflated:
     return _Deflated(packed, zlib_ng.crc32(data), size)
 
 
-def _write_entry(file: BinaryIO, entry: Entry, deflated: Iterator[_Deflated]) -> bytes:
-    """Write one member, and return its record for the central directory."""
+def _write_entry(file: BinaryIO, entry: Entry, deflated: Iterator[_Deflated]) -> "_Headers":
     offset = file.tell()
     if isinstance(entry.content, Copied):
         source = entry.content.open()
         headers = _Headers(entry, entry.content.method, entry.content.crc, source.size)
         file.write(headers.local())
         file.writelines(chunks(source, 0, source.size))
-        return headers.central(offset)
+        return headers
     start = offset + file.write(_Headers(entry, zipfile.ZIP_DEFLATED, 0, 0).local())
     crc = 0
     for part in islice(deflated, len(_pieces(entry))):
@@ -127,12 +134,12 @@ def _write_entry(file: BinaryIO, entry: Entry, deflated: Iterator[_Deflated]) ->
     file.seek(offset)
     file.write(headers.local())
     file.seek(end)
-    return headers.central(offset)
+    return headers
 
 
 class _Headers:
     def __init__(self, entry: Entry, method: int, crc: int, packed_size: int) -> None:
-        self._entry = entry
+        self._entry, self.packed_size = entry, packed_size
         self._name = entry.name.encode()
         # Decided by the plain size, which is known before deflating and is near the packed one.
         large = entry.size > _ZIP64_FROM or packed_size >= _IN_ZIP64

@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelfix.archives.wheel.record import parse_record
 from wheelfix.binaries import read_binary_file
 from wheelfix.editors.elf import patchelf
 from wheelfix.editors.elf.proof import elf_difference
@@ -94,13 +96,14 @@ def _locate(options: Options) -> tuple[str, str]:
 
 def _from_distribution() -> str | None:
     """pipx and uv do not put a tool's dependencies on PATH."""
-    from importlib.metadata import PackageNotFoundError, distribution
-
-    try:
-        files = distribution("patchelf").files or ()
-    except PackageNotFoundError:
-        return None
-    paths = (os.path.abspath(str(file.locate())) for file in files if file.name == "patchelf")
+    # Importing importlib.metadata would add a twentieth to the repair of a small wheel.
+    paths = (
+        os.path.abspath(os.path.join(directory, name))
+        for directory in filter(os.path.isabs, sys.path)
+        for record in Path(directory).glob("patchelf-*.dist-info/RECORD")
+        for name in parse_record(record.read_bytes())
+        if os.path.basename(name) == "patchelf"
+    )
     return next(filter(shutil.which, paths), None)
 
 
