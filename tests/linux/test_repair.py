@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import check, refused, repair, report, sh, tool
-from tests.support.linux import dynamic, executable, library, returns
+from tests.support.linux import HOST, dynamic, executable, library, returns
 
 USES_FOO = returns("value", "foo() + 1", "foo")
 PRINTS_FOO = '#include <stdio.h>\nint foo(void); int main(int n) { printf("%d %d", foo(), n); }'
@@ -429,3 +429,16 @@ def test_a_copy_gets_an_origin_relative_added_path(project):
     installed = project.install(repair(project.simple(), *options).output)
     project.libs.rename(installed.site_packages / "ext")
     assert installed.prints("import demo.core as c; print(c.value())") == "42"
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+@pytest.mark.parametrize("placement", ["-pie", "-no-pie"])
+def test_a_program_from_each_linker_runs_after_repair(project, linker, placement):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    source = "volatile int zeroes[999];" + returns("main", "foo() + zeroes[998]", "foo")
+    program = HOST.executable(
+        project.build / "tool", source, foo, flags=[f"-fuse-ld={linker}", placement]
+    )
+    result = repair(project.wheel({"demo/tool": program}), "-l", project.libs).output
+    project.delete_build()
+    assert HOST.run(project.unpack(result) / "demo/tool").returncode == 42

@@ -130,9 +130,12 @@ class Stage:
         except DamagedBinaryError as damage:
             difference = damage.problem
         if difference:
+            way_round = (
+                "Leave out --strip" if edit.strip else "Link it with the paths that it needs"
+            )
             raise UnfixableError(
                 f"failed verification after it was edited: {difference}",
-                "Link it with the search paths that it needs, and report this as a bug.",
+                f"{way_round}, and report this as a bug.",
                 file=edit.source.label,
             )
         if original.parent == self._directory:

@@ -100,6 +100,8 @@ class ElfImage(Image):
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()
     isa_level: int = 1  # 2 for x86-64-v2, and so on
+    static_tls: int = 0  # bytes of its own in the initial-exec model
+    packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
     strippable: bool = False
     has_sections: bool = True  # patchelf cannot edit a file without them
 

@@ -92,6 +92,13 @@ RULES = {
         "Usually an assembly file without a .note.GNU-stack section.",
         "Link with -Wl,-z,noexecstack, or pass --clear-execstack if no code runs on the stack.",
     ),
+    "static-tls": Rule(
+        "More static thread-local storage than an extension module can be given",
+        "cannot allocate memory in static TLS block; on musl, initial-exec TLS resolves to "
+        "dynamic definition.",
+        "A library, often an allocator such as jemalloc, was built for the initial-exec TLS model.",
+        "Build it with -ftls-model=global-dynamic. Ignore the rule if your users preload it.",
+    ),
     "wrong-architecture": Rule(
         "A binary, a slice or an instruction set level that does not fit the tag",
         "cannot open shared object file; incompatible architecture; CPU ISA level is lower.",

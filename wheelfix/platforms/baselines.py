@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 from wheelfix.errors import ToolError
 from wheelfix.names import version_key
 
+# The symbol version that stands for DT_RELR, and the first glibc to have it.
+RELR_VERSION, RELR_GLIBC = "GLIBC_ABI_DT_RELR", (2, 36)
 _LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 _TAG = re.compile(
     r"(?:(?P<family>manylinux|musllinux)_(?P<major>\d{1,4})_(?P<minor>\d{1,4})"
@@ -40,6 +42,13 @@ def parse_linux_tag(tag: str) -> LinuxTag | None:
     return LinuxTag("linux", (), arch)
 
 
+def glibc_release(symbol_version: str) -> tuple[int, ...]:
+    """The first with this symbol version; empty for one that is private or not glibc's."""
+    if symbol_version == RELR_VERSION:
+        return RELR_GLIBC
+    return version_key(symbol_version)[:2] if re.match(r"GLIBC_\d", symbol_version) else ()
+
+
 @dataclass(frozen=True, eq=False)
 class Baseline:
     """The oldest system that a tag may be installed on."""
@@ -56,8 +65,8 @@ class Baseline:
 
     def provides(self, symbol_version: str) -> bool:
         prefix, _, rest = symbol_version.partition("_")
-        if prefix == "GLIBC" and rest[:1].isdigit() and self.symbol_versions:
-            return version_key(rest)[:2] <= self.version
+        if self.symbol_versions and (release := glibc_release(symbol_version)):
+            return release <= self.version
         return prefix not in self.symbol_versions or rest in self.symbol_versions[prefix]
 
 

@@ -8,7 +8,13 @@ from wheelfix.model.binary import ElfImage
 from wheelfix.model.graph import Link, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import version_key
-from wheelfix.platforms.baselines import Baseline, baseline_for, parse_linux_tag
+from wheelfix.platforms.baselines import (
+    RELR_VERSION,
+    Baseline,
+    baseline_for,
+    glibc_release,
+    parse_linux_tag,
+)
 from wheelfix.platforms.target import FAMILIES, libc_of
 from wheelfix.resolving.analysis import Analysis
 
@@ -38,7 +44,9 @@ class Untruth(NamedTuple):
 
 
 def newest_first(shortfalls: list[Shortfall]) -> list[Shortfall]:
-    return sorted(shortfalls, key=lambda shortfall: version_key(shortfall.version), reverse=True)
+    return sorted(
+        shortfalls, key=lambda s: glibc_release(s.version) or version_key(s.version), reverse=True
+    )
 
 
 def system_links(analysis: Analysis) -> list[tuple[Link, ElfImage]]:
@@ -47,6 +55,16 @@ def system_links(analysis: Analysis) -> list[tuple[Link, ElfImage]]:
         for link in analysis.graph.links
         if link.route is Route.SYSTEM and link.module.shipped
         if isinstance(link.module.image, ElfImage)
+    ]
+
+
+def unstated_needs(analysis: Analysis) -> list[Shortfall]:
+    """A file that is not linked to libc cannot say that it needs a loader with DT_RELR."""
+    return [
+        Shortfall(module, "libc.so.6", RELR_VERSION)
+        for module in analysis.graph.shipped
+        if isinstance(module.image, ElfImage) and module.image.packed_relocations
+        if RELR_VERSION not in module.image.versions_needed.get("libc.so.6", ())
     ]
 
 
@@ -67,6 +85,8 @@ class Fit:
 
     def _find_shortfalls(self, baseline: Baseline) -> Iterator[Shortfall]:
         scene = self._scene
+        if not baseline.provides(RELR_VERSION):
+            yield from unstated_needs(self._analysis)
         for link, image in self._links:
             module, name = link.module, link.name
             # A site's own list of system libraries says nothing about other machines.

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from wheelfix.model.fixes import Diagnosis
-from wheelfix.names import dotted, listing, lower_bound, version_key
+from wheelfix.names import dotted, listing, lower_bound
+from wheelfix.platforms.baselines import glibc_release
 from wheelfix.platforms.macos import MacTag
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.rules.base import error_if, grouped
-from wheelfix.rules.linux_fit import Shortfall, newest_first, system_links
+from wheelfix.rules.linux_fit import Shortfall, newest_first, system_links, unstated_needs
 from wheelfix.rules.macos_tags import minimums
 
 # What conda-forge takes for granted of a package that says nothing.
@@ -26,16 +27,18 @@ def _glibc(analysis: Analysis) -> Iterator[Diagnosis]:
     contents = analysis.scene.contents
     declared = lower_bound(contents.requirements, "__glibc")
     floor = declared or _OLDEST_CONDA_GLIBC
-    too_new = [
+    needs = unstated_needs(analysis) + [
         Shortfall(link.module, link.name, version)
         for link, image in system_links(analysis)
         for version in image.versions_needed.get(link.name, ())
-        if version.startswith("GLIBC_") and version_key(version)[:2] > floor[:2]
     ]
+    too_new = [need for need in needs if glibc_release(need.version) > floor[:2]]
     for module, found in grouped(newest_first(too_new), lambda s: s.module).items():
         says = f"allows glibc {dotted(floor)}" if declared else "has no __glibc"
         problem = f"needs {listing(map(str, found), 3)}, but depends {says}"
-        remedy = f"Add `__glibc >={found[0].version.partition('_')[2]}` to the run requirements."
+        remedy = (
+            f"Add `__glibc >={dotted(glibc_release(found[0].version))}` to the run requirements."
+        )
         yield error_if(declared)(
             "symbol-version", module, problem, remedy, subject=found[0].version
         )

@@ -18,6 +18,7 @@ class PT(IntEnum):
     DYNAMIC = 2
     INTERP = 3
     NOTE = 4
+    TLS = 7
     GNU_STACK = 0x6474E551
 
 
@@ -58,9 +59,12 @@ class DT(IntEnum):
     RELSZ = 18
     JMPREL = 23
     RUNPATH = 29
+    FLAGS = 30
     RELR = 36
     GNU_HASH = 0x6FFFFEF5
     VERSYM = 0x6FFFFFF0
+    RELACOUNT = 0x6FFFFFF9
+    RELCOUNT = 0x6FFFFFFA
     FLAGS_1 = 0x6FFFFFFB
     VERDEF = 0x6FFFFFFC
     VERNEED = 0x6FFFFFFE
@@ -202,7 +206,7 @@ class Layout:
             if section.flags & SHF_ALLOC
             and section.size
             and section.type not in _TABLE_SECTIONS
-            and name != ".interp"
+            and not name.startswith((".interp", ".gnu.version"))  # Go gives these no type
         ]
 
     @cached_property

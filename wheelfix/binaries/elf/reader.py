@@ -17,6 +17,7 @@ from wheelfix.binaries.elf.layout import (
 )
 from wheelfix.binaries.elf.strings import read_mentions
 from wheelfix.binaries.elf.symbols import Tables
+from wheelfix.binaries.elf.tls import static_tls_bytes
 from wheelfix.binaries.source import Source, require_range, round_up
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Binary, ElfImage, Format, Linkage, Role, SearchKind, Segment
@@ -49,9 +50,10 @@ def read_elf(source: Source, label: str) -> Binary | None:
     for version, library in tables.needed_versions.values():
         versions_needed.setdefault(library, []).append(version)
     calls_dlopen = any(symbol.name in ("dlopen", "dlmopen") for symbol in imports)
+    role = _role(layout, linkage, exports, posixpath.basename(label))
     image = ElfImage(
         arch=_arch(layout),
-        role=_role(layout, linkage, exports, posixpath.basename(label)),
+        role=role,
         linkage=linkage,
         build_id=notes.get(_NOTE_BUILD_ID, b""),
         abi_flags=layout.header.flags,
@@ -66,6 +68,10 @@ def read_elf(source: Source, label: str) -> Binary | None:
             tables.path(at) for tag, at in layout.dynamic if tag in (DT.FILTER, DT.AUXILIARY)
         ),
         isa_level=_isa_level(layout, notes.get(_NOTE_PROPERTIES, b"")),
+        static_tls=static_tls_bytes(layout, _arch(layout)),
+        # A static program applies its own.
+        packed_relocations=DT.RELR in layout.tags
+        and (role is not Role.EXECUTABLE or linkage.interpreter is not None),
         strippable=any(section.type == SHT.SYMTAB for section in layout.sections),
         has_sections=bool(layout.sections),
     )

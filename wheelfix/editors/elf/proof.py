@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.binaries.elf.layout import DT, SHT, Layout
+from wheelfix.binaries.elf.layout import DT, PT, SHT, Layout
 from wheelfix.binaries.elf.pages import Damage, worst_damage
 from wheelfix.binaries.source import chunks, open_source
 from wheelfix.model.binary import ElfImage, Linkage
@@ -46,13 +46,15 @@ def _code_difference(old: Layout, new: Layout) -> str | None:
         return "its entry points moved"
     placed = {(name, section.address, section.size) for name, section in new.program_sections}
     for name, section in old.program_sections:
+        # Compared as mapped, since that is what runs.
+        if section.type == SHT.NOBITS:
+            continue
         if (name, section.address, section.size) not in placed:
             return f"its section {name} moved"
-        # Compared as mapped, since that is what runs.
-        if section.type != SHT.NOBITS and not _maps_the_same(
-            old, new, section.address, section.size
-        ):
+        if not _maps_the_same(old, new, section.address, section.size):
             return f"its section {name} changed"
+    if not _zero_filled(old) <= _zero_filled(new):
+        return "its zero-filled data moved"
     for tag, size_tag in ((DT.RELA, DT.RELASZ), (DT.REL, DT.RELSZ), (DT.JMPREL, DT.PLTRELSZ)):
         size = old.tags.get(size_tag, 0)
         if tag in old.tags and old.read_mapped(old.tags[tag], size) != new.read_mapped(
@@ -60,6 +62,15 @@ def _code_difference(old: Layout, new: Layout) -> str | None:
         ):
             return "its relocations changed"
     return None
+
+
+def _zero_filled(layout: Layout) -> set[tuple[int, int]]:
+    """By segment, since patchelf misnumbers the empty sections of a program that mold linked."""
+    return {
+        (program.address + program.file_size, program.address + program.memory_size)
+        for program in layout.programs
+        if program.type in (PT.LOAD, PT.TLS) and program.memory_size > program.file_size
+    }
 
 
 def _maps_the_same(old: Layout, new: Layout, address: int, size: int) -> bool:
