@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("version", "errors", "data", "names", "workers", "staging", "model", "platforms", "settings"),
     *("binaries", "archives", "loaders", "resolving", "rules", "planning", "editors", "pipeline"),
-    *("api", "report", "cli", "__init__", "__main__"),
+    *("report", "api", "cli", "__init__", "__main__"),
 ]
 
 

@@ -23,20 +23,27 @@ def check(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Report
     Options have the command line's names, as in `lib_path=["build/lib"]`. A bad option raises
     UsageError. A bad input does not raise: its report has the status "error".
     """
-    return execute("check", _paths(inputs), _values(options))
+    return _call("check", inputs, options)
 
 
 def repair(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Report:
     """Repair each package, verify the result, and write it to `wheel_dir`. Options as `check`."""
-    return execute("repair", _paths(inputs), _values(options))
+    return _call("repair", inputs, options)
 
 
-def _paths(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
-    return [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [*map(Path, inputs)]
+def _call(command: str, inputs: PathLike | Iterable[PathLike], options: Values) -> Report:
+    paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [*map(Path, inputs)]
+    values = values_from_environment(os.environ) | check_values(options)
+    report = execute(command, paths, values)
+    write_reports(report, Settings(values).options().report)
+    return report
 
 
-def _values(options: dict[str, object]) -> Values:
-    return values_from_environment(os.environ) | check_values(options)
+def write_reports(report: Report, names: Iterable[str]) -> None:
+    for name in names:
+        from wheelfix.report.files import write_report
+
+        write_report(report, Path(name))
 
 
 def execute(

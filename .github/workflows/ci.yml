@@ -27,4 +27,4 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install '.[test]'
-      - run: python -m pytest tests/macos/test_repair.py
+      - run: python -m pytest tests/macos/test_repair.py tests/macos/test_names.py

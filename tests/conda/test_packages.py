@@ -259,3 +259,41 @@ def test_include_is_not_ignored_in_silence_for_conda(project):
     package = conda.build(project.root / "dist", files={"lib/libv.so": own})
     outcome = report("repair", package, "--include", "libfoo.so.1", "-l", project.libs)
     assert "copies nothing in" in outcome.says("dlopen-library", "error")
+
+
+def test_a_symlink_into_another_package_beats_a_file_with_that_soname(project):
+    """As gsl's libgslcblas.so.0 leads to whichever BLAS is installed."""
+    slow = library(project.libs / "libfoo.so.0.0", returns("foo", 1), soname="libfoo.so.0")
+    user = library(project.libs / "libuser.so", USES_FOO, slow, rpath="$ORIGIN")
+    files = {f"lib/{path.name}": path for path in (slow, user)}
+    archive = package(project, files, symlinks={"lib/libfoo.so.0": "libblas.so.3"})
+    assert report("repair", archive, expect=0).output.read_bytes() == archive.read_bytes()
+
+
+def test_the_libraries_of_java_and_of_a_debugger_are_no_errors(project):
+    jvm = library(project.libs / "libjvm.so", returns("foo", 1))
+    files = {
+        "lib/server/libjvm.so": jvm,
+        "lib/libjava.so": library(project.libs / "libjava.so", USES_FOO, jvm),
+        "lib/libthread_db.so.1": library(
+            project.libs / "libthread_db.so.1", returns("f", "ps_getpid()", "ps_getpid")
+        ),
+    }
+    assert check(package(project, files)).rules("warning") == {"unreachable-library"}
+
+
+def test_in_an_environment_an_allow_list_is_for_its_own_package(project):
+    vendor = library(project.libs / "libvendor.so.3", returns("foo", 1))
+    archives = [
+        package(
+            project,
+            {f"lib/lib{name}.so": library(project.libs / f"lib{name}.so", USES_FOO, vendor)},
+            name,
+            allowed_missing=globs,
+        )
+        for name, globs in (("lenient", ["*libvendor.so*"]), ("careless", []))
+    ]
+    outcome = check(conda.install(project.root / "env", *archives), expect=1)
+    assert [finding["file"] for finding in outcome.found(severity="error")] == [
+        "lib/libcareless.so"
+    ]

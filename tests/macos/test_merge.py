@@ -65,3 +65,20 @@ def test_plat_sets_the_tag(project):
     halves = [half(project, arch) for arch in TAGS]
     outcome = report("merge", *halves, "--plat", "macosx_12_0_universal2", expect=0)
     assert outcome.output.name.endswith("-macosx_12_0_universal2.whl")
+
+
+def test_halves_that_each_copied_one_universal_library(project):
+    inner = macho.dylib(project.libs / "libblas.dylib", returns("gemm", 42), arch=macho.UNIVERSAL)
+    source, options = (
+        returns("magma", "gemm()", "gemm"),
+        {"links": [inner], "arch": macho.UNIVERSAL},
+    )
+    library, halves = macho.dylib(project.libs / "libmagma.so", source, **options), []
+    for arch in TAGS:
+        source = returns("value", "magma()", "magma")
+        core = macho.bundle(project.root / arch / "core.so", source, links=[library], arch=arch)
+        wheel = project.wheel({"demo/core.so": core}, platform=f"macosx_11_0_{arch}")
+        halves.append(repair(wheel, "-l", project.libs).output)
+    project.delete_build()
+    result = report("merge", *halves, expect=0).output
+    require_loads(project.unpack(result) / "demo/core.so", 42, macho.UNIVERSAL)

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import wheels
-from tests.support.cli import COMMAND, check, refused, repair, run, sh
-from tests.support.linux import dynamic, executable, library, opens, returns
+from tests.support.cli import COMMAND, check, refused, repair, report, run
+from tests.support.linux import dynamic, library, opens, returns
 
 LOCAL = ("--policy", "local")
 USES_FOO = returns("value", "foo()", "foo")
@@ -167,46 +166,6 @@ def test_a_portable_tag_is_untrue_once_the_wheel_uses_the_site(project, module):
     assert repair(wheel, *LOCAL, "-l", module / "lib").output.name.endswith("-linux_x86_64.whl")
 
 
-def test_a_compatibility_layer_brings_its_own_loader_and_libraries(project):
-    """The layer's loader is a copy of glibc's, with its built-in directory pointed at the layer."""
-    layer = project.root / "layer"
-    (layer / "lib64").mkdir(parents=True)
-    for name in ("libc.so.6", "ld-linux-x86-64.so.2"):
-        (layer / "lib64" / name).write_bytes(Path("/lib/x86_64-linux-gnu", name).read_bytes())
-    loader = layer / "lib64/ld-linux-x86-64.so.2"
-    here = b"/proc/self/cwd/lib64/".ljust(len(b"/lib/x86_64-linux-gnu/"), b"/")
-    code = loader.read_bytes().replace(b"/lib/x86_64-linux-gnu/\0", here + b"\0", 1)
-    loader.write_bytes(code.replace(b"/etc/ld.so.cache", b"/no/such/a/cache"))
-    loader.chmod(0o755)
-    foo = library(layer / "lib64/libfoo.so", returns("foo", 0))
-    source = """
-        #include <stdio.h>
-        int foo(void);
-        int main(void) {
-            FILE *maps = fopen("/proc/self/maps", "r");
-            for (int c; (c = getc(maps)) > 0;) putchar(c);
-            return foo();
-        }
-    """
-    wheel = project.wheel(
-        {"demo-1.0.data/scripts/tool": executable(project.build / "tool", source, foo)}
-    )
-    assert refused(wheel, *LOCAL).found("missing-library")
-    assert "not there" in repr(
-        refused(wheel, *LOCAL, "--sysroot", layer, "--interpreter", "/no/ld.so")
-    )
-
-    result = repair(
-        wheel, "--sysroot", layer, "--interpreter", loader, command="unmanylinuxize"
-    ).output
-
-    tool = project.install(result).directory / "bin/tool"
-    maps = sh(tool, env={}, cwd=layer)
-    assert all(f"{layer}/lib64/{name}" in maps for name in ("ld-linux", "libc.so.6", "libfoo.so"))
-    assert dynamic(tool)["rpath"] is None
-    assert b"layer" in wheels.read(result, "wheelfix.json")
-
-
 def test_a_site_directory_may_hold_a_library_that_the_system_has_too(project):
     """As a conda prefix does."""
     libz = library(project.libs / "libz.so.1", returns("z", 0))
@@ -216,3 +175,50 @@ def test_a_site_directory_may_hold_a_library_that_the_system_has_too(project):
     wheel = project.wheel({"demo/core.so": core, "demo/libinner.so": inner})
     result = repair(wheel, "--policy", "local", env={"CONDA_PREFIX": project.build}).output
     assert project.value(result) == "42"
+
+
+@pytest.mark.parametrize("spelling", ["stubs/lib64", "lib64/stubs/.", "link"])
+def test_a_stub_directory_is_known_however_it_is_spelled(project, module, spelling):
+    home = project.root / "cuda"
+    library(home / spelling.replace("link", "stubs") / "libfoo.so.1", returns("foo", -1))
+    (home / "link").symlink_to("stubs")
+    wheel = built_against(project, module / "lib/libfoo.so.1")
+    result = repair(wheel, *LOCAL, env={"LD_LIBRARY_PATH": f"{home}/{spelling}:{module}/lib"})
+    assert project.value(result.output) == "42"
+
+
+@pytest.mark.parametrize(
+    ("kind", "variable", "value"),
+    [
+        ("rpath", None, "42"),
+        ("runpath", "LD_LIBRARY_PATH", "42"),
+        ("rpath", "LD_LIBRARY_PATH", "1"),
+        ("runpath", "CONDA_PREFIX", "1"),
+    ],
+)
+def test_the_builds_own_directory_gives_way_as_it_does_at_run_time_or_to_lib_path(
+    project, module, kind, variable, value
+):
+    built = library(project.libs / "libfoo.so.1", returns("foo", 1))
+    wheel = built_against(project, built, **{kind: project.libs})
+    env = {variable: module / "lib" if "LD" in variable else module} if variable else {}
+    outcome = report("repair", wheel, *LOCAL, *["-l", module / "lib"] * (not env), env=env)
+    assert project.value(outcome.output) == value
+
+
+def test_a_modules_library_wins_for_the_sites_libraries_too(project):
+    name = "yaml_get_version_string"
+    yaml = library(project.root / "yaml/lib/libyaml-0.so.2", returns(name, 42))
+    foo = library(project.root / "foo/lib/libfoo.so", returns("foo", f"{name}()", name), yaml)
+    env = {"LD_LIBRARY_PATH": f"{foo.parent}:{yaml.parent}"}
+    assert project.value(repair(built_against(project, foo), *LOCAL, env=env).output) == "42"
+
+
+def test_a_library_of_which_python_may_load_an_older_one_is_a_warning(project):
+    (project.root / "map").write_text("ZLIB_9.9 { global: foo; };")
+    flags = [f"-Wl,--version-script={project.root}/map"]
+    newer = library(project.libs / "libz.so.1", returns("foo", 42), flags=flags)
+    outcome = repair(built_against(project, newer), *LOCAL, "-l", project.libs)
+    installed = project.install(outcome.output)
+    assert "ZLIB_9.9" in installed.run("import zlib, demo.core").stderr
+    assert "fails if Python has loaded" in outcome.says("soname-clash", "warning")

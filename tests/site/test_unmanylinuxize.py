@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import COMMAND, environment, refused, repair, report, sh
-from tests.support.linux import OPENS_A_COMPUTED_NAME, dynamic, library, returns
+from tests.support.linux import MUSL, OPENS_A_COMPUTED_NAME, dynamic, library, returns
 
 SITE = {"command": "unmanylinuxize"}
 MAPS = "import demo.core as c; print(c.value(), open('/proc/self/maps').read())"
@@ -241,3 +241,15 @@ def test_nvidia_requirements_are_dropped_where_cuda_is_a_module(project, variabl
     env = {variable: project.build if variable == "EBROOTCUDA" else project.libs}
     result = repair(wheel, "--drop-requirement", "nvidia-*", env=env, **SITE).output
     assert project.value(result) == "42"
+
+
+def test_a_wheel_for_another_libc_is_not_passed_off_as_the_sites(project):
+    core = project.module(returns("value", 1), toolchain=MUSL)
+    wheel = project.wheel({"demo/core.so": core}, platform="musllinux_1_2_x86_64")
+    assert "manylinux wheel" in refused(wheel, command="unmanylinuxize", expect=2).error
+
+
+def test_a_directory_is_not_taken_for_a_project_to_fetch(project):
+    (project.root / "ninja").mkdir()
+    outcome = report("unmanylinuxize", "ninja", cwd=project.root, expect=2)
+    assert "Name the wheels in it" in outcome.error

@@ -139,3 +139,10 @@ def _add_option(section: argparse._ArgumentGroup, spec: Spec) -> None:
         section.add_argument(
             *spec.flags, dest=spec.name, action="store_const", const=True, help=text
         )
+        section.add_argument(
+            f"--no-{spec.flags[0][2:]}",
+            dest=spec.name,
+            action="store_const",
+            const=False,
+            help=argparse.SUPPRESS,
+        )

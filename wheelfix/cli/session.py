@@ -22,7 +22,9 @@ _LOG_WIDTH, _WIDEST = 80, 110
 
 def gather_values(given: Mapping[str, object]) -> Values:
     """The command line wins over the environment, and that over pyproject.toml."""
-    stored = values_from_pyproject(Path.cwd()) | values_from_environment(os.environ)
+    # One table serves every command, and each takes from it only the options that it has.
+    stored = {k: v for k, v in values_from_pyproject(Path.cwd()).items() if k in given}
+    stored |= values_from_environment(os.environ)
     return laid_over(stored, check_values(given))
 
 
@@ -98,7 +100,4 @@ def _finish(report: Report, options: Options) -> None:
 
         # The runner reads both streams, and JSON must stay alone on its own.
         emit(render_annotations(report), sys.stderr if options.json else sys.stdout)
-    for name in options.report:
-        from wheelfix.report.files import write_report
-
-        write_report(report, Path(name))
+    api.write_reports(report, options.report)

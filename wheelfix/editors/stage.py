@@ -10,10 +10,10 @@ from wheelfix.binaries.source import chunks, open_source
 from wheelfix.editors import generated
 from wheelfix.editors.elf.doctor import examine_patchelf
 from wheelfix.editors.elf.edit import edit_elf, patchelf_arguments
-from wheelfix.editors.elf.proof import elf_difference
+from wheelfix.editors.elf.proof import displaces_appended_data, elf_difference
 from wheelfix.editors.elf.tiny import tiny_library
 from wheelfix.errors import DamagedBinaryError, UnfixableError
-from wheelfix.model.binary import ElfImage, Format
+from wheelfix.model.binary import ElfImage, Format, Role
 from wheelfix.model.graph import Origin
 from wheelfix.model.package import Contents, Member, Revision, StagedFile
 from wheelfix.model.plan import Edit, Plan
@@ -147,6 +147,12 @@ class Stage:
     ) -> tuple[StagedFile, str | None]:
         page, program = self._page(before.arch), self.patchelf.path if self.patchelf else "patchelf"
         edit_elf(edit, original, target, page, program, self._environ)
+        if before.role is Role.EXECUTABLE and displaces_appended_data(original, target):
+            raise UnfixableError(
+                "is a program with data appended, which it would not find after an edit",
+                "Repair it before the data is appended, and leave out --strip.",
+                file=edit.source.label,
+            )
         staged = read_back(edit.member, target, self._workers)
         after = staged.member.binary and staged.member.binary.images[0]
         if not isinstance(after, ElfImage):

@@ -55,6 +55,7 @@ class Image:
     role: Role = Role.LIBRARY
     linkage: Linkage = Linkage()
     build_id: bytes = b""  # survives stripping and relinking; empty where the linker wrote none
+    calls_dlopen: bool = False
     imports: tuple[Import, ...] = ()
     # Each symbol with the versions that it is defined under; "" stands for no version.
     exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -95,8 +96,7 @@ class ElfImage(Image):
     segments: tuple[Segment, ...] = ()
     versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     versions_defined: frozenset[str] = frozenset()
-    calls_dlopen: bool = False
-    mentions: tuple[Mention, ...] = ()  # read only where it calls dlopen
+    mentions: tuple[Mention, ...] = ()  # read only where it calls dlopen or a wrapper of that
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()
     isa_level: int = 1  # 2 for x86-64-v2, and so on

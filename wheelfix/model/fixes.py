@@ -34,6 +34,12 @@ class Reach:
 
 
 @dataclass(frozen=True)
+class AddSearchPath:
+    module: Module
+    entry: str
+
+
+@dataclass(frozen=True)
 class DropSearchPath:
     module: Module
     entry: str
@@ -85,7 +91,7 @@ class SetInterpreter:
     path: str
 
 
-ModuleFix = Unlink | DropSearchPath | Rewrite | ClearStack | SetInterpreter
+ModuleFix = Unlink | AddSearchPath | DropSearchPath | Rewrite | ClearStack | SetInterpreter
 Fix = Bind | Ship | Reach | Symlink | Retag | RewriteMetadata | Rename | Remove | ModuleFix
 
 
@@ -93,3 +99,4 @@ Fix = Bind | Ship | Reach | Symlink | Retag | RewriteMetadata | Rename | Remove 
 class Diagnosis:
     finding: Finding
     fixes: tuple[Fix, ...] = ()
+    requested: bool = False  # an option asked for the fixes, so they outlive the rule

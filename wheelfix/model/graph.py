@@ -70,6 +70,10 @@ class Module:
             if not any(map(mention.may_be, own))
         ]
 
+    @property
+    def filtees(self) -> tuple[str, ...]:
+        return self.image.filtees if isinstance(self.image, ElfImage) else ()
+
     def may_name(self, file_name: str) -> bool:
         return any(mention.may_be(file_name) for mention in self.mentions)
 
@@ -80,6 +84,11 @@ class Module:
 
     def is_sibling_of(self, name: str) -> bool:
         return family(name) in (family(self.file_name), family(self.image.linkage.name or "/"))
+
+    def is_other_build_of(self, other: "Module") -> bool:
+        """False where either has no build ID to tell by."""
+        mine, theirs = self.image.build_id, other.image.build_id
+        return bool(mine and theirs) and mine != theirs
 
     def same_code(self, other: "Module") -> bool:
         mine, theirs = (self.image.build_id, other.image.build_id)

@@ -69,6 +69,8 @@ class CondaFacts:
     placeholders: Mapping[str, str] = field(default_factory=dict)  # by member name
     allowed_missing: tuple[str, ...] = ()  # globs from the recipe
     allowed_search_paths: tuple[str, ...] = ()
+    # In a whole environment, each file has the globs of its own package. By member name.
+    allowed_missing_for: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     build_directories: tuple[str, ...] = ()  # BUILD_PREFIX and SRC_DIR, during a build
     environment: Environment | None = None
     # False where the members are not one finished package, so `requirements` says nothing.

@@ -54,6 +54,7 @@ class Finding:
     subject: str = ""  # the library, search path or symbol concerned
     fixed: bool = False
     unverified: bool = False
+    fixable: bool = False  # by a repair with the same options
 
     @property
     def message(self) -> str:

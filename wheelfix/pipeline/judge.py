@@ -46,6 +46,9 @@ def judge(run: Run, contents: Contents) -> Judgement:
     recorded = contents.promises.sysroot
     if recorded and not options.sysroot and os.path.isdir(recorded):
         options = replace(options, sysroot=recorded)
+    # The manylinux images set this for every command, and it is about portable wheels.
+    if policy.tags == "local" and options.plat == run.environ.get("AUDITWHEEL_PLAT"):
+        options = replace(options, plat=None)
     scene = None
     if target:
         _require_fit(policy, options, contents, target)

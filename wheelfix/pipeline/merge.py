@@ -139,11 +139,12 @@ def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path)
         earlier = (half.read_bytes() for half in halves)
         target.write_bytes(generated.sbom(wheel.name.project, wheel.name.version, {}, *earlier))
         return True
-    # Were a slice in both, one wheel's build of it would be lost.
     first, second = map(slice_archs, halves)
-    if not first or not second or set(first) & set(second):
+    # Where a slice is in both, each wheel vouches only for its own.
+    each_its_own = _ARCHS[0] in first and _ARCHS[1] in second
+    if not first or not second or (set(first) & set(second) and not each_its_own):
         return False
-    join_slices(halves, target)
+    join_slices(halves, target, from_last=_ARCHS[1])
     return True
 
 

@@ -60,7 +60,9 @@ def carry_out(
         outcome.findings += [replace(finding, fixed=True) for finding in faults]
     endless = Finding("stale-metadata", Severity.ERROR, None, "would be changed by every repair")
     outcome.faults = [
-        replace(fault, severity=Severity.ERROR, problem=fault.problem + _IN_VERIFYING)
+        replace(
+            fault, severity=Severity.ERROR, problem=fault.problem + _IN_VERIFYING, fixable=False
+        )
         for fault in faults or [endless]
     ]
     return outcome

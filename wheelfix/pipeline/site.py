@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +21,11 @@ from wheelfix.settings.options import Options
 def unmanylinuxize_one(run: Run, source: Path) -> PackageReport:
     if source.suffix == ".whl":
         return _rebuild(run, source)
+    if source.exists():
+        remedy = "Name a .whl file."
+        if source.is_dir():
+            remedy = f"Name the wheels in it, or write '{source}>=0' for a requirement."
+        raise UsageError("it is neither a wheel nor a requirement", remedy)
     options = run.settings.options(requirement_name(str(source)))
     if options.in_place:
         raise UsageError("a requirement cannot be changed in place", "Leave out --in-place.")
@@ -31,7 +37,23 @@ def _rebuild(run: Run, wheel: Path) -> PackageReport:
     platforms = wheel.stem.rpartition("-")[2]
     if platforms.startswith(("macosx", "win")):
         raise UsageError(f"it is a wheel for {platforms}", "unmanylinuxize takes Linux wheels.")
+    here = "musllinux" if any(Path("/lib").glob("ld-musl-*")) and not _has_glibc() else "manylinux"
+    only_for_others = all(
+        tag.startswith(("many", "musl")) and not tag.startswith(here)
+        for tag in platforms.split(".")
+    )
+    if only_for_others and not run.settings.options(wheel.name.partition("-")[0]).sysroot:
+        raise UsageError(
+            f"it is a wheel for {platforms}, and a linux_* tag would hide that from pip",
+            f"Name the {here} wheel, or the tree of the other libc with --sysroot.",
+        )
     return repair_one(run, wheel)
+
+
+def _has_glibc() -> bool:
+    with suppress(ValueError, OSError):
+        return bool(os.confstr("CS_GNU_LIBC_VERSION"))
+    return False
 
 
 def _fetch(requirement: str, options: Options, run: Run, staging: Path) -> Path:

@@ -45,8 +45,9 @@ def total_size(contents: Contents) -> int:
 
 
 def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Within each, what a repair cannot fix comes first."""
     order = list(Severity)
-    return tuple(sorted(findings, key=lambda finding: order.index(finding.severity)))
+    return tuple(sorted(findings, key=lambda f: (order.index(f.severity), f.fixable)))
 
 
 def _best_tag(analysis: Analysis) -> tuple[str | None, tuple[str, ...]]:

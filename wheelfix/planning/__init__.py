@@ -55,7 +55,7 @@ def _without_optional_fixes(diagnosis: Diagnosis, refusal: UnfixableError) -> Di
     finding = diagnosis.finding
     if finding.file != refusal.file or finding.severity is Severity.ERROR or not diagnosis.fixes:
         return diagnosis
-    return Diagnosis(replace(finding, remedy=f"It {refusal}"))
+    return Diagnosis(replace(finding, remedy=f"It {refusal}", fixable=False))
 
 
 def _plan_binaries(analysis: Analysis, fixes: Sequence[Fix], digests: Mapping[str, str]) -> Plan:

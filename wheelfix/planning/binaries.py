@@ -7,6 +7,7 @@ from dataclasses import replace
 from wheelfix.errors import UnfixableError
 from wheelfix.model.binary import ElfImage, Format, Linkage, Role
 from wheelfix.model.fixes import (
+    AddSearchPath,
     Bind,
     ClearStack,
     DropSearchPath,
@@ -107,6 +108,8 @@ class Folder:
             draft.extra_paths.append(
                 (relative_entry(self._scene.loader.origin, start, fix.directory), start)
             )
+        elif isinstance(fix, AddSearchPath):
+            draft.extra_paths.append((fix.entry, ""))
         elif isinstance(fix, Unlink):
             draft.unlinked.add(fix.name)
         elif isinstance(fix, DropSearchPath):
@@ -160,7 +163,9 @@ class Folder:
     def _forward(self, link: Link, path: str) -> None:
         directory, name = posixpath.split(path)
         image = link.target and link.target.image
-        for alias in link.aliases if isinstance(image, ElfImage) else ():
+        for alias in (
+            (link.name, *link.aliases) if link.opened and isinstance(image, ElfImage) else ()
+        ):
             assert isinstance(image, ElfImage)
             if alias != name:
                 member = self._new_member(f"{directory}/{alias}")

@@ -103,7 +103,8 @@ def consequences(contents: Contents, plan: Plan, added_paths: tuple[str, ...]) -
     for name in contents.signatures:
         problem = "is a signature that the repair invalidates, so it is dropped"
         yield Finding("stale-metadata", Severity.WARNING, name, problem, "Sign the result again.")
-    given = set()
+    recorded = plan.revision.promises or contents.promises
+    given = {*recorded.search_paths} - {*contents.promises.search_paths}
     for edit in plan.edits:
         images = [image for image in edit.source.binary.images if image.arch in edit.wanted]
         given |= {

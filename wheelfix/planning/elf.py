@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from wheelfix.errors import UnfixableError
 from wheelfix.model.binary import Linkage, SearchKind
-from wheelfix.planning.draft import Draft
+from wheelfix.planning.draft import Binding, Draft
 from wheelfix.resolving.scene import Scene
 
 
@@ -32,6 +32,8 @@ def elf_linkage(scene: Scene, draft: Draft) -> Linkage:
         if _meaning(scene, start, entry) not in [_meaning(scene, start, path) for path in paths]:
             paths.append(entry)
             kind = scene.policy.search_kind
+    for binding in draft.bindings:
+        _put_first(paths, binding)
     # Only DT_RPATH reaches the libraries that this one loads.
     if any(not binding.direct for binding in draft.bindings) or (old.search_paths and not paths):
         kind = SearchKind.RPATH
@@ -44,6 +46,21 @@ def elf_linkage(scene: Scene, draft: Draft) -> Linkage:
         interpreter=draft.interpreter or old.interpreter,
         executable_stack=old.executable_stack and not draft.clears_stack,
     )
+
+
+def _put_first(paths: list[str], binding: Binding) -> None:
+    """Before the search path that leads to the library which this one replaces."""
+    link = binding.link
+    if (
+        link.replaced
+        and link.attempts
+        and not link.attempts[-1][1]
+        and (old := link.attempts[-1][0].entry) in paths
+    ):
+        later = paths[paths.index(old) + 1 :]
+        for entry in (entry for entry in later if entry.rstrip("/") in binding.directories):
+            paths.remove(entry)
+            paths.insert(paths.index(old), entry)
 
 
 def _wanted_entries(scene: Scene, draft: Draft) -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ from wheelfix.errors import UnfixableError
 from wheelfix.model.binary import Format
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Fix, Rename, Ship, Symlink
-from wheelfix.model.graph import Module, Origin
+from wheelfix.model.graph import Link, Module, Origin
 from wheelfix.model.package import Kind
 from wheelfix.names import normalise_project, with_hash
 from wheelfix.resolving.analysis import Analysis
@@ -26,6 +26,7 @@ class Placement:
         for link in analysis.graph.links:
             if (target := link.shadowed or link.target) and target.shipped and not link.opened:
                 self._below.setdefault(link.module, []).append((link.name, target))
+        self._linked = {target for below in self._below.values() for _, target in below}
         self._taken: dict[str, Module] = {}
         self._hashed_names: dict[str, str] = {}
         self._kept_names: dict[str, str] = {}  # by the path on this machine
@@ -48,13 +49,23 @@ class Placement:
             self.moved[module.path] = f"{posixpath.dirname(module.path)}/{self._hashed(module)}"
         elif isinstance(fix, Bind) and (target := fix.link.target):
             holder = (fix.heir or fix.link.requester).module
-            if target.origin is Origin.COPY and fix.link.opened:
+            if target.origin is Origin.COPY and fix.link.opened and self._needs_its_name(fix.link):
                 self._kept_names.setdefault(target.path, posixpath.basename(fix.link.name))
             in_site_packages = self._contents.in_site_packages(target.path)
             is_script = holder.origin is Origin.PACKAGE and ".data/scripts/" in holder.label
             # No relative path leads from bin/ to site-packages in every installation.
             if is_script and (target.origin is Origin.COPY or in_site_packages):
                 self._move_script(holder)
+
+    def _needs_its_name(self, opened: Link) -> bool:
+        """If not, a forwarder has the name. Linked under it, libcrypto would meet Python's."""
+        opener, name = opened.module, opened.name
+        return (
+            opened.target not in self._linked
+            or (opener.is_sibling_of(name) and opened.target is not opener)
+            or name in (*self._scene.options.include, *opener.filtees)
+            or not self._scene.loader.dlopen_uses_callers_paths
+        )
 
     def _move_script(self, script: Module) -> None:
         if script.path not in self.moved:

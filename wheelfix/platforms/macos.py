@@ -1,4 +1,4 @@
-"""macOS platform tags."""
+"""macOS platform tags, and the libraries that come with the system."""
 
 import re
 from collections.abc import Collection
@@ -14,6 +14,16 @@ _SLICES = {
 }
 CONDA_SUBDIRS = {"osx-64": "x86_64", "osx-arm64": "arm64"}
 _FIRST_WITH_ARM64 = (11, 0)
+_SYSTEM_LIBRARY = re.compile(
+    r"/System/Library/(Private)?Frameworks/.+|/usr/lib/(swift/libswift\w+|lib("
+    r"System|archive|bz2|c\+\+|c\+\+abi|charset|compression|cups|curl|edit|expat|exslt|ffi|iconv|"
+    r"icucore|lzma|ncurses|objc|pcap|resolv|sasl2|sqlite3|xml2|xslt|z)(\.\w+)*)\.dylib"
+)
+
+
+def is_known_to_macos(path: str) -> bool:
+    """For a path that a search only tries, where being in /usr/lib proves nothing."""
+    return bool(_SYSTEM_LIBRARY.fullmatch(path))
 
 
 def slices(name: str) -> tuple[str, ...]:

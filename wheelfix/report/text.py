@@ -52,6 +52,9 @@ def verdict(package: PackageReport, dry_run: bool = False) -> str:
     parts = [f"{fixed:,} fixed"] * bool(fixed)
     for severity in (Severity.ERROR, Severity.WARNING):
         parts += [counted(left[severity], severity) + " left" * bool(fixed)] * bool(left[severity])
+    errors = [f for f in package.findings if f.severity is Severity.ERROR and not f.fixed]
+    if 0 < (blocking := sum(not finding.fixable for finding in errors)) < len(errors):
+        parts[bool(fixed)] += f" ({blocking:,} not fixable, listed first)"
     parts += [f"{unverified:,} unverified"] * bool(unverified)
     word = "would be repaired" if dry_run and package.status is Status.REPAIRED else package.status
     return f"{word}: {', '.join(parts)}" if parts else str(word)

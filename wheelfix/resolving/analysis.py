@@ -23,7 +23,7 @@ class Analysis:
     def excluded_names(self) -> list[str]:
         """The libraries that are needed or named, and left to the user's machine."""
         names = [link.name for link in self.graph.links]
-        names += [mention.name for module in self.graph.shipped for mention in module.mentions]
+        names += [mention.name for module in self.graph.modules for mention in module.mentions]
         left = {link.name for link in self.graph.links if link.route is Route.EXCLUDED}
         return sorted(left.union(filter(self.scene.is_excluded, names)))
 

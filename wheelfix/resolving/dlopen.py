@@ -9,6 +9,7 @@ from wheelfix.model.graph import Link, Loaded, Module, Origin
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route
 from wheelfix.names import family, is_libpython, version_key
+from wheelfix.platforms.owners import find_owners
 from wheelfix.resolving.fragments import named_in_pieces
 from wheelfix.resolving.links import Linker, Process
 from wheelfix.resolving.supply import Supply
@@ -47,6 +48,12 @@ class Opener:
             if any(test(mention.name) for test in left_alone):
                 continue
             installed = self._installed(caller, mention)
+            if not module.image.calls_dlopen:
+                # A wrapper does the search, by paths of its own. So the name is only reported.
+                unopened += [Mention(mention.name)] * (
+                    not installed and mention.form is not Form.DOUBTFUL
+                )
+                continue
             candidates = installed or self._outside(caller, mention)
             targets = self._choose(module, mention.name, candidates)
             for target, aliases in targets:
@@ -56,12 +63,17 @@ class Opener:
             if not targets and mention.form is not Form.DOUBTFUL:
                 unopened.append(Mention(mention.name))
         self.unopened[module] = tuple(dict.fromkeys(unopened))
-        if module.shipped and isinstance(image := module.image, ElfImage):
-            for name in (*image.filtees, *scene.options.include * image.calls_dlopen):
-                if (found := self.included(name, caller)) and found.module is not module:
-                    yield found, (), False
-                elif name in image.filtees and not self._linker.is_system(name):
-                    self.unopened[module] += (Mention(name),)
+        yield from ((found, (), False) for found in self._stated_targets(caller))
+
+    def _stated_targets(self, caller: Loaded) -> Iterator[Loaded]:
+        """Those that its header or --include names."""
+        module, image = caller.module, caller.module.image
+        included = self._scene.options.include * image.calls_dlopen
+        for name in (*module.filtees, *included) if module.shipped else ():
+            if (found := self.included(name, caller)) and found.module is not module:
+                yield found
+            elif name in module.filtees and not self._linker.is_system(name):
+                self.unopened[module] += (Mention(name),)
 
     def _siblings_in_pieces(self, caller: Loaded) -> list[str]:
         module, image = caller.module, caller.module.image
@@ -89,7 +101,7 @@ class Opener:
         linked = {link.name: link.provider for link in copies}
         opened = {(link.module, link.target) for link in links if link.opened}
         for name, found in linked.items():
-            if found and found.module.names_exactly(name):
+            if found and found.module.image.calls_dlopen and found.module.names_exactly(name):
                 yield Link(found, name, Route.EXTERNAL, found, opened=True)  # it opens itself
         every_copy = {
             name: found
@@ -97,7 +109,7 @@ class Opener:
             if found and found.module.origin is Origin.COPY
         }
         for module, mentions in self.unopened.items():
-            for mention in mentions if module.shipped else ():
+            for mention in mentions if module.shipped and module.image.calls_dlopen else ():
                 for name in filter(mention.may_be, every_copy):
                     copy, text = every_copy[name], mention.name
                     if copy.module is module or (module, copy.module) in opened:
@@ -132,18 +144,17 @@ class Opener:
         module, scene, name = caller.module, self._scene, mention.name
         if not module.is_sibling_of(name) or module.origin is Origin.COMPANION:
             return []
-        if module.origin is Origin.PACKAGE:
-            directories = [*scene.places.asked, *scene.places.environment]
-            directories = [] if scene.contents.conda else directories
-        else:
-            directories = [caller.directory, posixpath.dirname(module.path)]
+        offered = [*scene.places.asked, *scene.places.environment]
+        directories = offered if module.shipped and not scene.contents.conda else []
+        if module.origin is not Origin.PACKAGE:
+            directories = [caller.directory, posixpath.dirname(module.path), *directories]
         origin = Supply(scene, name, caller).origin
         for directory in directories:
             names = filter(mention.may_be, scene.files.tree.names_in(directory))
             paths = (f"{directory}/{n}" for n in names if not scene.is_driver(n))
             found = ((scene.files.find(path, module.image.arch, origin), path) for path in paths)
             if targets := [Loaded(m, path) for m, path in found if isinstance(m, Module)]:
-                return targets
+                return _without_back_ends(module, targets) if "%s" in name else targets
         return []
 
     def _choose(
@@ -169,6 +180,13 @@ class Opener:
                 best = soname if soname and soname in names else min(names, key=len)
                 chosen.append((names[best], tuple(other for other in names if other != best)))
         return chosen
+
+
+def _without_back_ends(caller: Module, targets: list[Loaded]) -> list[Loaded]:
+    """libGLX_%s.so is any vendor's driver. One from another package belongs to the machine."""
+    owners = find_owners([caller.path, *(target.module.path for target in targets)])
+    ours = owners.get(caller.path)
+    return [t for t in targets if not ours or owners.get(t.module.path, ours) == ours]
 
 
 def _major(module: Module) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from wheelfix.model.binary import Format, Role
 from wheelfix.model.graph import Attempt, Link, Loaded, Miss, Module, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import is_libpython, normalise_project, requirement_name
+from wheelfix.platforms.macos import is_known_to_macos
 from wheelfix.platforms.symbols import beyond_the_systems
 from wheelfix.resolving.places import is_stub_directory
 from wheelfix.resolving.scene import Scene
@@ -56,11 +57,28 @@ class Linker:
             link = replace(link, route=Route.EXCLUDED)
         elif link.route.by_luck and not link.shadowed and self._system_would_do(link):
             link = replace(link, route=Route.SYSTEM)
+        elif link.route is Route.OWN and self.scene.on_site:
+            link = self._overridden(link)
         if link.target in self._substitutes and link.target:
             route = Route.SWAPPED if link.target.origin is Origin.PACKAGE else Route.EXTERNAL
             better = self._substitutes[link.target]
             return replace(link, route=route, provider=better, replaced=link.target, shadowed=None)
         return link
+
+    def _overridden(self, link: Link) -> Link:
+        """A directory that the build wrote down gives way to the one that the site means."""
+        scene, module, attempt = self.scene, link.module, link.attempts[-1][0]
+        recorded = attempt.entry.startswith("/") and not scene.asked_for(attempt.entry)
+        if not (recorded and module.shipped and link.target) or self.is_system(link.name):
+            return link
+        better = Supply(scene, link.name, link.requester).overriding(scene.loader.inherits(module))
+        if (
+            not better
+            or link.target.origin is not Origin.SITE
+            or better.module.path == link.target.path
+        ):
+            return link
+        return replace(link, route=Route.EXTERNAL, provider=better, replaced=link.target)
 
     def _system_would_do(self, link: Link) -> bool:
         """Does a site's library merely happen to stand in for one that the system has?"""
@@ -123,12 +141,12 @@ class Linker:
     def _from_system(self, link: Link) -> Link | None:
         """The needs that are the user's machine's to meet."""
         scene, name = self.scene, link.name
-        if scene.is_driver(name):
-            return replace(link, route=Route.DRIVER)
-        if scene.is_excluded(name):
+        if excluded := scene.is_excluded(name, link.module.label):
             supply = Supply(scene, name, link.requester)
-            added = supply.in_added_path() or supply.promised_in_added_path()
-            return _through(link, *added) if added else replace(link, route=Route.EXCLUDED)
+            if added := supply.in_added_path() or supply.promised_in_added_path():
+                return _through(link, *added)
+        if scene.is_driver(name) or excluded:
+            return replace(link, route=Route.DRIVER if scene.is_driver(name) else Route.EXCLUDED)
         reads_system = scene.on_site or link.module.origin is Origin.SITE
         if reads_system and (found := self._in_system_directories(name, link.module.image.arch)):
             link = replace(link, route=Route.SYSTEM, provider=found)
@@ -161,12 +179,17 @@ class Linker:
 
     def _prefer_own(self, link: Link) -> Link:
         """The system has a library of this name, but the binary was built with another."""
-        if not link.module.shipped or link.target is None:
-            return link
-        supply = Supply(self.scene, link.name, link.requester)
-        if installed := supply.installed():
+        assert link.target
+        supply, via = Supply(self.scene, link.name, link.requester), tuple[str, ...]()
+        if not link.module.shipped:
+            is_modules = (
+                self.scene.on_site and link.requester.directory not in self.scene.places.system
+            )
+            found = supply.overriding(before_library_path=False) if is_modules else None
+        elif installed := supply.installed():
             return replace(link, route=Route.UNREACHABLE, provider=installed, replaced=link.target)
-        found, via = supply.in_added_path() or (next(supply.offered(), None), ())
+        else:
+            found, via = supply.in_added_path() or (next(supply.offered(), None), ())
         if found is None or found.module.path == link.target.path:
             return link
         return replace(link, route=Route.EXTERNAL, provider=found, replaced=link.target, via=via)
@@ -176,7 +199,9 @@ class Linker:
         if module.origin is Origin.COMPANION and scene.contents.conda:
             return replace(link, route=Route.UNVERIFIED)  # that package's business
         supply = Supply(scene, link.name, link.requester)
-        if (found := supply.installed()) and not supply.has_better_than(found):
+        found = supply.installed()
+        loaded = found and earlier and earlier.target is found.module
+        if found and (loaded or not supply.has_better_than(found)):
             return replace(link, route=Route.UNREACHABLE, provider=found)
         if added := supply.in_added_path():
             return _through(link, *added)
@@ -185,14 +210,22 @@ class Linker:
         elsewhere = self._belongs_to_another_package(link)
         found = None if elsewhere else next(supply.on_machine(), None)
         if found := found or (earlier.provider if earlier and earlier.route.fails else None):
+            if self.scene.target.format is Format.MACHO and scene.is_excluded(found.path):
+                return replace(link, route=Route.EXCLUDED)  # delocate's -e is for where it is found
             return replace(link, route=Route.EXTERNAL, provider=found)
+        return self._without_a_file(link, supply, elsewhere)
+
+    def _without_a_file(self, link: Link, supply: Supply, elsewhere: bool) -> Link:
+        scene = self.scene
+        if scene.target.format is Format.MACHO and self._is_in_shared_cache(link):
+            return replace(link, route=Route.SYSTEM)
         if added := supply.promised_in_added_path():
             return _through(link, *added)
         if link.name in scene.contents.promises.excluded:
             return replace(link, route=Route.EXCLUDED)
         if link.weak:
             return replace(link, route=Route.ABSENT)
-        if not supply.unfit and (elsewhere or self._may_be_in_shared_cache(link)):
+        if elsewhere and not supply.unfit:
             return replace(link, route=Route.UNVERIFIED)
         return replace(link, unfit=tuple(dict.fromkeys(supply.unfit)))
 
@@ -236,9 +269,10 @@ class Linker:
         required = map(requirement_name, self.scene.requirements)
         return any(name == project or name.startswith(f"{project}-") for name in required)
 
-    def _may_be_in_shared_cache(self, link: Link) -> bool:
-        paths = (attempt.path for attempt, _ in link.attempts)
-        return self.scene.target.format is Format.MACHO and any(map(self.scene.is_system, paths))
+    def _is_in_shared_cache(self, link: Link) -> bool:
+        """Does a search path lead to one of macOS's own libraries, which are on no disk?"""
+        attempts = self.scene.loader.attempts(link.name, link.requester, None)
+        return any(map(is_known_to_macos, (attempt.path for attempt in attempts)))
 
 
 def _through(link: Link, provider: Loaded, via: tuple[str, ...]) -> Link:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -18,14 +19,15 @@ class Places:
     """Each as the site spells it: a module's symlink outlives what it points to."""
 
     asked: tuple[str, ...]  # --lib-path
-    environment: tuple[str, ...]
+    library_path: tuple[str, ...]  # what the loader itself is told, as by LD_LIBRARY_PATH
+    environment: tuple[str, ...]  # those, and more that hold libraries
     system: tuple[str, ...]  # what the target's loader searches unasked
     last_resort: tuple[str, ...]  # the system's, unless --ldpaths replaces them
 
 
 def is_stub_directory(directory: str) -> bool:
     """Toolkits keep libraries there that exist only to be linked against."""
-    return os.path.basename(directory.rstrip("/")) == "stubs"
+    return bool(re.search(r"(^|/)stubs(/lib(64)?)?$", os.path.normpath(directory)))
 
 
 def find_places(
@@ -43,6 +45,7 @@ def find_places(
         variables = ["AUDITWHEEL_LD_LIBRARY_PATH"] + ["LD_LIBRARY_PATH"] * (options.ldpaths is None)
         system = last_resort = _existing(_system_directories(root, target))
     environment = [d for variable in variables for d in environ.get(variable, "").split(":")]
+    library_path = _existing(environment)
     if modules:
         roots = [environ[name] for name in sorted(environ) if name.startswith("EBROOT")]
         roots += [environ.get("CONDA_PREFIX", "")]
@@ -50,11 +53,12 @@ def find_places(
     if options.ldpaths is not None:
         environment, last_resort = [*environment, *options.ldpaths.split(":")], ()
     asked = [part for d in options.lib_path for part in ([d] if os.path.isdir(d) else d.split(":"))]
-    return Places(_existing(asked), _existing(environment), system, last_resort)
+    return Places(_existing(asked), library_path, _existing(environment), system, last_resort)
 
 
 def _existing(directories: Iterable[str]) -> tuple[str, ...]:
-    usable = (d for d in directories if os.path.isdir(d) and not is_stub_directory(d))
+    found = filter(os.path.isdir, directories)
+    usable = (d for d in found if not any(map(is_stub_directory, (d, os.path.realpath(d)))))
     return tuple(dict.fromkeys(Tree({}).tidy(os.path.join(os.getcwd(), d)) for d in usable))
 
 

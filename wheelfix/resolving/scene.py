@@ -107,6 +107,7 @@ class Scene:
             return True
         if "/" in name and self.target.format is Format.ELF:
             return False
+        name = posixpath.normpath(name) if "/../" in name else name
         return matches_any(name, self.policy.system_libraries)
 
     def excludes(self, glob: str, name: str) -> bool:
@@ -114,15 +115,18 @@ class Scene:
             return True
         return matches_any(name, [glob]) or matches_any(posixpath.basename(name), [glob])
 
-    def is_excluded(self, name: str) -> bool:
+    def is_excluded(self, name: str, needed_by: str = "") -> bool:
         if is_libc(name):
             return False  # what is asked of it decides the tag, whatever a glob says
         if name in self.promises.excluded:
             return True
-        # A recipe's globs are for paths such as $RPATH/libfoo.so or */libfoo.so.
-        allowed = self.contents.conda.allowed_missing if self.contents.conda else ()
+        conda = self.contents.conda
+        allowed = (
+            (*conda.allowed_missing, *conda.allowed_missing_for.get(needed_by, ())) if conda else ()
+        )
         if not allowed and not self.options.exclude:
             return False
+        # A recipe's globs are for paths such as $RPATH/libfoo.so or */libfoo.so.
         spellings = (name, *(f"{top}/{posixpath.basename(name)}" for top in ("$RPATH", "lib", "")))
         return any(self.excludes(glob, name) for glob in self.options.exclude) or any(
             matches_any(spelling, allowed) for spelling in spellings

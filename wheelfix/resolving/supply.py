@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.loaders.dyld import RPATH
 from wheelfix.model.binary import Format
 from wheelfix.model.graph import Loaded, Miss, Module, Origin
 from wheelfix.model.package import PREFIX
@@ -53,11 +54,11 @@ class Supply:
             for path, project in self._scene.promises.libraries.items()
             if project and posixpath.basename(path) == self._file_name
         ]
-        for paths in (
-            files.by_file_name.get(self._file_name, ()),
-            files.by_soname.get(self._file_name, ()),
-            promised,
-        ):
+        named = files.by_file_name.get(self._file_name, ())
+        # In conda, a symlink of that name may lead to a library of another package.
+        leads_out = self._scene.contents.conda and None in map(files.tree.resolve, named)
+        by_soname = () if leads_out else files.by_soname.get(self._file_name, ())
+        for paths in (named, by_soname, promised):
             fitting = self._fitting(paths, Origin.SITE)
             usable = [
                 found
@@ -70,11 +71,14 @@ class Supply:
         return None
 
     def has_better_than(self, namesake: Loaded) -> bool:
-        """Do the requester's headers lead to a library with symbols that the namesake lacks?"""
+        """Do the requester's headers lead to another build, or one with symbols that this lacks?"""
+        if (linked := self.as_built()) is None:
+            return False
+        if self.origin is Origin.COPY and namesake.module.is_other_build_of(linked.module):
+            return namesake.module.origin is Origin.PACKAGE
         lacking = namesake.module.image.leaves_undefined(self._requester.module.image.imports)
         lacking = [symbol for symbol in lacking if symbol.library in ("", self._name)]
-        linked = self.as_built()
-        return linked is not None and any(map(linked.module.image.defines, lacking))
+        return any(map(linked.module.image.defines, lacking))
 
     def as_built(self) -> Loaded | None:
         """What the requester's own headers lead to on this machine."""
@@ -92,7 +96,7 @@ class Supply:
         absent = {e: d for e, d in self._added_directories() if not files.tree.is_directory(d)}
         if not absent:
             return None
-        path = posixpath.normpath(f"{next(iter(absent.values()))}/{self._file_name}")
+        path = posixpath.normpath(next(self._paths_in(absent.values())))
         return Loaded(files.promised(path, self._arch), path), tuple(absent)
 
     def _added_directories(self) -> Iterator[tuple[str, str]]:
@@ -104,6 +108,12 @@ class Supply:
         """In the directories that the user or the environment named."""
         places = self._scene.places
         return self._fitting(self._paths_in((*places.asked, *places.environment)), self.origin)
+
+    def overriding(self, before_library_path: bool) -> Loaded | None:
+        """In --lib-path, or where the loader takes it from until the environment is emptied."""
+        places = self._scene.places
+        directories = (*places.asked, *(() if before_library_path else places.library_path))
+        return next(self._fitting(self._paths_in(directories), self.origin), None)
 
     def on_machine(self) -> Iterator[Loaded]:
         """Every candidate, the best first."""
@@ -123,16 +133,16 @@ class Supply:
         yield from self._by_soname(places.environment)
 
     def _paths_in(self, directories: Iterable[str]) -> Iterator[str]:
-        framework = _FRAMEWORK.search(self._name)
-        for directory in directories:
-            if framework:
-                yield f"{directory}/{framework[0]}"
-            yield f"{directory}/{self._file_name}"
+        below_rpath = self._name.startswith(RPATH) and ".." not in self._name
+        tails = [self._name.removeprefix(RPATH)] * below_rpath
+        tails += [*_FRAMEWORK.findall(self._name), self._file_name]
+        return (f"{directory}/{tail}" for directory in directories for tail in dict.fromkeys(tails))
 
     def _recorded_paths(self) -> Iterator[str]:
         """Where the binaries' own headers point on this machine."""
-        options = self._scene.options
-        for attempt in self._scene.loader.attempts(self._name, self._requester, None):
+        options, loader = self._scene.options, self._scene.loader
+        opened = self._opened and loader.dlopen_uses_callers_paths
+        for attempt in loader.attempts(self._name, self._requester, None, opened):
             path = attempt.path
             if options.executable_path and path.startswith("@executable_path/"):
                 path = os.path.abspath(options.executable_path) + path[path.index("/") :]

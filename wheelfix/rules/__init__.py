@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from wheelfix.model.fixes import Diagnosis
+from wheelfix.model.fixes import Diagnosis, Fix
 from wheelfix.model.package import Contents
 from wheelfix.model.report import Finding, Severity
 from wheelfix.names import matches_any
@@ -45,8 +45,12 @@ _RULES = (
     symbols.undefined_symbols,
     symbols.library_versions,
     search_paths.search_paths,
+    search_paths.repeated_libraries,
+    search_paths.paths_to_excluded_libraries,
     identity.soname_clashes,
     identity.system_namesakes,
+    identity.pythons_namesakes,
+    identity.other_builds,
     identity.second_instances,
     identity.duplicate_libraries,
     identity.driver_libraries,
@@ -77,18 +81,26 @@ def diagnose(
     if analysis:
         found = chain(*(rule(analysis) for rule in _RULES), found)
     # Each slice of a universal file gives the same finding, with fixes of its own.
-    merged: dict[Finding, Diagnosis] = {}
+    merged: dict[Finding, tuple[Fix, ...]] = {}
     for diagnosis in found:
-        if not is_off(diagnosis.finding, options, policy):
-            finding = _weighed(diagnosis.finding, options, policy)
-            earlier = merged[finding].fixes if finding in merged else ()
-            merged[finding] = Diagnosis(finding, (*earlier, *diagnosis.fixes))
-    return list(merged.values())
+        finding = diagnosis.finding
+        if not is_off(finding, options, policy):
+            finding = _weighed(finding, options, policy)
+        elif diagnosis.requested and not _is_singled_out(finding, options):
+            finding = replace(finding, severity=Severity.NOTE)
+        else:
+            continue
+        merged[finding] = (*merged.get(finding, ()), *diagnosis.fixes)
+    return [Diagnosis(replace(f, fixable=bool(fixes)), fixes) for f, fixes in merged.items()]
 
 
 def is_off(finding: Finding, options: Options, policy: Policy) -> bool:
     ignored = any(_ignores(spec, finding) for spec in options.ignore)
     return ignored or policy.rules[finding.rule] == "off"
+
+
+def _is_singled_out(finding: Finding, options: Options) -> bool:
+    return any(":" in spec and _ignores(spec, finding) for spec in options.ignore)
 
 
 def _weighed(finding: Finding, options: Options, policy: Policy) -> Finding:

@@ -21,10 +21,11 @@ def found(
     *fixes: Fix,
     subject: str = "",
     unverified: bool = False,
+    requested: object = False,
 ) -> Diagnosis:
     file = where.label if isinstance(where, Module) else where
     finding = Finding(rule, severity, file, problem, remedy, subject, unverified=unverified)
-    return Diagnosis(finding, fixes)
+    return Diagnosis(finding, fixes, bool(requested and fixes))
 
 
 error = partial(found, Severity.ERROR)

@@ -30,7 +30,7 @@ def swaps(analysis: Analysis) -> Iterator[Diagnosis]:
     for module in graph.dropped:
         if module not in swapped:
             problem = "is needed only by bundled libraries that the site's replace"
-            yield note(_RULE, module, problem, "", Remove(module))
+            yield note(_RULE, module, problem, "", Remove(module), requested=True)
     for glob in scene.options.use_system:
         if not any(is_chosen(module, [glob]) for module in bundled_in(graph)):
             problem = f"bundles no library that matches --use-system {glob}"
@@ -43,7 +43,7 @@ def _swap(graph: Graph, bundled: Module, site: Module, links: list[Link]) -> Ite
     yield from refusals
     if not refusals:
         problem = f"can be swapped for {site.label}, which defines every symbol in use"
-        yield note(_RULE, bundled, problem, "", Remove(bundled), *map(Bind, links))
+        yield note(_RULE, bundled, problem, "", Remove(bundled), *map(Bind, links), requested=True)
 
 
 def _unfit(graph: Graph, link: Link, bundled: Module, site: Module) -> Iterator[Diagnosis]:

@@ -32,7 +32,11 @@ def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
             if link.route.fails or link.route is Route.INHERITED:
                 yield _out_of_reach(scene, link)
         elif (link.module, link.name) in linked or link.target is link.module:
-            if link.provider.module.origin is Origin.COPY:
+            # Here it must keep its name, at the risk of a clash. A mere string does not earn that.
+            meant = link.module.origin is Origin.PACKAGE or link.module.is_sibling_of(link.name)
+            if link.provider.module.origin is Origin.COPY and (
+                meant or link.name in scene.options.add_needed
+            ):
                 yield _out_of_reach(scene, link)
         elif link.route.fails:
             problem = (
@@ -45,19 +49,26 @@ def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
 def _is_sure(link: Link) -> bool:
     """A string is only a hint. A sibling's name, or an exact one in an extension, is more."""
     module, image = link.module, link.module.image
-    exact = image.role is Role.EXTENSION and module.names_exactly(link.name)
-    exact = exact and not any(map(_BUILDS_PATHS.search, image.import_names))
-    return exact or (module.is_sibling_of(link.name) and module.may_name(link.name))
+    builds_paths = any(map(_BUILDS_PATHS.search, image.import_names))
+    if module.is_sibling_of(link.name) and module.may_name(link.name):
+        # Plugins have a directory of their own, and the way there is worked out at run time.
+        below = link.target and link.target.path.startswith(f"{posixpath.dirname(module.path)}/")
+        beside = link.provider and link.provider.directory == link.requester.directory
+        return not (builds_paths and below and not beside)
+    return image.role is Role.EXTENSION and module.names_exactly(link.name) and not builds_paths
 
 
 def _out_of_reach(scene: Scene, link: Link) -> Diagnosis:
     assert link.provider
     target, place = link.provider.module, scene.files.display(link.provider.directory)
     opens = f"{'opens' if _is_sure(link) else 'may open'} {link.name} at run time"
+    requested = link.name in scene.options.include
     if target.origin is Origin.COPY:
         problem = f"{opens}, which is not in the {scene.contents.kind}"
         remedy = f"`wheelfix repair` copies it from {place}, under its own name."
-        return error(_RULE, link.module, problem, remedy, Bind(link), subject=link.name)
+        return error(
+            _RULE, link.module, problem, remedy, Bind(link), subject=link.name, requested=requested
+        )
     return error_if(link.route.fails and _is_sure(link))(
         _RULE,
         link.module,
@@ -65,6 +76,7 @@ def _out_of_reach(scene: Scene, link: Link) -> Diagnosis:
         ADDS_A_PATH,
         *reach_fixes(scene, link),
         subject=link.name,
+        requested=requested,
     )
 
 
@@ -77,7 +89,7 @@ def included_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
         elif found.module.origin is Origin.COPY:
             problem = f"is to include {posixpath.basename(name)}, and does not"
             remedy = f"`wheelfix repair` copies it from {found.directory}."
-            yield error(_RULE, None, problem, remedy, Ship(found), subject=name)
+            yield error(_RULE, None, problem, remedy, Ship(found), subject=name, requested=True)
         elif found.module.origin is Origin.SITE and not analysis.scene.asked_for(found.directory):
             policy = analysis.scene.policy
             problem = f"is to include {name}, and the {policy.name} policy copies nothing in"
@@ -90,7 +102,7 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
     scene, graph = analysis.scene, analysis.graph
     asked_for: dict[Module, list[str]] = {}
     for link in graph.links:
-        asked_for.setdefault(link.module, []).append(link.name)
+        asked_for.setdefault(link.module, []).extend((link.name, *link.aliases))
     for module in graph.shipped:
         known = (*graph.included, *asked_for.get(module, ()))
         names = [m.name for m in graph.unopened.get(module, ()) if m.name not in known]
@@ -102,14 +114,14 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
             yield warning(
                 _RULE, module, problem, f"Pass --include {name} to ship it.", subject=name
             )
-        # In conda the siblings may be in another package; for a copy, the vendor has none either.
-        suspect = module.origin is Origin.PACKAGE and not scene.contents.conda
-        siblings = [name for name in names if suspect and module.is_sibling_of(name)]
+        # In conda the siblings may be in another package, and %s may stand for any back end.
+        siblings = [n for n in names if module.is_sibling_of(n) and "%s" not in n]
+        siblings = [] if scene.contents.conda else siblings
         if siblings:
             problem = (
                 f"may open {listing(siblings, 3)} at run time, which the package does not hold"
             )
-            remedy = "Unless that is optional, name its directory with --lib-path."
+            remedy = "Unless that is optional, name its directory with --lib-path or --include it."
             yield warning(_RULE, module, problem, remedy, subject=siblings[0])
         if others := [name for name in names if name not in siblings]:
             problem = f"may open {listing(others)} from the user's machine at run time"
@@ -144,13 +156,21 @@ def literal_paths(analysis: Analysis) -> Iterator[Diagnosis]:
                     and not (sibling and path == f"$ORIGIN/{name}")
                 )
                 # With no other spelling of the name, the path is more than a fallback.
-                say = error_if(sibling and sum(m.name == name for m in module.mentions) == 1)
-                remedy = "Use --add-rpath to leave it where it is."
+                # One into another directory may be for any of the machine's optional plugins.
+                near = path[0] == "$" or posixpath.dirname(there or "") == posixpath.dirname(
+                    module.path
+                )
+                only = sum(m.name == name for m in module.mentions) == 1
+                say = error_if(sibling and only and near)
+                remedy = (
+                    f"If it is optional, pass --exclude {name}. If not, leave {module.file_name} "
+                    "where it is with --add-rpath."
+                )
             else:
                 lost = name in scene.files.by_file_name and not (
                     there and (scene.on_site or is_under(there, scene.contents.root))
                 )
                 say, remedy = warning, "Open it by its name, or by a path that starts with $ORIGIN."
-            if lost:
+            if lost and not scene.is_excluded(name):
                 problem = f"may open {path} by that very path, which will not lead to the library"
                 yield say(_RULE, module, problem, remedy, subject=path)

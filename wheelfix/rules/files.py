@@ -59,6 +59,7 @@ def executable_stacks(analysis: Analysis) -> Iterator[Diagnosis]:
                 "asks for an executable stack, so glibc 2.41 and later refuse to dlopen it",
                 "Link with -Wl,-z,noexecstack, or pass --clear-execstack if no code runs there.",
                 *[ClearStack(module)] * scene.options.clear_execstack,
+                requested=True,
             )
 
 

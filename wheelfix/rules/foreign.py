@@ -50,11 +50,15 @@ def _cannot_find(scene: Scene, link: Link, provider: Loaded, verb: str) -> Itera
         remedy = f"Repair the {module.owner} wheel."
     rule = "dlopen-library" if link.opened else "unreachable-library"
     heir = _heir(scene, link, provider) if link.route.fails else None
-    yield error_if(link.route.fails and not heir)(rule, module, problem, remedy, subject=link.name)
+    # With the system's library of that name it loads, unless that is too old.
+    loads = link.replaced and not link.lacking_versions(link.replaced)
+    yield error_if(link.route.fails and not heir and not loads)(
+        rule, module, problem, remedy, subject=link.name
+    )
     if heir:
         problem = f"loads {module.file_name}, which {verb} {link.name} from {place}"
         remedy = "`wheelfix repair` adds a search path that it inherits."
-        yield error(
+        yield error_if(not loads)(
             "external-library", heir.module, problem, remedy, Bind(link, heir), subject=link.name
         )
 

@@ -12,10 +12,13 @@ from wheelfix.names import listing, without_hashes
 from wheelfix.platforms.symbols import beyond_the_systems
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.places import is_stub_directory
+from wheelfix.resolving.supply import Supply
 from wheelfix.rules.base import error, error_if, grouped, note, warning
+from wheelfix.settings.policy import Outside
 
 # The real libcuda has tens of megabytes, and its stub under a hundred kilobytes.
 _STUB_BYTES = 1 << 20
+_PYTHONS_LIBRARIES = ("libcrypto", "libssl", "libz", "liblzma", "libffi", "libuuid", "libtinfo")
 
 
 def soname_clashes(analysis: Analysis) -> Iterator[Diagnosis]:
@@ -85,6 +88,42 @@ def system_namesakes(analysis: Analysis) -> Iterator[Diagnosis]:
             )
 
 
+def pythons_namesakes(analysis: Analysis) -> Iterator[Diagnosis]:
+    """The standard library loads these by name, from the system unless Python is a module's."""
+    scene = analysis.scene
+    imports = (k for k in analysis.graph.loads if k.root.image.role is Role.EXTENSION)
+    for link in (link for load in imports for link in load.links) if scene.on_site else ():
+        if link.name.partition(".")[0] not in _PYTHONS_LIBRARIES or link.route is Route.SYSTEM:
+            continue
+        paths = (f"{directory}/{link.name}" for directory in scene.places.system)
+        found = (scene.files.find(path, link.module.image.arch) for path in paths)
+        old = next((module for module in found if isinstance(module, Module)), None)
+        if old and (lacking := link.lacking_versions(old)):
+            problem = (
+                f"needs {listing(lacking, 2)}, and so fails if Python has loaded {old.label} first"
+            )
+            remedy = f"Use a Python that is built on the site's {link.name}."
+            yield warning("soname-clash", link.module, problem, remedy, subject=link.name)
+
+
+def other_builds(analysis: Analysis) -> Iterator[Diagnosis]:
+    """The package holds a library of the needed name, and this machine a different one."""
+    scene = analysis.scene
+    for link in analysis.graph.links:
+        at_stake = link.route.fails and link.module.shipped and not link.opened
+        if not at_stake or not link.target or scene.policy.outside is not Outside.COPY:
+            continue
+        supply = Supply(scene, link.name, link.requester)
+        if not (own := supply.installed()) or own.module.origin is not Origin.PACKAGE:
+            continue
+        outside = supply.as_built() or next(supply.offered(), None)
+        if outside and own.module.is_other_build_of(outside.module):
+            unused = outside.module if link.target is own.module else own.module
+            problem = f"is given {link.target.label}, and {unused.label} is a different build of it"
+            remedy = "If that is the one it was built for, take the other away."
+            yield warning("soname-clash", link.module, problem, remedy, subject=link.name)
+
+
 def second_instances(analysis: Analysis) -> Iterator[Diagnosis]:
     """A library that stays outside goes on asking for the original of one that is copied in."""
     links = analysis.graph.links
@@ -119,7 +158,7 @@ def duplicate_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
                 )
             ]
         problem = f"has identical copies: {listing((member.name for member in others), 3)}"
-        yield warning("duplicate-library", original.name, problem, remedy, *links)
+        yield warning("duplicate-library", original.name, problem, remedy, *links, requested=True)
 
 
 def driver_libraries(analysis: Analysis) -> Iterator[Diagnosis]:

@@ -1,51 +1,118 @@
-"""The dynamic loader that starts each executable."""
+"""The dynamic loader that starts each executable, and the libc that must belong to it."""
 
+import os
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.model.binary import Role
-from wheelfix.model.fixes import Diagnosis, SetInterpreter
-from wheelfix.model.graph import Miss, Module
+from wheelfix.model.binary import ElfImage, Role
+from wheelfix.model.fixes import AddSearchPath, Diagnosis, SetInterpreter
+from wheelfix.model.graph import Link, Load, Miss, Module
+from wheelfix.model.report import Route
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.tree import is_under
 from wheelfix.rules.base import error, unverified, warning
 
+_GLIBC = "libc.so.6"
+
 
 def interpreters(analysis: Analysis) -> Iterator[Diagnosis]:
     scene = analysis.scene
     wanted = scene.options.interpreter
-    for module in analysis.graph.shipped:
-        current = module.image.linkage.interpreter
-        if not current or module.image.role is not Role.EXECUTABLE:
+    for load in analysis.graph.loads:
+        module, current = load.entry, load.entry.image.linkage.interpreter
+        if not current or module.image.role is not Role.EXECUTABLE or not module.shipped:
             continue
         if wanted and wanted != current:
-            yield from _new_interpreter(scene, module, wanted)
+            yield from _new_interpreter(scene, load, wanted)
         elif not wanted and not _will_have(scene, module, current):
             problem = f"is started by {current}, which will not be on the user's machine"
             remedy = "Link it for the standard dynamic loader, or pass --interpreter."
             yield error("external-library", module, problem, remedy, subject=current)
+        else:
+            yield from _foreign_libc(scene, load, current)
 
 
-def _find_interpreter(scene: Scene, module: Module, path: str) -> Module | Miss:
+def _find(scene: Scene, module: Module, path: str) -> Module | Miss:
     roots = ("", scene.options.sysroot or "")
-    outcomes = [scene.files.find(root + path, module.image.arch) for root in roots]
+    outcomes = [scene.files.find(root + scene.relocated(path), module.image.arch) for root in roots]
     return next((outcome for outcome in outcomes if outcome is not Miss.ABSENT), Miss.ABSENT)
 
 
-def _new_interpreter(scene: Scene, module: Module, wanted: str) -> Iterator[Diagnosis]:
-    outcome = _find_interpreter(scene, module, wanted)
-    if isinstance(outcome, Miss):
-        problem = f"is to be started by {wanted}, which is {outcome}"
-        if scene.on_site or outcome is not Miss.ABSENT:
-            yield error("missing-library", module, problem, "Check --interpreter.", subject=wanted)
-            return
+def _new_interpreter(scene: Scene, load: Load, wanted: str) -> Iterator[Diagnosis]:
+    module = load.entry
+    loader = _find(scene, module, wanted)
+    if loader is Miss.ABSENT and not scene.on_site:
+        problem = f"is to be started by {wanted}, which is {loader}"
         yield unverified("missing-library", module, problem, subject=wanted)
+    elif isinstance(loader, Miss) or _libc_of_loader(loader) != scene.target.libc:
+        fault = loader if isinstance(loader, Miss) else f"no dynamic loader of {scene.target.libc}"
+        problem = f"is to be started by {wanted}, which is {fault}"
+        yield error("missing-library", module, problem, "Check --interpreter.", subject=wanted)
+        return
+    elif scene.on_site and scene.target.libc == "glibc":
+        yield from _way_to_its_libc(scene, load, loader, wanted)
     problem = f"is started by {module.image.linkage.interpreter}, not by {wanted}"
-    fix = SetInterpreter(module, wanted)
-    yield warning(
-        "external-library", module, problem, "`wheelfix repair` sets it.", fix, subject=wanted
-    )
+    remedy, fix = "`wheelfix repair` sets it.", SetInterpreter(module, wanted)
+    yield warning("external-library", module, problem, remedy, fix, subject=wanted, requested=True)
+
+
+def _libc_of_loader(loader: Module) -> str | None:
+    image = loader.image
+    if not isinstance(image, ElfImage) or image.linkage.needed or image.linkage.interpreter:
+        return None
+    return "glibc" if "_rtld_global" in image.exports else "musl" * ("dlopen" in image.exports)
+
+
+def _way_to_its_libc(scene: Scene, load: Load, loader: Module, path: str) -> Iterator[Diagnosis]:
+    """A loader searches the directories that it was built for, wherever it has been put since."""
+    module, sysroot = load.entry, scene.options.sysroot
+    libc = next((link for link in load.links if link.name == _GLIBC and link.target), None)
+    if libc and not _belong_together(scene, loader, libc):
+        assert libc.target
+        problem = f"is to be started by {path}, which does not belong to {libc.target.label}"
+        remedy = "Name the top of that loader's own tree with --sysroot."
+        yield error("soname-clash", module, problem, remedy, subject=_GLIBC)
+    elif sysroot and not _was_built_for(scene, loader, sysroot):
+        in_sysroot = (k.provider for k in load.links if k.route is Route.SYSTEM and k.provider)
+        for directory in dict.fromkeys(found.directory for found in in_sysroot):
+            problem = f"needs libraries from {directory}, which {path} does not search by itself"
+            remedy, fix = (
+                "`wheelfix repair` adds the search path.",
+                AddSearchPath(module, directory),
+            )
+            yield error("external-library", module, problem, remedy, fix, requested=True)
+
+
+def _was_built_for(scene: Scene, loader: Module, sysroot: str) -> bool:
+    with open(scene.files.tree.on_disk(loader.path) or "", "rb") as file:
+        code = file.read()
+    spellings = (spell(sysroot) for spell in (os.path.abspath, os.path.realpath))
+    return any(os.fsencode(f"{top.rstrip('/')}/lib") in code for top in spellings)
+
+
+def _belong_together(scene: Scene, loader: Module, libc: Link) -> bool:
+    """glibc's two halves share private structures, and are installed side by side."""
+    assert libc.target
+    name, arch = loader.image.linkage.name, loader.image.arch
+    homes = [posixpath.dirname(half.path) for half in (loader, libc.target)]
+    pairs = ((f"{homes[0]}/{_GLIBC}", libc.target), (f"{homes[1]}/{name}", loader))
+    found = ((scene.files.find(path, arch), half) for path, half in pairs)
+    others = [(beside, half) for beside, half in found if isinstance(beside, Module)]
+    return not others or any(beside.same_code(half) for beside, half in others)
+
+
+def _foreign_libc(scene: Scene, load: Load, interpreter: str) -> Iterator[Diagnosis]:
+    """A directory that is searched for one library may hold another system's libc too."""
+    for link in load.links:
+        if link.name != _GLIBC or link.route is not Route.OWN or not link.target:
+            continue
+        loader = _find(scene, load.entry, interpreter)
+        if isinstance(loader, Module) and not _belong_together(scene, loader, link):
+            problem = f"would load {link.target.label}, which does not belong to {interpreter}"
+            remedy = "Keep that libc out of the directories that hold its other libraries."
+            yield error("soname-clash", load.entry, problem, remedy, subject=_GLIBC)
+            return
 
 
 def _will_have(scene: Scene, module: Module, interpreter: str) -> bool:
@@ -54,5 +121,5 @@ def _will_have(scene: Scene, module: Module, interpreter: str) -> bool:
         (directory.removeprefix("/usr") in ("/lib", "/lib64") and name.startswith("ld"))
         or interpreter == scene.contents.promises.interpreter
         or is_under(scene.relocated(interpreter), scene.contents.root)
-        or (scene.on_site and isinstance(_find_interpreter(scene, module, interpreter), Module))
+        or (scene.on_site and isinstance(_find(scene, module, interpreter), Module))
     )

@@ -109,8 +109,8 @@ def _external(scene: Scene, link: Link) -> Diagnosis:
     if link.replaced:
         lacking = link.lacking_versions(link.replaced)
         hit = bool(lacking)
-        problem = f"would load the system's {link.name} instead of the one in {place}"
-        problem += f", and the system's lacks {listing(lacking, 2)}" if lacking else ""
+        problem = f"would load {link.replaced.label} instead of the {link.name} in {place}"
+        problem += f", and that lacks {listing(lacking, 2)}" if lacking else ""
     elif link.via or scene.on_site:
         problem = f"needs {link.name}, which is in {place} but on none of its search paths"
     elif is_libpython(link.name):
@@ -121,7 +121,13 @@ def _external(scene: Scene, link: Link) -> Diagnosis:
     else:
         remedy = f"`wheelfix repair` copies it from {place}."
     return error_if(hit)(
-        "external-library", link.module, problem, remedy, *fixes, subject=link.name
+        "external-library",
+        link.module,
+        problem,
+        remedy,
+        *fixes,
+        subject=link.name,
+        requested=link.via,
     )
 
 
@@ -137,7 +143,8 @@ def _unreachable(scene: Scene, link: Link) -> Diagnosis:
         problem = f"needs {link.name}, which is the SONAME of {where} but the name of no file"
         remedy = "`wheelfix repair` makes the link."
     # With the system's library of that name it loads, though not as it was built.
-    return error_if(not link.replaced)(
+    # Java's own libraries are only ever loaded by the virtual machine that they link to.
+    return error_if(not link.replaced and link.name != "libjvm.so")(
         "unreachable-library", link.module, problem, remedy, *fixes, subject=link.name
     )
 

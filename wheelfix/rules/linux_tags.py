@@ -10,7 +10,7 @@ from wheelfix.names import listing
 from wheelfix.platforms.baselines import baseline_for, parse_linux_tag
 from wheelfix.platforms.target import FAMILIES
 from wheelfix.resolving.analysis import Analysis
-from wheelfix.rules.base import error, error_if, grouped
+from wheelfix.rules.base import error, error_if, grouped, note
 from wheelfix.rules.linux_fit import Fit
 
 
@@ -38,7 +38,15 @@ class _Tags:
             tag, (why, already) = untrue[0]
             hit = not retag or already
             problem = f"is tagged {tag}, but {why}"
-            yield error_if(hit)("platform-tag", None, problem, remedy, *retag, subject=tag)
+            yield error_if(hit)(
+                "platform-tag",
+                None,
+                problem,
+                remedy,
+                *retag,
+                subject=tag,
+                requested=scene.options.plat,
+            )
         elif scene.options.update_tags and set(wanted) != set(claimed):
             local = [tag for tag in claimed if tag.startswith("linux")]
             problem = f"is tagged {listing(claimed)}, not {scene.options.plat} as asked"
@@ -46,7 +54,17 @@ class _Tags:
                 problem = f"is tagged {local[0]}, which PyPI refuses"
             if not retag:
                 remedy = f"No {self._family} tag fits it. Pass --plat {local[0]} to keep this one."
-            yield error("platform-tag", None, problem, remedy, *retag, subject=claimed[0])
+            # A true tag that is older than the one asked for is no fault.
+            oldest = min(tag.version for tag in map(parse_linux_tag, claimed) if tag)
+            say = (
+                note
+                if retag and not local and oldest <= (asked.version if asked else oldest)
+                else error
+            )
+            plat = scene.options.plat
+            yield say(
+                "platform-tag", None, problem, remedy, *retag, subject=claimed[0], requested=plat
+            )
 
     def _mismatch(self) -> Diagnosis | None:
         scene, plat = self._scene, self._scene.options.plat

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from wheelfix.model.binary import Format, MachOImage
+from wheelfix.model.binary import Format, MachOImage, Role
 from wheelfix.model.fixes import Diagnosis, Retag
-from wheelfix.model.graph import Module
+from wheelfix.model.graph import Module, Origin
 from wheelfix.model.package import Kind
 from wheelfix.names import dotted, listing, version_key
 from wheelfix.platforms.macos import MacTag, earned_tag, parse_mac_tag, slices, tag_version
@@ -12,6 +12,7 @@ from wheelfix.resolving.analysis import Analysis
 from wheelfix.rules.base import error, error_if, grouped, note
 
 _RULE = "deployment-target"
+_CPU_SPELLINGS = {"x86_64": ("x86_64", "x86-64", "amd64", "x64"), "arm64": ("arm64", "aarch64")}
 
 
 def minimums(analysis: Analysis) -> list[tuple[Module, tuple[int, int]]]:
@@ -66,7 +67,9 @@ def macos_tags(analysis: Analysis) -> Iterator[Diagnosis]:
             remedy = "`wheelfix repair` writes that tag."
             # As in delocate, a required target becomes the tag. An older one is no fault.
             say = note if set(true) == set(scene.contents.platforms) else error
-            yield say("platform-tag", None, problem, remedy, *retag, subject=wanted[0])
+            yield say(
+                "platform-tag", None, problem, remedy, *retag, subject=wanted[0], requested=required
+            )
     yield from _slices(analysis, retag)
 
 
@@ -107,6 +110,13 @@ def _deployment_targets(
             yield error(_RULE, module, problem, remedy, *retag, subject=arch)
 
 
+def _is_for_one_cpu(module: Module) -> bool:
+    """As lib/arm64/libx.dylib and attach_x86_64.dylib are, which the package chooses between."""
+    spellings = _CPU_SPELLINGS.get(module.image.arch, ())
+    named = any(spelling in module.label.lower() for spelling in spellings)
+    return named and module.image.role is not Role.EXTENSION and module.origin is Origin.PACKAGE
+
+
 def _slices(analysis: Analysis, retag: list[Retag]) -> Iterator[Diagnosis]:
     scene, held = analysis.scene, _held(analysis)
     words = (scene.options.require_archs or "").replace(",", " ").split()
@@ -124,6 +134,8 @@ def _slices(analysis: Analysis, retag: list[Retag]) -> Iterator[Diagnosis]:
             # Where nothing has the slice, it is the tag that is wrong.
             fixes = retag if arch not in held and arch not in required else []
             hit = arch in required or arch not in held or module in entries
+            if arch in held and _is_for_one_cpu(module):
+                continue
             remedy = f"Build it for {arch} too, or join two wheels with `wheelfix merge`."
             yield error_if(hit)(
                 "wrong-architecture", module, f"has no {arch} slice", remedy, *fixes, subject=arch

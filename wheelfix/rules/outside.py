@@ -3,12 +3,14 @@
 import posixpath
 from collections.abc import Iterator
 
+from wheelfix.model.binary import Format
 from wheelfix.model.fixes import Diagnosis
 from wheelfix.model.graph import Origin
 from wheelfix.model.package import Promises
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.analysis import Analysis
+from wheelfix.resolving.supply import Supply
 from wheelfix.rules.base import grouped, note, unverified, warning
 
 
@@ -55,7 +57,12 @@ def recorded_decisions(analysis: Analysis) -> Iterator[Diagnosis]:
 
 def idle_options(analysis: Analysis) -> Iterator[Diagnosis]:
     scene, graph = analysis.scene, analysis.graph
-    excluded = analysis.excluded_names
+    excluded = analysis.excluded_names + [
+        found.path
+        for link in graph.links
+        if link.route is Route.EXCLUDED and scene.target.format is Format.MACHO
+        for found in Supply(scene, link.name, link.requester).on_machine()
+    ]
     for glob in scene.options.exclude:
         if not any(scene.excludes(glob, name) for name in excluded):
             problem = f"needs no library that matches --exclude {glob}"

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from wheelfix.model.binary import Format
 from wheelfix.model.fixes import Diagnosis, DropSearchPath, Rewrite
 from wheelfix.model.graph import Module, Origin
+from wheelfix.model.report import Route
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.places import is_stub_directory
 from wheelfix.resolving.scene import Scene
-from wheelfix.resolving.supply import BAZEL_FARM
+from wheelfix.resolving.supply import BAZEL_FARM, Supply
 from wheelfix.resolving.tree import is_under
 from wheelfix.rules.base import error, error_if, warning
 
@@ -27,6 +28,35 @@ def search_paths(analysis: Analysis) -> Iterator[Diagnosis]:
                     "duplicate-rpath", module, problem, remedy, Rewrite(module), subject=entry
                 )
             yield from _judge(scene, module, entry)
+
+
+def repeated_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
+    for module in analysis.graph.shipped if analysis.scene.target.format is Format.MACHO else ():
+        for name, count in Counter(module.image.linkage.needed).items():
+            if count > 1:
+                problem = f"links {name} twice, which dyld refuses from the SDK of macOS 15 on"
+                remedy = "Name it once on the link line."
+                yield warning("duplicate-rpath", module, problem, remedy, subject=name)
+
+
+def paths_to_excluded_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
+    """A build directory goes even if it is the only way to a library that stays outside."""
+    scene = analysis.scene
+    for link in analysis.graph.links if scene.options.sanitize_rpaths else ():
+        if link.route is Route.EXCLUDED and link.module.shipped and not scene.on_site:
+            found = Supply(scene, link.name, link.requester).as_built()
+            entries = [entry.rstrip("/") for entry in link.module.image.linkage.search_paths]
+            if (
+                found
+                and found.directory.rstrip("/") in entries
+                and not scene.asked_for(found.directory)
+            ):
+                problem = (
+                    f"finds the excluded {link.name} only in {found.directory}, and a repair "
+                    "removes that search path"
+                )
+                remedy = f"If your users have it there, pass --add-rpath {found.directory}."
+                yield warning("external-library", link.module, problem, remedy, subject=link.name)
 
 
 def _judge(scene: Scene, module: Module, entry: str) -> Iterator[Diagnosis]:

@@ -20,7 +20,9 @@ def added_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
         if link.added and link.route is not Route.MISSING:
             problem = f"uses {link.name} without linking to it"
             remedy = f"`wheelfix repair --add-needed {link.name}` links it."
-            yield error(_RULE, link.module, problem, remedy, Bind(link), subject=link.name)
+            yield error(
+                _RULE, link.module, problem, remedy, Bind(link), subject=link.name, requested=True
+            )
 
 
 def library_versions(analysis: Analysis) -> Iterator[Diagnosis]:
@@ -123,6 +125,7 @@ class _Symbols:
                     (not in_program and in_python(name))
                     or in_libc(name, self._libc)
                     or _defines(scope, symbol)
+                    or (name.startswith("ps_") and "thread_db" in module.file_name)  # a debugger's
                     or any(name in names for names in listed)
                 ):
                     continue
@@ -176,6 +179,12 @@ class _Symbols:
             names = [f"{s.name}@{s.version}" if s.version else s.name for s in symbols]
             problem = f"uses {listing(names)}, which nothing loaded with it defines"
             remedy = "Link it with the library or object file that does."
+            if (
+                symbols is certain
+                and not module.image.linkage.name
+                and module.image.role is Role.LIBRARY
+            ):
+                remedy += f" If it is a program's plugin, pass --ignore {_RULE}:GLOB."
             if library := self._definers.find(module, symbols):
                 where, name = library
                 remedy = f"It is in {where}: link with that, or pass --add-needed {name}."

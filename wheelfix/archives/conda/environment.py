@@ -26,9 +26,11 @@ def read_metadata(path: Path, limits: Limits) -> bytes:
         ) from None
 
 
-def read_info_files(directory: Path, limits: Limits) -> dict[str, bytes]:
+def read_info_files(
+    directory: Path, limits: Limits, names: Iterable[str] = INFO_FILES
+) -> dict[str, bytes]:
     """The metadata of an extracted package."""
-    present = (name for name in INFO_FILES if os.path.isfile(directory / name))
+    present = (name for name in names if os.path.isfile(directory / name))
     return {name: read_metadata(directory / name, limits) for name in present}
 
 

@@ -6,8 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Unpacked
-from wheelfix.archives.conda.environment import CONDA_META, Installation, read_info_files
-from wheelfix.archives.conda.info import INDEX, Info, is_info, subdirs
+from wheelfix.archives.conda.environment import CONDA_META, Installation, Installed, read_info_files
+from wheelfix.archives.conda.info import (
+    INDEX,
+    RENDERED_META,
+    RENDERED_RECIPE,
+    Info,
+    is_info,
+    subdirs,
+)
 from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, source_allow_lists
 from wheelfix.archives.directory.scan import DirectoryScan, walk
 from wheelfix.errors import DamagedPackageError, UsageError
@@ -91,10 +98,24 @@ class Directory(Unpacked):
         relocated = (name for found in installation.packages.values() for name in found.relocated)
         facts = CondaFacts(
             placeholders=dict.fromkeys(relocated, str(self._root)),
+            allowed_missing_for={
+                name: globs
+                for found in installation.packages.values()
+                if (globs := self._allowed_missing(found))
+                for name in found.files
+            },
             environment=installation.environment,
             declares_dependencies=False,
         )
         return self._read(self._payload(), facts)
+
+    def _allowed_missing(self, installed: Installed) -> tuple[str, ...]:
+        if installed.extracted is None:
+            return ()
+        recipes = read_info_files(
+            installed.extracted, self._limits, (RENDERED_META, RENDERED_RECIPE)
+        )
+        return packaged_allow_lists(recipes).missing
 
     def _read_installed(self, installation: Installation, package: str) -> Contents:
         installed = installation.find(package)

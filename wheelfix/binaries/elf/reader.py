@@ -34,6 +34,17 @@ _DF_1_PIE = 0x08000000
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
 _MOST_SEGMENTS = 1024
+_DLOPEN_WRAPPERS = {
+    *("PR_LoadLibrary", "PR_LoadLibraryWithFlags", "g_module_open", "g_module_open_full"),
+    *(
+        "lt_dlopen",
+        "lt_dlopenext",
+        "lt_dlopenadvise",
+        "apr_dso_load",
+        "SDL_LoadObject",
+        "uv_dlopen",
+    ),
+}
 
 
 def read_elf(source: Source, label: str) -> Binary | None:
@@ -49,7 +60,8 @@ def read_elf(source: Source, label: str) -> Binary | None:
     versions_needed: dict[str, list[str]] = {}
     for version, library in tables.needed_versions.values():
         versions_needed.setdefault(library, []).append(version)
-    calls_dlopen = any(symbol.name in ("dlopen", "dlmopen") for symbol in imports)
+    names = {symbol.name for symbol in imports}
+    calls_dlopen = not names.isdisjoint(("dlopen", "dlmopen"))
     role = _role(layout, linkage, exports, posixpath.basename(label))
     image = ElfImage(
         arch=_arch(layout),
@@ -63,7 +75,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         versions_needed={library: tuple(found) for library, found in versions_needed.items()},
         versions_defined=frozenset(tables.defined_versions.values()),
         calls_dlopen=calls_dlopen,
-        mentions=read_mentions(layout) if calls_dlopen else (),
+        mentions=read_mentions(layout) if calls_dlopen or names & _DLOPEN_WRAPPERS else (),
         filtees=tuple(
             tables.path(at) for tag, at in layout.dynamic if tag in (DT.FILTER, DT.AUXILIARY)
         ),

@@ -64,6 +64,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
         signature=signature,
         role=_role(layout, file_name, exports),
         imports=imports,
+        calls_dlopen=any(symbol.name == "_dlopen" for symbol in imports),
         exports=exports,
         reexported=reexported_libraries(layout),
         linkage=linkage,

@@ -34,6 +34,24 @@ def elf_difference(
         return _code_difference(Layout(old), Layout(new))
 
 
+def displaces_appended_data(original: Path, edited: Path) -> bool:
+    """A program may carry an image or an archive after its ELF part, and find it by the end."""
+    with open_source(original) as old, open_source(edited) as new:
+        layout = Layout(old)
+        header = layout.header
+        end = max(
+            header.section_offset + header.section_count * header.section_size,
+            *(program.offset + program.file_size for program in layout.programs),
+            *(s.offset + s.size for s in layout.sections if s.type != SHT.NOBITS),
+        )
+        size = old.size - end
+        if not any(chunk.strip(b"\0") for chunk in chunks(old, end, size)):
+            return False
+        return old.size != new.size or any(
+            a != b for a, b in zip(chunks(old, end, size), chunks(new, end, size), strict=True)
+        )
+
+
 def _unordered(linkage: Linkage) -> Linkage:
     """Where patchelf puts an added library is its own business."""
     return replace(linkage, needed=tuple(sorted(set(linkage.needed))))

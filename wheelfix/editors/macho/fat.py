@@ -51,8 +51,11 @@ def slice_archs(path: Path) -> tuple[str, ...]:
         return tuple(part.cpu.arch for part in _joinable_slices(source))
 
 
-def join_slices(sources: Sequence[Path], target: Path) -> None:
-    """Write a fat file with every architecture in `sources`, each from the first that has it."""
+def join_slices(sources: Sequence[Path], target: Path, from_last: str = "") -> None:
+    """Write a fat file with every architecture in `sources`, each from the first that has it.
+
+    The one named by `from_last` is from the last.
+    """
     require_distinct(sources, target)
     with ExitStack() as stack:
         chosen: dict[str, Slice] = {}
@@ -62,7 +65,8 @@ def join_slices(sources: Sequence[Path], target: Path) -> None:
             if not slices:
                 raise UsageError(f"{path.name} is neither Mach-O nor an archive of Mach-O objects")
             for part in slices:
-                chosen.setdefault(part.cpu.arch, part)
+                if part.cpu.arch not in chosen or part.cpu.arch == from_last:
+                    chosen[part.cpu.arch] = part
         # As in lipo, the smallest alignment comes first, which wastes the least.
         ordered = sorted(chosen.values(), key=lambda part: (part.align_shift, part.cpu))
         with target.open("wb") as output:
