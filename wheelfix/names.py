@@ -9,6 +9,7 @@ from functools import cache
 _HASHES = re.compile(r"(?:-[0-9a-f]{8})+(?=\.|$)")
 _EXTENSION_SUFFIX = re.compile(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
 _LIBPYTHON = re.compile(r"libpython\d[\d.]*[dmtu]*\.(?:so[.\d]*|dylib)")
+_USED_BY_PYTHON = re.compile(r"lib(bz2|crypto|expat|ffi|lzma|sqlite3|ssl|tinfo|uuid|z|zstd)\.so")
 _PYTHON_FRAMEWORK = re.compile(r"(?:^|/)Python[3T]?\.framework/Versions/[^/]+/Python[3T]?$")
 
 
@@ -36,6 +37,11 @@ def family(file_name: str) -> str:
 
 def is_libpython(name: str) -> bool:
     return bool(_LIBPYTHON.fullmatch(posixpath.basename(name)) or _PYTHON_FRAMEWORK.search(name))
+
+
+def is_used_by_python(name: str) -> bool:
+    """Does the standard library load a library of this name?"""
+    return bool(_USED_BY_PYTHON.match(name))
 
 
 def matches_any(name: str, globs: Sequence[str]) -> bool:

@@ -25,6 +25,28 @@ def test_a_library_that_is_linked_and_named_does_not_meet_a_namesake(project):
     assert HOST.call(pythons, copy, function="linked") == 20
 
 
+def test_a_copy_of_openssl_is_not_what_python_gets_later(project):
+    crypto = library(project.libs / "libcrypto.so.3", returns("f", 42))
+    foo = library(project.libs / "libfoo.so.1", opens("foo", crypto.name, "f"), crypto)
+    source = returns("value", "f()", "f")
+    result = repair(
+        project.wheel({"demo/core.so": project.module(source, foo, crypto)}), "-l", project.libs
+    ).output
+    assert project.install(result).prints("import demo.core as c, _ssl; print(c.value())") == "42"
+
+
+def test_a_library_that_is_looked_up_only_if_it_is_loaded(project):
+    """As NSS's freebl looks up libnspr4.so."""
+    bar = library(project.libs / "libbar.so", returns("bar", 42))
+    source = opens("foo", "libbar.so", "bar").replace("RTLD_NOW", "RTLD_NOW | RTLD_NOLOAD")
+    foo = library(project.libs / "libfoo.so.1", source)
+    result = repair(
+        project.wheel({"demo/core.so": project.user_of(foo, bar)}), "-l", project.libs
+    ).output
+    project.delete_build()
+    assert project.value(result) == "42"
+
+
 def test_a_name_that_a_forwarder_covers_is_not_reported(project):
     bar = library(project.libs / "libbar.so.1", returns("bar", 42))
     (project.libs / "libbar.so").symlink_to(bar.name)

@@ -85,7 +85,7 @@ class Folder:
         if self._scene.target.format is Format.MACHO:
             # A name that nothing else asks for, so dyld never takes this copy for another.
             return old and f"/DLC/{files.display(path)}"
-        return old if self._placement.keeps_name(module) else posixpath.basename(path)
+        return old if self._placement.keeps_soname(module) else posixpath.basename(path)
 
     def _rebased_paths(self, module: Module, path: str) -> list[str]:
         """A script that moves must still reach what it reached."""

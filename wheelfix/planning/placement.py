@@ -11,7 +11,7 @@ from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Fix, Rename, Ship, Symlink
 from wheelfix.model.graph import Link, Module, Origin
 from wheelfix.model.package import Kind
-from wheelfix.names import normalise_project, with_hash
+from wheelfix.names import is_used_by_python, normalise_project, with_hash
 from wheelfix.resolving.analysis import Analysis
 
 
@@ -30,7 +30,8 @@ class Placement:
         self._taken: dict[str, Module] = {}
         self._hashed_names: dict[str, str] = {}
         self._kept_names: dict[str, str] = {}  # by the path on this machine
-        self.overrides: dict[str, str] = {}  # the same, for a copy that must go somewhere else
+        self._kept_sonames: set[str] = set()
+        self.overrides: dict[str, str] = {}  # by that path, for a copy that must go elsewhere
         self.moved: dict[str, str] = {}
         self.scripts: list[Module] = []
         self.merged = {  # identical copies that become symlinks
@@ -49,23 +50,27 @@ class Placement:
             self.moved[module.path] = f"{posixpath.dirname(module.path)}/{self._hashed(module)}"
         elif isinstance(fix, Bind) and (target := fix.link.target):
             holder = (fix.heir or fix.link.requester).module
-            if target.origin is Origin.COPY and fix.link.opened and self._needs_its_name(fix.link):
-                self._kept_names.setdefault(target.path, posixpath.basename(fix.link.name))
+            if target.origin is Origin.COPY and fix.link.opened:
+                self._note_opened(fix.link, target)
             in_site_packages = self._contents.in_site_packages(target.path)
             is_script = holder.origin is Origin.PACKAGE and ".data/scripts/" in holder.label
             # No relative path leads from bin/ to site-packages in every installation.
             if is_script and (target.origin is Origin.COPY or in_site_packages):
                 self._move_script(holder)
 
-    def _needs_its_name(self, opened: Link) -> bool:
-        """If not, a forwarder has the name. Linked under it, libcrypto would meet Python's."""
-        opener, name = opened.module, opened.name
-        return (
-            opened.target not in self._linked
-            or (opener.is_sibling_of(name) and opened.target is not opener)
+    def _note_opened(self, link: Link, target: Module) -> None:
+        """One that is also linked is hashed if it can be, and a forwarder has its name."""
+        opener, name = link.module, link.name
+        if (
+            target not in self._linked
+            or (opener.is_sibling_of(name) and target is not opener)
             or name in (*self._scene.options.include, *opener.filtees)
             or not self._scene.loader.dlopen_uses_callers_paths
-        )
+        ):
+            self._kept_names.setdefault(target.path, posixpath.basename(name))
+        # RTLD_NOLOAD finds it only by its SONAME. By that, ssl would find a copy of OpenSSL too.
+        elif target is not opener and not is_used_by_python(name):
+            self._kept_sonames.add(target.path)
 
     def _move_script(self, script: Module) -> None:
         if script.path not in self.moved:
@@ -153,3 +158,6 @@ class Placement:
 
     def keeps_name(self, library: Module) -> bool:
         return library.path in self._kept_names
+
+    def keeps_soname(self, library: Module) -> bool:
+        return self.keeps_name(library) or library.path in self._kept_sonames

@@ -8,7 +8,7 @@ from wheelfix.model.fixes import Diagnosis, Rename, Symlink
 from wheelfix.model.graph import Link, Module, Origin
 from wheelfix.model.package import Kind
 from wheelfix.model.report import Route
-from wheelfix.names import listing, without_hashes
+from wheelfix.names import is_used_by_python, listing, without_hashes
 from wheelfix.platforms.symbols import beyond_the_systems
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.places import is_stub_directory
@@ -18,7 +18,6 @@ from wheelfix.settings.policy import Outside
 
 # The real libcuda has tens of megabytes, and its stub under a hundred kilobytes.
 _STUB_BYTES = 1 << 20
-_PYTHONS_LIBRARIES = ("libcrypto", "libssl", "libz", "liblzma", "libffi", "libuuid", "libtinfo")
 
 
 def soname_clashes(analysis: Analysis) -> Iterator[Diagnosis]:
@@ -26,7 +25,7 @@ def soname_clashes(analysis: Analysis) -> Iterator[Diagnosis]:
     reported = set()
     for link, wanted, other, certain in _clashes(analysis):
         pair = frozenset((wanted.path, other.path))
-        if wanted.same_code(other) or pair in reported:
+        if wanted.same_code(other) or _forwards(wanted, other) or pair in reported:
             continue
         reported.add(pair)
         ours = [module for module in (wanted, other) if module.origin is Origin.PACKAGE]
@@ -43,6 +42,10 @@ def soname_clashes(analysis: Analysis) -> Iterator[Diagnosis]:
             *fixes,
             subject=link.name,
         )
+
+
+def _forwards(forwarder: Module, library: Module) -> bool:
+    return not forwarder.image.exports and forwarder.image.linkage.needed == (library.file_name,)
 
 
 def _clashes(analysis: Analysis) -> Iterator[tuple[Link, Module, Module, bool]]:
@@ -89,11 +92,11 @@ def system_namesakes(analysis: Analysis) -> Iterator[Diagnosis]:
 
 
 def pythons_namesakes(analysis: Analysis) -> Iterator[Diagnosis]:
-    """The standard library loads these by name, from the system unless Python is a module's."""
+    """Python takes its libraries from the system, unless it is a module's too."""
     scene = analysis.scene
     imports = (k for k in analysis.graph.loads if k.root.image.role is Role.EXTENSION)
     for link in (link for load in imports for link in load.links) if scene.on_site else ():
-        if link.name.partition(".")[0] not in _PYTHONS_LIBRARIES or link.route is Route.SYSTEM:
+        if not is_used_by_python(link.name) or link.route is Route.SYSTEM:
             continue
         paths = (f"{directory}/{link.name}" for directory in scene.places.system)
         found = (scene.files.find(path, link.module.image.arch) for path in paths)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.binaries.elf.layout import DT, PT, SHT, Layout
+from wheelfix.binaries.elf.layout import DT, PT, SHT, Layout, Section
 from wheelfix.binaries.elf.pages import Damage, worst_damage
 from wheelfix.binaries.source import chunks, open_source
 from wheelfix.model.binary import ElfImage, Linkage
@@ -66,13 +66,15 @@ def _code_difference(old: Layout, new: Layout) -> str | None:
     for name, section in old.program_sections:
         # Compared as mapped, since that is what runs.
         if section.type == SHT.NOBITS:
+            if _is_zero_filled(old, section) and not _is_zero_filled(new, section):
+                return f"its section {name} is no longer filled with zeros"
             continue
         if (name, section.address, section.size) not in placed:
             return f"its section {name} moved"
         if not _maps_the_same(old, new, section.address, section.size):
             return f"its section {name} changed"
-    if not _zero_filled(old) <= _zero_filled(new):
-        return "its zero-filled data moved"
+    if _thread_local_sizes(old) != _thread_local_sizes(new):
+        return "its thread-local data changed"
     for tag, size_tag in ((DT.RELA, DT.RELASZ), (DT.REL, DT.RELSZ), (DT.JMPREL, DT.PLTRELSZ)):
         size = old.tags.get(size_tag, 0)
         if tag in old.tags and old.read_mapped(old.tags[tag], size) != new.read_mapped(
@@ -82,13 +84,17 @@ def _code_difference(old: Layout, new: Layout) -> str | None:
     return None
 
 
-def _zero_filled(layout: Layout) -> set[tuple[int, int]]:
-    """By segment, since patchelf misnumbers the empty sections of a program that mold linked."""
-    return {
-        (program.address + program.file_size, program.address + program.memory_size)
-        for program in layout.programs
-        if program.type in (PT.LOAD, PT.TLS) and program.memory_size > program.file_size
-    }
+def _is_zero_filled(layout: Layout, section: Section) -> bool:
+    """By the segments, since patchelf misnumbers such sections in a program that mold linked."""
+    return any(
+        load.address + load.file_size <= section.address
+        and section.address + section.size <= load.address + load.memory_size
+        for load in layout.loads
+    )
+
+
+def _thread_local_sizes(layout: Layout) -> list[tuple[int, int]]:
+    return [(p.file_size, p.memory_size) for p in layout.programs if p.type == PT.TLS]
 
 
 def _maps_the_same(old: Layout, new: Layout, address: int, size: int) -> bool:
