@@ -113,3 +113,15 @@ def test_a_different_build_in_the_wheel_is_never_chosen_in_silence(project, link
     assert project.value(outcome.output) == ("42" if linked else "7")
     assert "is a different build" in outcome.says("soname-clash", "warning")
     assert any(".libs" in name for name in wheels.names(outcome.output)) == linked
+
+
+@pytest.mark.parametrize("why", ["stale", "shared", "named"])
+def test_the_wheels_own_library_stays_where_the_other_build_would_not_do(project, why):
+    own = library(project.root / "own/libfoo.so.1", returns("foo", 42))
+    library(project.libs / "libfoo.so.1", returns("older" if why == "stale" else "foo", 7))
+    files = {"demo/core.so": project.user_of(own, runpath=project.libs), "demo/libfoo.so.1": own}
+    if why == "shared":
+        files["demo/other.so"] = project.user_of(own, name="other", runpath="$ORIGIN")
+    result = repair(project.wheel(files), *["-l", own.parent] * (why == "named")).output
+    assert project.value(result) == "42"
+    assert not any(".libs" in name for name in wheels.names(result))

@@ -107,9 +107,8 @@ def test_bad_usage_exits_2(arguments, said):
 
 
 @pytest.mark.parametrize("way", ["--ignore=external-library", "--policy=lenient.toml"])
-def test_an_ignored_library_does_not_come_back_as_missing(project, way):
+def test_an_ignored_library_keeps_its_search_path(project, way):
     foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
     wheel = project.wheel({"demo/core.so": project.user_of(foo, runpath=project.libs)})
     (project.root / "lenient.toml").write_text('[rules]\nexternal-library = "off"\n')
-    for more in (["--dry-run"], []):
-        assert report("repair", wheel, way, *more, cwd=project.root).status == "repaired"
+    assert project.value(repair(wheel, way, again=[way]).output) == "42"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import check, refused, repair
-from tests.support.linux import HOST, library, opens, returns
+from tests.support.linux import HOST, MUSL, library, opens, returns
 
 
 def test_a_library_that_is_linked_and_named_does_not_meet_a_namesake(project):
@@ -127,3 +127,33 @@ def test_a_sibling_in_a_plugin_directory_may_be_opened_by_a_built_path(project):
     library(project.libs / "plugins/libfoo_cpu.so", returns("plug", 42))
     assert HOST.call(foo, function="foo") == 42
     check(project.libs)
+
+
+def test_a_library_that_pins_itself(project):
+    source = opens("foo", "libfoo.so.1", "f").replace("RTLD_NOW", "RTLD_NOW | RTLD_NOLOAD")
+    foo = library(project.libs / "libfoo.so.1", source + returns("f", 42))
+    result = repair(project.wheel({"demo/core.so": project.user_of(foo)}), "-l", project.libs)
+    assert project.value(result.output) == "42"
+
+
+@pytest.mark.parametrize("name", ["libbar.so.1", "libssl.so.3"])
+def test_on_musl_a_copy_finds_what_it_links_and_opens_or_that_is_unverified(project, name):
+    bar = MUSL.library(project.libs / name, returns("bar", 42))
+    foo = MUSL.library(project.libs / "libfoo.so.1", opens("foo", name, "bar"), bar)
+    wheel = project.wheel({"demo/core.so": project.user_of(foo, toolchain=MUSL)})
+    outcome = repair(wheel, "-l", project.libs)
+    if name == "libssl.so.3":
+        assert f"--include {name}" in outcome.says("dlopen-library", "note")
+        outcome = repair(wheel, "-l", project.libs, "--include", name)
+    assert MUSL.call(project.unpack(outcome.output) / "demo/core.so") == 42
+
+
+def test_a_copy_with_a_forwarder_can_be_swapped_for_the_sites(project):
+    bar = library(project.libs / "libbar.so.1", returns("bar", 1))
+    source = opens("again", bar.name, "bar") + returns("value", "bar() + again()", "bar")
+    portable = repair(
+        project.wheel({"demo/core.so": project.module(source, bar)}), "-l", project.libs
+    )
+    site = library(project.root / "site/libbar.so.1", returns("bar", 21)).parent
+    result = repair(portable.output, "-l", site, "--use-system=libbar*", command="unmanylinuxize")
+    assert project.value(result.output) == "42"

@@ -54,3 +54,12 @@ def test_static_tls_is_no_fault_in_a_library_for_ld_preload(project):
         "demo/libmalloc.so": library(project.libs / "libmalloc.so", thread_local(9000)),
     }
     assert not repair(project.wheel(files)).found("static-tls")
+
+
+def test_a_module_can_make_a_librarys_block_static(project):
+    foo = library(project.libs / "libfoo.so", "__thread char block[9000];")
+    source = 'extern __thread char block[] __attribute__((tls_model("initial-exec")));'
+    core = project.module(source + returns("value", "block[0]"), foo, rpath="$ORIGIN")
+    wheel = project.wheel({"demo/core.so": core, "demo/libfoo.so": foo})
+    assert "static TLS block" in project.value(wheel)
+    assert "demo/libfoo.so has 9,000 bytes" in refused(wheel).says("static-tls")

@@ -48,6 +48,10 @@ def layer():
         yield Path(top)
 
 
+def against(sysroot):
+    return [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64"]
+
+
 def wheel_with_program(project, foo, **options):
     program = executable(project.build / "tool", PRINTS_ITS_MAPS, foo, **options)
     return project.wheel({"demo-1.0.data/scripts/tool": program})
@@ -67,8 +71,9 @@ def test_a_compatibility_layer_brings_its_own_loader_and_libraries(project, laye
     assert str(layer).encode() in wheels.read(result, "wheelfix.json")
 
 
-def test_a_loader_that_was_built_for_another_place_is_shown_its_libc(project, old_glibc):
-    flags = [f"--sysroot={old_glibc}", f"-B{old_glibc}/usr/lib64", f"-L{old_glibc}/usr/lib64"]
+@pytest.mark.parametrize("linked_so", [False, True])
+def test_a_loader_built_for_another_place_is_shown_its_libc(project, old_glibc, linked_so):
+    flags = against(old_glibc) + [f"-Wl,--dynamic-linker={old_glibc / LOADER}"] * linked_so
     foo = library(project.libs / "libfoo.so", returns("foo", 0))
     wheel = wheel_with_program(project, foo, flags=flags)
     options = (*LOCAL, "-l", project.libs, "--interpreter", old_glibc / LOADER)
@@ -93,10 +98,7 @@ def test_an_interpreter_that_cannot_start_the_program_is_refused(project, path):
 def test_a_search_path_that_would_bring_another_libc_is_refused(project, old_glibc):
     foo = library(project.libs / "libfoo.so", returns("foo", 0))
     program = executable(
-        project.build / "bin/tool",
-        returns("main", "foo()", "foo"),
-        foo,
-        flags=[f"--sysroot={old_glibc}", f"-B{old_glibc}/usr/lib64", f"-L{old_glibc}/usr/lib64"],
+        project.build / "bin/tool", returns("main", "foo()", "foo"), foo, flags=against(old_glibc)
     )
     for name in ("lib64/libc.so.6", LOADER):
         shutil.copy(old_glibc / name, project.libs)

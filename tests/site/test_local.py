@@ -222,3 +222,32 @@ def test_a_library_of_which_python_may_load_an_older_one_is_a_warning(project):
     installed = project.install(outcome.output)
     assert "ZLIB_9.9" in installed.run("import zlib, demo.core").stderr
     assert "fails if Python has loaded" in outcome.says("soname-clash", "warning")
+
+
+def test_an_overriding_directory_never_displaces_the_packages_own_library(project, module):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 1))
+    own = library(project.build / "libown.so", returns("own", 0))
+    library(module / "lib/libown.so", returns("own", 900))
+    core = project.user_of(foo, own, rpath=f"{project.libs}:$ORIGIN")
+    wheel = project.wheel({"demo/core.so": core, "demo/libown.so": own})
+    outcome = refused(wheel, *LOCAL, "-l", module / "lib")
+    assert "instead of demo/libown.so" in outcome.says("soname-clash")
+
+
+def test_overriding_directories_keep_their_order(project):
+    built = [library(project.libs / f"lib{name}.so", returns(name, 0)) for name in "ba"]
+    for place, name, value in (("A", "a", 40), ("B", "a", 900), ("B", "b", 2)):
+        library(project.root / place / f"lib{name}.so", returns(name, value))
+    source = returns("value", "a() + b()", "a", "b")
+    wheel = built_against(project, *built, source=source, runpath=project.libs)
+    env = {"LD_LIBRARY_PATH": f"{project.root}/A:{project.root}/B"}
+    assert project.value(repair(wheel, *LOCAL, env=env).output) == "42"
+
+
+def test_an_unfit_library_overrides_nothing_and_nor_does_the_environment_in_a_directory(project):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    unfit = library(project.root / "old/libfoo.so.1", returns("older", 0)).parent
+    wheel = built_against(project, foo, runpath=project.libs)
+    assert project.value(repair(wheel, *LOCAL, "-l", unfit).output) == "42"
+    other = library(project.root / "other/libfoo.so.1", returns("foo", 0)).parent
+    check(project.build / "core.so", "--strict", env={"LD_LIBRARY_PATH": other})

@@ -90,6 +90,14 @@ class Segment(NamedTuple):
     movable: bool
 
 
+class ThreadLocal(NamedTuple):
+    """Static, here, is what is reached in the initial-exec model."""
+
+    size: int = 0
+    is_static: bool = False
+    static_imports: tuple[str, ...] = ()  # each makes the block of its library static
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ElfImage(Image):
     abi_flags: int = 0
@@ -100,7 +108,7 @@ class ElfImage(Image):
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()
     isa_level: int = 1  # 2 for x86-64-v2, and so on
-    static_tls: int = 0  # bytes of its own in the initial-exec model
+    thread_local: ThreadLocal = field(default_factory=ThreadLocal)
     packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
     strippable: bool = False
     has_sections: bool = True  # patchelf cannot edit a file without them

@@ -1,7 +1,7 @@
 """Who loads what: the result of following a loader from every entry point."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cached_property
@@ -84,6 +84,15 @@ class Module:
 
     def is_sibling_of(self, name: str) -> bool:
         return family(name) in (family(self.file_name), family(self.image.linkage.name or "/"))
+
+    def would_lose(self, old: "Module", new: Iterable["Module"]) -> list[str]:
+        """The symbols that it takes from one library, and that the others do not define."""
+        offered = [module.image for module in new]
+        return sorted(
+            f"{symbol.name}@{symbol.version}" if symbol.version else symbol.name
+            for symbol in self.image.imports
+            if old.image.defines(symbol) and not any(image.defines(symbol) for image in offered)
+        )
 
     def is_other_build_of(self, other: "Module") -> bool:
         """False where either has no build ID to tell by."""
@@ -170,6 +179,10 @@ class Link:
         """May the library be absent?"""
         return isinstance(self.module.image, MachOImage) and self.name in self.module.image.weak
 
+    def could_swap(self, old: Module, new: Module) -> bool:
+        """Does one library have every symbol and version that this link takes from another?"""
+        return not self.lacking_versions(new) and not self.module.would_lose(old, [new])
+
     def lacking_versions(self, library: Module) -> list[str]:
         """The symbol versions that are asked for under this name, and that a library lacks."""
         image, offered = self.module.image, library.image
@@ -206,7 +219,7 @@ class Graph:
     links: tuple[Link, ...] = ()  # each need once, as it fares at its worst
     modules: tuple[Module, ...] = ()
     # The library names in a module's strings that lead to no file.
-    unopened: Mapping[Module, tuple[Mention, ...]] = field(default_factory=dict)
+    unopened: Mapping[Module, tuple[str, ...]] = field(default_factory=dict)
     included: Mapping[str, Loaded | None] = field(default_factory=dict)  # by --include
     dropped: tuple[Module, ...] = ()  # bundled, and unused once the site's libraries are in
 

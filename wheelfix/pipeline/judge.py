@@ -14,7 +14,7 @@ from wheelfix.platforms.target import Target, choose_target, default_policy
 from wheelfix.resolving.analysis import Analysis, analyse
 from wheelfix.resolving.files import Disk
 from wheelfix.resolving.scene import Scene
-from wheelfix.rules import diagnose, is_off
+from wheelfix.rules import diagnose
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Policy
 
@@ -65,15 +65,7 @@ def judge_again(first: Judgement, contents: Contents) -> Judgement:
         # A new tag may name fewer slices.
         target = choose_target(contents, options.plat) or first.analysis.scene.target
         scene = replace(first.analysis.scene, contents=contents, options=options, target=target)
-    again = _judge(contents, scene, options, first.policy)
-    # An outside library that was ignored goes missing once its build directory is removed.
-    return replace(again, diagnoses=[d for d in again.diagnoses if not _was_ignored(d, first)])
-
-
-def _was_ignored(diagnosis: Diagnosis, first: Judgement) -> bool:
-    finding = diagnosis.finding
-    as_at_first = replace(finding, rule="external-library")
-    return finding.rule == "missing-library" and is_off(as_at_first, first.options, first.policy)
+    return _judge(contents, scene, options, first.policy)
 
 
 def _judge(contents: Contents, scene: Scene | None, options: Options, policy: Policy) -> Judgement:

@@ -55,6 +55,18 @@ class Folder:
         for draft, module in self._pending:
             for fix in self._fixes.get(module, ()):
                 self._apply(draft, fix)
+        self.expectations.update(self._undisturbed())
+
+    def _undisturbed(self) -> Iterator[Expectation]:
+        """A binary that gets a new search path must still load the package's own libraries."""
+        final_path = self._placement.final_path
+        edited = {draft.module for draft in self._drafts.values() if draft.bindings}
+        for link in self._graph.links:
+            own = link.route is Route.OWN and not link.opened and link.module in edited
+            if own and link.target and link.target.origin is Origin.PACKAGE:
+                yield Expectation(
+                    final_path(link.module), link.module.image.arch, final_path(link.target)
+                )
 
     def _rebindings(self) -> Iterator[Bind]:
         """Everything that uses a library which gets a new name."""

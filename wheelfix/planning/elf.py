@@ -25,15 +25,17 @@ def elf_linkage(scene: Scene, draft: Draft) -> Linkage:
         renames.get(name, name) for name in (*added, *old.needed) if name not in draft.unlinked
     ]
     paths, kind = list(draft.search_paths), old.search_kind
-    for entry, start in _wanted_entries(scene, draft):
+    wanted = _wanted_entries(scene, draft)
+    for entry, start in wanted:
         if ":" in entry or "$" in scene.loader.expand(entry, ""):
             problem = f"needs the search path {entry}, and a loader would misread its : or $"
             raise UnfixableError(problem, "Rename that directory.", file=draft.module.label)
         if _meaning(scene, start, entry) not in [_meaning(scene, start, path) for path in paths]:
             paths.append(entry)
             kind = scene.policy.search_kind
-    for binding in draft.bindings:
-        _put_first(paths, binding)
+    for entry, _ in wanted:
+        for binding in (binding for binding in draft.bindings if entry in binding.directories):
+            _put_first(paths, binding)
     # Only DT_RPATH reaches the libraries that this one loads.
     if any(not binding.direct for binding in draft.bindings) or (old.search_paths and not paths):
         kind = SearchKind.RPATH

@@ -69,7 +69,7 @@ class Placement:
         ):
             self._kept_names.setdefault(target.path, posixpath.basename(name))
         # RTLD_NOLOAD finds it only by its SONAME. By that, ssl would find a copy of OpenSSL too.
-        elif target is not opener and not is_used_by_python(name):
+        elif not is_used_by_python(name):
             self._kept_sonames.add(target.path)
 
     def _move_script(self, script: Module) -> None:

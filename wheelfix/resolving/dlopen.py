@@ -19,7 +19,7 @@ class Opener:
     def __init__(self, linker: Linker) -> None:
         self._linker, self._scene = linker, linker.scene
         self._targets: dict[tuple[Module, str], list[tuple[Loaded, tuple[str, ...], bool]]] = {}
-        self.unopened: dict[Module, tuple[Mention, ...]] = {}
+        self.unopened: dict[Module, tuple[str, ...]] = {}
         self._by_family: dict[str, list[str]] = {}
         for name in self._scene.files.by_file_name:
             self._by_family.setdefault(family(name), []).append(name)
@@ -47,21 +47,19 @@ class Opener:
         for mention in (*module.mentions, *map(Mention, self._siblings_in_pieces(caller))):
             if any(test(mention.name) for test in left_alone):
                 continue
-            installed = self._installed(caller, mention)
-            if not module.image.calls_dlopen:
-                # A wrapper does the search, by paths of its own. So the name is only reported.
-                unopened += [Mention(mention.name)] * (
-                    not installed and mention.form is not Form.DOUBTFUL
-                )
+            installed, targets = self._installed(caller, mention), []
+            # A wrapper searches by paths of its own, so a name that goes to one is only reported.
+            if module.image.calls_dlopen:
+                candidates = installed or self._outside(caller, mention)
+                targets = self._choose(module, mention.name, candidates)
+            elif installed:
                 continue
-            candidates = installed or self._outside(caller, mention)
-            targets = self._choose(module, mention.name, candidates)
             for target, aliases in targets:
                 # A name that ends a longer path is opened by that path, if it is there already.
                 beside = target.directory == caller.directory
                 yield target, aliases, mention.by_path and (bool(installed) or beside)
             if not targets and mention.form is not Form.DOUBTFUL:
-                unopened.append(Mention(mention.name))
+                unopened.append(mention.name)
         self.unopened[module] = tuple(dict.fromkeys(unopened))
         yield from ((found, (), False) for found in self._stated_targets(caller))
 
@@ -73,7 +71,7 @@ class Opener:
             if (found := self.included(name, caller)) and found.module is not module:
                 yield found
             elif name in module.filtees and not self._linker.is_system(name):
-                self.unopened[module] += (Mention(name),)
+                self.unopened[module] += (name,)
 
     def _siblings_in_pieces(self, caller: Loaded) -> list[str]:
         module, image = caller.module, caller.module.image
@@ -108,10 +106,10 @@ class Opener:
             for name, found in (linked | kept).items()
             if found and found.module.origin is Origin.COPY
         }
-        for module, mentions in self.unopened.items():
-            for mention in mentions if module.shipped and module.image.calls_dlopen else ():
-                for name in filter(mention.may_be, every_copy):
-                    copy, text = every_copy[name], mention.name
+        for module, texts in self.unopened.items():
+            for text in texts if module.shipped and module.image.calls_dlopen else ():
+                for name in filter(Mention(text).may_be, every_copy):
+                    copy = every_copy[name]
                     if copy.module is module or (module, copy.module) in opened:
                         continue
                     # The string may be the name of a symlink, such as libfoo.so.

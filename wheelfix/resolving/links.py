@@ -71,7 +71,9 @@ class Linker:
         recorded = attempt.entry.startswith("/") and not scene.asked_for(attempt.entry)
         if not (recorded and module.shipped and link.target) or self.is_system(link.name):
             return link
-        better = Supply(scene, link.name, link.requester).overriding(scene.loader.inherits(module))
+        better = Supply(scene, link.name, link.requester).overriding(
+            link, scene.loader.inherits(module)
+        )
         if (
             not better
             or link.target.origin is not Origin.SITE
@@ -130,6 +132,12 @@ class Linker:
             or (link.target and link.target is earlier.replaced)
         ):
             return link
+        if (
+            link.target
+            and (swap := self._substitutes.get(link.target))
+            and swap.module is earlier.target
+        ):
+            return link
         # A stand-in is not really loaded, but will be for a library that no repair can edit.
         if earlier.route.fails and (link.module.shipped or link.provider):
             return link
@@ -185,7 +193,7 @@ class Linker:
             is_modules = (
                 self.scene.on_site and link.requester.directory not in self.scene.places.system
             )
-            found = supply.overriding(before_library_path=False) if is_modules else None
+            found = supply.overriding(link, before_library_path=False) if is_modules else None
         elif installed := supply.installed():
             return replace(link, route=Route.UNREACHABLE, provider=installed, replaced=link.target)
         else:

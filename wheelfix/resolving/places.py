@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from wheelfix.errors import UsageError
@@ -28,6 +29,15 @@ class Places:
 def is_stub_directory(directory: str) -> bool:
     """Toolkits keep libraries there that exist only to be linked against."""
     return bool(re.search(r"(^|/)stubs(/lib(64)?)?$", os.path.normpath(directory)))
+
+
+def was_built_for(loader: str, sysroot: str) -> bool:
+    """Are the sysroot's directories among those that are compiled into a dynamic loader?"""
+    with suppress(FileNotFoundError), open(loader, "rb") as file:
+        code = file.read()
+        spellings = (spell(sysroot).rstrip("/") for spell in (os.path.abspath, os.path.realpath))
+        return any(os.fsencode(f"{top}/lib") in code for top in spellings)
+    return False
 
 
 def find_places(

@@ -37,16 +37,6 @@ def is_chosen(module: Module, globs: Sequence[str]) -> bool:
     return any(matches_any(name, globs) for name in names)
 
 
-def lacking_symbols(user: Module, bundled: Module, site: Iterable[Module]) -> list[str]:
-    """What a module takes from a bundled library, and the site's libraries do not define."""
-    image, old, offered = user.image, bundled.image, [module.image for module in site]
-    return sorted(
-        f"{symbol.name}@{symbol.version}" if symbol.version else symbol.name
-        for symbol in image.imports
-        if old.defines(symbol) and not any(new.defines(symbol) for new in offered)
-    )
-
-
 def site_library_for(scene: Scene, graph: Graph, bundled: Module) -> Loaded | None:
     """The first that fits every user. Failing that the first at all, so as to say what it lacks."""
     requester = Loaded(bundled, bundled.path)
@@ -64,10 +54,7 @@ def site_library_for(scene: Scene, graph: Graph, bundled: Module) -> Loaded | No
     candidates = [_by_soname(scene, candidate) for candidate in candidates]
     uses = [link for link in graph.links if bundled in (link.target, link.replaced)]
     for candidate in candidates[:1] if not uses else candidates:
-        site = candidate.module
-        if not any(
-            k.lacking_versions(site) or lacking_symbols(k.module, bundled, [site]) for k in uses
-        ):
+        if all(link.could_swap(bundled, candidate.module) for link in uses):
             return candidate
         if candidate.directory in (*scene.added_paths, *scene.places.asked):
             return candidate  # the user pointed at this one, so no other will do

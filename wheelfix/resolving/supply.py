@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.loaders.dyld import RPATH
 from wheelfix.model.binary import Format
-from wheelfix.model.graph import Loaded, Miss, Module, Origin
+from wheelfix.model.graph import Link, Loaded, Miss, Module, Origin
 from wheelfix.model.package import PREFIX
 from wheelfix.resolving.places import is_stub_directory
 from wheelfix.resolving.scene import Scene
@@ -74,11 +74,23 @@ class Supply:
         """Do the requester's headers lead to another build, or one with symbols that this lacks?"""
         if (linked := self.as_built()) is None:
             return False
-        if self.origin is Origin.COPY and namesake.module.is_other_build_of(linked.module):
-            return namesake.module.origin is Origin.PACKAGE
+        if self.origin is Origin.COPY and self._is_bystander(namesake.module, linked.module):
+            return True
         lacking = namesake.module.image.leaves_undefined(self._requester.module.image.imports)
         lacking = [symbol for symbol in lacking if symbol.library in ("", self._name)]
         return any(map(linked.module.image.defines, lacking))
+
+    def _is_bystander(self, own: Module, linked: Module) -> bool:
+        """Is the package's file just another build, which nothing in the package is linked to?"""
+        files, copy = self._scene.files, next(self.on_machine()).module
+        if own.origin is not Origin.PACKAGE or not all(map(own.is_other_build_of, (linked, copy))):
+            return False
+        users = (Loaded(m, m.path) for m in files.own if self._name in m.image.linkage.needed)
+        tried = (
+            a.path for user in users for a in self._scene.loader.attempts(self._name, user, None)
+        )
+        in_use = any(files.tree.resolve(path) == own.path for path in tried)
+        return not in_use and not self._requester.module.would_lose(own, [copy])
 
     def as_built(self) -> Loaded | None:
         """What the requester's own headers lead to on this machine."""
@@ -109,11 +121,14 @@ class Supply:
         places = self._scene.places
         return self._fitting(self._paths_in((*places.asked, *places.environment)), self.origin)
 
-    def overriding(self, before_library_path: bool) -> Loaded | None:
-        """In --lib-path, or where the loader takes it from until the environment is emptied."""
-        places = self._scene.places
-        directories = (*places.asked, *(() if before_library_path else places.library_path))
-        return next(self._fitting(self._paths_in(directories), self.origin), None)
+    def overriding(self, link: Link, before_library_path: bool) -> Loaded | None:
+        """In --lib-path, or where a wheel's build took it from, if that will do as well."""
+        places, in_wheel = self._scene.places, bool(self._scene.contents.site_packages)
+        directories = (*places.asked, *places.library_path * (in_wheel and not before_library_path))
+        found = next(self._fitting(self._paths_in(directories), self.origin), None)
+        return (
+            found if found and link.target and link.could_swap(link.target, found.module) else None
+        )
 
     def on_machine(self) -> Iterator[Loaded]:
         """Every candidate, the best first."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from wheelfix.model.fixes import Diagnosis, Fix
+from wheelfix.model.fixes import Bind, Diagnosis, Fix
 from wheelfix.model.package import Contents
 from wheelfix.model.report import Finding, Severity
 from wheelfix.names import matches_any
@@ -82,19 +82,26 @@ def diagnose(
         found = chain(*(rule(analysis) for rule in _RULES), found)
     # Each slice of a universal file gives the same finding, with fixes of its own.
     merged: dict[Finding, tuple[Fix, ...]] = {}
+    spared: set[str] = set()  # the directories of libraries that are left as they are
     for diagnosis in found:
         finding = diagnosis.finding
-        if not is_off(finding, options, policy):
+        if not _is_off(finding, options, policy):
             finding = _weighed(finding, options, policy)
         elif diagnosis.requested and not _is_singled_out(finding, options):
             finding = replace(finding, severity=Severity.NOTE)
         else:
+            binds = (fix.link for fix in diagnosis.fixes if isinstance(fix, Bind))
+            spared |= {link.provider.directory.rstrip("/") for link in binds if link.provider}
             continue
         merged[finding] = (*merged.get(finding, ()), *diagnosis.fixes)
-    return [Diagnosis(replace(f, fixable=bool(fixes)), fixes) for f, fixes in merged.items()]
+    return [
+        Diagnosis(replace(finding, fixable=bool(fixes)), fixes)
+        for finding, fixes in merged.items()
+        if finding.rule != "unsafe-search-path" or finding.subject.rstrip("/") not in spared
+    ]
 
 
-def is_off(finding: Finding, options: Options, policy: Policy) -> bool:
+def _is_off(finding: Finding, options: Options, policy: Policy) -> bool:
     ignored = any(_ignores(spec, finding) for spec in options.ignore)
     return ignored or policy.rules[finding.rule] == "off"
 

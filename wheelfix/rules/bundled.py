@@ -11,7 +11,6 @@ from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.substitutes import (
     bundled_in,
     is_chosen,
-    lacking_symbols,
     site_library_for,
 )
 from wheelfix.rules.base import error, grouped, note, warning
@@ -48,7 +47,7 @@ def _swap(graph: Graph, bundled: Module, site: Module, links: list[Link]) -> Ite
 
 def _unfit(graph: Graph, link: Link, bundled: Module, site: Module) -> Iterator[Diagnosis]:
     remedy = "Point --lib-path at a newer build, or keep the bundled library."
-    if symbols := lacking_symbols(link.module, bundled, _with_dependencies(graph, site)):
+    if symbols := link.module.would_lose(bundled, _with_dependencies(graph, site)):
         problem = f"uses {listing(symbols, 40)}, which {site.label} does not define"
         yield error("undefined-symbol", link.module, problem, remedy, subject=symbols[0])
     if versions := link.lacking_versions(site):
@@ -91,7 +90,7 @@ def _prospect(analysis: Analysis, bundled: Module, names: list[str]) -> Diagnosi
     lacking = [
         name
         for link in uses
-        for name in (*lacking_symbols(link.module, bundled, [site]), *link.lacking_versions(site))
+        for name in (*link.module.would_lose(bundled, [site]), *link.lacking_versions(site))
     ]
     if lacking:
         return note(_RULE, bundled, f"cannot be swapped: {site.label} lacks {listing(lacking, 3)}")

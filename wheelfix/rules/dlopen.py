@@ -9,12 +9,12 @@ from wheelfix.model.fixes import Bind, Diagnosis, Ship
 from wheelfix.model.graph import Link, Loaded, Module, Origin
 from wheelfix.model.mentions import Form
 from wheelfix.model.report import Route
-from wheelfix.names import listing
+from wheelfix.names import is_used_by_python, listing
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
 from wheelfix.resolving.tree import is_under
-from wheelfix.rules.base import error, error_if, note, warning
+from wheelfix.rules.base import error, error_if, note, unverified, warning
 from wheelfix.rules.libraries import ADDS_A_PATH, reach_fixes
 
 _RULE = "dlopen-library"
@@ -25,18 +25,23 @@ _BUILDS_PATHS = re.compile("dladdr|s.?printf|str.?cat|FromFormat|basic_string")
 def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
     scene, links = analysis.scene, analysis.graph.links
     linked = {(link.module, link.name) for link in links if not link.opened}
+    hashed_names = {name for _, name in linked if is_used_by_python(name)} - {
+        *scene.options.include
+    }
     for link in links:
         if not (link.opened and link.module.shipped and link.provider):
             continue
+        copied = link.provider.module.origin is Origin.COPY
+        # Under its own name, a copy of OpenSSL would meet Python's.
+        if hashed := copied and link.name in hashed_names:
+            problem = f"may open {link.name} by name, and get Python's or none instead of the copy"
+            remedy = f"If it must get the copy, pass --include {link.name}."
+            yield unverified(_RULE, link.module, problem, remedy, subject=link.name)
         if scene.loader.dlopen_uses_callers_paths:
             if link.route.fails or link.route is Route.INHERITED:
                 yield _out_of_reach(scene, link)
         elif (link.module, link.name) in linked or link.target is link.module:
-            # Here it must keep its name, at the risk of a clash. A mere string does not earn that.
-            meant = link.module.origin is Origin.PACKAGE or link.module.is_sibling_of(link.name)
-            if link.provider.module.origin is Origin.COPY and (
-                meant or link.name in scene.options.add_needed
-            ):
+            if copied and not hashed:
                 yield _out_of_reach(scene, link)
         elif link.route.fails:
             problem = (
@@ -105,7 +110,7 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
         asked_for.setdefault(link.module, []).extend((link.name, *link.aliases))
     for module in graph.shipped:
         known = (*graph.included, *asked_for.get(module, ()))
-        names = [m.name for m in graph.unopened.get(module, ()) if m.name not in known]
+        names = [name for name in graph.unopened.get(module, ()) if name not in known]
         for name in [name for name in names if _found_only_as_built(scene, module, name)]:
             names.remove(name)
             problem = (

@@ -9,18 +9,21 @@ from wheelfix.platforms.symbols import is_libc
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.rules.base import error
 
-# What is kept for libraries that are opened later. glibc's is a little over 1,664 bytes.
-_SPARE_STATIC_TLS = {"glibc": 2048, "musl": 0}
+# What is kept for libraries that are opened later. glibc has 1,664 bytes and some padding.
+_SPARE_STATIC_TLS = {"glibc": 1792, "musl": 0}
 
 
 def static_tls(analysis: Analysis) -> Iterator[Diagnosis]:
     """Only an import is judged: a library by itself may be meant for LD_PRELOAD."""
     libc = analysis.scene.target.libc
     for load in (load for load in analysis.graph.loads if load.entry.image.role is Role.EXTENSION):
+        blocks = {m: m.image.thread_local for m in load.scope if isinstance(m.image, ElfImage)}
+        pinned = {name for block in blocks.values() for name in block.static_imports}
         sizes = {
-            module: module.image.static_tls
-            for module in load.scope
-            if isinstance(module.image, ElfImage) and not is_libc(module.file_name)
+            module: block.size
+            for module, block in blocks.items()
+            if block.is_static or any(name in module.image.exports for name in pinned)
+            if not is_libc(module.file_name)
         }
         if sizes and sum(sizes.values()) > _SPARE_STATIC_TLS[libc]:
             module = max(sizes, key=sizes.__getitem__)
@@ -28,7 +31,7 @@ def static_tls(analysis: Analysis) -> Iterator[Diagnosis]:
                 f"has {sizes[module]:,} bytes of static thread-local storage, and {libc} has no "
                 "room for that once Python has started"
             )
-            remedy = "Build it with -ftls-model=global-dynamic, or link the module without it."
+            remedy = "Build it and its users with -ftls-model=global-dynamic."
             yield error("static-tls", module, problem, remedy)
 
 

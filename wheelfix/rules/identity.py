@@ -92,7 +92,7 @@ def system_namesakes(analysis: Analysis) -> Iterator[Diagnosis]:
 
 
 def pythons_namesakes(analysis: Analysis) -> Iterator[Diagnosis]:
-    """Python takes its libraries from the system, unless it is a module's too."""
+    """`import ssl` loads the system's OpenSSL, and a site library then has to make do with it."""
     scene = analysis.scene
     imports = (k for k in analysis.graph.loads if k.root.image.role is Role.EXTENSION)
     for link in (link for load in imports for link in load.links) if scene.on_site else ():
@@ -119,9 +119,10 @@ def other_builds(analysis: Analysis) -> Iterator[Diagnosis]:
         supply = Supply(scene, link.name, link.requester)
         if not (own := supply.installed()) or own.module.origin is not Origin.PACKAGE:
             continue
-        outside = supply.as_built() or next(supply.offered(), None)
-        if outside and own.module.is_other_build_of(outside.module):
-            unused = outside.module if link.target is own.module else own.module
+        rivals = filter(None, (own, supply.as_built(), next(supply.offered(), None)))
+        if unused := next(
+            (r.module for r in rivals if r.module.is_other_build_of(link.target)), None
+        ):
             problem = f"is given {link.target.label}, and {unused.label} is a different build of it"
             remedy = "If that is the one it was built for, take the other away."
             yield warning("soname-clash", link.module, problem, remedy, subject=link.name)

@@ -9,6 +9,7 @@ from wheelfix.model.fixes import AddSearchPath, Diagnosis, SetInterpreter
 from wheelfix.model.graph import Link, Load, Miss, Module
 from wheelfix.model.report import Route
 from wheelfix.resolving.analysis import Analysis
+from wheelfix.resolving.places import was_built_for
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.tree import is_under
 from wheelfix.rules.base import error, unverified, warning
@@ -31,6 +32,7 @@ def interpreters(analysis: Analysis) -> Iterator[Diagnosis]:
             yield error("external-library", module, problem, remedy, subject=current)
         else:
             yield from _foreign_libc(scene, load, current)
+        yield from _layers_loader(scene, load, wanted or current)
 
 
 def _find(scene: Scene, module: Module, path: str) -> Module | Miss:
@@ -50,8 +52,6 @@ def _new_interpreter(scene: Scene, load: Load, wanted: str) -> Iterator[Diagnosi
         problem = f"is to be started by {wanted}, which is {fault}"
         yield error("missing-library", module, problem, "Check --interpreter.", subject=wanted)
         return
-    elif scene.on_site and scene.target.libc == "glibc":
-        yield from _way_to_its_libc(scene, load, loader, wanted)
     problem = f"is started by {module.image.linkage.interpreter}, not by {wanted}"
     remedy, fix = "`wheelfix repair` sets it.", SetInterpreter(module, wanted)
     yield warning("external-library", module, problem, remedy, fix, subject=wanted, requested=True)
@@ -64,31 +64,32 @@ def _libc_of_loader(loader: Module) -> str | None:
     return "glibc" if "_rtld_global" in image.exports else "musl" * ("dlopen" in image.exports)
 
 
-def _way_to_its_libc(scene: Scene, load: Load, loader: Module, path: str) -> Iterator[Diagnosis]:
+def _layers_loader(scene: Scene, load: Load, path: str) -> Iterator[Diagnosis]:
     """A loader searches the directories that it was built for, wherever it has been put since."""
     module, sysroot = load.entry, scene.options.sysroot
+    loader = _find(scene, module, path)
+    meant = scene.options.interpreter or (sysroot and is_under(path, os.path.abspath(sysroot)))
+    if (
+        not (meant and scene.on_site and isinstance(loader, Module))
+        or _libc_of_loader(loader) != "glibc"
+    ):
+        return
     libc = next((link for link in load.links if link.name == _GLIBC and link.target), None)
     if libc and not _belong_together(scene, loader, libc):
         assert libc.target
         problem = f"is to be started by {path}, which does not belong to {libc.target.label}"
         remedy = "Name the top of that loader's own tree with --sysroot."
         yield error("soname-clash", module, problem, remedy, subject=_GLIBC)
-    elif sysroot and not _was_built_for(scene, loader, sysroot):
+    elif sysroot and not was_built_for(loader.path, sysroot):
         in_sysroot = (k.provider for k in load.links if k.route is Route.SYSTEM and k.provider)
-        for directory in dict.fromkeys(found.directory for found in in_sysroot):
+        directories = dict.fromkeys(found.directory for found in in_sysroot)
+        for directory in (d for d in directories if d not in module.image.linkage.search_paths):
             problem = f"needs libraries from {directory}, which {path} does not search by itself"
             remedy, fix = (
                 "`wheelfix repair` adds the search path.",
                 AddSearchPath(module, directory),
             )
             yield error("external-library", module, problem, remedy, fix, requested=True)
-
-
-def _was_built_for(scene: Scene, loader: Module, sysroot: str) -> bool:
-    with open(scene.files.tree.on_disk(loader.path) or "", "rb") as file:
-        code = file.read()
-    spellings = (spell(sysroot) for spell in (os.path.abspath, os.path.realpath))
-    return any(os.fsencode(f"{top.rstrip('/')}/lib") in code for top in spellings)
 
 
 def _belong_together(scene: Scene, loader: Module, libc: Link) -> bool:

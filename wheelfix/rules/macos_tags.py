@@ -1,5 +1,6 @@
 """Does a macOS package run on the versions and CPUs that its tag, or its __osx, promises?"""
 
+import re
 from collections.abc import Iterator
 
 from wheelfix.model.binary import Format, MachOImage, Role
@@ -12,7 +13,7 @@ from wheelfix.resolving.analysis import Analysis
 from wheelfix.rules.base import error, error_if, grouped, note
 
 _RULE = "deployment-target"
-_CPU_SPELLINGS = {"x86_64": ("x86_64", "x86-64", "amd64", "x64"), "arm64": ("arm64", "aarch64")}
+_CPU_SPELLINGS = {"x86_64": "x86[-_]64|amd64|x64", "arm64": "arm64|aarch64"}
 
 
 def minimums(analysis: Analysis) -> list[tuple[Module, tuple[int, int]]]:
@@ -112,9 +113,11 @@ def _deployment_targets(
 
 def _is_for_one_cpu(module: Module) -> bool:
     """As lib/arm64/libx.dylib and attach_x86_64.dylib are, which the package chooses between."""
-    spellings = _CPU_SPELLINGS.get(module.image.arch, ())
-    named = any(spelling in module.label.lower() for spelling in spellings)
-    return named and module.image.role is not Role.EXTENSION and module.origin is Origin.PACKAGE
+    spellings = _CPU_SPELLINGS.get(module.image.arch, module.image.arch)
+    named = re.search(f"(?i)(?<![a-z0-9])({spellings})(?![a-z0-9])", module.label)
+    return (
+        bool(named) and module.image.role is not Role.EXTENSION and module.origin is Origin.PACKAGE
+    )
 
 
 def _slices(analysis: Analysis, retag: list[Retag]) -> Iterator[Diagnosis]:

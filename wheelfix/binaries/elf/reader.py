@@ -17,7 +17,7 @@ from wheelfix.binaries.elf.layout import (
 )
 from wheelfix.binaries.elf.strings import read_mentions
 from wheelfix.binaries.elf.symbols import Tables
-from wheelfix.binaries.elf.tls import static_tls_bytes
+from wheelfix.binaries.elf.tls import read_thread_local
 from wheelfix.binaries.source import Source, require_range, round_up
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Binary, ElfImage, Format, Linkage, Role, SearchKind, Segment
@@ -80,7 +80,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
             tables.path(at) for tag, at in layout.dynamic if tag in (DT.FILTER, DT.AUXILIARY)
         ),
         isa_level=_isa_level(layout, notes.get(_NOTE_PROPERTIES, b"")),
-        static_tls=static_tls_bytes(layout, _arch(layout)),
+        thread_local=read_thread_local(layout, _arch(layout), tables.names),
         # A static program applies its own.
         packed_relocations=DT.RELR in layout.tags
         and (role is not Role.EXECUTABLE or linkage.interpreter is not None),

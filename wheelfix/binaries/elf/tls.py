@@ -3,21 +3,31 @@
 import struct
 
 from wheelfix.binaries.elf.layout import DT, PT, Layout
+from wheelfix.binaries.strings import StringTable
+from wheelfix.model.binary import ThreadLocal
 from wheelfix.platforms.cpus import CPUS
 
 _DF_STATIC_TLS = 0x10
 
 
-def static_tls_bytes(layout: Layout, arch: str) -> int:
+def read_thread_local(layout: Layout, arch: str, names: StringTable) -> ThreadLocal:
     block, tags = layout.program(PT.TLS), layout.tags
-    # GNU ld sets no flag on aarch64. Elsewhere it is also set for using libc's errno.
-    flagged = tags.get(DT.FLAGS, 0) & _DF_STATIC_TLS or arch == "aarch64"
-    if block and flagged and arch in CPUS and _refers_to_own_block(layout, CPUS[arch].tls_offset):
-        return block.memory_size
-    return 0
+    size = block.memory_size if block else 0
+    # GNU ld sets no flag on aarch64.
+    flagged = tags.get(DT.FLAGS, 0) & _DF_STATIC_TLS or (size and arch == "aarch64")
+    if not flagged or arch not in CPUS:
+        return ThreadLocal(size)
+    indexes, row = _symbols_of(layout, CPUS[arch].tls_offset), layout.codec.symbol
+    addresses = (tags.get(DT.SYMTAB, 0) + index * row.size for index in sorted(indexes - {0}))
+    symbols = [row.unpack(layout.read_mapped(address, row.size)) for address in addresses]
+    return ThreadLocal(
+        size,
+        is_static=0 in indexes or any(section for _, _, section in symbols),
+        static_imports=tuple(names.at([name for name, _, section in symbols if not section])),
+    )
 
 
-def _refers_to_own_block(layout: Layout, relocation_type: int) -> bool:
+def _symbols_of(layout: Layout, relocation_type: int) -> set[int]:
     tags, codec = layout.tags, layout.codec
     table, size, relative = (
         (DT.RELA, DT.RELASZ, DT.RELACOUNT) if DT.RELA in tags else (DT.REL, DT.RELSZ, DT.RELCOUNT)
@@ -28,15 +38,4 @@ def _refers_to_own_block(layout: Layout, relocation_type: int) -> bool:
     count = max(0, tags.get(size, 0) // row.size - skipped)
     data = layout.read_mapped(tags.get(table, 0) + skipped * row.size, count * row.size)
     split = 1 << (32 if codec.wide else 8)
-    symbols = {
-        info // split for (info,) in row.iter_unpack(data) if info % split == relocation_type
-    }
-    return any(index == 0 or _is_defined(layout, index) for index in symbols)
-
-
-def _is_defined(layout: Layout, index: int) -> bool:
-    row = layout.codec.symbol
-    *_, section = row.unpack(
-        layout.read_mapped(layout.tags.get(DT.SYMTAB, 0) + index * row.size, row.size)
-    )
-    return bool(section)
+    return {info // split for (info,) in row.iter_unpack(data) if info % split == relocation_type}
