@@ -9,6 +9,7 @@ from functools import cached_property
 from wheelfix.loaders import loader_for, musl
 from wheelfix.loaders.base import Loader
 from wheelfix.model.binary import Format
+from wheelfix.model.graph import Loaded, Module
 from wheelfix.model.package import Contents, Promises
 from wheelfix.names import matches_any, normalise_project
 from wheelfix.platforms.symbols import is_libc
@@ -97,6 +98,13 @@ class Scene:
     def _placeholders(self) -> list[str]:
         registered = self.contents.conda.placeholders.values() if self.contents.conda else ()
         return sorted(set(registered), key=len, reverse=True)
+
+    def in_system_directories(self, name: str, arch: str) -> Loaded | None:
+        for directory in self.places.system if "/" not in name else ():
+            found = self.files.find(f"{directory}/{name}", arch)
+            if isinstance(found, Module):
+                return Loaded(found, f"{directory}/{name}")
+        return None
 
     def is_driver(self, name: str) -> bool:
         return matches_any(posixpath.basename(name), self.policy.driver_libraries)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.loaders.dyld import RPATH
 from wheelfix.model.binary import Format
-from wheelfix.model.graph import Link, Loaded, Miss, Module, Origin
+from wheelfix.model.graph import Loaded, Miss, Module, Origin
 from wheelfix.model.package import PREFIX
 from wheelfix.resolving.places import is_stub_directory
 from wheelfix.resolving.scene import Scene
@@ -119,32 +119,26 @@ class Supply:
     def offered(self) -> Iterator[Loaded]:
         """In the directories that the user or the environment named."""
         places = self._scene.places
-        return self._fitting(self._paths_in((*places.asked, *places.environment)), self.origin)
+        return self.found_in((*places.asked, *places.environment))
 
-    def overriding(self, link: Link, before_library_path: bool) -> Loaded | None:
-        """In --lib-path, or where a wheel's build took it from, if that will do as well."""
-        places, in_wheel = self._scene.places, bool(self._scene.contents.site_packages)
-        directories = (*places.asked, *places.library_path * (in_wheel and not before_library_path))
-        found = next(self._fitting(self._paths_in(directories), self.origin), None)
-        return (
-            found if found and link.target and link.could_swap(link.target, found.module) else None
-        )
+    def found_in(self, directories: Iterable[str]) -> Iterator[Loaded]:
+        return self._fitting(self._paths_in(directories), self.origin)
 
     def on_machine(self) -> Iterator[Loaded]:
         """Every candidate, the best first."""
         places = self._scene.places
-        yield from self._fitting(self._paths_in(places.asked), self.origin)
+        yield from self.found_in(places.asked)
         yield from self._by_soname(places.asked)
         # As at run time, LD_LIBRARY_PATH comes after DT_RPATH and before DT_RUNPATH.
         recorded, environment = self._recorded_paths(), self._paths_in(places.environment)
         late = not self._scene.loader.inherits(self._requester.module)
         for paths in (environment, recorded) if late else (recorded, environment):
             yield from self._fitting(paths, self.origin)
-        yield from self._fitting(self._paths_in(self._bazel_directories()), self.origin)
-        yield from self._fitting(self._paths_in(places.last_resort), self.origin)
+        yield from self.found_in(self._bazel_directories())
+        yield from self.found_in(places.last_resort)
         if self._requester.module.origin is not Origin.PACKAGE or self._scene.on_site:
             # Vendors rely on LD_LIBRARY_PATH to join a library with those beside it.
-            yield from self._fitting(self._paths_in([self._requester.directory]), self.origin)
+            yield from self.found_in([self._requester.directory])
         yield from self._by_soname(places.environment)
 
     def _paths_in(self, directories: Iterable[str]) -> Iterator[str]:

@@ -1,0 +1,94 @@
+"""A need that the loader does not meet: what would stand in for it, or why nothing has to."""
+
+import posixpath
+from dataclasses import replace
+
+from wheelfix.model.binary import Format, Role
+from wheelfix.model.graph import Link, Loaded, Origin
+from wheelfix.model.report import Route
+from wheelfix.names import is_libpython, normalise_project, requirement_name
+from wheelfix.platforms.macos import is_known_to_macos
+from wheelfix.resolving.scene import Scene
+from wheelfix.resolving.supply import Supply
+from wheelfix.resolving.tree import is_under
+from wheelfix.settings.policy import Outside
+
+
+def from_supply(scene: Scene, link: Link, earlier: Link | None) -> Link:
+    """`earlier` is the link that first brought the name into the process."""
+    if link.module.origin is Origin.COMPANION and scene.contents.conda:
+        return replace(link, route=Route.UNVERIFIED)  # that package's business
+    supply = Supply(scene, link.name, link.requester)
+    found = supply.installed()
+    loaded = found and earlier and earlier.target is found.module
+    if found and (loaded or not supply.has_better_than(found)):
+        return replace(link, route=Route.UNREACHABLE, provider=found)
+    if added := supply.in_added_path():
+        return through(link, *added)
+    if is_libpython(link.name) and _python_is_the_host(scene, link):
+        return replace(link, route=Route.PYTHON)
+    elsewhere = _belongs_to_another_package(scene, link)
+    found = None if elsewhere else next(supply.on_machine(), None)
+    if found := found or (earlier.provider if earlier and earlier.route.fails else None):
+        if scene.target.format is Format.MACHO and scene.is_excluded(found.path):
+            return replace(link, route=Route.EXCLUDED)  # delocate's -e is for where it is found
+        return replace(link, route=Route.EXTERNAL, provider=found)
+    return _without_a_file(scene, link, supply, elsewhere)
+
+
+def through(link: Link, provider: Loaded, via: tuple[str, ...]) -> Link:
+    """A library in an --add-rpath directory, which the requester may already have."""
+    tried = {posixpath.normpath(a.path) for a, _ in link.attempts if a.holder is link.module}
+    route = Route.OWN if posixpath.normpath(provider.path) in tried else Route.EXTERNAL
+    return replace(link, route=route, provider=provider, via=via)
+
+
+def _without_a_file(scene: Scene, link: Link, supply: Supply, elsewhere: bool) -> Link:
+    attempts = scene.loader.attempts(link.name, link.requester, None)
+    if scene.target.format is Format.MACHO and any(is_known_to_macos(a.path) for a in attempts):
+        return replace(link, route=Route.SYSTEM)
+    if added := supply.promised_in_added_path():
+        return through(link, *added)
+    if link.name in scene.contents.promises.excluded:
+        return replace(link, route=Route.EXCLUDED)
+    if link.weak:
+        return replace(link, route=Route.ABSENT)
+    if elsewhere and not supply.unfit:
+        return replace(link, route=Route.UNVERIFIED)
+    return replace(link, unfit=tuple(dict.fromkeys(supply.unfit)))
+
+
+def _python_is_the_host(scene: Scene, link: Link) -> bool:
+    """In a wheel's extension modules, libpython's symbols come from the running interpreter."""
+    started_by = link.requester.ancestry()[-1].module
+    in_wheel = bool(scene.contents.site_packages)
+    return in_wheel and link.module.shipped and started_by.image.role is not Role.EXECUTABLE
+
+
+def _belongs_to_another_package(scene: Scene, link: Link) -> bool:
+    conda = scene.contents.conda
+    if link.module.origin is Origin.COMPANION:
+        return True
+    if scene.policy.outside is Outside.DECLARE:
+        by_path = (scene.relocated(a.path) for a, _ in link.attempts if not a.entry)
+        in_prefix = all(is_under(path, scene.contents.root) for path in by_path)
+        return in_prefix and not (conda and conda.environment)
+    # A search path into a required project's folder, as the nvidia-* wheels have.
+    paths = (posixpath.normpath(attempt.path) for attempt, _ in link.attempts)
+    directories = (*scene.places.asked, *scene.places.environment * scene.on_site)
+    asked = (f"{directory}/{posixpath.basename(link.name)}" for directory in directories)
+    required = any(_is_in_required_project(scene, path) for path in paths)
+    return required and not any(map(scene.files.tree.resolve, asked))
+
+
+def _is_in_required_project(scene: Scene, path: str) -> bool:
+    contents = scene.contents
+    top = path.removeprefix(f"{contents.site_packages}/").partition("/")[0]
+    # A namespace such as nvidia/ is shared between wheels. A regular package is not.
+    ours = f"{contents.site_packages}/{top}/__init__.py" in contents.members
+    ours = ours and scene.files.tree.is_directory(posixpath.dirname(path))
+    if ours or not contents.in_site_packages(path):
+        return False
+    project = normalise_project(top.removesuffix(".libs")).strip("-")
+    required = map(requirement_name, scene.requirements)
+    return any(name == project or name.startswith(f"{project}-") for name in required)
