@@ -160,3 +160,21 @@ def test_a_library_linked_for_2m_pages_does_not_swell(project):
     assert old_glibc_accepts(copy, HOST.page)
     assert HOST.call(copy) == 42
     assert "arning" not in sh(tool("readelf"), "--all", "--wide", copy)
+
+
+@pytest.mark.parametrize("like", ["Panda3D", "CasADi"])
+def test_odd_layouts_that_patchelf_gave_published_programs_are_no_damage(project, like):
+    """The segment of tables runs into a read-only page, or it ends before .dynamic does."""
+    program = HOST.executable(project.build / "tool", returns("main", 42), flags=["-no-pie"])
+    sh(old_patchelf("0.17.2.4"), "--set-rpath", "$ORIGIN/" + "x" * 99, program)
+    tables, following, *_ = loads(program)
+    size = following["p_offset"] if like == "Panda3D" else 0x400
+    old, new = (number.to_bytes(8, "little") * 2 for number in (tables["p_filesz"], size))
+    program.write_bytes(program.read_bytes().replace(old, new, 1))
+    assert loads(program)[0]["p_memsz"] == size
+    assert HOST.run(program).returncode == 42
+
+    outcome = check(program)
+
+    assert not outcome.findings
+    assert [need["name"] for need in outcome.binaries[0]["dependencies"]] == ["libc.so.6"]

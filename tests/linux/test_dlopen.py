@@ -167,16 +167,6 @@ def test_with_does_not_vouch_for_a_broken_companion(project):
     assert "gpu/libfront_adv.so.9 needs libfront_ops.so.9" in repr(refused(wheel, "--with", other))
 
 
-@pytest.mark.parametrize(("requires", "status"), [(["gpu-front"], 0), (["numpy"], 1)])
-def test_a_path_into_a_required_project_is_unverified_not_missing(project, requires, status):
-    core = project.module(USES_FRONT, vendor(project)[0], rpath="$ORIGIN/../gpu/front/lib")
-    wheel = project.wheel(
-        {"demo/core.so": core}, requires=requires, platform="manylinux_2_36_x86_64"
-    )
-    (finding,) = check(wheel, expect=status).found("missing-library")
-    assert finding["unverified"] == (status == 0)
-
-
 def test_the_record_does_not_overrule_a_companion_that_is_at_hand(project):
     lib, other = project.cublas()
     wheel = project.wheel({"demo/core.so": project.user_of(lib)}, requires=["nvidia-cublas-cu12"])

@@ -157,3 +157,16 @@ def test_a_copy_with_a_forwarder_can_be_swapped_for_the_sites(project):
     site = library(project.root / "site/libbar.so.1", returns("bar", 21)).parent
     result = repair(portable.output, "-l", site, "--use-system=libbar*", command="unmanylinuxize")
     assert project.value(result.output) == "42"
+
+
+def test_sound_comes_from_the_users_machine_even_where_a_copy_is_linked(project):
+    """SDL opens libasound, which pygame's portmidi links. A copy knows no sound cards."""
+    sound = library(project.libs / "libasound.so.2", returns("play", 7))
+    sdl = library(project.libs / "libSDL2.so", opens("foo", sound.name, "play"))
+    wheel = project.wheel({"demo/core.so": project.user_of(sdl, sound)})
+    outcome = repair(wheel, "-l", project.libs)
+    users = library(project.root / "system/libasound.so.2", returns("play", 42))
+    sdl, sound = sorted(project.unpack(outcome.output).glob("demo.libs/*"))
+    assert HOST.call(sound, users, sdl, function="foo") == 42
+    assert "demo.libs/libasound.so.2" not in wheels.names(outcome.output)
+    assert "libasound.so.2" in outcome.says("dlopen-library", "note")

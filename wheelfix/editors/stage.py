@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.binaries import read_binary
+from wheelfix.binaries.elf.layout import SMALLEST_PAGE
 from wheelfix.binaries.source import chunks, open_source
 from wheelfix.editors import generated
 from wheelfix.editors.elf.doctor import examine_patchelf
@@ -22,8 +23,6 @@ from wheelfix.platforms.owners import Owner
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Policy
 from wheelfix.workers import Workers
-
-_SMALLEST_PAGE = 4096
 
 
 def sha256_of(path: Path | str, workers: Workers) -> str:
@@ -112,7 +111,7 @@ class Stage:
             self.patchelf = examine_patchelf(self._options, self._directory, sources)
 
     def _page(self, arch: str) -> int:
-        return self._policy.page_sizes.get(arch, _SMALLEST_PAGE)
+        return self._policy.page_sizes.get(arch, SMALLEST_PAGE)
 
     def _new_files(self, plan: Plan) -> Iterator[tuple[Member, bytes]]:
         for forwarder in plan.forwarders:

@@ -88,6 +88,8 @@ class Segment(NamedTuple):
     flags: int
     # Holds only the loader's own tables, so no code knows its address.
     movable: bool
+    # From this address on it holds only tables that are read, so its other rights do not matter.
+    read_only_from: int
 
 
 class ThreadLocal(NamedTuple):

@@ -8,7 +8,7 @@ from wheelfix.model.binary import ElfImage
 from wheelfix.model.graph import Link, Loaded, Module, Origin
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route
-from wheelfix.names import family, is_libpython, version_key
+from wheelfix.names import family, is_libpython, matches_any, version_key
 from wheelfix.platforms.owners import find_owners
 from wheelfix.resolving.fragments import named_in_pieces
 from wheelfix.resolving.links import Linker, Process
@@ -105,6 +105,7 @@ class Opener:
             name: found
             for name, found in (linked | kept).items()
             if found and found.module.origin is Origin.COPY
+            if name in kept or not matches_any(name, self._scene.policy.desktop_libraries)
         }
         for module, texts in self.unopened.items():
             for text in texts if module.shipped and module.image.calls_dlopen else ():

@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import replace
 
 from wheelfix.model.binary import Format, Role
-from wheelfix.model.graph import Link, Loaded, Origin
+from wheelfix.model.graph import Attempt, Link, Loaded, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import is_libpython, normalise_project, requirement_name
 from wheelfix.platforms.macos import is_known_to_macos
@@ -73,22 +73,35 @@ def _belongs_to_another_package(scene: Scene, link: Link) -> bool:
         by_path = (scene.relocated(a.path) for a, _ in link.attempts if not a.entry)
         in_prefix = all(is_under(path, scene.contents.root) for path in by_path)
         return in_prefix and not (conda and conda.environment)
-    # A search path into a required project's folder, as the nvidia-* wheels have.
-    paths = (posixpath.normpath(attempt.path) for attempt, _ in link.attempts)
     directories = (*scene.places.asked, *scene.places.environment * scene.on_site)
     asked = (f"{directory}/{posixpath.basename(link.name)}" for directory in directories)
-    required = any(_is_in_required_project(scene, path) for path in paths)
-    return required and not any(map(scene.files.tree.resolve, asked))
+    return bool(into_required_projects(scene, link)) and not any(
+        map(scene.files.tree.resolve, asked)
+    )
+
+
+def into_required_projects(scene: Scene, link: Link) -> list[Attempt]:
+    """The tries that lead into the folder of a project in Requires-Dist, as nvidia-* wheels do."""
+    attempts = (attempt for attempt, _ in link.attempts)
+    return [a for a in attempts if _is_in_required_project(scene, posixpath.normpath(a.path))]
 
 
 def _is_in_required_project(scene: Scene, path: str) -> bool:
-    contents = scene.contents
+    contents, tree = scene.contents, scene.files.tree
     top = path.removeprefix(f"{contents.site_packages}/").partition("/")[0]
+    folder, itself = f"{contents.site_packages}/{top}", normalise_project(contents.project)
+    owner = normalise_project(top.removesuffix(".libs")).strip("-")
     # A namespace such as nvidia/ is shared between wheels. A regular package is not.
-    ours = f"{contents.site_packages}/{top}/__init__.py" in contents.members
-    ours = ours and scene.files.tree.is_directory(posixpath.dirname(path))
-    if ours or not contents.in_site_packages(path):
+    ours = f"{folder}/__init__.py" in contents.members and tree.is_directory(
+        posixpath.dirname(path)
+    )
+    if ours or owner == itself or not contents.in_site_packages(path):
         return False
-    project = normalise_project(top.removesuffix(".libs")).strip("-")
-    required = map(requirement_name, scene.requirements)
-    return any(name == project or name.startswith(f"{project}-") for name in required)
+    # Extras are often stubs and plugins, which are named after the wheel's own folder.
+    shared = tree.is_directory(folder)
+    required = {
+        requirement_name(r)
+        for r in scene.requirements
+        if not (shared and "extra" in r.partition(";")[2])
+    }
+    return any(name == owner or name.startswith(f"{owner}-") for name in required - {itself})

@@ -35,6 +35,7 @@ from wheelfix.settings.policy import Policy
 _RULES = (
     files.foreign_binaries,
     libraries.needed_libraries,
+    libraries.required_project_directories,
     libraries.conda_library_directory,
     dlopen.opened_libraries,
     dlopen.included_libraries,

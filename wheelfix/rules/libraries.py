@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
+from wheelfix.loaders.dyld import RPATH
 from wheelfix.model.binary import Format
 from wheelfix.model.fixes import Bind, Diagnosis, Fix, Reach, Symlink, Unlink
 from wheelfix.model.graph import Attempt, Link, Loaded, Origin
@@ -13,6 +14,7 @@ from wheelfix.names import is_libpython, listing
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.tree import is_under
+from wheelfix.resolving.unmet import into_required_projects
 from wheelfix.rules.base import error, error_if, grouped, warning
 from wheelfix.settings.policy import Outside
 
@@ -172,6 +174,30 @@ def _by_luck(scene: Scene, link: Link) -> Diagnosis:
     )
 
 
+def required_project_directories(analysis: Analysis) -> Iterator[Diagnosis]:
+    """A library in another wheel cannot be seen, but the search path to it can."""
+    scene = analysis.scene
+    for link in analysis.graph.links:
+        if link.route is Route.UNVERIFIED and link.module.shipped and not link.opened:
+            attempts = into_required_projects(scene, link)
+            if attempts and all(attempt.holder is not link.module for attempt in attempts):
+                holder = attempts[0].holder.label
+                problem = (
+                    f"looks for {link.name} in another wheel only by the search path of {holder}"
+                )
+                below = link.name.removeprefix(RPATH)
+                directories = (posixpath.normpath(a.path.removesuffix(below)) for a in attempts)
+                fixes = (Reach(link.requester, directory) for directory in directories)
+                yield warning(
+                    "unreachable-library",
+                    link.module,
+                    problem,
+                    ADDS_A_PATH,
+                    *fixes,
+                    subject=link.name,
+                )
+
+
 def conda_library_directory(analysis: Analysis) -> Iterator[Diagnosis]:
     """Whichever package holds a library, the binary needs a path into the prefix to find it."""
     scene = analysis.scene
@@ -183,7 +209,7 @@ def conda_library_directory(analysis: Analysis) -> Iterator[Diagnosis]:
         for link in analysis.graph.links
         if link.route is Route.UNVERIFIED
         and link.module.shipped
-        and ("/" not in link.name or link.name.startswith("@rpath/"))
+        and ("/" not in link.name or link.name.startswith(RPATH))
     )
     for (module, _), links in grouped(unknown, lambda k: (k.module, k.requester.directory)).items():
         if not any(_reaches_other_packages(scene, attempt) for attempt, _ in links[0].attempts):

@@ -43,7 +43,7 @@ _CHOICES = {
     "outside-libraries": tuple(Outside),
     "search-path-kind": tuple(SearchKind),
 }
-_GLOB_LISTS = ("system-libraries", "driver-libraries")
+_GLOB_LISTS = ("system-libraries", "driver-libraries", "desktop-libraries")
 _TABLES = {
     "rules": tuple(RULES),
     "page-sizes": tuple(CPUS),
@@ -62,6 +62,7 @@ class Policy:
     search_kind: SearchKind
     system_libraries: tuple[str, ...]
     driver_libraries: tuple[str, ...]
+    desktop_libraries: tuple[str, ...]
     page_sizes: Mapping[str, int]
     rules: Mapping[str, str]
 
@@ -110,6 +111,7 @@ class Settings:
             search_kind=SearchKind(merged["search-path-kind"]),
             system_libraries=merged["system-libraries"],
             driver_libraries=merged["driver-libraries"],
+            desktop_libraries=merged["desktop-libraries"],
             page_sizes=merged["page-sizes"],
             rules=merged["rules"],
         )

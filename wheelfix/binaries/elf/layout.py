@@ -5,12 +5,13 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from wheelfix.binaries.source import Source
+from wheelfix.binaries.source import Source, round_up
 from wheelfix.errors import DamagedBinaryError
 
 ET_EXEC, ET_DYN = 2, 3
 PF_X, PF_W, PF_R = 1, 2, 4
 SHF_ALLOC = 2
+SMALLEST_PAGE = 4096
 
 
 class PT(IntEnum):
@@ -234,6 +235,11 @@ class Layout:
             if load.address <= address < load.address + load.file_size:
                 skipped = address - load.address
                 return load.offset + skipped, load.file_size - skipped
+        # Whole pages are mapped, and old patchelf left tables in the rest of a segment's last one.
+        for load in reversed(self.loads):
+            end = round_up(load.address + load.file_size, SMALLEST_PAGE)
+            if load.address <= address < end and load.file_size == load.memory_size:
+                return load.offset + address - load.address, end - address
         raise DamagedBinaryError(f"it refers to the address {address:#x}, which it does not load")
 
     def read_mapped(self, address: int, size: int) -> bytes:

@@ -38,11 +38,12 @@ def worst_damage(segments: Sequence[Segment], page: int) -> Damage:
 
 
 def _maps_over(segment: Segment, earlier: Segment, page: int) -> bool:
-    if segment.address // page * page >= earlier.address + earlier.memory_size:
+    page_start = segment.address // page * page
+    if page_start >= earlier.address + earlier.memory_size:
         return False
-    # No harm is done where the page shows the same bytes with the same rights either way.
+    # No harm is done where the page shows the same bytes, with the rights that they need.
     return not (
         segment.address - segment.offset == earlier.address - earlier.offset
         and earlier.file_size == earlier.memory_size
-        and segment.flags & earlier.flags == earlier.flags
+        and (segment.flags & earlier.flags == earlier.flags or earlier.read_only_from <= page_start)
     )

@@ -101,7 +101,13 @@ def may_define_any(source: Source, symbols: Collection[str]) -> bool:
 
 def segments(layout: Layout) -> tuple[Segment, ...]:
     return tuple(
-        Segment(*load[2:4], *load[5:8], load.flags, _is_movable(layout, load))
+        Segment(
+            *load[2:4],
+            *load[5:8],
+            load.flags,
+            _is_movable(layout, load),
+            _read_only_from(layout, load),
+        )
         for load in layout.loads
     )
 
@@ -168,6 +174,15 @@ def _is_movable(layout: Layout, load: ProgramHeader) -> bool:
     data = next((other for other in layout.loads if other.flags & PF_W), load)
     strings = layout.tags.get(DT.STRTAB, 0)
     return data.address < load.address <= strings < load.address + load.memory_size
+
+
+def _read_only_from(layout: Layout, load: ProgramHeader) -> int:
+    end = load.address + load.memory_size
+    if not layout.sections:
+        return end
+    used = [(s.address, s.size) for _, s in layout.program_sections]
+    used += [(p.address, p.memory_size) for p in layout.programs if p.type == PT.DYNAMIC]
+    return max((at + size for at, size in used if load.address <= at < end), default=load.address)
 
 
 def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
