@@ -9,9 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support import fuzz
-from wheelfix.archives.zip import libdeflate
+from wheelfix.archives.zip import deflater, libdeflate
 from wheelfix.archives.zip import reader as zip_reader
 from wheelfix.archives.zip import writer as zip_writer
+from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import ZipReader
 from wheelfix.archives.zip.writer import Copied, Entry, write_zip
 from wheelfix.settings.policy import Settings
@@ -37,7 +38,7 @@ SEEDED = settings(
 def write(path, entries, level=None, jobs=2):
     path.unlink(missing_ok=True)
     with Workers(jobs) as workers:
-        write_zip(path, entries, level, workers)
+        write_zip(path, entries, level, Deflater(workers))
     with zipfile.ZipFile(path) as archive:
         assert all(entry.date_time == WHEN for entry in archive.infolist())
         return {name: archive.read(name) for name in archive.namelist()}
@@ -56,8 +57,8 @@ def fresh(files):
 )
 def test_what_is_written_or_copied_reads_back(tmp_path, monkeypatch, files, level, zip64, fast):
     # Small thresholds bring chunks and zip64 records within reach of small inputs.
-    monkeypatch.setattr(zip_writer, "_WHOLE_FILE_BYTES", 2000)
-    monkeypatch.setattr(zip_writer, "CHUNK_BYTES", 700)
+    monkeypatch.setattr(deflater, "_WHOLE_FILE_BYTES", 2000)
+    monkeypatch.setattr(deflater, "CHUNK_BYTES", 700)
     monkeypatch.setattr(zip_writer, "_ZIP64_FROM", 50 if zip64 else 1 << 31)
     monkeypatch.setattr(libdeflate, "AVAILABLE", fast)
     first, second = tmp_path / "first.zip", tmp_path / "second.zip"

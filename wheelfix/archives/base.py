@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelfix.model.package import Contents, Revision
+from wheelfix.model.package import Contents, Revision, StagedFile
 from wheelfix.workers import Workers
 
 
@@ -27,6 +27,9 @@ class Package(ABC):
     @abstractmethod
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
         """Give a file on disk for each member named. The caller only reads them."""
+
+    def anticipate(self, file: StagedFile, encoding: Encoding) -> None:  # noqa: B027
+        """Start on a file that will be written if the repair is verified."""
 
     def close(self) -> None:  # noqa: B027 - most kinds hold nothing open
         """Let go of the input."""

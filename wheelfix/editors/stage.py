@@ -61,8 +61,9 @@ class Stage:
         contents: Contents,
         unpack: Callable[[Collection[str]], Mapping[str, Path]],
         owners: Mapping[str, Owner],
+        done: Callable[[StagedFile], None],
     ) -> Revision:
-        """`unpack` gives a file on disk for each member named."""
+        """`unpack` gives a file on disk for each member named. `done` hears of each edit."""
         examined = self._workers.start(lambda: self._choose_patchelf(plan))
         sbom_name = f"{contents.info_directory}/{generated.SBOM_NAME}"
         has_sbom = f"{contents.site_packages}/{sbom_name}" in contents.members
@@ -74,9 +75,9 @@ class Stage:
             number, edit = numbered
             source, target = edit.source, self._directory / f"edited-{number}"
             is_copy = source.origin is Origin.COPY
-            return self._edit(
-                edit, Path(source.path) if is_copy else originals[source.label], target
-            )
+            original = Path(source.path) if is_copy else originals[source.label]
+            done(staged := self._edit(edit, original, target))
+            return staged
 
         edits = sorted(plan.edits, key=lambda edit: -edit.source.member.size)
         self._workers.begin("editing", sum(edit.source.member.size for edit in edits))

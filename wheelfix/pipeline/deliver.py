@@ -52,18 +52,22 @@ def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
         yield staging
 
 
+def encoding_for(run: Run, package: Package, options: Options) -> Encoding:
+    level = options.zip_compression_level
+    if package.contents.kind is Kind.WHEEL and (level or 0) > _HIGHEST_DEFLATE_LEVEL:
+        raise UsageError(f"-z is {level}", "For a wheel, give a level from 0 to 9.")
+    return Encoding(None if level == -1 else level, run.timestamp)
+
+
 def write_archive(
     run: Run, archive: Archive, revision: Revision | None, options: Options, staging: Path
 ) -> tuple[Path, Mapping[str, int]]:
     """The staged result and its stored sizes. With no revision, it has the input's own bytes."""
-    partial, level = staging / "partial", options.zip_compression_level
+    partial = staging / "partial"
     if revision is None:
         shutil.copyfile(archive.path, partial)
         return partial, archive.stored_sizes()
-    if archive.contents.kind is Kind.WHEEL and (level or 0) > _HIGHEST_DEFLATE_LEVEL:
-        raise UsageError(f"-z is {level}", "For a wheel, give a level from 0 to 9.")
-    encoding = Encoding(None if level == -1 else level, run.timestamp)
-    return partial, archive.write(revision, partial, encoding)
+    return partial, archive.write(revision, partial, encoding_for(run, archive, options))
 
 
 def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Options) -> Delivery:

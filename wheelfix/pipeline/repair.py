@@ -46,7 +46,7 @@ def _repair(
     with staging_in(directory, options.dry_run) as staging, package.workers:
         if plan.is_empty:
             return _write(run, package, None, options, staging, report)
-        outcome = carry_out(package, judgement, plan, staging, run.environ)
+        outcome = carry_out(run, package, judgement, plan, staging)
         if outcome.faults:
             return _failed(replace(found, patchelf=outcome.patchelf), outcome.faults)
         report = replace(

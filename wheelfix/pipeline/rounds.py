@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from wheelfix.archives.base import Package
@@ -11,7 +12,9 @@ from wheelfix.model.graph import Origin
 from wheelfix.model.package import Revision
 from wheelfix.model.plan import Expectation, Plan
 from wheelfix.model.report import Change, Finding, PatchelfInfo, Severity
+from wheelfix.pipeline.deliver import encoding_for
 from wheelfix.pipeline.judge import Judgement, judge_again
+from wheelfix.pipeline.run import Run
 from wheelfix.planning import make_plan
 from wheelfix.planning.changes import consequences, list_changes
 from wheelfix.platforms.owners import find_owners
@@ -41,13 +44,11 @@ def plan_for(judgement: Judgement, workers: Workers) -> tuple[Plan, Sequence[Dia
     return make_plan(contents, analysis, judgement.diagnoses, judgement.options, digests)
 
 
-def carry_out(
-    package: Package, first: Judgement, plan: Plan, staging: Path, environ: Mapping[str, str]
-) -> Outcome:
+def carry_out(run: Run, package: Package, first: Judgement, plan: Plan, staging: Path) -> Outcome:
     outcome, judgement = Outcome(), first
     for number in range(_MOST_ROUNDS):
         (directory := staging / f"round-{number}").mkdir()
-        _edit(package, judgement, plan, directory, environ, outcome)
+        _edit(run, package, judgement, plan, directory, outcome)
         judgement = judge_again(first, package.revised(outcome.revision))
         if faults := judgement.unfixable or list(_misdirected(judgement, plan)):
             break
@@ -69,12 +70,7 @@ def carry_out(
 
 
 def _edit(
-    package: Package,
-    judgement: Judgement,
-    plan: Plan,
-    directory: Path,
-    environ: Mapping[str, str],
-    outcome: Outcome,
+    run: Run, package: Package, judgement: Judgement, plan: Plan, directory: Path, outcome: Outcome
 ) -> None:
     staged = {file.member.name: file.location for file in outcome.revision.files}
 
@@ -83,8 +79,9 @@ def _edit(
 
     contents, policy = judgement.contents, judgement.policy
     owners = find_owners([e.source.path for e in plan.edits if e.source.origin is Origin.COPY])
-    stage = Stage(package.workers, directory, judgement.options, policy, environ)
-    outcome.revision = outcome.revision.then(stage.run(plan, contents, originals, owners))
+    stage = Stage(package.workers, directory, judgement.options, policy, run.environ)
+    done = partial(package.anticipate, encoding=encoding_for(run, package, judgement.options))
+    outcome.revision = outcome.revision.then(stage.run(plan, contents, originals, owners, done))
     outcome.patchelf = outcome.patchelf or stage.patchelf
     outcome.changes += list_changes(contents, plan, policy, {p: str(o) for p, o in owners.items()})
     added = judgement.analysis.scene.added_paths if judgement.analysis else ()

@@ -13,10 +13,20 @@ from wheelfix.archives.safety import files_that_are_also_folders, require_metada
 from wheelfix.archives.wheel import promises
 from wheelfix.archives.wheel.metadata import WheelName, read_fields
 from wheelfix.archives.wheel.record import Row, parse_record
+from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import WHOLE_MEMBER_BYTES, ZipReader
 from wheelfix.binaries import looks_like_binary, read_binary
 from wheelfix.errors import DamagedPackageError
-from wheelfix.model.package import PREFIX, Contents, Kind, Limits, Member, Promises, Revision
+from wheelfix.model.package import (
+    PREFIX,
+    Contents,
+    Kind,
+    Limits,
+    Member,
+    Promises,
+    Revision,
+    StagedFile,
+)
 from wheelfix.workers import Workers
 
 _BATCH_BYTES = 2 << 20
@@ -29,6 +39,7 @@ class Wheel(Archive):
     ) -> None:
         """`site_packages` puts this wheel where another is installed."""
         self.path, self.workers, self._limits = path, workers, limits
+        self.deflater = Deflater(workers)
         self.name = WheelName.parse(path.name)
         self.zip = ZipReader(path, limits)
         try:
@@ -170,6 +181,9 @@ class Wheel(Archive):
 
     def file_name(self, revision: Revision) -> str:
         return str(self.revised_name(revision))
+
+    def anticipate(self, file: StagedFile, encoding: Encoding) -> None:
+        self.deflater.begin_early(file.location, file.member.size, encoding.level)
 
     def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
         from wheelfix.archives.wheel.writer import write_wheel

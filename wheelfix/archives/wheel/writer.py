@@ -52,7 +52,7 @@ def write_wheel(
             (old.external_attr, old.create_system) if old else ((stat.S_IFREG | mode) << 16,)
         )
         entries[rename(name)] = Entry(rename(name), size, data, date_time, *attributes)
-    return write_zip(target, list(entries.values()), encoding.level, wheel.workers)
+    return write_zip(target, list(entries.values()), encoding.level, wheel.deflater)
 
 
 def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:

@@ -10,10 +10,9 @@ from typing import BinaryIO, NamedTuple
 
 from zlib_ng import zlib_ng
 
-from wheelfix.archives.zip import libdeflate
+from wheelfix.archives.zip.deflater import Deflated, Deflater, pieces
 from wheelfix.archives.zip.reader import LOCAL_HEADER, LOCAL_MAGIC, UTF8_NAME
-from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, Source, chunks, open_source
-from wheelfix.workers import Workers
+from wheelfix.binaries.source import CHUNK_BYTES, Source, chunks
 
 _CENTRAL_HEADER = struct.Struct("<4s6H3I5H2I")
 _END = struct.Struct("<4s4H2IH")
@@ -22,11 +21,6 @@ _LOCATOR64 = struct.Struct("<4sIQI")
 # Some readers take the 32-bit fields as signed, so zip64 starts at 2 GiB, as in zipfile.
 _ZIP64_FROM = (1 << 31) - 1
 _IN_ZIP64 = 0xFFFFFFFF
-_WINDOW = 1 << 15
-# libdeflate is faster and tighter than zlib-ng, but only zlib-ng's streams can be joined.
-_WHOLE_FILE_BYTES = 32 << 20
-# The fastest level of each that stays within 3% of zlib's default size on binaries.
-_LIBDEFLATE_LEVEL, _ZLIB_NG_LEVEL = 5, 6
 
 DateTime = tuple[int, int, int, int, int, int]
 
@@ -49,27 +43,15 @@ class Entry:
     system: int = 3  # Unix
 
 
-class _Piece(NamedTuple):
-    entry: Entry
-    start: int
-    size: int
-
-
-class _Deflated(NamedTuple):
-    data: bytes | bytearray
-    crc: int
-    size: int
-
-
 def write_zip(
-    target: Path, entries: Sequence[Entry], level: int | None, workers: Workers
+    target: Path, entries: Sequence[Entry], level: int | None, deflater: Deflater
 ) -> dict[str, int]:
     """Returns the compressed size of each entry."""
-    fresh = [entry for entry in entries if not isinstance(entry.content, Copied)]
-    workers.begin("compressing", sum(entry.size for entry in fresh))
-    deflated = workers.stream(
-        lambda piece: _deflate(piece, level, workers),
-        (piece for entry in fresh for piece in _pieces(entry)),
+    fresh = [(e.content, e.size) for e in entries if not isinstance(e.content, Copied)]
+    deflater.workers.begin("compressing", sum(size for _, size in fresh))
+    deflated = deflater.workers.stream(
+        deflater.deflate,
+        (piece for content, size in fresh for piece in pieces(content, size, level)),
         # The weight of a piece also sets how far compressing may run ahead of writing.
         lambda piece: 2 * piece.size + 4096,
     )
@@ -85,38 +67,7 @@ def write_zip(
     return sizes
 
 
-def _pieces(entry: Entry) -> list[_Piece]:
-    if entry.size <= _WHOLE_FILE_BYTES:
-        return [_Piece(entry, 0, entry.size)]
-    starts = range(0, entry.size, CHUNK_BYTES)
-    return [_Piece(entry, start, min(CHUNK_BYTES, entry.size - start)) for start in starts]
-
-
-def _deflate(piece: _Piece, level: int | None, workers: Workers) -> _Deflated:
-    entry, start, size = piece
-    history = min(start, _WINDOW)
-    if isinstance(entry.content, Path):
-        with open_source(entry.content) as source:
-            window = source.read(start - history, history + size)
-    else:
-        assert isinstance(entry.content, bytes)
-        window = BytesSource(entry.content).read(start - history, history + size)
-    data = window[history:]
-    packed: bytes | bytearray
-    if libdeflate.AVAILABLE and size == entry.size and size and level != 0:
-        packed = libdeflate.compress(data, level or _LIBDEFLATE_LEVEL)
-    else:
-        level = _ZLIB_NG_LEVEL if level is None else level
-        state = zlib_ng.compressobj(level, wbits=-15, zdict=window[:history])
-        last = start + size == entry.size
-        packed = state.compress(data) + state.flush(
-            zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
-        )
-    workers.advance(size)
-    return _Deflated(packed, zlib_ng.crc32(data), size)
-
-
-def _write_entry(file: BinaryIO, entry: Entry, deflated: Iterator[_Deflated]) -> "_Headers":
+def _write_entry(file: BinaryIO, entry: Entry, deflated: Iterator[Deflated]) -> "_Headers":
     offset = file.tell()
     if isinstance(entry.content, Copied):
         source = entry.content.open()
@@ -126,7 +77,7 @@ def _write_entry(file: BinaryIO, entry: Entry, deflated: Iterator[_Deflated]) ->
         return headers
     start = offset + file.write(_Headers(entry, zipfile.ZIP_DEFLATED, 0, 0).local())
     crc = 0
-    for part in islice(deflated, len(_pieces(entry))):
+    for part in islice(deflated, len(pieces(entry.content, entry.size, None))):
         crc = zlib_ng.crc32_combine(crc, part.crc, part.size)
         file.write(part.data)
     end = file.tell()
