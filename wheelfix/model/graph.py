@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 from wheelfix.model.binary import Binary, ElfImage, Image, MachOImage, Role
 from wheelfix.model.mentions import Form, Mention
@@ -136,8 +137,7 @@ class Miss(StrEnum):
     NOT_A_LIBRARY = "not a library"
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     """One path that a loader tries."""
 
     path: str
@@ -147,9 +147,8 @@ class Attempt:
     certain: bool = True  # False where it depends on the distribution, as $LIB does
 
 
-@dataclass(frozen=True, eq=False)
-class Link:
-    """One need of one module, and how it is met or could be."""
+class Link(NamedTuple):
+    """One need of one module, and how it is met or could be. A tuple is the quickest to copy."""
 
     requester: Loaded
     name: str

@@ -73,7 +73,7 @@ class Folder:
         for link in self._graph.links:
             meant = link.shadowed or link.target
             if meant and meant.path in self._placement.moved and link.module.shipped:
-                yield Bind(replace(link, provider=Loaded(meant, meant.path)))
+                yield Bind(link._replace(provider=Loaded(meant, meant.path)))
 
     def _strips(self, module: Module) -> bool:
         image = module.image

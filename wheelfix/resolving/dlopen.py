@@ -32,13 +32,13 @@ class Opener:
             name = posixpath.basename(target.path)
             link = self._linker.link(caller, name, process, opened=True)
             if by_path and caller.module.origin is not Origin.COPY:
-                link = replace(link, route=Route.OWN, provider=target)
+                link = link._replace(route=Route.OWN, provider=target)
             elif link.route.fails and not link.via:
                 outside = target.module.origin in (Origin.COPY, Origin.SITE)
                 route = Route.EXTERNAL if outside else Route.UNREACHABLE
-                link = replace(link, route=route, provider=target, unfit=())
+                link = link._replace(route=route, provider=target, unfit=())
             if link.provider:
-                yield replace(link, aliases=aliases)
+                yield link._replace(aliases=aliases)
 
     def _find_targets(self, caller: Loaded) -> Iterator[tuple[Loaded, tuple[str, ...], bool]]:
         module, scene = caller.module, self._scene

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from wheelfix.model.graph import Attempt, Link, Loaded, Miss, Module, Origin
@@ -52,15 +52,15 @@ class Linker:
         if link.provider is None:
             link = self._from_system(link) or from_supply(self.scene, link, earlier)
         elif link.route.by_luck and self.scene.is_excluded(name):
-            link = replace(link, route=Route.EXCLUDED)
+            link = link._replace(route=Route.EXCLUDED)
         elif link.route.by_luck and not link.shadowed and self._system_would_do(link):
-            link = replace(link, route=Route.SYSTEM)
+            link = link._replace(route=Route.SYSTEM)
         elif link.route is Route.OWN and self.scene.on_site and not self.is_system(name):
             link = over_the_builds(self.scene, link)
         if link.target in self._substitutes and link.target:
             route = Route.SWAPPED if link.target.origin is Origin.PACKAGE else Route.EXTERNAL
             better = self._substitutes[link.target]
-            return replace(link, route=route, provider=better, replaced=link.target, shadowed=None)
+            return link._replace(route=route, provider=better, replaced=link.target, shadowed=None)
         return link
 
     def _system_would_do(self, link: Link) -> bool:
@@ -85,11 +85,11 @@ class Linker:
                 own = attempt.holder is module and attempt.certain
                 route = Route.OWN if own else Route.INHERITED
                 attempts = (*tried, (attempt, None))
-                return replace(link, route=route, provider=Loaded(found, path), attempts=attempts)
+                return link._replace(route=route, provider=Loaded(found, path), attempts=attempts)
             tried.append((attempt, found))
             if found not in scene.loader.passes_over:
                 break
-        return replace(link, attempts=tuple(tried)) if tried else link
+        return link._replace(attempts=tuple(tried)) if tried else link
 
     def _is_visible(self, attempt: Attempt, path: str) -> bool:
         """Will the user's machine have what this machine has at the path?"""
@@ -121,7 +121,7 @@ class Linker:
         if earlier.route is Route.SYSTEM and link.provider is None:
             return link
         shadowed = link.target if link.route is Route.OWN else None
-        return replace(link, route=Route.LOADED, provider=earlier.provider, shadowed=shadowed)
+        return link._replace(route=Route.LOADED, provider=earlier.provider, shadowed=shadowed)
 
     def _from_system(self, link: Link) -> Link | None:
         """The needs that are the user's machine's to meet."""
@@ -131,15 +131,15 @@ class Linker:
             if added := supply.in_added_path() or supply.promised_in_added_path():
                 return through(link, *added)
         if scene.is_driver(name) or excluded:
-            return replace(link, route=Route.DRIVER if scene.is_driver(name) else Route.EXCLUDED)
+            return link._replace(route=Route.DRIVER if scene.is_driver(name) else Route.EXCLUDED)
         reads_system = scene.on_site or link.module.origin is Origin.SITE
         if reads_system and (
             found := self.scene.in_system_directories(name, link.module.image.arch)
         ):
-            link = replace(link, route=Route.SYSTEM, provider=found)
+            link = link._replace(route=Route.SYSTEM, provider=found)
             return link if self.is_system(name) else over_the_systems(scene, link)
         if self.is_system(name) and not (scene.on_site and self._system_is_readable):
-            return None if self._needs_packages_own(link) else replace(link, route=Route.SYSTEM)
+            return None if self._needs_packages_own(link) else link._replace(route=Route.SYSTEM)
         return None
 
     def _needs_packages_own(self, link: Link) -> bool:

@@ -1,7 +1,5 @@
 """Where a library would load, and the site or the package has the one that is meant."""
 
-from dataclasses import replace
-
 from wheelfix.model.graph import Link, Origin
 from wheelfix.model.report import Route
 from wheelfix.resolving.scene import Scene
@@ -15,11 +13,11 @@ def over_the_systems(scene: Scene, link: Link) -> Link:
         return _overridden(scene, link, by_environment=True) if in_a_module else link
     supply = Supply(scene, link.name, link.requester)
     if installed := supply.installed():
-        return replace(link, route=Route.UNREACHABLE, provider=installed, replaced=link.target)
+        return link._replace(route=Route.UNREACHABLE, provider=installed, replaced=link.target)
     found, via = supply.in_added_path() or (next(supply.offered(), None), ())
     if found is None or (link.target and found.module.path == link.target.path):
         return link
-    return replace(link, route=Route.EXTERNAL, provider=found, replaced=link.target, via=via)
+    return link._replace(route=Route.EXTERNAL, provider=found, replaced=link.target, via=via)
 
 
 def over_the_builds(scene: Scene, link: Link) -> Link:
@@ -39,5 +37,5 @@ def _overridden(scene: Scene, link: Link, by_environment: bool) -> Link:
     old = link.target
     found = next(Supply(scene, link.name, link.requester).found_in(directories), None)
     if old and found and found.module.path != old.path and link.could_swap(old, found.module):
-        return replace(link, route=Route.EXTERNAL, provider=found, replaced=old)
+        return link._replace(route=Route.EXTERNAL, provider=found, replaced=old)
     return link

@@ -1,7 +1,6 @@
 """A need that the loader does not meet: what would stand in for it, or why nothing has to."""
 
 import posixpath
-from dataclasses import replace
 
 from wheelfix.model.binary import Format, Role
 from wheelfix.model.graph import Attempt, Link, Loaded, Origin
@@ -17,22 +16,22 @@ from wheelfix.settings.policy import Outside
 def from_supply(scene: Scene, link: Link, earlier: Link | None) -> Link:
     """`earlier` is the link that first brought the name into the process."""
     if link.module.origin is Origin.COMPANION and scene.contents.conda:
-        return replace(link, route=Route.UNVERIFIED)  # that package's business
+        return link._replace(route=Route.UNVERIFIED)  # that package's business
     supply = Supply(scene, link.name, link.requester)
     found = supply.installed()
     loaded = found and earlier and earlier.target is found.module
     if found and (loaded or not supply.has_better_than(found)):
-        return replace(link, route=Route.UNREACHABLE, provider=found)
+        return link._replace(route=Route.UNREACHABLE, provider=found)
     if added := supply.in_added_path():
         return through(link, *added)
     if is_libpython(link.name) and _python_is_the_host(scene, link):
-        return replace(link, route=Route.PYTHON)
+        return link._replace(route=Route.PYTHON)
     elsewhere = _belongs_to_another_package(scene, link)
     found = None if elsewhere else next(supply.on_machine(), None)
     if found := found or (earlier.provider if earlier and earlier.route.fails else None):
         if scene.target.format is Format.MACHO and scene.is_excluded(found.path):
-            return replace(link, route=Route.EXCLUDED)  # delocate's -e is for where it is found
-        return replace(link, route=Route.EXTERNAL, provider=found)
+            return link._replace(route=Route.EXCLUDED)  # delocate's -e is for where it is found
+        return link._replace(route=Route.EXTERNAL, provider=found)
     return _without_a_file(scene, link, supply, elsewhere)
 
 
@@ -40,22 +39,22 @@ def through(link: Link, provider: Loaded, via: tuple[str, ...]) -> Link:
     """A library in an --add-rpath directory, which the requester may already have."""
     tried = {posixpath.normpath(a.path) for a, _ in link.attempts if a.holder is link.module}
     route = Route.OWN if posixpath.normpath(provider.path) in tried else Route.EXTERNAL
-    return replace(link, route=route, provider=provider, via=via)
+    return link._replace(route=route, provider=provider, via=via)
 
 
 def _without_a_file(scene: Scene, link: Link, supply: Supply, elsewhere: bool) -> Link:
     attempts = scene.loader.attempts(link.name, link.requester, None)
     if scene.target.format is Format.MACHO and any(is_known_to_macos(a.path) for a in attempts):
-        return replace(link, route=Route.SYSTEM)
+        return link._replace(route=Route.SYSTEM)
     if added := supply.promised_in_added_path():
         return through(link, *added)
     if link.name in scene.contents.promises.excluded:
-        return replace(link, route=Route.EXCLUDED)
+        return link._replace(route=Route.EXCLUDED)
     if link.weak:
-        return replace(link, route=Route.ABSENT)
+        return link._replace(route=Route.ABSENT)
     if elsewhere and not supply.unfit:
-        return replace(link, route=Route.UNVERIFIED)
-    return replace(link, unfit=tuple(dict.fromkeys(supply.unfit)))
+        return link._replace(route=Route.UNVERIFIED)
+    return link._replace(unfit=tuple(dict.fromkeys(supply.unfit)))
 
 
 def _python_is_the_host(scene: Scene, link: Link) -> bool:

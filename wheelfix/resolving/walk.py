@@ -3,7 +3,6 @@
 import posixpath
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from wheelfix.model.binary import ElfImage, Image, Linkage, Role
 from wheelfix.model.graph import Graph, Link, Load, Loaded, Module, Origin
@@ -183,7 +182,7 @@ class _Walk:
             if name not in needed:
                 link = self._linker.link(loaded, name, process)
                 if self._uses_unlinked(link, process.links[loaded.module]):
-                    yield replace(link, added=True)
+                    yield link._replace(added=True)
 
     def _uses_unlinked(self, link: Link, linked: list[Link]) -> bool:
         image, libc = link.module.image, self._scene.target.libc

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import replace
 
 from wheelfix.loaders.dyld import RPATH
 from wheelfix.model.binary import Format
@@ -55,7 +54,7 @@ def reach_fixes(scene: Scene, link: Link) -> tuple[Fix, ...]:
     ):
         directory = scene.files.tree.resolve(provider.directory)
         named = Loaded(provider.module, f"{directory}/{link.name}")
-        return Symlink(named.path, provider.module.path), Bind(replace(link, provider=named))
+        return Symlink(named.path, provider.module.path), Bind(link._replace(provider=named))
     return (Bind(link),)
 
 
