@@ -125,3 +125,12 @@ def test_the_wheels_own_library_stays_where_the_other_build_would_not_do(project
     result = repair(project.wheel(files), *["-l", own.parent] * (why == "named")).output
     assert project.value(result) == "42"
     assert not any(".libs" in name for name in wheels.names(result))
+
+
+def test_a_search_path_stays_only_in_the_binary_whose_library_is_ignored(project):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    files = {f"demo/{n}.so": project.user_of(foo, name=n, rpath=project.libs) for n in "ab"}
+    ignore = ["--ignore=external-library:a.so"]
+    root = project.unpack(repair(project.wheel(files), *ignore, again=ignore).output)
+    paths = [dynamic(root / name)["rpath"] for name in files]
+    assert paths == [str(project.libs), "$ORIGIN/../demo.libs"]

@@ -26,7 +26,7 @@ def from_supply(scene: Scene, link: Link, earlier: Link | None) -> Link:
         return through(link, *added)
     if is_libpython(link.name) and _python_is_the_host(scene, link):
         return link._replace(route=Route.PYTHON)
-    elsewhere = _belongs_to_another_package(scene, link)
+    elsewhere = _belongs_to_another_package(scene, link, supply)
     found = None if elsewhere else next(supply.on_machine(), None)
     if found := found or (earlier.provider if earlier and earlier.route.fails else None):
         if scene.target.format is Format.MACHO and scene.is_excluded(found.path):
@@ -64,7 +64,7 @@ def _python_is_the_host(scene: Scene, link: Link) -> bool:
     return in_wheel and link.module.shipped and started_by.image.role is not Role.EXECUTABLE
 
 
-def _belongs_to_another_package(scene: Scene, link: Link) -> bool:
+def _belongs_to_another_package(scene: Scene, link: Link, supply: Supply) -> bool:
     conda = scene.contents.conda
     if link.module.origin is Origin.COMPANION:
         return True
@@ -72,11 +72,22 @@ def _belongs_to_another_package(scene: Scene, link: Link) -> bool:
         by_path = (scene.relocated(a.path) for a, _ in link.attempts if not a.entry)
         in_prefix = all(is_under(path, scene.contents.root) for path in by_path)
         return in_prefix and not (conda and conda.environment)
-    directories = (*scene.places.asked, *scene.places.environment * scene.on_site)
-    asked = (f"{directory}/{posixpath.basename(link.name)}" for directory in directories)
-    return bool(into_required_projects(scene, link)) and not any(
-        map(scene.files.tree.resolve, asked)
+    attempts = into_required_projects(scene, link)
+    return bool(attempts) and not _is_meant_to_be_taken(scene, supply, attempts)
+
+
+def _is_meant_to_be_taken(scene: Scene, supply: Supply, attempts: list[Attempt]) -> bool:
+    """A path to torch's libraries says nothing of the others that a module needs."""
+    places = scene.places
+    if any(supply.found_in((*places.asked, *places.environment * scene.on_site))):
+        return True
+    # What this machine happens to have does not bear on a wheel that is already portable.
+    portable = any(tag.startswith(("many", "musl")) for tag in scene.contents.platforms)
+    found = [*filter(None, [supply.as_built()])] if portable else [*supply.on_machine()]
+    tails = tuple(
+        posixpath.normpath(a.path).removeprefix(scene.contents.site_packages) for a in attempts
     )
+    return bool(found) and not any(f.module.path.endswith(tails) for f in found)
 
 
 def into_required_projects(scene: Scene, link: Link) -> list[Attempt]:
@@ -90,17 +101,16 @@ def _is_in_required_project(scene: Scene, path: str) -> bool:
     top = path.removeprefix(f"{contents.site_packages}/").partition("/")[0]
     folder, itself = f"{contents.site_packages}/{top}", normalise_project(contents.project)
     owner = normalise_project(top.removesuffix(".libs")).strip("-")
-    # A namespace such as nvidia/ is shared between wheels. A regular package is not.
-    ours = f"{folder}/__init__.py" in contents.members and tree.is_directory(
-        posixpath.dirname(path)
-    )
-    if ours or owner == itself or not contents.in_site_packages(path):
+    # A namespace such as nvidia/ is shared between wheels. A regular package is not, though
+    # PyQt6-Qt6 puts a folder into PyQt6's.
+    ours = f"{folder}/__init__.py" in contents.members or owner == itself
+    held = top.endswith(".libs") or tree.is_directory(posixpath.dirname(path))
+    if (ours and held) or not contents.in_site_packages(path):
         return False
-    # Extras are often stubs and plugins, which are named after the wheel's own folder.
-    shared = tree.is_directory(folder)
+    # Extras are often stubs and plugins, which are named after the wheel's own package.
     required = {
         requirement_name(r)
         for r in scene.requirements
-        if not (shared and "extra" in r.partition(";")[2])
+        if not (ours and "extra" in r.partition(";")[2])
     }
     return any(name == owner or name.startswith(f"{owner}-") for name in required - {itself})

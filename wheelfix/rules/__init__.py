@@ -1,7 +1,7 @@
 """Rules look and never edit. Each finding carries its fixes, if any are safe."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -10,6 +10,7 @@ from wheelfix.model.package import Contents
 from wheelfix.model.report import Finding, Severity
 from wheelfix.names import matches_any
 from wheelfix.resolving.analysis import Analysis
+from wheelfix.resolving.scene import Scene
 from wheelfix.rules import (
     bundled,
     declarations,
@@ -84,7 +85,7 @@ def diagnose(
         found = chain(*(rule(analysis) for rule in _RULES), found)
     # Each slice of a universal file gives the same finding, with fixes of its own.
     merged: dict[Finding, tuple[Fix, ...]] = {}
-    spared: set[str] = set()  # the directories of libraries that are left as they are
+    spared: set[tuple[str | None, str]] = set()
     for diagnosis in found:
         finding = diagnosis.finding
         if not _is_off(finding, options, policy):
@@ -92,15 +93,22 @@ def diagnose(
         elif diagnosis.requested and not _is_singled_out(finding, options):
             finding = replace(finding, severity=Severity.NOTE)
         else:
-            binds = (fix.link for fix in diagnosis.fixes if isinstance(fix, Bind))
-            spared |= {link.provider.directory.rstrip("/") for link in binds if link.provider}
+            spared.update(_ways_to_libraries(analysis.scene, diagnosis) if analysis else ())
             continue
         merged[finding] = (*merged.get(finding, ()), *diagnosis.fixes)
     return [
         Diagnosis(replace(finding, fixable=bool(fixes)), fixes)
         for finding, fixes in merged.items()
-        if finding.rule != "unsafe-search-path" or finding.subject.rstrip("/") not in spared
+        if finding.rule != "unsafe-search-path" or (finding.file, finding.subject) not in spared
     ]
+
+
+def _ways_to_libraries(scene: Scene, ignored: Diagnosis) -> Iterator[tuple[str, str]]:
+    """Each binary and search path by which a library that is left as it is gets found."""
+    for link in (fix.link for fix in ignored.fixes if isinstance(fix, Bind)):
+        for attempt in scene.loader.attempts(link.name, link.requester, None):
+            if link.target and scene.files.tree.resolve(attempt.path) == link.target.path:
+                yield attempt.holder.label, attempt.entry
 
 
 def _is_off(finding: Finding, options: Options, policy: Policy) -> bool:

@@ -9,7 +9,7 @@ from wheelfix.model.fixes import Bind, Diagnosis, Ship
 from wheelfix.model.graph import Link, Loaded, Module, Origin
 from wheelfix.model.mentions import Form
 from wheelfix.model.report import Route
-from wheelfix.names import is_used_by_python, listing
+from wheelfix.names import is_used_by_python, listing, matches_any
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
@@ -107,7 +107,8 @@ def unshipped_names(analysis: Analysis) -> Iterator[Diagnosis]:
     scene, graph = analysis.scene, analysis.graph
     asked_for: dict[Module, list[str]] = {}
     for link in graph.links:
-        asked_for.setdefault(link.module, []).extend((link.name, *link.aliases))
+        if link.opened or not matches_any(link.name, scene.policy.desktop_libraries):
+            asked_for.setdefault(link.module, []).extend((link.name, *link.aliases))
     for module in graph.shipped:
         known = (*graph.included, *asked_for.get(module, ()))
         names = [name for name in graph.unopened.get(module, ()) if name not in known]
