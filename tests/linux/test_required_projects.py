@@ -81,8 +81,9 @@ def test_the_modules_other_libraries_are_still_copied(project, found_by):
     )
     core = project.module(source, installed / "libcublas.so.12", mine, "-lyaml", runpath=runpath)
     wheel = project.wheel({"demo/core.so": core}, requires=["nvidia-cublas-cu12"])
-    result = repair(wheel, env=env).output
+    outcome = repair(wheel, env=env)
     project.delete_build()
-    assert project.value(result, other) == "42"
-    copies = [name.split("-")[0] for name in wheels.names(result) if ".libs/" in name]
+    assert project.value(outcome.output, other) == "42"
+    assert "gets libmine.so from this machine" in outcome.says("external-library", "note")
+    copies = [name.split("-")[0] for name in wheels.names(outcome.output) if ".libs/" in name]
     assert copies == ["demo.libs/libmine", "demo.libs/libyaml"]

@@ -26,7 +26,7 @@ def from_supply(scene: Scene, link: Link, earlier: Link | None) -> Link:
         return through(link, *added)
     if is_libpython(link.name) and _python_is_the_host(scene, link):
         return link._replace(route=Route.PYTHON)
-    elsewhere = _belongs_to_another_package(scene, link, supply)
+    elsewhere = _belongs_to_another_package(scene, link)
     found = None if elsewhere else next(supply.on_machine(), None)
     if found := found or (earlier.provider if earlier and earlier.route.fails else None):
         if scene.target.format is Format.MACHO and scene.is_excluded(found.path):
@@ -64,7 +64,7 @@ def _python_is_the_host(scene: Scene, link: Link) -> bool:
     return in_wheel and link.module.shipped and started_by.image.role is not Role.EXECUTABLE
 
 
-def _belongs_to_another_package(scene: Scene, link: Link, supply: Supply) -> bool:
+def _belongs_to_another_package(scene: Scene, link: Link) -> bool:
     conda = scene.contents.conda
     if link.module.origin is Origin.COMPANION:
         return True
@@ -73,12 +73,12 @@ def _belongs_to_another_package(scene: Scene, link: Link, supply: Supply) -> boo
         in_prefix = all(is_under(path, scene.contents.root) for path in by_path)
         return in_prefix and not (conda and conda.environment)
     attempts = into_required_projects(scene, link)
-    return bool(attempts) and not _is_meant_to_be_taken(scene, supply, attempts)
+    return bool(attempts) and not _is_meant_to_be_taken(scene, link, attempts)
 
 
-def _is_meant_to_be_taken(scene: Scene, supply: Supply, attempts: list[Attempt]) -> bool:
+def _is_meant_to_be_taken(scene: Scene, link: Link, attempts: list[Attempt]) -> bool:
     """A path to torch's libraries says nothing of the others that a module needs."""
-    places = scene.places
+    places, supply = scene.places, Supply(scene, link.name, link.requester)
     if any(supply.found_in((*places.asked, *places.environment * scene.on_site))):
         return True
     # What this machine happens to have does not bear on a wheel that is already portable.

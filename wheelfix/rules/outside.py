@@ -11,6 +11,7 @@ from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.supply import Supply
+from wheelfix.resolving.unmet import into_required_projects
 from wheelfix.rules.base import grouped, note, unverified, warning
 
 
@@ -29,6 +30,10 @@ def left_outside(analysis: Analysis) -> Iterator[Diagnosis]:
             where = link.target.owner or scene.files.display(posixpath.dirname(link.target.path))
             problem = f"{needs} from {where}, which is not at hand, so that is unverified"
             yield unverified("missing-library", link.module, problem, subject=name)
+        elif link.route is Route.EXTERNAL and (attempts := into_required_projects(scene, link)):
+            problem = f"gets {name} from this machine, not by its search path {attempts[0].entry}"
+            remedy = "If a required wheel has it there, pass --with or --exclude."
+            yield note("external-library", link.module, problem, remedy, subject=name)
         elif link.route is Route.UNVERIFIED:
             problem = f"{needs} from outside the {scene.contents.kind}, so that is unverified"
             remedy = "--prefix" if scene.contents.conda else "--with"
