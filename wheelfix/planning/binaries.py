@@ -175,10 +175,9 @@ class Folder:
     def _forward(self, link: Link, path: str) -> None:
         directory, name = posixpath.split(path)
         image = link.target and link.target.image
-        for alias in (
-            (link.name, *link.aliases) if link.opened and isinstance(image, ElfImage) else ()
-        ):
-            assert isinstance(image, ElfImage)
+        if not (link.opened and isinstance(image, ElfImage)):
+            return
+        for alias in (link.name, *link.aliases):
             if alias != name:
                 member = self._new_member(f"{directory}/{alias}")
                 self.forwarders[member.path] = Forwarder(

@@ -25,15 +25,13 @@ _BUILDS_PATHS = re.compile("dladdr|s.?printf|str.?cat|FromFormat|basic_string")
 def opened_libraries(analysis: Analysis) -> Iterator[Diagnosis]:
     scene, links = analysis.scene, analysis.graph.links
     linked = {(link.module, link.name) for link in links if not link.opened}
-    hashed_names = {name for _, name in linked if is_used_by_python(name)} - {
-        *scene.options.include
-    }
+    pythons = {name for _, name in linked if is_used_by_python(name)}
     for link in links:
         if not (link.opened and link.module.shipped and link.provider):
             continue
         copied = link.provider.module.origin is Origin.COPY
         # Under its own name, a copy of OpenSSL would meet Python's.
-        if hashed := copied and link.name in hashed_names:
+        if hashed := copied and link.name in pythons and link.name not in scene.options.include:
             problem = f"may open {link.name} by name, and get Python's or none instead of the copy"
             remedy = f"If it must get the copy, pass --include {link.name}."
             yield unverified(_RULE, link.module, problem, remedy, subject=link.name)
@@ -70,7 +68,7 @@ def _out_of_reach(scene: Scene, link: Link) -> Diagnosis:
     requested = link.name in scene.options.include
     if target.origin is Origin.COPY:
         problem = f"{opens}, which is not in the {scene.contents.kind}"
-        remedy = f"`wheelfix repair` copies it from {place}, under its own name."
+        remedy = f"`wheelfix repair` copies it from {place}, to be found by that name."
         return error(
             _RULE, link.module, problem, remedy, Bind(link), subject=link.name, requested=requested
         )
@@ -151,9 +149,8 @@ def literal_paths(analysis: Analysis) -> Iterator[Diagnosis]:
     for module in analysis.graph.shipped:
         for mention in (m for m in module.mentions if m.form is Form.WHOLE_PATH):
             name, path = mention.name, f"{mention.directory}/{mention.name}"
-            there = tree.resolve(
-                scene.relocated(scene.loader.expand(path, posixpath.dirname(module.path)))
-            )
+            home = posixpath.dirname(module.path)
+            there = tree.resolve(scene.relocated(scene.loader.expand(path, home)))
             if module.origin is Origin.COPY:
                 sibling = module.is_sibling_of(name)
                 lost = (
@@ -161,11 +158,9 @@ def literal_paths(analysis: Analysis) -> Iterator[Diagnosis]:
                     and (sibling or path[0] == "$")
                     and not (sibling and path == f"$ORIGIN/{name}")
                 )
-                # With no other spelling of the name, the path is more than a fallback.
                 # One into another directory may be for any of the machine's optional plugins.
-                near = path[0] == "$" or posixpath.dirname(there or "") == posixpath.dirname(
-                    module.path
-                )
+                near = path[0] == "$" or posixpath.dirname(there or "") == home
+                # With no other spelling of the name, the path is more than a fallback.
                 only = sum(m.name == name for m in module.mentions) == 1
                 say = error_if(sibling and only and near)
                 remedy = (
