@@ -1,6 +1,8 @@
 """Typed errors. Each says what is wrong and what to do about it."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -59,3 +61,12 @@ class UnfixableError(WheelfixError):
     def __init__(self, problem: str, remedy: str = "", *, file: str = "") -> None:
         super().__init__(problem, remedy)
         self.file = file
+
+
+@contextmanager
+def as_storage_error(problem: str, remedy: str) -> Iterator[None]:
+    """The operating system's reason follows the problem."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"{problem}: {error.strerror}", remedy) from None

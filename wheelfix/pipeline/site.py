@@ -15,6 +15,7 @@ from wheelfix.names import requirement_name
 from wheelfix.pipeline.deliver import staging_in
 from wheelfix.pipeline.repair import repair_one
 from wheelfix.pipeline.run import Run
+from wheelfix.platforms.baselines import is_portable
 from wheelfix.settings.options import Options
 
 
@@ -39,8 +40,7 @@ def _rebuild(run: Run, wheel: Path) -> PackageReport:
         raise UsageError(f"it is a wheel for {platforms}", "unmanylinuxize takes Linux wheels.")
     here = "musllinux" if any(Path("/lib").glob("ld-musl-*")) and not _has_glibc() else "manylinux"
     only_for_others = all(
-        tag.startswith(("many", "musl")) and not tag.startswith(here)
-        for tag in platforms.split(".")
+        is_portable(tag) and not tag.startswith(here) for tag in platforms.split(".")
     )
     if only_for_others and not run.settings.options(wheel.name.partition("-")[0]).sysroot:
         raise UsageError(

@@ -30,6 +30,11 @@ class LinuxTag(NamedTuple):
     arch: str
 
 
+def is_portable(tag: str) -> bool:
+    """manylinux or musllinux, as opposed to linux_*."""
+    return tag.startswith(("many", "musl"))
+
+
 def parse_linux_tag(tag: str) -> LinuxTag | None:
     match = _TAG.fullmatch(tag)
     if not match:

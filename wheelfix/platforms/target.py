@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wheelfix.model.binary import ElfImage, Format, Image, MachOImage, Role
 from wheelfix.model.package import Contents, Kind
-from wheelfix.platforms.baselines import parse_linux_tag
+from wheelfix.platforms.baselines import is_portable, parse_linux_tag
 from wheelfix.platforms.cpus import CPUS
 from wheelfix.platforms.macos import CONDA_SUBDIRS, parse_mac_tag
 
@@ -62,7 +62,7 @@ def choose_target(contents: Contents, plat: str | None) -> Target | None:
         del named[""]
         if named:
             return Target(Format.ELF, claimed.archs, named.most_common(1)[0][0])
-    hints = [tag for tag in (plat or "", *contents.platforms) if tag.startswith(("many", "musl"))]
+    hints = [tag for tag in (plat or "", *contents.platforms) if is_portable(tag)]
     musl = bool(hints) and hints[0].startswith("musl")
     return Target(Format.ELF, claimed.archs, "musl" if musl else "glibc")
 

@@ -6,6 +6,7 @@ from wheelfix.model.binary import Format, Role
 from wheelfix.model.graph import Attempt, Link, Loaded, Origin
 from wheelfix.model.report import Route
 from wheelfix.names import is_libpython, normalise_project, requirement_name
+from wheelfix.platforms.baselines import is_portable
 from wheelfix.platforms.macos import is_known_to_macos
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.supply import Supply
@@ -82,7 +83,7 @@ def _is_meant_to_be_taken(scene: Scene, link: Link, attempts: list[Attempt]) -> 
     if any(supply.found_in((*places.asked, *places.environment * scene.on_site))):
         return True
     # What this machine happens to have does not bear on a wheel that is already portable.
-    portable = any(tag.startswith(("many", "musl")) for tag in scene.contents.platforms)
+    portable = any(map(is_portable, scene.contents.platforms))
     found = [*filter(None, [supply.as_built()])] if portable else [*supply.on_machine()]
     tails = tuple(
         posixpath.normpath(a.path).removeprefix(scene.contents.site_packages) for a in attempts

@@ -4,6 +4,7 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
+from wheelfix.loaders.dyld import RPATH
 from wheelfix.model.binary import SearchKind
 from wheelfix.model.fixes import Bind, Diagnosis
 from wheelfix.model.graph import Link, Loaded, Module, Origin
@@ -70,7 +71,7 @@ def _heir(scene: Scene, link: Link, provider: Loaded) -> Loaded | None:
         scene.loader.inherits(link.module)
         and scene.policy.search_kind is SearchKind.RPATH
         and (scene.loader.dlopen_uses_callers_paths or not link.opened)
-        and posixpath.basename(provider.path) == link.name.removeprefix("@rpath/")
+        and posixpath.basename(provider.path) == link.name.removeprefix(RPATH)
     )
     ours = (loaded for loaded in link.requester.ancestry() if loaded.module.shipped)
     return next(ours, None) if stays and inheritable else None

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from wheelfix.model.binary import ElfImage, Role
 from wheelfix.model.fixes import AddSearchPath, Diagnosis, SetInterpreter
-from wheelfix.model.graph import Link, Load, Miss, Module
+from wheelfix.model.graph import Load, Miss, Module
 from wheelfix.model.report import Route
 from wheelfix.resolving.analysis import Analysis
 from wheelfix.resolving.places import was_built_for
 from wheelfix.resolving.scene import Scene
 from wheelfix.resolving.tree import is_under
 from wheelfix.rules.base import error, unverified, warning
+from wheelfix.rules.libraries import ADDS_A_PATH
 
 _GLIBC = "libc.so.6"
 
@@ -67,17 +68,15 @@ def _libc_of_loader(loader: Module) -> str | None:
 def _layers_loader(scene: Scene, load: Load, path: str) -> Iterator[Diagnosis]:
     """A loader searches the directories that it was built for, wherever it has been put since."""
     module, sysroot = load.entry, scene.options.sysroot
-    loader = _find(scene, module, path)
     meant = scene.options.interpreter or (sysroot and is_under(path, os.path.abspath(sysroot)))
-    if (
-        not (meant and scene.on_site and isinstance(loader, Module))
-        or _libc_of_loader(loader) != "glibc"
-    ):
+    if not (meant and scene.on_site):
         return
-    libc = next((link for link in load.links if link.name == _GLIBC and link.target), None)
+    loader = _find(scene, module, path)
+    if not isinstance(loader, Module) or _libc_of_loader(loader) != "glibc":
+        return
+    libc = next((link.target for link in load.links if link.name == _GLIBC and link.target), None)
     if libc and not _belong_together(scene, loader, libc):
-        assert libc.target
-        problem = f"is to be started by {path}, which does not belong to {libc.target.label}"
+        problem = f"is to be started by {path}, which does not belong to {libc.label}"
         remedy = "Name the top of that loader's own tree with --sysroot."
         yield error("soname-clash", module, problem, remedy, subject=_GLIBC)
     elif sysroot and not was_built_for(loader.path, sysroot):
@@ -85,19 +84,15 @@ def _layers_loader(scene: Scene, load: Load, path: str) -> Iterator[Diagnosis]:
         directories = dict.fromkeys(found.directory for found in in_sysroot)
         for directory in (d for d in directories if d not in module.image.linkage.search_paths):
             problem = f"needs libraries from {directory}, which {path} does not search by itself"
-            remedy, fix = (
-                "`wheelfix repair` adds the search path.",
-                AddSearchPath(module, directory),
-            )
-            yield error("external-library", module, problem, remedy, fix, requested=True)
+            fix = AddSearchPath(module, directory)
+            yield error("external-library", module, problem, ADDS_A_PATH, fix, requested=True)
 
 
-def _belong_together(scene: Scene, loader: Module, libc: Link) -> bool:
+def _belong_together(scene: Scene, loader: Module, libc: Module) -> bool:
     """glibc's two halves share private structures, and are installed side by side."""
-    assert libc.target
     name, arch = loader.image.linkage.name, loader.image.arch
-    homes = [posixpath.dirname(half.path) for half in (loader, libc.target)]
-    pairs = ((f"{homes[0]}/{_GLIBC}", libc.target), (f"{homes[1]}/{name}", loader))
+    homes = [posixpath.dirname(half.path) for half in (loader, libc)]
+    pairs = ((f"{homes[0]}/{_GLIBC}", libc), (f"{homes[1]}/{name}", loader))
     found = ((scene.files.find(path, arch), half) for path, half in pairs)
     others = [(beside, half) for beside, half in found if isinstance(beside, Module)]
     return not others or any(beside.same_code(half) for beside, half in others)
@@ -109,7 +104,7 @@ def _foreign_libc(scene: Scene, load: Load, interpreter: str) -> Iterator[Diagno
         if link.name != _GLIBC or link.route is not Route.OWN or not link.target:
             continue
         loader = _find(scene, load.entry, interpreter)
-        if isinstance(loader, Module) and not _belong_together(scene, loader, link):
+        if isinstance(loader, Module) and not _belong_together(scene, loader, link.target):
             problem = f"would load {link.target.label}, which does not belong to {interpreter}"
             remedy = "Keep that libc out of the directories that hold its other libraries."
             yield error("soname-clash", load.entry, problem, remedy, subject=_GLIBC)

@@ -4,28 +4,22 @@ import hashlib
 import os
 import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from wheelfix.archives.safety import Tally, require_member_count
 from wheelfix.binaries import looks_like_binary, read_binary
 from wheelfix.binaries.source import chunks, open_source
-from wheelfix.errors import StorageError
+from wheelfix.errors import as_storage_error
 from wheelfix.model.package import Limits, Member
 from wheelfix.staging import STAGING_PREFIX
 from wheelfix.workers import Workers
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(
-            f"{name} cannot be read: {error.strerror}",
-            "Make it readable, or name a directory that does not hold it.",
-        ) from None
+def _reading(name: str) -> AbstractContextManager[None]:
+    remedy = "Make it readable, or name a directory that does not hold it."
+    return as_storage_error(f"{name} cannot be read", remedy)
 
 
 def walk(root: str, limits: Limits) -> list[str]:

@@ -5,12 +5,12 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
-from wheelfix.errors import StorageError
+from wheelfix.errors import StorageError, as_storage_error
 from wheelfix.model.package import Revision, StagedFile
 from wheelfix.staging import STAGING_PREFIX, publish, staging_directory, sweep
 
@@ -60,26 +60,14 @@ def swap(
                 (root / name).unlink(missing_ok=True)
 
 
-@contextmanager
-def _refusing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(
-            f"{path} cannot be replaced: {error.strerror}",
-            f"{_UNCHANGED} Check that {path.parent} is writable and has room.",
-        ) from None
+def _refusing(path: Path) -> AbstractContextManager[None]:
+    remedy = f"{_UNCHANGED} Check that {path.parent} is writable and has room."
+    return as_storage_error(f"{path} cannot be replaced", remedy)
 
 
-@contextmanager
-def _changing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(
-            f"{path} could not be replaced: {error.strerror}",
-            "Every file is whole, but the repair is not complete. Run it again.",
-        ) from None
+def _changing(path: Path) -> AbstractContextManager[None]:
+    remedy = "Every file is whole, but the repair is not complete. Run it again."
+    return as_storage_error(f"{path} could not be replaced", remedy)
 
 
 def _is_link_to(path: Path, target: str | None) -> bool:

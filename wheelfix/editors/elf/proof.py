@@ -1,5 +1,6 @@
 """Prove that an edit to an ELF file changed what was meant, and nothing else."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,9 +48,7 @@ def displaces_appended_data(original: Path, edited: Path) -> bool:
         size = old.size - end
         if not any(chunk.strip(b"\0") for chunk in chunks(old, end, size)):
             return False
-        return old.size != new.size or any(
-            a != b for a, b in zip(chunks(old, end, size), chunks(new, end, size), strict=True)
-        )
+        return old.size != new.size or not _equal(chunks(old, end, size), chunks(new, end, size))
 
 
 def _unordered(linkage: Linkage) -> Linkage:
@@ -64,13 +63,13 @@ def _code_difference(old: Layout, new: Layout) -> str | None:
         return "its entry points moved"
     placed = {(name, section.address, section.size) for name, section in new.program_sections}
     for name, section in old.program_sections:
-        # Compared as mapped, since that is what runs.
         if section.type == SHT.NOBITS:
             if _is_zero_filled(old, section) and not _is_zero_filled(new, section):
                 return f"its section {name} is no longer filled with zeros"
             continue
         if (name, section.address, section.size) not in placed:
             return f"its section {name} moved"
+        # Compared as mapped, since that is what runs.
         if not _maps_the_same(old, new, section.address, section.size):
             return f"its section {name} changed"
     if _thread_local_sizes(old) != _thread_local_sizes(new):
@@ -99,4 +98,8 @@ def _thread_local_sizes(layout: Layout) -> list[tuple[int, int]]:
 
 def _maps_the_same(old: Layout, new: Layout, address: int, size: int) -> bool:
     before, after = (chunks(x.source, x.file_range(address)[0], size) for x in (old, new))
+    return _equal(before, after)
+
+
+def _equal(before: Iterable[bytes], after: Iterable[bytes]) -> bool:
     return all(a == b for a, b in zip(before, after, strict=True))
