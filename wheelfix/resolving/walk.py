@@ -95,14 +95,9 @@ class _Walk:
             directory = posixpath.dirname(path)
             if member.link and directory in (root, f"{root}/lib", f"{root}/lib64"):
                 found = scene.files.find(path, scene.target.archs[0])
-                ours = (
-                    isinstance(found, Module) and found.origin is Origin.PACKAGE and found.linkable
-                )
-                if (
-                    isinstance(found, Module)
-                    and ours
-                    and posixpath.dirname(found.path) != directory
-                ):
+                if not isinstance(found, Module) or found.origin is not Origin.PACKAGE:
+                    continue
+                if found.linkable and posixpath.dirname(found.path) != directory:
                     yield Loaded(found, found.path if scene.loader.resolves_symlinks else path)
 
     def _included(self) -> Iterator[tuple[str, Loaded | None]]:

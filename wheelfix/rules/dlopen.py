@@ -64,7 +64,8 @@ def _is_sure(link: Link) -> bool:
 def _out_of_reach(scene: Scene, link: Link) -> Diagnosis:
     assert link.provider
     target, place = link.provider.module, scene.files.display(link.provider.directory)
-    opens = f"{'opens' if _is_sure(link) else 'may open'} {link.name} at run time"
+    sure = _is_sure(link)
+    opens = f"{'opens' if sure else 'may open'} {link.name} at run time"
     requested = link.name in scene.options.include
     if target.origin is Origin.COPY:
         problem = f"{opens}, which is not in the {scene.contents.kind}"
@@ -72,7 +73,7 @@ def _out_of_reach(scene: Scene, link: Link) -> Diagnosis:
         return error(
             _RULE, link.module, problem, remedy, Bind(link), subject=link.name, requested=requested
         )
-    return error_if(link.route.fails and _is_sure(link))(
+    return error_if(link.route.fails and sure)(
         _RULE,
         link.module,
         f"{opens}, and has no search path of its own that leads to {target.label}",

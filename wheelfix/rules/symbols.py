@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from wheelfix.model.binary import ElfImage, Format, Import, MachOImage, Role
+from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Diagnosis
 from wheelfix.model.graph import Link, Load, Module, Origin
 from wheelfix.model.report import Route
@@ -62,21 +63,22 @@ def undefined_symbols(analysis: Analysis) -> Iterator[Diagnosis]:
 def _two_level_symbols(analysis: Analysis) -> Iterator[Diagnosis]:
     """On macOS a symbol names its library. Only that, or what it re-exports, may define it."""
     links = {(link.module, link.name): link for link in analysis.graph.links}
+
+    def reexported(library: Module | None) -> Iterator[Module | None]:
+        if library and isinstance(library.image, MachOImage):
+            for name in library.image.reexported:
+                yield link.target if (link := links.get((library, name))) else None
+
     for (module, name), link in links.items():
         if not module.shipped or link.weak or not (library := link.shadowed or link.target):
             continue
         symbols = [symbol for symbol in module.image.imports if symbol.library == name]
-        for member in (family := [library]):
+        family: list[Module | None] = [library]
+        for member in reachable(family, reexported):
+            image = member and member.image
             # What cannot be read, or was stripped of its symbol table, may define anything.
-            if not isinstance(member.image, MachOImage) or not (
-                member.image.exports or member.image.reexported
-            ):
-                symbols = []
-                break
-            symbols = member.image.leaves_undefined(symbols)
-            inner = [(k := links.get((member, n))) and k.target for n in member.image.reexported]
-            symbols = symbols if all(inner) else []
-            family += [other for other in inner if other and other not in family]
+            known = isinstance(image, MachOImage) and (image.exports or image.reexported)
+            symbols = image.leaves_undefined(symbols) if image and known else []
         if symbols:
             problem = (
                 f"uses {listing(s.name for s in symbols)}, which {library.label} does not define"

@@ -36,14 +36,8 @@ _X86_ISA_NEEDED = 0xC0008002
 _MOST_SEGMENTS = 1024
 _DLOPEN_WRAPPERS = {
     *("PR_LoadLibrary", "PR_LoadLibraryWithFlags", "g_module_open", "g_module_open_full"),
-    *(
-        "lt_dlopen",
-        "lt_dlopenext",
-        "lt_dlopenadvise",
-        "apr_dso_load",
-        "SDL_LoadObject",
-        "uv_dlopen",
-    ),
+    *("lt_dlopen", "lt_dlopenext", "lt_dlopenadvise"),
+    *("apr_dso_load", "SDL_LoadObject", "uv_dlopen"),
 }
 
 

@@ -75,7 +75,7 @@ def reexported_libraries(layout: Layout) -> frozenset[str]:
         if command.kind == LC.REEXPORT_DYLIB
         or (
             fixed_bytes(command) == _DYLIB_USE_FIXED
-            and command.fields("I", 24)[0] & _DYLIB_USE_REEXPORT
+            and command.fields("I", _DYLIB_FIXED)[0] & _DYLIB_USE_REEXPORT
         )
     )
 
