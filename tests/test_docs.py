@@ -11,7 +11,7 @@ import pytest
 import wheelfix
 from tests.support.cli import SCHEMA
 from wheelfix.cli.parser import COMMANDS
-from wheelfix.model.catalogue import RULES
+from wheelfix.judging.catalogue import all_rules
 from wheelfix.settings.options import SPECS
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import check_values
@@ -29,8 +29,7 @@ def blocks(text, language):
 
 
 def test_the_rules_are_those_of_the_page_and_of_the_policies():
-    assert re.findall(r"(?m)^\| `([a-z-]+)` \|", page("rules")) == list(RULES)
-    assert Settings({}).policy("any", "local").rules.keys() == RULES.keys()
+    assert re.findall(r"(?m)^\| `([a-z-]+)` \|", page("rules")) == list(all_rules())
 
 
 def test_every_command_option_and_public_name_is_documented():

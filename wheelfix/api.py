@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+from wheelfix import systems
 from wheelfix.errors import UsageError
+from wheelfix.host.workers import Progress
 from wheelfix.model.report import PackageReport, Report
 from wheelfix.pipeline.repair import check_one, repair_one
 from wheelfix.pipeline.run import Run
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import Values, check_values, values_from_environment
-from wheelfix.workers import Progress
 
 PathLike = str | os.PathLike[str]
 Job = Callable[[Run, Path], PackageReport]
@@ -70,7 +71,7 @@ def _start(command: str, values: Values, progress: Progress | None) -> Run:
     if command != "unmanylinuxize":
         return Run(Settings(values), os.environ, progress)
     defaults = {"local_version": "local", "allow_pure_python_wheel": True}
-    settings = Settings(values | {"plat": "linux"}, defaults)
+    settings = Settings(values | {"plat": systems.SITE_PLAT}, defaults)
     if settings.base not in (None, "local"):
         raise UsageError(f"unmanylinuxize cannot use a {settings.base} policy", "Extend local.")
     return Run(settings, os.environ, progress, default_policy="local")
@@ -78,13 +79,9 @@ def _start(command: str, values: Values, progress: Progress | None) -> Run:
 
 def _job(command: str, inputs: list[Path], library: str) -> Job:
     if command == "unmanylinuxize":
-        from wheelfix.pipeline.site import unmanylinuxize_one
-
-        return unmanylinuxize_one
+        return systems.unmanylinuxize_one
     if command == "merge":
-        from wheelfix.pipeline.merge import merge_two
-
-        return partial(merge_two, second=inputs[1])
+        return partial(systems.merge_two, second=inputs[1])
     if command == "why":
         from wheelfix.pipeline.why import why_one
 

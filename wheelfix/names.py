@@ -1,16 +1,12 @@
-"""Conventions for the names of libraries and projects."""
+"""Conventions for the names of libraries and projects that hold on every system."""
 
 import posixpath
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import translate
 from functools import cache
 
 _HASHES = re.compile(r"(?:-[0-9a-f]{8})+(?=\.|$)")
-_EXTENSION_SUFFIX = re.compile(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
-_LIBPYTHON = re.compile(r"libpython\d[\d.]*[dmtu]*\.(?:so[.\d]*|dylib)")
-_USED_BY_PYTHON = re.compile(r"lib(bz2|crypto|expat|ffi|lzma|sqlite3|ssl|tinfo|uuid|z|zstd)\.so")
-_PYTHON_FRAMEWORK = re.compile(r"(?:^|/)Python[3T]?\.framework/Versions/[^/]+/Python[3T]?$")
 
 
 def with_hash(file_name: str, digest: str) -> str:
@@ -22,26 +18,9 @@ def without_hashes(file_name: str) -> str:
     return _HASHES.sub("", file_name)
 
 
-def original_names(file_name: str) -> list[str]:
-    """For libpq-a17e3caa.so.5.17: libpq.so.5.17, then libpq.so.5."""
-    names = [without_hashes(file_name)]
-    while shorter := re.fullmatch(r"(.+\.so(?:\.\w+)+)\.\w+", names[-1]):
-        names.append(shorter[1])
-    return names
-
-
 def family(file_name: str) -> str:
     """The stem that sibling libraries share: libcudnn, for libcudnn_adv.so.9."""
     return re.split(r"[-_.]", posixpath.basename(file_name), maxsplit=1)[0]
-
-
-def is_libpython(name: str) -> bool:
-    return bool(_LIBPYTHON.fullmatch(posixpath.basename(name)) or _PYTHON_FRAMEWORK.search(name))
-
-
-def is_used_by_python(name: str) -> bool:
-    """Does the standard library load a library of this name?"""
-    return bool(_USED_BY_PYTHON.match(name))
 
 
 def matches_any(name: str, globs: Sequence[str]) -> bool:
@@ -92,11 +71,3 @@ def lower_bound(match_specs: Iterable[str], package: str) -> tuple[int, ...]:
     pattern = re.compile(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
     bounds = (pattern.match(spec) for spec in match_specs)
     return max((version_key(bound[1]) for bound in bounds if bound), default=())
-
-
-def is_extension_module(file_name: str, exports: Container[str], prefix: str = "") -> bool:
-    """`prefix` is what the format puts before the name of a C function."""
-    stem = file_name.partition(".")[0]
-    initialisers = (f"{prefix}PyInit_{stem}", f"{prefix}PyModExport_{stem}")
-    initialises = file_name.endswith(".so") and any(name in exports for name in initialisers)
-    return initialises or bool(_EXTENSION_SUFFIX.search(file_name))

@@ -15,7 +15,6 @@ from tests.support import conda, conda_forms, macho
 from tests.support.conda import PLACEHOLDER
 from wheelfix.archives.base import Encoding
 from wheelfix.archives.conda.package import CondaPackage
-from wheelfix.binaries import read_binary_file
 from wheelfix.errors import (
     DamagedBinaryError,
     DamagedPackageError,
@@ -25,9 +24,10 @@ from wheelfix.errors import (
     UsageError,
     WheelfixError,
 )
-from wheelfix.model.binary import Signature
-from wheelfix.model.package import PREFIX, Kind, Limits, Member, Revision, StagedFile
-from wheelfix.workers import Workers
+from wheelfix.host.workers import Workers
+from wheelfix.model.package import PREFIX, Limits, Member, Revision, StagedFile
+from wheelfix.systems import read_binary_file
+from wheelfix.systems.macos.macho.image import Signature
 
 LIMITS = Limits(10_000, 1 << 30, 1 << 32, 1 << 24)
 LIBRARY, TWIN, LINK = "lib/libdemo.so.1.0", "lib/libtwin.so", "lib/libdemo.so.1"
@@ -100,13 +100,13 @@ def test_contents(build, libraries, suffix, builder):
         allowed_search_paths=["/opt/**"],
     )
     contents = read(path)
-    assert (contents.kind, contents.root) == (Kind.CONDA, PREFIX)
+    assert (contents.traits.noun, contents.root) == ("conda package", PREFIX)
     assert (contents.project, contents.version) == ("demo", "1.0")
     assert (contents.platforms, contents.requirements) == (("linux-64",), ("zlib >=1.2",))
     assert contents.stale == {}
-    assert contents.conda.placeholders == {LIBRARY: PLACEHOLDER}
-    assert contents.conda.allowed_missing == ("*/libcuda.so.*",)
-    assert contents.conda.allowed_search_paths == ("/opt/**",)
+    assert contents.build.placeholders == {LIBRARY: PLACEHOLDER}
+    assert contents.build.allowed_missing == ("*/libcuda.so.*",)
+    assert contents.build.allowed_search_paths == ("/opt/**",)
     members = {member.name: member for member in contents.members.values()}
     assert set(members) == {LIBRARY, TWIN, LINK, "lib/libdemo.so", "share/a b.txt"}
     library = contents.members[f"{PREFIX}/{LIBRARY}"]
@@ -145,7 +145,7 @@ def test_stale_entries_are_found_and_made_true(build, tmp_path):
 def test_the_environment_comes_from_the_prefix(build, tmp_path):
     zlib = conda.build(tmp_path, "zlib", {"lib/libz.so.1": b"z"})
     prefix = conda.install(tmp_path / "env", build(depends=["zlib >=1"]), zlib)
-    environment = read(zlib, prefix=prefix).conda.environment
+    environment = read(zlib, prefix=prefix).environment
     assert environment.directory == prefix
     assert (environment.owners["lib/libz.so.1"], environment.owners[LINK]) == ("zlib", "demo")
     assert environment.depends == {"demo": ("zlib >=1",), "zlib": ()}
@@ -213,7 +213,7 @@ def test_a_placeholder_entry_goes_with_its_string(build, libraries, tmp_path, as
 def test_a_placeholder_is_found_across_blocks(build, tmp_path):
     edited = bytes((1 << 20) - 100) + PLACEHOLDER.encode()
     result = rewrite(build(), tmp_path / "out", {LIBRARY: edited})
-    assert read(result).conda.placeholders == {LIBRARY: PLACEHOLDER}
+    assert read(result).build.placeholders == {LIBRARY: PLACEHOLDER}
 
 
 @both_formats
@@ -300,7 +300,7 @@ def test_ordinary_forms(build, libraries, tmp_path, suffix, form):
     path = conda_forms.write(form, good, tmp_path / "form")
     expected, contents = read(good), read(path)
     assert contents.stale == {}
-    assert contents.conda == expected.conda
+    assert contents.build == expected.build
     for location, member in expected.members.items():
         found = contents.members[location]
         assert bool(found.binary) == bool(member.binary)

@@ -11,10 +11,11 @@ import pytest
 
 from tests.support import conda
 from wheelfix.archives.directory.package import Directory
+from wheelfix.archives.traits import BINARY, DIRECTORY
 from wheelfix.errors import DamagedPackageError, LimitError, StorageError, UsageError
-from wheelfix.model.package import Kind, Limits, Member, Revision, StagedFile
-from wheelfix.staging import STAGING_PREFIX, staging_directory
-from wheelfix.workers import Workers
+from wheelfix.host.staging import STAGING_PREFIX, staging_directory
+from wheelfix.host.workers import Workers
+from wheelfix.model.package import Limits, Member, Revision, StagedFile
 
 LIMITS = Limits(10_000, 1 << 30, 1 << 32, 1 << 24)
 NOBODY = 65534
@@ -93,7 +94,7 @@ def test_members(root, tmp_path, library):
     (tmp_path / "alias").symlink_to(root)
     directory = read(tmp_path / "alias")
     contents, found = directory.contents, members(directory)
-    assert (contents.kind, contents.root, contents.conda) == (Kind.DIRECTORY, str(root), None)
+    assert (contents.traits, contents.root, contents.environment) == (DIRECTORY, str(root), None)
     assert {name: (bool(m.binary), m.sha256, m.hard_link_to) for name, m in found.items()} == {
         "doc/t": (False, "", None),
         "lib/a.so": (True, sha256(library), None),
@@ -109,7 +110,7 @@ def test_members(root, tmp_path, library):
 def test_one_binary(root, tmp_path):
     (tmp_path / "alias.so").symlink_to(root / "lib/a.so")
     contents = read(tmp_path / "alias.so").contents
-    assert (contents.kind, contents.root) == (Kind.BINARY, str(root / "lib"))
+    assert (contents.traits, contents.root) == (BINARY, str(root / "lib"))
     assert [member.name for member in contents.members.values()] == ["a.so"]
 
 
@@ -132,11 +133,14 @@ def test_unusable_inputs(root):
 
 def test_a_whole_environment_and_one_as_prefix(prefix, root):
     directory = read(prefix)
-    facts = directory.contents.conda
+    environment = directory.contents.environment
     assert {"lib/libz.so.1", "lib/libdemo.so"} < set(members(directory))
-    assert (facts.environment.directory, facts.declares_dependencies) == (prefix, False)
-    assert facts.environment.owners["lib/libz.so.1"] == "zlib"
-    assert read(root, prefix=prefix).contents.conda.environment == facts.environment
+    assert (environment.directory, directory.contents.traits.declares_requirements) == (
+        prefix,
+        False,
+    )
+    assert environment.owners["lib/libz.so.1"] == "zlib"
+    assert read(root, prefix=prefix).contents.environment == environment
 
 
 def test_one_installed_package(prefix):
@@ -146,9 +150,9 @@ def test_one_installed_package(prefix):
     assert set(members(directory)) == {"lib/libdemo.so.1.0", "lib/libdemo.so", "etc/conf"}
     assert (contents.project, contents.version) == ("demo", "1.0")
     assert (contents.platforms, contents.requirements) == (("linux-64",), ("zlib",))
-    assert contents.conda.placeholders == {"etc/conf": (prefix / "etc/conf").read_text()}
-    assert contents.conda.allowed_missing == ("libcuda.so.1",)
-    assert contents.conda.declares_dependencies
+    assert contents.build.placeholders == {"etc/conf": (prefix / "etc/conf").read_text()}
+    assert contents.build.allowed_missing == ("libcuda.so.1",)
+    assert contents.traits.declares_requirements
     with pytest.raises(UsageError, match="Did you mean demo"):
         read(prefix, package="dmeo")
 
@@ -178,21 +182,21 @@ def test_during_a_build(prefix, tmp_path, library):
     recipe = populate(tmp_path / "recipe", {"meta.yaml": b"build:\n  runpath_whitelist:\n  - /o"})
     environ = build_variables(prefix, recipe)
     directory = read(prefix, environ=environ)
-    contents, facts = directory.contents, directory.contents.conda
+    contents, facts = directory.contents, directory.contents.build
     assert set(members(directory)) == {"lib/libnew.so"}
     assert (contents.project, contents.platforms) == ("new", ("linux-ppc64le",))
     assert facts.build_directories == ("/build/tools", "/build/work")
-    assert (facts.allowed_search_paths, facts.declares_dependencies) == (("/o",), False)
+    assert (facts.allowed_search_paths, contents.traits.declares_requirements) == (("/o",), False)
     assert facts.placeholders == {"lib/libnew.so": str(prefix)}
     merged = read(prefix, environ=environ | {"BUILD_PREFIX": str(prefix)})
-    assert merged.contents.conda.build_directories == ("/build/work",)
+    assert merged.contents.build.build_directories == ("/build/work",)
     for change in ({"CONDA_BUILD_STATE": "TEST"}, {"PREFIX": str(tmp_path)}):
         assert "lib/libz.so.1" in members(read(prefix, environ=environ | change))
 
 
 def test_a_build_prefix_without_conda_meta_is_conda(root, tmp_path):
-    facts = read(root, environ=build_variables(root, tmp_path)).contents.conda
-    assert (facts.environment.directory, facts.environment.owners) == (root, {})
+    environment = read(root, environ=build_variables(root, tmp_path)).contents.environment
+    assert (environment.directory, environment.owners) == (root, {})
 
 
 def test_an_extracted_package_keeps_true_metadata(tmp_path, library):
@@ -339,4 +343,4 @@ def test_conda_meta_stays_true(prefix, library, inside, package):
         assert entries[name]["size_in_bytes"] == 3
     assert (prefix / "conda-meta/zlib-1.0-0.json").read_bytes() == others
     assert Path(record["extracted_package_dir"], "lib/libdemo.so.1.0").read_bytes() == library
-    assert set(read(prefix, package="demo").contents.conda.placeholders) == {"etc/conf"}
+    assert set(read(prefix, package="demo").contents.build.placeholders) == {"etc/conf"}

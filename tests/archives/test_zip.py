@@ -15,8 +15,8 @@ from wheelfix.archives.zip import writer as zip_writer
 from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import ZipReader
 from wheelfix.archives.zip.writer import Copied, Entry, write_zip
+from wheelfix.host.workers import Workers
 from wheelfix.settings.policy import Settings
-from wheelfix.workers import Workers
 
 LIMITS = Settings({}).limits()
 WHEN = (2024, 2, 29, 23, 59, 58)

@@ -8,8 +8,8 @@ from elftools.elf.elffile import ELFFile
 from tests.support import fuzz, misaligned
 from tests.support.cli import sh, tool
 from tests.support.linux import CROSS, HOST, MUSL, PPC64LE, dynamic, library, opens, returns
-from wheelfix.binaries import read_binary
-from wheelfix.binaries.source import BytesSource
+from wheelfix.host.source import BytesSource
+from wheelfix.systems import read_binary
 
 SOURCE = (
     opens("value", "libplugin.so.3", "run")

@@ -5,11 +5,12 @@ import pytest
 
 from tests.support import macho, macho_bytes
 from tests.support.macho_bytes import command_offsets, patched
-from wheelfix.binaries import read_binary_file
-from wheelfix.binaries.macho.reader import read_macho
-from wheelfix.binaries.source import BytesSource
 from wheelfix.errors import DamagedBinaryError
-from wheelfix.model.binary import Format, Role, Signature
+from wheelfix.host.source import BytesSource
+from wheelfix.model.binary import Role
+from wheelfix.systems import read_binary_file
+from wheelfix.systems.macos.macho.image import Signature
+from wheelfix.systems.macos.macho.reader import read_macho
 
 
 def read(data, label="libx.dylib"):
@@ -50,7 +51,7 @@ def test_agrees_with_otool(tmp_path, arch):
     binary, oracle = read_binary_file(path, path.name), macho.describe(path)
     (found,) = binary.images
     assert all(oracle.all(kind) for kind in macho.DEPENDENCY_COMMANDS[:4])
-    assert (binary.format, found.arch, found.role) == (Format.MACHO, arch, Role.LIBRARY)
+    assert (found.system, found.arch, found.role) == ("macOS", arch, Role.LIBRARY)
     assert found.linkage.name == oracle.install_name == "@rpath/libx.dylib"
     assert found.linkage.needed == oracle.needed
     assert found.linkage.search_paths == oracle.rpaths == ("/build/lib", "@loader_path/naïve")

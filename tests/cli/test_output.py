@@ -13,7 +13,7 @@ import wheelfix
 from tests.support import conda
 from tests.support.cli import COMMAND, SCHEMA, environment, report, run, unwrapped
 from tests.support.linux import library, returns
-from wheelfix.model.catalogue import RULES
+from wheelfix.judging.catalogue import all_rules
 
 
 def test_the_report_tells_the_fault_the_change_the_tag_and_the_size_in_80_columns(project):
@@ -99,7 +99,7 @@ def test_why_tries_the_directories_in_the_real_loaders_order(project):
 
 
 def test_rules_lists_and_explains():
-    assert set(RULES) <= set(run("rules").stdout.split())
+    assert set(all_rules()) <= set(run("rules").stdout.split())
     assert "not page-aligned" in unwrapped(run("rules", "page-alignment").stdout)
     assert run("--version").stdout == f"wheelfix {wheelfix.__version__}\n"
 

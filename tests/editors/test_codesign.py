@@ -6,12 +6,12 @@ import pytest
 
 from tests.support import macho, macho_bytes
 from tests.support.macho_bytes import blobs, command_offsets, directory, patched
-from wheelfix.binaries import read_binary_file
-from wheelfix.binaries.macho.signature import SHA256, PageHasher, Scheme
-from wheelfix.editors.macho.edit import edit_macho
-from wheelfix.editors.macho.proof import code_difference
 from wheelfix.errors import UnfixableError
-from wheelfix.model.binary import Signature
+from wheelfix.systems import read_binary_file
+from wheelfix.systems.macos.macho.edit import edit_macho
+from wheelfix.systems.macos.macho.image import Signature
+from wheelfix.systems.macos.macho.proof import code_difference
+from wheelfix.systems.macos.macho.signature import SHA256, PageHasher, Scheme
 
 AD_HOC = 0x2
 

@@ -6,12 +6,12 @@ import pytest
 
 from tests.support import macho, macho_bytes, macho_fuzz, macho_verify
 from tests.support.macho_bytes import command_offsets, patched
-from wheelfix.binaries import read_binary_file
-from wheelfix.binaries.macho.linkage import missing_bytes
-from wheelfix.editors.macho.edit import edit_macho
-from wheelfix.editors.macho.proof import code_difference
 from wheelfix.errors import DamagedBinaryError, UnfixableError
 from wheelfix.model.binary import Linkage
+from wheelfix.systems import read_binary_file
+from wheelfix.systems.macos.macho.edit import edit_macho
+from wheelfix.systems.macos.macho.linkage import missing_bytes
+from wheelfix.systems.macos.macho.proof import code_difference
 
 
 def images(path):

@@ -221,7 +221,7 @@ def test_include_is_not_ignored_in_a_wheel_without_binaries(project):
     library(project.libs / "libplug.so", returns("plug", 42))
     wheel = project.wheel({}, platform="any", python="py3-none")
     outcome = report("repair", wheel, "-l", project.libs, "--include", "libplug.so")
-    assert "has no effect" in outcome.says("dlopen-library", "warning")
+    assert "has no effect" in outcome.says("unused-option", "warning")
     result = repair(project.wheel({}), "-l", project.libs, "--include", "libplug.so").output
     assert "demo.libs/libplug.so" in wheels.names(result)
 

@@ -91,8 +91,8 @@ def really_loads(toolchain, root):
 def modelled(wheel):
     run = Run(Settings({}), {})
     with run.open(wheel) as package:
-        graph = judge(run, package.contents).analysis.graph
-    loads = [load for load in graph.loads if load.root.label == "demo/core.so"]
+        graph = judge(run, package.contents).graph
+    loads = [load for load in graph.groups if load.root.label == "demo/core.so"]
     scope = {module for load in loads for module in load.scope}
     links = [link for load in loads for link in (*load.links, *load.opens)]
     if any(link.route.fails for link in links):

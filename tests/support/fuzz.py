@@ -6,12 +6,12 @@ from collections import Counter
 
 import wheelfix
 from tests.support import wheels
-from wheelfix.binaries import read_binary, read_binary_file
-from wheelfix.binaries.elf.pages import worst_damage
-from wheelfix.binaries.source import BytesSource
-from wheelfix.editors.elf.alignment import heal
-from wheelfix.editors.elf.proof import elf_difference
 from wheelfix.errors import WheelfixError
+from wheelfix.host.source import BytesSource
+from wheelfix.systems import read_binary, read_binary_file
+from wheelfix.systems.linux.elf.alignment import heal
+from wheelfix.systems.linux.elf.pages import worst_damage
+from wheelfix.systems.linux.elf.proof import elf_difference
 
 PAGE = 65536
 _EDGES = (b"\0", b"\1", b"\x7f", b"\x80", b"\xff")

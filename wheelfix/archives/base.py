@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wheelfix.host.workers import Workers
 from wheelfix.model.package import Contents, Revision, StagedFile
-from wheelfix.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class Package(ABC):
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
         """Give a file on disk for each member named. The caller only reads them."""
 
+    def encoding(self, level: int | None, timestamp: int | None) -> Encoding:
+        """Raises UsageError for a level that the format does not have."""
+        return Encoding(None if level == -1 else level, timestamp)
+
     def anticipate(self, file: StagedFile, encoding: Encoding) -> None:  # noqa: B027
         """Start on a file that will be written if the repair is verified."""
 
@@ -47,7 +51,7 @@ class Package(ABC):
             version=revision.version or old.version,
             platforms=revision.platforms or old.platforms,
             requirements=old.requirements if requirements is None else requirements,
-            promises=revision.promises or old.promises,
+            record=revision.record or old.record,
             stale={},
             signatures=(),
         )

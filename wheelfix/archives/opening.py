@@ -6,8 +6,8 @@ from pathlib import Path
 from wheelfix.archives.base import Package
 from wheelfix.archives.wheel.package import Wheel
 from wheelfix.errors import UsageError
+from wheelfix.host.workers import Workers
 from wheelfix.settings.policy import Settings
-from wheelfix.workers import Workers
 
 
 def open_package(

@@ -2,27 +2,26 @@
 
 import gc
 import io
-import signal
 import sys
-from types import FrameType
+from typing import NoReturn
 
 from wheelfix.cli.commands import dispatch
 from wheelfix.cli.parser import parse
 from wheelfix.cli.session import emit_error
 from wheelfix.errors import WheelfixError
+from wheelfix.host.os_calls import on_first_stopping_signal
 from wheelfix.pipeline.run import storage_error
-
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class _Stopped(BaseException):
     """Unwinds the run, so that its staging files are removed."""
 
+    def __init__(self, signal_name: str, number: int) -> None:
+        self.signal_name, self.number = signal_name, number
 
-def _stop(number: int, _: FrameType | None) -> None:
-    for other in _STOPPING:
-        signal.signal(other, signal.SIG_IGN)  # a second one must not cut the clean-up short
-    raise _Stopped(number)
+
+def _stop(signal_name: str, number: int) -> NoReturn:
+    raise _Stopped(signal_name, number)
 
 
 def main() -> None:
@@ -31,18 +30,14 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    for number in _STOPPING:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _stop)
+    on_first_stopping_signal(_stop)
     try:
         sys.exit(dispatch(*parse(sys.argv[1:])))
     except (WheelfixError, OSError) as error:
         emit_error(str(storage_error(error) if isinstance(error, OSError) else error))
         sys.exit(2)
     except _Stopped as stopped:
-        emit_error(
-            f"stopped by {signal.Signals(stopped.args[0]).name}. No file was left half-written."
-        )
-        sys.exit(128 + stopped.args[0])
+        emit_error(f"stopped by {stopped.signal_name}. No file was left half-written.")
+        sys.exit(128 + stopped.number)
     finally:
         gc.freeze()  # spares the interpreter its last collection

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from wheelfix.cli.session import emit, gather_values, lines_for, run_command
-from wheelfix.editors.elf.doctor import examine_patchelf
-from wheelfix.model.catalogue import require_rule
+from wheelfix.host.staging import staging_directory
+from wheelfix.judging.catalogue import require_rule
 from wheelfix.report import describe
 from wheelfix.settings.policy import Settings
-from wheelfix.staging import staging_directory
+from wheelfix.systems import examine_patchelf
 
 
 def dispatch(command: str, given: dict[str, Any]) -> int:

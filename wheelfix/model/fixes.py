@@ -1,102 +1,97 @@
 """What rules ask of the planner. A fix says what should hold, not how to edit."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from wheelfix.model.graph import Link, Loaded, Module
+from wheelfix.model.graph import Link, Mapped, SharedObject
 from wheelfix.model.report import Finding
 
 
-@dataclass(frozen=True)
-class Bind:
+class Fix:
+    """Plain classes, since a dataclass takes a millisecond of every start-up to define."""
+
+
+class BinaryFix(Fix):
+    """A fix to the headers of one binary. A system may define more, for its own relinking."""
+
+    def __init__(self, binary: SharedObject) -> None:
+        self.binary = binary
+
+
+class Bind(BinaryFix):
     """The requester gets the provider by a search path of its own, or of `heir`."""
 
-    link: Link
-    heir: Loaded | None = None
+    def __init__(self, link: Link, heir: Mapped | None = None) -> None:
+        self.link, self.heir = link, heir
+        self.holder = heir or link.requester
+        super().__init__(self.holder.binary)
 
 
-@dataclass(frozen=True)
-class Unlink:
-    module: Module
-    name: str
+class AddSearchPaths(BinaryFix):
+    """The holder searches these directories too, in this order."""
+
+    def __init__(self, holder: Mapped, directories: tuple[str, ...], *, relative: bool) -> None:
+        super().__init__(holder.binary)
+        self.holder, self.directories, self.relative = holder, directories, relative
 
 
-@dataclass(frozen=True)
-class Ship:
-    """The library is in the package under the name by which it was found."""
-
-    library: Loaded
-
-
-@dataclass(frozen=True)
-class Reach:
-    requester: Loaded
-    directory: str
+class DropSearchPath(BinaryFix):
+    def __init__(self, binary: SharedObject, entry: str) -> None:
+        super().__init__(binary)
+        self.entry = entry
 
 
-@dataclass(frozen=True)
-class AddSearchPath:
-    module: Module
-    entry: str
+class Unlink(BinaryFix):
+    """The binary no longer needs the library."""
+
+    def __init__(self, binary: SharedObject, name: str) -> None:
+        super().__init__(binary)
+        self.name = name
 
 
-@dataclass(frozen=True)
-class DropSearchPath:
-    module: Module
-    entry: str
-
-
-@dataclass(frozen=True)
-class Symlink:
-    path: str
-    target: str  # an installed path too
-
-
-@dataclass(frozen=True)
-class Retag:
-    platforms: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class RewriteMetadata:
-    pass
-
-
-@dataclass(frozen=True)
-class Rename:
-    """The library gets a name that no other has."""
-
-    module: Module
-
-
-@dataclass(frozen=True)
-class Remove:
-    module: Module
-
-
-@dataclass(frozen=True)
-class Rewrite:
+class Rewrite(BinaryFix):
     """Any edit leaves a file aligned and signed, with each search path once."""
 
-    module: Module
+
+class Ship(Fix):
+    """The library is in the package under the name by which it was found."""
+
+    def __init__(self, library: Mapped) -> None:
+        self.library = library
 
 
-@dataclass(frozen=True)
-class ClearStack:
-    module: Module
+class Rename(Fix):
+    """The library gets a name that no other has."""
+
+    def __init__(self, library: SharedObject) -> None:
+        self.library = library
 
 
-@dataclass(frozen=True)
-class SetInterpreter:
-    module: Module
-    path: str
+class Remove(Fix):
+    def __init__(self, library: SharedObject) -> None:
+        self.library = library
 
 
-ModuleFix = Unlink | AddSearchPath | DropSearchPath | Rewrite | ClearStack | SetInterpreter
-Fix = Bind | Ship | Reach | Symlink | Retag | RewriteMetadata | Rename | Remove | ModuleFix
+class Symlink(Fix):
+    """Both are installed paths."""
+
+    def __init__(self, path: str, target: str) -> None:
+        self.path, self.target = path, target
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Retag(Fix):
+    def __init__(self, platforms: tuple[str, ...]) -> None:
+        self.platforms = platforms
+
+
+class RewriteMetadata(Fix):
+    """The package's list of its files is true."""
+
+
+class Proposal(NamedTuple):
+    """A finding, with the fixes that would cure it."""
+
     finding: Finding
     fixes: tuple[Fix, ...] = ()
     requested: bool = False  # an option asked for the fixes, so they outlive the rule
+    refusal: bool = False  # there is no result to write, so no setting can let it pass
+    former_rule: str = ""  # settings for the rule that used to report this still apply

@@ -7,122 +7,86 @@ from enum import Enum, StrEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from wheelfix.model.binary import Binary, ElfImage, Image, MachOImage, Role
-from wheelfix.model.mentions import Form, Mention
+from wheelfix.model.binary import Image
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
-from wheelfix.names import family, original_names
 
 
-class Origin(Enum):
+class Location(Enum):
     PACKAGE = auto()
     COPY = auto()  # on this machine, and to be copied into the package
-    COMPANION = auto()  # in a package that is installed alongside
+    COMPANION = auto()  # in another package of the installation
     SITE = auto()  # on this machine, where it stays
     PROMISED = auto()  # will be on the user's machine, and cannot be read here
 
 
-@dataclass(frozen=True, eq=False)
-class Module:
-    """One image of one file."""
+class SharedObject:
+    """One image of one file. There is one instance for each, so identity compares them."""
 
-    member: Member  # for a file on this machine, `name` is its path as it was found
-    image: Image
-    origin: Origin
-    owner: str = ""  # the project that holds a companion
+    __slots__ = ("image", "label", "location", "member", "owner", "path", "shipped")
 
-    @property
-    def label(self) -> str:
-        return self.member.name
+    def __init__(self, member: Member, image: Image, location: Location, owner: str = "") -> None:
+        self.member, self.image, self.location = member, image, location
+        self.owner = owner  # the project that holds it, where that is another
+        self.label = member.name  # for a file on this machine, its path as it was found
+        self.path = member.path  # with symlinks resolved
+        # It is in the repaired package, so a repair may edit it.
+        self.shipped = location in (Location.PACKAGE, Location.COPY)
 
-    @property
-    def path(self) -> str:
-        """With symlinks resolved."""
-        return self.member.path
+    def __repr__(self) -> str:
+        return f"<{self.label} for {self.image.arch}>"
 
     @property
     def file_name(self) -> str:
         return posixpath.basename(self.path)
 
     @property
-    def binary(self) -> Binary:
+    def directory(self) -> str:
+        return posixpath.dirname(self.path)
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        """All those of its file."""
         assert self.member.binary
-        return self.member.binary
+        return self.member.binary.images
 
-    @property
-    def shipped(self) -> bool:
-        """Is it in the repaired package, so that a repair may edit it?"""
-        return self.origin in (Origin.PACKAGE, Origin.COPY)
-
-    @property
-    def linkable(self) -> bool:
-        """Neither a program nor, on macOS, a bundle."""
-        is_bundle = isinstance(self.image, MachOImage) and not self.image.linkage.name
-        return self.image.role is not Role.EXECUTABLE and not is_bundle
-
-    @cached_property
-    def mentions(self) -> list[Mention]:
-        """The libraries that its strings name, less itself and names that are all placeholder."""
-        own = {*original_names(self.file_name), *original_names(self.image.linkage.name or "")}
-        return [
-            mention
-            for mention in (self.image.mentions if isinstance(self.image, ElfImage) else ())
-            if (stem := family(mention.name)) not in ("", "lib") and "%" not in stem
-            if not any(map(mention.may_be, own))
-        ]
-
-    @property
-    def filtees(self) -> tuple[str, ...]:
-        return self.image.filtees if isinstance(self.image, ElfImage) else ()
-
-    def may_name(self, file_name: str) -> bool:
-        return any(mention.may_be(file_name) for mention in self.mentions)
-
-    def names_exactly(self, file_name: str) -> bool:
-        """Is the name, which may be its own, a whole string in it?"""
-        whole = (Mention(file_name), Mention(file_name, Form.DOUBTFUL))
-        return isinstance(self.image, ElfImage) and any(m in self.image.mentions for m in whole)
-
-    def is_sibling_of(self, name: str) -> bool:
-        return family(name) in (family(self.file_name), family(self.image.linkage.name or "/"))
-
-    def would_lose(self, old: "Module", new: Iterable["Module"]) -> list[str]:
+    def would_lose(self, old: "SharedObject", new: Iterable["SharedObject"]) -> list[str]:
         """The symbols that it takes from one library, and that the others do not define."""
-        offered = [module.image for module in new]
-        return sorted(
-            f"{symbol.name}@{symbol.version}" if symbol.version else symbol.name
-            for symbol in self.image.imports
-            if old.image.defines(symbol) and not any(image.defines(symbol) for image in offered)
-        )
+        lost = [symbol for symbol in self.image.imports if old.image.defines(symbol)]
+        for library in new:
+            lost = library.image.leaves_undefined(lost)
+        return sorted(symbol.label for symbol in lost)
 
-    def is_other_build_of(self, other: "Module") -> bool:
+    def is_other_build_of(self, other: "SharedObject") -> bool:
         """False where either has no build ID to tell by."""
         mine, theirs = self.image.build_id, other.image.build_id
         return bool(mine and theirs) and mine != theirs
 
-    def same_code(self, other: "Module") -> bool:
-        mine, theirs = (self.image.build_id, other.image.build_id)
-        digest = self.member.sha256
-        return (
-            self.path == other.path
-            or (bool(mine) and mine == theirs)
-            or (bool(digest) and digest == other.member.sha256)
-        )
+    def same_code(self, other: "SharedObject") -> bool:
+        build_id, digest = self.image.build_id, self.member.sha256
+        same_build = bool(build_id) and build_id == other.image.build_id
+        same_bytes = bool(digest) and digest == other.member.sha256
+        return self.path == other.path or same_build or same_bytes
 
 
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    """A module as one process met it."""
+class Mapped:
+    """A shared object as one process met it."""
 
-    module: Module
-    path: str  # by which it was opened; its directory is $ORIGIN
-    parent: "Loaded | None" = None  # what it inherits search paths from
+    __slots__ = ("binary", "parent", "path")
+
+    def __init__(
+        self, binary: SharedObject, path: str | None = None, parent: "Mapped | None" = None
+    ) -> None:
+        self.binary = binary
+        self.path = path or binary.path  # by which it was opened, perhaps through a symlink
+        self.parent = parent  # what it inherits search paths from
 
     @property
     def directory(self) -> str:
+        """Where its relative search paths start."""
         return posixpath.dirname(self.path)
 
-    def ancestry(self) -> list["Loaded"]:
+    def ancestry(self) -> list["Mapped"]:
         """Itself, then what loaded it, and so on."""
         chain = [self]
         while parent := chain[-1].parent:
@@ -141,87 +105,172 @@ class Attempt(NamedTuple):
     """One path that a loader tries."""
 
     path: str
-    holder: Module  # whose header suggested it
-    tag: str  # DT_RPATH, LC_RPATH and so on
-    entry: str  # the search path as written; empty where the name is itself a path
-    certain: bool = True  # False where it depends on the distribution, as $LIB does
+    holder: SharedObject  # whose header suggested it
+    tag: str  # the format's name for that part of the header
+    entry: str = ""  # the search path as written
+    certain: bool = True  # False where the path depends on the distribution
+    is_search: bool = True  # False where the needed name is itself the path
+
+
+class Found(NamedTuple):
+    """The loader's answer."""
+
+    library: Mapped
+    way: Route  # OWN, INHERITED, LOADED, or SYSTEM for the system's directories
+    # What the requester's own path would give, had another library not taken the name.
+    shadowed: SharedObject | None = None
+
+
+class Supply(Enum):
+    """Where a repair gets a library."""
+
+    INSTALLATION = auto()  # it will be installed, and only has to be reached
+    ADDED_PATH = auto()  # it stays in a directory of --add-rpath
+    THIS_MACHINE = auto()  # it is copied from here, or reached here
+    SUBSTITUTE = auto()  # the site's takes the place of a bundled or an outdated one
+
+
+class Candidate(NamedTuple):
+    """What a repair would supply."""
+
+    library: Mapped
+    supply: Supply
+    replaces: SharedObject | None = None  # what would be used instead, were it not for this
+    via: tuple[str, ...] = ()  # the --add-rpath entries that lead to it
 
 
 class Link(NamedTuple):
-    """One need of one module, and how it is met or could be. A tuple is the quickest to copy."""
+    """One need of one binary: what the loader finds and, apart from that, what a repair would."""
 
-    requester: Loaded
+    requester: Mapped
     name: str
-    route: Route
-    # What the loader gives or, where it fails, what a repair would supply.
-    provider: Loaded | None = None
-    attempts: tuple[tuple[Attempt, Miss | None], ...] = ()
     opened: bool = False  # by dlopen
+    attempts: tuple[tuple[Attempt, Miss | None], ...] = ()
+    found: Found | None = None
+    candidate: Candidate | None = None
+    # Why the package need not supply it: SYSTEM, DRIVER, EXCLUDED, ABSENT, UNVERIFIED or PYTHON.
+    excuse: Route | None = None
     added: bool = False  # by --add-needed
-    # What the requester's own path would give, had another library not taken the name.
-    shadowed: Module | None = None
-    replaced: Module | None = None  # what the loader gives now, where the provider is better
-    via: tuple[str, ...] = ()  # the --add-rpath entries that lead to the provider
     aliases: tuple[str, ...] = ()  # other names that dlopen may ask for it by
     unfit: tuple[str, ...] = ()  # files of the right name for the wrong CPU
 
     @property
-    def module(self) -> Module:
-        return self.requester.module
+    def route(self) -> Route:
+        """How the need fares, as reports tell it."""
+        if self.candidate:
+            return self._route_to(self.candidate)
+        if self.excuse:
+            return self.excuse
+        return self.found.way if self.found else Route.MISSING
+
+    def _route_to(self, candidate: Candidate) -> Route:
+        supply, old = candidate.supply, candidate.replaces
+        if supply is Supply.INSTALLATION:
+            return Route.UNREACHABLE
+        if supply is Supply.SUBSTITUTE and old and old.location is Location.PACKAGE:
+            return Route.SWAPPED
+        if supply is Supply.ADDED_PATH and self._already_searches(candidate.library.path):
+            return Route.OWN  # the directory exists only on the user's machine
+        return Route.EXTERNAL
+
+    def _already_searches(self, path: str) -> bool:
+        own = (attempt.path for attempt, _ in self.attempts if attempt.holder is self.user)
+        return posixpath.normpath(path) in map(posixpath.normpath, own)
 
     @property
-    def target(self) -> Module | None:
-        return self.provider.module if self.provider else None
+    def user(self) -> SharedObject:
+        return self.requester.binary
+
+    @property
+    def provider(self) -> Mapped | None:
+        """What will be loaded once the package is repaired."""
+        answer = self.candidate or self.found
+        return answer.library if answer else None
+
+    @property
+    def library(self) -> SharedObject | None:
+        """The provider's shared object."""
+        answer = self.candidate or self.found
+        return answer.library.binary if answer else None
+
+    @property
+    def replaced(self) -> SharedObject | None:
+        return self.candidate.replaces if self.candidate else None
+
+    @property
+    def shadowed(self) -> SharedObject | None:
+        return self.found.shadowed if self.found and not self.candidate else None
+
+    @property
+    def meant(self) -> SharedObject | None:
+        """The library that it should get, even where a namesake comes first."""
+        return self.shadowed or self.library
+
+    @property
+    def via(self) -> tuple[str, ...]:
+        return self.candidate.via if self.candidate else ()
+
+    @property
+    def last_attempt(self) -> Attempt:
+        return self.attempts[-1][0]
 
     @property
     def weak(self) -> bool:
         """May the library be absent?"""
-        return isinstance(self.module.image, MachOImage) and self.name in self.module.image.weak
+        return self.name in self.user.image.weak
 
-    def could_swap(self, old: Module, new: Module) -> bool:
+    def leads_to(self, location: Location) -> bool:
+        library = self.library
+        return library is not None and library.location is location
+
+    def could_swap(self, old: SharedObject, new: SharedObject) -> bool:
         """Does one library have every symbol and version that this link takes from another?"""
-        return not self.lacking_versions(new) and not self.module.would_lose(old, [new])
+        return not self.lacking_versions(new) and not self.user.would_lose(old, [new])
 
-    def lacking_versions(self, library: Module) -> list[str]:
+    def lacking_versions(self, library: SharedObject) -> list[str]:
         """The symbol versions that are asked for under this name, and that a library lacks."""
-        image, offered = self.module.image, library.image
-        if not isinstance(image, ElfImage) or not isinstance(offered, ElfImage):
-            return []
-        return [
-            v for v in image.versions_needed.get(self.name, ()) if v not in offered.versions_defined
-        ]
+        return self.user.image.lacking_versions(self.name, library.image)
 
 
-@dataclass(frozen=True, eq=False)
-class Load:
+class LoadGroup(NamedTuple):
     """What one import, one exec or one dlopen brings in."""
 
-    entry: Module
-    scope: tuple[Module, ...]  # where its symbols are looked up, the entry included
+    entry: SharedObject
+    scope: tuple[SharedObject, ...]  # where its symbols are looked up, the entry included
     links: tuple[Link, ...]
     opens: tuple[Link, ...] = ()  # the dlopen calls of what it brings in
-    opener: "Load | None" = None
+    opener: "LoadGroup | None" = None
 
     @property
-    def first(self) -> "Load":
+    def first(self) -> "LoadGroup":
         """The import or exec that the process began with."""
         return self.opener.first if self.opener else self
 
     @property
-    def root(self) -> Module:
+    def root(self) -> SharedObject:
         return self.first.entry
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Graph:
-    loads: tuple[Load, ...] = ()
+    groups: tuple[LoadGroup, ...] = ()
     links: tuple[Link, ...] = ()  # each need once, as it fares at its worst
-    modules: tuple[Module, ...] = ()
-    # The library names in a module's strings that lead to no file.
-    unopened: Mapping[Module, tuple[str, ...]] = field(default_factory=dict)
-    included: Mapping[str, Loaded | None] = field(default_factory=dict)  # by --include
-    dropped: tuple[Module, ...] = ()  # bundled, and unused once the site's libraries are in
+    binaries: tuple[SharedObject, ...] = ()
+    # The library names in a binary's strings that lead to no file.
+    unopened: Mapping[SharedObject, tuple[str, ...]] = field(default_factory=dict)
+    included: Mapping[str, Mapped | None] = field(default_factory=dict)  # by --include
+    dropped: tuple[SharedObject, ...] = ()  # bundled, and unused once the site's libraries are in
 
     @cached_property
-    def shipped(self) -> list[Module]:
-        return [module for module in self.modules if module.shipped]
+    def shipped(self) -> list[SharedObject]:
+        return [binary for binary in self.binaries if binary.shipped]
+
+    @cached_property
+    def shipped_links(self) -> list[Link]:
+        """The needs of the binaries that a repair may edit."""
+        return [link for link in self.links if link.user.shipped]
+
+    @cached_property
+    def every_link(self) -> list[Link]:
+        """Each linked need once for every group that has it, where `links` has only the worst."""
+        return [link for group in self.groups for link in group.links]

@@ -22,6 +22,10 @@ class Mention(NamedTuple):
     directory: str = ""  # of a whole path
 
     @property
+    def path(self) -> str:
+        return f"{self.directory}/{self.name}"
+
+    @property
     def by_path(self) -> bool:
         return self.form in (Form.END_OF_PATH, Form.WHOLE_PATH)
 

@@ -1,21 +1,41 @@
 """A package as its user receives it, and the changes that make the repaired one."""
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
-from wheelfix.model.binary import Binary
+from wheelfix.model.binary import Binary, Image
+from wheelfix.names import matches_any
 
 # Where an archive is imagined to be installed. No real path starts like this.
 PREFIX = "/<prefix>"
 
 
-class Kind(StrEnum):
-    WHEEL = "wheel"
-    CONDA = "conda package"
-    DIRECTORY = "directory"
-    BINARY = "binary"
+class Traits(NamedTuple):
+    """What a kind of package is like. The stages ask this, and never which kind it is."""
+
+    noun: str  # for messages
+    policy: str | None  # its default one; None for that of the system which it is for
+    is_one_file: bool
+    # It is installed only where its platform tags allow, and a repair may change those.
+    has_tags: bool = False
+    # A repair may change its version and requirements, and leave a record in it.
+    has_editable_metadata: bool = False
+    # Other software links to its libraries. Each is then an entry point, and keeps its name.
+    libraries_are_public: bool = True
+    allows_symlinks: bool = True
+    # What lies under its root stays together, so relative search paths can lead there.
+    moves_as_a_whole: bool = True
+    # It is one of many that fill a prefix, with its Python, and whose files belong together.
+    shares_prefix: bool = False
+    declares_requirements: bool = False
+    requires_its_system: bool = False  # they state the oldest system too, in place of a tag
+    library_directory: str = ""  # below the root, for copies that are not in site-packages
+    requirements_field: str = ""  # these three are for messages too
+    how_to_require: str = ""
+    companion_option: str = "--with"
 
 
 @dataclass(frozen=True)
@@ -43,7 +63,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Promises:
+class RepairRecord:
     """What an earlier repair left outside a wheel on purpose."""
 
     excluded: tuple[str, ...] = ()
@@ -57,7 +77,7 @@ class Promises:
 
 @dataclass(frozen=True)
 class Environment:
-    """A conda environment on this machine, which holds a package's dependencies."""
+    """Packages that are installed on this machine, among which a package is to live."""
 
     directory: Path
     owners: Mapping[str, str]  # a file, relative to the directory, and the package that owns it
@@ -65,21 +85,29 @@ class Environment:
 
 
 @dataclass(frozen=True)
-class CondaFacts:
+class BuildFacts:
+    """What the builder, and its recipe, say about a package."""
+
     placeholders: Mapping[str, str] = field(default_factory=dict)  # by member name
     allowed_missing: tuple[str, ...] = ()  # globs from the recipe
     allowed_search_paths: tuple[str, ...] = ()
     # In a whole environment, each file has the globs of its own package. By member name.
     allowed_missing_for: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     build_directories: tuple[str, ...] = ()  # BUILD_PREFIX and SRC_DIR, during a build
-    environment: Environment | None = None
-    # False where the members are not one finished package, so `requirements` says nothing.
-    declares_dependencies: bool = True
+
+    def allows_missing(self, name: str, needed_by: str) -> bool:
+        globs = (*self.allowed_missing, *self.allowed_missing_for.get(needed_by, ()))
+        if not globs:
+            return False
+        # A recipe's globs are for paths, such as */libfoo.so.
+        file_name = posixpath.basename(name)
+        spellings = (name, f"$RPATH/{file_name}", f"lib/{file_name}", f"/{file_name}")
+        return any(matches_any(spelling, globs) for spelling in spellings)
 
 
 @dataclass(frozen=True)
 class Contents:
-    kind: Kind
+    traits: Traits
     project: str
     root: str  # PREFIX for an archive, the real path of a directory
     members: Mapping[str, Member]  # by installed path
@@ -89,19 +117,29 @@ class Contents:
     requirements: tuple[str, ...] = ()  # Requires-Dist, or conda's depends
     stale: Mapping[str, str] = field(default_factory=dict)  # a member name, and how it is stale
     signatures: tuple[str, ...] = ()  # members that any change invalidates
-    promises: Promises = Promises()
-    conda: CondaFacts | None = None
+    record: RepairRecord = RepairRecord()
+    build: BuildFacts = BuildFacts()
+    environment: Environment | None = None
     site_packages: str = ""  # where a wheel's top level is installed
     info_directory: str = ""  # the name of a wheel's .dist-info
 
+    def images(self) -> list[Image]:
+        binaries = filter(None, (member.binary for member in self.members.values()))
+        return [image for binary in binaries for image in binary.images]
+
     def member_name(self, path: str) -> str:
         """The name that a new member needs in order to be installed at a path."""
-        if self.kind is not Kind.WHEEL:
+        if not self.site_packages:
             return path.removeprefix(self.root).lstrip("/")
         if self.in_site_packages(path):
             return path.removeprefix(f"{self.site_packages}/")
         data = self.info_directory.removesuffix("dist-info") + "data"
         return f"{data}/data{path.removeprefix(self.root)}"
+
+    @staticmethod
+    def script_name(member: Member) -> str:
+        """Its name in the directory of commands; empty for a member that is not put there."""
+        return member.name.partition(".data/scripts/")[2]
 
     def in_site_packages(self, path: str) -> bool:
         return bool(self.site_packages) and path.startswith(f"{self.site_packages}/")
@@ -126,7 +164,7 @@ class Revision:
     platforms: tuple[str, ...] | None = None
     version: str | None = None
     requirements: tuple[str, ...] | None = None
-    promises: Promises | None = None
+    record: RepairRecord | None = None
 
     def then(self, later: "Revision") -> "Revision":
         """Both, as one."""
@@ -139,5 +177,5 @@ class Revision:
             platforms=later.platforms or self.platforms,
             version=later.version or self.version,
             requirements=self.requirements if later.requirements is None else later.requirements,
-            promises=later.promises or self.promises,
+            record=later.record or self.record,
         )

@@ -1,30 +1,49 @@
-"""The wanted state of a package: one edit for each binary, and its metadata."""
+"""The wanted state of a package: one edit for each binary, new files, and its metadata."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from wheelfix.model.binary import ElfImage, Linkage
-from wheelfix.model.graph import Module
+from wheelfix.model.binary import Image, Linkage
+from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Member, Revision
 
 
+class Difference(NamedTuple):
+    """One thing that an edit does to one image. `kind` is that of a report's Change."""
+
+    kind: str
+    old: str | None
+    new: str | None
+
+
 @dataclass(frozen=True)
-class Edit:
-    source: Module  # any slice of the file to start from
+class Edit(ABC):
+    """What is to become of one binary. Each system adds what its editor needs."""
+
+    source: SharedObject  # any image of the file to start from
     member: Member  # the result's name, path and mode
     wanted: Mapping[str, Linkage]  # by arch
-    renames: Mapping[str, str] = field(default_factory=dict)  # of needed libraries
-    strip: bool = False
+    strip: bool
+
+    @property
+    def images(self) -> list[Image]:
+        """Those that are edited, as they are now."""
+        return [image for image in self.source.images if image.arch in self.wanted]
+
+    @abstractmethod
+    def differences(self, image: Image) -> Iterator[Difference]:
+        """All that changes in one image, for the report."""
 
 
-@dataclass(frozen=True)
-class Forwarder:
-    """A library with no code that loads another, standing in for a symlink in a wheel."""
+class GeneratedFile(NamedTuple):
+    """A member that wheelfix writes itself."""
 
     member: Member
-    like: ElfImage
-    linkage: Linkage
+    render: Callable[[bytes], bytes]  # given its old bytes if it `amends`, and otherwise none
+    purpose: str = ""  # for the list of changes, which leaves out a file that states none
+    amends: bool = False
 
 
 class Expectation(NamedTuple):
@@ -35,15 +54,14 @@ class Expectation(NamedTuple):
     provider: str
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     edits: tuple[Edit, ...] = ()
-    forwarders: tuple[Forwarder, ...] = ()
-    launchers: Mapping[Member, str] = field(default_factory=dict)  # and where the program moved
-    revision: Revision = field(default_factory=Revision)  # all that needs no staged file
-    rewrites_metadata: bool = False
+    files: tuple[GeneratedFile, ...] = ()
     expectations: frozenset[Expectation] = frozenset()
+    revision: Revision = Revision()  # all that needs no staged file
+    rewrites_metadata: bool = False
 
     @property
     def is_empty(self) -> bool:
-        return not (self.edits or self.rewrites_metadata or self.revision != Revision())
+        changes_files = self.edits or self.files or self.rewrites_metadata
+        return not changes_files and self.revision == Revision()

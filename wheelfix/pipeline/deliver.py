@@ -8,14 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelfix.archives.base import Archive, Encoding, Package
+from wheelfix.archives.base import Archive, Package
 from wheelfix.errors import StorageError, UsageError
-from wheelfix.model.package import Kind, Revision
+from wheelfix.host.staging import publish, staging_directory, sweep
+from wheelfix.model.package import Revision
 from wheelfix.pipeline.run import Run
 from wheelfix.settings.options import Options
-from wheelfix.staging import publish, staging_directory, sweep
-
-_HIGHEST_DEFLATE_LEVEL = 9
 
 
 class Delivery(NamedTuple):
@@ -28,7 +26,7 @@ def output_directory(package: Package, options: Options) -> Path:
         return package.path.parent if options.in_place else Path(options.wheel_dir)
     if not options.in_place:
         raise UsageError(
-            f"a {package.contents.kind} can only be repaired where it is",
+            f"a {package.contents.traits.noun} can only be repaired where it is",
             "Pass --in-place, or use `wheelfix check` to look without writing.",
         )
     root = Path(package.contents.root)
@@ -52,13 +50,6 @@ def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
         yield staging
 
 
-def encoding_for(run: Run, package: Package, options: Options) -> Encoding:
-    level = options.zip_compression_level
-    if package.contents.kind is Kind.WHEEL and (level or 0) > _HIGHEST_DEFLATE_LEVEL:
-        raise UsageError(f"-z is {level}", "For a wheel, give a level from 0 to 9.")
-    return Encoding(None if level == -1 else level, run.timestamp)
-
-
 def write_archive(
     run: Run, archive: Archive, revision: Revision | None, options: Options, staging: Path
 ) -> tuple[Path, Mapping[str, int]]:
@@ -67,7 +58,8 @@ def write_archive(
     if revision is None:
         shutil.copyfile(archive.path, partial)
         return partial, archive.stored_sizes()
-    return partial, archive.write(revision, partial, encoding_for(run, archive, options))
+    encoding = archive.encoding(options.zip_compression_level, run.timestamp)
+    return partial, archive.write(revision, partial, encoding)
 
 
 def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Options) -> Delivery:

@@ -5,13 +5,17 @@ from pathlib import Path
 
 from wheelfix.archives.base import Archive, Package, Unpacked
 from wheelfix.errors import UnfixableError
+from wheelfix.judging.catalogue import all_rules
+from wheelfix.judging.verdict import Verdict
+from wheelfix.judging.weighing import weigh
 from wheelfix.model.package import Revision
-from wheelfix.model.report import Finding, PackageReport, Severity, Status
+from wheelfix.model.report import Finding, PackageReport, Status
 from wheelfix.pipeline.deliver import deliver, output_directory, staging_in, write_archive
-from wheelfix.pipeline.judge import Judgement, judge
+from wheelfix.pipeline.judge import judge
 from wheelfix.pipeline.rounds import carry_out, plan_for
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.summary import by_severity, size_changes, summarise, total_size
+from wheelfix.rules import external_library
 from wheelfix.settings.options import Options
 
 
@@ -22,23 +26,21 @@ def check_one(run: Run, path: Path) -> PackageReport:
 
 def repair_one(run: Run, path: Path) -> PackageReport:
     with run.open(path) as package:
-        judgement = judge(run, package.contents)
-        found = summarise(path, judgement)
+        verdict = judge(run, package.contents)
+        found = summarise(path, verdict)
         try:
-            return _repair(run, package, judgement, found)
+            return _repair(run, package, verdict, found)
         except UnfixableError as refusal:
-            return _failed(found, [_as_finding(refusal, found)])
+            return _failed(found, _as_findings(refusal, verdict))
 
 
-def _repair(
-    run: Run, package: Package, judgement: Judgement, found: PackageReport
-) -> PackageReport:
-    options = judgement.options
+def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) -> PackageReport:
+    options = verdict.context.options
     directory = output_directory(package, options)
-    if judgement.unfixable:
+    if verdict.unfixable:
         return found
-    plan, diagnoses = plan_for(judgement, package.workers)
-    findings = [replace(diagnosis.finding, fixed=bool(diagnosis.fixes)) for diagnosis in diagnoses]
+    plan, proposals = plan_for(verdict, package.workers)
+    findings = [replace(proposal.finding, fixed=bool(proposal.fixes)) for proposal in proposals]
     report = replace(found, findings=by_severity(findings))
     if plan.is_empty and options.in_place:
         return report
@@ -46,7 +48,7 @@ def _repair(
     with staging_in(directory, options.dry_run) as staging, package.workers:
         if plan.is_empty:
             return _write(run, package, None, options, staging, report)
-        outcome = carry_out(run, package, judgement, plan, staging)
+        outcome = carry_out(run, package, verdict.context, plan, staging)
         if outcome.faults:
             return _failed(replace(found, patchelf=outcome.patchelf), outcome.faults)
         report = replace(
@@ -85,11 +87,13 @@ def _write(
     )
 
 
-def _as_finding(refusal: UnfixableError, report: PackageReport) -> Finding:
+def _as_findings(refusal: UnfixableError, verdict: Verdict) -> list[Finding]:
     """Under the rule whose fix was refused."""
-    rules = (finding.rule for finding in report.findings if finding.file == refusal.file)
-    rule = next(rules, "external-library")
-    return Finding(rule, Severity.ERROR, refusal.file or None, refusal.problem, refusal.remedy)
+    in_that_file = (p.finding for p in verdict.proposals if p.finding.file == refusal.file)
+    fixable = [finding for finding in by_severity(in_that_file) if finding.fixable]
+    rule = all_rules()[fixable[0].rule] if fixable else external_library.RULE
+    proposal = rule.refusal(refusal.file or None, refusal.problem, refusal.remedy)
+    return [weighed.finding for weighed in weigh(verdict.context, [proposal])]
 
 
 def _failed(report: PackageReport, faults: list[Finding]) -> PackageReport:

@@ -1,109 +1,102 @@
 """Edit and verify until the edited bytes, judged afresh, leave no error and nothing to plan."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from wheelfix.archives.base import Package
-from wheelfix.editors.stage import Stage, sha256_of
-from wheelfix.model.fixes import Diagnosis
-from wheelfix.model.graph import Origin
+from wheelfix.host.owners import find_owners
+from wheelfix.host.workers import Workers
+from wheelfix.judging import topics
+from wheelfix.judging.verdict import Verdict, errors_among, findings_on
+from wheelfix.judging.weighing import weigh
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Location
 from wheelfix.model.package import Revision
-from wheelfix.model.plan import Expectation, Plan
-from wheelfix.model.report import Change, Finding, PatchelfInfo, Severity
-from wheelfix.pipeline.deliver import encoding_for
-from wheelfix.pipeline.judge import Judgement, judge_again
+from wheelfix.model.plan import Plan
+from wheelfix.model.report import Change, Finding, PatchelfInfo
+from wheelfix.pipeline.judge import judge_again
 from wheelfix.pipeline.run import Run
-from wheelfix.planning import make_plan
-from wheelfix.planning.changes import consequences, list_changes
-from wheelfix.platforms.owners import find_owners
-from wheelfix.workers import Workers
+from wheelfix.pipeline.stage import Stage, sha256_of
+from wheelfix.planning.changes import list_changes
+from wheelfix.planning.generated import with_sbom
+from wheelfix.planning.planner import make_plan
+from wheelfix.resolving.context import Context
+from wheelfix.rules import stale_metadata
 
 # One round nearly always does. A new search path can expose a library that then wants a second.
 _MOST_ROUNDS = 3
-_IN_VERIFYING = " (found when the repair was verified)"
 
 
-@dataclass
 class Outcome:
-    revision: Revision = field(default_factory=Revision)
-    changes: list[Change] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)  # that the repair itself gave rise to
-    faults: list[Finding] = field(default_factory=list)  # why it must not be written
-    patchelf: PatchelfInfo | None = None
+    def __init__(self) -> None:
+        self.revision = Revision()
+        self.changes: list[Change] = []
+        self.findings: list[Finding] = []  # that the repair itself gave rise to
+        self.faults: list[Finding] = []  # why it must not be written
+        self.patchelf: PatchelfInfo | None = None
+
+    def take(self, findings: list[Finding]) -> list[Finding]:
+        """Keep what is less than an error for the report, and give back the errors."""
+        errors = errors_among(findings)
+        self.findings += [f for f in findings if f not in errors and f not in self.findings]
+        return errors
 
 
-def plan_for(judgement: Judgement, workers: Workers) -> tuple[Plan, Sequence[Diagnosis]]:
-    modules = judgement.analysis.graph.modules if judgement.analysis else ()
-    sizes = {m.path: m.member.size for m in modules if m.origin is Origin.COPY}
+def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposal]]:
+    sizes = {b.path: b.member.size for b in verdict.graph.binaries if b.location is Location.COPY}
     workers.begin("hashing", sum(sizes.values()))
     hashed = workers.map(lambda path: sha256_of(path, workers), sizes, lambda _: 0)
-    digests = dict(zip(sizes, hashed, strict=True))
-    contents, analysis = judgement.contents, judgement.analysis
-    return make_plan(contents, analysis, judgement.diagnoses, judgement.options, digests)
+    return make_plan(verdict, dict(zip(sizes, hashed, strict=True)))
 
 
-def carry_out(run: Run, package: Package, first: Judgement, plan: Plan, staging: Path) -> Outcome:
-    outcome, judgement = Outcome(), first
+def carry_out(run: Run, package: Package, first: Context, plan: Plan, staging: Path) -> Outcome:
+    outcome, context = Outcome(), first
     for number in range(_MOST_ROUNDS):
+        outcome.faults = outcome.take(findings_on(context, topics.PLAN, plan))
+        if outcome.faults:
+            return outcome
         (directory := staging / f"round-{number}").mkdir()
-        _edit(run, package, judgement, plan, directory, outcome)
-        judgement = judge_again(first, package.revised(outcome.revision))
-        if faults := judgement.unfixable or list(_misdirected(judgement, plan)):
-            break
-        plan, diagnoses = plan_for(judgement, package.workers)
+        _edit(run, package, context, plan, directory, outcome)
+        verdict = judge_again(first, package.revised(outcome.revision))
+        context, result = verdict.context, topics.Result(plan, verdict.graph)
+        faults = verdict.unfixable or outcome.take(findings_on(context, topics.RESULT, result))
+        if faults:
+            outcome.faults = _as_found_in_verifying(faults)
+            return outcome
+        plan, proposals = plan_for(verdict, package.workers)
         if plan.is_empty:
             return outcome
-        faults = [
-            replace(diagnosis.finding, remedy="") for diagnosis in diagnoses if diagnosis.fixes
-        ]
-        outcome.findings += [replace(finding, fixed=True) for finding in faults]
-    endless = Finding("stale-metadata", Severity.ERROR, None, "would be changed by every repair")
-    outcome.faults = [
-        replace(
-            fault, severity=Severity.ERROR, problem=fault.problem + _IN_VERIFYING, fixable=False
-        )
-        for fault in faults or [endless]
-    ]
+        left = [replace(proposal.finding, remedy="") for proposal in proposals if proposal.fixes]
+        outcome.findings += [replace(finding, fixed=True) for finding in left]
+    outcome.faults = _as_found_in_verifying(_never_settled(context, left))
     return outcome
 
 
 def _edit(
-    run: Run, package: Package, judgement: Judgement, plan: Plan, directory: Path, outcome: Outcome
+    run: Run, package: Package, context: Context, plan: Plan, directory: Path, outcome: Outcome
 ) -> None:
     staged = {file.member.name: file.location for file in outcome.revision.files}
 
     def originals(names: Collection[str]) -> Mapping[str, Path]:
         return {**package.originals([n for n in names if n not in staged], directory), **staged}
 
-    contents, policy = judgement.contents, judgement.policy
-    owners = find_owners([e.source.path for e in plan.edits if e.source.origin is Origin.COPY])
-    stage = Stage(package.workers, directory, judgement.options, policy, run.environ)
-    done = partial(package.anticipate, encoding=encoding_for(run, package, judgement.options))
-    outcome.revision = outcome.revision.then(stage.run(plan, contents, originals, owners, done))
-    outcome.patchelf = outcome.patchelf or stage.patchelf
-    outcome.changes += list_changes(contents, plan, policy, {p: str(o) for p, o in owners.items()})
-    added = judgement.analysis.scene.added_paths if judgement.analysis else ()
-    outcome.findings += [
-        f for f in consequences(contents, plan, added) if f not in outcome.findings
-    ]
+    owners = find_owners([e.source.path for e in plan.edits if e.source.location is Location.COPY])
+    plan = with_sbom(plan, context.contents, owners)
+    encoding = package.encoding(context.options.zip_compression_level, run.timestamp)
+    stage = Stage(context, package.workers, directory)
+    revision = stage.run(plan, originals, partial(package.anticipate, encoding=encoding))
+    outcome.revision = outcome.revision.then(revision)
+    outcome.patchelf = outcome.patchelf or stage.tool
+    outcome.changes += list_changes(context.contents, plan, owners)
 
 
-def _misdirected(again: Judgement, plan: Plan) -> Iterator[Finding]:
-    """A new search path can put a namesake in front of the library that was meant."""
-    if not again.analysis:
-        return
-    files, links = again.analysis.scene.files, again.analysis.graph.links
-    met = {
-        Expectation(link.module.path, link.module.image.arch, target.path)
-        for link in links
-        for target in (link.target, link.shadowed)
-        if target
-    }
-    for missed in sorted(plan.expectations - met):
-        problem = f"would load a namesake instead of {files.display(missed.provider)}"
-        remedy = "Give the two libraries different names, or keep them in separate directories."
-        yield Finding(
-            "soname-clash", Severity.ERROR, files.display(missed.requester), problem, remedy
-        )
+def _never_settled(context: Context, left: list[Finding]) -> list[Finding]:
+    refusals = [Proposal(finding, refusal=True) for finding in left]
+    endless = stale_metadata.RULE.refusal(None, "would be changed by every repair")
+    return [proposal.finding for proposal in weigh(context, refusals or [endless])]
+
+
+def _as_found_in_verifying(faults: Iterable[Finding]) -> list[Finding]:
+    return [replace(f, problem=f"{f.problem} (found when the repair was verified)") for f in faults]

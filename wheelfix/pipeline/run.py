@@ -9,12 +9,12 @@ from wheelfix.archives.base import Package
 from wheelfix.archives.opening import open_package
 from wheelfix.archives.wheel.package import Wheel
 from wheelfix.errors import DISK_FULL, StorageError, UsageError, WheelfixError
+from wheelfix.host.workers import Progress, Workers
 from wheelfix.model.package import Contents
 from wheelfix.model.report import PackageReport, Status
 from wheelfix.names import normalise_project
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import source_date_epoch
-from wheelfix.workers import Progress, Workers
 
 
 class Run:

@@ -1,11 +1,11 @@
-"""Turn a judgement into the public report."""
+"""Turn a verdict into the public report."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from wheelfix.model.binary import Format
-from wheelfix.model.graph import Graph, Module, Origin
-from wheelfix.model.package import Contents, Kind
+from wheelfix.judging.verdict import Verdict, errors_among
+from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.package import Contents
 from wheelfix.model.report import (
     BinaryInfo,
     Dependency,
@@ -15,28 +15,23 @@ from wheelfix.model.report import (
     SizeChange,
     Status,
 )
-from wheelfix.pipeline.judge import Judgement
-from wheelfix.resolving.analysis import Analysis
-from wheelfix.rules.linux_fit import Fit
-from wheelfix.rules.macos_tags import best_tag
 
 
-def summarise(path: Path, judgement: Judgement) -> PackageReport:
+def summarise(path: Path, verdict: Verdict) -> PackageReport:
     """The report of `check`, which `repair` adds to."""
-    contents, analysis = judgement.contents, judgement.analysis
-    findings = by_severity(diagnosis.finding for diagnosis in judgement.diagnoses)
-    best, reasons = _best_tag(analysis) if analysis else (None, ())
-    is_file = contents.kind is not Kind.DIRECTORY
+    contents = verdict.context.contents
+    findings = by_severity(proposal.finding for proposal in verdict.proposals)
+    best, reasons = _best_tag(verdict)
     return PackageReport(
         input=path,
-        status=Status.FAILED if any(f.severity is Severity.ERROR for f in findings) else Status.OK,
-        policy=judgement.policy.name,
+        status=Status.FAILED if errors_among(findings) else Status.OK,
+        policy=verdict.context.policy.name,
         findings=findings,
         input_tags=contents.platforms,
         best_tag=best,
         best_tag_reasons=reasons,
-        input_size=path.stat().st_size if is_file else total_size(contents),
-        binaries=tuple(_binaries(analysis.graph)) if analysis else (),
+        input_size=path.stat().st_size if contents.traits.is_one_file else total_size(contents),
+        binaries=tuple(_binaries(verdict.graph)),
     )
 
 
@@ -50,39 +45,35 @@ def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda f: (order.index(f.severity), f.fixable)))
 
 
-def _best_tag(analysis: Analysis) -> tuple[str | None, tuple[str, ...]]:
-    scene = analysis.scene
-    if scene.contents.kind is not Kind.WHEEL or not scene.files.own:
-        return None, ()
-    if scene.target.format is Format.MACHO:
-        return best_tag(analysis)
-    fit = Fit(analysis)
-    return fit.best.name if fit.best else f"linux_{scene.target.archs[0]}", fit.reasons()
+def _best_tag(verdict: Verdict) -> tuple[str | None, tuple[str, ...]]:
+    context = verdict.context
+    if context.target and context.traits.has_tags and context.files.own:
+        return context.platform.best_tag(verdict.graph)
+    return None, ()
 
 
 def _binaries(graph: Graph) -> Iterator[BinaryInfo]:
-    entries = {load.entry for load in graph.loads}
-    needs: dict[Module, dict[Dependency, None]] = {}
+    entries = {group.entry for group in graph.groups}
+    needs: dict[SharedObject, dict[Dependency, None]] = {}
     for link in graph.links:
-        target = link.target
-        provider = target.label if target and target.origin is not Origin.PROMISED else None
+        library = link.library
+        provider = library.label if library and library.location is not Location.PROMISED else None
         dependency = Dependency(link.name, link.route, provider, link.opened)
-        needs.setdefault(link.module, {})[dependency] = None
-    for module in (*graph.modules, *graph.dropped):
-        if module.origin is not Origin.PROMISED:
-            image = module.image
-            is_elf = module.binary.format is Format.ELF
+        needs.setdefault(link.user, {})[dependency] = None
+    for binary in (*graph.binaries, *graph.dropped):
+        if binary.location is not Location.PROMISED:
+            image = binary.image
             yield BinaryInfo(
-                file=module.label,
+                file=binary.label,
                 arch=image.arch,
                 role=image.role.value,
-                in_package=module.origin is Origin.PACKAGE,
-                entry_point=module in entries,
-                size=module.member.size,
+                in_package=binary.location is Location.PACKAGE,
+                entry_point=binary in entries,
+                size=binary.member.size,
                 name=image.linkage.name,
                 search_paths=image.linkage.search_paths,
-                search_kind=image.linkage.search_kind.upper() if is_elf else "LC_RPATH",
-                dependencies=tuple(needs.get(module, ())),
+                search_kind=image.search_tag,
+                dependencies=tuple(needs.get(binary, ())),
             )
 
 

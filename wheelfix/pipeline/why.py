@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.model.binary import Format
 from wheelfix.model.graph import Link
 from wheelfix.model.report import PackageReport, Route, Search, Status, Step
-from wheelfix.names import matches_any, original_names
+from wheelfix.names import matches_any
 from wheelfix.pipeline.judge import judge
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.summary import summarise
-from wheelfix.resolving.scene import Scene
+from wheelfix.resolving.context import Context
 
 _FROM_THE_SYSTEM = {
     Route.SYSTEM: "every target system provides it",
@@ -24,61 +23,60 @@ _FROM_THE_SYSTEM = {
 
 def why_one(run: Run, path: Path, library: str) -> PackageReport:
     with run.open(path) as package:
-        judgement = judge(run, package.contents)
-    analysis = judgement.analysis
+        verdict = judge(run, package.contents)
+    context, graph = verdict.context, verdict.graph
     searches: dict[object, Search] = {}
-    if analysis:
-        links = (*analysis.graph.links, *(k for load in analysis.graph.loads for k in load.links))
-        for link in (link for link in links if _is_about(link, library)):
-            search = _retell(analysis.scene, link)
+    for link in (*graph.links, *graph.every_link):
+        if _is_about(context, link, library):
+            search = _retell(context, link)
             # Other entry points are worth telling only where the search goes differently.
-            searches.setdefault((link.module, link.name, search.route, search.provider), search)
-    report = summarise(path, judgement)
+            searches.setdefault((link.user, link.name, search.route, search.provider), search)
+    report = summarise(path, verdict)
     return replace(report, status=Status.OK, findings=(), searches=tuple(searches.values()))
 
 
-def _is_about(link: Link, library: str) -> bool:
+def _is_about(context: Context, link: Link, library: str) -> bool:
     leaf = posixpath.basename(link.name)
-    names = [link.name, leaf, *original_names(leaf)]
+    names = [link.name, leaf, *context.naming.original_names(leaf)]
     globs = (library, f"{library}.*", f"{library}-[0-9]*")
     return any(matches_any(name, globs) for name in names)
 
 
-def _retell(scene: Scene, link: Link) -> Search:
+def _retell(context: Context, link: Link) -> Search:
     return Search(
         library=link.name,
-        arch=link.module.image.arch,
-        needed_by=tuple(loaded.module.label for loaded in link.requester.ancestry()),
+        arch=link.user.image.arch,
+        needed_by=tuple(mapped.binary.label for mapped in link.requester.ancestry()),
         dlopen=link.opened,
-        steps=tuple(_steps(scene, link)),
+        steps=tuple(_steps(context, link)),
         route=link.route,
-        provider=link.target.label if link.target else None,
+        provider=link.library.label if link.library else None,
     )
 
 
-def _steps(scene: Scene, link: Link) -> Iterator[Step]:
-    if link.route is Route.LOADED and link.target:
-        yield Step(link.target.label, "already loaded under that name", "found")
+def _steps(context: Context, link: Link) -> Iterator[Step]:
+    if link.route is Route.LOADED and link.library:
+        yield Step(link.library.label, "already loaded under that name", "found")
         return
     for attempt, miss in link.attempts:
-        entry = f" {attempt.entry or '(empty)'}" if attempt.tag.endswith("PATH") else ""
-        source = f"{attempt.tag}{entry} of {attempt.holder.label}"
-        place = scene.files.display(posixpath.normpath(scene.relocated(attempt.path)))
-        yield Step(place, source, miss or "found")
-        if miss is None or miss not in scene.loader.passes_over:
+        entry = f" {attempt.entry or '(empty)'}" if attempt.is_search else ""
+        place = context.display(posixpath.normpath(context.relocated(attempt.path)))
+        yield Step(place, f"{attempt.tag}{entry} of {attempt.holder.label}", miss or "found")
+        if miss not in context.loader.passes_over:
             return
-    if scene.target.format is Format.MACHO and link.route not in _FROM_THE_SYSTEM:
-        return
-    found = (link.replaced or link.target) if link.route is Route.SYSTEM or link.replaced else None
-    for directory in scene.places.system if scene.on_site and "/" not in link.name else ():
-        hit = (
-            found is not None and scene.files.tree.resolve(f"{directory}/{link.name}") == found.path
-        )
-        yield Step(
-            f"{directory}/{link.name}", "the system's directories", "found" if hit else "not there"
-        )
-        if hit:
-            return
-    if not scene.on_site or link.route in _FROM_THE_SYSTEM:
+    if context.loader.searches_system_directories or link.route in _FROM_THE_SYSTEM:
+        yield from _steps_in_the_system(context, link)
+
+
+def _steps_in_the_system(context: Context, link: Link) -> Iterator[Step]:
+    if context.sees_this_machine and "/" not in link.name:
+        found = link.replaced or (link.library if link.route is Route.SYSTEM else None)
+        for directory in context.search_order.system:
+            path = f"{directory}/{link.name}"
+            is_there = found is not None and context.tree.resolve(path) == found.path
+            yield Step(path, "the system's directories", "found" if is_there else "not there")
+            if is_there:
+                return
+    if not context.sees_this_machine or link.route in _FROM_THE_SYSTEM:
         outcome = _FROM_THE_SYSTEM.get(link.route, "not on a clean machine")
         yield Step(link.name, "the system's cache and directories", outcome)

@@ -1,14 +1,14 @@
-"""All that is asked of one image, gathered before its new linkage is worked out."""
+"""All that is asked of one image, gathered before its system works out the new linkage."""
 
 import posixpath
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from wheelfix.errors import UnfixableError
-from wheelfix.model.graph import Link, Module
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import BinaryFix
+from wheelfix.model.graph import Link, SharedObject
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     """A library that the image must find."""
 
     link: Link
@@ -18,28 +18,19 @@ class Binding:
     direct: bool = True  # False where it is for a library that the image loads
 
 
-@dataclass
 class Draft:
-    module: Module
-    path: str  # where it will be
-    name: str | None
-    search_paths: list[str]
-    bindings: list[Binding] = field(default_factory=list)
-    extra_paths: list[tuple[str, str]] = field(default_factory=list)  # each with its start
-    unlinked: set[str] = field(default_factory=set)
-    interpreter: str | None = None
-    clears_stack: bool = False
-    must_rewrite: bool = False
-
-
-class NoRoomError(UnfixableError):
-    def __init__(self, draft: Draft, missing: int) -> None:
-        super().__init__(
-            f"has no room in its header for its new load commands: {missing} more bytes are needed",
-            "Link it again with -Wl,-headerpad_max_install_names.",
-            file=draft.module.label,
-        )
-        self.draft = draft
+    def __init__(
+        self, binary: SharedObject, path: str, search_paths: list[str], is_new: bool
+    ) -> None:
+        self.binary = binary
+        self.path = path  # where it will be
+        self.search_paths = search_paths  # those of its own that stay
+        self.is_renamed = is_new and binary.image.role is not Role.EXECUTABLE
+        self.is_written = is_new  # even if its linkage stays the same
+        self.bindings: list[Binding] = []
+        self.extra_paths: list[tuple[str, str]] = []  # each with the directory that it starts from
+        self.unlinked: set[str] = set()
+        self.system_fixes: list[BinaryFix] = []  # of the kinds that its system defines
 
 
 def relative_entry(origin: str, start: str, directory: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from wheelfix.model.catalogue import RULES
+from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.report import BinaryInfo, PackageReport, PatchelfInfo, Route, Search
 from wheelfix.report.lines import Lines
 from wheelfix.report.terminal import write_findings
@@ -99,14 +99,15 @@ def _write_search(out: Lines, search: Search) -> None:
 
 
 def write_rules(out: Lines, name: str | None) -> None:
+    rules = all_rules()
     if name is None:
-        width = max(map(len, RULES)) + 2
-        for rule_name, rule in RULES.items():
-            out.add(f"{rule_name:<{width}}{rule.summary}", hang=width)
+        width = max(map(len, rules)) + 2
+        for rule in rules.values():
+            out.add(f"{rule.name:<{width}}{rule.summary}", hang=width)
         return
-    rule = RULES[name]
+    rule = rules[name]
     out.add(name, style="bold")
-    out.add(f"{rule.summary}.", 2)
+    out.add(rule.description, 2)
     for heading, text in (("Symptom", rule.symptom), ("Cause", rule.cause), ("Fix", rule.fix)):
         out.add()
         out.add(heading, style="bold")

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from wheelfix.errors import StorageError
+from wheelfix.host.staging import publish, staging_directory
 from wheelfix.model.report import Report
 from wheelfix.report.html.page import render_html
 from wheelfix.report.json import render_json
 from wheelfix.report.markdown import render_markdown
-from wheelfix.staging import publish, staging_directory
 
 _RENDERERS = {".json": render_json, ".html": render_html, ".md": render_markdown}
 

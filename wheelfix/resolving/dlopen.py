@@ -1,192 +1,203 @@
-"""Guess which libraries a module opens at run time, from the names among its strings."""
+"""Guess which libraries a binary opens at run time, from the names among its strings."""
 
 import posixpath
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from wheelfix.model.binary import ElfImage
-from wheelfix.model.graph import Link, Loaded, Module, Origin
+from wheelfix.host.owners import find_owners
+from wheelfix.model.graph import Candidate, Found, Link, Location, Mapped, SharedObject, Supply
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route
-from wheelfix.names import family, is_libpython, matches_any, version_key
-from wheelfix.platforms.owners import find_owners
+from wheelfix.names import family
+from wheelfix.resolving.context import Context
 from wheelfix.resolving.fragments import named_in_pieces
-from wheelfix.resolving.links import Linker, Process
-from wheelfix.resolving.supply import Supply
+from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.mentions import is_sibling
+from wheelfix.resolving.resolver import Process, Resolver
+from wheelfix.settings.libraries import LibraryRole
+
+
+class _Target(NamedTuple):
+    """A library that a binary is taken to open."""
+
+    library: Mapped
+    aliases: tuple[str, ...] = ()  # the other names that lead to the same file
+    by_path: bool = False
+
+
+def find_included(context: Context, name: str, caller: Mapped) -> Mapped | None:
+    """A library that is stated to be opened, by --include or by a header."""
+    lookup = Lookup(context, name, caller, opened=True)
+    added = lookup.in_added_path()
+    found = lookup.installed() or (added.library if added else next(lookup.on_machine(), None))
+    # One that was found by its SONAME is still opened by the name that was asked for.
+    if found and found.binary.location is Location.COPY:
+        return Mapped(found.binary, f"{found.directory}/{posixpath.basename(name)}")
+    return found
 
 
 class Opener:
-    def __init__(self, linker: Linker) -> None:
-        self._linker, self._scene = linker, linker.scene
-        self._targets: dict[tuple[Module, str], list[tuple[Loaded, tuple[str, ...], bool]]] = {}
-        self.unopened: dict[Module, tuple[str, ...]] = {}
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver, self._context = resolver, resolver.context
+        self._targets: dict[tuple[SharedObject, str], list[_Target]] = {}
+        self.unopened: dict[SharedObject, tuple[str, ...]] = {}
         self._by_family: dict[str, list[str]] = {}
-        for name in self._scene.files.by_file_name:
+        for name in self._context.files.by_file_name:
             self._by_family.setdefault(family(name), []).append(name)
 
-    def links(self, caller: Loaded, process: Process) -> Iterator[Link]:
-        key = caller.module, caller.path
+    def links(self, caller: Mapped, process: Process) -> Iterator[Link]:
+        key = caller.binary, caller.path
         if key not in self._targets:
-            self._targets[key] = list(self._find_targets(caller))
-        for target, aliases, by_path in self._targets[key]:
-            name = posixpath.basename(target.path)
-            link = self._linker.link(caller, name, process, opened=True)
-            if by_path and caller.module.origin is not Origin.COPY:
-                link = link._replace(route=Route.OWN, provider=target)
-            elif link.route.fails and not link.via:
-                outside = target.module.origin in (Origin.COPY, Origin.SITE)
-                route = Route.EXTERNAL if outside else Route.UNREACHABLE
-                link = link._replace(route=route, provider=target, unfit=())
+            self._targets[key] = [*self._named_targets(caller), *self._stated_targets(caller)]
+        for target in self._targets[key]:
+            link = self._link(caller, target, process)
             if link.provider:
-                yield link._replace(aliases=aliases)
+                yield link._replace(aliases=target.aliases)
 
-    def _find_targets(self, caller: Loaded) -> Iterator[tuple[Loaded, tuple[str, ...], bool]]:
-        module, scene = caller.module, self._scene
-        unopened = []
-        left_alone = (self._linker.is_system, scene.is_driver, scene.is_excluded, is_libpython)
-        for mention in (*module.mentions, *map(Mention, self._siblings_in_pieces(caller))):
-            if any(test(mention.name) for test in left_alone):
+    def _link(self, caller: Mapped, target: _Target, process: Process) -> Link:
+        library = target.library
+        name = posixpath.basename(library.path)
+        link = self._resolver.link(caller, name, process, opened=True)
+        if target.by_path and caller.binary.location is not Location.COPY:
+            return Link(caller, name, True, link.attempts, Found(library, Route.OWN))
+        if link.route.fails and not link.via:
+            is_outside = library.binary.location in (Location.COPY, Location.SITE)
+            supply = Supply.THIS_MACHINE if is_outside else Supply.INSTALLATION
+            return link._replace(candidate=Candidate(library, supply, link.replaced), unfit=())
+        return link
+
+    def _named_targets(self, caller: Mapped) -> list[_Target]:
+        """Those that its strings name. The names that lead to no file are noted."""
+        binary = caller.binary
+        targets, unopened = [], []
+        in_pieces = map(Mention, self._siblings_in_pieces(caller))
+        for mention in (*self._context.mentions.of(binary), *in_pieces):
+            if self._is_left_alone(mention.name):
                 continue
-            installed, targets = self._installed(caller, mention), []
-            # A wrapper searches by paths of its own, so a name that goes to one is only reported.
-            if module.image.calls_dlopen:
-                candidates = installed or self._outside(caller, mention)
-                targets = self._choose(module, mention.name, candidates)
-            elif installed:
-                continue
-            for target, aliases in targets:
-                # A name that ends a longer path is opened by that path, if it is there already.
-                beside = target.directory == caller.directory
-                yield target, aliases, mention.by_path and (bool(installed) or beside)
-            if not targets and mention.form is not Form.DOUBTFUL:
+            installed = self._installed(caller, mention)
+            if binary.image.calls_dlopen:
+                chosen = self._targets_of(caller, mention, installed)
+                targets += chosen
+                leads_to_a_file = bool(chosen)
+            else:
+                # A wrapper searches by paths of its own, so a name that goes to one is only noted.
+                leads_to_a_file = bool(installed)
+            if not leads_to_a_file and mention.form is not Form.DOUBTFUL:
                 unopened.append(mention.name)
-        self.unopened[module] = tuple(dict.fromkeys(unopened))
-        yield from ((found, (), False) for found in self._stated_targets(caller))
+        self.unopened[binary] = tuple(dict.fromkeys(unopened))
+        return targets
 
-    def _stated_targets(self, caller: Loaded) -> Iterator[Loaded]:
+    def _is_left_alone(self, name: str) -> bool:
+        context = self._context
+        if context.platform.provides(name) or context.has_role(name, LibraryRole.PYTHON):
+            return True
+        return context.is_driver(name) or context.is_excluded(name)
+
+    def _targets_of(
+        self, caller: Mapped, mention: Mention, installed: list[Mapped]
+    ) -> list[_Target]:
+        targets = []
+        candidates = installed or self._outside(caller, mention)
+        for target in self._one_for_each_file(caller.binary, mention.name, candidates):
+            # A name that ends a longer path is opened by that path, if it is there already.
+            is_there = bool(installed) or target.library.directory == caller.directory
+            targets.append(target._replace(by_path=mention.by_path and is_there))
+        return targets
+
+    def _stated_targets(self, caller: Mapped) -> Iterator[_Target]:
         """Those that its header or --include names."""
-        module, image = caller.module, caller.module.image
-        included = self._scene.options.include * image.calls_dlopen
-        for name in (*module.filtees, *included) if module.shipped else ():
-            if (found := self.included(name, caller)) and found.module is not module:
-                yield found
-            elif name in module.filtees and not self._linker.is_system(name):
-                self.unopened[module] += (name,)
+        binary, image = caller.binary, caller.binary.image
+        if not binary.shipped:
+            return
+        included = self._context.options.include if image.calls_dlopen else ()
+        for name in (*image.filtees, *included):
+            found = find_included(self._context, name, caller)
+            if found and found.binary is not binary:
+                yield _Target(found)
+            elif name in image.filtees and not self._context.platform.provides(name):
+                self.unopened[binary] += (name,)
 
-    def _siblings_in_pieces(self, caller: Loaded) -> list[str]:
-        module, image = caller.module, caller.module.image
-        if module.origin is not Origin.COPY or not (
-            isinstance(image, ElfImage) and image.calls_dlopen
-        ):
+    def _siblings_in_pieces(self, caller: Mapped) -> list[str]:
+        context, binary, image = self._context, caller.binary, caller.binary.image
+        if binary.location is not Location.COPY or not image.opens_named_libraries:
             return []
         known = [
-            module.file_name,
+            binary.file_name,
             image.linkage.name or "",
             *image.linkage.needed,
-            *(f"{mention.directory}/{mention.name}" for mention in image.mentions),
+            *(mention.path for mention in image.mentions),
         ]
-        beside = self._scene.files.tree.names_in(caller.directory)
-        siblings = (name for name in beside if ".so" in name and module.is_sibling_of(name))
-        return named_in_pieces(module, (n for n in siblings if not module.may_name(n)), known)
+        beside = filter(context.naming.is_library, context.tree.names_in(caller.directory))
+        siblings = (name for name in beside if is_sibling(binary, name))
+        unnamed = (name for name in siblings if not context.mentions.may_name(binary, name))
+        return named_in_pieces(binary, unnamed, known)
 
-    def links_to_copies(
-        self, links: Collection[Link], included: Iterable[Loaded]
-    ) -> Iterator[Link]:
-        """A library that is copied for one binary may be named by another, which then finds it."""
-        copies = [link for link in links if link.target and link.target.origin is Origin.COPY]
-        kept = {link.name: link.provider for link in copies if link.opened}
-        kept |= {posixpath.basename(found.path): found for found in included}
-        linked = {link.name: link.provider for link in copies}
-        opened = {(link.module, link.target) for link in links if link.opened}
-        for name, found in linked.items():
-            if found and found.module.image.calls_dlopen and found.module.names_exactly(name):
-                yield Link(found, name, Route.EXTERNAL, found, opened=True)  # it opens itself
-        every_copy = {
-            name: found
-            for name, found in (linked | kept).items()
-            if found and found.module.origin is Origin.COPY
-            if name in kept or not matches_any(name, self._scene.policy.desktop_libraries)
-        }
-        for module, texts in self.unopened.items():
-            for text in texts if module.shipped and module.image.calls_dlopen else ():
-                for name in filter(Mention(text).may_be, every_copy):
-                    copy = every_copy[name]
-                    if copy.module is module or (module, copy.module) in opened:
-                        continue
-                    # The string may be the name of a symlink, such as libfoo.so.
-                    beside = self._scene.files.tree.resolve(f"{copy.directory}/{text}")
-                    is_alias = beside == copy.module.path
-                    if name == text or is_alias or name in kept or module.is_sibling_of(name):
-                        caller, aliases = Loaded(module, module.path), (text,) * is_alias
-                        yield Link(caller, name, Route.EXTERNAL, copy, opened=True, aliases=aliases)
-
-    def included(self, name: str, caller: Loaded) -> Loaded | None:
-        supply = Supply(self._scene, name, caller, opened=True)
-        added = supply.in_added_path()
-        found = supply.installed() or (added[0] if added else next(supply.on_machine(), None))
-        # One that was found by its SONAME is still opened by the name that was asked for.
-        if found and found.module.origin is Origin.COPY:
-            return replace(found, path=f"{found.directory}/{posixpath.basename(name)}")
-        return found
-
-    def _installed(self, caller: Loaded, mention: Mention) -> list[Loaded]:
+    def _installed(self, caller: Mapped, mention: Mention) -> list[Mapped]:
         name = mention.name
-        sibling = caller.module.is_sibling_of(name)
         # Beyond the package's own files, only a sibling is a safe guess.
-        if not sibling and ("%" in name or not caller.module.shipped):
+        is_safe = is_sibling(caller.binary, name)
+        if not is_safe and ("%" in name or not caller.binary.shipped):
             return []
-        names = filter(mention.may_be, self._by_family.get(family(name), ()))
-        found = filter(None, (Supply(self._scene, n, caller).installed() for n in names))
-        return [target for target in found if sibling or target.module.origin is Origin.PACKAGE]
+        libraries = []
+        for file_name in filter(mention.may_be, self._by_family.get(family(name), ())):
+            found = Lookup(self._context, file_name, caller).installed()
+            if found and (is_safe or found.binary.location is Location.PACKAGE):
+                libraries.append(found)
+        return libraries
 
-    def _outside(self, caller: Loaded, mention: Mention) -> list[Loaded]:
-        module, scene, name = caller.module, self._scene, mention.name
-        if not module.is_sibling_of(name) or module.origin is Origin.COMPANION:
+    def _outside(self, caller: Mapped, mention: Mention) -> list[Mapped]:
+        """The caller's siblings on this machine, from the first directory that has any."""
+        binary = caller.binary
+        if not is_sibling(binary, mention.name) or binary.location is Location.COMPANION:
             return []
-        offered = [*scene.places.asked, *scene.places.environment]
-        directories = offered if module.shipped and not scene.contents.conda else []
-        if module.origin is not Origin.PACKAGE:
-            directories = [caller.directory, posixpath.dirname(module.path), *directories]
-        origin = Supply(scene, name, caller).origin
+        directories: list[str] = []
+        if binary.location is not Location.PACKAGE:
+            directories += (caller.directory, binary.directory)
+        if binary.shipped and not self._context.traits.shares_prefix:
+            directories += self._context.search_order.offered
         for directory in directories:
-            names = filter(mention.may_be, scene.files.tree.names_in(directory))
-            paths = (f"{directory}/{n}" for n in names if not scene.is_driver(n))
-            found = ((scene.files.find(path, module.image.arch, origin), path) for path in paths)
-            if targets := [Loaded(m, path) for m, path in found if isinstance(m, Module)]:
-                return _without_back_ends(module, targets) if "%s" in name else targets
+            if found := list(self._matches_in(directory, caller, mention)):
+                return _without_back_ends(binary, found) if "%s" in mention.name else found
         return []
 
-    def _choose(
-        self, caller: Module, name: str, candidates: list[Loaded]
-    ) -> list[tuple[Loaded, tuple[str, ...]]]:
-        """One name for each file, with the others that lead to the same file as its aliases."""
-        groups: dict[Module, dict[str, Loaded]] = {}
-        for candidate in candidates:
-            if candidate.module is not caller and not self._scene.is_excluded(candidate.path):
-                groups.setdefault(candidate.module, {})[posixpath.basename(candidate.path)] = (
-                    candidate
-                )
+    def _matches_in(self, directory: str, caller: Mapped, mention: Mention) -> Iterator[Mapped]:
+        context = self._context
+        location = Lookup(context, mention.name, caller).location
+        for name in filter(mention.may_be, context.tree.names_in(directory)):
+            if context.is_driver(name):
+                continue
+            found = context.files.find(f"{directory}/{name}", caller.binary.image.arch, location)
+            if isinstance(found, SharedObject):
+                yield Mapped(found, f"{directory}/{name}")
+
+    def _one_for_each_file(
+        self, caller: SharedObject, name: str, candidates: list[Mapped]
+    ) -> list[_Target]:
+        names_of: dict[SharedObject, dict[str, Mapped]] = {}
+        for found in candidates:
+            if found.binary is not caller and not self._context.is_excluded(found.path):
+                names_of.setdefault(found.binary, {})[posixpath.basename(found.path)] = found
         # Where two major versions are installed side by side, a sibling has the caller's.
-        wanted = _major(caller)
-        fitting = [m for m in groups if name in groups[m] or _major(m) == wanted] or groups
-        chosen: list[tuple[Loaded, tuple[str, ...]]] = []
-        for module in fitting:
-            names = groups[module]
-            if name in names and not name.endswith(".so"):
-                chosen.append((names[name], ()))
-            else:
-                soname = module.image.linkage.name
-                best = soname if soname and soname in names else min(names, key=len)
-                chosen.append((names[best], tuple(other for other in names if other != best)))
-        return chosen
+        major = self._major(caller)
+        fitting = [b for b in names_of if name in names_of[b] or self._major(b) == major]
+        return [self._by_best_name(b, name, names_of[b]) for b in fitting or names_of]
+
+    def _by_best_name(self, library: SharedObject, asked: str, names: dict[str, Mapped]) -> _Target:
+        # To a name with no version, one may be appended at run time.
+        is_whole = not asked.endswith(self._context.naming.suffixes)
+        if asked in names and is_whole:
+            return _Target(names[asked])
+        soname = library.image.linkage.name
+        best = soname if soname and soname in names else min(names, key=len)
+        return _Target(names[best], aliases=tuple(name for name in names if name != best))
+
+    def _major(self, binary: SharedObject) -> tuple[int, ...]:
+        return self._context.naming.version(binary.image.linkage.name or binary.file_name)[:1]
 
 
-def _without_back_ends(caller: Module, targets: list[Loaded]) -> list[Loaded]:
-    """libGLX_%s.so is any vendor's driver. One from another package belongs to the machine."""
-    owners = find_owners([caller.path, *(target.module.path for target in targets)])
-    ours = owners.get(caller.path)
-    return [t for t in targets if not ours or owners.get(t.module.path, ours) == ours]
-
-
-def _major(module: Module) -> tuple[int, ...]:
-    return version_key((module.image.linkage.name or module.file_name).partition(".so")[2])[:1]
+def _without_back_ends(caller: SharedObject, targets: list[Mapped]) -> list[Mapped]:
+    """A %s may stand for any vendor's driver. One from another package belongs to the machine."""
+    owners = find_owners([caller.path, *(target.binary.path for target in targets)])
+    if not (ours := owners.get(caller.path)):
+        return targets
+    return [target for target in targets if owners.get(target.binary.path, ours) == ours]

@@ -1,17 +1,17 @@
-"""The modules that paths lead to: in the package, beside it, or on this machine."""
+"""The shared objects that paths lead to: in the package, beside it, or on this machine."""
 
 import os
 import posixpath
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 
-from wheelfix.binaries import read_binary_file
 from wheelfix.model.binary import Image, Role
-from wheelfix.model.graph import Miss, Module, Origin
-from wheelfix.model.package import PREFIX, Contents, Kind, Member
-from wheelfix.platforms.target import Target
-from wheelfix.resolving.tree import Tree, is_under
+from wheelfix.model.graph import Location, Miss, SharedObject
+from wheelfix.model.package import Member
+from wheelfix.resolving.installation import Installation
+from wheelfix.systems import read_binary_file
+from wheelfix.systems.base import System
 
 
 class Disk:
@@ -32,107 +32,81 @@ class Disk:
 
 
 class Files:
-    def __init__(
-        self,
-        contents: Contents,
-        companions: Sequence[Contents],
-        target: Target,
-        disk: Disk,
-        sysroot: str | None,
-    ) -> None:
-        self._contents, self._target, self._disk = contents, target, disk
-        self._environment = contents.conda and contents.conda.environment
-        self._owners = {path: wheel.project for wheel in companions for path in wheel.members}
-        members = {path: m for wheel in companions for path, m in wheel.members.items()}
-        self.prefix = str(self._environment.directory) if self._environment else None
-        self.tree = Tree(members | dict(contents.members), self.prefix, sysroot)
-        self._modules: dict[tuple[str, str, Origin], Module] = {}
+    def __init__(self, installation: Installation, system: System, disk: Disk) -> None:
+        self._installation, self._system, self._disk = installation, system, disk
+        self._tree = installation.tree
+        self._objects: dict[tuple[str, str, Location], SharedObject] = {}
 
     @cached_property
-    def own(self) -> list[Module]:
-        """The package's modules for the target, in an order that does not depend on the archive."""
-        return [
-            self._module(member, image, Origin.PACKAGE)
-            for _, member in sorted(self._contents.members.items())
-            if member.binary and member.link is None
-            for image in member.binary.images
-            if self._target.runs(image)
-        ]
+    def own(self) -> list[SharedObject]:
+        """The package's binaries for the target, in an order that the archive has no say in."""
+        own = []
+        for _, member in sorted(self._installation.subject.members.items()):
+            if member.binary and member.link is None:
+                images = filter(self._system.runs, member.binary.images)
+                own += [self._object(member, image, Location.PACKAGE) for image in images]
+        return own
 
-    def installed(self, path: str) -> bool:
-        """Is the path inside the installation, so that relative search paths can lead to it?"""
-        return is_under(path, self._contents.root) and self._contents.kind is not Kind.BINARY
-
-    def find(self, path: str, arch: str, outside: Origin = Origin.SITE) -> Module | Miss:
-        """`outside` is the origin to give a file that belongs to no package."""
-        real = self.tree.resolve(path)
+    def find(self, path: str, arch: str, outside: Location = Location.SITE) -> SharedObject | Miss:
+        """`outside` is the location to give a file that belongs to no package."""
+        real = self._tree.resolve(path)
         if real is None:
-            promised = self._contents.promises.libraries
-            normal = posixpath.normpath(path) if promised else ""
-            return (
-                self.promised(normal, arch, promised[normal]) if normal in promised else Miss.ABSENT
-            )
-        member, origin, owner = self._identify(path, real, outside)
+            if self._installation.is_promised(path):
+                return self.promised(posixpath.normpath(path), arch)
+            return Miss.ABSENT
+        member, location = self._identify(path, real, outside)
         if member is None:
             return Miss.ABSENT
         if member.binary is None:
             return Miss.NOT_A_LIBRARY
         for image in member.binary.images:
-            if image.arch == arch and self._target.runs(image):
-                return self._module(member, image, origin, owner)
+            if image.arch == arch and self._system.runs(image):
+                return self._object(member, image, location)
         return Miss.OTHER_CPU
 
-    def _identify(self, path: str, real: str, outside: Origin) -> tuple[Member | None, Origin, str]:
-        if member := self.tree.members.get(real):
-            if real in self._contents.members:
-                return member, Origin.PACKAGE, ""
-            return member, Origin.COMPANION, self._owners[real]
-        on_disk = self.tree.on_disk(real)
-        member = self._disk.member(on_disk) if on_disk else None
-        if member is None or on_disk is None:
-            return None, outside, ""
-        if self._environment and self.prefix and is_under(on_disk, self.prefix):
-            name = on_disk.removeprefix(f"{self.prefix}/")
-            member = Member(name, real, member.size, binary=member.binary)
-            return member, Origin.COMPANION, self._environment.owners.get(name, "")
+    def _identify(self, path: str, real: str, outside: Location) -> tuple[Member | None, Location]:
+        if member := self._tree.members.get(real):
+            is_own = real in self._installation.subject.members
+            return member, Location.PACKAGE if is_own else Location.COMPANION
+        on_disk = self._tree.on_disk(real)
+        if not on_disk or not (member := self._disk.member(on_disk)):
+            return None, outside
+        if name := self._installation.name_in_environment(on_disk):
+            return Member(name, real, member.size, binary=member.binary), Location.COMPANION
         label = posixpath.normpath(path)
-        return Member(label, real, member.size, 0o755, binary=member.binary), outside, ""
+        return Member(label, real, member.size, 0o755, binary=member.binary), outside
 
-    def _module(self, member: Member, image: Image, origin: Origin, owner: str = "") -> Module:
-        key = member.path, image.arch, origin
-        if key not in self._modules:
-            self._modules[key] = Module(member, image, origin, owner)
-        return self._modules[key]
+    def _object(self, member: Member, image: Image, location: Location) -> SharedObject:
+        key = member.path, image.arch, location
+        if key not in self._objects:
+            is_anothers = location in (Location.COMPANION, Location.PROMISED)
+            owner = self._installation.owner_of(member.path) if is_anothers else ""
+            self._objects[key] = SharedObject(member, image, location, owner)
+        return self._objects[key]
 
-    def promised(self, path: str, arch: str, owner: str = "") -> Module:
-        member = Member(self.display(path), path)
-        return self._module(member, Image(arch=arch), Origin.PROMISED, owner)
-
-    def display(self, path: str) -> str:
-        """A path as a user knows it: from site-packages, or from the package's top."""
-        if is_under(path, PREFIX):
-            site = f"{self._contents.site_packages}/"
-            path = path.removeprefix(site if len(site) > 1 else f"{PREFIX}/")
-        return path.replace(PREFIX, "$PREFIX")
+    def promised(self, path: str, arch: str) -> SharedObject:
+        member = Member(self._installation.display(path), path)
+        return self._object(member, Image(arch=arch), Location.PROMISED)
 
     @cached_property
     def by_file_name(self) -> Mapping[str, list[str]]:
-        """The installed paths of the libraries of the package and its companions."""
-        paths = [path for path, m in self.tree.members.items() if m.binary or m.link is not None]
-        if self._environment:
-            root = PREFIX if self._contents.root != self.prefix else self.prefix
-            owned = self._environment.owners
-            paths += [f"{root}/{name}" for name in owned if ".so" in name or ".dylib" in name]
+        """The paths of the installation's libraries."""
+        paths = {path for path, m in self._tree.members.items() if m.binary or m.link is not None}
+        for path in self._installation.unread_paths():
+            if self._system.naming.is_library(path.rpartition("/")[2]):
+                paths.add(path)
         index: dict[str, list[str]] = {}
-        for path in sorted(set(paths)):
+        for path in sorted(paths):
             index.setdefault(posixpath.basename(path), []).append(path)
         return index
 
     @cached_property
     def by_soname(self) -> Mapping[str, list[str]]:
         index: dict[str, list[str]] = {}
-        for path, member in sorted(self.tree.members.items()):
-            for image in member.binary.images[:1] if member.binary else ():
-                if image.linkage.name and image.role is not Role.EXECUTABLE:
-                    index.setdefault(posixpath.basename(image.linkage.name), []).append(path)
+        for path, member in sorted(self._tree.members.items()):
+            if not member.binary:
+                continue
+            image = member.binary.images[0]
+            if image.linkage.name and image.role is not Role.EXECUTABLE:
+                index.setdefault(posixpath.basename(image.linkage.name), []).append(path)
         return index

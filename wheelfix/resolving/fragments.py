@@ -6,18 +6,18 @@ At -O2, a C++ std::string is filled from its literal eight or sixteen bytes at a
 import os
 from collections.abc import Iterable
 
-from wheelfix.model.graph import Module
+from wheelfix.model.graph import SharedObject
 
 _PIECE = 8
 _LARGEST_SEARCHED = 64 << 20
 
 
-def named_in_pieces(module: Module, names: Iterable[str], known: Iterable[str]) -> list[str]:
+def named_in_pieces(binary: SharedObject, names: Iterable[str], known: Iterable[str]) -> list[str]:
     """Which names does a library on this machine hold? `known` ones explain a piece away."""
     names, whole = list(names), os.fsencode("\0".join(known))
-    if not names or module.member.size > _LARGEST_SEARCHED:
+    if not names or binary.member.size > _LARGEST_SEARCHED:
         return []
-    with open(module.path, "rb") as file:
+    with open(binary.path, "rb") as file:
         data = file.read()
     return [name for name in names if _holds(data, os.fsencode(name), whole)]
 

@@ -4,228 +4,204 @@ import posixpath
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from wheelfix.model.binary import ElfImage, Image, Linkage, Role
-from wheelfix.model.graph import Graph, Link, Load, Loaded, Module, Origin
-from wheelfix.model.package import Kind, Member
+from wheelfix.model.binary import Image, Role
+from wheelfix.model.graph import Found, Graph, Link, LoadGroup, Location, Mapped, SharedObject
+from wheelfix.model.package import Member
 from wheelfix.model.report import Route
-from wheelfix.names import without_hashes
-from wheelfix.platforms.symbols import in_libc, in_python, system_symbols
-from wheelfix.resolving.dlopen import Opener
-from wheelfix.resolving.links import Linker, Process
-from wheelfix.resolving.scene import Scene
-from wheelfix.resolving.supply import Supply
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.dlopen import Opener, find_included
+from wheelfix.resolving.opened_copies import links_to_copies
+from wheelfix.resolving.resolver import Process, Resolver
 
 
-def resolve(
-    scene: Scene,
-    tag_libraries: Collection[str] = (),
-    substitutes: Mapping[Module, Loaded] | None = None,
-    droppable: Collection[Module] = (),
+def walk(
+    context: Context,
+    substitutes: Mapping[SharedObject, Mapped] | None = None,
+    droppable: Collection[SharedObject] = (),
 ) -> Graph:
-    """`droppable` modules are no entry points: they go, unless something still needs them."""
-    return _Walk(Linker(scene, tag_libraries, substitutes or {})).run(droppable)
-
-
-def is_bundled(module: Module) -> bool:
-    """Did a repair tool copy it in?"""
-    folder = posixpath.basename(posixpath.dirname(module.path))
-    marked = without_hashes(module.file_name) != module.file_name or folder.endswith("libs")
-    return marked and module.origin is Origin.PACKAGE and module.image.role is Role.LIBRARY
+    """`droppable` binaries are no entry points: they go, unless something still needs them."""
+    return _Walk(Resolver(context, substitutes or {})).run(droppable)
 
 
 class _Walk:
-    def __init__(self, linker: Linker) -> None:
-        self._linker, self._scene = linker, linker.scene
-        self._opener = Opener(linker)
-        self._loads: list[Load] = []
-        self._seen: dict[Module, None] = {}
-        self._worst: dict[tuple[Module, str, str, bool], Link] = {}
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver, self._context = resolver, resolver.context
+        self._opener = Opener(resolver)
+        self._groups: list[LoadGroup] = []
+        self._seen: dict[SharedObject, None] = {}
+        self._worst: dict[tuple[SharedObject, str, str, bool], Link] = {}
 
-    def run(self, droppable: Collection[Module]) -> Graph:
-        own = [module for module in self._scene.files.own if module not in droppable]
-        for module in self._entry_points(own):
-            self._enter(Loaded(module, module.path))
-        for link in self._links_in_lib():
-            self._enter(link)
-        included = dict(self._included())
-        for found in filter(None, included.values()):
-            if found.module not in self._seen:
-                self._enter(found)
+    def run(self, droppable: Collection[SharedObject]) -> Graph:
+        everything = self._context.files.own
+        own = [binary for binary in everything if binary not in droppable]
+        for binary in self._entry_points(own):
+            self._enter(Mapped(binary))
+        for symlink in self._symlinks_in_lib():
+            self._enter(symlink)
+        included = self._included()
+        at_hand = list(filter(None, included.values()))
         # What is left is in a cycle, or is a second copy under a name that is needed.
-        for module in self._examined(own):
-            if module not in self._seen:
-                self._enter(Loaded(module, module.path))
-        links = list(self._worst.values())
-        links += self._opener.links_to_copies(tuple(links), filter(None, included.values()))
+        for entry in (*at_hand, *map(Mapped, self._examined(own))):
+            if entry.binary not in self._seen:
+                self._enter(entry)
+        links = tuple(self._worst.values())
+        links += tuple(links_to_copies(self._context, links, at_hand, self._opener.unopened))
         return Graph(
-            loads=tuple(self._loads),
-            links=tuple(links),
-            modules=tuple(self._seen),
+            groups=tuple(self._groups),
+            links=links,
+            binaries=tuple(self._seen),
             unopened=self._opener.unopened,
             included=included,
-            dropped=tuple(
-                m for m in self._scene.files.own if m in droppable and m not in self._seen
-            ),
+            dropped=tuple(b for b in everything if b in droppable and b not in self._seen),
         )
 
-    def _examined(self, modules: list[Module]) -> list[Module]:
-        if not self._scene.options.dylibs_only:
-            return modules
-        return [module for module in modules if module.file_name.endswith((".so", ".dylib"))]
+    def _examined(self, binaries: list[SharedObject]) -> list[SharedObject]:
+        if not self._context.options.dylibs_only:
+            return binaries
+        return [b for b in binaries if b.file_name.endswith(self._context.naming.suffixes)]
 
-    def _entry_points(self, modules: list[Module]) -> list[Module]:
-        if self._scene.contents.kind is not Kind.WHEEL:
-            return self._examined(modules)
-        wanted = {
-            posixpath.basename(name)
-            for module in modules
-            for name in (*module.image.linkage.needed, *(m.name for m in module.mentions))
-        }
-        return [
-            module
-            for module in self._examined(modules)
-            if module.image.role is not Role.LIBRARY
-            or not wanted & {module.file_name, module.image.linkage.name}
-        ]
+    def _entry_points(self, binaries: list[SharedObject]) -> list[SharedObject]:
+        if self._context.traits.libraries_are_public:
+            return self._examined(binaries)
+        wanted: set[str | None] = set()
+        for binary in binaries:
+            wanted.update(map(posixpath.basename, binary.image.linkage.needed))
+            wanted.update(mention.name for mention in self._context.mentions.of(binary))
 
-    def _links_in_lib(self) -> Iterator[Loaded]:
-        """Other packages load a library by its symlink in lib/, which is then its $ORIGIN."""
-        scene, root = self._scene, self._scene.contents.root
-        for path, member in sorted(scene.contents.members.items()):
+        def is_only_a_dependency(binary: SharedObject) -> bool:
+            is_wanted = binary.file_name in wanted or binary.image.linkage.name in wanted
+            return is_wanted and binary.image.role is Role.LIBRARY
+
+        return [binary for binary in self._examined(binaries) if not is_only_a_dependency(binary)]
+
+    def _symlinks_in_lib(self) -> Iterator[Mapped]:
+        """Other packages load a library by its symlink in lib/, and its paths may start there."""
+        context, root = self._context, self._context.contents.root
+        symlinks = sorted(path for path, member in context.contents.members.items() if member.link)
+        for path in symlinks:
             directory = posixpath.dirname(path)
-            if member.link and directory in (root, f"{root}/lib", f"{root}/lib64"):
-                found = scene.files.find(path, scene.target.archs[0])
-                if not isinstance(found, Module) or found.origin is not Origin.PACKAGE:
-                    continue
-                if found.linkable and posixpath.dirname(found.path) != directory:
-                    yield Loaded(found, found.path if scene.loader.resolves_symlinks else path)
+            if directory not in (root, f"{root}/lib", f"{root}/lib64"):
+                continue
+            found = context.files.find(path, context.system.archs[0])
+            if not isinstance(found, SharedObject) or found.location is not Location.PACKAGE:
+                continue
+            if found.image.is_linkable and found.directory != directory:
+                yield self._mapped(found, path, None)
 
-    def _included(self) -> Iterator[tuple[str, Loaded | None]]:
-        scene = self._scene
+    def _included(self) -> dict[str, Mapped | None]:
+        context = self._context
         # With no binary to open it, it is for ctypes.
-        top = Member("", f"{scene.contents.site_packages or scene.contents.root}/.")
-        python = Module(top, Image(arch=scene.target.archs[0]), Origin.PACKAGE)
-        caller = next(iter(scene.files.own), python)
-        for name in scene.options.include:
-            yield name, self._opener.included(name, Loaded(caller, caller.path))
+        top = Member("", f"{context.contents.site_packages or context.contents.root}/.")
+        python = SharedObject(top, Image(arch=context.system.archs[0]), Location.PACKAGE)
+        caller = Mapped(next(iter(context.files.own), python))
+        return {name: find_included(context, name, caller) for name in context.options.include}
 
-    def _program_for(self, entry: Loaded) -> Loaded | None:
-        module, contents = entry.module, self._scene.contents
-        if module.image.role is Role.EXECUTABLE:
-            return entry
-        if module.image.role is not Role.EXTENSION or not contents.conda:
-            return None
-        # conda's python has a search path to lib/, which its extension modules inherit.
-        linkage = Linkage(search_paths=(f"{contents.root}/lib",))
-        image = Image(arch=module.image.arch, role=Role.EXECUTABLE, linkage=linkage)
-        member = Member("bin/python", f"{contents.root}/bin/python")
-        return Loaded(Module(member, image, Origin.PROMISED), member.path)
+    def _mapped(self, binary: SharedObject, path: str, parent: Mapped | None) -> Mapped:
+        return Mapped(binary, None if self._context.loader.resolves_symlinks else path, parent)
 
-    def _enter(self, entry: Loaded) -> None:
+    def _program_for(self, entry: Mapped) -> Mapped | None:
+        role = entry.binary.image.role
+        if role is Role.EXTENSION:
+            return self._context.loader.host_process(entry, self._context.contents)
+        return entry if role is Role.EXECUTABLE else None
+
+    def _enter(self, entry: Mapped) -> None:
+        """Start a process at one entry point, and follow every dlopen in it."""
         process = Process(self._program_for(entry))
-        self._register(Link(entry, "", Route.OWN, entry), process)
-        opened = {entry.module}
-        pending: deque[tuple[Loaded, Process, Load | None]] = deque([(entry, process, None)])
+        self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
+        opened = {entry.binary}
+        pending: deque[tuple[Mapped, Process, LoadGroup | None]] = deque([(entry, process, None)])
         while pending:
             root, process, opener = pending.popleft()
             arrived = self._load(root, process)
             opens = tuple(link for caller in arrived for link in self._opens(caller, process))
-            load = Load(root.module, *_closure(root.module, process), opens, opener)
-            self._loads.append(load)
+            group = LoadGroup(root.binary, *_closure(root.binary, process), opens, opener)
+            self._groups.append(group)
             for link in opens:
                 self._note(link)
-                if link.provider and link.target not in opened and link.target not in process.links:
-                    opened.add(link.provider.module)
-                    # Its siblings may not have been opened yet, so each gets a process of its own.
-                    child = process.fork()
-                    self._register(link, child)
-                    pending.append((link.provider, child, load))
+                provider = link.provider
+                if (
+                    provider is None
+                    or provider.binary in opened
+                    or provider.binary in process.links
+                ):
+                    continue
+                opened.add(provider.binary)
+                # Its siblings may not have been opened yet, so each gets a process of its own.
+                child = process.fork()
+                self._register(link, child)
+                pending.append((provider, child, group))
 
-    def _opens(self, caller: Loaded, process: Process) -> Iterable[Link]:
-        module = caller.module
-        others = module.origin is Origin.COMPANION and self._scene.contents.conda
-        in_system = module.origin is Origin.SITE and caller.directory in self._scene.places.system
-        return () if others or in_system else self._opener.links(caller, process)
+    def _opens(self, caller: Mapped, process: Process) -> Iterable[Link]:
+        context, location = self._context, caller.binary.location
+        if location is Location.COMPANION and context.traits.shares_prefix:
+            return ()  # that package's business
+        if location is Location.SITE and caller.directory in context.search_order.system:
+            return ()
+        return self._opener.links(caller, process)
 
-    def _load(self, root: Loaded, process: Process) -> list[Loaded]:
+    def _load(self, root: Mapped, process: Process) -> list[Mapped]:
         """Breadth first, as loaders go. Returns what was not loaded before."""
         arrived = [root]
-        process.links[root.module] = []
-        for loaded in arrived:
-            self._seen[loaded.module] = None
-            needed = dict.fromkeys(loaded.module.image.linkage.needed)
-            links = process.links[loaded.module]
-            for link in self._needs(loaded, needed, process):
-                links.append(link)
+        process.links[root.binary] = []
+        for requester in arrived:
+            self._seen[requester.binary] = None
+            for link in self._needs(requester, process):
+                process.links[requester.binary].append(link)
                 self._note(link)
-                if link.provider is None:
+                if (provider := link.provider) is None:
                     continue
                 self._register(link, process)
-                module = link.provider.module
-                if module not in process.links:
-                    process.links[module] = []
-                    path = (
-                        module.path if self._scene.loader.resolves_symlinks else link.provider.path
-                    )
-                    arrived.append(Loaded(module, path, loaded))
+                if provider.binary not in process.links:
+                    process.links[provider.binary] = []
+                    arrived.append(self._mapped(provider.binary, provider.path, requester))
         return arrived
 
-    def _needs(self, loaded: Loaded, needed: Collection[str], process: Process) -> Iterator[Link]:
+    def _needs(self, requester: Mapped, process: Process) -> Iterator[Link]:
+        user = requester.binary
+        needed = dict.fromkeys(user.image.linkage.needed)
         for name in needed:
-            yield self._linker.link(loaded, name, process)
-        for name in self._scene.options.add_needed if loaded.module.shipped else ():
+            yield self._resolver.link(requester, name, process)
+        if not user.shipped:
+            return
+        for name in self._context.options.add_needed:
             if name not in needed:
-                link = self._linker.link(loaded, name, process)
-                if self._uses_unlinked(link, process.links[loaded.module]):
+                link = self._resolver.link(requester, name, process)
+                if self._context.platform.uses_unlinked(link, process.links[user]):
                     yield link._replace(added=True)
 
-    def _uses_unlinked(self, link: Link, linked: list[Link]) -> bool:
-        image, libc = link.module.image, self._scene.target.libc
-        known = {link.module, *(other.target for other in linked)} - {None}
-        if not isinstance(image, ElfImage) or link.target in known:
-            return False
-        included = image.calls_dlopen and link.name in self._scene.options.include
-        if included or link.module.may_name(posixpath.basename(link.name)):
-            return True
-        offered: Collection[str] = system_symbols(link.name, libc) or ()
-        # One that stays on the user's machine may still be here to be read.
-        if library := link.provider or next(
-            Supply(self._scene, link.name, link.requester).on_machine(), None
-        ):
-            offered = offered or library.module.image.exports
-        providers = [m.image for m in known if m]
-        return any(
-            symbol.name in offered
-            and not symbol.version
-            and not (in_python(symbol.name) or in_libc(symbol.name, libc))
-            and not any(provider.defines(symbol) for provider in providers)
-            for symbol in image.imports
-        )
-
     def _register(self, link: Link, process: Process) -> None:
-        if link.target:
-            for name in self._scene.loader.names_for(link.target, link.name):
+        if library := link.library:
+            for name in self._context.loader.names_for(library, link.name):
                 process.by_name.setdefault(name, link)
 
     def _note(self, link: Link) -> None:
-        key = link.module, link.requester.directory, link.name, link.opened
-        if link.module.origin is Origin.COPY or "/../" in key[1] or "/./" in key[1]:
-            key = link.module, self._scene.files.tree.resolve(key[1]) or "", *key[2:]
-        if key not in self._worst or _badness(link) > _badness(self._worst[key]):
+        """Keep each need once, as it fares at its worst."""
+        user, directory = link.user, link.requester.directory
+        has_dots = "/../" in directory or "/./" in directory
+        if has_dots or user.location is Location.COPY:
+            directory = self._context.tree.resolve(directory) or ""
+        worst = self._worst.setdefault(key := (user, directory, link.name, link.opened), link)
+        if worst is not link and _badness(link) > _badness(worst):
             self._worst[key] = link
 
 
-def _badness(link: Link) -> tuple[bool, ...]:
-    return link.route.fails and not link.provider, link.route.fails, link.route.by_luck
+def _badness(link: Link) -> int:
+    route = link.route
+    if route.fails:
+        return 2 if link.provider else 3
+    return 1 if route.by_luck else 0
 
 
-def _closure(entry: Module, process: Process) -> tuple[tuple[Module, ...], tuple[Link, ...]]:
+def _closure(
+    entry: SharedObject, process: Process
+) -> tuple[tuple[SharedObject, ...], tuple[Link, ...]]:
     scope, links = [entry], []
     seen = {entry}
-    for module in scope:
-        for link in process.links[module]:
+    for binary in scope:
+        for link in process.links[binary]:
             links.append(link)
-            if link.target and link.target not in seen:
-                seen.add(link.target)
-                scope.append(link.target)
+            if (library := link.library) and library not in seen:
+                seen.add(library)
+                scope.append(library)
     return tuple(scope), tuple(links)

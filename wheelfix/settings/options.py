@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
+
+from wheelfix.systems import PLAT_PATTERN
 
 
 class Group(StrEnum):
@@ -16,8 +18,14 @@ class Group(StrEnum):
     REPORT = "Reporting"
 
 
-@dataclass(frozen=True)
-class Spec:
+class Form(NamedTuple):
+    """What a value must look like."""
+
+    pattern: str
+    description: str
+
+
+class Spec(NamedTuple):
     name: str
     flags: tuple[str, ...]
     group: Group
@@ -25,7 +33,13 @@ class Spec:
     default: object
     metavar: str = ""  # empty for a switch. One that is on by default has a --no- form
     is_path: bool = False  # in a TOML file, relative to that file
+    may_be_path: bool = False  # likewise, where it looks like one and not like a name
+    may_be_empty: bool = False
     choices: tuple[str, ...] = ()
+    form: Form | None = None
+    variable: str = ""  # sets it from the environment
+    # It acts before a package is opened or after all of them, so no policy can set it.
+    whole_run: bool = False
     bounds: tuple[int, int] | None = None  # set for a whole number
 
     @property
@@ -46,9 +60,11 @@ _IN, _POLICY, _OUT, _MAC, _SITE, _REPORT = Group
 @dataclass(frozen=True)
 class Options:
     lib_path: tuple[str, ...] = _option("--lib-path -l=DIR", _IN, (),
-        "Look here for libraries, before anywhere else.", is_path=True)
+        "Look here for libraries, before anywhere else.", is_path=True,
+        may_be_empty=True)
     ldpaths: str | None = _option("--ldpaths=DIR:DIR", _IN, None,
-        "Look here instead of in LD_LIBRARY_PATH and the system's directories.")
+        "Look here instead of in LD_LIBRARY_PATH and the system's directories.",
+        may_be_empty=True)
     sysroot: str | None = _option("--sysroot=DIR", _IN, None,
         "The target's system directories are under DIR.", is_path=True)
     exclude: tuple[str, ...] = _option("--exclude -e=GLOB", _IN, (),
@@ -58,7 +74,9 @@ class Options:
     with_wheels: tuple[str, ...] = _option("--with=WHEEL", _IN, (),
         "This wheel is installed alongside: reach its libraries, never copy them.", is_path=True)
     add_rpath: tuple[str, ...] = _option("--add-rpath=DIR", _IN, (),
-        "Libraries in DIR stay there, and binaries that need one get DIR as a search path.")
+        "Libraries in DIR stay there, and binaries that need one get DIR as a search path.",
+        form=Form(r"(/|\$ORIGIN\b|\$\{ORIGIN\}|@loader_path\b)[^:]*",
+                  "one directory that starts with /, $ORIGIN or @loader_path"))
     add_needed: tuple[str, ...] = _option("--add-needed=NAME", _IN, (),
         "Link NAME into each binary that uses it without saying so.")
     prefix: str | None = _option("--prefix=DIR", _IN, None,
@@ -67,9 +85,13 @@ class Options:
         "conda: the one installed package to look at.")
 
     policy: str | None = _option("--policy=NAME_OR_FILE", _POLICY, None,
-        "Use this policy instead of the one chosen from the input.")
+        "Use this policy instead of the one chosen from the input.",
+        may_be_path=True, whole_run=True)
     plat: str | None = _option("--plat=TAG", _POLICY, None,
-        "The platform tag that the wheel must earn. Default: the best that it can.")
+        "The platform tag that the wheel must earn. Default: the best that it can.",
+        variable="AUDITWHEEL_PLAT",
+        form=Form(f"auto|{PLAT_PATTERN}",
+                  "a tag such as manylinux_2_28_x86_64, musllinux_1_2_aarch64 or linux_x86_64"))
     only_plat: bool = _option("--only-plat", _POLICY, False,
         "Do not add an older tag that the wheel also earns.")
     update_tags: bool = _option("--update-tags", _POLICY, True,
@@ -95,7 +117,8 @@ class Options:
         "Print the plan, keep nothing, and exit as the real run would.")
     lib_sdir: str | None = _option("--lib-sdir -L=NAME", _OUT, None,
         "The folder for copied libraries. Default: .libs after the project's name; on macOS, "
-        ".dylibs in its package.")
+        ".dylibs in its package.",
+        form=Form(r"(?!.*\.\.)(?!/$)[^:$\\]+", "a folder name"))
     clear_execstack: bool = _option("--clear-execstack", _OUT, False,
         "Clear executable stacks.")
     link_duplicates: bool = _option("--link-duplicates", _OUT, False,
@@ -103,21 +126,24 @@ class Options:
     strip: bool = _option("--strip", _OUT, False,
         "Strip symbols from ELF files before they are edited.")
     interpreter: str | None = _option("--interpreter=PATH", _OUT, None,
-        "The dynamic loader for the package's executables.")
+        "The dynamic loader for the package's executables.",
+        form=Form(r"/.+", "an absolute path"))
     zip_compression_level: int | None = _option("--zip-compression-level -z=N", _OUT, None,
         "Compression level for what changes: 0 to 9 in a wheel, up to 22 in a .conda.",
-        bounds=(-1, 22))
+        bounds=(-1, 22), variable="AUDITWHEEL_ZIP_COMPRESSION_LEVEL")
     patchelf: str | None = _option("--patchelf=PATH", _OUT, None,
-        "Use this patchelf, if it passes the sanity check.")
+        "Use this patchelf, if it passes the sanity check.", may_be_path=True)
     patcher: str = _option("--patcher=NAME", _OUT, "patchelf",
         "patchelf, lief-patchelf, or none to refuse every ELF edit.",
-        choices=("patchelf", "lief-patchelf", "none"))
+        choices=("patchelf", "lief-patchelf", "none"), variable="AUDITWHEEL_PATCHER")
 
     require_archs: str | None = _option("--require-archs=ARCH,ARCH", _MAC, None,
         "Slices that every binary must have. Also: universal2, intel.")
     require_target_macos_version: str | None = _option(
         "--require-target-macos-version=VERSION", _MAC, None,
-        "Fail if a binary needs a newer macOS. Default: MACOSX_DEPLOYMENT_TARGET.")
+        "Fail if a binary needs a newer macOS. Default: MACOSX_DEPLOYMENT_TARGET.",
+        variable="MACOSX_DEPLOYMENT_TARGET",
+        form=Form(r"\d+(\.\d+){0,2}", "a version such as 11.0"))
     executable_path: str | None = _option("--executable-path=DIR", _MAC, None,
         "What @executable_path means when looking for libraries to copy.", is_path=True)
     dylibs_only: bool = _option("--dylibs-only -d", _MAC, False,
@@ -126,7 +152,9 @@ class Options:
         "Accepted for delocate's sake: slices are always checked.")
 
     local_version: str | None = _option("--local-version=LABEL", _SITE, None,
-        "Append +LABEL to the version, so that pip prefers the result. Default: local.")
+        "Append +LABEL to the version, so that pip prefers the result. Default: local.",
+        may_be_empty=True,
+        form=Form(r"[A-Za-z0-9]+([-_.][A-Za-z0-9]+)*", "letters and digits, joined by dots"))
     use_system: tuple[str, ...] = _option("--use-system=GLOB", _SITE, (),
         "Drop the bundled libraries whose original names match, and use the site's.")
     drop_requirement: tuple[str, ...] = _option("--drop-requirement=GLOB", _SITE, (),
@@ -134,18 +162,21 @@ class Options:
     add_requirement: tuple[str, ...] = _option("--add-requirement=SPEC", _SITE, (),
         "Add to Requires-Dist, replacing a requirement of the same name.")
     python: str | None = _option("--python=X.Y", _SITE, None,
-        "The Python version to fetch requirements for.")
+        "The Python version to fetch requirements for.",
+        form=Form(r"\d\.?\d+(\.\d+)?", 'a version such as "3.11"'))
     find_links: tuple[str, ...] = _option("--find-links=DIR", _SITE, (),
         "Where pip also looks for requirements.", is_path=True)
 
     json: bool = _option("--json", _REPORT, False,
-        "Print the report as JSON.")
+        "Print the report as JSON.", whole_run=True)
     report: tuple[str, ...] = _option("--report=FILE", _REPORT, (),
-        "Also write a report, as .json, .html or .md by suffix.", is_path=True)
+        "Also write a report, as .json, .html or .md by suffix.", is_path=True,
+        whole_run=True,
+        form=Form(r"(?i).+\.(json|html|md)", "a file that ends in .json, .html or .md"))
     quiet: bool = _option("--quiet -q", _REPORT, False,
-        "Print only the packages that fail.")
+        "Print only the packages that fail.", whole_run=True)
     verbose: bool = _option("--verbose -v", _REPORT, False,
-        "Print every finding and every edit.")
+        "Print every finding and every edit.", whole_run=True)
     jobs: int | None = _option("--jobs -j=N", _REPORT, None,
         "Threads to use. Default: the CPUs that this process may use.", bounds=(1, 4096))
 # fmt: on

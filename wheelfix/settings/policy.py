@@ -11,11 +11,10 @@ from typing import Any
 
 from wheelfix.data import POLICY_DIRECTORY
 from wheelfix.errors import UsageError
-from wheelfix.model.binary import SearchKind
-from wheelfix.model.catalogue import RULES
+from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.package import Limits
 from wheelfix.names import normalise_project, suggest
-from wheelfix.platforms.cpus import CPUS
+from wheelfix.settings.libraries import Libraries, LibraryRole, known_libraries
 from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.toml_files import read_toml
 from wheelfix.settings.values import (
@@ -26,8 +25,9 @@ from wheelfix.settings.values import (
     normalise_key,
     whole_number,
 )
+from wheelfix.systems import WHEEL_POLICIES
 
-BUILT_IN = ("manylinux", "musllinux", "macos", "conda", "local")
+BUILT_IN = (*WHEEL_POLICIES, "conda", "local")
 
 
 class Outside(StrEnum):
@@ -39,19 +39,13 @@ class Outside(StrEnum):
 
 
 _CHOICES = {
-    "tags": ("manylinux", "musllinux", "macos", "local", "none"),
+    "tags": (*WHEEL_POLICIES, "local", "none"),
     "outside-libraries": tuple(Outside),
-    "search-path-kind": tuple(SearchKind),
+    "search-path-kind": ("rpath", "runpath"),
 }
 _GLOB_LISTS = ("system-libraries", "driver-libraries", "desktop-libraries")
-_TABLES = {
-    "rules": tuple(RULES),
-    "page-sizes": tuple(CPUS),
-    "limits": ("members", "member-bytes", "total-bytes", "metadata-bytes"),
-}
+_TABLES = ("rules", "page-sizes", "limits")
 _LEVELS = ("auto", "error", "warning", "note", "off")
-# These act before a package is opened or after all of them, so no policy can set them.
-_RUN_OPTIONS = ("policy", "json", "report", "quiet", "verbose")
 
 
 @dataclass(frozen=True)
@@ -59,12 +53,16 @@ class Policy:
     name: str
     tags: str
     outside: Outside
-    search_kind: SearchKind
+    search_kind: str
     system_libraries: tuple[str, ...]
-    driver_libraries: tuple[str, ...]
-    desktop_libraries: tuple[str, ...]
+    libraries: Libraries
     page_sizes: Mapping[str, int]
-    rules: Mapping[str, str]
+    rules: Mapping[str, str]  # the weights that are set. Any other rule's is "auto"
+
+    @property
+    def writes_inherited_paths(self) -> bool:
+        """Does a new search path also serve the libraries that its holder loads?"""
+        return self.search_kind == "rpath"
 
 
 @dataclass(frozen=True)
@@ -104,16 +102,19 @@ class Settings:
 
     def policy(self, project: str, default_policy: str) -> Policy:
         merged = self._merged(default_policy, project)
+        added = {
+            LibraryRole.DRIVER: merged.get("driver-libraries", ()),
+            LibraryRole.DESKTOP: merged.get("desktop-libraries", ()),
+        }
         return Policy(
             name=self._name or default_policy,
             tags=merged["tags"],
             outside=Outside(merged["outside-libraries"]),
-            search_kind=SearchKind(merged["search-path-kind"]),
+            search_kind=merged["search-path-kind"],
             system_libraries=merged["system-libraries"],
-            driver_libraries=merged["driver-libraries"],
-            desktop_libraries=merged["desktop-libraries"],
+            libraries=known_libraries().with_globs(added),
             page_sizes=merged["page-sizes"],
-            rules=merged["rules"],
+            rules=merged.get("rules", {}),
         )
 
 
@@ -139,7 +140,7 @@ def _load(name: str, extended_by: tuple[str, ...]) -> tuple[str | None, Sequence
         )
     if any(os.path.samefile(name, other) for other in extended_by):
         raise UsageError(f"{name} extends itself", "End the chain at a built-in policy.")
-    parent, layers = _read(Path(name))
+    parent, layers = _parse(read_toml(Path(name)), Path(name))
     if parent is None:
         return None, layers
     if parent not in (*BUILT_IN, "common"):
@@ -149,16 +150,22 @@ def _load(name: str, extended_by: tuple[str, ...]) -> tuple[str | None, Sequence
 
 
 @cache
+def _built_in_document(name: str) -> Mapping[str, Any]:
+    return read_toml(POLICY_DIRECTORY / f"{name}.toml")
+
+
+@cache
 def _built_in(name: str) -> Sequence[_Layer]:
-    parent, layers = _read(POLICY_DIRECTORY / f"{name}.toml")
+    parent, layers = _parse(_built_in_document(name), POLICY_DIRECTORY / f"{name}.toml")
     return (*(_built_in(parent) if parent else ()), *layers)
 
 
-def _read(path: Path) -> tuple[str | None, list[_Layer]]:
-    document = read_toml(path)
+def _parse(written: Mapping[str, Any], path: Path) -> tuple[str | None, list[_Layer]]:
+    """The policy that a file extends, and its own layers."""
+    document = dict(written)
     parent = document.pop("extends", None)
     if not isinstance(parent, str | None):
-        raise UsageError(f"{path}: extends is {parent!r}", 'Write extends = "manylinux".')
+        raise UsageError(f"{path}: extends is {parent!r}", f'Write extends = "{BUILT_IN[0]}".')
     projects = _table(document.pop("projects", {}), f"{path}: projects")
     base = path.absolute().parent
     layers = [_Layer(_check(document, f"{path}: ", base))]
@@ -180,7 +187,7 @@ def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
             settings[key] = _globs(value, label)
         elif key in _TABLES:
             settings[key] = dict(_entry(key, *item, label) for item in _table(value, label).items())
-        elif key in _RUN_OPTIONS:
+        elif key in KEYS and KEYS[key][0].whole_run:
             raise UsageError(f"{label} cannot be set by a policy", "Set it in [tool.wheelfix].")
         elif key in KEYS:
             options[written] = value
@@ -190,13 +197,20 @@ def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
     return settings | check_values(options, where, base)
 
 
+@cache
+def _keys_of(table: str) -> tuple[str, ...]:
+    if table == "rules":
+        return tuple(all_rules())
+    return tuple(_built_in_document("common")[table])
+
+
 def _entry(table: str, written: str, value: object, where: str) -> tuple[str, object]:
-    spellings = {normalise_key(key): key for key in _TABLES[table]}
+    spellings = {normalise_key(key): key for key in _keys_of(table)}
     key, label = spellings.get(normalise_key(written)), f"{where}.{written}"
     if key is None:
         if normalise_key(written) in (*KEYS, *_CHOICES, *_GLOB_LISTS, "extends"):
             raise UsageError(f"{label} is an unknown key", f"Move it above the [{table}] line.")
-        raise UsageError(f"{label} is an unknown key", suggest(written, _TABLES[table]))
+        raise UsageError(f"{label} is an unknown key", suggest(written, _keys_of(table)))
     if table == "rules":
         return key, _choice("off" if value is False else value, _LEVELS, label)
     number = whole_number(value, (1, 1 << 62), label)

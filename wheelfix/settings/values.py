@@ -6,35 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.errors import UsageError
-from wheelfix.model.catalogue import require_rule
+from wheelfix.judging.catalogue import require_rule
 from wheelfix.names import suggest
 from wheelfix.settings.options import SPECS, Spec
 
 Values = dict[str, object]
-
-_FORMS = {
-    "local_version": (r"[A-Za-z0-9]+([-_.][A-Za-z0-9]+)*", "letters and digits, joined by dots"),
-    "lib_sdir": (r"(?!.*\.\.)(?!/$)[^:$\\]+", "a folder name"),
-    "require_target_macos_version": (r"\d+(\.\d+){0,2}", "a version such as 11.0"),
-    "python": (r"\d\.?\d+(\.\d+)?", 'a version such as "3.11"'),
-    "add_rpath": (
-        r"(/|\$ORIGIN\b|\$\{ORIGIN\}|@loader_path\b)[^:]*",
-        "one directory that starts with /, $ORIGIN or @loader_path",
-    ),
-    "plat": (
-        r"auto|((many|musl)linux_\d{1,4}_\d{1,4}|manylinux(1|2010|2014)|linux)(_[a-z]\w+)?"
-        r"|macosx_\d{1,4}_\d{1,4}_\w+",
-        "a tag such as manylinux_2_28_x86_64, musllinux_1_2_aarch64 or linux_x86_64",
-    ),
-    "interpreter": (r"/.+", "an absolute path"),
-    "report": (r"(?i).+\.(json|html|md)", "a file that ends in .json, .html or .md"),
-}
-_VARIABLES = {
-    "AUDITWHEEL_PLAT": "plat",
-    "AUDITWHEEL_PATCHER": "patcher",
-    "AUDITWHEEL_ZIP_COMPRESSION_LEVEL": "zip_compression_level",
-    "MACOSX_DEPLOYMENT_TARGET": "require_target_macos_version",
-}
 
 
 def _spellings() -> dict[str, tuple[Spec, bool]]:
@@ -83,9 +59,9 @@ def check_values(given: Mapping[str, object], where: str = "", base: Path | None
 
 def values_from_environment(environ: Mapping[str, str]) -> Values:
     values: Values = {}
-    for variable, name in _VARIABLES.items():
-        if environ.get(variable):
-            values |= check_values({name: environ[variable]}, f"{variable}: ")
+    for spec in SPECS.values():
+        if spec.variable and environ.get(spec.variable):
+            values |= check_values({spec.name: environ[spec.variable]}, f"{spec.variable}: ")
     return values
 
 
@@ -108,20 +84,30 @@ def _text(spec: Spec, value: object, label: str, base: Path | None) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or "\0" in text:
         raise UsageError(f"{label} is {value!r}", "Give text, in quotes.")
-    if not text and spec.name not in ("ldpaths", "lib_path", "local_version"):
+    _require_valid(spec, text, label)
+    if base and _is_path(spec, text):
+        return os.path.join(base, os.path.expanduser(text))
+    return text
+
+
+def _require_valid(spec: Spec, text: str, label: str) -> None:
+    if not text:
+        if spec.may_be_empty:
+            return
         raise UsageError(f"{label} is empty", f"Give it a {spec.metavar}, or leave it out.")
     if spec.choices and text not in spec.choices:
         raise UsageError(f"{label} is {text}", f"Choose from {', '.join(spec.choices)}.")
-    if text and spec.name in _FORMS and not re.fullmatch(_FORMS[spec.name][0], text):
-        raise UsageError(f"{label} is {text}", f"Give {_FORMS[spec.name][1]}.")
+    if spec.form and not re.fullmatch(spec.form.pattern, text):
+        raise UsageError(f"{label} is {text}", f"Give {spec.form.description}.")
     if spec.name == "ignore":
         require_rule(text.partition(":")[0], f"{label}: ")
     if spec.name == "add_requirement":
         _require_requirement(text, label)
-    names_file = spec.name in ("policy", "patchelf") and ("/" in text or text.endswith(".toml"))
-    if base and (spec.is_path or names_file) and "://" not in text:
-        return os.path.join(base, os.path.expanduser(text))
-    return text
+
+
+def _is_path(spec: Spec, text: str) -> bool:
+    names_file = spec.may_be_path and ("/" in text or text.endswith(".toml"))
+    return (spec.is_path or names_file) and "://" not in text
 
 
 def _require_requirement(text: str, label: str) -> None:

@@ -18,10 +18,10 @@ from typing import IO, Any, Self
 from conda_package_streaming.package_streaming import tar_generator  # type: ignore[import-untyped]
 
 from wheelfix.archives.safety import require_metadata_size
-from wheelfix.binaries.source import CHUNK_BYTES
 from wheelfix.errors import DamagedPackageError, StorageError
+from wheelfix.host.source import CHUNK_BYTES
+from wheelfix.host.workers import Workers
 from wheelfix.model.package import Limits
-from wheelfix.workers import Workers
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -57,7 +57,7 @@ class Installed:
         return Path(directory) if directory and isinstance(directory, str) else None
 
 
-class Installation:
+class CondaMeta:
     def __init__(self, directory: Path, limits: Limits) -> None:
         self.directory = Path(os.path.realpath(directory))
         if not os.path.isdir(self.directory / CONDA_META):

@@ -22,7 +22,7 @@ from wheelfix.archives.conda.info import (
     link_target,
     parse_has_prefix_line,
 )
-from wheelfix.binaries.source import CHUNK_BYTES
+from wheelfix.host.source import CHUNK_BYTES
 from wheelfix.model.package import Member, Revision
 
 

@@ -8,25 +8,26 @@ from pathlib import Path
 
 from wheelfix.archives.base import Archive, Encoding
 from wheelfix.archives.conda.container import Container
-from wheelfix.archives.conda.environment import Installation
+from wheelfix.archives.conda.environment import CondaMeta
 from wheelfix.archives.conda.info import Info, is_info, subdirs
 from wheelfix.archives.conda.recipe import packaged_allow_lists
 from wheelfix.archives.conda.scan import Scan, file_blocks, member_name
+from wheelfix.archives.traits import CONDA_PACKAGE
 from wheelfix.errors import UsageError
-from wheelfix.model.package import PREFIX, CondaFacts, Contents, Kind, Limits, Revision
-from wheelfix.workers import Workers
+from wheelfix.host.workers import Workers
+from wheelfix.model.package import PREFIX, BuildFacts, Contents, Limits, Revision
 
 
 class CondaPackage(Archive):
     def __init__(self, path: Path, limits: Limits, workers: Workers, prefix: Path | None) -> None:
         self.path, self.workers = path, workers
-        environment = Installation(prefix, limits).environment if prefix else None
+        environment = CondaMeta(prefix, limits).environment if prefix else None
         self.container = Container(path, limits, workers)
         self.scan = scan = Scan(self.container, limits, workers)
         self.info = info = Info(scan.info_files)
         allowed = packaged_allow_lists(scan.info_files)
         self.contents = Contents(
-            kind=Kind.CONDA,
+            traits=CONDA_PACKAGE,
             project=info.name,
             root=PREFIX,
             members={
@@ -38,12 +39,12 @@ class CondaPackage(Archive):
             platforms=subdirs(info.index),
             requirements=info.depends,
             stale=info.stale(scan.members, scan.directories),
-            conda=CondaFacts(
+            build=BuildFacts(
                 placeholders={name: found.text for name, found in info.placeholders.items()},
                 allowed_missing=allowed.missing,
                 allowed_search_paths=allowed.search_paths,
-                environment=environment,
             ),
+            environment=environment,
         )
 
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.archives.conda.environment import Installation, path_entries, read_metadata
+from wheelfix.archives.conda.environment import CondaMeta, path_entries, read_metadata
 from wheelfix.archives.conda.info import Json, link_target, parse_object
 from wheelfix.archives.conda.lists import dump_json, revised_members
 from wheelfix.model.package import Limits, Member, Revision
@@ -20,7 +20,7 @@ def revised_records(
     limits: Limits,
 ) -> dict[Path, bytes]:
     """The new bytes of each record that has to change. Members are named from `root`."""
-    installation = Installation(environment, limits)
+    installation = CondaMeta(environment, limits)
     lead = "".join(f"{part}/" for part in root.relative_to(environment).parts)
     after = {
         lead + name: replace(member, name=lead + name)
@@ -64,7 +64,7 @@ def revised_records(
     return records
 
 
-def _relist(record: Json, installation: Installation, new: list[str], removed: set[str]) -> None:
+def _relist(record: Json, installation: CondaMeta, new: list[str], removed: set[str]) -> None:
     def stays(listed: str) -> bool:
         return installation.real_name(listed) not in removed
 

@@ -4,18 +4,17 @@ A small binary is kept whole. Of a large one, the parts that hold headers and ta
 they go by. Whatever else a reader asks for comes from a second stream, which follows the first.
 """
 
-import struct
 import tarfile
 from collections.abc import Container as Holder
 from threading import Event, Lock
 from typing import IO
 
 from wheelfix.archives.conda.container import Container, TarStream, tar_faults
-from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, require_range
-from wheelfix.errors import DamagedBinaryError
+from wheelfix.host.source import CHUNK_BYTES, require_range
+from wheelfix.systems import likely_ranges
 
 # In blocks of CHUNK_BYTES.
-_WHOLE, _HEAD, _TAIL, _APPENDED, _CONSTANTS = 64, 32, 8, 16, 56
+_WHOLE, _HEAD, _TAIL = 64, 32, 8
 _RECENT = 3
 
 
@@ -24,31 +23,9 @@ def blocks_to_keep(first_block: bytes, size: int) -> Holder[int]:
     if count <= _WHOLE:
         return range(count)
     kept = {*range(_HEAD), *range(count - _TAIL, count)}
-    if first_block.startswith(b"\x7fELF"):
-        kept.update(_elf_table_blocks(first_block))
+    for offset, length in likely_ranges(first_block):
+        kept.update(_blocks_of(offset, length))
     return kept
-
-
-def _elf_table_blocks(first_block: bytes) -> list[int]:
-    from wheelfix.binaries.elf.layout import PF_R, PT, Layout
-
-    blocks: list[int] = []
-    try:
-        layout = Layout(BytesSource(first_block))
-        # The sections' names lie just before their headers.
-        sections = layout.header.section_offset // CHUNK_BYTES
-        blocks += (sections - 1, sections, sections + 1)
-        if dynamic := layout.program(PT.DYNAMIC):
-            blocks += (dynamic.offset // CHUNK_BYTES, dynamic.offset // CHUNK_BYTES + 1)
-        # patchelf moves the tables that it enlarges into a new last segment.
-        for load in layout.loads[-1:]:
-            blocks += _blocks_of(load.offset, load.file_size)[:_APPENDED]
-        # The strings start the read-only segment that follows the code.
-        for load in [load for load in layout.loads[1:] if load.flags == PF_R][:1]:
-            blocks += _blocks_of(load.offset, load.file_size)[:_CONSTANTS]
-    except (DamagedBinaryError, struct.error):
-        pass  # these are only hints; the reader says what is wrong
-    return blocks
 
 
 def _blocks_of(offset: int, size: int) -> range:

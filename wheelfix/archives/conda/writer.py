@@ -15,8 +15,8 @@ from wheelfix.archives.base import Encoding
 from wheelfix.archives.conda.container import tar_faults, zstd
 from wheelfix.archives.conda.lists import revised_lists, revised_members
 from wheelfix.archives.conda.scan import member_name, obstacle
-from wheelfix.binaries.source import CHUNK_BYTES
 from wheelfix.errors import UnfixableError
+from wheelfix.host.source import CHUNK_BYTES
 from wheelfix.model.package import Revision
 
 if TYPE_CHECKING:

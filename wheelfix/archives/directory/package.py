@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Unpacked
-from wheelfix.archives.conda.environment import CONDA_META, Installation, Installed, read_info_files
+from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, Installed, read_info_files
 from wheelfix.archives.conda.info import (
     INDEX,
     RENDERED_META,
@@ -17,9 +17,12 @@ from wheelfix.archives.conda.info import (
 )
 from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, source_allow_lists
 from wheelfix.archives.directory.scan import DirectoryScan, walk
+from wheelfix.archives.traits import BINARY, DIRECTORY, in_conda
 from wheelfix.errors import DamagedPackageError, UsageError
-from wheelfix.model.package import CondaFacts, Contents, Environment, Kind, Limits, Revision
-from wheelfix.workers import Workers
+from wheelfix.host.workers import Workers
+from wheelfix.model.package import BuildFacts, Contents, Environment, Limits, Revision, Traits
+
+_UNPACKED_PACKAGE = in_conda(DIRECTORY, is_whole_package=True)
 
 
 class Directory(Unpacked):
@@ -50,9 +53,9 @@ class Directory(Unpacked):
                 "Name a conda environment, or leave out --package.",
             )
         if is_environment:
-            self.contents = self._read_environment(Installation(real, limits))
+            self.contents = self._read_environment(CondaMeta(real, limits))
             return
-        environment = Installation(prefix, limits).environment if prefix else None
+        environment = CondaMeta(prefix, limits).environment if prefix else None
         if not real.is_dir():
             self.contents = self._read_binary(real.name, environment)
         elif self._build_prefix() == self._root:
@@ -60,21 +63,25 @@ class Directory(Unpacked):
         elif info := self._extracted_info():
             self.contents = self._read_extracted(info, environment)
         else:
-            self.contents = self._read(walk(str(real), limits), _undeclared(environment))
+            self.contents = self._read(walk(str(real), limits), environment)
 
-    def _read(self, names: Collection[str], conda: CondaFacts | None) -> Contents:
+    def _read(
+        self, names: Collection[str], environment: Environment | None, traits: Traits = DIRECTORY
+    ) -> Contents:
         self._scan = DirectoryScan(str(self._root), names, self._limits, self.workers)
         members = {member.path: member for member in self._scan.members.values()}
-        return Contents(Kind.DIRECTORY, self._root.name, str(self._root), members, conda=conda)
+        if environment:
+            traits = in_conda(traits, is_whole_package=False)
+        return Contents(traits, self._root.name, str(self._root), members, environment=environment)
 
     def _read_binary(self, name: str, environment: Environment | None) -> Contents:
-        contents = self._read([name], _undeclared(environment))
+        contents = self._read([name], environment, BINARY)
         if not any(member.binary for member in contents.members.values()):
             raise UsageError(
                 "it is no wheel, conda package or binary",
                 "Name a .whl, .conda or .tar.bz2 file, a directory, a library or an executable.",
             )
-        return replace(contents, kind=Kind.BINARY, project=name)
+        return replace(contents, project=name)
 
     def _build_prefix(self) -> Path | None:
         environ = self._environ
@@ -90,24 +97,22 @@ class Directory(Unpacked):
         names = walk(str(self._root), self._limits)
         return [n for n in names if n != "CACHEDIR.TAG" and not n.startswith(f"{CONDA_META}/")]
 
-    def _read_environment(self, installation: Installation) -> Contents:
+    def _read_environment(self, meta: CondaMeta) -> Contents:
         if self._package:
-            return self._read_installed(installation, self._package)
+            return self._read_installed(meta, self._package)
         if self._build_prefix() == self._root:
-            return self._read_build(installation.environment)
-        relocated = (name for found in installation.packages.values() for name in found.relocated)
-        facts = CondaFacts(
+            return self._read_build(meta.environment)
+        relocated = (name for found in meta.packages.values() for name in found.relocated)
+        facts = BuildFacts(
             placeholders=dict.fromkeys(relocated, str(self._root)),
             allowed_missing_for={
                 name: globs
-                for found in installation.packages.values()
+                for found in meta.packages.values()
                 if (globs := self._allowed_missing(found))
                 for name in found.files
             },
-            environment=installation.environment,
-            declares_dependencies=False,
         )
-        return self._read(self._payload(), facts)
+        return replace(self._read(self._payload(), meta.environment), build=facts)
 
     def _allowed_missing(self, installed: Installed) -> tuple[str, ...]:
         if installed.extracted is None:
@@ -117,8 +122,8 @@ class Directory(Unpacked):
         )
         return packaged_allow_lists(recipes).missing
 
-    def _read_installed(self, installation: Installation, package: str) -> Contents:
-        installed = installation.find(package)
+    def _read_installed(self, meta: CondaMeta, package: str) -> Contents:
+        installed = meta.find(package)
         platforms = subdirs(installed.record)
         info_files = (
             read_info_files(installed.extracted, self._limits) if installed.extracted else {}
@@ -127,15 +132,16 @@ class Directory(Unpacked):
             allowed = packaged_allow_lists(info_files)
         else:
             allowed = self._recipe_allow_lists(package, "".join(platforms))
-        facts = CondaFacts(
+        facts = BuildFacts(
             # In an installed file, the prefix itself stands where the placeholder was.
             placeholders=dict.fromkeys(installed.relocated, str(self._root)),
             allowed_missing=allowed.missing,
             allowed_search_paths=allowed.search_paths,
-            environment=installation.environment,
         )
         return replace(
-            self._read(installed.files, facts),
+            self._read(installed.files, meta.environment),
+            traits=_UNPACKED_PACKAGE,
+            build=facts,
             project=package,
             version=str(installed.record.get("version", "")),
             platforms=platforms,
@@ -150,10 +156,10 @@ class Directory(Unpacked):
         environ = self._environ
         project, subdir = environ.get("PKG_NAME", ""), environ.get("target_platform", "")
         owned = environment.owners if environment.directory == self._root else {}
-        names = (name for name in self._payload() if name not in owned)
-        contents = self._read(
-            [n for n in names if not self._part or f"{n}/".startswith(f"{self._part}/")], None
-        )
+        names = [name for name in self._payload() if name not in owned]
+        if self._part:
+            names = [name for name in names if f"{name}/".startswith(f"{self._part}/")]
+        contents = self._read(names, environment)
         allowed = self._recipe_allow_lists(project, subdir)
         spellings = (
             spell(directory)
@@ -163,21 +169,19 @@ class Directory(Unpacked):
             for spell in (os.path.normpath, os.path.realpath)
         )
         binaries = (member.name for member in contents.members.values() if member.binary)
-        facts = CondaFacts(
+        facts = BuildFacts(
             # The builder goes on to register its prefix as the placeholder.
             placeholders=dict.fromkeys(binaries, os.path.normpath(environ["PREFIX"])),
             allowed_missing=allowed.missing,
             allowed_search_paths=allowed.search_paths,
             build_directories=tuple(dict.fromkeys(spellings)),
-            environment=environment,
-            declares_dependencies=False,
         )
         return replace(
             contents,
             project=project or contents.project,
             version=environ.get("PKG_VERSION", ""),
             platforms=(subdir,) if subdir else (),
-            conda=facts,
+            build=facts,
         )
 
     def _extracted_info(self) -> Info | None:
@@ -191,15 +195,16 @@ class Directory(Unpacked):
     def _read_extracted(self, info: Info, environment: Environment | None) -> Contents:
         self._info = info
         allowed = packaged_allow_lists(info.files)
-        facts = CondaFacts(
+        facts = BuildFacts(
             placeholders={name: found.text for name, found in info.placeholders.items()},
             allowed_missing=allowed.missing,
             allowed_search_paths=allowed.search_paths,
-            environment=environment,
         )
         names = [name for name in walk(str(self._root), self._limits) if not is_info(name)]
         return replace(
-            self._read(names, facts),
+            self._read(names, environment),
+            traits=_UNPACKED_PACKAGE,
+            build=facts,
             project=info.name,
             version=info.version,
             platforms=subdirs(info.index),
@@ -231,7 +236,3 @@ class Directory(Unpacked):
                 home, self._root, self._package, members, revision, self._limits
             )
         return metadata
-
-
-def _undeclared(environment: Environment | None) -> CondaFacts | None:
-    return CondaFacts(environment=environment, declares_dependencies=False) if environment else None

@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from wheelfix.archives.safety import Tally, require_member_count
-from wheelfix.binaries import looks_like_binary, read_binary
-from wheelfix.binaries.source import chunks, open_source
 from wheelfix.errors import as_storage_error
+from wheelfix.host.source import chunks, open_source
+from wheelfix.host.staging import STAGING_PREFIX
+from wheelfix.host.workers import Workers
 from wheelfix.model.package import Limits, Member
-from wheelfix.staging import STAGING_PREFIX
-from wheelfix.workers import Workers
+from wheelfix.systems import looks_like_binary, read_binary
 
 
 def _reading(name: str) -> AbstractContextManager[None]:

@@ -11,8 +11,9 @@ from itertools import count
 from pathlib import Path
 
 from wheelfix.errors import StorageError, as_storage_error
+from wheelfix.host import os_calls
+from wheelfix.host.staging import STAGING_PREFIX, publish, staging_directory, sweep
 from wheelfix.model.package import Revision, StagedFile
-from wheelfix.staging import STAGING_PREFIX, publish, staging_directory, sweep
 
 _UNCHANGED = "Nothing was changed."
 
@@ -96,8 +97,7 @@ def _require_replaceable(root: Path, name: str, old: os.stat_result | None) -> N
         return
     if now is None or _fingerprint(now) != _fingerprint(old):
         raise StorageError(f"{name} changed after it was read", f"{_UNCHANGED} Run it again.")
-    parent = os.stat(path.parent)
-    if parent.st_mode & stat.S_ISVTX and os.geteuid() not in (0, parent.st_uid, now.st_uid):
+    if not os_calls.may_replace(now, os.stat(path.parent)):
         raise PermissionError(errno.EPERM, "it belongs to another user")
 
 
@@ -145,7 +145,7 @@ class _Stage:
             ready = self.name_near(path)
             os.symlink(target, ready)
             if old:
-                _take_owner(ready, old)
+                os_calls.take_owner(ready, old)
         return ready
 
     def file(self, path: Path, file: StagedFile, old: os.stat_result | None) -> Path:
@@ -180,21 +180,10 @@ def _try_link(existing: Path, new: Path) -> bool:
     return True
 
 
-def _take_owner(ready: Path, old: os.stat_result) -> None:
-    for owner in (old.st_uid, -1):  # only root gives files away, but a member may keep the group
-        with suppress(OSError):
-            os.chown(ready, owner, old.st_gid, follow_symlinks=False)
-            return
-
-
 def _inherit(ready: Path, original: Path, old: os.stat_result) -> None:
     """In this order, because a change of owner clears capabilities and set-ID bits."""
-    _take_owner(ready, old)
-    if hasattr(os, "listxattr"):
-        with suppress(OSError):
-            for name in os.listxattr(original):
-                with suppress(OSError):
-                    os.setxattr(ready, name, os.getxattr(original, name))
+    os_calls.take_owner(ready, old)
+    os_calls.copy_extended_attributes(original, ready)
     mode, now = stat.S_IMODE(old.st_mode), os.stat(ready)
     # A set-ID bit must not come to grant the rights of whoever ran the repair.
     if now.st_uid != old.st_uid:

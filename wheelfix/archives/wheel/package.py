@@ -10,26 +10,27 @@ from pathlib import Path
 
 from wheelfix.archives.base import Archive, Encoding
 from wheelfix.archives.safety import files_that_are_also_folders, require_metadata_size
-from wheelfix.archives.wheel import promises
+from wheelfix.archives.traits import WHEEL
+from wheelfix.archives.wheel import repair_record
 from wheelfix.archives.wheel.metadata import WheelName, read_fields
 from wheelfix.archives.wheel.record import Row, parse_record
 from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import WHOLE_MEMBER_BYTES, ZipReader
-from wheelfix.binaries import looks_like_binary, read_binary
-from wheelfix.errors import DamagedPackageError
+from wheelfix.errors import DamagedPackageError, UsageError
+from wheelfix.host.workers import Workers
 from wheelfix.model.package import (
     PREFIX,
     Contents,
-    Kind,
     Limits,
     Member,
-    Promises,
+    RepairRecord,
     Revision,
     StagedFile,
 )
-from wheelfix.workers import Workers
+from wheelfix.systems import looks_like_binary, read_binary
 
 _BATCH_BYTES = 2 << 20
+_HIGHEST_DEFLATE_LEVEL = 9
 _SIGNATURES = ("RECORD.jws", "RECORD.p7s")
 
 
@@ -89,7 +90,7 @@ class Wheel(Archive):
         if {p for tag in tags for p in tag.rpartition("-")[2].split(".")} != {*self.name.platforms}:
             stale[f"{self.info}/WHEEL"] = "lists other platform tags than the wheel's file name"
         return Contents(
-            kind=Kind.WHEEL,
+            traits=WHEEL,
             project=self.name.project,
             root=PREFIX,
             members=members,
@@ -99,16 +100,16 @@ class Wheel(Archive):
             requirements=read_fields(metadata, "Requires-Dist"),
             stale=stale,
             signatures=signatures,
-            promises=self._read_promises(),
+            record=self._read_repair_record(),
             site_packages=self._site_packages,
             info_directory=self.info,
         )
 
-    def _read_promises(self) -> Promises:
-        name = f"{self.info}/{promises.FILE_NAME}"
+    def _read_repair_record(self) -> RepairRecord:
+        name = f"{self.info}/{repair_record.FILE_NAME}"
         if name not in self.files:
-            return Promises()
-        return promises.parse_promises(name, self.metadata_file(promises.FILE_NAME))
+            return RepairRecord()
+        return repair_record.parse_repair_record(name, self.metadata_file(repair_record.FILE_NAME))
 
     def _scan(self, rows: Mapping[str, Row]) -> tuple[dict[str, Member], dict[str, str]]:
         self.workers.begin("reading", sum(entry.file_size for entry in self.files.values()))
@@ -181,6 +182,11 @@ class Wheel(Archive):
 
     def file_name(self, revision: Revision) -> str:
         return str(self.revised_name(revision))
+
+    def encoding(self, level: int | None, timestamp: int | None) -> Encoding:
+        if level and level > _HIGHEST_DEFLATE_LEVEL:
+            raise UsageError(f"-z is {level}", "For a wheel, give a level from 0 to 9.")
+        return super().encoding(level, timestamp)
 
     def anticipate(self, file: StagedFile, encoding: Encoding) -> None:
         self.deflater.begin_early(file.location, file.member.size, encoding.level)

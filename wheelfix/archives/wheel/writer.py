@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.archives.base import Encoding
-from wheelfix.archives.wheel import promises
+from wheelfix.archives.wheel import repair_record
 from wheelfix.archives.wheel.metadata import replace_fields, retag
 from wheelfix.archives.wheel.record import render_record
 from wheelfix.archives.zip.writer import Copied, DateTime, Entry, write_zip
-from wheelfix.model.package import Promises, Revision
+from wheelfix.model.package import RepairRecord, Revision
 
 if TYPE_CHECKING:
     from wheelfix.archives.wheel.package import Wheel
@@ -70,8 +70,8 @@ def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
         contents[member.name] = _Content(file.location, member.size, member.sha256, member.mode)
     for base_name, data in _metadata(wheel, revision).items():
         contents[f"{wheel.info}/{base_name}"] = _generated(data)
-    if revision.promises == Promises():
-        contents.pop(f"{wheel.info}/{promises.FILE_NAME}", None)
+    if revision.record == RepairRecord():
+        contents.pop(f"{wheel.info}/{repair_record.FILE_NAME}", None)
     return contents
 
 
@@ -92,8 +92,8 @@ def _metadata(wheel: "Wheel", revision: Revision) -> dict[str, bytes]:
         if revision.requirements is not None:
             data = replace_fields(data, "Requires-Dist", revision.requirements)
         files["METADATA"] = data
-    if revision.promises:
-        files[promises.FILE_NAME] = promises.render_promises(revision.promises)
+    if revision.record:
+        files[repair_record.FILE_NAME] = repair_record.render_repair_record(revision.record)
     return files
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from zlib_ng import zlib_ng
 
 from wheelfix.archives.zip import libdeflate
-from wheelfix.binaries.source import CHUNK_BYTES, BytesSource, open_source
-from wheelfix.workers import Workers
+from wheelfix.host.source import CHUNK_BYTES, BytesSource, open_source
+from wheelfix.host.workers import Workers
 
 _WINDOW = 1 << 15
 # libdeflate is faster and tighter than zlib-ng, but only zlib-ng's streams can be joined.

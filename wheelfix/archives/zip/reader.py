@@ -11,7 +11,9 @@ from zlib_ng import zlib_ng
 
 from wheelfix.archives.safety import Tally, require_member_count, require_safe_name
 from wheelfix.archives.zip import libdeflate
-from wheelfix.binaries.source import (
+from wheelfix.errors import DamagedPackageError
+from wheelfix.host.os_calls import read_at
+from wheelfix.host.source import (
     CHUNK_BYTES,
     BytesSource,
     FileSource,
@@ -19,7 +21,6 @@ from wheelfix.binaries.source import (
     chunks,
     require_range,
 )
-from wheelfix.errors import DamagedPackageError
 from wheelfix.model.package import Limits
 
 LOCAL_HEADER = struct.Struct("<4s5H3I2H")
@@ -50,7 +51,7 @@ class ZipReader:
         self._file.close()
 
     def _read(self, offset: int, size: int) -> bytes:
-        return os.pread(self._file.fileno(), size, offset)
+        return read_at(self._file.fileno(), offset, size)
 
     def _declared_count(self) -> int:
         """zipfile builds every entry before it can be asked how many there are."""

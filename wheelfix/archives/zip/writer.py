@@ -12,7 +12,7 @@ from zlib_ng import zlib_ng
 
 from wheelfix.archives.zip.deflater import Deflated, Deflater, pieces
 from wheelfix.archives.zip.reader import LOCAL_HEADER, LOCAL_MAGIC, UTF8_NAME
-from wheelfix.binaries.source import CHUNK_BYTES, Source, chunks
+from wheelfix.host.source import CHUNK_BYTES, Source, chunks
 
 _CENTRAL_HEADER = struct.Struct("<4s6H3I5H2I")
 _END = struct.Struct("<4s4H2IH")

@@ -1,7 +1,5 @@
 """Choose what a dependency graph shows: which boxes and arrows, and how each is marked."""
 
-import posixpath
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +7,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route
-from wheelfix.names import original_names
 from wheelfix.report.digest import label, shown
 from wheelfix.report.text import ROUTES, counted
+from wheelfix.systems import shortened_names
 
 MOST_BOXES, MOST_ARROWS = 60, 200
 _LONGEST_LABEL = 33
-_ABI_SUFFIX = re.compile(r"(?<=.)\.(?:cpython-|pypy|graalpy|abi3)[^.]*\.so$")
 _UNREAD_CAPTIONS = {
     Route.MISSING: "not found",
     Route.PYTHON: "must not be linked",
@@ -234,7 +231,7 @@ def _reached(start: str, targets: dict[str, set[str]]) -> set[str]:
 
 def _labelled(graph: Graph) -> Graph:
     """Each box gets the shortest form of its name that no other has."""
-    forms = {box: list(enumerate(_names(box.files[0]))) for box in graph.boxes}
+    forms = {box: list(enumerate(shortened_names(box.files[0]))) for box in graph.boxes}
     uses = Counter(form for box in forms if len(box.files) == 1 for form in forms[box])
 
     def labelled(box: Box) -> Box:
@@ -248,9 +245,3 @@ def _labelled(graph: Graph) -> Graph:
         )
 
     return replace(graph, boxes=tuple(map(labelled, graph.boxes)))
-
-
-def _names(file: str) -> list[str]:
-    path = _ABI_SUFFIX.sub("", file)
-    name = posixpath.basename(path)
-    return [original_names(name)[-1], name, path]

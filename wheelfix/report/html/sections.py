@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from wheelfix.model.catalogue import RULES
+from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.report import Change, PackageReport, SizeChange
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits, Fault
@@ -50,8 +50,8 @@ def _rule(label: str, name: str, faults: Sequence[Fault]) -> Markup:
 
 
 def _explanation(name: str) -> Markup:
-    rule = RULES[name]
-    parts = {"Finds": f"{rule.summary}.", "Symptom": rule.symptom, "Cause": rule.cause}
+    rule = all_rules()[name]
+    parts = {"Finds": rule.description, "Symptom": rule.symptom, "Cause": rule.cause}
     rows = ((tag("dt", k), tag("dd", text)) for k, text in (parts | {"Fix": rule.fix}).items())
     return tag("div.about", folded("About this rule", tag("dl", rows)))
 

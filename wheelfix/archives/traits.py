@@ -1,0 +1,40 @@
+"""What each kind of package is like."""
+
+from wheelfix.model.package import Traits
+
+WHEEL = Traits(
+    noun="wheel",
+    policy=None,
+    is_one_file=True,
+    has_tags=True,
+    has_editable_metadata=True,
+    libraries_are_public=False,
+    allows_symlinks=False,
+    declares_requirements=True,
+    library_directory="lib",
+    requirements_field="Requires-Dist",
+    how_to_require="Add it to the dependencies.",
+)
+DIRECTORY = Traits(noun="directory", policy="local", is_one_file=False)
+BINARY = Traits(
+    noun="binary", policy="local", is_one_file=True, allows_symlinks=False, moves_as_a_whole=False
+)
+
+
+def in_conda(traits: Traits, *, is_whole_package: bool) -> Traits:
+    """The same files as part of a conda environment. Only a whole package has its `depends`."""
+    return traits._replace(
+        policy="conda",
+        shares_prefix=True,
+        declares_requirements=is_whole_package,
+        requires_its_system=is_whole_package,
+        library_directory="lib",
+        requirements_field="depends",
+        how_to_require="Add it to the run requirements.",
+        companion_option="--prefix",
+    )
+
+
+CONDA_PACKAGE = in_conda(
+    Traits(noun="conda package", policy=None, is_one_file=True), is_whole_package=True
+)

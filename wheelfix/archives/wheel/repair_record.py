@@ -1,0 +1,62 @@
+"""The file in .dist-info that records what a repair left outside the wheel on purpose."""
+
+import json
+from typing import Any
+
+from wheelfix.errors import DamagedPackageError
+from wheelfix.model.package import PREFIX, RepairRecord
+
+FILE_NAME = "wheelfix.json"
+_SCHEMA = 1
+
+
+def render_repair_record(record: RepairRecord) -> bytes:
+    libraries = [
+        {"path": path.removeprefix(f"{PREFIX}/"), "project": project or None}
+        for path, project in sorted(record.libraries.items())
+    ]
+    document = {
+        "schema": _SCHEMA,
+        "excluded": record.excluded,
+        "libraries": libraries,
+        "search_paths": record.search_paths,
+        "policy": record.policy,
+        "sysroot": record.sysroot,
+        "interpreter": record.interpreter,
+    }
+    return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def parse_repair_record(name: str, data: bytes) -> RepairRecord:
+    try:
+        document = json.loads(data)
+        if document["schema"] > _SCHEMA:
+            raise DamagedPackageError(
+                f"{name} has schema {document['schema']}, from a newer wheelfix",
+                "Upgrade wheelfix.",
+            )
+        return RepairRecord(
+            excluded=tuple(map(_text, document.get("excluded", ()))),
+            libraries={
+                _installed(_text(library["path"])): _text(library.get("project") or "")
+                for library in document.get("libraries", ())
+            },
+            search_paths=tuple(map(_text, document.get("search_paths", ()))),
+            policy=_text(document.get("policy") or "") or None,
+            sysroot=_text(document.get("sysroot") or "") or None,
+            interpreter=_text(document.get("interpreter") or "") or None,
+        )
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise DamagedPackageError(
+            f"{name} cannot be read: {error}", "Repair the original wheel again."
+        ) from None
+
+
+def _installed(path: str) -> str:
+    return path if path.startswith("/") else f"{PREFIX}/{path}"
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise TypeError(f"{value!r} is not a name")
+    return value

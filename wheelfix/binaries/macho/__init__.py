@@ -1,1 +1,0 @@
-"""Read Mach-O files."""

@@ -1,1 +1,0 @@
-"""Change one binary from the linkage it has to the linkage that is wanted."""

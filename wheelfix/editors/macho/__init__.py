@@ -1,1 +1,0 @@
-"""Edit, sign and join Mach-O files."""

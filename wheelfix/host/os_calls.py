@@ -1,0 +1,84 @@
+"""Every call whose form depends on the host's operating system. A port starts and ends here."""
+
+import fcntl
+import os
+import signal
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import IO, Any, NoReturn
+
+_STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# The status of a child process that wrote past the limit on the size of a file.
+FILE_TOO_LARGE_STATUS = -signal.SIGXFSZ
+
+
+def split_directories(text: str) -> list[str]:
+    """A list of this machine's directories, as a variable or an option gives it."""
+    return text.split(os.pathsep)
+
+
+def usable_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def has_glibc() -> bool:
+    with suppress(ValueError, OSError):
+        return bool(os.confstr("CS_GNU_LIBC_VERSION"))
+    return False
+
+
+def read_at(descriptor: int, offset: int, size: int) -> bytes:
+    """Threads may share the descriptor."""
+    return os.pread(descriptor, size, offset)
+
+
+def write_at(descriptor: int, offset: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        written = os.pwrite(descriptor, view, offset)
+        view, offset = view[written:], offset + written
+
+
+def lock(file: IO[Any], *, wait: bool) -> None:
+    """Hold the file until it is closed. Raises OSError where that cannot be done."""
+    fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def on_first_stopping_signal(stop: Callable[[str, int], NoReturn]) -> None:
+    """`stop` gets the signal's name and number. Later ones must not cut the clean-up short."""
+
+    def handle(number: int, _: FrameType | None) -> None:
+        for other in _STOPPING_SIGNALS:
+            signal.signal(other, signal.SIG_IGN)
+        stop(signal.Signals(number).name, number)
+
+    for number in _STOPPING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handle)
+
+
+def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
+    """In a sticky directory, only an owner may rename over a file."""
+    is_sticky = directory.st_mode & stat.S_ISVTX
+    return not is_sticky or os.geteuid() in (0, directory.st_uid, file.st_uid)
+
+
+def take_owner(path: Path, old: os.stat_result) -> None:
+    for owner in (old.st_uid, -1):  # only root gives files away, but a member may keep the group
+        with suppress(OSError):
+            os.chown(path, owner, old.st_gid, follow_symlinks=False)
+            return
+
+
+def copy_extended_attributes(original: Path, path: Path) -> None:
+    if not hasattr(os, "listxattr"):
+        return
+    with suppress(OSError):
+        for name in os.listxattr(original):
+            with suppress(OSError):
+                os.setxattr(path, name, os.getxattr(original, name))

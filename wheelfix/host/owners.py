@@ -1,0 +1,95 @@
+"""Which of this machine's packages a library belongs to, and so whose licence a copy is under."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+_SYSTEM_DIRECTORIES = ("/usr/", "/lib", "/opt/")
+
+
+class Owner(NamedTuple):
+    kind: str  # a package URL's type and namespace, as in deb/debian
+    name: str
+    version: str
+
+    @property
+    def url(self) -> str:
+        return f"pkg:{self.kind}/{quote(self.name, safe='')}@{quote(self.version, safe='')}"
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+def find_owners(paths: Collection[str]) -> dict[str, Owner]:
+    owners = {path: owner for path in paths if (owner := _by_neighbouring_metadata(Path(path)))}
+    rest = [path for path in paths if path not in owners and path.startswith(_SYSTEM_DIRECTORIES)]
+    if rest:
+        for ask in (_dpkg, _rpm, _apk):
+            owners.update(ask(rest))
+    return owners
+
+
+def _by_neighbouring_metadata(path: Path) -> Owner | None:
+    if cellar := re.search(r"/Cellar/([^/]+)/([^/]+)/", str(path)):
+        return Owner("generic/homebrew", cellar[1], cellar[2])
+    for top in path.parents[:-1]:
+        name = str(path.relative_to(top))
+        with suppress(OSError, ValueError, KeyError):
+            for record in sorted(top.glob("conda-meta/*.json")):
+                if json.dumps(name).encode() in (data := record.read_bytes()):
+                    entry = json.loads(data)
+                    return Owner("conda", entry["name"], entry["version"])
+            if "packages" not in top.name:
+                continue
+            for record in sorted(top.glob("*.dist-info/RECORD")):
+                if os.fsencode(f"\n{name},") in b"\n" + record.read_bytes():
+                    project, _, version = record.parent.stem.rpartition("-")
+                    return Owner("pypi", project, version)
+    return None
+
+
+def _output(program: str, *arguments: str) -> str:
+    if not (found := shutil.which(program, path=os.defpath + ":/sbin:/usr/sbin")):
+        return ""
+    run = subprocess.run([found, *arguments], capture_output=True, env={"LC_ALL": "C"}, check=False)
+    return os.fsdecode(run.stdout)
+
+
+def _distribution() -> str:
+    with suppress(OSError):
+        if found := re.search(r'(?m)^ID="?([\w.-]+)', Path("/etc/os-release").read_text()):
+            return found[1]
+    return "linux"
+
+
+def _dpkg(paths: list[str]) -> Iterator[tuple[str, Owner]]:
+    # Where /lib is a link to /usr/lib, dpkg knows a file by only one of its names.
+    spellings = {spelling: path for path in paths for spelling in (path, path.removeprefix("/usr"))}
+    packages = {}
+    for line in _output("dpkg-query", "--search", *spellings).splitlines():
+        names, _, file = line.partition(": ")
+        if file in spellings and not names.startswith("diversion"):
+            packages[spellings[file]] = names.split(", ")[0]
+    for path, package in packages.items():
+        if version := _output("dpkg-query", "--show", "--showformat=${Version}", package):
+            yield path, Owner(f"deb/{_distribution()}", package.partition(":")[0], version)
+
+
+def _rpm(paths: list[str]) -> Iterator[tuple[str, Owner]]:
+    for path in paths:
+        text = _output("rpm", "-qf", "--queryformat", "%{NAME}\t%{VERSION}-%{RELEASE}\n", path)
+        if found := re.match(r"(\S+)\t(\S+)", text):
+            yield path, Owner(f"rpm/{_distribution()}", found[1], found[2])
+
+
+def _apk(paths: list[str]) -> Iterator[tuple[str, Owner]]:
+    text = _output("apk", "info", "--who-owns", *paths)
+    for path, name, version in re.findall(r"(?m)^(.+) is owned by (.+)-([^-]+-r\d+)$", text):
+        yield path, Owner(f"apk/{_distribution()}", name, version)

@@ -1,0 +1,67 @@
+"""Seekable bytes for the readers, which ask only for the ranges they need."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.host.os_calls import read_at
+
+CHUNK_BYTES = 1 << 20
+
+
+class Source(Protocol):
+    size: int
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return exactly `size` bytes, or raise DamagedBinaryError."""
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def require_range(source: Source, offset: int, size: int) -> None:
+    if offset < 0 or size < 0 or offset + size > source.size:
+        raise DamagedBinaryError(
+            f"it is truncated: it has {source.size} bytes, and refers to byte {offset + size}"
+        )
+
+
+def chunks(source: Source, offset: int, size: int) -> Iterator[bytes]:
+    for start in range(offset, offset + size, CHUNK_BYTES):
+        yield source.read(start, min(CHUNK_BYTES, offset + size - start))
+
+
+class BytesSource:
+    def __init__(self, data: bytes | bytearray) -> None:
+        self._data = memoryview(data)
+        self.size = len(data)
+
+    def read(self, offset: int, size: int) -> bytes:
+        require_range(self, offset, size)
+        return bytes(self._data[offset : offset + size])
+
+
+class FileSource:
+    """A range of an open file. Threads may share it."""
+
+    def __init__(self, descriptor: int, start: int, size: int) -> None:
+        self._descriptor = descriptor
+        self._start = start
+        self.size = size
+
+    def read(self, offset: int, size: int) -> bytes:
+        require_range(self, offset, size)
+        data = read_at(self._descriptor, self._start + offset, size)
+        if len(data) != size:
+            raise DamagedBinaryError("it became shorter while it was being read")
+        return data
+
+
+@contextmanager
+def open_source(path: Path | str) -> Iterator[Source]:
+    with open(path, "rb", buffering=0) as file:
+        yield FileSource(file.fileno(), 0, os.fstat(file.fileno()).st_size)

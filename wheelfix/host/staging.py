@@ -1,0 +1,49 @@
+"""Scratch space beside the output, and the rename that gives a result its name."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wheelfix.host import os_calls
+
+# Hidden, and matched by no *.whl or *.conda glob.
+STAGING_PREFIX = ".wheelfix-"
+_LOCK = "lock"
+
+
+@contextmanager
+def staging_directory(parent: Path) -> Iterator[Path]:
+    """A private directory on the output's file system. TMPDIR is tiny on clusters."""
+    # Named before it is made, so that no signal can fall between its making and the `try`.
+    directory = parent.absolute() / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
+    try:
+        directory.mkdir(mode=0o700)
+        with open(directory / "unlocked", "w") as lock:
+            # The lock gets its name only once it is held, so no sweep can take a live directory.
+            with suppress(OSError):  # some cluster file systems have no locks
+                os_calls.lock(lock, wait=True)
+                os.rename(lock.name, directory / _LOCK)
+            yield directory
+    finally:
+        try:
+            shutil.rmtree(directory, ignore_errors=True)
+        finally:
+            # Again, in case a signal cut the first attempt short.
+            shutil.rmtree(directory, ignore_errors=True)
+
+
+def sweep(parent: Path) -> None:
+    """Remove the staging directories that killed runs left in a directory repaired in place."""
+    for directory in parent.glob(f"{STAGING_PREFIX}*"):
+        with suppress(OSError), open(directory / _LOCK, "r+") as lock:
+            os_calls.lock(lock, wait=False)
+            shutil.rmtree(directory)
+
+
+def publish(staged: Path, final: Path) -> None:
+    """Give a finished file its name. A reader sees the old file or the new one, never a part."""
+    with open(staged, "rb") as file:
+        os.fsync(file.fileno())
+    os.replace(staged, final)

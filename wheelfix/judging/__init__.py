@@ -1,0 +1,1 @@
+"""Apply the rules to a package, and weigh what they find."""

@@ -1,0 +1,85 @@
+"""The parts of a report, in the order in which it tells them. Each check names one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelfix.judging.rule import Topic
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.plan import Plan
+from wheelfix.model.report import Route
+from wheelfix.resolving.context import Context
+
+
+class SearchPath(NamedTuple):
+    holder: SharedObject
+    entry: str
+
+
+class Result(NamedTuple):
+    """A plan, and the graph of the package once it has been carried out."""
+
+    plan: Plan
+    graph: Graph
+
+
+def _doubtful_needs(context: Context, graph: Graph) -> Iterator[Link]:
+    for link in graph.shipped_links:
+        if not link.opened and link.route not in (Route.OWN, Route.SYSTEM):
+            yield link
+
+
+def _outsiders_needs(context: Context, graph: Graph) -> Iterator[Link]:
+    for link in graph.links:
+        # In a shared prefix, each package answers for its own.
+        is_anothers = link.user.location is Location.COMPANION and context.traits.shares_prefix
+        if not link.user.shipped and not is_anothers:
+            yield link
+
+
+def _search_paths(context: Context, graph: Graph) -> Iterator[SearchPath]:
+    for binary in graph.shipped:
+        for entry in dict.fromkeys(binary.image.linkage.search_paths):
+            yield SearchPath(binary, entry)
+
+
+def _first_need_of_each_name(context: Context, graph: Graph) -> Iterator[Link]:
+    firsts: dict[str, Link] = {}
+    for link in graph.shipped_links:
+        firsts.setdefault(link.name, link)
+    yield from firsts.values()
+
+
+CONTENTS = Topic[None]()  # which binaries are for the target at all
+NEEDS = Topic(_doubtful_needs)  # what shipped binaries link to, and do not simply find
+DLOPEN = Topic[None]()
+OUTSIDERS = Topic(_outsiders_needs)  # the needs of libraries that no repair can edit
+SITE = Topic[None]()  # the site's libraries and loader in place of the package's
+SYMBOLS = Topic[None]()
+SEARCH_PATHS = Topic(_search_paths)
+NAMESAKES = Topic[None]()  # libraries that are there twice, or in another's place
+FILES = Topic[None]()  # faults in one binary by itself
+TAGS = Topic[None]()
+CPUS = Topic[None]()
+DECLARATIONS = Topic[None]()  # what requirements, records and options say
+LEFT_OUTSIDE = Topic(_first_need_of_each_name)
+PACKAGE = Topic[None]()  # the only one that also applies where there is no target
+
+OF_A_TARGET = (
+    CONTENTS,
+    NEEDS,
+    DLOPEN,
+    OUTSIDERS,
+    SITE,
+    SYMBOLS,
+    SEARCH_PATHS,
+    NAMESAKES,
+    FILES,
+    TAGS,
+    CPUS,
+    DECLARATIONS,
+    LEFT_OUTSIDE,
+)
+
+# Only a repair has these, and hands each its item.
+PLAN = Topic[Plan]()
+RESULT = Topic[Result]()

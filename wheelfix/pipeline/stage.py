@@ -1,0 +1,118 @@
+"""Carry out a plan in a staging directory, and read every result afresh."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.errors import DamagedBinaryError, UnfixableError
+from wheelfix.host.source import chunks, open_source
+from wheelfix.host.workers import Workers
+from wheelfix.model.graph import Location
+from wheelfix.model.package import Member, Revision, StagedFile
+from wheelfix.model.plan import Edit, GeneratedFile, Plan
+from wheelfix.model.report import PatchelfInfo
+from wheelfix.resolving.context import Context
+from wheelfix.systems import read_binary
+from wheelfix.systems.base import Editor
+
+
+def sha256_of(path: Path | str, workers: Workers) -> str:
+    digest = hashlib.sha256()
+    with open_source(path) as source:
+        for chunk in chunks(source, 0, source.size):
+            digest.update(chunk)
+            workers.advance(len(chunk))
+    return digest.hexdigest()
+
+
+def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
+    with open_source(location) as source:
+        binary = read_binary(source, member.name)
+    sha256 = sha256_of(location, workers)
+    fresh = Member(member.name, member.path, source.size, member.mode, sha256, binary=binary)
+    return StagedFile(fresh, location)
+
+
+class Stage:
+    def __init__(self, context: Context, workers: Workers, directory: Path) -> None:
+        self._context, self._workers, self._directory = context, workers, directory
+        self.tool: PatchelfInfo | None = None
+
+    def run(
+        self,
+        plan: Plan,
+        unpack: Callable[[Collection[str]], Mapping[str, Path]],
+        done: Callable[[StagedFile], None],
+    ) -> Revision:
+        """`unpack` gives a file on disk for each member named. `done` hears of each edit."""
+        preparing = self._workers.start(lambda: self._editor_for(plan))
+        names = [
+            edit.source.label for edit in plan.edits if edit.source.location is Location.PACKAGE
+        ]
+        names += [file.member.name for file in plan.files if self._is_amended(file)]
+        originals = unpack(names)
+        files = []
+        if editor := preparing.result():
+            self.tool = editor.tool
+            files += self._edit_all(editor, plan, originals, done)
+        files += self._generate_all(plan, originals)
+        return replace(plan.revision, files=tuple(files))
+
+    def _editor_for(self, plan: Plan) -> Editor | None:
+        if not plan.edits:
+            return None
+        return self._context.system.editor(self._context, plan.edits, self._directory)
+
+    def _is_amended(self, file: GeneratedFile) -> bool:
+        return file.amends and file.member.path in self._context.contents.members
+
+    def _edit_all(
+        self,
+        editor: Editor,
+        plan: Plan,
+        originals: Mapping[str, Path],
+        done: Callable[[StagedFile], None],
+    ) -> list[StagedFile]:
+        def edit_one(numbered: tuple[int, Edit]) -> StagedFile:
+            number, edit = numbered
+            is_copy = edit.source.location is Location.COPY
+            original = Path(edit.source.path) if is_copy else originals[edit.source.label]
+            staged = self._edit(editor, edit, original, self._directory / f"edited-{number}")
+            done(staged)
+            return staged
+
+        edits = sorted(plan.edits, key=lambda edit: -edit.source.member.size)
+        self._workers.begin("editing", sum(edit.source.member.size for edit in edits))
+        # An editor may peak at twice the size of its file.
+        return self._workers.map(edit_one, enumerate(edits), lambda e: 2 * e[1].source.member.size)
+
+    def _edit(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
+        try:
+            editor.edit(edit, original, target)
+            staged = read_back(edit.member, target, self._workers)
+            fault = editor.fault(edit, original, target, staged.member.binary)
+        except DamagedBinaryError as damage:
+            fault = damage.problem
+        if fault:
+            way_round = (
+                "Leave out --strip" if edit.strip else "Link it with the paths that it needs"
+            )
+            raise UnfixableError(
+                f"failed verification after it was edited: {fault}",
+                f"{way_round}, and report this as a bug.",
+                file=edit.source.label,
+            )
+        if original.parent == self._directory:
+            original.unlink()
+        return staged
+
+    def _generate_all(self, plan: Plan, originals: Mapping[str, Path]) -> Iterator[StagedFile]:
+        texts = []
+        for file in plan.files:
+            old = originals[file.member.name].read_bytes() if self._is_amended(file) else b""
+            texts.append(file.render(old))
+        self._workers.begin("editing", sum(map(len, texts)))
+        for number, (file, text) in enumerate(zip(plan.files, texts, strict=True)):
+            (location := self._directory / f"new-{number}").write_bytes(text)
+            yield read_back(file.member, location, self._workers)

@@ -1,0 +1,177 @@
+"""Gather the fixes into one draft for each image that is edited, moved or copied."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+
+from wheelfix.model.fixes import (
+    AddSearchPaths,
+    BinaryFix,
+    Bind,
+    DropSearchPath,
+    Fix,
+    Remove,
+    Rewrite,
+    Ship,
+    Unlink,
+)
+from wheelfix.model.graph import Candidate, Graph, Link, Location, Mapped, SharedObject, Supply
+from wheelfix.model.package import Member
+from wheelfix.model.plan import Expectation
+from wheelfix.model.report import Route
+from wheelfix.planning.draft import Binding, Draft, relative_entry
+from wheelfix.planning.placement import Placement
+from wheelfix.resolving.context import Context
+
+
+class Drafts:
+    def __init__(
+        self, context: Context, graph: Graph, fixes: Sequence[Fix], placement: Placement
+    ) -> None:
+        self.context, self.graph, self.placement = context, graph, placement
+        self._fixes = fixes
+        self._drafts: dict[tuple[str, str], Draft] = {}
+        self._pending: list[tuple[Draft, SharedObject]] = []
+        self._expectations: set[Expectation] = set()
+        self._removed = {fix.library for fix in fixes if isinstance(fix, Remove)}
+        self._fixes_of: dict[SharedObject, list[BinaryFix]] = {}
+        for fix in (*fixes, *self._rebindings()):
+            if isinstance(fix, BinaryFix):
+                self._fixes_of.setdefault(fix.binary, []).append(fix)
+        self.include(b for b in context.files.own if b in self._fixes_of or placement.is_moved(b))
+        self._include_shipped()
+        # A copy's own fixes apply only once something needs the copy, so this list grows.
+        for draft, binary in self._pending:
+            for fix in self._fixes_of.get(binary, ()):
+                self._apply(draft, fix)
+
+    def redone(self) -> "Drafts":
+        """After a change to the placement."""
+        return Drafts(self.context, self.graph, self._fixes, self.placement)
+
+    def __iter__(self) -> Iterator[Draft]:
+        return iter(self._drafts.values())
+
+    def by_file(self) -> list[list[Draft]]:
+        """The drafts of each file's images, in the order of their paths."""
+        by_path: dict[str, list[Draft]] = {}
+        for (path, _), draft in sorted(self._drafts.items()):
+            by_path.setdefault(path, []).append(draft)
+        return list(by_path.values())
+
+    def include(self, binaries: Iterable[SharedObject]) -> None:
+        """Give these of the package's own a draft, unless they are to be removed."""
+        for binary in binaries:
+            if binary not in self._removed:
+                self._draft(binary, self.placement.final_path(binary))
+
+    def member_for(self, draft: Draft) -> Member:
+        members = self.context.contents.members
+        if draft.binary.location is Location.PACKAGE and draft.path in members:
+            return members[draft.path]
+        return self.new_member(draft.path)
+
+    def new_member(self, path: str) -> Member:
+        return Member(self.context.contents.member_name(path), path, mode=0o755)
+
+    def expectations(self) -> frozenset[Expectation]:
+        return frozenset((*self._expectations, *self._undisturbed()))
+
+    def _undisturbed(self) -> Iterator[Expectation]:
+        """A binary that gets a new search path must still load the package's own libraries."""
+        final_path = self.placement.final_path
+        edited = {draft.binary for draft in self if draft.bindings}
+        for link in self.graph.links:
+            if link.user not in edited or link.opened or link.route is not Route.OWN:
+                continue
+            if (library := link.library) and library.location is Location.PACKAGE:
+                yield Expectation(final_path(link.user), link.user.image.arch, final_path(library))
+
+    def _rebindings(self) -> Iterator[Bind]:
+        """Everything that uses a library which gets a new name."""
+        for link in self.graph.shipped_links:
+            if (meant := link.meant) and self.placement.is_moved(meant):
+                candidate = Candidate(Mapped(meant), Supply.INSTALLATION, link.replaced, link.via)
+                yield Bind(link._replace(candidate=candidate))
+
+    def _include_shipped(self) -> None:
+        home = self.context.contents.site_packages or self.context.contents.root
+        for fix in self._fixes:
+            if isinstance(fix, Ship):
+                library = fix.library.binary
+                self._draft(library, self.placement.copy_path(library, f"{home}/."))
+
+    def _draft(self, binary: SharedObject, path: str) -> None:
+        key, is_copy = (path, binary.image.arch), binary.location is Location.COPY
+        if key not in self._drafts:
+            is_new = is_copy or self.placement.is_moved(binary)
+            self._drafts[key] = Draft(binary, path, self._rebased_paths(binary, path), is_new)
+        elif is_copy:
+            return
+        self._pending.append((self._drafts[key], binary))
+
+    def _rebased_paths(self, binary: SharedObject, path: str) -> list[str]:
+        """A script that moves must still reach what it reached."""
+        entries, loader = list(binary.image.linkage.search_paths), self.context.loader
+        if binary not in self.placement.scripts:
+            return entries
+        for place, entry in enumerate(entries):
+            meant = loader.expand(entry, binary.directory)
+            if meant != entry:
+                entries[place] = relative_entry(loader.origin, posixpath.dirname(path), meant)
+        return entries
+
+    def _apply(self, draft: Draft, fix: BinaryFix) -> None:
+        if isinstance(fix, Bind):
+            draft.bindings.append(self._binding(draft, fix))
+        elif isinstance(fix, AddSearchPaths):
+            draft.extra_paths += self._extra_paths(draft, fix)
+        elif isinstance(fix, Unlink):
+            draft.unlinked.add(fix.name)
+        elif isinstance(fix, DropSearchPath):
+            draft.search_paths = [entry for entry in draft.search_paths if entry != fix.entry]
+        elif isinstance(fix, Rewrite):
+            draft.is_written = True
+        else:
+            draft.system_fixes.append(fix)
+
+    def _extra_paths(self, draft: Draft, fix: AddSearchPaths) -> list[tuple[str, str]]:
+        if not fix.relative:
+            return [(directory, "") for directory in fix.directories]
+        origin, start = self.context.loader.origin, self._start(draft, fix.holder)
+        return [(relative_entry(origin, start, directory), start) for directory in fix.directories]
+
+    def _binding(self, draft: Draft, fix: Bind) -> Binding:
+        link = fix.link
+        if link.provider is None:
+            return Binding(link, "", ())
+        library, path = link.provider.binary, link.provider.path
+        real = self.placement.final_path(library)
+        if library.location is Location.COPY:
+            path = real = self.placement.copy_path(library, draft.path)
+            self._draft(library, path)
+        elif self.placement.is_moved(library):
+            path = real
+        if not link.opened:
+            requester = link.user.path if fix.heir else draft.path
+            self._expectations.add(Expectation(requester, library.image.arch, real))
+        start = self._start(draft, fix.holder)
+        entries = link.via or self._entries(draft, link, start, posixpath.dirname(path))
+        return Binding(link, path, entries, start, direct=fix.heir is None)
+
+    def _entries(self, draft: Draft, link: Link, start: str, directory: str) -> tuple[str, ...]:
+        """The search paths that lead to the directory where a link's library will be."""
+        context = self.context
+        real = context.tree.resolve(directory) or posixpath.normpath(directory)
+        moves_along = real == posixpath.dirname(draft.path) or context.installation.is_inside(real)
+        if moves_along or not link.leads_to(Location.SITE):
+            return (relative_entry(context.loader.origin, start, real),)
+        if link.route is Route.SWAPPED and directory in context.search_order.system:
+            return ()  # written down, it would come before every module's directory
+        return (context.tree.tidy(directory),)
+
+    def _start(self, draft: Draft, holder: Mapped) -> str:
+        """Through a symlink, a relative search path starts at the link."""
+        start, binary = posixpath.dirname(draft.path), holder.binary
+        if binary.location is Location.PACKAGE and not self.placement.is_moved(binary):
+            return self.context.tree.resolve(holder.directory) or start
+        return start

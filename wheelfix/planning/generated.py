@@ -1,0 +1,89 @@
+"""The text files that a repair adds to a wheel."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from wheelfix.host.owners import Owner
+from wheelfix.model.graph import Location
+from wheelfix.model.package import Contents, Member
+from wheelfix.model.plan import GeneratedFile, Plan
+from wheelfix.names import normalise_project
+from wheelfix.version import __version__
+
+SBOM_NAME = "sboms/wheelfix.cdx.json"
+
+
+def launcher(script: Member, program: str) -> GeneratedFile:
+    """Stands in bin/ for a program that moved to site-packages."""
+    member = replace(script, binary=None)
+    return GeneratedFile(member, lambda _: _launcher_text(program), purpose=f"starts {program}")
+
+
+def _launcher_text(program: str) -> bytes:
+    """Installers fill in #!python."""
+    return (
+        "#!python\n"
+        "import os\nimport sys\nimport sysconfig\n\n"
+        f"PROGRAM = {program!a}\n"
+        "# sys.path covers --user and --target installations too.\n"
+        'roots = [sysconfig.get_path("platlib"), *sys.path[1:]]\n'
+        "paths = [os.path.join(root, PROGRAM) for root in roots]\n"
+        "os.execv(next(filter(os.path.exists, paths), paths[0]), sys.argv)\n"
+    ).encode()
+
+
+def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:
+    copied = [edit for edit in plan.edits if edit.source.location is Location.COPY]
+    if not copied or not contents.info_directory:
+        return plan
+    copied.sort(key=lambda edit: edit.member.name)
+    copies = {edit.member.name: owners.get(edit.source.path) for edit in copied}
+    name = f"{contents.info_directory}/{SBOM_NAME}"
+    render = partial(sbom, contents.project, plan.revision.version or contents.version, copies)
+    file = GeneratedFile(Member(name, f"{contents.site_packages}/{name}"), render, amends=True)
+    return plan._replace(files=(*plan.files, file))
+
+
+def sbom(project: str, version: str, copies: Mapping[str, Owner | None], *earlier: bytes) -> bytes:
+    """A CycloneDX list of the copied libraries, after those that an earlier repair listed."""
+    wheel = f"pkg:pypi/{normalise_project(project)}@{quote(version, safe='')}"
+    components = {
+        component["bom-ref"]: component for old in earlier for component in _components(old)
+    }
+    components |= {name: _component(name, owner) for name, owner in copies.items()}
+    document = {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.4",
+        "version": 1,
+        "metadata": {
+            "tools": [{"name": "wheelfix", "version": __version__}],
+            "component": {
+                "type": "library",
+                "bom-ref": wheel,
+                "name": project,
+                "version": version,
+                "purl": wheel,
+            },
+        },
+        "components": list(components.values()),
+        "dependencies": [{"ref": wheel, "dependsOn": list(components)}],
+    }
+    return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def _components(document: bytes) -> Sequence[dict[str, Any]]:
+    with suppress(ValueError, KeyError, TypeError):
+        return [c for c in json.loads(document)["components"] if isinstance(c["bom-ref"], str)]
+    return ()
+
+
+def _component(name: str, owner: Owner | None) -> dict[str, Any]:
+    identity = {"name": name.rpartition("/")[2]}
+    if owner:
+        identity = {"name": owner.name, "version": owner.version, "purl": owner.url}
+    return {"type": "library", "bom-ref": name, **identity}

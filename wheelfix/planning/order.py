@@ -1,0 +1,32 @@
+"""Put fixes in an order that depends on the package alone, and not on that of the findings."""
+
+from collections.abc import Iterable
+
+from wheelfix.model.fixes import AddSearchPaths, Bind, Fix, Rename, Retag, Ship, Symlink
+from wheelfix.model.graph import Graph
+
+
+def in_canonical_order(fixes: Iterable[Fix], graph: Graph) -> list[Fix]:
+    places = {(k.requester, k.name, k.opened): place for place, k in enumerate(graph.links)}
+    included = list(graph.included.values())
+
+    def key(fix: Fix) -> tuple[object, ...]:
+        """Among fixes of one kind."""
+        if isinstance(fix, Bind):
+            # A binary's search paths follow its own header, and what is added to that comes last.
+            link = fix.link
+            place = places[link.requester, link.name, link.opened]
+            return link.added, fix.heir is not None, link.opened, place
+        if isinstance(fix, Ship):
+            return (included.index(fix.library),)
+        if isinstance(fix, AddSearchPaths):
+            return fix.holder.path, fix.directories
+        if isinstance(fix, Symlink):
+            return fix.path, fix.target
+        if isinstance(fix, Rename):
+            return (fix.library.path,)
+        if isinstance(fix, Retag):
+            return fix.platforms
+        return ()  # the other kinds have the same effect in any order
+
+    return sorted(fixes, key=lambda fix: (type(fix).__name__, key(fix)))

@@ -1,0 +1,85 @@
+"""Turn the fixes of a verdict into one plan."""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from wheelfix.errors import UnfixableError
+from wheelfix.judging.verdict import Verdict
+from wheelfix.model.fixes import Fix, Proposal, Remove, Retag, RewriteMetadata, Symlink
+from wheelfix.model.graph import Graph
+from wheelfix.model.package import Contents, Member, Revision
+from wheelfix.model.plan import Plan
+from wheelfix.model.report import Severity
+from wheelfix.planning.drafts import Drafts
+from wheelfix.planning.generated import launcher
+from wheelfix.planning.metadata import wanted_record, wanted_requirements, wanted_version
+from wheelfix.planning.order import in_canonical_order
+from wheelfix.planning.placement import Placement
+from wheelfix.resolving.context import Context
+
+
+def make_plan(verdict: Verdict, digests: Mapping[str, str]) -> tuple[Plan, Sequence[Proposal]]:
+    """Also returns the proposals, less the fixes that were optional and proved impossible.
+
+    `digests` holds the SHA-256 of each library on this machine that may be copied.
+    """
+    context, graph, proposals = verdict
+    first_refusals: dict[str, UnfixableError] = {}
+    while True:
+        fixes = in_canonical_order([f for proposal in proposals for f in proposal.fixes], graph)
+        try:
+            plan = _plan_binaries(context, graph, fixes, digests) if context.target else Plan()
+        except UnfixableError as refusal:
+            first = first_refusals.setdefault(refusal.file, refusal)
+            fewer = [_without_optional_fixes(proposal, refusal) for proposal in proposals]
+            if fewer == list(proposals):
+                raise first from None
+            proposals = fewer
+        else:
+            return _with_metadata(context, graph, fixes, plan), proposals
+
+
+def _without_optional_fixes(proposal: Proposal, refusal: UnfixableError) -> Proposal:
+    finding = proposal.finding
+    if finding.file != refusal.file or finding.severity is Severity.ERROR or not proposal.fixes:
+        return proposal
+    return Proposal(replace(finding, remedy=f"It {refusal}", fixable=False))
+
+
+def _plan_binaries(
+    context: Context, graph: Graph, fixes: Sequence[Fix], digests: Mapping[str, str]
+) -> Plan:
+    contents = context.contents
+    placement = Placement(context, graph, fixes, digests)
+    plan = context.system.relink(Drafts(context, graph, fixes, placement))
+    launchers = [
+        launcher(script.member, contents.member_name(placement.moved[script.path]))
+        for script in placement.scripts
+    ]
+    removed = {fix.library.label for fix in fixes if isinstance(fix, Remove)}
+    removed |= {contents.members[path].name for path in placement.moved}
+    removed -= {file.member.name for file in launchers}
+    revision = Revision(links=tuple(_symlinks(contents, fixes)), removed=frozenset(removed))
+    return plan._replace(files=(*plan.files, *launchers), revision=revision)
+
+
+def _symlinks(contents: Contents, fixes: Sequence[Fix]) -> Iterator[Member]:
+    for path, target in dict.fromkeys((f.path, f.target) for f in fixes if isinstance(f, Symlink)):
+        relative = posixpath.relpath(target, posixpath.dirname(path))
+        yield Member(contents.member_name(path), path, mode=0o777, link=relative)
+
+
+def _with_metadata(context: Context, graph: Graph, fixes: Sequence[Fix], plan: Plan) -> Plan:
+    contents = context.contents
+    platforms = next((fix.platforms for fix in fixes if isinstance(fix, Retag)), None)
+    revision = replace(plan.revision, platforms=platforms)
+    if context.traits.has_editable_metadata:
+        revision = replace(
+            revision,
+            version=wanted_version(contents, context.options),
+            requirements=wanted_requirements(contents, context.options),
+            record=wanted_record(context, graph, plan.edits, platforms or contents.platforms),
+        )
+    rewrites_metadata = any(isinstance(fix, RewriteMetadata) for fix in fixes)
+    return plan._replace(revision=revision, rewrites_metadata=rewrites_metadata)

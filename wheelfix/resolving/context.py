@@ -1,0 +1,142 @@
+"""Everything that is fixed while one package is judged."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from wheelfix.model.graph import Graph, Mapped, SharedObject
+from wheelfix.model.package import Contents, Traits
+from wheelfix.model.report import Route
+from wheelfix.names import matches_any
+from wheelfix.resolving.files import Disk, Files
+from wheelfix.resolving.installation import Installation
+from wheelfix.resolving.mentions import Mentions
+from wheelfix.resolving.search_order import SearchOrder, find_search_order
+from wheelfix.resolving.tree import Tree
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.options import Options
+from wheelfix.settings.policy import Outside, Policy
+from wheelfix.systems.base import Naming, Platform, System
+from wheelfix.systems.loader import Loader
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    contents: Contents
+    target: System | None  # None for a package with nothing to load
+    options: Options
+    policy: Policy
+    environ: Mapping[str, str]
+    companions: Sequence[Contents] = ()  # the wheels given with --with
+    disk: Disk = field(default_factory=Disk)
+
+    @cached_property
+    def system(self) -> System:
+        """The target, for the code that runs only where there is one."""
+        assert self.target
+        return self.target
+
+    @property
+    def is_for_unknown_system(self) -> bool:
+        is_pure = set(self.contents.platforms) <= {"any", "noarch"}
+        return self.target is None and not is_pure
+
+    @cached_property
+    def loader(self) -> Loader:
+        return self.system.loader
+
+    @cached_property
+    def naming(self) -> Naming:
+        return self.system.naming
+
+    @cached_property
+    def platform(self) -> Platform:
+        return self.system.platform(self)
+
+    @cached_property
+    def traits(self) -> Traits:
+        return self.contents.traits
+
+    @cached_property
+    def installation(self) -> Installation:
+        sees_this_machine = self.policy.outside is Outside.REACH
+        return Installation(self.contents, self.companions, self.options, sees_this_machine)
+
+    @cached_property
+    def sees_this_machine(self) -> bool:
+        return self.installation.sees_this_machine
+
+    @cached_property
+    def tree(self) -> Tree:
+        return self.installation.tree
+
+    @cached_property
+    def files(self) -> Files:
+        return Files(self.installation, self.system, self.disk)
+
+    @cached_property
+    def mentions(self) -> Mentions:
+        return Mentions(self.naming)
+
+    @cached_property
+    def search_order(self) -> SearchOrder:
+        return find_search_order(self.options, self.platform, self.environ, self.sees_this_machine)
+
+    @cached_property
+    def added_paths(self) -> tuple[str, ...]:
+        """--add-rpath, as the target's loader spells it."""
+        entries = map(self.loader.respell, self.options.add_rpath)
+        return tuple(entry.rstrip("/") or "/" for entry in entries)
+
+    def display(self, path: str) -> str:
+        return self.installation.display(path)
+
+    def asked_for(self, entry: str) -> bool:
+        """Is this search path there on purpose?"""
+        if entry.rstrip("/") in (*self.added_paths, *self.installation.record.search_paths):
+            return True
+        return matches_any(entry, self.contents.build.allowed_search_paths)
+
+    def relocated(self, path: str) -> str:
+        """A path once the installer has put the real prefix in place of its placeholder."""
+        for placeholder in self._placeholders:
+            if path.startswith(placeholder):
+                return self.contents.root + path.removeprefix(placeholder)
+        return path
+
+    @cached_property
+    def _placeholders(self) -> list[str]:
+        return sorted(set(self.contents.build.placeholders.values()), key=len, reverse=True)
+
+    def in_system_directories(self, name: str, arch: str) -> Mapped | None:
+        if "/" in name:
+            return None
+        for directory in self.search_order.system:
+            found = self.files.find(f"{directory}/{name}", arch)
+            if isinstance(found, SharedObject):
+                return Mapped(found, f"{directory}/{name}")
+        return None
+
+    def has_role(self, name: str, role: LibraryRole) -> bool:
+        return self.policy.libraries.has_role(name, role)
+
+    def is_driver(self, name: str) -> bool:
+        return self.has_role(posixpath.basename(name), LibraryRole.DRIVER)
+
+    def is_excluded(self, name: str, needed_by: str = "") -> bool:
+        excluded = (
+            name in self.installation.record.excluded
+            or any(self.naming.excludes(glob, name) for glob in self.options.exclude)
+            or self.contents.build.allows_missing(name, needed_by)
+        )
+        # What is asked of the C library decides the tag, whatever a glob says.
+        return excluded and not self.has_role(name, LibraryRole.LIBC)
+
+    def excluded_names(self, graph: Graph) -> list[str]:
+        """The libraries that are needed or named, and left to the user's machine."""
+        names = {link.name for link in graph.links}
+        for binary in graph.binaries:
+            names.update(mention.name for mention in self.mentions.of(binary))
+        left = {link.name for link in graph.links if link.route is Route.EXCLUDED}
+        return sorted(left.union(filter(self.is_excluded, names)))

@@ -1,0 +1,139 @@
+"""The packages that are installed together, and what is known of each one's files."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from wheelfix.model.closure import reachable
+from wheelfix.model.package import PREFIX, Contents, Member, RepairRecord
+from wheelfix.names import normalise_project, requirement_name
+from wheelfix.resolving.tree import Tree, is_under
+from wheelfix.settings.options import Options
+from wheelfix.settings.requirements import edited_requirements, is_dropped
+
+
+class Installation:
+    """The package that is judged, and the others, laid on one tree with an owner for each path.
+
+    Another package is known by its archive, by an environment on disk, by the record of an earlier
+    repair, or only as a requirement. Nothing outside this class needs to know which.
+    """
+
+    def __init__(
+        self,
+        subject: Contents,
+        companions: Sequence[Contents],
+        options: Options,
+        sees_this_machine: bool,
+    ) -> None:
+        self.subject = subject
+        self.sees_this_machine = sees_this_machine  # this machine is also the user's
+        self.requirements = edited_requirements(subject.requirements, options)
+        self.record = _still_standing(subject.record, companions, options, sees_this_machine)
+        self._owners = dict(self.record.libraries)
+        self._requirements: dict[str, Sequence[str]] = {}
+        self._on_disk: list[str] = []
+        members: dict[str, Member] = {}
+        for companion in companions:
+            members.update(companion.members)
+            self._owners.update(dict.fromkeys(companion.members, companion.project))
+        self._directory = self._mount = ""
+        if environment := subject.environment:
+            self._directory = str(environment.directory)
+            self._mount = subject.root if subject.root == self._directory else PREFIX
+            self._on_disk = [f"{self._mount}/{name}" for name in environment.owners]
+            self._owners.update(zip(self._on_disk, environment.owners.values(), strict=True))
+            for project, requirements in environment.depends.items():
+                self._requirements[normalise_project(project)] = requirements
+        self.tree = Tree({**members, **subject.members}, self._directory or None, options.sysroot)
+
+    @property
+    def is_complete(self) -> bool:
+        """Is every package at hand, so that what none of them holds is missing?"""
+        return bool(self._directory)
+
+    def owner_of(self, path: str) -> str:
+        """The project that installs a path; empty if none is known to."""
+        if name := self.name_in_environment(path):
+            path = f"{self._mount}/{name}"
+        return self._owners.get(path, "")
+
+    def name_in_environment(self, path_on_disk: str) -> str:
+        """Empty for a path that is outside it."""
+        if self._directory and is_under(path_on_disk, self._directory):
+            return path_on_disk.removeprefix(f"{self._directory}/")
+        return ""
+
+    def is_promised(self, path: str) -> bool:
+        """Will the user's machine have a library there, although this one need not?"""
+        return posixpath.normpath(path) in self.record.libraries
+
+    def promised_by_projects(self, file_name: str) -> list[str]:
+        return [
+            path
+            for path, project in self.record.libraries.items()
+            if project and posixpath.basename(path) == file_name
+        ]
+
+    def unread_paths(self) -> Iterator[str]:
+        """The files of the packages on disk, which are read only when something needs them."""
+        return iter(self._on_disk)
+
+    def is_inside(self, path: str) -> bool:
+        """Can a relative search path lead there from the package?"""
+        return self.subject.traits.moves_as_a_whole and is_under(path, self.subject.root)
+
+    def required_projects(self) -> set[str]:
+        return set(map(requirement_name, self.requirements))
+
+    def indirectly_required_projects(self) -> set[str]:
+        """The required ones are among them."""
+        return reachable(
+            self.required_projects(),
+            lambda project: map(requirement_name, self._requirements.get(project, ())),
+        )
+
+    def may_be_in_required_project(self, path: str) -> bool:
+        """Judged by the name of its folder, for a project that need not be at hand."""
+        subject = self.subject
+        if not subject.in_site_packages(path):
+            return False
+        top = path.removeprefix(f"{subject.site_packages}/").partition("/")[0]
+        itself = normalise_project(subject.project)
+        owner = normalise_project(top.removesuffix(".libs")).strip("-")
+        # A namespace such as nvidia/ is shared between wheels. A regular package is not, though
+        # PyQt6-Qt6 puts a folder into PyQt6's.
+        is_regular_package = f"{subject.site_packages}/{top}/__init__.py" in subject.members
+        requirements: Sequence[str] = self.requirements
+        if is_regular_package or owner == itself:
+            if top.endswith(".libs") or self.tree.is_directory(posixpath.dirname(path)):
+                return False
+            # Extras are often stubs and plugins, which are named after the wheel's own package.
+            requirements = [r for r in requirements if "extra" not in r.partition(";")[2]]
+        projects = set(map(requirement_name, requirements)) - {itself}
+        return any(f"{project}-".startswith(f"{owner}-") for project in projects)
+
+    def display(self, path: str) -> str:
+        """A path as a user knows it: from site-packages, or from the package's top."""
+        if is_under(path, PREFIX):
+            path = path.removeprefix(f"{self.subject.site_packages or PREFIX}/")
+        return path.replace(PREFIX, "$PREFIX")
+
+
+def _still_standing(
+    record: RepairRecord, companions: Sequence[Contents], options: Options, on_site: bool
+) -> RepairRecord:
+    """The record of earlier repairs, less what this run knows better or takes away."""
+    at_hand = {normalise_project(companion.project) for companion in companions}
+
+    def is_superseded(project: str) -> bool:
+        return normalise_project(project) in at_hand or is_dropped(project, options)
+
+    libraries = {
+        path: project
+        for path, project in record.libraries.items()
+        if not (project and is_superseded(project))
+    }
+    # What a portable wheel left to "the user's machine" is for a site to find.
+    is_arriving = on_site and record.policy != "local"
+    return replace(record, libraries=libraries, excluded=() if is_arriving else record.excluded)

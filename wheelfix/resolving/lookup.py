@@ -1,0 +1,200 @@
+"""Look for one library in each kind of place that a repair could take it from."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.model.graph import Attempt, Candidate, Location, Mapped, Miss, SharedObject, Supply
+from wheelfix.model.package import PREFIX
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.search_order import is_stub_directory
+from wheelfix.resolving.tree import is_under
+from wheelfix.settings.policy import Outside
+
+# Bazel links against a farm of symlinks that exists only in its output tree.
+BAZEL_FARM = re.compile(r"(?:^|/)(_solib_[^/]*)(/.*)?$")
+
+
+class Lookup:
+    """The search for one library on behalf of one requester."""
+
+    def __init__(self, context: Context, name: str, requester: Mapped, opened: bool = False):
+        """`opened` is for dlopen, which takes any image, even the requester's own."""
+        self._context, self._name, self._opened = context, name, opened
+        self._requester, self._user = requester, requester.binary
+        self._file_name = posixpath.basename(name)
+        copies = context.policy.outside is Outside.COPY and self._user.shipped
+        self.location = Location.COPY if copies else Location.SITE  # of what is on this machine
+        self.unfit: list[str] = []  # the files met so far that are for another CPU
+
+    def _fitting(self, paths: Iterable[str], location: Location) -> Iterator[Mapped]:
+        for path in paths:
+            found = self._context.files.find(path, self._user.image.arch, location)
+            if found is Miss.OTHER_CPU:
+                self.unfit.append(self._context.display(path))
+            elif isinstance(found, SharedObject) and (found.image.is_linkable or self._opened):
+                yield Mapped(found, path)
+
+    def installed(self) -> Mapped | None:
+        """In the package or a companion; the nearest, if there are several."""
+        for paths in self._installed_paths():
+            if usable := list(filter(self._is_usable, self._fitting(paths, Location.SITE))):
+                return min(usable, key=self._distance)
+        return None
+
+    def _installed_paths(self) -> Iterator[Iterable[str]]:
+        context = self._context
+        named = context.files.by_file_name.get(self._file_name, ())
+        yield named
+        # In a shared prefix, a symlink of that name may lead to a library of another package.
+        leads_out = context.traits.shares_prefix and None in map(context.tree.resolve, named)
+        if not leads_out:
+            yield context.files.by_soname.get(self._file_name, ())
+        yield context.installation.promised_by_projects(self._file_name)
+
+    def _is_usable(self, found: Mapped) -> bool:
+        links_itself = found.binary is self._user and not self._opened
+        return not links_itself and not is_stub_directory(found.directory)
+
+    def _distance(self, found: Mapped) -> tuple[bool, int, int]:
+        shared = len(posixpath.commonpath([self._requester.directory or "/", found.path]))
+        return found.binary.location is not Location.PACKAGE, -shared, found.path.count("/")
+
+    def has_better_than(self, namesake: Mapped) -> bool:
+        """Do the requester's headers lead to another build, or one with symbols that this lacks?"""
+        if (linked := self.as_built()) is None:
+            return False
+        if self.location is Location.COPY and self._is_bystander(namesake.binary, linked.binary):
+            return True
+        lacking = namesake.binary.image.leaves_undefined(self._user.image.imports)
+        lacking = [symbol for symbol in lacking if symbol.library in ("", self._name)]
+        return any(map(linked.binary.image.defines, lacking))
+
+    def _is_bystander(self, own: SharedObject, linked: SharedObject) -> bool:
+        """Is the package's file just another build, which nothing in the package is linked to?"""
+        copy = next(self.on_machine()).binary
+        is_other_build = own.is_other_build_of(linked) and own.is_other_build_of(copy)
+        if own.location is not Location.PACKAGE or not is_other_build:
+            return False
+        return not self._is_in_use(own) and not self._user.would_lose(own, [copy])
+
+    def _is_in_use(self, library: SharedObject) -> bool:
+        context = self._context
+        for user in context.files.own:
+            if self._name not in user.image.linkage.needed:
+                continue
+            for attempt in context.loader.attempts(self._name, Mapped(user), None):
+                if context.tree.resolve(attempt.path) == library.path:
+                    return True
+        return False
+
+    def as_built(self) -> Mapped | None:
+        """What the requester's own headers lead to on this machine."""
+        return next(self._fitting(self._recorded_paths(), self.location), None)
+
+    def in_added_path(self) -> Candidate | None:
+        for entry, directory in self._added_directories():
+            for found in self._fitting(self._paths_in([directory]), Location.SITE):
+                return Candidate(found, Supply.ADDED_PATH, via=(entry,))
+        return None
+
+    def promised_in_added_path(self) -> Candidate | None:
+        """A directory that exists only on the target is taken at its word."""
+        context = self._context
+        absent = {e: d for e, d in self._added_directories() if not context.tree.is_directory(d)}
+        if not absent:
+            return None
+        path = posixpath.normpath(next(self._paths_in(absent.values())))
+        library = context.files.promised(path, self._user.image.arch)
+        return Candidate(Mapped(library), Supply.ADDED_PATH, via=tuple(absent))
+
+    def _added_directories(self) -> Iterator[tuple[str, str]]:
+        for entry in self._context.added_paths:
+            if entry.startswith("/") or self._user.location is Location.PACKAGE:
+                yield entry, self._context.loader.expand(entry, self._requester.directory)
+
+    def offered(self) -> Mapped | None:
+        """In the directories that the user or the environment named."""
+        return next(self.found_in(self._context.search_order.offered), None)
+
+    def found_in(self, directories: Iterable[str]) -> Iterator[Mapped]:
+        return self._fitting(self._paths_in(directories), self.location)
+
+    def on_machine(self) -> Iterator[Mapped]:
+        """Every candidate, the best first."""
+        context, order = self._context, self._context.search_order
+        yield from self.found_in(order.asked)
+        yield from self._by_soname(order.asked)
+        recorded = self._fitting(self._recorded_paths(), self.location)
+        # As at run time, only a search path that is inherited comes before the environment's.
+        if context.loader.inherits(self._user):
+            yield from recorded
+            yield from self.found_in(order.environment)
+        else:
+            yield from self.found_in(order.environment)
+            yield from recorded
+        yield from self.found_in(self._bazel_directories())
+        yield from self.found_in(order.last_resort)
+        if self._user.location is not Location.PACKAGE or context.sees_this_machine:
+            # Vendors rely on the environment to join a library with those beside it.
+            yield from self.found_in([self._requester.directory])
+        yield from self._by_soname(order.environment)
+
+    def _paths_in(self, directories: Iterable[str]) -> Iterator[str]:
+        spellings = self._context.loader.spellings_in_a_directory(self._name)
+        for directory in directories:
+            for spelling in spellings:
+                yield f"{directory}/{spelling}"
+
+    def _recorded_paths(self) -> Iterator[str]:
+        """Where the binaries' own headers point on this machine."""
+        loader, sysroot = self._context.loader, self._context.options.sysroot
+        opened = self._opened and loader.dlopen_uses_callers_paths
+        for attempt in loader.attempts(self._name, self._requester, None, opened):
+            path = self._when_built(attempt)
+            if is_under(path, PREFIX) or is_stub_directory(posixpath.dirname(path)):
+                continue
+            if sysroot:
+                yield os.path.abspath(sysroot) + path
+            yield path
+
+    def _when_built(self, attempt: Attempt) -> str:
+        loader, path = self._context.loader, attempt.path
+        if directory := self._context.options.executable_path:
+            path = loader.with_program_in(path, os.path.abspath(directory))
+        from_working_directory = "/" in path and not loader.is_anchored(path)
+        if from_working_directory and not attempt.entry:
+            return os.path.abspath(path)  # linked by a path from the build directory
+        return path
+
+    def _bazel_directories(self) -> Iterator[str]:
+        for holder in self._requester.ancestry():
+            for entry in holder.binary.image.linkage.search_paths:
+                if not (farm := BAZEL_FARM.search(entry)):
+                    continue
+                name, below = farm[1], farm[2] or ""
+                for directory in self._context.search_order.offered:
+                    yield self._context.loader.expand(entry, directory)
+                    yield f"{directory}/{name}{below}"
+                    yield f"{directory}{below}"
+
+    def _by_soname(self, directories: Iterable[str]) -> Iterator[Mapped]:
+        """Finds a library under its full version, where nobody made the link of its SONAME."""
+        stem, suffix = re.split(r"[-.]", self._file_name)[0], self._context.naming.suffixes[0]
+        for directory in directories:
+            for name in self._context.tree.names_in(directory):
+                is_alike = name.startswith(stem) and suffix in name
+                if is_alike and (found := self._with_the_soname(f"{directory}/{name}")):
+                    yield found
+
+    def _with_the_soname(self, path: str) -> Mapped | None:
+        try:
+            found = self._context.files.find(path, self._user.image.arch, self.location)
+        except DamagedBinaryError:
+            return None  # nobody asked for this file
+        if not isinstance(found, SharedObject):
+            return None
+        soname = posixpath.basename(found.image.linkage.name or "")
+        return Mapped(found, path) if soname == self._file_name else None

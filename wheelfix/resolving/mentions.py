@@ -1,0 +1,45 @@
+"""What a binary's strings suggest about the libraries that it opens."""
+
+from wheelfix.model.graph import SharedObject
+from wheelfix.model.mentions import Form, Mention
+from wheelfix.names import family
+from wheelfix.systems.base import Naming
+
+
+class Mentions:
+    def __init__(self, naming: Naming) -> None:
+        self._naming = naming
+        self._of: dict[SharedObject, list[Mention]] = {}
+
+    def of(self, binary: SharedObject) -> list[Mention]:
+        """The libraries that its strings name, less itself and names that are all placeholder."""
+        if not binary.image.mentions:
+            return []
+        if binary not in self._of:
+            own = {
+                *self._naming.original_names(binary.file_name),
+                *self._naming.original_names(binary.image.linkage.name or ""),
+            }
+            specific = filter(_has_a_stem, binary.image.mentions)
+            self._of[binary] = [m for m in specific if not any(map(m.may_be, own))]
+        return self._of[binary]
+
+    def may_name(self, binary: SharedObject, file_name: str) -> bool:
+        return any(mention.may_be(file_name) for mention in self.of(binary))
+
+
+def _has_a_stem(mention: Mention) -> bool:
+    stem = family(mention.name)
+    return stem not in ("", "lib") and "%" not in stem
+
+
+def names_exactly(binary: SharedObject, file_name: str) -> bool:
+    """Is the name, which may be its own, a whole string in it?"""
+    mentions = binary.image.mentions
+    return Mention(file_name) in mentions or Mention(file_name, Form.DOUBTFUL) in mentions
+
+
+def is_sibling(binary: SharedObject, name: str) -> bool:
+    """Does the name have the stem of the binary's own?"""
+    soname = binary.image.linkage.name or ""
+    return family(name) in (family(binary.file_name), family(soname))

@@ -1,0 +1,137 @@
+"""Resolve one need: first what the loader finds, then what a repair would do about that."""
+
+import posixpath
+from collections.abc import Mapping
+
+from wheelfix.model.graph import (
+    Attempt,
+    Candidate,
+    Found,
+    Link,
+    Location,
+    Mapped,
+    Miss,
+    SharedObject,
+    Supply,
+)
+from wheelfix.model.report import Route
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.overrides import reconsider
+from wheelfix.resolving.search_order import is_stub_directory
+from wheelfix.resolving.sources import meet
+from wheelfix.resolving.tree import is_under
+
+_Attempts = tuple[tuple[Attempt, Miss | None], ...]
+
+
+class Process:
+    """What has been loaded so far."""
+
+    def __init__(self, program: Mapped | None) -> None:
+        self.program = program
+        self.by_name: dict[str, Link] = {}  # the link that brought each name in
+        self.links: dict[SharedObject, list[Link]] = {}
+
+    def fork(self) -> "Process":
+        child = Process(self.program)
+        child.by_name, child.links = dict(self.by_name), dict(self.links)
+        return child
+
+
+class Resolver:
+    def __init__(self, context: Context, substitutes: Mapping[SharedObject, Mapped]) -> None:
+        """`substitutes` are site libraries that are to be loaded in place of others."""
+        self.context = context
+        self._substitutes = substitutes
+
+    def link(self, requester: Mapped, name: str, process: Process, opened: bool = False) -> Link:
+        earlier = process.by_name.get(name)
+        link = self._ask_loader(requester, name, opened, process.program, earlier)
+        link = reconsider(self.context, link) if link.found else meet(self.context, link, earlier)
+        if (old := link.library) and old in self._substitutes:
+            better = Candidate(self._substitutes[old], Supply.SUBSTITUTE, old, link.via)
+            return link._replace(candidate=better)
+        return link
+
+    def _ask_loader(
+        self,
+        requester: Mapped,
+        name: str,
+        opened: bool,
+        program: Mapped | None,
+        earlier: Link | None,
+    ) -> Link:
+        user = requester.binary
+        if user.location is Location.COPY:
+            return Link(requester, name, opened)  # its search paths mean nothing in its new home
+        attempts, found = self._search(requester, name, opened, program)
+        if earlier and earlier.provider and self._is_reused(earlier, user, found):
+            shadowed = found.library.binary if found and found.way is Route.OWN else None
+            found = Found(earlier.provider, Route.LOADED, shadowed)
+        found = found or self._in_system_directories(user, name)
+        return Link(requester, name, opened, attempts, found)
+
+    def _search(
+        self, requester: Mapped, name: str, opened: bool, program: Mapped | None
+    ) -> tuple[_Attempts, Found | None]:
+        loader, user = self.context.loader, requester.binary
+        tried: list[tuple[Attempt, Miss | None]] = []
+        for attempt in loader.attempts(name, requester, program, opened):
+            path = self.context.relocated(attempt.path)
+            outcome = self._try(attempt, path, user.image.arch, opened)
+            if isinstance(outcome, SharedObject):
+                way = Route.OWN if attempt.holder is user and attempt.certain else Route.INHERITED
+                return (*tried, (attempt, None)), Found(Mapped(outcome, path), way)
+            tried.append((attempt, outcome))
+            if outcome not in loader.passes_over:
+                break
+        return tuple(tried), None
+
+    def _try(self, attempt: Attempt, path: str, arch: str, opened: bool) -> SharedObject | Miss:
+        if not self._is_visible(attempt, path):
+            return Miss.UNSEEN
+        found = self.context.files.find(path, arch)
+        if isinstance(found, SharedObject) and not (opened or found.image.is_linkable):
+            return Miss.NOT_A_LIBRARY
+        return found
+
+    def _is_visible(self, attempt: Attempt, path: str) -> bool:
+        """Will the user's machine have what this machine has at the path?"""
+        context = self.context
+        if not path.startswith("/"):
+            return False
+        if not attempt.entry and context.platform.is_listed(path):
+            return False  # the system's is judged by its name
+        if is_stub_directory(attempt.entry):
+            return False  # whatever is there links, and does not work
+        if context.sees_this_machine or is_under(path, context.contents.root):
+            return True
+        if attempt.holder.location is Location.SITE:
+            return True  # it stays where it is, and so does what it finds
+        return context.asked_for(attempt.entry or posixpath.dirname(path))
+
+    def _is_reused(self, earlier: Link, user: SharedObject, found: Found | None) -> bool:
+        """A library that is already loaded under the name wins over any search."""
+        is_stand_in = earlier.route.fails  # only a repair would make it load
+        if found is None:
+            # A binary of ours gets a way of its own. One that no repair can edit has no other.
+            needs_own_way = is_stand_in and user.shipped
+            return not needs_own_way and earlier.route is not Route.SYSTEM
+        return not is_stand_in and not self._comes_to_the_same(found.library.binary, earlier)
+
+    def _comes_to_the_same(self, library: SharedObject, earlier: Link) -> bool:
+        """Is it the library that is loaded, or one that is to be replaced by that?"""
+        if library is earlier.library or library is earlier.replaced:
+            return True
+        substitute = self._substitutes.get(library)
+        return substitute is not None and substitute.binary is earlier.library
+
+    def _in_system_directories(self, user: SharedObject, name: str) -> Found | None:
+        """This machine's count only for what is to run here."""
+        context = self.context
+        if not context.sees_this_machine and user.location is not Location.SITE:
+            return None
+        if context.is_driver(name) or context.is_excluded(name, user.label):
+            return None
+        library = context.in_system_directories(name, user.image.arch)
+        return Found(library, Route.SYSTEM) if library else None

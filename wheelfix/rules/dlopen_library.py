@@ -1,0 +1,242 @@
+"""Libraries that are opened by name at run time."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.outsiders import stranded
+from wheelfix.judging.reaching import ADDS_A_PATH, reach_fixes
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import (
+    Bind,
+    Fix,
+    Proposal,
+    Ship,
+)
+from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
+from wheelfix.model.mentions import Form, Mention
+from wheelfix.model.report import Route, Severity
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.mentions import is_sibling, names_exactly
+from wheelfix.resolving.tree import is_under
+from wheelfix.settings.libraries import LibraryRole
+
+RULE = Rule(
+    name="dlopen-library",
+    summary="A library that is loaded by name at run time and is not shipped or not reachable",
+    symptom=(
+        "The import works, and a later call fails or aborts: Unable to load any of libcudnn_adv."
+    ),
+    cause="No header lists a library that is opened with dlopen, so other tools leave it behind.",
+    fix=(
+        "repair ships the siblings of each library that it ships, under their own names. "
+        "--include adds others. On musl, use --add-needed."
+    ),
+    rank=40,
+)
+
+# With these, a bare name may well be joined to a directory before it is opened.
+_BUILDS_PATHS = re.compile("dladdr|s.?printf|str.?cat|FromFormat|basic_string")
+
+
+@RULE.check(topics.DLOPEN)
+def opened_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    opened = [link for link in graph.shipped_links if link.opened and link.provider]
+    if not opened:
+        return
+    linked = {(link.user, link.name) for link in graph.links if not link.opened}
+    linked_names = {name for _, name in linked}
+    for link in opened:
+        loses_its_name = link.name in linked_names and _must_be_hashed(context, link)
+        if loses_its_name:
+            problem = f"may open {link.name} by name, and get Python's or none instead of the copy"
+            remedy = f"If it must get the copy, pass --include {link.name}."
+            yield RULE.unverified(link.user, problem, remedy, subject=link.name)
+        if context.loader.dlopen_uses_callers_paths:
+            if link.route.fails or link.route is Route.INHERITED:
+                yield _out_of_reach(context, link)
+        elif (link.user, link.name) in linked or link.library is link.user:
+            # It is loaded already, so a copy only has to keep its name.
+            if link.leads_to(Location.COPY) and not loses_its_name:
+                yield _out_of_reach(context, link)
+        elif link.route.fails:
+            yield _beyond_any_search_path(context, link)
+
+
+def _must_be_hashed(context: Context, link: Link) -> bool:
+    """Under its own name, a copy of a library that Python uses would meet Python's."""
+    is_pythons = context.has_role(link.name, LibraryRole.USED_BY_PYTHON)
+    return is_pythons and link.leads_to(Location.COPY) and link.name not in context.options.include
+
+
+def _is_sure(context: Context, link: Link) -> bool:
+    """A string is only a hint. A sibling's name, or an exact one in an extension, is more."""
+    user, provider = link.user, link.provider
+    assert provider
+    builds_paths = any(map(_BUILDS_PATHS.search, user.image.import_names))
+    if is_sibling(user, link.name) and context.mentions.may_name(user, link.name):
+        # Plugins have a directory of their own, and the way there is worked out at run time.
+        is_below = provider.binary.path.startswith(f"{user.directory}/")
+        is_plugin = is_below and provider.directory != link.requester.directory
+        return not (is_plugin and builds_paths)
+    return user.image.role is Role.EXTENSION and names_exactly(user, link.name) and not builds_paths
+
+
+def _out_of_reach(context: Context, link: Link) -> Proposal:
+    assert link.provider
+    is_sure = _is_sure(context, link)
+    opens = f"{'opens' if is_sure else 'may open'} {link.name} at run time"
+    if link.leads_to(Location.COPY):
+        place = context.display(link.provider.directory)
+        problem = f"{opens}, which is not in the {context.traits.noun}"
+        remedy = f"`wheelfix repair` copies it from {place}, to be found by that name."
+        severity = Severity.ERROR
+        fixes: tuple[Fix, ...] = (Bind(link),)
+    else:
+        label = link.provider.binary.label
+        problem = f"{opens}, and has no search path of its own that leads to {label}"
+        severity, remedy = error_if(link.route.fails and is_sure), ADDS_A_PATH
+        fixes = reach_fixes(context, link)
+    requested = link.name in context.options.include
+    return RULE.found(
+        severity, link.user, problem, remedy, *fixes, subject=link.name, requested=requested
+    )
+
+
+def _beyond_any_search_path(context: Context, link: Link) -> Proposal:
+    loader = context.loader.name
+    return RULE.found(
+        error_if(_is_sure(context, link)),
+        link.user,
+        f"may open {link.name} at run time, and {loader}'s dlopen ignores its search paths",
+        f"Pass --add-needed {link.name}, so that it is loaded beforehand.",
+        subject=link.name,
+    )
+
+
+@RULE.check(topics.DLOPEN)
+def included_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for name, found in graph.included.items():
+        if found is None:
+            continue
+        if found.binary.location is Location.COPY:
+            problem = f"is to include {posixpath.basename(name)}, and does not"
+            remedy = f"`wheelfix repair` copies it from {found.directory}."
+            yield RULE.error(None, problem, remedy, Ship(found), subject=name, requested=True)
+        elif found.binary.location is Location.SITE and not context.asked_for(found.directory):
+            severity = Severity.NOTE if context.sees_this_machine else Severity.ERROR
+            problem = (
+                f"is to include {name}, and the {context.policy.name} policy copies nothing in"
+            )
+            remedy = 'Install it into the package, or set outside-libraries = "copy" in a policy.'
+            yield RULE.found(severity, None, problem, remedy, subject=name)
+
+
+@RULE.check(topics.DLOPEN)
+def literal_paths(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """No search path helps a library that is opened by a whole path."""
+    for binary in graph.shipped:
+        for mention in context.mentions.of(binary):
+            if mention.form is not Form.WHOLE_PATH or context.is_excluded(mention.name):
+                continue
+            if binary.location is Location.COPY:
+                yield from _path_in_a_copy(context, binary, mention)
+            else:
+                yield from _path_in_the_package(context, binary, mention)
+
+
+def _leads_to(context: Context, binary: SharedObject, mention: Mention) -> str | None:
+    path = context.loader.expand(mention.path, binary.directory)
+    return context.tree.resolve(context.relocated(path))
+
+
+def _lost(severity: Severity, binary: SharedObject, mention: Mention, remedy: str) -> Proposal:
+    problem = f"may open {mention.path} by that very path, which will not lead to the library"
+    return RULE.found(severity, binary, problem, remedy, subject=mention.path)
+
+
+def _path_in_a_copy(context: Context, copy: SharedObject, mention: Mention) -> Iterator[Proposal]:
+    """It works on this machine, and will not once the library has been copied away."""
+    there, origin = _leads_to(context, copy, mention), context.loader.origin
+    is_relative, to_sibling = mention.path.startswith(origin), is_sibling(copy, mention.name)
+    goes_along = to_sibling and mention.directory == origin
+    if not there or goes_along or not (to_sibling or is_relative):
+        return
+    # One into another directory may be for any of the machine's optional plugins.
+    is_near = is_relative or posixpath.dirname(there) == copy.directory
+    # With no other spelling of the name, the path is more than a fallback.
+    is_only_spelling = [m.name for m in context.mentions.of(copy)].count(mention.name) == 1
+    remedy = (
+        f"If it is optional, pass --exclude {mention.name}. If not, leave {copy.file_name} "
+        "where it is with --add-rpath."
+    )
+    yield _lost(error_if(to_sibling and is_near and is_only_spelling), copy, mention, remedy)
+
+
+def _path_in_the_package(
+    context: Context, binary: SharedObject, mention: Mention
+) -> Iterator[Proposal]:
+    """The library is installed, and the path leads elsewhere."""
+    if mention.name not in context.files.by_file_name:
+        return
+    there = _leads_to(context, binary, mention)
+    if there and (context.sees_this_machine or is_under(there, context.contents.root)):
+        return
+    remedy = f"Open it by its name, or by a path that starts with {context.loader.origin}."
+    yield _lost(Severity.WARNING, binary, mention, remedy)
+
+
+@RULE.check_each(topics.OUTSIDERS)
+def out_of_an_outsiders_reach(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.opened and (outsider := stranded(context, link)):
+        yield RULE.found(
+            outsider.severity, link.user, outsider.problem, outsider.remedy, subject=link.name
+        )
+
+
+@RULE.check(topics.LEFT_OUTSIDE)
+def unshipped_names(context: Context, graph: Graph) -> Iterator[Proposal]:
+    accounted_for: set[tuple[SharedObject, str]] = set()
+    for link in graph.shipped_links:
+        if link.opened or not context.has_role(link.name, LibraryRole.DESKTOP):
+            accounted_for.update((link.user, name) for name in (link.name, *link.aliases))
+    for binary in graph.shipped:
+        names = (name for name in graph.unopened.get(binary, ()) if name not in graph.included)
+        yield from _unshipped(
+            context, binary, [n for n in names if (binary, n) not in accounted_for]
+        )
+
+
+def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iterator[Proposal]:
+    siblings, others = [], []
+    for name in names:
+        if _found_only_as_built(context, binary, name):
+            problem = (
+                f"may open {name} at run time, which its search path finds only on this machine"
+            )
+            yield RULE.warning(binary, problem, f"Pass --include {name} to ship it.", subject=name)
+        # In a shared prefix a sibling may be in another package, and %s may be any back end.
+        elif is_sibling(binary, name) and "%s" not in name and not context.traits.shares_prefix:
+            siblings.append(name)
+        else:
+            others.append(name)
+    if siblings:
+        problem = f"may open {listing(siblings, 3)} at run time, which the package does not hold"
+        remedy = "Unless that is optional, name its directory with --lib-path or --include it."
+        yield RULE.warning(binary, problem, remedy, subject=siblings[0])
+    if others:
+        problem = f"may open {listing(others)} from the user's machine at run time"
+        yield RULE.note(binary, problem, "--include ships one.", subject=others[0])
+
+
+def _found_only_as_built(context: Context, binary: SharedObject, name: str) -> bool:
+    if context.sees_this_machine or "%" in name:
+        return False
+    found = Lookup(context, name, Mapped(binary), opened=True).as_built()
+    if found is None:
+        return False
+    return found.binary.location is Location.COPY and not context.asked_for(found.directory)

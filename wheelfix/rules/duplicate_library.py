@@ -1,0 +1,52 @@
+"""Identical copies of a library."""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule, grouped
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import (
+    Proposal,
+    Symlink,
+)
+from wheelfix.model.graph import Graph
+from wheelfix.model.package import Member
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+
+RULE = Rule(
+    name="duplicate-library",
+    summary="Identical copies of one library, where symlinks were meant",
+    scope="A warning.",
+    symptom="A larger package, and perhaps two copies of the library's state in one process.",
+    cause="Something that followed symlinks copied the files.",
+    fix="Outside wheels, pass --link-duplicates. In a wheel, ship only the name that is needed.",
+    rank=100,
+)
+
+
+@RULE.check(topics.NAMESAKES)
+def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
+    libraries = {b.path: b.member for b in context.files.own if b.image.role is Role.LIBRARY}
+    files = [member for member in libraries.values() if member.sha256 and not member.hard_link_to]
+    for copies in grouped(files, lambda member: member.sha256).values():
+        if len(copies) > 1:
+            yield _describe(context, copies)
+
+
+def _describe(context: Context, copies: list[Member]) -> Proposal:
+    original = max(copies, key=lambda member: len(posixpath.basename(member.path)))
+    others = [member for member in copies if member is not original]
+    problem = f"has identical copies: {listing((member.name for member in others), 3)}"
+    if not context.traits.allows_symlinks:
+        return RULE.warning(original.name, problem, "Ship only the name that is needed.")
+    fixes = [Symlink(m.path, original.path) for m in others if _may_link(context, m, original)]
+    remedy = "Pass --link-duplicates to make them symlinks."
+    return RULE.warning(original.name, problem, remedy, *fixes, requested=True)
+
+
+def _may_link(context: Context, copy: Member, original: Member) -> bool:
+    # A loader that resolves the symlink would start the copy's search paths elsewhere.
+    is_beside = posixpath.dirname(copy.path) == posixpath.dirname(original.path)
+    return context.options.link_duplicates and (is_beside or not context.loader.resolves_symlinks)

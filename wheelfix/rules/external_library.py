@@ -1,0 +1,169 @@
+"""Libraries that are on this machine, and that the user's is not known to have."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.outsiders import stranded, verb
+from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.model.fixes import Bind, Fix, Proposal, Unlink
+from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.package import RepairRecord
+from wheelfix.model.plan import Plan
+from wheelfix.model.report import Route
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.sources import into_required_projects
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.policy import Outside
+
+RULE = Rule(
+    name="external-library",
+    summary="A needed library that is on this machine but will not be on the user's",
+    scope="Also a link to libpython, and a program with an unusual dynamic loader.",
+    symptom=(
+        "ImportError: libfoo.so.1: cannot open shared object file; on macOS, Library not loaded."
+    ),
+    cause="The build found the library through its environment or a build directory.",
+    fix=(
+        "repair copies it into a wheel, or under the local policy writes its directory into the "
+        "binary. --exclude, --with and --add-rpath leave it outside on purpose. A link to "
+        "libpython is removed on Linux."
+    ),
+    rank=10,
+)
+
+
+@RULE.check_each(topics.NEEDS)
+def link_to_python(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.route is not Route.PYTHON:
+        return
+    problem = f"links to {link.name}, which many Python installations do not have"
+    if advice := context.loader.linking_without_python:
+        yield RULE.error(link.user, problem, advice, subject=link.name)
+    else:
+        remedy, fix = "`wheelfix repair` removes the link.", Unlink(link.user, link.name)
+        yield RULE.error(link.user, problem, remedy, fix, subject=link.name)
+
+
+@RULE.check_each(topics.NEEDS)
+def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.route is not Route.EXTERNAL or link.added:
+        return
+    assert link.provider
+    place = context.display(link.provider.directory)
+    severity, remedy = error_if(not link.weak), ADDS_A_PATH
+    problem = f"needs {link.name}, which is not in the {context.traits.noun}"
+    fixes: tuple[Fix, ...] = (Bind(link),)
+    if link.replaced:
+        problem = f"would load {link.replaced.label} instead of the {link.name} in {place}"
+        if lacking := link.lacking_versions(link.replaced):
+            problem += f", and that lacks {listing(lacking, 2)}"
+        severity = error_if(bool(lacking))
+    elif link.via or context.sees_this_machine:
+        problem = f"needs {link.name}, which is in {place} but on none of its search paths"
+    elif context.has_role(link.name, LibraryRole.PYTHON):
+        fixes, remedy = (), "libpython is never copied. Pass --exclude if your users have it."
+    elif context.policy.outside is Outside.DECLARE:
+        problem = f"needs {link.name}, which is in {place} but in no conda package"
+        fixes, remedy = (), "Add a package that provides it to the host and run requirements."
+    else:
+        remedy = f"`wheelfix repair` copies it from {place}."
+    yield RULE.found(
+        severity, link.user, problem, remedy, *fixes, subject=link.name, requested=bool(link.via)
+    )
+
+
+@RULE.check_each(topics.NEEDS)
+def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.leads_to(Location.SITE) and (problem := lucky_find(link)):
+        fixes = reach_fixes(context, link)
+        yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
+
+
+@RULE.check_each(topics.OUTSIDERS)
+def path_to_hand_down(context: Context, link: Link) -> Iterator[Proposal]:
+    """A library that cannot be edited may still inherit a search path from a binary of ours."""
+    outsider = stranded(context, link)
+    if outsider and outsider.heir:
+        yield RULE.found(
+            error_if(not outsider.loads_anyway),
+            outsider.heir.binary,
+            f"loads {link.user.file_name}, which {verb(link)} {link.name} from {outsider.place}",
+            "`wheelfix repair` adds a search path that it inherits.",
+            Bind(link, outsider.heir),
+            subject=link.name,
+        )
+
+
+@RULE.check(topics.SEARCH_PATHS)
+def paths_to_excluded_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """A build directory goes even if it is the only way to a library that stays outside."""
+    if not context.options.sanitize_rpaths or context.sees_this_machine:
+        return
+    for link in graph.shipped_links:
+        if link.route is not Route.EXCLUDED:
+            continue
+        found = Lookup(context, link.name, link.requester).as_built()
+        if not found or context.asked_for(found.directory):
+            continue
+        entries = [entry.rstrip("/") for entry in link.user.image.linkage.search_paths]
+        if found.directory.rstrip("/") in entries:
+            problem = (
+                f"finds the excluded {link.name} only in {found.directory}, and a repair "
+                "removes that search path"
+            )
+            remedy = f"If your users have it there, pass --add-rpath {found.directory}."
+            yield RULE.warning(link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check(topics.DECLARATIONS)
+def earlier_record(context: Context, graph: Graph) -> Iterator[Proposal]:
+    record = context.installation.record
+    if record == RepairRecord():
+        return
+    parts = [f"the {record.policy} policy"] if record.policy else []
+    parts += [f"--exclude {name}" for name in record.excluded]
+    parts += [f"--with {project}" for project in record.libraries.values() if project]
+    parts += [f"--add-rpath {entry}" for entry in record.search_paths]
+    if record.interpreter:
+        parts.append(f"--interpreter {record.interpreter}")
+    yield RULE.note(None, f"honours the record of an earlier repair: {listing(parts)}")
+
+
+@RULE.check_each(topics.LEFT_OUTSIDE)
+def excluded(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.route is Route.EXCLUDED:
+        problem = f"needs {link.name}, which is excluded: the user's machine must provide it"
+        yield RULE.note(link.user, problem, subject=link.name)
+
+
+@RULE.check_each(topics.LEFT_OUTSIDE)
+def taken_despite_a_required_project(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.route is not Route.EXTERNAL or link.leads_to(Location.PROMISED):
+        return
+    if attempts := into_required_projects(context, link):
+        problem = f"gets {link.name} from this machine, not by its search path {attempts[0].entry}"
+        remedy = "If a required wheel has it there, pass --with or --exclude."
+        yield RULE.note(link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check_each(topics.PLAN)
+def new_outside_directories(context: Context, plan: Plan) -> Iterator[Proposal]:
+    if not context.target:
+        return
+    old_record = context.contents.record
+    new = set((plan.revision.record or old_record).search_paths) - set(old_record.search_paths)
+    for edit in plan.edits:
+        for image in edit.images:
+            new |= set(edit.wanted[image.arch].search_paths) - set(image.linkage.search_paths)
+    remedy = ""
+    if context.options.strict:
+        remedy = f'To accept that, leave out --strict, or set {RULE.name} = "note" in a policy.'
+    for entry in context.added_paths:
+        if entry in new:
+            problem = (
+                f"now depends on the directory {entry}, and loads only where its libraries are"
+            )
+            yield RULE.warning(None, problem, remedy, subject=entry)

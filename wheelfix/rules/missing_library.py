@@ -1,0 +1,93 @@
+"""Libraries that are nowhere to be found, and those that could not be looked for."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.outsiders import cure, verb
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.judging.swaps import kept
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.report import Route
+from wheelfix.resolving.context import Context
+from wheelfix.settings.policy import Outside
+
+RULE = Rule(
+    name="missing-library",
+    summary="A needed library that is nowhere to be found",
+    symptom="cannot open shared object file; on macOS, Library not loaded.",
+    cause="The library is neither in the package nor in any directory that wheelfix searched.",
+    fix=(
+        "Name its directory with --lib-path to copy it in, or with --add-rpath to leave it there. "
+        "Use --with if another wheel holds it, or --exclude if the user's machine does."
+    ),
+    rank=20,
+)
+
+_REMEDIES = {
+    Outside.COPY: (
+        "Pass --lib-path DIR to copy it in, --add-rpath DIR to use it where it is, "
+        "or --exclude if the user's machine provides it."
+    ),
+    Outside.REACH: "Load its module, or pass --lib-path DIR or --add-rpath DIR.",
+    Outside.DECLARE: (
+        "Add the package that provides it to the run requirements, or pass "
+        "--add-rpath DIR or --exclude if the user's machine provides it."
+    ),
+}
+
+
+@RULE.check_each(topics.NEEDS)
+def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.route is Route.MISSING and not link.unfit:
+        yield RULE.found(
+            error_if(not context.options.ignore_missing_dependencies),
+            link.user,
+            f"needs {link.name}, which is nowhere to be found",
+            _REMEDIES[context.policy.outside],
+            subject=link.name,
+        )
+
+
+@RULE.check(topics.DLOPEN)
+def nothing_to_include(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for name, found in graph.included.items():
+        if found is None:
+            problem = f"is to include {name}, which is nowhere to be found"
+            yield RULE.error(None, problem, "Name its directory with --lib-path.", subject=name)
+
+
+@RULE.check_each(topics.OUTSIDERS)
+def nowhere_for_an_outsider(context: Context, link: Link) -> Iterator[Proposal]:
+    needs = f"{verb(link)} {link.name}"
+    if link.route is Route.UNVERIFIED:
+        problem = f"{needs} from a package that is not at hand, so that is unverified"
+        yield RULE.unverified(link.user, problem, subject=link.name)
+    elif link.route.fails and not link.provider:
+        problem = f"{needs}, which is nowhere to be found"
+        remedy = f"Install it, then run: {cure(link.user, 'DIR')}"
+        yield RULE.error(link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check(topics.SITE)
+def nothing_to_swap_for(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.options.use_system:
+        return
+    for bundled in kept(context, graph):
+        if bundled.was_chosen:
+            problem = f"is to be swapped, but the site has no {' or '.join(bundled.names)}"
+            remedy = "Load the module that provides it, or pass --lib-path."
+            yield RULE.error(bundled.library, problem, remedy, subject=bundled.names[-1])
+
+
+@RULE.check_each(topics.LEFT_OUTSIDE)
+def not_at_hand(context: Context, link: Link) -> Iterator[Proposal]:
+    library, traits = link.library, context.traits
+    if link.route is Route.UNVERIFIED:
+        problem = f"needs {link.name} from outside the {traits.noun}, so that is unverified"
+        remedy = f"Pass {traits.companion_option} to verify it."
+        yield RULE.unverified(link.user, problem, remedy, subject=link.name)
+    elif library and library.location is Location.PROMISED and link.route is not Route.EXCLUDED:
+        where = library.owner or context.display(library.directory)
+        problem = f"needs {link.name} from {where}, which is not at hand, so that is unverified"
+        yield RULE.unverified(link.user, problem, subject=link.name)

@@ -1,0 +1,47 @@
+"""A package whose tag and binaries do not go together. Each system judges its own tags."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.systems import binaries_noun
+
+RULE = Rule(
+    name="platform-tag",
+    summary="An untrue tag, a linux_* tag, or a platform wheel with no binary",
+    scope="linux_* is allowed where it is asked for.",
+    symptom="PyPI refuses the upload, or pip installs the wheel where it cannot load.",
+    cause="Build tools write linux_*, or a tag that nothing checked.",
+    fix="repair writes the tag that the binaries earn.",
+    rank=150,
+)
+
+
+@RULE.check(topics.PACKAGE)
+def not_examined(context: Context, graph: Graph) -> Iterator[Proposal]:
+    platforms = context.contents.platforms
+    if context.is_for_unknown_system:
+        what = binaries_noun(platforms)
+        yield RULE.unverified(None, f"is for {listing(platforms)}, so its {what} were not examined")
+    elif not context.target and (binaries := _binaries(context)):
+        problem = f"is for any platform, so {listing(binaries, 2)} went unexamined"
+        remedy = "If that must load, pass --plat." if context.traits.has_tags else ""
+        yield RULE.unverified(None, problem, remedy)
+
+
+@RULE.check(topics.PACKAGE)
+def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
+    is_tagged = context.target and context.traits.has_tags
+    may_be_pure = context.options.allow_pure_python_wheel or context.options.include
+    if is_tagged and not may_be_pure and not _binaries(context):
+        problem = f"is tagged {listing(context.contents.platforms)}, but holds no binary"
+        remedy = "If the build was meant to make none, pass --allow-pure-python-wheel."
+        yield RULE.error(None, problem, remedy)
+
+
+def _binaries(context: Context) -> list[str]:
+    return [member.name for member in context.contents.members.values() if member.binary]

@@ -1,0 +1,198 @@
+"""Two libraries that answer to one name."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.judging.swaps import kept
+from wheelfix.judging.topics import Result
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Proposal, Rename
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.plan import Expectation
+from wheelfix.model.report import Route
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.lookup import Lookup
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.policy import Outside
+
+RULE = Rule(
+    name="soname-clash",
+    summary="Two different libraries that would be loaded under one name",
+    scope=(
+        "A warning where the other is the system's. Also a libc that does not belong to the "
+        "program's loader."
+    ),
+    symptom="Wrong results, crashes or undefined symbols that depend on the order of imports.",
+    cause="The loader reuses the first library that it loaded under a name.",
+    fix="In a wheel, repair gives each a name of its own.",
+    rank=90,
+)
+
+
+class _Clash(NamedTuple):
+    link: Link
+    meant: SharedObject
+    namesake: SharedObject
+    always_loses: bool  # or else only for some orders of imports
+
+
+@RULE.check(topics.SITE)
+def bundled_beside_the_sites(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for bundled in kept(context, graph):
+        if bundled.beside and not bundled.was_chosen:
+            problem = f"is loaded beside the site's {bundled.beside}, and their symbols will mix"
+            remedy = f"Swap it too, with {bundled.option}."
+            yield RULE.warning(bundled.library, problem, remedy, subject=bundled.beside)
+
+
+@RULE.check(topics.NAMESAKES)
+def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
+    reported = set()
+    for clash in (*_within_one_import(graph), *_between_imports(context, graph)):
+        pair = frozenset((clash.meant.path, clash.namesake.path))
+        if pair not in reported and not _is_one_library(clash.meant, clash.namesake):
+            reported.add(pair)
+            yield _describe(context, graph, clash)
+
+
+def _is_one_library(meant: SharedObject, other: SharedObject) -> bool:
+    only_forwards = not meant.image.exports and meant.image.linkage.needed == (other.file_name,)
+    return only_forwards or meant.same_code(other)
+
+
+def _within_one_import(graph: Graph) -> Iterator[_Clash]:
+    for link in graph.shipped_links:
+        if link.shadowed and link.library:
+            yield _Clash(link, link.shadowed, link.library, always_loses=True)
+
+
+def _between_imports(context: Context, graph: Graph) -> Iterator[_Clash]:
+    """A package's extension modules share a process."""
+    needs: dict[tuple[SharedObject, str], tuple[Link, SharedObject]] = {}
+    for link in _links_of_imports(graph):
+        # Copies get hashed names, and so cannot clash.
+        library = link.library
+        if library and library.location is not Location.COPY and link.route is not Route.SYSTEM:
+            needs[link.user, link.name] = link, library
+    answering: dict[tuple[str, str], dict[SharedObject, None]] = {}
+    for link, library in needs.values():
+        for name in context.loader.names_for(library, link.name):
+            answering.setdefault((name, library.image.arch), {})[library] = None
+    for link, library in needs.values():
+        for other in answering.get((link.name, link.user.image.arch), ()):
+            if other is not library and link.user.shipped:
+                yield _Clash(link, library, other, always_loses=False)
+
+
+def _links_of_imports(graph: Graph) -> Iterator[Link]:
+    for group in graph.groups:
+        if group.root.image.role is Role.EXTENSION:
+            yield from group.links
+
+
+def _describe(context: Context, graph: Graph, clash: _Clash) -> Proposal:
+    link, meant, namesake, always_loses = clash
+    ours = [library for library in (meant, namesake) if library.location is Location.PACKAGE]
+    are_private = not context.traits.libraries_are_public
+    # dlopen would go on asking for the old name.
+    is_opened = any(context.mentions.may_name(binary, link.name) for binary in graph.shipped)
+    fixes = [Rename(library) for library in ours] if are_private and not is_opened else []
+    order = "is loaded first" if always_loses else "may be imported first"
+    return RULE.found(
+        error_if(bool(ours) and (always_loses or are_private)),
+        link.user,
+        f"needs {meant.label} as {link.name}, but the different {namesake.label} {order} "
+        "under that name",
+        "`wheelfix repair` renames them." if fixes else "Give one of them another SONAME.",
+        *fixes,
+        subject=link.name,
+    )
+
+
+@RULE.check(topics.NAMESAKES)
+def the_systems_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Python, or another package, may have loaded the system's library of the name already."""
+    if context.traits.libraries_are_public:
+        return
+    for link in graph.shipped_links:
+        own = link.library
+        if not own or own.location is not Location.PACKAGE:
+            continue
+        if lacking := context.platform.lacks(link.name, link.user.image, own.image):
+            problem = (
+                f"uses {listing(sorted(lacking), 2)} from {own.label}, but the system's "
+                f"{link.name} may be loaded first"
+            )
+            remedy = "`wheelfix repair` renames it."
+            yield RULE.warning(link.user, problem, remedy, Rename(own), subject=link.name)
+
+
+@RULE.check(topics.NAMESAKES)
+def pythons_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """`import ssl` loads the system's library, and a site's then has to make do with that."""
+    if not context.sees_this_machine:
+        return
+    for link in _links_of_imports(graph):
+        if (
+            not context.has_role(link.name, LibraryRole.USED_BY_PYTHON)
+            or link.route is Route.SYSTEM
+        ):
+            continue
+        old = context.in_system_directories(link.name, link.user.image.arch)
+        if old and (lacking := link.lacking_versions(old.binary)):
+            needs = f"needs {listing(lacking, 2)}"
+            problem = f"{needs}, and so fails if Python has loaded {old.path} first"
+            remedy = f"Use a Python that is built on the site's {link.name}."
+            yield RULE.warning(link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check(topics.NAMESAKES)
+def other_builds(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """The package holds a library of the needed name, and this machine a different one."""
+    if context.policy.outside is not Outside.COPY:
+        return
+    for link in graph.shipped_links:
+        if link.opened or not link.route.fails or not (given := link.library):
+            continue
+        if unused := _other_build(context, link, given):
+            problem = f"is given {given.label}, and {unused.label} is a different build of it"
+            remedy = "If that is the one it was built for, take the other away."
+            yield RULE.warning(link.user, problem, remedy, subject=link.name)
+
+
+def _other_build(context: Context, link: Link, given: SharedObject) -> SharedObject | None:
+    lookup = Lookup(context, link.name, link.requester)
+    own = lookup.installed()
+    if not own or own.binary.location is not Location.PACKAGE:
+        return None
+    for rival in (own, lookup.as_built(), lookup.offered()):
+        if rival and rival.binary.is_other_build_of(given):
+            return rival.binary
+    return None
+
+
+@RULE.check(topics.NAMESAKES)
+def second_instances(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """A library that stays outside goes on asking for the original of one that is copied in."""
+    copied = {link.name for link in graph.links if link.leads_to(Location.COPY)}
+    for link in graph.links:
+        if link.name in copied and link.user.location is Location.SITE:
+            problem = f"needs {link.name}, which would be loaded beside the package's copy of it"
+            remedy = "Leave that outside too, with --add-rpath or --exclude."
+            yield RULE.warning(link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check_each(topics.RESULT)
+def misdirected_links(context: Context, result: Result) -> Iterator[Proposal]:
+    """A new search path can put a namesake in front of the library that was meant."""
+    met = set()
+    for link in result.graph.links:
+        for library in filter(None, (link.library, link.shadowed)):
+            met.add(Expectation(link.user.path, link.user.image.arch, library.path))
+    for missed in sorted(result.plan.expectations - met):
+        problem = f"would load a namesake instead of {context.display(missed.provider)}"
+        remedy = "Give the two libraries different names, or keep them in separate directories."
+        yield RULE.error(context.display(missed.requester), problem, remedy)

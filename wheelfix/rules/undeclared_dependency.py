@@ -1,0 +1,58 @@
+"""Is each package that provides a library among the declared dependencies?"""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
+from wheelfix.names import normalise_project
+from wheelfix.resolving.context import Context
+
+RULE = Rule(
+    name="undeclared-dependency",
+    summary="A library from a package that is not in depends or Requires-Dist",
+    scope="A warning for an indirect dependency, and for a --with wheel.",
+    symptom="It loads where the other package happens to be installed, and nowhere else.",
+    cause="The package that owns the library is needed at run time, and is not declared.",
+    fix="Add it to the recipe's run requirements, or to the project's dependencies.",
+    rank=190,
+)
+
+
+@RULE.check(topics.DECLARATIONS)
+def undeclared_owners(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.traits.declares_requirements:
+        return
+    declared = context.installation.required_projects()
+    reported = set()
+    for link in graph.shipped_links:
+        provider = link.provider
+        if link.opened or not provider or not _is_another_packages(provider.binary):
+            continue
+        owners = _owners(context, provider)
+        if not owners & declared and provider.binary.owner not in reported:
+            reported.add(provider.binary.owner)
+            yield _describe(context, link, provider.binary.owner, owners)
+
+
+def _is_another_packages(library: SharedObject) -> bool:
+    return library.location is Location.COMPANION or bool(library.owner)
+
+
+def _owners(context: Context, provider: Mapped) -> set[str]:
+    """One package may own the SONAME link and another the file."""
+    directory = context.tree.resolve(provider.directory) or ""
+    of_link = context.installation.owner_of(f"{directory}/{posixpath.basename(provider.path)}")
+    return {normalise_project(provider.binary.owner), normalise_project(of_link)}
+
+
+def _describe(context: Context, link: Link, owner: str, owners: set[str]) -> Proposal:
+    traits = context.traits
+    is_indirect = bool(owners & context.installation.indirectly_required_projects())
+    status = "only an indirect dependency" if is_indirect else f"not in {traits.requirements_field}"
+    problem = f"needs {link.name} from {owner or 'a file that no package owns'}, which is {status}"
+    # Only where every package is at hand is it known that nothing else brings it in.
+    severity = error_if(context.installation.is_complete and not is_indirect)
+    return RULE.found(severity, link.user, problem, traits.how_to_require, subject=owner)

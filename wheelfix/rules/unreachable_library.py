@@ -1,0 +1,103 @@
+"""Libraries that will be installed, and that a binary has no way of its own to find."""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.outsiders import stranded
+from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes
+from wheelfix.judging.rule import Rule, error_if, grouped
+from wheelfix.model.fixes import AddSearchPaths, Proposal, Symlink
+from wheelfix.model.graph import Attempt, Graph, Link, Location
+from wheelfix.model.report import Route
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.sources import into_required_projects
+from wheelfix.resolving.tree import is_under
+from wheelfix.settings.policy import Outside
+
+RULE = Rule(
+    name="unreachable-library",
+    summary="A library that is in the package, but on no search path of a binary that needs it",
+    scope="A warning where it loads all the same, through another binary.",
+    symptom="cannot open shared object file, perhaps only for some orders of imports.",
+    cause=(
+        "The binary has no search path to it. It is a warning where the search path of whatever "
+        "loads the binary makes up for that."
+    ),
+    fix="repair adds a relative search path or the missing SONAME link, and makes no second copy.",
+    rank=30,
+)
+
+
+@RULE.check_each(topics.NEEDS)
+def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.route is not Route.UNREACHABLE or link.added:
+        return
+    library, fixes = link.library, reach_fixes(context, link)
+    assert library
+    where = f"{library.owner}'s {library.label}" if library.owner else library.label
+    problem = f"needs {link.name}, and has no search path that leads to {where}"
+    remedy = ADDS_A_PATH if fixes else "Install both in the package, or both as data files."
+    if any(isinstance(fix, Symlink) for fix in fixes):
+        problem = f"needs {link.name}, which is the SONAME of {where} but the name of no file"
+        remedy = "`wheelfix repair` makes the link."
+    # With the system's library of that name it loads, though not as it was built.
+    loads = link.replaced or context.policy.libraries.is_loaded_before_its_users(link.name)
+    yield RULE.found(error_if(not loads), link.user, problem, remedy, *fixes, subject=link.name)
+
+
+@RULE.check_each(topics.NEEDS)
+def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
+    if not link.leads_to(Location.SITE) and (problem := lucky_find(link)):
+        fixes = reach_fixes(context, link)
+        yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
+
+
+@RULE.check_each(topics.OUTSIDERS)
+def out_of_an_outsiders_reach(context: Context, link: Link) -> Iterator[Proposal]:
+    if not link.opened and (outsider := stranded(context, link)):
+        yield RULE.found(
+            outsider.severity, link.user, outsider.problem, outsider.remedy, subject=link.name
+        )
+
+
+@RULE.check(topics.NEEDS)
+def paths_into_required_projects(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """A library in another wheel cannot be seen, but the search path to it can."""
+    for link in graph.shipped_links:
+        if link.route is not Route.UNVERIFIED or link.opened:
+            continue
+        attempts = into_required_projects(context, link)
+        if not attempts or any(attempt.holder is link.user for attempt in attempts):
+            continue
+        holder, below = attempts[0].holder.label, context.loader.below_search_path(link.name)
+        problem = f"looks for {link.name} in another wheel only by the search path of {holder}"
+        directories = tuple(posixpath.normpath(a.path.removesuffix(below)) for a in attempts)
+        fix = AddSearchPaths(link.requester, directories, relative=True)
+        yield RULE.warning(link.user, problem, ADDS_A_PATH, fix, subject=link.name)
+
+
+@RULE.check(topics.NEEDS)
+def paths_into_the_prefix(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Whichever package holds a library, the binary needs a path into the prefix to find it."""
+    if context.policy.outside is not Outside.DECLARE:
+        return
+    unverified = (link for link in graph.shipped_links if link.route is Route.UNVERIFIED)
+    searched = (link for link in unverified if context.loader.is_searched_for(link.name))
+    for links in grouped(searched, lambda link: (link.user, link.requester.directory)).values():
+        first = links[0]
+        if any(_reaches_other_packages(context, attempt) for attempt, _ in first.attempts):
+            continue
+        names = listing((link.name for link in links), 3)
+        problem = f"needs {names} from another package, and has no search path that leads to lib/"
+        fix = AddSearchPaths(first.requester, (f"{context.contents.root}/lib",), relative=True)
+        yield RULE.warning(first.user, problem, ADDS_A_PATH, fix, subject="lib")
+
+
+def _reaches_other_packages(context: Context, attempt: Attempt) -> bool:
+    """Could another package's library be there? Packages share lib/ and what is named for it."""
+    path = posixpath.normpath(context.relocated(attempt.path))
+    directory = posixpath.dirname(path)
+    is_private = directory == attempt.holder.directory and not directory.endswith("/lib")
+    return is_under(path, context.contents.root) and not is_private

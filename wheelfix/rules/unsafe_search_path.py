@@ -1,0 +1,64 @@
+"""Search paths that should not be there."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.judging.topics import SearchPath
+from wheelfix.model.fixes import DropSearchPath, Proposal
+from wheelfix.model.graph import Location, SharedObject
+from wheelfix.model.report import Severity
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.lookup import BAZEL_FARM
+from wheelfix.resolving.search_order import is_stub_directory
+from wheelfix.resolving.tree import is_under
+
+RULE = Rule(
+    name="unsafe-search-path",
+    summary="An empty or relative search path, or a build directory",
+    scope="A build directory is a warning.",
+    symptom="Libraries load from the working directory, or from a path that anyone might create.",
+    cause="A stray colon, or a search path that only the build needed.",
+    fix="repair removes the entry. --add-rpath keeps one.",
+    rank=50,
+)
+
+REMOVES_IT = "`wheelfix repair` removes it."
+
+
+@RULE.check_each(topics.SEARCH_PATHS)
+def unsafe_entry(context: Context, search_path: SearchPath) -> Iterator[Proposal]:
+    binary, entry = search_path
+    if not context.options.sanitize_rpaths or context.asked_for(entry) or is_stub_directory(entry):
+        return
+    if not context.loader.is_anchored(entry):
+        what = f"the relative search path {entry}" if entry else "an empty search path entry"
+        problem = f"has {what}, which makes the loader search the working directory"
+        severity = error_if(bool(entry) or context.loader.searches_empty_entry)
+    elif _is_left_by_the_build(context, binary, entry):
+        problem = f"searches {entry}, a directory of the build machine"
+        severity = Severity.WARNING
+    else:
+        return
+    fix = DropSearchPath(binary, entry)
+    yield RULE.found(severity, binary, problem, REMOVES_IT, fix, subject=entry)
+
+
+def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) -> bool:
+    if not entry.startswith("/"):
+        return bool(BAZEL_FARM.search(entry)) and not _leads_somewhere(context, binary, entry)
+    if is_under(context.relocated(entry), context.contents.root):
+        return False
+    if any(is_under(entry, directory) for directory in context.contents.build.build_directories):
+        return True
+    if context.platform.is_listed(f"{entry.rstrip('/')}/"):
+        return False  # the system's own directory
+    if not context.sees_this_machine:
+        return True
+    directory, sysroot = context.loader.fixed_part(entry), context.options.sysroot or ""
+    return not any(map(context.tree.is_directory, (directory, sysroot + directory)))
+
+
+def _leads_somewhere(context: Context, binary: SharedObject, entry: str) -> bool:
+    directory = context.loader.expand(entry, binary.directory)
+    return binary.location is Location.PACKAGE and context.tree.is_directory(directory)

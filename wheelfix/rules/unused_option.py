@@ -1,0 +1,96 @@
+"""Options that had no effect. Each finding also answers to the rule that used to report it."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, Link
+from wheelfix.model.report import Route
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.substitutes import bundled_in, is_chosen
+from wheelfix.rules import bundled_library, dlopen_library, external_library, undefined_symbol
+
+RULE = Rule(
+    name="unused-option",
+    summary="An option that had no effect",
+    scope="A warning, for --exclude, --add-rpath, --add-needed, --use-system and --include.",
+    symptom="A library is copied, or is left out, although an option says otherwise.",
+    cause="The option is misspelt, or is meant for another package.",
+    fix=(
+        "Correct it, or leave it out. Where one set of options serves several packages, "
+        "--ignore unused-option silences this and switches nothing else off."
+    ),
+    rank=220,
+)
+
+
+def _unused(former: Rule, problem: str, remedy: str, subject: str = "") -> Proposal:
+    return RULE.warning(None, problem, remedy, subject=subject, former_rule=former.name)
+
+
+@RULE.check(topics.DECLARATIONS)
+def exclude(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.options.exclude:
+        return
+    excluded = [*context.excluded_names(graph), *_excluded_locations(context, graph)]
+    for glob in context.options.exclude:
+        if not any(context.naming.excludes(glob, name) for name in excluded):
+            problem = f"needs no library that matches --exclude {glob}"
+            yield _unused(external_library.RULE, problem, "Check its spelling.", glob)
+
+
+def _excluded_locations(context: Context, graph: Graph) -> Iterator[str]:
+    if not context.naming.excludes_by_location:
+        return
+    for link in graph.links:
+        if link.route is Route.EXCLUDED:
+            yield from (
+                found.path for found in Lookup(context, link.name, link.requester).on_machine()
+            )
+
+
+@RULE.check(topics.DECLARATIONS)
+def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
+    in_use = {entry for link in graph.links for entry in link.via}
+    for binary in graph.shipped:
+        in_use.update(entry.rstrip("/") for entry in binary.image.linkage.search_paths)
+    for entry in context.added_paths:
+        if entry not in in_use:
+            problem = f"needs no library from {entry}, so --add-rpath has no effect"
+            remedy = (
+                "If that directory exists only on the target, name its libraries with --exclude."
+            )
+            yield _unused(external_library.RULE, problem, remedy, entry)
+
+
+@RULE.check(topics.DECLARATIONS)
+def add_needed(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for name in context.options.add_needed:
+        if not any(_is_to(link, name) for link in graph.links):
+            problem = f"does not use {name}, or it was not found, so --add-needed has no effect"
+            remedy = "Name its directory with --lib-path."
+            yield _unused(undefined_symbol.RULE, problem, remedy, name)
+
+
+def _is_to(link: Link, name: str) -> bool:
+    return link.name == name or (link.library is not None and link.library.file_name == name)
+
+
+@RULE.check(topics.SITE)
+def use_system(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.sees_this_machine:
+        return
+    for glob in context.options.use_system:
+        if not any(is_chosen(context, library, [glob]) for library in bundled_in(graph)):
+            problem = f"bundles no library that matches --use-system {glob}"
+            yield _unused(bundled_library.RULE, problem, "--dry-run lists them.", glob)
+
+
+@RULE.check(topics.PACKAGE)
+def include(context: Context, graph: Graph) -> Iterator[Proposal]:
+    is_for_any_platform = not context.target and not context.is_for_unknown_system
+    if is_for_any_platform and context.options.include:
+        problem = "is for any platform, so --include has no effect"
+        yield _unused(dlopen_library.RULE, problem, "Tag it for its platform first.")

@@ -1,0 +1,78 @@
+"""Binaries that are built for another machine than the package is."""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import (
+    Proposal,
+)
+from wheelfix.model.graph import Graph, Link
+from wheelfix.model.package import Member
+from wheelfix.model.report import Route
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+
+RULE = Rule(
+    name="wrong-architecture",
+    summary="A binary, a slice or an instruction set level that does not fit the tag",
+    scope="A helper for another machine is only a note.",
+    symptom="cannot open shared object file; incompatible architecture; CPU ISA level is lower.",
+    cause="A file for another CPU or libc got into the build, or -march was too new.",
+    fix=(
+        "Build it for the target. --disable-isa-ext-check allows a newer x86-64 level. repair "
+        "narrows a macOS tag to the slices that are there."
+    ),
+    rank=140,
+)
+
+
+@RULE.check(topics.CONTENTS)
+def foreign_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    own = context.files.own
+    native = {binary.path for binary in own}
+    modules = {_import_name(b.member) for b in own if b.image.role is Role.EXTENSION}
+    wanted = own[0].image.description if own else listing(context.system.archs)
+    for member in context.contents.members.values():
+        if not member.binary or member.path in native:
+            continue
+        built_for = listing(image.description for image in member.binary.images)
+        if _is_meant_to_run(context, member) and _import_name(member) not in modules:
+            problem = f"is built for {built_for}, and the package is for {wanted}"
+            yield RULE.error(member.name, problem, "Build it for the target.")
+        else:
+            problem = f"is built for {built_for}, not {wanted}, so it was not examined"
+            yield RULE.unverified(member.name, problem)
+
+
+def _import_name(member: Member) -> tuple[str, str]:
+    directory, file_name = posixpath.split(member.path)
+    return directory, file_name.partition(".")[0]
+
+
+def _is_meant_to_run(context: Context, member: Member) -> bool:
+    """Debuggers and launchers carry helpers for other machines, and those are no fault."""
+    assert member.binary
+    image, root = member.binary.images[0], context.contents.root
+    if not context.contents.platforms:
+        return False
+    if context.traits.has_tags:
+        if not context.files.own:
+            return True  # nothing else explains the tag
+    elif image.system != context.system.name:
+        return False
+    is_on_a_path = posixpath.dirname(member.path) in (f"{root}/bin", f"{root}/lib")
+    return image.role is Role.EXTENSION or is_on_a_path
+
+
+@RULE.check_each(topics.NEEDS)
+def only_for_another_cpu(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.route is Route.MISSING and link.unfit:
+        problem = (
+            f"needs {link.name} for {link.user.image.arch}, but {listing(link.unfit, 2)} is "
+            "built for another CPU or libc"
+        )
+        remedy = "Point --lib-path or --sysroot at a build for the target."
+        yield RULE.error(link.user, problem, remedy, subject=link.name)

@@ -1,0 +1,172 @@
+"""What the core asks of a system. CONTRIBUTING.md walks through adding one."""
+
+from __future__ import annotations
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wheelfix.names import matches_any
+
+if TYPE_CHECKING:
+    from wheelfix.host.source import Source
+    from wheelfix.model.binary import Binary, Image
+    from wheelfix.model.graph import Graph, Link
+    from wheelfix.model.package import Contents
+    from wheelfix.model.plan import Edit, Plan
+    from wheelfix.model.report import PatchelfInfo
+    from wheelfix.planning.drafts import Drafts
+    from wheelfix.resolving.context import Context
+    from wheelfix.systems.loader import Loader
+
+
+class Recogniser(ABC):
+    """Knows a system's files and tags, before it is known what a package is for."""
+
+    @abstractmethod
+    def read(self, source: Source, label: str) -> Binary | None:
+        """None for what no loader opens. Raises DamagedBinaryError."""
+
+    def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
+        """Offsets and sizes that are worth keeping as a large file streams by."""
+        return []
+
+    @abstractmethod
+    def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
+        """The CPUs that wheel tags or a conda subdir name. Empty if none is this system's."""
+
+    def asked_archs(self, plat: str) -> tuple[str, ...]:
+        """The CPUs whose binaries --plat makes count, in a wheel that is for any platform."""
+        return ()
+
+    @abstractmethod
+    def system(self, archs: tuple[str, ...], contents: Contents, plat: str) -> System:
+        """The target of a package that claims these CPUs, or has most binaries for them."""
+
+
+class System(ABC):
+    """The system that one package is for."""
+
+    def __init__(
+        self, name: str, archs: tuple[str, ...], policy: str, loader: Loader, naming: Naming
+    ) -> None:
+        self.name = name  # as it is registered
+        self.archs = archs
+        self.policy = policy  # the default one for a wheel
+        self.loader = loader
+        self.naming = naming
+
+    @abstractmethod
+    def runs(self, image: Image) -> bool: ...
+
+    @abstractmethod
+    def platform(self, context: Context) -> Platform: ...
+
+    @abstractmethod
+    def relink(self, drafts: Drafts) -> Plan:
+        """Spell what is asked of every binary as edits. Raises UnfixableError."""
+
+    @abstractmethod
+    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
+        """One that is ready for these edits. Raises ToolError or UnfixableError."""
+
+
+class Naming(ABC):
+    """How a system's libraries are named, and where their copies go."""
+
+    suffixes: tuple[str, ...]  # of libraries' files, the usual one first
+    hashes_copies: bool  # or else only where two copies would have one name
+    excludes_by_location = False  # --exclude also matches where a library is found
+
+    @abstractmethod
+    def original_names(self, file_name: str) -> list[str]:
+        """What a copy may have been called, from the fullest name to the shortest."""
+
+    @abstractmethod
+    def version(self, file_name: str) -> tuple[int, ...]:
+        """The version that a library's name states."""
+
+    @abstractmethod
+    def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
+        """From site-packages, or else from the library directory. `name` is --lib-sdir."""
+
+    def is_library(self, file_name: str) -> bool:
+        return any(suffix in file_name for suffix in self.suffixes)
+
+    def on_disk(self, path: str) -> str:
+        """Two paths with the same answer are one file to the user's file system."""
+        return path
+
+    def excludes(self, glob: str, name: str) -> bool:
+        return matches_any(name, [glob]) or matches_any(posixpath.basename(name), [glob])
+
+
+class Platform(ABC):
+    """What the user's machine has, by the policy and the tags of one package."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def path_variables(self) -> Sequence[str]:
+        """The environment variables that list directories of libraries."""
+
+    def system_directories(self, sysroot: str) -> Iterable[str]:
+        """Those of this machine that the loader searches unasked."""
+        return ()
+
+    def customary_directories(self, sysroot: str) -> Iterable[str]:
+        """Those that it does not search, but that a library may be taken from in the end."""
+        return ()
+
+    @abstractmethod
+    def is_listed(self, name: str) -> bool:
+        """Is it a system library by the policy's own list?"""
+
+    def provides(self, name: str) -> bool:
+        """Is it one by that list, or by the tag?"""
+        return self.is_listed(name)
+
+    def has_without_a_file(self, path: str) -> bool:
+        """Would a search find a system library at this path, although none is on disk?"""
+        return False
+
+    def is_readable(self) -> bool:
+        """Are this machine's system libraries the target's, so that an absent one is missing?"""
+        return False
+
+    def lacks(self, name: str, user: Image, own_build: Image) -> Collection[str]:
+        """What a binary takes from its own build of a system library, and the system's lacks."""
+        return ()
+
+    def uses_unlinked(self, link: Link, linked: Sequence[Link]) -> bool:
+        """Should --add-needed add this link to those that the binary has?"""
+        return False
+
+    def is_portable(self, platforms: Sequence[str]) -> bool:
+        """Do the tags show that the wheel has been made independent of its build machine?"""
+        return False
+
+    def is_for_one_site(self, platforms: Sequence[str]) -> bool:
+        """Do the tags promise nothing about other machines?"""
+        return False
+
+    @abstractmethod
+    def best_tag(self, graph: Graph) -> tuple[str, tuple[str, ...]]:
+        """The most widely installable tag that is true, and what rules out the next one."""
+
+
+class Editor(ABC):
+    """Makes the edits of one plan. Threads share it."""
+
+    tool: PatchelfInfo | None = None  # the outside program that it runs
+
+    @abstractmethod
+    def edit(self, edit: Edit, original: Path, target: Path) -> None:
+        """Write the edited file. Raises UnfixableError."""
+
+    @abstractmethod
+    def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
+        """How the edited file differs from what was meant. `result` is it, read afresh."""

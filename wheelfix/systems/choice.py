@@ -1,0 +1,48 @@
+"""Work out which system a package is for."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from wheelfix.model.binary import Image, Role
+from wheelfix.model.package import Contents
+from wheelfix.systems import SYSTEMS
+from wheelfix.systems.base import Recogniser, System
+
+
+def choose_system(contents: Contents, plat: str | None) -> System | None:
+    """None where there is nothing to examine: a pure package, or one for another system."""
+    plat = plat or ""
+    if not contents.platforms:
+        return _of_most(contents.images(), contents, plat)
+    if contents.platforms == ("any",):
+        return _of_most(_meant_to_load(contents, plat), contents, plat)
+    for recogniser in _recognisers_of(contents.platforms):
+        if archs := recogniser.claimed_archs(contents.platforms):
+            return recogniser.system(archs, contents, plat)
+    return None
+
+
+def _recognisers_of(platforms: Sequence[str]) -> Iterator[Recogniser]:
+    for entry in SYSTEMS.values():
+        if any(platform.startswith(entry.platforms) for platform in platforms):
+            yield entry.recogniser()
+
+
+def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
+    """A pure wheel's binaries are data or optional helpers, unless Python would import one."""
+    images = contents.images()
+    if extensions := [image for image in images if image.role is Role.EXTENSION]:
+        return extensions
+    asked = [
+        arch for recogniser in _recognisers_of([plat]) for arch in recogniser.asked_archs(plat)
+    ]
+    return [image for image in images if image.arch in asked]
+
+
+def _of_most(images: list[Image], contents: Contents, plat: str) -> System | None:
+    counts = Counter((image.system, image.arch) for image in images)
+    if not counts:
+        return None
+    (name, _), most = counts.most_common(1)[0]
+    tied = tuple(arch for system, arch in counts if system == name and counts[name, arch] == most)
+    return SYSTEMS[name].recogniser().system(tied, contents, plat)

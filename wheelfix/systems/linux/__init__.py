@@ -1,0 +1,1 @@
+"""Linux: ELF files, the glibc and musl loaders, and the manylinux and musllinux tags."""

@@ -1,0 +1,77 @@
+"""Look for a library at hand that defines a symbol, to name in the remedy."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.host.source import open_source
+from wheelfix.model.binary import Import, Role
+from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.resolving.context import Context
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.systems.linux.elf.reader import may_define_any
+from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.symbols import system_symbols
+
+# Searching reads every library's strings, so a package full of faults gets only so many searches.
+_MOST_SEARCHES = 5
+
+
+class Definers:
+    def __init__(self, context: Context, graph: Graph) -> None:
+        self._context, self._graph = context, graph
+        self._searches = 0
+
+    def find(self, user: SharedObject, symbols: Sequence[Import]) -> tuple[str, str] | None:
+        """A library that defines one of the symbols, and the name to link it by."""
+        if name := self._runtime_with(symbols):
+            return f"the system's {name}", name
+        for library in self._candidates(user, [symbol.name for symbol in symbols[:8]]):
+            if library.image.role is Role.LIBRARY and any(map(library.image.defines, symbols)):
+                return library.label, library.image.linkage.name or library.file_name
+        return None
+
+    def _runtime_with(self, symbols: Sequence[Import]) -> str | None:
+        if linux(self._context).libc != "glibc":
+            return None  # a musllinux machine need not have any
+        for name in self._context.policy.libraries.names_with(LibraryRole.RUNTIME):
+            defined = system_symbols(name, "glibc") or ()
+            if any(symbol.name in defined for symbol in symbols):
+                return name
+        return None
+
+    def _candidates(self, user: SharedObject, names: list[str]) -> Iterator[SharedObject]:
+        yield from self._graph.binaries
+        self._searches += 1
+        if self._searches > _MOST_SEARCHES:
+            return
+        for path in self._paths():
+            try:
+                if not self._may_define(path, names):
+                    continue
+                found = self._context.files.find(path, user.image.arch)
+            except (OSError, DamagedBinaryError):
+                continue  # nobody asked for this file
+            if isinstance(found, SharedObject):
+                yield found
+
+    def _paths(self) -> Iterator[str]:
+        context, tree = self._context, self._context.tree
+        for paths in context.files.by_file_name.values():
+            yield from paths
+        beside = [b.directory for b in self._graph.binaries if b.location is Location.COPY]
+        directories = (*context.search_order.offered, *beside, *context.search_order.last_resort)
+        for directory in dict.fromkeys(filter(None, map(tree.resolve, directories))):
+            for name in tree.names_in(directory):
+                if name.startswith("lib") and context.naming.is_library(name):
+                    yield f"{directory}/{name}"
+
+    def _may_define(self, path: str, names: list[str]) -> bool:
+        tree = self._context.tree
+        if path in tree.members:
+            return True
+        on_disk = tree.on_disk(path)
+        if not on_disk or os.path.islink(on_disk) or not os.path.isfile(on_disk):
+            return False
+        with open_source(on_disk) as source:
+            return may_define_any(source, names)

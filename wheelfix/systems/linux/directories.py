@@ -1,0 +1,57 @@
+"""The directories that a Linux loader searches unasked, by its configuration on this machine."""
+
+import glob
+import os
+from collections.abc import Iterator
+
+from wheelfix.systems.linux.cpus import CPUS, Cpu
+
+
+def system_directories(root: str, arch: str, libc: str) -> list[str]:
+    """`root` is the sysroot, or empty."""
+    cpu = CPUS.get(arch)
+    directories = _of_musl(root, cpu) if libc == "musl" else _of_glibc(root, cpu)
+    return [_rooted(root, directory) for directory in directories]
+
+
+def _of_musl(root: str, cpu: Cpu | None) -> list[str]:
+    listed = _words(f"{root}/etc/ld-musl-{cpu.musl if cpu else ''}.path")
+    directories = [directory for word in listed for directory in word.split(":")]
+    return directories or ["/lib", "/usr/local/lib", "/usr/lib"]
+
+
+def _of_glibc(root: str, cpu: Cpu | None) -> list[str]:
+    directories = list(_configured(root, "/etc/ld.so.conf", set()))
+    if cpu:
+        directories += [f"/lib/{cpu.multiarch}", f"/usr/lib/{cpu.multiarch}"]
+    if cpu and cpu.wide:
+        directories += ["/lib64", "/usr/lib64"]
+    return [*directories, "/lib", "/usr/lib"]
+
+
+def _rooted(root: str, path: str) -> str:
+    # A compatibility layer writes its own prefix in its configuration; a cross sysroot does not.
+    return path if path.startswith(f"{root}/") else root + path
+
+
+def _configured(root: str, file: str, seen: set[str]) -> Iterator[str]:
+    path = os.path.realpath(_rooted(root, file))
+    if path in seen:
+        return
+    seen.add(path)
+    words = iter(_words(path))
+    for word in words:
+        if word == "include":
+            pattern = os.path.join(os.path.dirname(file), next(words, ""))
+            for included in sorted(glob.glob(_rooted(root, pattern))):
+                yield from _configured(root, included, seen)
+        elif word.startswith("/"):
+            yield word
+
+
+def _words(path: str) -> list[str]:
+    try:
+        with open(path, errors="surrogateescape") as file:
+            return [word for line in file for word in line.partition("#")[0].split()]
+    except OSError:
+        return []

@@ -1,0 +1,1 @@
+"""Read, edit and prove ELF files."""

@@ -1,0 +1,40 @@
+"""What is to become of one ELF file."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from wheelfix.model.binary import Image
+from wheelfix.model.plan import Difference, Edit
+from wheelfix.planning.changes import name_differences, search_path_text
+from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, elf
+from wheelfix.systems.linux.elf.pages import Damage, worst_damage
+
+
+@dataclass(frozen=True)
+class ElfEdit(Edit):
+    wanted: Mapping[str, ElfLinkage]
+    renames: Mapping[str, str]  # of needed libraries
+    page: int  # the largest page size that must work
+
+    @property
+    def before(self) -> ElfImage:
+        return elf(self.source)
+
+    @property
+    def linkage(self) -> ElfLinkage:
+        """The one that is wanted."""
+        return self.wanted[self.before.arch]
+
+    def differences(self, image: Image) -> Iterator[Difference]:
+        old, new = self.before.linkage, self.linkage
+        yield from name_differences(old, new, self.renames)
+        if (old.search_paths, old.search_kind) != (new.search_paths, new.search_kind):
+            texts = (search_path_text(side.search_kind.upper(), side) for side in (old, new))
+            yield Difference("search-path", *texts)
+        if old.interpreter != new.interpreter:
+            yield Difference("interpreter", old.interpreter, new.interpreter)
+        if old.executable_stack != new.executable_stack:
+            yield Difference("executable-stack", "executable", "not executable")
+        damage = worst_damage(self.before.segments, self.page)
+        if damage not in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES):
+            yield Difference("alignment", "misaligned", f"{self.page // 1024}K pages")

@@ -1,0 +1,94 @@
+"""What the reader learns from an ELF file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import ClassVar, NamedTuple
+
+from wheelfix.model.binary import Image, Linkage
+from wheelfix.model.graph import SharedObject
+
+GLIBC_SONAME = "libc.so.6"
+
+
+class SearchKind(StrEnum):
+    """The tag that holds the search paths."""
+
+    RPATH = "rpath"
+    RUNPATH = "runpath"
+
+
+@dataclass(frozen=True)
+class ElfLinkage(Linkage):
+    search_kind: SearchKind = SearchKind.RPATH
+    executable_stack: bool = False
+
+
+class Segment(NamedTuple):
+    """One PT_LOAD."""
+
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    align: int
+    flags: int
+    # Holds only the loader's own tables, so no code knows its address.
+    movable: bool
+    # From this address on it holds only tables that are read, so its other rights do not matter.
+    read_only_from: int
+
+
+class ThreadLocal(NamedTuple):
+    """Static, here, is what is reached in the initial-exec model."""
+
+    size: int = 0
+    is_static: bool = False
+    static_imports: tuple[str, ...] = ()  # each makes the block of its library static
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ElfImage(Image):
+    system: ClassVar[str] = "Linux"
+
+    linkage: ElfLinkage = field(default_factory=ElfLinkage)
+    abi_flags: int = 0
+    segments: tuple[Segment, ...] = ()
+    versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    versions_defined: frozenset[str] = frozenset()
+    isa_level: int = 1  # 2 for x86-64-v2, and so on
+    thread_local: ThreadLocal = field(default_factory=ThreadLocal)
+    packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
+    has_sections: bool = True
+    strippable: bool = False
+
+    @property
+    def libc(self) -> str:
+        """Empty where it names none, as small libraries and static programs do."""
+        names = self.linkage.needed
+        if any(name == "libc.so" or name.startswith(("libc.musl-", "ld-musl-")) for name in names):
+            return "musl"
+        return "glibc" if GLIBC_SONAME in names or "libm.so.6" in names else ""
+
+    @property
+    def description(self) -> str:
+        return f"{self.arch} with musl" if self.libc == "musl" else self.arch
+
+    @property
+    def search_tag(self) -> str:
+        return self.linkage.search_kind.upper()
+
+    @property
+    def opens_named_libraries(self) -> bool:
+        return self.calls_dlopen
+
+    def lacking_versions(self, name: str, library: Image) -> list[str]:
+        if not isinstance(library, ElfImage):
+            return []
+        return [v for v in self.versions_needed.get(name, ()) if v not in library.versions_defined]
+
+
+def elf(binary: SharedObject) -> ElfImage:
+    """The image of a binary that was read. A promised one has only a plain Image."""
+    assert isinstance(binary.image, ElfImage)
+    return binary.image

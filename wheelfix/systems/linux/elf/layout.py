@@ -1,0 +1,250 @@
+"""The headers of an ELF file, in both widths and byte orders."""
+
+import struct
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.host.source import Source, round_up
+
+ET_EXEC, ET_DYN = 2, 3
+PF_X, PF_W, PF_R = 1, 2, 4
+SHF_ALLOC = 2
+SMALLEST_PAGE = 4096
+
+
+class PT(IntEnum):
+    LOAD = 1
+    DYNAMIC = 2
+    INTERP = 3
+    NOTE = 4
+    TLS = 7
+    GNU_STACK = 0x6474E551
+
+
+class SHT(IntEnum):
+    PROGBITS = 1
+    SYMTAB = 2
+    STRTAB = 3
+    RELA = 4
+    HASH = 5
+    DYNAMIC = 6
+    NOTE = 7
+    NOBITS = 8
+    REL = 9
+    DYNSYM = 11
+    RELR = 19
+    GNU_HASH = 0x6FFFFFF6
+    VERDEF = 0x6FFFFFFD
+    VERNEED = 0x6FFFFFFE
+    VERSYM = 0x6FFFFFFF
+
+
+class DT(IntEnum):
+    NULL = 0
+    NEEDED = 1
+    PLTRELSZ = 2
+    HASH = 4
+    STRTAB = 5
+    SYMTAB = 6
+    RELA = 7
+    RELASZ = 8
+    STRSZ = 10
+    SYMENT = 11
+    INIT = 12
+    FINI = 13
+    SONAME = 14
+    RPATH = 15
+    REL = 17
+    RELSZ = 18
+    JMPREL = 23
+    RUNPATH = 29
+    FLAGS = 30
+    RELR = 36
+    GNU_HASH = 0x6FFFFEF5
+    VERSYM = 0x6FFFFFF0
+    RELACOUNT = 0x6FFFFFF9
+    RELCOUNT = 0x6FFFFFFA
+    FLAGS_1 = 0x6FFFFFFB
+    VERDEF = 0x6FFFFFFC
+    VERNEED = 0x6FFFFFFE
+    AUXILIARY = 0x7FFFFFFD
+    FILTER = 0x7FFFFFFF
+
+
+# The dynamic entries whose value is the address of one of the loader's tables.
+TABLE_TAGS = frozenset(
+    {DT.HASH, DT.STRTAB, DT.SYMTAB, DT.RELA, DT.REL, DT.JMPREL, DT.RELR}
+    | {DT.GNU_HASH, DT.VERSYM, DT.VERDEF, DT.VERNEED}
+)
+_TABLE_SECTIONS = frozenset(SHT) - {SHT.PROGBITS, SHT.NOBITS}
+
+
+class Header(NamedTuple):
+    ident: bytes
+    type: int
+    machine: int
+    version: int
+    entry: int
+    program_offset: int
+    section_offset: int
+    flags: int
+    size: int
+    program_size: int
+    program_count: int
+    section_size: int
+    section_count: int
+    names_index: int
+
+
+class ProgramHeader(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    address: int
+    physical: int
+    file_size: int
+    memory_size: int
+    align: int
+
+
+class Section(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    align: int
+    entry_size: int
+
+
+class Codec:
+    """Packs and unpacks the structures for one width and byte order."""
+
+    def __init__(self, ident: bytes) -> None:
+        if ident[4] not in (1, 2) or ident[5] not in (1, 2):
+            raise DamagedBinaryError("its header names no known word size or byte order")
+        self.wide = ident[4] == 2
+        self.order = "<" if ident[5] == 1 else ">"
+        word = "Q" if self.wide else "I"
+        self.word_size = 8 if self.wide else 4
+        self.header = struct.Struct(f"{self.order}16sHHI3{word}I6H")
+        self.program = struct.Struct(f"{self.order}II6{word}")
+        self.section = struct.Struct(f"{self.order}II4{word}II2{word}")
+        self.dynamic = struct.Struct(f"{self.order}2{word}")
+        # Only the name, the binding and the section index.
+        self.symbol = struct.Struct(self.order + ("IBxH16x" if self.wide else "I8xBxH"))
+
+    def unpack_program(self, fields: tuple[int, ...]) -> ProgramHeader:
+        return ProgramHeader._make(
+            fields if self.wide else (fields[0], fields[6], *fields[1:6], fields[7])
+        )
+
+    def pack_program(self, header: ProgramHeader) -> bytes:
+        if self.wide:
+            return self.program.pack(*header)
+        return self.program.pack(header.type, *header[2:7], header.flags, header.align)
+
+
+class Layout:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.codec = Codec(source.read(0, 16))
+        self.header = Header(*self.codec.header.unpack(source.read(0, self.codec.header.size)))
+
+    def _table(
+        self, offset: int, count: int, size: int, row: struct.Struct
+    ) -> list[tuple[int, ...]]:
+        if not offset or not count:
+            return []
+        if size != row.size:
+            raise DamagedBinaryError(f"a table of headers has entries of {size} bytes")
+        return list(row.iter_unpack(self.source.read(offset, count * size)))
+
+    @cached_property
+    def programs(self) -> list[ProgramHeader]:
+        h = self.header
+        rows = self._table(h.program_offset, h.program_count, h.program_size, self.codec.program)
+        return [self.codec.unpack_program(row) for row in rows]
+
+    @cached_property
+    def loads(self) -> list[ProgramHeader]:
+        return [program for program in self.programs if program.type == PT.LOAD]
+
+    def program(self, kind: PT) -> ProgramHeader | None:
+        return next((program for program in self.programs if program.type == kind), None)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        h = self.header
+        rows = self._table(h.section_offset, h.section_count, h.section_size, self.codec.section)
+        return [Section(*row) for row in rows]
+
+    @cached_property
+    def named_sections(self) -> list[tuple[str, Section]]:
+        names = b""
+        if self.header.names_index < len(self.sections):
+            table = self.sections[self.header.names_index]
+            names = self.source.read(table.offset, table.size)
+        return [
+            (
+                names[section.name : section.name + 128].partition(b"\0")[0].decode("latin-1"),
+                section,
+            )
+            for section in self.sections
+        ]
+
+    @cached_property
+    def program_sections(self) -> list[tuple[str, Section]]:
+        """The code and data, as opposed to the tables that only the loader reads."""
+        return [
+            (name, section)
+            for name, section in self.named_sections
+            if section.flags & SHF_ALLOC
+            and section.size
+            and section.type not in _TABLE_SECTIONS
+            and not name.startswith((".interp", ".gnu.version"))  # Go gives these no type
+        ]
+
+    @cached_property
+    def dynamic(self) -> list[tuple[int, int]]:
+        program = self.program(PT.DYNAMIC)
+        if program is None:
+            return []
+        row = self.codec.dynamic
+        size = min(program.file_size, 1 << 20) // row.size * row.size
+        entries = []
+        for tag, value in row.iter_unpack(self.read_mapped(program.address, size)):
+            if tag == DT.NULL:
+                break
+            entries.append((tag, value))
+        return entries
+
+    @cached_property
+    def tags(self) -> dict[int, int]:
+        return dict(self.dynamic)
+
+    def file_range(self, address: int) -> tuple[int, int]:
+        """Where the byte at an address is in the file, and how many follow it in its segment."""
+        # A later segment is mapped over an earlier one.
+        for load in reversed(self.loads):
+            if load.address <= address < load.address + load.file_size:
+                skipped = address - load.address
+                return load.offset + skipped, load.file_size - skipped
+        # Whole pages are mapped, and old patchelf left tables in the rest of a segment's last one.
+        for load in reversed(self.loads):
+            end = round_up(load.address + load.file_size, SMALLEST_PAGE)
+            if load.address <= address < end and load.file_size == load.memory_size:
+                return load.offset + address - load.address, end - address
+        raise DamagedBinaryError(f"it refers to the address {address:#x}, which it does not load")
+
+    def read_mapped(self, address: int, size: int) -> bytes:
+        return self.source.read(self.file_range(address)[0], size) if size else b""
+
+    def read_at_most(self, address: int, size: int) -> bytes:
+        offset, available = self.file_range(address)
+        return self.source.read(offset, min(size, available))

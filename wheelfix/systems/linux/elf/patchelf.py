@@ -1,0 +1,75 @@
+"""Run patchelf: one call for each file."""
+
+import errno
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.errors import DISK_FULL, ToolError, UnfixableError
+from wheelfix.host.os_calls import FILE_TOO_LARGE_STATUS
+from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind
+
+
+def require_editable(image: ElfImage, wanted: ElfLinkage, label: str) -> None:
+    """The stack's flag is changed without patchelf, and so needs no sections."""
+    is_patched = wanted != replace(image.linkage, executable_stack=wanted.executable_stack)
+    if is_patched and not image.has_sections:
+        raise UnfixableError(
+            "has no section headers, so patchelf cannot edit it",
+            "Run sstrip or its like after the repair, not before.",
+            file=label,
+        )
+
+
+def arguments(old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]) -> list[str]:
+    """Empty where patchelf has nothing to do."""
+    words = []
+    if new.name and new.name != old.name:
+        words += ["--set-soname", new.name]
+    if new.interpreter and new.interpreter != old.interpreter:
+        words += ["--set-interpreter", new.interpreter]
+    kept = set()
+    for name in dict.fromkeys(old.needed):
+        kept.add(renames.get(name, name))
+        if name in renames:
+            words += ["--replace-needed", name, renames[name]]
+        elif name not in new.needed:
+            words += ["--remove-needed", name]
+    for name in new.needed:
+        if name not in kept:
+            words += ["--add-needed", name]
+    if (new.search_paths, new.search_kind) != (old.search_paths, old.search_kind):
+        if not new.search_paths:
+            words.append("--remove-rpath")
+        else:
+            if new.search_kind is SearchKind.RPATH:
+                words.append("--force-rpath")
+            words += ["--set-rpath", ":".join(new.search_paths)]
+    return words
+
+
+def run(program: str, words: list[str], original: Path, target: Path) -> str:
+    """Returns patchelf's complaint, or "" if it succeeded."""
+    # patchelf reads a value that starts with @ from the file of that name.
+    if hostile := next((word for word in words if word.startswith("@")), None):
+        return f"the name {hostile} cannot be passed to it"
+    # ext4 flushes a file that is truncated and rewritten, so an edit in place waits for the disk.
+    return run_tool([program, *words, "--output", str(target), str(original)], target)
+
+
+def run_tool(command: list[str], file: Path) -> str:
+    try:
+        result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+    except OSError as error:
+        raise ToolError(f"{command[0]} cannot be run: {error.strerror}") from None
+    complaint = os.fsdecode(result.stderr).strip().replace(str(file), "the file")
+    if result.returncode == 0:
+        return ""
+    if result.returncode == FILE_TOO_LARGE_STATUS:
+        complaint = os.strerror(errno.EFBIG)
+    for code in DISK_FULL:
+        if os.strerror(code) in complaint:
+            raise OSError(code, os.strerror(code), str(file))
+    return complaint.splitlines()[-1] if complaint else f"it ended with status {result.returncode}"

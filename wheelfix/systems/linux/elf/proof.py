@@ -1,0 +1,106 @@
+"""Prove that an edit to an ELF file changed what was meant, and nothing else."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.host.source import chunks, open_source
+from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage
+from wheelfix.systems.linux.elf.layout import DT, PT, SHT, Layout, Section
+from wheelfix.systems.linux.elf.pages import Damage, worst_damage
+
+
+def elf_difference(
+    original: Path, edited: Path, before: ElfImage, after: ElfImage, wanted: ElfLinkage, page: int
+) -> str | None:
+    """What is wrong with the edited file, or None."""
+    if _unordered(after.linkage) != _unordered(wanted):
+        return "it does not have the names and search paths that were asked for"
+    if _symbols(before) != _symbols(after):
+        return "its symbols changed"
+    for name in sorted(after.versions_needed.keys() - set(wanted.needed)):
+        if name not in before.versions_needed:
+            return "it asks for symbol versions from a library that it does not load"
+        if name in before.linkage.needed:
+            return "it still asks for symbol versions from a library under its old name"
+    damage = worst_damage(after.segments, page)
+    linked_so = damage is worst_damage(before.segments, page) is Damage.LINKED_FOR_SMALL_PAGES
+    if damage is not Damage.NONE and not linked_so:
+        return f"a segment is not aligned for {page // 1024}K pages"
+    with open_source(original) as old, open_source(edited) as new:
+        return _code_difference(Layout(old), Layout(new))
+
+
+def displaces_appended_data(original: Path, edited: Path) -> bool:
+    """A program may carry an image or an archive after its ELF part, and find it by the end."""
+    with open_source(original) as old, open_source(edited) as new:
+        layout = Layout(old)
+        header = layout.header
+        end = max(
+            header.section_offset + header.section_count * header.section_size,
+            *(program.offset + program.file_size for program in layout.programs),
+            *(s.offset + s.size for s in layout.sections if s.type != SHT.NOBITS),
+        )
+        size = old.size - end
+        if not any(chunk.strip(b"\0") for chunk in chunks(old, end, size)):
+            return False
+        return old.size != new.size or not _equal(chunks(old, end, size), chunks(new, end, size))
+
+
+def _symbols(image: ElfImage) -> object:
+    """Without the libraries that versions are asked of, which an edit may rename."""
+    return [(symbol.name, symbol.version) for symbol in image.imports], image.exports
+
+
+def _unordered(linkage: ElfLinkage) -> ElfLinkage:
+    """Where patchelf puts an added library is its own business."""
+    return replace(linkage, needed=tuple(sorted(set(linkage.needed))))
+
+
+def _code_difference(old: Layout, new: Layout) -> str | None:
+    if old.header.entry != new.header.entry or any(
+        old.tags.get(tag) != new.tags.get(tag) for tag in (DT.INIT, DT.FINI)
+    ):
+        return "its entry points moved"
+    placed = {(name, section.address, section.size) for name, section in new.program_sections}
+    for name, section in old.program_sections:
+        if section.type == SHT.NOBITS:
+            if _is_zero_filled(old, section) and not _is_zero_filled(new, section):
+                return f"its section {name} is no longer filled with zeros"
+            continue
+        if (name, section.address, section.size) not in placed:
+            return f"its section {name} moved"
+        # Compared as mapped, since that is what runs.
+        if not _maps_the_same(old, new, section.address, section.size):
+            return f"its section {name} changed"
+    if _thread_local_sizes(old) != _thread_local_sizes(new):
+        return "its thread-local data changed"
+    for tag, size_tag in ((DT.RELA, DT.RELASZ), (DT.REL, DT.RELSZ), (DT.JMPREL, DT.PLTRELSZ)):
+        size = old.tags.get(size_tag, 0)
+        if tag in old.tags and old.read_mapped(old.tags[tag], size) != new.read_mapped(
+            new.tags.get(tag, 0), size
+        ):
+            return "its relocations changed"
+    return None
+
+
+def _is_zero_filled(layout: Layout, section: Section) -> bool:
+    """By the segments, since patchelf misnumbers such sections in a program that mold linked."""
+    return any(
+        load.address + load.file_size <= section.address
+        and section.address + section.size <= load.address + load.memory_size
+        for load in layout.loads
+    )
+
+
+def _thread_local_sizes(layout: Layout) -> list[tuple[int, int]]:
+    return [(p.file_size, p.memory_size) for p in layout.programs if p.type == PT.TLS]
+
+
+def _maps_the_same(old: Layout, new: Layout, address: int, size: int) -> bool:
+    before, after = (chunks(x.source, x.file_range(address)[0], size) for x in (old, new))
+    return _equal(before, after)
+
+
+def _equal(before: Iterable[bytes], after: Iterable[bytes]) -> bool:
+    return all(a == b for a, b in zip(before, after, strict=True))

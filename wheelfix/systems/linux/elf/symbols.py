@@ -1,0 +1,139 @@
+"""The dynamic string, symbol and version tables of an ELF file."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.model.binary import Import
+from wheelfix.systems.linux.elf.layout import DT, SHT, TABLE_TAGS, Layout
+from wheelfix.systems.strings import StringTable
+
+_LOCAL, _GLOBAL = 0, 1
+_VERSION_INDEX = 0x7FFF
+_VERSION_IS_FILE_NAME = 1
+_VERSION_TABLE_BYTES = 1 << 17
+_EM_S390 = 22
+_UNVERSIONED: tuple[str, ...] = ("",)
+
+
+class Tables:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._order = layout.codec.order
+        tags = layout.tags
+        size = tags.get(DT.STRSZ, 0) if DT.STRTAB in tags else 0
+        self.names = StringTable(layout.read_mapped(tags.get(DT.STRTAB, 0), size))
+
+    def path(self, offset: int) -> str:
+        """A string that names a file, decoded as the file system's names are."""
+        return self.names.at([offset])[0].encode("latin-1").decode("utf-8", "surrogateescape")
+
+    def _chain(self, data: bytes, start: int, fields: str) -> Iterator[tuple[int, ...]]:
+        """Walk a list whose records end with the distance to the next. Yields offset, fields."""
+        row = struct.Struct(self._order + fields)
+        while True:
+            *values, distance = row.unpack_from(data, start)
+            yield start, *values
+            if not distance:
+                return
+            start += distance
+
+    @cached_property
+    def needed_versions(self) -> dict[int, tuple[str, str]]:
+        """Each version index, with the version and the file that it is expected from."""
+        found: dict[int, tuple[str, str]] = {}
+        if DT.VERNEED in self._layout.tags:
+            data = self._layout.read_at_most(self._layout.tags[DT.VERNEED], _VERSION_TABLE_BYTES)
+            records_left = len(data) // 16
+            for at, file, first in self._chain(data, 0, "4xIII"):
+                library = self.path(file)
+                for _, index, name in self._chain(data, at + first, "6xHII"):
+                    found[index & _VERSION_INDEX] = (self.names.at([name])[0], library)
+                    records_left -= 1
+                if records_left < 0:
+                    raise DamagedBinaryError("its version records overlap")
+        return found
+
+    @cached_property
+    def defined_versions(self) -> dict[int, str]:
+        found = {}
+        if DT.VERDEF in self._layout.tags:
+            data = self._layout.read_at_most(self._layout.tags[DT.VERDEF], _VERSION_TABLE_BYTES)
+            for at, flags, index, first in self._chain(data, 0, "2xHH6xII"):
+                if not flags & _VERSION_IS_FILE_NAME:
+                    name = struct.unpack_from(f"{self._order}I", data, at + first)
+                    found[index & _VERSION_INDEX] = self.names.at(name)[0]
+        return found
+
+    def symbols(self) -> tuple[tuple[Import, ...], dict[str, tuple[str, ...]]]:
+        """The strong imports, and the exports with their versions."""
+        layout, count = self._layout, self._count()
+        if not count:
+            return (), {}
+        row = layout.codec.symbol
+        rows = row.iter_unpack(layout.read_mapped(layout.tags[DT.SYMTAB], count * row.size))
+        indexes: Sequence[int] = bytes(count)
+        if DT.VERSYM in layout.tags:
+            data = layout.read_mapped(layout.tags[DT.VERSYM], 2 * count)
+            indexes = struct.unpack(f"{self._order}{count}H", data)
+        imported: list[tuple[int, int]] = []
+        exported: dict[int, list[int]] = {}
+        for (name, info, section), index in zip(rows, indexes, strict=True):
+            if section and info >> 4 != _LOCAL:
+                exported.setdefault(index & _VERSION_INDEX, []).append(name)
+            elif name and info >> 4 == _GLOBAL:
+                imported.append((name, index & _VERSION_INDEX))
+        names = self.names.at([name for name, _ in imported])
+        imports = tuple(
+            Import(name, *self.needed_versions.get(index, ()))
+            for name, (_, index) in zip(names, imported, strict=True)
+        )
+        return imports, self._exports(exported)
+
+    def _exports(self, offsets_by_version: dict[int, list[int]]) -> dict[str, tuple[str, ...]]:
+        exports: dict[str, tuple[str, ...]] = {}
+        for index, offsets in offsets_by_version.items():
+            version = self.defined_versions.get(index)
+            versions: tuple[str, ...] = (version,) if version else _UNVERSIONED
+            group = dict.fromkeys(self.names.at(offsets), versions)
+            for name in group.keys() & exports.keys():
+                group[name] = exports[name][:64] + versions
+            exports.update(group)
+        return exports
+
+    def _count(self) -> int:
+        """ELF does not record how many dynamic symbols there are, except in passing."""
+        layout = self._layout
+        start, size = layout.tags.get(DT.SYMTAB), layout.codec.symbol.size
+        if start is None:
+            return 0
+        for section in layout.sections:
+            if section.type == SHT.DYNSYM and section.address == start:
+                return section.size // size
+        if DT.HASH in layout.tags:
+            wide = layout.header.machine == _EM_S390 and layout.codec.wide
+            row = struct.Struct(self._order + ("8xQ" if wide else "4xI"))
+            return int(row.unpack(layout.read_mapped(layout.tags[DT.HASH], row.size))[0])
+        if count := self._count_by_gnu_hash():
+            return count
+        later = [at - start for tag, at in layout.dynamic if tag in TABLE_TAGS and at > start]
+        return min([*later, layout.file_range(start)[1]]) // size
+
+    def _count_by_gnu_hash(self) -> int:
+        layout = self._layout
+        table = layout.tags.get(DT.GNU_HASH)
+        if table is None:
+            return 0
+        buckets, first, bloom = struct.unpack(f"{self._order}3I", layout.read_mapped(table, 12))
+        table += 16 + bloom * layout.codec.word_size
+        starts = layout.read_mapped(table, 4 * buckets)
+        last = max(struct.unpack(f"{self._order}{buckets}I", starts), default=0)
+        if not last or last < first:
+            return 0  # nothing is exported, and the table says nothing about imports
+        chain = layout.read_at_most(table + 4 * (buckets + last - first), 1 << 16)
+        for (hashed,) in struct.iter_unpack(f"{self._order}I", chain[: len(chain) & ~3]):
+            last += 1
+            if hashed & 1:
+                break
+        return int(last)

@@ -1,0 +1,150 @@
+"""Which manylinux and musllinux tags are true of a package, and why the others are not."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.names import version_key
+from wheelfix.systems.linux.baselines import (
+    RELR_VERSION,
+    Baseline,
+    LinuxTag,
+    baseline_for,
+    glibc_release,
+    parse_linux_tag,
+)
+from wheelfix.systems.linux.elf.image import GLIBC_SONAME, elf
+
+if TYPE_CHECKING:
+    from wheelfix.systems.linux.platform import LinuxPlatform
+
+
+class Shortfall(NamedTuple):
+    """Something that a binary needs and a baseline does not provide."""
+
+    binary: SharedObject
+    library: str
+    version: str = ""
+    symbol: str = ""
+
+    def __str__(self) -> str:
+        if not self.version:
+            return f"{self.symbol} from {self.library}" if self.symbol else self.library
+        for symbol in self.binary.image.imports:
+            if (symbol.version, symbol.library) == (self.version, self.library):
+                return symbol.label
+        return self.version
+
+
+class Untruth(NamedTuple):
+    why: str
+    already: bool = True  # False where only the repair would make the tag untrue
+
+
+def newest_first(shortfalls: list[Shortfall]) -> list[Shortfall]:
+    return sorted(
+        shortfalls, key=lambda s: glibc_release(s.version) or version_key(s.version), reverse=True
+    )
+
+
+def system_links(graph: Graph) -> list[Link]:
+    return [link for link in graph.shipped_links if link.route is Route.SYSTEM]
+
+
+def unstated_needs(graph: Graph) -> Iterator[Shortfall]:
+    """A file that is not linked to libc cannot say that it needs a loader with DT_RELR."""
+    for binary in graph.shipped:
+        image = elf(binary)
+        is_stated = RELR_VERSION in image.versions_needed.get(GLIBC_SONAME, ())
+        if image.packed_relocations and not is_stated:
+            yield Shortfall(binary, GLIBC_SONAME, RELR_VERSION)
+
+
+class Fit:
+    """How a Linux package fits each baseline."""
+
+    def __init__(self, platform: "LinuxPlatform", graph: Graph) -> None:
+        self._platform, self._context, self._graph = platform, platform.context, graph
+        self._shortfalls: dict[str, list[Shortfall]] = {}
+        self._links = system_links(graph)
+
+    def shortfalls(self, baseline: Baseline) -> list[Shortfall]:
+        if baseline.name not in self._shortfalls:
+            found = [] if baseline.provides(RELR_VERSION) else list(unstated_needs(self._graph))
+            for link in self._links:
+                found += self._shortfalls_of(link, baseline)
+            self._shortfalls[baseline.name] = newest_first(found)
+        return self._shortfalls[baseline.name]
+
+    def _shortfalls_of(self, link: Link, baseline: Baseline) -> Iterator[Shortfall]:
+        user, name, image = link.user, link.name, elf(link.user)
+        if name not in baseline.libraries and not self._is_on_every_machine(name):
+            yield Shortfall(user, name)
+            return
+        # Compilers' own runtimes use the loader's private interface, and always have.
+        may_be_private = name.startswith("ld") and user.location is Location.PACKAGE
+        for version in image.versions_needed.get(name, ()):
+            is_tolerated = may_be_private and "PRIVATE" in version
+            if not is_tolerated and not baseline.provides(version):
+                yield Shortfall(user, name, version)
+        if forbidden := baseline.forbidden.get(name):
+            for symbol in sorted(forbidden & image.import_names):
+                yield Shortfall(user, name, symbol=symbol)
+
+    def _is_on_every_machine(self, name: str) -> bool:
+        # A site's own list of system libraries says nothing about other machines.
+        if self._context.sees_this_machine:
+            return name.startswith(("ld", "libc."))
+        return self._platform.is_listed(name)
+
+    @cached_property
+    def best(self) -> Baseline | None:
+        if self._depends_on_site:
+            return None
+        return next((b for b in self._platform.known if not self.shortfalls(b)), None)
+
+    def reasons(self) -> tuple[str, ...]:
+        """What rules out the tag before the best."""
+        known = self._platform.known
+        older = known[: known.index(self.best)] if self.best else known
+        found = self.shortfalls(older[-1]) if older else []
+        return tuple(dict.fromkeys(f"{s} in {s.binary.label}" for s in found))[:10]
+
+    @cached_property
+    def _depends_on_site(self) -> bool:
+        if not self._context.sees_this_machine:
+            return False
+        from_site = (link for link in self._graph.shipped_links if link.leads_to(Location.SITE))
+        return any(link.route is not Route.SYSTEM for link in from_site)
+
+    def untruth(self, text: str) -> Untruth | None:
+        tag = parse_linux_tag(text)
+        if tag is None:
+            return Untruth("it holds Linux binaries")
+        if tag.family == "linux":
+            return None
+        if tag.arch != self._platform.arch:
+            is_held = any(image.arch == tag.arch for image in self._context.contents.images())
+            return None if is_held else Untruth(f"it holds nothing for {tag.arch}")
+        if tag.family != self._platform.family:
+            return self._for_the_other_libc()
+        if self._depends_on_site:
+            return Untruth("it uses this site's libraries")
+        return self._too_old(tag) if self._platform.known else None
+
+    def _for_the_other_libc(self) -> Untruth | None:
+        """A static program runs with either."""
+        user = next((binary for binary in self._graph.shipped if elf(binary).libc), None)
+        return Untruth(f"{user.label} needs {self._platform.libc}") if user else None
+
+    def _too_old(self, tag: LinuxTag) -> Untruth | None:
+        found = self.shortfalls(baseline_for(tag, tag.arch))
+        if not found:
+            return None
+        worst = min(found, key=lambda shortfall: shortfall.binary.location is Location.COPY)
+        why = f"{worst.binary.label} needs {worst}"
+        if worst.binary.location is Location.COPY:
+            return Untruth(f"once it is copied in, {why}", already=False)
+        return Untruth(why)

@@ -1,0 +1,14 @@
+"""The fixes that only an ELF file can have."""
+
+from wheelfix.model.fixes import BinaryFix
+from wheelfix.model.graph import SharedObject
+
+
+class ClearStack(BinaryFix):
+    """It no longer asks for an executable stack."""
+
+
+class SetInterpreter(BinaryFix):
+    def __init__(self, binary: SharedObject, path: str) -> None:
+        super().__init__(binary)
+        self.path = path

@@ -1,0 +1,82 @@
+"""glibc's ld.so."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
+from wheelfix.systems.linux.cpus import CPUS
+from wheelfix.systems.linux.elf.image import ElfLinkage, SearchKind
+from wheelfix.systems.unix import UnixLoader, lineage
+
+ORIGIN = re.compile(r"\$(?:ORIGIN\b|\{ORIGIN\})")
+_LIB = re.compile(r"\$(?:LIB\b|\{LIB\})")
+_PLATFORM = re.compile(r"\$(?:PLATFORM\b|\{PLATFORM\})")
+
+
+def has_runpath(binary: SharedObject) -> bool:
+    linkage = binary.image.linkage
+    return isinstance(linkage, ElfLinkage) and linkage.search_kind is SearchKind.RUNPATH
+
+
+def tag_of(binary: SharedObject) -> str:
+    return "DT_RUNPATH" if has_runpath(binary) else "DT_RPATH"
+
+
+class ElfLoader(UnixLoader):
+    origin = "$ORIGIN"
+
+    def expand(self, entry: str, directory: str) -> str:
+        return ORIGIN.sub(lambda _: directory, entry) if "$" in entry else entry
+
+    def fixed_part(self, entry: str) -> str:
+        return entry.partition("/$")[0]
+
+
+class Glibc(ElfLoader):
+    name = "glibc"
+    passes_over = (Miss.ABSENT, Miss.UNSEEN, Miss.OTHER_CPU)
+    searches_empty_entry = True
+
+    def attempts(
+        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+    ) -> Iterator[Attempt]:
+        if "/" in name:
+            path = self.expand(name, requester.directory)
+            yield Attempt(path, requester.binary, "DT_NEEDED", is_search=False)
+            return
+        uncertain = []
+        for holder in self._holders(requester, program):
+            binary, tag = holder.binary, tag_of(holder.binary)
+            for entry in binary.image.linkage.search_paths:
+                directory = self.expand(entry, holder.directory) or "."
+                guesses = _guesses(directory, binary.image.arch)
+                if not guesses:
+                    yield Attempt(f"{directory}/{name}", binary, tag, entry)
+                for guess in guesses:
+                    uncertain.append(Attempt(f"{guess}/{name}", binary, tag, entry, certain=False))
+        # Last, so that a path which works on every distribution gets the credit.
+        yield from uncertain
+
+    def _holders(self, requester: Mapped, program: Mapped | None) -> Iterator[Mapped]:
+        yield requester
+        if self.inherits(requester.binary):
+            yield from (h for h in lineage(requester, program)[1:] if self.inherits(h.binary))
+
+    def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
+        asked = asked_as if asked_as and "$" not in asked_as else None
+        return filter(None, (asked, binary.image.linkage.name))
+
+    def inherits(self, binary: SharedObject) -> bool:
+        return not has_runpath(binary)
+
+
+def _guesses(directory: str, arch: str) -> list[str]:
+    """What $LIB and $PLATFORM may be on the target. Empty if neither is there."""
+    if "$" not in directory or arch not in CPUS:
+        return []
+    if not _LIB.search(directory) and not _PLATFORM.search(directory):
+        return []
+    libs = [f"lib/{CPUS[arch].multiarch}", "lib"]
+    if CPUS[arch].wide:
+        libs.insert(0, "lib64")
+    return list(dict.fromkeys(_LIB.sub(lib, _PLATFORM.sub(arch, directory)) for lib in libs))

@@ -1,0 +1,151 @@
+"""Spell what is asked of each ELF file as its new linkage."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+
+from wheelfix.errors import UnfixableError
+from wheelfix.model.binary import Linkage
+from wheelfix.model.graph import Location
+from wheelfix.model.plan import GeneratedFile, Plan
+from wheelfix.planning.draft import Binding, Draft
+from wheelfix.planning.drafts import Drafts
+from wheelfix.resolving.context import Context
+from wheelfix.systems.linux.elf.edit import ElfEdit
+from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind, elf
+from wheelfix.systems.linux.elf.layout import SMALLEST_PAGE
+from wheelfix.systems.linux.elf.patchelf import require_editable
+from wheelfix.systems.linux.elf.tiny import tiny_library
+from wheelfix.systems.linux.fixes import ClearStack, SetInterpreter
+
+
+def relink(drafts: Drafts) -> Plan:
+    context = drafts.context
+    if context.options.strip:
+        drafts.include(binary for binary in context.files.own if elf(binary).strippable)
+    edits = []
+    for (draft,) in drafts.by_file():
+        image, renames = elf(draft.binary), _renames(draft)
+        wanted = _linkage(drafts, draft, renames)
+        strip = context.options.strip and image.strippable
+        require_editable(image, wanted, draft.binary.label)
+        if strip or draft.is_written or wanted != image.linkage:
+            member, page = drafts.member_for(draft), _page(context, image)
+            edits.append(ElfEdit(draft.binary, member, {image.arch: wanted}, strip, renames, page))
+    forwarders = {file.member.path: file for file in _forwarders(drafts)}
+    return Plan(tuple(edits), tuple(forwarders.values()), drafts.expectations())
+
+
+def _page(context: Context, image: ElfImage) -> int:
+    return context.policy.page_sizes.get(image.arch, SMALLEST_PAGE)
+
+
+def _renames(draft: Draft) -> dict[str, str]:
+    renames = {}
+    for binding in draft.bindings:
+        is_in_the_header = binding.direct and not binding.link.opened
+        new_name = posixpath.basename(binding.path)
+        if is_in_the_header and new_name not in ("", binding.link.name):
+            renames[binding.link.name] = new_name
+    return renames
+
+
+def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkage:
+    old = elf(draft.binary).linkage
+    added = [binding.link.name for binding in draft.bindings if binding.link.added]
+    needed = [name for name in (*added, *old.needed) if name not in draft.unlinked]
+    paths, kind = _search_paths(drafts.context, draft)
+    new = replace(
+        old,
+        needed=tuple(renames.get(name, name) for name in needed),
+        search_paths=tuple(paths),
+        search_kind=kind,
+    )
+    if draft.is_renamed and not drafts.placement.keeps_soname(draft.binary):
+        new = replace(new, name=posixpath.basename(draft.path))
+    for fix in draft.system_fixes:
+        if isinstance(fix, SetInterpreter):
+            new = replace(new, interpreter=fix.path)
+        elif isinstance(fix, ClearStack):
+            new = replace(new, executable_stack=False)
+    return new
+
+
+def _search_paths(context: Context, draft: Draft) -> tuple[list[str], SearchKind]:
+    old = elf(draft.binary).linkage
+    paths, kind = list(draft.search_paths), old.search_kind
+    wanted = _wanted_entries(context, draft)
+    for entry, start in wanted:
+        _require_spellable(context, draft, entry)
+        if _meaning(context, start, entry) not in [_meaning(context, start, p) for p in paths]:
+            paths.append(entry)
+            kind = SearchKind(context.policy.search_kind)
+    for entry, _ in wanted:
+        for binding in draft.bindings:
+            if entry in binding.directories:
+                _put_before_the_replaced(paths, binding)
+    # Only DT_RPATH reaches the libraries that this one loads.
+    hands_down = not all(binding.direct for binding in draft.bindings)
+    # A file with neither tag reads back as having DT_RPATH.
+    loses_its_tag = old.search_paths and not paths
+    return paths, SearchKind.RPATH if hands_down or loses_its_tag else kind
+
+
+def _require_spellable(context: Context, draft: Draft, entry: str) -> None:
+    if ":" in entry or "$" in context.loader.expand(entry, ""):
+        problem = f"needs the search path {entry}, and a loader would misread its : or $"
+        raise UnfixableError(problem, "Rename that directory.", file=draft.binary.label)
+
+
+def _put_before_the_replaced(paths: list[str], binding: Binding) -> None:
+    """The way to a better library must come before the one that finds the present library."""
+    link = binding.link
+    if not link.replaced or not link.attempts:
+        return
+    attempt, miss = link.attempts[-1]
+    if miss or attempt.entry not in paths:
+        return
+    for entry in paths[paths.index(attempt.entry) + 1 :]:
+        if entry.rstrip("/") in binding.directories:
+            paths.remove(entry)
+            paths.insert(paths.index(attempt.entry), entry)
+
+
+def _wanted_entries(context: Context, draft: Draft) -> list[tuple[str, str]]:
+    """The site's directories go in the order in which they were searched, so the same files win."""
+    order = dict.fromkeys((*context.added_paths, *context.search_order.offered))
+    rank = {entry: place for place, entry in enumerate(order)}
+    entries = [(entry, b.start) for b in draft.bindings for entry in b.directories]
+    entries.sort(key=lambda pair: (pair[0].startswith("/"), rank.get(pair[0], len(rank))))
+    return [*entries, *draft.extra_paths]
+
+
+def _meaning(context: Context, start: str, entry: str) -> str:
+    """Two spellings of one directory mean the same, unless one passes through a missing one."""
+    path = context.relocated(context.loader.expand(entry, start))
+    climbs_back = "/.." in "/" + entry.partition("/")[2].lstrip("./")
+    if climbs_back and context.tree.resolve(path) is None:
+        return entry
+    return posixpath.normpath(path)
+
+
+def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
+    """A library with no code that loads a copy stands in for each name that dlopen may ask for."""
+    for draft in drafts:
+        for binding in draft.bindings:
+            link = binding.link
+            if not link.opened or not link.library or link.library.location is not Location.COPY:
+                continue
+            for alias in (link.name, *link.aliases):
+                if alias != posixpath.basename(binding.path):
+                    yield _forwarder(drafts, alias, binding.path, elf(link.library))
+
+
+def _forwarder(drafts: Drafts, alias: str, copy_path: str, like: ElfImage) -> GeneratedFile:
+    directory, name = posixpath.split(copy_path)
+    linkage, page = Linkage(alias, (name,), ("$ORIGIN",)), _page(drafts.context, like)
+    return GeneratedFile(
+        drafts.new_member(f"{directory}/{alias}"),
+        lambda _: tiny_library(like.arch, like.abi_flags, linkage, page),
+        purpose=f"loads {name}",
+    )

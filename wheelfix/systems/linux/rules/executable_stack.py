@@ -1,0 +1,37 @@
+"""Libraries that ask for an executable stack."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.resolving.context import Context
+from wheelfix.systems.linux.elf.image import elf
+from wheelfix.systems.linux.fixes import ClearStack
+from wheelfix.systems.linux.platform import linux
+
+RULE = Rule(
+    name="executable-stack",
+    summary="A library that glibc 2.41 and later refuse to dlopen",
+    scope="A warning.",
+    symptom="cannot enable executable stack as shared object requires: Invalid argument.",
+    cause="Usually an assembly file without a .note.GNU-stack section.",
+    fix="Link with -Wl,-z,noexecstack, or pass --clear-execstack if no code runs on the stack.",
+    rank=120,
+)
+
+
+@RULE.check(topics.FILES)
+def executable_stacks(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if linux(context).libc != "glibc":
+        return
+    for binary in graph.shipped:
+        if elf(binary).linkage.executable_stack and binary.image.role is not Role.EXECUTABLE:
+            problem = "asks for an executable stack, so glibc 2.41 and later refuse to dlopen it"
+            remedy = (
+                "Link with -Wl,-z,noexecstack, or pass --clear-execstack if no code runs there."
+            )
+            fixes = [ClearStack(binary)] if context.options.clear_execstack else []
+            yield RULE.warning(binary, problem, remedy, *fixes, requested=True)

@@ -1,0 +1,45 @@
+"""A program's dynamic loader, which is a library of the user's machine like any other."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.reaching import ADDS_A_PATH
+from wheelfix.model.fixes import AddSearchPaths, Proposal
+from wheelfix.model.graph import Graph, Mapped
+from wheelfix.model.report import Route
+from wheelfix.resolving.context import Context
+from wheelfix.rules.external_library import RULE
+from wheelfix.systems.linux.fixes import SetInterpreter
+from wheelfix.systems.linux.programs import Program, programs, was_built_for
+
+
+@RULE.check(topics.SITE)
+def interpreters(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for program in programs(context, graph):
+        binary, current, wanted = program.binary, program.current, program.interpreter
+        if program.is_changed and not program.loader_fault:
+            problem = f"is started by {current}, not by {wanted}"
+            remedy, fix = "`wheelfix repair` sets it.", SetInterpreter(binary, wanted)
+            yield RULE.warning(binary, problem, remedy, fix, subject=wanted, requested=True)
+        elif program.loader_will_be_absent:
+            problem = f"is started by {current}, which will not be on the user's machine"
+            remedy = "Link it for the standard dynamic loader, or pass --interpreter."
+            yield RULE.error(binary, problem, remedy, subject=current)
+        yield from _directories_of_the_layer(context, program)
+
+
+def _directories_of_the_layer(context: Context, program: Program) -> Iterator[Proposal]:
+    """A loader searches the directories that it was built for, wherever it has been put since."""
+    binary, loader, sysroot = program.binary, program.layers_loader, context.options.sysroot
+    if not loader or not sysroot or was_built_for(loader, sysroot):
+        return
+    if not program.loader_belongs_to(program.libc):
+        return  # that is a clash, which no search path cures
+    from_layer = (link.provider for link in program.group.links if link.route is Route.SYSTEM)
+    directories = dict.fromkeys(found.directory for found in filter(None, from_layer))
+    lacking = tuple(d for d in directories if d not in binary.image.linkage.search_paths)
+    fix = AddSearchPaths(Mapped(binary), lacking, relative=False)
+    for directory in lacking:
+        needs = f"needs libraries from {directory}"
+        problem = f"{needs}, which {program.interpreter} does not search by itself"
+        yield RULE.error(binary, problem, ADDS_A_PATH, fix, requested=True)

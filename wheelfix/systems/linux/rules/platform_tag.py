@@ -1,0 +1,79 @@
+"""Does a Linux wheel have the tags that it earns, and that were asked for?"""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import error_if
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.model.report import Severity
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.rules.platform_tag import RULE
+from wheelfix.systems.linux.baselines import parse_linux_tag
+from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.tags import Tags
+
+_WRITES_IT = "`wheelfix repair` writes the tag that it earns."
+
+
+@RULE.check(topics.TAGS)
+def for_the_other_libc(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if wish := Tags(context, graph).impossible_family:
+        platform = linux(context)
+        problem = f"needs {platform.libc}, so it cannot be a {wish} wheel"
+        yield RULE.error(None, problem, f"Ask for {platform.family} instead.")
+
+
+@RULE.check(topics.TAGS)
+def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
+    tags = Tags(context, graph)
+    if not tags.can_be_judged or not tags.claimed:
+        return
+    if tags.asked and tags.fit.shortfalls(tags.asked):
+        return  # the rule on symbol versions says why no tag can be written
+    if untrue := _first_untrue(tags):
+        yield untrue
+    elif context.options.update_tags and set(tags.wanted) != set(tags.claimed):
+        yield _true_but_not_wanted(context, tags)
+
+
+def _first_untrue(tags: Tags) -> Proposal | None:
+    for tag in tags.claimed:
+        if untruth := tags.fit.untruth(tag):
+            return RULE.found(
+                error_if(untruth.already or not tags.retag),
+                None,
+                f"is tagged {tag}, but {untruth.why}",
+                _WRITES_IT if tags.retag else "Build it for the tag.",
+                *tags.retag,
+                subject=tag,
+                requested=bool(tags.plat),
+            )
+    return None
+
+
+def _true_but_not_wanted(context: Context, tags: Tags) -> Proposal:
+    local = next((tag for tag in tags.claimed if tag.startswith("linux")), None)
+    if local and not tags.may_be_linux:
+        problem = f"is tagged {local}, which PyPI refuses"
+    else:
+        problem = f"is tagged {listing(tags.claimed)}, not {context.options.plat} as asked"
+    remedy = _WRITES_IT
+    if not tags.retag:
+        remedy = f"No {linux(context).family} tag fits it. Pass --plat {local} to keep this one."
+    is_no_fault = tags.retag and not local and _is_as_old_as_asked(tags)
+    return RULE.found(
+        Severity.NOTE if is_no_fault else Severity.ERROR,
+        None,
+        problem,
+        remedy,
+        *tags.retag,
+        subject=tags.claimed[0],
+        requested=bool(tags.plat),
+    )
+
+
+def _is_as_old_as_asked(tags: Tags) -> bool:
+    oldest = min(tag.version for tag in map(parse_linux_tag, tags.claimed) if tag)
+    return not tags.asked or oldest <= tags.asked.version

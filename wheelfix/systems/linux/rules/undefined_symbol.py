@@ -1,0 +1,150 @@
+"""Is every strong symbol defined by something that is loaded with it?"""
+
+from collections.abc import Collection, Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import grouped
+from wheelfix.model.binary import Import, Role
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
+from wheelfix.model.report import Route, Severity
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.rules.undefined_symbol import RULE
+from wheelfix.systems.linux.definers import Definers
+from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.symbols import (
+    in_libc,
+    in_python,
+    may_be_pythons,
+    refused_versions,
+    system_symbols,
+)
+
+
+@RULE.check(topics.SYMBOLS)
+def undefined_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
+    symbols = _Symbols(context, graph)
+    for group in graph.groups:
+        symbols.bind(group)
+    yield from symbols.findings()
+
+
+def _defines(binaries: Collection[SharedObject], symbol: Import) -> bool:
+    return any(binary.image.defines(symbol) for binary in binaries)
+
+
+class _Scope:
+    """Where the symbols of one group may come from."""
+
+    def __init__(self, context: Context, group: LoadGroup) -> None:
+        self._context, self._libc = context, linux(context).libc
+        self._in_python = group.root.image.role is not Role.EXECUTABLE
+        self._binaries = group.scope if self._in_python else (*group.scope, *group.first.scope)
+        self._listed: list[frozenset[str]] = []  # the symbol lists that stand in for libraries
+        self.unread: list[Link] = []  # the libraries with neither a file nor a list
+        for link in group.links:
+            library = link.library
+            is_read = library is not None and library.location is not Location.PROMISED
+            if not is_read and link.route is not Route.PYTHON:
+                self._stand_in_for(link)
+
+    def _stand_in_for(self, link: Link) -> None:
+        names = system_symbols(link.name, self._libc) if link.route is Route.SYSTEM else None
+        if names is None:
+            self.unread.append(link)
+        else:
+            self._listed.append(names)
+
+    def defines(self, symbol: Import, user: SharedObject) -> bool:
+        name = symbol.name
+        if (self._in_python and in_python(name)) or in_libc(name, self._libc):
+            return True
+        if _defines(self._binaries, symbol) or any(name in names for names in self._listed):
+            return True
+        return self._context.policy.libraries.takes_from_host(user.file_name, name)
+
+    def may_be_in_python(self, symbol: Import) -> bool:
+        return self._in_python and may_be_pythons(symbol.name, self._context.contents.interpreters)
+
+
+class _Symbols:
+    def __init__(self, context: Context, graph: Graph) -> None:
+        self._context, self._graph = context, graph
+        self._definers = Definers(context, graph)
+        self._loose: dict[tuple[SharedObject, tuple[SharedObject | None, ...]], list[Import]] = {}
+        self._undefined: dict[SharedObject, dict[str, tuple[Import, LoadGroup]]] = {}
+        self._unverified: set[str] = set()
+        self._unread: dict[str, None] = {}
+
+    def bind(self, group: LoadGroup) -> None:
+        scope, links_of = _Scope(self._context, group), grouped(group.links, lambda k: k.user)
+        for user in group.scope:
+            for symbol in self._not_from_direct_libraries(user, links_of.get(user, [])):
+                if scope.defines(symbol, user):
+                    continue
+                if scope.unread or scope.may_be_in_python(symbol):
+                    self._note_unverified(symbol, scope.unread)
+                else:
+                    self._undefined.setdefault(user, {}).setdefault(symbol.name, (symbol, group))
+
+    def _note_unverified(self, symbol: Import, unread: list[Link]) -> None:
+        # A missing library is an error already, and explains any number of symbols.
+        if not any(link.route is Route.MISSING for link in unread):
+            self._unverified.add(symbol.name)
+            self._unread |= dict.fromkeys([link.name for link in unread] or ["its Python"])
+
+    def _not_from_direct_libraries(self, user: SharedObject, links: list[Link]) -> list[Import]:
+        """Nearly every symbol is settled here, once for all the entry points."""
+        key = user, tuple(link.library for link in links)
+        if key not in self._loose:
+            settled = {link.name for link in links if _is_for_the_rule_on_versions(link)}
+            remaining = [symbol for symbol in user.image.imports if symbol.library not in settled]
+            for link in links:
+                for library in filter(None, (link.library, link.shadowed, link.replaced)):
+                    remaining = library.image.leaves_undefined(remaining)
+            self._loose[key] = remaining
+        return self._loose[key]
+
+    def findings(self) -> Iterator[Proposal]:
+        for user, undefined in self._undefined.items():
+            certain, latent = list[Import](), list[Import]()
+            for symbol, group in undefined.values():
+                (latent if self._may_be_loaded_too(symbol, group) else certain).append(symbol)
+            if certain:
+                yield self._describe(Severity.ERROR, user, certain)
+            if latent:
+                yield self._describe(Severity.WARNING, user, latent)
+        if self._unverified:
+            problem = (
+                f"uses {listing(sorted(self._unverified), 2)}, which could not be verified because "
+                f"{listing(self._unread, 2)} could not be read"
+            )
+            yield RULE.unverified(None, problem)
+
+    def _may_be_loaded_too(self, symbol: Import, group: LoadGroup) -> bool:
+        """Is there something that defines it, and that may well be in the process?"""
+        neighbours = (*self._graph.shipped, *(group.opener.scope if group.opener else ()))
+        if _defines(neighbours, symbol):
+            return True
+        # In a shared prefix, the program that defines a plugin's symbols may be in another package.
+        entry = group.entry
+        is_for_linking = entry.file_name.startswith("lib") and entry.image.linkage.name
+        is_plugin = entry.image.role is Role.LIBRARY and not is_for_linking
+        return is_plugin and self._context.traits.shares_prefix
+
+    def _describe(self, severity: Severity, user: SharedObject, symbols: list[Import]) -> Proposal:
+        problem = f"uses {listing(s.label for s in symbols)}, which nothing loaded with it defines"
+        remedy = "Link it with the library or object file that does."
+        may_be_plugin = user.image.role is Role.LIBRARY and not user.image.linkage.name
+        if definer := self._definers.find(user, symbols):
+            where, name = definer
+            remedy = f"It is in {where}: link with that, or pass --add-needed {name}."
+        elif may_be_plugin and severity is Severity.ERROR:
+            remedy += f" If it is a program's plugin, pass --ignore {RULE.name}:GLOB."
+        return RULE.found(severity, user, problem, remedy, subject=symbols[0].name)
+
+
+def _is_for_the_rule_on_versions(link: Link) -> bool:
+    """That rule answers for what is asked of this library."""
+    return (link.route is Route.SYSTEM and not link.library) or bool(refused_versions(link))

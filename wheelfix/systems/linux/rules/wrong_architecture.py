@@ -1,0 +1,34 @@
+"""An instruction set that is too new, and a --plat for another CPU."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.model.fixes import (
+    Proposal,
+)
+from wheelfix.model.graph import Graph
+from wheelfix.resolving.context import Context
+from wheelfix.rules.wrong_architecture import RULE
+from wheelfix.systems.linux.elf.image import elf
+from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.tags import Tags
+
+
+@RULE.check(topics.FILES)
+def instruction_sets(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if context.options.disable_isa_ext_check:
+        return
+    for binary in graph.shipped:
+        if elf(binary).isa_level > 1:
+            level = f"x86-64-v{elf(binary).isa_level}"
+            problem = f"needs the {level} instruction set (ISA), which older CPUs do not have"
+            remedy = "Build with -march=x86-64, or pass --disable-isa-ext-check."
+            yield RULE.error(binary, problem, remedy, subject=level)
+
+
+@RULE.check(topics.TAGS)
+def plat_for_another_cpu(context: Context, graph: Graph) -> Iterator[Proposal]:
+    tags = Tags(context, graph)
+    if tags.plat_is_for_another_cpu:
+        problem = f"is for Linux on {linux(context).arch}, and --plat asks for {tags.plat}"
+        yield RULE.error(None, problem, "Correct --plat or AUDITWHEEL_PLAT.")

@@ -1,0 +1,53 @@
+"""Linux on one CPU, with one libc."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wheelfix.model.binary import Image
+from wheelfix.model.package import Contents
+from wheelfix.model.plan import Edit, Plan
+from wheelfix.resolving.context import Context
+from wheelfix.systems.base import Editor, Platform, System
+from wheelfix.systems.linux.baselines import FAMILIES
+from wheelfix.systems.linux.elf.image import ElfImage
+from wheelfix.systems.linux.glibc import Glibc
+from wheelfix.systems.linux.musl import Musl
+from wheelfix.systems.linux.platform import LinuxPlatform
+from wheelfix.systems.unix import UnixNaming
+
+if TYPE_CHECKING:
+    from wheelfix.planning.drafts import Drafts
+
+
+class LinuxNaming(UnixNaming):
+    suffixes = (".so",)
+    hashes_copies = True
+
+    def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
+        return contents.project + (name or ".libs")
+
+
+class Linux(System):
+    def __init__(self, arch: str, libc: str) -> None:
+        loader = Musl() if libc == "musl" else Glibc()
+        super().__init__(ElfImage.system, (arch,), FAMILIES[libc], loader, LinuxNaming())
+        self._libc = libc
+
+    def runs(self, image: Image) -> bool:
+        if not isinstance(image, ElfImage):
+            return False
+        return image.arch in self.archs and image.libc in ("", self._libc)
+
+    def platform(self, context: Context) -> Platform:
+        return LinuxPlatform(context, self._libc)
+
+    def relink(self, drafts: "Drafts") -> Plan:
+        from wheelfix.systems.linux.relink import relink
+
+        return relink(drafts)
+
+    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
+        from wheelfix.systems.linux.elf.editor import ElfEditor
+
+        return ElfEditor(context.options, context.environ, edits, scratch)

@@ -1,0 +1,96 @@
+"""The tags that a Linux wheel has, those that were asked for, and those that it is to get."""
+
+from functools import cached_property
+
+from wheelfix.model.fixes import Retag
+from wheelfix.model.graph import Graph
+from wheelfix.resolving.context import Context
+from wheelfix.systems.linux.baselines import FAMILIES, Baseline, baseline_for, parse_linux_tag
+from wheelfix.systems.linux.platform import linux
+
+
+class Tags:
+    def __init__(self, context: Context, graph: Graph) -> None:
+        self._context, self._graph, self._platform = context, graph, linux(context)
+        self.fit, self.asked = self._platform.fit(graph), self._platform.asked
+        self.plat = context.options.plat or ""
+        self.claimed = context.contents.platforms if context.traits.has_tags else ()
+
+    @property
+    def _apply(self) -> bool:
+        # A wheel with no binary earns no particular tag.
+        earns_one = bool(self._graph.shipped) or self._asks_for_linux
+        return earns_one and self._context.policy.tags != "none"
+
+    @property
+    def plat_is_for_another_cpu(self) -> bool:
+        if not self._apply or self.plat in ("", "auto"):
+            return False
+        tag = parse_linux_tag(self.plat)
+        return tag is None or tag.arch not in ("", self._platform.arch)
+
+    @property
+    def impossible_family(self) -> str:
+        """The one for the other libc, if --plat or the policy asks for it."""
+        if not self._apply or self.plat_is_for_another_cpu:
+            return ""
+        tag = parse_linux_tag(self.plat)
+        for wish in (tag.family if tag else "", self._context.policy.tags):
+            if wish in FAMILIES.values() and wish != self._platform.family:
+                return wish
+        return ""
+
+    @property
+    def can_be_judged(self) -> bool:
+        return self._apply and not self.plat_is_for_another_cpu and not self.impossible_family
+
+    @property
+    def _asks_for_linux(self) -> bool:
+        return self.plat.startswith("linux")
+
+    @property
+    def may_be_linux(self) -> bool:
+        # PyPI takes this tag, for the first Raspberry Pi has no manylinux.
+        is_for_pi = self._context.contents.platforms == ("linux_armv6l",)
+        return self._asks_for_linux or self._context.policy.tags == "local" or is_for_pi
+
+    @cached_property
+    def wanted(self) -> tuple[str, ...]:
+        """The tags after a repair; empty where none is true."""
+        true = tuple(tag for tag in self.claimed if not self.fit.untruth(tag))
+        portable = tuple(tag for tag in true if not tag.startswith("linux"))
+        if self._asks_for_linux:
+            return self._with_linux(portable)
+        if self.may_be_linux and not self.asked:
+            return self.claimed if true == self.claimed else self._with_linux(portable)
+        return self._with_earned(portable)
+
+    def _with_linux(self, portable: tuple[str, ...]) -> tuple[str, ...]:
+        kept = () if self._context.sees_this_machine else portable
+        return (*kept, f"linux_{self._platform.arch}")
+
+    def _with_earned(self, portable: tuple[str, ...]) -> tuple[str, ...]:
+        asked = self.asked.tags if self.asked else ()
+        has_what_is_asked = not asked or not set(asked).isdisjoint(self.claimed)
+        if portable == self.claimed and has_what_is_asked:
+            return self.claimed
+        wanted = {*portable, *asked}
+        if self.fit.best and not (asked and self._context.options.only_plat):
+            wanted.update(self.fit.best.tags)
+        return tuple(sorted(wanted))
+
+    @property
+    def retag(self) -> tuple[Retag, ...]:
+        """The fix, if there is one."""
+        return (Retag(self.wanted),) if self.wanted and self._context.options.update_tags else ()
+
+    @property
+    def promised(self) -> Baseline | None:
+        """The oldest system that the binaries must run on."""
+        platform = self._platform
+        if self.asked or not platform.known or self._context.sees_this_machine:
+            return self.asked
+        tags = [t for t in map(parse_linux_tag, self.claimed) if t and t.family == platform.family]
+        if tags:
+            return baseline_for(min(tags), platform.arch)
+        return None if self.may_be_linux else platform.known[-1]

@@ -1,0 +1,73 @@
+"""A model of a real loader. It suggests paths, and never touches a file."""
+
+import posixpath
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+
+from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
+from wheelfix.model.package import Contents
+
+_ANY_ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
+
+
+class Loader(ABC):
+    name: str
+    origin: str  # how a search path refers to its holder's directory
+    passes_over: tuple[Miss, ...] = (Miss.ABSENT, Miss.UNSEEN)  # any other miss ends the search
+    dlopen_uses_callers_paths = True
+    resolves_symlinks = False  # before taking a library's directory
+    searches_empty_entry = False  # as the working directory
+    searches_system_directories = True  # once the search paths have failed
+    # Where no edit can remove a needed library: how to link a module without libpython.
+    linking_without_python = ""
+
+    @abstractmethod
+    def attempts(
+        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+    ) -> Iterator[Attempt]:
+        """The paths to try in an empty environment, before the system's directories."""
+
+    @abstractmethod
+    def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
+        """The names under which later requests are given this binary without a search."""
+
+    @abstractmethod
+    def expand(self, entry: str, directory: str) -> str:
+        """A search path, with the holder's directory put in."""
+
+    @abstractmethod
+    def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
+        """The Python that imports an extension module, if that adds to the module's search."""
+
+    def inherits(self, binary: SharedObject) -> bool:
+        """Does the binary use the search paths of what loaded it?"""
+        return True
+
+    def is_anchored(self, entry: str) -> bool:
+        """Does a path mean the same in every working directory?"""
+        return self.expand(entry, "/").startswith("/")
+
+    def fixed_part(self, entry: str) -> str:
+        """An absolute search path, up to whatever the loader fills in."""
+        return entry
+
+    def is_searched_for(self, name: str) -> bool:
+        """Is a needed name looked up in the search paths, rather than a path itself?"""
+        return "/" not in name
+
+    def below_search_path(self, name: str) -> str:
+        """The part of a needed name that is put after a search path."""
+        return name
+
+    def spellings_in_a_directory(self, name: str) -> list[str]:
+        """Where a needed library may be, in a directory that the user names."""
+        return [posixpath.basename(name)]
+
+    def with_program_in(self, path: str, directory: str) -> str:
+        """An attempt's path, were the program in this directory."""
+        return path
+
+    def respell(self, entry: str) -> str:
+        """A search path in any system's spelling, as this loader wants it."""
+        return _ANY_ORIGIN.sub(self.origin, entry)

@@ -1,0 +1,1 @@
+"""macOS: Mach-O files, dyld, and the macosx tags."""

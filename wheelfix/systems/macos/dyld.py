@@ -1,0 +1,72 @@
+"""macOS's dyld."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
+from wheelfix.systems.unix import UnixLoader, lineage
+
+RPATH = "@rpath/"
+_EXECUTABLE_PATH = "@executable_path"
+_FRAMEWORK = re.compile(r"[^/]+\.framework/.+$")
+
+
+class Dyld(UnixLoader):
+    name = "dyld"
+    origin = "@loader_path"
+    passes_over = tuple(Miss)
+    resolves_symlinks = True
+    searches_system_directories = False
+    # Symbols refer to their libraries by position, so no load command can go.
+    linking_without_python = "Link with -undefined dynamic_lookup instead."
+
+    def attempts(
+        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+    ) -> Iterator[Attempt]:
+        # dlopen tries a bare file name against the search paths too.
+        if not name.startswith(RPATH) and not (opened and "/" not in name):
+            path = self._expand_for(name, requester, program)
+            yield Attempt(path, requester.binary, "LC_LOAD_DYLIB", is_search=False)
+            return
+        for holder in lineage(requester, program):
+            for entry in holder.binary.image.linkage.search_paths:
+                directory = self._expand_for(entry, holder, program).rstrip("/")
+                path = f"{directory}/{self.below_search_path(name)}"
+                yield Attempt(path, holder.binary, "LC_RPATH", entry)
+
+    def _expand_for(self, path: str, holder: Mapped, program: Mapped | None) -> str:
+        program = holder if holder.binary.image.role is Role.EXECUTABLE else program
+        if program and path.startswith(_EXECUTABLE_PATH):
+            return program.directory + path.removeprefix(_EXECUTABLE_PATH)
+        return self.expand(path, holder.directory)
+
+    def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
+        name = binary.image.linkage.name
+        return (name,) if name and not name.startswith(self.origin) else ()
+
+    def expand(self, entry: str, directory: str) -> str:
+        if entry.startswith(self.origin):
+            return directory + entry.removeprefix(self.origin)
+        return entry
+
+    def is_anchored(self, entry: str) -> bool:
+        return entry.startswith(_EXECUTABLE_PATH) or super().is_anchored(entry)
+
+    def is_searched_for(self, name: str) -> bool:
+        return name.startswith(RPATH) or super().is_searched_for(name)
+
+    def below_search_path(self, name: str) -> str:
+        return name.removeprefix(RPATH)
+
+    def spellings_in_a_directory(self, name: str) -> list[str]:
+        spellings = [*_FRAMEWORK.findall(name), posixpath.basename(name)]
+        if name.startswith(RPATH) and ".." not in name:
+            spellings.insert(0, self.below_search_path(name))
+        return list(dict.fromkeys(spellings))
+
+    def with_program_in(self, path: str, directory: str) -> str:
+        if path.startswith(f"{_EXECUTABLE_PATH}/"):
+            return directory + path.removeprefix(_EXECUTABLE_PATH)
+        return path

@@ -1,0 +1,76 @@
+"""The tags that a macOS package has, those that were asked for, and those that it earns."""
+
+from functools import cached_property
+
+from wheelfix.model.fixes import Retag
+from wheelfix.model.graph import Graph, SharedObject
+from wheelfix.names import dotted, version_key
+from wheelfix.resolving.context import Context
+from wheelfix.systems.macos.macho.image import macho
+from wheelfix.systems.macos.tags import MacTag, earned_tag, parse_mac_tag, tag_version
+
+Version = tuple[int, int]
+
+
+class Fit:
+    def __init__(self, context: Context, graph: Graph) -> None:
+        self._context = context
+        self.has_tags = context.traits.has_tags and bool(context.files.own)
+        self.claimed = [tag for tag in map(parse_mac_tag, context.contents.platforms) if tag]
+        self.asked = parse_mac_tag(context.options.plat or "")
+        slices = {binary.image.arch for binary in context.files.own}
+        self.held = tuple(arch for arch in context.system.archs if arch in slices)
+        self.minimums: dict[SharedObject, Version] = {}
+        for binary in graph.shipped:
+            if minimum := macho(binary).minimum_os:
+                self.minimums[binary] = minimum
+
+    @cached_property
+    def required(self) -> MacTag | None:
+        if version := self._context.options.require_target_macos_version:
+            major, minor, *_ = *version_key(version), 0
+            return MacTag((major, minor), self._context.system.archs)
+        return self.asked
+
+    def best(self) -> tuple[str, tuple[str, ...]]:
+        """The oldest tag that is true, and the binaries that set it."""
+        best = self._earned(self.held)
+        reasons = [
+            f"macOS {dotted(minimum)} in {binary.label}"
+            for binary, minimum in self.minimums.items()
+            if tag_version(minimum) == best.version
+        ]
+        return str(best), tuple(reasons[:10])
+
+    @cached_property
+    def wanted(self) -> tuple[str, ...]:
+        """As in delocate, a required target becomes the tag."""
+        return self.true_tags(self.required.version if self.required else (0, 0))
+
+    @property
+    def retag(self) -> tuple[Retag, ...]:
+        """The fix, if there is one."""
+        return (Retag(self.wanted),) if self.has_tags and self._context.options.update_tags else ()
+
+    def true_tags(self, floor: Version = (0, 0)) -> tuple[str, ...]:
+        """Tags are raised and never lowered: a wheel may need a newer macOS for other reasons."""
+        starts = [self.asked] if self.asked else self.claimed or [self._earned(self.held)]
+        wanted = set()
+        for tag in starts:
+            if archs := tuple(arch for arch in tag.archs if arch in self.held):
+                version = max(self._raised(tag.version, archs), floor)
+                wanted.add(str(MacTag(tag_version(version), archs)))
+        return tuple(sorted(wanted)) or (str(self._earned(self.held)),)
+
+    def _raised(self, version: Version, archs: tuple[str, ...]) -> Version:
+        newest = max((minimum for _, minimum in self._needs(archs)), default=(0, 0))
+        # Below the usual floor, a tag stands if its binaries are as old.
+        if archs != ("arm64",) and newest <= version:
+            return version
+        return max(version, self._earned(archs).version)
+
+    def _needs(self, archs: tuple[str, ...]) -> list[tuple[str, Version]]:
+        return [(b.image.arch, v) for b, v in self.minimums.items() if b.image.arch in archs]
+
+    def _earned(self, archs: tuple[str, ...]) -> MacTag:
+        return earned_tag(archs, self._needs(archs))

@@ -1,0 +1,100 @@
+"""Build the header and load commands that an edited Mach-O slice starts with."""
+
+import struct
+
+from wheelfix.host.source import round_up
+from wheelfix.model.binary import Linkage
+from wheelfix.systems.macos.macho.layout import (
+    LC,
+    SIGNATURE_COMMAND_BYTES,
+    Command,
+    Layout,
+    Segment,
+    Span,
+)
+from wheelfix.systems.macos.macho.linkage import (
+    DEPENDENCY_KINDS,
+    RPATH_FIXED,
+    command_bytes,
+    encode,
+    fixed_bytes,
+    text_of,
+)
+
+
+def build_header(layout: Layout, wanted: Linkage, signature: Span | None) -> bytes:
+    """Return the new start of the slice, with zeros over what is left of the old commands."""
+    header = _build(layout, wanted, signature, compact=False)
+    if len(header) > layout.content_start:
+        # Some tools pad their strings by more than they must, which spare_bytes counts as free.
+        header = _build(layout, wanted, signature, compact=True)
+    return header.ljust(layout.commands_end, b"\0")
+
+
+def _build(layout: Layout, wanted: Linkage, signature: Span | None, *, compact: bool) -> bytes:
+    commands = _with_linkage(layout, wanted, compact)
+    if signature:
+        commands = _with_signature(layout, commands, signature)
+    table = b"".join(command.data for command in commands)
+    header = bytearray(layout.header)
+    struct.pack_into(f"{layout.order}2I", header, 16, len(commands), len(table))
+    return bytes(header) + table
+
+
+def _with_linkage(layout: Layout, wanted: Linkage, compact: bool) -> list[Command]:
+    needed, search_paths = iter(wanted.needed), iter(wanted.search_paths)
+    commands = []
+    for command in layout.commands:
+        text: str | None
+        if command.kind in DEPENDENCY_KINDS:
+            text = next(needed)
+        elif command.kind == LC.ID_DYLIB:
+            text = wanted.name
+        elif command.kind == LC.RPATH:
+            text = next(search_paths, None)
+        else:
+            commands.append(command)
+            continue
+        if text == text_of(command) and not compact:
+            commands.append(command)
+        elif text is not None:
+            fields = command.data[RPATH_FIXED : fixed_bytes(command)]
+            commands.append(_naming(layout, command.kind, fields, text))
+    # Linkers put the signature's command last, and some tools expect it there.
+    end = len(commands) - (commands[-1].kind == LC.CODE_SIGNATURE)
+    commands[end:end] = [_naming(layout, LC.RPATH, b"", path) for path in search_paths]
+    return commands
+
+
+def _naming(layout: Layout, kind: int, fields: bytes, text: str) -> Command:
+    """Return a command that has its kind, its size, where its text is, `fields`, and the text."""
+    fixed = RPATH_FIXED + len(fields)
+    size = command_bytes(fixed, text, layout.wide)
+    data = struct.pack(f"{layout.order}3I", kind, size, fixed) + fields + encode(text)
+    return Command(kind, data.ljust(size, b"\0"), layout.order)
+
+
+def _with_signature(layout: Layout, commands: list[Command], signature: Span) -> list[Command]:
+    linkedit = layout.segment(b"__LINKEDIT")
+    data = struct.pack(f"{layout.order}4I", LC.CODE_SIGNATURE, SIGNATURE_COMMAND_BYTES, *signature)
+    pointer = Command(LC.CODE_SIGNATURE, data, layout.order)
+    changed = []
+    for command in commands:
+        if linkedit and command is linkedit.command:
+            changed.append(_ending_at(layout, linkedit, signature.end))
+        else:
+            changed.append(pointer if command.kind == LC.CODE_SIGNATURE else command)
+    return changed if layout.signature else [*changed, pointer]
+
+
+def _ending_at(layout: Layout, segment: Segment, end: int) -> Command:
+    file_size = end - segment.file.offset
+    memory_size = segment.memory.size
+    if memory_size < file_size:
+        memory_size = round_up(file_size, 1 << layout.cpu.page_shift)
+    data = bytearray(segment.command.data)
+    fields = layout.order + ("4Q" if layout.wide else "4I")
+    struct.pack_into(
+        fields, data, 24, segment.memory.offset, memory_size, segment.file.offset, file_size
+    )
+    return segment.command._replace(data=bytes(data))

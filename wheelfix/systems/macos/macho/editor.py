@@ -1,0 +1,36 @@
+"""What is to become of one Mach-O file, and the editor that does it and proves it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheelfix.model.binary import Binary, Image
+from wheelfix.model.plan import Difference, Edit
+from wheelfix.planning.changes import name_differences, search_path_text
+from wheelfix.systems.base import Editor
+from wheelfix.systems.macos.macho.edit import edit_macho
+from wheelfix.systems.macos.macho.image import MachOImage, Signature
+from wheelfix.systems.macos.macho.proof import code_difference
+
+
+class MachOEdit(Edit):
+    def differences(self, image: Image) -> Iterator[Difference]:
+        assert isinstance(image, MachOImage)
+        old, new = image.linkage, self.wanted[image.arch]
+        renames = {a: b for a, b in zip(old.needed, new.needed, strict=True) if a != b}
+        yield from name_differences(old, new, renames)
+        if old.search_paths != new.search_paths:
+            texts = (search_path_text(image.search_tag, side) for side in (old, new))
+            yield Difference("search-path", *texts)
+        if image.signature is not Signature.NONE or "arm64" in image.arch:
+            yield Difference("signature", image.signature.value, Signature.AD_HOC.value)
+
+
+class MachOEditor(Editor):
+    def edit(self, edit: Edit, original: Path, target: Path) -> None:
+        edit_macho(original, target, edit.wanted, edit.source.label)
+
+    def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
+        images = result.images if result else ()
+        if not edit.wanted.items() <= {(image.arch, image.linkage) for image in images}:
+            return "it does not have the load commands that were asked for"
+        return code_difference(original, edited)

@@ -1,0 +1,46 @@
+"""What the reader learns from one slice of a Mach-O file."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar
+
+from wheelfix.model.binary import Image
+from wheelfix.model.graph import SharedObject
+
+
+class Signature(StrEnum):
+    NONE = "none"
+    STALE = "stale"
+    AD_HOC = "ad-hoc"
+    IDENTITY = "identity"  # valid, and made with a certificate
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MachOImage(Image):
+    system: ClassVar[str] = "macOS"
+
+    reexported: frozenset[str] = frozenset()  # the needed libraries whose symbols count as its own
+    minimum_os: tuple[int, int] | None = None
+    platform: str = "macos"  # or ios, and so on
+    signature: Signature = Signature.NONE
+    # Header bytes free for load commands, once a signature that an edit must add has its room.
+    spare_bytes: int = 0
+
+    @property
+    def description(self) -> str:
+        return f"{'macOS' if self.platform == 'macos' else self.platform} {self.arch}"
+
+    @property
+    def search_tag(self) -> str:
+        return "LC_RPATH"
+
+    @property
+    def is_linkable(self) -> bool:
+        """A bundle has no install name."""
+        return super().is_linkable and bool(self.linkage.name)
+
+
+def macho(binary: SharedObject) -> MachOImage:
+    """The image of a binary that was read. A promised one has only a plain Image."""
+    assert isinstance(binary.image, MachOImage)
+    return binary.image

@@ -1,0 +1,50 @@
+"""Signatures that are missing or stale, and those that a repair replaces."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.model.fixes import Proposal, Rewrite
+from wheelfix.model.graph import Graph
+from wheelfix.model.plan import Plan
+from wheelfix.resolving.context import Context
+from wheelfix.systems.macos.macho.image import MachOImage, Signature, macho
+
+RULE = Rule(
+    name="code-signature",
+    summary="A missing or stale signature on arm64",
+    scope=(
+        "As a warning, also a stale one on x86_64, and a Developer ID signature that a repair "
+        "replaces."
+    ),
+    symptom="Killed: 9, on import.",
+    cause="A tool edited the file after it was signed.",
+    fix="repair signs it ad hoc. Sign again afterwards if it needs a Developer ID.",
+    rank=170,
+)
+
+
+@RULE.check(topics.FILES)
+def invalid_signatures(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for binary in graph.shipped:
+        image = macho(binary)
+        is_enforced, is_stale = image.arch.startswith("arm64"), image.signature is Signature.STALE
+        if is_stale or (is_enforced and image.signature is Signature.NONE):
+            problem = f"has {'a stale' if is_stale else 'no'} signature on its {image.arch} code"
+            if is_enforced:
+                problem += ", so macOS kills the process that loads it"
+            remedy, fix = "`wheelfix repair` signs it.", Rewrite(binary)
+            yield RULE.found(
+                error_if(is_enforced), binary, problem, remedy, fix, subject=image.arch
+            )
+
+
+@RULE.check_each(topics.PLAN)
+def replaced_identities(context: Context, plan: Plan) -> Iterator[Proposal]:
+    for edit in plan.edits:
+        if any(
+            isinstance(i, MachOImage) and i.signature is Signature.IDENTITY for i in edit.images
+        ):
+            problem = "had a Developer ID signature, which an ad hoc one replaces"
+            remedy = "Sign it again before notarising it, or if a hardened program loads it."
+            yield RULE.warning(edit.member.name, problem, remedy)

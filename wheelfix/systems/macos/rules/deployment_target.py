@@ -1,0 +1,60 @@
+"""Does a package run on the oldest macOS that its tag, or its __osx, promises?"""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.names import dotted, lower_bound
+from wheelfix.resolving.context import Context
+from wheelfix.systems.macos.fit import Fit
+from wheelfix.systems.macos.tags import MacTag, tag_version
+
+RULE = Rule(
+    name="deployment-target",
+    summary="A binary built for a newer macOS than the tag or __osx says",
+    symptom="Symbol not found, on older versions of macOS.",
+    cause="A library, often one from Homebrew, was built for the build machine's macOS.",
+    fix="Build it with MACOSX_DEPLOYMENT_TARGET. Without a required target, repair raises the tag.",
+    rank=180,
+)
+
+# What conda-forge takes for granted of a package that says nothing.
+_OLDEST_CONDA_MACOS = (11, 0)
+
+
+@RULE.check(topics.FILES)
+def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
+    fit = Fit(context, graph)
+    if not fit.has_tags:
+        return
+    for binary, minimum in fit.minimums.items():
+        arch = binary.image.arch
+        needs = f"needs macOS {dotted(minimum)} on {arch}"
+        promises = [tag.oldest_system(arch) for tag in fit.claimed if arch in tag.archs]
+        if fit.required and minimum > fit.required.oldest_system(arch):
+            target = dotted(fit.required.oldest_system(arch))
+            remedy = (
+                f"Build it with MACOSX_DEPLOYMENT_TARGET={target}, or require {dotted(minimum)}."
+            )
+            yield RULE.error(binary, f"{needs}, and {target} is required", remedy, subject=arch)
+        elif promises and tag_version(minimum) > min(promises):
+            problem = f"{needs}, and the tag promises {dotted(min(promises))}"
+            remedy = "`wheelfix repair` raises the tag. To keep it, set MACOSX_DEPLOYMENT_TARGET."
+            yield RULE.error(binary, problem, remedy, *fit.retag, subject=arch)
+
+
+@RULE.check(topics.TAGS)
+def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.traits.requires_its_system:
+        return
+    declared = lower_bound(context.contents.requirements, "__osx")
+    major, minor, *_ = *(declared or _OLDEST_CONDA_MACOS), 0
+    says = f"allows {dotted(declared)}" if declared else "has no __osx"
+    for binary, minimum in Fit(context, graph).minimums.items():
+        arch = binary.image.arch
+        if minimum > MacTag((major, minor), ()).oldest_system(arch):
+            problem = f"needs macOS {dotted(minimum)}, but depends {says}"
+            remedy = f"Add `__osx >={dotted(minimum)}` to the run requirements."
+            yield RULE.found(error_if(bool(declared)), binary, problem, remedy, subject=arch)

@@ -1,0 +1,39 @@
+"""Load commands that are given twice."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule
+from wheelfix.judging.topics import SearchPath
+from wheelfix.model.fixes import Proposal, Rewrite
+from wheelfix.model.graph import Graph
+from wheelfix.resolving.context import Context
+
+RULE = Rule(
+    name="duplicate-rpath",
+    summary="An LC_RPATH given twice",
+    scope="As a warning, also a library that is linked twice.",
+    symptom="On macOS 15.4 and later: duplicate LC_RPATH.",
+    cause="The compiler and the build system each added it.",
+    fix="repair keeps the first.",
+    rank=160,
+)
+
+
+@RULE.check_each(topics.SEARCH_PATHS)
+def repeated_search_path(context: Context, search_path: SearchPath) -> Iterator[Proposal]:
+    binary, entry = search_path
+    if binary.image.linkage.search_paths.count(entry) > 1:
+        problem = f"has the LC_RPATH {entry} twice, which macOS 15.4 and later refuse"
+        remedy = "`wheelfix repair` keeps the first."
+        yield RULE.error(binary, problem, remedy, Rewrite(binary), subject=entry)
+
+
+@RULE.check(topics.SEARCH_PATHS)
+def repeated_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for binary in graph.shipped:
+        for name, count in Counter(binary.image.linkage.needed).items():
+            if count > 1:
+                problem = f"links {name} twice, which dyld refuses from the SDK of macOS 15 on"
+                yield RULE.warning(binary, problem, "Name it once on the link line.", subject=name)

@@ -1,0 +1,32 @@
+"""Does a macOS wheel have the tags that it earns, and that were asked for?"""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.model.fixes import (
+    Proposal,
+)
+from wheelfix.model.graph import Graph
+from wheelfix.model.report import Severity
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.rules.platform_tag import RULE
+from wheelfix.systems.macos.fit import Fit
+
+
+@RULE.check(topics.TAGS)
+def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
+    fit, claimed = Fit(context, graph), context.contents.platforms
+    if not fit.has_tags or set(fit.wanted) == set(claimed):
+        return
+    # A true tag that is older than the required target is no fault.
+    is_true = set(fit.true_tags()) == set(claimed)
+    yield RULE.found(
+        Severity.NOTE if is_true else Severity.ERROR,
+        None,
+        f"is tagged {listing(claimed)}, but earns {listing(fit.wanted)}",
+        "`wheelfix repair` writes that tag.",
+        *fit.retag,
+        subject=fit.wanted[0],
+        requested=fit.required is not None,
+    )

@@ -1,0 +1,92 @@
+"""macOS on one CPU, or on several for a universal package."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wheelfix.model.binary import Image
+from wheelfix.model.graph import Graph
+from wheelfix.model.package import Contents
+from wheelfix.model.plan import Edit, Plan
+from wheelfix.names import matches_any, normalise_project
+from wheelfix.resolving.context import Context
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.systems.base import Editor, Platform, System
+from wheelfix.systems.macos.dyld import Dyld
+from wheelfix.systems.macos.fit import Fit
+from wheelfix.systems.macos.macho.image import MachOImage
+from wheelfix.systems.unix import UnixNaming
+
+if TYPE_CHECKING:
+    from wheelfix.planning.drafts import Drafts
+
+
+class MacOS(System):
+    def __init__(self, archs: tuple[str, ...]) -> None:
+        super().__init__(MachOImage.system, archs, "macos", Dyld(), MacNaming())
+
+    def runs(self, image: Image) -> bool:
+        is_for_macos = isinstance(image, MachOImage) and image.platform == "macos"
+        return is_for_macos and image.arch in self.archs
+
+    def platform(self, context: Context) -> Platform:
+        return MacPlatform(context)
+
+    def relink(self, drafts: "Drafts") -> Plan:
+        from wheelfix.systems.macos.relink import relink
+
+        return relink(drafts)
+
+    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
+        from wheelfix.systems.macos.macho.editor import MachOEditor
+
+        return MachOEditor()
+
+
+class MacNaming(UnixNaming):
+    suffixes = (".dylib", ".so")
+    hashes_copies = False  # dyld finds copies by their paths
+    excludes_by_location = True  # as delocate does
+
+    def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
+        folder = name or ".dylibs"
+        package = _main_package(contents) if in_site_packages else None
+        return f"{package}/{folder}" if package else contents.project + folder
+
+    def on_disk(self, path: str) -> str:
+        """A Mac's file system usually ignores case."""
+        return path.casefold()
+
+    def excludes(self, glob: str, name: str) -> bool:
+        return glob in name or super().excludes(glob, name)  # as delocate does
+
+
+def _main_package(contents: Contents) -> str | None:
+    """As delocate chooses: the package named after the project, or else the first."""
+    packages = []
+    for path in contents.members:
+        top, _, rest = path.removeprefix(f"{contents.site_packages}/").partition("/")
+        if rest == "__init__.py":
+            packages.append(top)
+    project = normalise_project(contents.project)
+    return min(sorted(packages), key=lambda top: normalise_project(top) != project, default=None)
+
+
+class MacPlatform(Platform):
+    def path_variables(self) -> Sequence[str]:
+        return "DYLD_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH", "DYLD_FALLBACK_LIBRARY_PATH"
+
+    def customary_directories(self, sysroot: str) -> Iterable[str]:
+        return [f"{sysroot}/usr/local/lib"]
+
+    def is_listed(self, name: str) -> bool:
+        path = posixpath.normpath(name) if "/../" in name else name
+        return matches_any(path, self.context.policy.system_libraries)
+
+    def has_without_a_file(self, path: str) -> bool:
+        """For a path that a search only tries, being in /usr/lib proves nothing."""
+        return self.context.has_role(path, LibraryRole.BUILT_IN)
+
+    def best_tag(self, graph: Graph) -> tuple[str, tuple[str, ...]]:
+        return Fit(self.context, graph).best()

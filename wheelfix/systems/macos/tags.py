@@ -1,0 +1,53 @@
+"""macOS platform tags."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+_SLICES = {
+    "universal2": ("x86_64", "arm64"),
+    "intel": ("x86_64", "i386"),
+    "fat": ("i386", "ppc"),
+    "fat3": ("x86_64", "i386", "ppc"),
+    "fat64": ("x86_64", "ppc64"),
+    "universal": ("x86_64", "i386", "ppc", "ppc64"),
+}
+_FIRST_WITH_ARM64 = (11, 0)
+
+
+def slices(name: str) -> tuple[str, ...]:
+    return _SLICES.get(name, (name,))
+
+
+class MacTag(NamedTuple):
+    version: tuple[int, int]
+    archs: tuple[str, ...]
+
+    def oldest_system(self, arch: str) -> tuple[int, int]:
+        return max(self.version, _FIRST_WITH_ARM64) if arch == "arm64" else self.version
+
+    def __str__(self) -> str:
+        name = next((k for k, v in _SLICES.items() if set(v) == set(self.archs)), self.archs[0])
+        return f"macosx_{self.version[0]}_{self.version[1]}_{name}"
+
+
+def parse_mac_tag(tag: str) -> MacTag | None:
+    match = re.fullmatch(r"macosx_(\d{1,4})_(\d{1,4})_(\w+)", tag)
+    return MacTag((int(match[1]), int(match[2])), slices(match[3])) if match else None
+
+
+def tag_version(version: tuple[int, int]) -> tuple[int, int]:
+    """From macOS 11 on, installers know only the major version."""
+    return (version[0], 0) if version[0] >= 11 else version
+
+
+def earned_tag(archs: Collection[str], minimums: Collection[tuple[str, tuple[int, int]]]) -> MacTag:
+    """The oldest tag that is true, given each binary's slice and the macOS that it needs."""
+    floor = _FIRST_WITH_ARM64 if set(archs) == {"arm64"} else (10, 9)
+    # No arm64 Mac runs less than 11, so such a slice does not hold a universal2 wheel back.
+    binding = [
+        tag_version(version)
+        for arch, version in minimums
+        if arch != "arm64" or tag_version(version) > _FIRST_WITH_ARM64
+    ]
+    return MacTag(max([*binding, floor]), tuple(archs))
