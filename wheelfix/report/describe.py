@@ -9,6 +9,7 @@ from wheelfix.report.terminal import write_findings
 from wheelfix.report.text import ROUTES, counted, size
 
 _DEEPEST_INDENT = 12
+_MOST_REASONS = 3  # for the best tag, without -v
 
 
 def write_show(out: Lines, package: PackageReport, verbose: bool) -> None:
@@ -19,15 +20,7 @@ def write_show(out: Lines, package: PackageReport, verbose: bool) -> None:
     if package.input_tags:
         out.add(f"tagged   {' '.join(package.input_tags)}", 2, hang=9)
     if package.best_tag:
-        needs = (need for binary in package.binaries for need in binary.dependencies)
-        unsure = any(need.route is Route.MISSING for need in needs)
-        out.add(
-            f"best tag {package.best_tag}" + ", unless a missing library raises it" * unsure,
-            2,
-            hang=9,
-        )
-        for reason in package.best_tag_reasons[: None if verbose else 3]:
-            out.add(f"set by {reason}", 11, "dim", hang=2)
+        _write_best_tag(out, package, verbose)
     by_file = {(binary.file, binary.arch): binary for binary in package.binaries}
     shown: set[BinaryInfo] = set()
     for binary in sorted(package.binaries, key=lambda binary: not binary.entry_point):
@@ -39,6 +32,17 @@ def write_show(out: Lines, package: PackageReport, verbose: bool) -> None:
     out.add()
 
 
+def _write_best_tag(out: Lines, package: PackageReport, verbose: bool) -> None:
+    text = f"best tag {package.best_tag}"
+    needs = (need for binary in package.binaries for need in binary.dependencies)
+    if any(need.route is Route.MISSING for need in needs):
+        text += ", unless a missing library raises it"
+    out.add(text, 2, hang=9)
+    reasons = package.best_tag_reasons if verbose else package.best_tag_reasons[:_MOST_REASONS]
+    for reason in reasons:
+        out.add(f"set by {reason}", 11, "dim", hang=2)
+
+
 def _write_tree(
     out: Lines,
     root: BinaryInfo,
@@ -46,6 +50,7 @@ def _write_tree(
     shown: set[BinaryInfo],
 ) -> None:
     """Each library's own needs are given once, where it first appears."""
+    # A heading, its style, the binary under it, and its depth. A stack, as chains can be long.
     pending: list[tuple[str, str, BinaryInfo | None, int]] = [("", "", root, 0)]
     while pending:
         heading, style, binary, depth = pending.pop()
@@ -55,20 +60,36 @@ def _write_tree(
         if binary is None or binary in shown:
             continue
         shown.add(binary)
-        if binary.search_paths:
-            out.add(
-                f"{binary.search_kind} {':'.join(binary.search_paths)}", indent + 2, "dim", hang=2
-            )
-        if system := [d.name for d in binary.dependencies if d.route is Route.SYSTEM]:
-            out.add(f"system: {', '.join(system)}", indent + 2, "dim", hang=2)
-        for need in reversed([d for d in binary.dependencies if d.route is not Route.SYSTEM]):
-            text = f"{'opens' if need.dlopen else 'needs'} {need.name}"
-            text += f" => {need.provider}" if need.provider else ""
-            text += f" ({ROUTES[need.route]})" if need.route is not Route.OWN else ""
-            style = "red" if need.route.fails else "yellow" if need.route.by_luck else ""
-            pending.append(
-                (text, style, by_file.get((need.provider or "", binary.arch)), depth + 1)
-            )
+        _write_paths_and_system_needs(out, binary, indent + 2)
+        for need in reversed(binary.dependencies):
+            if need.route is not Route.SYSTEM:
+                text = _need_text(need.name, need.provider, need.route, dlopen=need.dlopen)
+                provider = by_file.get((need.provider or "", binary.arch))
+                pending.append((text, _route_style(need.route), provider, depth + 1))
+
+
+def _write_paths_and_system_needs(out: Lines, binary: BinaryInfo, indent: int) -> None:
+    if binary.search_paths:
+        out.add(f"{binary.search_kind} {':'.join(binary.search_paths)}", indent, "dim", hang=2)
+    if system := [need.name for need in binary.dependencies if need.route is Route.SYSTEM]:
+        out.add(f"system: {', '.join(system)}", indent, "dim", hang=2)
+
+
+def _need_text(name: str, provider: str | None, route: Route, *, dlopen: bool) -> str:
+    text = f"opens {name}" if dlopen else f"needs {name}"
+    if provider:
+        text += f" => {provider}"
+    if route is not Route.OWN:
+        text += f" ({ROUTES[route]})"
+    return text
+
+
+def _route_style(route: Route) -> str:
+    if route.fails:
+        return "red"
+    if route.by_luck:
+        return "yellow"
+    return ""
 
 
 def write_why(out: Lines, package: PackageReport, library: str) -> None:

@@ -9,6 +9,7 @@ from wheelfix.report.text import counted, printable, size, verdict
 
 LABELS = ("error", "warning", "fixed", "unverified", "note")
 _LONGEST_TEXT = 2000
+_COMMANDS_THAT_ONLY_READ = ("check", "show", "why")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,11 @@ def shown(text: object, longest: int = _LONGEST_TEXT) -> str:
 
 
 def label(finding: Finding) -> str:
-    return "fixed" if finding.fixed else "unverified" if finding.unverified else finding.severity
+    if finding.fixed:
+        return "fixed"
+    if finding.unverified:
+        return "unverified"
+    return finding.severity
 
 
 def faults(findings: Iterable[Finding]) -> list[Fault]:
@@ -77,8 +82,11 @@ def edits(changes: Iterable[Change]) -> list[Edits]:
 
 
 def edit_name(change: Change) -> str:
-    detail = change.arch or (change.owner and f"from {change.owner}")
-    return f"{change.kind} ({detail})" if detail else change.kind
+    if change.arch:
+        return f"{change.kind} ({change.arch})"
+    if change.owner:
+        return f"{change.kind} (from {change.owner})"
+    return change.kind
 
 
 def worst_first(report: Report) -> list[PackageReport]:
@@ -105,32 +113,48 @@ def totals(report: Report) -> str:
 
 
 def signed_size(count: int) -> str:
-    return f"{'+' * (count > 0)}{size(count)}"
+    return f"+{size(count)}" if count > 0 else size(count)
 
 
 def facts(package: PackageReport, report: Report) -> list[tuple[str, str]]:
     """Where the result is, its tag and its size, as far as each is known."""
-    tag, total = " ".join(package.input_tags), ""
-    if package.output_tags and package.output_tags != package.input_tags:
-        tag += f" → {' '.join(package.output_tags)}"
-    if package.input_size is not None:
-        total = size(package.input_size)
-        if package.status is Status.REPAIRED and package.output_size is not None:
-            growth = signed_size(package.output_size - package.input_size)
-            total += f" → {size(package.output_size)} ({growth})"
-    wrote = "nothing: this was a dry run" if report.dry_run else str(package.output or "")
-    if not wrote and package.exit_status and report.command not in ("check", "show", "why"):
-        wrote = "nothing"
-    rows = [
-        ("Wrote", wrote),
-        ("Tag", tag),
-        ("Best tag", "" if package.output_tags else package.best_tag or ""),
-        ("Size", total),
-        ("Policy", package.policy or ""),
-        ("Editor", f"patchelf {package.patchelf.version}" if package.patchelf else ""),
-    ]
-    rows += [("Warning", text) for text in package.patchelf.warnings] if package.patchelf else []
+    rows = [("Wrote", _wrote_fact(package, report)), ("Tag", _tag_fact(package))]
+    if package.best_tag and not package.output_tags:
+        rows.append(("Best tag", package.best_tag))
+    rows.append(("Size", _size_fact(package)))
+    if package.policy:
+        rows.append(("Policy", package.policy))
+    if package.patchelf:
+        rows.append(("Editor", f"patchelf {package.patchelf.version}"))
+        rows += [("Warning", text) for text in package.patchelf.warnings]
     return [(name, value) for name, value in rows if value]
+
+
+def _wrote_fact(package: PackageReport, report: Report) -> str:
+    if report.dry_run:
+        return "nothing: this was a dry run"
+    if package.output:
+        return str(package.output)
+    if package.exit_status and report.command not in _COMMANDS_THAT_ONLY_READ:
+        return "nothing"
+    return ""
+
+
+def _tag_fact(package: PackageReport) -> str:
+    text = " ".join(package.input_tags)
+    if package.output_tags and package.output_tags != package.input_tags:
+        text += f" → {' '.join(package.output_tags)}"
+    return text
+
+
+def _size_fact(package: PackageReport) -> str:
+    if package.input_size is None:
+        return ""
+    text = size(package.input_size)
+    if package.status is Status.REPAIRED and package.output_size is not None:
+        growth = signed_size(package.output_size - package.input_size)
+        text += f" → {size(package.output_size)} ({growth})"
+    return text
 
 
 def left_out(count: int) -> str:

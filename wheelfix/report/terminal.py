@@ -15,6 +15,7 @@ _STATUS_STYLES = {
     Status.FAILED: "red",
     Status.ERROR: "red",
 }
+# By label, in the order in which findings are shown.
 _STYLES = {
     "error": "red",
     "warning": "yellow",
@@ -35,6 +36,7 @@ _PER_BINARY = {
     "signature": "signed",
     "join": "joined the slices of",
 }
+_NOT_SUMMARISED = ("name", "tag")
 _COMMAND = "run: "
 
 
@@ -73,22 +75,39 @@ def write_totals(out: Lines, report: Report) -> None:
 def write_findings(out: Lines, findings: Sequence[Finding], verbose: bool) -> None:
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in sorted(findings, key=lambda finding: list(_STYLES).index(label(finding))):
-        if not (finding.fixed and finding.severity is Severity.NOTE and not verbose):
+        is_fixed_note = finding.fixed and finding.severity is Severity.NOTE
+        if verbose or not is_fixed_note:
             groups.setdefault((label(finding), finding.rule), []).append(finding)
     if groups:
         out.add()
     for (kind, rule), group in groups.items():
         out.add(f"{kind} [{rule}]", 2, _STYLES[kind])
-        # The list of what could be swapped is the very answer that a dry run was asked for.
-        whole = verbose or rule == "bundled-library" or len(group) == _MOST_SHOWN[kind] + 1
-        most = len(group) if whole else _MOST_SHOWN[kind]
-        shown = group[:most]
-        for finding, following in zip(shown, [*shown[1:], None], strict=True):
-            out.add(f"{finding.file or 'The package'} {finding.problem}", 4, hang=2)
-            if not finding.fixed and (following is None or following.remedy != finding.remedy):
-                _write_remedy(out, finding.remedy)
-        if len(group) > most:
-            out.add(f"and {len(group) - most:,} more (-v lists them)", 4, "dim")
+        most = len(group) if verbose else _how_many_to_show(kind, rule, len(group))
+        _write_problems(out, group[:most])
+        _write_left_out(out, len(group) - most)
+
+
+def _how_many_to_show(kind: str, rule: str, count: int) -> int:
+    # The list of what could be swapped is the very answer that a dry run was asked for.
+    if rule == "bundled-library":
+        return count
+    if count == _MOST_SHOWN[kind] + 1:  # "and 1 more" would save no room
+        return count
+    return _MOST_SHOWN[kind]
+
+
+def _write_problems(out: Lines, findings: Sequence[Finding]) -> None:
+    """Neighbours with one remedy share it."""
+    for finding, following in zip(findings, [*findings[1:], None], strict=True):
+        out.add(f"{finding.file or 'The package'} {finding.problem}", 4, hang=2)
+        shares_remedy = following is not None and following.remedy == finding.remedy
+        if not finding.fixed and not shares_remedy:
+            _write_remedy(out, finding.remedy)
+
+
+def _write_left_out(out: Lines, count: int) -> None:
+    if count > 0:
+        out.add(f"and {count:,} more (-v lists them)", 4, "dim")
 
 
 def _write_remedy(out: Lines, remedy: str) -> None:
@@ -103,10 +122,12 @@ def _describe(change: Change) -> str:
     old, new = change.old, change.new
     if change.kind == "copy":
         return f"copied from {old}" + (f" (package {change.owner})" if change.owner else "")
-    if change.kind in ("create", "remove", "move"):
-        return {"create": f"added: {new}", "remove": "removed", "move": f"moved from {old}"}[
-            change.kind
-        ]
+    if change.kind == "create":
+        return f"added: {new}"
+    if change.kind == "remove":
+        return "removed"
+    if change.kind == "move":
+        return f"moved from {old}"
     what = f"{change.kind} ({change.arch})" if change.arch else change.kind
     return f"{what}: {old or '(none)'} -> {new or '(none)'}"
 
@@ -121,30 +142,50 @@ def _write_every_change(out: Lines, changes: Sequence[Change]) -> None:
 
 
 def _write_change_summary(out: Lines, changes: Sequence[Change]) -> None:
-    single = [c for c in changes if c.kind not in (*_PER_BINARY, "name", "tag")]
-    for kind in dict.fromkeys(change.kind for change in single):
-        group = [change for change in single if change.kind == kind]
+    by_kind: dict[str, list[Change]] = {}
+    for change in changes:
+        by_kind.setdefault(change.kind, []).append(change)
+    for kind, group in by_kind.items():
+        if kind in _PER_BINARY or kind in _NOT_SUMMARISED:
+            continue
         for change in group[:_MOST_CHANGES]:
-            if kind == "copy":
-                owner = f" (from {change.owner})" if change.owner else ""
-                out.add(f"copied {change.file}{owner}", 4, hang=2)
-            else:
-                out.add(f"{change.file or ''} {_describe(change)}".strip(), 4, hang=2)
-        if len(group) > _MOST_CHANGES:
-            out.add(f"and {len(group) - _MOST_CHANGES:,} more (-v lists them)", 4, "dim")
+            out.add(_summarise(change), 4, hang=2)
+        _write_left_out(out, len(group) - _MOST_CHANGES)
     for kind, verb in _PER_BINARY.items():
-        if files := {change.file for change in changes if change.kind == kind}:
+        if kind in by_kind:
+            files = {change.file for change in by_kind[kind]}
             out.add(f"{verb} {counted(len(files), 'binary', 'binaries')}", 4)
-    if all(change.kind == "tag" for change in changes):
+    if all(kind == "tag" for kind in by_kind):
         out.add("the tag, and nothing else", 4)
 
 
+def _summarise(change: Change) -> str:
+    if change.kind == "copy":
+        owner = f" (from {change.owner})" if change.owner else ""
+        return f"copied {change.file}{owner}"
+    return f"{change.file or ''} {_describe(change)}".strip()
+
+
 def _write_outcome(out: Lines, package: PackageReport, detail: Detail) -> None:
+    rows = _outcome_rows(package, detail)
+    if rows:
+        out.add()
+    for name, text in rows:
+        if name:
+            out.add(f"{name:<6} {text}", 2, hang=7)
+        else:
+            out.add(text, 9, hang=2)
+
+
+def _outcome_rows(package: PackageReport, detail: Detail) -> list[tuple[str, str]]:
+    """Each is a name and a text. One without a name continues the row above."""
     rows = []
     if package.output_tags and package.output_tags != package.input_tags:
         rows.append(("tag", f"{' '.join(package.input_tags)} -> {' '.join(package.output_tags)}"))
-    if package.status is Status.REPAIRED and package.input_size and package.output_size:
-        rows.append(("size", f"{size(package.input_size)} -> {size(package.output_size)}"))
+    if package.status is Status.REPAIRED:
+        before, after = package.input_size, package.output_size
+        if before and after:
+            rows.append(("size", f"{size(before)} -> {size(after)}"))
     if package.patchelf:
         rows.append(("tool", f"patchelf {package.patchelf.version}"))
         rows += [("", f"warning: {text}") for text in package.patchelf.warnings]
@@ -152,7 +193,4 @@ def _write_outcome(out: Lines, package: PackageReport, detail: Detail) -> None:
         rows.append(("wrote" if package.changes else "copied", str(package.output)))
     elif detail.dry_run and package.output_size is not None:
         rows.append(("wrote", "nothing: this was a dry run"))
-    if rows:
-        out.add()
-    for name, text in rows:
-        out.add(f"{name:<6} {text}" if name else text, 2 if name else 9, hang=7 if name else 2)
+    return rows

@@ -1,7 +1,6 @@
 """Wording that every kind of report shares."""
 
 import re
-from collections import Counter
 
 from wheelfix.model.report import PackageReport, Route, Severity, Status
 
@@ -39,22 +38,40 @@ def size(count: int) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    if count != 1:
+        noun = plural or f"{noun}s"
+    return f"{count:,} {noun}"
 
 
 def verdict(package: PackageReport, dry_run: bool = False) -> str:
     """The outcome in a few words, as in "repaired: 3 fixed, 1 warning left"."""
     if package.status is Status.ERROR:
         return "could not be processed"
-    left = Counter(finding.severity for finding in package.findings if not finding.fixed)
-    fixed = sum(finding.fixed for finding in package.findings)
+    word = str(package.status)
+    if dry_run and package.status is Status.REPAIRED:
+        word = "would be repaired"
+    counts = _finding_counts(package)
+    return f"{word}: {', '.join(counts)}" if counts else word
+
+
+def _finding_counts(package: PackageReport) -> list[str]:
+    remaining = [finding for finding in package.findings if not finding.fixed]
+    errors = [finding for finding in remaining if finding.severity is Severity.ERROR]
+    warnings = sum(finding.severity is Severity.WARNING for finding in remaining)
     unverified = sum(finding.unverified for finding in package.findings)
-    parts = [f"{fixed:,} fixed"] * bool(fixed)
-    for severity in (Severity.ERROR, Severity.WARNING):
-        parts += [counted(left[severity], severity) + " left" * bool(fixed)] * bool(left[severity])
-    errors = [f for f in package.findings if f.severity is Severity.ERROR and not f.fixed]
-    if 0 < (blocking := sum(not finding.fixable for finding in errors)) < len(errors):
-        parts[bool(fixed)] += f" ({blocking:,} not fixable, listed first)"
-    parts += [f"{unverified:,} unverified"] * bool(unverified)
-    word = "would be repaired" if dry_run and package.status is Status.REPAIRED else package.status
-    return f"{word}: {', '.join(parts)}" if parts else str(word)
+    fixed = len(package.findings) - len(remaining)
+    left = " left" if fixed else ""
+    counts = []
+    if fixed:
+        counts.append(f"{fixed:,} fixed")
+    if errors:
+        text = counted(len(errors), "error") + left
+        blocking = sum(not finding.fixable for finding in errors)
+        if 0 < blocking < len(errors):
+            text += f" ({blocking:,} not fixable, listed first)"
+        counts.append(text)
+    if warnings:
+        counts.append(counted(warnings, "warning") + left)
+    if unverified:
+        counts.append(f"{unverified:,} unverified")
+    return counts
