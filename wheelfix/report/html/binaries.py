@@ -46,9 +46,11 @@ def _worth_listing(
 
 def _list(package: PackageReport, ids: Mapping[BinaryInfo, str], marks: Marks) -> Markup:
     total = len(package.binaries)
+    summary = f"Needs and search paths of {counted(total, 'binary', 'binaries')}"
+    if package.changes:
+        summary += " before the repair"
     return folded(
-        f"Needs and search paths of {counted(total, 'binary', 'binaries')}"
-        + " before the repair" * bool(package.changes),
+        summary,
         tag("div.card", (_binary(binary, anchor, marks) for binary, anchor in ids.items())),
         tag("p.aside", left_out(total - len(ids))) if total > len(ids) else None,
     )
@@ -63,14 +65,14 @@ def _binary(binary: BinaryInfo, anchor: str, marks: Marks) -> Markup:
     needs = [need for need in binary.dependencies if need.route is not Route.SYSTEM]
     system = ", ".join(need.name for need in binary.dependencies if need.route is Route.SYSTEM)
     about = dict.fromkeys([binary.role, binary.arch, size(binary.size), marks.box(binary).caption])
-    rows = [
-        _row(binary.search_kind, code(":".join(binary.search_paths)))
-        if binary.search_paths
-        else None,
-        *map(need_row, needs[:_MOST_NEEDS]),
-        _row("Needs", left_out(len(needs) - _MOST_NEEDS)) if needs[_MOST_NEEDS:] else None,
-        _row("System", code(system)) if system else None,
-    ]
+    rows = []
+    if binary.search_paths:
+        rows.append(_row(binary.search_kind, code(":".join(binary.search_paths))))
+    rows += map(need_row, needs[:_MOST_NEEDS])
+    if len(needs) > _MOST_NEEDS:
+        rows.append(_row("Needs", left_out(len(needs) - _MOST_NEEDS)))
+    if system:
+        rows.append(_row("System", code(system)))
     heading = tag("p", tag("b", code(binary.file)), " ", tag("span.aside", ", ".join(about)))
     return tag("div.entry.binary", heading, tag("dl", rows), id=anchor)
 
@@ -89,7 +91,8 @@ def _search(search: Search) -> Markup:
         return tag("li", code(each.place), f": {each.outcome}", source)
 
     verb = "opens" if search.dlopen else "needs"
-    outcome = tag(f"span.story.{'broken' * search.route.fails}", ROUTES[search.route])
+    selector = "span.story.broken" if search.route.fails else "span.story"
+    outcome = tag(selector, ROUTES[search.route])
     return tag(
         "div.entry",
         tag("p", code(search.needed_by[0]), f" {verb} ", code(search.library), ": ", outcome),

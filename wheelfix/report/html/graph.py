@@ -84,7 +84,11 @@ class Marks:
     def box(self, binary: BinaryInfo) -> Box:
         """A fault that remains decides the state, and the caption tells of a change as well."""
         file = binary.file
-        marks = [(s, str(s)) for s in (State.ERROR, State.WARNING) if (file, s) in self._labels][:1]
+        marks: list[tuple[State, str]] = []
+        if (file, "error") in self._labels:
+            marks.append((State.ERROR, "error"))
+        elif (file, "warning") in self._labels:
+            marks.append((State.WARNING, "warning"))
         if (file, "copy") in self._kinds:
             marks.append((State.COPIED, f"{self._tense}copied in"))
         elif (file, "remove") in self._kinds:
@@ -93,21 +97,23 @@ class Marks:
             marks.append((State.EDITED, f"{self._tense}edited"))
         elif not binary.in_package:
             marks.append((State.OUTSIDE, "not in the package"))
-        states, captions = zip(*marks or [(State.PLAIN, binary.role)], strict=True)
+        if not marks:
+            marks.append((State.PLAIN, binary.role))
+        states, captions = zip(*marks, strict=True)
         return Box((file,), states[0], ", ".join(captions), binary.role)
 
     def health(self, binary: BinaryInfo, need: Dependency) -> Health:
-        if not (need.route.fails or need.route.by_luck or need.route is Route.SWAPPED):
-            return Health.SOUND
-        if (binary.file, need.name) in self._fixed:
+        invites_repair = need.route.fails or need.route.by_luck or need.route is Route.SWAPPED
+        if invites_repair and (binary.file, need.name) in self._fixed:
             return Health.FIXED
         if need.route.fails:
             return Health.BROKEN
         return Health.FRAGILE if need.route.by_luck else Health.SOUND
 
     def story(self, binary: BinaryInfo, need: Dependency) -> str:
-        fixed = self.health(binary, need) is Health.FIXED
-        return ROUTES[need.route] + f"; {self._tense}fixed" * fixed
+        if self.health(binary, need) is Health.FIXED:
+            return f"{ROUTES[need.route]}; {self._tense}fixed"
+        return ROUTES[need.route]
 
 
 def graphs(package: PackageReport, marks: Marks) -> dict[Graph, list[str]]:
@@ -179,8 +185,9 @@ def _fewer_boxes(graph: Graph) -> Graph:
         return graph
     urgency = {box.files[0]: list(State).index(box.state) for box in graph.boxes}
     users = Counter(arrow.target for arrow in graph.arrows)
+    after_every_arrow = len(Health)
     wanted: list[tuple[tuple[int, ...], tuple[str, ...]]] = [
-        ((rank, len(Health)), (file,)) for file, rank in urgency.items()
+        ((rank, after_every_arrow), (file,)) for file, rank in urgency.items()
     ]
     for arrow in graph.arrows:
         rank = min(urgency[arrow.source], urgency[arrow.target])
@@ -238,7 +245,8 @@ def _labelled(graph: Graph) -> Graph:
         name = next((form for form in forms[box] if uses[form] <= 1), forms[box][-1])[1]
         if len(box.files) == 1:
             return replace(box, label=shown(name, _LONGEST_LABEL))
-        count = counted(len(box.files), box.role, "libraries" * (box.role == "library"))
+        plural = "libraries" if box.role == "library" else f"{box.role}s"
+        count = counted(len(box.files), box.role, plural)
         example = shown(f"such as {name}", _LONGEST_LABEL)
         return replace(
             box, label=count, caption=example if box.state is State.PLAIN else box.caption

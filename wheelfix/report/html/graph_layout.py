@@ -109,8 +109,10 @@ def _order(columns: list[list[Slot]]) -> None:
         _pack(column, [0] * len(column))
     outcomes = []
     for sweep in range(2 * _SWEEPS):
-        for column in columns[::-1] if sweep % 2 else columns:
-            wishes = {slot: _wish(slot, slot.right if sweep % 2 else slot.left) for slot in column}
+        leftward = sweep % 2 == 1
+        in_turn = columns[::-1] if leftward else columns
+        for column in in_turn:
+            wishes = {slot: _wish(slot, slot.right if leftward else slot.left) for slot in column}
             column.sort(key=wishes.__getitem__)
             _pack(column, [wishes[slot] for slot in column])
         outcomes.append((sum(map(_crossings, columns)), [list(column) for column in columns]))
@@ -118,7 +120,9 @@ def _order(columns: list[list[Slot]]) -> None:
 
 
 def _wish(slot: Slot, neighbours: Sequence[Slot]) -> float:
-    return fmean([neighbour.y for neighbour in neighbours or slot.left or slot.right])
+    if not neighbours:  # on that side, so go by the other
+        neighbours = slot.left or slot.right
+    return fmean([neighbour.y for neighbour in neighbours])
 
 
 def _crossings(column: Sequence[Slot]) -> int:

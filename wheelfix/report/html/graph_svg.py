@@ -73,8 +73,12 @@ def _stroke(path: Sequence[Slot], port: float) -> _Stroke:
     sign, drop = (1, 0) if rightward else (-1, _PORT_GAP + 2)
     steps, head = [], ""
     for start, end in pairwise(path):
-        x1, y1 = start.x + start.width * rightward, start.y + drop * bool(start.box)
-        x2, y2 = end.x + end.width * (not rightward), end.y
+        if rightward:
+            x1, x2 = start.x + start.width, end.x
+        else:
+            x1, x2 = start.x, end.x + end.width
+        y1 = start.y + drop if start.box else start.y
+        y2 = end.y
         if end is target:
             x2, y2 = x2 - sign * _HEAD, round(y2 + port + drop)
             head = f"M{x2:g} {y2 - 4:g}l{sign * (_HEAD - 1)} 4l{-sign * (_HEAD - 1)} 4z"
@@ -97,7 +101,9 @@ def _arrows(strokes: Mapping[Arrow, _Stroke]) -> Iterator[Markup]:
 def _arrow(
     health: Health, dlopen: bool, line: str, head: str, title: Markup | None = None
 ) -> Markup:
-    classes = f"g.arrow.{health}.{'dlopen' * dlopen}"
+    classes = f"g.arrow.{health}"
+    if dlopen:
+        classes += ".dlopen"
     return tag(classes, title, tag("path.line", d=line), tag("path.head", d=head))
 
 
@@ -141,12 +147,11 @@ def _legend(graph: Graph) -> Markup:
         )
         for health, dlopen, words in keys
     )
-    omitted = [
-        "system libraries",
-        counted(graph.implied_arrows, "arrow") + " that a longer path implies"
-        if graph.implied_arrows
-        else "",
-        counted(graph.omitted_files, "more file") if graph.omitted_files else "",
-        counted(graph.omitted_arrows, "more arrow") if graph.omitted_arrows else "",
-    ]
-    return tag("figcaption", samples, tag("span", f"Not drawn: {listing(filter(None, omitted))}."))
+    omitted = ["system libraries"]
+    if graph.implied_arrows:
+        omitted.append(counted(graph.implied_arrows, "arrow") + " that a longer path implies")
+    if graph.omitted_files:
+        omitted.append(counted(graph.omitted_files, "more file"))
+    if graph.omitted_arrows:
+        omitted.append(counted(graph.omitted_arrows, "more arrow"))
+    return tag("figcaption", samples, tag("span", f"Not drawn: {listing(omitted)}."))

@@ -119,8 +119,12 @@ def growth(package: PackageReport, is_wheel: bool) -> Markup:
     changed = [each for each in package.sizes if each.before != each.after]
     kinds: dict[str, list[SizeChange]] = {"added": [], "changed": [], "removed": []}
     for each in changed:
-        kind = "changed" if each.before and each.after else "added" if each.after else "removed"
-        kinds[kind].append(each)
+        if not each.after:
+            kinds["removed"].append(each)
+        elif not each.before:
+            kinds["added"].append(each)
+        else:
+            kinds["changed"].append(each)
     summary = "; ".join(
         f"{counted(len(files), 'file')} {kind}, "
         + digest.signed_size(sum(file.after - file.before for file in files))
