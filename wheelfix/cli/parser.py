@@ -100,10 +100,9 @@ def _top_parser() -> argparse.ArgumentParser:
 
 def _command_parser(name: str) -> argparse.ArgumentParser:
     command = COMMANDS[name]
-    shown = (p.metavar + "..." * (p.nargs in ("+", 2)) for p in command.positionals)
     parser = argparse.ArgumentParser(
         prog=f"wheelfix {name}",
-        usage=" ".join(["wheelfix", name, "[options]", *shown]),
+        usage=" ".join(["wheelfix", name, "[options]", *map(_usage, command.positionals)]),
         description=command.summary,
         # An abbreviation would stop working on the day that a longer option shared it.
         allow_abbrev=False,
@@ -119,13 +118,19 @@ def _command_parser(name: str) -> argparse.ArgumentParser:
     for group in Group:
         section = parser.add_argument_group(group)
         for spec in SPECS.values():
-            if spec.group is group and (group in command.groups or spec.name in command.options):
+            is_taken = group in command.groups or spec.name in command.options
+            if spec.group is group and is_taken:
                 _add_option(section, spec)
     return parser
 
 
+def _usage(positional: Positional) -> str:
+    takes_several = positional.nargs in ("+", 2)
+    return f"{positional.metavar}..." if takes_several else positional.metavar
+
+
 def _add_option(section: argparse._ArgumentGroup, spec: Spec) -> None:
-    text = spec.help + " Repeatable." * spec.repeats
+    text = f"{spec.help} Repeatable." if spec.repeats else spec.help
     if spec.metavar:
         action = "append" if spec.repeats else "store"
         section.add_argument(
