@@ -232,6 +232,7 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(error) from None
 
     def _proc_member(self, tar: tarfile.TarFile) -> Any:
-        if self.size < 0 or (self.type in _EXTENDED_HEADERS and self.size > CHUNK_BYTES):
+        is_huge_header = self.type in _EXTENDED_HEADERS and self.size > CHUNK_BYTES
+        if self.size < 0 or is_huge_header:
             raise tarfile.ReadError(f"a header claims {self.size:,} bytes")
         return super()._proc_member(tar)  # type: ignore[misc]

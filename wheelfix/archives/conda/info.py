@@ -68,7 +68,10 @@ def subdirs(record: Json) -> tuple[str, ...]:
     if subdir := record.get("subdir"):
         return (str(subdir),)
     platform, arch = record.get("platform"), str(record.get("arch"))
-    return (f"{platform}-{ {'x86_64': '64', 'x86': '32'}.get(arch, arch) }",) if platform else ()
+    if not platform:
+        return ()
+    cpu = {"x86_64": "64", "x86": "32"}.get(arch, arch)
+    return (f"{platform}-{cpu}",)
 
 
 def link_target(link: Member, members: Mapping[str, Member]) -> Member | None:
@@ -85,10 +88,11 @@ def link_target(link: Member, members: Mapping[str, Member]) -> Member | None:
             member = members.get("/".join([*reached, part]))
             if member is None or member.link is None:
                 reached.append(part)
-            elif member.link.startswith("/") or (links := links + 1) > _MOST_LINKS:
+                continue
+            links += 1
+            if member.link.startswith("/") or links > _MOST_LINKS:
                 return None
-            else:
-                ahead += member.link.split("/")[::-1]
+            ahead += member.link.split("/")[::-1]
     return members.get("/".join(reached))
 
 

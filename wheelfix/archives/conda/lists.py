@@ -51,16 +51,35 @@ def revised_lists(
         if entries != info.paths["paths"]:
             changed[PATHS] = dump_json(info.paths | {"paths": entries})
     if FILES in info.files:
-        old = {posixpath.normpath(line): line for line in lines(info.files[FILES])}
-        names = _listed([*old], [n for n in old if n in after or n in directories], after)
-        if names != [*old]:
-            changed[FILES] = _join([old.get(name, name) for name in names])
+        rows = _revised_files(info.files[FILES], after, directories)
+        if rows is not None:
+            changed[FILES] = _join(rows)
     if HAS_PREFIX in info.files:
-        old = {parse_has_prefix_line(line)[0]: line for line in lines(info.files[HAS_PREFIX])}
-        new = [old.get(name) or _has_prefix_line(name, p) for name, p in placeholders.items()]
-        if set(new) != set(old.values()):
-            changed[HAS_PREFIX] = _join(new)
+        rows = _revised_has_prefix(info.files[HAS_PREFIX], placeholders)
+        if rows is not None:
+            changed[HAS_PREFIX] = _join(rows)
     return changed
+
+
+def _revised_files(
+    data: bytes, members: Mapping[str, Member], directories: set[str]
+) -> list[str] | None:
+    """The new lines of info/files, or None if it is still true. Old lines keep their spelling."""
+    old = {posixpath.normpath(line): line for line in lines(data)}
+    kept = [name for name in old if name in members or name in directories]
+    names = _listed([*old], kept, members)
+    if names == [*old]:
+        return None
+    return [old.get(name, name) for name in names]
+
+
+def _revised_has_prefix(data: bytes, placeholders: Mapping[str, Placeholder]) -> list[str] | None:
+    """The new lines of info/has_prefix, or None if it is still true."""
+    old = {parse_has_prefix_line(line)[0]: line for line in lines(data)}
+    new = [old.get(name) or _has_prefix_line(name, p) for name, p in placeholders.items()]
+    if set(new) == set(old.values()):
+        return None
+    return new
 
 
 def _join(rows: list[str]) -> bytes:
@@ -90,12 +109,19 @@ def _placeholders(
         if name in found:
             if not _contains(file.location, found[name].text):
                 del found[name]
-            continue
-        # A new file may be the copy of one that is relocated.
-        candidates = known if name not in before or before[name].link else []
-        if text := next((text for text in candidates if _contains(file.location, text)), None):
-            found[name] = Placeholder(text, "binary" if _contains(file.location, "\0") else "text")
+        elif name not in before or before[name].link:
+            # A new file may be the copy of one that is relocated.
+            placeholder = _first_placeholder_in(file.location, known)
+            if placeholder:
+                found[name] = placeholder
     return found
+
+
+def _first_placeholder_in(path: Path, texts: list[str]) -> Placeholder | None:
+    for text in texts:
+        if text and _contains(path, text):
+            return Placeholder(text, "binary" if _contains(path, "\0") else "text")
+    return None
 
 
 def _contains(path: Path, text: str) -> bool:
@@ -124,11 +150,11 @@ class _PathEntries:
         )
 
     def entries(self, directories: set[str]) -> list[Json]:
-        kept = [
-            name
-            for name, entry in self._old.items()
-            if name in self._after or name in directories or entry.get("path_type") == "directory"
-        ]
+        kept = []
+        for name, entry in self._old.items():
+            is_directory = name in directories or entry.get("path_type") == "directory"
+            if name in self._after or is_directory:
+                kept.append(name)
         return [self._entry(name) for name in _listed([*self._old], kept, self._after)]
 
     def _entry(self, name: str) -> Json:
@@ -136,24 +162,35 @@ class _PathEntries:
         member = self._after.get(name)
         if member is None:
             return entry
-        if name not in self._old or self._differs(name) or entry_fault(entry, member, self._after):
+        is_new_or_changed = name not in self._old or self._differs(name)
+        if is_new_or_changed or entry_fault(entry, member, self._after):
             entry.update(self._measure(member))
+        self._revise_placeholder(entry, name)
+        self._revise_twins(entry, member)
+        return entry
+
+    def _revise_placeholder(self, entry: Json, name: str) -> None:
         if placeholder := self._placeholders.get(name):
             if not entry.get("prefix_placeholder"):
                 entry.update(file_mode=placeholder.mode, prefix_placeholder=placeholder.text)
         elif entry.get("prefix_placeholder"):
             del entry["prefix_placeholder"]
             entry.pop("file_mode", None)
+
+    def _revise_twins(self, entry: Json, member: Member) -> None:
+        """`inode_paths` lists the hard links to one file, which a repair may set apart."""
         if isinstance(twins := entry.get("inode_paths"), list):
             same = [twin for twin in twins if self._are_twins(member, str(twin))]
             entry["inode_paths"] = same
             if same != twins and len(same) < 2:
                 del entry["inode_paths"]
-        return entry
 
     def _are_twins(self, member: Member, name: str) -> bool:
         other = self._after.get(name)
-        return bool(other and not other.link and not member.link and other.sha256 == member.sha256)
+        if other is None:
+            return False
+        both_are_files = not other.link and not member.link
+        return both_are_files and other.sha256 == member.sha256
 
     def _differs(self, name: str) -> bool:
         """Whether the repair changes what is found under a name."""

@@ -35,14 +35,12 @@ class Recipe:
     def build_list(self, package: str, keys: Collection[str]) -> tuple[str, ...]:
         """The globs under any of `keys` in the build section that applies to a package."""
         outputs = self._items(_values(self._top, ["outputs"]))
-        exact = [output for output in outputs if package in _names(output)]
-        own = exact or [
-            output
-            for output in outputs
-            if any(fnmatchcase(package, name.replace(_UNKNOWN, "*")) for name in _names(output))
-        ]
-        # A script that is no output's own installs the files of all of them.
-        lists = _lists(own, keys) or _lists(self._top if own else self._top + outputs, keys)
+        own = _outputs_named(package, outputs)
+        if own:
+            lists = _lists(own, keys) or _lists(self._top, keys)
+        else:
+            # A script that is no output's own installs the files of all of them.
+            lists = _lists(self._top + outputs, keys)
         texts = (item.value for item in self._items(lists) if isinstance(item, yaml.ScalarNode))
         return tuple(dict.fromkeys(glob for text in texts if (glob := _glob(text))))
 
@@ -118,7 +116,8 @@ def _glob(text: str) -> str | None:
     """An unknown part matches anything, but a name that is all unknown must not allow all."""
     file_name = text.rpartition("/")[2]
     known = re.sub(rf"{_UNKNOWN}|^lib|\.so|\.dylib|\W", "", file_name)
-    if text in ("null", "~") or (_UNKNOWN in file_name and not known):
+    is_all_unknown = _UNKNOWN in file_name and not known
+    if text in ("null", "~") or is_all_unknown:
         return None
     return text.replace(_UNKNOWN, "*")
 
@@ -139,6 +138,17 @@ def _texts(nodes: Iterable[yaml.Node]) -> list[str]:
 
 def _names(output: yaml.Node) -> list[str]:
     return _texts(_values([output, *_values([output], ["package"])], ["name"]))
+
+
+def _outputs_named(package: str, outputs: list[yaml.Node]) -> list[yaml.Node]:
+    """Those with exactly that name, or else those whose unknown parts could make it."""
+    if exact := [output for output in outputs if package in _names(output)]:
+        return exact
+    return [
+        output
+        for output in outputs
+        if any(fnmatchcase(package, name.replace(_UNKNOWN, "*")) for name in _names(output))
+    ]
 
 
 def _lists(recipes: list[yaml.Node], keys: Collection[str]) -> list[yaml.Node]:

@@ -20,59 +20,99 @@ def revised_records(
     limits: Limits,
 ) -> dict[Path, bytes]:
     """The new bytes of each record that has to change. Members are named from `root`."""
-    installation = CondaMeta(environment, limits)
+    meta = CondaMeta(environment, limits)
     lead = "".join(f"{part}/" for part in root.relative_to(environment).parts)
     after = {
         lead + name: replace(member, name=lead + name)
         for name, member in revised_members(members, revision).items()
     }
-    owners = installation.environment.owners
-    changed = {lead + m.name for m in (*revision.links, *(file.member for file in revision.files))}
+    owners = meta.environment.owners
+    changed = {lead + link.name for link in revision.links}
+    changed |= {lead + file.member.name for file in revision.files}
     removed = {lead + name for name in revision.removed} - changed
-    # Symlinks that were not examined, such as a -devel package's, may lead to a changed file.
-    for name in owners.keys() - after.keys() - removed:
-        if os.path.islink(path := os.path.join(environment, name)):
-            after[name] = Member(name, path, link=os.readlink(path))
-    # What each changed name now holds. A symlink's entry describes its target.
-    holds: dict[str, Member | None] = {}
-    for name, member in after.items():
-        file = link_target(member, after) if member.link else member
-        if name in changed or (file and file.name in changed):
-            holds[name] = file
-    # A new link goes to the owner of its target, so that it is uninstalled with it.
-    adopted = {
-        name: package or (owners.get(file.name) if file else None)
-        for name, file in sorted(holds.items())
+    after |= _symlinks_among(owners.keys() - after.keys() - removed, environment)
+    holds = _changed_contents(after, changed)
+    new_files = {
+        name: file
+        for name, file in holds.items()
         if name.removeprefix(lead) not in members and name not in owners
     }
-    records = {}
+    adopted = _adopt(new_files, package, owners)
     touched = holds.keys() | removed
-    for owner, installed in installation.packages.items():
-        new = [name for name, adopter in adopted.items() if adopter == owner]
+    records = {}
+    for owner, installed in meta.packages.items():
+        new = adopted.get(owner, [])
         depends = revision.requirements if owner == package else None
-        if not new and touched.isdisjoint(installed.files) and depends in (None, installed.depends):
+        files_change = bool(new) or not touched.isdisjoint(installed.files)
+        depends_change = depends not in (None, installed.depends)
+        if not (files_change or depends_change):
             continue
         # Read again, so that what was left out of memory is kept.
         record = parse_object(str(installed.location), read_metadata(installed.location, limits))
-        _relist(record, installation, new, removed)
-        for entry in path_entries(record):
-            if (real := installation.real_name(entry["_path"])) in holds:
-                _measure(entry, after[real], holds[real])
+        _relist(record, meta, new, removed)
+        _remeasure(record, meta, after, holds)
         if depends is not None:
             record["depends"] = depends
         records[installed.location] = dump_json(record)
     return records
 
 
-def _relist(record: Json, installation: CondaMeta, new: list[str], removed: set[str]) -> None:
+def _symlinks_among(names: set[str], environment: Path) -> dict[str, Member]:
+    """Those that were not examined, such as a -devel package's, may lead to a changed file."""
+    links = {}
+    for name in names:
+        path = os.path.join(environment, name)
+        if os.path.islink(path):
+            links[name] = Member(name, path, link=os.readlink(path))
+    return links
+
+
+def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[str, Member | None]:
+    """What each changed name now holds. A symlink's entry describes its target."""
+    holds: dict[str, Member | None] = {}
+    for name, member in after.items():
+        file = link_target(member, after) if member.link else member
+        leads_to_change = file is not None and file.name in changed
+        if name in changed or leads_to_change:
+            holds[name] = file
+    return holds
+
+
+def _adopt(
+    new_files: Mapping[str, Member | None], package: str | None, owners: Mapping[str, str]
+) -> dict[str, list[str]]:
+    """The new names that each package's record is to list."""
+    adopted: dict[str, list[str]] = {}
+    for name, file in sorted(new_files.items()):
+        if package:
+            adopted.setdefault(package, []).append(name)
+        elif file and file.name in owners:
+            # A new link goes to the owner of its target, so that it is uninstalled with it.
+            adopted.setdefault(owners[file.name], []).append(name)
+    return adopted
+
+
+def _relist(record: Json, meta: CondaMeta, new: list[str], removed: set[str]) -> None:
     def stays(listed: str) -> bool:
-        return installation.real_name(listed) not in removed
+        return meta.real_name(listed) not in removed
 
     if record.get("files"):
         record["files"] = [*filter(stays, record["files"]), *new]
     if entries := path_entries(record):
         kept = [entry for entry in entries if stays(entry["_path"])]
         record["paths_data"]["paths"] = kept + [{"_path": name} for name in new]
+
+
+def _remeasure(
+    record: Json,
+    meta: CondaMeta,
+    after: Mapping[str, Member],
+    holds: Mapping[str, Member | None],
+) -> None:
+    for entry in path_entries(record):
+        name = meta.real_name(entry["_path"])
+        if name is not None and name in holds:
+            _measure(entry, after[name], holds[name])
 
 
 def _measure(entry: Json, member: Member, file: Member | None) -> None:

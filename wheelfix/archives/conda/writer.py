@@ -81,7 +81,8 @@ class _Tarballs:
         self._before, self._after = scan.members, revised_members(scan.members, revision)
         self._added = sorted(self._after.keys() - self._before.keys())
         for name in self._added:
-            if other := name if name in scan.directories else obstacle(name, self._after):
+            other = name if name in scan.directories else obstacle(name, self._after)
+            if other:
                 raise UnfixableError(
                     f"{name} cannot be added, because {other} is in its way",
                     f"Build the package without {other}.",
@@ -98,10 +99,13 @@ class _Tarballs:
         def is_untouched(name: str) -> bool:
             return self._after.get(name) is self._before[name] and name not in self._lists
 
+        def outlives_its_twin(name: str, twin: str) -> bool:
+            return is_untouched(name) and not is_untouched(twin)
+
         names = [
             name
             for name, member in self._before.items()
-            if member.hard_link_to and is_untouched(name) and not is_untouched(member.hard_link_to)
+            if member.hard_link_to and outlives_its_twin(name, member.hard_link_to)
         ]
         return self._package.originals(names, scratch)
 
@@ -134,10 +138,11 @@ class _Tarballs:
                     output.addfile(header)
                 elif member_name(entry) in self._after:
                     self._add(output, header, tar.extractfile(entry) if entry.isreg() else None)
-            for name in self._added if tarball == container.payload else ():
-                header = tarfile.TarInfo(name)
-                header.mtime = newest if self._timestamp is None else self._timestamp
-                self._add(output, header, None)
+            if tarball == container.payload:
+                for name in self._added:
+                    header = tarfile.TarInfo(name)
+                    header.mtime = newest if self._timestamp is None else self._timestamp
+                    self._add(output, header, None)
 
     def _add(
         self, output: tarfile.TarFile, header: tarfile.TarInfo, original: IO[bytes] | None
@@ -155,7 +160,7 @@ class _Tarballs:
             header.size = len(self._lists[name])
             output.addfile(header, io.BytesIO(self._lists[name]))
             return
-        family = (old.hard_link_to if old else None) or name
+        family = old.hard_link_to if old and old.hard_link_to else name
         first = self._first_twin.setdefault((family, member.sha256), header.name)
         if first != header.name:
             header.type, header.linkname = tarfile.LNKTYPE, first
