@@ -73,7 +73,9 @@ def _deflate(piece: Piece) -> Deflated:
         window = BytesSource(content).read(start - history, history + size)
     data = window[history:]
     packed: bytes | bytearray
-    if libdeflate.AVAILABLE and last and not start and size and level != 0:
+    is_whole_file = start == 0 and last
+    suits_libdeflate = is_whole_file and size > 0 and level != 0
+    if libdeflate.AVAILABLE and suits_libdeflate:
         packed = libdeflate.compress(data, level or _LIBDEFLATE_LEVEL)
     else:
         level = _ZLIB_NG_LEVEL if level is None else level

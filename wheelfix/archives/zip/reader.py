@@ -104,11 +104,9 @@ class ZipReader:
         header = self._read(entry.header_offset, LOCAL_HEADER.size + len(name))
         magic, *_, name_size, extra_size = LOCAL_HEADER.unpack_from(header)
         start = entry.header_offset + LOCAL_HEADER.size + name_size + extra_size
-        if (
-            magic != LOCAL_MAGIC
-            or (name_size, header[LOCAL_HEADER.size :]) != (len(name), name)
-            or start + entry.compress_size > self._directory_start
-        ):
+        has_same_name = name_size == len(name) and header[LOCAL_HEADER.size :] == name
+        is_its_header = magic == LOCAL_MAGIC and has_same_name
+        if not is_its_header or start + entry.compress_size > self._directory_start:
             raise _damaged(entry, "its header does not match the archive's directory")
         return FileSource(self._file.fileno(), start, entry.compress_size)
 
@@ -152,8 +150,9 @@ class MemberReader:
         if self._entry.compress_type == zipfile.ZIP_STORED:
             yield from chunks(raw, 0, raw.size)
             return
-        fits = libdeflate.AVAILABLE and size and max(size, raw.size) <= WHOLE_MEMBER_BYTES
-        if fits and (whole := libdeflate.decompress(raw.read(0, raw.size), size)):
+        fits_one_buffer = size > 0 and max(size, raw.size) <= WHOLE_MEMBER_BYTES
+        suits_libdeflate = libdeflate.AVAILABLE and fits_one_buffer
+        if suits_libdeflate and (whole := libdeflate.decompress(raw.read(0, raw.size), size)):
             self.source = BytesSource(whole)
             yield whole
             return

@@ -113,7 +113,8 @@ class _Headers:
 
     def central(self, offset: int) -> bytes:
         far = offset > _ZIP64_FROM
-        version, extra = _zip64_field(self._wide_sizes + [offset] * far)
+        wide_values = [*self._wide_sizes, offset] if far else self._wide_sizes
+        version, extra = _zip64_field(wide_values)
         fixed = _CENTRAL_HEADER.pack(
             b"PK\1\2",
             self._entry.system << 8 | version,
