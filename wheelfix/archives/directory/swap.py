@@ -27,9 +27,10 @@ def swap(
 ) -> None:
     """`statuses` has each member as it was when it was read."""
     links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
-    written = {m.name for m in revision.links} | {file.member.name for file in revision.files}
+    file_names = [file.member.name for file in revision.files]
+    written = {link.name for link in revision.links}.union(file_names)
     removed = sorted(revision.removed - written)
-    names = [*(file.member.name for file in revision.files), *(m.name for m in links), *removed]
+    names = [*file_names, *(link.name for link in links), *removed]
     with ExitStack() as stack:
         stage = _Stage(stack)
         for name in names:
@@ -38,27 +39,55 @@ def swap(
                 stage.name_near(root / name)
         if dry_run:
             return
-        # Metadata goes first: after a run that is cut short, the next one makes it true by
-        # finishing the files. The other way round, it would find nothing left to do.
-        steps = [(0, stage.metadata(path, data), path) for path, data in metadata.items()]
-        # New names come before the files that will look for them.
-        for link in links:
-            path = root / link.name
-            ready = stage.link(path, link.link or "", statuses.get(link.name))
-            steps.append((4 if link.name in statuses else 1, ready, path))
-        for file in revision.files:
-            path, old = root / file.member.name, statuses.get(file.member.name)
-            steps.append((3 if old else 2, stage.file(path, file, old), path))
+        to_write = Revision(files=revision.files, links=tuple(links))
+        renames = _prepare(stage, root, statuses, to_write, metadata)
         for name in names:  # again, as copying takes time
             with _refusing(root / name):
                 _require_replaceable(root, name, statuses.get(name))
-        for _, ready, path in sorted(steps, key=lambda step: step[0]):
-            with _changing(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                (os.replace if ready.is_symlink() else publish)(ready, path)
+        for ready, path in renames:
+            _put_in_place(ready, path)
         for name in removed:
             with _changing(root / name):
                 (root / name).unlink(missing_ok=True)
+
+
+def _prepare(
+    stage: "_Stage",
+    root: Path,
+    statuses: Mapping[str, os.stat_result],
+    revision: Revision,
+    metadata: Mapping[Path, bytes],
+) -> list[tuple[Path, Path]]:
+    """Stage everything. Return where each is ready and where it goes, in the order to rename."""
+    records = [(stage.metadata(path, data), path) for path, data in metadata.items()]
+    new_links, replacing_links, new_files, replacing_files = [], [], [], []
+    for link in revision.links:
+        path, old = root / link.name, statuses.get(link.name)
+        ready = stage.link(path, link.link or "", old)
+        if old:
+            replacing_links.append((ready, path))
+        else:
+            new_links.append((ready, path))
+    for file in revision.files:
+        path, old = root / file.member.name, statuses.get(file.member.name)
+        ready = stage.file(path, file, old)
+        if old:
+            replacing_files.append((ready, path))
+        else:
+            new_files.append((ready, path))
+    # Metadata goes first: after a run that is cut short, the next one makes it true by
+    # finishing the files. The other way round, it would find nothing left to do.
+    # New names come before the files that will look for them.
+    return [*records, *new_links, *new_files, *replacing_files, *replacing_links]
+
+
+def _put_in_place(ready: Path, path: Path) -> None:
+    with _changing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if ready.is_symlink():
+            os.replace(ready, path)
+        else:
+            publish(ready, path)
 
 
 def _refusing(path: Path) -> AbstractContextManager[None]:
