@@ -73,11 +73,15 @@ def signature_offset(layout: Layout) -> int:
 def signer_for(layout: Layout) -> Signer:
     offset = signature_offset(layout)
     old = read_signature(layout)
-    if old and not old.has_certificates and old.is_sound(offset):
+    if old and _can_be_reused(old, offset):
         # Only the page hashes change, so undoing an edit gives back the linker's own bytes.
         positions = tuple((each.scheme, each.page_hashes.offset) for each in old.directories)
         return Signer(offset, old.data, positions)
     return _new_signer(layout, offset, old)
+
+
+def _can_be_reused(old: EmbeddedSignature, code_size: int) -> bool:
+    return not old.has_certificates and old.is_sound(code_size)
 
 
 def _new_signer(layout: Layout, offset: int, old: EmbeddedSignature | None) -> Signer:

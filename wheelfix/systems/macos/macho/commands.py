@@ -61,7 +61,9 @@ def _with_linkage(layout: Layout, wanted: Linkage, compact: bool) -> list[Comman
             fields = command.data[RPATH_FIXED : fixed_bytes(command)]
             commands.append(_naming(layout, command.kind, fields, text))
     # Linkers put the signature's command last, and some tools expect it there.
-    end = len(commands) - (commands[-1].kind == LC.CODE_SIGNATURE)
+    end = len(commands)
+    if commands[-1].kind == LC.CODE_SIGNATURE:
+        end -= 1
     commands[end:end] = [_naming(layout, LC.RPATH, b"", path) for path in search_paths]
     return commands
 
@@ -82,8 +84,10 @@ def _with_signature(layout: Layout, commands: list[Command], signature: Span) ->
     for command in commands:
         if linkedit and command is linkedit.command:
             changed.append(_ending_at(layout, linkedit, signature.end))
+        elif command.kind == LC.CODE_SIGNATURE:
+            changed.append(pointer)
         else:
-            changed.append(pointer if command.kind == LC.CODE_SIGNATURE else command)
+            changed.append(command)
     return changed if layout.signature else [*changed, pointer]
 
 

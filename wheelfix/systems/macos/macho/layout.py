@@ -145,7 +145,8 @@ class Layout:
             if offset + 8 > len(table):
                 raise DamagedBinaryError(f"it claims {count} load commands, and has {index}")
             kind, size = struct.unpack_from(f"{self.order}2I", table, offset)
-            if size < 8 or size % 4 or offset + size > len(table):
+            fits = 8 <= size <= len(table) - offset
+            if not fits or size % 4:
                 raise DamagedBinaryError(f"its load command {index} has the impossible size {size}")
             yield Command(kind, table[offset : offset + size], self.order)
             offset += size
@@ -156,16 +157,17 @@ class Layout:
         head, section = ("4Q8xI4x", "40xQI12xI12x") if self.wide else ("4I8xI4x", "36x2I12xI8x")
         address, memory_size, offset, file_size, count = command.fields(head, 24)
         first, step = 24 + struct.calcsize(f"={head}"), struct.calcsize(f"={section}")
-        sections = (command.fields(section, first + index * step) for index in range(count))
+        section_offsets = []
+        for index in range(count):
+            size, at, flags = command.fields(section, first + index * step)
+            is_in_file = size > 0 and at > 0 and flags & 0xFF not in _ZERO_FILLED
+            if is_in_file:
+                section_offsets.append(at)
         return Segment(
             command.data[8:24].partition(b"\0")[0],
             Span(address, memory_size),
             Span(offset, file_size),
-            tuple(
-                at
-                for size, at, flags in sections
-                if size and at and flags & 0xFF not in _ZERO_FILLED
-            ),
+            tuple(section_offsets),
             command,
         )
 
@@ -188,29 +190,37 @@ class Layout:
         """Return where code and data start, having found them between commands and signature."""
         mapped = [segment for segment in self.segments if segment.file.size]
         tables = [table for table in self._tables() if table.size]
-        for span in (*(segment.file for segment in mapped), *tables):
-            require_range(self.source, *span)
+        for segment in mapped:
+            require_range(self.source, *segment.file)
+        for table in tables:
+            require_range(self.source, *table)
         if not mapped:
             raise DamagedBinaryError("it has no segments")
-        start = min(
-            # The segment that starts the file holds the header too.
-            *(segment.file.offset or segment.file.end for segment in mapped),
-            *(offset for segment in mapped for offset in segment.section_offsets),
-            *(table.offset for table in tables),
-            self.source.size,
-        )
+        start = _start_of_contents(mapped, tables)
         if start < self.commands_end:
             raise DamagedBinaryError("its load commands overlap its code")
-        end = max(
-            *(s.file.offset if s.name == b"__LINKEDIT" else s.file.end for s in mapped),
-            *(table.end for table in tables),
-            start,
-        )
         if self.signature:
             require_range(self.source, *self.signature)
-            if self.signature.offset < end:
+            if self.signature.offset < max(start, _end_of_contents(mapped, tables)):
                 raise DamagedBinaryError("its code signature overlaps its contents")
         return start
+
+
+def _start_of_contents(segments: list[Segment], tables: list[Span]) -> int:
+    starts = [table.offset for table in tables]
+    for segment in segments:
+        # The segment that starts the file holds the header too.
+        starts.append(segment.file.offset or segment.file.end)
+        starts += segment.section_offsets
+    return min(starts)
+
+
+def _end_of_contents(segments: list[Segment], tables: list[Span]) -> int:
+    ends = [table.end for table in tables]
+    for segment in segments:
+        # __LINKEDIT holds the signature too, so only its tables count.
+        ends.append(segment.file.offset if segment.name == b"__LINKEDIT" else segment.file.end)
+    return max(ends)
 
 
 def read_layout(source: Slice) -> Layout | None:

@@ -114,15 +114,19 @@ class EmbeddedSignature:
 
     def is_sound(self, code_size: int) -> bool:
         """Would it be valid, given the right page hashes?"""
+        for directory in self.directories:
+            is_signed = self.has_certificates or directory.flags & AD_HOC_FLAG
+            if not is_signed or directory.code_limit != code_size:
+                return False
+            if not self._blobs_match(directory):
+                return False
+        return True
+
+    def _blobs_match(self, directory: Directory) -> bool:
         return all(
-            directory.code_limit == code_size
-            and (self.has_certificates or directory.flags & AD_HOC_FLAG)
-            and all(
-                slot in self.blobs and directory.scheme.digest(self.blobs[slot]) == recorded
-                for slot, recorded in directory.slot_hashes.items()
-                if slot in _EMBEDDED_SLOTS
-            )
-            for directory in self.directories
+            slot in self.blobs and directory.scheme.digest(self.blobs[slot]) == recorded
+            for slot, recorded in directory.slot_hashes.items()
+            if slot in _EMBEDDED_SLOTS
         )
 
 
@@ -183,7 +187,8 @@ def _hash_pages(code: Iterable[bytes], schemes: Collection[Scheme]) -> dict[Sche
 
 def _blob_spans(data: bytes) -> Iterator[tuple[int, Span]]:
     magic, length, count = struct.unpack_from(">3I", data)
-    if magic != SIGNATURE_MAGIC or length > len(data) or count > _MOST_BLOBS:
+    has_possible_size = length <= len(data) and count <= _MOST_BLOBS
+    if magic != SIGNATURE_MAGIC or not has_possible_size:
         raise ValueError("not an embedded signature")
     index = [struct.unpack_from(">2I", data, 12 + 8 * entry) for entry in range(count)]
     if len(dict(index)) < count:
@@ -191,7 +196,8 @@ def _blob_spans(data: bytes) -> Iterator[tuple[int, Span]]:
     end = 12 + 8 * count
     for slot, offset in sorted(index, key=lambda entry: entry[1]):
         _, size = BLOB_HEADER.unpack_from(data, offset)
-        if offset < end or size < BLOB_HEADER.size or offset + size > length:
+        is_in_free_room = end <= offset and offset + size <= length
+        if not is_in_free_room or size < BLOB_HEADER.size:
             raise ValueError("a blob is out of place")
         yield slot, Span(offset, size)
         end = offset + size
@@ -202,28 +208,26 @@ def _directory(data: bytes, span: Span) -> Directory:
     magic, _, version, flags, hashes, identifier, slots, pages, limit = struct.unpack_from(
         ">9I", blob
     )
-    width, hash_type, _, page_shift = struct.unpack_from("4B", blob, 36)
-    if magic != DIRECTORY_MAGIC or version >> 16 != 2 or hash_type not in _ALGORITHMS:
+    if magic != DIRECTORY_MAGIC or version >> 16 != 2:
         raise ValueError("not a code directory of a known kind")
-    scheme = Scheme(hash_type, page_shift)
-    if page_shift not in _PAGE_SHIFTS or (width, pages) != (scheme.width, scheme.page_count(limit)):
+    scheme = _scheme(blob)
+    if pages != scheme.page_count(limit):
         raise ValueError("the hashes do not fit the code")
-    has_exec_segment, has_runtime = version >= EXEC_SEGMENT_VERSION, version >= RUNTIME_VERSION
-    fields_end = 96 if has_runtime else 88 if has_exec_segment else 44
+    width = scheme.width
     identifier_end = blob.index(b"\0", identifier)
     # The signer writes page hashes in place, so nothing else may lie among them.
-    if (
-        slots > _MOST_BLOBS
-        or hashes - slots * width < fields_end
-        or hashes + pages * width > len(blob)
-        or (identifier < hashes + pages * width and identifier_end >= hashes)
-    ):
+    hashes_end = hashes + pages * width
+    slots_fit = slots <= _MOST_BLOBS and hashes - slots * width >= _fields_end(version)
+    hashes_fit = slots_fit and hashes_end <= len(blob)
+    identifier_overlaps = identifier < hashes_end and identifier_end >= hashes
+    if not hashes_fit or identifier_overlaps:
         raise ValueError("the hashes are out of place")
     # The hashes of the other slots lie before those of the pages, counting backwards.
     recorded = {
         slot: blob[hashes - slot * width : hashes - (slot - 1) * width]
         for slot in range(1, slots + 1)
     }
+    has_exec_segment, has_runtime = version >= EXEC_SEGMENT_VERSION, version >= RUNTIME_VERSION
     return Directory(
         scheme=scheme,
         identifier=blob[identifier:identifier_end],
@@ -234,3 +238,22 @@ def _directory(data: bytes, span: Span) -> Directory:
         slot_hashes={slot: digest for slot, digest in recorded.items() if any(digest)},
         page_hashes=Span(span.offset + hashes, pages * width),
     )
+
+
+def _scheme(directory: bytes) -> Scheme:
+    width, hash_type, _, page_shift = struct.unpack_from("4B", directory, 36)
+    if hash_type not in _ALGORITHMS or page_shift not in _PAGE_SHIFTS:
+        raise ValueError("not a known way to hash pages")
+    scheme = Scheme(hash_type, page_shift)
+    if width != scheme.width:
+        raise ValueError("the hashes have the wrong width")
+    return scheme
+
+
+def _fields_end(version: int) -> int:
+    """Where a code directory's fixed fields end. Each version adds some."""
+    if version >= RUNTIME_VERSION:
+        return 96
+    if version >= EXEC_SEGMENT_VERSION:
+        return 88
+    return 44

@@ -55,10 +55,11 @@ class Cpu(NamedTuple):
     @property
     def arch(self) -> str:
         subtype = self.subtype & ~_CAPABILITY_BITS
-        variant = _VARIANTS.get((self.type, subtype))
-        if variant is None and self.type == _ARM | _ABI64 and subtype > _ARM64_V8:
+        if variant := _VARIANTS.get((self.type, subtype)):
+            return variant
+        if self.type == _ARM | _ABI64 and subtype > _ARM64_V8:
             return f"arm64 subtype {subtype}"  # which a plain arm64 process cannot load
-        return variant or _FAMILIES.get(self.type, f"Mach-O CPU {self.type:#x}")
+        return _FAMILIES.get(self.type, f"Mach-O CPU {self.type:#x}")
 
     @property
     def wide(self) -> bool:

@@ -9,6 +9,7 @@ from wheelfix.systems.strings import StringTable
 
 _MH_TWOLEVEL = 0x80
 _N_WEAK_REF = 0x40
+_MAX_LIBRARY_ORDINAL = 0xFD
 # Linkers list it whether or not it is used, and LLVM's may name the wrong library for it.
 _BINDER = "dyld_stub_binder"
 
@@ -25,25 +26,23 @@ def read_symbols(
     row = struct.Struct(f"{layout.order}I2xH{8 if layout.wide else 4}x")
 
     def rows(first: int, size: int) -> list[tuple[int, int]]:
-        size = max(0, min(size, count - first))
-        return (
-            list(
-                row.iter_unpack(layout.source.read(symbols_at + first * row.size, size * row.size))
-            )
-            if size
-            else []
-        )
+        """Where the name of each symbol is, and its n_desc."""
+        size = min(size, count - first)
+        if size <= 0:
+            return []
+        data = layout.source.read(symbols_at + first * row.size, size * row.size)
+        return list(row.iter_unpack(data))
 
     exported, imported = rows(first_defined, defined), rows(first_undefined, undefined)
     strings = StringTable(layout.source.read(strings_at, strings_size))
     # A symbol's library is given by its position, from 1. Other numbers mean "anywhere".
     two_level = struct.unpack_from(f"{layout.order}I", layout.header, 24)[0] & _MH_TWOLEVEL
-    last = min(len(needed), 0xFD) if two_level else 0
-    bound = [
-        (at, needed[(d >> 8) - 1])
-        for at, d in imported
-        if 1 <= d >> 8 <= last and not d & _N_WEAK_REF
-    ]
+    last = min(len(needed), _MAX_LIBRARY_ORDINAL) if two_level else 0
+    bound = []
+    for at, description in imported:
+        ordinal = description >> 8
+        if 1 <= ordinal <= last and not description & _N_WEAK_REF:
+            bound.append((at, needed[ordinal - 1]))
     names = strings.at([at for at, _ in bound])
     imports = tuple(
         Import(name, "", library)
