@@ -32,9 +32,11 @@ def heal(path: Path, page: int) -> None:
             found = segments(layout)
             if worst_damage(found, page) in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES):
                 return
-            damages = (damage_to(found, index, page) for index in range(len(found)))
-            load, damage = next(p for p in zip(layout.loads, damages, strict=True) if p[1].value)
-            _write_programs(file, *_mend(file, layout, load, damage, page))
+            for index, load in enumerate(layout.loads):
+                damage = damage_to(found, index, page)
+                if damage is not Damage.NONE:
+                    _write_programs(file, *_mend(file, layout, load, damage, page))
+                    break
 
 
 def _layout(file: BinaryIO) -> Layout:
@@ -84,7 +86,8 @@ class _Move:
         skew = layout.loads[0].address - layout.loads[0].offset
         if not keep_address or is_pinned:
             top = max(other.address + other.memory_size for other in layout.loads)
-            top = max(top, end_of_file + skew) if is_pinned else top
+            if is_pinned:
+                top = max(top, end_of_file + skew)
             address = round_up(top, page) + load.address % page
         offset = address - skew if is_pinned else end_of_file + (address - end_of_file) % page
         too_high = (address + load.memory_size) >> (8 * layout.codec.word_size - 1)
@@ -96,10 +99,14 @@ class _Move:
         return 0 <= address - self._load.address < self._load.memory_size
 
     def address(self, address: int) -> int:
-        return address + self._by_address * self.holds(address)
+        if self.holds(address):
+            return address + self._by_address
+        return address
 
     def offset(self, offset: int) -> int:
-        return offset + self._by_offset * (0 <= offset - self._load.offset < self._load.file_size)
+        if 0 <= offset - self._load.offset < self._load.file_size:
+            return offset + self._by_offset
+        return offset
 
     def program(self, program: ProgramHeader) -> ProgramHeader:
         if program.type == PT.LOAD and program is not self._load:
@@ -124,7 +131,8 @@ def _write_dynamic(file: BinaryIO, layout: Layout, move: _Move) -> None:
 def _write_sections(file: BinaryIO, layout: Layout, move: _Move) -> None:
     rows = []
     for section in layout.sections:
-        if section.flags & SHF_ALLOC and section.type != SHT.NOBITS and move.holds(section.address):
+        is_loaded_from_file = section.flags & SHF_ALLOC and section.type != SHT.NOBITS
+        if is_loaded_from_file and move.holds(section.address):
             section = section._replace(
                 address=move.address(section.address), offset=move.offset(section.offset)
             )

@@ -79,6 +79,7 @@ TABLE_TAGS = frozenset(
     | {DT.GNU_HASH, DT.VERSYM, DT.VERDEF, DT.VERNEED}
 )
 _TABLE_SECTIONS = frozenset(SHT) - {SHT.PROGBITS, SHT.NOBITS}
+_UNTYPED_TABLES = (".interp", ".gnu.version")  # Go gives these no type
 
 
 class Header(NamedTuple):
@@ -201,14 +202,13 @@ class Layout:
     @cached_property
     def program_sections(self) -> list[tuple[str, Section]]:
         """The code and data, as opposed to the tables that only the loader reads."""
-        return [
-            (name, section)
-            for name, section in self.named_sections
-            if section.flags & SHF_ALLOC
-            and section.size
-            and section.type not in _TABLE_SECTIONS
-            and not name.startswith((".interp", ".gnu.version"))  # Go gives these no type
-        ]
+        found = []
+        for name, section in self.named_sections:
+            is_loaded = section.flags & SHF_ALLOC and section.size
+            is_table = section.type in _TABLE_SECTIONS or name.startswith(_UNTYPED_TABLES)
+            if is_loaded and not is_table:
+                found.append((name, section))
+        return found
 
     @cached_property
     def dynamic(self) -> list[tuple[int, int]]:

@@ -16,6 +16,9 @@ from wheelfix.systems.linux.elf.layout import (
     Section,
 )
 
+_ELFCLASS32, _ELFCLASS64 = 1, 2
+_ELFDATA2LSB, _ELFDATA2MSB = 1, 2
+_EV_CURRENT = 1
 _SHF_WRITE = 1
 _SECTIONS = (".hash", ".dynsym", ".dynstr", ".dynamic", ".data", ".bss", ".shstrtab")
 _BSS_BYTES = 64
@@ -23,7 +26,9 @@ _BSS_BYTES = 64
 
 def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> bytes:
     cpu = CPUS[arch]
-    ident = b"\x7fELF" + bytes([1 + cpu.wide, 1 + (cpu.order == ">"), 1]) + bytes(9)
+    elf_class = _ELFCLASS64 if cpu.wide else _ELFCLASS32
+    byte_order = _ELFDATA2MSB if cpu.order == ">" else _ELFDATA2LSB
+    ident = b"\x7fELF" + bytes([elf_class, byte_order, _EV_CURRENT]) + bytes(9)
     codec = Codec(ident)
     strings, tags = _strings(linkage)
     # One empty bucket and the null symbol. s390x alone has 8-byte hash words.
@@ -70,7 +75,7 @@ def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> byte
         ProgramHeader(PT.GNU_STACK, rights, 0, 0, 0, 0, 0, 16),
     ]  # fmt: skip
     header = Header(
-        ident, ET_DYN, cpu.machine, 1, 0, codec.header.size, sections_at, abi_flags,
+        ident, ET_DYN, cpu.machine, _EV_CURRENT, 0, codec.header.size, sections_at, abi_flags,
         codec.header.size, codec.program.size, len(programs),
         codec.section.size, len(sections), len(sections) - 1,
     )  # fmt: skip

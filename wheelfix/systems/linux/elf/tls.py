@@ -13,9 +13,9 @@ _DF_STATIC_TLS = 0x10
 def read_thread_local(layout: Layout, arch: str, names: StringTable) -> ThreadLocal:
     block, tags = layout.program(PT.TLS), layout.tags
     size = block.memory_size if block else 0
-    # GNU ld sets no flag on aarch64.
-    flagged = tags.get(DT.FLAGS, 0) & _DF_STATIC_TLS or (size and arch == "aarch64")
-    if not flagged or arch not in CPUS:
+    flag_may_be_missing = size > 0 and arch == "aarch64"  # GNU ld sets none there
+    may_be_static = tags.get(DT.FLAGS, 0) & _DF_STATIC_TLS or flag_may_be_missing
+    if not may_be_static or arch not in CPUS:
         return ThreadLocal(size)
     indexes, row = _symbols_of(layout, CPUS[arch].tls_offset), layout.codec.symbol
     addresses = (tags.get(DT.SYMTAB, 0) + index * row.size for index in sorted(indexes - {0}))
@@ -29,10 +29,10 @@ def read_thread_local(layout: Layout, arch: str, names: StringTable) -> ThreadLo
 
 def _symbols_of(layout: Layout, relocation_type: int) -> set[int]:
     tags, codec = layout.tags, layout.codec
-    table, size, relative = (
-        (DT.RELA, DT.RELASZ, DT.RELACOUNT) if DT.RELA in tags else (DT.REL, DT.RELSZ, DT.RELCOUNT)
-    )
-    addend = f"{codec.word_size}x" * (table is DT.RELA)
+    if DT.RELA in tags:
+        table, size, relative, addend = DT.RELA, DT.RELASZ, DT.RELACOUNT, f"{codec.word_size}x"
+    else:
+        table, size, relative, addend = DT.REL, DT.RELSZ, DT.RELCOUNT, ""
     row = struct.Struct(f"{codec.order}{codec.word_size}x{'Q' if codec.wide else 'I'}{addend}")
     skipped = tags.get(relative, 0)  # these come first, and are most of the table
     count = max(0, tags.get(size, 0) // row.size - skipped)
