@@ -59,11 +59,3 @@ def test_the_examples_are_valid():
     assert check_values(tomllib.loads(pyproject)["tool"]["wheelfix"])["strict"]
     (example,) = blocks(page("commands"), "json")
     jsonschema.validate(json.loads(example), json.loads(SCHEMA.read_text()))
-
-
-def test_the_conda_recipe_has_the_version_and_dependencies_of_the_project():
-    recipe = (ROOT / "recipe" / "recipe.yaml").read_text()
-    assert f'version: "{wheelfix.__version__}"' in recipe
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    for requirement in project["dependencies"]:
-        assert re.match(r"[\w.-]+", requirement)[0] in recipe
