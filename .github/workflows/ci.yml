@@ -11,7 +11,12 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    container: debian:12
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.14"] # the oldest and the newest
+    # Debian 12, whose cross compilers the tests use.
+    container: python:${{ matrix.python }}-slim-bookworm
     steps:
       - run: apt-get update && apt-get install -y ca-certificates git
       - uses: actions/checkout@v4
