@@ -14,7 +14,11 @@ SCHEMA = Path(__file__).parents[2] / "wheelfix" / "report" / "schema.json"
 
 def environment(**more):
     # WHEELFIX_DEBUG turns a bug into a traceback, where it would otherwise pass for a refusal.
-    return {"PATH": os.defpath, "WHEELFIX_DEBUG": "1", **{k: str(v) for k, v in more.items()}}
+    variables = {"PATH": os.defpath, "WHEELFIX_DEBUG": "1"}
+    # Under `scripts/test --coverage`, this makes a new Python process measure itself too.
+    if "COVERAGE_PROCESS_CONFIG" in os.environ:
+        variables["COVERAGE_PROCESS_CONFIG"] = os.environ["COVERAGE_PROCESS_CONFIG"]
+    return variables | {name: str(value) for name, value in more.items()}
 
 
 def tool(name):
