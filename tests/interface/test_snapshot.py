@@ -1,7 +1,7 @@
 """Every released name is still there, with its meaning. Additions are free."""
 
 import json
-from dataclasses import field, make_dataclass, replace
+from dataclasses import field, make_dataclass
 from enum import StrEnum
 
 import pytest
@@ -24,7 +24,7 @@ def test_a_flag_that_is_removed_is_a_loss(monkeypatch):
     monkeypatch.setattr(snapshot, "COMMANDS", ["doctor"])
     before = list(snapshot.command_facts())
     monkeypatch.setitem(
-        snapshot.SPECS, "quiet", replace(snapshot.SPECS["quiet"], flags=("--quiet",))
+        snapshot.SPECS, "quiet", snapshot.SPECS["quiet"]._replace(flags=("--quiet",))
     )
     assert losses(before, snapshot.command_facts()) == ["flag doctor -q: quiet=True"]
 
