@@ -10,14 +10,14 @@ import pytest
 
 import wheelfix
 from tests.support.cli import SCHEMA
+from tests.support.rules_table import rules_table
 from wheelfix.cli.parser import COMMANDS
-from wheelfix.judging.catalogue import all_rules
 from wheelfix.settings.options import SPECS
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import check_values
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def page(name):
@@ -28,8 +28,8 @@ def blocks(text, language):
     return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-def test_the_rules_are_those_of_the_page_and_of_the_policies():
-    assert re.findall(r"(?m)^\| `([a-z-]+)` \|", page("rules")) == list(all_rules())
+def test_the_table_of_rules_is_current():
+    assert f"\n\n{rules_table()}\n" in page("rules"), "run scripts/generate-rules"
 
 
 def test_every_command_option_and_public_name_is_documented():
@@ -49,7 +49,8 @@ def test_links_lead_somewhere(path):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
             assert anchor in {re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings}
-    assert path.name == "README.md" or f"docs/{path.name}" in PAGES[0].read_text()
+    is_listed = f"]({path.relative_to(ROOT)})" in (ROOT / "README.md").read_text()
+    assert is_listed or path.name == "README.md"
 
 
 def test_the_examples_are_valid():

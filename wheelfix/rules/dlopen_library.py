@@ -45,26 +45,32 @@ _BUILDS_PATHS = re.compile("dladdr|s.?printf|str.?cat|FromFormat|basic_string")
 
 @RULE.check(topics.DLOPEN)
 def opened_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
-    opened = [link for link in graph.shipped_links if link.opened and link.provider]
-    if not opened:
-        return
     linked = {(link.user, link.name) for link in graph.links if not link.opened}
     linked_names = {name for _, name in linked}
-    for link in opened:
+    for link in graph.shipped_links:
+        if not link.opened or not link.provider:
+            continue
         loses_its_name = link.name in linked_names and _must_be_hashed(context, link)
         if loses_its_name:
             problem = f"may open {link.name} by name, and get Python's or none instead of the copy"
             remedy = f"If it must get the copy, pass --include {link.name}."
             yield RULE.unverified(link.user, problem, remedy, subject=link.name)
-        if context.loader.dlopen_uses_callers_paths:
-            if link.route.fails or link.route is Route.INHERITED:
-                yield _out_of_reach(context, link)
-        elif (link.user, link.name) in linked or link.library is link.user:
-            # It is loaded already, so a copy only has to keep its name.
-            if link.leads_to(Location.COPY) and not loses_its_name:
-                yield _out_of_reach(context, link)
-        elif link.route.fails:
-            yield _beyond_any_search_path(context, link)
+        is_loaded = (link.user, link.name) in linked or link.library is link.user
+        yield from _opened_library(context, link, is_loaded, loses_its_name)
+
+
+def _opened_library(
+    context: Context, link: Link, is_loaded: bool, loses_its_name: bool
+) -> Iterator[Proposal]:
+    if context.loader.dlopen_uses_callers_paths:
+        if link.route.fails or link.route is Route.INHERITED:
+            yield _out_of_reach(context, link)
+    elif is_loaded:
+        # No search is made, so a copy only has to keep its name.
+        if link.leads_to(Location.COPY) and not loses_its_name:
+            yield _out_of_reach(context, link)
+    elif link.route.fails:
+        yield _beyond_any_search_path(context, link)
 
 
 def _must_be_hashed(context: Context, link: Link) -> bool:

@@ -12,7 +12,7 @@ from wheelfix.resolving.context import Context
 
 RULE = Rule(
     name="symbol-version",
-    summary="A symbol version newer than the target provides, or one the policy forbids",
+    summary="A symbol version newer than the target provides",
     scope=(
         "Also one that __glibc or the library at hand lacks, a symbol that the tag forbids, and "
         "packed relocations (DT_RELR), which need glibc 2.36."

@@ -228,7 +228,7 @@ def _choice(value: object, choices: Sequence[str], label: str) -> str:
 def _globs(value: object, label: str) -> tuple[str, ...]:
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in items):
-        raise UsageError(f"{label} is {value!r}", 'Give a list of names, such as ["libGL.so.*"].')
+        raise UsageError(f"{label} is {value!r}", 'Give a list of names, such as ["libfoo.*"].')
     return tuple(map(str, items))
 
 

@@ -28,7 +28,7 @@ class WheelName:
         except (InvalidWheelFilename, InvalidVersion):
             raise DamagedPackageError(
                 "its file name is not a valid wheel name, so no installer accepts it",
-                "Give it back its name, of the form name-1.0-cp311-cp311-linux_x86_64.whl.",
+                "Give it back its name, of the form name-1.0-cp311-cp311-PLATFORM.whl.",
             ) from None
         project, version, *build, pythons, abis, platforms = file_name[:-4].split("-")
         return cls(project, version, "".join(build), pythons, abis, tuple(platforms.split(".")))
