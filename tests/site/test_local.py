@@ -251,3 +251,18 @@ def test_an_unfit_library_overrides_nothing_and_nor_does_the_environment_in_a_di
     assert project.value(repair(wheel, *LOCAL, "-l", unfit).output) == "42"
     other = library(project.root / "other/libfoo.so.1", returns("foo", 0)).parent
     check(project.build / "core.so", "--strict", env={"LD_LIBRARY_PATH": other})
+
+
+@pytest.mark.parametrize("detour", ["gone", "symlink"])
+def test_a_search_path_that_only_looks_like_the_added_one_does_not_count(project, detour):
+    """The system has a libbz2 too, and the loader does not read detour/../lib as lib."""
+    bz2 = library(project.libs / "libbz2.so.1.0", returns("foo", 42))
+    (project.root / "elsewhere/deeper").mkdir(parents=True)
+    (project.build / "symlink").symlink_to(project.root / "elsewhere/deeper")
+    core = project.user_of(bz2, rpath=f"{project.build}/{detour}/../lib")
+    wheel = project.wheel({"demo/core.so": core})
+    assert "undefined symbol: foo" in project.value(wheel)
+
+    keep = "--no-sanitize-rpaths"
+    outcome = repair(wheel, "--policy", "local", "--add-rpath", project.libs, keep, again=[keep])
+    assert project.value(outcome.output) == "42"

@@ -169,7 +169,8 @@ class Link(NamedTuple):
             return Route.UNREACHABLE
         if supply is Supply.SUBSTITUTE and old and old.location is Location.PACKAGE:
             return Route.SWAPPED
-        if supply is Supply.ADDED_PATH and self._already_searches(candidate.library.path):
+        is_the_only_one = supply is Supply.ADDED_PATH and not old
+        if is_the_only_one and self._already_searches(candidate.library.path):
             return Route.OWN  # the directory exists only on the user's machine
         return Route.EXTERNAL
 

@@ -124,9 +124,10 @@ def _meaning(context: Context, start: str, entry: str) -> str:
     """Two spellings of one directory mean the same, unless one passes through a missing one."""
     path = context.relocated(context.loader.expand(entry, start))
     climbs_back = "/.." in "/" + entry.partition("/")[2].lstrip("./")
-    if climbs_back and context.tree.resolve(path) is None:
-        return entry
-    return posixpath.normpath(path)
+    if not climbs_back:
+        return posixpath.normpath(path)
+    # After a symlink, ".." is the parent of its target.
+    return entry if context.tree.resolve(path) is None else context.tree.tidy(path)
 
 
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
