@@ -1,4 +1,4 @@
-"""Every call whose form depends on the host's operating system. A port starts and ends here."""
+"""Every call whose form depends on the host's operating system."""
 
 import fcntl
 import os

@@ -100,7 +100,7 @@ class Rule(NamedTuple):
         return Proposal(replace(note.finding, unverified=True))
 
     def refusal(self, where: Where, problem: str, remedy: str = "") -> Proposal:
-        """The work cannot be done, so there is no result that a setting could let through."""
+        """The work cannot be done or proved, so there is no result for a setting to let through."""
         return self.error(where, problem, remedy)._replace(refusal=True)
 
 

@@ -1,6 +1,7 @@
 """The one place where --ignore, --strict and a policy's [rules] decide what a finding weighs."""
 
 import posixpath
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
     spared: set[tuple[str | None, str]] = set()
     for proposal in proposals:
         if severity := _severity(context, proposal):
-            finding = replace(proposal.finding, severity=severity)
+            finding = _with_severity(proposal.finding, severity)
             merged.setdefault(finding, []).extend(proposal.fixes)
         else:
             spared.update(_search_paths_in_use(context, proposal))
@@ -50,21 +51,35 @@ def _severity(context: Context, proposal: Proposal) -> Severity | None:
     return severity
 
 
+def _with_severity(finding: Finding, severity: Severity) -> Finding:
+    """A warning may leave its remedy unsaid. One that now fails the run must show a way on."""
+    remedy = finding.remedy
+    is_raised = severity is Severity.ERROR and finding.severity is not Severity.ERROR
+    if is_raised and not remedy and (name := finding.file or finding.subject):
+        remedy = f"To accept that, pass --ignore {shlex.quote(f'{finding.rule}:{name}')}."
+    return replace(finding, severity=severity, remedy=remedy)
+
+
 def _level(context: Context, proposal: Proposal) -> str:
     levels = context.policy.rules
     return levels.get(proposal.finding.rule) or levels.get(proposal.former_rule) or "auto"
 
 
 def _ignored_by(context: Context, proposal: Proposal) -> list[str]:
-    file = proposal.finding.file or ""
     specs = []
     for spec in context.options.ignore:
         rule, _, glob = spec.partition(":")
-        if rule not in (proposal.finding.rule, proposal.former_rule):
-            continue
-        if not glob or matches_any(file, [glob]) or matches_any(posixpath.basename(file), [glob]):
+        is_its_rule = rule in (proposal.finding.rule, proposal.former_rule)
+        if is_its_rule and (not glob or _is_named_by(proposal.finding, glob)):
             specs.append(spec)
     return specs
+
+
+def _is_named_by(finding: Finding, glob: str) -> bool:
+    if finding.file is None and finding.subject == glob:
+        return True
+    file = finding.file or ""
+    return matches_any(file, [glob]) or matches_any(posixpath.basename(file), [glob])
 
 
 def _search_paths_in_use(context: Context, ignored: Proposal) -> Iterator[tuple[str, str]]:

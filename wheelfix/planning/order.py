@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from wheelfix.model.fixes import AddSearchPaths, Bind, Fix, Rename, Retag, Ship, Symlink
+from wheelfix.model.fixes import AddSearchPaths, Bind, Fix, Retag, Ship, Symlink
 from wheelfix.model.graph import Graph
 
 
@@ -23,8 +23,6 @@ def in_canonical_order(fixes: Iterable[Fix], graph: Graph) -> list[Fix]:
             return fix.holder.path, fix.directories
         if isinstance(fix, Symlink):
             return fix.path, fix.target
-        if isinstance(fix, Rename):
-            return (fix.library.path,)
         if isinstance(fix, Retag):
             return fix.platforms
         return ()  # the other kinds have the same effect in any order

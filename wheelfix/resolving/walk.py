@@ -58,7 +58,7 @@ class _Walk:
     def _examined(self, binaries: list[SharedObject]) -> list[SharedObject]:
         if not self._context.options.dylibs_only:
             return binaries
-        return [b for b in binaries if b.file_name.endswith(self._context.naming.suffixes)]
+        return [b for b in binaries if self._context.naming.ends_as_a_library(b.file_name)]
 
     def _entry_points(self, binaries: list[SharedObject]) -> list[SharedObject]:
         if self._context.traits.libraries_are_public:

@@ -158,12 +158,9 @@ def new_outside_directories(context: Context, plan: Plan) -> Iterator[Proposal]:
     for edit in plan.edits:
         for image in edit.images:
             new |= set(edit.wanted[image.arch].search_paths) - set(image.linkage.search_paths)
-    remedy = ""
-    if context.options.strict:
-        remedy = f'To accept that, leave out --strict, or set {RULE.name} = "note" in a policy.'
     for entry in context.added_paths:
         if entry in new:
             problem = (
                 f"now depends on the directory {entry}, and loads only where its libraries are"
             )
-            yield RULE.warning(None, problem, remedy, subject=entry)
+            yield RULE.warning(None, problem, subject=entry)

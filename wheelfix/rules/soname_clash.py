@@ -187,7 +187,10 @@ def second_instances(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.RESULT)
 def misdirected_links(context: Context, result: Result) -> Iterator[Proposal]:
-    """A new search path can put a namesake in front of the library that was meant."""
+    """A new search path can put a namesake in front of the library that was meant.
+
+    This is part of the proof: no later check could tell that the result loads the wrong one.
+    """
     met = set()
     for link in result.graph.links:
         for library in filter(None, (link.library, link.shadowed)):
@@ -195,4 +198,4 @@ def misdirected_links(context: Context, result: Result) -> Iterator[Proposal]:
     for missed in sorted(result.plan.expectations - met):
         problem = f"would load a namesake instead of {context.display(missed.provider)}"
         remedy = "Give the two libraries different names, or keep them in separate directories."
-        yield RULE.error(context.display(missed.requester), problem, remedy)
+        yield RULE.refusal(context.display(missed.requester), problem, remedy)

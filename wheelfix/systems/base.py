@@ -95,6 +95,10 @@ class Naming(ABC):
     def is_library(self, file_name: str) -> bool:
         return any(suffix in file_name for suffix in self.suffixes)
 
+    def ends_as_a_library(self, file_name: str) -> bool:
+        """For --dylibs-only."""
+        return file_name.endswith(self.suffixes)
+
     def on_disk(self, path: str) -> str:
         """Two paths with the same answer are one file to the user's file system."""
         return path

@@ -40,6 +40,9 @@ class UnixNaming(Naming):
     def version(self, file_name: str) -> tuple[int, ...]:
         return version_key(file_name.partition(".so")[2])
 
+    def ends_as_a_library(self, file_name: str) -> bool:
+        return file_name.endswith((".so", ".dylib"))
+
 
 class UnixLoader(Loader):
     def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
