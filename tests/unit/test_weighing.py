@@ -166,7 +166,6 @@ def misdirected_link(machine, **options):
         (dropped_signature, "stale-metadata", "warning"),
         (replaced_identity, "code-signature", "warning"),
         (new_outside_directory, "external-library", "warning"),
-        (misdirected_link, "soname-clash", "error"),
     ],
 )
 def test_what_a_repair_raises_is_weighed_like_the_rest(machine, raised_by, rule, severity):
@@ -248,3 +247,8 @@ def test_silencing_it_leaves_copying_on(machine):
     assert findings(verdict) == [("external-library", "error", CORE)]
     plan, _ = machine.plan_for(verdict)
     assert {edit.source.label for edit in plan.edits} == {CORE, f"{lib}/{FOO}"}
+
+
+def test_no_setting_lets_a_misdirected_link_pass(machine):
+    (finding,) = misdirected_link(machine, ignore="soname-clash")
+    assert (finding.rule, finding.severity) == ("soname-clash", "error")
