@@ -92,9 +92,8 @@ class Files:
     def by_file_name(self) -> Mapping[str, list[str]]:
         """The paths of the installation's libraries."""
         paths = {path for path, m in self._tree.members.items() if m.binary or m.link is not None}
-        for path in self._installation.unread_paths():
-            if self._system.naming.is_library(path.rpartition("/")[2]):
-                paths.add(path)
+        for suffix in self._system.naming.suffixes:
+            paths.update(path for path in self._installation.unread_paths if suffix in path)
         index: dict[str, list[str]] = {}
         for path in sorted(paths):
             index.setdefault(posixpath.basename(path), []).append(path)

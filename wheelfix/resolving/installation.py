@@ -1,7 +1,7 @@
 """The packages that are installed together, and what is known of each one's files."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from wheelfix.model.closure import reachable
@@ -32,7 +32,7 @@ class Installation:
         self.record = _still_standing(subject.record, companions, options, sees_this_machine)
         self._owners = dict(self.record.libraries)
         self._requirements: dict[str, Sequence[str]] = {}
-        self._on_disk: list[str] = []
+        self.unread_paths: list[str] = []  # on disk, and read only when something needs them
         members: dict[str, Member] = {}
         for companion in companions:
             members.update(companion.members)
@@ -41,8 +41,8 @@ class Installation:
         if environment := subject.environment:
             self._directory = str(environment.directory)
             self._mount = subject.root if subject.root == self._directory else PREFIX
-            self._on_disk = [f"{self._mount}/{name}" for name in environment.owners]
-            self._owners.update(zip(self._on_disk, environment.owners.values(), strict=True))
+            self.unread_paths = [f"{self._mount}/{name}" for name in environment.owners]
+            self._owners.update(zip(self.unread_paths, environment.owners.values(), strict=True))
             for project, requirements in environment.depends.items():
                 self._requirements[normalise_project(project)] = requirements
         self.tree = Tree({**members, **subject.members}, self._directory or None, options.sysroot)
@@ -74,10 +74,6 @@ class Installation:
             for path, project in self.record.libraries.items()
             if project and posixpath.basename(path) == file_name
         ]
-
-    def unread_paths(self) -> Iterator[str]:
-        """The files of the packages on disk, which are read only when something needs them."""
-        return iter(self._on_disk)
 
     def is_inside(self, path: str) -> bool:
         """Can a relative search path lead there from the package?"""
