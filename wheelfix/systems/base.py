@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -111,7 +112,8 @@ class Platform(ABC):
     """What the user's machine has, by the policy and the tags of one package."""
 
     def __init__(self, context: Context) -> None:
-        self.context = context
+        # The context holds this in turn, and a cycle would keep its tree of members in memory.
+        self.context: Context = weakref.proxy(context)
 
     @abstractmethod
     def path_variables(self) -> Sequence[str]:
