@@ -37,10 +37,10 @@ def read_at(descriptor: int, offset: int, size: int) -> bytes:
     return os.pread(descriptor, size, offset)
 
 
-def write_at(descriptor: int, offset: int, data: bytes) -> None:
+def write_at(file: IO[bytes], offset: int, data: bytes) -> None:
     view = memoryview(data)
     while view:
-        written = os.pwrite(descriptor, view, offset)
+        written = os.pwrite(file.fileno(), view, offset)
         view, offset = view[written:], offset + written
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from wheelfix.judging import topics
 from wheelfix.judging.catalogue import checks_for
 from wheelfix.judging.rule import Check, Item, Topic
-from wheelfix.judging.weighing import weigh
+from wheelfix.judging.weighing import weigh, weighed_findings
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Finding, Severity
@@ -42,7 +42,7 @@ def verdict_on(context: Context) -> Verdict:
 def findings_on(context: Context, topic: Topic[Item], item: Item) -> list[Finding]:
     """For the topics that only a repair has."""
     proposals = [found for check in _checks(context, topic) for found in check.run(context, item)]
-    return [proposal.finding for proposal in weigh(context, proposals)]
+    return weighed_findings(context, proposals)
 
 
 def _checks(context: Context, topic: Topic[Any]) -> list[Check]:

@@ -34,6 +34,11 @@ def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
     ]
 
 
+def weighed_findings(context: Context, proposals: Iterable[Proposal]) -> list[Finding]:
+    """For proposals that have nothing to plan."""
+    return [proposal.finding for proposal in weigh(context, proposals)]
+
+
 def _severity(context: Context, proposal: Proposal) -> Severity | None:
     """None for a finding that is switched off."""
     if proposal.refusal:

@@ -7,7 +7,7 @@ from wheelfix.archives.base import Archive, Package, Unpacked
 from wheelfix.errors import UnfixableError
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.judging.verdict import Verdict
-from wheelfix.judging.weighing import weigh
+from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.package import Revision
 from wheelfix.model.report import Finding, PackageReport, Status
 from wheelfix.pipeline.deliver import deliver, output_directory, staging_in, write_archive
@@ -93,7 +93,7 @@ def _as_findings(refusal: UnfixableError, verdict: Verdict) -> list[Finding]:
     fixable = [finding for finding in by_severity(in_that_file) if finding.fixable]
     rule = all_rules()[fixable[0].rule] if fixable else external_library.RULE
     proposal = rule.refusal(refusal.file or None, refusal.problem, refusal.remedy)
-    return [weighed.finding for weighed in weigh(verdict.context, [proposal])]
+    return weighed_findings(verdict.context, [proposal])
 
 
 def _failed(report: PackageReport, faults: list[Finding]) -> PackageReport:

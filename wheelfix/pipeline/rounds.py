@@ -10,7 +10,7 @@ from wheelfix.host.owners import find_owners
 from wheelfix.host.workers import Workers
 from wheelfix.judging import topics
 from wheelfix.judging.verdict import Verdict, errors_among, findings_on
-from wheelfix.judging.weighing import weigh
+from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Revision
@@ -95,7 +95,7 @@ def _edit(
 def _never_settled(context: Context, left: list[Finding]) -> list[Finding]:
     refusals = [Proposal(finding, refusal=True) for finding in left]
     endless = stale_metadata.RULE.refusal(None, "would be changed by every repair")
-    return [proposal.finding for proposal in weigh(context, refusals or [endless])]
+    return weighed_findings(context, refusals or [endless])
 
 
 def _as_found_in_verifying(faults: Iterable[Finding]) -> list[Finding]:

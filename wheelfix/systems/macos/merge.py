@@ -10,7 +10,7 @@ from wheelfix.archives.wheel.package import Wheel
 from wheelfix.archives.wheel.repair_record import FILE_NAME as RECORD_OF_REPAIR
 from wheelfix.errors import UsageError, WheelfixError
 from wheelfix.judging.verdict import Verdict
-from wheelfix.judging.weighing import weigh
+from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.fixes import Proposal, Retag
 from wheelfix.model.package import Member, RepairRecord, Revision, StagedFile
 from wheelfix.model.report import Change, PackageReport, Status
@@ -67,7 +67,7 @@ def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageRepo
     with staging_in(directory, options.dry_run) as staging, intel.workers, arm.workers:
         outcomes = list(_merge_members(intel, arm, staging))
         if refusals := [outcome for outcome in outcomes if isinstance(outcome, Proposal)]:
-            findings = tuple(p.finding for p in weigh(context_of(run, intel.contents), refusals))
+            findings = tuple(weighed_findings(context_of(run, intel.contents), refusals))
             return PackageReport(named_first, Status.FAILED, policy="macos", findings=findings)
         files = tuple(outcome for outcome in outcomes if isinstance(outcome, StagedFile))
         revision, verdict = _judge_the_result(run, intel, arm, files)

@@ -43,16 +43,12 @@ def _layout(file: BinaryIO) -> Layout:
     return Layout(FileSource(file.fileno(), 0, os.fstat(file.fileno()).st_size))
 
 
-def _write(file: BinaryIO, offset: int, data: bytes) -> None:
-    write_at(file.fileno(), offset, data)
-
-
 def _write_programs(file: BinaryIO, layout: Layout, programs: list[ProgramHeader]) -> None:
     # Loaders want the PT_LOADs in the order of their addresses.
     loads = iter(sorted((p for p in programs if p.type == PT.LOAD), key=lambda p: p.address))
     ordered = (next(loads) if program.type == PT.LOAD else program for program in programs)
-    _write(file, 0, layout.codec.header.pack(*layout.header))
-    _write(file, layout.header.program_offset, b"".join(map(layout.codec.pack_program, ordered)))
+    write_at(file, 0, layout.codec.header.pack(*layout.header))
+    write_at(file, layout.header.program_offset, b"".join(map(layout.codec.pack_program, ordered)))
 
 
 def _mend(
@@ -63,7 +59,7 @@ def _mend(
     move = _Move(layout, load, page, keep_address=damage is Damage.OFFSET)
     position = move.offset(load.offset)
     for chunk in chunks(layout.source, load.offset, load.file_size):
-        _write(file, position, chunk)
+        write_at(file, position, chunk)
         position += len(chunk)
     programs = [move.program(program) for program in layout.programs]
     _write_dynamic(file, layout, move)
@@ -125,7 +121,7 @@ def _write_dynamic(file: BinaryIO, layout: Layout, move: _Move) -> None:
     if dynamic := layout.program(PT.DYNAMIC):
         entries = [(t, move.address(v) if t in TABLE_TAGS else v) for t, v in layout.dynamic]
         data = b"".join(layout.codec.dynamic.pack(*entry) for entry in (*entries, (DT.NULL, 0)))
-        _write(file, move.offset(layout.file_range(dynamic.address)[0]), data)
+        write_at(file, move.offset(layout.file_range(dynamic.address)[0]), data)
 
 
 def _write_sections(file: BinaryIO, layout: Layout, move: _Move) -> None:
@@ -137,7 +133,7 @@ def _write_sections(file: BinaryIO, layout: Layout, move: _Move) -> None:
                 address=move.address(section.address), offset=move.offset(section.offset)
             )
         rows.append(layout.codec.section.pack(*section))
-    _write(file, layout.header.section_offset, b"".join(rows))
+    write_at(file, layout.header.section_offset, b"".join(rows))
 
 
 def set_alignments(path: Path, by_address: Mapping[int, int]) -> None:
