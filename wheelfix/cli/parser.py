@@ -30,12 +30,12 @@ COMMANDS = {
     "repair": Command(
         "Fix what would stop each package from loading, verify it, and write it.",
         _INPUTS,
-        (*_LOOKING, Group.OUTPUT),
+        (*_LOOKING, Group.OUTPUT, Group.TEST),
     ),
     "check": Command(
         "Find what would stop each package from loading on a clean machine.",
         _INPUTS,
-        _LOOKING,
+        (*_LOOKING, Group.TEST),
         ("interpreter",),
     ),
     "show": Command("Describe the binaries, what they need, and the best tag.", _INPUTS, _LOOKING),
@@ -50,7 +50,7 @@ COMMANDS = {
     "unmanylinuxize": Command(
         "Turn portable wheels into verified wheels for this site.",
         (Positional("inputs", "WHEEL_OR_REQUIREMENT", "+", "A requirement is fetched with pip."),),
-        (*_LOOKING, Group.OUTPUT, Group.SITE),
+        (*_LOOKING, Group.OUTPUT, Group.TEST, Group.SITE),
     ),
     "merge": Command(
         "Join an x86_64 and an arm64 macOS wheel into one universal2 wheel.",

@@ -34,6 +34,13 @@ class Family(NamedTuple):
     stub_below_bytes: int = 0
     dlopen_wrappers: tuple[str, ...] = ()
     not_pythons_symbols: tuple[str, ...] = ()
+    places: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    needed: bool = False
+    files: tuple[str, ...] = ()
+    advice: str = ""
+    ignores: tuple[str, ...] = ()
+    opens: tuple[str, ...] = ()
 
     def has(self, name: str) -> bool:
         if self.regex and re.fullmatch(self.regex, name):

@@ -13,6 +13,7 @@ class Group(StrEnum):
     INPUT = "Finding libraries"
     POLICY = "Judging"
     OUTPUT = "Writing"
+    TEST = "Testing"
     MACOS = "macOS"
     SITE = "Site rebuilds"
     REPORT = "Reporting"
@@ -53,7 +54,7 @@ def _option(flags: str, group: Group, default: object, text: str, **details: Any
     return field(default=default, metadata=spec | details)
 
 
-_IN, _POLICY, _OUT, _MAC, _SITE, _REPORT = Group
+_IN, _POLICY, _OUT, _TEST, _MAC, _SITE, _REPORT = Group
 
 
 # fmt: off
@@ -68,9 +69,11 @@ class Options:
     sysroot: str | None = _option("--sysroot=DIR", _IN, None,
         "The target's system directories are under DIR.", is_path=True)
     exclude: tuple[str, ...] = _option("--exclude -e=GLOB", _IN, (),
-        "The user's machine provides this library: leave it alone.")
+        "The user's machine provides this library, or these plugins or data: leave them alone.")
     include: tuple[str, ...] = _option("--include=NAME", _IN, (),
-        "Ship this library under its own name, because it is opened with dlopen.")
+        "Ship this library under its own name, because dlopen, ctypes or cffi opens it.")
+    ship: tuple[str, ...] = _option("--ship=[VARIABLE=]PATH", _IN, (),
+        "Ship this file or folder of plugins or data, and point its library at it.")
     with_wheels: tuple[str, ...] = _option("--with=WHEEL", _IN, (),
         "This wheel is installed alongside: reach its libraries, never copy them.", is_path=True)
     add_rpath: tuple[str, ...] = _option("--add-rpath=DIR", _IN, (),
@@ -125,6 +128,12 @@ class Options:
         "Turn identical copies of a library into symlinks. Not in wheels.")
     strip: bool = _option("--strip", _OUT, False,
         "Strip symbols from ELF files before they are edited.")
+    strip_level: str | None = _option("--strip-level=LEVEL", _OUT, None,
+        "debug, or all symbols. Implies --strip. Default: all.", choices=("debug", "all"))
+    debug_dir: str | None = _option("--debug-dir=DIR", _OUT, None,
+        "Keep what is stripped in DIR, by build ID. Implies --strip.", is_path=True)
+    licences: bool = _option("--licences --licenses", _OUT, True,
+        "Put the licence texts of copies in .dist-info/licenses.")
     interpreter: str | None = _option("--interpreter=PATH", _OUT, None,
         "The dynamic loader for the package's executables.",
         form=Form(r"/.+", "an absolute path"))
@@ -136,6 +145,17 @@ class Options:
     patcher: str = _option("--patcher=NAME", _OUT, "patchelf",
         "patchelf, lief-patchelf, or none to refuse every ELF edit.",
         choices=("patchelf", "lief-patchelf", "none"), variable="AUDITWHEEL_PATCHER")
+
+    test: bool = _option("--test", _TEST, False,
+        "Also load each entry point with the real loader, in a bare root.")
+    test_command: str | None = _option("--test-command=COMMAND", _TEST, None,
+        "And run this there, in a shell, with the package installed. Implies --test.")
+    test_python: str | None = _option("--test-python=PATH", _TEST, None,
+        "The interpreter to test with. Default: one that fits the tag.", may_be_path=True)
+    test_root: str | None = _option("--test-root=DIR", _TEST, None,
+        "Test in this system's root, in place of this machine's base libraries.", is_path=True)
+    test_requires: tuple[str, ...] = _option("--test-requires=SPEC", _TEST, (),
+        "Also install this for the test, with pip.")
 
     require_archs: str | None = _option("--require-archs=ARCH,ARCH", _MAC, None,
         "Slices that every binary must have. Also: universal2, intel.")
