@@ -26,7 +26,11 @@ def usable_cpus() -> int:
     return os.cpu_count() or 1
 
 
-def has_glibc() -> bool:
+def is_musl_host() -> bool:
+    return not _has_glibc() and any(Path("/lib").glob("ld-musl-*"))
+
+
+def _has_glibc() -> bool:
     with suppress(ValueError, OSError):
         return bool(os.confstr("CS_GNU_LIBC_VERSION"))
     return False

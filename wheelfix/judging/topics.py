@@ -52,6 +52,7 @@ def _first_need_of_each_name(context: Context, graph: Graph) -> Iterator[Link]:
 CONTENTS = Topic[None]()  # which binaries are for the target at all
 NEEDS = Topic(_doubtful_needs)  # what shipped binaries link to, and do not simply find
 DLOPEN = Topic[None]()
+RESOURCES = Topic[None]()  # plugins, data and the import hook
 OUTSIDERS = Topic(_outsiders_needs)  # the needs of libraries that no repair can edit
 SITE = Topic[None]()  # the site's libraries and loader in place of the package's
 SYMBOLS = Topic[None]()
@@ -68,6 +69,7 @@ OF_A_TARGET = (
     CONTENTS,
     NEEDS,
     DLOPEN,
+    RESOURCES,
     OUTSIDERS,
     SITE,
     SYMBOLS,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from wheelfix.model.graph import Link, Mapped, SharedObject
 from wheelfix.model.report import Finding
+from wheelfix.model.resources import Shipment
 
 
 class Fix:
@@ -57,6 +58,20 @@ class Ship(Fix):
 
     def __init__(self, library: Mapped) -> None:
         self.library = library
+
+
+class ShipFiles(Fix):
+    """The files are in the package, and the hook in each source file of `sites` leads there."""
+
+    def __init__(self, shipment: Shipment, sites: tuple[str, ...]) -> None:
+        self.shipment, self.sites = shipment, sites
+
+
+class Preload(Fix):
+    """The hook in each source file of `sites` loads the library, which then answers to the name."""
+
+    def __init__(self, name: str, library: SharedObject, sites: tuple[str, ...]) -> None:
+        self.name, self.library, self.sites = name, library, sites
 
 
 class Rename(Fix):

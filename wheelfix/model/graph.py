@@ -10,6 +10,7 @@ from typing import NamedTuple
 from wheelfix.model.binary import Image
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
+from wheelfix.model.resources import Resources
 
 
 class Location(Enum):
@@ -261,6 +262,7 @@ class Graph:
     unopened: Mapping[SharedObject, tuple[str, ...]] = field(default_factory=dict)
     included: Mapping[str, Mapped | None] = field(default_factory=dict)  # by --include
     dropped: tuple[SharedObject, ...] = ()  # bundled, and unused once the site's libraries are in
+    resources: Resources = field(default_factory=Resources)
 
     @cached_property
     def shipped(self) -> list[SharedObject]:

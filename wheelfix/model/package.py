@@ -1,12 +1,14 @@
 """A package as its user receives it, and the changes that make the repaired one."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.model.binary import Binary, Image
+from wheelfix.model.sources import Call, Hook, PythonSource
 from wheelfix.names import matches_any
 
 # Where an archive is imagined to be installed. No real path starts like this.
@@ -60,6 +62,7 @@ class Member:
     binary: Binary | None = None
     # Another member that is the same file on disk or in the archive.
     hard_link_to: str | None = None
+    python: PythonSource | None = None  # only in a wheel, where it bears on native code
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,21 @@ class Contents:
     def images(self) -> list[Image]:
         binaries = filter(None, (member.binary for member in self.members.values()))
         return [image for binary in binaries for image in binary.images]
+
+    @cached_property
+    def sources(self) -> list[Member]:
+        """The Python files that open a library or hold a hook."""
+        return sorted((m for m in self.members.values() if m.python), key=lambda m: m.path)
+
+    def calls(self) -> Iterator[tuple[Member, Call]]:
+        for member in self.sources:
+            assert member.python
+            yield from ((member, call) for call in member.python.calls)
+
+    def hooks(self) -> dict[str, Hook]:
+        """By the path of the file that holds each."""
+        found = {member.path: member.python.hook for member in self.sources if member.python}
+        return {path: hook for path, hook in found.items() if hook != Hook()}
 
     def member_name(self, path: str) -> str:
         """The name that a new member needs in order to be installed at a path."""

@@ -44,6 +44,7 @@ class GeneratedFile(NamedTuple):
     render: Callable[[bytes], bytes]  # given its old bytes if it `amends`, and otherwise none
     purpose: str = ""  # for the list of changes, which leaves out a file that states none
     amends: bool = False
+    source: str = ""  # the real path on this machine, of one that is copied
 
 
 class Expectation(NamedTuple):

@@ -66,7 +66,7 @@ class Change:
     """One edit. `old` is None for an addition and `new` for a removal."""
 
     file: str | None  # its name in the result
-    # One of: copy, move, remove, create, join, symlink, name, needed, search-path,
+    # One of: copy, move, remove, create, hook, join, symlink, name, needed, search-path,
     # interpreter, executable-stack, alignment, strip, signature, tag, version, requirement,
     # metadata.
     kind: str

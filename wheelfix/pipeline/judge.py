@@ -8,12 +8,13 @@ from wheelfix.judging.verdict import Verdict, verdict_on
 from wheelfix.model.package import Contents
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.python_calls import may_open_any
 from wheelfix.rules import unused_option
 from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.policy import Policy
 from wheelfix.systems import SYSTEMS, WHEEL_POLICIES
 from wheelfix.systems.base import System
-from wheelfix.systems.choice import choose_system
+from wheelfix.systems.choice import assumed_system, choose_system
 
 
 def judge(run: Run, contents: Contents) -> Verdict:
@@ -32,7 +33,10 @@ def judge_again(first: Context, contents: Contents) -> Verdict:
 
 
 def context_of(run: Run, contents: Contents) -> Context:
-    target = choose_system(contents, run.settings.options(contents.project).plat)
+    given = run.settings.options(contents.project)
+    target = choose_system(contents, given.plat)
+    if not target and contents.platforms == ("any",) and may_open_any(contents, given.include):
+        target = assumed_system(contents, given.plat)
     name = run.default_policy or _default_policy(contents, target)
     policy = run.settings.policy(contents.project, name)
     options = run.settings.options(contents.project, name)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from wheelfix.archives.wheel.python_source import is_python, read_python
 from wheelfix.errors import DamagedBinaryError, UnfixableError
 from wheelfix.host.source import chunks, open_source
 from wheelfix.host.workers import Workers
@@ -31,6 +32,8 @@ def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
         binary = read_binary(source, member.name)
     sha256 = sha256_of(location, workers)
     fresh = Member(member.name, member.path, source.size, member.mode, sha256, binary=binary)
+    if is_python(member.path, source.size):
+        fresh = replace(fresh, python=read_python(location.read_bytes(), member.path))
     return StagedFile(fresh, location)
 
 
@@ -108,11 +111,8 @@ class Stage:
         return staged
 
     def _generate_all(self, plan: Plan, originals: Mapping[str, Path]) -> Iterator[StagedFile]:
-        texts = []
-        for file in plan.files:
+        self._workers.begin("editing", sum(file.member.size for file in plan.files))
+        for number, file in enumerate(plan.files):
             old = originals[file.member.name].read_bytes() if self._is_amended(file) else b""
-            texts.append(file.render(old))
-        self._workers.begin("editing", sum(map(len, texts)))
-        for number, (file, text) in enumerate(zip(plan.files, texts, strict=True)):
-            (location := self._directory / f"new-{number}").write_bytes(text)
+            (location := self._directory / f"new-{number}").write_bytes(file.render(old))
             yield read_back(file.member, location, self._workers)

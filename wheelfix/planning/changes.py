@@ -14,8 +14,12 @@ def list_changes(contents: Contents, plan: Plan, owners: Mapping[str, Owner]) ->
     for edit in plan.edits:
         yield from _edit_changes(edit, owners.get(edit.source.path))
     for file in plan.files:
-        if file.purpose:
-            yield Change(file.member.name, "create", None, file.purpose)
+        name, owner = file.member.name, owners.get(file.source)
+        if file.source:
+            yield Change(name, "copy", file.source, name, owner=str(owner) if owner else None)
+        elif file.purpose:
+            is_amended = file.amends and file.member.path in contents.members
+            yield Change(name, "hook" if is_amended else "create", None, file.purpose)
     for link in plan.revision.links:
         old = "a copy" if link.path in contents.members else None
         yield Change(link.name, "symlink", old, link.link)

@@ -12,6 +12,7 @@ from wheelfix.model.fixes import (
     Remove,
     Rewrite,
     Ship,
+    ShipFiles,
     Unlink,
 )
 from wheelfix.model.graph import Candidate, Graph, Link, Location, Mapped, SharedObject, Supply
@@ -99,6 +100,14 @@ class Drafts:
             if isinstance(fix, Ship):
                 library = fix.library.binary
                 self._draft(library, self.placement.copy_path(library, f"{home}/."))
+            elif isinstance(fix, ShipFiles):
+                self._include_plugins(fix)
+
+    def _include_plugins(self, fix: ShipFiles) -> None:
+        for path, plugin in fix.shipment.plugins.items():
+            is_home = path == self.placement.copy_path(plugin.binary, path)
+            if is_home or not self.context.system.makes_stand_ins:
+                self._draft(plugin.binary, path)
 
     def _draft(self, binary: SharedObject, path: str) -> None:
         key, is_copy = (path, binary.image.arch), binary.location is Location.COPY

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from wheelfix.model.fixes import AddSearchPaths, Bind, Fix, Retag, Ship, Symlink
+from wheelfix.model.fixes import AddSearchPaths, Bind, Fix, Preload, Retag, Ship, ShipFiles, Symlink
 from wheelfix.model.graph import Graph
 
 
@@ -19,6 +19,10 @@ def in_canonical_order(fixes: Iterable[Fix], graph: Graph) -> list[Fix]:
             return link.added, fix.heir is not None, link.opened, place
         if isinstance(fix, Ship):
             return (included.index(fix.library),)
+        if isinstance(fix, ShipFiles):
+            return fix.shipment.setting
+        if isinstance(fix, Preload):
+            return fix.name, fix.sites
         if isinstance(fix, AddSearchPaths):
             return fix.holder.path, fix.directories
         if isinstance(fix, Symlink):

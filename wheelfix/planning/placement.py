@@ -7,7 +7,7 @@ from functools import cached_property
 
 from wheelfix.errors import UnfixableError
 from wheelfix.model.closure import reachable
-from wheelfix.model.fixes import Bind, Fix, Rename, Ship, Symlink
+from wheelfix.model.fixes import Bind, Fix, Rename, Ship, ShipFiles, Symlink
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.names import with_hash
 from wheelfix.resolving.context import Context
@@ -26,7 +26,6 @@ class Placement:
                 self._below.setdefault(link.user, []).append((link.name, library))
         self._linked = {library for below in self._below.values() for _, library in below}
         self._taken: dict[str, SharedObject] = {}
-        self._homes: dict[bool, str] = {}
         # These are by the path that a library has now.
         self._hashed_names: dict[str, str] = {}
         self._kept_names: dict[str, str] = {}
@@ -41,6 +40,8 @@ class Placement:
     def _note(self, fix: Fix) -> None:
         if isinstance(fix, Ship):
             self._kept_names[fix.library.binary.path] = posixpath.basename(fix.library.path)
+        elif isinstance(fix, ShipFiles):
+            self._note_plugins(fix)
         elif isinstance(fix, Rename):
             self.moved[fix.library.path] = f"{fix.library.directory}/{self._hashed(fix.library)}"
         elif isinstance(fix, Symlink) and fix.path in self._contents.members:
@@ -51,6 +52,13 @@ class Placement:
                 self._note_opened(fix.link, library)
             if is_copy or self._contents.in_site_packages(library.path):
                 self._move_if_a_script(fix.binary)
+
+    def _note_plugins(self, fix: ShipFiles) -> None:
+        """One with several names gets the shortest, which is the one that is searched for."""
+        for path in sorted(fix.shipment.plugins, key=len):
+            plugin = fix.shipment.plugins[path].binary
+            self._preferred.setdefault(plugin.path, path)
+            self._kept_names.setdefault(plugin.path, posixpath.basename(path))
 
     def _note_opened(self, link: Link, copy: SharedObject) -> None:
         if not self._can_be_forwarded(link, copy):
@@ -92,7 +100,7 @@ class Placement:
         """Where to copy a library, given the final path of a binary that needs it."""
         if library.path in self._preferred:
             return self._preferred[library.path]
-        home = self._home(self._contents.in_site_packages(user))
+        home = self._context.copies_directory(self._contents.in_site_packages(user))
         kept_name = self._kept_names.get(library.path)
         if kept_name or not self._context.naming.hashes_copies:
             path = f"{home}/{kept_name or library.file_name}"
@@ -116,16 +124,6 @@ class Placement:
 
     def _is_member(self, path: str) -> bool:
         return self._context.naming.on_disk(path) in self._members
-
-    def _home(self, in_site_packages: bool) -> str:
-        if in_site_packages not in self._homes:
-            context, contents = self._context, self._contents
-            name = context.options.lib_sdir
-            folder = context.naming.copies_folder(contents, name, in_site_packages)
-            library_directory = posixpath.join(contents.root, context.traits.library_directory)
-            top = contents.site_packages if in_site_packages else library_directory
-            self._homes[in_site_packages] = posixpath.normpath(posixpath.join(top, folder))
-        return self._homes[in_site_packages]
 
     def _digest(self, binary: SharedObject) -> str:
         return binary.member.sha256 or self._digests.get(binary.path, "")

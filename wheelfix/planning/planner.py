@@ -16,6 +16,7 @@ from wheelfix.planning.generated import launcher
 from wheelfix.planning.metadata import wanted_record, wanted_requirements, wanted_version
 from wheelfix.planning.order import in_canonical_order
 from wheelfix.planning.placement import Placement
+from wheelfix.planning.shipping import outdated_bytecode, shipped_files
 from wheelfix.resolving.context import Context
 
 
@@ -52,16 +53,19 @@ def _plan_binaries(
 ) -> Plan:
     contents = context.contents
     placement = Placement(context, graph, fixes, digests)
-    plan = context.system.relink(Drafts(context, graph, fixes, placement))
+    drafts = Drafts(context, graph, fixes, placement)
+    plan = context.system.relink(drafts)
+    files = {file.member.path: file for file in (*plan.files, *shipped_files(drafts, fixes))}
     launchers = [
         launcher(script.member, contents.member_name(placement.moved[script.path]))
         for script in placement.scripts
     ]
     removed = {fix.library.label for fix in fixes if isinstance(fix, Remove)}
     removed |= {contents.members[path].name for path in placement.moved}
+    removed.update(outdated_bytecode(contents, list(files.values())))
     removed -= {file.member.name for file in launchers}
     revision = Revision(links=tuple(_symlinks(contents, fixes)), removed=frozenset(removed))
-    return plan._replace(files=(*plan.files, *launchers), revision=revision)
+    return plan._replace(files=(*files.values(), *launchers), revision=revision)
 
 
 def _symlinks(contents: Contents, fixes: Sequence[Fix]) -> Iterator[Member]:

@@ -124,6 +124,8 @@ def _describe(change: Change) -> str:
         return f"copied from {old}" + (f" (package {change.owner})" if change.owner else "")
     if change.kind == "create":
         return f"added: {new}"
+    if change.kind == "hook":
+        return f"{new}"
     if change.kind == "remove":
         return "removed"
     if change.kind == "move":

@@ -14,7 +14,7 @@ from wheelfix.resolving.installation import Installation
 from wheelfix.resolving.mentions import Mentions
 from wheelfix.resolving.search_order import SearchOrder, find_search_order
 from wheelfix.resolving.tree import Tree
-from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.libraries import Family, LibraryRole
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Outside, Policy
 from wheelfix.systems.base import Naming, Platform, System
@@ -120,6 +120,37 @@ class Context:
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
         return self.policy.libraries.has_role(name, role)
+
+    def names_of(self, library: SharedObject) -> list[str]:
+        """All that it is called, or was before it was copied."""
+        names = (library.file_name, library.label, library.image.linkage.name or "")
+        bare = filter(None, map(posixpath.basename, names))
+        return list(dict.fromkeys(n for name in bare for n in self.naming.original_names(name)))
+
+    def families_of(self, library: SharedObject) -> list[Family]:
+        return self.policy.libraries.families_of(self.names_of(library))
+
+    def copies_directory(self, in_site_packages: bool) -> str:
+        return self._copies_directories[in_site_packages]
+
+    @cached_property
+    def _copies_directories(self) -> dict[bool, str]:
+        contents, name = self.contents, self.options.lib_sdir
+        library_directory = posixpath.join(contents.root, self.traits.library_directory)
+        return {
+            inside: posixpath.normpath(
+                posixpath.join(top, self.naming.copies_folder(contents, name, inside))
+            )
+            for inside, top in ((True, contents.site_packages), (False, library_directory))
+        }
+
+    def preloader_path(self, name: str) -> str:
+        """That of the library which the hook loads, so that another answers to a name."""
+        return f"{self.copies_directory(True)}/load-{name}"
+
+    def excludes_path(self, path: str) -> bool:
+        """For plugins and data."""
+        return matches_any(path, [glob.rstrip("/") for glob in self.options.exclude])
 
     def is_driver(self, name: str) -> bool:
         return self.has_role(posixpath.basename(name), LibraryRole.DRIVER)

@@ -31,10 +31,12 @@ class Process:
         self.program = program
         self.by_name: dict[str, Link] = {}  # the link that brought each name in
         self.links: dict[SharedObject, list[Link]] = {}
+        self.hosts: Mapping[str, SharedObject] = {}  # what a plugin finds loaded, by its old names
 
     def fork(self) -> "Process":
         child = Process(self.program)
         child.by_name, child.links = dict(self.by_name), dict(self.links)
+        child.hosts = self.hosts
         return child
 
 
@@ -45,6 +47,10 @@ class Resolver:
         self._substitutes = substitutes
 
     def link(self, requester: Mapped, name: str, process: Process, opened: bool = False) -> Link:
+        if host := process.hosts.get(posixpath.basename(name)):
+            is_copy = host.location is Location.COPY
+            supply = Supply.THIS_MACHINE if is_copy else Supply.INSTALLATION
+            return Link(requester, name, opened, candidate=Candidate(Mapped(host), supply))
         earlier = process.by_name.get(name)
         link = self._ask_loader(requester, name, opened, process.program, earlier)
         link = reconsider(self.context, link) if link.found else meet(self.context, link, earlier)

@@ -4,14 +4,16 @@ import posixpath
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from wheelfix.model.binary import Image, Role
+from wheelfix.model.binary import Role
 from wheelfix.model.graph import Found, Graph, Link, LoadGroup, Location, Mapped, SharedObject
-from wheelfix.model.package import Member
 from wheelfix.model.report import Route
+from wheelfix.model.resources import Resources, Shipment
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.dlopen import Opener, find_included
 from wheelfix.resolving.opened_copies import links_to_copies
+from wheelfix.resolving.python_calls import python_as_caller
 from wheelfix.resolving.resolver import Process, Resolver
+from wheelfix.settings.policy import Outside
 
 
 def walk(
@@ -44,6 +46,7 @@ class _Walk:
         for entry in (*at_hand, *map(Mapped, self._examined(own))):
             if entry.binary not in self._seen:
                 self._enter(entry)
+        resources = self._resources()
         links = tuple(self._worst.values())
         links += tuple(links_to_copies(self._context, links, at_hand, self._opener.unopened))
         return Graph(
@@ -53,7 +56,39 @@ class _Walk:
             unopened=self._opener.unopened,
             included=included,
             dropped=tuple(b for b in everything if b in droppable and b not in self._seen),
+            resources=resources,
         )
+
+    def _resources(self) -> Resources:
+        """Plugins are entry points too, and what they need may have plugins of its own."""
+        context = self._context
+        has_copies = any(binary.location is Location.COPY for binary in self._seen)
+        if context.policy.outside is not Outside.COPY or not (has_copies or context.options.ship):
+            return Resources()
+        from wheelfix.resolving.resources import ResourceFinder
+
+        finder, count = ResourceFinder(context), -1
+        while count != len(self._seen):
+            count = len(self._seen)
+            resources = finder.look_at(self._seen)
+            for shipment in resources.shipments:
+                hosts = self._hosts_of(shipment)
+                for plugin in shipment.plugins.values():
+                    if plugin.binary not in self._seen:
+                        self._enter(Mapped(plugin.binary), hosts)
+        return resources
+
+    def _hosts_of(self, shipment: Shipment) -> dict[str, SharedObject]:
+        """A plugin gets the very libraries that are loaded when it is opened."""
+        hosts: dict[str, SharedObject] = {}
+        for group in self._groups:
+            if shipment.libraries and set(shipment.libraries).isdisjoint(group.scope):
+                continue
+            for library in group.scope:
+                if library.shipped and library.image.role is Role.LIBRARY:
+                    for name in self._context.names_of(library):
+                        hosts.setdefault(name, library)
+        return hosts
 
     def _examined(self, binaries: list[SharedObject]) -> list[SharedObject]:
         if not self._context.options.dylibs_only:
@@ -91,9 +126,7 @@ class _Walk:
     def _included(self) -> dict[str, Mapped | None]:
         context = self._context
         # With no binary to open it, it is for ctypes.
-        top = Member("", f"{context.contents.site_packages or context.contents.root}/.")
-        python = SharedObject(top, Image(arch=context.system.archs[0]), Location.PACKAGE)
-        caller = Mapped(next(iter(context.files.own), python))
+        caller = Mapped(context.files.own[0]) if context.files.own else python_as_caller(context)
         return {name: find_included(context, name, caller) for name in context.options.include}
 
     def _mapped(self, binary: SharedObject, path: str, parent: Mapped | None) -> Mapped:
@@ -105,9 +138,10 @@ class _Walk:
             return self._context.loader.host_process(entry, self._context.contents)
         return entry if role is Role.EXECUTABLE else None
 
-    def _enter(self, entry: Mapped) -> None:
+    def _enter(self, entry: Mapped, hosts: Mapping[str, SharedObject] | None = None) -> None:
         """Start a process at one entry point, and follow every dlopen in it."""
         process = Process(self._program_for(entry))
+        process.hosts = hosts or {}
         self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
         opened = {entry.binary}
         pending: deque[tuple[Mapped, Process, LoadGroup | None]] = deque([(entry, process, None)])

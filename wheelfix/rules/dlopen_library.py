@@ -5,36 +5,42 @@ import re
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.judging.outsiders import stranded
+from wheelfix.judging.python_gaps import unmet_calls
 from wheelfix.judging.reaching import ADDS_A_PATH, reach_fixes
 from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import (
     Bind,
     Fix,
+    Preload,
     Proposal,
     Ship,
 )
 from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route, Severity
+from wheelfix.model.sources import Hook
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.mentions import is_sibling, names_exactly
+from wheelfix.resolving.python_calls import openings
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import LibraryRole
 
 RULE = Rule(
     name="dlopen-library",
     summary="A library that is loaded by name at run time and is not shipped or not reachable",
+    scope="Also one that Python source opens with ctypes or cffi.",
     symptom=(
         "The import works, and a later call fails or aborts: Unable to load any of libcudnn_adv."
     ),
     cause="No header lists a library that is opened with dlopen, so other tools leave it behind.",
     fix=(
         "repair ships the siblings of each library that it ships, under their own names. "
-        "--include adds others. On musl, use --add-needed."
+        "--include adds others, also for ctypes and cffi. On musl, use --add-needed."
     ),
     rank=40,
 )
@@ -140,6 +146,29 @@ def included_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
             )
             remedy = 'Install it into the package, or set outside-libraries = "copy" in a policy.'
             yield RULE.found(severity, None, problem, remedy, subject=name)
+
+
+@RULE.check(topics.DLOPEN)
+def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    contents = context.contents
+    hooks = contents.hooks()
+    for source, name, found in openings(context, graph.included):
+        site = site_for_source(contents, source)
+        if context.preloader_path(name) in hooks.get(site, Hook()).loads:
+            continue
+        problem = f"opens {name} by a name that does not lead into the wheel"
+        if context.system.makes_stand_ins:
+            remedy, fix = "`wheelfix repair` loads it first.", Preload(name, found.binary, (site,))
+            yield RULE.error(source.name, problem, remedy, fix, subject=name, requested=True)
+        else:
+            remedy = f"Open it by its path in {context.display(context.copies_directory(True))}."
+            yield RULE.warning(source.name, problem, remedy, subject=name)
+
+
+@RULE.check(topics.PACKAGE)
+def opened_by_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for source, gap in unmet_calls(context, graph):
+        yield RULE.found(gap.severity, source.name, gap.problem, gap.remedy, subject=gap.name)
 
 
 @RULE.check(topics.DLOPEN)

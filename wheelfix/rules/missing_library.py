@@ -1,5 +1,7 @@
 """Libraries that are nowhere to be found, and those that could not be looked for."""
 
+import os
+import shlex
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
@@ -52,7 +54,11 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
 @RULE.check(topics.DLOPEN)
 def nothing_to_include(context: Context, graph: Graph) -> Iterator[Proposal]:
     for name, found in graph.included.items():
-        if found is None:
+        if found is None and "/" in name and os.path.isdir(name):
+            problem = f"is to include {name}, which is a folder and not a library"
+            remedy = f"For plugins or data, pass --ship {shlex.quote(name)}."
+            yield RULE.error(None, problem, remedy, subject=name)
+        elif found is None:
             problem = f"is to include {name}, which is nowhere to be found"
             yield RULE.error(None, problem, "Name its directory with --lib-path.", subject=name)
 

@@ -10,12 +10,20 @@ from wheelfix.model.report import Route
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.substitutes import bundled_in, is_chosen
-from wheelfix.rules import bundled_library, dlopen_library, external_library, undefined_symbol
+from wheelfix.rules import (
+    bundled_library,
+    dlopen_library,
+    external_library,
+    outside_resource,
+    undefined_symbol,
+)
+from wheelfix.settings.policy import Outside
+from wheelfix.settings.values import split_shipment
 
 RULE = Rule(
     name="unused-option",
     summary="An option that had no effect",
-    scope="A warning, for --exclude, --add-rpath, --add-needed, --use-system and --include.",
+    scope="A warning, for --exclude, --add-rpath, --add-needed, --use-system, --include, --ship.",
     symptom="A library is copied, or is left out, although an option says otherwise.",
     cause="The option is misspelt, or is meant for another package.",
     fix=(
@@ -35,8 +43,9 @@ def exclude(context: Context, graph: Graph) -> Iterator[Proposal]:
     if not context.options.exclude:
         return
     excluded = [*context.excluded_names(graph), *_excluded_locations(context, graph)]
+    excluded += graph.resources.excluded
     for glob in context.options.exclude:
-        if not any(context.naming.excludes(glob, name) for name in excluded):
+        if not any(context.naming.excludes(glob.rstrip("/"), name) for name in excluded):
             problem = f"needs no library that matches --exclude {glob}"
             yield _unused(external_library.RULE, problem, "Check its spelling.", glob)
 
@@ -92,5 +101,20 @@ def use_system(context: Context, graph: Graph) -> Iterator[Proposal]:
 def include(context: Context, graph: Graph) -> Iterator[Proposal]:
     is_for_any_platform = not context.target and not context.is_for_unknown_system
     if is_for_any_platform and context.options.include:
-        problem = "is for any platform, so --include has no effect"
+        problem = "is for any platform and opens no such library, so --include has no effect"
         yield _unused(dlopen_library.RULE, problem, "Tag it for its platform first.")
+
+
+@RULE.check(topics.PACKAGE)
+def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
+    can_ship = context.policy.outside is Outside.COPY and context.contents.site_packages
+    for text in context.options.ship:
+        _, path = split_shipment(text)
+        if not can_ship:
+            why = "Only a wheel that libraries are copied into can hold it."
+        elif not context.target or outside_resource.is_for_another_package(context, graph, path):
+            why = "Leave it out for this one."
+        else:
+            continue
+        problem = f"has no library that reads {path}, so --ship has no effect"
+        yield RULE.warning(None, problem, why, subject=path)

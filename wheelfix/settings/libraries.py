@@ -1,13 +1,15 @@
 """What is known of particular libraries: policies/libraries.toml, and what a policy adds."""
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wheelfix.data import POLICY_DIRECTORY
-from wheelfix.names import matches_any
+from wheelfix.errors import UsageError
+from wheelfix.names import matches_any, suggest
 from wheelfix.settings.toml_files import read_toml
 
 
@@ -47,6 +49,15 @@ class Family(NamedTuple):
             return True
         return matches_any(name, self.match)
 
+    def describes(self, path: str) -> bool:
+        """Is it one of the `places`?"""
+        globs = [p if p.startswith(("/", "*")) else f"*/{p.lstrip('./')}" for p in self.places]
+        return matches_any(path, globs) or matches_any(os.path.realpath(path), globs)
+
+    def place_of(self, path: str) -> str:
+        """The path or its folder, whichever is one of the `places`; or empty."""
+        return next(filter(self.describes, (path, os.path.dirname(path))), "")
+
 
 class Libraries:
     def __init__(self, families: Iterable[Family]) -> None:
@@ -56,6 +67,21 @@ class Libraries:
     def with_globs(self, globs: Mapping[LibraryRole, tuple[str, ...]]) -> "Libraries":
         added = (Family(match=match, role=role) for role, match in globs.items())
         return Libraries((*self._families, *added))
+
+    def with_families(self, added: Iterable[Family]) -> "Libraries":
+        return Libraries((*added, *self._families))
+
+    def families_of(self, names: Collection[str]) -> list[Family]:
+        """Of two tables for one variable, a policy's takes the place of the known one."""
+        found: list[Family] = []
+        for family in self._families:
+            is_replaced = any(set(family.variables) & set(other.variables) for other in found)
+            if any(map(family.has, names)) and not is_replaced:
+                found.append(family)
+        return found
+
+    def describing_places(self) -> list[Family]:
+        return [family for family in self._families if family.places]
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
         if (name, role) not in self._answers:
@@ -92,11 +118,49 @@ class Libraries:
 @cache
 def known_libraries() -> Libraries:
     """Without what a policy adds."""
-    families = []
-    for table in read_toml(POLICY_DIRECTORY / "libraries.toml").values():
-        family = Family()
-        for key, value in table.items():
-            frozen = tuple(value) if isinstance(value, list) else value
-            family = family._replace(**{key.replace("-", "_"): frozen})  # type: ignore[arg-type]
-        families.append(family)
-    return Libraries(families)
+    path = POLICY_DIRECTORY / "libraries.toml"
+    return Libraries(
+        family_from(table, f"{path}: {name}") for name, table in read_toml(path).items()
+    )
+
+
+def family_from(table: Mapping[str, object], where: str) -> Family:
+    """`where` names the table, for messages."""
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        field = key.replace("-", "_")
+        if field not in Family._fields:
+            keys = [each.replace("_", "-") for each in Family._fields]
+            raise UsageError(f"{where}.{key} is an unknown key", suggest(key, keys))
+        values[field] = _like(Family._field_defaults[field], value, f"{where}.{key}")
+    return Family(**values)
+
+
+def _like(default: object, value: object, label: str) -> object:
+    if isinstance(default, tuple):
+        items = value if isinstance(value, list) else [value]
+        if all(isinstance(item, str) and item and "\0" not in item for item in items):
+            return tuple(items)
+    elif type(value) is type(default):
+        return value
+    wanted = {tuple: "a list of texts", str: "text", bool: "true or false", int: "a whole number"}
+    raise UsageError(f"{label} is {value!r}", f"Give {wanted[type(default)]}.")
+
+
+def require_usable(family: Family, where: str) -> None:
+    """For a table that a user wrote."""
+    if not family.match and not family.regex:
+        raise UsageError(f"{where} names no library", 'Add match = ["libfoo.*"].')
+    if family.role not in ("", *LibraryRole):
+        raise UsageError(f"{where}.role is {family.role}", f"Choose from {', '.join(LibraryRole)}.")
+    try:
+        re.compile(family.regex)
+    except re.error as error:
+        raise UsageError(f"{where}.regex is not valid: {error}", "Correct it.") from None
+    for variable in family.variables:
+        if not (variable.isascii() and variable.isidentifier()):
+            raise UsageError(f"{where}.variables has {variable!r}", "Give a variable's bare name.")
+    if (family.variables or family.needed) and not family.places:
+        raise UsageError(f"{where} does not say where the files are", 'Add places = ["*/foo"].')
+    if family.needed and not family.variables:
+        raise UsageError(f"{where} is needed, and has no variable", 'Add variables = ["FOO_DATA"].')

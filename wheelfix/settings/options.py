@@ -73,7 +73,8 @@ class Options:
     include: tuple[str, ...] = _option("--include=NAME", _IN, (),
         "Ship this library under its own name, because dlopen, ctypes or cffi opens it.")
     ship: tuple[str, ...] = _option("--ship=[VARIABLE=]PATH", _IN, (),
-        "Ship this file or folder of plugins or data, and point its library at it.")
+        "Ship this file or folder of plugins or data, and point its library at it.",
+        form=Form(r"(?s)(?!\w*=$).+", "a path, or VARIABLE=PATH"))
     with_wheels: tuple[str, ...] = _option("--with=WHEEL", _IN, (),
         "This wheel is installed alongside: reach its libraries, never copy them.", is_path=True)
     add_rpath: tuple[str, ...] = _option("--add-rpath=DIR", _IN, (),

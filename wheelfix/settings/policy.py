@@ -14,7 +14,14 @@ from wheelfix.errors import UsageError
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.package import Limits
 from wheelfix.names import normalise_project, suggest
-from wheelfix.settings.libraries import Libraries, LibraryRole, known_libraries
+from wheelfix.settings.libraries import (
+    Family,
+    Libraries,
+    LibraryRole,
+    family_from,
+    known_libraries,
+    require_usable,
+)
 from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.toml_files import read_toml
 from wheelfix.settings.values import (
@@ -106,13 +113,14 @@ class Settings:
             LibraryRole.DRIVER: merged.get("driver-libraries", ()),
             LibraryRole.DESKTOP: merged.get("desktop-libraries", ()),
         }
+        families = merged.get("libraries", {})
         return Policy(
             name=self._name or default_policy,
             tags=merged["tags"],
             outside=Outside(merged["outside-libraries"]),
             search_kind=merged["search-path-kind"],
             system_libraries=merged["system-libraries"],
-            libraries=known_libraries().with_globs(added),
+            libraries=known_libraries().with_globs(added).with_families(families.values()),
             page_sizes=merged["page-sizes"],
             rules=merged.get("rules", {}),
         )
@@ -185,6 +193,8 @@ def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
             settings[key] = _choice(value, _CHOICES[key], label)
         elif key in _GLOB_LISTS:
             settings[key] = _globs(value, label)
+        elif key == "libraries":
+            settings[key] = _families(value, label)
         elif key in _TABLES:
             settings[key] = dict(_entry(key, *item, label) for item in _table(value, label).items())
         elif key in KEYS and KEYS[key][0].whole_run:
@@ -192,9 +202,18 @@ def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
         elif key in KEYS:
             options[written] = value
         else:
-            known = [*_CHOICES, *_GLOB_LISTS, *_TABLES, *KEYS, "extends", "projects"]
+            known = [*_CHOICES, *_GLOB_LISTS, *_TABLES, *KEYS, "libraries", "extends", "projects"]
             raise UsageError(f"{label} is an unknown key", suggest(key, known))
     return settings | check_values(options, where, base)
+
+
+def _families(tables: object, where: str) -> dict[str, Family]:
+    families = {}
+    for name, table in _table(tables, where).items():
+        label = f"{where}.{name}"
+        families[name] = family_from(_table(table, label), label)
+        require_usable(families[name], label)
+    return families
 
 
 @cache

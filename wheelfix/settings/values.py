@@ -85,6 +85,10 @@ def _text(spec: Spec, value: object, label: str, base: Path | None) -> str:
     if not isinstance(text, str) or "\0" in text:
         raise UsageError(f"{label} is {value!r}", "Give text, in quotes.")
     _require_valid(spec, text, label)
+    if base and spec.name == "ship":
+        variable, path = _split_variable(text)
+        path = os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+        return f"{variable}={path}" if variable else path
     if base and _is_path(spec, text):
         return os.path.join(base, os.path.expanduser(text))
     return text
@@ -103,6 +107,17 @@ def _require_valid(spec: Spec, text: str, label: str) -> None:
         require_rule(text.partition(":")[0], f"{label}: ")
     if spec.name == "add_requirement":
         _require_requirement(text, label)
+
+
+def split_shipment(text: str) -> tuple[str, str]:
+    """The variable of a --ship, which may be empty, and its absolute path."""
+    variable, path = _split_variable(text)
+    return variable, os.path.abspath(os.path.expanduser(path))
+
+
+def _split_variable(text: str) -> tuple[str, str]:
+    named = re.fullmatch(r"(?s)([A-Za-z_][A-Za-z0-9_]*)=(.*)", text)
+    return (named[1], named[2]) if named else ("", text)
 
 
 def _is_path(spec: Spec, text: str) -> bool:

@@ -106,6 +106,12 @@ def read_binary_file(path: Path | str, label: str) -> Binary | None:
         return read_binary(source, label)
 
 
+def string_ranges(source: Source) -> list[tuple[int, int]]:
+    """The offset and size of each part of a binary that holds its strings."""
+    recogniser = _recogniser_of(source.read(0, min(4, source.size)))
+    return recogniser.string_ranges(source) if recogniser else []
+
+
 def likely_ranges(first_block: bytes) -> list[tuple[int, int]]:
     """The offset and size of what a reader will probably ask for, in a file that starts so."""
     recogniser = _recogniser_of(first_block)

@@ -13,7 +13,7 @@ from wheelfix.names import matches_any
 
 if TYPE_CHECKING:
     from wheelfix.host.source import Source
-    from wheelfix.model.binary import Binary, Image
+    from wheelfix.model.binary import Binary, Image, Linkage
     from wheelfix.model.graph import Graph, Link
     from wheelfix.model.package import Contents
     from wheelfix.model.plan import Edit, Plan
@@ -34,6 +34,10 @@ class Recogniser(ABC):
         """Offsets and sizes that are worth keeping as a large file streams by."""
         return []
 
+    def string_ranges(self, source: Source) -> list[tuple[int, int]]:
+        """The offsets and sizes of a binary's constant data, without its debug information."""
+        return []
+
     @abstractmethod
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         """The CPUs that wheel tags or a conda subdir name. Empty if none is this system's."""
@@ -49,6 +53,9 @@ class Recogniser(ABC):
 
 class System(ABC):
     """The system that one package is for."""
+
+    # A library with no code can be made, and can lend its name to the one that it loads.
+    makes_stand_ins = False
 
     def __init__(
         self, name: str, archs: tuple[str, ...], policy: str, loader: Loader, naming: Naming
@@ -68,6 +75,10 @@ class System(ABC):
     @abstractmethod
     def relink(self, drafts: Drafts) -> Plan:
         """Spell what is asked of every binary as edits. Raises UnfixableError."""
+
+    def empty_library(self, context: Context, like: Image, linkage: Linkage) -> bytes:
+        """Only where it `makes_stand_ins`."""
+        raise NotImplementedError
 
     @abstractmethod
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:

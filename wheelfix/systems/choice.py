@@ -1,5 +1,6 @@
 """Work out which system a package is for."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +20,18 @@ def choose_system(contents: Contents, plat: str | None) -> System | None:
     for recogniser in _recognisers_of(contents.platforms):
         if archs := recogniser.claimed_archs(contents.platforms):
             return recogniser.system(archs, contents, plat)
+    return None
+
+
+def assumed_system(contents: Contents, plat: str | None) -> System | None:
+    """For a pure wheel that opens a library: the system of --plat, or else this machine's."""
+    import sysconfig
+
+    here = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    for platform in filter(None, (plat, here)):
+        for recogniser in _recognisers_of([platform]):
+            if archs := recogniser.claimed_archs([platform]):
+                return recogniser.system(archs, contents, plat or "")
     return None
 
 

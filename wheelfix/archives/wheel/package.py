@@ -13,6 +13,7 @@ from wheelfix.archives.safety import files_that_are_also_folders, require_metada
 from wheelfix.archives.traits import WHEEL
 from wheelfix.archives.wheel import repair_record
 from wheelfix.archives.wheel.metadata import WheelName, read_fields
+from wheelfix.archives.wheel.python_source import is_python, read_python
 from wheelfix.archives.wheel.record import Row, parse_record
 from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import WHOLE_MEMBER_BYTES, ZipReader
@@ -133,21 +134,25 @@ class Wheel(Archive):
         sha256 = hashlib.sha256()
         other = row and row.algorithm not in ("", "sha256")
         recorded = hashlib.new(row.algorithm) if row and other else sha256
-        is_binary = None
+        path, is_binary = self._installed_path(entry.filename), None
+        is_source, text = is_python(path, entry.file_size), []
         for block in reader.blocks():
             if is_binary is None:
                 is_binary = looks_like_binary(block)
+            if is_source:
+                text.append(block)
             sha256.update(block)
             if recorded is not sha256:
                 recorded.update(block)
             self.workers.advance(len(block))
         member = Member(
             name=entry.filename,
-            path=self._installed_path(entry.filename),
+            path=path,
             size=entry.file_size,
             mode=entry.external_attr >> 16 & 0o777 or 0o644,
             sha256=sha256.hexdigest(),
             binary=read_binary(reader.source, entry.filename) if is_binary else None,
+            python=read_python(b"".join(text), path) if is_source else None,
         )
         return member, row.fault(recorded.digest(), member.size) if row else "is not in RECORD"
 

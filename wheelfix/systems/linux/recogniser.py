@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from wheelfix.host.os_calls import is_musl_host
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Role
 from wheelfix.model.package import Contents
@@ -10,7 +11,9 @@ from wheelfix.systems.base import Recogniser, System
 from wheelfix.systems.linux.baselines import is_portable, parse_linux_tag
 from wheelfix.systems.linux.cpus import CPUS
 from wheelfix.systems.linux.elf.image import ElfImage
+from wheelfix.systems.linux.elf.layout import Layout
 from wheelfix.systems.linux.elf.reader import read_elf, table_ranges
+from wheelfix.systems.linux.elf.strings import data_ranges
 from wheelfix.systems.linux.system import Linux
 
 _CONDA_SUBDIRS = {cpu.conda: arch for arch, cpu in CPUS.items()}
@@ -22,6 +25,9 @@ class LinuxRecogniser(Recogniser):
 
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
         return table_ranges(first_block)
+
+    def string_ranges(self, source: Source) -> list[tuple[int, int]]:
+        return data_ranges(Layout(source))
 
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         for platform in platforms:
@@ -48,4 +54,6 @@ def _named_libc(arch: str, contents: Contents) -> str | None:
 
 def _tagged_libc(contents: Contents, plat: str) -> str:
     first = next(filter(is_portable, (plat, *contents.platforms)), "")
+    if contents.platforms == ("any",) and not first and is_musl_host():
+        return "musl"
     return "musl" if first.startswith("musl") else "glibc"

@@ -10,6 +10,7 @@ from wheelfix.model.graph import Location
 from wheelfix.model.plan import GeneratedFile, Plan
 from wheelfix.planning.draft import Binding, Draft
 from wheelfix.planning.drafts import Drafts
+from wheelfix.planning.stand_ins import forwarder
 from wheelfix.resolving.context import Context
 from wheelfix.systems.linux.elf.edit import ElfEdit
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind, elf
@@ -138,15 +139,10 @@ def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
             if not link.opened or not link.library or link.library.location is not Location.COPY:
                 continue
             for alias in (link.name, *link.aliases):
-                if alias != posixpath.basename(binding.path):
-                    yield _forwarder(drafts, alias, binding.path, elf(link.library))
+                path = f"{posixpath.dirname(binding.path)}/{alias}"
+                if path != binding.path:
+                    yield forwarder(drafts, path, binding.path, link.library.image)
 
 
-def _forwarder(drafts: Drafts, alias: str, copy_path: str, like: ElfImage) -> GeneratedFile:
-    directory, name = posixpath.split(copy_path)
-    linkage, page = Linkage(alias, (name,), ("$ORIGIN",)), _page(drafts.context, like)
-    return GeneratedFile(
-        drafts.new_member(f"{directory}/{alias}"),
-        lambda _: tiny_library(like.arch, like.abi_flags, linkage, page),
-        purpose=f"loads {name}",
-    )
+def empty_library(context: Context, like: ElfImage, linkage: Linkage) -> bytes:
+    return tiny_library(like.arch, like.abi_flags, linkage, _page(context, like))

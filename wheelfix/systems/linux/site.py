@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.errors import UsageError
-from wheelfix.host.os_calls import has_glibc
+from wheelfix.host.os_calls import is_musl_host
 from wheelfix.model.report import PackageReport
 from wheelfix.pipeline.fetch import fetched
 from wheelfix.pipeline.repair import repair_one
@@ -22,7 +22,7 @@ def _require_for_this_site(run: Run, wheel: Path) -> None:
     platforms = wheel.stem.rpartition("-")[2]
     if platforms.startswith(("macosx", "win")):
         raise UsageError(f"it is a wheel for {platforms}", "unmanylinuxize takes Linux wheels.")
-    here = "musllinux" if any(Path("/lib").glob("ld-musl-*")) and not has_glibc() else "manylinux"
+    here = "musllinux" if is_musl_host() else "manylinux"
     only_for_others = all(
         is_portable(tag) and not tag.startswith(here) for tag in platforms.split(".")
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wheelfix.model.binary import Image
+from wheelfix.model.binary import Image, Linkage
 from wheelfix.model.package import Contents
 from wheelfix.model.plan import Edit, Plan
 from wheelfix.resolving.context import Context
@@ -29,6 +29,8 @@ class LinuxNaming(UnixNaming):
 
 
 class Linux(System):
+    makes_stand_ins = True
+
     def __init__(self, arch: str, libc: str) -> None:
         loader = Musl() if libc == "musl" else Glibc()
         super().__init__(ElfImage.system, (arch,), FAMILIES[libc], loader, LinuxNaming())
@@ -46,6 +48,12 @@ class Linux(System):
         from wheelfix.systems.linux.relink import relink
 
         return relink(drafts)
+
+    def empty_library(self, context: Context, like: Image, linkage: Linkage) -> bytes:
+        from wheelfix.systems.linux.relink import empty_library
+
+        assert isinstance(like, ElfImage)
+        return empty_library(context, like, linkage)
 
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
         from wheelfix.systems.linux.elf.editor import ElfEditor

@@ -6,7 +6,7 @@ from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary
 from wheelfix.model.package import Contents
 from wheelfix.systems.base import Recogniser, System
-from wheelfix.systems.macos.macho.reader import read_macho
+from wheelfix.systems.macos.macho.reader import read_macho, string_ranges
 from wheelfix.systems.macos.system import MacOS
 from wheelfix.systems.macos.tags import parse_mac_tag
 
@@ -16,6 +16,9 @@ _CONDA_SUBDIRS = {"osx-64": "x86_64", "osx-arm64": "arm64"}
 class MacRecogniser(Recogniser):
     def read(self, source: Source, label: str) -> Binary | None:
         return read_macho(source, label)
+
+    def string_ranges(self, source: Source) -> list[tuple[int, int]]:
+        return string_ranges(source)
 
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         archs: list[str] = []

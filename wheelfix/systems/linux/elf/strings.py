@@ -34,7 +34,7 @@ def _readings(text: str) -> Iterator[Mention]:
 
 
 def _texts(layout: Layout) -> Iterator[str]:
-    for offset, size in _data_ranges(layout):
+    for offset, size in data_ranges(layout):
         for start in range(offset, offset + size, CHUNK_BYTES):
             first = max(offset, start - _LONGEST_NAME)
             end = min(offset + size, start + CHUNK_BYTES + _LONGEST_NAME)
@@ -45,7 +45,7 @@ def _texts(layout: Layout) -> Iterator[str]:
                     yield (name[0][::-1] + suffix[0][:-1]).decode()
 
 
-def _data_ranges(layout: Layout) -> list[tuple[int, int]]:
+def data_ranges(layout: Layout) -> list[tuple[int, int]]:
     if layout.sections:
         wanted = (".rodata", ".lrodata", ".data")
         ranges = [(s.offset, s.size) for n, s in layout.program_sections if n.startswith(wanted)]

@@ -54,6 +54,15 @@ def read_macho(source: Source, label: str) -> Binary | None:
     return Binary(tuple(images)) if images else None
 
 
+def string_ranges(source: Source) -> list[tuple[int, int]]:
+    """Code and strings share a segment. The first slice stands for the others."""
+    for part in read_slices(source):
+        if layout := read_layout(part):
+            spans = (s.file for s in layout.segments if s.name in (b"__TEXT", b"__DATA"))
+            return [(part.offset + span.offset, span.size) for span in spans]
+    return []
+
+
 def _image(layout: Layout, file_name: str) -> MachOImage:
     linkage = read_linkage(layout)
     platform, minimum_os = _target(layout)

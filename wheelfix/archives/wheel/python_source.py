@@ -1,0 +1,80 @@
+"""Read from Python source, without running it, which libraries it opens with ctypes or cffi.
+
+Only strings and comments are told apart from code, so the syntax may be that of any Python.
+"""
+
+import re
+from collections.abc import Iterator
+
+from wheelfix.model.sources import Asking, Call, Hook, PythonSource
+
+_LARGEST_SOURCE = 16 << 20
+_OPENERS = rb"CDLL|PyDLL|LoadLibrary|dlopen"
+_ANY_CALL = re.compile(rb"(?:%b|find_library)\s*\(" % _OPENERS)
+_STRING = rb"""
+    '''(?:[^'\\]++|\\.|'(?!''))*+''' | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
+    | '(?:[^'\\\n]++|\\.)*+' | "(?:[^"\\\n]++|\\.)*+"
+"""
+_PIECES = re.compile(
+    rb"""(?sx) \#[^\r\n]*
+    | (?P<string>%b)
+    | (?P<function>%b|find_library) \s*\(\s* (?:name\s*=\s*)?
+      (?: [rub]?(?P<quote>['"]) (?P<argument>[\w+./-]+) (?P=quote) (?=\s*[,)]) )?
+    """
+    % (_STRING, _OPENERS)
+)
+_FILE_NAME = re.compile(rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]""")
+# An argument that starts so is the program itself, or a path, and no name to be searched for.
+_NO_NAME = re.compile(rb"None\b|\)|self\b[,)]|[\w.]*(?:join|Path|path|find_library)\b|str\(")
+_UNCONDITIONAL = re.compile(rb"(?:\w[\w.]*\s*(?::[^=]+)?=\s*)?[\w.]*(?:FFI\(\)\.)?")
+_EXTENDS_A_NAMESPACE = re.compile(rb"(?:extend_path|declare_namespace)\s*\(")
+_ONLY_THAT = 600  # bytes of a file that does little else
+
+
+def is_python(path: str, size: int) -> bool:
+    return path.endswith(".py") and size <= _LARGEST_SOURCE
+
+
+def read_python(source: bytes, path: str) -> PythonSource | None:
+    """None for the many files that have nothing to do with native code."""
+    calls: tuple[Call, ...] = ()
+    if (b"ctypes" in source or b"dlopen" in source) and _ANY_CALL.search(source):
+        calls = tuple(dict.fromkeys(_calls(source)))
+    hook = Hook()
+    if b"_wheelfix_hook" in source:
+        from wheelfix.archives.wheel.hook import read_hook
+
+        hook = read_hook(source, path)
+    found = PythonSource(calls, hook, path.endswith("/__init__.py") and _is_shared(source))
+    return None if found == PythonSource() else found
+
+
+def _is_shared(source: bytes) -> bool:
+    if not _EXTENDS_A_NAMESPACE.search(source):
+        return False
+    return len(_PIECES.sub(b"", source)) < _ONLY_THAT
+
+
+def _calls(source: bytes) -> Iterator[Call]:
+    nearby, opens = [], False
+    for piece in _PIECES.finditer(source):
+        if piece["string"] and (name := _FILE_NAME.fullmatch(piece["string"])):
+            nearby.append(Call(name[1].decode(), Asking.NEARBY))
+        elif piece["function"]:
+            opens = True
+            yield from _call(source, piece)
+    if opens:
+        yield from nearby
+
+
+def _call(source: bytes, piece: re.Match[bytes]) -> Iterator[Call]:
+    argument = (piece["argument"] or b"").decode()
+    if piece["function"] == b"find_library":
+        if argument:
+            yield Call(argument, Asking.OF_THE_SYSTEM)
+    elif argument:
+        before = source[max(0, piece.start() - 200) : piece.start()].rpartition(b"\n")[2]
+        is_unconditional = _UNCONDITIONAL.fullmatch(before)
+        yield Call(argument, Asking.ALWAYS if is_unconditional else Asking.DIRECTLY)
+    elif not _NO_NAME.match(source, piece.end()):
+        yield Call("", Asking.COMPUTED)

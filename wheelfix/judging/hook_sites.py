@@ -1,0 +1,105 @@
+"""For several rules: which source file runs before a module does, and so can hold the hook."""
+
+import posixpath
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.package import Contents, Member
+from wheelfix.names import normalise_project
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.python_calls import openings
+from wheelfix.resolving.tree import is_under
+
+
+class Sites(NamedTuple):
+    paths: tuple[str, ...]  # of source files; one that is no member yet is run at start-up
+    at_start_up: tuple[SharedObject, ...]  # the modules that no source file runs before
+    unserved: tuple[SharedObject, ...]  # the programs that run without Python
+
+
+def site_for_source(contents: Contents, source: Member) -> str:
+    return _outermost_init(contents, source.path) or source.path
+
+
+def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject]) -> Sites:
+    """Before every entry point that loads one of the libraries; with none given, before all."""
+    contents = context.contents
+    roots = [g.root for g in graph.groups if not libraries or set(libraries) & set(g.scope)]
+    paths, at_start_up, unserved = [], [], []
+    for root in dict.fromkeys(roots):
+        if root.location is not Location.PACKAGE or _is_among_the_copies(context, root):
+            continue
+        if root.image.role is Role.EXECUTABLE and not contents.in_site_packages(root.path):
+            unserved.append(root)
+        elif found := _sites_before(contents, root):
+            paths += found
+        else:
+            at_start_up.append(root)
+            paths.append(start_up_module(contents))
+    for opening in openings(context, graph.included):
+        if opening.library.binary in roots:
+            paths.append(site_for_source(contents, opening.source))
+    if not paths and not unserved:
+        paths = _top_level_sources(contents, "") or [start_up_module(contents)]
+    return Sites(tuple(sorted(set(paths))), tuple(at_start_up), tuple(unserved))
+
+
+def start_up_module(contents: Contents) -> str:
+    project = normalise_project(contents.project).replace("-", "_")
+    return f"{contents.site_packages}/_{project}_wheelfix.py"
+
+
+def _is_among_the_copies(context: Context, binary: SharedObject) -> bool:
+    is_there = is_under(binary.path, context.copies_directory(True))
+    return is_there and binary.image.role is not Role.EXTENSION
+
+
+def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
+    if init := _outermost_init(contents, binary.path):
+        return [init]
+    stem = binary.file_name.partition(".")[0]
+    is_private = stem.startswith("_") and stem != "__init__"
+    if binary.image.role is Role.EXTENSION and not is_private:
+        return []  # users import it themselves
+    return _top_level_sources(contents, stem)
+
+
+def _outermost_init(contents: Contents, path: str) -> str:
+    if not contents.in_site_packages(path):
+        return ""
+    folder = contents.site_packages
+    for name in path.removeprefix(f"{folder}/").split("/")[:-1]:
+        folder = f"{folder}/{name}"
+        if _is_run(contents, f"{folder}/__init__.py"):
+            return f"{folder}/__init__.py"
+    return ""
+
+
+def _is_run(contents: Contents, path: str) -> bool:
+    """A compiled module of the same name is imported instead, and a shared file is overwritten."""
+    member = contents.members.get(path)
+    if not member or (member.python and member.python.is_shared):
+        return False
+    start = path.removesuffix("py")
+    return not any(m.binary and other.startswith(start) for other, m in contents.members.items())
+
+
+def _top_level_sources(contents: Contents, stem: str) -> list[str]:
+    """Those named after a module or the project, or else all of them."""
+    sources = dict(_importable(contents))
+    wanted = {normalise_project(stem).strip("-"), normalise_project(contents.project)}
+    named = [path for path, name in sources.items() if normalise_project(name) in wanted]
+    return named or list(sources)
+
+
+def _importable(contents: Contents) -> Iterator[tuple[str, str]]:
+    """The first source file that an import from the wheel runs, with its module's own name."""
+    paths = (p for p in contents.members if p.endswith(".py") and contents.in_site_packages(p))
+    for path in sorted(paths):
+        folder, name = posixpath.split(path)
+        if name == "__init__.py" and _outermost_init(contents, path) == path:
+            yield path, posixpath.basename(folder)
+        elif folder == contents.site_packages and _is_run(contents, path):
+            yield path, name.removesuffix(".py")

@@ -1,0 +1,128 @@
+"""The libraries that a wheel's Python source opens, and that the wheel does not give it."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from wheelfix.model.graph import Graph
+from wheelfix.model.package import Member
+from wheelfix.model.report import Severity
+from wheelfix.model.sources import Asking, Call
+from wheelfix.names import family, listing
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.python_calls import file_name, library_calls, may_mean, on_this_machine
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.policy import Outside
+from wheelfix.systems.choice import assumed_system
+
+
+class Gap(NamedTuple):
+    severity: Severity
+    name: str
+    problem: str
+    remedy: str
+
+
+def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, Gap]]:
+    contents = context.contents
+    if not any(contents.calls()) or context.policy.outside is not Outside.COPY:
+        return
+    if not context.target:
+        target = None if context.is_for_unknown_system else assumed_system(contents, None)
+        if not target:
+            return
+        context = replace(context, target=target)
+    gaps = _Gaps(context, graph)
+    for source in contents.sources:
+        yield from ((source, gap) for gap in gaps.of(source))
+
+
+class _Gaps:
+    def __init__(self, context: Context, graph: Graph) -> None:
+        self._context = context
+        self._included = [name.rpartition("/")[2] for name in graph.included]
+        self._preloaded = {
+            path for hook in context.contents.hooks().values() for path in hook.loads
+        }
+        # A publisher has had their say, and what this machine has does not bear on that.
+        self._is_finished = context.platform.is_portable(context.contents.platforms)
+
+    def of(self, source: Member) -> Iterator[Gap]:
+        calls = library_calls(self._context, source)
+        by_name = [call for call in calls if call.asking is not Asking.OF_THE_SYSTEM]
+        optional = []
+        for call in calls:
+            name = file_name(self._context, call)
+            if call.asking is Asking.OF_THE_SYSTEM:
+                has_a_fallback = any(family(other.name) == family(name) for other in by_name)
+                yield from self._asked_of_the_system(call, name, has_a_fallback)
+            elif self._is_met(call):
+                continue
+            elif gap := self._likely_gap(call):
+                yield gap
+            else:
+                optional.append(name)
+        if optional:
+            problem = f"may open {listing(optional)} from the user's machine, with ctypes or cffi"
+            yield Gap(Severity.NOTE, optional[0], problem, "--include ships one.")
+
+    def _is_met(self, call: Call) -> bool:
+        context, name = self._context, call.name
+        if context.preloader_path(name) in self._preloaded or context.is_excluded(name):
+            return True
+        if any(may_mean(name, included) for included in self._included):
+            return True
+        # Such a name is usually joined to the directory that holds it.
+        return call.asking is Asking.NEARBY and self._is_held(name)
+
+    def _is_held(self, name: str) -> bool:
+        return any(may_mean(name, held) for held in self._context.files.by_file_name)
+
+    def _copyable(self, name: str) -> str:
+        context = self._context
+        if self._is_finished or self._is_held(name):
+            return ""
+        found = on_this_machine(context, name)
+        is_the_users = context.has_role(found, LibraryRole.DESKTOP) or context.is_excluded(found)
+        return "" if is_the_users or context.platform.provides(found) else found
+
+    def _likely_gap(self, call: Call) -> Gap | None:
+        name = call.name
+        if "/" in name:
+            if call.asking is not Asking.ALWAYS:
+                return None
+            problem = f"opens {name} by that very path, which no repair can put there"
+            return Gap(Severity.WARNING, name, problem, "Open it by its name, and --include that.")
+        copyable = self._copyable(name)
+        is_certain = call.asking is Asking.ALWAYS and not self._is_linked(name)
+        if not copyable and not is_certain:
+            return None
+        verb = "opens" if call.asking is Asking.ALWAYS else "may open"
+        problem = (
+            f"{verb} {name} with ctypes or cffi, and gets it only if the user's machine has it"
+        )
+        remedy = f"To ship it, pass --include {shlex.quote(copyable or name)}."
+        return Gap(Severity.WARNING, name, problem, remedy)
+
+    def _is_linked(self, name: str) -> bool:
+        """Then one of the wheel's binaries may have loaded it by now."""
+        needed = any(name in binary.image.linkage.needed for binary in self._context.files.own)
+        return needed and self._is_held(name)
+
+    def _asked_of_the_system(self, call: Call, name: str, has_a_fallback: bool) -> Iterator[Gap]:
+        if has_a_fallback or self._context.is_excluded(name):
+            return
+        here = on_this_machine(self._context, name)
+        if here and self._context.platform.provides(here):
+            return
+        is_included = any(may_mean(name, included) for included in self._included)
+        problem = (
+            f"asks ctypes.util.find_library for {call.name}, which looks only at the user's machine"
+        )
+        remedy = (
+            f"Tell users to install {name}. Or make the source open it by its file name, and "
+            "--include that."
+        )
+        is_likely = is_included or self._copyable(name)
+        yield Gap(Severity.WARNING if is_likely else Severity.NOTE, name, problem, remedy)

@@ -1,0 +1,27 @@
+"""Libraries with no code, each of which only loads another."""
+
+import posixpath
+
+from wheelfix.model.binary import Image, Linkage
+from wheelfix.model.plan import GeneratedFile
+from wheelfix.planning.draft import relative_entry
+from wheelfix.planning.drafts import Drafts
+
+
+def forwarder(drafts: Drafts, alias: str, target: str, like: Image) -> GeneratedFile:
+    """It takes the place of a symlink, which a wheel cannot hold. Both are installed paths."""
+    return stand_in(drafts, alias, posixpath.basename(alias), target, like)
+
+
+def stand_in(
+    drafts: Drafts, path: str, name: str | None, target: str, like: Image
+) -> GeneratedFile:
+    context = drafts.context
+    directory, needed = posixpath.split(target)
+    entry = relative_entry(context.loader.origin, posixpath.dirname(path), directory)
+    linkage = Linkage(name, (needed,), (entry,))
+    return GeneratedFile(
+        drafts.new_member(path),
+        lambda _: context.system.empty_library(context, like, linkage),
+        purpose=f"loads {needed}",
+    )

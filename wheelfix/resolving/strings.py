@@ -1,0 +1,62 @@
+"""The strings of a library on this machine that bear on its plugins and data."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from wheelfix.host.source import CHUNK_BYTES, open_source
+from wheelfix.model.graph import SharedObject
+from wheelfix.systems import string_ranges
+
+_LONGEST = 4096
+# Each starts at a literal, which is many times faster than starting at a string's first byte.
+_FROM_A_SLASH = re.compile(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
+_LEAD = re.compile(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
+_VARIABLE = re.compile(rb"\0([A-Z][A-Z0-9_]{2,60})(?=\0)")
+
+
+class PathText(NamedTuple):
+    lead: str  # the word before its first slash, as in share/x, ../x or ${prefix}/x
+    rest: str
+
+
+def path_texts(library: SharedObject) -> list[PathText]:
+    found = []
+    for block in _blocks(library):
+        for match in _FROM_A_SLASH.finditer(block):
+            lead = _LEAD.search(block[max(0, match.start() - 20) : match.start()])
+            assert lead
+            found.append(PathText(lead[0].decode(), os.fsdecode(match[0][:-1])))
+    return list(dict.fromkeys(found))
+
+
+def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
+    """Those of the words that it holds by themselves, or at the end of a path."""
+    found = set()
+    for block in _blocks(library):
+        for word in words:
+            text = os.fsencode(word) + b"\0"
+            if b"\0" + text in block or b"/" + text in block:
+                found.add(word)
+    return found
+
+
+def holds(library: SharedObject, word: str) -> bool:
+    """A linker may have made it the end of a longer string."""
+    return any(os.fsencode(word) + b"\0" in block for block in _blocks(library))
+
+
+def capitals(library: SharedObject) -> list[str]:
+    """The strings that are spelt like environment variables."""
+    names = (name.decode() for block in _blocks(library) for name in _VARIABLE.findall(block))
+    return list(dict.fromkeys(names))
+
+
+def _blocks(library: SharedObject) -> Iterator[bytes]:
+    """They overlap, so that each string is whole in one of them."""
+    with open_source(library.path) as source:
+        for offset, size in string_ranges(source):
+            for start in range(offset, offset + size, CHUNK_BYTES):
+                length = min(CHUNK_BYTES + _LONGEST, offset + size - start)
+                yield b"\0" + source.read(start, length)
