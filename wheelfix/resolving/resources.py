@@ -21,6 +21,10 @@ from wheelfix.settings.libraries import Family
 from wheelfix.settings.values import split_shipment
 
 _NAMES_A_PLACE = re.compile("PATH|DIR|DATA|HOME|ROOT|PREFIX|PLUGIN|MODULE|FILE|CONF|DB|SHARE")
+# These mean something to the whole process, so no library may have them to itself.
+_EVERYONES = re.compile(
+    r"HOME|PATH|PWD|USER|SHELL|TERM|TZ(DIR)?|TE?MP(DIR)?|LANG(UAGE)?|(XDG|LC|LD|PYTHON)_?.*"
+)
 _MOST_GUESSES = 3
 
 
@@ -186,7 +190,7 @@ class ResourceFinder:
 def _guesses(library: SharedObject) -> tuple[str, ...]:
     if not any("getenv" in name for name in library.image.import_names):
         return ()
-    names = capitals(library)
+    names = [name for name in capitals(library) if not _EVERYONES.fullmatch(name)]
     likely = list(filter(_NAMES_A_PLACE.search, names)) or names
     return tuple(likely) if len(likely) <= _MOST_GUESSES else ()
 

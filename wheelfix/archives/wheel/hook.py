@@ -46,6 +46,7 @@ _wheelfix_hook(
 del _wheelfix_hook
 # wheelfix: end
 """
+_PLAIN_STRING = re.compile("(?i)[ru]?['\"]")
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
 
 
@@ -125,7 +126,8 @@ def _ends_in_preamble(tokens: Iterator[tokenize.TokenInfo]) -> Iterator[tokenize
             yield token
             words, is_first = [], False
         else:
-            words.append('"' if token.type == tokenize.STRING else token.string)
+            is_text = token.type == tokenize.STRING and _PLAIN_STRING.match(token.string)
+            words.append('"' if is_text else token.string)
             if not _may_stay_in_front(words, is_first):
                 return
 

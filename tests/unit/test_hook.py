@@ -1,0 +1,126 @@
+"""The hook's place in a source file, and what is read from source, against Python's own parser."""
+
+import ast
+import codecs
+import os
+import random
+
+import pytest
+
+from wheelfix.archives.wheel.hook import read_hook, with_hook
+from wheelfix.archives.wheel.python_source import read_python
+from wheelfix.model.sources import Asking, Call, Hook, Setting
+
+PATH = "/site/demo/__init__.py"
+HOOK = Hook(
+    (Setting(("FOO_DATA",), "/site/demo.libs/it's é"),), ("/site/demo.libs/load-libfoo.so",)
+)
+HEADS = ["", "#!/usr/bin/env python\n", "# é\n\n", "\n\x0c\n"]
+DOCSTRINGS = ["", '"""é\n\nfrom x import y\n"""', "r'a' 'b'", '("a"\n  "b")', "u'a'"]
+FUTURES = ["from __future__ import annotations", "from __future__ import (\n  division,  # ;\n)"]
+BODIES = ["", "x = 1", "'a'.join('b')", "from os import sep", "(x) = 1", "'é'; y = 2", "f'{1}'"]
+JOINTS = ["\n", "; ", ";\n", "  # é\n\n# b\n", " \\\n  ;"]
+
+
+def made_up_source(generator):
+    pick = generator.choice
+    parts = [pick(DOCSTRINGS), *generator.sample(FUTURES, generator.randrange(3)), pick(BODIES)]
+    parts = [part for part in parts if part]
+    text = "".join(part + pick(JOINTS) for part in parts[:-1]) + "".join(parts[-1:])
+    text = pick(HEADS) + text + pick(["", "\n", "\nif x := 0:\n    pass\n"])
+    encoding, cookie = pick([("utf-8", ""), ("utf-8-sig", ""), ("latin-1", "# coding: latin-1\n")])
+    return (cookie + text).replace("\n", pick(["\n", "\r\n"])).encode(encoding)
+
+
+def statements(source):
+    return [ast.dump(node) for node in ast.parse(source).body]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_hook_comes_first_and_changes_nothing_else(seed):
+    generator = random.Random(seed)
+    for _ in range(250):
+        source = made_up_source(generator)
+        hooked = with_hook(source, PATH, HOOK)
+        compile(hooked, PATH, "exec")
+        tree, old, new = ast.parse(source), statements(source), statements(hooked)
+        has_docstring = ast.get_docstring(tree) is not None
+        at = has_docstring + sum("__future__" in statement for statement in old)
+        assert "_wheelfix_hook" in new[at], source
+        assert new[:at] + new[at + 3 :] == old, source
+        assert hooked.startswith(codecs.BOM_UTF8) == source.startswith(codecs.BOM_UTF8)
+        assert b"\r" not in source or b"\n" not in hooked.replace(b"\r\n", b"")
+        assert read_hook(hooked, PATH) == HOOK
+        assert statements(with_hook(hooked, PATH, HOOK)) == new
+
+
+def test_syntax_that_is_newer_than_this_python():
+    source = b'"""Doc."""\nlazy import os\ntype X[T] = t"{T}"\n'
+    hooked = with_hook(source, PATH, HOOK)
+    assert hooked.startswith(b'"""Doc."""\n# wheelfix: begin')
+    assert hooked.endswith(b'# wheelfix: end\nlazy import os\ntype X[T] = t"{T}"\n')
+
+
+def test_it_suits_old_pythons_and_leaves_no_name_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    path = f"{tmp_path}/demo/__init__.py"
+    hooked = with_hook(b"", path, Hook((Setting(("FOO_DATA",), str(tmp_path)),), ("/nowhere",)))
+    names = {"__file__": path}
+    exec(compile(ast.parse(hooked, feature_version=(3, 4)), path, "exec"), names)
+    assert set(names) == {"__file__", "__builtins__"}
+    assert os.environ["FOO_DATA"] == str(tmp_path)
+
+
+def test_a_later_hook_joins_the_earlier_one():
+    more = Hook((Setting(("BAR",), "/site/bar"),))
+    hooked = with_hook(with_hook(b"x = 1\n", PATH, HOOK), PATH, more)
+    assert hooked.count(b"wheelfix: begin") == 1
+    assert read_hook(hooked, PATH) == Hook((*more.settings, *HOOK.settings), HOOK.loads)
+
+
+@pytest.mark.parametrize("arguments", ["1, 2", "[1], []", "[(['A'], 1)], []", "x, y", "(" * 500])
+def test_a_damaged_hook_is_none(arguments):
+    source = f"# wheelfix: begin\n_wheelfix_hook({arguments})\ndel x\n# wheelfix: end\n"
+    assert read_hook(source.encode(), PATH) == Hook()
+
+
+@pytest.mark.parametrize(
+    ("code", "calls"),
+    [
+        ("lib = ctypes.CDLL('liba.so')", [("liba.so", Asking.ALWAYS)]),
+        ('lib: CDLL = ffi.dlopen(\n  "liba.so",\n  flags)', [("liba.so", Asking.ALWAYS)]),
+        ("if x: ctypes.PyDLL(name=b'liba.so')", [("liba.so", Asking.DIRECTLY)]),
+        ("def f():\n  return cdll.LoadLibrary('a.so')", [("a.so", Asking.DIRECTLY)]),
+        ("f = lambda: CDLL('liba.so')", [("liba.so", Asking.DIRECTLY)]),
+        ("CDLL(n); n = 'liba.so'", [("", Asking.COMPUTED), ("liba.so", Asking.NEARBY)]),
+        ("CDLL('lib' + n)", [("", Asking.COMPUTED)]),
+        ("CDLL(os.path.join(d, 'liba.so'))", [("liba.so", Asking.NEARBY)]),
+        ("CDLL(find_library('a'))", [("a", Asking.OF_THE_SYSTEM)]),
+        ("CDLL(None)", []),
+        ("n = 'liba.so'  # CDLL(n)", []),
+        ("s = '\\' CDLL(\"liba.so\")'; t = '''\n'CDLL('liba.so')'''", []),
+    ],
+)
+def test_calls(code, calls):
+    found = read_python(f"import ctypes\n{code}".encode(), PATH)
+    assert list(found.calls if found else []) == [Call(*call) for call in calls]
+
+
+def test_any_bytes_can_be_read():
+    generator = random.Random(0)
+    pieces = [
+        b"ctypes",
+        b"CDLL(",
+        b"'",
+        b'"',
+        b"'''",
+        b"\\",
+        b"#",
+        b"\n",
+        b"\xff",
+        b"liba.so",
+        b")",
+    ]
+    for _ in range(2000):
+        found = read_python(b"".join(generator.choices(pieces, k=20)), PATH)
+        assert found is None or all(call.name.isascii() for call in found.calls)
