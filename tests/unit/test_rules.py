@@ -1,12 +1,14 @@
 """Each rule has packages with its fault, and for each of them a twin that is healthy."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
 
 from tests.support.made_up import (
     MUSLLINUX,
+    SITE_PACKAGES,
     File,
     conda_package,
     elf,
@@ -32,6 +34,7 @@ from wheelfix.model.fixes import (
     Unlink,
 )
 from wheelfix.model.mentions import Form, Mention
+from wheelfix.model.sources import Hook, PythonSource
 from wheelfix.systems.linux.elf.image import Segment, ThreadLocal
 from wheelfix.systems.linux.fixes import ClearStack
 from wheelfix.systems.macos.macho.image import Signature
@@ -492,6 +495,21 @@ def library_to_swap(machine):
 @case("undefined-symbol", "error", CORE)
 def symbol_lost_in_a_swap(machine):
     return [with_bundled_library(machine, d, use_system="libfoo*") for d in ([], ["foo"])]
+
+
+@case("host-library", "warning", CORE)
+def library_that_cannot_be_a_copy(machine):
+    package = wheel(elf(CORE, ["libmpi.so.40"]))
+    return machine.judge(package), machine.judge(package, exclude="libmpi.*")
+
+
+@case("outside-resource", "error", "demo/__init__.py")
+def hook_for_files_that_are_gone(machine):
+    package = wheel(elf(CORE), File("demo/__init__.py"))
+    init = package.members[f"{SITE_PACKAGES}/demo/__init__.py"]
+    hooked = replace(init, python=PythonSource(hook=Hook(loads=(f"{SITE_PACKAGES}/gone",))))
+    faulty = replace(package, members={**package.members, init.path: hooked})
+    return judge_each(machine, faulty, package)
 
 
 @case("unused-option", "warning", None)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from functools import cache
 
-from wheelfix.host.owners import Owner, _output, find_owners
+from wheelfix.host.owners import Owner, find_owners, output_of
 
 # How each package manager is asked what a package needs.
 _QUESTIONS = {
@@ -32,12 +32,12 @@ def _go_together(one: Owner, other: Owner) -> bool:
     # What one source package builds has one version.
     if (one.kind, one.version) == (other.kind, other.version):
         return True
-    if one.kind.partition("/")[0] not in _QUESTIONS:
+    if one.manager not in _QUESTIONS:
         return one.kind == other.kind  # one prefix, whose data often has a package of its own
     return other.name in _needs(one) or one.name in _needs(other)
 
 
 @cache
 def _needs(owner: Owner) -> frozenset[str]:
-    question = _QUESTIONS.get(owner.kind.partition("/")[0])
-    return frozenset(re.findall(r"[\w.+-]+", _output(*question, owner.name) if question else ""))
+    question = _QUESTIONS.get(owner.manager)
+    return frozenset(re.findall(r"[\w.+-]+", output_of(*question, owner.name) if question else ""))

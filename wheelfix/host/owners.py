@@ -18,6 +18,11 @@ class Owner(NamedTuple):
     kind: str  # a package URL's type and namespace, as in deb/debian
     name: str
     version: str
+    home: str = ""  # where the package keeps its metadata, if that is a folder of its own
+
+    @property
+    def manager(self) -> str:
+        return self.kind.partition("/")[0]
 
     @property
     def url(self) -> str:
@@ -38,24 +43,31 @@ def find_owners(paths: Collection[str]) -> dict[str, Owner]:
 
 def _by_neighbouring_metadata(path: Path) -> Owner | None:
     if cellar := re.search(r"/Cellar/([^/]+)/([^/]+)/", str(path)):
-        return Owner("generic/homebrew", cellar[1], cellar[2])
+        return Owner("generic/homebrew", cellar[1], cellar[2], str(path)[: cellar.end()])
     for top in path.parents[:-1]:
         name = str(path.relative_to(top))
         with suppress(OSError, ValueError, KeyError):
             for record in sorted(top.glob("conda-meta/*.json")):
                 if json.dumps(name).encode() in (data := record.read_bytes()):
                     entry = json.loads(data)
-                    return Owner("conda", entry["name"], entry["version"])
+                    return Owner("conda", entry["name"], entry["version"], _conda_info(entry))
             if "packages" not in top.name:
                 continue
             for record in sorted(top.glob("*.dist-info/RECORD")):
                 if os.fsencode(f"\n{name},") in b"\n" + record.read_bytes():
                     project, _, version = record.parent.stem.rpartition("-")
-                    return Owner("pypi", project, version)
+                    return Owner("pypi", project, version, str(record.parent))
     return None
 
 
-def _output(program: str, *arguments: str) -> str:
+def _conda_info(record: dict[str, object]) -> str:
+    """An environment does not hold it. The package cache does, until that is cleaned."""
+    unpacked = record.get("extracted_package_dir")
+    return f"{unpacked}/info" if unpacked else ""
+
+
+def output_of(program: str, *arguments: str) -> str:
+    """Empty where this machine has no such package manager."""
     if not (found := shutil.which(program, path=os.defpath + ":/sbin:/usr/sbin")):
         return ""
     run = subprocess.run([found, *arguments], capture_output=True, env={"LC_ALL": "C"}, check=False)
@@ -73,23 +85,23 @@ def _dpkg(paths: list[str]) -> Iterator[tuple[str, Owner]]:
     # Where /lib is a link to /usr/lib, dpkg knows a file by only one of its names.
     spellings = {spelling: path for path in paths for spelling in (path, path.removeprefix("/usr"))}
     packages = {}
-    for line in _output("dpkg-query", "--search", *spellings).splitlines():
+    for line in output_of("dpkg-query", "--search", *spellings).splitlines():
         names, _, file = line.partition(": ")
         if file in spellings and not names.startswith("diversion"):
             packages[spellings[file]] = names.split(", ")[0]
     for path, package in packages.items():
-        if version := _output("dpkg-query", "--show", "--showformat=${Version}", package):
+        if version := output_of("dpkg-query", "--show", "--showformat=${Version}", package):
             yield path, Owner(f"deb/{_distribution()}", package.partition(":")[0], version)
 
 
 def _rpm(paths: list[str]) -> Iterator[tuple[str, Owner]]:
     for path in paths:
-        text = _output("rpm", "-qf", "--queryformat", "%{NAME}\t%{VERSION}-%{RELEASE}\n", path)
+        text = output_of("rpm", "-qf", "--queryformat", "%{NAME}\t%{VERSION}-%{RELEASE}\n", path)
         if found := re.match(r"(\S+)\t(\S+)", text):
             yield path, Owner(f"rpm/{_distribution()}", found[1], found[2])
 
 
 def _apk(paths: list[str]) -> Iterator[tuple[str, Owner]]:
-    text = _output("apk", "info", "--who-owns", *paths)
+    text = output_of("apk", "info", "--who-owns", *paths)
     for path, name, version in re.findall(r"(?m)^(.+) is owned by (.+)-([^-]+-r\d+)$", text):
         yield path, Owner(f"apk/{_distribution()}", name, version)

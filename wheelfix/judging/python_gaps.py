@@ -84,8 +84,9 @@ class _Gaps:
         if self._is_finished or self._is_held(name):
             return ""
         found = on_this_machine(context, name)
-        is_the_users = context.has_role(found, LibraryRole.DESKTOP) or context.is_excluded(found)
-        return "" if is_the_users or context.platform.provides(found) else found
+        if context.has_role(found, LibraryRole.DESKTOP) or context.stays_with_its_host(found):
+            return ""
+        return "" if context.is_excluded(found) or context.platform.provides(found) else found
 
     def _likely_gap(self, call: Call) -> Gap | None:
         name = call.name

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wheelfix.model.binary import Image, Linkage
-from wheelfix.model.graph import SharedObject
+from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member, Revision
 
 
@@ -61,6 +61,15 @@ class Plan(NamedTuple):
     expectations: frozenset[Expectation] = frozenset()
     revision: Revision = Revision()  # all that needs no staged file
     rewrites_metadata: bool = False
+    unlicensed: tuple[str, ...] = ()  # the copies for which no licence text was found
+
+    @property
+    def copies(self) -> dict[str, str]:
+        """The real path on this machine of each member that is copied from there."""
+        binaries = (edit for edit in self.edits if edit.source.location is Location.COPY)
+        found = {edit.member.name: edit.source.path for edit in binaries}
+        found.update((file.member.name, file.source) for file in self.files if file.source)
+        return dict(sorted(found.items()))
 
     @property
     def is_empty(self) -> bool:

@@ -36,11 +36,11 @@ def output_directory(package: Package, options: Options) -> Path:
 
 
 @contextmanager
-def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
+def staging_in(directory: Path, dry_run: bool, option: str = "--wheel-dir") -> Iterator[Path]:
     """A dry run stages too, so that it fails where the real one would, and leaves no trace."""
     nearest = next(d for d in (directory, *directory.absolute().parents) if d.exists())
     if not nearest.is_dir():
-        raise UsageError(f"{nearest} is not a directory", "Name a directory with --wheel-dir.")
+        raise UsageError(f"{nearest} is not a directory", f"Name a directory with {option}.")
     if not os.access(nearest, os.W_OK):
         raise StorageError(f"{nearest} is not writable", "Write elsewhere, or ask its owner.")
     if not dry_run:
@@ -60,6 +60,21 @@ def write_archive(
         return partial, archive.stored_sizes()
     encoding = archive.encoding(options.zip_compression_level, run.timestamp)
     return partial, archive.write(revision, partial, encoding)
+
+
+def deliver_debug_files(files: Mapping[str, Path], options: Options) -> None:
+    if not files or not options.debug_dir:
+        return
+    with staging_in(Path(options.debug_dir), options.dry_run, "--debug-dir") as staging:
+        if options.dry_run:
+            return
+        for name, file in sorted(files.items()):
+            final = Path(options.debug_dir, name)
+            # A build that is stripped in two steps has less to give the second time.
+            if name.startswith(".build-id/") and final.exists():
+                continue
+            final.parent.mkdir(parents=True, exist_ok=True)
+            publish(Path(shutil.copyfile(file, staging / "debug")), final)
 
 
 def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Options) -> Delivery:

@@ -10,7 +10,13 @@ from wheelfix.judging.verdict import Verdict
 from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.package import Revision
 from wheelfix.model.report import Finding, PackageReport, Status
-from wheelfix.pipeline.deliver import deliver, output_directory, staging_in, write_archive
+from wheelfix.pipeline.deliver import (
+    deliver,
+    deliver_debug_files,
+    output_directory,
+    staging_in,
+    write_archive,
+)
 from wheelfix.pipeline.judge import judge
 from wheelfix.pipeline.rounds import carry_out, plan_for
 from wheelfix.pipeline.run import Run
@@ -58,6 +64,7 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
             changes=tuple(outcome.changes),
             patchelf=outcome.patchelf,
         )
+        deliver_debug_files(outcome.debug_files, options)
         return _write(run, package, outcome.revision, options, staging, report)
 
 

@@ -21,6 +21,7 @@ from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.stage import Stage, sha256_of
 from wheelfix.planning.changes import list_changes
 from wheelfix.planning.generated import with_sbom
+from wheelfix.planning.licences import with_licences
 from wheelfix.planning.planner import make_plan
 from wheelfix.resolving.context import Context
 from wheelfix.rules import stale_metadata
@@ -36,6 +37,7 @@ class Outcome:
         self.findings: list[Finding] = []  # that the repair itself gave rise to
         self.faults: list[Finding] = []  # why it must not be written
         self.patchelf: PatchelfInfo | None = None
+        self.debug_files: Mapping[str, Path] = {}  # by their names in --debug-dir
 
     def take(self, findings: list[Finding]) -> list[Finding]:
         """Keep what is less than an error for the report, and give back the errors."""
@@ -54,11 +56,16 @@ def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposa
 def carry_out(run: Run, package: Package, first: Context, plan: Plan, staging: Path) -> Outcome:
     outcome, context = Outcome(), first
     for number in range(_MOST_ROUNDS):
+        owners = find_owners(set(plan.copies.values()))
+        plan = with_sbom(plan, context.contents, owners)
+        if context.options.licences:
+            plan = with_licences(plan, context.contents, owners)
         outcome.faults = outcome.take(findings_on(context, topics.PLAN, plan))
         if outcome.faults:
             return outcome
         (directory := staging / f"round-{number}").mkdir()
         _edit(run, package, context, plan, directory, outcome)
+        outcome.changes += list_changes(context.contents, plan, owners)
         verdict = judge_again(first, package.revised(outcome.revision))
         context, result = verdict.context, topics.Result(plan, verdict.graph)
         faults = verdict.unfixable or outcome.take(findings_on(context, topics.RESULT, result))
@@ -82,14 +89,12 @@ def _edit(
     def originals(names: Collection[str]) -> Mapping[str, Path]:
         return {**package.originals([n for n in names if n not in staged], directory), **staged}
 
-    owners = find_owners([e.source.path for e in plan.edits if e.source.location is Location.COPY])
-    plan = with_sbom(plan, context.contents, owners)
     encoding = package.encoding(context.options.zip_compression_level, run.timestamp)
     stage = Stage(context, package.workers, directory)
     revision = stage.run(plan, originals, partial(package.anticipate, encoding=encoding))
     outcome.revision = outcome.revision.then(revision)
     outcome.patchelf = outcome.patchelf or stage.tool
-    outcome.changes += list_changes(context.contents, plan, owners)
+    outcome.debug_files = {**stage.debug_files, **outcome.debug_files}
 
 
 def _never_settled(context: Context, left: list[Finding]) -> list[Finding]:

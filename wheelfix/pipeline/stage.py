@@ -41,6 +41,7 @@ class Stage:
     def __init__(self, context: Context, workers: Workers, directory: Path) -> None:
         self._context, self._workers, self._directory = context, workers, directory
         self.tool: PatchelfInfo | None = None
+        self.debug_files: dict[str, Path] = {}
 
     def run(
         self,
@@ -91,6 +92,9 @@ class Stage:
         return self._workers.map(edit_one, enumerate(edits), lambda e: 2 * e[1].source.member.size)
 
     def _edit(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
+        if edit.strip and self._context.options.debug_dir:
+            kept = target.with_suffix(".debug")
+            self.debug_files[editor.debug_file(edit, original, kept)] = kept
         try:
             editor.edit(edit, original, target)
             staged = read_back(edit.member, target, self._workers)

@@ -1,15 +1,16 @@
 """The text files that a repair adds to a wheel."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from wheelfix.host.owners import Owner
-from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile, Plan
 from wheelfix.names import normalise_project
@@ -22,6 +23,12 @@ def launcher(script: Member, program: str) -> GeneratedFile:
     """Stands in bin/ for a program that moved to site-packages."""
     member = replace(script, binary=None)
     return GeneratedFile(member, lambda _: _launcher_text(program), purpose=f"starts {program}")
+
+
+def copy_of(source: str, member: Member) -> GeneratedFile:
+    """A file of this machine, as it is."""
+    sized = replace(member, size=os.path.getsize(source))
+    return GeneratedFile(sized, lambda _: Path(source).read_bytes(), source=source)
 
 
 def _launcher_text(program: str) -> bytes:
@@ -38,11 +45,9 @@ def _launcher_text(program: str) -> bytes:
 
 
 def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:
-    copied = [edit for edit in plan.edits if edit.source.location is Location.COPY]
-    if not copied or not contents.info_directory:
+    if not plan.copies or not contents.info_directory:
         return plan
-    copied.sort(key=lambda edit: edit.member.name)
-    copies = {edit.member.name: owners.get(edit.source.path) for edit in copied}
+    copies = {name: owners.get(source) for name, source in plan.copies.items()}
     name = f"{contents.info_directory}/{SBOM_NAME}"
     render = partial(sbom, contents.project, plan.revision.version or contents.version, copies)
     file = GeneratedFile(Member(name, f"{contents.site_packages}/{name}"), render, amends=True)

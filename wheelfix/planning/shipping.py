@@ -12,6 +12,7 @@ from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
 from wheelfix.model.sources import Hook
 from wheelfix.planning.drafts import Drafts
+from wheelfix.planning.generated import copy_of
 from wheelfix.planning.stand_ins import forwarder, stand_in
 
 
@@ -45,20 +46,14 @@ def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Ite
 def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]:
     contents = drafts.context.contents
     for path, source in fix.shipment.data.items():
-        status = Path(source).stat()
-        mode = 0o755 if status.st_mode & 0o100 else 0o644
-        member = Member(contents.member_name(path), path, status.st_size, mode)
-        yield GeneratedFile(member, partial(_bytes_of, source), source=source)
+        mode = 0o755 if Path(source).stat().st_mode & 0o100 else 0o644
+        yield copy_of(source, Member(contents.member_name(path), path, mode=mode))
     if not drafts.context.system.makes_stand_ins:
         return
     for path, plugin in fix.shipment.plugins.items():
         copy_path = drafts.placement.copy_path(plugin.binary, path)
         if path != copy_path:
             yield forwarder(drafts, path, copy_path, plugin.binary.image)
-
-
-def _bytes_of(source: str, _: bytes) -> bytes:
-    return Path(source).read_bytes()
 
 
 def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:

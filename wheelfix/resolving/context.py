@@ -155,6 +155,13 @@ class Context:
     def is_driver(self, name: str) -> bool:
         return self.has_role(posixpath.basename(name), LibraryRole.DRIVER)
 
+    def stays_with_its_host(self, name: str) -> bool:
+        """Would it be copied, but for being unable to work as a copy?"""
+        name = posixpath.basename(name)
+        if self.policy.outside is not Outside.COPY or not self.has_role(name, LibraryRole.HOST):
+            return False
+        return name not in map(posixpath.basename, self.options.include)
+
     def is_excluded(self, name: str, needed_by: str = "") -> bool:
         excluded = (
             name in self.installation.record.excluded

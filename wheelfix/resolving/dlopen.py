@@ -164,7 +164,7 @@ class Opener:
         context = self._context
         location = Lookup(context, mention.name, caller).location
         for name in filter(mention.may_be, context.tree.names_in(directory)):
-            if context.is_driver(name):
+            if context.is_driver(name) or context.stays_with_its_host(name):
                 continue
             found = context.files.find(f"{directory}/{name}", caller.binary.image.arch, location)
             if isinstance(found, SharedObject):

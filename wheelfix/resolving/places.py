@@ -118,12 +118,18 @@ class Places:
     def _joined(self) -> Iterator[str]:
         """A folder that holds more than its own, with a name that is another of its strings."""
         for folder in filter(self._is_general, self._named):
+            if self._is_shared_prefix and os.path.realpath(folder) != self._library.directory:
+                continue  # any common word would name something there
             names = [n for n in self._context.tree.names_in(folder) if n not in _STANDARD_FOLDERS]
             if self._is_shared_prefix:
-                names = [name for name in names if os.path.isdir(f"{folder}/{name}")]
+                names = [n for n in names if self._is_telling(n) and os.path.isdir(f"{folder}/{n}")]
             stems = {name: name.partition(".")[0] for name in names}
             held = whole_strings(self._library, {*names, *stems.values()} - {""})
             yield from (f"{folder}/{name}" for name in names if held & {name, stems[name]})
+
+    def _is_telling(self, name: str) -> bool:
+        """Is it more than a word that any library might hold?"""
+        return not name.isalpha() or name in self._library.file_name
 
     @cached_property
     def _is_shared_prefix(self) -> bool:

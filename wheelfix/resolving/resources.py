@@ -118,7 +118,9 @@ class ResourceFinder:
                 self._left.append(Resource(library, "", known.variables, known.advice))
         for place in self._not_excluded(found):
             if known.needed and known.variables and self._can_ship:
-                choice = _Choice(place, place, known.files)
+                has_companions = known.files and os.path.isfile(place)
+                part = posixpath.dirname(place) if has_companions else place
+                choice = _Choice(place, part, known.files)
                 self._order(known, requested=False).add(choice, [library])
             else:
                 self._left.append(Resource(library, place, known.variables, known.advice))
@@ -166,8 +168,10 @@ class ResourceFinder:
                 name = os.path.relpath(file, top)
                 if not choice.globs or matches_any(name, choice.globs):
                     files.setdefault(f"{folder}/{name}", file)
-        is_one_file = len(files) == 1 and os.path.isfile(order.choices[0].place)
-        setting = Setting(order.variables, next(iter(files)) if is_one_file else folder)
+        first, *others = dict.fromkeys(choice.place for choice in order.choices)
+        is_one_file = os.path.isfile(first) and not others
+        target = f"{folder}/{posixpath.basename(first)}" if is_one_file else folder
+        setting = Setting(order.variables, target)
         data, plugins = self._missing(files)
         places = tuple(choice.part for choice in order.choices)
         libraries = tuple(order.libraries)

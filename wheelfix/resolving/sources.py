@@ -97,6 +97,12 @@ def _running_python(need: _Need) -> _Answer:
     return Route.PYTHON if in_wheel and started_by.image.role is not Role.EXECUTABLE else None
 
 
+def _its_own_installation(need: _Need) -> _Answer:
+    if need.context.stays_with_its_host(need.name) and not need.is_another_packages:
+        return Route.EXCLUDED
+    return None
+
+
 def _this_machine(need: _Need) -> _Answer:
     if need.is_another_packages:
         return None
@@ -148,6 +154,7 @@ _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
     _installation,
     _added_path,
     _running_python,
+    _its_own_installation,
     _this_machine,
     _supplied_for_another_binary,
     _system_by_a_search_path,

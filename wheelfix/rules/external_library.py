@@ -15,6 +15,7 @@ from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.sources import into_required_projects
+from wheelfix.rules import host_library
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
 
@@ -134,7 +135,7 @@ def earlier_record(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def excluded(context: Context, link: Link) -> Iterator[Proposal]:
-    if link.route is Route.EXCLUDED:
+    if link.route is Route.EXCLUDED and not host_library.is_left_unasked(context, link):
         problem = f"needs {link.name}, which is excluded: the user's machine must provide it"
         yield RULE.note(link.user, problem, subject=link.name)
 
@@ -147,6 +148,13 @@ def taken_despite_a_required_project(context: Context, link: Link) -> Iterator[P
         problem = f"gets {link.name} from this machine, not by its search path {attempts[0].entry}"
         remedy = "If a required wheel has it there, pass --with or --exclude."
         yield RULE.note(link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check_each(topics.PLAN)
+def copies_without_a_licence(context: Context, plan: Plan) -> Iterator[Proposal]:
+    if plan.unlicensed:
+        problem = f"gets no licence text for {listing(plan.unlicensed)}: none was found"
+        yield RULE.note(None, problem, "Add what their licences ask for before you publish.")
 
 
 @RULE.check_each(topics.PLAN)

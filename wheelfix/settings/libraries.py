@@ -18,6 +18,7 @@ class LibraryRole(StrEnum):
 
     DRIVER = "driver"
     DESKTOP = "desktop"
+    HOST = "host"
     PYTHON = "python"
     USED_BY_PYTHON = "used-by-python"
     LIBC = "libc"
@@ -31,6 +32,7 @@ class Family(NamedTuple):
     match: tuple[str, ...] = ()
     regex: str = ""
     role: str = ""
+    install: str = ""
     loaded_by: str = ""
     symbols_from_host: tuple[str, ...] = ()
     stub_below_bytes: int = 0

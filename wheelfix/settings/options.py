@@ -200,6 +200,16 @@ class Options:
         "Print every finding and every edit.", whole_run=True)
     jobs: int | None = _option("--jobs -j=N", _REPORT, None,
         "Threads to use. Default: the CPUs that this process may use.", bounds=(1, 4096))
+
+    @property
+    def strips(self) -> str:
+        """The level, or empty."""
+        is_asked = self.strip or self.strip_level or self.debug_dir
+        return (self.strip_level or "all") if is_asked else ""
+
+    @property
+    def tests(self) -> bool:
+        return self.test or self.test_command is not None
 # fmt: on
 
 

@@ -20,7 +20,7 @@ def _spellings() -> dict[str, tuple[Spec, bool]]:
         found[spec.name.replace("_", "-")] = (spec, False)
         found |= {flag[2:]: (spec, False) for flag in spec.flags if flag.startswith("--")}
         if spec.default is True:
-            found[f"no-{spec.flags[0][2:]}"] = (spec, True)
+            found |= {f"no-{flag[2:]}": (spec, True) for flag in spec.flags}
     return found
 
 

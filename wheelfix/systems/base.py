@@ -180,6 +180,10 @@ class Editor(ABC):
 
     tool: PatchelfInfo | None = None  # the outside program that it runs
 
+    def debug_file(self, edit: Edit, original: Path, target: Path) -> str:
+        """Write what stripping takes from a file, and return its name in --debug-dir."""
+        raise NotImplementedError
+
     @abstractmethod
     def edit(self, edit: Edit, original: Path, target: Path) -> None:
         """Write the edited file. Raises UnfixableError."""

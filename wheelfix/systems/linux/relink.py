@@ -22,13 +22,13 @@ from wheelfix.systems.linux.fixes import ClearStack, SetInterpreter
 
 def relink(drafts: Drafts) -> Plan:
     context = drafts.context
-    if context.options.strip:
-        drafts.include(binary for binary in context.files.own if elf(binary).strippable)
+    level = context.options.strips
+    drafts.include(binary for binary in context.files.own if elf(binary).has_any_to_strip(level))
     edits = []
     for (draft,) in drafts.by_file():
         image, renames = elf(draft.binary), _renames(draft)
         wanted = _linkage(drafts, draft, renames)
-        strip = context.options.strip and image.strippable
+        strip = image.has_any_to_strip(level)
         require_editable(image, wanted, draft.binary.label)
         if strip or draft.is_written or wanted != image.linkage:
             member, page = drafts.member_for(draft), _page(context, image)

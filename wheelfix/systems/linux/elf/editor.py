@@ -1,17 +1,15 @@
 """Edit one ELF file: strip, heal, patch and heal again."""
 
-import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wheelfix.errors import ToolError, UnfixableError
+from wheelfix.errors import UnfixableError
 from wheelfix.host.source import open_source
 from wheelfix.model.binary import Binary, Role
 from wheelfix.model.plan import Edit
 from wheelfix.settings.options import Options
 from wheelfix.systems.base import Editor
-from wheelfix.systems.linux.cpus import CPUS
 from wheelfix.systems.linux.elf import patchelf
 from wheelfix.systems.linux.elf.alignment import heal, set_alignments
 from wheelfix.systems.linux.elf.doctor import examine_patchelf
@@ -20,13 +18,14 @@ from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.elf.layout import PF_X, PT, Layout
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
 from wheelfix.systems.linux.elf.proof import displaces_appended_data, elf_difference
+from wheelfix.systems.linux.elf.stripping import Stripper
 
 
 class ElfEditor(Editor):
     def __init__(
         self, options: Options, environ: Mapping[str, str], edits: Sequence[Edit], scratch: Path
     ) -> None:
-        self._environ = environ
+        self._stripper = Stripper(options.strips, environ)
         if options.patcher != "none":
             self.tool = examine_patchelf(options, scratch, [edit.source for edit in edits])
         elif needy := next(filter(_patchelf_arguments, edits), None):
@@ -42,6 +41,10 @@ class ElfEditor(Editor):
                 "Repair it before the data is appended, and leave out --strip.",
                 file=edit.source.label,
             )
+
+    def debug_file(self, edit: Edit, original: Path, target: Path) -> str:
+        assert isinstance(edit, ElfEdit)
+        return self._stripper.keep_debug(edit, original, target)
 
     def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
         assert isinstance(edit, ElfEdit)
@@ -73,7 +76,7 @@ class ElfEditor(Editor):
     def _prepare(self, edit: ElfEdit, original: Path, copy: Path, wide: Mapping[int, int]) -> Path:
         shutil.copyfile(original, copy)
         if edit.strip:
-            _strip(copy, edit.before.arch, edit.source.label, self._environ)
+            self._stripper.strip(edit, copy)
         heal(copy, edit.page)  # so that patchelf builds on a sound layout
         set_alignments(copy, dict.fromkeys(wide, edit.page))
         return copy
@@ -110,17 +113,3 @@ def _clear_stack(path: Path) -> bool:
             flags = program.flags & ~PF_X if program.type == PT.GNU_STACK else program.flags
             file.write(layout.codec.pack_program(program._replace(flags=flags)))
     return any(program.type == PT.GNU_STACK for program in programs)
-
-
-def _strip(path: Path, arch: str, label: str, environ: Mapping[str, str]) -> None:
-    cross = f"{CPUS[arch].multiarch}-strip" if arch in CPUS else ""
-    names = (environ.get("STRIP", ""), cross, "strip", "llvm-strip")
-    search = environ.get("PATH", os.defpath)
-    complaint = "no strip program was found"
-    for program in filter(None, (shutil.which(name, path=search) for name in names if name)):
-        if not (complaint := patchelf.run_tool([program, "-s", str(path)], path)):
-            return
-    raise ToolError(
-        f"{label} cannot be stripped: {complaint}",
-        f"Install binutils for {arch}, name its strip in STRIP, or leave out --strip.",
-    )

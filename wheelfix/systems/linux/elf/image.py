@@ -60,7 +60,13 @@ class ElfImage(Image):
     thread_local: ThreadLocal = field(default_factory=ThreadLocal)
     packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
     has_sections: bool = True
-    strippable: bool = False
+    has_symbol_table: bool = False
+    has_debug_sections: bool = False
+
+    def has_any_to_strip(self, level: str) -> bool:
+        if level == "all":
+            return self.has_symbol_table or self.has_debug_sections
+        return level == "debug" and self.has_debug_sections
 
     @property
     def libc(self) -> str:

@@ -199,6 +199,12 @@ class Layout:
             for section in self.sections
         ]
 
+    @property
+    def has_debug_sections(self) -> bool:
+        """One that is loaded, as Rust's .debug_gdb_scripts is, outlives any stripping."""
+        unloaded = (name for name, section in self.named_sections if not section.flags & SHF_ALLOC)
+        return any(name.startswith((".debug_", ".zdebug_")) for name in unloaded)
+
     @cached_property
     def program_sections(self) -> list[tuple[str, Section]]:
         """The code and data, as opposed to the tables that only the loader reads."""

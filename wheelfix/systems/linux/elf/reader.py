@@ -78,7 +78,8 @@ def read_elf(source: Source, label: str) -> Binary | None:
         # A static program applies its own.
         packed_relocations=DT.RELR in layout.tags
         and (role is not Role.EXECUTABLE or linkage.interpreter is not None),
-        strippable=any(section.type == SHT.SYMTAB for section in layout.sections),
+        has_symbol_table=any(section.type == SHT.SYMTAB for section in layout.sections),
+        has_debug_sections=layout.has_debug_sections,
         has_sections=bool(layout.sections),
     )
     return Binary((image,))

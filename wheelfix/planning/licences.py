@@ -1,0 +1,27 @@
+"""The licence texts that go into a wheel with its copies."""
+
+import posixpath
+from collections.abc import Mapping
+
+from wheelfix.host.licences import licence_files
+from wheelfix.host.owners import Owner
+from wheelfix.model.package import Contents, Member
+from wheelfix.model.plan import Plan
+from wheelfix.planning.generated import copy_of
+
+
+def with_licences(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:
+    if not contents.info_directory:
+        return plan
+    texts = {owner: licence_files(owner) for owner in sorted(set(owners.values()))}
+    files = {}
+    for owner, found in texts.items():
+        for file_name, source in found.items():
+            name = f"{contents.info_directory}/licenses/bundled/{owner.name}/{file_name}"
+            member = Member(name, f"{contents.site_packages}/{name}")
+            if member.path not in contents.members:
+                # Like the list of copies, it is metadata, and no change for the report to list.
+                files[name] = copy_of(str(source), member)._replace(source="")
+    covered = {source for source, owner in owners.items() if texts[owner]}
+    unlicensed = (posixpath.basename(path) for path in plan.copies.values() if path not in covered)
+    return plan._replace(files=(*plan.files, *files.values()), unlicensed=tuple(unlicensed))
