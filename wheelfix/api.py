@@ -86,4 +86,4 @@ def _job(command: str, inputs: list[Path], library: str) -> Job:
         from wheelfix.pipeline.why import why_one
 
         return partial(why_one, library=library)
-    return repair_one if command == "repair" else check_one
+    return repair_one if command == "repair" else partial(check_one, may_test=command == "check")

@@ -37,11 +37,11 @@ def graphics(project):
     """A module that sets the context through libEGL and reads it through libGL."""
     source = "static int now; void set(int v) { now = v; } int get(void) { return now; }"
     state = library(project.libs / "libGLdispatch.so.0", source)
-    setter = "void set(int); int bind(void) { set(42); return 0; }"
+    setter = "void set(int); int set_context(void) { set(42); return 0; }"
     egl = library(project.libs / "libEGL.so.1", setter, state, runpath="$ORIGIN")
     gl = library(project.libs / "libGL.so.1", returns("current", "get()", "get"), state)
     value = (
-        "int bind(void), current(void); int value(void) { bind(); return current(); }"
+        "int set_context(void), current(void); int value(void) { set_context(); return current(); }"
     )
     return project.wheel({"demo/core.so": project.module(value, egl, gl)})
 

@@ -10,7 +10,8 @@ from importlib.util import resolve_name
 # Each may import from those before it. The members of a tuple may import each other.
 LAYERS = [
     *[(name,) for name in ("version", "errors", "data", "names", "model", "host", "settings")],
-    *[("archives",), ("resolving",), ("judging", "rules"), ("planning",), ("pipeline",)],
+    *[("archives",), ("resolving",), ("judging", "rules"), ("planning",), ("trial",)],
+    ("pipeline",),
     *[(name,) for name in ("systems", "report", "api", "cli", "__init__", "__main__")],
 ]
 # Through these, every layer from settings on reaches the systems and the rules.

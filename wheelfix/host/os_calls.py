@@ -66,6 +66,23 @@ def on_first_stopping_signal(stop: Callable[[str, int], NoReturn]) -> None:
             signal.signal(number, handle)
 
 
+def kill_session(leader: int) -> None:
+    """End a child process that has a session of its own, and all that it started."""
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def ending_signal(status: int) -> str:
+    """The signal that a child's status stands for, also as a shell passes it on; or empty."""
+    number = status - 128 if status > 128 else -status
+    return next((each.name for each in signal.Signals if each == number), "")
+
+
+def make_device(path: Path, minor: int) -> None:
+    """One of the kernel's memory devices, such as /dev/null."""
+    os.mknod(path, stat.S_IFCHR | 0o666, os.makedev(1, minor))
+
+
 def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
     """In a sticky directory, only an owner may rename over a file."""
     is_sticky = directory.st_mode & stat.S_ISVTX

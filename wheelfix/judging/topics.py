@@ -1,12 +1,13 @@
 """The parts of a report, in the order in which it tells them. Each check names one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wheelfix.judging.rule import Topic
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.plan import Plan
-from wheelfix.model.report import Route
+from wheelfix.model.report import Finding, Route
+from wheelfix.model.trial import Trial
 from wheelfix.resolving.context import Context
 
 
@@ -20,6 +21,14 @@ class Result(NamedTuple):
 
     plan: Plan
     graph: Graph
+
+
+class Tested(NamedTuple):
+    """What --test saw, and what the model says of the same package."""
+
+    trial: Trial
+    graph: Graph
+    findings: Sequence[Finding]
 
 
 def _doubtful_needs(context: Context, graph: Graph) -> Iterator[Link]:
@@ -85,3 +94,5 @@ OF_A_TARGET = (
 # Only a repair has these, and hands each its item.
 PLAN = Topic[Plan]()
 RESULT = Topic[Result]()
+# And only --test has this.
+TEST = Topic[Tested]()

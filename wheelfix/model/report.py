@@ -158,6 +158,7 @@ class PackageReport:
     binaries: tuple[BinaryInfo, ...] = ()
     patchelf: PatchelfInfo | None = None
     searches: tuple[Search, ...] = ()
+    tested: bool = False  # by --test, whether or not it passed
 
     @property
     def exit_status(self) -> int:

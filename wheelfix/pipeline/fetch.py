@@ -1,15 +1,11 @@
 """Fetch the wheel for a requirement, with pip."""
 
-import importlib.util
-import os
-import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wheelfix.errors import ToolError, UsageError
+from wheelfix.errors import UsageError
+from wheelfix.host.pip import run_pip
 from wheelfix.names import requirement_name
 from wheelfix.pipeline.deliver import staging_in
 from wheelfix.pipeline.run import Run
@@ -46,26 +42,14 @@ def _fetch(requirement: str, options: Options, run: Run, staging: Path) -> Path:
             "it is neither a wheel nor a requirement",
             "Name a .whl file, or a requirement such as numpy==2.4.6.",
         )
-    command = [*_pip(run), "download", "--quiet", "--no-input", "--disable-pip-version-check"]
-    command += ["--no-deps", "--only-binary=:all:", f"--dest={staging}"]
-    command += [f"--find-links={place}" for place in options.find_links]
+    words = ["download", "--no-deps", "--only-binary=:all:", f"--dest={staging}"]
+    words += [f"--find-links={place}" for place in options.find_links]
     if options.python:
-        command.append(f"--python-version={options.python}")
-    # pip downloads through TMPDIR, which is tiny on clusters.
-    environ = {**run.environ, "TMPDIR": str(staging)}
-    result = subprocess.run([*command, requirement], capture_output=True, env=environ, check=False)
-    if result.returncode or not (wheel := next(staging.glob("*.whl"), None)):
-        lines = os.fsdecode(result.stderr).strip().splitlines() or ["it fetched nothing"]
+        words.append(f"--python-version={options.python}")
+    complaint = run_pip([*words, requirement], run.environ, staging)
+    if complaint or not (wheel := next(staging.glob("*.whl"), None)):
         raise UsageError(
-            f"pip could not fetch a wheel for it: {lines[-1].removeprefix('ERROR: ').rstrip('.')}",
+            f"pip could not fetch a wheel for it: {complaint or 'it fetched nothing'}",
             "Check the requirement, --python and --find-links.",
         )
     return wheel
-
-
-def _pip(run: Run) -> list[str]:
-    if importlib.util.find_spec("pip"):
-        return [sys.executable, "-m", "pip"]
-    if program := shutil.which("pip", path=run.environ.get("PATH")):
-        return [program]
-    raise ToolError("pip is not installed", "Install pip, or download the wheel and name the file.")

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from wheelfix.archives.base import Archive, Package, Unpacked
 from wheelfix.errors import UnfixableError
+from wheelfix.host.staging import staging_directory
 from wheelfix.judging.catalogue import all_rules
-from wheelfix.judging.verdict import Verdict
+from wheelfix.judging.verdict import Verdict, errors_among
 from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.package import Revision
 from wheelfix.model.report import Finding, PackageReport, Status
@@ -18,16 +19,27 @@ from wheelfix.pipeline.deliver import (
     write_archive,
 )
 from wheelfix.pipeline.judge import judge
-from wheelfix.pipeline.rounds import carry_out, plan_for
+from wheelfix.pipeline.rounds import Outcome, carry_out, plan_for
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.summary import by_severity, size_changes, summarise, total_size
 from wheelfix.rules import external_library
 from wheelfix.settings.options import Options
 
 
-def check_one(run: Run, path: Path) -> PackageReport:
+def check_one(run: Run, path: Path, may_test: bool = False) -> PackageReport:
     with run.open(path) as package:
-        return summarise(path, judge(run, package.contents))
+        verdict = judge(run, package.contents)
+        report = summarise(path, verdict)
+        if not may_test or not verdict.context.options.tests:
+            return report
+        import tempfile
+
+        # There is no output to stage beside.
+        with staging_directory(Path(tempfile.gettempdir())) as staging, package.workers:
+            tested = _test(run, package, verdict, Outcome(verdict), staging)
+        status = Status.FAILED if errors_among(tested) else report.status
+        findings = by_severity([*tested, *report.findings])
+        return replace(report, status=status, findings=findings, tested=True)
 
 
 def repair_one(run: Run, path: Path) -> PackageReport:
@@ -48,24 +60,42 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
     plan, proposals = plan_for(verdict, package.workers)
     findings = [replace(proposal.finding, fixed=bool(proposal.fixes)) for proposal in proposals]
     report = replace(found, findings=by_severity(findings))
-    if plan.is_empty and options.in_place:
+    if plan.is_empty and options.in_place and not options.tests:
         return report
     # The threads must stop before their staging directory goes.
     with staging_in(directory, options.dry_run) as staging, package.workers:
-        if plan.is_empty:
-            return _write(run, package, None, options, staging, report)
-        outcome = carry_out(run, package, verdict.context, plan, staging)
-        if outcome.faults:
-            return _failed(replace(found, patchelf=outcome.patchelf), outcome.faults)
+        outcome = Outcome(verdict)
+        if not plan.is_empty:
+            outcome = carry_out(run, package, verdict, plan, staging)
+        tested = [] if outcome.faults else _test(run, package, verdict, outcome, staging)
+        if outcome.faults or errors_among(tested):
+            unrepaired = replace(found, patchelf=outcome.patchelf, tested=not outcome.faults)
+            return _failed(unrepaired, outcome.faults or tested)
         report = replace(
             report,
-            status=Status.REPAIRED,
-            findings=by_severity([*findings, *outcome.findings]),
+            status=report.status if plan.is_empty else Status.REPAIRED,
+            findings=by_severity([*findings, *outcome.findings, *tested]),
+            tested=options.tests,
             changes=tuple(outcome.changes),
             patchelf=outcome.patchelf,
         )
+        if plan.is_empty:
+            return (
+                report if options.in_place else _write(run, package, None, options, staging, report)
+            )
         deliver_debug_files(outcome.debug_files, options)
         return _write(run, package, outcome.revision, options, staging, report)
+
+
+def _test(
+    run: Run, package: Package, first: Verdict, outcome: Outcome, staging: Path
+) -> list[Finding]:
+    if not first.context.options.tests:
+        return []
+    from wheelfix.pipeline.testing import findings_of_a_test
+
+    left = first.graph.resources.left
+    return findings_of_a_test(run, package, outcome.verdict, outcome.revision, left, staging)
 
 
 def _write(

@@ -31,7 +31,8 @@ _MOST_ROUNDS = 3
 
 
 class Outcome:
-    def __init__(self) -> None:
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict  # on the package as it now is
         self.revision = Revision()
         self.changes: list[Change] = []
         self.findings: list[Finding] = []  # that the repair itself gave rise to
@@ -53,8 +54,8 @@ def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposa
     return make_plan(verdict, dict(zip(sizes, hashed, strict=True)))
 
 
-def carry_out(run: Run, package: Package, first: Context, plan: Plan, staging: Path) -> Outcome:
-    outcome, context = Outcome(), first
+def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: Path) -> Outcome:
+    outcome, context = Outcome(before), before.context
     for number in range(_MOST_ROUNDS):
         owners = find_owners(set(plan.copies.values()))
         plan = with_sbom(plan, context.contents, owners)
@@ -66,7 +67,7 @@ def carry_out(run: Run, package: Package, first: Context, plan: Plan, staging: P
         (directory := staging / f"round-{number}").mkdir()
         _edit(run, package, context, plan, directory, outcome)
         outcome.changes += list_changes(context.contents, plan, owners)
-        verdict = judge_again(first, package.revised(outcome.revision))
+        outcome.verdict = verdict = judge_again(before.context, package.revised(outcome.revision))
         context, result = verdict.context, topics.Result(plan, verdict.graph)
         faults = verdict.unfixable or outcome.take(findings_on(context, topics.RESULT, result))
         if faults:

@@ -50,6 +50,16 @@ def _leads_back(folder: str, real_parent: str, place: str) -> bool:
     return is_under(real_parent, target)
 
 
+def is_worth_shipping(path: str) -> bool:
+    """For a path that a program really asked for: is it more than what any program looks at?"""
+    is_the_users = any(is_under(path, top) for top in _THE_USERS if top != "/tmp")
+    parent, name = posixpath.split(path)
+    is_general = name in _STANDARD_FOLDERS and parent.rstrip("/") in _SYSTEM_PREFIXES
+    if is_the_users or is_general or parent == "/" or _NOT_READ_AT_RUN_TIME.fullmatch(path):
+        return False
+    return _has_files(path)
+
+
 def spellings(path: str) -> tuple[str, str]:
     return path, os.path.realpath(path)
 

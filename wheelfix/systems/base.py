@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from wheelfix.planning.drafts import Drafts
     from wheelfix.resolving.context import Context
     from wheelfix.systems.loader import Loader
+    from wheelfix.trial.bench import Bench
 
 
 class Recogniser(ABC):
@@ -75,6 +76,10 @@ class System(ABC):
     @abstractmethod
     def relink(self, drafts: Drafts) -> Plan:
         """Spell what is asked of every binary as edits. Raises UnfixableError."""
+
+    def bench_type(self) -> type[Bench] | None:
+        """Where --test runs a package. None for the plain bench, which confines nothing."""
+        return None
 
     def empty_library(self, context: Context, like: Image, linkage: Linkage) -> bytes:
         """Only where it `makes_stand_ins`."""

@@ -18,6 +18,7 @@ from wheelfix.systems.unix import UnixNaming
 
 if TYPE_CHECKING:
     from wheelfix.planning.drafts import Drafts
+    from wheelfix.trial.bench import Bench
 
 
 class LinuxNaming(UnixNaming):
@@ -48,6 +49,11 @@ class Linux(System):
         from wheelfix.systems.linux.relink import relink
 
         return relink(drafts)
+
+    def bench_type(self) -> "type[Bench]":
+        from wheelfix.systems.linux.bare.bench import LinuxBench
+
+        return LinuxBench
 
     def empty_library(self, context: Context, like: Image, linkage: Linkage) -> bytes:
         from wheelfix.systems.linux.relink import empty_library

@@ -1,0 +1,53 @@
+"""Which of the things that a test looked for in vain are on this machine, and what ships each."""
+
+import os
+import posixpath
+import shlex
+from collections.abc import Iterator, Sequence
+
+from wheelfix.model.resources import Resource
+from wheelfix.model.trial import Misses
+from wheelfix.names import matches_any
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.places import is_worth_shipping, spellings
+from wheelfix.resolving.python_calls import on_this_machine
+from wheelfix.resolving.tree import is_under
+from wheelfix.settings.libraries import Family
+
+
+def cures(context: Context, misses: Misses, left: Sequence[Resource]) -> dict[str, str]:
+    """For each thing that was missed, the option for it, or other advice."""
+    found = {}
+    for name in misses.libraries:
+        if context.target and on_this_machine(context, name) == name:
+            found[name] = f"--include {shlex.quote(name)}"
+    for path in filter(os.path.exists, misses.files):
+        for place, cure in _file_cures(context, path, left):
+            found.setdefault(place, cure)
+    # A library tries its folder's parents, or the folder and then its files.
+    return {
+        missed: cure
+        for missed, cure in found.items()
+        if not any(missed.startswith(f"{other}/") for other in found)
+    }
+
+
+def _file_cures(context: Context, path: str, left: Sequence[Resource]) -> Iterator[tuple[str, str]]:
+    for each in left:
+        if each.place and any(
+            is_under(a, b) for a in spellings(path) for b in spellings(each.place)
+        ):
+            variable = "" if each.variables else f"{(*each.guesses, 'VARIABLE')[0]}="
+            yield each.place, each.advice or f"--ship {shlex.quote(variable + each.place)}"
+            return
+    libraries = context.policy.libraries
+    everyones: list[Family] = libraries.families_of([""])
+    if any(matches_any(path, family.ignores) for family in everyones):
+        return
+    for known in libraries.describing_places():
+        if known.variables and (place := known.place_of(path)):
+            yield place, f"--ship {shlex.quote(f'{known.variables[0]}={place}')}"
+            return
+    if is_worth_shipping(path):
+        place = path if os.path.isdir(path) else posixpath.dirname(path)
+        yield path, f"--ship {shlex.quote(f'VARIABLE={place}')}"

@@ -1,0 +1,101 @@
+"""--test: try a package, as it would be written, under the real loader."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.base import Package
+from wheelfix.archives.wheel.package import Wheel
+from wheelfix.errors import UsageError
+from wheelfix.judging import topics
+from wheelfix.judging.verdict import Verdict, findings_on
+from wheelfix.model.package import Revision
+from wheelfix.model.report import Finding
+from wheelfix.model.resources import Resource
+from wheelfix.model.trial import CommandRun, Trial
+from wheelfix.pipeline.run import Run
+from wheelfix.resolving.context import Context
+from wheelfix.systems.choice import assumed_system
+from wheelfix.trial.bench import Bench
+from wheelfix.trial.installing import install, install_other
+from wheelfix.trial.loading import groups_to_load, load
+from wheelfix.trial.pythons import choose_python, wanted_python
+from wheelfix.trial.requirements import install_requirements
+
+
+def findings_of_a_test(
+    run: Run,
+    package: Package,
+    verdict: Verdict,
+    revision: Revision,
+    left: Iterable[Resource],
+    scratch: Path,
+) -> list[Finding]:
+    """`verdict` is on the package with the revision. Raises where there can be no test."""
+    context = _with_a_target(verdict.context)
+    (scratch := scratch.resolve() / "test").mkdir()
+    bench = (context.system.bench_type() or Bench)(context, verdict.graph, scratch, package.workers)
+    _set_up(run, bench, package, revision)
+    groups = list(groups_to_load(bench))
+    package.workers.begin("testing", 0)
+    loads = package.workers.map(lambda group: load(bench, group), groups, lambda _: 0)
+    command = _run_command(bench)
+    if loads and not command and all(each.lacking for each in loads):
+        raise UsageError(
+            f"--test can load none of its binaries here, for lack of {loads[0].lacking}",
+            "Install that, name its directory with --lib-path, or test on a machine that has it.",
+        )
+    trial = Trial(bench.place, tuple(loads), command, tuple(bench.caveats), tuple(left))
+    findings = [proposal.finding for proposal in verdict.proposals]
+    return findings_on(context, topics.TEST, topics.Tested(trial, verdict.graph, findings))
+
+
+def _with_a_target(context: Context) -> Context:
+    if context.target:
+        return context
+    target = None if context.is_for_unknown_system else assumed_system(context.contents, None)
+    if not target:
+        problem = f"--test cannot load a package for {context.contents.platforms[0]}"
+        raise UsageError(problem, "Leave out --test and --test-command for it.")
+    return replace(context, target=target)
+
+
+def _set_up(run: Run, bench: Bench, package: Package, revision: Revision) -> None:
+    context, contents = bench.context, bench.context.contents
+    is_real = [text for text in contents.requirements if not text.startswith("__")]
+    if context.traits.shares_prefix and is_real and not contents.environment:
+        raise UsageError(
+            "--test needs the packages that it depends on",
+            f"Name an environment that has them with {context.traits.companion_option}.",
+        )
+    bench.prepare(choose_python(context))
+    needs_python = contents.interpreters and not context.options.test_root
+    if not bench.python and (
+        needs_python or context.options.test_requires or _is_python_command(context)
+    ):
+        raise UsageError(
+            f"--test found no Python for {wanted_python(context)} that runs there",
+            "Name one with --test-python.",
+        )
+    install_requirements(bench)
+    for path in context.options.with_wheels if context.companions else ():
+        other = Wheel(Path(path), run.settings.limits(), package.workers, contents.site_packages)
+        with closing(other):
+            if other.contents.project in (each.project for each in context.companions):
+                install_other(bench, other)
+    install(bench, package, revision)
+    bench.seal()
+
+
+def _is_python_command(context: Context) -> bool:
+    return bool(context.contents.interpreters) and context.options.test_command is not None
+
+
+def _run_command(bench: Bench) -> CommandRun | None:
+    if (text := bench.context.options.test_command) is None:
+        return None
+    ending = bench.run_shell(text)
+    if ending.status == 0:
+        return CommandRun()
+    return CommandRun(ending.told(None), bench.misses_of_shell(text))

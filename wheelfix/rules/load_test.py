@@ -1,0 +1,108 @@
+"""What --test saw fail, and what it could not try."""
+
+import re
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule, grouped
+from wheelfix.judging.topics import Tested
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.report import Route, Severity
+from wheelfix.model.trial import Load, Misses, Trial
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.rules import undefined_symbol
+
+RULE = Rule(
+    name="load-test",
+    summary="An entry point that the real loader refuses, or a test command that fails",
+    scope="Only with --test or --test-command.",
+    symptom="An ImportError, a crash or a hang, on a machine that lacks what the build's has.",
+    cause="The package looks for a library or a file by a name that no header or string shows.",
+    fix="The finding names what was missed, and the --include or --ship that adds it.",
+    rank=230,
+)
+
+_MOST_NAMED = 6
+
+
+@RULE.check_each(topics.TEST)
+def entry_points(context: Context, tested: Tested) -> Iterator[Proposal]:
+    trial = tested.trial
+    for load in trial.loads:
+        if load.complaint and (excuse := _excuse(context, tested, load)):
+            yield RULE.unverified(
+                load.entry, f"{excuse}, so its test shows nothing: it {load.complaint}"
+            )
+        elif load.complaint:
+            missed, remedy = _advice(context, load.misses, trial)
+            yield RULE.error(
+                load.entry, f"was tried {trial.place}, and {load.complaint}{missed}", remedy
+            )
+        elif load.unexpected:
+            problem = f"was loaded without {listing(load.unexpected)}, which the model gives it"
+            remedy = "Python may have loaded a namesake first. If not, report this as a bug."
+            yield RULE.warning(load.entry, problem, remedy)
+    untried = (load for load in trial.loads if load.lacking)
+    for lacking, loads in grouped(untried, lambda load: load.lacking).items():
+        files = listing(load.entry.label for load in loads)
+        problem = f"was tested without {files}, for lack of {lacking}"
+        yield RULE.unverified(None, problem, subject=lacking)
+
+
+def _excuse(context: Context, tested: Tested, load: Load) -> str:
+    """Why a user would not load it as the test did."""
+    group = next(group for group in tested.graph.groups if group.entry is load.entry)
+    has_extras = any("extra" in text.partition(";")[2] for text in context.contents.requirements)
+    for link in group.links:
+        if link.route is Route.UNVERIFIED and has_extras and link.name in load.complaint:
+            return "may be for an extra, which --test-requires can install"
+    is_plugin = load.entry.image.role is Role.LIBRARY
+    if not is_plugin or not re.search("undefined symbol|symbol not found", load.complaint):
+        return ""
+    files = {binary.label for binary in group.scope}
+    is_known = any(
+        found.rule == undefined_symbol.RULE.name
+        and found.file in files
+        and found.severity is not Severity.NOTE
+        for found in tested.findings
+    )
+    takes_from_host = any(known.symbols_from_host for known in context.families_of(load.entry))
+    return "takes symbols from whatever loads it" if is_known or takes_from_host else ""
+
+
+@RULE.check_each(topics.TEST)
+def command(context: Context, tested: Tested) -> Iterator[Proposal]:
+    trial = tested.trial
+    if trial.command and trial.command.complaint:
+        missed, remedy = _advice(context, trial.command.misses, trial)
+        problem = f"fails its test command {trial.place}, which {trial.command.complaint}{missed}"
+        yield RULE.error(None, problem, remedy)
+
+
+def _advice(context: Context, misses: Misses, trial: Trial) -> tuple[str, str]:
+    from wheelfix.judging.misses import cures
+
+    found = dict(list(cures(context, misses, trial.left).items())[:_MOST_NAMED])
+    if not found:
+        return "", "Nothing that it looked for is on this machine. Try it on the build machine."
+    missed = f". It looked in vain for {listing(found, _MOST_NAMED)}, which this machine has"
+    if context.traits.shares_prefix:
+        return missed, "Add the package that has that to the run requirements."
+    options = [cure for cure in dict.fromkeys(found.values()) if cure.startswith("--")]
+    sentences = [cure for cure in dict.fromkeys(found.values()) if cure not in options]
+    if options:
+        sentences.insert(0, f"Pass {' '.join(options)} to repair, as far as it is needed.")
+    return missed, " ".join(sentences)
+
+
+@RULE.check_each(topics.TEST)
+def what_was_done(context: Context, tested: Tested) -> Iterator[Proposal]:
+    trial = tested.trial
+    loaded = sum(not load.complaint and not load.lacking for load in trial.loads)
+    passed = ", and the command passed" if trial.command and not trial.command.complaint else ""
+    count = f"{loaded} of {len(trial.loads)} entry points loaded"
+    yield RULE.note(None, f"was tested {trial.place}: {count}{passed}")
+    for caveat in trial.caveats:
+        yield RULE.unverified(None, caveat)

@@ -1,0 +1,340 @@
+"""Linux's bench: a bare root or, for a site's software, this machine with nothing writable."""
+
+import os
+import posixpath
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from wheelfix.errors import ToolError, UsageError
+from wheelfix.host.workers import Workers
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.model.trial import Misses
+from wheelfix.resolving.context import Context
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.systems.linux.bare.confinement import Confinement
+from wheelfix.systems.linux.bare.misses import read_misses
+from wheelfix.systems.linux.bare.root import LIBRARIES, Root
+from wheelfix.systems.linux.bare.shelves import Shelves, image_of
+from wheelfix.systems.linux.baselines import baselines, parse_linux_tag
+from wheelfix.systems.linux.elf.doctor import examine_patchelf
+from wheelfix.systems.linux.elf.image import GLIBC_SONAME
+from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.symbols import in_python
+from wheelfix.trial.bench import Bench
+from wheelfix.trial.processes import Ending, run_to_end
+from wheelfix.trial.pythons import Python
+
+_TOOLS = "sh env cat cp cmp grep ls mkdir mv rm sed sleep touch true uname"
+_QEMU_NAMES = {"i686": "i386", "armv7l": "arm"}
+_LOADER = re.compile(r"ld(64|-linux.*|-musl-.*)?\.so\.\d")
+_REFUSAL = re.compile(r"not found|undefined symbol|[Ee]rror")
+_UNDEFINED = re.compile(r"undefined symbol: (\w+)|: (\w+): symbol not found")
+_TRACING = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_BIND_NOW": "1", "LD_WARN": "1"}
+
+
+class LinuxBench(Bench):
+    def __init__(self, context: Context, graph: Graph, scratch: Path, workers: Workers) -> None:
+        super().__init__(context, graph, scratch, workers)
+        self._arch, self._libc = context.system.archs[0], linux(context).libc
+        given = context.options.test_root
+        if given and not os.path.isdir(given):
+            raise UsageError(f"--test-root {given} is not a directory", "Check the path.")
+        self._other_root = os.path.realpath(given).rstrip("/") if given else ""
+        self._shelves = Shelves(
+            self._other_root, self._arch, self._libc, context.search_order.offered
+        )
+        self._loader = self._find_loader()
+        self._emulator = self._find_emulator()
+        self._confinement = Confinement(context.environ)
+        self._root: Root | None = None
+        is_for_here = context.sees_this_machine and not self._other_root
+        if is_for_here and self._confinement.has_namespaces and not self._emulator:
+            self.place = "on this machine, in an empty environment"
+            return
+        self._root = Root(
+            self.top, self._arch, lambda name: context.has_role(name, LibraryRole.LIBC)
+        )
+        self.place = f"in a bare root made from {given}" if given else "in a bare root"
+        environment = context.contents.environment
+        self.home = str(environment.directory) if environment else "/env"
+        self.venv = self.home if context.contents.site_packages else "/venv"
+        self.temporary = self._root.at("/tmp")
+
+    def _find_loader(self) -> str:
+        names = filter(_LOADER.fullmatch, self._shelves.names())
+        for name in (name for name in names if ("musl" in name) == (self._libc == "musl")):
+            if self._shelves.find(name):
+                return name
+        where = self._other_root or "this machine"
+        raise UsageError(
+            f"--test needs {self._libc} for {self._arch}, which {where} lacks",
+            "Name the root of such a system with --test-root.",
+        )
+
+    def _find_emulator(self) -> str:
+        shell = image_of(os.path.realpath("/bin/sh"))
+        if not shell or shell.arch == self._arch or (shell.arch, self._arch) == ("x86_64", "i686"):
+            return ""
+        name = f"qemu-{_QEMU_NAMES.get(self._arch, self._arch)}"
+        if found := self._which(name) or self._which(f"{name}-static"):
+            return found
+        raise ToolError(f"--test needs {name}, which is not installed", "Install qemu-user.")
+
+    def _which(self, name: str) -> str:
+        return shutil.which(name, path=f"{self.context.environ.get('PATH', '')}:{os.defpath}") or ""
+
+    def prepare(self, python: Python | None) -> None:
+        if not self._root:
+            self.use_python(python)
+            return
+        self._root.add_libraries(self._shelves, dict(self._base_libraries()))
+        self._add_what_stays_outside(self._root)
+        self._add_tools(self._root)
+        if python and (program := self._working_python(self._root, python)):
+            self.use_python(python, program)
+            self._lead_to_the_emulator(self._root)
+        elif self._other_root:
+            self.caveats.append(
+                "was loaded with no Python, since none runs in that root: what a module takes "
+                "from Python is unverified, and its constructors were not run"
+            )
+        if not self._confinement.has_namespaces:
+            self.caveats.append(
+                "was tested in a chroot, for lack of namespaces. That confines less: the network "
+                "and this machine's processes were within reach"
+            )
+
+    def _base_libraries(self) -> Iterator[tuple[str, str]]:
+        context = self.context
+        left = [k.name for k in self.graph.links if k.route in (Route.DRIVER, Route.EXCLUDED)]
+        left += [k.name for k in self.graph.links if k.route is Route.SYSTEM]
+        for name in dict.fromkeys(
+            (*left, *context.installation.record.excluded, *self._shelves.names())
+        ):
+            is_promised = context.platform.provides(name) or context.has_role(
+                name, LibraryRole.LIBC
+            )
+            is_wanted = (
+                name in left or is_promised or context.is_excluded(name) or context.is_driver(name)
+            )
+            if is_wanted and "/" not in name and (path := self._shelves.find(name)):
+                yield name, path
+
+    def _add_what_stays_outside(self, root: Root) -> None:
+        """The libraries of --add-rpath and of a site, each at its own path."""
+        outside = {}
+        for link in self.graph.links:
+            is_outside = link.leads_to(Location.SITE) or link.leads_to(Location.PROMISED)
+            if (
+                is_outside
+                and link.provider
+                and not link.route.fails
+                and link.name not in root.public
+            ):
+                outside[link.name] = link.provider.path
+        for name, path in outside.items():
+            if not (real := self._shelves.real(path)) or not os.path.isfile(real):
+                continue
+            root.at(posixpath.dirname(path)).mkdir(parents=True, exist_ok=True)
+            root.put(real, path)
+            root.public[name] = real
+            for needed, source in self._shelves.closure([real]).items():
+                if needed not in root.public and needed not in outside and "/" not in needed:
+                    root.put(source, f"{LIBRARIES}/{needed}")
+
+    def _add_tools(self, root: Root) -> None:
+        programs = {"qemu": self._emulator} if self._emulator else {}
+        if self.context.options.test_command is not None:
+            programs |= {
+                name: path
+                for name in _TOOLS.split()
+                if (path := shutil.which(name, path=os.defpath))
+            }
+        if programs:
+            root.add_tools(programs, examine_patchelf(self.context.options, self.scratch, ()).path)
+
+    def _working_python(self, root: Root, python: Python) -> str:
+        is_the_roots = self._other_root and python.program.is_relative_to(self._other_root)
+        program = root.add_python(
+            python,
+            self._shelves
+            if is_the_roots
+            else Shelves("", self._arch, self._libc, self._shelves.system),
+        )
+        self.seal()
+        ending = self.run([program, "-I", "-c", "import ctypes"], 60)
+        if ending.status == 0:
+            return program
+        if self._other_root and not self.context.options.test_python:
+            return ""
+        raise ToolError(
+            f"{python.program} does not start {self.place}: it {ending.told(60)}",
+            "Name another with --test-python.",
+        )
+
+    def _lead_to_the_emulator(self, root: Root) -> None:
+        """The shell is this machine's, and cannot start a program for another CPU."""
+        for name in ("python", "python3") if self._emulator else ():
+            path = root.at(f"/emulated/{name}")
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(f'#!/bin/sh\nexec qemu {shlex.quote(self.venv)}/bin/python "$@"\n')
+            path.chmod(0o755)
+
+    def environment(self) -> dict[str, str]:
+        variables = super().environment()
+        if self._emulator:
+            variables["PATH"] = f"/emulated:{variables['PATH']}"
+        return variables
+
+    def in_place(self, path: str) -> str:
+        return path
+
+    def on_disk(self, inside: str) -> Path:
+        is_laid_where_it_is_seen = not self._root and Path(inside).is_relative_to(self.top)
+        return Path(inside) if is_laid_where_it_is_seen else self.top / inside.lstrip("/")
+
+    @property
+    def temporary_inside(self) -> str:
+        return "/tmp" if self._root else "/dev/shm"
+
+    @property
+    def pip_platforms(self) -> Sequence[str]:
+        if not self._other_root:
+            return ()
+        claimed = [
+            tag.version for tag in map(parse_linux_tag, self.context.contents.platforms) if tag
+        ]
+        newest = max([*claimed, (2, 17) if self._libc == "glibc" else (1, 2)])
+        known = baselines(linux(self.context).family, self._arch)
+        return [tag for baseline in known if baseline.version <= newest for tag in baseline.tags]
+
+    def lacks(self, name: str) -> bool:
+        if not self._root:
+            is_found = any(
+                link.name == name and link.leads_to(Location.SITE) for link in self.graph.links
+            )
+            return not is_found and not self.context.in_system_directories(name, self._arch)
+        is_built_in = self._libc == "musl" and self.context.has_role(name, LibraryRole.LIBC)
+        return name not in self._root.public and not is_built_in
+
+    def run(self, command: Sequence[str], limit: float | None) -> Ending:
+        return self._run_target(command, {}, limit)
+
+    def _run_target(
+        self, command: Sequence[str], more: Mapping[str, str], limit: float | None
+    ) -> Ending:
+        if not self._emulator:
+            return self._run(command, {**self.environment(), **more}, limit)
+        # The loader's variables are for the program, and not for the emulator.
+        settings = [word for name, value in more.items() for word in ("-E", f"{name}={value}")]
+        return self._run(["/usr/bin/qemu", *settings, *command], self.environment(), limit)
+
+    def _run(self, command: Sequence[str], env: Mapping[str, str], limit: float | None) -> Ending:
+        return run_to_end(self._confined(command, env), {}, self.scratch, self.workers, limit)
+
+    def _confined(self, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+        if not self._root:
+            return self._confinement.on_this_machine(self._covers, self.temporary, command, env)
+        return self._confinement.in_root(self.top, command, env)
+
+    def seal(self) -> None:
+        if self._root and not self._confinement.has_namespaces:
+            self._root.open_to_everyone()
+
+    @cached_property
+    def _covers(self) -> dict[str, Path]:
+        """A directory is seen where it is, as it would be after the repair."""
+        contents = self.context.contents
+        if not self.on_disk(contents.root).exists():
+            return {}
+        paths = [contents.root] if self.context.traits.moves_as_a_whole else list(contents.members)
+        covers = {path: self.on_disk(path) for path in paths}
+        # A repair in place has its scratch space in the very directory that is covered.
+        if self.top.is_relative_to(contents.root) and contents.root in covers:
+            self.on_disk(contents.root).joinpath(self.top.relative_to(contents.root)).mkdir(
+                parents=True
+            )
+            covers[str(self.top)] = self.top
+        return covers
+
+    def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
+        path, is_program = self.inside(binary.path), binary.image.role is Role.EXECUTABLE
+        if is_program and not binary.image.linkage.interpreter:
+            return ""  # it is static, and has nothing to load
+        loader = f"{LIBRARIES}/{self._loader}"
+        if not self._root:
+            loader = binary.image.linkage.interpreter or self._shelves.find(self._loader) or loader
+        if self._libc == "musl":
+            ending = self._run_target([loader, "--list", path], {}, limit)
+        else:
+            ending = self._run_target([loader, path], _TRACING, limit)
+        refusals = [line for line in ending.output.splitlines() if _is_a_refusal(line)]
+        faults = [line for line in refusals if is_program or not _is_pythons(line)]
+        if faults:
+            return f"cannot be loaded: {' '.join(faults[0].split())}"
+        if not refusals and not ending.status and not is_program and self._libc == "glibc":
+            # The C library is a program too, and so the constructors are run.
+            program = (
+                self._shelves.find(GLIBC_SONAME)
+                if not self._root
+                else f"{LIBRARIES}/{GLIBC_SONAME}"
+            )
+            ending = self._run_target([loader, program or ""], {"LD_PRELOAD": path}, limit)
+        return "" if refusals or ending.status == 0 else ending.told(limit)
+
+    def misses_of_shell(self, text: str) -> Misses:
+        return self._misses(["/bin/sh", "-c", text], None)
+
+    def misses_of(self, command: Sequence[str], limit: float) -> Misses:
+        return self._misses(["/usr/bin/qemu", *command] if self._emulator else command, limit)
+
+    def _misses(self, command: Sequence[str], limit: float | None) -> Misses:
+        """Run it again, and watch."""
+        name = f".watched-{os.urandom(4).hex()}"
+        logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{self.temporary_inside}/{name}"}
+        confined, trace = self._confined(command, self.environment() | logging), self.scratch / name
+        if strace := self._which("strace"):
+            watching = [
+                strace,
+                "-f",
+                "-qq",
+                "-Z",
+                "-s",
+                "4096",
+                "-e",
+                "trace=file",
+                "-o",
+                str(trace),
+            ]
+            run_to_end([*watching, *confined], {}, self.scratch, self.workers, limit)
+        if not any(self.temporary.glob(f"{name}.*")):
+            run_to_end(confined, {}, self.scratch, self.workers, limit)
+        logs = [
+            path
+            for path in sorted(self.temporary.glob(f"{name}.*"))
+            if not path.is_symlink() and path.is_file()
+        ]
+        traced = trace.read_text(errors="replace") if trace.exists() else ""
+        found = read_misses((path.read_text(errors="replace") for path in logs), traced)
+        # A search that failed in one directory may have gone on to find it.
+        return found._replace(
+            libraries=tuple(
+                n for n in found.libraries if not self._root or n not in self._root.public
+            )
+        )
+
+
+def _is_a_refusal(line: str) -> bool:
+    is_a_find = "(0x" in line
+    return not is_a_find and bool(_REFUSAL.search(line))
+
+
+def _is_pythons(line: str) -> bool:
+    symbol = _UNDEFINED.search(line)
+    return bool(symbol and in_python(symbol[1] or symbol[2]))

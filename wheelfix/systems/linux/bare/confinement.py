@@ -1,0 +1,88 @@
+"""How a test is kept in its root: by bubblewrap or, where there are no namespaces, by chroot."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from wheelfix.errors import ToolError
+
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+# It gives up root where it can, since root can leave a chroot.
+_ENTER = """
+import os, sys
+os.chroot(sys.argv[1])
+os.chdir("/tmp")
+try:
+    os.setgroups([]), os.setgid(65534), os.setuid(65534)
+except OSError:
+    pass
+count = int(sys.argv[2])
+variables = dict(word.split("=", 1) for word in sys.argv[3 : 3 + count])
+os.execve(sys.argv[3 + count], sys.argv[3 + count :], variables)
+"""
+
+
+class Confinement:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._bwrap = shutil.which("bwrap", path=f"{environ.get('PATH', '')}:{os.defpath}") or ""
+        self._extras: Sequence[str] = ()
+        complaint = self._try_bwrap() if self._bwrap else "bwrap is not installed"
+        if not complaint:
+            return
+        self._bwrap = ""
+        if _complaint([sys.executable, "-I", "-S", "-c", "import os; os.chroot('/')"]):
+            raise ToolError(
+                f"--test cannot make a bare root: {complaint}, and chroot is not allowed",
+                "Install bubblewrap and allow user namespaces, or run as root.",
+            )
+
+    def _try_bwrap(self) -> str:
+        # Some containers allow namespaces, and no new /proc.
+        for self._extras in (("--dev", "/dev", "--proc", "/proc"), ("--dev", "/dev")):
+            words = [self._bwrap, *_ISOLATION, "--ro-bind", "/", "/", *self._extras]
+            if not (complaint := _complaint([*words, "/bin/sh", "-c", ":"])):
+                break
+        return complaint
+
+    @property
+    def has_namespaces(self) -> bool:
+        return bool(self._bwrap)
+
+    def in_root(self, root: Path, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+        if self._bwrap:
+            return self._with_mounts(["--bind", str(root), "/"], "/tmp", command, env)
+        variables = [f"{name}={value}" for name, value in env.items()]
+        words = [str(root), str(len(variables)), *variables, *command]
+        return [sys.executable, "-I", "-S", "-c", _ENTER, *words]
+
+    def on_this_machine(
+        self,
+        covers: Mapping[str, Path],
+        writable: Path,
+        command: Sequence[str],
+        env: Mapping[str, str],
+    ) -> list[str]:
+        """`covers` has what is to be seen at some of its paths."""
+        mounts = ["--ro-bind", "/", "/"]
+        for path, source in covers.items():
+            mounts += ["--ro-bind", str(source), path]
+        mounts += ["--bind", str(writable), "/dev/shm"]
+        return self._with_mounts(mounts, "/dev/shm", command, env)
+
+    def _with_mounts(
+        self, mounts: list[str], directory: str, command: Sequence[str], env: Mapping[str, str]
+    ) -> list[str]:
+        variables = [word for name, value in env.items() for word in ("--setenv", name, value)]
+        # The root comes before /dev and /proc, and those before what is mounted in them.
+        words = [*_ISOLATION, *mounts[:3], *self._extras, *mounts[3:], "--chdir", directory]
+        return [self._bwrap, *words, *variables, *command]
+
+
+def _complaint(command: list[str]) -> str:
+    result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+    if result.returncode == 0:
+        return ""
+    return os.fsdecode(result.stderr).strip().rpartition("\n")[2].rstrip(".") or "it failed"

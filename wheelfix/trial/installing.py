@@ -1,0 +1,126 @@
+"""Lay a package out on the bench, as its installer would."""
+
+import configparser
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheelfix.archives.base import Package
+from wheelfix.errors import DamagedPackageError
+from wheelfix.model.package import Contents, Member, Revision
+from wheelfix.names import normalise_project
+from wheelfix.trial.bench import Bench
+
+_COMMAND = re.compile(r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?")
+_SCRIPT = """\
+#!python
+import functools, importlib, sys
+sys.exit(functools.reduce(getattr, {names!r}, importlib.import_module({module!r}))())
+"""
+
+
+def install(bench: Bench, package: Package, revision: Revision) -> None:
+    """The package as it would be written, over the environment that it is to live in."""
+    contents = bench.context.contents
+    for path, source in _environments_files(bench):
+        if source.is_symlink():
+            _free(bench, path).symlink_to(source.readlink())
+        elif source.is_file():
+            shutil.copy(source, _free(bench, path))
+    staged = {file.member.name: file.location for file in revision.files}
+    files = [member for member in contents.members.values() if member.link is None]
+    (unpacked := bench.scratch / "unpacked").mkdir()
+    originals = package.originals([m.name for m in files if m.name not in staged], unpacked)
+    for member in files:
+        _install_file(bench, member, staged.get(member.name) or originals[member.name])
+    shutil.rmtree(unpacked)
+    _write_commands(bench, contents)
+    # Last, so that nothing is written through one.
+    for member in contents.members.values():
+        if member.link is not None:
+            _free(bench, bench.inside(member.path)).symlink_to(member.link)
+
+
+def install_other(bench: Bench, other: Package) -> None:
+    """A wheel of --with."""
+    members = other.contents.members.values()
+    (unpacked := bench.scratch / "unpacked").mkdir()
+    originals = other.originals([member.name for member in members], unpacked)
+    for member in members:
+        _install_file(bench, member, originals[member.name])
+    shutil.rmtree(unpacked)
+    _write_commands(bench, other.contents)
+
+
+def _environments_files(bench: Bench) -> Iterator[tuple[str, Path]]:
+    """Where the package declares what it needs, nothing else is there to help it."""
+    context = bench.context
+    if not (environment := context.contents.environment):
+        return
+    needed = context.installation.indirectly_required_projects()
+    for name, owner in environment.owners.items():
+        if normalise_project(owner) in needed or not context.traits.declares_requirements:
+            source = environment.directory / name
+            yield bench.in_place(str(source)), source
+
+
+def _free(bench: Bench, inside: str) -> Path:
+    """A path on disk with a directory above it, and nothing at it."""
+    path = bench.on_disk(inside)
+    if not path.parent.resolve().is_relative_to(bench.top.resolve()):
+        raise DamagedPackageError(f"{inside} lies behind a symlink that leads out of the test")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    return path
+
+
+def _install_file(bench: Bench, member: Member, source: Path) -> None:
+    contents, path = bench.context.contents, _free(bench, bench.inside(member.path))
+    placeholder = contents.build.placeholders.get(member.name)
+    if placeholder and placeholder != contents.root:
+        path.write_bytes(_relocated(source.read_bytes(), placeholder, bench.home))
+    elif contents.script_name(member) and not member.binary:
+        path.write_bytes(with_interpreter(bench, source.read_bytes()))
+    else:
+        shutil.copyfile(source, path)
+    is_program = member.mode & 0o111 or contents.script_name(member)
+    path.chmod(0o755 if is_program else 0o644)
+
+
+def _relocated(data: bytes, placeholder: str, prefix: str) -> bytes:
+    old, new = os.fsencode(placeholder), os.fsencode(prefix)
+    if b"\0" not in data:
+        return data.replace(old, new)
+
+    def same_length(string: re.Match[bytes]) -> bytes:
+        return string[0].replace(old, new).ljust(len(string[0]), b"\0")[: len(string[0])]
+
+    return re.sub(re.escape(old) + rb"[^\0]*", same_length, data)
+
+
+def with_interpreter(bench: Bench, script: bytes) -> bytes:
+    line = b"#!" + os.fsencode(f"{bench.venv}/bin/python")
+    return re.sub(rb"\A#![^\n]*python[^\n]*", lambda _: line, script)
+
+
+def _write_commands(bench: Bench, contents: Contents) -> None:
+    listing = f"{contents.site_packages}/{contents.info_directory}/entry_points.txt"
+    if listing not in contents.members:
+        return
+    parser = configparser.ConfigParser(delimiters=["="], interpolation=None, strict=False)
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    try:
+        parser.read(bench.on_disk(bench.inside(listing)), encoding="utf-8")
+    except (configparser.Error, UnicodeDecodeError):
+        raise DamagedPackageError("its entry_points.txt cannot be read") from None
+    for section in filter(parser.has_section, ("console_scripts", "gui_scripts")):
+        for name, target in parser.items(section):
+            if (found := _COMMAND.fullmatch(target)) and "/" not in name and name.strip("."):
+                script = _SCRIPT.format(module=found[1], names=found[2].split("."))
+                path = _free(bench, f"{bench.venv}/bin/{name}")
+                path.write_bytes(with_interpreter(bench, script.encode()))
+                path.chmod(0o755)

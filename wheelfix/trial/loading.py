@@ -1,0 +1,122 @@
+"""Load each entry point on the bench, in a process of its own."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import LoadGroup, Location, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.model.trial import Load, Misses
+from wheelfix.trial.bench import Bench
+
+TIME_LIMIT = 30  # seconds, for each entry point
+_LOADED, _REFUSED = "wheelfix loaded: ", "wheelfix refused: "
+# Its arguments: the modules to import first, and the files to load in turn.
+_PROBE = f"""
+import ctypes, importlib, json, os, sys
+def say(text):
+    os.write(1, ("\\n" + text + "\\n").encode(errors="replace"))
+for name in sys.argv[1].split():
+    try:
+        importlib.import_module(name)
+    except Exception:
+        pass
+try:
+    for path in sys.argv[2:]:
+        ctypes.CDLL(path, os.RTLD_NOW)
+except OSError as error:
+    say({_REFUSED!r} + str(error))
+    os._exit(1)
+class Loaded(ctypes.Structure):
+    _fields_ = [("address", ctypes.c_void_p), ("name", ctypes.c_char_p)]
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(Loaded), ctypes.c_size_t, ctypes.c_void_p)
+def note(loaded, size, data):
+    paths.append(os.path.realpath(os.fsdecode(loaded[0].name or b"/")))
+    return 0
+paths = []
+if hasattr(ctypes.CDLL(None), "dl_iterate_phdr"):
+    ctypes.CDLL(None).dl_iterate_phdr(note, None)
+say({_LOADED!r} + json.dumps(paths))
+os._exit(0)
+"""
+
+
+def groups_to_load(bench: Bench) -> Iterator[LoadGroup]:
+    """Every entry point, and what the model is sure that each can open."""
+    seen = set()
+    for group in bench.graph.groups:
+        is_sound = not any(link.route.fails for link in group.links)
+        is_ours = group.entry.location is Location.PACKAGE
+        if is_ours and group.entry.path not in seen and (is_sound or not group.opener):
+            seen.add(group.entry.path)
+            yield group
+
+
+def load(bench: Bench, group: LoadGroup) -> Load:
+    entry, chain = group.entry, _chain(group)
+    for link in (link for each in chain for link in each.links):
+        is_promised = link.leads_to(Location.PROMISED) or link.route in _LEFT_TO_THE_USER
+        if is_promised and bench.lacks(link.name):
+            return Load(entry, lacking=link.name)
+    if entry.image.role is Role.EXECUTABLE or not bench.interpreter:
+        complaint = bench.load_without_python(entry, TIME_LIMIT)
+        if complaint is None:
+            return Load(entry, lacking="a way to load it without running it")
+        return Load(entry, complaint)
+    libraries = [each.entry for each in chain if each.entry.image.role is not Role.EXECUTABLE]
+    paths = [bench.inside(b.path) if b.location is not Location.SITE else b.path for b in libraries]
+    complaint, loaded = _probe(bench, [], paths)
+    # Its package may prepare the way, as one that loads its libraries first does.
+    modules = _packages_above(bench, group.root)
+    if complaint and modules and not _probe(bench, modules, paths)[0]:
+        return Load(entry)
+    if complaint:
+        is_refusal = complaint.startswith("cannot")
+        command = _command(bench, [], paths)
+        misses = (
+            Misses()
+            if is_refusal or "still running" in complaint
+            else bench.misses_of(command, TIME_LIMIT)
+        )
+        return Load(entry, complaint, misses=misses)
+    return Load(entry, unexpected=_only_in_the_model(bench, group, loaded))
+
+
+_LEFT_TO_THE_USER = (Route.SYSTEM, Route.DRIVER, Route.EXCLUDED)
+
+
+def _chain(group: LoadGroup) -> list[LoadGroup]:
+    return [*_chain(group.opener), group] if group.opener else [group]
+
+
+def _command(bench: Bench, modules: list[str], paths: list[str]) -> list[str]:
+    return [bench.interpreter, "-s", "-c", _PROBE, " ".join(modules), *paths]
+
+
+def _probe(bench: Bench, modules: list[str], paths: list[str]) -> tuple[str, list[str]]:
+    """The complaint, or else the files that were loaded."""
+    ending = bench.run(_command(bench, modules, paths), TIME_LIMIT)
+    if loaded := re.search(rf"(?m)^{_LOADED}(\[.*\])$", ending.output):
+        return "", json.loads(loaded[1])
+    if refused := re.search(rf"(?m)^{_REFUSED}(.*)$", ending.output):
+        return f"cannot be loaded: {refused[1]}", []
+    return ending.told(TIME_LIMIT), []
+
+
+def _packages_above(bench: Bench, binary: SharedObject) -> list[str]:
+    """For a library that is in no package, those at the top."""
+    contents = bench.context.contents
+    folders = posixpath.dirname(binary.path).partition("/site-packages/")[2].split("/")
+    if all(map(str.isidentifier, folders)):
+        return [".".join(folders[: depth + 1]) for depth in range(len(folders))]
+    inits = (
+        path.removeprefix(f"{contents.site_packages}/").partition("/") for path in contents.members
+    )
+    return [top for top, _, rest in inits if rest == "__init__.py" and top.isidentifier()]
+
+
+def _only_in_the_model(bench: Bench, group: LoadGroup, loaded: list[str]) -> tuple[str, ...]:
+    ours = (binary for binary in group.scope if binary.location is Location.PACKAGE)
+    return tuple(b.label for b in ours if loaded and bench.inside(b.path) not in loaded)
