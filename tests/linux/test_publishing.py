@@ -114,7 +114,8 @@ def test_gdb_finds_the_lines_again(project):
 def test_a_file_with_no_build_id_is_kept_by_its_name(project):
     wheel = with_debug_information(project, flags=["-Wl,--build-id=none"])
     repair(wheel, "--debug-dir", project.root / "debug")
-    assert ".debug_info" in sh("readelf", "-SW", project.root / "debug/demo/core.so.debug")
+    (kept,) = project.root.glob("debug/demo/core.so.*.debug")
+    assert ".debug_info" in sh("readelf", "-SW", kept)
 
 
 def test_nothing_is_kept_of_a_dry_run_or_a_failure(project):
@@ -124,3 +125,55 @@ def test_nothing_is_kept_of_a_dry_run_or_a_failure(project):
     assert not debug.exists()
     debug.write_text("a file")
     assert "with --debug-dir" in refused(wheel, "--debug-dir", debug, expect=2).error
+
+
+def test_a_second_strip_spares_the_debug_file_of_one_with_no_build_id(project):
+    keep = ("--debug-dir", project.root / "debug")
+    wheel = with_debug_information(project, flags=["-Wl,--build-id=none"])
+    repair(repair(wheel, "--strip-level", "debug", *keep).output, *keep)
+    kept = project.root.glob("debug/demo/core.so*.debug")
+    assert any(".debug_info" in sh("readelf", "-SW", file) for file in kept)
+
+
+def test_a_fuller_debug_file_replaces_a_poorer(project):
+    wheel, debug = with_debug_information(project), project.root / "debug"
+    repair(repair(wheel, "--strip-level", "debug").output, "--debug-dir", debug)
+    kept = list(debug.glob(".build-id/??/*.debug"))
+    assert [".debug_info" in sh("readelf", "-SW", file) for file in kept] == [False, False]
+    report("repair", wheel, "-w", project.root / "out", "--debug-dir", debug, expect=0)
+    assert [".debug_info" in sh("readelf", "-SW", file) for file in kept] == [True, True]
+
+
+def test_nothing_is_kept_of_a_result_that_cannot_be_delivered(project):
+    wheel, debug = with_debug_information(project), project.root / "debug"
+    options = ("-w", wheel.parent, "--no-update-tags", "--debug-dir", debug)
+    assert "would replace" in report("repair", wheel, *options, expect=2).error
+    assert not debug.exists() and not list(project.root.glob(".wheelfix-*"))
+
+
+@pytest.mark.parametrize("option", ["--strip", "--debug-dir=debug"])
+def test_a_strip_program_that_does_nothing_is_named(project, option):
+    wheel = with_debug_information(project)
+    outcome = refused(wheel, option, env={"STRIP": "true"}, cwd=project.root, expect=2)
+    assert "cannot be stripped: the strip program" in outcome.error
+
+
+def test_no_strip_overrides_a_policys_level(project):
+    wheel, policy = with_debug_information(project), project.root / "pyproject.toml"
+    policy.write_text('[tool.wheelfix]\nstrip-level = "debug"\n')
+    for options, is_stripped in (([], True), (["--no-strip"], False)):
+        outcome = report("repair", wheel, "--dry-run", *options, cwd=project.root, expect=0)
+        assert any(change["kind"] == "strip" for change in outcome.changes) == is_stripped
+
+
+def test_a_text_goes_beside_another_of_its_name(project):
+    core = project.module(returns("value", 42), "-l:libyaml-0.so.2")
+    name = "bundled/libyaml-0-2/copyright"
+    wheel = project.wheel({"demo/core.so": core, f"demo-1.0.dist-info/licenses/{name}": "ours"})
+    (project.root / "pyproject.toml").write_text('[tool.wheelfix]\nlocal-version = "site"\n')
+    result = repair(wheel, cwd=project.root).output
+    folders = {name.partition("/")[0] for name in wheels.names(result) if "/licenses/" in name}
+    assert folders == {"demo-1.0+site.dist-info"}
+    found = licences(result)
+    assert found.pop(name) == b"ours"
+    assert Path("/usr/share/doc/libyaml-0-2/copyright").read_bytes() in found.values()

@@ -5,8 +5,9 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -33,28 +34,37 @@ class Owner(NamedTuple):
 
 
 def find_owners(paths: Collection[str]) -> dict[str, Owner]:
-    owners = {path: owner for path in paths if (owner := _by_neighbouring_metadata(Path(path)))}
-    rest = [path for path in paths if path not in owners and path.startswith(_SYSTEM_DIRECTORIES)]
-    if rest:
-        for ask in (_dpkg, _rpm, _apk):
+    records = cache(_records)  # a folder of data is many files with the same neighbours
+    owners = {}
+    for path in paths:
+        if owner := _by_neighbouring_metadata(Path(path), records):
+            owners[path] = owner
+    for ask in (_dpkg, _rpm, _apk):
+        if rest := [p for p in paths if p not in owners and p.startswith(_SYSTEM_DIRECTORIES)]:
             owners.update(ask(rest))
     return owners
 
 
-def _by_neighbouring_metadata(path: Path) -> Owner | None:
+def _records(top: Path, pattern: str) -> dict[Path, bytes]:
+    return {record: b"\n" + record.read_bytes() for record in sorted(top.glob(pattern))}
+
+
+def _by_neighbouring_metadata(
+    path: Path, records: Callable[[Path, str], dict[Path, bytes]]
+) -> Owner | None:
     if cellar := re.search(r"/Cellar/([^/]+)/([^/]+)/", str(path)):
         return Owner("generic/homebrew", cellar[1], cellar[2], str(path)[: cellar.end()])
     for top in path.parents[:-1]:
         name = str(path.relative_to(top))
         with suppress(OSError, ValueError, KeyError):
-            for record in sorted(top.glob("conda-meta/*.json")):
-                if json.dumps(name).encode() in (data := record.read_bytes()):
+            for data in records(top, "conda-meta/*.json").values():
+                if json.dumps(name).encode() in data:
                     entry = json.loads(data)
                     return Owner("conda", entry["name"], entry["version"], _conda_info(entry))
             if "packages" not in top.name:
                 continue
-            for record in sorted(top.glob("*.dist-info/RECORD")):
-                if os.fsencode(f"\n{name},") in b"\n" + record.read_bytes():
+            for record, data in records(top, "*.dist-info/RECORD").items():
+                if os.fsencode(f"\n{name},") in data:
                     project, _, version = record.parent.stem.rpartition("-")
                     return Owner("pypi", project, version, str(record.parent))
     return None
@@ -89,9 +99,15 @@ def _dpkg(paths: list[str]) -> Iterator[tuple[str, Owner]]:
         names, _, file = line.partition(": ")
         if file in spellings and not names.startswith("diversion"):
             packages[spellings[file]] = names.split(", ")[0]
+    if not packages:
+        return
+    form = "--showformat=${binary:Package} ${Version}\n"
+    shown = output_of("dpkg-query", "--show", form, *set(packages.values()))
+    versions = dict(re.findall(r"(?m)^(\S+) (\S+)$", shown))
+    kind = f"deb/{_distribution()}"
     for path, package in packages.items():
-        if version := output_of("dpkg-query", "--show", "--showformat=${Version}", package):
-            yield path, Owner(f"deb/{_distribution()}", package.partition(":")[0], version)
+        if package in versions:
+            yield path, Owner(kind, package.partition(":")[0], versions[package])
 
 
 def _rpm(paths: list[str]) -> Iterator[tuple[str, Owner]]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.model.binary import Image, Linkage
@@ -45,6 +46,14 @@ class GeneratedFile(NamedTuple):
     purpose: str = ""  # for the list of changes, which leaves out a file that states none
     amends: bool = False
     source: str = ""  # the real path on this machine, of one that is copied
+
+
+class DebugFile(NamedTuple):
+    """What stripping takes from one binary."""
+
+    name: str  # in --debug-dir
+    location: Path  # where it is staged
+    is_full: bool  # it has debug information, and not only symbols
 
 
 class Expectation(NamedTuple):

@@ -3,7 +3,7 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from wheelfix.archives.base import Archive, Package
 from wheelfix.errors import StorageError, UsageError
 from wheelfix.host.staging import publish, staging_directory, sweep
 from wheelfix.model.package import Revision
+from wheelfix.model.plan import DebugFile
+from wheelfix.model.report import PackageReport, Status
 from wheelfix.pipeline.run import Run
 from wheelfix.settings.options import Options
 
@@ -36,13 +38,9 @@ def output_directory(package: Package, options: Options) -> Path:
 
 
 @contextmanager
-def staging_in(directory: Path, dry_run: bool, option: str = "--wheel-dir") -> Iterator[Path]:
+def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
     """A dry run stages too, so that it fails where the real one would, and leaves no trace."""
-    nearest = next(d for d in (directory, *directory.absolute().parents) if d.exists())
-    if not nearest.is_dir():
-        raise UsageError(f"{nearest} is not a directory", f"Name a directory with {option}.")
-    if not os.access(nearest, os.W_OK):
-        raise StorageError(f"{nearest} is not writable", "Write elsewhere, or ask its owner.")
+    nearest = _nearest_writable(directory, "--wheel-dir")
     if not dry_run:
         directory.mkdir(parents=True, exist_ok=True)
         nearest = directory
@@ -62,19 +60,47 @@ def write_archive(
     return partial, archive.write(revision, partial, encoding)
 
 
-def deliver_debug_files(files: Mapping[str, Path], options: Options) -> None:
+def _nearest_writable(directory: Path, option: str) -> Path:
+    nearest = next(d for d in (directory, *directory.absolute().parents) if os.path.lexists(d))
+    if not nearest.is_dir():
+        raise UsageError(f"{nearest} is not a directory", f"Name a directory with {option}.")
+    if not os.access(nearest, os.W_OK):
+        raise StorageError(f"{nearest} is not writable", "Write elsewhere, or ask its owner.")
+    return nearest
+
+
+def with_debug_files(
+    files: Sequence[DebugFile], options: Options, write: Callable[[], PackageReport]
+) -> PackageReport:
+    """Deliver a result by `write`, and then its debug files if it was accepted.
+
+    They reach their file system first, since the result may replace the only unstripped copy.
+    """
     if not files or not options.debug_dir:
-        return
-    with staging_in(Path(options.debug_dir), options.dry_run, "--debug-dir") as staging:
-        if options.dry_run:
-            return
-        for name, file in sorted(files.items()):
-            final = Path(options.debug_dir, name)
-            # A build that is stripped in two steps has less to give the second time.
-            if name.startswith(".build-id/") and final.exists():
-                continue
-            final.parent.mkdir(parents=True, exist_ok=True)
-            publish(Path(shutil.copyfile(file, staging / "debug")), final)
+        return write()
+    directory = Path(options.debug_dir)
+    nearest = _nearest_writable(directory, "--debug-dir")
+    for file in files:
+        _nearest_writable((directory / file.name).parent, "--debug-dir")
+    if options.dry_run:
+        return write()
+    with staging_directory(nearest) as staging:
+        ready = [
+            file._replace(location=shutil.copyfile(file.location, staging / f"debug-{number}"))
+            for number, file in enumerate(files)
+        ]
+        report = write()
+        if report.status is not Status.FAILED:
+            for file in ready:
+                _publish_unless_poorer(file, directory / file.name)
+        return report
+
+
+def _publish_unless_poorer(file: DebugFile, final: Path) -> None:
+    """A binary that was partly stripped before has the same build ID, and less to give."""
+    if file.is_full or not final.exists():
+        final.parent.mkdir(parents=True, exist_ok=True)
+        publish(file.location, final)
 
 
 def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Options) -> Delivery:

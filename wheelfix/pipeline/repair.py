@@ -1,6 +1,7 @@
 """The pipeline: open, judge, plan, edit and verify, write, report."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from wheelfix.archives.base import Archive, Package, Unpacked
@@ -13,9 +14,9 @@ from wheelfix.model.package import Revision
 from wheelfix.model.report import Finding, PackageReport, Status
 from wheelfix.pipeline.deliver import (
     deliver,
-    deliver_debug_files,
     output_directory,
     staging_in,
+    with_debug_files,
     write_archive,
 )
 from wheelfix.pipeline.judge import judge
@@ -79,12 +80,11 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
             changes=tuple(outcome.changes),
             patchelf=outcome.patchelf,
         )
-        if plan.is_empty:
-            return (
-                report if options.in_place else _write(run, package, None, options, staging, report)
-            )
-        deliver_debug_files(outcome.debug_files, options)
-        return _write(run, package, outcome.revision, options, staging, report)
+        if plan.is_empty and options.in_place:
+            return report
+        revision = None if plan.is_empty else outcome.revision
+        write = partial(_write, run, package, revision, options, staging, report)
+        return with_debug_files(outcome.debug_files, options, write)
 
 
 def _test(

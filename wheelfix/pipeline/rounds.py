@@ -14,7 +14,7 @@ from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Revision
-from wheelfix.model.plan import Plan
+from wheelfix.model.plan import DebugFile, Plan
 from wheelfix.model.report import Change, Finding, PatchelfInfo
 from wheelfix.pipeline.judge import judge_again
 from wheelfix.pipeline.run import Run
@@ -38,7 +38,7 @@ class Outcome:
         self.findings: list[Finding] = []  # that the repair itself gave rise to
         self.faults: list[Finding] = []  # why it must not be written
         self.patchelf: PatchelfInfo | None = None
-        self.debug_files: Mapping[str, Path] = {}  # by their names in --debug-dir
+        self.debug_files: list[DebugFile] = []
 
     def take(self, findings: list[Finding]) -> list[Finding]:
         """Keep what is less than an error for the report, and give back the errors."""
@@ -95,7 +95,7 @@ def _edit(
     revision = stage.run(plan, originals, partial(package.anticipate, encoding=encoding))
     outcome.revision = outcome.revision.then(revision)
     outcome.patchelf = outcome.patchelf or stage.tool
-    outcome.debug_files = {**stage.debug_files, **outcome.debug_files}
+    outcome.debug_files += sorted(stage.debug_files)
 
 
 def _never_settled(context: Context, left: list[Finding]) -> list[Finding]:

@@ -11,7 +11,7 @@ from wheelfix.host.source import chunks, open_source
 from wheelfix.host.workers import Workers
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Member, Revision, StagedFile
-from wheelfix.model.plan import Edit, GeneratedFile, Plan
+from wheelfix.model.plan import DebugFile, Edit, GeneratedFile, Plan
 from wheelfix.model.report import PatchelfInfo
 from wheelfix.resolving.context import Context
 from wheelfix.systems import read_binary
@@ -41,7 +41,7 @@ class Stage:
     def __init__(self, context: Context, workers: Workers, directory: Path) -> None:
         self._context, self._workers, self._directory = context, workers, directory
         self.tool: PatchelfInfo | None = None
-        self.debug_files: dict[str, Path] = {}
+        self.debug_files: list[DebugFile] = []
 
     def run(
         self,
@@ -94,7 +94,7 @@ class Stage:
     def _edit(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
         if edit.strip and self._context.options.debug_dir:
             kept = target.with_suffix(".debug")
-            self.debug_files[editor.debug_file(edit, original, kept)] = kept
+            self.debug_files.append(editor.debug_file(edit, original, kept))
         try:
             editor.edit(edit, original, target)
             staged = read_back(edit.member, target, self._workers)

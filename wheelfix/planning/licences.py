@@ -1,5 +1,6 @@
 """The licence texts that go into a wheel with its copies."""
 
+import hashlib
 import posixpath
 from collections.abc import Mapping
 
@@ -14,12 +15,18 @@ def with_licences(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -
     if not contents.info_directory:
         return plan
     texts = {owner: licence_files(owner) for owner in sorted(set(owners.values()))}
+    taken = {member.name: member.sha256 for member in contents.members.values()}
     files = {}
     for owner, found in texts.items():
         for file_name, source in found.items():
             name = f"{contents.info_directory}/licenses/bundled/{owner.name}/{file_name}"
-            member = Member(name, f"{contents.site_packages}/{name}")
-            if member.path not in contents.members:
+            digest = hashlib.sha256(source.read_bytes()).hexdigest()
+            # The wheel itself, or another version of the package, may have other words there.
+            if taken.get(name, digest) != digest:
+                name = f"{name}-{digest[:8]}"
+            if name not in taken:
+                taken[name] = digest
+                member = Member(name, f"{contents.site_packages}/{name}")
                 # Like the list of copies, it is metadata, and no change for the report to list.
                 files[name] = copy_of(str(source), member)._replace(source="")
     covered = {source for source, owner in owners.items() if texts[owner]}

@@ -140,4 +140,6 @@ def _require_requirement(text: str, label: str) -> None:
 
 def laid_over(lower: Values, higher: Values) -> Values:
     """To name an output directory is also to say that the input is not to be replaced."""
+    if higher.get("strip") is False:  # and --no-strip also switches off what implies --strip
+        lower = {key: lower[key] for key in lower if key not in ("strip_level", "debug_dir")}
     return lower | ({"in_place": False} if "wheel_dir" in higher else {}) | higher

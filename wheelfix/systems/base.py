@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from wheelfix.model.binary import Binary, Image, Linkage
     from wheelfix.model.graph import Graph, Link
     from wheelfix.model.package import Contents
-    from wheelfix.model.plan import Edit, Plan
+    from wheelfix.model.plan import DebugFile, Edit, Plan
     from wheelfix.model.report import PatchelfInfo
     from wheelfix.planning.drafts import Drafts
     from wheelfix.resolving.context import Context
@@ -185,7 +185,7 @@ class Editor(ABC):
 
     tool: PatchelfInfo | None = None  # the outside program that it runs
 
-    def debug_file(self, edit: Edit, original: Path, target: Path) -> str:
+    def debug_file(self, edit: Edit, original: Path, target: Path) -> DebugFile:
         """Write what stripping takes from a file, and return its name in --debug-dir."""
         raise NotImplementedError
 

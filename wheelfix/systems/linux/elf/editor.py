@@ -7,7 +7,7 @@ from pathlib import Path
 from wheelfix.errors import UnfixableError
 from wheelfix.host.source import open_source
 from wheelfix.model.binary import Binary, Role
-from wheelfix.model.plan import Edit
+from wheelfix.model.plan import DebugFile, Edit
 from wheelfix.settings.options import Options
 from wheelfix.systems.base import Editor
 from wheelfix.systems.linux.elf import patchelf
@@ -42,7 +42,7 @@ class ElfEditor(Editor):
                 file=edit.source.label,
             )
 
-    def debug_file(self, edit: Edit, original: Path, target: Path) -> str:
+    def debug_file(self, edit: Edit, original: Path, target: Path) -> DebugFile:
         assert isinstance(edit, ElfEdit)
         return self._stripper.keep_debug(edit, original, target)
 
@@ -51,6 +51,8 @@ class ElfEditor(Editor):
         after = result.images[0] if result else None
         if not isinstance(after, ElfImage):
             return "it is no longer a binary"
+        if edit.strip:
+            self._stripper.require_stripped(edit, after)
         return elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
 
     def _write(self, edit: ElfEdit, original: Path, target: Path) -> None:

@@ -1,13 +1,16 @@
 """Strip an ELF file, and keep what is taken where a debugger finds it."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.errors import ToolError
+from wheelfix.model.plan import DebugFile
 from wheelfix.systems.linux.cpus import CPUS
 from wheelfix.systems.linux.elf.edit import ElfEdit
+from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.elf.patchelf import run_tool
 
 
@@ -18,13 +21,24 @@ class Stripper:
     def strip(self, edit: ElfEdit, path: Path) -> None:
         self._run(edit, ["-g" if self._level == "debug" else "-s", str(path)], path)
 
-    def keep_debug(self, edit: ElfEdit, original: Path, target: Path) -> str:
-        """Returns the name under which gdb looks for it."""
+    def require_stripped(self, edit: ElfEdit, after: ElfImage) -> None:
+        """Otherwise every round of the repair would strip it again."""
+        if after.has_any_to_strip(self._level):
+            raise _refusal(edit, "the strip program left what it was to take")
+
+    def keep_debug(self, edit: ElfEdit, original: Path, target: Path) -> DebugFile:
+        """It gets the name under which gdb looks for it."""
         self._run(edit, ["--only-keep-debug", "-o", str(target), str(original)], target)
-        build_id = edit.before.build_id.hex()
-        if not build_id:
-            return f"{edit.member.name}.debug"
-        return f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
+        if not target.exists():
+            raise _refusal(edit, "the strip program wrote no debug file")
+        if build_id := edit.before.build_id.hex():
+            name = f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
+        else:
+            # Other builds that share the directory have members of the same name.
+            with open(target, "rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            name = f"{edit.member.name}.{digest[:8]}.debug"
+        return DebugFile(name, target, edit.before.has_debug_sections)
 
     def _run(self, edit: ElfEdit, words: list[str], written: Path) -> None:
         arch = edit.before.arch
@@ -35,7 +49,11 @@ class Stripper:
         for program in filter(None, (shutil.which(name, path=search) for name in names if name)):
             if not (complaint := run_tool([program, *words], written)):
                 return
-        raise ToolError(
-            f"{edit.source.label} cannot be stripped: {complaint}",
-            f"Install binutils for {arch}, name its strip in STRIP, or leave out --strip.",
-        )
+        raise _refusal(edit, complaint)
+
+
+def _refusal(edit: ElfEdit, complaint: str) -> ToolError:
+    return ToolError(
+        f"{edit.source.label} cannot be stripped: {complaint}",
+        f"Install binutils for {edit.before.arch}, name its strip in STRIP, or leave out --strip.",
+    )
