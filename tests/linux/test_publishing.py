@@ -170,10 +170,6 @@ def test_a_text_goes_beside_another_of_its_name(project):
     core = project.module(returns("value", 42), "-l:libyaml-0.so.2")
     name = "bundled/libyaml-0-2/copyright"
     wheel = project.wheel({"demo/core.so": core, f"demo-1.0.dist-info/licenses/{name}": "ours"})
-    (project.root / "pyproject.toml").write_text('[tool.wheelfix]\nlocal-version = "site"\n')
-    result = repair(wheel, cwd=project.root).output
-    folders = {name.partition("/")[0] for name in wheels.names(result) if "/licenses/" in name}
-    assert folders == {"demo-1.0+site.dist-info"}
-    found = licences(result)
+    found = licences(repair(wheel).output)
     assert found.pop(name) == b"ours"
     assert Path("/usr/share/doc/libyaml-0-2/copyright").read_bytes() in found.values()

@@ -186,7 +186,7 @@ class Editor(ABC):
     tool: PatchelfInfo | None = None  # the outside program that it runs
 
     def debug_file(self, edit: Edit, original: Path, target: Path) -> DebugFile:
-        """Write what stripping takes from a file, and return its name in --debug-dir."""
+        """Write what stripping takes from a file, for --debug-dir."""
         raise NotImplementedError
 
     @abstractmethod
