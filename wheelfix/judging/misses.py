@@ -12,7 +12,6 @@ from wheelfix.resolving.context import Context
 from wheelfix.resolving.places import is_worth_shipping, spellings
 from wheelfix.resolving.python_calls import on_this_machine
 from wheelfix.resolving.tree import is_under
-from wheelfix.settings.libraries import Family
 
 
 def cures(context: Context, misses: Misses, left: Sequence[Resource]) -> dict[str, str]:
@@ -41,8 +40,9 @@ def _file_cures(context: Context, path: str, left: Sequence[Resource]) -> Iterat
             yield each.place, each.advice or f"--ship {shlex.quote(variable + each.place)}"
             return
     libraries = context.policy.libraries
-    everyones: list[Family] = libraries.families_of([""])
-    if any(matches_any(path, family.ignores) for family in everyones):
+    # Nothing says which library asked, and it may have been one of Python's own.
+    tables = [*libraries.families_of([""]), *libraries.describing_places()]
+    if any(matches_any(path, known.ignores) for known in tables):
         return
     for known in libraries.describing_places():
         if known.variables and (place := known.place_of(path)):

@@ -105,7 +105,8 @@ def _base_of(context: Context, given: str) -> str:
 def _examine(context: Context, path: str) -> Python | None:
     """By its files alone, since it may be for another CPU."""
     program = Path(os.path.realpath(path))
-    binary = read_binary_file(program, path) if os.path.isfile(program) else None
+    is_named_so = program.name.startswith(("python", "pypy"))
+    binary = read_binary_file(program, path) if is_named_so and os.path.isfile(program) else None
     if not binary or not any(map(context.system.runs, binary.images)):
         return None
     homes = [found.parent for found in sorted(program.parent.parent.glob("lib*/*py*3.*/os.py"))]

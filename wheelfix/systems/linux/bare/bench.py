@@ -1,11 +1,9 @@
 """Linux's bench: a bare root or, for a site's software, this machine with nothing writable."""
 
 import os
-import posixpath
 import re
 import shlex
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -13,14 +11,15 @@ from wheelfix.errors import ToolError, UsageError
 from wheelfix.host.workers import Workers
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, SharedObject
-from wheelfix.model.report import Route
 from wheelfix.model.trial import Misses
 from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.linux.bare.confinement import Confinement
-from wheelfix.systems.linux.bare.misses import read_misses
+from wheelfix.systems.linux.bare.misses import STRACE_OPTIONS, read_misses
+from wheelfix.systems.linux.bare.programs import find_emulator, find_program
 from wheelfix.systems.linux.bare.root import LIBRARIES, Root
-from wheelfix.systems.linux.bare.shelves import Shelves, image_of
+from wheelfix.systems.linux.bare.shelves import Shelves
+from wheelfix.systems.linux.bare.stocking import add_libraries, shell_and_tools
 from wheelfix.systems.linux.baselines import baselines, parse_linux_tag
 from wheelfix.systems.linux.elf.doctor import examine_patchelf
 from wheelfix.systems.linux.elf.image import GLIBC_SONAME
@@ -30,8 +29,6 @@ from wheelfix.trial.bench import Bench
 from wheelfix.trial.processes import Ending, run_to_end
 from wheelfix.trial.pythons import Python
 
-_TOOLS = "sh env cat cp cmp grep ls mkdir mv rm sed sleep touch true uname"
-_QEMU_NAMES = {"i686": "i386", "armv7l": "arm"}
 _LOADER = re.compile(r"ld(64|-linux.*|-musl-.*)?\.so\.\d")
 _REFUSAL = re.compile(r"not found|undefined symbol|[Ee]rror")
 _UNDEFINED = re.compile(r"undefined symbol: (\w+)|: (\w+): symbol not found")
@@ -50,7 +47,7 @@ class LinuxBench(Bench):
             self._other_root, self._arch, self._libc, context.search_order.offered
         )
         self._loader = self._find_loader()
-        self._emulator = self._find_emulator()
+        self._emulator = find_emulator(self._arch, context.environ)
         self._confinement = Confinement(context.environ)
         self._root: Root | None = None
         is_for_here = context.sees_this_machine and not self._other_root
@@ -77,24 +74,11 @@ class LinuxBench(Bench):
             "Name the root of such a system with --test-root.",
         )
 
-    def _find_emulator(self) -> str:
-        shell = image_of(os.path.realpath("/bin/sh"))
-        if not shell or shell.arch == self._arch or (shell.arch, self._arch) == ("x86_64", "i686"):
-            return ""
-        name = f"qemu-{_QEMU_NAMES.get(self._arch, self._arch)}"
-        if found := self._which(name) or self._which(f"{name}-static"):
-            return found
-        raise ToolError(f"--test needs {name}, which is not installed", "Install qemu-user.")
-
-    def _which(self, name: str) -> str:
-        return shutil.which(name, path=f"{self.context.environ.get('PATH', '')}:{os.defpath}") or ""
-
     def prepare(self, python: Python | None) -> None:
         if not self._root:
             self.use_python(python)
             return
-        self._root.add_libraries(self._shelves, dict(self._base_libraries()))
-        self._add_what_stays_outside(self._root)
+        add_libraries(self._root, self.context, self.graph, self._shelves)
         self._add_tools(self._root)
         if python and (program := self._working_python(self._root, python)):
             self.use_python(python, program)
@@ -110,63 +94,17 @@ class LinuxBench(Bench):
                 "and this machine's processes were within reach"
             )
 
-    def _base_libraries(self) -> Iterator[tuple[str, str]]:
-        context = self.context
-        left = [k.name for k in self.graph.links if k.route in (Route.DRIVER, Route.EXCLUDED)]
-        left += [k.name for k in self.graph.links if k.route is Route.SYSTEM]
-        for name in dict.fromkeys(
-            (*left, *context.installation.record.excluded, *self._shelves.names())
-        ):
-            is_promised = context.platform.provides(name) or context.has_role(
-                name, LibraryRole.LIBC
-            )
-            is_wanted = (
-                name in left or is_promised or context.is_excluded(name) or context.is_driver(name)
-            )
-            if is_wanted and "/" not in name and (path := self._shelves.find(name)):
-                yield name, path
-
-    def _add_what_stays_outside(self, root: Root) -> None:
-        """The libraries of --add-rpath and of a site, each at its own path."""
-        outside = {}
-        for link in self.graph.links:
-            is_outside = link.leads_to(Location.SITE) or link.leads_to(Location.PROMISED)
-            if (
-                is_outside
-                and link.provider
-                and not link.route.fails
-                and link.name not in root.public
-            ):
-                outside[link.name] = link.provider.path
-        for name, path in outside.items():
-            if not (real := self._shelves.real(path)) or not os.path.isfile(real):
-                continue
-            root.at(posixpath.dirname(path)).mkdir(parents=True, exist_ok=True)
-            root.put(real, path)
-            root.public[name] = real
-            for needed, source in self._shelves.closure([real]).items():
-                if needed not in root.public and needed not in outside and "/" not in needed:
-                    root.put(source, f"{LIBRARIES}/{needed}")
-
     def _add_tools(self, root: Root) -> None:
         programs = {"qemu": self._emulator} if self._emulator else {}
         if self.context.options.test_command is not None:
-            programs |= {
-                name: path
-                for name in _TOOLS.split()
-                if (path := shutil.which(name, path=os.defpath))
-            }
+            programs |= shell_and_tools()
         if programs:
             root.add_tools(programs, examine_patchelf(self.context.options, self.scratch, ()).path)
 
     def _working_python(self, root: Root, python: Python) -> str:
         is_the_roots = self._other_root and python.program.is_relative_to(self._other_root)
-        program = root.add_python(
-            python,
-            self._shelves
-            if is_the_roots
-            else Shelves("", self._arch, self._libc, self._shelves.system),
-        )
+        here = Shelves("", self._arch, self._libc, self._shelves.system)
+        program = root.add_python(python, self._shelves if is_the_roots else here)
         self.seal()
         ending = self.run([program, "-I", "-c", "import ctypes"], 60)
         if ending.status == 0:
@@ -267,9 +205,9 @@ class LinuxBench(Bench):
         path, is_program = self.inside(binary.path), binary.image.role is Role.EXECUTABLE
         if is_program and not binary.image.linkage.interpreter:
             return ""  # it is static, and has nothing to load
-        loader = f"{LIBRARIES}/{self._loader}"
+        loader = self._system_library(self._loader)
         if not self._root:
-            loader = binary.image.linkage.interpreter or self._shelves.find(self._loader) or loader
+            loader = binary.image.linkage.interpreter or loader
         if self._libc == "musl":
             ending = self._run_target([loader, "--list", path], {}, limit)
         else:
@@ -280,13 +218,13 @@ class LinuxBench(Bench):
             return f"cannot be loaded: {' '.join(faults[0].split())}"
         if not refusals and not ending.status and not is_program and self._libc == "glibc":
             # The C library is a program too, and so the constructors are run.
-            program = (
-                self._shelves.find(GLIBC_SONAME)
-                if not self._root
-                else f"{LIBRARIES}/{GLIBC_SONAME}"
-            )
-            ending = self._run_target([loader, program or ""], {"LD_PRELOAD": path}, limit)
+            libc = self._system_library(GLIBC_SONAME)
+            ending = self._run_target([loader, libc], {"LD_PRELOAD": path}, limit)
         return "" if refusals or ending.status == 0 else ending.told(limit)
+
+    def _system_library(self, name: str) -> str:
+        """Its path inside."""
+        return f"{LIBRARIES}/{name}" if self._root else self._shelves.find(name) or name
 
     def misses_of_shell(self, text: str) -> Misses:
         return self._misses(["/bin/sh", "-c", text], None)
@@ -299,35 +237,16 @@ class LinuxBench(Bench):
         name = f".watched-{os.urandom(4).hex()}"
         logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{self.temporary_inside}/{name}"}
         confined, trace = self._confined(command, self.environment() | logging), self.scratch / name
-        if strace := self._which("strace"):
-            watching = [
-                strace,
-                "-f",
-                "-qq",
-                "-Z",
-                "-s",
-                "4096",
-                "-e",
-                "trace=file",
-                "-o",
-                str(trace),
-            ]
-            run_to_end([*watching, *confined], {}, self.scratch, self.workers, limit)
+        if strace := find_program("strace", self.context.environ):
+            watched = [strace, *STRACE_OPTIONS, "-o", str(trace), *confined]
+            run_to_end(watched, {}, self.scratch, self.workers, limit)
+        # Some containers do not let one process watch another.
         if not any(self.temporary.glob(f"{name}.*")):
             run_to_end(confined, {}, self.scratch, self.workers, limit)
-        logs = [
-            path
-            for path in sorted(self.temporary.glob(f"{name}.*"))
-            if not path.is_symlink() and path.is_file()
-        ]
-        traced = trace.read_text(errors="replace") if trace.exists() else ""
-        found = read_misses((path.read_text(errors="replace") for path in logs), traced)
+        found = read_misses(sorted(self.temporary.glob(f"{name}.*")), trace)
         # A search that failed in one directory may have gone on to find it.
-        return found._replace(
-            libraries=tuple(
-                n for n in found.libraries if not self._root or n not in self._root.public
-            )
-        )
+        present = self._root.public if self._root else {}
+        return found._replace(libraries=tuple(n for n in found.libraries if n not in present))
 
 
 def _is_a_refusal(line: str) -> bool:

@@ -1,13 +1,13 @@
 """How a test is kept in its root: by bubblewrap or, where there are no namespaces, by chroot."""
 
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wheelfix.errors import ToolError
+from wheelfix.systems.linux.bare.programs import find_program
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 # It gives up root where it can, since root can leave a chroot.
@@ -27,7 +27,7 @@ os.execve(sys.argv[3 + count], sys.argv[3 + count :], variables)
 
 class Confinement:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._bwrap = shutil.which("bwrap", path=f"{environ.get('PATH', '')}:{os.defpath}") or ""
+        self._bwrap = find_program("bwrap", environ)
         self._extras: Sequence[str] = ()
         complaint = self._try_bwrap() if self._bwrap else "bwrap is not installed"
         if not complaint:

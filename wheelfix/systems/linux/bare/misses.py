@@ -5,9 +5,12 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from wheelfix.model.trial import Misses
 
+# Each call that names a file and fails, in any process.
+STRACE_OPTIONS = ("-f", "-qq", "-Z", "-s", "4096", "-e", "trace=file")
 _ASKED = re.compile(r"\bfile=(\S+) \[\d+\];\s+(?:needed|dynamically loaded) by")
 _MAPPED = re.compile(r"\bfile=(\S+) \[\d+\];\s+generating link map")
 _ABSENT = re.compile(r'"(/(?:[^"\\]|\\.)*)".* = -1 ENOENT')
@@ -16,20 +19,30 @@ _LIBRARY_FOLDERS = re.compile(r"(/usr)?(/local)?/lib(64)?(/[\w-]+-linux-\w+)?")
 _SEARCHED_IN_PASSING = re.compile(r"/(tls|glibc-hwcaps|x86_64|haswell|avx512_1)(/|$)")
 
 
-def read_misses(loader_logs: Iterable[str], trace: str) -> Misses:
-    libraries, files = [], []
-    for log in loader_logs:
-        mapped = set(_MAPPED.findall(log))
-        libraries += [name for name in _ASKED.findall(log) if name not in mapped]
-    for path in _absent(trace):
-        folder, name = posixpath.split(path)
+def read_misses(loader_logs: Iterable[Path], trace: Path) -> Misses:
+    asked, libraries, files = set(), [], []
+    for log in map(_text, loader_logs):
+        names, mapped = _ASKED.findall(log), set(_MAPPED.findall(log))
+        asked.update(names)
+        libraries += [name for name in names if name not in mapped]
+    absent = [posixpath.split(path) for path in _absent(_text(trace))]
+    searched = {folder for folder, name in absent if name in asked}
+    for folder, name in absent:
+        path = posixpath.join(folder, name)
+        if name in asked or path in searched or _SEARCHED_IN_PASSING.search(path):
+            continue  # the loader's own log says how that search ended
         if _LIBRARY_FOLDERS.fullmatch(folder) and ".so" in name:
             libraries.append(name)
-        elif not _SEARCHED_IN_PASSING.search(path):
+        else:
             files.append(path)
     files += [name for name in libraries if name.startswith("/")]
-    names = (name for name in libraries if "/" not in name)
-    return Misses(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(files)))
+    libraries = [name for name in libraries if "/" not in name]
+    return Misses(tuple(dict.fromkeys(libraries)), tuple(dict.fromkeys(files)))
+
+
+def _text(log: Path) -> str:
+    """The run could have put anything at that path."""
+    return log.read_text(errors="replace") if log.is_file() and not log.is_symlink() else ""
 
 
 def _absent(trace: str) -> Iterator[str]:

@@ -1,0 +1,169 @@
+"""--test in other confinements, on other systems, and for other kinds of package."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+import wheelfix
+from tests.support import cli
+from tests.support.cache import cached
+from tests.support.cli import check, repair, report, sh, tool
+from tests.support.linux import AARCH64, MUSL, S390X, executable, library, returns
+from tests.support.trials import WORKS, constructor, opener_of, with_constructor
+
+RULE = "load-test"
+WHOLE_MACHINE = ["--dev-bind", "/", "/"]
+NO_NAMESPACES = ["--unshare-user", "--disable-userns", "--cap-drop", "ALL", *WHOLE_MACHINE]
+
+
+def within(jail, *arguments):
+    command = [tool("bwrap"), *jail, *cli.COMMAND, *map(str, arguments), "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, env=cli.environment())
+    assert result.stdout, result.stderr
+    return cli.Outcome(result.returncode, json.loads(result.stdout)["packages"][0])
+
+
+@pytest.mark.parametrize(
+    ("jail", "confines_less"),
+    [
+        (["--unshare-user", "--uid", "1234", *WHOLE_MACHINE], False),
+        ([*NO_NAMESPACES, "--uid", "0", "--cap-add", "CAP_SYS_CHROOT"], True),
+    ],
+    ids=["no root", "no namespaces"],
+)
+def test_where_users_run_it(project, jail, confines_less):
+    wheel = project.wheel({"demo/core.so": opener_of(project, "libyaml-0.so.2")})
+    failed = within(jail, "repair", wheel, *WORKS)
+    assert (failed.exit, "--include libyaml-0.so.2" in failed.says(RULE, "error")) == (1, True)
+    passed = within(jail, "repair", wheel, *WORKS, "--include", "libyaml-0.so.2")
+    assert passed.exit == 0, passed
+    assert ("confines less" in passed.says(RULE, "note")) == confines_less
+
+
+def test_root_with_no_bubblewrap_and_no_strace_gives_root_up(project):
+    wheel = project.wheel({"demo/core.so": opener_of(project, "libyaml-0.so.2")})
+    hidden = [w for name in ("bwrap", "strace") for w in ("--ro-bind", os.devnull, tool(name))]
+    jail = [*WHOLE_MACHINE, *hidden]
+    if os.geteuid():
+        jail += ["--unshare-user", "--uid", "0", "--cap-add", "CAP_SYS_CHROOT"]
+    assert "--include libyaml-0.so.2" in within(jail, "repair", wheel, *WORKS).says(RULE, "error")
+    user = 0 if os.geteuid() else 65534
+    command = f"python -c 'import os; assert os.getuid() == {user}' && echo >/dev/null >/tmp/a"
+    assert within(jail, "repair", wheel, "--test-command", command).exit == 0
+
+
+def test_with_neither_there_is_no_test(project):
+    outcome = within(
+        [*NO_NAMESPACES, "--uid", "1234"], "repair", with_constructor(project, ""), "--test"
+    )
+    assert outcome.exit == 2
+    assert "Install bubblewrap and allow user namespaces, or run as root" in outcome.error
+
+
+def test_a_signal_ends_the_command_and_leaves_nothing(project):
+    scratch = project.root / "scratch"
+    scratch.mkdir()
+    options = ["--test-command", "touch started; sleep 600"]
+    command = [*cli.COMMAND, "check", with_constructor(project, ""), *options]
+    with subprocess.Popen(command, env=cli.environment(TMPDIR=scratch)) as process:
+        while not any(scratch.glob("*/test/root/tmp/started")):
+            assert process.poll() is None
+            time.sleep(0.1)
+        process.terminate()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert list(scratch.iterdir()) == []
+
+
+@pytest.fixture(scope="module")
+def old_system():
+    """glibc 2.17, and a Python that runs on it."""
+
+    def create(directory):
+        command = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
+        sh(
+            *command,
+            "-r",
+            directory,
+            "-p",
+            directory / "env",
+            "sysroot_linux-64=2.17",
+            "python=3.11",
+        )
+
+    home = cached("old-system", create) / "env"
+    return home / "x86_64-conda-linux-gnu/sysroot", home / "bin/python"
+
+
+@pytest.mark.parametrize("with_python", [False, True])
+def test_a_real_old_glibc(project, old_system, with_python):
+    root, python = old_system
+    options = ["--test", "--test-root", root, *(["--test-python", python] if with_python else [])]
+    options += ["--ignore", "platform-tag"]
+    new = library(
+        project.libs / "libnew.so", "#include <stdlib.h>\nint f(void) { return arc4random(); }"
+    )
+    wheel = project.wheel({"demo/libnew.so": new}, python="py3-none")
+    check(wheel, "--test", "--ignore", "platform-tag")
+    assert "`GLIBC_2.36' not found" in check(wheel, *options, expect=1).says(RULE, "error")
+
+    core = project.module(
+        constructor('puts("");') + returns("value", 42), flags=["-DPy_LIMITED_API=0x030b0000"]
+    )
+    wheel = project.wheel({"demo/core.so": core}, python="cp311-abi3")
+    outcome = check(wheel, *options, *(WORKS if with_python else []))
+    assert ("was loaded with no Python" in outcome.says(RULE)) != with_python
+
+
+@pytest.mark.parametrize("toolchain", [AARCH64, S390X], ids=lambda toolchain: toolchain.arch)
+def test_another_cpu(project, toolchain):
+    wheel = project.simple(toolchain)
+    options = ["--test", "--test-root", toolchain.sysroot]
+    assert "Name the root of such a system" in check(wheel, "--test", expect=2).error
+    assert "libfoo.so.1 => not found" in check(wheel, *options, expect=1).says(RULE, "error")
+    assert "1 of 1 entry points loaded" in repair(wheel, "-l", project.libs, *options).says(RULE)
+
+    core = project.module(constructor("abort();"), toolchain=toolchain)
+    wheel = project.wheel({"demo/core.so": core}, platform=f"manylinux_2_34_{toolchain.arch}")
+    assert "crashed with SIGABRT" in check(wheel, *options, expect=1).says(RULE, "error")
+
+
+def test_musl(project):
+    wheel = project.simple(MUSL)
+    (project.root / "alpine/lib").mkdir(parents=True)
+    sh("cp", "-L", "/lib/ld-musl-x86_64.so.1", project.root / "alpine/lib")
+    options = ["--test", "--test-root", project.root / "alpine"]
+    assert "libfoo.so.1: No such file" in check(wheel, *options, expect=1).says(RULE, "error")
+    assert "1 of 1 entry points loaded" in repair(wheel, "-l", project.libs, *options).says(RULE)
+
+
+def test_a_directory_is_tested_before_it_is_changed(project):
+    foo = library(project.root / "tree/lib/libfoo.so.1", returns("foo", 42))
+    program = executable(project.root / "tree/bin/tool", returns("main", "foo()", "foo"), foo)
+    before, tree = program.read_bytes(), project.root / "tree"
+    assert "not found" in check(tree, "--test", expect=1).says(RULE, "error")
+    report("repair", tree, "--in-place", "--test-command", "tool; test $? = 41", expect=1)
+    report("repair", tree, "--in-place", "--test-command", f"touch {project.root}/mark", expect=1)
+    assert program.read_bytes() == before
+    report("repair", tree, "--in-place", "--test-command", f"{program}; test $? = 42", expect=0)
+    assert sorted(path.name for path in tree.iterdir()) == ["bin", "lib"]
+    assert report("repair", tree, "--in-place", "--test", expect=0).tested
+    assert "1 of 1 entry points loaded" in check(program, "--test").says(RULE)
+
+
+def test_a_site_wheel_uses_this_machine(project):
+    bar = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    wheel = project.wheel({"demo/core.so": project.user_of(bar)})
+    outcome = repair(wheel, "--lib-path", project.libs, *WORKS, command="unmanylinuxize")
+    assert "was tested on this machine" in outcome.says(RULE)
+
+
+def test_a_system_with_no_bare_root_says_so(project, monkeypatch):
+    monkeypatch.setattr("wheelfix.systems.linux.system.Linux.bench_type", lambda _: None)
+    (package,) = wheelfix.check(with_constructor(project, ""), test_command=WORKS[1]).packages
+    assert package.exit_status == 0
+    assert any(f.unverified and "with no bare root" in f.message for f in package.findings)
+    assert wheelfix.check(with_constructor(project, "abort();"), test=True).exit_status == 1
