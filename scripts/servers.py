@@ -1,5 +1,6 @@
 """Real servers on loopback, each with the user demo and the password secret."""
 
+import shlex
 import socket
 import subprocess
 import time
@@ -10,16 +11,7 @@ from common import conda_environment
 from tests.support.cli import sh
 
 # Databases refuse to run as root.
-_AS_A_USER = [
-    "bwrap",
-    "--unshare-user",
-    "--uid",
-    "1000",
-    "--die-with-parent",
-    "--dev-bind",
-    "/",
-    "/",
-]
+_AS_A_USER = shlex.split("bwrap --unshare-user --uid 1000 --die-with-parent --dev-bind / /")
 
 
 def postgres(home, port):
@@ -41,15 +33,23 @@ def mysql(home, port):
 
 
 def ldap(home, port):
-    prefix, _ = conda_environment(["openldap"])
+    # Only unpacked: installing Debian's package would start a service.
+    sh("apt-get", "download", "slapd", cwd=home)
+    sh("dpkg", "-x", *home.glob("slapd*.deb"), home)
+    (home / "data").mkdir()
     (home / "slapd.conf").write_text(
-        f"include {prefix}/etc/openldap/schema/core.schema\n"
+        f"include {home}/etc/ldap/schema/core.schema\n"
         "sasl-host 127.0.0.1\n"
         "authz-regexp uid=demo,.* cn=demo,dc=test\n"
-        f"database ldif\ndirectory {home}\nsuffix dc=test\nrootdn cn=demo,dc=test\nrootpw secret\n"
+        f"database ldif\ndirectory {home}/data\n"
+        "suffix dc=test\nrootdn cn=demo,dc=test\n"
     )
     address = f"ldap://127.0.0.1:{port}"
-    return [prefix / "libexec/slapd", "-d", "0", "-f", home / "slapd.conf", "-h", address]
+    server = ["env", f"LD_LIBRARY_PATH={home}/usr/lib/x86_64-linux-gnu", home / "usr/sbin/slapd"]
+    entries = "dn: dc=test\nobjectClass: dcObject\nobjectClass: organization\no: test\n\n"
+    entries += "dn: cn=demo,dc=test\nobjectClass: person\nsn: demo\nuserPassword: secret\n"
+    sh(*server, "-T", "add", "-f", home / "slapd.conf", input=entries)
+    return [*server, "-d", "0", "-f", home / "slapd.conf", "-h", address]
 
 
 def https(home, port):

@@ -26,6 +26,7 @@ def test_a_repair_is_tested_as_it_will_be_written(project):
     assert outcome.tested
     assert "1 of 1 entry points loaded, and the command passed" in outcome.says(RULE, "note")
     assert not check(outcome.output).tested
+    assert "ok and tested" in run("check", outcome.output, "--test").stdout
 
 
 def test_a_computed_library_is_named_with_its_option(project):

@@ -11,7 +11,7 @@ import pytest
 import wheelfix
 from tests.support import cli
 from tests.support.cache import cached
-from tests.support.cli import check, repair, report, sh, tool
+from tests.support.cli import check, refused, repair, report, sh, tool
 from tests.support.linux import AARCH64, MUSL, S390X, executable, library, returns
 from tests.support.trials import WORKS, constructor, opener_of, with_constructor
 
@@ -84,15 +84,8 @@ def old_system():
 
     def create(directory):
         command = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
-        sh(
-            *command,
-            "-r",
-            directory,
-            "-p",
-            directory / "env",
-            "sysroot_linux-64=2.17",
-            "python=3.11",
-        )
+        command += ["-r", directory, "-p", directory / "env"]
+        sh(*command, "sysroot_linux-64=2.17", "python=3.11")
 
     home = cached("old-system", create) / "env"
     return home / "x86_64-conda-linux-gnu/sysroot", home / "bin/python"
@@ -167,3 +160,21 @@ def test_a_system_with_no_bare_root_says_so(project, monkeypatch):
     assert package.exit_status == 0
     assert any(f.unverified and "with no bare root" in f.message for f in package.findings)
     assert wheelfix.check(with_constructor(project, "abort();"), test=True).exit_status == 1
+
+
+def test_another_cpus_python(project):
+    def create(directory):
+        command = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
+        command += ["-r", directory, "-p", directory / "env", "--platform", "linux-aarch64"]
+        sh(*command, "--no-pyc", "python=3.11", env=os.environ | {"CONDA_OVERRIDE_GLIBC": "2.36"})
+
+    python = cached("aarch64-python", create) / "env/bin/python"
+    foo = AARCH64.library(project.libs / "libfoo.so.1", returns("foo", 42))
+    core = AARCH64.library(project.build / "core.so", returns("f", "foo()", "foo"), foo)
+    opens = "import ctypes\nf = ctypes.CDLL(__path__[0] + '/core.so').f"
+    files = {"demo/core.so": core, "demo/__init__.py": opens}
+    wheel = project.wheel(files, platform="linux_aarch64", python="py3-none")
+    options = ["-l", project.libs, "--test-root", AARCH64.sysroot, "--test-python", python]
+    command = "python -c 'import demo; assert demo.f() == %d'"
+    assert "AssertionError" in refused(wheel, *options, "--test-command", command % 41).says(RULE)
+    repair(wheel, *options, "--test-command", command % 42)

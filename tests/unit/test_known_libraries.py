@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.made_up import elf, findings, link_to, linkages, macho, wheel
 from wheelfix.data import POLICY_DIRECTORY
+from wheelfix.errors import UsageError
 from wheelfix.host.source import BytesSource
 from wheelfix.model.binary import Import, Linkage
 from wheelfix.model.mentions import Mention
@@ -161,3 +162,28 @@ def test_a_policy_adds_drivers_for_its_own_run_alone(machine):
 def test_a_policy_adds_desktop_libraries(machine, name):
     policy = machine.policy('desktop-libraries = ["libsound.so.*"]')
     assert linked_and_opened(machine, name, policy=policy).files == ()
+
+
+def test_a_policy_adds_a_host_library(machine):
+    table = '[libraries.fabric]\nmatch = "libfab.so*"\nrole = "host"\ninstall = "Fab 2"'
+    verdict = machine.judge(wheel(elf(CORE, ["libfab.so.2"])), policy=machine.policy(table))
+    assert "Tell users to install Fab 2." in verdict.proposals[0].finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("needed = true", "libraries.foo names no library"),
+        ('match = "libfoo*"\nvariable = "FOO"', "libraries.foo.variable is an unknown key"),
+        ('match = "libfoo*"\nneeded = "yes"', "libraries.foo.needed is 'yes'"),
+        ("match = [1]", r"libraries.foo.match is \[1\]"),
+        ('regex = "("', "libraries.foo.regex is not valid"),
+        ('match = "libfoo*"\nrole = "hots"', "libraries.foo.role is hots"),
+        ('match = "libfoo*"\nvariables = "$FOO"', "libraries.foo.variables has"),
+        ('match = "libfoo*"\nvariables = "FOO"', "does not say where the files are"),
+        ('match = "libfoo*"\nplaces = "*/foo"\nneeded = true', "has no variable"),
+    ],
+)
+def test_a_bad_table_is_named(machine, table, words):
+    with pytest.raises(UsageError, match=words):
+        machine.judge(wheel(elf(CORE)), policy=machine.policy(f"[libraries.foo]\n{table}"))

@@ -18,12 +18,15 @@ from tests.support.made_up import (
     symlink,
     wheel,
 )
+from wheelfix.judging import topics
 from wheelfix.judging.catalogue import all_rules
+from wheelfix.judging.verdict import findings_on
 from wheelfix.model.binary import Import
 from wheelfix.model.fixes import (
     AddSearchPaths,
     Bind,
     DropSearchPath,
+    Proposal,
     Remove,
     Rename,
     Retag,
@@ -35,6 +38,7 @@ from wheelfix.model.fixes import (
 )
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.sources import Hook, PythonSource
+from wheelfix.model.trial import Load, Trial
 from wheelfix.systems.linux.elf.image import Segment, ThreadLocal
 from wheelfix.systems.linux.fixes import ClearStack
 from wheelfix.systems.macos.macho.image import Signature
@@ -510,6 +514,20 @@ def hook_for_files_that_are_gone(machine):
     hooked = replace(init, python=PythonSource(hook=Hook(loads=(f"{SITE_PACKAGES}/gone",))))
     faulty = replace(package, members={**package.members, init.path: hooked})
     return judge_each(machine, faulty, package)
+
+
+@case("load-test", "error", CORE)
+def crash_in_the_bare_root(machine):
+    verdict = machine.judge(wheel(elf(CORE)))
+    (core,) = verdict.graph.shipped
+
+    def after(complaint):
+        trial = Trial("in a bare root", (Load(core, complaint),), None, (), ())
+        found = findings_on(verdict.context, topics.TEST, topics.Tested(trial, verdict.graph, []))
+        errors = [Proposal(finding) for finding in found if finding.severity != "note"]
+        return verdict._replace(proposals=errors)
+
+    return after("crashed with SIGSEGV"), after("")
 
 
 @case("unused-option", "warning", None)

@@ -18,7 +18,7 @@ def cures(context: Context, misses: Misses, left: Sequence[Resource]) -> dict[st
     """For each thing that was missed, the option for it, or other advice."""
     found = {}
     for name in misses.libraries:
-        if context.target and on_this_machine(context, name) == name:
+        if _is_in_the_environment(context, name) or on_this_machine(context, name) == name:
             found[name] = f"--include {shlex.quote(name)}"
     for path in filter(os.path.exists, misses.files):
         for place, cure in _file_cures(context, path, left):
@@ -29,6 +29,11 @@ def cures(context: Context, misses: Misses, left: Sequence[Resource]) -> dict[st
         for missed, cure in found.items()
         if not any(missed.startswith(f"{other}/") for other in found)
     }
+
+
+def _is_in_the_environment(context: Context, name: str) -> bool:
+    environment = context.contents.environment
+    return bool(environment and name in map(posixpath.basename, environment.owners))
 
 
 def _file_cures(context: Context, path: str, left: Sequence[Resource]) -> Iterator[tuple[str, str]]:

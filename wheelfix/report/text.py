@@ -50,6 +50,8 @@ def verdict(package: PackageReport, dry_run: bool = False) -> str:
     word = str(package.status)
     if dry_run and package.status is Status.REPAIRED:
         word = "would be repaired"
+    if package.tested and package.status is not Status.FAILED:
+        word += " and tested"
     counts = _finding_counts(package)
     return f"{word}: {', '.join(counts)}" if counts else word
 

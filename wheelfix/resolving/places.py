@@ -13,7 +13,7 @@ from wheelfix.host.kinship import related_files
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import family, matches_any
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.strings import PathText, path_texts, whole_strings
+from wheelfix.resolving.strings import PathText, may_call, path_texts, whole_strings
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import Family
 
@@ -123,7 +123,7 @@ class Places:
 
     @cached_property
     def _knows_where_it_is(self) -> bool:
-        return any(name.endswith("dladdr") for name in self._library.image.import_names)
+        return may_call(self._library, "dladdr")
 
     def _joined(self) -> Iterator[str]:
         """A folder that holds more than its own, with a name that is another of its strings."""

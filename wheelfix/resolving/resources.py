@@ -15,7 +15,7 @@ from wheelfix.model.sources import Setting
 from wheelfix.names import matches_any
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.places import Places, files_in, spellings
-from wheelfix.resolving.strings import capitals, holds
+from wheelfix.resolving.strings import capitals, holds, may_call
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import Family
 from wheelfix.settings.values import split_shipment
@@ -192,7 +192,7 @@ class ResourceFinder:
 
 
 def _guesses(library: SharedObject) -> tuple[str, ...]:
-    if not any("getenv" in name for name in library.image.import_names):
+    if not may_call(library, "getenv"):
         return ()
     names = [name for name in capitals(library) if not _EVERYONES.fullmatch(name)]
     likely = list(filter(_NAMES_A_PLACE.search, names)) or names

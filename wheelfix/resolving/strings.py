@@ -47,6 +47,12 @@ def holds(library: SharedObject, word: str) -> bool:
     return any(os.fsencode(word) + b"\0" in block for block in _blocks(library))
 
 
+def may_call(library: SharedObject, function: str) -> bool:
+    """Not every format's imports are read."""
+    names = library.image.import_names
+    return not names or any(name.endswith(function) for name in names)
+
+
 def capitals(library: SharedObject) -> list[str]:
     """The strings that are spelt like environment variables."""
     names = (name.decode() for block in _blocks(library) for name in _VARIABLE.findall(block))
