@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import check, refused, repair, report, run
-from tests.support.linux import OPENS_A_COMPUTED_NAME, executable, library, returns
+from tests.support.linux import OPENS_A_COMPUTED_NAME, executable, library, opens, returns
 from tests.support.resources import data_folder, reader, wheel_using
 from tests.support.trials import BACKWARDS, PORTABLE, WORKS, opener_of, with_constructor
 
@@ -193,3 +193,13 @@ def test_a_test_that_cannot_be_run_is_no_pass(project, tags, options, words):
     files = {"demo/core.so": project.module(returns("value", 42))}
     wheel = project.wheel(files, **{"platform": PORTABLE} | tags)
     assert words in check(wheel, "--test", *options, expect=2).error
+
+
+def test_an_opened_library_is_loaded_too(project):
+    gone = library(project.libs / "libgone.so.1", returns("gone", 42))
+    plugin = library(project.libs / "libplug.so", returns("plug", "gone()", "gone"), gone)
+    core = project.module(opens("value", plugin.name, "plug"), rpath="$ORIGIN")
+    wheel = project.wheel({"demo/core.so": core, "demo/libplug.so": plugin}, platform=PORTABLE)
+    assert "demo/libplug.so was tried" in check(wheel, "--test", expect=1).says(RULE, "error")
+    accepted = check(wheel, "--test", "--ignore", "missing-library")
+    assert "demo/libplug.so is opened only on demand" in accepted.says(RULE, "note")

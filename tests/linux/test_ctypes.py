@@ -119,3 +119,11 @@ def test_another_pure_wheel_of_the_same_call_stays_pure(project, foo):
     outcome = report("repair", wheel, "--include", "libfoo.so.1", "-l", project.libs, expect=0)
     assert outcome.output.read_bytes() == wheel.read_bytes()
     assert "--include has no effect" in outcome.says("unused-option")
+
+
+def test_a_portable_tag_on_a_wheel_with_no_binary_does_not_quieten_it(project, foo):
+    source = "import ctypes\ntry: ctypes.CDLL('libfoo.so.1')\nexcept OSError: pass"
+    wheel = project.wheel({"demo/__init__.py": source}, platform="manylinux_2_28_x86_64")
+    outcome = check(wheel, "--lib-path", project.libs, expect=1)
+    assert "--include libfoo.so.1" in outcome.says("dlopen-library", "warning")
+    repair(wheel, "--lib-path", project.libs, "--include", "libfoo.so.1")

@@ -46,7 +46,8 @@ class _Gaps:
             path for hook in context.contents.hooks().values() for path in hook.loads
         }
         # A publisher has had their say, and what this machine has does not bear on that.
-        self._is_finished = context.platform.is_portable(context.contents.platforms)
+        is_portable = context.platform.is_portable(context.contents.platforms)
+        self._is_finished = is_portable and any(context.files.own)
 
     def of(self, source: Member) -> Iterator[Gap]:
         calls = library_calls(self._context, source)

@@ -8,7 +8,7 @@ from wheelfix.judging.rule import Rule, grouped
 from wheelfix.judging.topics import Tested
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.report import Route, Severity
+from wheelfix.model.report import Finding, Route, Severity
 from wheelfix.model.trial import Load, Misses, Trial
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
@@ -58,18 +58,22 @@ def _excuse(context: Context, tested: Tested, load: Load) -> str:
     for link in group.links:
         if link.route is Route.UNVERIFIED and has_extras and link.name in load.complaint:
             return "may be for an extra, which --test-requires can install"
+    files = {binary.label for binary in group.scope}
+    known = [found for found in tested.findings if found.file in files]
+    is_foreseen = any(link.route.fails and not link.opened for link in group.links)
+    if group.opener and is_foreseen and all(f.severity is not Severity.ERROR for f in known):
+        return "is opened only on demand, and is known to lack a library"
+    return "takes symbols from whatever loads it" if _needs_a_host(context, load, known) else ""
+
+
+def _needs_a_host(context: Context, load: Load, known: list[Finding]) -> bool:
     is_plugin = load.entry.image.role is Role.LIBRARY
     if not is_plugin or not re.search("undefined symbol|symbol not found", load.complaint):
-        return ""
-    files = {binary.label for binary in group.scope}
-    is_known = any(
-        found.rule == undefined_symbol.RULE.name
-        and found.file in files
-        and found.severity is not Severity.NOTE
-        for found in tested.findings
-    )
-    takes_from_host = any(known.symbols_from_host for known in context.families_of(load.entry))
-    return "takes symbols from whatever loads it" if is_known or takes_from_host else ""
+        return False
+    if any(family.symbols_from_host for family in context.families_of(load.entry)):
+        return True
+    rule = undefined_symbol.RULE.name
+    return any(found.rule == rule and found.severity is not Severity.NOTE for found in known)
 
 
 @RULE.check_each(topics.TEST)
@@ -86,7 +90,10 @@ def _advice(context: Context, misses: Misses, trial: Trial) -> tuple[str, str]:
 
     found = dict(list(cures(context, misses, trial.left).items())[:_MOST_NAMED])
     if not found:
-        return "", "Nothing that it looked for is on this machine. Try it on the build machine."
+        return "", (
+            "It was not seen to miss anything that this machine has. See any other findings, and "
+            "whether it works on the machine that built it."
+        )
     missed = f". It looked in vain for {listing(found, _MOST_NAMED)}, which this machine has"
     if context.traits.shares_prefix:
         return missed, "Add the package that has that to the run requirements."

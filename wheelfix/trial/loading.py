@@ -44,12 +44,10 @@ os._exit(0)
 
 
 def groups_to_load(bench: Bench) -> Iterator[LoadGroup]:
-    """Every entry point, and what the model is sure that each can open."""
+    """Every entry point, once. One that a library opens is loaded after that library."""
     seen = set()
     for group in bench.graph.groups:
-        is_sound = not any(link.route.fails for link in group.links)
-        is_ours = group.entry.location is Location.PACKAGE
-        if is_ours and group.entry.path not in seen and (is_sound or not group.opener):
+        if group.entry.location is Location.PACKAGE and group.entry.path not in seen:
             seen.add(group.entry.path)
             yield group
 
