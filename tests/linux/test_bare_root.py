@@ -203,3 +203,15 @@ def test_an_opened_library_is_loaded_too(project):
     assert "demo/libplug.so was tried" in check(wheel, "--test", expect=1).says(RULE, "error")
     accepted = check(wheel, "--test", "--ignore", "missing-library")
     assert "demo/libplug.so is opened only on demand" in accepted.says(RULE, "note")
+
+
+def test_a_known_librarys_data_is_named_and_its_program_is_not(project):
+    source = """void *proj_create_crs_to_crs(void *, char *, char *, void *);
+    int value(void) { return proj_create_crs_to_crs(0, "EPSG:4326", "EPSG:3857", 0) ? 42 : -1; }"""
+    core = project.module(source, "/usr/lib/x86_64-linux-gnu/libproj.so.25")
+    program = project.root / "bin/proj"
+    program.parent.mkdir()
+    program.touch()
+    command = "--test-command", f"{program}; {WORKS[1]}"
+    outcome = refused(project.wheel({"demo/core.so": core}), *command, "-e", "/usr/share/proj")
+    assert "Pass --ship PROJ_DATA=/usr/share/proj to repair" in outcome.says(RULE, "error")

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, refused, repair
+from tests.support.cli import check, refused, repair, run
 from tests.support.linux import returns
 from tests.support.resources import data_folder, naming, reader, wheel_using
 
@@ -143,3 +143,9 @@ def test_a_site_keeps_its_libraries_and_their_data(project):
     outcome = check(wheel, "--policy", "local", "--ship", f"FOO_DATA={folder}")
     assert outcome.found(RULE) == []
     assert "--ship has no effect" in outcome.says("unused-option")
+
+
+def test_the_terminal_hides_no_line_to_paste(project):
+    folders = [data_folder(project.build / f"share/foo-{number}") for number in range(6)]
+    text = run("repair", wheel_using(project, naming(project, *folders))).stdout
+    assert [folder for folder in folders if str(folder) not in text] == []

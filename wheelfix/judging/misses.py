@@ -3,9 +3,9 @@
 import os
 import posixpath
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from wheelfix.model.resources import Resource
+from wheelfix.judging.topics import Tested
 from wheelfix.model.trial import Misses
 from wheelfix.names import matches_any
 from wheelfix.resolving.context import Context
@@ -14,14 +14,14 @@ from wheelfix.resolving.python_calls import on_this_machine
 from wheelfix.resolving.tree import is_under
 
 
-def cures(context: Context, misses: Misses, left: Sequence[Resource]) -> dict[str, str]:
+def cures(context: Context, misses: Misses, tested: Tested) -> dict[str, str]:
     """For each thing that was missed, the option for it, or other advice."""
     found = {}
     for name in misses.libraries:
         if _is_in_the_environment(context, name) or on_this_machine(context, name) == name:
             found[name] = f"--include {shlex.quote(name)}"
     for path in filter(os.path.exists, misses.files):
-        for place, cure in _file_cures(context, path, left):
+        for place, cure in _file_cures(context, path, tested):
             found.setdefault(place, cure)
     # A library tries its folder's parents, or the folder and then its files.
     return {
@@ -36,8 +36,8 @@ def _is_in_the_environment(context: Context, name: str) -> bool:
     return bool(environment and name in map(posixpath.basename, environment.owners))
 
 
-def _file_cures(context: Context, path: str, left: Sequence[Resource]) -> Iterator[tuple[str, str]]:
-    for each in left:
+def _file_cures(context: Context, path: str, tested: Tested) -> Iterator[tuple[str, str]]:
+    for each in tested.trial.left:
         if each.place and any(
             is_under(a, b) for a in spellings(path) for b in spellings(each.place)
         ):
@@ -47,12 +47,11 @@ def _file_cures(context: Context, path: str, left: Sequence[Resource]) -> Iterat
     libraries = context.policy.libraries
     # Nothing says which library asked, and it may have been one of Python's own.
     tables = [*libraries.families_of([""]), *libraries.describing_places()]
-    if any(matches_any(path, known.ignores) for known in tables):
+    if any(matches_any(path, known.ignores) for known in tables) or not is_worth_shipping(path):
         return
-    for known in libraries.describing_places():
+    for known in (known for each in tested.graph.shipped for known in context.families_of(each)):
         if known.variables and (place := known.place_of(path)):
             yield place, f"--ship {shlex.quote(f'{known.variables[0]}={place}')}"
             return
-    if is_worth_shipping(path):
-        place = path if os.path.isdir(path) else posixpath.dirname(path)
-        yield path, f"--ship {shlex.quote(f'VARIABLE={place}')}"
+    place = path if os.path.isdir(path) else posixpath.dirname(path)
+    yield path, f"--ship {shlex.quote(f'VARIABLE={place}')}"

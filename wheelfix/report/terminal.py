@@ -91,6 +91,9 @@ def _how_many_to_show(kind: str, rule: str, count: int) -> int:
     # The list of what could be swapped is the very answer that a dry run was asked for.
     if rule == "bundled-library":
         return count
+    # Each has a line to paste, and any one may be the one that matters.
+    if (kind, rule) == ("warning", "outside-resource"):
+        return count
     if count == _MOST_SHOWN[kind] + 1:  # "and 1 more" would save no room
         return count
     return _MOST_SHOWN[kind]

@@ -9,7 +9,7 @@ from wheelfix.judging.topics import Tested
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.report import Finding, Route, Severity
-from wheelfix.model.trial import Load, Misses, Trial
+from wheelfix.model.trial import Load, Misses
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.rules import undefined_symbol
@@ -36,7 +36,7 @@ def entry_points(context: Context, tested: Tested) -> Iterator[Proposal]:
                 load.entry, f"{excuse}, so its test shows nothing: it {load.complaint}"
             )
         elif load.complaint:
-            missed, remedy = _advice(context, load.misses, trial)
+            missed, remedy = _advice(context, load.misses, tested)
             yield RULE.error(
                 load.entry, f"was tried {trial.place}, and {load.complaint}{missed}", remedy
             )
@@ -80,15 +80,15 @@ def _needs_a_host(context: Context, load: Load, known: list[Finding]) -> bool:
 def command(context: Context, tested: Tested) -> Iterator[Proposal]:
     trial = tested.trial
     if trial.command and trial.command.complaint:
-        missed, remedy = _advice(context, trial.command.misses, trial)
+        missed, remedy = _advice(context, trial.command.misses, tested)
         problem = f"fails its test command {trial.place}, which {trial.command.complaint}{missed}"
         yield RULE.error(None, problem, remedy)
 
 
-def _advice(context: Context, misses: Misses, trial: Trial) -> tuple[str, str]:
+def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]:
     from wheelfix.judging.misses import cures
 
-    found = dict(list(cures(context, misses, trial.left).items())[:_MOST_NAMED])
+    found = dict(list(cures(context, misses, tested).items())[:_MOST_NAMED])
     if not found:
         return "", (
             "It was not seen to miss anything that this machine has. See any other findings, and "
