@@ -54,8 +54,8 @@ def test_links_lead_somewhere(path):
 
 
 def test_the_examples_are_valid():
-    policy, pyproject = blocks(page("policies"), "toml")
-    Path("mine.toml").write_text(policy)
+    policy, libraries, pyproject = blocks(page("policies"), "toml")
+    Path("mine.toml").write_text(f"{policy}\n{libraries}")
     assert Settings({"policy": "mine.toml"}).options("torch").exclude == ("libmkl_*",)
     assert check_values(tomllib.loads(pyproject)["tool"]["wheelfix"])["strict"]
     (example,) = blocks(page("commands"), "json")

@@ -36,7 +36,8 @@ def test_a_wheel_that_fails_to_import_works_after_repair(project):
     assert dynamic(root / "demo/core.so")["rpath"] == "$ORIGIN/../demo.libs"
     assert dynamic(root / "demo.libs" / foo)["rpath"] == "$ORIGIN"
     assert dynamic(root / "demo.libs" / foo)["soname"] == foo
-    assert all(finding["fixed"] for finding in outcome.findings)
+    (left,) = (finding for finding in outcome.findings if not finding["fixed"])
+    assert (left["severity"], "no licence text" in left["message"]) == ("note", True)
     edit = {"file": "demo/core.so", "kind": "needed", "old": "libfoo.so.1", "new": foo}
     assert any(edit.items() <= change.items() for change in outcome.changes)
 
