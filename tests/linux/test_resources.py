@@ -149,3 +149,8 @@ def test_the_terminal_hides_no_line_to_paste(project):
     folders = [data_folder(project.build / f"share/foo-{number}") for number in range(6)]
     text = run("repair", wheel_using(project, naming(project, *folders))).stdout
     assert [folder for folder in folders if str(folder) not in text] == []
+
+
+def test_a_variable_for_a_file_is_not_offered_for_a_folder(project):
+    foo = reader(project, data_folder(project.build / "share/foo"), "FOO_CACHE_FILE")
+    assert "No variable is known" in repair(wheel_using(project, foo)).says(RULE, "warning")

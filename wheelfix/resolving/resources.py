@@ -149,7 +149,7 @@ class ResourceFinder:
                 self._order(Family(variables=(variable,)), True).add(_Choice(path, path), [library])
                 self._claimed.add((variable, path))
                 return
-        self._left.append(Resource(library, place, guesses=_guesses(library)))
+        self._left.append(Resource(library, place, guesses=_guesses(library, place)))
 
     def _not_excluded(self, paths: Iterable[str]) -> Iterator[str]:
         for path in paths:
@@ -191,10 +191,11 @@ class ResourceFinder:
         return data, plugins
 
 
-def _guesses(library: SharedObject) -> tuple[str, ...]:
+def _guesses(library: SharedObject, place: str) -> tuple[str, ...]:
     if not may_call(library, "getenv"):
         return ()
     names = [name for name in capitals(library) if not _EVERYONES.fullmatch(name)]
+    names = [name for name in names if not (name.endswith("_FILE") and os.path.isdir(place))]
     likely = list(filter(_NAMES_A_PLACE.search, names)) or names
     return tuple(likely) if len(likely) <= _MOST_GUESSES else ()
 
