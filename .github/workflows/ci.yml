@@ -16,7 +16,9 @@ jobs:
       matrix:
         python: ["3.11", "3.14"] # the oldest and the newest
     # Debian 12, whose cross compilers the tests use.
-    container: python:${{ matrix.python }}-slim-bookworm
+    container:
+      image: python:${{ matrix.python }}-slim-bookworm
+      options: --privileged # the tests of the bare root make namespaces
     steps:
       - run: apt-get update && apt-get install -y ca-certificates git
       - uses: actions/checkout@v4
