@@ -56,6 +56,22 @@ def test_root_with_no_bubblewrap_and_no_strace_gives_root_up(project):
     assert within(jail, "repair", wheel, "--test-command", command).exit == 0
 
 
+@pytest.mark.parametrize("origin", ["$ORIGIN", "${ORIGIN}"])
+def test_a_program_finds_its_libraries_in_a_chroot(project, origin):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    source = returns("main", "foo()", "foo")
+    files = {
+        "demo/lib/libfoo.so.1": foo,
+        "demo/bin/one": executable(project.build / "one", source, foo, rpath=f"{origin}/../lib"),
+        "demo-1.0.data/scripts/two": executable(project.build / "two", source, foo),
+    }
+    one = "$(python -c 'import demo; print(demo.__path__[0])')/bin/one"
+    command = "--test-command", f"{one}; test $? = 42 && {{ two; test $? = 42; }}"
+    jail = [*NO_NAMESPACES, "--uid", "0", "--cap-add", "CAP_SYS_CHROOT"]
+    outcome = within(jail, "repair", project.wheel(files), *command)
+    assert outcome.exit == 0, outcome
+
+
 def test_with_neither_there_is_no_test(project):
     outcome = within(
         [*NO_NAMESPACES, "--uid", "1234"], "repair", with_constructor(project, ""), "--test"

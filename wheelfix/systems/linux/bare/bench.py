@@ -16,6 +16,7 @@ from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.linux.bare.confinement import Confinement
 from wheelfix.systems.linux.bare.misses import STRACE_OPTIONS, read_misses
+from wheelfix.systems.linux.bare.origins import spell_out_origins
 from wheelfix.systems.linux.bare.programs import find_emulator, find_program
 from wheelfix.systems.linux.bare.root import LIBRARIES, Root
 from wheelfix.systems.linux.bare.shelves import Shelves
@@ -91,7 +92,7 @@ class LinuxBench(Bench):
         if not self._confinement.has_namespaces:
             self.caveats.append(
                 "was tested in a chroot, for lack of namespaces. That confines less: the network "
-                "and this machine's processes were within reach"
+                "and this machine's processes were within reach. It has no /proc"
             )
 
     def _add_tools(self, root: Root) -> None:
@@ -182,6 +183,8 @@ class LinuxBench(Bench):
         return self._confinement.in_root(self.top, command, env)
 
     def seal(self) -> None:
+        if self._root and not self._confinement.has_proc:
+            spell_out_origins(self.top)
         if self._root and not self._confinement.has_namespaces:
             self._root.open_to_everyone()
 

@@ -51,6 +51,10 @@ class Confinement:
     def has_namespaces(self) -> bool:
         return bool(self._bwrap)
 
+    @property
+    def has_proc(self) -> bool:
+        return self.has_namespaces and "--proc" in self._extras
+
     def in_root(self, root: Path, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
         if self._bwrap:
             return self._with_mounts(["--bind", str(root), "/"], "/tmp", command, env)

@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 
+from wheelfix.errors import DamagedBinaryError
 from wheelfix.resolving.tree import Tree
 from wheelfix.systems import read_binary_file
 from wheelfix.systems.linux.directories import system_directories
@@ -64,6 +65,9 @@ class Shelves:
 
 
 def image_of(path: str) -> ElfImage | None:
-    binary = read_binary_file(path, path) if os.path.isfile(path) else None
+    try:
+        binary = read_binary_file(path, path) if os.path.isfile(path) else None
+    except DamagedBinaryError:
+        return None  # if the package needs it, the loader will say so
     image = binary.images[0] if binary else None
     return image if isinstance(image, ElfImage) else None
