@@ -94,16 +94,19 @@ def test_a_signal_ends_the_command_and_leaves_nothing(project):
     assert list(scratch.iterdir()) == []
 
 
-@pytest.fixture(scope="module")
-def old_system():
-    """glibc 2.17, and a Python that runs on it."""
-
+def from_conda_forge(name, *arguments, **variables):
     def create(directory):
         command = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
         command += ["-r", directory, "-p", directory / "env"]
-        sh(*command, "sysroot_linux-64=2.17", "python=3.11")
+        sh(*command, *arguments, env=os.environ | variables)
 
-    home = cached("old-system", create) / "env"
+    return cached(name, create) / "env"
+
+
+@pytest.fixture(scope="module")
+def old_system():
+    """glibc 2.17, and a Python that runs on it."""
+    home = from_conda_forge("old-system", "sysroot_linux-64=2.17", "python=3.11")
     return home / "x86_64-conda-linux-gnu/sysroot", home / "bin/python"
 
 
@@ -179,12 +182,8 @@ def test_a_system_with_no_bare_root_says_so(project, monkeypatch):
 
 
 def test_another_cpus_python(project):
-    def create(directory):
-        command = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
-        command += ["-r", directory, "-p", directory / "env", "--platform", "linux-aarch64"]
-        sh(*command, "--no-pyc", "python=3.11", env=os.environ | {"CONDA_OVERRIDE_GLIBC": "2.36"})
-
-    python = cached("aarch64-python", create) / "env/bin/python"
+    wanted = "--platform", "linux-aarch64", "--no-pyc", "python=3.11"
+    python = from_conda_forge("aarch64-python", *wanted, CONDA_OVERRIDE_GLIBC="2.36") / "bin/python"
     foo = AARCH64.library(project.libs / "libfoo.so.1", returns("foo", 42))
     core = AARCH64.library(project.build / "core.so", returns("f", "foo()", "foo"), foo)
     opens = "import ctypes\nf = ctypes.CDLL(__path__[0] + '/core.so').f"

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from wheelfix.model.graph import Graph
@@ -10,11 +9,11 @@ from wheelfix.model.package import Member
 from wheelfix.model.report import Severity
 from wheelfix.model.sources import Asking, Call
 from wheelfix.names import family, listing
+from wheelfix.resolving.assumed_target import with_a_target
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.python_calls import file_name, library_calls, may_mean, on_this_machine
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
-from wheelfix.systems.choice import assumed_system
 
 
 class Gap(NamedTuple):
@@ -28,12 +27,9 @@ def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, Gap]]:
     contents = context.contents
     if not any(contents.calls()) or context.policy.outside is not Outside.COPY:
         return
-    if not context.target:
-        target = None if context.is_for_unknown_system else assumed_system(contents, None)
-        if not target:
-            return
-        context = replace(context, target=target)
-    gaps = _Gaps(context, graph)
+    if not (targeted := with_a_target(context)):
+        return
+    gaps = _Gaps(targeted, graph)
     for source in contents.sources:
         yield from ((source, gap) for gap in gaps.of(source))
 

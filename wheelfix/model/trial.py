@@ -3,7 +3,11 @@
 from typing import NamedTuple
 
 from wheelfix.model.graph import SharedObject
+from wheelfix.model.report import Route
 from wheelfix.model.resources import Resource
+
+# A test has to supply a library that is needed by one of these.
+LEFT_TO_THE_USER = (Route.SYSTEM, Route.DRIVER, Route.EXCLUDED)
 
 
 class Misses(NamedTuple):

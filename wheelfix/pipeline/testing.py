@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Package
@@ -15,8 +14,8 @@ from wheelfix.model.report import Finding
 from wheelfix.model.resources import Resource
 from wheelfix.model.trial import CommandRun, Trial
 from wheelfix.pipeline.run import Run
+from wheelfix.resolving.assumed_target import with_a_target
 from wheelfix.resolving.context import Context
-from wheelfix.systems.choice import assumed_system
 from wheelfix.trial.bench import Bench
 from wheelfix.trial.installing import install, install_other
 from wheelfix.trial.loading import groups_to_load, load
@@ -33,7 +32,9 @@ def findings_of_a_test(
     scratch: Path,
 ) -> list[Finding]:
     """`verdict` is on the package with the revision. Raises where there can be no test."""
-    context = _with_a_target(verdict.context)
+    if not (context := with_a_target(verdict.context)):
+        problem = f"--test cannot load a package for {verdict.context.contents.platforms[0]}"
+        raise UsageError(problem, "Leave out --test and --test-command for it.")
     (scratch := scratch.resolve() / "test").mkdir()
     bench = (context.system.bench_type() or Bench)(context, verdict.graph, scratch, package.workers)
     _set_up(run, bench, package, revision)
@@ -49,16 +50,6 @@ def findings_of_a_test(
     trial = Trial(bench.place, tuple(loads), command, tuple(bench.caveats), tuple(left))
     findings = [proposal.finding for proposal in verdict.proposals]
     return findings_on(context, topics.TEST, topics.Tested(trial, verdict.graph, findings))
-
-
-def _with_a_target(context: Context) -> Context:
-    if context.target:
-        return context
-    target = None if context.is_for_unknown_system else assumed_system(context.contents, None)
-    if not target:
-        problem = f"--test cannot load a package for {context.contents.platforms[0]}"
-        raise UsageError(problem, "Leave out --test and --test-command for it.")
-    return replace(context, target=target)
 
 
 def _set_up(run: Run, bench: Bench, package: Package, revision: Revision) -> None:

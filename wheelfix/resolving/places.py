@@ -87,7 +87,7 @@ class Places:
         described = [place for known in self._families if known.places for place in self.of(known)]
         paths = [*self._named, *self._joined()]
         paths = [path for path in paths if self._may_matter(path) and _has_files(path)]
-        paths = [p for p in paths if not any(_overlap(p, other) for other in described)]
+        paths = [p for p in paths if not any(overlap(p, other) for other in described)]
         samples = {
             path: [*map(os.path.realpath, islice(files_in(path), _SAMPLES))] for path in paths
         }
@@ -217,7 +217,7 @@ def _has_files(place: str) -> bool:
     return any(files_in(place))
 
 
-def _overlap(one: str, other: str) -> bool:
+def overlap(one: str, other: str) -> bool:
     one, other = os.path.realpath(one), os.path.realpath(other)
     return is_under(one, other) or is_under(other, one)
 

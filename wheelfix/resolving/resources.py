@@ -14,9 +14,8 @@ from wheelfix.model.resources import Resource, Resources, Shipment
 from wheelfix.model.sources import Setting
 from wheelfix.names import matches_any
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.places import Places, files_in, spellings
+from wheelfix.resolving.places import Places, files_in, overlap, spellings
 from wheelfix.resolving.strings import capitals, holds, may_call
-from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import Family
 from wheelfix.settings.values import split_shipment
 
@@ -141,11 +140,8 @@ class ResourceFinder:
         return ""
 
     def _take_unknown(self, library: SharedObject, place: str) -> None:
-        real = os.path.realpath(place)
         for variable, path in self._asked:
-            other = os.path.realpath(path)
-            is_there = is_under(real, other) or is_under(other, real)
-            if variable and is_there and holds(library, variable):
+            if variable and overlap(place, path) and holds(library, variable):
                 self._order(Family(variables=(variable,)), True).add(_Choice(path, path), [library])
                 self._claimed.add((variable, path))
                 return

@@ -76,9 +76,8 @@ class Libraries:
     def families_of(self, names: Collection[str]) -> list[Family]:
         """Of two tables for one variable, a policy's takes the place of the known one."""
         found: list[Family] = []
-        for family in self._families:
-            is_replaced = any(set(family.variables) & set(other.variables) for other in found)
-            if any(map(family.has, names)) and not is_replaced:
+        for family in (each for each in self._families if any(map(each.has, names))):
+            if not any(set(family.variables) & set(other.variables) for other in found):
                 found.append(family)
         return found
 

@@ -86,8 +86,7 @@ def _text(spec: Spec, value: object, label: str, base: Path | None) -> str:
         raise UsageError(f"{label} is {value!r}", "Give text, in quotes.")
     _require_valid(spec, text, label)
     if base and spec.name == "ship":
-        variable, path = _split_variable(text)
-        path = os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+        variable, path = split_shipment(text, base)
         return f"{variable}={path}" if variable else path
     if base and _is_path(spec, text):
         return os.path.join(base, os.path.expanduser(text))
@@ -109,15 +108,11 @@ def _require_valid(spec: Spec, text: str, label: str) -> None:
         _require_requirement(text, label)
 
 
-def split_shipment(text: str) -> tuple[str, str]:
+def split_shipment(text: str, base: Path | str = "") -> tuple[str, str]:
     """The variable of a --ship, which may be empty, and its absolute path."""
-    variable, path = _split_variable(text)
-    return variable, os.path.abspath(os.path.expanduser(path))
-
-
-def _split_variable(text: str) -> tuple[str, str]:
     named = re.fullmatch(r"(?s)([A-Za-z_][A-Za-z0-9_]*)=(.*)", text)
-    return (named[1], named[2]) if named else ("", text)
+    variable, path = named.groups() if named else ("", text)
+    return variable, os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 
 
 def _is_path(spec: Spec, text: str) -> bool:

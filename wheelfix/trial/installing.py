@@ -4,7 +4,7 @@ import configparser
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from wheelfix.archives.base import Package
@@ -29,14 +29,7 @@ def install(bench: Bench, package: Package, revision: Revision) -> None:
             _free(bench, path).symlink_to(source.readlink())
         elif source.is_file():
             shutil.copy(source, _free(bench, path))
-    staged = {file.member.name: file.location for file in revision.files}
-    files = [member for member in contents.members.values() if member.link is None]
-    (unpacked := bench.scratch / "unpacked").mkdir()
-    originals = package.originals([m.name for m in files if m.name not in staged], unpacked)
-    for member in files:
-        _install_file(bench, member, staged.get(member.name) or originals[member.name])
-    shutil.rmtree(unpacked)
-    _write_commands(bench, contents)
+    _install_files(bench, package, contents, {f.member.name: f.location for f in revision.files})
     # Last, so that nothing is written through one.
     for member in contents.members.values():
         if member.link is not None:
@@ -45,13 +38,19 @@ def install(bench: Bench, package: Package, revision: Revision) -> None:
 
 def install_other(bench: Bench, other: Package) -> None:
     """A wheel of --with."""
-    members = other.contents.members.values()
+    _install_files(bench, other, other.contents, {})
+
+
+def _install_files(
+    bench: Bench, package: Package, contents: Contents, staged: Mapping[str, Path]
+) -> None:
+    files = [member for member in contents.members.values() if member.link is None]
     (unpacked := bench.scratch / "unpacked").mkdir()
-    originals = other.originals([member.name for member in members], unpacked)
-    for member in members:
-        _install_file(bench, member, originals[member.name])
+    originals = package.originals([m.name for m in files if m.name not in staged], unpacked)
+    for member in files:
+        _install_file(bench, member, staged.get(member.name) or originals[member.name])
     shutil.rmtree(unpacked)
-    _write_commands(bench, other.contents)
+    _write_commands(bench, contents)
 
 
 def _environments_files(bench: Bench) -> Iterator[tuple[str, Path]]:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import LoadGroup, Location, SharedObject
-from wheelfix.model.report import Route
-from wheelfix.model.trial import Load, Misses
+from wheelfix.model.trial import LEFT_TO_THE_USER, Load, Misses
 from wheelfix.trial.bench import Bench
 
 TIME_LIMIT = 30  # seconds, for each entry point
@@ -55,7 +54,7 @@ def groups_to_load(bench: Bench) -> Iterator[LoadGroup]:
 def load(bench: Bench, group: LoadGroup) -> Load:
     entry, chain = group.entry, _chain(group)
     for link in (link for each in chain for link in each.links):
-        is_promised = link.leads_to(Location.PROMISED) or link.route in _LEFT_TO_THE_USER
+        is_promised = link.leads_to(Location.PROMISED) or link.route in LEFT_TO_THE_USER
         if is_promised and bench.lacks(link.name):
             return Load(entry, lacking=link.name)
     if entry.image.role is Role.EXECUTABLE or not bench.interpreter:
@@ -80,9 +79,6 @@ def load(bench: Bench, group: LoadGroup) -> Load:
         )
         return Load(entry, complaint, misses=misses)
     return Load(entry, unexpected=_only_in_the_model(bench, group, loaded))
-
-
-_LEFT_TO_THE_USER = (Route.SYSTEM, Route.DRIVER, Route.EXCLUDED)
 
 
 def _chain(group: LoadGroup) -> list[LoadGroup]:

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -87,8 +88,6 @@ def _pythons_in(folders: list[str]) -> Iterator[str]:
 
 def _base_of(context: Context, given: str) -> str:
     """A version manager's script and a virtual environment's copy must be asked."""
-    import shutil
-
     path = shutil.which(given, path=context.environ.get("PATH"))
     if not path:
         raise UsageError(f"--test-python {given} is no program", "Check the path.")

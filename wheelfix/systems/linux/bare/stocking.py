@@ -5,14 +5,13 @@ import shutil
 from collections.abc import Iterator
 
 from wheelfix.model.graph import Graph, Location
-from wheelfix.model.report import Route
+from wheelfix.model.trial import LEFT_TO_THE_USER
 from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.linux.bare.root import LIBRARIES, Root
 from wheelfix.systems.linux.bare.shelves import Shelves
 
 _TOOLS = "sh env cat cp cmp grep ls mkdir mv rm sed sleep touch true uname"
-_LEFT_TO_THE_USER = (Route.DRIVER, Route.EXCLUDED, Route.SYSTEM)
 
 
 def add_libraries(root: Root, context: Context, graph: Graph, shelves: Shelves) -> None:
@@ -29,7 +28,7 @@ def _the_users_libraries(
     context: Context, graph: Graph, shelves: Shelves
 ) -> Iterator[tuple[str, str]]:
     """Those that the tag promises, and those that the package leaves to the user."""
-    left = [link.name for link in graph.links if link.route in _LEFT_TO_THE_USER]
+    left = [link.name for link in graph.links if link.route in LEFT_TO_THE_USER]
     for name in dict.fromkeys((*left, *context.installation.record.excluded, *shelves.names())):
         is_promised = context.platform.provides(name) or context.has_role(name, LibraryRole.LIBC)
         is_left = name in left or context.is_excluded(name) or context.is_driver(name)
