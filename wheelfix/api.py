@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from wheelfix import systems
+from wheelfix.archives.inputs import expand_inputs
 from wheelfix.errors import UsageError
 from wheelfix.host.workers import Progress
 from wheelfix.model.report import PackageReport, Report
@@ -57,6 +58,8 @@ def execute(
     on_report: Callable[[PackageReport], None] | None = None,
 ) -> Report:
     run = _start(command, values, progress)
+    if command != "merge":
+        inputs = expand_inputs(inputs, _results_directory(command, run))
     run.protected = {os.path.realpath(path): "an input" for path in inputs}
     job = _job(command, inputs, library)
     packages = []
@@ -65,6 +68,12 @@ def execute(
         if on_report:
             on_report(packages[-1])
     return Report(command, tuple(packages), run.settings.options().dry_run)
+
+
+def _results_directory(command: str, run: Run) -> Path | None:
+    options = run.settings.options()
+    writes_there = command in ("repair", "unmanylinuxize") and not options.in_place
+    return Path(options.wheel_dir).resolve() if writes_there else None
 
 
 def _start(command: str, values: Values, progress: Progress | None) -> Run:

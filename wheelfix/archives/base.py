@@ -53,6 +53,7 @@ class Package(ABC):
             requirements=old.requirements if requirements is None else requirements,
             record=revision.record or old.record,
             stale={},
+            layout_fault="",
             signatures=(),
         )
 

@@ -22,7 +22,7 @@ class Command(NamedTuple):
     options: tuple[str, ...] = ()  # single ones from other groups
 
 
-_PACKAGE = "A .whl, .conda or .tar.bz2 file, a directory, or one binary."
+_PACKAGE = "A .whl, .conda or .tar.bz2 file, a folder of those, a directory, or one binary."
 _INPUTS = (Positional("inputs", "INPUT", "+", _PACKAGE),)
 _LOOKING = (Group.INPUT, Group.POLICY, Group.MACOS, Group.REPORT)
 

@@ -84,6 +84,13 @@ class Image:
     def import_names(self) -> frozenset[str]:
         return frozenset(symbol.name for symbol in self.imports)
 
+    def c_names_from_anywhere(self) -> list[str]:
+        """The imports that name no library, as C spells them."""
+        return [symbol.name for symbol in self.imports if not symbol.library]
+
+    def exports_c_name(self, name: str) -> bool:
+        return name in self.exports
+
     def defines(self, symbol: Import) -> bool:
         versions = self.exports.get(symbol.name)
         if versions is None:

@@ -153,7 +153,7 @@ class Link(NamedTuple):
     excuse: Route | None = None
     added: bool = False  # by --add-needed
     aliases: tuple[str, ...] = ()  # other names that dlopen may ask for it by
-    unfit: tuple[str, ...] = ()  # files of the right name for the wrong CPU
+    unfit: tuple[str, ...] = ()  # paths of the right name for the wrong CPU
 
     @property
     def route(self) -> Route:

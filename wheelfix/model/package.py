@@ -118,7 +118,10 @@ class Contents:
     platforms: tuple[str, ...] = ()  # a wheel's platform tags, or a conda subdir
     interpreters: tuple[str, ...] = ()  # a wheel's Python and ABI tags, as in cp311-cp311
     requirements: tuple[str, ...] = ()  # Requires-Dist, or conda's depends
+    requires_python: str = ""
+    looks_for_files: bool = False  # its Python code may open one of its libraries
     stale: Mapping[str, str] = field(default_factory=dict)  # a member name, and how it is stale
+    layout_fault: str = ""  # what in the archive itself an index refuses
     signatures: tuple[str, ...] = ()  # members that any change invalidates
     record: RepairRecord = RepairRecord()
     build: BuildFacts = BuildFacts()

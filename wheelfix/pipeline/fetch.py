@@ -21,7 +21,7 @@ def fetched(run: Run, source: Path) -> Iterator[Path]:
     if source.exists():
         remedy = "Name a .whl file."
         if source.is_dir():
-            remedy = f"Name the wheels in it, or write '{source}>=0' for a requirement."
+            remedy = f"Name a folder of wheels, or write '{source}>=0' for a requirement."
         raise UsageError("it is neither a wheel nor a requirement", remedy)
     options = run.settings.options(requirement_name(str(source)))
     if options.in_place:

@@ -9,12 +9,13 @@ from wheelfix.model.package import Contents
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.python_calls import may_open_any
+from wheelfix.resolving.walk import walk
 from wheelfix.rules import unused_option
 from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.policy import Policy
 from wheelfix.systems import SYSTEMS, WHEEL_POLICIES
 from wheelfix.systems.base import System
-from wheelfix.systems.choice import assumed_system, choose_system
+from wheelfix.systems.choice import assumed_system, choose_system, system_of_helpers
 
 
 def judge(run: Run, contents: Contents) -> Verdict:
@@ -37,6 +38,20 @@ def context_of(run: Run, contents: Contents) -> Context:
     target = choose_system(contents, given.plat)
     if not target and contents.platforms == ("any",) and may_open_any(contents, given.include):
         target = assumed_system(contents, given.plat)
+    if not target and contents.platforms == ("any",):
+        target = _system_of_broken_helpers(run, contents)
+    return _context_for(run, contents, target)
+
+
+def _system_of_broken_helpers(run: Run, contents: Contents) -> System | None:
+    """A pure wheel's programs may be optional, but one that lacks a library runs nowhere."""
+    target = system_of_helpers(contents, run.settings.options(contents.project).plat)
+    if target and any(link.route.fails for link in walk(_context_for(run, contents, target)).links):
+        return target
+    return None
+
+
+def _context_for(run: Run, contents: Contents, target: System | None) -> Context:
     name = run.default_policy or _default_policy(contents, target)
     policy = run.settings.policy(contents.project, name)
     options = run.settings.options(contents.project, name)

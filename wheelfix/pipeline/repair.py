@@ -20,6 +20,7 @@ from wheelfix.pipeline.deliver import (
     write_archive,
 )
 from wheelfix.pipeline.judge import judge
+from wheelfix.pipeline.own_faults import without_this_machine
 from wheelfix.pipeline.rounds import Outcome, carry_out, plan_for
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.summary import by_severity, size_changes, summarise, total_size
@@ -30,7 +31,7 @@ from wheelfix.settings.options import Options
 def check_one(run: Run, path: Path, may_test: bool = False) -> PackageReport:
     with run.open(path) as package:
         verdict = judge(run, package.contents)
-        report = summarise(path, verdict)
+        report = summarise(path, without_this_machine(verdict))
         if not may_test or not verdict.context.options.tests:
             return report
         import tempfile

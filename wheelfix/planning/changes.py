@@ -27,7 +27,9 @@ def list_changes(contents: Contents, plan: Plan, owners: Mapping[str, Owner]) ->
     for name in (*sorted(plan.revision.removed - moved), *contents.signatures):
         yield Change(name, "remove", name, None)
     yield from _metadata_changes(contents, plan.revision)
-    if plan.rewrites_metadata:
+    if plan.rewrites_metadata and contents.layout_fault:
+        yield Change(None, "metadata", f"a zip file that {contents.layout_fault}", "a plain one")
+    if plan.rewrites_metadata and contents.stale:
         yield Change(None, "metadata", "a stale list of files", "a true one")
 
 

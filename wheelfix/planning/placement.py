@@ -12,6 +12,13 @@ from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.names import with_hash
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.mentions import is_sibling
+from wheelfix.resolving.own_names import (
+    has_a_sure_namesake,
+    is_named_in_a_binary,
+    may_be_opened,
+    newly_reached,
+    why_it_keeps_its_name,
+)
 from wheelfix.settings.libraries import LibraryRole
 
 
@@ -34,16 +41,23 @@ class Placement:
         self._merged: dict[str, str] = {}  # identical copies that become symlinks
         self.moved: dict[str, str] = {}
         self.scripts: list[SharedObject] = []  # those that move, and leave a launcher
+        self.forwarded: list[SharedObject] = []  # those that are renamed, and leave a forwarder
         for fix in fixes:
             self._note(fix)
+        bound = (fix.link for fix in fixes if isinstance(fix, Bind))
+        for library in newly_reached(context, graph, bound):
+            if not why_it_keeps_its_name(context, library):
+                self._rename(library)
 
     def _note(self, fix: Fix) -> None:
         if isinstance(fix, Ship):
-            self._kept_names[fix.library.binary.path] = posixpath.basename(fix.library.path)
+            name = posixpath.basename(fix.library.path)
+            if not self._replaces_the_systems(name, fix.library.binary):
+                self._kept_names[fix.library.binary.path] = name
         elif isinstance(fix, ShipFiles):
             self._note_plugins(fix)
         elif isinstance(fix, Rename):
-            self.moved[fix.library.path] = f"{fix.library.directory}/{self._hashed(fix.library)}"
+            self._rename(fix.library)
         elif isinstance(fix, Symlink) and fix.path in self._contents.members:
             self._merged[fix.path] = fix.target
         elif isinstance(fix, Bind) and (library := fix.link.library):
@@ -53,6 +67,24 @@ class Placement:
             if is_copy or self._contents.in_site_packages(library.path):
                 self._move_if_a_script(fix.binary)
 
+    def _rename(self, library: SharedObject) -> None:
+        context = self._context
+        if self.is_moved(library):
+            return
+        if not context.naming.hashes_copies:
+            self.moved[library.path] = library.path  # only the name inside it has to change
+            return
+        self.moved[library.path] = f"{library.directory}/{self._hashed(library)}"
+        if may_be_opened(context, library):
+            self.forwarded.append(library)
+        # RTLD_NOLOAD finds it only by its SONAME.
+        if is_named_in_a_binary(context, library) and not has_a_sure_namesake(context, library):
+            self._kept_sonames.add(library.path)
+
+    def _replaces_the_systems(self, name: str, copy: SharedObject) -> bool:
+        """Under the same name, it would be used only if the system's were not loaded yet."""
+        return copy in self._linked and bool(self._context.included_for_the_systems(name))
+
     def _note_plugins(self, fix: ShipFiles) -> None:
         """One with several names gets the shortest, which is the one that is searched for."""
         for path in sorted(fix.shipment.plugins, key=len):
@@ -61,6 +93,8 @@ class Placement:
             self._kept_names.setdefault(plugin.path, posixpath.basename(path))
 
     def _note_opened(self, link: Link, copy: SharedObject) -> None:
+        if self._replaces_the_systems(link.name, copy):
+            return
         if not self._can_be_forwarded(link, copy):
             self._kept_names.setdefault(copy.path, posixpath.basename(link.name))
         # RTLD_NOLOAD finds it only by its SONAME. By that, Python would find the copy too.

@@ -9,7 +9,7 @@ from wheelfix.judging.verdict import Verdict
 from wheelfix.model.fixes import Fix, Proposal, Remove, Retag, RewriteMetadata, Symlink
 from wheelfix.model.graph import Graph
 from wheelfix.model.package import Contents, Member, Revision
-from wheelfix.model.plan import Plan
+from wheelfix.model.plan import GeneratedFile, Plan
 from wheelfix.model.report import Severity
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import launcher
@@ -17,6 +17,7 @@ from wheelfix.planning.metadata import wanted_record, wanted_requirements, wante
 from wheelfix.planning.order import in_canonical_order
 from wheelfix.planning.placement import Placement
 from wheelfix.planning.shipping import outdated_bytecode, shipped_files
+from wheelfix.planning.stand_ins import stand_in
 from wheelfix.resolving.context import Context
 
 
@@ -55,17 +56,25 @@ def _plan_binaries(
     placement = Placement(context, graph, fixes, digests)
     drafts = Drafts(context, graph, fixes, placement)
     plan = context.system.relink(drafts)
-    files = {file.member.path: file for file in (*plan.files, *shipped_files(drafts, fixes))}
+    generated = (*plan.files, *_forwarders(drafts), *shipped_files(drafts, fixes))
+    files = {file.member.path: file for file in generated}
     launchers = [
         launcher(script.member, contents.member_name(placement.moved[script.path]))
         for script in placement.scripts
     ]
     removed = {fix.library.label for fix in fixes if isinstance(fix, Remove)}
-    removed |= {contents.members[path].name for path in placement.moved}
+    removed |= {contents.members[old].name for old, new in placement.moved.items() if old != new}
     removed.update(outdated_bytecode(contents, list(files.values())))
-    removed -= {file.member.name for file in launchers}
+    removed -= {file.member.name for file in (*launchers, *files.values())}
     revision = Revision(links=tuple(_symlinks(contents, fixes)), removed=frozenset(removed))
     return plan._replace(files=(*files.values(), *launchers), revision=revision)
+
+
+def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
+    """Whatever opens a renamed library by its old path or name still gets it."""
+    for library in drafts.placement.forwarded:
+        new_path, image = drafts.placement.final_path(library), library.image
+        yield stand_in(drafts, library.path, image.linkage.name, new_path, image)
 
 
 def _symlinks(contents: Contents, fixes: Sequence[Fix]) -> Iterator[Member]:

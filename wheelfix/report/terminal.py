@@ -32,6 +32,7 @@ _PER_BINARY = {
     "interpreter": "set the interpreter of",
     "executable-stack": "cleared the executable stack of",
     "alignment": "realigned",
+    "header": "healed the header of",
     "strip": "stripped",
     "signature": "signed",
     "join": "joined the slices of",

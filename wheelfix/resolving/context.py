@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from wheelfix.model.graph import Graph, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
 from wheelfix.model.package import Contents, Traits
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any
@@ -162,6 +162,14 @@ class Context:
             return False
         return name not in map(posixpath.basename, self.options.include)
 
+    def included_for_the_systems(self, name: str) -> str:
+        """The --include that asks for a copy of this system library, if one does."""
+        given = next((n for n in self.options.include if posixpath.basename(n) == name), "")
+        if not given or self.policy.outside is not Outside.COPY:
+            return ""
+        is_the_systems = self.platform.provides(name) and not self.has_role(name, LibraryRole.LIBC)
+        return given if is_the_systems else ""
+
     def is_excluded(self, name: str, needed_by: str = "") -> bool:
         excluded = (
             name in self.installation.record.excluded
@@ -170,6 +178,13 @@ class Context:
         )
         # What is asked of the C library decides the tag, whatever a glob says.
         return excluded and not self.has_role(name, LibraryRole.LIBC)
+
+    def is_excluded_where_found(self, library: Mapped) -> bool:
+        """By the path that led to it on this machine, or by its real one."""
+        real, globs = library.binary.path, self.options.exclude
+        by_real_path = any(self.naming.excludes_path(glob, real) for glob in globs)
+        is_outside = library.binary.location is not Location.PACKAGE
+        return self.is_excluded(library.path) or (by_real_path and is_outside)
 
     def excluded_names(self, graph: Graph) -> list[str]:
         """The libraries that are needed or named, and left to the user's machine."""

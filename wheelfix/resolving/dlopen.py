@@ -9,8 +9,8 @@ from wheelfix.model.graph import Candidate, Found, Link, Location, Mapped, Share
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route
 from wheelfix.names import family
-from wheelfix.resolving.context import Context
 from wheelfix.resolving.fragments import named_in_pieces
+from wheelfix.resolving.included import find_included, is_only_linked
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.mentions import is_sibling
 from wheelfix.resolving.resolver import Process, Resolver
@@ -23,17 +23,6 @@ class _Target(NamedTuple):
     library: Mapped
     aliases: tuple[str, ...] = ()  # the other names that lead to the same file
     by_path: bool = False
-
-
-def find_included(context: Context, name: str, caller: Mapped) -> Mapped | None:
-    """A library that is stated to be opened, by --include or by a header."""
-    lookup = Lookup(context, name, caller, opened=True)
-    added = lookup.in_added_path()
-    found = lookup.installed() or (added.library if added else next(lookup.on_machine(), None))
-    # One that was found by its SONAME is still opened by the name that was asked for.
-    if found and found.binary.location is Location.COPY:
-        return Mapped(found.binary, f"{found.directory}/{posixpath.basename(name)}")
-    return found
 
 
 class Opener:
@@ -110,6 +99,7 @@ class Opener:
         if not binary.shipped:
             return
         included = self._context.options.include if image.calls_dlopen else ()
+        included = tuple(n for n in included if not is_only_linked(self._context, n, binary))
         for name in (*image.filtees, *included):
             found = find_included(self._context, name, caller)
             if found and found.binary is not binary:
@@ -175,7 +165,7 @@ class Opener:
     ) -> list[_Target]:
         names_of: dict[SharedObject, dict[str, Mapped]] = {}
         for found in candidates:
-            if found.binary is not caller and not self._context.is_excluded(found.path):
+            if found.binary is not caller and not self._context.is_excluded_where_found(found):
                 names_of.setdefault(found.binary, {})[posixpath.basename(found.path)] = found
         # Where two major versions are installed side by side, a sibling has the caller's.
         major = self._major(caller)

@@ -64,6 +64,25 @@ class Files:
                 return self._object(member, image, location)
         return Miss.OTHER_CPU
 
+    def as_spelt_on_disk(self, path: str) -> str:
+        """The path, or that of the member which the user's file system takes it for."""
+        naming = self._system.naming
+        if not naming.ignores_case or self._tree.resolve(path) is not None:
+            return path
+        plain = posixpath.normpath(path)
+        spelt = self._by_folded_path.get(naming.on_disk(plain), plain)
+        return path if spelt == plain else spelt
+
+    @cached_property
+    def _by_folded_path(self) -> Mapping[str, str]:
+        return {self._system.naming.on_disk(path): path for path in self._tree.members}
+
+    def built_for(self, path: str) -> list[str]:
+        """The description of each image in the file."""
+        member, _ = self._identify(path, self._tree.resolve(path) or path, Location.SITE)
+        images = member.binary.images if member and member.binary else ()
+        return [image.description for image in images]
+
     def _identify(self, path: str, real: str, outside: Location) -> tuple[Member | None, Location]:
         if member := self._tree.members.get(real):
             is_own = real in self._installation.subject.members

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import sys
 from collections.abc import Iterable, Iterator
 
 from wheelfix.errors import DamagedBinaryError
@@ -33,16 +34,38 @@ class Lookup:
         for path in paths:
             found = self._context.files.find(path, self._user.image.arch, location)
             if found is Miss.OTHER_CPU:
-                self.unfit.append(self._context.display(path))
+                self.unfit.append(path)
             elif isinstance(found, SharedObject) and (found.image.is_linkable or self._opened):
                 yield Mapped(found, path)
 
     def installed(self) -> Mapped | None:
         """In the package or a companion; the nearest, if there are several."""
+        return next(iter(self.installed_builds()), None)
+
+    def installed_builds(self) -> list[Mapped]:
+        """Those that nothing rules out, from the nearest."""
         for paths in self._installed_paths():
             if usable := list(filter(self._is_usable, self._fitting(paths, Location.SITE))):
-                return min(usable, key=self._distance)
-        return None
+                return sorted(self._likeliest(usable), key=self.distance)
+        return []
+
+    def _likeliest(self, builds: list[Mapped]) -> list[Mapped]:
+        """What the user names comes first, then what was linked, then what has the symbols."""
+        if len(builds) == 1:
+            return builds
+        if named := list(filter(self.added_entry_for, builds)):
+            return named
+        linked = [each.binary for each in (self.offered(), self.as_built()) if each]
+        if same := [found for found in builds if any(map(found.binary.same_code, linked))]:
+            return same
+        imports = self._user.image.imports
+        lacking = [len(found.binary.image.leaves_undefined(imports)) for found in builds]
+        return [found for found, n in zip(builds, lacking, strict=True) if n == min(lacking)]
+
+    def added_entry_for(self, found: Mapped) -> tuple[str, ...]:
+        """The --add-rpath that leads to it, if one does."""
+        added = self.in_added_path()
+        return added.via if added and added.library.binary is found.binary else ()
 
     def _installed_paths(self) -> Iterator[Iterable[str]]:
         context = self._context
@@ -56,9 +79,10 @@ class Lookup:
 
     def _is_usable(self, found: Mapped) -> bool:
         links_itself = found.binary is self._user and not self._opened
-        return not links_itself and not is_stub_directory(found.directory)
+        is_for_some_cpus = bool(self._context.loader.variant_folder(found.path))
+        return not links_itself and not is_for_some_cpus and not is_stub_directory(found.directory)
 
-    def _distance(self, found: Mapped) -> tuple[bool, int, int]:
+    def distance(self, found: Mapped) -> tuple[bool, int, int]:
         shared = len(posixpath.commonpath([self._requester.directory or "/", found.path]))
         return found.binary.location is not Location.PACKAGE, -shared, found.path.count("/")
 
@@ -127,6 +151,7 @@ class Lookup:
         context, order = self._context, self._context.search_order
         yield from self.found_in(order.asked)
         yield from self._by_soname(order.asked)
+        yield from self.found_in(order.overriding)
         recorded = self._fitting(self._recorded_paths(), self.location)
         # As at run time, only a search path that is inherited comes before the environment's.
         if context.loader.inherits(self._user):
@@ -162,11 +187,13 @@ class Lookup:
 
     def _when_built(self, attempt: Attempt) -> str:
         loader, path = self._context.loader, attempt.path
-        if directory := self._context.options.executable_path:
+        directory = self._context.options.executable_path
+        if not directory and self.location is Location.COPY:
+            directory = os.path.dirname(sys.executable)  # as delocate has it
+        if directory:
             path = loader.with_program_in(path, os.path.abspath(directory))
-        from_working_directory = "/" in path and not loader.is_anchored(path)
-        if from_working_directory and not attempt.entry:
-            return os.path.abspath(path)  # linked by a path from the build directory
+        if "/" in path and not loader.is_anchored(path):
+            return os.path.abspath(path)  # a loader, like the linker, starts where it is run
         return path
 
     def _bazel_directories(self) -> Iterator[str]:

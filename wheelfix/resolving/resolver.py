@@ -27,14 +27,15 @@ _Attempts = tuple[tuple[Attempt, Miss | None], ...]
 class Process:
     """What has been loaded so far."""
 
-    def __init__(self, program: Mapped | None) -> None:
+    def __init__(self, program: Mapped | None, variant: str = "") -> None:
         self.program = program
+        self.variant = variant  # the folder of the builds that this CPU prefers
         self.by_name: dict[str, Link] = {}  # the link that brought each name in
         self.links: dict[SharedObject, list[Link]] = {}
         self.hosts: Mapping[str, SharedObject] = {}  # what a plugin finds loaded, by its old names
 
     def fork(self) -> "Process":
-        child = Process(self.program)
+        child = Process(self.program, self.variant)
         child.by_name, child.links = dict(self.by_name), dict(self.links)
         child.hosts = self.hosts
         return child
@@ -52,7 +53,7 @@ class Resolver:
             supply = Supply.THIS_MACHINE if is_copy else Supply.INSTALLATION
             return Link(requester, name, opened, candidate=Candidate(Mapped(host), supply))
         earlier = process.by_name.get(name)
-        link = self._ask_loader(requester, name, opened, process.program, earlier)
+        link = self._ask_loader(requester, name, opened, process, earlier)
         link = reconsider(self.context, link) if link.found else meet(self.context, link, earlier)
         if (old := link.library) and old in self._substitutes:
             better = Candidate(self._substitutes[old], Supply.SUBSTITUTE, old, link.via)
@@ -64,13 +65,13 @@ class Resolver:
         requester: Mapped,
         name: str,
         opened: bool,
-        program: Mapped | None,
+        process: Process,
         earlier: Link | None,
     ) -> Link:
         user = requester.binary
         if user.location is Location.COPY:
             return Link(requester, name, opened)  # its search paths mean nothing in its new home
-        attempts, found = self._search(requester, name, opened, program)
+        attempts, found = self._search(requester, name, opened, process)
         if earlier and earlier.provider and self._is_reused(earlier, user, found):
             shadowed = found.library.binary if found and found.way is Route.OWN else None
             found = Found(earlier.provider, Route.LOADED, shadowed)
@@ -78,12 +79,12 @@ class Resolver:
         return Link(requester, name, opened, attempts, found)
 
     def _search(
-        self, requester: Mapped, name: str, opened: bool, program: Mapped | None
+        self, requester: Mapped, name: str, opened: bool, process: Process
     ) -> tuple[_Attempts, Found | None]:
         loader, user = self.context.loader, requester.binary
         tried: list[tuple[Attempt, Miss | None]] = []
-        for attempt in loader.attempts(name, requester, program, opened):
-            path = self.context.relocated(attempt.path)
+        for attempt in loader.attempts(name, requester, process.program, opened):
+            path = self._path_opened(attempt, process)
             outcome = self._try(attempt, path, user.image.arch, opened)
             if isinstance(outcome, SharedObject):
                 way = Route.OWN if attempt.holder is user and attempt.certain else Route.INHERITED
@@ -92,6 +93,15 @@ class Resolver:
             if outcome not in loader.passes_over:
                 break
         return tuple(tried), None
+
+    def _path_opened(self, attempt: Attempt, process: Process) -> str:
+        context = self.context
+        path = context.relocated(attempt.path)
+        if process.variant and attempt.is_search:
+            directory, name = posixpath.split(path)
+            if context.tree.resolve(variant := f"{directory}/{process.variant}/{name}"):
+                return variant
+        return context.files.as_spelt_on_disk(path)
 
     def _try(self, attempt: Attempt, path: str, arch: str, opened: bool) -> SharedObject | Miss:
         if not self._is_visible(attempt, path):

@@ -17,7 +17,8 @@ class SearchOrder(NamedTuple):
 
     asked: tuple[str, ...]  # --lib-path
     library_path: tuple[str, ...]  # what the loader itself is told by the environment
-    environment: tuple[str, ...]  # those, and more that hold libraries
+    overriding: tuple[str, ...]  # those of them that come before a binary's own search paths
+    environment: tuple[str, ...]  # all of them, and more that hold libraries
     system: tuple[str, ...]  # what the target's loader searches unasked
     last_resort: tuple[str, ...]  # the system's, unless --ldpaths replaces them
 
@@ -42,10 +43,9 @@ def find_search_order(
     root = os.path.abspath(options.sysroot).rstrip("/") if options.sysroot else ""
     system = _existing(platform.system_directories(root))
     last_resort = (*system, *_existing(platform.customary_directories(root)))
-    environment = []
-    for variable in platform.path_variables():
-        environment += split_directories(environ.get(variable, ""))
+    environment = list(_listed_in(platform.path_variables(), environ))
     library_path = _existing(environment)
+    overriding = _existing(_listed_in(platform.overriding_variables(), environ))
     if with_modules:
         environment += _module_directories(environ)
     if options.ldpaths is not None:
@@ -54,7 +54,14 @@ def find_search_order(
     asked = []
     for given in options.lib_path:
         asked += [given] if os.path.isdir(given) else split_directories(given)
-    return SearchOrder(_existing(asked), library_path, _existing(environment), system, last_resort)
+    return SearchOrder(
+        _existing(asked), library_path, overriding, _existing(environment), system, last_resort
+    )
+
+
+def _listed_in(variables: Iterable[str], environ: Mapping[str, str]) -> Iterator[str]:
+    for variable in variables:
+        yield from split_directories(environ.get(variable, ""))
 
 
 def _module_directories(environ: Mapping[str, str]) -> Iterator[str]:

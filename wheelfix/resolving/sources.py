@@ -11,6 +11,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.graph import Attempt, Candidate, Link, Location, Mapped, Supply
 from wheelfix.model.report import Route
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.included import find_included
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import LibraryRole
@@ -52,6 +53,15 @@ def _users_machine(need: _Need) -> _Answer:
     return Route.EXCLUDED if is_excluded else None
 
 
+def _included_for_the_systems(need: _Need) -> _Answer:
+    if not (given := need.context.included_for_the_systems(need.name)) or not need.user.shipped:
+        return None
+    if not (found := find_included(need.context, given, need.link.requester)):
+        return None
+    is_copy = found.binary.location is Location.COPY
+    return Candidate(found, Supply.THIS_MACHINE if is_copy else Supply.INSTALLATION)
+
+
 def _system(need: _Need) -> _Answer:
     platform = need.context.platform
     if not platform.provides(need.name):
@@ -80,7 +90,7 @@ def _installation(need: _Need) -> _Answer:
         return None
     is_loaded = need.earlier is not None and need.earlier.library is found.binary
     if is_loaded or not need.lookup.has_better_than(found):
-        return Candidate(found, Supply.INSTALLATION)
+        return Candidate(found, Supply.INSTALLATION, via=need.lookup.added_entry_for(found))
     return None
 
 
@@ -118,7 +128,7 @@ def _supplied_for_another_binary(need: _Need) -> _Answer:
 def _taken(context: Context, found: Mapped | None) -> _Answer:
     if found is None:
         return None
-    if context.naming.excludes_by_location and context.is_excluded(found.path):
+    if context.is_excluded_where_found(found):
         return Route.EXCLUDED
     return Candidate(found, Supply.THIS_MACHINE)
 
@@ -147,8 +157,14 @@ def _package_not_at_hand(need: _Need) -> _Answer:
     return Route.UNVERIFIED if need.is_another_packages and not need.lookup.unfit else None
 
 
+def _system_as_a_last_resort(need: _Need) -> _Answer:
+    falls_back = not need.lookup.unfit and need.context.platform.falls_back(need.link)
+    return Route.SYSTEM if falls_back else None
+
+
 _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
     _users_machine,
+    _included_for_the_systems,
     _system,
     _business_of_another_package,
     _installation,
@@ -162,6 +178,7 @@ _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
     _excluded_by_an_earlier_repair,
     _optional,
     _package_not_at_hand,
+    _system_as_a_last_resort,
 )
 
 

@@ -9,7 +9,8 @@ from wheelfix.model.graph import Found, Graph, Link, LoadGroup, Location, Mapped
 from wheelfix.model.report import Route
 from wheelfix.model.resources import Resources, Shipment
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.dlopen import Opener, find_included
+from wheelfix.resolving.dlopen import Opener
+from wheelfix.resolving.included import find_included
 from wheelfix.resolving.opened_copies import links_to_copies
 from wheelfix.resolving.python_calls import python_as_caller
 from wheelfix.resolving.resolver import Process, Resolver
@@ -36,8 +37,11 @@ class _Walk:
     def run(self, droppable: Collection[SharedObject]) -> Graph:
         everything = self._context.files.own
         own = [binary for binary in everything if binary not in droppable]
-        for binary in self._entry_points(own):
-            self._enter(Mapped(binary))
+        entry_points = self._entry_points(own)
+        variants = {self._context.loader.variant_folder(binary.path) for binary in own}
+        for variant in sorted({"", *variants}):
+            for binary in entry_points:
+                self._enter(Mapped(binary), variant=variant)
         for symlink in self._symlinks_in_lib():
             self._enter(symlink)
         included = self._included()
@@ -138,9 +142,11 @@ class _Walk:
             return self._context.loader.host_process(entry, self._context.contents)
         return entry if role is Role.EXECUTABLE else None
 
-    def _enter(self, entry: Mapped, hosts: Mapping[str, SharedObject] | None = None) -> None:
+    def _enter(
+        self, entry: Mapped, hosts: Mapping[str, SharedObject] | None = None, variant: str = ""
+    ) -> None:
         """Start a process at one entry point, and follow every dlopen in it."""
-        process = Process(self._program_for(entry))
+        process = Process(self._program_for(entry), variant)
         process.hosts = hosts or {}
         self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
         opened = {entry.binary}
@@ -175,21 +181,38 @@ class _Walk:
         return self._opener.links(caller, process)
 
     def _load(self, root: Mapped, process: Process) -> list[Mapped]:
-        """Breadth first, as loaders go. Returns what was not loaded before."""
-        arrived = [root]
+        """In the loader's order. Returns what was not loaded before."""
+        arrived: list[Mapped] = []
         process.links[root.binary] = []
-        for requester in arrived:
-            self._seen[requester.binary] = None
-            for link in self._needs(requester, process):
-                process.links[requester.binary].append(link)
-                self._note(link)
-                if (provider := link.provider) is None:
-                    continue
-                self._register(link, process)
+        unfinished, pending = {root.binary}, deque([root])
+        while pending:
+            requester = pending.popleft()
+            if requester.binary not in unfinished:
+                continue
+            unfinished.remove(requester.binary)
+            arrived.append(requester)
+            below = []
+            for provider in self._link_all(requester, process):
                 if provider.binary not in process.links:
                     process.links[provider.binary] = []
-                    arrived.append(self._mapped(provider.binary, provider.path, requester))
+                    unfinished.add(provider.binary)
+                if provider.binary in unfinished:
+                    below.append(self._mapped(provider.binary, provider.path, requester))
+            if self._context.loader.is_depth_first:
+                pending.extendleft(reversed(below))
+            else:
+                pending.extend(below)
         return arrived
+
+    def _link_all(self, requester: Mapped, process: Process) -> Iterator[Mapped]:
+        """Resolve each of its needs, and yield the libraries that meet them."""
+        self._seen[requester.binary] = None
+        for link in self._needs(requester, process):
+            process.links[requester.binary].append(link)
+            self._note(link)
+            if provider := link.provider:
+                self._register(link, process)
+                yield provider
 
     def _needs(self, requester: Mapped, process: Process) -> Iterator[Link]:
         user = requester.binary

@@ -54,7 +54,8 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
         return
     assert link.provider
     place = context.display(link.provider.directory)
-    severity, remedy = error_if(not link.weak), ADDS_A_PATH
+    loads_anyway = link.weak or context.platform.falls_back(link)
+    severity, remedy = error_if(not loads_anyway), ADDS_A_PATH
     problem = f"needs {link.name}, which is not in the {context.traits.noun}"
     fixes: tuple[Fix, ...] = (Bind(link),)
     if link.replaced:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wheelfix.archives.inputs import ARCHIVE_SUFFIXES
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
@@ -31,6 +32,16 @@ def not_examined(context: Context, graph: Graph) -> Iterator[Proposal]:
         problem = f"is for any platform, so {listing(binaries, 2)} went unexamined"
         remedy = "If that must load, pass --plat." if context.traits.has_tags else ""
         yield RULE.unverified(None, problem, remedy)
+
+
+@RULE.check(topics.PACKAGE)
+def packages_among_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if context.traits.is_one_file:
+        return
+    at_the_top = (m.name for m in context.contents.members.values() if "/" not in m.name)
+    if packages := [name for name in at_the_top if name.endswith(ARCHIVE_SUFFIXES)]:
+        problem = f"has binaries of its own, so {listing(packages, 2)} went unexamined"
+        yield RULE.unverified(None, problem, "Name those too.")
 
 
 @RULE.check(topics.PACKAGE)

@@ -1,5 +1,7 @@
 """Two libraries that answer to one name."""
 
+import posixpath
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.own_names import newly_reached, why_it_keeps_its_name
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
 
@@ -53,7 +56,10 @@ def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
     reported = set()
     for clash in (*_within_one_import(graph), *_between_imports(context, graph)):
         pair = frozenset((clash.meant.path, clash.namesake.path))
-        if pair not in reported and not _is_one_library(clash.meant, clash.namesake):
+        are_variants = any(map(context.loader.variant_folder, pair))
+        if pair in reported or are_variants:
+            continue
+        if not _is_one_library(clash.meant, clash.namesake):
             reported.add(pair)
             yield _describe(context, graph, clash)
 
@@ -128,6 +134,43 @@ def the_systems_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
             )
             remedy = "`wheelfix repair` renames it."
             yield RULE.warning(link.user, problem, remedy, Rename(own), subject=link.name)
+        elif context.included_for_the_systems(link.name):
+            problem = f"is to use {own.label}, but the system's {link.name} may be loaded first"
+            remedy, fix = "`wheelfix repair` renames it.", Rename(own)
+            yield RULE.warning(link.user, problem, remedy, fix, subject=link.name, requested=True)
+
+
+@RULE.check(topics.NAMESAKES)
+def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for library in newly_reached(context, graph, graph.shipped_links):
+        if reason := why_it_keeps_its_name(context, library):
+            problem = f"keeps its plain name, since {reason}. So a namesake may stand in for it"
+            remedy = "Give it a name that only this project uses."
+            yield RULE.warning(library, problem, remedy, subject=library.file_name)
+
+
+@RULE.check_each(topics.NEEDS)
+def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
+    """No search path says which is meant, and neither do the symbols or this machine."""
+    if link.route is not Route.UNREACHABLE or not link.leads_to(Location.PACKAGE):
+        return
+    lookup = Lookup(context, link.name, link.requester)
+    builds = [found for found in lookup.installed_builds() if found.binary.shipped]
+    others = [found for found in builds if not found.binary.same_code(builds[0].binary)]
+    if not others:
+        return
+    nearest = builds[0]
+    is_a_toss_up = lookup.distance(others[0]) == lookup.distance(nearest)
+    labels = listing((found.binary.label for found in (nearest, *others)), 3)
+    problem = f"needs {link.name}, and nothing says which of {labels} it was built for"
+    way = posixpath.relpath(others[0].directory, link.requester.directory)
+    option = f"--add-rpath {shlex.quote(f'{context.loader.origin}/{way}')}"
+    remedy = f"Name the folder, as in {option}."
+    if not is_a_toss_up or context.traits.libraries_are_public:
+        remedy = f"`wheelfix repair` takes the first. For another, pass {option} or its like."
+        yield RULE.warning(link.user, problem, remedy, subject=link.name)
+    else:
+        yield RULE.error(link.user, problem, remedy, subject=link.name)
 
 
 @RULE.check(topics.NAMESAKES)

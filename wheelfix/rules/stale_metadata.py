@@ -1,5 +1,6 @@
 """Metadata that is no longer true of the files."""
 
+import re
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
@@ -12,12 +13,17 @@ from wheelfix.resolving.context import Context
 RULE = Rule(
     name="stale-metadata",
     summary="RECORD or paths.json does not match the files",
-    scope="A warning. Also WHEEL, and a signature of RECORD that a repair drops.",
-    symptom="Strict installers refuse the package, and conda skips prefix replacement.",
+    scope=(
+        "A warning. Also WHEEL, a signature of RECORD that a repair drops, and a zip file that "
+        "PyPI refuses."
+    ),
+    symptom="PyPI or a strict installer refuses the package, or conda skips prefix replacement.",
     cause="Files were edited after the package was built.",
     fix="repair writes the list again.",
     rank=200,
 )
+
+_CONTROL_CHARACTER = re.compile(r"[\0-\x1f\x7f]")
 
 
 @RULE.check(topics.PACKAGE)
@@ -27,6 +33,19 @@ def stale_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
     for name, fault in context.contents.stale.items():
         remedy = "`wheelfix repair` writes the metadata again."
         yield RULE.warning(name, fault, remedy, RewriteMetadata())
+
+
+@RULE.check(topics.PACKAGE)
+def refused_uploads(context: Context, graph: Graph) -> Iterator[Proposal]:
+    contents = context.contents
+    if contents.layout_fault:
+        problem = f"is a zip file that {contents.layout_fault}, which PyPI refuses"
+        yield RULE.warning(None, problem, "`wheelfix repair` writes it again.", RewriteMetadata())
+    if context.traits.has_tags and not context.sees_this_machine:
+        for member in contents.members.values():
+            if _CONTROL_CHARACTER.search(member.name):
+                problem = "has a control character in its name, which PyPI refuses"
+                yield RULE.error(member.name, problem, "Rename it, or leave it out.")
 
 
 @RULE.check_each(topics.PLAN)

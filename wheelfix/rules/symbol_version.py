@@ -14,8 +14,8 @@ RULE = Rule(
     name="symbol-version",
     summary="A symbol version newer than the target provides",
     scope=(
-        "Also one that __glibc or the library at hand lacks, a symbol that the tag forbids, and "
-        "packed relocations (DT_RELR), which need glibc 2.36."
+        "An import with no version is as new as its symbol. Also a version that __glibc or the "
+        "library at hand lacks, a symbol that the tag forbids, and packed relocations (DT_RELR)."
     ),
     symptom="version `GLIBC_2.34' not found.",
     cause="The binary was built on a newer system than the one that it claims to run on.",

@@ -7,6 +7,7 @@ from wheelfix.judging import topics
 from wheelfix.judging.outsiders import stranded
 from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes
 from wheelfix.judging.rule import Rule, error_if, grouped
+from wheelfix.model.binary import Role
 from wheelfix.model.fixes import AddSearchPaths, Proposal, Symlink
 from wheelfix.model.graph import Attempt, Graph, Link, Location
 from wheelfix.model.report import Route
@@ -43,8 +44,15 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
         problem = f"needs {link.name}, which is the SONAME of {where} but the name of no file"
         remedy = "`wheelfix repair` makes the link."
     # With the system's library of that name it loads, though not as it was built.
-    loads = link.replaced or context.policy.libraries.is_loaded_before_its_users(link.name)
+    loads = link.replaced or context.platform.falls_back(link) or _is_loaded_first(context, link)
     yield RULE.found(error_if(not loads), link.user, problem, remedy, *fixes, subject=link.name)
+
+
+def _is_loaded_first(context: Context, link: Link) -> bool:
+    """By a launcher, which has no part in the import of a module or the start of a program."""
+    is_for_the_launcher = link.requester.ancestry()[-1].binary.image.role is Role.LIBRARY
+    name = posixpath.basename(link.name)
+    return is_for_the_launcher and context.policy.libraries.is_loaded_before_its_users(name)
 
 
 @RULE.check_each(topics.NEEDS)

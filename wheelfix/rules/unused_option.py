@@ -51,13 +51,10 @@ def exclude(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _excluded_locations(context: Context, graph: Graph) -> Iterator[str]:
-    if not context.naming.excludes_by_location:
-        return
     for link in graph.links:
         if link.route is Route.EXCLUDED:
-            yield from (
-                found.path for found in Lookup(context, link.name, link.requester).on_machine()
-            )
+            for found in Lookup(context, link.name, link.requester).on_machine():
+                yield from (found.path, found.binary.path)
 
 
 @RULE.check(topics.DECLARATIONS)

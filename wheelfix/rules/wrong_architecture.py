@@ -70,9 +70,10 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
 @RULE.check_each(topics.NEEDS)
 def only_for_another_cpu(context: Context, link: Link) -> Iterator[Proposal]:
     if link.route is Route.MISSING and link.unfit:
-        problem = (
-            f"needs {link.name} for {link.user.image.arch}, but {listing(link.unfit, 2)} is "
-            "built for another CPU or libc"
+        found = (
+            f"{context.display(path)} is built for {listing(context.files.built_for(path))}"
+            for path in link.unfit
         )
+        problem = f"needs {link.name} for {link.user.image.description}, but {listing(found, 2)}"
         remedy = "Point --lib-path or --sysroot at a build for the target."
         yield RULE.error(link.user, problem, remedy, subject=link.name)

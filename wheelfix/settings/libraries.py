@@ -38,6 +38,7 @@ class Family(NamedTuple):
     stub_below_bytes: int = 0
     dlopen_wrappers: tuple[str, ...] = ()
     not_pythons_symbols: tuple[str, ...] = ()
+    not_built_in_symbols: tuple[str, ...] = ()
     places: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     needed: bool = False
@@ -107,6 +108,11 @@ class Libraries:
             matches_any(symbol, family.symbols_from_host) and family.has(name)
             for family in self._families
         )
+
+    def built_in_lacks(self, path: str, symbols: Iterable[str]) -> bool:
+        """Is one of them only in another build than the system's of that name?"""
+        globs = [g for f in self._families if f.has(path) for g in f.not_built_in_symbols]
+        return any(matches_any(symbol, globs) for symbol in symbols)
 
     def only_looks_like_pythons(self, symbol: str) -> bool:
         return any(matches_any(symbol, family.not_pythons_symbols) for family in self._families)

@@ -69,9 +69,10 @@ class Options:
     sysroot: str | None = _option("--sysroot=DIR", _IN, None,
         "The target's system directories are under DIR.", is_path=True)
     exclude: tuple[str, ...] = _option("--exclude -e=GLOB", _IN, (),
-        "The user's machine provides this library, or these plugins or data: leave them alone.")
+        "The user's machine provides this library, or these plugins or data: leave them alone. "
+        "Matches a name or a real path.")
     include: tuple[str, ...] = _option("--include=NAME", _IN, (),
-        "Ship this library under its own name, because dlopen, ctypes or cffi opens it.")
+        "Ship this library, because dlopen, ctypes or cffi opens it, or in place of the system's.")
     ship: tuple[str, ...] = _option("--ship=[VARIABLE=]PATH", _IN, (),
         "Ship this file or folder of plugins or data, and point its library at it.",
         form=Form(r"(?s)(?!\w*=$).+", "a path, or VARIABLE=PATH"))
@@ -121,7 +122,7 @@ class Options:
         "Print the plan, keep nothing, and exit as the real run would.")
     lib_sdir: str | None = _option("--lib-sdir -L=NAME", _OUT, None,
         "The folder for copied libraries. Default: .libs after the project's name; on macOS, "
-        ".dylibs in its package.",
+        ".dylibs in its package.", may_be_empty=True,
         form=Form(r"(?!.*\.\.)(?!/$)[^:$\\]+", "a folder name"))
     clear_execstack: bool = _option("--clear-execstack", _OUT, False,
         "Clear executable stacks.")
@@ -159,14 +160,15 @@ class Options:
         "Also install this for the test, with pip.")
 
     require_archs: str | None = _option("--require-archs=ARCH,ARCH", _MAC, None,
-        "Slices that every binary must have. Also: universal2, intel.")
+        "Slices that every binary must have. Also: universal2, intel.", may_be_empty=True)
     require_target_macos_version: str | None = _option(
         "--require-target-macos-version=VERSION", _MAC, None,
         "Fail if a binary needs a newer macOS. Default: MACOSX_DEPLOYMENT_TARGET.",
         variable="MACOSX_DEPLOYMENT_TARGET",
         form=Form(r"\d+(\.\d+){0,2}", "a version such as 11.0"))
     executable_path: str | None = _option("--executable-path=DIR", _MAC, None,
-        "What @executable_path means when looking for libraries to copy.", is_path=True)
+        "What @executable_path means when looking for libraries to copy. Default: the directory "
+        "of the Python that runs wheelfix.", is_path=True)
     dylibs_only: bool = _option("--dylibs-only -d", _MAC, False,
         "Look only at files that end in .so or .dylib, and at what they load.")
     check_archs: bool = _option("--check-archs -k", _MAC, False,

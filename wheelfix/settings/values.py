@@ -90,7 +90,7 @@ def _text(spec: Spec, value: object, label: str, base: Path | None) -> str:
         return f"{variable}={path}" if variable else path
     if base and _is_path(spec, text):
         return os.path.join(base, os.path.expanduser(text))
-    return text
+    return os.path.expanduser(text) if spec.name == "wheel_dir" else text  # as delocate does
 
 
 def _require_valid(spec: Spec, text: str, label: str) -> None:

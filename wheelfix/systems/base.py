@@ -95,7 +95,7 @@ class Naming(ABC):
 
     suffixes: tuple[str, ...]  # of libraries' files, the usual one first
     hashes_copies: bool  # or else only where two copies would have one name
-    excludes_by_location = False  # --exclude also matches where a library is found
+    ignores_case = False  # the user's file system usually does
 
     @abstractmethod
     def original_names(self, file_name: str) -> list[str]:
@@ -118,10 +118,13 @@ class Naming(ABC):
 
     def on_disk(self, path: str) -> str:
         """Two paths with the same answer are one file to the user's file system."""
-        return path
+        return path.casefold() if self.ignores_case else path
 
     def excludes(self, glob: str, name: str) -> bool:
-        return matches_any(name, [glob]) or matches_any(posixpath.basename(name), [glob])
+        return self.excludes_path(glob, name) or matches_any(posixpath.basename(name), [glob])
+
+    def excludes_path(self, glob: str, path: str) -> bool:
+        return matches_any(path, [glob])
 
 
 class Platform(ABC):
@@ -134,6 +137,10 @@ class Platform(ABC):
     @abstractmethod
     def path_variables(self) -> Sequence[str]:
         """The environment variables that list directories of libraries."""
+
+    def overriding_variables(self) -> Sequence[str]:
+        """Those of them that the loader tries before anything that a binary records."""
+        return ()
 
     def system_directories(self, sysroot: str) -> Iterable[str]:
         """Those of this machine that the loader searches unasked."""
@@ -153,6 +160,10 @@ class Platform(ABC):
 
     def has_without_a_file(self, path: str) -> bool:
         """Would a search find a system library at this path, although none is on disk?"""
+        return False
+
+    def falls_back(self, link: Link) -> bool:
+        """Would the loader, having found nothing, make do with a system library of the name?"""
         return False
 
     def is_readable(self) -> bool:

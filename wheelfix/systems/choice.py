@@ -42,14 +42,31 @@ def _recognisers_of(platforms: Sequence[str]) -> Iterator[Recogniser]:
 
 
 def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
-    """A pure wheel's binaries are data or optional helpers, unless Python would import one."""
+    """A pure wheel's binaries are data or optional helpers, unless one is a module or a command."""
     images = contents.images()
     if extensions := [image for image in images if image.role is Role.EXTENSION]:
         return extensions
+    scripts = [m for m in contents.members.values() if m.binary and contents.script_name(m)]
+    if scripts and _are_for_one_machine(images):
+        return images
     asked = [
         arch for recogniser in _recognisers_of([plat]) for arch in recogniser.asked_archs(plat)
     ]
     return [image for image in images if image.arch in asked]
+
+
+def system_of_helpers(contents: Contents, plat: str | None) -> System | None:
+    """For a pure wheel that holds programs, if all of its binaries are for one machine."""
+    images = contents.images()
+    has_programs = any(image.role is Role.EXECUTABLE for image in images)
+    if has_programs and _are_for_one_machine(images):
+        return _of_most(images, contents, plat or "")
+    return None
+
+
+def _are_for_one_machine(images: list[Image]) -> bool:
+    """A wheel with a build for each of several chooses between them itself."""
+    return len({(image.system, image.arch) for image in images}) == 1
 
 
 def _of_most(images: list[Image], contents: Contents, plat: str) -> System | None:

@@ -16,6 +16,7 @@ class Loader(ABC):
     origin: str  # how a search path refers to its holder's directory
     passes_over: tuple[Miss, ...] = (Miss.ABSENT, Miss.UNSEEN)  # any other miss ends the search
     dlopen_uses_callers_paths = True
+    is_depth_first = False  # it finishes each needed library's tree before it starts on the next
     resolves_symlinks = False  # before taking a library's directory
     searches_empty_entry = False  # as the working directory
     searches_system_directories = True  # once the search paths have failed
@@ -43,6 +44,10 @@ class Loader(ABC):
     def inherits(self, binary: SharedObject) -> bool:
         """Does the binary use the search paths of what loaded it?"""
         return True
+
+    def variant_folder(self, path: str) -> str:
+        """Where a library is a build for some CPUs: its folder, from the directory searched."""
+        return ""
 
     def is_anchored(self, entry: str) -> bool:
         """Does a path mean the same in every working directory?"""

@@ -13,10 +13,11 @@ from wheelfix.archives.safety import files_that_are_also_folders, require_metada
 from wheelfix.archives.traits import WHEEL
 from wheelfix.archives.wheel import repair_record
 from wheelfix.archives.wheel.metadata import WheelName, read_fields
-from wheelfix.archives.wheel.python_source import is_python, read_python
+from wheelfix.archives.wheel.python_source import is_python, looks_for_files, read_python
 from wheelfix.archives.wheel.record import Row, parse_record
 from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import WHOLE_MEMBER_BYTES, ZipReader
+from wheelfix.archives.zip.uploads import layout_fault
 from wheelfix.errors import DamagedPackageError, UsageError
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import (
@@ -42,6 +43,7 @@ class Wheel(Archive):
         """`site_packages` puts this wheel where another is installed."""
         self.path, self.workers, self._limits = path, workers, limits
         self.deflater = Deflater(workers)
+        self._looks_for_files = False
         self.name = WheelName.parse(path.name)
         self.zip = ZipReader(path, limits)
         try:
@@ -99,7 +101,10 @@ class Wheel(Archive):
             platforms=self.name.platforms,
             interpreters=self.name.interpreters,
             requirements=read_fields(metadata, "Requires-Dist"),
+            requires_python=",".join(read_fields(metadata, "Requires-Python")),
+            looks_for_files=self._looks_for_files,
             stale=stale,
+            layout_fault=layout_fault(self.zip),
             signatures=signatures,
             record=self._read_repair_record(),
             site_packages=self._site_packages,
@@ -145,6 +150,10 @@ class Wheel(Archive):
             if recorded is not sha256:
                 recorded.update(block)
             self.workers.advance(len(block))
+        source = b"".join(text)
+        # The search is slow, and one find answers for the whole wheel.
+        if not self._looks_for_files and (path.endswith(".pyc") or looks_for_files(source)):
+            self._looks_for_files = True
         member = Member(
             name=entry.filename,
             path=path,
@@ -152,7 +161,7 @@ class Wheel(Archive):
             mode=entry.external_attr >> 16 & 0o777 or 0o644,
             sha256=sha256.hexdigest(),
             binary=read_binary(reader.source, entry.filename) if is_binary else None,
-            python=read_python(b"".join(text), path) if is_source else None,
+            python=read_python(source, path) if is_source else None,
         )
         return member, row.fault(recorded.digest(), member.size) if row else "is not in RECORD"
 

@@ -27,6 +27,11 @@ _FILE_NAME = re.compile(rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]""")
 # An argument that starts so is the program itself, or a path, and no name to be searched for.
 _NO_NAME = re.compile(rb"None\b|\)|self\b[,)]|[\w.]*(?:join|Path|path|find_library)\b|str\(")
 _UNCONDITIONAL = re.compile(rb"(?:\w[\w.]*\s*(?::[^=]+)?=\s*)?[\w.]*(?:FFI\(\)\.)?")
+# No source can open a library of its wheel without one of these.
+_WAYS_TO_A_FILE = re.compile(
+    rb"__file__|__path__|__spec__|importlib|pkg_resources|pkgutil|sysconfig|sys\.(?:prefix|path)"
+    rb"|inspect|site-?packages|ctypes|cffi|dlopen"
+)
 _EXTENDS_A_NAMESPACE = re.compile(rb"(?:extend_path|declare_namespace)\s*\(")
 _ONLY_THAT = 600  # bytes of a file that does little else
 
@@ -47,6 +52,10 @@ def read_python(source: bytes, path: str) -> PythonSource | None:
         hook = read_hook(source, path)
     found = PythonSource(calls, hook, path.endswith("/__init__.py") and _is_shared(source))
     return None if found == PythonSource() else found
+
+
+def looks_for_files(source: bytes) -> bool:
+    return bool(_WAYS_TO_A_FILE.search(source))
 
 
 def _is_shared(source: bytes) -> bool:

@@ -40,6 +40,7 @@ class ZipReader:
         self._file = open(path, "rb")  # noqa: SIM115 - held, so the input cannot change under us
         try:
             self._size = os.fstat(self._file.fileno()).st_size
+            self.file = FileSource(self._file.fileno(), 0, self._size)
             require_member_count(self._declared_count(), limits)
             self.entries = self._list()
             self._check(Tally(limits))
@@ -61,7 +62,7 @@ class ZipReader:
     def _list(self) -> list[zipfile.ZipInfo]:
         try:
             with zipfile.ZipFile(self._file) as archive:
-                self._directory_start = archive.start_dir
+                self.directory_start = archive.start_dir
                 return archive.infolist()
         except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error) as error:
             head = self._read(0, 512).lstrip().lower()
@@ -93,7 +94,7 @@ class ZipReader:
                     f"the member {name} uses compression method {entry.compress_type}",
                     "Pack the wheel with deflate: PyPI accepts no other compression.",
                 )
-        end = self._directory_start
+        end = self.directory_start
         for entry in sorted(self.entries, key=lambda entry: -entry.header_offset):
             if not 0 <= entry.header_offset <= end - LOCAL_HEADER.size - entry.compress_size:
                 raise _damaged(entry, "it overlaps another, or lies outside the archive")
@@ -106,7 +107,7 @@ class ZipReader:
         start = entry.header_offset + LOCAL_HEADER.size + name_size + extra_size
         has_same_name = name_size == len(name) and header[LOCAL_HEADER.size :] == name
         is_its_header = magic == LOCAL_MAGIC and has_same_name
-        if not is_its_header or start + entry.compress_size > self._directory_start:
+        if not is_its_header or start + entry.compress_size > self.directory_start:
             raise _damaged(entry, "its header does not match the archive's directory")
         return FileSource(self._file.fileno(), start, entry.compress_size)
 

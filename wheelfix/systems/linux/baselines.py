@@ -15,8 +15,16 @@ from typing import Any, NamedTuple
 from wheelfix.errors import ToolError
 from wheelfix.names import version_key
 
-# The symbol version that stands for DT_RELR, and the first glibc to have it.
-RELR_VERSION, RELR_GLIBC = "GLIBC_ABI_DT_RELR", (2, 36)
+RELR_VERSION = "GLIBC_ABI_DT_RELR"
+# Symbol versions that stand for an ability of the loader, and the first release that has each.
+_MARKERS = {
+    RELR_VERSION: (2, 36),
+    "GLIBC_ABI_DT_X86_64_PLT": (2, 43),
+    "GLIBC_ABI_GNU_TLS": (2, 43),
+    "GLIBC_ABI_GNU2_TLS": (2, 43),
+}
+# musl has no symbol versions. This one is ours, for the release in which something came.
+MUSL_PREFIX = "MUSL"
 FAMILIES = {"glibc": "manylinux", "musl": "musllinux"}
 _LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 _TAG = re.compile(
@@ -50,8 +58,8 @@ def parse_linux_tag(tag: str) -> LinuxTag | None:
 
 def glibc_release(symbol_version: str) -> tuple[int, ...]:
     """The first with this symbol version; empty for one that is private or not glibc's."""
-    if symbol_version == RELR_VERSION:
-        return RELR_GLIBC
+    if symbol_version in _MARKERS:
+        return _MARKERS[symbol_version]
     return version_key(symbol_version)[:2] if re.match(r"GLIBC_\d", symbol_version) else ()
 
 
@@ -71,6 +79,8 @@ class Baseline:
 
     def provides(self, symbol_version: str) -> bool:
         prefix, _, rest = symbol_version.partition("_")
+        if prefix == MUSL_PREFIX:
+            return version_key(rest)[:2] <= self.version
         if self.symbol_versions and (release := glibc_release(symbol_version)):
             return release <= self.version
         return prefix not in self.symbol_versions or rest in self.symbol_versions[prefix]
@@ -79,37 +89,33 @@ class Baseline:
 @cache
 def baselines(family: str, arch: str) -> tuple[Baseline, ...]:
     """From the oldest, which is the most widely installable."""
-    found = [
-        Baseline(
-            version=version_key(entry["name"]),
-            tags=tuple(f"{name}_{arch}" for name in (entry["name"], *entry["aliases"])),
-            libraries=frozenset(entry["lib_whitelist"]),
-            symbol_versions={k: frozenset(v) for k, v in entry["symbol_versions"][arch].items()},
-            forbidden={k: frozenset(v) for k, v in entry["blacklist"].items()},
-        )
-        for entry in _definitions(family)
-        if arch in entry["symbol_versions"]
-    ]
+    spec = find_spec("auditwheel")
+    directory = Path(spec.origin).parent if spec and spec.origin else Path("auditwheel")
+    try:
+        entries = json.loads((directory / "policy" / f"{family}-policy.json").read_bytes())
+        found = [_baseline(entry, arch) for entry in entries if arch in entry["symbol_versions"]]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise ToolError(
+            f"auditwheel's {family} definitions cannot be read", "Install auditwheel>=6.6,<7."
+        ) from None
     return tuple(sorted(found, key=lambda baseline: baseline.version))
 
 
+def _baseline(entry: Any, arch: str) -> Baseline:
+    return Baseline(
+        version=version_key(entry["name"]),
+        tags=tuple(f"{name}_{arch}" for name in (entry["name"], *entry["aliases"])),
+        libraries=frozenset(entry["lib_whitelist"]),
+        symbol_versions={k: frozenset(v) for k, v in entry["symbol_versions"][arch].items()},
+        forbidden={k: frozenset(v) for k, v in entry["blacklist"].items()},
+    )
+
+
 def baseline_for(tag: LinuxTag, arch: str) -> Baseline:
-    """Any version makes a valid tag. One without a definition borrows the next newer one's."""
+    """Any version makes a valid tag. One with no definition has the last one's, and its libc."""
     known = baselines(tag.family, arch)
-    nearest = next((baseline for baseline in known if baseline.version >= tag.version), known[-1])
+    nearest = next((b for b in reversed(known) if b.version <= tag.version), known[0])
     if nearest.version == tag.version:
         return nearest
     name = "_".join(map(str, (tag.family, *tag.version, arch)))
     return replace(nearest, version=tag.version, tags=(name,))
-
-
-@cache
-def _definitions(family: str) -> Any:
-    spec = find_spec("auditwheel")
-    try:
-        directory = Path(spec.origin).parent if spec and spec.origin else Path("auditwheel")
-        return json.loads((directory / "policy" / f"{family}-policy.json").read_bytes())
-    except (OSError, ValueError):
-        raise ToolError(
-            f"auditwheel's {family} definitions cannot be read", "Install auditwheel>=6.6,<7."
-        ) from None

@@ -11,18 +11,19 @@ class Cpu(NamedTuple):
     musl: str
     conda: str
     tls_offset: int  # the relocation type for an offset from the thread pointer
+    ifunc: int  # and that for the result of a function, which only glibc has
 
 
 CPUS = {
-    "x86_64": Cpu(62, True, "<", "x86_64-linux-gnu", "x86_64", "linux-64", 18),
-    "i686": Cpu(3, False, "<", "i386-linux-gnu", "i386", "linux-32", 14),
-    "aarch64": Cpu(183, True, "<", "aarch64-linux-gnu", "aarch64", "linux-aarch64", 1030),
-    "armv7l": Cpu(40, False, "<", "arm-linux-gnueabihf", "armhf", "linux-armv7l", 19),
-    "ppc64le": Cpu(21, True, "<", "powerpc64le-linux-gnu", "powerpc64le", "linux-ppc64le", 73),
-    "ppc64": Cpu(21, True, ">", "powerpc64-linux-gnu", "powerpc64", "linux-ppc64", 73),
-    "s390x": Cpu(22, True, ">", "s390x-linux-gnu", "s390x", "linux-s390x", 56),
-    "riscv64": Cpu(243, True, "<", "riscv64-linux-gnu", "riscv64", "linux-riscv64", 11),
+    "x86_64": Cpu(62, True, "<", "x86_64-linux-gnu", "x86_64", "linux-64", 18, 37),
+    "i686": Cpu(3, False, "<", "i386-linux-gnu", "i386", "linux-32", 14, 42),
+    "aarch64": Cpu(183, True, "<", "aarch64-linux-gnu", "aarch64", "linux-aarch64", 1030, 1032),
+    "armv7l": Cpu(40, False, "<", "arm-linux-gnueabihf", "armhf", "linux-armv7l", 19, 160),
+    "ppc64le": Cpu(21, True, "<", "powerpc64le-linux-gnu", "powerpc64le", "linux-ppc64le", 73, 248),
+    "ppc64": Cpu(21, True, ">", "powerpc64-linux-gnu", "powerpc64", "linux-ppc64", 73, 248),
+    "s390x": Cpu(22, True, ">", "s390x-linux-gnu", "s390x", "linux-s390x", 56, 61),
+    "riscv64": Cpu(243, True, "<", "riscv64-linux-gnu", "riscv64", "linux-riscv64", 11, 58),
     "loongarch64": Cpu(
-        258, True, "<", "loongarch64-linux-gnu", "loongarch64", "linux-loongarch64", 11
+        258, True, "<", "loongarch64-linux-gnu", "loongarch64", "linux-loongarch64", 11, 12
     ),
 }

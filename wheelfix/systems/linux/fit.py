@@ -4,38 +4,21 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.report import Route
 from wheelfix.names import version_key
 from wheelfix.systems.linux.baselines import (
-    RELR_VERSION,
     Baseline,
     LinuxTag,
     baseline_for,
     glibc_release,
     parse_linux_tag,
 )
-from wheelfix.systems.linux.elf.image import GLIBC_SONAME, elf
+from wheelfix.systems.linux.elf.image import elf
+from wheelfix.systems.linux.needs import Need, UnstatedNeeds
 
 if TYPE_CHECKING:
     from wheelfix.systems.linux.platform import LinuxPlatform
-
-
-class Shortfall(NamedTuple):
-    """Something that a binary needs and a baseline does not provide."""
-
-    binary: SharedObject
-    library: str
-    version: str = ""
-    symbol: str = ""
-
-    def __str__(self) -> str:
-        if not self.version:
-            return f"{self.symbol} from {self.library}" if self.symbol else self.library
-        for symbol in self.binary.image.imports:
-            if (symbol.version, symbol.library) == (self.version, self.library):
-                return symbol.label
-        return self.version
 
 
 class Untruth(NamedTuple):
@@ -43,7 +26,7 @@ class Untruth(NamedTuple):
     already: bool = True  # False where only the repair would make the tag untrue
 
 
-def newest_first(shortfalls: list[Shortfall]) -> list[Shortfall]:
+def newest_first(shortfalls: list[Need]) -> list[Need]:
     return sorted(
         shortfalls, key=lambda s: glibc_release(s.version) or version_key(s.version), reverse=True
     )
@@ -53,45 +36,39 @@ def system_links(graph: Graph) -> list[Link]:
     return [link for link in graph.shipped_links if link.route is Route.SYSTEM]
 
 
-def unstated_needs(graph: Graph) -> Iterator[Shortfall]:
-    """A file that is not linked to libc cannot say that it needs a loader with DT_RELR."""
-    for binary in graph.shipped:
-        image = elf(binary)
-        is_stated = RELR_VERSION in image.versions_needed.get(GLIBC_SONAME, ())
-        if image.packed_relocations and not is_stated:
-            yield Shortfall(binary, GLIBC_SONAME, RELR_VERSION)
-
-
 class Fit:
     """How a Linux package fits each baseline."""
 
     def __init__(self, platform: "LinuxPlatform", graph: Graph) -> None:
         self._platform, self._context, self._graph = platform, platform.context, graph
-        self._shortfalls: dict[str, list[Shortfall]] = {}
+        self._shortfalls: dict[str, list[Need]] = {}
         self._links = system_links(graph)
+        self.unstated = UnstatedNeeds(graph, platform.libc)
 
-    def shortfalls(self, baseline: Baseline) -> list[Shortfall]:
+    def shortfalls(self, baseline: Baseline) -> list[Need]:
         if baseline.name not in self._shortfalls:
-            found = [] if baseline.provides(RELR_VERSION) else list(unstated_needs(self._graph))
+            found = [n for n in self.unstated.certain if not baseline.provides(n.version)]
             for link in self._links:
                 found += self._shortfalls_of(link, baseline)
             self._shortfalls[baseline.name] = newest_first(found)
         return self._shortfalls[baseline.name]
 
-    def _shortfalls_of(self, link: Link, baseline: Baseline) -> Iterator[Shortfall]:
+    def _shortfalls_of(self, link: Link, baseline: Baseline) -> Iterator[Need]:
         user, name, image = link.user, link.name, elf(link.user)
         if name not in baseline.libraries and not self._is_on_every_machine(name):
-            yield Shortfall(user, name)
+            yield Need(user, name)
             return
         # Compilers' own runtimes use the loader's private interface, and always have.
         may_be_private = name.startswith("ld") and user.location is Location.PACKAGE
         for version in image.versions_needed.get(name, ()):
             is_tolerated = may_be_private and "PRIVATE" in version
             if not is_tolerated and not baseline.provides(version):
-                yield Shortfall(user, name, version)
+                yield Need(user, name, version)
         if forbidden := baseline.forbidden.get(name):
-            for symbol in sorted(forbidden & image.import_names):
-                yield Shortfall(user, name, symbol=symbol)
+            too_new = (n for n in self.unstated.certain if not baseline.provides(n.version))
+            aged = {need.symbol for need in too_new if need.binary is user}
+            for symbol in sorted((forbidden & image.import_names) - aged):
+                yield Need(user, name, symbol=symbol)
 
     def _is_on_every_machine(self, name: str) -> bool:
         # A site's own list of system libraries says nothing about other machines.
@@ -103,12 +80,22 @@ class Fit:
     def best(self) -> Baseline | None:
         if self._depends_on_site:
             return None
-        return next((b for b in self._platform.known if not self.shortfalls(b)), None)
+        return next((b for b in self._candidates() if not self.shortfalls(b)), None)
+
+    def _candidates(self) -> Iterator[Baseline]:
+        """Those that are defined, and then that of a newer glibc than any of them."""
+        known = self._platform.known
+        yield from known
+        if known and self._platform.libc == "glibc":
+            releases = (glibc_release(need.version) for need in self.shortfalls(known[-1]))
+            if newest := max(releases, default=()):
+                arch = self._platform.arch
+                yield baseline_for(LinuxTag(self._platform.family, newest, arch), arch)
 
     def reasons(self) -> tuple[str, ...]:
         """What rules out the tag before the best."""
         known = self._platform.known
-        older = known[: known.index(self.best)] if self.best else known
+        older = known[: known.index(self.best)] if self.best in known else known
         found = self.shortfalls(older[-1]) if older else []
         return tuple(dict.fromkeys(f"{s} in {s.binary.label}" for s in found))[:10]
 

@@ -2,6 +2,7 @@
 
 from wheelfix.model.fixes import BinaryFix
 from wheelfix.model.graph import SharedObject
+from wheelfix.systems.linux.elf.flaws import Flaw
 
 
 class ClearStack(BinaryFix):
@@ -12,3 +13,9 @@ class SetInterpreter(BinaryFix):
     def __init__(self, binary: SharedObject, path: str) -> None:
         super().__init__(binary)
         self.path = path
+
+
+class Mend(BinaryFix):
+    def __init__(self, binary: SharedObject, flaw: Flaw) -> None:
+        super().__init__(binary)
+        self.flaw = flaw

@@ -11,6 +11,7 @@ from wheelfix.systems.unix import UnixLoader, lineage
 ORIGIN = re.compile(r"\$(?:ORIGIN\b|\{ORIGIN\})")
 _LIB = re.compile(r"\$(?:LIB\b|\{LIB\})")
 _PLATFORM = re.compile(r"\$(?:PLATFORM\b|\{PLATFORM\})")
+_VARIANT = re.compile(r"/(glibc-hwcaps/[^/]+)/[^/]+$")
 
 
 def has_runpath(binary: SharedObject) -> bool:
@@ -65,6 +66,10 @@ class Glibc(ElfLoader):
     def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
         asked = asked_as if asked_as and "$" not in asked_as else None
         return filter(None, (asked, binary.image.linkage.name))
+
+    def variant_folder(self, path: str) -> str:
+        found = _VARIANT.search(path)
+        return found[1] if found else ""
 
     def inherits(self, binary: SharedObject) -> bool:
         return not has_runpath(binary)

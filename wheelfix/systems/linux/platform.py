@@ -50,6 +50,9 @@ class LinuxPlatform(Platform):
             return "AUDITWHEEL_LD_LIBRARY_PATH", "LD_LIBRARY_PATH"
         return ("AUDITWHEEL_LD_LIBRARY_PATH",)
 
+    def overriding_variables(self) -> Sequence[str]:
+        return self.path_variables() if self.libc == "musl" else ()
+
     def system_directories(self, sysroot: str) -> Iterable[str]:
         return system_directories(sysroot, self.arch, self.libc)
 

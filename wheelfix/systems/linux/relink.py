@@ -13,11 +13,12 @@ from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.stand_ins import forwarder
 from wheelfix.resolving.context import Context
 from wheelfix.systems.linux.elf.edit import ElfEdit
+from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind, elf
 from wheelfix.systems.linux.elf.layout import SMALLEST_PAGE
 from wheelfix.systems.linux.elf.patchelf import require_editable
 from wheelfix.systems.linux.elf.tiny import tiny_library
-from wheelfix.systems.linux.fixes import ClearStack, SetInterpreter
+from wheelfix.systems.linux.fixes import ClearStack, Mend, SetInterpreter
 
 
 def relink(drafts: Drafts) -> Plan:
@@ -29,10 +30,15 @@ def relink(drafts: Drafts) -> Plan:
         image, renames = elf(draft.binary), _renames(draft)
         wanted = _linkage(drafts, draft, renames)
         strip = image.has_any_to_strip(level)
-        require_editable(image, wanted, draft.binary.label)
-        if strip or draft.is_written or wanted != image.linkage:
+        mends = frozenset(fix.flaw for fix in draft.system_fixes if isinstance(fix, Mend))
+        if Flaw.STATIC_WITH_SEARCH_PATH in mends:
+            wanted = replace(wanted, search_paths=(), search_kind=SearchKind.RPATH)
+        else:
+            require_editable(image, wanted, draft.binary.label)
+        if strip or mends or draft.is_written or wanted != image.linkage:
             member, page = drafts.member_for(draft), _page(context, image)
-            edits.append(ElfEdit(draft.binary, member, {image.arch: wanted}, strip, renames, page))
+            linkages = {image.arch: wanted}
+            edits.append(ElfEdit(draft.binary, member, linkages, strip, renames, page, mends))
     forwarders = {file.member.path: file for file in _forwarders(drafts)}
     return Plan(tuple(edits), tuple(forwarders.values()), drafts.expectations())
 

@@ -1,36 +1,39 @@
-"""The symbols that Python and the system's libraries define, the same on every host.
-
-scripts/generate-symbols writes the lists.
-"""
+"""What Python and the system's libraries define on Linux, and since when."""
 
 import re
-from collections.abc import Collection
-from functools import cache
+from collections.abc import Collection, Mapping
 
-from wheelfix.data import POLICY_DIRECTORY
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import Link
 from wheelfix.settings.libraries import LibraryRole, known_libraries
+from wheelfix.settings.symbol_lists import (
+    NOWHERE,
+    PYTHONS,
+    fields,
+    looks_like_pythons,
+    pythons_symbols,
+    symbol_list,
+)
 from wheelfix.systems.linux.elf.image import ElfImage
 
-_DIRECTORY = POLICY_DIRECTORY / "symbols"
-_LISTED_PYTHONS = re.compile(r"cp3\d+-cp3(8|9|1[0-4])t?")
-# A module's own initialiser looks like Python's API, and is not.
-_LIKE_PYTHON = re.compile(r"_?Py(?!Init_)|_?HPy|_?pypy_|Graal")
-
-
-@cache
-def _listed(name: str) -> frozenset[str] | None:
-    path = _DIRECTORY / f"{name}.txt"
-    return frozenset(path.read_text().split()) if "/" not in name and path.is_file() else None
+_OF_OTHER_PYTHONS = re.compile(r"_?HPy|_?pypy_|Graal")
 
 
 def in_python(symbol: str) -> bool:
-    return symbol in (_listed("python") or ())
+    return symbol in pythons_symbols()
 
 
 def in_libc(symbol: str, libc: str) -> bool:
-    return symbol in (_listed(libc) or ())
+    return symbol in (symbol_list(libc) or ())
+
+
+def first_version(symbol: str, listed: Mapping[str, str], arch: str) -> str | None:
+    """That in which a library began to define it: empty if it always has, None if it does not."""
+    if symbol not in listed:
+        return None
+    versions = fields(listed[symbol])
+    version = versions.get(arch, versions.get("", ""))
+    return None if version == NOWHERE else version
 
 
 def is_libc(library: str) -> bool:
@@ -38,28 +41,42 @@ def is_libc(library: str) -> bool:
     return known_libraries().has_role(library, LibraryRole.LIBC)
 
 
-def system_symbols(library: str, libc: str) -> frozenset[str] | None:
+def system_symbols(library: str, libc: str) -> Mapping[str, str] | None:
     """What one of the system's libraries defines, or None if that is not known."""
-    return _listed(libc if is_libc(library) else library)
+    return symbol_list(libc if is_libc(library) else library)
 
 
 def beyond_the_systems(library: str, user: Image, own_build: Image) -> set[str]:
     """What a binary takes from its own build of a system library, and the system's lacks."""
-    listed = None if is_libc(library) else _listed(library)
-    return set() if listed is None else (own_build.exports.keys() & user.import_names) - listed
+    listed = None if is_libc(library) else symbol_list(library)
+    if listed is None:
+        return set()
+    return (own_build.exports.keys() & user.import_names) - listed.keys()
 
 
 def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:
     """Could an interpreter that the list does not cover define this?"""
-    covered = interpreters and all(map(_LISTED_PYTHONS.fullmatch, interpreters))
-    if covered or not _LIKE_PYTHON.match(symbol):
+    if interpreters and all(map(_is_listed, interpreters)):
         return False
-    return not known_libraries().only_looks_like_pythons(symbol)
+    return looks_like_pythons(symbol) or bool(_OF_OTHER_PYTHONS.match(symbol))
+
+
+def _is_listed(interpreter: str) -> bool:
+    exact = re.fullmatch(r"cp3\d+-cp3(\d+t?)", interpreter)
+    return bool(exact and f"3.{exact[1]}" in PYTHONS)
 
 
 def refused_versions(link: Link) -> list[str]:
-    """For a library with no versions at all, the loader only prints a warning."""
+    """Those that stop the load, of the versions that a library lacks."""
     library = link.library
-    if library and isinstance(library.image, ElfImage) and library.image.versions_defined:
-        return link.lacking_versions(library)
-    return []
+    if not library or not isinstance(library.image, ElfImage):
+        return []
+    image, lacking = library.image, link.lacking_versions(library)
+    if image.versions_defined or not lacking:
+        return lacking
+    # The loader only warns of one that defines none. But if it has no table of versions at all,
+    # glibc up to 2.40 fails an assertion on finding such a symbol there.
+    if image.versions_needed:
+        return []
+    asked = (symbol for symbol in link.user.image.imports if symbol.library == link.name)
+    return list(dict.fromkeys(symbol.version for symbol in asked if symbol.name in image.exports))

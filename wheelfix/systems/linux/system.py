@@ -26,7 +26,7 @@ class LinuxNaming(UnixNaming):
     hashes_copies = True
 
     def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
-        return contents.project + (name or ".libs")
+        return contents.project + (".libs" if name is None else name)
 
 
 class Linux(System):

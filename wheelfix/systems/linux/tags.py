@@ -50,9 +50,14 @@ class Tags:
 
     @property
     def may_be_linux(self) -> bool:
-        # PyPI takes this tag, for the first Raspberry Pi has no manylinux.
-        is_for_pi = self._context.contents.platforms == ("linux_armv6l",)
+        has_no_other = self.claimed == ("linux_armv6l",) or not self.fit.best
+        is_for_pi = self.pypi_takes_linux and has_no_other
         return self._asks_for_linux or self._context.policy.tags == "local" or is_for_pi
+
+    @property
+    def pypi_takes_linux(self) -> bool:
+        """It does for the CPUs of the Raspberry Pi."""
+        return self.claimed in (("linux_armv6l",), ("linux_armv7l",))
 
     @cached_property
     def wanted(self) -> tuple[str, ...]:
@@ -93,4 +98,6 @@ class Tags:
         tags = [t for t in map(parse_linux_tag, self.claimed) if t and t.family == platform.family]
         if tags:
             return baseline_for(min(tags), platform.arch)
-        return None if self.may_be_linux else platform.known[-1]
+        if self.may_be_linux:
+            return None
+        return self.fit.best or platform.known[-1]

@@ -17,6 +17,7 @@ class Dyld(UnixLoader):
     name = "dyld"
     origin = "@loader_path"
     passes_over = tuple(Miss)
+    is_depth_first = True
     resolves_symlinks = True
     searches_system_directories = False
     # Symbols refer to their libraries by position, so no load command can go.

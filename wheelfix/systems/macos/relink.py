@@ -15,6 +15,7 @@ from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.placement import Placement
 from wheelfix.systems.macos.dyld import RPATH, Dyld
 from wheelfix.systems.macos.macho.editor import MachOEdit
+from wheelfix.systems.macos.macho.flaws import Flaw
 from wheelfix.systems.macos.macho.image import macho
 from wheelfix.systems.macos.macho.linkage import missing_bytes
 
@@ -73,28 +74,33 @@ def _edits(drafts: Drafts) -> Iterator[Edit]:
 
 def _linkage(drafts: Drafts, draft: Draft) -> Linkage:
     image = macho(draft.binary)
-    names = [image.linkage.name]
-    if draft.is_renamed and image.linkage.name:
+    names = [None if Flaw.NAMED_BUNDLE in image.flaws else image.linkage.name]
+    if draft.is_renamed and names[0]:
         # A name that nothing else asks for, so dyld never takes this copy for another.
         names.insert(0, f"/DLC/{drafts.context.display(draft.path)}")
     shortfalls = []
     for style, dropped, name in product(_Style, ((), _dead_paths(drafts, draft)), names):
-        linkage = replace(_spelt(draft, style, dropped), name=name)
+        linkage = replace(_spelt(drafts.placement, draft, style, dropped), name=name)
         if not (missing := missing_bytes(image, linkage)):
             return linkage
         shortfalls.append(missing)
     raise _NoRoomError(draft, min(shortfalls))
 
 
-def _spelt(draft: Draft, style: _Style, dropped: Collection[str]) -> Linkage:
+def _spelt(placement: Placement, draft: Draft, style: _Style, dropped: Collection[str]) -> Linkage:
     old = draft.binary.image.linkage
     paths = [path for path in draft.search_paths if path not in dropped]
     renames = {}
     for binding in draft.bindings:
-        renames[binding.link.name], directories = _spell(binding, style)
+        # By its path, no namesake that is already loaded can stand in for it.
+        is_private = binding.link.library is not None and placement.is_moved(binding.link.library)
+        own_style = _Style.BY_PATH if is_private and style is _Style.AS_BEFORE else style
+        renames[binding.link.name], directories = _spell(binding, own_style)
         paths += directories
     paths += (entry for entry, _ in draft.extra_paths)
     needed = _kept_distinct(old.needed, renames)
+    if Flaw.LINKED_TWICE in macho(draft.binary).flaws:
+        needed = _without_repeats(needed)
     return replace(old, needed=needed, search_paths=tuple(dict.fromkeys(paths)))
 
 
@@ -128,6 +134,16 @@ def _kept_distinct(needed: Sequence[str], renames: Mapping[str, str]) -> tuple[s
             spelling = spelling.replace("/", "/./", 1)
         spellings[name] = spelling
     return tuple(spellings[name] for name in needed)
+
+
+def _without_repeats(needed: Sequence[str]) -> tuple[str, ...]:
+    spellings: list[str] = []
+    for name in needed:
+        while name in spellings:
+            directory, slash, file_name = name.rpartition("/")
+            name = f"{directory}{slash}./{file_name}"
+        spellings.append(name)
+    return tuple(spellings)
 
 
 def _spell(binding: Binding, style: _Style) -> tuple[str, tuple[str, ...]]:

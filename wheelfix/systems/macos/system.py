@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix.model.binary import Image
-from wheelfix.model.graph import Graph
+from wheelfix.model.graph import Graph, Link
 from wheelfix.model.package import Contents
 from wheelfix.model.plan import Edit, Plan
 from wheelfix.names import matches_any, normalise_project
@@ -20,6 +20,8 @@ from wheelfix.systems.unix import UnixNaming
 
 if TYPE_CHECKING:
     from wheelfix.planning.drafts import Drafts
+
+_SDK_WITHOUT_FALLBACK = (14, 0)
 
 
 class MacOS(System):
@@ -47,19 +49,15 @@ class MacOS(System):
 class MacNaming(UnixNaming):
     suffixes = (".dylib", ".so")
     hashes_copies = False  # dyld finds copies by their paths
-    excludes_by_location = True  # as delocate does
+    ignores_case = True
 
     def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
-        folder = name or ".dylibs"
+        folder = ".dylibs" if name is None else name
         package = _main_package(contents) if in_site_packages else None
         return f"{package}/{folder}" if package else contents.project + folder
 
-    def on_disk(self, path: str) -> str:
-        """A Mac's file system usually ignores case."""
-        return path.casefold()
-
-    def excludes(self, glob: str, name: str) -> bool:
-        return glob in name or super().excludes(glob, name)  # as delocate does
+    def excludes_path(self, glob: str, path: str) -> bool:
+        return glob in path or super().excludes_path(glob, path)  # as delocate does
 
 
 def _main_package(contents: Contents) -> str | None:
@@ -75,7 +73,10 @@ def _main_package(contents: Contents) -> str | None:
 
 class MacPlatform(Platform):
     def path_variables(self) -> Sequence[str]:
-        return "DYLD_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH", "DYLD_FALLBACK_LIBRARY_PATH"
+        return *self.overriding_variables(), "DYLD_FALLBACK_LIBRARY_PATH"
+
+    def overriding_variables(self) -> Sequence[str]:
+        return "DYLD_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH"
 
     def customary_directories(self, sysroot: str) -> Iterable[str]:
         return [f"{sysroot}/usr/local/lib"]
@@ -87,6 +88,14 @@ class MacPlatform(Platform):
     def has_without_a_file(self, path: str) -> bool:
         """For a path that a search only tries, being in /usr/lib proves nothing."""
         return self.context.has_role(path, LibraryRole.BUILT_IN)
+
+    def falls_back(self, link: Link) -> bool:
+        image, path = link.user.image, f"/usr/lib/{posixpath.basename(link.name)}"
+        if link.opened or not isinstance(image, MachOImage) or image.sdk >= _SDK_WITHOUT_FALLBACK:
+            return False
+        asked = [symbol.name for symbol in image.imports if symbol.library == link.name]
+        is_lacking = self.context.policy.libraries.built_in_lacks(path, asked)
+        return self.has_without_a_file(path) and not is_lacking
 
     def best_tag(self, graph: Graph) -> tuple[str, tuple[str, ...]]:
         return Fit(self.context, graph).best()

@@ -27,23 +27,23 @@ def heal(path: Path, page: int) -> None:
     """Edit a staged file in place. One that only a linker could mend is left alone."""
     with open(path, "r+b", buffering=0) as file:
         # Each round mends one segment, and a move may put the next in need of it.
-        for _ in range(2 * len(_layout(file).loads)):
-            layout = _layout(file)
+        for _ in range(2 * len(layout_of(file).loads)):
+            layout = layout_of(file)
             found = segments(layout)
             if worst_damage(found, page) in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES):
                 return
             for index, load in enumerate(layout.loads):
                 damage = damage_to(found, index, page)
                 if damage is not Damage.NONE:
-                    _write_programs(file, *_mend(file, layout, load, damage, page))
+                    write_programs(file, *_mend(file, layout, load, damage, page))
                     break
 
 
-def _layout(file: BinaryIO) -> Layout:
+def layout_of(file: BinaryIO) -> Layout:
     return Layout(FileSource(file.fileno(), 0, os.fstat(file.fileno()).st_size))
 
 
-def _write_programs(file: BinaryIO, layout: Layout, programs: list[ProgramHeader]) -> None:
+def write_programs(file: BinaryIO, layout: Layout, programs: list[ProgramHeader]) -> None:
     # Loaders want the PT_LOADs in the order of their addresses.
     loads = iter(sorted((p for p in programs if p.type == PT.LOAD), key=lambda p: p.address))
     ordered = (next(loads) if program.type == PT.LOAD else program for program in programs)
@@ -139,9 +139,9 @@ def _write_sections(file: BinaryIO, layout: Layout, move: _Move) -> None:
 def set_alignments(path: Path, by_address: Mapping[int, int]) -> None:
     """Change the alignment field of the segments that start at these addresses."""
     with open(path, "r+b", buffering=0) as file:
-        layout = _layout(file)
+        layout = layout_of(file)
         programs = [
             p._replace(align=by_address.get(p.address, p.align)) if p.type == PT.LOAD else p
             for p in layout.programs
         ]
-        _write_programs(file, layout, programs)
+        write_programs(file, layout, programs)

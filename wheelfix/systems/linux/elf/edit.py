@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from wheelfix.model.binary import Image
 from wheelfix.model.plan import Difference, Edit
 from wheelfix.planning.changes import name_differences, search_path_text
+from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, elf
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
 
@@ -15,6 +16,7 @@ class ElfEdit(Edit):
     wanted: Mapping[str, ElfLinkage]
     renames: Mapping[str, str]  # of needed libraries
     page: int  # the largest page size that must work
+    mends: frozenset[Flaw] = frozenset()
 
     @property
     def before(self) -> ElfImage:
@@ -35,6 +37,8 @@ class ElfEdit(Edit):
             yield Difference("interpreter", old.interpreter, new.interpreter)
         if old.executable_stack != new.executable_stack:
             yield Difference("executable-stack", "executable", "not executable")
+        for text in sorted(flaw.value for flaw in self.mends):
+            yield Difference("header", f"it {text}", None)
         damage = worst_damage(self.before.segments, self.page)
         if damage not in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES):
             yield Difference("alignment", "misaligned", f"{self.page // 1024}K pages")

@@ -14,8 +14,10 @@ from wheelfix.systems.linux.elf import patchelf
 from wheelfix.systems.linux.elf.alignment import heal, set_alignments
 from wheelfix.systems.linux.elf.doctor import examine_patchelf
 from wheelfix.systems.linux.elf.edit import ElfEdit
+from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.elf.layout import PF_X, PT, Layout
+from wheelfix.systems.linux.elf.mending import mend
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
 from wheelfix.systems.linux.elf.proof import displaces_appended_data, elf_difference
 from wheelfix.systems.linux.elf.stripping import Stripper
@@ -53,7 +55,14 @@ class ElfEditor(Editor):
             return "it is no longer a binary"
         if edit.strip:
             self._stripper.require_stripped(edit, after)
-        return elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
+        fault = elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
+        if fault and self.tool and self.tool.warnings and _patchelf_arguments(edit):
+            raise UnfixableError(
+                f"failed verification after patchelf {self.tool.version} had edited it: {fault}",
+                "Install patchelf>=0.19.1, or link it with the paths that it needs.",
+                file=edit.source.label,
+            )
+        return fault
 
     def _write(self, edit: ElfEdit, original: Path, target: Path) -> None:
         segments, page, words = edit.before.segments, edit.page, _patchelf_arguments(edit)
@@ -64,7 +73,7 @@ class ElfEditor(Editor):
         wide = {}
         if words and is_sound:
             wide = {segment.address: segment.align for segment in segments if segment.align > page}
-        needs_preparing = edit.strip or clears_stack or wide or not is_sound
+        needs_preparing = edit.strip or edit.mends or clears_stack or wide or not is_sound
         prepared = original
         if needs_preparing or not words:
             prepared = self._prepare(edit, original, target.with_suffix(".prepared"), wide)
@@ -77,6 +86,8 @@ class ElfEditor(Editor):
 
     def _prepare(self, edit: ElfEdit, original: Path, copy: Path, wide: Mapping[int, int]) -> Path:
         shutil.copyfile(original, copy)
+        if edit.mends:
+            mend(copy, edit.mends)
         if edit.strip:
             self._stripper.strip(edit, copy)
         heal(copy, edit.page)  # so that patchelf builds on a sound layout
@@ -101,6 +112,8 @@ class ElfEditor(Editor):
 
 def _patchelf_arguments(edit: Edit) -> list[str]:
     assert isinstance(edit, ElfEdit)
+    if Flaw.STATIC_WITH_SEARCH_PATH in edit.mends:
+        return []  # mending takes the search path, and it has no other linkage
     return patchelf.arguments(edit.before.linkage, edit.linkage, edit.renames)
 
 

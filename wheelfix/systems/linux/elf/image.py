@@ -1,12 +1,13 @@
 """What the reader learns from an ELF file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
-from wheelfix.model.binary import Image, Linkage
+from wheelfix.model.binary import Image, Import, Linkage
 from wheelfix.model.graph import SharedObject
+from wheelfix.systems.linux.elf.flaws import Flaw
 
 GLIBC_SONAME = "libc.so.6"
 
@@ -54,7 +55,12 @@ class ElfImage(Image):
     linkage: ElfLinkage = field(default_factory=ElfLinkage)
     abi_flags: int = 0
     segments: tuple[Segment, ...] = ()
+    # By library, without the weak ones that no symbol needs.
     versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The exports that have no default version, and whether each has the library's oldest.
+    hidden: Mapping[str, bool] = field(default_factory=dict)
+    flaws: frozenset[Flaw] = frozenset()
+    is_named_for_musl: bool = False  # as only an extension module can be
     versions_defined: frozenset[str] = frozenset()
     isa_level: int = 1  # 2 for x86-64-v2, and so on
     thread_local: ThreadLocal = field(default_factory=ThreadLocal)
@@ -74,7 +80,9 @@ class ElfImage(Image):
         names = self.linkage.needed
         if any(name == "libc.so" or name.startswith(("libc.musl-", "ld-musl-")) for name in names):
             return "musl"
-        return "glibc" if GLIBC_SONAME in names or "libm.so.6" in names else ""
+        if GLIBC_SONAME in names or "libm.so.6" in names:
+            return "glibc"
+        return "musl" if self.is_named_for_musl else ""
 
     @property
     def description(self) -> str:
@@ -87,6 +95,16 @@ class ElfImage(Image):
     @property
     def opens_named_libraries(self) -> bool:
         return self.calls_dlopen
+
+    def defines(self, symbol: Import) -> bool:
+        """As glibc binds. An import with no version takes the default one, or else the oldest."""
+        if not symbol.version and not self.hidden.get(symbol.name, True):
+            return False
+        return super().defines(symbol)
+
+    def leaves_undefined_on_musl(self, symbols: Iterable[Import]) -> list[Import]:
+        """musl takes the default version, whichever one is asked for."""
+        return [s for s in symbols if s.name not in self.exports or s.name in self.hidden]
 
     def lacking_versions(self, name: str, library: Image) -> list[str]:
         if not isinstance(library, ElfImage):

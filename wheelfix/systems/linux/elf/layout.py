@@ -10,7 +10,8 @@ from wheelfix.host.source import Source, round_up
 
 ET_EXEC, ET_DYN = 2, 3
 PF_X, PF_W, PF_R = 1, 2, 4
-SHF_ALLOC = 2
+SHF_ALLOC, SHF_EXECINSTR = 2, 4
+DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x40, 0x800, 0x08000000
 SMALLEST_PAGE = 4096
 
 
@@ -19,8 +20,10 @@ class PT(IntEnum):
     DYNAMIC = 2
     INTERP = 3
     NOTE = 4
+    PHDR = 6
     TLS = 7
     GNU_STACK = 0x6474E551
+    GNU_RELRO = 0x6474E552
 
 
 class SHT(IntEnum):
@@ -50,6 +53,7 @@ class DT(IntEnum):
     SYMTAB = 6
     RELA = 7
     RELASZ = 8
+    RELAENT = 9
     STRSZ = 10
     SYMENT = 11
     INIT = 12
@@ -58,10 +62,24 @@ class DT(IntEnum):
     RPATH = 15
     REL = 17
     RELSZ = 18
+    RELENT = 19
+    PLTREL = 20
+    DEBUG = 21
+    TEXTREL = 22
     JMPREL = 23
+    INIT_ARRAY = 25
+    FINI_ARRAY = 26
+    INIT_ARRAYSZ = 27
+    FINI_ARRAYSZ = 28
     RUNPATH = 29
     FLAGS = 30
+    RELRSZ = 35
     RELR = 36
+    RELRENT = 37
+    CREL = 0x40000026
+    ANDROID_REL = 0x6000000F
+    ANDROID_RELA = 0x60000011
+    ANDROID_RELR = 0x6FFFE000
     GNU_HASH = 0x6FFFFEF5
     VERSYM = 0x6FFFFFF0
     RELACOUNT = 0x6FFFFFF9
@@ -233,6 +251,14 @@ class Layout:
     @cached_property
     def tags(self) -> dict[int, int]:
         return dict(self.dynamic)
+
+    def load_at(self, address: int) -> ProgramHeader | None:
+        """The segment that gives an address its rights. A later one is mapped over an earlier."""
+        for load in reversed(self.loads):
+            start = load.address // SMALLEST_PAGE * SMALLEST_PAGE
+            if start <= address < round_up(load.address + load.memory_size, SMALLEST_PAGE):
+                return load
+        return None
 
     def file_range(self, address: int) -> tuple[int, int]:
         """Where the byte at an address is in the file, and how many follow it in its segment."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.host.source import chunks, open_source
+from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage
 from wheelfix.systems.linux.elf.layout import DT, PT, SHT, Layout, Section
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
@@ -28,7 +29,13 @@ def elf_difference(
     if damage is not Damage.NONE and not linked_so:
         return f"a segment is not aligned for {page // 1024}K pages"
     with open_source(original) as old, open_source(edited) as new:
-        return _code_difference(Layout(old), Layout(new))
+        return _code_difference(Layout(old), Layout(new)) or _new_flaw(before, after)
+
+
+def _new_flaw(before: ElfImage, after: ElfImage) -> str | None:
+    # A copy is read back under a new name, which alone decides this one.
+    new = after.flaws - before.flaws - {Flaw.PROGRAM}
+    return min((f"it {flaw.value}" for flaw in new), default=None)
 
 
 def displaces_appended_data(original: Path, edited: Path) -> bool:
@@ -49,7 +56,7 @@ def displaces_appended_data(original: Path, edited: Path) -> bool:
 
 def _symbols(image: ElfImage) -> object:
     """Without the libraries that versions are asked of, which an edit may rename."""
-    return [(symbol.name, symbol.version) for symbol in image.imports], image.exports
+    return [(symbol.name, symbol.version) for symbol in image.imports], image.exports, image.hidden
 
 
 def _unordered(linkage: ElfLinkage) -> ElfLinkage:

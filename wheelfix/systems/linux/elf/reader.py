@@ -1,16 +1,19 @@
 """Read an ELF file from its program headers, so that one without sections reads too."""
 
 import posixpath
+import re
 import struct
 from collections.abc import Collection, Iterator, Mapping
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
-from wheelfix.model.binary import Binary, Role
+from wheelfix.model.binary import Binary, Import, Role
 from wheelfix.settings.libraries import known_libraries
 from wheelfix.systems.linux.cpus import CPUS
+from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind, Segment
 from wheelfix.systems.linux.elf.layout import (
+    DF_1_PIE,
     DT,
     ET_DYN,
     ET_EXEC,
@@ -25,6 +28,7 @@ from wheelfix.systems.linux.elf.layout import (
 from wheelfix.systems.linux.elf.strings import read_mentions
 from wheelfix.systems.linux.elf.symbols import Tables
 from wheelfix.systems.linux.elf.tls import read_thread_local
+from wheelfix.systems.linux.elf.validation import find_flaws
 from wheelfix.systems.unix import is_extension_module
 
 _ARCHS = {(cpu.machine, cpu.wide, cpu.order): arch for arch, cpu in CPUS.items()}
@@ -33,7 +37,7 @@ _LINUX_ABIS = (0, 3)
 _ARM_SOFT_FLOAT = 0x200
 # Where a file has no PT_GNU_STACK, glibc takes these CPUs to want an executable stack.
 _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "armv7l", "s390x")
-_DF_1_PIE = 0x08000000
+_MUSL_MODULE = re.compile(r"-linux-musl\w*\.so$")
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
 _MOST_SEGMENTS = 1024
@@ -47,18 +51,19 @@ def read_elf(source: Source, label: str) -> Binary | None:
     for load in layout.loads:
         require_range(source, load.offset, load.file_size)
     tables = Tables(layout)
-    imports, exports = tables.symbols()
+    imports, exports, hidden = tables.symbols()
     linkage = _linkage(layout, tables)
     notes = dict(_notes(layout))
-    versions_needed: dict[str, list[str]] = {}
-    for version, library in tables.needed_versions.values():
-        versions_needed.setdefault(library, []).append(version)
     names = {symbol.name for symbol in imports}
     calls_dlopen = not names.isdisjoint(("dlopen", "dlmopen"))
     calls_wrapper = not names.isdisjoint(known_libraries().dlopen_wrappers)
-    role = _role(layout, linkage, exports, posixpath.basename(label))
+    arch, file_name = _arch(layout), posixpath.basename(label)
+    role = _role(layout, linkage, exports, file_name)
+    flaws = find_flaws(layout, tables, arch, role)
+    if role is Role.EXECUTABLE and is_extension_module(file_name, exports):
+        flaws |= {Flaw.PROGRAM}
     image = ElfImage(
-        arch=_arch(layout),
+        arch=arch,
         role=role,
         linkage=linkage,
         build_id=notes.get(_NOTE_BUILD_ID, b""),
@@ -66,7 +71,10 @@ def read_elf(source: Source, label: str) -> Binary | None:
         segments=segments(layout),
         imports=imports,
         exports=exports,
-        versions_needed={library: tuple(found) for library, found in versions_needed.items()},
+        hidden=hidden,
+        flaws=flaws,
+        is_named_for_musl=bool(_MUSL_MODULE.search(file_name)),
+        versions_needed=_versions_needed(tables, imports),
         versions_defined=frozenset(tables.defined_versions.values()),
         calls_dlopen=calls_dlopen,
         mentions=read_mentions(layout) if calls_dlopen or calls_wrapper else (),
@@ -74,7 +82,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
             tables.path(at) for tag, at in layout.dynamic if tag in (DT.FILTER, DT.AUXILIARY)
         ),
         isa_level=_isa_level(layout, notes.get(_NOTE_PROPERTIES, b"")),
-        thread_local=read_thread_local(layout, _arch(layout), tables.names),
+        thread_local=read_thread_local(layout, arch, tables.names),
         # A static program applies its own.
         packed_relocations=DT.RELR in layout.tags
         and (role is not Role.EXECUTABLE or linkage.interpreter is not None),
@@ -83,6 +91,15 @@ def read_elf(source: Source, label: str) -> Binary | None:
         has_sections=bool(layout.sections),
     )
     return Binary((image,))
+
+
+def _versions_needed(tables: Tables, imports: Collection[Import]) -> dict[str, tuple[str, ...]]:
+    found: dict[str, list[str]] = {}
+    for version in tables.needed_versions.values():
+        names = found.setdefault(version.library, [])
+        if not version.is_weak or any(symbol.version == version.name for symbol in imports):
+            names.append(version.name)
+    return {library: tuple(names) for library, names in found.items()}
 
 
 def may_define_any(source: Source, symbols: Collection[str]) -> bool:
@@ -171,7 +188,7 @@ def _linkage(layout: Layout, tables: Tables) -> ElfLinkage:
 def _role(
     layout: Layout, linkage: ElfLinkage, exports: Mapping[str, object], file_name: str
 ) -> Role:
-    if layout.header.type == ET_EXEC or layout.tags.get(DT.FLAGS_1, 0) & _DF_1_PIE:
+    if layout.header.type == ET_EXEC or layout.tags.get(DT.FLAGS_1, 0) & DF_1_PIE:
         return Role.EXECUTABLE
     if is_extension_module(file_name, exports):
         return Role.EXTENSION

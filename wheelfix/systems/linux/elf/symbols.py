@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.model.binary import Import
@@ -10,11 +11,25 @@ from wheelfix.systems.linux.elf.layout import DT, SHT, TABLE_TAGS, Layout
 from wheelfix.systems.strings import StringTable
 
 _LOCAL, _GLOBAL = 0, 1
-_VERSION_INDEX = 0x7FFF
-_VERSION_IS_FILE_NAME = 1
+_VERSION_INDEX, _VERSION_IS_HIDDEN = 0x7FFF, 0x8000
+_VERSION_IS_FILE_NAME, _VERSION_IS_WEAK = 1, 2
+_FIRST_VERSION = 2  # the index of the oldest one that a library defines
 _VERSION_TABLE_BYTES = 1 << 17
 _EM_S390 = 22
 _UNVERSIONED: tuple[str, ...] = ("",)
+
+
+class NeededVersion(NamedTuple):
+    name: str
+    library: str
+    is_weak: bool  # the loader goes on without it
+    hash: int
+
+
+class Symbols(NamedTuple):
+    imports: tuple[Import, ...]  # the strong ones
+    exports: dict[str, tuple[str, ...]]  # with their versions
+    hidden: dict[str, bool]  # as ElfImage has it
 
 
 class Tables:
@@ -40,16 +55,18 @@ class Tables:
             start += distance
 
     @cached_property
-    def needed_versions(self) -> dict[int, tuple[str, str]]:
-        """Each version index, with the version and the file that it is expected from."""
-        found: dict[int, tuple[str, str]] = {}
+    def needed_versions(self) -> dict[int, NeededVersion]:
+        """By the index that symbols refer to it by."""
+        found = {}
         if DT.VERNEED in self._layout.tags:
             data = self._layout.read_at_most(self._layout.tags[DT.VERNEED], _VERSION_TABLE_BYTES)
             records_left = len(data) // 16
             for at, file, first in self._chain(data, 0, "4xIII"):
                 library = self.path(file)
-                for _, index, name in self._chain(data, at + first, "6xHII"):
-                    found[index & _VERSION_INDEX] = (self.names.at([name])[0], library)
+                for _, hashed, flags, index, name in self._chain(data, at + first, "IHHII"):
+                    found[index & _VERSION_INDEX] = NeededVersion(
+                        self.names.at([name])[0], library, bool(flags & _VERSION_IS_WEAK), hashed
+                    )
                     records_left -= 1
                 if records_left < 0:
                     raise DamagedBinaryError("its version records overlap")
@@ -66,11 +83,10 @@ class Tables:
                     found[index & _VERSION_INDEX] = self.names.at(name)[0]
         return found
 
-    def symbols(self) -> tuple[tuple[Import, ...], dict[str, tuple[str, ...]]]:
-        """The strong imports, and the exports with their versions."""
+    def symbols(self) -> Symbols:
         layout, count = self._layout, self._count()
         if not count:
-            return (), {}
+            return Symbols((), {}, {})
         row = layout.codec.symbol
         rows = row.iter_unpack(layout.read_mapped(layout.tags[DT.SYMTAB], count * row.size))
         indexes: Sequence[int] = bytes(count)
@@ -81,20 +97,34 @@ class Tables:
         exported: dict[int, list[int]] = {}
         for (name, info, section), index in zip(rows, indexes, strict=True):
             if section and info >> 4 != _LOCAL:
-                exported.setdefault(index & _VERSION_INDEX, []).append(name)
+                exported.setdefault(index, []).append(name)
             elif name and info >> 4 == _GLOBAL:
                 imported.append((name, index & _VERSION_INDEX))
         names = self.names.at([name for name, _ in imported])
+        versions = {index: (v.name, v.library) for index, v in self.needed_versions.items()}
         imports = tuple(
-            Import(name, *self.needed_versions.get(index, ()))
+            Import(name, *versions.get(index, ()))
             for name, (_, index) in zip(names, imported, strict=True)
         )
-        return imports, self._exports(exported)
+        return Symbols(imports, self._exports(exported), self._hidden(exported))
+
+    def _hidden(self, offsets_by_version: dict[int, list[int]]) -> dict[str, bool]:
+        hidden: dict[str, bool] = {}
+        for index, offsets in offsets_by_version.items():
+            if index & _VERSION_IS_HIDDEN:
+                is_first = index & _VERSION_INDEX <= _FIRST_VERSION
+                for name in self.names.at(offsets):
+                    hidden[name] = is_first or hidden.get(name, False)
+        for index, offsets in offsets_by_version.items():
+            if hidden and not index & _VERSION_IS_HIDDEN:
+                for name in hidden.keys() & self.names.at(offsets):
+                    del hidden[name]
+        return hidden
 
     def _exports(self, offsets_by_version: dict[int, list[int]]) -> dict[str, tuple[str, ...]]:
         exports: dict[str, tuple[str, ...]] = {}
         for index, offsets in offsets_by_version.items():
-            version = self.defined_versions.get(index)
+            version = self.defined_versions.get(index & _VERSION_INDEX)
             versions: tuple[str, ...] = (version,) if version else _UNVERSIONED
             group = dict.fromkeys(self.names.at(offsets), versions)
             for name in group.keys() & exports.keys():

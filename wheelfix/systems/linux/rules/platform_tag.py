@@ -54,8 +54,11 @@ def _first_untrue(tags: Tags) -> Proposal | None:
 
 
 def _true_but_not_wanted(context: Context, tags: Tags) -> Proposal:
+    if tags.pypi_takes_linux and tags.retag and not tags.plat:
+        problem = f"is tagged {tags.claimed[0]}, and earns {listing(tags.wanted)}"
+        return RULE.note(None, problem, _WRITES_IT, *tags.retag, subject=tags.claimed[0])
     local = next((tag for tag in tags.claimed if tag.startswith("linux")), None)
-    if local and not tags.may_be_linux:
+    if local and not tags.may_be_linux and not tags.pypi_takes_linux:
         problem = f"is tagged {local}, which PyPI refuses"
     else:
         problem = f"is tagged {listing(tags.claimed)}, not {context.options.plat} as asked"

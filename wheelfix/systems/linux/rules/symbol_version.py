@@ -6,12 +6,13 @@ from wheelfix.judging import topics
 from wheelfix.judging.rule import error_if, grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Location
-from wheelfix.names import dotted, listing, lower_bound
+from wheelfix.names import dotted, listing, lower_bound, version_key
 from wheelfix.resolving.context import Context
 from wheelfix.rules.symbol_version import RULE
-from wheelfix.systems.linux.baselines import RELR_VERSION, glibc_release
+from wheelfix.systems.linux.baselines import MUSL_PREFIX, RELR_VERSION, glibc_release
 from wheelfix.systems.linux.elf.image import GLIBC_SONAME, elf
-from wheelfix.systems.linux.fit import Shortfall, newest_first, system_links, unstated_needs
+from wheelfix.systems.linux.fit import newest_first, system_links
+from wheelfix.systems.linux.needs import Need
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import refused_versions
 from wheelfix.systems.linux.tags import Tags
@@ -41,9 +42,13 @@ def libraries_at_hand(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def packed_relocations(context: Context, graph: Graph) -> Iterator[Proposal]:
-    for need in unstated_needs(graph):
+    for need in linux(context).fit(graph).unstated.certain:
         image = elf(need.binary)
-        if image.versions_needed and GLIBC_SONAME in image.linkage.needed:
+        if (
+            need.version == RELR_VERSION
+            and image.versions_needed
+            and GLIBC_SONAME in image.linkage.needed
+        ):
             problem = f"has packed relocations without {RELR_VERSION}, so no glibc can load it"
             remedy = "Link it with -Wl,-z,pack-relative-relocs and a newer linker, or without them."
             yield RULE.error(need.binary, problem, remedy, subject=RELR_VERSION)
@@ -75,7 +80,9 @@ def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[P
     declared = lower_bound(context.contents.requirements, "__glibc")
     floor = declared or _OLDEST_CONDA_GLIBC
     says = f"allows glibc {dotted(floor)}" if declared else "has no __glibc"
-    too_new = [need for need in _versions_in_use(graph) if glibc_release(need.version) > floor[:2]]
+    too_new = [
+        need for need in _versions_in_use(context, graph) if glibc_release(need.version) > floor[:2]
+    ]
     for binary, found in grouped(newest_first(too_new), lambda s: s.binary).items():
         newest = found[0].version
         problem = f"needs {listing(map(str, found), 3)}, but depends {says}"
@@ -83,8 +90,46 @@ def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[P
         yield RULE.found(error_if(bool(declared)), binary, problem, remedy, subject=newest)
 
 
-def _versions_in_use(graph: Graph) -> Iterator[Shortfall]:
-    yield from unstated_needs(graph)
+def _versions_in_use(context: Context, graph: Graph) -> Iterator[Need]:
+    yield from linux(context).fit(graph).unstated.certain
     for link in system_links(graph):
         for version in elf(link.user).versions_needed.get(link.name, ()):
-            yield Shortfall(link.user, link.name, version)
+            yield Need(link.user, link.name, version)
+
+
+@RULE.check(topics.TAGS)
+def newer_than_this_machine(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """The versions that a binary states are held against the libraries themselves."""
+    platform = linux(context)
+    if not context.sees_this_machine or platform.libc != "glibc":
+        return
+    if not (libc := context.in_system_directories(GLIBC_SONAME, platform.arch)):
+        return
+    release = max(map(glibc_release, elf(libc.binary).versions_defined), default=())
+    needs = platform.fit(graph).unstated.certain
+    too_new = newest_first([need for need in needs if glibc_release(need.version) > release])
+    for binary, found in grouped(too_new, lambda need: need.binary).items():
+        problem = f"needs {listing(map(str, found), 3)}, which {libc.path} is too old to have"
+        remedy = "Build it, and each static library in it, on this system."
+        yield RULE.error(binary, problem, remedy, subject=found[0].version)
+
+
+@RULE.check(topics.TAGS)
+def beyond_what_a_tag_can_say(context: Context, graph: Graph) -> Iterator[Proposal]:
+    tags = Tags(context, graph)
+    if not tags.can_be_judged or not (baseline := tags.promised):
+        return
+    unstated = tags.fit.unstated
+    if doubtful := [need for need in unstated.doubtful if not baseline.provides(need.version)]:
+        problem = (
+            f"uses {listing(map(str, newest_first(doubtful)), 2)}, which {baseline.name} does not "
+            "provide, though another library may"
+        )
+        yield RULE.unverified(None, problem, subject=doubtful[0].version)
+    # A musllinux tag has only two of musl's three numbers.
+    of_musl = (need for need in unstated.certain if need.version.startswith(MUSL_PREFIX))
+    later = [need for need in of_musl if version_key(need.version) > (*baseline.version, 0)]
+    if later and not tags.fit.shortfalls(baseline):
+        newest = newest_first(later)[0]
+        problem = f"needs {newest}, and no tag keeps it from an earlier release"
+        yield RULE.note(newest.binary, problem, subject=newest.version)

@@ -1,8 +1,9 @@
 """Is every strong symbol defined by something that is loaded with it?"""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from wheelfix.judging import topics
+from wheelfix.judging.pythons import pythons_of
 from wheelfix.judging.rule import grouped
 from wheelfix.model.binary import Import, Role
 from wheelfix.model.fixes import Proposal
@@ -11,10 +12,12 @@ from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.rules.undefined_symbol import RULE
+from wheelfix.settings.symbol_lists import looks_like_pythons, symbol_list
 from wheelfix.systems.linux.definers import Definers
+from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import (
-    in_libc,
+    first_version,
     in_python,
     may_be_pythons,
     refused_versions,
@@ -30,8 +33,21 @@ def undefined_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
     yield from symbols.findings()
 
 
-def _defines(binaries: Collection[SharedObject], symbol: Import) -> bool:
-    return any(binary.image.defines(symbol) for binary in binaries)
+def _left_undefined(library: SharedObject, symbols: list[Import], libc: str) -> list[Import]:
+    if libc == "musl" and isinstance(library.image, ElfImage):
+        return library.image.leaves_undefined_on_musl(symbols)
+    return library.image.leaves_undefined(symbols)
+
+
+def _defines(binaries: Collection[SharedObject], symbol: Import, libc: str) -> bool:
+    holders = (binary for binary in binaries if symbol.name in binary.image.exports)
+    return any(not _left_undefined(binary, [symbol], libc) for binary in holders)
+
+
+def _is_in(listed: Mapping[str, str], symbol: Import, user: SharedObject) -> bool:
+    if symbol.version:
+        return symbol.name in listed
+    return first_version(symbol.name, listed, user.image.arch) is not None
 
 
 class _Scope:
@@ -40,8 +56,10 @@ class _Scope:
     def __init__(self, context: Context, group: LoadGroup) -> None:
         self._context, self._libc = context, linux(context).libc
         self._in_python = group.root.image.role is not Role.EXECUTABLE
+        self._is_for_the_stable_abi = self._in_python and bool(pythons_of(context, group).stable)
         self._binaries = group.scope if self._in_python else (*group.scope, *group.first.scope)
-        self._listed: list[frozenset[str]] = []  # the symbol lists that stand in for libraries
+        # The symbol lists that stand in for libraries.
+        self._listed: list[Mapping[str, str]] = [symbol_list(self._libc) or {}]
         self.unread: list[Link] = []  # the libraries with neither a file nor a list
         for link in group.links:
             library = link.library
@@ -58,10 +76,14 @@ class _Scope:
 
     def defines(self, symbol: Import, user: SharedObject) -> bool:
         name = symbol.name
-        if (self._in_python and in_python(name)) or in_libc(name, self._libc):
+        if self._in_python and in_python(name):
             return True
-        if _defines(self._binaries, symbol) or any(name in names for names in self._listed):
+        if any(_is_in(listed, symbol, user) for listed in self._listed):
             return True
+        if _defines(self._binaries, symbol, self._libc):
+            return True
+        if self._is_for_the_stable_abi and looks_like_pythons(name):
+            return True  # the rule on Python's ABI answers for it
         return self._context.policy.libraries.takes_from_host(user.file_name, name)
 
     def may_be_in_python(self, symbol: Import) -> bool:
@@ -71,6 +93,7 @@ class _Scope:
 class _Symbols:
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph = context, graph
+        self._libc = linux(context).libc
         self._definers = Definers(context, graph)
         self._loose: dict[tuple[SharedObject, tuple[SharedObject | None, ...]], list[Import]] = {}
         self._undefined: dict[SharedObject, dict[str, tuple[Import, LoadGroup]]] = {}
@@ -98,13 +121,19 @@ class _Symbols:
         """Nearly every symbol is settled here, once for all the entry points."""
         key = user, tuple(link.library for link in links)
         if key not in self._loose:
-            settled = {link.name for link in links if _is_for_the_rule_on_versions(link)}
+            settled = {link.name for link in links if self._is_for_the_rule_on_versions(link)}
             remaining = [symbol for symbol in user.image.imports if symbol.library not in settled]
             for link in links:
                 for library in filter(None, (link.library, link.shadowed, link.replaced)):
-                    remaining = library.image.leaves_undefined(remaining)
+                    remaining = _left_undefined(library, remaining, self._libc)
             self._loose[key] = remaining
         return self._loose[key]
+
+    def _is_for_the_rule_on_versions(self, link: Link) -> bool:
+        """That rule answers for what is asked of this library."""
+        if link.route is Route.SYSTEM and not link.library:
+            return True
+        return self._libc == "glibc" and bool(refused_versions(link))
 
     def findings(self) -> Iterator[Proposal]:
         for user, undefined in self._undefined.items():
@@ -125,7 +154,7 @@ class _Symbols:
     def _may_be_loaded_too(self, symbol: Import, group: LoadGroup) -> bool:
         """Is there something that defines it, and that may well be in the process?"""
         neighbours = (*self._graph.shipped, *(group.opener.scope if group.opener else ()))
-        if _defines(neighbours, symbol):
+        if _defines(neighbours, symbol, self._libc):
             return True
         # In a shared prefix, the program that defines a plugin's symbols may be in another package.
         entry = group.entry
@@ -143,8 +172,3 @@ class _Symbols:
         elif may_be_plugin and severity is Severity.ERROR:
             remedy += f" If it is a program's plugin, pass --ignore {RULE.name}:GLOB."
         return RULE.found(severity, user, problem, remedy, subject=symbols[0].name)
-
-
-def _is_for_the_rule_on_versions(link: Link) -> bool:
-    """That rule answers for what is asked of this library."""
-    return (link.route is Route.SYSTEM and not link.library) or bool(refused_versions(link))

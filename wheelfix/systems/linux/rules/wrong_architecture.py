@@ -7,6 +7,7 @@ from wheelfix.model.fixes import (
     Proposal,
 )
 from wheelfix.model.graph import Graph
+from wheelfix.names import version_key
 from wheelfix.resolving.context import Context
 from wheelfix.rules.wrong_architecture import RULE
 from wheelfix.systems.linux.elf.image import elf
@@ -19,7 +20,10 @@ def instruction_sets(context: Context, graph: Graph) -> Iterator[Proposal]:
     if context.options.disable_isa_ext_check:
         return
     for binary in graph.shipped:
-        if elf(binary).isa_level > 1:
+        # glibc takes a variant only on a CPU that has the level in its folder's name.
+        folder = context.loader.variant_folder(binary.path)
+        assured = max(version_key(folder.partition("x86-64-v")[2]), default=1)
+        if elf(binary).isa_level > assured:
             level = f"x86-64-v{elf(binary).isa_level}"
             problem = f"needs the {level} instruction set (ISA), which older CPUs do not have"
             remedy = "Build with -march=x86-64, or pass --disable-isa-ext-check."

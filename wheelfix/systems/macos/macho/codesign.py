@@ -3,7 +3,7 @@
 import posixpath
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wheelfix.host.source import round_up
 from wheelfix.systems.macos.macho.layout import LC, MH_EXECUTE, Layout, Span
@@ -17,12 +17,14 @@ from wheelfix.systems.macos.macho.signature import (
     RUNTIME_VERSION,
     SHA256,
     SIGNATURE_MAGIC,
+    VALIDATING_FLAGS,
     Directory,
     EmbeddedSignature,
     PageHasher,
     Scheme,
     Slot,
     read_signature,
+    validates_libraries,
 )
 
 SIGNATURE_ALIGNMENT = 16
@@ -70,28 +72,55 @@ def signature_offset(layout: Layout) -> int:
     return round_up(layout.source.size, SIGNATURE_ALIGNMENT)
 
 
-def signer_for(layout: Layout) -> Signer:
+def signer_for(layout: Layout, alone: bool = False) -> Signer:
+    """`alone` is for a file that leaves behind the bundle that it was part of."""
     offset = signature_offset(layout)
     old = read_signature(layout)
-    if old and _can_be_reused(old, offset):
+    models = tuple(_for_ad_hoc(layout, each, alone) for each in old.directories) if old else ()
+    if old and models == old.directories and _can_be_reused(old, offset):
         # Only the page hashes change, so undoing an edit gives back the linker's own bytes.
         positions = tuple((each.scheme, each.page_hashes.offset) for each in old.directories)
         return Signer(offset, old.data, positions)
-    return _new_signer(layout, offset, old)
+    return _new_signer(layout, offset, old, models or (_first_directory(layout),))
+
+
+def _for_ad_hoc(layout: Layout, directory: Directory, alone: bool) -> Directory:
+    """Without what it could no longer live up to."""
+    if validates_libraries(layout):
+        # With no team, it could load none of its own libraries.
+        directory = replace(directory, flags=directory.flags & ~VALIDATING_FLAGS, runtime=0)
+    if not alone:
+        return directory
+    left_behind = {Slot.INFO_PLIST, Slot.RESOURCES}
+    if _embeds_its_info_plist(layout, directory):
+        left_behind.remove(Slot.INFO_PLIST)
+    kept = {slot: each for slot, each in directory.slot_hashes.items() if slot not in left_behind}
+    return replace(directory, slot_hashes=kept)
+
+
+def _embeds_its_info_plist(layout: Layout, directory: Directory) -> bool:
+    for section in (section for segment in layout.segments for section in segment.sections):
+        if section.name == b"__info_plist" and section.offset:
+            digest = directory.scheme.digest(
+                layout.source.read(section.offset, section.memory.size)
+            )
+            return digest == directory.slot_hashes.get(Slot.INFO_PLIST)
+    return False
 
 
 def _can_be_reused(old: EmbeddedSignature, code_size: int) -> bool:
     return not old.has_certificates and old.is_sound(code_size)
 
 
-def _new_signer(layout: Layout, offset: int, old: EmbeddedSignature | None) -> Signer:
+def _new_signer(
+    layout: Layout, offset: int, old: EmbeddedSignature | None, models: tuple[Directory, ...]
+) -> Signer:
     # Requirements and launch constraints name the old signer, and could no longer be met.
     blobs: dict[int, bytes] = {Slot.REQUIREMENTS: _NO_REQUIREMENTS}
     for kept in (Slot.ENTITLEMENTS, Slot.DER_ENTITLEMENTS):
         if old and kept in old.blobs:
             blobs[kept] = old.blobs[kept]
     # Each hash type is kept: macOS before 10.11.4 reads only SHA-1.
-    models = old.directories if old else (_first_directory(layout),)
     schemes = {slot: model.scheme for slot, model in zip(DIRECTORY_SLOTS, models, strict=False)}
     blobs |= {
         slot: _blank_directory(layout, model, offset, blobs)

@@ -1,12 +1,15 @@
 """Build the header and load commands that an edited Mach-O slice starts with."""
 
+import hashlib
 import struct
+import uuid
 
-from wheelfix.host.source import round_up
+from wheelfix.host.source import chunks, round_up
 from wheelfix.model.binary import Linkage
 from wheelfix.systems.macos.macho.layout import (
     LC,
     SIGNATURE_COMMAND_BYTES,
+    UUID_COMMAND_BYTES,
     Command,
     Layout,
     Segment,
@@ -20,6 +23,7 @@ from wheelfix.systems.macos.macho.linkage import (
     fixed_bytes,
     text_of,
 )
+from wheelfix.systems.macos.macho.validation import lacks_a_uuid
 
 
 def build_header(layout: Layout, wanted: Linkage, signature: Span | None) -> bytes:
@@ -33,6 +37,8 @@ def build_header(layout: Layout, wanted: Linkage, signature: Span | None) -> byt
 
 def _build(layout: Layout, wanted: Linkage, signature: Span | None, *, compact: bool) -> bytes:
     commands = _with_linkage(layout, wanted, compact)
+    if lacks_a_uuid(layout):
+        commands.insert(_end_of(commands), _new_uuid(layout))
     if signature:
         commands = _with_signature(layout, commands, signature)
     table = b"".join(command.data for command in commands)
@@ -60,12 +66,24 @@ def _with_linkage(layout: Layout, wanted: Linkage, compact: bool) -> list[Comman
         elif text is not None:
             fields = command.data[RPATH_FIXED : fixed_bytes(command)]
             commands.append(_naming(layout, command.kind, fields, text))
-    # Linkers put the signature's command last, and some tools expect it there.
-    end = len(commands)
-    if commands[-1].kind == LC.CODE_SIGNATURE:
-        end -= 1
+    end = _end_of(commands)
     commands[end:end] = [_naming(layout, LC.RPATH, b"", path) for path in search_paths]
     return commands
+
+
+def _end_of(commands: list[Command]) -> int:
+    """Linkers put the signature's command last, and some tools expect it there."""
+    return len(commands) - 1 if commands[-1].kind == LC.CODE_SIGNATURE else len(commands)
+
+
+def _new_uuid(layout: Layout) -> Command:
+    """As a linker makes it: from a hash of the contents."""
+    digest = hashlib.sha256()
+    for chunk in chunks(layout.source, 0, layout.source.size):
+        digest.update(chunk)
+    value = uuid.UUID(bytes=digest.digest()[:16], version=5).bytes
+    head = struct.pack(f"{layout.order}2I", LC.UUID, UUID_COMMAND_BYTES)
+    return Command(LC.UUID, head + value, layout.order)
 
 
 def _naming(layout: Layout, kind: int, fields: bytes, text: str) -> Command:

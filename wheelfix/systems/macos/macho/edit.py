@@ -15,19 +15,23 @@ from wheelfix.systems.macos.macho.fat import (
     require_distinct,
     write_fat,
 )
-from wheelfix.systems.macos.macho.layout import Layout, read_layout
-from wheelfix.systems.macos.macho.linkage import read_linkage, shortfall, spare_bytes
+from wheelfix.systems.macos.macho.layout import MH_DYLIB, Layout, read_layout
+from wheelfix.systems.macos.macho.linkage import read_linkage, shortfall
 from wheelfix.systems.macos.macho.proof import has_data_after
 from wheelfix.systems.macos.macho.slices import FAT_ENTRIES, Slice, magic_of, read_slices
+from wheelfix.systems.macos.macho.validation import room_for_linkage
 
 # A signature's place is a 32-bit number. This leaves room for the signature itself.
 _LARGEST_SIGNABLE = (1 << 32) - (1 << 28)
 
 
-def edit_macho(original: Path, target: Path, wanted: Mapping[str, Linkage], label: str) -> None:
+def edit_macho(
+    original: Path, target: Path, wanted: Mapping[str, Linkage], label: str, *, alone: bool = False
+) -> None:
     """Write `original` to `target` with the linkage that is wanted for each architecture.
 
     Slices that are not named are copied. If the edit is refused, nothing is written.
+    `alone` is for a file that leaves behind the bundle that it was part of.
     """
     require_distinct([original], target)
     with open_source(original) as source, naming_damage(label):
@@ -35,7 +39,7 @@ def edit_macho(original: Path, target: Path, wanted: Mapping[str, Linkage], labe
         if not slices or wanted.keys() - {part.cpu.arch for part in slices}:
             raise ValueError(f"{label} does not have a Mach-O slice for each of {list(wanted)}")
         _require_nothing_after(source, max(part.offset + part.size for part in slices), label)
-        parts = [_part(part, wanted.get(part.cpu.arch), label) for part in slices]
+        parts = [_part(part, wanted.get(part.cpu.arch), label, alone) for part in slices]
         magic = magic_of(source)
         with target.open("wb") as output:
             if magic in FAT_ENTRIES:
@@ -44,7 +48,7 @@ def edit_macho(original: Path, target: Path, wanted: Mapping[str, Linkage], labe
                 output.writelines(parts[0].content)
 
 
-def _part(source: Slice, wanted: Linkage | None, label: str) -> Part:
+def _part(source: Slice, wanted: Linkage | None, label: str, alone: bool) -> Part:
     # A slice may move, and must still start on a page even if its entry promised less.
     part = copy_of(source)._replace(align_shift=max(source.align_shift, source.cpu.page_shift))
     if wanted is None:
@@ -56,7 +60,7 @@ def _part(source: Slice, wanted: Linkage | None, label: str) -> Part:
     if not layout.must_be_signed:
         return part._replace(content=_code(layout, build_header(layout, wanted, None), source.size))
     _require_signable(layout, label)
-    signer = signer_for(layout)
+    signer = signer_for(layout, alone)
     code = _code(layout, build_header(layout, wanted, signer.span), signer.offset)
     return part._replace(size=signer.span.end, content=signer.sign(code))
 
@@ -71,11 +75,13 @@ def _code(layout: Layout, header: bytes, size: int) -> Iterator[bytes]:
 
 def _require_fit(layout: Layout, wanted: Linkage, label: str) -> None:
     current = read_linkage(layout)
-    if len(wanted.needed) != len(current.needed) or (wanted.name is None) != (current.name is None):
+    has_no_use_for_a_name = layout.file_type != MH_DYLIB and wanted.name is None
+    keeps_its_name = (wanted.name is None) == (current.name is None) or has_no_use_for_a_name
+    if len(wanted.needed) != len(current.needed) or not keeps_its_name:
         raise ValueError(f"the dylib commands of {label} can be renamed, but not added or removed")
     if any("\0" in text for text in (wanted.name or "", *wanted.needed, *wanted.search_paths)):
         raise ValueError(f"a path that is wanted for {label} contains a NUL")
-    if missing := shortfall(current, wanted, spare_bytes(layout, current), layout.wide):
+    if missing := shortfall(current, wanted, room_for_linkage(layout, current), layout.wide):
         raise UnfixableError(
             f"has no room in its header: {missing} more bytes are needed",
             "Link it again with -Wl,-headerpad_max_install_names.",

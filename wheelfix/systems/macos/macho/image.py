@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import SharedObject
+from wheelfix.systems.macos.macho.flaws import Flaw
 
 
 class Signature(StrEnum):
@@ -21,9 +22,14 @@ class MachOImage(Image):
 
     reexported: frozenset[str] = frozenset()  # the needed libraries whose symbols count as its own
     minimum_os: tuple[int, int] | None = None
+    sdk: tuple[int, int] = (0, 0)
+    flaws: frozenset[Flaw] = frozenset()
+    from_anywhere: tuple[str, ...] = ()  # the strong imports that name no library
     platform: str = "macos"  # or ios, and so on
     signature: Signature = Signature.NONE
-    # Header bytes free for load commands, once a signature that an edit must add has its room.
+    # It is a program that loads only Apple's libraries and those of its signer's team.
+    validates_libraries: bool = False
+    # Header bytes free for load commands, once those that any edit must add have their room.
     spare_bytes: int = 0
 
     @property
@@ -38,6 +44,12 @@ class MachOImage(Image):
     def is_linkable(self) -> bool:
         """A bundle has no install name."""
         return super().is_linkable and bool(self.linkage.name)
+
+    def c_names_from_anywhere(self) -> list[str]:
+        return [name.removeprefix("_") for name in self.from_anywhere]
+
+    def exports_c_name(self, name: str) -> bool:
+        return f"_{name}" in self.exports
 
 
 def macho(binary: SharedObject) -> MachOImage:

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
@@ -10,15 +11,17 @@ from wheelfix.host.source import require_range
 from wheelfix.systems.macos.macho.slices import THIN_MAGICS, Cpu, Slice, magic_of
 
 MH_EXECUTE, MH_DYLIB, MH_BUNDLE = 2, 6, 8
-SIGNATURE_COMMAND_BYTES = 16
+SIGNATURE_COMMAND_BYTES, UUID_COMMAND_BYTES = 16, 24
 
 
 class LC(IntEnum):
     SEGMENT = 0x1
     SYMTAB = 0x2
+    UNIXTHREAD = 0x5
     DYSYMTAB = 0xB
     LOAD_DYLIB = 0xC
     ID_DYLIB = 0xD
+    LOAD_DYLINKER = 0xE
     LOAD_WEAK_DYLIB = 0x80000018
     SEGMENT_64 = 0x19
     UUID = 0x1B
@@ -33,6 +36,7 @@ class LC(IntEnum):
     VERSION_MIN_MACOSX = 0x24
     VERSION_MIN_IPHONEOS = 0x25
     FUNCTION_STARTS = 0x26
+    MAIN = 0x80000028
     DATA_IN_CODE = 0x29
     DYLIB_CODE_SIGN_DRS = 0x2B
     VERSION_MIN_TVOS = 0x2F
@@ -56,6 +60,7 @@ _TABLE_COUNTS = {
 _ZERO_FILLED = (0x1, 0xC, 0x12)  # section types
 _MOST_COMMAND_BYTES = 4 << 20
 _SMALLEST_PAGE = 4096
+_MACOS = 1
 
 
 class Span(NamedTuple):
@@ -79,11 +84,19 @@ class Command(NamedTuple):
             raise DamagedBinaryError(f"its load command {self.kind:#x} is cut short") from None
 
 
+class Section(NamedTuple):
+    name: bytes
+    memory: Span
+    offset: int  # zero where it has no bytes in the file
+
+
 class Segment(NamedTuple):
     name: bytes
     memory: Span
     file: Span
-    section_offsets: tuple[int, ...]  # of those that have bytes in the file
+    rights: int  # those that it starts with
+    flags: int
+    sections: tuple[Section, ...]
     command: Command
 
 
@@ -94,8 +107,8 @@ class Layout:
         self.source = source
         self.order, self.wide = THIN_MAGICS[magic_of(source)]
         self.header = source.read(0, 32 if self.wide else 28)
-        cpu_type, subtype, self.file_type, count, size = struct.unpack_from(
-            f"{self.order}5I", self.header, 4
+        cpu_type, subtype, self.file_type, count, size, self.flags = struct.unpack_from(
+            f"{self.order}6I", self.header, 4
         )
         self.cpu = Cpu(cpu_type, subtype)
         self._check_header(size)
@@ -109,6 +122,15 @@ class Layout:
     @property
     def must_be_signed(self) -> bool:
         return self.signature is not None or self.cpu.arch.startswith("arm64")
+
+    @cached_property
+    def sdk(self) -> tuple[int, int]:
+        """That of macOS which it was built with; zeros where it does not say."""
+        stated = (command.fields("3I") for command in self.all(LC.BUILD_VERSION))
+        found = [sdk for platform, _, sdk in stated if platform == _MACOS]
+        found += (command.fields("2I")[1] for command in self.all(LC.VERSION_MIN_MACOSX))
+        version = max(found, default=0)
+        return version >> 16, version >> 8 & 0xFF
 
     @property
     def signature_bounds(self) -> tuple[int, int]:
@@ -154,20 +176,22 @@ class Layout:
     def _segment(self, command: Command) -> Segment:
         if (command.kind == LC.SEGMENT_64) != self.wide:
             raise DamagedBinaryError("it mixes 32-bit and 64-bit segments")
-        head, section = ("4Q8xI4x", "40xQI12xI12x") if self.wide else ("4I8xI4x", "36x2I12xI8x")
-        address, memory_size, offset, file_size, count = command.fields(head, 24)
-        first, step = 24 + struct.calcsize(f"={head}"), struct.calcsize(f"={section}")
-        section_offsets = []
-        for index in range(count):
-            size, at, flags = command.fields(section, first + index * step)
-            is_in_file = size > 0 and at > 0 and flags & 0xFF not in _ZERO_FILLED
-            if is_in_file:
-                section_offsets.append(at)
+        head, row = ("4Q4x3I", "32x2QI12xI12x") if self.wide else ("4I4x3I", "32x3I12xI8x")
+        address, memory_size, offset, file_size, rights, count, flags = command.fields(head, 24)
+        first, step = 24 + struct.calcsize(f"={head}"), struct.calcsize(f"={row}")
+        sections = []
+        for start in range(first, first + count * step, step):
+            section_address, size, at, kind = command.fields(row, start)
+            is_in_file = size > 0 and kind & 0xFF not in _ZERO_FILLED
+            name = command.data[start : start + 16].partition(b"\0")[0]
+            sections.append(Section(name, Span(section_address, size), at if is_in_file else 0))
         return Segment(
             command.data[8:24].partition(b"\0")[0],
             Span(address, memory_size),
             Span(offset, file_size),
-            tuple(section_offsets),
+            rights,
+            flags,
+            tuple(sections),
             command,
         )
 
@@ -211,7 +235,7 @@ def _start_of_contents(segments: list[Segment], tables: list[Span]) -> int:
     for segment in segments:
         # The segment that starts the file holds the header too.
         starts.append(segment.file.offset or segment.file.end)
-        starts += segment.section_offsets
+        starts += (section.offset for section in segment.sections if section.offset)
     return min(starts)
 
 

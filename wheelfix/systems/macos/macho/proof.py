@@ -4,9 +4,10 @@ from pathlib import Path
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import Source, chunks, open_source
-from wheelfix.systems.macos.macho.layout import LC, Layout, read_layout
+from wheelfix.systems.macos.macho.layout import LC, MH_DYLIB, Layout, read_layout
 from wheelfix.systems.macos.macho.linkage import LINKAGE_KINDS, fixed_bytes
 from wheelfix.systems.macos.macho.slices import Slice, read_slices
+from wheelfix.systems.macos.macho.validation import lacks_a_uuid
 
 
 def code_difference(original: Path, edited: Path) -> str | None:
@@ -41,7 +42,11 @@ def _slice_difference(before: Slice, after: Slice) -> str | None:
     old, new = read_layout(before), read_layout(after)
     if old is None or new is None:
         return None if _same_tail(before, 0, after, 0) else "the contents differ"
-    if _fixed_parts(old) != _fixed_parts(new):
+    # An edit adds the UUID that dyld demands, and drops the name that it forbids.
+    healed: list[int] = [LC.UUID] if lacks_a_uuid(old) else []
+    if old.file_type != MH_DYLIB:
+        healed.append(LC.ID_DYLIB)
+    if _fixed_parts(old, healed) != _fixed_parts(new, healed):
         return "the header differs in more than linkage and signature"
     old_end, old_tail = old.signature_bounds
     new_end, new_tail = new.signature_bounds
@@ -56,12 +61,12 @@ def _slice_difference(before: Slice, after: Slice) -> str | None:
     return None
 
 
-def _fixed_parts(layout: Layout) -> list[bytes]:
+def _fixed_parts(layout: Layout, healed: list[int]) -> list[bytes]:
     """All of the header that no edit may change, including where each section is."""
     linkedit = layout.segment(b"__LINKEDIT")
     parts = [layout.header[:16], layout.header[24:]]
     for command in layout.commands:
-        if command.kind in (LC.RPATH, LC.CODE_SIGNATURE):
+        if command.kind in (LC.RPATH, LC.CODE_SIGNATURE, *healed):
             continue
         if command.kind in LINKAGE_KINDS:
             parts.append(command.data[:4] + command.data[12 : fixed_bytes(command)])

@@ -11,12 +11,12 @@ from wheelfix.systems.macos.macho.layout import LC, MH_EXECUTE, Layout, read_lay
 from wheelfix.systems.macos.macho.linkage import (
     read_linkage,
     reexported_libraries,
-    spare_bytes,
     weak_libraries,
 )
-from wheelfix.systems.macos.macho.signature import signature_state
+from wheelfix.systems.macos.macho.signature import signature_state, validates_libraries
 from wheelfix.systems.macos.macho.slices import THIN_MAGICS, magic_of, read_slices
 from wheelfix.systems.macos.macho.symbols import read_symbols
+from wheelfix.systems.macos.macho.validation import find_flaws, room_for_linkage
 from wheelfix.systems.unix import is_extension_module
 
 _PLATFORMS = {
@@ -68,7 +68,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     platform, minimum_os = _target(layout)
     uuid = layout.only(LC.UUID)
     signature = signature_state(layout)  # before the symbols, to read the file from its start
-    imports, exports = read_symbols(layout, linkage.needed)
+    imports, from_anywhere, exports = read_symbols(layout, linkage.needed)
     return MachOImage(
         arch=layout.cpu.arch,
         signature=signature,
@@ -81,8 +81,12 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
         build_id=uuid.data[8:24] if uuid else b"",
         weak=weak_libraries(layout),
         minimum_os=minimum_os,
+        sdk=layout.sdk,
         platform=platform,
-        spare_bytes=spare_bytes(layout, linkage),
+        flaws=find_flaws(layout),
+        from_anywhere=from_anywhere,
+        validates_libraries=validates_libraries(layout),
+        spare_bytes=room_for_linkage(layout, linkage),
     )
 
 

@@ -1,6 +1,7 @@
 """Parse an embedded code signature and check its hashes. Certificates are not checked."""
 
 import hashlib
+import re
 import struct
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,10 +10,12 @@ from typing import NamedTuple
 
 from wheelfix.host.source import CHUNK_BYTES, chunks
 from wheelfix.systems.macos.macho.image import Signature
-from wheelfix.systems.macos.macho.layout import Layout, Span
+from wheelfix.systems.macos.macho.layout import MH_EXECUTE, Layout, Span
 
 SIGNATURE_MAGIC, DIRECTORY_MAGIC = 0xFADE0CC0, 0xFADE0C02
 AD_HOC_FLAG = 0x2
+# Library validation, and the hardened runtime, which implies it.
+VALIDATING_FLAGS = 0x2000 | 0x10000
 SHA256 = 2
 EXEC_SEGMENT_VERSION, RUNTIME_VERSION = 0x20400, 0x20500
 BLOB_HEADER = struct.Struct(">2I")  # magic and length
@@ -23,6 +26,7 @@ _ALGORITHMS = {
     3: (hashlib.sha256, 20),
     4: (hashlib.sha384, 48),
 }
+_NO_VALIDATION = re.compile(rb"com\.apple\.security\.cs\.disable-library-validation</key>\s*<true")
 _PAGE_SHIFTS = (12, 14)
 _MOST_BLOBS = 64
 _ROOM_BESIDE_HASHES = 4 << 20
@@ -149,6 +153,14 @@ def read_signature(layout: Layout) -> EmbeddedSignature | None:
         if slot in (*_EMBEDDED_SLOTS, Slot.CERTIFICATES)
     }
     return EmbeddedSignature(data, blobs, directories) if Slot.DIRECTORY in spans else None
+
+
+def validates_libraries(layout: Layout) -> bool:
+    """Is it a program that may load only Apple's libraries, and those of its own team?"""
+    signature = read_signature(layout) if layout.file_type == MH_EXECUTE else None
+    if signature is None or _NO_VALIDATION.search(signature.blobs.get(Slot.ENTITLEMENTS, b"")):
+        return False
+    return any(directory.flags & VALIDATING_FLAGS for directory in signature.directories)
 
 
 def signature_state(layout: Layout) -> Signature:

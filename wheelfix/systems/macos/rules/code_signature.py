@@ -7,6 +7,7 @@ from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph
 from wheelfix.model.plan import Plan
+from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.systems.macos.macho.image import MachOImage, Signature, macho
 
@@ -14,8 +15,8 @@ RULE = Rule(
     name="code-signature",
     summary="A missing or stale signature on arm64",
     scope=(
-        "As a warning, also a stale one on x86_64, and a Developer ID signature that a repair "
-        "replaces."
+        "Also a hardened program that may not load its libraries. As a warning, a stale one on "
+        "x86_64, and a Developer ID signature that a repair replaces."
     ),
     symptom="Killed: 9, on import.",
     cause="A tool edited the file after it was signed.",
@@ -37,6 +38,26 @@ def invalid_signatures(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.found(
                 error_if(is_enforced), binary, problem, remedy, fix, subject=image.arch
             )
+
+
+@RULE.check(topics.FILES)
+def libraries_of_no_team(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for group in graph.groups:
+        program = group.root
+        if not program.shipped or not macho(program).validates_libraries or group.opener:
+            continue
+        libraries = [library for library in group.scope[1:] if library.shipped]
+        if macho(program).signature is Signature.IDENTITY:
+            libraries = [
+                each for each in libraries if macho(each).signature is not Signature.IDENTITY
+            ]
+        if libraries:
+            problem = (
+                f"has the hardened runtime or library validation, and shares no team with "
+                f"{listing((library.label for library in libraries), 2)}, so it cannot load that"
+            )
+            remedy = "`wheelfix repair` signs it without those flags. Or sign all with one ID."
+            yield RULE.error(program, problem, remedy, Rewrite(program), subject=program.image.arch)
 
 
 @RULE.check_each(topics.PLAN)

@@ -9,11 +9,12 @@ from wheelfix.model.graph import Graph
 from wheelfix.names import dotted, lower_bound
 from wheelfix.resolving.context import Context
 from wheelfix.systems.macos.fit import Fit
-from wheelfix.systems.macos.tags import MacTag, tag_version
+from wheelfix.systems.macos.tags import MacTag, parse_mac_tag, tag_version
 
 RULE = Rule(
     name="deployment-target",
     summary="A binary built for a newer macOS than the tag or __osx says",
+    scope="A warning where only the minor version is newer, which no tag can say.",
     symptom="Symbol not found, on older versions of macOS.",
     cause="A library, often one from Homebrew, was built for the build machine's macOS.",
     fix="Build it with MACOSX_DEPLOYMENT_TARGET. Without a required target, repair raises the tag.",
@@ -43,6 +44,28 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
             problem = f"{needs}, and the tag promises {dotted(min(promises))}"
             remedy = "`wheelfix repair` raises the tag. To keep it, set MACOSX_DEPLOYMENT_TARGET."
             yield RULE.error(binary, problem, remedy, *fit.retag, subject=arch)
+
+
+@RULE.check(topics.TAGS)
+def within_the_tags_major_version(context: Context, graph: Graph) -> Iterator[Proposal]:
+    fit = Fit(context, graph)
+    if not fit.has_tags or not fit.minimums:
+        return
+    binary = max(fit.minimums, key=fit.minimums.__getitem__)
+    minimum, arch = fit.minimums[binary], binary.image.arch
+    tags = (tag for tag in map(parse_mac_tag, fit.wanted) if tag and arch in tag.archs)
+    oldest = min((tag.oldest_system(arch) for tag in tags), default=minimum)
+    if minimum <= oldest:
+        return
+    problem = f"needs macOS {dotted(minimum)}, and no tag can keep the wheel from {dotted(oldest)}"
+    remedy = (
+        f"Build it with MACOSX_DEPLOYMENT_TARGET={dotted(oldest)}, or set that to "
+        f"{dotted(minimum)} here to accept it."
+    )
+    if fit.required:
+        yield RULE.note(binary, problem, subject=arch)
+    else:
+        yield RULE.warning(binary, problem, remedy, subject=arch)
 
 
 @RULE.check(topics.TAGS)

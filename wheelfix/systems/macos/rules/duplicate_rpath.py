@@ -9,11 +9,13 @@ from wheelfix.judging.topics import SearchPath
 from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph
 from wheelfix.resolving.context import Context
+from wheelfix.systems.macos.macho.flaws import Flaw
+from wheelfix.systems.macos.macho.image import macho
 
 RULE = Rule(
     name="duplicate-rpath",
     summary="An LC_RPATH given twice",
-    scope="As a warning, also a library that is linked twice.",
+    scope="As a warning, also a library that is linked twice by a binary from an SDK before 15.",
     symptom="On macOS 15.4 and later: duplicate LC_RPATH.",
     cause="The compiler and the build system each added it.",
     fix="repair keeps the first.",
@@ -34,6 +36,6 @@ def repeated_search_path(context: Context, search_path: SearchPath) -> Iterator[
 def repeated_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
     for binary in graph.shipped:
         for name, count in Counter(binary.image.linkage.needed).items():
-            if count > 1:
+            if count > 1 and Flaw.LINKED_TWICE not in macho(binary).flaws:
                 problem = f"links {name} twice, which dyld refuses from the SDK of macOS 15 on"
                 yield RULE.warning(binary, problem, "Name it once on the link line.", subject=name)

@@ -1,0 +1,58 @@
+"""What an argument stands for: a pattern for its matches, and a folder for the packages in it."""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from wheelfix.host.staging import STAGING_PREFIX
+from wheelfix.systems import looks_like_binary
+
+ARCHIVE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
+
+
+def expand_inputs(arguments: Iterable[Path], results: Path | None) -> list[Path]:
+    """`results` is where results go: those of an earlier run are no inputs."""
+    inputs: list[Path] = []
+    for argument in arguments:
+        for path in _matches(argument) or [argument]:
+            inputs += _packages_in(path, results) or [path]
+    return inputs
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """For one that the shell left alone, because it was quoted."""
+    if os.path.lexists(pattern):
+        return []
+    return [Path(match) for match in sorted(glob.glob(str(pattern)))]
+
+
+def _packages_in(directory: Path, results: Path | None) -> list[Path]:
+    """Empty where it has a binary of its own, and so is itself what is to be judged."""
+    packages, others = [], []
+    for top, folders, names in os.walk(directory):
+        if "conda-meta" in folders or "pyvenv.cfg" in names:
+            return []
+        folders[:] = [name for name in folders if not _is_passed_over(Path(top, name), results)]
+        for name in names:
+            if name.endswith(ARCHIVE_SUFFIXES):
+                packages.append(Path(top, name))
+            else:
+                others.append(os.path.join(top, name))
+    if not packages or any(map(_is_binary, others)):
+        return []
+    return sorted(packages)
+
+
+def _is_passed_over(folder: Path, results: Path | None) -> bool:
+    return folder.name.startswith(STAGING_PREFIX) or folder.resolve() == results
+
+
+def _is_binary(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            return looks_like_binary(file.read(4))
+    except OSError:
+        return True  # judging the directory says why it cannot be read

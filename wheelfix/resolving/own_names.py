@@ -1,0 +1,92 @@
+"""Which of a wheel's libraries are to get a name that no namesake can stand in for.
+
+Under its plain name, a library that a repair makes reachable would lose to one that Python or
+another wheel had loaded first.
+"""
+
+from collections.abc import Iterable
+
+from wheelfix.model.binary import Role
+from wheelfix.model.closure import reachable
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.names import without_hashes
+from wheelfix.resolving.context import Context
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.policy import Outside
+
+_HEADERS = (".h", ".hh", ".hpp", ".hxx")
+
+
+def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list[SharedObject]:
+    """The libraries that come into use once these links work, and that a namesake could hide."""
+    if context.traits.libraries_are_public or context.policy.outside is not Outside.COPY:
+        return []
+    starts = [k.library for k in links if k.route is Route.UNREACHABLE and not k.opened]
+    if not starts:
+        return []
+    needs: dict[SharedObject, list[Link]] = {}
+    for link in graph.links:
+        if not link.opened:
+            needs.setdefault(link.user, []).append(link)
+
+    def found_by(binary: SharedObject) -> list[SharedObject]:
+        return [k.library for k in needs.get(binary, ()) if k.library and not k.route.fails]
+
+    # What works today may be linked to by other wheels, by the name that it has.
+    in_use = reachable((group.root for group in graph.groups), found_by)
+    reached = reachable((start for start in starts if start and _is_ours(context, start)), found_by)
+    return [
+        library
+        for library in graph.binaries
+        if library in reached
+        and _is_ours(context, library)
+        and (library not in in_use or has_a_sure_namesake(context, library))
+    ]
+
+
+def _is_ours(context: Context, library: SharedObject) -> bool:
+    """Is it a plain library of the package, whose name only the package's binaries rely on?"""
+    name = library.file_name
+    if library.location is not Location.PACKAGE or library.image.role is not Role.LIBRARY:
+        return False
+    namesakes = context.files.by_file_name.get(name, ())
+    if any(map(context.loader.variant_folder, namesakes)) or without_hashes(name) != name:
+        return False
+    return not context.policy.libraries.is_loaded_before_its_users(name)
+
+
+def has_a_sure_namesake(context: Context, library: SharedObject) -> bool:
+    return any(
+        context.has_role(name, LibraryRole.USED_BY_PYTHON) or context.platform.provides(name)
+        for name in context.names_of(library)
+    )
+
+
+def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
+    """Empty unless a new name would do more harm than a namesake is likely to."""
+    if has_a_sure_namesake(context, library):
+        return ""
+    if is_named_in_a_binary(context, library) and not context.loader.dlopen_uses_callers_paths:
+        return "a binary may open it by that"
+    if context.naming.ends_as_a_library(library.file_name) and _has_headers(context):
+        return "the wheel has headers, and other software may link to it"
+    return ""
+
+
+def is_named_in_a_binary(context: Context, library: SharedObject) -> bool:
+    names = context.names_of(library)
+    return any(context.mentions.may_name(b, name) for b in context.files.own for name in names)
+
+
+def may_be_opened(context: Context, library: SharedObject) -> bool:
+    """Could anything but a header of the package's binaries lead to it?"""
+    contents = context.contents
+    if contents.looks_for_files or context.companions or _has_headers(context):
+        return True
+    is_for_others = not any(binary.image.role is Role.EXTENSION for binary in context.files.own)
+    return is_for_others or is_named_in_a_binary(context, library)
+
+
+def _has_headers(context: Context) -> bool:
+    return any(path.endswith(_HEADERS) for path in context.contents.members)

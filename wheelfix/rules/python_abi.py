@@ -1,0 +1,109 @@
+"""Symbols that the Pythons which a package is for do not all have."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelfix.judging import topics
+from wheelfix.judging.pythons import Pythons, pythons_of
+from wheelfix.judging.rule import Rule, error_if, grouped
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.names import listing, version_key
+from wheelfix.resolving.context import Context
+from wheelfix.settings.symbol_lists import fields, looks_like_pythons, pythons_symbols
+
+RULE = Rule(
+    name="python-abi",
+    summary="A symbol that the tag's Python, or its stable ABI, lacks",
+    scope="A warning where every Python that the tag admits happens to have it.",
+    symptom="ImportError: undefined symbol: PyLong_AsInt.",
+    cause="The module was built with another Python's headers, or without Py_LIMITED_API.",
+    fix="Build it for the Python in the tag, or tag the wheel for the Python that it needs.",
+    rank=65,
+)
+
+
+class _Use(NamedTuple):
+    symbol: str
+    lacked_by: tuple[str, ...]  # empty where it is only outside the stable ABI
+    is_certain: bool  # to stop an import
+    stable: str
+
+
+@RULE.check(topics.SYMBOLS)
+def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]:
+    uses: dict[SharedObject, dict[str, _Use]] = {}
+    suspects: dict[tuple[SharedObject, Pythons], dict[str, tuple[str, ...]]] = {}
+    for group in graph.groups:
+        pythons = pythons_of(context, group)
+        if group.root.image.role is Role.EXECUTABLE or not pythons.admitted:
+            continue
+        for user in filter(lambda binary: binary.shipped, group.scope):
+            if (user, pythons) not in suspects:
+                suspects[user, pythons] = dict(_suspects(user, pythons))
+            for symbol, lacked_by in suspects[user, pythons].items():
+                if not any(binary.image.exports_c_name(symbol) for binary in group.scope):
+                    is_certain = _is_certain(context, graph, group, symbol, lacked_by)
+                    known = uses.setdefault(user, {})
+                    if is_certain or symbol not in known:
+                        known[symbol] = _Use(symbol, lacked_by, is_certain, pythons.stable)
+    for user, found in uses.items():
+        kinds = grouped(found.values(), lambda use: (use.is_certain, bool(use.lacked_by)))
+        yield from (_describe(user, alike) for alike in kinds.values())
+
+
+def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each symbol that is amiss, with the admitted Pythons that lack it."""
+    listed = pythons_symbols()
+    for symbol in user.image.c_names_from_anywhere():
+        if symbol in listed:
+            known = fields(listed[symbol])
+            lacking = known.get("", "").split(",")
+            lacked_by = tuple(python for python in pythons.admitted if python in lacking)
+            joined = version_key(known["stable"]) if "stable" in known else None
+            is_unstable = pythons.stable and not (joined and joined <= version_key(pythons.stable))
+            if lacked_by or is_unstable:
+                yield symbol, lacked_by
+        elif pythons.stable and looks_like_pythons(symbol):
+            yield symbol, pythons.admitted
+
+
+def _is_certain(
+    context: Context, graph: Graph, group: LoadGroup, symbol: str, lacked_by: tuple[str, ...]
+) -> bool:
+    # A library that no module needs may be one of several, each for another Python.
+    if group.entry.image.role is not Role.EXTENSION:
+        return False
+    if not any(_may_be_installed_for(context, python) for python in lacked_by):
+        return False
+    if symbol in pythons_symbols():
+        return True
+    unread = (k for k in group.links if not k.library or k.leads_to(Location.PROMISED))
+    is_elsewhere = any(binary.image.exports_c_name(symbol) for binary in graph.shipped)
+    return not is_elsewhere and all(k.route in (Route.SYSTEM, Route.PYTHON) for k in unread)
+
+
+def _may_be_installed_for(context: Context, python: str) -> bool:
+    """Requires-Python may be stricter than the tag."""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        allowed = SpecifierSet(context.contents.requires_python)
+    except InvalidSpecifier:
+        return True  # as pip has it
+    return any(f"{python.removesuffix('t')}.{micro}" in allowed for micro in (0, 99))
+
+
+def _describe(user: SharedObject, uses: list[_Use]) -> Proposal:
+    first, symbols = uses[0], listing(use.symbol for use in uses)
+    remedy = "Build it with the headers of the Python that it is for."
+    if first.stable:
+        limit = f"0x03{version_key(first.stable)[1]:02X}0000"
+        remedy = f"Build it with -DPy_LIMITED_API={limit}, or tag it for the Python that it needs."
+    problem = f"uses {symbols}, which the stable ABI of Python {first.stable} does not include"
+    if first.lacked_by:
+        pythons = listing(python for use in uses for python in use.lacked_by)
+        problem = f"uses {symbols}, which Python {pythons} cannot provide"
+    return RULE.found(error_if(first.is_certain), user, problem, remedy, subject=first.symbol)

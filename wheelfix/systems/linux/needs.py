@@ -1,0 +1,101 @@
+"""What a binary needs of the system's libraries without saying so in a symbol version.
+
+An import has no version if its library was not on the link line, or lacked the symbol there: as
+when a static library from a newer system is linked in. It is as new as the symbol is.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from wheelfix.model.binary import Import
+from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.settings.symbol_lists import symbol_list
+from wheelfix.systems.linux.baselines import RELR_VERSION
+from wheelfix.systems.linux.elf.flaws import Flaw
+from wheelfix.systems.linux.elf.image import GLIBC_SONAME, elf
+from wheelfix.systems.linux.symbols import first_version, is_libc
+
+_MUSL_WITH_RELR, _GLIBC_WITH_READ_ONLY_DYNAMIC = "MUSL_1.2.4", "GLIBC_2.35"
+
+
+class Need(NamedTuple):
+    """A library, or one of its versions or symbols."""
+
+    binary: SharedObject
+    library: str
+    version: str = ""
+    symbol: str = ""
+    feature: str = ""  # of the loader
+
+    def __str__(self) -> str:
+        if self.version and (self.symbol or self.feature):
+            release = self.version.replace("MUSL_", "musl ")
+            return f"{self.symbol or self.feature} (new in {release})"
+        if not self.version:
+            return f"{self.symbol} from {self.library}" if self.symbol else self.library
+        for symbol in self.binary.image.imports:
+            if (symbol.version, symbol.library) == (self.version, self.library):
+                return symbol.label
+        return self.version
+
+
+class UnstatedNeeds:
+    def __init__(self, graph: Graph, libc: str) -> None:
+        self._libc = libc
+        self._found: dict[tuple[SharedObject, str], list[Need]] = {}
+        found: dict[Need, bool] = {}
+        for group in graph.groups:
+            for need in self._symbols_in(group):
+                found[need] = found.get(need) or _is_certain(need, group, graph)
+        self.certain = [*_of_the_loader(graph, libc), *(need for need in found if found[need])]
+        self.doubtful = [need for need in found if not found[need]]  # another library may define it
+
+    def _symbols_in(self, group: LoadGroup) -> Iterator[Need]:
+        scope = {*group.scope, *group.first.scope}
+        for library, listed in self._lists(group):
+            for user in filter(lambda binary: binary.shipped, group.scope):
+                for need in self._aged(user, library, listed):
+                    if not any(other.image.defines(Import(need.symbol)) for other in scope):
+                        yield need
+
+    def _aged(self, user: SharedObject, library: str, listed: Mapping[str, str]) -> list[Need]:
+        """Its imports with no version that the library has not always had."""
+        if (user, library) not in self._found:
+            image = user.image
+            names = (s.name for s in image.imports if not s.version or self._libc == "musl")
+            ages = ((name, first_version(name, listed, image.arch)) for name in names)
+            self._found[user, library] = [Need(user, library, v, name) for name, v in ages if v]
+        return self._found[user, library]
+
+    def _lists(self, group: LoadGroup) -> Iterator[tuple[str, Mapping[str, str]]]:
+        yield GLIBC_SONAME, symbol_list(self._libc) or {}
+        if self._libc == "glibc":
+            unread = (k.name for k in group.links if k.route is Route.SYSTEM and not k.library)
+            for name in dict.fromkeys(unread):
+                if not is_libc(name) and (listed := symbol_list(name)):
+                    yield name, listed
+
+
+def _is_certain(need: Need, group: LoadGroup, graph: Graph) -> bool:
+    for link in group.links:
+        is_unread = not link.library or link.leads_to(Location.PROMISED)
+        if is_unread and link.route not in (Route.SYSTEM, Route.DRIVER, Route.PYTHON):
+            return False
+    return not any(binary.image.defines(Import(need.symbol)) for binary in graph.shipped)
+
+
+def _of_the_loader(graph: Graph, libc: str) -> Iterator[Need]:
+    for binary in graph.shipped:
+        image = elf(binary)
+        if libc == "musl":
+            if image.packed_relocations:
+                yield Need(binary, GLIBC_SONAME, _MUSL_WITH_RELR, feature="packed relocations")
+            continue
+        # A file that is not linked to libc has nowhere to state this.
+        is_stated = RELR_VERSION in image.versions_needed.get(GLIBC_SONAME, ())
+        if image.packed_relocations and not is_stated:
+            yield Need(binary, GLIBC_SONAME, RELR_VERSION)
+        if Flaw.READ_ONLY_DYNAMIC in image.flaws:
+            feature = "a read-only dynamic section"
+            yield Need(binary, GLIBC_SONAME, _GLIBC_WITH_READ_ONLY_DYNAMIC, feature=feature)

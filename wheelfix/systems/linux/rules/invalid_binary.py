@@ -1,0 +1,128 @@
+"""ELF files that glibc, musl or the kernel refuses, or crashes on."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import error_if
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, LoadGroup, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.rules.invalid_binary import HEALS_IT, RULE
+from wheelfix.systems.linux.elf.flaws import MENDABLE, Flaw
+from wheelfix.systems.linux.elf.image import ElfImage, elf
+from wheelfix.systems.linux.fixes import Mend
+from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.symbols import is_libc
+
+_JUDGED_BY_USE = {Flaw.NO_DLOPEN, Flaw.NO_DEFAULT_DIRECTORIES, Flaw.READ_ONLY_DYNAMIC}
+_HARMLESS = {
+    "glibc": {Flaw.GLIBC_RELOCATION},
+    "musl": {
+        *(Flaw.HEADER, Flaw.SEGMENT_ORDER, Flaw.ENTRY_SIZE, Flaw.BLOOM_FILTER, Flaw.RELRO),
+        *(Flaw.VERSION_TABLE, Flaw.VERSION_HASH, Flaw.PROGRAM),
+    },
+}
+_REMEDIES = {
+    Flaw.PROGRAM: "Link it with -shared, and without -pie.",
+    Flaw.NO_DYNAMIC: "Link it with -shared, and without -static.",
+    Flaw.FOREIGN_RELOCATIONS: "Link it without --pack-dyn-relocs and --use-android-relr-tags.",
+    Flaw.GLIBC_RELOCATION: "Build it without the ifunc and target_clones attributes.",
+    Flaw.TEXT_RELOCATION: "Build all of its objects with -fPIC.",
+}
+_LINK_IT_AGAIN = "Link it again, and leave later edits to wheelfix: an old patchelf does this."
+
+
+@RULE.check(topics.FILES)
+def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
+    libc = linux(context).libc
+    needed = {link.library for link in graph.links}
+    for binary in graph.shipped:
+        flaws = elf(binary).flaws - _JUDGED_BY_USE - _harmless(binary, libc)
+        if flaws and (binary in needed or _is_meant_to_load(context, binary)):
+            yield from (_describe(binary, flaw) for flaw in Flaw if flaw in flaws)
+
+
+def _harmless(binary: SharedObject, libc: str) -> set[Flaw]:
+    harmless = set(_HARMLESS[libc])
+    if libc == "musl" and binary.image.role is not Role.EXECUTABLE:
+        harmless.add(Flaw.DYNAMIC_NOT_WRITABLE)  # it writes only to a program's
+    if libc == "glibc" and not binary.image.exports:
+        harmless.add(Flaw.NO_HASH)
+    return harmless
+
+
+def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
+    """Firmware, packed programs and samples for tests have a library's header too."""
+    image = binary.image
+    if image.role is Role.EXECUTABLE:
+        is_a_command = binary.member.mode & 0o111 or not context.traits.libraries_are_public
+        return bool(image.linkage.interpreter or is_a_command or Flaw.PROGRAM in elf(binary).flaws)
+    return context.naming.is_library(binary.file_name)
+
+
+def _describe(binary: SharedObject, flaw: Flaw) -> Proposal:
+    subject = flaw.name.lower().replace("_", "-")
+    if flaw in MENDABLE:
+        return RULE.error(binary, flaw.value, HEALS_IT, Mend(binary, flaw), subject=subject)
+    return RULE.error(binary, flaw.value, _REMEDIES.get(flaw, _LINK_IT_AGAIN), subject=subject)
+
+
+@RULE.check(topics.FILES)
+def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if linux(context).libc != "glibc":
+        return  # musl reads neither
+    for group in graph.groups:
+        yield from _not_for_dlopen(context, group)
+        yield from _without_default_directories(group)
+        yield from _versions_of_absent_files(context, group)
+
+
+def _has(binary: SharedObject, flaw: Flaw) -> bool:
+    return isinstance(binary.image, ElfImage) and flaw in binary.image.flaws
+
+
+def _not_for_dlopen(context: Context, group: LoadGroup) -> Iterator[Proposal]:
+    """Its author may have had a reason, so the flag is not cleared."""
+    role = group.entry.image.role
+    # In a wheel, a library that nothing needs is there for ctypes or its like.
+    is_for_ctypes = role is Role.LIBRARY and not context.traits.libraries_are_public
+    if role is not Role.EXTENSION and not group.opener and not is_for_ctypes:
+        return
+    loaded_before = group.opener.scope if group.opener else ()
+    for binary in group.scope:
+        if _has(binary, Flaw.NO_DLOPEN) and binary not in loaded_before:
+            may_be_preloaded = binary is group.root and is_for_ctypes and binary.image.linkage.name
+            remedy = "Link it without that flag, or link its code in statically."
+            severity = error_if(not may_be_preloaded)
+            yield RULE.found(severity, binary, Flaw.NO_DLOPEN.value, remedy, subject="no-dlopen")
+
+
+def _without_default_directories(group: LoadGroup) -> Iterator[Proposal]:
+    in_python = group.root.image.role is not Role.EXECUTABLE
+    loaded = set()
+    for link in group.links:
+        if link.route in (Route.SYSTEM, Route.DRIVER, Route.EXCLUDED) and link.name not in loaded:
+            is_there = in_python and is_libc(link.name)
+            if link.user.shipped and _has(link.user, Flaw.NO_DEFAULT_DIRECTORIES) and not is_there:
+                yield _describe(link.user, Flaw.NO_DEFAULT_DIRECTORIES)
+            else:
+                loaded.add(link.name)
+
+
+def _versions_of_absent_files(context: Context, group: LoadGroup) -> Iterator[Proposal]:
+    """The loader looks for such a file among all that are loaded, and asserts that it is there."""
+    names = {link.name for each in (group, group.first) for link in each.links}
+    names.update(binary.image.linkage.name or "" for binary in group.scope)
+    for binary in group.scope:
+        if not binary.shipped:
+            continue
+        absent = [name for name in elf(binary).versions_needed if name not in names]
+        if absent := [name for name in absent if not is_libc(name)]:
+            # One of the system's libraries may well bring in another.
+            is_certain = not all(map(context.platform.provides, absent))
+            problem = f"needs symbol versions from {listing(absent)}, which it does not load"
+            remedy = "Link it again: patchelf --remove-needed leaves these, and glibc aborts."
+            yield RULE.found(error_if(is_certain), binary, problem, remedy, subject=absent[0])

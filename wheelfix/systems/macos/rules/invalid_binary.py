@@ -1,0 +1,37 @@
+"""Mach-O files that dyld refuses."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.model.fixes import Proposal, Rewrite
+from wheelfix.model.graph import Graph, SharedObject
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.rules.invalid_binary import HEALS_IT, RULE
+from wheelfix.systems.macos.macho.flaws import MENDABLE, Flaw
+from wheelfix.systems.macos.macho.image import macho
+
+_REMEDIES = {
+    Flaw.NO_LIBRARIES: "Link it with -lSystem.",
+    Flaw.WRITABLE_CONSTANTS: "Link it with a newer linker, or with -Wl,-no_data_const.",
+    Flaw.SEGMENT_RIGHTS: "Link it without -segprot.",
+}
+_LINK_IT_AGAIN = "Link it again with a current linker, and run no packer or other editor on it."
+
+
+@RULE.check(topics.FILES)
+def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for binary in graph.shipped:
+        yield from (_describe(binary, flaw) for flaw in Flaw if flaw in macho(binary).flaws)
+
+
+def _describe(binary: SharedObject, flaw: Flaw) -> Proposal:
+    what, subject = flaw.value, flaw.name.lower().replace("_", "-")
+    if flaw is Flaw.LINKED_TWICE:
+        counts = Counter(binary.image.linkage.needed)
+        what = f"links {listing(name for name in counts if counts[name] > 1)} twice"
+    problem = f"{what}, so dyld refuses it"
+    if flaw in MENDABLE:
+        return RULE.error(binary, problem, HEALS_IT, Rewrite(binary), subject=subject)
+    return RULE.error(binary, problem, _REMEDIES.get(flaw, _LINK_IT_AGAIN), subject=subject)
