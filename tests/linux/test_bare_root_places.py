@@ -10,9 +10,9 @@ import pytest
 
 import wheelfix
 from tests.support import cli
-from tests.support.cache import cached
 from tests.support.cli import check, refused, repair, report, sh, tool
 from tests.support.linux import AARCH64, MUSL, S390X, executable, library, returns
+from tests.support.sysroots import from_conda_forge, glibc_2_17
 from tests.support.trials import WORKS, constructor, opener_of, with_constructor
 
 RULE = "load-test"
@@ -94,20 +94,9 @@ def test_a_signal_ends_the_command_and_leaves_nothing(project):
     assert list(scratch.iterdir()) == []
 
 
-def from_conda_forge(name, *arguments, **variables):
-    def create(directory):
-        command = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
-        command += ["-r", directory, "-p", directory / "env"]
-        sh(*command, *arguments, env=os.environ | variables)
-
-    return cached(name, create) / "env"
-
-
 @pytest.fixture(scope="module")
 def old_system():
-    """glibc 2.17, and a Python that runs on it."""
-    home = from_conda_forge("old-system", "sysroot_linux-64=2.17", "python=3.11")
-    return home / "x86_64-conda-linux-gnu/sysroot", home / "bin/python"
+    return glibc_2_17()
 
 
 @pytest.mark.parametrize("with_python", [False, True])

@@ -14,6 +14,7 @@ from wheelfix.settings.policy import Settings
 
 FOLDERS = ("a", "b", "c")
 NAMES = [f"libg_{letter}.so" for letter in "pqrst"]
+PLATFORMS = {HOST: "manylinux_2_36_x86_64", MUSL: "musllinux_1_2_x86_64"}
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Node:
     opens: list = field(default_factory=list)
     paths: dict = field(default_factory=dict)
 
-    def source(self):
+    def source(self, owner=""):
         """Each file says when it is loaded. The module opens its library once it is called."""
         opened = "".join(f'failed += !dlopen("{name}", RTLD_NOW);' for name in self.opens)
         is_module = self.file == "demo/core.so"
@@ -33,7 +34,7 @@ class Node:
             #include <stdio.h>
             static int open_all(void) {{ int failed = 0; {opened} return failed; }}
             __attribute__((constructor)) static void hello(void) {{
-                fputs("<{self.file}>", stderr);
+                fputs("<{owner}{self.file}>", stderr);
                 if (!{is_module:d} && open_all()) fputs("<failed>", stderr);
             }}
         """
@@ -68,22 +69,20 @@ def random_graph(seed, with_dlopen):
     return nodes
 
 
-def build(project, toolchain, nodes):
+def build(project, toolchain, nodes, owner=""):
     stubs = {name: toolchain.library(project.build / "stubs" / name, "") for name in NAMES}
     files = {}
     for node in nodes:
         links = [stubs[name] for name in node.needs]
         files[node.file] = toolchain.library(
-            project.build / node.file, node.source(), *links, **node.paths
+            project.build / node.file, node.source(owner), *links, **node.paths
         )
-    return project.wheel(
-        files, platform="musllinux_1_2_x86_64" if toolchain is MUSL else "manylinux_2_36_x86_64"
-    )
+    return project.wheel(files, platform=PLATFORMS[toolchain])
 
 
-def really_loads(toolchain, root):
-    """The files that the real loader loads, or None if the module or a dlopen fails."""
-    result = toolchain.run(toolchain.loader(), "value", root / "demo/core.so")
+def really_loads(toolchain, *roots):
+    """The files that the real loader loads, or None if a module or a dlopen fails."""
+    result = toolchain.run(toolchain.loader(), "value", *(root / "demo/core.so" for root in roots))
     loaded = set(re.findall("<(.*?)>", result.stderr))
     return loaded if result.stdout == "0\n" and "failed" not in loaded else None
 
@@ -116,3 +115,83 @@ def test_the_model_agrees_with_the_loader_and_repairs_load(project, toolchain, s
         # The one fault that a repair may be unable to cure here.
         assert len(nodes) > len(NAMES) + 1
         assert "soname-clash" in {finding.rule for finding in package.findings}
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("toolchain", [HOST, MUSL], ids=["glibc", "musl"])
+def test_two_repaired_wheels_keep_their_own_libraries_in_one_process(project, toolchain, seed):
+    roots = []
+    for number, owner in enumerate(("one/", "two/")):
+        module, *libraries = random_graph(2 * seed + number, with_dlopen=False)
+        module.paths = {"rpath": "/the/build/tree"}
+        wheel = build(project, toolchain, [module, *libraries[: len(NAMES)]], owner)
+        project.delete_build()
+        (package,) = wheelfix.repair(wheel).packages
+        roots.append(project.unpack(package.output))
+    one, two = (really_loads(toolchain, root) for root in roots)
+    assert really_loads(toolchain, *roots) == really_loads(toolchain, *reversed(roots)) == one | two
+
+
+# How a library may define its function: the version script, and the name that the code gives it.
+DEFINITIONS = [
+    (None, "{f}"),
+    ("V1 {{ {f}; }};", "{f}"),
+    ("V1 {{ {f}; }}; V2 {{}} V1;", "{f}"),
+    ("V1 {{}}; V2 {{ {f}; }} V1;", "{f}"),
+    ("V1 {{}}; V2 {{}} V1;", "{f}@V1"),
+    ("V1 {{}}; V2 {{}} V1;", "{f}@V2"),
+]
+FLAGS = [[]] * 12 + [["-Wl,-z,nodlopen"], ["-Wl,-z,nodefaultlib"], ["-Wl,-z,nodefaultlib"]]
+
+
+def with_versions(toolchain, path, definition, source="", links=(), flags=()):
+    script, name = (text and text.format(f=path.stem) for text in definition)
+    if "@" in name:
+        source += f'void code(void) {{}} __asm__(".symver code, {name}");'
+    else:
+        source += f"void {name}(void) {{}}"
+    if script:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".map").write_text(script)
+        flags = [*flags, f"-Wl,--version-script={path.with_suffix('.map')}"]
+    return toolchain.library(path, source, *links, flags=flags, rpath="$ORIGIN")
+
+
+def versions_and_flags(project, toolchain, seed):
+    """Every library is found. It may not be the build that its users were linked with."""
+    rng = random.Random(seed)
+    names = ["core.so", *NAMES[:3]]
+    shipped = {name: rng.choice(DEFINITIONS) for name in names}
+    files = {}
+    for index, name in enumerate(names):
+        later = names[index + 1 :]
+        needs = dict.fromkeys([*later[:1], *rng.sample(later, len(later) // 2)])
+        links, source = [], ""
+        for need in needs:
+            is_the_same = rng.random() < 0.6 and shipped[need] in DEFINITIONS[:4]
+            linked = shipped[need] if is_the_same else rng.choice(DEFINITIONS[:4])
+            links.append(with_versions(toolchain, project.build / "linked" / need, linked))
+            source += f"void {need[:-3]}(void), *use_{need[:-3]} = {need[:-3]};"
+        if toolchain is HOST and rng.random() < 0.4:
+            links.append("-l:libresolv.so.2")
+        source += (name == "core.so") * "void PyInit_core(void) {} int value(void) { return 0; }"
+        path = project.libs / name
+        files[f"demo/{name}"] = with_versions(
+            toolchain, path, shipped[name], source, links, rng.choice(FLAGS)
+        )
+    return project.wheel(files, platform=PLATFORMS[toolchain])
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("toolchain", [HOST, MUSL], ids=["glibc", "musl"])
+def test_with_symbol_versions_and_flags_the_verdict_is_the_loaders(project, toolchain, seed):
+    wheel = versions_and_flags(project, toolchain, seed)
+    project.delete_build()
+    truth = toolchain.call(project.unpack(wheel) / "demo/core.so")
+    (checked,) = wheelfix.check(wheel).packages
+    errors = [finding.message for finding in checked.findings if finding.severity == "error"]
+    assert bool(errors) == (truth != 0), (errors, truth)
+
+    (package,) = wheelfix.repair(wheel).packages
+    if package.output:
+        assert toolchain.call(project.unpack(package.output) / "demo/core.so") == 0

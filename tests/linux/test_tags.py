@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, refused, repair, report
-from tests.support.linux import AARCH64, MUSL, executable, library, returns
+from tests.support.cli import check, refused, repair, report, run
+from tests.support.linux import AARCH64, ARMV7L, MUSL, executable, library, returns
 
 # getrandom came with glibc 2.25.
 NEEDS_2_25 = "#include <sys/random.h>\nint value(void) { char c; return 41 + getrandom(&c, 1, 0); }"
@@ -175,3 +175,49 @@ def test_an_exclude_that_matches_libc_does_not_falsify_the_tag(project, glob):
     source = "#include <dlfcn.h>\nint foo(void); int value(void) { return foo() + !dlopen(0, 2); }"
     wheel = project.wheel({"demo/core.so": project.module(source, lib)})
     assert repair(wheel, "--exclude", glob).output.name.endswith("-manylinux_2_34_x86_64.whl")
+
+
+def needing_version(project, soname, version):
+    (script := project.root / "versions").write_text(f"{version} {{ global: foo; }};")
+    flags = [f"-Wl,--version-script={script}", "-nostdlib"]
+    newer = library(project.libs / soname, returns("foo", 42), flags=flags)
+    return project.wheel({"demo/libx.so": library(
+        project.build / "libx.so", returns("x", "foo()", "foo"), newer, flags=["-nostdlib"]
+    )})  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("soname", "version", "untrue", "true"),
+    [
+        ("libstdc++.so.6", "GLIBCXX_3.4.28", "2_29", "2_31"),
+        ("libc.so.6", "GLIBC_2.29", "2_28", "2_29"),
+        ("libc.so.6", "GLIBC_2.30", "2_29", "2_30"),
+        ("libc.so.6", "GLIBC_ABI_GNU2_TLS", "2_41", "2_43"),
+        ("libc.so.6", "GLIBC_2.60", "2_59", "2_60"),
+    ],
+)
+def test_a_tag_with_no_definition_adds_only_its_glibc(project, soname, version, untrue, true):
+    wheel = needing_version(project, soname, version)
+    assert version in refused(wheel, "--plat", f"manylinux_{untrue}").says("symbol-version")
+    assert f"manylinux_{true}_x86_64" in repair(wheel, "--plat", f"manylinux_{true}").output.name
+
+
+def test_a_glibc_beyond_the_newest_definition_has_a_tag(project):
+    result = repair(needing_version(project, "libc.so.6", "GLIBC_2.60")).output
+    assert result.name.endswith("-manylinux_2_60_x86_64.whl")
+
+
+@pytest.mark.parametrize(("toolchain", "is_refused"), [(ARMV7L, False), (AARCH64, True)])
+def test_pypi_takes_a_plain_tag_only_for_32_bit_arm(project, toolchain, is_refused):
+    files = {"demo/libx.so": toolchain.library(project.libs / "libx.so", returns("x", 1))}
+    outcome = report("check", project.wheel(files, platform=f"linux_{toolchain.arch}"))
+    assert ("PyPI refuses" in repr(outcome)) == is_refused
+
+
+def test_definitions_of_another_shape_get_advice_on_auditwheels_version(project):
+    folder = project.root / "newer/auditwheel/policy"
+    folder.mkdir(parents=True)
+    (folder.parent / "__init__.py").touch()
+    (folder / "manylinux-policy.json").write_text('[{"name": "manylinux_2_17", "aliases": []}]')
+    result = run("check", wheel_of(project), env={"PYTHONPATH": project.root / "newer"})
+    assert result.returncode and "auditwheel" in result.stderr

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import wheels
-from tests.support.cache import cached
 from tests.support.cli import check, refused, repair, report, sh, tool
 from tests.support.linux import HOST, dynamic, executable, library, returns
+from tests.support.sysroots import glibc_2_28
 
 LOCAL = ("--policy", "local")
 LOADER = "lib64/ld-linux-x86-64.so.2"
@@ -27,11 +27,7 @@ PRINTS_ITS_MAPS = """
 @pytest.fixture(scope="module")
 def old_glibc():
     """conda-forge's glibc 2.28, whose loader was built for /lib64."""
-    create = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
-    home = cached(
-        "sysroot-2.28", lambda d: sh(*create, "-r", d, "-p", d / "env", "sysroot_linux-64=2.28")
-    )
-    return home / "env/x86_64-conda-linux-gnu/sysroot"
+    return glibc_2_28()
 
 
 @pytest.fixture

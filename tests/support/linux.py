@@ -13,7 +13,7 @@ from tests.support.cache import cached
 from tests.support.cli import sh, tool
 
 # Opens each library in turn, and prints what the last one's function returns.
-_LOADER = r"""
+CALLS_A_LIBRARY = r"""
 #include <dlfcn.h>
 #include <stdio.h>
 int main(int argc, char **argv) {
@@ -97,7 +97,8 @@ class Toolchain:
 
     def loader(self):
         home = cached(
-            f"dlopen/{self.compiler}", lambda d: self.executable(d / "loader", _LOADER, "-ldl")
+            f"dlopen/{self.compiler}",
+            lambda d: self.executable(d / "loader", CALLS_A_LIBRARY, "-ldl"),
         )
         return home / "loader"
 

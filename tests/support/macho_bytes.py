@@ -38,6 +38,19 @@ def with_command(data, command):
     return patched(data, 16, "<2I", count + 1, size + len(command))
 
 
+def without_command(data, kind):
+    """Remove the load commands of one kind."""
+    kept = [body for found, body in macho_verify.commands(data) if found != kind]
+    (size,) = struct.unpack_from("<I", data, 20)
+    table = b"".join(kept)
+    return patched(data, 16, f"<2I8s{size}s", len(kept), len(table), data[24:32], table)
+
+
+def with_sdk(data, version):
+    (command,) = command_offsets(data, LC_BUILD_VERSION)
+    return rehashed(patched(data, command + 16, "<I", version[0] << 16 | version[1] << 8))
+
+
 def naming_command(kind, fields, text, *, slack=0, order="<", word=8):
     """Return a command with the 32-bit `fields` and then a path."""
     start = 12 + 4 * len(fields)

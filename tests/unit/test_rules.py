@@ -39,6 +39,7 @@ from wheelfix.model.fixes import (
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.sources import Hook, PythonSource
 from wheelfix.model.trial import Load, Trial
+from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import Segment, ThreadLocal
 from wheelfix.systems.linux.fixes import ClearStack
 from wheelfix.systems.macos.macho.image import Signature
@@ -528,6 +529,17 @@ def crash_in_the_bare_root(machine):
         return verdict._replace(proposals=errors)
 
     return after("crashed with SIGSEGV"), after("")
+
+
+@case("invalid-binary", "error", CORE)
+def initialiser_outside_the_code(machine):
+    return judge_each(machine, wheel(elf(CORE, flaws={Flaw.INITIALISER})), wheel(elf(CORE)))
+
+
+@case("python-abi", "error", CORE)
+def symbol_of_a_later_python(machine):
+    core = elf(CORE, uses=["PyLong_AsInt"])
+    return judge_each(machine, wheel(core), wheel(core, interpreters=("cp313-cp313",)))
 
 
 @case("unused-option", "warning", None)

@@ -1,0 +1,45 @@
+"""Old releases of glibc, as conda-forge has them."""
+
+import os
+import subprocess
+
+from tests.support.cache import cached
+from tests.support.cli import sh, tool
+from tests.support.linux import CALLS_A_LIBRARY, executable
+
+SYSROOT = "x86_64-conda-linux-gnu/sysroot"
+
+
+def from_conda_forge(name, *arguments, **variables):
+    def create(directory):
+        command = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
+        command += ["-r", directory, "-p", directory / "env"]
+        sh(*command, *arguments, env=os.environ | variables)
+
+    return cached(name, create) / "env"
+
+
+def glibc_2_17():
+    """Its root, and a Python that runs on it."""
+    home = from_conda_forge("old-system", "sysroot_linux-64=2.17", "python=3.11")
+    return home / SYSROOT, home / "bin/python"
+
+
+def glibc_2_28():
+    return from_conda_forge("sysroot-2.28", "sysroot_linux-64=2.28") / SYSROOT
+
+
+def call_on(root, path):
+    """What the library's value() returns under that root's loader, or else its complaint."""
+
+    def build(directory):
+        oldest, _ = glibc_2_17()
+        flags = [f"--sysroot={oldest}", f"-B{oldest}/usr/lib64", f"-L{oldest}/usr/lib64"]
+        executable(directory / "loader", CALLS_A_LIBRARY, "-ldl", flags=flags)
+
+    caller = cached("dlopen/old-glibc", build) / "loader"
+    loader = [root / "lib64/ld-linux-x86-64.so.2", "--library-path", root / "lib64"]
+    result = subprocess.run(
+        [*loader, caller, "value", path], capture_output=True, text=True, env={}
+    )
+    return int(result.stdout) if result.returncode == 0 else result.stdout + result.stderr
