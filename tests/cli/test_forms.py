@@ -41,6 +41,7 @@ def test_an_ordinary_form_repairs_installs_and_loads(project, good, form):
     outcome = repair(in_form(good, wheel_forms.ORDINARY[form], project.root), "-l", good[1])
 
     warned = form in ("record-jws", "record-stale", "record-lists-deleted") or "omits" in form
+    warned = warned or form == "data-descriptors"
     assert outcome.rules("warning") == ({"stale-metadata"} if warned else set())
     assert not any(name.endswith(".jws") for name in wheels.names(outcome.output))
     installed = wheels.Environment(project.root / "env", outcome.output, installer="pip")

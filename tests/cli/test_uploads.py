@@ -52,6 +52,7 @@ REFUSED = {
     "an unlisted member": with_an_unlisted_member,
     "a folder twice": lambda wheel: wheel.seal(dirs=True, append=[("demo/", b"")]),
 }
+PURE = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 TAKEN = ("clean", "stored", "dir-entries", "zip64", "archive-comment", "infozip-extra-fields",
          "reverse-order", "name-non-ascii")  # fmt: skip
 
@@ -74,10 +75,10 @@ def in_form(healthy, make, directory, name=None):
 def test_a_zip_that_pypi_refuses_is_written_afresh(project, healthy, form, is_pure):
     def make(wheel):
         if is_pure:
-            wheel.drop(wheel.elf).record()
+            wheel.drop(wheel.elf).add("{info}/WHEEL", PURE).record()
         return REFUSED[form](wheel)
 
-    wheel = in_form(healthy, make, project.root)
+    wheel = in_form(healthy, make, project.root, is_pure and "demo-1.0-py3-none-any.whl")
     assert not reads_the_same_as_a_stream(wheel.read_bytes())
     assert "PyPI" in check(wheel).says("stale-metadata", "warning")
     result = report("repair", wheel, expect=0).output

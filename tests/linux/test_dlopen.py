@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, refused, repair, report
+from tests.support.cli import check, dry_run, refused, repair, report
 from tests.support.linux import HOST, MUSL, OPENS_A_COMPUTED_NAME, library, opens, returns
 
 USES_FRONT = returns("value", "front()", "front")
@@ -37,7 +37,10 @@ def vendor(project, source=None, toolchain=HOST, **front_options):
 def test_siblings_are_shipped_under_their_own_names(project, source):
     front, *_ = vendor(project, source)
     wheel = project.wheel({"demo/core.so": project.module(USES_FRONT, front)})
-    assert "dlopen-library" in check(wheel, "-l", project.libs, expect=1).rules("error")
+    assert "libfront_adv.so.9" in check(wheel, "-l", project.libs, expect=1).says(
+        "external-library"
+    )
+    assert "dlopen-library" in dry_run(wheel, "-l", project.libs).rules("error")
 
     result = repair(wheel, "-l", project.libs).output
     project.delete_build()

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support import elf_bytes as alter
-from tests.support.cli import check, refused, repair, report, sh, tool
+from tests.support.cli import check, refused, repair, sh, tool
 from tests.support.elf_bytes import PF_R, PF_W
 from tests.support.linux import (
     AARCH64,
@@ -143,8 +143,7 @@ def test_a_library_with_nothing_to_load(project):
     path = library(project.libs / "libx.so", LIBRARY)
     without_segments(path)
     assert "no loadable segments" in HOST.call(path)
-    assert "segment" in repr(report("check", wheel_with(project, path)))
-    assert report("check", wheel_with(project, path)).exit
+    assert "which it does not load" in check(wheel_with(project, path), expect=2).error
 
 
 def test_an_unknown_relocation_on_another_cpu(project):

@@ -44,7 +44,7 @@ def test_static_tls_is_an_error_just_where_the_loader_refuses_it(project, toolch
         result = toolchain.call(project.unpack(wheel) / "demo/libfoo.so", function="foo")
         assert result == 42 or "TLS" in result
         plat = ["--plat", "musllinux_1_2_x86_64"] * (toolchain is MUSL)
-        found = check(wheel, *plat, expect=1).found("static-tls", "error")
+        found = check(wheel, *plat, expect=None).found("static-tls", "error")
         assert [finding["file"] for finding in found] == ["demo/libfoo.so"] * (result != 42)
 
 

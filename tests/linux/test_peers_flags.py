@@ -23,19 +23,20 @@ def by_auditwheel(wheel, *arguments, env):
     return next(out.iterdir())
 
 
-@pytest.mark.parametrize("folder", ["real", "link"])
-def test_exclude_matches_the_folder_where_a_library_is_found(project, folder):
-    foo = library(project.root / "real/libfoo.so.1", returns("foo", 40))
+@pytest.mark.parametrize("folder", ["farm", "current", "release-1"])
+def test_exclude_matches_each_path_that_leads_to_a_library(project, folder):
+    foo = library(project.root / "release-1/libfoo.so.1", returns("foo", 40))
     bar = library(project.libs / "libbar.so.1", returns("bar", 2))
-    (project.root / "link").symlink_to("real")
+    (project.root / "current").symlink_to("release-1")
+    (project.root / "farm").mkdir()
+    (project.root / "farm/libfoo.so.1").symlink_to("../current/libfoo.so.1")
     core = project.module(returns("value", "foo() + bar()", "foo", "bar"), foo, bar)
     wheel = project.wheel({"demo/core.so": core})
-    env = {"LD_LIBRARY_PATH": f"{project.root / 'link'}:{project.libs}"}
+    env = {"LD_LIBRARY_PATH": f"{project.root / 'farm'}:{project.libs}"}
     option = ["--exclude", f"{project.root / folder}/*"]
     (ours,) = copies(repair(wheel, *option, env=env).output)
     assert "libbar" in ours
-    if folder == "real":
-        assert len(copies(by_auditwheel(wheel, *option, env=env))) == 1
+    assert len(copies(by_auditwheel(wheel, *option, env=env))) == (1 if folder == "current" else 2)
 
 
 def test_an_empty_lib_sdir_is_the_projects_own_folder(project):
@@ -75,7 +76,7 @@ def test_a_folder_stands_for_the_wheels_in_it(project):
 def test_a_folder_with_binaries_says_that_its_wheels_were_not_opened(project):
     wheel = project.simple(platform="manylinux_2_28_x86_64")
     library(wheel.parent / "libx.so", returns("x", 1))
-    assert wheel.name in repr(check(wheel.parent, "--strict", expect=1))
+    assert wheel.name in check(wheel.parent).says("platform-tag")
 
 
 def test_an_exclude_that_matches_nothing_can_be_silenced(project):

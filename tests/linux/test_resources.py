@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, refused, repair, run
+from tests.support.cli import check, dry_run, refused, repair, run
 from tests.support.linux import returns
 from tests.support.resources import data_folder, naming, reader, wheel_using
 
@@ -54,24 +54,24 @@ def test_the_warning_has_a_line_that_makes_it_work(project, name):
 )
 def test_the_forms_of_a_path(project, string, file, place):
     wheel = wheel_using(project, naming(project, string.format(top=project.build)))
-    assert places(check(wheel, expect=1)) == []
+    assert places(dry_run(wheel)) == []
     (project.build / file).parent.mkdir(parents=True, exist_ok=True)
     (project.build / file).write_text("data")
-    assert places(check(wheel, expect=1)) == [str((project.build / place).resolve())]
+    assert places(dry_run(wheel)) == [str((project.build / place).resolve())]
 
 
 def test_a_folder_and_a_name_that_are_joined_at_run_time(project):
     folder = data_folder(project.libs / "foo-1.0")
     data_folder(project.libs / "pkgconfig")
     wheel = wheel_using(project, naming(project, project.libs, "foo-1.0"))
-    assert places(check(wheel, expect=1)) == [str(folder)]
+    assert places(dry_run(wheel)) == [str(folder)]
 
 
 def test_a_path_from_where_the_library_was_loaded(project):
     folder = data_folder(project.build / "tables")
     source = "int dladdr(void *, void *); int where(void *i) { return dladdr(where, i); }"
     wheel = wheel_using(project, naming(project, "%s/../tables", source=source))
-    assert places(check(wheel, expect=1)) == [str(folder)]
+    assert places(dry_run(wheel)) == [str(folder)]
 
 
 def test_what_is_the_users_own_or_is_never_read(project):
@@ -92,7 +92,7 @@ def test_debug_information_names_no_resource(project):
     flags = ["-g", f"-fdebug-prefix-map={project.root}={folder}"]
     foo = reader(project, "/nowhere", flags=flags)
     assert bytes(folder) in foo.read_bytes()
-    assert places(check(wheel_using(project, foo), expect=1)) == []
+    assert places(dry_run(wheel_using(project, foo))) == []
 
 
 def test_self_contained_libraries_of_the_system(project):
@@ -111,7 +111,7 @@ def test_a_system_library_that_no_table_describes(project, monkeypatch):
     everything = Libraries([Family(match=("*",))])
     monkeypatch.setattr("wheelfix.settings.policy.known_libraries", lambda: everything)
     core = project.module(returns("value", 42), "-l:libsasl2.so.2")
-    (package,) = wheelfix.check(project.wheel({"demo/core.so": core})).packages
+    (package,) = wheelfix.repair(project.wheel({"demo/core.so": core}), dry_run=True).packages
     found = [finding.subject for finding in package.findings if finding.rule == RULE]
     assert found == ["/usr/lib/x86_64-linux-gnu/sasl2"]
 

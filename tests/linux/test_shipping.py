@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, refused, repair, report
+from tests.support.cli import check, dry_run, refused, repair, report
 from tests.support.linux import dynamic, executable, library, returns
 from tests.support.resources import data_folder, plugin_host, reader, wheel_using
 
@@ -83,7 +83,7 @@ def test_real_data_goes_in_with_no_option(project, source, name, hidden):
     wheel = project.wheel({"demo/core.so": project.module(source, f"-l:{name}")})
     assert value_without(project, wheel, []) == "42\n"
     assert value_without(project, wheel, [hidden]) == "-1\n"
-    assert "is useless without" in check(wheel, expect=1).says(RULE, "error")
+    assert "is useless without" in dry_run(wheel).says(RULE, "error")
     assert value_without(project, repair(wheel).output, [hidden]) == "42\n"
 
 

@@ -107,8 +107,9 @@ def test_a_first_signature_does_not_depend_on_the_path(tmp_path, build):
 
 @pytest.mark.parametrize("page_size", [4096, 16384])
 @pytest.mark.parametrize("hash_types", [(2,), (1, 2)])
-def test_replacing_a_developer_id_keeps_all_but_the_signer(tmp_path, page_size, hash_types):
-    path = macho.executable(tmp_path / "tool")
+@pytest.mark.parametrize("build", [macho.executable, macho.dylib])
+def test_replacing_a_developer_id_keeps_all_but_the_signer(tmp_path, page_size, hash_types, build):
+    path = build(tmp_path / "tool")
     old = macho_bytes.with_certificate(
         path.read_bytes(), page_size=page_size, hash_types=hash_types
     )
@@ -124,6 +125,8 @@ def test_replacing_a_developer_id_keeps_all_but_the_signer(tmp_path, page_size, 
         expected, found = directory(old, slot), directory(new, slot)
         expected.flags |= AD_HOC
         expected.has_team = False
+        if build is macho.executable:
+            expected.flags, expected.runtime = AD_HOC, 0  # hardened, it could load no library
         del expected.slot_hashes[2], found.slot_hashes[2]
         assert found == expected
     assert not any(trace in new for trace in (b"TEAM", b"names the team", b"certificates"))

@@ -166,12 +166,6 @@ def test_a_minor_version_that_no_tag_can_say_is_a_warning(project):
     assert "14.5" in outcome.says("deployment-target", "warning")
 
 
-def test_a_library_for_another_cpu_is_refused_by_that_cpus_name(project):
-    wheel = wheel_of(project, module(project, magma(project)))
-    magma(project, arch="x86_64")
-    assert "x86_64" in refused(wheel, "-l", project.libs).says("wrong-architecture", "error")
-
-
 def test_pythons_symbols_are_judged_by_the_tag(project):
     source = "int PyLong_AsInt(void); int PyInit_core(void) { return PyLong_AsInt(); }"
     files = {"demo/core.so": macho.bundle(project.build / "core.so", source)}

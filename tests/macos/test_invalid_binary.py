@@ -92,7 +92,8 @@ HEALED = ("no-uuid", "linked-twice", "named-bundle")
 @pytest.fixture(scope="module")
 def healthy(tmp_path_factory):
     data = macho.bundle(tmp_path_factory.mktemp("healthy") / "core.so", SOURCE).read_bytes()
-    return segment(b"__DATA_CONST", flags=0x10)(data)  # older releases of lld leave this out
+    # Older releases of lld leave this flag out.
+    return macho_bytes.rehashed(segment(b"__DATA_CONST", flags=0x10)(data))
 
 
 def errors(outcome):
@@ -154,9 +155,8 @@ def test_a_program_with_no_entry_point(project, healthy):
 
 
 def test_an_arm64_slice_off_its_page_is_moved(project, healthy):
-    code = macho_bytes.rehashed(healthy)
-    table = struct.pack(">7I", 0xCAFEBABE, 1, 0x0100000C, 0, 4096, len(code), 12)
-    wheel = wheel_of(project, table.ljust(4096, b"\0") + code, ARM)
+    table = struct.pack(">7I", 0xCAFEBABE, 1, 0x0100000C, 0, 4096, len(healthy), 12)
+    wheel = wheel_of(project, table.ljust(4096, b"\0") + healthy, ARM)
     assert errors(check(wheel, expect=1)) == {"slice-alignment"}
     core = installed(project, repair(wheel).output)
     assert macho.slice_places(core) == [(16384, 16384)]

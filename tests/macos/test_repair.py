@@ -176,7 +176,7 @@ def test_a_framework_in_the_wheel_keeps_its_name(project):
         {"demo/core.so": module(project, framework), f"demo/lib/{name}": framework}, platform=ARM
     )
     result = installed(project, repair(wheel).output)
-    assert macho.describe(result).rpaths == ("@loader_path/lib",)
+    assert macho.describe(result).needed[0] == f"@loader_path/lib/{name}"
     require_loads(result, 42)
 
 
@@ -300,7 +300,7 @@ def test_a_library_for_the_wrong_cpu_is_refused(project):
     wheel = wheel_of(project, module(project, magma(project)))
     magma(project, arch="x86_64")
     message = refused(wheel, "-l", project.libs).says("wrong-architecture")
-    assert "for arm64" in message and str(project.libs) in message
+    assert "for macOS arm64" in message and "x86_64" in message and str(project.libs) in message
 
 
 def test_require_archs_names_the_missing_slice(project):

@@ -252,4 +252,4 @@ def test_a_wheel_for_another_libc_is_not_passed_off_as_the_sites(project):
 def test_a_directory_is_not_taken_for_a_project_to_fetch(project):
     (project.root / "ninja").mkdir()
     outcome = report("unmanylinuxize", "ninja", cwd=project.root, expect=2)
-    assert "Name the wheels in it" in outcome.error
+    assert "Name a folder of wheels" in outcome.error

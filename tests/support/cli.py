@@ -96,6 +96,11 @@ def check(*arguments, expect=0, **options):
     return report("check", *arguments, expect=expect, **options)
 
 
+def dry_run(*arguments, expect=0, **options):
+    """Unlike `check`, it reports on what would be copied too."""
+    return report("repair", *arguments, "--dry-run", expect=expect, **options)
+
+
 def refused(package, *arguments, expect=1, command="repair", **options):
     """A repair that must fail, leave its input alone and write nothing."""
     out, before = package.parent / "refused", package.read_bytes()

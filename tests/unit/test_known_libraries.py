@@ -144,7 +144,7 @@ def test_numpys_tables_are_not_expected_of_an_unknown_python(machine, symbol, se
 )
 def test_the_strings_of_a_wrappers_caller_are_searched(monkeypatch, function, is_searched):
     """The file has no code, so its one import and its one string are made up."""
-    monkeypatch.setattr(reader.Tables, "symbols", lambda _: ((Import(function),), {}))
+    monkeypatch.setattr(reader.Tables, "symbols", lambda _: ((Import(function),), {}, {}))
     monkeypatch.setattr(reader, "read_mentions", lambda _: (Mention("libplugin.so"),))
     data = tiny_library("x86_64", 0, Linkage("libfoo.so"), 4096)
     (image,) = reader.read_elf(BytesSource(data), "libfoo.so").images

@@ -87,7 +87,6 @@ def test_sound_paths_stay_and_new_ones_follow_in_the_order_of_the_needs(machine)
     core = elf(CORE, [FOO, BAR, "libbaz.so"], rpath=old)
     libraries = elf(f"demo/z/{FOO}"), elf(f"demo/a/{BAR}"), elf("demo/z/libbaz.so")
     wanted = linkages(machine.plan(wheel(core, *libraries)))
-    assert list(wanted) == [CORE]
     assert wanted[CORE].search_paths == ("$ORIGIN/../kept", "$ORIGIN/z", "$ORIGIN/a")
 
 

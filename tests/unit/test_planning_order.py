@@ -76,7 +76,8 @@ def outcomes(machine, kind, seed):
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_order_of_the_proposals_gives_the_same_plan(machine, kind, seed):
     first, *others = outcomes(machine, kind, seed)
-    assert max(len(k.search_paths) for _, wanted in first["edits"] for k in wanted.values()) >= 3
+    wanted = [linkage for _, each in first["edits"] for linkage in each.values()]
+    assert max(len(k.needed if kind == "macos" else k.search_paths) for k in wanted) >= 3
     for other in others:
         assert other == first
 

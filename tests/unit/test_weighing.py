@@ -150,9 +150,11 @@ def new_outside_directory(machine, **options):
 
 
 def result_of_reaching_foo(machine, paths_in_the_result, **options):
-    libraries = elf(f"demo/{FOO}"), elf(f"other/{FOO}")
-    plan = machine.plan(wheel(elf(CORE, [FOO]), *libraries), **options)
-    after = machine.judge(wheel(elf(CORE, [FOO], rpath=paths_in_the_result), *libraries), **options)
+    """For the header's sake, the library keeps its name."""
+    name = "libfoo.so"
+    others = elf(f"demo/{name}"), elf(f"other/{name}"), File("demo/foo.h")
+    plan = machine.plan(wheel(elf(CORE, [name]), *others), **options)
+    after = machine.judge(wheel(elf(CORE, [name], rpath=paths_in_the_result), *others), **options)
     return findings_on(after.context, topics.RESULT, topics.Result(plan, after.graph))
 
 

@@ -1,5 +1,6 @@
 """Everything that is fixed while one package is judged."""
 
+import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -180,11 +181,19 @@ class Context:
         return excluded and not self.has_role(name, LibraryRole.LIBC)
 
     def is_excluded_where_found(self, library: Mapped) -> bool:
-        """By the path that led to it on this machine, or by its real one."""
-        real, globs = library.binary.path, self.options.exclude
-        by_real_path = any(self.naming.excludes_path(glob, real) for glob in globs)
-        is_outside = library.binary.location is not Location.PACKAGE
-        return self.is_excluded(library.path) or (by_real_path and is_outside)
+        """By the path that led to it on this machine, by its real one, or by any between."""
+        if self.is_excluded(library.path):
+            return True
+        if not self.options.exclude or library.binary.location is Location.PACKAGE:
+            return False
+        paths = [library.path]
+        while os.path.islink(paths[-1]):
+            paths.append(os.path.join(os.path.dirname(paths[-1]), os.readlink(paths[-1])))
+        return any(
+            self.naming.excludes_path(glob, os.path.normpath(path))
+            for glob in self.options.exclude
+            for path in (*paths[1:], library.binary.path)
+        )
 
     def excluded_names(self, graph: Graph) -> list[str]:
         """The libraries that are needed or named, and left to the user's machine."""

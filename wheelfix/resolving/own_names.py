@@ -33,8 +33,9 @@ def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list
     def found_by(binary: SharedObject) -> list[SharedObject]:
         return [k.library for k in needs.get(binary, ()) if k.library and not k.route.fails]
 
-    # What works today may be linked to by other wheels, by the name that it has.
-    in_use = reachable((group.root for group in graph.groups), found_by)
+    # What a module or a program finds today may be linked to by other wheels, by its name.
+    roots = (group.root for group in graph.groups if group.root.image.role is not Role.LIBRARY)
+    in_use = reachable(roots, found_by)
     reached = reachable((start for start in starts if start and _is_ours(context, start)), found_by)
     return [
         library

@@ -21,7 +21,7 @@ _JUDGED_BY_USE = {Flaw.NO_DLOPEN, Flaw.NO_DEFAULT_DIRECTORIES, Flaw.READ_ONLY_DY
 _HARMLESS = {
     "glibc": {Flaw.GLIBC_RELOCATION},
     "musl": {
-        *(Flaw.HEADER, Flaw.SEGMENT_ORDER, Flaw.ENTRY_SIZE, Flaw.BLOOM_FILTER, Flaw.RELRO),
+        *(Flaw.HEADER, Flaw.SEGMENT_ORDER, Flaw.ENTRY_SIZE),
         *(Flaw.VERSION_TABLE, Flaw.VERSION_HASH, Flaw.PROGRAM),
     },
 }

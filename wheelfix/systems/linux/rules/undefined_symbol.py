@@ -153,7 +153,12 @@ class _Symbols:
 
     def _may_be_loaded_too(self, symbol: Import, group: LoadGroup) -> bool:
         """Is there something that defines it, and that may well be in the process?"""
-        neighbours = (*self._graph.shipped, *(group.opener.scope if group.opener else ()))
+        # A process gets only one of a library's builds for different CPUs.
+        is_variant = self._context.loader.variant_folder
+        chosen = {binary.file_name for binary in group.scope if is_variant(binary.path)}
+        others = (b for b in self._graph.shipped if b.file_name not in chosen)
+        neighbours = [binary for binary in others if not is_variant(binary.path)]
+        neighbours += group.opener.scope if group.opener else ()
         if _defines(neighbours, symbol, self._libc):
             return True
         # In a shared prefix, the program that defines a plugin's symbols may be in another package.
