@@ -32,6 +32,15 @@ def test_it_says_that_the_repair_would_fail(project):
     assert not finding["fixable"]
 
 
+def test_this_machines_build_for_its_own_cpu_is_no_concern_of_another_cpus_wheel(project):
+    core = project.user_of(
+        AARCH64.library(project.libs / "libpq.so.5", returns("foo", 42)), toolchain=AARCH64
+    )
+    wheel = project.wheel({"demo/core.so": core}, platform="manylinux_2_17_aarch64")
+    assert check(wheel, expect=1).rules("error") == {"missing-library"}
+    assert refused(wheel).says("wrong-architecture").count("is built for x86_64") == 1
+
+
 def test_a_library_for_another_cpu_is_refused_by_that_cpus_name(project):
     core = project.user_of(library(project.libs / "libfoo.so.1", returns("foo", 42)))
     AARCH64.library(project.libs / "libfoo.so.1", returns("foo", 42))

@@ -318,3 +318,5 @@ def test_a_sample_that_nothing_loads_may_be_flawed(project):
     sample = library(project.libs / "sample.bin", LIBRARY, soname=None)
     alter.set_tag(sample, "DT_INIT", 0x40)
     assert not check(wheel_with(project, sample)).found(RULE, "error")
+    outcome = check(project.wheel({"demo/testdata/libx.so": sample}, platform=PLATFORMS[HOST]))
+    assert outcome.found(RULE, "warning")

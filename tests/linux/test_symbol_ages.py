@@ -47,8 +47,8 @@ def test_check_fails_just_where_the_tags_own_glibc_does(project, symbol, minor):
         assert (f"{symbol} (new in GLIBC_2.{minor})" in outcome.says(RULE)) == (result != 42)
     if minor > 17:
         tagged = repair(wheel_with(project, path, "linux_x86_64")).output
-        assert tagged.name.endswith(f"-manylinux_2_{minor}_x86_64.whl") or minor in (25, 30, 32, 33)
-        assert int(tagged.name.split("_2_")[-1].split("_")[0]) >= minor
+        defined = {25: 26, 30: 31, 32: 34, 33: 34}.get(minor, minor)
+        assert tagged.name.endswith(f"-manylinux_2_{defined}_x86_64.whl")
 
 
 def test_an_age_is_for_one_cpu(project):

@@ -76,10 +76,12 @@ def test_exports_are_those_of_the_trie(project):
     require_loads(installed(project, repair(wheel, "-l", project.libs).output), 42)
 
 
-def test_the_trie_reads_as_objdump_reads_it(project):
-    root = project.unpack(fetch_wheel("pillow==13.0.0", "macosx_15_0_arm64"))
+# The trie of scikit-learn's libomp has empty edges.
+@pytest.mark.parametrize("requirement", ["pillow==13.0.0", "scikit-learn==1.9.1"])
+def test_the_trie_reads_as_objdump_reads_it(project, requirement):
+    root = project.unpack(fetch_wheel(requirement, "macosx_15_0_arm64"))
     libraries = list(root.rglob("*.dylib"))
-    assert len(libraries) > 10
+    assert libraries
     for path in libraries:
         listed = macho.run(macho.tool("objdump"), "--macho", "--exports-trie", path)
         expected = set(re.findall(r"^(?:0x\w+ +|\[re-export\] )(\S+)", listed, re.MULTILINE))

@@ -18,7 +18,7 @@ _Need = tuple[str | None, str]  # a finding's file and subject
 
 def without_this_machine(verdict: Verdict) -> Verdict:
     """What a repair would copy is told in the finding on the need that brings it in."""
-    if not _copies(verdict.graph):
+    if not _copies(verdict.graph) and not any(link.unfit for link in verdict.graph.links):
         return verdict
     needs: dict[_Need, Link] = {
         (link.user.label, link.name): link

@@ -70,9 +70,10 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
 @RULE.check_each(topics.NEEDS)
 def only_for_another_cpu(context: Context, link: Link) -> Iterator[Proposal]:
     if link.route is Route.MISSING and link.unfit:
+        paths = {context.tree.resolve(path) or path: path for path in reversed(link.unfit)}
         found = (
             f"{context.display(path)} is built for {listing(context.files.built_for(path))}"
-            for path in link.unfit
+            for path in reversed(paths.values())
         )
         problem = f"needs {link.name} for {link.user.image.description}, but {listing(found, 2)}"
         remedy = "Point --lib-path or --sysroot at a build for the target."

@@ -10,7 +10,7 @@ from wheelfix.model.graph import Graph, LoadGroup, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.rules.invalid_binary import HEALS_IT, RULE
+from wheelfix.rules.invalid_binary import HEALS_IT, RULE, beyond_repair
 from wheelfix.systems.linux.elf.flaws import MENDABLE, Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, elf
 from wheelfix.systems.linux.fixes import Mend
@@ -42,7 +42,7 @@ def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
     for binary in graph.shipped:
         flaws = elf(binary).flaws - _JUDGED_BY_USE - _harmless(binary, libc)
         if flaws and (binary in needed or _is_meant_to_load(context, binary)):
-            yield from (_describe(binary, flaw) for flaw in Flaw if flaw in flaws)
+            yield from (_describe(graph, binary, flaw) for flaw in Flaw if flaw in flaws)
 
 
 def _harmless(binary: SharedObject, libc: str) -> set[Flaw]:
@@ -63,11 +63,11 @@ def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
     return context.naming.is_library(binary.file_name)
 
 
-def _describe(binary: SharedObject, flaw: Flaw) -> Proposal:
+def _describe(graph: Graph, binary: SharedObject, flaw: Flaw) -> Proposal:
     subject = flaw.name.lower().replace("_", "-")
     if flaw in MENDABLE:
         return RULE.error(binary, flaw.value, HEALS_IT, Mend(binary, flaw), subject=subject)
-    return RULE.error(binary, flaw.value, _REMEDIES.get(flaw, _LINK_IT_AGAIN), subject=subject)
+    return beyond_repair(graph, binary, flaw.value, _REMEDIES.get(flaw, _LINK_IT_AGAIN), subject)
 
 
 @RULE.check(topics.FILES)
@@ -76,7 +76,7 @@ def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Propos
         return  # musl reads neither
     for group in graph.groups:
         yield from _not_for_dlopen(context, group)
-        yield from _without_default_directories(group)
+        yield from _without_default_directories(graph, group)
         yield from _versions_of_absent_files(context, group)
 
 
@@ -100,14 +100,14 @@ def _not_for_dlopen(context: Context, group: LoadGroup) -> Iterator[Proposal]:
             yield RULE.found(severity, binary, Flaw.NO_DLOPEN.value, remedy, subject="no-dlopen")
 
 
-def _without_default_directories(group: LoadGroup) -> Iterator[Proposal]:
+def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Proposal]:
     in_python = group.root.image.role is not Role.EXECUTABLE
     loaded = set()
     for link in group.links:
         if link.route in (Route.SYSTEM, Route.DRIVER, Route.EXCLUDED) and link.name not in loaded:
             is_there = in_python and is_libc(link.name)
             if link.user.shipped and _has(link.user, Flaw.NO_DEFAULT_DIRECTORIES) and not is_there:
-                yield _describe(link.user, Flaw.NO_DEFAULT_DIRECTORIES)
+                yield _describe(graph, link.user, Flaw.NO_DEFAULT_DIRECTORIES)
             else:
                 loaded.add(link.name)
 

@@ -17,13 +17,18 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
 
     def __contains__(self, name: object) -> bool:
         assert isinstance(name, str)
-        offset, matched = 0, 0
-        while matched < len(name):
-            edge = self._node(offset)[1].get(name[matched])
-            if edge is None or not name.startswith(edge[0], matched):
+        offset, rest, seen = 0, name, set()
+        while offset not in seen:
+            seen.add(offset)
+            is_symbol, edges = self._node(offset)
+            if is_symbol and not rest:
+                return True
+            # Apple's linker may end a name that others go on from with an empty edge.
+            edge = edges.get(rest[:1])
+            if edge is None or not rest.startswith(edge[0]):
                 return False
-            offset, matched = edge[1], matched + len(edge[0])
-        return self._node(offset)[0]
+            offset, rest = edge[1], rest[len(edge[0]) :]
+        return False
 
     def __getitem__(self, name: str) -> tuple[str, ...]:
         if name not in self:
@@ -65,7 +70,7 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
             end = self._data.index(0, at)
             text = self._data[at:end].decode("latin-1")
             child, at = self._number(end + 1)
-            edges[text[0]] = text, child
+            edges[text[:1]] = text, child
         return symbol_bytes > 0, edges
 
     def _number(self, at: int) -> tuple[int, int]:

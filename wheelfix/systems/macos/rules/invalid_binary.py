@@ -8,7 +8,7 @@ from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.rules.invalid_binary import HEALS_IT, RULE
+from wheelfix.rules.invalid_binary import HEALS_IT, RULE, beyond_repair
 from wheelfix.systems.macos.macho.flaws import MENDABLE, Flaw
 from wheelfix.systems.macos.macho.image import macho
 
@@ -23,10 +23,10 @@ _LINK_IT_AGAIN = "Link it again with a current linker, and run no packer or othe
 @RULE.check(topics.FILES)
 def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
     for binary in graph.shipped:
-        yield from (_describe(binary, flaw) for flaw in Flaw if flaw in macho(binary).flaws)
+        yield from (_describe(graph, binary, flaw) for flaw in Flaw if flaw in macho(binary).flaws)
 
 
-def _describe(binary: SharedObject, flaw: Flaw) -> Proposal:
+def _describe(graph: Graph, binary: SharedObject, flaw: Flaw) -> Proposal:
     what, subject = flaw.value, flaw.name.lower().replace("_", "-")
     if flaw is Flaw.LINKED_TWICE:
         counts = Counter(binary.image.linkage.needed)
@@ -34,4 +34,4 @@ def _describe(binary: SharedObject, flaw: Flaw) -> Proposal:
     problem = f"{what}, so dyld refuses it"
     if flaw in MENDABLE:
         return RULE.error(binary, problem, HEALS_IT, Rewrite(binary), subject=subject)
-    return RULE.error(binary, problem, _REMEDIES.get(flaw, _LINK_IT_AGAIN), subject=subject)
+    return beyond_repair(graph, binary, problem, _REMEDIES.get(flaw, _LINK_IT_AGAIN), subject)
