@@ -23,9 +23,10 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
             is_symbol, edges = self._node(offset)
             if is_symbol and not rest:
                 return True
-            # Apple's linker may end a name that others go on from with an empty edge.
             edge = edges.get(rest[:1])
             if edge is None or not rest.startswith(edge[0]):
+                edge = edges.get("")  # Apple's linker leaves these, and they match anything
+            if edge is None:
                 return False
             offset, rest = edge[1], rest[len(edge[0]) :]
         return False
