@@ -100,6 +100,8 @@ class Witness:
             "undefined-symbol": rf"undefined symbol: {subject}\b",
         }.get(rule)
         entries = self.entry_points(finding["file"])
+        if rule == "unsafe-search-path":
+            entries.append(self.locate(finding["file"]))  # then nothing is loaded before it
         return bool(symptom) and any(re.search(symptom, trace(entry)) for entry in entries)
 
     def is_newer_than(self, tag, finding):

@@ -211,6 +211,22 @@ def test_a_program_in_a_modules_place(project):
     assert "-shared" in refused(wheel).says(RULE, "error")
 
 
+@pytest.mark.parametrize("kind", ["object", "debug file", "pointer", "empty"])
+def test_something_else_in_a_modules_place(project, kind):
+    healthy, path = project.module(returns("value", 42), name="other"), project.build / "core"
+    if kind == "object":
+        sh(tool("gcc"), "-c", "-x", "c", "-", "-o", path, input=returns("value", 42))
+    elif kind == "debug file":
+        sh(tool("objcopy"), "--only-keep-debug", healthy, path)
+    else:
+        path.write_text("version https://git-lfs.github.com/spec/v1\n" * (kind == "pointer"))
+    files = {"demo/other.so": healthy, "demo/.debug/other.abi3.so": path}
+    check(project.wheel(files, platform=PLATFORMS[HOST]), "--strict")
+    wheel = project.wheel(files | {"demo/core.abi3.so": path})
+    assert "ImportError" in project.value(wheel)
+    assert errors(refused(wheel)) == {"no-code"}
+
+
 @pytest.mark.parametrize("toolchain", [HOST, MUSL], ids=["glibc", "musl"])
 def test_nodlopen_matters_to_glibc_below_an_import(project, toolchain):
     flags = ["-Wl,-z,nodlopen"]
@@ -261,6 +277,17 @@ def test_versions_of_a_library_that_is_no_longer_loaded(project):
     wheel = project.wheel({"demo/core.so": core, "demo/libnew.so": new})
     assert "Assertion" in project.value(wheel)
     assert "from libold.so, which it does not load" in refused(wheel).says(RULE, "error")
+
+
+def test_versions_of_a_library_that_is_needed_by_a_path(project):
+    (script := project.root / "versions").write_text("FOO_1 { global: foo; };")
+    options = {"soname": "$ORIGIN/libfoo.so", "flags": [f"-Wl,--version-script={script}"]}
+    foo = library(project.libs / "libfoo.so", returns("foo", 42), **options)
+    core = project.user_of(foo)
+    sh(tool("patchelf"), "--set-soname", "libfoo.so", foo)
+    wheel = project.wheel({"demo/core.so": core, "demo/libfoo.so": foo})
+    assert "Assertion" in project.value(wheel)
+    assert "$ORIGIN/libfoo.so" in refused(wheel).says(RULE, "error")
 
 
 # Puts code right behind the program headers, where patchelf makes room for one more.

@@ -82,11 +82,27 @@ def test_a_reached_library_that_a_binary_opens_by_name_is_still_found(project):
     assert project.value(result) == "12"
 
 
-def test_a_library_that_others_link_to_keeps_its_name_with_a_warning(project):
-    wheel = as_cmake_leaves_it(project, "demo", "libfoo.so", 42, {"demo/include/foo.h": ""})
-    outcome = repair(wheel)
+def test_a_library_that_others_link_to_stays_as_it_is_and_is_needed_by_its_path(project):
+    results = []
+    for name, number in (("one", 1), ("two", 2)):
+        wheel = as_cmake_leaves_it(project, name, "libfoo.so", number, {f"{name}/foo.h": ""})
+        results.append(repair(wheel, "--strict").output)
+        assert wheels.read(results[-1], "/libfoo.so") == wheels.read(wheel, "/libfoo.so")
+    project.delete_build()
+    code = "import one.core, two.core; print(one.core.value(), two.core.value())"
+    assert project.install(*results).prints(code) == "1 2"
+
+
+@pytest.mark.parametrize("toolchain", [HOST, MUSL], ids=["with versions", "on musl"])
+def test_where_no_path_can_name_it_it_keeps_its_name_with_a_warning(project, toolchain):
+    (script := project.root / "versions").write_text("FOO_1 { global: foo; };")
+    flags = [f"-Wl,--version-script={script}"] * (toolchain is HOST)
+    foo = toolchain.library(project.libs / "libfoo.so", returns("foo", 42), flags=flags)
+    user = toolchain.library(project.build / "libx.so", returns("value", "foo()", "foo"), foo)
+    files = {"demo/libx.so": user, "demo/lib/libfoo.so": foo, "demo/foo.h": ""}
+    outcome = repair(project.wheel(files))
     assert "demo/lib/libfoo.so keeps its plain name" in outcome.says("soname-clash", "warning")
-    assert project.value(outcome.output) == "42"
+    assert toolchain.call(project.unpack(outcome.output) / "demo/libx.so") == 42
 
 
 def two_builds(project, other_symbol="foo"):

@@ -362,10 +362,9 @@ def test_a_new_search_path_that_would_find_a_namesake_is_refused(project):
     core = project.module(returns("value", "foo() + bar()", "foo", "bar"), foo, bar)
     files = {"far/libfoo.so": foo, "far/libbar.so": decoy, "demo/near/libbar.so": bar}
     assert project.value(repair(project.wheel(files | {"demo/core.so": core})).output) == "42"
-    # With a header, the libraries keep their plain names.
-    wheel = project.wheel(files | {"demo/core.so": core, "demo/foo.h": ""})
+    wheel = project.wheel(files | {"demo/core.so": core})
     for options in ((), ("--ignore", "soname-clash")):
-        outcome = refused(wheel, *options)
+        outcome = refused(wheel, "--policy", "local", *options)  # which renames nothing
         assert "namesake instead of demo/near/libbar.so" in outcome.says("soname-clash", "error")
 
 

@@ -119,6 +119,14 @@ def test_a_reached_library_is_named_by_its_path_so_that_no_namesake_can_stand_in
     require_loads(core, 42)
 
 
+def test_a_reached_library_that_others_link_to_keeps_its_install_name(project):
+    library = magma(project)
+    others = {"lib__libmagma.so": library, "magma.h": ""}
+    result = repair(wheel_of(project, module(project, library), **others), "--strict").output
+    assert wheels.read(result, "/libmagma.so") == library.read_bytes()
+    assert macho.describe(installed(project, result)).needed[0] == "@loader_path/lib/libmagma.so"
+
+
 def test_a_hardened_program_can_load_its_libraries_once_it_is_signed_again(project):
     library = magma(project)
     program = macho.executable(project.build / "tool", MAIN, links=[library]).read_bytes()

@@ -71,6 +71,7 @@ FLAWS = [
     ("no-libraries", lambda data: without_command(data, LC_LOAD_DYLIB), (15, 4), (15, 2)),
     ("linked-twice", linked_twice, (15, 0), (14, 5)),
     ("named-bundle", named, (11, 0), None),
+    ("no-dlopen", lambda data: patched(data, 25, "B", data[25] | 0x4), (11, 0), None),
     ("unknown-command", adding(0x80000099), (11, 0), None),
     ("command-size", with_a_long_uuid, (11, 0), None),
     ("no-text", segment(b"__TEXT", name=b"__CODE"), (11, 0), None),

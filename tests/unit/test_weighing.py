@@ -150,9 +150,10 @@ def new_outside_directory(machine, **options):
 
 
 def result_of_reaching_foo(machine, paths_in_the_result, **options):
-    """For the header's sake, the library keeps its name."""
+    """With a header and a symbol version, the library keeps its name."""
     name = "libfoo.so"
-    others = elf(f"demo/{name}"), elf(f"other/{name}"), File("demo/foo.h")
+    others = [elf(f"{folder}/{name}", exports={"foo": ("V1",)}) for folder in ("demo", "other")]
+    others.append(File("demo/foo.h"))
     plan = machine.plan(wheel(elf(CORE, [name]), *others), **options)
     after = machine.judge(wheel(elf(CORE, [name], rpath=paths_in_the_result), *others), **options)
     return findings_on(after.context, topics.RESULT, topics.Result(plan, after.graph))

@@ -13,6 +13,7 @@ from wheelfix.names import with_hash
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.mentions import is_sibling
 from wheelfix.resolving.own_names import (
+    can_be_needed_by_path,
     has_a_sure_namesake,
     is_named_in_a_binary,
     may_be_opened,
@@ -48,6 +49,9 @@ class Placement:
         for library in newly_reached(context, graph, bound):
             if not why_it_keeps_its_name(context, library):
                 self._rename(library)
+            elif can_be_needed_by_path(context, library) and not self.is_moved(library):
+                self.moved[library.path] = library.path
+                self._kept_sonames.add(library.path)
 
     def _note(self, fix: Fix) -> None:
         if isinstance(fix, Ship):
@@ -116,6 +120,13 @@ class Placement:
         if name and binary.location is Location.PACKAGE and not self.is_moved(binary):
             self.moved[binary.path] = f"{contents.site_packages}/{contents.project}.scripts/{name}"
             self.scripts.append(binary)
+
+    def keeps_install_name(self, library: SharedObject) -> bool:
+        return self.is_needed_by_path(library) and library.path in self._kept_sonames
+
+    def is_needed_by_path(self, library: SharedObject) -> bool:
+        """It keeps its file name, and only its path can tell it from a namesake."""
+        return self.moved.get(library.path) == library.path
 
     def is_moved(self, binary: SharedObject) -> bool:
         return binary.path in self.moved

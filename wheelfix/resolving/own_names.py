@@ -75,6 +75,12 @@ def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
     return ""
 
 
+def can_be_needed_by_path(context: Context, library: SharedObject) -> bool:
+    """A loader looks for the file of a symbol version by its name as written, and finds none."""
+    has_versions = any(any(versions) for versions in library.image.exports.values())
+    return context.loader.expands_needed_names and not has_versions
+
+
 def is_named_in_a_binary(context: Context, library: SharedObject) -> bool:
     names = context.names_of(library)
     return any(context.mentions.may_name(b, name) for b in context.files.own for name in names)

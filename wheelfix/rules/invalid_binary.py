@@ -1,9 +1,13 @@
 """Files that their loader refuses. Each system has the checks for its own."""
 
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, SharedObject
+from wheelfix.resolving.context import Context
 
 RULE = Rule(
     name="invalid-binary",
@@ -20,6 +24,20 @@ RULE = Rule(
 
 HEALS_IT = "`wheelfix repair` heals it."
 _FOLDERS_OF_SAMPLES = frozenset({"test", "tests", "testdata", "test_data", "fixtures"})
+
+
+@RULE.check(topics.CONTENTS)
+def modules_with_no_code(context: Context, graph: Graph) -> Iterator[Proposal]:
+    contents = context.contents
+    for member in contents.members.values():
+        if member.binary or member.link or not context.naming.is_surely_a_module(member.name):
+            continue
+        *folders, name = member.path.removeprefix(f"{contents.site_packages}/").split("/")
+        if all(part.isidentifier() for part in (*folders, name.partition(".")[0])):
+            problem = "is named as an extension module, and is nothing that a loader takes"
+            remedy = "Put the linked module there, and not an object, a debug file or a pointer."
+            severity = error_if(_FOLDERS_OF_SAMPLES.isdisjoint(folders))
+            yield RULE.found(severity, member.name, problem, remedy, subject="no-code")
 
 
 def beyond_repair(

@@ -17,7 +17,7 @@ from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
-from wheelfix.resolving.own_names import newly_reached, why_it_keeps_its_name
+from wheelfix.resolving.own_names import can_be_needed_by_path, newly_reached, why_it_keeps_its_name
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
 
@@ -143,7 +143,8 @@ def the_systems_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
 @RULE.check(topics.NAMESAKES)
 def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Proposal]:
     for library in newly_reached(context, graph, graph.shipped_links):
-        if reason := why_it_keeps_its_name(context, library):
+        reason = why_it_keeps_its_name(context, library)
+        if reason and not can_be_needed_by_path(context, library):
             problem = f"keeps its plain name, since {reason}. So a namesake may stand in for it"
             remedy = "Give it a name that only this project uses."
             yield RULE.warning(library, problem, remedy, subject=library.file_name)

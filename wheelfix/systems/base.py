@@ -112,6 +112,10 @@ class Naming(ABC):
     def is_library(self, file_name: str) -> bool:
         return any(suffix in file_name for suffix in self.suffixes)
 
+    def is_surely_a_module(self, file_name: str) -> bool:
+        """Would Python take a file of this name for nothing but an extension module?"""
+        return False
+
     def ends_as_a_library(self, file_name: str) -> bool:
         """For --dylibs-only."""
         return file_name.endswith(self.suffixes)

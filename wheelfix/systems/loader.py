@@ -16,6 +16,7 @@ class Loader(ABC):
     origin: str  # how a search path refers to its holder's directory
     passes_over: tuple[Miss, ...] = (Miss.ABSENT, Miss.UNSEEN)  # any other miss ends the search
     dlopen_uses_callers_paths = True
+    expands_needed_names = True  # one may be a path from its holder's directory
     is_depth_first = False  # it finishes each needed library's tree before it starts on the next
     resolves_symlinks = False  # before taking a library's directory
     searches_empty_entry = False  # as the working directory

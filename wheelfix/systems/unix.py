@@ -40,6 +40,9 @@ class UnixNaming(Naming):
     def version(self, file_name: str) -> tuple[int, ...]:
         return version_key(file_name.partition(".so")[2])
 
+    def is_surely_a_module(self, file_name: str) -> bool:
+        return bool(_ABI_SUFFIX.search(file_name))
+
     def ends_as_a_library(self, file_name: str) -> bool:
         return file_name.endswith((".so", ".dylib"))
 

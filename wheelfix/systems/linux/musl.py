@@ -14,6 +14,7 @@ BUILT_IN = re.compile(r"lib(c|m|dl|pthread|rt|util|xnet)\..*")
 class Musl(ElfLoader):
     name = "musl"
     dlopen_uses_callers_paths = False
+    expands_needed_names = False
 
     def attempts(
         self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False

@@ -8,7 +8,7 @@ from wheelfix.errors import UnfixableError
 from wheelfix.model.binary import Linkage
 from wheelfix.model.graph import Location
 from wheelfix.model.plan import GeneratedFile, Plan
-from wheelfix.planning.draft import Binding, Draft
+from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.stand_ins import forwarder
 from wheelfix.resolving.context import Context
@@ -19,6 +19,7 @@ from wheelfix.systems.linux.elf.layout import SMALLEST_PAGE
 from wheelfix.systems.linux.elf.patchelf import require_editable
 from wheelfix.systems.linux.elf.tiny import tiny_library
 from wheelfix.systems.linux.fixes import ClearStack, Mend, SetInterpreter
+from wheelfix.systems.linux.glibc import ElfLoader
 
 
 def relink(drafts: Drafts) -> Plan:
@@ -27,7 +28,7 @@ def relink(drafts: Drafts) -> Plan:
     drafts.include(binary for binary in context.files.own if elf(binary).has_any_to_strip(level))
     edits = []
     for (draft,) in drafts.by_file():
-        image, renames = elf(draft.binary), _renames(draft)
+        image, renames = elf(draft.binary), _renames(drafts, draft)
         wanted = _linkage(drafts, draft, renames)
         strip = image.has_any_to_strip(level)
         mends = frozenset(fix.flaw for fix in draft.system_fixes if isinstance(fix, Mend))
@@ -47,11 +48,14 @@ def _page(context: Context, image: ElfImage) -> int:
     return context.policy.page_sizes.get(image.arch, SMALLEST_PAGE)
 
 
-def _renames(draft: Draft) -> dict[str, str]:
+def _renames(drafts: Drafts, draft: Draft) -> dict[str, str]:
     renames = {}
     for binding in draft.bindings:
         is_in_the_header = binding.direct and not binding.link.opened
-        new_name = posixpath.basename(binding.path)
+        new_name, library = posixpath.basename(binding.path), binding.link.library
+        if library and drafts.placement.is_needed_by_path(library):
+            way = relative_entry(ElfLoader.origin, binding.start, posixpath.dirname(binding.path))
+            new_name = f"{way}/{new_name}"
         if is_in_the_header and new_name not in ("", binding.link.name):
             renames[binding.link.name] = new_name
     return renames

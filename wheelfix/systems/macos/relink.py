@@ -75,7 +75,7 @@ def _edits(drafts: Drafts) -> Iterator[Edit]:
 def _linkage(drafts: Drafts, draft: Draft) -> Linkage:
     image = macho(draft.binary)
     names = [None if Flaw.NAMED_BUNDLE in image.flaws else image.linkage.name]
-    if draft.is_renamed and names[0]:
+    if draft.is_renamed and names[0] and not drafts.placement.keeps_install_name(draft.binary):
         # A name that nothing else asks for, so dyld never takes this copy for another.
         names.insert(0, f"/DLC/{drafts.context.display(draft.path)}")
     shortfalls = []

@@ -14,6 +14,7 @@ from wheelfix.rules.invalid_binary import HEALS_IT, RULE, beyond_repair
 from wheelfix.systems.linux.elf.flaws import MENDABLE, Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, elf
 from wheelfix.systems.linux.fixes import Mend
+from wheelfix.systems.linux.glibc import ORIGIN
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import is_libc
 
@@ -114,7 +115,8 @@ def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Pro
 
 def _versions_of_absent_files(context: Context, group: LoadGroup) -> Iterator[Proposal]:
     """The loader looks for such a file among all that are loaded, and asserts that it is there."""
-    names = {link.name for each in (group, group.first) for link in each.links}
+    links = (link for each in (group, group.first) for link in each.links)
+    names = {link.name for link in links if not ORIGIN.search(link.name)}
     names.update(binary.image.linkage.name or "" for binary in group.scope)
     for binary in group.scope:
         if not binary.shipped:
@@ -125,4 +127,7 @@ def _versions_of_absent_files(context: Context, group: LoadGroup) -> Iterator[Pr
             is_certain = not all(map(context.platform.provides, absent))
             problem = f"needs symbol versions from {listing(absent)}, which it does not load"
             remedy = "Link it again: patchelf --remove-needed leaves these, and glibc aborts."
+            if ORIGIN.search(absent[0]):
+                problem = f"needs symbol versions from {absent[0]}, a name that glibc aborts on"
+                remedy = "Need it by its plain name, and put the directory in the search path."
             yield RULE.found(error_if(is_certain), binary, problem, remedy, subject=absent[0])

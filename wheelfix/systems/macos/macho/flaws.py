@@ -10,6 +10,7 @@ class Flaw(Enum):
     UNKNOWN_COMMAND = "has a required load command that dyld does not know"
     NO_UUID = "has no LC_UUID"
     NAMED_BUNDLE = "has an LC_ID_DYLIB, and is no library"
+    NO_DLOPEN = "is a module that is marked as not for dlopen"
     NO_LIBRARIES = "links no library, not even libSystem"
     LINKED_TWICE = "links one library twice"
     SLICE_ALIGNMENT = "has an arm64 slice that does not start on a 16K page"

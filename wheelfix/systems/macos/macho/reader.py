@@ -69,10 +69,11 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     uuid = layout.only(LC.UUID)
     signature = signature_state(layout)  # before the symbols, to read the file from its start
     imports, from_anywhere, exports = read_symbols(layout, linkage.needed)
+    role = _role(layout, file_name, exports)
     return MachOImage(
         arch=layout.cpu.arch,
         signature=signature,
-        role=_role(layout, file_name, exports),
+        role=role,
         imports=imports,
         calls_dlopen=any(symbol.name == "_dlopen" for symbol in imports),
         exports=exports,
@@ -83,7 +84,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
         minimum_os=minimum_os,
         sdk=layout.sdk,
         platform=platform,
-        flaws=find_flaws(layout),
+        flaws=find_flaws(layout, role),
         from_anywhere=from_anywhere,
         validates_libraries=validates_libraries(layout),
         spare_bytes=room_for_linkage(layout, linkage),

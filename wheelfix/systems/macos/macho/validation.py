@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from wheelfix.model.binary import Linkage
+from wheelfix.model.binary import Linkage, Role
 from wheelfix.systems.macos.macho.flaws import Flaw
 from wheelfix.systems.macos.macho.layout import (
     LC,
@@ -22,7 +22,7 @@ _FALL_2025 = (16, 0)  # macOS 26. Every number from 16 on counts as at least tha
 _REQUIRED = 0x80000000
 _READ, _WRITE, _EXECUTE = 1, 2, 4
 _SG_READ_ONLY = 0x10
-_MH_PIE = 0x200000
+_MH_NO_DYNAMIC_ACCESS, _MH_PIE = 0x400, 0x200000
 _COMMAND_SIZES: dict[int, int] = {
     LC.SYMTAB: 24,
     LC.DYSYMTAB: 80,
@@ -39,13 +39,15 @@ _COMMAND_SIZES: dict[int, int] = {
 _KNOWN_COMMANDS = frozenset(LC)
 
 
-def find_flaws(layout: Layout) -> frozenset[Flaw]:
+def find_flaws(layout: Layout, role: Role) -> frozenset[Flaw]:
     is_static = layout.file_type == MH_EXECUTE and not layout.all(LC.LOAD_DYLINKER)
     if is_static:
         return frozenset()  # dyld never sees it
     found = {*_command_flaws(layout), *_linkage_flaws(layout), *_layout_flaws(layout)}
     for segment in layout.segments:
         found.update(_segment_flaws(layout, segment))
+    if role is Role.EXTENSION and layout.flags & _MH_NO_DYNAMIC_ACCESS:
+        found.add(Flaw.NO_DLOPEN)
     return frozenset(found)
 
 
