@@ -96,7 +96,7 @@ class Witness:
             "external-library": rf"\t{subject} => {outside}",
             "missing-library": rf"\t{subject} => {outside}",
             "unreachable-library": rf"\t{subject} => {outside}",
-            "unsafe-search-path": r"trying file=[^/]",
+            "unsafe-search-path": rf"trying file=[^/]|search path=\S*:{subject}[:\t]",
             "undefined-symbol": rf"undefined symbol: {subject}\b",
         }.get(rule)
         entries = self.entry_points(finding["file"])

@@ -215,3 +215,18 @@ def test_a_known_librarys_data_is_named_and_its_program_is_not(project):
     command = "--test-command", f"{program}; {WORKS[1]}"
     outcome = refused(project.wheel({"demo/core.so": core}), *command, "-e", "/usr/share/proj")
     assert "Pass --ship PROJ_DATA=/usr/share/proj to repair" in outcome.says(RULE, "error")
+
+
+def test_what_is_never_the_first_to_be_loaded_shows_nothing_alone(project):
+    jvm = library(project.libs / "libjvm.so", returns("foo", 42))
+    allocator = """
+        static __thread char heap[9000] __attribute__((tls_model("initial-exec")));
+        void *malloc(unsigned long size) { return heap; }"""
+    files = {
+        "demo/server/libjvm.so": jvm,
+        "demo/libjava.so": library(project.libs / "libjava.so", returns("j", "foo()", "foo"), jvm),
+        "demo/libheap.so": library(project.libs / "libheap.so", allocator),
+    }
+    outcome = check(project.wheel(files, platform="manylinux_2_28_x86_64"), "--test")
+    untold = {f["file"] for f in outcome.found("load-test") if "shows nothing" in f["message"]}
+    assert untold == {"demo/libjava.so", "demo/libheap.so"}

@@ -13,6 +13,7 @@ from wheelfix.model.trial import Load, Misses
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.rules import undefined_symbol
+from wheelfix.rules.unreachable_library import is_loaded_first
 
 RULE = Rule(
     name="load-test",
@@ -58,6 +59,11 @@ def _excuse(context: Context, tested: Tested, load: Load) -> str:
     for link in group.links:
         if link.route is Route.UNVERIFIED and has_extras and link.name in load.complaint:
             return "may be for an extra, which --test-requires can install"
+        if link.route.fails and link.name in load.complaint and is_loaded_first(context, link):
+            return f"is loaded only after {link.name}"
+    is_an_allocator = load.entry.image.role is Role.LIBRARY and "malloc" in load.entry.image.exports
+    if is_an_allocator and not group.opener and "TLS" in load.complaint:
+        return "replaces malloc, and is meant to be loaded before its program starts"
     files = {binary.label for binary in group.scope}
     known = [found for found in tested.findings if found.file in files]
     is_foreseen = any(link.route.fails and not link.opened for link in group.links)

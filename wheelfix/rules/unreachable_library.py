@@ -44,11 +44,11 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
         problem = f"needs {link.name}, which is the SONAME of {where} but the name of no file"
         remedy = "`wheelfix repair` makes the link."
     # With the system's library of that name it loads, though not as it was built.
-    loads = link.replaced or context.platform.falls_back(link) or _is_loaded_first(context, link)
+    loads = link.replaced or context.platform.falls_back(link) or is_loaded_first(context, link)
     yield RULE.found(error_if(not loads), link.user, problem, remedy, *fixes, subject=link.name)
 
 
-def _is_loaded_first(context: Context, link: Link) -> bool:
+def is_loaded_first(context: Context, link: Link) -> bool:
     """By a launcher, which has no part in the import of a module or the start of a program."""
     is_for_the_launcher = link.requester.ancestry()[-1].binary.image.role is Role.LIBRARY
     name = posixpath.basename(link.name)
