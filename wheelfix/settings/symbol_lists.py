@@ -28,6 +28,7 @@ def symbol_list(name: str) -> Mapping[str, str] | None:
     return dict(line.partition(" ")[::2] for line in path.read_text().splitlines())
 
 
+@cache
 def fields(rest_of_line: str) -> dict[str, str]:
     """The value that has no key is under the empty one."""
     return dict(word.rpartition("=")[::2] for word in rest_of_line.split())

@@ -63,7 +63,8 @@ class UnstatedNeeds:
         """Its imports with no version that the library has not always had."""
         if (user, library) not in self._found:
             image = user.image
-            names = (s.name for s in image.imports if not s.version or self._libc == "musl")
+            known = (symbol for symbol in image.imports if symbol.name in listed)
+            names = (s.name for s in known if not s.version or self._libc == "musl")
             ages = ((name, first_version(name, listed, image.arch)) for name in names)
             self._found[user, library] = [Need(user, library, v, name) for name, v in ages if v]
         return self._found[user, library]

@@ -14,9 +14,15 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._nodes: dict[int, tuple[bool, _Edges]] = {}
+        self._answers: dict[str, bool] = {}
 
     def __contains__(self, name: object) -> bool:
         assert isinstance(name, str)
+        if name not in self._answers:
+            self._answers[name] = self._has(name)
+        return self._answers[name]
+
+    def _has(self, name: str) -> bool:
         offset, rest, seen = 0, name, set()
         while offset not in seen:
             seen.add(offset)
