@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from wheelfix.systems.macos.macho.layout import LC, Layout, Span
 
 _UNVERSIONED = ("",)
+_MOST_EMPTY_EDGES = 256  # on the way to one symbol. Only a cycle has more
 _Edges = dict[str, tuple[str, int]]  # by its first letter, each edge's text and where it leads
 
 
@@ -23,10 +24,9 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
         return self._answers[name]
 
     def _has(self, name: str) -> bool:
-        offset, rest, seen = 0, name, set()
-        while offset not in seen:
-            seen.add(offset)
-            is_symbol, edges = self._node(offset)
+        offset, rest, nodes = 0, name, self._nodes
+        for _ in range(len(name) + _MOST_EMPTY_EDGES):
+            is_symbol, edges = nodes.get(offset) or self._node(offset)
             if is_symbol and not rest:
                 return True
             edge = edges.get(rest[:1])
@@ -82,6 +82,8 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
 
     def _number(self, at: int) -> tuple[int, int]:
         """A ULEB128 value, and the offset after it."""
+        if (first := self._data[at]) < 0x80:
+            return first, at + 1
         value = 0
         for index, byte in enumerate(self._data[at : at + 10]):
             value |= (byte & 0x7F) << 7 * index
