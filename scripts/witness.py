@@ -96,12 +96,16 @@ class Witness:
             "external-library": rf"\t{subject} => {outside}",
             "missing-library": rf"\t{subject} => {outside}",
             "unreachable-library": rf"\t{subject} => {outside}",
-            "unsafe-search-path": rf"trying file=[^/]|search path=\S*:{subject}[:\t]",
+            "unsafe-search-path": r"trying file=[^/]",
             "undefined-symbol": rf"undefined symbol: {subject}\b",
         }.get(rule)
         entries = self.entry_points(finding["file"])
         if rule == "unsafe-search-path":
             entries.append(self.locate(finding["file"]))  # then nothing is loaded before it
+            # The loader gets to an entry only on a machine where those before it fail.
+            paths = re.findall(r"Library r(?:un)?path: \[(.*)\]", readelf(entries[-1]))
+            if finding["subject"] in ":".join(paths).split(":")[1:]:
+                return not finding["subject"].startswith(("/", "$"))
         return bool(symptom) and any(re.search(symptom, trace(entry)) for entry in entries)
 
     def is_newer_than(self, tag, finding):
