@@ -59,6 +59,7 @@ def _excuse(context: Context, tested: Tested, load: Load) -> str:
     for link in group.links:
         if link.route is Route.UNVERIFIED and has_extras and link.name in load.complaint:
             return "may be for an extra, which --test-requires can install"
+    for link in (*group.first.links, *group.links):
         if link.route.fails and link.name in load.complaint and is_loaded_first(context, link):
             return f"is loaded only after {link.name}"
     is_an_allocator = load.entry.image.role is Role.LIBRARY and "malloc" in load.entry.image.exports
