@@ -244,6 +244,11 @@ class LoadGroup(NamedTuple):
     opener: "LoadGroup | None" = None
 
     @property
+    def chain(self) -> "list[LoadGroup]":
+        """From the first, through each that opens the next, to this one."""
+        return [*self.opener.chain, self] if self.opener else [self]
+
+    @property
     def first(self) -> "LoadGroup":
         """The import or exec that the process began with."""
         return self.opener.first if self.opener else self

@@ -134,6 +134,10 @@ class Contents:
         return [image for binary in binaries for image in binary.images]
 
     @cached_property
+    def has_headers(self) -> bool:
+        return any(path.endswith((".h", ".hh", ".hpp", ".hxx")) for path in self.members)
+
+    @cached_property
     def sources(self) -> list[Member]:
         """The Python files that open a library or hold a hook."""
         return sorted((m for m in self.members.values() if m.python), key=lambda m: m.path)

@@ -15,8 +15,6 @@ from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
 
-_HEADERS = (".h", ".hh", ".hpp", ".hxx")
-
 
 def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list[SharedObject]:
     """The libraries that come into use once these links work, and that a namesake could hide."""
@@ -68,9 +66,9 @@ def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
     """Empty unless a new name would do more harm than a namesake is likely to."""
     if has_a_sure_namesake(context, library):
         return ""
-    if is_named_in_a_binary(context, library) and not context.loader.dlopen_uses_callers_paths:
+    if not context.loader.dlopen_uses_callers_paths and is_named_in_a_binary(context, library):
         return "a binary may open it by that"
-    if context.naming.ends_as_a_library(library.file_name) and _has_headers(context):
+    if context.naming.ends_as_a_library(library.file_name) and context.contents.has_headers:
         return "the wheel has headers, and other software may link to it"
     return ""
 
@@ -89,11 +87,7 @@ def is_named_in_a_binary(context: Context, library: SharedObject) -> bool:
 def may_be_opened(context: Context, library: SharedObject) -> bool:
     """Could anything but a header of the package's binaries lead to it?"""
     contents = context.contents
-    if contents.looks_for_files or context.companions or _has_headers(context):
+    if contents.looks_for_files or context.companions or contents.has_headers:
         return True
     is_for_others = not any(binary.image.role is Role.EXTENSION for binary in context.files.own)
     return is_for_others or is_named_in_a_binary(context, library)
-
-
-def _has_headers(context: Context) -> bool:
-    return any(path.endswith(_HEADERS) for path in context.contents.members)

@@ -1,11 +1,12 @@
 """Files that their loader refuses. Each system has the checks for its own."""
 
 from collections.abc import Iterator
+from enum import Enum
 
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.binary import Role
-from wheelfix.model.fixes import Proposal
+from wheelfix.model.fixes import Fix, Proposal
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.resolving.context import Context
 
@@ -22,7 +23,6 @@ RULE = Rule(
     rank=75,
 )
 
-HEALS_IT = "`wheelfix repair` heals it."
 _FOLDERS_OF_SAMPLES = frozenset({"test", "tests", "testdata", "test_data", "fixtures"})
 
 
@@ -40,13 +40,17 @@ def modules_with_no_code(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.found(severity, member.name, problem, remedy, subject="no-code")
 
 
-def beyond_repair(
-    graph: Graph, binary: SharedObject, problem: str, remedy: str, subject: str
+def flawed(
+    graph: Graph, binary: SharedObject, flaw: Enum, problem: str, cure: Fix | str
 ) -> Proposal:
-    """A package that reads or makes binaries may keep damaged ones to test with."""
+    """`cure` is the fix that heals it, or else the advice on how to link it again."""
+    subject = flaw.name.lower().replace("_", "-")
+    if not isinstance(cure, str):
+        return RULE.error(binary, problem, "`wheelfix repair` heals it.", cure, subject=subject)
+    # A package that reads or makes binaries may keep damaged ones to test with.
     is_sample = (
         not _FOLDERS_OF_SAMPLES.isdisjoint(binary.label.split("/")[:-1])
         and binary.image.role is not Role.EXTENSION
         and not any(link.library is binary for link in graph.links)
     )
-    return RULE.found(error_if(not is_sample), binary, problem, remedy, subject=subject)
+    return RULE.found(error_if(not is_sample), binary, problem, cure, subject=subject)

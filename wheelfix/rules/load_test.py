@@ -8,7 +8,6 @@ from wheelfix.judging.rule import Rule, grouped
 from wheelfix.judging.topics import Tested
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Link, LoadGroup
 from wheelfix.model.report import Finding, Route, Severity
 from wheelfix.model.trial import Load, Misses
 from wheelfix.names import listing
@@ -60,7 +59,7 @@ def _excuse(context: Context, tested: Tested, load: Load) -> str:
     for link in group.links:
         if link.route is Route.UNVERIFIED and has_extras and link.name in load.complaint:
             return "may be for an extra, which --test-requires can install"
-    for link in _links_up_to(group):
+    for link in (link for each in group.chain for link in each.links):
         if link.route.fails and link.name in load.complaint and is_loaded_first(context, link):
             return f"is loaded only after {link.name}"
     is_an_allocator = load.entry.image.role is Role.LIBRARY and "malloc" in load.entry.image.exports
@@ -72,10 +71,6 @@ def _excuse(context: Context, tested: Tested, load: Load) -> str:
     if group.opener and is_foreseen and all(f.severity is not Severity.ERROR for f in known):
         return "is opened only on demand, and is known to lack a library"
     return "takes symbols from whatever loads it" if _needs_a_host(context, load, known) else ""
-
-
-def _links_up_to(group: LoadGroup) -> list[Link]:
-    return [*(_links_up_to(group.opener) if group.opener else ()), *group.links]
 
 
 def _needs_a_host(context: Context, load: Load, known: list[Finding]) -> bool:

@@ -52,7 +52,7 @@ def groups_to_load(bench: Bench) -> Iterator[LoadGroup]:
 
 
 def load(bench: Bench, group: LoadGroup) -> Load:
-    entry, chain = group.entry, _chain(group)
+    entry, chain = group.entry, group.chain
     for link in (link for each in chain for link in each.links):
         is_promised = link.leads_to(Location.PROMISED) or link.route in LEFT_TO_THE_USER
         if is_promised and bench.lacks(link.name):
@@ -79,10 +79,6 @@ def load(bench: Bench, group: LoadGroup) -> Load:
         )
         return Load(entry, complaint, misses=misses)
     return Load(entry, unexpected=_only_in_the_model(bench, group, loaded))
-
-
-def _chain(group: LoadGroup) -> list[LoadGroup]:
-    return [*_chain(group.opener), group] if group.opener else [group]
 
 
 def _command(bench: Bench, modules: list[str], paths: list[str]) -> list[str]:

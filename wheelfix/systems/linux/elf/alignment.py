@@ -32,7 +32,7 @@ def heal(path: Path, page: int) -> None:
             found = segments(layout)
             if worst_damage(found, page) in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES):
                 return
-            for index, load in enumerate(layout.loads):
+            for index, load in enumerate(layout.loads_by_address):
                 damage = damage_to(found, index, page)
                 if damage is not Damage.NONE:
                     write_programs(file, *_mend(file, layout, load, damage, page))

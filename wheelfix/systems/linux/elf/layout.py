@@ -252,6 +252,10 @@ class Layout:
     def tags(self) -> dict[int, int]:
         return dict(self.dynamic)
 
+    @property
+    def loads_by_address(self) -> list[ProgramHeader]:
+        return sorted(self.loads, key=lambda load: load.address)
+
     def load_at(self, address: int) -> ProgramHeader | None:
         """The segment that gives an address its rights. A later one is mapped over an earlier."""
         for load in reversed(self.loads):

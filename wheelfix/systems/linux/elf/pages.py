@@ -20,8 +20,7 @@ class Damage(Enum):
 def damage_to(segments: Sequence[Segment], index: int, page: int) -> Damage:
     segment = segments[index]
     skew = segment.address - segment.offset
-    below = [s for at, s in enumerate(segments) if (s.address, at) < (segment.address, index)]
-    shared = bool(below) and _maps_over(segment, max(below, key=lambda s: s.address), page)
+    shared = index > 0 and _maps_over(segment, segments[index - 1], page)
     if shared or skew % page:
         if not segment.movable:
             return Damage.LINKED_FOR_SMALL_PAGES

@@ -140,7 +140,7 @@ def segments(layout: Layout) -> tuple[Segment, ...]:
             _is_movable(layout, load),
             _read_only_from(layout, load),
         )
-        for load in layout.loads
+        for load in layout.loads_by_address
     )
 
 

@@ -10,7 +10,7 @@ from wheelfix.model.graph import Graph, LoadGroup, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.rules.invalid_binary import HEALS_IT, RULE, beyond_repair
+from wheelfix.rules.invalid_binary import RULE, flawed
 from wheelfix.systems.linux.elf.flaws import MENDABLE, Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, elf
 from wheelfix.systems.linux.fixes import Mend
@@ -65,10 +65,8 @@ def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
 
 
 def _describe(graph: Graph, binary: SharedObject, flaw: Flaw) -> Proposal:
-    subject = flaw.name.lower().replace("_", "-")
-    if flaw in MENDABLE:
-        return RULE.error(binary, flaw.value, HEALS_IT, Mend(binary, flaw), subject=subject)
-    return beyond_repair(graph, binary, flaw.value, _REMEDIES.get(flaw, _LINK_IT_AGAIN), subject)
+    cure = Mend(binary, flaw) if flaw in MENDABLE else _REMEDIES.get(flaw, _LINK_IT_AGAIN)
+    return flawed(graph, binary, flaw, flaw.value, cure)
 
 
 @RULE.check(topics.FILES)

@@ -95,6 +95,7 @@ class _Symbols:
         self._context, self._graph = context, graph
         self._libc = linux(context).libc
         self._definers = Definers(context, graph)
+        self._variants = {b for b in graph.binaries if context.loader.variant_folder(b.path)}
         self._loose: dict[tuple[SharedObject, tuple[SharedObject | None, ...]], list[Import]] = {}
         self._undefined: dict[SharedObject, dict[str, tuple[Import, LoadGroup]]] = {}
         self._unverified: set[str] = set()
@@ -154,10 +155,9 @@ class _Symbols:
     def _may_be_loaded_too(self, symbol: Import, group: LoadGroup) -> bool:
         """Is there something that defines it, and that may well be in the process?"""
         # A process gets only one of a library's builds for different CPUs.
-        is_variant = self._context.loader.variant_folder
-        chosen = {binary.file_name for binary in group.scope if is_variant(binary.path)}
-        others = (b for b in self._graph.shipped if b.file_name not in chosen)
-        neighbours = [binary for binary in others if not is_variant(binary.path)]
+        chosen = {binary.file_name for binary in self._variants.intersection(group.scope)}
+        others = (b for b in self._graph.shipped if b not in self._variants)
+        neighbours = [binary for binary in others if binary.file_name not in chosen]
         neighbours += group.opener.scope if group.opener else ()
         if _defines(neighbours, symbol, self._libc):
             return True

@@ -8,7 +8,7 @@ from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.rules.invalid_binary import HEALS_IT, RULE, beyond_repair
+from wheelfix.rules.invalid_binary import RULE, flawed
 from wheelfix.systems.macos.macho.flaws import MENDABLE, Flaw
 from wheelfix.systems.macos.macho.image import macho
 
@@ -27,11 +27,9 @@ def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _describe(graph: Graph, binary: SharedObject, flaw: Flaw) -> Proposal:
-    what, subject = flaw.value, flaw.name.lower().replace("_", "-")
+    what = flaw.value
     if flaw is Flaw.LINKED_TWICE:
         counts = Counter(binary.image.linkage.needed)
         what = f"links {listing(name for name in counts if counts[name] > 1)} twice"
-    problem = f"{what}, so dyld refuses it"
-    if flaw in MENDABLE:
-        return RULE.error(binary, problem, HEALS_IT, Rewrite(binary), subject=subject)
-    return beyond_repair(graph, binary, problem, _REMEDIES.get(flaw, _LINK_IT_AGAIN), subject)
+    cure = Rewrite(binary) if flaw in MENDABLE else _REMEDIES.get(flaw, _LINK_IT_AGAIN)
+    return flawed(graph, binary, flaw, f"{what}, so dyld refuses it", cure)
