@@ -23,11 +23,6 @@ from tests.support.sysroots import call_on, glibc_2_17
 RULE = "invalid-binary"
 FAR = 0x7000_0000_0000
 LLD = "-fuse-ld=lld"
-PLATFORMS = {
-    HOST: "manylinux_2_36_x86_64",
-    MUSL: "musllinux_1_2_x86_64",
-    AARCH64: "manylinux_2_36_aarch64",
-}
 # It has a relocation of each table, a version of libc's, and variables to lose.
 LIBRARY = """
     #include <stdlib.h>
@@ -101,7 +96,7 @@ def errors(outcome):
 
 
 def wheel_with(project, path, toolchain=HOST):
-    return project.wheel({f"demo/{path.name}": path}, platform=PLATFORMS[toolchain])
+    return project.wheel({f"demo/{path.name}": path}, platform=toolchain.tag)
 
 
 def output_of(program):
@@ -221,7 +216,7 @@ def test_something_else_in_a_modules_place(project, kind):
     else:
         path.write_text("version https://git-lfs.github.com/spec/v1\n" * (kind == "pointer"))
     files = {"demo/other.so": healthy, "demo/.debug/other.abi3.so": path}
-    check(project.wheel(files, platform=PLATFORMS[HOST]), "--strict")
+    check(project.wheel(files, platform=HOST.tag), "--strict")
     wheel = project.wheel(files | {"demo/core.abi3.so": path})
     assert "ImportError" in project.value(wheel)
     assert errors(refused(wheel)) == {"no-code"}
@@ -233,7 +228,7 @@ def test_nodlopen_matters_to_glibc_below_an_import(project, toolchain):
     foo = toolchain.library(project.libs / "libfoo.so", returns("foo", 42), flags=flags)
     core = project.user_of(foo, toolchain=toolchain, rpath="$ORIGIN")
     files = {"demo/core.so": core, "demo/libfoo.so": foo}
-    wheel = project.wheel(files, platform=PLATFORMS[toolchain])
+    wheel = project.wheel(files, platform=toolchain.tag)
     if toolchain is MUSL:
         assert MUSL.call(project.unpack(wheel) / "demo/core.so") == 42
         check(wheel)
@@ -251,7 +246,7 @@ def test_nodlopen_matters_to_a_program_only_below_a_dlopen(project):
     assert (output_of(linked), output_of(opener)) == ("42", "-1")
     for program, expect in ((linked, 0), (opener, 1)):
         files = {"demo/tool": program, "demo/libfoo.so": foo}
-        check(project.wheel(files, platform=PLATFORMS[HOST]), expect=expect)
+        check(project.wheel(files, platform=HOST.tag), expect=expect)
 
 
 def test_nodefaultlib_is_cleared_where_it_hides_a_system_library(project):
@@ -266,10 +261,8 @@ def test_nodefaultlib_is_cleared_where_it_hides_a_system_library(project):
 
 
 def test_versions_of_a_library_that_is_no_longer_loaded(project):
-    script = project.root / "versions"
-    script.write_text("FOO_1 { global: foo; };")
     old, new = (
-        library(project.libs / name, returns("foo", 42), flags=[f"-Wl,--version-script={script}"])
+        library(project.libs / name, returns("foo", 42), versions="FOO_1 { global: foo; };")
         for name in ("libold.so", "libnew.so")
     )
     core = project.user_of(old, new, rpath="$ORIGIN")
@@ -280,8 +273,7 @@ def test_versions_of_a_library_that_is_no_longer_loaded(project):
 
 
 def test_versions_of_a_library_that_is_needed_by_a_path(project):
-    (script := project.root / "versions").write_text("FOO_1 { global: foo; };")
-    options = {"soname": "$ORIGIN/libfoo.so", "flags": [f"-Wl,--version-script={script}"]}
+    options = {"soname": "$ORIGIN/libfoo.so", "versions": "FOO_1 { global: foo; };"}
     foo = library(project.libs / "libfoo.so", returns("foo", 42), **options)
     core = project.user_of(foo)
     sh(tool("patchelf"), "--set-soname", "libfoo.so", foo)
@@ -345,5 +337,5 @@ def test_a_sample_that_nothing_loads_may_be_flawed(project):
     sample = library(project.libs / "sample.bin", LIBRARY, soname=None)
     alter.set_tag(sample, "DT_INIT", 0x40)
     assert not check(wheel_with(project, sample)).found(RULE, "error")
-    outcome = check(project.wheel({"demo/testdata/libx.so": sample}, platform=PLATFORMS[HOST]))
+    outcome = check(project.wheel({"demo/testdata/libx.so": sample}, platform=HOST.tag))
     assert outcome.found(RULE, "warning")

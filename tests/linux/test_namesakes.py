@@ -95,9 +95,8 @@ def test_a_library_that_others_link_to_stays_as_it_is_and_is_needed_by_its_path(
 
 @pytest.mark.parametrize("toolchain", [HOST, MUSL], ids=["with versions", "on musl"])
 def test_where_no_path_can_name_it_it_keeps_its_name_with_a_warning(project, toolchain):
-    (script := project.root / "versions").write_text("FOO_1 { global: foo; };")
-    flags = [f"-Wl,--version-script={script}"] * (toolchain is HOST)
-    foo = toolchain.library(project.libs / "libfoo.so", returns("foo", 42), flags=flags)
+    versions = "FOO_1 { global: foo; };" * (toolchain is HOST)
+    foo = toolchain.library(project.libs / "libfoo.so", returns("foo", 42), versions=versions)
     user = toolchain.library(project.build / "libx.so", returns("value", "foo()", "foo"), foo)
     files = {"demo/libx.so": user, "demo/lib/libfoo.so": foo, "demo/foo.h": ""}
     outcome = repair(project.wheel(files))
@@ -161,9 +160,8 @@ def test_a_build_for_newer_cpus_gets_its_own_libraries(project):
 
 @pytest.mark.parametrize("soname", ["libexpat.so.1", "libstdc++.so.6"])
 def test_an_included_system_library_is_really_used_and_the_tag_follows(project, soname):
-    (script := project.root / "versions").write_text("GLIBCXX_3.4.33 { global: foo; };")
-    flags = [f"-Wl,--version-script={script}"] * ("++" in soname)
-    newer = library(project.libs / soname, returns("foo", 42), flags=flags)
+    versions = "GLIBCXX_3.4.33 { global: foo; };" * ("++" in soname)
+    newer = library(project.libs / soname, returns("foo", 42), versions=versions)
     wheel = project.wheel({"demo/core.so": project.user_of(newer)})
     result = repair(wheel, "-l", project.libs, "--include", soname).output
     project.delete_build()

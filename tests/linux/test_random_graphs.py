@@ -14,7 +14,6 @@ from wheelfix.settings.policy import Settings
 
 FOLDERS = ("a", "b", "c")
 NAMES = [f"libg_{letter}.so" for letter in "pqrst"]
-PLATFORMS = {HOST: "manylinux_2_36_x86_64", MUSL: "musllinux_1_2_x86_64"}
 
 
 @dataclass
@@ -77,7 +76,7 @@ def build(project, toolchain, nodes, owner=""):
         files[node.file] = toolchain.library(
             project.build / node.file, node.source(owner), *links, **node.paths
         )
-    return project.wheel(files, platform=PLATFORMS[toolchain])
+    return project.wheel(files, platform=toolchain.tag)
 
 
 def really_loads(toolchain, *roots):
@@ -150,11 +149,7 @@ def with_versions(toolchain, path, definition, source="", links=(), flags=()):
         source += f'void code(void) {{}} __asm__(".symver code, {name}");'
     else:
         source += f"void {name}(void) {{}}"
-    if script:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".map").write_text(script)
-        flags = [*flags, f"-Wl,--version-script={path.with_suffix('.map')}"]
-    return toolchain.library(path, source, *links, flags=flags, rpath="$ORIGIN")
+    return toolchain.library(path, source, *links, flags=flags, versions=script, rpath="$ORIGIN")
 
 
 def versions_and_flags(project, toolchain, seed):
@@ -179,7 +174,7 @@ def versions_and_flags(project, toolchain, seed):
         files[f"demo/{name}"] = with_versions(
             toolchain, path, shipped[name], source, links, rng.choice(FLAGS)
         )
-    return project.wheel(files, platform=PLATFORMS[toolchain])
+    return project.wheel(files, platform=toolchain.tag)
 
 
 @pytest.mark.parametrize("seed", range(40))

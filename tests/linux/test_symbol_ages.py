@@ -103,10 +103,8 @@ def test_musl_has_ages_without_versions(project, source, flags, named):
     assert named in check(wheel_with(project, path, "musllinux_1_2_x86_64")).says(RULE, "note")
 
 
-def versioned(project, source, script, name="libfoo.so.1"):
-    (project.root / "versions").write_text(script)
-    flags = [f"-Wl,--version-script={project.root / 'versions'}"]
-    return library(project.libs / name, source, flags=flags)
+def versioned(project, source, script):
+    return library(project.libs / "libfoo.so.1", source, versions=script)
 
 
 @pytest.mark.parametrize(("version", "binds"), [("V1", True), ("V2", False)])

@@ -93,10 +93,7 @@ def test_musl_lacks_what_only_glibc_has(project):
 
 
 def versioned(path, version):
-    script = path.parent / f"{version}.map"
-    script.parent.mkdir(parents=True, exist_ok=True)
-    script.write_text(f"{version} {{ global: foo; }};")
-    return library(path, returns("foo", 42), flags=[f"-Wl,--version-script={script}"])
+    return library(path, returns("foo", 42), versions=f"{version} {{ global: foo; }};")
 
 
 def test_a_library_too_old_for_a_symbol_version_is_not_copied(project):

@@ -178,9 +178,8 @@ def test_an_exclude_that_matches_libc_does_not_falsify_the_tag(project, glob):
 
 
 def needing_version(project, soname, version):
-    (script := project.root / "versions").write_text(f"{version} {{ global: foo; }};")
-    flags = [f"-Wl,--version-script={script}", "-nostdlib"]
-    newer = library(project.libs / soname, returns("foo", 42), flags=flags)
+    options = {"versions": f"{version} {{ global: foo; }};", "flags": ["-nostdlib"]}
+    newer = library(project.libs / soname, returns("foo", 42), **options)
     return project.wheel({"demo/libx.so": library(
         project.build / "libx.so", returns("x", "foo()", "foo"), newer, flags=["-nostdlib"]
     )})  # fmt: skip

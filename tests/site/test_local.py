@@ -80,10 +80,8 @@ def test_a_wheel_built_with_a_real_lmod_module_works_after_module_purge(project,
 
 
 def libstdcxx(directory, version):
-    directory.mkdir(parents=True)
-    (directory / "map").write_text(f"GLIBCXX_3.4 {{ }}; {version} {{ global: foo; }};")
-    flags = [f"-Wl,--version-script={directory}/map"]
-    return library(directory / "libstdc++.so.6", returns("foo", 42), flags=flags)
+    versions = f"GLIBCXX_3.4 {{ }}; {version} {{ global: foo; }};"
+    return library(directory / "libstdc++.so.6", returns("foo", 42), versions=versions)
 
 
 def test_the_modules_libstdcxx_wins_for_every_binary_where_the_systems_is_too_old(project):
@@ -215,9 +213,8 @@ def test_a_modules_library_wins_for_the_sites_libraries_too(project):
 
 
 def test_a_library_of_which_python_may_load_an_older_one_is_a_warning(project):
-    (project.root / "map").write_text("ZLIB_9.9 { global: foo; };")
-    flags = [f"-Wl,--version-script={project.root}/map"]
-    newer = library(project.libs / "libz.so.1", returns("foo", 42), flags=flags)
+    versions = "ZLIB_9.9 { global: foo; };"
+    newer = library(project.libs / "libz.so.1", returns("foo", 42), versions=versions)
     outcome = repair(built_against(project, newer), *LOCAL, "-l", project.libs)
     installed = project.install(outcome.output)
     assert "ZLIB_9.9" in installed.run("import zlib, demo.core").stderr

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from dataclasses import dataclass
 
 from elftools.elf.elffile import ELFFile
@@ -55,6 +56,11 @@ class Toolchain:
     def sysroot(self):
         return f"/usr/{self.compiler.removesuffix('-gcc')}"
 
+    @property
+    def tag(self):
+        """One that is true of whatever it builds."""
+        return f"{'musllinux_1_2' if self is MUSL else 'manylinux_2_36'}_{self.arch}"
+
     def _link(self, path, source, flags, links=(), rpath=None, runpath=None, language="c"):
         path.parent.mkdir(parents=True, exist_ok=True)
         for entry, tags in ((rpath, "disable"), (runpath, "enable")):
@@ -65,11 +71,15 @@ class Toolchain:
         sh(*command, *flags, *libraries, input=source)
         return path
 
-    def library(self, path, source, *links, soname=True, flags=(), **options):
-        """Its SONAME is its file name, unless another or None is given."""
+    def library(self, path, source, *links, soname=True, flags=(), versions=None, **options):
+        """Its SONAME is its file name, unless another or None is given. `versions` is a script."""
         name = path.name if soname is True else soname
         flags = ["-shared", "-fPIC", *flags, *[f"-Wl,-soname,{name}"] * bool(name)]
-        return self._link(path, source, flags, links, **options)
+        with tempfile.NamedTemporaryFile("w") as script:
+            if versions:
+                print(versions, file=script, flush=True)
+                flags.append(f"-Wl,--version-script={script.name}")
+            return self._link(path, source, flags, links, **options)
 
     def executable(self, path, source, *links, flags=(), **options):
         return self._link(path, source, [*flags], links, **options)
