@@ -32,6 +32,7 @@ requirements:
     - python-zlib-ng >=0.5
     - pyyaml >=6
     - rich >=13.8
+    - typer >=0.16
 
 tests:
   # No `pip check`: conda's patchelf is not a Python distribution.

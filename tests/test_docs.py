@@ -11,7 +11,7 @@ import pytest
 import wheelfix
 from tests.support.cli import SCHEMA
 from tests.support.rules_table import rules_table
-from wheelfix.cli.parser import COMMANDS
+from wheelfix.cli.table import COMMANDS
 from wheelfix.settings.options import SPECS
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import check_values

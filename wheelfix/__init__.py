@@ -1,32 +1,35 @@
 """Find, repair and prove away what stops native code from loading."""
 
-from wheelfix.api import check, repair
-from wheelfix.errors import (
-    DamagedBinaryError,
-    DamagedPackageError,
-    LimitError,
-    StorageError,
-    ToolError,
-    UnfixableError,
-    UsageError,
-    WheelfixError,
-)
-from wheelfix.model.report import (
-    BinaryInfo,
-    Change,
-    Dependency,
-    Finding,
-    PackageReport,
-    PatchelfInfo,
-    Report,
-    Route,
-    Search,
-    Severity,
-    SizeChange,
-    Status,
-    Step,
-)
-from wheelfix.version import __version__
+# Nothing is imported yet, so that the command line can take charge of signals first.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from wheelfix.api import check, repair
+    from wheelfix.errors import (
+        DamagedBinaryError,
+        DamagedPackageError,
+        LimitError,
+        StorageError,
+        ToolError,
+        UnfixableError,
+        UsageError,
+        WheelfixError,
+    )
+    from wheelfix.model.report import (
+        BinaryInfo,
+        Change,
+        Dependency,
+        Finding,
+        PackageReport,
+        PatchelfInfo,
+        Report,
+        Route,
+        Search,
+        Severity,
+        SizeChange,
+        Status,
+        Step,
+    )
+    from wheelfix.version import __version__
 
 __all__ = [
     "BinaryInfo",
@@ -54,3 +57,17 @@ __all__ = [
     "check",
     "repair",
 ]
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name in __all__:
+        for module in ("version", "errors", "model.report", "api"):
+            if name in (found := vars(import_module(f"{__name__}.{module}"))):
+                return found[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -73,7 +73,7 @@ def execute(
 def _results_directory(command: str, run: Run) -> Path | None:
     options = run.settings.options()
     writes_there = command in ("repair", "unmanylinuxize") and not options.in_place
-    return Path(options.wheel_dir).resolve() if writes_there else None
+    return Path(os.path.realpath(options.wheel_dir)) if writes_there else None
 
 
 def _start(command: str, values: Values, progress: Progress | None) -> Run:

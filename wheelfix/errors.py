@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# These say nothing about the file at hand, so nothing may be concluded from them.
+SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
 
 class WheelfixError(Exception):
@@ -69,4 +71,16 @@ def as_storage_error(problem: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in SHORTAGES:
+            raise
         raise StorageError(f"{problem}: {error.strerror}", remedy) from None
+
+
+@contextmanager
+def if_readable() -> Iterator[None]:
+    """Go on without a file that is absent or barred, but not for want of descriptors or memory."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in SHORTAGES:
+            raise

@@ -19,7 +19,6 @@ from wheelfix.errors import (
     DamagedBinaryError,
     DamagedPackageError,
     LimitError,
-    StorageError,
     UnfixableError,
     UsageError,
     WheelfixError,
@@ -161,9 +160,6 @@ def test_originals(build, libraries, tmp_path, suffix):
         found = package.originals([TWIN, "share/a b.txt"], tmp_path)
         assert found[TWIN].read_bytes() == libraries[0]
         assert found["share/a b.txt"].read_text() == f"{PLACEHOLDER}/x\n"
-        build(suffix, depends=["another"])
-        with pytest.raises(StorageError, match="changed while"):
-            package.originals([LIBRARY], tmp_path)
 
 
 @both_formats

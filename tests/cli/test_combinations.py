@@ -97,7 +97,7 @@ def test_what_stops_a_repair_is_listed_first(project):
     first, *rest = refused(wheel, "-l", project.libs).found(severity="error")
     assert (first["rule"], first["fixable"]) == ("undefined-symbol", False)
     assert [finding["fixable"] for finding in rest] == [True] * 3
-    text = unwrapped(run("repair", wheel, "-l", project.libs).stdout)
+    text = unwrapped(run("check", wheel, "-l", project.libs).stdout)
     assert "4 errors (1 not fixable, listed first)" in text
     assert text.index("[undefined-symbol]") < text.index("[external-library]")
 

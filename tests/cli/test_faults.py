@@ -5,7 +5,6 @@ import random
 import resource
 import signal
 import struct
-import subprocess
 import time
 import zipfile
 from pathlib import Path
@@ -13,17 +12,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import COMMAND, environment, report, run
+from tests.support.cli import report, run
+from tests.support.faults import start
 from tests.support.linux import HOST, library, returns
-
-
-def start(*arguments):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    # A test run that was started in the background would otherwise pass on an ignored SIGINT.
-    listen = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    return subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], env=environment(), preexec_fn=listen, **pipes
-    )
 
 
 @pytest.fixture

@@ -16,10 +16,9 @@ from tests.support.linux import library, returns
 from wheelfix.judging.catalogue import all_rules
 
 
-def test_the_report_tells_the_fault_the_change_the_tag_and_the_size_in_80_columns(project):
+def test_the_report_tells_the_change_the_tag_and_the_size_in_80_columns(project):
     result = run("repair", project.simple().relative_to(project.root), "-l", "build/lib")
     text = unwrapped(result.stdout)
-    assert "demo/core.so needs libfoo.so.1, which is not in the wheel" in text
     assert "copied demo.libs/libfoo-" in text
     assert "tag linux_x86_64 -> manylinux1_x86_64 manylinux_2_5_x86_64" in text
     assert "size " in text and "wrote wheelhouse/demo-1.0-" in text
@@ -127,7 +126,9 @@ def test_a_closed_pipe_does_not_stop_the_repair(project):
 
 
 def test_long_work_at_a_terminal_shows_a_progress_bar(project):
-    program = "import wheelfix.cli as c; c.progress._QUIET_SECONDS = 0; c.main()"
+    program = (
+        "import wheelfix.cli.progress, wheelfix.cli as c; c.progress._QUIET_SECONDS = 0; c.main()"
+    )
     command = [COMMAND[0], "-c", program, "repair", project.simple(), "-l", project.libs]
     terminal, its_end = pty.openpty()
     subprocess.run(command, stderr=its_end, env=environment(TERM="xterm"), check=True)

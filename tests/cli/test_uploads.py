@@ -96,4 +96,4 @@ def test_a_zip_that_pypi_takes_is_copied(project, healthy, form):
 
 def test_a_name_that_pypi_refuses_cannot_be_cured(project):
     wheel = wheels.pack(project.root, {"demo/a\x1bb.txt": ""}, platform="any", python="py3-none")
-    assert "PyPI" in refused(wheel).says("stale-metadata", "error")
+    assert "PyPI" in refused(wheel, "--strict").says("stale-metadata", "error")

@@ -14,7 +14,8 @@ from enum import Enum
 import wheelfix
 from tests.interface.samples import STORED
 from tests.support.cli import SCHEMA, run
-from wheelfix.cli.parser import COMMANDS, parse
+from wheelfix.cli.parser import parse
+from wheelfix.cli.table import COMMANDS
 from wheelfix.settings.options import SPECS, Options
 
 SNAPSHOT = STORED / "interface.txt"

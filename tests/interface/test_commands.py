@@ -13,7 +13,6 @@ import wheelfix
 from tests.interface.samples import library, module, only, severities, wheel_needing_foo
 from tests.support.cli import COMMAND, environment, run
 from tests.support.macho_bytes import old_dylib
-from wheelfix.cli.parser import parse
 
 
 def test_the_exit_statuses(project):
@@ -35,11 +34,9 @@ def test_a_signal_gives_128_more_than_its_number():
 
 
 @pytest.mark.parametrize("words", ["-V", "--version", "repair --version", "-h", "check --help"])
-def test_the_flags_that_only_print(words, capsys):
-    with pytest.raises(SystemExit) as stopped:
-        parse(words.split())
-    assert stopped.value.code == 0
-    assert "wheelfix " in capsys.readouterr().out
+def test_the_flags_that_only_print(words):
+    done = run(*words.split())
+    assert done.returncode == 0 and "wheelfix " in done.stdout
 
 
 def test_python_raises_for_a_bad_option_and_reports_a_bad_input():

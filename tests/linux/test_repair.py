@@ -320,7 +320,9 @@ def test_an_excluded_library_is_left_alone_and_remembered(project):
     wheel = project.simple()
     outcome = repair(wheel, "-l", project.libs, "--exclude", "libbar.so.*", "-e", "libtypo*")
     assert [name[:6] for name in copies(outcome.output)] == ["libfoo"]
-    assert "no library that matches --exclude libtypo*" in outcome.says("unused-option", "warning")
+    assert "no library that matches --exclude 'libtypo*'" in outcome.says(
+        "unused-option", "warning"
+    )
     assert "--exclude libbar.so.2" in check(outcome.output).says("external-library", "note")
     installed = project.install(outcome.output)
     command = [installed.python, "-c", "import demo.core as c; print(c.value())"]

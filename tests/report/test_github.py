@@ -84,12 +84,13 @@ def test_names_stay_text(name, spelled):
 def test_one_problem_in_many_files_is_one_annotation():
     findings = [reports.missing(f"m{number}.so", "libz.so") for number in range(50)]
     (command,) = annotate(package("failed", findings=findings))
-    assert command.message.startswith("Each of m0.so, m1.so and 48 more needs libz.so")
+    assert command.message.startswith("Each of 50 files (m0.so, m1.so and 48 more) needs libz.so")
 
 
 def test_past_githubs_limit_the_rest_are_counted_and_no_package_is_crowded_out():
     errors = [reports.missing("m.so", f"lib{number}.so") for number in range(30)]
-    commands = annotate(package("failed", findings=errors), reports.tangled(11), reports.damaged())
+    packages = package("failed", findings=errors), reports.tangled(11), reports.damaged()
+    commands = list(map(parse, render_annotations(report(*packages, command="check")).splitlines()))
     assert Counter(c.level for c in commands) == {"error": 10, "warning": 10, "notice": 1}
     assert "22 more errors and 1 more warning." in commands[-1].message
     assert any("not a zip file" in command.message for command in commands)

@@ -77,7 +77,7 @@ def assert_tidy(page):
         ([package()], False, "OK"),
         ([reports.repaired()], False, "Repaired: 1 fixed, 1 warning left"),
         ([reports.repaired()], True, "Would be repaired: 1 fixed, 1 warning left"),
-        ([reports.failed()], False, "Failed: 1 error"),
+        ([reports.failed()], False, "Failed: 1 error blocks the repair"),
         ([reports.damaged()], False, "Could not be processed"),
         ([package(), reports.failed()], False, "2 packages: 1 failed, 1 OK"),
     ],

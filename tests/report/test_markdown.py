@@ -96,7 +96,7 @@ def test_names_stay_text(name, spelled, count):
 
 
 def test_long_lists_are_cut_with_a_count():
-    markdown = render_markdown(report(reports.tangled(3000)))
+    markdown = render_markdown(report(reports.tangled(3000), command="check"))
     assert len(markdown) < 20_000
     assert "demo/lib02999.so needs libgone.so.3, which is nowhere to be found." in lines(markdown)
     assert "Left out here: 2,980 more" in markdown

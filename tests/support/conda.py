@@ -91,7 +91,9 @@ def build(
             + _yaml_list("      missing_dso_allowlist", allowed_missing)
             + _yaml_list("      rpath_allowlist", allowed_search_paths)
         )
-    entries = [Entry(f"info/{member}", text.encode()) for member, text in info.items()] + payload
+    entries = [
+        Entry(f"info/{member}", os.fsencode(text)) for member, text in info.items()
+    ] + payload
     path = Path(directory) / f"{name}-{version}-0{suffix}"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(pack(path.name, entries))

@@ -32,7 +32,7 @@ _SYSTEM_WORDS = re.compile(
 _WORD_BREAK = re.compile(r"(?<=[A-Za-z])(?=[A-Z][a-z])")  # in a class's name
 _MAY_NAME_A_SYSTEM = {
     "wheelfix.settings.options",  # the flags and their help are the public interface
-    "wheelfix.cli.parser",  # and so are the commands
+    "wheelfix.cli.table",  # and so are the commands
     "wheelfix.archives.conda.recipe_yaml",  # conda's own selectors
 }
 _LIBRARY_NAME = re.compile(r"\blib[\w+-]*\\?\.(so|dylib)\b")

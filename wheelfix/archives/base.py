@@ -1,10 +1,12 @@
 """What the pipeline needs from every kind of package."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import Contents, Revision, StagedFile
 
@@ -35,6 +37,10 @@ class Package(ABC):
     def anticipate(self, file: StagedFile, encoding: Encoding) -> None:  # noqa: B027
         """Start on a file that will be written if the repair is verified."""
 
+    def files_read(self) -> Mapping[str, os.stat_result]:
+        """Where it is many files: those that a verdict rests on, as they were before reading."""
+        return {}
+
     def close(self) -> None:  # noqa: B027 - most kinds hold nothing open
         """Let go of the input."""
 
@@ -62,8 +68,11 @@ class Unpacked(Package):
     """A package that is files on disk, and is repaired where it is."""
 
     @abstractmethod
-    def apply(self, revision: Revision, dry_run: bool = False) -> None:
-        """Swap verified files in. A refusal changes nothing, and a dry run only refuses."""
+    def apply(self, revision: Revision, dry_run: bool = False, watch: Watch | None = None) -> None:
+        """Swap verified files in. A refusal changes nothing, and a dry run only refuses.
+
+        `watch` is settled at the last moment at which nothing has been changed.
+        """
 
 
 class Archive(Package):

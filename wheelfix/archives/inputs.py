@@ -16,7 +16,10 @@ def expand_inputs(arguments: Iterable[Path], results: Path | None) -> list[Path]
     inputs: list[Path] = []
     for argument in arguments:
         for path in _matches(argument) or [argument]:
-            inputs += _packages_in(path, results) or [path]
+            try:
+                inputs += _packages_in(path, results) or [path]
+            except (OSError, RecursionError):
+                inputs.append(path)  # a file; or a directory, and judging it says what is wrong
     return inputs
 
 
@@ -30,7 +33,7 @@ def _matches(pattern: Path) -> list[Path]:
 def _packages_in(directory: Path, results: Path | None) -> list[Path]:
     """Empty where it has a binary of its own, and so is itself what is to be judged."""
     packages, others = [], []
-    for top, folders, names in os.walk(directory):
+    for top, folders, names in os.walk(directory, onerror=_raise):
         if "conda-meta" in folders or "pyvenv.cfg" in names:
             return []
         folders[:] = [name for name in folders if not _is_passed_over(Path(top, name), results)]
@@ -45,14 +48,16 @@ def _packages_in(directory: Path, results: Path | None) -> list[Path]:
 
 
 def _is_passed_over(folder: Path, results: Path | None) -> bool:
-    return folder.name.startswith(STAGING_PREFIX) or folder.resolve() == results
+    return folder.name.startswith(STAGING_PREFIX) or Path(os.path.realpath(folder)) == results
 
 
 def _is_binary(path: str) -> bool:
     if not os.path.isfile(path):
         return False
-    try:
-        with open(path, "rb") as file:
-            return looks_like_binary(file.read(4))
-    except OSError:
-        return True  # judging the directory says why it cannot be read
+    with open(path, "rb") as file:
+        return looks_like_binary(file.read(4))
+
+
+def _raise(error: OSError) -> None:
+    """A folder that is passed over in silence could hold a broken package."""
+    raise error

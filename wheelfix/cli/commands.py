@@ -1,22 +1,32 @@
 """What each command does with its arguments."""
 
-import json
+import os
 import sys
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from wheelfix.cli.session import emit, gather_values, lines_for, run_command
+from wheelfix.cli.parser import HelpWanted, parse
+from wheelfix.cli.session import gather_values, run_command
+from wheelfix.cli.streams import emit, lines_for
 from wheelfix.host.staging import staging_directory
 from wheelfix.judging.catalogue import require_rule
-from wheelfix.report import describe
 from wheelfix.settings.policy import Settings
 from wheelfix.systems import examine_patchelf
 
 
-def dispatch(command: str, given: dict[str, Any]) -> int:
+def dispatch(arguments: list[str]) -> int:
     """Returns the exit status."""
+    if os.environ.get("_WHEELFIX_COMPLETE"):  # a shell asks what could come next
+        return _help([])
+    if not arguments:
+        return _help(["--help"]) or 2
+    try:
+        command, given = parse(arguments)
+    except HelpWanted as wanted:
+        return _help(wanted.words)
+    except SystemExit as parsed:
+        return int(parsed.code or 0)
     if command == "doctor":
         return _doctor(given)
     if command == "rules":
@@ -25,21 +35,32 @@ def dispatch(command: str, given: dict[str, Any]) -> int:
     return run_command(command, inputs, given, library)
 
 
+def _help(words: list[str]) -> int:
+    from wheelfix.cli.help import answer
+
+    return answer(words)
+
+
 def _doctor(given: dict[str, Any]) -> int:
+    from wheelfix.report.describe import write_doctor
+    from wheelfix.report.json import as_json
+
     options = Settings(gather_values(given)).options()
     with staging_directory(Path(tempfile.gettempdir())) as scratch:
         patchelf = examine_patchelf(options, scratch)
     if options.json:
-        emit(json.dumps({"schema": 1, "patchelf": asdict(patchelf)}, indent=1) + "\n", sys.stdout)
+        emit(as_json({"schema": 1, "patchelf": patchelf}), sys.stdout)
     elif not options.quiet:
-        describe.write_doctor(out := lines_for(sys.stdout), patchelf)
+        write_doctor(out := lines_for(sys.stdout), patchelf)
         emit(out, sys.stdout)
     return 0
 
 
 def _rules(name: str | None) -> int:
+    from wheelfix.report.describe import write_rules
+
     if name:
         require_rule(name)
-    describe.write_rules(out := lines_for(sys.stdout), name)
+    write_rules(out := lines_for(sys.stdout), name)
     emit(out, sys.stdout)
     return 0

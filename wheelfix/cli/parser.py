@@ -1,153 +1,124 @@
-"""The commands and their arguments. Options come from the one table of them."""
+"""Parse a real run's arguments. Typer would double the time of a small repair, so argparse does."""
 
 import argparse
 import re
-from typing import NamedTuple
+import sys
+from typing import Any, NoReturn
 
-from wheelfix.settings.options import SPECS, Group, Spec
+from wheelfix.cli.streams import emit, emit_error
+from wheelfix.cli.table import COMMANDS
+from wheelfix.names import suggest
+from wheelfix.report.text import printable
+from wheelfix.settings.options import Spec
 from wheelfix.version import __version__
 
-
-class Positional(NamedTuple):
-    name: str
-    metavar: str
-    nargs: str | int | None
-    help: str
+# Marks a word after `--` as an operand, which parse_intermixed_args forgets. No argument holds it.
+_OPERAND = "\0"
 
 
-class Command(NamedTuple):
-    summary: str
-    positionals: tuple[Positional, ...] = ()
-    groups: tuple[Group, ...] = ()
-    options: tuple[str, ...] = ()  # single ones from other groups
+class HelpWanted(Exception):
+    def __init__(self, words: list[str]) -> None:
+        self.words = words  # for Typer
 
 
-_PACKAGE = "A .whl, .conda or .tar.bz2 file, a folder of those, a directory, or one binary."
-_INPUTS = (Positional("inputs", "INPUT", "+", _PACKAGE),)
-_LOOKING = (Group.INPUT, Group.POLICY, Group.MACOS, Group.REPORT)
-
-COMMANDS = {
-    "repair": Command(
-        "Fix what would stop each package from loading, verify it, and write it.",
-        _INPUTS,
-        (*_LOOKING, Group.OUTPUT, Group.TEST),
-    ),
-    "check": Command(
-        "Find what would stop each package from loading on a clean machine.",
-        _INPUTS,
-        (*_LOOKING, Group.TEST),
-        ("interpreter",),
-    ),
-    "show": Command("Describe the binaries, what they need, and the best tag.", _INPUTS, _LOOKING),
-    "why": Command(
-        "Tell who needs a library, and each place where the loader looks for it.",
-        (
-            Positional("library", "LIBRARY", None, "A name or a glob."),
-            Positional("inputs", "INPUT", 1, _PACKAGE),
-        ),
-        _LOOKING,
-    ),
-    "unmanylinuxize": Command(
-        "Turn portable wheels into verified wheels for this site.",
-        (Positional("inputs", "WHEEL_OR_REQUIREMENT", "+", "A requirement is fetched with pip."),),
-        (*_LOOKING, Group.OUTPUT, Group.TEST, Group.SITE),
-    ),
-    "merge": Command(
-        "Join an x86_64 and an arm64 macOS wheel into one universal2 wheel.",
-        (Positional("inputs", "WHEEL", 2, "One for each CPU, in either order."),),
-        _LOOKING,
-        ("wheel_dir", "dry_run", "zip_compression_level"),
-    ),
-    "doctor": Command(
-        "Test the patchelf that a repair would use.",
-        options=("patchelf", "patcher", "policy", "json", "quiet", "verbose"),
-    ),
-    "rules": Command(
-        "List the rules, or explain one.",
-        (Positional("name", "NAME", "?", "The rule to explain."),),
-    ),
-}
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        usage = f"usage: {self.usage}\n"
+        text = printable(message.replace(_OPERAND, ""))  # it may quote a file's name
+        emit(f"{usage}{self.prog}: error: {text}\nSee `{self.prog} --help`.\n", sys.stderr)
+        sys.exit(2)
 
 
-def parse(arguments: list[str]) -> tuple[str, dict[str, object]]:
-    """The command, and each argument that was given."""
+class _ForTyper(argparse.Action):
+    """`const` has the words to hand on."""
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise HelpWanted(self.const)
+
+
+class _Version(argparse.Action):
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        emit(f"wheelfix {__version__}\n", sys.stdout)
+        sys.exit(0)
+
+
+class _KeepLast(argparse.Action):
+    def __call__(
+        self, parser: Any, given: argparse.Namespace, value: Any, option_string: str | None = None
+    ) -> None:
+        if (earlier := getattr(given, self.dest)) not in (None, value):
+            flag = self.option_strings[0]
+            emit_error(f"{flag} takes one value, so {value} replaces {earlier}.", "warning")
+        setattr(given, self.dest, value)
+
+
+def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
+    """The command, and each argument that was given. Raises HelpWanted or SystemExit."""
     # auditwheel takes -v before the command.
     at = next((i for i, word in enumerate(arguments) if not word.startswith("-")), len(arguments))
     early = [word for word in arguments[:at] if re.fullmatch("-[vq]+|--verbose|--quiet", word)]
-    top = _top_parser().parse_args([w for w in arguments[: at + 1] if w not in early])
-    parser = _command_parser(top.command)
-    given = vars(parser.parse_intermixed_args([*early, *arguments[at + 1 :]]))
+    command = _command_among([word for word in arguments[: at + 1] if word not in early])
+    words = [*early, *arguments[at + 1 :]]
+    if "--" in words:
+        end = words.index("--")
+        words[end:] = [_OPERAND + word for word in words[end + 1 :]]
+    parser = command_parser(command)
+    given = {name: _unmarked(v) for name, v in vars(parser.parse_intermixed_args(words)).items()}
     if "" in given.get("inputs", ()):  # an unset shell variable, which would mean "."
         parser.error("an input is empty")
-    return top.command, given
+    return command, given
 
 
-def _top_parser() -> argparse.ArgumentParser:
-    summaries = "\n".join(
-        f"  {name}\n      {command.summary}" for name, command in COMMANDS.items()
-    )
-    parser = argparse.ArgumentParser(
-        prog="wheelfix",
-        usage="wheelfix COMMAND [options] ...",
-        description="Find and repair what stops native code in a package from loading.",
-        epilog=f"commands:\n{summaries}\n\nRun `wheelfix COMMAND --help` for its options.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("-V", "--version", action="version", version=f"wheelfix {__version__}")
-    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
-    return parser
+def _unmarked(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_unmarked, value))
+    return value.removeprefix(_OPERAND) if isinstance(value, str) else value
 
 
-def _command_parser(name: str) -> argparse.ArgumentParser:
+def _command_among(words: list[str]) -> str:
+    parser = _Parser("wheelfix", "wheelfix COMMAND [options] ...", add_help=False)
+    _add_flag(parser, _Version, "-V", "--version")
+    _add_flag(parser, _ForTyper, "-h", "--help", const=["--help"])
+    for flag in ("--install-completion", "--show-completion"):
+        _add_flag(parser, _ForTyper, flag, const=[flag])
+    parser.add_argument("command", metavar="COMMAND")
+    command: str = parser.parse_args(words).command
+    if command not in COMMANDS:
+        advice = suggest(command, COMMANDS) or f"Choose from {', '.join(COMMANDS)}."
+        parser.error(f"there is no command named {command}. {advice}")
+    return command
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
     command = COMMANDS[name]
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog=f"wheelfix {name}",
-        usage=" ".join(["wheelfix", name, "[options]", *map(_usage, command.positionals)]),
-        description=command.summary,
+        usage=" ".join(
+            ["wheelfix", name, "[options]", *(each.usage for each in command.positionals)]
+        ),
+        add_help=False,
         # An abbreviation would stop working on the day that a longer option shared it.
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"wheelfix {__version__}")
+    _add_flag(parser, _Version, "--version")
+    _add_flag(parser, _ForTyper, "-h", "--help", const=[name, "--help"])
     for positional in command.positionals:
-        parser.add_argument(
-            positional.name,
-            metavar=positional.metavar,
-            nargs=positional.nargs,
-            help=positional.help,
-        )
-    for group in Group:
-        section = parser.add_argument_group(group)
-        for spec in SPECS.values():
-            is_taken = group in command.groups or spec.name in command.options
-            if spec.group is group and is_taken:
-                _add_option(section, spec)
+        parser.add_argument(positional.name, metavar=positional.metavar, nargs=positional.nargs)
+    for spec in command.specs():
+        _add_option(parser, spec)
     return parser
 
 
-def _usage(positional: Positional) -> str:
-    takes_several = positional.nargs in ("+", 2)
-    return f"{positional.metavar}..." if takes_several else positional.metavar
+def _add_flag(
+    parser: argparse.ArgumentParser, action: type[argparse.Action], *flags: str, **more: Any
+) -> None:
+    parser.add_argument(*flags, action=action, nargs=0, default=argparse.SUPPRESS, **more)
 
 
-def _add_option(section: argparse._ArgumentGroup, spec: Spec) -> None:
-    text = f"{spec.help} Repeatable." if spec.repeats else spec.help
+def _add_option(parser: argparse.ArgumentParser, spec: Spec) -> None:
     if spec.metavar:
-        action = "append" if spec.repeats else "store"
-        section.add_argument(
-            *spec.flags, dest=spec.name, action=action, metavar=spec.metavar, help=text
-        )
-    elif spec.default:
-        section.add_argument(
-            *spec.flags, dest=spec.name, action=argparse.BooleanOptionalAction, help=text
-        )
+        action: str | type[argparse.Action] = "append" if spec.repeats else _KeepLast
+        parser.add_argument(*spec.flags, dest=spec.name, action=action, metavar=spec.metavar)
     else:
-        section.add_argument(
-            *spec.flags, dest=spec.name, action="store_const", const=True, help=text
-        )
-        section.add_argument(
-            f"--no-{spec.flags[0][2:]}",
-            dest=spec.name,
-            action="store_const",
-            const=False,
-            help=argparse.SUPPRESS,
-        )
+        parser.add_argument(*spec.flags, dest=spec.name, action="store_const", const=True)
+        parser.add_argument(*spec.negations, dest=spec.name, action="store_const", const=False)

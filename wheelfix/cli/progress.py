@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_QUIET_SECONDS = 0.7
+_QUIET_SECONDS, _FRAME_SECONDS = 0.7, 0.1
 
 
 class ProgressBar:
@@ -16,21 +16,25 @@ class ProgressBar:
         self._bar: Progress | None = None
         self._started: float | None = None
         self._stage, self._total, self._done = "", 0, 0
+        self._next_frame = 0.0
 
     def begin(self, stage: str, total_bytes: int) -> None:
         with self._lock:
             self._started = self._started or time.monotonic()
             self._stage, self._total, self._done = stage, total_bytes, 0
+            self._next_frame = self._started + _QUIET_SECONDS
 
     def advance(self, done_bytes: int) -> None:
         with self._lock:
             self._done += done_bytes
-            if self._started and time.monotonic() - self._started > _QUIET_SECONDS:
+            if self._started and time.monotonic() > self._next_frame:
+                self._next_frame = time.monotonic() + _FRAME_SECONDS
                 bar = self._bar = self._bar or _start_bar()
                 done = min(self._done, self._total)
                 bar.update(
                     bar.task_ids[0], description=self._stage, total=self._total, completed=done
                 )
+                bar.refresh()
 
     def clear(self) -> None:
         with self._lock:
@@ -45,7 +49,15 @@ def _start_bar() -> "Progress":
     from rich.progress import BarColumn, DownloadColumn, Progress
 
     columns = "{task.description:>11}", BarColumn(), DownloadColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    # No thread of its own, since there may be none to be had.
+    bar = Progress(
+        *columns,
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+    )
     bar.add_task("")
     bar.start()
+    bar.console.show_cursor()  # or a signal would leave it hidden
     return bar

@@ -1,53 +1,31 @@
 """Run one command: gather its options, call the API, and print what comes back."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TextIO
 
 from wheelfix import api
 from wheelfix.cli.progress import ProgressBar
+from wheelfix.cli.streams import emit, emit_error, lines_for
+from wheelfix.errors import as_storage_error
 from wheelfix.model.report import PackageReport, Report, Status
-from wheelfix.report import describe, terminal
+from wheelfix.report import terminal
 from wheelfix.report.lines import Lines
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.toml_files import values_from_pyproject
 from wheelfix.settings.values import Values, check_values, laid_over, values_from_environment
 
-_LOG_WIDTH, _WIDEST = 80, 110
-
 
 def gather_values(given: Mapping[str, object]) -> Values:
     """The command line wins over the environment, and that over pyproject.toml."""
+    with as_storage_error("the working directory cannot be used", "Change to one that exists."):
+        here = Path.cwd()
     # One table serves every command, and each takes from it only the options that it has.
-    stored = {k: v for k, v in values_from_pyproject(Path.cwd()).items() if k in given}
+    stored = {k: v for k, v in values_from_pyproject(here).items() if k in given}
     stored |= values_from_environment(os.environ)
     return laid_over(stored, check_values(given))
-
-
-def lines_for(stream: TextIO) -> Lines:
-    if not stream.isatty():
-        return Lines(_LOG_WIDTH, colour=bool(os.environ.get("FORCE_COLOR")))
-    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Lines(max(40, min(shutil.get_terminal_size().columns, _WIDEST)), colour)
-
-
-def emit(text: object, stream: TextIO) -> None:
-    try:
-        stream.write(str(text))
-        stream.flush()
-    except BrokenPipeError:
-        # The reader has left, as `head` does. The other inputs are still to be repaired.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def emit_error(message: str) -> None:
-    out = lines_for(sys.stderr)
-    out.add_verbatim(f"error: {message}", "red")
-    emit(out, sys.stderr)
 
 
 def run_command(
@@ -79,11 +57,16 @@ def run_command(
 def _render(command: str, package: PackageReport, options: Options, library: str) -> Lines:
     out = lines_for(sys.stdout)
     if command == "show":
-        describe.write_show(out, package, options.verbose)
+        from wheelfix.report.describe import write_show
+
+        write_show(out, package, options.verbose)
     elif command == "why":
-        describe.write_why(out, package, library)
+        from wheelfix.report.describe import write_why
+
+        write_why(out, package, library)
     else:
-        terminal.write_package(out, package, terminal.Detail(options.verbose, options.dry_run))
+        detail = terminal.Detail(command, options.verbose, options.dry_run)
+        terminal.write_package(out, package, detail)
     return out
 
 

@@ -1,16 +1,26 @@
 """Every call whose form depends on the host's operating system."""
 
+import errno
 import fcntl
 import os
+import resource
+import select
 import signal
 import stat
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import FrameType
-from typing import IO, Any, NoReturn
+from typing import IO, Any
 
-_STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# These end no process, or cannot be caught.
+_HARMLESS = ("SIGCHLD", "SIGCONT", "SIGINFO", "SIGURG", "SIGWINCH", "SIGTSTP", "SIGTTIN", "SIGTTOU")
+_UNCATCHABLE = ("SIGKILL", "SIGSTOP")
+# A handler in Python would return to the instruction that raised one of these, for ever.
+_FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
+CRASHES = (*_FAULTS, "SIGABRT", "SIGTRAP")
+# What to leave of each limit for the main thread, and what another takes. In address space that is
+# its stack and the arena that malloc reserves for it; in descriptors, the pipes of a child.
+_SHARES = {resource.RLIMIT_AS: (256 << 20, 160 << 20), resource.RLIMIT_NOFILE: (16, 8)}
 # The status of a child process that wrote past the limit on the size of a file.
 FILE_TOO_LARGE_STATUS = -signal.SIGXFSZ
 
@@ -26,6 +36,15 @@ def usable_cpus() -> int:
     return os.cpu_count() or 1
 
 
+def affordable_threads(wanted: int) -> int:
+    """As many of them as this process's limits leave room for."""
+    for kind, (reserved, each) in _SHARES.items():
+        limit, _ = resource.getrlimit(kind)
+        if limit != resource.RLIM_INFINITY:
+            wanted = min(wanted, (limit - reserved) // each)
+    return max(1, wanted)
+
+
 def is_musl_host() -> bool:
     return not _has_glibc() and any(Path("/lib").glob("ld-musl-*"))
 
@@ -34,6 +53,15 @@ def _has_glibc() -> bool:
     with suppress(ValueError, OSError):
         return bool(os.confstr("CS_GNU_LIBC_VERSION"))
     return False
+
+
+def open_regular(path: Path | str) -> IO[bytes]:
+    """For reading, unbuffered. A plain open would wait for ever on a named pipe."""
+    file = open(path, "rb", 0, opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
+    return file
 
 
 def read_at(descriptor: int, offset: int, size: int) -> bytes:
@@ -53,17 +81,24 @@ def lock(file: IO[Any], *, wait: bool) -> None:
     fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def on_first_stopping_signal(stop: Callable[[str, int], NoReturn]) -> None:
-    """`stop` gets the signal's name and number. Later ones must not cut the clean-up short."""
+def on_ending_signals(handle: Callable[[int], None]) -> None:
+    """Each that would end the process. One that is ignored, as under nohup, stays so."""
+    for number in signal.valid_signals():
+        is_as_it_was = signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler)
+        if is_as_it_was and signal_name(number) not in (*_HARMLESS, *_UNCATCHABLE, *_FAULTS):
+            with suppress(OSError):  # an emulator keeps some for itself
+                signal.signal(number, lambda caught, _: handle(caught))
 
-    def handle(number: int, _: FrameType | None) -> None:
-        for other in _STOPPING_SIGNALS:
-            signal.signal(other, signal.SIG_IGN)
-        stop(signal.Signals(number).name, number)
 
-    for number in _STOPPING_SIGNALS:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, handle)
+def signal_name(number: int) -> str:
+    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
+
+
+def write_without_waiting(descriptor: int, data: bytes) -> None:
+    """A few bytes, or none if their reader has stalled or left."""
+    with suppress(OSError):
+        if select.select([], [descriptor], [], 0)[1]:
+            os.write(descriptor, data)
 
 
 def kill_session(leader: int) -> None:
@@ -75,7 +110,7 @@ def kill_session(leader: int) -> None:
 def ending_signal(status: int) -> str:
     """The signal that a child's status stands for, also as a shell passes it on; or empty."""
     number = status - 128 if status > 128 else -status
-    return next((each.name for each in signal.Signals if each == number), "")
+    return signal_name(number) if number in signal.valid_signals() else ""
 
 
 def make_device(path: Path, minor: int) -> None:

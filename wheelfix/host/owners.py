@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cache
@@ -12,7 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from wheelfix.errors import if_readable
+from wheelfix.host.programs import run_program
+from wheelfix.host.source import read_file
+
 _SYSTEM_DIRECTORIES = ("/usr/", "/lib", "/opt/")
+_MOST_SECONDS = 120  # for a package manager, which may wait for a lock that is never given up
 
 
 class Owner(NamedTuple):
@@ -46,7 +50,11 @@ def find_owners(paths: Collection[str]) -> dict[str, Owner]:
 
 
 def _records(top: Path, pattern: str) -> dict[Path, bytes]:
-    return {record: b"\n" + record.read_bytes() for record in sorted(top.glob(pattern))}
+    records = {}
+    with if_readable():
+        for record in sorted(filter(Path.is_file, top.glob(pattern))):
+            records[record] = b"\n" + read_file(record)
+    return records
 
 
 def _by_neighbouring_metadata(
@@ -56,11 +64,13 @@ def _by_neighbouring_metadata(
         return Owner("generic/homebrew", cellar[1], cellar[2], str(path)[: cellar.end()])
     for top in path.parents[:-1]:
         name = str(path.relative_to(top))
-        with suppress(OSError, ValueError, KeyError):
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
             for data in records(top, "conda-meta/*.json").values():
                 if json.dumps(name).encode() in data:
                     entry = json.loads(data)
-                    return Owner("conda", entry["name"], entry["version"], _conda_info(entry))
+                    return Owner(
+                        "conda", str(entry["name"]), str(entry["version"]), _conda_info(entry)
+                    )
             if "packages" not in top.name:
                 continue
             for record, data in records(top, "*.dist-info/RECORD").items():
@@ -80,12 +90,11 @@ def output_of(program: str, *arguments: str) -> str:
     """Empty where this machine has no such package manager."""
     if not (found := shutil.which(program, path=os.defpath + ":/sbin:/usr/sbin")):
         return ""
-    run = subprocess.run([found, *arguments], capture_output=True, env={"LC_ALL": "C"}, check=False)
-    return os.fsdecode(run.stdout)
+    return run_program([found, *arguments], environ={"LC_ALL": "C"}, seconds=_MOST_SECONDS).output
 
 
 def _distribution() -> str:
-    with suppress(OSError):
+    with if_readable():
         if found := re.search(r'(?m)^ID="?([\w.-]+)', Path("/etc/os-release").read_text()):
             return found[1]
     return "linux"

@@ -1,14 +1,13 @@
 """Call pip."""
 
 import importlib.util
-import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.errors import ToolError
+from wheelfix.host.programs import run_program
 
 
 def run_pip(words: list[str], environ: Mapping[str, str], scratch: Path) -> str:
@@ -16,10 +15,10 @@ def run_pip(words: list[str], environ: Mapping[str, str], scratch: Path) -> str:
     command = [*_pip(environ), "--quiet", "--no-input", "--disable-pip-version-check", *words]
     # pip works through TMPDIR, which is tiny on clusters.
     variables = {**environ, "TMPDIR": str(scratch)}
-    result = subprocess.run(command, capture_output=True, env=variables, check=False)
-    if result.returncode == 0:
+    result = run_program(command, environ=variables)
+    if result.status == 0:
         return ""
-    lines = os.fsdecode(result.stderr).strip().splitlines() or ["it gave no reason"]
+    lines = result.complaint.strip().splitlines() or ["it gave no reason"]
     return lines[-1].removeprefix("ERROR: ").rstrip(".")
 
 

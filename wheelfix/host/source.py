@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from wheelfix.errors import DamagedBinaryError
-from wheelfix.host.os_calls import read_at
+from wheelfix.errors import DamagedBinaryError, LimitError
+from wheelfix.host.os_calls import open_regular, read_at
 
 CHUNK_BYTES = 1 << 20
+LARGEST_TABLE_BYTES = 256 << 20
 
 
 class Source(Protocol):
@@ -61,7 +62,40 @@ class FileSource:
         return data
 
 
+class BoundedSource:
+    """Refuses to hold a huge table in memory. Two megabytes can inflate to a gigabyte of one."""
+
+    def __init__(self, source: Source, label: str) -> None:
+        self._source, self._label = source, label
+        self.size = source.size
+
+    def read(self, offset: int, size: int) -> bytes:
+        if size > LARGEST_TABLE_BYTES:
+            require_range(self, offset, size)
+            raise LimitError(
+                f"{self._label} has a table of {size:,} bytes, over the limit of "
+                f"{LARGEST_TABLE_BYTES:,}",
+                "Link it again, with fewer exported symbols.",
+            )
+        return self._source.read(offset, size)
+
+
 @contextmanager
 def open_source(path: Path | str) -> Iterator[Source]:
-    with open(path, "rb", buffering=0) as file:
+    with open_regular(path) as file:
         yield FileSource(file.fileno(), 0, os.fstat(file.fileno()).st_size)
+
+
+def read_file(path: Path | str) -> bytes:
+    """For one that somebody else put there, and that may be a pipe or a device."""
+    with open_regular(path) as file:
+        return file.read()
+
+
+def is_barred(path: str) -> bool:
+    """Is permission lacking, for the file or for a folder on the way to it?"""
+    try:
+        os.stat(path)
+    except (OSError, ValueError) as error:
+        return isinstance(error, PermissionError)
+    return not os.access(path, os.R_OK)

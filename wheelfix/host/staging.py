@@ -3,14 +3,15 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from wheelfix.host import os_calls
+from wheelfix.host import os_calls, stopping
 
 # Hidden, and matched by no *.whl or *.conda glob.
 STAGING_PREFIX = ".wheelfix-"
 _LOCK = "lock"
+_SPARE_DESCRIPTORS = 3
 
 
 @contextmanager
@@ -19,8 +20,14 @@ def staging_directory(parent: Path) -> Iterator[Path]:
     # Named before it is made, so that no signal can fall between its making and the `try`.
     directory = parent.absolute() / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
     try:
-        directory.mkdir(mode=0o700)
-        with open(directory / "unlocked", "w") as lock:
+        with ExitStack() as held:
+            # Removing it takes a descriptor for each level, also after a run that ran out of them.
+            for _ in range(_SPARE_DESCRIPTORS):
+                held.enter_context(open(os.devnull, "rb"))
+            with stopping.unbroken():
+                stopping.directories.add(directory)
+                directory.mkdir(mode=0o700)
+            lock = held.enter_context(open(directory / "unlocked", "w"))
             # The lock gets its name only once it is held, so no sweep can take a live directory.
             with suppress(OSError):  # some cluster file systems have no locks
                 os_calls.lock(lock, wait=True)
@@ -30,8 +37,9 @@ def staging_directory(parent: Path) -> Iterator[Path]:
         try:
             shutil.rmtree(directory, ignore_errors=True)
         finally:
-            # Again, in case a signal cut the first attempt short.
+            # Again, in case KeyboardInterrupt cut the first attempt short.
             shutil.rmtree(directory, ignore_errors=True)
+            stopping.directories.discard(directory)
 
 
 def sweep(parent: Path) -> None:
@@ -42,8 +50,12 @@ def sweep(parent: Path) -> None:
             shutil.rmtree(directory)
 
 
-def publish(staged: Path, final: Path) -> None:
-    """Give a finished file its name. A reader sees the old file or the new one, never a part."""
+def flush(staged: Path) -> None:
     with open(staged, "rb") as file:
         os.fsync(file.fileno())
+
+
+def publish(staged: Path, final: Path) -> None:
+    """Give a finished file its name. A reader sees the old file or the new one, never a part."""
+    flush(staged)
     os.replace(staged, final)

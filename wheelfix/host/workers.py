@@ -1,17 +1,20 @@
 """Threads for the work that releases the GIL, bounded by the bytes in flight."""
 
+import errno
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from threading import Event
+from threading import Event, local
 from typing import Protocol, TypeVar
 
-from wheelfix.host.os_calls import usable_cpus
+from wheelfix.host.os_calls import affordable_threads, usable_cpus
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BYTES_IN_FLIGHT = 128 << 20
+# No wait is longer. Only the main thread handles signals, and one sent to another does not wake it.
+TICK_SECONDS = 0.1
 
 
 class Progress(Protocol):
@@ -24,14 +27,38 @@ class _Abandoned(BaseException):
     """Ends a task whose result nobody waits for any more."""
 
 
+class _Thread(local):
+    stopping: Event | None = None  # that of the Workers which it belongs to
+
+
+_this_thread = _Thread()
+
+
+def leave_if_abandoned() -> None:
+    if _this_thread.stopping and _this_thread.stopping.is_set():
+        raise _Abandoned
+
+
+def result_of(future: Future[Result]) -> Result:
+    while not future.done():
+        wait([future], TICK_SECONDS)
+    return future.result()
+
+
 class Workers:
     """The threads of one job. Leaving the block stops them and waits for them."""
 
-    def __init__(self, jobs: int | None = None, progress: Progress | None = None) -> None:
-        self.jobs = jobs or usable_cpus()
+    def __init__(
+        self, jobs: int | None = None, progress: Progress | None = None, threads: bool = True
+    ) -> None:
+        """Without `threads`, each task is done by whoever starts it."""
+        self.jobs = affordable_threads(jobs or usable_cpus()) if threads else 1
         self._progress = progress
-        self._pool = ThreadPoolExecutor(self.jobs)
         self._stopping = Event()
+        self._pool = ThreadPoolExecutor(self.jobs, initializer=self._enlist) if threads else None
+
+    def _enlist(self) -> None:
+        _this_thread.stopping = self._stopping
 
     def __enter__(self) -> "Workers":
         return self
@@ -41,7 +68,8 @@ class Workers:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._pool.shutdown(cancel_futures=True)
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
 
     def begin(self, stage: str, total_bytes: int) -> None:
         if self._progress:
@@ -54,8 +82,15 @@ class Workers:
         if self._progress:
             self._progress.advance(done_bytes)
 
-    def start(self, work: Callable[[], Result]) -> Future[Result]:
-        return self._pool.submit(work)
+    def start(self, work: Callable[..., Result], *arguments: object) -> Future[Result]:
+        if self._pool is None:
+            done: Future[Result] = Future()
+            done.set_result(work(*arguments))
+            return done
+        try:
+            return self._pool.submit(work, *arguments)
+        except RuntimeError:
+            raise OSError(errno.EAGAIN, "no thread can be started") from None
 
     def stream(
         self, work: Callable[[Item], Result], items: Iterable[Item], weight: Callable[[Item], int]
@@ -68,11 +103,11 @@ class Workers:
             while pending and (in_flight + cost > _BYTES_IN_FLIGHT or pending[0][0].done()):
                 future, freed = pending.popleft()
                 in_flight -= freed
-                yield future.result()
-            pending.append((self._pool.submit(work, item), cost))
+                yield result_of(future)
+            pending.append((self.start(work, item), cost))
             in_flight += cost
         while pending:
-            yield pending.popleft()[0].result()
+            yield result_of(pending.popleft()[0])
 
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item], weight: Callable[[Item], int]
@@ -85,11 +120,11 @@ class Workers:
             while active and (
                 len(active) >= 4 * self.jobs or sum(active.values()) + cost > _BYTES_IN_FLIGHT
             ):
-                for future in wait(active, return_when=FIRST_COMPLETED).done:
+                for future in wait(active, TICK_SECONDS, FIRST_COMPLETED).done:
                     del active[future]
                     if future.exception():
                         # Raise the first failure in the items' order, not the quickest.
-                        return [earlier.result() for earlier in futures]
-            futures.append(self._pool.submit(work, item))
+                        return [result_of(earlier) for earlier in futures]
+            futures.append(self.start(work, item))
             active[futures[-1]] = cost
-        return [future.result() for future in futures]
+        return [result_of(future) for future in futures]

@@ -1,6 +1,6 @@
 """Find the rules and their checks: a file in a `rules` package is all that it takes."""
 
-import pkgutil
+import os
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
@@ -14,8 +14,15 @@ _COMMON = "wheelfix.rules"
 
 
 def _definitions(package: str) -> Iterator[object]:
-    for module in pkgutil.iter_modules(import_module(package).__path__):
-        yield from vars(import_module(f"{package}.{module.name}")).values()
+    # pkgutil would take a folder that it failed to list for an empty one, and no rule would run.
+    for folder in import_module(package).__path__:
+        for name in sorted(filter(None, map(_module_name, os.listdir(folder)))):
+            yield from vars(import_module(f"{package}.{name}")).values()
+
+
+def _module_name(file: str) -> str:
+    name, suffix = os.path.splitext(file)
+    return name if suffix == ".py" and name.isidentifier() and name != "__init__" else ""
 
 
 @cache

@@ -2,9 +2,9 @@
 
 import os
 import posixpath
-import shlex
 from collections.abc import Iterator
 
+from wheelfix.judging.advice import option
 from wheelfix.judging.topics import Tested
 from wheelfix.model.trial import Misses
 from wheelfix.names import matches_any
@@ -19,7 +19,7 @@ def cures(context: Context, misses: Misses, tested: Tested) -> dict[str, str]:
     found = {}
     for name in misses.libraries:
         if _is_in_the_environment(context, name) or on_this_machine(context, name) == name:
-            found[name] = f"--include {shlex.quote(name)}"
+            found[name] = option("--include", name)
     for path in filter(os.path.exists, misses.files):
         for place, cure in _file_cures(context, path, tested):
             found.setdefault(place, cure)
@@ -42,7 +42,7 @@ def _file_cures(context: Context, path: str, tested: Tested) -> Iterator[tuple[s
             is_under(a, b) for a in spellings(path) for b in spellings(each.place)
         ):
             variable = "" if each.variables else f"{(*each.guesses, 'VARIABLE')[0]}="
-            yield each.place, each.advice or f"--ship {shlex.quote(variable + each.place)}"
+            yield each.place, each.advice or option("--ship", variable + each.place)
             return
     libraries = context.policy.libraries
     # Nothing says which library asked, and it may have been one of Python's own.
@@ -51,7 +51,7 @@ def _file_cures(context: Context, path: str, tested: Tested) -> Iterator[tuple[s
         return
     for known in (known for each in tested.graph.shipped for known in context.families_of(each)):
         if known.variables and (place := known.place_of(path)):
-            yield place, f"--ship {shlex.quote(f'{known.variables[0]}={place}')}"
+            yield place, option("--ship", f"{known.variables[0]}={place}")
             return
     place = path if os.path.isdir(path) else posixpath.dirname(path)
-    yield path, f"--ship {shlex.quote(f'VARIABLE={place}')}"
+    yield path, option("--ship", f"VARIABLE={place}")

@@ -1,9 +1,9 @@
 """The libraries that a wheel's Python source opens, and that the wheel does not give it."""
 
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wheelfix.judging.advice import option
 from wheelfix.model.graph import Graph
 from wheelfix.model.package import Member
 from wheelfix.model.report import Severity
@@ -100,7 +100,7 @@ class _Gaps:
         problem = (
             f"{verb} {name} with ctypes or cffi, and gets it only if the user's machine has it"
         )
-        remedy = f"To ship it, pass --include {shlex.quote(copyable or name)}."
+        remedy = f"To ship it, pass {option('--include', copyable or name)}."
         return Gap(Severity.WARNING, name, problem, remedy)
 
     def _is_linked(self, name: str) -> bool:

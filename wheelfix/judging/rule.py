@@ -35,6 +35,7 @@ class Details(TypedDict, total=False):
     subject: str  # the library, search path or symbol concerned
     requested: bool  # an option asked for the fixes, so they are made even if the rule is off
     former_rule: str
+    cause: str  # what it shares with the findings on other files, reading on from their names
 
 
 class Rule(NamedTuple):
@@ -71,7 +72,8 @@ class Rule(NamedTuple):
     ) -> Proposal:
         """`problem` reads on from the file's name: "needs libx, which ..."."""
         file = where.label if isinstance(where, SharedObject) else where
-        finding = Finding(self.name, severity, file, problem, remedy, details.get("subject", ""))
+        subject, cause = details.get("subject", ""), details.get("cause", "")
+        finding = Finding(self.name, severity, file, problem, remedy, subject, cause=cause)
         requested = bool(fixes) and details.get("requested", False)
         return Proposal(finding, fixes, requested, former_rule=details.get("former_rule", ""))
 

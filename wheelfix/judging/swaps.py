@@ -1,8 +1,10 @@
 """For several rules: the bundled libraries that the site's replace, and those that stay."""
 
+import glob
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wheelfix.judging.advice import option
 from wheelfix.judging.rule import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
@@ -39,7 +41,7 @@ class Kept(NamedTuple):
 
     @property
     def option(self) -> str:
-        return f"--use-system '{self.names[0].partition('.')[0]}.*'"
+        return option("--use-system", glob.escape(self.names[0].partition(".")[0]) + ".*")
 
 
 def swaps(graph: Graph) -> Iterator[Swap]:

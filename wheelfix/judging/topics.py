@@ -1,6 +1,6 @@
 """The parts of a report, in the order in which it tells them. Each check names one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from wheelfix.judging.rule import Topic
@@ -96,3 +96,5 @@ PLAN = Topic[Plan]()
 RESULT = Topic[Result]()
 # And only --test has this.
 TEST = Topic[Tested]()
+# Once all the others have had their turn. Its item is each --ignore that met a finding.
+END = Topic[Set[str]]()

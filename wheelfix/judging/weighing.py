@@ -1,10 +1,11 @@
 """The one place where --ignore, --strict and a policy's [rules] decide what a finding weighs."""
 
+import glob
 import posixpath
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from wheelfix.judging.advice import option
 from wheelfix.model.fixes import Bind, Fix, Proposal
 from wheelfix.model.report import Finding, Severity
 from wheelfix.names import matches_any
@@ -61,7 +62,8 @@ def _with_severity(finding: Finding, severity: Severity) -> Finding:
     remedy = finding.remedy
     is_raised = severity is Severity.ERROR and finding.severity is not Severity.ERROR
     if is_raised and not remedy and (name := finding.file or finding.subject):
-        remedy = f"To accept that, pass --ignore {shlex.quote(f'{finding.rule}:{name}')}."
+        pattern = glob.escape(name) if finding.file else name
+        remedy = f"To accept that, pass {option('--ignore', f'{finding.rule}:{pattern}')}."
     return replace(finding, severity=severity, remedy=remedy)
 
 
@@ -73,18 +75,19 @@ def _level(context: Context, proposal: Proposal) -> str:
 def _ignored_by(context: Context, proposal: Proposal) -> list[str]:
     specs = []
     for spec in context.options.ignore:
-        rule, _, glob = spec.partition(":")
+        rule, _, pattern = spec.partition(":")
         is_its_rule = rule in (proposal.finding.rule, proposal.former_rule)
-        if is_its_rule and (not glob or _is_named_by(proposal.finding, glob)):
+        if is_its_rule and (not pattern or _is_named_by(proposal.finding, pattern)):
             specs.append(spec)
+    context.ignores_in_use.update(specs)
     return specs
 
 
-def _is_named_by(finding: Finding, glob: str) -> bool:
-    if finding.file is None and finding.subject == glob:
+def _is_named_by(finding: Finding, pattern: str) -> bool:
+    if finding.file is None and finding.subject == pattern:
         return True
     file = finding.file or ""
-    return matches_any(file, [glob]) or matches_any(posixpath.basename(file), [glob])
+    return matches_any(file, [pattern]) or matches_any(posixpath.basename(file), [pattern])
 
 
 def _search_paths_in_use(context: Context, ignored: Proposal) -> Iterator[tuple[str, str]]:

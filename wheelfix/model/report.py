@@ -55,6 +55,7 @@ class Finding:
     fixed: bool = False
     unverified: bool = False
     fixable: bool = False  # by a repair with the same options
+    cause: str = ""  # in place of `problem`, where several findings are told as one
 
     @property
     def message(self) -> str:
@@ -159,6 +160,7 @@ class PackageReport:
     patchelf: PatchelfInfo | None = None
     searches: tuple[Search, ...] = ()
     tested: bool = False  # by --test, whether or not it passed
+    binaries_examined: int = 0  # the package's own files, without what a repair copies in
 
     @property
     def exit_status(self) -> int:

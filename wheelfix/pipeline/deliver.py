@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from wheelfix.archives.base import Archive, Package
 from wheelfix.errors import StorageError, UsageError
-from wheelfix.host.staging import publish, staging_directory, sweep
+from wheelfix.host import stopping
+from wheelfix.host.staging import flush, publish, staging_directory, sweep
+from wheelfix.host.watch import has_changed
 from wheelfix.model.package import Revision
 from wheelfix.model.plan import DebugFile
 from wheelfix.model.report import PackageReport, Status
@@ -114,9 +116,13 @@ def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Opt
         return Delivery(None, size)
     if options.in_place:
         shutil.copymode(source, written)
-    if not (reason and final.exists()):
-        publish(written, final)
-    if options.in_place and final != source:
-        source.unlink(missing_ok=True)
+    flush(written)  # which takes time, and so comes before the last look at the input
+    with stopping.unbroken():
+        as_read = run.watch.status_of(source)
+        run.watch.settle()
+        if not (reason and final.exists()):
+            os.replace(written, final)
+        if options.in_place and final != source and not has_changed(source, as_read):
+            source.unlink(missing_ok=True)
     run.protected.setdefault(os.path.realpath(final), f"the result for {source}")
     return Delivery(final, size)

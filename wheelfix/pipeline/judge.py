@@ -8,6 +8,7 @@ from wheelfix.judging.verdict import Verdict, verdict_on
 from wheelfix.model.package import Contents
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.files import Disk
 from wheelfix.resolving.python_calls import may_open_any
 from wheelfix.resolving.walk import walk
 from wheelfix.rules import unused_option
@@ -65,7 +66,7 @@ def _context_for(run: Run, contents: Contents, target: System | None) -> Context
         return Context(contents, None, options, policy, run.environ)
     _require_fit(policy, options, contents, target)
     companions = run.companions(contents, options.with_wheels)
-    return Context(contents, target, options, policy, run.environ, companions)
+    return Context(contents, target, options, policy, run.environ, companions, Disk(run.watch))
 
 
 def _default_policy(contents: Contents, target: System | None) -> str:

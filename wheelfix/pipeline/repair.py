@@ -7,8 +7,9 @@ from pathlib import Path
 from wheelfix.archives.base import Archive, Package, Unpacked
 from wheelfix.errors import UnfixableError
 from wheelfix.host.staging import staging_directory
+from wheelfix.judging import topics
 from wheelfix.judging.catalogue import all_rules
-from wheelfix.judging.verdict import Verdict, errors_among
+from wheelfix.judging.verdict import Verdict, errors_among, findings_on
 from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.package import Revision
 from wheelfix.model.report import Finding, PackageReport, Status
@@ -24,6 +25,7 @@ from wheelfix.pipeline.own_faults import without_this_machine
 from wheelfix.pipeline.rounds import Outcome, carry_out, plan_for
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.summary import by_severity, size_changes, summarise, total_size
+from wheelfix.resolving.context import Context
 from wheelfix.rules import external_library
 from wheelfix.settings.options import Options
 
@@ -32,16 +34,20 @@ def check_one(run: Run, path: Path, may_test: bool = False) -> PackageReport:
     with run.open(path) as package:
         verdict = judge(run, package.contents)
         report = summarise(path, without_this_machine(verdict))
-        if not may_test or not verdict.context.options.tests:
-            return report
-        import tempfile
+        if may_test and verdict.context.options.tests:
+            report = _tested(run, package, verdict, report)
+        return _ended(report, verdict.context)
 
-        # There is no output to stage beside.
-        with staging_directory(Path(tempfile.gettempdir())) as staging, package.workers:
-            tested = _test(run, package, verdict, Outcome(verdict), staging)
-        status = Status.FAILED if errors_among(tested) else report.status
-        findings = by_severity([*tested, *report.findings])
-        return replace(report, status=status, findings=findings, tested=True)
+
+def _tested(run: Run, package: Package, verdict: Verdict, report: PackageReport) -> PackageReport:
+    import tempfile
+
+    # There is no output to stage beside.
+    with staging_directory(Path(tempfile.gettempdir())) as staging, package.workers:
+        tested = _test(run, package, verdict, Outcome(verdict), staging)
+    status = Status.FAILED if errors_among(tested) else report.status
+    findings = by_severity([*tested, *report.findings])
+    return replace(report, status=status, findings=findings, tested=True)
 
 
 def repair_one(run: Run, path: Path) -> PackageReport:
@@ -49,9 +55,15 @@ def repair_one(run: Run, path: Path) -> PackageReport:
         verdict = judge(run, package.contents)
         found = summarise(path, verdict)
         try:
-            return _repair(run, package, verdict, found)
+            report = _repair(run, package, verdict, found)
         except UnfixableError as refusal:
-            return _failed(found, _as_findings(refusal, verdict))
+            report = _failed(found, _as_findings(refusal, verdict))
+        return _ended(report, verdict.context)
+
+
+def _ended(report: PackageReport, context: Context) -> PackageReport:
+    notes = findings_on(context, topics.END, frozenset(context.ignores_in_use))
+    return replace(report, findings=(*report.findings, *notes))
 
 
 def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) -> PackageReport:
@@ -117,7 +129,7 @@ def _write(
         )
     else:
         assert isinstance(package, Unpacked) and revision
-        package.apply(revision, options.dry_run)
+        package.apply(revision, options.dry_run, run.watch)
         sizes = size_changes(before, after, {}, {})
         output, size = None if options.dry_run else package.path, total_size(after)
     return replace(

@@ -57,6 +57,8 @@ def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposa
 def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: Path) -> Outcome:
     outcome, context = Outcome(before), before.context
     for number in range(_MOST_ROUNDS):
+        for source in plan.copies.values():
+            run.watch.add(source)
         owners = find_owners(set(plan.copies.values()))
         plan = with_sbom(plan, context.contents, owners)
         if context.options.licences:

@@ -1,6 +1,5 @@
 """What the inputs of one command share, and the guard that keeps each from stopping the rest."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,11 +7,13 @@ from pathlib import Path
 from wheelfix.archives.base import Package
 from wheelfix.archives.opening import open_package
 from wheelfix.archives.wheel.package import Wheel
-from wheelfix.errors import DISK_FULL, StorageError, UsageError, WheelfixError
+from wheelfix.errors import SHORTAGES, UsageError, WheelfixError
+from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Progress, Workers
 from wheelfix.model.package import Contents
 from wheelfix.model.report import PackageReport, Status
 from wheelfix.names import normalise_project
+from wheelfix.pipeline.failures import explain, shortage
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import source_date_epoch
 
@@ -28,21 +29,27 @@ class Run:
         self.settings, self.environ, self.default_policy = settings, environ, default_policy
         self.timestamp = source_date_epoch(environ)
         self.protected: dict[str, str] = {}  # files that no result may replace, and why not
-        self._progress = progress
+        self.watch = Watch()
+        self._progress, self._has_threads = progress, True
         self._companions: dict[tuple[str, str], Contents] = {}
 
     def workers(self) -> Workers:
-        return Workers(self.settings.options().jobs, self._progress)
+        return Workers(self.settings.options().jobs, self._progress, self._has_threads)
 
     @contextmanager
     def open(self, path: Path) -> Iterator[Package]:
-        with self.workers() as workers:
-            package = open_package(path, self.settings, workers, self.environ)
-            try:
-                yield package
-            finally:
-                workers.stop()
-                package.close()
+        if path.is_file():
+            self.watch.add(path)
+        try:
+            with self.workers() as workers:
+                package = open_package(path, self.settings, workers, self.environ)
+                with closing(package), workers:  # they stop before what they read is closed
+                    for file, status in package.files_read().items():
+                        self.watch.add(file, status)
+                    yield package
+        finally:
+            # A change voids a verdict, and is the true cause of whatever else went wrong.
+            self.watch.settle()
 
     def companions(self, contents: Contents, paths: tuple[str, ...]) -> list[Contents]:
         """The wheels of --with, as installed beside this one."""
@@ -55,6 +62,7 @@ class Run:
     def _companion(self, path: str, site_packages: str) -> Contents:
         key = path, site_packages
         if key not in self._companions:
+            self.watch.add(path)
             try:
                 with (
                     self.workers() as workers,
@@ -64,6 +72,8 @@ class Run:
                 ):
                     self._companions[key] = wheel.contents
             except OSError as error:
+                if error.errno in SHORTAGES:
+                    raise
                 raise UsageError(f"--with {path}: {error.strerror}", "Check the path.") from None
             except WheelfixError as error:
                 raise type(error)(f"--with {path}: {error.problem}", error.remedy) from None
@@ -72,25 +82,13 @@ class Run:
     def guarded(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
         try:
             return job(self, path)
-        except WheelfixError as error:
-            failure = error
-        except OSError as error:
-            failure = storage_error(error)
-        except MemoryError:
-            failure = WheelfixError("there is not enough memory", "Try again with --jobs 1.")
         except Exception as error:
-            if self.environ.get("WHEELFIX_DEBUG"):
-                raise
-            remedy = "Set WHEELFIX_DEBUG=1 for a traceback, and report it as a bug."
-            failure = WheelfixError(f"wheelfix itself failed with {error!r}", remedy)
-        return PackageReport(path, Status.ERROR, error=f"{path}: {failure}")
-
-
-def storage_error(error: OSError) -> StorageError:
-    if error.errno in DISK_FULL:
-        return StorageError(
-            f"the disk is full ({error.strerror})", "Free some space, or write to another disk."
-        )
-    name = error.filename2 or error.filename
-    where = f"{os.fsdecode(name)}: " if isinstance(name, str | bytes | Path) else ""
-    return StorageError(f"{where}{error.strerror or error}", "Check the path and its permissions.")
+            may_do_with_less = self._has_threads and shortage(error)
+            failure = str(explain(error, debug=bool(self.environ.get("WHEELFIX_DEBUG"))))
+        if not may_do_with_less:
+            return PackageReport(path, Status.ERROR, error=f"{path}: {failure}")
+        self._has_threads = False
+        try:
+            return self.guarded(path, job)
+        finally:
+            self._has_threads = True

@@ -8,7 +8,7 @@ from pathlib import Path
 from wheelfix.archives.wheel.python_source import is_python, read_python
 from wheelfix.errors import DamagedBinaryError, UnfixableError
 from wheelfix.host.source import chunks, open_source
-from wheelfix.host.workers import Workers
+from wheelfix.host.workers import Workers, result_of
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Member, Revision, StagedFile
 from wheelfix.model.plan import DebugFile, Edit, GeneratedFile, Plan
@@ -50,14 +50,14 @@ class Stage:
         done: Callable[[StagedFile], None],
     ) -> Revision:
         """`unpack` gives a file on disk for each member named. `done` hears of each edit."""
-        preparing = self._workers.start(lambda: self._editor_for(plan))
+        preparing = self._workers.start(self._editor_for, plan)
         names = [
             edit.source.label for edit in plan.edits if edit.source.location is Location.PACKAGE
         ]
         names += [file.member.name for file in plan.files if self._is_amended(file)]
         originals = unpack(names)
         files = []
-        if editor := preparing.result():
+        if editor := result_of(preparing):
             self.tool = editor.tool
             files += self._edit_all(editor, plan, originals, done)
         files += self._generate_all(plan, originals)
@@ -102,14 +102,7 @@ class Stage:
         except DamagedBinaryError as damage:
             fault = damage.problem
         if fault:
-            way_round = (
-                "Leave out --strip" if edit.strip else "Link it with the paths that it needs"
-            )
-            raise UnfixableError(
-                f"failed verification after it was edited: {fault}",
-                f"{way_round}, and report this as a bug.",
-                file=edit.source.label,
-            )
+            raise _refusal(editor, edit, fault)
         if original.parent == self._directory:
             original.unlink()
         return staged
@@ -120,3 +113,11 @@ class Stage:
             old = originals[file.member.name].read_bytes() if self._is_amended(file) else b""
             (location := self._directory / f"new-{number}").write_bytes(file.render(old))
             yield read_back(file.member, location, self._workers)
+
+
+def _refusal(editor: Editor, edit: Edit, fault: str) -> UnfixableError:
+    way_round = "Leave out --strip" if edit.strip else "Link it with the paths that it needs"
+    when, remedy = "after it was edited", f"{way_round}, and report this as a bug."
+    if suspect := editor.suspect(edit):
+        when, remedy = f"after {suspect[0]} had edited it", suspect[1]
+    return UnfixableError(f"failed verification {when}: {fault}", remedy, file=edit.source.label)

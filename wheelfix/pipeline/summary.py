@@ -22,6 +22,7 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
     contents = verdict.context.contents
     findings = by_severity(proposal.finding for proposal in verdict.proposals)
     best, reasons = _best_tag(verdict)
+    binaries = tuple(_binaries(verdict.graph))
     return PackageReport(
         input=path,
         status=Status.FAILED if errors_among(findings) else Status.OK,
@@ -31,7 +32,8 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
         best_tag=best,
         best_tag_reasons=reasons,
         input_size=path.stat().st_size if contents.traits.is_one_file else total_size(contents),
-        binaries=tuple(_binaries(verdict.graph)),
+        binaries=binaries,
+        binaries_examined=len({binary.file for binary in binaries if binary.in_package}),
     )
 
 

@@ -82,7 +82,7 @@ def sbom(project: str, version: str, copies: Mapping[str, Owner | None], *earlie
 
 
 def _components(document: bytes) -> Sequence[dict[str, Any]]:
-    with suppress(ValueError, KeyError, TypeError):
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
         return [c for c in json.loads(document)["components"] if isinstance(c["bom-ref"], str)]
     return ()
 

@@ -1,26 +1,57 @@
 """The terminal output of `show`, `why`, `rules` and `doctor`."""
 
+import posixpath
 from collections.abc import Mapping
+from difflib import get_close_matches
 
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.report import BinaryInfo, PackageReport, PatchelfInfo, Route, Search
+from wheelfix.names import family, listing, without_hashes
+from wheelfix.report.faults import examined, verdict
 from wheelfix.report.lines import Lines
 from wheelfix.report.terminal import write_findings
-from wheelfix.report.text import ROUTES, counted, size
+from wheelfix.report.text import ROUTES, size
 
 _DEEPEST_INDENT = 12
 _MOST_REASONS = 3  # for the best tag, without -v
+_MOST_NEEDS, _LONGEST_TREES = 4, 20
 
 
 def write_show(out: Lines, package: PackageReport, verbose: bool) -> None:
+    _write_summary(out, package, verbose)
+    _write_trees(trees := Lines(), package)
+    if verbose or len(trees) <= _LONGEST_TREES:
+        _write_trees(out, package)
+    else:
+        out.add()
+        out.add("-v also draws the tree of what needs what, with each search path.", 2, "dim")
+    write_findings(out, package.findings, verbose)
+    out.add()
+
+
+def _write_summary(out: Lines, package: PackageReport, verbose: bool) -> None:
     out.add(str(package.input), style="bold")
-    own = {binary.file for binary in package.binaries if binary.in_package}
-    count = counted(len(own), "binary", "binaries")
-    out.add(f"{count}, {size(package.input_size or 0)}, {package.policy} policy", 2)
+    out.add(f"{examined(package)}, {size(package.input_size or 0)}, {package.policy} policy", 2)
+    out.add(f"check    {verdict(package, 'show')}", 2, hang=9)
     if package.input_tags:
         out.add(f"tagged   {' '.join(package.input_tags)}", 2, hang=9)
     if package.best_tag:
         _write_best_tag(out, package, verbose)
+    _write_needs(out, package)
+
+
+def _write_needs(out: Lines, package: PackageReport) -> None:
+    """A line for each way in which they are met, from the worst."""
+    names: dict[Route, dict[str, None]] = {}
+    for binary in package.binaries:
+        for need in binary.dependencies:
+            names.setdefault(need.route, {})[need.name] = None
+    for route in sorted(names, key=lambda route: (not route.fails, not route.by_luck)):
+        text = f"{len(names[route]):,} {ROUTES[route]}: {listing(names[route], _MOST_NEEDS)}"
+        out.add(f"needs    {text}", 2, _route_style(route), hang=11)
+
+
+def _write_trees(out: Lines, package: PackageReport) -> None:
     by_file = {(binary.file, binary.arch): binary for binary in package.binaries}
     shown: set[BinaryInfo] = set()
     for binary in sorted(package.binaries, key=lambda binary: not binary.entry_point):
@@ -28,8 +59,6 @@ def write_show(out: Lines, package: PackageReport, verbose: bool) -> None:
             out.add()
             out.add(f"{binary.file} ({binary.role}, {binary.arch})", 2, "bold", hang=2)
             _write_tree(out, binary, by_file, shown)
-    write_findings(out, package.findings, verbose)
-    out.add()
 
 
 def _write_best_tag(out: Lines, package: PackageReport, verbose: bool) -> None:
@@ -93,13 +122,22 @@ def _route_style(route: Route) -> str:
 
 
 def write_why(out: Lines, package: PackageReport, library: str) -> None:
-    if not package.searches:
-        out.add(
-            f"Nothing in {package.input} needs {library}. `wheelfix show` lists what is needed."
-        )
     for search in package.searches:
         _write_search(out, search)
         out.add()
+    if not package.searches:
+        out.add(f"Nothing in {package.input} needs {library}. {_nearest(package, library)}")
+    out.add(examined(package), style="dim")
+
+
+def _nearest(package: PackageReport, library: str) -> str:
+    needs = (need.name for binary in package.binaries for need in binary.dependencies)
+    names = sorted({without_hashes(posixpath.basename(name)) for name in needs})
+    if holding := [name for name in names if library.lower() in name.lower()]:
+        return f"Did you mean {' or '.join(holding[:5])}?"
+    by_stem = {family(name).removeprefix("lib"): name for name in names}
+    near = get_close_matches(family(library).removeprefix("lib"), by_stem, n=1, cutoff=0.7)
+    return f"Did you mean {by_stem[near[0]]}?" if near else "`wheelfix show` lists what is needed."
 
 
 def _write_search(out: Lines, search: Search) -> None:

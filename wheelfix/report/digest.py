@@ -4,27 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from wheelfix.model.report import Change, Finding, PackageReport, Report, Status
-from wheelfix.report.text import counted, printable, size, verdict
+from wheelfix.model.report import Change, PackageReport, Report, Status
+from wheelfix.report.faults import verdict
+from wheelfix.report.text import counted, printable, size
 
-LABELS = ("error", "warning", "fixed", "unverified", "note")
 _LONGEST_TEXT = 2000
 _COMMANDS_THAT_ONLY_READ = ("check", "show", "why")
-
-
-@dataclass(frozen=True)
-class Fault:
-    """One problem, and every file that has it."""
-
-    label: str
-    rule: str
-    problem: str
-    remedy: str
-    files: tuple[str, ...]  # empty where it is about the whole package
-
-    @property
-    def count(self) -> int:
-        return len(self.files) or 1
 
 
 @dataclass(frozen=True)
@@ -40,32 +25,6 @@ def shown(text: object, longest: int = _LONGEST_TEXT) -> str:
     plain = printable(text)
     half = (longest - 1) // 2
     return plain if len(plain) <= longest else f"{plain[:half]}…{plain[-half:]}"
-
-
-def label(finding: Finding) -> str:
-    if finding.fixed:
-        return "fixed"
-    if finding.unverified:
-        return "unverified"
-    return finding.severity
-
-
-def faults(findings: Iterable[Finding]) -> list[Fault]:
-    """What is left to do comes first."""
-    groups: dict[tuple[str, str, str, str, bool], dict[str, None]] = {}
-    for f in sorted(findings, key=lambda finding: LABELS.index(label(finding))):
-        files = groups.setdefault((str(label(f)), f.rule, f.problem, f.remedy, not f.file), {})
-        if f.file:
-            files[f.file] = None
-    return [Fault(*key[:4], tuple(files)) for key, files in groups.items()]
-
-
-def faults_by_rule(findings: Iterable[Finding]) -> dict[tuple[str, str], list[Fault]]:
-    """The keys are a label and a rule."""
-    groups: dict[tuple[str, str], list[Fault]] = {}
-    for fault in faults(findings):
-        groups.setdefault((fault.label, fault.rule), []).append(fault)
-    return groups
 
 
 def edits(changes: Iterable[Change]) -> list[Edits]:
@@ -96,7 +55,7 @@ def worst_first(report: Report) -> list[PackageReport]:
 def headline(package: PackageReport, report: Report) -> str:
     if report.command == "why" and package.status is Status.OK:
         return f"{counted(len(package.searches), 'search', 'searches')} by the loader"
-    word, colon, counts = verdict(package, report.dry_run).partition(":")
+    word, colon, counts = verdict(package, report.command, report.dry_run).partition(":")
     return ("OK" if word == Status.OK else word.capitalize()) + colon + counts
 
 
@@ -123,6 +82,7 @@ def facts(package: PackageReport, report: Report) -> list[tuple[str, str]]:
         rows.append(("Best tag", package.best_tag))
     rows.append(("Size", _size_fact(package)))
     if package.policy:
+        rows.append(("Examined", counted(package.binaries_examined, "binary", "binaries")))
         rows.append(("Policy", package.policy))
     if package.patchelf:
         rows.append(("Editor", f"patchelf {package.patchelf.version}"))

@@ -5,8 +5,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from wheelfix.model.report import PackageReport, Report
-from wheelfix.names import listing
-from wheelfix.report.digest import Fault, faults, shown
+from wheelfix.report.digest import shown
+from wheelfix.report.faults import faults, focus, subject
 from wheelfix.report.text import counted
 
 # GitHub shows this many of each level for one step, and drops the rest without a word.
@@ -19,18 +19,17 @@ class _Annotation(NamedTuple):
     level: str
     title: str
     lines: tuple[str, ...]
-    findings: int = 1
 
 
 def render_annotations(report: Report) -> str:
     # Packages take turns, so that one with many faults cannot hide another's.
-    turns = zip_longest(*map(_annotations, report.packages))
+    turns = zip_longest(*(_annotations(package, report.command) for package in report.packages))
     annotations = [annotation for turn in turns for annotation in turn if annotation]
     commands, dropped = [], []
     for level in _LEVELS:
         of_level = [annotation for annotation in annotations if annotation.level == level]
         commands += of_level[:_MOST_PER_LEVEL]
-        if count := sum(annotation.findings for annotation in of_level[_MOST_PER_LEVEL:]):
+        if count := len(of_level[_MOST_PER_LEVEL:]):
             dropped.append(counted(count, f"more {level}"))
     if dropped:
         text = f"Not annotated: {' and '.join(dropped)}. Pass -v or --report to see them all."
@@ -38,19 +37,15 @@ def render_annotations(report: Report) -> str:
     return "".join(map(_command, commands))
 
 
-def _annotations(package: PackageReport) -> Iterator[_Annotation]:
+def _annotations(package: PackageReport, command: str) -> Iterator[_Annotation]:
     name = shown(package.input.name or package.input, _LONGEST_NAME)
     if package.error:
         yield _Annotation("error", f"wheelfix could not process {name}", (package.error,))
-    for fault in faults(package.findings):
+    for fault in faults(focus(package, command).findings):
         if fault.label in _LEVELS:
-            lines = (f"{_subject(fault)} {fault.problem}.", fault.remedy)
-            yield _Annotation(fault.label, f"{fault.rule} in {name}", lines, fault.count)
-
-
-def _subject(fault: Fault) -> str:
-    files = listing((shown(file, _LONGEST_NAME) for file in fault.files), 2)
-    return f"Each of {files}" if len(fault.files) > 1 else files or "The package"
+            files = [shown(file, _LONGEST_NAME) for file in fault.files]
+            lines = (f"{subject(files)} {fault.problem}.", fault.remedy)
+            yield _Annotation(fault.label, f"{fault.rule} in {name}", lines)
 
 
 def _command(annotation: _Annotation) -> str:

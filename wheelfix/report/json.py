@@ -5,6 +5,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 from wheelfix.model.report import Finding, Report
+from wheelfix.report.text import RUNNER_COMMAND
 from wheelfix.version import __version__
 
 SCHEMA = 1
@@ -18,7 +19,13 @@ def render_json(report: Report) -> str:
         "dry_run": report.dry_run,
         "packages": report.packages,
     }
-    return json.dumps(document, indent=1, default=_plain) + "\n"
+    return as_json(document)
+
+
+def as_json(document: object) -> str:
+    """Safe in a CI log, and the same to whatever parses it."""
+    text = json.dumps(document, indent=1, default=_plain)
+    return RUNNER_COMMAND.sub(r"#\\u0023", text) + "\n"
 
 
 def _plain(value: object) -> object:

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from wheelfix.model.report import PackageReport, Report, Search, Status
 from wheelfix.report import digest
-from wheelfix.report.digest import Edits, Fault, shown
+from wheelfix.report.digest import Edits, shown
+from wheelfix.report.faults import Fault, faults_by_rule, focus
 from wheelfix.report.text import ROUTES, counted, size
 
 _MOST_BYTES = 1_000_000  # GitHub refuses a summary of more than 1 MiB
@@ -57,12 +58,15 @@ def _package(package: PackageReport, report: Report) -> Iterator[str]:
         yield f"**Error:** {_prose(package.error)}"
     if facts := digest.facts(package, report):
         yield "\n".join(f"- **{name}:** {_fact(name, value)}" for name, value in facts)
-    for (label, rule), faults in digest.faults_by_rule(package.findings).items():
-        count = sum(fault.count for fault in faults)
+    findings, rest = focus(package, report.command)
+    for (label, rule), faults in faults_by_rule(findings).items():
+        count = len(faults)
         if label in ("error", "warning"):
             yield f"**{label.capitalize()}** {_code(rule)} ({count:,})\n\n{_faults(faults)}"
         else:
             yield _folded(f"{label.capitalize()}: {rule} ({count:,})", _faults(faults))
+    if rest:
+        yield f"Left out here: {rest}. The JSON report lists them all."
     if package.changes:
         edits = counted(len(package.changes), "planned edit" if report.dry_run else "edit")
         yield _folded(edits, _edits(digest.edits(package.changes)))
@@ -88,7 +92,7 @@ def _faults(faults: Sequence[Fault]) -> str:
         lines.append(f"- {subject} {_prose(fault.problem)}.")
         if fault.remedy:
             lines.append(f"  - → {_prose(fault.remedy)}")
-    if rest := sum(fault.count for fault in faults[_MOST_FAULTS:]):
+    if rest := len(faults[_MOST_FAULTS:]):
         lines.append(f"- {digest.left_out(rest)}")
     return "\n".join(lines)
 

@@ -1,13 +1,15 @@
 """The report that most users see: what was wrong, what changed, the new tag and the size."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wheelfix.model.report import Change, Finding, PackageReport, Report, Severity, Status
-from wheelfix.report.digest import label
+from wheelfix.model.report import Change, Finding, PackageReport, Report, Status
+from wheelfix.report import changes
+from wheelfix.report.faults import Fault, Focus, examined, faults_by_rule, focus, subject, verdict
 from wheelfix.report.lines import Lines
-from wheelfix.report.text import counted, size, verdict
+from wheelfix.report.text import size
 
 _STATUS_STYLES = {
     Status.OK: "green",
@@ -23,44 +25,48 @@ _STYLES = {
     "unverified": "blue",
     "fixed": "green",
 }
-# How many findings of one rule are shown without -v.
+# How many faults of one rule are shown without -v.
 _MOST_SHOWN = {"error": 10, "warning": 3, "note": 3, "unverified": 3, "fixed": 2}
-_MOST_CHANGES = 8
-_PER_BINARY = {
-    "needed": "changed the needed libraries of",
-    "search-path": "set the search path of",
-    "interpreter": "set the interpreter of",
-    "executable-stack": "cleared the executable stack of",
-    "alignment": "realigned",
-    "header": "healed the header of",
-    "strip": "stripped",
-    "signature": "signed",
-    "join": "joined the slices of",
-}
-_NOT_SUMMARISED = ("name", "tag")
-_COMMAND = "run: "
+# Only our own words come before a command, so a name in a remedy cannot pose as one.
+_COMMAND = re.compile(r"(?s)([A-Za-z, ]+ run:) (.+)")
 
 
 @dataclass(frozen=True)
 class Detail:
+    command: str
     verbose: bool = False
     dry_run: bool = False
 
 
 def write_package(out: Lines, package: PackageReport, detail: Detail) -> None:
     out.add(str(package.input), style="bold")
-    policy = f" ({package.policy} policy)" if package.policy else ""
-    out.add(verdict(package, detail.dry_run) + policy, 2, _STATUS_STYLES[package.status])
-    write_findings(out, package.findings, detail.verbose)
+    out.add(verdict(package, detail.command, detail.dry_run), 2, _STATUS_STYLES[package.status])
+    out.add(f"{examined(package)}, {package.policy} policy", 2, "dim")
+    findings, rest = _chosen(package, detail)
+    write_findings(out, findings, detail.verbose)
+    if rest:
+        out.add()
+        out.add(f"Not shown: {rest} (-v lists them).", 2, "dim")
     if package.changes:
         out.add()
         out.add("planned changes" if detail.dry_run else "changes", 2, "bold")
         if detail.verbose or detail.dry_run:
             _write_every_change(out, package.changes)
         else:
-            _write_change_summary(out, package.changes)
+            for line in changes.summary(package):
+                out.add(line, 4, hang=2)
     _write_outcome(out, package, detail)
     out.add()
+
+
+def _chosen(package: PackageReport, detail: Detail) -> Focus:
+    if detail.verbose:
+        return Focus(package.findings)
+    findings, rest = focus(package, detail.command)
+    # What was wrong reads as if it still were. Once it is fixed, the changes tell of it.
+    is_still_true = detail.dry_run
+    shown = [f for f in findings if not f.fixed or (is_still_true and f.severity != "note")]
+    return Focus(shown, rest)
 
 
 def write_totals(out: Lines, report: Report) -> None:
@@ -74,18 +80,16 @@ def write_totals(out: Lines, report: Report) -> None:
 
 
 def write_findings(out: Lines, findings: Sequence[Finding], verbose: bool) -> None:
-    groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in sorted(findings, key=lambda finding: list(_STYLES).index(label(finding))):
-        is_fixed_note = finding.fixed and finding.severity is Severity.NOTE
-        if verbose or not is_fixed_note:
-            groups.setdefault((label(finding), finding.rule), []).append(finding)
+    groups = faults_by_rule(findings, by_cause=not verbose)
     if groups:
         out.add()
-    for (kind, rule), group in groups.items():
+    for kind, rule in sorted(groups, key=lambda key: list(_STYLES).index(key[0])):
         out.add(f"{kind} [{rule}]", 2, _STYLES[kind])
+        group = groups[kind, rule]
         most = len(group) if verbose else _how_many_to_show(kind, rule, len(group))
-        _write_problems(out, group[:most])
-        _write_left_out(out, len(group) - most)
+        _write_problems(out, group[:most], verbose)
+        if most < len(group):
+            out.add(f"and {len(group) - most:,} more (-v lists them)", 4, "dim")
 
 
 def _how_many_to_show(kind: str, rule: str, count: int) -> int:
@@ -100,76 +104,30 @@ def _how_many_to_show(kind: str, rule: str, count: int) -> int:
     return _MOST_SHOWN[kind]
 
 
-def _write_problems(out: Lines, findings: Sequence[Finding]) -> None:
+def _write_problems(out: Lines, faults: Sequence[Fault], verbose: bool) -> None:
     """Neighbours with one remedy share it."""
-    for finding, following in zip(findings, [*findings[1:], None], strict=True):
-        out.add(f"{finding.file or 'The package'} {finding.problem}", 4, hang=2)
-        shares_remedy = following is not None and following.remedy == finding.remedy
-        if not finding.fixed and not shares_remedy:
-            _write_remedy(out, finding.remedy)
-
-
-def _write_left_out(out: Lines, count: int) -> None:
-    if count > 0:
-        out.add(f"and {count:,} more (-v lists them)", 4, "dim")
+    for fault, following in zip(faults, [*faults[1:], None], strict=True):
+        for who in fault.files if verbose and fault.files else [subject(fault.files)]:
+            out.add(f"{who} {fault.problem}", 4, hang=2)
+        shares_remedy = following is not None and following.remedy == fault.remedy
+        if fault.remedy and fault.label != "fixed" and not shares_remedy:
+            _write_remedy(out, fault.remedy)
 
 
 def _write_remedy(out: Lines, remedy: str) -> None:
-    advice, marker, command = remedy.partition(_COMMAND)
-    if remedy:
-        out.add(f"-> {advice}{marker}", 4, "dim", hang=3)
+    command = _COMMAND.fullmatch(remedy)
+    out.add(f"-> {command[1] if command else remedy}", 4, "dim", hang=3)
     if command:
-        out.add_verbatim(f"       {command}")
+        out.add_verbatim(f"       {command[2]}")
 
 
-def _describe(change: Change) -> str:
-    old, new = change.old, change.new
-    if change.kind == "copy":
-        return f"copied from {old}" + (f" (package {change.owner})" if change.owner else "")
-    if change.kind == "create":
-        return f"added: {new}"
-    if change.kind == "hook":
-        return f"{new}"
-    if change.kind == "remove":
-        return "removed"
-    if change.kind == "move":
-        return f"moved from {old}"
-    what = f"{change.kind} ({change.arch})" if change.arch else change.kind
-    return f"{what}: {old or '(none)'} -> {new or '(none)'}"
-
-
-def _write_every_change(out: Lines, changes: Sequence[Change]) -> None:
+def _write_every_change(out: Lines, edits: Sequence[Change]) -> None:
     file = None
-    for change in changes:
+    for change in edits:
         if change.file and change.file != file:
             out.add(change.file, 4)
         file = change.file
-        out.add(_describe(change), 6 if file else 4, hang=2)
-
-
-def _write_change_summary(out: Lines, changes: Sequence[Change]) -> None:
-    by_kind: dict[str, list[Change]] = {}
-    for change in changes:
-        by_kind.setdefault(change.kind, []).append(change)
-    for kind, group in by_kind.items():
-        if kind in _PER_BINARY or kind in _NOT_SUMMARISED:
-            continue
-        for change in group[:_MOST_CHANGES]:
-            out.add(_summarise(change), 4, hang=2)
-        _write_left_out(out, len(group) - _MOST_CHANGES)
-    for kind, verb in _PER_BINARY.items():
-        if kind in by_kind:
-            files = {change.file for change in by_kind[kind]}
-            out.add(f"{verb} {counted(len(files), 'binary', 'binaries')}", 4)
-    if all(kind == "tag" for kind in by_kind):
-        out.add("the tag, and nothing else", 4)
-
-
-def _summarise(change: Change) -> str:
-    if change.kind == "copy":
-        owner = f" (from {change.owner})" if change.owner else ""
-        return f"copied {change.file}{owner}"
-    return f"{change.file or ''} {_describe(change)}".strip()
+        out.add(changes.describe(change), 6 if file else 4, hang=2)
 
 
 def _write_outcome(out: Lines, package: PackageReport, detail: Detail) -> None:
@@ -180,7 +138,7 @@ def _write_outcome(out: Lines, package: PackageReport, detail: Detail) -> None:
         if name:
             out.add(f"{name:<6} {text}", 2, hang=7)
         else:
-            out.add(text, 9, hang=2)
+            out.add(text, 9)
 
 
 def _outcome_rows(package: PackageReport, detail: Detail) -> list[tuple[str, str]]:
@@ -192,6 +150,8 @@ def _outcome_rows(package: PackageReport, detail: Detail) -> list[tuple[str, str
         before, after = package.input_size, package.output_size
         if before and after:
             rows.append(("size", f"{size(before)} -> {size(after)}"))
+        if growth := changes.growth(package):
+            rows.append(("", growth))
     if package.patchelf:
         rows.append(("tool", f"patchelf {package.patchelf.version}"))
         rows += [("", f"warning: {text}") for text in package.patchelf.warnings]

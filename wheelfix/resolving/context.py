@@ -31,6 +31,7 @@ class Context:
     environ: Mapping[str, str]
     companions: Sequence[Contents] = ()  # the wheels given with --with
     disk: Disk = field(default_factory=Disk)
+    ignores_in_use: set[str] = field(default_factory=set)  # each --ignore that has met a finding
 
     @cached_property
     def system(self) -> System:
@@ -95,9 +96,14 @@ class Context:
 
     def asked_for(self, entry: str) -> bool:
         """Is this search path there on purpose?"""
-        if entry.rstrip("/") in (*self.added_paths, *self.installation.record.search_paths):
+        if entry.rstrip("/") in self.added_paths:
             return True
-        return matches_any(entry, self.contents.build.allowed_search_paths)
+        is_recorded = entry.rstrip("/") in self.installation.record.search_paths
+        if not is_recorded and not matches_any(entry, self.contents.build.allowed_search_paths):
+            return False
+        # These two come with the package, which cannot allow itself the working directory.
+        is_a_way_there = "cwd" in entry.split("/") and "/proc/" in entry
+        return self.loader.is_anchored(entry) and not is_a_way_there
 
     def relocated(self, path: str) -> str:
         """A path once the installer has put the real prefix in place of its placeholder."""

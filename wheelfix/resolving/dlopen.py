@@ -157,7 +157,7 @@ class Opener:
             if context.is_driver(name) or context.stays_with_its_host(name):
                 continue
             found = context.files.find(f"{directory}/{name}", caller.binary.image.arch, location)
-            if isinstance(found, SharedObject):
+            if isinstance(found, SharedObject) and found.image.is_linkable:
                 yield Mapped(found, f"{directory}/{name}")
 
     def _one_for_each_file(

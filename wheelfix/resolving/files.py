@@ -6,6 +6,8 @@ import stat
 from collections.abc import Mapping
 from functools import cached_property
 
+from wheelfix.errors import as_storage_error
+from wheelfix.host.watch import Watch
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.graph import Location, Miss, SharedObject
 from wheelfix.model.package import Member
@@ -17,18 +19,25 @@ from wheelfix.systems.base import System
 class Disk:
     """Reads each file on this machine once in a job."""
 
-    def __init__(self) -> None:
+    def __init__(self, watch: Watch | None = None) -> None:
+        self._watch = watch or Watch()
         self._members: dict[str, Member | None] = {}
 
     def member(self, path: str) -> Member | None:
         if path not in self._members:
-            try:
-                status = os.stat(path)
-                binary = read_binary_file(path, path) if stat.S_ISREG(status.st_mode) else None
-                self._members[path] = Member(path, path, status.st_size, 0o755, binary=binary)
-            except (FileNotFoundError, PermissionError):
-                self._members[path] = None  # a loader passes over these too
+            with as_storage_error(f"{path} cannot be read", "Check its file system."):
+                self._members[path] = self._read(path)
         return self._members[path]
+
+    def _read(self, path: str) -> Member | None:
+        try:
+            status, binary = os.stat(path), None
+            if stat.S_ISREG(status.st_mode):
+                self._watch.add(path, status)
+                binary = read_binary_file(path, path)
+        except (FileNotFoundError, PermissionError):
+            return None  # a loader passes over these too
+        return Member(path, path, status.st_size, 0o755, binary=binary)
 
 
 class Files:

@@ -8,7 +8,8 @@ from wheelfix.resolving.lookup import Lookup
 
 
 def find_included(context: Context, name: str, caller: Mapped) -> Mapped | None:
-    lookup = Lookup(context, name, caller, opened=True)
+    is_asked_for = name in context.options.include
+    lookup = Lookup(context, name, caller, opened=True, may_copy_a_program=is_asked_for)
     added = lookup.in_added_path()
     found = lookup.installed() or _earlier_copy(context, name)
     found = found or (added.library if added else next(lookup.on_machine(), None))

@@ -5,8 +5,10 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from wheelfix.errors import DamagedBinaryError
+from wheelfix.errors import DamagedBinaryError, LimitError
+from wheelfix.host.source import is_barred
 from wheelfix.model.graph import Attempt, Candidate, Location, Mapped, Miss, SharedObject, Supply
 from wheelfix.model.package import PREFIX
 from wheelfix.resolving.context import Context
@@ -21,8 +23,19 @@ BAZEL_FARM = re.compile(r"(?:^|/)(_solib_[^/]*)(/.*)?$")
 class Lookup:
     """The search for one library on behalf of one requester."""
 
-    def __init__(self, context: Context, name: str, requester: Mapped, opened: bool = False):
-        """`opened` is for dlopen, which takes any image, even the requester's own."""
+    def __init__(
+        self,
+        context: Context,
+        name: str,
+        requester: Mapped,
+        opened: bool = False,
+        may_copy_a_program: bool = False,
+    ):
+        """`opened` is for dlopen, which takes any image, even the requester's own.
+
+        Only the user can ask for a program of this machine. A package that names one gets nothing.
+        """
+        self._may_copy_a_program = may_copy_a_program
         self._context, self._name, self._opened = context, name, opened
         self._requester, self._user = requester, requester.binary
         self._file_name = posixpath.basename(name)
@@ -35,8 +48,13 @@ class Lookup:
             found = self._context.files.find(path, self._user.image.arch, location)
             if found is Miss.OTHER_CPU:
                 self.unfit.append(path)
-            elif isinstance(found, SharedObject) and (found.image.is_linkable or self._opened):
+            elif isinstance(found, SharedObject) and self._would_take(found):
                 yield Mapped(found, path)
+
+    def _would_take(self, found: SharedObject) -> bool:
+        if found.image.is_linkable:
+            return True
+        return self._opened and (found.location is not Location.COPY or self._may_copy_a_program)
 
     def installed(self) -> Mapped | None:
         """In the package or a companion; the nearest, if there are several."""
@@ -167,6 +185,17 @@ class Lookup:
             yield from self.found_in([self._requester.directory])
         yield from self._by_soname(order.environment)
 
+    def barred(self, before: str = "") -> str:
+        """The first path that may hold it and that this user cannot read, short of `before`."""
+        order = self._context.search_order
+        offered, last_resort = self._paths_in(order.offered), self._paths_in(order.last_resort)
+        for path in chain(offered, self._recorded_paths(), last_resort):
+            if path == before:
+                break
+            if is_barred(path):
+                return path
+        return ""
+
     def _paths_in(self, directories: Iterable[str]) -> Iterator[str]:
         spellings = self._context.loader.spellings_in_a_directory(self._name)
         for directory in directories:
@@ -219,7 +248,7 @@ class Lookup:
     def _with_the_soname(self, path: str) -> Mapped | None:
         try:
             found = self._context.files.find(path, self._user.image.arch, self.location)
-        except DamagedBinaryError:
+        except (DamagedBinaryError, LimitError):
             return None  # nobody asked for this file
         if not isinstance(found, SharedObject):
             return None

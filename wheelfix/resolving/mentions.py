@@ -1,9 +1,14 @@
 """What a binary's strings suggest about the libraries that it opens."""
 
+import re
+
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.names import family
-from wheelfix.systems.base import Naming
+from wheelfix.systems.base import Naming, Platform
+
+# What mkstemp fills in; and one bare word, which is as likely a domain or the end of a sentence.
+_NO_LIBRARY = re.compile(r".*XXXXXX.*|(?!lib)[a-z]+\.[a-z]+")
 
 
 class Mentions:
@@ -43,3 +48,13 @@ def is_sibling(binary: SharedObject, name: str) -> bool:
     """Does the name have the stem of the binary's own?"""
     soname = binary.image.linkage.name or ""
     return family(name) in (family(binary.file_name), family(soname))
+
+
+def as_a_library(platform: Platform, text: str) -> str:
+    """How to name a string that led to no file. Empty where that would only puzzle the reader."""
+    if _NO_LIBRARY.fullmatch(text):
+        return ""
+    # A version is added at run time.
+    if text.endswith(".") and any(platform.provides(f"{text}{major}") for major in range(10)):
+        return ""
+    return text.removesuffix(".")

@@ -5,10 +5,10 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
+from wheelfix.errors import SHORTAGES, if_readable
 from wheelfix.host.kinship import related_files
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import family, matches_any
@@ -30,11 +30,19 @@ _IN_A_SOURCE_TREE = ("CMakeLists.txt", "CMakeCache.txt", "Makefile", "meson.buil
 _SAMPLES = 8
 
 
-def files_in(place: str) -> Iterator[str]:
-    """Each regular file, by the path that leads to it from here. Symlinks are followed."""
+def files_in(place: str, every_one: bool = False) -> Iterator[str]:
+    """Each regular file, by the path that leads to it from here. Symlinks are followed.
+
+    With `every_one`, a folder that may not be read is an error.
+    """
+
+    def on_error(error: OSError) -> None:
+        if error.errno in SHORTAGES or (every_one and isinstance(error, PermissionError)):
+            raise error
+
     if os.path.isfile(place):
         yield place
-    for top, folders, names in os.walk(place, followlinks=True):
+    for top, folders, names in os.walk(place, onerror=on_error, followlinks=True):
         real = os.path.realpath(top)
         folders[:] = sorted(f for f in folders if not _leads_back(f"{top}/{f}", real, place))
         yield from filter(os.path.isfile, (f"{top}/{name}" for name in sorted(names)))
@@ -208,7 +216,7 @@ def _completed(path: str) -> Iterator[str]:
     if os.path.exists(path):
         yield path
     if folder != "/" and "." not in name:
-        with suppress(OSError):
+        with if_readable():
             suffixed = (n for n in sorted(os.listdir(folder)) if n.rpartition(".")[0] == name)
             yield from filter(os.path.isfile, (f"{folder}/{n}" for n in suffixed))
 

@@ -59,7 +59,7 @@ class ResourceFinder:
         self._left: list[Resource] = []
         self._excluded: list[str] = []
         for _, path in self._asked:
-            if not any(files_in(path)):
+            if not any(files_in(path, every_one=True)):
                 cause = "holds no file" if os.path.exists(path) else "does not exist"
                 raise UsageError(f"--ship {path} {cause}", "Check the path.")
 
@@ -160,7 +160,7 @@ class ResourceFinder:
         files: dict[str, str] = {}
         for choice in order.choices:
             top = choice.place if os.path.isdir(choice.place) else posixpath.dirname(choice.place)
-            for file in self._not_excluded(files_in(choice.part)):
+            for file in self._not_excluded(files_in(choice.part, every_one=True)):
                 name = os.path.relpath(file, top)
                 if not choice.globs or matches_any(name, choice.globs):
                     files.setdefault(f"{folder}/{name}", file)

@@ -3,8 +3,8 @@
 import os
 import posixpath
 from collections.abc import Mapping
-from contextlib import suppress
 
+from wheelfix.errors import if_readable
 from wheelfix.model.package import PREFIX, Member
 
 _MOST_SYMLINKS = 40
@@ -12,6 +12,11 @@ _MOST_SYMLINKS = 40
 
 def is_under(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def _is_there(path: str) -> bool:
+    # lexists would say no to a name that the locale cannot spell.
+    return os.path.lexists(os.fsencode(path))
 
 
 class Tree:
@@ -59,7 +64,7 @@ class Tree:
             return path
         if member := self.members.get(path):
             target = member.link
-        elif (real := self.on_disk(path)) and os.path.lexists(real):
+        elif (real := self.on_disk(path)) and _is_there(real):
             target = os.readlink(real) if os.path.islink(real) else None
         else:
             return None
@@ -99,6 +104,6 @@ class Tree:
         if resolved is None:
             return []
         names = set(self._children.get(resolved, ()))
-        with suppress(OSError):
+        with if_readable():
             names.update(os.listdir(self.on_disk(resolved) or ""))
         return sorted(names)

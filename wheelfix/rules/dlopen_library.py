@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import glob_option, option
 from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.judging.outsiders import stranded
 from wheelfix.judging.python_gaps import unmet_calls
@@ -25,7 +26,7 @@ from wheelfix.model.sources import Hook
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
-from wheelfix.resolving.mentions import is_sibling, names_exactly
+from wheelfix.resolving.mentions import as_a_library, is_sibling, names_exactly
 from wheelfix.resolving.python_calls import openings
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import LibraryRole
@@ -59,7 +60,7 @@ def opened_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
         loses_its_name = link.name in linked_names and _must_be_hashed(context, link)
         if loses_its_name:
             problem = f"may open {link.name} by name, and get Python's or none instead of the copy"
-            remedy = f"If it must get the copy, pass --include {link.name}."
+            remedy = f"If it must get the copy, pass {option('--include', link.name)}."
             yield RULE.unverified(link.user, problem, remedy, subject=link.name)
         is_loaded = (link.user, link.name) in linked or link.library is link.user
         yield from _opened_library(context, link, is_loaded, loses_its_name)
@@ -125,7 +126,7 @@ def _beyond_any_search_path(context: Context, link: Link) -> Proposal:
         error_if(_is_sure(context, link)),
         link.user,
         f"may open {link.name} at run time, and {loader}'s dlopen ignores its search paths",
-        f"Pass --add-needed {link.name}, so that it is loaded beforehand.",
+        f"Pass {option('--add-needed', link.name)}, so that it is loaded beforehand.",
         subject=link.name,
     )
 
@@ -206,8 +207,8 @@ def _path_in_a_copy(context: Context, copy: SharedObject, mention: Mention) -> I
     # With no other spelling of the name, the path is more than a fallback.
     is_only_spelling = [m.name for m in context.mentions.of(copy)].count(mention.name) == 1
     remedy = (
-        f"If it is optional, pass --exclude {mention.name}. If not, leave {copy.file_name} "
-        "where it is with --add-rpath."
+        f"If it is optional, pass {glob_option('--exclude', mention.name)}. If not, leave "
+        f"{copy.file_name} where it is with --add-rpath."
     )
     yield _lost(error_if(to_sibling and is_near and is_only_spelling), copy, mention, remedy)
 
@@ -253,12 +254,15 @@ def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iter
             problem = (
                 f"may open {name} at run time, which its search path finds only on this machine"
             )
-            yield RULE.warning(binary, problem, f"Pass --include {name} to ship it.", subject=name)
+            remedy = f"Pass {option('--include', name)} to ship it."
+            yield RULE.warning(binary, problem, remedy, subject=name)
+        elif not (plain := as_a_library(context.platform, name)):
+            continue
         # In a shared prefix a sibling may be in another package, and %s may be any back end.
         elif is_sibling(binary, name) and "%s" not in name and not context.traits.shares_prefix:
-            siblings.append(name)
+            siblings.append(plain)
         else:
-            others.append(name)
+            others.append(plain)
     if siblings:
         problem = f"may open {listing(siblings, 3)} at run time, which the package does not hold"
         remedy = "Unless that is optional, name its directory with --lib-path or --include it."

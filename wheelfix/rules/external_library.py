@@ -1,8 +1,10 @@
 """Libraries that are on this machine, and that the user's is not known to have."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import option
 from wheelfix.judging.outsiders import stranded, verb
 from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes
 from wheelfix.judging.rule import Rule, error_if
@@ -15,6 +17,7 @@ from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.sources import into_required_projects
+from wheelfix.resolving.tree import is_under
 from wheelfix.rules import host_library
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
@@ -78,6 +81,16 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
 
 
 @RULE.check_each(topics.NEEDS)
+def taken_for_an_unreadable_one(context: Context, link: Link) -> Iterator[Proposal]:
+    if link.route is not Route.EXTERNAL or not link.provider or link.via:
+        return
+    if barred := Lookup(context, link.name, link.requester).barred(before=link.provider.path):
+        problem = f"is given {link.provider.path}, since {barred} cannot be read: permission denied"
+        remedy = "If it was built for that one, make it readable."
+        yield RULE.warning(link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check_each(topics.NEEDS)
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
     if link.leads_to(Location.SITE) and (problem := lucky_find(link)):
         fixes = reach_fixes(context, link)
@@ -116,7 +129,7 @@ def paths_to_excluded_libraries(context: Context, graph: Graph) -> Iterator[Prop
                 f"finds the excluded {link.name} only in {found.directory}, and a repair "
                 "removes that search path"
             )
-            remedy = f"If your users have it there, pass --add-rpath {found.directory}."
+            remedy = f"If your users have it there, pass {option('--add-rpath', found.directory)}."
             yield RULE.warning(link.user, problem, remedy, subject=link.name)
 
 
@@ -126,12 +139,15 @@ def earlier_record(context: Context, graph: Graph) -> Iterator[Proposal]:
     if record == RepairRecord():
         return
     parts = [f"the {record.policy} policy"] if record.policy else []
-    parts += [f"--exclude {name}" for name in record.excluded]
-    parts += [f"--with {project}" for project in record.libraries.values() if project]
-    parts += [f"--add-rpath {entry}" for entry in record.search_paths]
+    parts += [option("--exclude", name) for name in record.excluded]
+    parts += [option("--with", project) for project in record.libraries.values() if project]
+    parts += [
+        option("--add-rpath", path) for path in record.search_paths if context.asked_for(path)
+    ]
     if record.interpreter:
-        parts.append(f"--interpreter {record.interpreter}")
-    yield RULE.note(None, f"honours the record of an earlier repair: {listing(parts)}")
+        parts.append(option("--interpreter", record.interpreter))
+    if parts:
+        yield RULE.note(None, f"honours the record of an earlier repair: {listing(parts)}")
 
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
@@ -149,6 +165,53 @@ def taken_despite_a_required_project(context: Context, link: Link) -> Iterator[P
         problem = f"gets {link.name} from this machine, not by its search path {attempts[0].entry}"
         remedy = "If a required wheel has it there, pass --with or --exclude."
         yield RULE.note(link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check(topics.LEFT_OUTSIDE)
+def not_on_a_slim_image(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.traits.has_tags or context.sees_this_machine:
+        return
+    needed = {k.name for k in graph.shipped_links if k.route is Route.SYSTEM and not k.opened}
+    if names := sorted(name for name in needed if context.has_role(name, LibraryRole.NOT_SLIM)):
+        problem = (
+            f"takes {listing(names, 12)} from the user's machine. The tag allows that, but a slim "
+            "container image may lack " + ("it" if len(names) == 1 else "them")
+        )
+        yield RULE.note(None, problem, "Tell users what to install.", subject=names[0])
+
+
+@RULE.check(topics.FILES)
+def copies_from_elsewhere(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.options.only_from:
+        return
+    copies = {b.label: b.path for b in graph.binaries if b.location is Location.COPY}
+    for shipment in graph.resources.shipments:
+        copies.update((path, path) for path in shipment.data.values())
+    for label, problem, remedy in _not_to_be_copied(context, copies):
+        yield RULE.error(label, problem, remedy)
+
+
+@RULE.check_each(topics.PLAN)
+def planned_copies_from_elsewhere(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Switching the rule off must not open the rest of the machine."""
+    if context.options.only_from:
+        for details in _not_to_be_copied(context, {path: path for path in plan.copies.values()}):
+            yield RULE.refusal(*details)
+
+
+def _not_to_be_copied(context: Context, paths: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+    """The label, the problem and the remedy of each that --only-from rules out."""
+    allowed = list(map(os.path.realpath, context.options.only_from))
+    for label, path in paths.items():
+        real = os.path.realpath(path)
+        if not any(is_under(real, directory) for directory in allowed):
+            folder = os.path.dirname(real)
+            problem = f"would be copied from {folder}, which is outside --only-from"
+            remedy = (
+                f"If it belongs in the package, add {option('--only-from', folder)}. If not, name "
+                "the directory of the right one with --lib-path."
+            )
+            yield label, problem, remedy
 
 
 @RULE.check_each(topics.PLAN)

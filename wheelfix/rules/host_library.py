@@ -2,10 +2,10 @@
 
 import os
 import posixpath
-import shlex
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import glob_option
 from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
@@ -43,7 +43,7 @@ def left_to_the_host(context: Context, link: Link) -> Iterator[Proposal]:
     families = context.policy.libraries.families_of([name])
     what = next((family.install for family in families if family.install), name)
     problem = f"needs {name}, which cannot work as a copy and is left to the user's machine"
-    remedy = f"Tell users to install {what}. --exclude {shlex.quote(name)} accepts that."
+    remedy = f"Tell users to install {what}. {glob_option('--exclude', name)} accepts that."
     yield RULE.warning(link.user, problem, remedy, subject=link.name)
 
 
@@ -53,7 +53,9 @@ def checks_itself(context: Context, graph: Graph) -> Iterator[Proposal]:
         if copy.location is Location.COPY and (checksum := _checksum_of(copy)):
             problem = f"checks itself against {checksum}, so a copy fails that test in FIPS mode"
             name = posixpath.basename(copy.image.linkage.name or copy.label)
-            remedy = f"If users run in that mode, leave it to them: --exclude {shlex.quote(name)}"
+            remedy = (
+                f"If users run in that mode, leave it to them: {glob_option('--exclude', name)}"
+            )
             yield RULE.warning(copy, problem, remedy, subject=checksum)
 
 

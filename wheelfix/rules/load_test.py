@@ -98,8 +98,8 @@ def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]
     found = dict(list(cures(context, misses, tested).items())[:_MOST_NAMED])
     if not found:
         return "", (
-            "It was not seen to miss anything that this machine has. See any other findings, and "
-            "whether it works on the machine that built it."
+            "It was not seen to miss anything that this machine has. See any other findings (-v), "
+            "and whether it works on the machine that built it."
         )
     missed = f". It looked in vain for {listing(found, _MOST_NAMED)}, which this machine has"
     if context.traits.shares_prefix:

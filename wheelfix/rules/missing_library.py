@@ -1,10 +1,10 @@
 """Libraries that are nowhere to be found, and those that could not be looked for."""
 
 import os
-import shlex
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import option
 from wheelfix.judging.outsiders import cure, verb
 from wheelfix.judging.rule import Rule, error_if
 from wheelfix.judging.swaps import kept
@@ -12,6 +12,8 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.report import Route
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.python_calls import python_as_caller
 from wheelfix.settings.policy import Outside
 
 RULE = Rule(
@@ -41,14 +43,15 @@ _REMEDIES = {
 
 @RULE.check_each(topics.NEEDS)
 def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
-    if link.route is Route.MISSING and not link.unfit:
-        yield RULE.found(
-            error_if(not context.options.ignore_missing_dependencies),
-            link.user,
-            f"needs {link.name}, which is nowhere to be found",
-            _REMEDIES[context.policy.outside],
-            subject=link.name,
-        )
+    if link.route is not Route.MISSING or link.unfit:
+        return
+    problem = f"needs {link.name}, which is nowhere to be found"
+    remedy = _REMEDIES[context.policy.outside]
+    if barred := Lookup(context, link.name, link.requester).barred():
+        problem = f"needs {link.name}, and {barred} cannot be read: permission denied"
+        remedy = "Make it readable, or name the directory of another copy with --lib-path."
+    severity = error_if(not context.options.ignore_missing_dependencies)
+    yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
 
 
 @RULE.check(topics.DLOPEN)
@@ -56,10 +59,12 @@ def nothing_to_include(context: Context, graph: Graph) -> Iterator[Proposal]:
     for name, found in graph.included.items():
         if found is None and "/" in name and os.path.isdir(name):
             problem = f"is to include {name}, which is a folder and not a library"
-            remedy = f"For plugins or data, pass --ship {shlex.quote(name)}."
+            remedy = f"For plugins or data, pass {option('--ship', name)}."
             yield RULE.error(None, problem, remedy, subject=name)
         elif found is None:
             problem = f"is to include {name}, which is nowhere to be found"
+            if barred := Lookup(context, name, python_as_caller(context)).barred():
+                problem = f"is to include {name}, and {barred} cannot be read: permission denied"
             yield RULE.error(None, problem, "Name its directory with --lib-path.", subject=name)
 
 

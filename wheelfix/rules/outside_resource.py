@@ -1,9 +1,9 @@
 """Plugins and data that a copied library takes from the build machine, and the hook for them."""
 
-import shlex
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import glob_option, option
 from wheelfix.judging.hook_sites import Sites, sites_for
 from wheelfix.judging.rule import Rule, grouped
 from wheelfix.model.fixes import Fix, Preload, Proposal, ShipFiles
@@ -51,8 +51,8 @@ def _cure(context: Context, left: Resource) -> str:
         return left.advice
     if context.contents.site_packages:
         if left.variables:
-            return f"To ship that, pass --ship {shlex.quote(left.place)} as well."
-        options = [f"--ship {shlex.quote(f'{v}={left.place}')}" for v in left.guesses]
+            return f"To ship that, pass {option('--ship', left.place)} as well."
+        options = [option("--ship", f"{guess}={left.place}") for guess in left.guesses]
         if options:
             return f"If the variable overrides that path, pass {' or '.join(options)} to ship it."
     return (
@@ -62,7 +62,7 @@ def _cure(context: Context, left: Resource) -> str:
 
 
 def _acceptance(place: str) -> str:
-    return f"If it is not needed, --exclude {shlex.quote(place)} says so."
+    return f"If it is not needed, {glob_option('--exclude', place)} says so."
 
 
 @RULE.check(topics.RESOURCES)
@@ -126,7 +126,7 @@ def without_a_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
     for path in graph.resources.unclaimed:
         if not is_for_another_package(context, graph, path):
             problem = f"is to ship {path}, and no variable is known to lead a library there"
-            remedy = f"Name the one that the library reads: --ship VARIABLE={shlex.quote(path)}."
+            remedy = f"Name the one that the library reads: {option('--ship', f'VARIABLE={path}')}."
             yield RULE.error(None, problem, remedy, subject=path)
 
 

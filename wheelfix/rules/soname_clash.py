@@ -1,11 +1,11 @@
 """Two libraries that answer to one name."""
 
 import posixpath
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import option
 from wheelfix.judging.rule import Rule, error_if
 from wheelfix.judging.swaps import kept
 from wheelfix.judging.topics import Result
@@ -165,10 +165,10 @@ def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
     labels = listing((found.binary.label for found in (nearest, *others)), 3)
     problem = f"needs {link.name}, and nothing says which of {labels} it was built for"
     way = posixpath.relpath(others[0].directory, link.requester.directory)
-    option = f"--add-rpath {shlex.quote(f'{context.loader.origin}/{way}')}"
-    remedy = f"Name the folder, as in {option}."
+    naming_it = option("--add-rpath", f"{context.loader.origin}/{way}")
+    remedy = f"Name the folder, as in {naming_it}."
     if not is_a_toss_up or context.traits.libraries_are_public:
-        remedy = f"`wheelfix repair` takes the first. For another, pass {option} or its like."
+        remedy = f"`wheelfix repair` takes the first. For another, pass {naming_it} or its like."
         yield RULE.warning(link.user, problem, remedy, subject=link.name)
     else:
         yield RULE.error(link.user, problem, remedy, subject=link.name)

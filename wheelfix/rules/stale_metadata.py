@@ -24,6 +24,7 @@ RULE = Rule(
 )
 
 _CONTROL_CHARACTER = re.compile(r"[\0-\x1f\x7f]")
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 @RULE.check(topics.PACKAGE)
@@ -45,7 +46,7 @@ def refused_uploads(context: Context, graph: Graph) -> Iterator[Proposal]:
         for member in contents.members.values():
             if _CONTROL_CHARACTER.search(member.name):
                 problem = "has a control character in its name, which PyPI refuses"
-                yield RULE.error(member.name, problem, "Rename it, or leave it out.")
+                yield RULE.warning(member.name, problem, "Rename it, or leave it out.")
 
 
 @RULE.check_each(topics.PLAN)
@@ -53,3 +54,15 @@ def dropped_signatures(context: Context, plan: Plan) -> Iterator[Proposal]:
     for name in context.contents.signatures:
         problem = "is a signature that the repair invalidates, so it is dropped"
         yield RULE.warning(name, problem, "Sign the result again.")
+
+
+@RULE.check_each(topics.PLAN)
+def names_that_cannot_be_listed(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Installers read a package's list of files as UTF-8."""
+    if not context.traits.declares_requirements:
+        return
+    new = [edit.member for edit in plan.edits] + [file.member for file in plan.files]
+    for member in (*new, *plan.revision.links):
+        if _NOT_UTF8.search(member.name) and member.path not in context.contents.members:
+            problem = f"would get {member.name}, a name that is not UTF-8, so it cannot be listed"
+            yield RULE.refusal(None, problem, "Rename that file, and link against the new name.")

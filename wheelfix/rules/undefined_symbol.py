@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import option
 from wheelfix.judging.rule import Rule
 from wheelfix.judging.swaps import KEEP_OR_UPGRADE, swaps
 from wheelfix.model.fixes import Bind, Proposal
@@ -35,7 +36,7 @@ def libraries_to_add(context: Context, graph: Graph) -> Iterator[Proposal]:
     for link in graph.links:
         if link.added and link.route is not Route.MISSING:
             problem = f"uses {link.name} without linking to it"
-            remedy = f"`wheelfix repair --add-needed {link.name}` links it."
+            remedy = f"`wheelfix repair {option('--add-needed', link.name)}` links it."
             yield RULE.error(
                 link.user, problem, remedy, Bind(link), subject=link.name, requested=True
             )

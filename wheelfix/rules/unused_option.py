@@ -1,12 +1,16 @@
 """Options that had no effect. Each finding also answers to the rule that used to report it."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Set
 
+from wheelfix.host.os_calls import split_directories
 from wheelfix.judging import topics
+from wheelfix.judging.advice import option
 from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.report import Route
+from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.substitutes import bundled_in, is_chosen
@@ -23,7 +27,10 @@ from wheelfix.settings.values import split_shipment
 RULE = Rule(
     name="unused-option",
     summary="An option that had no effect",
-    scope="A warning, for --exclude, --add-rpath, --add-needed, --use-system, --include, --ship.",
+    scope=(
+        "A warning for --exclude, --add-rpath, --add-needed, --use-system, --include and --ship, "
+        "and a note for the rest."
+    ),
     symptom="A library is copied, or is left out, although an option says otherwise.",
     cause="The option is misspelt, or is meant for another package.",
     fix=(
@@ -46,7 +53,7 @@ def exclude(context: Context, graph: Graph) -> Iterator[Proposal]:
     excluded += graph.resources.excluded
     for glob in context.options.exclude:
         if not any(context.naming.excludes(glob.rstrip("/"), name) for name in excluded):
-            problem = f"needs no library that matches --exclude {glob}"
+            problem = f"needs no library that matches {option('--exclude', glob)}"
             yield _unused(external_library.RULE, problem, "Check its spelling.", glob)
 
 
@@ -90,7 +97,7 @@ def use_system(context: Context, graph: Graph) -> Iterator[Proposal]:
         return
     for glob in context.options.use_system:
         if not any(is_chosen(context, library, [glob]) for library in bundled_in(graph)):
-            problem = f"bundles no library that matches --use-system {glob}"
+            problem = f"bundles no library that matches {option('--use-system', glob)}"
             yield _unused(bundled_library.RULE, problem, "--dry-run lists them.", glob)
 
 
@@ -115,3 +122,45 @@ def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
             continue
         problem = f"has no library that reads {path}, so --ship has no effect"
         yield RULE.warning(None, problem, why, subject=path)
+
+
+# The rest are notes, so that --strict goes on passing a command line that serves many packages.
+
+
+@RULE.check(topics.DECLARATIONS)
+def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
+    options = context.options
+    given = [("--only-from", path) for path in options.only_from]
+    for text in options.lib_path:
+        paths = [text] if os.path.isdir(text) else filter(None, split_directories(text))
+        given += [("--lib-path", path) for path in paths]
+    for flag, path in given:
+        if not os.path.isdir(path):
+            problem = f"was given {option(flag, path)}, which is no directory"
+            yield RULE.note(None, problem, "Check the path.", subject=path)
+
+
+@RULE.check(topics.DECLARATIONS)
+def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
+    in_use = {link.library.owner for link in graph.links if link.library}
+    for wheel in context.companions:
+        if wheel.project not in in_use and not wheel.hooks() and not context.options.tests:
+            problem = f"needs no library of {wheel.project}, so --with has no effect"
+            yield RULE.note(None, problem, subject=wheel.project)
+
+
+@RULE.check(topics.PACKAGE)
+def drop_requirement(context: Context, graph: Graph) -> Iterator[Proposal]:
+    required = [requirement_name(text) for text in context.contents.requirements]
+    for glob in context.options.drop_requirement:
+        if not any(matches_any(name, [normalise_project(glob)]) for name in required):
+            problem = f"requires nothing that matches {option('--drop-requirement', glob)}"
+            yield RULE.note(None, problem, "Check its spelling.", subject=glob)
+
+
+@RULE.check_each(topics.END)
+def ignore(context: Context, in_use: Set[str]) -> Iterator[Proposal]:
+    for spec in context.options.ignore:
+        if spec not in in_use and spec.partition(":")[0] != RULE.name:
+            problem = f"has no finding that matches {option('--ignore', spec)}"
+            yield RULE.note(None, problem, subject=spec)

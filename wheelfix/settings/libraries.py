@@ -18,6 +18,7 @@ class LibraryRole(StrEnum):
 
     DRIVER = "driver"
     DESKTOP = "desktop"
+    NOT_SLIM = "not-slim"
     HOST = "host"
     PYTHON = "python"
     USED_BY_PYTHON = "used-by-python"
@@ -162,7 +163,7 @@ def require_usable(family: Family, where: str) -> None:
         raise UsageError(f"{where}.role is {family.role}", f"Choose from {', '.join(LibraryRole)}.")
     try:
         re.compile(family.regex)
-    except re.error as error:
+    except (re.error, RecursionError, OverflowError) as error:
         raise UsageError(f"{where}.regex is not valid: {error}", "Correct it.") from None
     for variable in family.variables:
         if not (variable.isascii() and variable.isidentifier()):

@@ -47,6 +47,11 @@ class Spec(NamedTuple):
     def repeats(self) -> bool:
         return self.default == ()
 
+    @property
+    def negations(self) -> tuple[str, ...]:
+        """Of a switch."""
+        return tuple(f"--no-{flag[2:]}" for flag in self.flags if flag.startswith("--"))
+
 
 def _option(flags: str, group: Group, default: object, text: str, **details: Any) -> Any:
     flags, _, metavar = flags.partition("=")
@@ -76,6 +81,8 @@ class Options:
     ship: tuple[str, ...] = _option("--ship=[VARIABLE=]PATH", _IN, (),
         "Ship this file or folder of plugins or data, and point its library at it.",
         form=Form(r"(?s)(?!\w*=$).+", "a path, or VARIABLE=PATH"))
+    only_from: tuple[str, ...] = _option("--only-from=DIR", _IN, (),
+        "Copy nothing whose real path is outside these directories.", is_path=True)
     with_wheels: tuple[str, ...] = _option("--with=WHEEL", _IN, (),
         "This wheel is installed alongside: reach its libraries, never copy them.", is_path=True)
     add_rpath: tuple[str, ...] = _option("--add-rpath=DIR", _IN, (),
@@ -147,6 +154,9 @@ class Options:
     patcher: str = _option("--patcher=NAME", _OUT, "patchelf",
         "patchelf, lief-patchelf, or none to refuse every ELF edit.",
         choices=("patchelf", "lief-patchelf", "none"), variable="AUDITWHEEL_PATCHER")
+    tool_timeout: int = _option("--tool-timeout=SECONDS", _OUT, 30,
+        "Give up on patchelf or strip after this long, plus a second for each megabyte. "
+        "Default: 30.", bounds=(1, 1_000_000))
 
     test: bool = _option("--test", _TEST, False,
         "Also load each entry point with the real loader, in a bare root.")

@@ -4,25 +4,44 @@ import codecs
 from pathlib import Path
 from typing import Any
 
-from wheelfix.errors import UsageError
+from wheelfix.errors import SHORTAGES, UsageError, if_readable
+from wheelfix.host.source import read_file
 from wheelfix.settings.values import Values, check_values
+
+_DEEPEST = 100
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(_read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        document = tomllib.loads(_read_text(path))
+        _require_shallow(document, _DEEPEST)
+    except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}", "Correct that line.") from None
+    except RecursionError:
+        problem = f"{path} is nested more than {_DEEPEST} levels deep"
+        raise UsageError(problem, "Correct it: no setting needs that.") from None
+    return document
+
+
+def _require_shallow(value: object, levels: int) -> None:
+    """Dotted keys nest to any depth without the parser's noticing."""
+    if isinstance(value, dict | list):
+        if not levels:
+            raise RecursionError
+        for item in value.values() if isinstance(value, dict) else value:
+            _require_shallow(item, levels - 1)
 
 
 def _read_text(path: Path) -> str:
     try:
-        data = path.read_bytes()
+        data = read_file(path)
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = data.decode("utf-16" if wide else "utf-8-sig")
     except OSError as error:
+        if error.errno in SHORTAGES:
+            raise
         raise UsageError(f"{path} cannot be read: {error.strerror}", "Check the path.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -34,12 +53,14 @@ def values_from_pyproject(start: Path) -> Values:
     """The options in the nearest pyproject.toml at or above a directory."""
     for directory in (start, *start.parents):
         path = directory / "pyproject.toml"
-        try:
-            # A file that does not mention us is not ours to complain about.
-            if b"wheelfix" not in path.read_bytes().replace(b"\0", b""):
-                return {}
-        except OSError:
+        data = None
+        with if_readable():
+            data = read_file(path)
+        if data is None:
             continue
+        # A file that does not mention us is not ours to complain about.
+        if b"wheelfix" not in data.replace(b"\0", b""):
+            return {}
         tools = read_toml(path).get("tool", {})
         table = tools.get("wheelfix", {}) if isinstance(tools, dict) else {}
         if not isinstance(table, dict):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
-from wheelfix.host.source import Source, open_source
+from wheelfix.host.source import BoundedSource, Source, open_source
 from wheelfix.model.binary import Binary
 from wheelfix.model.report import PackageReport, PatchelfInfo
 from wheelfix.systems.base import Recogniser
@@ -94,7 +94,7 @@ def read_binary(source: Source, label: str) -> Binary | None:
     """Return None for what no loader opens: text, object files, debug files, Java classes."""
     recogniser = _recogniser_of(source.read(0, min(4, source.size)))
     try:
-        return recogniser.read(source, label) if recogniser else None
+        return recogniser.read(BoundedSource(source, label), label) if recogniser else None
     except DamagedBinaryError as error:
         raise DamagedBinaryError(f"{label} is a damaged binary: {error.problem}") from None
     except struct.error:

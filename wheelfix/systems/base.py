@@ -211,3 +211,7 @@ class Editor(ABC):
     @abstractmethod
     def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
         """How the edited file differs from what was meant. `result` is it, read afresh."""
+
+    def suspect(self, edit: Edit) -> tuple[str, str] | None:
+        """A tool with known faults that had a hand in the edit, and the way round it."""
+        return None

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.host.source import LARGEST_TABLE_BYTES, Source, require_range
 
 _BATCH = 64
+_LONGEST_NAME = 1 << 20
 
 
 class StringTable:
@@ -12,17 +14,30 @@ class StringTable:
         # Latin-1 keeps every offset, and is decoded once instead of once for each name.
         self.text = data.decode("latin-1")
         # Names may overlap, so a hostile file could otherwise take quadratic time and memory.
-        self._budget = 64 * len(data) + (1 << 20)
+        self._budget = min(64 * len(data), 2 * LARGEST_TABLE_BYTES) + (1 << 20)
 
     def at(self, offsets: Sequence[int]) -> list[str]:
         text, end, found = self.text, self.text.index, []
         for start in range(0, len(offsets), _BATCH):
             try:
-                batch = [text[at : end("\0", at)] for at in offsets[start : start + _BATCH]]
+                batch = [
+                    text[at : end("\0", at, at + _LONGEST_NAME)]
+                    for at in offsets[start : start + _BATCH]
+                ]
             except ValueError:
-                raise DamagedBinaryError("a name lies outside its string table") from None
+                problem = "a name lies outside its string table, or is over a megabyte long"
+                raise DamagedBinaryError(problem) from None
             self._budget -= sum(map(len, batch))
             if self._budget < 0:
                 raise DamagedBinaryError("its names overlap beyond what any linker writes")
             found += batch
         return found
+
+
+def names_at(source: Source, table: int, size: int, offsets: Sequence[int]) -> list[str]:
+    """From only the part of a table that holds them. With debug symbols, the rest can be huge."""
+    require_range(source, table, size)
+    if not offsets:
+        return []
+    first, end = min(*offsets, size), min(max(offsets) + _LONGEST_NAME, size)
+    return StringTable(source.read(table + first, end - first)).at([at - first for at in offsets])

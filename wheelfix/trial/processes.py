@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.host import os_calls
-from wheelfix.host.workers import Workers
+from wheelfix.host.programs import started
+from wheelfix.host.workers import TICK_SECONDS, Workers
 
 _KEPT_BYTES = 1 << 20
 _LAST_LINES, _LONGEST_LINE = 4, 300
@@ -46,23 +47,11 @@ def run_to_end(
     deadline = time.monotonic() + limit if limit else float("inf")
     # A pipe would stay open for as long as any daemon that it started.
     with tempfile.TemporaryFile(dir=scratch) as log:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            env=environ,
-            cwd=scratch,
-            start_new_session=True,
-        )
-        try:
+        with started(command, stdout=log, stderr=log, env=environ, cwd=scratch) as process:
             while process.poll() is None and time.monotonic() < deadline:
                 workers.advance(0)
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.2)
+                    process.wait(TICK_SECONDS)
             status = process.poll()
-        finally:
-            os_calls.kill_session(process.pid)
-            process.wait()
         log.seek(max(0, os.fstat(log.fileno()).st_size - _KEPT_BYTES))
         return Ending(status, log.read().decode(errors="replace"))

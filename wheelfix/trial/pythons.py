@@ -4,13 +4,13 @@ import glob
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelfix.errors import UsageError
+from wheelfix.errors import UsageError, if_readable
+from wheelfix.host.programs import run_program
 from wheelfix.resolving.context import Context
 from wheelfix.systems import read_binary_file
 
@@ -94,11 +94,9 @@ def _base_of(context: Context, given: str) -> str:
     if _examine(context, path):
         return path
     command = [path, "-I", "-c", "import sys; print(sys._base_executable)"]
-    try:
-        answer = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-    except OSError:
-        return path
-    return os.fsdecode(answer.stdout).strip()
+    with if_readable():
+        return run_program(command, seconds=60).output.strip()
+    return path
 
 
 def _examine(context: Context, path: str) -> Python | None:

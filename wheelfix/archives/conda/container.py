@@ -9,8 +9,7 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self
@@ -18,9 +17,10 @@ from typing import IO, Any, Self
 from conda_package_streaming.package_streaming import tar_generator  # type: ignore[import-untyped]
 
 from wheelfix.archives.safety import require_metadata_size
-from wheelfix.errors import DamagedPackageError, StorageError
+from wheelfix.errors import DamagedPackageError, as_storage_error
+from wheelfix.host.os_calls import open_regular
 from wheelfix.host.source import CHUNK_BYTES
-from wheelfix.host.workers import Workers
+from wheelfix.host.workers import Workers, result_of
 from wheelfix.model.package import Limits
 
 if sys.version_info >= (3, 14):
@@ -47,7 +47,6 @@ class Container:
 
     def __init__(self, path: Path, limits: Limits, workers: Workers) -> None:
         self._path, self._limits, self._workers = path, limits, workers
-        self._identity: tuple[int, ...] | None = None
         self.is_zip = path.name.endswith(".conda")
         with self._open() as file:
             self._require_magic(file.read(512))
@@ -55,21 +54,9 @@ class Container:
         self.tarballs = self._find_tarballs() if self.is_zip else (BZIP2_TARBALL,)
         self.payload = self.tarballs[-1]
 
-    @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
-        with ExitStack() as stack:
-            try:
-                file = stack.enter_context(open(self._path, "rb"))
-            except OSError as error:
-                raise StorageError(
-                    f"it cannot be read: {error.strerror}", "Check its path and permissions."
-                ) from None
-            status = os.fstat(file.fileno())
-            identity = (status.st_ino, status.st_size, status.st_mtime_ns)
-            if self._identity not in (None, identity):
-                raise StorageError("it changed while it was being read", "Run wheelfix again.")
-            self._identity = identity
-            yield file
+    def _open(self) -> IO[bytes]:
+        with as_storage_error("it cannot be read", "Check its path and permissions."):
+            return open_regular(self._path)
 
     def _require_magic(self, head: bytes) -> None:
         if head.startswith(b"PK" if self.is_zip else b"BZh"):
@@ -187,6 +174,8 @@ def _frames(
             try:
                 block = frame.decompress(data, _BLOCK_BYTES)
             except (OSError, zstd.ZstdError) as error:
+                if "not enough memory" in str(error):
+                    raise MemoryError from None
                 raise DamagedPackageError(f"{tarball} is corrupt ({error})") from None
             data = b""
             if block:
@@ -196,15 +185,11 @@ def _frames(
 
 def _read_ahead(blocks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
     """Decompress on a thread of its own: in the shared pool it could queue behind its readers."""
-    thread = ThreadPoolExecutor(1)
-    try:
-        ahead = deque(thread.submit(next, blocks, b"") for _ in range(_BLOCKS_AHEAD))
-        while block := ahead.popleft().result():
-            ahead.append(thread.submit(next, blocks, b""))
+    with closing(blocks), Workers(1) as thread:
+        ahead = deque(thread.start(next, blocks, b"") for _ in range(_BLOCKS_AHEAD))
+        while block := result_of(ahead.popleft()):
+            ahead.append(thread.start(next, blocks, b""))
             yield block
-    finally:
-        thread.shutdown(cancel_futures=True)
-        blocks.close()
 
 
 class _BlockReader:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from wheelfix.archives.conda.info import INFO_FILES, Json, parse_object, string_list
 from wheelfix.archives.safety import require_metadata_size
-from wheelfix.errors import StorageError, UsageError
+from wheelfix.errors import UsageError, as_storage_error
+from wheelfix.host.source import read_file
 from wheelfix.model.package import Environment, Limits
 
 CONDA_META = "conda-meta"
@@ -17,21 +18,21 @@ _REINSTALL = "Install that package again, or create the environment anew."
 
 
 def read_metadata(path: Path, limits: Limits) -> bytes:
-    try:
+    with as_storage_error(f"{path} cannot be read", "Make it a readable file, or remove it."):
         require_metadata_size(str(path), path.stat().st_size, limits)
-        return path.read_bytes()
-    except OSError as error:
-        raise StorageError(
-            f"{path} cannot be read: {error.strerror}", "Check its permissions."
-        ) from None
+        return read_file(path)
 
 
 def read_info_files(
     directory: Path, limits: Limits, names: Iterable[str] = INFO_FILES
 ) -> dict[str, bytes]:
     """The metadata of an extracted package."""
-    present = (name for name in names if os.path.isfile(directory / name))
+    present = (name for name in names if _is_there(directory / name))
     return {name: read_metadata(directory / name, limits) for name in present}
+
+
+def _is_there(path: Path) -> bool:
+    return os.path.exists(path) and not os.path.isdir(path)
 
 
 def path_entries(record: Json) -> list[Json]:
@@ -66,13 +67,19 @@ class CondaMeta:
                 "Give --prefix the directory of an environment, such as $CONDA_PREFIX.",
             )
         self._real_parent = cache(self._resolve)
-        records = sorted((self.directory / CONDA_META).glob("[!.]*.json"))
+        records = self._records(self.directory / CONDA_META)
         self.packages: Mapping[str, Installed] = dict(self._read(path, limits) for path in records)
         self.environment = Environment(
             directory=self.directory,
             owners={file: name for name, found in self.packages.items() for file in found.files},
             depends={name: found.depends for name, found in self.packages.items()},
         )
+
+    @staticmethod
+    def _records(folder: Path) -> list[Path]:
+        # A glob would take a folder that it may not list for an empty one.
+        with as_storage_error(f"{folder} cannot be read", "Check its permissions."):
+            return sorted(path for path in folder.iterdir() if path.match("[!.]*.json"))
 
     def _read(self, path: Path, limits: Limits) -> tuple[str, Installed]:
         record = parse_object(str(path), read_metadata(path, limits), _REINSTALL)

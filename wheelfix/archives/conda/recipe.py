@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.archives.conda.info import RENDERED_META, RENDERED_RECIPE
+from wheelfix.errors import if_readable
+from wheelfix.host.source import read_file
 
 _MISSING_KEYS = ("missing_dso_whitelist", "missing_dso_allowlist")
 _SEARCH_PATH_KEYS = ("runpath_whitelist", "rpath_allowlist")
@@ -33,8 +34,9 @@ def packaged_allow_lists(info_files: Mapping[str, bytes]) -> AllowLists:
 def source_allow_lists(directory: Path, package: str, subdir: str) -> AllowLists:
     """Read a recipe that is not rendered yet, as far as that goes without running it."""
     for name in ("recipe.yaml", "meta.yaml"):
-        with suppress(OSError):
-            return _read((directory / name).read_text("utf-8", "replace"), package, subdir)
+        with if_readable():
+            text = read_file(directory / name).decode("utf-8", "replace")
+            return _read("\n".join(text.splitlines()), package, subdir)
     return AllowLists()
 
 

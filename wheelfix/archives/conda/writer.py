@@ -2,6 +2,7 @@
 
 import bz2
 import copy
+import errno
 import io
 import tarfile
 import tempfile
@@ -34,7 +35,10 @@ def write_conda(
         tarballs = _Tarballs(package, revision, Path(scratch), encoding.timestamp)
         package.workers.begin("writing", package.container.size)
         if package.container.is_zip:
-            _write_zip(package, tarballs, target, encoding.level)
+            try:
+                _write_zip(package, tarballs, target, encoding.level)
+            except zstd.ZstdError as error:  # any bytes can be compressed, given room to do it
+                raise OSError(errno.EAGAIN, str(error)) from None
             return
         level = _level(encoding.level, _HIGHEST_BZIP2_LEVEL, _HIGHEST_BZIP2_LEVEL)
         with bz2.BZ2File(target, "w", compresslevel=level) as compressed:

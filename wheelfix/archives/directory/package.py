@@ -9,6 +9,7 @@ from wheelfix.archives.base import Unpacked
 from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, Installed, read_info_files
 from wheelfix.archives.conda.info import (
     INDEX,
+    INFO_FILES,
     RENDERED_META,
     RENDERED_RECIPE,
     Info,
@@ -19,6 +20,7 @@ from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, sou
 from wheelfix.archives.directory.scan import DirectoryScan, walk
 from wheelfix.archives.traits import BINARY, DIRECTORY, in_conda
 from wheelfix.errors import DamagedPackageError, UsageError
+from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import BuildFacts, Contents, Environment, Limits, Revision, Traits
 
@@ -38,6 +40,7 @@ class Directory(Unpacked):
         self.path, self.workers = path, workers
         self._limits, self._package, self._environ = limits, package, environ
         self._info: Info | None = None  # of an extracted package
+        self._info_statuses: dict[str, os.stat_result] = {}
         real = Path(os.path.realpath(path))
         if not os.path.exists(real):
             raise UsageError("it does not exist", "Check the path.")
@@ -185,6 +188,10 @@ class Directory(Unpacked):
         )
 
     def _extracted_info(self) -> Info | None:
+        if not os.path.lexists(self._root / INDEX):
+            return None
+        present = filter(os.path.exists, (str(self._root / name) for name in INFO_FILES))
+        self._info_statuses = {path: os.stat(path) for path in present}
         files = read_info_files(self._root, self._limits)
         try:
             Info({INDEX: files.get(INDEX, b"")})
@@ -211,13 +218,18 @@ class Directory(Unpacked):
             requirements=info.depends,
         )
 
+    def files_read(self) -> Mapping[str, os.stat_result]:
+        binaries = (member for member in self._scan.members.values() if member.binary)
+        return self._info_statuses | {m.path: self._scan.statuses[m.name] for m in binaries}
+
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
         return {name: self._root / name for name in names}
 
-    def apply(self, revision: Revision, dry_run: bool = False) -> None:
+    def apply(self, revision: Revision, dry_run: bool = False, watch: Watch | None = None) -> None:
         from wheelfix.archives.directory.swap import swap
 
-        swap(self._root, self._scan.statuses, revision, self._revised_metadata(revision), dry_run)
+        metadata = self._revised_metadata(revision)
+        swap(self._root, self._scan.statuses, revision, metadata, dry_run, watch or Watch())
 
     def _revised_metadata(self, revision: Revision) -> dict[Path, bytes]:
         from wheelfix.archives.conda.lists import revised_lists

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from wheelfix.archives.safety import Tally, require_member_count
 from wheelfix.errors import as_storage_error
+from wheelfix.host.os_calls import open_regular
 from wheelfix.host.source import chunks, open_source
 from wheelfix.host.staging import STAGING_PREFIX
 from wheelfix.host.workers import Workers
@@ -78,7 +79,7 @@ class DirectoryScan:
             twin = None if first == name else first
             member = replace(member, size=status.st_size, hard_link_to=twin)
             if status.st_size and not twin:
-                with open(path, "rb", buffering=0) as file:
+                with open_regular(path) as file:
                     is_binary = looks_like_binary(file.read(4))
         else:
             return False

@@ -11,8 +11,9 @@ from itertools import count
 from pathlib import Path
 
 from wheelfix.errors import StorageError, as_storage_error
-from wheelfix.host import os_calls
-from wheelfix.host.staging import STAGING_PREFIX, publish, staging_directory, sweep
+from wheelfix.host import os_calls, stopping
+from wheelfix.host.staging import STAGING_PREFIX, flush, staging_directory, sweep
+from wheelfix.host.watch import Watch, differs
 from wheelfix.model.package import Revision, StagedFile
 
 _UNCHANGED = "Nothing was changed."
@@ -24,6 +25,7 @@ def swap(
     revision: Revision,
     metadata: Mapping[Path, bytes],
     dry_run: bool,
+    watch: Watch,
 ) -> None:
     """`statuses` has each member as it was when it was read."""
     links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
@@ -41,14 +43,15 @@ def swap(
             return
         to_write = Revision(files=revision.files, links=tuple(links))
         renames = _prepare(stage, root, statuses, to_write, metadata)
+        for ready, path in renames:
+            with _refusing(path):
+                if not ready.is_symlink():
+                    flush(ready)
         for name in names:  # again, as copying takes time
             with _refusing(root / name):
                 _require_replaceable(root, name, statuses.get(name))
-        for ready, path in renames:
-            _put_in_place(ready, path)
-        for name in removed:
-            with _changing(root / name):
-                (root / name).unlink(missing_ok=True)
+        watch.settle()
+        _put_in_place(renames, [root / name for name in removed])
 
 
 def _prepare(
@@ -81,13 +84,15 @@ def _prepare(
     return [*records, *new_links, *new_files, *replacing_files, *replacing_links]
 
 
-def _put_in_place(ready: Path, path: Path) -> None:
-    with _changing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if ready.is_symlink():
-            os.replace(ready, path)
-        else:
-            publish(ready, path)
+def _put_in_place(renames: list[tuple[Path, Path]], removed: list[Path]) -> None:
+    with stopping.unbroken():
+        for ready, path in renames:
+            with _changing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                os.replace(ready, path)
+        for path in removed:
+            with _changing(path):
+                path.unlink(missing_ok=True)
 
 
 def _refusing(path: Path) -> AbstractContextManager[None]:
@@ -102,11 +107,6 @@ def _changing(path: Path) -> AbstractContextManager[None]:
 
 def _is_link_to(path: Path, target: str | None) -> bool:
     return os.path.islink(path) and os.readlink(path) == target
-
-
-def _fingerprint(status: os.stat_result) -> tuple[int, ...]:
-    # Not the change time, which moves whenever another environment links to the same file.
-    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns
 
 
 def _require_replaceable(root: Path, name: str, old: os.stat_result | None) -> None:
@@ -124,7 +124,7 @@ def _require_replaceable(root: Path, name: str, old: os.stat_result | None) -> N
                 f"{_UNCHANGED} Move it away, or repair the whole directory.",
             )
         return
-    if now is None or _fingerprint(now) != _fingerprint(old):
+    if now is None or differs(now, old) or now.st_mode != old.st_mode:
         raise StorageError(f"{name} changed after it was read", f"{_UNCHANGED} Run it again.")
     if not os_calls.may_replace(now, os.stat(path.parent)):
         raise PermissionError(errno.EPERM, "it belongs to another user")
@@ -144,11 +144,12 @@ class _Stage:
         """A free name from which one rename reaches `path`. Fails where that is not writable."""
         directory = next(parent for parent in path.parents if os.path.lexists(parent))
         if directory not in self._area_for:
-            self._area_for[directory] = self._find_area(directory)
+            sweep(directory)
+            with stopping.unbroken():  # so that the probe is never left
+                self._area_for[directory] = self._find_area(directory)
         return self._area_for[directory] / str(next(self._numbers))
 
     def _find_area(self, directory: Path) -> Path:
-        sweep(directory)
         # Only trying tells: device numbers miss bind mounts, and access() misses network servers.
         descriptor, probe = tempfile.mkstemp(prefix=STAGING_PREFIX, dir=directory)
         try:

@@ -43,10 +43,11 @@ def render_record(own_name: str, files: Iterable[tuple[str, str, int]]) -> bytes
     """`files` holds each name with its hex SHA-256 and its size."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(
-        (name, f"sha256={_encode(bytes.fromhex(sha256))}", size) for name, sha256, size in files
-    )
-    writer.writerow((own_name, "", ""))
+    # Before Python 3.13, csv quotes only for the line ending that it writes itself.
+    quoting = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    rows = [(name, f"sha256={_encode(bytes.fromhex(sha))}", str(size)) for name, sha, size in files]
+    for row in (*rows, (own_name, "", "")):
+        (quoting if "\r" in row[0] else writer).writerow(row)
     return text.getvalue().encode()
 
 

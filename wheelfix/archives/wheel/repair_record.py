@@ -43,10 +43,10 @@ def parse_repair_record(name: str, data: bytes) -> RepairRecord:
             },
             search_paths=tuple(map(_text, document.get("search_paths", ()))),
             policy=_text(document.get("policy") or "") or None,
-            sysroot=_text(document.get("sysroot") or "") or None,
-            interpreter=_text(document.get("interpreter") or "") or None,
+            sysroot=_absolute(document.get("sysroot")),
+            interpreter=_absolute(document.get("interpreter")),
         )
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise DamagedPackageError(
             f"{name} cannot be read: {error}", "Repair the original wheel again."
         ) from None
@@ -54,6 +54,11 @@ def parse_repair_record(name: str, data: bytes) -> RepairRecord:
 
 def _installed(path: str) -> str:
     return path if path.startswith("/") else f"{PREFIX}/{path}"
+
+
+def _absolute(value: Any) -> str | None:
+    """No repair writes any other, which would start in the working directory."""
+    return value if _text(value or "").startswith("/") else None
 
 
 def _text(value: Any) -> str:

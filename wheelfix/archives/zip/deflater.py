@@ -1,7 +1,6 @@
 """Deflate on every core: a small file whole, a large one in pieces that join up."""
 
 from concurrent.futures import Future
-from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from zlib_ng import zlib_ng
 
 from wheelfix.archives.zip import libdeflate
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, open_source
-from wheelfix.host.workers import Workers
+from wheelfix.host.workers import Workers, result_of
 
 _WINDOW = 1 << 15
 # libdeflate is faster and tighter than zlib-ng, but only zlib-ng's streams can be joined.
@@ -54,11 +53,11 @@ class Deflater:
             if size <= self._room:
                 self._room -= size
                 for piece in pieces(file, size, level):
-                    self._early[piece] = self.workers.start(partial(_deflate, piece))
+                    self._early[piece] = self.workers.start(_deflate, piece)
 
     def deflate(self, piece: Piece) -> Deflated:
         early = self._early.pop(piece, None) if isinstance(piece.content, Path) else None
-        deflated = early.result() if early else _deflate(piece)
+        deflated = result_of(early) if early else _deflate(piece)
         self.workers.advance(piece.size)
         return deflated
 

@@ -2,7 +2,7 @@
 
 try:
     import deflate
-except ImportError:
+except ModuleNotFoundError:
     AVAILABLE = False
 else:
     AVAILABLE = True

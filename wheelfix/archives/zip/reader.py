@@ -12,7 +12,7 @@ from zlib_ng import zlib_ng
 from wheelfix.archives.safety import Tally, require_member_count, require_safe_name
 from wheelfix.archives.zip import libdeflate
 from wheelfix.errors import DamagedPackageError
-from wheelfix.host.os_calls import read_at
+from wheelfix.host.os_calls import open_regular, read_at
 from wheelfix.host.source import (
     CHUNK_BYTES,
     BytesSource,
@@ -37,7 +37,7 @@ _InflateError: Any = zlib_ng.error
 
 class ZipReader:
     def __init__(self, path: Path, limits: Limits) -> None:
-        self._file = open(path, "rb")  # noqa: SIM115 - held, so the input cannot change under us
+        self._file = open_regular(path)
         try:
             self._size = os.fstat(self._file.fileno()).st_size
             self.file = FileSource(self._file.fileno(), 0, self._size)

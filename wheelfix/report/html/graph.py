@@ -7,7 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route
-from wheelfix.report.digest import label, shown
+from wheelfix.report.digest import shown
+from wheelfix.report.faults import label
 from wheelfix.report.text import ROUTES, counted
 from wheelfix.systems import shortened_names
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.report import Change, PackageReport, SizeChange
 from wheelfix.report import digest
-from wheelfix.report.digest import Edits, Fault
+from wheelfix.report.digest import Edits
+from wheelfix.report.faults import Fault, faults_by_rule
 from wheelfix.report.html.markup import Markup, code, folded, join, long_list, tag
 from wheelfix.report.text import counted, size
 
@@ -20,7 +21,7 @@ _SIGNS = {"error": "✕", "warning": "!", "fixed": "✓", "unverified": "?", "no
 
 
 def findings(package: PackageReport) -> Markup:
-    groups = digest.faults_by_rule(package.findings)
+    groups = faults_by_rule(package.findings, by_cause=False)
     return join(_rule(label, rule, faults) for (label, rule), faults in groups.items())
 
 

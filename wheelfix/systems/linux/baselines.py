@@ -94,7 +94,7 @@ def baselines(family: str, arch: str) -> tuple[Baseline, ...]:
     try:
         entries = json.loads((directory / "policy" / f"{family}-policy.json").read_bytes())
         found = [_baseline(entry, arch) for entry in entries if arch in entry["symbol_versions"]]
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         raise ToolError(
             f"auditwheel's {family} definitions cannot be read", "Install auditwheel>=6.6,<7."
         ) from None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from wheelfix.errors import DamagedBinaryError
+from wheelfix.errors import WheelfixError
 from wheelfix.host.source import open_source
 from wheelfix.model.binary import Import, Role
 from wheelfix.model.graph import Graph, Location, SharedObject
@@ -50,7 +50,7 @@ class Definers:
                 if not self._may_define(path, names):
                     continue
                 found = self._context.files.find(path, user.image.arch)
-            except (OSError, DamagedBinaryError):
+            except (OSError, WheelfixError):
                 continue  # nobody asked for this file
             if isinstance(found, SharedObject):
                 yield found

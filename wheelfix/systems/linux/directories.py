@@ -4,6 +4,8 @@ import glob
 import os
 from collections.abc import Iterator
 
+from wheelfix.errors import if_readable
+from wheelfix.host.source import read_file
 from wheelfix.systems.linux.cpus import CPUS, Cpu
 
 
@@ -50,8 +52,7 @@ def _configured(root: str, file: str, seen: set[str]) -> Iterator[str]:
 
 
 def _words(path: str) -> list[str]:
-    try:
-        with open(path, errors="surrogateescape") as file:
-            return [word for line in file for word in line.partition("#")[0].split()]
-    except OSError:
-        return []
+    with if_readable():
+        lines = os.fsdecode(read_file(path)).splitlines()
+        return [word for line in lines for word in line.partition("#")[0].split()]
+    return []

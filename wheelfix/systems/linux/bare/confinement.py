@@ -1,12 +1,11 @@
 """How a test is kept in its root: by bubblewrap or, where there are no namespaces, by chroot."""
 
-import os
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wheelfix.errors import ToolError
+from wheelfix.host.programs import run_program
 from wheelfix.systems.linux.bare.programs import find_program
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
@@ -86,7 +85,7 @@ class Confinement:
 
 
 def _complaint(command: list[str]) -> str:
-    result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-    if result.returncode == 0:
+    result = run_program(command, seconds=60)
+    if result.status == 0:
         return ""
-    return os.fsdecode(result.stderr).strip().rpartition("\n")[2].rstrip(".") or "it failed"
+    return result.complaint.strip().rpartition("\n")[2].rstrip(".") or "it failed"

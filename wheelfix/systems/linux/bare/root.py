@@ -21,6 +21,7 @@ _FILES = {
     "etc/group": "root:x:0:\nnobody:x:65534:\n",
     "etc/hosts": "127.0.0.1 localhost\n::1 localhost\n",
 }
+_PATIENCE = 120  # seconds, for patchelf on one small program
 _DEVICES = {"null": 3, "zero": 5, "random": 8, "urandom": 9}
 
 
@@ -113,7 +114,9 @@ class Root:
                 if not self.at(f"{TOOLS}/{needed}").exists():
                     self.put(path, f"{TOOLS}/{needed}")
             words = ["--set-interpreter", f"{TOOLS}/loader", "--force-rpath", "--set-rpath", TOOLS]
-            if complaint := patchelf.run(patchelf_path, words, Path(source), self.at(inside)):
+            if complaint := patchelf.run(
+                patchelf_path, words, Path(source), self.at(inside), _PATIENCE
+            ):
                 raise ToolError(f"{program} cannot be put in the bare root: {complaint}")
 
     def open_to_everyone(self) -> None:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,6 +22,7 @@ from wheelfix.systems.linux.elf import patchelf
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage
 from wheelfix.systems.linux.elf.proof import elf_difference
 from wheelfix.systems.linux.elf.tiny import tiny_library
+from wheelfix.systems.linux.elf.tools import run_tool
 
 _REMEDY = "Install patchelf>=0.19.1 beside wheelfix, or name a sound one with --patchelf."
 
@@ -55,12 +55,12 @@ def examine_patchelf(
 ) -> PatchelfInfo:
     """Raise ToolError if it is unsound. Warn of faults that could touch `files`, or any file."""
     program, reason = _locate(options)
-    version = _version(program)
+    version = _version(program, options.tool_timeout)
     faults = _known_faults(version) if options.patcher == "patchelf" else []
     if fatal := [fault.text for fault in faults if fault.affects == "all"]:
         raise ToolError(f"{program} is patchelf {version}, which {fatal[0]}", _REMEDY)
     for probe in _PROBES:
-        if complaint := _probe(program, scratch, *probe):
+        if complaint := _probe(program, options.tool_timeout, scratch, *probe):
             problem = f"{program} says it is patchelf {version}, and failed on a test library"
             raise ToolError(f"{problem} for {probe[0]}: {complaint}", _REMEDY)
     if files is not None:
@@ -113,29 +113,22 @@ def _from_distribution() -> str | None:
     return next(filter(shutil.which, paths), None)
 
 
-def _version(program: str) -> str:
-    try:
-        result = subprocess.run(
-            [program, "--version"],
-            capture_output=True,
-            timeout=30,
-            check=False,
-            stdin=subprocess.DEVNULL,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ToolError(f"{program} cannot be run: {error}", _REMEDY) from None
-    found = re.search(rb"\d+(\.\d+)+", result.stdout + result.stderr)
-    return found[0].decode() if found else "unknown"
+def _version(program: str, patience: int) -> str:
+    result = run_tool([program, "--version"], patience)
+    found = re.search(r"\d+(\.\d+)+", result.output + result.complaint)
+    return found[0] if found else "unknown"
 
 
-def _probe(program: str, scratch: Path, arch: str, alignment: int, page: int) -> str | None:
+def _probe(
+    program: str, patience: int, scratch: Path, arch: str, alignment: int, page: int
+) -> str | None:
     old = ElfLinkage("libprobe.so", ("libold.so", "libgone.so"), ("/build",))
     new = replace(old, name="libprobe-01234567.so", needed=("libnew-01234567.so",))
     new = replace(new, search_paths=("$ORIGIN/../a/search/path/that/needs/a/new/segment",))
     original, edited = scratch / f"probe-{arch}", scratch / f"probe-{arch}-edited"
     original.write_bytes(tiny_library(arch, 0, old, alignment))
     words = patchelf.arguments(old, new, {"libold.so": "libnew-01234567.so"})
-    if complaint := patchelf.run(program, words, original, edited):
+    if complaint := patchelf.run(program, words, original, edited, patience):
         return complaint
     if not edited.exists():
         return "it wrote nothing"

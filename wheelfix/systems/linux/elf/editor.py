@@ -27,7 +27,8 @@ class ElfEditor(Editor):
     def __init__(
         self, options: Options, environ: Mapping[str, str], edits: Sequence[Edit], scratch: Path
     ) -> None:
-        self._stripper = Stripper(options.strips, environ)
+        self._stripper = Stripper(options.strips, environ, options.tool_timeout)
+        self._patience = options.tool_timeout
         if options.patcher != "none":
             self.tool = examine_patchelf(options, scratch, [edit.source for edit in edits])
         elif needy := next(filter(_patchelf_arguments, edits), None):
@@ -55,14 +56,13 @@ class ElfEditor(Editor):
             return "it is no longer a binary"
         if edit.strip:
             self._stripper.require_stripped(edit, after)
-        fault = elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
-        if fault and self.tool and self.tool.warnings and _patchelf_arguments(edit):
-            raise UnfixableError(
-                f"failed verification after patchelf {self.tool.version} had edited it: {fault}",
-                "Install patchelf>=0.19.1, or link it with the paths that it needs.",
-                file=edit.source.label,
-            )
-        return fault
+        return elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
+
+    def suspect(self, edit: Edit) -> tuple[str, str] | None:
+        if self.tool and self.tool.warnings and _patchelf_arguments(edit):
+            remedy = "Install patchelf>=0.19.1, or link it with the paths that it needs."
+            return f"patchelf {self.tool.version}", remedy
+        return None
 
     def _write(self, edit: ElfEdit, original: Path, target: Path) -> None:
         segments, page, words = edit.before.segments, edit.page, _patchelf_arguments(edit)
@@ -99,7 +99,7 @@ class ElfEditor(Editor):
     ) -> None:
         program = self.tool.path if self.tool else "patchelf"
         words = ["--page-size", str(edit.page), *words]
-        if complaint := patchelf.run(program, words, prepared, target):
+        if complaint := patchelf.run(program, words, prepared, target, self._patience):
             raise UnfixableError(
                 f"cannot be edited by patchelf: {complaint}",
                 "Link it with the search paths that it needs, or try a newer patchelf.",

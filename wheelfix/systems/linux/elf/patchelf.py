@@ -1,15 +1,12 @@
 """Run patchelf: one call for each file."""
 
-import errno
-import os
-import subprocess
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.errors import DISK_FULL, ToolError, UnfixableError
-from wheelfix.host.os_calls import FILE_TOO_LARGE_STATUS
+from wheelfix.errors import UnfixableError
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind
+from wheelfix.systems.linux.elf.tools import complaint_of, extra_seconds, run_tool
 
 
 def require_editable(image: ElfImage, wanted: ElfLinkage, label: str) -> None:
@@ -50,26 +47,11 @@ def arguments(old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]) -> l
     return words
 
 
-def run(program: str, words: list[str], original: Path, target: Path) -> str:
+def run(program: str, words: list[str], original: Path, target: Path, patience: int) -> str:
     """Returns patchelf's complaint, or "" if it succeeded."""
     # patchelf reads a value that starts with @ from the file of that name.
     if hostile := next((word for word in words if word.startswith("@")), None):
         return f"the name {hostile} cannot be passed to it"
     # ext4 flushes a file that is truncated and rewritten, so an edit in place waits for the disk.
-    return run_tool([program, *words, "--output", str(target), str(original)], target)
-
-
-def run_tool(command: list[str], file: Path) -> str:
-    try:
-        result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-    except OSError as error:
-        raise ToolError(f"{command[0]} cannot be run: {error.strerror}") from None
-    complaint = os.fsdecode(result.stderr).strip().replace(str(file), "the file")
-    if result.returncode == 0:
-        return ""
-    if result.returncode == FILE_TOO_LARGE_STATUS:
-        complaint = os.strerror(errno.EFBIG)
-    for code in DISK_FULL:
-        if os.strerror(code) in complaint:
-            raise OSError(code, os.strerror(code), str(file))
-    return complaint.splitlines()[-1] if complaint else f"it ended with status {result.returncode}"
+    command = [program, *words, "--output", str(target), str(original)]
+    return complaint_of(run_tool(command, patience + extra_seconds(original)), target)

@@ -11,15 +11,15 @@ from wheelfix.model.plan import DebugFile
 from wheelfix.systems.linux.cpus import CPUS
 from wheelfix.systems.linux.elf.edit import ElfEdit
 from wheelfix.systems.linux.elf.image import ElfImage
-from wheelfix.systems.linux.elf.patchelf import run_tool
+from wheelfix.systems.linux.elf.tools import complaint_of, extra_seconds, run_tool
 
 
 class Stripper:
-    def __init__(self, level: str, environ: Mapping[str, str]) -> None:
-        self._level, self._environ = level, environ
+    def __init__(self, level: str, environ: Mapping[str, str], patience: int) -> None:
+        self._level, self._environ, self._patience = level, environ, patience
 
     def strip(self, edit: ElfEdit, path: Path) -> None:
-        self._run(edit, ["-g" if self._level == "debug" else "-s", str(path)], path)
+        self._run(edit, ["-g" if self._level == "debug" else "-s", str(path)], path, path)
 
     def require_stripped(self, edit: ElfEdit, after: ElfImage) -> None:
         """Otherwise every round of the repair would strip it again."""
@@ -28,7 +28,7 @@ class Stripper:
 
     def keep_debug(self, edit: ElfEdit, original: Path, target: Path) -> DebugFile:
         """It gets the name under which gdb looks for it."""
-        self._run(edit, ["--only-keep-debug", "-o", str(target), str(original)], target)
+        self._run(edit, ["--only-keep-debug", "-o", str(target), str(original)], original, target)
         if not target.exists():
             raise _refusal(edit, "the strip program wrote no debug file")
         if build_id := edit.before.build_id.hex():
@@ -40,14 +40,15 @@ class Stripper:
             name = f"{edit.member.name}.{digest[:8]}.debug"
         return DebugFile(name, target, edit.before.has_debug_sections)
 
-    def _run(self, edit: ElfEdit, words: list[str], written: Path) -> None:
+    def _run(self, edit: ElfEdit, words: list[str], read: Path, written: Path) -> None:
         arch = edit.before.arch
         cross = f"{CPUS[arch].multiarch}-strip" if arch in CPUS else ""
         names = (self._environ.get("STRIP", ""), cross, "strip", "llvm-strip")
         search = self._environ.get("PATH", os.defpath)
+        seconds = self._patience + extra_seconds(read)
         complaint = "no strip program was found"
         for program in filter(None, (shutil.which(name, path=search) for name in names if name)):
-            if not (complaint := run_tool([program, *words], written)):
+            if not (complaint := complaint_of(run_tool([program, *words], seconds), written)):
                 return
         raise _refusal(edit, complaint)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import option
 from wheelfix.judging.rule import error_if
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
@@ -64,7 +65,8 @@ def _true_but_not_wanted(context: Context, tags: Tags) -> Proposal:
         problem = f"is tagged {listing(tags.claimed)}, not {context.options.plat} as asked"
     remedy = _WRITES_IT
     if not tags.retag:
-        remedy = f"No {linux(context).family} tag fits it. Pass --plat {local} to keep this one."
+        keeping = option("--plat", local or tags.claimed[0])
+        remedy = f"No {linux(context).family} tag fits it. Pass {keeping} to keep this one."
     is_no_fault = tags.retag and not local and _is_as_old_as_asked(tags)
     return RULE.found(
         Severity.NOTE if is_no_fault else Severity.ERROR,

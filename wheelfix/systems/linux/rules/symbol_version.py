@@ -36,8 +36,9 @@ def libraries_at_hand(context: Context, graph: Graph) -> Iterator[Proposal]:
             problem = (
                 f"needs {listing(symbols or lacking, 3)}, which {library.label} is too old to have"
             )
+            cause = f"needs symbol versions that {library.label} is too old to have"
             remedy = f"Put a newer {link.name} in --lib-path, or build against this one."
-            yield RULE.error(link.user, problem, remedy, subject=lacking[0])
+            yield RULE.error(link.user, problem, remedy, subject=lacking[0], cause=cause)
 
 
 @RULE.check(topics.FILES)
@@ -65,12 +66,19 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
         remedy = "`wheelfix repair` corrects the tag. To keep it, build on an older system."
     elif tags.fit.best:
         remedy = f"Build it on an older system, or pass --plat {tags.fit.best.name}."
-    for binary, found in grouped(tags.fit.shortfalls(baseline), lambda s: s.binary).items():
+    shortfalls = tags.fit.shortfalls(baseline)
+    for binary, found in grouped(shortfalls, lambda s: s.binary).items():
+        cause = f"needs a newer system than {baseline.name}, {_at_most(shortfalls)}"
         problem = f"needs {listing(map(str, found), 3)}, which {baseline.name} does not provide"
         subject = found[0].version or found[0].symbol or found[0].library
         # A library that is yet to be copied makes no tag untrue, if the tag can follow it.
         severity = error_if(binary.location is Location.PACKAGE or not retag)
-        yield RULE.found(severity, binary, problem, remedy, *retag, subject=subject)
+        yield RULE.found(severity, binary, problem, remedy, *retag, subject=subject, cause=cause)
+
+
+def _at_most(needs: list[Need]) -> str:
+    """They are in order, from the newest."""
+    return f"up to {needs[0]} in {needs[0].binary.file_name}"
 
 
 @RULE.check(topics.TAGS)
@@ -80,14 +88,15 @@ def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[P
     declared = lower_bound(context.contents.requirements, "__glibc")
     floor = declared or _OLDEST_CONDA_GLIBC
     says = f"allows glibc {dotted(floor)}" if declared else "has no __glibc"
-    too_new = [
-        need for need in _versions_in_use(context, graph) if glibc_release(need.version) > floor[:2]
-    ]
-    for binary, found in grouped(newest_first(too_new), lambda s: s.binary).items():
-        newest = found[0].version
+    in_use = _versions_in_use(context, graph)
+    too_new = newest_first([need for need in in_use if glibc_release(need.version) > floor[:2]])
+    for binary, found in grouped(too_new, lambda s: s.binary).items():
         problem = f"needs {listing(map(str, found), 3)}, but depends {says}"
-        remedy = f"Add `__glibc >={dotted(glibc_release(newest))}` to the run requirements."
-        yield RULE.found(error_if(bool(declared)), binary, problem, remedy, subject=newest)
+        cause = f"needs a newer glibc, {_at_most(too_new)}, but depends {says}"
+        enough = dotted(glibc_release(too_new[0].version))
+        remedy = f"Add `__glibc >={enough}` to the run requirements."
+        severity = error_if(bool(declared))
+        yield RULE.found(severity, binary, problem, remedy, subject=found[0].version, cause=cause)
 
 
 def _versions_in_use(context: Context, graph: Graph) -> Iterator[Need]:
@@ -111,7 +120,8 @@ def newer_than_this_machine(context: Context, graph: Graph) -> Iterator[Proposal
     for binary, found in grouped(too_new, lambda need: need.binary).items():
         problem = f"needs {listing(map(str, found), 3)}, which {libc.path} is too old to have"
         remedy = "Build it, and each static library in it, on this system."
-        yield RULE.error(binary, problem, remedy, subject=found[0].version)
+        cause = f"needs a newer glibc than {libc.path}, {_at_most(too_new)}"
+        yield RULE.error(binary, problem, remedy, subject=found[0].version, cause=cause)
 
 
 @RULE.check(topics.TAGS)

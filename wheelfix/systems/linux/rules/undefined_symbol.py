@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import option
 from wheelfix.judging.pythons import pythons_of
 from wheelfix.judging.rule import grouped
 from wheelfix.model.binary import Import, Role
@@ -147,8 +148,8 @@ class _Symbols:
                 yield self._describe(Severity.WARNING, user, latent)
         if self._unverified:
             problem = (
-                f"uses {listing(sorted(self._unverified), 2)}, which could not be verified because "
-                f"{listing(self._unread, 2)} could not be read"
+                f"uses {listing(sorted(self._unverified), 2)}, which may come from "
+                f"{listing(self._unread, 2)} on the user's machine, so that is unverified"
             )
             yield RULE.unverified(None, problem)
 
@@ -173,7 +174,7 @@ class _Symbols:
         may_be_plugin = user.image.role is Role.LIBRARY and not user.image.linkage.name
         if definer := self._definers.find(user, symbols):
             where, name = definer
-            remedy = f"It is in {where}: link with that, or pass --add-needed {name}."
+            remedy = f"It is in {where}: link with that, or pass {option('--add-needed', name)}."
         elif may_be_plugin and severity is Severity.ERROR:
             remedy += f" If it is a program's plugin, pass --ignore {RULE.name}:GLOB."
         return RULE.found(severity, user, problem, remedy, subject=symbols[0].name)

@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from wheelfix.model.binary import Import
 from wheelfix.systems.macos.macho.exports import read_export_trie
 from wheelfix.systems.macos.macho.layout import LC, Layout
-from wheelfix.systems.strings import StringTable
+from wheelfix.systems.strings import names_at
 
 _MH_TWOLEVEL = 0x80
 _N_WEAK_REF = 0x40
@@ -40,7 +41,7 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
         return list(row.iter_unpack(data))
 
     imported = rows(first_undefined, undefined)
-    strings = StringTable(layout.source.read(strings_at, strings_size))
+    named = partial(names_at, layout.source, strings_at, strings_size)
     # A symbol's library is given by its position, from 1. Other numbers mean "anywhere".
     two_level = layout.flags & _MH_TWOLEVEL
     last = min(len(needed), _MAX_LIBRARY_ORDINAL) if two_level else 0
@@ -53,12 +54,12 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
             bound.append((at, needed[ordinal - 1]))
         elif not two_level or ordinal in (_DYNAMIC_LOOKUP, _THE_PROGRAM):
             loose.append(at)
-    names = strings.at([at for at, _ in bound])
+    names = named([at for at, _ in bound])
     imports = tuple(
         Import(name, "", library)
         for name, (_, library) in zip(names, bound, strict=True)
         if name != _BINDER
     )
     if exports is None:
-        exports = dict.fromkeys(strings.at([at for at, _ in rows(first_defined, defined)]), ("",))
-    return Symbols(imports, tuple(strings.at(loose)), exports)
+        exports = dict.fromkeys(named([at for at, _ in rows(first_defined, defined)]), ("",))
+    return Symbols(imports, tuple(named(loose)), exports)

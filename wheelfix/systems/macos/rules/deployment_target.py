@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule, error_if
-from wheelfix.model.fixes import Proposal
+from wheelfix.model.fixes import Fix, Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.names import dotted, lower_bound
 from wheelfix.resolving.context import Context
@@ -30,20 +30,23 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
     fit = Fit(context, graph)
     if not fit.has_tags:
         return
+    newest = dotted(max(fit.minimums.values(), default=()))
     for binary, minimum in fit.minimums.items():
         arch = binary.image.arch
-        needs = f"needs macOS {dotted(minimum)} on {arch}"
+        fixes: tuple[Fix, ...] = ()
         promises = [tag.oldest_system(arch) for tag in fit.claimed if arch in tag.archs]
         if fit.required and minimum > fit.required.oldest_system(arch):
             target = dotted(fit.required.oldest_system(arch))
-            remedy = (
-                f"Build it with MACOSX_DEPLOYMENT_TARGET={target}, or require {dotted(minimum)}."
-            )
-            yield RULE.error(binary, f"{needs}, and {target} is required", remedy, subject=arch)
+            conflict = f"{target} is required"
+            remedy = f"Build it with MACOSX_DEPLOYMENT_TARGET={target}, or require {newest}."
         elif promises and tag_version(minimum) > min(promises):
-            problem = f"{needs}, and the tag promises {dotted(min(promises))}"
+            conflict, fixes = f"the tag promises {dotted(min(promises))}", fit.retag
             remedy = "`wheelfix repair` raises the tag. To keep it, set MACOSX_DEPLOYMENT_TARGET."
-            yield RULE.error(binary, problem, remedy, *fit.retag, subject=arch)
+        else:
+            continue
+        problem = f"needs macOS {dotted(minimum)} on {arch}, and {conflict}"
+        cause = f"needs a newer macOS, up to {newest}, and {conflict}"
+        yield RULE.error(binary, problem, remedy, *fixes, subject=arch, cause=cause)
 
 
 @RULE.check(topics.TAGS)
@@ -75,9 +78,13 @@ def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[P
     declared = lower_bound(context.contents.requirements, "__osx")
     major, minor, *_ = *(declared or _OLDEST_CONDA_MACOS), 0
     says = f"allows {dotted(declared)}" if declared else "has no __osx"
-    for binary, minimum in Fit(context, graph).minimums.items():
+    minimums = Fit(context, graph).minimums
+    newest = dotted(max(minimums.values(), default=()))
+    for binary, minimum in minimums.items():
         arch = binary.image.arch
         if minimum > MacTag((major, minor), ()).oldest_system(arch):
             problem = f"needs macOS {dotted(minimum)}, but depends {says}"
-            remedy = f"Add `__osx >={dotted(minimum)}` to the run requirements."
-            yield RULE.found(error_if(bool(declared)), binary, problem, remedy, subject=arch)
+            cause = f"needs a newer macOS, up to {newest}, but depends {says}"
+            remedy = f"Add `__osx >={newest}` to the run requirements."
+            severity = error_if(bool(declared))
+            yield RULE.found(severity, binary, problem, remedy, subject=arch, cause=cause)

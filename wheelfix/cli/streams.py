@@ -1,0 +1,57 @@
+"""Standard output and error. The work goes on whatever becomes of them."""
+
+import io
+import os
+import shutil
+import sys
+from typing import TextIO
+
+from wheelfix.errors import StorageError
+from wheelfix.report.lines import Lines
+
+_LOG_WIDTH, _WIDEST = 80, 110
+_lost: list[OSError] = []  # why something did not reach standard output
+
+
+def prepare(encoding: str | None) -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        # Opened in this order, each takes the very descriptor that was closed. Otherwise one of
+        # our own files would, and get what a library writes there.
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def lines_for(stream: TextIO) -> Lines:
+    if not stream.isatty():
+        return Lines(_LOG_WIDTH, colour=bool(os.environ.get("FORCE_COLOR")))
+    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return Lines(max(40, min(shutil.get_terminal_size().columns, _WIDEST)), colour)
+
+
+def emit(text: object, stream: TextIO) -> None:
+    try:
+        stream.write(str(text))
+        stream.flush()
+    except OSError as error:
+        # A reader that has left, as `head` does, wanted no more.
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            _lost.append(error)
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def emit_error(message: str, kind: str = "error") -> None:
+    out = lines_for(sys.stderr)
+    out.add_verbatim(f"{kind}: {message}", "red" if kind == "error" else "yellow")
+    emit(out, sys.stderr)
+
+
+def require_delivered() -> None:
+    if _lost:
+        raise StorageError(
+            f"standard output could not be written: {_lost[0].strerror}",
+            "The work was done, and its report is lost. Send it elsewhere, or pass --report.",
+        )

@@ -1,0 +1,134 @@
+"""The commands: what each takes, and what its help says. The parser and the help both read this."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelfix.settings.options import SPECS, Group, Spec
+
+
+class Positional(NamedTuple):
+    name: str
+    metavar: str
+    nargs: str | int | None
+    help: str
+
+    @property
+    def repeats(self) -> bool:
+        return self.nargs in ("+", 2)
+
+    @property
+    def usage(self) -> str:
+        if self.nargs == "?":
+            return f"[{self.metavar}]"
+        return f"{self.metavar}..." if self.repeats else self.metavar
+
+
+class Command(NamedTuple):
+    summary: str
+    examples: tuple[str, ...]  # each follows `wheelfix COMMAND`
+    positionals: tuple[Positional, ...] = ()
+    groups: tuple[Group, ...] = ()
+    options: tuple[str, ...] = ()  # single ones from other groups
+    common: tuple[str, ...] = ()  # first in the help
+    # Accepted, so that one set of options serves every command, and left out of the help.
+    idle: tuple[Group | str, ...] = ()
+
+    def specs(self) -> Iterator[Spec]:
+        for spec in SPECS.values():
+            if spec.group in self.groups or spec.name in self.options:
+                yield spec
+
+    def lists(self, spec: Spec) -> bool:
+        return spec.name in self.common or {spec.group, spec.name}.isdisjoint(self.idle)
+
+
+_PACKAGE = "A .whl, .conda or .tar.bz2 file, a folder of those, a directory, or one binary."
+_INPUTS = (Positional("inputs", "INPUT", "+", _PACKAGE),)
+_LOOKING = (Group.INPUT, Group.POLICY, Group.MACOS, Group.REPORT)
+_FOR_WRITING = ("only_plat", "update_tags", "only_from", "check_archs")
+
+COMMANDS = {
+    "repair": Command(
+        "Fix what would stop each package from loading, verify it, and write it.",
+        (
+            "dist/*.whl",
+            "dist/*.whl --lib-path build/lib --plat manylinux_2_28_x86_64",
+            "--in-place /opt/tool",
+        ),
+        _INPUTS,
+        (*_LOOKING, Group.OUTPUT, Group.TEST),
+        common=(
+            "wheel_dir",
+            "lib_path",
+            "plat",
+            "exclude",
+            "test",
+            "dry_run",
+            "in_place",
+            "verbose",
+        ),
+    ),
+    "check": Command(
+        "Find what would stop each package from loading on a clean machine.",
+        ("wheelhouse/*.whl --strict", 'demo-1.0-0.conda --prefix "$CONDA_PREFIX"'),
+        _INPUTS,
+        (*_LOOKING, Group.TEST),
+        ("interpreter",),
+        common=("strict", "ignore", "exclude", "test", "json", "verbose"),
+        idle=_FOR_WRITING,
+    ),
+    "show": Command(
+        "Describe the binaries, what they need, and the best tag.",
+        ("dist/*.whl", "dist/*.whl --lib-path build/lib -v"),
+        _INPUTS,
+        _LOOKING,
+        common=("lib_path", "verbose", "json"),
+        idle=(*_FOR_WRITING, "quiet"),
+    ),
+    "why": Command(
+        "Tell who needs a library, and each place where the loader looks for it.",
+        ("libgomp dist/*.whl", "'libcu*' dist/*.whl --lib-path build/lib"),
+        (
+            Positional("library", "LIBRARY", None, "A name or a glob."),
+            Positional("inputs", "INPUT", 1, _PACKAGE),
+        ),
+        _LOOKING,
+        common=("lib_path", "policy", "plat", "executable_path", "json"),
+        idle=(Group.POLICY, Group.MACOS, "only_from", "quiet", "verbose"),
+    ),
+    "unmanylinuxize": Command(
+        "Turn portable wheels into verified wheels for this site.",
+        ("numpy==2.4.6 -w /site/wheelhouse", "h5py --use-system 'libhdf5*' --dry-run"),
+        (Positional("inputs", "WHEEL_OR_REQUIREMENT", "+", "A requirement is fetched with pip."),),
+        (*_LOOKING, Group.OUTPUT, Group.TEST, Group.SITE),
+        common=("wheel_dir", "use_system", "lib_path", "python", "test", "dry_run", "verbose"),
+        idle=(
+            *(Group.MACOS, *_FOR_WRITING, "plat", "prefix", "package", "ship"),
+            *("allow_pure_python_wheel", "lib_sdir", "licences", "link_duplicates"),
+        ),
+    ),
+    "merge": Command(
+        "Join an x86_64 and an arm64 macOS wheel into one universal2 wheel.",
+        ("intel/*.whl arm/*.whl -w wheelhouse",),
+        (Positional("inputs", "WHEEL", 2, "One for each CPU, in either order."),),
+        _LOOKING,
+        ("wheel_dir", "dry_run", "zip_compression_level"),
+        common=(
+            *("wheel_dir", "dry_run", "require_target_macos_version"),
+            *("exclude", "with_wheels", "policy", "ignore", "strict"),
+        ),
+        idle=(Group.INPUT, Group.POLICY, Group.MACOS),
+    ),
+    "doctor": Command(
+        "Test the patchelf that a repair would use.",
+        ("", "--patchelf /usr/bin/patchelf"),
+        options=("patchelf", "patcher", "tool_timeout", "policy", "json", "quiet", "verbose"),
+        common=("patchelf", "patcher", "tool_timeout", "policy", "json", "quiet"),
+        idle=("verbose",),
+    ),
+    "rules": Command(
+        "List the rules, or explain one.",
+        ("", "symbol-version"),
+        (Positional("name", "NAME", "?", "The rule to explain."),),
+    ),
+}

@@ -1,0 +1,64 @@
+"""Run another program, so that neither it nor its children outlive the work that wanted it."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from wheelfix.errors import ToolError
+from wheelfix.host import os_calls, stopping
+from wheelfix.host.workers import TICK_SECONDS, leave_if_abandoned
+
+
+class Finished(NamedTuple):
+    status: int
+    output: str
+    complaint: str
+
+
+@contextmanager
+def started(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    with stopping.unbroken():
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, start_new_session=True, **options
+        )
+        stopping.sessions.add(process.pid)
+    with process:
+        try:
+            yield process
+        finally:
+            os_calls.kill_session(process.pid)
+            stopping.sessions.discard(process.pid)
+
+
+def run_program(
+    command: Sequence[str],
+    *,
+    environ: Mapping[str, str] | None = None,
+    seconds: float = float("inf"),
+    if_it_hangs: str = "Find out what it waits for, and run wheelfix again.",
+) -> Finished:
+    """Raises ToolError where it hangs or is killed, since that says nothing about its input."""
+    with started(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        # Counted in ticks, so that the time for which a job is suspended does not count.
+        waited = 0.0
+        while waited < seconds:
+            with suppress(subprocess.TimeoutExpired):
+                output, complaint = process.communicate(timeout=TICK_SECONDS)
+                _require_not_killed(command[0], process.returncode)
+                return Finished(process.returncode, os.fsdecode(output), os.fsdecode(complaint))
+            leave_if_abandoned()
+            waited += TICK_SECONDS
+    problem = f"{command[0]} hung: it had not finished after {seconds:.0f} s, and was stopped"
+    raise ToolError(problem, if_it_hangs)
+
+
+def _require_not_killed(program: str, status: int) -> None:
+    name = os_calls.ending_signal(status)
+    if name and name not in os_calls.CRASHES and status != os_calls.FILE_TOO_LARGE_STATUS:
+        raise ToolError(
+            f"{program} was killed by {name}",
+            "A machine that is short of memory does that, and so does a scheduler at a job's "
+            "limits. Allow it more, or pass --jobs 1.",
+        )

@@ -1,0 +1,115 @@
+"""What a repair did, for the terminal: in a few lines, or edit by edit."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from wheelfix.model.report import Change, PackageReport
+from wheelfix.names import listing, without_hashes
+from wheelfix.report.text import counted, size
+
+_MOST_OF_A_KIND, _MOST_COPIES_IN_FULL, _MOST_NAMES = 8, 4, 12
+_MOST_CONTRIBUTORS, _LEAST_GROWTH = 5, 10_000
+_PER_BINARY = {
+    "needed": "changed the needed libraries of",
+    "search-path": "set the search path of",
+    "interpreter": "set the interpreter of",
+    "executable-stack": "cleared the executable stack of",
+    "alignment": "realigned",
+    "header": "healed the header of",
+    "strip": "stripped",
+    "signature": "signed",
+    "join": "joined the slices of",
+}
+_NOT_SUMMARISED = ("name", "tag")
+_RULES_THAT_REMOVE_PATHS = ("unsafe-search-path", "driver-library")
+
+
+def describe(change: Change) -> str:
+    """It reads on from the name of its file."""
+    old, new = change.old, change.new
+    if change.kind == "copy":
+        return f"copied from {old}{_owner(change)}"
+    if change.kind == "create":
+        return f"added: {new}"
+    if change.kind == "hook":
+        return f"{new}"
+    if change.kind == "remove":
+        return "removed"
+    if change.kind == "move":
+        return f"moved from {old}"
+    what = f"{change.kind} ({change.arch})" if change.arch else change.kind
+    return f"{what}: {old or '(none)'} -> {new or '(none)'}"
+
+
+def _owner(change: Change) -> str:
+    return f" (package {change.owner})" if change.owner else ""
+
+
+def summary(package: PackageReport) -> Iterator[str]:
+    by_kind: dict[str, list[Change]] = {}
+    for change in package.changes:
+        by_kind.setdefault(change.kind, []).append(change)
+    for kind, group in by_kind.items():
+        if kind not in _PER_BINARY and kind not in _NOT_SUMMARISED:
+            lines = list(_copies(group) if kind == "copy" else map(_deed, group))
+            yield from lines[:_MOST_OF_A_KIND]
+            if rest := lines[_MOST_OF_A_KIND:]:
+                yield f"and {len(rest):,} more (-v lists them)"
+    fixed = (f for f in package.findings if f.fixed and f.rule in _RULES_THAT_REMOVE_PATHS)
+    if paths := list(dict.fromkeys(finding.subject or "(empty)" for finding in fixed)):
+        yield f"removed the search {'paths' if paths[1:] else 'path'} {listing(paths, 3)}"
+    for kind, verb in _PER_BINARY.items():
+        if files := {change.file for change in by_kind.get(kind, ())}:
+            yield f"{verb} {counted(len(files), 'binary', 'binaries')}"
+    if by_kind.keys() == {"tag"}:
+        yield "changed the tag, and nothing else"
+
+
+def _copies(changes: Sequence[Change]) -> Iterator[str]:
+    if len(changes) <= _MOST_COPIES_IN_FULL:
+        for change in changes:
+            yield f"copied {change.file} from {posixpath.dirname(change.old or '')}{_owner(change)}"
+        return
+    by_directory: dict[str, list[str]] = {}
+    for change in changes:
+        directory, name = posixpath.split(change.old or "")
+        by_directory.setdefault(directory, []).append(name)
+    for directory, names in by_directory.items():
+        count = counted(len(names), "file")
+        yield f"copied {count} from {directory}: {listing(names, _MOST_NAMES)}"
+
+
+def _deed(change: Change) -> str:
+    file, old, new = change.file, change.old, change.new
+    if change.kind == "create":
+        return f"added {file}: {new}"
+    if change.kind == "hook":
+        return f"edited {file}, which now {new}"
+    if change.kind == "remove":
+        return f"removed {file}"
+    if change.kind == "move":
+        return f"moved {old} to {file}"
+    if change.kind == "symlink":
+        return f"made {file} a symlink to {new}"
+    if change.kind == "requirement":
+        return f"added the requirement {new}" if new else f"removed the requirement {old}"
+    if change.kind == "version":
+        return f"changed the version from {old} to {new}"
+    return f"replaced {old} with {new}" if old else f"added {new}"
+
+
+def growth(package: PackageReport) -> str:
+    """The few files that make up most of what was added."""
+    grown = [(each.after - each.before, each.file) for each in package.sizes]
+    grown = sorted((item for item in grown if item[0] > 0), reverse=True)
+    total = sum(added for added, _ in grown)
+    has_copies = any(change.kind == "copy" for change in package.changes)
+    if not total or (total < _LEAST_GROWTH and not has_copies):
+        return ""
+    names, share = [], 0
+    for added, file in grown[:_MOST_CONTRIBUTORS]:
+        names.append(f"{without_hashes(posixpath.basename(file))} ({size(added)})")
+        share += added
+        if 2 * share > total:
+            break
+    return f"{100 * share // total}% of what was added is {listing(names)}"

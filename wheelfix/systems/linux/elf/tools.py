@@ -1,0 +1,45 @@
+"""Run patchelf or strip, and tell a fault of the file from a fault of the machine."""
+
+import errno
+import os
+from pathlib import Path
+
+from wheelfix.errors import DISK_FULL, SHORTAGES, ToolError
+from wheelfix.host.os_calls import FILE_TOO_LARGE_STATUS, ending_signal
+from wheelfix.host.programs import Finished, run_program
+
+_IF_IT_HANGS = "Run `wheelfix doctor`. If it is only slow on this machine, raise --tool-timeout."
+# How the C++ runtime, binutils and the loader say that they ran out of memory.
+_OUT_OF_MEMORY = ("bad_alloc", "memory exhausted", "failed to map segment")
+
+
+def extra_seconds(file: Path) -> float:
+    """One for each megabyte: a hundred times what a local disk needs."""
+    return file.stat().st_size / 1e6
+
+
+def run_tool(command: list[str], seconds: float) -> Finished:
+    try:
+        return run_program(command, seconds=seconds, if_it_hangs=_IF_IT_HANGS)
+    except OSError as error:
+        if error.errno in SHORTAGES:
+            raise
+        raise ToolError(f"{command[0]} cannot be run: {error.strerror}") from None
+
+
+def complaint_of(result: Finished, written: Path) -> str:
+    """Empty where it succeeded. What the machine lacked is raised."""
+    if result.status == 0:
+        return ""
+    complaint = result.complaint.strip().replace(str(written), "the file")
+    if result.status == FILE_TOO_LARGE_STATUS:
+        complaint = os.strerror(errno.EFBIG)
+    for code in (*DISK_FULL, *SHORTAGES):
+        if os.strerror(code) in complaint:
+            raise OSError(code, os.strerror(code), str(written))
+    if any(words in complaint for words in _OUT_OF_MEMORY):
+        raise MemoryError
+    last_line = complaint.rpartition("\n")[2]
+    if crash := ending_signal(result.status):
+        return f"it crashed with {crash}" + (f" ({last_line})" if last_line else "")
+    return last_line or f"it ended with status {result.status}"
