@@ -217,3 +217,21 @@ def test_of_a_mach_o_string_table_only_the_part_in_use_is_read():
 
     assert names_at(Counting(b"xx" + table), 2, len(table), [4, 1]) == ["_b", "_a"]
     assert sum(asked) < 2 << 20
+
+
+@pytest.mark.parametrize("name", ["demo.libs", "demo-1.0.dist-info/sboms/wheelfix.cdx.json/x"])
+def test_a_member_in_the_way_of_a_new_one(project, name):
+    foo = library(project.libs / "libfoo.so", returns("foo", 42))
+    wheel = project.wheel({"demo/core.so": project.user_of(foo), name: ""})
+    assert "both a file and a folder" in refused(wheel, "-l", project.libs).says(None, "error")
+
+
+@pytest.mark.parametrize("suffix", [".dist-info", ".data/x"])
+def test_copies_cannot_go_where_an_installer_would_take_them_for_its_own(project, suffix):
+    done = run("repair", project.simple(), "-l", project.libs, "-L", suffix)
+    assert done.returncode == 2 and f"--lib-sdir is {suffix}" in done.stderr
+
+
+def test_a_record_with_a_name_that_no_path_can_have(project):
+    record = {"demo-1.0.dist-info/wheelfix.json": r'{"schema": 1, "excluded": ["\ud800"]}'}
+    assert "wheelfix.json cannot be read" in report("check", project.wheel(record), expect=2).error

@@ -64,6 +64,28 @@ def test_a_signal_while_doctor_waits_for_patchelf(project, when):
     assert not litter(project.root)
 
 
+def test_a_signal_while_a_test_command_hangs(project):
+    command = f"sleep 600.{os.getpid()}"
+    process = start(
+        "repair",
+        project.simple(),
+        "-l",
+        project.libs,
+        "-w",
+        "out",
+        "--test-command",
+        f"{command}; true",
+    )
+
+    def is_sleeping():
+        return subprocess.run(["pgrep", "-fx", command], capture_output=True).returncode == 0
+
+    wait_until(is_sleeping, process)
+    process.send_signal(signal.SIGUSR1)
+    assert "SIGUSR1" in process.communicate(timeout=60)[1] and not tree("out")
+    wait_until(lambda: not is_sleeping())
+
+
 def test_an_ignored_signal_stays_ignored(project):
     package = broken(project, "wheel")
     command = ["nohup", sys.executable, "-m", "wheelfix", "repair", package]

@@ -12,13 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import wheelfix
-from tests.support import conda
+from tests.support import conda, magma
 from tests.support.fuzz import mutate
 from tests.support.linux import opens, returns
 from wheelfix.report import describe, terminal
 from wheelfix.report.github import render_annotations
 from wheelfix.report.lines import Lines
 
+INPUTS = ("linux_wheels", "macos_wheels", "conda_packages", "directories", "policies")
 TEXTS = [
     *(
         "",
@@ -85,6 +86,7 @@ VALUES = [
     [{}],
     *TEXTS,
 ]
+NAMES = [b"libfoo.so.1", b"libc.so.6", b"libfoo_x.so", b"/gone/elsewhere", b"@rpath/libmagma.so"]
 RECORD = {
     "schema": 1,
     "excluded": ["libx.so"],
@@ -97,9 +99,9 @@ RECORD = {
 POLICY = """
 exclude = ["libx*"]
 ignore = ["static-tls:x"]
-add-rpath = ["/opt/x"]
+add-rpath = ["/opt"]
 lib-sdir = ".libs"
-plat = "manylinux_2_28_x86_64"
+plat = "manylinux_2_36_x86_64"
 include = ["libbar.so.2"]
 only-from = ["/"]
 system-libraries = ["liby.so"]
@@ -110,7 +112,7 @@ members = 100
 [page-sizes]
 x86_64 = 4096
 [projects.demo]
-strict = true
+only-plat = true
 [libraries.foo]
 regex = "libfoo.*"
 places = ["*/foo"]
@@ -154,12 +156,12 @@ def odd_file(name, data, rng):
 
 def odd_strings(binary, rng):
     """One of the names in it becomes another of the same length."""
-    name = rng.choice([b"libfoo.so.1", b"libc.so.6", b"libfoo_x.so", b"/gone/elsewhere"])
+    name = rng.choice([name for name in NAMES if name in binary] or NAMES)
     new = odd_text(name.decode(), rng).encode("utf-8", "surrogatepass")
     return binary.replace(name, new[: len(name)].ljust(len(name), b"\0"))
 
 
-def outcome(package, **options):
+def outcome(package, /, **options):
     """Through a repair and every kind of report. What it writes must be sound."""
     files = ["r.json", "r.md", "r.html"]
     try:
@@ -186,14 +188,24 @@ def _module(project):
     return project.module(source, project.libs / "libfoo.so.1", rpath="/gone/elsewhere")
 
 
-def wheel_files(project, count, seed=0):
+def macos_wheels(project, count, seed=0):
+    dylib = magma.magma(project, install_name="@rpath/libmagma.so")
+    core = magma.module(project, dylib, rpaths=["/gone/elsewhere"])
+    return _wheels(project, core, magma.ARM, count, seed)
+
+
+def linux_wheels(project, count, seed=0):
+    return _wheels(project, _module(project), "linux_x86_64", count, seed)
+
+
+def _wheels(project, core, platform, count, seed):
     rng, outcomes = random.Random(seed), Counter()
     source = "import ctypes\nlib = ctypes.CDLL('libbar.so.2')\n"
-    files = {"demo/core.so": _module(project), "demo/__init__.py": source}
+    files = {"demo/core.so": core, "demo/__init__.py": source}
     files["demo-1.0.data/scripts/tool.so"] = files["demo/core.so"]
     files["demo-1.0.dist-info/wheelfix.json"] = json.dumps(RECORD | {"policy": None})
     files["demo-1.0.dist-info/sboms/wheelfix.cdx.json"] = '{"components": [{"bom-ref": "x"}]}'
-    good = project.wheel(files, requires=["o>=1; extra == 'x'"])
+    good = project.wheel(files, platform=platform, requires=["o>=1; extra == 'x'"])
     with zipfile.ZipFile(good) as archive:
         originals = {name: archive.read(name) for name in archive.namelist()}
     for _ in range(count):
@@ -204,7 +216,7 @@ def wheel_files(project, count, seed=0):
                 file_name = odd_text(file_name[:-4], rng) + ".whl"
             elif choice < 0.35:
                 members[odd_text(name, rng)] = members.pop(name)
-            elif members[name].startswith(b"\x7fELF"):
+            elif members[name].startswith((b"\x7fELF", b"\xcf\xfa")):
                 members[name] = odd_strings(members[name], rng)
             else:
                 members[name] = odd_file(name, members[name], rng)
@@ -227,6 +239,7 @@ def wheel_files(project, count, seed=0):
 def _conda_entries(project):
     core = _module(project).read_bytes() + conda.PLACEHOLDER.encode()
     files = {"lib/core.so": core, "lib/sub/libfoo.so.1": project.libs / "libfoo.so.1"}
+    files["lib/sub/libbar.so.2"] = project.libs / "libbar.so.2"
     good = conda.build(
         project.root,
         files=files,
@@ -234,7 +247,7 @@ def _conda_entries(project):
         hard_links={"lib/twin.so": "lib/core.so"},
         depends=["__glibc >=2.36", "bar"],
         placeholders=["lib/core.so"],
-        allowed_missing=["*/libbar*"],
+        allowed_missing=["*/libx*"],
     )
     return conda.entries(good)
 

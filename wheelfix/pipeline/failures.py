@@ -18,7 +18,8 @@ _LACKS = {
 
 def shortage(error: BaseException) -> int | None:
     """The error number for what the machine lacked, if that is the cause."""
-    if isinstance(error, MemoryError):
+    is_for_a_lock = isinstance(error, RuntimeError) and "can't allocate" in str(error)
+    if isinstance(error, MemoryError) or is_for_a_lock:
         return errno.ENOMEM
     if isinstance(error, OSError) and error.errno in SHORTAGES:
         return error.errno
@@ -40,9 +41,10 @@ def explain(error: Exception, debug: bool) -> WheelfixError:
     if isinstance(error, RecursionError):
         remedy = "wheelfix follows about 900 levels of folders, data or libraries."
         return LimitError("something in it is nested too deeply", remedy)
-    if isinstance(error, UnicodeEncodeError) and error.encoding != "utf-8":
-        problem = f"the name {error.object} cannot be spelt in this locale's {error.encoding}"
-        return StorageError(problem, "Set PYTHONUTF8=1.")
+    if isinstance(error, UnicodeEncodeError) and not (debug and error.encoding == "utf-8"):
+        name = error.object[max(0, error.start - 60) : error.end + 60]
+        remedy = "Rename it." if error.encoding == "utf-8" else "Set PYTHONUTF8=1."
+        return StorageError(f"the name {name} cannot be spelt in {error.encoding}", remedy)
     if debug:
         raise error
     remedy = "Set WHEELFIX_DEBUG=1 for a traceback, and report it as a bug."

@@ -8,6 +8,7 @@ from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal, RewriteMetadata
 from wheelfix.model.graph import Graph
 from wheelfix.model.plan import Plan
+from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 
 RULE = Rule(
@@ -62,7 +63,7 @@ def names_that_cannot_be_listed(context: Context, plan: Plan) -> Iterator[Propos
     if not context.traits.declares_requirements:
         return
     new = [edit.member for edit in plan.edits] + [file.member for file in plan.files]
-    for member in (*new, *plan.revision.links):
-        if _NOT_UTF8.search(member.name) and member.path not in context.contents.members:
-            problem = f"would get {member.name}, a name that is not UTF-8, so it cannot be listed"
-            yield RULE.refusal(None, problem, "Rename that file, and link against the new name.")
+    added = (m for m in (*new, *plan.revision.links) if m.path not in context.contents.members)
+    if names := [member.name for member in added if _NOT_UTF8.search(member.name)]:
+        problem = f"would get {listing(names, 2)}, and a name that is not UTF-8 cannot be listed"
+        yield RULE.refusal(None, problem, "Rename that, and link against the new name.")

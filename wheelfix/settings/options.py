@@ -130,7 +130,8 @@ class Options:
     lib_sdir: str | None = _option("--lib-sdir -L=NAME", _OUT, None,
         "The folder for copied libraries. Default: .libs after the project's name; on macOS, "
         ".dylibs in its package.", may_be_empty=True,
-        form=Form(r"(?!.*\.\.)(?!/$)[^:$\\]+", "a folder name"))
+        form=Form(r"(?!.*\.\.)(?!/$)(?![^/]*\.(data|dist-info)(/|$))[^:$\\]+",
+                  "a folder name that means nothing to an installer"))
     clear_execstack: bool = _option("--clear-execstack", _OUT, False,
         "Clear executable stacks.")
     link_duplicates: bool = _option("--link-duplicates", _OUT, False,

@@ -64,4 +64,5 @@ def _absolute(value: Any) -> str | None:
 def _text(value: Any) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise TypeError(f"{value!r} is not a name")
+    value.encode("utf-8", "surrogateescape")  # JSON can spell what no path can
     return value

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.archives.base import Encoding
+from wheelfix.archives.safety import files_that_are_also_folders
 from wheelfix.archives.wheel import repair_record
 from wheelfix.archives.wheel.metadata import replace_fields, retag
 from wheelfix.archives.wheel.record import render_record
 from wheelfix.archives.zip.writer import Copied, DateTime, Entry, write_zip
+from wheelfix.errors import UnfixableError
 from wheelfix.model.package import RepairRecord, Revision
 
 if TYPE_CHECKING:
@@ -52,6 +54,9 @@ def write_wheel(
             (old.external_attr, old.create_system) if old else ((stat.S_IFREG | mode) << 16,)
         )
         entries[rename(name)] = Entry(rename(name), size, data, date_time, *attributes)
+    for name in files_that_are_also_folders(entries):
+        problem = "would be both a file and a folder once the wheel is repaired"
+        raise UnfixableError(problem, "Build the wheel without it.", file=name)
     return write_zip(target, list(entries.values()), encoding.level, wheel.deflater)
 
 
