@@ -12,7 +12,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
 DIRECTORY_ON_THE_PAGE = "/home/me/demo"
 END_OF_STEP = "--- exit status "
 # What depends on the compiler or on the release of patchelf.
-VARYING = re.compile(r"-[0-9a-f]{8}(?=\.so)|[\d.]+ kB|patchelf [\d.]+")
+VARYING = re.compile(r"-[0-9a-f]{8}(?=\.so)|[\d.]+ kB|\d+%|patchelf [\d.]+")
 
 
 class Step(NamedTuple):

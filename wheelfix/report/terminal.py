@@ -144,6 +144,10 @@ def _write_outcome(out: Lines, package: PackageReport, detail: Detail) -> None:
 def _outcome_rows(package: PackageReport, detail: Detail) -> list[tuple[str, str]]:
     """Each is a name and a text. One without a name continues the row above."""
     rows = []
+    fixed = faults_by_rule(finding for finding in package.findings if finding.fixed)
+    if fixed and not detail.verbose and not detail.dry_run:
+        counts = (f"{len(group):,} [{rule}]" for (_, rule), group in fixed.items())
+        rows.append(("fixed", ", ".join(counts)))
     if package.output_tags and package.output_tags != package.input_tags:
         rows.append(("tag", f"{' '.join(package.input_tags)} -> {' '.join(package.output_tags)}"))
     if package.status is Status.REPAIRED:
