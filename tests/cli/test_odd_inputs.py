@@ -21,7 +21,7 @@ from wheelfix.systems.strings import names_at
 
 NOT_UTF8 = os.fsdecode(b"lib\xff.so")
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
-DEEP = "[" * 5000 + "]" * 5000
+DEEP = "[" * 500_000 + "]" * 500_000
 
 
 def test_a_library_whose_name_is_not_utf8_is_refused_by_name_for_a_wheel(project):

@@ -138,6 +138,16 @@ def test_another_build_is_not_taken_in_silence_for_an_unreadable_one(project):
     assert f"since {meant} cannot be read" in outcome.says("external-library", "warning")
 
 
+def test_a_search_path_into_a_closed_home_is_not_blamed(project):
+    (home := project.root / "home").mkdir(mode=0)
+    foo = library(project.libs / "libfoo.so", returns("foo", 42))
+    wheel = project.wheel({"demo/core.so": project.user_of(foo, rpath=home / "lib")})
+    as_a_user = {"preexec_fn": bound_by_permissions}
+    assert "nowhere to be found" in refused(wheel, **as_a_user).says("missing-library")
+    outcome = report("repair", wheel, "--ldpaths", project.libs, expect=0, **as_a_user)
+    assert "cannot be read" not in outcome.says(None)
+
+
 def test_an_unreadable_folder_of_data_is_not_left_out(project):
     (hidden := project.root / "data/hidden").mkdir(parents=True)
     (project.root / "data/file").write_text("x")

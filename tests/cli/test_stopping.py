@@ -149,6 +149,22 @@ def test_a_directory_is_repaired_wholly_or_not_at_all(project, event):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_what_is_stripped_in_place_is_not_lost_to_a_signal(project, kind):
+    package = broken(project, kind)
+    before = tree(project.root / "dist")
+    env = hooked(
+        "def hook(event, paths):\n"
+        "    if event == 'os.rename' and '.wheelfix-' not in str(paths[1]):\n"
+        "        os.kill(os.getpid(), signal.SIGTERM)\n"
+        "sys.addaudithook(hook)\n"
+    )
+    process = start("repair", package, "--in-place", "--debug-dir", "debug", env=env)
+    assert "SIGTERM" in process.communicate()[1]
+    assert tree(project.root / "dist") != before
+    assert len(list(Path("debug").rglob("*.debug"))) == 2 and not litter(project.root)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_signals_at_random_moments(project, kind):
     rng = random.Random(kind)
     for turn in range(5):

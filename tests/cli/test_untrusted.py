@@ -136,6 +136,7 @@ def test_no_remedy_puts_a_value_after_a_flag_by_itself():
 
 def test_a_value_that_starts_with_a_dash_or_is_a_glob_is_suggested_as_meant():
     assert shlex.split(option("--include", "-x y.so")) == ["--include=-x y.so"]
+    assert option("--include", "'$(x)" * 300) == "--include NAME"
     _, pattern = shlex.split(glob_option("--exclude", "lib[a]*.so"))
     assert matches_any("lib[a]*.so", [pattern]) and not matches_any("liba1.so", [pattern])
 

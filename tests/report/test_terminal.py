@@ -164,6 +164,6 @@ def test_show_starts_with_a_summary_and_keeps_a_long_tree_for_verbose(project):
     summary, _, rest = run(*arguments).stdout.partition("\n\n")
     assert summary.count("\n") < 12 and rest.count("\n") < 20
     assert "check failed: 2 errors, 1 warning" in unwrapped(summary)
-    assert "25 only on this machine: lib24x.so, lib23x.so" in unwrapped(summary)
+    assert "25 libraries, only on this machine: lib24x.so, lib23x.so" in unwrapped(summary)
     assert "-v also draws the tree" in rest
     assert "needs lib0x.so =>" in unwrapped(run(*arguments, "-v").stdout)

@@ -2,13 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import Contents, Revision, StagedFile
+
+Commit = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,12 @@ class Unpacked(Package):
     """A package that is files on disk, and is repaired where it is."""
 
     @abstractmethod
-    def apply(self, revision: Revision, dry_run: bool = False, watch: Watch | None = None) -> None:
+    def apply(
+        self, revision: Revision, dry_run: bool = False, commit: Commit = nullcontext
+    ) -> None:
         """Swap verified files in. A refusal changes nothing, and a dry run only refuses.
 
-        `watch` is settled at the last moment at which nothing has been changed.
+        `commit` is entered once all is ready, around the renames. It may still refuse.
         """
 
 

@@ -32,5 +32,5 @@ def run() -> int:
 
 def _restart_with_utf8() -> None:
     """Names in packages are UTF-8, and Python settles how it spells paths when it starts."""
-    terminal = f"{_TERMINAL}={sys.getfilesystemencoding()}"
+    terminal = f"{_TERMINAL}={getattr(sys.stdout, 'encoding', 'ascii')}"
     os.execv(sys.executable, [sys.executable, "-X", "utf8", "-X", terminal, *sys.orig_argv[1:]])

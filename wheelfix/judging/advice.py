@@ -3,10 +3,14 @@
 import glob
 import shlex
 
+# A page cuts the middle out of a very long text, which could undo the quoting.
+_LONGEST = 800
+
 
 def option(flag: str, value: str) -> str:
     joint = "=" if value.startswith("-") else " "  # or it would be taken for another option
-    return f"{flag}{joint}{shlex.quote(value)}"
+    quoted = shlex.quote(value)
+    return f"{flag}{joint}{quoted}" if len(ascii(quoted)) <= _LONGEST else f"{flag} NAME"
 
 
 def glob_option(flag: str, name: str) -> str:

@@ -3,7 +3,7 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +11,10 @@ from typing import NamedTuple
 from wheelfix.archives.base import Archive, Package
 from wheelfix.errors import StorageError, UsageError
 from wheelfix.host import stopping
-from wheelfix.host.staging import flush, publish, staging_directory, sweep
+from wheelfix.host.staging import flush, staging_directory, sweep
 from wheelfix.host.watch import has_changed
 from wheelfix.model.package import Revision
 from wheelfix.model.plan import DebugFile
-from wheelfix.model.report import PackageReport, Status
 from wheelfix.pipeline.run import Run
 from wheelfix.settings.options import Options
 
@@ -23,6 +22,12 @@ from wheelfix.settings.options import Options
 class Delivery(NamedTuple):
     output: Path | None  # None in a dry run
     size: int
+
+
+class Move(NamedTuple):
+    ready: Path
+    final: Path
+    replaces: bool  # a file that is already there
 
 
 def output_directory(package: Package, options: Options) -> Path:
@@ -71,41 +76,48 @@ def _nearest_writable(directory: Path, option: str) -> Path:
     return nearest
 
 
-def with_debug_files(
-    files: Sequence[DebugFile], options: Options, write: Callable[[], PackageReport]
-) -> PackageReport:
-    """Deliver a result by `write`, and then its debug files if it was accepted.
-
-    They reach their file system first, since the result may replace the only unstripped copy.
-    """
+@contextmanager
+def ready_debug_files(files: Sequence[DebugFile], options: Options) -> Iterator[list[Move]]:
+    """They reach their file system first, since the result may replace the only unstripped copy."""
     if not files or not options.debug_dir:
-        return write()
+        yield []
+        return
     directory = Path(options.debug_dir)
     nearest = _nearest_writable(directory, "--debug-dir")
     for file in files:
         _nearest_writable((directory / file.name).parent, "--debug-dir")
     if options.dry_run:
-        return write()
+        yield []
+        return
     with staging_directory(nearest) as staging:
-        ready = [
-            file._replace(location=shutil.copyfile(file.location, staging / f"debug-{number}"))
-            for number, file in enumerate(files)
-        ]
-        report = write()
-        if report.status is not Status.FAILED:
-            for file in ready:
-                _publish_unless_poorer(file, directory / file.name)
-        return report
+        moves = []
+        for number, file in enumerate(files):
+            flush(ready := shutil.copyfile(file.location, staging / f"debug-{number}"))
+            # A binary that was partly stripped before has the same build ID, and less to give.
+            moves.append(Move(ready, directory / file.name, replaces=file.is_full))
+        yield moves
 
 
-def _publish_unless_poorer(file: DebugFile, final: Path) -> None:
-    """A binary that was partly stripped before has the same build ID, and less to give."""
-    if file.is_full or not final.exists():
-        final.parent.mkdir(parents=True, exist_ok=True)
-        publish(file.location, final)
+@contextmanager
+def committing(run: Run, along: Sequence[Move] = ()) -> Iterator[None]:
+    """Around the renames that give a result its name. `along` goes with it, or not at all."""
+    with stopping.unbroken():
+        run.watch.settle()
+        yield
+        for ready, final, replaces in along:
+            if replaces or not final.exists():
+                final.parent.mkdir(parents=True, exist_ok=True)
+                os.replace(ready, final)
 
 
-def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Options) -> Delivery:
+def deliver(
+    run: Run,
+    archive: Archive,
+    written: Path,
+    final: Path,
+    options: Options,
+    along: Sequence[Move] = (),
+) -> Delivery:
     size, source = written.stat().st_size, archive.path
     replaces_input = options.in_place and final == source
     reason = None if replaces_input else run.protected.get(os.path.realpath(final))
@@ -117,9 +129,8 @@ def deliver(run: Run, archive: Archive, written: Path, final: Path, options: Opt
     if options.in_place:
         shutil.copymode(source, written)
     flush(written)  # which takes time, and so comes before the last look at the input
-    with stopping.unbroken():
-        as_read = run.watch.status_of(source)
-        run.watch.settle()
+    as_read = run.watch.status_of(source)
+    with committing(run, along):
         if not (reason and final.exists()):
             os.replace(written, final)
         if options.in_place and final != source and not has_changed(source, as_read):

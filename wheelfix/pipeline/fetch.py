@@ -1,5 +1,6 @@
 """Fetch the wheel for a requirement, with pip."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,8 @@ def fetched(run: Run, source: Path) -> Iterator[Path]:
     if source.exists():
         remedy = "Name a .whl file."
         if source.is_dir():
-            remedy = f"Name a folder of wheels, or write '{source}>=0' for a requirement."
+            requirement = shlex.quote(f"{source}>=0")
+            remedy = f"Name a folder of wheels, or write {requirement} for a requirement."
         raise UsageError("it is neither a wheel nor a requirement", remedy)
     options = run.settings.options(requirement_name(str(source)))
     if options.in_place:

@@ -14,10 +14,12 @@ from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.package import Revision
 from wheelfix.model.report import Finding, PackageReport, Status
 from wheelfix.pipeline.deliver import (
+    Move,
+    committing,
     deliver,
     output_directory,
+    ready_debug_files,
     staging_in,
-    with_debug_files,
     write_archive,
 )
 from wheelfix.pipeline.judge import judge
@@ -96,8 +98,8 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
         if plan.is_empty and options.in_place:
             return report
         revision = None if plan.is_empty else outcome.revision
-        write = partial(_write, run, package, revision, options, staging, report)
-        return with_debug_files(outcome.debug_files, options, write)
+        with ready_debug_files(outcome.debug_files, options) as along:
+            return _write(run, package, revision, options, staging, report, along)
 
 
 def _test(
@@ -118,18 +120,18 @@ def _write(
     options: Options,
     staging: Path,
     report: PackageReport,
+    along: list[Move],
 ) -> PackageReport:
     before, after = package.contents, package.revised(revision or Revision())
     if isinstance(package, Archive):
         written, stored = write_archive(run, package, revision, options, staging)
         sizes = size_changes(before, after, package.stored_sizes(), stored)
         name = package.file_name(revision) if revision else package.path.name
-        output, size = deliver(
-            run, package, written, output_directory(package, options) / name, options
-        )
+        final = output_directory(package, options) / name
+        output, size = deliver(run, package, written, final, options, along)
     else:
         assert isinstance(package, Unpacked) and revision
-        package.apply(revision, options.dry_run, run.watch)
+        package.apply(revision, options.dry_run, partial(committing, run, along))
         sizes = size_changes(before, after, {}, {})
         output, size = None if options.dry_run else package.path, total_size(after)
     return replace(

@@ -10,7 +10,7 @@ from wheelfix.names import family, listing, without_hashes
 from wheelfix.report.faults import examined, verdict
 from wheelfix.report.lines import Lines
 from wheelfix.report.terminal import write_findings
-from wheelfix.report.text import ROUTES, size
+from wheelfix.report.text import ROUTES, counted, size
 
 _DEEPEST_INDENT = 12
 _MOST_REASONS = 3  # for the best tag, without -v
@@ -47,7 +47,8 @@ def _write_needs(out: Lines, package: PackageReport) -> None:
         for need in binary.dependencies:
             names.setdefault(need.route, {})[need.name] = None
     for route in sorted(names, key=lambda route: (not route.fails, not route.by_luck)):
-        text = f"{len(names[route]):,} {ROUTES[route]}: {listing(names[route], _MOST_NEEDS)}"
+        count = counted(len(names[route]), "library", "libraries")
+        text = f"{count}, {ROUTES[route]}: {listing(names[route], _MOST_NEEDS)}"
         out.add(f"needs    {text}", 2, _route_style(route), hang=11)
 
 

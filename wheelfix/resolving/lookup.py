@@ -186,13 +186,15 @@ class Lookup:
         yield from self._by_soname(order.environment)
 
     def barred(self, before: str = "") -> str:
-        """The first path that may hold it and that this user cannot read, short of `before`."""
+        """The first path where this user may not read it, short of `before`."""
         order = self._context.search_order
-        offered, last_resort = self._paths_in(order.offered), self._paths_in(order.last_resort)
-        for path in chain(offered, self._recorded_paths(), last_resort):
+        asked = list(self._paths_in(order.asked))
+        environment, system = self._paths_in(order.environment), self._paths_in(order.last_resort)
+        for path in chain(asked, environment, self._recorded_paths(), system):
             if path == before:
                 break
-            if is_barred(path):
+            # Many a search path leads into its builder's home, and nothing says that it is there.
+            if is_barred(path) and (path in asked or os.path.exists(path)):
                 return path
         return ""
 

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.archives.base import Unpacked
+from wheelfix.archives.base import Commit, Unpacked
 from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, Installed, read_info_files
 from wheelfix.archives.conda.info import (
     INDEX,
@@ -20,7 +21,6 @@ from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, sou
 from wheelfix.archives.directory.scan import DirectoryScan, walk
 from wheelfix.archives.traits import BINARY, DIRECTORY, in_conda
 from wheelfix.errors import DamagedPackageError, UsageError
-from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import BuildFacts, Contents, Environment, Limits, Revision, Traits
 
@@ -225,11 +225,13 @@ class Directory(Unpacked):
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
         return {name: self._root / name for name in names}
 
-    def apply(self, revision: Revision, dry_run: bool = False, watch: Watch | None = None) -> None:
+    def apply(
+        self, revision: Revision, dry_run: bool = False, commit: Commit = nullcontext
+    ) -> None:
         from wheelfix.archives.directory.swap import swap
 
         metadata = self._revised_metadata(revision)
-        swap(self._root, self._scan.statuses, revision, metadata, dry_run, watch or Watch())
+        swap(self._root, self._scan.statuses, revision, metadata, dry_run, commit)
 
     def _revised_metadata(self, revision: Revision) -> dict[Path, bytes]:
         from wheelfix.archives.conda.lists import revised_lists

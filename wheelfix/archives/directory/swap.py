@@ -10,10 +10,11 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
+from wheelfix.archives.base import Commit
 from wheelfix.errors import StorageError, as_storage_error
 from wheelfix.host import os_calls, stopping
 from wheelfix.host.staging import STAGING_PREFIX, flush, staging_directory, sweep
-from wheelfix.host.watch import Watch, differs
+from wheelfix.host.watch import differs
 from wheelfix.model.package import Revision, StagedFile
 
 _UNCHANGED = "Nothing was changed."
@@ -25,7 +26,7 @@ def swap(
     revision: Revision,
     metadata: Mapping[Path, bytes],
     dry_run: bool,
-    watch: Watch,
+    commit: Commit,
 ) -> None:
     """`statuses` has each member as it was when it was read."""
     links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
@@ -50,8 +51,8 @@ def swap(
         for name in names:  # again, as copying takes time
             with _refusing(root / name):
                 _require_replaceable(root, name, statuses.get(name))
-        watch.settle()
-        _put_in_place(renames, [root / name for name in removed])
+        with commit():
+            _put_in_place(renames, [root / name for name in removed])
 
 
 def _prepare(
@@ -85,14 +86,13 @@ def _prepare(
 
 
 def _put_in_place(renames: list[tuple[Path, Path]], removed: list[Path]) -> None:
-    with stopping.unbroken():
-        for ready, path in renames:
-            with _changing(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                os.replace(ready, path)
-        for path in removed:
-            with _changing(path):
-                path.unlink(missing_ok=True)
+    for ready, path in renames:
+        with _changing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(ready, path)
+    for path in removed:
+        with _changing(path):
+            path.unlink(missing_ok=True)
 
 
 def _refusing(path: Path) -> AbstractContextManager[None]:
