@@ -46,6 +46,18 @@ def test_a_failed_repair_shows_its_one_cause_and_counts_the_rest(project):
     assert len(report("repair", *arguments).found("symbol-version")) == 12
 
 
+def test_a_failed_repair_states_the_few_faults_that_it_would_fix(project):
+    arguments = [chained(project, 1, NEW_GLIBC), "-l", project.libs, "--report", "r.md"]
+    done = run("repair", *arguments, "--plat", "manylinux_2_17_x86_64", env=GITHUB)
+    terminal, _, annotation = done.stdout.partition("\n::")
+
+    assert "1 error blocks the repair" in terminal and annotation.count("\n") == 1
+    for text in unwrapped(terminal), Path("r.md").read_text():
+        _, rest = text.split("Once nothing blocks it, the repair would fix:")
+        assert "lib0x.so" in rest and "/gone" in rest
+        assert "->" not in rest and "→" not in rest and "faults that the repair" not in rest
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_one_library_that_many_binaries_lack_is_one_error(project, kind):
     gone = library(project.libs / "libgone.so", returns("foo", 1), soname="/gone/libgone.so")

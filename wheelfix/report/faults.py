@@ -11,6 +11,8 @@ from wheelfix.report.text import counted
 
 LABELS = ("error", "warning", "fixed", "unverified", "note")
 _COMMANDS_THAT_REPAIR = ("repair", "unmanylinuxize")
+# So few take hardly more room than their count, and bury nothing.
+_MOST_FIXABLE_STATED = 2
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Focus(NamedTuple):
 
     findings: Sequence[Finding]
     rest: str = ""  # as in "3 faults that the repair would fix and 1 warning"
+    would_fix: Sequence[Fault] = ()  # stated without a remedy, and not counted in `rest`
 
 
 def label(finding: Finding) -> str:
@@ -94,11 +97,13 @@ def focus(package: PackageReport, command: str) -> Focus:
     counts = _left_to_do(
         Counter(fault.label for fault in faults(f for f in others if not f.fixable))
     )
-    if fixable := faults(finding for finding in others if finding.fixable):
+    fixable = faults(finding for finding in others if finding.fixable)
+    stated = fixable if len(fixable) <= _MOST_FIXABLE_STATED else []
+    if fixable and not stated:
         counts.insert(0, f"{counted(len(fixable), 'fault')} that the repair would fix")
     if notes := faults(f for f in others if label(f) == "note" and not f.fixable):
         counts.append(counted(len(notes), "note"))
-    return Focus(list(filter(_blocks, package.findings)), listing(counts))
+    return Focus(list(filter(_blocks, package.findings)), listing(counts), stated)
 
 
 def examined(package: PackageReport) -> str:

@@ -58,13 +58,16 @@ def _package(package: PackageReport, report: Report) -> Iterator[str]:
         yield f"**Error:** {_prose(package.error)}"
     if facts := digest.facts(package, report):
         yield "\n".join(f"- **{name}:** {_fact(name, value)}" for name, value in facts)
-    findings, rest = focus(package, report.command)
+    findings, rest, would_fix = focus(package, report.command)
     for (label, rule), faults in faults_by_rule(findings).items():
         count = len(faults)
         if label in ("error", "warning"):
             yield f"**{label.capitalize()}** {_code(rule)} ({count:,})\n\n{_faults(faults)}"
         else:
             yield _folded(f"{label.capitalize()}: {rule} ({count:,})", _faults(faults))
+    if would_fix:
+        lines = "\n".join(map(_problem, would_fix))
+        yield f"Once nothing blocks it, the repair would fix:\n\n{lines}"
     if rest:
         yield f"Left out here: {rest}. The JSON report lists them all."
     if package.changes:
@@ -85,11 +88,15 @@ def _fact(name: str, value: str) -> str:
     return value if name == "Size" else _prose(value)
 
 
+def _problem(fault: Fault) -> str:
+    subject = f"Each of {_files(fault.files)}" if fault.count > 1 else _files(fault.files)
+    return f"- {subject} {_prose(fault.problem)}."
+
+
 def _faults(faults: Sequence[Fault]) -> str:
     lines = []
     for fault in faults[:_MOST_FAULTS]:
-        subject = f"Each of {_files(fault.files)}" if fault.count > 1 else _files(fault.files)
-        lines.append(f"- {subject} {_prose(fault.problem)}.")
+        lines.append(_problem(fault))
         if fault.remedy:
             lines.append(f"  - → {_prose(fault.remedy)}")
     if rest := len(faults[_MOST_FAULTS:]):

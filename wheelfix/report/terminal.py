@@ -42,8 +42,13 @@ def write_package(out: Lines, package: PackageReport, detail: Detail) -> None:
     out.add(str(package.input), style="bold")
     out.add(verdict(package, detail.command, detail.dry_run), 2, _STATUS_STYLES[package.status])
     out.add(f"{examined(package)}, {package.policy} policy", 2, "dim")
-    findings, rest = _chosen(package, detail)
+    findings, rest, would_fix = _chosen(package, detail)
     write_findings(out, findings, detail.verbose)
+    if would_fix:
+        out.add()
+        out.add("Once nothing blocks it, the repair would fix:", 2, "dim")
+        for fault in would_fix:
+            out.add(f"{subject(fault.files)} {fault.problem}", 4, "dim", hang=2)
     if rest:
         out.add()
         out.add(f"Not shown: {rest} (-v lists them).", 2, "dim")
@@ -62,11 +67,11 @@ def write_package(out: Lines, package: PackageReport, detail: Detail) -> None:
 def _chosen(package: PackageReport, detail: Detail) -> Focus:
     if detail.verbose:
         return Focus(package.findings)
-    findings, rest = focus(package, detail.command)
+    findings, rest, would_fix = focus(package, detail.command)
     # What was wrong reads as if it still were. Once it is fixed, the changes tell of it.
     is_still_true = detail.dry_run
     shown = [f for f in findings if not f.fixed or (is_still_true and f.severity != "note")]
-    return Focus(shown, rest)
+    return Focus(shown, rest, would_fix)
 
 
 def write_totals(out: Lines, report: Report) -> None:
