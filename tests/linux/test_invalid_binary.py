@@ -326,7 +326,9 @@ def test_a_go_program_that_an_old_patchelf_breaks_is_not_shipped(project):
 
     sh(old, "--force-rpath", "--set-rpath", project.libs, program)
     assert output_of(program) != "42"
-    assert "read-only segment" in repr(refused(wheel, "-l", project.libs, "--patchelf", old))
+    said = repr(refused(wheel, "-l", project.libs, "--patchelf", old))
+    assert "read-only segment" in said and "after patchelf 0.17.2 had edited it" in said
+    assert "Install patchelf>=0.19.1" in said and "report this as a bug" not in said
 
     result = repair(wheel, "-l", project.libs).output
     project.delete_build()
