@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wheelfix.host.staging import STAGING_PREFIX
-from wheelfix.systems import looks_like_binary
+from wheelfix.systems import is_software
 
 ARCHIVE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
 
@@ -55,7 +55,7 @@ def _is_binary(path: str) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
-        return looks_like_binary(file.read(4))
+        return is_software(path, file.read(4))
 
 
 def _raise(error: OSError) -> None:

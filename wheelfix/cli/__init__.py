@@ -11,8 +11,8 @@ def main() -> None:
         from wheelfix.host.stopping import stop_on_signals
 
         stop_on_signals()
-    except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
-    from wheelfix.cli.process import run
+        from wheelfix.cli.process import run
 
-    sys.exit(run())
+        sys.exit(run())
+    except KeyboardInterrupt:  # before the handlers are in place, or on a host that has none
+        sys.exit(_INTERRUPTED)

@@ -7,6 +7,7 @@ import sys
 from typing import TextIO
 
 from wheelfix.errors import StorageError
+from wheelfix.host.os_calls import terminal_shows_colour
 from wheelfix.report.lines import Lines
 
 _LOG_WIDTH, _WIDEST = 80, 110
@@ -27,7 +28,7 @@ def prepare(encoding: str | None) -> None:
 def lines_for(stream: TextIO) -> Lines:
     if not stream.isatty():
         return Lines(_LOG_WIDTH, colour=bool(os.environ.get("FORCE_COLOR")))
-    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    colour = not os.environ.get("NO_COLOR") and terminal_shows_colour()
     return Lines(max(40, min(shutil.get_terminal_size().columns, _WIDEST)), colour)
 
 

@@ -44,8 +44,8 @@ class Command(NamedTuple):
 
 _PACKAGE = "A .whl, .conda or .tar.bz2 file, a folder of those, a directory, or one binary."
 _INPUTS = (Positional("inputs", "INPUT", "+", _PACKAGE),)
-_LOOKING = (Group.INPUT, Group.POLICY, Group.MACOS, Group.REPORT)
-_FOR_WRITING = ("only_plat", "update_tags", "only_from", "check_archs")
+_LOOKING = (Group.INPUT, Group.POLICY, Group.MACOS, Group.WINDOWS, Group.REPORT)
+_FOR_WRITING = ("only_plat", "update_tags", "only_from", "check_archs", Group.WINDOWS)
 
 COMMANDS = {
     "repair": Command(
@@ -94,7 +94,7 @@ COMMANDS = {
         ),
         _LOOKING,
         common=("lib_path", "policy", "plat", "executable_path", "json"),
-        idle=(Group.POLICY, Group.MACOS, "only_from", "quiet", "verbose"),
+        idle=(Group.POLICY, Group.MACOS, Group.WINDOWS, "only_from", "quiet", "verbose"),
     ),
     "unmanylinuxize": Command(
         "Turn portable wheels into verified wheels for this site.",
@@ -117,7 +117,7 @@ COMMANDS = {
             *("wheel_dir", "dry_run", "require_target_macos_version"),
             *("exclude", "with_wheels", "policy", "ignore", "strict"),
         ),
-        idle=(Group.INPUT, Group.POLICY, Group.MACOS),
+        idle=(Group.INPUT, Group.POLICY, Group.MACOS, Group.WINDOWS),
     ),
     "doctor": Command(
         "Test the patchelf that a repair would use.",

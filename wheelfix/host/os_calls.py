@@ -1,12 +1,14 @@
 """Every call whose form depends on the host's operating system."""
 
 import errno
-import fcntl
 import os
-import resource
+import re
 import select
+import shlex
 import signal
 import stat
+import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -20,14 +22,34 @@ _FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
 CRASHES = (*_FAULTS, "SIGABRT", "SIGTRAP")
 # What to leave of each limit for the main thread, and what another takes. In address space that is
 # its stack and the arena that malloc reserves for it; in descriptors, the pipes of a child.
-_SHARES = {resource.RLIMIT_AS: (256 << 20, 160 << 20), resource.RLIMIT_NOFILE: (16, 8)}
+_SHARES = {"RLIMIT_AS": (256 << 20, 160 << 20), "RLIMIT_NOFILE": (16, 8)}
 # The status of a child process that wrote past the limit on the size of a file.
-FILE_TOO_LARGE_STATUS = -signal.SIGXFSZ
+FILE_TOO_LARGE_STATUS = None if sys.platform == "win32" else -signal.SIGXFSZ
+_NO_WAITING = 0 if sys.platform == "win32" else os.O_NONBLOCK
+_seeking = threading.Lock()  # Windows' Python cannot read at an offset in one step
 
 
 def split_directories(text: str) -> list[str]:
     """A list of this machine's directories, as a variable or an option gives it."""
-    return text.split(os.pathsep)
+    directories = text.split(os.pathsep)
+    return [each.strip('"') for each in directories] if sys.platform == "win32" else directories
+
+
+def shell_word(text: str) -> str:
+    """Quoted for this machine's shells. Empty where no quoting is safe in all of them."""
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w.:/\\+-]+", text):
+        return text
+    # cmd and PowerShell each expand something between double quotes.
+    is_inert = text.isprintable() and not re.search(r'["%!$`\u201c-\u201e]|\\$', text)
+    return f'"{text}"' if is_inert else ""
+
+
+def terminal_shows_colour() -> bool:
+    if sys.platform == "win32" and "TERM" not in os.environ:
+        return "WT_SESSION" in os.environ  # the older console would print the codes
+    return os.environ.get("TERM") != "dumb"
 
 
 def usable_cpus() -> int:
@@ -38,15 +60,19 @@ def usable_cpus() -> int:
 
 def affordable_threads(wanted: int) -> int:
     """As many of them as this process's limits leave room for."""
+    if sys.platform == "win32":
+        return wanted
+    import resource
+
     for kind, (reserved, each) in _SHARES.items():
-        limit, _ = resource.getrlimit(kind)
+        limit, _ = resource.getrlimit(getattr(resource, kind))
         if limit != resource.RLIM_INFINITY:
             wanted = min(wanted, (limit - reserved) // each)
     return max(1, wanted)
 
 
 def is_musl_host() -> bool:
-    return not _has_glibc() and any(Path("/lib").glob("ld-musl-*"))
+    return sys.platform == "linux" and not _has_glibc() and any(Path("/lib").glob("ld-musl-*"))
 
 
 def _has_glibc() -> bool:
@@ -57,7 +83,7 @@ def _has_glibc() -> bool:
 
 def open_regular(path: Path | str) -> IO[bytes]:
     """For reading, unbuffered. A plain open would wait for ever on a named pipe."""
-    file = open(path, "rb", 0, opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK))  # noqa: SIM115
+    file = open(path, "rb", 0, opener=lambda p, flags: os.open(p, flags | _NO_WAITING))  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         file.close()
         raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
@@ -66,23 +92,46 @@ def open_regular(path: Path | str) -> IO[bytes]:
 
 def read_at(descriptor: int, offset: int, size: int) -> bytes:
     """Threads may share the descriptor."""
-    return os.pread(descriptor, size, offset)
+    if sys.platform != "win32":
+        return os.pread(descriptor, size, offset)
+    with _seeking:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        return os.read(descriptor, size)
 
 
 def write_at(file: IO[bytes], offset: int, data: bytes) -> None:
+    if sys.platform == "win32":
+        with _seeking:
+            file.seek(offset)
+            file.write(data)
+            file.flush()
+        return
     view = memoryview(data)
     while view:
         written = os.pwrite(file.fileno(), view, offset)
         view, offset = view[written:], offset + written
 
 
+def flush_to_disk(path: Path) -> None:
+    with open(path, "r+b" if sys.platform == "win32" else "rb") as file:
+        os.fsync(file.fileno())
+
+
 def lock(file: IO[Any], *, wait: bool) -> None:
     """Hold the file until it is closed. Raises OSError where that cannot be done."""
+    if sys.platform == "win32":
+        raise OSError(errno.ENOLCK, "No lock is needed: a file that is open cannot be removed")
+    import fcntl
+
     fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def on_ending_signals(handle: Callable[[int], None]) -> None:
     """Each that would end the process. One that is ignored, as under nohup, stays so."""
+    if sys.platform == "win32":
+        # A handler could remove no file that is still open, so KeyboardInterrupt unwinds instead.
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
+        return
     for number in signal.valid_signals():
         is_as_it_was = signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler)
         if is_as_it_was and signal_name(number) not in (*_HARMLESS, *_UNCATCHABLE, *_FAULTS):
@@ -104,7 +153,10 @@ def write_without_waiting(descriptor: int, data: bytes) -> None:
 def kill_session(leader: int) -> None:
     """End a child process that has a session of its own, and all that it started."""
     with suppress(OSError):
-        os.killpg(leader, signal.SIGKILL)
+        if sys.platform == "win32":
+            os.kill(leader, signal.SIGTERM)
+        else:
+            os.killpg(leader, signal.SIGKILL)
 
 
 def ending_signal(status: int) -> str:
@@ -125,6 +177,8 @@ def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
 
 
 def take_owner(path: Path, old: os.stat_result) -> None:
+    if sys.platform == "win32":
+        return
     for owner in (old.st_uid, -1):  # only root gives files away, but a member may keep the group
         with suppress(OSError):
             os.chown(path, owner, old.st_gid, follow_symlinks=False)

@@ -63,7 +63,7 @@ def _by_neighbouring_metadata(
     if cellar := re.search(r"/Cellar/([^/]+)/([^/]+)/", str(path)):
         return Owner("generic/homebrew", cellar[1], cellar[2], str(path)[: cellar.end()])
     for top in path.parents[:-1]:
-        name = str(path.relative_to(top))
+        name = path.relative_to(top).as_posix()
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             for data in records(top, "conda-meta/*.json").values():
                 if json.dumps(name).encode() in data:

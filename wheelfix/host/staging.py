@@ -51,8 +51,7 @@ def sweep(parent: Path) -> None:
 
 
 def flush(staged: Path) -> None:
-    with open(staged, "rb") as file:
-        os.fsync(file.fileno())
+    os_calls.flush_to_disk(staged)
 
 
 def publish(staged: Path, final: Path) -> None:

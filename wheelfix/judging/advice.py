@@ -1,7 +1,8 @@
 """Options for a remedy to suggest. Their values come from packages, and get pasted into shells."""
 
 import glob
-import shlex
+
+from wheelfix.host.os_calls import shell_word
 
 # A page cuts the middle out of a very long text, which could undo the quoting.
 _LONGEST = 800
@@ -9,8 +10,9 @@ _LONGEST = 800
 
 def option(flag: str, value: str) -> str:
     joint = "=" if value.startswith("-") else " "  # or it would be taken for another option
-    quoted = shlex.quote(value)
-    return f"{flag}{joint}{quoted}" if len(ascii(quoted)) <= _LONGEST else f"{flag} NAME"
+    quoted = shell_word(value)
+    is_safe = quoted and len(ascii(quoted)) <= _LONGEST
+    return f"{flag}{joint}{quoted}" if is_safe else f"{flag} NAME"
 
 
 def glob_option(flag: str, name: str) -> str:

@@ -20,7 +20,7 @@ class Sites(NamedTuple):
 
 
 def site_for_source(contents: Contents, source: Member) -> str:
-    return _outermost_init(contents, source.path) or source.path
+    return outermost_init(contents, source.path) or source.path
 
 
 def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject]) -> Sites:
@@ -42,7 +42,7 @@ def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject
         if opening.library.binary in roots:
             paths.append(site_for_source(contents, opening.source))
     if not paths and not unserved:
-        paths = _top_level_sources(contents, "") or [start_up_module(contents)]
+        paths = top_level_sources(contents, "") or [start_up_module(contents)]
     return Sites(tuple(sorted(set(paths))), tuple(at_start_up), tuple(unserved))
 
 
@@ -57,22 +57,23 @@ def _is_among_the_copies(context: Context, binary: SharedObject) -> bool:
 
 
 def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
-    if init := _outermost_init(contents, binary.path):
+    if init := outermost_init(contents, binary.path):
         return [init]
     stem = binary.file_name.partition(".")[0]
     is_private = stem.startswith("_") and stem != "__init__"
     if binary.image.role is Role.EXTENSION and not is_private:
         return []  # users import it themselves
-    return _top_level_sources(contents, stem)
+    return top_level_sources(contents, stem)
 
 
-def _outermost_init(contents: Contents, path: str) -> str:
+def outermost_init(contents: Contents, path: str, namespaces: Collection[str] = ()) -> str:
+    """`namespaces` are folders whose __init__.py is to stay as it is."""
     if not contents.in_site_packages(path):
         return ""
     folder = contents.site_packages
     for name in path.removeprefix(f"{folder}/").split("/")[:-1]:
         folder = f"{folder}/{name}"
-        if _is_run(contents, f"{folder}/__init__.py"):
+        if folder not in namespaces and _is_run(contents, f"{folder}/__init__.py"):
             return f"{folder}/__init__.py"
     return ""
 
@@ -86,7 +87,7 @@ def _is_run(contents: Contents, path: str) -> bool:
     return not any(m.binary and other.startswith(start) for other, m in contents.members.items())
 
 
-def _top_level_sources(contents: Contents, stem: str) -> list[str]:
+def top_level_sources(contents: Contents, stem: str) -> list[str]:
     """Those named after a module or the project, or else all of them."""
     sources = dict(_importable(contents))
     wanted = {normalise_project(stem).strip("-"), normalise_project(contents.project)}
@@ -99,7 +100,7 @@ def _importable(contents: Contents) -> Iterator[tuple[str, str]]:
     paths = (p for p in contents.members if p.endswith(".py") and contents.in_site_packages(p))
     for path in sorted(paths):
         folder, name = posixpath.split(path)
-        if name == "__init__.py" and _outermost_init(contents, path) == path:
+        if name == "__init__.py" and outermost_init(contents, path) == path:
             yield path, posixpath.basename(folder)
         elif folder == contents.site_packages and _is_run(contents, path):
             yield path, name.removesuffix(".py")

@@ -44,6 +44,8 @@ def stranded(context: Context, link: Link) -> Stranded | None:
 def _is_only_lucky(context: Context, link: Link) -> bool:
     if not link.route.by_luck or link.opened or link.shadowed:
         return False
+    if not context.loader.has_search_paths:
+        return False
     return not any(context.tree.resolve(f"{d}/{link.name}") for d in context.search_order.system)
 
 
@@ -52,6 +54,8 @@ def _heir(context: Context, link: Link, provider: Mapped) -> Mapped | None:
     loader = context.loader
     is_on_build_machine = provider.binary.location is Location.SITE and not link.via
     if is_on_build_machine and not context.sees_this_machine:
+        return None
+    if not loader.has_search_paths:
         return None
     if not loader.inherits(link.user) or not context.policy.writes_inherited_paths:
         return None

@@ -65,13 +65,26 @@ class _Gaps:
             yield Gap(Severity.NOTE, optional[0], problem, "--include ships one.")
 
     def _is_met(self, call: Call) -> bool:
-        context, name = self._context, call.name
+        context, name = self._context, file_name(self._context, call)
         if context.preloader_path(name) in self._preloaded or context.is_excluded(name):
             return True
+        if not context.loader.has_search_paths and self._is_held(name):
+            return self._is_in_an_added_folder(name)
         if any(may_mean(name, included) for included in self._included):
             return True
         # Such a name is usually joined to the directory that holds it.
         return call.asking is Asking.NEARBY and self._is_held(name)
+
+    def _is_in_an_added_folder(self, name: str) -> bool:
+        sources = (source.python for source in self._context.contents.sources if source.python)
+        paths = self._context.files.by_file_name.get(name, ())
+        folders = {path.rpartition("/")[0] for path in paths}
+        return any(
+            python.steering.adds_folders
+            or python.steering.loads_first
+            or not folders.isdisjoint((*python.hook.folders, *python.steering.folders))
+            for python in sources
+        )
 
     def _is_held(self, name: str) -> bool:
         return any(may_mean(name, held) for held in self._context.files.by_file_name)
@@ -86,7 +99,7 @@ class _Gaps:
         return "" if context.is_excluded(found) or context.platform.provides(found) else found
 
     def _likely_gap(self, call: Call) -> Gap | None:
-        name = call.name
+        name = file_name(self._context, call)
         if "/" in name:
             if call.asking is not Asking.ALWAYS:
                 return None

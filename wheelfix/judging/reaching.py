@@ -4,14 +4,18 @@ from wheelfix.model.fixes import Bind, Fix, Symlink
 from wheelfix.model.graph import Candidate, Link, Location, Mapped, Supply
 from wheelfix.model.report import Route
 from wheelfix.resolving.context import Context
+from wheelfix.settings.policy import Outside
+from wheelfix.systems.loader import Loader
 
-ADDS_A_PATH = "`wheelfix repair` adds the search path."
+ADDS_A_PATH = Loader.how_a_repair_reaches
 
 
 def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
     """Empty where no search path would hold in every installation."""
     provider = link.provider
     assert provider
+    if not context.loader.has_search_paths:
+        return (Bind(link),) if context.policy.outside is Outside.COPY else ()
     if context.contents.in_site_packages(provider.path) and _is_data_file(context, link):
         return ()
     if not _lacks_its_symlink(context, link, provider):
@@ -19,6 +23,10 @@ def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
     named = Mapped(provider.binary, f"{context.tree.resolve(provider.directory)}/{link.name}")
     candidate = Candidate(named, Supply.INSTALLATION, link.replaced, link.via)
     return Symlink(named.path, provider.binary.path), Bind(link._replace(candidate=candidate))
+
+
+def reach_remedy(context: Context, fixes: tuple[Fix, ...]) -> str:
+    return context.loader.how_a_repair_reaches if fixes else context.loader.how_to_reach_by_hand
 
 
 def _is_data_file(context: Context, link: Link) -> bool:
@@ -37,10 +45,12 @@ def _lacks_its_symlink(context: Context, link: Link, provider: Mapped) -> bool:
     return "/" not in link.name and is_free
 
 
-def lucky_find(link: Link) -> str:
+def lucky_find(context: Context, link: Link) -> str:
     """The problem of a binary that finds a library only thanks to another; empty if it has none."""
     if not link.route.by_luck or link.shadowed or link.added:
         return ""
+    if not context.loader.has_search_paths:
+        return ""  # all that one import loads is searched for alike
     if link.route is Route.LOADED:
         return f"finds {link.name} only because something else loads it first"
     attempt = link.last_attempt

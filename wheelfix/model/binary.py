@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from wheelfix.model.mentions import Mention
+from wheelfix.names import family
 
 
 class Role(StrEnum):
@@ -51,10 +52,12 @@ class Image:
     # Each symbol with the versions that it is defined under; "" stands for no version.
     exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     weak: frozenset[str] = frozenset()  # the needed libraries that may be absent
+    deferred: frozenset[str] = frozenset()  # those that are loaded only at the first call
     calls_dlopen: bool = False
     mentions: tuple[Mention, ...] = ()  # read only where it calls dlopen or a wrapper of that
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()
+    damage: str = ""  # why nothing else could be read, in a format whose files may be mere data
 
     @property
     def description(self) -> str:
@@ -75,6 +78,10 @@ class Image:
     def opens_named_libraries(self) -> bool:
         """Does it call dlopen, in a format whose strings are searched for the names?"""
         return False
+
+    def family_of(self, name: str) -> str:
+        """The stem that sibling libraries share."""
+        return family(name)
 
     def lacking_versions(self, name: str, library: "Image") -> list[str]:
         """The symbol versions that it asks of the needed name, and that a library lacks."""

@@ -111,6 +111,7 @@ class Attempt(NamedTuple):
     entry: str = ""  # the search path as written
     certain: bool = True  # False where the path depends on the distribution
     is_search: bool = True  # False where the needed name is itself the path
+    reason: str = ""  # why the loader looks there, where no header says so
 
 
 class Found(NamedTuple):

@@ -85,6 +85,11 @@ class Environment:
     directory: Path
     owners: Mapping[str, str]  # a file, relative to the directory, and the package that owns it
     depends: Mapping[str, tuple[str, ...]]  # each installed package, and its match specs
+    subdir: str = ""  # the platform that most of them are for
+
+    @property
+    def top(self) -> str:
+        return self.directory.as_posix()
 
 
 @dataclass(frozen=True)

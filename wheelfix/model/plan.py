@@ -9,6 +9,7 @@ from typing import NamedTuple
 from wheelfix.model.binary import Image, Linkage
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member, Revision
+from wheelfix.model.sources import Hook
 
 
 class Difference(NamedTuple):
@@ -32,6 +33,11 @@ class Edit(ABC):
     def images(self) -> list[Image]:
         """Those that are edited, as they are now."""
         return [image for image in self.source.images if image.arch in self.wanted]
+
+    @property
+    def is_a_second_copy(self) -> bool:
+        """Of a member that also stays where it is."""
+        return False
 
     @abstractmethod
     def differences(self, image: Image) -> Iterator[Difference]:
@@ -71,6 +77,7 @@ class Plan(NamedTuple):
     revision: Revision = Revision()  # all that needs no staged file
     rewrites_metadata: bool = False
     unlicensed: tuple[str, ...] = ()  # the copies for which no licence text was found
+    hooks: Mapping[str, Hook] = {}  # that the system asks for, by the source file to hold each
 
     @property
     def copies(self) -> dict[str, str]:

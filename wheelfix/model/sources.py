@@ -31,13 +31,29 @@ class Hook(NamedTuple):
 
     settings: tuple[Setting, ...] = ()
     loads: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()  # for the loader to search, where a file has no search path
 
     def joined(self, later: "Hook") -> "Hook":
         settings = {setting.variables: setting for setting in (*self.settings, *later.settings)}
-        return Hook(tuple(sorted(settings.values())), tuple(sorted({*self.loads, *later.loads})))
+        return Hook(
+            tuple(sorted(settings.values())),
+            tuple(sorted({*self.loads, *later.loads})),
+            tuple(sorted({*self.folders, *later.folders})),
+        )
+
+
+class Steering(NamedTuple):
+    """What a source file does, apart from our hook, to lead a loader to libraries."""
+
+    folders: tuple[str, ...] = ()  # those that another repair tool's patch adds
+    adds_folders: bool = False  # which ones is worked out at run time
+    loads_first: bool = False  # it opens libraries by their paths, perhaps for others to find
+    sets_path: bool = False  # the environment variable
+    marks_the_place: bool = False  # for a hook, with a comment
 
 
 class PythonSource(NamedTuple):
     calls: tuple[Call, ...] = ()
     hook: Hook = Hook()
     is_shared: bool = False  # a namespace's __init__.py, which other projects install too
+    steering: Steering = Steering()

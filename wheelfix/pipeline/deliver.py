@@ -129,6 +129,7 @@ def deliver(
     if options.in_place:
         shutil.copymode(source, written)
     flush(written)  # which takes time, and so comes before the last look at the input
+    archive.close()  # not every system lets a file that is open be replaced
     as_read = run.watch.status_of(source)
     with committing(run, along):
         if not (reason and final.exists()):

@@ -30,7 +30,8 @@ def judge_again(first: Context, contents: Contents) -> Verdict:
     options = replace(first.options, use_system=(), dry_run=False, ignore=ignore)
     target = first.target
     if target:
-        target = choose_system(contents, options.plat) or target  # a new tag may name fewer CPUs
+        # A new tag may name fewer CPUs.
+        target = choose_system(contents, options.plat) or target.for_contents(contents)
     return verdict_on(replace(first, contents=contents, options=options, target=target))
 
 
@@ -64,6 +65,7 @@ def _context_for(run: Run, contents: Contents, target: System | None) -> Context
         options = replace(options, plat=None)
     if not target:
         return Context(contents, None, options, policy, run.environ)
+    options = target.reading_of(options)
     _require_fit(policy, options, contents, target)
     companions = run.companions(contents, options.with_wheels)
     return Context(contents, target, options, policy, run.environ, companions, Disk(run.watch))

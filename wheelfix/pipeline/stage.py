@@ -1,6 +1,7 @@
 """Carry out a plan in a staging directory, and read every result afresh."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -55,7 +56,7 @@ class Stage:
             edit.source.label for edit in plan.edits if edit.source.location is Location.PACKAGE
         ]
         names += [file.member.name for file in plan.files if self._is_amended(file)]
-        originals = unpack(names)
+        originals = unpack(list(dict.fromkeys(names)))
         files = []
         if editor := result_of(preparing):
             self.tool = editor.tool
@@ -78,11 +79,15 @@ class Stage:
         originals: Mapping[str, Path],
         done: Callable[[StagedFile], None],
     ) -> list[StagedFile]:
+        uses = Counter(edit.source.label for edit in plan.edits)
+
         def edit_one(numbered: tuple[int, Edit]) -> StagedFile:
             number, edit = numbered
             is_copy = edit.source.location is Location.COPY
             original = Path(edit.source.path) if is_copy else originals[edit.source.label]
             staged = self._edit(editor, edit, original, self._directory / f"edited-{number}")
+            if original.parent == self._directory and uses[edit.source.label] == 1:
+                original.unlink()
             done(staged)
             return staged
 
@@ -103,8 +108,6 @@ class Stage:
             fault = damage.problem
         if fault:
             raise _refusal(editor, edit, fault)
-        if original.parent == self._directory:
-            original.unlink()
         return staged
 
     def _generate_all(self, plan: Plan, originals: Mapping[str, Path]) -> Iterator[StagedFile]:

@@ -39,7 +39,7 @@ def _is_about(context: Context, link: Link, library: str) -> bool:
     leaf = posixpath.basename(link.name)
     names = [link.name, leaf, *context.naming.original_names(leaf)]
     globs = (library, f"{library}.*", f"{library}-[0-9]*")
-    return any(matches_any(name, globs) for name in names)
+    return any(matches_any(name, list(map(context.naming.as_needed, globs))) for name in names)
 
 
 def _retell(context: Context, link: Link) -> Search:
@@ -61,7 +61,8 @@ def _steps(context: Context, link: Link) -> Iterator[Step]:
     for attempt, miss in link.attempts:
         entry = f" {attempt.entry or '(empty)'}" if attempt.is_search else ""
         place = context.display(posixpath.normpath(context.relocated(attempt.path)))
-        yield Step(place, f"{attempt.tag}{entry} of {attempt.holder.label}", miss or "found")
+        source = attempt.reason or f"{attempt.tag}{entry} of {attempt.holder.label}"
+        yield Step(place, source, miss or "found")
         if miss not in context.loader.passes_over:
             return
     if context.loader.searches_system_directories or link.route in _FROM_THE_SYSTEM:

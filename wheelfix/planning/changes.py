@@ -51,6 +51,8 @@ def _edit_changes(edit: Edit, owner: Owner | None) -> Iterator[Change]:
     is_new_member = source.label != file and not edit.member.binary
     if source.location is Location.COPY:
         yield Change(file, "copy", source.label, file, owner=str(owner) if owner else None)
+    elif edit.is_a_second_copy:
+        yield Change(file, "copy", source.label, file)
     elif is_new_member and source.path != edit.member.path:
         yield Change(file, "move", source.label, file)
     if edit.strip:

@@ -117,7 +117,9 @@ class Placement:
         """No relative path leads from bin/ to site-packages in every installation."""
         contents = self._contents
         name = contents.script_name(binary.member)
-        if name and binary.location is Location.PACKAGE and not self.is_moved(binary):
+        if not name or not self._context.loader.has_search_paths:
+            return
+        if binary.location is Location.PACKAGE and not self.is_moved(binary):
             self.moved[binary.path] = f"{contents.site_packages}/{contents.project}.scripts/{name}"
             self.scripts.append(binary)
 
@@ -189,6 +191,9 @@ class Placement:
             name = with_hash(library.file_name, self.fingerprint(library))
             self._hashed_names[library.path] = name
         return self._hashed_names[library.path]
+
+    def keep_name(self, copy: SharedObject, name: str) -> None:
+        self._kept_names.setdefault(copy.path, name)
 
     def keeps_name(self, library: SharedObject) -> bool:
         return library.path in self._kept_names

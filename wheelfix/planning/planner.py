@@ -56,7 +56,7 @@ def _plan_binaries(
     placement = Placement(context, graph, fixes, digests)
     drafts = Drafts(context, graph, fixes, placement)
     plan = context.system.relink(drafts)
-    generated = (*plan.files, *_forwarders(drafts), *shipped_files(drafts, fixes))
+    generated = (*plan.files, *_forwarders(drafts), *shipped_files(drafts, fixes, plan.hooks))
     files = {file.member.path: file for file in generated}
     launchers = [
         launcher(script.member, contents.member_name(placement.moved[script.path]))
@@ -64,6 +64,8 @@ def _plan_binaries(
     ]
     removed = {fix.library.label for fix in fixes if isinstance(fix, Remove)}
     removed |= {contents.members[old].name for old, new in placement.moved.items() if old != new}
+    if not context.system.makes_stand_ins:
+        removed -= {library.label for library in placement.forwarded}  # it stands in for itself
     removed.update(outdated_bytecode(contents, list(files.values())))
     removed -= {file.member.name for file in (*launchers, *files.values())}
     revision = Revision(links=tuple(_symlinks(contents, fixes)), removed=frozenset(removed))
@@ -72,6 +74,8 @@ def _plan_binaries(
 
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
     """Whatever opens a renamed library by its old path or name still gets it."""
+    if not drafts.context.system.makes_stand_ins:
+        return
     for library in drafts.placement.forwarded:
         new_path, image = drafts.placement.final_path(library), library.image
         yield stand_in(drafts, library.path, image.linkage.name, new_path, image)

@@ -1,7 +1,7 @@
 """The files that go with plugins, data and preloaded libraries: copies, stand-ins and the hook."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +14,13 @@ from wheelfix.model.sources import Hook
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import copy_of
 from wheelfix.planning.stand_ins import forwarder, stand_in
+from wheelfix.resolving.context import Context
 
 
-def shipped_files(drafts: Drafts, fixes: Sequence[Fix]) -> Iterator[GeneratedFile]:
-    context, contents = drafts.context, drafts.context.contents
-    hooks: dict[str, Hook] = {}
+def shipped_files(
+    drafts: Drafts, fixes: Sequence[Fix], systems_hooks: Mapping[str, Hook]
+) -> Iterator[GeneratedFile]:
+    context, hooks = drafts.context, dict(systems_hooks)
     for fix in fixes:
         if isinstance(fix, ShipFiles):
             yield from _data_and_aliases(drafts, fix)
@@ -31,7 +33,7 @@ def shipped_files(drafts: Drafts, fixes: Sequence[Fix]) -> Iterator[GeneratedFil
         for site in fix.sites:
             hooks[site] = hooks.get(site, Hook()).joined(hook)
     for site, hook in hooks.items():
-        yield from _hook_files(contents, site, hook)
+        yield from _hook_files(context, site, hook)
 
 
 def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Iterator[str]:
@@ -71,12 +73,14 @@ def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
     yield stand_in(drafts, preloader, None, path, library.image)
 
 
-def _hook_files(contents: Contents, site: str, hook: Hook) -> Iterator[GeneratedFile]:
+def _hook_files(context: Context, site: str, hook: Hook) -> Iterator[GeneratedFile]:
+    contents = context.contents
     member = contents.members.get(site) or Member(contents.member_name(site), site)
     deeds = [f"sets {setting.variables[0]}" for setting in hook.settings]
+    deeds += [f"adds {context.display(folder)}" for folder in hook.folders]
     deeds += [f"loads {posixpath.basename(path)}" for path in hook.loads]
     purpose = f"has an import hook that {', '.join(deeds)}"
-    yield GeneratedFile(member, partial(_hooked, member, hook), purpose, amends=True)
+    yield GeneratedFile(member, partial(_hooked, context, member, hook), purpose, amends=True)
     if site not in contents.members:
         path, module = site.removesuffix("py") + "pth", posixpath.basename(site).removesuffix(".py")
         line = f"import {module}\n".encode()
@@ -84,13 +88,14 @@ def _hook_files(contents: Contents, site: str, hook: Hook) -> Iterator[Generated
         yield GeneratedFile(starter, lambda _: line, f"imports {module} when Python starts")
 
 
-def _hooked(member: Member, hook: Hook, source: bytes) -> bytes:
+def _hooked(context: Context, member: Member, hook: Hook, source: bytes) -> bytes:
     from tokenize import TokenError
 
     from wheelfix.archives.wheel.hook import with_hook
 
     try:
-        return with_hook(source, member.path, hook)
+        code, at_marker = context.system.hook_with_folders, context.options.custom_patch
+        return with_hook(source, member.path, hook, code, at_marker)
     except (SyntaxError, ValueError, TokenError) as error:
         problem = f"needs an import hook, and does not start as Python source does: {error}"
         raise UnfixableError(problem, "Correct the file.", file=member.name) from None

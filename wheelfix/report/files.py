@@ -20,5 +20,5 @@ def write_report(report: Report, path: Path) -> None:
     with as_storage_error(problem, "Check the path and the free space."):
         final.parent.mkdir(parents=True, exist_ok=True)
         with staging_directory(final.parent) as staging:
-            (staging / "report").write_text(text, encoding="utf-8")
+            (staging / "report").write_text(text, encoding="utf-8", newline="\n")
             publish(staging / "report", final)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from wheelfix.host.paths import slashed
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
 from wheelfix.model.package import Contents, Traits
 from wheelfix.model.report import Route
@@ -88,6 +89,8 @@ class Context:
     @cached_property
     def added_paths(self) -> tuple[str, ...]:
         """--add-rpath, as the target's loader spells it."""
+        if not self.loader.has_search_paths:
+            return ()
         entries = map(self.loader.respell, self.options.add_rpath)
         return tuple(entry.rstrip("/") or "/" for entry in entries)
 
@@ -196,7 +199,7 @@ class Context:
         while os.path.islink(paths[-1]):
             paths.append(os.path.join(os.path.dirname(paths[-1]), os.readlink(paths[-1])))
         return any(
-            self.naming.excludes_path(glob, os.path.normpath(path))
+            self.naming.excludes_path(glob, slashed(os.path.normpath(path)))
             for glob in self.options.exclude
             for path in (*paths[1:], library.binary.path)
         )

@@ -45,7 +45,7 @@ class Opener:
 
     def _link(self, caller: Mapped, target: _Target, process: Process) -> Link:
         library = target.library
-        name = posixpath.basename(library.path)
+        name = self._context.naming.as_needed(posixpath.basename(library.path))
         link = self._resolver.link(caller, name, process, opened=True)
         if target.by_path and caller.binary.location is not Location.COPY:
             return Link(caller, name, True, link.attempts, Found(library, Route.OWN))
@@ -153,12 +153,15 @@ class Opener:
     def _matches_in(self, directory: str, caller: Mapped, mention: Mention) -> Iterator[Mapped]:
         context = self._context
         location = Lookup(context, mention.name, caller).location
-        for name in filter(mention.may_be, context.tree.names_in(directory)):
+        for file_name in context.tree.names_in(directory):
+            name, path = context.naming.as_needed(file_name), f"{directory}/{file_name}"
+            if not mention.may_be(name):
+                continue
             if context.is_driver(name) or context.stays_with_its_host(name):
                 continue
-            found = context.files.find(f"{directory}/{name}", caller.binary.image.arch, location)
+            found = context.files.find(path, caller.binary.image.arch, location)
             if isinstance(found, SharedObject) and found.image.is_linkable:
-                yield Mapped(found, f"{directory}/{name}")
+                yield Mapped(found, path)
 
     def _one_for_each_file(
         self, caller: SharedObject, name: str, candidates: list[Mapped]

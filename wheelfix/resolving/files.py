@@ -6,7 +6,7 @@ import stat
 from collections.abc import Mapping
 from functools import cached_property
 
-from wheelfix.errors import as_storage_error
+from wheelfix.errors import DamagedBinaryError, as_storage_error
 from wheelfix.host.watch import Watch
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.graph import Location, Miss, SharedObject
@@ -45,6 +45,7 @@ class Files:
         self._installation, self._system, self._disk = installation, system, disk
         self._tree = installation.tree
         self._objects: dict[tuple[str, str, Location], SharedObject] = {}
+        self._listings: dict[str, Mapping[str, list[str]]] = {}
 
     @cached_property
     def own(self) -> list[SharedObject]:
@@ -69,22 +70,38 @@ class Files:
         if member.binary is None:
             return Miss.NOT_A_LIBRARY
         for image in member.binary.images:
+            if image.damage and image.system == self._system.name:
+                raise DamagedBinaryError(f"{member.name} is a damaged binary: {image.damage}")
             if image.arch == arch and self._system.runs(image):
                 return self._object(member, image, location)
         return Miss.OTHER_CPU
 
     def as_spelt_on_disk(self, path: str) -> str:
-        """The path, or that of the member which the user's file system takes it for."""
-        naming = self._system.naming
-        if not naming.ignores_case or self._tree.resolve(path) is not None:
+        """The path, or that of the file which the user's file system takes it for."""
+        if not self._system.naming.ignores_case:
             return path
-        plain = posixpath.normpath(path)
-        spelt = self._by_folded_path.get(naming.on_disk(plain), plain)
-        return path if spelt == plain else spelt
+        if self._tree.resolve(path) is None:
+            plain = posixpath.normpath(path)
+            spelt = self._by_folded_path.get(self._system.naming.on_disk(plain), plain)
+            if spelt != plain:
+                return spelt
+        # This machine may ignore case too, and a result must not depend on that.
+        directory, name = posixpath.split(path)
+        spellings = self._listing(directory).get(self._system.naming.on_disk(name), [name])
+        return path if name in spellings else f"{directory}/{spellings[0]}"
 
     @cached_property
     def _by_folded_path(self) -> Mapping[str, str]:
-        return {self._system.naming.on_disk(path): path for path in self._tree.members}
+        paths = (*self._installation.unread_paths, *self._tree.members)
+        return {self._system.naming.on_disk(path): path for path in paths}
+
+    def _listing(self, directory: str) -> Mapping[str, list[str]]:
+        if directory not in self._listings:
+            names: dict[str, list[str]] = {}
+            for name in self._tree.names_in(directory):
+                names.setdefault(self._system.naming.on_disk(name), []).append(name)
+            self._listings[directory] = names
+        return self._listings[directory]
 
     def built_for(self, path: str) -> list[str]:
         """The description of each image in the file."""
@@ -120,11 +137,14 @@ class Files:
     def by_file_name(self) -> Mapping[str, list[str]]:
         """The paths of the installation's libraries."""
         paths = {path for path, m in self._tree.members.items() if m.binary or m.link is not None}
-        for suffix in self._system.naming.suffixes:
-            paths.update(path for path in self._installation.unread_paths if suffix in path)
+        naming = self._system.naming
+        for suffix in naming.suffixes:
+            paths.update(
+                p for p in self._installation.unread_paths if suffix in naming.as_needed(p)
+            )
         index: dict[str, list[str]] = {}
         for path in sorted(paths):
-            index.setdefault(posixpath.basename(path), []).append(path)
+            index.setdefault(naming.as_needed(posixpath.basename(path)), []).append(path)
         return index
 
     @cached_property

@@ -39,7 +39,7 @@ class Installation:
             self._owners.update(dict.fromkeys(companion.members, companion.project))
         self._directory = self._mount = ""
         if environment := subject.environment:
-            self._directory = str(environment.directory)
+            self._directory = environment.top
             self._mount = subject.root if subject.root == self._directory else PREFIX
             self.unread_paths = [f"{self._mount}/{name}" for name in environment.owners]
             self._owners.update(zip(self.unread_paths, environment.owners.values(), strict=True))

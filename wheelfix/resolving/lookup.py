@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from wheelfix.errors import DamagedBinaryError, LimitError
+from wheelfix.host.paths import shared_length, slashed
 from wheelfix.host.source import is_barred
 from wheelfix.model.graph import Attempt, Candidate, Location, Mapped, Miss, SharedObject, Supply
 from wheelfix.model.package import PREFIX
@@ -38,7 +39,7 @@ class Lookup:
         self._may_copy_a_program = may_copy_a_program
         self._context, self._name, self._opened = context, name, opened
         self._requester, self._user = requester, requester.binary
-        self._file_name = posixpath.basename(name)
+        self._file_name = context.naming.as_needed(posixpath.basename(name))
         copies = context.policy.outside is Outside.COPY and self._user.shipped
         self.location = Location.COPY if copies else Location.SITE  # of what is on this machine
         self.unfit: list[str] = []  # the files met so far that are for another CPU
@@ -101,7 +102,7 @@ class Lookup:
         return not links_itself and not is_for_some_cpus and not is_stub_directory(found.directory)
 
     def distance(self, found: Mapped) -> tuple[bool, int, int]:
-        shared = len(posixpath.commonpath([self._requester.directory or "/", found.path]))
+        shared = shared_length(self._requester.directory, found.path)
         return found.binary.location is not Location.PACKAGE, -shared, found.path.count("/")
 
     def has_better_than(self, namesake: Mapped) -> bool:
@@ -202,7 +203,7 @@ class Lookup:
         spellings = self._context.loader.spellings_in_a_directory(self._name)
         for directory in directories:
             for spelling in spellings:
-                yield f"{directory}/{spelling}"
+                yield self._context.files.as_spelt_on_disk(f"{directory}/{spelling}")
 
     def _recorded_paths(self) -> Iterator[str]:
         """Where the binaries' own headers point on this machine."""
@@ -213,7 +214,7 @@ class Lookup:
             if is_under(path, PREFIX) or is_stub_directory(posixpath.dirname(path)):
                 continue
             if sysroot:
-                yield os.path.abspath(sysroot) + path
+                yield slashed(os.path.abspath(sysroot)) + path
             yield path
 
     def _when_built(self, attempt: Attempt) -> str:
@@ -222,9 +223,10 @@ class Lookup:
         if not directory and self.location is Location.COPY:
             directory = os.path.dirname(sys.executable)  # as delocate has it
         if directory:
-            path = loader.with_program_in(path, os.path.abspath(directory))
+            path = loader.with_program_in(path, slashed(os.path.abspath(directory)))
         if "/" in path and not loader.is_anchored(path):
-            return os.path.abspath(path)  # a loader, like the linker, starts where it is run
+            # A loader, like the linker, starts where it is run.
+            return slashed(os.path.abspath(path))
         return path
 
     def _bazel_directories(self) -> Iterator[str]:

@@ -7,8 +7,9 @@ from wheelfix.model.mentions import Form, Mention
 from wheelfix.names import family
 from wheelfix.systems.base import Naming, Platform
 
-# What mkstemp fills in; and one bare word, which is as likely a domain or the end of a sentence.
-_NO_LIBRARY = re.compile(r".*XXXXXX.*|(?!lib)[a-z]+\.[a-z]+")
+_TEMPLATE = "XXXXXX"  # what mkstemp fills in
+# Where libraries' names have a prefix, this is as likely a domain or the end of a sentence.
+_BARE_WORD = re.compile(r"(?!lib)[a-z]+\.[a-z]+")
 
 
 class Mentions:
@@ -47,12 +48,13 @@ def names_exactly(binary: SharedObject, file_name: str) -> bool:
 def is_sibling(binary: SharedObject, name: str) -> bool:
     """Does the name have the stem of the binary's own?"""
     soname = binary.image.linkage.name or ""
-    return family(name) in (family(binary.file_name), family(soname))
+    family_of = binary.image.family_of
+    return family_of(name) in (family_of(binary.file_name), family_of(soname))
 
 
-def as_a_library(platform: Platform, text: str) -> str:
+def as_a_library(platform: Platform, naming: Naming, text: str) -> str:
     """How to name a string that led to no file. Empty where that would only puzzle the reader."""
-    if _NO_LIBRARY.fullmatch(text):
+    if _TEMPLATE in text or (naming.prefix and _BARE_WORD.fullmatch(text)):
         return ""
     # A version is added at run time.
     if text.endswith(".") and any(platform.provides(f"{text}{major}") for major in range(10)):

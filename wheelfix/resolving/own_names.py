@@ -20,6 +20,8 @@ def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list
     """The libraries that come into use once these links work, and that a namesake could hide."""
     if context.traits.libraries_are_public or context.policy.outside is not Outside.COPY:
         return []
+    if not context.loader.has_search_paths:
+        return []  # its file's name is its only one, and the package's code may go by that
     starts = [k.library for k in links if k.route is Route.UNREACHABLE and not k.opened]
     if not starts:
         return []

@@ -10,6 +10,7 @@ from itertools import islice
 
 from wheelfix.errors import SHORTAGES, if_readable
 from wheelfix.host.kinship import related_files
+from wheelfix.host.paths import real_path, slashed
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import family, matches_any
 from wheelfix.resolving.context import Context
@@ -43,16 +44,16 @@ def files_in(place: str, every_one: bool = False) -> Iterator[str]:
     if os.path.isfile(place):
         yield place
     for top, folders, names in os.walk(place, onerror=on_error, followlinks=True):
-        real = os.path.realpath(top)
+        top, real = slashed(top), real_path(top)
         folders[:] = sorted(f for f in folders if not _leads_back(f"{top}/{f}", real, place))
         yield from filter(os.path.isfile, (f"{top}/{name}" for name in sorted(names)))
 
 
 def _leads_back(folder: str, real_parent: str, place: str) -> bool:
     """Would following it walk in a circle?"""
-    target, above = os.path.realpath(folder), posixpath.dirname(folder)
+    target, above = real_path(folder), posixpath.dirname(folder)
     while is_under(above, place) and above != "/":
-        if os.path.realpath(above) == target:
+        if real_path(above) == target:
             return True
         above = posixpath.dirname(above)
     return is_under(real_parent, target)

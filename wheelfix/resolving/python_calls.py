@@ -40,9 +40,10 @@ def library_calls(context: Context, source: Member) -> list[Call]:
 
 
 def file_name(context: Context, call: Call) -> str:
+    suffix = context.naming.suffixes[0]
     if call.asking is Asking.OF_THE_SYSTEM:
-        return f"lib{call.name}{context.naming.suffixes[0]}"
-    return call.name
+        return context.naming.as_needed(f"{context.naming.prefix}{call.name}{suffix}")
+    return context.naming.as_needed(call.name)
 
 
 def _is_always_there(context: Context, name: str) -> bool:
@@ -70,9 +71,10 @@ def openings(context: Context, included: Mapping[str, Mapped | None]) -> Iterato
             continue
         name = posixpath.basename(given)
         named = [
-            Opening(source, call.name, found)
+            Opening(source, asked, found)
             for source, call in context.contents.calls()
-            if call.asking is not Asking.OF_THE_SYSTEM and may_mean(call.name, name)
+            if call.asking is not Asking.OF_THE_SYSTEM
+            and may_mean(asked := file_name(context, call), name)
         ]
         yield from named
         # With no binary to open it either, it is for a call that works its name out.

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Mapping
 
+from wheelfix.host.paths import is_absolute
 from wheelfix.model.graph import (
     Attempt,
     Candidate,
@@ -114,7 +115,7 @@ class Resolver:
     def _is_visible(self, attempt: Attempt, path: str) -> bool:
         """Will the user's machine have what this machine has at the path?"""
         context = self.context
-        if not path.startswith("/"):
+        if not is_absolute(path):
             return False
         if not attempt.entry and context.platform.is_listed(path):
             return False  # the system's is judged by its name

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from wheelfix.errors import UsageError
 from wheelfix.host.os_calls import split_directories
+from wheelfix.host.paths import slashed
 from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
 from wheelfix.model.resources import Resource, Resources, Shipment
 from wheelfix.model.sources import Setting
@@ -85,7 +86,8 @@ class ResourceFinder:
         is_copy = library.location is Location.COPY
         if not is_copy and not self._asked:
             return
-        places = Places(self._context, library) if is_copy else None
+        has_places = is_copy and self._context.system.has_telling_strings
+        places = Places(self._context, library) if has_places else None
         for known in self._context.families_of(library):
             if known.places and not self._take_asked(library, known) and places:
                 self._take_known(library, known, places.of(known))
@@ -161,7 +163,7 @@ class ResourceFinder:
         for choice in order.choices:
             top = choice.place if os.path.isdir(choice.place) else posixpath.dirname(choice.place)
             for file in self._not_excluded(files_in(choice.part, every_one=True)):
-                name = os.path.relpath(file, top)
+                name = slashed(os.path.relpath(file, top))
                 if not choice.globs or matches_any(name, choice.globs):
                     files.setdefault(f"{folder}/{name}", file)
         first, *others = dict.fromkeys(choice.place for choice in order.choices)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wheelfix.errors import UsageError
 from wheelfix.host.os_calls import split_directories
+from wheelfix.host.paths import slashed
 from wheelfix.resolving.tree import Tree
 from wheelfix.settings.options import Options
 from wheelfix.systems.base import Platform
@@ -32,7 +33,7 @@ def is_stub_directory(directory: str) -> bool:
     """Toolkits keep libraries there that exist only to be linked against."""
     if "stubs" not in directory:
         return False
-    return bool(re.search(r"(^|/)stubs(/lib(64)?)?$", os.path.normpath(directory)))
+    return bool(re.search(r"(^|/)stubs(/lib(64)?)?$", slashed(os.path.normpath(directory))))
 
 
 def find_search_order(
@@ -40,7 +41,7 @@ def find_search_order(
 ) -> SearchOrder:
     if options.sysroot and not os.path.isdir(options.sysroot):
         raise UsageError(f"--sysroot {options.sysroot} is not a directory", "Check the path.")
-    root = os.path.abspath(options.sysroot).rstrip("/") if options.sysroot else ""
+    root = slashed(os.path.abspath(options.sysroot)).rstrip("/") if options.sysroot else ""
     system = _existing(platform.system_directories(root))
     last_resort = (*system, *_existing(platform.customary_directories(root)))
     environment = list(_listed_in(platform.path_variables(), environ))
@@ -77,5 +78,5 @@ def _existing(directories: Iterable[str]) -> tuple[str, ...]:
     usable = []
     for directory in filter(os.path.isdir, directories):
         if not is_stub_directory(directory) and not is_stub_directory(os.path.realpath(directory)):
-            usable.append(Tree({}).tidy(os.path.join(os.getcwd(), directory)))
+            usable.append(Tree({}).tidy(slashed(os.path.join(os.getcwd(), directory))))
     return tuple(dict.fromkeys(usable))

@@ -79,6 +79,10 @@ def _needs_its_own_build(need: _Need) -> bool:
     return bool(own and need.context.platform.lacks(need.name, need.user.image, own.binary.image))
 
 
+def _excused_by_the_system(need: _Need) -> _Answer:
+    return need.context.platform.excuse(need.link)
+
+
 def _business_of_another_package(need: _Need) -> _Answer:
     if need.user.location is Location.COMPANION and need.context.traits.shares_prefix:
         return Route.UNVERIFIED
@@ -116,7 +120,7 @@ def _its_own_installation(need: _Need) -> _Answer:
 def _this_machine(need: _Need) -> _Answer:
     if need.is_another_packages:
         return None
-    return _taken(need.context, next(need.lookup.on_machine(), None))
+    return _taken(need.context, need.context.platform.choose(need.link, need.lookup.on_machine()))
 
 
 def _supplied_for_another_binary(need: _Need) -> _Answer:
@@ -166,6 +170,7 @@ _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
     _users_machine,
     _included_for_the_systems,
     _system,
+    _excused_by_the_system,
     _business_of_another_package,
     _installation,
     _added_path,

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Mapping
 
 from wheelfix.errors import if_readable
+from wheelfix.host.paths import is_absolute, real_path, slashed
 from wheelfix.model.package import PREFIX, Member
 
 _MOST_SYMLINKS = 40
@@ -26,7 +27,7 @@ class Tree:
         """`prefix` is the real directory that shows through under PREFIX."""
         self.members = members
         self._prefix = prefix
-        self._sysroot = sysroot and os.path.realpath(sysroot)
+        self._sysroot = sysroot and real_path(sysroot)
         self._resolved: dict[str, str | None] = {"": ""}
         self._children: dict[str, set[str]] = {}
         for path in members:
@@ -39,14 +40,16 @@ class Tree:
 
     def on_disk(self, path: str) -> str | None:
         if not is_under(path, PREFIX):
-            return path or "/"
+            return path if is_absolute(path) else f"{path}/"  # the top, or that of a drive
         return self._prefix and self._prefix + path.removeprefix(PREFIX)
 
     def resolve(self, path: str, depth: int = 0) -> str | None:
         """The path without symlinks and dots, or None if nothing is there."""
         if path not in self._resolved:
-            resolved: str | None = "" if path.startswith("/") and "\0" not in path else None
-            for name in path.split("/"):
+            drive, rest = os.path.splitdrive(path)
+            is_whole = rest.startswith("/") or (drive and not rest)
+            resolved: str | None = drive if is_whole and "\0" not in path else None
+            for name in rest.split("/"):
                 if resolved is None:
                     break
                 resolved = self._step(resolved, name, depth)
@@ -65,7 +68,7 @@ class Tree:
         if member := self.members.get(path):
             target = member.link
         elif (real := self.on_disk(path)) and _is_there(real):
-            target = os.readlink(real) if os.path.islink(real) else None
+            target = slashed(os.readlink(real)) if os.path.islink(real) else None
         else:
             return None
         if target is None:
@@ -86,7 +89,7 @@ class Tree:
             and not os.path.realpath(posixpath.dirname(target)).startswith(root)
         ):
             return root + target
-        return posixpath.join(directory or "/", target)
+        return target if is_absolute(target) else f"{directory}/{target}"
 
     def tidy(self, directory: str) -> str:
         """Without dots, and with its symlinks unless ".." follows one."""

@@ -108,7 +108,8 @@ class _Walk:
             wanted.update(mention.name for mention in self._context.mentions.of(binary))
 
         def is_only_a_dependency(binary: SharedObject) -> bool:
-            is_wanted = binary.file_name in wanted or binary.image.linkage.name in wanted
+            names = self._context.naming.as_needed(binary.file_name), binary.image.linkage.name
+            is_wanted = not wanted.isdisjoint(names)
             return is_wanted and binary.image.role is Role.LIBRARY
 
         return [binary for binary in self._examined(binaries) if not is_only_a_dependency(binary)]
@@ -137,10 +138,14 @@ class _Walk:
         return Mapped(binary, None if self._context.loader.resolves_symlinks else path, parent)
 
     def _program_for(self, entry: Mapped) -> Mapped | None:
-        role = entry.binary.image.role
+        role, loader, contents = (
+            entry.binary.image.role,
+            self._context.loader,
+            self._context.contents,
+        )
         if role is Role.EXTENSION:
-            return self._context.loader.host_process(entry, self._context.contents)
-        return entry if role is Role.EXECUTABLE else None
+            return loader.host_process(entry, contents)
+        return entry if role is Role.EXECUTABLE else loader.host_of_library(entry, contents)
 
     def _enter(
         self, entry: Mapped, hosts: Mapping[str, SharedObject] | None = None, variant: str = ""
@@ -185,14 +190,19 @@ class _Walk:
         arrived: list[Mapped] = []
         process.links[root.binary] = []
         unfinished, pending = {root.binary}, deque([root])
-        while pending:
-            requester = pending.popleft()
-            if requester.binary not in unfinished:
-                continue
-            unfinished.remove(requester.binary)
-            arrived.append(requester)
+        with_deferred_needs: deque[Mapped] = deque()
+        while pending or with_deferred_needs:
+            is_later = not pending
+            requester = (pending or with_deferred_needs).popleft()
+            if not is_later:
+                if requester.binary not in unfinished:
+                    continue
+                unfinished.remove(requester.binary)
+                arrived.append(requester)
+                if requester.binary.image.deferred:
+                    with_deferred_needs.append(requester)
             below = []
-            for provider in self._link_all(requester, process):
+            for provider in self._link_all(requester, process, deferred=is_later):
                 if provider.binary not in process.links:
                     process.links[provider.binary] = []
                     unfinished.add(provider.binary)
@@ -204,22 +214,23 @@ class _Walk:
                 pending.extend(below)
         return arrived
 
-    def _link_all(self, requester: Mapped, process: Process) -> Iterator[Mapped]:
-        """Resolve each of its needs, and yield the libraries that meet them."""
+    def _link_all(self, requester: Mapped, process: Process, deferred: bool) -> Iterator[Mapped]:
+        """Resolve its deferred needs or its others, and yield the libraries that meet them."""
         self._seen[requester.binary] = None
-        for link in self._needs(requester, process):
+        for link in self._needs(requester, process, deferred):
             process.links[requester.binary].append(link)
             self._note(link)
             if provider := link.provider:
                 self._register(link, process)
                 yield provider
 
-    def _needs(self, requester: Mapped, process: Process) -> Iterator[Link]:
+    def _needs(self, requester: Mapped, process: Process, deferred: bool) -> Iterator[Link]:
         user = requester.binary
         needed = dict.fromkeys(user.image.linkage.needed)
         for name in needed:
-            yield self._resolver.link(requester, name, process)
-        if not user.shipped:
+            if (name in user.image.deferred) == deferred:
+                yield self._resolver.link(requester, name, process)
+        if deferred or not user.shipped:
             return
         for name in self._context.options.add_needed:
             if name not in needed:

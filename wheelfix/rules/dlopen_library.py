@@ -9,7 +9,7 @@ from wheelfix.judging.advice import glob_option, option
 from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.judging.outsiders import stranded
 from wheelfix.judging.python_gaps import unmet_calls
-from wheelfix.judging.reaching import ADDS_A_PATH, reach_fixes
+from wheelfix.judging.reaching import reach_fixes, reach_remedy
 from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import (
@@ -47,7 +47,9 @@ RULE = Rule(
 )
 
 # With these, a bare name may well be joined to a directory before it is opened.
-_BUILDS_PATHS = re.compile("dladdr|s.?printf|str.?cat|FromFormat|basic_string")
+_BUILDS_PATHS = re.compile(
+    "dladdr|s.?printf|str.?cat|FromFormat|basic_string|GetModuleFileName|wcs.?cat"
+)
 
 
 @RULE.check(topics.DLOPEN)
@@ -76,6 +78,8 @@ def _opened_library(
         # No search is made, so a copy only has to keep its name.
         if link.leads_to(Location.COPY) and not loses_its_name:
             yield _out_of_reach(context, link)
+    elif link.route.fails and not context.loader.has_search_paths:
+        yield _not_loaded_first(context, link)
     elif link.route.fails:
         yield _beyond_any_search_path(context, link)
 
@@ -112,12 +116,32 @@ def _out_of_reach(context: Context, link: Link) -> Proposal:
     else:
         label = link.provider.binary.label
         problem = f"{opens}, and has no search path of its own that leads to {label}"
-        severity, remedy = error_if(link.route.fails and is_sure), ADDS_A_PATH
-        fixes = reach_fixes(context, link)
+        severity, fixes = error_if(link.route.fails and is_sure), reach_fixes(context, link)
+        remedy = context.loader.how_a_repair_reaches
     requested = link.name in context.options.include
     return RULE.found(
         severity, link.user, problem, remedy, *fixes, subject=link.name, requested=requested
     )
+
+
+def _not_loaded_first(context: Context, link: Link) -> Proposal:
+    """Opened by its bare name, a library is found only if it is loaded already."""
+    library, user = link.library, link.user
+    assert library
+    if library.location is Location.COPY:
+        return _out_of_reach(context, link)
+    builds_paths = any(map(_BUILDS_PATHS.search, user.image.import_names))
+    is_stated = link.name in context.options.include
+    if not is_stated and (builds_paths or not _is_sure(context, link)):
+        problem = f"may open {link.name} at run time, and gets {library.label} only by its path"
+        remedy = f"If it uses the bare name, pass {option('--include', link.name)}."
+        return RULE.unverified(user, problem, remedy, subject=link.name)
+    fixes = reach_fixes(context, link)
+    problem = (
+        f"opens {link.name} at run time, and the loader does not look where {library.label} is"
+    )
+    remedy = reach_remedy(context, fixes)
+    return RULE.error(user, problem, remedy, *fixes, subject=link.name, requested=is_stated)
 
 
 def _beyond_any_search_path(context: Context, link: Link) -> Proposal:
@@ -151,6 +175,8 @@ def included_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DLOPEN)
 def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.loader.has_search_paths:
+        return  # its system has a check of its own
     contents = context.contents
     hooks = contents.hooks()
     for source, name, found in openings(context, graph.included):
@@ -251,12 +277,11 @@ def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iter
     siblings, others = [], []
     for name in names:
         if _found_only_as_built(context, binary, name):
-            problem = (
-                f"may open {name} at run time, which its search path finds only on this machine"
-            )
+            finder = "its search path" if context.loader.has_search_paths else "--lib-path"
+            problem = f"may open {name} at run time, which {finder} finds only on this machine"
             remedy = f"Pass {option('--include', name)} to ship it."
             yield RULE.warning(binary, problem, remedy, subject=name)
-        elif not (plain := as_a_library(context.platform, name)):
+        elif not (plain := as_a_library(context.platform, context.naming, name)):
             continue
         # In a shared prefix a sibling may be in another package, and %s may be any back end.
         elif is_sibling(binary, name) and "%s" not in name and not context.traits.shares_prefix:
@@ -275,7 +300,10 @@ def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iter
 def _found_only_as_built(context: Context, binary: SharedObject, name: str) -> bool:
     if context.sees_this_machine or "%" in name:
         return False
-    found = Lookup(context, name, Mapped(binary), opened=True).as_built()
+    lookup = Lookup(context, name, Mapped(binary), opened=True)
+    found = lookup.as_built()
+    if not context.loader.has_search_paths:
+        found = next(lookup.found_in(context.search_order.asked), None)
     if found is None:
         return False
     return found.binary.location is Location.COPY and not context.asked_for(found.directory)

@@ -31,7 +31,9 @@ def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
     libraries = {b.path: b.member for b in context.files.own if b.image.role is Role.LIBRARY}
     files = [member for member in libraries.values() if member.sha256 and not member.hard_link_to]
     for copies in grouped(files, lambda member: member.sha256).values():
-        if len(copies) > 1:
+        # With no search path, each folder of programs needs its own.
+        names = {context.naming.original_names(posixpath.basename(m.path))[0] for m in copies}
+        if len(copies) > 1 and (context.loader.has_search_paths or len(names) > 1):
             yield _describe(context, copies)
 
 

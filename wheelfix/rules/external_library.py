@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 
+from wheelfix.host.paths import real_path
 from wheelfix.judging import topics
 from wheelfix.judging.advice import option
 from wheelfix.judging.outsiders import stranded, verb
@@ -27,7 +28,8 @@ RULE = Rule(
     summary="A needed library that is on this machine but will not be on the user's",
     scope="Also a link to libpython, and a program with an unusual dynamic loader.",
     symptom=(
-        "ImportError: libfoo.so.1: cannot open shared object file; on macOS, Library not loaded."
+        "ImportError: libfoo.so.1: cannot open shared object file; on macOS, Library not loaded; "
+        "on Windows, DLL load failed."
     ),
     cause="The build found the library through its environment or a build directory.",
     fix=(
@@ -66,6 +68,8 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
         if lacking := link.lacking_versions(link.replaced):
             problem += f", and that lacks {listing(lacking, 2)}"
         severity = error_if(bool(lacking))
+    elif context.sees_this_machine and not context.loader.has_search_paths:
+        fixes, remedy = (), f"To copy it from {place}, pass --policy {context.system.policy}."
     elif link.via or context.sees_this_machine:
         problem = f"needs {link.name}, which is in {place} but on none of its search paths"
     elif context.has_role(link.name, LibraryRole.PYTHON):
@@ -92,7 +96,7 @@ def taken_for_an_unreadable_one(context: Context, link: Link) -> Iterator[Propos
 
 @RULE.check_each(topics.NEEDS)
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
-    if link.leads_to(Location.SITE) and (problem := lucky_find(link)):
+    if link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
         yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
 
@@ -201,9 +205,9 @@ def planned_copies_from_elsewhere(context: Context, plan: Plan) -> Iterator[Prop
 
 def _not_to_be_copied(context: Context, paths: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
     """The label, the problem and the remedy of each that --only-from rules out."""
-    allowed = list(map(os.path.realpath, context.options.only_from))
+    allowed = list(map(real_path, context.options.only_from))
     for label, path in paths.items():
-        real = os.path.realpath(path)
+        real = real_path(path)
         if not any(is_under(real, directory) for directory in allowed):
             folder = os.path.dirname(real)
             problem = f"would be copied from {folder}, which is outside --only-from"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import Enum
 
+from wheelfix.errors import DamagedBinaryError
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.binary import Role
@@ -38,6 +39,18 @@ def modules_with_no_code(context: Context, graph: Graph) -> Iterator[Proposal]:
             remedy = "Put the linked module there, and not an object, a debug file or a pointer."
             severity = error_if(_FOLDERS_OF_SAMPLES.isdisjoint(folders))
             yield RULE.found(severity, member.name, problem, remedy, subject="no-code")
+
+
+@RULE.check(topics.CONTENTS)
+def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Those whose reader could not know yet whether the package is for their system."""
+    for member in context.contents.members.values():
+        for image in member.binary.images if member.binary else ():
+            if not image.damage or image.system != context.system.name:
+                continue
+            if _FOLDERS_OF_SAMPLES.isdisjoint(member.name.split("/")[:-1]):
+                raise DamagedBinaryError(f"{member.name} is a damaged binary: {image.damage}")
+            yield RULE.warning(member.name, f"is damaged: {image.damage}", subject="damaged")
 
 
 def flawed(

@@ -19,7 +19,7 @@ from wheelfix.settings.policy import Outside
 RULE = Rule(
     name="missing-library",
     summary="A needed library that is nowhere to be found",
-    symptom="cannot open shared object file; on macOS, Library not loaded.",
+    symptom="cannot open shared object file; on macOS, Library not loaded; DLL load failed.",
     cause="The library is neither in the package nor in any directory that wheelfix searched.",
     fix=(
         "Name its directory with --lib-path to copy it in, or with --add-rpath to leave it there. "
@@ -39,6 +39,17 @@ _REMEDIES = {
         "--add-rpath DIR or --exclude if the user's machine provides it."
     ),
 }
+_WITHOUT_SEARCH_PATHS = {
+    Outside.COPY: (
+        "Pass --lib-path DIR to copy it in, --with if another wheel holds it, or --exclude if the "
+        "user's machine provides it."
+    ),
+    Outside.REACH: "Put it beside the binary, or pass --exclude if the user's machine provides it.",
+    Outside.DECLARE: (
+        "Add the package that provides it to the run requirements, or pass --exclude if the "
+        "user's machine provides it."
+    ),
+}
 
 
 @RULE.check_each(topics.NEEDS)
@@ -47,6 +58,8 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
         return
     problem = f"needs {link.name}, which is nowhere to be found"
     remedy = _REMEDIES[context.policy.outside]
+    if not context.loader.has_search_paths:
+        remedy = _WITHOUT_SEARCH_PATHS[context.policy.outside]
     if barred := Lookup(context, link.name, link.requester).barred():
         problem = f"needs {link.name}, and {barred} cannot be read: permission denied"
         remedy = "Make it readable, or name the directory of another copy with --lib-path."

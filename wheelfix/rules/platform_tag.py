@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from wheelfix.archives.inputs import ARCHIVE_SUFFIXES
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule
+from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.systems import binaries_noun
+from wheelfix.systems import may_be_a_guest
 
 RULE = Rule(
     name="platform-tag",
@@ -26,8 +27,8 @@ RULE = Rule(
 def not_examined(context: Context, graph: Graph) -> Iterator[Proposal]:
     platforms = context.contents.platforms
     if context.is_for_unknown_system:
-        what = binaries_noun(platforms)
-        yield RULE.unverified(None, f"is for {listing(platforms)}, so its {what} were not examined")
+        problem = f"is for {listing(platforms)}, so its binaries were not examined"
+        yield RULE.unverified(None, problem)
     elif not context.target and (binaries := _binaries(context)):
         problem = f"is for any platform, so {listing(binaries, 2)} went unexamined"
         remedy = "If that must load, pass --plat." if context.traits.has_tags else ""
@@ -51,8 +52,20 @@ def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
     if is_tagged and not may_be_pure and not _binaries(context):
         problem = f"is tagged {listing(context.contents.platforms)}, but holds no binary"
         remedy = "If the build was meant to make none, pass --allow-pure-python-wheel."
-        yield RULE.error(None, problem, remedy)
+        if context.system.tag_promises_a_binary:
+            yield RULE.error(None, problem, remedy)
+        else:
+            yield RULE.warning(None, problem, remedy)
 
 
 def _binaries(context: Context) -> list[str]:
-    return [member.name for member in context.contents.members.values() if member.binary]
+    """Without another system's launchers, or anything else of a guest in a tagged package."""
+    system, names = context.target.name if context.target else "", []
+    for member in context.contents.members.values():
+        if not member.binary:
+            continue
+        image = member.binary.images[0]
+        is_a_guest = may_be_a_guest(image) and image.system != system
+        if not is_a_guest or (not system and image.role is not Role.EXECUTABLE):
+            names.append(member.name)
+    return names

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.judging import topics
 from wheelfix.judging.advice import option
-from wheelfix.judging.rule import Rule, error_if
+from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.judging.swaps import kept
 from wheelfix.judging.topics import Result
 from wheelfix.model.binary import Role
@@ -49,6 +49,17 @@ def bundled_beside_the_sites(context: Context, graph: Graph) -> Iterator[Proposa
             problem = f"is loaded beside the site's {bundled.beside}, and their symbols will mix"
             remedy = f"Swap it too, with {bundled.option}."
             yield RULE.warning(bundled.library, problem, remedy, subject=bundled.beside)
+
+
+@RULE.check(topics.NAMESAKES)
+def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Two paths that differ only in case, where the user's disk ignores that."""
+    members = {binary.path: binary.member for binary in context.files.own}.values()
+    for first, *others in grouped(members, lambda m: context.naming.on_disk(m.path)).values():
+        for other in others:
+            if other.sha256 != first.sha256:
+                problem = f"differs from {first.name} only in case, so one overwrites the other"
+                yield RULE.error(other.name, problem, "Rename one of them.", subject=first.name)
 
 
 @RULE.check(topics.NAMESAKES)
@@ -106,13 +117,14 @@ def _describe(context: Context, graph: Graph, clash: _Clash) -> Proposal:
     # dlopen would go on asking for the old name.
     is_opened = any(context.mentions.may_name(binary, link.name) for binary in graph.shipped)
     fixes = [Rename(library) for library in ours] if are_private and not is_opened else []
+    what = "SONAME" if context.loader.has_search_paths else "name"
     order = "is loaded first" if always_loses else "may be imported first"
     return RULE.found(
         error_if(bool(ours) and (always_loses or are_private)),
         link.user,
         f"needs {meant.label} as {link.name}, but the different {namesake.label} {order} "
         "under that name",
-        "`wheelfix repair` renames them." if fixes else "Give one of them another SONAME.",
+        "`wheelfix repair` renames them." if fixes else f"Give one of them another {what}.",
         *fixes,
         subject=link.name,
     )
@@ -167,7 +179,10 @@ def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
     way = posixpath.relpath(others[0].directory, link.requester.directory)
     naming_it = option("--add-rpath", f"{context.loader.origin}/{way}")
     remedy = f"Name the folder, as in {naming_it}."
-    if not is_a_toss_up or context.traits.libraries_are_public:
+    if not context.loader.has_search_paths:
+        remedy = "Put the right one beside it, or leave the others out."
+        yield RULE.found(error_if(is_a_toss_up), link.user, problem, remedy, subject=link.name)
+    elif not is_a_toss_up or context.traits.libraries_are_public:
         remedy = f"`wheelfix repair` takes the first. For another, pass {naming_it} or its like."
         yield RULE.warning(link.user, problem, remedy, subject=link.name)
     else:

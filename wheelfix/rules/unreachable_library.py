@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from wheelfix.judging import topics
 from wheelfix.judging.outsiders import stranded
-from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes
+from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes, reach_remedy
 from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import AddSearchPaths, Proposal, Symlink
@@ -26,7 +26,10 @@ RULE = Rule(
         "The binary has no search path to it. It is a warning where the search path of whatever "
         "loads the binary makes up for that."
     ),
-    fix="repair adds a relative search path or the missing SONAME link, and makes no second copy.",
+    fix=(
+        "repair adds a relative search path or the missing SONAME link, and makes no second copy. "
+        "On Windows an import hook adds the folder, and a program gets a copy beside it."
+    ),
     rank=30,
 )
 
@@ -39,12 +42,16 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
     assert library
     where = f"{library.owner}'s {library.label}" if library.owner else library.label
     problem = f"needs {link.name}, and has no search path that leads to {where}"
-    remedy = ADDS_A_PATH if fixes else "Install both in the package, or both as data files."
+    if not context.loader.has_search_paths:
+        problem = f"needs {link.name}, and the loader does not look where {where} is"
+    problem += context.loader.why_unseen(link)
+    remedy = reach_remedy(context, fixes)
     if any(isinstance(fix, Symlink) for fix in fixes):
         problem = f"needs {link.name}, which is the SONAME of {where} but the name of no file"
         remedy = "`wheelfix repair` makes the link."
     # With the system's library of that name it loads, though not as it was built.
     loads = link.replaced or context.platform.falls_back(link) or is_loaded_first(context, link)
+    loads = loads or context.platform.may_be_loaded_already(link)
     yield RULE.found(error_if(not loads), link.user, problem, remedy, *fixes, subject=link.name)
 
 
@@ -57,7 +64,7 @@ def is_loaded_first(context: Context, link: Link) -> bool:
 
 @RULE.check_each(topics.NEEDS)
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
-    if not link.leads_to(Location.SITE) and (problem := lucky_find(link)):
+    if not link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
         yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
 
@@ -89,7 +96,7 @@ def paths_into_required_projects(context: Context, graph: Graph) -> Iterator[Pro
 @RULE.check(topics.NEEDS)
 def paths_into_the_prefix(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Whichever package holds a library, the binary needs a path into the prefix to find it."""
-    if context.policy.outside is not Outside.DECLARE:
+    if context.policy.outside is not Outside.DECLARE or not context.loader.has_search_paths:
         return
     unverified = (link for link in graph.shipped_links if link.route is Route.UNVERIFIED)
     searched = (link for link in unverified if context.loader.is_searched_for(link.name))

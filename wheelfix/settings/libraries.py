@@ -25,6 +25,7 @@ class LibraryRole(StrEnum):
     LIBC = "libc"
     RUNTIME = "runtime"
     BUILT_IN = "built-in"
+    WITH_PYTHON = "with-python"
 
 
 class Family(NamedTuple):
@@ -47,6 +48,11 @@ class Family(NamedTuple):
     advice: str = ""
     ignores: tuple[str, ...] = ()
     opens: tuple[str, ...] = ()
+    pythons: tuple[str, ...] = ()
+    projects: tuple[str, ...] = ()
+    never_loads: tuple[str, ...] = ()
+    changed_in: str = ""
+    changed_symbols: tuple[str, ...] = ()
 
     def has(self, name: str) -> bool:
         if self.regex and re.fullmatch(self.regex, name):

@@ -15,6 +15,7 @@ class Group(StrEnum):
     OUTPUT = "Writing"
     TEST = "Testing"
     MACOS = "macOS"
+    WINDOWS = "Windows"
     SITE = "Site rebuilds"
     REPORT = "Reporting"
 
@@ -50,7 +51,8 @@ class Spec(NamedTuple):
     @property
     def negations(self) -> tuple[str, ...]:
         """Of a switch."""
-        return tuple(f"--no-{flag[2:]}" for flag in self.flags if flag.startswith("--"))
+        long = (flag.removeprefix("--") for flag in self.flags if flag.startswith("--"))
+        return tuple(f"--{n[3:]}" if n.startswith("no-") else f"--no-{n}" for n in long)
 
 
 def _option(flags: str, group: Group, default: object, text: str, **details: Any) -> Any:
@@ -59,13 +61,13 @@ def _option(flags: str, group: Group, default: object, text: str, **details: Any
     return field(default=default, metadata=spec | details)
 
 
-_IN, _POLICY, _OUT, _TEST, _MAC, _SITE, _REPORT = Group
+_IN, _POLICY, _OUT, _TEST, _MAC, _WINDOWS, _SITE, _REPORT = Group
 
 
 # fmt: off
 @dataclass(frozen=True)
 class Options:
-    lib_path: tuple[str, ...] = _option("--lib-path -l=DIR", _IN, (),
+    lib_path: tuple[str, ...] = _option("--lib-path --add-path -l=DIR", _IN, (),
         "Look here for libraries, before anywhere else.", is_path=True,
         may_be_empty=True)
     ldpaths: str | None = _option("--ldpaths=DIR:DIR", _IN, None,
@@ -73,10 +75,10 @@ class Options:
         may_be_empty=True)
     sysroot: str | None = _option("--sysroot=DIR", _IN, None,
         "The target's system directories are under DIR.", is_path=True)
-    exclude: tuple[str, ...] = _option("--exclude -e=GLOB", _IN, (),
+    exclude: tuple[str, ...] = _option("--exclude --no-dll -e=GLOB", _IN, (),
         "The user's machine provides this library, or these plugins or data: leave them alone. "
         "Matches a name or a real path.")
-    include: tuple[str, ...] = _option("--include=NAME", _IN, (),
+    include: tuple[str, ...] = _option("--include --add-dll=NAME", _IN, (),
         "Ship this library, because dlopen, ctypes or cffi opens it, or in place of the system's.")
     ship: tuple[str, ...] = _option("--ship=[VARIABLE=]PATH", _IN, (),
         "Ship this file or folder of plugins or data, and point its library at it.",
@@ -184,6 +186,28 @@ class Options:
         "Look only at files that end in .so or .dylib, and at what they load.")
     check_archs: bool = _option("--check-archs -k", _MAC, False,
         "Accepted for delocate's sake: slices are always checked.")
+
+    no_mangle: tuple[str, ...] = _option("--no-mangle=GLOB", _WINDOWS, (),
+        "Copy these DLLs under their own names, with no hash.")
+    no_mangle_all: bool = _option("--no-mangle-all", _WINDOWS, False,
+        "Copy every DLL under its own name.")
+    ignore_existing: bool = _option("--ignore-existing --ignore-in-wheel", _WINDOWS, False,
+        "Leave the wheel's own DLLs unedited: the copies that they import keep their names.")
+    with_mangle: bool = _option("--with-mangle", _WINDOWS, False,
+        "With --ignore-existing: hash those names all the same.")
+    namespace_pkg: tuple[str, ...] = _option("--namespace-pkg=PACKAGE", _WINDOWS, (),
+        "Put no import hook in this package's __init__.py, or in those above it.",
+        may_be_empty=True)
+    custom_patch: bool = _option("--custom-patch", _WINDOWS, False,
+        "Put the import hook at each `# wheelfix: patch` or `# delvewheel: patch` comment.")
+    include_symbols: bool = _option("--include-symbols", _WINDOWS, False,
+        "Also copy the .pdb file beside each DLL that is copied.")
+    include_imports: bool = _option("--include-imports", _WINDOWS, False,
+        "Also copy the .lib file beside each DLL that is copied.")
+    analyze_existing: bool = _option("--analyze-existing", _WINDOWS, False,
+        "Accepted for delvewheel's sake: the wheel's own DLLs are always examined.")
+    analyze_existing_exes: bool = _option("--analyze-existing-exes", _WINDOWS, False,
+        "Accepted for delvewheel's sake: programs are always examined.")
 
     local_version: str | None = _option("--local-version=LABEL", _SITE, None,
         "Append +LABEL to the version, so that pip prefers the result. Default: local.",

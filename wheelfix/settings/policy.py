@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import cache
@@ -51,6 +51,7 @@ _CHOICES = {
     "search-path-kind": ("rpath", "runpath"),
 }
 _GLOB_LISTS = ("system-libraries", "driver-libraries", "desktop-libraries")
+_BY_CPU = "system-libraries-by-cpu"
 _TABLES = ("rules", "page-sizes", "limits")
 _LEVELS = ("auto", "error", "warning", "note", "off")
 
@@ -65,6 +66,7 @@ class Policy:
     libraries: Libraries
     page_sizes: Mapping[str, int]
     rules: Mapping[str, str]  # the weights that are set. Any other rule's is "auto"
+    system_libraries_by_cpu: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def writes_inherited_paths(self) -> bool:
@@ -123,6 +125,7 @@ class Settings:
             libraries=known_libraries().with_globs(added).with_families(families.values()),
             page_sizes=merged["page-sizes"],
             rules=merged.get("rules", {}),
+            system_libraries_by_cpu=merged.get(_BY_CPU, {}),
         )
 
 
@@ -193,6 +196,9 @@ def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
             settings[key] = _choice(value, _CHOICES[key], label)
         elif key in _GLOB_LISTS:
             settings[key] = _globs(value, label)
+        elif key == _BY_CPU:
+            lists = _table(value, label).items()
+            settings[key] = {cpu: _globs(names, f"{label}.{cpu}") for cpu, names in lists}
         elif key == "libraries":
             settings[key] = _families(value, label)
         elif key in _TABLES:
@@ -202,7 +208,8 @@ def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
         elif key in KEYS:
             options[written] = value
         else:
-            known = [*_CHOICES, *_GLOB_LISTS, *_TABLES, *KEYS, "libraries", "extends", "projects"]
+            known = [*_CHOICES, *_GLOB_LISTS, *_TABLES, *KEYS, _BY_CPU]
+            known += ["libraries", "extends", "projects"]
             raise UsageError(f"{label} is an unknown key", suggest(key, known))
     return settings | check_values(options, where, base)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.errors import UsageError
+from wheelfix.host.paths import slashed
 from wheelfix.judging.catalogue import require_rule
 from wheelfix.names import suggest
 from wheelfix.settings.options import SPECS, Spec
@@ -112,11 +113,11 @@ def split_shipment(text: str, base: Path | str = "") -> tuple[str, str]:
     """The variable of a --ship, which may be empty, and its absolute path."""
     named = re.fullmatch(r"(?s)([A-Za-z_][A-Za-z0-9_]*)=(.*)", text)
     variable, path = named.groups() if named else ("", text)
-    return variable, os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+    return variable, slashed(os.path.abspath(os.path.join(base, os.path.expanduser(path))))
 
 
 def _is_path(spec: Spec, text: str) -> bool:
-    names_file = spec.may_be_path and ("/" in text or text.endswith(".toml"))
+    names_file = spec.may_be_path and ("/" in slashed(text) or text.endswith(".toml"))
     return (spec.is_path or names_file) and "://" not in text
 
 

@@ -2,13 +2,13 @@
 
 import posixpath
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import BoundedSource, Source, open_source
-from wheelfix.model.binary import Binary
+from wheelfix.model.binary import Binary, Image
 from wheelfix.model.report import PackageReport, PatchelfInfo
 from wheelfix.systems.base import Recogniser
 
@@ -27,6 +27,9 @@ class Registration(NamedTuple):
     policies: tuple[str, ...]  # the built-in ones for its wheels
     rules: str  # the package that has its own rules, and its checks for the common ones
     recogniser: Callable[[], Recogniser]
+    # Set for a system whose programs travel as data in packages for any other, as pip's launchers
+    # do: how the names of its libraries end.
+    guest_libraries: tuple[str, ...] = ()
 
 
 def _linux() -> Recogniser:
@@ -39,6 +42,12 @@ def _macos() -> Recogniser:
     from wheelfix.systems.macos.recogniser import MacRecogniser
 
     return MacRecogniser()
+
+
+def _windows() -> Recogniser:
+    from wheelfix.systems.windows.recogniser import WindowsRecogniser
+
+    return WindowsRecogniser()
 
 
 SYSTEMS = {
@@ -71,6 +80,16 @@ SYSTEMS = {
             rules="wheelfix.systems.macos.rules",
             recogniser=_macos,
         ),
+        Registration(
+            name="Windows",
+            magics=(b"MZ",),
+            platforms=("win",),
+            plat_pattern="win32|win_amd64|win_arm64",
+            policies=("windows",),
+            rules="wheelfix.systems.windows.rules",
+            recogniser=_windows,
+            guest_libraries=(".dll", ".pyd"),
+        ),
     )
 }
 # The first is also the policy of a wheel that is for no system in particular.
@@ -81,6 +100,19 @@ _MAGICS = tuple(magic for entry in SYSTEMS.values() for magic in entry.magics)
 
 def looks_like_binary(head: bytes | bytearray) -> bool:
     return head.startswith(_MAGICS)
+
+
+def is_software(path: str, head: bytes) -> bool:
+    """Is it a binary, and more than a guest that may lie in any folder?"""
+    for entry in SYSTEMS.values():
+        if head.startswith(entry.magics):
+            return not entry.guest_libraries or path.lower().endswith(entry.guest_libraries)
+    return False
+
+
+def may_be_a_guest(image: Image) -> bool:
+    entry = SYSTEMS.get(image.system)
+    return bool(entry and entry.guest_libraries)
 
 
 def _recogniser_of(head: bytes) -> Recogniser | None:
@@ -118,18 +150,14 @@ def likely_ranges(first_block: bytes) -> list[tuple[int, int]]:
     return recogniser.likely_ranges(first_block) if recogniser else []
 
 
-def binaries_noun(platforms: Iterable[str]) -> str:
-    """What the users of a system that is not registered call its binaries."""
-    return "DLLs" if "".join(platforms).startswith("win") else "binaries"
-
-
 def shortened_names(file: str) -> list[str]:
     """For a report's labels: the forms of a binary's name, from the shortest."""
     from wheelfix.systems.unix import original_names, without_abi_suffix
+    from wheelfix.systems.windows.names import without_long_hash, without_module_tag
 
-    path = without_abi_suffix(file)
+    path = without_module_tag(without_abi_suffix(file))
     name = posixpath.basename(path)
-    return [original_names(name)[-1], name, path]
+    return [original_names(without_long_hash(name))[-1], name, path]
 
 
 # The commands that belong to one system.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,12 +14,13 @@ from wheelfix.names import matches_any
 if TYPE_CHECKING:
     from wheelfix.host.source import Source
     from wheelfix.model.binary import Binary, Image, Linkage
-    from wheelfix.model.graph import Graph, Link
+    from wheelfix.model.graph import Graph, Link, Mapped
     from wheelfix.model.package import Contents
     from wheelfix.model.plan import DebugFile, Edit, Plan
-    from wheelfix.model.report import PatchelfInfo
+    from wheelfix.model.report import PatchelfInfo, Route
     from wheelfix.planning.drafts import Drafts
     from wheelfix.resolving.context import Context
+    from wheelfix.settings.options import Options
     from wheelfix.systems.loader import Loader
     from wheelfix.trial.bench import Bench
 
@@ -57,6 +58,12 @@ class System(ABC):
 
     # A library with no code can be made, and can lend its name to the one that it loads.
     makes_stand_ins = False
+    # The hook's code that adds `folders` to the loader's search, and then loads `libraries`.
+    hook_with_folders = ""
+    # A wheel with its tag and no binary is most likely a build that went wrong.
+    tag_promises_a_binary = True
+    # The paths among a library's strings are spelt as this machine's, and can be followed.
+    has_telling_strings = True
 
     def __init__(
         self, name: str, archs: tuple[str, ...], policy: str, loader: Loader, naming: Naming
@@ -69,6 +76,18 @@ class System(ABC):
 
     @abstractmethod
     def runs(self, image: Image) -> bool: ...
+
+    def emulates(self, image: Image) -> bool:
+        """Can it start this program, which is for another CPU?"""
+        return False
+
+    def for_contents(self, contents: Contents) -> System:
+        """The same system, for the package once it has changed."""
+        return self
+
+    def reading_of(self, options: Options) -> Options:
+        """With its users' ways of writing names and lists put into the usual form."""
+        return options
 
     @abstractmethod
     def platform(self, context: Context) -> Platform: ...
@@ -96,6 +115,7 @@ class Naming(ABC):
     suffixes: tuple[str, ...]  # of libraries' files, the usual one first
     hashes_copies: bool  # or else only where two copies would have one name
     ignores_case = False  # the user's file system usually does
+    prefix = "lib"  # of libraries' files, as a rule
 
     @abstractmethod
     def original_names(self, file_name: str) -> list[str]:
@@ -111,6 +131,10 @@ class Naming(ABC):
 
     def is_library(self, file_name: str) -> bool:
         return any(suffix in file_name for suffix in self.suffixes)
+
+    def as_needed(self, file_name: str) -> str:
+        """How a binary's needs spell the name of a file."""
+        return file_name
 
     def is_surely_a_module(self, file_name: str) -> bool:
         """Would Python take a file of this name for nothing but an extension module?"""
@@ -168,6 +192,18 @@ class Platform(ABC):
 
     def falls_back(self, link: Link) -> bool:
         """Would the loader, having found nothing, make do with a system library of the name?"""
+        return False
+
+    def excuse(self, link: Link) -> Route | None:
+        """Why a library that the loader does not find is nothing for a repair to supply."""
+        return None
+
+    def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
+        """Which of this machine's libraries to take. They come in the order of the search."""
+        return next(candidates, None)
+
+    def may_be_loaded_already(self, link: Link) -> bool:
+        """Is it likely that the package has loaded the library, by the time that it is needed?"""
         return False
 
     def is_readable(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
-from wheelfix.systems import SYSTEMS
+from wheelfix.systems import SYSTEMS, may_be_a_guest
 from wheelfix.systems.base import Recogniser, System
 
 
@@ -14,7 +14,7 @@ def choose_system(contents: Contents, plat: str | None) -> System | None:
     """None where there is nothing to examine: a pure package, or one for another system."""
     plat = plat or ""
     if not contents.platforms:
-        return _of_most(contents.images(), contents, plat)
+        return _of_most(_at_home(contents.images(), contents), contents, plat)
     if contents.platforms == ("any",):
         return _of_most(_meant_to_load(contents, plat), contents, plat)
     for recogniser in _recognisers_of(contents.platforms):
@@ -45,7 +45,7 @@ def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
     """A pure wheel's binaries are data or optional helpers, unless one is a module or a command."""
     images = contents.images()
     if extensions := [image for image in images if image.role is Role.EXTENSION]:
-        return extensions
+        return _at_home(extensions, contents)
     scripts = [m for m in contents.members.values() if m.binary and contents.script_name(m)]
     if scripts and _are_for_one_machine(images):
         return images
@@ -66,7 +66,28 @@ def system_of_helpers(contents: Contents, plat: str | None) -> System | None:
 
 def _are_for_one_machine(images: list[Image]) -> bool:
     """A wheel with a build for each of several chooses between them itself."""
-    return len({(image.system, image.arch) for image in images}) == 1
+    machines = {(image.system, image.arch) for image in images}
+    return len(machines) == 1 and not may_be_a_guest(images[0])
+
+
+def _at_home(images: list[Image], contents: Contents) -> list[Image]:
+    """Either those that may be guests, or the others: numbers alone do not tell."""
+    guests = list(filter(may_be_a_guest, images))
+    others = [image for image in images if not may_be_a_guest(image)]
+    if not guests:
+        return others
+    if subdir := contents.environment and contents.environment.subdir:
+        are_at_home = subdir.startswith(SYSTEMS[guests[0].system].platforms)
+    elif others:
+        are_at_home = _count(guests, Role.EXTENSION) > _count(others, Role.EXTENSION)
+    else:
+        are_launchers = _count(guests, Role.EXECUTABLE) == len(guests)
+        are_at_home = not are_launchers or len({image.arch for image in guests}) == 1
+    return guests if are_at_home else others
+
+
+def _count(images: list[Image], role: Role) -> int:
+    return sum(image.role is role for image in images)
 
 
 def _of_most(images: list[Image], contents: Contents, plat: str) -> System | None:

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 
-from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
+from wheelfix.model.graph import Attempt, Link, Mapped, Miss, SharedObject
 from wheelfix.model.package import Contents
 
 _ANY_ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
@@ -23,6 +23,11 @@ class Loader(ABC):
     searches_system_directories = True  # once the search paths have failed
     # Where no edit can remove a needed library: how to link a module without libpython.
     linking_without_python = ""
+    # Without them, a library must be put where the loader looks, or the hook must lead it there.
+    has_search_paths = True
+    how_a_repair_reaches = "`wheelfix repair` adds the search path."
+    # Where no repair can: what to do about a library that is installed, and out of reach.
+    how_to_reach_by_hand = "Install both in the package, or both as data files."
 
     @abstractmethod
     def attempts(
@@ -41,6 +46,14 @@ class Loader(ABC):
     @abstractmethod
     def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
         """The Python that imports an extension module, if that adds to the module's search."""
+
+    def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
+        """Likewise, whatever opens a library that no binary needs."""
+        return None
+
+    def why_unseen(self, link: Link) -> str:
+        """What a reader may not know about a search that fails. It ends a sentence."""
+        return ""
 
     def inherits(self, binary: SharedObject) -> bool:
         """Does the binary use the search paths of what loaded it?"""

@@ -2,12 +2,13 @@
 
 import os
 import posixpath
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from wheelfix.archives.conda.info import INFO_FILES, Json, parse_object, string_list
+from wheelfix.archives.conda.info import INFO_FILES, Json, parse_object, string_list, subdirs
 from wheelfix.archives.safety import require_metadata_size
 from wheelfix.errors import UsageError, as_storage_error
 from wheelfix.host.source import read_file
@@ -73,7 +74,13 @@ class CondaMeta:
             directory=self.directory,
             owners={file: name for name, found in self.packages.items() for file in found.files},
             depends={name: found.depends for name, found in self.packages.items()},
+            subdir=self._usual_subdir(),
         )
+
+    def _usual_subdir(self) -> str:
+        counts = Counter(name for found in self.packages.values() for name in subdirs(found.record))
+        del counts["noarch"]
+        return max(counts, key=counts.__getitem__, default="")
 
     @staticmethod
     def _records(folder: Path) -> list[Path]:

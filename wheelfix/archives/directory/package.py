@@ -48,7 +48,7 @@ class Directory(Unpacked):
         self._part = ""  # of a build's prefix, where only that is the input
         building = self._build_prefix()
         if building and building in real.parents and not (package or (real / CONDA_META).is_dir()):
-            self._part, self._root, real = str(real.relative_to(building)), building, building
+            self._part, self._root, real = real.relative_to(building).as_posix(), building, building
         is_environment = os.path.isdir(real / CONDA_META)
         if package and not is_environment:
             raise UsageError(
@@ -71,11 +71,13 @@ class Directory(Unpacked):
     def _read(
         self, names: Collection[str], environment: Environment | None, traits: Traits = DIRECTORY
     ) -> Contents:
-        self._scan = DirectoryScan(str(self._root), names, self._limits, self.workers)
+        self._scan = DirectoryScan(self._root.as_posix(), names, self._limits, self.workers)
         members = {member.path: member for member in self._scan.members.values()}
         if environment:
             traits = in_conda(traits, is_whole_package=False)
-        return Contents(traits, self._root.name, str(self._root), members, environment=environment)
+        return Contents(
+            traits, self._root.name, self._root.as_posix(), members, environment=environment
+        )
 
     def _read_binary(self, name: str, environment: Environment | None) -> Contents:
         contents = self._read([name], environment, BINARY)
@@ -107,7 +109,7 @@ class Directory(Unpacked):
             return self._read_build(meta.environment)
         relocated = (name for found in meta.packages.values() for name in found.relocated)
         facts = BuildFacts(
-            placeholders=dict.fromkeys(relocated, str(self._root)),
+            placeholders=dict.fromkeys(relocated, self._root.as_posix()),
             allowed_missing_for={
                 name: globs
                 for found in meta.packages.values()
@@ -137,7 +139,7 @@ class Directory(Unpacked):
             allowed = self._recipe_allow_lists(package, "".join(platforms))
         facts = BuildFacts(
             # In an installed file, the prefix itself stands where the placeholder was.
-            placeholders=dict.fromkeys(installed.relocated, str(self._root)),
+            placeholders=dict.fromkeys(installed.relocated, self._root.as_posix()),
             allowed_missing=allowed.missing,
             allowed_search_paths=allowed.search_paths,
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import stat
 from collections import Counter
 from collections.abc import Iterable
@@ -49,7 +50,7 @@ class DirectoryScan:
         candidates = []
         for name in sorted(set(names)):
             with _reading(name):
-                if self._add(name, os.path.join(root, name)):
+                if self._add(name, posixpath.join(root, name)):
                     candidates.append(self.members[name])
         workers.begin("reading", sum(member.size for member in candidates))
         binaries = [m for m in workers.map(self._parse, candidates, lambda _: 0) if m.binary]

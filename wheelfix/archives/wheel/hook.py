@@ -7,6 +7,7 @@ import re
 import tokenize
 from collections.abc import Iterator
 
+from wheelfix.archives.wheel.steering import MARKER
 from wheelfix.model.sources import Hook, Setting
 
 _BEGIN, _END = "# wheelfix: begin", "# wheelfix: end"
@@ -16,7 +17,7 @@ _ARGUMENTS = re.compile(rb"(?s)[\r\n]_wheelfix_hook(\(.*\))\s+del ")
 # These must run on any Python that a wheel may be for.
 _START = """\
 # wheelfix: begin. This leads the wheel's libraries to the files that were shipped with them.
-def _wheelfix_hook(settings, libraries):
+def _wheelfix_hook(settings, libraries{more}):
     import os
 
     here = os.path.dirname(os.path.abspath(__file__))
@@ -40,9 +41,7 @@ _LOADS = """\
 _CALL = """
 
 _wheelfix_hook(
-    {settings!a},
-    {loads!a},
-)
+{arguments})
 del _wheelfix_hook
 # wheelfix: end
 """
@@ -61,18 +60,22 @@ def read_hook(source: bytes, path: str) -> Hook:
         return posixpath.normpath(posixpath.join(posixpath.dirname(path), relative))
 
     try:
-        settings, loads = ast.literal_eval(arguments[1].decode("ascii"))
+        settings, loads, *more = ast.literal_eval(arguments[1].decode("ascii"))
         return Hook(
             tuple(Setting(tuple(map(str, names)), installed(to)) for names, to in settings),
             tuple(map(installed, loads)),
+            tuple(installed(folder) for folders in more for folder in folders),
         )
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return Hook()
 
 
-def with_hook(source: bytes, path: str, hook: Hook) -> bytes:
+def with_hook(
+    source: bytes, path: str, hook: Hook, with_folders: str = "", at_marker: bool = False
+) -> bytes:
     """The source with one hook, which also does what an earlier one did.
 
+    `with_folders` is the system's code for a hook that has folders: it adds them, and loads.
     Raises SyntaxError, ValueError or tokenize.TokenError where its start is not Python.
     """
     hook = read_hook(source, path).joined(hook)
@@ -80,19 +83,26 @@ def with_hook(source: bytes, path: str, hook: Hook) -> bytes:
     mark = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""
     first_line_end = re.search(rb"\r\n|\r|\n", body)
     newline = first_line_end[0] if first_line_end else b"\n"
-    at = _end_of_preamble(body)
+    marker = MARKER.search(body) if at_marker else None
+    at = marker.start() if marker else _end_of_preamble(body)
     before, after = body[:at], body[at:]
     if before and not before.endswith((b"\n", b"\r")):
         before, after = before + newline, after.lstrip(b" \t")
-    return mark + before + _text(hook, path).encode().replace(b"\n", newline) + after
+    text = _text(hook, path, with_folders)
+    return mark + before + text.encode().replace(b"\n", newline) + after
 
 
-def _text(hook: Hook, path: str) -> str:
+def _text(hook: Hook, path: str, with_folders: str) -> str:
     here = posixpath.dirname(path)
     settings = [(list(names), posixpath.relpath(to, here)) for names, to in hook.settings]
     loads = [posixpath.relpath(library, here) for library in hook.loads]
-    parts = [_START, _SETS if settings else "", _LOADS if loads else ""]
-    return "".join(parts) + _CALL.format(settings=settings, loads=loads)
+    arguments: list[object] = [settings, loads]
+    start, loading = _START.format(more=""), _LOADS if loads else ""
+    if hook.folders:
+        arguments.append([posixpath.relpath(folder, here) for folder in hook.folders])
+        start, loading = _START.format(more=", folders"), with_folders
+    call = _CALL.format(arguments="".join(f"    {argument!a},\n" for argument in arguments))
+    return start + (_SETS if settings else "") + loading + call
 
 
 def _end_of_preamble(body: bytes) -> int:

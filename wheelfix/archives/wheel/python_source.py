@@ -6,10 +6,11 @@ Only strings and comments are told apart from code, so the syntax may be that of
 import re
 from collections.abc import Iterator
 
+from wheelfix.archives.wheel.steering import read_steering
 from wheelfix.model.sources import Asking, Call, Hook, PythonSource
 
 _LARGEST_SOURCE = 16 << 20
-_OPENERS = rb"CDLL|PyDLL|LoadLibrary|dlopen"
+_OPENERS = rb"CDLL|PyDLL|WinDLL|LoadLibrary|dlopen"
 _ANY_CALL = re.compile(rb"(?:%b|find_library)\s*\(" % _OPENERS)
 _STRING = rb"""
     '''(?:[^'\\]++|\\.|'(?!''))*+''' | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
@@ -50,7 +51,8 @@ def read_python(source: bytes, path: str) -> PythonSource | None:
         from wheelfix.archives.wheel.hook import read_hook
 
         hook = read_hook(source, path)
-    found = PythonSource(calls, hook, path.endswith("/__init__.py") and _is_shared(source))
+    is_shared = path.endswith("/__init__.py") and _is_shared(source)
+    found = PythonSource(calls, hook, is_shared, read_steering(source, path))
     return None if found == PythonSource() else found
 
 

@@ -3,26 +3,14 @@
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, error_if
+from wheelfix.judging.rule import error_if
 from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph
 from wheelfix.model.plan import Plan
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
+from wheelfix.rules.code_signature import RULE
 from wheelfix.systems.macos.macho.image import MachOImage, Signature, macho
-
-RULE = Rule(
-    name="code-signature",
-    summary="A missing or stale signature on arm64",
-    scope=(
-        "Also a hardened program that may not load its libraries. As a warning, a stale one on "
-        "x86_64, and a Developer ID signature that a repair replaces."
-    ),
-    symptom="Killed: 9, on import.",
-    cause="A tool edited the file after it was signed.",
-    fix="repair signs it ad hoc. Sign again afterwards if it needs a Developer ID.",
-    rank=170,
-)
 
 
 @RULE.check(topics.FILES)

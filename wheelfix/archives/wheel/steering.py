@@ -1,0 +1,39 @@
+"""Read from Python source how it leads Windows' loader to DLLs, and where it wants a hook."""
+
+import posixpath
+import re
+
+from wheelfix.model.sources import Steering
+
+MARKER = re.compile(rb"(?m)^# *(?:delvewheel|wheelfix) *: *patch *\r?$")
+_OUR_HOOK = re.compile(rb"(?s)# wheelfix: begin.*?# wheelfix: end")
+_THEIR_PATCH = re.compile(
+    rb"""(?sx) \#\ start\ delvewheel\ patch .{0,600}?
+    dirname\(__file__\),\ (?P<up>(?:os\.pardir,\ )*) ['"](?P<folder>[^'"]+)['"]
+    .{0,3000}? \#\ end\ delvewheel\ patch"""
+)
+_COMMENT = re.compile(rb"(?m)^[ \t]*#.*")
+_ADDS_FOLDERS = re.compile(rb"add_dll_directory|(?:Add|Set)DllDirectory")
+_OPENS = re.compile(rb"(?:CDLL|WinDLL|LoadLibrary(?:Ex)?[AW]?|dlopen)\s*\(\s*[^\s'\")]")
+_SETS_PATH = re.compile(rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]|\bPATH=""")
+_FOLDERS_OF_TESTS = ("/test/", "/tests/")
+
+
+def read_steering(source: bytes, path: str) -> Steering:
+    """Nearly every file has none of the words, and is passed over at little cost."""
+    has_marker = b"patch" in source and bool(MARKER.search(source))
+    has_words = b"dll" in source or b"Dll" in source or b"PATH" in source
+    if not has_words or any(folder in path for folder in _FOLDERS_OF_TESTS):
+        return Steering(marks_the_place=has_marker)
+    folders = []
+    for patch in _THEIR_PATCH.finditer(source):
+        way = "../" * patch["up"].count(b",") + patch["folder"].decode(errors="replace")
+        folders.append(posixpath.normpath(posixpath.join(posixpath.dirname(path), way)))
+    own = _COMMENT.sub(b"", _OUR_HOOK.sub(b"", _THEIR_PATCH.sub(b"", source)))
+    return Steering(
+        folders=tuple(folders),
+        adds_folders=bool(_ADDS_FOLDERS.search(own)),
+        loads_first=b".dll" in own and bool(_OPENS.search(own)),
+        sets_path=bool(_SETS_PATH.search(own)),
+        marks_the_place=has_marker,
+    )

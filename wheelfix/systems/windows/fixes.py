@@ -1,0 +1,12 @@
+"""What only Windows' rules ask of the planner."""
+
+from wheelfix.model.fixes import BinaryFix
+from wheelfix.model.graph import SharedObject
+
+
+class LoadFirst(BinaryFix):
+    """The hook in the source file at `site` loads the DLL, which then answers to its name."""
+
+    def __init__(self, binary: SharedObject, site: str) -> None:
+        super().__init__(binary)
+        self.site = site

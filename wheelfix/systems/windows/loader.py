@@ -1,0 +1,134 @@
+"""Windows' loader, as Python 3.8 and later call it. A file has no search path."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Attempt, Link, Mapped, Miss, SharedObject
+from wheelfix.model.package import Contents
+from wheelfix.settings.libraries import known_libraries
+from wheelfix.systems.loader import Loader
+from wheelfix.systems.windows.pe.image import PeImage
+from wheelfix.systems.windows.process import Host, Surroundings
+from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
+
+# The LOAD_LIBRARY_SEARCH flags. A file that states any of them is served by those places alone.
+_OWN_FOLDER, _PROGRAMS_FOLDER, _ADDED_FOLDERS, _SYSTEM32, _DEFAULT = (1 << n for n in range(8, 13))
+_ANY = _OWN_FOLDER | _PROGRAMS_FOLDER | _ADDED_FOLDERS | _SYSTEM32 | _DEFAULT
+
+
+class _Place(NamedTuple):
+    folder: str
+    reason: str
+    flags: int = 0  # those that allow it
+
+
+class WindowsLoader(Loader):
+    name = "Windows"
+    origin = "$ORIGIN"
+    passes_over = (Miss.ABSENT, Miss.UNSEEN, Miss.OTHER_CPU)
+    dlopen_uses_callers_paths = False
+    expands_needed_names = False
+    has_search_paths = False
+    how_a_repair_reaches = (
+        "`wheelfix repair` leads the loader there, or puts a copy where it looks."
+    )
+    how_to_reach_by_hand = "Install it beside what loads it or, in conda, in Library/bin."
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents, self._surroundings = contents, Surroundings(contents)
+
+    def attempts(
+        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+    ) -> Iterator[Attempt]:
+        user, host = requester.binary, program if isinstance(program, Host) else None
+        libraries = known_libraries()
+        if "/" in name or "\\" in name or is_in_no_folder(libraries, name):
+            return
+        if host and comes_with_python(libraries, name, self._contents):
+            return  # Python's own is loaded
+        for path in host.hook.loads if host else ():
+            if posixpath.basename(path).lower() == name:
+                yield Attempt(path, user, "", is_search=False, reason="the import hook loads it")
+        is_late = opened or name in user.image.deferred
+        flags = 0 if is_late else search_flags(user)
+        for place in dict.fromkeys(self._places(requester, program, is_late, flags)):
+            if not flags or flags & place.flags:
+                yield Attempt(f"{place.folder}/{name}", user, "", reason=place.reason)
+        if program is None:
+            return
+        entry = host.entry if host else program
+        bars_added_folders = flags and not flags & (_ADDED_FOLDERS | _DEFAULT)
+        if bars_added_folders and entry.binary is user and user.image.role is not Role.LIBRARY:
+            return
+        for path in self._surroundings.guesses(name, entry, is_late):
+            reason = "the package's own code may lead there"
+            yield Attempt(path, user, "", certain=False, is_search=False, reason=reason)
+
+    def _places(
+        self, requester: Mapped, program: Mapped | None, is_late: bool, flags: int
+    ) -> Iterator[_Place]:
+        surroundings, by_program = self._surroundings, _PROGRAMS_FOLDER | _DEFAULT
+        if flags & _OWN_FOLDER:
+            yield _Place(requester.directory, "its own folder", _OWN_FOLDER)
+        if program and not isinstance(program, Host):
+            yield _Place(program.directory, f"the folder of {program.binary.label}", by_program)
+        if not is_late and (start := _loaded_by_its_path(requester)) is not program:
+            yield _Place(start.directory, f"the folder of {start.binary.label}")
+        if isinstance(program, Host):
+            for top in surroundings.prefixes:
+                yield _Place(top, "the folder of python.exe", by_program)
+        if isinstance(program, Host) and not is_late:
+            for folder in program.hook.folders:
+                yield _Place(folder, "a folder that is added on import", _ADDED_FOLDERS | _DEFAULT)
+            for folder in surroundings.added_by_conda:
+                yield _Place(folder, "a folder that conda's Python adds", _ADDED_FOLDERS | _DEFAULT)
+            if program.entry.binary.image.role is Role.EXTENSION:
+                return  # an import never searches PATH
+        for folder in surroundings.on_path:
+            yield _Place(folder, "PATH, in the activated environment")
+
+    def why_unseen(self, link: Link) -> str:
+        if link.name in link.user.image.deferred:
+            return ": a delay-load searches neither a module's folder nor those that are added"
+        if flags := search_flags(link.user):
+            return f": its DependentLoadFlags, {flags:#x}, narrow the search"
+        return ""
+
+    def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
+        return dict.fromkeys(filter(None, (asked_as, binary.file_name.lower())))
+
+    def expand(self, entry: str, directory: str) -> str:
+        return entry
+
+    def is_anchored(self, entry: str) -> bool:
+        return True  # every attempt starts at a folder
+
+    def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
+        return self._surroundings.host(module)
+
+    def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
+        return self._surroundings.host(library)
+
+
+def search_flags(binary: SharedObject) -> int:
+    return binary.image.load_flags & _ANY if isinstance(binary.image, PeImage) else 0
+
+
+def _loaded_by_its_path(requester: Mapped) -> Mapped:
+    """The file whose folder is searched for all that is loaded along with it."""
+    chain = requester.ancestry()
+    for child, parent in pairwise(chain):
+        if child.binary.file_name.lower() in parent.binary.image.deferred:
+            return child
+    return chain[-1]
+
+
+def is_guessed(link: Link) -> bool:
+    """Is the library found only if code that is not modelled leads the loader to it?"""
+    if not link.found or not link.attempts:
+        return False
+    attempt, miss = link.attempts[-1]
+    return miss is None and not attempt.certain

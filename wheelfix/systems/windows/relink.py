@@ -1,0 +1,111 @@
+"""Spell what is asked of each PE file: the names of its DLLs, and the files and hooks to add."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from wheelfix.errors import UnfixableError
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Link, Location, SharedObject
+from wheelfix.model.package import Member
+from wheelfix.model.plan import GeneratedFile, Plan
+from wheelfix.names import matches_any
+from wheelfix.planning.drafts import Drafts
+from wheelfix.planning.generated import copy_of
+from wheelfix.resolving.context import Context
+from wheelfix.systems.windows.deployment import Deployment, beside
+from wheelfix.systems.windows.pe.edit import Changes
+from wheelfix.systems.windows.pe.editor import PeEdit
+from wheelfix.systems.windows.pe.image import pe
+
+
+def relink(drafts: Drafts) -> Plan:
+    context, placement = drafts.context, drafts.placement
+    links = [b.link for draft in drafts for b in draft.bindings if not b.link.opened]
+    for link in links:
+        if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(context, link):
+            placement.keep_name(link.provider.binary, posixpath.basename(link.provider.path))
+    deployment = Deployment(drafts, partial(_file_name, drafts))
+    changes = _changes(drafts, links)
+    for binary, additions in deployment.additions.items():
+        changes[binary] = changes.get(binary, Changes())._replace(additions=additions)
+    edits = []
+    for binary in context.files.own:
+        if placement.is_moved(binary):
+            member = beside(binary, _file_name(drafts, binary))
+            stays = binary in placement.forwarded
+            edits.append(PeEdit.of(binary, member, changes.get(binary, Changes()), stays))
+        elif binary in changes:
+            edits.append(PeEdit.of(binary, binary.member, changes[binary]))
+    sidecars = {}
+    for _, (library, member) in sorted(deployment.new_files.items()):
+        edits.append(PeEdit.of(library, member, changes.get(library, Changes()), True))
+        sidecars.update({file.member.path: file for file in _sidecars(context, library, member)})
+    return Plan(tuple(edits), tuple(sidecars.values()), hooks=deployment.hooks)
+
+
+def _keeps_its_name(context: Context, link: Link) -> bool:
+    options, user = context.options, link.user
+    if options.no_mangle_all or matches_any(link.name, options.no_mangle):
+        return True
+    is_own_dll = user.location is Location.PACKAGE and user.image.role is Role.LIBRARY
+    if is_own_dll and options.ignore_existing and not options.with_mangle:
+        return True
+    return bool(_why_not_renamable(link))
+
+
+def _why_not_renamable(link: Link) -> str:
+    image = pe(link.user)
+    if image.is_hybrid:
+        return "is an ARM64X or ARM64EC file, which cannot be edited"
+    # The name must lie inside the export directory, which cannot grow.
+    is_forwarded_to = any(target.library == link.name for target in image.forwards.values())
+    return "forwards exports to it" if is_forwarded_to else ""
+
+
+def _file_name(drafts: Drafts, library: SharedObject) -> str:
+    placement, contents = drafts.placement, drafts.context.contents
+    if library.location is Location.COPY:
+        return posixpath.basename(placement.copy_path(library, f"{contents.site_packages}/."))
+    return posixpath.basename(placement.final_path(library))
+
+
+def _changes(drafts: Drafts, links: list[Link]) -> dict[SharedObject, Changes]:
+    changes: dict[SharedObject, Changes] = {}
+    for link in links:
+        if not link.library:
+            continue
+        image, wanted = pe(link.user), changes.get(link.user, Changes())
+        name = _file_name(drafts, link.library)
+        if name.lower() != link.name:
+            _require_renamable(link, name)
+            wanted = wanted._replace(renames={**wanted.renames, link.name: name})
+        if image.load_flags and link.name not in image.deferred and not image.is_hybrid:
+            wanted = wanted._replace(clears_load_flags=True)
+        if wanted != Changes():
+            changes[link.user] = wanted
+    return changes
+
+
+def _require_renamable(link: Link, name: str) -> None:
+    reason = _why_not_renamable(link)
+    if not name.isascii():
+        reason = "could spell that name only in the code page of the user's machine"
+    if reason:
+        problem = f"would have to load {link.name} as {name}, and {reason}"
+        raise UnfixableError(problem, "Rename the DLL, and link again.", file=link.user.label)
+
+
+def _sidecars(context: Context, library: SharedObject, member: Member) -> Iterator[GeneratedFile]:
+    """A debugger looks for symbols under the name that the linker gave them, so that stays."""
+    options = context.options
+    wanted = {".pdb": options.include_symbols, ".lib": options.include_imports}
+    for suffix in filter(wanted.get, wanted) if library.location is Location.COPY else ():
+        source = context.files.as_spelt_on_disk(posixpath.splitext(library.path)[0] + suffix)
+        if os.path.isfile(source):
+            name = posixpath.basename(source)
+            path = posixpath.join(posixpath.dirname(member.path), name)
+            named = posixpath.join(posixpath.dirname(member.name), name)
+            yield copy_of(source, replace(member, name=named, path=path, mode=0o644))

@@ -1,0 +1,26 @@
+"""An included DLL that Python source opens by its bare name."""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.hook_sites import site_for_source
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.python_calls import openings
+from wheelfix.rules.dlopen_library import RULE
+from wheelfix.systems.windows.fixes import LoadFirst
+
+
+@RULE.check(topics.DLOPEN)
+def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    contents = context.contents
+    hooks = contents.hooks()
+    for source, name, found in openings(context, graph.included):
+        site = site_for_source(contents, source)
+        in_force = [h for at, h in hooks.items() if at == site or context.options.custom_patch]
+        if name not in (posixpath.basename(p).lower() for hook in in_force for p in hook.loads):
+            problem = f"opens {name} by a name that does not lead into the wheel"
+            remedy, fix = "`wheelfix repair` loads it first.", LoadFirst(found.binary, site)
+            yield RULE.error(source.name, problem, remedy, fix, subject=name, requested=True)

@@ -1,0 +1,48 @@
+"""DLLs that are left to Windows or to Python, where that may not be what is meant."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.advice import option
+from wheelfix.judging.rule import grouped
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.report import Route
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.lookup import Lookup
+from wheelfix.rules.external_library import RULE
+from wheelfix.systems.windows.provided import is_in_no_folder
+
+
+@RULE.check_each(topics.LEFT_OUTSIDE)
+def namesake_of_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]:
+    """Windows has DLLs with names as plain as query.dll."""
+    name = link.name
+    if link.route is not Route.SYSTEM or not context.platform.is_listed(name):
+        return
+    if is_in_no_folder(context.policy.libraries, name):
+        return
+    found = next(Lookup(context, name, link.requester).found_in(context.search_order.asked), None)
+    if found and found.binary.location is Location.COPY:
+        problem = f"gets Windows' own {name}, and not the one in {found.directory}"
+        remedy = f"If it was built for that one, pass {option('--include', name)}."
+        yield RULE.warning(link.user, problem, remedy, subject=name)
+
+
+@RULE.check(topics.LEFT_OUTSIDE)
+def pythons_dlls_in_programs(context: Context, graph: Graph) -> Iterator[Proposal]:
+    programs = (group for group in graph.groups if group.root.image.role is Role.EXECUTABLE)
+    needs = [
+        (link.name, group.root.label)
+        for group in programs
+        for link in group.links
+        if link.route is Route.SYSTEM and not context.platform.is_listed(link.name)
+    ]
+    for name, users in grouped(needs, lambda need: need[0]).items():
+        problem = (
+            f"leaves {name} to Python, so {listing((label for _, label in users), 2)} can start "
+            "only where Python's folder is on PATH, or where Windows has that DLL"
+        )
+        yield RULE.unverified(None, problem, subject=name)

@@ -1,0 +1,27 @@
+"""Does a Windows wheel have the tag that it earns, and that was asked for?"""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.model.fixes import Proposal, Retag
+from wheelfix.model.graph import Graph
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.rules.platform_tag import RULE
+from wheelfix.systems.windows.names import TAGS
+
+
+@RULE.check(topics.TAGS)
+def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.traits.has_tags or not graph.shipped:
+        return
+    claimed, asked = context.contents.platforms, context.options.plat or ""
+    earned = tuple(sorted({TAGS.get(b.image.arch, TAGS["arm64"]) for b in graph.shipped}))
+    if asked in TAGS.values() and asked not in earned:
+        problem = f"earns {listing(earned)}, and --plat asks for {asked}"
+        yield RULE.error(None, problem, "Build it for that CPU.", subject=asked)
+    elif set(claimed) - set(earned):
+        fixes = [Retag(earned)] if context.options.update_tags else []
+        problem = f"is tagged {listing(claimed)}, but earns {listing(earned)}"
+        remedy = "`wheelfix repair` writes that tag."
+        yield RULE.error(None, problem, remedy, *fixes, subject=earned[0])

@@ -1,0 +1,40 @@
+"""A module that is linked to the DLL of another Python than those which may import it."""
+
+import re
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.resolving.context import Context
+from wheelfix.rules.python_abi import RULE
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.systems.windows.names import python_tag_of
+
+_ONE_VERSION = re.compile(r"\D+(3\d+t?)[._]")
+
+
+@RULE.check(topics.SYMBOLS)
+def another_pythons_dll(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for group in graph.groups:
+        if group.entry.image.role is not Role.EXTENSION:
+            continue
+        abis = _abis(context, group.entry)
+        for link in group.links:
+            if link.route is not Route.SYSTEM or link.name in link.user.image.deferred:
+                continue
+            is_pythons = context.has_role(link.name, LibraryRole.PYTHON)
+            version = _ONE_VERSION.match(link.name) if is_pythons else None
+            if version and (others := [a for a in abis if a.rstrip("dm") != f"cp{version[1]}"]):
+                problem = f"needs {link.name}, which not every Python for {others[0]} has"
+                remedy = "Link it with the Python that it is for, or with the stable ABI's library."
+                yield RULE.error(link.user, problem, remedy, subject=link.name)
+
+
+def _abis(context: Context, module: SharedObject) -> list[str]:
+    """CPython's that may import it, by its own name or else by the wheel's tags."""
+    own = python_tag_of(module.file_name)
+    abis = [own] if own else [tag.partition("-")[2] for tag in context.contents.interpreters]
+    return [abi for abi in abis if abi.startswith(("cp3", "abi3"))]

@@ -1,0 +1,39 @@
+"""A C++ runtime that has every symbol, and is too old all the same."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import error_if
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.names import dotted, matches_any
+from wheelfix.resolving.context import Context
+from wheelfix.rules.symbol_version import RULE
+from wheelfix.systems.windows.loader import is_guessed
+from wheelfix.systems.windows.pe.image import pe
+from wheelfix.systems.windows.runtime import outgrown
+
+
+@RULE.check(topics.SYMBOLS)
+def old_runtimes(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for link in graph.shipped_links:
+        user, runtime = link.user, link.library
+        if link.opened or not runtime or not (family := outgrown(context, user, runtime)):
+            continue
+        asked = (symbol.name for symbol in user.image.imports if symbol.library == link.name)
+        crashing = [name for name in asked if matches_any(name, family.changed_symbols)]
+        is_old = f"{runtime.label}, which is from {dotted(pe(runtime).linker)}"
+        problem = f"is from toolset {dotted(pe(user).linker)}, and gets {is_old}"
+        if crashing:
+            problem += f". Its call of {crashing[0]} crashes in one before {family.changed_in}"
+        remedy = "Name the directory of the toolset's own redistributable with --lib-path."
+        if context.traits.shares_prefix:
+            remedy = f"Require {runtime.owner or 'the runtime'} >={family.changed_in}."
+        yield RULE.found(
+            error_if(bool(crashing) and not is_guessed(link)),
+            user,
+            problem,
+            remedy,
+            subject=link.name,
+            cause=f"is from toolset {family.changed_in} or later, and gets {is_old}",
+        )

@@ -1,0 +1,39 @@
+"""DLLs that are found only if the package's own code, or a plugin's host, sees to that."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.topics import Result
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, Location
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.rules.unreachable_library import RULE
+from wheelfix.systems.windows.loader import is_guessed
+
+
+@RULE.check(topics.LEFT_OUTSIDE)
+def left_to_its_own_code(context: Context, graph: Graph) -> Iterator[Proposal]:
+    guessed = [link for link in graph.every_link if is_guessed(link) and link.user.shipped]
+    if guessed:
+        users = listing(sorted(link.user.label for link in guessed), 1)
+        libraries = listing(sorted(link.library.label for link in guessed if link.library), 2)
+        problem = (
+            f"has {libraries} where the loader does not look for {users}. Its own code, or a "
+            "plugin's host, may lead there, so that is unverified"
+        )
+        yield RULE.unverified(None, problem, subject=guessed[0].name)
+
+
+@RULE.check_each(topics.RESULT)
+def copies_out_of_reach(context: Context, result: Result) -> Iterator[Proposal]:
+    """This is part of the proof: the benefit of the doubt is not for what a repair has placed."""
+    copies = {e.member.path for e in result.plan.edits if e.source.location is Location.COPY}
+    for group in result.graph.groups:
+        if group.opener or group.entry.image.role is Role.LIBRARY:
+            continue
+        for link in filter(is_guessed, group.links):
+            if link.library and link.library.path in copies:
+                problem = f"would not find {link.library.label}"
+                yield RULE.refusal(group.entry, problem, "Report this as a bug.")

@@ -1,0 +1,26 @@
+"""Options that ask for what a PE file cannot have."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.advice import option
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.names import matches_any
+from wheelfix.resolving.context import Context
+from wheelfix.rules.unused_option import RULE
+
+
+@RULE.check(topics.DECLARATIONS)
+def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for entry in context.options.add_rpath:
+        problem = f"is for Windows, which has no search paths, so {entry} of --add-rpath is unused"
+        yield RULE.warning(None, problem, "Leave its DLLs outside with --exclude.", subject=entry)
+
+
+@RULE.check(topics.DECLARATIONS)
+def no_mangle(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for glob in context.options.no_mangle:
+        if not any(matches_any(link.name, [glob]) for link in graph.links):
+            problem = f"needs no DLL that matches {option('--no-mangle', glob)}"
+            yield RULE.note(None, problem, "Check its spelling.", subject=glob)

@@ -1,0 +1,125 @@
+"""Windows on one CPU."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wheelfix.errors import UsageError
+from wheelfix.host.os_calls import split_directories
+from wheelfix.model.binary import Image, Role
+from wheelfix.model.package import Contents
+from wheelfix.model.plan import Edit, Plan
+from wheelfix.names import listing, matches_any
+from wheelfix.resolving.context import Context
+from wheelfix.settings.options import Options
+from wheelfix.systems.base import Editor, Naming, Platform, System
+from wheelfix.systems.windows.hook import WITH_FOLDERS
+from wheelfix.systems.windows.loader import WindowsLoader
+from wheelfix.systems.windows.names import TAGS, is_tagged_module, original_name
+from wheelfix.systems.windows.pe.image import PeImage
+from wheelfix.systems.windows.platform import WindowsPlatform
+
+if TYPE_CHECKING:
+    from wheelfix.planning.drafts import Drafts
+    from wheelfix.trial.bench import Bench
+
+_EMULATED = {"amd64": ("x86",), "arm64": ("x86", "amd64", "arm64ec")}
+
+
+class Windows(System):
+    hook_with_folders = WITH_FOLDERS
+    tag_promises_a_binary = False  # many a pure wheel has it, for what it calls with ctypes
+    has_telling_strings = False
+
+    def __init__(self, archs: tuple[str, ...], contents: Contents) -> None:
+        super().__init__(PeImage.system, archs, "windows", WindowsLoader(contents), DllNaming())
+
+    def runs(self, image: Image) -> bool:
+        return isinstance(image, PeImage) and image.arch in self.archs and not image.damage
+
+    def emulates(self, image: Image) -> bool:
+        is_program = isinstance(image, PeImage) and image.role is Role.EXECUTABLE
+        return is_program and any(image.arch in _EMULATED.get(arch, ()) for arch in self.archs)
+
+    def for_contents(self, contents: Contents) -> System:
+        return Windows(self.archs, contents)
+
+    def reading_of(self, options: Options) -> Options:
+        """As in delvewheel, one value may be a list, and case does not matter."""
+        included = _items(options.include)
+        folders = (folder for text in options.lib_path for folder in _folders(text))
+        return replace(
+            options,
+            lib_path=(*filter(None, map(os.path.dirname, included)), *folders),
+            include=tuple(dict.fromkeys(os.path.basename(name).lower() for name in included)),
+            exclude=_items(options.exclude),
+            no_mangle=tuple(glob.lower() for glob in _items(options.no_mangle)),
+            namespace_pkg=_items(options.namespace_pkg),
+        )
+
+    def platform(self, context: Context) -> Platform:
+        return WindowsPlatform(context)
+
+    def relink(self, drafts: "Drafts") -> Plan:
+        from wheelfix.systems.windows.relink import relink
+
+        return relink(drafts)
+
+    def bench_type(self) -> "type[Bench] | None":
+        tags = listing(TAGS.get(arch, arch) for arch in self.archs)
+        raise UsageError(
+            f"--test cannot load a package for {tags}",
+            "Leave out --test and --test-command for it, and import it in your own tests.",
+        )
+
+    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
+        from wheelfix.systems.windows.pe.editor import PeEditor
+
+        return PeEditor()
+
+
+def _items(texts: Iterable[str]) -> tuple[str, ...]:
+    """Split at semicolons, and at whatever parts a list on this machine."""
+    parts = (part for text in texts for each in text.split(";") for part in split_directories(each))
+    return tuple(filter(None, map(str.strip, parts)))
+
+
+def _folders(text: str) -> Iterator[str]:
+    yield from [text] if os.path.isdir(text) else _items([text])
+
+
+class DllNaming(Naming):
+    suffixes = (".dll", ".pyd", ".exe")  # a plugin imports from its program
+    hashes_copies = True  # the first DLL of a name serves the whole process
+    ignores_case = True
+    prefix = ""
+
+    def original_names(self, file_name: str) -> list[str]:
+        return [original_name(file_name)]
+
+    def as_needed(self, file_name: str) -> str:
+        return file_name.lower()
+
+    def version(self, file_name: str) -> tuple[int, ...]:
+        return ()
+
+    def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
+        return contents.project + (".libs" if name is None else name)
+
+    def is_library(self, file_name: str) -> bool:
+        return bool(re.search(r"(?i)\.(dll|pyd)$", file_name))
+
+    def ends_as_a_library(self, file_name: str) -> bool:
+        return self.is_library(file_name)
+
+    def is_surely_a_module(self, file_name: str) -> bool:
+        return is_tagged_module(file_name)
+
+    def excludes(self, glob: str, name: str) -> bool:
+        return super().excludes(glob.lower(), name.lower())
+
+    def excludes_path(self, glob: str, path: str) -> bool:
+        return matches_any(path.lower(), [glob.lower().replace("\\", "/")])
