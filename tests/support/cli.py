@@ -15,14 +15,16 @@ SCHEMA = Path(__file__).parents[2] / "wheelfix" / "report" / "schema.json"
 def environment(**more):
     # WHEELFIX_DEBUG turns a bug into a traceback, where it would otherwise pass for a refusal.
     variables = {"PATH": os.defpath, "WHEELFIX_DEBUG": "1"}
-    # Under `scripts/test --coverage`, this makes a new Python process measure itself too.
-    if "COVERAGE_PROCESS_CONFIG" in os.environ:
-        variables["COVERAGE_PROCESS_CONFIG"] = os.environ["COVERAGE_PROCESS_CONFIG"]
+    # Under `scripts/test --coverage`, the first makes a new Python process measure itself too.
+    # Without the second, none starts on Windows.
+    for name in {"COVERAGE_PROCESS_CONFIG", "SYSTEMROOT"} & os.environ.keys():
+        variables[name] = os.environ[name]
     return variables | {name: str(value) for name, value in more.items()}
 
 
 def tool(name):
-    found = shutil.which(name, path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    folders = [str(Path(sys.executable).parent), os.environ["PATH"]]
+    found = shutil.which(name, path=os.pathsep.join(folders))
     assert found, f"{name} is not installed: run scripts/test"
     return found
 

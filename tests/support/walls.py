@@ -34,6 +34,7 @@ _MAY_NAME_A_SYSTEM = {
     "wheelfix.settings.options",  # the flags and their help are the public interface
     "wheelfix.cli.table",  # and so are the commands
     "wheelfix.archives.conda.recipe_yaml",  # conda's own selectors
+    "wheelfix.archives.wheel.steering",  # what Python source says, whichever system it runs on
 }
 _LIBRARY_NAME = re.compile(r"\blib[\w+-]*\\?\.(so|dylib)\b")
 _MAY_NAME_A_LIBRARY = {

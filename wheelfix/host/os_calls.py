@@ -24,8 +24,10 @@ CRASHES = (*_FAULTS, "SIGABRT", "SIGTRAP")
 # its stack and the arena that malloc reserves for it; in descriptors, the pipes of a child.
 _SHARES = {"RLIMIT_AS": (256 << 20, 160 << 20), "RLIMIT_NOFILE": (16, 8)}
 # The status of a child process that wrote past the limit on the size of a file.
-FILE_TOO_LARGE_STATUS = None if sys.platform == "win32" else -signal.SIGXFSZ
-_NO_WAITING = 0 if sys.platform == "win32" else os.O_NONBLOCK
+FILE_TOO_LARGE_STATUS: int | None = None
+_NO_WAITING = 0
+if sys.platform != "win32":
+    FILE_TOO_LARGE_STATUS, _NO_WAITING = -signal.SIGXFSZ, os.O_NONBLOCK
 _seeking = threading.Lock()  # Windows' Python cannot read at an offset in one step
 
 
@@ -72,13 +74,12 @@ def affordable_threads(wanted: int) -> int:
 
 
 def is_musl_host() -> bool:
-    return sys.platform == "linux" and not _has_glibc() and any(Path("/lib").glob("ld-musl-*"))
-
-
-def _has_glibc() -> bool:
+    if sys.platform != "linux":
+        return False
     with suppress(ValueError, OSError):
-        return bool(os.confstr("CS_GNU_LIBC_VERSION"))
-    return False
+        if os.confstr("CS_GNU_LIBC_VERSION"):
+            return False
+    return any(Path("/lib").glob("ld-musl-*"))
 
 
 def open_regular(path: Path | str) -> IO[bytes]:
@@ -167,11 +168,15 @@ def ending_signal(status: int) -> str:
 
 def make_device(path: Path, minor: int) -> None:
     """One of the kernel's memory devices, such as /dev/null."""
+    if sys.platform == "win32":
+        raise OSError(errno.ENOSYS, "There are no device files")
     os.mknod(path, stat.S_IFCHR | 0o666, os.makedev(1, minor))
 
 
 def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
     """In a sticky directory, only an owner may rename over a file."""
+    if sys.platform == "win32":
+        return True
     is_sticky = directory.st_mode & stat.S_ISVTX
     return not is_sticky or os.geteuid() in (0, directory.st_uid, file.st_uid)
 
@@ -186,7 +191,7 @@ def take_owner(path: Path, old: os.stat_result) -> None:
 
 
 def copy_extended_attributes(original: Path, path: Path) -> None:
-    if not hasattr(os, "listxattr"):
+    if sys.platform != "linux":
         return
     with suppress(OSError):
         for name in os.listxattr(original):

@@ -148,6 +148,15 @@ class Files:
         return index
 
     @cached_property
+    def by_original_name(self) -> Mapping[str, list[str]]:
+        """The paths of the package's libraries, by what each was called before it was copied in."""
+        index: dict[str, list[str]] = {}
+        for binary in self.own:
+            for name in self._system.naming.original_names(binary.file_name):
+                index.setdefault(name, []).append(binary.path)
+        return index
+
+    @cached_property
     def by_soname(self) -> Mapping[str, list[str]]:
         index: dict[str, list[str]] = {}
         for path, member in sorted(self._tree.members.items()):

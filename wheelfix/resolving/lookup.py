@@ -94,6 +94,9 @@ class Lookup:
         leads_out = context.traits.shares_prefix and None in map(context.tree.resolve, named)
         if not leads_out:
             yield context.files.by_soname.get(self._file_name, ())
+        if not context.loader.has_search_paths and not self._opened:
+            # Another tool has renamed it, and has missed one of its users.
+            yield context.files.by_original_name.get(self._file_name, ())
         yield context.installation.promised_by_projects(self._file_name)
 
     def _is_usable(self, found: Mapped) -> bool:

@@ -69,7 +69,8 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
             problem += f", and that lacks {listing(lacking, 2)}"
         severity = error_if(bool(lacking))
     elif context.sees_this_machine and not context.loader.has_search_paths:
-        fixes, remedy = (), f"To copy it from {place}, pass --policy {context.system.policy}."
+        copying = option("--policy", context.system.policy)
+        fixes, remedy = (), f"To copy it from {place}, pass {copying}."
     elif link.via or context.sees_this_machine:
         problem = f"needs {link.name}, which is in {place} but on none of its search paths"
     elif context.has_role(link.name, LibraryRole.PYTHON):

@@ -46,7 +46,8 @@ def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Those whose reader could not know yet whether the package is for their system."""
     for member in context.contents.members.values():
         for image in member.binary.images if member.binary else ():
-            if not image.damage or image.system != context.system.name:
+            is_named_so = context.naming.as_needed(member.name).endswith(context.naming.suffixes)
+            if not image.damage or image.system != context.system.name or not is_named_so:
                 continue
             if _FOLDERS_OF_SAMPLES.isdisjoint(member.name.split("/")[:-1]):
                 raise DamagedBinaryError(f"{member.name} is a damaged binary: {image.damage}")

@@ -44,6 +44,8 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
     problem = f"needs {link.name}, and has no search path that leads to {where}"
     if not context.loader.has_search_paths:
         problem = f"needs {link.name}, and the loader does not look where {where} is"
+        if context.naming.as_needed(library.file_name) != link.name:
+            problem = f"needs {link.name}, which has been renamed to {where}"
     problem += context.loader.why_unseen(link)
     remedy = reach_remedy(context, fixes)
     if any(isinstance(fix, Symlink) for fix in fixes):

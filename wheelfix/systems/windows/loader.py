@@ -63,6 +63,11 @@ class WindowsLoader(Loader):
         bars_added_folders = flags and not flags & (_ADDED_FOLDERS | _DEFAULT)
         if bars_added_folders and entry.binary is user and user.image.role is not Role.LIBRARY:
             return
+        # What a launcher loads first is there for all that the launcher opens.
+        start = requester.ancestry()[-1]
+        is_opened = start.binary.image.role is Role.LIBRARY
+        if is_opened and libraries.is_loaded_before_its_users(name):
+            entry = start
         for path in self._surroundings.guesses(name, entry, is_late):
             reason = "the package's own code may lead there"
             yield Attempt(path, user, "", certain=False, is_search=False, reason=reason)
