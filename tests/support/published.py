@@ -51,14 +51,35 @@ assert pyarrow.compute.sum(pyarrow.parquet.read_table("data.parquet")["x"]).as_p
 }
 
 
-def fetch_wheel(requirement, *platforms):
-    """Download a published wheel for this Python, once. The default is x86-64 with glibc."""
+WINDOWS_WORK = {
+    "numpy==2.4.6": WORK["numpy==2.4.6"],
+    "pandas==3.1.2": """
+import pandas
+frame = pandas.DataFrame({"key": list("abab"), "x": [1.0, 2.0, 3.0, 4.0]})
+assert frame.groupby("key").x.sum().tolist() == [4, 6]
+assert frame.x.rolling(2).max().tolist()[1:] == [2, 3, 4]
+""",
+    "shapely==2.2.0": """
+import shapely
+assert shapely.box(0, 0, 6, 8).intersection(shapely.box(0, 1, 9, 9)).area == 42
+""",
+    "psycopg2-binary==2.9.13": WORK["psycopg2-binary==2.9.13"],
+}
+
+
+def fetch_wheel(requirement, *platforms, python=_PYTHON):
+    """Download a published wheel, once. The default is this Python, on x86-64 with glibc."""
     platforms = platforms or manylinux("x86_64")
     command = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "--only-binary=:all:"]
-    command += [f"--python-version={_PYTHON}", *(f"--platform={p}" for p in platforms), requirement]
-    name = f"wheels/{requirement}-{platforms[0]}-{_PYTHON}"
+    command += [f"--python-version={python}", *(f"--platform={p}" for p in platforms), requirement]
+    name = f"wheels/{requirement}-{platforms[0]}-{python}"
     home = cached(name, lambda directory: sh(*command, "--dest", directory))
     return next(home.glob("*.whl"))
+
+
+def windows_wheel(requirement, platform="win_amd64"):
+    """For the Python that runs under wine."""
+    return fetch_wheel(requirement, platform, python="3.11")
 
 
 def manylinux(arch):

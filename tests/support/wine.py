@@ -42,6 +42,9 @@ def python_home(version="3.11"):
 
     def fill(home):
         create_environment(home / "python", f"python={version}", "vc14_runtime>=14.44")
+        # On Linux, micromamba puts pip there, and wine takes it for Lib.
+        if not IS_WINDOWS:
+            shutil.rmtree(home / "python/lib")
         (home / "redist").mkdir()
         for pattern in _REDISTRIBUTABLE:
             for path in (home / "python").glob(pattern):

@@ -79,8 +79,8 @@ def test_a_forward_to_a_dotted_name_needs_its_suffix(build):
 
 def test_a_file_that_is_no_dll_ends_the_search_and_one_for_another_cpu_does_not(build, tmp_path):
     result = build.repair(build.simple(), "--no-mangle-all").output
-    pe.Build(tmp_path / "arm", "arm64").dll()
-    for content, works in (((tmp_path / "arm/libs/dep.dll").read_bytes(), True), (b"text", False)):
+    pe.Build(tmp_path / "x86", "x86").dll()
+    for content, works in (((tmp_path / "x86/libs/dep.dll").read_bytes(), True), (b"text", False)):
         site = build.install(result)
         (site / "demo/dep.dll").write_bytes(content)
         assert (wine.python(pe.IMPORTS, site).returncode == 0) == works

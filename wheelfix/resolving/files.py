@@ -71,6 +71,8 @@ class Files:
             return Miss.NOT_A_LIBRARY
         for image in member.binary.images:
             if image.damage and image.system == self._system.name:
+                if location is Location.PACKAGE:
+                    return Miss.NOT_A_LIBRARY  # a rule tells of it
                 raise DamagedBinaryError(f"{member.name} is a damaged binary: {image.damage}")
             if image.arch == arch and self._system.runs(image):
                 return self._object(member, image, location)

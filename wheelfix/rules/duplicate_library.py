@@ -28,6 +28,8 @@ RULE = Rule(
 
 @RULE.check(topics.NAMESAKES)
 def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if context.traits.libraries_are_public and not context.loader.has_search_paths:
+        return  # such a system has no symlinks to offer, and each name may have its users
     libraries = {b.path: b.member for b in context.files.own if b.image.role is Role.LIBRARY}
     files = [member for member in libraries.values() if member.sha256 and not member.hard_link_to]
     for copies in grouped(files, lambda member: member.sha256).values():

@@ -49,9 +49,13 @@ def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
             is_named_so = context.naming.as_needed(member.name).endswith(context.naming.suffixes)
             if not image.damage or image.system != context.system.name or not is_named_so:
                 continue
-            if _FOLDERS_OF_SAMPLES.isdisjoint(member.name.split("/")[:-1]):
-                raise DamagedBinaryError(f"{member.name} is a damaged binary: {image.damage}")
-            yield RULE.warning(member.name, f"is damaged: {image.damage}", subject="damaged")
+            is_in_use = _FOLDERS_OF_SAMPLES.isdisjoint(member.name.split("/")[:-1])
+            problem = f"is a damaged binary: {image.damage}"
+            # The rest of an installation is still worth judging.
+            if is_in_use and context.traits.is_one_file:
+                raise DamagedBinaryError(f"{member.name} {problem}")
+            remedy = "Build it or install it again."
+            yield RULE.found(error_if(is_in_use), member.name, problem, remedy, subject="damaged")
 
 
 def flawed(

@@ -70,6 +70,8 @@ def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
         are_variants = any(map(context.loader.variant_folder, pair))
         if pair in reported or are_variants:
             continue
+        if context.platform.serves_as_well(clash.link, clash.namesake):
+            continue
         if not _is_one_library(clash.meant, clash.namesake):
             reported.add(pair)
             yield _describe(context, graph, clash)

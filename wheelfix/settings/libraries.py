@@ -51,6 +51,7 @@ class Family(NamedTuple):
     pythons: tuple[str, ...] = ()
     projects: tuple[str, ...] = ()
     never_loads: tuple[str, ...] = ()
+    interchangeable: bool = False
     changed_in: str = ""
     changed_symbols: tuple[str, ...] = ()
 

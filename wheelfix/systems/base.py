@@ -14,7 +14,7 @@ from wheelfix.names import matches_any
 if TYPE_CHECKING:
     from wheelfix.host.source import Source
     from wheelfix.model.binary import Binary, Image, Linkage
-    from wheelfix.model.graph import Graph, Link, Mapped
+    from wheelfix.model.graph import Graph, Link, Mapped, SharedObject
     from wheelfix.model.package import Contents
     from wheelfix.model.plan import DebugFile, Edit, Plan
     from wheelfix.model.report import PatchelfInfo, Route
@@ -201,6 +201,10 @@ class Platform(ABC):
     def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
         """Which of this machine's libraries to take. They come in the order of the search."""
         return next(candidates, None)
+
+    def serves_as_well(self, link: Link, namesake: SharedObject) -> bool:
+        """Is it a runtime whose builds are made to stand in for each other?"""
+        return False
 
     def may_be_loaded_already(self, link: Link) -> bool:
         """Is it likely that the package has loaded the library, by the time that it is needed?"""

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Graph, Link, Location, Mapped
+from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.resolving.lookup import Lookup
-from wheelfix.settings.policy import Policy, Settings
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.policy import Outside, Policy, Settings
 from wheelfix.systems.base import Platform
 from wheelfix.systems.windows.names import TAGS
 from wheelfix.systems.windows.pe.image import pe
@@ -59,9 +60,16 @@ class WindowsPlatform(Platform):
         families = context.families_of(link.user) if link.name in image.deferred else ()
         if any(link.name in family.never_loads for family in families):
             return Route.ABSENT
+        is_in_doubt = context.traits.shares_prefix and not context.installation.is_complete
+        if is_in_doubt and self._is_redistributable(link.name):
+            return Route.UNVERIFIED  # a private copy, as a JDK has, is not the one that is meant
         lookup = Lookup(context, link.name, link.requester)
         if link.opened or lookup.installed():
             return None
+        is_a_back_end = link.requester.ancestry()[-1].binary.image.role is Role.LIBRARY
+        is_left = context.policy.outside is not Outside.COPY and is_a_back_end
+        if is_left and context.has_role(link.name, LibraryRole.HOST):
+            return Route.EXCLUDED  # it is one of several, each for what a machine may have
         if link.name.endswith(".exe"):
             return Route.UNVERIFIED  # the program that loads it, which no copy could stand in for
         if link.name not in image.linked and not any(lookup.on_machine()):
@@ -94,6 +102,17 @@ class WindowsPlatform(Platform):
                 return found
             first = first or found
         return first
+
+    def _is_redistributable(self, name: str) -> bool:
+        return any(
+            each.interchangeable for each in self.context.policy.libraries.families_of([name])
+        )
+
+    def serves_as_well(self, link: Link, namesake: SharedObject) -> bool:
+        asked = (symbol for symbol in link.user.image.imports if symbol.library == link.name)
+        is_too_old = outgrown(self.context, link.user, namesake)
+        is_enough = not is_too_old and not namesake.image.leaves_undefined(asked)
+        return self._is_redistributable(link.name) and is_enough
 
     def may_be_loaded_already(self, link: Link) -> bool:
         """By a module beside the DLL, which an __init__.py above this one may import."""

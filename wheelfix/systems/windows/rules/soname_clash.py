@@ -40,10 +40,13 @@ def _rivals(
     context: Context, link: Link, library: SharedObject, folders: set[str]
 ) -> Iterator[SharedObject]:
     for path in context.files.by_file_name.get(link.name, ()):
-        if posixpath.dirname(path) in folders:
-            found = context.files.find(path, library.image.arch)
-            if isinstance(found, SharedObject) and not found.same_code(library):
-                yield found
+        if posixpath.dirname(path) not in folders:
+            continue
+        found = context.files.find(path, library.image.arch)
+        if not isinstance(found, SharedObject) or found.same_code(library):
+            continue
+        if not context.platform.serves_as_well(link, found):
+            yield found
 
 
 @RULE.check_each(topics.PLAN)
