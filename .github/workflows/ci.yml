@@ -35,3 +35,19 @@ jobs:
           python-version: "3.12"
       - run: python -m pip install '.[test]'
       - run: python -m pytest tests/macos/test_repair.py tests/macos/test_names.py
+
+  # The PE fixtures under the real loader, with wheelfix itself on Windows. The runner has clang
+  # and lld-link. It also has the C++ runtime in System32, so no test may count on its absence.
+  windows:
+    runs-on: windows-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11" # the one that the fixtures are linked to
+      - run: python -m pip install ".[test]"
+      - run: >-
+          python -m pytest -n auto tests/windows/test_repair.py tests/windows/test_late_loads.py
+          tests/windows/test_hook.py tests/windows/test_loader.py tests/windows/test_delvewheel.py
+          tests/windows/test_pe_reader.py tests/windows/test_pe_editor.py
+          tests/windows/test_published.py

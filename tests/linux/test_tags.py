@@ -154,12 +154,12 @@ def test_a_platform_wheel_without_a_binary_needs_permission(project):
     assert report("repair", wheel, "--allow-pure-python-wheel", expect=0).status == "ok"
 
 
-@pytest.mark.parametrize("platform", ["any", "win_amd64"])
-def test_pure_and_windows_wheels_pass_through(project, platform):
+@pytest.mark.parametrize("platform", ["any", "freebsd_14_0_amd64"])
+def test_pure_and_unknown_wheels_pass_through(project, platform):
     wheel = project.wheel({"demo/x.dll": b"MZ"}, platform=platform, python="py3-none")
     outcome = report("repair", wheel, expect=0, env={"AUDITWHEEL_PLAT": "manylinux_2_28_x86_64"})
     assert outcome.output.read_bytes() == wheel.read_bytes()
-    assert ("DLLs were not examined" in repr(outcome)) == (platform != "any")
+    assert ("binaries were not examined" in repr(outcome)) == (platform != "any")
 
 
 def test_a_pure_tag_on_an_extension_module_is_untrue(project):

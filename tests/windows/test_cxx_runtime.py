@@ -60,7 +60,8 @@ def test_only_crossing_that_toolset_counts(build, old, new):
 
 
 def test_with_no_mutex_it_is_a_warning(build, old):
-    source = "long long _Query_perf_frequency(void); int f(void) { return 42 * !!_Query_perf_frequency(); }"
+    source = """long long _Query_perf_frequency(void);
+    int f(void) { return 42 * !!_Query_perf_frequency(); }"""
     stub = build.stub("msvcp140.dll", "_Query_perf_frequency")
     pe.with_linker(build.module(stub, source=source), 14, 44)
     outcome = cli.repair(build.wheel(), "-l", old)

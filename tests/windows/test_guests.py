@@ -52,6 +52,6 @@ def test_a_dll_among_linux_binaries_is_said_to_be_unexamined(project, build):
     assert (finding["file"], finding["unverified"]) == ("demo/dep.dll", True)
 
 
-def test_a_windows_wheel_with_no_binary_passes_with_a_warning(tmp_path):
+def test_a_windows_wheel_with_no_binary_passes_with_a_note(tmp_path):
     wheel = wheels.pack(tmp_path, {"demo.py": ""}, platform="win_amd64", python="py3-none")
-    assert cli.check(wheel).rules("warning") == {"platform-tag"}
+    assert cli.check(wheel, "--strict").rules("note") == {"platform-tag"}

@@ -11,7 +11,9 @@ FORMS = {
         b'#!/bin/x\n"""Doc."""\nfrom __future__ import (\n    annotations,\n)\nx: Later\n'
         b"from .core import f"
     ),
-    "latin": b"#\r\n# coding: latin-1\r\n'Doc.'\r\nassert '\xe9' == chr(233)\r\nfrom .core import f\r\n",
+    "latin": (
+        b"#\r\n# coding: latin-1\r\n'Doc.'\r\nassert '\xe9' == chr(233)\r\nfrom .core import f\r\n"
+    ),
     "bom": b"\xef\xbb\xbffrom .core import f\n__doc__ = 'Doc.'\n",
     "joined": b"'Do' 'c.'; from __future__ import annotations; from .core import f\n",
 }

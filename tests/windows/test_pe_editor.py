@@ -132,7 +132,8 @@ def test_the_proof_fails_on_a_wrong_edit(build, tmp_path, harm, fault):
 
 def test_lists_of_imports_that_overlap_are_refused(build):
     """Each descriptor points at one long list, which would take quadratic time."""
-    source = "API const long long list[4000] = {[0 ... 3998] = 1ULL << 63 | 1}; API const int table[5000] = {1};"
+    source = """API const long long list[4000] = {[0 ... 3998] = 1ULL << 63 | 1};
+    API const int table[5000] = {1};"""
     core = build.module(build.dll(), source=CALLS_G + source)
     oracle = pefile.PE(core)
     at = {symbol.name: symbol.address for symbol in oracle.DIRECTORY_ENTRY_EXPORT.symbols}

@@ -8,6 +8,7 @@ from wheelfix.judging.rule import Rule
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
+from wheelfix.model.report import Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.systems import may_be_a_guest
@@ -52,10 +53,8 @@ def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
     if is_tagged and not may_be_pure and not _binaries(context):
         problem = f"is tagged {listing(context.contents.platforms)}, but holds no binary"
         remedy = "If the build was meant to make none, pass --allow-pure-python-wheel."
-        if context.system.tag_promises_a_binary:
-            yield RULE.error(None, problem, remedy)
-        else:
-            yield RULE.warning(None, problem, remedy)
+        severity = Severity.ERROR if context.system.tag_promises_a_binary else Severity.NOTE
+        yield RULE.found(severity, None, problem, remedy)
 
 
 def _binaries(context: Context) -> list[str]:
