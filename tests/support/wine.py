@@ -1,5 +1,6 @@
 """A clean Windows machine: conda-forge's Python under wine or, on Windows, the running Python."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -97,6 +98,7 @@ def _wine_home():
 def command_for(*command, env=None):
     """The words and the variables that run a Windows program."""
     if IS_WINDOWS:
+        ctypes.windll.kernel32.SetErrorMode(0x8003)  # or a missing DLL opens a box, and waits
         bare = {"SYSTEMROOT": os.environ["SYSTEMROOT"]}
         return [*map(str, command)], bare | (env or {})
     home = _wine_home()

@@ -27,7 +27,10 @@ def test_it_does_real_work_after_repair(tmp_path, requirement):
     published, work = windows_wheel(requirement), WINDOWS_WORK[requirement]
     assert not cli.check(published, "--strict").found(severity="error")
     broken = unrepair(published, tmp_path)
-    assert "DLL load failed" in wine.python(work, install(tmp_path / "before", broken)).stderr
+    assert cli.check(broken, expect=1).rules("error") == {"missing-library"}
+    # A machine that builds has the C++ runtime in System32, and pandas lacks only that.
+    if not wine.IS_WINDOWS:
+        assert "DLL load failed" in wine.python(work, install(tmp_path / "before", broken)).stderr
 
     result = cli.repair(broken, "-l", tmp_path / "libs").output
     assert len(pe.images(result)) == len(pe.images(published))
