@@ -50,4 +50,4 @@ jobs:
           python -m pytest -n auto tests/windows/test_repair.py tests/windows/test_late_loads.py
           tests/windows/test_hook.py tests/windows/test_loader.py tests/windows/test_delvewheel.py
           tests/windows/test_pe_reader.py tests/windows/test_pe_editor.py
-          tests/windows/test_published.py
+          tests/windows/test_published.py tests/windows/test_own_dlls.py

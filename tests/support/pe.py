@@ -159,6 +159,12 @@ class Build:
     def start_again(self):
         shutil.rmtree(self.tree)
 
+    def reopen(self, wheel):
+        """Make the tree that of a wheel."""
+        self.start_again()
+        wheels.unpack(wheel, self.tree)
+        shutil.rmtree(next(self.tree.glob("*.dist-info")))
+
 
 def images(wheel):
     with zipfile.ZipFile(wheel) as archive:

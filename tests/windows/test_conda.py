@@ -130,3 +130,9 @@ def test_a_plain_directory_gets_copies_only_on_request(build):
     )
     assert wine.run(build.tree / "bin/tool.exe").returncode == 42
     assert not cli.check(build.tree).findings
+
+
+def test_a_dll_in_another_projects_folder_is_no_excuse(build, python):
+    user, base = packages(build, f"{SITE}/unrelated")
+    prefix = conda.install(build.home / "env", user, base, python)
+    assert cli.check(prefix, expect=1).rules("error") == {"unreachable-library"}

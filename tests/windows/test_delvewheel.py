@@ -108,6 +108,14 @@ def test_custom_patch(build, word):
     assert build.prints(result) == "42"
 
 
+def test_custom_patch_in_one_package_does_not_leave_another_out(build):
+    dep = build.dll()
+    build.module(dep, init=b"# wheelfix: patch\n")
+    build.module(dep, path="other/core.pyd")
+    result = build.repair(build.wheel(), "--custom-patch").output
+    assert build.prints(result, "import other.core as m; print(m.f())") == "42"
+
+
 def test_add_rpath_is_said_to_do_nothing(build, chain):
     outcome = build.repair(chain, "--add-rpath", "/opt/lib")
     assert "no search paths" in outcome.says("unused-option", "warning")
@@ -159,10 +167,7 @@ def test_a_plugin_that_it_missed_gets_the_very_same_dll(build):
 
 
 def test_its_patch_without_its_dlls_is_no_excuse(build, chain):
-    made = delvewheel(build, chain)
-    build.tree = wheels.unpack(made, build.home / "unpacked")
+    build.reopen(delvewheel(build, chain))
     (build.tree / "demo.libs").rename(build.tree / "moved")
-    for path in list((build.tree / "demo-1.0.dist-info").iterdir()):
-        path.unlink()
     assert "DLL load failed" in build.fails(build.wheel(), pe.IMPORTS)
     assert cli.check(build.wheel(), expect=1).rules("error") == {"unreachable-library"}

@@ -1,5 +1,7 @@
 """Windows' binaries in packages for other systems, as pip's launchers are, change no verdict."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support import cli, pe, wheels, wine
@@ -55,3 +57,22 @@ def test_a_dll_among_linux_binaries_is_said_to_be_unexamined(project, build):
 def test_a_windows_wheel_with_no_binary_passes_with_a_note(tmp_path):
     wheel = wheels.pack(tmp_path, {"demo.py": ""}, platform="win_amd64", python="py3-none")
     assert cli.check(wheel, "--strict").rules("note") == {"platform-tag"}
+
+
+def test_a_stray_module_does_not_make_a_directory_a_windows_one(project, build):
+    build.module(source="int f(void) { return 0; }")
+    build.write(
+        "libuser.so", wheels.read(project.simple(), "core.so").replace(b"PyInit", b"NoInit")
+    )
+    assert "libuser.so needs" in cli.check(build.tree, expect=1).says("missing-library")
+
+
+def test_a_pe_file_is_no_linux_module(project, launchers):
+    wheel = project.wheel({"demo/x.cpython-311-x86_64-linux-gnu.so": launchers["demo/amd64.exe"]})
+    assert "invalid-binary" in cli.check(wheel, expect=1).rules("error")
+
+
+def test_a_launcher_does_not_hide_a_linux_script_in_a_pure_wheel(tmp_path, launchers):
+    files = {"demo-1.0.data/scripts/tool": Path("/bin/true")} | launchers
+    wheel = wheels.pack(tmp_path, files, platform="any", python="py3-none")
+    assert "platform-tag" in cli.check(wheel, expect=1).rules("error")

@@ -15,6 +15,7 @@ FORMS = {
         b"#\r\n# coding: latin-1\r\n'Doc.'\r\nassert '\xe9' == chr(233)\r\nfrom .core import f\r\n"
     ),
     "bom": b"\xef\xbb\xbffrom .core import f\n__doc__ = 'Doc.'\n",
+    "continued": b'"Doc."; \\\n  from .core import f\n',
     "joined": b"'Do' 'c.'; from __future__ import annotations; from .core import f\n",
 }
 

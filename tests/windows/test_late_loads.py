@@ -158,3 +158,52 @@ def test_ship_sets_a_variable_and_serves_the_plugins(build):
         "print(ctypes.CDLL(top + '/x.dll', winmode=0).g(), open(top + '/sub/data.txt').read())"
     )
     assert build.prints(result, code) == "42 data"
+
+
+def forwarding(build, into=None):
+    build.dll("real.dll", into=into)
+    build.link((into or build.libs) / "dep.dll", "", "/export:g=real.g")
+    return build.stub("dep.dll", "g")
+
+
+@pytest.mark.parametrize("folder", [None, "demo"])
+@pytest.mark.parametrize("is_delayed", [False, True])
+def test_a_dll_that_is_loaded_late_forwards_late(build, folder, is_delayed):
+    dep = forwarding(build, folder and build.tree / folder)
+    if is_delayed:
+        build.module(*delaying(build, dep), source=CALLS_G + DELAY_HELPER)
+    else:
+        build.module(build.kernel32, source=pe.opens("dep.dll"))
+    assert build.prints(build.repair(build.wheel(), "--include", "dep.dll").output) == "42"
+
+
+@pytest.mark.parametrize("is_imported_too", [False, True])
+def test_what_is_loaded_first_needs_a_dll_beside_the_module(build, is_imported_too):
+    base = build.dll("base.dll", function="h", into=build.tree / "demo")
+    flags = delaying(build, build.dll("dep.dll", 0, "g", "h", base))
+    more = [base, "/include:h"] if is_imported_too else []
+    build.module(*flags, *more, source=CALLS_G + DELAY_HELPER)
+    result = build.repair(build.wheel()).output
+    assert build.prints(result) == "42"
+
+    build.reopen(result)
+    init = build.tree / "demo/__init__.py"
+    init.write_text(init.read_text().replace("'.', ", ""))
+    assert cli.check(build.wheel(), expect=1).rules("error") == {"unreachable-library"}
+    assert build.prints(build.repair(build.wheel()).output) == "42"
+
+
+def test_a_dll_that_cannot_be_loaded_first_is_found_later(build):
+    theirs = build.home / "theirs"
+    dep = build.dll("dep.dll", 0, "g", "h", build.dll("x.dll", function="h", into=theirs))
+    init = f"import ctypes; ctypes.CDLL({wine.spelt(theirs / 'x.dll')!r})".encode()
+    build.module(*delaying(build, dep), source=CALLS_G + DELAY_HELPER, init=init)
+    assert build.prints(build.repair(build.wheel(), "--exclude", "x.dll").output) == "42"
+
+
+def test_an_included_dll_with_no_exports_goes_beside_a_top_level_module(build):
+    build.link(build.libs / "pictures.dll", "const int nothing = 1;")
+    build.module(build.dll(), path="core.pyd", init=None)
+    result = build.repair(build.wheel(), "--include", "pictures.dll").output
+    assert "pictures.dll" in images(result)
+    assert build.prints(result, TOP_LEVEL) == "42"

@@ -89,13 +89,13 @@ def _is_run(contents: Contents, path: str) -> bool:
 
 def top_level_sources(contents: Contents, stem: str) -> list[str]:
     """Those named after a module or the project, or else all of them."""
-    sources = dict(_importable(contents))
+    sources = dict(importable(contents))
     wanted = {normalise_project(stem).strip("-"), normalise_project(contents.project)}
     named = [path for path, name in sources.items() if normalise_project(name) in wanted]
     return named or list(sources)
 
 
-def _importable(contents: Contents) -> Iterator[tuple[str, str]]:
+def importable(contents: Contents) -> Iterator[tuple[str, str]]:
     """The first source file that an import from the wheel runs, with its module's own name."""
     paths = (p for p in contents.members if p.endswith(".py") and contents.in_site_packages(p))
     for path in sorted(paths):

@@ -37,6 +37,7 @@ def stranded(context: Context, link: Link) -> Stranded | None:
         remedy = f"To cure it, run: {cure(link.user, directory)}"
     heir = _heir(context, link, provider) if fails else None
     loads_anyway = link.replaced is not None and not link.lacking_versions(link.replaced)
+    loads_anyway = loads_anyway or context.platform.may_be_loaded_already(link)
     severity = error_if(fails and not heir and not loads_anyway)
     return Stranded(severity, problem, remedy, place, heir, loads_anyway)
 
@@ -56,7 +57,10 @@ def _heir(context: Context, link: Link, provider: Mapped) -> Mapped | None:
     if is_on_build_machine and not context.sees_this_machine:
         return None
     if not loader.has_search_paths:
-        return None
+        # Its folder can be added for the whole process.
+        is_in_a_wheel = provider.binary.location is Location.COMPANION and not link.opened
+        ours = (mapped for mapped in link.requester.ancestry() if mapped.binary.shipped)
+        return next(ours, None) if is_in_a_wheel and context.contents.site_packages else None
     if not loader.inherits(link.user) or not context.policy.writes_inherited_paths:
         return None
     if link.opened and not loader.dlopen_uses_callers_paths:

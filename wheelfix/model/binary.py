@@ -48,6 +48,8 @@ class Image:
     role: Role = Role.LIBRARY
     linkage: Linkage = Linkage()
     build_id: bytes = b""  # survives stripping and relinking; empty where the linker wrote none
+    # Where there is none: alike in a file and in a renamed copy of it, but no proof of sameness.
+    stamp: bytes = b""
     imports: tuple[Import, ...] = ()
     # Each symbol with the versions that it is defined under; "" stands for no version.
     exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -50,6 +50,7 @@ class Steering(NamedTuple):
     loads_first: bool = False  # it opens libraries by their paths, perhaps for others to find
     sets_path: bool = False  # the environment variable
     marks_the_place: bool = False  # for a hook, with a comment
+    words: frozenset[str] = frozenset()  # in lower case, of a file that does any of the three
 
 
 class PythonSource(NamedTuple):

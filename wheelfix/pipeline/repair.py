@@ -74,6 +74,8 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
     if verdict.unfixable:
         return found
     plan, proposals = plan_for(verdict, package.workers)
+    if plan.is_empty and found.status is Status.FAILED:
+        return found  # its fixes come to nothing
     findings = [replace(proposal.finding, fixed=bool(proposal.fixes)) for proposal in proposals]
     report = replace(found, findings=by_severity(findings))
     if plan.is_empty and options.in_place and not options.tests:

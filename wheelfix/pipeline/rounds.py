@@ -76,9 +76,11 @@ def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: 
             outcome.faults = _as_found_in_verifying(faults)
             return outcome
         plan, proposals = plan_for(verdict, package.workers)
-        if plan.is_empty:
-            return outcome
         left = [replace(proposal.finding, remedy="") for proposal in proposals if proposal.fixes]
+        if plan.is_empty:
+            # An error whose fix comes to nothing is still there.
+            outcome.faults = _as_found_in_verifying(errors_among(left))
+            return outcome
         outcome.findings += [replace(finding, fixed=True) for finding in left]
     outcome.faults = _as_found_in_verifying(_never_settled(context, left))
     return outcome

@@ -150,12 +150,12 @@ class Files:
         return index
 
     @cached_property
-    def by_original_name(self) -> Mapping[str, list[str]]:
-        """The paths of the package's libraries, by what each was called before it was copied in."""
-        index: dict[str, list[str]] = {}
+    def by_original_name(self) -> Mapping[str, list[SharedObject]]:
+        """The package's libraries, by what each was called before it was copied in."""
+        index: dict[str, list[SharedObject]] = {}
         for binary in self.own:
             for name in self._system.naming.original_names(binary.file_name):
-                index.setdefault(name, []).append(binary.path)
+                index.setdefault(name, []).append(binary)
         return index
 
     @cached_property

@@ -95,9 +95,15 @@ class Lookup:
         if not leads_out:
             yield context.files.by_soname.get(self._file_name, ())
         if not context.loader.has_search_paths and not self._opened:
-            # Another tool has renamed it, and has missed one of its users.
-            yield context.files.by_original_name.get(self._file_name, ())
+            yield self._earlier_copies()
         yield context.installation.promised_by_projects(self._file_name)
+
+    def _earlier_copies(self) -> list[str]:
+        """A repair has renamed it, and has missed this user. Or the user is of a later build."""
+        copies = self._context.files.by_original_name.get(self._file_name, [])
+        if copies and (here := next(self.on_machine(), None)):
+            copies = [copy for copy in copies if copy.image.stamp == here.binary.image.stamp]
+        return [copy.path for copy in copies]
 
     def _is_usable(self, found: Mapped) -> bool:
         links_itself = found.binary is self._user and not self._opened

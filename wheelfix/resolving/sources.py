@@ -64,7 +64,7 @@ def _included_for_the_systems(need: _Need) -> _Answer:
 
 def _system(need: _Need) -> _Answer:
     platform = need.context.platform
-    if not platform.provides(need.name):
+    if not platform.provides(need.name) or not platform.has_enough(need.link):
         return None
     if need.context.sees_this_machine and platform.is_readable():
         return None  # the loader has looked there

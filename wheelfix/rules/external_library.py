@@ -107,11 +107,12 @@ def path_to_hand_down(context: Context, link: Link) -> Iterator[Proposal]:
     """A library that cannot be edited may still inherit a search path from a binary of ours."""
     outsider = stranded(context, link)
     if outsider and outsider.heir:
+        remedy = "`wheelfix repair` adds a search path that it inherits."
         yield RULE.found(
             error_if(not outsider.loads_anyway),
             outsider.heir.binary,
             f"loads {link.user.file_name}, which {verb(link)} {link.name} from {outsider.place}",
-            "`wheelfix repair` adds a search path that it inherits.",
+            remedy if context.loader.has_search_paths else context.loader.how_a_repair_reaches,
             Bind(link, outsider.heir),
             subject=link.name,
         )

@@ -10,6 +10,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Fix, Proposal
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.resolving.context import Context
+from wheelfix.systems import is_a_guest
 
 RULE = Rule(
     name="invalid-binary",
@@ -31,7 +32,9 @@ _FOLDERS_OF_SAMPLES = frozenset({"test", "tests", "testdata", "test_data", "fixt
 def modules_with_no_code(context: Context, graph: Graph) -> Iterator[Proposal]:
     contents = context.contents
     for member in contents.members.values():
-        if member.binary or member.link or not context.naming.is_surely_a_module(member.name):
+        if member.link or not context.naming.is_surely_a_module(member.name):
+            continue
+        if member.binary and not is_a_guest(member.binary.images[0], context.system.name):
             continue
         *folders, name = member.path.removeprefix(f"{contents.site_packages}/").split("/")
         if all(part.isidentifier() for part in (*folders, name.partition(".")[0])):

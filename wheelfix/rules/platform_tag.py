@@ -11,7 +11,7 @@ from wheelfix.model.graph import Graph
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.systems import may_be_a_guest
+from wheelfix.systems import is_a_guest
 
 RULE = Rule(
     name="platform-tag",
@@ -64,7 +64,6 @@ def _binaries(context: Context) -> list[str]:
         if not member.binary:
             continue
         image = member.binary.images[0]
-        is_a_guest = may_be_a_guest(image) and image.system != system
-        if not is_a_guest or (not system and image.role is not Role.EXECUTABLE):
+        if not is_a_guest(image, system) or (not system and image.role is not Role.EXECUTABLE):
             names.append(member.name)
     return names

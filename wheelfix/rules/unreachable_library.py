@@ -74,6 +74,8 @@ def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
 @RULE.check_each(topics.OUTSIDERS)
 def out_of_an_outsiders_reach(context: Context, link: Link) -> Iterator[Proposal]:
     if not link.opened and (outsider := stranded(context, link)):
+        if outsider.heir and not context.loader.has_search_paths:
+            return  # its own hook leads there, and is no fault of that wheel's
         yield RULE.found(
             outsider.severity, link.user, outsider.problem, outsider.remedy, subject=link.name
         )

@@ -14,7 +14,7 @@ from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.systems import may_be_a_guest
+from wheelfix.systems import is_a_guest
 
 RULE = Rule(
     name="wrong-architecture",
@@ -40,11 +40,11 @@ def foreign_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
         if not member.binary or member.path in native:
             continue
         first = member.binary.images[0]
-        is_a_guest = may_be_a_guest(first) and first.system != context.system.name
-        if first.damage or (is_a_guest and first.role is Role.EXECUTABLE):
+        is_guest = is_a_guest(first, context.system.name)
+        if first.damage or (is_guest and first.role is Role.EXECUTABLE):
             continue
         built_for = listing(image.description for image in member.binary.images)
-        may_stay = is_a_guest or context.system.emulates(first) or _import_name(member) in modules
+        may_stay = is_guest or context.system.emulates(first) or _import_name(member) in modules
         if _is_meant_to_run(context, member) and not may_stay:
             problem = f"is built for {built_for}, and the package is for {wanted}"
             yield RULE.error(member.name, problem, "Build it for the target.")

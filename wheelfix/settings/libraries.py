@@ -120,7 +120,7 @@ class Libraries:
     def built_in_lacks(self, path: str, symbols: Iterable[str]) -> bool:
         """Is one of them only in another build than the system's of that name?"""
         globs = [g for f in self._families if f.has(path) for g in f.not_built_in_symbols]
-        return any(matches_any(symbol, globs) for symbol in symbols)
+        return bool(globs) and any(matches_any(symbol, globs) for symbol in symbols)
 
     def only_looks_like_pythons(self, symbol: str) -> bool:
         return any(matches_any(symbol, family.not_pythons_symbols) for family in self._families)

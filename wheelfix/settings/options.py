@@ -205,7 +205,7 @@ class Options:
     include_imports: bool = _option("--include-imports", _WINDOWS, False,
         "Also copy the .lib file beside each DLL that is copied.")
     analyze_existing: bool = _option("--analyze-existing", _WINDOWS, False,
-        "Accepted for delvewheel's sake: the wheel's own DLLs are always examined.")
+        "With --ignore-existing: still fail where a DLL that nothing needs lacks one.")
     analyze_existing_exes: bool = _option("--analyze-existing-exes", _WINDOWS, False,
         "Accepted for delvewheel's sake: programs are always examined.")
 

@@ -110,9 +110,10 @@ def is_software(path: str, head: bytes) -> bool:
     return False
 
 
-def may_be_a_guest(image: Image) -> bool:
+def is_a_guest(image: Image, of_system: str = "") -> bool:
+    """With no system given: may it be one?"""
     entry = SYSTEMS.get(image.system)
-    return bool(entry and entry.guest_libraries)
+    return bool(entry and entry.guest_libraries) and image.system != of_system
 
 
 def _recogniser_of(head: bytes) -> Recogniser | None:

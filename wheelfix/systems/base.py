@@ -194,6 +194,10 @@ class Platform(ABC):
         """Would the loader, having found nothing, make do with a system library of the name?"""
         return False
 
+    def has_enough(self, link: Link) -> bool:
+        """Has the system's library of the name what is asked of it, as far as is known?"""
+        return True
+
     def excuse(self, link: Link) -> Route | None:
         """Why a library that the loader does not find is nothing for a repair to supply."""
         return None

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
-from wheelfix.systems import SYSTEMS, may_be_a_guest
+from wheelfix.systems import SYSTEMS, is_a_guest
 from wheelfix.systems.base import Recogniser, System
+
+_CLEAR_MAJORITY = 3  # times as many
 
 
 def choose_system(contents: Contents, plat: str | None) -> System | None:
@@ -46,9 +48,10 @@ def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
     images = contents.images()
     if extensions := [image for image in images if image.role is Role.EXTENSION]:
         return _at_home(extensions, contents)
-    scripts = [m for m in contents.members.values() if m.binary and contents.script_name(m)]
-    if scripts and _are_for_one_machine(images):
-        return images
+    scripts = [m.binary for m in contents.members.values() if m.binary and contents.script_name(m)]
+    has_a_script = any(_without_guests(script.images) for script in scripts)
+    if has_a_script and _are_for_one_machine(_without_guests(images)):
+        return _without_guests(images)
     asked = [
         arch for recogniser in _recognisers_of([plat]) for arch in recogniser.asked_archs(plat)
     ]
@@ -57,7 +60,7 @@ def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
 
 def system_of_helpers(contents: Contents, plat: str | None) -> System | None:
     """For a pure wheel that holds programs, if all of its binaries are for one machine."""
-    images = contents.images()
+    images = _without_guests(contents.images())
     has_programs = any(image.role is Role.EXECUTABLE for image in images)
     if has_programs and _are_for_one_machine(images):
         return _of_most(images, contents, plat or "")
@@ -66,20 +69,25 @@ def system_of_helpers(contents: Contents, plat: str | None) -> System | None:
 
 def _are_for_one_machine(images: list[Image]) -> bool:
     """A wheel with a build for each of several chooses between them itself."""
-    machines = {(image.system, image.arch) for image in images}
-    return len(machines) == 1 and not may_be_a_guest(images[0])
+    return len({(image.system, image.arch) for image in images}) == 1
+
+
+def _without_guests(images: Sequence[Image]) -> list[Image]:
+    return [image for image in images if not is_a_guest(image)]
 
 
 def _at_home(images: list[Image], contents: Contents) -> list[Image]:
     """Either those that may be guests, or the others: numbers alone do not tell."""
-    guests = list(filter(may_be_a_guest, images))
-    others = [image for image in images if not may_be_a_guest(image)]
+    guests = list(filter(is_a_guest, images))
+    others = _without_guests(images)
     if not guests:
         return others
     if subdir := contents.environment and contents.environment.subdir:
         are_at_home = subdir.startswith(SYSTEMS[guests[0].system].platforms)
     elif others:
-        are_at_home = _count(guests, Role.EXTENSION) > _count(others, Role.EXTENSION)
+        has_more_modules = _count(guests, Role.EXTENSION) > _count(others, Role.EXTENSION)
+        libraries = len(guests) - _count(guests, Role.EXECUTABLE)
+        are_at_home = has_more_modules and libraries > _CLEAR_MAJORITY * len(others)
     else:
         are_launchers = _count(guests, Role.EXECUTABLE) == len(guests)
         are_at_home = not are_launchers or len({image.arch for image in guests}) == 1

@@ -12,6 +12,7 @@ from wheelfix.model.sources import Hook, Setting
 
 _BEGIN, _END = "# wheelfix: begin", "# wheelfix: end"
 _BLOCK = re.compile(rf"(?s){_BEGIN}.*?{_END}(?:\r\n|\r|\n)?".encode())
+_BLANKS = re.compile(rb"\A(?:[ \t\f]|\\(?:\r\n|\r|\n))+")
 _ARGUMENTS = re.compile(rb"(?s)[\r\n]_wheelfix_hook(\(.*\))\s+del ")
 
 # These must run on any Python that a wheel may be for.
@@ -87,7 +88,7 @@ def with_hook(
     at = marker.start() if marker else _end_of_preamble(body)
     before, after = body[:at], body[at:]
     if before and not before.endswith((b"\n", b"\r")):
-        before, after = before + newline, after.lstrip(b" \t")
+        before, after = before + newline, _BLANKS.sub(b"", after)
     text = _text(hook, path, with_folders)
     return mark + before + text.encode().replace(b"\n", newline) + after
 

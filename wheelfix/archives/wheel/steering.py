@@ -12,7 +12,8 @@ _THEIR_PATCH = re.compile(
     dirname\(__file__\),\ (?P<up>(?:os\.pardir,\ )*) ['"](?P<folder>[^'"]+)['"]
     .{0,3000}? \#\ end\ delvewheel\ patch"""
 )
-_COMMENT = re.compile(rb"(?m)^[ \t]*#.*")
+_PROSE = re.compile(rb"(?ms)^[ \t]*(?:#[^\r\n]*|r?(\"{3}|'{3}).*?(?:\1|\Z))")
+_WORD = re.compile(r"[\w.+-]+")
 _ADDS_FOLDERS = re.compile(rb"add_dll_directory|(?:Add|Set)DllDirectory")
 _OPENS = re.compile(rb"(?:CDLL|WinDLL|LoadLibrary(?:Ex)?[AW]?|dlopen)\s*\(\s*[^\s'\")]")
 _SETS_PATH = re.compile(rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]|\bPATH=""")
@@ -29,11 +30,14 @@ def read_steering(source: bytes, path: str) -> Steering:
     for patch in _THEIR_PATCH.finditer(source):
         way = "../" * patch["up"].count(b",") + patch["folder"].decode(errors="replace")
         folders.append(posixpath.normpath(posixpath.join(posixpath.dirname(path), way)))
-    own = _COMMENT.sub(b"", _OUR_HOOK.sub(b"", _THEIR_PATCH.sub(b"", source)))
-    return Steering(
+    own = _PROSE.sub(b"", _OUR_HOOK.sub(b"", _THEIR_PATCH.sub(b"", source)))
+    found = Steering(
         folders=tuple(folders),
         adds_folders=bool(_ADDS_FOLDERS.search(own)),
         loads_first=b".dll" in own and bool(_OPENS.search(own)),
         sets_path=bool(_SETS_PATH.search(own)),
         marks_the_place=has_marker,
     )
+    if not (found.adds_folders or found.loads_first or found.sets_path):
+        return found
+    return found._replace(words=frozenset(_WORD.findall(own.decode(errors="replace").lower())))

@@ -13,10 +13,11 @@ from wheelfix.model.sources import Hook
 from wheelfix.planning.drafts import Drafts
 from wheelfix.systems.windows.fixes import LoadFirst
 from wheelfix.systems.windows.homes import Beside, Home, Homes, Hooked
-from wheelfix.systems.windows.loader import search_flags
+from wheelfix.systems.windows.loader import is_searched_late, search_flags
 from wheelfix.systems.windows.names import original_name
 from wheelfix.systems.windows.pe.image import pe
 
+_INSTALLED = (Location.PACKAGE, Location.COMPANION)
 _MAY_BE_ABSENT = (Route.EXCLUDED, Route.DRIVER, Route.UNVERIFIED)
 
 
@@ -72,18 +73,21 @@ class Deployment:
                 if is_plugin:
                     self._add_file(library, self._drafts.new_member(draft.path))
                 else:
-                    self._bring(library, home, first=library.image.role is not Role.EXECUTABLE)
+                    can_be_first = isinstance(home, Hooked) or not self._why_not_along(library)
+                    is_program = library.image.role is Role.EXECUTABLE
+                    self._bring(library, home, first=can_be_first and not is_program)
                 self._serve(self._all_below(library), library, home, {library}, is_plugin)
 
     def _is_shipped_plugin(self, path: str) -> bool:
         return any(path in shipment.plugins for shipment in self._drafts.graph.resources.shipments)
 
     def _all_below(self, library: SharedObject) -> Iterator[Link]:
-        reached = [library]
+        reached, seen = [library], {library}
         for binary in reached:
             for link in self._links_of.get(binary, ()):
                 yield link
-                if link.library and link.library not in reached:
+                if link.library and link.library not in seen:
+                    seen.add(link.library)
                     reached.append(link.library)
 
     def _is_to_be_met(self, link: Link) -> bool:
@@ -103,11 +107,12 @@ class Deployment:
             if not library or (user.location is Location.COPY and user not in brought):
                 continue
             brought.add(library)
-            is_late = link.opened or link.name in user.image.deferred
+            is_late = link.opened or is_searched_late(link.name, link.requester)
             keeps_its_flags = pe(user).is_hybrid and bool(search_flags(user))
             first = is_late or keeps_its_flags
             if isinstance(home, Hooked):
-                first = first or (is_plugin and user is entry)
+                is_forward = link.name not in pe(user).linked
+                first = first or is_forward or (is_plugin and user is entry)
             is_there = library.location is Location.PACKAGE and library.directory == entry.directory
             if first or not is_there or isinstance(home, Beside):
                 self._bring(library, home, first)
@@ -116,11 +121,25 @@ class Deployment:
         """With `first`, it must be loaded before it is asked for."""
         if isinstance(home, Hooked):
             path = self._within_a_hooks_reach(library)
-            hook = Hook(loads=(path,) if first else (), folders=(posixpath.dirname(path),))
+            paths = [path]
+            if first:
+                # It is loaded before any module is, so no module's folder is searched for it.
+                below = (link.library for link in self._all_below(library) if not link.opened)
+                installed = (each for each in below if each and each.location in _INSTALLED)
+                paths += map(self._within_a_hooks_reach, installed)
+            folders = tuple(map(posixpath.dirname, paths))
+            hook = Hook(loads=(path,) if first else (), folders=folders)
             for site in home.sites:
                 self.hooks[site] = self.hooks.get(site, Hook()).joined(hook)
             return
         if library.location is Location.COPY or library.directory != home.binary.directory:
+            if library.image.role is Role.EXTENSION:
+                raise UnfixableError(
+                    f"imports from the module {library.label}, has no __init__.py above it to "
+                    "lead there, and cannot use a second copy",
+                    "Move it into that package.",
+                    file=home.binary.label,
+                )
             self._add_file(library, beside(home.binary, self._name_of(library)))
         # A program's folder is searched in any case.
         if first and home.binary.image.role is not Role.EXECUTABLE:
@@ -154,17 +173,20 @@ class Deployment:
 
     def _load_along(self, binary: SharedObject, library: SharedObject) -> None:
         """With no hook to load a DLL first, the binary gets an import of it."""
-        ordinals = pe(library).ordinals
-        absent = [k.name for k in self._all_below(library) if k.route in _MAY_BE_ABSENT]
-        if absent or not ordinals or min(ordinals) > 0xFFFF:
-            why = f"needs {absent[0]} from elsewhere" if absent else "exports nothing"
+        if why := self._why_not_along(library):
             raise UnfixableError(
                 f"loads {library.file_name} at run time, and has no __init__.py above it to load "
                 f"that first. Nor can it import that DLL, which {why}",
                 "Move it into a package.",
                 file=binary.label,
             )
-        self.additions.setdefault(binary, {})[self._name_of(library)] = min(ordinals)
+        self.additions.setdefault(binary, {})[self._name_of(library)] = min(pe(library).ordinals)
+
+    def _why_not_along(self, library: SharedObject) -> str:
+        for link in self._all_below(library):
+            if link.route in _MAY_BE_ABSENT:
+                return f"needs {link.name} from elsewhere"
+        return "" if min(pe(library).ordinals, default=1 << 16) < 1 << 16 else "exports nothing"
 
 
 def _is_plugin(entry: SharedObject, root: SharedObject) -> bool:

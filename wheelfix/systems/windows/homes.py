@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from wheelfix.errors import UnfixableError
-from wheelfix.judging.hook_sites import outermost_init, top_level_sources
+from wheelfix.judging.hook_sites import importable, outermost_init
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import SharedObject
 from wheelfix.resolving.context import Context
@@ -39,22 +39,36 @@ class Homes:
         if role is Role.EXECUTABLE or (program and program.directory == entry.directory):
             return [Beside(entry)]
         site = self._site_for(entry)
-        home: Home = self.hooked(site) if site else Beside(entry)
+        # Any part of the wheel may open a DLL, without importing the package that holds it.
+        sites = (site, *self._tops) if role is Role.LIBRARY else (site,)
+        home: Home = self.hooked(*sites) if site else Beside(entry)
         # It may be that program's plugin, or be for Python to open.
         return [home, Beside(program)] if program else [home]
 
     def of_the_included(self) -> list[Home]:
         """For a DLL that is shipped although no binary is known to load it."""
-        if self._contents.site_packages and (sites := top_level_sources(self._contents, "")):
-            return [
-                self.hooked(*(s for s in sites if posixpath.dirname(s) not in self._namespaces))
-            ]
+        if self._tops:
+            return [self.hooked(*self._tops)]
         entries = (b for b in self._context.files.own if b.image.role is not Role.LIBRARY)
         homes: list[Home] = list({b.directory: Beside(b) for b in entries}.values())
         return homes or [Hooked(())]
 
     def hooked(self, *sites: str) -> Hooked:
-        return Hooked(self._marked if self._context.options.custom_patch else sites)
+        """With --custom-patch, the marked files of a package take the place of its others."""
+        if not self._context.options.custom_patch:
+            return Hooked(tuple(dict.fromkeys(sites)))
+        served = {self._package_of(path) for path in self._marked}
+        unserved = (site for site in sites if self._package_of(site) not in served)
+        return Hooked(tuple(dict.fromkeys((*self._marked, *unserved))))
+
+    def _package_of(self, path: str) -> str:
+        return path.removeprefix(f"{self._contents.site_packages}/").partition("/")[0]
+
+    @cached_property
+    def _tops(self) -> list[str]:
+        """The source files that an import from the wheel may begin with."""
+        paths = (path for path, _ in importable(self._contents))
+        return [path for path in paths if posixpath.dirname(path) not in self._namespaces]
 
     def _site_for(self, entry: SharedObject) -> str:
         if entry.directory not in self._sites:

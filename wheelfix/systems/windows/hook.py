@@ -22,8 +22,8 @@ WITH_FOLDERS = """\
 
         load = ctypes.WinDLL("kernel32").LoadLibraryExW
         load.argtypes = ctypes.c_wchar_p, ctypes.c_void_p, ctypes.c_uint32
-        # A DLL that fails here is left to fail where it is used, as it may never be.
-        for path in libraries:
-            # Its own folder and the added ones. Failing that, its own folder and PATH.
-            load(path, None, 0x1100) or load(path, None, 0x8)
+        # The flags are for its own folder and the added ones.
+        if not all([load(path, None, 0x1100) for path in libraries]):
+            # What it needs may yet be loaded, or it may never be used. A later search has PATH.
+            os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), *folders])
 """

@@ -10,6 +10,7 @@ from wheelfix.model.graph import Attempt, Link, Mapped, Miss, SharedObject
 from wheelfix.model.package import Contents
 from wheelfix.settings.libraries import known_libraries
 from wheelfix.systems.loader import Loader
+from wheelfix.systems.windows.guesses import Guesses
 from wheelfix.systems.windows.pe.image import PeImage
 from wheelfix.systems.windows.process import Host, Surroundings
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
@@ -39,6 +40,7 @@ class WindowsLoader(Loader):
 
     def __init__(self, contents: Contents) -> None:
         self._contents, self._surroundings = contents, Surroundings(contents)
+        self.guesses = Guesses(contents, self._surroundings)
 
     def attempts(
         self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
@@ -52,7 +54,7 @@ class WindowsLoader(Loader):
         for path in host.hook.loads if host else ():
             if posixpath.basename(path).lower() == name:
                 yield Attempt(path, user, "", is_search=False, reason="the import hook loads it")
-        is_late = opened or name in user.image.deferred
+        is_late = opened or is_searched_late(name, requester)
         flags = 0 if is_late else search_flags(user)
         for place in dict.fromkeys(self._places(requester, program, is_late, flags)):
             if not flags or flags & place.flags:
@@ -68,7 +70,7 @@ class WindowsLoader(Loader):
         is_opened = start.binary.image.role is Role.LIBRARY
         if is_opened and libraries.is_loaded_before_its_users(name):
             entry = start
-        for path in self._surroundings.guesses(name, entry, is_late):
+        for path in self.guesses.paths(name, entry, is_late):
             reason = "the package's own code may lead there"
             yield Attempt(path, user, "", certain=False, is_search=False, reason=reason)
 
@@ -96,8 +98,9 @@ class WindowsLoader(Loader):
             yield _Place(folder, "PATH, in the activated environment")
 
     def why_unseen(self, link: Link) -> str:
-        if link.name in link.user.image.deferred:
-            return ": a delay-load searches neither a module's folder nor those that are added"
+        if is_searched_late(link.name, link.requester):
+            kind = "a delay-load" if link.name in link.user.image.deferred else "a late forward"
+            return f": {kind} searches neither a module's folder nor those that are added"
         if flags := search_flags(link.user):
             return f": its DependentLoadFlags, {flags:#x}, narrow the search"
         return ""
@@ -120,6 +123,14 @@ class WindowsLoader(Loader):
 
 def search_flags(binary: SharedObject) -> int:
     return binary.image.load_flags & _ANY if isinstance(binary.image, PeImage) else 0
+
+
+def is_searched_late(name: str, requester: Mapped) -> bool:
+    """A delay-load is. So is the target of a forward, where no import has bound that."""
+    image = requester.binary.image
+    is_forward = isinstance(image, PeImage) and name not in image.linked
+    is_a_first = requester.parent is None or _loaded_by_its_path(requester) is requester
+    return name in image.deferred or (is_forward and is_a_first and name in image.linkage.needed)
 
 
 def _loaded_by_its_path(requester: Mapped) -> Mapped:

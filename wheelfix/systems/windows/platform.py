@@ -12,6 +12,7 @@ from wheelfix.resolving.lookup import Lookup
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside, Policy, Settings
 from wheelfix.systems.base import Platform
+from wheelfix.systems.windows.loader import WindowsLoader, is_searched_late
 from wheelfix.systems.windows.names import TAGS
 from wheelfix.systems.windows.pe.image import pe
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
@@ -55,6 +56,10 @@ class WindowsPlatform(Platform):
             context.policy.libraries, name, context.contents
         )
 
+    def has_enough(self, link: Link) -> bool:
+        asked = (symbol.name for symbol in link.user.image.imports if symbol.library == link.name)
+        return not self.context.policy.libraries.built_in_lacks(link.name, asked)
+
     def excuse(self, link: Link) -> Route | None:
         context, image = self.context, pe(link.user)
         families = context.families_of(link.user) if link.name in image.deferred else ()
@@ -70,6 +75,14 @@ class WindowsPlatform(Platform):
         is_left = context.policy.outside is not Outside.COPY and is_a_back_end
         if is_left and context.has_role(link.name, LibraryRole.HOST):
             return Route.EXCLUDED  # it is one of several, each for what a machine may have
+        options = context.options
+        is_unexamined = options.ignore_existing and not options.analyze_existing and is_a_back_end
+        if (
+            is_unexamined
+            and link.user.location is Location.PACKAGE
+            and not any(lookup.on_machine())
+        ):
+            return Route.EXCLUDED  # as in delvewheel, it is for the package to see to
         if link.name.endswith(".exe"):
             return Route.UNVERIFIED  # the program that loads it, which no copy could stand in for
         if link.name not in image.linked and not any(lookup.on_machine()):
@@ -81,16 +94,19 @@ class WindowsPlatform(Platform):
         context = self.context
         if not context.contents.site_packages or any(lookup.found_in(context.search_order.asked)):
             return False
-        requirements = context.installation.requirements
-        others = set(map(requirement_name, requirements))
-        others.discard(normalise_project(context.contents.project))
-        for family in context.policy.libraries.families_of([name]):
-            if any(matches_any(project, family.projects) for project in others):
-                return True
-        others &= {requirement_name(r) for r in requirements if "extra" not in r.partition(";")[2]}
+        itself, requirements = context.contents.project, context.installation.requirements
+        others = set(map(requirement_name, requirements)) - {normalise_project(itself)}
+        sure = others & {
+            requirement_name(r) for r in requirements if "extra" not in r.partition(";")[2]
+        }
+        families = context.policy.libraries.families_of([name])
+        holders = {p for p in others for family in families if matches_any(p, family.projects)}
+        if holders & sure and not self._is_redistributable(name):
+            return True  # a second one, from PATH, would not work with the project's own
         stem = normalise_project(name)
-        is_namesake = any(re.match(rf"{re.escape(project)}(?![a-z])", stem) for project in others)
-        return is_namesake and not any(lookup.on_machine())
+        is_namesake = any(re.match(rf"{re.escape(project)}(?![a-z])", stem) for project in sure)
+        is_held = is_namesake or bool(holders & sure if self._is_redistributable(name) else holders)
+        return is_held and not any(lookup.on_machine())
 
     def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
         """PATH often has an old C++ runtime, a JDK's for one, ahead of the right one."""
@@ -115,21 +131,36 @@ class WindowsPlatform(Platform):
         return self._is_redistributable(link.name) and is_enough
 
     def may_be_loaded_already(self, link: Link) -> bool:
-        """By a module beside the DLL, which an __init__.py above this one may import."""
-        library, members = link.library, self.context.contents.members
-        entry = link.requester.ancestry()[-1].binary
-        if not library or library.location is not Location.PACKAGE:
+        library, entry = link.library, link.requester.ancestry()[-1]
+        loader = self.context.loader
+        assert isinstance(loader, WindowsLoader)
+        if not library or library.location not in (Location.PACKAGE, Location.COMPANION):
             return False
-        if entry.image.role is not Role.EXTENSION:
+        if library.file_name.lower() != link.name:
             return False
-        parts = entry.path.split("/")
-        inits = (members.get("/".join([*parts[:end], "__init__.py"])) for end in range(len(parts)))
-        return any(init and init.size for init in inits) and any(
+        if library.location is Location.COMPANION:
+            return self._has_code_before(entry.binary) and self._leads_the_loader(library.owner)
+        # The package steers the loader, with no sign of where to.
+        steering = loader.guesses.steering_for(entry, is_searched_late(link.name, link.requester))
+        if any(each.adds_folders or each.sets_path for _, each in steering):
+            return True
+        return self._has_code_before(entry.binary) and any(
             other.image.role is Role.EXTENSION
             and other.directory == library.directory != entry.directory
             and link.name in other.image.linkage.needed
             for other in self.context.files.own
         )
+
+    def _has_code_before(self, entry: SharedObject) -> bool:
+        """Could an __init__.py above a module import another first?"""
+        parts, members = entry.path.split("/"), self.context.contents.members
+        inits = (members.get("/".join([*parts[:end], "__init__.py"])) for end in range(len(parts)))
+        return entry.image.role is Role.EXTENSION and any(init and init.size for init in inits)
+
+    def _leads_the_loader(self, project: str) -> bool:
+        wheels = (wheel for wheel in self.context.companions if wheel.project == project)
+        sources = (s.python for wheel in wheels for s in wheel.sources if s.python)
+        return any(s.hook.folders or s.steering.folders or s.steering.words for s in sources)
 
     def best_tag(self, graph: Graph) -> tuple[str, tuple[str, ...]]:
         arch = self.context.files.own[0].image.arch

@@ -1,14 +1,12 @@
 """What a process has been told about DLLs by the time that it loads one of a package's binaries."""
 
 import posixpath
-from collections.abc import Iterator
 from functools import cached_property
 
-from wheelfix.host.paths import shared_length
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.graph import Location, Mapped, SharedObject
 from wheelfix.model.package import PREFIX, Contents, Member
-from wheelfix.model.sources import Hook, Steering
+from wheelfix.model.sources import Hook
 from wheelfix.resolving.tree import is_under
 
 # Below the top of a conda environment: what its Python searches, and what activation puts on PATH.
@@ -30,7 +28,7 @@ class Host(Mapped):
 
 
 class Surroundings:
-    """The folders that a package's processes search, and the DLLs that they may find otherwise."""
+    """The folders that a package's processes search."""
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
@@ -39,7 +37,7 @@ class Surroundings:
         hook = Hook()
         for source in self._contents.sources:
             assert source.python
-            if _runs_before(source, entry):
+            if _runs_before(source, entry, self._contents):
                 patched = Hook(folders=source.python.steering.folders)
                 hook = hook.joined(source.python.hook).joined(patched)
         return Host(entry, hook, self._contents.root)
@@ -50,10 +48,11 @@ class Surroundings:
         contents = self._contents
         if not contents.traits.shares_prefix:
             return []
-        return list(dict.fromkeys((contents.root, self._mount))) if self._mount else [contents.root]
+        return list(dict.fromkeys((contents.root, self.mount))) if self.mount else [contents.root]
 
     @cached_property
-    def _mount(self) -> str:
+    def mount(self) -> str:
+        """Where the files of the environment are."""
         contents = self._contents
         if not contents.environment:
             return ""
@@ -68,51 +67,18 @@ class Surroundings:
         folders = (*_MSYS2, *_CONDAS_PYTHON)
         return [*self.prefixes, *(f"{top}/{each}" for top in self.prefixes for each in folders)]
 
-    def guesses(self, name: str, entry: Mapped, is_late: bool) -> list[str]:
-        """The files of the name that code which is not modelled may lead to, from the nearest."""
-        paths = [p for p in self._by_name.get(name, ()) if self._may_be_led_to(p, entry, is_late)]
-        return sorted(paths, key=lambda path: (-shared_length(entry.directory, path), path))
 
-    def _may_be_led_to(self, path: str, entry: Mapped, is_late: bool) -> bool:
-        role, steering = entry.binary.image.role, self._steering
-        if role is Role.LIBRARY:
-            # A plugin finds loaded whatever its host needs. A library for all to use has no host.
-            return entry.directory not in self.on_path or path.lower().endswith(".exe")
-        if not self._contents.site_packages:
-            # Only a wheel's Python source is read.
-            return all("/site-packages/" in each for each in (path, entry.path))
-        if role is Role.EXECUTABLE:
-            return steering.sets_path
-        return steering.loads_first or (steering.sets_path if is_late else steering.adds_folders)
-
-    @cached_property
-    def _steering(self) -> Steering:
-        found = [source.python.steering for source in self._contents.sources if source.python]
-        return Steering(
-            adds_folders=any(each.adds_folders for each in found),
-            loads_first=any(each.loads_first for each in found),
-            sets_path=any(each.sets_path for each in found),
-        )
-
-    @cached_property
-    def _by_name(self) -> dict[str, set[str]]:
-        index: dict[str, set[str]] = {}
-        for path in self._paths():
-            index.setdefault(posixpath.basename(path).lower(), set()).add(path)
-        return index
-
-    def _paths(self) -> Iterator[str]:
-        contents = self._contents
-        yield from (path for path, member in contents.members.items() if member.binary)
-        for name in contents.environment.owners if contents.environment else ():
-            if name.lower().endswith((".dll", ".exe")):
-                yield f"{self._mount}/{name}"
-
-
-def _runs_before(source: Member, entry: Mapped) -> bool:
-    """An __init__.py does for what is below it. A hook elsewhere was put there by one who knew."""
+def _runs_before(source: Member, entry: Mapped, contents: Contents) -> bool:
+    """An __init__.py does for what is below it. A hook elsewhere is there for its whole package."""
     assert source.python
     folder, name = posixpath.split(source.path)
+    package, own = (_top_of(path, contents.site_packages) for path in (source.path, entry.path))
     if name != "__init__.py" or source.python.steering.marks_the_place:
-        return True
-    return is_under(entry.path, folder) or entry.binary.image.role is Role.LIBRARY
+        folder = f"{contents.site_packages}/{package}"
+    # Only the wheel's own code knows the way to a DLL that is in no package.
+    is_loose = f"{contents.site_packages}/{own}/__init__.py" not in contents.members
+    return is_under(entry.path, folder) or (is_loose and entry.binary.image.role is Role.LIBRARY)
+
+
+def _top_of(path: str, site_packages: str) -> str:
+    return path.removeprefix(f"{site_packages}/").partition("/")[0]

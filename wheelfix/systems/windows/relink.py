@@ -23,7 +23,8 @@ from wheelfix.systems.windows.pe.image import pe
 
 def relink(drafts: Drafts) -> Plan:
     context, placement = drafts.context, drafts.placement
-    links = [b.link for draft in drafts for b in draft.bindings if not b.link.opened]
+    bindings = (binding for draft in drafts for binding in draft.bindings)
+    links = [binding.link for binding in bindings if binding.direct and not binding.link.opened]
     for link in links:
         if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(context, link):
             placement.keep_name(link.provider.binary, posixpath.basename(link.provider.path))

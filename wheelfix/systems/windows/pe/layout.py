@@ -83,7 +83,9 @@ class Layout:
         self.source = source
         self.start = int.from_bytes(source.read(60, 4), "little")
         fields = _FILE_HEADER.unpack(source.read(self.start, _FILE_HEADER.size))
-        _, machine, count, _, self.symbol_table, _, optional_size, self._flags = fields
+        _, machine, count, self.time_stamp, self.symbol_table, _, optional_size, self._flags = (
+            fields
+        )
         self.arch = MACHINES[machine]
         header = source.read(self.start, _FILE_HEADER.size + optional_size)
         (magic,) = struct.unpack_from("<H", header, _FILE_HEADER.size)

@@ -2,6 +2,7 @@
 
 import re
 import struct
+import zlib
 from collections.abc import Sequence
 
 from wheelfix.errors import DamagedBinaryError
@@ -12,12 +13,13 @@ from wheelfix.systems.windows.names import is_tagged_module, original_name
 from wheelfix.systems.windows.pe.exports import Exports, read_exports
 from wheelfix.systems.windows.pe.image import PeImage
 from wheelfix.systems.windows.pe.imports import Descriptor, read_descriptors, read_imports
-from wheelfix.systems.windows.pe.layout import Layout, Table, is_for_the_loader
+from wheelfix.systems.windows.pe.layout import EXECUTABLE, Layout, Table, is_for_the_loader
 from wheelfix.systems.windows.pe.load_config import read_load_config
 from wheelfix.systems.windows.pe.strings import data_sections, read_mentions
 
 _OPENS = re.compile(r"LoadLibrary(Ex)?[AW]")
 _INITIALISERS = ("PyInit_", "PyInitU_", "PyModExport_")
+_STAMPED_BYTES = 1 << 16
 _NO_NATIVE_CODE = 0x1 | 0x4  # ILONLY and IL_LIBRARY: only .NET itself loads such a file
 
 
@@ -55,6 +57,7 @@ def _image(layout: Layout, label: str) -> PeImage | None:
         arch="arm64ec" if is_emulation_compatible else layout.arch,
         role=_role(layout, label, exports),
         linkage=Linkage(needed=tuple(dict.fromkeys((*linked, *targets)))),
+        stamp=_stamp(layout),
         imports=imports,
         exports=dict.fromkeys(exports.names, ("",)),
         deferred=frozenset(linked) - at_once - set(targets),
@@ -68,6 +71,13 @@ def _image(layout: Layout, label: str) -> PeImage | None:
         is_hybrid=config.is_hybrid,
         is_signed=bool(layout.table(Table.CERTIFICATE).size),
     )
+
+
+def _stamp(layout: Layout) -> bytes:
+    """The time of linking, which may be a hash or 0, and the start of the code."""
+    code = (s for s in layout.sections if s.flags & EXECUTABLE)
+    start = next((layout.read_at_most(s.address, _STAMPED_BYTES) for s in code if s.file_size), b"")
+    return struct.pack("<2I", layout.time_stamp, zlib.crc32(start))
 
 
 def _is_only_for_dot_net(layout: Layout) -> bool:

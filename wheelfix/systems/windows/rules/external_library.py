@@ -7,12 +7,13 @@ from wheelfix.judging.advice import option
 from wheelfix.judging.rule import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.graph import Graph, Link
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.rules.external_library import RULE
+from wheelfix.settings.policy import Outside
 from wheelfix.systems.windows.provided import is_in_no_folder
 
 
@@ -24,9 +25,10 @@ def namesake_of_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]
         return
     if is_in_no_folder(context.policy.libraries, name):
         return
-    found = next(Lookup(context, name, link.requester).found_in(context.search_order.asked), None)
-    if found and found.binary.location is Location.COPY:
-        problem = f"gets Windows' own {name}, and not the one in {found.directory}"
+    lookup = Lookup(context, name, link.requester)
+    found = lookup.installed() or next(lookup.found_in(context.search_order.asked), None)
+    if found and found.binary.shipped and context.policy.outside is Outside.COPY:
+        problem = f"gets Windows' own {name}, and not the one in {context.display(found.directory)}"
         remedy = f"If it was built for that one, pass {option('--include', name)}."
         yield RULE.warning(link.user, problem, remedy, subject=name)
 

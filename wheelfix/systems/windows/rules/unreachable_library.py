@@ -3,14 +3,40 @@
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.rule import grouped
 from wheelfix.judging.topics import Result
 from wheelfix.model.binary import Role
+from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Location
+from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.rules.unreachable_library import RULE
-from wheelfix.systems.windows.loader import is_guessed
+from wheelfix.systems.windows.fixes import LoadFirst
+from wheelfix.systems.windows.loader import is_guessed, is_searched_late
+
+
+@RULE.check(topics.NEEDS)
+def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """What a hook loads is loaded before any module, and so gets no help from one."""
+    needs = grouped((k for k in graph.links if not k.opened), lambda link: link.user)
+    own = {binary.path: binary for binary in context.files.own}
+
+    def loaded_with(binary: SharedObject) -> Iterator[SharedObject]:
+        at_once = (k for k in needs.get(binary, ()) if not is_searched_late(k.name, k.requester))
+        return filter(None, (link.library for link in at_once))
+
+    for site, hook in context.contents.hooks().items():
+        for first in filter(None, map(own.get, hook.loads)):
+            folders = (first.directory, *hook.folders)
+            below = sorted(reachable([first], loaded_with), key=lambda binary: binary.path)
+            for library in below:
+                if library.location is Location.PACKAGE and library.directory not in folders:
+                    problem = (
+                        f"is loaded by the import hook, which does not lead to {library.label}"
+                    )
+                    remedy, fix = context.loader.how_a_repair_reaches, LoadFirst(first, site)
+                    yield RULE.error(first, problem, remedy, fix, subject=library.file_name)
 
 
 @RULE.check(topics.LEFT_OUTSIDE)

@@ -1,0 +1,102 @@
+"""The DLLs that a process may find thanks to code which is not modelled."""
+
+import posixpath
+from collections.abc import Iterator
+from functools import cached_property
+
+from wheelfix.host.paths import shared_length
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Mapped
+from wheelfix.model.package import Contents
+from wheelfix.model.sources import Steering
+from wheelfix.resolving.tree import is_under
+from wheelfix.settings.libraries import known_libraries
+from wheelfix.systems.windows.process import Surroundings
+
+
+class Guesses:
+    def __init__(self, contents: Contents, surroundings: Surroundings) -> None:
+        self._contents, self._surroundings = contents, surroundings
+
+    def paths(self, name: str, entry: Mapped, is_late: bool) -> list[str]:
+        """Those of the name that there is some sign of a way to, from the nearest."""
+        paths = [p for p in self._by_name.get(name, ()) if self._is_likely(p, entry, is_late)]
+        return sorted(paths, key=lambda path: (-shared_length(entry.directory, path), path))
+
+    def steering_for(self, entry: Mapped, is_late: bool) -> Iterator[tuple[str, Steering]]:
+        """Each source file whose kind of steering could serve such a search, with its folder."""
+        is_program = entry.binary.image.role is Role.EXECUTABLE
+        if self._contents.script_name(entry.binary.member):
+            return  # its user starts it, and no Python has run
+        for folder, steering in self._steering:
+            may_serve = steering.sets_path
+            if not is_program:
+                by_folder = steering.adds_folders or bool(steering.folders)
+                may_serve = steering.loads_first or (steering.sets_path if is_late else by_folder)
+            if may_serve:
+                yield folder, steering
+
+    def _is_likely(self, path: str, entry: Mapped, is_late: bool) -> bool:
+        if entry.binary.image.role is Role.LIBRARY and not self._is_opened_by_python(entry):
+            # A plugin finds loaded whatever its host needs. A library for all to use has no host.
+            return entry.directory not in self._surroundings.on_path or path.endswith(".exe")
+        if not self._contents.site_packages:
+            return _are_of_one_project(path, entry.path)  # only a wheel's source is read
+        return any(_leads_to(path, *each) for each in self.steering_for(entry, is_late))
+
+    def _is_opened_by_python(self, entry: Mapped) -> bool:
+        name = entry.binary.file_name.lower()
+        return any(
+            steering.loads_first and name in steering.words for _, steering in self._steering
+        )
+
+    @cached_property
+    def _steering(self) -> list[tuple[str, Steering]]:
+        """Without another tool's patch in an __init__.py, whose effect is known."""
+        found = []
+        for source in self._contents.sources:
+            assert source.python
+            folder, name = posixpath.split(source.path)
+            steering = source.python.steering
+            found.append(
+                (folder, steering._replace(folders=()) if name == "__init__.py" else steering)
+            )
+        return found
+
+    @cached_property
+    def _by_name(self) -> dict[str, set[str]]:
+        index: dict[str, set[str]] = {}
+        for path in self._paths():
+            index.setdefault(posixpath.basename(path).lower(), set()).add(path)
+        return index
+
+    def _paths(self) -> Iterator[str]:
+        contents = self._contents
+        yield from (path for path, member in contents.members.items() if member.binary)
+        for name in contents.environment.owners if contents.environment else ():
+            if name.lower().endswith((".dll", ".exe")):
+                yield f"{self._surroundings.mount}/{name}"
+
+
+def _leads_to(path: str, source_folder: str, steering: Steering) -> bool:
+    """Does a source file name the DLL or its folder, or could it mean its own?"""
+    folder, name = posixpath.split(path)
+    folder_name = posixpath.basename(folder).lower()
+    names = {name.lower(), folder_name, posixpath.splitext(folder_name)[1]}
+    is_near = bool(steering.words) and is_under(source_folder, folder)
+    if steering.loads_first and not (steering.adds_folders or steering.sets_path):
+        is_near = False  # it would name what it loads
+    return folder in steering.folders or is_near or not names.isdisjoint(steering.words)
+
+
+def _are_of_one_project(dll: str, entry: str) -> bool:
+    """In one site-packages. A DLL that other projects are known to use counts too."""
+    home, user = (
+        path.partition("/site-packages/")[2].split("/")[0].lower() for path in (dll, entry)
+    )
+    if not home or not user:
+        return False
+    name = posixpath.basename(dll).lower()
+    is_known = any(family.projects for family in known_libraries().families_of([name]))
+    is_its_own = home.startswith(user.partition(".")[0].strip("_")) or home.endswith(".libs")
+    return is_its_own or is_known or name.startswith(home)
