@@ -1,4 +1,4 @@
-"""Confirm wheelfix's errors in a Windows package with pefile, delvewheel's lists and wine."""
+"""Confirm wheelfix's errors in a Windows package with llvm-readobj, delvewheel's lists and wine."""
 
 import json
 import re
@@ -9,9 +9,15 @@ import common  # noqa: F401 (it makes the tests' helpers importable)
 import pefile
 from delvewheel import _dll_list
 
-from tests.support import pe, wine
+from tests.support import wine
 
 SYSTEM = _dll_list.ignore_names_x86 | _dll_list.ignore_names_x64 | _dll_list.ignore_names_arm64
+
+
+def imported(path):
+    """pefile gives up on a file with some thousands of imports."""
+    listing = subprocess.check_output(["llvm-readobj", "--coff-imports", path], text=True)
+    return {name.lower() for name in re.findall(r"(?m)^  Name: (.+)", listing)}
 
 
 class WindowsWitness:
@@ -26,7 +32,7 @@ class WindowsWitness:
         path, subject = Path(self.locate(finding["file"])), finding["subject"]
         if finding["rule"] == "undeclared-dependency":
             return self.is_never_installed_with_it(path, subject)
-        if subject not in map(str.lower, pe.imported(path.read_bytes())) or subject in SYSTEM:
+        if subject not in imported(path) or subject in SYSTEM:
             return False
         namesakes = [each for each in self.dlls() if each.name.lower() == subject]
         if finding["rule"] == "unreachable-library" and path.suffix == ".exe":
@@ -41,10 +47,11 @@ class WindowsWitness:
         return [path for path in self.root.rglob("*") if path.suffix.lower() == ".dll"]
 
     def wine_lacks(self, path, name):
-        """Even with each folder of the package added to the search."""
+        """Even with each folder of the package on PATH."""
         folders = sorted({wine.spelt(each.parent) for each in self.dlls()})
-        code = f"import ctypes, os; [*map(os.add_dll_directory, {folders!r})]\n"
-        said = wine.python(f"{code}ctypes.CDLL({wine.spelt(path)!r})").stderr
+        # Not with conda's Python, which has DLLs that other builds lack, such as zlib's.
+        command = ["regsvr32", "/s", "/n", "/i", wine.spelt(path)]
+        said = wine.run(*command, env={"WINEPATH": ";".join(folders)}).stderr
         return bool(re.search(rf"(?i)Library {re.escape(name)} .* not found", said))
 
     def is_never_installed_with_it(self, path, owner):
@@ -55,6 +62,6 @@ class WindowsWitness:
         solved = json.loads(subprocess.run(solve, capture_output=True).stdout)
         records = (json.loads(each.read_text()) for each in self.root.glob("conda-meta/*.json"))
         (files,) = (record["files"] for record in records if record["name"] == owner)
-        needed = {name.lower() for name in pe.imported(path.read_bytes())}
+        needed = imported(path)
         is_used = any(Path(file).name.lower() in needed for file in files)
         return is_used and owner not in {each["name"] for each in solved["actions"]["LINK"]}
