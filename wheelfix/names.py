@@ -7,6 +7,7 @@ from fnmatch import translate
 from functools import cache
 
 _HASHES = re.compile(r"(?:-[0-9a-f]{8})+(?=\.|$)")
+_WILDCARD = re.compile(r"[*?[]")
 
 
 def with_hash(file_name: str, digest: str) -> str:
@@ -24,12 +25,16 @@ def family(file_name: str) -> str:
 
 
 def matches_any(name: str, globs: Sequence[str]) -> bool:
-    return bool(globs and _any_of(tuple(globs)).match(name))
+    plain, pattern = _any_of(tuple(globs))
+    return name in plain or bool(pattern and pattern.match(name))
 
 
 @cache
-def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, globs)))
+def _any_of(globs: tuple[str, ...]) -> tuple[frozenset[str], re.Pattern[str] | None]:
+    """Plain names are kept apart, since a pattern of hundreds is slow to compile."""
+    plain = frozenset(glob for glob in globs if not _WILDCARD.search(glob))
+    patterns = [translate(glob) for glob in globs if glob not in plain]
+    return plain, re.compile("|".join(patterns)) if patterns else None
 
 
 def normalise_project(name: str) -> str:
