@@ -121,6 +121,23 @@ def test_a_truncated_file_is_refused_by_name(build, where):
     assert "Build it again" in outcome.error
 
 
+def test_a_section_beyond_the_stated_size(build):
+    core = build.module(source="int f(void) { return 42; }")
+
+    def end_at(past_the_last_section):
+        def change(image):
+            last = image.sections[-1].VirtualAddress
+            image.OPTIONAL_HEADER.SizeOfImage = last + past_the_last_section
+
+        pe.amend(core, change)
+        return build.wheel()
+
+    assert build.prints(wheel := end_at(1)) == "42"
+    cli.check(wheel)
+    assert "DLL load failed" in build.fails(wheel := end_at(0))
+    assert "outside the size that its header states" in cli.refused(wheel, expect=2).error
+
+
 def test_a_damaged_sample_among_the_tests_is_only_a_warning(build):
     build.module(source="int f(void) { return 42; }")
     build.write("demo/tests/cut.dll", (build.tree / "demo/core.pyd").read_bytes()[:-200])

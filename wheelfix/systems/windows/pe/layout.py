@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
-from wheelfix.host.source import Source, require_range
+from wheelfix.host.source import Source, require_range, round_up
 from wheelfix.systems.strings import names_at
 
 MACHINES = {0x14C: "x86", 0x8664: "amd64", 0xAA64: "arm64"}
@@ -127,7 +127,7 @@ class Layout:
             if section.address < end:
                 raise DamagedBinaryError("its sections overlap, or are out of order")
             end = section.address + (section.virtual_size or section.file_size)
-        if end > self.image_size + self.section_alignment:
+        if end > round_up(self.image_size, self.section_alignment):
             raise DamagedBinaryError("a section lies outside the size that its header states")
 
     @property
