@@ -132,9 +132,11 @@ def test_a_section_beyond_the_stated_size(build):
         pe.amend(core, change)
         return build.wheel()
 
-    assert build.prints(wheel := end_at(1)) == "42"
+    wheel = end_at(1)
+    assert build.prints(wheel) == "42"
     cli.check(wheel)
-    assert "DLL load failed" in build.fails(wheel := end_at(0))
+    wheel = end_at(0)
+    assert "DLL load failed" in build.fails(wheel)
     assert "outside the size that its header states" in cli.refused(wheel, expect=2).error
 
 
