@@ -25,6 +25,8 @@ def family(file_name: str) -> str:
 
 
 def matches_any(name: str, globs: Sequence[str]) -> bool:
+    if not globs:
+        return False
     plain, pattern = _any_of(tuple(globs))
     return name in plain or bool(pattern and pattern.match(name))
 

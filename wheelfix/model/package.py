@@ -174,6 +174,10 @@ class Contents:
     def in_site_packages(self, path: str) -> bool:
         return bool(self.site_packages) and path.startswith(f"{self.site_packages}/")
 
+    def top_level(self, path: str) -> str:
+        """The name of the folder or file in site-packages that a path begins with."""
+        return path.removeprefix(f"{self.site_packages}/").partition("/")[0]
+
 
 @dataclass(frozen=True)
 class StagedFile:

@@ -94,7 +94,7 @@ class Installation:
         subject = self.subject
         if not subject.in_site_packages(path):
             return False
-        top = path.removeprefix(f"{subject.site_packages}/").partition("/")[0]
+        top = subject.top_level(path)
         itself = normalise_project(subject.project)
         owner = normalise_project(top.removesuffix(".libs")).strip("-")
         # A namespace such as nvidia/ is shared between wheels. A regular package is not, though

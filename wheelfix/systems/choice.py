@@ -50,8 +50,8 @@ def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
         return _at_home(extensions, contents)
     scripts = [m.binary for m in contents.members.values() if m.binary and contents.script_name(m)]
     has_a_script = any(_without_guests(script.images) for script in scripts)
-    if has_a_script and _are_for_one_machine(_without_guests(images)):
-        return _without_guests(images)
+    if has_a_script and _are_for_one_machine(natives := _without_guests(images)):
+        return natives
     asked = [
         arch for recogniser in _recognisers_of([plat]) for arch in recogniser.asked_archs(plat)
     ]

@@ -83,9 +83,8 @@ def _leads_to(path: str, source_folder: str, steering: Steering) -> bool:
     folder, name = posixpath.split(path)
     folder_name = posixpath.basename(folder).lower()
     names = {name.lower(), folder_name, posixpath.splitext(folder_name)[1]}
-    is_near = bool(steering.words) and is_under(source_folder, folder)
-    if steering.loads_first and not (steering.adds_folders or steering.sets_path):
-        is_near = False  # it would name what it loads
+    # One that only loads DLLs would name them.
+    is_near = (steering.adds_folders or steering.sets_path) and is_under(source_folder, folder)
     return folder in steering.folders or is_near or not names.isdisjoint(steering.words)
 
 

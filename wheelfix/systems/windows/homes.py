@@ -57,12 +57,9 @@ class Homes:
         """With --custom-patch, the marked files of a package take the place of its others."""
         if not self._context.options.custom_patch:
             return Hooked(tuple(dict.fromkeys(sites)))
-        served = {self._package_of(path) for path in self._marked}
-        unserved = (site for site in sites if self._package_of(site) not in served)
+        served = {self._contents.top_level(path) for path in self._marked}
+        unserved = (site for site in sites if self._contents.top_level(site) not in served)
         return Hooked(tuple(dict.fromkeys((*self._marked, *unserved))))
-
-    def _package_of(self, path: str) -> str:
-        return path.removeprefix(f"{self._contents.site_packages}/").partition("/")[0]
 
     @cached_property
     def _tops(self) -> list[str]:

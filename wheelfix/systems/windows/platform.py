@@ -101,12 +101,13 @@ class WindowsPlatform(Platform):
         }
         families = context.policy.libraries.families_of([name])
         holders = {p for p in others for family in families if matches_any(p, family.projects)}
-        if holders & sure and not self._is_redistributable(name):
+        if self._is_redistributable(name):
+            holders &= sure
+        elif holders & sure:
             return True  # a second one, from PATH, would not work with the project's own
         stem = normalise_project(name)
         is_namesake = any(re.match(rf"{re.escape(project)}(?![a-z])", stem) for project in sure)
-        is_held = is_namesake or bool(holders & sure if self._is_redistributable(name) else holders)
-        return is_held and not any(lookup.on_machine())
+        return (is_namesake or bool(holders)) and not any(lookup.on_machine())
 
     def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
         """PATH often has an old C++ runtime, a JDK's for one, ahead of the right one."""

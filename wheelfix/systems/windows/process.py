@@ -72,13 +72,9 @@ def _runs_before(source: Member, entry: Mapped, contents: Contents) -> bool:
     """An __init__.py does for what is below it. A hook elsewhere is there for its whole package."""
     assert source.python
     folder, name = posixpath.split(source.path)
-    package, own = (_top_of(path, contents.site_packages) for path in (source.path, entry.path))
+    package, own = contents.top_level(source.path), contents.top_level(entry.path)
     if name != "__init__.py" or source.python.steering.marks_the_place:
         folder = f"{contents.site_packages}/{package}"
     # Only the wheel's own code knows the way to a DLL that is in no package.
     is_loose = f"{contents.site_packages}/{own}/__init__.py" not in contents.members
     return is_under(entry.path, folder) or (is_loose and entry.binary.image.role is Role.LIBRARY)
-
-
-def _top_of(path: str, site_packages: str) -> str:
-    return path.removeprefix(f"{site_packages}/").partition("/")[0]
