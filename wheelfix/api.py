@@ -61,6 +61,7 @@ def execute(
     if command != "merge":
         inputs = expand_inputs(inputs, _results_directory(command, run))
     run.protected = {os.path.realpath(path): "an input" for path in inputs}
+    run.inputs = inputs
     job = _job(command, inputs, library)
     packages = []
     for path in inputs[:1] if command == "merge" else inputs:

@@ -29,6 +29,7 @@ class Run:
         self.settings, self.environ, self.default_policy = settings, environ, default_policy
         self.timestamp = source_date_epoch(environ)
         self.protected: dict[str, str] = {}  # files that no result may replace, and why not
+        self.inputs: list[Path] = []  # with --together, each is judged beside the others
         self.watch = Watch()
         self._progress, self._has_threads = progress, True
         self._companions: dict[tuple[str, str], Contents] = {}

@@ -13,8 +13,9 @@ from wheelfix.model.plan import GeneratedFile, Plan
 from wheelfix.model.report import Severity
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import launcher
-from wheelfix.planning.metadata import wanted_record, wanted_requirements, wanted_version
+from wheelfix.planning.metadata import wanted_requirements, wanted_version
 from wheelfix.planning.order import in_canonical_order
+from wheelfix.planning.record import wanted_record
 from wheelfix.planning.placement import Placement
 from wheelfix.planning.shipping import outdated_bytecode, shipped_files
 from wheelfix.planning.stand_ins import stand_in

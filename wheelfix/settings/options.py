@@ -85,8 +85,11 @@ class Options:
         form=Form(r"(?s)(?!\w*=$).+", "a path, or VARIABLE=PATH"))
     only_from: tuple[str, ...] = _option("--only-from=DIR", _IN, (),
         "Copy nothing whose real path is outside these directories.", is_path=True)
-    with_wheels: tuple[str, ...] = _option("--with=WHEEL", _IN, (),
-        "This wheel is installed alongside: reach its libraries, never copy them.", is_path=True)
+    with_wheels: tuple[str, ...] = _option("--with=WHEEL_OR_ENVIRONMENT", _IN, (),
+        "This wheel, or the projects of this environment, are installed alongside: reach their "
+        "libraries, never copy them.", is_path=True)
+    together: bool = _option("--together", _IN, False,
+        "Judge the wheels as one installation.", whole_run=True)
     add_rpath: tuple[str, ...] = _option("--add-rpath=DIR", _IN, (),
         "Libraries in DIR stay there, and binaries that need one get DIR as a search path.",
         form=Form(r"(/|\$ORIGIN\b|\$\{ORIGIN\}|@loader_path\b)[^:]*",
@@ -95,8 +98,8 @@ class Options:
         "Link NAME into each binary that uses it without saying so.")
     prefix: str | None = _option("--prefix=DIR", _IN, None,
         "conda: the environment that holds the dependencies.", is_path=True)
-    package: str | None = _option("--package=NAME", _IN, None,
-        "conda: the one installed package to look at.")
+    package: tuple[str, ...] = _option("--package=NAME", _IN, (),
+        "In an environment: look only at this installed package.")
 
     policy: str | None = _option("--policy=NAME_OR_FILE", _POLICY, None,
         "Use this policy instead of the one chosen from the input.",

@@ -1,0 +1,56 @@
+"""The wanted wheelfix.json of a wheel. None leaves it as it is."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.package import RepairRecord
+from wheelfix.model.plan import Edit
+from wheelfix.resolving.context import Context
+
+
+def wanted_record(
+    context: Context, graph: Graph, edits: Sequence[Edit], platforms: Sequence[str]
+) -> RepairRecord | None:
+    if not context.target:
+        return None
+    old, options = context.installation.record, context.options
+    linkages = [binary.image.linkage for binary in graph.shipped]
+    for edit in edits:
+        linkages += edit.wanted.values()
+    written = {entry.rstrip("/") for linkage in linkages for entry in linkage.search_paths}
+    record = replace(
+        old,
+        excluded=tuple(sorted({*old.excluded, *context.excluded_names(graph)})),
+        libraries={**old.libraries, **dict(_libraries_left_outside(context, graph))},
+        search_paths=tuple(sorted({*old.search_paths, *written.intersection(context.added_paths)})),
+        policy=None,
+    )
+    if _is_tied_to_this_site(context, platforms, written):
+        sysroot = os.path.abspath(options.sysroot) if options.sysroot else old.sysroot
+        record = replace(record, policy="local", sysroot=sysroot)
+    if options.interpreter and any(k.interpreter == options.interpreter for k in linkages):
+        record = replace(record, interpreter=options.interpreter)
+    return None if record == context.contents.record else record
+
+
+def _is_tied_to_this_site(context: Context, platforms: Sequence[str], written: set[str]) -> bool:
+    if not context.sees_this_machine:
+        return False
+    return context.platform.is_for_one_site(platforms) or any(e.startswith("/") for e in written)
+
+
+def _libraries_left_outside(context: Context, graph: Graph) -> Iterator[tuple[str, str]]:
+    """The path of each, and the project that holds it."""
+    for link in graph.links:
+        if link.provider and _must_be_recorded(context, link):
+            yield posixpath.normpath(link.provider.path), link.provider.binary.owner
+
+
+def _must_be_recorded(context: Context, link: Link) -> bool:
+    """Would a later run, without this one's options, be unable to see the library?"""
+    if link.leads_to(Location.COMPANION) or link.leads_to(Location.PROMISED):
+        return link.user.shipped or link.route.fails
+    return link.leads_to(Location.SITE) and link.user.shipped and not context.sees_this_machine
