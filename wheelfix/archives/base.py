@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +27,12 @@ class Package(ABC):
     path: Path
     contents: Contents
     workers: Workers
+    # Of an environment: each installed package that is to be judged, by itself.
+    parts: Sequence[Contents] = ()
+
+    def others(self) -> Iterable[Contents]:
+        """Of an environment: the packages that are not judged, and that Python may import."""
+        return ()
 
     @abstractmethod
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
@@ -64,6 +70,17 @@ class Package(ABC):
             layout_fault="",
             signatures=(),
         )
+
+
+class Part(Package):
+    """One installed package of an environment, for as long as it is being repaired."""
+
+    def __init__(self, whole: Package, contents: Contents) -> None:
+        self.path, self.workers, self.contents = whole.path, whole.workers, contents
+        self._whole = whole
+
+    def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
+        return self._whole.originals(names, staging)
 
 
 class Unpacked(Package):

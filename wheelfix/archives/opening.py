@@ -30,4 +30,4 @@ def open_package(
         return CondaPackage(path, settings.limits(path.name.rsplit("-", 2)[0]), workers, prefix)
     from wheelfix.archives.directory.package import Directory
 
-    return Directory(path, settings.limits(), workers, prefix, (*options.package, None)[0], environ)
+    return Directory(path, settings.limits(), workers, prefix, options.package, environ)

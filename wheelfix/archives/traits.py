@@ -16,6 +16,14 @@ WHEEL = Traits(
     how_to_require="Add it to the dependencies.",
 )
 DIRECTORY = Traits(noun="directory", policy="local", is_one_file=False)
+INSTALLED_PROJECT = Traits(
+    noun="project",
+    policy="local",
+    is_one_file=False,
+    is_installed=True,
+    libraries_are_public=False,
+    requirements_field="Requires-Dist",
+)
 BINARY = Traits(
     noun="binary", policy="local", is_one_file=True, allows_symlinks=False, moves_as_a_whole=False
 )
@@ -38,3 +46,5 @@ def in_conda(traits: Traits, *, is_whole_package: bool) -> Traits:
 CONDA_PACKAGE = in_conda(
     Traits(noun="conda package", policy=None, is_one_file=True), is_whole_package=True
 )
+INSTALLED_CONDA_PACKAGE = in_conda(DIRECTORY, is_whole_package=False)._replace(is_installed=True)
+NAMED_CONDA_PACKAGE = in_conda(INSTALLED_CONDA_PACKAGE, is_whole_package=True)  # by --package

@@ -32,6 +32,8 @@ def reach_remedy(context: Context, fixes: tuple[Fix, ...]) -> str:
 def _is_data_file(context: Context, link: Link) -> bool:
     """The way from .data/data to site-packages differs between installations."""
     user, contents = link.user, context.contents
+    if contents.traits.is_installed:
+        return False
     is_outside = user.location is Location.PACKAGE and not contents.in_site_packages(user.path)
     return is_outside and not contents.script_name(user.member)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from wheelfix.judging.rule import Topic
-from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Finding, Route
 from wheelfix.model.trial import Trial
@@ -39,9 +39,7 @@ def _doubtful_needs(context: Context, graph: Graph) -> Iterator[Link]:
 
 def _outsiders_needs(context: Context, graph: Graph) -> Iterator[Link]:
     for link in graph.links:
-        # In a shared prefix, each package answers for its own.
-        is_anothers = link.user.location is Location.COMPANION and context.traits.shares_prefix
-        if not link.user.shipped and not is_anothers:
+        if not link.user.shipped and not context.installation.answers_for_itself(link.user):
             yield link
 
 

@@ -13,12 +13,14 @@ from wheelfix.model.report import Finding, Severity
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.substitutes import walk_with_substitutes
 from wheelfix.resolving.walk import walk
+from wheelfix.rules import unused_option
 
 
 class Verdict(NamedTuple):
     context: Context
     graph: Graph  # empty where there is no target
     proposals: Sequence[Proposal]
+    parts: Sequence["Verdict"] = ()  # of an environment: one for each package, which this joins
 
     @property
     def unfixable(self) -> list[Finding]:
@@ -29,30 +31,70 @@ def errors_among(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.ERROR]
 
 
-def verdict_on(context: Context) -> Verdict:
-    graph, proposals = Graph(), list[Proposal]()
-    if context.target:
-        graph = walk_with_substitutes(context) if context.sees_this_machine else walk(context)
-        for topic in topics.OF_A_TARGET:
-            proposals += _run(context, graph, topic)
-    proposals += _run(context, graph, topics.PACKAGE)
-    return Verdict(context, graph, weigh(context, proposals))
+def graph_of(context: Context) -> Graph:
+    if not context.target:
+        return Graph()
+    return walk_with_substitutes(context) if context.sees_this_machine else walk(context)
+
+
+def verdict_on(context: Context, graph: Graph | None = None) -> Verdict:
+    graph = graph or graph_of(context)
+    # An option is unused only if no package of an environment has a use for it.
+    is_a_part = bool(context.contents.environment and context.contents.environment.judged)
+    checks = [c for c in _checks(context) if not (is_a_part and c.rule is unused_option.RULE)]
+    return Verdict(context, graph, _proposals(context, graph, checks))
+
+
+def joined(whole: Context, parts: Sequence[Verdict]) -> Verdict:
+    """The verdict on an environment, from those on its packages."""
+    graph = Graph.union([part.graph for part in parts])
+    on_options = [check for check in _checks(whole) if check.rule is unused_option.RULE]
+    proposals = [*_each_once(parts), *_proposals(whole, graph, on_options)]
+    return Verdict(whole, graph, proposals, parts)
+
+
+def _each_once(parts: Sequence[Verdict]) -> Iterator[Proposal]:
+    """What a file's own package is told is not told again to each package that loads the file."""
+    owners = {binary.label: part for part in parts for binary in part.graph.shipped}
+
+    def is_own(part: Verdict, finding: Finding) -> bool:
+        return owners.get(finding.file or "", part) is part
+
+    told = {
+        (finding.rule, finding.file, finding.subject)
+        for part in parts
+        for finding in (proposal.finding for proposal in part.proposals)
+        if is_own(part, finding)
+    }
+    for part in parts:
+        for proposal in part.proposals:
+            finding = proposal.finding
+            if is_own(part, finding) or (finding.rule, finding.file, finding.subject) not in told:
+                yield proposal
+
+
+def _proposals(context: Context, graph: Graph, checks: Sequence[Check]) -> list[Proposal]:
+    proposals: list[Proposal] = []
+    for topic in (*topics.OF_A_TARGET, topics.PACKAGE) if context.target else (topics.PACKAGE,):
+        proposals += _run(context, graph, topic, [c for c in checks if c.topic is topic])
+    return weigh(context, proposals)
 
 
 def findings_on(context: Context, topic: Topic[Item], item: Item) -> list[Finding]:
     """For the topics that only a repair has."""
-    proposals = [found for check in _checks(context, topic) for found in check.run(context, item)]
+    checks = (check for check in _checks(context) if check.topic is topic)
+    proposals = [found for check in checks for found in check.run(context, item)]
     return weighed_findings(context, proposals)
 
 
-def _checks(context: Context, topic: Topic[Any]) -> list[Check]:
-    system = context.target.name if context.target else None
-    return [check for check in checks_for(system) if check.topic is topic]
+def _checks(context: Context) -> Sequence[Check]:
+    return checks_for(context.target.name if context.target else None)
 
 
-def _run(context: Context, graph: Graph, topic: Topic[Any]) -> Iterator[Proposal]:
-    checks = _checks(context, topic)
-    if topic.items:
+def _run(
+    context: Context, graph: Graph, topic: Topic[Any], checks: Sequence[Check]
+) -> Iterator[Proposal]:
+    if topic.items and checks:
         of_items = [check for check in checks if check.takes_item]
         for item in topic.items(context, graph):
             for check in of_items:

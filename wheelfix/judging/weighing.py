@@ -28,8 +28,9 @@ def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
         is_about_a_path = finding.rule == unsafe_search_path.RULE.name
         return is_about_a_path and (finding.file, finding.subject) in spared
 
+    package = context.contents.project if context.traits.is_installed else None
     return [
-        Proposal(replace(finding, fixable=bool(fixes)), tuple(fixes))
+        Proposal(replace(finding, fixable=bool(fixes), package=package), tuple(fixes))
         for finding, fixes in merged.items()
         if not is_spared(finding)
     ]

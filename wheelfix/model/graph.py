@@ -1,7 +1,7 @@
 """Who loads what: the result of following a loader from every entry point."""
 
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cached_property
@@ -269,6 +269,22 @@ class Graph:
     included: Mapping[str, Mapped | None] = field(default_factory=dict)  # by --include
     dropped: tuple[SharedObject, ...] = ()  # bundled, and unused once the site's libraries are in
     resources: Resources = field(default_factory=Resources)
+    host: LoadGroup | None = None  # the environment's Python, where that is at hand
+
+    @staticmethod
+    def union(graphs: "Sequence[Graph]") -> "Graph":
+        """Each has its own view of a file. That of the package which ships it counts."""
+        chosen: dict[tuple[str, str], SharedObject] = {}
+        everything = [binary for graph in graphs for binary in graph.binaries]
+        for binary in sorted(everything, key=lambda binary: not binary.shipped):
+            chosen.setdefault((binary.path, binary.image.arch), binary)
+        kept = set(chosen.values())
+        return Graph(
+            groups=tuple(group for graph in graphs for group in graph.groups),
+            links=tuple(link for graph in graphs for link in graph.links if link.user in kept),
+            binaries=tuple(chosen.values()),
+            unopened={b: names for graph in graphs for b, names in graph.unopened.items()},
+        )
 
     @cached_property
     def shipped(self) -> list[SharedObject]:

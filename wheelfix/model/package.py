@@ -32,12 +32,18 @@ class Traits(NamedTuple):
     moves_as_a_whole: bool = True
     # It is one of many that fill a prefix, with its Python, and whose files belong together.
     shares_prefix: bool = False
+    # It is one of the packages of an environment, and the others may rely on its files' names.
+    is_installed: bool = False
     declares_requirements: bool = False
     requires_its_system: bool = False  # they state the oldest system too, in place of a tag
     library_directory: str = ""  # below the root, for copies that are not in site-packages
     requirements_field: str = ""  # these three are for messages too
     how_to_require: str = ""
     companion_option: str = "--with"
+
+    @property
+    def may_rename_libraries(self) -> bool:
+        return not self.libraries_are_public and not self.is_installed
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,22 @@ class Environment:
     owners: Mapping[str, str]  # a file, relative to the directory, and the package that owns it
     depends: Mapping[str, tuple[str, ...]]  # each installed package, and its match specs
     subdir: str = ""  # the platform that most of them are for
+    # Where the environment is itself the input: the binaries and symlinks that have been read, by
+    # path, and the packages that are being judged. "" stands for the files that none lists.
+    read: Mapping[str, Member] = field(default_factory=dict)
+    judged: frozenset[str] = frozenset()
+    # It has tens of thousands of names, and each of its packages asks the same of them.
+    _names_with: dict[str, list[str]] = field(default_factory=dict, init=False)
+
+    def names_with(self, text: str) -> list[str]:
+        """In any case."""
+        if text not in self._names_with:
+            self._names_with[text] = [name for name in self.owners if text in name.lower()]
+        return self._names_with[text]
+
+    @cached_property
+    def by_folded_name(self) -> Mapping[str, str]:
+        return {name.casefold(): name for name in self.owners}
 
     @property
     def top(self) -> str:
@@ -99,13 +121,10 @@ class BuildFacts:
     placeholders: Mapping[str, str] = field(default_factory=dict)  # by member name
     allowed_missing: tuple[str, ...] = ()  # globs from the recipe
     allowed_search_paths: tuple[str, ...] = ()
-    # In a whole environment, each file has the globs of its own package. By member name.
-    allowed_missing_for: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     build_directories: tuple[str, ...] = ()  # BUILD_PREFIX and SRC_DIR, during a build
 
-    def allows_missing(self, name: str, needed_by: str) -> bool:
-        globs = (*self.allowed_missing, *self.allowed_missing_for.get(needed_by, ()))
-        if not globs:
+    def allows_missing(self, name: str) -> bool:
+        if not (globs := self.allowed_missing):
             return False
         # A recipe's globs are for paths, such as */libfoo.so.
         file_name = posixpath.basename(name)
@@ -133,6 +152,7 @@ class Contents:
     environment: Environment | None = None
     site_packages: str = ""  # where a wheel's top level is installed
     info_directory: str = ""  # the name of a wheel's .dist-info
+    host: Member | None = None  # the program of the Python that imports it, once it is installed
 
     def images(self) -> list[Image]:
         binaries = filter(None, (member.binary for member in self.members.values()))
@@ -159,7 +179,7 @@ class Contents:
 
     def member_name(self, path: str) -> str:
         """The name that a new member needs in order to be installed at a path."""
-        if not self.site_packages:
+        if not self.site_packages or self.traits.is_installed:
             return path.removeprefix(self.root).lstrip("/")
         if self.in_site_packages(path):
             return path.removeprefix(f"{self.site_packages}/")
@@ -199,6 +219,8 @@ class Revision:
     version: str | None = None
     requirements: tuple[str, ...] | None = None
     record: RepairRecord | None = None
+    # In an environment: the package that each new file is to belong to, by its path.
+    adopters: Mapping[str, str] = field(default_factory=dict)
 
     def then(self, later: "Revision") -> "Revision":
         """Both, as one."""
@@ -212,4 +234,5 @@ class Revision:
             version=later.version or self.version,
             requirements=self.requirements if later.requirements is None else later.requirements,
             record=later.record or self.record,
+            adopters={**self.adopters, **later.adopters},
         )

@@ -56,6 +56,7 @@ class Finding:
     unverified: bool = False
     fixable: bool = False  # by a repair with the same options
     cause: str = ""  # in place of `problem`, where several findings are told as one
+    package: str | None = None  # in an environment: the installed package that it is about
 
     @property
     def message(self) -> str:

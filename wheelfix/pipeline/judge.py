@@ -42,18 +42,18 @@ def context_of(run: Run, contents: Contents) -> Context:
         target = assumed_system(contents, given.plat)
     if not target and contents.platforms == ("any",):
         target = _system_of_broken_helpers(run, contents)
-    return _context_for(run, contents, target)
+    return context_for(run, contents, target)
 
 
 def _system_of_broken_helpers(run: Run, contents: Contents) -> System | None:
     """A pure wheel's programs may be optional, but one that lacks a library runs nowhere."""
     target = system_of_helpers(contents, run.settings.options(contents.project).plat)
-    if target and any(link.route.fails for link in walk(_context_for(run, contents, target)).links):
+    if target and any(link.route.fails for link in walk(context_for(run, contents, target)).links):
         return target
     return None
 
 
-def _context_for(run: Run, contents: Contents, target: System | None) -> Context:
+def context_for(run: Run, contents: Contents, target: System | None) -> Context:
     name = run.default_policy or _default_policy(contents, target)
     policy = run.settings.policy(contents.project, name)
     options = run.settings.options(contents.project, name)
@@ -67,8 +67,25 @@ def _context_for(run: Run, contents: Contents, target: System | None) -> Context
         return Context(contents, None, options, policy, run.environ)
     options = target.reading_of(options)
     _require_fit(policy, options, contents, target)
-    companions = run.companions(contents, options.with_wheels)
-    return Context(contents, target, options, policy, run.environ, companions, Disk(run.watch))
+    context = Context(contents, target, options, policy, run.environ, disk=Disk(run.watch))
+    is_a_wheel = contents.site_packages and not contents.traits.is_installed
+    may_have_company = options.with_wheels or options.together or context.sees_this_machine
+    return _in_company(run, context) if is_a_wheel and may_have_company else context
+
+
+def _in_company(run: Run, alone: Context) -> Context:
+    from wheelfix.pipeline import companions
+
+    tops = companions.build_environments(alone)
+    found = companions.companions_of(run, alone.contents, alone.options, tops)
+    context = replace(
+        alone,
+        companions=[each.contents for each in found],
+        bystanders=frozenset(each.name for each in found if each.is_bystander),
+        build_environments=companions.folders_of(tops) if alone.sees_this_machine else (),
+    )
+    context.neighbours.extend(companions.presences(run, context, found))
+    return context
 
 
 def _default_policy(contents: Contents, target: System | None) -> str:
@@ -85,5 +102,5 @@ def _require_fit(policy: Policy, options: Options, contents: Contents, target: S
             f"it is for {target.name}, and the policy {policy.name} is for {policy.tags}",
             "Leave out --policy, or leave `extends` out of the policy file.",
         )
-    if options.use_system and (policy.tags != "local" or contents.traits.libraries_are_public):
+    if options.use_system and (policy.tags != "local" or not contents.traits.may_rename_libraries):
         raise UsageError("--use-system is for wheels under the local policy", "Use unmanylinuxize.")

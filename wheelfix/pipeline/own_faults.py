@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.judging.rule import grouped
-from wheelfix.judging.verdict import Verdict, errors_among, verdict_on
+from wheelfix.judging.verdict import Verdict, errors_among, joined, verdict_on
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
@@ -18,6 +18,8 @@ _Need = tuple[str | None, str]  # a finding's file and subject
 
 def without_this_machine(verdict: Verdict) -> Verdict:
     """What a repair would copy is told in the finding on the need that brings it in."""
+    if verdict.parts:
+        return joined(verdict.context, list(map(without_this_machine, verdict.parts)))
     if not _copies(verdict.graph) and not any(link.unfit for link in verdict.graph.links):
         return verdict
     needs: dict[_Need, Link] = {

@@ -1,5 +1,6 @@
 """The pipeline: open, judge, plan, edit and verify, write, report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,9 +10,11 @@ from wheelfix.errors import UnfixableError
 from wheelfix.host.staging import staging_directory
 from wheelfix.judging import topics
 from wheelfix.judging.catalogue import all_rules
-from wheelfix.judging.verdict import Verdict, errors_among, findings_on
+from wheelfix.judging.verdict import Verdict, errors_among, findings_on, joined
 from wheelfix.judging.weighing import weighed_findings
+from wheelfix.model.fixes import Proposal
 from wheelfix.model.package import Revision
+from wheelfix.model.plan import Plan
 from wheelfix.model.report import Finding, PackageReport, Status
 from wheelfix.pipeline.deliver import (
     Move,
@@ -32,9 +35,17 @@ from wheelfix.rules import external_library
 from wheelfix.settings.options import Options
 
 
+def judge_package(run: Run, package: Package) -> Verdict:
+    if not package.parts:
+        return judge(run, package.contents)
+    from wheelfix.pipeline.environment import judge_environment
+
+    return judge_environment(run, package)
+
+
 def check_one(run: Run, path: Path, may_test: bool = False) -> PackageReport:
     with run.open(path) as package:
-        verdict = judge(run, package.contents)
+        verdict = judge_package(run, package)
         report = summarise(path, without_this_machine(verdict))
         if may_test and verdict.context.options.tests:
             report = _tested(run, package, verdict, report)
@@ -54,7 +65,7 @@ def _tested(run: Run, package: Package, verdict: Verdict, report: PackageReport)
 
 def repair_one(run: Run, path: Path) -> PackageReport:
     with run.open(path) as package:
-        verdict = judge(run, package.contents)
+        verdict = judge_package(run, package)
         found = summarise(path, verdict)
         try:
             report = _repair(run, package, verdict, found)
@@ -73,35 +84,59 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
     directory = output_directory(package, options)
     if verdict.unfixable:
         return found
-    plan, proposals = plan_for(verdict, package.workers)
-    if plan.is_empty and found.status is Status.FAILED:
+    plans, proposals = _plans_for(verdict, package)
+    is_unchanged = all(plan.is_empty for plan in plans)
+    if is_unchanged and found.status is Status.FAILED:
         return found  # its fixes come to nothing
     findings = [replace(proposal.finding, fixed=bool(proposal.fixes)) for proposal in proposals]
     report = replace(found, findings=by_severity(findings))
-    if plan.is_empty and options.in_place and not options.tests:
+    if is_unchanged and options.in_place and not options.tests:
         return report
     # The threads must stop before their staging directory goes.
     with staging_in(directory, options.dry_run) as staging, package.workers:
         outcome = Outcome(verdict)
-        if not plan.is_empty:
-            outcome = carry_out(run, package, verdict, plan, staging)
+        if not is_unchanged:
+            outcome = _carry_out(run, package, verdict, plans, staging)
         tested = [] if outcome.faults else _test(run, package, verdict, outcome, staging)
         if outcome.faults or errors_among(tested):
             unrepaired = replace(found, patchelf=outcome.patchelf, tested=not outcome.faults)
             return _failed(unrepaired, outcome.faults or tested)
         report = replace(
             report,
-            status=report.status if plan.is_empty else Status.REPAIRED,
+            status=report.status if is_unchanged else Status.REPAIRED,
             findings=by_severity([*findings, *outcome.findings, *tested]),
             tested=options.tests,
             changes=tuple(outcome.changes),
             patchelf=outcome.patchelf,
         )
-        if plan.is_empty and options.in_place:
+        if is_unchanged and options.in_place:
             return report
-        revision = None if plan.is_empty else outcome.revision
+        revision = None if is_unchanged else outcome.revision
         with ready_debug_files(outcome.debug_files, options) as along:
             return _write(run, package, revision, options, staging, report, along)
+
+
+def _plans_for(verdict: Verdict, package: Package) -> tuple[list[Plan], Sequence[Proposal]]:
+    """One for each package of an environment, or else one."""
+    if not verdict.parts:
+        plan, proposals = plan_for(verdict, package.workers)
+        return [plan], proposals
+    planned = [plan_for(part, package.workers) for part in verdict.parts]
+    parts = [
+        part._replace(proposals=proposals)
+        for part, (_, proposals) in zip(verdict.parts, planned, strict=True)
+    ]
+    return [plan for plan, _ in planned], joined(verdict.context, parts).proposals
+
+
+def _carry_out(
+    run: Run, package: Package, verdict: Verdict, plans: Sequence[Plan], staging: Path
+) -> Outcome:
+    if not verdict.parts:
+        return carry_out(run, package, verdict, plans[0], staging)
+    from wheelfix.pipeline.environment import carry_out_each
+
+    return carry_out_each(run, package, verdict, plans, staging)
 
 
 def _test(
@@ -131,6 +166,7 @@ def _write(
         name = package.file_name(revision) if revision else package.path.name
         final = output_directory(package, options) / name
         output, size = deliver(run, package, written, final, options, along)
+        run.results[package.path] = output or package.path
     else:
         assert isinstance(package, Unpacked) and revision
         package.apply(revision, options.dry_run, partial(committing, run, along))
@@ -147,7 +183,8 @@ def _as_findings(refusal: UnfixableError, verdict: Verdict) -> list[Finding]:
     fixable = [finding for finding in by_severity(in_that_file) if finding.fixable]
     rule = all_rules()[fixable[0].rule] if fixable else external_library.RULE
     proposal = rule.refusal(refusal.file or None, refusal.problem, refusal.remedy)
-    return weighed_findings(verdict.context, [proposal])
+    findings = weighed_findings(verdict.context, [proposal])
+    return [replace(each, package=fixable[0].package) for each in findings] if fixable else findings
 
 
 def _failed(report: PackageReport, faults: list[Finding]) -> PackageReport:

@@ -46,6 +46,15 @@ class Outcome:
         self.findings += [f for f in findings if f not in errors and f not in self.findings]
         return errors
 
+    def absorb(self, part: "Outcome", revision: Revision) -> None:
+        """That for one package of an environment."""
+        self.revision = self.revision.then(revision)
+        self.changes += part.changes
+        self.findings += part.findings
+        self.faults += part.faults
+        self.patchelf = self.patchelf or part.patchelf
+        self.debug_files += part.debug_files
+
 
 def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposal]]:
     sizes = {b.path: b.member.size for b in verdict.graph.binaries if b.location is Location.COPY}
@@ -73,16 +82,16 @@ def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: 
         context, result = verdict.context, topics.Result(plan, verdict.graph)
         faults = verdict.unfixable or outcome.take(findings_on(context, topics.RESULT, result))
         if faults:
-            outcome.faults = _as_found_in_verifying(faults)
+            outcome.faults = as_found_in_verifying(faults)
             return outcome
         plan, proposals = plan_for(verdict, package.workers)
         left = [replace(proposal.finding, remedy="") for proposal in proposals if proposal.fixes]
         if plan.is_empty:
             # An error whose fix comes to nothing is still there.
-            outcome.faults = _as_found_in_verifying(errors_among(left))
+            outcome.faults = as_found_in_verifying(errors_among(left))
             return outcome
         outcome.findings += [replace(finding, fixed=True) for finding in left]
-    outcome.faults = _as_found_in_verifying(_never_settled(context, left))
+    outcome.faults = as_found_in_verifying(_never_settled(context, left))
     return outcome
 
 
@@ -108,5 +117,5 @@ def _never_settled(context: Context, left: list[Finding]) -> list[Finding]:
     return weighed_findings(context, refusals or [endless])
 
 
-def _as_found_in_verifying(faults: Iterable[Finding]) -> list[Finding]:
+def as_found_in_verifying(faults: Iterable[Finding]) -> list[Finding]:
     return [replace(f, problem=f"{f.problem} (found when the repair was verified)") for f in faults]

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from wheelfix.archives.base import Package
 from wheelfix.archives.opening import open_package
-from wheelfix.archives.wheel.package import Wheel
-from wheelfix.errors import SHORTAGES, UsageError, WheelfixError
 from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Progress, Workers
 from wheelfix.model.package import Contents
+from wheelfix.model.presence import Presence
 from wheelfix.model.report import PackageReport, Status
-from wheelfix.names import normalise_project
 from wheelfix.pipeline.failures import explain, shortage
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import source_date_epoch
@@ -32,7 +30,10 @@ class Run:
         self.inputs: list[Path] = []  # with --together, each is judged beside the others
         self.watch = Watch()
         self._progress, self._has_threads = progress, True
-        self._companions: dict[tuple[str, str], Contents] = {}
+        self.results: dict[Path, Path] = {}  # of the inputs that have been repaired
+        # What has been read of other wheels, by each one's path and imagined site-packages.
+        self.companions: dict[tuple[str, str], Contents] = {}
+        self.presences: dict[tuple[str, str], Presence] = {}
 
     def workers(self) -> Workers:
         return Workers(self.settings.options().jobs, self._progress, self._has_threads)
@@ -51,34 +52,6 @@ class Run:
         finally:
             # A change voids a verdict, and is the true cause of whatever else went wrong.
             self.watch.settle()
-
-    def companions(self, contents: Contents, paths: tuple[str, ...]) -> list[Contents]:
-        """The wheels of --with, as installed beside this one."""
-        if not contents.site_packages:
-            return []
-        found = [self._companion(path, contents.site_packages) for path in paths]
-        project = normalise_project(contents.project)
-        return [wheel for wheel in found if normalise_project(wheel.project) != project]
-
-    def _companion(self, path: str, site_packages: str) -> Contents:
-        key = path, site_packages
-        if key not in self._companions:
-            self.watch.add(path)
-            try:
-                with (
-                    self.workers() as workers,
-                    closing(
-                        Wheel(Path(path), self.settings.limits(), workers, site_packages)
-                    ) as wheel,
-                ):
-                    self._companions[key] = wheel.contents
-            except OSError as error:
-                if error.errno in SHORTAGES:
-                    raise
-                raise UsageError(f"--with {path}: {error.strerror}", "Check the path.") from None
-            except WheelfixError as error:
-                raise type(error)(f"--with {path}: {error.problem}", error.remedy) from None
-        return self._companions[key]
 
     def guarded(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
         try:

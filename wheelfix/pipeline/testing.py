@@ -1,11 +1,9 @@
 """--test: try a package, as it would be written, under the real loader."""
 
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
 from wheelfix.archives.base import Package
-from wheelfix.archives.wheel.package import Wheel
 from wheelfix.errors import UsageError
 from wheelfix.judging import topics
 from wheelfix.judging.verdict import Verdict, findings_on
@@ -13,6 +11,7 @@ from wheelfix.model.package import Revision
 from wheelfix.model.report import Finding
 from wheelfix.model.resources import Resource
 from wheelfix.model.trial import CommandRun, Trial
+from wheelfix.pipeline import companions
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.assumed_target import with_a_target
 from wheelfix.resolving.context import Context
@@ -70,10 +69,10 @@ def _set_up(run: Run, bench: Bench, package: Package, revision: Revision) -> Non
             "Name one with --test-python.",
         )
     install_requirements(bench)
-    for path in context.options.with_wheels if context.companions else ():
-        other = Wheel(Path(path), run.settings.limits(), package.workers, contents.site_packages)
-        with closing(other):
-            if other.contents.project in (each.project for each in context.companions):
+    if context.companions:
+        tops = companions.build_environments(context)
+        for each in companions.companions_of(run, contents, context.options, tops):
+            with companions.opened(run, each.source, contents.site_packages) as other:
                 install_other(bench, other)
     install(bench, package, revision)
     bench.seal()

@@ -8,7 +8,7 @@ from pathlib import Path
 from wheelfix.model.graph import Link
 from wheelfix.model.report import PackageReport, Route, Search, Status, Step
 from wheelfix.names import matches_any
-from wheelfix.pipeline.judge import judge
+from wheelfix.pipeline.repair import judge_package
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.summary import summarise
 from wheelfix.resolving.context import Context
@@ -23,14 +23,15 @@ _FROM_THE_SYSTEM = {
 
 def why_one(run: Run, path: Path, library: str) -> PackageReport:
     with run.open(path) as package:
-        verdict = judge(run, package.contents)
+        verdict = judge_package(run, package)
     context, graph = verdict.context, verdict.graph
     searches: dict[object, Search] = {}
     for link in (*graph.links, *graph.every_link):
         if _is_about(context, link, library):
             search = _retell(context, link)
             # Other entry points are worth telling only where the search goes differently.
-            searches.setdefault((link.user, link.name, search.route, search.provider), search)
+            need = link.user.path, search.arch, link.name
+            searches.setdefault((need, search.route, search.provider), search)
     report = summarise(path, verdict)
     return replace(report, status=Status.OK, findings=(), searches=tuple(searches.values()))
 

@@ -15,8 +15,8 @@ from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import launcher
 from wheelfix.planning.metadata import wanted_requirements, wanted_version
 from wheelfix.planning.order import in_canonical_order
-from wheelfix.planning.record import wanted_record
 from wheelfix.planning.placement import Placement
+from wheelfix.planning.record import wanted_record
 from wheelfix.planning.shipping import outdated_bytecode, shipped_files
 from wheelfix.planning.stand_ins import stand_in
 from wheelfix.resolving.context import Context
@@ -27,7 +27,7 @@ def make_plan(verdict: Verdict, digests: Mapping[str, str]) -> tuple[Plan, Seque
 
     `digests` holds the SHA-256 of each library on this machine that may be copied.
     """
-    context, graph, proposals = verdict
+    context, graph, proposals = verdict.context, verdict.graph, verdict.proposals
     first_refusals: dict[str, UnfixableError] = {}
     while True:
         fixes = in_canonical_order([f for proposal in proposals for f in proposal.fixes], graph)

@@ -24,6 +24,7 @@ class Fault:
     problem: str
     remedy: str
     files: tuple[str, ...]  # empty where it is about the whole package
+    package: str | None = None  # in an environment
 
     @property
     def count(self) -> int:
@@ -48,10 +49,11 @@ def label(finding: Finding) -> str:
 
 def faults(findings: Iterable[Finding], by_cause: bool = True) -> list[Fault]:
     """What is left to do comes first. Without `by_cause`, only equal problems are joined."""
-    groups: dict[tuple[str, str, str, str, bool], list[Finding]] = {}
+    groups: dict[tuple[str, str, str, str, bool, str | None], list[Finding]] = {}
     for f in sorted(findings, key=lambda finding: LABELS.index(label(finding))):
         problem = f.cause if by_cause and f.cause else f.problem
-        groups.setdefault((label(f), f.rule, problem, f.remedy, not f.file), []).append(f)
+        key = label(f), f.rule, problem, f.remedy, not f.file, f.package
+        groups.setdefault(key, []).append(f)
     return list(map(_joined, groups.values()))
 
 
@@ -59,7 +61,23 @@ def _joined(alike: list[Finding]) -> Fault:
     first, files = alike[0], dict.fromkeys(finding.file for finding in alike)
     is_one_problem = all(finding.problem == first.problem for finding in alike)
     problem = first.problem if is_one_problem else first.cause
-    return Fault(label(first), first.rule, problem, first.remedy, tuple(filter(None, files)))
+    named = tuple(filter(None, files))
+    return Fault(label(first), first.rule, problem, first.remedy, named, first.package)
+
+
+def by_package(findings: Sequence[Finding]) -> list[tuple[str, Sequence[Finding]]]:
+    """Each with its heading, and the worst first. Only an environment has headings."""
+    groups: dict[str | None, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(finding.package, []).append(finding)
+    if not any(groups):
+        return [("", findings)]
+
+    def rank(package: str | None) -> tuple[int, bool, str]:
+        worst = min(LABELS.index(label(finding)) for finding in groups[package])
+        return worst, package is None, (package or "").lower()
+
+    return [(package or "(no package)", groups[package]) for package in sorted(groups, key=rank)]
 
 
 def faults_by_rule(

@@ -45,7 +45,8 @@ def _annotations(package: PackageReport, command: str) -> Iterator[_Annotation]:
         if fault.label in _LEVELS:
             files = [shown(file, _LONGEST_NAME) for file in fault.files]
             lines = (f"{subject(files)} {fault.problem}.", fault.remedy)
-            yield _Annotation(fault.label, f"{fault.rule} in {name}", lines)
+            where = f"{shown(fault.package, _LONGEST_NAME)} of {name}" if fault.package else name
+            yield _Annotation(fault.label, f"{fault.rule} in {where}", lines)
 
 
 def _command(annotation: _Annotation) -> str:

@@ -7,10 +7,10 @@ span. So all that may come from a package goes into one, unless it is an ordinar
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from wheelfix.model.report import PackageReport, Report, Search, Status
+from wheelfix.model.report import Finding, PackageReport, Report, Search, Status
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits, shown
-from wheelfix.report.faults import Fault, faults_by_rule, focus
+from wheelfix.report.faults import Fault, by_package, faults_by_rule, focus
 from wheelfix.report.text import ROUTES, counted, size
 
 _MOST_BYTES = 1_000_000  # GitHub refuses a summary of more than 1 MiB
@@ -59,12 +59,10 @@ def _package(package: PackageReport, report: Report) -> Iterator[str]:
     if facts := digest.facts(package, report):
         yield "\n".join(f"- **{name}:** {_fact(name, value)}" for name, value in facts)
     findings, rest, would_fix = focus(package, report.command)
-    for (label, rule), faults in faults_by_rule(findings).items():
-        count = len(faults)
-        if label in ("error", "warning"):
-            yield f"**{label.capitalize()}** {_code(rule)} ({count:,})\n\n{_faults(faults)}"
-        else:
-            yield _folded(f"{label.capitalize()}: {rule} ({count:,})", _faults(faults))
+    for heading, its_own in by_package(findings):
+        if heading:
+            yield f"#### {_code(heading)}"
+        yield from _by_rule(its_own)
     if would_fix:
         lines = "\n".join(map(_problem, would_fix))
         yield f"Once nothing blocks it, the repair would fix:\n\n{lines}"
@@ -82,6 +80,15 @@ def _package(package: PackageReport, report: Report) -> Iterator[str]:
         table = _table(("File", "Before", "After", "Change"), rows, _MOST_SIZES)
         yield _folded("Where the size went", table)
     yield from map(_search, package.searches)
+
+
+def _by_rule(findings: Sequence[Finding]) -> Iterator[str]:
+    for (label, rule), faults in faults_by_rule(findings).items():
+        count = len(faults)
+        if label in ("error", "warning"):
+            yield f"**{label.capitalize()}** {_code(rule)} ({count:,})\n\n{_faults(faults)}"
+        else:
+            yield _folded(f"{label.capitalize()}: {rule} ({count:,})", _faults(faults))
 
 
 def _fact(name: str, value: str) -> str:

@@ -5,9 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wheelfix.model.report import Change, Finding, PackageReport, Report, Status
+from wheelfix.model.report import Change, Finding, PackageReport, Report, Severity, Status
+from wheelfix.names import listing
 from wheelfix.report import changes
-from wheelfix.report.faults import Fault, Focus, examined, faults_by_rule, focus, subject, verdict
+from wheelfix.report.faults import (
+    Fault,
+    Focus,
+    by_package,
+    examined,
+    faults_by_rule,
+    focus,
+    subject,
+    verdict,
+)
 from wheelfix.report.lines import Lines
 from wheelfix.report.text import size
 
@@ -85,9 +95,24 @@ def write_totals(out: Lines, report: Report) -> None:
 
 
 def write_findings(out: Lines, findings: Sequence[Finding], verbose: bool) -> None:
-    groups = faults_by_rule(findings, by_cause=not verbose)
-    if groups:
+    passed_over = []
+    for heading, its_own in by_package(findings):
+        # An environment has many packages, and what is only worth knowing would bury the rest.
+        shown = [f for f in its_own if verbose or not heading or f.severity is not Severity.NOTE]
+        if len(shown) < len(its_own):
+            passed_over.append(heading)
+        if shown:
+            out.add()
+            if heading:
+                out.add(heading, 1, "bold")
+            _write_by_rule(out, shown, verbose)
+    if passed_over:
         out.add()
+        out.add(f"Not shown: notes on {listing(passed_over)} (-v lists them).", 2, "dim")
+
+
+def _write_by_rule(out: Lines, findings: Sequence[Finding], verbose: bool) -> None:
+    groups = faults_by_rule(findings, by_cause=not verbose)
     for kind, rule in sorted(groups, key=lambda key: list(_STYLES).index(key[0])):
         out.add(f"{kind} [{rule}]", 2, _STYLES[kind])
         group = groups[kind, rule]

@@ -6,16 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from wheelfix.host.paths import slashed
+from wheelfix.host.paths import real_path, slashed
+from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
 from wheelfix.model.package import Contents, Traits
+from wheelfix.model.presence import Presence
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any
 from wheelfix.resolving.files import Disk, Files
 from wheelfix.resolving.installation import Installation
 from wheelfix.resolving.mentions import Mentions
 from wheelfix.resolving.search_order import SearchOrder, find_search_order
-from wheelfix.resolving.tree import Tree
+from wheelfix.resolving.tree import Tree, is_under
 from wheelfix.settings.libraries import Family, LibraryRole
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Outside, Policy
@@ -30,9 +32,13 @@ class Context:
     options: Options
     policy: Policy
     environ: Mapping[str, str]
-    companions: Sequence[Contents] = ()  # the wheels given with --with
+    companions: Sequence[Contents] = ()  # the wheels that are installed beside it
     disk: Disk = field(default_factory=Disk)
     ignores_in_use: set[str] = field(default_factory=set)  # each --ignore that has met a finding
+    bystanders: frozenset[str] = frozenset()  # the companions that it does not require
+    # What the other packages bring into Python's process. Filled in once each has been walked.
+    neighbours: list[Presence] = field(default_factory=list)
+    build_environments: Sequence[str] = ()  # directories that no search path may lead into
 
     @cached_property
     def system(self) -> System:
@@ -64,7 +70,9 @@ class Context:
     @cached_property
     def installation(self) -> Installation:
         sees_this_machine = self.policy.outside is Outside.REACH
-        return Installation(self.contents, self.companions, self.options, sees_this_machine)
+        return Installation(
+            self.contents, self.companions, self.options, sees_this_machine, self.bystanders
+        )
 
     @cached_property
     def sees_this_machine(self) -> bool:
@@ -108,6 +116,14 @@ class Context:
         is_a_way_there = "cwd" in entry.split("/") and "/proc/" in entry
         return self.loader.is_anchored(entry) and not is_a_way_there
 
+    def build_environment_of(self, path: str) -> str:
+        """The one that holds a path of this machine; or empty."""
+        for top in self.build_environments:
+            real = self.tree.resolve(path) or ""
+            if is_under(posixpath.normpath(path), top) or is_under(real, real_path(top)):
+                return top
+        return ""
+
     def relocated(self, path: str) -> str:
         """A path once the installer has put the real prefix in place of its placeholder."""
         for placeholder in self._placeholders:
@@ -130,6 +146,19 @@ class Context:
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
         return self.policy.libraries.has_role(name, role)
+
+    def is_sample(self, binary: SharedObject) -> bool:
+        """Is it data for a test, or for another machine, and so no entry point?"""
+        if binary.image.role is Role.EXTENSION:
+            return False
+        if not self.has_role(f"/{binary.label}", LibraryRole.SAMPLE):
+            return False
+        # A wheel's tests may open a library of theirs, and other tools copy in what that needs.
+        is_a_library = binary.image.role is Role.LIBRARY
+        is_named_so = self.naming.ends_as_a_library(binary.file_name) or bool(
+            self.naming.version(binary.file_name)
+        )
+        return not (is_a_library and is_named_so and self.policy.outside is Outside.COPY)
 
     def names_of(self, library: SharedObject) -> list[str]:
         """All that it is called, or was before it was copied."""
@@ -180,11 +209,11 @@ class Context:
         is_the_systems = self.platform.provides(name) and not self.has_role(name, LibraryRole.LIBC)
         return given if is_the_systems else ""
 
-    def is_excluded(self, name: str, needed_by: str = "") -> bool:
+    def is_excluded(self, name: str) -> bool:
         excluded = (
             name in self.installation.record.excluded
             or any(self.naming.excludes(glob, name) for glob in self.options.exclude)
-            or self.contents.build.allows_missing(name, needed_by)
+            or self.contents.build.allows_missing(name)
         )
         # What is asked of the C library decides the tag, whatever a glob says.
         return excluded and not self.has_role(name, LibraryRole.LIBC)

@@ -57,6 +57,19 @@ class Files:
                 own += [self._object(member, image, Location.PACKAGE) for image in images]
         return own
 
+    @cached_property
+    def of_the_other_packages(self) -> list[SharedObject]:
+        """In an environment that is judged as a whole."""
+        subject = self._installation.subject
+        read = subject.environment.read if subject.environment else {}
+        others = (m for path, m in read.items() if path not in subject.members and m.link is None)
+        return [
+            self._object(member, image, Location.COMPANION)
+            for member in others
+            for image in (member.binary.images if member.binary else ())
+            if self._system.runs(image)
+        ]
+
     def find(self, path: str, arch: str, outside: Location = Location.SITE) -> SharedObject | Miss:
         """`outside` is the location to give a file that belongs to no package."""
         real = self._tree.resolve(path)
@@ -84,7 +97,8 @@ class Files:
             return path
         if self._tree.resolve(path) is None:
             plain = posixpath.normpath(path)
-            spelt = self._by_folded_path.get(self._system.naming.on_disk(plain), plain)
+            spelt = self._by_folded_path.get(self._system.naming.on_disk(plain))
+            spelt = spelt or self._installation.unread_path_like(plain) or plain
             if spelt != plain:
                 return spelt
         # This machine may ignore case too, and a result must not depend on that.
@@ -94,8 +108,7 @@ class Files:
 
     @cached_property
     def _by_folded_path(self) -> Mapping[str, str]:
-        paths = (*self._installation.unread_paths, *self._tree.members)
-        return {self._system.naming.on_disk(path): path for path in paths}
+        return {self._system.naming.on_disk(path): path for path in self._tree.members}
 
     def _listing(self, directory: str) -> Mapping[str, list[str]]:
         if directory not in self._listings:
@@ -115,6 +128,8 @@ class Files:
         if member := self._tree.members.get(real):
             is_own = real in self._installation.subject.members
             return member, Location.PACKAGE if is_own else Location.COMPANION
+        if member := self._installation.already_read(real):
+            return member, Location.COMPANION
         on_disk = self._tree.on_disk(real)
         if not on_disk or not (member := self._disk.member(on_disk)):
             return None, outside
@@ -141,9 +156,8 @@ class Files:
         paths = {path for path, m in self._tree.members.items() if m.binary or m.link is not None}
         naming = self._system.naming
         for suffix in naming.suffixes:
-            paths.update(
-                p for p in self._installation.unread_paths if suffix in naming.as_needed(p)
-            )
+            unread = self._installation.unread_paths_with(suffix)
+            paths.update(path for path in unread if suffix in naming.as_needed(path))
         index: dict[str, list[str]] = {}
         for path in sorted(paths):
             index.setdefault(naming.as_needed(posixpath.basename(path)), []).append(path)

@@ -1,10 +1,12 @@
 """The packages that are installed together, and what is known of each one's files."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from wheelfix.model.closure import reachable
+from wheelfix.model.closure import required_projects
+from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import PREFIX, Contents, Member, RepairRecord
 from wheelfix.names import normalise_project, requirement_name
 from wheelfix.resolving.tree import Tree, is_under
@@ -25,14 +27,15 @@ class Installation:
         companions: Sequence[Contents],
         options: Options,
         sees_this_machine: bool,
+        bystanders: Collection[str] = (),
     ) -> None:
-        self.subject = subject
+        """`bystanders` are the companions that only happen to be there."""
+        self.subject, self._bystanders = subject, bystanders
         self.sees_this_machine = sees_this_machine  # this machine is also the user's
         self.requirements = edited_requirements(subject.requirements, options)
-        self.record = _still_standing(subject.record, companions, options, sees_this_machine)
+        self.record = _still_standing(subject, companions, options, sees_this_machine)
         self._owners = dict(self.record.libraries)
-        self._requirements: dict[str, Sequence[str]] = {}
-        self.unread_paths: list[str] = []  # on disk, and read only when something needs them
+        self._environment = subject.environment
         members: dict[str, Member] = {}
         for companion in companions:
             members.update(companion.members)
@@ -41,10 +44,6 @@ class Installation:
         if environment := subject.environment:
             self._directory = environment.top
             self._mount = subject.root if subject.root == self._directory else PREFIX
-            self.unread_paths = [f"{self._mount}/{name}" for name in environment.owners]
-            self._owners.update(zip(self.unread_paths, environment.owners.values(), strict=True))
-            for project, requirements in environment.depends.items():
-                self._requirements[normalise_project(project)] = requirements
         self.tree = Tree({**members, **subject.members}, self._directory or None, options.sysroot)
 
     @property
@@ -52,11 +51,55 @@ class Installation:
         """Is every package at hand, so that what none of them holds is missing?"""
         return bool(self._directory)
 
+    @property
+    def may_lack_packages(self) -> bool:
+        """Does it require any that could hold a library, and that are not at hand?"""
+        at_hand = set(map(normalise_project, self._owners.values()))
+        # conda's virtual packages, such as __unix, have two underscores.
+        real = (name for name in self.required_projects() if not name.startswith("-"))
+        return not self.is_complete and any(name not in at_hand for name in real)
+
     def owner_of(self, path: str) -> str:
         """The project that installs a path; empty if none is known to."""
-        if name := self.name_in_environment(path):
-            path = f"{self._mount}/{name}"
+        name = self.name_in_environment(path) or path.removeprefix(f"{self._mount}/")
+        if self._environment and name in self._environment.owners:
+            return self._environment.owners[name]
         return self._owners.get(path, "")
+
+    def unread_paths_with(self, text: str) -> list[str]:
+        """Of the environment's files, which are read only when something needs them."""
+        names = self._environment.names_with(text) if self._environment else ()
+        return [f"{self._mount}/{name}" for name in names]
+
+    def unread_path_like(self, path: str) -> str:
+        """The environment's that differs at most in case; or empty."""
+        if not self._environment or not is_under(path, self._mount):
+            return ""
+        name = self._environment.by_folded_name.get(path.removeprefix(f"{self._mount}/").casefold())
+        return f"{self._mount}/{name}" if name else ""
+
+    def already_read(self, path: str) -> Member | None:
+        return self._environment.read.get(path) if self._environment else None
+
+    def is_judged_too(self, binary: SharedObject) -> bool:
+        """Is it another package's, in an environment whose report covers that one as well?"""
+        judged = self._environment.judged if self._environment else ()
+        return binary.location is Location.COMPANION and binary.owner in judged
+
+    def answers_for_itself(self, binary: SharedObject) -> bool:
+        """Are its needs another package's business?"""
+        is_condas = binary.location is Location.COMPANION and self.subject.traits.shares_prefix
+        return is_condas or self.is_judged_too(binary)
+
+    def may_rely_on(self, library: SharedObject) -> bool:
+        """May a repair lead there? A project that is not required can go at any time."""
+        traits, owner = self.subject.traits, normalise_project(library.owner)
+        if not owner or not traits.is_installed or traits.declares_requirements:
+            return owner not in self._bystanders
+        is_in_the_common_folder = library.directory == f"{self.subject.root}/lib"
+        if traits.shares_prefix and is_in_the_common_folder:
+            return True
+        return owner in self.indirectly_required_projects()
 
     def name_in_environment(self, path_on_disk: str) -> str:
         """Empty for a path that is outside it."""
@@ -84,15 +127,18 @@ class Installation:
 
     def indirectly_required_projects(self) -> set[str]:
         """The required ones are among them."""
-        return reachable(
-            self.required_projects(),
-            lambda project: map(requirement_name, self._requirements.get(project, ())),
-        )
+        return self._indirectly_required
+
+    @cached_property
+    def _indirectly_required(self) -> set[str]:
+        depends = self._environment.depends if self._environment else {}
+        known = {normalise_project(project): texts for project, texts in depends.items()}
+        return required_projects(self.requirements, known)
 
     def may_be_in_required_project(self, path: str) -> bool:
         """Judged by the name of its folder, for a project that need not be at hand."""
         subject = self.subject
-        if not subject.in_site_packages(path):
+        if not subject.in_site_packages(path) or subject.traits.is_installed:
             return False
         top = subject.top_level(path)
         itself = normalise_project(subject.project)
@@ -117,9 +163,14 @@ class Installation:
 
 
 def _still_standing(
-    record: RepairRecord, companions: Sequence[Contents], options: Options, on_site: bool
+    subject: Contents, companions: Sequence[Contents], options: Options, on_site: bool
 ) -> RepairRecord:
     """The record of earlier repairs, less what this run knows better or takes away."""
+    record = subject.record
+    if subject.traits.is_installed:
+        # The environment shows what other projects hold.
+        outside = {path: "" for path, project in record.libraries.items() if not project}
+        return replace(record, libraries=outside)
     at_hand = {normalise_project(companion.project) for companion in companions}
 
     def is_superseded(project: str) -> bool:

@@ -108,7 +108,9 @@ class Lookup:
     def _is_usable(self, found: Mapped) -> bool:
         links_itself = found.binary is self._user and not self._opened
         is_for_some_cpus = bool(self._context.loader.variant_folder(found.path))
-        return not links_itself and not is_for_some_cpus and not is_stub_directory(found.directory)
+        if links_itself or is_for_some_cpus or is_stub_directory(found.directory):
+            return False
+        return self._context.installation.may_rely_on(found.binary)
 
     def distance(self, found: Mapped) -> tuple[bool, int, int]:
         shared = shared_length(self._requester.directory, found.path)

@@ -10,7 +10,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.report import Route
-from wheelfix.names import without_hashes
+from wheelfix.names import normalise_project, without_hashes
 from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
@@ -18,7 +18,7 @@ from wheelfix.settings.policy import Outside
 
 def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list[SharedObject]:
     """The libraries that come into use once these links work, and that a namesake could hide."""
-    if context.traits.libraries_are_public or context.policy.outside is not Outside.COPY:
+    if not context.traits.may_rename_libraries or context.policy.outside is not Outside.COPY:
         return []
     if not context.loader.has_search_paths:
         return []  # its file's name is its only one, and the package's code may go by that
@@ -66,6 +66,9 @@ def has_a_sure_namesake(context: Context, library: SharedObject) -> bool:
 
 def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
     """Empty unless a new name would do more harm than a namesake is likely to."""
+    held = normalise_project(context.contents.project), library.label
+    if users := [each.project for each in context.neighbours if held in each.borrowed]:
+        return f"{users[0]} needs it by that"
     if has_a_sure_namesake(context, library):
         return ""
     if not context.loader.dlopen_uses_callers_paths and is_named_in_a_binary(context, library):

@@ -34,11 +34,12 @@ class Process:
         self.by_name: dict[str, Link] = {}  # the link that brought each name in
         self.links: dict[SharedObject, list[Link]] = {}
         self.hosts: Mapping[str, SharedObject] = {}  # what a plugin finds loaded, by its old names
+        self.preloaded: Mapping[str, Mapped] = {}  # what the Python that imports it is linked to
 
     def fork(self) -> "Process":
         child = Process(self.program, self.variant)
         child.by_name, child.links = dict(self.by_name), dict(self.links)
-        child.hosts = self.hosts
+        child.hosts, child.preloaded = self.hosts, self.preloaded
         return child
 
 
@@ -76,6 +77,8 @@ class Resolver:
         if earlier and earlier.provider and self._is_reused(earlier, user, found):
             shadowed = found.library.binary if found and found.way is Route.OWN else None
             found = Found(earlier.provider, Route.LOADED, shadowed)
+        if not found and (library := process.preloaded.get(name)):
+            found = Found(library, Route.SYSTEM)
         found = found or self._in_system_directories(user, name)
         return Link(requester, name, opened, attempts, found)
 
@@ -121,6 +124,8 @@ class Resolver:
             return False  # the system's is judged by its name
         if is_stub_directory(attempt.entry):
             return False  # whatever is there links, and does not work
+        if attempt.holder.shipped and context.build_environment_of(path):
+            return context.asked_for(attempt.entry)
         if context.sees_this_machine or is_under(path, context.contents.root):
             return True
         if attempt.holder.location is Location.SITE:
@@ -148,7 +153,7 @@ class Resolver:
         context = self.context
         if not context.sees_this_machine and user.location is not Location.SITE:
             return None
-        if context.is_driver(name) or context.is_excluded(name, user.label):
+        if context.is_driver(name) or context.is_excluded(name):
             return None
         library = context.in_system_directories(name, user.image.arch)
         return Found(library, Route.SYSTEM) if library else None

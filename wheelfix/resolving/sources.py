@@ -43,7 +43,7 @@ class _Need:
 def _users_machine(need: _Need) -> _Answer:
     """What the user excludes, and what must match their hardware."""
     context = need.context
-    is_excluded = context.is_excluded(need.name, need.user.label)
+    is_excluded = context.is_excluded(need.name)
     if is_excluded:
         added = need.lookup.in_added_path() or need.lookup.promised_in_added_path()
         if added:
@@ -84,7 +84,7 @@ def _excused_by_the_system(need: _Need) -> _Answer:
 
 
 def _business_of_another_package(need: _Need) -> _Answer:
-    if need.user.location is Location.COMPANION and need.context.traits.shares_prefix:
+    if need.context.installation.answers_for_itself(need.user):
         return Route.UNVERIFIED
     return None
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Found, Graph, Link, LoadGroup, Location, Mapped, SharedObject
@@ -26,17 +27,41 @@ def walk(
     return _Walk(Resolver(context, substitutes or {})).run(droppable)
 
 
+def start_of(context: Context, program: SharedObject) -> LoadGroup:
+    """What a program that is no entry point of the package has loaded once it has started."""
+    return _Walk(Resolver(context, {})).start(program)
+
+
+def _host_of(context: Context) -> LoadGroup | None:
+    if not (host := context.contents.host):
+        return None
+    program = context.files.find(host.path, context.system.archs[0])
+    return start_of(context, program) if isinstance(program, SharedObject) else None
+
+
 class _Walk:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver, self._context = resolver, resolver.context
-        self._opener = Opener(resolver)
+        self._preloaded: dict[str, Mapped] = {}
         self._groups: list[LoadGroup] = []
         self._seen: dict[SharedObject, None] = {}
         self._worst: dict[tuple[SharedObject, str, str, bool], Link] = {}
 
+    @cached_property
+    def _opener(self) -> Opener:
+        return Opener(self._resolver)
+
+    def start(self, program: SharedObject) -> LoadGroup:
+        process = Process(entry := Mapped(program))
+        self._load(entry, process)
+        return LoadGroup(program, *_closure(program, process))
+
     def run(self, droppable: Collection[SharedObject]) -> Graph:
+        host = _host_of(self._context)
+        if host:
+            self._preloaded = {k.name: k.found.library for k in host.links if k.found}
         everything = self._context.files.own
-        own = [binary for binary in everything if binary not in droppable]
+        own = [b for b in everything if b not in droppable and not self._context.is_sample(b)]
         entry_points = self._entry_points(own)
         variants = {self._context.loader.variant_folder(binary.path) for binary in own}
         for variant in sorted({"", *variants}):
@@ -61,6 +86,7 @@ class _Walk:
             included=included,
             dropped=tuple(b for b in everything if b in droppable and b not in self._seen),
             resources=resources,
+            host=host,
         )
 
     def _resources(self) -> Resources:
@@ -153,6 +179,8 @@ class _Walk:
         """Start a process at one entry point, and follow every dlopen in it."""
         process = Process(self._program_for(entry), variant)
         process.hosts = hosts or {}
+        if entry.binary.image.role is not Role.EXECUTABLE:
+            process.preloaded = self._preloaded
         self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
         opened = {entry.binary}
         pending: deque[tuple[Mapped, Process, LoadGroup | None]] = deque([(entry, process, None)])
@@ -179,8 +207,8 @@ class _Walk:
 
     def _opens(self, caller: Mapped, process: Process) -> Iterable[Link]:
         context, location = self._context, caller.binary.location
-        if location is Location.COMPANION and context.traits.shares_prefix:
-            return ()  # that package's business
+        if context.installation.answers_for_itself(caller.binary):
+            return ()
         if location is Location.SITE and caller.directory in context.search_order.system:
             return ()
         return self._opener.links(caller, process)

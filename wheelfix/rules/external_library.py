@@ -13,7 +13,7 @@ from wheelfix.model.fixes import Bind, Fix, Proposal, Unlink
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.package import RepairRecord
 from wheelfix.model.plan import Plan
-from wheelfix.model.report import Route
+from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
@@ -78,11 +78,49 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
     elif context.policy.outside is Outside.DECLARE:
         problem = f"needs {link.name}, which is in {place} but in no conda package"
         fixes, remedy = (), "Add a package that provides it to the host and run requirements."
+        if _loads_in_this_environment(context, link):
+            severity = Severity.WARNING
+            remedy = "It loads on this machine. For any other, install a package that provides it."
     else:
         remedy = f"`wheelfix repair` copies it from {place}."
+    if not link.via and (top := context.build_environment_of(link.provider.path)):
+        problem = f"needs {link.name} from the build's environment, {top}, which users will lack"
+        fixes, remedy = (), _out_of_the_builds(link.provider.directory)
     yield RULE.found(
         severity, link.user, problem, remedy, *fixes, subject=link.name, requested=bool(link.via)
     )
+
+
+def _loads_in_this_environment(context: Context, link: Link) -> bool:
+    """Unlike a package that is to be published, one that is installed has found its machine."""
+    if not context.traits.is_installed or context.traits.declares_requirements:
+        return False
+    here = context.in_system_directories(link.name, link.user.image.arch)
+    return here is not None and not link.lacking_versions(here.binary)
+
+
+def _out_of_the_builds(directory: str) -> str:
+    return (
+        "Add the project that holds it to the wheel's requirements, and --with then reaches it. "
+        f"If that environment is there to stay, pass {option('--add-rpath', directory)}."
+    )
+
+
+@RULE.check_each(topics.LEFT_OUTSIDE)
+def taken_from_a_site_packages(context: Context, link: Link) -> Iterator[Proposal]:
+    """It is some project's, and so may be one that is installed beside the wheel in any case."""
+    is_a_wheel = context.contents.site_packages and not context.traits.is_installed
+    if link.route is not Route.EXTERNAL or link.via or not link.provider or not is_a_wheel:
+        return
+    path = link.provider.path
+    top, site, _ = path.rpartition("/site-packages/")
+    if not site or context.build_environment_of(path) or not context.installation.requirements:
+        return
+    problem = f"takes {link.name} from {top}/site-packages, where it is another project's"
+    remedy = f"If the wheel requires that one, pass {option('--with', f'{top}/site-packages')}."
+    # A copy works wherever it goes. A search path does only while that directory stays.
+    severity = Severity.WARNING if context.sees_this_machine else Severity.NOTE
+    yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
 
 
 @RULE.check_each(topics.NEEDS)

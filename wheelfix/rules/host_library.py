@@ -32,7 +32,7 @@ _CHECKSUMS = (".{name}.hmac", "{name}.hmac", "fipscheck/{name}.hmac", "{stem}.ch
 def is_left_unasked(context: Context, link: Link) -> bool:
     """Does it stay outside by the policy alone, with no --exclude and no earlier record?"""
     is_left = link.route is Route.EXCLUDED and context.stays_with_its_host(link.name)
-    return is_left and not context.is_excluded(link.name, link.user.label)
+    return is_left and not context.is_excluded(link.name)
 
 
 @RULE.check_each(topics.LEFT_OUTSIDE)

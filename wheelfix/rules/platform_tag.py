@@ -36,6 +36,14 @@ def not_examined(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield RULE.unverified(None, problem, remedy)
 
 
+@RULE.check(topics.CONTENTS)
+def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
+    reached = set(graph.binaries)
+    if left := [b.label for b in context.files.own if b not in reached and context.is_sample(b)]:
+        problem = f"has {listing(left, 1)} as test data or in a sysroot, where nothing is examined"
+        yield RULE.unverified(None, problem)
+
+
 @RULE.check(topics.PACKAGE)
 def packages_among_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
     if context.traits.is_one_file:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.judging import topics
 from wheelfix.judging.advice import option
+from wheelfix.judging.between_packages import holder_of, rivalries
 from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.judging.swaps import kept
 from wheelfix.judging.topics import Result
@@ -13,6 +14,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal, Rename
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.plan import Expectation
+from wheelfix.model.presence import Presence
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
@@ -25,14 +27,17 @@ RULE = Rule(
     name="soname-clash",
     summary="Two different libraries that would be loaded under one name",
     scope=(
-        "A warning where the other is the system's. Also a libc that does not belong to the "
-        "program's loader."
+        "A warning where the other is the system's, or another package's that has every symbol in "
+        "use. Also a libc that does not belong to the program's loader."
     ),
     symptom="Wrong results, crashes or undefined symbols that depend on the order of imports.",
     cause="The loader reuses the first library that it loaded under a name.",
     fix="In a wheel, repair gives each a name of its own.",
     rank=90,
 )
+
+
+_REPAIR_ITS_WHEEL = "Repair its wheel, which gives the library a name of its own, and install that."
 
 
 class _Clash(NamedTuple):
@@ -115,7 +120,7 @@ def _links_of_imports(graph: Graph) -> Iterator[Link]:
 def _describe(context: Context, graph: Graph, clash: _Clash) -> Proposal:
     link, meant, namesake, always_loses = clash
     ours = [library for library in (meant, namesake) if library.location is Location.PACKAGE]
-    are_private = not context.traits.libraries_are_public
+    are_private = context.traits.may_rename_libraries
     # dlopen would go on asking for the old name.
     is_opened = any(context.mentions.may_name(binary, link.name) for binary in graph.shipped)
     fixes = [Rename(library) for library in ours] if are_private and not is_opened else []
@@ -133,6 +138,39 @@ def _describe(context: Context, graph: Graph, clash: _Clash) -> Proposal:
 
 
 @RULE.check(topics.NAMESAKES)
+def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for link, meant, rival, bringers, lacking in rivalries(context, graph):
+        first, project = bringers[0], context.contents.project
+        who = listing((each.project for each in bringers), 2).replace(" and ", " or ")
+        when = "Python has loaded" if first.is_always_first else f"importing {who} first loads"
+        problem = (
+            f"needs {holder_of(meant, project)} {meant.label} as {link.name}, but {when} "
+            f"{holder_of(rival, first.project)} different {rival.label} under that name"
+        )
+        if lacking:
+            problem += f", and that lacks {listing(lacking, 2)}"
+        remedy, *fixes = _cure(context, graph, meant, first)
+        severity = error_if(bool(lacking))
+        yield RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name)
+
+
+def _cure(
+    context: Context, graph: Graph, meant: SharedObject, rival: Presence
+) -> tuple[str] | tuple[str, Rename]:
+    project = context.contents.project
+    by_order = "" if rival.is_always_first else f" Until then, import {project} first."
+    if meant.location is not Location.PACKAGE or context.traits.libraries_are_public:
+        return (f"Use builds of {project} and {rival.project} that share one library.{by_order}",)
+    is_opened = any(context.mentions.may_name(b, meant.file_name) for b in graph.shipped)
+    if is_opened or why_it_keeps_its_name(context, meant):
+        return (f"Build {project} with another name for its library.{by_order}",)
+    if context.traits.is_installed:
+        beside = option("--with", context.contents.root)
+        return (f"Repair {project}'s wheel with {beside}, which renames its library.{by_order}",)
+    return "`wheelfix repair` renames it, given the same options.", Rename(meant)
+
+
+@RULE.check(topics.NAMESAKES)
 def the_systems_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Python, or another package, may have loaded the system's library of the name already."""
     if context.traits.libraries_are_public:
@@ -146,9 +184,12 @@ def the_systems_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
                 f"uses {listing(sorted(lacking), 2)} from {own.label}, but the system's "
                 f"{link.name} may be loaded first"
             )
-            remedy = "`wheelfix repair` renames it."
-            yield RULE.warning(link.user, problem, remedy, Rename(own), subject=link.name)
-        elif context.included_for_the_systems(link.name):
+            if context.traits.may_rename_libraries:
+                remedy = "`wheelfix repair` renames it."
+                yield RULE.warning(link.user, problem, remedy, Rename(own), subject=link.name)
+            else:
+                yield RULE.warning(link.user, problem, _REPAIR_ITS_WHEEL, subject=link.name)
+        elif context.included_for_the_systems(link.name) and not context.traits.is_installed:
             problem = f"is to use {own.label}, but the system's {link.name} may be loaded first"
             remedy, fix = "`wheelfix repair` renames it.", Rename(own)
             yield RULE.warning(link.user, problem, remedy, fix, subject=link.name, requested=True)

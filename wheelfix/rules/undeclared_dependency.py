@@ -4,9 +4,10 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, error_if
+from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
+from wheelfix.model.report import Route
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context import Context
 
@@ -35,6 +36,23 @@ def undeclared_owners(context: Context, graph: Graph) -> Iterator[Proposal]:
         if not owners & declared and provider.binary.owner not in reported:
             reported.add(provider.binary.owner)
             yield _describe(context, link, provider.binary.owner, owners)
+
+
+@RULE.check(topics.DECLARATIONS)
+def held_by_a_bystander(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Says why a library that is plainly there counts as missing."""
+    missing = (link for link in graph.shipped_links if link.route is Route.MISSING)
+    for name, (link, *_) in grouped(missing, lambda link: link.name).items():
+        for path in context.files.by_file_name.get(posixpath.basename(name), ()):
+            found = context.files.find(path, link.user.image.arch)
+            if isinstance(found, SharedObject) and not context.installation.may_rely_on(found):
+                problem = (
+                    f"is given no way to {found.owner}'s {name}, since {context.contents.project} "
+                    f"does not require {found.owner}, which may change or go at any time"
+                )
+                remedy = "To use it all the same, name its folder with --add-rpath."
+                yield RULE.note(link.user, problem, remedy, subject=found.owner)
+                break
 
 
 def _is_another_packages(library: SharedObject) -> bool:

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.imports import comes_with_an_import
 from wheelfix.judging.outsiders import stranded
 from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes, reach_remedy
 from wheelfix.judging.rule import Rule, error_if, grouped
@@ -51,9 +52,13 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
     if any(isinstance(fix, Symlink) for fix in fixes):
         problem = f"needs {link.name}, which is the SONAME of {where} but the name of no file"
         remedy = "`wheelfix repair` makes the link."
+    if context.traits.shares_prefix and is_loaded_first(context, link):
+        yield RULE.note(link.user, f"needs {link.name}, which is always loaded before it")
+        return
     # With the system's library of that name it loads, though not as it was built.
     loads = link.replaced or context.platform.falls_back(link) or is_loaded_first(context, link)
     loads = loads or context.platform.may_be_loaded_already(link)
+    loads = loads or comes_with_an_import(context, link)
     yield RULE.found(error_if(not loads), link.user, problem, remedy, *fixes, subject=link.name)
 
 

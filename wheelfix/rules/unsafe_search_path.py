@@ -51,6 +51,8 @@ def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) ->
         return False
     if any(is_under(entry, directory) for directory in context.contents.build.build_directories):
         return True
+    if context.build_environment_of(entry):
+        return True
     if context.platform.is_listed(f"{entry.rstrip('/')}/"):
         return False  # the system's own directory
     if not context.sees_this_machine:

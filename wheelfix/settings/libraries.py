@@ -26,6 +26,7 @@ class LibraryRole(StrEnum):
     RUNTIME = "runtime"
     BUILT_IN = "built-in"
     WITH_PYTHON = "with-python"
+    SAMPLE = "sample"
 
 
 class Family(NamedTuple):
@@ -54,6 +55,7 @@ class Family(NamedTuple):
     interchangeable: bool = False
     changed_in: str = ""
     changed_symbols: tuple[str, ...] = ()
+    single: str = ""
 
     def has(self, name: str) -> bool:
         if self.regex and re.fullmatch(self.regex, name):
@@ -74,6 +76,7 @@ class Libraries:
     def __init__(self, families: Iterable[Family]) -> None:
         self._families = tuple(families)
         self._answers: dict[tuple[str, LibraryRole], bool] = {}
+        self._singles: dict[str, Family | None] = {}
 
     def with_globs(self, globs: Mapping[LibraryRole, tuple[str, ...]]) -> "Libraries":
         added = (Family(match=match, role=role) for role, match in globs.items())
@@ -106,6 +109,13 @@ class Libraries:
 
     def is_loaded_before_its_users(self, name: str) -> bool:
         return any(family.has(name) for family in self._families if family.loaded_by)
+
+    def single_in_a_process(self, name: str) -> Family | None:
+        if name not in self._singles:
+            self._singles[name] = next(
+                (f for f in self._families if f.single and f.has(name)), None
+            )
+        return self._singles[name]
 
     def is_stub(self, name: str, size: int) -> bool:
         return any(size < family.stub_below_bytes and family.has(name) for family in self._families)

@@ -37,6 +37,33 @@ def assumed_system(contents: Contents, plat: str | None) -> System | None:
     return None
 
 
+def can_share_a_python(
+    contents: Contents, interpreters: Sequence[str], platforms: Sequence[str]
+) -> bool:
+    """Could a wheel with these tags be installed beside it?"""
+    ours, theirs = _machines(contents.platforms), _machines(platforms)
+    if ours and theirs and ours.isdisjoint(theirs):
+        return False
+    ours, theirs = _exact_abis(contents.interpreters), _exact_abis(interpreters)
+    return not (ours and theirs and ours.isdisjoint(theirs))
+
+
+def _machines(platforms: Sequence[str]) -> set[str]:
+    """Empty for a wheel that suits any."""
+    return {
+        f"{type(recogniser).__name__} {platform.startswith('musl')} {arch}"
+        for platform in platforms
+        for recogniser in _recognisers_of([platform])
+        for arch in recogniser.claimed_archs([platform])
+    }
+
+
+def _exact_abis(interpreters: Sequence[str]) -> set[str]:
+    """Empty for a wheel that suits several Pythons."""
+    abis = {tag.partition("-")[2] for tag in interpreters}
+    return set() if any(abi.startswith(("none", "abi3")) for abi in abis) else abis
+
+
 def _recognisers_of(platforms: Sequence[str]) -> Iterator[Recogniser]:
     for entry in SYSTEMS.values():
         if any(platform.startswith(entry.platforms) for platform in platforms):

@@ -51,11 +51,20 @@ class UnixLoader(Loader):
     def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
         """A prefix's own python has a search path to lib/, which its extension modules inherit."""
         if not contents.traits.shares_prefix:
-            return None
+            return self.host_of_library(module, contents)
         linkage = Linkage(search_paths=(f"{contents.root}/lib",))
         image = Image(arch=module.binary.image.arch, role=Role.EXECUTABLE, linkage=linkage)
         member = Member("bin/python", f"{contents.root}/bin/python")
         return Mapped(SharedObject(member, image, Location.PROMISED))
+
+    def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
+        """An installed project's libraries are opened by the environment's Python."""
+        if not (host := contents.host) or not host.binary:
+            return None
+        for image in host.binary.images:
+            if image.arch == library.binary.image.arch:
+                return Mapped(SharedObject(host, image, Location.PROMISED))
+        return None
 
 
 def lineage(requester: Mapped, program: Mapped | None) -> list[Mapped]:

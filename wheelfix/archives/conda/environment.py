@@ -119,17 +119,6 @@ class CondaMeta:
     def _real_names(self, listed: Iterable[str]) -> tuple[str, ...]:
         return tuple(filter(None, map(self.real_name, listed)))
 
-    def find(self, package: str) -> Installed:
-        if package in self.packages:
-            return self.packages[package]
-        from difflib import get_close_matches
-
-        near = get_close_matches(package, self.packages)
-        raise UsageError(
-            f"no package named {package} is installed in it",
-            f"Did you mean {' or '.join(near)}?" if near else "Install it, or leave out --package.",
-        )
-
 
 def _relocated(entry: Json) -> bool:
     """conda records the placeholder. micromamba records only that the hash changed."""

@@ -14,7 +14,6 @@ from wheelfix.model.package import Limits, Member, Revision
 def revised_records(
     environment: Path,
     root: Path,
-    package: str | None,
     members: Mapping[str, Member],
     revision: Revision,
     limits: Limits,
@@ -37,22 +36,21 @@ def revised_records(
         for name, file in holds.items()
         if name.removeprefix(lead) not in members and name not in owners
     }
-    adopted = _adopt(new_files, package, owners)
+    adopters = {
+        Path(path).relative_to(environment).as_posix(): package
+        for path, package in revision.adopters.items()
+    }
+    adopted = _adopt(new_files, adopters, owners)
     touched = holds.keys() | removed
     records = {}
     for owner, installed in meta.packages.items():
         new = adopted.get(owner, [])
-        depends = revision.requirements if owner == package else None
-        files_change = bool(new) or not touched.isdisjoint(installed.files)
-        depends_change = depends not in (None, installed.depends)
-        if not (files_change or depends_change):
+        if not new and touched.isdisjoint(installed.files):
             continue
         # Read again, so that what was left out of memory is kept.
         record = parse_object(str(installed.location), read_metadata(installed.location, limits))
         _relist(record, meta, new, removed)
         _remeasure(record, meta, after, holds)
-        if depends is not None:
-            record["depends"] = depends
         records[installed.location] = dump_json(record)
     return records
 
@@ -79,13 +77,13 @@ def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[st
 
 
 def _adopt(
-    new_files: Mapping[str, Member | None], package: str | None, owners: Mapping[str, str]
+    new_files: Mapping[str, Member | None], adopters: Mapping[str, str], owners: Mapping[str, str]
 ) -> dict[str, list[str]]:
     """The new names that each package's record is to list."""
     adopted: dict[str, list[str]] = {}
     for name, file in sorted(new_files.items()):
-        if package:
-            adopted.setdefault(package, []).append(name)
+        if name in adopters:
+            adopted.setdefault(adopters[name], []).append(name)
         elif file and file.name in owners:
             # A new link goes to the owner of its target, so that it is uninstalled with it.
             adopted.setdefault(owners[file.name], []).append(name)

@@ -1,28 +1,38 @@
 """A directory or one binary, which is repaired where it is."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Commit, Unpacked
-from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, Installed, read_info_files
+from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, read_info_files
 from wheelfix.archives.conda.info import (
     INDEX,
     INFO_FILES,
-    RENDERED_META,
-    RENDERED_RECIPE,
     Info,
     is_info,
     subdirs,
 )
 from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, source_allow_lists
+from wheelfix.archives.directory.parts import Inventory
+from wheelfix.archives.directory.projects import Project, records_among, records_in
 from wheelfix.archives.directory.scan import DirectoryScan, walk
 from wheelfix.archives.traits import BINARY, DIRECTORY, in_conda
-from wheelfix.errors import DamagedPackageError, UsageError
+from wheelfix.errors import (
+    DamagedPackageError,
+    UsageError,
+)
 from wheelfix.host.workers import Workers
-from wheelfix.model.package import BuildFacts, Contents, Environment, Limits, Revision, Traits
+from wheelfix.model.package import (
+    BuildFacts,
+    Contents,
+    Environment,
+    Limits,
+    Revision,
+    Traits,
+)
 
 _UNPACKED_PACKAGE = in_conda(DIRECTORY, is_whole_package=True)
 
@@ -34,11 +44,12 @@ class Directory(Unpacked):
         limits: Limits,
         workers: Workers,
         prefix: Path | None,
-        package: str | None,
+        packages: Sequence[str],
         environ: Mapping[str, str],
     ) -> None:
         self.path, self.workers = path, workers
-        self._limits, self._package, self._environ = limits, package, environ
+        self._limits, self._environ = limits, environ
+        self._inventory: Inventory | None = None  # of an environment
         self._info: Info | None = None  # of an extracted package
         self._info_statuses: dict[str, os.stat_result] = {}
         real = Path(os.path.realpath(path))
@@ -47,16 +58,10 @@ class Directory(Unpacked):
         self._root = real if real.is_dir() else real.parent
         self._part = ""  # of a build's prefix, where only that is the input
         building = self._build_prefix()
-        if building and building in real.parents and not (package or (real / CONDA_META).is_dir()):
+        if building and building in real.parents and not (packages or (real / CONDA_META).is_dir()):
             self._part, self._root, real = real.relative_to(building).as_posix(), building, building
-        is_environment = os.path.isdir(real / CONDA_META)
-        if package and not is_environment:
-            raise UsageError(
-                f"it has no {CONDA_META}, so no package named {package} is installed in it",
-                "Name a conda environment, or leave out --package.",
-            )
-        if is_environment:
-            self.contents = self._read_environment(CondaMeta(real, limits))
+        if os.path.isdir(real / CONDA_META):
+            self.contents = self._read_conda(CondaMeta(real, limits), packages)
             return
         environment = CondaMeta(prefix, limits).environment if prefix else None
         if not real.is_dir():
@@ -66,7 +71,9 @@ class Directory(Unpacked):
         elif info := self._extracted_info():
             self.contents = self._read_extracted(info, environment)
         else:
-            self.contents = self._read(walk(str(real), limits), environment)
+            self.contents = self._read_directory(environment, packages)
+            return
+        _require_none(packages)
 
     def _read(
         self, names: Collection[str], environment: Environment | None, traits: Traits = DIRECTORY
@@ -102,56 +109,43 @@ class Directory(Unpacked):
         names = walk(str(self._root), self._limits)
         return [n for n in names if n != "CACHEDIR.TAG" and not n.startswith(f"{CONDA_META}/")]
 
-    def _read_environment(self, meta: CondaMeta) -> Contents:
-        if self._package:
-            return self._read_installed(meta, self._package)
-        if self._build_prefix() == self._root:
+    def _read_directory(self, prefix: Environment | None, packages: Sequence[str]) -> Contents:
+        names = walk(str(self._root), self._limits)
+        records = [] if prefix else list(records_among(self._root, names))
+        if not records:
+            _require_none(packages)
+            return self._read(names, prefix)
+        inventory = Inventory(self._root, None, records, self._limits)
+        return (
+            self._read_named(inventory, packages) if packages else self._read_all(inventory, names)
+        )
+
+    def _read_conda(self, meta: CondaMeta, packages: Sequence[str]) -> Contents:
+        if not packages and self._build_prefix() == self._root:
             return self._read_build(meta.environment)
-        relocated = (name for found in meta.packages.values() for name in found.relocated)
-        facts = BuildFacts(
-            placeholders=dict.fromkeys(relocated, self._root.as_posix()),
-            allowed_missing_for={
-                name: globs
-                for found in meta.packages.values()
-                if (globs := self._allowed_missing(found))
-                for name in found.files
-            },
-        )
-        return replace(self._read(self._payload(), meta.environment), build=facts)
+        inventory = Inventory(self._root, meta, records_in(self._root), self._limits)
+        if packages:
+            return self._read_named(inventory, packages)
+        return self._read_all(inventory, self._payload())
 
-    def _allowed_missing(self, installed: Installed) -> tuple[str, ...]:
-        if installed.extracted is None:
-            return ()
-        recipes = read_info_files(
-            installed.extracted, self._limits, (RENDERED_META, RENDERED_RECIPE)
-        )
-        return packaged_allow_lists(recipes).missing
+    def _read_all(self, inventory: Inventory, names: Collection[str]) -> Contents:
+        self._inventory, whole = inventory, self._read(names, inventory.conda)
+        self.parts = inventory.all_parts(whole)
+        return replace(whole, build=_placeholders_of(self.parts))
 
-    def _read_installed(self, meta: CondaMeta, package: str) -> Contents:
-        installed = meta.find(package)
-        platforms = subdirs(installed.record)
-        info_files = (
-            read_info_files(installed.extracted, self._limits) if installed.extracted else {}
-        )
-        if info_files:
-            allowed = packaged_allow_lists(info_files)
-        else:
-            allowed = self._recipe_allow_lists(package, "".join(platforms))
-        facts = BuildFacts(
-            # In an installed file, the prefix itself stands where the placeholder was.
-            placeholders=dict.fromkeys(installed.relocated, self._root.as_posix()),
-            allowed_missing=allowed.missing,
-            allowed_search_paths=allowed.search_paths,
-        )
-        return replace(
-            self._read(installed.files, meta.environment),
-            traits=_UNPACKED_PACKAGE,
-            build=facts,
-            project=package,
-            version=str(installed.record.get("version", "")),
-            platforms=platforms,
-            requirements=installed.depends,
-        )
+    def _read_named(self, inventory: Inventory, packages: Sequence[str]) -> Contents:
+        owners = inventory.named(packages)
+        names = [name for owner in owners for name in inventory.files[owner]]
+        self._inventory, whole = inventory, self._read(names, inventory.conda)
+        self.parts = inventory.named_parts(whole, owners, self._recipe_allow_lists)
+        first = self.parts[0]
+        if len(self.parts) == 1 and first.traits.declares_requirements:
+            return first
+        return replace(whole, environment=first.environment, build=_placeholders_of(self.parts))
+
+    def others(self) -> Iterable[Contents]:
+        assert self._inventory
+        return self._inventory.others(self.parts[0], self.workers)
 
     def _recipe_allow_lists(self, package: str, subdir: str) -> AllowLists:
         directory = self._environ.get("RECIPE_DIR")
@@ -238,6 +232,7 @@ class Directory(Unpacked):
     def _revised_metadata(self, revision: Revision) -> dict[Path, bytes]:
         from wheelfix.archives.conda.lists import revised_lists
         from wheelfix.archives.conda.records import revised_records
+        from wheelfix.archives.directory.project_records import revised_project_records
 
         members, metadata = self._scan.members, {}
         if self._info:
@@ -248,7 +243,28 @@ class Directory(Unpacked):
         # The input may be any part of an environment, such as its lib directory.
         homes = (d for d in (self._root, *self._root.parents) if os.path.isdir(d / CONDA_META))
         if home := next(homes, None):
-            metadata |= revised_records(
-                home, self._root, self._package, members, revision, self._limits
-            )
-        return metadata
+            metadata |= revised_records(home, self._root, members, revision, self._limits)
+        return metadata | revised_project_records(self._projects(), members, revision, self._limits)
+
+    def _projects(self) -> list[Project]:
+        from wheelfix.archives.directory.project_records import projects_around, without_condas
+
+        # A build's files, and those of an extracted package, are on their way into an archive.
+        if self._build_prefix() == self._root or self._info:
+            return []
+        if self._inventory:
+            return list(without_condas(self._inventory.projects, self._limits))
+        return list(without_condas(projects_around(self._root, self._limits), self._limits))
+
+
+def _require_none(packages: Sequence[str]) -> None:
+    if packages:
+        raise UsageError(
+            f"it has no {CONDA_META} and no site-packages, so no package named {packages[0]} is "
+            "installed in it",
+            "Name an environment, or leave out --package.",
+        )
+
+
+def _placeholders_of(parts: Sequence[Contents]) -> BuildFacts:
+    return BuildFacts({name: to for part in parts for name, to in part.build.placeholders.items()})

@@ -45,10 +45,14 @@ def render_record(own_name: str, files: Iterable[tuple[str, str, int]]) -> bytes
     writer = csv.writer(text, lineterminator="\n")
     # Before Python 3.13, csv quotes only for the line ending that it writes itself.
     quoting = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    rows = [(name, f"sha256={_encode(bytes.fromhex(sha))}", str(size)) for name, sha, size in files]
+    rows = [record_row(*file) for file in files]
     for row in (*rows, (own_name, "", "")):
         (quoting if "\r" in row[0] else writer).writerow(row)
     return text.getvalue().encode()
+
+
+def record_row(name: str, sha256: str, size: int) -> tuple[str, str, str]:
+    return name, f"sha256={_encode(bytes.fromhex(sha256))}", str(size)
 
 
 def _encode(digest: bytes) -> str:

@@ -10,7 +10,7 @@ from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.report import Change, PackageReport, SizeChange
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits
-from wheelfix.report.faults import Fault, faults_by_rule
+from wheelfix.report.faults import Fault, by_package, faults_by_rule
 from wheelfix.report.html.markup import Markup, code, folded, join, long_list, tag
 from wheelfix.report.text import counted, size
 
@@ -21,8 +21,13 @@ _SIGNS = {"error": "✕", "warning": "!", "fixed": "✓", "unverified": "?", "no
 
 
 def findings(package: PackageReport) -> Markup:
-    groups = faults_by_rule(package.findings, by_cause=False)
-    return join(_rule(label, rule, faults) for (label, rule), faults in groups.items())
+    cards = []
+    for heading, its_own in by_package(package.findings):
+        if heading:
+            cards.append(tag("h3", code(heading)))
+        groups = faults_by_rule(its_own, by_cause=False)
+        cards += (_rule(label, rule, faults) for (label, rule), faults in groups.items())
+    return join(cards)
 
 
 def _rule(label: str, name: str, faults: Sequence[Fault]) -> Markup:

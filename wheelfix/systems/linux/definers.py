@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from wheelfix.errors import WheelfixError
 from wheelfix.host.source import open_source
@@ -17,28 +19,39 @@ from wheelfix.systems.linux.symbols import system_symbols
 _MOST_SEARCHES = 5
 
 
+class Definer(NamedTuple):
+    where: str
+    name: str  # to link it by
+    symbols: Sequence[Import]  # those that it does define
+
+
 class Definers:
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph = context, graph
         self._searches = 0
 
-    def find(self, user: SharedObject, symbols: Sequence[Import]) -> tuple[str, str] | None:
-        """A library that defines one of the symbols, and the name to link it by."""
-        if name := self._runtime_with(symbols):
-            return f"the system's {name}", name
-        for library in self._candidates(user, [symbol.name for symbol in symbols[:8]]):
-            if library.image.role is Role.LIBRARY and any(map(library.image.defines, symbols)):
-                return library.label, library.image.linkage.name or library.file_name
-        return None
+    def find(self, user: SharedObject, symbols: Sequence[Import]) -> Definer | None:
+        """The first library that defines them all, or else the one that defines most."""
+        best = None
+        for definer in chain(self._runtimes(symbols), self._libraries(user, symbols)):
+            if len(definer.symbols) == len(symbols):
+                return definer
+            if len(definer.symbols) > (len(best.symbols) if best else 0):
+                best = definer
+        return best
 
-    def _runtime_with(self, symbols: Sequence[Import]) -> str | None:
+    def _runtimes(self, symbols: Sequence[Import]) -> Iterator[Definer]:
         if linux(self._context).libc != "glibc":
-            return None  # a musllinux machine need not have any
+            return  # a musllinux machine need not have any
         for name in self._context.policy.libraries.names_with(LibraryRole.RUNTIME):
             defined = system_symbols(name, "glibc") or ()
-            if any(symbol.name in defined for symbol in symbols):
-                return name
-        return None
+            yield Definer(f"the system's {name}", name, [s for s in symbols if s.name in defined])
+
+    def _libraries(self, user: SharedObject, symbols: Sequence[Import]) -> Iterator[Definer]:
+        for library in self._candidates(user, [symbol.name for symbol in symbols[:8]]):
+            if library.image.role is Role.LIBRARY and not self._context.is_sample(library):
+                name = library.image.linkage.name or library.file_name
+                yield Definer(library.label, name, list(filter(library.image.defines, symbols)))
 
     def _candidates(self, user: SharedObject, names: list[str]) -> Iterator[SharedObject]:
         yield from self._graph.binaries

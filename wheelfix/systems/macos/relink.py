@@ -107,7 +107,7 @@ def _spelt(placement: Placement, draft: Draft, style: _Style, dropped: Collectio
 def _dead_paths(drafts: Drafts, draft: Draft) -> list[str]:
     """Search paths that find nothing."""
     context, binary = drafts.context, draft.binary
-    if context.traits.libraries_are_public:
+    if not context.traits.may_rename_libraries:
         return []  # they may, once other packages are there
     used = set()
     for link in drafts.graph.links:

@@ -73,9 +73,12 @@ class Guesses:
     def _paths(self) -> Iterator[str]:
         contents = self._contents
         yield from (path for path, member in contents.members.items() if member.binary)
-        for name in contents.environment.owners if contents.environment else ():
-            if name.lower().endswith((".dll", ".exe")):
-                yield f"{self._surroundings.mount}/{name}"
+        if not contents.environment:
+            return
+        for suffix in (".dll", ".exe"):
+            for name in contents.environment.names_with(suffix):
+                if name.lower().endswith(suffix):
+                    yield f"{self._surroundings.mount}/{name}"
 
 
 def _leads_to(path: str, source_folder: str, steering: Steering) -> bool:

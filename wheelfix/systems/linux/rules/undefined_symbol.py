@@ -14,8 +14,9 @@ from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.settings.symbol_lists import looks_like_pythons, symbol_list
-from wheelfix.systems.linux.definers import Definers
+from wheelfix.systems.linux.definers import Definer, Definers
 from wheelfix.systems.linux.elf.image import ElfImage
+from wheelfix.systems.linux.hosts import Layers, Programs, is_for_linking
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import (
     first_version,
@@ -54,11 +55,12 @@ def _is_in(listed: Mapping[str, str], symbol: Import, user: SharedObject) -> boo
 class _Scope:
     """Where the symbols of one group may come from."""
 
-    def __init__(self, context: Context, group: LoadGroup) -> None:
+    def __init__(self, context: Context, group: LoadGroup, python: LoadGroup | None) -> None:
         self._context, self._libc = context, linux(context).libc
         self._in_python = group.root.image.role is not Role.EXECUTABLE
         self._is_for_the_stable_abi = self._in_python and bool(pythons_of(context, group).stable)
-        self._binaries = group.scope if self._in_python else (*group.scope, *group.first.scope)
+        program = python if self._in_python else group.first
+        self._binaries = (*group.scope, *program.scope) if program else group.scope
         # The symbol lists that stand in for libraries.
         self._listed: list[Mapping[str, str]] = [symbol_list(self._libc) or {}]
         self.unread: list[Link] = []  # the libraries with neither a file nor a list
@@ -96,6 +98,8 @@ class _Symbols:
         self._context, self._graph = context, graph
         self._libc = linux(context).libc
         self._definers = Definers(context, graph)
+        self._programs = Programs(context, graph, self._defines)
+        self._layers = Layers(context, graph, self._defines)
         self._variants = {b for b in graph.binaries if context.loader.variant_folder(b.path)}
         self._loose: dict[tuple[SharedObject, tuple[SharedObject | None, ...]], list[Import]] = {}
         self._undefined: dict[SharedObject, dict[str, tuple[Import, LoadGroup]]] = {}
@@ -103,8 +107,12 @@ class _Symbols:
         self._unread: dict[str, None] = {}
 
     def bind(self, group: LoadGroup) -> None:
-        scope, links_of = _Scope(self._context, group), grouped(group.links, lambda k: k.user)
+        context, links_of = self._context, grouped(group.links, lambda k: k.user)
+        scope = _Scope(context, group, self._graph.host)
         for user in group.scope:
+            # Where every library is an entry point, its own package has been told.
+            if context.traits.shares_prefix and context.installation.is_judged_too(user):
+                continue
             for symbol in self._not_from_direct_libraries(user, links_of.get(user, [])):
                 if scope.defines(symbol, user):
                     continue
@@ -139,13 +147,8 @@ class _Symbols:
 
     def findings(self) -> Iterator[Proposal]:
         for user, undefined in self._undefined.items():
-            certain, latent = list[Import](), list[Import]()
-            for symbol, group in undefined.values():
-                (latent if self._may_be_loaded_too(symbol, group) else certain).append(symbol)
-            if certain:
-                yield self._describe(Severity.ERROR, user, certain)
-            if latent:
-                yield self._describe(Severity.WARNING, user, latent)
+            for alike in grouped(undefined.values(), lambda pair: pair[1].entry).values():
+                yield from self._judge(user, alike[0][1], [symbol for symbol, _ in alike])
         if self._unverified:
             problem = (
                 f"uses {listing(sorted(self._unverified), 2)}, which may come from "
@@ -153,28 +156,76 @@ class _Symbols:
             )
             yield RULE.unverified(None, problem)
 
-    def _may_be_loaded_too(self, symbol: Import, group: LoadGroup) -> bool:
-        """Is there something that defines it, and that may well be in the process?"""
+    def _judge(
+        self, user: SharedObject, group: LoadGroup, symbols: list[Import]
+    ) -> Iterator[Proposal]:
+        host = (
+            self._programs.host_of(group.entry, symbols)
+            if group.root.image.role is Role.LIBRARY
+            else None
+        )
+        if host:
+            symbols = [symbol for symbol in symbols if not self._defines(host.scope, symbol)]
+        if not symbols:
+            return
+        if user.image.role is Role.LIBRARY and (
+            front := self._layers.loaded_before(user, group, symbols)
+        ):
+            problem = (
+                f"takes symbols from what {front} or its user loads first, so that is unverified"
+            )
+            yield RULE.unverified(user, problem, subject=symbols[0].name)
+            return
+        neighbours = self._neighbours(group)
+        is_our_own = host is not None and host.entry.shipped
+        is_in_doubt = not is_our_own and self._may_be_anothers_plugin(group.entry)
+        certain, latent = list[Import](), list[Import]()
+        for symbol in symbols:
+            may_be_loaded_too = is_in_doubt or self._defines(neighbours, symbol)
+            (latent if may_be_loaded_too else certain).append(symbol)
+        if certain:
+            yield self._describe(Severity.ERROR, user, certain, host)
+        if latent:
+            yield self._describe(Severity.WARNING, user, latent, host)
+
+    def _defines(self, binaries: Collection[SharedObject], symbol: Import) -> bool:
+        return _defines(binaries, symbol, self._libc)
+
+    def _neighbours(self, group: LoadGroup) -> list[SharedObject]:
+        """What may well be in the process too."""
         # A process gets only one of a library's builds for different CPUs.
         chosen = {binary.file_name for binary in self._variants.intersection(group.scope)}
-        others = (b for b in self._graph.shipped if b not in self._variants)
+        installed = self._graph.shipped + self._context.files.of_the_other_packages
+        others = (b for b in installed if b not in self._variants)
         neighbours = [binary for binary in others if binary.file_name not in chosen]
-        neighbours += group.opener.scope if group.opener else ()
-        if _defines(neighbours, symbol, self._libc):
-            return True
-        # In a shared prefix, the program that defines a plugin's symbols may be in another package.
-        entry = group.entry
-        is_for_linking = entry.file_name.startswith("lib") and entry.image.linkage.name
-        is_plugin = entry.image.role is Role.LIBRARY and not is_for_linking
+        return [*neighbours, *(group.opener.scope if group.opener else ())]
+
+    def _may_be_anothers_plugin(self, entry: SharedObject) -> bool:
+        """In a shared prefix, the program that defines its symbols may be in another package."""
+        is_plugin = entry.image.role is Role.LIBRARY and not is_for_linking(entry)
         return is_plugin and self._context.traits.shares_prefix
 
-    def _describe(self, severity: Severity, user: SharedObject, symbols: list[Import]) -> Proposal:
-        problem = f"uses {listing(s.label for s in symbols)}, which nothing loaded with it defines"
+    def _describe(
+        self, severity: Severity, user: SharedObject, symbols: list[Import], host: LoadGroup | None
+    ) -> Proposal:
+        nothing = f"neither {host.entry.label} nor anything" if host else "nothing"
+        problem = (
+            f"uses {listing(s.label for s in symbols)}, which {nothing} loaded with it defines"
+        )
         remedy = "Link it with the library or object file that does."
         may_be_plugin = user.image.role is Role.LIBRARY and not user.image.linkage.name
         if definer := self._definers.find(user, symbols):
-            where, name = definer
-            remedy = f"It is in {where}: link with that, or pass {option('--add-needed', name)}."
+            remedy = _hint(definer, len(symbols))
+        elif host:
+            remedy = "Build it for that version of the program."
         elif may_be_plugin and severity is Severity.ERROR:
             remedy += f" If it is a program's plugin, pass --ignore {RULE.name}:GLOB."
         return RULE.found(severity, user, problem, remedy, subject=symbols[0].name)
+
+
+def _hint(definer: Definer, count: int) -> str:
+    advice = f"link with that, or pass {option('--add-needed', definer.name)}."
+    if len(definer.symbols) == count:
+        return f"It is in {definer.where}: {advice}"
+    some = listing((symbol.name for symbol in definer.symbols), 2)
+    return f"Of these, {definer.where} defines only {some}: {advice} The rest need another."

@@ -1,0 +1,136 @@
+"""What pip, or another installer of wheels, has recorded in a site-packages."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from wheelfix.archives.conda.environment import read_metadata
+from wheelfix.archives.traits import INSTALLED_PROJECT
+from wheelfix.archives.wheel import repair_record
+from wheelfix.archives.wheel.metadata import read_fields
+from wheelfix.archives.wheel.python_source import is_python, read_python
+from wheelfix.archives.wheel.record import parse_record
+from wheelfix.errors import DamagedPackageError, WheelfixError, as_storage_error
+from wheelfix.host.paths import real_path
+from wheelfix.host.source import read_file
+from wheelfix.model.package import Contents, Limits, Member, RepairRecord
+from wheelfix.systems import read_binary_file
+
+_SITE_NAMES = ("site-packages", "dist-packages")
+_RECORD = ".dist-info/RECORD"
+
+
+class Project:
+    """One .dist-info directory that lists its files."""
+
+    def __init__(self, record: Path, limits: Limits) -> None:
+        self.info, self.site, self._limits = record.parent, record.parent.parent, limits
+        self._real_folder = cache(lambda folder: real_path(os.path.join(self.site, folder)))
+        try:
+            rows = parse_record(read_metadata(record, limits))
+        except DamagedPackageError as damage:
+            problem = f"{self.info}: {damage.problem}"
+            raise DamagedPackageError(problem, "Install that project again.") from None
+        listed = (name for name in rows if "\0" not in name)
+        self.sizes = {self.path_of(name): rows[name].size for name in listed}  # of its files
+        self._metadata = self._read("METADATA")
+        self.name = self._field("Name") or self.info.name.partition("-")[0]
+        self.requirements = read_fields(self._metadata, "Requires-Dist")
+
+    def path_of(self, listed: str) -> str:
+        """Where a file of RECORD lies. Commands and data are listed as ../../../bin/x."""
+        folder, name = posixpath.split(listed)
+        return posixpath.join(self._real_folder(folder), name)
+
+    def _read(self, name: str) -> bytes:
+        path = self.info / name
+        return read_metadata(path, self._limits) if path.is_file() else b""
+
+    def _field(self, name: str) -> str:
+        return next(iter(read_fields(self._metadata, name)), "")
+
+    def contents(self, root: str, members: Iterable[Member]) -> Contents:
+        """As far as a wheel of it would tell the same."""
+        tags = [tag.rpartition("-") for tag in read_fields(self._read("WHEEL"), "Tag")]
+        platforms = (each for _, _, platform in tags for each in platform.split("."))
+        return Contents(
+            traits=INSTALLED_PROJECT,
+            project=self.name,
+            root=root,
+            members={member.path: _with_source(member) for member in members},
+            version=self._field("Version"),
+            platforms=tuple(dict.fromkeys(each for each in platforms if each != "any")),
+            interpreters=self._interpreter() or tuple(dict.fromkeys(tag[0] for tag in tags)),
+            requirements=self.requirements,
+            record=self._repair_record(),
+            site_packages=self.site.as_posix(),
+        )
+
+    def _interpreter(self) -> tuple[str, ...]:
+        """The one Python that will import it, whichever its tags admit."""
+        version = re.fullmatch(r"python3\.(\d+)(t?)", self.site.parent.name)
+        return (f"cp3{version[1]}-cp3{version[1]}{version[2]}",) if version else ()
+
+    def _repair_record(self) -> RepairRecord:
+        if not (data := self._read(repair_record.FILE_NAME)):
+            return RepairRecord()
+        return repair_record.parse_repair_record(str(self.info / repair_record.FILE_NAME), data)
+
+    @cached_property
+    def prefix(self) -> Path:
+        """The top of its environment, or else its site-packages."""
+        is_in_a_prefix = self.site.name in _SITE_NAMES and len(self.site.parents) > 2
+        if is_in_a_prefix and self.site.parent.name == "Lib":
+            return self.site.parents[1]
+        if is_in_a_prefix and self.site.parents[1].name.startswith("lib"):
+            return self.site.parents[2]
+        return self.site
+
+    def host(self) -> Member | None:
+        """The program of its environment's Python, if that can be read."""
+        for name in (self.site.parent.name, "python"):
+            path = real_path(str(self.prefix / "bin" / name))
+            if self.prefix != self.site and os.path.isfile(path):
+                try:
+                    return Member(path, path, binary=read_binary_file(path, path))
+                except (OSError, WheelfixError):
+                    return None  # nobody asked for this file
+        return None
+
+
+def _with_source(member: Member) -> Member:
+    if member.link is not None or not is_python(member.path, member.size):
+        return member
+    with as_storage_error(f"{member.name} cannot be read", "Check its permissions."):
+        python = read_python(read_file(Path(member.path)), member.path)
+    return replace(member, python=python) if python else member
+
+
+def records_among(root: Path, names: Iterable[str]) -> Iterator[Path]:
+    """In the directory itself or in any site-packages below it, but not what projects vendor."""
+    for name in sorted(name for name in names if name.endswith(_RECORD)):
+        site = (root / name).parent.parent
+        if site == root or site.name in _SITE_NAMES:
+            yield root / name
+
+
+def records_in(directory: Path) -> list[Path]:
+    """Of a site-packages, or of those in the usual places of an environment."""
+    found = [*directory.glob(f"*{_RECORD}")]
+    for site in (*directory.glob("lib*/*/site-packages"), directory / "Lib/site-packages"):
+        found += Path(real_path(str(site))).glob(f"*{_RECORD}")
+    return sorted(set(found))
+
+
+def owners_among(projects: Iterable[Project]) -> Mapping[str, Project]:
+    """By path. Of two projects that list one file, it belongs to the one that wrote it last."""
+    owners: dict[str, Project] = {}
+    for project in projects:
+        for path, size in project.sizes.items():
+            if path not in owners or (os.path.isfile(path) and size == str(os.path.getsize(path))):
+                owners[path] = project
+    return owners

@@ -1,0 +1,180 @@
+"""What is installed beside a wheel: by --with, by --together, and by the build's environment."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from wheelfix.archives.base import Package
+from wheelfix.archives.wheel.metadata import WheelName
+from wheelfix.archives.wheel.package import Wheel
+from wheelfix.errors import SHORTAGES, DamagedPackageError, UsageError, WheelfixError
+from wheelfix.model.closure import required_projects
+from wheelfix.model.package import Contents
+from wheelfix.model.presence import Presence
+from wheelfix.names import normalise_project
+from wheelfix.pipeline.run import Run
+from wheelfix.resolving.build_environments import build_environment_of, environments_in_play
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.presence import presence_of
+from wheelfix.resolving.walk import walk
+from wheelfix.settings.options import Options
+from wheelfix.settings.requirements import edited_requirements
+from wheelfix.systems.choice import can_share_a_python
+
+if TYPE_CHECKING:
+    from wheelfix.archives.directory.projects import Project
+
+
+class Companion(NamedTuple):
+    contents: Contents
+    source: "Path | Project"
+    is_bystander: bool = False  # it happens to be there, and the wheel does not require it
+
+    @property
+    def name(self) -> str:
+        return normalise_project(self.contents.project)
+
+
+def companions_of(
+    run: Run, contents: Contents, options: Options, environments: Sequence[str]
+) -> list[Companion]:
+    """Each project once. A wheel of --with comes first, then one of --together."""
+    found: dict[str, Companion | None] = {normalise_project(contents.project): None}
+    site = contents.site_packages
+    for path in map(Path, options.with_wheels):
+        if not path.is_dir():
+            with _about(f"--with {path}"):
+                wheel = Companion(_read(run, path, site), path)
+            found.setdefault(wheel.name, wheel)
+    named = set(found)
+    for path in _fellows(run, contents) if options.together else ():
+        with _about(f"--together with {path}"):
+            wheel = Companion(_native_part(run, path, site), path)
+        found.setdefault(wheel.name, wheel)
+    installed = _installed_in(run, environments)
+    known = {name: project.requirements for name, project in installed.items()}
+    known |= {name: each.contents.requirements for name, each in found.items() if each}
+    required = required_projects(edited_requirements(contents.requirements, options), known)
+    for name in sorted(required & installed.keys() - found.keys()):
+        with _about(f"--with {installed[name].prefix}"):
+            found[name] = Companion(_read(run, installed[name], site), installed[name])
+    wanted = named | required
+    return [each._replace(is_bystander=name not in wanted) for name, each in found.items() if each]
+
+
+@contextmanager
+def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[Package]:
+    limits = run.settings.limits()
+    with run.workers() as workers:
+        if isinstance(source, Path):
+            package: Package = Wheel(source, limits, workers, site_packages)
+        else:
+            from wheelfix.archives.directory.lent import LentProject
+
+            package = LentProject(source, limits, workers, site_packages)
+        with closing(package):
+            yield package
+
+
+def _read(run: Run, source: "Path | Project", site_packages: str) -> Contents:
+    key = _key(source, site_packages)
+    if key not in run.companions:
+        if isinstance(source, Path):
+            run.watch.add(source)
+        with opened(run, source, site_packages) as package:
+            run.companions[key] = package.contents
+    return run.companions[key]
+
+
+def _native_part(run: Run, path: Path, site_packages: str) -> Contents:
+    """Each wheel of a wheelhouse meets all the others, so only what bears on loading is kept."""
+    key = _key(path, site_packages)
+    if key not in run.companions:
+        whole = _read(run, path, site_packages)
+        members = {
+            p: member for p, member in whole.members.items() if member.binary or member.python
+        }
+        run.companions[key] = replace(whole, members=members)
+    return run.companions[key]
+
+
+def _fellows(run: Run, contents: Contents) -> Iterator[Path]:
+    """The inputs that could be installed with it. One that is repaired stands for its result."""
+    for path in run.inputs:
+        if path.suffix != ".whl":
+            continue
+        try:
+            name = WheelName.parse(path.name)
+        except DamagedPackageError:
+            continue  # its own report says so
+        is_itself = normalise_project(name.project) == normalise_project(contents.project)
+        if not is_itself and can_share_a_python(contents, name.interpreters, name.platforms):
+            yield run.results.get(path, path)
+
+
+def _installed_in(run: Run, environments: Sequence[str]) -> "dict[str, Project]":
+    installed: dict[str, Project] = {}
+    for environment in environments:
+        from wheelfix.archives.directory.lent import projects_of
+
+        with _about(f"--with {environment}"):
+            installed = projects_of(Path(environment), run.settings.limits()) | installed
+    return installed
+
+
+@contextmanager
+def _about(option: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in SHORTAGES:
+            raise
+        raise UsageError(f"{option}: {error.strerror}", "Check the path.") from None
+    except WheelfixError as error:
+        raise type(error)(f"{option}: {error.problem}", error.remedy) from None
+
+
+def build_environments(context: Context) -> list[str]:
+    """Those of --with. Where a directory could be written into the wheel, also those it would."""
+    named = [path for path in context.options.with_wheels if os.path.isdir(path)]
+    if not context.sees_this_machine:
+        return named
+    return named + environments_in_play(context.contents, context.options, context.environ)
+
+
+def folders_of(environments: Sequence[str]) -> list[str]:
+    """All of a virtual environment. A conda one's lib/ may well be a site's stack."""
+    folders = []
+    for top in (Path(os.path.abspath(path)) for path in environments):
+        is_virtual = bool(build_environment_of(str(top)))
+        inner = [] if is_virtual else list(top.glob("lib*/*/site-packages"))
+        folders += [folder.as_posix() for folder in inner or [top]]
+    return folders
+
+
+def presences(run: Run, context: Context, companions: Sequence[Companion]) -> Iterator[Presence]:
+    everyone = [context.contents, *context.companions]
+    for companion in companions:
+        contents = companion.contents
+        if not contents.images():
+            continue
+        key = _key(companion.source, contents.site_packages)
+        if key not in run.presences:
+            others = [other for other in everyone if other is not contents]
+            options = replace(context.options, include=(), add_needed=(), ship=())
+            its_own = replace(
+                context,
+                contents=contents,
+                companions=others,
+                options=options,
+                bystanders=frozenset(),
+            )
+            run.presences[key] = presence_of(its_own, walk(its_own))
+        yield run.presences[key]
+
+
+def _key(source: "Path | Project", site_packages: str) -> tuple[str, str]:
+    return str(source if isinstance(source, Path) else source.info), site_packages

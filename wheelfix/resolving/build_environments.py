@@ -1,0 +1,34 @@
+"""Tell a build's own environment, which is gone by the time that its wheel is installed."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from wheelfix.host.os_calls import split_directories
+from wheelfix.model.package import Contents
+from wheelfix.settings.options import Options
+
+
+def build_environment_of(path: str) -> str:
+    """The top of the virtual environment that holds a path, or of pip's for one build; or empty."""
+    for directory in (Path(path), *Path(path).parents):
+        is_pips = directory.parent.name.startswith("pip-build-env-")
+        if is_pips or os.path.isfile(directory / "pyvenv.cfg"):
+            return directory.as_posix()
+    return ""
+
+
+def environments_in_play(
+    contents: Contents, options: Options, environ: Mapping[str, str]
+) -> list[str]:
+    """Those that a library could be found in, by the options, the environment or a search path."""
+    found = {build_environment_of(os.path.abspath(d)) for d in _places(contents, options, environ)}
+    return sorted(top for top in found if top and any(Path(top).glob("lib*/*/site-packages")))
+
+
+def _places(contents: Contents, options: Options, environ: Mapping[str, str]) -> Iterator[str]:
+    listed = [value for name, value in environ.items() if name.endswith("_LIBRARY_PATH")]
+    for text in (*options.lib_path, options.ldpaths or "", *listed):
+        yield from filter(None, split_directories(text))
+    entries = {entry for image in contents.images() for entry in image.linkage.search_paths}
+    yield from (entry for entry in entries if entry.startswith("/") and "\0" not in entry)

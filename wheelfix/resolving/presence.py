@@ -1,0 +1,56 @@
+"""Work out what a package brings into Python's process."""
+
+from collections.abc import Iterable
+
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
+from wheelfix.model.presence import Presence
+from wheelfix.names import normalise_project
+from wheelfix.resolving.context import Context
+
+
+def presence_of(context: Context, graph: Graph) -> Presence:
+    others = (k.library for k in graph.links if k.library and k.leads_to(Location.COMPANION))
+    borrowed = frozenset((normalise_project(each.owner), each.label) for each in others)
+    found = _presence(context, context.contents.project, imports_of(context, graph))
+    return found._replace(borrowed=borrowed)
+
+
+def neighbours_of(context: Context, graph: Graph) -> list[Presence]:
+    """All else that may be in the process."""
+    own = normalise_project(context.contents.project)
+    others = [each for each in context.neighbours if normalise_project(each.project) != own]
+    if graph.host:
+        others.insert(0, _presence(context, "Python", [graph.host])._replace(is_always_first=True))
+    return others
+
+
+def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
+    """The entry points that Python loads. What those may go on to open is left out."""
+    groups = [group for group in graph.groups if not group.opener]
+    if context.traits.libraries_are_public:
+        return [group for group in groups if group.entry.image.role is Role.EXTENSION]
+    if all(group.entry.image.role is Role.LIBRARY for group in groups):
+        return groups
+    # Beside a module or a program, a library is a plugin of that, unless Python source names it.
+    named = {call.name for _, call in context.contents.calls()}
+    return [
+        group
+        for group in groups
+        if group.entry.image.role is Role.EXTENSION or group.entry.file_name in named
+    ]
+
+
+def _presence(context: Context, project: str, groups: Iterable[LoadGroup]) -> Presence:
+    links: dict[tuple[SharedObject, str], Link] = {}
+    answering: dict[str, dict[SharedObject, None]] = {}
+    for group in groups:
+        links.update(((link.user, link.name), link) for link in group.links)
+        for name in context.loader.names_for(group.entry, None):
+            answering.setdefault(name, {})[group.entry] = None
+    for link in links.values():
+        # A copy gets a hashed name, and what is only promised cannot be compared.
+        if (library := link.library) and library.location not in (Location.COPY, Location.PROMISED):
+            for name in context.loader.names_for(library, link.name):
+                answering.setdefault(name, {})[library] = None
+    return Presence(project, list(links.values()), {k: list(v) for k, v in answering.items()})

@@ -1,0 +1,110 @@
+"""Two instances of what must be single in a process."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule, grouped
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.report import Route
+from wheelfix.names import listing
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.presence import imports_of, neighbours_of
+from wheelfix.settings.libraries import Family
+
+RULE = Rule(
+    name="runtime-clash",
+    summary="Two instances of what must be single in a process, such as OpenMP runtimes",
+    scope="A warning. Between packages, it needs an environment, --together or --with.",
+    symptom="Too many threads, a hang, an abort, or a setting that only one package obeys.",
+    cause="Each package brings a runtime under a name of its own, so the loader loads them all.",
+    fix="Have the packages share one runtime. The finding says how.",
+    rank=95,
+)
+
+
+class _Instance(NamedTuple):
+    link: Link
+    family: Family
+    marks: frozenset[str]  # two with one in common are one library in a process
+
+    def is_one_with(self, others: Iterable["_Instance"]) -> bool:
+        return any(self.marks & other.marks for other in others)
+
+    @property
+    def label(self) -> str:
+        return self.link.library.label if self.link.library else f"the system's {self.link.name}"
+
+
+def _instances(context: Context, links: Iterable[Link]) -> dict[str, list[_Instance]]:
+    """By what they are runtimes of."""
+    found: list[_Instance] = []
+    for link in links:
+        name = context.naming.original_names(posixpath.basename(link.name))[-1]
+        if (family := context.policy.libraries.single_in_a_process(name)) and (
+            marks := _marks(context, link)
+        ):
+            found.append(_Instance(link, family, marks))
+    distinct: list[_Instance] = []
+    for instance in found:
+        if not instance.is_one_with(distinct):
+            distinct.append(instance)
+    return grouped(distinct, lambda instance: instance.family.single)
+
+
+def _marks(context: Context, link: Link) -> frozenset[str]:
+    """Empty where it is not known what will be loaded."""
+    if not (library := link.library):
+        return frozenset([link.name] if link.route in (Route.SYSTEM, Route.EXCLUDED) else [])
+    if library.location is Location.COPY:
+        return frozenset([library.path])  # it is to get a hashed name
+    return frozenset([library.path, *context.loader.names_for(library, link.name)])
+
+
+@RULE.check(topics.NAMESAKES)
+def two_in_one_process(context: Context, graph: Graph) -> Iterator[Proposal]:
+    imports = imports_of(context, graph)
+    ours = _instances(context, (link for group in imports for link in group.links))
+    if not ours:
+        return
+    neighbours = [(n.project, _instances(context, n.links)) for n in neighbours_of(context, graph)]
+    for kind, instances in ours.items():
+        # A package with several may choose between them, and so may agree with the other.
+        rivals = [
+            (project, theirs[kind][0])
+            for project, theirs in neighbours
+            if kind in theirs and not any(each.is_one_with(instances) for each in theirs[kind])
+        ]
+        if rivals:
+            yield _between_packages(context, instances[0], rivals)
+        elif len(instances) > 1:
+            at_once = (_instances(context, group.links).get(kind, []) for group in imports)
+            yield from _in_one_import(max(at_once, key=len))
+
+
+def _between_packages(
+    context: Context, own: _Instance, rivals: Sequence[tuple[str, _Instance]]
+) -> Proposal:
+    others = listing((f"{project} brings {theirs.label}" for project, theirs in rivals), 3)
+    problem = (
+        f"needs {own.label} as {context.contents.project}'s {own.family.single} runtime, and "
+        f"{others}. A process that imports them gets more than one"
+    )
+    return RULE.warning(own.link.user, problem, _cure(own), subject=own.link.name)
+
+
+def _in_one_import(instances: Sequence[_Instance]) -> Iterator[Proposal]:
+    if len(instances) > 1:
+        first, second, *_ = instances
+        problem = (
+            f"needs {first.label} as its {first.family.single} runtime, and is loaded with "
+            f"{second.link.user.label}, which needs {second.label}"
+        )
+        remedy = "Build both against one of them."
+        yield RULE.warning(first.link.user, problem, remedy, subject=first.link.name)
+
+
+def _cure(instance: _Instance) -> str:
+    return instance.family.advice or "Install builds that share one."

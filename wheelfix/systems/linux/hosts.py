@@ -1,0 +1,118 @@
+"""What a library may find loaded before it: its program, or the other layers of its runtime."""
+
+import posixpath
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+
+from wheelfix.errors import DamagedBinaryError, LimitError
+from wheelfix.model.binary import Import, Role
+from wheelfix.model.graph import Graph, LoadGroup, Location, Mapped, SharedObject
+from wheelfix.names import family
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.walk import start_of
+
+Defines = Callable[[Collection[SharedObject], Import], bool]
+
+
+def is_for_linking(library: SharedObject) -> bool:
+    return library.file_name.startswith("lib") and bool(library.image.linkage.name)
+
+
+class Programs:
+    """Those that may open the package's plugins."""
+
+    def __init__(self, context: Context, graph: Graph, defines: Defines) -> None:
+        self._context, self._graph, self._defines = context, graph, defines
+
+    def host_of(self, plugin: SharedObject, symbols: Sequence[Import]) -> LoadGroup | None:
+        """The one that gives it most of them, if any does. The package's own come first."""
+        if plugin.image.role is not Role.LIBRARY:
+            return None
+        return self._best(self._own, plugin, symbols) or self._best(self._others, plugin, symbols)
+
+    def _best(
+        self, programs: Sequence[LoadGroup], plugin: SharedObject, symbols: Sequence[Import]
+    ) -> LoadGroup | None:
+        best, most = None, 0
+        for program in programs:
+            core = _core_of(program, plugin)
+            if (count := sum(self._defines(core, symbol) for symbol in symbols)) > most:
+                best, most = program, count
+        return best
+
+    @cached_property
+    def _own(self) -> list[LoadGroup]:
+        started = (group for group in self._graph.groups if not group.opener)
+        return [g for g in started if g.entry.image.role is Role.EXECUTABLE and _opens_plugins(g)]
+
+    @cached_property
+    def _others(self) -> list[LoadGroup]:
+        programs = dict.fromkeys(self._in_the_environment())
+        return list(filter(_opens_plugins, (start_of(self._context, each) for each in programs)))
+
+    def _in_the_environment(self) -> Iterator[SharedObject]:
+        """A plugin's package may require the program's, or the other way round."""
+        context = self._context
+        for path in context.installation.unread_paths_with("bin/"):
+            try:
+                found = context.files.find(path, context.system.archs[0])
+            except (DamagedBinaryError, LimitError):
+                continue  # nobody asked for this file
+            if isinstance(found, SharedObject) and found.image.role is Role.EXECUTABLE:
+                yield found
+
+
+def _opens_plugins(program: LoadGroup) -> bool:
+    return any(b.image.calls_dlopen for b in program.scope if b.location is not Location.SITE)
+
+
+def _core_of(program: LoadGroup, plugin: SharedObject) -> list[SharedObject]:
+    """What shows that it is that program's plugin, and was not merely linked without a library."""
+    if is_for_linking(plugin):
+        return [program.entry]
+    home = program.entry.location, program.entry.owner
+    return [binary for binary in program.scope if (binary.location, binary.owner) == home]
+
+
+class Layers:
+    """Libraries that are left unlinked on purpose, so that a front library can choose them."""
+
+    def __init__(self, context: Context, graph: Graph, defines: Defines) -> None:
+        self._context, self._graph, self._defines = context, graph, defines
+        self._opened_by: dict[SharedObject, dict[SharedObject, None]] = {}
+        for link in graph.shipped_links:
+            if link.opened and link.library:
+                self._opened_by.setdefault(link.user, {})[link.library] = None
+
+    def loaded_before(
+        self, layer: SharedObject, group: LoadGroup, symbols: Sequence[Import]
+    ) -> str:
+        """What may load the definitions of its symbols first; empty for one that is no layer."""
+        for front, opened in self._opened_by.items():
+            # One that the front does not name is for the user to link after the others.
+            is_kin = front.shipped and family(front.file_name) == family(layer.file_name)
+            if (
+                layer not in opened
+                and front not in group.scope
+                and not (is_kin and len(opened) > 1)
+            ):
+                continue
+            others = [library for library in opened if library not in group.scope]
+            if any(self._defines(others, symbol) for symbol in symbols):
+                return front.label
+            if layer in opened and self._opens_a_definer(front, symbols):
+                return front.label
+        return ""
+
+    def _opens_a_definer(self, front: SharedObject, symbols: Sequence[Import]) -> bool:
+        """Among the libraries of other packages that it names."""
+        context = self._context
+        for name in self._graph.unopened.get(front, ()):
+            lookup = Lookup(context, posixpath.basename(name), Mapped(front), opened=True)
+            if found := lookup.installed():
+                if any(self._defines([found.binary], symbol) for symbol in symbols):
+                    return True
+            elif context.installation.may_lack_packages and family(name) != family(front.file_name):
+                return True
+        return False
