@@ -70,8 +70,11 @@ class ShipFiles(Fix):
 class Preload(Fix):
     """The hook in each source file of `sites` loads the library, which then answers to the name."""
 
-    def __init__(self, name: str, library: SharedObject, sites: tuple[str, ...]) -> None:
+    def __init__(
+        self, name: str, library: SharedObject, sites: tuple[str, ...], search_path: str = ""
+    ) -> None:
         self.name, self.library, self.sites = name, library, sites
+        self.search_path = search_path  # for a library that stays outside the package
 
 
 class Rename(Fix):

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from wheelfix.errors import UnfixableError
+from wheelfix.model.binary import Linkage
 from wheelfix.model.fixes import Fix, Preload, ShipFiles
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Member
@@ -13,7 +14,7 @@ from wheelfix.model.plan import GeneratedFile
 from wheelfix.model.sources import Hook
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import copy_of
-from wheelfix.planning.stand_ins import forwarder, stand_in
+from wheelfix.planning.stand_ins import empty_library, forwarder, stand_in
 from wheelfix.resolving.context import Context
 
 
@@ -62,6 +63,10 @@ def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
     """A library answers to a name only once it has been needed by that name, not by its path."""
     context, library = drafts.context, fix.library
     preloader = context.preloader_path(fix.name)
+    if fix.search_path:
+        linkage = Linkage(None, (fix.name,), (fix.search_path,))
+        yield empty_library(drafts, preloader, linkage, library.image)
+        return
     if library.location is Location.COPY:
         path = drafts.placement.copy_path(library, preloader)
     else:

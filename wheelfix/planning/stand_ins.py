@@ -19,9 +19,13 @@ def stand_in(
     context = drafts.context
     directory, needed = posixpath.split(target)
     entry = relative_entry(context.loader.origin, posixpath.dirname(path), directory)
-    linkage = Linkage(name, (needed,), (entry,))
+    return empty_library(drafts, path, Linkage(name, (needed,), (entry,)), like)
+
+
+def empty_library(drafts: Drafts, path: str, linkage: Linkage, like: Image) -> GeneratedFile:
+    context = drafts.context
     return GeneratedFile(
         drafts.new_member(path),
         lambda _: context.system.empty_library(context, like, linkage),
-        purpose=f"loads {needed}",
+        purpose=f"loads {linkage.needed[0]}",
     )

@@ -9,6 +9,7 @@ from wheelfix.model.graph import Candidate, Found, Link, Location, Mapped, Share
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route
 from wheelfix.names import family
+from wheelfix.resolving.added_paths import in_added_paths, promised_in_added_paths
 from wheelfix.resolving.fragments import named_in_pieces
 from wheelfix.resolving.included import find_included, is_only_linked
 from wheelfix.resolving.lookup import Lookup
@@ -63,9 +64,13 @@ class Opener:
         for mention in (*self._context.mentions.of(binary), *in_pieces):
             if self._is_left_alone(mention.name):
                 continue
+            if self._context.is_excluded(mention.name):
+                targets += self._added_targets(caller, mention) or self._promised(caller, mention)
+                continue
             installed = self._installed(caller, mention)
             if binary.image.calls_dlopen:
-                chosen = self._targets_of(caller, mention, installed)
+                added = [] if installed else self._added_targets(caller, mention)
+                chosen = added or self._targets_of(caller, mention, installed)
                 targets += chosen
                 leads_to_a_file = bool(chosen)
             else:
@@ -80,13 +85,27 @@ class Opener:
         context = self._context
         if context.platform.provides(name) or context.has_role(name, LibraryRole.PYTHON):
             return True
-        return context.is_driver(name) or context.is_excluded(name)
+        return context.is_driver(name)
+
+    def _added_targets(self, caller: Mapped, mention: Mention) -> list[_Target]:
+        """The user has named the directory, so any library in it is a safe guess."""
+        binary = caller.binary
+        if not binary.shipped or not binary.image.calls_dlopen:
+            return []
+        added = in_added_paths(self._context, caller, mention)
+        return self._one_for_each_file(binary, mention.name, added.libraries) if added else []
+
+    def _promised(self, caller: Mapped, mention: Mention) -> list[_Target]:
+        if not caller.binary.shipped or not caller.binary.image.calls_dlopen:
+            return []
+        return list(map(_Target, promised_in_added_paths(self._context, caller, mention)))
 
     def _targets_of(
         self, caller: Mapped, mention: Mention, installed: list[Mapped]
     ) -> list[_Target]:
         targets = []
         candidates = installed or self._outside(caller, mention)
+        candidates = [c for c in candidates if not self._context.is_excluded_where_found(c)]
         for target in self._one_for_each_file(caller.binary, mention.name, candidates):
             # A name that ends a longer path is opened by that path, if it is there already.
             is_there = bool(installed) or target.library.directory == caller.directory
@@ -168,7 +187,7 @@ class Opener:
     ) -> list[_Target]:
         names_of: dict[SharedObject, dict[str, Mapped]] = {}
         for found in candidates:
-            if found.binary is not caller and not self._context.is_excluded_where_found(found):
+            if found.binary is not caller:
                 names_of.setdefault(found.binary, {})[posixpath.basename(found.path)] = found
         # Where two major versions are installed side by side, a sibling has the caller's.
         major = self._major(caller)

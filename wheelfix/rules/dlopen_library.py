@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.added_calls import AddedCall, added_calls
 from wheelfix.judging.advice import glob_option, option
 from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.judging.outsiders import stranded
@@ -24,6 +25,7 @@ from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route, Severity
 from wheelfix.model.sources import Hook
 from wheelfix.names import listing
+from wheelfix.resolving.added_paths import in_added_paths
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.mentions import as_a_library, is_sibling, names_exactly
@@ -118,7 +120,7 @@ def _out_of_reach(context: Context, link: Link) -> Proposal:
         problem = f"{opens}, and has no search path of its own that leads to {label}"
         severity, fixes = error_if(link.route.fails and is_sure), reach_fixes(context, link)
         remedy = context.loader.how_a_repair_reaches
-    requested = link.name in context.options.include
+    requested = link.name in context.options.include or bool(link.via)
     return RULE.found(
         severity, link.user, problem, remedy, *fixes, subject=link.name, requested=requested
     )
@@ -194,8 +196,48 @@ def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def opened_by_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    added = list(added_calls(context))
+    yield from _added_for_python(context, added)
+    told = {(call.source.name, call.name) for call in added}
     for source, gap in unmet_calls(context, graph):
-        yield RULE.found(gap.severity, source.name, gap.problem, gap.remedy, subject=gap.name)
+        if (source.name, gap.name) not in told:
+            yield RULE.found(gap.severity, source.name, gap.problem, gap.remedy, subject=gap.name)
+
+
+def _added_for_python(context: Context, calls: list[AddedCall]) -> Iterator[Proposal]:
+    contents = context.contents
+    for source, name, entry, library, obstacle, remedy in calls:
+        problem = f"may open {name} with ctypes or cffi, and will not find it in {entry}"
+        if obstacle:
+            yield RULE.warning(source.name, f"{problem}: {obstacle}", remedy, subject=name)
+            continue
+        site = site_for_source(contents, source)
+        if context.preloader_path(name) not in contents.hooks().get(site, Hook()).loads:
+            remedy = "`wheelfix repair` loads it first."
+            fix = Preload(name, library.binary, (site,), search_path=entry)
+            yield RULE.warning(source.name, problem, remedy, fix, subject=name, requested=True)
+
+
+@RULE.check(topics.DLOPEN)
+def linked_from_the_site_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """A package may probe for a back end's library before it imports the module that links it."""
+    if not context.sees_this_machine or not context.contents.sources:
+        return
+    places = {
+        link.name: context.tree.tidy(link.provider.directory)
+        for link in graph.shipped_links
+        if link.provider and link.leads_to(Location.SITE) and link.route is not Route.SYSTEM
+    }
+    for source, call in context.contents.calls():
+        place = places.get(call.name)
+        if not place or place in (*context.added_paths, *context.search_order.system):
+            continue
+        if context.preloader_path(call.name) not in context.contents.members:
+            problem = f"may open {call.name} with ctypes or cffi, which do not look in {place}"
+            remedy = (
+                f"If that comes before any module links it, pass {option('--add-rpath', place)}."
+            )
+            yield RULE.note(source.name, problem, remedy, subject=call.name)
 
 
 @RULE.check(topics.DLOPEN)
@@ -276,7 +318,14 @@ def unshipped_names(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iterator[Proposal]:
     siblings, others = [], []
     for name in names:
-        if _found_only_as_built(context, binary, name):
+        if added := in_added_paths(context, Mapped(binary), Mention(name)):
+            problem = (
+                f"may open {name} through another library, which does not search {added.entry}"
+            )
+            file_name = posixpath.basename(added.libraries[0].path)
+            remedy = f"If that one is in the package, pass {option('--include', file_name)} too."
+            yield RULE.warning(binary, problem, remedy, subject=name)
+        elif _found_only_as_built(context, binary, name):
             finder = "its search path" if context.loader.has_search_paths else "--lib-path"
             problem = f"may open {name} at run time, which {finder} finds only on this machine"
             remedy = f"Pass {option('--include', name)} to ship it."

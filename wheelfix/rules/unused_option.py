@@ -5,6 +5,7 @@ from collections.abc import Iterator, Set
 
 from wheelfix.host.os_calls import split_directories
 from wheelfix.judging import topics
+from wheelfix.judging.added_calls import added_calls
 from wheelfix.judging.advice import option
 from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
@@ -67,6 +68,7 @@ def _excluded_locations(context: Context, graph: Graph) -> Iterator[str]:
 @RULE.check(topics.DECLARATIONS)
 def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
     in_use = {entry for link in graph.links for entry in link.via}
+    in_use.update(call.entry for call in added_calls(context))
     for binary in graph.shipped:
         in_use.update(entry.rstrip("/") for entry in binary.image.linkage.search_paths)
     for entry in context.added_paths:
