@@ -263,3 +263,22 @@ def test_a_search_path_that_only_looks_like_the_added_one_does_not_count(project
     keep = "--no-sanitize-rpaths"
     outcome = repair(wheel, "--policy", "local", "--add-rpath", project.libs, keep, again=[keep])
     assert project.value(outcome.output) == "42"
+
+
+@pytest.mark.parametrize("way", ["--lib-path", "--add-rpath", "the library's own search path"])
+def test_a_symbol_that_leaves_with_a_bundled_library_comes_from_the_sites_runtime(project, way):
+    """A newer compiler's static part of libstdc++ was in it, so the import has no version."""
+    source = returns("bar", 2) + returns("foo", 0)
+    bundled = library(project.libs / "libbar-12345678.so.1", source)
+    uses_both = returns("value", "foo() + bar()", "foo", "bar")
+    core = project.module(uses_both, bundled, "-lstdc++", rpath="$ORIGIN/../demo.libs")
+    files = {"demo/core.so": core, f"demo.libs/{bundled.name}": bundled}
+    wheel = project.wheel(files, platform="manylinux_2_34_x86_64")
+    stack = project.root / "stack"
+    runtime = libstdcxx(stack if way.startswith("--") else project.root / "gcc", "GLIBCXX_3.4.99")
+    library(stack / "libbar.so.1", returns("bar", 1), runtime, rpath=runtime.parent)
+
+    place = [way if way.startswith("--") else "--lib-path", stack]
+    result = repair(wheel, "--use-system", "libbar.*", *place, command="unmanylinuxize").output
+
+    assert project.value(result) == "43"

@@ -2,17 +2,15 @@
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from itertools import chain
 
 from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
-from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
-from wheelfix.model.report import Route
+from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
 from wheelfix.names import matches_any, without_hashes
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.upgrades import upgrades
 from wheelfix.resolving.walk import walk
-from wheelfix.settings.libraries import LibraryRole
 
 
 def walk_with_substitutes(context: Context) -> Graph:
@@ -25,8 +23,8 @@ def walk_with_substitutes(context: Context) -> Graph:
     droppable = _bundled_below(context, graph, substitutes)
     if substitutes:
         graph = walk(context, substitutes, droppable)
-    if upgrades := _upgrades(context, graph):
-        graph = walk(context, substitutes | upgrades, droppable)
+    if newer := upgrades(context, graph):
+        graph = walk(context, substitutes | newer, droppable)
     return graph
 
 
@@ -93,38 +91,3 @@ def _bundled_below(
         if _is_hashed(library) or not context.naming.hashes_copies:
             below.setdefault(link.user, []).append(library)
     return reachable(tops, lambda binary: below.get(binary, ()))
-
-
-def _upgrades(context: Context, graph: Graph) -> dict[SharedObject, Mapped]:
-    """A process holds one library of a name, so where one user needs a newer one, all get it."""
-    upgrades = {}
-    for old, users in _users_of_system_libraries(graph).items():
-        name = users[0].name
-        # The C library must match the dynamic loader, which no search path can change.
-        if context.has_role(name, LibraryRole.LIBC):
-            continue
-        by_that_name = [link for link in graph.links if link.name == name]
-        needy = [link for link in (*users, *by_that_name) if link.lacking_versions(old)]
-        if needy and (newer := _new_enough(context, name, needy, by_that_name)):
-            upgrades[old] = newer
-    return upgrades
-
-
-def _users_of_system_libraries(graph: Graph) -> dict[SharedObject, list[Link]]:
-    from_system = {link.library for link in graph.every_link if link.route is Route.SYSTEM}
-    users: dict[SharedObject, list[Link]] = {}
-    for link in graph.every_link:
-        if link.library and link.library in from_system:
-            users.setdefault(link.library, []).append(link)
-    return users
-
-
-def _new_enough(
-    context: Context, name: str, needy: list[Link], by_that_name: list[Link]
-) -> Mapped | None:
-    on_machine = Lookup(context, name, needy[0].requester).on_machine()
-    in_use = (link.provider for link in by_that_name if link.leads_to(Location.SITE))
-    for found in chain(on_machine, filter(None, in_use)):
-        if not any(link.lacking_versions(found.binary) for link in needy):
-            return found
-    return None
