@@ -49,3 +49,14 @@ def test_a_system_directory_is_not_written_into_pillow(project):
     assert "liblzma.so.5" in dynamic(tiff)["needed"]
     assert dynamic(tiff)["rpath"] == "$ORIGIN"
     project.install(result).prints(WORK["pillow==13.0.0"])
+
+
+def test_mpi4py_works_with_the_one_mpi_that_the_site_has(project):
+    wheel = Path(shutil.copy(fetch_wheel("mpi4py==4.1.2"), project.root))
+    outcome = repair(wheel, command="unmanylinuxize")
+    assert "MPI.mpich" in outcome.says("missing-library", "warning")
+    work = (
+        "import mpi4py; mpi4py.rc.initialize = False\n"
+        "from mpi4py import MPI; print(MPI.Get_library_version())"
+    )
+    assert "Open MPI" in project.install(outcome.output).prints(work)

@@ -155,6 +155,7 @@ class Link(NamedTuple):
     added: bool = False  # by --add-needed
     aliases: tuple[str, ...] = ()  # other names that dlopen may ask for it by
     unfit: tuple[str, ...] = ()  # paths of the right name for the wrong CPU
+    optional: bool = False  # only parts that the package can do without have this need
 
     @property
     def route(self) -> Route:
@@ -269,6 +270,8 @@ class Graph:
     included: Mapping[str, Mapped | None] = field(default_factory=dict)  # by --include
     dropped: tuple[SharedObject, ...] = ()  # bundled, and unused once the site's libraries are in
     resources: Resources = field(default_factory=Resources)
+    # The entry points that a site can do without, and the libraries that it lacks for each.
+    optional_parts: Mapping[SharedObject, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property
     def shipped(self) -> list[SharedObject]:

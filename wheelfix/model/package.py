@@ -1,7 +1,7 @@
 """A package as its user receives it, and the changes that make the repaired one."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -76,6 +76,10 @@ class RepairRecord:
     policy: str | None = None
     sysroot: str | None = None
     interpreter: str | None = None
+    # Each part that the site left unusable, by its path from site-packages, and what it lacks.
+    optional: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # What the portable wheel needed, and the site took to be in a project that was not at hand.
+    unverified: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -133,6 +137,8 @@ class Contents:
     environment: Environment | None = None
     site_packages: str = ""  # where a wheel's top level is installed
     info_directory: str = ""  # the name of a wheel's .dist-info
+    # For the rare question that needs a member's bytes. None where the members are on disk.
+    read_member: Callable[[Member], bytes] | None = field(default=None, compare=False, repr=False)
 
     def images(self) -> list[Image]:
         binaries = filter(None, (member.binary for member in self.members.values()))
@@ -173,6 +179,12 @@ class Contents:
 
     def in_site_packages(self, path: str) -> bool:
         return bool(self.site_packages) and path.startswith(f"{self.site_packages}/")
+
+    def module_name(self, path: str) -> str:
+        """The dotted name by which a file in site-packages is imported."""
+        *folders, file_name = path.removeprefix(f"{self.site_packages}/").split("/")
+        stem = file_name.partition(".")[0]
+        return ".".join(folders if stem == "__init__" else [*folders, stem])
 
     def top_level(self, path: str) -> str:
         """The name of the folder or file in site-packages that a path begins with."""

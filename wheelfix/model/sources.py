@@ -19,6 +19,23 @@ class Call(NamedTuple):
     asking: Asking
 
 
+class Reliance(Enum):
+    """What becomes of a source file if something that it uses fails to load. The worst is first."""
+
+    REQUIRED = auto()  # it cannot be imported
+    DEFERRED = auto()  # one of its functions fails
+    GUARDED = auto()  # it catches the error and goes on
+
+
+class Use(NamedTuple):
+    """An import by its absolute name, or a string that may name a file."""
+
+    name: str
+    reliance: Reliance
+    is_import: bool = True
+    instead_of: tuple[str, ...] = ()  # the imports that must fail for this one to be tried
+
+
 class Setting(NamedTuple):
     """Environment variables that are all to lead to one file or folder."""
 

@@ -15,8 +15,8 @@ from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import launcher
 from wheelfix.planning.metadata import wanted_requirements, wanted_version
 from wheelfix.planning.order import in_canonical_order
-from wheelfix.planning.record import wanted_record
 from wheelfix.planning.placement import Placement
+from wheelfix.planning.record import wanted_record
 from wheelfix.planning.shipping import outdated_bytecode, shipped_files
 from wheelfix.planning.stand_ins import stand_in
 from wheelfix.resolving.context import Context

@@ -8,6 +8,7 @@ from dataclasses import replace
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.package import RepairRecord
 from wheelfix.model.plan import Edit
+from wheelfix.model.report import Route
 from wheelfix.resolving.context import Context
 
 
@@ -28,12 +29,24 @@ def wanted_record(
         search_paths=tuple(sorted({*old.search_paths, *written.intersection(context.added_paths)})),
         policy=None,
     )
+    if context.sees_this_machine:
+        record = replace(record, optional=_optional_parts(context, graph))
+        if context.platform.is_portable(context.contents.platforms):
+            names = {k.name for k in graph.shipped_links if k.route is Route.UNVERIFIED}
+            record = replace(record, unverified=tuple(sorted(names)))
     if _is_tied_to_this_site(context, platforms, written):
         sysroot = os.path.abspath(options.sysroot) if options.sysroot else old.sysroot
         record = replace(record, policy="local", sysroot=sysroot)
     if options.interpreter and any(k.interpreter == options.interpreter for k in linkages):
         record = replace(record, interpreter=options.interpreter)
     return None if record == context.contents.record else record
+
+
+def _optional_parts(context: Context, graph: Graph) -> dict[str, tuple[str, ...]]:
+    """One whose libraries the site has since got is served, and so is no longer among them."""
+    top = f"{context.contents.site_packages}/"
+    parts = graph.optional_parts.items()
+    return {entry.path.removeprefix(top): tuple(sorted(lacks)) for entry, lacks in parts}
 
 
 def _is_tied_to_this_site(context: Context, platforms: Sequence[str], written: set[str]) -> bool:

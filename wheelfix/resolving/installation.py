@@ -101,6 +101,8 @@ class Installation:
         # PyQt6-Qt6 puts a folder into PyQt6's.
         is_regular_package = f"{subject.site_packages}/{top}/__init__.py" in subject.members
         requirements: Sequence[str] = self.requirements
+        if self._is_split_with_a_requirement(owner):
+            return True
         if is_regular_package or owner == itself:
             if top.endswith(".libs") or self.tree.is_directory(posixpath.dirname(path)):
                 return False
@@ -108,6 +110,17 @@ class Installation:
             requirements = [r for r in requirements if "extra" not in r.partition(";")[2]]
         projects = set(map(requirement_name, requirements)) - {itself}
         return any(f"{project}-".startswith(f"{owner}-") for project in projects)
+
+    def _is_split_with_a_requirement(self, package: str) -> bool:
+        """Is the rest of the package in a wheel of the same version, which is not at hand?"""
+        subject = self.subject
+        pin = f"=={subject.version.partition('+')[0]}"
+        pinned = (r for r in self.requirements if r.replace(" ", "").rstrip(")").endswith(pin))
+        is_a_share = normalise_project(subject.project).startswith(f"{package}-")
+        shares = {name for name in map(requirement_name, pinned) if name.startswith(f"{package}-")}
+        if not is_a_share or not shares or self.is_complete:
+            return False
+        return not shares <= set(map(normalise_project, set(self._owners.values())))
 
     def display(self, path: str) -> str:
         """A path as a user knows it: from site-packages, or from the package's top."""

@@ -9,6 +9,7 @@ from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
 from wheelfix.names import matches_any, without_hashes
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.optional_parts import with_optional_parts
 from wheelfix.resolving.upgrades import upgrades
 from wheelfix.resolving.walk import walk
 
@@ -25,7 +26,7 @@ def walk_with_substitutes(context: Context) -> Graph:
         graph = walk(context, substitutes, droppable)
     if newer := upgrades(context, graph):
         graph = walk(context, substitutes | newer, droppable)
-    return graph
+    return with_optional_parts(context, graph)
 
 
 def bundled_in(graph: Graph) -> list[SharedObject]:

@@ -60,7 +60,7 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
     assert link.provider
     place = context.display(link.provider.directory)
     loads_anyway = link.weak or context.platform.falls_back(link)
-    severity, remedy = error_if(not loads_anyway), ADDS_A_PATH
+    severity, remedy = error_if(not loads_anyway and not link.optional), ADDS_A_PATH
     problem = f"needs {link.name}, which is not in the {context.traits.noun}"
     fixes: tuple[Fix, ...] = (Bind(link),)
     if link.replaced:

@@ -10,15 +10,18 @@ from wheelfix.judging.rule import Rule, error_if
 from wheelfix.judging.swaps import kept
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location
-from wheelfix.model.report import Route
+from wheelfix.model.report import Route, Severity
+from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.optional_parts import recorded_as_lacking
 from wheelfix.resolving.python_calls import python_as_caller
 from wheelfix.settings.policy import Outside
 
 RULE = Rule(
     name="missing-library",
     summary="A needed library that is nowhere to be found",
+    scope="Under the local policy, a warning for an optional part of a portable wheel.",
     symptom="cannot open shared object file; on macOS, Library not loaded; DLL load failed.",
     cause="The library is neither in the package nor in any directory that wheelfix searched.",
     fix=(
@@ -28,6 +31,7 @@ RULE = Rule(
     rank=20,
 )
 
+_MOST_TOLD_APART = 3
 _REMEDIES = {
     Outside.COPY: (
         "Pass --lib-path DIR to copy it in, --add-rpath DIR to use it where it is, "
@@ -54,7 +58,7 @@ _WITHOUT_SEARCH_PATHS = {
 
 @RULE.check_each(topics.NEEDS)
 def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
-    if link.route is not Route.MISSING or link.unfit:
+    if link.route is not Route.MISSING or link.unfit or link.optional:
         return
     problem = f"needs {link.name}, which is nowhere to be found"
     remedy = _REMEDIES[context.policy.outside]
@@ -65,6 +69,22 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
         remedy = "Make it readable, or name the directory of another copy with --lib-path."
     severity = error_if(not context.options.ignore_missing_dependencies)
     yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
+
+
+@RULE.check(topics.NEEDS)
+def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """A warning when the site first meets such a part, and a note once the wheel records it."""
+    parts = graph.optional_parts
+    cause = ""
+    if len(set(parts.values())) > _MOST_TOLD_APART:
+        every = listing(sorted({name for lacks in parts.values() for name in lacks}), 8)
+        cause = f"is an optional part that will not load, for lack of one or more of {every}"
+    for entry, lacks in parts.items():
+        problem = f"is an optional part that will not load, for lack of {listing(lacks, 8)}"
+        remedy = "If your users need it, load the module that has that, or pass --lib-path DIR."
+        is_recorded = set(lacks) <= set(recorded_as_lacking(context, entry))
+        severity = Severity.NOTE if is_recorded else Severity.WARNING
+        yield RULE.found(severity, entry, problem, remedy, subject=lacks[0], cause=cause)
 
 
 @RULE.check(topics.DLOPEN)

@@ -53,6 +53,9 @@ def groups_to_load(bench: Bench) -> Iterator[LoadGroup]:
 
 def load(bench: Bench, group: LoadGroup) -> Load:
     entry, chain = group.entry, group.chain
+    for each in chain:
+        if lacks := bench.graph.optional_parts.get(each.entry):
+            return Load(entry, lacking=lacks[0])
     for link in (link for each in chain for link in each.links):
         is_promised = link.leads_to(Location.PROMISED) or link.route in LEFT_TO_THE_USER
         if is_promised and bench.lacks(link.name):

@@ -109,7 +109,13 @@ class Wheel(Archive):
             record=self._read_repair_record(),
             site_packages=self._site_packages,
             info_directory=self.info,
+            read_member=self._read_member,
         )
+
+    def _read_member(self, member: Member) -> bytes:
+        """Empty for one that a repair has added."""
+        entry = self.files.get(member.name)
+        return self.zip.read(entry) if entry else b""
 
     def _read_repair_record(self) -> RepairRecord:
         name = f"{self.info}/{repair_record.FILE_NAME}"

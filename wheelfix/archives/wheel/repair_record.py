@@ -15,7 +15,7 @@ def render_repair_record(record: RepairRecord) -> bytes:
         {"path": path.removeprefix(f"{PREFIX}/"), "project": project or None}
         for path, project in sorted(record.libraries.items())
     ]
-    document = {
+    document: dict[str, object] = {
         "schema": _SCHEMA,
         "excluded": record.excluded,
         "libraries": libraries,
@@ -24,6 +24,11 @@ def render_repair_record(record: RepairRecord) -> bytes:
         "sysroot": record.sysroot,
         "interpreter": record.interpreter,
     }
+    if record.optional:
+        parts = sorted(record.optional.items())
+        document["optional"] = [{"path": path, "lacks": lacks} for path, lacks in parts]
+    if record.unverified:
+        document["unverified"] = record.unverified
     return json.dumps(document, indent=2).encode() + b"\n"
 
 
@@ -45,6 +50,11 @@ def parse_repair_record(name: str, data: bytes) -> RepairRecord:
             policy=_text(document.get("policy") or "") or None,
             sysroot=_absolute(document.get("sysroot")),
             interpreter=_absolute(document.get("interpreter")),
+            optional={
+                _text(part["path"]): tuple(map(_text, part["lacks"]))
+                for part in document.get("optional", ())
+            },
+            unverified=tuple(map(_text, document.get("unverified", ()))),
         )
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise DamagedPackageError(
