@@ -49,6 +49,20 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
     return replace(graph, links=links, optional_parts=lacking)
 
 
+def is_optional_and_outgrown(context: Context, graph: Graph, group: LoadGroup) -> bool:
+    """Is it such a part, for which the site has another version than the publisher had?"""
+    contents, platform = context.contents, context.platform
+    if context.traits.libraries_are_public or not platform.is_portable(contents.platforms):
+        return False
+    from_the_site = (k for k in group.links if k.user.shipped and k.leads_to(Location.SITE))
+    left_out = [k for k in from_the_site if not platform.provides(k.name) and not k.replaced]
+    if not left_out or not context.sees_this_machine:
+        return False
+    parts = _Parts(context, graph)
+    parts.missing.setdefault(group.entry, left_out)
+    return parts.is_optional(group.entry)
+
+
 def recorded_as_lacking(context: Context, entry: SharedObject) -> Collection[str]:
     contents = context.contents
     return contents.record.optional.get(entry.path.removeprefix(f"{contents.site_packages}/"), ())
@@ -98,10 +112,10 @@ class _Parts:
         if not _was_left_out(context, link) or Lookup(context, link.name, link.requester).barred():
             return False
         if entry not in self._verdicts:
-            self._verdicts[entry] = self._is_optional(entry)
+            self._verdicts[entry] = self.is_optional(entry)
         return self._verdicts[entry]
 
-    def _is_optional(self, entry: SharedObject) -> bool:
+    def is_optional(self, entry: SharedObject) -> bool:
         # Where no module loads, or nothing at all, there is no rest to speak of.
         if not self._loadable(self._modules or self._roots):
             return False
@@ -142,7 +156,11 @@ class _Parts:
         return [entry for entry in entries if entry not in self.missing]
 
     def _are_mostly_loadable(self, entries: Collection[SharedObject]) -> bool:
-        return 2 * len(self._loadable(entries)) >= len(entries)
+        loadable = len(self._loadable(entries))
+        # A site is shown what it accepts. Nobody has accepted anything in an environment.
+        if self._context.traits.is_installed:
+            return 2 * loadable > len(entries)
+        return 2 * loadable >= len(entries)
 
     def _name(self, module: SharedObject) -> str:
         return self._context.contents.module_name(module.path)

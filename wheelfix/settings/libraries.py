@@ -124,8 +124,12 @@ class Libraries:
         """Does the library expect the symbol of whatever program loads it?"""
         return any(
             matches_any(symbol, family.symbols_from_host) and family.has(name)
-            for family in self._families
+            for family in self._with_symbols_from_host
         )
+
+    @cached_property
+    def _with_symbols_from_host(self) -> list[Family]:
+        return [family for family in self._families if family.symbols_from_host]
 
     def built_in_lacks(self, path: str, symbols: Iterable[str]) -> bool:
         """Is one of them only in another build than the system's of that name?"""

@@ -34,10 +34,11 @@ class Programs:
     def _best(
         self, programs: Sequence[LoadGroup], plugin: SharedObject, symbols: Sequence[Import]
     ) -> LoadGroup | None:
-        best, most = None, 0
+        best, most, names = None, 0, {symbol.name for symbol in symbols}
         for program in programs:
-            core = _core_of(program, plugin)
-            if (count := sum(self._defines(core, symbol) for symbol in symbols)) > most:
+            core = [b for b in _core_of(program, plugin) if not names.isdisjoint(b.image.exports)]
+            count = sum(self._defines(core, symbol) for symbol in symbols) if core else 0
+            if count > most:
                 best, most = program, count
         return best
 

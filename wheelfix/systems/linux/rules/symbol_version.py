@@ -85,6 +85,11 @@ def _at_most(needs: list[Need]) -> str:
 def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[Proposal]:
     if not context.traits.requires_its_system:
         return
+    # An installed package's record may list no requirement at all, and then there is no claim to
+    # judge. A recipe's tests are there to find what it should list.
+    is_in_use = context.traits.is_installed and not context.environ.get("CONDA_BUILD")
+    if is_in_use and not context.contents.requirements:
+        return
     declared = lower_bound(context.contents.requirements, "__glibc")
     floor = declared or _OLDEST_CONDA_GLIBC
     says = f"allows glibc {dotted(floor)}" if declared else "has no __glibc"

@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 from wheelfix.judging import topics
 from wheelfix.judging.advice import option
 from wheelfix.judging.pythons import pythons_of
-from wheelfix.judging.rule import grouped
+from wheelfix.judging.rule import error_if, grouped
 from wheelfix.model.binary import Import, Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.optional_parts import is_optional_and_outgrown
 from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.settings.symbol_lists import looks_like_pythons, symbol_list
 from wheelfix.systems.linux.definers import Definer, Definers
@@ -114,7 +115,7 @@ class _Symbols:
             if context.traits.shares_prefix and context.installation.is_judged_too(user):
                 continue
             for symbol in self._not_from_direct_libraries(user, links_of.get(user, [])):
-                if scope.defines(symbol, user):
+                if symbol.name in self._undefined.get(user, ()) or scope.defines(symbol, user):
                     continue
                 if scope.unread or scope.may_be_in_python(symbol):
                     self._note_unverified(symbol, scope.unread)
@@ -184,7 +185,8 @@ class _Symbols:
             may_be_loaded_too = is_in_doubt or self._defines(neighbours, symbol)
             (latent if may_be_loaded_too else certain).append(symbol)
         if certain:
-            yield self._describe(Severity.ERROR, user, certain, host)
+            is_optional = is_optional_and_outgrown(self._context, self._graph, group)
+            yield self._describe(error_if(not is_optional), user, certain, host)
         if latent:
             yield self._describe(Severity.WARNING, user, latent, host)
 
