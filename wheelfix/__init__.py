@@ -3,7 +3,7 @@
 # Nothing is imported yet, so that the command line can take charge of signals first.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from wheelfix.api import check, repair
+    from wheelfix.api import check, repair, unmanylinuxize
     from wheelfix.errors import (
         DamagedBinaryError,
         DamagedPackageError,
@@ -56,6 +56,7 @@ __all__ = [
     "__version__",
     "check",
     "repair",
+    "unmanylinuxize",
 ]
 
 

@@ -13,7 +13,7 @@ from wheelfix.model.report import PackageReport, Report
 from wheelfix.pipeline.repair import check_one, repair_one
 from wheelfix.pipeline.run import Run
 from wheelfix.settings.policy import Settings
-from wheelfix.settings.values import Values, check_values, values_from_environment
+from wheelfix.settings.values import Values, explicit_values, values_from_environment
 
 PathLike = str | os.PathLike[str]
 Job = Callable[[Run, Path], PackageReport]
@@ -33,9 +33,14 @@ def repair(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Repor
     return _call("repair", inputs, options)
 
 
+def unmanylinuxize(inputs: PathLike | Iterable[PathLike] = (), /, **options: object) -> Report:
+    """Turn wheels and requirements into verified wheels for this site. Options as `check`."""
+    return _call("unmanylinuxize", inputs, options)
+
+
 def _call(command: str, inputs: PathLike | Iterable[PathLike], options: Values) -> Report:
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [*map(Path, inputs)]
-    values = values_from_environment(os.environ) | check_values(options)
+    values = values_from_environment(os.environ) | explicit_values(options)
     report = execute(command, paths, values)
     write_reports(report, Settings(values).options().report)
     return report
@@ -62,12 +67,21 @@ def execute(
         inputs = expand_inputs(inputs, _results_directory(command, run))
     run.protected = {os.path.realpath(path): "an input" for path in inputs}
     run.inputs = inputs
-    job = _job(command, inputs, library)
     packages = []
-    for path in inputs[:1] if command == "merge" else inputs:
-        packages.append(run.guarded(path, job))
+
+    def tell(package: PackageReport) -> None:
+        packages.append(package)
         if on_report:
-            on_report(packages[-1])
+            on_report(package)
+
+    if command == "unmanylinuxize":
+        from wheelfix.pipeline.wheelhouse import fill_wheelhouse
+
+        fill_wheelhouse(run, inputs, tell)
+    else:
+        job = _job(command, inputs, library)
+        for path in inputs[:1] if command == "merge" else inputs:
+            tell(run.guarded(path, job))
     return Report(command, tuple(packages), run.settings.options().dry_run)
 
 
@@ -80,7 +94,8 @@ def _results_directory(command: str, run: Run) -> Path | None:
 def _start(command: str, values: Values, progress: Progress | None) -> Run:
     if command != "unmanylinuxize":
         return Run(Settings(values), os.environ, progress)
-    defaults = {"local_version": "local", "allow_pure_python_wheel": True}
+    defaults: Values = {"local_version": "local", "allow_pure_python_wheel": True}
+    defaults["together"] = Settings(values).options().deps  # they will be installed together
     settings = Settings(values | {"plat": systems.SITE_PLAT}, defaults)
     if settings.base not in (None, "local"):
         raise UsageError(f"unmanylinuxize cannot use a {settings.base} policy", "Extend local.")
@@ -88,8 +103,6 @@ def _start(command: str, values: Values, progress: Progress | None) -> Run:
 
 
 def _job(command: str, inputs: list[Path], library: str) -> Job:
-    if command == "unmanylinuxize":
-        return systems.unmanylinuxize_one
     if command == "merge":
         return partial(systems.merge_two, second=inputs[1])
     if command == "why":

@@ -126,7 +126,7 @@ def test_every_option_of_a_policy_is_read():
         "add_rpath": ("$ORIGIN/lib",),
         "add_needed": ("libneeded.so",),
         "prefix": f"{HOME}/prefix",
-        "package": "demo",
+        "package": ("demo",),
         "plat": "manylinux_2_28_x86_64",
         "only_plat": True,
         "update_tags": False,
@@ -156,7 +156,7 @@ def test_every_option_of_a_policy_is_read():
         "use_system": ("libz*",),
         "drop_requirement": ("nvidia-*",),
         "add_requirement": ("numpy>=2",),
-        "python": "3.11",
+        "python": ("3.11",),
         "find_links": (f"{HOME}/links",),
         "jobs": 3,
     }

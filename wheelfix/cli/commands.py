@@ -45,7 +45,7 @@ def _doctor(given: dict[str, Any]) -> int:
     from wheelfix.report.describe import write_doctor
     from wheelfix.report.json import as_json
 
-    options = Settings(gather_values(given)).options()
+    options = Settings(gather_values("doctor", given)).options()
     with staging_directory(Path(tempfile.gettempdir())) as scratch:
         patchelf = examine_patchelf(options, scratch)
     if options.json:

@@ -93,7 +93,7 @@ def _parameters(command: Command) -> list[inspect.Parameter]:
 
 def _operand(positional: Positional) -> inspect.Parameter:
     details = typer.Argument(
-        None if positional.nargs == "?" else ...,
+        None if positional.nargs in ("?", "*") else ...,
         metavar=positional.metavar,
         autocompletion=_offering(positional.name, ()),
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from wheelfix import api
 from wheelfix.cli.progress import ProgressBar
 from wheelfix.cli.streams import emit, emit_error, lines_for
+from wheelfix.cli.table import COMMANDS
 from wheelfix.errors import as_storage_error
 from wheelfix.model.report import PackageReport, Report, Status
 from wheelfix.report import terminal
@@ -15,23 +16,24 @@ from wheelfix.report.lines import Lines
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.toml_files import values_from_pyproject
-from wheelfix.settings.values import Values, check_values, laid_over, values_from_environment
+from wheelfix.settings.values import Values, explicit_values, laid_over, values_from_environment
 
 
-def gather_values(given: Mapping[str, object]) -> Values:
+def gather_values(command: str, given: Mapping[str, object]) -> Values:
     """The command line wins over the environment, and that over pyproject.toml."""
     with as_storage_error("the working directory cannot be used", "Change to one that exists."):
         here = Path.cwd()
     # One table serves every command, and each takes from it only the options that it has.
-    stored = {k: v for k, v in values_from_pyproject(here).items() if k in given}
+    taken = given.keys() - COMMANDS[command].not_from_pyproject
+    stored = {k: v for k, v in values_from_pyproject(here).items() if k in taken}
     stored |= values_from_environment(os.environ)
-    return laid_over(stored, check_values(given))
+    return laid_over(stored, explicit_values(given))
 
 
 def run_command(
     command: str, inputs: list[Path], given: Mapping[str, object], library: str = ""
 ) -> int:
-    values = gather_values(given)
+    values = gather_values(command, given)
     options = Settings(values).options()
     bar = ProgressBar() if sys.stderr.isatty() and not options.quiet else None
 

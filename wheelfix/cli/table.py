@@ -14,12 +14,14 @@ class Positional(NamedTuple):
 
     @property
     def repeats(self) -> bool:
-        return self.nargs in ("+", 2)
+        return self.nargs in ("+", "*", 2)
 
     @property
     def usage(self) -> str:
         if self.nargs == "?":
             return f"[{self.metavar}]"
+        if self.nargs == "*":
+            return f"[{self.metavar}...]"
         return f"{self.metavar}..." if self.repeats else self.metavar
 
 
@@ -32,6 +34,7 @@ class Command(NamedTuple):
     common: tuple[str, ...] = ()  # first in the help
     # Accepted, so that one set of options serves every command, and left out of the help.
     idle: tuple[Group | str, ...] = ()
+    not_from_pyproject: tuple[str, ...] = ()  # there, these are meant for another command
 
     def specs(self) -> Iterator[Spec]:
         for spec in SPECS.values():
@@ -57,6 +60,7 @@ COMMANDS = {
         ),
         _INPUTS,
         (*_LOOKING, Group.OUTPUT, Group.TEST),
+        ("local_version", "label_pure_wheels"),
         common=(
             "wheel_dir",
             "lib_path",
@@ -67,6 +71,8 @@ COMMANDS = {
             "in_place",
             "verbose",
         ),
+        # An index refuses a wheel that has a local version.
+        not_from_pyproject=("local_version",),
     ),
     "check": Command(
         "Find what would stop each package from loading on a clean machine.",
@@ -98,10 +104,17 @@ COMMANDS = {
     ),
     "unmanylinuxize": Command(
         "Turn portable wheels into verified wheels for this site.",
-        ("numpy==2.4.6 -w /site/wheelhouse", "h5py --use-system 'libhdf5*' --dry-run"),
-        (Positional("inputs", "WHEEL_OR_REQUIREMENT", "+", "A requirement is fetched with pip."),),
+        (
+            "numpy==2.4.6 -w /site/wheelhouse",
+            "-r requirements.txt --deps --python 3.12 --python 3.13",
+            "h5py --use-system 'libhdf5*' --dry-run",
+        ),
+        (Positional("inputs", "WHEEL_OR_REQUIREMENT", "*", "A requirement is fetched with pip."),),
         (*_LOOKING, Group.OUTPUT, Group.TEST, Group.SITE),
-        common=("wheel_dir", "use_system", "lib_path", "python", "test", "dry_run", "verbose"),
+        common=(
+            *("wheel_dir", "requirement", "deps", "python", "use_system", "lib_path"),
+            *("test", "dry_run", "verbose"),
+        ),
         idle=(
             *(Group.MACOS, *_FOR_WRITING, "plat", "prefix", "package", "ship"),
             *("allow_pure_python_wheel", "lib_sdir", "licences", "link_duplicates"),

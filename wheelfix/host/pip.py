@@ -1,25 +1,62 @@
-"""Call pip."""
+"""Call pip, and say why it failed."""
 
 import importlib.util
+import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelfix.errors import ToolError
-from wheelfix.host.programs import run_program
+from wheelfix.host.os_calls import join_directories
+from wheelfix.host.programs import Finished, run_program
+
+if TYPE_CHECKING:
+    from wheelfix.host.pip_launcher import View
+
+_UNATTENDED = ("--no-input", "--disable-pip-version-check", "--no-color")
+WOULD_BUILD = "would have to be built"
+# Lines of a failure that do not tell its cause.
+_ASIDE = re.compile(
+    r"WARNING|DEPRECATION|\[notice\]|Reason for being yanked|ERROR: (Ignored the following yanked"
+    r"|ResolutionImpossible: for help|No matching distribution found)"
+)
+_LONGEST_LINE = 400
 
 
-def run_pip(words: list[str], environ: Mapping[str, str], scratch: Path) -> str:
-    """Returns its complaint, or "" if it succeeded."""
-    command = [*_pip(environ), "--quiet", "--no-input", "--disable-pip-version-check", *words]
+def run_pip(
+    words: list[str], environ: Mapping[str, str], scratch: Path, view: "View | None" = None
+) -> str:
+    """Returns its complaint, or "" if it succeeded. It resolves for the `view`, if one is given."""
+    command = _launcher(view, environ, scratch) if view else _pip(environ)
     # pip works through TMPDIR, which is tiny on clusters.
     variables = {**environ, "TMPDIR": str(scratch)}
-    result = run_program(command, environ=variables)
-    if result.status == 0:
-        return ""
-    lines = result.complaint.strip().splitlines() or ["it gave no reason"]
-    return lines[-1].removeprefix("ERROR: ").rstrip(".")
+    result = run_program([*command, *_UNATTENDED, *words], environ=variables)
+    return _complaint(result) if result.status else ""
+
+
+def accepting_portable_wheels(environ: Mapping[str, str], scratch: Path) -> dict[str, str]:
+    """An environment in which an empty _manylinux.py hides the one by which a site refuses them."""
+    (folder := scratch / "overrides").mkdir(exist_ok=True)
+    (folder / "_manylinux.py").touch()
+    folders = [str(folder), *filter(None, [environ.get("PYTHONPATH")])]
+    return {**environ, "PYTHONPATH": join_directories(folders)}
+
+
+def platforms_from_portable_to_native(environ: Mapping[str, str]) -> list[str]:
+    """The tags that pip would accept in that environment. Its own order may be the reverse."""
+    code = "from packaging.tags import platform_tags; print(*platform_tags())"
+    tags = run_program([sys.executable, "-P", "-c", code], environ=environ).output.split()
+    return sorted(tags, key=lambda tag: tag.startswith("linux_"))
+
+
+def python_of_pip(environ: Mapping[str, str]) -> str:
+    """The version that it fetches for, unless it is told another."""
+    if importlib.util.find_spec("pip"):
+        return ".".join(map(str, sys.version_info[:3]))
+    return _pip_on_the_path(environ)[1]
 
 
 def _pip(environ: Mapping[str, str]) -> list[str]:
@@ -28,3 +65,47 @@ def _pip(environ: Mapping[str, str]) -> list[str]:
     if program := shutil.which("pip", path=environ.get("PATH")):
         return [program]
     raise ToolError("pip is not installed", "Install pip, or download the wheel and name the file.")
+
+
+def _pip_on_the_path(environ: Mapping[str, str]) -> tuple[str, str]:
+    """The folder that it is imported from, and the version of its Python."""
+    (program,) = _pip(environ)
+    said = run_program([program, "--version"], environ=environ).output
+    if not (match := re.search(r" from (.+) \(python (\d+\.\d+)\)", said)):
+        remedy = "Install pip where wheelfix is installed."
+        raise ToolError(f"{program} does not answer --version as pip does", remedy)
+    return os.path.dirname(match[1]), match[2]
+
+
+def _launcher(view: "View", environ: Mapping[str, str], scratch: Path) -> list[str]:
+    import pickle
+
+    if not importlib.util.find_spec("pip"):
+        view = view._replace(folder_of_pip=_pip_on_the_path(environ)[0])
+    (file := scratch / "view").write_bytes(pickle.dumps(view))
+    return [sys.executable, "-P", "-m", "wheelfix.host.pip_launcher", str(file)]
+
+
+def _complaint(result: Finished) -> str:
+    lines = [line.strip() for line in result.complaint.splitlines() if line.strip()]
+    if not lines:
+        return "it gave no reason"
+    if lines[-1].endswith(WOULD_BUILD):
+        begun = re.findall(r"(?m)^(?:Collecting|Processing|Obtaining) (.+)", result.output)
+        return f"{begun[-1]} {WOULD_BUILD}" if begun else lines[-1]
+    if any(line.startswith("Traceback") for line in lines):
+        return lines[-1].rstrip(".")
+    causes = [line for line in lines if not _ASIDE.match(line)] or lines[-1:]
+    # pip tells the sides of a conflict on its other stream, and a dead network only as a warning.
+    conflict = re.search(r"(?s)The conflict is caused by:\n(.*?)(\n\n|$)", result.output)
+    causes += conflict[1].splitlines() if conflict else []
+    causes += re.findall(r"connection broken by .*", result.complaint)[-1:]
+    return "; ".join(map(_shortened, causes))
+
+
+def _shortened(line: str) -> str:
+    """What grows long is a list of versions, of which the newest come last."""
+    line = line.strip().removeprefix("ERROR: ").rstrip(".:")
+    if len(line) <= _LONGEST_LINE:
+        return line
+    return f"{line[: _LONGEST_LINE // 2]} ... {line[-_LONGEST_LINE // 4 :]}"

@@ -158,6 +158,26 @@ def drop_requirement(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.note(None, problem, "Check its spelling.", subject=glob)
 
 
+@RULE.check(topics.PACKAGE)
+def change_requirement(context: Context, graph: Graph) -> Iterator[Proposal]:
+    options = context.options
+    required = set(map(requirement_name, context.contents.requirements))
+    required |= context.installation.required_projects()  # which has the new names
+    given = [("--update-requirement", text) for text in options.update_requirement]
+    given += [("--rename-requirement", text) for text in options.rename_requirement]
+    for flag, text in given:
+        if requirement_name(text) not in required:
+            problem = f"requires nothing that matches {option(flag, text)}"
+            yield RULE.note(None, problem, "Check its spelling.", subject=text)
+
+
+@RULE.check(topics.PACKAGE)
+def local_version(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if (label := context.options.local_version) and not context.traits.has_editable_metadata:
+        problem = "is not a wheel, so --local-version has no effect"
+        yield RULE.note(None, problem, subject=label)
+
+
 @RULE.check_each(topics.END)
 def ignore(context: Context, in_use: Set[str]) -> Iterator[Proposal]:
     for spec in context.options.ignore:

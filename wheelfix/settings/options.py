@@ -43,6 +43,7 @@ class Spec(NamedTuple):
     # It acts before a package is opened or after all of them, so no policy can set it.
     whole_run: bool = False
     bounds: tuple[int, int] | None = None  # set for a whole number
+    replaces: bool = False  # a list that takes the place of a policy's, and does not add to it
 
     @property
     def repeats(self) -> bool:
@@ -62,6 +63,7 @@ def _option(flags: str, group: Group, default: object, text: str, **details: Any
 
 
 _IN, _POLICY, _OUT, _TEST, _MAC, _WINDOWS, _SITE, _REPORT = Group
+_PROJECT = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 
 
 # fmt: off
@@ -99,7 +101,7 @@ class Options:
     prefix: str | None = _option("--prefix=DIR", _IN, None,
         "conda: the environment that holds the dependencies.", is_path=True)
     package: tuple[str, ...] = _option("--package=NAME", _IN, (),
-        "In an environment: look only at this installed package.")
+        "In an environment: look only at this installed package.", replaces=True)
 
     policy: str | None = _option("--policy=NAME_OR_FILE", _POLICY, None,
         "Use this policy instead of the one chosen from the input.",
@@ -213,17 +215,29 @@ class Options:
         "Accepted for delvewheel's sake: programs are always examined.")
 
     local_version: str | None = _option("--local-version=LABEL", _SITE, None,
-        "Append +LABEL to the version, so that pip prefers the result. Default: local.",
+        "Append +LABEL to the version, so that pip prefers the result. Default for "
+        "unmanylinuxize: local.",
         may_be_empty=True,
         form=Form(r"[A-Za-z0-9]+([-_.][A-Za-z0-9]+)*", "letters and digits, joined by dots"))
+    label_pure_wheels: bool = _option("--label-pure-wheels", _SITE, False,
+        "Give pure wheels the local version too. --local-version implies it, except in a file.")
     use_system: tuple[str, ...] = _option("--use-system=GLOB", _SITE, (),
         "Drop the bundled libraries whose original names match, and use the site's.")
     drop_requirement: tuple[str, ...] = _option("--drop-requirement=GLOB", _SITE, (),
         "Remove matching projects from Requires-Dist.")
     add_requirement: tuple[str, ...] = _option("--add-requirement=SPEC", _SITE, (),
         "Add to Requires-Dist, replacing a requirement of the same name.")
-    python: str | None = _option("--python=X.Y", _SITE, None,
-        "The Python version to fetch requirements for.",
+    update_requirement: tuple[str, ...] = _option("--update-requirement=SPEC", _SITE, (),
+        "Where Requires-Dist has this project, ask for these versions. Markers and extras stay.")
+    rename_requirement: tuple[str, ...] = _option("--rename-requirement=OLD=NEW", _SITE, (),
+        "Where Requires-Dist has OLD, require NEW. Versions, markers and extras stay.",
+        form=Form(f"{_PROJECT}={_PROJECT}", "two names of projects, as OLD=NEW"))
+    requirement: tuple[str, ...] = _option("--requirement -r=FILE", _SITE, (),
+        "Fetch what this requirements file lists.", is_path=True)
+    deps: bool = _option("--deps", _SITE, False,
+        "Fetch and convert the dependencies too, as pip resolves them.")
+    python: tuple[str, ...] = _option("--python=X.Y", _SITE, (),
+        "The Python version to fetch requirements for.", replaces=True,
         form=Form(r"\d\.?\d+(\.\d+)?", 'a version such as "3.11"'))
     find_links: tuple[str, ...] = _option("--find-links=DIR", _SITE, (),
         "Where pip also looks for requirements.", is_path=True)

@@ -134,7 +134,7 @@ def _overlay(merged: dict[str, Any], settings: Mapping[str, Any]) -> None:
     for key, value in settings.items():
         if isinstance(value, dict):
             value = merged.get(key, {}) | value
-        elif isinstance(value, tuple):
+        elif isinstance(value, tuple) and not (key in SPECS and SPECS[key].replaces):
             value = tuple(dict.fromkeys((*value, *merged.get(key, ()))))
         merged[key] = value
 

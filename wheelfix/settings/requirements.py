@@ -1,19 +1,104 @@
-"""A wheel's requirements, once --drop-requirement and --add-requirement have had their say."""
+"""A wheel's requirements, once the options that drop, rename, update and add have had their say.
 
+To edit the result again changes nothing, since a repair is verified by planning it again.
+"""
+
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from wheelfix.errors import UsageError
 from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.settings.options import Options
+from wheelfix.settings.policy import Settings
+
+# Laxer than the standard, because an update is the cure for versions that are not valid.
+_PARTS = re.compile(r"(?s)\s*([\w.-]*)\s*(?:\[([^\]]*)\])?\s*(@\s*\S+|[^;]*)\s*;?(.*)")
+
+
+class _Parts(NamedTuple):
+    name: str
+    extras: tuple[str, ...]
+    versions: str  # or an @ and a URL
+    marker: str
+
+    @classmethod
+    def parse(cls, text: str) -> "_Parts":
+        match = _PARTS.fullmatch(text)
+        assert match  # every part may be empty
+        name, extras, versions, marker = (part.strip() for part in match.groups(""))
+        return cls(name, tuple(re.findall(r"[^\s,]+", extras)), versions, marker)
+
+    def __str__(self) -> str:
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        gap = " " if self.versions.startswith("@") else ""  # a URL ends only at a space
+        marker = f"{gap}; {self.marker}" if self.marker else ""
+        return f"{self.name}{extras}{gap}{self.versions}{marker}"
 
 
 def is_dropped(project: str, options: Options) -> bool:
-    globs = [normalise_project(glob) for glob in options.drop_requirement]
-    return matches_any(normalise_project(project), globs)
+    """One that is renamed is as much gone, since the new project need not have its files."""
+    name = normalise_project(project)
+    return _matches_a_drop(name, options) or name in _new_names(options)
 
 
 def edited_requirements(requirements: Sequence[str], options: Options) -> tuple[str, ...]:
     added = [" ".join(requirement.split()) for requirement in options.add_requirement]
     replaced = set(map(requirement_name, added))
-    names = ((requirement, requirement_name(requirement)) for requirement in requirements)
-    kept = (r for r, name in names if name not in replaced and not is_dropped(name, options))
+    new_names = _new_names(options)
+    updates = _updates(options, new_names)
+    kept = []
+    for text in requirements:
+        old = requirement_name(text)
+        new = normalise_project(new_names.get(old, old))
+        if any(name in replaced or _matches_a_drop(name, options) for name in (old, new)):
+            continue
+        kept.append(_changed(text, new_names.get(old), updates.get(new)))
     return (*kept, *added)
+
+
+def requirements_under(
+    settings: Settings, project: str, requirements: Sequence[str]
+) -> tuple[str, ...]:
+    return edited_requirements(requirements, settings.options(project))
+
+
+def _matches_a_drop(name: str, options: Options) -> bool:
+    return matches_any(name, [normalise_project(glob) for glob in options.drop_requirement])
+
+
+def _new_names(options: Options) -> dict[str, str]:
+    """By the normalised old name. The first wins, since it is from the highest layer."""
+    new_names: dict[str, str] = {}
+    for text in options.rename_requirement:
+        old, _, new = text.partition("=")
+        new_names.setdefault(normalise_project(old), new)
+    # So OLD=OLD takes back a rename of a lower layer.
+    new_names = {old: new for old, new in new_names.items() if old != normalise_project(new)}
+    for old, new in new_names.items():
+        if further := new_names.get(normalise_project(new)):
+            raise UsageError(
+                f"--rename-requirement turns {old} into {new}, and that into {further}",
+                "Give each project its final name.",
+            )
+    return new_names
+
+
+def _updates(options: Options, new_names: dict[str, str]) -> dict[str, _Parts]:
+    """By the normalised final name. An update may use either name of a renamed project."""
+    updates: dict[str, _Parts] = {}
+    for text in options.update_requirement:
+        name = requirement_name(text)
+        updates.setdefault(normalise_project(new_names.get(name, name)), _Parts.parse(text))
+    return updates
+
+
+def _changed(text: str, new_name: str | None, update: _Parts | None) -> str:
+    wanted = original = _Parts.parse(text)
+    if new_name:
+        is_url = original.versions.startswith("@")  # of the old project
+        wanted = wanted._replace(name=new_name, versions="" if is_url else original.versions)
+    if update:
+        extras = tuple(dict.fromkeys((*wanted.extras, *update.extras)))
+        wanted = wanted._replace(extras=extras, versions=" ".join(update.versions.split()))
+    return text if wanted == original else str(wanted)

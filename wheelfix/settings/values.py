@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wheelfix.errors import UsageError
 from wheelfix.host.paths import slashed
 from wheelfix.judging.catalogue import require_rule
-from wheelfix.names import suggest
+from wheelfix.names import requirement_name, suggest
 from wheelfix.settings.options import SPECS, Spec
 
 Values = dict[str, object]
@@ -46,7 +46,9 @@ def check_values(given: Mapping[str, object], where: str = "", base: Path | None
             raise UsageError(f"{label} is set twice, under two spellings", "Keep one.")
         if spec.repeats:
             items = value if isinstance(value, list | tuple) else [value]
-            values[spec.name] = tuple(_text(spec, item, label, base) for item in items)
+            values[spec.name] = texts = tuple(_text(spec, item, label, base) for item in items)
+            if spec.name in ("update_requirement", "rename_requirement"):
+                _require_one_for_each_project(texts, label)
         elif not spec.metavar:
             if not isinstance(value, bool):
                 raise UsageError(f"{label} is {value!r}", "Write true or false, without quotes.")
@@ -55,6 +57,14 @@ def check_values(given: Mapping[str, object], where: str = "", base: Path | None
             values[spec.name] = whole_number(value, spec.bounds, label)
         else:
             values[spec.name] = _text(spec, value, label, base)
+    return values
+
+
+def explicit_values(given: Mapping[str, object]) -> Values:
+    """Those of the command line or of a call, which are meant for the very inputs beside them."""
+    values = check_values(given)
+    if values.get("local_version"):
+        values.setdefault("label_pure_wheels", True)
     return values
 
 
@@ -105,8 +115,8 @@ def _require_valid(spec: Spec, text: str, label: str) -> None:
         raise UsageError(f"{label} is {text}", f"Give {spec.form.description}.")
     if spec.name == "ignore":
         require_rule(text.partition(":")[0], f"{label}: ")
-    if spec.name == "add_requirement":
-        _require_requirement(text, label)
+    if spec.name in ("add_requirement", "update_requirement"):
+        _require_requirement(text, label, may_have_marker=spec.name == "add_requirement")
 
 
 def split_shipment(text: str, base: Path | str = "") -> tuple[str, str]:
@@ -121,17 +131,25 @@ def _is_path(spec: Spec, text: str) -> bool:
     return (spec.is_path or names_file) and "://" not in text
 
 
-def _require_requirement(text: str, label: str) -> None:
+def _require_requirement(text: str, label: str, may_have_marker: bool) -> None:
     from packaging.requirements import InvalidRequirement, Requirement
 
     try:
-        Requirement(text)
+        requirement = Requirement(text)
     except InvalidRequirement:
-        valid = False
-    else:
-        valid = text.isprintable()
-    if not valid:
+        requirement = None
+    if not requirement or not text.isprintable():
         raise UsageError(f"{label} is {text}", "Give a requirement such as 'numpy>=2'.")
+    if requirement.marker and not may_have_marker:
+        remedy = "Leave out the marker, since the wheel's own stays. --add-requirement sets one."
+        raise UsageError(f"{label} is {text}", remedy)
+
+
+def _require_one_for_each_project(texts: Sequence[str], label: str) -> None:
+    seen: dict[str, str] = {}
+    for text in texts:
+        if (earlier := seen.setdefault(requirement_name(text), text)) != text:
+            raise UsageError(f"{label} has both {earlier} and {text}", "Give one for each project.")
 
 
 def laid_over(lower: Values, higher: Values) -> Values:

@@ -166,10 +166,10 @@ def shortened_names(file: str) -> list[str]:
 SITE_PLAT = "linux"  # what unmanylinuxize asks of --plat
 
 
-def unmanylinuxize_one(run: "Run", source: Path) -> PackageReport:
+def unmanylinuxize_one(run: "Run", wheel: Path) -> PackageReport:
     from wheelfix.systems.linux import site
 
-    return site.unmanylinuxize_one(run, source)
+    return site.unmanylinuxize_one(run, wheel)
 
 
 def merge_two(run: "Run", first: Path, second: Path) -> PackageReport:

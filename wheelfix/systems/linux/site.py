@@ -1,21 +1,18 @@
 """unmanylinuxize: repair a Linux wheel for this site."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.errors import UsageError
 from wheelfix.host.os_calls import is_musl_host
 from wheelfix.model.report import PackageReport
-from wheelfix.pipeline.fetch import fetched
 from wheelfix.pipeline.repair import repair_one
 from wheelfix.pipeline.run import Run
 from wheelfix.systems.linux.baselines import is_portable
 
 
-def unmanylinuxize_one(run: Run, source: Path) -> PackageReport:
-    with fetched(run, source) as wheel:
-        _require_for_this_site(run, wheel)
-        return replace(repair_one(run, wheel), input=source)
+def unmanylinuxize_one(run: Run, wheel: Path) -> PackageReport:
+    _require_for_this_site(run, wheel)
+    return repair_one(run, wheel)
 
 
 def _require_for_this_site(run: Run, wheel: Path) -> None:

@@ -1,0 +1,44 @@
+"""What a wheel's name and .dist-info say, without the cost of reading its other members."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelfix.archives.safety import require_metadata_size
+from wheelfix.archives.wheel import repair_record
+from wheelfix.archives.wheel.metadata import WheelName, read_fields
+from wheelfix.archives.zip.reader import ZipReader
+from wheelfix.model.package import Limits, RepairRecord
+from wheelfix.names import normalise_project
+
+
+class Outline(NamedTuple):
+    path: Path
+    project: str  # normalised
+    version: str
+    platforms: tuple[str, ...]
+    requirements: tuple[str, ...]
+    record: RepairRecord
+
+
+def read_outline(path: Path, limits: Limits) -> Outline:
+    name = WheelName.parse(path.name)
+    with closing(ZipReader(path, limits)) as archive:
+        metadata = _info_file(archive, "METADATA", limits)
+        recorded = _info_file(archive, repair_record.FILE_NAME, limits)
+    record = RepairRecord()
+    if recorded:
+        record = repair_record.parse_repair_record(repair_record.FILE_NAME, recorded)
+    requirements = read_fields(metadata, "Requires-Dist")
+    project = normalise_project(name.project)
+    return Outline(path, project, name.version, name.platforms, requirements, record)
+
+
+def _info_file(archive: ZipReader, base_name: str, limits: Limits) -> bytes:
+    """Empty if there is none."""
+    for entry in archive.entries:
+        top, _, rest = entry.filename.partition("/")
+        if top.endswith(".dist-info") and rest == base_name:
+            require_metadata_size(entry.filename, entry.file_size, limits)
+            return archive.read(entry)
+    return b""

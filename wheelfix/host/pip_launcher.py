@@ -1,0 +1,68 @@
+"""A program that runs pip so that it resolves for the wheels as they will be installed.
+
+pip has no option for any of this. It evaluates markers for the Python that runs it, whatever
+--python-version says, and it cannot be told to override a requirement. Its internals change with
+each release, so only what it asks of the standard library is changed here. The caller checks the
+outcome, in case some pip asks in another way.
+"""
+
+import email.message
+import pickle
+import platform
+import runpy
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wheelfix.errors import WheelfixError
+from wheelfix.host.pip import WOULD_BUILD
+
+# From a project's name and its Requires-Dist, to those that count.
+Edit = Callable[[str, Sequence[str]], Sequence[str]]
+
+
+class View(NamedTuple):
+    python: str  # X.Y.Z
+    edit: Edit
+    folder_of_pip: str = ""  # where this Python has none of its own
+
+
+def _pose_as(python: str) -> None:
+    vars(platform)["python_version"] = lambda: python
+    vars(platform)["python_version_tuple"] = lambda: tuple(python.split("."))
+
+
+def _edit_requirements(edit: Edit) -> None:
+    as_written = email.message.Message.get_all
+
+    def get_all(message: email.message.Message, name: str, failobj: Any = None) -> Any:
+        if name != "Requires-Dist":
+            return as_written(message, name, failobj)
+        requirements = [" ".join(str(text).split()) for text in as_written(message, name, [])]
+        try:
+            return list(edit(str(message.get("Name", "")), requirements)) or failobj
+        except WheelfixError as error:
+            sys.exit(str(error))
+
+    setattr(email.message.Message, "get_all", get_all)  # noqa: B010
+
+
+def _refuse_builds(event: str, arguments: tuple[Any, ...]) -> None:
+    """A requirements file can overrule --only-binary. A build starts with a second Python."""
+    if event == "subprocess.Popen" and arguments[0] == sys.executable:
+        sys.exit(f"something {WOULD_BUILD}")
+
+
+def _main() -> None:
+    view: View = pickle.loads(Path(sys.argv.pop(1)).read_bytes())
+    _pose_as(view.python)
+    _edit_requirements(view.edit)
+    sys.addaudithook(_refuse_builds)
+    if view.folder_of_pip:
+        sys.path.append(view.folder_of_pip)
+    runpy.run_module("pip", run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    _main()
