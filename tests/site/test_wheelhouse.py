@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -108,7 +109,10 @@ def test_pip_resolves_with_the_requirements_as_the_site_edits_them(project, nati
         'rename-requirement = "db-binary=db"\n'
         '[projects.Tensor]\nupdate-requirement = "frames<3"\nadd-requirement = "mpi"\n'
     )
-    converted(policy="site.toml")
+    packages = converted(policy="site.toml", update_requirement="misspelt")
+    assert [f.subject for p in packages for f in p.findings if f.rule == "unused-option"] == [
+        "misspelt"
+    ]
     assert releases() == ["app-1.0", "db-1.0", "frames-2.0", "mpi-1.0", "tensor-1.0+local"]
     assert install(project, "app").prints("import db, mpi, frames, tensor.core") == ""
 
@@ -139,9 +143,12 @@ def test_a_file_is_read_as_pip_reads_it():
     digest = hashlib.sha256(pure("app", "unasked", folder="lists/more").read_bytes()).hexdigest()
     Path("lists/base.txt").write_text(f"-f more\napp==1.0 \\\n  --hash=sha256:{digest}  # pinned\n")
     Path("lists/all.txt").write_bytes(codecs.BOM_UTF8 + b"# ours\r\n\r\n-r base.txt\r\n")
+    # The result of an earlier run has another hash, and pip would stop at it.
+    pure("app", version="1.0+local")
     converted(requirement="lists/all.txt")
     assert releases() == ["app-1.0"]
 
+    shutil.rmtree("links")
     pure("app", "another", folder="lists/more")
     assert "DO NOT MATCH THE HASHES" in refusal(requirement="lists/all.txt")
 

@@ -37,10 +37,6 @@ def split_directories(text: str) -> list[str]:
     return [each.strip('"') for each in directories] if sys.platform == "win32" else directories
 
 
-def join_directories(directories: list[str]) -> str:
-    return os.pathsep.join(directories)
-
-
 def shell_word(text: str) -> str:
     """Quoted for this machine's shells. Empty where no quoting is safe in all of them."""
     if sys.platform != "win32":

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix.errors import ToolError
-from wheelfix.host.os_calls import join_directories
 from wheelfix.host.programs import Finished, run_program
 
 if TYPE_CHECKING:
@@ -20,10 +19,11 @@ _UNATTENDED = ("--no-input", "--disable-pip-version-check", "--no-color")
 WOULD_BUILD = "would have to be built"
 # Lines of a failure that do not tell its cause.
 _ASIDE = re.compile(
-    r"WARNING|DEPRECATION|\[notice\]|Reason for being yanked|ERROR: (Ignored the following yanked"
+    r"WARNING|DEPRECATION|Usage:|\[notice\]|Reason for being yanked|ERROR: (Ignored the following"
     r"|ResolutionImpossible: for help|No matching distribution found)"
 )
-_LONGEST_LINE = 400
+# All but the last five of a list.
+_OLDER_VERSIONS = re.compile(r"(\(from versions:) (?:[^,]+, )+(?=(?:[^,]+, ){4}[^,]+\))")
 
 
 def run_pip(
@@ -37,17 +37,15 @@ def run_pip(
     return _complaint(result) if result.status else ""
 
 
-def accepting_portable_wheels(environ: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    """An environment in which an empty _manylinux.py hides the one by which a site refuses them."""
-    (folder := scratch / "overrides").mkdir(exist_ok=True)
-    (folder / "_manylinux.py").touch()
-    folders = [str(folder), *filter(None, [environ.get("PYTHONPATH")])]
-    return {**environ, "PYTHONPATH": join_directories(folders)}
-
-
 def platforms_from_portable_to_native(environ: Mapping[str, str]) -> list[str]:
-    """The tags that pip would accept in that environment. Its own order may be the reverse."""
-    code = "from packaging.tags import platform_tags; print(*platform_tags())"
+    """This machine's tags, whatever its _manylinux.py refuses. pip's own order may be the reverse.
+
+    Another process finds them, since packaging keeps that module once it has seen it.
+    """
+    code = (
+        "import sys; sys.modules['_manylinux'] = None; "
+        "from packaging.tags import platform_tags; print(*platform_tags())"
+    )
     tags = run_program([sys.executable, "-P", "-c", code], environ=environ).output.split()
     return sorted(tags, key=lambda tag: tag.startswith("linux_"))
 
@@ -94,18 +92,17 @@ def _complaint(result: Finished) -> str:
         begun = re.findall(r"(?m)^(?:Collecting|Processing|Obtaining) (.+)", result.output)
         return f"{begun[-1]} {WOULD_BUILD}" if begun else lines[-1]
     if any(line.startswith("Traceback") for line in lines):
-        return lines[-1].rstrip(".")
+        return lines[-1].removeprefix("SystemExit: ").rstrip(".")
     causes = [line for line in lines if not _ASIDE.match(line)] or lines[-1:]
     # pip tells the sides of a conflict on its other stream, and a dead network only as a warning.
     conflict = re.search(r"(?s)The conflict is caused by:\n(.*?)(\n\n|$)", result.output)
     causes += conflict[1].splitlines() if conflict else []
+    if "require a different python version" in result.complaint:
+        causes.append("some versions require a different Python")
     causes += re.findall(r"connection broken by .*", result.complaint)[-1:]
     return "; ".join(map(_shortened, causes))
 
 
 def _shortened(line: str) -> str:
-    """What grows long is a list of versions, of which the newest come last."""
     line = line.strip().removeprefix("ERROR: ").rstrip(".:")
-    if len(line) <= _LONGEST_LINE:
-        return line
-    return f"{line[: _LONGEST_LINE // 2]} ... {line[-_LONGEST_LINE // 4 :]}"
+    return _OLDER_VERSIONS.sub(r"\1 ..., ", line)

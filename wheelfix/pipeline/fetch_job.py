@@ -8,7 +8,7 @@ from pathlib import Path
 from wheelfix import systems
 from wheelfix.errors import UsageError
 from wheelfix.host.pip import python_of_pip
-from wheelfix.model.report import PackageReport, Status
+from wheelfix.model.report import Finding, PackageReport, Severity, Status
 from wheelfix.names import listing
 from wheelfix.pipeline.completeness import require_complete
 from wheelfix.pipeline.deliver import staging_in
@@ -22,19 +22,24 @@ from wheelfix.pipeline.requests import (
 )
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.target_python import TargetPython
+from wheelfix.rules import unused_option
+from wheelfix.settings.requirements import unused_edits
 
 
 class FetchJob:
     def __init__(self, run: Run, request: Request, tell: Callable[[PackageReport], None]) -> None:
         self._run, self._request, self._tell = run, request, tell
-        self._converted: set[str] = set()  # file names, since a wheel may serve several Pythons
+        # The result of each, if it has one. By file name, since a wheel may serve several Pythons.
+        self._converted: dict[str, Path | None] = {}
         self._has_failed = False
+        # The edits of requirements that need no note: some wheel has a use for each, or has had it.
+        self._settled_edits: set[str] = set()
 
     def carry_out(self) -> None:
         for python in self._checked_pythons():
             with ExitStack() as until_converted:
                 wheels = self._fetch(python, until_converted)
-                self._run.inputs = wheels
+                self._run.inputs = [self._converted.get(wheel.name) or wheel for wheel in wheels]
                 for wheel in wheels:
                     self._convert(wheel)
         if not self._converted and not self._has_failed:
@@ -45,6 +50,7 @@ class FetchJob:
         """Empty if any input is bad, since the rest would be resolved without it."""
         request = self._request
         try:
+            self._unused_edits([])  # which refuses those that contradict each other
             given = request.options.python or [python_of_pip(self._run.environ)]
             if request.options.in_place:
                 raise UsageError(
@@ -75,6 +81,8 @@ class FetchJob:
             wheels = fetch(run, self._request, python, until_converted.enter_context(beside_output))
             if options.deps:
                 require_complete(wheels, python, run.settings)
+            requirements = [text for wheel in wheels for text in wheel.requirements]
+            self._settled_edits |= self._unused_edits([]) - self._unused_edits(requirements)
         except Exception as error:
             self._fail(self._request.label, error)
             return []
@@ -83,7 +91,6 @@ class FetchJob:
     def _convert(self, wheel: Path) -> None:
         if wheel.name in self._converted:
             return
-        self._converted.add(wheel.name)
         # A fetched wheel's path is gone by the time that anyone reads of it.
         if wheel in self._request.wheels:
             label = wheel
@@ -93,12 +100,28 @@ class FetchJob:
         def convert(run: Run, _: Path) -> PackageReport:
             return replace(systems.unmanylinuxize_one(run, wheel), input=label)
 
-        self._tell(self._run.guarded(label, convert))
+        report = self._run.guarded(label, convert)
+        self._converted[wheel.name] = report.output
+        self._tell(self._without_settled_edits(report))
+
+    def _unused_edits(self, requirements: list[str]) -> set[str]:
+        return {text for _, text in unused_edits(requirements, self._request.options)}
+
+    def _without_settled_edits(self, report: PackageReport) -> PackageReport:
+        """An edit is meant for the whole set, so most of its wheels have no use for it."""
+        notes = [f for f in report.findings if _is_a_note_on_an_option(f)]
+        idle = [note for note in notes if note.subject in self._settled_edits]
+        self._settled_edits |= self._unused_edits([]) & {note.subject for note in notes}
+        return replace(report, findings=tuple(f for f in report.findings if f not in idle))
 
     def _fail(self, source: Path, error: Exception) -> None:
         self._has_failed = True
         failure = explain(error, debug=bool(self._run.environ.get("WHEELFIX_DEBUG")))
         self._tell(PackageReport(source, Status.ERROR, error=f"{source}: {failure}"))
+
+
+def _is_a_note_on_an_option(finding: Finding) -> bool:
+    return finding.rule == unused_option.RULE.name and finding.severity is Severity.NOTE
 
 
 def _require_for_one_of(pythons: list[TargetPython], source: Path) -> None:

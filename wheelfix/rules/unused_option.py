@@ -10,7 +10,6 @@ from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.report import Route
-from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.substitutes import bundled_in, is_chosen
@@ -22,6 +21,7 @@ from wheelfix.rules import (
     undefined_symbol,
 )
 from wheelfix.settings.policy import Outside
+from wheelfix.settings.requirements import unused_edits
 from wheelfix.settings.values import split_shipment
 
 RULE = Rule(
@@ -150,25 +150,10 @@ def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 @RULE.check(topics.PACKAGE)
-def drop_requirement(context: Context, graph: Graph) -> Iterator[Proposal]:
-    required = [requirement_name(text) for text in context.contents.requirements]
-    for glob in context.options.drop_requirement:
-        if not any(matches_any(name, [normalise_project(glob)]) for name in required):
-            problem = f"requires nothing that matches {option('--drop-requirement', glob)}"
-            yield RULE.note(None, problem, "Check its spelling.", subject=glob)
-
-
-@RULE.check(topics.PACKAGE)
-def change_requirement(context: Context, graph: Graph) -> Iterator[Proposal]:
-    options = context.options
-    required = set(map(requirement_name, context.contents.requirements))
-    required |= context.installation.required_projects()  # which has the new names
-    given = [("--update-requirement", text) for text in options.update_requirement]
-    given += [("--rename-requirement", text) for text in options.rename_requirement]
-    for flag, text in given:
-        if requirement_name(text) not in required:
-            problem = f"requires nothing that matches {option(flag, text)}"
-            yield RULE.note(None, problem, "Check its spelling.", subject=text)
+def requirement_edits(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for flag, text in unused_edits(context.contents.requirements, context.options):
+        problem = f"requires nothing that matches {option(flag, text)}"
+        yield RULE.note(None, problem, "Check its spelling.", subject=text)
 
 
 @RULE.check(topics.PACKAGE)

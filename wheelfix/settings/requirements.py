@@ -63,6 +63,20 @@ def requirements_under(
     return edited_requirements(requirements, settings.options(project))
 
 
+def unused_edits(requirements: Sequence[str], options: Options) -> list[tuple[str, str]]:
+    """The flag and the value of each that meets none of them."""
+    names = set(map(requirement_name, requirements))
+    unused = [
+        ("--drop-requirement", glob)
+        for glob in options.drop_requirement
+        if not any(matches_any(name, [normalise_project(glob)]) for name in names)
+    ]
+    names |= {normalise_project(new) for old, new in _new_names(options).items() if old in names}
+    given = [("--update-requirement", text) for text in options.update_requirement]
+    given += [("--rename-requirement", text) for text in options.rename_requirement]
+    return unused + [(flag, text) for flag, text in given if requirement_name(text) not in names]
+
+
 def _matches_a_drop(name: str, options: Options) -> bool:
     return matches_any(name, [normalise_project(glob) for glob in options.drop_requirement])
 
