@@ -88,6 +88,8 @@ def _failure(
         )
     elif complaint.endswith(pip.WOULD_BUILD):
         remedy = "Build its wheel, name the folder with --find-links, and require it by name."
+    elif "connection broken" in complaint:
+        remedy = "Run it where pip can reach its index, or name a folder with --find-links."
     elif "conflict" in complaint:
         remedy = "Loosen what you ask for, or what a wheel does with --update-requirement."
     elif not request.is_one_wheel and "Could not find a version" in complaint:
