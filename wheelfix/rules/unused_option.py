@@ -10,6 +10,7 @@ from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.report import Route
+from wheelfix.names import normalise_project
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.substitutes import bundled_in, is_chosen
@@ -143,7 +144,12 @@ def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
 @RULE.check(topics.DECLARATIONS)
 def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
     in_use = {link.library.owner for link in graph.links if link.library}
+    # Not those that came with an environment, or with --together.
+    files = [os.path.basename(path) for path in context.options.with_wheels]
+    named = {normalise_project(file.partition("-")[0]) for file in files if file.endswith(".whl")}
     for wheel in context.companions:
+        if normalise_project(wheel.project) not in named:
+            continue
         if wheel.project not in in_use and not wheel.hooks() and not context.options.tests:
             problem = f"needs no library of {wheel.project}, so --with has no effect"
             yield RULE.note(None, problem, subject=wheel.project)
