@@ -11,7 +11,7 @@ from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.report import Route
-from wheelfix.names import matches_any, normalise_project, requirement_name
+from wheelfix.names import normalise_project
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.substitutes import bundled_in, is_chosen
@@ -23,6 +23,7 @@ from wheelfix.rules import (
     undefined_symbol,
 )
 from wheelfix.settings.policy import Outside
+from wheelfix.settings.requirements import unused_edits
 from wheelfix.settings.values import split_shipment
 
 RULE = Rule(
@@ -145,19 +146,29 @@ def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
 @RULE.check(topics.DECLARATIONS)
 def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
     in_use = {link.library.owner for link in graph.links if link.library}
+    # Not those that came with an environment, or with --together.
+    files = [os.path.basename(path) for path in context.options.with_wheels]
+    named = {normalise_project(file.partition("-")[0]) for file in files if file.endswith(".whl")}
     for wheel in context.companions:
+        if normalise_project(wheel.project) not in named:
+            continue
         if wheel.project not in in_use and not wheel.hooks() and not context.options.tests:
             problem = f"needs no library of {wheel.project}, so --with has no effect"
             yield RULE.note(None, problem, subject=wheel.project)
 
 
 @RULE.check(topics.PACKAGE)
-def drop_requirement(context: Context, graph: Graph) -> Iterator[Proposal]:
-    required = [requirement_name(text) for text in context.contents.requirements]
-    for glob in context.options.drop_requirement:
-        if not any(matches_any(name, [normalise_project(glob)]) for name in required):
-            problem = f"requires nothing that matches {option('--drop-requirement', glob)}"
-            yield RULE.note(None, problem, "Check its spelling.", subject=glob)
+def requirement_edits(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for flag, text in unused_edits(context.contents.requirements, context.options):
+        problem = f"requires nothing that matches {option(flag, text)}"
+        yield RULE.note(None, problem, "Check its spelling.", subject=text)
+
+
+@RULE.check(topics.PACKAGE)
+def local_version(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if (label := context.options.local_version) and not context.traits.has_editable_metadata:
+        problem = "is not a wheel, so --local-version has no effect"
+        yield RULE.note(None, problem, subject=label)
 
 
 @RULE.check_each(topics.END)
