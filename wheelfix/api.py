@@ -67,7 +67,7 @@ def execute(
         inputs = expand_inputs(inputs, _results_directory(command, run))
     run.protected = {os.path.realpath(path): "an input" for path in inputs}
     run.inputs = inputs
-    packages = []
+    packages: list[PackageReport] = []
 
     def tell(package: PackageReport) -> None:
         packages.append(package)
@@ -80,9 +80,21 @@ def execute(
         fill_wheelhouse(run, inputs, tell)
     else:
         job = _job(command, inputs, library)
-        for path in inputs[:1] if command == "merge" else inputs:
+        for path in _in_order(command, run, inputs):
             tell(run.guarded(path, job))
+        if command == "repair" and run.settings.options().together:
+            packages.sort(key=lambda package: inputs.index(package.input))
     return Report(command, tuple(packages), run.settings.options().dry_run)
+
+
+def _in_order(command: str, run: Run, inputs: list[Path]) -> list[Path]:
+    if command == "merge":
+        return inputs[:1]
+    if command == "repair" and run.settings.options().together:
+        from wheelfix.pipeline.order import required_first
+
+        return required_first(run, inputs)
+    return inputs
 
 
 def _results_directory(command: str, run: Run) -> Path | None:

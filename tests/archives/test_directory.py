@@ -54,7 +54,7 @@ def populate(directory, files):
 
 def read(path, *, prefix=None, package=None, environ=None, limits=LIMITS):
     with Workers(2) as workers:
-        return Directory(path, limits, workers, prefix, package, environ or {})
+        return Directory(path, limits, workers, prefix, [package] if package else [], environ or {})
 
 
 def members(directory):

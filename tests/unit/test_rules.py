@@ -314,6 +314,16 @@ def own_build_of_a_system_library(machine):
     return judge_each(machine, package("deflate_faster"), package("deflate"))
 
 
+@case("runtime-clash", "warning", CORE)
+def two_openmp_runtimes_in_one_import(machine):
+    def package(runtime_of_foo):
+        core = elf(CORE, ["libgomp.so.1", FOO], rpath=["$ORIGIN"])
+        foo = elf(f"demo/{FOO}", [runtime_of_foo], rpath=["$ORIGIN"])
+        return wheel(core, foo, elf("demo/libgomp.so.1"), elf("demo/libiomp5.so"))
+
+    return judge_each(machine, package("libiomp5.so"), package("libgomp.so.1"))
+
+
 def with_two_names(machine, **options):
     real = elf("lib/libfoo.so.1.2", code="foo")
     copied, linked = elf(f"lib/{FOO}", code="foo"), symlink(f"lib/{FOO}", "libfoo.so.1.2")

@@ -40,7 +40,7 @@ def graph_of(context: Context) -> Graph:
 def verdict_on(context: Context, graph: Graph | None = None) -> Verdict:
     graph = graph or graph_of(context)
     # An option is unused only if no package of an environment has a use for it.
-    is_a_part = bool(context.contents.environment and context.contents.environment.judged)
+    is_a_part = context.contents.is_part_of_an_input
     checks = [c for c in _checks(context) if not (is_a_part and c.rule is unused_option.RULE)]
     return Verdict(context, graph, _proposals(context, graph, checks))
 

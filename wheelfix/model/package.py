@@ -42,6 +42,11 @@ class Traits(NamedTuple):
     companion_option: str = "--with"
 
     @property
+    def is_in_use(self) -> bool:
+        """Is it judged for the machine that it is on, and not for all that it may be sent to?"""
+        return self.is_installed and not self.declares_requirements
+
+    @property
     def may_rename_libraries(self) -> bool:
         return not self.libraries_are_public and not self.is_installed
 
@@ -157,8 +162,14 @@ class Contents:
     site_packages: str = ""  # where a wheel's top level is installed
     info_directory: str = ""  # the name of a wheel's .dist-info
     host: Member | None = None  # the program of the Python that imports it, once it is installed
+    import_paths: tuple[str, ...] = ()  # of an environment: each site-packages with a project
     # For the rare question that needs a member's bytes. None where the members are on disk.
     read_member: Callable[[Member], bytes] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_part_of_an_input(self) -> bool:
+        """Is it one of the packages of an environment that is being judged?"""
+        return self.environment is not None and bool(self.environment.judged)
 
     def images(self) -> list[Image]:
         binaries = filter(None, (member.binary for member in self.members.values()))

@@ -14,6 +14,7 @@ from wheelfix.pipeline.completeness import require_complete
 from wheelfix.pipeline.deliver import staging_in
 from wheelfix.pipeline.failures import explain
 from wheelfix.pipeline.fetch import fetch
+from wheelfix.pipeline.order import required_first
 from wheelfix.pipeline.requests import (
     Request,
     is_wheel,
@@ -40,7 +41,7 @@ class FetchJob:
             with ExitStack() as until_converted:
                 wheels = self._fetch(python, until_converted)
                 self._run.inputs = [self._converted.get(wheel.name) or wheel for wheel in wheels]
-                for wheel in wheels:
+                for wheel in required_first(self._run, wheels):
                     self._convert(wheel)
         if not self._converted and not self._has_failed:
             problem = "it asks for nothing, or only under markers that do not hold"

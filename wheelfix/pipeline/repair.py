@@ -166,7 +166,8 @@ def _write(
         name = package.file_name(revision) if revision else package.path.name
         final = output_directory(package, options) / name
         output, size = deliver(run, package, written, final, options, along)
-        run.results[package.path] = output or package.path
+        if output:
+            run.note_result(package.path, output)
     else:
         assert isinstance(package, Unpacked) and revision
         package.apply(revision, options.dry_run, partial(committing, run, along))

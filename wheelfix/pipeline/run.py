@@ -53,6 +53,13 @@ class Run:
             # A change voids a verdict, and is the true cause of whatever else went wrong.
             self.watch.settle()
 
+    def note_result(self, source: Path, result: Path) -> None:
+        """It may have taken the place of a file that has been read."""
+        self.results[source] = result
+        for read in (self.companions, self.presences):
+            for key in [key for key in read if key[0] in (str(source), str(result))]:
+                del read[key]
+
     def guarded(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
         try:
             return job(self, path)

@@ -48,7 +48,20 @@ def findings_of_a_test(
         )
     trial = Trial(bench.place, tuple(loads), command, tuple(bench.caveats), tuple(left))
     findings = [proposal.finding for proposal in verdict.proposals]
-    return findings_on(context, topics.TEST, topics.Tested(trial, verdict.graph, findings))
+    tested = topics.Tested(trial, verdict.graph, findings)
+    on_the_whole = findings_on(context, topics.TEST, tested)
+    if not verdict.parts:
+        return on_the_whole
+    on_files = (finding for part in verdict.parts for finding in _on_its_files(part, tested))
+    return [*on_files, *(finding for finding in on_the_whole if not finding.file)]
+
+
+def _on_its_files(part: Verdict, tested: topics.Tested) -> list[Finding]:
+    """For one package of an environment, under that package's settings."""
+    own = set(part.graph.shipped)
+    loads = tuple(load for load in tested.trial.loads if load.entry in own)
+    its_own = tested._replace(trial=tested.trial._replace(loads=loads))
+    return [finding for finding in findings_on(part.context, topics.TEST, its_own) if finding.file]
 
 
 def _set_up(run: Run, bench: Bench, package: Package, revision: Revision) -> None:

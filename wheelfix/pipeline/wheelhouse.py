@@ -5,12 +5,13 @@ from pathlib import Path
 
 from wheelfix import systems
 from wheelfix.model.report import PackageReport
+from wheelfix.pipeline.order import required_first
 from wheelfix.pipeline.requests import is_wheel, requests_for
 from wheelfix.pipeline.run import Run
 
 
 def fill_wheelhouse(run: Run, inputs: list[Path], tell: Callable[[PackageReport], None]) -> None:
-    for request in requests_for(inputs, run.settings):
+    for request in requests_for(required_first(run, inputs), run.settings):
         if request.is_one_wheel and request.wheels:
             run.inputs = list(filter(is_wheel, inputs))
             tell(run.guarded(request.wheels[0], systems.unmanylinuxize_one))

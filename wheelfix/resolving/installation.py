@@ -94,7 +94,7 @@ class Installation:
     def may_rely_on(self, library: SharedObject) -> bool:
         """May a repair lead there? A project that is not required can go at any time."""
         traits, owner = self.subject.traits, normalise_project(library.owner)
-        if not owner or not traits.is_installed or traits.declares_requirements:
+        if not owner or not traits.is_in_use:
             return owner not in self._bystanders
         is_in_the_common_folder = library.directory == f"{self.subject.root}/lib"
         if traits.shares_prefix and is_in_the_common_folder:

@@ -93,7 +93,7 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
 
 def _loads_in_this_environment(context: Context, link: Link) -> bool:
     """Unlike a package that is to be published, one that is installed has found its machine."""
-    if not context.traits.is_installed or context.traits.declares_requirements:
+    if not context.traits.is_in_use:
         return False
     here = context.in_system_directories(link.name, link.user.image.arch)
     return here is not None and not link.lacking_versions(here.binary)

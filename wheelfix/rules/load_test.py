@@ -80,7 +80,7 @@ def _needs_a_host(context: Context, load: Load, known: list[Finding]) -> bool:
     if any(family.symbols_from_host for family in context.families_of(load.entry)):
         return True
     rule = undefined_symbol.RULE.name
-    return any(found.rule == rule and found.severity is not Severity.NOTE for found in known)
+    return any(found.rule == rule for found in known)
 
 
 @RULE.check_each(topics.TEST)

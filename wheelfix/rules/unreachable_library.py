@@ -52,7 +52,7 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
     if any(isinstance(fix, Symlink) for fix in fixes):
         problem = f"needs {link.name}, which is the SONAME of {where} but the name of no file"
         remedy = "`wheelfix repair` makes the link."
-    if context.traits.shares_prefix and is_loaded_first(context, link):
+    if context.traits.is_in_use and is_loaded_first(context, link):
         yield RULE.note(link.user, f"needs {link.name}, which is always loaded before it")
         return
     # With the system's library of that name it loads, though not as it was built.

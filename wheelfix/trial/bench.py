@@ -95,6 +95,8 @@ class Bench:
         if self.context.traits.shares_prefix:
             # What an installer would move, and what --test-requires adds.
             variables["PYTHONPATH"] = f"{top}/site-packages:{self.site_packages}"
+        elif paths := self.context.contents.import_paths:
+            variables["PYTHONPATH"] = ":".join([*map(self.inside, paths), self.site_packages])
         return variables | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1"}
 
     @property

@@ -101,7 +101,8 @@ def _probe(bench: Bench, modules: list[str], paths: list[str]) -> tuple[str, lis
 def _packages_above(bench: Bench, binary: SharedObject) -> list[str]:
     """For a library that is in no package, those at the top."""
     contents = bench.context.contents
-    folders = posixpath.dirname(binary.path).partition("/site-packages/")[2].split("/")
+    tops = (f"{top}/" for top in contents.import_paths if binary.path.startswith(f"{top}/"))
+    folders = posixpath.dirname(binary.path).partition(next(tops, "/site-packages/"))[2].split("/")
     if all(map(str.isidentifier, folders)):
         return [".".join(folders[: depth + 1]) for depth in range(len(folders))]
     inits = (

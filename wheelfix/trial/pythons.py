@@ -74,6 +74,8 @@ def _fits(context: Context, python: Python) -> bool:
 def _candidates(context: Context) -> Iterator[str]:
     folders = [f"{root}/usr/bin" for root in filter(None, [context.options.test_root])]
     yield from _pythons_in(folders)
+    if host := context.contents.host:
+        yield host.path
     yield getattr(sys, "_base_executable", sys.executable)
     folders = os.get_exec_path(context.environ)
     # Where the images that wheels are built in keep theirs.

@@ -131,7 +131,7 @@ class Directory(Unpacked):
     def _read_all(self, inventory: Inventory, names: Collection[str]) -> Contents:
         self._inventory, whole = inventory, self._read(names, inventory.conda)
         self.parts = inventory.all_parts(whole)
-        return replace(whole, build=_placeholders_of(self.parts))
+        return _whole_of(whole, self.parts)
 
     def _read_named(self, inventory: Inventory, packages: Sequence[str]) -> Contents:
         owners = inventory.named(packages)
@@ -141,7 +141,7 @@ class Directory(Unpacked):
         first = self.parts[0]
         if len(self.parts) == 1 and first.traits.declares_requirements:
             return first
-        return replace(whole, environment=first.environment, build=_placeholders_of(self.parts))
+        return _whole_of(replace(whole, environment=first.environment), self.parts)
 
     def others(self) -> Iterable[Contents]:
         assert self._inventory
@@ -266,5 +266,12 @@ def _require_none(packages: Sequence[str]) -> None:
         )
 
 
-def _placeholders_of(parts: Sequence[Contents]) -> BuildFacts:
-    return BuildFacts({name: to for part in parts for name, to in part.build.placeholders.items()})
+def _whole_of(files: Contents, parts: Sequence[Contents]) -> Contents:
+    """With what --test needs to know of its packages."""
+    placeholders = {name: to for part in parts for name, to in part.build.placeholders.items()}
+    return replace(
+        files,
+        build=BuildFacts(placeholders),
+        host=next((part.host for part in parts if part.host), None),
+        import_paths=tuple(dict.fromkeys(p.site_packages for p in parts if p.site_packages)),
+    )

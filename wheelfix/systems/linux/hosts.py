@@ -25,9 +25,10 @@ class Programs:
     def __init__(self, context: Context, graph: Graph, defines: Defines) -> None:
         self._context, self._graph, self._defines = context, graph, defines
 
-    def host_of(self, plugin: SharedObject, symbols: Sequence[Import]) -> LoadGroup | None:
-        """The one that gives it most of them, if any does. The package's own come first."""
-        if plugin.image.role is not Role.LIBRARY:
+    def host_of(self, group: LoadGroup, symbols: Sequence[Import]) -> LoadGroup | None:
+        """The one that gives a plugin most of them, if any does. The package's own come first."""
+        plugin = group.entry
+        if group.root.image.role is not Role.LIBRARY:
             return None
         return self._best(self._own, plugin, symbols) or self._best(self._others, plugin, symbols)
 
@@ -86,25 +87,23 @@ class Layers:
             if link.opened and link.library:
                 self._opened_by.setdefault(link.user, {})[link.library] = None
 
-    def loaded_before(
-        self, layer: SharedObject, group: LoadGroup, symbols: Sequence[Import]
-    ) -> str:
-        """What may load the definitions of its symbols first; empty for one that is no layer."""
+    def front_of(self, group: LoadGroup, symbols: Sequence[Import]) -> SharedObject | None:
+        """What may load their definitions before the group's entry, if that is a layer."""
+        layer = group.entry
+        if layer.image.role is not Role.LIBRARY:
+            return None
         for front, opened in self._opened_by.items():
-            # One that the front does not name is for the user to link after the others.
-            is_kin = front.shipped and family(front.file_name) == family(layer.file_name)
-            if (
-                layer not in opened
-                and front not in group.scope
-                and not (is_kin and len(opened) > 1)
-            ):
-                continue
             others = [library for library in opened if library not in group.scope]
-            if any(self._defines(others, symbol) for symbol in symbols):
-                return front.label
-            if layer in opened and self._opens_a_definer(front, symbols):
-                return front.label
-        return ""
+            are_defined = (self._defines(others, symbol) for symbol in symbols)
+            if layer in opened:
+                is_a_layer = any(are_defined) or self._opens_a_definer(front, symbols)
+            elif len(opened) > 1 and family(front.file_name) == family(layer.file_name):
+                is_a_layer = any(are_defined)  # one that the user links, after the others
+            else:
+                is_a_layer = front in group.scope[1:] and all(are_defined)
+            if is_a_layer and front is not layer:
+                return front
+        return None
 
     def _opens_a_definer(self, front: SharedObject, symbols: Sequence[Import]) -> bool:
         """Among the libraries of other packages that it names."""

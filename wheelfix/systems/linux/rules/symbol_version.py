@@ -87,8 +87,8 @@ def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[P
         return
     # An installed package's record may list no requirement at all, and then there is no claim to
     # judge. A recipe's tests are there to find what it should list.
-    is_in_use = context.traits.is_installed and not context.environ.get("CONDA_BUILD")
-    if is_in_use and not context.contents.requirements:
+    is_outside_a_build = context.traits.is_installed and not context.environ.get("CONDA_BUILD")
+    if is_outside_a_build and not context.contents.requirements:
         return
     declared = lower_bound(context.contents.requirements, "__glibc")
     floor = declared or _OLDEST_CONDA_GLIBC

@@ -103,7 +103,7 @@ class _Symbols:
         self._layers = Layers(context, graph, self._defines)
         self._variants = {b for b in graph.binaries if context.loader.variant_folder(b.path)}
         self._loose: dict[tuple[SharedObject, tuple[SharedObject | None, ...]], list[Import]] = {}
-        self._undefined: dict[SharedObject, dict[str, tuple[Import, LoadGroup]]] = {}
+        self._undefined: dict[tuple[SharedObject, bool], dict[str, tuple[Import, LoadGroup]]] = {}
         self._unverified: set[str] = set()
         self._unread: dict[str, None] = {}
 
@@ -114,13 +114,15 @@ class _Symbols:
             # Where every library is an entry point, its own package has been told.
             if context.traits.shares_prefix and context.installation.is_judged_too(user):
                 continue
+            # What a plugin's program makes up for, a module or another program may still lack.
+            key = user, group.root.image.role is Role.LIBRARY
             for symbol in self._not_from_direct_libraries(user, links_of.get(user, [])):
-                if symbol.name in self._undefined.get(user, ()) or scope.defines(symbol, user):
+                if symbol.name in self._undefined.get(key, ()) or scope.defines(symbol, user):
                     continue
                 if scope.unread or scope.may_be_in_python(symbol):
                     self._note_unverified(symbol, scope.unread)
                 else:
-                    self._undefined.setdefault(user, {}).setdefault(symbol.name, (symbol, group))
+                    self._undefined.setdefault(key, {}).setdefault(symbol.name, (symbol, group))
 
     def _note_unverified(self, symbol: Import, unread: list[Link]) -> None:
         # A missing library is an error already, and explains any number of symbols.
@@ -147,7 +149,7 @@ class _Symbols:
         return self._libc == "glibc" and bool(refused_versions(link))
 
     def findings(self) -> Iterator[Proposal]:
-        for user, undefined in self._undefined.items():
+        for (user, _), undefined in self._undefined.items():
             for alike in grouped(undefined.values(), lambda pair: pair[1].entry).values():
                 yield from self._judge(user, alike[0][1], [symbol for symbol, _ in alike])
         if self._unverified:
@@ -160,22 +162,16 @@ class _Symbols:
     def _judge(
         self, user: SharedObject, group: LoadGroup, symbols: list[Import]
     ) -> Iterator[Proposal]:
-        host = (
-            self._programs.host_of(group.entry, symbols)
-            if group.root.image.role is Role.LIBRARY
-            else None
-        )
-        if host:
+        if host := self._programs.host_of(group, symbols):
             symbols = [symbol for symbol in symbols if not self._defines(host.scope, symbol)]
-        if not symbols:
-            return
-        if user.image.role is Role.LIBRARY and (
-            front := self._layers.loaded_before(user, group, symbols)
-        ):
-            problem = (
-                f"takes symbols from what {front} or its user loads first, so that is unverified"
+            if not symbols:
+                yield RULE.note(user, f"takes symbols from {host.entry.label}, whose plugin it is")
+                return
+        if front := self._layers.front_of(group, symbols):
+            problem = f"takes symbols from what {front.label} or its user loads first"
+            yield RULE.unverified(
+                user, f"{problem}, so that is unverified", subject=symbols[0].name
             )
-            yield RULE.unverified(user, problem, subject=symbols[0].name)
             return
         neighbours = self._neighbours(group)
         is_our_own = host is not None and host.entry.shipped
@@ -197,8 +193,11 @@ class _Symbols:
         """What may well be in the process too."""
         # A process gets only one of a library's builds for different CPUs.
         chosen = {binary.file_name for binary in self._variants.intersection(group.scope)}
-        installed = self._graph.shipped + self._context.files.of_the_other_packages
-        others = (b for b in installed if b not in self._variants)
+        context = self._context
+        installed = context.files.of_the_other_packages
+        if not context.traits.shares_prefix:
+            installed = list(filter(context.installation.may_rely_on, installed))
+        others = (b for b in (*self._graph.shipped, *installed) if b not in self._variants)
         neighbours = [binary for binary in others if binary.file_name not in chosen]
         return [*neighbours, *(group.opener.scope if group.opener else ())]
 

@@ -1,0 +1,68 @@
+"""A wheel that was built against projects in a virtual environment."""
+
+import shutil
+
+import pytest
+
+from tests.support import wheels
+from tests.support.cli import check, refused, repair, report
+from tests.support.environments import foo, project_with, user_of, values
+
+
+@pytest.fixture
+def build(tmp_path):
+    """The environment, the wheel that is installed in it, and that one's library there."""
+    tensor = project_with(tmp_path, "tensor", [foo(tmp_path, "tensor", 42)])
+    venv = wheels.Environment(tmp_path / "build/venv", tensor)
+    return venv, tensor, venv.site_packages / "tensor/libfoo.so.1"
+
+
+def value_without_the_build(root, *packages):
+    shutil.rmtree(root / "build")
+    return values(wheels.Environment(root / "users", *packages), "user")
+
+
+@pytest.mark.parametrize("way", ["venv", "site-packages", "local", "local, by --lib-path"])
+def test_a_required_projects_library_is_reached_from_the_wheel(tmp_path, build, way):
+    venv, tensor, shared = build
+    linking = {} if "--lib-path" in way else {"rpath": shared.parent}
+    wheel = user_of(tmp_path, [shared], ["tensor"], **linking)
+    options = {
+        "venv": ["--with", venv.directory, "--test"],
+        "site-packages": ["--with", venv.site_packages],
+        "local": ["--policy", "local"],
+        "local, by --lib-path": ["--policy", "local", "-l", shared.parent],
+    }
+    result = repair(wheel, *options[way]).output
+    assert not any("libfoo" in name for name in wheels.names(result))
+    for member in ("core.so", "wheelfix.json"):
+        assert str(venv.directory).encode() not in wheels.read(result, member)
+    assert value_without_the_build(tmp_path, tensor, result) == "42"
+
+
+def test_what_only_the_build_requires_is_copied_and_never_written_in(tmp_path, build):
+    venv, _, shared = build
+    wheel = user_of(tmp_path, [shared], rpath=shared.parent)
+    said = refused(wheel, "--policy", "local").says("external-library", "error")
+    assert f"the build's environment, {venv.directory}" in said and "--add-rpath" in said
+    report(
+        "repair", wheel, "--policy", "local", "--add-rpath", shared.parent, "--dry-run", expect=0
+    )
+
+    result = repair(wheel, "--with", venv.directory).output
+    assert value_without_the_build(tmp_path, result) == "42"
+
+
+def test_a_site_packages_that_may_be_there_to_stay_draws_a_warning(tmp_path, build):
+    venv, _, shared = build
+    (venv.directory / "pyvenv.cfg").unlink()
+    wheel = user_of(tmp_path, [shared], ["tensor"])
+    said = repair(wheel, "--policy", "local", "-l", shared.parent).says(
+        "external-library", "warning"
+    )
+    assert f"--with {venv.site_packages}" in said
+
+
+def test_a_directory_that_is_no_environment_is_refused(tmp_path, build):
+    error = check(build[1], "--with", tmp_path / "dist", expect=2).error
+    assert f"--with {tmp_path}/dist: no project is installed in it" in error

@@ -1,0 +1,28 @@
+"""With --together: repair a wheel after those that it requires, so that it meets their results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheelfix.archives.wheel.outline import Outline, read_outline
+from wheelfix.errors import WheelfixError
+from wheelfix.model.closure import required_projects
+from wheelfix.pipeline.run import Run
+
+
+def required_first(run: Run, paths: Sequence[Path]) -> list[Path]:
+    if not run.settings.options().together:
+        return list(paths)
+    outlines: dict[Path, Outline] = {}
+    for path in (path for path in paths if path.suffix == ".whl"):
+        try:
+            outlines[path] = read_outline(path, run.settings.limits())
+        except (OSError, WheelfixError):
+            continue  # its own report says so
+    known = {outline.project: outline.requirements for outline in outlines.values()}
+
+    def depth(path: Path) -> int:
+        """A wheel requires all that its requirements do, and those too."""
+        requirements = outlines[path].requirements if path in outlines else ()
+        return len(required_projects(requirements, known))
+
+    return sorted(paths, key=depth)
