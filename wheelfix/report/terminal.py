@@ -39,6 +39,8 @@ _STYLES = {
 _MOST_SHOWN = {"error": 10, "warning": 3, "note": 3, "unverified": 3, "fixed": 2}
 # Only our own words come before a command, so a name in a remedy cannot pose as one.
 _COMMAND = re.compile(r"(?s)([A-Za-z, ]+ run:) (.+)")
+# Under a package's name, that part of its files' paths goes without saying.
+_SITE_PACKAGES = re.compile(r"(?<![^ (])[Ll]ib(64)?/([\w.]+/)?site-packages/")
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,10 @@ def _write_problems(out: Lines, faults: Sequence[Fault], verbose: bool) -> None:
     """Neighbours with one remedy share it."""
     for fault, following in zip(faults, [*faults[1:], None], strict=True):
         for who in fault.files if verbose and fault.files else [subject(fault.files)]:
-            out.add(f"{who} {fault.problem}", 4, hang=2)
+            text = f"{who} {fault.problem}"
+            out.add(
+                _SITE_PACKAGES.sub("", text) if fault.package and not verbose else text, 4, hang=2
+            )
         shares_remedy = following is not None and following.remedy == fault.remedy
         if fault.remedy and fault.label != "fixed" and not shares_remedy:
             _write_remedy(out, fault.remedy)

@@ -18,6 +18,9 @@ from wheelfix.host.workers import Workers
 from wheelfix.model.package import Limits, Member
 from wheelfix.systems import looks_like_binary, read_binary
 
+# Most of an environment's files are these, and opening each is slow on a cold or a network disk.
+_NEVER_BINARIES = (".py", ".pyc", ".pyi", ".h", ".hpp")
+
 
 def _reading(name: str) -> AbstractContextManager[None]:
     remedy = "Make it readable, or name a directory that does not hold it."
@@ -79,7 +82,7 @@ class DirectoryScan:
                 first = self._first_names.setdefault((status.st_dev, status.st_ino), name)
             twin = None if first == name else first
             member = replace(member, size=status.st_size, hard_link_to=twin)
-            if status.st_size and not twin:
+            if status.st_size and not twin and not name.endswith(_NEVER_BINARIES):
                 with open_regular(path) as file:
                     is_binary = looks_like_binary(file.read(4))
         else:
