@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check
+from tests.support.cli import check, repair
 from tests.support.environments import foo, project_with, reports, user_of, values
 from tests.support.linux import library, returns
 
@@ -112,3 +112,13 @@ def test_two_runtimes_in_one_process(tmp_path, first, second, kind):
         assert f"one brings one/{first}" in together["two"]["findings"][0]["message"]
     else:
         assert not said
+
+
+def test_a_wheel_and_an_environment_are_judged_beside_each_other(tmp_path):
+    one, two = namesakes(tmp_path, returns("extra", 21))
+    venv = wheels.Environment(tmp_path / "venv", one)
+    assert check(venv.directory, "--with", two).found("soname-clash")
+    reports("check", "--together", venv.directory, two, expect=1)
+
+    venv.install(repair(two, "--with", venv.directory).output)
+    assert values(venv, "one", "two") == "1 42"

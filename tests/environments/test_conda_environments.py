@@ -125,3 +125,18 @@ def test_pips_projects_stand_beside_condas(prefix, tmp_path):
     outcome = check(prefix, expect=1)
     assert {f["package"] for f in outcome.findings if f["severity"] != "note"} == {"py-conda"}
     assert check(prefix, "--package", "by-pip", "--strict").binaries_examined == 1
+
+
+def test_neither_an_unrelated_program_nor_a_front_excuses_what_nothing_loads(prefix):
+    source = RUNS_A_PLUGIN + returns("foo", 42)
+    record_conda_package(prefix, "server", [executable(prefix / "bin/server", source, flags=["-rdynamic"])])
+    record_conda_package(prefix, "user", [library(prefix / "lib/libuser.so.1", USES_FOO)], [GLIBC])
+    check(prefix, "--package", "user", expect=1)
+
+    runtime = library(prefix / "lib/libruntime.so.5", returns("bar", 42))
+    work = returns("work", "bar() + omp_get_num_procs() + lost()", "bar", "omp_get_num_procs", "lost")
+    layer = library(prefix / "lib/libkern_thread.so.3", work)
+    front = library(prefix / "lib/libkern_rt.so.3", FRONT, rpath="$ORIGIN")
+    record_conda_package(prefix, "kern", [runtime, layer, front], [GLIBC])
+    said = check(prefix, "--package", "kern", expect=1).says("undefined-symbol", "error")
+    assert "uses lost, which nothing" in said

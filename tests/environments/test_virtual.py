@@ -184,3 +184,48 @@ def test_a_record_with_other_line_ends_and_outside_files_keeps_them(tmp_path):
     record.write_bytes(old := (record.read_bytes() + b"../../bin/demo,,\n").replace(b"\n", b"\r\n"))
     in_place(site)
     assert record.read_bytes().startswith(old + b"demo/libfoo.so.1,sha256=")
+
+
+def test_an_import_that_comes_too_late_is_no_excuse(tmp_path, tensor):
+    wheel, shared = tensor
+    late = {"user/__init__.py": "from . import core\nimport tensor.core\n"}
+    venv = wheels.Environment(tmp_path / "venv", wheel, user_of(tmp_path, [shared], ["tensor"], late))
+    assert "cannot open" in values(venv, "user")
+    check(venv.directory, expect=1)
+    check(venv.directory, "--ignore", "unreachable-library:user/core.so")
+
+
+def test_a_requirement_for_another_system_does_not_count(tmp_path, tensor):
+    wheel, shared = tensor
+    user = user_of(tmp_path, [shared], ['tensor; sys_platform == "win32"'])
+    in_place(wheels.Environment(tmp_path / "venv", wheel, user).directory, expect=1)
+
+
+@pytest.mark.parametrize("has_records", [True, False])
+def test_no_link_joins_two_projects_of_a_namespace_or_with_no_record(tmp_path, has_records):
+    shared, site = foo(tmp_path, "both", 42), tmp_path / "lib/site-packages"
+    for name in ("one", "two"):
+        member = f"space/{name}/libfoo.so.1" if has_records else f"{name}/libfoo.so.1"
+        wheels.unpack(wheels.pack(tmp_path, {member: shared}, name=name), site)
+        if not has_records:
+            (site / f"{name}-1.0.dist-info/RECORD").unlink()
+    assert in_place(site / "space" if has_records else site, "--link-duplicates").status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("lacking", "requires", "expect"),
+    [("libgone.so.1", [], 0), ("libgone-0123abcd.so.1", [], 1), ("libgone.so.1", ["absent"], 1)],
+)
+def test_only_what_its_publisher_left_out_makes_a_part_optional(tmp_path, lacking, requires, expect):
+    plugin = library(tmp_path / "plugin.so", USES_FOO, foo(tmp_path, "gone", 1, lacking), soname=None)
+    files = {"demo/plugins/plugin.so": plugin}
+    wheel = project_with(tmp_path, "demo", [foo(tmp_path, "demo", 42)], requires=requires, files=files)
+    outcome = check(wheels.unpack(wheel, tmp_path / "site"), expect=expect)
+    assert lacking in outcome.says("missing-library", "error" if expect else "warning")
+
+
+def test_files_that_are_links_into_a_cache_are_said_to_be_unexamined(tmp_path, tensor):
+    site = wheels.unpack(tensor[0], tmp_path / "site")
+    (core := site / "tensor/core.so").rename(tmp_path / "cached.so")
+    core.symlink_to(tmp_path / "cached.so")
+    assert "only a symlink for tensor/core.so" in run("check", site).stdout

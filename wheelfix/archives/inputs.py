@@ -42,7 +42,7 @@ def _packages_in(directory: Path, results: Path | None) -> list[Path]:
                 packages.append(Path(top, name))
             else:
                 others.append(os.path.join(top, name))
-    if not packages or any(map(_is_binary, others)):
+    if not packages or any(map(is_binary_file, others)):
         return []
     return sorted(packages)
 
@@ -51,7 +51,7 @@ def _is_passed_over(folder: Path, results: Path | None) -> bool:
     return folder.name.startswith(STAGING_PREFIX) or Path(os.path.realpath(folder)) == results
 
 
-def _is_binary(path: str) -> bool:
+def is_binary_file(path: str) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:

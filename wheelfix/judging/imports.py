@@ -1,5 +1,7 @@
 """Does an installed project get a library by importing the project that holds it?"""
 
+import os
+import posixpath
 import re
 from pathlib import Path
 
@@ -7,6 +9,7 @@ from wheelfix.errors import if_readable
 from wheelfix.host.source import read_file
 from wheelfix.model.graph import Link, Location
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.tree import is_under
 
 
 def comes_with_an_import(context: Context, link: Link) -> bool:
@@ -23,10 +26,20 @@ def comes_with_an_import(context: Context, link: Link) -> bool:
     holders = (each for each in context.neighbours if each.project == library.owner)
     if not any(link.name in holder.answering for holder in holders):
         return False
-    top = re.escape(contents.top_level(library.path).encode(errors="surrogateescape"))
-    importing = re.compile(rb"(?m)^[ \t]*(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)
+    top = re.escape(os.fsencode(contents.top_level(library.path)))
+    importing = re.compile(rb"(?m)^(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)
+    entry = link.requester.ancestry()[-1].binary
+    naming = re.compile(rb"\b%b\b" % re.escape(os.fsencode(entry.file_name.partition(".")[0])))
     for path in (path for path in contents.members if path.endswith(".py")):
+        source = b""
         with if_readable():
-            if importing.search(read_file(Path(path))):
-                return True
+            source = read_file(Path(path))
+        if not (imported := importing.search(source)):
+            continue
+        folder, name = posixpath.split(path)
+        runs_before = name == "__init__.py" and is_under(entry.path, folder)
+        named = naming.search(source)
+        comes_first = named.start() > imported.start() if named else runs_before
+        if comes_first:
+            return True
     return False

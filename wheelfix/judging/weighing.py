@@ -88,7 +88,10 @@ def _is_named_by(finding: Finding, pattern: str) -> bool:
     if finding.file is None and finding.subject == pattern:
         return True
     file = finding.file or ""
-    return matches_any(file, [pattern]) or matches_any(posixpath.basename(file), [pattern])
+    in_its_wheel = file.rpartition("/site-packages/")[2]
+    return any(
+        matches_any(name, [pattern]) for name in (file, in_its_wheel, posixpath.basename(file))
+    )
 
 
 def _search_paths_in_use(context: Context, ignored: Proposal) -> Iterator[tuple[str, str]]:

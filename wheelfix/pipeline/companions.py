@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from wheelfix.archives.base import Package
 from wheelfix.archives.wheel.metadata import WheelName
 from wheelfix.archives.wheel.package import Wheel
-from wheelfix.errors import SHORTAGES, DamagedPackageError, UsageError, WheelfixError
+from wheelfix.errors import (
+    SHORTAGES,
+    DamagedBinaryError,
+    DamagedPackageError,
+    LimitError,
+    StorageError,
+    UsageError,
+    WheelfixError,
+)
 from wheelfix.model.closure import required_projects
 from wheelfix.model.package import Contents
 from wheelfix.model.presence import Presence
@@ -18,14 +26,16 @@ from wheelfix.names import normalise_project
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.build_environments import build_environment_of, environments_in_play
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.presence import presence_of
-from wheelfix.resolving.walk import walk
+from wheelfix.resolving.presence import presence_of, presence_of_python
+from wheelfix.resolving.walk import start_of_host, walk
 from wheelfix.settings.options import Options
 from wheelfix.settings.requirements import edited_requirements
 from wheelfix.systems.choice import can_share_a_python
 
 if TYPE_CHECKING:
     from wheelfix.archives.directory.projects import Project
+
+_UNREADABLE = (DamagedBinaryError, DamagedPackageError, LimitError, StorageError)
 
 
 class Companion(NamedTuple):
@@ -61,6 +71,10 @@ def companions_of(
     for name in sorted(required & installed.keys() - found.keys()):
         with _about(f"--with {installed[name].prefix}"):
             found[name] = Companion(_read(run, installed[name], site), installed[name])
+    for name in sorted(installed.keys() - found.keys()):
+        if installed[name].is_for_one_platform:
+            with suppress(*_UNREADABLE):  # nobody asked for this project
+                found[name] = Companion(_native_part(run, installed[name], site), installed[name])
     wanted = named | required
     return [each._replace(is_bystander=name not in wanted) for name, each in found.items() if each]
 
@@ -89,11 +103,11 @@ def _read(run: Run, source: "Path | Project", site_packages: str) -> Contents:
     return run.companions[key]
 
 
-def _native_part(run: Run, path: Path, site_packages: str) -> Contents:
+def _native_part(run: Run, source: "Path | Project", site_packages: str) -> Contents:
     """Each wheel of a wheelhouse meets all the others, so only what bears on loading is kept."""
-    key = _key(path, site_packages)
+    key = _key(source, site_packages)
     if key not in run.companions:
-        whole = _read(run, path, site_packages)
+        whole = _read(run, source, site_packages)
         members = {
             p: member for p, member in whole.members.items() if member.binary or member.python
         }
@@ -137,12 +151,20 @@ def _about(option: str) -> Iterator[None]:
         raise type(error)(f"{option}: {error.problem}", error.remedy) from None
 
 
-def build_environments(context: Context) -> list[str]:
+def build_environments(run: Run, context: Context) -> list[str]:
     """Those of --with. Where a directory could be written into the wheel, also those it would."""
     named = [path for path in context.options.with_wheels if os.path.isdir(path)]
+    if context.options.together:
+        named += [str(path) for path in run.inputs if _has_projects(path)]
     if not context.sees_this_machine:
         return named
     return named + environments_in_play(context.contents, context.options, context.environ)
+
+
+def _has_projects(path: Path) -> bool:
+    from wheelfix.archives.directory.projects import records_in
+
+    return path.is_dir() and bool(records_in(path))
 
 
 def folders_of(environments: Sequence[str]) -> list[str]:
@@ -156,7 +178,9 @@ def folders_of(environments: Sequence[str]) -> list[str]:
 
 
 def presences(run: Run, context: Context, companions: Sequence[Companion]) -> Iterator[Presence]:
+    """What each brings into the process."""
     everyone = [context.contents, *context.companions]
+    yield from _pythons(run, context)
     for companion in companions:
         contents = companion.contents
         if not contents.images():
@@ -174,6 +198,23 @@ def presences(run: Run, context: Context, companions: Sequence[Companion]) -> It
             )
             run.presences[key] = presence_of(its_own, walk(its_own))
         yield run.presences[key]
+
+
+def _pythons(run: Run, context: Context) -> Iterator[Presence]:
+    """That of the first environment which --with names."""
+    named = [path for path in context.options.with_wheels if os.path.isdir(path)]
+    project = next(iter(_installed_in(run, named[:1]).values()), None)
+    if project and (host := project.host()) and (start := start_of_host(context, host)):
+        yield presence_of_python(context, start)
+
+
+def wheels_beside(run: Run, options: Options) -> Iterator[Contents]:
+    """Those that are to join an environment."""
+    paths = [*map(Path, options.with_wheels), *(run.inputs if options.together else ())]
+    for path in (path for path in paths if path.suffix == ".whl"):
+        with _about(f"--with {path}"):
+            contents = _read(run, path, "")
+        yield contents
 
 
 def _key(source: "Path | Project", site_packages: str) -> tuple[str, str]:

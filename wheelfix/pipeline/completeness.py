@@ -24,7 +24,9 @@ def require_complete(wheels: Sequence[Outline], python: TargetPython, settings: 
                 continue
             name = normalise_project(requirement.name)
             _require_met(project, requirement, by_project.get(name), python, settings)
-            needed += [(name, each) for each in requirement.extras if (name, each) not in needed]
+            # pip passes over an extra that the project does not declare.
+            extras = set(map(normalise_project, requirement.extras)) & by_project[name].extras
+            needed += [(name, each) for each in sorted(extras) if (name, each) not in needed]
 
 
 def _requirements(wheel: Outline, settings: Settings) -> Iterator[Requirement]:

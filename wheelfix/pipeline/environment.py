@@ -1,6 +1,6 @@
 """Judge and repair an environment: each of its packages by itself, and beside the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +9,13 @@ from wheelfix.judging.verdict import Verdict, errors_among, graph_of, joined, ve
 from wheelfix.model.package import Contents, Revision
 from wheelfix.model.plan import Plan
 from wheelfix.model.presence import Presence
+from wheelfix.pipeline.companions import wheels_beside
 from wheelfix.pipeline.judge import context_for, context_of
 from wheelfix.pipeline.rounds import Outcome, as_found_in_verifying, carry_out
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.presence import imports_of, presence_of
+from wheelfix.resolving.walk import walk
 
 
 def judge_environment(run: Run, package: Package) -> Verdict:
@@ -26,14 +28,22 @@ def judge_environment(run: Run, package: Package) -> Verdict:
         others = [_context_of_part(run, whole, other) for other in package.others()]
         present += [(context, graph_of(context)) for context in others]
     presences = [(context.contents, presence_of(context, graph)) for context, graph in present]
+    joining = list(_of_joining_wheels(run, whole)) if present else []
     for context, _ in present:
-        context.neighbours.extend(_sharing_a_python(context.contents, presences))
+        context.neighbours.extend([*_sharing_a_python(context.contents, presences), *joining])
     return joined(whole, list(map(verdict_on, contexts, graphs)))
 
 
 def _context_of_part(run: Run, whole: Context, part: Contents) -> Context:
     context = context_for(run, part, whole.target)
     return replace(context, disk=whole.disk, ignores_in_use=whole.ignores_in_use)
+
+
+def _of_joining_wheels(run: Run, whole: Context) -> Iterator[Presence]:
+    for contents in wheels_beside(run, whole.options):
+        context = context_of(run, contents)
+        if context.target and whole.target and context.target.name == whole.target.name:
+            yield presence_of(context, walk(context))
 
 
 def _sharing_a_python(

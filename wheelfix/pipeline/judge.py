@@ -76,7 +76,7 @@ def context_for(run: Run, contents: Contents, target: System | None) -> Context:
 def _in_company(run: Run, alone: Context) -> Context:
     from wheelfix.pipeline import companions
 
-    tops = companions.build_environments(alone)
+    tops = companions.build_environments(run, alone)
     found = companions.companions_of(run, alone.contents, alone.options, tops)
     context = replace(
         alone,

@@ -83,8 +83,10 @@ def _set_up(run: Run, bench: Bench, package: Package, revision: Revision) -> Non
         )
     install_requirements(bench)
     if context.companions:
-        tops = companions.build_environments(context)
+        tops = companions.build_environments(run, context)
         for each in companions.companions_of(run, contents, context.options, tops):
+            if each.is_bystander and not isinstance(each.source, Path):
+                continue  # only the build had it
             with companions.opened(run, each.source, contents.site_packages) as other:
                 install_other(bench, other)
     install(bench, package, revision)

@@ -100,7 +100,7 @@ def write_findings(out: Lines, findings: Sequence[Finding], verbose: bool) -> No
     passed_over = []
     for heading, its_own in by_package(findings):
         # An environment has many packages, and what is only worth knowing would bury the rest.
-        shown = [f for f in its_own if verbose or not heading or f.severity is not Severity.NOTE]
+        shown = [f for f in its_own if verbose or not f.package or f.severity is not Severity.NOTE]
         if len(shown) < len(its_own):
             passed_over.append(heading)
         if shown:

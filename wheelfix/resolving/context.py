@@ -153,12 +153,21 @@ class Context:
             return False
         if not self.has_role(f"/{binary.label}", LibraryRole.SAMPLE):
             return False
+        if binary.path in self._commands:
+            return False
         # A wheel's tests may open a library of theirs, and other tools copy in what that needs.
         is_a_library = binary.image.role is Role.LIBRARY
         is_named_so = self.naming.ends_as_a_library(binary.file_name) or bool(
             self.naming.version(binary.file_name)
         )
         return not (is_a_library and is_named_so and self.policy.outside is Outside.COPY)
+
+    @cached_property
+    def _commands(self) -> set[str | None]:
+        """The files that the package's symlinks in bin/ lead to."""
+        links = (path for path, member in self.contents.members.items() if member.link)
+        folder = f"{self.contents.root}/bin"
+        return {self.tree.resolve(path) for path in links if posixpath.dirname(path) == folder}
 
     def names_of(self, library: SharedObject) -> list[str]:
         """All that it is called, or was before it was copied."""

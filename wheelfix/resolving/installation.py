@@ -53,11 +53,23 @@ class Installation:
 
     @property
     def may_lack_packages(self) -> bool:
-        """Does it require any that could hold a library, and that are not at hand?"""
-        at_hand = set(map(normalise_project, self._owners.values()))
-        # conda's virtual packages, such as __unix, have two underscores.
-        real = (name for name in self.required_projects() if not name.startswith("-"))
-        return not self.is_complete and any(name not in at_hand for name in real)
+        """Will others, which are not at hand, put libraries in its prefix?"""
+        # conda's virtual packages, such as __unix, hold nothing.
+        has_requirements = any(not text.startswith("__") for text in self.requirements)
+        return self.subject.traits.shares_prefix and has_requirements and not self.is_complete
+
+    def is_related_to(self, package: str) -> bool:
+        """Does either of the two require the other?"""
+        if not self.requirements and not self.subject.traits.is_installed:
+            return True  # a build's prefix holds only what it requires
+        theirs = required_projects(self._known.get(normalise_project(package), ()), self._known)
+        is_required = normalise_project(package) in self._indirectly_required
+        return is_required or normalise_project(self.subject.project) in theirs
+
+    def lacks_a_requirement(self) -> bool:
+        """For an installed project: is one that it always requires not installed?"""
+        always = (text for text in self.requirements if ";" not in text)
+        return any(requirement_name(text) not in self._known for text in always)
 
     def owner_of(self, path: str) -> str:
         """The project that installs a path; empty if none is known to."""
@@ -131,9 +143,13 @@ class Installation:
 
     @cached_property
     def _indirectly_required(self) -> set[str]:
+        return required_projects(self.requirements, self._known)
+
+    @cached_property
+    def _known(self) -> dict[str, Sequence[str]]:
+        """The requirements of each package of the environment."""
         depends = self._environment.depends if self._environment else {}
-        known = {normalise_project(project): texts for project, texts in depends.items()}
-        return required_projects(self.requirements, known)
+        return {normalise_project(project): texts for project, texts in depends.items()}
 
     def may_be_in_required_project(self, path: str) -> bool:
         """Judged by the name of its folder, for a project that need not be at hand."""

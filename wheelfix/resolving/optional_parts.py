@@ -14,6 +14,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.model.sources import Reliance
+from wheelfix.names import without_hashes
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 
@@ -77,6 +78,10 @@ def _was_left_out(context: Context, link: Link) -> bool:
     if not _is_missing(link):
         return False
     contents = context.contents
+    if without_hashes(link.name) != link.name:
+        return False  # a copy that the publisher made, and that has been lost
+    if context.traits.is_installed and context.installation.lacks_a_requirement():
+        return False
     return (
         context.platform.is_portable(contents.platforms) or link.name in contents.record.unverified
     )
@@ -141,10 +146,22 @@ class _Parts:
         reliance = self._python.on_module(name)
         if reliance in (Reliance.REQUIRED, Reliance.GUARDED):
             return reliance is Reliance.GUARDED
+        if self._is_imported_by_compiled_code(name):
+            return False
         # A private module is there for some code to import, even if none is seen to.
         if reliance is None and module.file_name.startswith("_"):
             return False
         return self._are_mostly_loadable(self._modules)
+
+    def _is_imported_by_compiled_code(self, name: str) -> bool:
+        """By its name among the strings of a module that Python source cannot do without."""
+        text = f"{name}\0".encode(errors="surrogateescape")
+        return any(text in self._python.read(module.member) for module in self._relied_on)
+
+    @cached_property
+    def _relied_on(self) -> list[SharedObject]:
+        loadable = self._loadable(self._modules)
+        return [m for m in loadable if self._python.on_module(self._name(m)) is Reliance.REQUIRED]
 
     def _is_minor_library(self, library: SharedObject) -> bool:
         """With no modules to go by: plugins lie below what they serve, or among their like."""

@@ -21,8 +21,12 @@ def neighbours_of(context: Context, graph: Graph) -> list[Presence]:
     own = normalise_project(context.contents.project)
     others = [each for each in context.neighbours if normalise_project(each.project) != own]
     if graph.host:
-        others.insert(0, _presence(context, "Python", [graph.host])._replace(is_always_first=True))
+        others.insert(0, presence_of_python(context, graph.host))
     return others
+
+
+def presence_of_python(context: Context, start: LoadGroup) -> Presence:
+    return _presence(context, "Python", [start])._replace(is_always_first=True)
 
 
 def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:

@@ -93,10 +93,10 @@ class PythonReliance:
             if not is_python(path, member.size) or not contents.in_site_packages(path):
                 continue
             if _ASIDE.isdisjoint(contents.module_name(path).split(".")[1:]):
-                sources[member] = self._read(member)
+                sources[member] = self.read(member)
         return sources
 
-    def _read(self, member: Member) -> bytes:
+    def read(self, member: Member) -> bytes:
         if read := self._context.contents.read_member:
             return read(member)
         with if_readable(), open(self._context.tree.on_disk(member.path) or "", "rb") as file:

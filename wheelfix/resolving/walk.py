@@ -7,6 +7,7 @@ from functools import cached_property
 
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Found, Graph, Link, LoadGroup, Location, Mapped, SharedObject
+from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.model.resources import Resources, Shipment
 from wheelfix.resolving.context import Context
@@ -32,9 +33,8 @@ def start_of(context: Context, program: SharedObject) -> LoadGroup:
     return _Walk(Resolver(context, {})).start(program)
 
 
-def _host_of(context: Context) -> LoadGroup | None:
-    if not (host := context.contents.host):
-        return None
+def start_of_host(context: Context, host: Member) -> LoadGroup | None:
+    """None for a Python that is for another machine."""
     program = context.files.find(host.path, context.system.archs[0])
     return start_of(context, program) if isinstance(program, SharedObject) else None
 
@@ -57,7 +57,8 @@ class _Walk:
         return LoadGroup(program, *_closure(program, process))
 
     def run(self, droppable: Collection[SharedObject]) -> Graph:
-        host = _host_of(self._context)
+        python = self._context.contents.host
+        host = start_of_host(self._context, python) if python else None
         if host:
             self._preloaded = {k.name: k.found.library for k in host.links if k.found}
         everything = self._context.files.own

@@ -32,11 +32,19 @@ def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
         return  # such a system has no symlinks to offer, and each name may have its users
     libraries = {b.path: b.member for b in context.files.own if b.image.role is Role.LIBRARY}
     files = [member for member in libraries.values() if member.sha256 and not member.hard_link_to]
-    for copies in grouped(files, lambda member: member.sha256).values():
+    for copies in grouped(files, lambda m: (m.sha256, _unlisted_project(context, m))).values():
         # With no search path, each folder of programs needs its own.
         names = {context.naming.original_names(posixpath.basename(m.path))[0] for m in copies}
         if len(copies) > 1 and (context.loader.has_search_paths or len(names) > 1):
             yield _describe(context, copies)
+
+
+def _unlisted_project(context: Context, member: Member) -> str:
+    """Where no RECORD tells, each folder of a site-packages may be another project's."""
+    top, site, rest = member.path.rpartition("/site-packages/")
+    if not site or context.traits.is_installed or context.traits.is_one_file:
+        return ""
+    return f"{top}/{rest.partition('/')[0]}"
 
 
 def _describe(context: Context, copies: list[Member]) -> Proposal:

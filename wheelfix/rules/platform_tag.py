@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from wheelfix.archives.inputs import ARCHIVE_SUFFIXES
+from wheelfix.archives.inputs import ARCHIVE_SUFFIXES, is_binary_file
+from wheelfix.host.paths import real_path
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule
 from wheelfix.model.binary import Role
@@ -11,6 +12,7 @@ from wheelfix.model.graph import Graph
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.tree import is_under
 from wheelfix.systems import is_a_guest
 
 RULE = Rule(
@@ -42,6 +44,19 @@ def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
     if left := [b.label for b in context.files.own if b not in reached and context.is_sample(b)]:
         problem = f"has {listing(left, 1)} as test data or in a sysroot, where nothing is examined"
         yield RULE.unverified(None, problem)
+
+
+@RULE.check(topics.PACKAGE)
+def links_into_a_cache(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """An installer may link to a project's files in place of copying them."""
+    environment = context.contents.environment
+    if not environment or context.traits.is_installed:
+        return
+    links = (m for m in environment.read.values() if m.link and environment.owners[m.name])
+    outside = [m for m in links if not is_under(real_path(m.path), environment.top)]
+    if names := [m.name for m in outside if not m.name.endswith(".py") and is_binary_file(m.path)]:
+        problem = f"has only a symlink for {listing(names, 2)}, which went unexamined"
+        yield RULE.unverified(None, problem, "Install them as copies or hard links.")
 
 
 @RULE.check(topics.PACKAGE)

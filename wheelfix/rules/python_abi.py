@@ -44,7 +44,8 @@ def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]
             if (user, pythons) not in suspects:
                 suspects[user, pythons] = dict(_suspects(user, pythons))
             for symbol, lacked_by in suspects[user, pythons].items():
-                if not any(binary.image.exports_c_name(symbol) for binary in group.scope):
+                is_defined = any(binary.image.exports_c_name(symbol) for binary in group.scope)
+                if not is_defined and not _may_be_in_another_wheel(group, symbol):
                     is_certain = _is_certain(context, graph, group, symbol, lacked_by)
                     known = uses.setdefault(user, {})
                     if is_certain or symbol not in known:
@@ -52,6 +53,12 @@ def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]
     for user, found in uses.items():
         kinds = grouped(found.values(), lambda use: (use.is_certain, bool(use.lacked_by)))
         yield from (_describe(user, alike) for alike in kinds.values())
+
+
+def _may_be_in_another_wheel(group: LoadGroup, symbol: str) -> bool:
+    """A binding's support library has names that only look like Python's."""
+    unread = (k.leads_to(Location.PROMISED) or k.route is Route.UNVERIFIED for k in group.links)
+    return symbol not in pythons_symbols() and any(unread)
 
 
 def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple[str, ...]]]:

@@ -51,7 +51,7 @@ def held_by_a_bystander(context: Context, graph: Graph) -> Iterator[Proposal]:
                     f"does not require {found.owner}, which may change or go at any time"
                 )
                 remedy = "To use it all the same, name its folder with --add-rpath."
-                yield RULE.note(link.user, problem, remedy, subject=found.owner)
+                yield RULE.warning(link.user, problem, remedy, subject=found.owner)
                 break
 
 

@@ -56,6 +56,7 @@ class Family(NamedTuple):
     changed_in: str = ""
     changed_symbols: tuple[str, ...] = ()
     single: str = ""
+    symbols: tuple[str, ...] = ()
 
     def has(self, name: str) -> bool:
         if self.regex and re.fullmatch(self.regex, name):
@@ -116,6 +117,10 @@ class Libraries:
                 (f for f in self._families if f.single and f.has(name)), None
             )
         return self._singles[name]
+
+    def is_a_runtimes(self, symbol: str) -> bool:
+        """Is it one that a layer may take from whichever such runtime is loaded?"""
+        return any(matches_any(symbol, family.symbols) for family in self._families)
 
     def is_stub(self, name: str, size: int) -> bool:
         return any(size < family.stub_below_bytes and family.has(name) for family in self._families)

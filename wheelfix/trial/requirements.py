@@ -16,7 +16,10 @@ from wheelfix.trial.installing import with_interpreter
 
 def install_requirements(bench: Bench) -> None:
     context, python = bench.context, bench.python
-    packages = [context.contents, *context.companions] if context.contents.site_packages else []
+    wanted_too = (
+        c for c in context.companions if normalise_project(c.project) not in context.bystanders
+    )
+    packages = [context.contents, *wanted_too] if context.contents.site_packages else []
     wanted = [*_declared(bench, packages), *context.options.test_requires]
     if not python or not wanted:
         return

@@ -17,7 +17,7 @@ from wheelfix.archives.conda.info import (
 )
 from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, source_allow_lists
 from wheelfix.archives.directory.parts import Inventory
-from wheelfix.archives.directory.projects import Project, records_among, records_in
+from wheelfix.archives.directory.projects import Project, records_among, records_around, records_in
 from wheelfix.archives.directory.scan import DirectoryScan, walk
 from wheelfix.archives.traits import BINARY, DIRECTORY, in_conda
 from wheelfix.errors import (
@@ -111,8 +111,8 @@ class Directory(Unpacked):
 
     def _read_directory(self, prefix: Environment | None, packages: Sequence[str]) -> Contents:
         names = walk(str(self._root), self._limits)
-        records = [] if prefix else list(records_among(self._root, names))
-        if not records:
+        records = list(records_among(self._root, names)) or records_around(self._root)
+        if prefix or not records:
             _require_none(packages)
             return self._read(names, prefix)
         inventory = Inventory(self._root, None, records, self._limits)

@@ -39,7 +39,7 @@ class Project:
         self.sizes = {self.path_of(name): rows[name].size for name in listed}  # of its files
         self._metadata = self._read("METADATA")
         self.name = self._field("Name") or self.info.name.partition("-")[0]
-        self.requirements = read_fields(self._metadata, "Requires-Dist")
+        self.requirements = tuple(filter(_applies, read_fields(self._metadata, "Requires-Dist")))
 
     def path_of(self, listed: str) -> str:
         """Where a file of RECORD lies. Commands and data are listed as ../../../bin/x."""
@@ -52,6 +52,11 @@ class Project:
 
     def _field(self, name: str) -> str:
         return next(iter(read_fields(self._metadata, name)), "")
+
+    @cached_property
+    def is_for_one_platform(self) -> bool:
+        tags = read_fields(self._read("WHEEL"), "Tag")
+        return not all(tag.endswith("-any") for tag in tags)
 
     def contents(self, root: str, members: Iterable[Member]) -> Contents:
         """As far as a wheel of it would tell the same."""
@@ -102,6 +107,19 @@ class Project:
         return None
 
 
+def _applies(requirement: str) -> bool:
+    """Is it for this system? One that depends on an extra, or on the Python, may be."""
+    marker = requirement.partition(";")[2]
+    if not marker or "extra" in marker or "python" in marker or "implementation" in marker:
+        return True
+    from packaging.markers import Marker
+
+    try:
+        return Marker(marker).evaluate()
+    except ValueError:
+        return True
+
+
 def _with_source(member: Member) -> Member:
     if member.link is not None or not is_python(member.path, member.size):
         return member
@@ -124,6 +142,12 @@ def records_in(directory: Path) -> list[Path]:
     for site in (*directory.glob("lib*/*/site-packages"), directory / "Lib/site-packages"):
         found += Path(real_path(str(site))).glob(f"*{_RECORD}")
     return sorted(set(found))
+
+
+def records_around(directory: Path) -> list[Path]:
+    """Of the site-packages that a folder is in."""
+    site = next((parent for parent in directory.parents if parent.name in _SITE_NAMES), None)
+    return sorted(site.glob(f"*{_RECORD}")) if site else []
 
 
 def owners_among(projects: Iterable[Project]) -> Mapping[str, Project]:

@@ -19,6 +19,7 @@ class Outline(NamedTuple):
     platforms: tuple[str, ...]
     requirements: tuple[str, ...]
     record: RepairRecord
+    extras: frozenset[str] = frozenset()  # normalised
 
 
 def read_outline(path: Path, limits: Limits) -> Outline:
@@ -31,7 +32,8 @@ def read_outline(path: Path, limits: Limits) -> Outline:
         record = repair_record.parse_repair_record(repair_record.FILE_NAME, recorded)
     requirements = read_fields(metadata, "Requires-Dist")
     project = normalise_project(name.project)
-    return Outline(path, project, name.version, name.platforms, requirements, record)
+    extras = frozenset(map(normalise_project, read_fields(metadata, "Provides-Extra")))
+    return Outline(path, project, name.version, name.platforms, requirements, record, extras)
 
 
 def _info_file(archive: ZipReader, base_name: str, limits: Limits) -> bytes:

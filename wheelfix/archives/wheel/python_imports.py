@@ -82,6 +82,10 @@ class _Reader:
         if called in _IMPORTERS and node.args and (text := _text(node.args[0])):
             name = text.lstrip(".")
             yield _import(self._absolute(name, len(text) - len(name)), place)
+        elif called in _IMPORTERS and node.args:
+            # Of a name that is put together, the last piece is most likely the module's own.
+            pieces = (_text(each).rpartition(".")[2] for each in ast.walk(node.args[0]))
+            yield from (_import(piece, place) for piece in pieces if piece)
         is_our_own = isinstance(node.func, ast.Name) and called in self._functions
         if is_our_own and not place.is_deferred and (called, place) not in self._followed:
             self._followed.add((called, place))

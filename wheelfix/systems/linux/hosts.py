@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from wheelfix.errors import DamagedBinaryError, LimitError
 from wheelfix.model.binary import Import, Role
@@ -28,9 +28,15 @@ class Programs:
     def host_of(self, group: LoadGroup, symbols: Sequence[Import]) -> LoadGroup | None:
         """The one that gives a plugin most of them, if any does. The package's own come first."""
         plugin = group.entry
-        if group.root.image.role is not Role.LIBRARY:
+        if group.root.image.role is not Role.LIBRARY or self._is_opened_by_python(plugin):
             return None
         return self._best(self._own, plugin, symbols) or self._best(self._others, plugin, symbols)
+
+    def _is_opened_by_python(self, library: SharedObject) -> bool:
+        """By its name, or by a path that the source works out."""
+        calls = [call for _, call in self._context.contents.calls()]
+        is_named = any(posixpath.basename(call.name) == library.file_name for call in calls)
+        return is_named or (bool(calls) and is_for_linking(library))
 
     def _best(
         self, programs: Sequence[LoadGroup], plugin: SharedObject, symbols: Sequence[Import]
@@ -56,7 +62,13 @@ class Programs:
     def _in_the_environment(self) -> Iterator[SharedObject]:
         """A plugin's package may require the program's, or the other way round."""
         context = self._context
-        for path in context.installation.unread_paths_with("bin/"):
+        installation = context.installation
+        paths = (
+            *installation.unread_paths_with("bin/"),
+            *installation.unread_paths_with("libexec/"),
+        )
+        is_related = cache(installation.is_related_to)
+        for path in (path for path in paths if is_related(installation.owner_of(path))):
             try:
                 found = context.files.find(path, context.system.archs[0])
             except (DamagedBinaryError, LimitError):
@@ -87,32 +99,36 @@ class Layers:
             if link.opened and link.library:
                 self._opened_by.setdefault(link.user, {})[link.library] = None
 
-    def front_of(self, group: LoadGroup, symbols: Sequence[Import]) -> SharedObject | None:
-        """What may load their definitions before the group's entry, if that is a layer."""
+    def left_by_the_front(
+        self, group: LoadGroup, symbols: Sequence[Import]
+    ) -> tuple[SharedObject, list[Import]] | None:
+        """Where the group's entry is a layer: its front, and the symbols that are still amiss."""
         layer = group.entry
         if layer.image.role is not Role.LIBRARY:
             return None
         for front, opened in self._opened_by.items():
-            others = [library for library in opened if library not in group.scope]
-            are_defined = (self._defines(others, symbol) for symbol in symbols)
-            if layer in opened:
-                is_a_layer = any(are_defined) or self._opens_a_definer(front, symbols)
-            elif len(opened) > 1 and family(front.file_name) == family(layer.file_name):
-                is_a_layer = any(are_defined)  # one that the user links, after the others
-            else:
-                is_a_layer = front in group.scope[1:] and all(are_defined)
-            if is_a_layer and front is not layer:
-                return front
+            # One that the front does not open is for the user to link after the others.
+            is_kin = len(opened) > 1 and family(front.file_name) == family(layer.file_name)
+            is_served = layer in opened or is_kin or front in group.scope
+            if not is_served or front is layer or front.image.role is not Role.LIBRARY:
+                continue
+            named = list(self._named_by(front)) if layer in opened else []
+            if None in named and self._context.installation.may_lack_packages:
+                return front, []
+            others = [each for each in (*opened, *named) if each and each not in group.scope]
+            left = [symbol for symbol in symbols if not self._defines(others, symbol)]
+            if layer in opened or len(left) < len(symbols):
+                libraries = self._context.policy.libraries
+                left = [symbol for symbol in left if not libraries.is_a_runtimes(symbol.name)]
+            if len(left) < len(symbols):
+                return front, left
         return None
 
-    def _opens_a_definer(self, front: SharedObject, symbols: Sequence[Import]) -> bool:
-        """Among the libraries of other packages that it names."""
-        context = self._context
+    def _named_by(self, front: SharedObject) -> Iterator[SharedObject | None]:
+        """The libraries of other packages that it names. None is one that is not at hand."""
         for name in self._graph.unopened.get(front, ()):
-            lookup = Lookup(context, posixpath.basename(name), Mapped(front), opened=True)
+            lookup = Lookup(self._context, posixpath.basename(name), Mapped(front), opened=True)
             if found := lookup.installed():
-                if any(self._defines([found.binary], symbol) for symbol in symbols):
-                    return True
-            elif context.installation.may_lack_packages and family(name) != family(front.file_name):
-                return True
-        return False
+                yield found.binary
+            elif family(name) != family(front.file_name):
+                yield None

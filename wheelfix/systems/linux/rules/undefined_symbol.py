@@ -167,12 +167,13 @@ class _Symbols:
             if not symbols:
                 yield RULE.note(user, f"takes symbols from {host.entry.label}, whose plugin it is")
                 return
-        if front := self._layers.front_of(group, symbols):
+        if layered := self._layers.left_by_the_front(group, symbols):
+            front, left = layered
             problem = f"takes symbols from what {front.label} or its user loads first"
             yield RULE.unverified(
                 user, f"{problem}, so that is unverified", subject=symbols[0].name
             )
-            return
+            symbols = left
         neighbours = self._neighbours(group)
         is_our_own = host is not None and host.entry.shipped
         is_in_doubt = not is_our_own and self._may_be_anothers_plugin(group.entry)
