@@ -129,14 +129,29 @@ def test_pips_projects_stand_beside_condas(prefix, tmp_path):
 
 def test_neither_an_unrelated_program_nor_a_front_excuses_what_nothing_loads(prefix):
     source = RUNS_A_PLUGIN + returns("foo", 42)
-    record_conda_package(prefix, "server", [executable(prefix / "bin/server", source, flags=["-rdynamic"])])
+    record_conda_package(
+        prefix, "server", [executable(prefix / "bin/server", source, flags=["-rdynamic"])]
+    )
     record_conda_package(prefix, "user", [library(prefix / "lib/libuser.so.1", USES_FOO)], [GLIBC])
     check(prefix, "--package", "user", expect=1)
 
     runtime = library(prefix / "lib/libruntime.so.5", returns("bar", 42))
-    work = returns("work", "bar() + omp_get_num_procs() + lost()", "bar", "omp_get_num_procs", "lost")
+    work = returns(
+        "work", "bar() + omp_get_num_procs() + lost()", "bar", "omp_get_num_procs", "lost"
+    )
     layer = library(prefix / "lib/libkern_thread.so.3", work)
     front = library(prefix / "lib/libkern_rt.so.3", FRONT, rpath="$ORIGIN")
     record_conda_package(prefix, "kern", [runtime, layer, front], [GLIBC])
     said = check(prefix, "--package", "kern", expect=1).says("undefined-symbol", "error")
     assert "uses lost, which nothing" in said
+
+
+def test_a_command_is_no_sample_wherever_it_lies(prefix, tmp_path):
+    source = returns("main", "foo()", "foo")
+    program = executable(prefix / "opt/sysroot/tool", source, foo(tmp_path, "gone", 1))
+    command = prefix / "bin/tool"
+    command.parent.mkdir()
+    command.symlink_to("../opt/sysroot/tool")
+    record_conda_package(prefix, "tool", [program, command])
+    assert "libfoo.so.1" in HOST.run(command).stderr
+    assert check(prefix, expect=1).rules("error") == {"missing-library"}

@@ -189,7 +189,9 @@ def test_a_record_with_other_line_ends_and_outside_files_keeps_them(tmp_path):
 def test_an_import_that_comes_too_late_is_no_excuse(tmp_path, tensor):
     wheel, shared = tensor
     late = {"user/__init__.py": "from . import core\nimport tensor.core\n"}
-    venv = wheels.Environment(tmp_path / "venv", wheel, user_of(tmp_path, [shared], ["tensor"], late))
+    venv = wheels.Environment(
+        tmp_path / "venv", wheel, user_of(tmp_path, [shared], ["tensor"], late)
+    )
     assert "cannot open" in values(venv, "user")
     check(venv.directory, expect=1)
     check(venv.directory, "--ignore", "unreachable-library:user/core.so")
@@ -216,10 +218,16 @@ def test_no_link_joins_two_projects_of_a_namespace_or_with_no_record(tmp_path, h
     ("lacking", "requires", "expect"),
     [("libgone.so.1", [], 0), ("libgone-0123abcd.so.1", [], 1), ("libgone.so.1", ["absent"], 1)],
 )
-def test_only_what_its_publisher_left_out_makes_a_part_optional(tmp_path, lacking, requires, expect):
-    plugin = library(tmp_path / "plugin.so", USES_FOO, foo(tmp_path, "gone", 1, lacking), soname=None)
+def test_only_what_its_publisher_left_out_makes_a_part_optional(
+    tmp_path, lacking, requires, expect
+):
+    plugin = library(
+        tmp_path / "plugin.so", USES_FOO, foo(tmp_path, "gone", 1, lacking), soname=None
+    )
     files = {"demo/plugins/plugin.so": plugin}
-    wheel = project_with(tmp_path, "demo", [foo(tmp_path, "demo", 42)], requires=requires, files=files)
+    wheel = project_with(
+        tmp_path, "demo", [foo(tmp_path, "demo", 42)], requires=requires, files=files
+    )
     outcome = check(wheels.unpack(wheel, tmp_path / "site"), expect=expect)
     assert lacking in outcome.says("missing-library", "error" if expect else "warning")
 

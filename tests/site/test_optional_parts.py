@@ -185,3 +185,23 @@ def test_a_package_that_is_split_over_wheels_is_judged_once_the_other_is_at_hand
 
     assert project.value(other, result) == "7"
     assert "optional part" in check(result, "--with", other).says("missing-library", "warning")
+
+
+IMPORTS_RARE = """void *import_module(const char *) __asm__("PyImport_ImportModule");
+int value(void) { return import_module("demo.b.core") != 0; }
+"""
+
+
+def test_a_module_stays_essential_where_no_import_statement_names_it(project, built):
+    files = {"demo/a/core.so": built["core"], "demo/b/core.so": built["rare_core"]}
+    plain = {"demo/__init__.py": "from .a import core"}
+    assert is_spared(project, files | plain)
+
+    importer = extension(project.build / "importer/core.so", IMPORTS_RARE)
+    assert not is_spared(project, files | plain | {"demo/a/core.so": importer})
+
+    rare = extension(project.build / "rare.so", USES_RARE, built["module"] / "librare.so.1")
+    files = {"demo/core.so": built["core"], "demo/rare.so": rare}
+    assert is_spared(project, files)
+    computed = "import importlib\nimportlib.import_module(f'{__name__}.rare')"
+    assert not is_spared(project, files | {"demo/__init__.py": computed})

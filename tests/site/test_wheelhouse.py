@@ -88,7 +88,7 @@ def test_one_file_serves_two_pythons_at_a_site_that_refuses_portable_wheels(proj
 
     assert done.returncode == 0, done.stderr
     order = [package["input"].partition("-")[0] for package in json.loads(done.stdout)["packages"]]
-    assert order == ["app", "old", "stable", "app", "late", "new"]
+    assert order == ["old", "stable", "app", "late", "new", "app"]
     assert releases() == [
         *("app-1.0+local", "app-1.0+local", "late-1.0", "new-1.0", "old-1.0", "stable-1.0+local")
     ]
@@ -127,8 +127,8 @@ def test_the_sites_results_are_not_taken_back_in(native, monkeypatch, first, sec
     monkeypatch.setenv("PIP_FIND_LINKS", "wheelhouse links")
     packages = converted("app", deps=True, local_version=second)
 
-    assert [str(package.input) for package in packages] == sorted(os.listdir("links"))
-    assert b"gpu-blas" in wheels.read(packages[0].output, "/METADATA")
+    assert sorted(str(package.input) for package in packages) == sorted(os.listdir("links"))
+    assert b"gpu-blas" in wheels.read(packages[-1].output, "/METADATA")
 
 
 def test_a_result_alone_is_no_source_but_a_wheel_built_on_the_site_is(native):
@@ -165,7 +165,7 @@ def test_wheels_at_hand_get_their_dependencies_under_pips_constraints(native, mo
 
     packages = converted("dist", deps=True, python=[HERE, NEXT], dry_run=True)
 
-    assert [p.input for p in packages] == [here, Path("helper-1.0-py3-none-any.whl"), later]
+    assert [p.input for p in packages] == [Path("helper-1.0-py3-none-any.whl"), here, later]
     assert sorted(os.listdir()) == before
 
 
@@ -236,3 +236,11 @@ def test_an_edit_that_meets_no_requirement_is_noted():
     (package,) = converted(pure("app", "old>=1"), **edits)
     assert {f.subject for f in package.findings if f.rule == "unused-option"} == {"absent<2", "a=b"}
     assert b"Requires-Dist: new<2\n" in wheels.read(package.output, "/METADATA")
+
+
+def test_an_extra_that_is_not_declared_is_passed_over_as_pip_does(project):
+    pure("app", "helper[gone]")
+    pure("helper", "absent; extra == 'gone'")
+    converted("app", deps=True)
+    assert releases() == ["app-1.0", "helper-1.0"]
+    assert install(project, "app").prints("import app, helper") == ""
