@@ -155,3 +155,38 @@ def test_a_command_is_no_sample_wherever_it_lies(prefix, tmp_path):
     record_conda_package(prefix, "tool", [program, command])
     assert "libfoo.so.1" in HOST.run(command).stderr
     assert check(prefix, expect=1).rules("error") == {"missing-library"}
+
+
+OPENS = """#include <dlfcn.h>
+void *open_it(const char *name) {{ return dlopen(name, RTLD_LAZY | RTLD_GLOBAL); }}
+int {function}(void) {{
+    open_it("{first}");
+    return ((int (*)(void))dlsym(open_it("{second}"), "{call}"))();
+}}
+"""
+
+
+def test_a_layer_may_draw_on_two_fronts_and_on_a_layer_that_its_user_links(prefix):
+    """As in MKL, whose core is opened by the front, and opens kernels in its turn."""
+    cpu, thread, core = (f"libkern_{name}.so.3" for name in ("cpu", "thread", "core"))
+    inner = OPENS.format(function="start", first=cpu, second=thread, call="work")
+    outer = OPENS.format(function="value", first=thread, second=core, call="start")
+    sources = {
+        "core": inner + returns("base", 40),
+        "cpu": returns("fast", 2),
+        "thread": returns("work", "base() + fast()", "base", "fast"),
+        "comm": returns("send_all", 0),
+        "cluster": returns("solve", "base() + send_all()", "base", "send_all"),
+        "rt": outer,
+    }
+    files = [
+        library(prefix / f"lib/libkern_{name}.so.3", source, rpath="$ORIGIN")
+        for name, source in sources.items()
+    ]
+    record_conda_package(prefix, "kern", files, [GLIBC])
+    assert HOST.call(files[-1]) == 42
+    found = check(prefix, "--strict").found("undefined-symbol")
+    assert {f["file"] for f in found if f["unverified"]} == {
+        "lib/libkern_thread.so.3",
+        "lib/libkern_cluster.so.3",
+    }

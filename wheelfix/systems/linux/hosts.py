@@ -89,6 +89,10 @@ def _core_of(program: LoadGroup, plugin: SharedObject) -> list[SharedObject]:
     return [binary for binary in program.scope if (binary.location, binary.owner) == home]
 
 
+def _are_kin(one: SharedObject, other: SharedObject) -> bool:
+    return family(one.file_name) == family(other.file_name)
+
+
 class Layers:
     """Libraries that are left unlinked on purpose, so that a front library can choose them."""
 
@@ -106,23 +110,34 @@ class Layers:
         layer = group.entry
         if layer.image.role is not Role.LIBRARY:
             return None
-        for front, opened in self._opened_by.items():
-            # One that the front does not open is for the user to link after the others.
-            is_kin = len(opened) > 1 and family(front.file_name) == family(layer.file_name)
-            is_served = layer in opened or is_kin or front in group.scope
-            if not is_served or front is layer or front.image.role is not Role.LIBRARY:
-                continue
-            named = list(self._named_by(front)) if layer in opened else []
-            if None in named and self._context.installation.may_lack_packages:
-                return front, []
-            others = [each for each in (*opened, *named) if each and each not in group.scope]
-            left = [symbol for symbol in symbols if not self._defines(others, symbol)]
-            if layer in opened or len(left) < len(symbols):
-                libraries = self._context.policy.libraries
-                left = [symbol for symbol in left if not libraries.is_a_runtimes(symbol.name)]
-            if len(left) < len(symbols):
-                return front, left
-        return None
+        # A layer may be a front in its turn, so each of them may settle some.
+        left_by = {front: self._left_by(front, group, symbols) for front in self._opened_by}
+        fronts = [front for front, left in left_by.items() if len(left) < len(symbols)]
+        if not fronts:
+            return None
+        amiss = set(symbols).intersection(*(left_by[front] for front in fronts))
+        kin = [binary for binary in self._graph.shipped if _are_kin(binary, layer)]
+        left = [symbol for symbol in symbols if symbol in amiss and not self._defines(kin, symbol)]
+        return min(fronts, key=lambda front: len(left_by[front])), left
+
+    def _left_by(
+        self, front: SharedObject, group: LoadGroup, symbols: Sequence[Import]
+    ) -> Sequence[Import]:
+        layer, opened = group.entry, self._opened_by[front]
+        # One that the front does not open is for the user to link after the others.
+        is_kin = len(opened) > 1 and _are_kin(front, layer)
+        is_served = layer in opened or is_kin or front in group.scope
+        if not is_served or front is layer or front.image.role is not Role.LIBRARY:
+            return symbols
+        named = list(self._named_by(front)) if layer in opened else []
+        if None in named and self._context.installation.may_lack_packages:
+            return []
+        others = [each for each in (*opened, *named) if each and each not in group.scope]
+        left = [symbol for symbol in symbols if not self._defines(others, symbol)]
+        if layer not in opened and len(left) == len(symbols):
+            return symbols
+        libraries = self._context.policy.libraries
+        return [symbol for symbol in left if not libraries.is_a_runtimes(symbol.name)]
 
     def _named_by(self, front: SharedObject) -> Iterator[SharedObject | None]:
         """The libraries of other packages that it names. None is one that is not at hand."""
