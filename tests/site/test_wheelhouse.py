@@ -127,7 +127,8 @@ def test_the_sites_results_are_not_taken_back_in(native, monkeypatch, first, sec
     monkeypatch.setenv("PIP_FIND_LINKS", "wheelhouse links")
     packages = converted("app", deps=True, local_version=second)
 
-    assert sorted(str(package.input) for package in packages) == sorted(os.listdir("links"))
+    app, *required = sorted(os.listdir("links"))
+    assert [str(package.input) for package in packages] == [*required, app]
     assert b"gpu-blas" in wheels.read(packages[-1].output, "/METADATA")
 
 

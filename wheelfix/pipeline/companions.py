@@ -153,12 +153,16 @@ def _about(option: str) -> Iterator[None]:
 
 def build_environments(run: Run, context: Context) -> list[str]:
     """Those of --with. Where a directory could be written into the wheel, also those it would."""
-    named = [path for path in context.options.with_wheels if os.path.isdir(path)]
+    named = _named_environments(context.options)
     if context.options.together:
         named += [str(path) for path in run.inputs if _has_projects(path)]
     if not context.sees_this_machine:
         return named
     return named + environments_in_play(context.contents, context.options, context.environ)
+
+
+def _named_environments(options: Options) -> list[str]:
+    return [path for path in options.with_wheels if os.path.isdir(path)]
 
 
 def _has_projects(path: Path) -> bool:
@@ -202,7 +206,7 @@ def presences(run: Run, context: Context, companions: Sequence[Companion]) -> It
 
 def _pythons(run: Run, context: Context) -> Iterator[Presence]:
     """That of the first environment which --with names."""
-    named = [path for path in context.options.with_wheels if os.path.isdir(path)]
+    named = _named_environments(context.options)
     project = next(iter(_installed_in(run, named[:1]).values()), None)
     if project and (host := project.host()) and (start := start_of_host(context, host)):
         yield presence_of_python(context, start)

@@ -146,22 +146,23 @@ class _Parts:
         reliance = self._python.on_module(name)
         if reliance in (Reliance.REQUIRED, Reliance.GUARDED):
             return reliance is Reliance.GUARDED
-        if self._is_imported_by_compiled_code(name):
+        if name in self._imported_by_compiled_code:
             return False
         # A private module is there for some code to import, even if none is seen to.
         if reliance is None and module.file_name.startswith("_"):
             return False
         return self._are_mostly_loadable(self._modules)
 
-    def _is_imported_by_compiled_code(self, name: str) -> bool:
-        """By its name among the strings of a module that Python source cannot do without."""
-        text = f"{name}\0".encode(errors="surrogateescape")
-        return any(text in self._python.read(module.member) for module in self._relied_on)
-
     @cached_property
-    def _relied_on(self) -> list[SharedObject]:
-        loadable = self._loadable(self._modules)
-        return [m for m in loadable if self._python.on_module(self._name(m)) is Reliance.REQUIRED]
+    def _imported_by_compiled_code(self) -> set[str]:
+        """Of those that lack a library: the ones named in a module that Python source requires."""
+        names = {self._name(entry) for entry in self.missing if entry.image.role is Role.EXTENSION}
+        imported = set[str]()
+        for module in self._loadable(self._modules):
+            if self._python.on_module(self._name(module)) is Reliance.REQUIRED:
+                data = self._python.read(module.member)
+                imported |= {n for n in names if f"{n}\0".encode(errors="surrogateescape") in data}
+        return imported
 
     def _is_minor_library(self, library: SharedObject) -> bool:
         """With no modules to go by: plugins lie below what they serve, or among their like."""

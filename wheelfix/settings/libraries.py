@@ -78,6 +78,7 @@ class Libraries:
         self._families = tuple(families)
         self._answers: dict[tuple[str, LibraryRole], bool] = {}
         self._singles: dict[str, Family | None] = {}
+        self._runtimes_symbols = tuple(glob for each in self._families for glob in each.symbols)
 
     def with_globs(self, globs: Mapping[LibraryRole, tuple[str, ...]]) -> "Libraries":
         added = (Family(match=match, role=role) for role, match in globs.items())
@@ -120,7 +121,7 @@ class Libraries:
 
     def is_a_runtimes(self, symbol: str) -> bool:
         """Is it one that a layer may take from whichever such runtime is loaded?"""
-        return any(matches_any(symbol, family.symbols) for family in self._families)
+        return matches_any(symbol, self._runtimes_symbols)
 
     def is_stub(self, name: str, size: int) -> bool:
         return any(size < family.stub_below_bytes and family.has(name) for family in self._families)

@@ -111,8 +111,10 @@ class Directory(Unpacked):
 
     def _read_directory(self, prefix: Environment | None, packages: Sequence[str]) -> Contents:
         names = walk(str(self._root), self._limits)
-        records = list(records_among(self._root, names)) or records_around(self._root)
-        if prefix or not records:
+        records = []
+        if not prefix:
+            records = list(records_among(self._root, names)) or records_around(self._root)
+        if not records:
             _require_none(packages)
             return self._read(names, prefix)
         inventory = Inventory(self._root, None, records, self._limits)

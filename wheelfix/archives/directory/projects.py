@@ -54,13 +54,16 @@ class Project:
         return next(iter(read_fields(self._metadata, name)), "")
 
     @cached_property
+    def _tags(self) -> tuple[str, ...]:
+        return read_fields(self._read("WHEEL"), "Tag")
+
+    @property
     def is_for_one_platform(self) -> bool:
-        tags = read_fields(self._read("WHEEL"), "Tag")
-        return not all(tag.endswith("-any") for tag in tags)
+        return not all(tag.endswith("-any") for tag in self._tags)
 
     def contents(self, root: str, members: Iterable[Member]) -> Contents:
         """As far as a wheel of it would tell the same."""
-        tags = [tag.rpartition("-") for tag in read_fields(self._read("WHEEL"), "Tag")]
+        tags = [tag.rpartition("-") for tag in self._tags]
         platforms = (each for _, _, platform in tags for each in platform.split("."))
         return Contents(
             traits=INSTALLED_PROJECT,

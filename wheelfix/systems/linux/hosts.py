@@ -34,9 +34,12 @@ class Programs:
 
     def _is_opened_by_python(self, library: SharedObject) -> bool:
         """By its name, or by a path that the source works out."""
-        calls = [call for _, call in self._context.contents.calls()]
-        is_named = any(posixpath.basename(call.name) == library.file_name for call in calls)
-        return is_named or (bool(calls) and is_for_linking(library))
+        names = self._named_by_python
+        return library.file_name in names or (bool(names) and is_for_linking(library))
+
+    @cached_property
+    def _named_by_python(self) -> set[str]:
+        return {posixpath.basename(call.name) for _, call in self._context.contents.calls()}
 
     def _best(
         self, programs: Sequence[LoadGroup], plugin: SharedObject, symbols: Sequence[Import]
