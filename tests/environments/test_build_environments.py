@@ -1,12 +1,13 @@
 """A wheel that was built against projects in a virtual environment."""
 
 import shutil
+import sys
 
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, refused, repair, report
-from tests.support.environments import foo, project_with, user_of, values
+from tests.support.cli import check, refused, repair, report, sh
+from tests.support.environments import foo, project_with, reports, user_of, values
 
 
 @pytest.fixture
@@ -38,6 +39,25 @@ def test_a_required_projects_library_is_reached_from_the_wheel(tmp_path, build, 
     for member in ("core.so", "wheelfix.json"):
         assert str(venv.directory).encode() not in wheels.read(result, member)
     assert value_without_the_build(tmp_path, tensor, result) == "42"
+
+
+def test_a_wheels_result_does_not_depend_on_the_inputs_before_it(tmp_path, build):
+    venv, _, shared = build
+    # As an installer that keeps links leaves it. The first input has no use for the project.
+    shared.rename(shared.with_suffix(".1.0"))
+    shared.symlink_to("libfoo.so.1.0")
+    with open(next(venv.site_packages.glob("tensor-*.dist-info/RECORD")), "a") as record:
+        record.write("tensor/libfoo.so.1.0,,\n")
+    first = project_with(tmp_path, "first", [foo(tmp_path, "first", 1, name="libfirst.so.1")])
+    wheel = user_of(tmp_path, [shared], ["tensor"], rpath=shared.parent)
+
+    options = ["--with", venv.directory, "-w", tmp_path / "out"]
+    result = reports("repair", first, wheel, *options, expect=0)["user"]["output"]
+
+    alone = repair(wheel, "--with", venv.directory).output
+    assert wheels.read(result, "core.so") == wheels.read(alone, "core.so")
+    sh(sys.executable, "-m", "pip", "--python", venv.python, "install", "--no-index", result)
+    assert values(venv, "user") == "42"
 
 
 def test_what_only_the_build_requires_is_copied_and_never_written_in(tmp_path, build):

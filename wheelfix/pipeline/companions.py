@@ -96,23 +96,25 @@ def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[P
 def _read(run: Run, source: "Path | Project", site_packages: str) -> Contents:
     key = _key(source, site_packages)
     if key not in run.companions:
-        if isinstance(source, Path):
-            run.watch.add(source)
-        with opened(run, source, site_packages) as package:
-            run.companions[key] = package.contents
+        run.companions[key] = _contents_of(run, source, site_packages)
     return run.companions[key]
 
 
 def _native_part(run: Run, source: "Path | Project", site_packages: str) -> Contents:
     """Each wheel of a wheelhouse meets all the others, so only what bears on loading is kept."""
     key = _key(source, site_packages)
-    if key not in run.companions:
-        whole = _read(run, source, site_packages)
-        members = {
-            p: member for p, member in whole.members.items() if member.binary or member.python
-        }
-        run.companions[key] = replace(whole, members=members)
-    return run.companions[key]
+    if key not in run.native_parts:
+        whole = run.companions.get(key) or _contents_of(run, source, site_packages)
+        members = {p: m for p, m in whole.members.items() if m.binary or m.link or m.python}
+        run.native_parts[key] = replace(whole, members=members)
+    return run.native_parts[key]
+
+
+def _contents_of(run: Run, source: "Path | Project", site_packages: str) -> Contents:
+    if isinstance(source, Path):
+        run.watch.add(source)
+    with opened(run, source, site_packages) as package:
+        return package.contents
 
 
 def _fellows(run: Run, contents: Contents) -> Iterator[Path]:

@@ -33,6 +33,7 @@ class Run:
         self.results: dict[Path, Path] = {}  # of the inputs that have been repaired
         # What has been read of other wheels, by each one's path and imagined site-packages.
         self.companions: dict[tuple[str, str], Contents] = {}
+        self.native_parts: dict[tuple[str, str], Contents] = {}
         self.presences: dict[tuple[str, str], Presence] = {}
 
     def workers(self) -> Workers:
@@ -56,7 +57,7 @@ class Run:
     def note_result(self, source: Path, result: Path) -> None:
         """It may have taken the place of a file that has been read."""
         self.results[source] = result
-        for read in (self.companions, self.presences):
+        for read in (self.companions, self.native_parts, self.presences):
             for key in [key for key in read if key[0] in (str(source), str(result))]:
                 del read[key]
 
