@@ -1,7 +1,7 @@
 """What is installed beside a wheel: by --with, by --together, and by the build's environment."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 
 _UNREADABLE = (DamagedBinaryError, DamagedPackageError, LimitError, StorageError)
 
+# The projects of each environment, by normalised name.
+Installed = Mapping[str, Mapping[str, "Project"]]
+
 
 class Companion(NamedTuple):
     contents: Contents
@@ -49,7 +52,7 @@ class Companion(NamedTuple):
 
 
 def companions_of(
-    run: Run, contents: Contents, options: Options, environments: Sequence[str]
+    run: Run, contents: Contents, options: Options, environments: Installed
 ) -> list[Companion]:
     """Each project once. A wheel of --with comes first, then one of --together."""
     found: dict[str, Companion | None] = {normalise_project(contents.project): None}
@@ -64,7 +67,9 @@ def companions_of(
         with _about(f"--together with {path}"):
             wheel = Companion(_native_part(run, path, site), path)
         found.setdefault(wheel.name, wheel)
-    installed = _installed_in(run, environments)
+    installed: dict[str, Project] = {}
+    for projects in environments.values():
+        installed = {**projects, **installed}
     known = {name: project.requirements for name, project in installed.items()}
     known |= {name: each.contents.requirements for name, each in found.items() if each}
     required = required_projects(edited_requirements(contents.requirements, options), known)
@@ -131,13 +136,13 @@ def _fellows(run: Run, contents: Contents) -> Iterator[Path]:
             yield run.results.get(path, path)
 
 
-def _installed_in(run: Run, environments: Sequence[str]) -> "dict[str, Project]":
-    installed: dict[str, Project] = {}
+def installed_in(run: Run, environments: Sequence[str]) -> Installed:
+    installed = {}
     for environment in environments:
         from wheelfix.archives.directory.lent import projects_of
 
         with _about(f"--with {environment}"):
-            installed = projects_of(Path(environment), run.settings.limits()) | installed
+            installed[environment] = projects_of(Path(environment), run.settings.limits())
     return installed
 
 
@@ -186,7 +191,6 @@ def folders_of(environments: Sequence[str]) -> list[str]:
 def presences(run: Run, context: Context, companions: Sequence[Companion]) -> Iterator[Presence]:
     """What each brings into the process."""
     everyone = [context.contents, *context.companions]
-    yield from _pythons(run, context)
     for companion in companions:
         contents = companion.contents
         if not contents.images():
@@ -206,10 +210,10 @@ def presences(run: Run, context: Context, companions: Sequence[Companion]) -> It
         yield run.presences[key]
 
 
-def _pythons(run: Run, context: Context) -> Iterator[Presence]:
+def pythons_presence(context: Context, environments: Installed) -> Iterator[Presence]:
     """That of the first environment which --with names."""
     named = _named_environments(context.options)
-    project = next(iter(_installed_in(run, named[:1]).values()), None)
+    project = next(iter(environments[named[0]].values()), None) if named else None
     if project and (host := project.host()) and (start := start_of_host(context, host)):
         yield presence_of_python(context, start)
 

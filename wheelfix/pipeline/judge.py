@@ -77,13 +77,15 @@ def _in_company(run: Run, alone: Context) -> Context:
     from wheelfix.pipeline import companions
 
     tops = companions.build_environments(run, alone)
-    found = companions.companions_of(run, alone.contents, alone.options, tops)
+    installed = companions.installed_in(run, tops)
+    found = companions.companions_of(run, alone.contents, alone.options, installed)
     context = replace(
         alone,
         companions=[each.contents for each in found],
         bystanders=frozenset(each.name for each in found if each.is_bystander),
         build_environments=companions.folders_of(tops) if alone.sees_this_machine else (),
     )
+    context.neighbours.extend(companions.pythons_presence(context, installed))
     context.neighbours.extend(companions.presences(run, context, found))
     return context
 

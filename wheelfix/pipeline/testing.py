@@ -83,8 +83,8 @@ def _set_up(run: Run, bench: Bench, package: Package, revision: Revision) -> Non
         )
     install_requirements(bench)
     if context.companions:
-        tops = companions.build_environments(run, context)
-        for each in companions.companions_of(run, contents, context.options, tops):
+        installed = companions.installed_in(run, companions.build_environments(run, context))
+        for each in companions.companions_of(run, contents, context.options, installed):
             if each.is_bystander and not isinstance(each.source, Path):
                 continue  # only the build had it
             with companions.opened(run, each.source, contents.site_packages) as other:
