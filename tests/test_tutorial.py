@@ -11,8 +11,8 @@ from tests.support.cli import environment, sh, unwrapped
 PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
 DIRECTORY_ON_THE_PAGE = "/home/me/demo"
 END_OF_STEP = "--- exit status "
-# What depends on the compiler or on the release of patchelf.
-VARYING = re.compile(r"-[0-9a-f]{8}(?=\.so)|[\d.]+ kB|\d+%|patchelf [\d.]+")
+# What depends on the compiler.
+VARYING = re.compile(r"-[0-9a-f]{8}(?=\.so)|[\d.]+ kB|\d+%")
 
 
 class Step(NamedTuple):

@@ -45,7 +45,7 @@ def test_a_stored_report_is_valid(command):
 @pytest.mark.parametrize(
     ("command", "arguments", "status"),
     [
-        ("repair", ["WHEEL", "absent.whl", "-l", "build/lib"], 2),
+        ("repair", ["WHEEL", "absent.whl", "-l", "build/lib", "--patcher", "patchelf"], 2),
         ("why", ["libfoo", "WHEEL"], 0),
         ("doctor", [], 0),
     ],

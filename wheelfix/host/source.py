@@ -36,6 +36,11 @@ def chunks(source: Source, offset: int, size: int) -> Iterator[bytes]:
         yield source.read(start, min(CHUNK_BYTES, offset + size - start))
 
 
+def same_bytes(one: Source, start: int, other: Source, other_start: int, size: int) -> bool:
+    pairs = zip(chunks(one, start, size), chunks(other, other_start, size), strict=True)
+    return all(first == second for first, second in pairs)
+
+
 class BytesSource:
     def __init__(self, data: bytes | bytearray) -> None:
         self._data = memoryview(data)

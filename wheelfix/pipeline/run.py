@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wheelfix.archives.base import Package
 from wheelfix.archives.opening import open_package
+from wheelfix.host.tool_tests import ToolTests
 from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Progress, Workers
 from wheelfix.model.package import Contents
@@ -29,6 +30,7 @@ class Run:
         self.protected: dict[str, str] = {}  # files that no result may replace, and why not
         self.inputs: list[Path] = []  # with --together, each is judged beside the others
         self.watch = Watch()
+        self.tool_tests = ToolTests()
         self._progress, self._has_threads = progress, True
         self.results: dict[Path, Path] = {}  # of the inputs that have been repaired
         # What has been read of other wheels, by each one's path and imagined site-packages.

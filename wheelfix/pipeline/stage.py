@@ -59,8 +59,8 @@ class Stage:
         originals = unpack(list(dict.fromkeys(names)))
         files = []
         if editor := result_of(preparing):
-            self.tool = editor.tool
             files += self._edit_all(editor, plan, originals, done)
+            self.tool = editor.tool
         files += self._generate_all(plan, originals)
         return replace(plan.revision, files=tuple(files))
 
@@ -100,12 +100,17 @@ class Stage:
         if edit.strip and self._context.options.debug_dir:
             kept = target.with_suffix(".debug")
             self.debug_files.append(editor.debug_file(edit, original, kept))
+        return self._proved(editor, edit, original, target)
+
+    def _proved(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
         try:
             editor.edit(edit, original, target)
             staged = read_back(edit.member, target, self._workers)
             fault = editor.fault(edit, original, target, staged.member.binary)
         except DamagedBinaryError as damage:
             fault = damage.problem
+        if fault and editor.falls_back(edit, fault):
+            return self._proved(editor, edit, original, target)
         if fault:
             raise _refusal(editor, edit, fault)
         return staged

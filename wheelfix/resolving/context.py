@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from wheelfix.host.paths import real_path, slashed
+from wheelfix.host.tool_tests import ToolTests
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
 from wheelfix.model.package import Contents, Traits
@@ -39,6 +40,7 @@ class Context:
     # What the other packages bring into Python's process. Filled in once each has been walked.
     neighbours: list[Presence] = field(default_factory=list)
     build_environments: Sequence[str] = ()  # directories that no search path may lead into
+    tool_tests: ToolTests = field(default_factory=ToolTests)  # those of the whole call
 
     @cached_property
     def system(self) -> System:

@@ -158,10 +158,11 @@ class Options:
         "Compression level for what changes: 0 to 9 in a wheel, up to 22 in a .conda.",
         bounds=(-1, 22), variable="AUDITWHEEL_ZIP_COMPRESSION_LEVEL")
     patchelf: str | None = _option("--patchelf=PATH", _OUT, None,
-        "Use this patchelf, if it passes the sanity check.", may_be_path=True)
-    patcher: str = _option("--patcher=NAME", _OUT, "patchelf",
-        "patchelf, lief-patchelf, or none to refuse every ELF edit.",
-        choices=("patchelf", "lief-patchelf", "none"), variable="AUDITWHEEL_PATCHER")
+        "Edit every ELF file with this patchelf, if it passes the sanity check.", may_be_path=True)
+    patcher: str = _option("--patcher=NAME", _OUT, "builtin",
+        "What edits ELF files: builtin, which leaves programs to patchelf; patchelf; "
+        "lief-patchelf; or none to refuse every edit. Default: builtin.",
+        choices=("builtin", "patchelf", "lief-patchelf", "none"), variable="AUDITWHEEL_PATCHER")
     tool_timeout: int = _option("--tool-timeout=SECONDS", _OUT, 30,
         "Give up on patchelf or strip after this long, plus a second for each megabyte. "
         "Default: 30.", bounds=(1, 1_000_000))

@@ -181,4 +181,4 @@ def merge_two(run: "Run", first: Path, second: Path) -> PackageReport:
 def examine_patchelf(options: "Options", scratch: Path) -> PatchelfInfo:
     from wheelfix.systems.linux.elf import doctor
 
-    return doctor.examine_patchelf(options, scratch)
+    return doctor.examine_patchelf(options, scratch).info()

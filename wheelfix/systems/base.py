@@ -242,7 +242,7 @@ class Platform(ABC):
 class Editor(ABC):
     """Makes the edits of one plan. Threads share it."""
 
-    tool: PatchelfInfo | None = None  # the outside program that it runs
+    tool: PatchelfInfo | None = None  # the outside program that it has run
 
     def debug_file(self, edit: Edit, original: Path, target: Path) -> DebugFile:
         """Write what stripping takes from a file, for --debug-dir."""
@@ -255,6 +255,10 @@ class Editor(ABC):
     @abstractmethod
     def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
         """How the edited file differs from what was meant. `result` is it, read afresh."""
+
+    def falls_back(self, edit: Edit, fault: str) -> bool:
+        """Hear that an edit failed its proof. True if it will be made another way next time."""
+        return False
 
     def suspect(self, edit: Edit) -> tuple[str, str] | None:
         """A tool with known faults that had a hand in the edit, and the way round it."""

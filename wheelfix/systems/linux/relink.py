@@ -12,11 +12,10 @@ from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.stand_ins import forwarder
 from wheelfix.resolving.context import Context
-from wheelfix.systems.linux.elf.edit import ElfEdit
+from wheelfix.systems.linux.elf.edit import ElfEdit, is_relinked
 from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind, elf
 from wheelfix.systems.linux.elf.layout import SMALLEST_PAGE
-from wheelfix.systems.linux.elf.patchelf import require_editable
 from wheelfix.systems.linux.elf.tiny import tiny_library
 from wheelfix.systems.linux.fixes import ClearStack, Mend, SetInterpreter
 from wheelfix.systems.linux.glibc import ElfLoader
@@ -35,13 +34,23 @@ def relink(drafts: Drafts) -> Plan:
         if Flaw.STATIC_WITH_SEARCH_PATH in mends:
             wanted = replace(wanted, search_paths=(), search_kind=SearchKind.RPATH)
         else:
-            require_editable(image, wanted, draft.binary.label)
+            _require_editable(image, wanted, draft.binary.label)
         if strip or mends or draft.is_written or wanted != image.linkage:
             member, page = drafts.member_for(draft), _page(context, image)
             linkages = {image.arch: wanted}
             edits.append(ElfEdit(draft.binary, member, linkages, strip, renames, page, mends))
     forwarders = {file.member.path: file for file in _forwarders(drafts)}
     return Plan(tuple(edits), tuple(forwarders.values()), drafts.expectations())
+
+
+def _require_editable(image: ElfImage, wanted: ElfLinkage, label: str) -> None:
+    """Both editors learn from the sections how large the tables are, and what else is there."""
+    if is_relinked(image.linkage, wanted) and not image.has_sections:
+        raise UnfixableError(
+            "has no section headers, so it cannot be edited",
+            "Run sstrip or its like after the repair, not before.",
+            file=label,
+        )
 
 
 def _page(context: Context, image: ElfImage) -> int:

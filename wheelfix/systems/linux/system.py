@@ -64,4 +64,4 @@ class Linux(System):
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
         from wheelfix.systems.linux.elf.editor import ElfEditor
 
-        return ElfEditor(context.options, context.environ, edits, scratch)
+        return ElfEditor(context, edits, scratch)

@@ -22,7 +22,7 @@ from wheelfix.systems.linux.bare.root import LIBRARIES, Root
 from wheelfix.systems.linux.bare.shelves import Shelves
 from wheelfix.systems.linux.bare.stocking import add_libraries, shell_and_tools
 from wheelfix.systems.linux.baselines import baselines, parse_linux_tag
-from wheelfix.systems.linux.elf.doctor import examine_patchelf
+from wheelfix.systems.linux.elf.doctor import patchelf_of
 from wheelfix.systems.linux.elf.image import GLIBC_SONAME
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import in_python
@@ -100,7 +100,7 @@ class LinuxBench(Bench):
         if self.context.options.test_command is not None:
             programs |= shell_and_tools()
         if programs:
-            root.add_tools(programs, examine_patchelf(self.context.options, self.scratch, ()).path)
+            root.add_tools(programs, patchelf_of(self.context, self.scratch).path)
 
     def _working_python(self, root: Root, python: Python) -> str:
         is_the_roots = self._other_root and python.program.is_relative_to(self._other_root)

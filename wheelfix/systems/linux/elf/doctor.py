@@ -15,6 +15,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.report import PatchelfInfo
 from wheelfix.names import version_key
+from wheelfix.resolving.context import Context
 from wheelfix.settings.options import Options
 from wheelfix.systems import read_binary_file
 from wheelfix.systems.linux.cpus import CPUS
@@ -50,24 +51,48 @@ _FAULTS = (
 _PROBES = (("ppc64le", 1 << 16, 1 << 16), ("x86_64", 1 << 21, 1 << 12))
 
 
-def examine_patchelf(
-    options: Options, scratch: Path, files: Iterable[SharedObject] | None = None
-) -> PatchelfInfo:
-    """Raise ToolError if it is unsound. Warn of faults that could touch `files`, or any file."""
+class SoundPatchelf(NamedTuple):
+    """One that has passed the test."""
+
+    path: str
+    version: str
+    chosen_because: str
+    faults: list[Fault]
+
+    def info(self, files: Iterable[SharedObject] | None = None) -> PatchelfInfo:
+        """It warns of the faults that could touch `files`, or any file."""
+        faults = self.faults
+        if faults and files is not None:
+            kinds = {kind for binary in files for kind in _kinds(binary)}
+            faults = [fault for fault in faults if fault.affects in kinds]
+        warnings = tuple(f"patchelf {self.version} {fault.text}" for fault in faults)
+        return PatchelfInfo(self.path, self.version, self.chosen_because, warnings)
+
+
+def patchelf_of(context: Context, scratch: Path) -> SoundPatchelf:
+    """As `examine_patchelf`, but only the first to ask in a call pays for the test."""
+    options = context.options
+    key = (_program_name(options), options.patchelf)
+    return context.tool_tests.outcome(key, lambda: examine_patchelf(options, scratch))
+
+
+def examine_patchelf(options: Options, scratch: Path) -> SoundPatchelf:
+    """Raise ToolError if it is missing or unsound."""
     program, reason = _locate(options)
     version = _version(program, options.tool_timeout)
-    faults = _known_faults(version) if options.patcher == "patchelf" else []
+    faults = _known_faults(version) if _program_name(options) == "patchelf" else []
     if fatal := [fault.text for fault in faults if fault.affects == "all"]:
         raise ToolError(f"{program} is patchelf {version}, which {fatal[0]}", _REMEDY)
     for probe in _PROBES:
         if complaint := _probe(program, options.tool_timeout, scratch, *probe):
             problem = f"{program} says it is patchelf {version}, and failed on a test library"
             raise ToolError(f"{problem} for {probe[0]}: {complaint}", _REMEDY)
-    if files is not None:
-        kinds = {kind for binary in files for kind in _kinds(binary)}
-        faults = [fault for fault in faults if fault.affects in kinds]
-    warnings = tuple(f"patchelf {version} {fault.text}" for fault in faults)
-    return PatchelfInfo(program, version, reason, warnings)
+    return SoundPatchelf(program, version, reason, faults)
+
+
+def _program_name(options: Options) -> str:
+    """The built-in editor leaves to patchelf what it does not do itself."""
+    return "patchelf" if options.patcher == "builtin" else options.patcher
 
 
 def _known_faults(version: str) -> list[Fault]:
@@ -93,10 +118,11 @@ def _locate(options: Options) -> tuple[str, str]:
         if not (program := shutil.which(options.patchelf)):
             raise ToolError(f"--patchelf {options.patchelf} is not a program", "Check the path.")
         return os.path.abspath(program), "it was named with --patchelf"
-    if options.patcher == "patchelf" and (program := _from_distribution()):
+    name = _program_name(options)
+    if name == "patchelf" and (program := _from_distribution()):
         return program, "it belongs to the patchelf package installed beside wheelfix"
-    if not (program := shutil.which(options.patcher)):
-        raise ToolError(f"{options.patcher} is not installed", _REMEDY)
+    if not (program := shutil.which(name)):
+        raise ToolError(f"{name} is not installed", _REMEDY)
     return os.path.abspath(program), "it is the first on PATH"
 
 

@@ -11,6 +11,12 @@ from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, elf
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
 
 
+def is_relinked(old: ElfLinkage, new: ElfLinkage) -> bool:
+    """The stack's flag is apart: it is in a program header."""
+    names = (old.name, old.needed, old.interpreter) != (new.name, new.needed, new.interpreter)
+    return names or (old.search_paths, old.search_kind) != (new.search_paths, new.search_kind)
+
+
 @dataclass(frozen=True)
 class ElfEdit(Edit):
     wanted: Mapping[str, ElfLinkage]
@@ -27,6 +33,31 @@ class ElfEdit(Edit):
         """The one that is wanted."""
         return self.wanted[self.before.arch]
 
+    @property
+    def relinks(self) -> bool:
+        """Do its names, search paths or interpreter change?"""
+        if Flaw.STATIC_WITH_SEARCH_PATH in self.mends:
+            return False  # mending takes the search path, and it has no other linkage
+        return is_relinked(self.before.linkage, self.linkage)
+
+    @property
+    def clears_stack(self) -> bool:
+        return self.before.linkage.executable_stack and not self.linkage.executable_stack
+
+    @property
+    def adds_stack_header(self) -> bool:
+        return self.clears_stack and not self.before.has_stack_header
+
+    @property
+    def needs_an_editor(self) -> bool:
+        """Does it take more than strip, and changes to the headers that it has?"""
+        return self.relinks or self.adds_stack_header
+
+    @property
+    def realigns(self) -> bool:
+        damage = worst_damage(self.before.segments, self.page)
+        return damage not in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES)
+
     def differences(self, image: Image) -> Iterator[Difference]:
         old, new = self.before.linkage, self.linkage
         yield from name_differences(old, new, self.renames)
@@ -39,6 +70,5 @@ class ElfEdit(Edit):
             yield Difference("executable-stack", "executable", "not executable")
         for text in sorted(flaw.value for flaw in self.mends):
             yield Difference("header", f"it {text}", None)
-        damage = worst_damage(self.before.segments, self.page)
-        if damage not in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES):
+        if self.realigns:
             yield Difference("alignment", "misaligned", f"{self.page // 1024}K pages")

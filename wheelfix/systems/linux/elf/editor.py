@@ -1,39 +1,50 @@
-"""Edit one ELF file: strip, heal, patch and heal again."""
+"""Edit one ELF file: mend, strip and heal it, then relink it, with patchelf if need be.
+
+Most repairs need only the built-in editor, so the rest is imported when it is used.
+"""
 
 import shutil
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from wheelfix.errors import UnfixableError
+from wheelfix.errors import ToolError, UnfixableError
 from wheelfix.host.source import open_source
 from wheelfix.model.binary import Binary, Role
+from wheelfix.model.graph import SharedObject
 from wheelfix.model.plan import DebugFile, Edit
-from wheelfix.settings.options import Options
+from wheelfix.resolving.context import Context
 from wheelfix.systems.base import Editor
-from wheelfix.systems.linux.elf import patchelf
-from wheelfix.systems.linux.elf.alignment import heal, set_alignments
-from wheelfix.systems.linux.elf.doctor import examine_patchelf
+from wheelfix.systems.linux.cpus import CPUS
+from wheelfix.systems.linux.elf.anatomy import DeclinedError
+from wheelfix.systems.linux.elf.builtin import relink_library
 from wheelfix.systems.linux.elf.edit import ElfEdit
-from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.elf.layout import PF_X, PT, Layout
-from wheelfix.systems.linux.elf.mending import mend
-from wheelfix.systems.linux.elf.pages import Damage, worst_damage
 from wheelfix.systems.linux.elf.proof import displaces_appended_data, elf_difference
-from wheelfix.systems.linux.elf.stripping import Stripper
+
+if TYPE_CHECKING:
+    from wheelfix.systems.linux.elf.doctor import SoundPatchelf
+    from wheelfix.systems.linux.elf.stripping import Stripper
 
 
 class ElfEditor(Editor):
-    def __init__(
-        self, options: Options, environ: Mapping[str, str], edits: Sequence[Edit], scratch: Path
-    ) -> None:
-        self._stripper = Stripper(options.strips, environ, options.tool_timeout)
-        self._patience = options.tool_timeout
-        if options.patcher != "none":
-            self.tool = examine_patchelf(options, scratch, [edit.source for edit in edits])
-        elif needy := next(filter(_patchelf_arguments, edits), None):
-            problem = "needs an edit, and --patcher is none"
-            raise UnfixableError(problem, "Leave out --patcher.", file=needy.source.label)
+    def __init__(self, context: Context, edits: Sequence[Edit], scratch: Path) -> None:
+        self._context, self._options, self._scratch = context, context.options, scratch
+        # Both by the path of the result.
+        self._built_in: set[str] = set()
+        self._declined: dict[str, str] = {}  # and why
+        self._patched: list[SharedObject] = []
+        self._lock = threading.Lock()
+        for edit in edits:
+            assert isinstance(edit, ElfEdit)
+            if edit.needs_an_editor and self._options.patcher == "none":
+                problem = "needs an edit, and --patcher is none"
+                raise UnfixableError(problem, "Leave out --patcher.", file=edit.source.label)
+            if edit.needs_an_editor and not self._is_for_builtin(edit):
+                self._patchelf_for(edit)  # it is tested while the files are being unpacked
 
     def edit(self, edit: Edit, original: Path, target: Path) -> None:
         assert isinstance(edit, ElfEdit)
@@ -58,67 +69,103 @@ class ElfEditor(Editor):
             self._stripper.require_stripped(edit, after)
         return elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
 
+    def falls_back(self, edit: Edit, fault: str) -> bool:
+        if edit.member.path not in self._built_in:
+            return False
+        self._built_in.remove(edit.member.path)
+        self._declined[edit.member.path] = f"failed verification after an edit: {fault}"
+        return True
+
     def suspect(self, edit: Edit) -> tuple[str, str] | None:
-        if self.tool and self.tool.warnings and _patchelf_arguments(edit):
+        if self.tool and self.tool.warnings and edit.source in self._patched:
             remedy = "Install patchelf>=0.19.1, or link it with the paths that it needs."
             return f"patchelf {self.tool.version}", remedy
         return None
 
-    def _write(self, edit: ElfEdit, original: Path, target: Path) -> None:
-        segments, page, words = edit.before.segments, edit.page, _patchelf_arguments(edit)
-        clears_stack = edit.before.linkage.executable_stack and not edit.linkage.executable_stack
-        is_sound = worst_damage(segments, page) is Damage.NONE
-        # patchelf pads to the largest alignment that it sees, which makes a 20 kB library from an
-        # older x86-64 linker 4 MB. So it is shown the page size, and the fields are then put back.
-        wide = {}
-        if words and is_sound:
-            wide = {segment.address: segment.align for segment in segments if segment.align > page}
-        needs_preparing = edit.strip or edit.mends or clears_stack or wide or not is_sound
-        prepared = original
-        if needs_preparing or not words:
-            prepared = self._prepare(edit, original, target.with_suffix(".prepared"), wide)
-            if clears_stack and not _clear_stack(prepared):
-                words.append("--clear-execstack")
-        if words:
-            self._patch(edit, words, prepared, target, wide)
-        else:
-            prepared.rename(target)
+    @cached_property
+    def _stripper(self) -> "Stripper":
+        from wheelfix.systems.linux.elf.stripping import Stripper
 
-    def _prepare(self, edit: ElfEdit, original: Path, copy: Path, wide: Mapping[int, int]) -> Path:
+        return Stripper(self._options.strips, self._context.environ, self._options.tool_timeout)
+
+    def _is_for_builtin(self, edit: ElfEdit) -> bool:
+        is_chosen = self._options.patcher == "builtin" and not self._options.patchelf
+        return is_chosen and not self._why_not_builtin(edit)
+
+    def _why_not_builtin(self, edit: ElfEdit) -> str:
+        if edit.before.role is Role.EXECUTABLE:
+            return "is a program"
+        if edit.before.arch not in CPUS:
+            return f"is for {edit.before.arch}"
+        if edit.linkage.interpreter != edit.before.linkage.interpreter:
+            return "is to have another interpreter"
+        if edit.adds_stack_header:
+            return "has no PT_GNU_STACK"
+        return self._declined.get(edit.member.path, "")
+
+    def _write(self, edit: ElfEdit, original: Path, target: Path) -> None:
+        if not edit.needs_an_editor:
+            self._prepare(edit, original, target)
+        else:
+            prepared = original
+            if edit.strip or edit.mends or edit.realigns:
+                prepared = self._prepare(edit, original, target.with_suffix(".prepared"))
+            if not (self._is_for_builtin(edit) and self._relink(edit, prepared, target)):
+                self._patch(edit, original, prepared, target)
+            target.with_suffix(".prepared").unlink(missing_ok=True)
+        if edit.clears_stack:
+            _clear_stack(target)
+
+    def _prepare(self, edit: ElfEdit, original: Path, copy: Path) -> Path:
         shutil.copyfile(original, copy)
         if edit.mends:
+            from wheelfix.systems.linux.elf.mending import mend
+
             mend(copy, edit.mends)
         if edit.strip:
             self._stripper.strip(edit, copy)
-        heal(copy, edit.page)  # so that patchelf builds on a sound layout
-        set_alignments(copy, dict.fromkeys(wide, edit.page))
+        if edit.strip or edit.realigns:
+            from wheelfix.systems.linux.elf.alignment import heal
+
+            heal(copy, edit.page)  # so that an editor builds on a sound layout
         return copy
 
-    def _patch(
-        self, edit: ElfEdit, words: list[str], prepared: Path, target: Path, wide: Mapping[int, int]
-    ) -> None:
-        program = self.tool.path if self.tool else "patchelf"
-        words = ["--page-size", str(edit.page), *words]
-        if complaint := patchelf.run(program, words, prepared, target, self._patience):
-            raise UnfixableError(
-                f"cannot be edited by patchelf: {complaint}",
-                "Link it with the search paths that it needs, or try a newer patchelf.",
-                file=edit.source.label,
-            )
-        if wide:
-            set_alignments(target, wide)
-        heal(target, edit.page)  # in case patchelf made an unsound layout
+    def _relink(self, edit: ElfEdit, prepared: Path, target: Path) -> bool:
+        old, new = edit.before.linkage, edit.linkage
+        try:
+            relink_library(prepared, target, old, new, edit.renames, edit.page)
+        except DeclinedError as reason:
+            self._declined[edit.member.path] = str(reason)
+            return False
+        self._built_in.add(edit.member.path)
+        return True
+
+    def _patch(self, edit: ElfEdit, original: Path, prepared: Path, target: Path) -> None:
+        from wheelfix.systems.linux.elf.patching import patch, wide_alignments
+
+        program = self._patchelf_for(edit)
+        with self._lock:
+            self._patched.append(edit.source)
+            self.tool = program.info(self._patched)
+        if prepared == original and wide_alignments(edit):
+            prepared = self._prepare(edit, original, target.with_suffix(".prepared"))
+        target.unlink(missing_ok=True)  # a first try may have left it
+        patch(program.path, edit, prepared, target, self._options.tool_timeout)
+
+    def _patchelf_for(self, edit: ElfEdit) -> "SoundPatchelf":
+        from wheelfix.systems.linux.elf.doctor import patchelf_of
+
+        try:
+            return patchelf_of(self._context, self._scratch)
+        except ToolError as error:
+            if not (reason := self._why_not_builtin(edit)):
+                raise
+            problem = f"{edit.source.label} {reason}, so it needs patchelf, and {error.problem}"
+            raise ToolError(problem, error.remedy) from None
 
 
-def _patchelf_arguments(edit: Edit) -> list[str]:
-    assert isinstance(edit, ElfEdit)
-    if Flaw.STATIC_WITH_SEARCH_PATH in edit.mends:
-        return []  # mending takes the search path, and it has no other linkage
-    return patchelf.arguments(edit.before.linkage, edit.linkage, edit.renames)
-
-
-def _clear_stack(path: Path) -> bool:
-    """patchelf before 0.18 cannot do this. False where there is no header to change."""
+def _clear_stack(path: Path) -> None:
+    """patchelf before 0.18 cannot do this."""
     with open_source(path) as source:
         layout = Layout(source)
         programs = layout.programs
@@ -127,4 +174,3 @@ def _clear_stack(path: Path) -> bool:
         for program in programs:
             flags = program.flags & ~PF_X if program.type == PT.GNU_STACK else program.flags
             file.write(layout.codec.pack_program(program._replace(flags=flags)))
-    return any(program.type == PT.GNU_STACK for program in programs)

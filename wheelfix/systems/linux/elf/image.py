@@ -66,6 +66,7 @@ class ElfImage(Image):
     thread_local: ThreadLocal = field(default_factory=ThreadLocal)
     packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
     has_sections: bool = True
+    has_stack_header: bool = True
     has_symbol_table: bool = False
     has_debug_sections: bool = False
 

@@ -10,7 +10,7 @@ from wheelfix.host.source import Source, round_up
 
 ET_EXEC, ET_DYN = 2, 3
 PF_X, PF_W, PF_R = 1, 2, 4
-SHF_ALLOC, SHF_EXECINSTR = 2, 4
+SHF_ALLOC, SHF_EXECINSTR, SHF_TLS = 2, 4, 0x400
 DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x40, 0x800, 0x08000000
 SMALLEST_PAGE = 4096
 
@@ -24,6 +24,7 @@ class PT(IntEnum):
     TLS = 7
     GNU_STACK = 0x6474E551
     GNU_RELRO = 0x6474E552
+    GNU_PROPERTY = 0x6474E553
 
 
 class SHT(IntEnum):
@@ -86,7 +87,9 @@ class DT(IntEnum):
     RELCOUNT = 0x6FFFFFFA
     FLAGS_1 = 0x6FFFFFFB
     VERDEF = 0x6FFFFFFC
+    VERDEFNUM = 0x6FFFFFFD
     VERNEED = 0x6FFFFFFE
+    VERNEEDNUM = 0x6FFFFFFF
     AUXILIARY = 0x7FFFFFFD
     FILTER = 0x7FFFFFFF
 
@@ -151,6 +154,7 @@ class Codec:
         self.order = "<" if ident[5] == 1 else ">"
         word = "Q" if self.wide else "I"
         self.word_size = 8 if self.wide else 4
+        self.word = struct.Struct(self.order + word)
         self.header = struct.Struct(f"{self.order}16sHHI3{word}I6H")
         self.program = struct.Struct(f"{self.order}II6{word}")
         self.section = struct.Struct(f"{self.order}II4{word}II2{word}")

@@ -1,23 +1,10 @@
 """Run patchelf: one call for each file."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.errors import UnfixableError
-from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind
+from wheelfix.systems.linux.elf.image import ElfLinkage, SearchKind
 from wheelfix.systems.linux.elf.tools import complaint_of, extra_seconds, run_tool
-
-
-def require_editable(image: ElfImage, wanted: ElfLinkage, label: str) -> None:
-    """The stack's flag is changed without patchelf, and so needs no sections."""
-    is_patched = wanted != replace(image.linkage, executable_stack=wanted.executable_stack)
-    if is_patched and not image.has_sections:
-        raise UnfixableError(
-            "has no section headers, so patchelf cannot edit it",
-            "Run sstrip or its like after the repair, not before.",
-            file=label,
-        )
 
 
 def arguments(old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]) -> list[str]:

@@ -1,14 +1,20 @@
 """Prove that an edit to an ELF file changed what was meant, and nothing else."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.host.source import chunks, open_source
+from wheelfix.host.source import chunks, open_source, same_bytes
 from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage
 from wheelfix.systems.linux.elf.layout import DT, PT, SHT, Layout, Section
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
+
+_RELOCATION_SIZES = {
+    DT.RELA: DT.RELASZ,
+    DT.REL: DT.RELSZ,
+    DT.JMPREL: DT.PLTRELSZ,
+    DT.RELR: DT.RELRSZ,
+}
 
 
 def elf_difference(
@@ -51,7 +57,7 @@ def displaces_appended_data(original: Path, edited: Path) -> bool:
         size = old.size - end
         if not any(chunk.strip(b"\0") for chunk in chunks(old, end, size)):
             return False
-        return old.size != new.size or not _equal(chunks(old, end, size), chunks(new, end, size))
+        return old.size != new.size or not same_bytes(old, end, new, end, size)
 
 
 def _symbols(image: ElfImage) -> object:
@@ -78,15 +84,13 @@ def _code_difference(old: Layout, new: Layout) -> str | None:
         if (name, section.address, section.size) not in placed:
             return f"its section {name} moved"
         # Compared as mapped, since that is what runs.
-        if not _maps_the_same(old, new, section.address, section.size):
+        if not _maps_the_same(old, section.address, new, section.address, section.size):
             return f"its section {name} changed"
     if _thread_local_sizes(old) != _thread_local_sizes(new):
         return "its thread-local data changed"
-    for tag, size_tag in ((DT.RELA, DT.RELASZ), (DT.REL, DT.RELSZ), (DT.JMPREL, DT.PLTRELSZ)):
-        size = old.tags.get(size_tag, 0)
-        if tag in old.tags and old.read_mapped(old.tags[tag], size) != new.read_mapped(
-            new.tags.get(tag, 0), size
-        ):
+    for tag, size_tag in _RELOCATION_SIZES.items():
+        size = old.tags.get(size_tag, 0) if tag in old.tags else 0
+        if size and not _maps_the_same(old, old.tags[tag], new, new.tags.get(tag, 0), size):
             return "its relocations changed"
     return None
 
@@ -104,10 +108,6 @@ def _thread_local_sizes(layout: Layout) -> list[tuple[int, int]]:
     return [(p.file_size, p.memory_size) for p in layout.programs if p.type == PT.TLS]
 
 
-def _maps_the_same(old: Layout, new: Layout, address: int, size: int) -> bool:
-    before, after = (chunks(x.source, x.file_range(address)[0], size) for x in (old, new))
-    return _equal(before, after)
-
-
-def _equal(before: Iterable[bytes], after: Iterable[bytes]) -> bool:
-    return all(a == b for a, b in zip(before, after, strict=True))
+def _maps_the_same(old: Layout, address: int, new: Layout, new_address: int, size: int) -> bool:
+    before, after = old.file_range(address)[0], new.file_range(new_address)[0]
+    return same_bytes(old.source, before, new.source, after, size)

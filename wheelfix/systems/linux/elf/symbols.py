@@ -14,7 +14,7 @@ _LOCAL, _GLOBAL = 0, 1
 _VERSION_INDEX, _VERSION_IS_HIDDEN = 0x7FFF, 0x8000
 _VERSION_IS_FILE_NAME, _VERSION_IS_WEAK = 1, 2
 _FIRST_VERSION = 2  # the index of the oldest one that a library defines
-_VERSION_TABLE_BYTES = 1 << 17
+VERSION_TABLE_BYTES = 1 << 17
 _EM_S390 = 22
 _UNVERSIONED: tuple[str, ...] = ("",)
 
@@ -32,6 +32,17 @@ class Symbols(NamedTuple):
     hidden: dict[str, bool]  # as ElfImage has it
 
 
+def chain(order: str, data: bytes, start: int, fields: str) -> Iterator[tuple[int, ...]]:
+    """Walk a list whose records end with the distance to the next. Yields offset, fields."""
+    row = struct.Struct(order + fields)
+    while True:
+        *values, distance = row.unpack_from(data, start)
+        yield start, *values
+        if not distance:
+            return
+        start += distance
+
+
 class Tables:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -44,26 +55,16 @@ class Tables:
         """A string that names a file, decoded as the file system's names are."""
         return self.names.at([offset])[0].encode("latin-1").decode("utf-8", "surrogateescape")
 
-    def _chain(self, data: bytes, start: int, fields: str) -> Iterator[tuple[int, ...]]:
-        """Walk a list whose records end with the distance to the next. Yields offset, fields."""
-        row = struct.Struct(self._order + fields)
-        while True:
-            *values, distance = row.unpack_from(data, start)
-            yield start, *values
-            if not distance:
-                return
-            start += distance
-
     @cached_property
     def needed_versions(self) -> dict[int, NeededVersion]:
         """By the index that symbols refer to it by."""
         found = {}
         if DT.VERNEED in self._layout.tags:
-            data = self._layout.read_at_most(self._layout.tags[DT.VERNEED], _VERSION_TABLE_BYTES)
+            data = self._layout.read_at_most(self._layout.tags[DT.VERNEED], VERSION_TABLE_BYTES)
             records_left = len(data) // 16
-            for at, file, first in self._chain(data, 0, "4xIII"):
+            for at, file, first in chain(self._order, data, 0, "4xIII"):
                 library = self.path(file)
-                for _, hashed, flags, index, name in self._chain(data, at + first, "IHHII"):
+                for _, hashed, flags, index, name in chain(self._order, data, at + first, "IHHII"):
                     found[index & _VERSION_INDEX] = NeededVersion(
                         self.names.at([name])[0], library, bool(flags & _VERSION_IS_WEAK), hashed
                     )
@@ -76,8 +77,8 @@ class Tables:
     def defined_versions(self) -> dict[int, str]:
         found = {}
         if DT.VERDEF in self._layout.tags:
-            data = self._layout.read_at_most(self._layout.tags[DT.VERDEF], _VERSION_TABLE_BYTES)
-            for at, flags, index, first in self._chain(data, 0, "2xHH6xII"):
+            data = self._layout.read_at_most(self._layout.tags[DT.VERDEF], VERSION_TABLE_BYTES)
+            for at, flags, index, first in chain(self._order, data, 0, "2xHH6xII"):
                 if not flags & _VERSION_IS_FILE_NAME:
                     name = struct.unpack_from(f"{self._order}I", data, at + first)
                     found[index & _VERSION_INDEX] = self.names.at(name)[0]
@@ -161,8 +162,8 @@ class Tables:
         last = max(struct.unpack(f"{self._order}{buckets}I", starts), default=0)
         if not last or last < first:
             return 0  # nothing is exported, and the table says nothing about imports
-        chain = layout.read_at_most(table + 4 * (buckets + last - first), 1 << 16)
-        for (hashed,) in struct.iter_unpack(f"{self._order}I", chain[: len(chain) & ~3]):
+        hashes = layout.read_at_most(table + 4 * (buckets + last - first), 1 << 16)
+        for (hashed,) in struct.iter_unpack(f"{self._order}I", hashes[: len(hashes) & ~3]):
             last += 1
             if hashed & 1:
                 break

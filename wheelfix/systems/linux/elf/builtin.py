@@ -1,0 +1,106 @@
+"""The built-in editor of shared libraries: a few patches, and at most one appended segment."""
+
+import shutil
+import struct
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.host.os_calls import write_at
+from wheelfix.host.source import CHUNK_BYTES, chunks, open_source
+from wheelfix.systems.linux.elf.anatomy import Anatomy, DeclinedError
+from wheelfix.systems.linux.elf.image import ElfLinkage
+from wheelfix.systems.linux.elf.layout import DT, SHT, Layout, Section
+from wheelfix.systems.linux.elf.placing import Placement, place
+from wheelfix.systems.linux.elf.references import symbols_in
+from wheelfix.systems.linux.elf.renaming import Renaming, rename
+from wheelfix.systems.linux.elf.table_proof import table_difference
+
+_Patches = Iterator[tuple[int, bytes]]  # each by its offset in the new file
+
+
+def relink_library(
+    original: Path,
+    target: Path,
+    old: ElfLinkage,
+    new: ElfLinkage,
+    renames: Mapping[str, str],
+    page: int,
+) -> None:
+    """Write it with the new names and search paths, or raise DeclinedError and leave no file."""
+    try:
+        with open_source(original) as source:
+            anatomy = Anatomy(Layout(source))
+            renaming = rename(anatomy, old, new, renames)
+            dynamic_size = (len(renaming.entries) + 1) * anatomy.layout.codec.dynamic.size
+            placement = place(anatomy, renaming.strings_size, dynamic_size, page)
+            shutil.copyfile(original, target)
+            _write(target, anatomy, renaming, placement)
+            with open_source(target) as result:
+                if fault := table_difference(anatomy, Layout(result), renames):
+                    raise DeclinedError(f"failed verification: {fault}")
+    except (DeclinedError, DamagedBinaryError, struct.error) as error:
+        target.unlink(missing_ok=True)
+        if isinstance(error, DeclinedError):
+            raise
+        raise DeclinedError("has a damaged table") from error
+
+
+def _write(target: Path, anatomy: Anatomy, renaming: Renaming, placement: Placement) -> None:
+    with open(target, "r+b", buffering=0) as file:
+        if placement.kept_bytes < anatomy.layout.source.size:
+            file.truncate(placement.kept_bytes)
+        for patches in (
+            _moves(anatomy, placement),
+            _names(anatomy, renaming, placement.moved),
+            _debug_symbols(anatomy, placement.moved),
+            _headers(anatomy, placement),
+        ):
+            for offset, data in patches:
+                write_at(file, offset, data)
+
+
+def _moves(anatomy: Anatomy, placement: Placement) -> _Patches:
+    for old, new in placement.moved.items():
+        # A second copy of a table would swell the archive. But code may know where a note was.
+        if old.type not in (SHT.NOTE, SHT.PROGBITS):
+            end = min(old.offset + old.size, placement.kept_bytes)
+            for start in range(old.offset, end, CHUNK_BYTES):
+                yield start, bytes(min(CHUNK_BYTES, end - start))
+        position = new.offset
+        for chunk in chunks(anatomy.layout.source, old.offset, old.size):
+            yield position, chunk
+            position += len(chunk)
+
+
+def _names(anatomy: Anatomy, renaming: Renaming, moved: Mapping[Section, Section]) -> _Patches:
+    codec = anatomy.layout.codec
+    tables = {tag: moved.get(section, section) for tag, section in anatomy.tables.items()}
+    for offset, data in renaming.string_patches:
+        yield tables[DT.STRTAB].offset + offset, data
+    for offset, name in renaming.version_files.items():
+        yield tables[DT.VERNEED].offset + offset, struct.pack(f"{codec.order}I", name)
+    values = {tag: section.address for tag, section in tables.items()}
+    values[DT.STRSZ] = renaming.strings_size
+    rows = [codec.dynamic.pack(tag, values.get(tag, value)) for tag, value in renaming.entries]
+    length = (max(len(rows), len(anatomy.layout.dynamic)) + 1) * codec.dynamic.size
+    yield moved.get(anatomy.dynamic, anatomy.dynamic).offset, b"".join(rows).ljust(length, b"\0")
+
+
+def _debug_symbols(anatomy: Anatomy, moved: Mapping[Section, Section]) -> _Patches:
+    """Such as _DYNAMIC, and the symbol that older linkers give each section."""
+    layout = anatomy.layout
+    table = next((section for section in anatomy.stored if section.type == SHT.SYMTAB), None)
+    if moved and table:
+        for offset, value, old in symbols_in(layout, table, moved):
+            yield offset, layout.codec.word.pack(value - old.address + moved[old].address)
+
+
+def _headers(anatomy: Anatomy, placement: Placement) -> _Patches:
+    layout, codec = anatomy.layout, anatomy.layout.codec
+    yield 0, codec.header.pack(*layout.header._replace(program_count=len(placement.programs)))
+    programs = b"".join(map(codec.pack_program, placement.programs))
+    yield anatomy.program_table.start, programs.ljust(anatomy.program_table.size, b"\0")
+    for old, new in placement.moved.items():
+        index = layout.sections.index(old)
+        yield anatomy.section_table.start + index * codec.section.size, codec.section.pack(*new)

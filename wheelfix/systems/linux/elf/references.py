@@ -1,0 +1,120 @@
+"""What refers to the dynamic strings, or to a section. No large table is held whole."""
+
+import struct
+import sys
+from array import array
+from collections.abc import Collection, Iterable, Iterator
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.systems.linux.elf.anatomy import Anatomy, DeclinedError, Span
+from wheelfix.systems.linux.elf.layout import DT, Layout, Section
+from wheelfix.systems.linux.elf.symbols import VERSION_TABLE_BYTES, chain
+
+LINKAGE_TAGS = frozenset({DT.NEEDED, DT.SONAME, DT.RPATH, DT.RUNPATH})
+_LAST_STANDARD_TAG = DT.RELRENT
+# The values of these are sizes, counts, flags or offsets of strings, and so are no addresses.
+NUMBER_TAGS = LINKAGE_TAGS | {
+    *(DT.PLTRELSZ, DT.RELASZ, DT.RELAENT, DT.STRSZ, DT.SYMENT, DT.RELSZ, DT.RELENT, DT.PLTREL),
+    *(DT.INIT_ARRAYSZ, DT.FINI_ARRAYSZ, DT.FLAGS, DT.RELRSZ, DT.RELRENT, DT.RELACOUNT),
+    *(DT.RELCOUNT, DT.FLAGS_1, DT.VERDEFNUM, DT.VERNEEDNUM, DT.AUXILIARY, DT.FILTER),
+}
+_NEVER_STRINGS = frozenset(DT) - {DT.AUXILIARY, DT.FILTER}
+_FILE_FIELD = 4  # where a record of needed versions names its library
+_SYMBOLS_AT_ONCE = 1 << 15
+_LONGEST_STRING = 1 << 20
+
+
+def string_at(layout: Layout, table: Section, offset: int) -> bytes:
+    for size in (256, _LONGEST_STRING):
+        data = layout.source.read(table.offset + offset, min(size, table.size - offset))
+        text, end, _ = data.partition(b"\0")
+        if end:
+            return text
+    raise DamagedBinaryError("a name lies outside its string table, or is over a megabyte long")
+
+
+def whole_strings(anatomy: Anatomy, offsets: Iterable[int]) -> list[Span]:
+    """Where these are, each with its NUL. One that is the tail of another string is left out."""
+    layout, table, spans = anatomy.layout, anatomy.strings, []
+    for offset in sorted(set(offsets) - {0}):
+        text = string_at(layout, table, offset)
+        if text and layout.source.read(table.offset + offset - 1, 1) == b"\0":
+            spans.append(Span(offset, offset + len(text) + 1))
+    return spans
+
+
+def version_files(anatomy: Anatomy) -> dict[int, int]:
+    """The string that each record of needed versions names, by that field's place in the table."""
+    order, data = anatomy.layout.codec.order, _version_table(anatomy, DT.VERNEED)
+    if not data:
+        return {}
+    return {at + _FILE_FIELD: file for at, file, _ in chain(order, data, 0, "4xIII")}
+
+
+def names_within(anatomy: Anatomy, spans: Collection[Span]) -> set[int]:
+    """The names of symbols, versions and the like that start here: linkers share strings' tails."""
+    layout = anatomy.layout
+    offsets = {offset for span in spans for offset in range(*span)}
+    if not offsets:
+        return set()
+    found = offsets.intersection(_version_names(anatomy))
+    for tag, value in layout.dynamic:
+        if value in offsets and tag > _LAST_STANDARD_TAG and tag not in _NEVER_STRINGS:
+            found.add(value)
+    for _, data in _symbol_chunks(layout, anatomy.tables[DT.SYMTAB]):
+        names = array("I", data)[:: layout.codec.symbol.size // 4]
+        if (layout.codec.order == "<") != (sys.byteorder == "little"):
+            names.byteswap()
+        found |= offsets.intersection(names)
+    return found
+
+
+def symbols_in(
+    layout: Layout, table: Section, sections: Collection[Section]
+) -> Iterator[tuple[int, int, Section]]:
+    """Each symbol that is defined in one of them: where its value is in the file, and that."""
+    codec, size = layout.codec, layout.codec.symbol.size
+    value_field, index_field = (8, 6) if codec.wide else (4, 14)
+    low_byte = index_field if codec.order == "<" else index_field + 1
+    indexes = {layout.sections.index(section): section for section in sections}
+    for start, data in _symbol_chunks(layout, table):
+        # Searching one byte of each symbol is a hundred times faster than unpacking them all.
+        column = data[low_byte::size]
+        for index, section in indexes.items():
+            number = -1
+            while (number := column.find(index & 0xFF, number + 1)) >= 0:
+                at = number * size
+                (value,) = codec.word.unpack_from(data, at + value_field)
+                is_its = codec.symbol.unpack_from(data, at)[2] == index
+                if is_its and 0 <= value - section.address < section.size:
+                    yield start + at + value_field, value, section
+
+
+def _symbol_chunks(layout: Layout, table: Section) -> Iterator[tuple[int, bytes]]:
+    size = layout.codec.symbol.size
+    if table.size % size:
+        raise DeclinedError("has a symbol table of uncertain size")
+    step, end = _SYMBOLS_AT_ONCE * size, table.offset + table.size
+    for start in range(table.offset, end, step):
+        yield start, layout.source.read(start, min(step, end - start))
+
+
+def _version_table(anatomy: Anatomy, tag: DT) -> bytes:
+    if not (table := anatomy.tables.get(tag)):
+        return b""
+    if table.size > VERSION_TABLE_BYTES:
+        raise DeclinedError("has more symbol versions than any linker writes")
+    return anatomy.layout.source.read(table.offset, table.size)
+
+
+def _version_names(anatomy: Anatomy) -> list[int]:
+    order, names = anatomy.layout.codec.order, list[int]()
+    for tag, record, entry in ((DT.VERNEED, "8xII", "8xII"), (DT.VERDEF, "12xII", "II")):
+        if not (data := _version_table(anatomy, tag)):
+            continue
+        most = len(names) + len(data) // struct.calcsize(entry)
+        for at, first in chain(order, data, 0, record):
+            names += (name for _, name in chain(order, data, at + first, entry))
+            if len(names) > most:
+                raise DamagedBinaryError("its version records overlap")
+    return names

@@ -1,0 +1,114 @@
+"""Spell a linkage as dynamic entries and strings. Every string that stays keeps its offset."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from wheelfix.systems.linux.elf.anatomy import Anatomy, Span
+from wheelfix.systems.linux.elf.image import ElfLinkage, SearchKind
+from wheelfix.systems.linux.elf.layout import DT
+from wheelfix.systems.linux.elf.references import (
+    LINKAGE_TAGS,
+    names_within,
+    string_at,
+    version_files,
+    whole_strings,
+)
+
+# The offset of a string that is there already, or the text of one that is not.
+_String = int | str
+
+
+class Renaming(NamedTuple):
+    entries: list[tuple[int, int]]  # the dynamic section, with the tables at their old addresses
+    strings_size: int
+    string_patches: list[tuple[int, bytes]]  # by offset in the table, to be made in this order
+    version_files: dict[int, int]  # as references.version_files has them
+
+
+def rename(
+    anatomy: Anatomy, old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]
+) -> Renaming:
+    dynamic, old_files = anatomy.layout.dynamic, version_files(anatomy)
+    linkage = _linkage_entries(anatomy, old, new, renames)
+    files = {at: renames.get(_text(anatomy, name), name) for at, name in old_files.items()}
+    strings = [*(string for _, string in linkage), *files.values()]
+    kept = {string for string in strings if isinstance(string, int)}
+    used = {value for tag, value in dynamic if tag in LINKAGE_TAGS}.union(old_files.values())
+    table = _StringTable(anatomy.strings.size, _holes(anatomy, used - kept, kept))
+    entries = [(tag, table.offset_of(string)) for tag, string in linkage]
+    entries += [entry for entry in dynamic if entry[0] not in LINKAGE_TAGS]
+    new_files = {at: table.offset_of(string) for at, string in files.items()}
+    return Renaming(entries, table.size, table.patches, new_files)
+
+
+def _text(anatomy: Anatomy, offset: int) -> str:
+    return string_at(anatomy.layout, anatomy.strings, offset).decode("utf-8", "surrogateescape")
+
+
+def _linkage_entries(
+    anatomy: Anatomy, old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]
+) -> list[tuple[int, _String]]:
+    def present(*tags: DT) -> list[tuple[int, _String]]:
+        return [entry for entry in anatomy.layout.dynamic if entry[0] in tags]
+
+    entries: list[tuple[int, _String]] = []
+    added = dict.fromkeys(new.needed)
+    for tag, offset in anatomy.layout.dynamic:
+        if tag == DT.NEEDED:
+            name = _text(anatomy, offset)
+            if renames.get(name, name) in new.needed:
+                entries.append((tag, renames.get(name, offset)))
+                added.pop(renames.get(name, name), None)
+    entries[:0] = [(DT.NEEDED, name) for name in added]
+    if new.name == old.name:
+        entries += present(DT.SONAME)
+    elif new.name:
+        entries.append((DT.SONAME, new.name))
+    if (new.search_paths, new.search_kind) == (old.search_paths, old.search_kind):
+        entries += present(DT.RPATH, DT.RUNPATH)
+    elif new.search_paths:
+        kind = DT.RPATH if new.search_kind is SearchKind.RPATH else DT.RUNPATH
+        entries.append((kind, ":".join(new.search_paths)))
+    return entries
+
+
+def _holes(anatomy: Anatomy, retired: Iterable[int], kept: set[int]) -> list[Span]:
+    """The bytes of the retired strings, each up to the first tail of it that is still in use."""
+    spans, holes = whole_strings(anatomy, retired), list[Span]()
+    in_use = kept | names_within(anatomy, spans)
+    for span in spans:
+        end = min(filter(span.holds, in_use), default=span.end)
+        if holes and holes[-1].end == span.start:
+            holes[-1] = Span(holes[-1].start, end)
+        elif end > span.start:
+            holes.append(Span(span.start, end))
+    return holes
+
+
+class _StringTable:
+    """Blanks the holes, so that no build path is left, and puts new strings in them or last."""
+
+    def __init__(self, size: int, holes: list[Span]) -> None:
+        self.size = size
+        self.patches = [(hole.start, bytes(hole.size)) for hole in holes]
+        self._end = holes.pop().start if holes and holes[-1].end == size else size
+        self._holes = holes
+        self._added: dict[str, int] = {}
+
+    def offset_of(self, string: _String) -> int:
+        if isinstance(string, int):
+            return string
+        if string not in self._added:
+            data = string.encode("utf-8", "surrogateescape") + b"\0"
+            self._added[string] = self._take(len(data))
+            self.patches.append((self._added[string], data))
+        return self._added[string]
+
+    def _take(self, size: int) -> int:
+        for number, hole in enumerate(self._holes):
+            if size <= hole.size:
+                self._holes[number] = Span(hole.start + size, hole.end)
+                return hole.start
+        self._end += size
+        self.size = max(self.size, self._end)
+        return self._end - size

@@ -1,0 +1,95 @@
+"""Find a program header for a new segment: an earlier edit's, or one more in the table."""
+
+from typing import NamedTuple
+
+from wheelfix.systems.linux.elf.anatomy import Anatomy, DeclinedError, Span, in_file, in_memory
+from wheelfix.systems.linux.elf.layout import (
+    PF_X,
+    PT,
+    SHF_ALLOC,
+    SHF_TLS,
+    SHT,
+    ProgramHeader,
+    Section,
+)
+
+# The program headers that only say where some sections are, and so can follow them.
+FOLLOWERS = frozenset({PT.DYNAMIC, PT.INTERP, PT.NOTE, PT.GNU_PROPERTY})
+_MOST_MOVED = 64
+
+
+class Room(NamedTuple):
+    evicted: set[Section]  # these must go into the new segment
+    dropped: list[ProgramHeader]  # the segments that it replaces
+
+
+def find_room(anatomy: Anatomy) -> Room:
+    if dropped := _earlier_segments(anatomy):
+        evicted = {section for load in dropped for section in sections_in(anatomy, load)}
+    else:
+        evicted = _behind_the_table(anatomy)
+    if len(evicted) > _MOST_MOVED:
+        raise DeclinedError("has too many sections to move")
+    return Room(evicted, dropped)
+
+
+def sections_in(anatomy: Anatomy, program: ProgramHeader) -> list[Section]:
+    start, end = in_memory(program)
+    return [s for s in anatomy.loaded if s.address < end and start < s.address + s.size]
+
+
+def _can_move(anatomy: Anatomy, section: Section) -> bool:
+    if section == anatomy.dynamic or section in anatomy.tables.values():
+        return True
+    if section.flags != SHF_ALLOC:
+        return False
+    interpreter = anatomy.layout.program(PT.INTERP)
+    if interpreter and in_file(interpreter) == in_file(section):
+        return True
+    return section.type == SHT.NOTE
+
+
+def _earlier_segments(anatomy: Anatomy) -> list[ProgramHeader]:
+    """Linkers put the strings before the data. Only an editor puts them in a last segment."""
+    found = []
+    for load in reversed(anatomy.layout.loads[1:]):
+        if not _holds_only_tables(anatomy, load):
+            break
+        found.append(load)
+    has_strings = any(in_memory(load).holds(anatomy.strings.address) for load in found)
+    return found if has_strings else []
+
+
+def _holds_only_tables(anatomy: Anatomy, load: ProgramHeader) -> bool:
+    layout, span = anatomy.layout, in_memory(load)
+    if load.flags & PF_X or load.file_size != load.memory_size:
+        return False
+    if in_file(load).meets(anatomy.program_table):
+        return False
+    if not all(_can_move(anatomy, section) for section in sections_in(anatomy, load)):
+        return False
+    zero_filled = (s for s in layout.sections if s.type == SHT.NOBITS and not s.flags & SHF_TLS)
+    others = (p for p in layout.programs if p is not load and p.type not in FOLLOWERS)
+    if any(in_memory(part).meets(span) for parts in (zero_filled, others) for part in parts):
+        return False
+    return anatomy.is_unused(in_file(load))
+
+
+def _behind_the_table(anatomy: Anatomy) -> set[Section]:
+    """The table grows where it is: strip and objcopy break a file that has it anywhere else."""
+    layout, table, row = anatomy.layout, anatomy.program_table, anatomy.layout.codec.program.size
+    if not any(in_file(load).covers(Span(table.start, table.end + row)) for load in layout.loads):
+        raise DeclinedError("has no room for another program header")
+    # A later patchelf takes the sections to be listed in the order of their offsets, and would
+    # write over the first that stays. It adds a header for its segment, and one for each note.
+    spare = 1 + sum(section.type == SHT.NOTE for section in anatomy.loaded)
+    wanted = Span(table.end, min(table.end + (1 + spare) * row, layout.source.size))
+    evicted = {section for section in anatomy.stored if in_file(section).meets(wanted)}
+    for program in layout.programs:
+        if program.type in FOLLOWERS and in_file(program).meets(wanted):
+            evicted.update(sections_in(anatomy, program))
+    if wanted.meets(anatomy.section_table) or not all(_can_move(anatomy, s) for s in evicted):
+        raise DeclinedError("has code or data right behind its program headers")
+    if not anatomy.is_unused(wanted):
+        raise DeclinedError("has data that belongs to no section")
+    return evicted
