@@ -10,7 +10,6 @@ from wheelfix.archives.inputs import expand_inputs
 from wheelfix.errors import UsageError
 from wheelfix.host.workers import Progress
 from wheelfix.model.report import PackageReport, Report
-from wheelfix.pipeline.repair import check_one, repair_one
 from wheelfix.pipeline.run import Run
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import Values, explicit_values, values_from_environment
@@ -79,9 +78,11 @@ def execute(
 
         fill_wheelhouse(run, inputs, tell)
     else:
-        job = _job(command, inputs, library)
-        for path in _in_order(command, run, inputs):
-            tell(run.guarded(path, job))
+        paths = _in_order(command, run, inputs)
+        with run.taking_in_turn(paths):
+            job = _job(command, inputs, library)  # imported while the first input is being read
+            for path in paths:
+                tell(run.guarded(path, job))
         if command == "repair" and run.settings.options().together:
             packages.sort(key=lambda package: inputs.index(package.input))
     return Report(command, tuple(packages), run.settings.options().dry_run)
@@ -121,4 +122,6 @@ def _job(command: str, inputs: list[Path], library: str) -> Job:
         from wheelfix.pipeline.why import why_one
 
         return partial(why_one, library=library)
+    from wheelfix.pipeline.repair import check_one, repair_one
+
     return repair_one if command == "repair" else partial(check_one, may_test=command == "check")

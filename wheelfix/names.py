@@ -4,10 +4,12 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import translate
-from functools import cache
+from functools import cache, cached_property
 
-_HASHES = re.compile(r"(?:-[0-9a-f]{8})+(?=\.|$)")
-_WILDCARD = re.compile(r"[*?[]")
+from wheelfix.patterns import lazy_pattern
+
+_HASHES = lazy_pattern(r"(?:-[0-9a-f]{8})+(?=\.|$)")
+_WILDCARD = lazy_pattern(r"[*?[]")
 
 
 def with_hash(file_name: str, digest: str) -> str:
@@ -25,18 +27,37 @@ def family(file_name: str) -> str:
 
 
 def matches_any(name: str, globs: Sequence[str]) -> bool:
-    if not globs:
-        return False
-    plain, pattern = _any_of(tuple(globs))
-    return name in plain or bool(pattern and pattern.match(name))
+    return bool(globs) and _globs(tuple(globs)).match(name)
 
 
-@cache
-def _any_of(globs: tuple[str, ...]) -> tuple[frozenset[str], re.Pattern[str] | None]:
-    """Plain names are kept apart, since a pattern of hundreds is slow to compile."""
-    plain = frozenset(glob for glob in globs if not _WILDCARD.search(glob))
-    patterns = [translate(glob) for glob in globs if glob not in plain]
-    return plain, re.compile("|".join(patterns)) if patterns else None
+class _Globs:
+    """Compiling a pattern costs as much as a thousand comparisons, and most names need none."""
+
+    def __init__(self, globs: Iterable[str]) -> None:
+        self._plain: set[str] = set()
+        starts, self._others = [], []
+        for glob in globs:
+            start, *rest = _WILDCARD.split(glob, maxsplit=1)
+            if not rest:
+                self._plain.add(glob)
+            elif glob == f"{start}*":
+                starts.append(start)
+            else:
+                self._others.append(glob)
+        self._starts = tuple(starts)
+        self._starts_of_others = tuple(_WILDCARD.split(glob)[0] for glob in self._others)
+
+    def match(self, name: str) -> bool:
+        if name in self._plain or name.startswith(self._starts):
+            return True
+        return name.startswith(self._starts_of_others) and bool(self._pattern.match(name))
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(translate, self._others)))
+
+
+_globs = cache(_Globs)
 
 
 def normalise_project(name: str) -> str:
@@ -75,6 +96,6 @@ def dotted(version: Iterable[int]) -> str:
 
 def lower_bound(match_specs: Iterable[str], package: str) -> tuple[int, ...]:
     """The highest minimum that conda match specs put on a package; empty if they put none."""
-    pattern = re.compile(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
+    pattern = lazy_pattern(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
     bounds = (pattern.match(spec) for spec in match_specs)
     return max((version_key(bound[1]) for bound in bounds if bound), default=())

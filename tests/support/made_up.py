@@ -167,6 +167,7 @@ def _members_under(root, files):
 
 class _MadeUpDisk(Disk):
     def __init__(self):
+        super().__init__()
         self.members = {}
         self.digests = {}
 

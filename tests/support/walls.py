@@ -9,7 +9,8 @@ from importlib.util import resolve_name
 
 # Each may import from those before it. The members of a tuple may import each other.
 LAYERS = [
-    *[(name,) for name in ("version", "errors", "data", "names", "model", "host", "settings")],
+    *[(name,) for name in ("version", "errors", "data", "patterns", "structures", "names")],
+    *[(name,) for name in ("model", "host", "settings")],
     *[("archives",), ("resolving",), ("judging", "rules"), ("planning",), ("trial",)],
     ("pipeline",),
     *[(name,) for name in ("systems", "report", "api", "cli", "__init__", "__main__")],

@@ -4,16 +4,17 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import Contents, Revision, StagedFile
+from wheelfix.structures import structure
 
 Commit = Callable[[], AbstractContextManager[None]]
 
 
-@dataclass(frozen=True)
+@structure()
 class Encoding:
     """How to write an archive."""
 

@@ -1,5 +1,6 @@
 """Tell the kinds of input apart."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +9,14 @@ from wheelfix.archives.wheel.package import Wheel
 from wheelfix.errors import UsageError
 from wheelfix.host.workers import Workers
 from wheelfix.settings.policy import Settings
+
+
+def is_wheel_file(path: Path) -> bool:
+    return path.suffix == ".whl" and os.path.isfile(path)
+
+
+def open_wheel(path: Path, settings: Settings, workers: Workers) -> Wheel:
+    return Wheel(path, settings.limits(path.name.partition("-")[0]), workers)
 
 
 def open_package(
@@ -20,8 +29,8 @@ def open_package(
         raise UsageError("it does not exist", remedy)
     if not path.is_dir() and not path.is_file():
         raise UsageError("it is neither a regular file nor a directory", "Save it to a file first.")
-    if path.is_file() and path.suffix == ".whl":
-        return Wheel(path, settings.limits(path.name.partition("-")[0]), workers)
+    if is_wheel_file(path):
+        return open_wheel(path, settings, workers)
     options = settings.options()
     prefix = Path(options.prefix) if options.prefix else None
     if path.is_file() and path.name.endswith((".conda", ".tar.bz2")):

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +41,8 @@ def _help(words: list[str]) -> int:
 
 
 def _doctor(given: dict[str, Any]) -> int:
+    import tempfile
+
     from wheelfix.report.describe import write_doctor
     from wheelfix.report.json import as_json
 

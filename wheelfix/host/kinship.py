@@ -2,42 +2,44 @@
 
 import re
 from collections.abc import Collection
-from functools import cache
 
-from wheelfix.host.owners import Owner, find_owners, output_of
+from wheelfix.host.owners import Owner, Owners
 
-# How each package manager is asked what a package needs.
+_DEBIAN_FIELDS = ("Depends", "Recommends", "Suggests")
+# How the other package managers are asked what a package needs.
 _QUESTIONS = {
-    "deb": ("dpkg-query", "--show", "--showformat=${Depends} ${Recommends} ${Suggests}"),
     "rpm": ("rpm", "--query", "--requires"),
     "apk": ("apk", "info", "--depends"),
 }
 
 
-def related_files(library: str, files: Collection[str]) -> dict[str, bool | None]:
+def related_files(library: str, files: Collection[str], known: Owners) -> dict[str, bool | None]:
     """For each file, whether its package goes with the library's. None where neither has one."""
-    owners = find_owners([library, *files]) if files else {}
+    owners = known.of([library, *files]) if files else {}
     ours = owners.get(library)
     answers: dict[str, bool | None] = {}
     for file in files:
         theirs = owners.get(file)
         if ours and theirs:
-            answers[file] = _go_together(ours, theirs)
+            answers[file] = _go_together(ours, theirs, known)
         else:
             answers[file] = False if ours or theirs else None
     return answers
 
 
-def _go_together(one: Owner, other: Owner) -> bool:
+def _go_together(one: Owner, other: Owner, known: Owners) -> bool:
     # What one source package builds has one version.
     if (one.kind, one.version) == (other.kind, other.version):
         return True
-    if one.manager not in _QUESTIONS:
+    if one.manager not in ("deb", *_QUESTIONS):
         return one.kind == other.kind  # one prefix, whose data often has a package of its own
-    return other.name in _needs(one) or one.name in _needs(other)
+    return other.name in _needs(one, known) or one.name in _needs(other, known)
 
 
-@cache
-def _needs(owner: Owner) -> frozenset[str]:
-    question = _QUESTIONS.get(owner.manager)
-    return frozenset(re.findall(r"[\w.+-]+", output_of(*question, owner.name) if question else ""))
+def _needs(owner: Owner, known: Owners) -> list[str]:
+    if owner.manager == "deb":
+        entry = known.dpkg.entry(owner.name)
+        text = " ".join(entry.get(field, "") for field in _DEBIAN_FIELDS)
+    else:
+        text = known.answer(*_QUESTIONS[owner.manager], owner.name)
+    return re.findall(r"[\w.+-]+", text)

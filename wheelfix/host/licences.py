@@ -1,23 +1,23 @@
 """Where this machine keeps the licence texts of one of its packages."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from wheelfix.host.owners import Owner, output_of
+from wheelfix.host.owners import Owner, Owners
+from wheelfix.patterns import lazy_pattern
 
-_LICENCE_NAME = re.compile(r"(?i)(licen[cs]e|copying|copyright|notice).*")
-_COMMON_LICENCE = re.compile(rb"/usr/share/common-licenses/([\w.+-]*\w)")
+_LICENCE_NAME = lazy_pattern(r"(?i)(licen[cs]e|copying|copyright|notice).*")
+_COMMON_LICENCE = lazy_pattern(rb"/usr/share/common-licenses/([\w.+-]*\w)")
 
 
-def licence_files(owner: Owner) -> dict[str, Path]:
+def licence_files(owner: Owner, known: Owners) -> dict[str, Path]:
     """By the name that each is to have. Empty where the package installed none."""
     if owner.manager == "deb":
         return _debians(Path("/usr/share/doc", owner.name, "copyright"))
     if owner.manager in ("rpm", "apk"):
         found = _all_in(Path("/usr/share/licenses", owner.name))
         if not found and owner.manager == "rpm":
-            listed = output_of("rpm", "--query", "--licensefiles", owner.name).splitlines()
+            listed = known.answer("rpm", "--query", "--licensefiles", owner.name).splitlines()
             return _by_name(map(Path, listed))
         return found
     if not owner.home:

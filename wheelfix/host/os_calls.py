@@ -141,7 +141,10 @@ def on_ending_signals(handle: Callable[[int], None]) -> None:
 
 
 def signal_name(number: int) -> str:
-    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
 
 
 def write_without_waiting(descriptor: int, data: bytes) -> None:

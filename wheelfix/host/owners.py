@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from wheelfix.errors import if_readable
-from wheelfix.host.programs import run_program
+from wheelfix.host.dpkg import Dpkg
 from wheelfix.host.source import read_file
 
 _SYSTEM_DIRECTORIES = ("/usr/", "/lib", "/opt/")
@@ -37,16 +37,29 @@ class Owner(NamedTuple):
         return f"{self.name} {self.version}"
 
 
-def find_owners(paths: Collection[str]) -> dict[str, Owner]:
-    records = cache(_records)  # a folder of data is many files with the same neighbours
-    owners = {}
-    for path in paths:
-        if owner := _by_neighbouring_metadata(Path(path), records):
-            owners[path] = owner
-    for ask in (_dpkg, _rpm, _apk):
-        if rest := [p for p in paths if p not in owners and p.startswith(_SYSTEM_DIRECTORIES)]:
-            owners.update(ask(rest))
-    return owners
+class Owners:
+    """Looks each path up once, and asks a package manager nothing twice."""
+
+    def __init__(self) -> None:
+        self.dpkg, self.answer = Dpkg(), cache(output_of)
+        self._known: dict[str, Owner | None] = {}
+        self._records = cache(_records)  # a folder of data is many files with the same neighbours
+
+    def of(self, paths: Collection[str]) -> dict[str, Owner]:
+        """Without the paths that have none."""
+        new = [path for path in dict.fromkeys(paths) if path not in self._known]
+        found = {path: _by_neighbouring_metadata(Path(path), self._records) for path in new}
+        for ask in (self._debs, _rpm, _apk):
+            if rest := [p for p in new if not found[p] and p.startswith(_SYSTEM_DIRECTORIES)]:
+                found.update(ask(rest))
+        self._known.update(found)
+        return {path: owner for path in paths if (owner := self._known[path])}
+
+    def _debs(self, paths: list[str]) -> Iterator[tuple[str, Owner]]:
+        kind = f"deb/{_distribution()}"
+        for path, package in self.dpkg.packages_of(paths):
+            if version := self.dpkg.entry(package).get("Version"):
+                yield path, Owner(kind, package.partition(":")[0], version)
 
 
 def _records(top: Path, pattern: str) -> dict[Path, bytes]:
@@ -90,6 +103,8 @@ def output_of(program: str, *arguments: str) -> str:
     """Empty where this machine has no such package manager."""
     if not (found := shutil.which(program, path=os.defpath + ":/sbin:/usr/sbin")):
         return ""
+    from wheelfix.host.programs import run_program
+
     return run_program([found, *arguments], environ={"LC_ALL": "C"}, seconds=_MOST_SECONDS).output
 
 
@@ -100,30 +115,18 @@ def _distribution() -> str:
     return "linux"
 
 
-def _dpkg(paths: list[str]) -> Iterator[tuple[str, Owner]]:
-    # Where /lib is a link to /usr/lib, dpkg knows a file by only one of its names.
-    spellings = {spelling: path for path in paths for spelling in (path, path.removeprefix("/usr"))}
-    packages = {}
-    for line in output_of("dpkg-query", "--search", *spellings).splitlines():
-        names, _, file = line.partition(": ")
-        if file in spellings and not names.startswith("diversion"):
-            packages[spellings[file]] = names.split(", ")[0]
-    if not packages:
-        return
-    form = "--showformat=${binary:Package} ${Version}\n"
-    shown = output_of("dpkg-query", "--show", form, *set(packages.values()))
-    versions = dict(re.findall(r"(?m)^(\S+) (\S+)$", shown))
-    kind = f"deb/{_distribution()}"
-    for path, package in packages.items():
-        if package in versions:
-            yield path, Owner(kind, package.partition(":")[0], versions[package])
-
-
 def _rpm(paths: list[str]) -> Iterator[tuple[str, Owner]]:
-    for path in paths:
-        text = output_of("rpm", "-qf", "--queryformat", "%{NAME}\t%{VERSION}-%{RELEASE}\n", path)
-        if found := re.match(r"(\S+)\t(\S+)", text):
-            yield path, Owner(f"rpm/{_distribution()}", found[1], found[2])
+    form = "%{NAME}\t%{VERSION}-%{RELEASE}\n"
+    lines = output_of("rpm", "-qf", "--queryformat", form, *paths).splitlines()
+    # A file gets a line for each package that has it, or one which says that none does.
+    if len(lines) == len(paths) or len(paths) == 1:
+        for path, line in zip(paths, lines, strict=False):
+            if found := re.match(r"(\S+)\t(\S+)", line):
+                yield path, Owner(f"rpm/{_distribution()}", found[1], found[2])
+    elif lines:
+        half = len(paths) // 2
+        yield from _rpm(paths[:half])
+        yield from _rpm(paths[half:])
 
 
 def _apk(paths: list[str]) -> Iterator[tuple[str, Owner]]:

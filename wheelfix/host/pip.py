@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from wheelfix.errors import ToolError
 from wheelfix.host.programs import Finished, run_program
+from wheelfix.patterns import lazy_pattern
 
 if TYPE_CHECKING:
     from wheelfix.host.pip_launcher import View
@@ -18,12 +19,12 @@ if TYPE_CHECKING:
 _UNATTENDED = ("--no-input", "--disable-pip-version-check", "--no-color")
 WOULD_BUILD = "would have to be built"
 # Lines of a failure that do not tell its cause.
-_ASIDE = re.compile(
+_ASIDE = lazy_pattern(
     r"WARNING|DEPRECATION|Usage:|\[notice\]|Reason for being yanked|ERROR: (Ignored the following"
     r"|ResolutionImpossible: for help|No matching distribution found)"
 )
 # All but the last five of a list.
-_OLDER_VERSIONS = re.compile(r"(\(from versions:) (?:[^,]+, )+(?=(?:[^,]+, ){4}[^,]+\))")
+_OLDER_VERSIONS = lazy_pattern(r"(\(from versions:) (?:[^,]+, )+(?=(?:[^,]+, ){4}[^,]+\))")
 
 
 def run_pip(

@@ -42,6 +42,7 @@ def leave_if_abandoned() -> None:
 def result_of(future: Future[Result]) -> Result:
     while not future.done():
         wait([future], TICK_SECONDS)
+        leave_if_abandoned()
     return future.result()
 
 
@@ -53,7 +54,7 @@ class Workers:
     ) -> None:
         """Without `threads`, each task is done by whoever starts it."""
         self.jobs = affordable_threads(jobs or usable_cpus()) if threads else 1
-        self._progress = progress
+        self._progress, self._stage, self._done_bytes = progress, ("", 0), 0
         self._stopping = Event()
         self._pool = ThreadPoolExecutor(self.jobs, initializer=self._enlist) if threads else None
 
@@ -71,7 +72,15 @@ class Workers:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
+    def report_to(self, progress: Progress | None) -> None:
+        """From where the work has got to."""
+        self._progress = progress
+        if progress:
+            progress.begin(*self._stage)
+            progress.advance(self._done_bytes)
+
     def begin(self, stage: str, total_bytes: int) -> None:
+        self._stage, self._done_bytes = (stage, total_bytes), 0
         if self._progress:
             self._progress.begin(stage, total_bytes)
 
@@ -79,6 +88,7 @@ class Workers:
         """Report progress. A long task calls this often, for it is also where it can be stopped."""
         if self._stopping.is_set():
             raise _Abandoned
+        self._done_bytes += done_bytes
         if self._progress:
             self._progress.advance(done_bytes)
 
@@ -120,6 +130,7 @@ class Workers:
             while active and (
                 len(active) >= 4 * self.jobs or sum(active.values()) + cost > _BYTES_IN_FLIGHT
             ):
+                leave_if_abandoned()
                 for future in wait(active, TICK_SECONDS, FIRST_COMPLETED).done:
                     del active[future]
                     if future.exception():

@@ -8,6 +8,7 @@ from pathlib import Path
 from wheelfix.errors import if_readable
 from wheelfix.host.source import read_file
 from wheelfix.model.graph import Link, Location
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.tree import is_under
 
@@ -27,9 +28,9 @@ def comes_with_an_import(context: Context, link: Link) -> bool:
     if not any(link.name in holder.answering for holder in holders):
         return False
     top = re.escape(os.fsencode(contents.top_level(library.path)))
-    importing = re.compile(rb"(?m)^(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)
+    importing = lazy_pattern(rb"(?m)^(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)
     entry = link.requester.ancestry()[-1].binary
-    naming = re.compile(rb"\b%b\b" % re.escape(os.fsencode(entry.file_name.partition(".")[0])))
+    naming = lazy_pattern(rb"\b%b\b" % re.escape(os.fsencode(entry.file_name.partition(".")[0])))
     for path in (path for path in contents.members if path.endswith(".py")):
         source = b""
         with if_readable():

@@ -1,15 +1,15 @@
 """For several rules: which Pythons may import an extension module."""
 
-import re
 from typing import NamedTuple
 
 from wheelfix.model.graph import LoadGroup
 from wheelfix.names import version_key
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.settings.symbol_lists import PYTHONS
 
-_MODULE_FOR_ONE = re.compile(r"\.cpython-3(\d+t?)-")
-_TAG_FOR_ONE, _STABLE_TAG = re.compile(r"cp3\d+-cp3(\d+t?)"), re.compile(r"cp3(\d+)-abi3")
+_MODULE_FOR_ONE = lazy_pattern(r"\.cpython-3(\d+t?)-")
+_TAG_FOR_ONE, _STABLE_TAG = lazy_pattern(r"cp3\d+-cp3(\d+t?)"), lazy_pattern(r"cp3(\d+)-abi3")
 
 
 class Pythons(NamedTuple):

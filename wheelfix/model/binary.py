@@ -1,13 +1,14 @@
 """What a reader learns from one binary. Each system's image adds what is particular to it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from wheelfix.model.mentions import Mention
 from wheelfix.names import family
+from wheelfix.structures import structure
 
 
 class Role(StrEnum):
@@ -16,7 +17,7 @@ class Role(StrEnum):
     EXECUTABLE = "executable"
 
 
-@dataclass(frozen=True)
+@structure()
 class Linkage:
     """The part of an image that a repair may change."""
 
@@ -38,7 +39,7 @@ class Import(NamedTuple):
         return f"{self.name}@{self.version}" if self.version else self.name
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@structure(eq=False, kw_only=True)
 class Image:
     """Code for one CPU. A plain Image stands for a file that cannot be read here."""
 

@@ -1,13 +1,13 @@
 """All that can be reached in a graph which may have cycles."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from wheelfix.names import normalise_project, requirement_name
+from wheelfix.patterns import lazy_pattern
 
-_EXTRAS_ASKED = re.compile(r"\s*[\w.-]+\s*\[([^\]]*)\]")
-_EXTRA_IN_A_MARKER = re.compile(r"""\bextra\s*==\s*['"]([^'"]*)""")
+_EXTRAS_ASKED = lazy_pattern(r"\s*[\w.-]+\s*\[([^\]]*)\]")
+_EXTRA_IN_A_MARKER = lazy_pattern(r"""\bextra\s*==\s*['"]([^'"]*)""")
 Node = TypeVar("Node")
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, StrEnum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from wheelfix.model.binary import Image
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.model.resources import Resources
+from wheelfix.structures import structure
 
 
 class Location(Enum):
@@ -260,7 +261,7 @@ class LoadGroup(NamedTuple):
         return self.first.entry
 
 
-@dataclass(frozen=True, eq=False)
+@structure(eq=False)
 class Graph:
     groups: tuple[LoadGroup, ...] = ()
     links: tuple[Link, ...] = ()  # each need once, as it fares at its worst

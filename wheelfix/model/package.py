@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from wheelfix.model.binary import Binary, Image
 from wheelfix.model.sources import Call, Hook, PythonSource
 from wheelfix.names import matches_any
+from wheelfix.structures import structure
 
 # Where an archive is imagined to be installed. No real path starts like this.
 PREFIX = "/<prefix>"
@@ -51,7 +52,7 @@ class Traits(NamedTuple):
         return not self.libraries_are_public and not self.is_installed
 
 
-@dataclass(frozen=True)
+@structure()
 class Limits:
     members: int
     member_bytes: int
@@ -59,7 +60,7 @@ class Limits:
     metadata_bytes: int
 
 
-@dataclass(frozen=True, slots=True)
+@structure(slots=True)
 class Member:
     """A file or a symlink. Directories are implied."""
 
@@ -76,7 +77,7 @@ class Member:
     python: PythonSource | None = None  # only in a wheel, where it bears on native code
 
 
-@dataclass(frozen=True)
+@structure()
 class RepairRecord:
     """What an earlier repair left outside a wheel on purpose."""
 
@@ -93,7 +94,7 @@ class RepairRecord:
     unverified: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@structure()
 class Environment:
     """Packages that are installed on this machine, among which a package is to live."""
 
@@ -123,7 +124,7 @@ class Environment:
         return self.directory.as_posix()
 
 
-@dataclass(frozen=True)
+@structure()
 class BuildFacts:
     """What the builder, and its recipe, say about a package."""
 
@@ -141,7 +142,7 @@ class BuildFacts:
         return any(matches_any(spelling, globs) for spelling in spellings)
 
 
-@dataclass(frozen=True)
+@structure()
 class Contents:
     traits: Traits
     project: str
@@ -222,15 +223,24 @@ class Contents:
         return path.removeprefix(f"{self.site_packages}/").partition("/")[0]
 
 
-@dataclass(frozen=True)
+class Stream(NamedTuple):
+    """A file's deflated bytes."""
+
+    location: Path
+    crc: int
+
+
+@structure()
 class StagedFile:
     """A new or edited member, waiting on disk."""
 
     member: Member
     location: Path
+    # Of one that later packages share. The first to compress it at a level leaves the result here.
+    streams: dict[int | None, Stream] | None = None
 
 
-@dataclass(frozen=True)
+@structure()
 class Revision:
     """All that differs between a package and its repaired form."""
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from wheelfix.model.binary import Image, Linkage
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member, Revision
 from wheelfix.model.sources import Hook
+from wheelfix.structures import structure
 
 
 class Difference(NamedTuple):
@@ -20,7 +20,7 @@ class Difference(NamedTuple):
     new: str | None
 
 
-@dataclass(frozen=True)
+@structure()
 class Edit(ABC):
     """What is to become of one binary. Each system adds what its editor needs."""
 

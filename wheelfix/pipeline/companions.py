@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -77,11 +77,19 @@ def companions_of(
         with _about(f"--with {installed[name].prefix}"):
             found[name] = Companion(_read(run, installed[name], site), installed[name])
     for name in sorted(installed.keys() - found.keys()):
-        if installed[name].is_for_one_platform:
-            with suppress(*_UNREADABLE):  # nobody asked for this project
-                found[name] = Companion(_native_part(run, installed[name], site), installed[name])
+        found[name] = _bystander(run, installed[name], site)
     wanted = named | required
     return [each._replace(is_bystander=name not in wanted) for name, each in found.items() if each]
+
+
+def _bystander(run: Run, project: "Project", site_packages: str) -> Companion | None:
+    key = _key(project, site_packages)
+    if project.is_for_one_platform and key not in run.unreadable:
+        try:
+            return Companion(_native_part(run, project, site_packages), project)
+        except _UNREADABLE:  # nobody asked for this project
+            run.unreadable.add(key)
+    return None
 
 
 @contextmanager
@@ -137,13 +145,14 @@ def _fellows(run: Run, contents: Contents) -> Iterator[Path]:
 
 
 def installed_in(run: Run, environments: Sequence[str]) -> Installed:
-    installed = {}
     for environment in environments:
-        from wheelfix.archives.directory.lent import projects_of
+        if environment not in run.environments:
+            from wheelfix.archives.directory.lent import projects_of
 
-        with _about(f"--with {environment}"):
-            installed[environment] = projects_of(Path(environment), run.settings.limits())
-    return installed
+            with _about(f"--with {environment}"):
+                projects = projects_of(Path(environment), run.settings.limits())
+            run.environments[environment] = projects
+    return {environment: run.environments[environment] for environment in environments}
 
 
 @contextmanager

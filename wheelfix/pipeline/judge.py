@@ -67,7 +67,8 @@ def context_for(run: Run, contents: Contents, target: System | None) -> Context:
         return Context(contents, None, options, policy, run.environ)
     options = target.reading_of(options)
     _require_fit(policy, options, contents, target)
-    context = Context(contents, target, options, policy, run.environ, disk=Disk(run.watch))
+    disk = Disk(run.watch, run.machine)
+    context = Context(contents, target, options, policy, run.environ, disk=disk)
     is_a_wheel = contents.site_packages and not contents.traits.is_installed
     may_have_company = options.with_wheels or options.together or context.sees_this_machine
     return _in_company(run, context) if is_a_wheel and may_have_company else context

@@ -96,6 +96,7 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
     with staging_in(directory, options.dry_run) as staging, package.workers:
         outcome = Outcome(verdict)
         if not is_unchanged:
+            run.shelf.stand_in(staging.parent)
             outcome = _carry_out(run, package, verdict, plans, staging)
         tested = [] if outcome.faults else _test(run, package, verdict, outcome, staging)
         if outcome.faults or errors_among(tested):
@@ -170,6 +171,7 @@ def _write(
             run.note_result(package.path, output)
     else:
         assert isinstance(package, Unpacked) and revision
+        run.note_change_in_place()
         package.apply(revision, options.dry_run, partial(committing, run, along))
         sizes = size_changes(before, after, {}, {})
         output, size = None if options.dry_run else package.path, total_size(after)

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from wheelfix.archives.base import Package
-from wheelfix.host.owners import find_owners
 from wheelfix.host.workers import Workers
 from wheelfix.judging import topics
 from wheelfix.judging.verdict import Verdict, errors_among, findings_on
@@ -59,7 +58,11 @@ class Outcome:
 def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposal]]:
     sizes = {b.path: b.member.size for b in verdict.graph.binaries if b.location is Location.COPY}
     workers.begin("hashing", sum(sizes.values()))
-    hashed = workers.map(lambda path: sha256_of(path, workers), sizes, lambda _: 0)
+
+    def digest(path: str) -> str:
+        return verdict.context.disk.machine.fact("sha256", path, lambda: sha256_of(path, workers))
+
+    hashed = workers.map(digest, sizes, lambda _: 0)
     return make_plan(verdict, dict(zip(sizes, hashed, strict=True)))
 
 
@@ -68,10 +71,10 @@ def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: 
     for number in range(_MOST_ROUNDS):
         for source in plan.copies.values():
             run.watch.add(source)
-        owners = find_owners(set(plan.copies.values()))
+        owners = run.machine.owners.of(set(plan.copies.values()))
         plan = with_sbom(plan, context.contents, owners)
         if context.options.licences:
-            plan = with_licences(plan, context.contents, owners)
+            plan = with_licences(plan, context.contents, owners, run.machine.owners)
         outcome.faults = outcome.take(findings_on(context, topics.PLAN, plan))
         if outcome.faults:
             return outcome
@@ -104,7 +107,7 @@ def _edit(
         return {**package.originals([n for n in names if n not in staged], directory), **staged}
 
     encoding = package.encoding(context.options.zip_compression_level, run.timestamp)
-    stage = Stage(context, package.workers, directory)
+    stage = Stage(context, package.workers, directory, run.shelf)
     revision = stage.run(plan, originals, partial(package.anticipate, encoding=encoding))
     outcome.revision = outcome.revision.then(revision)
     outcome.patchelf = outcome.patchelf or stage.tool

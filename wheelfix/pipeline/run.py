@@ -1,19 +1,29 @@
 """What the inputs of one command share, and the guard that keeps each from stopping the rest."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelfix.archives.base import Package
-from wheelfix.archives.opening import open_package
+from wheelfix.archives.opening import is_wheel_file, open_package
+from wheelfix.host.machine import Machine
+from wheelfix.host.os_calls import affordable_threads, usable_cpus
+from wheelfix.host.owners import Owners
 from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Progress, Workers
 from wheelfix.model.package import Contents
 from wheelfix.model.presence import Presence
 from wheelfix.model.report import PackageReport, Status
 from wheelfix.pipeline.failures import explain, shortage
+from wheelfix.pipeline.read_ahead import ReadAhead
+from wheelfix.pipeline.shelf import Shelf
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import source_date_epoch
+
+if TYPE_CHECKING:
+    from wheelfix.archives.directory.projects import Project
 
 
 class Run:
@@ -35,24 +45,76 @@ class Run:
         self.companions: dict[tuple[str, str], Contents] = {}
         self.native_parts: dict[tuple[str, str], Contents] = {}
         self.presences: dict[tuple[str, str], Presence] = {}
+        self.unreadable: set[tuple[str, str]] = set()
+        self.environments: dict[str, Mapping[str, Project]] = {}  # the projects of each
+        self.machine, self.shelf = Machine(), Shelf()
+        self._upcoming: deque[Path] = deque()
+        self._ahead: ReadAhead | None = None
+
+    @contextmanager
+    def taking_in_turn(self, paths: Sequence[Path]) -> Iterator[None]:
+        """Around the jobs on these inputs, so that each may prepare for the next."""
+        self._upcoming = deque(paths)
+        try:
+            self._read_ahead()
+            yield
+        finally:
+            self._upcoming.clear()
+            self._let_go()
+
+    def _read_ahead(self, current: Path | None = None) -> None:
+        if self._ahead or not self._upcoming or not self._has_threads:
+            return
+        path, jobs = self._upcoming[0], self.settings.options().jobs or usable_cpus()
+        threads = 2 * jobs + 1
+        if jobs > 1 and affordable_threads(threads) == threads and is_wheel_file(path):
+            with suppress(OSError, MemoryError, RuntimeError):  # it is opened in its turn
+                # Not every system lets a file that is open be replaced.
+                if not (current and current.samefile(path)):
+                    self._ahead = ReadAhead(path, self.settings, jobs)
+
+    def _let_go(self) -> None:
+        ahead, self._ahead = self._ahead, None
+        try:
+            if ahead:
+                ahead.abandon()
+        finally:
+            self.shelf.clear()
 
     def workers(self) -> Workers:
         return Workers(self.settings.options().jobs, self._progress, self._has_threads)
 
     @contextmanager
     def open(self, path: Path) -> Iterator[Package]:
-        if path.is_file():
-            self.watch.add(path)
         try:
-            with self.workers() as workers:
-                package = open_package(path, self.settings, workers, self.environ)
+            package = self._opened_ahead(path)
+            if not package and path.is_file():
+                self.watch.add(path)
+            with package.workers if package else self.workers() as workers:
+                package = package or open_package(path, self.settings, workers, self.environ)
                 with closing(package), workers:  # they stop before what they read is closed
                     for file, status in package.files_read().items():
                         self.watch.add(file, status)
+                    self._read_ahead(path)
                     yield package
         finally:
             # A change voids a verdict, and is the true cause of whatever else went wrong.
             self.watch.settle()
+
+    def _opened_ahead(self, path: Path) -> Package | None:
+        if not self._ahead or self._ahead.path != path:
+            return None
+        ahead, self._ahead = self._ahead, None
+        if package := ahead.take(self._progress):
+            self.watch.add(path, ahead.status)
+        return package
+
+    def note_change_in_place(self) -> None:
+        """Of a directory, which may be an environment that has been read."""
+        self.machine.owners = Owners()
+        for read in (self.companions, self.native_parts, self.presences, self.environments):
+            read.clear()
+        self.unreadable.clear()
 
     def note_result(self, source: Path, result: Path) -> None:
         """It may have taken the place of a file that has been read."""
@@ -62,15 +124,27 @@ class Run:
                 del read[key]
 
     def guarded(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
+        if self._upcoming:
+            self._upcoming.popleft()
+        self.shelf.tidy()
+        # Only wheels: a directory may hold the shelf, and takes staged files for its own.
+        self.shelf.takes_more = bool(self._upcoming) and is_wheel_file(self._upcoming[0])
+        if not is_wheel_file(path):
+            self.shelf.clear()
+            self.shelf.takes_more = False
+        return self._attempt(path, job)
+
+    def _attempt(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
         try:
             return job(self, path)
         except Exception as error:
             may_do_with_less = self._has_threads and shortage(error)
             failure = str(explain(error, debug=bool(self.environ.get("WHEELFIX_DEBUG"))))
+        self._let_go()  # of what may have taken the room that this input lacked
         if not may_do_with_less:
             return PackageReport(path, Status.ERROR, error=f"{path}: {failure}")
-        self._has_threads = False
+        self._has_threads = self.shelf.takes_more = False
         try:
-            return self.guarded(path, job)
+            return self._attempt(path, job)
         finally:
             self._has_threads = True

@@ -14,6 +14,7 @@ from wheelfix.model.graph import Location
 from wheelfix.model.package import Member, Revision, StagedFile
 from wheelfix.model.plan import DebugFile, Edit, GeneratedFile, Plan
 from wheelfix.model.report import PatchelfInfo
+from wheelfix.pipeline.shelf import Kept, Shelf
 from wheelfix.resolving.context import Context
 from wheelfix.systems import read_binary
 from wheelfix.systems.base import Editor
@@ -39,8 +40,9 @@ def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
 
 
 class Stage:
-    def __init__(self, context: Context, workers: Workers, directory: Path) -> None:
+    def __init__(self, context: Context, workers: Workers, directory: Path, shelf: Shelf) -> None:
         self._context, self._workers, self._directory = context, workers, directory
+        self._shelf = shelf
         self.tool: PatchelfInfo | None = None
         self.debug_files: list[DebugFile] = []
 
@@ -51,18 +53,32 @@ class Stage:
         done: Callable[[StagedFile], None],
     ) -> Revision:
         """`unpack` gives a file on disk for each member named. `done` hears of each edit."""
+        files, plan = self._from_the_shelf(plan, done)
         preparing = self._workers.start(self._editor_for, plan)
         names = [
             edit.source.label for edit in plan.edits if edit.source.location is Location.PACKAGE
         ]
         names += [file.member.name for file in plan.files if self._is_amended(file)]
         originals = unpack(list(dict.fromkeys(names)))
-        files = []
         if editor := result_of(preparing):
-            self.tool = editor.tool
+            self.tool = editor.tool or self.tool
             files += self._edit_all(editor, plan, originals, done)
         files += self._generate_all(plan, originals)
         return replace(plan.revision, files=tuple(files))
+
+    def _from_the_shelf(
+        self, plan: Plan, done: Callable[[StagedFile], None]
+    ) -> tuple[list[StagedFile], Plan]:
+        """The files that an earlier wheel has made, and what is then left to do."""
+        files, left = [], []
+        for edit in plan.edits:
+            if kept := self._shelf.find(edit, self._context.options):
+                self.tool = self.tool or kept.tool
+                files.append(kept.file)
+                done(kept.file)
+            else:
+                left.append(edit)
+        return files, plan._replace(edits=tuple(left))
 
     def _editor_for(self, plan: Plan) -> Editor | None:
         if not plan.edits:
@@ -88,6 +104,7 @@ class Stage:
             staged = self._edit(editor, edit, original, self._directory / f"edited-{number}")
             if original.parent == self._directory and uses[edit.source.label] == 1:
                 original.unlink()
+            staged = self._shelf.keep(edit, self._context.options, Kept(staged, editor.tool))
             done(staged)
             return staged
 

@@ -5,16 +5,18 @@ import posixpath
 from collections.abc import Mapping
 
 from wheelfix.host.licences import licence_files
-from wheelfix.host.owners import Owner
+from wheelfix.host.owners import Owner, Owners
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Plan
 from wheelfix.planning.generated import copy_of
 
 
-def with_licences(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:
+def with_licences(
+    plan: Plan, contents: Contents, owners: Mapping[str, Owner], known: Owners
+) -> Plan:
     if not contents.info_directory:
         return plan
-    texts = {owner: licence_files(owner) for owner in sorted(set(owners.values()))}
+    texts = {owner: licence_files(owner, known) for owner in sorted(set(owners.values()))}
     taken = {member.name: member.sha256 for member in contents.members.values()}
     files = {}
     for owner, found in texts.items():

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wheelfix.model.report import Change, PackageReport, Report, Status
 from wheelfix.report.faults import verdict
 from wheelfix.report.text import counted, printable, size
+from wheelfix.structures import structure
 
 _LONGEST_TEXT = 2000
 _COMMANDS_THAT_ONLY_READ = ("check", "show", "why")
 
 
-@dataclass(frozen=True)
+@structure()
 class Edits:
     """The same edits, made to each of the files."""
 

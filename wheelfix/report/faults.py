@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from wheelfix.model.report import Finding, PackageReport, Severity, Status
 from wheelfix.names import listing
 from wheelfix.report.text import counted
+from wheelfix.structures import structure
 
 LABELS = ("error", "warning", "fixed", "unverified", "note")
 _COMMANDS_THAT_REPAIR = ("repair", "unmanylinuxize")
@@ -15,7 +15,7 @@ _COMMANDS_THAT_REPAIR = ("repair", "unmanylinuxize")
 _MOST_FIXABLE_STATED = 2
 
 
-@dataclass(frozen=True)
+@structure()
 class Fault:
     """One problem, and every file that has it."""
 

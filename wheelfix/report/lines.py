@@ -1,12 +1,12 @@
 """Lay text out for a terminal or a log."""
 
-import re
 import textwrap
 
+from wheelfix.patterns import lazy_pattern
 from wheelfix.report.text import printable
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 36}
-_QUOTED_OPTION = re.compile(r"""--[a-z-]+[ =](?:'[^']*'|"'")+""")
+_QUOTED_OPTION = lazy_pattern(r"""--[a-z-]+[ =](?:'[^']*'|"'")+""")
 _UNBROKEN_SPACE = "\0"  # which no printable text has
 
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from wheelfix.model.report import Finding, PackageReport, Report, Search, Status
+from wheelfix.patterns import lazy_pattern
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits, shown
 from wheelfix.report.faults import Fault, by_package, faults_by_rule, focus
@@ -16,8 +17,8 @@ from wheelfix.report.text import ROUTES, counted, size
 _MOST_BYTES = 1_000_000  # GitHub refuses a summary of more than 1 MiB
 _MOST_PACKAGES, _MOST_ROWS, _MOST_FAULTS, _MOST_FILES, _MOST_SIZES = 100, 100, 20, 3, 10
 _STATUS_MARKS = {Status.OK: "✅", Status.REPAIRED: "✅", Status.FAILED: "❌", Status.ERROR: "❌"}
-_PIECES = re.compile(r"`(wheelfix [a-z]+)`(?= |$)|[^ ]+")
-_ORDINARY = re.compile(r"\(?(?:[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]{1,4})\)?[,.;:]?")
+_PIECES = lazy_pattern(r"`(wheelfix [a-z]+)`(?= |$)|[^ ]+")
+_ORDINARY = lazy_pattern(r"\(?(?:[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]{1,4})\)?[,.;:]?")
 
 
 def render_markdown(report: Report) -> str:

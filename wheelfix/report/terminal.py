@@ -1,12 +1,11 @@
 """The report that most users see: what was wrong, what changed, the new tag and the size."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from wheelfix.model.report import Change, Finding, PackageReport, Report, Severity, Status
 from wheelfix.names import listing
+from wheelfix.patterns import lazy_pattern
 from wheelfix.report import changes
 from wheelfix.report.faults import (
     Fault,
@@ -20,6 +19,7 @@ from wheelfix.report.faults import (
 )
 from wheelfix.report.lines import Lines
 from wheelfix.report.text import size
+from wheelfix.structures import structure
 
 _STATUS_STYLES = {
     Status.OK: "green",
@@ -38,12 +38,12 @@ _STYLES = {
 # How many faults of one rule are shown without -v.
 _MOST_SHOWN = {"error": 10, "warning": 3, "note": 3, "unverified": 3, "fixed": 2}
 # Only our own words come before a command, so a name in a remedy cannot pose as one.
-_COMMAND = re.compile(r"(?s)([A-Za-z, ]+ run:) (.+)")
+_COMMAND = lazy_pattern(r"(?s)([A-Za-z, ]+ run:) (.+)")
 # Under a package's name, that part of its files' paths goes without saying.
-_SITE_PACKAGES = re.compile(r"(?<![^ (])[Ll]ib(64)?/([\w.]+/)?site-packages/")
+_SITE_PACKAGES = lazy_pattern(r"(?<![^ (])[Ll]ib(64)?/([\w.]+/)?site-packages/")
 
 
-@dataclass(frozen=True)
+@structure()
 class Detail:
     command: str
     verbose: bool = False

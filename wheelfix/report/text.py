@@ -1,8 +1,7 @@
 """Wording that every kind of report shares."""
 
-import re
-
 from wheelfix.model.report import Route
+from wheelfix.patterns import lazy_pattern
 
 ROUTES = {
     Route.OWN: "by its own search path",
@@ -20,7 +19,7 @@ ROUTES = {
     Route.MISSING: "not found",
 }
 # The start of what CI runners obey anywhere in a line.
-RUNNER_COMMAND = re.compile(r"(?i)##(?=(vso|teamcity)?\[)")
+RUNNER_COMMAND = lazy_pattern(r"(?i)##(?=(vso|teamcity)?\[)")
 
 
 def printable(text: object) -> str:

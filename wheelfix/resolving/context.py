@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from wheelfix.host.paths import real_path, slashed
@@ -21,11 +21,12 @@ from wheelfix.resolving.tree import Tree, is_under
 from wheelfix.settings.libraries import Family, LibraryRole
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Outside, Policy
+from wheelfix.structures import structure
 from wheelfix.systems.base import Naming, Platform, System
 from wheelfix.systems.loader import Loader
 
 
-@dataclass(frozen=True, eq=False)
+@structure(eq=False)
 class Context:
     contents: Contents
     target: System | None  # None for a package with nothing to load

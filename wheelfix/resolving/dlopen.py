@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wheelfix.host.owners import find_owners
+from wheelfix.host.owners import Owners
 from wheelfix.model.graph import Candidate, Found, Link, Location, Mapped, SharedObject, Supply
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route
@@ -166,7 +166,8 @@ class Opener:
             directories += self._context.search_order.offered
         for directory in directories:
             if found := list(self._matches_in(directory, caller, mention)):
-                return _without_back_ends(binary, found) if "%s" in mention.name else found
+                owners = self._context.disk.machine.owners
+                return _without_back_ends(binary, found, owners) if "%s" in mention.name else found
         return []
 
     def _matches_in(self, directory: str, caller: Mapped, mention: Mention) -> Iterator[Mapped]:
@@ -207,9 +208,9 @@ class Opener:
         return self._context.naming.version(binary.image.linkage.name or binary.file_name)[:1]
 
 
-def _without_back_ends(caller: SharedObject, targets: list[Mapped]) -> list[Mapped]:
+def _without_back_ends(caller: SharedObject, targets: list[Mapped], known: Owners) -> list[Mapped]:
     """A %s may stand for any vendor's driver. One from another package belongs to the machine."""
-    owners = find_owners([caller.path, *(target.binary.path for target in targets)])
+    owners = known.of([caller.path, *(target.binary.path for target in targets)])
     if not (ours := owners.get(caller.path)):
         return targets
     return [target for target in targets if owners.get(target.binary.path, ours) == ours]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from wheelfix.errors import DamagedBinaryError, as_storage_error
+from wheelfix.host.machine import Machine
 from wheelfix.host.watch import Watch
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.graph import Location, Miss, SharedObject
@@ -19,8 +20,8 @@ from wheelfix.systems.base import System
 class Disk:
     """Reads each file on this machine once in a job."""
 
-    def __init__(self, watch: Watch | None = None) -> None:
-        self._watch = watch or Watch()
+    def __init__(self, watch: Watch | None = None, machine: Machine | None = None) -> None:
+        self._watch, self.machine = watch or Watch(), machine or Machine()
         self._members: dict[str, Member | None] = {}
 
     def member(self, path: str) -> Member | None:
@@ -34,7 +35,7 @@ class Disk:
             status, binary = os.stat(path), None
             if stat.S_ISREG(status.st_mode):
                 self._watch.add(path, status)
-                binary = read_binary_file(path, path)
+                binary = self.machine.fact("binary", path, lambda: read_binary_file(path, path))
         except (FileNotFoundError, PermissionError):
             return None  # a loader passes over these too
         return Member(path, path, status.st_size, 0o755, binary=binary)

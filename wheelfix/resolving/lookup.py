@@ -12,13 +12,14 @@ from wheelfix.host.paths import shared_length, slashed
 from wheelfix.host.source import is_barred
 from wheelfix.model.graph import Attempt, Candidate, Location, Mapped, Miss, SharedObject, Supply
 from wheelfix.model.package import PREFIX
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.search_order import is_stub_directory
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.policy import Outside
 
 # Bazel links against a farm of symlinks that exists only in its output tree.
-BAZEL_FARM = re.compile(r"(?:^|/)(_solib_[^/]*)(/.*)?$")
+BAZEL_FARM = lazy_pattern(r"(?:^|/)(_solib_[^/]*)(/.*)?$")
 
 
 class Lookup:

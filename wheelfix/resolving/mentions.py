@@ -1,15 +1,14 @@
 """What a binary's strings suggest about the libraries that it opens."""
 
-import re
-
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.mentions import Form, Mention
 from wheelfix.names import family
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.base import Naming, Platform
 
 _TEMPLATE = "XXXXXX"  # what mkstemp fills in
 # Where libraries' names have a prefix, this is as likely a domain or the end of a sentence.
-_BARE_WORD = re.compile(r"(?!lib)[a-z]+\.[a-z]+")
+_BARE_WORD = lazy_pattern(r"(?!lib)[a-z]+\.[a-z]+")
 
 
 class Mentions:

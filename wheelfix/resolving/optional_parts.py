@@ -4,7 +4,6 @@ Only a portable wheel has any: its publisher left those libraries out on purpose
 built here, a library that is not found is more likely a module that was not loaded.
 """
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.model.sources import Reliance
 from wheelfix.names import without_hashes
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from wheelfix.resolving.python_reliance import PythonReliance
 
 # As in core.avx2.abi3.so. Python passes over such a file, so the package itself picks one.
-_VARIANT = re.compile(r"[^.]+\.(?!abi3|cp\d|cpython-|pypy|graalpy)[^.]+\..+")
+_VARIANT = lazy_pattern(r"[^.]+\.(?!abi3|cp\d|cpython-|pypy|graalpy)[^.]+\..+")
 
 _Need = tuple[SharedObject, str]
 

@@ -13,6 +13,7 @@ from wheelfix.host.kinship import related_files
 from wheelfix.host.paths import real_path, slashed
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import family, matches_any
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.strings import PathText, may_call, path_texts, whole_strings
 from wheelfix.resolving.tree import is_under
@@ -22,7 +23,7 @@ from wheelfix.settings.libraries import Family
 _THE_USERS = ("/dev", "/proc", "/sys", "/tmp", "/var", "/run", "/etc", "/private", "/System")
 _SYSTEM_PREFIXES = ("", "/usr", "/usr/local")
 _STANDARD_FOLDERS = ("bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "var")
-_NOT_READ_AT_RUN_TIME = re.compile(
+_NOT_READ_AT_RUN_TIME = lazy_pattern(
     r".*(\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|ipp|tcc|cu|cuh|f|f90|rs|go|m|mm|s|y|l|o|a|la|pc|debug)"
     r"|/(s?bin|include)(/.*)?)",
     re.IGNORECASE,
@@ -100,7 +101,8 @@ class Places:
         samples = {
             path: [*map(os.path.realpath, islice(files_in(path), _SAMPLES))] for path in paths
         }
-        related = related_files(self._library.path, [f for each in samples.values() for f in each])
+        files = [file for each in samples.values() for file in each]
+        related = related_files(self._library.path, files, self._context.disk.machine.owners)
         return _outermost(
             [path for path in paths if self._belongs(path, [related[f] for f in samples[path]])]
         )
@@ -108,7 +110,8 @@ class Places:
     @cached_property
     def _named(self) -> list[str]:
         found: list[str] = []
-        for text in path_texts(self._library):
+        library, machine = self._library, self._context.disk.machine
+        for text in machine.fact("paths", library.path, lambda: path_texts(library)):
             for path in self._readings(text):
                 found += _completed(posixpath.normpath(path))
         return list(dict.fromkeys(found))

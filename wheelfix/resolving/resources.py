@@ -3,7 +3,6 @@
 import hashlib
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,15 +13,16 @@ from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
 from wheelfix.model.resources import Resource, Resources, Shipment
 from wheelfix.model.sources import Setting
 from wheelfix.names import matches_any
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.places import Places, files_in, overlap, spellings
 from wheelfix.resolving.strings import capitals, holds, may_call
 from wheelfix.settings.libraries import Family
 from wheelfix.settings.values import split_shipment
 
-_NAMES_A_PLACE = re.compile("PATH|DIR|DATA|HOME|ROOT|PREFIX|PLUGIN|MODULE|FILE|CONF|DB|SHARE")
+_NAMES_A_PLACE = lazy_pattern("PATH|DIR|DATA|HOME|ROOT|PREFIX|PLUGIN|MODULE|FILE|CONF|DB|SHARE")
 # These mean something to the whole process, so no library may have them to itself.
-_EVERYONES = re.compile(
+_EVERYONES = lazy_pattern(
     r"HOME|PATH|PWD|USER|SHELL|TERM|TZ(DIR)?|TE?MP(DIR)?|LANG(UAGE)?|(XDG|LC|LD|PYTHON)_?.*"
 )
 _MOST_GUESSES = 3

@@ -1,19 +1,19 @@
 """The strings of a library on this machine that bear on its plugins and data."""
 
 import os
-import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from wheelfix.host.source import CHUNK_BYTES, open_source
 from wheelfix.model.graph import SharedObject
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems import string_ranges
 
 _LONGEST = 4096
 # Each starts at a literal, which is many times faster than starting at a string's first byte.
-_FROM_A_SLASH = re.compile(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
-_LEAD = re.compile(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
-_VARIABLE = re.compile(rb"\0([A-Z][A-Z0-9_]{2,60})(?=\0)")
+_FROM_A_SLASH = lazy_pattern(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
+_LEAD = lazy_pattern(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
+_VARIABLE = lazy_pattern(rb"\0([A-Z][A-Z0-9_]{2,60})(?=\0)")
 
 
 class PathText(NamedTuple):

@@ -1,7 +1,6 @@
 """Libraries that are opened by name at run time."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
@@ -25,6 +24,7 @@ from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route, Severity
 from wheelfix.model.sources import Hook
 from wheelfix.names import listing
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.added_paths import in_added_paths
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
@@ -49,7 +49,7 @@ RULE = Rule(
 )
 
 # With these, a bare name may well be joined to a directory before it is opened.
-_BUILDS_PATHS = re.compile(
+_BUILDS_PATHS = lazy_pattern(
     "dladdr|s.?printf|str.?cat|FromFormat|basic_string|GetModuleFileName|wcs.?cat"
 )
 

@@ -9,6 +9,7 @@ from wheelfix.model.fixes import Proposal, RewriteMetadata
 from wheelfix.model.graph import Graph
 from wheelfix.model.plan import Plan
 from wheelfix.names import listing
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 
 RULE = Rule(
@@ -24,7 +25,7 @@ RULE = Rule(
     rank=200,
 )
 
-_CONTROL_CHARACTER = re.compile(r"[\0-\x1f\x7f]")
+_CONTROL_CHARACTER = lazy_pattern(r"[\0-\x1f\x7f]")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 

@@ -1,9 +1,10 @@
 """Every option, once. The command line, TOML files and the Python API all read this table."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from wheelfix.structures import structure
 from wheelfix.systems import PLAT_PATTERN
 
 
@@ -67,7 +68,7 @@ _PROJECT = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 
 
 # fmt: off
-@dataclass(frozen=True)
+@structure()
 class Options:
     lib_path: tuple[str, ...] = _option("--lib-path --add-path -l=DIR", _IN, (),
         "Look here for libraries, before anywhere else.", is_path=True,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import cache
@@ -32,6 +32,7 @@ from wheelfix.settings.values import (
     normalise_key,
     whole_number,
 )
+from wheelfix.structures import structure
 from wheelfix.systems import WHEEL_POLICIES
 
 BUILT_IN = (*WHEEL_POLICIES, "conda", "local")
@@ -56,7 +57,7 @@ _TABLES = ("rules", "page-sizes", "limits")
 _LEVELS = ("auto", "error", "warning", "note", "off")
 
 
-@dataclass(frozen=True)
+@structure()
 class Policy:
     name: str
     tags: str
@@ -74,7 +75,7 @@ class Policy:
         return self.search_kind == "rpath"
 
 
-@dataclass(frozen=True)
+@structure()
 class _Layer:
     """The checked keys of one file, or of one of its project sections."""
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from wheelfix.errors import UsageError
 from wheelfix.names import matches_any, normalise_project, requirement_name
+from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Settings
 
 # Laxer than the standard, because an update is the cure for versions that are not valid.
-_PARTS = re.compile(r"(?s)\s*([\w.-]*)\s*(?:\[([^\]]*)\])?\s*(@\s*\S+|[^;]*)\s*;?(.*)")
+_PARTS = lazy_pattern(r"(?s)\s*([\w.-]*)\s*(?:\[([^\]]*)\])?\s*(@\s*\S+|[^;]*)\s*;?(.*)")
 
 
 class _Parts(NamedTuple):

@@ -3,11 +3,11 @@
 scripts/generate-symbols writes the lists, and describes their lines.
 """
 
-import re
 from collections.abc import Mapping
 from functools import cache
 
 from wheelfix.data import POLICY_DIRECTORY
+from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import known_libraries
 
 DIRECTORY = POLICY_DIRECTORY / "symbols"
@@ -16,7 +16,7 @@ NOWHERE = "none"  # in place of a version
 PYTHONS = (*(f"3.{minor}" for minor in range(8, 16)), "3.13t", "3.14t")
 
 # A module's own initialiser looks like Python's API, and is not.
-_LIKE_PYTHON = re.compile(r"_?Py(?!Init_|ModExport_)")
+_LIKE_PYTHON = lazy_pattern(r"_?Py(?!Init_|ModExport_)")
 
 
 @cache

@@ -1,14 +1,14 @@
 """A model of a real loader. It suggests paths, and never touches a file."""
 
 import posixpath
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 
 from wheelfix.model.graph import Attempt, Link, Mapped, Miss, SharedObject
 from wheelfix.model.package import Contents
+from wheelfix.patterns import lazy_pattern
 
-_ANY_ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
+_ANY_ORIGIN = lazy_pattern(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
 
 
 class Loader(ABC):

@@ -7,10 +7,11 @@ from wheelfix.model.binary import Image, Linkage, Role
 from wheelfix.model.graph import Location, Mapped, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.names import version_key, without_hashes
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.base import Naming
 from wheelfix.systems.loader import Loader
 
-_ABI_SUFFIX = re.compile(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
+_ABI_SUFFIX = lazy_pattern(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
 
 
 def is_extension_module(file_name: str, exports: Container[str], prefix: str = "") -> bool:

@@ -11,9 +11,10 @@ from wheelfix.archives.base import Package
 from wheelfix.errors import DamagedPackageError
 from wheelfix.model.package import Contents, Member, Revision
 from wheelfix.names import normalise_project
+from wheelfix.patterns import lazy_pattern
 from wheelfix.trial.bench import Bench
 
-_COMMAND = re.compile(r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?")
+_COMMAND = lazy_pattern(r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?")
 _SCRIPT = """\
 #!python
 import functools, importlib, sys

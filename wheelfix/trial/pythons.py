@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from wheelfix.errors import UsageError, if_readable
 from wheelfix.host.programs import run_program
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.systems import read_binary_file
 
-_HOME = re.compile(r"(python|pypy)(3)\.(\d+)(t?)")
-_TAG = re.compile(r"(py|cp|pp)(\d)(\d*)-(\w+)")
+_HOME = lazy_pattern(r"(python|pypy)(3)\.(\d+)(t?)")
+_TAG = lazy_pattern(r"(py|cp|pp)(\d)(\d*)-(\w+)")
 
 
 class Python(NamedTuple):

@@ -4,7 +4,6 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from wheelfix.archives.safety import require_metadata_size
 from wheelfix.errors import UsageError, as_storage_error
 from wheelfix.host.source import read_file
 from wheelfix.model.package import Environment, Limits
+from wheelfix.structures import structure
 
 CONDA_META = "conda-meta"
 _REINSTALL = "Install that package again, or create the environment anew."
@@ -44,7 +44,7 @@ def path_entries(record: Json) -> list[Json]:
     return [e for e in entries if isinstance(e, dict) and isinstance(e.get("_path"), str)]
 
 
-@dataclass(frozen=True)
+@structure()
 class Installed:
     location: Path  # of its record
     record: Json  # without the lists of files

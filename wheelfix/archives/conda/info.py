@@ -2,12 +2,12 @@
 
 import json
 import posixpath
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from wheelfix.errors import DamagedPackageError
 from wheelfix.model.package import Member
+from wheelfix.patterns import lazy_pattern
 
 INDEX, PATHS = "info/index.json", "info/paths.json"
 FILES, HAS_PREFIX = "info/files", "info/has_prefix"
@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 EMPTY_SHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 _DEFAULT_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
-_HAS_PREFIX_LINE = re.compile(r"""("[^"]*"|'[^']*'|\S+)\s+(text|binary)\s+(.+)""")
+_HAS_PREFIX_LINE = lazy_pattern(r"""("[^"]*"|'[^']*'|\S+)\s+(text|binary)\s+(.+)""")
 _MOST_LINKS = 40
 _ENTRY_TYPES = {"sha256": str, "size_in_bytes": int, "prefix_placeholder": str, "path_type": str}
 

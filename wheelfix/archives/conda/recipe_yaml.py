@@ -7,13 +7,15 @@ from fnmatch import fnmatchcase
 
 import yaml
 
+from wheelfix.patterns import lazy_pattern
+
 _UNKNOWN = "__unknown__"
-_STATEMENT = re.compile(r"\{%[^%]*%\}|\{#[^#]*#\}")
-_EXPRESSION = re.compile(r"\$?\{\{([^{}]*)\}\}")
-_JINJA_CONSTANT = re.compile(r"""\{%-?\s*set\s+(\w+)\s*=\s*["']([^"'\n]*)["']\s*-?%\}""")
-_CONTEXT = re.compile(r"^context:.*\n(?:(?:[ #].*)?\n)*", re.MULTILINE)
-_CONTEXT_CONSTANT = re.compile(r"""^ +(\w+): *["']?([\w.+-]+)["']? *(?:#.*)?$""", re.MULTILINE)
-_SELECTOR = re.compile(r"#\s*\[([^\[\]]+)\]\s*$")
+_STATEMENT = lazy_pattern(r"\{%[^%]*%\}|\{#[^#]*#\}")
+_EXPRESSION = lazy_pattern(r"\$?\{\{([^{}]*)\}\}")
+_JINJA_CONSTANT = lazy_pattern(r"""\{%-?\s*set\s+(\w+)\s*=\s*["']([^"'\n]*)["']\s*-?%\}""")
+_CONTEXT = lazy_pattern(r"^context:.*\n(?:(?:[ #].*)?\n)*", re.MULTILINE)
+_CONTEXT_CONSTANT = lazy_pattern(r"""^ +(\w+): *["']?([\w.+-]+)["']? *(?:#.*)?$""", re.MULTILINE)
+_SELECTOR = lazy_pattern(r"#\s*\[([^\[\]]+)\]\s*$")
 _LONGEST_CONDITION = 500
 
 

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 
 from wheelfix.archives.wheel.steering import MARKER
 from wheelfix.model.sources import Hook, Setting
+from wheelfix.patterns import lazy_pattern
 
 _BEGIN, _END = "# wheelfix: begin", "# wheelfix: end"
-_BLOCK = re.compile(rf"(?s){_BEGIN}.*?{_END}(?:\r\n|\r|\n)?".encode())
-_BLANKS = re.compile(rb"\A(?:[ \t\f]|\\(?:\r\n|\r|\n))+")
-_ARGUMENTS = re.compile(rb"(?s)[\r\n]_wheelfix_hook(\(.*\))\s+del ")
+_BLOCK = lazy_pattern(rf"(?s){_BEGIN}.*?{_END}(?:\r\n|\r|\n)?".encode())
+_BLANKS = lazy_pattern(rb"\A(?:[ \t\f]|\\(?:\r\n|\r|\n))+")
+_ARGUMENTS = lazy_pattern(rb"(?s)[\r\n]_wheelfix_hook(\(.*\))\s+del ")
 
 # These must run on any Python that a wheel may be for.
 _START = """\
@@ -46,7 +47,7 @@ _wheelfix_hook(
 del _wheelfix_hook
 # wheelfix: end
 """
-_PLAIN_STRING = re.compile("(?i)[ru]?['\"]")
+_PLAIN_STRING = lazy_pattern("(?i)[ru]?['\"]")
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
 
 

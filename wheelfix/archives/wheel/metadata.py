@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import InvalidVersion
 
 from wheelfix.errors import DamagedPackageError
+from wheelfix.patterns import lazy_pattern
+from wheelfix.structures import structure
 
-_END_OF_HEADERS = re.compile(rb"\n\r?\n")
+_END_OF_HEADERS = lazy_pattern(rb"\n\r?\n")
+# Every such name is valid. Importing packaging to judge the others takes a tenth of start-up.
+USUAL_NAME = lazy_pattern(
+    r"(?a)[a-zA-Z\d]+(_[a-zA-Z\d]+)*-\d+(\.\d+)*(-[a-z]\w*(\.[a-z]\w*)*){3}\.whl"
+)
 
 
-@dataclass(frozen=True)
+@structure()
 class WheelName:
     project: str
     version: str
@@ -23,13 +25,8 @@ class WheelName:
 
     @classmethod
     def parse(cls, file_name: str) -> "WheelName":
-        try:
-            parse_wheel_filename(file_name)
-        except (InvalidWheelFilename, InvalidVersion):
-            raise DamagedPackageError(
-                "its file name is not a valid wheel name, so no installer accepts it",
-                "Give it back its name, of the form name-1.0-cp311-cp311-PLATFORM.whl.",
-            ) from None
+        if not USUAL_NAME.fullmatch(file_name):
+            _require_valid(file_name)
         project, version, *build, pythons, abis, platforms = file_name[:-4].split("-")
         return cls(project, version, "".join(build), pythons, abis, tuple(platforms.split(".")))
 
@@ -47,6 +44,19 @@ class WheelName:
         return [
             f"{prefix}-{platform}" for prefix in self.interpreters for platform in self.platforms
         ]
+
+
+def _require_valid(file_name: str) -> None:
+    from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+    from packaging.version import InvalidVersion
+
+    try:
+        parse_wheel_filename(file_name)
+    except (InvalidWheelFilename, InvalidVersion):
+        raise DamagedPackageError(
+            "its file name is not a valid wheel name, so no installer accepts it",
+            "Give it back its name, of the form name-1.0-cp311-cp311-PLATFORM.whl.",
+        ) from None
 
 
 def _field_pattern(name: str) -> re.Pattern[bytes]:

@@ -209,7 +209,8 @@ class Wheel(Archive):
         return super().encoding(level, timestamp)
 
     def anticipate(self, file: StagedFile, encoding: Encoding) -> None:
-        self.deflater.begin_early(file.location, file.member.size, encoding.level)
+        if encoding.level not in (file.streams or ()):
+            self.deflater.begin_early(file.location, file.member.size, encoding.level)
 
     def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
         from wheelfix.archives.wheel.writer import write_wheel

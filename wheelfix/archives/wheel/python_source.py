@@ -8,15 +8,16 @@ from collections.abc import Iterator
 
 from wheelfix.archives.wheel.steering import read_steering
 from wheelfix.model.sources import Asking, Call, Hook, PythonSource
+from wheelfix.patterns import lazy_pattern
 
 _LARGEST_SOURCE = 16 << 20
 _OPENERS = rb"CDLL|PyDLL|WinDLL|LoadLibrary|dlopen"
-_ANY_CALL = re.compile(rb"(?:%b|find_library)\s*\(" % _OPENERS)
+_ANY_CALL = lazy_pattern(rb"(?:%b|find_library)\s*\(" % _OPENERS)
 _STRING = rb"""
     '''(?:[^'\\]++|\\.|'(?!''))*+''' | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
     | '(?:[^'\\\n]++|\\.)*+' | "(?:[^"\\\n]++|\\.)*+"
 """
-_PIECES = re.compile(
+_PIECES = lazy_pattern(
     rb"""(?sx) \#[^\r\n]*
     | (?P<string>%b)
     | (?P<function>%b|find_library) \s*\(\s* (?:name\s*=\s*)?
@@ -24,16 +25,16 @@ _PIECES = re.compile(
     """
     % (_STRING, _OPENERS)
 )
-_FILE_NAME = re.compile(rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]""")
+_FILE_NAME = lazy_pattern(rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]""")
 # An argument that starts so is the program itself, or a path, and no name to be searched for.
-_NO_NAME = re.compile(rb"None\b|\)|self\b[,)]|[\w.]*(?:join|Path|path|find_library)\b|str\(")
-_UNCONDITIONAL = re.compile(rb"(?:\w[\w.]*\s*(?::[^=]+)?=\s*)?[\w.]*(?:FFI\(\)\.)?")
+_NO_NAME = lazy_pattern(rb"None\b|\)|self\b[,)]|[\w.]*(?:join|Path|path|find_library)\b|str\(")
+_UNCONDITIONAL = lazy_pattern(rb"(?:\w[\w.]*\s*(?::[^=]+)?=\s*)?[\w.]*(?:FFI\(\)\.)?")
 # No source can open a library of its wheel without one of these.
-_WAYS_TO_A_FILE = re.compile(
+_WAYS_TO_A_FILE = lazy_pattern(
     rb"__file__|__path__|__spec__|importlib|pkg_resources|pkgutil|sysconfig|sys\.(?:prefix|path)"
     rb"|inspect|site-?packages|ctypes|cffi|dlopen"
 )
-_EXTENDS_A_NAMESPACE = re.compile(rb"(?:extend_path|declare_namespace)\s*\(")
+_EXTENDS_A_NAMESPACE = lazy_pattern(rb"(?:extend_path|declare_namespace)\s*\(")
 _ONLY_THAT = 600  # bytes of a file that does little else
 
 

@@ -1,22 +1,22 @@
 """Read from Python source how it leads Windows' loader to DLLs, and where it wants a hook."""
 
 import posixpath
-import re
 
 from wheelfix.model.sources import Steering
+from wheelfix.patterns import lazy_pattern
 
-MARKER = re.compile(rb"(?m)^# *(?:delvewheel|wheelfix) *: *patch *\r?$")
-_OUR_HOOK = re.compile(rb"(?s)# wheelfix: begin.*?# wheelfix: end")
-_THEIR_PATCH = re.compile(
+MARKER = lazy_pattern(rb"(?m)^# *(?:delvewheel|wheelfix) *: *patch *\r?$")
+_OUR_HOOK = lazy_pattern(rb"(?s)# wheelfix: begin.*?# wheelfix: end")
+_THEIR_PATCH = lazy_pattern(
     rb"""(?sx) \#\ start\ delvewheel\ patch .{0,600}?
     dirname\(__file__\),\ (?P<up>(?:os\.pardir,\ )*) ['"](?P<folder>[^'"]+)['"]
     .{0,3000}? \#\ end\ delvewheel\ patch"""
 )
-_PROSE = re.compile(rb"(?ms)^[ \t]*(?:#[^\r\n]*|r?(\"{3}|'{3}).*?(?:\1|\Z))")
-_WORD = re.compile(r"[\w.+-]+")
-_ADDS_FOLDERS = re.compile(rb"add_dll_directory|(?:Add|Set)DllDirectory")
-_OPENS = re.compile(rb"(?:CDLL|WinDLL|LoadLibrary(?:Ex)?[AW]?|dlopen)\s*\(\s*[^\s'\")]")
-_SETS_PATH = re.compile(rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]|\bPATH=""")
+_PROSE = lazy_pattern(rb"(?ms)^[ \t]*(?:#[^\r\n]*|r?(\"{3}|'{3}).*?(?:\1|\Z))")
+_WORD = lazy_pattern(r"[\w.+-]+")
+_ADDS_FOLDERS = lazy_pattern(rb"add_dll_directory|(?:Add|Set)DllDirectory")
+_OPENS = lazy_pattern(rb"(?:CDLL|WinDLL|LoadLibrary(?:Ex)?[AW]?|dlopen)\s*\(\s*[^\s'\")]")
+_SETS_PATH = lazy_pattern(rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]|\bPATH=""")
 _FOLDERS_OF_TESTS = ("/test/", "/tests/")
 
 

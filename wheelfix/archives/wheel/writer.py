@@ -14,7 +14,7 @@ from wheelfix.archives.safety import files_that_are_also_folders
 from wheelfix.archives.wheel import repair_record
 from wheelfix.archives.wheel.metadata import replace_fields, retag
 from wheelfix.archives.wheel.record import render_record
-from wheelfix.archives.zip.writer import Copied, DateTime, Entry, write_zip
+from wheelfix.archives.zip.writer import Content, Copied, DateTime, Entry, Shared, write_zip
 from wheelfix.errors import UnfixableError
 from wheelfix.model.package import RepairRecord, Revision
 
@@ -25,7 +25,7 @@ _FIRST_ZIP_SECOND, _LAST_ZIP_SECOND = 315532800, 4354819198
 
 
 class _Content(NamedTuple):
-    data: Copied | Path | bytes
+    data: Content
     size: int
     sha256: str
     mode: int = 0o644
@@ -72,7 +72,8 @@ def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
     }
     for file in sorted(revision.files, key=lambda file: file.member.name):
         member = file.member
-        contents[member.name] = _Content(file.location, member.size, member.sha256, member.mode)
+        content = file.location if file.streams is None else Shared(file.location, file.streams)
+        contents[member.name] = _Content(content, member.size, member.sha256, member.mode)
     for base_name, data in _metadata(wheel, revision).items():
         contents[f"{wheel.info}/{base_name}"] = _generated(data)
     if revision.record == RepairRecord():

@@ -3,7 +3,6 @@
 import struct
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -12,7 +11,9 @@ from zlib_ng import zlib_ng
 
 from wheelfix.archives.zip.deflater import Deflated, Deflater, pieces
 from wheelfix.archives.zip.reader import LOCAL_HEADER, LOCAL_MAGIC, UTF8_NAME
-from wheelfix.host.source import CHUNK_BYTES, Source, chunks
+from wheelfix.host.source import CHUNK_BYTES, Source, chunks, open_source
+from wheelfix.model.package import Stream
+from wheelfix.structures import structure
 
 _CENTRAL_HEADER = struct.Struct("<4s6H3I5H2I")
 _END = struct.Struct("<4s4H2IH")
@@ -33,11 +34,21 @@ class Copied(NamedTuple):
     crc: int
 
 
-@dataclass(frozen=True, slots=True)
+class Shared(NamedTuple):
+    """A file that several archives hold, and that only the first deflates."""
+
+    location: Path
+    streams: dict[int | None, Stream]  # by level
+
+
+Content = Copied | Shared | Path | bytes
+
+
+@structure(slots=True)
 class Entry:
     name: str
     size: int
-    content: Copied | Path | bytes
+    content: Content
     date_time: DateTime
     attributes: int
     system: int = 3  # Unix
@@ -47,7 +58,8 @@ def write_zip(
     target: Path, entries: Sequence[Entry], level: int | None, deflater: Deflater
 ) -> dict[str, int]:
     """Returns the compressed size of each entry."""
-    fresh = [(e.content, e.size) for e in entries if not isinstance(e.content, Copied)]
+    plain = [_to_deflate(entry.content, level) for entry in entries]
+    fresh = [(each, e.size) for each, e in zip(plain, entries, strict=True) if each is not None]
     deflater.workers.begin("compressing", sum(size for _, size in fresh))
     deflated = deflater.workers.stream(
         deflater.deflate,
@@ -57,8 +69,17 @@ def write_zip(
     )
     with open(target, "wb", buffering=CHUNK_BYTES) as file:
         directory, sizes = [], {}
-        for entry in entries:
-            offset, headers = file.tell(), _write_entry(file, entry, deflated)
+        for entry, content in zip(entries, plain, strict=True):
+            offset = file.tell()
+            if content is None:
+                headers = _write_packed(file, entry, level)
+            else:
+                parts: Iterator[Deflated] = islice(
+                    deflated, len(pieces(content, entry.size, level))
+                )
+                if isinstance(entry.content, Shared):
+                    parts = _saving(parts, entry.content, level)
+                headers = _write_deflated(file, entry, parts)
             directory.append(headers.central(offset))
             sizes[entry.name] = headers.packed_size
         start = file.tell()
@@ -67,17 +88,42 @@ def write_zip(
     return sizes
 
 
-def _write_entry(file: BinaryIO, entry: Entry, deflated: Iterator[Deflated]) -> "_Headers":
-    offset = file.tell()
-    if isinstance(entry.content, Copied):
-        source = entry.content.open()
-        headers = _Headers(entry, entry.content.method, entry.content.crc, source.size)
+def _to_deflate(content: Content, level: int | None) -> Path | bytes | None:
+    if isinstance(content, Shared):
+        return None if level in content.streams else content.location
+    return None if isinstance(content, Copied) else content
+
+
+def _saving(parts: Iterator[Deflated], shared: Shared, level: int | None) -> Iterator[Deflated]:
+    location, crc = shared.location.with_suffix(f".deflated-{level}"), 0
+    with open(location, "wb") as saved:
+        for part in parts:
+            crc = zlib_ng.crc32_combine(crc, part.crc, part.size)
+            saved.write(part.data)
+            yield part
+    shared.streams[level] = Stream(location, crc)
+
+
+def _write_packed(file: BinaryIO, entry: Entry, level: int | None) -> "_Headers":
+    def write(source: Source, method: int, crc: int) -> _Headers:
+        headers = _Headers(entry, method, crc, source.size)
         file.write(headers.local())
         file.writelines(chunks(source, 0, source.size))
         return headers
+
+    if isinstance(entry.content, Copied):
+        return write(entry.content.open(), entry.content.method, entry.content.crc)
+    assert isinstance(entry.content, Shared)
+    stream = entry.content.streams[level]
+    with open_source(stream.location) as source:
+        return write(source, zipfile.ZIP_DEFLATED, stream.crc)
+
+
+def _write_deflated(file: BinaryIO, entry: Entry, parts: Iterator[Deflated]) -> "_Headers":
+    offset = file.tell()
     start = offset + file.write(_Headers(entry, zipfile.ZIP_DEFLATED, 0, 0).local())
     crc = 0
-    for part in islice(deflated, len(pieces(entry.content, entry.size, None))):
+    for part in parts:
         crc = zlib_ng.crc32_combine(crc, part.crc, part.size)
         file.write(part.data)
     end = file.tell()

@@ -1,13 +1,13 @@
 """The parts of the HTML report that are lists: findings, edits and sizes."""
 
 import posixpath
-import re
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.report import Change, PackageReport, SizeChange
+from wheelfix.patterns import lazy_pattern
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits
 from wheelfix.report.faults import Fault, by_package, faults_by_rule
@@ -16,7 +16,7 @@ from wheelfix.report.text import counted, size
 
 _MOST_ENTRIES = 300
 _MOST_FILES = 1500  # shared between the entries of one list
-_COMMANDS = re.compile(r"`(wheelfix [a-z]+)`")
+_COMMANDS = lazy_pattern(r"`(wheelfix [a-z]+)`")
 _SIGNS = {"error": "✕", "warning": "!", "fixed": "✓", "unverified": "?", "note": "i"}
 
 

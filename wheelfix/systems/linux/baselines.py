@@ -6,7 +6,7 @@ auditwheel has no public API, so its files are read as data and it is never impo
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 from wheelfix.errors import ToolError
 from wheelfix.names import version_key
+from wheelfix.patterns import lazy_pattern
+from wheelfix.structures import structure
 
 RELR_VERSION = "GLIBC_ABI_DT_RELR"
 # Symbol versions that stand for an ability of the loader, and the first release that has each.
@@ -27,7 +29,7 @@ _MARKERS = {
 MUSL_PREFIX = "MUSL"
 FAMILIES = {"glibc": "manylinux", "musl": "musllinux"}
 _LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
-_TAG = re.compile(
+_TAG = lazy_pattern(
     r"(?:(?P<family>manylinux|musllinux)_(?P<major>\d{1,4})_(?P<minor>\d{1,4})"
     r"|(?P<legacy>manylinux(?:1|2010|2014))|linux)(?:_(?P<arch>[a-z]\w+))?"
 )
@@ -63,7 +65,7 @@ def glibc_release(symbol_version: str) -> tuple[int, ...]:
     return version_key(symbol_version)[:2] if re.match(r"GLIBC_\d", symbol_version) else ()
 
 
-@dataclass(frozen=True, eq=False)
+@structure(eq=False)
 class Baseline:
     """The oldest system that a tag may be installed on."""
 

@@ -1,17 +1,17 @@
 """glibc's ld.so."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.linux.cpus import CPUS
 from wheelfix.systems.linux.elf.image import ElfLinkage, SearchKind
 from wheelfix.systems.unix import UnixLoader, lineage
 
-ORIGIN = re.compile(r"\$(?:ORIGIN\b|\{ORIGIN\})")
-_LIB = re.compile(r"\$(?:LIB\b|\{LIB\})")
-_PLATFORM = re.compile(r"\$(?:PLATFORM\b|\{PLATFORM\})")
-_VARIANT = re.compile(r"/(glibc-hwcaps/[^/]+)/[^/]+$")
+ORIGIN = lazy_pattern(r"\$(?:ORIGIN\b|\{ORIGIN\})")
+_LIB = lazy_pattern(r"\$(?:LIB\b|\{LIB\})")
+_PLATFORM = lazy_pattern(r"\$(?:PLATFORM\b|\{PLATFORM\})")
+_VARIANT = lazy_pattern(r"/(glibc-hwcaps/[^/]+)/[^/]+$")
 
 
 def has_runpath(binary: SharedObject) -> bool:

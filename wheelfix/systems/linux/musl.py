@@ -1,14 +1,14 @@
 """musl's dynamic linker."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from wheelfix.model.graph import Attempt, Mapped, SharedObject
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.linux.glibc import ORIGIN, ElfLoader, tag_of
 from wheelfix.systems.unix import lineage
 
 # musl is all of these libraries at once, and never searches for them.
-BUILT_IN = re.compile(r"lib(c|m|dl|pthread|rt|util|xnet)\..*")
+BUILT_IN = lazy_pattern(r"lib(c|m|dl|pthread|rt|util|xnet)\..*")
 
 
 class Musl(ElfLoader):

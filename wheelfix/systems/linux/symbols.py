@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import Link
+from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import LibraryRole, known_libraries
 from wheelfix.settings.symbol_lists import (
     NOWHERE,
@@ -16,7 +17,7 @@ from wheelfix.settings.symbol_lists import (
 )
 from wheelfix.systems.linux.elf.image import ElfImage
 
-_OF_OTHER_PYTHONS = re.compile(r"_?HPy|_?pypy_|Graal")
+_OF_OTHER_PYTHONS = lazy_pattern(r"_?HPy|_?pypy_|Graal")
 
 
 def in_python(symbol: str) -> bool:

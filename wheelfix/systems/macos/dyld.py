@@ -1,16 +1,16 @@
 """macOS's dyld."""
 
 import posixpath
-import re
 from collections.abc import Iterable, Iterator
 
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.unix import UnixLoader, lineage
 
 RPATH = "@rpath/"
 _EXECUTABLE_PATH = "@executable_path"
-_FRAMEWORK = re.compile(r"[^/]+\.framework/.+$")
+_FRAMEWORK = lazy_pattern(r"[^/]+\.framework/.+$")
 
 
 class Dyld(UnixLoader):

@@ -1,12 +1,11 @@
 """How DLLs, extension modules and wheels are named."""
 
-import re
-
 from wheelfix.names import without_hashes
+from wheelfix.patterns import lazy_pattern
 
 TAGS = {"x86": "win32", "amd64": "win_amd64", "arm64": "win_arm64"}
-_DELVEWHEELS_HASH = re.compile(r"-[0-9a-f]{32}(?=\.\w+$)")
-_MODULE_TAG = re.compile(r"\.(cp3\d+t?|pypy[^.]+|graalpy[^.]+)-win(32|_\w+)\.pyd$")
+_DELVEWHEELS_HASH = lazy_pattern(r"-[0-9a-f]{32}(?=\.\w+$)")
+_MODULE_TAG = lazy_pattern(r"\.(cp3\d+t?|pypy[^.]+|graalpy[^.]+)-win(32|_\w+)\.pyd$")
 
 
 def original_name(file_name: str) -> str:

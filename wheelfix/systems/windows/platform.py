@@ -8,6 +8,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any, normalise_project, requirement_name
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside, Policy, Settings
@@ -18,7 +19,7 @@ from wheelfix.systems.windows.pe.image import pe
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
 from wheelfix.systems.windows.runtime import outgrown
 
-_IS_A_GLOB = re.compile(r"[*?[]")
+_IS_A_GLOB = lazy_pattern(r"[*?[]")
 
 
 @cache

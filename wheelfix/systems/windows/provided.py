@@ -1,13 +1,13 @@
 """The DLLs that every user has: those of Windows, and those that come with a wheel's Python."""
 
-import re
 from collections.abc import Iterator
 
 from wheelfix.model.package import Contents
 from wheelfix.names import matches_any
+from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import Libraries, LibraryRole
 
-_STABLE_TAG = re.compile(r"cp3(\d+)-abi3")
+_STABLE_TAG = lazy_pattern(r"cp3(\d+)-abi3")
 _MOST_MINOR = 99
 
 

@@ -1,7 +1,6 @@
 """Linux's bench: a bare root or, for a site's software, this machine with nothing writable."""
 
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,6 +11,7 @@ from wheelfix.host.workers import Workers
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.trial import Misses
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.linux.bare.confinement import Confinement
@@ -30,9 +30,9 @@ from wheelfix.trial.bench import Bench
 from wheelfix.trial.processes import Ending, run_to_end
 from wheelfix.trial.pythons import Python
 
-_LOADER = re.compile(r"ld(64|-linux.*|-musl-.*)?\.so\.\d")
-_REFUSAL = re.compile(r"not found|undefined symbol|[Ee]rror")
-_UNDEFINED = re.compile(r"undefined symbol: (\w+)|: (\w+): symbol not found")
+_LOADER = lazy_pattern(r"ld(64|-linux.*|-musl-.*)?\.so\.\d")
+_REFUSAL = lazy_pattern(r"not found|undefined symbol|[Ee]rror")
+_UNDEFINED = lazy_pattern(r"undefined symbol: (\w+)|: (\w+): symbol not found")
 _TRACING = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_BIND_NOW": "1", "LD_WARN": "1"}
 
 

@@ -3,20 +3,20 @@
 import codecs
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wheelfix.model.trial import Misses
+from wheelfix.patterns import lazy_pattern
 
 # Each call that names a file and fails, in any process.
 STRACE_OPTIONS = ("-f", "-qq", "-Z", "-s", "4096", "-e", "trace=file")
-_ASKED = re.compile(r"\bfile=(\S+) \[\d+\];\s+(?:needed|dynamically loaded) by")
-_MAPPED = re.compile(r"\bfile=(\S+) \[\d+\];\s+generating link map")
-_ABSENT = re.compile(r'"(/(?:[^"\\]|\\.)*)".* = -1 ENOENT')
-_LIBRARY_FOLDERS = re.compile(r"(/usr)?(/local)?/lib(64)?(/[\w-]+-linux-\w+)?")
+_ASKED = lazy_pattern(r"\bfile=(\S+) \[\d+\];\s+(?:needed|dynamically loaded) by")
+_MAPPED = lazy_pattern(r"\bfile=(\S+) \[\d+\];\s+generating link map")
+_ABSENT = lazy_pattern(r'"(/(?:[^"\\]|\\.)*)".* = -1 ENOENT')
+_LIBRARY_FOLDERS = lazy_pattern(r"(/usr)?(/local)?/lib(64)?(/[\w-]+-linux-\w+)?")
 # Each search of the loader passes through these.
-_SEARCHED_IN_PASSING = re.compile(r"/(tls|glibc-hwcaps|x86_64|haswell|avx512_1)(/|$)")
+_SEARCHED_IN_PASSING = lazy_pattern(r"/(tls|glibc-hwcaps|x86_64|haswell|avx512_1)(/|$)")
 
 
 def read_misses(loader_logs: Iterable[Path], trace: Path) -> Misses:

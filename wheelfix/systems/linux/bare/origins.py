@@ -5,13 +5,13 @@ in place of that word, a symlink to its directory. The name is as long, and no b
 """
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.linux.bare.shelves import image_of
 
-_ORIGIN = re.compile(rb"\$ORIGIN|\$\{ORIGIN\}")
+_ORIGIN = lazy_pattern(rb"\$ORIGIN|\$\{ORIGIN\}")
 
 
 def spell_out_origins(top: Path) -> None:

@@ -1,17 +1,17 @@
 """What is to become of one ELF file."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from wheelfix.model.binary import Image
 from wheelfix.model.plan import Difference, Edit
 from wheelfix.planning.changes import name_differences, search_path_text
+from wheelfix.structures import structure
 from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, elf
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
 
 
-@dataclass(frozen=True)
+@structure()
 class ElfEdit(Edit):
     wanted: Mapping[str, ElfLinkage]
     renames: Mapping[str, str]  # of needed libraries

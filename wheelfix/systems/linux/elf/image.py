@@ -1,12 +1,13 @@
 """What the reader learns from an ELF file."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
 from wheelfix.model.binary import Image, Import, Linkage
 from wheelfix.model.graph import SharedObject
+from wheelfix.structures import structure
 from wheelfix.systems.linux.elf.flaws import Flaw
 
 GLIBC_SONAME = "libc.so.6"
@@ -19,7 +20,7 @@ class SearchKind(StrEnum):
     RUNPATH = "runpath"
 
 
-@dataclass(frozen=True)
+@structure()
 class ElfLinkage(Linkage):
     search_kind: SearchKind = SearchKind.RPATH
     executable_stack: bool = False
@@ -48,7 +49,7 @@ class ThreadLocal(NamedTuple):
     static_imports: tuple[str, ...] = ()  # each makes the block of its library static
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@structure(eq=False, kw_only=True)
 class ElfImage(Image):
     system: ClassVar[str] = "Linux"
 

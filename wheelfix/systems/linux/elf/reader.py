@@ -1,13 +1,13 @@
 """Read an ELF file from its program headers, so that one without sections reads too."""
 
 import posixpath
-import re
 import struct
 from collections.abc import Collection, Iterator, Mapping
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
 from wheelfix.model.binary import Binary, Import, Role
+from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import known_libraries
 from wheelfix.systems.linux.cpus import CPUS
 from wheelfix.systems.linux.elf.flaws import Flaw
@@ -37,7 +37,7 @@ _LINUX_ABIS = (0, 3)
 _ARM_SOFT_FLOAT = 0x200
 # Where a file has no PT_GNU_STACK, glibc takes these CPUs to want an executable stack.
 _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "armv7l", "s390x")
-_MUSL_MODULE = re.compile(r"-linux-musl\w*\.so$")
+_MUSL_MODULE = lazy_pattern(r"-linux-musl\w*\.so$")
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
 _MOST_SEGMENTS = 1024

@@ -1,19 +1,21 @@
 """Find the library names that an ELF file could pass to dlopen."""
 
-import re
 from collections.abc import Iterator
 
 from wheelfix.host.source import CHUNK_BYTES
 from wheelfix.model.mentions import Form, Mention
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.linux.elf.layout import PF_W, Layout
 
 _LONGEST_NAME = 200
 # The regex starts at the rare literal: one that starts at the name is 50 times slower.
-_SUFFIX = re.compile(rb"\.so(?:\.(?:\d{1,8}|%[a-z]{1,2})){0,4}\.?\0")
+_SUFFIX = lazy_pattern(rb"\.so(?:\.(?:\d{1,8}|%[a-z]{1,2})){0,4}\.?\0")
 # Backwards: a name, then a path from $ORIGIN or from the root, or else a slash or a space.
-_REVERSED_NAME = re.compile(rb"[\w+%.-]+(?:(?:/[\w+.-]+)*/NIGIRO\$|(?:/[\w+.-]+)+/(?=\0|$)|[/ ])?")
+_REVERSED_NAME = lazy_pattern(
+    rb"[\w+%.-]+(?:(?:/[\w+.-]+)*/NIGIRO\$|(?:/[\w+.-]+)+/(?=\0|$)|[/ ])?"
+)
 # A string that follows other data may have picked up a byte or two of it.
-_STRAY_BYTES = re.compile(r".{1,2}(?=lib[^-_.])")
+_STRAY_BYTES = lazy_pattern(r".{1,2}(?=lib[^-_.])")
 
 
 def read_mentions(layout: Layout) -> tuple[Mention, ...]:

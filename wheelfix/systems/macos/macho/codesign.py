@@ -3,9 +3,10 @@
 import posixpath
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wheelfix.host.source import round_up
+from wheelfix.structures import structure
 from wheelfix.systems.macos.macho.layout import LC, MH_EXECUTE, Layout, Span
 from wheelfix.systems.macos.macho.linkage import encode, read_linkage
 from wheelfix.systems.macos.macho.signature import (
@@ -36,7 +37,7 @@ _MAIN_BINARY = 0x1
 _DIRECTORY_HEADER = struct.Struct(">9I2BxB24x3Q")
 
 
-@dataclass(frozen=True)
+@structure()
 class Signer:
     """A signature that lacks only its page hashes.
 

@@ -1,11 +1,11 @@
 """What the reader learns from one slice of a Mach-O file."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
 
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import SharedObject
+from wheelfix.structures import structure
 from wheelfix.systems.macos.macho.flaws import Flaw
 
 
@@ -16,7 +16,7 @@ class Signature(StrEnum):
     IDENTITY = "identity"  # valid, and made with a certificate
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@structure(eq=False, kw_only=True)
 class MachOImage(Image):
     system: ClassVar[str] = "macOS"
 

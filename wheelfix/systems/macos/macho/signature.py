@@ -1,14 +1,14 @@
 """Parse an embedded code signature and check its hashes. Certificates are not checked."""
 
 import hashlib
-import re
 import struct
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
 from wheelfix.host.source import CHUNK_BYTES, chunks
+from wheelfix.patterns import lazy_pattern
+from wheelfix.structures import structure
 from wheelfix.systems.macos.macho.image import Signature
 from wheelfix.systems.macos.macho.layout import MH_EXECUTE, Layout, Span
 
@@ -26,7 +26,9 @@ _ALGORITHMS = {
     3: (hashlib.sha256, 20),
     4: (hashlib.sha384, 48),
 }
-_NO_VALIDATION = re.compile(rb"com\.apple\.security\.cs\.disable-library-validation</key>\s*<true")
+_NO_VALIDATION = lazy_pattern(
+    rb"com\.apple\.security\.cs\.disable-library-validation</key>\s*<true"
+)
 _PAGE_SHIFTS = (12, 14)
 _MOST_BLOBS = 64
 _ROOM_BESIDE_HASHES = 4 << 20
@@ -92,7 +94,7 @@ class PageHasher:
         return bytes(self._hashes) + last
 
 
-@dataclass(frozen=True)
+@structure()
 class Directory:
     """A code directory: the hashes, and what the signer said about the code."""
 
@@ -106,7 +108,7 @@ class Directory:
     page_hashes: Span  # within the signature
 
 
-@dataclass(frozen=True)
+@structure()
 class EmbeddedSignature:
     data: bytes
     blobs: dict[int, bytes]  # by slot, without the directories

@@ -3,20 +3,20 @@
 import filecmp
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from wheelfix.model.binary import Binary, Image, Import, Linkage
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.plan import Difference, Edit
+from wheelfix.structures import structure
 from wheelfix.systems.base import Editor
 from wheelfix.systems.windows.pe.edit import Changes, edit_pe
 from wheelfix.systems.windows.pe.image import PeImage, pe
 from wheelfix.systems.windows.pe.proof import code_difference
 
 
-@dataclass(frozen=True)
+@structure()
 class PeEdit(Edit):
     changes: Changes
     source_stays: bool

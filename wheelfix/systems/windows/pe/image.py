@@ -1,7 +1,7 @@
 """What the reader learns from a PE file."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 from wheelfix.model.binary import Image, Import, Role
@@ -9,9 +9,10 @@ from wheelfix.model.graph import SharedObject
 from wheelfix.names import family
 from wheelfix.settings.libraries import LibraryRole, known_libraries
 from wheelfix.settings.symbol_lists import pythons_symbols
+from wheelfix.structures import structure
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@structure(eq=False, kw_only=True)
 class PeImage(Image):
     """Its needed names are in lower case: those imported, then delay-loaded, then forwarded to."""
 

@@ -1,6 +1,5 @@
 """Read a PE file. pefile takes many times as long, and stops at 8,192 exports unless told."""
 
-import re
 import struct
 import zlib
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Linkage, Role
 from wheelfix.model.mentions import Mention
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.windows.names import is_tagged_module, original_name
 from wheelfix.systems.windows.pe.exports import Exports, read_exports
 from wheelfix.systems.windows.pe.image import PeImage
@@ -17,7 +17,7 @@ from wheelfix.systems.windows.pe.layout import EXECUTABLE, Layout, Table, is_for
 from wheelfix.systems.windows.pe.load_config import read_load_config
 from wheelfix.systems.windows.pe.strings import data_sections, read_mentions
 
-_OPENS = re.compile(r"LoadLibrary(Ex)?[AW]")
+_OPENS = lazy_pattern(r"LoadLibrary(Ex)?[AW]")
 _INITIALISERS = ("PyInit_", "PyInitU_", "PyModExport_")
 _STAMPED_BYTES = 1 << 16
 _NO_NATIVE_CODE = 0x1 | 0x4  # ILONLY and IL_LIBRARY: only .NET itself loads such a file

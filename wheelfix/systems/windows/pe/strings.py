@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 
 from wheelfix.host.source import CHUNK_BYTES
 from wheelfix.model.mentions import Form, Mention
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.windows.pe.layout import (
     DISCARDABLE,
     EXECUTABLE,
@@ -17,8 +18,8 @@ from wheelfix.systems.windows.pe.layout import (
 _LONGEST_BYTES = 400
 _MOST_SECTIONS = 16
 # It starts at the literal dot, for speed. The second form is UTF-16.
-_SUFFIX = re.compile(rb"\.(?:[dD][lL][lL]\0|(\0)[dD]\0[lL]\0[lL]\0\0\0)")
-_REVERSED_NAME = re.compile(r"([\w+%.-]+)([/\\ ]?)", re.ASCII)
+_SUFFIX = lazy_pattern(rb"\.(?:[dD][lL][lL]\0|(\0)[dD]\0[lL]\0[lL]\0\0\0)")
+_REVERSED_NAME = lazy_pattern(r"([\w+%.-]+)([/\\ ]?)", re.ASCII)
 _FORMS = {"": Form.ALONE, " ": Form.END_OF_TEXT, "/": Form.END_OF_PATH, "\\": Form.END_OF_PATH}
 
 

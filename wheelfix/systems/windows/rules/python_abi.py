@@ -1,6 +1,5 @@
 """A module that is linked to the DLL of another Python than those which may import it."""
 
-import re
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
@@ -8,12 +7,13 @@ from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.model.report import Route
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.rules.python_abi import RULE
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.windows.names import python_tag_of
 
-_ONE_VERSION = re.compile(r"\D+(3\d+t?)[._]")
+_ONE_VERSION = lazy_pattern(r"\D+(3\d+t?)[._]")
 
 
 @RULE.check(topics.SYMBOLS)

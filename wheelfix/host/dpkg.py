@@ -1,0 +1,75 @@
+"""Read dpkg's database. `dpkg-query --search` loads all of it, which outlasts a small repair."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from wheelfix.errors import if_readable
+from wheelfix.host.source import read_file
+
+_LIST = ".list"
+
+
+class Dpkg:
+    """A package is named as its list is: `name`, or `name:arch`."""
+
+    def __init__(self, directory: Path = Path("/var/lib/dpkg")) -> None:
+        self._directory = directory
+        self._entries: dict[str, Mapping[str, str]] = {}
+
+    def packages_of(self, paths: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Each path that a package installed, with that package."""
+        # Where /lib is a link to /usr/lib, dpkg knows a file by only one of its names.
+        wanted = {os.fsencode(s): p for p in paths for s in (p, p.removeprefix("/usr"))}
+        left = set(paths)
+        for package in self._likeliest_first(paths):
+            for line in wanted.keys() & self._read(f"info/{package}{_LIST}").split(b"\n"):
+                name = os.fsencode(package.partition(":")[0])
+                if wanted[line] in left and self._diverters.get(line, name) == name:
+                    left.remove(wanted[line])
+                    yield wanted[line], package
+            if not left:
+                return
+
+    def entry(self, package: str) -> Mapping[str, str]:
+        """Its fields in the status file; or none."""
+        if package not in self._entries:
+            name, _, arch = package.partition(":")
+            fitting = (e for e in self._entries_named(name) if arch in ("", e.get("Architecture")))
+            self._entries[package] = next(fitting, {})
+        return self._entries[package]
+
+    def _entries_named(self, name: str) -> Iterator[dict[str, str]]:
+        heading, start = os.fsencode(f"\nPackage: {name}\n"), -1
+        while (start := self._status.find(heading, start + 1)) >= 0:
+            text = os.fsdecode(self._status[start : self._status.index(b"\n\n", start)])
+            yield dict(re.findall(r"\n([\w-]+): (.*)", text))
+
+    def _likeliest_first(self, paths: Collection[str]) -> list[str]:
+        """A library's package nearly always starts as the library does."""
+        starts = tuple({os.path.basename(path).lower()[:5] for path in paths})
+        return sorted(self._packages, key=lambda package: not package.startswith(starts))
+
+    @cached_property
+    def _packages(self) -> list[str]:
+        names: list[str] = []
+        with if_readable():
+            names = os.listdir(self._directory / "info")
+        return sorted(name.removesuffix(_LIST) for name in names if name.endswith(_LIST))
+
+    @cached_property
+    def _status(self) -> bytes:
+        return b"\n%b\n\n" % self._read("status")
+
+    @cached_property
+    def _diverters(self) -> Mapping[bytes, bytes]:
+        """The package whose file has taken the place of another's, by path."""
+        lines = self._read("diversions").split(b"\n")
+        return dict(zip(lines[::3], lines[2::3], strict=False))
+
+    def _read(self, name: str) -> bytes:
+        with if_readable():
+            return read_file(f"{self._directory}/{name}")
+        return b""
