@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator
 
 from wheelfix.archives.wheel.steering import read_steering
-from wheelfix.model.sources import Asking, Call, Hook, PythonSource
+from wheelfix.model.sources import Asking, Call, PythonSource
 from wheelfix.patterns import lazy_pattern
 
 _LARGEST_SOURCE = 16 << 20
 _OPENERS = rb"CDLL|PyDLL|WinDLL|LoadLibrary|dlopen"
+_IN_ANY_CALL = (b"DLL", b"LoadLibrary", b"dlopen", b"find_library")
 _ANY_CALL = lazy_pattern(rb"(?:%b|find_library)\s*\(" % _OPENERS)
 _STRING = rb"""
     '''(?:[^'\\]++|\\.|'(?!''))*+''' | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
@@ -35,6 +36,7 @@ _WAYS_TO_A_FILE = lazy_pattern(
     rb"|inspect|site-?packages|ctypes|cffi|dlopen"
 )
 _EXTENDS_A_NAMESPACE = lazy_pattern(rb"(?:extend_path|declare_namespace)\s*\(")
+_NOTHING = PythonSource()
 _ONLY_THAT = 600  # bytes of a file that does little else
 
 
@@ -45,16 +47,23 @@ def is_python(path: str, size: int) -> bool:
 def read_python(source: bytes, path: str) -> PythonSource | None:
     """None for the many files that have nothing to do with native code."""
     calls: tuple[Call, ...] = ()
-    if (b"ctypes" in source or b"dlopen" in source) and _ANY_CALL.search(source):
+    if _has_a_call(source):
         calls = tuple(dict.fromkeys(_calls(source)))
-    hook = Hook()
+    hook = _NOTHING.hook
     if b"_wheelfix_hook" in source:
         from wheelfix.archives.wheel.hook import read_hook
 
         hook = read_hook(source, path)
     is_shared = path.endswith("/__init__.py") and _is_shared(source)
     found = PythonSource(calls, hook, is_shared, read_steering(source, path))
-    return None if found == PythonSource() else found
+    return None if found == _NOTHING else found
+
+
+def _has_a_call(source: bytes) -> bool:
+    """A search for one word is many times faster than one for any of several."""
+    if b"ctypes" not in source and b"dlopen" not in source:
+        return False
+    return any(word in source for word in _IN_ANY_CALL) and bool(_ANY_CALL.search(source))
 
 
 def looks_for_files(source: bytes) -> bool:

@@ -20,11 +20,16 @@ _SETS_PATH = lazy_pattern(rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]
 _FOLDERS_OF_TESTS = ("/test/", "/tests/")
 
 
+def _has_words(source: bytes) -> bool:
+    if b"dll" in source or b"DllDirectory" in source:
+        return True
+    return b"PATH" in source and any(b"PATH" + end in source for end in (b"'", b'"', b"="))
+
+
 def read_steering(source: bytes, path: str) -> Steering:
     """Nearly every file has none of the words, and is passed over at little cost."""
-    has_marker = b"patch" in source and bool(MARKER.search(source))
-    has_words = b"dll" in source or b"Dll" in source or b"PATH" in source
-    if not has_words or any(folder in path for folder in _FOLDERS_OF_TESTS):
+    has_marker = (b"delvewheel" in source or b"wheelfix" in source) and bool(MARKER.search(source))
+    if any(folder in path for folder in _FOLDERS_OF_TESTS) or not _has_words(source):
         return Steering(marks_the_place=has_marker)
     folders = []
     for patch in _THEIR_PATCH.finditer(source):
