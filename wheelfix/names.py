@@ -21,6 +21,7 @@ def without_hashes(file_name: str) -> str:
     return _HASHES.sub("", file_name)
 
 
+@cache
 def family(file_name: str) -> str:
     """The stem that sibling libraries share: libcudnn, for libcudnn_adv.so.9."""
     return re.split(r"[-_.]", posixpath.basename(file_name), maxsplit=1)[0]

@@ -6,12 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelfix.cli.parser import HelpWanted, parse
-from wheelfix.cli.session import gather_values, run_command
 from wheelfix.cli.streams import emit, lines_for
-from wheelfix.host.staging import staging_directory
-from wheelfix.judging.catalogue import require_rule
-from wheelfix.settings.policy import Settings
-from wheelfix.systems import examine_patchelf
 
 
 def dispatch(arguments: list[str]) -> int:
@@ -30,6 +25,8 @@ def dispatch(arguments: list[str]) -> int:
         return _doctor(given)
     if command == "rules":
         return _rules(given["name"])
+    from wheelfix.cli.session import run_command
+
     inputs, library = [*map(Path, given.pop("inputs"))], given.pop("library", "")
     return run_command(command, inputs, given, library)
 
@@ -43,8 +40,12 @@ def _help(words: list[str]) -> int:
 def _doctor(given: dict[str, Any]) -> int:
     import tempfile
 
+    from wheelfix.cli.session import gather_values
+    from wheelfix.host.staging import staging_directory
     from wheelfix.report.describe import write_doctor
     from wheelfix.report.json import as_json
+    from wheelfix.settings.policy import Settings
+    from wheelfix.systems import examine_patchelf
 
     options = Settings(gather_values("doctor", given)).options()
     with staging_directory(Path(tempfile.gettempdir())) as scratch:
@@ -58,6 +59,7 @@ def _doctor(given: dict[str, Any]) -> int:
 
 
 def _rules(name: str | None) -> int:
+    from wheelfix.judging.catalogue import require_rule
     from wheelfix.report.describe import write_rules
 
     if name:

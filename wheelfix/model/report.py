@@ -46,6 +46,8 @@ class Route(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that a rule has to say."""
+
     rule: str
     severity: Severity
     file: str | None  # None where it is about the whole package
@@ -80,6 +82,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Dependency:
+    """One library that a binary needs or opens."""
+
     name: str
     route: Route
     provider: str | None  # the `file` of another BinaryInfo, where one was read
@@ -113,6 +117,8 @@ class SizeChange:
 
 @dataclass(frozen=True)
 class PatchelfInfo:
+    """The patchelf that was tested, or that edited a file."""
+
     path: str
     version: str
     chosen_because: str
@@ -143,6 +149,8 @@ class Search:
 
 @dataclass(frozen=True)
 class PackageReport:
+    """All about one input."""
+
     input: Path
     status: Status
     output: Path | None = None
@@ -170,6 +178,8 @@ class PackageReport:
 
 @dataclass(frozen=True)
 class Report:
+    """All about one command."""
+
     command: str
     packages: tuple[PackageReport, ...]
     dry_run: bool = False

@@ -10,6 +10,7 @@ from itertools import islice
 
 from wheelfix.errors import SHORTAGES, if_readable
 from wheelfix.host.kinship import related_files
+from wheelfix.host.machine import Machine
 from wheelfix.host.paths import real_path, slashed
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import family, matches_any
@@ -109,12 +110,10 @@ class Places:
 
     @cached_property
     def _named(self) -> list[str]:
-        found: list[str] = []
         library, machine = self._library, self._context.disk.machine
-        for text in machine.fact("paths", library.path, lambda: path_texts(library)):
-            for path in self._readings(text):
-                found += _completed(posixpath.normpath(path))
-        return list(dict.fromkeys(found))
+        texts = machine.fact("paths", library.path, lambda: path_texts(library))
+        paths = {posixpath.normpath(path): None for text in texts for path in self._readings(text)}
+        return list(dict.fromkeys(found for path in paths for found in _completed(path, machine)))
 
     def _readings(self, text: PathText) -> Iterator[str]:
         first, *others = re.split("[:;]", text.rest)
@@ -214,15 +213,22 @@ def _fixed_part(path: str) -> str:
     return posixpath.dirname(head) if placeholder and not os.path.lexists(path) else path
 
 
-def _completed(path: str) -> Iterator[str]:
+def _completed(path: str, machine: Machine) -> Iterator[str]:
     """The path if it exists, and those that add a suffix to it."""
     folder, name = posixpath.split(path)
     if os.path.exists(path):
         yield path
     if folder != "/" and "." not in name:
         with if_readable():
-            suffixed = (n for n in sorted(os.listdir(folder)) if n.rpartition(".")[0] == name)
+            suffixed = machine.fact("stems", folder, lambda: _names_by_stem(folder)).get(name, ())
             yield from filter(os.path.isfile, (f"{folder}/{n}" for n in suffixed))
+
+
+def _names_by_stem(folder: str) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name in sorted(os.listdir(folder)):
+        names.setdefault(name.rpartition(".")[0], []).append(name)
+    return names
 
 
 def _has_files(place: str) -> bool:

@@ -33,12 +33,11 @@ def path_texts(library: SharedObject) -> list[PathText]:
 
 def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
     """Those of the words that it holds by themselves, or at the end of a path."""
-    found = set()
-    for block in _blocks(library):
-        for word in words:
-            text = os.fsencode(word) + b"\0"
-            if b"\0" + text in block or b"/" + text in block:
-                found.add(word)
+    wanted = {os.fsencode(word): word for word in words}
+    found: set[str] = set()
+    for block in _blocks(library) if wanted else ():
+        ends = {text.rpartition(b"/")[2] for text in set(block.split(b"\0")[:-1])}
+        found.update(wanted[end] for end in ends & wanted.keys())
     return found
 
 

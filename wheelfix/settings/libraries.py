@@ -77,6 +77,7 @@ class Libraries:
     def __init__(self, families: Iterable[Family]) -> None:
         self._families = tuple(families)
         self._answers: dict[tuple[str, LibraryRole], bool] = {}
+        self._places: dict[str, list[int]] = {}  # of the families that have each name
         self._singles: dict[str, Family | None] = {}
         self._runtimes_symbols = tuple(glob for each in self._families for glob in each.symbols)
 
@@ -90,10 +91,16 @@ class Libraries:
     def families_of(self, names: Collection[str]) -> list[Family]:
         """Of two tables for one variable, a policy's takes the place of the known one."""
         found: list[Family] = []
-        for family in (each for each in self._families if any(map(each.has, names))):
+        for place in sorted({place for name in names for place in self._places_of(name)}):
+            family = self._families[place]
             if not any(set(family.variables) & set(other.variables) for other in found):
                 found.append(family)
         return found
+
+    def _places_of(self, name: str) -> list[int]:
+        if name not in self._places:
+            self._places[name] = [at for at, each in enumerate(self._families) if each.has(name)]
+        return self._places[name]
 
     def describing_places(self) -> list[Family]:
         return [family for family in self._families if family.places]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -112,22 +112,31 @@ class Settings:
 
     def policy(self, project: str, default_policy: str) -> Policy:
         merged = self._merged(default_policy, project)
-        added = {
-            LibraryRole.DRIVER: merged.get("driver-libraries", ()),
-            LibraryRole.DESKTOP: merged.get("desktop-libraries", ()),
-        }
-        families = merged.get("libraries", {})
+        libraries = _libraries_with(
+            merged.get("driver-libraries", ()),
+            merged.get("desktop-libraries", ()),
+            tuple(merged.get("libraries", {}).values()),
+        )
         return Policy(
             name=self._name or default_policy,
             tags=merged["tags"],
             outside=Outside(merged["outside-libraries"]),
             search_kind=merged["search-path-kind"],
             system_libraries=merged["system-libraries"],
-            libraries=known_libraries().with_globs(added).with_families(families.values()),
+            libraries=libraries,
             page_sizes=merged["page-sizes"],
             rules=merged.get("rules", {}),
             system_libraries_by_cpu=merged.get(_BY_CPU, {}),
         )
+
+
+@lru_cache(maxsize=8)
+def _libraries_with(
+    drivers: tuple[str, ...], desktop: tuple[str, ...], families: tuple[Family, ...]
+) -> Libraries:
+    """Packages share it, with the answers that it has worked out."""
+    added = {LibraryRole.DRIVER: drivers, LibraryRole.DESKTOP: desktop}
+    return known_libraries().with_globs(added).with_families(families)
 
 
 def _overlay(merged: dict[str, Any], settings: Mapping[str, Any]) -> None:
