@@ -3,11 +3,10 @@
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from wheelfix.host.paths import real_path, slashed
-from wheelfix.host.tool_tests import ToolTests
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
 from wheelfix.model.package import Contents, Traits
@@ -22,11 +21,12 @@ from wheelfix.resolving.tree import Tree, is_under
 from wheelfix.settings.libraries import Family, LibraryRole
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Outside, Policy
+from wheelfix.structures import structure
 from wheelfix.systems.base import Naming, Platform, System
 from wheelfix.systems.loader import Loader
 
 
-@dataclass(frozen=True, eq=False)
+@structure(eq=False)
 class Context:
     contents: Contents
     target: System | None  # None for a package with nothing to load
@@ -40,7 +40,6 @@ class Context:
     # What the other packages bring into Python's process. Filled in once each has been walked.
     neighbours: list[Presence] = field(default_factory=list)
     build_environments: Sequence[str] = ()  # directories that no search path may lead into
-    tool_tests: ToolTests = field(default_factory=ToolTests)  # those of the whole call
 
     @cached_property
     def system(self) -> System:

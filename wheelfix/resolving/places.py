@@ -10,9 +10,11 @@ from itertools import islice
 
 from wheelfix.errors import SHORTAGES, if_readable
 from wheelfix.host.kinship import related_files
+from wheelfix.host.machine import Machine
 from wheelfix.host.paths import real_path, slashed
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import family, matches_any
+from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.strings import PathText, may_call, path_texts, whole_strings
 from wheelfix.resolving.tree import is_under
@@ -22,7 +24,7 @@ from wheelfix.settings.libraries import Family
 _THE_USERS = ("/dev", "/proc", "/sys", "/tmp", "/var", "/run", "/etc", "/private", "/System")
 _SYSTEM_PREFIXES = ("", "/usr", "/usr/local")
 _STANDARD_FOLDERS = ("bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "var")
-_NOT_READ_AT_RUN_TIME = re.compile(
+_NOT_READ_AT_RUN_TIME = lazy_pattern(
     r".*(\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|ipp|tcc|cu|cuh|f|f90|rs|go|m|mm|s|y|l|o|a|la|pc|debug)"
     r"|/(s?bin|include)(/.*)?)",
     re.IGNORECASE,
@@ -100,18 +102,18 @@ class Places:
         samples = {
             path: [*map(os.path.realpath, islice(files_in(path), _SAMPLES))] for path in paths
         }
-        related = related_files(self._library.path, [f for each in samples.values() for f in each])
+        files = [file for each in samples.values() for file in each]
+        related = related_files(self._library.path, files, self._context.disk.machine.owners)
         return _outermost(
             [path for path in paths if self._belongs(path, [related[f] for f in samples[path]])]
         )
 
     @cached_property
     def _named(self) -> list[str]:
-        found: list[str] = []
-        for text in path_texts(self._library):
-            for path in self._readings(text):
-                found += _completed(posixpath.normpath(path))
-        return list(dict.fromkeys(found))
+        library, machine = self._library, self._context.disk.machine
+        texts = machine.fact("paths", library.path, lambda: path_texts(library))
+        paths = {posixpath.normpath(path): None for text in texts for path in self._readings(text)}
+        return list(dict.fromkeys(found for path in paths for found in _completed(path, machine)))
 
     def _readings(self, text: PathText) -> Iterator[str]:
         first, *others = re.split("[:;]", text.rest)
@@ -211,15 +213,22 @@ def _fixed_part(path: str) -> str:
     return posixpath.dirname(head) if placeholder and not os.path.lexists(path) else path
 
 
-def _completed(path: str) -> Iterator[str]:
+def _completed(path: str, machine: Machine) -> Iterator[str]:
     """The path if it exists, and those that add a suffix to it."""
     folder, name = posixpath.split(path)
     if os.path.exists(path):
         yield path
     if folder != "/" and "." not in name:
         with if_readable():
-            suffixed = (n for n in sorted(os.listdir(folder)) if n.rpartition(".")[0] == name)
+            suffixed = machine.fact("stems", folder, lambda: _names_by_stem(folder)).get(name, ())
             yield from filter(os.path.isfile, (f"{folder}/{n}" for n in suffixed))
+
+
+def _names_by_stem(folder: str) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name in sorted(os.listdir(folder)):
+        names.setdefault(name.rpartition(".")[0], []).append(name)
+    return names
 
 
 def _has_files(place: str) -> bool:

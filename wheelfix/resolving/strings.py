@@ -1,19 +1,19 @@
 """The strings of a library on this machine that bear on its plugins and data."""
 
 import os
-import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from wheelfix.host.source import CHUNK_BYTES, open_source
 from wheelfix.model.graph import SharedObject
+from wheelfix.patterns import lazy_pattern
 from wheelfix.systems import string_ranges
 
 _LONGEST = 4096
 # Each starts at a literal, which is many times faster than starting at a string's first byte.
-_FROM_A_SLASH = re.compile(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
-_LEAD = re.compile(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
-_VARIABLE = re.compile(rb"\0([A-Z][A-Z0-9_]{2,60})(?=\0)")
+_FROM_A_SLASH = lazy_pattern(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
+_LEAD = lazy_pattern(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
+_VARIABLE = lazy_pattern(rb"\0([A-Z][A-Z0-9_]{2,60})(?=\0)")
 
 
 class PathText(NamedTuple):
@@ -33,12 +33,11 @@ def path_texts(library: SharedObject) -> list[PathText]:
 
 def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
     """Those of the words that it holds by themselves, or at the end of a path."""
-    found = set()
-    for block in _blocks(library):
-        for word in words:
-            text = os.fsencode(word) + b"\0"
-            if b"\0" + text in block or b"/" + text in block:
-                found.add(word)
+    wanted = {os.fsencode(word): word for word in words}
+    found: set[str] = set()
+    for block in _blocks(library) if wanted else ():
+        ends = {text.rpartition(b"/")[2] for text in set(block.split(b"\0")[:-1])}
+        found.update(wanted[end] for end in ends & wanted.keys())
     return found
 
 

@@ -190,6 +190,10 @@ class Platform(ABC):
         """Would a search find a system library at this path, although none is on disk?"""
         return False
 
+    def tool_for(self, edit: Edit) -> PatchelfInfo | None:
+        """`tool`, if it had a hand in this edit."""
+        return None
+
     def falls_back(self, link: Link) -> bool:
         """Would the loader, having found nothing, make do with a system library of the name?"""
         return False
@@ -255,6 +259,10 @@ class Editor(ABC):
     @abstractmethod
     def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
         """How the edited file differs from what was meant. `result` is it, read afresh."""
+
+    def tool_for(self, edit: Edit) -> PatchelfInfo | None:
+        """`tool`, if it had a hand in this edit."""
+        return None
 
     def falls_back(self, edit: Edit, fault: str) -> bool:
         """Hear that an edit failed its proof. True if it will be made another way next time."""

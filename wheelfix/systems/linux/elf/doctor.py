@@ -73,7 +73,7 @@ def patchelf_of(context: Context, scratch: Path) -> SoundPatchelf:
     """As `examine_patchelf`, but only the first to ask in a call pays for the test."""
     options = context.options
     key = (_program_name(options), options.patchelf)
-    return context.tool_tests.outcome(key, lambda: examine_patchelf(options, scratch))
+    return context.disk.machine.tool_tests.outcome(key, lambda: examine_patchelf(options, scratch))
 
 
 def examine_patchelf(options: Options, scratch: Path) -> SoundPatchelf:

@@ -15,6 +15,7 @@ from wheelfix.host.source import open_source
 from wheelfix.model.binary import Binary, Role
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.plan import DebugFile, Edit
+from wheelfix.model.report import PatchelfInfo
 from wheelfix.resolving.context import Context
 from wheelfix.systems.base import Editor
 from wheelfix.systems.linux.cpus import CPUS
@@ -36,7 +37,7 @@ class ElfEditor(Editor):
         # Both by the path of the result.
         self._built_in: set[str] = set()
         self._declined: dict[str, str] = {}  # and why
-        self._patched: list[SharedObject] = []
+        self._patched: set[SharedObject] = set()
         self._lock = threading.Lock()
         for edit in edits:
             assert isinstance(edit, ElfEdit)
@@ -69,6 +70,9 @@ class ElfEditor(Editor):
             self._stripper.require_stripped(edit, after)
         return elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
 
+    def tool_for(self, edit: Edit) -> PatchelfInfo | None:
+        return self.tool if edit.source in self._patched else None
+
     def falls_back(self, edit: Edit, fault: str) -> bool:
         if edit.member.path not in self._built_in:
             return False
@@ -77,9 +81,9 @@ class ElfEditor(Editor):
         return True
 
     def suspect(self, edit: Edit) -> tuple[str, str] | None:
-        if self.tool and self.tool.warnings and edit.source in self._patched:
+        if (tool := self.tool_for(edit)) and tool.warnings:
             remedy = "Install patchelf>=0.19.1, or link it with the paths that it needs."
-            return f"patchelf {self.tool.version}", remedy
+            return f"patchelf {tool.version}", remedy
         return None
 
     @cached_property
@@ -145,7 +149,7 @@ class ElfEditor(Editor):
 
         program = self._patchelf_for(edit)
         with self._lock:
-            self._patched.append(edit.source)
+            self._patched.add(edit.source)
             self.tool = program.info(self._patched)
         if prepared == original and wide_alignments(edit):
             prepared = self._prepare(edit, original, target.with_suffix(".prepared"))
