@@ -10,6 +10,7 @@ from tests.support.cli import check, refused, repair, sh, tool
 from tests.support.elf_bytes import PF_R, PF_W
 from tests.support.linux import (
     AARCH64,
+    CODE_FIRST,
     HOST,
     MUSL,
     executable,
@@ -280,19 +281,6 @@ def test_versions_of_a_library_that_is_needed_by_a_path(project):
     wheel = project.wheel({"demo/core.so": core, "demo/libfoo.so": foo})
     assert "Assertion" in project.value(wheel)
     assert "$ORIGIN/libfoo.so" in refused(wheel).says(RULE, "error")
-
-
-# Puts code right behind the program headers, where patchelf makes room for one more.
-CODE_FIRST = """SECTIONS {
-    . = SIZEOF_HEADERS;
-    .init : { KEEP(*(.init)) } .plt : { *(.plt) } .text : { *(.text .text.*) }
-    .fini : { KEEP(*(.fini)) }
-    . = ALIGN(4096);
-    .gnu.hash : { *(.gnu.hash) } .dynsym : { *(.dynsym) } .dynstr : { *(.dynstr) }
-    . = ALIGN(4096);
-    .init_array : { KEEP(*(.init_array)) } .fini_array : { KEEP(*(.fini_array)) }
-    .dynamic : { *(.dynamic) } .got : { *(.got) } .data : { *(.data*) } .bss : { *(.bss*) }
-}"""
 
 
 def test_an_initialiser_that_an_old_patchelf_has_left_behind(project):

@@ -56,7 +56,7 @@ def section_offset(path, name):
         return ELFFile(file).get_section_by_name(name)["sh_offset"]
 
 
-def _entry_offset(path, tag):
+def entry_offset(path, tag):
     with open(path, "rb") as file:
         dynamic = ELFFile(file).get_section_by_name(".dynamic")
         tags = [each.entry.d_tag for each in dynamic.iter_tags()]
@@ -64,11 +64,11 @@ def _entry_offset(path, tag):
 
 
 def set_tag(path, tag, value):
-    poke(path, _entry_offset(path, tag) + 8, "<Q", value)
+    poke(path, entry_offset(path, tag) + 8, "<Q", value)
 
 
 def drop_tag(path, tag):
-    poke(path, _entry_offset(path, tag), "<Q", _DT_CHECKSUM)
+    poke(path, entry_offset(path, tag), "<Q", _DT_CHECKSUM)
 
 
 def make_version_weak(path, version):

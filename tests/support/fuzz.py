@@ -1,15 +1,20 @@
 """Seeded mutations. Each mutant must give a result or a typed error."""
 
 import random
+import subprocess
 import zipfile
 from collections import Counter
+from dataclasses import replace
 
 import wheelfix
 from tests.support import wheels
+from tests.support.linux import HOST
 from wheelfix.errors import WheelfixError
 from wheelfix.host.source import BytesSource
 from wheelfix.systems import read_binary, read_binary_file
 from wheelfix.systems.linux.elf.alignment import heal
+from wheelfix.systems.linux.elf.anatomy import DeclinedError
+from wheelfix.systems.linux.elf.builtin import relink_library
 from wheelfix.systems.linux.elf.pages import worst_damage
 from wheelfix.systems.linux.elf.proof import elf_difference
 
@@ -51,6 +56,50 @@ def elf_files(seeds, scratch, count, seed=0):
         except WheelfixError:
             outcomes["refused"] += 1
     return outcomes
+
+
+def elf_edits(seeds, scratch, count, seed=0):
+    """Through the built-in editor and the proof. A value() that gave 42 here must still do so."""
+    rng, outcomes = random.Random(seed), Counter()
+    original, edited = scratch / "original", scratch / "edited"
+    for _ in range(count):
+        original.unlink(missing_ok=True)
+        edited.unlink(missing_ok=True)
+        original.write_bytes(mutate(rng.choice(seeds), rng))
+        try:
+            outcome = _edit(original, edited)
+        except DeclinedError:
+            outcome = "declined"
+        except WheelfixError:
+            outcome = "refused"
+        if outcome == "edited" and _gives_42(original):
+            assert _gives_42(edited), f"{original} loads, and {edited} does not"
+            outcome = "still loads"
+        outcomes[outcome] += 1
+    return outcomes
+
+
+def _edit(original, edited):
+    if not (binary := read_binary_file(original, "mutant")):
+        return "ignored"
+    before = binary.images[0]
+    old, renames = before.linkage, {"libc.so.6": "/lib/x86_64-linux-gnu/libc.so.6"}
+    needed = tuple(renames.get(name, name) for name in old.needed)
+    new = replace(old, name="libmutant-01234567.so", needed=needed, search_paths=("/a/way" * 60,))
+    relink_library(original, edited, old, new, renames, 4096)
+    assert edited.stat().st_size < 2 * original.stat().st_size + 8192
+    after = read_binary_file(edited, "mutant")
+    if not after or elf_difference(original, edited, before, after.images[0], new, 4096):
+        return "rejected"
+    return "edited"
+
+
+def _gives_42(path):
+    try:
+        result = subprocess.run([HOST.loader(), "value", path], capture_output=True, timeout=10)
+    except subprocess.TimeoutExpired:
+        return False
+    return (result.returncode, result.stdout) == (0, b"42\n")
 
 
 def _repair(wheel, libs):

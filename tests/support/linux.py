@@ -43,6 +43,17 @@ int value(void) {
     return handle ? ((int (*)(void))dlsym(handle, "plug"))() : -1;
 }
 """
+# A linker script that puts code right behind the program headers, where an editor adds one.
+CODE_FIRST = """SECTIONS {
+    . = SIZEOF_HEADERS;
+    .init : { KEEP(*(.init)) } .plt : { *(.plt) } .text : { *(.text .text.*) }
+    .fini : { KEEP(*(.fini)) }
+    . = ALIGN(4096);
+    .gnu.hash : { *(.gnu.hash) } .dynsym : { *(.dynsym) } .dynstr : { *(.dynstr) }
+    . = ALIGN(4096);
+    .init_array : { KEEP(*(.init_array)) } .fini_array : { KEEP(*(.fini_array)) }
+    .dynamic : { *(.dynamic) } .got : { *(.got) } .data : { *(.data*) } .bss : { *(.bss*) }
+}"""
 
 
 @dataclass(frozen=True)

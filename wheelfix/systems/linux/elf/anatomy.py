@@ -109,12 +109,16 @@ class Anatomy:
         self.require_whole(self.tables[DT.SYMTAB])
 
     def is_unused(self, span: Span) -> bool:
-        """Is all of it padding, apart from the sections and headers in it?"""
-        gaps = span.without(self._spans)
-        pieces = (
-            chunk for gap in gaps for chunk in chunks(self.layout.source, gap.start, gap.size)
-        )
-        return not any(piece.translate(None, _FILLER) for piece in pieces)
+        """Is all of it padding or an editor's litter, apart from the sections and headers in it?"""
+        for gap in span.without(self._spans):
+            position = gap.start
+            while (stray := self._first_stray_byte(position, gap.end)) is not None:
+                # A table of section headers starts with a row of zeros.
+                start = stray // 8 * 8 - self.layout.codec.section.size
+                position = start + self.section_table.size
+                if not gap.covers(Span(start, position)) or not self._is_old_section_table(start):
+                    return False
+        return True
 
     def require_whole(self, section: Section) -> None:
         """A loader takes no size from a section header, so a wrong one would go unnoticed."""
@@ -129,6 +133,19 @@ class Anatomy:
         if offset != section.offset or available < section.size:
             raise DeclinedError("has a section that is not where its segment is")
         self._require_alone(in_file(section))
+
+    def _first_stray_byte(self, start: int, end: int) -> int | None:
+        for chunk in chunks(self.layout.source, start, end - start):
+            if rest := chunk.lstrip(_FILLER):
+                return start + len(chunk) - len(rest)
+            start += len(chunk)
+        return None
+
+    def _is_old_section_table(self, offset: int) -> bool:
+        """Each run of patchelf writes one into its segment, and leaves the one before."""
+        layout = self.layout
+        rows = layout.codec.section.iter_unpack(layout.source.read(offset, self.section_table.size))
+        return sorted(row[:2] for row in rows) == sorted((s.name, s.type) for s in layout.sections)
 
     def _require_alone(self, span: Span) -> None:
         if sum(start < span.end and span.start < end for start, end in self._spans) > 1:

@@ -41,7 +41,7 @@ def sections_in(anatomy: Anatomy, program: ProgramHeader) -> list[Section]:
 def _can_move(anatomy: Anatomy, section: Section) -> bool:
     if section == anatomy.dynamic or section in anatomy.tables.values():
         return True
-    if section.flags != SHF_ALLOC:
+    if section.flags != SHF_ALLOC or not section.size:
         return False
     interpreter = anatomy.layout.program(PT.INTERP)
     if interpreter and in_file(interpreter) == in_file(section):
@@ -88,6 +88,7 @@ def _behind_the_table(anatomy: Anatomy) -> set[Section]:
     for program in layout.programs:
         if program.type in FOLLOWERS and in_file(program).meets(wanted):
             evicted.update(sections_in(anatomy, program))
+    evicted.update(s for s in layout.sections if not s.size and wanted.holds(s.offset))
     if wanted.meets(anatomy.section_table) or not all(_can_move(anatomy, s) for s in evicted):
         raise DeclinedError("has code or data right behind its program headers")
     if not anatomy.is_unused(wanted):
