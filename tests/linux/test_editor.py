@@ -143,6 +143,14 @@ def an_unknown_section_uses_the_strings(path):
     set_section(path, ".comment", 40, "<I", section(path, ".dynsym").sh_link)
 
 
+def a_weak_import_is_named_beyond_the_strings(path):
+    with open(path, "rb") as file:
+        symbols = ELFFile(file).get_section_by_name(".dynsym")
+        index = [symbol.name for symbol in symbols.iter_symbols()].index("__gmon_start__")
+    offset = symbols["sh_offset"] + index * symbols["sh_entsize"]
+    elf_bytes.poke(path, offset, "<I", section(path, ".dynstr").sh_size + 4)
+
+
 @pytest.mark.parametrize(
     ("spoil", "reason"),
     [
@@ -150,6 +158,7 @@ def an_unknown_section_uses_the_strings(path):
         (an_unknown_segment_covers_a_note, "cannot follow"),
         (the_hash_table_is_understated, "belongs to no section"),
         (an_unknown_section_uses_the_strings, "unknown section"),
+        (a_weak_import_is_named_beyond_the_strings, "outside its string table"),
     ],
 )
 def test_what_is_not_certain_is_declined(tmp_path, spoil, reason):

@@ -130,6 +130,13 @@ def test_conda_packages_directories_and_other_systems(wheelfix, build, project):
     assert wine.prints(pe.IMPORTS, build.tree) == "42"
 
 
+def test_elf_libraries_are_edited_without_patchelf(wheelfix, build, project):
+    wheel, libs = (path.relative_to(build.home) for path in (project.simple(), project.libs))
+    wheelfix("repair", wheel, "-l", libs, "--ldpaths", "", "-w", "out")
+    project.delete_build()
+    assert project.value(*Path("out").glob("*.whl")) == "42"
+
+
 def test_advice_is_quoted_for_cmd(wheelfix, build):
     names = ["two words.dll", "a&%PATH%.dll"]
     build.write("demo/__init__.py", "")

@@ -68,6 +68,8 @@ class ElfEditor(Editor):
             return "it is no longer a binary"
         if edit.strip:
             self._stripper.require_stripped(edit, after)
+        if edit.member.path in self._built_in and after.linkage.needed != edit.linkage.needed:
+            return "it does not need its libraries in the order that was asked for"
         return elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
 
     def tool_for(self, edit: Edit) -> PatchelfInfo | None:

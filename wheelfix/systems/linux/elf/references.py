@@ -3,7 +3,7 @@
 import struct
 import sys
 from array import array
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.systems.linux.elf.anatomy import Anatomy, DeclinedError, Span
@@ -11,14 +11,14 @@ from wheelfix.systems.linux.elf.layout import DT, Layout, Section
 from wheelfix.systems.linux.elf.symbols import VERSION_TABLE_BYTES, chain
 
 LINKAGE_TAGS = frozenset({DT.NEEDED, DT.SONAME, DT.RPATH, DT.RUNPATH})
-_LAST_STANDARD_TAG = DT.RELRENT
 # The values of these are sizes, counts, flags or offsets of strings, and so are no addresses.
 NUMBER_TAGS = LINKAGE_TAGS | {
     *(DT.PLTRELSZ, DT.RELASZ, DT.RELAENT, DT.STRSZ, DT.SYMENT, DT.RELSZ, DT.RELENT, DT.PLTREL),
     *(DT.INIT_ARRAYSZ, DT.FINI_ARRAYSZ, DT.FLAGS, DT.RELRSZ, DT.RELRENT, DT.RELACOUNT),
     *(DT.RELCOUNT, DT.FLAGS_1, DT.VERDEFNUM, DT.VERNEEDNUM, DT.AUXILIARY, DT.FILTER),
 }
-_NEVER_STRINGS = frozenset(DT) - {DT.AUXILIARY, DT.FILTER}
+# Apart from the linkage. Any tag that is not known may hold a string, as DT_AUDIT does.
+_NEVER_STRINGS = frozenset({*range(DT.RELRENT), *DT}) - {DT.AUXILIARY, DT.FILTER}
 _FILE_FIELD = 4  # where a record of needed versions names its library
 _SYMBOLS_AT_ONCE = 1 << 15
 _LONGEST_STRING = 1 << 20
@@ -55,18 +55,23 @@ def names_within(anatomy: Anatomy, spans: Collection[Span]) -> set[int]:
     """The names of symbols, versions and the like that start here: linkers share strings' tails."""
     layout = anatomy.layout
     offsets = {offset for span in spans for offset in range(*span)}
-    if not offsets:
-        return set()
-    found = offsets.intersection(_version_names(anatomy))
-    for tag, value in layout.dynamic:
-        if value in offsets and tag > _LAST_STANDARD_TAG and tag not in _NEVER_STRINGS:
-            found.add(value)
-    for _, data in _symbol_chunks(layout, anatomy.tables[DT.SYMTAB]):
-        names = array("I", data)[:: layout.codec.symbol.size // 4]
-        if (layout.codec.order == "<") != (sys.byteorder == "little"):
-            names.byteswap()
+    found = offsets.intersection(v for tag, v in layout.dynamic if tag not in _NEVER_STRINGS)
+    for names in _all_names(anatomy):
+        # A loader reads such a name from whatever follows the table, which an edit changes.
+        if max(names, default=0) >= anatomy.strings.size:
+            raise DeclinedError("has a name that lies outside its string table")
         found |= offsets.intersection(names)
     return found
+
+
+def _all_names(anatomy: Anatomy) -> Iterator[Sequence[int]]:
+    yield _version_names(anatomy)
+    codec = anatomy.layout.codec
+    for _, data in _symbol_chunks(anatomy.layout, anatomy.tables[DT.SYMTAB]):
+        names = array("I", data)[:: codec.symbol.size // 4]
+        if (codec.order == "<") != (sys.byteorder == "little"):
+            names.byteswap()
+        yield names
 
 
 def symbols_in(

@@ -29,7 +29,7 @@ def rename(
     anatomy: Anatomy, old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]
 ) -> Renaming:
     dynamic, old_files = anatomy.layout.dynamic, version_files(anatomy)
-    linkage = _linkage_entries(anatomy, old, new, renames)
+    linkage = _linkage_entries(anatomy, old, new)
     files = {at: renames.get(_text(anatomy, name), name) for at, name in old_files.items()}
     strings = [*(string for _, string in linkage), *files.values()]
     kept = {string for string in strings if isinstance(string, int)}
@@ -46,20 +46,13 @@ def _text(anatomy: Anatomy, offset: int) -> str:
 
 
 def _linkage_entries(
-    anatomy: Anatomy, old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]
+    anatomy: Anatomy, old: ElfLinkage, new: ElfLinkage
 ) -> list[tuple[int, _String]]:
-    def present(*tags: DT) -> list[tuple[int, _String]]:
+    def present(*tags: DT) -> list[tuple[int, int]]:
         return [entry for entry in anatomy.layout.dynamic if entry[0] in tags]
 
-    entries: list[tuple[int, _String]] = []
-    added = dict.fromkeys(new.needed)
-    for tag, offset in anatomy.layout.dynamic:
-        if tag == DT.NEEDED:
-            name = _text(anatomy, offset)
-            if renames.get(name, name) in new.needed:
-                entries.append((tag, renames.get(name, offset)))
-                added.pop(renames.get(name, name), None)
-    entries[:0] = [(DT.NEEDED, name) for name in added]
+    offsets = {_text(anatomy, offset): offset for _, offset in present(DT.NEEDED)}
+    entries: list[tuple[int, _String]] = [(DT.NEEDED, offsets.get(n, n)) for n in new.needed]
     if new.name == old.name:
         entries += present(DT.SONAME)
     elif new.name:
