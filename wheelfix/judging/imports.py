@@ -28,7 +28,7 @@ def comes_with_an_import(context: Context, link: Link) -> bool:
         return False
     top = re.escape(os.fsencode(contents.top_level(library.path)))
     importing = re.compile(rb"(?m)^(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)
-    entry = link.requester.ancestry()[-1].binary
+    entry = link.requester.root.binary
     naming = re.compile(rb"\b%b\b" % re.escape(os.fsencode(entry.file_name.partition(".")[0])))
     for path in (path for path in contents.members if path.endswith(".py")):
         source = b""

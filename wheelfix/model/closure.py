@@ -22,6 +22,37 @@ def reachable(starts: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -
     return reached
 
 
+def components(nodes: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -> list[list[Node]]:
+    """Those that all reach each other, with each such set after all the sets that it reaches."""
+    found: list[list[Node]] = []
+    done: set[Node] = set()
+    places: dict[Node, int] = {}  # in `unfinished`
+    unfinished: list[Node] = []
+    starts: list[int] = []  # where each set may begin there
+    trail: list[tuple[int, Iterator[Node]]] = [(-1, iter(nodes))]
+    while trail:
+        place, onward = trail[-1]
+        for node in onward:
+            if node in done:
+                continue
+            if node not in places:
+                places[node] = len(unfinished)
+                starts.append(places[node])
+                unfinished.append(node)
+                trail.append((places[node], iter(below(node))))
+                break
+            while starts[-1] > places[node]:
+                starts.pop()
+        else:
+            trail.pop()
+            if starts and starts[-1] == place:
+                starts.pop()
+                found.append(unfinished[place:])
+                done.update(found[-1])
+                del unfinished[place:]
+    return found
+
+
 def required_projects(requirements: Iterable[str], known: Mapping[str, Sequence[str]]) -> set[str]:
     """Directly or not. `known` has other projects' requirements, by normalised name.
 

@@ -1,13 +1,14 @@
 """Who loads what: the result of following a loader from every entry point."""
 
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from wheelfix.model.binary import Image
+from wheelfix.model.closure import components
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.model.resources import Resources
@@ -43,7 +44,7 @@ class SharedObject:
 
     @property
     def directory(self) -> str:
-        return posixpath.dirname(self.path)
+        return _directory_of(self.path)
 
     @property
     def images(self) -> tuple[Image, ...]:
@@ -70,22 +71,57 @@ class SharedObject:
         return self.path == other.path or same_build or same_bytes
 
 
+@lru_cache(maxsize=4096)
+def _directory_of(path: str) -> str:
+    return posixpath.dirname(path)
+
+
 class Mapped:
     """A shared object as one process met it."""
 
-    __slots__ = ("binary", "parent", "path")
+    __slots__ = (
+        "_heritage",
+        "binary",
+        "directory",
+        "home",
+        "loaded_late",
+        "parent",
+        "path",
+        "root",
+    )
 
     def __init__(
         self, binary: SharedObject, path: str | None = None, parent: "Mapped | None" = None
     ) -> None:
         self.binary = binary
         self.path = path or binary.path  # by which it was opened, perhaps through a symlink
+        self.directory = _directory_of(self.path)  # where its relative search paths start
+        self.home: Hashable = self.directory  # alike for spellings that are known to mean the same
         self.parent = parent  # what it inherits search paths from
+        self.root: Mapped = parent.root if parent else self  # the last of its ancestry
+        # The nearest of its ancestry that is loaded only at the first call.
+        self.loaded_late: Mapped | None = parent.loaded_late if parent else None
+        deferred = parent.binary.image.deferred if parent else ()
+        if deferred and binary.file_name.lower() in deferred:
+            self.loaded_late = self
+        self._heritage: dict[Hashable, Mapped] | None = None
 
-    @property
-    def directory(self) -> str:
-        """Where its relative search paths start."""
-        return posixpath.dirname(self.path)
+    def holders_above(self) -> "list[Mapped]":
+        """Its ancestors with search paths, from the nearest, less any that repeats a nearer one."""
+        unknown, ancestor = [], self.parent
+        while ancestor and ancestor._heritage is None:
+            unknown.append(ancestor)
+            ancestor = ancestor.parent
+        heritage = (ancestor and ancestor._heritage) or {}  # from the farthest
+        for holder in reversed(unknown):
+            binary = holder.binary
+            if entries := binary.image.linkage.search_paths:
+                key = entries, binary.image.search_tag, binary.location, holder.home
+                heritage = heritage.copy()
+                heritage.pop(key, None)
+                heritage[key] = holder
+            holder._heritage = heritage
+        return list(reversed(heritage.values()))
 
     def ancestry(self) -> list["Mapped"]:
         """Itself, then what loaded it, and so on."""
@@ -236,28 +272,92 @@ class Link(NamedTuple):
         return self.user.image.lacking_versions(self.name, library.image)
 
 
-class LoadGroup(NamedTuple):
-    """What one import, one exec or one dlopen brings in."""
+class SharedNeeds(dict[SharedObject, list[Link]]):
+    """The links of binaries that fare alike in every group which has this for its needs."""
 
-    entry: SharedObject
-    scope: tuple[SharedObject, ...]  # where its symbols are looked up, the entry included
-    links: tuple[Link, ...]
-    opens: tuple[Link, ...] = ()  # the dlopen calls of what it brings in
-    opener: "LoadGroup | None" = None
+    def __init__(self) -> None:
+        self.libraries: dict[SharedObject, list[SharedObject]] = {}  # that each links to
+        self.components: list[list[SharedObject]] = []  # each after those that it loads
+        self.in_a_cycle: set[SharedObject] = set()
+
+    def take(self, new: Mapping[SharedObject, list[Link]]) -> None:
+        """No binary that it has already may load any of them."""
+        self.update(new)
+        for binary, links in new.items():
+            self.libraries[binary] = list(filter(None, (link.library for link in links)))
+        for component in components(new, lambda b: filter(new.__contains__, self.libraries[b])):
+            self.components.append(component)
+            if len(component) > 1 or component[0] in self.libraries[component[0]]:
+                self.in_a_cycle.update(component)
+
+
+def _loaded_with(
+    entry: SharedObject, needs: Mapping[SharedObject, list[Link]], seen: set[SharedObject]
+) -> list[SharedObject]:
+    """Breadth first, and short of those already seen, to which it adds these."""
+    scope = [] if entry in seen else [entry]
+    seen.add(entry)
+    for binary in scope:
+        for link in needs[binary]:
+            if (library := link.library) and library not in seen:
+                seen.add(library)
+                scope.append(library)
+    return scope
+
+
+class LoadGroup:
+    """What one import, one exec or one dlopen brings in.
+
+    Thousands may share one large graph. So what is asked of every group is best asked through
+    `links_of` or a `Gathering`, and not of each one's `scope` or `links`.
+    """
+
+    def __init__(
+        self,
+        entry: SharedObject,
+        needs: Mapping[SharedObject, list[Link]],
+        opens: tuple[Link, ...] = (),
+        opener: "LoadGroup | None" = None,
+    ) -> None:
+        self.entry = entry
+        self.is_shared = isinstance(needs, SharedNeeds)
+        if not self.is_shared:
+            needs = {binary: needs[binary] for binary in _loaded_with(entry, needs, set())}
+        self.needs = needs  # where they are shared, those of other groups' binaries too
+        self.opens = opens  # the dlopen calls of what it brings in
+        self.opener = opener
+        self.first: LoadGroup = opener.first if opener else self  # that the process began with
+        self.root = self.first.entry
+
+    @cached_property
+    def scope(self) -> tuple[SharedObject, ...]:
+        """Where its symbols are looked up, the entry included."""
+        return tuple(_loaded_with(self.entry, self.needs, set()))
+
+    @property
+    def links(self) -> list[Link]:
+        return [link for binary in self.scope for link in self.needs[binary]]
 
     @property
     def chain(self) -> "list[LoadGroup]":
         """From the first, through each that opens the next, to this one."""
-        return [*self.opener.chain, self] if self.opener else [self]
+        chain = [self]
+        while opener := chain[-1].opener:
+            chain.append(opener)
+        return chain[::-1]
 
-    @property
-    def first(self) -> "LoadGroup":
-        """The import or exec that the process began with."""
-        return self.opener.first if self.opener else self
 
-    @property
-    def root(self) -> SharedObject:
-        return self.first.entry
+def links_of(groups: Iterable[LoadGroup]) -> Iterator[Link]:
+    """Those of each group in turn, but each that they share only once."""
+    seen: dict[int, set[SharedObject]] = {}
+    for group in groups:
+        if not group.is_shared:
+            yield from group.links
+            continue
+        for binary in _loaded_with(
+            group.entry, group.needs, seen.setdefault(id(group.needs), set())
+        ):
+            yield from group.needs[binary]
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,5 +401,5 @@ class Graph:
 
     @cached_property
     def every_link(self) -> list[Link]:
-        """Each linked need once for every group that has it, where `links` has only the worst."""
-        return [link for group in self.groups for link in group.links]
+        """Each way in which a linked need fares, where `links` has only the worst."""
+        return list(links_of(self.groups))

@@ -35,11 +35,14 @@ class Opener:
         for name in self._context.files.by_file_name:
             self._by_family.setdefault(family(name), []).append(name)
 
-    def links(self, caller: Mapped, process: Process) -> Iterator[Link]:
+    def targets(self, caller: Mapped) -> list[_Target]:
         key = caller.binary, caller.path
         if key not in self._targets:
             self._targets[key] = [*self._named_targets(caller), *self._stated_targets(caller)]
-        for target in self._targets[key]:
+        return self._targets[key]
+
+    def links(self, caller: Mapped, process: Process) -> Iterator[Link]:
+        for target in self.targets(caller):
             link = self._link(caller, target, process)
             if link.provider:
                 yield link._replace(aliases=target.aliases)

@@ -241,7 +241,7 @@ class Lookup:
         return path
 
     def _bazel_directories(self) -> Iterator[str]:
-        for holder in self._requester.ancestry():
+        for holder in (self._requester, *self._requester.holders_above()):
             for entry in holder.binary.image.linkage.search_paths:
                 if not (farm := BAZEL_FARM.search(entry)):
                     continue

@@ -1,7 +1,7 @@
 """Resolve one need: first what the loader finds, then what a repair would do about that."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from wheelfix.host.paths import is_absolute
 from wheelfix.model.graph import (
@@ -23,6 +23,7 @@ from wheelfix.resolving.sources import meet
 from wheelfix.resolving.tree import is_under
 
 _Attempts = tuple[tuple[Attempt, Miss | None], ...]
+_LONGEST_SPELLING = 1024
 
 
 class Process:
@@ -48,9 +49,31 @@ class Resolver:
         """`substitutes` are site libraries that are to be loaded in place of others."""
         self.context = context
         self._substitutes = substitutes
+        self._homes: dict[str, Hashable] = {}
+        self._outcomes: dict[tuple[Attempt, str, str, bool], tuple[str, SharedObject | Miss]] = {}
+        self._of_the_system: dict[tuple[str, str], Found | None] = {}
+
+    def loaded(self, binary: SharedObject, path: str, parent: Mapped | None) -> Mapped:
+        """A library as the loader knows it, once it has opened it by this path."""
+        if self.context.loader.resolves_symlinks:
+            path = binary.path
+        elif len(path) > _LONGEST_SPELLING and "/." in path:
+            # Down a chain, each relative search path is added to the spelling of the one before.
+            directory, name = posixpath.split(path)
+            path = f"{self.context.tree.tidy(directory)}/{name}"
+        mapped = Mapped(binary, path, parent)
+        mapped.home = self.home_of(mapped.directory)
+        return mapped
+
+    def home_of(self, directory: str) -> Hashable:
+        """Alike for two spellings only if they lead to the same place, on any machine."""
+        if directory not in self._homes:
+            tree = self.context.tree
+            self._homes[directory] = posixpath.normpath(directory), tree.resolve(directory)
+        return self._homes[directory]
 
     def link(self, requester: Mapped, name: str, process: Process, opened: bool = False) -> Link:
-        if host := process.hosts.get(posixpath.basename(name)):
+        if host := process.hosts.get(name.rpartition("/")[2]):
             is_copy = host.location is Location.COPY
             supply = Supply.THIS_MACHINE if is_copy else Supply.INSTALLATION
             return Link(requester, name, opened, candidate=Candidate(Mapped(host), supply))
@@ -88,8 +111,11 @@ class Resolver:
         loader, user = self.context.loader, requester.binary
         tried: list[tuple[Attempt, Miss | None]] = []
         for attempt in loader.attempts(name, requester, process.program, opened):
-            path = self._path_opened(attempt, process)
-            outcome = self._try(attempt, path, user.image.arch, opened)
+            key = attempt, process.variant, user.image.arch, opened
+            if key not in self._outcomes:
+                path = self._path_opened(attempt, process)
+                self._outcomes[key] = path, self._try(attempt, path, user.image.arch, opened)
+            path, outcome = self._outcomes[key]
             if isinstance(outcome, SharedObject):
                 way = Route.OWN if attempt.holder is user and attempt.certain else Route.INHERITED
                 return (*tried, (attempt, None)), Found(Mapped(outcome, path), way)
@@ -108,14 +134,14 @@ class Resolver:
         return context.files.as_spelt_on_disk(path)
 
     def _try(self, attempt: Attempt, path: str, arch: str, opened: bool) -> SharedObject | Miss:
-        if not self._is_visible(attempt, path):
+        if not self.is_visible(attempt, path):
             return Miss.UNSEEN
         found = self.context.files.find(path, arch)
         if isinstance(found, SharedObject) and not (opened or found.image.is_linkable):
             return Miss.NOT_A_LIBRARY
         return found
 
-    def _is_visible(self, attempt: Attempt, path: str) -> bool:
+    def is_visible(self, attempt: Attempt, path: str) -> bool:
         """Will the user's machine have what this machine has at the path?"""
         context = self.context
         if not is_absolute(path):
@@ -153,7 +179,9 @@ class Resolver:
         context = self.context
         if not context.sees_this_machine and user.location is not Location.SITE:
             return None
-        if context.is_driver(name) or context.is_excluded(name):
-            return None
-        library = context.in_system_directories(name, user.image.arch)
-        return Found(library, Route.SYSTEM) if library else None
+        key = name, user.image.arch
+        if key not in self._of_the_system:
+            is_left_alone = context.is_driver(name) or context.is_excluded(name)
+            library = None if is_left_alone else context.in_system_directories(*key)
+            self._of_the_system[key] = Found(library, Route.SYSTEM) if library else None
+        return self._of_the_system[key]

@@ -106,7 +106,7 @@ def _running_python(need: _Need) -> _Answer:
     """In a wheel's extension modules, libpython's symbols come from the interpreter."""
     if not need.context.has_role(need.name, LibraryRole.PYTHON):
         return None
-    started_by = need.link.requester.ancestry()[-1].binary
+    started_by = need.link.requester.root.binary
     in_wheel = bool(need.context.contents.site_packages) and need.user.shipped
     return Route.PYTHON if in_wheel and started_by.image.role is not Role.EXECUTABLE else None
 

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from wheelfix.errors import if_readable
 from wheelfix.host.paths import is_absolute, real_path, slashed
@@ -29,6 +29,7 @@ class Tree:
         self._prefix = prefix
         self._sysroot = sysroot and real_path(sysroot)
         self._resolved: dict[str, str | None] = {"": ""}
+        self._listings: dict[str, list[str]] = {}
         self._children: dict[str, set[str]] = {}
         for path in members:
             while path:
@@ -45,16 +46,29 @@ class Tree:
 
     def resolve(self, path: str, depth: int = 0) -> str | None:
         """The path without symlinks and dots, or None if nothing is there."""
-        if path not in self._resolved:
-            drive, rest = os.path.splitdrive(path)
-            is_whole = rest.startswith("/") or (drive and not rest)
-            resolved: str | None = drive if is_whole and "\0" not in path else None
-            for name in rest.split("/"):
-                if resolved is None:
-                    break
-                resolved = self._step(resolved, name, depth)
-            self._resolved[path] = resolved
-        return self._resolved[path]
+        if path in self._resolved:
+            return self._resolved[path]
+        directory, _, last = path.rpartition("/")
+        if directory and directory in self._resolved and "\0" not in last:
+            above = self._resolved[directory]
+            resolved = None if above is None else self._step(above, last, depth)
+        else:
+            resolved = self._from_the_top(path, depth)
+        self._resolved[path] = resolved
+        return resolved
+
+    def _from_the_top(self, path: str, depth: int) -> str | None:
+        drive, rest = os.path.splitdrive(path)
+        if "\0" in path or not (rest.startswith("/") or (drive and not rest)):
+            return None
+        *folders, last = rest.split("/")
+        above: str | None = drive
+        for name in folders:
+            if above is not None:
+                above = self._step(above, name, depth)
+        if len(folders) > 1 and not depth:
+            self._resolved[path.rpartition("/")[0]] = above
+        return None if above is None else self._step(above, last, depth)
 
     def _step(self, directory: str, name: str, depth: int) -> str | None:
         if name in ("", "."):
@@ -102,11 +116,14 @@ class Tree:
             return False
         return resolved in self._children or os.path.isdir(self.on_disk(resolved) or "")
 
-    def names_in(self, directory: str) -> list[str]:
+    def names_in(self, directory: str) -> Sequence[str]:
+        """In order."""
         resolved = self.resolve(directory)
         if resolved is None:
             return []
-        names = set(self._children.get(resolved, ()))
-        with if_readable():
-            names.update(os.listdir(self.on_disk(resolved) or ""))
-        return sorted(names)
+        if resolved not in self._listings:
+            names = set(self._children.get(resolved, ()))
+            with if_readable():
+                names.update(os.listdir(self.on_disk(resolved) or ""))
+            self._listings[resolved] = sorted(names)
+        return self._listings[resolved]

@@ -16,6 +16,7 @@ from wheelfix.resolving.included import find_included
 from wheelfix.resolving.opened_copies import links_to_copies
 from wheelfix.resolving.python_calls import python_as_caller
 from wheelfix.resolving.resolver import Process, Resolver
+from wheelfix.resolving.sharing import Pools
 from wheelfix.settings.policy import Outside
 
 
@@ -51,10 +52,14 @@ class _Walk:
     def _opener(self) -> Opener:
         return Opener(self._resolver)
 
+    @cached_property
+    def _pools(self) -> Pools:
+        return Pools(self._resolver, self._opens_any)
+
     def start(self, program: SharedObject) -> LoadGroup:
         process = Process(entry := Mapped(program))
         self._load(entry, process)
-        return LoadGroup(program, *_closure(program, process))
+        return LoadGroup(program, process.links)
 
     def run(self, droppable: Collection[SharedObject]) -> Graph:
         python = self._context.contents.host
@@ -153,16 +158,13 @@ class _Walk:
             if not isinstance(found, SharedObject) or found.location is not Location.PACKAGE:
                 continue
             if found.image.is_linkable and found.directory != directory:
-                yield self._mapped(found, path, None)
+                yield self._resolver.loaded(found, path, None)
 
     def _included(self) -> dict[str, Mapped | None]:
         context = self._context
         # With no binary to open it, it is for ctypes.
         caller = Mapped(context.files.own[0]) if context.files.own else python_as_caller(context)
         return {name: find_included(context, name, caller) for name in context.options.include}
-
-    def _mapped(self, binary: SharedObject, path: str, parent: Mapped | None) -> Mapped:
-        return Mapped(binary, None if self._context.loader.resolves_symlinks else path, parent)
 
     def _program_for(self, entry: Mapped) -> Mapped | None:
         role, loader, contents = (
@@ -182,6 +184,8 @@ class _Walk:
         process.hosts = hosts or {}
         if entry.binary.image.role is not Role.EXECUTABLE:
             process.preloaded = self._preloaded
+        if self._enter_a_pool(entry, process):
+            return
         self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
         opened = {entry.binary}
         pending: deque[tuple[Mapped, Process, LoadGroup | None]] = deque([(entry, process, None)])
@@ -189,7 +193,7 @@ class _Walk:
             root, process, opener = pending.popleft()
             arrived = self._load(root, process)
             opens = tuple(link for caller in arrived for link in self._opens(caller, process))
-            group = LoadGroup(root.binary, *_closure(root.binary, process), opens, opener)
+            group = LoadGroup(root.binary, process.links, opens, opener)
             self._groups.append(group)
             for link in opens:
                 self._note(link)
@@ -206,13 +210,28 @@ class _Walk:
                 self._register(link, child)
                 pending.append((provider, child, group))
 
+    def _enter_a_pool(self, entry: Mapped, process: Process) -> bool:
+        """False where the entry point has to be followed by itself."""
+        if not (shared := self._pools.load(entry, process)):
+            return False
+        needs, arrivals = shared
+        for binary, links in arrivals.items():
+            self._seen[binary] = None
+            for link in links:
+                self._note(link)
+        self._groups.append(LoadGroup(entry.binary, needs))
+        return True
+
     def _opens(self, caller: Mapped, process: Process) -> Iterable[Link]:
+        return self._opener.links(caller, process) if self._opens_any(caller) else ()
+
+    def _opens_any(self, caller: Mapped) -> bool:
         context, location = self._context, caller.binary.location
         if context.installation.answers_for_itself(caller.binary):
-            return ()
+            return False
         if location is Location.SITE and caller.directory in context.search_order.system:
-            return ()
-        return self._opener.links(caller, process)
+            return False
+        return bool(self._opener.targets(caller))
 
     def _load(self, root: Mapped, process: Process) -> list[Mapped]:
         """In the loader's order. Returns what was not loaded before."""
@@ -236,7 +255,7 @@ class _Walk:
                     process.links[provider.binary] = []
                     unfinished.add(provider.binary)
                 if provider.binary in unfinished:
-                    below.append(self._mapped(provider.binary, provider.path, requester))
+                    below.append(self._resolver.loaded(provider.binary, provider.path, requester))
             if self._context.loader.is_depth_first:
                 pending.extendleft(reversed(below))
             else:
@@ -288,17 +307,3 @@ def _badness(link: Link) -> int:
     if route.fails:
         return 2 if link.provider else 3
     return 1 if route.by_luck else 0
-
-
-def _closure(
-    entry: SharedObject, process: Process
-) -> tuple[tuple[SharedObject, ...], tuple[Link, ...]]:
-    scope, links = [entry], []
-    seen = {entry}
-    for binary in scope:
-        for link in process.links[binary]:
-            links.append(link)
-            if (library := link.library) and library not in seen:
-                seen.add(library)
-                scope.append(library)
-    return tuple(scope), tuple(links)

@@ -64,7 +64,7 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
 
 def is_loaded_first(context: Context, link: Link) -> bool:
     """By a launcher, which has no part in the import of a module or the start of a program."""
-    is_for_the_launcher = link.requester.ancestry()[-1].binary.image.role is Role.LIBRARY
+    is_for_the_launcher = link.requester.root.binary.image.role is Role.LIBRARY
     name = posixpath.basename(link.name)
     return is_for_the_launcher and context.policy.libraries.is_loaded_before_its_users(name)
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from wheelfix.model.graph import Attempt, Link, Mapped, Miss, SharedObject
 from wheelfix.model.package import Contents
@@ -58,6 +58,18 @@ class Loader(ABC):
     def inherits(self, binary: SharedObject) -> bool:
         """Does the binary use the search paths of what loaded it?"""
         return True
+
+    def handed_down(self, holder: Mapped) -> Iterable[Attempt] | None:
+        """The tries that a binary adds to the search for any name, by whatever it loads.
+
+        None where it bears on those searches in another way, or where its own depend on its place
+        in the process. Each entry point that loads it is then followed by itself.
+        """
+        return None
+
+    def start_of_process(self, entry: Mapped, program: Mapped | None) -> Hashable:
+        """What else of these two bears on a search, beside the entry's role and `handed_down`."""
+        return None
 
     def variant_folder(self, path: str) -> str:
         """Where a library is a build for some CPUs: its folder, from the directory searched."""

@@ -1,10 +1,10 @@
 """The conventions that Linux and macOS share."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 
 from wheelfix.model.binary import Image, Linkage, Role
-from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.model.graph import Attempt, Location, Mapped, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.names import version_key, without_hashes
 from wheelfix.systems.base import Naming
@@ -28,8 +28,14 @@ def without_abi_suffix(path: str) -> str:
 def original_names(file_name: str) -> list[str]:
     """For libpq-a17e3caa.so.5.17: libpq.so.5.17, then libpq.so.5."""
     names = [without_hashes(file_name)]
-    while shorter := re.fullmatch(r"(.+\.so(?:\.\w+)+)\.\w+", names[-1]):
-        names.append(shorter[1])
+    parts = names[0].split(".")
+    words = len(parts)  # where the run of plain words at the end begins
+    while words > 1 and parts[words - 1].replace("_", "0").isalnum():
+        words -= 1
+    for place in range(words, len(parts)):
+        if parts[place] == "so" and (place > 1 or parts[0]):
+            ends = range(len(parts) - 1, place + 1, -1)
+            return names + [".".join(parts[:end]) for end in ends]
     return names
 
 
@@ -48,6 +54,13 @@ class UnixNaming(Naming):
 
 
 class UnixLoader(Loader):
+    any_searched_name = "any"
+
+    def handed_down(self, holder: Mapped) -> Iterable[Attempt]:
+        if not self.inherits(holder.binary) or not holder.binary.image.linkage.search_paths:
+            return ()
+        return self.attempts(self.any_searched_name, Mapped(holder.binary, holder.path), None)
+
     def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
         """A prefix's own python has a search path to lib/, which its extension modules inherit."""
         if not contents.traits.shares_prefix:
@@ -67,9 +80,9 @@ class UnixLoader(Loader):
         return None
 
 
-def lineage(requester: Mapped, program: Mapped | None) -> list[Mapped]:
+def lineage(requester: Mapped, program: Mapped | None) -> Iterator[Mapped]:
     """Those whose search paths a loader may use, in order: up to an entry, then the program."""
-    chain = requester.ancestry()
-    if program and program not in chain:
-        chain.append(program)
-    return chain
+    yield requester
+    yield from requester.holders_above()
+    if program and program is not requester.root:
+        yield program

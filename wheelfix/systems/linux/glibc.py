@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
 from wheelfix.systems.linux.cpus import CPUS
@@ -12,6 +13,11 @@ ORIGIN = re.compile(r"\$(?:ORIGIN\b|\{ORIGIN\})")
 _LIB = re.compile(r"\$(?:LIB\b|\{LIB\})")
 _PLATFORM = re.compile(r"\$(?:PLATFORM\b|\{PLATFORM\})")
 _VARIANT = re.compile(r"/(glibc-hwcaps/[^/]+)/[^/]+$")
+
+
+@lru_cache(maxsize=4096)
+def _around_origin(entry: str) -> list[str]:
+    return ORIGIN.split(entry)
 
 
 def has_runpath(binary: SharedObject) -> bool:
@@ -27,7 +33,7 @@ class ElfLoader(UnixLoader):
     origin = "$ORIGIN"
 
     def expand(self, entry: str, directory: str) -> str:
-        return ORIGIN.sub(lambda _: directory, entry) if "$" in entry else entry
+        return directory.join(_around_origin(entry)) if "$" in entry else entry
 
     def fixed_part(self, entry: str) -> str:
         return entry.partition("/$")[0]
@@ -59,9 +65,9 @@ class Glibc(ElfLoader):
         yield from uncertain
 
     def _holders(self, requester: Mapped, program: Mapped | None) -> Iterator[Mapped]:
-        yield requester
-        if self.inherits(requester.binary):
-            yield from (h for h in lineage(requester, program)[1:] if self.inherits(h.binary))
+        if not self.inherits(requester.binary):
+            return iter([requester])
+        return (holder for holder in lineage(requester, program) if self.inherits(holder.binary))
 
     def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
         asked = asked_as if asked_as and "$" not in asked_as else None

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
@@ -17,6 +17,7 @@ class Dyld(UnixLoader):
     name = "dyld"
     origin = "@loader_path"
     passes_over = tuple(Miss)
+    any_searched_name = f"{RPATH}any"
     is_depth_first = True
     resolves_symlinks = True
     searches_system_directories = False
@@ -42,6 +43,9 @@ class Dyld(UnixLoader):
         if program and path.startswith(_EXECUTABLE_PATH):
             return program.directory + path.removeprefix(_EXECUTABLE_PATH)
         return self.expand(path, holder.directory)
+
+    def start_of_process(self, entry: Mapped, program: Mapped | None) -> Hashable:
+        return program and program.directory  # for @executable_path
 
     def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
         name = binary.image.linkage.name

@@ -1,7 +1,7 @@
 """The DLLs that a process may find thanks to code which is not modelled."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 
 from wheelfix.host.paths import shared_length
@@ -22,6 +22,11 @@ class Guesses:
         """Those of the name that there is some sign of a way to, from the nearest."""
         paths = [p for p in self._by_name.get(name, ()) if self._is_likely(p, entry, is_late)]
         return sorted(paths, key=lambda path: (-shared_length(entry.directory, path), path))
+
+    def traits_of(self, entry: Mapped) -> Hashable:
+        """All that `paths` asks of an entry point, beside its role and its folder."""
+        is_a_script = bool(self._contents.script_name(entry.binary.member))
+        return is_a_script, self._is_opened_by_python(entry), _top_in_site_packages(entry.path)
 
     def steering_for(self, entry: Mapped, is_late: bool) -> Iterator[tuple[str, Steering]]:
         """Each source file whose kind of steering could serve such a search, with its folder."""
@@ -91,11 +96,13 @@ def _leads_to(path: str, source_folder: str, steering: Steering) -> bool:
     return folder in steering.folders or is_near or not names.isdisjoint(steering.words)
 
 
+def _top_in_site_packages(path: str) -> str:
+    return path.partition("/site-packages/")[2].split("/")[0].lower()
+
+
 def _are_of_one_project(dll: str, entry: str) -> bool:
     """In one site-packages. A DLL that other projects are known to use counts too."""
-    home, user = (
-        path.partition("/site-packages/")[2].split("/")[0].lower() for path in (dll, entry)
-    )
+    home, user = map(_top_in_site_packages, (dll, entry))
     if not home or not user:
         return False
     name = posixpath.basename(dll).lower()

@@ -1,8 +1,7 @@
 """Windows' loader, as Python 3.8 and later call it. A file has no search path."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from wheelfix.model.binary import Role
@@ -66,7 +65,7 @@ class WindowsLoader(Loader):
         if bars_added_folders and entry.binary is user and user.image.role is not Role.LIBRARY:
             return
         # What a launcher loads first is there for all that the launcher opens.
-        start = requester.ancestry()[-1]
+        start = requester.root
         is_opened = start.binary.image.role is Role.LIBRARY
         if is_opened and libraries.is_loaded_before_its_users(name):
             entry = start
@@ -96,6 +95,15 @@ class WindowsLoader(Loader):
                 return  # an import never searches PATH
         for folder in surroundings.on_path:
             yield _Place(folder, "PATH, in the activated environment")
+
+    def handed_down(self, holder: Mapped) -> Iterable[Attempt] | None:
+        image = holder.binary.image
+        has_forwards = isinstance(image, PeImage) and set(image.linkage.needed) - set(image.linked)
+        return None if has_forwards or image.deferred or search_flags(holder.binary) else ()
+
+    def start_of_process(self, entry: Mapped, program: Mapped | None) -> Hashable:
+        hook = program.hook if isinstance(program, Host) else None
+        return entry.directory, hook, self.guesses.traits_of(entry)
 
     def why_unseen(self, link: Link) -> str:
         if is_searched_late(link.name, link.requester):
@@ -129,17 +137,16 @@ def is_searched_late(name: str, requester: Mapped) -> bool:
     """A delay-load is. So is the target of a forward, where no import has bound that."""
     image = requester.binary.image
     is_forward = isinstance(image, PeImage) and name not in image.linked
-    is_a_first = requester.parent is None or _loaded_by_its_path(requester) is requester
-    return name in image.deferred or (is_forward and is_a_first and name in image.linkage.needed)
+    if name in image.deferred:
+        return True
+    return (
+        is_forward and name in image.linkage.needed and _loaded_by_its_path(requester) is requester
+    )
 
 
 def _loaded_by_its_path(requester: Mapped) -> Mapped:
     """The file whose folder is searched for all that is loaded along with it."""
-    chain = requester.ancestry()
-    for child, parent in pairwise(chain):
-        if child.binary.file_name.lower() in parent.binary.image.deferred:
-            return child
-    return chain[-1]
+    return requester.loaded_late or requester.root
 
 
 def is_guessed(link: Link) -> bool:

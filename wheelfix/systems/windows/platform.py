@@ -71,7 +71,7 @@ class WindowsPlatform(Platform):
         lookup = Lookup(context, link.name, link.requester)
         if link.opened or lookup.installed():
             return None
-        is_a_back_end = link.requester.ancestry()[-1].binary.image.role is Role.LIBRARY
+        is_a_back_end = link.requester.root.binary.image.role is Role.LIBRARY
         is_left = context.policy.outside is not Outside.COPY and is_a_back_end
         if is_left and context.has_role(link.name, LibraryRole.HOST):
             return Route.EXCLUDED  # it is one of several, each for what a machine may have
@@ -132,7 +132,7 @@ class WindowsPlatform(Platform):
         return self._is_redistributable(link.name) and is_enough
 
     def may_be_loaded_already(self, link: Link) -> bool:
-        library, entry = link.library, link.requester.ancestry()[-1]
+        library, entry = link.library, link.requester.root
         loader = self.context.loader
         assert isinstance(loader, WindowsLoader)
         if not library or library.location not in (Location.PACKAGE, Location.COMPANION):

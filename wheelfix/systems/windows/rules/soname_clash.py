@@ -23,7 +23,7 @@ def in_two_added_folders(context: Context, graph: Graph) -> Iterator[Proposal]:
         library = link.library
         if link.route is not Route.OWN or not library or library.directory not in folders:
             continue
-        if library.directory == link.requester.ancestry()[-1].directory:
+        if library.directory == link.requester.root.directory:
             continue  # the module's own folder comes first
         if rival := next(_rivals(context, link, library, folders), None):
             problem = (

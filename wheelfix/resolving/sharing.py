@@ -1,0 +1,236 @@
+"""Follow a library's needs once, for all the entry points under which they must fare alike.
+
+What a library gets can depend on its process in two ways: on the names that are loaded already,
+and on the search paths that it inherits. A pool holds only libraries for which neither can differ.
+An entry point that loads any other is refused, and is followed by itself.
+"""
+
+import posixpath
+from collections import deque
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import NamedTuple
+
+from wheelfix.errors import WheelfixError
+from wheelfix.host.paths import is_absolute
+from wheelfix.model.graph import Link, Location, Mapped, SharedNeeds, SharedObject, Supply
+from wheelfix.model.report import Route
+from wheelfix.resolving.lookup import BAZEL_FARM
+from wheelfix.resolving.resolver import Process, Resolver
+
+Arrivals = dict[SharedObject, list[Link]]  # in the loader's order
+
+
+class _Place(NamedTuple):
+    """A directory that a binary hands down, with all that a search makes of it."""
+
+    spelt: str
+    real: str | None
+    is_visible: bool
+    is_certain: bool
+    is_stated: bool  # False for an empty entry
+
+
+class _Answer(NamedTuple):
+    """What a name gives. Among needs that agree on this, it is all the same which comes first."""
+
+    library: SharedObject | None
+    replaced: SharedObject | None = None
+    route: Route | None = None  # None where the loader's search finds it
+
+
+class _Pool:
+    def __init__(self, places: tuple[_Place, ...] | None) -> None:
+        # What each of its entry points hands down. None where no need is to depend on that.
+        self.places = places
+        self.needs = SharedNeeds()
+        self.homes: dict[SharedObject, Hashable] = {}
+        self.answers: dict[str, _Answer] = {}
+        self.refused: set[SharedObject] = set()
+
+
+class Pools:
+    def __init__(self, resolver: Resolver, opens_any: Callable[[Mapped], bool]) -> None:
+        self.resolver, self.context, self.opens_any = resolver, resolver.context, opens_any
+        self._pools: dict[Hashable, _Pool] = {}
+        self._may_hide: dict[str | None, bool] = {}
+
+    def load(self, entry: Mapped, process: Process) -> tuple[SharedNeeds, Arrivals] | None:
+        """The needs that an entry point shares, and those of them that are new. None if refused.
+
+        `process` is to have nothing loaded, and is left so.
+        """
+        if process.hosts or self.context.options.add_needed:
+            return None
+        program = process.program
+        places = self.places_of(entry)
+        programs = self.places_of(program) if program and program is not entry else ()
+        if places is None or programs is None:
+            return None
+        start = self.context.loader.start_of_process(entry, program)
+        kind = entry.binary.image.role, process.variant, start, programs
+        is_plain = not process.variant and not self.may_hide_the_systems((*places, *programs))
+        for handed in (None, places) if is_plain else (places,):
+            if (kind, handed) not in self._pools:
+                self._pools[kind, handed] = _Pool(handed)
+            pool = self._pools[kind, handed]
+            if (arrivals := _Admission(self, pool, process).admit(entry)) is not None:
+                return pool.needs, arrivals
+        return None
+
+    def places_of(self, holder: Mapped) -> tuple[_Place, ...] | None:
+        """None where it bears on the searches below it in some other way."""
+        context = self.context
+        attempts = context.loader.handed_down(holder)
+        if attempts is None or any(
+            map(BAZEL_FARM.search, holder.binary.image.linkage.search_paths)
+        ):
+            return None
+        places = []
+        for attempt in attempts:
+            path = context.relocated(attempt.path)
+            spelt = posixpath.normpath(posixpath.dirname(attempt.path))
+            real = context.tree.resolve(posixpath.dirname(path))
+            is_visible = self.resolver.is_visible(attempt, path)
+            places.append(_Place(spelt, real, is_visible, attempt.certain, bool(attempt.entry)))
+        return tuple(dict.fromkeys(places))
+
+    def may_hide_the_systems(self, places: tuple[_Place, ...]) -> bool:
+        """Could a search there end before it comes to the system's own library?"""
+        for place in places:
+            if not is_absolute(place.spelt) or self._is_any_in_doubt:
+                return True
+            if place.real not in self._may_hide:
+                names = self.context.tree.names_in(place.real) if place.real is not None else ()
+                self._may_hide[place.real] = any(map(self.context.platform.provides, names))
+            if self._may_hide[place.real]:
+                return True
+        return False
+
+    @cached_property
+    def _is_any_in_doubt(self) -> bool:
+        """Can a directory give one of the system's libraries without listing it?"""
+        context = self.context
+        promised = map(posixpath.basename, context.installation.record.libraries)
+        return bool(context.options.include) or any(map(context.platform.provides, promised))
+
+
+class _Admission:
+    """One entry point's try for one pool. The pool takes all that it loads, or none."""
+
+    def __init__(self, pools: Pools, pool: _Pool, process: Process) -> None:
+        self._pools, self._pool, self._process = pools, pool, process
+        self._resolver, self._context = pools.resolver, pools.context
+        self._arrivals: Arrivals = {}
+        self._homes: dict[SharedObject, Hashable] = {}
+        self._answers: dict[str, _Answer] = {}
+
+    def admit(self, entry: Mapped) -> Arrivals | None:
+        pool = self._pool
+        if not self._is_at_home(entry):
+            return None
+        pending = deque([entry])
+        while pending:
+            requester = pending.popleft()
+            if requester.binary in pool.needs or requester.binary in self._arrivals:
+                continue
+            if (below := self._providers(requester)) is None:
+                # Otherwise each of these would come all the way down here again.
+                pool.refused.update(mapped.binary for mapped in requester.ancestry())
+                return None
+            if self._context.loader.is_depth_first:
+                pending.extendleft(reversed(below))
+            else:
+                pending.extend(below)
+        if self._takes_a_name_in_use(entry.binary):
+            return None
+        pool.needs.take(self._arrivals)
+        pool.homes.update(self._homes)
+        pool.answers.update(self._answers)
+        return self._arrivals
+
+    def _providers(self, requester: Mapped) -> list[Mapped] | None:
+        """Those that are yet to be followed. None if the pool cannot have this binary."""
+        if requester.binary in self._pool.refused or not self._hands_down_nothing_new(requester):
+            return None
+        links, below = [], []
+        for name in dict.fromkeys(requester.binary.image.linkage.needed):
+            try:
+                link = self._resolver.link(requester, name, self._process)
+            except WheelfixError:
+                return None  # with other names loaded, the search may never come to that file
+            if not self._needs_no_other_paths(link) or not self._agrees(link):
+                return None
+            links.append(link)
+            if provider := link.provider:
+                loaded = self._resolver.loaded(provider.binary, provider.path, requester)
+                if not self._is_at_home(loaded):
+                    return None
+                below.append(loaded)
+        if self._pools.opens_any(requester):
+            return None
+        self._arrivals[requester.binary] = links
+        return below
+
+    def _is_at_home(self, mapped: Mapped) -> bool:
+        """Through a symlink in another directory, its search paths would start elsewhere."""
+        home = self._resolver.home_of(mapped.directory)
+        known = self._pool.homes.get(mapped.binary) or self._homes.setdefault(mapped.binary, home)
+        return known == home
+
+    def _hands_down_nothing_new(self, holder: Mapped) -> bool:
+        places, of_the_pool = self._pools.places_of(holder), self._pool.places
+        if places is None or holder.binary.image.deferred:
+            return False
+        if of_the_pool is None:
+            return not self._pools.may_hide_the_systems(places)
+        return places == of_the_pool[: len(places)]
+
+    def _needs_no_other_paths(self, link: Link) -> bool:
+        """Than those which every process of the pool has."""
+        loader = self._context.loader
+        if self._pool.places is not None or (link.found and link.found.way is Route.OWN):
+            return True
+        if not loader.inherits(link.user) or not loader.is_searched_for(link.name):
+            return True
+        return link.route is Route.SYSTEM and self._context.platform.provides(link.name)
+
+    def _agrees(self, link: Link) -> bool:
+        """With every other need for its name, and for the names that its library answers to."""
+        if (answer := _answer_to(link)) is None:
+            return False
+        names = self._context.loader.names_for(answer.library, link.name) if answer.library else ()
+        for name in (link.name, *names):
+            if (self._pool.answers.get(name) or self._answers.setdefault(name, answer)) != answer:
+                return False
+        return True
+
+    def _takes_a_name_in_use(self, entry: SharedObject) -> bool:
+        """An entry point is loaded first, and so answers to its name before any search."""
+        for name in self._context.loader.names_for(entry, ""):
+            answer = self._pool.answers.get(name) or self._answers.get(name)
+            if answer is None or answer == _Answer(entry):
+                continue
+            if answer.library is not entry or entry in self._pool.needs.in_a_cycle:
+                return True
+            if any(link.library is entry for links in self._arrivals.values() for link in links):
+                return True
+        return False
+
+
+def _answer_to(link: Link) -> _Answer | None:
+    """None where an earlier link with the same answer would change this one."""
+    library, found, route = link.library, link.found, link.route
+    if library is None:
+        return _Answer(None)
+    if found and found.way is not Route.SYSTEM:
+        is_what_was_found = found.library.binary in (library, link.replaced)
+        return _Answer(library, link.replaced) if is_what_was_found else None
+    if route is Route.SYSTEM:
+        return _Answer(library, None, route)
+    if not route.fails or not link.user.shipped or not link.candidate:
+        return None
+    is_installed = library.location in (Location.PACKAGE, Location.COMPANION)
+    if is_installed and link.candidate.supply is not Supply.INSTALLATION:
+        return None
+    return _Answer(library, link.replaced, route)
