@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wheelfix.judging.rule import grouped
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.presence import Presence
 from wheelfix.names import without_hashes
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.presence import neighbours_of, presence_of
+
+# For one library. Otherwise a report would grow as the square of the packages that have its name.
+_MOST_RIVALS = 5
 
 
 class Rivalry(NamedTuple):
@@ -37,7 +41,12 @@ def rivalries(context: Context, graph: Graph) -> Iterator[Rivalry]:
                     found[key] = known._replace(link=link, lacking=lacking)
                 if not any(each is neighbour for each in known.bringers):
                     known.bringers.append(neighbour)
-    yield from (each for each in found.values() if each.lacking or _is_particular(context, each))
+    real = [each for each in found.values() if each.lacking or _is_particular(context, each)]
+    told: set[tuple[str, str]] = set()
+    for alike in grouped(real, lambda each: each.meant.path).values():
+        gravest = sorted(alike, key=lambda each: not each.lacking)[:_MOST_RIVALS]
+        told.update((each.meant.path, each.rival.path) for each in gravest)
+    yield from (each for each in real if (each.meant.path, each.rival.path) in told)
 
 
 def _can_be_displaced(context: Context, link: Link, meant: SharedObject) -> bool:

@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from wheelfix.model.binary import Role
+from wheelfix.model.gathering import binaries_where
 from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.mentions import starting_with
 from wheelfix.model.package import Contents, Member
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context import Context
@@ -26,7 +28,8 @@ def site_for_source(contents: Contents, source: Member) -> str:
 def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject]) -> Sites:
     """Before every entry point that loads one of the libraries; with none given, before all."""
     contents = context.contents
-    roots = [g.root for g in graph.groups if not libraries or set(libraries) & set(g.scope)]
+    readers = binaries_where(set(libraries).__contains__)
+    roots = [group.root for group in graph.groups if not libraries or readers.of(group)]
     paths, at_start_up, unserved = [], [], []
     for root in dict.fromkeys(roots):
         if root.location is not Location.PACKAGE or _is_among_the_copies(context, root):
@@ -84,7 +87,7 @@ def _is_run(contents: Contents, path: str) -> bool:
     if not member or (member.python and member.python.is_shared):
         return False
     start = path.removesuffix("py")
-    return not any(m.binary and other.startswith(start) for other, m in contents.members.items())
+    return not any(starting_with(start, contents.binary_paths))
 
 
 def top_level_sources(contents: Contents, stem: str) -> list[str]:

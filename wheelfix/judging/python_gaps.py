@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from wheelfix.judging.advice import option
 from wheelfix.model.graph import Graph
+from wheelfix.model.mentions import Mention
 from wheelfix.model.package import Member
 from wheelfix.model.report import Severity
 from wheelfix.model.sources import Asking, Call
@@ -87,7 +88,7 @@ class _Gaps:
         )
 
     def _is_held(self, name: str) -> bool:
-        return any(may_mean(name, held) for held in self._context.files.by_file_name)
+        return bool(name) and any(Mention(name).among(self._context.files.file_names))
 
     def _copyable(self, name: str) -> str:
         context = self._context

@@ -93,6 +93,17 @@ class Image:
     def import_names(self) -> frozenset[str]:
         return frozenset(symbol.name for symbol in self.imports)
 
+    @cached_property
+    def mention_set(self) -> frozenset[Mention]:
+        return frozenset(self.mentions)
+
+    @cached_property
+    def imports_by_library(self) -> Mapping[str, list[Import]]:
+        by_library: dict[str, list[Import]] = {}
+        for symbol in self.imports:
+            by_library.setdefault(symbol.library, []).append(symbol)
+        return by_library
+
     def c_names_from_anywhere(self) -> list[str]:
         """The imports that name no library, as C spells them."""
         return [symbol.name for symbol in self.imports if not symbol.library]

@@ -291,7 +291,7 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
                 self.in_a_cycle.update(component)
 
 
-def _loaded_with(
+def loaded_with(
     entry: SharedObject, needs: Mapping[SharedObject, list[Link]], seen: set[SharedObject]
 ) -> list[SharedObject]:
     """Breadth first, and short of those already seen, to which it adds these."""
@@ -322,7 +322,7 @@ class LoadGroup:
         self.entry = entry
         self.is_shared = isinstance(needs, SharedNeeds)
         if not self.is_shared:
-            needs = {binary: needs[binary] for binary in _loaded_with(entry, needs, set())}
+            needs = {binary: needs[binary] for binary in loaded_with(entry, needs, set())}
         self.needs = needs  # where they are shared, those of other groups' binaries too
         self.opens = opens  # the dlopen calls of what it brings in
         self.opener = opener
@@ -332,7 +332,7 @@ class LoadGroup:
     @cached_property
     def scope(self) -> tuple[SharedObject, ...]:
         """Where its symbols are looked up, the entry included."""
-        return tuple(_loaded_with(self.entry, self.needs, set()))
+        return tuple(loaded_with(self.entry, self.needs, set()))
 
     @property
     def links(self) -> list[Link]:
@@ -354,7 +354,7 @@ def links_of(groups: Iterable[LoadGroup]) -> Iterator[Link]:
         if not group.is_shared:
             yield from group.links
             continue
-        for binary in _loaded_with(
+        for binary in loaded_with(
             group.entry, group.needs, seen.setdefault(id(group.needs), set())
         ):
             yield from group.needs[binary]
@@ -398,6 +398,21 @@ class Graph:
     def shipped_links(self) -> list[Link]:
         """The needs of the binaries that a repair may edit."""
         return [link for link in self.links if link.user.shipped]
+
+    @cached_property
+    def needed(self) -> set[SharedObject]:
+        """Those that a link leads to."""
+        return set(filter(None, (link.library for link in self.links)))
+
+    @cached_property
+    def search_paths_in_use(self) -> dict[SharedObject, set[str]]:
+        """By holder: those that find a library, or are tried for one that nothing provides."""
+        in_use: dict[SharedObject, set[str]] = {}
+        for link in self.links:
+            for attempt, miss in link.attempts:
+                if miss is None or not link.provider:
+                    in_use.setdefault(attempt.holder, set()).add(attempt.entry)
+        return in_use
 
     @cached_property
     def every_link(self) -> list[Link]:

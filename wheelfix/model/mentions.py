@@ -1,6 +1,8 @@
 """The library names among a binary's strings, which it may pass to dlopen."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
@@ -30,11 +32,63 @@ class Mention(NamedTuple):
         return self.form in (Form.END_OF_PATH, Form.WHOLE_PATH)
 
     def may_be(self, file_name: str) -> bool:
-        return bool(_pattern(self.name).fullmatch(file_name))
+        """Could the string become this name? A version is often appended at run time."""
+        first, *others = _literals(self.name)
+        if not file_name.startswith(first):
+            return False
+        if not others:
+            return first in _without_versions(file_name)
+        place = len(first)
+        # Each literal is taken at its first place, which leaves most room for the rest.
+        for literal in others[:-1]:
+            found = file_name.find(literal, place + 1)
+            if found < 0 or not _may_fill_in(file_name[place:found]):
+                return False
+            place = found + len(literal)
+        last = others[-1]
+        ends = (stem for stem in _without_versions(file_name) if stem.endswith(last))
+        return any(_may_fill_in(stem[place : len(stem) - len(last)]) for stem in ends)
+
+    def among(self, file_names: Sequence[str]) -> Iterator[str]:
+        """Those that it may be, of names that are sorted."""
+        return filter(self.may_be, starting_with(_literals(self.name)[0], file_names))
+
+
+class MentionIndex:
+    """Tells whether any of many mentions may be a file name."""
+
+    def __init__(self, mentions: Iterable[Mention]) -> None:
+        self._by_start: dict[str, dict[str, Mention]] = {}
+        for mention in mentions:
+            self._by_start.setdefault(_literals(mention.name)[0], {})[mention.name] = mention
+        self._lengths = {len(start) for start in self._by_start}
+
+    def may_name(self, file_name: str) -> bool:
+        alike = (self._by_start.get(file_name[:length], {}) for length in self._lengths)
+        return any(mention.may_be(file_name) for each in alike for mention in each.values())
+
+
+def starting_with(start: str, sorted_names: Sequence[str]) -> Iterator[str]:
+    place = bisect_left(sorted_names, start)
+    while place < len(sorted_names) and sorted_names[place].startswith(start):
+        yield sorted_names[place]
+        place += 1
 
 
 @cache
-def _pattern(name: str) -> re.Pattern[str]:
-    """The file names that a string could become. A version is often appended at run time."""
-    literal = re.split(r"%[a-z]*?[dsui]", name.rstrip("."))
-    return re.compile(r"[\w.+-]+".join(map(re.escape, literal)) + r"(\.\d+)*")
+def _literals(name: str) -> list[str]:
+    """What stands before, between and after its placeholders."""
+    return re.split(r"%[a-z]*?[dsui]", name.rstrip("."))
+
+
+def _may_fill_in(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w.+-]+", text))
+
+
+def _without_versions(file_name: str) -> Iterator[str]:
+    """For libx.so.1.2: itself, libx.so.1 and libx.so."""
+    while True:
+        yield file_name
+        file_name, dot, number = file_name.rpartition(".")
+        if not dot or not number.isdecimal():
+            return

@@ -176,6 +176,11 @@ class Contents:
         return [image for binary in binaries for image in binary.images]
 
     @cached_property
+    def binary_paths(self) -> list[str]:
+        """In order."""
+        return sorted(path for path, member in self.members.items() if member.binary)
+
+    @cached_property
     def has_headers(self) -> bool:
         return any(path.endswith((".h", ".hh", ".hpp", ".hxx")) for path in self.members)
 

@@ -72,11 +72,12 @@ def name_differences(
     renamed = {name: renames[name] for name in old.needed if name in renames}
     for name, new_name in renamed.items():
         yield Difference("needed", name, new_name)
+    staying, accounted_for = {*new.needed, *renamed}, {*old.needed, *renamed.values()}
     for name in old.needed:
-        if name not in (*new.needed, *renamed):
+        if name not in staying:
             yield Difference("needed", name, None)
     for name in new.needed:
-        if name not in (*old.needed, *renamed.values()):
+        if name not in accounted_for:
             yield Difference("needed", None, name)
 
 

@@ -1,6 +1,7 @@
 """All that is asked of one image, gathered before its system works out the new linkage."""
 
 import posixpath
+from functools import lru_cache
 from typing import NamedTuple
 
 from wheelfix.model.binary import Role
@@ -33,6 +34,7 @@ class Draft:
         self.system_fixes: list[BinaryFix] = []  # of the kinds that its system defines
 
 
+@lru_cache(maxsize=1024)
 def relative_entry(origin: str, start: str, directory: str) -> str:
     """A search path that leads from one directory to another."""
     relative = posixpath.relpath(directory or "/", start or "/")

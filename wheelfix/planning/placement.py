@@ -1,15 +1,14 @@
 """Where each binary goes: copies into a folder of their own, and moves within the package."""
 
-import hashlib
 import posixpath
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from wheelfix.errors import UnfixableError
-from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Fix, Rename, Ship, ShipFiles, Symlink
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.names import with_hash
+from wheelfix.planning.fingerprints import Fingerprints
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.mentions import is_sibling
 from wheelfix.resolving.own_names import (
@@ -33,6 +32,7 @@ class Placement:
             if (library := link.meant) and library.shipped and not link.opened:
                 self._below.setdefault(link.user, []).append((link.name, library))
         self._linked = {library for below in self._below.values() for _, library in below}
+        self._fingerprints = Fingerprints(self._below, self._digest)
         self._taken: dict[str, SharedObject] = {}
         # These are by the path that a library has now.
         self._hashed_names: dict[str, str] = {}
@@ -176,15 +176,7 @@ class Placement:
         return binary.member.sha256 or self._digests.get(binary.path, "")
 
     def fingerprint(self, library: SharedObject) -> str:
-        """Covers what the library loads too: equal files with other dependencies are not equal."""
-        reached = reachable([library], lambda b: (below for _, below in self._below.get(b, ())))
-        edges = {
-            f"{self._digest(binary)} {posixpath.basename(name)} {self._digest(below)}"
-            for binary in reached
-            for name, below in self._below.get(binary, ())
-        }
-        text = "\n".join([self._digest(library), *sorted(edges)])
-        return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+        return self._fingerprints.of(library)
 
     def _hashed(self, library: SharedObject) -> str:
         if library.path not in self._hashed_names:

@@ -42,10 +42,7 @@ def _entries(context: Context, caller: SharedObject) -> Iterator[str]:
 def _matches(
     context: Context, directory: str, caller: Mapped, mention: Mention
 ) -> Iterator[Mapped]:
-    start = mention.name.partition("%")[0].rstrip(".")
-    for name in context.tree.names_in(directory):
-        if not name.startswith(start) or not mention.may_be(name):
-            continue
+    for name in mention.among(context.tree.names_in(directory)):
         if context.is_driver(name) or context.platform.provides(name):
             continue
         path = posixpath.join(directory, name)

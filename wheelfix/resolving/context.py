@@ -9,6 +9,7 @@ from functools import cached_property
 from wheelfix.host.paths import real_path, slashed
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.model.mentions import MentionIndex
 from wheelfix.model.package import Contents, Traits
 from wheelfix.model.presence import Presence
 from wheelfix.model.report import Route
@@ -89,6 +90,10 @@ class Context:
     @cached_property
     def mentions(self) -> Mentions:
         return Mentions(self.naming)
+
+    @cached_property
+    def own_mentions(self) -> MentionIndex:
+        return self.mentions.of_all(self.files.own)
 
     @cached_property
     def search_order(self) -> SearchOrder:

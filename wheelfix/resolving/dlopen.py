@@ -31,9 +31,8 @@ class Opener:
         self._resolver, self._context = resolver, resolver.context
         self._targets: dict[tuple[SharedObject, str], list[_Target]] = {}
         self.unopened: dict[SharedObject, tuple[str, ...]] = {}
-        self._by_family: dict[str, list[str]] = {}
-        for name in self._context.files.by_file_name:
-            self._by_family.setdefault(family(name), []).append(name)
+        self._ranks = {name: rank for rank, name in enumerate(self._context.files.by_file_name)}
+        self._listings: dict[str, tuple[list[str], dict[str, list[str]]]] = {}
 
     def targets(self, caller: Mapped) -> list[_Target]:
         key = caller.binary, caller.path
@@ -151,7 +150,10 @@ class Opener:
         if not is_safe and ("%" in name or not caller.binary.shipped):
             return []
         libraries = []
-        for file_name in filter(mention.may_be, self._by_family.get(family(name), ())):
+        kin = (
+            n for n in mention.among(self._context.files.file_names) if family(n) == family(name)
+        )
+        for file_name in sorted(kin, key=self._ranks.__getitem__):
             found = Lookup(self._context, file_name, caller).installed()
             if found and (is_safe or found.binary.location is Location.PACKAGE):
                 libraries.append(found)
@@ -175,15 +177,22 @@ class Opener:
     def _matches_in(self, directory: str, caller: Mapped, mention: Mention) -> Iterator[Mapped]:
         context = self._context
         location = Lookup(context, mention.name, caller).location
-        for file_name in context.tree.names_in(directory):
+        for file_name in self._files_like(mention, directory):
             name, path = context.naming.as_needed(file_name), f"{directory}/{file_name}"
-            if not mention.may_be(name):
-                continue
             if context.is_driver(name) or context.stays_with_its_host(name):
                 continue
             found = context.files.find(path, caller.binary.image.arch, location)
             if isinstance(found, SharedObject) and found.image.is_linkable:
                 yield Mapped(found, path)
+
+    def _files_like(self, mention: Mention, directory: str) -> list[str]:
+        if directory not in self._listings:
+            files: dict[str, list[str]] = {}
+            for file_name in self._context.tree.names_in(directory):
+                files.setdefault(self._context.naming.as_needed(file_name), []).append(file_name)
+            self._listings[directory] = sorted(files), files
+        names, files = self._listings[directory]
+        return sorted(file_name for name in mention.among(names) for file_name in files[name])
 
     def _one_for_each_file(
         self, caller: SharedObject, name: str, candidates: list[Mapped]

@@ -3,15 +3,16 @@
 import os
 import posixpath
 import stat
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 
 from wheelfix.errors import DamagedBinaryError, as_storage_error
 from wheelfix.host.watch import Watch
 from wheelfix.model.binary import Image, Role
-from wheelfix.model.graph import Location, Miss, SharedObject
+from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.resolving.installation import Installation
+from wheelfix.resolving.namesakes import Namesakes
 from wheelfix.systems import read_binary_file
 from wheelfix.systems.base import System
 
@@ -46,6 +47,9 @@ class Files:
         self._tree = installation.tree
         self._objects: dict[tuple[str, str, Location], SharedObject] = {}
         self._listings: dict[str, Mapping[str, list[str]]] = {}
+        # For `Lookup`: the builds among some paths that a user could take, and the unfit paths.
+        self.namesakes: dict[Hashable, tuple[Namesakes, list[str]]] = {}
+        self.by_soname_in: dict[Hashable, dict[str, list[Mapped]]] = {}  # for `Lookup` too
 
     @cached_property
     def own(self) -> list[SharedObject]:
@@ -56,6 +60,10 @@ class Files:
                 images = filter(self._system.runs, member.binary.images)
                 own += [self._object(member, image, Location.PACKAGE) for image in images]
         return own
+
+    @cached_property
+    def has_modules(self) -> bool:
+        return any(binary.image.role is Role.EXTENSION for binary in self.own)
 
     @cached_property
     def of_the_other_packages(self) -> list[SharedObject]:
@@ -162,6 +170,11 @@ class Files:
         for path in sorted(paths):
             index.setdefault(naming.as_needed(posixpath.basename(path)), []).append(path)
         return index
+
+    @cached_property
+    def file_names(self) -> list[str]:
+        """Of the installation's libraries, in order."""
+        return sorted(self.by_file_name)
 
     @cached_property
     def by_original_name(self) -> Mapping[str, list[SharedObject]]:

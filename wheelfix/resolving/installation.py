@@ -124,11 +124,15 @@ class Installation:
         return posixpath.normpath(path) in self.record.libraries
 
     def promised_by_projects(self, file_name: str) -> list[str]:
-        return [
-            path
-            for path, project in self.record.libraries.items()
-            if project and posixpath.basename(path) == file_name
-        ]
+        return self._promised_by_projects.get(file_name, [])
+
+    @cached_property
+    def _promised_by_projects(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path, project in self.record.libraries.items():
+            if project:
+                paths.setdefault(posixpath.basename(path), []).append(path)
+        return paths
 
     def is_inside(self, path: str) -> bool:
         """Can a relative search path lead there from the package?"""

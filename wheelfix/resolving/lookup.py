@@ -4,15 +4,17 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from wheelfix.errors import DamagedBinaryError, LimitError
 from wheelfix.host.paths import shared_length, slashed
 from wheelfix.host.source import is_barred
 from wheelfix.model.graph import Attempt, Candidate, Location, Mapped, Miss, SharedObject, Supply
+from wheelfix.model.mentions import starting_with
 from wheelfix.model.package import PREFIX
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.namesakes import Namesakes
 from wheelfix.resolving.search_order import is_stub_directory
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.policy import Outside
@@ -59,44 +61,59 @@ class Lookup:
 
     def installed(self) -> Mapped | None:
         """In the package or a companion; the nearest, if there are several."""
-        return next(iter(self.installed_builds()), None)
+        return next(self.installed_builds().nearest_first(self._requester.directory), None)
 
-    def installed_builds(self) -> list[Mapped]:
-        """Those that nothing rules out, from the nearest."""
-        for paths in self._installed_paths():
-            if usable := list(filter(self._is_usable, self._fitting(paths, Location.SITE))):
-                return sorted(self._likeliest(usable), key=self.distance)
-        return []
+    def installed_builds(self) -> Namesakes:
+        """Those that nothing rules out."""
+        for source, paths in self._installed_paths():
+            if (usable := self._usable(source, paths)).builds:
+                return self._likeliest(usable)
+        return Namesakes(())
 
-    def _likeliest(self, builds: list[Mapped]) -> list[Mapped]:
+    def _usable(self, source: str, paths: Sequence[str]) -> Namesakes:
+        if len(paths) < 2 or not source:
+            return Namesakes(filter(self._is_usable, self._fitting(paths, Location.SITE)))
+        user, known = self._user, self._context.files.namesakes
+        key = self._file_name, source, user.image.arch, self._opened
+        if key not in known:
+            everyones = Lookup(self._context, self._name, self._requester, self._opened)
+            fitting = everyones._fitting(paths, Location.SITE)
+            known[key] = Namesakes(filter(self._is_for_use, fitting)), everyones.unfit
+        builds, unfit = known[key]
+        self.unfit += unfit
+        if not self._opened and builds.of_the_files([user]).builds:
+            return Namesakes(filter(self._is_usable, builds.builds))
+        return builds
+
+    def _likeliest(self, builds: Namesakes) -> Namesakes:
         """What the user names comes first, then what was linked, then what has the symbols."""
-        if len(builds) == 1:
+        if len(builds.builds) == 1:
             return builds
-        if named := list(filter(self.added_entry_for, builds)):
+        added = self.in_added_path()
+        if added and (named := builds.of_the_files([added.library.binary])).builds:
             return named
-        linked = [each.binary for each in (self.offered(), self.as_built()) if each]
-        if same := [found for found in builds if any(map(found.binary.same_code, linked))]:
+        linked = tuple(each.binary for each in (self.offered(), self.as_built()) if each)
+        if (same := builds.with_the_code_of(linked)).builds:
             return same
-        imports = self._user.image.imports
-        lacking = [len(found.binary.image.leaves_undefined(imports)) for found in builds]
-        return [found for found, n in zip(builds, lacking, strict=True) if n == min(lacking)]
+        return builds.defining_most(self._user.image.imports)
 
     def added_entry_for(self, found: Mapped) -> tuple[str, ...]:
         """The --add-rpath that leads to it, if one does."""
         added = self.in_added_path()
         return added.via if added and added.library.binary is found.binary else ()
 
-    def _installed_paths(self) -> Iterator[Iterable[str]]:
+    def _installed_paths(self) -> Iterator[tuple[str, Sequence[str]]]:
+        """Each list comes with a name, where it is the same for every user."""
         context = self._context
         named = context.files.by_file_name.get(self._file_name, ())
-        yield named
+        yield "file name", named
         # In a shared prefix, a symlink of that name may lead to a library of another package.
         leads_out = context.traits.shares_prefix and None in map(context.tree.resolve, named)
         if not leads_out:
-            yield context.files.by_soname.get(self._file_name, ())
+            yield "SONAME", context.files.by_soname.get(self._file_name, ())
         if not context.loader.has_search_paths and not self._opened:
-            yield self._earlier_copies()
-        yield context.installation.promised_by_projects(self._file_name)
+            yield "", self._earlier_copies()
+        yield "", context.installation.promised_by_projects(self._file_name)
 
     def _earlier_copies(self) -> list[str]:
         """A repair has renamed it, and has missed this user. Or the user is of a later build."""
@@ -107,8 +124,11 @@ class Lookup:
 
     def _is_usable(self, found: Mapped) -> bool:
         links_itself = found.binary is self._user and not self._opened
+        return not links_itself and self._is_for_use(found)
+
+    def _is_for_use(self, found: Mapped) -> bool:
         is_for_some_cpus = bool(self._context.loader.variant_folder(found.path))
-        if links_itself or is_for_some_cpus or is_stub_directory(found.directory):
+        if is_for_some_cpus or is_stub_directory(found.directory):
             return False
         return self._context.installation.may_rely_on(found.binary)
 
@@ -254,18 +274,22 @@ class Lookup:
     def _by_soname(self, directories: Iterable[str]) -> Iterator[Mapped]:
         """Finds a library under its full version, where nobody made the link of its SONAME."""
         stem, suffix = re.split(r"[-.]", self._file_name)[0], self._context.naming.suffixes[0]
+        known = self._context.files.by_soname_in
         for directory in directories:
-            for name in self._context.tree.names_in(directory):
-                is_alike = name.startswith(stem) and suffix in name
-                if is_alike and (found := self._with_the_soname(f"{directory}/{name}")):
-                    yield found
+            key = directory, stem, self._user.image.arch, self.location
+            if key not in known:
+                names = starting_with(stem, self._context.tree.names_in(directory))
+                known[key] = self._sonames_of(f"{directory}/{n}" for n in names if suffix in n)
+            yield from known[key].get(self._file_name, ())
 
-    def _with_the_soname(self, path: str) -> Mapped | None:
-        try:
-            found = self._context.files.find(path, self._user.image.arch, self.location)
-        except (DamagedBinaryError, LimitError):
-            return None  # nobody asked for this file
-        if not isinstance(found, SharedObject):
-            return None
-        soname = posixpath.basename(found.image.linkage.name or "")
-        return Mapped(found, path) if soname == self._file_name else None
+    def _sonames_of(self, paths: Iterable[str]) -> dict[str, list[Mapped]]:
+        libraries: dict[str, list[Mapped]] = {}
+        for path in paths:
+            try:
+                found = self._context.files.find(path, self._user.image.arch, self.location)
+            except (DamagedBinaryError, LimitError):
+                continue  # nobody asked for this file
+            if isinstance(found, SharedObject):
+                soname = posixpath.basename(found.image.linkage.name or "")
+                libraries.setdefault(soname, []).append(Mapped(found, path))
+        return libraries

@@ -1,9 +1,10 @@
 """What a binary's strings suggest about the libraries that it opens."""
 
 import re
+from collections.abc import Iterable
 
 from wheelfix.model.graph import SharedObject
-from wheelfix.model.mentions import Form, Mention
+from wheelfix.model.mentions import Form, Mention, MentionIndex
 from wheelfix.names import family
 from wheelfix.systems.base import Naming, Platform
 
@@ -16,6 +17,7 @@ class Mentions:
     def __init__(self, naming: Naming) -> None:
         self._naming = naming
         self._of: dict[SharedObject, list[Mention]] = {}
+        self._indexes: dict[SharedObject, MentionIndex] = {}
 
     def of(self, binary: SharedObject) -> list[Mention]:
         """The libraries that its strings name, less itself and names that are all placeholder."""
@@ -31,7 +33,12 @@ class Mentions:
         return self._of[binary]
 
     def may_name(self, binary: SharedObject, file_name: str) -> bool:
-        return any(mention.may_be(file_name) for mention in self.of(binary))
+        if binary not in self._indexes:
+            self._indexes[binary] = MentionIndex(self.of(binary))
+        return self._indexes[binary].may_name(file_name)
+
+    def of_all(self, binaries: Iterable[SharedObject]) -> MentionIndex:
+        return MentionIndex(mention for binary in binaries for mention in self.of(binary))
 
 
 def _has_a_stem(mention: Mention) -> bool:
@@ -41,7 +48,7 @@ def _has_a_stem(mention: Mention) -> bool:
 
 def names_exactly(binary: SharedObject, file_name: str) -> bool:
     """Is the name, which may be its own, a whole string in it?"""
-    mentions = binary.image.mentions
+    mentions = binary.image.mention_set
     return Mention(file_name) in mentions or Mention(file_name, Form.DOUBTFUL) in mentions
 
 

@@ -42,6 +42,8 @@ class _Copies:
             self._keep_their_names[posixpath.basename(found.path)] = found
         every = self._needed | self._keep_their_names
         self._openable = {n: copy for n, copy in every.items() if self._is_openable(n, copy)}
+        self._names = sorted(self._openable)
+        self._ranks = {name: rank for rank, name in enumerate(self._openable)}
 
     def _is_openable(self, name: str, copy: Mapped) -> bool:
         if copy.binary.location is not Location.COPY:
@@ -55,7 +57,7 @@ class _Copies:
                 yield _opening(copy, name, copy)
 
     def named_by(self, binary: SharedObject, text: str) -> Iterator[Link]:
-        for name in filter(Mention(text).may_be, self._openable):
+        for name in sorted(Mention(text).among(self._names), key=self._ranks.__getitem__):
             copy = self._openable[name]
             if copy.binary is binary or (binary, copy.binary) in self._already_opened:
                 continue

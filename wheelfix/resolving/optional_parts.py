@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wheelfix.model.binary import Role
+from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.model.sources import Reliance
@@ -35,11 +36,11 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
     if not contents.record.optional and not any(_was_left_out(context, k) for k in graph.links):
         return graph
     parts = _Parts(context, graph)
+    failing = from_links(lambda link: link if link.route.fails else None)
     spared, essential = set[_Need](), set[_Need]()
     for group in graph.groups:
-        for link in group.links:
-            if link.route.fails:
-                (spared if parts.can_do_without(group, link) else essential).add(_need(link))
+        for link in failing.of(group):
+            (spared if parts.can_do_without(group, link) else essential).add(_need(link))
     spared -= essential
     lacking = {
         entry: tuple(dict.fromkeys(link.name for link in links))
@@ -55,9 +56,11 @@ def is_optional_and_outgrown(context: Context, graph: Graph, group: LoadGroup) -
     contents, platform = context.contents, context.platform
     if context.traits.libraries_are_public or not platform.is_portable(contents.platforms):
         return False
+    if not context.sees_this_machine:
+        return False
     from_the_site = (k for k in group.links if k.user.shipped and k.leads_to(Location.SITE))
     left_out = [k for k in from_the_site if not platform.provides(k.name) and not k.replaced]
-    if not left_out or not context.sees_this_machine:
+    if not left_out:
         return False
     parts = _Parts(context, graph)
     parts.missing.setdefault(group.entry, left_out)
@@ -99,8 +102,9 @@ class _Parts:
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context = context
         self.missing: dict[SharedObject, list[Link]] = {}  # by entry point
+        missing = from_links(lambda link: link if _is_missing(link) else None)
         for group in graph.groups:
-            if links := list(filter(_is_missing, group.links)):
+            if links := missing.of(group):
                 self.missing.setdefault(group.entry, []).extend(links)
         roots = dict.fromkeys(group.root for group in graph.groups)
         self._roots = [root for root in roots if root.location is Location.PACKAGE]

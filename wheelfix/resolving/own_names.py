@@ -85,8 +85,7 @@ def can_be_needed_by_path(context: Context, library: SharedObject) -> bool:
 
 
 def is_named_in_a_binary(context: Context, library: SharedObject) -> bool:
-    names = context.names_of(library)
-    return any(context.mentions.may_name(b, name) for b in context.files.own for name in names)
+    return any(map(context.own_mentions.may_name, context.names_of(library)))
 
 
 def may_be_opened(context: Context, library: SharedObject) -> bool:
@@ -94,5 +93,5 @@ def may_be_opened(context: Context, library: SharedObject) -> bool:
     contents = context.contents
     if contents.looks_for_files or context.companions or contents.has_headers:
         return True
-    is_for_others = not any(binary.image.role is Role.EXTENSION for binary in context.files.own)
+    is_for_others = not context.files.has_modules
     return is_for_others or is_named_in_a_binary(context, library)

@@ -1,9 +1,9 @@
 """Work out what a package brings into Python's process."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
+from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, links_of
 from wheelfix.model.presence import Presence
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context import Context
@@ -45,11 +45,10 @@ def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
     ]
 
 
-def _presence(context: Context, project: str, groups: Iterable[LoadGroup]) -> Presence:
-    links: dict[tuple[SharedObject, str], Link] = {}
+def _presence(context: Context, project: str, groups: Sequence[LoadGroup]) -> Presence:
+    links = {(link.user, link.name): link for link in links_of(groups)}
     answering: dict[str, dict[SharedObject, None]] = {}
     for group in groups:
-        links.update(((link.user, link.name), link) for link in group.links)
         for name in context.loader.names_for(group.entry, None):
             answering.setdefault(name, {})[group.entry] = None
     for link in links.values():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import Location, Mapped, SharedObject
-from wheelfix.model.mentions import Mention
+from wheelfix.model.mentions import Mention, starting_with
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import Asking, Call
 from wheelfix.names import family
@@ -57,8 +57,7 @@ def on_this_machine(context: Context, name: str) -> str:
     order, caller = context.search_order, python_as_caller(context)
     names = [name]
     for directory in (*order.offered, *order.last_resort):
-        alike = (each for each in context.tree.names_in(directory) if each.startswith(name))
-        names += filter(Mention(name).may_be, alike)
+        names += Mention(name).among(list(starting_with(name, context.tree.names_in(directory))))
     for each in dict.fromkeys(names):
         if any(Lookup(context, each, caller, opened=True).on_machine()):
             return each

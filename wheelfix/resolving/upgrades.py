@@ -13,11 +13,14 @@ from wheelfix.settings.libraries import LibraryRole
 def upgrades(context: Context, graph: Graph) -> dict[SharedObject, Mapped]:
     """A process holds one library of a name, so where one user needs a newer one, all get it."""
     found = {}
+    by_name: dict[str, list[Link]] = {}
+    for link in graph.links:
+        by_name.setdefault(link.name, []).append(link)
     for old, users in _users_of_system_libraries(graph).items():
         # The C library must match the dynamic loader, which no search path can change.
         if context.has_role(users[0].name, LibraryRole.LIBC):
             continue
-        if newer := _upgrade(context, graph, old, users):
+        if newer := _upgrade(context, graph, old, users, by_name.get(users[0].name, [])):
             found[old] = newer
     return found
 
@@ -31,9 +34,10 @@ def _users_of_system_libraries(graph: Graph) -> dict[SharedObject, list[Link]]:
     return users
 
 
-def _upgrade(context: Context, graph: Graph, old: SharedObject, users: list[Link]) -> Mapped | None:
+def _upgrade(
+    context: Context, graph: Graph, old: SharedObject, users: list[Link], by_that_name: list[Link]
+) -> Mapped | None:
     name = users[0].name
-    by_that_name = [link for link in graph.links if link.name == name]
     needy = [link for link in (*users, *by_that_name) if link.lacking_versions(old)]
     # For any other name, the site's build has won already.
     if not needy and not context.platform.provides(name):
@@ -67,6 +71,8 @@ def _defines_what_nothing_else_does(graph: Graph, old: SharedObject, new: Shared
     That part may have been in a bundled library, and leave with it.
     """
     gained = new.image.exports.keys() - old.image.exports.keys()
+    if not any(binary.image.import_names & gained for binary in graph.binaries):
+        return False
     for group in graph.groups:
         if old not in group.scope:
             continue

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from wheelfix.judging import topics
 from wheelfix.judging.added_calls import AddedCall, added_calls
@@ -92,11 +93,16 @@ def _must_be_hashed(context: Context, link: Link) -> bool:
     return is_pythons and link.leads_to(Location.COPY) and link.name not in context.options.include
 
 
+@lru_cache(maxsize=1)  # a binary's links come one after the other
+def _builds_paths(user: SharedObject) -> bool:
+    return any(map(_BUILDS_PATHS.search, user.image.import_names))
+
+
 def _is_sure(context: Context, link: Link) -> bool:
     """A string is only a hint. A sibling's name, or an exact one in an extension, is more."""
     user, provider = link.user, link.provider
     assert provider
-    builds_paths = any(map(_BUILDS_PATHS.search, user.image.import_names))
+    builds_paths = _builds_paths(user)
     if is_sibling(user, link.name) and context.mentions.may_name(user, link.name):
         # Plugins have a directory of their own, and the way there is worked out at run time.
         is_below = provider.binary.path.startswith(f"{user.directory}/")
@@ -132,7 +138,7 @@ def _not_loaded_first(context: Context, link: Link) -> Proposal:
     assert library
     if library.location is Location.COPY:
         return _out_of_reach(context, link)
-    builds_paths = any(map(_BUILDS_PATHS.search, user.image.import_names))
+    builds_paths = _builds_paths(user)
     is_stated = link.name in context.options.include
     if not is_stated and (builds_paths or not _is_sure(context, link)):
         problem = f"may open {link.name} at run time, and gets {library.label} only by its path"

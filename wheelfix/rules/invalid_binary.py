@@ -72,6 +72,6 @@ def flawed(
     is_sample = (
         not _FOLDERS_OF_SAMPLES.isdisjoint(binary.label.split("/")[:-1])
         and binary.image.role is not Role.EXTENSION
-        and not any(link.library is binary for link in graph.links)
+        and binary not in graph.needed
     )
     return RULE.found(error_if(not is_sample), binary, problem, cure, subject=subject)

@@ -1,6 +1,7 @@
 """Symbols that the Pythons which a package is for do not all have."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from wheelfix.judging import topics
@@ -8,6 +9,7 @@ from wheelfix.judging.pythons import Pythons, pythons_of
 from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
+from wheelfix.model.gathering import binaries_where
 from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import listing, version_key
@@ -35,15 +37,14 @@ class _Use(NamedTuple):
 @RULE.check(topics.SYMBOLS)
 def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]:
     uses: dict[SharedObject, dict[str, _Use]] = {}
-    suspects: dict[tuple[SharedObject, Pythons], dict[str, tuple[str, ...]]] = {}
+    suspects = cache(lambda user, pythons: dict(_suspects(user, pythons)) if user.shipped else {})
+    users = cache(lambda pythons: binaries_where(lambda user: suspects(user, pythons)))
     for group in graph.groups:
         pythons = pythons_of(context, group)
         if group.root.image.role is Role.EXECUTABLE or not pythons.admitted:
             continue
-        for user in filter(lambda binary: binary.shipped, group.scope):
-            if (user, pythons) not in suspects:
-                suspects[user, pythons] = dict(_suspects(user, pythons))
-            for symbol, lacked_by in suspects[user, pythons].items():
+        for user in users(pythons).of(group):
+            for symbol, lacked_by in suspects(user, pythons).items():
                 is_defined = any(binary.image.exports_c_name(symbol) for binary in group.scope)
                 if not is_defined and not _may_be_in_another_wheel(group, symbol):
                     is_certain = _is_certain(context, graph, group, symbol, lacked_by)

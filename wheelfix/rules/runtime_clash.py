@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule, grouped
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.graph import Graph, Link, Location, links_of
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
@@ -41,17 +41,24 @@ class _Instance(NamedTuple):
 def _instances(context: Context, links: Iterable[Link]) -> dict[str, list[_Instance]]:
     """By what they are runtimes of."""
     found: list[_Instance] = []
+    families: dict[str, Family | None] = {}
     for link in links:
-        name = context.naming.original_names(posixpath.basename(link.name))[-1]
-        if (family := context.policy.libraries.single_in_a_process(name)) and (
-            marks := _marks(context, link)
-        ):
+        if link.name not in families:
+            families[link.name] = _family(context, link.name)
+        if (family := families[link.name]) and (marks := _marks(context, link)):
             found.append(_Instance(link, family, marks))
     distinct: list[_Instance] = []
+    taken: set[str] = set()
     for instance in found:
-        if not instance.is_one_with(distinct):
+        if taken.isdisjoint(instance.marks):
+            taken |= instance.marks
             distinct.append(instance)
     return grouped(distinct, lambda instance: instance.family.single)
+
+
+def _family(context: Context, needed: str) -> Family | None:
+    name = context.naming.original_names(posixpath.basename(needed))[-1]
+    return context.policy.libraries.single_in_a_process(name)
 
 
 def _marks(context: Context, link: Link) -> frozenset[str]:
@@ -66,7 +73,7 @@ def _marks(context: Context, link: Link) -> frozenset[str]:
 @RULE.check(topics.NAMESAKES)
 def two_in_one_process(context: Context, graph: Graph) -> Iterator[Proposal]:
     imports = imports_of(context, graph)
-    ours = _instances(context, (link for group in imports for link in group.links))
+    ours = _instances(context, links_of(imports))
     if not ours:
         return
     neighbours = [(n.project, _instances(context, n.links)) for n in neighbours_of(context, graph)]

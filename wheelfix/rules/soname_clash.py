@@ -1,7 +1,8 @@
 """Two libraries that answer to one name."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from wheelfix.judging import topics
@@ -12,7 +13,8 @@ from wheelfix.judging.swaps import kept
 from wheelfix.judging.topics import Result
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal, Rename
-from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.graph import Graph, Link, Location, SharedObject, links_of
+from wheelfix.model.mentions import MentionIndex
 from wheelfix.model.plan import Expectation
 from wheelfix.model.presence import Presence
 from wheelfix.model.report import Route
@@ -37,6 +39,7 @@ RULE = Rule(
 )
 
 
+_MOST_COUNTED = 20
 _REPAIR_ITS_WHEEL = "Repair its wheel, which gives the library a name of its own, and install that."
 
 
@@ -69,17 +72,32 @@ def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.NAMESAKES)
 def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
-    reported = set()
-    for clash in (*_within_one_import(graph), *_between_imports(context, graph)):
+    """A library is told of one namesake. Every two would make the square of their number."""
+    reported: set[frozenset[str]] = set()
+    mentions = context.mentions.of_all(graph.shipped)
+
+    def is_new(clash: _Clash) -> bool:
         pair = frozenset((clash.meant.path, clash.namesake.path))
-        are_variants = any(map(context.loader.variant_folder, pair))
-        if pair in reported or are_variants:
-            continue
+        if pair in reported or any(map(context.loader.variant_folder, pair)):
+            return False
         if context.platform.serves_as_well(clash.link, clash.namesake):
+            return False
+        if _is_one_library(clash.meant, clash.namesake):
+            return False
+        reported.add(pair)
+        return True
+
+    for clash in filter(is_new, _within_one_import(graph)):
+        yield _describe(context, mentions, clash)
+    told = set()
+    for link, library, namesakes in _between_imports(context, graph):
+        if (library, link.name) in told:
             continue
-        if not _is_one_library(clash.meant, clash.namesake):
-            reported.add(pair)
-            yield _describe(context, graph, clash)
+        others = (other for other in namesakes if other is not library)
+        possible = (_Clash(link, library, other, always_loses=False) for other in others)
+        if first := next(filter(is_new, possible), None):
+            told.add((library, link.name))
+            yield _describe(context, mentions, first)
 
 
 def _is_one_library(meant: SharedObject, other: SharedObject) -> bool:
@@ -93,8 +111,10 @@ def _within_one_import(graph: Graph) -> Iterator[_Clash]:
             yield _Clash(link, link.shadowed, link.library, always_loses=True)
 
 
-def _between_imports(context: Context, graph: Graph) -> Iterator[_Clash]:
-    """A package's extension modules share a process."""
+def _between_imports(
+    context: Context, graph: Graph
+) -> Iterator[tuple[Link, SharedObject, list[SharedObject]]]:
+    """A package's extension modules share a process. Each need comes with all that answer it."""
     needs: dict[tuple[SharedObject, str], tuple[Link, SharedObject]] = {}
     for link in _links_of_imports(graph):
         # Copies get hashed names, and so cannot clash.
@@ -105,24 +125,32 @@ def _between_imports(context: Context, graph: Graph) -> Iterator[_Clash]:
     for link, library in needs.values():
         for name in context.loader.names_for(library, link.name):
             answering.setdefault((name, library.image.arch), {})[library] = None
+    namesakes = {key: _one_of_each_build(context, found) for key, found in answering.items()}
     for link, library in needs.values():
-        for other in answering.get((link.name, link.user.image.arch), ()):
-            if other is not library and link.user.shipped:
-                yield _Clash(link, library, other, always_loses=False)
+        if link.user.shipped:
+            yield link, library, namesakes.get((link.name, link.user.image.arch), [])
+
+
+def _one_of_each_build(context: Context, libraries: Iterable[SharedObject]) -> list[SharedObject]:
+    """The package's own come first, since a clash with one of those is the graver."""
+    builds: dict[object, SharedObject] = {}
+    for library in sorted(libraries, key=lambda each: each.location is not Location.PACKAGE):
+        if not context.loader.variant_folder(library.path):
+            code = library.image.build_id or library.member.sha256 or library.path
+            builds.setdefault(code, library)
+    return list(builds.values())
 
 
 def _links_of_imports(graph: Graph) -> Iterator[Link]:
-    for group in graph.groups:
-        if group.root.image.role is Role.EXTENSION:
-            yield from group.links
+    return links_of(group for group in graph.groups if group.root.image.role is Role.EXTENSION)
 
 
-def _describe(context: Context, graph: Graph, clash: _Clash) -> Proposal:
+def _describe(context: Context, mentions: MentionIndex, clash: _Clash) -> Proposal:
     link, meant, namesake, always_loses = clash
     ours = [library for library in (meant, namesake) if library.location is Location.PACKAGE]
     are_private = context.traits.may_rename_libraries
     # dlopen would go on asking for the old name.
-    is_opened = any(context.mentions.may_name(binary, link.name) for binary in graph.shipped)
+    is_opened = mentions.may_name(link.name)
     fixes = [Rename(library) for library in ours] if are_private and not is_opened else []
     what = "SONAME" if context.loader.has_search_paths else "name"
     order = "is loaded first" if always_loses else "may be imported first"
@@ -139,6 +167,7 @@ def _describe(context: Context, graph: Graph, clash: _Clash) -> Proposal:
 
 @RULE.check(topics.NAMESAKES)
 def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
+    mentions = context.mentions.of_all(graph.shipped)
     for link, meant, rival, bringers, lacking in rivalries(context, graph):
         first, project = bringers[0], context.contents.project
         who = listing((each.project for each in bringers), 2).replace(" and ", " or ")
@@ -149,19 +178,19 @@ def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
         )
         if lacking:
             problem += f", and that lacks {listing(lacking, 2)}"
-        remedy, *fixes = _cure(context, graph, meant, first)
+        remedy, *fixes = _cure(context, mentions, meant, first)
         severity = error_if(bool(lacking))
         yield RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name)
 
 
 def _cure(
-    context: Context, graph: Graph, meant: SharedObject, rival: Presence
+    context: Context, mentions: MentionIndex, meant: SharedObject, rival: Presence
 ) -> tuple[str] | tuple[str, Rename]:
     project = context.contents.project
     by_order = "" if rival.is_always_first else f" Until then, import {project} first."
     if meant.location is not Location.PACKAGE or context.traits.libraries_are_public:
         return (f"Use builds of {project} and {rival.project} that share one library.{by_order}",)
-    is_opened = any(context.mentions.may_name(b, meant.file_name) for b in graph.shipped)
+    is_opened = mentions.may_name(meant.file_name)
     if is_opened or why_it_keeps_its_name(context, meant):
         return (f"Build {project} with another name for its library.{by_order}",)
     if context.traits.is_installed:
@@ -211,13 +240,18 @@ def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
     if link.route is not Route.UNREACHABLE or not link.leads_to(Location.PACKAGE):
         return
     lookup = Lookup(context, link.name, link.requester)
-    builds = [found for found in lookup.installed_builds() if found.binary.shipped]
-    others = [found for found in builds if not found.binary.same_code(builds[0].binary)]
-    if not others:
+    installed = lookup.installed_builds()
+    if len(installed.builds) < 2 or installed.are_all_alike:
         return
-    nearest = builds[0]
+    builds = (b for b in installed.nearest_first(link.requester.directory) if b.binary.shipped)
+    if not (nearest := next(builds, None)):
+        return
+    different = (found for found in builds if not found.binary.same_code(nearest.binary))
+    if not (others := list(islice(different, _MOST_COUNTED))):
+        return
     is_a_toss_up = lookup.distance(others[0]) == lookup.distance(nearest)
-    labels = listing((found.binary.label for found in (nearest, *others)), 3)
+    names = [found.binary.label for found in (nearest, *others)]
+    labels = listing(names if len(others) < _MOST_COUNTED else [*names[:3], "many more"], 3)
     problem = f"needs {link.name}, and nothing says which of {labels} it was built for"
     way = posixpath.relpath(others[0].directory, link.requester.directory)
     naming_it = option("--add-rpath", f"{context.loader.origin}/{way}")

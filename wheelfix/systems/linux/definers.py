@@ -8,6 +8,7 @@ from typing import NamedTuple
 from wheelfix.errors import WheelfixError
 from wheelfix.host.source import open_source
 from wheelfix.model.binary import Import, Role
+from wheelfix.model.exporters import Exporters
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import LibraryRole
@@ -29,6 +30,8 @@ class Definers:
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph = context, graph
         self._searches = 0
+        self._exporters = Exporters(graph.binaries)
+        self._ranks = {binary: rank for rank, binary in enumerate(graph.binaries)}
 
     def find(self, user: SharedObject, symbols: Sequence[Import]) -> Definer | None:
         """The first library that defines them all, or else the one that defines most."""
@@ -48,19 +51,20 @@ class Definers:
             yield Definer(f"the system's {name}", name, [s for s in symbols if s.name in defined])
 
     def _libraries(self, user: SharedObject, symbols: Sequence[Import]) -> Iterator[Definer]:
-        for library in self._candidates(user, [symbol.name for symbol in symbols[:8]]):
+        for library in self._candidates(user, [symbol.name for symbol in symbols]):
             if library.image.role is Role.LIBRARY and not self._context.is_sample(library):
                 name = library.image.linkage.name or library.file_name
                 yield Definer(library.label, name, list(filter(library.image.defines, symbols)))
 
     def _candidates(self, user: SharedObject, names: list[str]) -> Iterator[SharedObject]:
-        yield from self._graph.binaries
+        exporters = {binary for name in names for binary in self._exporters.of(name)}
+        yield from sorted(exporters, key=self._ranks.__getitem__)
         self._searches += 1
         if self._searches > _MOST_SEARCHES:
             return
         for path in self._paths():
             try:
-                if not self._may_define(path, names):
+                if not self._may_define(path, names[:8]):
                     continue
                 found = self._context.files.find(path, user.image.arch)
             except (OSError, WheelfixError):

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 
 from wheelfix.errors import DamagedBinaryError, LimitError
 from wheelfix.model.binary import Import, Role
+from wheelfix.model.gathering import Scopes
 from wheelfix.model.graph import Graph, LoadGroup, Location, Mapped, SharedObject
 from wheelfix.names import family
 from wheelfix.resolving.context import Context
@@ -101,6 +102,7 @@ class Layers:
 
     def __init__(self, context: Context, graph: Graph, defines: Defines) -> None:
         self._context, self._graph, self._defines = context, graph, defines
+        self._scopes = Scopes()
         self._opened_by: dict[SharedObject, dict[SharedObject, None]] = {}
         for link in graph.shipped_links:
             if link.opened and link.library:
@@ -129,13 +131,13 @@ class Layers:
         layer, opened = group.entry, self._opened_by[front]
         # One that the front does not open is for the user to link after the others.
         is_kin = len(opened) > 1 and _are_kin(front, layer)
-        is_served = layer in opened or is_kin or front in group.scope
+        is_served = layer in opened or is_kin or self._scopes.has(group, front)
         if not is_served or front is layer or front.image.role is not Role.LIBRARY:
             return symbols
         named = list(self._named_by(front)) if layer in opened else []
         if None in named and self._context.installation.may_lack_packages:
             return []
-        others = [each for each in (*opened, *named) if each and each not in group.scope]
+        others = [each for each in (*opened, *named) if each and not self._scopes.has(group, each)]
         left = [symbol for symbol in symbols if not self._defines(others, symbol)]
         if layer not in opened and len(left) == len(symbols):
             return symbols

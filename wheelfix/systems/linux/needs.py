@@ -4,11 +4,13 @@ An import has no version if its library was not on the link line, or lacked the 
 when a static library from a newer system is linked in. It is as new as the symbol is.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from wheelfix.model.binary import Import
-from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject
+from wheelfix.model.exporters import Exporters
+from wheelfix.model.gathering import Scopes, binaries_where, from_links
+from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.settings.symbol_lists import symbol_list
 from wheelfix.systems.linux.baselines import RELR_VERSION
@@ -44,20 +46,45 @@ class UnstatedNeeds:
     def __init__(self, graph: Graph, libc: str) -> None:
         self._libc = libc
         self._found: dict[tuple[SharedObject, str], list[Need]] = {}
+        self._exporters, self._scopes = Exporters(graph.binaries), Scopes()
+        self._unread = from_links(_unread_system_library)
+        self._in_doubt = from_links(lambda link: _may_define_anything(link) or None)
+        self._all_lists = list(
+            self._lists(filter(None, map(_unread_system_library, graph.every_link)))
+        )
+        users = binaries_where(self._all_aged)
         found: dict[Need, bool] = {}
         for group in graph.groups:
-            for need in self._symbols_in(group):
-                found[need] = found.get(need) or _is_certain(need, group, graph)
+            if not (suspects := users.of(group)):
+                continue
+            for need in self._symbols_in(group, suspects):
+                found[need] = found.get(need) or self._is_certain(need, group)
+            for user in suspects:
+                if all(map(found.get, self._all_aged(user))):
+                    users.settle(group, user)
         self.certain = [*_of_the_loader(graph, libc), *(need for need in found if found[need])]
         self.doubtful = [need for need in found if not found[need]]  # another library may define it
 
-    def _symbols_in(self, group: LoadGroup) -> Iterator[Need]:
-        scope = {*group.scope, *group.first.scope}
-        for library, listed in self._lists(group):
-            for user in filter(lambda binary: binary.shipped, group.scope):
+    def _symbols_in(self, group: LoadGroup, users: list[SharedObject]) -> Iterator[Need]:
+        for library, listed in self._lists(self._unread.of(group)):
+            for user in users:
                 for need in self._aged(user, library, listed):
-                    if not any(other.image.defines(Import(need.symbol)) for other in scope):
+                    if not any(self._is_loaded(other, group) for other in self._definers(need)):
                         yield need
+
+    def _is_loaded(self, binary: SharedObject, group: LoadGroup) -> bool:
+        return self._scopes.has(group, binary) or self._scopes.has(group.first, binary)
+
+    def _definers(self, need: Need) -> Iterator[SharedObject]:
+        symbol = Import(need.symbol)
+        return (each for each in self._exporters.of(need.symbol) if each.image.defines(symbol))
+
+    def _is_certain(self, need: Need, group: LoadGroup) -> bool:
+        return not self._in_doubt.of(group) and not any(b.shipped for b in self._definers(need))
+
+    def _all_aged(self, user: SharedObject) -> list[Need]:
+        lists = self._all_lists if user.shipped else []
+        return [need for library, listed in lists for need in self._aged(user, library, listed)]
 
     def _aged(self, user: SharedObject, library: str, listed: Mapping[str, str]) -> list[Need]:
         """Its imports with no version that the library has not always had."""
@@ -69,21 +96,21 @@ class UnstatedNeeds:
             self._found[user, library] = [Need(user, library, v, name) for name, v in ages if v]
         return self._found[user, library]
 
-    def _lists(self, group: LoadGroup) -> Iterator[tuple[str, Mapping[str, str]]]:
+    def _lists(self, unread: Iterable[str]) -> Iterator[tuple[str, Mapping[str, str]]]:
         yield GLIBC_SONAME, symbol_list(self._libc) or {}
         if self._libc == "glibc":
-            unread = (k.name for k in group.links if k.route is Route.SYSTEM and not k.library)
             for name in dict.fromkeys(unread):
                 if not is_libc(name) and (listed := symbol_list(name)):
                     yield name, listed
 
 
-def _is_certain(need: Need, group: LoadGroup, graph: Graph) -> bool:
-    for link in group.links:
-        is_unread = not link.library or link.leads_to(Location.PROMISED)
-        if is_unread and link.route not in (Route.SYSTEM, Route.DRIVER, Route.PYTHON):
-            return False
-    return not any(binary.image.defines(Import(need.symbol)) for binary in graph.shipped)
+def _unread_system_library(link: Link) -> str | None:
+    return link.name if not link.library and link.route is Route.SYSTEM else None
+
+
+def _may_define_anything(link: Link) -> bool:
+    is_unread = not link.library or link.leads_to(Location.PROMISED)
+    return is_unread and link.route not in (Route.SYSTEM, Route.DRIVER, Route.PYTHON)
 
 
 def _of_the_loader(graph: Graph, libc: str) -> Iterator[Need]:

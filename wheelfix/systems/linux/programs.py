@@ -2,12 +2,14 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
 from wheelfix.model.binary import Role
+from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Graph, LoadGroup, Miss, SharedObject
+from wheelfix.model.report import Route
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.tree import is_under
 from wheelfix.systems.linux.elf.image import GLIBC_SONAME, ElfImage
@@ -15,14 +17,22 @@ from wheelfix.systems.linux.platform import linux
 
 
 def programs(context: Context, graph: Graph) -> Iterator["Program"]:
+    libcs = from_links(lambda k: (k.library, k.route) if k.name == GLIBC_SONAME else None)
     for group in graph.groups:
         image = group.entry.image
         if group.entry.shipped and image.role is Role.EXECUTABLE and image.linkage.interpreter:
-            yield Program(context, group, image.linkage.interpreter)
+            yield Program(context, group, image.linkage.interpreter, libcs.of(group))
 
 
 class Program:
-    def __init__(self, context: Context, group: LoadGroup, current: str) -> None:
+    def __init__(
+        self,
+        context: Context,
+        group: LoadGroup,
+        current: str,
+        libcs: Sequence[tuple[SharedObject | None, Route]],
+    ) -> None:
+        self.libcs = libcs  # what its binaries get for that name, and how
         self._context, self.group, self.binary = context, group, group.entry
         self.current = current
         self.interpreter = context.options.interpreter or current  # after a repair
@@ -85,8 +95,7 @@ class Program:
 
     @property
     def libc(self) -> SharedObject | None:
-        libraries = (link.library for link in self.group.links if link.name == GLIBC_SONAME)
-        return next(filter(None, libraries), None)
+        return next((library for library, _ in self.libcs if library), None)
 
     def loader_belongs_to(self, libc: SharedObject | None) -> bool:
         """glibc's two halves share private structures, and are installed side by side."""

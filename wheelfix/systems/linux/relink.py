@@ -86,13 +86,19 @@ def _search_paths(context: Context, draft: Draft) -> tuple[list[str], SearchKind
     old = elf(draft.binary).linkage
     paths, kind = list(draft.search_paths), old.search_kind
     wanted = _wanted_entries(context, draft)
-    for entry, start in wanted:
+    meanings: dict[str, set[str]] = {}  # of the paths, by the directory that they start from
+    for entry, start in dict.fromkeys(wanted):
         _require_spellable(context, draft, entry)
-        if _meaning(context, start, entry) not in [_meaning(context, start, p) for p in paths]:
+        if start not in meanings:
+            meanings[start] = {_meaning(context, start, path) for path in paths}
+        if _meaning(context, start, entry) not in meanings[start]:
             paths.append(entry)
             kind = SearchKind(context.policy.search_kind)
+            for directory, known in meanings.items():
+                known.add(_meaning(context, directory, entry))
+    replacing = [binding for binding in draft.bindings if binding.link.replaced]
     for entry, _ in wanted:
-        for binding in draft.bindings:
+        for binding in replacing:
             if entry in binding.directories:
                 _put_before_the_replaced(paths, binding)
     # Only DT_RPATH reaches the libraries that this one loads.

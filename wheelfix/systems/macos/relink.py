@@ -109,11 +109,7 @@ def _dead_paths(drafts: Drafts, draft: Draft) -> list[str]:
     context, binary = drafts.context, draft.binary
     if not context.traits.may_rename_libraries:
         return []  # they may, once other packages are there
-    used = set()
-    for link in drafts.graph.links:
-        for attempt, miss in link.attempts:
-            if attempt.holder is binary and (miss is None or not link.provider):
-                used.add(attempt.entry)
+    used = drafts.graph.search_paths_in_use.get(binary, ())
 
     def may_be_for_dlopen(entry: str) -> bool:
         directory = context.loader.expand(entry, binary.directory)
@@ -126,13 +122,15 @@ def _dead_paths(drafts: Drafts, draft: Draft) -> list[str]:
 def _kept_distinct(needed: Sequence[str], renames: Mapping[str, str]) -> tuple[str, ...]:
     """Two names may lead to one library. Neither command can go, and dyld refuses equal ones."""
     spellings = {name: name for name in needed if renames.get(name, name) == name}
+    taken = set(spellings)
     for name in needed:
         if name in spellings:
             continue
         spelling = renames[name]
-        while spelling in spellings.values():
+        while spelling in taken:
             spelling = spelling.replace("/", "/./", 1)
         spellings[name] = spelling
+        taken.add(spelling)
     return tuple(spellings[name] for name in needed)
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from wheelfix.errors import UnfixableError
 from wheelfix.judging.rule import grouped
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject
+from wheelfix.model.gathering import from_links
+from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject, loaded_with
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.model.sources import Hook
@@ -36,15 +37,35 @@ class Deployment:
         self.hooks: dict[str, Hook] = {}
         # For a binary that no hook serves: the DLLs that it is to load along with itself.
         self.additions: dict[SharedObject, dict[str, int]] = {}
+        self._unmet = from_links(lambda link: self._is_to_be_met(link) or None)
+        # For groups with the same needs and home: the binaries served, and the libraries brought.
+        self._served: dict[tuple[int, Hooked], tuple[set[SharedObject], set[SharedObject]]] = {}
         self._serve_entry_points()
         self._serve_the_included()
 
     def _serve_entry_points(self) -> None:
         for root, groups in grouped(self._drafts.graph.groups, lambda group: group.root).items():
-            links = (link for group in groups for link in (*group.links, *group.opens))
-            if root.location is Location.PACKAGE and any(map(self._is_to_be_met, links)):
+            if root.location is not Location.PACKAGE:
+                continue
+            if any(self._has_needs_to_meet(group) for group in groups):
                 for home in self._homes.of(root):
-                    self._serve_process(groups, home)
+                    if isinstance(home, Hooked) and groups[0].is_shared and len(groups) == 1:
+                        self._serve_the_rest(groups[0], home)
+                    else:
+                        self._serve_process(groups, home)
+
+    def _has_needs_to_meet(self, group: LoadGroup) -> bool:
+        return bool(self._unmet.of(group)) or any(map(self._is_to_be_met, group.opens))
+
+    def _serve_the_rest(self, group: LoadGroup, home: Hooked) -> None:
+        """Pass over what has been served for another entry point in the same folder."""
+        entry = group.entry
+        served, brought = self._served.setdefault((id(group.needs), home), (set(), set()))
+        scope = loaded_with(entry, group.needs, served) or [entry]
+        links = (link for binary in scope for link in group.needs[binary])
+        self._serve(links, entry, home, brought, is_plugin=_is_plugin(entry, entry))
+        # A copy's needs are met only once something has brought it.
+        served -= {copy for copy in scope if copy.location is Location.COPY and copy not in brought}
 
     def _serve_process(self, groups: list[LoadGroup], home: Home) -> None:
         root, brought = groups[0].root, set[SharedObject]()

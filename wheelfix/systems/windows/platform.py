@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
+from itertools import chain
 
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
@@ -57,7 +58,7 @@ class WindowsPlatform(Platform):
         )
 
     def has_enough(self, link: Link) -> bool:
-        asked = (symbol.name for symbol in link.user.image.imports if symbol.library == link.name)
+        asked = (symbol.name for symbol in link.user.image.imports_by_library.get(link.name, ()))
         return not self.context.policy.libraries.built_in_lacks(link.name, asked)
 
     def excuse(self, link: Link) -> Route | None:
@@ -112,8 +113,8 @@ class WindowsPlatform(Platform):
     def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
         """PATH often has an old C++ runtime, a JDK's for one, ahead of the right one."""
         context, first = self.context, None
-        users = (link.user, *context.files.own)
         for found in candidates:
+            users = chain([link.user], context.files.own)
             has_changed = any(family.changed_in for family in context.families_of(found.binary))
             if not has_changed or not any(outgrown(context, user, found.binary) for user in users):
                 return found
@@ -126,10 +127,11 @@ class WindowsPlatform(Platform):
         )
 
     def serves_as_well(self, link: Link, namesake: SharedObject) -> bool:
-        asked = (symbol for symbol in link.user.image.imports if symbol.library == link.name)
+        if not self._is_redistributable(link.name):
+            return False
+        asked = link.user.image.imports_by_library.get(link.name, ())
         is_too_old = outgrown(self.context, link.user, namesake)
-        is_enough = not is_too_old and not namesake.image.leaves_undefined(asked)
-        return self._is_redistributable(link.name) and is_enough
+        return not is_too_old and not namesake.image.leaves_undefined(asked)
 
     def may_be_loaded_already(self, link: Link) -> bool:
         library, entry = link.library, link.requester.root

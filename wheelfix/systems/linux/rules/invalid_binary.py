@@ -1,12 +1,13 @@
 """ELF files that glibc, musl or the kernel refuses, or crashes on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from wheelfix.judging import topics
 from wheelfix.judging.rule import error_if
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, LoadGroup, SharedObject
+from wheelfix.model.gathering import Gathering, binaries_where
+from wheelfix.model.graph import Graph, Link, LoadGroup, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
@@ -39,10 +40,9 @@ _LINK_IT_AGAIN = "Link it again, and leave later edits to wheelfix: an old patch
 @RULE.check(topics.FILES)
 def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
     libc = linux(context).libc
-    needed = {link.library for link in graph.links}
     for binary in graph.shipped:
         flaws = elf(binary).flaws - _JUDGED_BY_USE - _harmless(binary, libc)
-        if flaws and (binary in needed or _is_meant_to_load(context, binary)):
+        if flaws and (binary in graph.needed or _is_meant_to_load(context, binary)):
             yield from (_describe(graph, binary, flaw) for flaw in Flaw if flaw in flaws)
 
 
@@ -73,17 +73,33 @@ def _describe(graph: Graph, binary: SharedObject, flaw: Flaw) -> Proposal:
 def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Proposal]:
     if linux(context).libc != "glibc":
         return  # musl reads neither
+    not_for_dlopen = binaries_where(lambda binary: _has(binary, Flaw.NO_DLOPEN))
+    without_defaults = binaries_where(lambda binary: _has(binary, Flaw.NO_DEFAULT_DIRECTORIES))
+    with_stray_versions = Gathering(_with_stray_versions)
     for group in graph.groups:
-        yield from _not_for_dlopen(context, group)
-        yield from _without_default_directories(graph, group)
-        yield from _versions_of_absent_files(context, group)
+        yield from _not_for_dlopen(context, group, not_for_dlopen.of(group))
+        if without_defaults.of(group):
+            yield from _without_default_directories(graph, group)
+        if users := with_stray_versions.of(group):
+            yield from _versions_of_absent_files(context, group, users)
+
+
+def _with_stray_versions(binary: SharedObject, links: Sequence[Link]) -> list[SharedObject]:
+    """The binary, if it needs versions from a file that it does not itself link to."""
+    if not binary.shipped:
+        return []
+    linked = {link.name for link in links if "$" not in link.name}
+    is_stray = any(n not in linked and not is_libc(n) for n in elf(binary).versions_needed)
+    return [binary] if is_stray else []
 
 
 def _has(binary: SharedObject, flaw: Flaw) -> bool:
     return isinstance(binary.image, ElfImage) and flaw in binary.image.flaws
 
 
-def _not_for_dlopen(context: Context, group: LoadGroup) -> Iterator[Proposal]:
+def _not_for_dlopen(
+    context: Context, group: LoadGroup, flagged: list[SharedObject]
+) -> Iterator[Proposal]:
     """Its author may have had a reason, so the flag is not cleared."""
     role = group.entry.image.role
     # In a wheel, a library that nothing needs is there for ctypes or its like.
@@ -91,8 +107,8 @@ def _not_for_dlopen(context: Context, group: LoadGroup) -> Iterator[Proposal]:
     if role is not Role.EXTENSION and not group.opener and not is_for_ctypes:
         return
     loaded_before = group.opener.scope if group.opener else ()
-    for binary in group.scope:
-        if _has(binary, Flaw.NO_DLOPEN) and binary not in loaded_before:
+    for binary in flagged:
+        if binary not in loaded_before:
             may_be_preloaded = binary is group.root and is_for_ctypes and binary.image.linkage.name
             remedy = "Link it without that flag, or link its code in statically."
             severity = error_if(not may_be_preloaded)
@@ -111,14 +127,14 @@ def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Pro
                 loaded.add(link.name)
 
 
-def _versions_of_absent_files(context: Context, group: LoadGroup) -> Iterator[Proposal]:
+def _versions_of_absent_files(
+    context: Context, group: LoadGroup, users: list[SharedObject]
+) -> Iterator[Proposal]:
     """The loader looks for such a file among all that are loaded, and asserts that it is there."""
     links = (link for each in (group, group.first) for link in each.links)
     names = {link.name for link in links if not ORIGIN.search(link.name)}
     names.update(binary.image.linkage.name or "" for binary in group.scope)
-    for binary in group.scope:
-        if not binary.shipped:
-            continue
+    for binary in users:
         absent = [name for name in elf(binary).versions_needed if name not in names]
         if absent := [name for name in absent if not is_libc(name)]:
             # One of the system's libraries may well bring in another.

@@ -29,10 +29,8 @@ def libcs_of_another_loader(context: Context, graph: Graph) -> Iterator[Proposal
 
 def _found_by_a_search_path(program: Program) -> Iterator[Proposal]:
     """A directory that is searched for one library may hold another system's libc too."""
-    for link in program.group.links:
-        if link.name != GLIBC_SONAME or link.route is not Route.OWN:
-            continue
-        if (libc := link.library) and not program.loader_belongs_to(libc):
+    for libc, route in program.libcs:
+        if libc and route is Route.OWN and not program.loader_belongs_to(libc):
             problem = f"would load {libc.label}, which does not belong to {program.current}"
             remedy = "Keep that libc out of the directories that hold its other libraries."
             yield RULE.error(program.binary, problem, remedy, subject=GLIBC_SONAME)

@@ -6,7 +6,8 @@ from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, LoadGroup, SharedObject
+from wheelfix.model.gathering import binaries_where
+from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.resolving.context import Context
 from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.platform import linux
@@ -35,10 +36,14 @@ _SPARE_BYTES = {"glibc": 1792, "musl": 0}
 def too_much_for_an_import(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Only an import is judged: a library by itself may be meant for LD_PRELOAD."""
     libc = linux(context).libc
+    static = binaries_where(_makes_storage_static)
+    holders = binaries_where(_bears_on_static_storage)
     for group in graph.groups:
         if group.entry.image.role is not Role.EXTENSION:
             continue
-        sizes = _static_sizes(group)
+        if not static.of(group):
+            continue
+        sizes = _static_sizes(holders.of(group))
         if sum(sizes.values()) > _SPARE_BYTES[libc]:
             largest = max(sizes, key=sizes.__getitem__)
             problem = (
@@ -49,8 +54,17 @@ def too_much_for_an_import(context: Context, graph: Graph) -> Iterator[Proposal]
             yield RULE.error(largest, problem, remedy)
 
 
-def _static_sizes(group: LoadGroup) -> dict[SharedObject, int]:
-    blocks = {b: b.image.thread_local for b in group.scope if isinstance(b.image, ElfImage)}
+def _makes_storage_static(binary: SharedObject) -> bool:
+    block = binary.image.thread_local if isinstance(binary.image, ElfImage) else None
+    return block is not None and (block.is_static or bool(block.static_imports))
+
+
+def _bears_on_static_storage(binary: SharedObject) -> bool:
+    return isinstance(binary.image, ElfImage) and any(binary.image.thread_local)
+
+
+def _static_sizes(holders: list[SharedObject]) -> dict[SharedObject, int]:
+    blocks = {b: b.image.thread_local for b in holders if isinstance(b.image, ElfImage)}
     pinned = {name for block in blocks.values() for name in block.static_imports}
     sizes = {}
     for binary, block in blocks.items():

@@ -1,13 +1,17 @@
 """Is every strong symbol defined by something that is loaded with it?"""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from wheelfix.judging import topics
 from wheelfix.judging.advice import option
 from wheelfix.judging.pythons import pythons_of
 from wheelfix.judging.rule import error_if, grouped
 from wheelfix.model.binary import Import, Role
+from wheelfix.model.exporters import Exporters
 from wheelfix.model.fixes import Proposal
+from wheelfix.model.gathering import Gathering, Scopes, binaries_where, from_links
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
@@ -42,6 +46,20 @@ def _left_undefined(library: SharedObject, symbols: list[Import], libc: str) -> 
     return library.image.leaves_undefined(symbols)
 
 
+def _left_by_all(
+    libraries: Iterable[SharedObject], symbols: list[Import], libc: str
+) -> list[Import]:
+    by_name = grouped(symbols, lambda symbol: symbol.name)
+    for library in libraries:
+        # This goes through whichever of the two is smaller.
+        for name in library.image.exports.keys() & by_name.keys():
+            if left := _left_undefined(library, by_name[name], libc):
+                by_name[name] = left
+            else:
+                del by_name[name]
+    return [symbol for symbol in symbols if symbol in by_name.get(symbol.name, ())]
+
+
 def _defines(binaries: Collection[SharedObject], symbol: Import, libc: str) -> bool:
     holders = (binary for binary in binaries if symbol.name in binary.image.exports)
     return any(not _left_undefined(binary, [symbol], libc) for binary in holders)
@@ -53,41 +71,71 @@ def _is_in(listed: Mapping[str, str], symbol: Import, user: SharedObject) -> boo
     return first_version(symbol.name, listed, user.image.arch) is not None
 
 
+class _Unread(NamedTuple):
+    """A library that has no file at hand."""
+
+    name: str
+    is_the_systems: bool
+
+
+def _unread(link: Link) -> _Unread | None:
+    library, route = link.library, link.route
+    if (library and library.location is not Location.PROMISED) or route is Route.PYTHON:
+        return None
+    return _Unread(link.name, route is Route.SYSTEM)
+
+
+class _Sources:
+    """What the scopes of all groups look symbols up in."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.python = graph.host
+        self.exporters = Exporters((*graph.binaries, *(graph.host.scope if graph.host else ())))
+        self.scopes = Scopes()
+        self.unread = from_links(_unread)
+        self.missing = from_links(lambda link: link.route is Route.MISSING or None)
+
+
 class _Scope:
     """Where the symbols of one group may come from."""
 
-    def __init__(self, context: Context, group: LoadGroup, python: LoadGroup | None) -> None:
-        self._context, self._libc = context, linux(context).libc
-        self._in_python = group.root.image.role is not Role.EXECUTABLE
-        self._is_for_the_stable_abi = self._in_python and bool(pythons_of(context, group).stable)
-        program = python if self._in_python else group.first
-        self._binaries = (*group.scope, *program.scope) if program else group.scope
+    def __init__(self, context: Context, sources: _Sources, group: LoadGroup, role: Role) -> None:
+        """`role` is that of the entry point which the process began with."""
+        self._context, self._libc, self._sources = context, linux(context).libc, sources
+        self._in_python = role is not Role.EXECUTABLE
+        program = sources.python if self._in_python else group.first
+        self._group, self._groups = group, [group, program] if program else [group]
         # The symbol lists that stand in for libraries.
         self._listed: list[Mapping[str, str]] = [symbol_list(self._libc) or {}]
-        self.unread: list[Link] = []  # the libraries with neither a file nor a list
-        for link in group.links:
-            library = link.library
-            is_read = library is not None and library.location is not Location.PROMISED
-            if not is_read and link.route is not Route.PYTHON:
-                self._stand_in_for(link)
+        self.unread: list[str] = []  # the libraries with neither a file nor a list
+        for name, is_the_systems in sources.unread.of(group):
+            listed = system_symbols(name, self._libc) if is_the_systems else None
+            if listed is None:
+                self.unread.append(name)
+            else:
+                self._listed.append(listed)
 
-    def _stand_in_for(self, link: Link) -> None:
-        names = system_symbols(link.name, self._libc) if link.route is Route.SYSTEM else None
-        if names is None:
-            self.unread.append(link)
-        else:
-            self._listed.append(names)
+    @cached_property
+    def _is_for_the_stable_abi(self) -> bool:
+        return self._in_python and bool(pythons_of(self._context, self._group).stable)
 
     def defines(self, symbol: Import, user: SharedObject) -> bool:
+        if self.surely_defines(symbol, user):
+            return True
+        # The rule on Python's ABI answers for it.
+        return self._is_for_the_stable_abi and looks_like_pythons(symbol.name)
+
+    def surely_defines(self, symbol: Import, user: SharedObject) -> bool:
+        """Then so does any wider scope in the same kind of process."""
         name = symbol.name
         if self._in_python and in_python(name):
             return True
         if any(_is_in(listed, symbol, user) for listed in self._listed):
             return True
-        if _defines(self._binaries, symbol, self._libc):
-            return True
-        if self._is_for_the_stable_abi and looks_like_pythons(name):
-            return True  # the rule on Python's ABI answers for it
+        for binary in self._sources.exporters.of(name):
+            is_loaded = any(self._sources.scopes.has(group, binary) for group in self._groups)
+            if is_loaded and not _left_undefined(binary, [symbol], self._libc):
+                return True
         return self._context.policy.libraries.takes_from_host(user.file_name, name)
 
     def may_be_in_python(self, symbol: Import) -> bool:
@@ -106,29 +154,64 @@ class _Symbols:
         self._undefined: dict[tuple[SharedObject, bool], dict[str, tuple[Import, LoadGroup]]] = {}
         self._unverified: set[str] = set()
         self._unread: dict[str, None] = {}
+        self._sources = _Sources(graph)
+        # The users with symbols that a group may yet find undefined, and those not yet noted.
+        self._suspects: dict[int, tuple[Gathering[SharedObject], Gathering[SharedObject]]] = {}
+        self._doubtful: dict[tuple[int, SharedObject], list[Import]] = {}
 
     def bind(self, group: LoadGroup) -> None:
-        context, links_of = self._context, grouped(group.links, lambda k: k.user)
-        scope = _Scope(context, group, self._graph.host)
-        for user in group.scope:
-            # Where every library is an entry point, its own package has been told.
-            if context.traits.shares_prefix and context.installation.is_judged_too(user):
-                continue
+        if self._sources.missing.of(group):
+            return  # that is an error already, and explains any number of symbols
+        to_judge, to_note = self._suspects_beside(group)
+        role = group.root.image.role
+        scope = _Scope(self._context, self._sources, group, role)
+        # With a library unread no symbol is undefined, and to note one twice adds nothing.
+        only_notes = bool(scope.unread) and all(name in self._unread for name in scope.unread)
+        for user in (to_note if only_notes else to_judge).of(group):
             # What a plugin's program makes up for, a module or another program may still lack.
-            key = user, group.root.image.role is Role.LIBRARY
-            for symbol in self._not_from_direct_libraries(user, links_of.get(user, [])):
+            key = user, role is Role.LIBRARY
+            symbols = self._in_doubt(user, group)
+            for symbol in symbols:
                 if symbol.name in self._undefined.get(key, ()) or scope.defines(symbol, user):
                     continue
                 if scope.unread or scope.may_be_in_python(symbol):
-                    self._note_unverified(symbol, scope.unread)
+                    self._unverified.add(symbol.name)
+                    self._unread |= dict.fromkeys(scope.unread or ["its Python"])
                 else:
                     self._undefined.setdefault(key, {}).setdefault(symbol.name, (symbol, group))
+            left = {symbol.name for symbol in symbols}.difference(self._undefined.get(key, ()))
+            if not left:
+                to_judge.settle(group, user)
+            if left <= self._unverified:
+                to_note.settle(group, user)
 
-    def _note_unverified(self, symbol: Import, unread: list[Link]) -> None:
-        # A missing library is an error already, and explains any number of symbols.
-        if not any(link.route is Route.MISSING for link in unread):
-            self._unverified.add(symbol.name)
-            self._unread |= dict.fromkeys([link.name for link in unread] or ["its Python"])
+    def _suspects_beside(
+        self, group: LoadGroup
+    ) -> tuple[Gathering[SharedObject], Gathering[SharedObject]]:
+        """For the groups that share their needs with this one."""
+        if id(group.needs) not in self._suspects:
+            is_suspect = partial(self._in_doubt, group=group)
+            self._suspects[id(group.needs)] = binaries_where(is_suspect), binaries_where(is_suspect)
+        return self._suspects[id(group.needs)]
+
+    def _in_doubt(self, user: SharedObject, group: LoadGroup) -> list[Import]:
+        context = self._context
+        # Where every library is an entry point, its own package has been told.
+        if context.traits.shares_prefix and context.installation.is_judged_too(user):
+            return []
+        if not group.is_shared:
+            return self._not_from_direct_libraries(user, group.needs[user])
+        key = id(group.needs), user
+        if key not in self._doubtful:
+            # Whichever of these groups has the user has all that the user loads.
+            symbols = self._not_from_direct_libraries(user, group.needs[user])
+            least = LoadGroup(user, group.needs)
+            if symbols and not self._sources.missing.of(least):
+                scope = _Scope(context, self._sources, least, group.root.image.role)
+                self._doubtful[key] = [s for s in symbols if not scope.surely_defines(s, user)]
+            else:
+                self._doubtful[key] = []
+        return self._doubtful[key]
 
     def _not_from_direct_libraries(self, user: SharedObject, links: list[Link]) -> list[Import]:
         """Nearly every symbol is settled here, once for all the entry points."""
@@ -136,10 +219,8 @@ class _Symbols:
         if key not in self._loose:
             settled = {link.name for link in links if self._is_for_the_rule_on_versions(link)}
             remaining = [symbol for symbol in user.image.imports if symbol.library not in settled]
-            for link in links:
-                for library in filter(None, (link.library, link.shadowed, link.replaced)):
-                    remaining = _left_undefined(library, remaining, self._libc)
-            self._loose[key] = remaining
+            libraries = (each for k in links for each in (k.library, k.shadowed, k.replaced))
+            self._loose[key] = _left_by_all(filter(None, libraries), remaining, self._libc)
         return self._loose[key]
 
     def _is_for_the_rule_on_versions(self, link: Link) -> bool:
@@ -174,12 +255,13 @@ class _Symbols:
                 user, f"{problem}, so that is unverified", subject=symbols[0].name
             )
             symbols = left
-        neighbours = self._neighbours(group)
         is_our_own = host is not None and host.entry.shipped
         is_in_doubt = not is_our_own and self._may_be_anothers_plugin(group.entry)
         certain, latent = list[Import](), list[Import]()
         for symbol in symbols:
-            may_be_loaded_too = is_in_doubt or self._defines(neighbours, symbol)
+            may_be_loaded_too = is_in_doubt or self._defines(
+                self._neighbours(group, symbol), symbol
+            )
             (latent if may_be_loaded_too else certain).append(symbol)
         if certain:
             is_optional = is_optional_and_outgrown(self._context, self._graph, group)
@@ -190,17 +272,23 @@ class _Symbols:
     def _defines(self, binaries: Collection[SharedObject], symbol: Import) -> bool:
         return _defines(binaries, symbol, self._libc)
 
-    def _neighbours(self, group: LoadGroup) -> list[SharedObject]:
-        """What may well be in the process too."""
+    def _neighbours(self, group: LoadGroup, symbol: Import) -> list[SharedObject]:
+        """What exports the symbol, and may well be in the process too."""
+        scopes = self._sources.scopes
         # A process gets only one of a library's builds for different CPUs.
-        chosen = {binary.file_name for binary in self._variants.intersection(group.scope)}
+        chosen = {binary.file_name for binary in self._variants if scopes.has(group, binary)}
+        neighbours = [b for b in self._installed.of(symbol.name) if b.file_name not in chosen]
+        if opener := group.opener:
+            neighbours += (b for b in self._sources.exporters.of(symbol.name) if b in opener.needs)
+        return neighbours
+
+    @cached_property
+    def _installed(self) -> Exporters:
         context = self._context
         installed = context.files.of_the_other_packages
         if not context.traits.shares_prefix:
             installed = list(filter(context.installation.may_rely_on, installed))
-        others = (b for b in (*self._graph.shipped, *installed) if b not in self._variants)
-        neighbours = [binary for binary in others if binary.file_name not in chosen]
-        return [*neighbours, *(group.opener.scope if group.opener else ())]
+        return Exporters(b for b in (*self._graph.shipped, *installed) if b not in self._variants)
 
     def _may_be_anothers_plugin(self, entry: SharedObject) -> bool:
         """In a shared prefix, the program that defines its symbols may be in another package."""

@@ -21,8 +21,8 @@ def two_level_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
     for link in links.values():
         if not link.user.shipped or link.weak or not (library := link.meant):
             continue
-        asked = [symbol for symbol in link.user.image.imports if symbol.library == link.name]
-        if symbols := _undefined(asked, library, links):
+        asked = link.user.image.imports_by_library.get(link.name, [])
+        if symbols := asked and _undefined(asked, library, links):
             problem = (
                 f"uses {listing(s.name for s in symbols)}, which {library.label} does not define"
             )

@@ -7,6 +7,7 @@ from wheelfix.judging.advice import option
 from wheelfix.judging.rule import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
+from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.report import Route
 from wheelfix.names import listing
@@ -36,12 +37,13 @@ def namesake_of_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]
 @RULE.check(topics.LEFT_OUTSIDE)
 def pythons_dlls_in_programs(context: Context, graph: Graph) -> Iterator[Proposal]:
     programs = (group for group in graph.groups if group.root.image.role is Role.EXECUTABLE)
-    needs = [
-        (link.name, group.root.label)
-        for group in programs
-        for link in group.links
-        if link.route is Route.SYSTEM and not context.platform.is_listed(link.name)
-    ]
+
+    def left_to_python(link: Link) -> str | None:
+        is_left = link.route is Route.SYSTEM and not context.platform.is_listed(link.name)
+        return link.name if is_left else None
+
+    names = from_links(left_to_python)
+    needs = [(name, group.root.label) for group in programs for name in names.of(group)]
     for name, users in grouped(needs, lambda need: need[0]).items():
         problem = (
             f"leaves {name} to Python, so {listing((label for _, label in users), 2)} can start "

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from wheelfix.judging import topics
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, SharedObject
+from wheelfix.model.gathering import from_links
+from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.resolving.context import Context
 from wheelfix.rules.python_abi import RULE
@@ -18,15 +19,17 @@ _ONE_VERSION = re.compile(r"\D+(3\d+t?)[._]")
 
 @RULE.check(topics.SYMBOLS)
 def another_pythons_dll(context: Context, graph: Graph) -> Iterator[Proposal]:
+    def to_python(link: Link) -> Link | None:
+        is_linked = link.route is Route.SYSTEM and link.name not in link.user.image.deferred
+        return link if is_linked and context.has_role(link.name, LibraryRole.PYTHON) else None
+
+    links = from_links(to_python)
     for group in graph.groups:
         if group.entry.image.role is not Role.EXTENSION:
             continue
         abis = _abis(context, group.entry)
-        for link in group.links:
-            if link.route is not Route.SYSTEM or link.name in link.user.image.deferred:
-                continue
-            is_pythons = context.has_role(link.name, LibraryRole.PYTHON)
-            version = _ONE_VERSION.match(link.name) if is_pythons else None
+        for link in links.of(group):
+            version = _ONE_VERSION.match(link.name)
             if version and (others := [a for a in abis if a.rstrip("dm") != f"cp{version[1]}"]):
                 problem = f"needs {link.name}, which not every Python for {others[0]} has"
                 remedy = "Link it with the Python that it is for, or with the stable ABI's library."

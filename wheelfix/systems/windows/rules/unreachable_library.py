@@ -8,6 +8,7 @@ from wheelfix.judging.topics import Result
 from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Proposal
+from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
@@ -56,10 +57,11 @@ def left_to_its_own_code(context: Context, graph: Graph) -> Iterator[Proposal]:
 def copies_out_of_reach(context: Context, result: Result) -> Iterator[Proposal]:
     """This is part of the proof: the benefit of the doubt is not for what a repair has placed."""
     copies = {e.member.path for e in result.plan.edits if e.source.location is Location.COPY}
+    guessed = from_links(lambda link: link.library if is_guessed(link) else None)
     for group in result.graph.groups:
         if group.opener or group.entry.image.role is Role.LIBRARY:
             continue
-        for link in filter(is_guessed, group.links):
-            if link.library and link.library.path in copies:
-                problem = f"would not find {link.library.label}"
+        for library in guessed.of(group):
+            if library.path in copies:
+                problem = f"would not find {library.label}"
                 yield RULE.refusal(group.entry, problem, "Report this as a bug.")
