@@ -29,6 +29,7 @@ from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import check_values
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind
 from wheelfix.systems.macos.macho.image import MachOImage, Signature
+from wheelfix.systems.windows.pe.image import PeImage
 
 SITE_PACKAGES = f"{PREFIX}/lib/python3.11/site-packages"
 MANYLINUX, MUSLLINUX, MACOS = "manylinux_2_17_x86_64", "musllinux_1_2_x86_64", "macosx_11_0_arm64"
@@ -109,6 +110,21 @@ def macho(
         **image_fields,
     }
     return File(name, tuple(MachOImage(arch=arch, **fields) for arch in archs))
+
+
+def dll(name, needs=(), deferred=()):
+    """Or a module or a program, by its suffix."""
+    role = {".pyd": Role.EXTENSION, ".exe": Role.EXECUTABLE}.get(name[-4:], Role.LIBRARY)
+    needed = (*needs, "kernel32.dll")
+    image = PeImage(
+        arch="amd64",
+        role=role,
+        linkage=Linkage(needed=needed),
+        linked=needed,
+        deferred=frozenset(deferred),
+        ordinals=frozenset([1]),
+    )
+    return File(name, (image,))
 
 
 def symlink(name, target):

@@ -351,13 +351,21 @@ def links_of(groups: Iterable[LoadGroup]) -> Iterator[Link]:
     """Those of each group in turn, but each that they share only once."""
     seen: dict[int, set[SharedObject]] = {}
     for group in groups:
-        if not group.is_shared:
-            yield from group.links
-            continue
-        for binary in loaded_with(
-            group.entry, group.needs, seen.setdefault(id(group.needs), set())
-        ):
-            yield from group.needs[binary]
+        yield from _unseen_links(group, seen)
+
+
+def last_links_of(groups: Sequence[LoadGroup]) -> list[Link]:
+    """Like `links_of`, but each that they share comes with the last group that has it."""
+    seen: dict[int, set[SharedObject]] = {}
+    backwards = [list(_unseen_links(group, seen)) for group in reversed(groups)]
+    return [link for links in reversed(backwards) for link in links]
+
+
+def _unseen_links(group: LoadGroup, seen: dict[int, set[SharedObject]]) -> Iterator[Link]:
+    needs = group.needs
+    known = seen.setdefault(id(needs), set())
+    for binary in loaded_with(group.entry, needs, known) if group.is_shared else needs:
+        yield from needs[binary]
 
 
 @dataclass(frozen=True, eq=False)

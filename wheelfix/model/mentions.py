@@ -1,7 +1,7 @@
 """The library names among a binary's strings, which it may pass to dlopen."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache
@@ -51,28 +51,39 @@ class Mention(NamedTuple):
 
     def among(self, file_names: Sequence[str]) -> Iterator[str]:
         """Those that it may be, of names that are sorted."""
-        return filter(self.may_be, starting_with(_literals(self.name)[0], file_names))
+        first, telling = _literals(self.name)[0], _telling_part(self.name)
+        return filter(
+            self.may_be, [name for name in starting_with(first, file_names) if telling in name]
+        )
 
 
 class MentionIndex:
     """Tells whether any of many mentions may be a file name."""
 
     def __init__(self, mentions: Iterable[Mention]) -> None:
-        self._by_start: dict[str, dict[str, Mention]] = {}
-        for mention in mentions:
-            self._by_start.setdefault(_literals(mention.name)[0], {})[mention.name] = mention
+        self._by_start: dict[str, list[tuple[str, Mention]]] = {}
+        for name in dict.fromkeys(mention.name for mention in mentions):
+            alike = self._by_start.setdefault(_literals(name)[0], [])
+            alike.append((_telling_part(name), Mention(name)))
         self._lengths = {len(start) for start in self._by_start}
 
     def may_name(self, file_name: str) -> bool:
-        alike = (self._by_start.get(file_name[:length], {}) for length in self._lengths)
-        return any(mention.may_be(file_name) for each in alike for mention in each.values())
+        for length in self._lengths:
+            for telling, mention in self._by_start.get(file_name[:length], ()):
+                if telling in file_name and mention.may_be(file_name):
+                    return True
+        return False
 
 
-def starting_with(start: str, sorted_names: Sequence[str]) -> Iterator[str]:
-    place = bisect_left(sorted_names, start)
-    while place < len(sorted_names) and sorted_names[place].startswith(start):
-        yield sorted_names[place]
-        place += 1
+def starting_with(start: str, sorted_names: Sequence[str]) -> Sequence[str]:
+    first = bisect_left(sorted_names, start)
+    end = bisect_right(sorted_names, start, first, key=lambda name: name[: len(start)])
+    return sorted_names[first:end]
+
+
+def _telling_part(name: str) -> str:
+    """Its longest literal after the first, which rules most files out at little cost."""
+    return max(_literals(name)[1:], key=len, default="")
 
 
 @cache

@@ -172,6 +172,12 @@ class Files:
         return index
 
     @cached_property
+    def names_with_variants(self) -> set[str]:
+        """Those under which there is a build for only some CPUs."""
+        is_variant = self._system.loader.variant_folder
+        return {name for name, paths in self.by_file_name.items() if any(map(is_variant, paths))}
+
+    @cached_property
     def file_names(self) -> list[str]:
         """Of the installation's libraries, in order."""
         return sorted(self.by_file_name)

@@ -51,8 +51,7 @@ def _is_ours(context: Context, library: SharedObject) -> bool:
     name = library.file_name
     if library.location is not Location.PACKAGE or library.image.role is not Role.LIBRARY:
         return False
-    namesakes = context.files.by_file_name.get(name, ())
-    if any(map(context.loader.variant_folder, namesakes)) or without_hashes(name) != name:
+    if name in context.files.names_with_variants or without_hashes(name) != name:
         return False
     return not context.policy.libraries.is_loaded_before_its_users(name)
 

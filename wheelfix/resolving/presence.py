@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, links_of
+from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, last_links_of, links_of
 from wheelfix.model.presence import Presence
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context import Context
@@ -46,7 +46,7 @@ def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
 
 
 def _presence(context: Context, project: str, groups: Sequence[LoadGroup]) -> Presence:
-    links = {(link.user, link.name): link for link in links_of(groups)}
+    links = {(link.user, link.name): link for link in (*links_of(groups), *last_links_of(groups))}
     answering: dict[str, dict[SharedObject, None]] = {}
     for group in groups:
         for name in context.loader.names_for(group.entry, None):

@@ -57,7 +57,7 @@ def on_this_machine(context: Context, name: str) -> str:
     order, caller = context.search_order, python_as_caller(context)
     names = [name]
     for directory in (*order.offered, *order.last_resort):
-        names += Mention(name).among(list(starting_with(name, context.tree.names_in(directory))))
+        names += Mention(name).among(starting_with(name, context.tree.names_in(directory)))
     for each in dict.fromkeys(names):
         if any(Lookup(context, each, caller, opened=True).on_machine()):
             return each

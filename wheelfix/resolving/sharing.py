@@ -19,6 +19,7 @@ from wheelfix.resolving.lookup import BAZEL_FARM
 from wheelfix.resolving.resolver import Process, Resolver
 
 Arrivals = dict[SharedObject, list[Link]]  # in the loader's order
+_NOWHERE = object()  # the home of a binary that nothing else in its pool may load
 
 
 class _Place(NamedTuple):
@@ -43,6 +44,10 @@ class _Pool:
     def __init__(self, places: tuple[_Place, ...] | None) -> None:
         # What each of its entry points hands down. None where no need is to depend on that.
         self.places = places
+        # What some of its libraries hand down in place of that. Whether such a one stands above
+        # another library varies, so the pool cannot have both these and heirs that lack them.
+        self.inner_places: tuple[_Place, ...] = ()
+        self.has_heirs = False
         self.needs = SharedNeeds()
         self.homes: dict[SharedObject, Hashable] = {}
         self.answers: dict[str, _Answer] = {}
@@ -107,12 +112,22 @@ class Pools:
                 return True
         return False
 
+    def is_needed(self, binary: SharedObject) -> bool:
+        """By one of the package's own binaries, as far as its names tell."""
+        names = self.context.naming.as_needed(binary.file_name), binary.image.linkage.name or ""
+        return not self._needed_names.isdisjoint(map(posixpath.basename, names))
+
+    @cached_property
+    def _needed_names(self) -> set[str]:
+        names = {name for own in self.context.files.own for name in own.image.linkage.needed}
+        return set(map(posixpath.basename, names))
+
     @cached_property
     def _is_any_in_doubt(self) -> bool:
         """Can a directory give one of the system's libraries without listing it?"""
         context = self.context
         promised = map(posixpath.basename, context.installation.record.libraries)
-        return bool(context.options.include) or any(map(context.platform.provides, promised))
+        return any(map(context.platform.provides, promised))
 
 
 class _Admission:
@@ -124,17 +139,23 @@ class _Admission:
         self._arrivals: Arrivals = {}
         self._homes: dict[SharedObject, Hashable] = {}
         self._answers: dict[str, _Answer] = {}
+        self._inner_places, self._has_heirs = pool.inner_places, pool.has_heirs
 
     def admit(self, entry: Mapped) -> Arrivals | None:
         pool = self._pool
-        if not self._is_at_home(entry):
+        # The needs of an entry point that nothing loads are its own, and need agree with no others.
+        is_a_top = entry.binary not in pool.needs and not self._pools.is_needed(entry.binary)
+        if is_a_top:
+            self._homes[entry.binary] = _NOWHERE
+        elif not self._is_at_home(entry):
             return None
         pending = deque([entry])
         while pending:
             requester = pending.popleft()
             if requester.binary in pool.needs or requester.binary in self._arrivals:
                 continue
-            if (below := self._providers(requester)) is None:
+            below = self._providers(requester, is_a_top and requester is entry)
+            if below is None:
                 # Otherwise each of these would come all the way down here again.
                 pool.refused.update(mapped.binary for mapped in requester.ancestry())
                 return None
@@ -144,22 +165,28 @@ class _Admission:
                 pending.extend(below)
         if self._takes_a_name_in_use(entry.binary):
             return None
+        if is_a_top and not self._changes_nothing_below(self._arrivals[entry.binary]):
+            return None
         pool.needs.take(self._arrivals)
         pool.homes.update(self._homes)
         pool.answers.update(self._answers)
+        pool.inner_places, pool.has_heirs = self._inner_places, self._has_heirs
         return self._arrivals
 
-    def _providers(self, requester: Mapped) -> list[Mapped] | None:
-        """Those that are yet to be followed. None if the pool cannot have this binary."""
-        if requester.binary in self._pool.refused or not self._hands_down_nothing_new(requester):
+    def _providers(self, requester: Mapped, is_a_top: bool) -> list[Mapped] | None:
+        """None if the pool cannot have this binary."""
+        binary, places = requester.binary, self._pools.places_of(requester)
+        if binary in self._pool.refused or binary.image.deferred:
+            return None
+        if places is None or not self._may_hand_down(places):
             return None
         links, below = [], []
-        for name in dict.fromkeys(requester.binary.image.linkage.needed):
+        for name in dict.fromkeys(binary.image.linkage.needed):
             try:
                 link = self._resolver.link(requester, name, self._process)
             except WheelfixError:
                 return None  # with other names loaded, the search may never come to that file
-            if not self._needs_no_other_paths(link) or not self._agrees(link):
+            if not is_a_top and not (self._inherits_alike(link, places) and self._agrees(link)):
                 return None
             links.append(link)
             if provider := link.provider:
@@ -169,7 +196,7 @@ class _Admission:
                 below.append(loaded)
         if self._pools.opens_any(requester):
             return None
-        self._arrivals[requester.binary] = links
+        self._arrivals[binary] = links
         return below
 
     def _is_at_home(self, mapped: Mapped) -> bool:
@@ -178,22 +205,51 @@ class _Admission:
         known = self._pool.homes.get(mapped.binary) or self._homes.setdefault(mapped.binary, home)
         return known == home
 
-    def _hands_down_nothing_new(self, holder: Mapped) -> bool:
-        places, of_the_pool = self._pools.places_of(holder), self._pool.places
-        if places is None or holder.binary.image.deferred:
+    def _may_hand_down(self, places: tuple[_Place, ...]) -> bool:
+        of_the_pool = self._pool.places
+        if of_the_pool is not None and places == of_the_pool[: len(places)]:
+            return True
+        if self._pools.may_hide_the_systems(places):
             return False
         if of_the_pool is None:
-            return not self._pools.may_hide_the_systems(places)
-        return places == of_the_pool[: len(places)]
+            return True
+        self._inner_places = self._inner_places or places
+        return places == self._inner_places and not self._has_heirs
 
-    def _needs_no_other_paths(self, link: Link) -> bool:
-        """Than those which every process of the pool has."""
+    def _inherits_alike(self, link: Link, own_places: tuple[_Place, ...]) -> bool:
+        """Is all that its search may take from above the same in every process of the pool?"""
         loader = self._context.loader
-        if self._pool.places is not None or (link.found and link.found.way is Route.OWN):
+        if link.found and link.found.way is Route.OWN:
             return True
         if not loader.inherits(link.user) or not loader.is_searched_for(link.name):
             return True
-        return link.route is Route.SYSTEM and self._context.platform.provides(link.name)
+        if link.route is Route.SYSTEM and self._context.platform.provides(link.name):
+            return True
+        if self._pool.places is None:
+            return False
+        if self._inner_places:
+            return own_places == self._inner_places
+        self._has_heirs = True
+        return True
+
+    def _changes_nothing_below(self, links: list[Link]) -> bool:
+        """An entry point's needs are met first, and so each name that they bring is loaded."""
+        loaded: set[str] = set()
+        for link in links:
+            if link.name in loaded:
+                return False
+            library = link.library
+            names = list(self._context.loader.names_for(library, link.name)) if library else []
+            loaded.update(names)
+            for answer in filter(None, map(self._known_answer, names)):
+                # What only a repair would load does not get in the way of what a search finds.
+                is_found = answer.library is not None and answer.route is None
+                if answer != _answer_to(link) and not (is_found and link.route.fails):
+                    return False
+        return True
+
+    def _known_answer(self, name: str) -> _Answer | None:
+        return self._pool.answers.get(name) or self._answers.get(name)
 
     def _agrees(self, link: Link) -> bool:
         """With every other need for its name, and for the names that its library answers to."""
@@ -208,7 +264,7 @@ class _Admission:
     def _takes_a_name_in_use(self, entry: SharedObject) -> bool:
         """An entry point is loaded first, and so answers to its name before any search."""
         for name in self._context.loader.names_for(entry, ""):
-            answer = self._pool.answers.get(name) or self._answers.get(name)
+            answer = self._known_answer(name)
             if answer is None or answer == _Answer(entry):
                 continue
             if answer.library is not entry or entry in self._pool.needs.in_a_cycle:

@@ -13,7 +13,15 @@ from wheelfix.judging.swaps import kept
 from wheelfix.judging.topics import Result
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal, Rename
-from wheelfix.model.graph import Graph, Link, Location, SharedObject, links_of
+from wheelfix.model.graph import (
+    Graph,
+    Link,
+    LoadGroup,
+    Location,
+    SharedObject,
+    last_links_of,
+    links_of,
+)
 from wheelfix.model.mentions import MentionIndex
 from wheelfix.model.plan import Expectation
 from wheelfix.model.presence import Presence
@@ -116,7 +124,8 @@ def _between_imports(
 ) -> Iterator[tuple[Link, SharedObject, list[SharedObject]]]:
     """A package's extension modules share a process. Each need comes with all that answer it."""
     needs: dict[tuple[SharedObject, str], tuple[Link, SharedObject]] = {}
-    for link in _links_of_imports(graph):
+    imports = _imports(graph)
+    for link in (*links_of(imports), *last_links_of(imports)):
         # Copies get hashed names, and so cannot clash.
         library = link.library
         if library and library.location is not Location.COPY and link.route is not Route.SYSTEM:
@@ -141,8 +150,8 @@ def _one_of_each_build(context: Context, libraries: Iterable[SharedObject]) -> l
     return list(builds.values())
 
 
-def _links_of_imports(graph: Graph) -> Iterator[Link]:
-    return links_of(group for group in graph.groups if group.root.image.role is Role.EXTENSION)
+def _imports(graph: Graph) -> list[LoadGroup]:
+    return [group for group in graph.groups if group.root.image.role is Role.EXTENSION]
 
 
 def _describe(context: Context, mentions: MentionIndex, clash: _Clash) -> Proposal:
@@ -271,7 +280,7 @@ def pythons_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
     """`import ssl` loads the system's library, and a site's then has to make do with that."""
     if not context.sees_this_machine:
         return
-    for link in _links_of_imports(graph):
+    for link in links_of(_imports(graph)):
         if (
             not context.has_role(link.name, LibraryRole.USED_BY_PYTHON)
             or link.route is Route.SYSTEM

@@ -77,6 +77,7 @@ class Libraries:
     def __init__(self, families: Iterable[Family]) -> None:
         self._families = tuple(families)
         self._answers: dict[tuple[str, LibraryRole], bool] = {}
+        self._places: dict[str, list[int]] = {}
         self._singles: dict[str, Family | None] = {}
         self._runtimes_symbols = tuple(glob for each in self._families for glob in each.symbols)
 
@@ -90,10 +91,17 @@ class Libraries:
     def families_of(self, names: Collection[str]) -> list[Family]:
         """Of two tables for one variable, a policy's takes the place of the known one."""
         found: list[Family] = []
-        for family in (each for each in self._families if any(map(each.has, names))):
+        places = {place for name in names for place in self._places_of(name)}
+        for family in (self._families[place] for place in sorted(places)):
             if not any(set(family.variables) & set(other.variables) for other in found):
                 found.append(family)
         return found
+
+    def _places_of(self, name: str) -> list[int]:
+        """Those of the tables that have it."""
+        if name not in self._places:
+            self._places[name] = [n for n, family in enumerate(self._families) if family.has(name)]
+        return self._places[name]
 
     def describing_places(self) -> list[Family]:
         return [family for family in self._families if family.places]
@@ -139,7 +147,7 @@ class Libraries:
 
     def built_in_lacks(self, path: str, symbols: Iterable[str]) -> bool:
         """Is one of them only in another build than the system's of that name?"""
-        globs = [g for f in self._families if f.has(path) for g in f.not_built_in_symbols]
+        globs = [g for n in self._places_of(path) for g in self._families[n].not_built_in_symbols]
         return bool(globs) and any(matches_any(symbol, globs) for symbol in symbols)
 
     def only_looks_like_pythons(self, symbol: str) -> bool:

@@ -51,7 +51,11 @@ class Definers:
             yield Definer(f"the system's {name}", name, [s for s in symbols if s.name in defined])
 
     def _libraries(self, user: SharedObject, symbols: Sequence[Import]) -> Iterator[Definer]:
-        for library in self._candidates(user, [symbol.name for symbol in symbols]):
+        names = [symbol.name for symbol in symbols]
+        wanted = set(names)
+        for library in self._candidates(user, names):
+            if library.image.exports.keys().isdisjoint(wanted):
+                continue
             if library.image.role is Role.LIBRARY and not self._context.is_sample(library):
                 name = library.image.linkage.name or library.file_name
                 yield Definer(library.label, name, list(filter(library.image.defines, symbols)))
