@@ -97,6 +97,6 @@ def dotted(version: Iterable[int]) -> str:
 
 def lower_bound(match_specs: Iterable[str], package: str) -> tuple[int, ...]:
     """The highest minimum that conda match specs put on a package; empty if they put none."""
-    pattern = lazy_pattern(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
+    pattern = re.compile(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
     bounds = (pattern.match(spec) for spec in match_specs)
     return max((version_key(bound[1]) for bound in bounds if bound), default=())
