@@ -56,6 +56,8 @@ class Run:
         """Around the jobs on these inputs, so that each may prepare for the next."""
         self._upcoming = deque(paths)
         try:
+            for first in filter(is_wheel_file, paths[:1]):
+                self.watch.add(first)  # its turn has come, so a change is no longer harmless
             self._read_ahead()
             yield
         finally:
