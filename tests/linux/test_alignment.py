@@ -8,6 +8,7 @@ from tests.support.cli import check, refused, repair, sh, tool
 from tests.support.linux import AARCH64, HOST, PPC64LE, old_patchelf, returns
 
 LARGE_PAGES = pytest.mark.parametrize("toolchain", [PPC64LE, AARCH64], ids=lambda t: t.arch)
+EDITORS = pytest.mark.parametrize("patcher", ["builtin", "patchelf"])
 
 
 def wheel_of(project, library, toolchain):
@@ -60,13 +61,15 @@ def test_damage_by_patchelf_is_found_and_healed(project, toolchain, version, kin
 
 @LARGE_PAGES
 @pytest.mark.parametrize("kind", misaligned.KINDS)
-def test_a_damaged_library_that_is_copied_in_is_healed_too(project, toolchain, kind):
+@EDITORS
+def test_a_damaged_library_that_is_copied_in_is_healed_too(project, toolchain, kind, patcher):
     library = misaligned.damaged(project.libs / "libx.so", toolchain, kind)
     core = project.module(returns("outer", "value()", "value"), library, toolchain=toolchain)
     wheel = project.wheel({"demo/core.so": core}, platform=f"linux_{toolchain.arch}")
-    result = repair(wheel, "-l", project.libs).output
+    outcome = repair(wheel, "-l", project.libs, "--patcher", patcher)
     project.delete_build()
-    assert toolchain.call(project.unpack(result) / "demo/core.so", function="outer") == 42
+    assert bool(outcome.patchelf) == (patcher == "patchelf")
+    assert toolchain.call(project.unpack(outcome.output) / "demo/core.so", function="outer") == 42
 
 
 def test_damage_done_twice_is_healed(project):
@@ -149,11 +152,13 @@ def test_what_patchelf_0_18_did_to_x86_64_is_healed(project):
     assert HOST.call(healed) == 42
 
 
-def test_a_library_linked_for_2m_pages_does_not_swell(project):
+@EDITORS
+def test_a_library_linked_for_2m_pages_does_not_swell(project, patcher):
     flags = ["-Wl,-z,max-page-size=0x200000,-z,noseparate-code,-z,norelro"]
     library = misaligned.healthy(project.libs / "libx.so", HOST, flags=flags)
     core = project.module(returns("outer", "value()", "value"), library)
-    root = project.unpack(repair(project.wheel({"demo/core.so": core}), "-l", project.libs).output)
+    wheel = project.wheel({"demo/core.so": core})
+    root = project.unpack(repair(wheel, "-l", project.libs, "--patcher", patcher).output)
     (copy,) = root.glob("demo.libs/*")
     assert copy.stat().st_size < library.stat().st_size + 3 * HOST.page
     assert [load["p_align"] for load in loads(copy)[:2]] == [0x200000] * 2
