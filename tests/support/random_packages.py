@@ -56,7 +56,9 @@ def random_package(machine, seed):
         files.setdefault(f"lib/{names[1]}", symlink(f"lib/{names[1]}", f"../demo/a/{names[1]}"))
     machine.install("outside", *{f.name: f for where, f in placed if where == "outside"}.values())
     machine.install(SYSTEM, elf("libc.so.6"), elf("libm.so.6"), elf("libz.so.1", ["libc.so.6"]))
-    options = rng.choice([{}, {"lib_path": [outside]}, {"exclude": [names[0]]}])
+    options = rng.choice(
+        [{}, {"lib_path": [outside]}, {"exclude": [names[0]]}, {"add_rpath": [outside]}]
+    )
     if system == "windows":
         return wheel(*files.values(), File("demo/__init__.py"), tag="win_amd64"), options
     kind = rng.choice([wheel, wheel, conda_package, machine.directory])

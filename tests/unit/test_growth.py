@@ -72,6 +72,15 @@ def missing_libraries(machine, count):
     return machine.directory(*files), {}
 
 
+def chain_through_folders(machine, count):
+    """Each hands down another path, and the last needs a library that none of them has."""
+    files = (
+        elf(f"{n}/lib{n}.so", [f"lib{n + 1}.so", "libc.so.6"], rpath=[f"$ORIGIN/../{n + 1}"])
+        for n in range(count)
+    )
+    return machine.directory(*files), {}
+
+
 def programs_on_one_graph(machine, count):
     tools = (elf(f"bin/t{n}", [f"lib{n}.so"], rpath=["$ORIGIN/../lib"]) for n in range(count))
     return conda_package(*layers(count, "lib/", runpath=OWN), *tools), {}
@@ -136,6 +145,7 @@ def calls_to_plan(top, shape, count):
         directory_without_paths,
         undefined_symbols,
         missing_libraries,
+        chain_through_folders,
         programs_on_one_graph,
         modules_that_hand_down_a_path,
         modules_on_a_graph_to_copy,
@@ -199,6 +209,14 @@ def test_of_many_namesakes_the_nearest_that_has_the_symbols_is_meant(machine):
     ]
     verdict = machine.judge(wheel(*files, elf("demo/8/core.so", ["liba.so"], uses=["a"])))
     assert link_to(verdict, "liba.so").library.label == "demo/8/far/liba.so"
+
+
+def test_far_down_a_chain_an_inherited_path_still_hides_the_systems_library(machine):
+    files = layers(60, "demo/libs/", width=1, rpath=OWN)
+    files[0] = elf("demo/libs/lib0.so", ["libz.so.1"])
+    module = elf("demo/core.so", ["lib59.so"], rpath=["$ORIGIN/libs", "$ORIGIN/z"])
+    verdict = machine.judge(wheel(*files, module, elf("demo/z/libz.so.1")))
+    assert link_to(verdict, "libz.so.1").library.label == "demo/z/libz.so.1"
 
 
 def outcome(machine, package, options):

@@ -82,6 +82,7 @@ class Mapped:
     __slots__ = (
         "_heritage",
         "binary",
+        "depth",
         "directory",
         "home",
         "loaded_late",
@@ -98,6 +99,7 @@ class Mapped:
         self.directory = _directory_of(self.path)  # where its relative search paths start
         self.home: Hashable = self.directory  # alike for spellings that are known to mean the same
         self.parent = parent  # what it inherits search paths from
+        self.depth: int = parent.depth + 1 if parent else 0
         self.root: Mapped = parent.root if parent else self  # the last of its ancestry
         # The nearest of its ancestry that is loaded only at the first call.
         self.loaded_late: Mapped | None = parent.loaded_late if parent else None

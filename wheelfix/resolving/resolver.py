@@ -24,6 +24,7 @@ from wheelfix.resolving.tree import is_under
 
 _Attempts = tuple[tuple[Attempt, Miss | None], ...]
 _LONGEST_SPELLING = 1024
+_DEEPEST_RETOLD = 32  # below this, a link leaves out the inherited tries for a system library
 
 
 class Process:
@@ -51,6 +52,7 @@ class Resolver:
         self._substitutes = substitutes
         self._homes: dict[str, Hashable] = {}
         self._outcomes: dict[tuple[Attempt, str, str, bool], tuple[str, SharedObject | Miss]] = {}
+        self._in_vain: dict[tuple[Mapped, str], bool] = {}
         self._of_the_system: dict[tuple[str, str], Found | None] = {}
 
     def loaded(self, binary: SharedObject, path: str, parent: Mapped | None) -> Mapped:
@@ -96,7 +98,11 @@ class Resolver:
         user = requester.binary
         if user.location is Location.COPY:
             return Link(requester, name, opened)  # its search paths mean nothing in its new home
-        attempts, found = self._search(requester, name, opened, process)
+        is_deep = requester.depth > _DEEPEST_RETOLD and self.context.platform.provides(name)
+        if is_deep and self._inherits_in_vain(requester, name, process):
+            attempts, found = self._search(Mapped(user, requester.path), name, opened, process)
+        else:
+            attempts, found = self._search(requester, name, opened, process)
         if earlier and earlier.provider and self._is_reused(earlier, user, found):
             shadowed = found.library.binary if found and found.way is Route.OWN else None
             found = Found(earlier.provider, Route.LOADED, shadowed)
@@ -104,6 +110,22 @@ class Resolver:
             found = Found(library, Route.SYSTEM)
         found = found or self._in_system_directories(user, name)
         return Link(requester, name, opened, attempts, found)
+
+    def _inherits_in_vain(self, requester: Mapped, name: str, process: Process) -> bool:
+        """Does no ancestor lead to a file of the name? A long chain asks for libc at every step."""
+        loader = self.context.loader
+        if not loader.has_search_paths or not loader.inherits(requester.binary):
+            return False
+        unknown, holder = [], requester.parent
+        while holder and (holder, name) not in self._in_vain:
+            unknown.append(holder)
+            holder = holder.parent
+        in_vain = self._in_vain[holder, name] if holder else True
+        for holder in reversed(unknown):
+            tried, _ = self._search(Mapped(holder.binary, holder.path), name, False, process)
+            in_vain = in_vain and all(miss in (Miss.ABSENT, Miss.UNSEEN) for _, miss in tried)
+            self._in_vain[holder, name] = in_vain
+        return in_vain
 
     def _search(
         self, requester: Mapped, name: str, opened: bool, process: Process

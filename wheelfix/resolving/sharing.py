@@ -5,16 +5,18 @@ and on the search paths that it inherits. A pool holds only libraries for which 
 An entry point that loads any other is refused, and is followed by itself.
 """
 
+import os
 import posixpath
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from wheelfix.errors import WheelfixError
-from wheelfix.host.paths import is_absolute
+from wheelfix.host.paths import is_absolute, slashed
 from wheelfix.model.graph import Link, Location, Mapped, SharedNeeds, SharedObject, Supply
 from wheelfix.model.report import Route
+from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import BAZEL_FARM
 from wheelfix.resolving.resolver import Process, Resolver
 
@@ -27,6 +29,7 @@ class _Place(NamedTuple):
 
     spelt: str
     real: str | None
+    as_built: tuple[str | None, ...]  # the real directories that a repair would look in
     is_visible: bool
     is_certain: bool
     is_stated: bool  # False for an empty entry
@@ -40,14 +43,60 @@ class _Answer(NamedTuple):
     route: Route | None = None  # None where the loader's search finds it
 
 
+class _Vacancies:
+    """Names that none of a pool's places has, so that it is all the same which are inherited."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._places: set[_Place] = set()
+        self._names: set[str] = set()
+        self._held: set[str] = set()
+        contents, installation = context.contents, context.installation
+        # With any of these, a place can bear on a name that it does not list.
+        self._is_usable = not (
+            context.naming.ignores_case
+            or installation.record.libraries
+            or (contents.site_packages and installation.requirements)
+        )
+
+    def add_name(self, name: str) -> bool:
+        """False if a place has it."""
+        if not self._is_usable or name in self._held:
+            return False
+        self._names.add(name)
+        return True
+
+    def add_places(self, places: Iterable[_Place]) -> bool:
+        """False if one has a name that was vacant."""
+        for place in places if self._is_usable else ():
+            if place not in self._places:
+                names = self._names_in(place)
+                if not self._names.isdisjoint(names):
+                    return False
+                self._places.add(place)
+                self._held.update(names)
+        return True
+
+    def _names_in(self, place: _Place) -> list[str]:
+        """As the loader sees it, and as the build did."""
+        directories = [place.real, *place.as_built]
+        return [
+            name
+            for each in set(directories)
+            if each is not None
+            for name in self._context.tree.names_in(each)
+        ]
+
+
 class _Pool:
-    def __init__(self, places: tuple[_Place, ...] | None) -> None:
+    def __init__(self, context: Context, places: tuple[_Place, ...] | None) -> None:
         # What each of its entry points hands down. None where no need is to depend on that.
         self.places = places
         # What some of its libraries hand down in place of that. Whether such a one stands above
         # another library varies, so the pool cannot have both these and heirs that lack them.
         self.inner_places: tuple[_Place, ...] = ()
         self.has_heirs = False
+        self.vacancies = _Vacancies(context)
         self.needs = SharedNeeds()
         self.homes: dict[SharedObject, Hashable] = {}
         self.answers: dict[str, _Answer] = {}
@@ -58,6 +107,8 @@ class Pools:
     def __init__(self, resolver: Resolver, opens_any: Callable[[Mapped], bool]) -> None:
         self.resolver, self.context, self.opens_any = resolver, resolver.context, opens_any
         self._pools: dict[Hashable, _Pool] = {}
+        sysroot = self.context.options.sysroot
+        self._roots = ("", slashed(os.path.abspath(sysroot))) if sysroot else ("",)
         self._may_hide: dict[str | None, bool] = {}
 
     def load(self, entry: Mapped, process: Process) -> tuple[SharedNeeds, Arrivals] | None:
@@ -77,8 +128,10 @@ class Pools:
         is_plain = not process.variant and not self.may_hide_the_systems((*places, *programs))
         for handed in (None, places) if is_plain else (places,):
             if (kind, handed) not in self._pools:
-                self._pools[kind, handed] = _Pool(handed)
+                self._pools[kind, handed] = _Pool(self.context, handed)
             pool = self._pools[kind, handed]
+            if handed is None and not pool.vacancies.add_places(programs):
+                continue
             if (arrivals := _Admission(self, pool, process).admit(entry)) is not None:
                 return pool.needs, arrivals
         return None
@@ -97,7 +150,11 @@ class Pools:
             spelt = posixpath.normpath(posixpath.dirname(attempt.path))
             real = context.tree.resolve(posixpath.dirname(path))
             is_visible = self.resolver.is_visible(attempt, path)
-            places.append(_Place(spelt, real, is_visible, attempt.certain, bool(attempt.entry)))
+            as_built = tuple(
+                context.tree.resolve(root + posixpath.dirname(attempt.path)) for root in self._roots
+            )
+            is_certain, is_stated = attempt.certain, bool(attempt.entry)
+            places.append(_Place(spelt, real, as_built, is_visible, is_certain, is_stated))
         return tuple(dict.fromkeys(places))
 
     def may_hide_the_systems(self, places: tuple[_Place, ...]) -> bool:
@@ -212,7 +269,7 @@ class _Admission:
         if self._pools.may_hide_the_systems(places):
             return False
         if of_the_pool is None:
-            return True
+            return self._pool.vacancies.add_places(places)
         self._inner_places = self._inner_places or places
         return places == self._inner_places and not self._has_heirs
 
@@ -226,7 +283,7 @@ class _Admission:
         if link.route is Route.SYSTEM and self._context.platform.provides(link.name):
             return True
         if self._pool.places is None:
-            return False
+            return self._pool.vacancies.add_name(link.name)
         if self._inner_places:
             return own_places == self._inner_places
         self._has_heirs = True
@@ -269,7 +326,11 @@ class _Admission:
                 continue
             if answer.library is not entry or entry in self._pool.needs.in_a_cycle:
                 return True
-            if any(link.library is entry for links in self._arrivals.values() for link in links):
+            users = {
+                k.user for links in self._arrivals.values() for k in links if k.library is entry
+            }
+            if users:
+                self._pool.refused |= users  # the others in the cycle would fare no better
                 return True
         return False
 

@@ -56,6 +56,7 @@ def parse_linux_tag(tag: str) -> LinuxTag | None:
     return LinuxTag("linux", (), arch)
 
 
+@cache
 def glibc_release(symbol_version: str) -> tuple[int, ...]:
     """The first with this symbol version; empty for one that is private or not glibc's."""
     if symbol_version in _MARKERS:

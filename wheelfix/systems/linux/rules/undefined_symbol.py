@@ -1,6 +1,6 @@
 """Is every strong symbol defined by something that is loaded with it?"""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -31,6 +31,8 @@ from wheelfix.systems.linux.symbols import (
     system_symbols,
 )
 
+_FEW_LIBRARIES = 12  # up to here, it is quickest to ask each for all that is left
+
 
 @RULE.check(topics.SYMBOLS)
 def undefined_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
@@ -47,8 +49,12 @@ def _left_undefined(library: SharedObject, symbols: list[Import], libc: str) -> 
 
 
 def _left_by_all(
-    libraries: Iterable[SharedObject], symbols: list[Import], libc: str
+    libraries: Collection[SharedObject], symbols: list[Import], libc: str
 ) -> list[Import]:
+    if len(libraries) <= _FEW_LIBRARIES:
+        for library in libraries:
+            symbols = _left_undefined(library, symbols, libc)
+        return symbols
     by_name = grouped(symbols, lambda symbol: symbol.name)
     for library in libraries:
         # This goes through whichever of the two is smaller.
@@ -220,7 +226,9 @@ class _Symbols:
             settled = {link.name for link in links if self._is_for_the_rule_on_versions(link)}
             remaining = [symbol for symbol in user.image.imports if symbol.library not in settled]
             libraries = (each for k in links for each in (k.library, k.shadowed, k.replaced))
-            self._loose[key] = _left_by_all(filter(None, libraries), remaining, self._libc)
+            self._loose[key] = _left_by_all(
+                [each for each in libraries if each], remaining, self._libc
+            )
         return self._loose[key]
 
     def _is_for_the_rule_on_versions(self, link: Link) -> bool:
