@@ -42,7 +42,8 @@ class Outcome:
     def take(self, findings: list[Finding]) -> list[Finding]:
         """Keep what is less than an error for the report, and give back the errors."""
         errors = errors_among(findings)
-        self.findings += [f for f in findings if f not in errors and f not in self.findings]
+        passed_over = {*errors, *self.findings}
+        self.findings += [finding for finding in findings if finding not in passed_over]
         return errors
 
     def absorb(self, part: "Outcome", revision: Revision) -> None:

@@ -190,10 +190,6 @@ class Platform(ABC):
         """Would a search find a system library at this path, although none is on disk?"""
         return False
 
-    def tool_for(self, edit: Edit) -> PatchelfInfo | None:
-        """`tool`, if it had a hand in this edit."""
-        return None
-
     def falls_back(self, link: Link) -> bool:
         """Would the loader, having found nothing, make do with a system library of the name?"""
         return False
