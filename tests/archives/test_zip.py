@@ -57,8 +57,8 @@ def fresh(files):
 )
 def test_what_is_written_or_copied_reads_back(tmp_path, monkeypatch, files, level, zip64, fast):
     # Small thresholds bring chunks and zip64 records within reach of small inputs.
-    monkeypatch.setattr(deflater, "_WHOLE_FILE_BYTES", 2000)
-    monkeypatch.setattr(deflater, "CHUNK_BYTES", 700)
+    monkeypatch.setattr(deflater, "_LAST_PIECE_BYTES", 2000)
+    monkeypatch.setattr(deflater, "_STEP", 700)
     monkeypatch.setattr(zip_writer, "_ZIP64_FROM", 50 if zip64 else 1 << 31)
     monkeypatch.setattr(libdeflate, "AVAILABLE", fast)
     first, second = tmp_path / "first.zip", tmp_path / "second.zip"

@@ -12,6 +12,7 @@ from wheelfix.systems import string_ranges
 _LONGEST = 4096
 # Each starts at a literal, which is many times faster than starting at a string's first byte.
 _FROM_A_SLASH = lazy_pattern(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
+_END_OF_A_PATH = lazy_pattern(rb"/([^/\0]++)\0")
 _LEAD = lazy_pattern(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
 _VARIABLE = lazy_pattern(rb"\0([A-Z][A-Z0-9_]{2,60})(?=\0)")
 
@@ -36,8 +37,8 @@ def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
     wanted = {os.fsencode(word): word for word in words}
     found: set[str] = set()
     for block in _blocks(library) if wanted else ():
-        ends = {text.rpartition(b"/")[2] for text in set(block.split(b"\0")[:-1])}
-        found.update(wanted[end] for end in ends & wanted.keys())
+        found.update(wanted[text] for text in set(wanted).intersection(block.split(b"\0")[:-1]))
+        found.update(wanted[end] for end in _END_OF_A_PATH.findall(block) if end in wanted)
     return found
 
 

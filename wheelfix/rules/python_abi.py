@@ -67,15 +67,21 @@ def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple
     listed = pythons_symbols()
     for symbol in user.image.c_names_from_anywhere():
         if symbol in listed:
-            known = fields(listed[symbol])
-            lacking = known.get("", "").split(",")
-            lacked_by = tuple(python for python in pythons.admitted if python in lacking)
-            joined = version_key(known["stable"]) if "stable" in known else None
-            is_unstable = pythons.stable and not (joined and joined <= version_key(pythons.stable))
+            lacked_by, is_unstable = _standing(listed[symbol], pythons.admitted, pythons.stable)
             if lacked_by or is_unstable:
                 yield symbol, lacked_by
         elif pythons.stable and looks_like_pythons(symbol):
             yield symbol, pythons.admitted
+
+
+@cache
+def _standing(entry: str, admitted: tuple[str, ...], stable: str) -> tuple[tuple[str, ...], bool]:
+    """From a symbol's entry in the list: who lacks it, and if it is outside the stable ABI."""
+    known = fields(entry)
+    lacking = known.get("", "").split(",")
+    joined = version_key(known["stable"]) if "stable" in known else None
+    is_unstable = bool(stable) and not (joined and joined <= version_key(stable))
+    return tuple(python for python in admitted if python in lacking), is_unstable
 
 
 def _is_certain(

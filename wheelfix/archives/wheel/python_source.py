@@ -50,12 +50,13 @@ def read_python(source: bytes, path: str) -> PythonSource | None:
     if _has_a_call(source):
         calls = tuple(dict.fromkeys(_calls(source)))
     hook = _NOTHING.hook
-    if b"_wheelfix_hook" in source:
+    may_name_a_tool = b"wheel" in source  # one search, for all that concerns hooks
+    if may_name_a_tool and b"_wheelfix_hook" in source:
         from wheelfix.archives.wheel.hook import read_hook
 
         hook = read_hook(source, path)
     is_shared = path.endswith("/__init__.py") and _is_shared(source)
-    found = PythonSource(calls, hook, is_shared, read_steering(source, path))
+    found = PythonSource(calls, hook, is_shared, read_steering(source, path, may_name_a_tool))
     return None if found == _NOTHING else found
 
 

@@ -26,9 +26,9 @@ def _has_words(source: bytes) -> bool:
     return b"PATH" in source and any(b"PATH" + end in source for end in (b"'", b'"', b"="))
 
 
-def read_steering(source: bytes, path: str) -> Steering:
+def read_steering(source: bytes, path: str, may_name_a_tool: bool) -> Steering:
     """Nearly every file has none of the words, and is passed over at little cost."""
-    has_marker = (b"delvewheel" in source or b"wheelfix" in source) and bool(MARKER.search(source))
+    has_marker = may_name_a_tool and bool(MARKER.search(source))
     if any(folder in path for folder in _FOLDERS_OF_TESTS) or not _has_words(source):
         return Steering(marks_the_place=has_marker)
     folders = []

@@ -8,14 +8,16 @@ from typing import NamedTuple
 from zlib_ng import zlib_ng
 
 from wheelfix.archives.zip import libdeflate
-from wheelfix.host.source import CHUNK_BYTES, BytesSource, open_source
+from wheelfix.host.source import BytesSource, open_source, round_up
 from wheelfix.host.workers import Workers, result_of
 
 _WINDOW = 1 << 15
-# libdeflate is faster and tighter than zlib-ng, but only zlib-ng's streams can be joined.
-_WHOLE_FILE_BYTES = 32 << 20
-# The fastest level of each that stays within 3% of zlib's default size on binaries.
-_LIBDEFLATE_LEVEL, _ZLIB_NG_LEVEL = 5, 6
+# libdeflate is faster and tighter than zlib-ng, but its stream cannot be continued. So it gets
+# this much at the end of a file, and zlib-ng gets what comes before, in pieces.
+_LAST_PIECE_BYTES, _STEP = 12 << 20, 1 << 20
+# Level 5 gives about the size of zlib's default. Level 3 takes a quarter less time for 3% more.
+_LEVEL, _LEVEL_FOR_LARGE, _LARGE_BYTES = 5, 3, 1 << 20
+_ZLIB_NG_LEVEL = 5
 _HEAD_START_BYTES = 64 << 20
 
 
@@ -34,11 +36,9 @@ class Deflated(NamedTuple):
 
 
 def pieces(content: Path | bytes, size: int, level: int | None) -> list[Piece]:
-    step = max(1, size) if size <= _WHOLE_FILE_BYTES else CHUNK_BYTES
-    return [
-        Piece(content, start, min(step, size - start), start + step >= size, level)
-        for start in range(0, max(1, size), step)
-    ]
+    end = round_up(max(0, size - _LAST_PIECE_BYTES), _STEP)
+    first = [Piece(content, start, _STEP, False, level) for start in range(0, end, _STEP)]
+    return [*first, Piece(content, end, size - end, True, level)]
 
 
 class Deflater:
@@ -52,7 +52,7 @@ class Deflater:
         with self._lock:
             if size <= self._room:
                 self._room -= size
-                for piece in pieces(file, size, level):
+                for piece in reversed(pieces(file, size, level)):  # the longest first
                     self._early[piece] = self.workers.start(_deflate, piece)
 
     def deflate(self, piece: Piece) -> Deflated:
@@ -64,7 +64,8 @@ class Deflater:
 
 def _deflate(piece: Piece) -> Deflated:
     content, start, size, last, level = piece
-    history = min(start, _WINDOW)
+    suits_libdeflate = libdeflate.AVAILABLE and last and size > 0 and level != 0
+    history = 0 if suits_libdeflate else min(start, _WINDOW)
     if isinstance(content, Path):
         with open_source(content) as source:
             window = source.read(start - history, history + size)
@@ -72,10 +73,9 @@ def _deflate(piece: Piece) -> Deflated:
         window = BytesSource(content).read(start - history, history + size)
     data = window[history:]
     packed: bytes | bytearray
-    is_whole_file = start == 0 and last
-    suits_libdeflate = is_whole_file and size > 0 and level != 0
-    if libdeflate.AVAILABLE and suits_libdeflate:
-        packed = libdeflate.compress(data, level or _LIBDEFLATE_LEVEL)
+    if suits_libdeflate:
+        usual = _LEVEL_FOR_LARGE if size > _LARGE_BYTES else _LEVEL
+        packed = libdeflate.compress(data, level or usual)
     else:
         level = _ZLIB_NG_LEVEL if level is None else level
         state = zlib_ng.compressobj(level, wbits=-15, zdict=window[:history])

@@ -5,9 +5,10 @@ when a static library from a newer system is linked in. It is as new as the symb
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
-from wheelfix.model.binary import Import
+from wheelfix.model.binary import Image, Import
 from wheelfix.model.exporters import Exporters
 from wheelfix.model.gathering import Scopes, binaries_where, from_links
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
@@ -46,6 +47,7 @@ class UnstatedNeeds:
     def __init__(self, graph: Graph, libc: str) -> None:
         self._libc = libc
         self._found: dict[tuple[SharedObject, str], list[Need]] = {}
+        self._unversioned = cache(partial(_unversioned, libc=libc))
         self._exporters, self._scopes = Exporters(graph.binaries), Scopes()
         self._unread = from_links(_unread_system_library)
         self._in_doubt = from_links(lambda link: _may_define_anything(link) or None)
@@ -90,8 +92,7 @@ class UnstatedNeeds:
         """Its imports with no version that the library has not always had."""
         if (user, library) not in self._found:
             image = user.image
-            known = (symbol for symbol in image.imports if symbol.name in listed)
-            names = (s.name for s in known if not s.version or self._libc == "musl")
+            names = filter(listed.__contains__, self._unversioned(image))
             ages = ((name, first_version(name, listed, image.arch)) for name in names)
             self._found[user, library] = [Need(user, library, v, name) for name, v in ages if v]
         return self._found[user, library]
@@ -102,6 +103,11 @@ class UnstatedNeeds:
             for name in dict.fromkeys(unread):
                 if not is_libc(name) and (listed := symbol_list(name)):
                     yield name, listed
+
+
+def _unversioned(image: Image, libc: str) -> list[str]:
+    """musl passes over the version that an import asks for."""
+    return [symbol.name for symbol in image.imports if not symbol.version or libc == "musl"]
 
 
 def _unread_system_library(link: Link) -> str | None:

@@ -104,6 +104,16 @@ class ElfImage(Image):
             return False
         return super().defines(symbol)
 
+    def leaves_undefined(self, symbols: Iterable[Import]) -> list[Import]:
+        exports, hidden = self.exports, self.hidden
+        return [
+            symbol
+            for symbol in symbols
+            # A symbol with no version needs a closer look only where it is hidden.
+            if symbol[0] not in exports
+            or ((symbol[1] or symbol[0] in hidden) and not self.defines(symbol))
+        ]
+
     def leaves_undefined_on_musl(self, symbols: Iterable[Import]) -> list[Import]:
         """musl takes the default version, whichever one is asked for."""
         return [s for s in symbols if s.name not in self.exports or s.name in self.hidden]

@@ -1,6 +1,8 @@
 """The headers of an ELF file, in both widths and byte orders."""
 
 import struct
+import sys
+from array import array
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -161,6 +163,12 @@ class Codec:
         self.dynamic = struct.Struct(f"{self.order}2{word}")
         # Only the name, the binding and the section index.
         self.symbol = struct.Struct(self.order + ("IBxH16x" if self.wide else "I8xBxH"))
+
+    def numbers(self, code: str, data: bytes) -> "array[int]":
+        values = array(code, data)
+        if (self.order == "<") != (sys.byteorder == "little"):
+            values.byteswap()
+        return values
 
     def unpack_program(self, fields: tuple[int, ...]) -> ProgramHeader:
         return ProgramHeader._make(

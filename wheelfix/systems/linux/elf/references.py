@@ -1,8 +1,6 @@
 """What refers to the dynamic strings, or to a section. No large table is held whole."""
 
 import struct
-import sys
-from array import array
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from wheelfix.errors import DamagedBinaryError
@@ -68,10 +66,7 @@ def _all_names(anatomy: Anatomy) -> Iterator[Sequence[int]]:
     yield _version_names(anatomy)
     codec = anatomy.layout.codec
     for _, data in _symbol_chunks(anatomy.layout, anatomy.tables[DT.SYMTAB]):
-        names = array("I", data)[:: codec.symbol.size // 4]
-        if (codec.order == "<") != (sys.byteorder == "little"):
-            names.byteswap()
-        yield names
+        yield codec.numbers("I", data)[:: codec.symbol.size // 4]
 
 
 def symbols_in(

@@ -1,7 +1,5 @@
 """The flaws in an ELF file's relocations."""
 
-import sys
-from array import array
 from collections.abc import Iterator
 
 from wheelfix.systems.linux.cpus import CPUS
@@ -41,7 +39,7 @@ def relocation_flaws(layout: Layout, arch: str) -> Iterator[Flaw]:
 def _survey(layout: Layout) -> tuple[list[int], set[int]]:
     """The lowest address that each table writes to, and the types in all of them."""
     tags, mask = layout.tags, 0xFFFFFFFF if layout.codec.wide else 0xFF
-    lowest, types = [], set[int]()
+    codec, lowest, types = layout.codec, [], set[int]()
     for table, size, relative, words in (
         (DT.RELA, DT.RELASZ, tags.get(DT.RELACOUNT, 0), 3),
         (DT.REL, DT.RELSZ, tags.get(DT.RELCOUNT, 0), 2),
@@ -52,16 +50,10 @@ def _survey(layout: Layout) -> tuple[list[int], set[int]]:
         count = tags.get(size, 0) // row - skipped
         if table not in tags or count <= 0:
             continue
-        values = _words(layout, tags[table] + skipped * row, count * row)
-        types.update(info & mask for info in set(values[1::words]))
+        data = layout.read_mapped(tags[table] + skipped * row, count * row)
+        values = codec.numbers("Q" if codec.wide else "I", data)
+        types.update(map(mask.__and__, values[1::words]))
         # One of type zero does nothing, and linkers leave its address at zero too.
         if address := min(filter(None, values[::words]), default=0):
             lowest.append(address)
     return lowest, types
-
-
-def _words(layout: Layout, address: int, size: int) -> "array[int]":
-    values = array("Q" if layout.codec.wide else "I", layout.read_mapped(address, size))
-    if (layout.codec.order == "<") != (sys.byteorder == "little"):
-        values.byteswap()
-    return values

@@ -1,16 +1,21 @@
 """The dynamic string, symbol and version tables of an ELF file."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import compress
+from operator import add, and_, gt
 from typing import NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
-from wheelfix.model.binary import Import
+from wheelfix.model.binary import Import, as_imports
 from wheelfix.systems.linux.elf.layout import DT, SHT, TABLE_TAGS, Layout
 from wheelfix.systems.strings import StringTable
 
 _LOCAL, _GLOBAL = 0, 1
+# By st_info.
+_IS_NOT_LOCAL = bytes(info >> 4 != _LOCAL for info in range(256))
+_IS_GLOBAL = bytes(info >> 4 == _GLOBAL for info in range(256))
 _VERSION_INDEX, _VERSION_IS_HIDDEN = 0x7FFF, 0x8000
 _VERSION_IS_FILE_NAME, _VERSION_IS_WEAK = 1, 2
 _FIRST_VERSION = 2  # the index of the oldest one that a library defines
@@ -41,6 +46,15 @@ def chain(order: str, data: bytes, start: int, fields: str) -> Iterator[tuple[in
         if not distance:
             return
         start += distance
+
+
+def _by_version(offsets: Iterable[int], indexes: list[int]) -> dict[int, list[int]]:
+    if len(set(indexes)) == 1:
+        return {indexes[0]: list(offsets)}
+    grouped: dict[int, list[int]] = {index: [] for index in indexes}
+    for offset, index in zip(offsets, indexes, strict=True):
+        grouped[index].append(offset)
+    return grouped
 
 
 class Tables:
@@ -88,26 +102,36 @@ class Tables:
         layout, count = self._layout, self._count()
         if not count:
             return Symbols((), {}, {})
-        row = layout.codec.symbol
-        rows = row.iter_unpack(layout.read_mapped(layout.tags[DT.SYMTAB], count * row.size))
+        # Whole columns at a time, since a loop over the symbols would be most of all reading.
+        offsets, bindings, sections = self._columns(count)
         indexes: Sequence[int] = bytes(count)
         if DT.VERSYM in layout.tags:
-            data = layout.read_mapped(layout.tags[DT.VERSYM], 2 * count)
-            indexes = struct.unpack(f"{self._order}{count}H", data)
-        imported: list[tuple[int, int]] = []
-        exported: dict[int, list[int]] = {}
-        for (name, info, section), index in zip(rows, indexes, strict=True):
-            if section and info >> 4 != _LOCAL:
-                exported.setdefault(index, []).append(name)
-            elif name and info >> 4 == _GLOBAL:
-                imported.append((name, index & _VERSION_INDEX))
-        names = self.names.at([name for name, _ in imported])
-        versions = {index: (v.name, v.library) for index, v in self.needed_versions.items()}
-        imports = tuple(
-            Import(name, *versions.get(index, ()))
-            for name, (_, index) in zip(names, imported, strict=True)
-        )
+            indexes = layout.codec.numbers(
+                "H", layout.read_mapped(layout.tags[DT.VERSYM], 2 * count)
+            )
+        is_defined = bytes(map(bool, sections))
+        is_exported = bytes(map(and_, is_defined, bindings.translate(_IS_NOT_LOCAL)))
+        is_imported = map(gt, bindings.translate(_IS_GLOBAL), is_defined)
+        imported = [number for number in compress(range(count), is_imported) if offsets[number]]
+        exported = _by_version(compress(offsets, is_exported), [*compress(indexes, is_exported)])
+        imports = self._imports([offsets[n] for n in imported], [indexes[n] for n in imported])
         return Symbols(imports, self._exports(exported), self._hidden(exported))
+
+    def _columns(self, count: int) -> tuple[Sequence[int], bytes, Sequence[int]]:
+        """Each symbol's name, st_info and section."""
+        layout, codec, size = self._layout, self._layout.codec, self._layout.codec.symbol.size
+        data = layout.read_mapped(layout.tags[DT.SYMTAB], count * size)
+        info = 4 if codec.wide else 12
+        sections = codec.numbers("H", data)[info // 2 + 1 :: size // 2]
+        return codec.numbers("I", data)[:: size // 4], data[info::size], sections
+
+    def _imports(self, offsets: list[int], indexes: list[int]) -> tuple[Import, ...]:
+        names, needed = self.names.at(offsets), self.needed_versions
+        ends = {}
+        for index in set(indexes):
+            version = needed.get(index & _VERSION_INDEX)
+            ends[index] = (version.name, version.library) if version else ("", "")
+        return as_imports(map(add, zip(names), map(ends.__getitem__, indexes)))
 
     def _hidden(self, offsets_by_version: dict[int, list[int]]) -> dict[str, bool]:
         hidden: dict[str, bool] = {}

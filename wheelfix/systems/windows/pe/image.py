@@ -42,8 +42,11 @@ class PeImage(Image):
     def c_names_from_anywhere(self) -> list[str]:
         """Those from Python's own DLL. What only Windows has is in no list, and is left out."""
         is_pythons = known_libraries().has_role
-        names = (s.name for s in self.imports if is_pythons(s.library, LibraryRole.PYTHON))
-        return [name for name in names if name in pythons_symbols()]
+        pythons = {
+            n for n in {s.library for s in self.imports} if is_pythons(n, LibraryRole.PYTHON)
+        }
+        listed = pythons_symbols()
+        return [s.name for s in self.imports if s.library in pythons and s.name in listed]
 
     def defines(self, symbol: Import) -> bool:
         number = symbol.name.removeprefix("#")
