@@ -13,7 +13,7 @@ build:
   script: python -m pip install --no-deps --no-build-isolation .
   python:
     entry_points:
-      - wheelfix = wheelfix.cli:main
+      - wheelfix = wheelfix.cli:script
 
 requirements:
   host:

@@ -1,3 +1,3 @@
-from wheelfix.cli import main
+from wheelfix.cli import script
 
-main()
+script()

@@ -113,6 +113,13 @@ def write_at(file: IO[bytes], offset: int, data: bytes) -> None:
         view, offset = view[written:], offset + written
 
 
+def begin_flush(file: IO[bytes], start: int, end: int) -> None:
+    """Have the disk start on a range that is finished, so that `flush_to_disk` waits less."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+
+
 def flush_to_disk(path: Path) -> None:
     with open(path, "r+b" if sys.platform == "win32" else "rb") as file:
         os.fsync(file.fileno())

@@ -1,6 +1,7 @@
 """The strings of a library on this machine that bear on its plugins and data."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -9,10 +10,9 @@ from wheelfix.model.graph import SharedObject
 from wheelfix.patterns import lazy_pattern
 from wheelfix.systems import string_ranges
 
-_LONGEST = 4096
+_LONGEST, _LONGEST_NAME = 4096, 255
 # Each starts at a literal, which is many times faster than starting at a string's first byte.
 _FROM_A_SLASH = lazy_pattern(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
-_END_OF_A_PATH = lazy_pattern(rb"/([^/\0]++)\0")
 _LEAD = lazy_pattern(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
 _VARIABLE = lazy_pattern(rb"\0([A-Z][A-Z0-9_]{2,60})(?=\0)")
 
@@ -35,10 +35,16 @@ def path_texts(library: SharedObject) -> list[PathText]:
 def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
     """Those of the words that it holds by themselves, or at the end of a path."""
     wanted = {os.fsencode(word): word for word in words}
-    found: set[str] = set()
-    for block in _blocks(library) if wanted else ():
-        found.update(wanted[text] for text in set(wanted).intersection(block.split(b"\0")[:-1]))
-        found.update(wanted[end] for end in _END_OF_A_PATH.findall(block) if end in wanted)
+    if not wanted:
+        return set()
+    # One pass serves any number of words. The names in a folder have few different starts.
+    starts = b"|".join(map(re.escape, sorted({text[:3] for text in wanted})))
+    candidates = re.compile(rb"(?:%b)[^/\0]{0,%d}+\0" % (starts, _LONGEST_NAME))
+    found = set()
+    for block in _blocks(library):
+        for match in candidates.finditer(block):
+            if match[0][:-1] in wanted and block[match.start() - 1] in b"\0/":
+                found.add(wanted[match[0][:-1]])
     return found
 
 

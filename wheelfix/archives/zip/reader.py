@@ -38,6 +38,7 @@ _InflateError: Any = zlib_ng.error
 class ZipReader:
     def __init__(self, path: Path, limits: Limits) -> None:
         self._file = open_regular(path)
+        self._starts: dict[int, int] = {}  # of each member's data, by that of its header
         try:
             self._size = os.fstat(self._file.fileno()).st_size
             self.file = FileSource(self._file.fileno(), 0, self._size)
@@ -101,7 +102,14 @@ class ZipReader:
             end = entry.header_offset
 
     def compressed(self, entry: zipfile.ZipInfo) -> Source:
-        name = entry.orig_filename.encode("utf-8" if entry.flag_bits & UTF8_NAME else "cp437")
+        if entry.header_offset not in self._starts:
+            self._starts[entry.header_offset] = self._start_of(entry)
+        start = self._starts[entry.header_offset]
+        return FileSource(self._file.fileno(), start, entry.compress_size)
+
+    def _start_of(self, entry: zipfile.ZipInfo) -> int:
+        is_utf8 = entry.flag_bits & UTF8_NAME or entry.orig_filename.isascii()
+        name = entry.orig_filename.encode("utf-8" if is_utf8 else "cp437")
         header = self._read(entry.header_offset, LOCAL_HEADER.size + len(name))
         magic, *_, name_size, extra_size = LOCAL_HEADER.unpack_from(header)
         start = entry.header_offset + LOCAL_HEADER.size + name_size + extra_size
@@ -109,7 +117,7 @@ class ZipReader:
         is_its_header = magic == LOCAL_MAGIC and has_same_name
         if not is_its_header or start + entry.compress_size > self.directory_start:
             raise _damaged(entry, "its header does not match the archive's directory")
-        return FileSource(self._file.fileno(), start, entry.compress_size)
+        return start
 
     def open(self, entry: zipfile.ZipInfo) -> "MemberReader":
         return MemberReader(entry, self.compressed(entry))

@@ -11,6 +11,7 @@ from zlib_ng import zlib_ng
 
 from wheelfix.archives.zip.deflater import Deflated, Deflater, pieces
 from wheelfix.archives.zip.reader import LOCAL_HEADER, LOCAL_MAGIC, UTF8_NAME
+from wheelfix.host.os_calls import begin_flush
 from wheelfix.host.source import CHUNK_BYTES, Source, chunks, open_source
 from wheelfix.model.package import Stream
 from wheelfix.structures import structure
@@ -22,6 +23,7 @@ _LOCATOR64 = struct.Struct("<4sIQI")
 # Some readers take the 32-bit fields as signed, so zip64 starts at 2 GiB, as in zipfile.
 _ZIP64_FROM = (1 << 31) - 1
 _IN_ZIP64 = 0xFFFFFFFF
+_FLUSH_BYTES = 2 << 20
 
 DateTime = tuple[int, int, int, int, int, int]
 
@@ -68,9 +70,13 @@ def write_zip(
         lambda piece: 2 * piece.size + 4096,
     )
     with open(target, "wb", buffering=CHUNK_BYTES) as file:
-        directory, sizes = [], {}
+        directory, sizes, flushing = [], {}, 0
         for entry, content in zip(entries, plain, strict=True):
             offset = file.tell()
+            if offset - flushing > _FLUSH_BYTES:
+                file.flush()
+                begin_flush(file, flushing, offset)
+                flushing = offset
             if content is None:
                 headers = _write_packed(file, entry, level)
             else:

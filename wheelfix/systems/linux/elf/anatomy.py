@@ -51,7 +51,8 @@ class Span(NamedTuple):
 
     def without(self, others: Iterable["Span"]) -> list["Span"]:
         left, position = [], self.start
-        for other in sorted(other for other in others if other.meets(self)):
+        first, last = self
+        for other in sorted(o for o in others if o[0] < last and first < o[1] and o[0] < o[1]):
             if position < other.start:
                 left.append(Span(position, other.start))
             position = max(position, other.end)
@@ -148,7 +149,8 @@ class Anatomy:
         return sorted(row[:2] for row in rows) == sorted((s.name, s.type) for s in layout.sections)
 
     def _require_alone(self, span: Span) -> None:
-        if sum(start < span.end and span.start < end for start, end in self._spans) > 1:
+        first, last = span
+        if len([start for start, end in self._spans if start < last and first < end]) > 1:
             raise DeclinedError("has sections or headers that overlap")
 
     def _require_plain_segments(self) -> None:
