@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.host.workers import Workers
-from wheelfix.model.package import Contents, Revision, StagedFile
+from wheelfix.model.package import Contents, Revision
 from wheelfix.structures import structure
 
 Commit = Callable[[], AbstractContextManager[None]]
@@ -43,7 +43,7 @@ class Package(ABC):
         """Raises UsageError for a level that the format does not have."""
         return Encoding(None if level == -1 else level, timestamp)
 
-    def anticipate(self, file: StagedFile, encoding: Encoding) -> None:  # noqa: B027
+    def anticipate(self, file: Path, encoding: Encoding) -> None:  # noqa: B027
         """Start on a file that will be written if the repair is verified."""
 
     def files_read(self) -> Mapping[str, os.stat_result]:

@@ -108,8 +108,9 @@ def _edit(
         return {**package.originals([n for n in names if n not in staged], directory), **staged}
 
     encoding = package.encoding(context.options.zip_compression_level, run.timestamp)
-    stage = Stage(context, package.workers, directory, run.shelf)
-    revision = stage.run(plan, originals, partial(package.anticipate, encoding=encoding))
+    anticipate = partial(package.anticipate, encoding=encoding)
+    stage = Stage(context, package.workers, directory, run.shelf, anticipate)
+    revision = stage.run(plan, originals)
     outcome.revision = outcome.revision.then(revision)
     outcome.patchelf = outcome.patchelf or stage.tool
     outcome.debug_files += sorted(stage.debug_files)

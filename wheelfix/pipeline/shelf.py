@@ -50,18 +50,20 @@ class Shelf:
         )
         return kept._replace(file=replace(kept.file, member=member))
 
-    def keep(self, edit: Edit, options: Options, made: Kept) -> StagedFile:
-        """Gives the file where it then is. Threads may call this at once."""
-        key = _key(edit)
+    def place_for(self, edit: Edit, options: Options) -> Path | None:
+        """Where to make a file that is worth keeping. Threads may call this and `keep` at once."""
         is_a_copy = edit.source.location is Location.COPY
         has_a_debug_file = edit.strip and options.debug_dir
         is_wanted = self.takes_more and is_a_copy and not has_a_debug_file
-        if is_wanted and self._directory and key not in self._kept:
-            with suppress(OSError):  # another file system
-                place = made.file.location.rename(self._directory / str(next(self._numbers)))
-                made = made._replace(file=StagedFile(made.file.member, place, streams={}))
-                self._kept[key] = _recipe(edit, options), made
-                self._in_use.add(key)
+        if is_wanted and self._directory and _key(edit) not in self._kept:
+            return self._directory / str(next(self._numbers))
+        return None
+
+    def keep(self, edit: Edit, options: Options, made: Kept) -> StagedFile:
+        """One that was made at its place here, and has been proved."""
+        made = made._replace(file=replace(made.file, streams={}))
+        self._kept[_key(edit)] = _recipe(edit, options), made
+        self._in_use.add(_key(edit))
         return made.file
 
     def tidy(self) -> None:

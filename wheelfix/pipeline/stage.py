@@ -40,20 +40,23 @@ def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
 
 
 class Stage:
-    def __init__(self, context: Context, workers: Workers, directory: Path, shelf: Shelf) -> None:
+    def __init__(
+        self,
+        context: Context,
+        workers: Workers,
+        directory: Path,
+        shelf: Shelf,
+        written: Callable[[Path], None],
+    ) -> None:
+        """`written` hears of each edited file before its proof. The file then stays as it is."""
         self._context, self._workers, self._directory = context, workers, directory
-        self._shelf = shelf
+        self._shelf, self._written = shelf, written
         self.tool: PatchelfInfo | None = None
         self.debug_files: list[DebugFile] = []
 
-    def run(
-        self,
-        plan: Plan,
-        unpack: Callable[[Collection[str]], Mapping[str, Path]],
-        done: Callable[[StagedFile], None],
-    ) -> Revision:
-        """`unpack` gives a file on disk for each member named. `done` hears of each edit."""
-        files, plan = self._from_the_shelf(plan, done)
+    def run(self, plan: Plan, unpack: Callable[[Collection[str]], Mapping[str, Path]]) -> Revision:
+        """`unpack` gives a file on disk for each member named."""
+        files, plan = self._from_the_shelf(plan)
         preparing = self._workers.start(self._editor_for, plan)
         names = [
             edit.source.label for edit in plan.edits if edit.source.location is Location.PACKAGE
@@ -61,21 +64,18 @@ class Stage:
         names += [file.member.name for file in plan.files if self._is_amended(file)]
         originals = unpack(list(dict.fromkeys(names)))
         if editor := result_of(preparing):
-            files += self._edit_all(editor, plan, originals, done)
+            files += self._edit_all(editor, plan, originals)
             self.tool = editor.tool or self.tool
         files += self._generate_all(plan, originals)
         return replace(plan.revision, files=tuple(files))
 
-    def _from_the_shelf(
-        self, plan: Plan, done: Callable[[StagedFile], None]
-    ) -> tuple[list[StagedFile], Plan]:
+    def _from_the_shelf(self, plan: Plan) -> tuple[list[StagedFile], Plan]:
         """The files that an earlier wheel has made, and what is then left to do."""
         files, left = [], []
         for edit in plan.edits:
             if kept := self._shelf.find(edit, self._context.options):
                 self.tool = self.tool or kept.tool
                 files.append(kept.file)
-                done(kept.file)
             else:
                 left.append(edit)
         return files, plan._replace(edits=tuple(left))
@@ -89,24 +89,23 @@ class Stage:
         return file.amends and file.member.path in self._context.contents.members
 
     def _edit_all(
-        self,
-        editor: Editor,
-        plan: Plan,
-        originals: Mapping[str, Path],
-        done: Callable[[StagedFile], None],
+        self, editor: Editor, plan: Plan, originals: Mapping[str, Path]
     ) -> list[StagedFile]:
+        options = self._context.options
         uses = Counter(edit.source.label for edit in plan.edits)
 
         def edit_one(numbered: tuple[int, Edit]) -> StagedFile:
             number, edit = numbered
             is_copy = edit.source.location is Location.COPY
             original = Path(edit.source.path) if is_copy else originals[edit.source.label]
-            staged = self._edit(editor, edit, original, self._directory / f"edited-{number}")
+            place = self._shelf.place_for(edit, options)
+            staged = self._edit(
+                editor, edit, original, place or self._directory / f"edited-{number}"
+            )
             if original.parent == self._directory and uses[edit.source.label] == 1:
                 original.unlink()
-            kept = Kept(staged, editor.tool_for(edit))
-            staged = self._shelf.keep(edit, self._context.options, kept)
-            done(staged)
+            if place:
+                return self._shelf.keep(edit, options, Kept(staged, editor.tool_for(edit)))
             return staged
 
         edits = sorted(plan.edits, key=lambda edit: -edit.source.member.size)
@@ -123,12 +122,13 @@ class Stage:
     def _proved(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
         try:
             editor.edit(edit, original, target)
+            self._written(target)
             staged = read_back(edit.member, target, self._workers)
             fault = editor.fault(edit, original, target, staged.member.binary)
         except DamagedBinaryError as damage:
             fault = damage.problem
         if fault and editor.falls_back(edit, fault):
-            return self._proved(editor, edit, original, target)
+            return self._proved(editor, edit, original, target.with_name(f"{target.name}-again"))
         if fault:
             raise _refusal(editor, edit, fault)
         return staged

@@ -27,7 +27,6 @@ from wheelfix.model.package import (
     Member,
     RepairRecord,
     Revision,
-    StagedFile,
 )
 from wheelfix.systems import looks_like_binary, read_binary
 
@@ -208,9 +207,8 @@ class Wheel(Archive):
             raise UsageError(f"-z is {level}", "For a wheel, give a level from 0 to 9.")
         return super().encoding(level, timestamp)
 
-    def anticipate(self, file: StagedFile, encoding: Encoding) -> None:
-        if encoding.level not in (file.streams or ()):
-            self.deflater.begin_early(file.location, file.member.size, encoding.level)
+    def anticipate(self, file: Path, encoding: Encoding) -> None:
+        self.deflater.begin_early(file, file.stat().st_size, encoding.level)
 
     def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
         from wheelfix.archives.wheel.writer import write_wheel

@@ -17,11 +17,14 @@ _WORD = lazy_pattern(r"[\w.+-]+")
 _ADDS_FOLDERS = lazy_pattern(rb"add_dll_directory|(?:Add|Set)DllDirectory")
 _OPENS = lazy_pattern(rb"(?:CDLL|WinDLL|LoadLibrary(?:Ex)?[AW]?|dlopen)\s*\(\s*[^\s'\")]")
 _SETS_PATH = lazy_pattern(rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]|\bPATH=""")
+_WORDS_BESIDE_DLL = (b"dll_directory", b"delvewheel", b"CDLL", b"WinDLL", b"LoadLibrary", b"dlopen")
 _FOLDERS_OF_TESTS = ("/test/", "/tests/")
 
 
 def _has_words(source: bytes) -> bool:
-    if b"dll" in source or b"DllDirectory" in source:
+    if b"dll" in source and any(word in source for word in _WORDS_BESIDE_DLL):
+        return True
+    if b"DllDirectory" in source:
         return True
     return b"PATH" in source and any(b"PATH" + end in source for end in (b"'", b'"', b"="))
 

@@ -112,7 +112,7 @@ class ZipReader:
         name = entry.orig_filename.encode("utf-8" if is_utf8 else "cp437")
         header = self._read(entry.header_offset, LOCAL_HEADER.size + len(name))
         magic, *_, name_size, extra_size = LOCAL_HEADER.unpack_from(header)
-        start = entry.header_offset + LOCAL_HEADER.size + name_size + extra_size
+        start: int = entry.header_offset + LOCAL_HEADER.size + name_size + extra_size
         has_same_name = name_size == len(name) and header[LOCAL_HEADER.size :] == name
         is_its_header = magic == LOCAL_MAGIC and has_same_name
         if not is_its_header or start + entry.compress_size > self.directory_start:
