@@ -53,6 +53,10 @@ class ToolError(WheelfixError):
     default_remedy = "Run `wheelfix doctor`."
 
 
+class ToolStoppedError(ToolError):
+    """One that hung or was killed, which says nothing of its next run."""
+
+
 class StorageError(WheelfixError):
     """A file that the operating system would not read or write."""
 

@@ -1,5 +1,6 @@
 """Several wheels in one call: work is shared and begun early, and no result shows it."""
 
+import random
 import shutil
 import sys
 import threading
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import environment, run, sh
+from tests.support.cli import COMMAND, environment, run, sh, tool
 from tests.support.environments import USES_FOO, foo, project_with, reports, values
 from tests.support.linux import extension, library, returns
 from wheelfix import api
@@ -163,6 +164,30 @@ def test_a_damaged_wheel_among_them_gets_its_own_error(tmp_path):
     assert packages[1].error.startswith(f"{inputs[1]}: it is a truncated")
     assert len(list((tmp_path / "out").iterdir())) == 2
     assert value_alone(tmp_path, packages[2]) == "42"
+
+
+def test_sharing_takes_no_room_that_a_wheel_needs(tmp_path):
+    (tmp_path / "noise").write_bytes(random.Random(0).randbytes(2 << 20))
+    large = foo(tmp_path, "lib", 42, more='__asm__(".section .rodata; .incbin \\"noise\\"");')
+    inputs = [
+        *users_of(tmp_path, [large], ["one"]),
+        project_with(tmp_path, "two", [foo(tmp_path, "own", 1)]),
+    ]
+    (disk := tmp_path / "disk").mkdir()
+    # Room for the edited copy and the result, and not for the copy's deflated bytes too.
+    small = [tool("bwrap"), "--dev-bind", "/", "/", "--size", 5 << 20, "--tmpfs", disk]
+    said = sh(
+        *small, *COMMAND, "repair", *inputs, "-l", large.parent, "-w", disk, env=environment()
+    )
+    assert "1 repaired" in said
+
+
+def test_a_site_reads_its_next_wheel_ahead_too(tmp_path, monkeypatch):
+    inputs = [project_with(tmp_path, name, [foo(tmp_path, "lib", 42)]) for name in NAMES]
+    ahead = count_calls(monkeypatch, read_ahead, "open_wheel", lambda path, *_: path)
+    packages = api.unmanylinuxize(inputs, jobs=2).packages
+    assert ahead == dict.fromkeys(inputs, 1)
+    assert value_alone(tmp_path, packages[-1]) == "42"
 
 
 def test_a_dry_run_leaves_nothing_and_a_test_loads_the_shared_copy(tmp_path):

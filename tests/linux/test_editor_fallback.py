@@ -7,10 +7,30 @@ import pytest
 import wheelfix
 from tests.support import elf_bytes
 from tests.support.cli import refused, repair, run, tool
-from tests.support.linux import CODE_FIRST, HOST, executable, library, returns
+from tests.support.linux import CODE_FIRST, HOST, executable, library, old_patchelf, returns
 from wheelfix.systems.linux.elf import builtin, doctor
 
 SOUND = f'exec {tool("patchelf")} "$@"'
+# A long note, then one that holds its own distance from a variable. foo() finds it as tools do.
+FOLLOWS_A_NOTE = r"""
+#define _GNU_SOURCE
+#include <link.h>
+#include <string.h>
+__attribute__((used)) static int target;
+__asm__(".pushsection .note.package,\"a\",@note; .balign 4; .long 4,200,0xcafe1a7e\n"
+        ".asciz \"FDO\"; .fill 200,1,32; .popsection\n"
+        ".pushsection .note.mine,\"a\",@note; .balign 4; .long 4,8,1\n"
+        ".asciz \"ABC\"; .quad target - .; .popsection");
+static int look(struct dl_phdr_info *in, size_t size, void *found) {
+    for (const ElfW(Phdr) *p = in->dlpi_phdr; p < in->dlpi_phdr + in->dlpi_phnum; p++) {
+        char *start = (char *)in->dlpi_addr + p->p_vaddr;
+        char *name = p->p_type == PT_NOTE ? memmem(start, p->p_memsz, "ABC", 4) : 0;
+        if (name) *(int *)found = name + 4 + *(long *)(name + 4) == (char *)&target;
+    }
+    return 0;
+}
+int foo(void) { int found = 0; dl_iterate_phdr(look, &found); return 42 * found; }
+"""
 
 
 def only_patchelf(project, monkeypatch, body):
@@ -23,9 +43,11 @@ def only_patchelf(project, monkeypatch, body):
     return log
 
 
-def with_a_program(project, version="1.0"):
-    foo = library(project.libs / "libfoo.so", returns("foo", 42))
-    program = executable(project.build / "tool", returns("main", "foo()", "foo"), foo)
+def with_a_program(project, version="1.0", foo_source=None):
+    foo = library(project.libs / "libfoo.so", foo_source or returns("foo", 42))
+    # The larger, so that it is edited first.
+    source = returns("main", "foo()", "foo") + "const char padding[50000] = {1};"
+    program = executable(project.build / "tool", source, foo)
     files = {"demo/tool": program, "demo/core.so": project.user_of(foo)}
     return project.wheel(files, version=version)
 
@@ -107,3 +129,33 @@ def test_an_edit_that_fails_the_proof_is_made_again_by_patchelf(project, monkeyp
     (package,) = wheelfix.repair(project.simple(), lib_path=project.libs).packages
     project.delete_build()
     assert package.patchelf and project.value(package.output) == "42"
+
+
+def test_a_note_that_may_know_its_own_place_is_left_to_patchelf(project):
+    foo = library(project.libs / "libfoo.so", FOLLOWS_A_NOTE)
+    outcome = repair(project.wheel({"demo/core.so": project.user_of(foo)}), "-l", project.libs)
+    project.delete_build()
+    assert project.value(outcome.output) == "42"
+
+
+def test_one_that_hung_once_gets_another_chance(project, monkeypatch):
+    once = project.root / "once"
+    only_patchelf(project, monkeypatch, f"[ -e {once} ] || {{ touch {once}; sleep 99; }}\n{SOUND}")
+    wheels = [with_a_program(project, version) for version in ("1.0", "2.0")]
+    first, second = wheelfix.repair(wheels, lib_path=project.libs, tool_timeout=2).packages
+    assert "hung" in first.error and second.status == "repaired"
+
+
+def test_its_warnings_are_those_of_each_wheels_own_files(project, monkeypatch):
+    only_patchelf(project, monkeypatch, f'exec {old_patchelf("0.17.2.4")} "$@"')
+    with_one = with_a_program(project, foo_source=FOLLOWS_A_NOTE)
+    without = project.wheel({"demo/core.so": project.build / "core.so"}, version="2.0")
+
+    def warnings(*wheels):
+        report = wheelfix.repair(wheels, lib_path=project.libs, jobs=1)
+        return [package.patchelf.warnings for package in report.packages]
+
+    alone = [*warnings(with_one), *warnings(without)]
+    assert "executables" in str(alone[0]) and "executables" not in str(alone[1])
+    assert warnings(with_one, without) == alone
+    assert warnings(without, with_one) == alone[::-1]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from wheelfix.errors import ToolError
+from wheelfix.errors import ToolStoppedError
 from wheelfix.host import os_calls, stopping
 from wheelfix.host.workers import TICK_SECONDS, leave_if_abandoned
 
@@ -39,7 +39,7 @@ def run_program(
     seconds: float = float("inf"),
     if_it_hangs: str = "Find out what it waits for, and run wheelfix again.",
 ) -> Finished:
-    """Raises ToolError where it hangs or is killed, since that says nothing about its input."""
+    """Raises ToolStoppedError where it hangs or is killed: that says nothing about its input."""
     with started(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         # Counted in ticks, so that the time for which a job is suspended does not count.
         waited = 0.0
@@ -51,13 +51,13 @@ def run_program(
             leave_if_abandoned()
             waited += TICK_SECONDS
     problem = f"{command[0]} hung: it had not finished after {seconds:.0f} s, and was stopped"
-    raise ToolError(problem, if_it_hangs)
+    raise ToolStoppedError(problem, if_it_hangs)
 
 
 def _require_not_killed(program: str, status: int) -> None:
     name = os_calls.ending_signal(status)
     if name and name not in os_calls.CRASHES and status != os_calls.FILE_TOO_LARGE_STATUS:
-        raise ToolError(
+        raise ToolStoppedError(
             f"{program} was killed by {name}",
             "A machine that is short of memory does that, and so does a scheduler at a job's "
             "limits. Allow it more, or pass --jobs 1.",

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from wheelfix.errors import ToolError
+from wheelfix.errors import ToolError, ToolStoppedError
 
 _Result = TypeVar("_Result")
 
@@ -15,11 +15,13 @@ class ToolTests:
         self._outcomes: dict[Hashable, Any] = {}
 
     def outcome(self, key: Hashable, test: Callable[[], _Result]) -> _Result:
-        """A ToolError is an outcome too, and is raised each time. A shortage is not."""
+        """A ToolError is an outcome too, and is raised each time. A shortage or a hang is not."""
         with self._lock:
             if key not in self._outcomes:
                 try:
                     self._outcomes[key] = test()
+                except ToolStoppedError:
+                    raise
                 except ToolError as error:
                     self._outcomes[key] = error
             found: _Result | ToolError = self._outcomes[key]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from wheelfix.archives.base import Package
 from wheelfix.archives.opening import is_wheel_file, open_package
+from wheelfix.errors import DISK_FULL
 from wheelfix.host.machine import Machine
 from wheelfix.host.os_calls import affordable_threads, usable_cpus
 from wheelfix.host.owners import Owners
@@ -140,12 +141,15 @@ class Run:
         try:
             return job(self, path)
         except Exception as error:
-            may_do_with_less = self._has_threads and shortage(error)
+            wants_fewer_threads = self._has_threads and shortage(error)
+            is_disk_full = isinstance(error, OSError) and error.errno in DISK_FULL
+            may_do_with_less = wants_fewer_threads or (is_disk_full and self.shelf.takes_room)
             failure = str(explain(error, debug=bool(self.environ.get("WHEELFIX_DEBUG"))))
         self._let_go()  # of what may have taken the room that this input lacked
         if not may_do_with_less:
             return PackageReport(path, Status.ERROR, error=f"{path}: {failure}")
-        self._has_threads = self.shelf.takes_more = False
+        self.shelf.takes_more = False
+        self._has_threads = self._has_threads and not wants_fewer_threads
         try:
             return self._attempt(path, job)
         finally:

@@ -35,6 +35,10 @@ class Shelf:
         self._kept: dict[Hashable, tuple[object, Kept]] = {}  # the least recently used first
         self._in_use: set[Hashable] = set()
 
+    @property
+    def takes_room(self) -> bool:
+        return self._directory is not None
+
     def stand_in(self, parent: Path) -> None:
         if self.takes_more and not self._directory:
             self._directory = self._held.enter_context(staging_directory(parent))

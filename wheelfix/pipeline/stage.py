@@ -51,8 +51,15 @@ class Stage:
         """`written` hears of each edited file before its proof. The file then stays as it is."""
         self._context, self._workers, self._directory = context, workers, directory
         self._shelf, self._written = shelf, written
-        self.tool: PatchelfInfo | None = None
+        self._tools: list[PatchelfInfo | None] = []  # one for each edit
         self.debug_files: list[DebugFile] = []
+
+    @property
+    def tool(self) -> PatchelfInfo | None:
+        """With the warnings for all the files."""
+        used = [tool for tool in self._tools if tool]
+        warnings = {warning for tool in used for warning in tool.warnings}
+        return replace(used[0], warnings=tuple(sorted(warnings))) if used else None
 
     def run(self, plan: Plan, unpack: Callable[[Collection[str]], Mapping[str, Path]]) -> Revision:
         """`unpack` gives a file on disk for each member named."""
@@ -65,7 +72,7 @@ class Stage:
         originals = unpack(list(dict.fromkeys(names)))
         if editor := result_of(preparing):
             files += self._edit_all(editor, plan, originals)
-            self.tool = editor.tool or self.tool
+            self._tools += map(editor.tool_for, plan.edits)
         files += self._generate_all(plan, originals)
         return replace(plan.revision, files=tuple(files))
 
@@ -74,7 +81,7 @@ class Stage:
         files, left = [], []
         for edit in plan.edits:
             if kept := self._shelf.find(edit, self._context.options):
-                self.tool = self.tool or kept.tool
+                self._tools.append(kept.tool)
                 files.append(kept.file)
             else:
                 left.append(edit)

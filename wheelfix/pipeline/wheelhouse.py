@@ -1,6 +1,7 @@
 """A site's whole job: convert the wheels that are at hand, and those that pip fetches."""
 
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 
 from wheelfix import systems
@@ -11,11 +12,16 @@ from wheelfix.pipeline.run import Run
 
 
 def fill_wheelhouse(run: Run, inputs: list[Path], tell: Callable[[PackageReport], None]) -> None:
-    for request in requests_for(required_first(run, inputs), run.settings):
-        if request.is_one_wheel and request.wheels:
+    requests = requests_for(required_first(run, inputs), run.settings)
+    for are_at_hand, alike in groupby(requests, lambda r: r.is_one_wheel and bool(r.wheels)):
+        if are_at_hand:
             run.inputs = list(filter(is_wheel, inputs))
-            tell(run.guarded(request.wheels[0], systems.unmanylinuxize_one))
+            wheels = [request.wheels[0] for request in alike]
+            with run.taking_in_turn(wheels):
+                for wheel in wheels:
+                    tell(run.guarded(wheel, systems.unmanylinuxize_one))
         else:
             from wheelfix.pipeline.fetch_job import FetchJob
 
-            FetchJob(run, request, tell).carry_out()
+            for request in alike:
+                FetchJob(run, request, tell).carry_out()

@@ -242,8 +242,6 @@ class Platform(ABC):
 class Editor(ABC):
     """Makes the edits of one plan. Threads share it."""
 
-    tool: PatchelfInfo | None = None  # the outside program that it has run
-
     def debug_file(self, edit: Edit, original: Path, target: Path) -> DebugFile:
         """Write what stripping takes from a file, for --debug-dir."""
         raise NotImplementedError
@@ -257,7 +255,7 @@ class Editor(ABC):
         """How the edited file differs from what was meant. `result` is it, read afresh."""
 
     def tool_for(self, edit: Edit) -> PatchelfInfo | None:
-        """`tool`, if it had a hand in this edit."""
+        """The outside program that had a hand in the edit, with the warnings for that file."""
         return None
 
     def falls_back(self, edit: Edit, fault: str) -> bool:

@@ -4,7 +4,6 @@ Most repairs need only the built-in editor, so the rest is imported when it is u
 """
 
 import shutil
-import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,6 @@ from typing import TYPE_CHECKING
 from wheelfix.errors import ToolError, UnfixableError
 from wheelfix.host.source import open_source
 from wheelfix.model.binary import Binary, Role
-from wheelfix.model.graph import SharedObject
 from wheelfix.model.plan import DebugFile, Edit
 from wheelfix.model.report import PatchelfInfo
 from wheelfix.resolving.context import Context
@@ -34,11 +32,10 @@ if TYPE_CHECKING:
 class ElfEditor(Editor):
     def __init__(self, context: Context, edits: Sequence[Edit], scratch: Path) -> None:
         self._context, self._options, self._scratch = context, context.options, scratch
-        # Both by the path of the result.
+        # All by the path of the result.
         self._built_in: set[str] = set()
         self._declined: dict[str, str] = {}  # and why
-        self._patched: set[SharedObject] = set()
-        self._lock = threading.Lock()
+        self._patched: dict[str, PatchelfInfo] = {}
         for edit in edits:
             assert isinstance(edit, ElfEdit)
             if edit.needs_an_editor and self._options.patcher == "none":
@@ -73,7 +70,7 @@ class ElfEditor(Editor):
         return elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
 
     def tool_for(self, edit: Edit) -> PatchelfInfo | None:
-        return self.tool if edit.source in self._patched else None
+        return self._patched.get(edit.member.path)
 
     def falls_back(self, edit: Edit, fault: str) -> bool:
         if edit.member.path not in self._built_in:
@@ -150,9 +147,7 @@ class ElfEditor(Editor):
         from wheelfix.systems.linux.elf.patching import patch, wide_alignments
 
         program = self._patchelf_for(edit)
-        with self._lock:
-            self._patched.add(edit.source)
-            self.tool = program.info(self._patched)
+        self._patched[edit.member.path] = program.info([edit.source])
         if prepared == original and wide_alignments(edit):
             prepared = self._prepare(edit, original, target.with_suffix(".prepared"))
         target.unlink(missing_ok=True)  # a first try may have left it

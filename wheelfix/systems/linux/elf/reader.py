@@ -25,6 +25,7 @@ from wheelfix.systems.linux.elf.layout import (
     Layout,
     ProgramHeader,
 )
+from wheelfix.systems.linux.elf.notes import notes_in
 from wheelfix.systems.linux.elf.strings import read_mentions
 from wheelfix.systems.linux.elf.symbols import Tables
 from wheelfix.systems.linux.elf.tls import read_thread_local
@@ -226,13 +227,9 @@ def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
         if program.offset + program.file_size > layout.source.size:
             continue
         data = layout.source.read(program.offset, min(program.file_size, 1 << 14))
-        at, align = 0, 8 if program.align == 8 else 4
-        while at + 12 <= len(data):
-            name_size, size, kind = struct.unpack_from(f"{layout.codec.order}3I", data, at)
-            body = round_up(at + 12 + name_size, align)
-            if data[at + 12 : at + 12 + name_size] == b"GNU\0":
-                yield kind, data[body : body + size]
-            at = round_up(body + size, align)
+        for owner, kind, contents in notes_in(data, layout.codec.order, program.align):
+            if owner == b"GNU":
+                yield kind, contents
 
 
 def _isa_level(layout: Layout, properties: bytes) -> int:

@@ -12,10 +12,14 @@ from wheelfix.systems.linux.elf.layout import (
     ProgramHeader,
     Section,
 )
+from wheelfix.systems.linux.elf.notes import notes_in
 
 # The program headers that only say where some sections are, and so can follow them.
 FOLLOWERS = frozenset({PT.DYNAMIC, PT.INTERP, PT.NOTE, PT.GNU_PROPERTY})
 _MOST_MOVED = 64
+# Their notes mean the same anywhere. Another's may hold its own distance from some data.
+_PLAIN_NOTE_OWNERS = frozenset({b"GNU", b"Go", b"FDO", b"Android"})
+_MOST_NOTE_BYTES = 1 << 16
 
 
 class Room(NamedTuple):
@@ -46,7 +50,11 @@ def _can_move(anatomy: Anatomy, section: Section) -> bool:
     interpreter = anatomy.layout.program(PT.INTERP)
     if interpreter and in_file(interpreter) == in_file(section):
         return True
-    return section.type == SHT.NOTE
+    if section.type != SHT.NOTE or section.size > _MOST_NOTE_BYTES:
+        return False
+    data = anatomy.layout.source.read(section.offset, section.size)
+    notes = notes_in(data, anatomy.layout.codec.order, section.align)
+    return all(owner in _PLAIN_NOTE_OWNERS for owner, _, _ in notes)
 
 
 def _earlier_segments(anatomy: Anatomy) -> list[ProgramHeader]:

@@ -1,0 +1,16 @@
+"""The notes in a section or a segment."""
+
+import struct
+from collections.abc import Iterator
+
+from wheelfix.host.source import round_up
+
+
+def notes_in(data: bytes, order: str, align: int) -> Iterator[tuple[bytes, int, bytes]]:
+    """The owner, type and contents of each."""
+    at, align = 0, 8 if align == 8 else 4
+    while at + 12 <= len(data):
+        name_size, size, kind = struct.unpack_from(f"{order}3I", data, at)
+        body = round_up(at + 12 + name_size, align)
+        yield data[at + 12 : at + 12 + name_size].rstrip(b"\0"), kind, data[body : body + size]
+        at = round_up(body + size, align)
