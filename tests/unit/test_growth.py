@@ -24,7 +24,9 @@ from wheelfix.errors import UnfixableError
 from wheelfix.judging.verdict import verdict_on
 from wheelfix.model.closure import components, reachable
 from wheelfix.model.mentions import Mention, MentionIndex
+from wheelfix.model.report import Route
 from wheelfix.planning.changes import list_changes
+from wheelfix.resolving.resolver import Resolver
 from wheelfix.resolving.sharing import Pools
 from wheelfix.systems.unix import original_names
 
@@ -217,6 +219,44 @@ def test_far_down_a_chain_an_inherited_path_still_hides_the_systems_library(mach
     module = elf("demo/core.so", ["lib59.so"], rpath=["$ORIGIN/libs", "$ORIGIN/z"])
     verdict = machine.judge(wheel(*files, module, elf("demo/z/libz.so.1")))
     assert link_to(verdict, "libz.so.1").library.label == "demo/z/libz.so.1"
+
+
+def test_a_namesake_that_is_never_loaded_opens_nothing(machine):
+    other = machine.install("other", elf("liba.so", defines=["new"], opens=["libb.so"]))
+    outside = machine.install("outside", elf("libb.so", ["liba.so"], uses=["new"], runpath=[other]))
+    package = wheel(elf("demo/core.so", ["liba.so", "libb.so"], runpath=OWN), elf("demo/liba.so"))
+    assert findings(machine.judge(package, lib_path=[outside]), "dlopen-library") == []
+
+
+def test_a_damaged_plugin_of_a_namesake_that_is_never_loaded_is_not_read(machine):
+    plugin = elf("libfoo_x.so", damage="cut short")
+    other = machine.install("other", elf("libfoo.so", opens=[plugin.name]), plugin)
+    outside = machine.install("outside", elf("libb.so", ["libfoo.so"], runpath=[other]))
+    module = elf("demo/core.so", ["libfoo.so", "libb.so"], runpath=[*OWN, outside])
+    verdict = machine.judge(wheel(module, elf("demo/libfoo.so")), policy="local")
+    assert link_to(verdict, "libfoo.so", by="libb.so").library.label == "demo/libfoo.so"
+
+
+def test_a_library_that_opens_another_is_still_searched_for_once(machine, monkeypatch):
+    files = layers(40, width=5, rpath=OWN)
+    files[0] = elf("lib0.so", opens=["lib0_x.so"], rpath=OWN)
+    asked, link = [], Resolver.link
+    monkeypatch.setattr(Resolver, "link", lambda *a, **k: asked.append(a) or link(*a, **k))
+    graph = machine.judge(machine.directory(*files, elf("lib0_x.so", ["lib0.so"], rpath=OWN))).graph
+    assert sum(group.entry.label == "lib0_x.so" for group in graph.groups) == 41
+    assert len(asked) < 10 * len(files)
+
+
+def test_a_dlopen_in_a_shared_library_inherits_from_each_entry_point(machine):
+    package = wheel(
+        elf("demo/libs/libp.so", opens=["libp_x.so"], rpath=OWN),
+        elf("demo/deep/libp_x.so"),
+        elf("demo/first.so", ["libp.so"], rpath=["$ORIGIN/libs", "$ORIGIN/deep"]),
+        elf("demo/second.so", ["libp.so"], rpath=["$ORIGIN/libs"]),
+    )
+    groups = machine.judge(package).graph.groups
+    routes = {group.root.file_name: link.route for group in groups for link in group.opens}
+    assert routes == {"first.so": Route.INHERITED, "second.so": Route.UNREACHABLE}
 
 
 def outcome(machine, package, options):

@@ -280,6 +280,7 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
 
     def __init__(self) -> None:
         self.libraries: dict[SharedObject, list[SharedObject]] = {}  # that each links to
+        self.providers: dict[SharedObject, list[Mapped]] = {}  # the same, with their paths
         self.components: list[list[SharedObject]] = []  # each after those that it loads
         self.in_a_cycle: set[SharedObject] = set()
 
@@ -287,7 +288,8 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
         """No binary that it has already may load any of them."""
         self.update(new)
         for binary, links in new.items():
-            self.libraries[binary] = list(filter(None, (link.library for link in links)))
+            self.providers[binary] = list(filter(None, (link.provider for link in links)))
+            self.libraries[binary] = [provider.binary for provider in self.providers[binary]]
         for component in components(new, lambda b: filter(new.__contains__, self.libraries[b])):
             self.components.append(component)
             if len(component) > 1 or component[0] in self.libraries[component[0]]:

@@ -2,7 +2,7 @@
 
 What a library gets can depend on its process in two ways: on the names that are loaded already,
 and on the search paths that it inherits. A pool holds only libraries for which neither can differ.
-An entry point that loads any other is refused, and is followed by itself.
+An entry point that loads any other is refused, and is followed by itself. So is every dlopen.
 """
 
 import os
@@ -88,7 +88,7 @@ class _Vacancies:
         ]
 
 
-class _Pool:
+class Pool:
     def __init__(self, context: Context, places: tuple[_Place, ...] | None) -> None:
         # What each of its entry points hands down. None where no need is to depend on that.
         self.places = places
@@ -98,21 +98,33 @@ class _Pool:
         self.has_heirs = False
         self.vacancies = _Vacancies(context)
         self.needs = SharedNeeds()
+        self.openers: set[SharedObject] = set()  # those that open a library at run time
+        self.above_an_opener: set[SharedObject] = set()  # those, and all that load one
+        self.names_brought: dict[SharedObject, dict[str, Link]] = {}  # by each one's links
         self.homes: dict[SharedObject, Hashable] = {}
         self.answers: dict[str, _Answer] = {}
         self.refused: set[SharedObject] = set()
+
+    def take(self, arrivals: Arrivals, openers: Iterable[SharedObject]) -> None:
+        needs, known = self.needs, len(self.needs.components)
+        needs.take(arrivals)
+        self.openers.update(openers)
+        for component in needs.components[known:]:
+            below = (library for binary in component for library in needs.libraries[binary])
+            if not (self.openers.isdisjoint(component) and self.above_an_opener.isdisjoint(below)):
+                self.above_an_opener.update(component)
 
 
 class Pools:
     def __init__(self, resolver: Resolver, opens_any: Callable[[Mapped], bool]) -> None:
         self.resolver, self.context, self.opens_any = resolver, resolver.context, opens_any
-        self._pools: dict[Hashable, _Pool] = {}
+        self._pools: dict[Hashable, Pool] = {}
         sysroot = self.context.options.sysroot
         self._roots = ("", slashed(os.path.abspath(sysroot))) if sysroot else ("",)
         self._may_hide: dict[str | None, bool] = {}
 
-    def load(self, entry: Mapped, process: Process) -> tuple[SharedNeeds, Arrivals] | None:
-        """The needs that an entry point shares, and those of them that are new. None if refused.
+    def load(self, entry: Mapped, process: Process) -> tuple[Pool, Arrivals] | None:
+        """The pool that takes an entry point, and the needs that are new to it. None if refused.
 
         `process` is to have nothing loaded, and is left so.
         """
@@ -128,13 +140,48 @@ class Pools:
         is_plain = not process.variant and not self.may_hide_the_systems((*places, *programs))
         for handed in (None, places) if is_plain else (places,):
             if (kind, handed) not in self._pools:
-                self._pools[kind, handed] = _Pool(self.context, handed)
+                self._pools[kind, handed] = Pool(self.context, handed)
             pool = self._pools[kind, handed]
             if handed is None and not pool.vacancies.add_places(programs):
                 continue
             if (arrivals := _Admission(self, pool, process).admit(entry)) is not None:
-                return pool.needs, arrivals
+                return pool, arrivals
         return None
+
+    def restore(self, pool: Pool, entry: Mapped, process: Process) -> list[Mapped]:
+        """Fill the process as a walk of its own would, with no search. Returns the openers.
+
+        What a dlopen finds depends on all that is loaded, and on who loaded its caller.
+        """
+        loaded: dict[SharedObject, Mapped] = {}
+        pending: deque[tuple[Mapped, Mapped | None]] = deque([(entry, None)])
+        while pending:
+            found, parent = pending.popleft()
+            if (binary := found.binary) in loaded:
+                continue
+            mapped = self.resolver.loaded(binary, found.path, parent) if parent else entry
+            loaded[binary] = mapped
+            below = [(p, mapped) for p in pool.needs.providers[binary] if p.binary not in loaded]
+            if self.context.loader.is_depth_first:
+                pending.extendleft(reversed(below))
+            else:
+                pending.extend(below)
+        brought: dict[str, Link] = {}
+        for binary in reversed(loaded):  # so that the first to bring a name keeps it
+            brought |= self._names_brought(pool, binary)
+        process.by_name = brought | process.by_name
+        process.links = {binary: pool.needs[binary] for binary in loaded}
+        return [mapped for binary, mapped in loaded.items() if binary in pool.openers]
+
+    def _names_brought(self, pool: Pool, binary: SharedObject) -> dict[str, Link]:
+        if binary not in pool.names_brought:
+            pool.names_brought[binary] = {
+                name: link
+                for link in reversed(pool.needs[binary])
+                if link.library
+                for name in self.context.loader.names_for(link.library, link.name)
+            }
+        return pool.names_brought[binary]
 
     def places_of(self, holder: Mapped) -> tuple[_Place, ...] | None:
         """None where it bears on the searches below it in some other way."""
@@ -190,7 +237,7 @@ class Pools:
 class _Admission:
     """One entry point's try for one pool. The pool takes all that it loads, or none."""
 
-    def __init__(self, pools: Pools, pool: _Pool, process: Process) -> None:
+    def __init__(self, pools: Pools, pool: Pool, process: Process) -> None:
         self._pools, self._pool, self._process = pools, pool, process
         self._resolver, self._context = pools.resolver, pools.context
         self._arrivals: Arrivals = {}
@@ -206,7 +253,7 @@ class _Admission:
             self._homes[entry.binary] = _NOWHERE
         elif not self._is_at_home(entry):
             return None
-        pending = deque([entry])
+        pending, arrived = deque([entry]), []
         while pending:
             requester = pending.popleft()
             if requester.binary in pool.needs or requester.binary in self._arrivals:
@@ -216,6 +263,7 @@ class _Admission:
                 # Otherwise each of these would come all the way down here again.
                 pool.refused.update(mapped.binary for mapped in requester.ancestry())
                 return None
+            arrived.append(requester)
             if self._context.loader.is_depth_first:
                 pending.extendleft(reversed(below))
             else:
@@ -224,7 +272,8 @@ class _Admission:
             return None
         if is_a_top and not self._changes_nothing_below(self._arrivals[entry.binary]):
             return None
-        pool.needs.take(self._arrivals)
+        # Only now is it sure that these are loaded, and that their strings count.
+        pool.take(self._arrivals, [each.binary for each in arrived if self._pools.opens_any(each)])
         pool.homes.update(self._homes)
         pool.answers.update(self._answers)
         pool.inner_places, pool.has_heirs = self._inner_places, self._has_heirs
@@ -251,8 +300,6 @@ class _Admission:
                 if not self._is_at_home(loaded):
                     return None
                 below.append(loaded)
-        if self._pools.opens_any(requester):
-            return None
         self._arrivals[binary] = links
         return below
 

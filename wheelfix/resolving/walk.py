@@ -16,7 +16,7 @@ from wheelfix.resolving.included import find_included
 from wheelfix.resolving.opened_copies import links_to_copies
 from wheelfix.resolving.python_calls import python_as_caller
 from wheelfix.resolving.resolver import Process, Resolver
-from wheelfix.resolving.sharing import Pools
+from wheelfix.resolving.sharing import Pool, Pools
 from wheelfix.settings.policy import Outside
 
 
@@ -184,16 +184,22 @@ class _Walk:
         process.hosts = hosts or {}
         if entry.binary.image.role is not Role.EXECUTABLE:
             process.preloaded = self._preloaded
-        if self._enter_a_pool(entry, process):
+        pool = self._enter_a_pool(entry, process)
+        if pool and entry.binary not in pool.above_an_opener:
+            self._groups.append(LoadGroup(entry.binary, pool.needs))
             return
         self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
         opened = {entry.binary}
         pending: deque[tuple[Mapped, Process, LoadGroup | None]] = deque([(entry, process, None)])
         while pending:
             root, process, opener = pending.popleft()
-            arrived = self._load(root, process)
-            opens = tuple(link for caller in arrived for link in self._opens(caller, process))
-            group = LoadGroup(root.binary, process.links, opens, opener)
+            needs: Mapping[SharedObject, list[Link]]
+            if pool and not opener:
+                callers, needs = self._pools.restore(pool, root, process), pool.needs
+            else:
+                callers, needs = self._load(root, process), process.links
+            opens = tuple(link for caller in callers for link in self._opens(caller, process))
+            group = LoadGroup(root.binary, needs, opens, opener)
             self._groups.append(group)
             for link in opens:
                 self._note(link)
@@ -210,17 +216,16 @@ class _Walk:
                 self._register(link, child)
                 pending.append((provider, child, group))
 
-    def _enter_a_pool(self, entry: Mapped, process: Process) -> bool:
-        """False where the entry point has to be followed by itself."""
+    def _enter_a_pool(self, entry: Mapped, process: Process) -> Pool | None:
+        """None where the entry point has to be followed by itself."""
         if not (shared := self._pools.load(entry, process)):
-            return False
-        needs, arrivals = shared
+            return None
+        pool, arrivals = shared
         for binary, links in arrivals.items():
             self._seen[binary] = None
             for link in links:
                 self._note(link)
-        self._groups.append(LoadGroup(entry.binary, needs))
-        return True
+        return pool
 
     def _opens(self, caller: Mapped, process: Process) -> Iterable[Link]:
         return self._opener.links(caller, process) if self._opens_any(caller) else ()

@@ -48,8 +48,9 @@ class Deployment:
             if root.location is not Location.PACKAGE:
                 continue
             if any(self._has_needs_to_meet(group) for group in groups):
+                is_plain = len(groups) == 1 and groups[0].is_shared and not groups[0].opens
                 for home in self._homes.of(root):
-                    if isinstance(home, Hooked) and groups[0].is_shared and len(groups) == 1:
+                    if isinstance(home, Hooked) and is_plain:
                         self._serve_the_rest(groups[0], home)
                     else:
                         self._serve_process(groups, home)

@@ -287,7 +287,8 @@ class _Symbols:
         chosen = {binary.file_name for binary in self._variants if scopes.has(group, binary)}
         neighbours = [b for b in self._installed.of(symbol.name) if b.file_name not in chosen]
         if opener := group.opener:
-            neighbours += (b for b in self._sources.exporters.of(symbol.name) if b in opener.needs)
+            exporters = self._sources.exporters.of(symbol.name)
+            neighbours += (binary for binary in exporters if scopes.has(opener, binary))
         return neighbours
 
     @cached_property
