@@ -94,7 +94,7 @@ def test_a_successful_repair_tells_what_it_did(project):
     assert f"copied 4 files from {project.libs}: libp.so, libq.so, libr.so and libs.so" in text
     assert "removed the search path /gone" in text
     assert "fixed 5 [external-library], 1 [platform-tag], 1 [unsafe-search-path]" in text
-    assert re.search(r"9\d% of what was added is libbig.so \(30\d.\d kB\) tool", text)
+    assert re.search(r"9\d% of what was added is libbig.so \(30\d.\d kB\) wrote", text)
     assert "is not in the wheel" not in text and "PyPI refuses" not in text
 
 

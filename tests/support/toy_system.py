@@ -6,7 +6,7 @@ may start with "~" for its directory.
 
 import json
 import posixpath
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import ClassVar
 
 from wheelfix.model.binary import Binary, Image, Linkage, Role
@@ -14,13 +14,14 @@ from wheelfix.model.graph import Attempt
 from wheelfix.model.plan import Edit, Plan
 from wheelfix.names import without_hashes
 from wheelfix.planning.changes import name_differences
+from wheelfix.structures import structure
 from wheelfix.systems.base import Editor, Naming, Platform, Recogniser, System
 from wheelfix.systems.loader import Loader
 
 MAGIC = b"TOY1"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@structure(eq=False, kw_only=True)
 class ToyImage(Image):
     system: ClassVar[str] = "Toy"
 
