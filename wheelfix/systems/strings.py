@@ -6,7 +6,7 @@ from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import LARGEST_TABLE_BYTES, Source, require_range
 
 _BATCH = 64
-_LONGEST_NAME = 1 << 20
+_LONGEST_USUAL_NAME, _LONGEST_NAME = 1 << 12, 1 << 20
 
 
 class StringTable:
@@ -39,5 +39,8 @@ def names_at(source: Source, table: int, size: int, offsets: Sequence[int]) -> l
     require_range(source, table, size)
     if not offsets:
         return []
-    first, end = min(*offsets, size), min(max(offsets) + _LONGEST_NAME, size)
-    return StringTable(source.read(table + first, end - first)).at([at - first for at in offsets])
+    first, last = min(*offsets, size), max(offsets)
+    data = source.read(table + first, min(last + _LONGEST_USUAL_NAME, size) - first)
+    if data.find(b"\0", last - first) < 0:
+        data = source.read(table + first, min(last + _LONGEST_NAME, size) - first)
+    return StringTable(data).at([at - first for at in offsets])

@@ -31,9 +31,10 @@ _FILE_NAME = lazy_pattern(rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]""")
 _NO_NAME = lazy_pattern(rb"None\b|\)|self\b[,)]|[\w.]*(?:join|Path|path|find_library)\b|str\(")
 _UNCONDITIONAL = lazy_pattern(rb"(?:\w[\w.]*\s*(?::[^=]+)?=\s*)?[\w.]*(?:FFI\(\)\.)?")
 # No source can open a library of its wheel without one of these.
-_WAYS_TO_A_FILE = lazy_pattern(
-    rb"__file__|__path__|__spec__|importlib|pkg_resources|pkgutil|sysconfig|sys\.(?:prefix|path)"
-    rb"|inspect|site-?packages|ctypes|cffi|dlopen"
+_WAYS_TO_A_FILE = (
+    *(b"__file__", b"__path__", b"__spec__", b"importlib", b"pkg_resources", b"pkgutil"),
+    *(b"sysconfig", b"sys.prefix", b"sys.path", b"inspect", b"site-packages", b"sitepackages"),
+    *(b"ctypes", b"cffi", b"dlopen"),
 )
 _EXTENDS_A_NAMESPACE = lazy_pattern(rb"(?:extend_path|declare_namespace)\s*\(")
 _NOTHING = PythonSource()
@@ -68,7 +69,7 @@ def _has_a_call(source: bytes) -> bool:
 
 
 def looks_for_files(source: bytes) -> bool:
-    return bool(_WAYS_TO_A_FILE.search(source))
+    return any(word in source for word in _WAYS_TO_A_FILE)
 
 
 def _is_shared(source: bytes) -> bool:

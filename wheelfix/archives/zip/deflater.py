@@ -14,7 +14,7 @@ from wheelfix.host.workers import Workers, result_of
 _WINDOW = 1 << 15
 # libdeflate is faster and tighter than zlib-ng, but its stream cannot be continued. So it gets
 # this much at the end of a file, and zlib-ng gets what comes before, in pieces.
-_LAST_PIECE_BYTES, _STEP = 24 << 20, 1 << 20
+_LAST_PIECE_BYTES, _STEP = 16 << 20, 1 << 20
 # Level 5 gives about the size of zlib's default. Level 3 takes a quarter less time for 3% more.
 _LEVEL, _LEVEL_FOR_LARGE, _LARGE_BYTES = 5, 3, 1 << 20
 _ZLIB_NG_LEVEL = 5
