@@ -17,6 +17,29 @@ from wheelfix.names import normalise_project
 from wheelfix.version import __version__
 
 SBOM_NAME = "sboms/wheelfix.cdx.json"
+# Installers fill in #!python.
+_LAUNCHER = """\
+#!python
+import os
+import signal
+import sys
+import sysconfig
+
+PROGRAM = {program}
+# sys.path covers --user and --target installations too.
+roots = [*sys.path[1:], sysconfig.get_path("platlib")]
+paths = [os.path.join(root, PROGRAM) for root in roots]
+# Python ignores these signals and may set LC_CTYPE. The program must not inherit that.
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+if os.access("/proc/self/environ", os.R_OK):
+    with open("/proc/self/environ", "rb") as file:
+        given = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\\0"))
+    os.environ.pop("LC_CTYPE", None)
+    if b"LC_CTYPE" in given:
+        os.environb[b"LC_CTYPE"] = given[b"LC_CTYPE"]
+os.execv(next(filter(os.path.exists, paths), paths[-1]), sys.argv)
+"""
 
 
 def launcher(script: Member, program: str) -> GeneratedFile:
@@ -32,16 +55,7 @@ def copy_of(source: str, member: Member) -> GeneratedFile:
 
 
 def _launcher_text(program: str) -> bytes:
-    """Installers fill in #!python."""
-    return (
-        "#!python\n"
-        "import os\nimport sys\nimport sysconfig\n\n"
-        f"PROGRAM = {program!a}\n"
-        "# sys.path covers --user and --target installations too.\n"
-        'roots = [sysconfig.get_path("platlib"), *sys.path[1:]]\n'
-        "paths = [os.path.join(root, PROGRAM) for root in roots]\n"
-        "os.execv(next(filter(os.path.exists, paths), paths[0]), sys.argv)\n"
-    ).encode()
+    return _LAUNCHER.format(program=ascii(program)).encode()
 
 
 def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:

@@ -18,11 +18,12 @@ from wheelfix.resolving.context import Context
 from wheelfix.systems.base import Editor
 from wheelfix.systems.linux.cpus import CPUS
 from wheelfix.systems.linux.elf.anatomy import DeclinedError
+from wheelfix.systems.linux.elf.appended import append_again, displaced_data
 from wheelfix.systems.linux.elf.builtin import relink_library
 from wheelfix.systems.linux.elf.edit import ElfEdit
 from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.elf.layout import PF_X, PT, Layout
-from wheelfix.systems.linux.elf.proof import displaces_appended_data, elf_difference
+from wheelfix.systems.linux.elf.proof import elf_difference
 
 if TYPE_CHECKING:
     from wheelfix.systems.linux.elf.doctor import SoundPatchelf
@@ -47,12 +48,15 @@ class ElfEditor(Editor):
     def edit(self, edit: Edit, original: Path, target: Path) -> None:
         assert isinstance(edit, ElfEdit)
         self._write(edit, original, target)
-        if edit.before.role is Role.EXECUTABLE and displaces_appended_data(original, target):
+        if not (data := displaced_data(original, target)):
+            return
+        if edit.before.role is Role.EXECUTABLE:
             raise UnfixableError(
                 "is a program with data appended, which it would not find after an edit",
                 "Repair it before the data is appended, and leave out --strip.",
                 file=edit.source.label,
             )
+        append_again(original, data, target)
 
     def debug_file(self, edit: Edit, original: Path, target: Path) -> DebugFile:
         assert isinstance(edit, ElfEdit)

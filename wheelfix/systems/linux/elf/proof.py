@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.host.source import chunks, open_source, same_bytes
+from wheelfix.host.source import open_source, same_bytes
 from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage
 from wheelfix.systems.linux.elf.layout import DT, PT, SHT, Layout, Section
@@ -42,22 +42,6 @@ def _new_flaw(before: ElfImage, after: ElfImage) -> str | None:
     # A copy is read back under a new name, which alone decides this one.
     new = after.flaws - before.flaws - {Flaw.PROGRAM}
     return min((f"it {flaw.value}" for flaw in new), default=None)
-
-
-def displaces_appended_data(original: Path, edited: Path) -> bool:
-    """A program may carry an image or an archive after its ELF part, and find it by the end."""
-    with open_source(original) as old, open_source(edited) as new:
-        layout = Layout(old)
-        header = layout.header
-        end = max(
-            header.section_offset + header.section_count * header.section_size,
-            *(program.offset + program.file_size for program in layout.programs),
-            *(s.offset + s.size for s in layout.sections if s.type != SHT.NOBITS),
-        )
-        size = old.size - end
-        if not any(chunk.strip(b"\0") for chunk in chunks(old, end, size)):
-            return False
-        return old.size != new.size or not same_bytes(old, end, new, end, size)
 
 
 def _symbols(image: ElfImage) -> object:
