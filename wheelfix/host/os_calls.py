@@ -161,6 +161,13 @@ def write_without_waiting(descriptor: int, data: bytes) -> None:
             os.write(descriptor, data)
 
 
+def read_within(descriptor: int, size: int, seconds: float) -> bytes | None:
+    """What a pipe holds, up to a size: empty at its end, and None if nothing comes in time."""
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLIN)
+    return os.read(descriptor, size) if waiting.poll(seconds * 1000) else None
+
+
 def kill_session(leader: int) -> None:
     """End a child process that has a session of its own, and all that it started."""
     with suppress(OSError):

@@ -1,7 +1,6 @@
 """Scratch space beside the output, and the rename that gives a result its name."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -35,10 +34,10 @@ def staging_directory(parent: Path) -> Iterator[Path]:
             yield directory
     finally:
         try:
-            shutil.rmtree(directory, ignore_errors=True)
+            stopping.remove_tree(directory)
         finally:
             # Again, in case KeyboardInterrupt cut the first attempt short.
-            shutil.rmtree(directory, ignore_errors=True)
+            stopping.remove_tree(directory)
             stopping.directories.discard(directory)
 
 
@@ -47,7 +46,7 @@ def sweep(parent: Path) -> None:
     for directory in parent.glob(f"{STAGING_PREFIX}*"):
         with suppress(OSError), open(directory / _LOCK, "r+") as lock:
             os_calls.lock(lock, wait=False)
-            shutil.rmtree(directory)
+            stopping.remove_tree(directory)
 
 
 def flush(staged: Path) -> None:

@@ -8,7 +8,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -64,7 +64,7 @@ def _stop(number: int) -> NoReturn:
     for leader in list(sessions):
         os_calls.kill_session(leader)
     for directory in list(directories):
-        _remove(directory)
+        remove_tree(directory)
     message = f"error: stopped by {os_calls.signal_name(number)}. No file was left half-written.\n"
     if os.isatty(_STANDARD_ERROR):
         message = f"\n{message}"  # after ^C, or a progress bar
@@ -72,9 +72,18 @@ def _stop(number: int) -> NoReturn:
     os._exit(128 + number)
 
 
-def _remove(directory: Path) -> None:
-    """Threads and dying children may still be adding files."""
+def remove_tree(directory: Path) -> None:
+    """Threads and dying children may still be adding files, and a test may have locked a folder."""
     for _ in range(100):
         shutil.rmtree(directory, ignore_errors=True)
         if not os.path.lexists(directory):
             return
+        _unlock_folders(directory)
+
+
+def _unlock_folders(directory: Path) -> None:
+    for top, names, _ in os.walk(directory):
+        for folder in (os.path.join(top, name) for name in names):
+            if not os.path.islink(folder):
+                with suppress(OSError):
+                    os.chmod(folder, 0o700)

@@ -1,8 +1,6 @@
 """Run one program of a test to its end, and leave none of its children behind."""
 
-import os
 import subprocess
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +11,7 @@ from wheelfix.host import os_calls
 from wheelfix.host.programs import started
 from wheelfix.host.workers import TICK_SECONDS, Workers
 
-_KEPT_BYTES = 1 << 20
+_KEPT_BYTES = 1 << 20  # of the end of the output. No pipe holds more
 _LAST_LINES, _LONGEST_LINE = 4, 300
 
 
@@ -45,13 +43,21 @@ def run_to_end(
     limit: float | None,
 ) -> Ending:
     deadline = time.monotonic() + limit if limit else float("inf")
-    # A pipe would stay open for as long as any daemon that it started.
-    with tempfile.TemporaryFile(dir=scratch) as log:
-        with started(command, stdout=log, stderr=log, env=environ, cwd=scratch) as process:
-            while process.poll() is None and time.monotonic() < deadline:
-                workers.advance(0)
+    tail = bytearray()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with started(command, env=environ, cwd=scratch, **pipes) as process:
+        assert process.stdout
+        pipe = process.stdout.fileno()
+        # Not until the pipe ends, since a daemon that it started would keep that open.
+        while process.poll() is None and time.monotonic() < deadline:
+            workers.advance(0)
+            output = os_calls.read_within(pipe, _KEPT_BYTES, TICK_SECONDS)
+            if output:
+                tail += output
+                del tail[:-_KEPT_BYTES]
+            elif output is not None:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(TICK_SECONDS)
-            status = process.poll()
-        log.seek(max(0, os.fstat(log.fileno()).st_size - _KEPT_BYTES))
-        return Ending(status, log.read().decode(errors="replace"))
+        status = process.poll()
+        tail += os_calls.read_within(pipe, _KEPT_BYTES, 0) or b""
+    return Ending(status, tail.decode(errors="replace"))

@@ -9,18 +9,65 @@ from wheelfix.host.programs import run_program
 from wheelfix.systems.linux.bare.programs import find_program
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
-# It gives up root where it can, since root can leave a chroot.
+# With no namespace to end, a daemon that a test starts would outlive it. So the test runs below a
+# keeper, which adopts every orphan, and kills them when the test ends or the first process is
+# killed. The test gives up root where it can, since root can leave a chroot.
 _ENTER = """
-import os, sys
-os.chroot(sys.argv[1])
-os.chdir("/tmp")
-try:
-    os.setgroups([]), os.setgid(65534), os.setuid(65534)
-except OSError:
+import ctypes, os, signal, sys
+
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+AWAITED = {signal.SIGCHLD, signal.SIGTERM}
+
+def exit_as(status):
+    code = os.waitstatus_to_exitcode(status)
+    os._exit(128 - code if code < 0 else code)
+
+def run_test(root, count, *words):
+    os.setsid()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, AWAITED)
+    os.chroot(root)
+    os.chdir("/tmp")
+    try:
+        os.setgroups([]), os.setgid(65534), os.setuid(65534)
+    except OSError:
+        pass
+    variables, command = words[: int(count)], words[int(count) :]
+    os.execve(command[0], command, dict(word.split("=", 1) for word in variables))
+
+def status_of(test):
+    while signal.sigwait(AWAITED) == signal.SIGCHLD:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == test:
+                return ended[1]
+    return signal.SIGTERM
+
+def kill_children():
+    killed = []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ())):
+        try:
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # only for a child
+            os.kill(pid, signal.SIGKILL)
+        except OSError:
+            continue
+        killed.append(os.waitpid(pid, 0))
+    return killed
+
+first = os.getpid()
+if keeper := os.fork():
+    exit_as(os.waitpid(keeper, 0)[1])
+signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
+os.setsid()
+for option, value in ((PR_SET_CHILD_SUBREAPER, 1), (PR_SET_PDEATHSIG, signal.SIGTERM)):
+    ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value))
+if os.getppid() != first:
+    os._exit(1)
+if not (test := os.fork()):
+    run_test(*sys.argv[1:])
+status = status_of(test)
+while kill_children():
     pass
-count = int(sys.argv[2])
-variables = dict(word.split("=", 1) for word in sys.argv[3 : 3 + count])
-os.execve(sys.argv[3 + count], sys.argv[3 + count :], variables)
+exit_as(status)
 """
 
 
