@@ -1,6 +1,7 @@
 """A portable wheel's optional parts do not stop a site, and its essential ones do."""
 
 import json
+import marshal
 import subprocess
 import sys
 
@@ -74,7 +75,7 @@ def test_a_back_end_that_python_can_do_without_is_used_only_where_the_site_serve
 
 def is_spared(project, files, **options):
     (report,) = wheelfix.check(project.wheel(files, **PORTABLE | options), policy="local").packages
-    severities = {f.severity for f in report.findings if f.rule == "missing-library"}
+    severities = {f.severity for f in report.findings if f.rule == "missing-library"} - {"note"}
     assert severities in ({"warning"}, {"error"})
     return severities == {"warning"}
 
@@ -205,3 +206,46 @@ def test_a_module_stays_essential_where_no_import_statement_names_it(project, bu
     assert is_spared(project, files)
     computed = "import importlib\nimportlib.import_module(f'{__name__}.rare')"
     assert not is_spared(project, files | {"demo/__init__.py": computed})
+
+
+LOADS = "load('plugins/libplug.so')\n"
+TRIES = f"try:\n    {LOADS}except OSError:\n    pass\n"
+PREAMBLES = {
+    "a long comment": "#" * (17 << 20) + "\n",
+    "a table": "TABLE = [\n" + "    (1, 2, 3, 4, 5, 6, 7, 8),\n" * 20_000 + "]\n",
+    "a newer syntax": "type Pair[T] = tuple[T, T]\n",
+    "deep nesting": f"x = {'-' * 9000}1\n",
+}
+
+
+@pytest.mark.parametrize("preamble", PREAMBLES)
+@pytest.mark.parametrize("ending", [LOADS, TRIES])
+def test_source_that_cannot_be_parsed_whole_is_judged_all_the_same(
+    project, built, preamble, ending
+):
+    files = {"demo/core.so": built["core"], PLUGIN: built["plugin"]}
+    source = PREAMBLES[preamble] + ending
+    assert is_spared(project, files | {"demo/__init__.py": source}) == (ending is TRIES)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("demo/api.py", lambda: TRIES.replace("load(", "load(a newer syntax, ")),
+        ("demo/api.pyc", lambda: marshal.dumps(compile(LOADS, "api", "exec"))),
+        ("demo/api.py", lambda: b"#" * (129 << 20)),
+    ],
+    ids=["unparsable", "bytecode", "too large"],
+)
+def test_source_that_cannot_be_judged_spares_nothing_and_is_named(project, built, name, content):
+    files = {"demo/core.so": built["core"], PLUGIN: built["plugin"], name: content()}
+    outcome = refused(project.wheel(files, **PORTABLE), **SITE)
+    assert "librare.so.1" in outcome.says("missing-library", "error")
+    assert f"{name} could not be parsed" in outcome.says("missing-library", "note")
+    assert ("128 MiB" in outcome.says("dlopen-library")) == (len(files[name]) > 1 << 20)
+
+
+def test_a_library_that_large_source_opens_is_seen(project):
+    source = PREAMBLES["a long comment"] + "import ctypes\nctypes.CDLL('libabsent.so.1')\n"
+    wheel = project.wheel({"demo/__init__.py": source}, platform="any", python="py3-none")
+    assert "libabsent.so.1" in check(wheel).says("dlopen-library", "warning")

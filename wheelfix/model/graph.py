@@ -385,6 +385,8 @@ class Graph:
     resources: Resources = field(default_factory=Resources)
     # The entry points that a site can do without, and the libraries that it lacks for each.
     optional_parts: Mapping[SharedObject, tuple[str, ...]] = field(default_factory=dict)
+    # The Python files that could not show whether a part is optional, and what each may need.
+    unread_sources: Mapping[str, str] = field(default_factory=dict)
     host: LoadGroup | None = None  # the environment's Python, where that is at hand
 
     @staticmethod

@@ -4,27 +4,35 @@ At -O2, a C++ std::string is filled from its literal eight or sixteen bytes at a
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 
+from wheelfix.host.source import CHUNK_BYTES, Source, open_source
 from wheelfix.model.graph import SharedObject
 
 _PIECE = 8
-_LARGEST_SEARCHED = 64 << 20
 
 
 def named_in_pieces(binary: SharedObject, names: Iterable[str], known: Iterable[str]) -> list[str]:
     """Which names does a library on this machine hold? `known` ones explain a piece away."""
     names, whole = list(names), os.fsencode("\0".join(known))
-    if not names or binary.member.size > _LARGEST_SEARCHED:
+    if not names:
         return []
-    with open(binary.path, "rb") as file:
-        data = file.read()
-    return [name for name in names if _holds(data, os.fsencode(name), whole)]
+    with open_source(binary.path) as source:
+        has = cache(partial(_has, source))
+        return [name for name in names if _holds(has, os.fsencode(name), whole)]
 
 
-def _holds(data: bytes, name: bytes, known: bytes) -> bool:
+def _holds(has: Callable[[bytes], bool], name: bytes, known: bytes) -> bool:
     pieces = [name[at : at + _PIECE] for at in range(0, len(name) - _PIECE + 1, _PIECE)]
     # The end is an overlapping piece or, where it is short, too short to mean anything.
     if len(pieces) < 2 or len(name) % _PIECE > _PIECE // 2:
         pieces.append(name[-_PIECE:])
-    return any(piece not in known for piece in pieces) and all(piece in data for piece in pieces)
+    return any(piece not in known for piece in pieces) and all(map(has, pieces))
+
+
+def _has(source: Source, piece: bytes) -> bool:
+    starts = range(0, source.size, CHUNK_BYTES)
+    return any(
+        piece in source.read(at, min(CHUNK_BYTES + _PIECE, source.size - at)) for at in starts
+    )

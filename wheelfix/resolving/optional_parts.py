@@ -48,7 +48,7 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
         if spared.issuperset(map(_need, links))
     }
     links = tuple(link._replace(optional=_need(link) in spared) for link in graph.links)
-    return replace(graph, links=links, optional_parts=lacking)
+    return replace(graph, links=links, optional_parts=lacking, unread_sources=parts.unread_sources)
 
 
 def is_optional_and_outgrown(context: Context, graph: Graph, group: LoadGroup) -> bool:
@@ -186,6 +186,11 @@ class _Parts:
 
     def _name(self, module: SharedObject) -> str:
         return self._context.contents.module_name(module.path)
+
+    @property
+    def unread_sources(self) -> dict[str, str]:
+        unread = self._python.unread.items() if self._verdicts else ()
+        return {member.name: needed for member, needed in unread}
 
     @cached_property
     def _python(self) -> "PythonReliance":

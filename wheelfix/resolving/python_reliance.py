@@ -1,14 +1,16 @@
 """How much a wheel's Python source relies on native files that cannot be loaded.
 
-Source is read only here, and only the files that spell a name in question are parsed.
+Source is read only here, and only the files that spell a name in question are parsed. One
+that cannot be is taken to need whatever it may name.
 """
 
+import os
 import posixpath
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from wheelfix.archives.wheel.python_imports import read_uses
-from wheelfix.archives.wheel.python_source import is_python
+from wheelfix.archives.wheel.python_imports import read_uses, read_uses_in_part
+from wheelfix.archives.wheel.python_source import is_too_large
 from wheelfix.errors import if_readable
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import SharedObject
@@ -26,6 +28,8 @@ class PythonReliance:
         """`loadable` has the names of the extension modules that do load."""
         self._context, self._loadable = context, loadable
         self._parsed: dict[Member, list[Use] | None] = {}
+        self._parsed_in_part: dict[tuple[Member, bytes | None], list[Use] | None] = {}
+        self.unread: dict[Member, str] = {}  # those, each with something that it is taken to need
 
     def on_module(self, name: str) -> Reliance | None:
         """None where no source is seen to import it."""
@@ -50,13 +54,16 @@ class PythonReliance:
         stem = binary.file_name.partition(".")[0].removeprefix(self._context.naming.prefix)
         ways = set()
         for member, source in self._sources.items():
-            if stem.encode() not in source:
+            if source is not None and os.fsencode(stem) not in source:
                 continue
             spellings = {binary.file_name}
             # Where libraries are opened, a name is often put together for each system.
-            if any(way in source for way in _WAYS_TO_OPEN):
+            if source and any(way in source for way in _WAYS_TO_OPEN):
                 spellings |= {stem, binary.file_name.partition(".")[0]}
-            for use in self._uses(member, Use(stem, Reliance.REQUIRED, is_import=False)):
+            if source and not any(os.fsencode(spelling) in source for spelling in spellings):
+                continue
+            at_worst = Use(binary.file_name, Reliance.REQUIRED, is_import=False)
+            for use in self._uses(member, at_worst, os.fsencode(stem)):
                 text = posixpath.basename(use.name)
                 if not use.is_import and (text in spellings or text.rstrip(".") in spellings):
                     ways.add(use.reliance)
@@ -66,7 +73,8 @@ class PythonReliance:
         last = name.rpartition(".")[2]
         for member, source in self._sources.items():
             importer = self._context.contents.module_name(member.path)
-            if last.encode() not in source or _is_within(importer, name):
+            may_name_it = source is None or os.fsencode(last) in source
+            if not may_name_it or _is_within(importer, name):
                 continue
             for use in self._uses(member, Use(name, Reliance.REQUIRED)):
                 # Some source still imports its neighbour as Python 2 did.
@@ -78,22 +86,40 @@ class PythonReliance:
         loads = (any(_is_within(n, m) for m in self._loadable) for n in use.instead_of)
         return Reliance.GUARDED if use.instead_of and all(loads) else use.reliance
 
-    def _uses(self, member: Member, at_worst: Use) -> list[Use]:
+    def _uses(self, member: Member, at_worst: Use, word: bytes | None = None) -> list[Use]:
+        """At least the strings with the word or, given none, the imports."""
+        source, uses = self._sources[member], None
+        if source is not None and member.path.endswith(".py"):
+            uses = self._parse(member, source, word)
+        if uses is None:
+            self.unread.setdefault(member, at_worst.name)
+            return [at_worst]
+        return uses
+
+    def _parse(self, member: Member, source: bytes, word: bytes | None) -> list[Use] | None:
+        package = self._context.contents.module_name(
+            f"{posixpath.dirname(member.path)}/__init__.py"
+        )
         if member not in self._parsed:
-            folder = posixpath.dirname(member.path)
-            package = self._context.contents.module_name(f"{folder}/__init__.py")
-            self._parsed[member] = read_uses(self._sources[member], package)
-        uses = self._parsed[member]
-        return [at_worst] if uses is None else uses
+            self._parsed[member] = read_uses(source, package)
+        if (uses := self._parsed[member]) is not None:
+            return uses
+        if (member, word) not in self._parsed_in_part:
+            self._parsed_in_part[member, word] = read_uses_in_part(source, package, word)
+        return self._parsed_in_part[member, word]
 
     @cached_property
-    def _sources(self) -> dict[Member, bytes]:
+    def _sources(self) -> dict[Member, bytes | None]:
+        """With the bytecode that has no source. None for a file that is too large to read."""
         contents, sources = self._context.contents, {}
         for path, member in contents.members.items():
-            if not is_python(path, member.size) or not contents.in_site_packages(path):
+            is_bytecode = path.endswith(".pyc") and "/__pycache__/" not in path
+            is_code = path.endswith(".py") or (is_bytecode and path[:-1] not in contents.members)
+            if not is_code or not contents.in_site_packages(path):
                 continue
             if _ASIDE.isdisjoint(contents.module_name(path).split(".")[1:]):
-                sources[member] = self.read(member)
+                is_read = not is_too_large(path.removesuffix("c"), member.size)
+                sources[member] = self.read(member) if is_read else None
         return sources
 
     def read(self, member: Member) -> bytes:

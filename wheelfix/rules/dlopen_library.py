@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from functools import lru_cache
 
+from wheelfix.archives.wheel.python_source import LARGEST_SOURCE, is_too_large
 from wheelfix.judging import topics
 from wheelfix.judging.added_calls import AddedCall, added_calls
 from wheelfix.judging.advice import glob_option, option
@@ -350,6 +351,16 @@ def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iter
     if others:
         problem = f"may open {listing(others)} from the user's machine at run time"
         yield RULE.note(binary, problem, "--include ships one.", subject=others[0])
+
+
+@RULE.check(topics.PACKAGE)
+def unread_source(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for path, member in context.contents.members.items() if context.contents.site_packages else ():
+        if is_too_large(path, member.size):
+            problem = (
+                f"is over {LARGEST_SOURCE >> 20} MiB, so the libraries that it opens went unread"
+            )
+            yield RULE.unverified(member.name, problem, "If it opens any, --include them.")
 
 
 def _found_only_as_built(context: Context, binary: SharedObject, name: str) -> bool:

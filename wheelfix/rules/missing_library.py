@@ -87,6 +87,14 @@ def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield RULE.found(severity, entry, problem, remedy, subject=lacks[0], cause=cause)
 
 
+@RULE.check(topics.NEEDS)
+def perhaps_optional(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for file, needed in graph.unread_sources.items():
+        problem = f"could not be parsed, so it is taken to need {needed}"
+        remedy = "If the package works without that, --exclude the library that it lacks."
+        yield RULE.unverified(file, problem, remedy, subject=needed)
+
+
 @RULE.check(topics.DLOPEN)
 def nothing_to_include(context: Context, graph: Graph) -> Iterator[Proposal]:
     for name, found in graph.included.items():

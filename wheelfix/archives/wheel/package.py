@@ -13,7 +13,12 @@ from wheelfix.archives.safety import files_that_are_also_folders, require_metada
 from wheelfix.archives.traits import WHEEL
 from wheelfix.archives.wheel import repair_record
 from wheelfix.archives.wheel.metadata import WheelName, read_fields
-from wheelfix.archives.wheel.python_source import is_python, looks_for_files, read_python
+from wheelfix.archives.wheel.python_source import (
+    is_python,
+    is_too_large,
+    looks_for_files,
+    read_python,
+)
 from wheelfix.archives.wheel.record import Row, parse_record
 from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import WHOLE_MEMBER_BYTES, ZipReader
@@ -156,8 +161,9 @@ class Wheel(Archive):
                 recorded.update(block)
             self.workers.advance(len(block))
         source = b"".join(text)
+        is_unread = path.endswith(".pyc") or is_too_large(path, entry.file_size)
         # The search is slow, and one find answers for the whole wheel.
-        if not self._looks_for_files and (path.endswith(".pyc") or looks_for_files(source)):
+        if not self._looks_for_files and (is_unread or looks_for_files(source)):
             self._looks_for_files = True
         member = Member(
             name=entry.filename,

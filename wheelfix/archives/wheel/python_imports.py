@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wheelfix.model.sources import Reliance, Use
 
+_LARGEST_PARSED = 1 << 19  # a syntax tree can take 200 times as much
 _IMPORT_ERRORS = frozenset({"ImportError", "Exception", "BaseException"})
 _OPENING_ERRORS = frozenset({"OSError", "IOError", "Exception", "BaseException"})
 _IMPORTERS = ("import_module", "__import__")
@@ -27,14 +28,28 @@ class _Place(NamedTuple):
         return Reliance.DEFERRED if self.is_deferred else Reliance.REQUIRED
 
 
-def read_uses(source: bytes, package: str) -> list[Use] | None:
-    """`package` is where its relative imports start. None where this Python cannot parse it."""
+def read_uses(source: bytes | str, package: str) -> list[Use] | None:
+    """`package` is where its relative imports start. None where it cannot be parsed here."""
+    if len(source) > _LARGEST_PARSED:
+        return None
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
         return list(_Reader(tree, package).uses(tree.body, _Place()))
+    # The parser raises MemoryError for deep nesting too, so that does not prove a shortage.
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def read_uses_in_part(source: bytes, package: str, word: bytes | None) -> list[Use] | None:
+    """For source that cannot be parsed whole: the strings with a word, or else the imports."""
+    from wheelfix.archives.wheel.python_excerpt import excerpt
+
+    try:
+        text = excerpt(source, word)
+    except RecursionError:
+        return None
+    return None if text is None else read_uses(text, package)
 
 
 class _Reader:

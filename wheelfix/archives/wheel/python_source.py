@@ -10,11 +10,11 @@ from wheelfix.archives.wheel.steering import read_steering
 from wheelfix.model.sources import Asking, Call, PythonSource
 from wheelfix.patterns import lazy_pattern
 
-_LARGEST_SOURCE = 16 << 20
+LARGEST_SOURCE = 128 << 20  # each is held whole, and a small wheel can inflate to gigabytes
 _OPENERS = rb"CDLL|PyDLL|WinDLL|LoadLibrary|dlopen"
 _IN_ANY_CALL = (b"DLL", b"LoadLibrary", b"dlopen", b"find_library")
 _ANY_CALL = lazy_pattern(rb"(?:%b|find_library)\s*\(" % _OPENERS)
-_STRING = rb"""
+STRING = rb"""
     '''(?:[^'\\]++|\\.|'(?!''))*+''' | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
     | '(?:[^'\\\n]++|\\.)*+' | "(?:[^"\\\n]++|\\.)*+"
 """
@@ -24,7 +24,7 @@ _PIECES = lazy_pattern(
     | (?P<function>%b|find_library) \s*\(\s* (?:name\s*=\s*)?
       (?: [rub]?(?P<quote>['"]) (?P<argument>[\w+./-]+) (?P=quote) (?=\s*[,)]) )?
     """
-    % (_STRING, _OPENERS)
+    % (STRING, _OPENERS)
 )
 _FILE_NAME = lazy_pattern(rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]""")
 # An argument that starts so is the program itself, or a path, and no name to be searched for.
@@ -42,7 +42,12 @@ _ONLY_THAT = 600  # bytes of a file that does little else
 
 
 def is_python(path: str, size: int) -> bool:
-    return path.endswith(".py") and size <= _LARGEST_SOURCE
+    return path.endswith(".py") and size <= LARGEST_SOURCE
+
+
+def is_too_large(path: str, size: int) -> bool:
+    """Is it Python source that is not read? Nothing may then rest on what it does not do."""
+    return size > LARGEST_SOURCE and path.endswith(".py")
 
 
 def read_python(source: bytes, path: str) -> PythonSource | None:
