@@ -38,7 +38,12 @@ def read_descriptors(layout: Layout) -> list[Descriptor]:
 
 
 def _static(layout: Layout) -> Iterator[Descriptor]:
+    table = layout.table(Table.IMPORTS)
     for address, (lookups, _, _, name, slots) in _numbered(layout, Table.IMPORTS, DESCRIPTOR):
+        should_name_a_dll = address == table.start and table.size > DESCRIPTOR.size
+        if should_name_a_dll and slots and not name:
+            # The loader would bind nothing, and run code whose every import leads nowhere.
+            raise DamagedBinaryError("its table of imports is not where its header says")
         if not name or not slots:
             return
         yield Descriptor("", name, address + 12, lookups or slots, is_delayed=False)
