@@ -69,7 +69,8 @@ def test_links_stay_within_a_project_and_go_with_it(tmp_path, part):
         project_with(tmp_path, "one", [shared], files=twice),
         project_with(tmp_path, "two", [shared]),
     )
-    venv = wheels.Environment(tmp_path / "top/venv", *projects)
+    # pip writes a copy for each name. uv would make hard links, which are no duplicates.
+    venv = wheels.Environment(tmp_path / "top/venv", *projects, installer="pip")
 
     outcome = in_place(tmp_path / "top" / part, "--link-duplicates")
 
@@ -80,6 +81,26 @@ def test_links_stay_within_a_project_and_go_with_it(tmp_path, part):
     uninstall(venv, "one")
     assert not (venv.site_packages / "one").exists()
     assert values(venv, "two") == "42"
+
+
+def test_files_that_uv_hard_linked_are_no_duplicates_and_part_when_one_is_edited(tmp_path):
+    shared = foo(tmp_path, "both", 42)
+    core = extension(tmp_path / "core.so", USES_FOO, shared, rpath="$ORIGIN:build")
+    one = {"one/core.so": core, "one/libfoo.so.1": shared, "one/libfoo.so": shared}
+    two = {"two/core.so": core, "two/libfoo.so.1": shared}
+    projects = wheels.pack(tmp_path, one, name="one"), wheels.pack(tmp_path, two, name="two")
+    venv = wheels.Environment(tmp_path / "venv", *projects)
+    site = venv.site_packages
+    assert (site / "one/libfoo.so").samefile(site / "one/libfoo.so.1")
+    assert (site / "one/core.so").samefile(site / "two/core.so")
+
+    assert not check(venv.directory, expect=None).found("duplicate-library")
+
+    in_place(venv.directory, "--package", "two")
+    assert dynamic(site / "two/core.so")["rpath"] == "$ORIGIN"
+    assert (site / "one/core.so").read_bytes() == core.read_bytes()
+    assert not untrue_records(site)
+    assert values(venv, "one") == values(venv, "two") == "42"
 
 
 @pytest.mark.parametrize("part", ["", "demo"])
