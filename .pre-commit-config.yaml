@@ -1,5 +1,5 @@
 # To check each commit: scripts/setup --quick && .venv/bin/pre-commit install
-# The hooks run the tools in .venv, so pyproject.toml is the only place that pins them.
+# The hooks run the tools in .venv, so tests/locks/python.txt is the only place that pins them.
 repos:
   - repo: local
     hooks:

@@ -23,9 +23,10 @@ need_packages() {
     apt-get -o DPkg::Lock::Timeout=600 install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# Make a virtual environment in $1 and give pip the other arguments, unless that is already done.
+# Make a virtual environment in $1 and give pip the other arguments, with the locked versions.
+# It is made anew only when pyproject.toml or the lock has changed.
 need_environment() {
-  local directory=$1 python=${PYTHON:-python3}
+  local directory=$1 python=${PYTHON:-python3} lock=tests/locks/python.txt
   shift
   command -v "$python" >/dev/null || need_packages python3
   if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
@@ -33,10 +34,10 @@ need_environment() {
     return 1
   fi
   "$python" -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-  if ! cmp -s pyproject.toml "$directory/installed-from.toml"; then
-    "$python" -m venv "$directory"
-    "$directory/bin/python" -m pip install -qq --upgrade pip
-    "$directory/bin/python" -m pip install -qq "$@"
-    cp pyproject.toml "$directory/installed-from.toml"
+  if ! cat pyproject.toml "$lock" | cmp -s - "$directory/installed-from.toml"; then
+    "$python" -m venv --clear "$directory"
+    "$directory/bin/python" -m pip install -qq --constraint "$lock" pip
+    "$directory/bin/python" -m pip install -qq --constraint "$lock" --build-constraint "$lock" "$@"
+    cat pyproject.toml "$lock" >"$directory/installed-from.toml"
   fi
 }

@@ -33,7 +33,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python -m pip install --editable '.[test]'
+      - run: python -m pip install --constraint tests/locks/python.txt --editable '.[test]'
       - run: python -m pytest tests/macos/test_repair.py tests/macos/test_names.py
 
   # The PE fixtures under the real loader, with wheelfix itself on Windows. The runner has clang
@@ -45,7 +45,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11" # the one that the fixtures are linked to
-      - run: python -m pip install --editable ".[test]"
+      - run: python -m pip install --constraint tests/locks/python.txt --editable ".[test]"
       - run: >-
           python -m pytest -n auto tests/windows/test_repair.py tests/windows/test_late_loads.py
           tests/windows/test_hook.py tests/windows/test_loader.py tests/windows/test_delvewheel.py

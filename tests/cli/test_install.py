@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import wheels
+from tests.support import locks, wheels
 from tests.support.cli import sh, tool
 
 ROOT = Path(__file__).parents[2]
@@ -30,17 +30,9 @@ def test_an_installed_wheelfix_repairs_a_wheel(project, source):
         sh(sys.executable, "-m", "build", "--no-isolation", f"--{source}", checkout)
         (requirement,) = checkout.glob("dist/*")
     home = wheels.Environment(project.root / "tools")
-    sh(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        home.python,
-        "install",
-        "-qq",
-        "--no-compile",
-        requirement,
-    )
+    pip = [sys.executable, "-m", "pip", "--python", home.python, "install", "-qq", "--no-compile"]
+    locked = ["--constraint", locks.PYTHON_LOCK, "--build-constraint", locks.PYTHON_LOCK]
+    sh(*pip, *locked, requirement)
     shutil.rmtree(checkout)
 
     command = [home.directory / "bin/wheelfix", "repair", project.simple(), "-l", project.libs]

@@ -171,8 +171,7 @@ def test_a_system_with_no_bare_root_says_so(project, monkeypatch):
 
 
 def test_another_cpus_python(project):
-    wanted = "--platform", "linux-aarch64", "--no-pyc", "python=3.11"
-    python = from_conda_forge("aarch64-python", *wanted, CONDA_OVERRIDE_GLIBC="2.36") / "bin/python"
+    python = from_conda_forge("aarch64-python", "--no-pyc") / "bin/python"
     foo = AARCH64.library(project.libs / "libfoo.so.1", returns("foo", 42))
     core = AARCH64.library(project.build / "core.so", returns("f", "foo()", "foo"), foo)
     opens = "import ctypes\nf = ctypes.CDLL(__path__[0] + '/core.so').f"

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import wheels
+from tests.support import locks, wheels
 from tests.support.cli import check, repair, sh
 from tests.support.published import WORK, fetch_wheel
 from tests.support.unrepair import unrepair
@@ -42,7 +42,15 @@ def test_a_published_wheel_without_its_libraries_is_made_whole(project, requirem
 
 def test_a_wheel_built_from_source_against_a_debian_library(project):
     build = ["wheel", "-qq", "--no-cache-dir", "--no-binary", "pyyaml", "-w", project.root]
-    sh(sys.executable, "-m", "pip", *build, "pyyaml==6.0.3")
+    sh(
+        sys.executable,
+        "-m",
+        "pip",
+        *build,
+        "--build-constraint",
+        locks.PYTHON_LOCK,
+        "pyyaml==6.0.3",
+    )
     (wheel,) = project.root.glob("*-linux_x86_64.whl")
     assert "libyaml-0.so.2" in check(wheel, expect=1).says("external-library")
 

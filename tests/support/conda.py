@@ -240,7 +240,7 @@ def install(prefix, *packages, specs=None):
     Each call has a new channel and a new package cache, beside the prefix. micromamba checks
     every file against paths.json. `specs` defaults to all of the packages.
     """
-    search = os.pathsep.join([os.environ.get("PATH", ""), os.path.dirname(sys.executable)])
+    search = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
     micromamba = shutil.which("micromamba", path=search)
     assert micromamba, "these tests need micromamba on PATH"
     prefix = Path(prefix)

@@ -1,32 +1,31 @@
 """Old releases of glibc, as conda-forge has them."""
 
-import os
 import subprocess
 
+from tests.support import locks
 from tests.support.cache import cached
-from tests.support.cli import sh, tool
 from tests.support.linux import CALLS_A_LIBRARY, executable
 
 SYSROOT = "x86_64-conda-linux-gnu/sysroot"
 
 
-def from_conda_forge(name, *arguments, **variables):
-    def create(directory):
-        command = [tool("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
-        command += ["-r", directory, "-p", directory / "env"]
-        sh(*command, *arguments, env=os.environ | variables)
+def from_conda_forge(name, *options):
+    """The prefix of an environment that tests/locks/conda.toml names."""
 
-    return cached(name, create) / "env"
+    def create(directory):
+        locks.create_conda_environment(name, directory, directory / "env", *options)
+
+    return cached(f"{name}-{locks.digest(locks.conda_lock(name))}", create) / "env"
 
 
 def glibc_2_17():
     """Its root, and a Python that runs on it."""
-    home = from_conda_forge("old-system", "sysroot_linux-64=2.17", "python=3.11")
+    home = from_conda_forge("old-system")
     return home / SYSROOT, home / "bin/python"
 
 
 def glibc_2_28():
-    return from_conda_forge("sysroot-2.28", "sysroot_linux-64=2.28") / SYSROOT
+    return from_conda_forge("sysroot-2.28") / SYSROOT
 
 
 def call_on(root, path):

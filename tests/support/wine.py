@@ -1,6 +1,7 @@
 """A clean Windows machine: conda-forge's Python under wine or, on Windows, the running Python."""
 
 import ctypes
+import json
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from tests.support import locks
 from tests.support.cache import cached
 from tests.support.cli import sh, tool
 
@@ -27,22 +29,31 @@ _REDISTRIBUTABLE = (
 )
 
 
-def create_environment(prefix, *specs):
-    command = [tool("micromamba"), "create", "-qy", "--no-rc", "--always-copy", "-c", "conda-forge"]
+def _create_environment(name, prefix):
     scratch = prefix.with_name("mamba")
-    variables = {"MAMBA_ROOT_PREFIX": str(scratch), "CONDA_PKGS_DIRS": str(scratch / "pkgs")}
-    sh(*command, "--platform", "win-64", "-p", prefix, *specs, env=os.environ | variables)
+    locks.create_conda_environment(name, scratch, prefix, "--always-copy")
+    # On Windows no installer writes the prefix into a binary. micromamba on Linux does, and so
+    # moves the rest of _tkinter.pyd by a number of bytes that depends on the checkout's path.
+    for listing in scratch.glob("pkgs/**/info/paths.json"):
+        for entry in json.loads(listing.read_text())["paths"]:
+            if entry.get("prefix_placeholder") and entry["_path"].endswith((".pyd", ".dll")):
+                shutil.copyfile(listing.parents[1] / entry["_path"], prefix / entry["_path"])
     shutil.rmtree(scratch)
     for symbols in prefix.rglob("*.pdb"):
         symbols.unlink()
 
 
+def _cached_environment(name, fill):
+    return cached(f"windows/{name}-{locks.digest(locks.conda_lock(name))}", fill)
+
+
 @cache
 def python_home(version="3.11"):
     """It holds python/, and in redist/ the C++ runtime that was taken out of that."""
+    name = f"windows-python-{version}"
 
     def fill(home):
-        create_environment(home / "python", f"python={version}", "vc14_runtime>=14.44")
+        _create_environment(name, home / "python")
         # On Linux, micromamba puts pip there, and wine takes it for Lib.
         if not IS_WINDOWS:
             shutil.rmtree(home / "python/lib")
@@ -52,18 +63,18 @@ def python_home(version="3.11"):
                 path.rename(home / "redist" / path.name)
                 (home / "python/Library/bin" / path.name).unlink(missing_ok=True)
 
-    return cached(f"windows/python-{version}", fill)
+    return _cached_environment(name, fill)
 
 
 def old_redistributable():
     """A folder with an msvcp140.dll from before std::mutex changed."""
 
     def fill(home):
-        create_environment(home / "all", "--no-deps", "vc14_runtime=14.29")
+        _create_environment("windows-old-redist", home / "all")
         (home / "all/msvcp140.dll").rename(home / "msvcp140.dll")
         shutil.rmtree(home / "all")
 
-    return cached("windows/old-redist", fill)
+    return _cached_environment("windows-old-redist", fill)
 
 
 def _variables(home):

@@ -110,15 +110,25 @@ def test_a_wheel_that_pip_put_there_is_not_failed_for_its_hook(build, python):
     assert [finding["unverified"] for finding in cli.check(prefix).findings] == [True]
 
 
-def test_a_real_environment_has_no_error_that_the_loader_does_not_confirm():
-    """micromamba on Linux may put the prefix into _tkinter.pyd as if that were text."""
-    outcome = cli.check(wine.python_home() / "python", expect=None)
+def test_a_real_environment_has_no_error_or_warning():
+    outcome = cli.check(wine.python_home() / "python")
     assert outcome.binaries_examined > 50
     assert not outcome.found(severity="warning")
-    failing = {finding["file"] for finding in outcome.found(severity="error")}
-    assert failing == (
-        {"DLLs/_tkinter.pyd"} if wine.python("import _tkinter").returncode else set()
-    )
+    assert wine.prints("import _tkinter; print(_tkinter.TCL_VERSION)") == "8.6"
+
+
+def test_a_module_that_a_longer_prefix_has_displaced_is_damaged(tmp_path):
+    """micromamba on Linux writes the prefix into _tkinter.pyd, and moves what follows it."""
+    sound = (wine.python_home() / "python/DLLs/_tkinter.pyd").read_bytes()
+    for longer_by in range(1, 41):
+        (folder := tmp_path / f"by/{longer_by}").mkdir(parents=True)
+        damaged = sound.replace(b"\\Library\\lib", b"x" * longer_by + b"\\Library\\lib", 1)
+        (folder / "_tkinter.pyd").write_bytes(damaged)
+    found = cli.check(tmp_path / "by", expect=1).found("invalid-binary", severity="error")
+    assert len({finding["file"] for finding in found}) == 40
+    # The loader refuses this one. With other lengths it follows garbage, and may never return.
+    first = f"import sys; sys.path.insert(0, {wine.spelt(tmp_path / 'by/3')!r})"
+    assert "DLL load failed" in wine.python(f"{first}; import _tkinter").stderr
 
 
 def test_a_plain_directory_gets_copies_only_on_request(build):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cli, conda, pe, wine
+from tests.support import cli, conda, locks, pe, wine
 from tests.support.cache import cached
 from tests.support.published import windows_wheel
 from tests.support.unrepair_windows import unrepair
@@ -28,12 +28,13 @@ def requirements():
     def fill(home):
         command = [cli.tool("uv"), "pip", "compile", "-q", "-", "--python-version", "3.11"]
         command += ["--python", sys.executable, "--python-platform", "x86_64-pc-windows-msvc"]
+        command += ["--constraint", locks.PYTHON_LOCK]
         (home / "pins.txt").write_text(cli.sh(*command, input="\n".join([*needs, "pip"])))
         download = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "-d", home]
         download += ["--only-binary=:all:", "--platform=win_amd64", "--python-version=3.11"]
         cli.sh(*download, "-r", home / "pins.txt")
 
-    return cached(f"windows/needs-{hashlib.sha256(str(needs).encode()).hexdigest()[:8]}", fill)
+    return cached(f"windows/needs-{locks.digest(locks.PYTHON_LOCK)}", fill)
 
 
 @pytest.fixture(scope="module")
