@@ -41,7 +41,7 @@ from wheelfix.model.sources import Hook, PythonSource
 from wheelfix.model.trial import Load, Trial
 from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import Segment, ThreadLocal
-from wheelfix.systems.linux.fixes import ClearStack
+from wheelfix.systems.linux.fixes import ClearStack, Weaken
 from wheelfix.systems.macos.macho.image import Signature
 
 CORE, TOOL, FOO, DYLIB = "demo/core.so", "bin/tool", "libfoo.so.1", "@loader_path/libfoo.dylib"
@@ -375,6 +375,27 @@ def more_static_tls_in_all_than_glibc_keeps(machine):
 def any_static_tls_on_musl(machine):
     cores = [elf(CORE, thread_local=ThreadLocal(8, is_static)) for is_static in (True, False)]
     return [machine.judge(wheel(core, tag=MUSLLINUX)) for core in cores]
+
+
+@case("process-wide", "warning", CORE)
+def flush_to_zero_in_a_module(machine):
+    tool = elf("demo/tool", flushes_to_zero=True)
+    return judge_each(machine, wheel(elf(CORE, flushes_to_zero=True)), wheel(elf(CORE), tool))
+
+
+FACET = "_ZNSt8numpunctIcE2idE"
+
+
+@case("runtime-clash", "warning", CORE, Weaken)
+def static_cxx_runtime_that_is_exported(machine):
+    facets = (FACET, "_ZNSt8numpunctI4MineE2idE")
+    return judge_each(machine, *(wheel(elf(CORE, unique_state=(name,))) for name in facets))
+
+
+@case("runtime-clash", "warning", "lib/libstdc++-mine.so.6", Weaken)
+def second_cxx_runtime_in_a_conda_package(machine):
+    names = ("lib/libstdc++-mine.so.6", "lib/libstdc++.so.6")
+    return judge_each(machine, *(conda_package(elf(n, unique_state=(FACET,))) for n in names))
 
 
 def with_second_binary(machine, name):

@@ -17,10 +17,16 @@ from wheelfix.settings.libraries import Family
 RULE = Rule(
     name="runtime-clash",
     summary="Two instances of what must be single in a process, such as OpenMP runtimes",
-    scope="A warning. Between packages, it needs an environment, --together or --with.",
+    scope=(
+        "A warning. Between packages, it needs an environment, --together or --with. It also "
+        "covers a second C++ runtime on Linux that shares state with the system's."
+    ),
     symptom="Too many threads, a hang, an abort, or a setting that only one package obeys.",
     cause="Each package brings a runtime under a name of its own, so the loader loads them all.",
-    fix="Have the packages share one runtime. The finding says how.",
+    fix=(
+        "Have the packages share one runtime. The finding says how. repair cures a second C++ "
+        "runtime."
+    ),
     rank=95,
 )
 

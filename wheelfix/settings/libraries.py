@@ -57,6 +57,8 @@ class Family(NamedTuple):
     changed_symbols: tuple[str, ...] = ()
     single: str = ""
     symbols: tuple[str, ...] = ()
+    unique_symbols: tuple[str, ...] = ()
+    core_symbols: tuple[str, ...] = ()
 
     def has(self, name: str) -> bool:
         if self.regex and re.fullmatch(self.regex, name):
@@ -152,6 +154,10 @@ class Libraries:
 
     def only_looks_like_pythons(self, symbol: str) -> bool:
         return any(matches_any(symbol, family.not_pythons_symbols) for family in self._families)
+
+    @cached_property
+    def with_unique_symbols(self) -> list[Family]:
+        return [family for family in self._families if family.unique_symbols]
 
     @cached_property
     def dlopen_wrappers(self) -> frozenset[str]:

@@ -19,3 +19,11 @@ class Mend(BinaryFix):
     def __init__(self, binary: SharedObject, flaw: Flaw) -> None:
         super().__init__(binary)
         self.flaw = flaw
+
+
+class Weaken(BinaryFix):
+    """These unique symbols become weak ones."""
+
+    def __init__(self, binary: SharedObject, symbols: frozenset[str]) -> None:
+        super().__init__(binary)
+        self.symbols = symbols

@@ -17,7 +17,7 @@ from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind, elf
 from wheelfix.systems.linux.elf.layout import SMALLEST_PAGE
 from wheelfix.systems.linux.elf.tiny import tiny_library
-from wheelfix.systems.linux.fixes import ClearStack, Mend, SetInterpreter
+from wheelfix.systems.linux.fixes import ClearStack, Mend, SetInterpreter, Weaken
 from wheelfix.systems.linux.glibc import ElfLoader
 
 
@@ -31,14 +31,19 @@ def relink(drafts: Drafts) -> Plan:
         wanted = _linkage(drafts, draft, renames)
         strip = image.has_any_to_strip(level)
         mends = frozenset(fix.flaw for fix in draft.system_fixes if isinstance(fix, Mend))
+        weakened = frozenset(
+            name for fix in draft.system_fixes if isinstance(fix, Weaken) for name in fix.symbols
+        )
         if Flaw.STATIC_WITH_SEARCH_PATH in mends:
             wanted = replace(wanted, search_paths=(), search_kind=SearchKind.RPATH)
         else:
             _require_editable(image, wanted, draft.binary.label)
-        if strip or mends or draft.is_written or wanted != image.linkage:
+        if strip or mends or weakened or draft.is_written or wanted != image.linkage:
             member, page = drafts.member_for(draft), _page(context, image)
             linkages = {image.arch: wanted}
-            edits.append(ElfEdit(draft.binary, member, linkages, strip, renames, page, mends))
+            edits.append(
+                ElfEdit(draft.binary, member, linkages, strip, renames, page, mends, weakened)
+            )
     forwarders = {file.member.path: file for file in _forwarders(drafts)}
     return Plan(tuple(edits), tuple(forwarders.values()), drafts.expectations())
 

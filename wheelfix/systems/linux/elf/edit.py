@@ -23,6 +23,7 @@ class ElfEdit(Edit):
     renames: Mapping[str, str]  # of needed libraries
     page: int  # the largest page size that must work
     mends: frozenset[Flaw] = frozenset()
+    weakened: frozenset[str] = frozenset()  # the unique symbols that become weak
 
     @property
     def before(self) -> ElfImage:
@@ -58,6 +59,11 @@ class ElfEdit(Edit):
         damage = worst_damage(self.before.segments, self.page)
         return damage not in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES)
 
+    @property
+    def only_weakens(self) -> bool:
+        others = (self.needs_an_editor, self.clears_stack, self.realigns, self.strip, self.mends)
+        return not any(others)
+
     def differences(self, image: Image) -> Iterator[Difference]:
         old, new = self.before.linkage, self.linkage
         yield from name_differences(old, new, self.renames)
@@ -70,5 +76,7 @@ class ElfEdit(Edit):
             yield Difference("executable-stack", "executable", "not executable")
         for text in sorted(flaw.value for flaw in self.mends):
             yield Difference("header", f"it {text}", None)
+        if self.weakened:
+            yield Difference("binding", f"{len(self.weakened)} unique", "weak")
         if self.realigns:
             yield Difference("alignment", "misaligned", f"{self.page // 1024}K pages")

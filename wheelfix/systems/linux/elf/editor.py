@@ -71,7 +71,13 @@ class ElfEditor(Editor):
             self._stripper.require_stripped(edit, after)
         if edit.member.path in self._built_in and after.linkage.needed != edit.linkage.needed:
             return "it does not need its libraries in the order that was asked for"
-        return elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
+        fault = elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
+        if edit.weakened and not fault:
+            from wheelfix.systems.linux.elf.binding import binding_difference
+
+            alone = edit.only_weakens
+            return binding_difference(original, edited, edit.weakened, is_the_only_edit=alone)
+        return fault
 
     def tool_for(self, edit: Edit) -> PatchelfInfo | None:
         return self._patched.get(edit.member.path)
@@ -122,6 +128,10 @@ class ElfEditor(Editor):
             target.with_suffix(".prepared").unlink(missing_ok=True)
         if edit.clears_stack:
             _clear_stack(target)
+        if edit.weakened:
+            from wheelfix.systems.linux.elf.binding import weaken
+
+            weaken(target, edit.weakened)
 
     def _prepare(self, edit: ElfEdit, original: Path, copy: Path) -> Path:
         shutil.copyfile(original, copy)

@@ -66,6 +66,9 @@ class ElfImage(Image):
     isa_level: int = 1  # 2 for x86-64-v2, and so on
     thread_local: ThreadLocal = field(default_factory=ThreadLocal)
     packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
+    # The STB_GNU_UNIQUE symbols that libraries.toml takes for a runtime's state.
+    unique_state: tuple[str, ...] = ()
+    flushes_to_zero: bool = False  # when it is loaded
     has_sections: bool = True
     has_stack_header: bool = True
     has_symbol_table: bool = False

@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterator, Mapping
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
 from wheelfix.model.binary import Binary, Import, Role
+from wheelfix.names import matches_any
 from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import known_libraries
 from wheelfix.systems.linux.cpus import CPUS
+from wheelfix.systems.linux.elf.constructors import flushes_to_zero
 from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind, Segment
 from wheelfix.systems.linux.elf.layout import (
@@ -26,6 +28,7 @@ from wheelfix.systems.linux.elf.layout import (
     ProgramHeader,
 )
 from wheelfix.systems.linux.elf.notes import notes_in
+from wheelfix.systems.linux.elf.pointers import relocated_symbols
 from wheelfix.systems.linux.elf.strings import read_mentions
 from wheelfix.systems.linux.elf.symbols import Tables
 from wheelfix.systems.linux.elf.tls import read_thread_local
@@ -87,12 +90,23 @@ def read_elf(source: Source, label: str) -> Binary | None:
         # A static program applies its own.
         packed_relocations=DT.RELR in layout.tags
         and (role is not Role.EXECUTABLE or linkage.interpreter is not None),
+        unique_state=_unique_state(layout, tables),
+        flushes_to_zero=role is not Role.EXECUTABLE and flushes_to_zero(layout, arch),
         has_symbol_table=any(section.type == SHT.SYMTAB for section in layout.sections),
         has_debug_sections=layout.has_debug_sections,
         has_sections=bool(layout.sections),
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
     return Binary((image,))
+
+
+def _unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
+    globs = [g for family in known_libraries().with_unique_symbols for g in family.unique_symbols]
+    found = {n: name for n, name in tables.unique_objects().items() if matches_any(name, globs)}
+    # Under -Bsymbolic, lld binds even these itself, and the loader is never asked for them.
+    if not found or relocated_symbols(layout).isdisjoint(found):
+        return ()
+    return tuple(found.values())
 
 
 def _versions_needed(tables: Tables, imports: Collection[Import]) -> dict[str, tuple[str, ...]]:
@@ -128,6 +142,11 @@ def table_ranges(first_block: bytes) -> list[tuple[int, int]]:
         # The strings start the read-only segment that follows the code.
         for load in [load for load in layout.loads[1:] if load.flags == PF_R][:1]:
             ranges.append((load.offset, min(load.file_size, _MOST_CONSTANT_BYTES)))
+        # The list of constructors starts the data, and their code is at either end of the code.
+        for load in layout.loads:
+            if load.flags & (PF_W | PF_X):
+                size = min(load.file_size, 2 * CHUNK_BYTES)
+                ranges += [(load.offset, size), (load.offset + load.file_size - size, size)]
     except (DamagedBinaryError, struct.error):
         pass  # these are only hints; the reader says what is wrong
     return ranges

@@ -14,6 +14,7 @@ from wheelfix.systems.strings import StringTable
 
 _LOCAL, _GLOBAL = 0, 1
 # By st_info.
+_UNIQUE_OBJECT = 0xA1
 _IS_NOT_LOCAL = bytes(info >> 4 != _LOCAL for info in range(256))
 _IS_GLOBAL = bytes(info >> 4 == _GLOBAL for info in range(256))
 _VERSION_INDEX, _VERSION_IS_HIDDEN = 0x7FFF, 0x8000
@@ -99,11 +100,11 @@ class Tables:
         return found
 
     def symbols(self) -> Symbols:
-        layout, count = self._layout, self._count()
+        layout, count = self._layout, len(self.infos)
         if not count:
             return Symbols((), {}, {})
         # Whole columns at a time, since a loop over the symbols would be most of all reading.
-        offsets, bindings, sections = self._columns(count)
+        offsets, bindings, sections = self._columns
         indexes: Sequence[int] = bytes(count)
         if DT.VERSYM in layout.tags:
             indexes = layout.codec.numbers(
@@ -117,8 +118,25 @@ class Tables:
         imports = self._imports([offsets[n] for n in imported], [indexes[n] for n in imported])
         return Symbols(imports, self._exports(exported), self._hidden(exported))
 
-    def _columns(self, count: int) -> tuple[Sequence[int], bytes, Sequence[int]]:
+    @property
+    def infos(self) -> bytes:
+        """Each symbol's binding and type."""
+        return self._columns[1]
+
+    def unique_objects(self) -> dict[int, str]:
+        """The variables that glibc keeps one of in a process, by their symbols' numbers."""
+        offsets, infos, sections = self._columns
+        numbers, number = [], -1
+        while (number := infos.find(_UNIQUE_OBJECT, number + 1)) >= 0:
+            if sections[number]:
+                numbers.append(number)
+        return dict(zip(numbers, self.names.at([offsets[n] for n in numbers]), strict=True))
+
+    @cached_property
+    def _columns(self) -> tuple[Sequence[int], bytes, Sequence[int]]:
         """Each symbol's name, st_info and section."""
+        if not (count := self._count()):
+            return (), b"", ()
         layout, codec, size = self._layout, self._layout.codec, self._layout.codec.symbol.size
         data = layout.read_mapped(layout.tags[DT.SYMTAB], count * size)
         info = 4 if codec.wide else 12

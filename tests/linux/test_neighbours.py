@@ -1,0 +1,246 @@
+"""A wheel that works alone must not break the other packages in its process."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.support import editing, elf_bytes
+from tests.support.cli import check, dry_run, repair, sh, tool
+from tests.support.linux import AARCH64, ARMV7L, HOST, I686, MUSL, Toolchain, returns
+from wheelfix.systems.linux.elf.binding import binding_difference, weaken
+
+CXX, CLANG = Toolchain("x86_64", "g++"), Toolchain("x86_64", "clang")
+STATIC = "-static-libstdc++"
+# It gives 42 only if its facets are found under the numbers that they were installed with.
+STREAMS = """
+#include <sstream>
+#include <locale>
+namespace {
+struct Comma : std::numpunct<char> { char do_decimal_point() const override { return ','; } };
+}
+inline int &singleton() { static int count; return count; }
+extern "C" int count() { return ++singleton(); }
+extern "C" int value() {
+    std::ostringstream text; text.imbue(std::locale(std::locale::classic(), new Comma));
+    std::wostringstream wide; text << 1.5; wide << 7;
+    return text.str() == "1,5" && wide.str() == L"7" ? 42 : -1;
+}
+"""
+EMPTY_STRINGS = """
+#include <string>
+extern "C" std::string *make() { return new std::string; }
+extern "C" int discard(std::string *text) { delete text; return 42; }
+"""
+SUBNORMAL = returns("value", "tiny / 2 == 0 ? 0 : 42").replace(
+    "int", "static volatile double tiny = 0x1p-1022; int", 1
+)
+CONSTRUCTOR = "__attribute__((constructor)) static void start(void) { %s }\n"
+SSE = "#include <pmmintrin.h>\n"
+FPCR = """static inline unsigned long get(void) {
+    unsigned long mode; __asm__ volatile("mrs %0, fpcr" : "=r"(mode)); return mode; }
+#define SET(mode) __asm__ volatile("msr fpcr, %0" : : "r"(mode))
+"""
+
+
+@pytest.fixture(scope="module")
+def streams(tmp_path_factory):
+    """The object file, since to compile it is slow."""
+    path = tmp_path_factory.mktemp("streams") / "streams.o"
+    sh(tool("g++"), "-c", "-fPIC", "-x", "c++", "-", "-o", path, input=STREAMS)
+    return path
+
+
+def linked(path, *inputs, **options):
+    return CXX.library(path, "", *inputs, soname=None, **options)
+
+
+def in_one_process(paths, expression="[each.value() for each in loaded]", mode="RTLD_LOCAL"):
+    """The first is loaded in that mode. Gives what is printed, or nothing after a crash."""
+    code = f"""if 1:
+        import ctypes, os, sys
+        first, *others = sys.argv[1:]
+        loaded = [ctypes.CDLL(first, os.{mode}), *map(ctypes.CDLL, others)]
+        print({expression})"""
+    return HOST.run(sys.executable, "-c", code, *paths).stdout.strip()
+
+
+def get_on(one, other):
+    orders = ([one, other], [other, one])
+    modes = ("RTLD_LOCAL", "RTLD_GLOBAL")
+    return {in_one_process(paths, mode=mode) for paths in orders for mode in modes} == {"[42, 42]"}
+
+
+def systems_runtime():
+    return sh(tool("g++"), "-print-file-name=libstdc++.so.6").strip()
+
+
+@pytest.mark.parametrize("options", [[], ["--ignore=runtime-clash", "--patcher=patchelf"]])
+def test_an_included_runtime_gets_on_with_the_systems(project, streams, options):
+    other = linked(project.root / "other.so", streams)
+    project.libs.mkdir(parents=True)
+    shutil.copyfile(systems_runtime(), project.libs / "libstdc++.so.6")
+    wheel = project.wheel({"demo/core.so": other})
+    outcome = repair(wheel, "-l", project.libs, "--include", "libstdc++.so.6", *options)
+    project.delete_build()
+    root = project.unpack(outcome.output)
+    assert list(root.glob("demo.libs/libstdc++-*"))
+    assert get_on(root / "demo/core.so", other)
+
+
+def test_a_runtime_that_another_tool_vendored_is_reported_and_cured(project, streams):
+    other, name = linked(project.root / "other.so", streams), "libstdc++-01234567.so.6"
+    core, copy = project.root / "core.so", project.root / name
+    sh(tool("patchelf"), "--set-soname", name, "--output", copy, systems_runtime())
+    words = ["--replace-needed", "libstdc++.so.6", name, "--set-rpath", "$ORIGIN"]
+    sh(tool("patchelf"), *words, "--output", core, other)
+    assert not get_on(core, other)
+    wheel = project.wheel({"demo/core.so": core, f"demo/{name}": copy}, platform=HOST.tag)
+    assert f"demo/{name} holds a second libstdc++" in check(wheel).says("runtime-clash", "warning")
+    assert get_on(project.unpack(repair(wheel).output) / "demo/core.so", other)
+
+
+def test_a_static_runtime_is_cured_and_the_projects_singleton_stays_one(project, streams):
+    other = linked(project.root / "other.so", streams)
+    core = linked(project.build / "core.so", streams, STATIC)
+    assert not get_on(core, other)
+    wheel = project.wheel({"demo/a.so": core, "demo/b.so": core}, platform=HOST.tag)
+    assert len(check(wheel).found("runtime-clash", "warning")) == 2
+    outcome = repair(wheel)
+    a, b = (project.unpack(outcome.output) / f"demo/{name}.so" for name in "ab")
+    assert get_on(a, other) and get_on(a, b)
+    assert in_one_process([a, b], "[each.count() for each in loaded]") == "[1, 2]"
+    changed = [
+        pair for pair in zip(core.read_bytes(), a.read_bytes(), strict=True) if len({*pair}) > 1
+    ]
+    assert set(changed) == {(0xA1, 0x21)}
+    assert {each["old"] for each in outcome.changes if each["kind"] == "binding"} == {
+        f"{len(changed)} unique"
+    }
+
+
+def test_two_copies_can_still_hand_each_other_an_empty_string(project, streams):
+    flags = ["-D_GLIBCXX_USE_CXX11_ABI=0", STATIC]
+    core = CXX.library(
+        project.build / "core.so", EMPTY_STRINGS, streams, flags=flags, language="c++"
+    )
+    root = project.unpack(repair(project.wheel({"demo/a.so": core, "demo/b.so": core})).output)
+    made = "ctypes.c_void_p(ctypes.CFUNCTYPE(ctypes.c_void_p)(('make', loaded[0]))())"
+    assert (
+        in_one_process([root / "demo/a.so", root / "demo/b.so"], f"loaded[1].discard({made})")
+        == "42"
+    )
+
+
+def test_what_shares_no_state_with_another_copy_draws_no_finding(project, streams):
+    other = linked(project.root / "other.so", streams)
+    own_facet = "#include <locale>\ntemplate std::locale::id std::numpunct<char>::id;\n"
+    own_facet += "void *facet() { return &std::numpunct<char>::id; }"
+    libraries = {
+        "demo/hidden.so": linked(
+            project.build / "hidden.so", streams, STATIC, "-Wl,--exclude-libs,ALL"
+        ),
+        "demo/bound.so": linked(
+            project.build / "bound.so", streams, STATIC, "-fuse-ld=lld", "-Wl,-Bsymbolic"
+        ),
+        "demo/user.so": CXX.library(project.build / "user.so", own_facet, streams, language="c++"),
+    }
+    assert editing.image_of(libraries["demo/user.so"]).unique_state
+    for path in libraries.values():
+        assert in_one_process([path, other]) == in_one_process([other, path]) == "[42, 42]"
+    files = {
+        "demo/tool": CXX.executable(
+            project.build / "tool", "int main() {}", streams, STATIC, "-rdynamic"
+        ),
+        # Under its own name, it is either the process's one runtime or not loaded at all.
+        "demo/lib/libstdc++.so.6": shutil.copyfile(systems_runtime(), project.build / "runtime"),
+        "demo/plain.so": linked(project.build / "plain.so", streams, rpath="$ORIGIN/lib"),
+    }
+    assert not dry_run(project.wheel(libraries | files)).found("runtime-clash")
+
+
+def test_the_proof_of_a_weakening_sees_any_other_change(tmp_path, streams):
+    old = linked(tmp_path / "old.so", streams, STATIC)
+    names = editing.image_of(old).unique_state
+
+    def difference(weakened, spoil=None):
+        weaken(new := shutil.copyfile(old, tmp_path / "new.so"), weakened)
+        if spoil:
+            elf_bytes.poke(new, elf_bytes.section_offset(new, spoil), "B", 1)
+        return binding_difference(old, new, names, is_the_only_edit=True)
+
+    assert difference(names) is None
+    assert "bindings that were asked for" in difference(names[1:])
+    assert "bindings that were asked for" in difference([*names, "_ZZ9singletonvE5count"])
+    assert "more changed" in difference(names, ".comment")
+
+
+def test_fast_math_is_reported_in_modules_and_copies_but_not_in_programs(project):
+    foo = HOST.library(project.libs / "libfoo.so", returns("foo", 42), flags=["-Ofast", "-s"])
+    core = project.user_of(foo, flags=["-ffast-math"])
+    helper = HOST.library(project.build / "libhelper.so", returns("helper", 0), flags=["-Ofast"])
+    source = returns("main", "helper()", "helper")
+    program = HOST.executable(project.build / "tool", source, helper, "-Ofast", rpath="$ORIGIN")
+    assert in_one_process([foo], "sys.float_info.min / 2") == "0.0"
+    files = {"demo/core.so": core, "demo/tool": program, "demo/libhelper.so": helper}
+    outcome = repair(project.wheel(files), "-l", project.libs)
+    found = outcome.found("process-wide", "warning")
+    assert sorted(each["file"].rpartition("/")[2][:6] for each in found) == ["core.s", "libfoo"]
+    assert all("-ffast-math" in each["message"] and not each["fixed"] for each in found)
+
+
+FAST = ["-ffast-math", "-s"]
+BUILDS = {
+    "gcc": (HOST, "", FAST),
+    "gcc, lld": (HOST, "", [*FAST, "-fuse-ld=lld"]),
+    "gcc, gold, LTO": (HOST, "", [*FAST, "-fuse-ld=gold", "-flto"]),
+    "gcc, mold": (HOST, "", [*FAST, "-fuse-ld=mold"]),
+    "gcc, packed relocations": (HOST, "", [*FAST, "-Wl,-z,pack-relative-relocs"]),
+    "clang": (CLANG, CONSTRUCTOR % "", FAST),
+    "i686": (I686, "", FAST),
+    "aarch64": (AARCH64, "", FAST),
+    "armv7l": (ARMV7L, "", FAST),
+}
+for level in ("-O0", "-O2"):
+    for name, toolchain, flags in (
+        ("gcc", HOST, []),
+        ("gcc, canary", HOST, ["-fstack-protector-all", "-mavx"]),
+        ("clang", CLANG, []),
+    ):
+        own = SSE + CONSTRUCTOR % "_MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);"
+        BUILDS[f"its own, {name} {level}"] = toolchain, own, [level, *flags]
+BUILDS["its own, exported"] = MUSL, own.replace("static void start", "void start"), ["-O2"]
+BUILDS["its own, aarch64"] = AARCH64, FPCR + CONSTRUCTOR % "SET(get() | 1 << 24);", ["-O2"]
+RESTORES = "unsigned old = _mm_getcsr(); _mm_setcsr(old | 0x8040); _mm_setcsr(old);"
+HEALTHY = {
+    "restored": (HOST, SSE + CONSTRUCTOR % RESTORES, ["-O2"]),
+    "restored, -O0": (HOST, SSE + CONSTRUCTOR % RESTORES, ["-O0"]),
+    "rounding": (HOST, SSE + CONSTRUCTOR % "_mm_setcsr(_mm_getcsr() | 0x2000);", ["-O2"]),
+    "turned off": (HOST, SSE + CONSTRUCTOR % "_mm_setcsr(_mm_getcsr() & ~0x8040);", ["-O2"]),
+    "in a function": (
+        HOST,
+        SSE + CONSTRUCTOR % "" + "void fast(void) { _mm_setcsr(_mm_getcsr() | 0x8040); }",
+        ["-O0"],
+    ),
+    "restored, aarch64": (
+        AARCH64,
+        FPCR + CONSTRUCTOR % "unsigned long old = get(); SET(old | 1 << 24); SET(old);",
+        ["-O2"],
+    ),
+    "i686": (I686, CONSTRUCTOR % "__builtin_cpu_init();", ["-O2"]),
+}
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "source", "flags", "flushes"),
+    [(*build, True) for build in BUILDS.values()] + [(*build, False) for build in HEALTHY.values()],
+    ids=[*BUILDS, *(f"healthy: {name}" for name in HEALTHY)],
+)
+def test_flush_to_zero_is_found_where_a_real_load_shows_it(
+    tmp_path, toolchain, source, flags, flushes
+):
+    path = toolchain.library(tmp_path / "libx.so", source + returns("x", 1), flags=flags)
+    sse = ["-msse2", "-mfpmath=sse"] if toolchain is I686 else []
+    witness = toolchain.library(tmp_path / "witness.so", SUBNORMAL, flags=sse)
+    assert toolchain.call(path, witness) == (0 if flushes else 42)
+    assert editing.image_of(path).flushes_to_zero == flushes

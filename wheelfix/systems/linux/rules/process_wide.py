@@ -1,0 +1,38 @@
+"""Libraries that change their whole process when they load."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.judging.rule import Rule
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.resolving.context import Context
+from wheelfix.systems.linux.elf.image import elf
+from wheelfix.systems.linux.guests import guests_among
+
+RULE = Rule(
+    name="process-wide",
+    summary="A library that turns on flush-to-zero for its whole process when it loads",
+    scope="A warning.",
+    symptom=(
+        "Other packages compute 0 for numbers below 1e-308, fail to converge, or warn that the "
+        "smallest subnormal is zero."
+    ),
+    cause="With -ffast-math or -Ofast, GCC before 13 and older clangs link in such a constructor.",
+    fix="Link it without -ffast-math, -Ofast and -funsafe-math-optimizations.",
+    rank=135,
+)
+
+
+@RULE.check(topics.FILES)
+def flush_to_zero(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for binary in guests_among(graph, [b for b in graph.shipped if elf(b).flushes_to_zero]):
+        problem = (
+            "turns on flush-to-zero when it loads, as -ffast-math makes a library do, so all other "
+            "code in the process takes very small numbers for 0"
+        )
+        remedy = (
+            "Link it without -ffast-math, -Ofast and -funsafe-math-optimizations. "
+            "Its sources may still be compiled with them."
+        )
+        yield RULE.warning(binary, problem, remedy)
