@@ -5,7 +5,11 @@ import os
 from pathlib import Path
 
 from wheelfix.errors import DISK_FULL, SHORTAGES, LimitError, StorageError, WheelfixError
+from wheelfix.model.report import PackageReport, Status
+from wheelfix.patterns import lazy_pattern
 
+# A URL that was taken for a path has lost one of its slashes.
+_CREDENTIALS = lazy_pattern(r"(\w\w:[/\\]{1,2})[^/\\\s]+@")
 _NO_MEMORY = "there is not enough memory", "Raise `ulimit -v`, or give the job more."
 _NO_DESCRIPTORS = "too many files are open", "Raise `ulimit -n`."
 _LACKS = {
@@ -49,6 +53,12 @@ def explain(error: Exception, debug: bool) -> WheelfixError:
         raise error
     remedy = "Set WHEELFIX_DEBUG=1 for a traceback, and report it as a bug."
     return WheelfixError(f"wheelfix itself failed with {error!r}", remedy)
+
+
+def report_on_failure(source: Path, failure: object) -> PackageReport:
+    """Reports get published, so this one leaves out the credentials of any URL."""
+    label, error = (_CREDENTIALS.sub(r"\1****@", t) for t in (str(source), f"{source}: {failure}"))
+    return PackageReport(Path(label), Status.ERROR, error=error)
 
 
 def _storage_error(error: OSError) -> StorageError:

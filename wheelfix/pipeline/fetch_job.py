@@ -8,11 +8,11 @@ from pathlib import Path
 from wheelfix import systems
 from wheelfix.errors import UsageError
 from wheelfix.host.pip import python_of_pip
-from wheelfix.model.report import Finding, PackageReport, Severity, Status
+from wheelfix.model.report import Finding, PackageReport, Severity
 from wheelfix.names import listing
 from wheelfix.pipeline.completeness import require_complete
 from wheelfix.pipeline.deliver import staging_in
-from wheelfix.pipeline.failures import explain
+from wheelfix.pipeline.failures import explain, report_on_failure
 from wheelfix.pipeline.fetch import fetch
 from wheelfix.pipeline.order import required_first
 from wheelfix.pipeline.requests import (
@@ -118,7 +118,7 @@ class FetchJob:
     def _fail(self, source: Path, error: Exception) -> None:
         self._has_failed = True
         failure = explain(error, debug=bool(self._run.environ.get("WHEELFIX_DEBUG")))
-        self._tell(PackageReport(source, Status.ERROR, error=f"{source}: {failure}"))
+        self._tell(report_on_failure(source, failure))
 
 
 def _is_a_note_on_an_option(finding: Finding) -> bool:

@@ -16,8 +16,8 @@ from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Progress, Workers
 from wheelfix.model.package import Contents
 from wheelfix.model.presence import Presence
-from wheelfix.model.report import PackageReport, Status
-from wheelfix.pipeline.failures import explain, shortage
+from wheelfix.model.report import PackageReport
+from wheelfix.pipeline.failures import explain, report_on_failure, shortage
 from wheelfix.pipeline.read_ahead import ReadAhead
 from wheelfix.pipeline.shelf import Shelf
 from wheelfix.settings.policy import Settings
@@ -147,7 +147,7 @@ class Run:
             failure = str(explain(error, debug=bool(self.environ.get("WHEELFIX_DEBUG"))))
         self._let_go()  # of what may have taken the room that this input lacked
         if not may_do_with_less:
-            return PackageReport(path, Status.ERROR, error=f"{path}: {failure}")
+            return report_on_failure(path, failure)
         self.shelf.takes_more = False
         self._has_threads = self._has_threads and not wants_fewer_threads
         try:
