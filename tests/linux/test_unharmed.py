@@ -6,8 +6,17 @@ import zipfile
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import repair, sh
-from tests.support.linux import HOST, executable, library, returns
+from tests.support.cli import check, repair, sh
+from tests.support.environments import in_place, record_conda_package
+from tests.support.linux import (
+    HOST,
+    OPENS_A_COMPUTED_NAME,
+    dynamic,
+    executable,
+    library,
+    opens,
+    returns,
+)
 
 READS_ITS_LAST_BYTE = r"""
 #define _GNU_SOURCE
@@ -63,3 +72,63 @@ def test_a_launcher_hands_nothing_of_pythons_to_its_program(project):
     assert sh(tool, env={}) == "42 0 unset"
     for locale in ("C", "C.UTF-8"):
         assert sh(tool, env={"LC_CTYPE": locale}) == f"42 0 {locale}"
+
+
+@pytest.mark.parametrize("holder", ["a data file", "compiled Python", "a computed name"])
+def test_a_renamed_library_is_still_at_a_path_that_wheelfix_cannot_see(project, holder):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    source = returns("value", "foo()", "foo")
+    files = {"demo/lib/libfoo.so.1": foo}
+    if holder == "a data file":
+        files["demo/plugins.json"] = '["lib/libfoo.so.1"]'
+    elif holder == "compiled Python":
+        source += 'void *ctypes(void) { return PyImport_ImportModule("ctypes"); }'
+    else:
+        source += "#include <dlfcn.h>\nvoid *load(char *path) { return dlopen(path, RTLD_NOW); }"
+    result = repair(project.wheel({"demo/core.so": project.module(source, foo)} | files)).output
+    assert any(name.startswith("demo/lib/libfoo-") for name in wheels.names(result))
+    assert HOST.call(project.unpack(result) / "demo/lib/libfoo.so.1", function="foo") == 42
+
+
+@pytest.mark.parametrize("checksum", [".libfoo.so.1.hmac", "libfoo.chk"])
+def test_a_checksum_is_not_voided_for_a_leftover_path_and_never_in_silence(project, checksum):
+    def wheel(*links):
+        foo = library(project.libs / "libfoo.so.1", returns("foo", 42), *links, rpath="/build/lib")
+        core = project.user_of(foo, rpath="$ORIGIN:/build/lib")
+        files = {"demo/core.so": core, "demo/libfoo.so.1": foo, f"demo/{checksum}": "0"}
+        return foo, project.wheel(files)
+
+    foo, healthy = wheel()
+    outcome = repair(healthy)
+    assert wheels.read(outcome.output, "/libfoo.so.1") == foo.read_bytes()
+    assert dynamic(project.unpack(outcome.output) / "demo/core.so")["rpath"] == "$ORIGIN"
+    (left,) = (finding for finding in outcome.found(severity="warning") if not finding["fixed"])
+    assert left["file"] == "demo/libfoo.so.1" and checksum in left["remedy"]
+
+    _, broken = wheel(library(project.libs / "libbar.so", returns("bar", 1)))
+    assert checksum in repair(broken, "-l", project.libs).says("host-library", "warning")
+
+
+def test_an_installed_conda_package_keeps_a_search_path_that_leads_somewhere(project):
+    vendor = library(project.root / "vendor/libplug.so", returns("plug", 42)).parent
+    prefix = project.root / "env"
+    user = library(prefix / "lib/libuser.so", OPENS_A_COMPUTED_NAME, rpath=f"{vendor}:/build/gone")
+    record_conda_package(prefix, "user", [user])
+    assert HOST.call(user) == 42
+    in_place(prefix)
+    assert HOST.call(user) == 42
+    assert dynamic(user)["rpath"] == str(vendor)
+
+
+def test_two_wheels_whose_copies_open_different_siblings_are_a_clash(project):
+    def repaired(name, value):
+        library(project.libs / "libfoo_extra.so.1", returns("extra", value))
+        foo = library(project.libs / "libfoo.so.1", opens("foo", "libfoo_extra.so.1", "extra"))
+        wheel = wheels.pack(
+            project.root / name, {f"{name}/core.so": project.user_of(foo)}, name=name
+        )
+        return repair(wheel, "-l", project.libs).output
+
+    one, twin, other = repaired("one", 1), repaired("twin", 1), repaired("other", 2)
+    check(one, "--with", twin, "--strict")
+    assert "libfoo_extra.so.1" in check(one, "--with", other).says("soname-clash", "warning")

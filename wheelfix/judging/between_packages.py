@@ -27,7 +27,8 @@ def rivalries(context: Context, graph: Graph) -> Iterator[Rivalry]:
     if not (neighbours := neighbours_of(context, graph)):
         return
     found: dict[tuple[str, str], Rivalry] = {}
-    for link in presence_of(context, graph).links:
+    own = presence_of(context, graph)
+    for link in (*own.links, *own.opened):
         if not (meant := link.library) or not _can_be_displaced(context, link, meant):
             continue
         for neighbour in neighbours:

@@ -87,6 +87,11 @@ class Image:
         """Does it call dlopen, in a format whose strings are searched for the names?"""
         return False
 
+    @property
+    def has_a_signer(self) -> bool:
+        """Is it signed with a certificate, which a repair does not have?"""
+        return False
+
     def family_of(self, name: str) -> str:
         """The stem that sibling libraries share."""
         return family(name)

@@ -12,4 +12,5 @@ class Presence(NamedTuple):
     answering: Mapping[str, Sequence[SharedObject]]  # the libraries that each name then gives
     # The libraries of other packages that any of its binaries uses: each one's owner and label.
     borrowed: frozenset[tuple[str, str]] = frozenset()
+    opened: Sequence[Link] = ()  # what its vendored copies may open under a plain name
     is_always_first: bool = False  # it is Python itself

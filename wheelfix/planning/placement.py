@@ -1,13 +1,15 @@
 """Where each binary goes: copies into a folder of their own, and moves within the package."""
 
+import hashlib
 import posixpath
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from wheelfix.errors import UnfixableError
+from wheelfix.judging.hook_sites import outermost_init
 from wheelfix.model.fixes import Bind, Fix, Rename, Ship, ShipFiles, Symlink
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
-from wheelfix.names import with_hash
+from wheelfix.names import normalise_project, with_hash
 from wheelfix.planning.fingerprints import Fingerprints
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.mentions import is_sibling
@@ -15,10 +17,11 @@ from wheelfix.resolving.own_names import (
     can_be_needed_by_path,
     has_a_sure_namesake,
     is_named_in_a_binary,
-    may_be_opened,
+    may_open_its_libraries,
     newly_reached,
     why_it_keeps_its_name,
 )
+from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import LibraryRole
 
 
@@ -40,6 +43,7 @@ class Placement:
         self._kept_sonames: set[str] = set()
         self._preferred: dict[str, str] = {}
         self._merged: dict[str, str] = {}  # identical copies that become symlinks
+        self._salt = ""
         self.moved: dict[str, str] = {}
         self.scripts: list[SharedObject] = []  # those that move, and leave a launcher
         self.forwarded: list[SharedObject] = []  # those that are renamed, and leave a forwarder
@@ -79,11 +83,15 @@ class Placement:
             self.moved[library.path] = library.path  # only the name inside it has to change
             return
         self.moved[library.path] = f"{library.directory}/{self._hashed(library)}"
-        if may_be_opened(context, library):
+        if self._may_be_opened or is_named_in_a_binary(context, library):
             self.forwarded.append(library)
         # RTLD_NOLOAD finds it only by its SONAME.
         if is_named_in_a_binary(context, library) and not has_a_sure_namesake(context, library):
             self._kept_sonames.add(library.path)
+
+    @cached_property
+    def _may_be_opened(self) -> bool:
+        return may_open_its_libraries(self._context)
 
     def _replaces_the_systems(self, name: str, copy: SharedObject) -> bool:
         """Under the same name, it would be used only if the system's were not loaded yet."""
@@ -176,7 +184,22 @@ class Placement:
         return binary.member.sha256 or self._digests.get(binary.path, "")
 
     def fingerprint(self, library: SharedObject) -> str:
-        return self._fingerprints.of(library)
+        fingerprint = self._fingerprints.of(library)
+        if self._salt and library.location is Location.COPY:
+            return hashlib.sha256(f"{self._salt} {fingerprint}".encode()).hexdigest()
+        return fingerprint
+
+    def name_copies_for_this_project(self) -> None:
+        """All of them, so that none is served by another wheel's while its own needs are not."""
+        self._salt = normalise_project(self._contents.project)
+        self._hashed_names.clear()
+
+    def is_in_a_shared_folder(self, path: str) -> bool:
+        """Could another wheel install a file at this path, and remove it when it goes?"""
+        contents = self._contents
+        if not contents.site_packages or is_under(path, self._context.copies_directory(True)):
+            return False
+        return not outermost_init(contents, path)
 
     def _hashed(self, library: SharedObject) -> str:
         if library.path not in self._hashed_names:

@@ -6,8 +6,17 @@ from dataclasses import replace
 
 from wheelfix.errors import UnfixableError
 from wheelfix.judging.verdict import Verdict
-from wheelfix.model.fixes import Fix, Proposal, Remove, Retag, RewriteMetadata, Symlink
-from wheelfix.model.graph import Graph
+from wheelfix.model.fixes import (
+    BinaryFix,
+    DropSearchPath,
+    Fix,
+    Proposal,
+    Remove,
+    Retag,
+    RewriteMetadata,
+    Symlink,
+)
+from wheelfix.model.graph import Graph, Location
 from wheelfix.model.package import Contents, Member, Revision
 from wheelfix.model.plan import GeneratedFile, Plan
 from wheelfix.model.report import Severity
@@ -20,6 +29,7 @@ from wheelfix.planning.record import wanted_record
 from wheelfix.planning.shipping import outdated_bytecode, shipped_files
 from wheelfix.planning.stand_ins import stand_in
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.seals import seal_of
 
 
 def make_plan(verdict: Verdict, digests: Mapping[str, str]) -> tuple[Plan, Sequence[Proposal]]:
@@ -40,7 +50,32 @@ def make_plan(verdict: Verdict, digests: Mapping[str, str]) -> tuple[Plan, Seque
                 raise first from None
             proposals = fewer
         else:
-            return _with_metadata(context, graph, fixes, plan), proposals
+            spared = _sparing_seals(context, plan, proposals)
+            if spared == list(proposals):
+                return _with_metadata(context, graph, fixes, plan), proposals
+            proposals = spared
+
+
+def _sparing_seals(context: Context, plan: Plan, proposals: Sequence[Proposal]) -> list[Proposal]:
+    """A leftover search path is not worth a signature or a checksum that no repair can renew."""
+    untidy: set[str] = set()
+    faulty: set[str] = set()
+    for proposal in proposals:
+        for fix in proposal.fixes:
+            if isinstance(fix, BinaryFix):
+                is_error = proposal.finding.severity is Severity.ERROR
+                only_tidies = isinstance(fix, DropSearchPath) and not is_error
+                (untidy if only_tidies else faulty).add(fix.binary.label)
+    spared, untidy = list(proposals), untidy - faulty
+    for edit in plan.edits:
+        binary = edit.source
+        if binary.label not in untidy or binary.location is not Location.PACKAGE or edit.strip:
+            continue
+        if seal := seal_of(context.contents, binary):
+            problem = f"is left as it is, since an edit would void {seal}"
+            refusal = UnfixableError(problem, "Link it without that path.", file=binary.label)
+            spared = [_without_optional_fixes(proposal, refusal) for proposal in spared]
+    return spared
 
 
 def _without_optional_fixes(proposal: Proposal, refusal: UnfixableError) -> Proposal:

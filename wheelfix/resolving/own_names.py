@@ -6,7 +6,7 @@ another wheel had loaded first.
 
 from collections.abc import Iterable
 
-from wheelfix.model.binary import Role
+from wheelfix.model.binary import Image, Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.report import Route
@@ -14,6 +14,8 @@ from wheelfix.names import normalise_project, without_hashes
 from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
+
+_ONLY_PYTHON = (".py", ".pyi", "/py.typed")
 
 
 def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list[SharedObject]:
@@ -87,10 +89,21 @@ def is_named_in_a_binary(context: Context, library: SharedObject) -> bool:
     return any(map(context.own_mentions.may_name, context.names_of(library)))
 
 
-def may_be_opened(context: Context, library: SharedObject) -> bool:
-    """Could anything but a header of the package's binaries lead to it?"""
+def may_open_its_libraries(context: Context) -> bool:
+    """Could anything but a header of the package's binaries lead to one of its libraries?"""
     contents = context.contents
-    if contents.looks_for_files or context.companions or contents.has_headers:
+    if contents.looks_for_files or context.companions or not context.files.has_modules:
         return True
-    is_for_others = not context.files.has_modules
-    return is_for_others or is_named_in_a_binary(context, library)
+    if any(_may_work_out_a_path(binary.image) for binary in context.files.own):
+        return True
+    # Headers, settings, scripts and lists of plugins are not read.
+    others = (member.name for member in contents.members.values() if not member.binary)
+    return not all(
+        name.endswith(_ONLY_PYTHON) or name.startswith(f"{contents.info_directory}/")
+        for name in others
+    )
+
+
+def _may_work_out_a_path(image: Image) -> bool:
+    """Compiled Python, as from Cython, can import ctypes, and may keep its strings compressed."""
+    return image.calls_dlopen or any(n.startswith("PyImport_") for n in image.import_names)

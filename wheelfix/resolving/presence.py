@@ -3,16 +3,26 @@
 from collections.abc import Sequence
 
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, last_links_of, links_of
+from wheelfix.model.graph import (
+    Graph,
+    Link,
+    LoadGroup,
+    Location,
+    SharedObject,
+    last_links_of,
+    links_of,
+)
 from wheelfix.model.presence import Presence
-from wheelfix.names import normalise_project
+from wheelfix.names import normalise_project, without_hashes
 from wheelfix.resolving.context import Context
 
 
 def presence_of(context: Context, graph: Graph) -> Presence:
     others = (k.library for k in graph.links if k.library and k.leads_to(Location.COMPANION))
     borrowed = frozenset((normalise_project(each.owner), each.label) for each in others)
-    found = _presence(context, context.contents.project, imports_of(context, graph))
+    imports = imports_of(context, graph)
+    opened = _opened_by_copies(graph, imports)
+    found = _presence(context, context.contents.project, imports, opened)
     return found._replace(borrowed=borrowed)
 
 
@@ -45,15 +55,31 @@ def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
     ]
 
 
-def _presence(context: Context, project: str, groups: Sequence[LoadGroup]) -> Presence:
+def _opened_by_copies(graph: Graph, imports: Sequence[LoadGroup]) -> list[Link]:
+    """A copy has a hash in its name, but the sibling that it opens cannot have one."""
+    roots = {group.root for group in imports}
+    return [
+        link
+        for link in graph.links
+        if link.opened
+        and link.leads_to(Location.PACKAGE)
+        and link.requester.root.binary in roots
+        and without_hashes(link.user.file_name) != link.user.file_name
+    ]
+
+
+def _presence(
+    context: Context, project: str, groups: Sequence[LoadGroup], opened: Sequence[Link] = ()
+) -> Presence:
     links = {(link.user, link.name): link for link in (*links_of(groups), *last_links_of(groups))}
     answering: dict[str, dict[SharedObject, None]] = {}
     for group in groups:
         for name in context.loader.names_for(group.entry, None):
             answering.setdefault(name, {})[group.entry] = None
-    for link in links.values():
+    for link in (*links.values(), *opened):
         # A copy gets a hashed name, and what is only promised cannot be compared.
         if (library := link.library) and library.location not in (Location.COPY, Location.PROMISED):
             for name in context.loader.names_for(library, link.name):
                 answering.setdefault(name, {})[library] = None
-    return Presence(project, list(links.values()), {k: list(v) for k, v in answering.items()})
+    by_name = {name: list(libraries) for name, libraries in answering.items()}
+    return Presence(project, list(links.values()), by_name, opened=opened)

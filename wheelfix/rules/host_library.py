@@ -1,6 +1,5 @@
 """Libraries that cannot work as copies."""
 
-import os
 import posixpath
 from collections.abc import Iterator
 
@@ -8,14 +7,16 @@ from wheelfix.judging import topics
 from wheelfix.judging.advice import glob_option
 from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.plan import Plan
 from wheelfix.model.report import Route
 from wheelfix.resolving.context import Context
+from wheelfix.resolving.seals import checksum_of
 
 RULE = Rule(
     name="host-library",
     summary="A library that cannot work as a copy, and so is left to the user's machine",
-    scope="A warning. Also a copy that checks its own file.",
+    scope="A warning. Also an edited library that checks its own file.",
     symptom="With a copy, a crash in MPI_Init or in the first GL call; or a FIPS self-test fails.",
     cause=(
         "Its plugins or drivers load the machine's own build beside the copy. Or it looks for a "
@@ -24,9 +25,6 @@ RULE = Rule(
     fix="Tell users what to install. --exclude accepts that, and --include copies it all the same.",
     rank=115,
 )
-
-# Where a library's checksum is kept, from its own directory.
-_CHECKSUMS = (".{name}.hmac", "{name}.hmac", "fipscheck/{name}.hmac", "{stem}.chk")
 
 
 def is_left_unasked(context: Context, link: Link) -> bool:
@@ -50,7 +48,7 @@ def left_to_the_host(context: Context, link: Link) -> Iterator[Proposal]:
 @RULE.check(topics.FILES)
 def checks_itself(context: Context, graph: Graph) -> Iterator[Proposal]:
     for copy in graph.shipped:
-        if copy.location is Location.COPY and (checksum := _checksum_of(copy)):
+        if copy.location is Location.COPY and (checksum := checksum_of(context.contents, copy)):
             problem = f"checks itself against {checksum}, so a copy fails that test in FIPS mode"
             name = posixpath.basename(copy.image.linkage.name or copy.label)
             remedy = (
@@ -59,12 +57,10 @@ def checks_itself(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.warning(copy, problem, remedy, subject=checksum)
 
 
-def _checksum_of(library: SharedObject) -> str:
-    soname = posixpath.basename(library.image.linkage.name or "")
-    for path in (library.label, library.path, f"{library.directory}/{soname}"):
-        directory, name = posixpath.split(path)
-        for pattern in _CHECKSUMS:
-            file = pattern.format(name=name, stem=name.partition(".")[0])
-            if name and os.path.isfile(f"{directory}/{file}"):
-                return f"{directory}/{file}"
-    return ""
+@RULE.check_each(topics.PLAN)
+def voided_checksums(context: Context, plan: Plan) -> Iterator[Proposal]:
+    for library in (edit.source for edit in plan.edits if edit.source.location is Location.PACKAGE):
+        if checksum := checksum_of(context.contents, library):
+            problem = f"checks itself against {checksum}, which the repair's edit voids"
+            remedy = "Make that checksum again from the result, or it fails its test in FIPS mode."
+            yield RULE.warning(library, problem, remedy, subject=checksum)

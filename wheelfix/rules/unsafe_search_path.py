@@ -1,5 +1,6 @@
 """Search paths that should not be there."""
 
+import os
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
@@ -35,11 +36,16 @@ def unsafe_entry(context: Context, search_path: SearchPath) -> Iterator[Proposal
         what = f"the relative search path {entry}" if entry else "an empty search path entry"
         problem = f"has {what}, which makes the loader search the working directory"
         severity = error_if(bool(entry) or context.loader.searches_empty_entry)
-    elif _is_left_by_the_build(context, binary, entry):
+    elif not _is_left_by_the_build(context, binary, entry):
+        return
+    elif _may_be_in_use(context, entry):
+        problem = f"searches {entry}, which is outside the environment"
+        remedy = "It exists here and may be in use, so `wheelfix repair` keeps it."
+        yield RULE.warning(binary, problem, remedy, subject=entry)
+        return
+    else:
         problem = f"searches {entry}, a directory of the build machine"
         severity = Severity.WARNING
-    else:
-        return
     fix = DropSearchPath(binary, entry)
     yield RULE.found(severity, binary, problem, REMOVES_IT, fix, subject=entry)
 
@@ -59,6 +65,12 @@ def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) ->
         return True
     directory, sysroot = context.loader.fixed_part(entry), context.options.sysroot or ""
     return not any(map(context.tree.is_directory, (directory, sysroot + directory)))
+
+
+def _may_be_in_use(context: Context, entry: str) -> bool:
+    """An installed package runs on this machine, where dlopen may find something by the entry."""
+    directory = context.loader.fixed_part(entry)
+    return context.traits.is_installed and entry.startswith("/") and os.path.isdir(directory)
 
 
 def _leads_somewhere(context: Context, binary: SharedObject, entry: str) -> bool:

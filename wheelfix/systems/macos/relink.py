@@ -55,9 +55,14 @@ def _bring_copies_nearer(placement: Placement, draft: Draft, attempt: int) -> bo
     """Where a header is too tight, its copies move beside it, then get shorter names."""
     libraries = filter(None, (binding.link.library for binding in draft.bindings))
     copies = [b for b in libraries if b.location is Location.COPY and not placement.keeps_name(b)]
+    is_shared = placement.is_in_a_shared_folder(draft.path)
+    if is_shared:
+        placement.name_copies_for_this_project()
     for copy in copies:
         short = placement.fingerprint(copy)[:4]
-        names = (copy.file_name, f"{short}.dylib", short)
+        names = [f"{short}.dylib", short]
+        if not is_shared:
+            names.insert(0, copy.file_name)
         if attempt > len(names):
             return False
         placement.prefer(copy, f"{posixpath.dirname(draft.path)}/{names[attempt - 1]}")

@@ -63,9 +63,10 @@ class MacNaming(UnixNaming):
 def _main_package(contents: Contents) -> str | None:
     """As delocate chooses: the package named after the project, or else the first."""
     packages = []
-    for path in contents.members:
+    for path, member in contents.members.items():
         top, _, rest = path.removeprefix(f"{contents.site_packages}/").partition("/")
-        if rest == "__init__.py":
+        # In a namespace, the copies of two projects would overwrite each other.
+        if rest == "__init__.py" and not (member.python and member.python.is_shared):
             packages.append(top)
     project = normalise_project(contents.project)
     return min(sorted(packages), key=lambda top: normalise_project(top) != project, default=None)

@@ -29,6 +29,9 @@ def relink(drafts: Drafts) -> Plan:
         if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(context, link):
             placement.keep_name(link.provider.binary, posixpath.basename(link.provider.path))
     deployment = Deployment(drafts, partial(_file_name, drafts))
+    if any(placement.is_in_a_shared_folder(new.path) for _, new in deployment.new_files.values()):
+        placement.name_copies_for_this_project()
+        deployment = Deployment(drafts, partial(_file_name, drafts))
     changes = _changes(drafts, links)
     for binary, additions in deployment.additions.items():
         changes[binary] = changes.get(binary, Changes())._replace(additions=additions)

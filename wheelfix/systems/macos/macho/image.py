@@ -45,6 +45,10 @@ class MachOImage(Image):
         """A bundle has no install name."""
         return super().is_linkable and bool(self.linkage.name)
 
+    @property
+    def has_a_signer(self) -> bool:
+        return self.signature is Signature.IDENTITY
+
     def c_names_from_anywhere(self) -> list[str]:
         return [name.removeprefix("_") for name in self.from_anywhere]
 

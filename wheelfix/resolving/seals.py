@@ -1,0 +1,37 @@
+"""What vouches for a binary's bytes, and is void once they change."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+
+from wheelfix.model.graph import Location, SharedObject
+from wheelfix.model.package import Contents
+
+# Where a library that tests itself in FIPS mode keeps its checksum, from its own directory.
+_CHECKSUMS = (".{name}.hmac", "{name}.hmac", "fipscheck/{name}.hmac", "{stem}.chk")
+
+
+def seal_of(contents: Contents, binary: SharedObject) -> str:
+    """As in "its signature". Empty where an edit voids nothing that a repair cannot renew."""
+    if any(image.has_a_signer for image in binary.images):
+        return "its signature"
+    checksum = checksum_of(contents, binary)
+    return checksum and f"the checksum in {checksum}"
+
+
+def checksum_of(contents: Contents, library: SharedObject) -> str:
+    """The file that it checks itself against: of this machine for a copy, or else a member."""
+    for path in _checksum_paths(library):
+        if library.location is Location.COPY and os.path.isfile(path):
+            return path
+        if library.location is Location.PACKAGE and path in contents.members:
+            return contents.members[path].name
+    return ""
+
+
+def _checksum_paths(library: SharedObject) -> Iterator[str]:
+    soname = posixpath.basename(library.image.linkage.name or "")
+    for path in (library.label, library.path, f"{library.directory}/{soname}"):
+        directory, name = posixpath.split(path)
+        for pattern in _CHECKSUMS if name else ():
+            yield f"{directory}/{pattern.format(name=name, stem=name.partition('.')[0])}"
