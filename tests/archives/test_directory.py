@@ -101,15 +101,15 @@ def test_members(root, tmp_path, library):
         "lib/b.so": (True, sha256(library), None),
         "lib/longer.so": (True, "", None),
         "lib/twin.so": (True, sha256(library), "lib/a.so"),
-        "out": (False, "", None),
+        "out/c.so": (True, sha256(library), None),
     }
-    assert contents.members[str(root / "out")].link == str(tmp_path / "outside")
+    assert contents.members[str(root / "out/c.so")].real_path == str(tmp_path / "outside/c.so")
     assert directory.originals(["lib/a.so"], tmp_path) == {"lib/a.so": root / "lib/a.so"}
 
 
 def test_one_binary(root, tmp_path):
-    (tmp_path / "alias.so").symlink_to(root / "lib/a.so")
-    contents = read(tmp_path / "alias.so").contents
+    (root / "lib/alias.so").symlink_to("a.so")
+    contents = read(root / "lib/alias.so").contents
     assert (contents.traits, contents.root) == (BINARY, str(root / "lib"))
     assert [member.name for member in contents.members.values()] == ["a.so"]
 

@@ -61,7 +61,7 @@ def test_a_library_that_comes_with_an_import_is_no_error(tmp_path, tensor):
     assert check(venv.directory, "--test").rules("warning") == {"unreachable-library"}
 
 
-@pytest.mark.parametrize("part", ["venv", "."])
+@pytest.mark.parametrize("part", ["venv", "venv/lib"])
 def test_links_stay_within_a_project_and_go_with_it(tmp_path, part):
     shared = foo(tmp_path, "both", 42, "libfoo-0123abcd.so.1")
     twice = {"one/libfoo.so": shared}
@@ -251,10 +251,3 @@ def test_only_what_its_publisher_left_out_makes_a_part_optional(
     )
     outcome = check(wheels.unpack(wheel, tmp_path / "site"), expect=expect)
     assert lacking in outcome.says("missing-library", "error" if expect else "warning")
-
-
-def test_files_that_are_links_into_a_cache_are_said_to_be_unexamined(tmp_path, tensor):
-    site = wheels.unpack(tensor[0], tmp_path / "site")
-    (core := site / "tensor/core.so").rename(tmp_path / "cached.so")
-    core.symlink_to(tmp_path / "cached.so")
-    assert "only a symlink for tensor/core.so" in run("check", site).stdout

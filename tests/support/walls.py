@@ -28,7 +28,7 @@ _SYSTEM_WORDS = re.compile(
     r"(?i)(?<![a-z])(elf|mach-?o|glibc|musl(linux)?|dyld|(many)?linux|mac_?osx?|osx|windows)"
     r"(?![a-z])"
     r"|\$\{?ORIGIN|@(rpath|loader_path|executable_path)|\.(so|dylib|dll|pyd)\b"
-    r"|\b(DT|LC)_(?!ALL|CTYPE)|LD_LIBRARY_PATH"
+    r"|\b(DT|LC)_(?!ALL|CTYPE|MESSAGES)|LD_LIBRARY_PATH"
 )
 _WORD_BREAK = re.compile(r"(?<=[A-Za-z])(?=[A-Z][a-z])")  # in a class's name
 _MAY_NAME_A_SYSTEM = {

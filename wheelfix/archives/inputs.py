@@ -48,7 +48,9 @@ def _packages_in(directory: Path, results: Path | None) -> list[Path]:
 
 
 def _is_passed_over(folder: Path, results: Path | None) -> bool:
-    return folder.name.startswith(STAGING_PREFIX) or Path(os.path.realpath(folder)) == results
+    if folder.name.startswith(STAGING_PREFIX):
+        return True
+    return results is not None and os.path.isdir(results) and folder.samefile(results)
 
 
 def is_binary_file(path: str) -> bool:

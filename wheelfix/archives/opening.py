@@ -20,7 +20,11 @@ def open_wheel(path: Path, settings: Settings, workers: Workers) -> Wheel:
 
 
 def open_package(
-    path: Path, settings: Settings, workers: Workers, environ: Mapping[str, str]
+    path: Path,
+    settings: Settings,
+    workers: Workers,
+    environ: Mapping[str, str],
+    to_repair: bool = False,
 ) -> Package:
     if not path.exists():
         remedy = "Check the path."
@@ -39,4 +43,9 @@ def open_package(
         return CondaPackage(path, settings.limits(path.name.rsplit("-", 2)[0]), workers, prefix)
     from wheelfix.archives.directory.package import Directory
 
-    return Directory(path, settings.limits(), workers, prefix, options.package, environ)
+    protection = None
+    if to_repair:
+        from wheelfix.archives.directory.protection import Protection
+
+        protection = Protection(options, environ)
+    return Directory(path, settings.limits(), workers, prefix, options.package, environ, protection)

@@ -71,8 +71,8 @@ COMMANDS = {
             "in_place",
             "verbose",
         ),
-        # An index refuses a wheel that has a local version.
-        not_from_pyproject=("local_version",),
+        # An index refuses a wheel that has a local version. CEP 22 lets no override be a default.
+        not_from_pyproject=("local_version", "override_frozen"),
     ),
     "check": Command(
         "Find what would stop each package from loading on a clean machine.",
@@ -118,6 +118,7 @@ COMMANDS = {
         idle=(
             *(Group.MACOS, *_FOR_WRITING, "plat", "prefix", "package", "ship"),
             *("allow_pure_python_wheel", "lib_sdir", "licences", "link_duplicates"),
+            *("override_frozen", "break_system_packages"),
         ),
     ),
     "merge": Command(

@@ -26,6 +26,8 @@ _SHARES = {"RLIMIT_AS": (256 << 20, 160 << 20), "RLIMIT_NOFILE": (16, 8)}
 # The status of a child process that wrote past the limit on the size of a file.
 FILE_TOO_LARGE_STATUS: int | None = None
 _NO_WAITING = 0
+# On Windows, 0o700 makes an ACL that the files keep when they are renamed out of the folder.
+STAGING_MODE = 0o777 if sys.platform == "win32" else 0o700
 if sys.platform != "win32":
     FILE_TOO_LARGE_STATUS, _NO_WAITING = -signal.SIGXFSZ, os.O_NONBLOCK
 _seeking = threading.Lock()  # Windows' Python cannot read at an offset in one step
@@ -128,7 +130,13 @@ def flush_to_disk(path: Path) -> None:
 def lock(file: IO[Any], *, wait: bool) -> None:
     """Hold the file until it is closed. Raises OSError where that cannot be done."""
     if sys.platform == "win32":
-        raise OSError(errno.ENOLCK, "No lock is needed: a file that is open cannot be removed")
+        import msvcrt
+
+        try:
+            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            raise BlockingIOError(errno.EAGAIN, "Another process holds it") from None
+        return
     import fcntl
 
     fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -25,7 +25,7 @@ def staging_directory(parent: Path) -> Iterator[Path]:
                 held.enter_context(open(os.devnull, "rb"))
             with stopping.unbroken():
                 stopping.directories.add(directory)
-                directory.mkdir(mode=0o700)
+                directory.mkdir(mode=os_calls.STAGING_MODE)
             lock = held.enter_context(open(directory / "unlocked", "w"))
             # The lock gets its name only once it is held, so no sweep can take a live directory.
             with suppress(OSError):  # some cluster file systems have no locks

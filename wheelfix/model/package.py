@@ -75,6 +75,18 @@ class Member:
     # Another member that is the same file on disk or in the archive.
     hard_link_to: str | None = None
     python: PythonSource | None = None  # only in a wheel, where it bears on native code
+    # Where it really is, if a symlink that leads out of a directory shows it at its path.
+    real_path: str = ""
+
+
+class Unread(NamedTuple):
+    """A folder or a symlink of a directory that may have binaries, and that was not read."""
+
+    name: str
+    why: str  # reads on from the name
+    real_path: str = ""  # of a symlink
+    may_be_named: bool = False  # as an input of its own
+    is_lost: bool = False  # an installer linked to a file of its cache, and that is gone
 
 
 @structure()
@@ -118,6 +130,11 @@ class Environment:
     @cached_property
     def by_folded_name(self) -> Mapping[str, str]:
         return {name.casefold(): name for name in self.owners}
+
+    @cached_property
+    def linked(self) -> Mapping[str, str]:
+        """The path of each binary that was read through a symlink, by its real one."""
+        return {member.real_path: path for path, member in self.read.items() if member.real_path}
 
     @property
     def top(self) -> str:
@@ -164,6 +181,7 @@ class Contents:
     info_directory: str = ""  # the name of a wheel's .dist-info
     host: Member | None = None  # the program of the Python that imports it, once it is installed
     import_paths: tuple[str, ...] = ()  # of an environment: each site-packages with a project
+    unread: tuple[Unread, ...] = ()  # of a directory
     # For the rare question that needs a member's bytes. None where the members are on disk.
     read_member: Callable[[Member], bytes] | None = field(default=None, compare=False, repr=False)
 

@@ -31,8 +31,14 @@ class Move(NamedTuple):
 
 
 def output_directory(package: Package, options: Options) -> Path:
+    if isinstance(package, Archive) and not options.in_place:
+        return Path(options.wheel_dir)
     if isinstance(package, Archive):
-        return package.path.parent if options.in_place else Path(options.wheel_dir)
+        from wheelfix.archives.directory.protection import require_outside_caches
+
+        # Where the input is a symlink, the result takes the place of that, and not of its file.
+        require_outside_caches(Path(os.path.realpath(package.path.parent)))
+        return package.path.parent
     if not options.in_place:
         raise UsageError(
             f"a {package.contents.traits.noun} can only be repaired where it is",
@@ -110,6 +116,30 @@ def committing(run: Run, along: Sequence[Move] = ()) -> Iterator[None]:
                 os.replace(ready, final)
 
 
+def _why_it_must_stay(run: Run, options: Options, final: Path, staging: Path) -> str | None:
+    """What the file that has a result's name is to this call, by whichever path or mount."""
+    if not os.path.exists(final):
+        return None
+    given = [*map(str, run.inputs), *options.with_wheels]
+    for path, reason in (dict.fromkeys(given, "an input") | run.protected).items():
+        if os.path.isfile(path) and _would_replace(final, Path(path), staging):
+            return reason
+    return None
+
+
+def _would_replace(final: Path, file: Path, staging: Path) -> bool:
+    # Two mounts of one folder may differ in their device numbers, but both show what is staged.
+    is_beside = os.path.lexists(file.parent / staging.name) and final.parent.samefile(
+        staging.parent
+    )
+    if is_beside and os.path.lexists(twin := file.with_name(final.name)) and twin.samefile(file):
+        return True
+    if not final.samefile(file):
+        return False
+    is_another_hard_link = final.lstat().st_nlink > 1 and not final.is_symlink()
+    return not is_another_hard_link or final.parent.samefile(file.parent)
+
+
 def deliver(
     run: Run,
     archive: Archive,
@@ -120,7 +150,7 @@ def deliver(
 ) -> Delivery:
     size, source = written.stat().st_size, archive.path
     replaces_input = options.in_place and final == source
-    reason = None if replaces_input else run.protected.get(os.path.realpath(final))
+    reason = None if replaces_input else _why_it_must_stay(run, options, final, written.parent)
     if reason and final.exists() and not filecmp.cmp(written, final, shallow=False):
         remedy = "Write to another directory with --wheel-dir, or pass --in-place."
         raise UsageError(f"its result would replace {final}, which is {reason}", remedy)

@@ -64,7 +64,7 @@ def _tested(run: Run, package: Package, verdict: Verdict, report: PackageReport)
 
 
 def repair_one(run: Run, path: Path) -> PackageReport:
-    with run.open(path) as package:
+    with run.open(path, to_repair=True) as package:
         verdict = judge_package(run, package)
         found = summarise(path, verdict)
         try:

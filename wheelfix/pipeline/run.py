@@ -88,13 +88,14 @@ class Run:
         return Workers(self.settings.options().jobs, self._progress, self._has_threads)
 
     @contextmanager
-    def open(self, path: Path) -> Iterator[Package]:
+    def open(self, path: Path, to_repair: bool = False) -> Iterator[Package]:
         try:
             package = self._opened_ahead(path)
             if not package and path.is_file():
                 self.watch.add(path)
             with package.workers if package else self.workers() as workers:
-                package = package or open_package(path, self.settings, workers, self.environ)
+                if not package:
+                    package = open_package(path, self.settings, workers, self.environ, to_repair)
                 with closing(package), workers:  # they stop before what they read is closed
                     for file, status in package.files_read().items():
                         self.watch.add(file, status)

@@ -132,6 +132,8 @@ class Drafts:
     def _apply(self, draft: Draft, fix: BinaryFix) -> None:
         if isinstance(fix, Bind):
             draft.bindings.append(self._binding(draft, fix))
+            # Its search paths may be right already, once it lies where its symlink does.
+            draft.is_written |= fix.holder.path == draft.binary.member.real_path
         elif isinstance(fix, AddSearchPaths):
             draft.extra_paths += self._extra_paths(draft, fix)
         elif isinstance(fix, Unlink):
@@ -181,6 +183,8 @@ class Drafts:
     def _start(self, draft: Draft, holder: Mapped) -> str:
         """Through a symlink, a relative search path starts at the link."""
         start, binary = posixpath.dirname(draft.path), holder.binary
+        if holder.path == binary.member.real_path:
+            return start  # the repaired file takes the place of the link
         if binary.location is Location.PACKAGE and not self.placement.is_moved(binary):
             return self.context.tree.resolve(holder.directory) or start
         return start

@@ -3,14 +3,28 @@
 import os
 from pathlib import Path
 
-from wheelfix.errors import as_storage_error
+from wheelfix.errors import UsageError, as_storage_error, if_readable
+from wheelfix.host.os_calls import open_regular
 from wheelfix.host.staging import publish, staging_directory
 from wheelfix.model.report import Report
 from wheelfix.report.html.page import render_html
 from wheelfix.report.json import render_json
 from wheelfix.report.markdown import render_markdown
+from wheelfix.systems import looks_like_binary
 
 _RENDERERS = {".json": render_json, ".html": render_html, ".md": render_markdown}
+
+
+def _require_no_input(path: Path, final: Path) -> None:
+    """By what it holds, since a symlink or a mount may give a package any name."""
+    is_a_record = final.parent.name == "conda-meta" or final.parent.suffix == ".dist-info"
+    with if_readable(), open_regular(final) as file:
+        head = file.read(4)
+        if is_a_record or head.startswith((b"PK\3\4", b"BZh")) or looks_like_binary(head):
+            raise UsageError(
+                f"the report {path} would replace {final}, which is a package or a part of one",
+                "Give --report another name.",
+            )
 
 
 def write_report(report: Report, path: Path) -> None:
@@ -18,6 +32,7 @@ def write_report(report: Report, path: Path) -> None:
     final = Path(os.path.realpath(path))
     problem = f"the report {path} cannot be written"
     with as_storage_error(problem, "Check the path and the free space."):
+        _require_no_input(path, final)
         final.parent.mkdir(parents=True, exist_ok=True)
         with staging_directory(final.parent) as staging:
             (staging / "report").write_text(text, encoding="utf-8", newline="\n")

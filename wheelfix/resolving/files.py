@@ -8,6 +8,7 @@ from functools import cached_property
 
 from wheelfix.errors import DamagedBinaryError, as_storage_error
 from wheelfix.host.machine import Machine
+from wheelfix.host.paths import real_path
 from wheelfix.host.watch import Watch
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
@@ -143,7 +144,9 @@ class Files:
         if not on_disk or not (member := self._disk.member(on_disk)):
             return None, outside
         if name := self._installation.name_in_environment(on_disk):
-            return Member(name, real, member.size, binary=member.binary), Location.COMPANION
+            behind = real_path(on_disk) if os.path.islink(on_disk) and real == on_disk else ""
+            member = Member(name, real, member.size, binary=member.binary, real_path=behind)
+            return member, Location.COMPANION
         label = posixpath.normpath(path)
         return Member(label, real, member.size, 0o755, binary=member.binary), outside
 

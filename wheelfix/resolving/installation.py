@@ -44,7 +44,7 @@ class Installation:
         if environment := subject.environment:
             self._directory = environment.top
             self._mount = subject.root if subject.root == self._directory else PREFIX
-        self.tree = Tree({**members, **subject.members}, self._directory or None, options.sysroot)
+        self.tree = Tree({**members, **subject.members}, subject.environment, options.sysroot)
 
     @property
     def is_complete(self) -> bool:

@@ -58,7 +58,7 @@ class Resolver:
     def loaded(self, binary: SharedObject, path: str, parent: Mapped | None) -> Mapped:
         """A library as the loader knows it, once it has opened it by this path."""
         if self.context.loader.resolves_symlinks:
-            path = binary.path
+            path = binary.member.real_path or binary.path
         elif len(path) > _LONGEST_SPELLING and "/." in path:
             # Down a chain, each relative search path is added to the spelling of the one before.
             directory, name = posixpath.split(path)
@@ -176,6 +176,9 @@ class Resolver:
             return context.asked_for(attempt.entry)
         if context.sees_this_machine or is_under(path, context.contents.root):
             return True
+        is_behind_a_link = bool(attempt.holder.member.real_path)
+        if is_behind_a_link and is_under(context.tree.resolve(path) or "", context.contents.root):
+            return True  # its neighbour in a cache, which the package links to as well
         if attempt.holder.location is Location.SITE:
             return True  # it stays where it is, and so does what it finds
         return context.asked_for(attempt.entry or posixpath.dirname(path))

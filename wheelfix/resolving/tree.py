@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from wheelfix.errors import if_readable
 from wheelfix.host.paths import is_absolute, real_path, slashed
-from wheelfix.model.package import PREFIX, Member
+from wheelfix.model.package import PREFIX, Environment, Member
 
 _MOST_SYMLINKS = 40
 
@@ -22,11 +22,17 @@ def _is_there(path: str) -> bool:
 
 class Tree:
     def __init__(
-        self, members: Mapping[str, Member], prefix: str | None = None, sysroot: str | None = None
+        self,
+        members: Mapping[str, Member],
+        environment: Environment | None = None,
+        sysroot: str | None = None,
     ) -> None:
-        """`prefix` is the real directory that shows through under PREFIX."""
-        self.members = members
-        self._prefix = prefix
+        """`environment` shows through under PREFIX."""
+        self.members, self._environment = members, environment
+        self._prefix = environment.top if environment else None
+        # A file that was read through a symlink is the same file when it is met where it really is.
+        linked = {member.real_path: path for path, member in members.items() if member.real_path}
+        self._linked = {**environment.linked, **linked} if environment else linked
         self._sysroot = sysroot and real_path(sysroot)
         self._resolved: dict[str, str | None] = {"": ""}
         self._listings: dict[str, list[str]] = {}
@@ -74,15 +80,21 @@ class Tree:
         if name in ("", "."):
             return directory
         if name == "..":
+            if self._linked and os.path.islink(directory):
+                directory = real_path(directory)  # a linked folder, whose files are members
             # Nothing is known about what surrounds an installed archive.
             return None if directory == PREFIX else directory.rpartition("/")[0]
         path = f"{directory}/{name}"
         if self._resolved.get(path) == path or path in self._children:
             return path
+        if path in self._linked:
+            return self._linked[path]
         if member := self.members.get(path):
             target = member.link
         elif (real := self.on_disk(path)) and _is_there(real):
             target = slashed(os.readlink(real)) if os.path.islink(real) else None
+            if target and self._stands_for_a_file(real, target):
+                target = None
         else:
             return None
         if target is None:
@@ -91,6 +103,17 @@ class Tree:
         if depth >= _MOST_SYMLINKS:
             return None
         return self.resolve(self._link_target(directory, target), depth + 1)
+
+    def _stands_for_a_file(self, link: str, target: str) -> bool:
+        """Is it another package's file, which its installer linked to in place of copying it?"""
+        if not (environment := self._environment):
+            return False
+        if member := environment.read.get(link):
+            return member.link is None
+        name, other = (path.removeprefix(f"{environment.top}/") for path in (link, target))
+        is_alike = is_absolute(target) and posixpath.basename(name) == posixpath.basename(other)
+        is_only_listed = name in environment.owners and other not in environment.owners
+        return is_alike and is_only_listed and os.path.isfile(link)
 
     def _link_target(self, directory: str, target: str) -> str:
         if self._prefix and is_under(directory, PREFIX) and is_under(target, self._prefix):

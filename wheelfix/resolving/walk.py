@@ -57,7 +57,7 @@ class _Walk:
         return Pools(self._resolver, self._opens_any)
 
     def start(self, program: SharedObject) -> LoadGroup:
-        process = Process(entry := Mapped(program))
+        process = Process(entry := self._as_started(program))
         self._load(entry, process)
         return LoadGroup(program, process.links)
 
@@ -72,13 +72,13 @@ class _Walk:
         variants = {self._context.loader.variant_folder(binary.path) for binary in own}
         for variant in sorted({"", *variants}):
             for binary in entry_points:
-                self._enter(Mapped(binary), variant=variant)
+                self._enter(self._as_started(binary), variant=variant)
         for symlink in self._symlinks_in_lib():
             self._enter(symlink)
         included = self._included()
         at_hand = list(filter(None, included.values()))
         # What is left is in a cycle, or is a second copy under a name that is needed.
-        for entry in (*at_hand, *map(Mapped, self._examined(own))):
+        for entry in (*at_hand, *map(self._as_started, self._examined(own))):
             if entry.binary not in self._seen:
                 self._enter(entry)
         resources = self._resources()
@@ -94,6 +94,12 @@ class _Walk:
             resources=resources,
             host=host,
         )
+
+    def _as_started(self, binary: SharedObject) -> Mapped:
+        """A program's relative search paths start where it really is, under every loader."""
+        if binary.image.role is Role.EXECUTABLE or self._context.loader.resolves_symlinks:
+            return Mapped(binary, binary.member.real_path)
+        return Mapped(binary)
 
     def _resources(self) -> Resources:
         """Plugins are entry points too, and what they need may have plugins of its own."""

@@ -143,3 +143,12 @@ def not_at_hand(context: Context, link: Link) -> Iterator[Proposal]:
         where = library.owner or context.display(library.directory)
         problem = f"needs {link.name} from {where}, which is not at hand, so that is unverified"
         yield RULE.unverified(link.user, problem, subject=link.name)
+
+
+@RULE.check(topics.PACKAGE)
+def lost_with_a_cache(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if lost := [each for each in context.contents.unread if each.is_lost]:
+        others = listing((each.name for each in lost[1:]), 2)
+        more = f". The same goes for {others}" if others else ""
+        remedy = "The installer's cache has been cleaned or moved. Install the packages again."
+        yield RULE.error(lost[0].name, lost[0].why + more, remedy)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from wheelfix.archives.inputs import ARCHIVE_SUFFIXES, is_binary_file
-from wheelfix.host.paths import real_path
+from wheelfix.archives.inputs import ARCHIVE_SUFFIXES
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule
 from wheelfix.model.binary import Role
@@ -12,7 +11,6 @@ from wheelfix.model.graph import Graph
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.tree import is_under
 from wheelfix.systems import is_a_guest
 
 RULE = Rule(
@@ -47,16 +45,17 @@ def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 @RULE.check(topics.PACKAGE)
-def links_into_a_cache(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """An installer may link to a project's files in place of copying them."""
-    environment = context.contents.environment
-    if not environment or context.traits.is_installed:
+def unread(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Nested environments, caches, and symlinks that lead out of a directory."""
+    if not context.contents.unread:
         return
-    links = (m for m in environment.read.values() if m.link and environment.owners[m.name])
-    outside = [m for m in links if not is_under(real_path(m.path), environment.top)]
-    if names := [m.name for m in outside if not m.name.endswith(".py") and is_binary_file(m.path)]:
-        problem = f"has only a symlink for {listing(names, 2)}, which went unexamined"
-        yield RULE.unverified(None, problem, "Install them as copies or hard links.")
+    loaded = {binary.path for binary in graph.binaries}
+    for each in context.contents.unread:
+        if not each.is_lost and each.real_path not in loaded:
+            remedy = "Name it as an input of its own." if each.may_be_named else ""
+            if remedy and each.real_path:
+                remedy = "Name what it leads to as an input of its own."
+            yield RULE.unverified(each.name, f"{each.why}, so it went unexamined", remedy)
 
 
 @RULE.check(topics.PACKAGE)

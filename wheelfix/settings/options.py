@@ -133,6 +133,10 @@ class Options:
         "Where results go. Default: wheelhouse.", is_path=True)
     in_place: bool = _option("--in-place", _OUT, False,
         "Replace the input atomically. Needed for a directory or one binary.")
+    override_frozen: bool = _option("--override-frozen", _OUT, False,
+        "With --in-place: change a conda environment that is marked as frozen.")
+    break_system_packages: bool = _option("--break-system-packages", _OUT, False,
+        "With --in-place: change a Python that is marked as externally managed.")
     dry_run: bool = _option("--dry-run", _OUT, False,
         "Print the plan, keep nothing, and exit as the real run would.")
     lib_sdir: str | None = _option("--lib-sdir -L=NAME", _OUT, None,

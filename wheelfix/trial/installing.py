@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wheelfix.archives.base import Package
 from wheelfix.errors import DamagedPackageError
+from wheelfix.host.paths import slashed
 from wheelfix.model.package import Contents, Member, Revision
 from wheelfix.names import normalise_project
 from wheelfix.patterns import lazy_pattern
@@ -26,7 +27,8 @@ def install(bench: Bench, package: Package, revision: Revision) -> None:
     """The package as it would be written, over the environment that it is to live in."""
     contents = bench.context.contents
     for path, source in _environments_files(bench):
-        if source.is_symlink():
+        # One that an installer made in place of a copy leads to a cache, which the test lacks.
+        if source.is_symlink() and bench.context.tree.resolve(slashed(source)) != slashed(source):
             _free(bench, path).symlink_to(source.readlink())
         elif source.is_file():
             shutil.copy(source, _free(bench, path))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Package
+from wheelfix.archives.directory.boundary import Boundary, Purpose
 from wheelfix.archives.directory.projects import Project, records_in
 from wheelfix.archives.directory.scan import DirectoryScan
 from wheelfix.archives.traits import WHEEL
@@ -36,7 +37,9 @@ class LentProject(Package):
         self._site, self._prefix = f"{project.site.as_posix()}/", f"{project.prefix.as_posix()}/"
         self._site_packages = site_packages
         names = [p.removeprefix(self._prefix) for p in project.sizes if p.startswith(self._prefix)]
-        scan = DirectoryScan(project.prefix.as_posix(), names, limits, workers)
+        boundary = Boundary(project.prefix, Purpose.CHECK)
+        boundary.take_owners(set(names), lambda name, target: True)
+        scan = DirectoryScan(boundary, names, limits, workers)
         installed = project.contents(project.prefix.as_posix(), scan.members.values())
         moved = {path: self._moved(member) for path, member in installed.members.items()}
         self._on_disk = {member.name: Path(path) for path, member in moved.items()}
@@ -50,6 +53,7 @@ class LentProject(Package):
         )
 
     def _moved(self, member: Member) -> Member:
+        member = replace(member, real_path="")
         if member.path.startswith(self._site):
             name = member.path.removeprefix(self._site)
             return replace(member, name=name, path=f"{self._site_packages}/{name}")

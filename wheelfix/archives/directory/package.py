@@ -4,7 +4,9 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelfix.archives.base import Commit, Unpacked
 from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, read_info_files
@@ -16,9 +18,11 @@ from wheelfix.archives.conda.info import (
     subdirs,
 )
 from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, source_allow_lists
+from wheelfix.archives.directory.boundary import Boundary, Purpose
+from wheelfix.archives.directory.markers import environment_around, package_cache_around
 from wheelfix.archives.directory.parts import Inventory
 from wheelfix.archives.directory.projects import Project, records_among, records_around, records_in
-from wheelfix.archives.directory.scan import DirectoryScan, walk
+from wheelfix.archives.directory.scan import DirectoryScan
 from wheelfix.archives.traits import BINARY, DIRECTORY, in_conda
 from wheelfix.errors import (
     DamagedPackageError,
@@ -33,6 +37,10 @@ from wheelfix.model.package import (
     Revision,
     Traits,
 )
+from wheelfix.names import listing
+
+if TYPE_CHECKING:
+    from wheelfix.archives.directory.protection import Protection
 
 _UNPACKED_PACKAGE = in_conda(DIRECTORY, is_whole_package=True)
 
@@ -46,44 +54,89 @@ class Directory(Unpacked):
         prefix: Path | None,
         packages: Sequence[str],
         environ: Mapping[str, str],
+        protection: "Protection | None" = None,
     ) -> None:
+        """`protection` is given where it is opened to be repaired."""
         self.path, self.workers = path, workers
-        self._limits, self._environ = limits, environ
+        self._limits, self._environ, self._protection = limits, environ, protection
         self._inventory: Inventory | None = None  # of an environment
         self._info: Info | None = None  # of an extracted package
         self._info_statuses: dict[str, os.stat_result] = {}
-        real = Path(os.path.realpath(path))
-        if not os.path.exists(real):
-            raise UsageError("it does not exist", "Check the path.")
+        real = _meant_by(path)
         self._root = real if real.is_dir() else real.parent
         self._part = ""  # of a build's prefix, where only that is the input
         building = self._build_prefix()
         if building and building in real.parents and not (packages or (real / CONDA_META).is_dir()):
-            self._part, self._root, real = real.relative_to(building).as_posix(), building, building
+            part = real.resolve() if building in real.resolve().parents else real
+            self._part, self._root, real = part.relative_to(building).as_posix(), building, building
+        purpose = Purpose.REPAIR if protection else Purpose.CHECK
+        self._boundary = Boundary(self._root, purpose, "" if real.is_dir() else real.name)
+        if protection and building != self._root:
+            protection.require_unprotected(real)
+        self.contents = self._read_any(real, prefix, packages)
+        if protection and not self._is_for_an_archive:
+            self._require_repairable(protection, real)
+
+    @property
+    def _is_for_an_archive(self) -> bool:
+        """A build's files, and those of an extracted package, are on their way into one."""
+        return self._build_prefix() == self._root or self._info is not None
+
+    def _require_repairable(self, protection: "Protection", real: Path) -> None:
+        """For what only reading shows."""
+        members = self._scan.members.values()
+        binaries = [Path(member.path) for member in members if member.binary]
+        protection.require_not_managed(binaries)
+        if real.is_symlink() and not self._is_installers_link(real):
+            raise UsageError(
+                f"it is a symlink to {os.path.realpath(real)}, which is in another folder",
+                "Name that file, if it is the one to change.",
+            )
+        if environment_around(self._root) == self._root:
+            return
+        for folder in self._boundary.nested_folders():
+            protection.require_not_frozen(folder)
+        others = [each.name for each in self.contents.unread if each.may_be_named]
+        if others and not binaries and not self._inventory:
+            raise UsageError(
+                f"it has no binary of its own, and --in-place does not enter {listing(others, 3)}",
+                "Name each environment or folder that is to be changed.",
+            )
+
+    def _is_installers_link(self, link: Path) -> bool:
+        """Was it made in place of a copy, so that a repaired copy may take its place?"""
+        is_cached = package_cache_around(Path(os.path.realpath(link))) is not None
+        return is_cached or any(link.as_posix() in project.sizes for project in self._projects())
+
+    def _read_any(self, real: Path, prefix: Path | None, packages: Sequence[str]) -> Contents:
         if os.path.isdir(real / CONDA_META):
-            self.contents = self._read_conda(CondaMeta(real, limits), packages)
-            return
-        environment = CondaMeta(prefix, limits).environment if prefix else None
+            return self._read_conda(CondaMeta(real, self._limits), packages)
+        environment = CondaMeta(prefix, self._limits).environment if prefix else None
         if not real.is_dir():
-            self.contents = self._read_binary(real.name, environment)
+            contents = self._read_binary(real.name, environment)
         elif self._build_prefix() == self._root:
-            self.contents = self._read_build(environment or Environment(real, {}, {}))
+            contents = self._read_build(environment or Environment(real, {}, {}))
         elif info := self._extracted_info():
-            self.contents = self._read_extracted(info, environment)
+            contents = self._read_extracted(info, environment)
         else:
-            self.contents = self._read_directory(environment, packages)
-            return
+            return self._read_directory(environment, packages)
         _require_none(packages)
+        return contents
 
     def _read(
         self, names: Collection[str], environment: Environment | None, traits: Traits = DIRECTORY
     ) -> Contents:
-        self._scan = DirectoryScan(self._root.as_posix(), names, self._limits, self.workers)
+        self._scan = DirectoryScan(self._boundary, names, self._limits, self.workers)
         members = {member.path: member for member in self._scan.members.values()}
         if environment:
             traits = in_conda(traits, is_whole_package=False)
         return Contents(
-            traits, self._root.name, self._root.as_posix(), members, environment=environment
+            traits,
+            self._root.name,
+            self._root.as_posix(),
+            members,
+            environment=environment,
+            unread=self._boundary.unread_among(names),
         )
 
     def _read_binary(self, name: str, environment: Environment | None) -> Contents:
@@ -106,18 +159,20 @@ class Directory(Unpacked):
         )
 
     def _payload(self) -> list[str]:
-        names = walk(str(self._root), self._limits)
+        names = self._boundary.walk(self._limits)
         return [n for n in names if n != "CACHEDIR.TAG" and not n.startswith(f"{CONDA_META}/")]
 
     def _read_directory(self, prefix: Environment | None, packages: Sequence[str]) -> Contents:
-        names = walk(str(self._root), self._limits)
+        names = self._boundary.walk(self._limits)
         records = []
         if not prefix:
             records = list(records_among(self._root, names)) or records_around(self._root)
         if not records:
             _require_none(packages)
             return self._read(names, prefix)
-        inventory = Inventory(self._root, None, records, self._limits)
+        inventory = Inventory(self._boundary, None, records, self._limits)
+        if self._boundary.take_owners(inventory.owners, inventory.is_installers_link):
+            names = self._boundary.walk(self._limits)
         return (
             self._read_named(inventory, packages) if packages else self._read_all(inventory, names)
         )
@@ -125,7 +180,8 @@ class Directory(Unpacked):
     def _read_conda(self, meta: CondaMeta, packages: Sequence[str]) -> Contents:
         if not packages and self._build_prefix() == self._root:
             return self._read_build(meta.environment)
-        inventory = Inventory(self._root, meta, records_in(self._root), self._limits)
+        inventory = Inventory(self._boundary, meta, records_in(self._root), self._limits)
+        self._boundary.take_owners(inventory.owners, inventory.is_installers_link)
         if packages:
             return self._read_named(inventory, packages)
         return self._read_all(inventory, self._payload())
@@ -154,7 +210,7 @@ class Directory(Unpacked):
         return source_allow_lists(Path(directory), package, subdir) if directory else AllowLists()
 
     def _read_build(self, environment: Environment) -> Contents:
-        environ = self._environ
+        environ, self._boundary = self._environ, Boundary(self._root, Purpose.PACK)
         project, subdir = environ.get("PKG_NAME", ""), environ.get("target_platform", "")
         owned = environment.owners if environment.directory == self._root else {}
         names = [name for name in self._payload() if name not in owned]
@@ -198,14 +254,14 @@ class Directory(Unpacked):
         return Info(files)
 
     def _read_extracted(self, info: Info, environment: Environment | None) -> Contents:
-        self._info = info
+        self._info, self._boundary = info, Boundary(self._root, Purpose.PACK)
         allowed = packaged_allow_lists(info.files)
         facts = BuildFacts(
             placeholders={name: found.text for name, found in info.placeholders.items()},
             allowed_missing=allowed.missing,
             allowed_search_paths=allowed.search_paths,
         )
-        names = [name for name in walk(str(self._root), self._limits) if not is_info(name)]
+        names = [name for name in self._boundary.walk(self._limits) if not is_info(name)]
         return replace(
             self._read(names, environment),
             traits=_UNPACKED_PACKAGE,
@@ -226,12 +282,23 @@ class Directory(Unpacked):
     def apply(
         self, revision: Revision, dry_run: bool = False, commit: Commit = nullcontext
     ) -> None:
-        from wheelfix.archives.directory.swap import swap
+        from wheelfix.archives.directory.swap import Metadata, swap
 
-        metadata = self._revised_metadata(revision)
-        swap(self._root, self._scan.statuses, revision, metadata, dry_run, commit)
+        projects = self._projects()
+        # The input may be any part of an environment, such as its lib directory.
+        homes = (d for d in (self._root, *self._root.parents) if os.path.isdir(d / CONDA_META))
+        home = next(homes, None)
+        revise = partial(self._revised_metadata, revision, home, projects)
+        examined = {member.path for member in self._scan.members.values()}
+        folders = {p.site for p in projects if not examined.isdisjoint(p.sizes)}
+        if home and home == environment_around(self._root):
+            folders.add(home / CONDA_META)
+        statuses = self._scan.statuses | self._scan.link_statuses
+        swap(self._boundary, statuses, revision, Metadata(folders, revise), dry_run, commit)
 
-    def _revised_metadata(self, revision: Revision) -> dict[Path, bytes]:
+    def _revised_metadata(
+        self, revision: Revision, home: Path | None, projects: list[Project]
+    ) -> dict[Path, bytes]:
         from wheelfix.archives.conda.lists import revised_lists
         from wheelfix.archives.conda.records import revised_records
         from wheelfix.archives.directory.project_records import revised_project_records
@@ -242,21 +309,37 @@ class Directory(Unpacked):
             kept = {name for name in listed if os.path.lexists(self._root / name)}
             lists = revised_lists(self._info, members, kept, revision)
             metadata = {self._root / name: data for name, data in lists.items()}
-        # The input may be any part of an environment, such as its lib directory.
-        homes = (d for d in (self._root, *self._root.parents) if os.path.isdir(d / CONDA_META))
-        if home := next(homes, None):
+        if home:
             metadata |= revised_records(home, self._root, members, revision, self._limits)
-        return metadata | revised_project_records(self._projects(), members, revision, self._limits)
+        records = revised_project_records(projects, members, revision, self._limits)
+        if self._protection:
+            # A project has files outside its site-packages too, such as its commands.
+            self._protection.require_not_managed(records)
+        return metadata | records
 
     def _projects(self) -> list[Project]:
         from wheelfix.archives.directory.project_records import projects_around, without_condas
 
-        # A build's files, and those of an extracted package, are on their way into an archive.
-        if self._build_prefix() == self._root or self._info:
+        if self._is_for_an_archive:
             return []
         if self._inventory:
             return list(without_condas(self._inventory.projects, self._limits))
         return list(without_condas(projects_around(self._root, self._limits), self._limits))
+
+
+def _meant_by(path: Path) -> Path:
+    """A symlink stands for a folder, or for a file beside it. One to a file elsewhere is itself."""
+    real = Path(os.path.realpath(path))
+    if not os.path.exists(real):
+        raise UsageError("it does not exist", "Check the path.")
+    folder = Path(os.path.realpath(path.parent))
+    if real.is_dir() or real.parent == folder:
+        return real
+    # The last of a chain such as libfoo, libfoo.1 is the one that an installer made.
+    link = folder / path.name
+    while Path(os.path.realpath((target := folder / link.readlink()).parent)) == folder:
+        link = folder / target.name
+    return link
 
 
 def _require_none(packages: Sequence[str]) -> None:

@@ -1,14 +1,19 @@
 """An environment as the packages that conda and pip have installed in it."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from wheelfix.archives.conda.environment import CondaMeta
+from wheelfix.archives.conda.environment import CondaMeta, path_entries, read_metadata
+from wheelfix.archives.conda.info import parse_object
 from wheelfix.archives.conda.installed import as_packaged, as_used
 from wheelfix.archives.conda.recipe import AllowLists
+from wheelfix.archives.directory.boundary import Boundary
 from wheelfix.archives.directory.projects import Project, owners_among
 from wheelfix.archives.directory.scan import DirectoryScan
+from wheelfix.archives.inputs import is_binary_file
 from wheelfix.errors import (
     DamagedBinaryError,
     DamagedPackageError,
@@ -16,8 +21,9 @@ from wheelfix.errors import (
     StorageError,
     UsageError,
 )
+from wheelfix.host.paths import real_path, slashed
 from wheelfix.host.workers import Workers
-from wheelfix.model.package import Contents, Environment, Limits, Member
+from wheelfix.model.package import Contents, Environment, Limits, Member, Unread
 from wheelfix.names import normalise_project
 
 Owner = Project | str  # one of pip's, or the name of one of conda's
@@ -31,8 +37,9 @@ class Inventory:
     """Who owns each file below a directory."""
 
     def __init__(
-        self, root: Path, meta: CondaMeta | None, records: Iterable[Path], limits: Limits
+        self, boundary: Boundary, meta: CondaMeta | None, records: Iterable[Path], limits: Limits
     ) -> None:
+        root, self._boundary = boundary.root, boundary
         self._root, self._meta, self._limits = root, meta, limits
         self.conda = meta.environment if meta else None
         condas = self.conda.owners if self.conda else {}
@@ -42,14 +49,23 @@ class Inventory:
         self.projects = [Project(record, limits) for record in of_pip]
         self.owners: dict[str, Owner] = dict(condas)  # by name
         for path, project in owners_among(self.projects).items():
-            if path.startswith(lead):
-                self.owners[path.removeprefix(lead)] = project
+            if name := boundary.name_of(path):
+                self.owners[name] = project
         self.files: dict[Owner, list[str]] = {
             owner: [] for owner in (*(meta.packages if meta else ()), *self.projects)
         }
         for name, owner in self.owners.items():
             self.files[owner].append(name)
         self._hosts: dict[Path, Member | None] = {}  # by site-packages
+        self._real = cache(os.path.realpath)
+
+    def is_installers_link(self, name: str, target: str) -> bool:
+        """Was a symlink that leads out made in place of a copy? A wheel has none of its own."""
+        owner = self.owners.get(name)
+        if not self._meta or not isinstance(owner, str):
+            return owner is not None
+        extracted = self._meta.packages[owner].extracted
+        return extracted is not None and Path(target).is_relative_to(self._real(extracted))
 
     def named(self, names: Iterable[str]) -> list[Owner]:
         """For --package."""
@@ -95,8 +111,29 @@ class Inventory:
             part = self._part(owner, by_name, environment)
             if self._meta and isinstance(owner, str):
                 part = as_packaged(self._meta, part, self._limits, recipe_at_hand)
-            parts.append(part)
+            parts.append(replace(part, unread=self._unread_of(owner, whole)))
         return parts
+
+    def _unread_of(self, owner: Owner, whole: Contents) -> tuple[Unread, ...]:
+        """Its symlinks that were not followed, and its files in a linked folder that was not."""
+        links = tuple(each for each in whole.unread if self.owners.get(each.name) == owner)
+        if isinstance(owner, str):
+            paths = self._listed_elsewhere(owner)
+        else:
+            name_of_path = self._boundary.name_of
+            paths = [owner.site / n for n in owner.listed if not name_of_path(owner.path_of(n))]
+        for path in paths:
+            name = self._boundary.name_of(slashed(os.path.normpath(path)))
+            if name and is_binary_file(str(path)):
+                return (*links, Unread(name, "is in a linked folder", real_path(path), True))
+        return links
+
+    def _listed_elsewhere(self, package: str) -> list[Path]:
+        assert self._meta
+        location = self._meta.packages[package].location
+        record = parse_object(str(location), read_metadata(location, self._limits))
+        listed = record.get("files") or [entry["_path"] for entry in path_entries(record)]
+        return [self._root / name for name in listed if self._meta.real_name(name) is None]
 
     def others(self, judged: Contents, workers: Workers) -> Iterator[Contents]:
         """Those that are not judged, and have a binary that Python may import."""
@@ -107,7 +144,7 @@ class Inventory:
             if not is_pythons or "" in environment.judged or name_of(owner) in environment.judged:
                 continue
             try:
-                scan = DirectoryScan(self._root.as_posix(), names, self._limits, workers)
+                scan = DirectoryScan(self._boundary, names, self._limits, workers)
                 if any(member.binary for member in scan.members.values()):
                     yield self._part(owner, scan.members, environment)
             except (DamagedBinaryError, DamagedPackageError, LimitError, StorageError):

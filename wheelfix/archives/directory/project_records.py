@@ -5,12 +5,13 @@ import hashlib
 import io
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, read_metadata
 from wheelfix.archives.directory.projects import Project, owners_among, records_in
 from wheelfix.archives.wheel.record import record_row
+from wheelfix.host.paths import real_path
 from wheelfix.model.package import Limits, Member, Revision
 
 _Row = tuple[str, str, str]
@@ -91,11 +92,25 @@ def _rewritten(
     writer = csv.writer(text, lineterminator="\r\n" if b"\r\n" in old else "\n")
     for row in rows:
         path = "" if "\0" in row[0] else project.path_of(row[0])
+        # A symlink that was not examined may lie in another folder, or be another run's.
+        if path not in holds and not is_removed(path) and os.path.islink(path):
+            path = _first_among(path, holds)
         if path in holds:
             writer.writerow(_row(row[0], holds[path]))
         elif not is_removed(path):
             writer.writerow(row)
     return text.getvalue().encode(errors="surrogateescape")
+
+
+def _first_among(link: str, paths: Container[str]) -> str:
+    """The first of these that a symlink on disk leads through; or else the symlink."""
+    path = link
+    for _ in range(40):
+        if path in paths or not os.path.islink(path):
+            break
+        folder, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
+        path = posixpath.join(real_path(folder), name)
+    return path if path in paths else link
 
 
 def _row(listed: str, file: Member) -> _Row:

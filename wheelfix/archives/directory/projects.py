@@ -35,8 +35,8 @@ class Project:
         except DamagedPackageError as damage:
             problem = f"{self.info}: {damage.problem}"
             raise DamagedPackageError(problem, "Install that project again.") from None
-        listed = (name for name in rows if "\0" not in name)
-        self.sizes = {self.path_of(name): rows[name].size for name in listed}  # of its files
+        self.listed = [name for name in rows if "\0" not in name]
+        self.sizes = {self.path_of(name): rows[name].size for name in self.listed}  # of its files
         self._metadata = self._read("METADATA")
         self.name = self._field("Name") or self.info.name.partition("-")[0]
         self.requirements = tuple(filter(_applies, read_fields(self._metadata, "Requires-Dist")))

@@ -6,54 +6,30 @@ import posixpath
 import stat
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from wheelfix.archives.safety import Tally, require_member_count
-from wheelfix.errors import as_storage_error
+from wheelfix.archives.directory.boundary import NEVER_BINARIES, Boundary, reading
+from wheelfix.archives.safety import Tally
 from wheelfix.host.os_calls import open_regular
 from wheelfix.host.source import chunks, open_source
-from wheelfix.host.staging import STAGING_PREFIX
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import Limits, Member
 from wheelfix.systems import looks_like_binary, read_binary
 
-# Most of an environment's files are these, and opening each is slow on a cold or a network disk.
-_NEVER_BINARIES = (".py", ".pyc", ".pyi", ".h", ".hpp")
-
-
-def _reading(name: str) -> AbstractContextManager[None]:
-    remedy = "Make it readable, or name a directory that does not hold it."
-    return as_storage_error(f"{name} cannot be read", remedy)
-
-
-def walk(root: str, limits: Limits) -> list[str]:
-    """The name of all that is not a directory. A symlink to a directory is not followed."""
-    names, ahead = [], [""]
-    while ahead:
-        parent = ahead.pop()
-        with _reading(parent or root), os.scandir(os.path.join(root, parent)) as entries:
-            for entry in entries:
-                if entry.name.startswith(STAGING_PREFIX):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    ahead.append(f"{parent}{entry.name}/")
-                else:
-                    names.append(parent + entry.name)
-                    require_member_count(len(names), limits)
-    return names
-
 
 class DirectoryScan:
-    def __init__(self, root: str, names: Iterable[str], limits: Limits, workers: Workers) -> None:
+    def __init__(
+        self, boundary: Boundary, names: Iterable[str], limits: Limits, workers: Workers
+    ) -> None:
         self.members: dict[str, Member] = {}  # by name
         self.statuses: dict[str, os.stat_result] = {}  # taken before the bytes were read
-        self._workers, self._tally = workers, Tally(limits)
+        self.link_statuses: dict[str, os.stat_result] = {}  # of symlinks that are read as files
+        self._boundary, self._workers, self._tally = boundary, workers, Tally(limits)
         self._first_names: dict[tuple[int, int], str] = {}
         candidates = []
         for name in sorted(set(names)):
-            with _reading(name):
-                if self._add(name, posixpath.join(root, name)):
+            with reading(name):
+                if self._add(name, posixpath.join(boundary.root.as_posix(), name)):
                     candidates.append(self.members[name])
         workers.begin("reading", sum(member.size for member in candidates))
         binaries = [m for m in workers.map(self._parse, candidates, lambda _: 0) if m.binary]
@@ -72,20 +48,24 @@ class DirectoryScan:
             status = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
             return False  # conda-meta also lists what was deleted since, such as bytecode
-        member = Member(name, path, mode=stat.S_IMODE(status.st_mode))
-        is_binary = False
+        link, real = None, self._boundary.real_path_of(name)
         if stat.S_ISLNK(status.st_mode):
-            member = replace(member, link=os.readlink(path))
-        elif stat.S_ISREG(status.st_mode):
+            link = os.readlink(path)
+            if behind := self._boundary.file_behind(name, link):
+                self.link_statuses[name] = status
+                link, real, status = None, behind, os.stat(path)
+        member = Member(name, path, mode=stat.S_IMODE(status.st_mode), link=link, real_path=real)
+        is_binary = False
+        if stat.S_ISREG(status.st_mode):
             first = name
-            if status.st_nlink > 1:
+            if status.st_nlink > 1 or real:
                 first = self._first_names.setdefault((status.st_dev, status.st_ino), name)
             twin = None if first == name else first
             member = replace(member, size=status.st_size, hard_link_to=twin)
-            if status.st_size and not twin and not name.endswith(_NEVER_BINARIES):
+            if status.st_size and not twin and not name.endswith(NEVER_BINARIES):
                 with open_regular(path) as file:
                     is_binary = looks_like_binary(file.read(4))
-        else:
+        elif link is None:
             return False
         # Data beside the binaries is never read, so its size is no burden.
         self._tally.add(name, member.size if is_binary else 0)
@@ -93,14 +73,14 @@ class DirectoryScan:
         return is_binary
 
     def _parse(self, member: Member) -> Member:
-        with _reading(member.name), open_source(member.path) as source:
+        with reading(member.name), open_source(member.path) as source:
             binary = read_binary(source, member.name)
         self._workers.advance(member.size)
         return replace(member, binary=binary)
 
     def _hash(self, member: Member) -> Member:
         sha256 = hashlib.sha256()
-        with _reading(member.name), open_source(member.path) as source:
+        with reading(member.name), open_source(member.path) as source:
             for block in chunks(source, 0, source.size):
                 sha256.update(block)
                 self._workers.advance(len(block))

@@ -5,14 +5,18 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from wheelfix.archives.base import Commit
+from wheelfix.archives.directory.boundary import Boundary
 from wheelfix.errors import StorageError, as_storage_error
 from wheelfix.host import os_calls, stopping
+from wheelfix.host.locks import exclusive
+from wheelfix.host.paths import real_path
 from wheelfix.host.staging import STAGING_PREFIX, flush, staging_directory, sweep
 from wheelfix.host.watch import differs
 from wheelfix.model.package import Revision, StagedFile
@@ -20,15 +24,23 @@ from wheelfix.model.package import Revision, StagedFile
 _UNCHANGED = "Nothing was changed."
 
 
+class Metadata(NamedTuple):
+    """The lists of installed files, which other runs may be changing too."""
+
+    folders: Collection[Path]  # to lock
+    revise: Callable[[], Mapping[Path, bytes]]  # reads the lists, and gives those that change
+
+
 def swap(
-    root: Path,
+    boundary: Boundary,
     statuses: Mapping[str, os.stat_result],
     revision: Revision,
-    metadata: Mapping[Path, bytes],
+    metadata: Metadata,
     dry_run: bool,
     commit: Commit,
 ) -> None:
     """`statuses` has each member as it was when it was read."""
+    root = boundary.root
     links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
     file_names = [file.member.name for file in revision.files]
     written = {link.name for link in revision.links}.union(file_names)
@@ -38,21 +50,40 @@ def swap(
         stage = _Stage(stack)
         for name in names:
             with _refusing(root / name):
-                _require_replaceable(root, name, statuses.get(name))
+                _require_replaceable(boundary, name, statuses.get(name))
                 stage.name_near(root / name)
         if dry_run:
+            _revised(metadata, root)
             return
         to_write = Revision(files=revision.files, links=tuple(links))
-        renames = _prepare(stage, root, statuses, to_write, metadata)
-        for ready, path in renames:
-            with _refusing(path):
-                if not ready.is_symlink():
-                    flush(ready)
-        for name in names:  # again, as copying takes time
-            with _refusing(root / name):
-                _require_replaceable(root, name, statuses.get(name))
-        with commit():
-            _put_in_place(renames, [root / name for name in removed])
+        renames = _prepare(stage, root, statuses, to_write)
+        _flush(renames)
+        with exclusive(metadata.folders):
+            revised = _revised(metadata, root)
+            records = [(stage.metadata(path, data), path) for path, data in revised.items()]
+            _flush(records)
+            for name in names:  # again, as copying and waiting take time
+                with _refusing(root / name):
+                    _require_replaceable(boundary, name, statuses.get(name))
+            with commit():
+                # Metadata goes first: after a run that is cut short, the next one makes it true by
+                # finishing the files. The other way round, it would find nothing left to do.
+                _put_in_place([*records, *renames], [root / name for name in removed])
+
+
+def _revised(metadata: Metadata, root: Path) -> Mapping[Path, bytes]:
+    revised = metadata.revise()
+    for path in revised:
+        if path.parent.is_symlink() and not Path(real_path(path.parent)).is_relative_to(root):
+            raise _written_outside(str(path), root)
+    return revised
+
+
+def _flush(renames: list[tuple[Path, Path]]) -> None:
+    for ready, path in renames:
+        with _refusing(path):
+            if not ready.is_symlink():
+                flush(ready)
 
 
 def _prepare(
@@ -60,10 +91,8 @@ def _prepare(
     root: Path,
     statuses: Mapping[str, os.stat_result],
     revision: Revision,
-    metadata: Mapping[Path, bytes],
 ) -> list[tuple[Path, Path]]:
     """Stage everything. Return where each is ready and where it goes, in the order to rename."""
-    records = [(stage.metadata(path, data), path) for path, data in metadata.items()]
     new_links, replacing_links, new_files, replacing_files = [], [], [], []
     for link in revision.links:
         path, old = root / link.name, statuses.get(link.name)
@@ -79,10 +108,8 @@ def _prepare(
             replacing_files.append((ready, path))
         else:
             new_files.append((ready, path))
-    # Metadata goes first: after a run that is cut short, the next one makes it true by
-    # finishing the files. The other way round, it would find nothing left to do.
     # New names come before the files that will look for them.
-    return [*records, *new_links, *new_files, *replacing_files, *replacing_links]
+    return [*new_links, *new_files, *replacing_files, *replacing_links]
 
 
 def _put_in_place(renames: list[tuple[Path, Path]], removed: list[Path]) -> None:
@@ -109,13 +136,17 @@ def _is_link_to(path: Path, target: str | None) -> bool:
     return os.path.islink(path) and os.readlink(path) == target
 
 
-def _require_replaceable(root: Path, name: str, old: os.stat_result | None) -> None:
-    path = root / name
-    if not Path(os.path.realpath(path.parent)).is_relative_to(root):
-        raise StorageError(
-            f"{name} would be written outside {root}, through a symlink",
-            f"{_UNCHANGED} Repair the directory that the symlink leads to.",
-        )
+def _written_outside(name: str, root: Path) -> StorageError:
+    return StorageError(
+        f"{name} would be written outside {root}, through a symlink or in something nested there",
+        f"{_UNCHANGED} Repair the directory that it is really in.",
+    )
+
+
+def _require_replaceable(boundary: Boundary, name: str, old: os.stat_result | None) -> None:
+    path = boundary.root / name
+    if not boundary.holds(real_path(path.parent)):
+        raise _written_outside(name, boundary.root)
     now = os.lstat(path) if os.path.lexists(path) else None
     if old is None:
         if now:
