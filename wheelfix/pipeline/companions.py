@@ -29,7 +29,7 @@ from wheelfix.resolving.context import Context
 from wheelfix.resolving.presence import presence_of, presence_of_python
 from wheelfix.resolving.walk import start_of_host, walk
 from wheelfix.settings.options import Options
-from wheelfix.settings.requirements import edited_requirements
+from wheelfix.settings.requirements import edited_requirements, requirements_under
 from wheelfix.systems.choice import can_share_a_python
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def companions_of(
                 wheel = Companion(_read(run, path, site), path)
             found.setdefault(wheel.name, wheel)
     named = set(found)
-    for path in _fellows(run, contents) if options.together else ():
+    for path in _fellows(run, contents, options) if options.together else ():
         with _about(f"--together with {path}"):
             wheel = Companion(_native_part(run, path, site), path)
         found.setdefault(wheel.name, wheel)
@@ -130,9 +130,10 @@ def _contents_of(run: Run, source: "Path | Project", site_packages: str) -> Cont
         return package.contents
 
 
-def _fellows(run: Run, contents: Contents) -> Iterator[Path]:
+def _fellows(run: Run, contents: Contents, options: Options) -> list[Path]:
     """The inputs that could be installed with it. One that is repaired stands for its result."""
-    for path in run.inputs:
+    offered: dict[str, list[Path]] = {}
+    for path in sorted(run.inputs, key=_place):
         if path.suffix != ".whl":
             continue
         try:
@@ -141,7 +142,34 @@ def _fellows(run: Run, contents: Contents) -> Iterator[Path]:
             continue  # its own report says so
         is_itself = normalise_project(name.project) == normalise_project(contents.project)
         if not is_itself and can_share_a_python(contents, name.interpreters, name.platforms):
-            yield run.results.get(path, path)
+            offered.setdefault(normalise_project(name.project), []).append(path)
+    paths = [path for releases in offered.values() for path in releases]
+    if len(paths) > len(offered):
+        paths = _one_release_of_each(run, contents, options, offered)
+    return [run.results.get(path, path) for path in paths]
+
+
+def _place(path: Path) -> tuple[str, str]:
+    """In an order that the command line has no say in."""
+    return path.name, os.path.abspath(path)
+
+
+def _one_release_of_each(
+    run: Run, contents: Contents, options: Options, offered: Mapping[str, Sequence[Path]]
+) -> list[Path]:
+    from wheelfix.pipeline.releases import Release, choose_releases
+
+    def release(project: str, path: Path) -> Release:
+        site = contents.site_packages
+        with _about(f"--together with {path}"):
+            stated = _native_part(run, run.results.get(path, path), site).requirements
+        requirements = requirements_under(run.settings, project, stated)
+        return Release(project, WheelName.parse(path.name).version, requirements, path)
+
+    wanted = edited_requirements(contents.requirements, options)
+    subject = Release(normalise_project(contents.project), contents.version, wanted)
+    releases = {name: [release(name, path) for path in paths] for name, paths in offered.items()}
+    return sorted((each.path for each in choose_releases(subject, releases)), key=_place)
 
 
 def installed_in(run: Run, environments: Sequence[str]) -> Installed:
@@ -229,7 +257,8 @@ def pythons_presence(context: Context, environments: Installed) -> Iterator[Pres
 
 def wheels_beside(run: Run, options: Options) -> Iterator[Contents]:
     """Those that are to join an environment."""
-    paths = [*map(Path, options.with_wheels), *(run.inputs if options.together else ())]
+    fellows = sorted(run.inputs, key=_place) if options.together else ()
+    paths = [*map(Path, options.with_wheels), *fellows]
     for path in (path for path in paths if path.suffix == ".whl"):
         with _about(f"--with {path}"):
             contents = _read(run, path, "")

@@ -18,11 +18,14 @@ def required_first(run: Run, paths: Sequence[Path]) -> list[Path]:
             outlines[path] = read_outline(path, run.settings.limits())
         except (OSError, WheelfixError):
             continue  # its own report says so
-    known = {outline.project: outline.requirements for outline in outlines.values()}
+    known: dict[str, tuple[str, ...]] = {}  # what any of a project's releases requires
+    for outline in outlines.values():
+        known[outline.project] = (*known.get(outline.project, ()), *outline.requirements)
 
     def depth(path: Path) -> int:
         """A wheel requires all that its requirements do, and those too."""
-        requirements = outlines[path].requirements if path in outlines else ()
+        requirements = known[outlines[path].project] if path in outlines else ()
         return len(required_projects(requirements, known))
 
-    return sorted(paths, key=depth)
+    # Each meets the results of those before it, so the command line must not decide a tie.
+    return sorted(paths, key=lambda path: (depth(path), path.name))

@@ -1,0 +1,70 @@
+"""With --together: which of a project's releases would be installed with a wheel."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+
+from wheelfix.names import requirement_name
+
+
+class Release(NamedTuple):
+    """A wheel, as far as it bears on the choice."""
+
+    project: str  # normalised
+    version: str
+    requirements: Sequence[str]
+    path: Path = Path()
+
+
+def choose_releases(subject: Release, offered: Mapping[str, Sequence[Release]]) -> list[Release]:
+    """One for each project: the newest of those that agree best with the choices before it."""
+    chosen, left = [subject], dict(offered)
+    while left:
+        releases = left.pop(_next_project(chosen, left))
+        chosen.append(max(releases, key=lambda release: _merit(release, chosen)))
+    return chosen[1:]
+
+
+def _next_project(chosen: Sequence[Release], left: Mapping[str, Sequence[Release]]) -> str:
+    """One that leaves no choice comes first, and then one whose choice may narrow the others'."""
+    if sole := [name for name, releases in left.items() if len(releases) == 1]:
+        return min(sole)
+    required = _required_by(chosen)
+    narrowed = _required_by(release for name in required & left.keys() for release in left[name])
+    return min(left, key=lambda name: (name not in required, name in narrowed, name))
+
+
+def _required_by(releases: Iterable[Release]) -> set[str]:
+    return {requirement_name(text) for release in releases for text in release.requirements}
+
+
+def _merit(release: Release, chosen: Sequence[Release]) -> tuple[object, ...]:
+    """The subject's requirements weigh most. One with a marker may be for another Python."""
+    faults = []
+    for others in (chosen[:1], chosen[1:]):
+        unmet = [r for other in others for r in (*_unmet(other, release), *_unmet(release, other))]
+        faults += [sum(not requirement.marker for requirement in unmet), len(unmet)]
+    version = _parsed(release.version)
+    return [-count for count in faults], not version.is_prerelease, version, release.path.name
+
+
+def _unmet(user: Release, release: Release) -> Iterator[Requirement]:
+    for text in user.requirements:
+        if requirement_name(text) != release.project:
+            continue
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
+        if not requirement.specifier.contains(_parsed(release.version), prereleases=True):
+            yield requirement
+
+
+def _parsed(version: str) -> Version:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return Version("0")
