@@ -90,6 +90,7 @@ OF_A_TARGET = (
 )
 
 # Only a repair has these, and hands each its item.
+EARLIER_REPAIR = Topic[None]()  # what that took from this machine, which may have changed since
 PLAN = Topic[Plan]()
 RESULT = Topic[Result]()
 # And only --test has this.

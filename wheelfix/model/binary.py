@@ -137,3 +137,12 @@ class Image:
 
 class Binary(NamedTuple):
     images: tuple[Image, ...]  # several in a file that holds code for several CPUs
+
+
+class Part(NamedTuple):
+    """A section of code or data, which a repair leaves as it is."""
+
+    address: int
+    offset: int
+    size: int
+    is_code: bool

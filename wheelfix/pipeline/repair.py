@@ -84,11 +84,15 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
     directory = output_directory(package, options)
     if verdict.unfixable:
         return found
+    stale = findings_on(verdict.context, topics.EARLIER_REPAIR, None)
+    if errors_among(stale):
+        return _failed(found, stale)
     plans, proposals = _plans_for(verdict, package)
     is_unchanged = all(plan.is_empty for plan in plans)
     if is_unchanged and found.status is Status.FAILED:
         return found  # its fixes come to nothing
     findings = [replace(proposal.finding, fixed=bool(proposal.fixes)) for proposal in proposals]
+    findings += stale
     report = replace(found, findings=by_severity(findings))
     if is_unchanged and options.in_place and not options.tests:
         return report

@@ -1,25 +1,52 @@
-"""Bundled libraries that the site's own can replace."""
+"""Bundled libraries that the site's own can replace, or that have been rebuilt since."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from wheelfix.host.source import Source
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule
 from wheelfix.judging.swaps import Kept, Swap, kept, swaps
+from wheelfix.model.binary import Part
 from wheelfix.model.fixes import Bind, Proposal, Remove
 from wheelfix.model.graph import Graph
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.substitutes import site_library_for
+from wheelfix.settings.policy import Outside
 
 RULE = Rule(
     name="bundled-library",
     summary="A bundled library that the site's own could replace",
-    scope="A note.",
+    scope="A note. A warning in a second repair, for a copy whose original has changed.",
     symptom="The site's tuned or patched build of a library goes unused.",
     cause="Portable wheels carry their own copies, under hashed names.",
-    fix="unmanylinuxize --use-system swaps it, once the site's is proved to fit.",
+    fix=(
+        "unmanylinuxize --use-system swaps it, once the site's is proved to fit. To renew a copy, "
+        "repair the wheel as it was built."
+    ),
     rank=210,
 )
+
+
+def outdated_copies(
+    context: Context,
+    parts: Callable[[Source], list[Part]] = lambda source: [],
+    other_names: Callable[[str], Iterable[str]] = lambda name: (),
+) -> Iterator[Proposal]:
+    """For each system's check. A wheel that has never been repaired costs next to nothing."""
+    contents = context.contents
+    if context.policy.outside is not Outside.COPY or not contents.read_member:
+        return
+    if not any("libs/" in m.name or "/sboms/" in m.name for m in contents.members.values()):
+        return
+    from wheelfix.judging.stale_copies import Format, stale_copies
+
+    for copy, original in stale_copies(context, Format(parts, other_names)):
+        problem = (
+            f"is an earlier repair's copy, and stays although {original.path} is another build"
+        )
+        remedy = "To ship that build, repair the wheel as it was built, before any repair."
+        yield RULE.warning(copy, problem, remedy, subject=original.path)
 
 
 @RULE.check(topics.SITE)

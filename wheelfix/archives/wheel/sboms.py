@@ -1,0 +1,44 @@
+"""Read from a wheel's SBOMs where an earlier repair took its copies from."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from wheelfix.model.package import Contents
+
+_LARGEST = 32 << 20
+
+
+class Origins(NamedTuple):
+    """A package is given as its package URL, less the version."""
+
+    by_member: Mapping[str, str]  # of wheelfix's copies. Empty for a file that no package owned
+    others: frozenset[str]  # the packages that are listed with no file, as auditwheel does
+
+
+def without_version(url: str) -> str:
+    return url.partition("@")[0]
+
+
+def read_origins(contents: Contents) -> Origins:
+    """An SBOM is any tool's to write, so one in another form says nothing."""
+    names = {member.name for member in contents.members.values()}
+    by_member, others = {}, set()
+    for reference, url in _components(contents):
+        if reference in names:
+            by_member[reference] = without_version(url)
+        elif url:
+            others.add(without_version(url))
+    return Origins(by_member, frozenset(others))
+
+
+def _components(contents: Contents) -> Iterator[tuple[str, str]]:
+    for member in contents.members.values():
+        is_an_sbom = member.name.startswith(f"{contents.info_directory}/sboms/")
+        if not is_an_sbom or not contents.read_member or member.size > _LARGEST:
+            continue
+        try:
+            for component in json.loads(contents.read_member(member))["components"]:
+                yield str(component.get("bom-ref")), str(component.get("purl", ""))
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            continue

@@ -1,0 +1,30 @@
+"""Copies of DLLs that have been rebuilt since."""
+
+from collections.abc import Iterator
+
+from wheelfix.host.source import Source
+from wheelfix.judging import topics
+from wheelfix.model.binary import Part
+from wheelfix.model.fixes import Proposal
+from wheelfix.resolving.context import Context
+from wheelfix.rules.bundled_library import RULE, outdated_copies
+from wheelfix.systems.windows.pe.layout import DISCARDABLE, EXECUTABLE, Layout, Table
+
+_EDITED = (Table.IMPORTS, Table.DELAY_IMPORTS, Table.LOAD_CONFIG, Table.DEBUG)
+
+
+@RULE.check_each(topics.EARLIER_REPAIR)
+def rebuilt(context: Context, _: None) -> Iterator[Proposal]:
+    return outdated_copies(context, parts=_parts)
+
+
+def _parts(source: Source) -> list[Part]:
+    layout, parts = Layout(source), []
+    tables = [layout.table(table).start for table in _EDITED]
+    for section in layout.sections:
+        size = min(section.virtual_size, section.file_size)
+        if size and not section.flags & DISCARDABLE and not any(map(section.memory.holds, tables)):
+            parts.append(
+                Part(section.address, section.offset, size, bool(section.flags & EXECUTABLE))
+            )
+    return parts
