@@ -7,6 +7,7 @@ from wheelfix.host.os_calls import split_directories
 from wheelfix.judging import topics
 from wheelfix.judging.added_calls import added_calls
 from wheelfix.judging.advice import option
+from wheelfix.judging.idle_options import idle_options, is_set
 from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
@@ -22,6 +23,7 @@ from wheelfix.rules import (
     outside_resource,
     undefined_symbol,
 )
+from wheelfix.settings.options import SPECS
 from wheelfix.settings.policy import Outside
 from wheelfix.settings.requirements import unused_edits
 from wheelfix.settings.values import split_shipment
@@ -31,7 +33,8 @@ RULE = Rule(
     summary="An option that had no effect",
     scope=(
         "A warning for --exclude, --add-rpath, --add-needed, --use-system, --include and --ship, "
-        "and a note for the rest."
+        "and for one on the command line that is for another system or kind of package. A note "
+        "for the rest."
     ),
     symptom="A library is copied, or is left out, although an option says otherwise.",
     cause="The option is misspelt, or is meant for another package.",
@@ -41,6 +44,35 @@ RULE = Rule(
     ),
     rank=220,
 )
+
+# These allow something, or choose a means, so no result is other than their user expects.
+_HARMLESS = (
+    *("only_plat", "update_tags", "disable_isa_ext_check", "allow_pure_python_wheel"),
+    *("sanitize_rpaths", "licences", "only_from", "zip_compression_level"),
+    *("patchelf", "patcher", "tool_timeout", "check_archs", "with_mangle"),
+    *("analyze_existing", "analyze_existing_exes"),
+)
+
+
+def without_effect(context: Context, name: str, reason: str) -> Iterator[Proposal]:
+    """For an option that does not apply. A file's options serve many packages, and weigh less."""
+    if not is_set(context, name):
+        return
+    spec, value = SPECS[name], getattr(context.options, name)
+    flag = spec.negations[0] if value is False else spec.flags[0]
+    given = option(flag, value) if isinstance(value, str) else flag
+    problem = f"{reason}, so {given} has no effect"
+    is_explicit, matters = name in context.policy.explicit_options, name not in _HARMLESS
+    if is_explicit and matters:
+        yield RULE.warning(None, problem, "Leave it out for this one.", subject=flag)
+    elif is_explicit or matters:
+        yield RULE.note(None, problem, subject=flag)
+
+
+@RULE.check(topics.PACKAGE)
+def not_for_this_package(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for name, reason in idle_options(context).items():
+        yield from without_effect(context, name, reason)
 
 
 def _unused(former: Rule, problem: str, remedy: str, subject: str = "") -> Proposal:

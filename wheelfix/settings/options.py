@@ -45,6 +45,7 @@ class Spec(NamedTuple):
     whole_run: bool = False
     bounds: tuple[int, int] | None = None  # set for a whole number
     replaces: bool = False  # a list that takes the place of a policy's, and does not add to it
+    system: str = ""  # the only one whose packages it applies to
 
     @property
     def repeats(self) -> bool:
@@ -60,6 +61,8 @@ class Spec(NamedTuple):
 def _option(flags: str, group: Group, default: object, text: str, **details: Any) -> Any:
     flags, _, metavar = flags.partition("=")
     spec = {"flags": tuple(flags.split()), "group": group, "help": text, "metavar": metavar}
+    if group in (Group.MACOS, Group.WINDOWS):
+        spec["system"] = group.value
     return field(default=default, metadata=spec | details)
 
 
@@ -113,7 +116,7 @@ class Options:
         form=Form(f"auto|{PLAT_PATTERN}",
                   "a tag such as manylinux_2_28_x86_64, musllinux_1_2_aarch64 or linux_x86_64"))
     only_plat: bool = _option("--only-plat", _POLICY, False,
-        "Do not add an older tag that the wheel also earns.")
+        "Do not add an older tag that the wheel also earns.", system="Linux")
     update_tags: bool = _option("--update-tags", _POLICY, True,
         "Give the wheel the tags that it earns.")
     ignore: tuple[str, ...] = _option("--ignore=RULE[:GLOB]", _POLICY, (),
@@ -121,7 +124,7 @@ class Options:
     strict: bool = _option("--strict", _POLICY, False,
         "Treat warnings as errors.")
     disable_isa_ext_check: bool = _option("--disable-isa-ext-check", _POLICY, False,
-        "Allow binaries that need x86-64-v2 or later.")
+        "Allow binaries that need x86-64-v2 or later.", system="Linux")
     allow_pure_python_wheel: bool = _option("--allow-pure-python-wheel", _POLICY, False,
         "Allow a platform wheel that holds no binary.")
     ignore_missing_dependencies: bool = _option("--ignore-missing-dependencies", _POLICY, False,
@@ -145,32 +148,36 @@ class Options:
         form=Form(r"(?!.*\.\.)(?!/$)(?![^/]*\.(data|dist-info)(/|$))[^:$\\]+",
                   "a folder name that means nothing to an installer"))
     clear_execstack: bool = _option("--clear-execstack", _OUT, False,
-        "Clear executable stacks.")
+        "Clear executable stacks.", system="Linux")
     link_duplicates: bool = _option("--link-duplicates", _OUT, False,
         "Turn identical copies of a library into symlinks. Not in wheels.")
     strip: bool = _option("--strip", _OUT, False,
-        "Strip symbols from ELF files before they are edited.")
+        "Strip symbols from ELF files before they are edited.", system="Linux")
     strip_level: str | None = _option("--strip-level=LEVEL", _OUT, None,
-        "debug, or all symbols. Implies --strip. Default: all.", choices=("debug", "all"))
+        "debug, or all symbols. Implies --strip. Default: all.", choices=("debug", "all"),
+        system="Linux")
     debug_dir: str | None = _option("--debug-dir=DIR", _OUT, None,
-        "Keep what is stripped in DIR, by build ID. Implies --strip.", is_path=True)
+        "Keep what is stripped in DIR, by build ID. Implies --strip.", is_path=True,
+        system="Linux")
     licences: bool = _option("--licences --licenses", _OUT, True,
         "Put the licence texts of copies in .dist-info/licenses.")
     interpreter: str | None = _option("--interpreter=PATH", _OUT, None,
         "The dynamic loader for the package's executables.",
-        form=Form(r"/.+", "an absolute path"))
+        form=Form(r"/.+", "an absolute path"), system="Linux")
     zip_compression_level: int | None = _option("--zip-compression-level -z=N", _OUT, None,
         "Compression level for what changes: 0 to 9 in a wheel, up to 22 in a .conda.",
         bounds=(-1, 22), variable="AUDITWHEEL_ZIP_COMPRESSION_LEVEL")
     patchelf: str | None = _option("--patchelf=PATH", _OUT, None,
-        "Edit every ELF file with this patchelf, if it passes the sanity check.", may_be_path=True)
+        "Edit every ELF file with this patchelf, if it passes the sanity check.", may_be_path=True,
+        system="Linux")
     patcher: str = _option("--patcher=NAME", _OUT, "builtin",
         "What edits ELF files: builtin, which leaves programs to patchelf; patchelf; "
         "lief-patchelf; or none to refuse every edit. Default: builtin.",
-        choices=("builtin", "patchelf", "lief-patchelf", "none"), variable="AUDITWHEEL_PATCHER")
+        choices=("builtin", "patchelf", "lief-patchelf", "none"), variable="AUDITWHEEL_PATCHER",
+        system="Linux")
     tool_timeout: int = _option("--tool-timeout=SECONDS", _OUT, 30,
         "Give up on patchelf or strip after this long, plus a second for each megabyte. "
-        "Default: 30.", bounds=(1, 1_000_000))
+        "Default: 30.", bounds=(1, 1_000_000), system="Linux")
 
     test: bool = _option("--test", _TEST, False,
         "Also load each entry point with the real loader, in a bare root.")
@@ -194,7 +201,7 @@ class Options:
         "What @executable_path means when looking for libraries to copy. Default: the directory "
         "of the Python that runs wheelfix.", is_path=True)
     dylibs_only: bool = _option("--dylibs-only -d", _MAC, False,
-        "Look only at files that end in .so or .dylib, and at what they load.")
+        "Look only at files that end in .so or .dylib, and at what they load.", system="")
     check_archs: bool = _option("--check-archs -k", _MAC, False,
         "Accepted for delocate's sake: slices are always checked.")
 

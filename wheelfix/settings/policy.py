@@ -25,6 +25,7 @@ from wheelfix.settings.libraries import (
 from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.toml_files import read_toml
 from wheelfix.settings.values import (
+    EXPLICIT,
     KEYS,
     Values,
     check_values,
@@ -68,6 +69,8 @@ class Policy:
     page_sizes: Mapping[str, int]
     rules: Mapping[str, str]  # the weights that are set. Any other rule's is "auto"
     system_libraries_by_cpu: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Those of the command line or the call. Any other may well be meant for other packages too.
+    explicit_options: frozenset[str] = frozenset()
 
     @property
     def writes_inherited_paths(self) -> bool:
@@ -127,6 +130,7 @@ class Settings:
             page_sizes=merged["page-sizes"],
             rules=merged.get("rules", {}),
             system_libraries_by_cpu=merged.get(_BY_CPU, {}),
+            explicit_options=merged.get(EXPLICIT, frozenset()),
         )
 
 

@@ -12,6 +12,7 @@ from wheelfix.names import requirement_name, suggest
 from wheelfix.settings.options import SPECS, Spec
 
 Values = dict[str, object]
+EXPLICIT = "explicit"  # the key of the names that no file and no variable gave
 
 
 def _spellings() -> dict[str, tuple[Spec, bool]]:
@@ -63,6 +64,7 @@ def check_values(given: Mapping[str, object], where: str = "", base: Path | None
 def explicit_values(given: Mapping[str, object]) -> Values:
     """Those of the command line or of a call, which are meant for the very inputs beside them."""
     values = check_values(given)
+    values[EXPLICIT] = frozenset(values)
     if values.get("local_version"):
         values.setdefault("label_pure_wheels", True)
     return values

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from wheelfix.judging import topics
 from wheelfix.judging.advice import option
+from wheelfix.judging.idle_options import has_python_company
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.names import matches_any
 from wheelfix.resolving.context import Context
-from wheelfix.rules.unused_option import RULE
+from wheelfix.rules.unused_option import RULE, without_effect
+from wheelfix.systems.windows.names import TAGS
 
 
 @RULE.check(topics.DECLARATIONS)
@@ -16,6 +18,22 @@ def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
     for entry in context.options.add_rpath:
         problem = f"is for Windows, which has no search paths, so {entry} of --add-rpath is unused"
         yield RULE.warning(None, problem, "Leave its DLLs outside with --exclude.", subject=entry)
+
+
+@RULE.check(topics.DECLARATIONS)
+def plat(context: Context, graph: Graph) -> Iterator[Proposal]:
+    asked = context.options.plat or "auto"
+    if asked not in ("auto", *TAGS.values()):
+        yield from without_effect(context, "plat", "is for Windows")
+    elif asked != "auto" and not context.traits.has_tags:
+        yield from without_effect(context, "plat", "has no tags")
+
+
+@RULE.check(topics.DECLARATIONS)
+def for_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not has_python_company(context):
+        for name in ("namespace_pkg", "custom_patch"):
+            yield from without_effect(context, name, "gets no import hook")
 
 
 @RULE.check(topics.DECLARATIONS)

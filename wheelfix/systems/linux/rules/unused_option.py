@@ -1,0 +1,17 @@
+"""A --plat for a package that no Linux tag applies to."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging import topics
+from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
+from wheelfix.resolving.context import Context
+from wheelfix.rules.unused_option import RULE, without_effect
+
+
+@RULE.check(topics.DECLARATIONS)
+def plat(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if context.policy.tags == "none" and context.options.plat != "auto":
+        yield from without_effect(
+            context, "plat", f"has no tags under the {context.policy.name} policy"
+        )
