@@ -65,6 +65,11 @@ def normalise_project(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def module_spelling(project: str) -> str:
+    """A project's name as part of a module's."""
+    return normalise_project(project).replace("-", "_")
+
+
 def requirement_name(requirement: str) -> str:
     """The normalised project of a Requires-Dist value or a conda match spec."""
     name = re.match(r"\s*(?:\S+::)?([\w.-]*)", requirement)

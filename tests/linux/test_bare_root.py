@@ -44,7 +44,7 @@ def test_a_computed_library_is_named_with_its_option(project):
 def test_missed_data_is_named_with_its_option(project):
     folder = data_folder(project.build / "share")
     wheel = wheel_using(project, reader(project, folder))
-    assert f"Pass --ship FOO_DATA={folder} to repair" in refused(wheel, *WORKS).says(RULE, "error")
+    assert f"Pass --ship VARIABLE={folder} to repair" in refused(wheel, *WORKS).says(RULE, "error")
     repair(wheel, *WORKS, "--ship", f"FOO_DATA={folder}")
 
 

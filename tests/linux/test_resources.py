@@ -1,11 +1,12 @@
 """Finding the plugins and data that a copied library takes from the build machine."""
 
 import shlex
+import sys
 
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, dry_run, refused, repair, run
+from tests.support.cli import check, dry_run, refused, repair, run, sh
 from tests.support.linux import returns
 from tests.support.resources import data_folder, naming, reader, wheel_using
 
@@ -18,11 +19,11 @@ def places(outcome):
 
 def pasted(outcome):
     words = shlex.split(outcome.found(RULE, "warning")[0]["remedy"])
-    return words[words.index("--ship") :][:2]
+    return words[words.index("--exclude") :][:2]
 
 
 @pytest.mark.parametrize("name", ["share", "it's a dossié"])
-def test_the_warning_has_a_line_that_makes_it_work(project, name):
+def test_the_warning_names_the_place_and_ship_makes_it_work(project, name):
     folder = data_folder(project.build / name)
     wheel = wheel_using(project, reader(project, folder))
     first = repair(wheel)
@@ -32,7 +33,9 @@ def test_the_warning_has_a_line_that_makes_it_work(project, name):
     assert wheels.read(first.output, "demo/__init__.py") == b""
 
     hidden.rename(folder)
-    second = repair(wheel, *pasted(first), again=pasted(first))
+    assert places(dry_run(wheel, *pasted(first))) == []
+    ship = "--ship", f"FOO_DATA={folder}"
+    second = repair(wheel, *ship, again=ship)
     project.delete_build()
     assert places(second) == []
     assert project.value(second.output) == "42"
@@ -103,17 +106,20 @@ def test_self_contained_libraries_of_the_system(project):
     assert wheels.read(result, "demo/__init__.py") == b""
 
 
-def test_a_system_library_that_no_table_describes(project, monkeypatch):
-    """Its plugins are known to be its own by their package."""
-    import wheelfix
-    from wheelfix.settings.libraries import Family, Libraries
+WITH_NO_TABLES = """
+import sys, wheelfix, wheelfix.settings.policy as policy
+from wheelfix.settings.libraries import Family, Libraries
+policy.known_libraries = lambda: Libraries([Family(match=("*",))])
+(package,) = wheelfix.repair(sys.argv[1], dry_run=True).packages
+print(*[finding.subject for finding in package.findings if finding.rule == sys.argv[2]])
+"""
 
-    everything = Libraries([Family(match=("*",))])
-    monkeypatch.setattr("wheelfix.settings.policy.known_libraries", lambda: everything)
+
+def test_a_system_library_that_no_table_describes(project):
+    """Its plugins are known to be its own by their package. A process keeps the policy it read."""
     core = project.module(returns("value", 42), "-l:libsasl2.so.2")
-    (package,) = wheelfix.repair(project.wheel({"demo/core.so": core}), dry_run=True).packages
-    found = [finding.subject for finding in package.findings if finding.rule == RULE]
-    assert found == ["/usr/lib/x86_64-linux-gnu/sasl2"]
+    found = sh(sys.executable, "-c", WITH_NO_TABLES, project.wheel({"demo/core.so": core}), RULE)
+    assert found == "/usr/lib/x86_64-linux-gnu/sasl2\n"
 
 
 def test_strict_fails_until_the_place_is_excluded(project):
@@ -130,11 +136,18 @@ def test_a_library_that_reads_no_variable_gets_no_line_to_paste(project):
     assert "no variable is known" in refused(wheel, "--ship", folder).says(RULE, "error")
 
 
-def test_a_misspelt_variable_does_not_silence_the_warning(project):
+def test_a_misspelt_variable_is_refused(project):
     folder = data_folder(project.build / "share")
-    outcome = repair(wheel_using(project, reader(project, folder)), "--ship", f"FO_DATA={folder}")
+    outcome = refused(wheel_using(project, reader(project, folder)), "--ship", f"FO_DATA={folder}")
     assert places(outcome) == [str(folder)]
-    assert "no copied library has that name" in outcome.says(RULE, "note")
+    assert "does not hold FO_DATA" in outcome.says(RULE, "error")
+
+
+def test_a_variable_that_is_for_another_wheel_ships_nothing(project):
+    ship = "--ship", f"FOO_DATA={data_folder(project.root / 'share')}"
+    outcome = repair(project.simple(), "-l", project.libs, *ship)
+    assert "nothing in the wheel has the name FOO_DATA" in outcome.says(RULE, "warning")
+    assert wheels.read(outcome.output, "demo/__init__.py") == b""
 
 
 def test_a_site_keeps_its_libraries_and_their_data(project):
@@ -151,6 +164,7 @@ def test_the_terminal_hides_no_line_to_paste(project):
     assert [folder for folder in folders if str(folder) not in text] == []
 
 
-def test_a_variable_for_a_file_is_not_offered_for_a_folder(project):
-    foo = reader(project, data_folder(project.build / "share/foo"), "FOO_CACHE_FILE")
-    assert "No variable is known" in repair(wheel_using(project, foo)).says(RULE, "warning")
+def test_no_variable_is_guessed(project):
+    foo = reader(project, data_folder(project.build / "share/foo"))
+    warning = repair(wheel_using(project, foo)).says(RULE, "warning")
+    assert "No variable is known" in warning and "FOO_DATA" not in warning

@@ -8,8 +8,8 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import check, dry_run, refused, repair, report
-from tests.support.linux import dynamic, executable, library, returns
-from tests.support.resources import data_folder, plugin_host, reader, wheel_using
+from tests.support.linux import dynamic, library, returns
+from tests.support.resources import data_folder, plugin_host, reader, reading, wheel_using
 
 RULE = "outside-resource"
 LIBDIR = Path("/usr/lib/x86_64-linux-gnu")
@@ -130,7 +130,16 @@ def test_plugins_can_be_added_to_a_repaired_wheel(project):
     result = repair(repair(wheel).output, *options).output
     project.delete_build()
     assert project.value(result) == "42"
-    assert sum("libfoo" in name for name in wheels.names(result)) == 1
+    copies = [wheels.read(result, name) for name in wheels.names(result) if "libfoo" in name]
+    assert sum(b"dlopen" in copy for copy in copies) == 1  # another only forwards to it
+
+
+def test_a_rebuilt_plugin_replaces_the_old_one(project):
+    wheel, options = with_plugin(project)
+    first = repair(wheel, *options, again=options).output
+    library(project.build / "plugins/auth.so.1.0", returns("plug", 43), soname=None)
+    assert project.value(first) == "42"
+    assert project.value(repair(first, *options, again=options).output) == "43"
 
 
 def test_a_plugin_counts_for_the_tag(project):
@@ -181,39 +190,17 @@ def test_exclude_keeps_out_a_folder_or_a_file(project, folder, known):
 
 @pytest.mark.parametrize("variable", ["FOO_DATA", "FOO_OLD"])
 def test_the_users_own_setting_wins(project, folder, known, variable):
-    environment = project.install(
-        repair(wheel_using(project, reader(project, folder)), *known).output
-    )
-    code = f"import os; os.environ[{variable!r}] = 'mine'; import demo; "
-    assert (
-        environment.prints(
-            code + "print({os.environ.get(n) for n in ('FOO_DATA', 'FOO_OLD')} - {None})"
-        )
-        == "{'mine'}"
-    )
-
-
-def test_two_wheels_with_data_for_one_library(project, ship, folder):
-    core = project.user_of(reader(project, folder), rpath=project.libs)
-    first = repair(project.wheel({"demo/core.so": core}), *ship)
-    (folder / "number").write_text("43")
-    files = {"other/__init__.py": "", "other/core.so": core}
-    second = repair(wheels.pack(project.root / "other", files, name="other"), *ship)
-    project.delete_build()
-
-    environment = project.install(first.output, second.output)
-    for order, values in ((("demo", "other"), "42 43"), (("other", "demo"), "43 42")):
-        code = f"print(*(__import__(n + '.core').core.value() for n in {order}))"
-        assert environment.prints(code) == values
-    # A library that reads the variable late gets the later wheel's files, and findings say so.
-    assert environment.prints("import demo.core, other; print(demo.core.value())") == "43"
-    assert "will not work beside another wheel" in first.says(RULE, "note")
-    assert "so does other" in check(first.output, "--with", second.output).says(RULE, "warning")
+    source = reading(folder, '(getenv("FOO_OLD") ? "FOO_OLD" : "FOO_DATA")')
+    wheel = wheel_using(project, library(project.libs / "libfoo.so.1", source))
+    environment = project.install(repair(wheel, *known).output)
+    mine = data_folder(project.root / "mine", 7)
+    code = f"import os; os.environ[{variable!r}] = {str(mine)!r}; from demo import core; "
+    assert environment.prints(code + "print(core.value())") == "7"
 
 
 def test_check_reads_the_hook_back(project, folder, ship):
     result = repair(wheel_using(project, reader(project, folder)), *ship).output
-    assert "sets FOO_DATA" in check(result).says(RULE, "note")
+    assert not check(result).found(RULE)
     kept = [name for name in wheels.names(result) if "number" not in name and "-info/" not in name]
     files = {name: wheels.read(result, name) for name in kept}
     broken = project.wheel(files, platform=result.stem.rpartition("-")[2])
@@ -263,13 +250,6 @@ def test_a_public_module_at_the_top_is_served_at_start_up(project, folder, ship)
     project.delete_build()
     assert "a .pth file sets FOO_DATA" in outcome.says(RULE, "warning")
     assert project.install(outcome.output).prints("import core; print(core.value())") == "42"
-
-
-def test_a_program_is_beyond_the_hook(project, folder, ship):
-    source = returns("main", "foo()", "foo")
-    tool = executable(project.build / "tool", source, reader(project, folder), rpath=project.libs)
-    outcome = repair(project.wheel({"demo-1.0.data/scripts/tool": tool}), *ship)
-    assert "no import hook sets FOO_DATA" in outcome.says(RULE, "warning")
 
 
 def test_an_init_that_is_not_python(project, folder, ship):

@@ -1,8 +1,11 @@
 """Plugins and data of a library that is copied into a macOS wheel."""
 
-from tests.support import macho, wheels
-from tests.support.cli import repair
+import sys
+
+from tests.support import macho, macho_verify
+from tests.support.cli import repair, sh
 from tests.support.magma import ARM, installed, module
+from tests.support.resources import data_folder
 
 HOST = """
 char *getenv(const char *);
@@ -11,17 +14,37 @@ int foo(void) { place = getenv("FOO_PLUGINS") ?: "%s"; return 42; }
 """
 
 
-def test_the_warning_has_the_line_that_ships_and_repairs_a_plugin(project):
+def test_a_plugin_is_named_and_then_shipped_and_repaired(project):
     folder, name = project.libs / "foo-plugins", project.libs / "libfoo.dylib"
     lookup = ["-undefined", "dynamic_lookup"]
     foo = macho.link(name, HOST % folder, ["-dylib", "-install_name", name, *lookup])
     macho.bundle(folder / "auth.so", "int foo(void); int plug(void) { return foo(); }", links=[foo])
     wheel = project.wheel({"demo/core.so": module(project, foo, uses="foo")}, platform=ARM)
-    line = f"--ship FOO_PLUGINS={folder}"
-    assert line in repair(wheel).says("outside-resource", "warning")
+    assert f"reads {folder}" in repair(wheel).says("outside-resource", "warning")
 
-    outcome = repair(wheel, *line.split())
+    outcome = repair(wheel, "--ship", f"FOO_PLUGINS={folder}")
     assert not outcome.found("outside-resource", "warning")
-    assert b"FOO_PLUGINS" in wheels.read(outcome.output, "__init__.py")
     plugin = installed(project, outcome.output).parent / ".dylibs/foo_plugins/auth.so"
     assert macho.describe(plugin).needed[0] == "@loader_path/../libfoo.dylib"
+
+
+def test_each_slice_reads_the_private_name_and_is_signed_again(project):
+    folder, name = data_folder(project.libs / "data"), project.libs / "libfoo.dylib"
+    flags = ["-dylib", "-install_name", name, "-undefined", "dynamic_lookup"]
+    cores, slices = [], []
+    for arch in ("arm64", "x86_64"):
+        slices.append(macho.link(project.root / arch, HOST % folder, flags, arch=arch))
+        cores.append(module(project, slices[-1], uses="foo", arch=arch).rename(f"core-{arch}"))
+    macho.fat(name, *slices)
+    core = macho.fat(project.build / "core.so", *cores)
+    wheel = project.wheel({"demo/core.so": core}, platform="macosx_11_0_universal2")
+    outcome = repair(wheel, "--ship", f"FOO_PLUGINS={folder}")
+
+    top = installed(project, outcome.output).parent
+    code = "import demo, os; print(*[f'{n}={v}' for n, v in os.environ.items() if 'dylibs' in v])"
+    private, _, path = sh(sys.executable, "-c", code, cwd=top.parent).strip().partition("=")
+    assert path == str(top / ".dylibs/foo_plugins")
+    for arch in ("arm64", "x86_64"):
+        data = macho.slice_bytes(top / ".dylibs/libfoo.dylib", arch)
+        assert f"{private}\0".encode() in data and b"FOO_PLUGINS" not in data
+        assert macho_verify.acceptable(arch, macho_verify.verdict(data))

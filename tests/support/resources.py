@@ -26,8 +26,9 @@ int foo(void) {
 """
 
 
-def _place(default, variable):
-    return f'(getenv("{variable}") ?: "{default}")' if variable else f'"{default}"'
+def _place(default, name):
+    """`name` is C for the variable's name."""
+    return f'(getenv({name}) ?: "{default}")' if name else f'"{default}"'
 
 
 def data_folder(path, number=42):
@@ -36,15 +37,20 @@ def data_folder(path, number=42):
     return path
 
 
+def reading(folder, name='"FOO_DATA"'):
+    """C for foo(), which is the number in a folder's file; -1 without it."""
+    return _READS.replace("PLACE", _place(folder, name))
+
+
 def reader(project, folder, variable="FOO_DATA", **options):
-    """libfoo, whose foo() is the number in a folder's file; -1 without it."""
-    source = _READS.replace("PLACE", _place(folder, variable))
+    """libfoo, which is `reading` the folder."""
+    source = reading(folder, variable and f'"{variable}"')
     return library(project.libs / "libfoo.so.1", source, **options)
 
 
 def plugin_host(project, folder, name="auth.so"):
     """libfoo, which sets its `state` to 40 and gives what a plugin's plug() does; or -1."""
-    source = _LOADS.replace("PLACE", _place(folder, "FOO_PLUGINS")).replace("NAME", f'"{name}"')
+    source = _LOADS.replace("PLACE", _place(folder, '"FOO_PLUGINS"')).replace("NAME", f'"{name}"')
     return library(project.libs / "libfoo.so.1", source)
 
 

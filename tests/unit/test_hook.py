@@ -4,16 +4,20 @@ import ast
 import codecs
 import os
 import random
+import symtable
 
 import pytest
 
-from wheelfix.archives.wheel.hook import read_hook, with_hook
+from wheelfix.archives.wheel.hook import Extras, split_hook, with_hook
 from wheelfix.archives.wheel.python_source import read_python
+from wheelfix.archives.wheel.python_variables import with_variables_renamed
 from wheelfix.model.sources import Asking, Call, Hook, Setting
+from wheelfix.systems.windows.hook import AFTER_SETTINGS, WITH_FOLDERS
 
 PATH = "/site/demo/__init__.py"
 HOOK = Hook(
-    (Setting(("FOO_DATA",), "/site/demo.libs/it's é"),), ("/site/demo.libs/load-libfoo.so",)
+    (Setting(("FOO_DATA",), "/site/demo.libs/it's é", ("W7K2DATA",), True, ("~/.foo",)),),
+    ("/site/demo.libs/load-libfoo.so",),
 )
 HEADS = ["", "#!/usr/bin/env python\n", "# é\n\n", "\n\x0c\n"]
 DOCSTRINGS = ["", '"""é\n\nfrom x import y\n"""', "r'a' 'b'", '("a"\n  "b")', "u'a'"]
@@ -30,6 +34,10 @@ def made_up_source(generator):
     text = pick(HEADS) + text + pick(["", "\n", "\nif x := 0:\n    pass\n"])
     encoding, cookie = pick([("utf-8", ""), ("utf-8-sig", ""), ("latin-1", "# coding: latin-1\n")])
     return (cookie + text).replace("\n", pick(["\n", "\r\n"])).encode(encoding)
+
+
+def read_hook(source, path):
+    return split_hook(source, path)[0]
 
 
 def statements(source):
@@ -64,11 +72,62 @@ def test_syntax_that_is_newer_than_this_python():
 def test_it_suits_old_pythons_and_leaves_no_name_behind(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
     path = f"{tmp_path}/demo/__init__.py"
-    hooked = with_hook(b"", path, Hook((Setting(("FOO_DATA",), str(tmp_path)),), ("/nowhere",)))
+    setting = Setting(("FOO_DATA",), str(tmp_path), ("W7K2DATA",))
+    hooked = with_hook(b"", path, Hook((setting,), ("/nowhere",)))
     names = {"__file__": path}
     exec(compile(ast.parse(hooked, feature_version=(3, 4)), path, "exec"), names)
     assert set(names) == {"__file__", "__builtins__"}
-    assert os.environ["FOO_DATA"] == str(tmp_path)
+    assert os.environ == {"W7K2DATA": str(tmp_path)}
+
+
+@pytest.mark.parametrize("folders", [(), ("/site/demo.libs",)])
+def test_it_depends_on_no_name_that_the_package_could_bind(folders):
+    extras = Extras(AFTER_SETTINGS, WITH_FOLDERS, "_demo.collect")
+    hooked = with_hook(b"", PATH, HOOK._replace(folders=folders), extras)
+    tables, names = symtable.symtable(hooked.decode(), PATH, "exec").get_children(), set()
+    for table in tables:
+        names.update(table.get_globals())
+        tables += table.get_children()
+    assert names == {"__file__"}
+
+
+A_HOOK = with_hook(b"", PATH, HOOK)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        b'"""From `# wheelfix: begin`."""\nVERSION = 7\n"""To `# wheelfix: end`."""\n',
+        b"x = 0\n# wheelfix: begin\nVERSION = 7\n# wheelfix: end\n",
+        b"x = 0\nEXAMPLE = '''\n" + A_HOOK + b"'''\n",
+        b"x = 0\n" + A_HOOK.replace(b"\ndel ", b"\nVERSION = 7\ndel "),
+        b'"""Write this:\n# wheelfix: patch\n"""\n',
+    ],
+    ids=["markers", "comments", "quoted", "edited", "patch"],
+)
+def test_the_users_text_is_never_taken_for_a_hook(source):
+    assert read_hook(source, PATH) == Hook()
+    hooked = with_hook(source, PATH, HOOK, at_marker=True)
+    assert split_hook(hooked, PATH) == (HOOK, source)
+    assert ast.get_docstring(ast.parse(hooked)) == ast.get_docstring(ast.parse(source))
+
+
+@pytest.mark.parametrize(
+    ("code", "is_a_use"),
+    [
+        ("os.environ['A_B']", True),
+        ('environ.get(\n  "A_B", os.getenv("A_B"))', True),
+        ("'A_B' not in os.environ", True),
+        ("os.environb[b'A_B'] = x", True),
+        ("child_env['A_B'] = x", False),
+        ("os.environ['A_B_C'], os.getenv('A_B' + x)", False),
+        ("'A_B' in names  # os.getenv('A_B')", False),
+        ("\"os.environ['A_B']\"", False),
+    ],
+)
+def test_a_variable_is_renamed_only_where_it_is_used_as_one(code, is_a_use):
+    renamed = with_variables_renamed(code.encode(), {"A_B": "X1B"}).decode()
+    assert renamed == (code.replace("A_B", "X1B") if is_a_use else code)
 
 
 def test_a_later_hook_joins_the_earlier_one():
@@ -78,9 +137,13 @@ def test_a_later_hook_joins_the_earlier_one():
     assert read_hook(hooked, PATH) == Hook((*more.settings, *HOOK.settings), HOOK.loads)
 
 
-@pytest.mark.parametrize("arguments", ["1, 2", "[1], []", "[(['A'], 1)], []", "x, y", "(" * 500])
+@pytest.mark.parametrize(
+    "arguments", ["1, 2", "[1], []", "[(['A'], 1)], []", "[([], 'a')], []", "x, y", "(" * 500]
+)
 def test_a_damaged_hook_is_none(arguments):
-    source = f"# wheelfix: begin\n_wheelfix_hook({arguments})\ndel x\n# wheelfix: end\n"
+    start, _, end = A_HOOK.decode().partition("\n_wheelfix_hook(")
+    source = f"{start}\n_wheelfix_hook({arguments})\ndel {end.partition('del ')[2]}"
+    assert read_hook(source.replace(f"({arguments})", "([], ['x'])").encode(), PATH).loads
     assert read_hook(source.encode(), PATH) == Hook()
 
 

@@ -95,3 +95,30 @@ def test_old_pythons_get_the_dlls_loaded_first(build, version):
     build.module(build.dll("dep.dll", 0, "g", "h", leaf), python="python3")
     site = build.install(build.repair(build.wheel(python="cp37-abi3")).output)
     assert wine.prints(pe.IMPORTS, site, version=version) == "42"
+
+
+# Each gives the last character of the variable's value, or 0.
+LAST_CHARACTER = {
+    "getenv": """char *getenv(const char *); API int g(void) {
+        char *p = getenv("DEMO_DATA"); while (p && p[1]) p++; return p ? *p : 0; }""",
+    "_wgetenv": """short *_wgetenv(const void *); API int g(void) {
+        short *p = _wgetenv(L"DEMO_DATA"); while (p && p[1]) p++; return p ? *p : 0; }""",
+}
+
+
+@pytest.mark.parametrize(
+    ("runtime", "function"),
+    [("msvcrt", "getenv"), ("msvcr100", "_wgetenv"), ("ucrtbase", "getenv")],
+)
+def test_a_c_runtime_that_is_already_loaded_sees_the_private_variable(build, runtime, function):
+    (data := build.home / "data").mkdir()
+    (data / "table").touch()
+    stub = build.stub(f"{runtime}.dll", function)
+    build.module(build.link(build.libs / "dep.dll", LAST_CHARACTER[function], stub))
+    pe.with_signature(build.libs / "dep.dll")
+    options = "--ship", f"DEMO_DATA={data}", "--exclude", f"{runtime}.dll"
+    site = build.install(build.repair(build.wheel(), *options).output)
+    loaded = f"import ctypes, os; ctypes.CDLL({runtime!r}); "
+    code = "import demo.core; print(chr(demo.core.f()), os.getenv('DEMO_DATA'))"
+    assert wine.prints(loaded + code, site) == "a None"
+    assert wine.prints(loaded + "os.environ['DEMO_DATA'] = 'mine'; " + code, site) == "e mine"

@@ -152,9 +152,10 @@ def test_ship_sets_a_variable_and_serves_the_plugins(build):
     build.dll("x.dll", 0, "g", "h", build.dll("leaf.dll", function="h"), into=plugins)
     (plugins / "sub").mkdir()
     (plugins / "sub/data.txt").write_text("data")
-    result = build.repair(build.simple(), "--ship", f"DEMO_PLUGINS={plugins}").output
+    build.module(build.dll(), init=b"import os\ntop = os.environ['DEMO_PLUGINS']\n")
+    result = build.repair(build.wheel(), "--ship", f"DEMO_PLUGINS={plugins}").output
     code = (
-        "import ctypes, demo, os; top = os.environ['DEMO_PLUGINS']\n"
+        "import ctypes; from demo import top\n"
         "print(ctypes.CDLL(top + '/x.dll', winmode=0).g(), open(top + '/sub/data.txt').read())"
     )
     assert build.prints(result, code) == "42 data"

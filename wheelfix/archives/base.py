@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from wheelfix.host.workers import Workers
-from wheelfix.model.package import Contents, Revision
+from wheelfix.model.package import Contents, Member, Revision
 from wheelfix.structures import structure
 
 Commit = Callable[[], AbstractContextManager[None]]
@@ -60,6 +61,7 @@ class Package(ABC):
         members.update((file.member.path, file.member) for file in revision.files)
         members.update((link.path, link) for link in revision.links)
         requirements = revision.requirements
+        staged = {file.member.path: file.location for file in revision.files}
         return replace(
             old,
             members=members,
@@ -70,7 +72,14 @@ class Package(ABC):
             stale={},
             layout_fault="",
             signatures=(),
+            read_member=old.read_member and partial(_read_revised, old.read_member, staged),
         )
+
+
+def _read_revised(
+    read_original: Callable[[Member], bytes], staged: Mapping[str, Path], member: Member
+) -> bytes:
+    return staged[member.path].read_bytes() if member.path in staged else read_original(member)
 
 
 class Part(Package):

@@ -9,7 +9,7 @@ from wheelfix.model.gathering import binaries_where
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.mentions import starting_with
 from wheelfix.model.package import Contents, Member
-from wheelfix.names import normalise_project
+from wheelfix.names import module_spelling, normalise_project
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.python_calls import openings
 from wheelfix.resolving.tree import is_under
@@ -18,6 +18,7 @@ from wheelfix.resolving.tree import is_under
 class Sites(NamedTuple):
     paths: tuple[str, ...]  # of source files; one that is no member yet is run at start-up
     at_start_up: tuple[SharedObject, ...]  # the modules that no source file runs before
+    launched: tuple[SharedObject, ...]  # the commands, whose launchers run the hook
     unserved: tuple[SharedObject, ...]  # the programs that run without Python
 
 
@@ -30,11 +31,14 @@ def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject
     contents = context.contents
     readers = binaries_where(set(libraries).__contains__)
     roots = [group.root for group in graph.groups if not libraries or readers.of(group)]
-    paths, at_start_up, unserved = [], [], []
+    paths, at_start_up, launched, unserved = [], [], [], []
     for root in dict.fromkeys(roots):
         if root.location is not Location.PACKAGE or _is_among_the_copies(context, root):
             continue
-        if root.image.role is Role.EXECUTABLE and not contents.in_site_packages(root.path):
+        if _can_be_launched(context, root):
+            launched.append(root)
+            paths.append(launchers_hook(contents))
+        elif root.image.role is Role.EXECUTABLE and not contents.in_site_packages(root.path):
             unserved.append(root)
         elif found := _sites_before(contents, root):
             paths += found
@@ -46,12 +50,30 @@ def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject
             paths.append(site_for_source(contents, opening.source))
     if not paths and not unserved:
         paths = top_level_sources(contents, "") or [start_up_module(contents)]
-    return Sites(tuple(sorted(set(paths))), tuple(at_start_up), tuple(unserved))
+    return Sites(tuple(sorted(set(paths))), tuple(at_start_up), tuple(launched), tuple(unserved))
 
 
 def start_up_module(contents: Contents) -> str:
-    project = normalise_project(contents.project).replace("-", "_")
-    return f"{contents.site_packages}/_{project}_wheelfix.py"
+    """The path of the hook that a .pth file runs."""
+    return f"{contents.site_packages}/_{module_spelling(contents.project)}_wheelfix.py"
+
+
+def programs_directory(contents: Contents) -> str:
+    """Where a command goes when a launcher takes its place."""
+    return f"{contents.site_packages}/{contents.project}.scripts"
+
+
+def launchers_hook(contents: Contents) -> str:
+    """The path of the hook that the launchers of the wheel's commands run."""
+    return f"{programs_directory(contents)}/wheelfix-hook.py"
+
+
+def _can_be_launched(context: Context, binary: SharedObject) -> bool:
+    if binary.image.role is not Role.EXECUTABLE or not context.loader.has_search_paths:
+        return False
+    contents = context.contents
+    has_moved = is_under(binary.path, programs_directory(contents))
+    return has_moved or bool(contents.script_name(binary.member))
 
 
 def _is_among_the_copies(context: Context, binary: SharedObject) -> bool:

@@ -41,7 +41,7 @@ def _file_cures(context: Context, path: str, tested: Tested) -> Iterator[tuple[s
         if each.place and any(
             is_under(a, b) for a in spellings(path) for b in spellings(each.place)
         ):
-            variable = "" if each.variables else f"{(*each.guesses, 'VARIABLE')[0]}="
+            variable = "" if each.variables else "VARIABLE="
             yield each.place, each.advice or option("--ship", variable + each.place)
             return
     libraries = context.policy.libraries

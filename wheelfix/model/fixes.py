@@ -77,6 +77,20 @@ class Preload(Fix):
         self.search_path = search_path  # for a library that stays outside the package
 
 
+class RenewHook(Fix):
+    """The hook in each source file of `sites` is in the present format."""
+
+    def __init__(self, sites: tuple[str, ...]) -> None:
+        self.sites = sites
+
+
+class Launch(Fix):
+    """The command is a launcher, which runs the hook and then starts the program."""
+
+    def __init__(self, program: SharedObject) -> None:
+        self.program = program
+
+
 class Rename(Fix):
     """The library gets a name that no other has."""
 

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.model.binary import Image, Linkage
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member, Revision
+from wheelfix.model.resources import Overwrite
 from wheelfix.model.sources import Hook
 from wheelfix.structures import structure
 
@@ -28,6 +30,8 @@ class Edit(ABC):
     member: Member  # the result's name, path and mode
     wanted: Mapping[str, Linkage]  # by arch
     strip: bool
+    # These are made first, and the system's editor starts from their result.
+    overwrites: tuple[Overwrite, ...] = field(default=(), kw_only=True)
 
     @property
     def images(self) -> list[Image]:

@@ -71,8 +71,8 @@ class Change:
 
     file: str | None  # its name in the result
     # One of: copy, move, remove, create, hook, join, symlink, name, needed, search-path,
-    # interpreter, executable-stack, binding, alignment, header, strip, signature, tag, version,
-    # requirement, metadata.
+    # interpreter, executable-stack, binding, variable, alignment, header, strip, signature, tag,
+    # version, requirement, metadata.
     kind: str
     old: str | None
     new: str | None

@@ -39,8 +39,19 @@ class Use(NamedTuple):
 class Setting(NamedTuple):
     """Environment variables that are all to lead to one file or folder."""
 
-    variables: tuple[str, ...]
+    variables: tuple[str, ...]  # under their public names, by which the user sets them
     path: str
+    # For each, the name that the wheel's binaries read and the hook sets. The first format of the
+    # hook has none, and sets the public names.
+    private: tuple[str, ...] = ()
+    adds: bool = False  # the path comes after the user's value, and does not give way to it
+    users_places: tuple[str, ...] = ()  # these come before the path, where they exist
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """The private name of each variable that has one."""
+        pairs = zip(self.variables, self.private, strict=False)
+        return {public: private for public, private in pairs if public != private}
 
 
 class Hook(NamedTuple):
@@ -49,6 +60,7 @@ class Hook(NamedTuple):
     settings: tuple[Setting, ...] = ()
     loads: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()  # for the loader to search, where a file has no search path
+    is_outdated: bool = False  # it was read in the first format
 
     def joined(self, later: "Hook") -> "Hook":
         settings = {setting.variables: setting for setting in (*self.settings, *later.settings)}

@@ -124,7 +124,17 @@ class Stage:
         if edit.strip and self._context.options.debug_dir:
             kept = target.with_suffix(".debug")
             self.debug_files.append(editor.debug_file(edit, original, kept))
-        return self._proved(editor, edit, original, target)
+        if not edit.overwrites:
+            return self._proved(editor, edit, original, target)
+        from wheelfix.pipeline.overwriting import overwrite, overwrite_fault
+
+        renamed = self._directory / f"overwritten-{target.name}"
+        overwrite(original, renamed, edit.overwrites)
+        if fault := overwrite_fault(original, renamed, edit.overwrites):
+            raise _refusal(editor, edit, fault)
+        staged = self._proved(editor, edit, renamed, target)
+        renamed.unlink()
+        return staged
 
     def _proved(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
         try:

@@ -38,24 +38,27 @@ if os.access("/proc/self/environ", os.R_OK):
     os.environ.pop("LC_CTYPE", None)
     if b"LC_CTYPE" in given:
         os.environb[b"LC_CTYPE"] = given[b"LC_CTYPE"]
-os.execv(next(filter(os.path.exists, paths), paths[-1]), sys.argv)
+path = next(filter(os.path.exists, paths), paths[-1])
+{hook}os.execv(path, sys.argv)
+"""
+_RUNS_THE_HOOK = """\
+import runpy
+
+runpy.run_path(path[: -len(PROGRAM)] + {hook!a})
 """
 
 
-def launcher(script: Member, program: str) -> GeneratedFile:
-    """Stands in bin/ for a program that moved to site-packages."""
+def launcher(script: Member, program: str, hook: str = "") -> GeneratedFile:
+    """Stands in bin/ for a program that moved to site-packages. Both paths start there."""
+    text = _LAUNCHER.format(program=ascii(program), hook=hook and _RUNS_THE_HOOK.format(hook=hook))
     member = replace(script, binary=None)
-    return GeneratedFile(member, lambda _: _launcher_text(program), purpose=f"starts {program}")
+    return GeneratedFile(member, lambda _: text.encode(), purpose=f"starts {program}")
 
 
 def copy_of(source: str, member: Member) -> GeneratedFile:
     """A file of this machine, as it is."""
     sized = replace(member, size=os.path.getsize(source))
     return GeneratedFile(sized, lambda _: Path(source).read_bytes(), source=source)
-
-
-def _launcher_text(program: str) -> bytes:
-    return _LAUNCHER.format(program=ascii(program)).encode()
 
 
 def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:

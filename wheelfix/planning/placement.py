@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from wheelfix.errors import UnfixableError
-from wheelfix.judging.hook_sites import outermost_init
-from wheelfix.model.fixes import Bind, Fix, Rename, Ship, ShipFiles, Symlink
+from wheelfix.judging.hook_sites import outermost_init, programs_directory
+from wheelfix.model.fixes import Bind, Fix, Launch, Rename, Ship, ShipFiles, Symlink
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.names import normalise_project, with_hash
 from wheelfix.planning.fingerprints import Fingerprints
@@ -35,6 +35,7 @@ class Placement:
             if (library := link.meant) and library.shipped and not link.opened:
                 self._below.setdefault(link.user, []).append((link.name, library))
         self._linked = {library for below in self._below.values() for _, library in below}
+        self._private_names = _private_names(fixes)
         self._fingerprints = Fingerprints(self._below, self._digest)
         self._taken: dict[str, SharedObject] = {}
         # These are by the path that a library has now.
@@ -64,6 +65,8 @@ class Placement:
                 self._kept_names[fix.library.binary.path] = name
         elif isinstance(fix, ShipFiles):
             self._note_plugins(fix)
+        elif isinstance(fix, Launch):
+            self._move_if_a_script(fix.program)
         elif isinstance(fix, Rename):
             self._rename(fix.library)
         elif isinstance(fix, Symlink) and fix.path in self._contents.members:
@@ -128,7 +131,7 @@ class Placement:
         if not name or not self._context.loader.has_search_paths:
             return
         if binary.location is Location.PACKAGE and not self.is_moved(binary):
-            self.moved[binary.path] = f"{contents.site_packages}/{contents.project}.scripts/{name}"
+            self.moved[binary.path] = f"{programs_directory(contents)}/{name}"
             self.scripts.append(binary)
 
     def keeps_install_name(self, library: SharedObject) -> bool:
@@ -181,7 +184,8 @@ class Placement:
         return self._context.naming.on_disk(path) in self._members
 
     def _digest(self, binary: SharedObject) -> str:
-        return binary.member.sha256 or self._digests.get(binary.path, "")
+        digest = binary.member.sha256 or self._digests.get(binary.path, "")
+        return " ".join((digest, *sorted(self._private_names.get(binary.path, ()))))
 
     def fingerprint(self, library: SharedObject) -> str:
         fingerprint = self._fingerprints.of(library)
@@ -215,3 +219,12 @@ class Placement:
 
     def keeps_soname(self, library: SharedObject) -> bool:
         return self.keeps_name(library) or library.path in self._kept_sonames
+
+
+def _private_names(fixes: Sequence[Fix]) -> dict[str, set[str]]:
+    """Those of the variables that each binary is to read, which make it unlike any other copy."""
+    names: dict[str, set[str]] = {}
+    for shipment in (fix.shipment for fix in fixes if isinstance(fix, ShipFiles)):
+        for binary, overwrites in shipment.readers.binaries.items():
+            names.setdefault(binary.path, set()).update(each.new for each in overwrites)
+    return names

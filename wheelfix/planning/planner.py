@@ -5,15 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from wheelfix.errors import UnfixableError
+from wheelfix.judging.hook_sites import launchers_hook, programs_directory
 from wheelfix.judging.verdict import Verdict
 from wheelfix.model.fixes import (
     BinaryFix,
     DropSearchPath,
     Fix,
+    Launch,
     Proposal,
     Remove,
     Retag,
     RewriteMetadata,
+    ShipFiles,
     Symlink,
 )
 from wheelfix.model.graph import Graph, Location
@@ -26,7 +29,7 @@ from wheelfix.planning.metadata import wanted_requirements, wanted_version
 from wheelfix.planning.order import in_canonical_order
 from wheelfix.planning.placement import Placement
 from wheelfix.planning.record import wanted_record
-from wheelfix.planning.shipping import outdated_bytecode, shipped_files
+from wheelfix.planning.shipping import outdated_bytecode, shipped_files, with_private_variables
 from wheelfix.planning.stand_ins import stand_in
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.seals import seal_of
@@ -94,18 +97,31 @@ def _plan_binaries(
     plan = context.system.relink(drafts)
     generated = (*plan.files, *_forwarders(drafts), *shipped_files(drafts, fixes, plan.hooks))
     files = {file.member.path: file for file in generated}
-    launchers = [
-        launcher(script.member, contents.member_name(placement.moved[script.path]))
-        for script in placement.scripts
-    ]
+    launchers = list(_launchers(contents, placement, fixes))
     removed = {fix.library.label for fix in fixes if isinstance(fix, Remove)}
     removed |= {contents.members[old].name for old, new in placement.moved.items() if old != new}
     if not context.system.makes_stand_ins:
         removed -= {library.label for library in placement.forwarded}  # it stands in for itself
+    removed.update(n for fix in fixes if isinstance(fix, ShipFiles) for n in fix.shipment.stale)
     removed.update(outdated_bytecode(contents, list(files.values())))
     removed -= {file.member.name for file in (*launchers, *files.values())}
     revision = Revision(links=tuple(_symlinks(contents, fixes)), removed=frozenset(removed))
-    return plan._replace(files=(*files.values(), *launchers), revision=revision)
+    edits = with_private_variables(contents, plan.edits, fixes)
+    return plan._replace(edits=edits, files=(*files.values(), *launchers), revision=revision)
+
+
+def _launchers(
+    contents: Contents, placement: Placement, fixes: Sequence[Fix]
+) -> Iterator[GeneratedFile]:
+    """For each command that moves, and for each that moved before and is now to run the hook."""
+    scripts = {placement.moved[script.path]: script.member for script in placement.scripts}
+    hooked = {placement.final_path(fix.program) for fix in fixes if isinstance(fix, Launch)}
+    for member in contents.members.values() if hooked else ():
+        if (path := f"{programs_directory(contents)}/{contents.script_name(member)}") in hooked:
+            scripts[path] = member
+    for path, member in scripts.items():
+        hook = contents.member_name(launchers_hook(contents)) if path in hooked else ""
+        yield launcher(member, contents.member_name(path), hook)
 
 
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:

@@ -2,39 +2,65 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.errors import UnfixableError
 from wheelfix.model.binary import Linkage
-from wheelfix.model.fixes import Fix, Preload, ShipFiles
+from wheelfix.model.fixes import Fix, Preload, RenewHook, ShipFiles
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Member
-from wheelfix.model.plan import GeneratedFile
+from wheelfix.model.plan import Edit, GeneratedFile
+from wheelfix.model.resources import Overwrite
 from wheelfix.model.sources import Hook
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import copy_of
 from wheelfix.planning.stand_ins import empty_library, forwarder, stand_in
-from wheelfix.resolving.context import Context
 
 
 def shipped_files(
     drafts: Drafts, fixes: Sequence[Fix], systems_hooks: Mapping[str, Hook]
 ) -> Iterator[GeneratedFile]:
+    """Data, the libraries that only load another, and the source files that get a hook."""
     context, hooks = drafts.context, dict(systems_hooks)
+    renames: dict[str, dict[str, str]] = {}
     for fix in fixes:
         if isinstance(fix, ShipFiles):
             yield from _data_and_aliases(drafts, fix)
             hook = Hook(settings=(fix.shipment.setting,))
+            for source in fix.shipment.readers.sources:
+                renames.setdefault(source.path, {}).update(fix.shipment.setting.renames)
         elif isinstance(fix, Preload):
             yield from _preloaders(drafts, fix)
             hook = Hook(loads=(context.preloader_path(fix.name),))
+        elif isinstance(fix, RenewHook):
+            hook = Hook()
         else:
             continue
         for site in fix.sites:
             hooks[site] = hooks.get(site, Hook()).joined(hook)
-    for site, hook in hooks.items():
-        yield from _hook_files(context, site, hook)
+    if hooks:
+        from wheelfix.planning.hook_files import hook_files
+
+        yield from hook_files(context, hooks, renames)
+
+
+def with_private_variables(
+    contents: Contents, edits: Sequence[Edit], fixes: Sequence[Fix]
+) -> tuple[Edit, ...]:
+    """The edits, with the new names of the variables that each one's binary reads."""
+    overwrites: dict[tuple[str, str], set[Overwrite]] = {}
+    for shipment in (fix.shipment for fix in fixes if isinstance(fix, ShipFiles)):
+        for binary, of_one_image in shipment.readers.binaries.items():
+            overwrites.setdefault((binary.path, binary.image.arch), set()).update(of_one_image)
+
+    def completed(edit: Edit) -> Edit:
+        found = [o for arch in edit.wanted for o in overwrites.get((edit.source.path, arch), ())]
+        # No hook runs before a copy that is elsewhere.
+        if found and contents.in_site_packages(edit.member.path):
+            return replace(edit, overwrites=tuple(sorted(found)))
+        return edit
+
+    return tuple(map(completed, edits))
 
 
 def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Iterator[str]:
@@ -76,31 +102,3 @@ def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
         yield forwarder(drafts, alias, path, library.image)
         path = alias
     yield stand_in(drafts, preloader, None, path, library.image)
-
-
-def _hook_files(context: Context, site: str, hook: Hook) -> Iterator[GeneratedFile]:
-    contents = context.contents
-    member = contents.members.get(site) or Member(contents.member_name(site), site)
-    deeds = [f"sets {setting.variables[0]}" for setting in hook.settings]
-    deeds += [f"adds {context.display(folder)}" for folder in hook.folders]
-    deeds += [f"loads {posixpath.basename(path)}" for path in hook.loads]
-    purpose = f"has an import hook that {', '.join(deeds)}"
-    yield GeneratedFile(member, partial(_hooked, context, member, hook), purpose, amends=True)
-    if site not in contents.members:
-        path, module = site.removesuffix("py") + "pth", posixpath.basename(site).removesuffix(".py")
-        line = f"import {module}\n".encode()
-        starter = Member(contents.member_name(path), path)
-        yield GeneratedFile(starter, lambda _: line, f"imports {module} when Python starts")
-
-
-def _hooked(context: Context, member: Member, hook: Hook, source: bytes) -> bytes:
-    from tokenize import TokenError
-
-    from wheelfix.archives.wheel.hook import with_hook
-
-    try:
-        code, at_marker = context.system.hook_with_folders, context.options.custom_patch
-        return with_hook(source, member.path, hook, code, at_marker)
-    except (SyntaxError, ValueError, TokenError) as error:
-        problem = f"needs an import hook, and does not start as Python source does: {error}"
-        raise UnfixableError(problem, "Correct the file.", file=member.name) from None

@@ -15,6 +15,7 @@ _PER_BINARY = {
     "interpreter": "set the interpreter of",
     "executable-stack": "cleared the executable stack of",
     "binding": "weakened the C++ runtime's unique symbols in",
+    "variable": "gave a variable a private name in",
     "alignment": "realigned",
     "header": "healed the header of",
     "strip": "stripped",

@@ -3,29 +3,27 @@
 import hashlib
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.errors import UsageError
 from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import slashed
 from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
-from wheelfix.model.resources import Resource, Resources, Shipment
+from wheelfix.model.package import Member
+from wheelfix.model.resources import Resource, Resources, Shipment, Stranded
 from wheelfix.model.sources import Setting
 from wheelfix.names import matches_any
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.places import Places, files_in, overlap, spellings
-from wheelfix.resolving.strings import capitals, holds, may_call
+from wheelfix.resolving.strings import holds
+from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import Family
 from wheelfix.settings.values import split_shipment
 
-_NAMES_A_PLACE = lazy_pattern("PATH|DIR|DATA|HOME|ROOT|PREFIX|PLUGIN|MODULE|FILE|CONF|DB|SHARE")
-# These mean something to the whole process, so no library may have them to itself.
-_EVERYONES = lazy_pattern(
-    r"HOME|PATH|PWD|USER|SHELL|TERM|TZ(DIR)?|TE?MP(DIR)?|LANG(UAGE)?|(XDG|LC|LD|PYTHON)_?.*"
-)
-_MOST_GUESSES = 3
+if TYPE_CHECKING:
+    from wheelfix.resolving.variables import Renamer
 
 
 class _Choice(NamedTuple):
@@ -39,8 +37,8 @@ class _Choice(NamedTuple):
 class _Order:
     """All that goes to one variable."""
 
-    def __init__(self, variables: tuple[str, ...], opens: tuple[str, ...], requested: bool) -> None:
-        self.variables, self.opens, self.requested = variables, opens, requested
+    def __init__(self, known: Family, requested: bool) -> None:
+        self.known, self.requested = known, requested
         self.choices: list[_Choice] = []
         self.libraries: list[SharedObject] = []
 
@@ -56,6 +54,7 @@ class ResourceFinder:
         self._asked = [split_shipment(text) for text in context.options.ship if self._can_ship]
         self._claimed: set[tuple[str, str]] = set()
         self._looked_at: set[str] = set()
+        self._shipped: list[SharedObject] = []
         self._orders: dict[tuple[str, ...], _Order] = {}
         self._left: list[Resource] = []
         self._excluded: list[str] = []
@@ -66,8 +65,9 @@ class ResourceFinder:
 
     def look_at(self, binaries: Iterable[SharedObject]) -> Resources:
         """The answer so far. Plugins may bring in libraries that have to be looked at in turn."""
-        for binary in binaries:
-            if binary.shipped and binary.path not in self._looked_at:
+        self._shipped = [binary for binary in binaries if binary.shipped]
+        for binary in self._shipped:
+            if binary.path not in self._looked_at:
                 self._looked_at.add(binary.path)
                 self._look_at(binary)
         orders, unclaimed = dict(self._orders), []
@@ -75,12 +75,18 @@ class ResourceFinder:
             if (variable, path) in self._claimed:
                 continue
             if variable:
-                order = orders.setdefault((variable,), _Order((variable,), (), requested=True))
-                order.add(_Choice(path, path), ())
+                fresh = _Order(Family(variables=(variable,)), requested=True)
+                orders.setdefault((variable,), fresh).add(_Choice(path, path), ())
             else:
                 unclaimed.append(path)
-        shipments = tuple(map(self._shipment, orders.values()))
-        return Resources(tuple(self._left), shipments, tuple(unclaimed), tuple(self._excluded))
+        results = [*map(self._shipment, orders.values()), *self._upgrades(orders)]
+        return Resources(
+            left=tuple(self._left),
+            shipments=tuple(each for each in results if isinstance(each, Shipment)),
+            stranded=tuple(each for each in results if isinstance(each, Stranded)),
+            unclaimed=tuple(unclaimed),
+            excluded=tuple(self._excluded),
+        )
 
     def _look_at(self, library: SharedObject) -> None:
         is_copy = library.location is Location.COPY
@@ -95,8 +101,7 @@ class ResourceFinder:
             self._take_unknown(library, place)
 
     def _order(self, known: Family, requested: bool) -> _Order:
-        fresh = _Order(known.variables, known.opens, requested)
-        return self._orders.setdefault(known.variables, fresh)
+        return self._orders.setdefault(known.variables, _Order(known, requested))
 
     def _take_asked(self, library: SharedObject, known: Family) -> bool:
         """Is --ship meant for this table?"""
@@ -111,12 +116,16 @@ class ResourceFinder:
 
     def _take_known(self, library: SharedObject, known: Family, found: list[str]) -> None:
         if known.needed:
-            found = self._set_for_this_build(known) or found
+            found, others = self._as_in_this_build(known, found)
             if own := self._own_file(known, found):
                 self._left.append(Resource(library, "", known.variables, own=own))
                 return
             if not found:
                 self._left.append(Resource(library, "", known.variables, known.advice))
+            for place in self._not_excluded(others):
+                advice = "The build's own setting names it. To ship it too, name each place with "
+                advice += f"--ship {known.variables[0]}=PATH."
+                self._left.append(Resource(library, place, advice=advice))
         for place in self._not_excluded(found):
             if known.needed and known.variables and self._can_ship:
                 has_companions = known.files and os.path.isfile(place)
@@ -126,13 +135,15 @@ class ResourceFinder:
             else:
                 self._left.append(Resource(library, place, known.variables, known.advice))
 
-    def _set_for_this_build(self, known: Family) -> list[str]:
+    def _as_in_this_build(self, known: Family, found: list[str]) -> tuple[list[str], list[str]]:
+        """The places that the library reads here: those that the table describes, and others."""
         for variable in known.variables:
             paths = split_directories(self._context.environ.get(variable, ""))
-            paths = [os.path.abspath(path) for path in paths if path]
-            if described := [p for p in paths if known.describes(p) and any(files_in(p))]:
-                return described
-        return []
+            if paths := [os.path.abspath(path) for path in paths if path and any(files_in(path))]:
+                described = list(filter(known.describes, paths))
+                others = [path for path in paths if path not in described]
+                return [*described, *found] if known.adds else described or found, others
+        return found, []
 
     def _own_file(self, known: Family, found: list[str]) -> str:
         names = known.files[:1] or tuple(map(posixpath.basename, filter(os.path.isfile, found)))
@@ -147,7 +158,7 @@ class ResourceFinder:
                 self._order(Family(variables=(variable,)), True).add(_Choice(path, path), [library])
                 self._claimed.add((variable, path))
                 return
-        self._left.append(Resource(library, place, guesses=_guesses(library, place)))
+        self._left.append(Resource(library, place))
 
     def _not_excluded(self, paths: Iterable[str]) -> Iterator[str]:
         for path in paths:
@@ -156,9 +167,63 @@ class ResourceFinder:
             if not matched:
                 yield path
 
-    def _shipment(self, order: _Order) -> Shipment:
+    @cached_property
+    def _renamer(self) -> "Renamer":
+        from wheelfix.resolving.variables import Renamer
+
+        return Renamer(self._context)
+
+    def _shipment(self, order: _Order) -> Shipment | Stranded:
+        known, libraries = order.known, tuple(order.libraries)
+        folder = f"{self._context.copies_directory(True)}/{known.variables[0].lower()}"
+        first, *others = dict.fromkeys(choice.place for choice in order.choices)
+        is_one_file = os.path.isfile(first) and not others
+        target = f"{folder}/{posixpath.basename(first)}" if is_one_file else folder
+        setting = Setting(known.variables, target, (), known.adds, known.users_places)
+        places = tuple(choice.part for choice in order.choices)
+        renaming = self._renamer.rename(setting, libraries, self._shipped)
+        if not renaming:
+            variable = known.variables[0]
+            reader = next(iter(libraries), None) or self._likely_reader(variable, places)
+            return Stranded(variable, places, reader, order.requested)
+        files = self._files(order, folder)
+        data, plugins = self._missing(files)
+        return Shipment(
+            setting=renaming.setting,
+            places=places,
+            libraries=libraries,
+            data=data,
+            plugins=plugins,
+            opens=known.opens,
+            requested=order.requested,
+            readers=renaming.readers,
+            stale=tuple(self._stale(order, folder, files)),
+        )
+
+    def _likely_reader(self, variable: str, places: Collection[str]) -> SharedObject | None:
+        for left in self._left:
+            if left.place and any(overlap(left.place, place) for place in places):
+                return left.library
+        return next((b for b in self._shipped if self._renamer.has_traces_of(b, variable)), None)
+
+    def _upgrades(self, ordered: Collection[tuple[str, ...]]) -> Iterator[Shipment]:
+        """The files are in the wheel, and a hook of the first format sets the public names."""
         context = self._context
-        folder = f"{context.copies_directory(True)}/{order.variables[0].lower()}"
+        settings = {s for hook in context.contents.hooks().values() for s in hook.settings}
+        for setting in sorted(s for s in settings if not s.private and s.variables not in ordered):
+            libraries = []
+            for binary in self._shipped:
+                for known in context.families_of(binary):
+                    if known.variables == setting.variables:
+                        setting = setting._replace(adds=known.adds, users_places=known.users_places)
+                        libraries.append(binary)
+            if renaming := self._renamer.rename(setting, libraries, self._shipped):
+                yield Shipment(
+                    renaming.setting, libraries=tuple(libraries), readers=renaming.readers
+                )
+
+    def _files(self, order: _Order, folder: str) -> dict[str, str]:
+        """The file of this machine for each installed path."""
         files: dict[str, str] = {}
         for choice in order.choices:
             top = choice.place if os.path.isdir(choice.place) else posixpath.dirname(choice.place)
@@ -166,14 +231,14 @@ class ResourceFinder:
                 name = slashed(os.path.relpath(file, top))
                 if not choice.globs or matches_any(name, choice.globs):
                     files.setdefault(f"{folder}/{name}", file)
-        first, *others = dict.fromkeys(choice.place for choice in order.choices)
-        is_one_file = os.path.isfile(first) and not others
-        target = f"{folder}/{posixpath.basename(first)}" if is_one_file else folder
-        setting = Setting(order.variables, target)
-        data, plugins = self._missing(files)
-        places = tuple(choice.part for choice in order.choices)
-        libraries = tuple(order.libraries)
-        return Shipment(setting, places, libraries, data, plugins, order.opens, order.requested)
+        return files
+
+    def _stale(self, order: _Order, folder: str, files: Collection[str]) -> Iterator[str]:
+        """A whole folder takes the place of what was shipped before. A single file adds to it."""
+        if any(each.part == each.place and os.path.isdir(each.place) for each in order.choices):
+            for path, member in self._context.contents.members.items():
+                if is_under(path, folder) and path not in files:
+                    yield member.name
 
     def _missing(self, files: dict[str, str]) -> tuple[dict[str, str], dict[str, Mapped]]:
         """The data and the plugins that the package does not have yet."""
@@ -182,20 +247,18 @@ class ResourceFinder:
             found = context.files.find(file, context.system.archs[0], Location.COPY)
             member, real = context.contents.members.get(path), os.path.realpath(file)
             if isinstance(found, SharedObject):
-                if not member:
+                if not member or self._is_outdated(member, found):
                     plugins[path] = Mapped(found, file)
             elif found is not Miss.OTHER_CPU and not (member and member.sha256 == _sha256(real)):
                 data[path] = real
         return data, plugins
 
-
-def _guesses(library: SharedObject, place: str) -> tuple[str, ...]:
-    if not may_call(library, "getenv"):
-        return ()
-    names = [name for name in capitals(library) if not _EVERYONES.fullmatch(name)]
-    names = [name for name in names if not (name.endswith("_FILE") and os.path.isdir(place))]
-    likely = list(filter(_NAMES_A_PLACE.search, names)) or names
-    return tuple(likely) if len(likely) <= _MOST_GUESSES else ()
+    def _is_outdated(self, member: Member, plugin: SharedObject) -> bool:
+        held = self._context.files.find(member.path, plugin.image.arch)
+        # A forwarder, which exports nothing, leads to the plugin under another name.
+        if not isinstance(held, SharedObject) or not held.image.exports:
+            return False
+        return held.is_other_build_of(plugin)
 
 
 def _sha256(path: str) -> str:

@@ -14,7 +14,6 @@ _LONGEST, _LONGEST_NAME = 4096, 255
 # Each starts at a literal, which is many times faster than starting at a string's first byte.
 _FROM_A_SLASH = lazy_pattern(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
 _LEAD = lazy_pattern(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
-_VARIABLE = lazy_pattern(rb"\0([A-Z][A-Z0-9_]{2,60})(?=\0)")
 
 
 class PathText(NamedTuple):
@@ -59,16 +58,10 @@ def may_call(library: SharedObject, function: str) -> bool:
     return not names or any(name.endswith(function) for name in names)
 
 
-def capitals(library: SharedObject) -> list[str]:
-    """The strings that are spelt like environment variables."""
-    names = (name.decode() for block in _blocks(library) for name in _VARIABLE.findall(block))
-    return list(dict.fromkeys(names))
-
-
 def _blocks(library: SharedObject) -> Iterator[bytes]:
     """They overlap, so that each string is whole in one of them."""
     with open_source(library.path) as source:
-        for offset, size in string_ranges(source):
+        for offset, size in string_ranges(source, library.image.arch):
             for start in range(offset, offset + size, CHUNK_BYTES):
                 length = min(CHUNK_BYTES + _LONGEST, offset + size - start)
                 yield b"\0" + source.read(start, length)

@@ -4,10 +4,20 @@ from collections.abc import Iterator
 
 from wheelfix.judging import topics
 from wheelfix.judging.advice import glob_option, option
-from wheelfix.judging.hook_sites import Sites, sites_for
-from wheelfix.judging.rule import Rule, grouped
-from wheelfix.model.fixes import Fix, Preload, Proposal, ShipFiles
-from wheelfix.model.graph import Graph, Location
+from wheelfix.judging.hook_sites import Sites, launchers_hook, site_for_source, sites_for
+from wheelfix.judging.rule import Rule, error_if, grouped
+from wheelfix.model.closure import reachable
+from wheelfix.model.fixes import (
+    Fix,
+    Launch,
+    Preload,
+    Proposal,
+    Rename,
+    RenewHook,
+    Rewrite,
+    ShipFiles,
+)
+from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.package import Contents
 from wheelfix.model.resources import Resource, Shipment
 from wheelfix.model.sources import Setting
@@ -23,7 +33,8 @@ RULE = Rule(
     cause="The path was compiled into the library, and the user's machine has nothing there.",
     fix=(
         "repair ships the data that a known library needs, and --ship adds the rest. An import "
-        "hook points the library at them. --exclude PATH accepts that they stay behind."
+        "hook points the wheel's copy of the library at them, and no other. --exclude PATH "
+        "accepts that they stay behind."
     ),
     rank=45,
 )
@@ -49,12 +60,8 @@ def left_behind(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _cure(context: Context, left: Resource) -> str:
     if left.advice:
         return left.advice
-    if context.contents.site_packages:
-        if left.variables:
-            return f"To ship that, pass {option('--ship', left.place)} as well."
-        options = [option("--ship", f"{guess}={left.place}") for guess in left.guesses]
-        if options:
-            return f"If the variable overrides that path, pass {' or '.join(options)} to ship it."
+    if context.contents.site_packages and left.variables:
+        return f"To ship that, pass {option('--ship', left.place)} as well."
     return (
         "No variable is known to override that path. If there is one, --ship VARIABLE=PATH ships "
         "it in a wheel. If not, leave the library outside, or set the path from the package."
@@ -69,22 +76,82 @@ def _acceptance(place: str) -> str:
 def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
     done = set(_settings(context.contents))
     for shipment in graph.resources.shipments:
-        is_complete = not shipment.data and not shipment.plugins
-        if is_complete and (shipment.setting in done or not _holds(context, shipment.setting.path)):
+        setting = shipment.setting
+        if not shipment.has_changes and (setting in done or not _holds(context, setting.path)):
             continue
-        sites = sites_for(context, graph, shipment.libraries)
-        fixes = [ShipFiles(shipment, sites.paths), *_preloads(context, graph, shipment, sites)]
-        library, places = next(iter(shipment.libraries), None), listing(shipment.places)
-        problem = f"is useless without {places}, which is not in the wheel"
-        if shipment.requested:
-            problem = f"is to get {places} from the wheel, which does not hold it"
-        remedy = f"`wheelfix repair` ships it, and sets {shipment.setting.variables[0]} on import."
-        subject, requested = shipment.places[0], shipment.requested
-        yield RULE.error(library, problem, remedy, *fixes, subject=subject, requested=requested)
-        yield from _gaps(shipment.setting, sites)
-        yield from _unread_variable(graph, shipment)
-        if shipment.setting not in done:
-            yield from _one_for_the_process(context, shipment.setting, is_new=True)
+        sites = _sites(context, graph, shipment)
+        fixes = [
+            ShipFiles(shipment, sites.paths),
+            *map(Launch, sites.launched),
+            *_own_readers(context, graph, shipment),
+            *_preloads(context, graph, shipment, sites),
+        ]
+        yield _shipping(shipment, fixes)
+        yield from _gaps(setting, sites)
+        for source in shipment.readers.doubtful:
+            problem = f"may read {setting.variables[0]}, and will not find the shipped files there"
+            remedy = f"If it does, {_going_public(setting.variables[0])}"
+            yield RULE.warning(source.name, problem, remedy, subject=setting.variables[0])
+
+
+def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
+    variable = shipment.setting.variables[0]
+    if not shipment.places:
+        return _for_the_whole_process(
+            variable, "`wheelfix repair` gives it a private name.", *fixes
+        )
+    library, places = next(iter(shipment.libraries), None), listing(shipment.places)
+    problem = f"is useless without {places}, which is not in the wheel"
+    if shipment.requested:
+        problem = f"is to get {places} from the wheel, which does not hold it as it is now"
+    remedy = "`wheelfix repair` ships it, and points the library at it on import."
+    subject, requested = shipment.places[0], shipment.requested
+    return RULE.error(library, problem, remedy, *fixes, subject=subject, requested=requested)
+
+
+def _for_the_whole_process(variable: str, remedy: str, *fixes: Fix) -> Proposal:
+    problem = (
+        f"has an import hook that sets {variable} for the whole process and its children, so "
+        "other copies of the library get this wheel's files"
+    )
+    return RULE.warning(None, problem, remedy, *fixes, subject=variable)
+
+
+def _going_public(variable: str) -> str:
+    return (
+        f"{option('--public-variable', variable)} sets it for the whole process and its children, "
+        "which may break other copies of the library."
+    )
+
+
+def _sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
+    """Before all that reads the variable, and wherever it is set already."""
+    contents, readers = context.contents, shipment.readers
+    libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
+    sites = sites_for(context, graph, libraries)
+    paths = {*sites.paths, *(site_for_source(contents, source) for source in readers.sources)}
+    for site, hook in contents.hooks().items():
+        if any(setting.variables == shipment.setting.variables for setting in hook.settings):
+            paths.add(site)
+    return sites._replace(paths=tuple(sorted(paths)))
+
+
+def _own_readers(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
+    """An earlier copy shares its hashed name with other wheels' copies, and is no longer alike."""
+    readers = [each for each in shipment.readers.binaries if each.location is Location.PACKAGE]
+    yield from map(Rewrite, readers)
+    if not readers or not context.naming.hashes_copies:
+        return
+    links = grouped((k for k in graph.shipped_links if not k.opened), lambda link: link.meant)
+    above = reachable(readers, lambda library: (link.user for link in links.get(library, ())))
+    for library in graph.shipped:
+        if library in above and library in links and _is_an_earlier_copy(context, library):
+            yield Rename(library)
+
+
+def _is_an_earlier_copy(context: Context, library: SharedObject) -> bool:
+    is_hashed = context.naming.original_names(library.file_name)[-1] != library.file_name
+    return library.location is Location.PACKAGE and is_hashed
 
 
 def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:
@@ -92,9 +159,11 @@ def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) 
     if not context.system.makes_stand_ins:
         return
     copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}
+    # What a launcher loads is gone once the program starts.
+    paths = tuple(path for path in sites.paths if path != launchers_hook(context.contents))
     for name in shipment.opens:
         if library := copies.get(name):
-            yield Preload(name, library, sites.paths)
+            yield Preload(name, library, paths)
 
 
 def _gaps(setting: Setting, sites: Sites) -> Iterator[Proposal]:
@@ -111,14 +180,20 @@ def _gaps(setting: Setting, sites: Sites) -> Iterator[Proposal]:
         yield RULE.warning(program, problem, remedy, subject=variable)
 
 
-def _unread_variable(graph: Graph, shipment: Shipment) -> Iterator[Proposal]:
-    from wheelfix.resolving.strings import holds
-
-    variable = shipment.setting.variables[0]
-    copies = [binary for binary in graph.shipped if binary.location is Location.COPY]
-    if copies and not shipment.libraries and not any(holds(copy, variable) for copy in copies):
-        problem = f"sets {variable}, and no copied library has that name among its strings"
-        yield RULE.unverified(None, problem, "Check its spelling.", subject=variable)
+@RULE.check(topics.RESOURCES)
+def without_a_private_way(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for variable, places, library, requested in graph.resources.stranded:
+        problem = f"does not get {listing(places)}, since "
+        if library:
+            problem += f"it does not hold {variable} as a string of its own, which could be renamed"
+            remedy = (
+                f"Have the package set the path by a call. Otherwise, {_going_public(variable)}"
+            )
+        else:
+            problem += f"nothing in the wheel has the name {variable} among its strings"
+            remedy = f"Check its spelling. If it is right, {_going_public(variable)}"
+        severity = error_if(requested and library is not None)
+        yield RULE.found(severity, library, problem, remedy, subject=variable)
 
 
 @RULE.check(topics.RESOURCES)
@@ -148,8 +223,33 @@ def hooks(context: Context, graph: Graph) -> Iterator[Proposal]:
                 problem = f"has an import hook for {context.display(path)}, which is not there"
                 remedy = "Repair the original wheel again."
                 yield RULE.error(contents.members[site].name, problem, remedy)
-    for setting in _settings(contents):
-        yield from _one_for_the_process(context, setting, is_new=False)
+        if hook.is_outdated:
+            problem = "has an import hook of an earlier format"
+            remedy = "`wheelfix repair` brings it up to date."
+            yield RULE.note(contents.members[site].name, problem, remedy, RenewHook((site,)))
+
+
+@RULE.check(topics.RESOURCES)
+def public_variables(context: Context, graph: Graph) -> Iterator[Proposal]:
+    planned = {
+        shipment.setting.variables: shipment.setting for shipment in graph.resources.shipments
+    }
+    settings = {setting.variables: setting for setting in _settings(context.contents)} | planned
+    for setting in settings.values():
+        variable = setting.variables[0]
+        if not setting.private:
+            remedy = "Repair the original wheel again."
+            yield _for_the_whole_process(variable, remedy)
+        elif rivals := [each.project for each in context.companions if _sets_too(each, setting)]:
+            problem = (
+                f"sets {setting.private[0]}, and so does {listing(rivals)}. In one process, both "
+                "libraries get the files of the later import"
+            )
+            remedy = "Build both against one library, or have each package set the path by a call."
+            yield RULE.warning(None, problem, remedy, subject=variable)
+        elif not setting.renames:
+            problem = f"sets {variable} for the whole process, as --public-variable asked"
+            yield RULE.note(None, problem, subject=variable)
 
 
 def _holds(context: Context, path: str) -> bool:
@@ -160,36 +260,28 @@ def _settings(contents: Contents) -> list[Setting]:
     return sorted({setting for hook in contents.hooks().values() for setting in hook.settings})
 
 
-def _one_for_the_process(context: Context, setting: Setting, is_new: bool) -> Iterator[Proposal]:
-    variable = setting.variables[0]
-    rivals = [other.project for other in context.companions if _sets_too(other, setting)]
-    if rivals:
-        problem = (
-            f"sets {variable}, and so does {listing(rivals)}. They will not work together in one "
-            "process unless their files are alike: both libraries get those of the later import"
-        )
-        remedy = "Build both against one library, or have each package set the path by a call."
-        yield RULE.warning(None, problem, remedy, subject=variable)
-    else:
-        problem = (
-            f"{'will set' if is_new else 'sets'} {variable} for the whole process. It will not "
-            "work beside another wheel that ships different files for that variable: both "
-            "libraries get those of the later import"
-        )
-        yield RULE.note(None, problem, subject=variable)
-
-
 def _sets_too(other: Contents, setting: Setting) -> bool:
-    return any(set(theirs.variables) & set(setting.variables) for theirs in _settings(other))
+    theirs = {name for each in _settings(other) for name in each.private or each.variables}
+    return not theirs.isdisjoint(setting.private)
 
 
 @RULE.check(topics.SITE)
 def data_of_a_swapped_library(context: Context, graph: Graph) -> Iterator[Proposal]:
-    settings = grouped(_settings(context.contents), lambda setting: setting.variables)
+    """The site's library reads no private name, but the wheel's Python code may pass one on."""
+    settings = {setting.variables: setting for setting in _settings(context.contents)}
     for library in graph.dropped:
         for known in context.families_of(library):
-            if known.variables in settings:
+            setting = settings.get(known.variables)
+            if setting and (not setting.renames or _is_read_by_python(context.contents, setting)):
                 variable = known.variables[0]
                 problem = f"gives way to the site's, which the hook leads to the wheel's {variable}"
                 remedy = f"Set {variable} to the site's files in its module."
                 yield RULE.warning(library, problem, remedy, subject=variable)
+
+
+def _is_read_by_python(contents: Contents, setting: Setting) -> bool:
+    from wheelfix.archives.wheel.python_variables import uses_of
+
+    read = contents.read_member
+    sources = (member for path, member in contents.members.items() if path.endswith(".py"))
+    return any(read and uses_of(name, read(each)) for each in sources for name in setting.private)

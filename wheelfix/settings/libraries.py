@@ -44,6 +44,8 @@ class Family(NamedTuple):
     not_built_in_symbols: tuple[str, ...] = ()
     places: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    adds: bool = False
+    users_places: tuple[str, ...] = ()
     needed: bool = False
     files: tuple[str, ...] = ()
     advice: str = ""

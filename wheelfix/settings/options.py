@@ -89,6 +89,9 @@ class Options:
     ship: tuple[str, ...] = _option("--ship=[VARIABLE=]PATH", _IN, (),
         "Ship this file or folder of plugins or data, and point its library at it.",
         form=Form(r"(?s)(?!\w*=$).+", "a path, or VARIABLE=PATH"))
+    public_variable: tuple[str, ...] = _option("--public-variable=VARIABLE", _IN, (),
+        "Lead to the shipped files by this variable itself, for the whole process and its children.",
+        form=Form(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable"))
     only_from: tuple[str, ...] = _option("--only-from=DIR", _IN, (),
         "Copy nothing whose real path is outside these directories.", is_path=True)
     with_wheels: tuple[str, ...] = _option("--with=WHEEL_OR_ENVIRONMENT", _IN, (),

@@ -139,10 +139,16 @@ def read_binary_file(path: Path | str, label: str) -> Binary | None:
         return read_binary(source, label)
 
 
-def string_ranges(source: Source) -> list[tuple[int, int]]:
-    """The offset and size of each part of a binary that holds its strings."""
+def string_ranges(source: Source, arch: str) -> list[tuple[int, int]]:
+    """The offset and size of each part of a binary that holds its strings, for one CPU."""
     recogniser = _recogniser_of(source.read(0, min(4, source.size)))
-    return recogniser.string_ranges(source) if recogniser else []
+    return recogniser.string_ranges(source, arch) if recogniser else []
+
+
+def string_references(source: Source, offset: int, size: int) -> list[int]:
+    """The offsets in a range of a binary's strings that its code or data points to."""
+    recogniser = _recogniser_of(source.read(0, min(4, source.size)))
+    return recogniser.string_references(source, offset, size) if recogniser else []
 
 
 def likely_ranges(first_block: bytes) -> list[tuple[int, int]]:

@@ -36,8 +36,12 @@ class Recogniser(ABC):
         """Offsets and sizes that are worth keeping as a large file streams by."""
         return []
 
-    def string_ranges(self, source: Source) -> list[tuple[int, int]]:
-        """The offsets and sizes of a binary's constant data, without its debug information."""
+    def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
+        """The offsets and sizes of one image's constant data, without its debug information."""
+        return []
+
+    def string_references(self, source: Source, offset: int, size: int) -> list[int]:
+        """The offsets in a range of constant data that code or other data points to."""
         return []
 
     @abstractmethod
@@ -60,6 +64,8 @@ class System(ABC):
     makes_stand_ins = False
     # The hook's code that adds `folders` to the loader's search, and then loads `libraries`.
     hook_with_folders = ""
+    # The hook's code that passes on the variables which are named in `changed`.
+    hook_after_settings = ""
     # A wheel with its tag and no binary is most likely a build that went wrong.
     tag_promises_a_binary = True
     # The paths among a library's strings are spelt as this machine's, and can be followed.

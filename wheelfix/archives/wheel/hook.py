@@ -5,33 +5,61 @@ import codecs
 import posixpath
 import re
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from wheelfix.archives.wheel.steering import MARKER
+from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
+from wheelfix.archives.wheel.steering import find_marker
 from wheelfix.model.sources import Hook, Setting
 from wheelfix.patterns import lazy_pattern
 
-_BEGIN, _END = "# wheelfix: begin", "# wheelfix: end"
-_BLOCK = lazy_pattern(rf"(?s){_BEGIN}.*?{_END}(?:\r\n|\r|\n)?".encode())
+# The definition, its call and its deletion, with nothing else between the two comments.
+_BLOCK = rb"""
+    %(start)b \#\ wheelfix:\ begin (?P<format>\ \(format\ \d+\))? [^\r\n]*+ [\r\n]++
+    def\ _wheelfix_hook\( [^\r\n]*+ (?: [\r\n]++ [ \t] [^\r\n]*+ )*+ [\r\n]++
+    _wheelfix_hook (?P<arguments> \( [^\r\n]*+ (?: [\r\n]++ [ \t)] [^\r\n]*+ )*+ ) [\r\n]++
+    del\ _wheelfix_hook [\r\n]++
+    \#\ wheelfix:\ end %(end)b
+""" % {b"start": LINE_START, b"end": LINE_END}
 _BLANKS = lazy_pattern(rb"\A(?:[ \t\f]|\\(?:\r\n|\r|\n))+")
-_ARGUMENTS = lazy_pattern(rb"(?s)[\r\n]_wheelfix_hook(\(.*\))\s+del ")
 
-# These must run on any Python that a wheel may be for.
+# These must run on any Python that a wheel may be for. They use no builtin, since the package may
+# have bound its name to something else.
 _START = """\
-# wheelfix: begin. This leads the wheel's libraries to the files that were shipped with them.
+# wheelfix: begin (format 2). This leads the wheel's libraries to the files shipped with them.
 def _wheelfix_hook(settings, libraries{more}):
     import os
 
     here = os.path.dirname(os.path.abspath(__file__))
 """
 _SETS = """\
-    for names, path in settings:
-        path = os.path.normpath(os.path.join(here, path))
-        # What the user has set wins. What another wheel's hook has set does not.
-        free = [os.environ.get(n) in (None, "", os.environ.get("WHEELFIX_" + n)) for n in names]
-        if all(free) and os.path.exists(path):
-            for name in names:
-                os.environ[name] = os.environ["WHEELFIX_" + name] = path
+    # The wheel's libraries read each variable under a private name, so no other copy is affected.
+    changed = []
+    for names, path, private, adds, users_places in settings:
+        paths = [os.path.expanduser(place) for place in users_places]
+        paths.append(os.path.normpath(os.path.join(here, path)))
+        paths = [path for path in paths if os.path.exists(path)]
+        # What the user has set wins. What another wheel's hook has set, and marked, does not.
+        users = [n for n in names if os.getenv(n) not in (None, "", os.getenv("WHEELFIX_" + n))]
+        for name in names:
+            parts = [os.environ[name]] if name in users else []
+            if adds or not users:
+                parts += [path for path in paths if path not in parts]
+            own_name = private.get(name, name)
+            changed.append(own_name)
+            if not parts:
+                os.environ.pop(own_name, None)
+                continue
+            os.environ[own_name] = os.pathsep.join(parts)
+            if own_name == name and not users:
+                os.environ["WHEELFIX_" + name] = os.environ[name]
+"""
+_COLLECTS = """\
+
+    def never_called():
+        # PyInstaller sees this import, and so collects the shipped files.
+        import {module}
+
 """
 _LOADS = """\
     for path in libraries:
@@ -51,60 +79,102 @@ _PLAIN_STRING = lazy_pattern("(?i)[ru]?['\"]")
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
 
 
-def read_hook(source: bytes, path: str) -> Hook:
-    """`path` is where the source is installed. A block that is not as we write it is no hook."""
-    block = _BLOCK.search(source)
-    arguments = block and _ARGUMENTS.search(block[0])
-    if not arguments:
-        return Hook()
+class Extras(NamedTuple):
+    """The parts of a hook's code that depend on the system or the project."""
 
+    after_settings: str = ""  # code for the variables that are named in `changed`
+    with_folders: str = ""  # code that adds `folders` to the search, and then loads `libraries`
+    collector: str = ""  # the module that makes PyInstaller collect the shipped files
+
+
+_NO_EXTRAS = Extras()
+
+
+def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
+    """The hook of the source that is installed at `path`, and the rest of it without a BOM.
+
+    A block that is not as we write it is no hook.
+    """
+    source = source.removeprefix(codecs.BOM_UTF8)
+    for block in find_in_code(_BLOCK, source):
+        try:
+            arguments = ast.literal_eval(block["arguments"].decode("ascii"))
+            hook = _hook_from(posixpath.dirname(path), *arguments)
+        except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError):
+            continue
+        rest = source[: block.start()] + source[block.end() :]
+        return hook._replace(is_outdated=not block["format"]), rest
+    return Hook(), source
+
+
+def _hook_from(here: str, settings: Any, loads: Any, folders: Any = ()) -> Hook:
     def installed(relative: str) -> str:
-        return posixpath.normpath(posixpath.join(posixpath.dirname(path), relative))
+        return posixpath.normpath(posixpath.join(here, relative))
 
-    try:
-        settings, loads, *more = ast.literal_eval(arguments[1].decode("ascii"))
-        return Hook(
-            tuple(Setting(tuple(map(str, names)), installed(to)) for names, to in settings),
-            tuple(map(installed, loads)),
-            tuple(installed(folder) for folders in more for folder in folders),
+    def setting(
+        names: Any, path: str, private: Any = None, adds: bool = False, places: Any = ()
+    ) -> Setting:
+        if not names:
+            raise ValueError("a setting has no variable")
+        own_names = [private[name] for name in names if name in private] if private else ()
+        return Setting(
+            _texts(names), installed(path), _texts(own_names), bool(adds), _texts(places)
         )
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        return Hook()
+
+    return Hook(
+        tuple(setting(*each) for each in settings),
+        tuple(map(installed, loads)),
+        tuple(map(installed, folders)),
+    )
+
+
+def _texts(items: Sequence[object]) -> tuple[str, ...]:
+    return tuple(map(str, items))
 
 
 def with_hook(
-    source: bytes, path: str, hook: Hook, with_folders: str = "", at_marker: bool = False
+    source: bytes, path: str, hook: Hook, extras: Extras = _NO_EXTRAS, at_marker: bool = False
 ) -> bytes:
     """The source with one hook, which also does what an earlier one did.
 
-    `with_folders` is the system's code for a hook that has folders: it adds them, and loads.
     Raises SyntaxError, ValueError or tokenize.TokenError where its start is not Python.
     """
-    hook = read_hook(source, path).joined(hook)
-    body = _BLOCK.sub(b"", source.removeprefix(codecs.BOM_UTF8))
+    earlier, body = split_hook(source, path)
     mark = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""
     first_line_end = re.search(rb"\r\n|\r|\n", body)
     newline = first_line_end[0] if first_line_end else b"\n"
-    marker = MARKER.search(body) if at_marker else None
-    at = marker.start() if marker else _end_of_preamble(body)
+    marker = find_marker(body) if at_marker else None
+    at = _end_of_preamble(body) if marker is None else marker
     before, after = body[:at], body[at:]
     if before and not before.endswith((b"\n", b"\r")):
         before, after = before + newline, _BLANKS.sub(b"", after)
-    text = _text(hook, path, with_folders)
+    text = _text(earlier.joined(hook), path, extras)
     return mark + before + text.encode().replace(b"\n", newline) + after
 
 
-def _text(hook: Hook, path: str, with_folders: str) -> str:
+def _text(hook: Hook, path: str, extras: Extras) -> str:
     here = posixpath.dirname(path)
-    settings = [(list(names), posixpath.relpath(to, here)) for names, to in hook.settings]
+    settings = [_literal(setting, here) for setting in hook.settings]
     loads = [posixpath.relpath(library, here) for library in hook.loads]
     arguments: list[object] = [settings, loads]
-    start, loading = _START.format(more=""), _LOADS if loads else ""
+    parts = [_START.format(more=", folders" if hook.folders else "")]
+    if settings:
+        parts += [_SETS, extras.after_settings]
+    if settings and extras.collector:
+        parts.append(_COLLECTS.format(module=extras.collector))
     if hook.folders:
         arguments.append([posixpath.relpath(folder, here) for folder in hook.folders])
-        start, loading = _START.format(more=", folders"), with_folders
-    call = _CALL.format(arguments="".join(f"    {argument!a},\n" for argument in arguments))
-    return start + (_SETS if settings else "") + loading + call
+        parts.append(extras.with_folders)
+    elif loads:
+        parts.append(_LOADS)
+    parts.append(_CALL.format(arguments="".join(f"    {each!a},\n" for each in arguments)))
+    return "".join(parts)
+
+
+def _literal(setting: Setting, here: str) -> object:
+    path = posixpath.relpath(setting.path, here)
+    private = dict(zip(setting.variables, setting.private, strict=False))
+    return list(setting.variables), path, private, setting.adds, list(setting.users_places)
 
 
 def _end_of_preamble(body: bytes) -> int:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from wheelfix.archives.wheel.python_source import STRING
+from wheelfix.archives.wheel.python_text import STRING
 from wheelfix.patterns import lazy_pattern
 
 _DEEPEST_CALLS = 8

@@ -6,6 +6,7 @@ Only strings and comments are told apart from code, so the syntax may be that of
 import re
 from collections.abc import Iterator
 
+from wheelfix.archives.wheel.python_text import STRING
 from wheelfix.archives.wheel.steering import read_steering
 from wheelfix.model.sources import Asking, Call, PythonSource
 from wheelfix.patterns import lazy_pattern
@@ -14,10 +15,6 @@ LARGEST_SOURCE = 128 << 20  # each is held whole, and a small wheel can inflate 
 _OPENERS = rb"CDLL|PyDLL|WinDLL|LoadLibrary|dlopen"
 _IN_ANY_CALL = (b"DLL", b"LoadLibrary", b"dlopen", b"find_library")
 _ANY_CALL = lazy_pattern(rb"(?:%b|find_library)\s*\(" % _OPENERS)
-STRING = rb"""
-    '''(?:[^'\\]++|\\.|'(?!''))*+''' | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
-    | '(?:[^'\\\n]++|\\.)*+' | "(?:[^"\\\n]++|\\.)*+"
-"""
 _PIECES = lazy_pattern(
     rb"""(?sx) \#[^\r\n]*
     | (?P<string>%b)
@@ -52,15 +49,15 @@ def is_too_large(path: str, size: int) -> bool:
 
 def read_python(source: bytes, path: str) -> PythonSource | None:
     """None for the many files that have nothing to do with native code."""
-    calls: tuple[Call, ...] = ()
-    if _has_a_call(source):
-        calls = tuple(dict.fromkeys(_calls(source)))
     hook = _NOTHING.hook
     may_name_a_tool = b"wheel" in source  # one search, for all that concerns hooks
     if may_name_a_tool and b"_wheelfix_hook" in source:
-        from wheelfix.archives.wheel.hook import read_hook
+        from wheelfix.archives.wheel.hook import split_hook
 
-        hook = read_hook(source, path)
+        hook, source = split_hook(source, path)
+    calls: tuple[Call, ...] = ()
+    if _has_a_call(source):
+        calls = tuple(dict.fromkeys(_calls(source)))
     is_shared = path.endswith("/__init__.py") and _is_shared(source)
     found = PythonSource(calls, hook, is_shared, read_steering(source, path, may_name_a_tool))
     return None if found == _NOTHING else found

@@ -2,11 +2,12 @@
 
 import posixpath
 
+from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
 from wheelfix.model.sources import Steering
 from wheelfix.patterns import lazy_pattern
 
-MARKER = lazy_pattern(rb"(?m)^# *(?:delvewheel|wheelfix) *: *patch *\r?$")
-_OUR_HOOK = lazy_pattern(rb"(?s)# wheelfix: begin.*?# wheelfix: end")
+_MARKER = rb"%b \#\ *(?:delvewheel|wheelfix)\ *:\ *patch\ * %b" % (LINE_START, LINE_END)
+_MAY_BE_A_MARKER = lazy_pattern(rb"wheel(?:fix)? *: *patch")
 _THEIR_PATCH = lazy_pattern(
     rb"""(?sx) \#\ start\ delvewheel\ patch .{0,600}?
     dirname\(__file__\),\ (?P<up>(?:os\.pardir,\ )*) ['"](?P<folder>[^'"]+)['"]
@@ -21,6 +22,13 @@ _WORDS_BESIDE_DLL = (b"dll_directory", b"delvewheel", b"CDLL", b"WinDLL", b"Load
 _FOLDERS_OF_TESTS = ("/test/", "/tests/")
 
 
+def find_marker(source: bytes) -> int | None:
+    """The offset of the first comment that marks the place for a hook."""
+    if not _MAY_BE_A_MARKER.search(source):
+        return None
+    return next((marker.start() for marker in find_in_code(_MARKER, source)), None)
+
+
 def _has_words(source: bytes) -> bool:
     if b"dll" in source and any(word in source for word in _WORDS_BESIDE_DLL):
         return True
@@ -30,15 +38,15 @@ def _has_words(source: bytes) -> bool:
 
 
 def read_steering(source: bytes, path: str, may_name_a_tool: bool) -> Steering:
-    """Nearly every file has none of the words, and is passed over at little cost."""
-    has_marker = may_name_a_tool and bool(MARKER.search(source))
+    """`source` is without our hook. Nearly every file has none of the words, and costs little."""
+    has_marker = may_name_a_tool and find_marker(source) is not None
     if any(folder in path for folder in _FOLDERS_OF_TESTS) or not _has_words(source):
         return Steering(marks_the_place=has_marker)
     folders = []
     for patch in _THEIR_PATCH.finditer(source):
         way = "../" * patch["up"].count(b",") + patch["folder"].decode(errors="replace")
         folders.append(posixpath.normpath(posixpath.join(posixpath.dirname(path), way)))
-    own = _PROSE.sub(b"", _OUR_HOOK.sub(b"", _THEIR_PATCH.sub(b"", source)))
+    own = _PROSE.sub(b"", _THEIR_PATCH.sub(b"", source))
     found = Steering(
         folders=tuple(folders),
         adds_folders=bool(_ADDS_FOLDERS.search(own)),

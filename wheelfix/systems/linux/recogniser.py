@@ -26,7 +26,7 @@ class LinuxRecogniser(Recogniser):
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
         return table_ranges(first_block)
 
-    def string_ranges(self, source: Source) -> list[tuple[int, int]]:
+    def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         return data_ranges(Layout(source))
 
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:

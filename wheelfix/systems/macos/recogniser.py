@@ -17,8 +17,8 @@ class MacRecogniser(Recogniser):
     def read(self, source: Source, label: str) -> Binary | None:
         return read_macho(source, label)
 
-    def string_ranges(self, source: Source) -> list[tuple[int, int]]:
-        return string_ranges(source)
+    def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
+        return string_ranges(source, arch)
 
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         archs: list[str] = []

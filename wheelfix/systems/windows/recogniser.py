@@ -17,7 +17,7 @@ class WindowsRecogniser(Recogniser):
     def read(self, source: Source, label: str) -> Binary | None:
         return read_pe(source, label)
 
-    def string_ranges(self, source: Source) -> list[tuple[int, int]]:
+    def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         return string_ranges(source)
 
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:

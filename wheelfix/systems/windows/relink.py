@@ -35,14 +35,14 @@ def relink(drafts: Drafts) -> Plan:
     changes = _changes(drafts, links)
     for binary, additions in deployment.additions.items():
         changes[binary] = changes.get(binary, Changes())._replace(additions=additions)
-    edits = []
+    edits, rewritten = [], {draft.binary for draft in drafts if draft.is_written}
     for binary in context.files.own:
         if placement.is_moved(binary):
             member = beside(binary, _file_name(drafts, binary))
             stays = binary in placement.forwarded
             edits.append(PeEdit.of(binary, member, changes.get(binary, Changes()), stays))
-        elif binary in changes:
-            edits.append(PeEdit.of(binary, binary.member, changes[binary]))
+        elif binary in changes or binary in rewritten:
+            edits.append(PeEdit.of(binary, binary.member, changes.get(binary, Changes())))
     sidecars = {}
     for _, (library, member) in sorted(deployment.new_files.items()):
         edits.append(PeEdit.of(library, member, changes.get(library, Changes()), True))

@@ -16,7 +16,7 @@ from wheelfix.names import listing, matches_any
 from wheelfix.resolving.context import Context
 from wheelfix.settings.options import Options
 from wheelfix.systems.base import Editor, Naming, Platform, System
-from wheelfix.systems.windows.hook import WITH_FOLDERS
+from wheelfix.systems.windows.hook import AFTER_SETTINGS, WITH_FOLDERS
 from wheelfix.systems.windows.loader import WindowsLoader
 from wheelfix.systems.windows.names import TAGS, is_tagged_module, original_name
 from wheelfix.systems.windows.pe.image import PeImage
@@ -31,6 +31,7 @@ _EMULATED = {"amd64": ("x86",), "arm64": ("x86", "amd64", "arm64ec")}
 
 class Windows(System):
     hook_with_folders = WITH_FOLDERS
+    hook_after_settings = AFTER_SETTINGS
     tag_promises_a_binary = False  # many a pure wheel has it, for what it calls with ctypes
     has_telling_strings = False
 

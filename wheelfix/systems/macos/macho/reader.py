@@ -19,6 +19,8 @@ from wheelfix.systems.macos.macho.symbols import read_symbols
 from wheelfix.systems.macos.macho.validation import find_flaws, room_for_linkage
 from wheelfix.systems.unix import is_extension_module
 
+_SECTIONS_WITH_STRINGS = (b"__cstring", b"__const", b"__data")
+_MOST_SECTIONS = 16
 _PLATFORMS = {
     1: "macos",
     2: "ios",
@@ -54,12 +56,13 @@ def read_macho(source: Source, label: str) -> Binary | None:
     return Binary(tuple(images)) if images else None
 
 
-def string_ranges(source: Source) -> list[tuple[int, int]]:
-    """Code and strings share a segment. The first slice stands for the others."""
+def string_ranges(source: Source, arch: str) -> list[tuple[int, int]]:
+    """The sections of constant and initialised data, in the slice for one CPU."""
     for part in read_slices(source):
-        if layout := read_layout(part):
-            spans = (s.file for s in layout.segments if s.name in (b"__TEXT", b"__DATA"))
-            return [(part.offset + span.offset, span.size) for span in spans]
+        if part.cpu.arch == arch and (layout := read_layout(part)):
+            sections = (section for segment in layout.segments for section in segment.sections)
+            wanted = [s for s in sections if s.offset and s.name in _SECTIONS_WITH_STRINGS]
+            return [(part.offset + s.offset, s.memory.size) for s in wanted][:_MOST_SECTIONS]
     return []
 
 

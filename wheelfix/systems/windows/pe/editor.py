@@ -33,7 +33,7 @@ class PeEdit(Edit):
 
     @property
     def is_a_plain_copy(self) -> bool:
-        return self.changes == Changes()
+        return self.changes == Changes() and not self.overwrites
 
     @property
     def is_a_second_copy(self) -> bool:

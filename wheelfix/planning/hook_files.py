@@ -1,0 +1,87 @@
+"""The source files that hold a hook or read a private variable, and the files that go with them."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from functools import partial
+from tokenize import TokenError
+
+from wheelfix.archives.wheel.hook import Extras, with_hook
+from wheelfix.archives.wheel.python_variables import with_variables_renamed
+from wheelfix.errors import UnfixableError
+from wheelfix.judging.hook_sites import start_up_module
+from wheelfix.model.package import Contents, Member
+from wheelfix.model.plan import GeneratedFile
+from wheelfix.model.sources import Hook
+from wheelfix.planning.pyinstaller import collector, pyinstaller_files
+from wheelfix.resolving.context import Context
+
+# What follows the hook in the module that a .pth file imports.
+_AT_EACH_IMPORT = """
+
+class Finder:
+    # The user may set a variable after Python has started, so the hook runs again at the import.
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name in {modules!a}:
+            exec(__loader__.get_code(__name__), {{"__file__": __file__, "__name__": ""}})
+
+
+if __name__:
+    import sys
+
+    sys.meta_path.insert(0, Finder)
+"""
+
+
+def hook_files(
+    context: Context, hooks: Mapping[str, Hook], renames: Mapping[str, Mapping[str, str]]
+) -> Iterator[GeneratedFile]:
+    """Both mappings are by the path of a source file. `renames` has the names for its own code."""
+    contents = context.contents
+    earlier, start_up = contents.hooks(), start_up_module(contents)
+    wanted = {site: earlier.get(site, Hook()).joined(hook) for site, hook in hooks.items()}
+    for path in sorted({*hooks, *renames}):
+        member = contents.members.get(path) or Member(contents.member_name(path), path)
+        render = partial(_edited, context, member, wanted.get(path), renames.get(path, {}))
+        purpose = _purpose(context, hooks.get(path), renames.get(path, {}))
+        yield GeneratedFile(member, render, purpose, amends=True)
+    module = contents.module_name(start_up)
+    if start_up in hooks and start_up not in contents.members:
+        path, line = start_up.removesuffix("py") + "pth", f"import {module}\n".encode()
+        starter = Member(contents.member_name(path), path)
+        yield GeneratedFile(starter, lambda _: line, f"imports {module} when Python starts")
+    if any(hook.settings for hook in wanted.values()):
+        served = _top_level_modules(contents) if start_up in {*hooks, *earlier} else []
+        yield from pyinstaller_files(context, module, served)
+
+
+def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) -> str:
+    purposes = [f"reads {public} as {private}" for public, private in renames.items()]
+    if hook is not None:
+        deeds = [f"sets {each.variables[0]} for this wheel" for each in hook.settings]
+        deeds += [f"adds {context.display(folder)}" for folder in hook.folders]
+        deeds += [f"loads {posixpath.basename(path)}" for path in hook.loads]
+        purposes.append(f"has an import hook that {', '.join(deeds) or 'is up to date'}")
+    return " and ".join(purposes)
+
+
+def _top_level_modules(contents: Contents) -> list[str]:
+    paths = filter(contents.in_site_packages, contents.binary_paths)
+    return sorted({contents.top_level(path).partition(".")[0] for path in paths})
+
+
+def _edited(
+    context: Context, member: Member, hook: Hook | None, renames: Mapping[str, str], source: bytes
+) -> bytes:
+    contents, system = context.contents, context.system
+    source = with_variables_renamed(source, renames)
+    if hook is None:
+        return source
+    if member.path == start_up_module(contents) and hook.settings:
+        source = _AT_EACH_IMPORT.format(modules=_top_level_modules(contents)).encode()
+    extras = Extras(system.hook_after_settings, system.hook_with_folders, collector(contents))
+    try:
+        return with_hook(source, member.path, hook, extras, context.options.custom_patch)
+    except (SyntaxError, ValueError, TokenError) as error:
+        problem = f"needs an import hook, and does not start as Python source does: {error}"
+        raise UnfixableError(problem, "Correct the file.", file=member.name) from None
