@@ -49,6 +49,7 @@ def said(path, **options):
         ("no_mangle_all", True, {"Linux", "macOS", "conda", "directory", "environment"}),
         ("link_duplicates", True, {"Linux", "macOS", "Windows", "pure"}),
         ("lib_sdir", "x", {"conda", "directory", "environment"}),
+        ("together", True, {"conda", "directory"}),
         ("dylibs_only", True, set()),
         ("with_wheels", "pure", {"conda", "directory"}),
     ],

@@ -57,6 +57,8 @@ def _for_another_kind(context: Context) -> Iterator[Idle]:
         yield from _each(reason, "only_plat", "update_tags", "allow_pure_python_wheel", "licences")
     if not traits.has_editable_metadata:
         yield from _each(reason, "add_requirement")
+    if traits.is_one_file and traits.declares_requirements:
+        yield from _each(reason, "override_frozen", "break_system_packages")
     if not traits.allows_symlinks:
         yield from _each(reason, "link_duplicates")
     if traits.is_one_file:
@@ -64,9 +66,16 @@ def _for_another_kind(context: Context) -> Iterator[Idle]:
     else:
         yield from _each(reason, "zip_compression_level")
     if not has_python_company(context):
-        yield from _each(reason, "with_wheels")
+        yield from _each(reason, "with_wheels", "together")
     if not contents.site_packages and context.policy.outside is not Outside.COPY:
-        yield from _each("gets no copies of libraries", "lib_sdir", "only_from")
+        for_copies = (
+            "lib_sdir",
+            "only_from",
+            "no_mangle_all",
+            "include_symbols",
+            "include_imports",
+        )
+        yield from _each("gets no copies of libraries", *for_copies)
     if not contents.environment:
         yield from _each(reason, "prefix")
     elif real_path(contents.environment.top) != real_path(context.options.prefix or ""):

@@ -50,7 +50,7 @@ _HARMLESS = (
     *("only_plat", "update_tags", "disable_isa_ext_check", "allow_pure_python_wheel"),
     *("sanitize_rpaths", "licences", "only_from", "zip_compression_level"),
     *("patchelf", "patcher", "tool_timeout", "check_archs", "with_mangle"),
-    *("analyze_existing", "analyze_existing_exes"),
+    *("analyze_existing", "analyze_existing_exes", "override_frozen", "break_system_packages"),
 )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wheelfix.model.sources import Reliance, Use
 
-_LARGEST_PARSED = 1 << 19  # a syntax tree can take 200 times as much
+_LARGEST_PARSED = 1 << 18  # a syntax tree can take 600 times as much
 _IMPORT_ERRORS = frozenset({"ImportError", "Exception", "BaseException"})
 _OPENING_ERRORS = frozenset({"OSError", "IOError", "Exception", "BaseException"})
 _IMPORTERS = ("import_module", "__import__")
