@@ -50,12 +50,15 @@ def build(
     allowed_missing=(),
     allowed_search_paths=(),
     builder="conda-build",
+    index=None,
+    link=None,
 ):
     """Write a package into a directory and return its path.
 
     `files` maps names to bytes or to paths. `symlinks` and `hard_links` map names to targets.
     `placeholders` names the files that hold PLACEHOLDER. `builder` chooses whose conventions the
-    metadata follows: conda-build's or rattler-build's.
+    metadata follows: conda-build's or rattler-build's. `index` has more fields for index.json, and
+    `link` is link.json.
     """
     payload = []
     for member, source in (files or {}).items():
@@ -66,7 +69,7 @@ def build(
         payload.append(Entry(member, type=tarfile.LNKTYPE, link=target, mode=modes[target]))
     for member, target in (symlinks or {}).items():
         payload.append(Entry(member, type=tarfile.SYMTYPE, link=target, mode=0o777))
-    index = {"name": name, "version": version, "build": "0", "build_number": 0}
+    index = {"name": name, "version": version, "build": "0", "build_number": 0} | (index or {})
     index |= {"depends": list(depends), "subdir": subdir}
     paths = [path_entry(entry, payload, placeholders, builder) for entry in payload]
     paths.sort(key=lambda entry: entry["_path"])
@@ -74,6 +77,8 @@ def build(
         "index.json": json.dumps(index),
         "paths.json": json.dumps({"paths": paths, "paths_version": 1}),
     }
+    if link:
+        info["link.json"] = json.dumps(link)
     if builder == "conda-build":
         info["files"] = "".join(f"{entry['_path']}\n" for entry in paths)
         if placeholders:

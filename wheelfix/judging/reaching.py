@@ -8,6 +8,10 @@ from wheelfix.settings.policy import Outside
 from wheelfix.systems.loader import Loader
 
 ADDS_A_PATH = Loader.how_a_repair_reaches
+FOR_EVERY_PYTHON = (
+    "No path into site-packages holds for every Python. Install that file outside it, as in lib/, "
+    "or build the package for each Python."
+)
 
 
 def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
@@ -18,6 +22,8 @@ def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
         return (Bind(link),) if context.policy.outside is Outside.COPY else ()
     if context.contents.in_site_packages(provider.path) and _is_data_file(context, link):
         return ()
+    if not context.contents.layout.has_a_way(link.user.path, provider.path):
+        return ()
     if not _lacks_its_symlink(context, link, provider):
         return (Bind(link),)
     named = Mapped(provider.binary, f"{context.tree.resolve(provider.directory)}/{link.name}")
@@ -26,7 +32,11 @@ def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
 
 
 def reach_remedy(context: Context, fixes: tuple[Fix, ...]) -> str:
-    return context.loader.how_a_repair_reaches if fixes else context.loader.how_to_reach_by_hand
+    if fixes:
+        return context.loader.how_a_repair_reaches
+    return (
+        FOR_EVERY_PYTHON if context.contents.layout.varies else context.loader.how_to_reach_by_hand
+    )
 
 
 def _is_data_file(context: Context, link: Link) -> bool:

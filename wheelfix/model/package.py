@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.model.binary import Binary, Image
+from wheelfix.model.layout import Layout
 from wheelfix.model.sources import Call, Hook, PythonSource
 from wheelfix.names import matches_any
 from wheelfix.structures import structure
@@ -177,6 +178,7 @@ class Contents:
     record: RepairRecord = RepairRecord()
     build: BuildFacts = BuildFacts()
     environment: Environment | None = None
+    layout: Layout = Layout()  # of a conda package that is for any Python
     site_packages: str = ""  # where a wheel's top level is installed
     info_directory: str = ""  # the name of a wheel's .dist-info
     host: Member | None = None  # the program of the Python that imports it, once it is installed
@@ -189,6 +191,11 @@ class Contents:
     def is_part_of_an_input(self) -> bool:
         """Is it one of the packages of an environment that is being judged?"""
         return self.environment is not None and bool(self.environment.judged)
+
+    @property
+    def is_noarch_python(self) -> bool:
+        """Is it a conda package for any platform, as well as for any Python?"""
+        return self.platforms == ("noarch",) and bool(self.layout.moves)
 
     def images(self) -> list[Image]:
         binaries = filter(None, (member.binary for member in self.members.values()))
@@ -220,8 +227,12 @@ class Contents:
 
     def member_name(self, path: str) -> str:
         """The name that a new member needs in order to be installed at a path."""
-        if not self.site_packages or self.traits.is_installed:
-            return path.removeprefix(self.root).lstrip("/")
+        name = path.removeprefix(self.root).lstrip("/")
+        if self.traits.is_installed:
+            return name
+        if not self.site_packages:
+            known = self.members.get(path)
+            return known.name if known else self.layout.packaged_name(name)
         if self.in_site_packages(path):
             return path.removeprefix(f"{self.site_packages}/")
         data = self.info_directory.removesuffix("dist-info") + "data"

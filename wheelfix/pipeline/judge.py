@@ -6,6 +6,7 @@ from dataclasses import replace
 from wheelfix.errors import UsageError
 from wheelfix.judging.verdict import Verdict, verdict_on
 from wheelfix.model.package import Contents
+from wheelfix.model.report import Route
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.files import Disk
@@ -16,7 +17,12 @@ from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.policy import Policy
 from wheelfix.systems import SYSTEMS, WHEEL_POLICIES
 from wheelfix.systems.base import System
-from wheelfix.systems.choice import assumed_system, choose_system, system_of_helpers
+from wheelfix.systems.choice import (
+    assumed_system,
+    choose_system,
+    system_of_helpers,
+    system_of_libraries,
+)
 
 
 def judge(run: Run, contents: Contents) -> Verdict:
@@ -42,7 +48,16 @@ def context_of(run: Run, contents: Contents) -> Context:
         target = assumed_system(contents, given.plat)
     if not target and contents.platforms == ("any",):
         target = _system_of_broken_helpers(run, contents)
+    if not target and contents.is_noarch_python:
+        target = _system_of_stranded_libraries(run, contents)
     return context_for(run, contents, target)
+
+
+def _system_of_stranded_libraries(run: Run, contents: Contents) -> System | None:
+    """They may be optional, but one that cannot reach what is installed with it loads nowhere."""
+    target = system_of_libraries(contents)
+    links = walk(context_for(run, contents, target)).links if target else ()
+    return target if any(link.route is Route.UNREACHABLE for link in links) else None
 
 
 def _system_of_broken_helpers(run: Run, contents: Contents) -> System | None:

@@ -44,7 +44,9 @@ class Installation:
         if environment := subject.environment:
             self._directory = environment.top
             self._mount = subject.root if subject.root == self._directory else PREFIX
-        self.tree = Tree({**members, **subject.members}, subject.environment, options.sysroot)
+        members.update(subject.members)
+        vacated = {f"{subject.root}/{folder}" for folder in subject.layout.moves}
+        self.tree = Tree(members, subject.environment, options.sysroot, vacated)
 
     @property
     def is_complete(self) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from wheelfix.errors import if_readable
 from wheelfix.host.paths import is_absolute, real_path, slashed
@@ -26,8 +26,9 @@ class Tree:
         members: Mapping[str, Member],
         environment: Environment | None = None,
         sysroot: str | None = None,
+        vacated: Collection[str] = (),
     ) -> None:
-        """`environment` shows through under PREFIX."""
+        """`environment` shows through under PREFIX. An installer moves `vacated` folders away."""
         self.members, self._environment = members, environment
         self._prefix = environment.top if environment else None
         # A file that was read through a symlink is the same file when it is met where it really is.
@@ -35,6 +36,7 @@ class Tree:
         self._linked = {**environment.linked, **linked} if environment else linked
         self._sysroot = sysroot and real_path(sysroot)
         self._resolved: dict[str, str | None] = {"": ""}
+        self._vacated = vacated
         self._listings: dict[str, list[str]] = {}
         self._children: dict[str, set[str]] = {}
         for path in members:
@@ -87,6 +89,8 @@ class Tree:
         path = f"{directory}/{name}"
         if self._resolved.get(path) == path or path in self._children:
             return path
+        if path in self._vacated:
+            return None
         if path in self._linked:
             return self._linked[path]
         if member := self.members.get(path):

@@ -59,6 +59,9 @@ def _describe(context: Context, copies: list[Member]) -> Proposal:
 
 
 def _may_link(context: Context, copy: Member, original: Member) -> bool:
+    layout = context.contents.layout
+    if layout.is_in_site_packages(copy.path) != layout.is_in_site_packages(original.path):
+        return False  # the link would lead nowhere in the archive, or with another Python
     # A loader that resolves the symlink would start the copy's search paths elsewhere.
     is_beside = posixpath.dirname(copy.path) == posixpath.dirname(original.path)
     return context.options.link_duplicates and (is_beside or not context.loader.resolves_symlinks)

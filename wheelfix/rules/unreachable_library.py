@@ -6,11 +6,18 @@ from collections.abc import Iterator
 from wheelfix.judging import topics
 from wheelfix.judging.imports import comes_with_an_import
 from wheelfix.judging.outsiders import stranded
-from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes, reach_remedy
+from wheelfix.judging.reaching import (
+    ADDS_A_PATH,
+    FOR_EVERY_PYTHON,
+    lucky_find,
+    reach_fixes,
+    reach_remedy,
+)
 from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.model.binary import Role
-from wheelfix.model.fixes import AddSearchPaths, Proposal, Symlink
+from wheelfix.model.fixes import AddSearchPaths, DropSearchPath, Proposal, Symlink
 from wheelfix.model.graph import Attempt, Graph, Link, Location
+from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
@@ -73,7 +80,79 @@ def is_loaded_first(context: Context, link: Link) -> bool:
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
     if not link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
-        yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
+        remedy = reach_remedy(context, fixes)
+        yield RULE.warning(link.user, problem, remedy, *fixes, subject=link.name)
+
+
+@RULE.check(topics.NEEDS)
+def found_with_only_one_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """The environment at hand has the very Python that a search path spells out."""
+    if not context.contents.layout.varies:
+        return
+    for link in graph.shipped_links:
+        if link.route is not Route.OWN or not _depends_on_one_python(context, link):
+            continue
+        entry = link.last_attempt.entry
+        way = f"the search path {entry}" if entry else "that path"
+        problem = f"finds {link.name} only by {way}, and the package is for other Pythons too"
+        fixes = reach_fixes(context, link)
+        if fixes and entry:
+            fixes = (DropSearchPath(link.user, entry), *fixes)
+        remedy = reach_remedy(context, fixes)
+        yield RULE.error(link.user, problem, remedy, *fixes, subject=link.name)
+
+
+def _depends_on_one_python(context: Context, link: Link) -> bool:
+    layout, loader = context.contents.layout, context.loader
+    if not link.attempts or not link.library:
+        return False
+    attempt = link.last_attempt
+    if layout.below_one_python(attempt.entry or link.name) is None:
+        return False
+    entries = link.user.image.linkage.search_paths if attempt.is_search else ()
+    for entry in (entry for entry in entries if layout.below_one_python(entry) is None):
+        directory = context.relocated(loader.expand(entry, link.requester.directory))
+        path = f"{directory}/{loader.below_search_path(link.name)}"
+        if context.tree.resolve(path) == link.library.path:
+            return False
+    return True
+
+
+@RULE.check(topics.CONTENTS)
+def symlinks_that_the_installer_breaks(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """It moves site-packages, and leaves the text of each link as it is."""
+    contents, layout = context.contents, context.contents.layout
+    links = [m for m in contents.members.values() if m.link] if layout.moves else []
+    for link in links:
+        target = _meant_binary(context, link)
+        if not target:
+            continue
+        problem = f"is a symlink to {link.link}, which misses {target.name} once installed"
+        if layout.below_one_python(link.link or "") is not None:
+            problem += " with another Python"
+        if layout.has_a_way(link.path, target.path):
+            fix = Symlink(link.path, target.path)
+            yield RULE.error(link.name, problem, "`wheelfix repair` corrects the link.", fix)
+        else:
+            yield RULE.error(link.name, problem, FOR_EVERY_PYTHON)
+
+
+def _meant_binary(context: Context, link: Member) -> Member | None:
+    """The package's binary that a link leads to only in the archive, or with only one Python."""
+    contents, layout, text = context.contents, context.contents.layout, link.link or ""
+    if (below := layout.below_one_python(text)) is not None:
+        name = f"{layout.site_packages}/{below}"
+    elif context.tree.resolve(link.path) is None:
+        folder = posixpath.dirname(layout.packaged_name(link.name))
+        name = layout.installed_name(posixpath.normpath(posixpath.join(folder, text)))
+    else:
+        return None
+    path = f"{contents.root}/{name}"
+    beside = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), text))
+    if below is None and path == beside:
+        return None  # the fault is that of a link further on
+    target = contents.members.get(context.tree.resolve(path) or "")
+    return target if target and target.binary else None
 
 
 @RULE.check_each(topics.OUTSIDERS)

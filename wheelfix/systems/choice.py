@@ -10,6 +10,7 @@ from wheelfix.systems import SYSTEMS, is_a_guest
 from wheelfix.systems.base import Recogniser, System
 
 _CLEAR_MAJORITY = 3  # times as many
+_PYTHON_FOLDERS = {"Windows": ("Lib/site-packages", "Scripts")}
 
 
 def choose_system(contents: Contents, plat: str | None) -> System | None:
@@ -19,6 +20,8 @@ def choose_system(contents: Contents, plat: str | None) -> System | None:
         return _of_most(_at_home(contents.images(), contents), contents, plat)
     if contents.platforms == ("any",):
         return _of_most(_meant_to_load(contents, plat), contents, plat)
+    if contents.is_noarch_python:
+        return _of_most(_of_a_noarch_package(contents), contents, plat)
     for recogniser in _recognisers_of(contents.platforms):
         if archs := recogniser.claimed_archs(contents.platforms):
             return recogniser.system(archs, contents, plat)
@@ -46,6 +49,18 @@ def can_share_a_python(
         return False
     ours, theirs = _exact_abis(contents.interpreters), _exact_abis(interpreters)
     return not (ours and theirs and ours.isdisjoint(theirs))
+
+
+def fixed_python_folders(subdirs: Sequence[str], images: Sequence[Image]) -> tuple[str, str] | None:
+    """Of a conda prefix's site-packages and commands, where they are the same for every Python.
+
+    The first subdir that names a system decides, or else the package's modules and libraries do.
+    """
+    named = (e for subdir in subdirs for e in SYSTEMS.values() if subdir.startswith(e.platforms))
+    if entry := next(named, None):
+        return _PYTHON_FOLDERS.get(entry.name)
+    systems = {image.system for image in images if image.role is not Role.EXECUTABLE}
+    return _PYTHON_FOLDERS.get(systems.pop()) if len(systems) == 1 else None
 
 
 def _machines(platforms: Sequence[str]) -> set[str]:
@@ -83,6 +98,21 @@ def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
         arch for recogniser in _recognisers_of([plat]) for arch in recogniser.asked_archs(plat)
     ]
     return [image for image in images if image.arch in asked]
+
+
+def _of_a_noarch_package(contents: Contents) -> list[Image]:
+    """As in a pure wheel, they count only with a module or a command, all for one machine."""
+    images = _at_home(contents.images(), contents)
+    commands = (m for m in contents.members.values() if m.path.startswith(f"{contents.root}/bin/"))
+    has_a_command = any(member.binary for member in commands)
+    has_a_module = _count(images, Role.EXTENSION) > 0
+    return images if (has_a_module or has_a_command) and _are_for_one_machine(images) else []
+
+
+def system_of_libraries(contents: Contents) -> System | None:
+    """For a package for any platform, if all of its binaries are for one machine."""
+    images = _without_guests(contents.images())
+    return _of_most(images, contents, "") if _are_for_one_machine(images) else None
 
 
 def system_of_helpers(contents: Contents, plat: str | None) -> System | None:

@@ -93,8 +93,10 @@ class Bench:
         temporary = self.temporary_inside
         variables = {"PATH": ":".join(folders), "HOME": temporary, "TMPDIR": temporary}
         if self.context.traits.shares_prefix:
-            # What an installer would move, and what --test-requires adds.
-            variables["PYTHONPATH"] = f"{top}/site-packages:{self.site_packages}"
+            # The test's Python need not be the prefix's. The last has what --test-requires adds.
+            moved = self.context.contents.layout.site_packages
+            own = [f"{top}/{moved}"] if moved else []
+            variables["PYTHONPATH"] = ":".join([*own, self.site_packages])
         elif paths := self.context.contents.import_paths:
             variables["PYTHONPATH"] = ":".join([*map(self.inside, paths), self.site_packages])
         return variables | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1"}

@@ -17,7 +17,7 @@ from wheelfix.trial.bench import Bench
 
 _COMMAND = lazy_pattern(r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?")
 _SCRIPT = """\
-#!python
+#!{python}
 import functools, importlib, sys
 sys.exit(functools.reduce(getattr, {names!r}, importlib.import_module({module!r}))())
 """
@@ -110,6 +110,21 @@ def with_interpreter(bench: Bench, script: bytes) -> bytes:
 
 
 def _write_commands(bench: Bench, contents: Contents) -> None:
+    # A conda prefix's own Python is the one that has the package's dependencies.
+    python = bench.interpreter or f"{bench.venv}/bin/python"
+    for name, target in _entry_points(bench, contents):
+        if (found := _COMMAND.fullmatch(target)) and "/" not in name and name.strip("."):
+            script = _SCRIPT.format(python=python, module=found[1], names=found[2].split("."))
+            path = _free(bench, f"{bench.venv}/bin/{name}")
+            path.write_bytes(os.fsencode(script))
+            path.chmod(0o755)
+
+
+def _entry_points(bench: Bench, contents: Contents) -> Iterator[tuple[str, str]]:
+    """The name of each command, and the function that it calls."""
+    for command in contents.layout.commands:
+        name, _, target = command.partition("=")
+        yield name.strip(), target.strip()
     listing = f"{contents.site_packages}/{contents.info_directory}/entry_points.txt"
     if listing not in contents.members:
         return
@@ -120,9 +135,4 @@ def _write_commands(bench: Bench, contents: Contents) -> None:
     except (configparser.Error, UnicodeDecodeError):
         raise DamagedPackageError("its entry_points.txt cannot be read") from None
     for section in filter(parser.has_section, ("console_scripts", "gui_scripts")):
-        for name, target in parser.items(section):
-            if (found := _COMMAND.fullmatch(target)) and "/" not in name and name.strip("."):
-                script = _SCRIPT.format(module=found[1], names=found[2].split("."))
-                path = _free(bench, f"{bench.venv}/bin/{name}")
-                path.write_bytes(with_interpreter(bench, script.encode()))
-                path.chmod(0o755)
+        yield from parser.items(section)

@@ -8,9 +8,11 @@ from functools import cache
 from pathlib import Path
 
 from wheelfix.archives.conda.info import INFO_FILES, Json, parse_object, string_list, subdirs
+from wheelfix.archives.conda.noarch import installed_layout
 from wheelfix.archives.safety import require_metadata_size
 from wheelfix.errors import UsageError, as_storage_error
 from wheelfix.host.source import read_file
+from wheelfix.model.layout import Layout
 from wheelfix.model.package import Environment, Limits
 from wheelfix.structures import structure
 
@@ -51,6 +53,8 @@ class Installed:
     depends: tuple[str, ...]
     files: tuple[str, ...]
     relocated: tuple[str, ...]  # the files into which the installer wrote the prefix
+    # conda, unlike micromamba, leaves in paths_data the names that files had in the archive.
+    layout: Layout
 
     @property
     def extracted(self) -> Path | None:
@@ -77,6 +81,11 @@ class CondaMeta:
             subdir=self._usual_subdir(),
         )
 
+    @property
+    def python(self) -> Json:
+        """The record of the installed Python; empty where there is none."""
+        return self.packages["python"].record if "python" in self.packages else {}
+
     def _usual_subdir(self) -> str:
         counts = Counter(name for found in self.packages.values() for name in subdirs(found.record))
         del counts["noarch"]
@@ -92,12 +101,16 @@ class CondaMeta:
         record = parse_object(str(path), read_metadata(path, limits), _REINSTALL)
         entries = path_entries(record)
         files = string_list(str(path), record, "files", _REINSTALL)
+        depends = string_list(str(path), record, "depends", _REINSTALL)
+        layout = installed_layout(record, files, depends)
+        relocated = (entry["_path"] for entry in entries if _relocated(entry))
         return str(record.get("name") or path.stem.rsplit("-", 2)[0]), Installed(
             location=path,
             record={k: v for k, v in record.items() if k not in ("files", "paths_data")},
-            depends=string_list(str(path), record, "depends", _REINSTALL),
+            depends=depends,
             files=self._real_names(files or [entry["_path"] for entry in entries]),
-            relocated=self._real_names(entry["_path"] for entry in entries if _relocated(entry)),
+            relocated=self._real_names(map(layout.installed_name, relocated)),
+            layout=layout,
         )
 
     def _resolve(self, parent: str) -> str | None:

@@ -13,7 +13,8 @@ INDEX, PATHS = "info/index.json", "info/paths.json"
 FILES, HAS_PREFIX = "info/files", "info/has_prefix"
 LISTS = (INDEX, PATHS, FILES, HAS_PREFIX)
 RENDERED_RECIPE, RENDERED_META = "info/recipe/rendered_recipe.yaml", "info/recipe/meta.yaml"
-INFO_FILES = (*LISTS, RENDERED_RECIPE, RENDERED_META)
+LINK = "info/link.json"
+INFO_FILES = (*LISTS, LINK, RENDERED_RECIPE, RENDERED_META)
 
 Json = dict[str, Any]
 

@@ -46,4 +46,6 @@ def as_packaged(
     else:
         allowed = recipe_at_hand(used.project, "".join(platforms))
     facts = BuildFacts(used.build.placeholders, allowed.missing, allowed.search_paths)
-    return replace(used, traits=NAMED_CONDA_PACKAGE, build=facts, platforms=platforms)
+    return replace(
+        used, traits=NAMED_CONDA_PACKAGE, build=facts, platforms=platforms, layout=installed.layout
+    )

@@ -10,6 +10,7 @@ from wheelfix.archives.base import Archive, Encoding
 from wheelfix.archives.conda.container import Container
 from wheelfix.archives.conda.environment import CondaMeta
 from wheelfix.archives.conda.info import Info, is_info, subdirs
+from wheelfix.archives.conda.noarch import as_installed, packaged_layout
 from wheelfix.archives.conda.recipe import packaged_allow_lists
 from wheelfix.archives.conda.scan import Scan, file_blocks, member_name
 from wheelfix.archives.traits import CONDA_PACKAGE
@@ -21,20 +22,22 @@ from wheelfix.model.package import PREFIX, BuildFacts, Contents, Limits, Revisio
 class CondaPackage(Archive):
     def __init__(self, path: Path, limits: Limits, workers: Workers, prefix: Path | None) -> None:
         self.path, self.workers = path, workers
-        environment = CondaMeta(prefix, limits).environment if prefix else None
+        meta = CondaMeta(prefix, limits) if prefix else None
         self.container = Container(path, limits, workers)
         self.scan = scan = Scan(self.container, limits, workers)
         self.info = info = Info(scan.info_files)
         allowed = packaged_allow_lists(scan.info_files)
+        layout = packaged_layout(info, scan.members.values(), meta.python if meta else {})
+        payload = (
+            replace(m, hard_link_to=None) if is_info(m.hard_link_to or "") else m
+            for m in scan.members.values()
+            if not is_info(m.name)
+        )
         self.contents = Contents(
             traits=CONDA_PACKAGE,
             project=info.name,
             root=PREFIX,
-            members={
-                m.path: replace(m, hard_link_to=None) if is_info(m.hard_link_to or "") else m
-                for m in scan.members.values()
-                if not is_info(m.name)
-            },
+            members=as_installed(payload, PREFIX, layout),
             version=info.version,
             platforms=subdirs(info.index),
             requirements=info.depends,
@@ -44,7 +47,8 @@ class CondaPackage(Archive):
                 allowed_missing=allowed.missing,
                 allowed_search_paths=allowed.search_paths,
             ),
-            environment=environment,
+            environment=meta.environment if meta else None,
+            layout=layout,
         )
 
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:

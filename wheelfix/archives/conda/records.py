@@ -1,14 +1,17 @@
 """Keep the records in conda-meta true when installed files are repaired."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from wheelfix.archives.conda.environment import CondaMeta, path_entries, read_metadata
+from wheelfix.archives.conda.environment import CondaMeta, Installed, path_entries, read_metadata
 from wheelfix.archives.conda.info import Json, link_target, parse_object
 from wheelfix.archives.conda.lists import dump_json, revised_members
 from wheelfix.model.package import Limits, Member, Revision
+
+_RealName = Callable[[str], str | None]
 
 
 def revised_records(
@@ -49,8 +52,9 @@ def revised_records(
             continue
         # Read again, so that what was left out of memory is kept.
         record = parse_object(str(installed.location), read_metadata(installed.location, limits))
-        _relist(record, meta, new, removed)
-        _remeasure(record, meta, after, holds)
+        real_name = partial(_real_name, meta, installed)
+        _relist(record, real_name, new, removed)
+        _remeasure(record, real_name, after, holds)
         records[installed.location] = dump_json(record)
     return records
 
@@ -90,9 +94,13 @@ def _adopt(
     return adopted
 
 
-def _relist(record: Json, meta: CondaMeta, new: list[str], removed: set[str]) -> None:
+def _real_name(meta: CondaMeta, installed: Installed, listed: str) -> str | None:
+    return meta.real_name(installed.layout.installed_name(listed))
+
+
+def _relist(record: Json, real_name: _RealName, new: list[str], removed: set[str]) -> None:
     def stays(listed: str) -> bool:
-        return meta.real_name(listed) not in removed
+        return real_name(listed) not in removed
 
     if record.get("files"):
         record["files"] = [*filter(stays, record["files"]), *new]
@@ -103,12 +111,12 @@ def _relist(record: Json, meta: CondaMeta, new: list[str], removed: set[str]) ->
 
 def _remeasure(
     record: Json,
-    meta: CondaMeta,
+    real_name: _RealName,
     after: Mapping[str, Member],
     holds: Mapping[str, Member | None],
 ) -> None:
     for entry in path_entries(record):
-        name = meta.real_name(entry["_path"])
+        name = real_name(entry["_path"])
         if name is not None and name in holds:
             _measure(entry, after[name], holds[name])
 

@@ -1,6 +1,7 @@
 """A directory or one binary, which is repaired where it is."""
 
 import os
+import posixpath
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -17,6 +18,7 @@ from wheelfix.archives.conda.info import (
     is_info,
     subdirs,
 )
+from wheelfix.archives.conda.noarch import as_installed, packaged_layout
 from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, source_allow_lists
 from wheelfix.archives.directory.boundary import Boundary, Purpose
 from wheelfix.archives.directory.markers import environment_around, package_cache_around
@@ -111,13 +113,14 @@ class Directory(Unpacked):
     def _read_any(self, real: Path, prefix: Path | None, packages: Sequence[str]) -> Contents:
         if os.path.isdir(real / CONDA_META):
             return self._read_conda(CondaMeta(real, self._limits), packages)
-        environment = CondaMeta(prefix, self._limits).environment if prefix else None
+        meta = CondaMeta(prefix, self._limits) if prefix else None
+        environment = meta.environment if meta else None
         if not real.is_dir():
             contents = self._read_binary(real.name, environment)
         elif self._build_prefix() == self._root:
             contents = self._read_build(environment or Environment(real, {}, {}))
         elif info := self._extracted_info():
-            contents = self._read_extracted(info, environment)
+            contents = self._read_extracted(info, meta)
         else:
             return self._read_directory(environment, packages)
         _require_none(packages)
@@ -253,7 +256,7 @@ class Directory(Unpacked):
             return None  # conda has no claim on that name
         return Info(files)
 
-    def _read_extracted(self, info: Info, environment: Environment | None) -> Contents:
+    def _read_extracted(self, info: Info, meta: CondaMeta | None) -> Contents:
         self._info, self._boundary = info, Boundary(self._root, Purpose.PACK)
         allowed = packaged_allow_lists(info.files)
         facts = BuildFacts(
@@ -262,8 +265,20 @@ class Directory(Unpacked):
             allowed_search_paths=allowed.search_paths,
         )
         names = [name for name in self._boundary.walk(self._limits) if not is_info(name)]
+        files = self._read(names, meta.environment if meta else None)
+        layout = packaged_layout(info, files.members.values(), meta.python if meta else {})
+        members = as_installed(files.members.values(), files.root, layout)
+        # Such a link may lead out of this folder, and come home once it is installed.
+        at_home = {
+            member.name
+            for path, member in members.items()
+            if member.link and posixpath.normpath(f"{path}/../{member.link}") in members
+        }
         return replace(
-            self._read(names, environment),
+            files,
+            members=members,
+            unread=tuple(each for each in files.unread if each.name not in at_home),
+            layout=layout,
             traits=_UNPACKED_PACKAGE,
             build=facts,
             project=info.name,

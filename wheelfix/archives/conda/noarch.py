@@ -1,0 +1,82 @@
+"""Packages that are marked `noarch: python`, which includes the abi3 ones of CEP 20."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from wheelfix.archives.conda.info import LINK, Info, Json, parse_object, string_list, subdirs
+from wheelfix.errors import DamagedPackageError
+from wheelfix.model.layout import SCRIPTS, SITE_PACKAGES, Layout
+from wheelfix.model.package import Member
+from wheelfix.systems.choice import fixed_python_folders
+
+# As deep as any Python's, so that paths out of it hold. No path into it is right by chance.
+_ANY_VERSION = "3.X"
+
+
+def is_for_any_python(record: Json) -> bool:
+    """For an index.json, a link.json or a record in conda-meta."""
+    kind = record.get("noarch")
+    return (kind.get("type") if isinstance(kind, dict) else kind) == "python"
+
+
+def packaged_layout(info: Info, members: Iterable[Member], python: Json) -> Layout:
+    """`python` is the record of the Python that it is to be installed with, or empty."""
+    link = parse_object(LINK, info.files[LINK]) if LINK in info.files else {}
+    # conda goes by link.json where index.json has no mark.
+    if not is_for_any_python(info.index if info.index.get("noarch") else link):
+        return Layout()
+    details = link.get("noarch")
+    commands = string_list(LINK, details, "entry_points") if isinstance(details, dict) else ()
+    images = [image for member in members if member.binary for image in member.binary.images]
+    fixed = fixed_python_folders((*subdirs(info.index), *subdirs(python)), images)
+    pinned = _only_version(info.depends)
+    installed = re.match(r"\d+\.\d+", str(python.get("version", "")))
+    version = installed[0] if installed else pinned or _ANY_VERSION
+    site, scripts = fixed or (f"lib/python{version}/{SITE_PACKAGES}", "bin")
+    moves = {SITE_PACKAGES: _stated_site_packages(python) or site, SCRIPTS: scripts}
+    return Layout(moves, varies=not fixed and not pinned, commands=commands)
+
+
+def installed_layout(record: Json, files: Iterable[str], depends: Iterable[str]) -> Layout:
+    """For a record in conda-meta. Its `files` show where the installer put each folder."""
+    if not is_for_any_python(record):
+        return Layout()
+    parts = (name.partition(f"/{SITE_PACKAGES}/") for name in files)
+    site = next((f"{top}/{SITE_PACKAGES}" for top, found, _ in parts if found), SITE_PACKAGES)
+    fixed = fixed_python_folders(subdirs(record), ())
+    moves = {SITE_PACKAGES: site, SCRIPTS: fixed[1] if fixed else "bin"}
+    return Layout(moves, varies=site.startswith("lib/python3.") and not _only_version(depends))
+
+
+def _stated_site_packages(python: Json) -> str:
+    """By CEP 17 a Python may have its own place for it, as a free-threaded one does."""
+    path = posixpath.normpath(str(python.get("python_site_packages_path") or ""))
+    return "" if path.startswith(("/", ".")) else path
+
+
+def _only_version(depends: Iterable[str]) -> str:
+    """Such as 3.12, where the requirements admit no other Python; or empty."""
+    for text in depends:
+        if exact := re.match(r"python(?:_abi)?[ =]+(3\.\d+)[\d.*]*(?:[ =]|$)", text):
+            return exact[1]
+        bounds = re.match(r"python *>=3\.(\d{1,3})[\w.]*,<3\.(\d{1,3})(?:\.0\w*)?(?: |$)", text)
+        if bounds and int(bounds[2]) == int(bounds[1]) + 1:
+            return f"3.{bounds[1]}"
+    return ""
+
+
+def as_installed(members: Iterable[Member], root: str, layout: Layout) -> Mapping[str, Member]:
+    """By the path that each is installed at."""
+    installed: dict[str, Member] = {}
+    for member in members:
+        name = layout.installed_name(member.name)
+        path = f"{root}/{name}"
+        if other := installed.get(path):
+            raise DamagedPackageError(
+                f"{other.name} and {member.name} would both be installed as {name}",
+                "Build it again with only one of them.",
+            )
+        installed[path] = member if path == member.path else replace(member, path=path)
+    return installed
