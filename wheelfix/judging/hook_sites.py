@@ -48,7 +48,7 @@ def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject
     for opening in openings(context, graph.included):
         if opening.library.binary in roots:
             paths.append(site_for_source(contents, opening.source))
-    if not paths and not unserved:
+    if not paths:
         paths = top_level_sources(contents, "") or [start_up_module(contents)]
     return Sites(tuple(sorted(set(paths))), tuple(at_start_up), tuple(launched), tuple(unserved))
 

@@ -29,6 +29,7 @@ def hook_dirs():
             folders += entry.load()()
     return folders
 '''
+_LOWEST_PRIORITY = "# $PyInstaller-Hook-Priority: -10000\n"
 _HOOK = """\
 import glob
 import os
@@ -56,6 +57,9 @@ def pyinstaller_files(
         f"hook-{name}.py": _HOOK.format(folder=folder),
     }
     if modules:
+        # PyInstaller runs no hook for what a run-time hook imports. Any other hook outranks these.
+        for module in modules:
+            texts[f"hook-{module}.py"] = _LOWEST_PRIORITY + f"hiddenimports = [{name!a}]\n"
         texts["rthooks.dat"] = ascii({module: [f"{package}.py"] for module in modules}) + "\n"
         texts[f"rthooks/{package}.py"] = f"import {start_up_module}\n"
     for number, (file_name, text) in enumerate(texts.items()):

@@ -90,7 +90,7 @@ class Options:
         "Ship this file or folder of plugins or data, and point its library at it.",
         form=Form(r"(?s)(?!\w*=$).+", "a path, or VARIABLE=PATH"))
     public_variable: tuple[str, ...] = _option("--public-variable=VARIABLE", _IN, (),
-        "Lead to the shipped files by this variable itself, for the whole process and its children.",
+        "Set this variable of shipped files under its own name, for the process and its children.",
         form=Form(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable"))
     only_from: tuple[str, ...] = _option("--only-from=DIR", _IN, (),
         "Copy nothing whose real path is outside these directories.", is_path=True)
