@@ -160,3 +160,16 @@ def test_windows_where_only_data_changes_and_no_time_is_stamped(tmp_path, tool):
     assert stale(repaired, lib_path=build.libs) == []
     leaf(43)
     assert [name.lower() for name in stale(repaired, lib_path=build.libs)] == ["leaf"]
+
+
+def test_a_variable_that_the_repair_renamed_in_a_copy_is_no_change(project):
+    def foo(value):
+        source = "#include <stdlib.h>\n" + returns("foo", f'getenv("ATLAS_DATA") ? {value} : -1')
+        return library(project.libs / "libfoo.so.1", source, flags=["-Wl,--build-id=none"])
+
+    wheel = project.wheel({"demo/core.so": project.user_of(foo(42))})
+    (table := project.build / "table").write_text("data")
+    repaired = first(wheel, lib_path=project.libs, ship=f"ATLAS_DATA={table}")
+    assert stale(repaired, lib_path=project.libs) == []
+    foo(43)
+    assert stale(repaired, lib_path=project.libs) == ["libfoo"]
