@@ -63,7 +63,8 @@ def execute(
 ) -> Report:
     run = _start(command, values, progress)
     if command != "merge":
-        inputs = expand_inputs(inputs, _results_directory(command, run))
+        in_place = run.settings.options().in_place and command in ("repair", "unmanylinuxize")
+        inputs = expand_inputs(inputs, _results_directory(command, run), in_place)
     run.protected = {os.path.realpath(path): "an input" for path in inputs}
     run.inputs = inputs
     packages: list[PackageReport] = []

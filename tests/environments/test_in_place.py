@@ -148,7 +148,8 @@ def test_a_frozen_environment_is_refused_from_within_and_from_above(stranded):
     record_conda_package(prefix, "demo", [prefix / name for name in stranded])
     marker = prefix / "conda-meta/frozen"
     marker.write_text(json.dumps({"message": "Billing\nruns \x1b[2J here."}), "utf-8-sig")
-    for target in (prefix, prefix / "lib", prefix / "lib/libfront.so.1", prefix.parent):
+    archive = conda.build(prefix / "share", files=stranded)
+    for target in (prefix, prefix / "lib", prefix / "lib/libfront.so.1", archive, prefix.parent):
         assert 'is frozen ("Billing runs' in refusal(target, prefix)
     assert "\\x1b[2J here" in run("repair", "--in-place", prefix, "--dry-run").stderr
     marker.write_text("")
@@ -244,6 +245,12 @@ def test_the_row_of_a_symlink_in_another_folder_stays_true(tmp_path, stranded):
     (site / "p/libfront.so").symlink_to("lib/libfront.so.1")
     in_place(site / "p/lib")
     assert works(site / "p") and not untrue_records(site)
+
+
+def test_a_record_stays_true_in_a_folder_of_any_name(tmp_path, stranded):
+    site = wheels.unpack(wheels.pack(tmp_path, stranded), tmp_path / "app/vendor")
+    in_place(site.parent)
+    assert works(site) and not untrue_records(site)
 
 
 @pytest.mark.parametrize("way", ["--bind", "--overlay", "symlink", "linked input", "hard link"])

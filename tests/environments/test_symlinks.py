@@ -11,6 +11,7 @@ from tests.support.environments import (
     foo,
     in_place,
     project_with,
+    reports,
     untrue_records,
     user_of,
     values,
@@ -126,3 +127,25 @@ def test_each_link_that_is_not_followed_is_named(tmp_path):
     barred.chmod(0)
     outcome = check(top, "--strict", preexec_fn=bound_by_permissions)
     assert {f["file"]: f["unverified"] for f in outcome.findings} == dict.fromkeys(targets, True)
+
+
+def test_a_linked_program_leaves_the_cache_with_the_library_that_is_repaired(tmp_path):
+    front = library(tmp_path / "libfront.so.1", VALUE, shared := foo(tmp_path, "foo", 42))
+    main, linking = returns("main", "value()", "value"), ["-Wl,--allow-shlib-undefined"]
+    program = executable(tmp_path / "tool", main, front, runpath="$ORIGIN/../lib", flags=linking)
+    files = {"bin/tool": program, "lib/libfront.so.1": front, "lib/private/libfoo.so.1": shared}
+    package = conda.build(tmp_path, files=files)
+    prefix = conda.install(tmp_path / "env", package, specs=["--always-softlink", "demo"])
+    assert "libfoo.so.1: cannot open" in HOST.run(prefix / "bin/tool").stderr
+    changes = in_place(prefix).changes
+    assert HOST.run(prefix / "bin/tool").returncode == 42
+    assert {c["file"] for c in changes if c["kind"] == "copy"} == {"bin/tool", "lib/libfront.so.1"}
+
+
+def test_packages_in_a_linked_folder_are_checked_and_are_not_changed(tmp_path):
+    broken = user_of(tmp_path, [foo(tmp_path, "gone", 1)])
+    wheels.pack(tmp_path / "house", {}, name="pure", platform="any", python="py3-none")
+    for name, target in {"more": broken.parent, "same": broken.parent, "up": ".."}.items():
+        (tmp_path / "house" / name).symlink_to(target)
+    assert reports("check", "house", expect=1).keys() == {"pure", "user"}
+    assert "does not enter more" in in_place("house", expect=2).error

@@ -1,6 +1,7 @@
 """This machine's paths as the model spells them: with forward slashes, after any drive."""
 
 import os
+import re
 from pathlib import Path
 
 
@@ -14,6 +15,17 @@ def real_path(path: Path | str) -> str:
 
 def is_absolute(path: str) -> bool:
     return os.path.splitdrive(path)[1].startswith("/")
+
+
+def is_the_kernels(real: str) -> bool:
+    """Such files are made up as they are read, and some never end."""
+    return bool(re.match(r"/(proc|sys|dev(?!/shm/))(/|$)", real))
+
+
+def is_the_systems(real: str) -> bool:
+    """Is it among the operating system's own files, and not such as /usr/local or /opt?"""
+    is_installed = re.match(r"/usr$|(/usr)?/(lib\w*|s?bin|share|include|etc|System)(/|$)", real)
+    return bool(is_installed) or is_the_kernels(real)
 
 
 def shared_length(one: str, other: str) -> int:

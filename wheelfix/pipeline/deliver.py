@@ -34,10 +34,11 @@ def output_directory(package: Package, options: Options) -> Path:
     if isinstance(package, Archive) and not options.in_place:
         return Path(options.wheel_dir)
     if isinstance(package, Archive):
-        from wheelfix.archives.directory.protection import require_outside_caches
+        from wheelfix.archives.directory.protection import Protection
 
         # Where the input is a symlink, the result takes the place of that, and not of its file.
-        require_outside_caches(Path(os.path.realpath(package.path.parent)))
+        folder = Path(os.path.realpath(package.path.parent))
+        Protection(options, os.environ).require_unprotected(folder)
         return package.path.parent
     if not options.in_place:
         raise UsageError(

@@ -12,6 +12,8 @@ from wheelfix.model.report import Change
 
 def list_changes(contents: Contents, plan: Plan, owners: Mapping[str, Owner]) -> Iterator[Change]:
     for edit in plan.edits:
+        if behind := edit.source.member.real_path:  # it takes the place of a symlink
+            yield Change(edit.member.name, "copy", behind, edit.member.name)
         yield from _edit_changes(edit, owners.get(edit.source.path))
     for file in plan.files:
         name, owner = file.member.name, owners.get(file.source)

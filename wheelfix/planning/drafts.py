@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
+from wheelfix.model.binary import Role
 from wheelfix.model.fixes import (
     AddSearchPaths,
     BinaryFix,
@@ -44,6 +45,22 @@ class Drafts:
         for draft, binary in self._pending:
             for fix in self._fixes_of.get(binary, ()):
                 self._apply(draft, fix)
+        self._replace_linked_starters()
+
+    def _replace_linked_starters(self) -> None:
+        """What starts its search paths in a cache would go on loading the files as they were."""
+        edited = {draft.binary for draft in self}
+        if not any(binary.member.real_path for binary in edited):
+            return
+        for group in self.graph.groups:
+            if edited.isdisjoint(group.scope):
+                continue
+            for binary in group.scope:
+                is_own_link = binary.location is Location.PACKAGE and binary.member.real_path
+                is_program = binary.image.role is Role.EXECUTABLE
+                if is_own_link and (is_program or self.context.loader.resolves_symlinks):
+                    self._draft(binary, binary.path)
+                    self._drafts[binary.path, binary.image.arch].is_written = True
 
     def redone(self) -> "Drafts":
         """After a change to the placement."""

@@ -176,9 +176,8 @@ class Resolver:
             return context.asked_for(attempt.entry)
         if context.sees_this_machine or is_under(path, context.contents.root):
             return True
-        is_behind_a_link = bool(attempt.holder.member.real_path)
-        if is_behind_a_link and is_under(context.tree.resolve(path) or "", context.contents.root):
-            return True  # its neighbour in a cache, which the package links to as well
+        if _is_in_the_cache_of(attempt.holder, path):
+            return True  # for as long as the holder itself is there
         if attempt.holder.location is Location.SITE:
             return True  # it stays where it is, and so does what it finds
         return context.asked_for(attempt.entry or posixpath.dirname(path))
@@ -210,3 +209,11 @@ class Resolver:
             library = None if is_left_alone else context.in_system_directories(*key)
             self._of_the_system[key] = Found(library, Route.SYSTEM) if library else None
         return self._of_the_system[key]
+
+
+def _is_in_the_cache_of(binary: SharedObject, path: str) -> bool:
+    """Is the binary a symlink into an unpacked package, and the path in that package too?"""
+    member = binary.member
+    if not member.real_path.endswith(f"/{member.name}"):
+        return False
+    return is_under(posixpath.normpath(path), member.real_path.removesuffix(f"/{member.name}"))

@@ -33,7 +33,8 @@ class Tree:
         self._prefix = environment.top if environment else None
         # A file that was read through a symlink is the same file when it is met where it really is.
         linked = {member.real_path: path for path, member in members.items() if member.real_path}
-        self._linked = {**environment.linked, **linked} if environment else linked
+        others = environment.linked.items() if environment else ()
+        self._linked = {real: path for real, path in others if path not in members} | linked
         self._sysroot = sysroot and real_path(sysroot)
         self._resolved: dict[str, str | None] = {"": ""}
         self._vacated = vacated

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Callable, Container, Iterator
 from contextlib import AbstractContextManager
 from enum import Enum, auto
@@ -11,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 
 from wheelfix.archives.directory import markers
-from wheelfix.archives.inputs import is_binary_file
+from wheelfix.archives.inputs import ARCHIVE_SUFFIXES, is_binary_file
 from wheelfix.archives.safety import require_member_count
 from wheelfix.errors import as_storage_error, if_readable
-from wheelfix.host.paths import real_path
+from wheelfix.host.paths import is_the_kernels, is_the_systems, real_path
 from wheelfix.host.source import is_barred
 from wheelfix.host.staging import STAGING_PREFIX
 from wheelfix.model.package import Limits, Unread
@@ -23,8 +22,6 @@ from wheelfix.model.package import Limits, Unread
 NEVER_BINARIES = (".py", ".pyc", ".pyi", ".h", ".hpp")
 _MOST_BEHIND_A_LINK = 50_000  # files and folders: a link may lead to a whole disk of data
 _MOST_PROBED = 2_000
-_OF_THE_KERNEL = r"/(proc|sys|dev(?!/shm/))(/|$)"
-_OF_THE_SYSTEM = r"/usr$|(/usr)?/(lib\w*|s?bin|share|include|etc|System)(/|$)"
 _PACKAGE_CACHE = "a package cache"
 
 
@@ -143,20 +140,20 @@ class Boundary:
         if self._may_follow(real) and _is_small_and_readable(real):
             self._linked_folders[real] = name
             return real
-        if not re.match(_OF_THE_KERNEL, real) and _may_hold_a_binary(real):
+        if not is_the_kernels(real) and _may_hold_a_binary(real):
             self._leave(name, real)
         return ""
 
     def _may_follow(self, real: str) -> bool:
         """Of a symlink that somebody made on purpose."""
-        if self._purpose is not Purpose.CHECK or _is_the_systems(real):
+        if self._purpose is not Purpose.CHECK or is_the_systems(real):
             return False
         # The rest of its environment is judged where it lies.
         is_a_neighbour = self._environment and Path(real).is_relative_to(self._environment)
         return not is_a_neighbour and not self.root.is_relative_to(real)
 
     def _leave(self, name: str, real: str) -> None:
-        may_be_named = not _is_the_systems(real)
+        may_be_named = not is_the_systems(real)
         self._unread_links[name] = Unread(name, f"is a symlink to {real}", real, may_be_named)
 
     def unread_among(self, names: Container[str]) -> tuple[Unread, ...]:
@@ -198,7 +195,7 @@ class Boundary:
             return ""
         is_installers = self._is_installers(name, real)
         is_the_host = not (is_installers or is_named) and _is_a_venvs_python(path)
-        if is_the_host or re.match(_OF_THE_KERNEL, real):
+        if is_the_host or is_the_kernels(real):
             return ""
         if not os.path.isfile(real) or is_barred(real):
             self._leave_unreadable(name, real, is_installers)
@@ -218,11 +215,8 @@ class Boundary:
             self._unread_links[name] = Unread(name, why)
         elif not os.path.exists(real) and (is_installers or not name.endswith(NEVER_BINARIES)):
             why = f"is a symlink to {real}, which does not exist"
-            self._unread_links[name] = Unread(name, why, is_lost=is_installers)
-
-
-def _is_the_systems(real: str) -> bool:
-    return bool(re.match(_OF_THE_SYSTEM, real) or re.match(_OF_THE_KERNEL, real))
+            is_lost = is_installers and not is_the_systems(real)
+            self._unread_links[name] = Unread(name, why, is_lost=is_lost)
 
 
 def _is_a_venvs_python(path: str) -> bool:
@@ -254,6 +248,8 @@ def _may_hold_a_binary(top: str) -> bool:
     with if_readable():
         for count, path in enumerate(_paths_below(top)):
             if count == _MOST_PROBED or (os.path.islink(path) and os.path.isdir(path)):
+                return True
+            if path.endswith(ARCHIVE_SUFFIXES):
                 return True
             if not path.endswith(NEVER_BINARIES) and is_binary_file(path):
                 return True

@@ -107,8 +107,11 @@ class Directory(Unpacked):
 
     def _is_installers_link(self, link: Path) -> bool:
         """Was it made in place of a copy, so that a repaired copy may take its place?"""
-        is_cached = package_cache_around(Path(os.path.realpath(link))) is not None
-        return is_cached or any(link.as_posix() in project.sizes for project in self._projects())
+        real = link.resolve()
+        if package_cache_around(real):
+            return True
+        listing_it = (p for p in self._projects() if link.as_posix() in p.sizes)
+        return any(real.as_posix() not in project.sizes for project in listing_it)
 
     def _read_any(self, real: Path, prefix: Path | None, packages: Sequence[str]) -> Contents:
         if os.path.isdir(real / CONDA_META):
@@ -333,13 +336,21 @@ class Directory(Unpacked):
         return metadata | records
 
     def _projects(self) -> list[Project]:
-        from wheelfix.archives.directory.project_records import projects_around, without_condas
+        from wheelfix.archives.directory.project_records import (
+            projects_among,
+            projects_around,
+            without_condas,
+        )
 
         if self._is_for_an_archive:
             return []
-        if self._inventory:
-            return list(without_condas(self._inventory.projects, self._limits))
-        return list(without_condas(projects_around(self._root, self._limits), self._limits))
+        inventory, limits = self._inventory, self._limits
+        projects = inventory.projects if inventory else projects_around(self._root, limits)
+        # As from `pip install --target`. One that another project lists is only its data.
+        unlisted = (n for n in self._scan.members if not inventory or n not in inventory.owners)
+        known = {project.info for project in projects}
+        more = [p for p in projects_among(self._root, unlisted, limits) if p.info not in known]
+        return list(without_condas([*projects, *more], limits))
 
 
 def _meant_by(path: Path) -> Path:

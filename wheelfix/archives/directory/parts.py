@@ -60,10 +60,12 @@ class Inventory:
         self._real = cache(os.path.realpath)
 
     def is_installers_link(self, name: str, target: str) -> bool:
-        """Was a symlink that leads out made in place of a copy? A wheel has none of its own."""
+        """Was a symlink that leads out made in place of a copy? A wheel brings none."""
         owner = self.owners.get(name)
-        if not self._meta or not isinstance(owner, str):
-            return owner is not None
+        if isinstance(owner, Project):
+            return target not in owner.sizes  # or else a repair made it
+        if not self._meta or owner is None:
+            return False
         extracted = self._meta.packages[owner].extracted
         return extracted is not None and Path(target).is_relative_to(self._real(extracted))
 

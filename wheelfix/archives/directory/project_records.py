@@ -6,11 +6,13 @@ import io
 import os
 import posixpath
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, read_metadata
 from wheelfix.archives.directory.projects import Project, owners_among, records_in
 from wheelfix.archives.wheel.record import record_row
+from wheelfix.errors import DamagedPackageError
 from wheelfix.host.paths import real_path
 from wheelfix.model.package import Limits, Member, Revision
 
@@ -23,6 +25,14 @@ def projects_around(root: Path, limits: Limits) -> list[Project]:
         if records := records_in(directory):
             return [Project(record, limits) for record in records]
     return []
+
+
+def projects_among(root: Path, names: Iterable[str], limits: Limits) -> Iterator[Project]:
+    """In any folder, even one that is not judged as a site-packages."""
+    for name in names:
+        if name.endswith(".dist-info/RECORD"):
+            with suppress(DamagedPackageError):  # it cannot be made less true
+                yield Project(root / name, limits)
 
 
 def without_condas(projects: Iterable[Project], limits: Limits) -> Iterator[Project]:

@@ -22,15 +22,6 @@ _MANAGED = "EXTERNALLY-MANAGED"
 _LONGEST_MARKER, _LONGEST_MESSAGE = 1 << 20, 2000
 
 
-def require_outside_caches(path: Path) -> None:
-    """For a real path that is to be changed. No option lifts this."""
-    if cache := package_cache_around(path):
-        raise UsageError(
-            f"it would change the package cache {cache}, which every environment shares",
-            "Repair a copy, or the environment that the package is installed in.",
-        )
-
-
 class Protection:
     """The markers by which an owner tells tools to keep out, less those that options override."""
 
@@ -39,8 +30,12 @@ class Protection:
         self._unmanaged: set[Path] = set()
 
     def require_unprotected(self, path: Path) -> None:
-        """Of an input, before it is read."""
-        require_outside_caches(path)
+        """For the real path of an input."""
+        if cache := package_cache_around(path):  # no option lifts this
+            raise UsageError(
+                f"it would change the package cache {cache}, which every environment shares",
+                "Repair a copy, or the environment that the package is installed in.",
+            )
         self.require_not_frozen(path)
         self.require_not_managed([path])
 
@@ -72,8 +67,9 @@ class Protection:
     def _marker_for(self, path: Path) -> Path | None:
         """The rest of a prefix such as /usr is not Python's, so only Python's own places count."""
         if re.match(r"(lib)?(python|pypy)(\d|\.|$)", path.name) and os.path.isfile(path):
-            prefixes = (path.parent, path.parent.parent)
-            if marker := next((m for p in prefixes for m in _markers_in(p, "*")), None):
+            is_in_a_folder = re.fullmatch(r"bin|lib\d*", path.parent.name)
+            prefix = path.parent.parent if is_in_a_folder else path.parent
+            if prefix != prefix.parent and (marker := next(_markers_in(prefix, "*"), None)):
                 return marker
         for folder in (path, *path.parents):
             if folder in self._unmanaged or os.path.isfile(folder / PYVENV):
@@ -98,7 +94,9 @@ def _marker_of_library(folder: Path) -> Path | None:
         return None
     # Debian and Fedora have site directories in /usr/local, and Homebrew links to its program.
     program = Path(os.path.realpath(prefix / "bin" / folder.name))
-    prefixes = [prefix, prefix.parent if prefix.name == "local" else prefix, program.parent.parent]
+    prefixes = [prefix, program.parent.parent]
+    if prefix.match("usr/local"):
+        prefixes.append(prefix.parent)
     pattern = "python3.*" if folder.name == "python3" else folder.name
     return next((marker for each in prefixes for marker in _markers_in(each, pattern)), None)
 
