@@ -122,3 +122,33 @@ def test_a_c_runtime_that_is_already_loaded_sees_the_private_variable(build, run
     code = "import demo.core; print(chr(demo.core.f()), os.getenv('DEMO_DATA'))"
     assert wine.prints(loaded + code, site) == "a None"
     assert wine.prints(loaded + "os.environ['DEMO_DATA'] = 'mine'; " + code, site) == "e mine"
+
+
+def test_a_command_gets_the_private_variable(build):
+    (data := build.home / "data").mkdir()
+    (data / "table").touch()
+    dll = build.link(
+        build.libs / "dep.dll", LAST_CHARACTER["getenv"], build.stub("msvcrt.dll", "getenv")
+    )
+    build.program("demo-1.0.data/scripts/tool.exe", dll)
+    ship = "--ship", f"DEMO_DATA={data}"
+    result = build.repair(build.wheel(), *ship, again=ship).output
+    # Only a pip that runs on Windows makes a launcher for an entry point.
+    (pip,) = wine.interpreter().parent.glob("Lib/ensurepip/_bundled/pip-*.whl")
+    words = [
+        "install",
+        "--no-index",
+        "--no-compile",
+        "--target",
+        wine.spelt(site := build.home / "site"),
+    ]
+    installing = wine.run(
+        wine.interpreter(), "-B", wine.spelt(pip / "pip"), *words, wine.spelt(result)
+    )
+    assert installing.returncode == 0, installing.stderr
+    variables = {"PYTHONPATH": wine.spelt(site)}
+    assert wine.run(site / "bin/tool.real.exe").returncode == 0
+    assert wine.run(site / "bin/tool.exe", env=variables).returncode == ord("a")
+    assert wine.run(site / "bin/tool.exe", env=variables | {"DEMO_DATA": "mine"}).returncode == ord(
+        "e"
+    )

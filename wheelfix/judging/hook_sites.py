@@ -35,7 +35,7 @@ def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject
     for root in dict.fromkeys(roots):
         if root.location is not Location.PACKAGE or _is_among_the_copies(context, root):
             continue
-        if _can_be_launched(context, root):
+        if _can_be_launched(contents, root):
             launched.append(root)
             paths.append(launchers_hook(contents))
         elif root.image.role is Role.EXECUTABLE and not contents.in_site_packages(root.path):
@@ -65,13 +65,12 @@ def programs_directory(contents: Contents) -> str:
 
 def launchers_hook(contents: Contents) -> str:
     """The path of the hook that the launchers of the wheel's commands run."""
-    return f"{programs_directory(contents)}/wheelfix-hook.py"
+    return f"{contents.site_packages}/_{module_spelling(contents.project)}_commands/hook.py"
 
 
-def _can_be_launched(context: Context, binary: SharedObject) -> bool:
-    if binary.image.role is not Role.EXECUTABLE or not context.loader.has_search_paths:
+def _can_be_launched(contents: Contents, binary: SharedObject) -> bool:
+    if binary.image.role is not Role.EXECUTABLE:
         return False
-    contents = context.contents
     has_moved = is_under(binary.path, programs_directory(contents))
     return has_moved or bool(contents.script_name(binary.member))
 

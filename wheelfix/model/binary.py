@@ -62,6 +62,7 @@ class Image:
     weak: frozenset[str] = frozenset()  # the needed libraries that may be absent
     deferred: frozenset[str] = frozenset()  # those that are loaded only at the first call
     calls_dlopen: bool = False
+    is_windowed: bool = False  # a program that starts with no console
     mentions: tuple[Mention, ...] = ()  # read only where it calls dlopen or a wrapper of that
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()

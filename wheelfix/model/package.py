@@ -246,6 +246,10 @@ class Contents:
     def in_site_packages(self, path: str) -> bool:
         return bool(self.site_packages) and path.startswith(f"{self.site_packages}/")
 
+    def can_be_hooked(self, member: Member) -> bool:
+        """Whether an import or a launcher can run a hook before the member is loaded."""
+        return self.in_site_packages(member.path) or bool(self.script_name(member))
+
     def module_name(self, path: str) -> str:
         """The dotted name by which a file in site-packages is imported."""
         *folders, file_name = path.removeprefix(f"{self.site_packages}/").split("/")

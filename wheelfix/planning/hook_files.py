@@ -1,18 +1,20 @@
 """The source files that hold a hook or read a private variable, and the files that go with them."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from tokenize import TokenError
 
 from wheelfix.archives.wheel.hook import Extras, with_hook
 from wheelfix.archives.wheel.python_variables import with_variables_renamed
 from wheelfix.errors import UnfixableError
-from wheelfix.judging.hook_sites import start_up_module
+from wheelfix.judging.hook_sites import launchers_hook, start_up_module
+from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
 from wheelfix.model.sources import Hook
-from wheelfix.planning.pyinstaller import collector, pyinstaller_files
+from wheelfix.planning.entry_points import EntryPoint, entry_points_file
+from wheelfix.planning.pyinstaller import collector, pyinstaller_entry_point, pyinstaller_files
 from wheelfix.resolving.context import Context
 
 # What follows the hook in the module that a .pth file imports.
@@ -34,7 +36,10 @@ if __name__:
 
 
 def hook_files(
-    context: Context, hooks: Mapping[str, Hook], renames: Mapping[str, Mapping[str, str]]
+    context: Context,
+    hooks: Mapping[str, Hook],
+    renames: Mapping[str, Mapping[str, str]],
+    launched: Iterable[SharedObject],
 ) -> Iterator[GeneratedFile]:
     """Both mappings are by the path of a source file. `renames` has the names for its own code."""
     contents = context.contents
@@ -53,6 +58,18 @@ def hook_files(
     if any(hook.settings for hook in wanted.values()):
         served = _top_level_modules(contents) if start_up in {*hooks, *earlier} else []
         yield from pyinstaller_files(context, module, served)
+        entries = [pyinstaller_entry_point(contents), *_commands(context, launched)]
+        yield entry_points_file(contents, entries)
+
+
+def _commands(context: Context, programs: Iterable[SharedObject]) -> Iterator[EntryPoint]:
+    """One for each program that gives up its name."""
+    contents = context.contents
+    function = f"{contents.module_name(launchers_hook(contents))}:main"
+    for program in programs:
+        if context.naming.launched_name(program.file_name) != program.file_name:
+            group = "gui_scripts" if program.image.is_windowed else "console_scripts"
+            yield EntryPoint(group, posixpath.splitext(program.file_name)[0], function)
 
 
 def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) -> str:
@@ -79,6 +96,8 @@ def _edited(
         return source
     if member.path == start_up_module(contents) and hook.settings:
         source = _AT_EACH_IMPORT.format(modules=_top_level_modules(contents)).encode()
+    elif member.path == launchers_hook(contents):
+        source = system.entry_point_launcher.encode()
     extras = Extras(system.hook_after_settings, system.hook_with_folders, collector(contents))
     try:
         return with_hook(source, member.path, hook, extras, context.options.custom_patch)

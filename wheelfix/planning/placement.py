@@ -66,7 +66,7 @@ class Placement:
         elif isinstance(fix, ShipFiles):
             self._note_plugins(fix)
         elif isinstance(fix, Launch):
-            self._move_if_a_script(fix.program)
+            self._make_way_for_a_launcher(fix.program)
         elif isinstance(fix, Rename):
             self._rename(fix.library)
         elif isinstance(fix, Symlink) and fix.path in self._contents.members:
@@ -123,6 +123,12 @@ class Placement:
         is_another_sibling = is_sibling(link.user, link.name) and copy is not link.user
         is_stated = link.name in (*self._context.options.include, *link.user.image.filtees)
         return not is_another_sibling and not is_stated
+
+    def _make_way_for_a_launcher(self, program: SharedObject) -> None:
+        name = self._context.naming.launched_name(program.file_name)
+        if name != program.file_name:
+            self.moved[program.path] = f"{program.directory}/{name}"
+        self._move_if_a_script(program)
 
     def _move_if_a_script(self, binary: SharedObject) -> None:
         """No relative path leads from bin/ to site-packages in every installation."""

@@ -4,16 +4,16 @@ PyInstaller finds them through an entry point. Its hook is for a module of our o
 hook may serve a module, and the package may have its own.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
 from wheelfix.names import module_spelling
+from wheelfix.planning.entry_points import DISPLACED, EntryPoint
 from wheelfix.resolving.context import Context
 
-_GROUP, _NAME, _OWN_NAME = "pyinstaller40", "hook-dirs", "own-hook-dirs"
+_GROUP, _NAME = "pyinstaller40", "hook-dirs"
 _MODULE = '''\
 """wheelfix wrote this, so that PyInstaller collects the files that are shipped with the wheel."""
 
@@ -44,6 +44,11 @@ def collector(contents: Contents) -> str:
     return f"_{module_spelling(contents.project)}_pyinstaller.collect"
 
 
+def pyinstaller_entry_point(contents: Contents) -> EntryPoint:
+    """The entry through which PyInstaller finds the files."""
+    return EntryPoint(_GROUP, _NAME, f"{collector(contents)}:hook_dirs")
+
+
 def pyinstaller_files(
     context: Context, start_up_module: str, modules: Sequence[str]
 ) -> Iterator[GeneratedFile]:
@@ -53,7 +58,9 @@ def pyinstaller_files(
     package, _, stem = name.partition(".")
     folder = context.copies_directory(True).removeprefix(f"{contents.site_packages}/")
     texts = {
-        f"{stem}.py": _MODULE.format(project=contents.project, group=_GROUP, own_name=_OWN_NAME),
+        f"{stem}.py": _MODULE.format(
+            project=contents.project, group=_GROUP, own_name=DISPLACED + _NAME
+        ),
         f"hook-{name}.py": _HOOK.format(folder=folder),
     }
     if modules:
@@ -64,29 +71,9 @@ def pyinstaller_files(
         texts[f"rthooks/{package}.py"] = f"import {start_up_module}\n"
     for number, (file_name, text) in enumerate(texts.items()):
         purpose = "" if number else f"has PyInstaller collect {folder}"
-        member = _member(contents, f"{package}/{file_name}")
+        member = Member(f"{package}/{file_name}", f"{contents.site_packages}/{package}/{file_name}")
         yield GeneratedFile(member, partial(_constant, text), purpose)
-    entry_points = _member(contents, f"{contents.info_directory}/entry_points.txt")
-    yield GeneratedFile(entry_points, partial(_with_entry_point, f"{name}:hook_dirs"), amends=True)
-
-
-def _member(contents: Contents, name: str) -> Member:
-    path = f"{contents.site_packages}/{name}"
-    return contents.members.get(path) or Member(name, path)
 
 
 def _constant(text: str, _: bytes) -> bytes:
     return text.encode()
-
-
-def _with_entry_point(function: str, old: bytes) -> bytes:
-    """A name may stand once in a group. The project's own gets another, and ours calls it."""
-    line = f"{_NAME} = {function}\n".encode()
-    if function.encode() in old:
-        return old
-    group = re.search(rb"(?ms)^\[%b\][ \t\r]*$\n?(.*?)(?=^\[|\Z)" % _GROUP.encode(), old)
-    if not group:
-        return (old + b"\n" if old else b"") + f"[{_GROUP}]\n".encode() + line
-    header = old[: group.start(1)].removesuffix(b"\n") + b"\n"
-    entries = re.sub(rb"(?m)^[ \t]*%b(?=\s*=)" % _NAME.encode(), _OWN_NAME.encode(), group[1])
-    return header + line + entries + old[group.end(1) :]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.model.binary import Linkage
-from wheelfix.model.fixes import Fix, Preload, RenewHook, ShipFiles
+from wheelfix.model.fixes import Fix, Launch, Preload, RenewHook, ShipFiles
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Edit, GeneratedFile
@@ -41,7 +41,8 @@ def shipped_files(
     if hooks:
         from wheelfix.planning.hook_files import hook_files
 
-        yield from hook_files(context, hooks, renames)
+        launched = [fix.program for fix in fixes if isinstance(fix, Launch)]
+        yield from hook_files(context, hooks, renames, launched)
 
 
 def with_private_variables(
@@ -55,8 +56,7 @@ def with_private_variables(
 
     def completed(edit: Edit) -> Edit:
         found = [o for arch in edit.wanted for o in overwrites.get((edit.source.path, arch), ())]
-        # No hook runs before a copy that is elsewhere.
-        if found and contents.in_site_packages(edit.member.path):
+        if found and contents.can_be_hooked(edit.member):
             return replace(edit, overwrites=tuple(sorted(found)))
         return edit
 

@@ -84,10 +84,9 @@ class Renamer:
 
     def _is_served(self, binary: SharedObject) -> bool:
         """One that no hook can run before must go on reading the user's variable."""
-        context = self._context
-        if binary.location is Location.COPY or context.contents.in_site_packages(binary.path):
-            return True
-        return context.loader.has_search_paths and bool(context.contents.script_name(binary.member))
+        return binary.location is Location.COPY or self._context.contents.can_be_hooked(
+            binary.member
+        )
 
     def _holders(
         self,

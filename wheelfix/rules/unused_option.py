@@ -162,6 +162,18 @@ def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
 # The rest are notes, so that --strict goes on passing a command line that serves many packages.
 
 
+@RULE.check(topics.PACKAGE)
+def public_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
+    if not context.options.public_variable:
+        return
+    settings = [shipment.setting for shipment in graph.resources.shipments]
+    settings += (each for hook in context.contents.hooks().values() for each in hook.settings)
+    public = {name for each in settings if not each.renames for name in each.variables}
+    for name in sorted(set(context.options.public_variable) - public):
+        problem = f"gets no files for {name}, so --public-variable has no effect"
+        yield RULE.note(None, problem, subject=name)
+
+
 @RULE.check(topics.DECLARATIONS)
 def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
     options = context.options

@@ -66,6 +66,8 @@ class System(ABC):
     hook_with_folders = ""
     # The hook's code that passes on the variables which are named in `changed`.
     hook_after_settings = ""
+    # Where a script cannot be a command: the code for main(), which starts a `launched_name`.
+    entry_point_launcher = ""
     # A wheel with its tag and no binary is most likely a build that went wrong.
     tag_promises_a_binary = True
     # The paths among a library's strings are spelt as this machine's, and can be followed.
@@ -140,6 +142,10 @@ class Naming(ABC):
 
     def as_needed(self, file_name: str) -> str:
         """How a binary's needs spell the name of a file."""
+        return file_name
+
+    def launched_name(self, file_name: str) -> str:
+        """What a program is called once an entry point has taken over its command."""
         return file_name
 
     def is_surely_a_module(self, file_name: str) -> bool:

@@ -100,7 +100,7 @@ def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
         try:
             arguments = ast.literal_eval(block["arguments"].decode("ascii"))
             hook = _hook_from(posixpath.dirname(path), *arguments)
-        except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError):
+        except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
             continue
         rest = source[: block.start()] + source[block.end() :]
         return hook._replace(is_outdated=not block["format"]), rest

@@ -45,3 +45,20 @@ WITH_FOLDERS = """\
             # What it needs may yet be loaded, or it may never be used. A later search has PATH.
             os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), *folders])
 """
+
+# The program stays in its folder, where its DLLs are, and the installer's launcher gets its name.
+LAUNCHED_SUFFIX = ".real.exe"
+LAUNCHER = f"""
+
+def main():
+    import ctypes
+    import re
+    import signal
+    import subprocess
+    import sys
+
+    program = re.sub("(?i)[.]exe$", "", sys.argv[0]) + "{LAUNCHED_SUFFIX}"
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the program itself
+    status = subprocess.call(sys.argv, executable=program, close_fds=False)
+    sys.exit(ctypes.c_int32(status).value)
+"""

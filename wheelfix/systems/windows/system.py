@@ -16,7 +16,7 @@ from wheelfix.names import listing, matches_any
 from wheelfix.resolving.context import Context
 from wheelfix.settings.options import Options
 from wheelfix.systems.base import Editor, Naming, Platform, System
-from wheelfix.systems.windows.hook import AFTER_SETTINGS, WITH_FOLDERS
+from wheelfix.systems.windows.hook import AFTER_SETTINGS, LAUNCHED_SUFFIX, LAUNCHER, WITH_FOLDERS
 from wheelfix.systems.windows.loader import WindowsLoader
 from wheelfix.systems.windows.names import TAGS, is_tagged_module, original_name
 from wheelfix.systems.windows.pe.image import PeImage
@@ -32,6 +32,7 @@ _EMULATED = {"amd64": ("x86",), "arm64": ("x86", "amd64", "arm64ec")}
 class Windows(System):
     hook_with_folders = WITH_FOLDERS
     hook_after_settings = AFTER_SETTINGS
+    entry_point_launcher = LAUNCHER
     tag_promises_a_binary = False  # many a pure wheel has it, for what it calls with ctypes
     has_telling_strings = False
 
@@ -115,6 +116,11 @@ class DllNaming(Naming):
 
     def ends_as_a_library(self, file_name: str) -> bool:
         return self.is_library(file_name)
+
+    def launched_name(self, file_name: str) -> str:
+        if file_name.endswith(LAUNCHED_SUFFIX):
+            return file_name
+        return os.path.splitext(file_name)[0] + LAUNCHED_SUFFIX
 
     def is_surely_a_module(self, file_name: str) -> bool:
         return is_tagged_module(file_name)

@@ -135,6 +135,10 @@ class Layout:
         return bool(self._flags & _IS_DLL)
 
     @property
+    def is_windowed(self) -> bool:
+        return bool(self._subsystem == _USER_SUBSYSTEMS[0])
+
+    @property
     def is_for_a_process(self) -> bool:
         return bool(self._flags & _IS_IMAGE) and (
             self._subsystem in _USER_SUBSYSTEMS or self.is_dll

@@ -57,6 +57,7 @@ def _image(layout: Layout, label: str) -> PeImage | None:
         arch="arm64ec" if is_emulation_compatible else layout.arch,
         role=_role(layout, label, exports),
         linkage=Linkage(needed=tuple(dict.fromkeys((*linked, *targets)))),
+        is_windowed=layout.is_windowed,
         stamp=_stamp(layout),
         imports=imports,
         exports=dict.fromkeys(exports.names, ("",)),

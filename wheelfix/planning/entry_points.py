@@ -1,0 +1,42 @@
+"""Add to a wheel's entry_points.txt, and leave the rest of its text as it is."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from wheelfix.model.package import Contents, Member
+from wheelfix.model.plan import GeneratedFile
+
+# A name may stand once in a group, so the project's own entry gets this in front of its name.
+DISPLACED = "own-"
+
+
+class EntryPoint(NamedTuple):
+    """One line of the file, with its section."""
+
+    group: str
+    name: str
+    function: str
+
+
+def entry_points_file(contents: Contents, entries: Sequence[EntryPoint]) -> GeneratedFile:
+    """The file with these entries too."""
+    name = f"{contents.info_directory}/entry_points.txt"
+    path = f"{contents.site_packages}/{name}"
+    member = contents.members.get(path) or Member(name, path)
+    return GeneratedFile(member, partial(_with_entries, entries), amends=True)
+
+
+def _with_entries(entries: Sequence[EntryPoint], text: bytes) -> bytes:
+    for group, name, function in entries:
+        header, line = f"[{group}]".encode(), f"{name} = {function}\n".encode()
+        section = re.search(rb"(?ms)^%b[ \t\r]*$\n?(.*?)(?=^\[|\Z)" % re.escape(header), text)
+        if not section:
+            text = (text + b"\n" if text else b"") + header + b"\n" + line
+        elif line not in section[1].splitlines(keepends=True):
+            namesake = rb"(?m)^[ \t]*(?=%b\s*=)" % re.escape(name.encode())
+            others = re.sub(namesake, DISPLACED.encode(), section[1])
+            start = text[: section.start(1)].removesuffix(b"\n") + b"\n"
+            text = start + line + others + text[section.end(1) :]
+    return text
