@@ -7,6 +7,7 @@ from wheelfix.errors import UsageError
 from wheelfix.judging.verdict import Verdict, verdict_on
 from wheelfix.model.package import Contents
 from wheelfix.model.report import Route
+from wheelfix.model.sources import Reliance
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.files import Disk
@@ -48,6 +49,8 @@ def context_of(run: Run, contents: Contents) -> Context:
         target = assumed_system(contents, given.plat)
     if not target and contents.platforms == ("any",):
         target = _system_of_broken_helpers(run, contents)
+    if not target and contents.platforms == ("any",) and any(contents.calls()):
+        target = _system_of_opened_libraries(run, contents)
     if not target and contents.is_noarch_python:
         target = _system_of_stranded_libraries(run, contents)
     return context_for(run, contents, target)
@@ -66,6 +69,18 @@ def _system_of_broken_helpers(run: Run, contents: Contents) -> System | None:
     if target and any(link.route.fails for link in walk(context_for(run, contents, target)).links):
         return target
     return None
+
+
+def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:
+    """A pure wheel whose source cannot do without a library of its own needs that to load."""
+    if not (target := system_of_libraries(contents)):
+        return None
+    from wheelfix.resolving.python_reliance import PythonReliance
+
+    context = context_for(run, contents, target)
+    broken = {link.requester.root.binary for link in walk(context).links if link.route.fails}
+    reliances = set(map(PythonReliance(context, ()).on_file, broken))
+    return target if reliances & {Reliance.REQUIRED, Reliance.DEFERRED} else None
 
 
 def context_for(run: Run, contents: Contents, target: System | None) -> Context:
