@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, repair, sh
+from tests.support.cli import check, repair, sh, tool
 from tests.support.environments import in_place, record_conda_package
 from tests.support.linux import (
     HOST,
@@ -17,6 +17,7 @@ from tests.support.linux import (
     opens,
     returns,
 )
+from tests.support.resources import data_folder, naming, reader, wheel_using
 
 READS_ITS_LAST_BYTE = r"""
 #define _GNU_SOURCE
@@ -68,10 +69,10 @@ def test_a_launcher_hands_nothing_of_pythons_to_its_program(project):
     foo = library(project.libs / "libfoo.so", returns("foo", 42))
     program = executable(project.build / "tool", TELLS_WHAT_IT_INHERITS, foo)
     wheel = project.wheel({"demo-1.0.data/scripts/tool": program})
-    tool = project.install(repair(wheel, "-l", project.libs).output).directory / "bin/tool"
-    assert sh(tool, env={}) == "42 0 unset"
+    launcher = project.install(repair(wheel, "-l", project.libs).output).directory / "bin/tool"
+    assert sh(launcher, env={}) == "42 0 unset"
     for locale in ("C", "C.UTF-8"):
-        assert sh(tool, env={"LC_CTYPE": locale}) == f"42 0 {locale}"
+        assert sh(launcher, env={"LC_CTYPE": locale}) == f"42 0 {locale}"
 
 
 @pytest.mark.parametrize("holder", ["a data file", "compiled Python", "a computed name"])
@@ -132,3 +133,61 @@ def test_two_wheels_whose_copies_open_different_siblings_are_a_clash(project):
     one, twin, other = repaired("one", 1), repaired("twin", 1), repaired("other", 2)
     check(one, "--with", twin, "--strict")
     assert "libfoo_extra.so.1" in check(one, "--with", other).says("soname-clash", "warning")
+
+
+def test_a_wheel_for_any_platform_gets_what_the_library_that_it_opens_needs(project):
+    """setuptools gives that tag to a ctypes wrapper whose library is package data."""
+    bar = library(project.libs / "libbar.so.1", returns("bar", 42))
+    foo = library(project.build / "libfoo.so", returns("foo", "bar()", "bar"), bar)
+    source = "import ctypes\nfoo = ctypes.CDLL(__path__[0] + '/libfoo.so').foo\n"
+    files = {"demo/__init__.py": source, "demo/libfoo.so": foo}
+    wheel = project.wheel(files, platform="any", python="py3-none", purelib=True)
+    assert "libbar.so.1" in project.install(wheel).run("import demo").stderr
+    assert check(wheel, expect=1).found("missing-library", "error")
+    result = repair(wheel, "-l", project.libs).output
+    project.delete_build()
+    assert "manylinux" in result.name
+    assert project.install(result).prints("import demo; print(demo.foo())") == "42"
+
+
+@pytest.mark.parametrize("source", ["", "try:\n    CDLL('libfoo.so')\nexcept OSError:\n    pass"])
+def test_a_pure_wheel_that_does_without_its_library_stays_pure(project, source):
+    bar = library(project.libs / "libbar.so.1", returns("bar", 42))
+    foo = library(project.build / "libfoo.so", returns("foo", "bar()", "bar"), bar)
+    files = {"demo/__init__.py": f"from ctypes import CDLL\n{source}\n", "demo/libfoo.so": foo}
+    assert check(project.wheel(files, platform="any", python="py3-none")).status == "ok"
+
+
+def test_hidden_files_beside_a_librarys_data_are_not_published_unasked(project):
+    """PROJ's grids are often a git clone, whose settings may hold a token."""
+    data = data_folder(project.build / "share/foo")
+    (data / ".git").mkdir()
+    for secret in (data / ".git/config", data / ".env"):
+        secret.write_text("token")
+    policy = project.root / "policy.toml"
+    policy.write_text(
+        '[libraries.foo]\nmatch = ["libfoo.so*"]\nplaces = ["*/share/foo"]\n'
+        'variables = ["FOO_DATA"]\nneeded = true\n'
+    )
+    wheel = wheel_using(project, reader(project, data))
+    asked = repair(wheel, "--ship", f"FOO_DATA={data}").output
+    assert wheels.read(asked, "/.env") == b"token"
+    result = repair(wheel, "--policy", policy).output
+    assert not [name for name in wheels.names(result) if "/." in name]
+    project.delete_build()
+    assert project.value(result) == "42"
+
+
+def test_a_work_folder_that_is_named_like_a_librarys_data_is_not_published(project):
+    """A library's strings often hold its install prefix, which may well be called proj."""
+    prefix = project.root / "proj"
+    (data := prefix / "share/proj").mkdir(parents=True)
+    (data / "proj.db").write_text("")
+    (prefix / "notes.txt").write_text("private")
+    source = '#include <stdlib.h>\nchar *place(void) { return getenv("PROJ_DATA"); }'
+    proj = naming(project, prefix, data, source=source)
+    sh(tool("patchelf"), "--set-soname", "libproj.so.25", proj)
+    result = repair(wheel_using(project, proj.rename(proj.with_name("libproj.so.25")))).output
+    assert [n for n in wheels.names(result) if "/proj_data/" in n] == [
+        "demo.libs/proj_data/proj.db"
+    ]

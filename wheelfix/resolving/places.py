@@ -51,6 +51,10 @@ def files_in(place: str, every_one: bool = False) -> Iterator[str]:
         yield from filter(os.path.isfile, (f"{top}/{name}" for name in sorted(names)))
 
 
+def _holds_the_main_file(known: Family, folder: str) -> bool:
+    return bool(known.files and glob.glob(f"{glob.escape(folder)}/{known.files[0]}"))
+
+
 def _leads_back(folder: str, real_parent: str, place: str) -> bool:
     """Would following it walk in a circle?"""
     target, above = real_path(folder), posixpath.dirname(folder)
@@ -91,7 +95,11 @@ class Places:
         for pattern in known.places:
             if not pattern.startswith(("/", "*")):
                 found += sorted(glob.glob(f"{glob.escape(self._library.directory)}/{pattern}"))
-        return _outermost([posixpath.normpath(path) for path in found if _has_files(path)])
+        found = [posixpath.normpath(path) for path in found if _has_files(path)]
+        # An install prefix or a source tree may be named like the data that is somewhere in it.
+        sure = [path for path in found if _holds_the_main_file(known, path)]
+        around = {path for path in found if any(is_under(data, path) for data in sure)} - {*sure}
+        return _outermost([path for path in found if path not in around])
 
     def unknown(self) -> list[str]:
         """The ones that no table describes, and that belong with the library."""

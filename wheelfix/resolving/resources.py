@@ -229,7 +229,9 @@ class ResourceFinder:
             top = choice.place if os.path.isdir(choice.place) else posixpath.dirname(choice.place)
             for file in self._not_excluded(files_in(choice.part, every_one=True)):
                 name = slashed(os.path.relpath(file, top))
-                if not choice.globs or matches_any(name, choice.globs):
+                # Such as .git and .env. Nobody has asked for them to be published.
+                is_private = not order.requested and "/." in f"/{name}"
+                if not is_private and (not choice.globs or matches_any(name, choice.globs)):
                     files.setdefault(f"{folder}/{name}", file)
         return files
 
