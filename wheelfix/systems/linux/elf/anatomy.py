@@ -1,4 +1,4 @@
-"""An ELF library as the built-in editor needs it: its sections agree with what a loader reads."""
+"""An ELF file as the built-in editor needs it: its sections agree with what a loader reads."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,7 +6,6 @@ from typing import NamedTuple
 from wheelfix.host.source import chunks, require_range
 from wheelfix.systems.linux.elf.layout import (
     DT,
-    ET_DYN,
     PT,
     SHF_ALLOC,
     SHT,
@@ -79,13 +78,13 @@ class Anatomy:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, header = layout, layout.header
-        if header.type != ET_DYN or not layout.sections:
-            raise DeclinedError("is not a library with section headers")
+        if not layout.sections:
+            raise DeclinedError("has no section headers")
         self.program_table = _table(
             header.program_offset, header.program_count, header.program_size
         )
         self.section_table = _table(
-            header.section_offset, header.section_count, header.section_size
+            header.section_offset, len(layout.sections), header.section_size
         )
         self.headers = [Span(0, layout.codec.header.size), self.program_table, self.section_table]
         # The sections that have bytes in the file, and those of them that are loaded.
@@ -108,6 +107,11 @@ class Anatomy:
         self.strings = self.tables[DT.STRTAB]
         self._require_plain_strings()
         self.require_whole(self.tables[DT.SYMTAB])
+
+    @property
+    def interpreter(self) -> Section | None:
+        program = self.layout.program(PT.INTERP)
+        return next((s for s in self.loaded if program and in_file(s) == in_file(program)), None)
 
     def is_unused(self, span: Span) -> bool:
         """Is all of it padding or an editor's litter, apart from the sections and headers in it?"""
@@ -185,7 +189,7 @@ class Anatomy:
             raise DeclinedError("has a string table of uncertain size")
         index = layout.sections.index(strings)
         users = {section for section in self.stored if section.link == index}
-        if index == layout.header.names_index or users - {self.dynamic, *self.tables.values()}:
+        if index == layout.names_index or users - {self.dynamic, *self.tables.values()}:
             raise DeclinedError("has an unknown section that uses the dynamic strings")
 
 

@@ -12,9 +12,9 @@ def displaced_data(original: Path, edited: Path) -> range:
         layout = Layout(old)
         header = layout.header
         end = max(
-            header.section_offset + header.section_count * header.section_size,
+            header.section_offset + len(layout.sections) * header.section_size,
             *(program.offset + program.file_size for program in layout.programs),
-            *(s.offset + s.size for s in layout.sections if s.type != SHT.NOBITS),
+            *(s.offset + s.size for s in layout.sections if s.type not in (0, SHT.NOBITS)),
         )
         size = old.size - end
         if not any(chunk.strip(b"\0") for chunk in chunks(old, end, size)):

@@ -1,8 +1,8 @@
-"""The built-in editor of shared libraries: a few patches, and at most one appended segment."""
+"""The built-in editor: a few patches, and at most one appended segment."""
 
 import shutil
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from wheelfix.errors import DamagedBinaryError
@@ -10,7 +10,7 @@ from wheelfix.host.os_calls import write_at
 from wheelfix.host.source import CHUNK_BYTES, chunks, open_source
 from wheelfix.systems.linux.elf.anatomy import Anatomy, DeclinedError
 from wheelfix.systems.linux.elf.image import ElfLinkage
-from wheelfix.systems.linux.elf.layout import DT, SHT, Layout, Section
+from wheelfix.systems.linux.elf.layout import DT, HINT_TAGS, PT, SHT, Layout, Section
 from wheelfix.systems.linux.elf.placing import Placement, place
 from wheelfix.systems.linux.elf.references import symbols_in
 from wheelfix.systems.linux.elf.renaming import Renaming, rename
@@ -26,16 +26,21 @@ def relink_library(
     new: ElfLinkage,
     renames: Mapping[str, str],
     page: int,
+    read: Collection[int] = (),
 ) -> None:
-    """Write it with the new names and search paths, or raise DeclinedError and leave no file."""
+    """Write it with the new names and search paths, or raise DeclinedError and leave no file.
+
+    `read` has the addresses of the sections that its code reads. They keep their places and bytes.
+    """
     try:
         with open_source(original) as source:
             anatomy = Anatomy(Layout(source))
             renaming = rename(anatomy, old, new, renames)
-            dynamic_size = (len(renaming.entries) + 1) * anatomy.layout.codec.dynamic.size
-            placement = place(anatomy, renaming.strings_size, dynamic_size, page)
+            if anatomy.dynamic.address in read:
+                renaming = _squeezed(anatomy, renaming)
+            placement = place(anatomy, _resized(anatomy, renaming), page, read)
             shutil.copyfile(original, target)
-            _write(target, anatomy, renaming, placement)
+            _write(target, anatomy, renaming, placement, read)
             with open_source(target) as result:
                 if fault := table_difference(anatomy, Layout(result), renames):
                     raise DeclinedError(f"failed verification: {fault}")
@@ -46,12 +51,46 @@ def relink_library(
         raise DeclinedError("has a damaged table") from error
 
 
-def _write(target: Path, anatomy: Anatomy, renaming: Renaming, placement: Placement) -> None:
+def _entries_fit(anatomy: Anatomy, renaming: Renaming) -> bool:
+    stated = next(program for program in anatomy.layout.programs if program.type == PT.DYNAMIC)
+    return _dynamic_size(anatomy, renaming) <= min(anatomy.dynamic.size, stated.file_size)
+
+
+def _dynamic_size(anatomy: Anatomy, renaming: Renaming) -> int:
+    return (len(renaming.entries) + 1) * anatomy.layout.codec.dynamic.size
+
+
+def _squeezed(anatomy: Anatomy, renaming: Renaming) -> Renaming:
+    """lld leaves no spare entry, but no loader needs the count of the relative relocations."""
+    if not _entries_fit(anatomy, renaming):
+        renaming = renaming._replace(entries=[e for e in renaming.entries if e[0] not in HINT_TAGS])
+    if not _entries_fit(anatomy, renaming):
+        raise DeclinedError("has no room there for another entry")
+    return renaming
+
+
+def _resized(anatomy: Anatomy, renaming: Renaming) -> dict[Section, int]:
+    """The sections that must move, with their new sizes."""
+    sizes = {}
+    if renaming.strings_size != anatomy.strings.size:
+        sizes[anatomy.strings] = renaming.strings_size
+    if renaming.interpreter:
+        if not (section := anatomy.interpreter):
+            raise DeclinedError("has no section for its interpreter")
+        sizes[section] = max(len(renaming.interpreter), section.size)
+    if not _entries_fit(anatomy, renaming):
+        sizes[anatomy.dynamic] = max(_dynamic_size(anatomy, renaming), anatomy.dynamic.size)
+    return sizes
+
+
+def _write(
+    target: Path, anatomy: Anatomy, renaming: Renaming, placement: Placement, read: Collection[int]
+) -> None:
     with open(target, "r+b", buffering=0) as file:
         if placement.kept_bytes < anatomy.layout.source.size:
             file.truncate(placement.kept_bytes)
         for patches in (
-            _moves(anatomy, placement),
+            _moves(anatomy, placement, read),
             _names(anatomy, renaming, placement.moved),
             _debug_symbols(anatomy, placement.moved),
             _headers(anatomy, placement),
@@ -60,10 +99,10 @@ def _write(target: Path, anatomy: Anatomy, renaming: Renaming, placement: Placem
                 write_at(file, offset, data)
 
 
-def _moves(anatomy: Anatomy, placement: Placement) -> _Patches:
+def _moves(anatomy: Anatomy, placement: Placement, read: Collection[int]) -> _Patches:
     for old, new in placement.moved.items():
         # A second copy of a table would swell the archive. But code may know where a note was.
-        if old.type not in (SHT.NOTE, SHT.PROGBITS):
+        if old.type not in (SHT.NOTE, SHT.PROGBITS) and old.address not in read:
             end = min(old.offset + old.size, placement.kept_bytes)
             for start in range(old.offset, end, CHUNK_BYTES):
                 yield start, bytes(min(CHUNK_BYTES, end - start))
@@ -80,6 +119,9 @@ def _names(anatomy: Anatomy, renaming: Renaming, moved: Mapping[Section, Section
         yield tables[DT.STRTAB].offset + offset, data
     for offset, name in renaming.version_files.items():
         yield tables[DT.VERNEED].offset + offset, struct.pack(f"{codec.order}I", name)
+    if renaming.interpreter and anatomy.interpreter:
+        section = moved[anatomy.interpreter]
+        yield section.offset, renaming.interpreter.ljust(section.size, b"\0")
     values = {tag: section.address for tag, section in tables.items()}
     values[DT.STRSZ] = renaming.strings_size
     rows = [codec.dynamic.pack(tag, values.get(tag, value)) for tag, value in renaming.entries]
@@ -98,9 +140,10 @@ def _debug_symbols(anatomy: Anatomy, moved: Mapping[Section, Section]) -> _Patch
 
 def _headers(anatomy: Anatomy, placement: Placement) -> _Patches:
     layout, codec = anatomy.layout, anatomy.layout.codec
-    yield 0, codec.header.pack(*layout.header._replace(program_count=len(placement.programs)))
+    count, offset = len(placement.programs), placement.program_offset
+    yield 0, codec.header.pack(*layout.header._replace(program_count=count, program_offset=offset))
     programs = b"".join(map(codec.pack_program, placement.programs))
-    yield anatomy.program_table.start, programs.ljust(anatomy.program_table.size, b"\0")
+    yield offset, programs.ljust(anatomy.program_table.size, b"\0")
     for old, new in placement.moved.items():
         index = layout.sections.index(old)
         yield anatomy.section_table.start + index * codec.section.size, codec.section.pack(*new)

@@ -1,10 +1,11 @@
 """Edit one ELF file: mend, strip and heal it, then relink it, with patchelf if need be.
 
+Where either editor has moved what the file's code reads, the built-in one does the work again.
 Most repairs need only the built-in editor, so the rest is imported when it is used.
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,9 +22,11 @@ from wheelfix.systems.linux.elf.anatomy import DeclinedError
 from wheelfix.systems.linux.elf.appended import append_again, displaced_data
 from wheelfix.systems.linux.elf.builtin import relink_library
 from wheelfix.systems.linux.elf.edit import ElfEdit
+from wheelfix.systems.linux.elf.got import follow_dynamic
 from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.elf.layout import PF_X, PT, Layout
 from wheelfix.systems.linux.elf.proof import elf_difference
+from wheelfix.systems.linux.elf.self_reading import disturbed
 
 if TYPE_CHECKING:
     from wheelfix.systems.linux.elf.doctor import SoundPatchelf
@@ -36,6 +39,7 @@ class ElfEditor(Editor):
         # All by the path of the result.
         self._built_in: set[str] = set()
         self._declined: dict[str, str] = {}  # and why
+        self._redone: set[str] = set()  # so as to spare what their code reads
         self._patched: dict[str, PatchelfInfo] = {}
         for edit in edits:
             assert isinstance(edit, ElfEdit)
@@ -83,7 +87,7 @@ class ElfEditor(Editor):
         return self._patched.get(edit.member.path)
 
     def falls_back(self, edit: Edit, fault: str) -> bool:
-        if edit.member.path not in self._built_in:
+        if edit.member.path not in self._built_in - self._redone:
             return False
         self._built_in.remove(edit.member.path)
         self._declined[edit.member.path] = f"failed verification after an edit: {fault}"
@@ -103,10 +107,11 @@ class ElfEditor(Editor):
 
     def _is_for_builtin(self, edit: ElfEdit) -> bool:
         is_chosen = self._options.patcher == "builtin" and not self._options.patchelf
-        return is_chosen and not self._why_not_builtin(edit)
+        # patchelf takes a file with many sections to have none.
+        return (is_chosen or edit.before.has_many_sections) and not self._why_not_builtin(edit)
 
     def _why_not_builtin(self, edit: ElfEdit) -> str:
-        if edit.before.role is Role.EXECUTABLE:
+        if edit.before.role is Role.EXECUTABLE and not edit.before.has_many_sections:
             return "is a program"
         if edit.before.arch not in CPUS:
             return f"is for {edit.before.arch}"
@@ -125,6 +130,8 @@ class ElfEditor(Editor):
                 prepared = self._prepare(edit, original, target.with_suffix(".prepared"))
             if not (self._is_for_builtin(edit) and self._relink(edit, prepared, target)):
                 self._patch(edit, original, prepared, target)
+            self._spare_what_it_reads(edit, prepared, target)
+            follow_dynamic(prepared, target)
             target.with_suffix(".prepared").unlink(missing_ok=True)
         if edit.clears_stack:
             _clear_stack(target)
@@ -157,6 +164,20 @@ class ElfEditor(Editor):
         self._built_in.add(edit.member.path)
         return True
 
+    def _spare_what_it_reads(self, edit: ElfEdit, prepared: Path, target: Path) -> None:
+        old, new, read = edit.before.linkage, edit.linkage, dict[int, str]()
+        while found := disturbed(prepared, target, edit.before.arch):
+            if found.keys() <= read.keys() or edit.adds_stack_header:
+                raise _cannot_spare(edit, found, "cannot be edited with that left in place")
+            read.update(found)
+            try:
+                relink_library(prepared, target, old, new, edit.renames, edit.page, read)
+            except DeclinedError as reason:
+                raise _cannot_spare(edit, read, str(reason)) from None
+            self._patched.pop(edit.member.path, None)
+            self._built_in.add(edit.member.path)
+            self._redone.add(edit.member.path)
+
     def _patch(self, edit: ElfEdit, original: Path, prepared: Path, target: Path) -> None:
         from wheelfix.systems.linux.elf.patching import patch, wide_alignments
 
@@ -177,6 +198,15 @@ class ElfEditor(Editor):
                 raise
             problem = f"{edit.source.label} {reason}, so it needs patchelf, and {error.problem}"
             raise ToolError(problem, error.remedy) from None
+
+
+def _cannot_spare(edit: ElfEdit, read: Mapping[int, str], reason: str) -> UnfixableError:
+    return UnfixableError(
+        f"finds its own {' and '.join(read.values())} by address, and {reason}",
+        "Link it with a SONAME and a search path, such as -Wl,-rpath,'$ORIGIN', so that the edit "
+        "has less to add.",
+        file=edit.source.label,
+    )
 
 
 def _clear_stack(path: Path) -> None:

@@ -70,6 +70,7 @@ class ElfImage(Image):
     unique_state: tuple[str, ...] = ()
     flushes_to_zero: bool = False  # when it is loaded
     has_sections: bool = True
+    has_many_sections: bool = False  # more than the ELF header can count
     has_stack_header: bool = True
     has_symbol_table: bool = False
     has_debug_sections: bool = False

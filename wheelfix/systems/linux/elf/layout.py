@@ -12,9 +12,10 @@ from wheelfix.host.source import Source, round_up
 
 ET_EXEC, ET_DYN = 2, 3
 PF_X, PF_W, PF_R = 1, 2, 4
-SHF_ALLOC, SHF_EXECINSTR, SHF_TLS = 2, 4, 0x400
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS = 1, 2, 4, 0x400
 DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x40, 0x800, 0x08000000
 SMALLEST_PAGE = 4096
+_SHN_XINDEX = 0xFFFF
 
 
 class PT(IntEnum):
@@ -51,6 +52,7 @@ class DT(IntEnum):
     NULL = 0
     NEEDED = 1
     PLTRELSZ = 2
+    PLTGOT = 3
     HASH = 4
     STRTAB = 5
     SYMTAB = 6
@@ -101,6 +103,8 @@ TABLE_TAGS = frozenset(
     {DT.HASH, DT.STRTAB, DT.SYMTAB, DT.RELA, DT.REL, DT.JMPREL, DT.RELR}
     | {DT.GNU_HASH, DT.VERSYM, DT.VERDEF, DT.VERNEED}
 )
+# These only let a loader take a faster path through the relocations.
+HINT_TAGS = frozenset({DT.RELACOUNT, DT.RELCOUNT})
 _TABLE_SECTIONS = frozenset(SHT) - {SHT.PROGBITS, SHT.NOBITS}
 _UNTYPED_TABLES = (".interp", ".gnu.version")  # Go gives these no type
 
@@ -211,15 +215,25 @@ class Layout:
 
     @cached_property
     def sections(self) -> list[Section]:
-        h = self.header
-        rows = self._table(h.section_offset, h.section_count, h.section_size, self.codec.section)
-        return [Section(*row) for row in rows]
+        h, row = self.header, self.codec.section
+        count = h.section_count
+        # From 65,280 sections on, the first one holds their count, and the index of their names.
+        if not count and h.section_size == row.size and h.section_offset < self.source.size:
+            count = sum(Section(*r).size for r in self._table(h.section_offset, 1, row.size, row))
+        return [
+            Section(*each) for each in self._table(h.section_offset, count, h.section_size, row)
+        ]
+
+    @property
+    def names_index(self) -> int:
+        is_elsewhere = self.header.names_index == _SHN_XINDEX and self.sections
+        return self.sections[0].link if is_elsewhere else self.header.names_index
 
     @cached_property
     def named_sections(self) -> list[tuple[str, Section]]:
         names = b""
-        if self.header.names_index < len(self.sections):
-            table = self.sections[self.header.names_index]
+        if self.names_index < len(self.sections):
+            table = self.sections[self.names_index]
             names = self.source.read(table.offset, table.size)
         return [
             (
@@ -236,15 +250,17 @@ class Layout:
         return any(name.startswith((".debug_", ".zdebug_")) for name in unloaded)
 
     @cached_property
+    def loaded_sections(self) -> list[tuple[str, Section]]:
+        return [(name, s) for name, s in self.named_sections if s.flags & SHF_ALLOC and s.size]
+
+    @cached_property
     def program_sections(self) -> list[tuple[str, Section]]:
         """The code and data, as opposed to the tables that only the loader reads."""
-        found = []
-        for name, section in self.named_sections:
-            is_loaded = section.flags & SHF_ALLOC and section.size
-            is_table = section.type in _TABLE_SECTIONS or name.startswith(_UNTYPED_TABLES)
-            if is_loaded and not is_table:
-                found.append((name, section))
-        return found
+        return [
+            (name, section)
+            for name, section in self.loaded_sections
+            if section.type not in _TABLE_SECTIONS and not name.startswith(_UNTYPED_TABLES)
+        ]
 
     @cached_property
     def dynamic(self) -> list[tuple[int, int]]:

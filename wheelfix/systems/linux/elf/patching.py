@@ -20,7 +20,7 @@ def wide_alignments(edit: ElfEdit) -> dict[int, int]:
 
 
 def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, patience: int) -> None:
-    """`prepared` is changed if it has wide alignments, so it must then be a copy."""
+    """`prepared` is changed for a time if it has wide alignments, so it must then be a copy."""
     words = ["--page-size", str(edit.page)]
     if edit.relinks:
         words += patchelf.arguments(edit.before.linkage, edit.linkage, edit.renames)
@@ -35,5 +35,6 @@ def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, patience: i
             file=edit.source.label,
         )
     if wide:
+        set_alignments(prepared, wide)
         set_alignments(target, wide)
     heal(target, edit.page)  # in case patchelf made an unsound layout

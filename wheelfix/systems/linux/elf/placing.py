@@ -1,6 +1,7 @@
 """Lay out the segment that an edit appends, and the program headers that go with it."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from wheelfix.host.source import round_up
@@ -14,42 +15,55 @@ from wheelfix.systems.linux.elf.anatomy import (
 )
 from wheelfix.systems.linux.elf.layout import DT, PF_R, PF_W, PT, ProgramHeader, Section
 from wheelfix.systems.linux.elf.references import NUMBER_TAGS, symbols_in
-from wheelfix.systems.linux.elf.room import FOLLOWERS, find_room, sections_in
+from wheelfix.systems.linux.elf.room import FOLLOWERS, Room, find_room, sections_in
 
 _LEAST_ALIGNMENT = 16
 _MOST_TRAILING_PADDING = 1 << 16
+_MOST_PADDING = 1 << 30
 
 
 class Placement(NamedTuple):
     moved: dict[Section, Section]  # each as it was, and as it will be
     programs: list[ProgramHeader]
+    program_offset: int
     kept_bytes: int  # how much of the old file comes before the segment
 
 
-def place(anatomy: Anatomy, strings_size: int, dynamic_size: int, page: int) -> Placement:
-    """Nothing moves if the two tables fit where they are."""
-    layout, strings, dynamic = anatomy.layout, anatomy.strings, anatomy.dynamic
-    stated = next(program for program in layout.programs if program.type == PT.DYNAMIC)
-    dynamic_fits = dynamic_size <= min(dynamic.size, stated.file_size)
-    if dynamic_fits and strings_size == strings.size:
-        return Placement({}, layout.programs, layout.source.size)
-    evicted, dropped = find_room(anatomy)
+def place(
+    anatomy: Anatomy, resized: Mapping[Section, int], page: int, read: Collection[int]
+) -> Placement:
+    """`resized` has what cannot stay where it is, and `read` the addresses that code reads."""
+    layout = anatomy.layout
+    if not resized:
+        return Placement({}, layout.programs, layout.header.program_offset, layout.source.size)
+    if not read:
+        return _place_in(find_room(anatomy), anatomy, resized, page)
+    with suppress(DeclinedError):
+        room = find_room(anatomy)
+        if not any(section.address in read for section in room.evicted):
+            return _place_in(room, anatomy, resized, page)
+    return _place_in(Room(set(), [], moves_headers=True), anatomy, resized, page)
+
+
+def _place_in(room: Room, anatomy: Anatomy, resized: Mapping[Section, int], page: int) -> Placement:
+    layout, strings = anatomy.layout, anatomy.strings
     # The strings come first: llvm-strip misplaces a segment that starts with a PT_NOTE.
-    sizes = {strings: strings_size}
-    for section in sorted(evicted - {strings}, key=lambda section: section.address):
+    sizes = {strings: strings.size}
+    for section in sorted(room.evicted - {strings}, key=lambda section: section.address):
         sizes[section] = section.size
-    if not dynamic_fits:
-        sizes[dynamic] = max(dynamic_size, dynamic.size)
-    staying = [load for load in layout.loads if load not in dropped]
+    sizes.update(resized)
+    staying = [load for load in layout.loads if load not in room.dropped]
     _require_movable(anatomy, sizes, staying)
-    kept_bytes = _kept_bytes(anatomy, sizes, dropped)
-    moved, segment = _lay_out(anatomy, sizes, kept_bytes, in_memory(staying[-1]).end, page)
-    programs = [program for program in layout.programs if program not in dropped]
+    kept_bytes = _kept_bytes(anatomy, sizes, room.dropped)
+    programs = [program for program in layout.programs if program not in room.dropped]
+    table_size = (len(programs) + 1) * layout.codec.program.size
+    top, headers = in_memory(staying[-1]).end, table_size if room.moves_headers else 0
+    moved, segment = _lay_out(anatomy, sizes, headers, kept_bytes, top, page)
     programs.insert(programs.index(staying[-1]) + 1, segment)
-    table = anatomy.program_table
-    new_table = Span(table.start, table.start + len(programs) * layout.codec.program.size)
-    followed = [_follow(anatomy, program, moved, new_table) for program in programs]
-    return Placement(moved, followed, kept_bytes)
+    offset = segment.offset if room.moves_headers else anatomy.program_table.start
+    table = Span(offset, offset + table_size)
+    followed = [_follow(anatomy, program, moved, table) for program in programs]
+    return Placement(moved, followed, offset, kept_bytes)
 
 
 def _require_movable(
@@ -86,15 +100,30 @@ def _kept_bytes(anatomy: Anatomy, moved: Collection[Section], dropped: list[Prog
 
 
 def _lay_out(
-    anatomy: Anatomy, sizes: Mapping[Section, int], kept_bytes: int, top: int, page: int
+    anatomy: Anatomy,
+    sizes: Mapping[Section, int],
+    headers: int,
+    kept_bytes: int,
+    top: int,
+    page: int,
 ) -> tuple[dict[Section, Section], ProgramHeader]:
+    """`headers` is how many bytes of program headers start the segment."""
     alignment = max(_LEAST_ALIGNMENT, *(section.align for section in sizes))
     if page % alignment:
         raise DeclinedError("has a table with an odd alignment")
-    start = position = round_up(kept_bytes, alignment)
+    start = round_up(kept_bytes, alignment)
     # The address is fitted to the offset, so the file needs no padding for a large page.
     address = round_up(top, page) + start % page
-    moved = {}
+    if headers:
+        # Older kernels, and code that starts from the ELF header, take their offset for an address.
+        first, last = anatomy.layout.loads[0], anatomy.layout.loads[-1]
+        address = round_up(max(top, first.address + kept_bytes), page)
+        # strip packs such a segment right behind the one before, and keeps its address if it can.
+        address += round_up(in_file(last).end, anatomy.layout.codec.word_size) % page
+        start = address - first.address
+        if first.offset or first.address % page or start - kept_bytes > _MOST_PADDING:
+            raise DeclinedError("has no place for its program headers")
+    moved, position = {}, start + headers
     for section, size in sizes.items():
         if section != anatomy.strings:
             # This also keeps the distance between the notes that one PT_NOTE covers.
@@ -115,6 +144,8 @@ def _follow(
 ) -> ProgramHeader:
     """The header as it must be once the sections have moved, and `table` holds the headers."""
     if program.type == PT.PHDR:
+        address = program.address + table.start - program.offset
+        program = program._replace(offset=table.start, address=address, physical=address)
         return program._replace(file_size=table.size, memory_size=table.size)
     # What is left of the range of a PT_GNU_RELRO is still to be protected.
     if program.type in (PT.LOAD, PT.GNU_RELRO):
@@ -129,6 +160,6 @@ def _follow(
         raise DeclinedError("has a program header that cannot follow what would move")
     new = moved[first]
     program = program._replace(offset=new.offset, address=new.address, physical=new.address)
-    if program.type == PT.DYNAMIC:
+    if program.type in (PT.DYNAMIC, PT.INTERP):
         return program._replace(file_size=new.size, memory_size=new.size)
     return program

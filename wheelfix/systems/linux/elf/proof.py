@@ -4,7 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.host.source import open_source, same_bytes
+from wheelfix.systems.linux.elf.anatomy import in_memory
 from wheelfix.systems.linux.elf.flaws import Flaw
+from wheelfix.systems.linux.elf.got import leads_to_dynamic
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage
 from wheelfix.systems.linux.elf.layout import DT, PT, SHT, Layout, Section
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
@@ -67,8 +69,11 @@ def _code_difference(old: Layout, new: Layout) -> str | None:
             continue
         if (name, section.address, section.size) not in placed:
             return f"its section {name} moved"
+        start, end = in_memory(section)
+        if leads_to_dynamic(old, name, section) and leads_to_dynamic(new, name, section):
+            start += old.codec.word_size
         # Compared as mapped, since that is what runs.
-        if not _maps_the_same(old, section.address, new, section.address, section.size):
+        if start < end and not _maps_the_same(old, start, new, start, end - start):
             return f"its section {name} changed"
     if _thread_local_sizes(old) != _thread_local_sizes(new):
         return "its thread-local data changed"

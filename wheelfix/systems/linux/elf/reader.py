@@ -95,6 +95,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         has_symbol_table=any(section.type == SHT.SYMTAB for section in layout.sections),
         has_debug_sections=layout.has_debug_sections,
         has_sections=bool(layout.sections),
+        has_many_sections=len(layout.sections) != layout.header.section_count,
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
     return Binary((image,))

@@ -23,6 +23,7 @@ class Renaming(NamedTuple):
     strings_size: int
     string_patches: list[tuple[int, bytes]]  # by offset in the table, to be made in this order
     version_files: dict[int, int]  # as references.version_files has them
+    interpreter: bytes  # with its NUL; empty where it stays
 
 
 def rename(
@@ -38,7 +39,9 @@ def rename(
     entries = [(tag, table.offset_of(string)) for tag, string in linkage]
     entries += [entry for entry in dynamic if entry[0] not in LINKAGE_TAGS]
     new_files = {at: table.offset_of(string) for at, string in files.items()}
-    return Renaming(entries, table.size, table.patches, new_files)
+    interpreter = f"{new.interpreter}\0" if new.interpreter != old.interpreter else ""
+    path = interpreter.encode("utf-8", "surrogateescape")
+    return Renaming(entries, table.size, table.patches, new_files, path)
 
 
 def _text(anatomy: Anatomy, offset: int) -> str:

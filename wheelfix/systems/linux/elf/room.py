@@ -12,19 +12,17 @@ from wheelfix.systems.linux.elf.layout import (
     ProgramHeader,
     Section,
 )
-from wheelfix.systems.linux.elf.notes import notes_in
+from wheelfix.systems.linux.elf.notes import has_only_plain_notes
 
 # The program headers that only say where some sections are, and so can follow them.
 FOLLOWERS = frozenset({PT.DYNAMIC, PT.INTERP, PT.NOTE, PT.GNU_PROPERTY})
 _MOST_MOVED = 64
-# Their notes mean the same anywhere. Another's may hold its own distance from some data.
-_PLAIN_NOTE_OWNERS = frozenset({b"GNU", b"Go", b"FDO", b"Android"})
-_MOST_NOTE_BYTES = 1 << 16
 
 
 class Room(NamedTuple):
     evicted: set[Section]  # these must go into the new segment
     dropped: list[ProgramHeader]  # the segments that it replaces
+    moves_headers: bool = False  # the program headers go there too, and so overwrite nothing
 
 
 def find_room(anatomy: Anatomy) -> Room:
@@ -47,14 +45,9 @@ def _can_move(anatomy: Anatomy, section: Section) -> bool:
         return True
     if section.flags != SHF_ALLOC or not section.size:
         return False
-    interpreter = anatomy.layout.program(PT.INTERP)
-    if interpreter and in_file(interpreter) == in_file(section):
+    if section == anatomy.interpreter:
         return True
-    if section.type != SHT.NOTE or section.size > _MOST_NOTE_BYTES:
-        return False
-    data = anatomy.layout.source.read(section.offset, section.size)
-    notes = notes_in(data, anatomy.layout.codec.order, section.align)
-    return all(owner in _PLAIN_NOTE_OWNERS for owner, _, _ in notes)
+    return section.type == SHT.NOTE and has_only_plain_notes(anatomy.layout, section)
 
 
 def _earlier_segments(anatomy: Anatomy) -> list[ProgramHeader]:

@@ -8,7 +8,15 @@ from collections.abc import Mapping
 
 from wheelfix.host.source import same_bytes
 from wheelfix.systems.linux.elf.anatomy import Anatomy, Span, in_file, in_memory
-from wheelfix.systems.linux.elf.layout import DT, PF_R, PT, Layout, ProgramHeader, Section
+from wheelfix.systems.linux.elf.layout import (
+    DT,
+    HINT_TAGS,
+    PF_R,
+    PT,
+    Layout,
+    ProgramHeader,
+    Section,
+)
 from wheelfix.systems.linux.elf.references import (
     LINKAGE_TAGS,
     names_within,
@@ -22,9 +30,11 @@ def table_difference(old: Anatomy, edited: Layout, renames: Mapping[str, str]) -
     """What is wrong with the edited file, or None."""
     # This alone shows that each table is a section, apart from all others, where it is mapped.
     new = Anatomy(edited)
-    if old.layout.header._replace(program_count=0) != edited.header._replace(program_count=0):
+    count, offset = edited.header.program_count, edited.header.program_offset
+    if old.layout.header._replace(program_count=count, program_offset=offset) != edited.header:
         return "its header changed"
-    if _other_entries(old) != _other_entries(new):
+    dropped = HINT_TAGS - edited.tags.keys()
+    if [entry for entry in _other_entries(old) if entry[0] not in dropped] != _other_entries(new):
         return "a dynamic entry changed"
     return (
         _section_difference(old, new)
@@ -43,11 +53,12 @@ def _other_entries(anatomy: Anatomy) -> list[tuple[int, int]]:
 
 
 def _section_difference(old: Anatomy, new: Anatomy) -> str | None:
-    rewritten = (old.strings, old.dynamic, old.tables.get(DT.VERNEED))
+    resizable = (old.strings, old.dynamic, old.interpreter)  # `proof.py` reads the interpreter
+    rewritten = (*resizable, old.tables.get(DT.VERNEED))
     tables = set(old.tables.values())
     for before, after in zip(old.layout.sections, new.layout.sections, strict=True):
         if before != after:
-            size = after.size if before in (old.strings, old.dynamic) else before.size
+            size = after.size if before in resizable else before.size
             if after != before._replace(address=after.address, offset=after.offset, size=size):
                 return "a section header changed"
             if before != old.strings and (after.address - before.address) % (before.align or 1):
@@ -81,9 +92,12 @@ def _leads_to_the_same(
     old: Anatomy, new: Anatomy, before: ProgramHeader, after: ProgramHeader
 ) -> bool:
     if before.type == PT.PHDR:
-        return in_file(after) == new.program_table and after.address == before.address
+        is_as_far = after.address - before.address == after.offset - before.offset
+        return in_file(after) == new.program_table and is_as_far
     if before.type == PT.DYNAMIC:
         return after.offset == new.dynamic.offset
+    if before.type == PT.INTERP and before != after:
+        return new.interpreter is not None and new.interpreter.address == after.address
     if before.type not in (PT.NOTE, PT.GNU_PROPERTY, PT.INTERP):
         return before == after
     if before != after:

@@ -1,0 +1,179 @@
+"""Prove that an edit left alone the notes and tables that the file's own code reads by address.
+
+A linker resolves such an address for good, so it cannot follow what an editor moves.
+"""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from wheelfix.host.source import CHUNK_BYTES, open_source, same_bytes
+from wheelfix.systems.linux.elf.addressing import FINDERS, REACH, Code, Use
+from wheelfix.systems.linux.elf.anatomy import Span, in_memory
+from wheelfix.systems.linux.elf.got import leads_to_dynamic
+from wheelfix.systems.linux.elf.layout import (
+    DT,
+    ET_EXEC,
+    PT,
+    SHF_EXECINSTR,
+    SHF_WRITE,
+    SHT,
+    Layout,
+    Section,
+)
+from wheelfix.systems.linux.elf.notes import MOST_NOTE_BYTES, has_only_plain_notes
+from wheelfix.systems.linux.elf.pointers import pointers_into, relocated_symbols, words_at
+from wheelfix.systems.linux.elf.references import symbols_in
+
+_HEADER = "ELF header"
+_ARRAYS_OF_FUNCTIONS = (14, 15, 16)  # SHT_INIT_ARRAY and its like
+_START_UP_BYTES = 128
+
+
+def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
+    """What code reads and would no longer find: the name of each, by its old address."""
+    if arch not in FINDERS:
+        return {}
+    with open_source(original) as before, open_source(edited) as after:
+        old, new = Layout(before), Layout(after)
+        moved = dict(_moved(old, new))
+        found = {s.address: name for s, name in moved.items() if _is_tied_down(old, s)}
+        lost = {s: name for s, name in moved.items() if not _is_still_there(old, new, s)}
+        names = {section.address: name for section, name in lost.items()}
+        leads = {at: s.address for s in lost for at in _ways_into(old, s)}
+        if _finds_its_headers(old) and not _finds_its_headers(new):
+            start = old.loads[0].address
+            names[start] = _HEADER
+            leads.update(dict.fromkeys(range(start, start + old.codec.header.size), start))
+        if leads:
+            found.update((leads[at], names[leads[at]]) for at in _used(old, arch, leads))
+            found.update((section.address, lost[section]) for section in _exported(old, lost))
+        return found
+
+
+def _moved(old: Layout, new: Layout) -> Iterator[tuple[Section, str]]:
+    """`proof.py` holds the code and data to their places, so these are the rest."""
+    staying = {(name, section.address) for name, section in new.loaded_sections}
+    staying.update((name, section.address) for name, section in old.program_sections)
+    for name, section in old.loaded_sections:
+        if (name, section.address) not in staying and section.type != SHT.NOBITS:
+            yield section, name
+
+
+def _is_tied_down(layout: Layout, section: Section) -> bool:
+    """Is it a note that may be relocated, or hold its own distance from some code or data?"""
+    if section.type != SHT.NOTE or has_only_plain_notes(layout, section):
+        return False
+    data = layout.read_at_most(section.address, min(section.size, MOST_NOTE_BYTES))
+    distances = layout.codec.numbers("i", data[: len(data) & ~3])
+    ends = [section.address + 4 * number + distance for number, distance in enumerate(distances)]
+    spans = [in_memory(other) for _, other in layout.program_sections]
+    leads_out = any(span.start <= end <= span.end for end in ends for span in spans)
+    return leads_out or bool(section.flags & SHF_WRITE)
+
+
+def _is_still_there(old: Layout, new: Layout, section: Section) -> bool:
+    """A loader writes only to the new dynamic section, and strip wipes the old copy of a note."""
+    spans = (Span(load.address, load.address + load.file_size) for load in new.loads)
+    is_mapped = any(span.covers(in_memory(section)) for span in spans)
+    if section.type in (SHT.DYNAMIC, SHT.NOTE) or not is_mapped:
+        return False
+    offset = new.file_range(section.address)[0]
+    return same_bytes(old.source, section.offset, new.source, offset, section.size)
+
+
+def _ways_into(layout: Layout, section: Section) -> Iterator[int]:
+    """The addresses that code which reads the section may start from."""
+    step, start = layout.codec.word_size, section.address
+    if section.type == SHT.DYNAMIC:
+        yield from range(start, start + min(section.size, 8 * step), step)
+    elif section.type in (SHT.NOTE, SHT.PROGBITS):
+        yield from range(start, start + min(section.size, MOST_NOTE_BYTES))
+    else:
+        yield start  # only a linker script can give it a symbol
+
+
+def _finds_its_headers(layout: Layout) -> bool:
+    """Are the program headers as far from the ELF header in memory as they are in the file?"""
+    first, offset = layout.loads[0], layout.header.program_offset
+    skews = (p.address - p.offset for p in layout.loads if 0 <= offset - p.offset < p.file_size)
+    return not first.offset and first.address in skews
+
+
+def _exported(layout: Layout, sections: Mapping[Section, str]) -> Iterator[Section]:
+    """Older linkers export _DYNAMIC unasked, so that counts only where a relocation names it."""
+    size = layout.codec.symbol.size
+    for _, table in layout.loaded_sections:
+        if table.type != SHT.DYNSYM or table.size % size:
+            continue
+        for offset, _, section in symbols_in(layout, table, sections):
+            number = (offset - table.offset) // size
+            if section.type != SHT.DYNAMIC or number in relocated_symbols(layout):
+                yield section
+
+
+def _used(layout: Layout, arch: str, leads: Mapping[int, int]) -> set[int]:
+    """Those of the addresses that the data points at, or the code forms."""
+    found = pointers_into(layout, arch, leads)
+    if layout.header.type == ET_EXEC:
+        found.update(_fixed_pointers(layout, leads))
+    for use in _uses(layout, arch, _clusters(leads)):
+        if use.target in leads and not _is_start_up_code(layout, arch, use):
+            found.add(use.target)
+    return found
+
+
+def _fixed_pointers(layout: Layout, leads: Mapping[int, int]) -> Iterator[int]:
+    """A program at a fixed address has no relocations to tell its pointers by."""
+    step = layout.codec.word_size
+    for name, section in layout.program_sections:
+        if section.flags & SHF_EXECINSTR or section.type == SHT.NOBITS or section.align < step:
+            continue
+        start, end = in_memory(section)
+        if leads_to_dynamic(layout, name, section):
+            start += step  # that word follows the dynamic section
+        for at in range(start, end, CHUNK_BYTES):
+            yield from leads.keys() & words_at(layout, at, min(CHUNK_BYTES, end - at) // step)
+
+
+def _clusters(leads: Mapping[int, int]) -> list[Span]:
+    """Each takes one search of the code."""
+    spans: list[Span] = []
+    for address in sorted(leads):
+        start = spans.pop().start if spans and address - spans[-1].end < REACH else address
+        spans.append(Span(start, address + 1))
+    return spans
+
+
+def _uses(layout: Layout, arch: str, spans: list[Span]) -> Iterator[Use]:
+    tables = {name: section.address for name, section in layout.loaded_sections}
+    got = tables.get(".got", layout.tags.get(DT.PLTGOT, 0))
+    if not arch.startswith("ppc"):
+        got = tables.get(".got.plt", layout.tags.get(DT.PLTGOT, got))
+    for _, section in layout.program_sections:
+        if section.flags & SHF_EXECINSTR and section.type != SHT.NOBITS:
+            for start in range(0, section.size, CHUNK_BYTES):
+                size = min(CHUNK_BYTES + 2 * REACH, section.size - start)
+                data = layout.read_at_most(section.address + start, size)
+                is_fixed = layout.header.type == ET_EXEC
+                code = Code(data, section.address + start, layout.codec, got, is_fixed)
+                for span in spans:
+                    yield from FINDERS[arch](code, span)
+
+
+def _is_start_up_code(layout: Layout, arch: str, use: Use) -> bool:
+    """A program's start-up code forms the address of its dynamic section, and never reads it.
+
+    musl's passes it to a function that ignores it. An older glibc's counts its constructors by
+    where their array ends, and lld starts the dynamic section there.
+    """
+    dynamic = layout.program(PT.DYNAMIC)
+    if not dynamic or use.target != dynamic.address or not layout.program(PT.INTERP):
+        return False
+    if 0 <= use.place - layout.header.entry < _START_UP_BYTES // 4:
+        return True
+    for _, array in layout.program_sections:
+        if array.type in _ARRAYS_OF_FUNCTIONS and in_memory(array).end == use.target:
+            others = _uses(layout, arch, [Span(array.address, array.address + 1)])
+            places = (other.place for other in others if other.target == array.address)
+            return any(abs(place - use.place) < _START_UP_BYTES for place in places)
+    return False
