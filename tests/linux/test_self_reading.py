@@ -99,6 +99,7 @@ LIBRARIES = {
     "interpreter": (READS_ITS_INTERPRETER, []),
     "dynamic": (READS_DYNAMIC, []),
     "dynamic-lld": (READS_DYNAMIC, ["-fuse-ld=lld", "-O2", "-s"]),
+    "dynamic-medium": (READS_DYNAMIC, [FULL, "-mcmodel=medium"]),
     "dynamic-got": (READS_THE_GOT, [FULL]),
 }
 
@@ -188,15 +189,14 @@ def test_a_dynamic_section_that_is_read_and_cannot_grow_is_refused(project):
 
 
 def test_start_up_code_is_not_taken_to_read_the_dynamic_section(project):
-    """Neither program has an entry to spare, so either would be refused."""
+    """Each forms its address. The second has no entry to spare, and so would be refused."""
     counts = """
         extern void (*__init_array_start[])(void), (*__init_array_end[])(void);
         int own(void) { return __init_array_end - __init_array_start > 0 ? 42 : 0; }
     """
     flags = ["-fuse-ld=lld", "-fno-pie", "-no-pie"]
-    for toolchain, source in ((MUSL, returns("own", 42)), (HOST, counts)):
+    for toolchain, source, extra in ((MUSL, returns("own", 42), []), (HOST, counts, flags)):
         bar = bar_of(project, toolchain)
-        extra = [FULL, *flags[1:]] if toolchain is MUSL else flags
         program = toolchain.executable(project.build / "tool", source + MAIN, bar, flags=extra)
         edited = editing.after("patchelf", program, project.build / "edited")
         assert (

@@ -119,8 +119,6 @@ _X86_BEFORE_ADDRESS = lazy_pattern(
     rb"(?s)(?:[\x68\x3d\x80-\xbf\x05\x0d\x15\x1d\x25\x2d\x35]|[\x81\xc7][\xc0-\xff]"
     rb"|[\x04\x0c\x14\x1c\x24\x2c\x34\x3c\x84\x8c\x94\x9c\xa4\xac\xb4\xbc\x45].|\xc7\x44\x24.)\Z"
 )
-# With -mcmodel=large, nearly every function starts from its own address, to find the GOT.
-_X86_LARGE_MODEL = lazy_pattern(rb"\xf9\xff\xff\xff[\x48\x49][\xb8-\xbf]")
 # The bytes that follow the displacement, by opcode: cmp and test with a constant.
 _X86_IMMEDIATES = {0x80: 1, 0x83: 1, 0xF6: 1, 0x81: 4, 0xF7: 4}
 
@@ -142,9 +140,8 @@ def _x86_64(code: Code, span: Span) -> Iterator[Use]:
             yield Use(
                 code.address + at, target + 4 + _X86_IMMEDIATES.get(code.number(at - 2, 1), 0)
             )
-    is_large = _X86_LARGE_MODEL.search(code.data, 0, 8 * _WINDOW)
-    for at, target in _from_the_got(code, span, 8) if is_large else ():
-        if code.number(at - 2, 2) & 0xF8FE == 0xB848:  # movabs
+    for at, target in _from_the_got(code, span, 8):
+        if code.number(at - 2, 2) & 0xF8FE == 0xB848:  # movabs, in the medium and large models
             yield Use(code.address + at, target)
     yield from _x86_whole_addresses(code, span)
 

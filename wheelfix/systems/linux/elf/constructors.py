@@ -64,10 +64,9 @@ def _constructors(layout: Layout, arch: str) -> list[int]:
     if count and DT.INIT_ARRAY in layout.tags:
         found = pointers_at(layout, arch, layout.tags[DT.INIT_ARRAY], count)
     # Older toolchains list them in a section, between -1 and 0.
-    for name, section in layout.named_sections:
-        if name == ".ctors" and section.size:
-            count = min(section.size // layout.codec.word_size, _MOST_CONSTRUCTORS)
-            found += pointers_at(layout, arch, section.address, count - 1)[1:]
+    if section := dict(layout.loaded_sections).get(".ctors"):
+        count = min(section.size // layout.codec.word_size, _MOST_CONSTRUCTORS)
+        found += pointers_at(layout, arch, section.address, count - 1)[1:]
     found = [address for address in found if address and layout.load_at(address)]
     if layout.source.size > _LARGE_FILE_BYTES:
         # gcc names crtfastmath.o after all other objects, and clang before them.

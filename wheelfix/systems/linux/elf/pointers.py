@@ -72,7 +72,9 @@ def _symbol_of(layout: Layout, info: int) -> int:
 
 
 def _symbol_value(layout: Layout, number: int) -> int:
-    return words_at(layout, layout.tags[DT.SYMTAB] + number * layout.codec.symbol.size, 2)[1]
+    codec = layout.codec
+    address = layout.tags.get(DT.SYMTAB, 0) + number * codec.symbol.size + codec.word_size
+    return int(codec.word.unpack(layout.read_mapped(address, codec.word_size))[0])
 
 
 def _relocations(layout: Layout) -> Iterator[_Relocations]:

@@ -13,6 +13,7 @@ from wheelfix.systems.linux.elf.got import leads_to_dynamic
 from wheelfix.systems.linux.elf.layout import (
     DT,
     ET_EXEC,
+    HINT_TAGS,
     PT,
     SHF_EXECINSTR,
     SHF_WRITE,
@@ -25,8 +26,7 @@ from wheelfix.systems.linux.elf.pointers import pointers_into, relocated_symbols
 from wheelfix.systems.linux.elf.references import symbols_in
 
 _HEADER = "ELF header"
-_ARRAYS_OF_FUNCTIONS = (14, 15, 16)  # SHT_INIT_ARRAY and its like
-_START_UP_BYTES = 128
+_START_UP_BYTES, _LOOP_BYTES = 32, 256
 
 
 def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
@@ -45,7 +45,9 @@ def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
             names[start] = _HEADER
             leads.update(dict.fromkeys(range(start, start + old.codec.header.size), start))
         if leads:
-            found.update((leads[at], names[leads[at]]) for at in _used(old, arch, leads))
+            # A doubt is worth a second edit, but not a refusal.
+            used = _used(old, arch, leads, even_in_doubt=_could_stay(old, new))
+            found.update((leads[at], names[leads[at]]) for at in used)
             found.update((section.address, lost[section]) for section in _exported(old, lost))
         return found
 
@@ -111,13 +113,15 @@ def _exported(layout: Layout, sections: Mapping[Section, str]) -> Iterator[Secti
                 yield section
 
 
-def _used(layout: Layout, arch: str, leads: Mapping[int, int]) -> set[int]:
+def _used(layout: Layout, arch: str, leads: Mapping[int, int], *, even_in_doubt: bool) -> set[int]:
     """Those of the addresses that the data points at, or the code forms."""
     found = pointers_into(layout, arch, leads)
     if layout.header.type == ET_EXEC:
         found.update(_fixed_pointers(layout, leads))
     for use in _uses(layout, arch, _clusters(leads)):
-        if use.target in leads and not _is_start_up_code(layout, arch, use):
+        if use.target not in leads or _is_start_up_code(layout, use):
+            continue
+        if even_in_doubt or not _ends_an_array(layout, arch, use):
             found.add(use.target)
     return found
 
@@ -160,20 +164,33 @@ def _uses(layout: Layout, arch: str, spans: list[Span]) -> Iterator[Use]:
                     yield from FINDERS[arch](code, span)
 
 
-def _is_start_up_code(layout: Layout, arch: str, use: Use) -> bool:
-    """A program's start-up code forms the address of its dynamic section, and never reads it.
+def _could_stay(old: Layout, new: Layout) -> bool:
+    """Would the new entries fit the old dynamic section, with any hints left out?"""
+    dynamic = old.program(PT.DYNAMIC)
+    count = 1 + sum(tag not in HINT_TAGS for tag, _ in new.dynamic)
+    return dynamic is not None and count * old.codec.dynamic.size <= dynamic.file_size
 
-    musl's passes it to a function that ignores it. An older glibc's counts its constructors by
-    where their array ends, and lld starts the dynamic section there.
-    """
+
+def _is_at_dynamic(layout: Layout, use: Use) -> bool:
     dynamic = layout.program(PT.DYNAMIC)
-    if not dynamic or use.target != dynamic.address or not layout.program(PT.INTERP):
+    return dynamic is not None and use.target == dynamic.address
+
+
+def _is_start_up_code(layout: Layout, use: Use) -> bool:
+    """musl's passes the address of the dynamic section to a function that ignores it."""
+    is_at_the_entry = 0 <= use.place - layout.header.entry < _START_UP_BYTES
+    return is_at_the_entry and bool(layout.program(PT.INTERP)) and _is_at_dynamic(layout, use)
+
+
+def _ends_an_array(layout: Layout, arch: str, use: Use) -> bool:
+    """A loop over the last array before the dynamic section forms that one's address as its end."""
+    if not _is_at_dynamic(layout, use):
         return False
-    if 0 <= use.place - layout.header.entry < _START_UP_BYTES // 4:
-        return True
-    for _, array in layout.program_sections:
-        if array.type in _ARRAYS_OF_FUNCTIONS and in_memory(array).end == use.target:
-            others = _uses(layout, arch, [Span(array.address, array.address + 1)])
-            places = (other.place for other in others if other.target == array.address)
-            return any(abs(place - use.place) < _START_UP_BYTES for place in places)
+    for _, before in layout.program_sections:
+        if in_memory(before).end == use.target and before.type != SHT.NOBITS:
+            array = Span(max(before.address, use.target - REACH), use.target)
+            places = (
+                each.place for each in _uses(layout, arch, [array]) if array.holds(each.target)
+            )
+            return any(abs(place - use.place) < _LOOP_BYTES for place in places)
     return False
