@@ -64,6 +64,10 @@ int own(void) {
 }
 char zeros[300000];
 """
+READS_ITS_HEADER = """
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+int own(void) { const char *volatile at = __ehdr_start; return at[1] == 'E' ? 42 : -1; }
+"""
 READS_ITS_INTERPRETER = """
 const char path[] __attribute__((section(".interp"), visibility("hidden"))) = "/lib/*";
 int own(void) { const char *volatile at = path; return at[5]; }
@@ -123,6 +127,7 @@ def test_programs_do_too(project, options):
         "note": (READS_A_NOTE, []),
         "note-fixed": (READS_A_NOTE, fixed),
         "pointer-fixed": (POINTS_AT_A_NOTE, fixed),
+        "header-fixed": (READS_ITS_HEADER, fixed),
         "dynamic-fixed": (READS_DYNAMIC, fixed),
         "dynamic-lld": (READS_DYNAMIC, ["-fuse-ld=lld"]),
     }.items():

@@ -40,8 +40,8 @@ def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
         lost = {s: name for s, name in moved.items() if not _is_still_there(old, new, s)}
         names = {section.address: name for section, name in lost.items()}
         leads = {at: s.address for s in lost for at in _ways_into(old, s)}
-        if _finds_its_headers(old) and not _finds_its_headers(new):
-            start = old.loads[0].address
+        start = _headers_start(old)
+        if start is not None and start != _headers_start(new):
             names[start] = _HEADER
             leads.update(dict.fromkeys(range(start, start + old.codec.header.size), start))
         if leads:
@@ -94,11 +94,11 @@ def _ways_into(layout: Layout, section: Section) -> Iterator[int]:
         yield start  # only a linker script can give it a symbol
 
 
-def _finds_its_headers(layout: Layout) -> bool:
-    """Are the program headers as far from the ELF header in memory as they are in the file?"""
+def _headers_start(layout: Layout) -> int | None:
+    """The ELF header's address, if the program headers are as far from there as in the file."""
     first, offset = layout.loads[0], layout.header.program_offset
     skews = (p.address - p.offset for p in layout.loads if 0 <= offset - p.offset < p.file_size)
-    return not first.offset and first.address in skews
+    return first.address if not first.offset and first.address in skews else None
 
 
 def _exported(layout: Layout, sections: Mapping[Section, str]) -> Iterator[Section]:
