@@ -314,13 +314,20 @@ def test_a_go_program_that_an_old_patchelf_breaks_is_not_shipped(project):
 
     sh(old, "--force-rpath", "--set-rpath", project.libs, program)
     assert output_of(program) != "42"
-    said = repr(refused(wheel, "-l", project.libs, "--patchelf", old))
-    assert "read-only segment" in said and "after patchelf 0.17.2 had edited it" in said
-    assert "Install patchelf>=0.19.1" in said and "report this as a bug" not in said
+    for options in (["--patchelf", old], []):
+        result = repair(wheel, "-l", project.libs, *options).output
+        assert output_of(project.unpack(result) / "demo/tool") == "42"
+        result.unlink()
 
-    result = repair(wheel, "-l", project.libs).output
-    project.delete_build()
-    assert output_of(project.unpack(result) / "demo/tool") == "42"
+
+def test_a_library_that_an_old_patchelf_breaks_is_refused(project):
+    (script := project.root / "code-first.ld").write_text(CODE_FIRST)
+    flags = [LLD, f"-Wl,-T,{script},-z,norelro,--build-id=none"]
+    foo = library(project.libs / "libfoo.so", returns("foo", 42), flags=flags)
+    wheel = project.wheel({"demo/core.so": project.user_of(foo)})
+    said = repr(refused(wheel, "-l", project.libs, "--patchelf", old_patchelf("0.17.2.4")))
+    assert "libfoo.so" in said and "after patchelf 0.17.2 had edited it" in said
+    assert "Install patchelf>=0.19.1" in said and "report this as a bug" not in said
 
 
 def test_a_sample_that_nothing_loads_may_be_flawed(project):

@@ -182,6 +182,12 @@ def test_such_a_file_can_be_repaired_again(project):
     assert HOST.call(root / "demo/a/deeper/folder/libx.so") == 42
 
 
+def test_a_program_whose_headers_moved_is_not_stripped_later(project):
+    program = HOST.executable(project.build / "tool", READS_A_NOTE + MAIN, bar_of(project))
+    first = report("repair", project.wheel({"demo/tool": program}), "-l", project.libs, expect=0)
+    assert "Strip it before its first repair" in refused(first.output, "--strip").says(None)
+
+
 def test_a_dynamic_section_that_is_read_and_cannot_grow_is_refused(project):
     """The copy needs two more entries, a SONAME and a search path."""
     source, flags = READS_DYNAMIC + returns("foo", "own() + bar()", "bar"), ["-fuse-ld=lld"]

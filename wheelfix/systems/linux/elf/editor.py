@@ -148,6 +148,7 @@ class ElfEditor(Editor):
             mend(copy, edit.mends)
         if edit.strip:
             self._stripper.strip(edit, copy)
+            _require_startable(edit, original, copy)
         if edit.strip or edit.realigns:
             from wheelfix.systems.linux.elf.alignment import heal
 
@@ -198,6 +199,19 @@ class ElfEditor(Editor):
                 raise
             problem = f"{edit.source.label} {reason}, so it needs patchelf, and {error.problem}"
             raise ToolError(problem, error.remedy) from None
+
+
+def _require_startable(edit: ElfEdit, original: Path, stripped: Path) -> None:
+    """strip packs the segments, and so shifts program headers that an earlier edit had moved."""
+    if edit.before.role is not Role.EXECUTABLE or not edit.before.linkage.interpreter:
+        return
+    with open_source(original) as old, open_source(stripped) as new:
+        if Layout(old).headers_start is not None and Layout(new).headers_start is None:
+            raise UnfixableError(
+                "would no longer start on a kernel before 5.18 once it is stripped",
+                "Strip it before its first repair, or leave out --strip.",
+                file=edit.source.label,
+            )
 
 
 def _cannot_spare(edit: ElfEdit, read: Mapping[int, str], reason: str) -> UnfixableError:

@@ -284,6 +284,13 @@ class Layout:
     def loads_by_address(self) -> list[ProgramHeader]:
         return sorted(self.loads, key=lambda load: load.address)
 
+    @property
+    def headers_start(self) -> int | None:
+        """The ELF header's address, if the program headers are as far from there as in the file."""
+        first, offset = self.loads[0], self.header.program_offset
+        skews = (p.address - p.offset for p in self.loads if 0 <= offset - p.offset < p.file_size)
+        return first.address if not first.offset and first.address in skews else None
+
     def load_at(self, address: int) -> ProgramHeader | None:
         """The segment that gives an address its rights. A later one is mapped over an earlier."""
         for load in reversed(self.loads):

@@ -40,8 +40,8 @@ def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
         lost = {s: name for s, name in moved.items() if not _is_still_there(old, new, s)}
         names = {section.address: name for section, name in lost.items()}
         leads = {at: s.address for s in lost for at in _ways_into(old, s)}
-        start = _headers_start(old)
-        if start is not None and start != _headers_start(new):
+        start = old.headers_start
+        if start is not None and start != new.headers_start:
             names[start] = _HEADER
             leads.update(dict.fromkeys(range(start, start + old.codec.header.size), start))
         if leads:
@@ -92,13 +92,6 @@ def _ways_into(layout: Layout, section: Section) -> Iterator[int]:
         yield from range(start, start + min(section.size, MOST_NOTE_BYTES))
     else:
         yield start  # only a linker script can give it a symbol
-
-
-def _headers_start(layout: Layout) -> int | None:
-    """The ELF header's address, if the program headers are as far from there as in the file."""
-    first, offset = layout.loads[0], layout.header.program_offset
-    skews = (p.address - p.offset for p in layout.loads if 0 <= offset - p.offset < p.file_size)
-    return first.address if not first.offset and first.address in skews else None
 
 
 def _exported(layout: Layout, sections: Mapping[Section, str]) -> Iterator[Section]:
