@@ -30,6 +30,8 @@ class Registration(NamedTuple):
     # Set for a system whose programs travel as data in packages for any other, as pip's launchers
     # do: how the names of its libraries end.
     guest_libraries: tuple[str, ...] = ()
+    # Of site-packages and of commands in a conda prefix, where they are the same for every Python.
+    python_folders: tuple[str, str] | None = None
 
 
 def _linux() -> Recogniser:
@@ -89,6 +91,7 @@ SYSTEMS = {
             rules="wheelfix.systems.windows.rules",
             recogniser=_windows,
             guest_libraries=(".dll", ".pyd"),
+            python_folders=("Lib/site-packages", "Scripts"),
         ),
     )
 }

@@ -10,7 +10,6 @@ from wheelfix.systems import SYSTEMS, is_a_guest
 from wheelfix.systems.base import Recogniser, System
 
 _CLEAR_MAJORITY = 3  # times as many
-_PYTHON_FOLDERS = {"Windows": ("Lib/site-packages", "Scripts")}
 
 
 def choose_system(contents: Contents, plat: str | None) -> System | None:
@@ -58,9 +57,9 @@ def fixed_python_folders(subdirs: Sequence[str], images: Sequence[Image]) -> tup
     """
     named = (e for subdir in subdirs for e in SYSTEMS.values() if subdir.startswith(e.platforms))
     if entry := next(named, None):
-        return _PYTHON_FOLDERS.get(entry.name)
+        return entry.python_folders
     systems = {image.system for image in images if image.role is not Role.EXECUTABLE}
-    return _PYTHON_FOLDERS.get(systems.pop()) if len(systems) == 1 else None
+    return SYSTEMS[systems.pop()].python_folders if len(systems) == 1 else None
 
 
 def _machines(platforms: Sequence[str]) -> set[str]:
