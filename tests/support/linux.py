@@ -6,6 +6,8 @@ import sys
 import sysconfig
 import tempfile
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
@@ -56,6 +58,19 @@ CODE_FIRST = """SECTIONS {
 }"""
 
 
+_PYTHONS_HEADERS = f"-I{sysconfig.get_path('include')}"
+_USUAL_FLAGS = {"-fPIC", _PYTHONS_HEADERS}
+_OF_THE_LINKER = ("-shared", "-Wl,", "-Xlinker", "-rpath=", "-l")
+
+
+@cache
+def _compiled(compiler, language, source, flags):
+    """Most tests link the same few sources, and compiling takes longer than linking."""
+    with tempfile.NamedTemporaryFile(suffix=".o") as compiled:
+        sh(tool(compiler), "-c", "-x", language, "-", "-o", compiled.name, *flags, input=source)
+        return Path(compiled.name).read_bytes()
+
+
 @dataclass(frozen=True)
 class Toolchain:
     arch: str
@@ -78,8 +93,16 @@ class Toolchain:
             if entry is not None:
                 flags = [*flags, f"-Wl,--{tags}-new-dtags", "-Xlinker", f"-rpath={entry}"]
         libraries = ["-Wl,--no-as-needed,--allow-shlib-undefined", *links]
-        command = [tool(self.compiler), "-x", language, "-", "-x", "none", "-o", path]
-        sh(*command, *flags, *libraries, input=source)
+        options = [*flags, *(link for link in links if str(link).startswith("-"))]
+        of_compiler = tuple(each for each in options if not str(each).startswith(_OF_THE_LINKER))
+        reads_files = '#include "' in source or ".incbin" in source
+        if reads_files or not _USUAL_FLAGS.issuperset(of_compiler):
+            command = [tool(self.compiler), "-x", language, "-", "-x", "none", "-o", path]
+            sh(*command, *flags, *libraries, input=source)
+            return path
+        with tempfile.NamedTemporaryFile(suffix=".o") as compiled:
+            Path(compiled.name).write_bytes(_compiled(self.compiler, language, source, of_compiler))
+            sh(tool(self.compiler), compiled.name, "-o", path, *flags, *libraries)
         return path
 
     def library(self, path, source, *links, soname=True, flags=(), versions=None, **options):
@@ -100,7 +123,7 @@ class Toolchain:
         name = path.name.partition(".")[0]
         if self is HOST:
             source = _MODULE.replace("NAME", name) + source
-            flags = [*flags, f"-I{sysconfig.get_path('include')}"]
+            flags = [*flags, _PYTHONS_HEADERS]
         else:
             source += f"\nvoid PyInit_{name}(void) {{}}"
         return self.library(path, source, *links, soname=None, flags=flags, **options)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import subprocess
 import sys
+import venv
 import zipfile
 from pathlib import Path
 
@@ -79,7 +80,7 @@ class Environment:
 
     def __init__(self, directory, *wheels, installer="uv"):
         self.directory = Path(directory)
-        sh(sys.executable, "-m", "venv", "--without-pip", directory)
+        venv.create(directory, symlinks=sys.platform != "win32")
         self.python = self.directory / "bin" / "python"
         (self.site_packages,) = self.directory.glob("lib/python*/site-packages")
         if wheels:
