@@ -210,6 +210,11 @@ for level in ("-O0", "-O2"):
         own = SSE + CONSTRUCTOR % "_MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);"
         BUILDS[f"its own, {name} {level}"] = toolchain, own, [level, *flags]
 BUILDS["its own, exported"] = MUSL, own.replace("static void start", "void start"), ["-O2"]
+BUILDS["its own, by -init"] = (
+    HOST,
+    SSE + "void on(void) { _mm_setcsr(0x9fc0); }",
+    ["-O2", "-Wl,-init,on"],
+)
 BUILDS["its own, aarch64"] = AARCH64, FPCR + CONSTRUCTOR % "SET(get() | 1 << 24);", ["-O2"]
 RESTORES = "unsigned old = _mm_getcsr(); _mm_setcsr(old | 0x8040); _mm_setcsr(old);"
 HEALTHY = {

@@ -67,6 +67,7 @@ def _constructors(layout: Layout, arch: str) -> list[int]:
     if section := dict(layout.loaded_sections).get(".ctors"):
         count = min(section.size // layout.codec.word_size, _MOST_CONSTRUCTORS)
         found += pointers_at(layout, arch, section.address, count - 1)[1:]
+    found.append(layout.tags.get(DT.INIT, 0))
     found = [address for address in found if address and layout.load_at(address)]
     if layout.source.size > _LARGE_FILE_BYTES:
         # gcc names crtfastmath.o after all other objects, and clang before them.
