@@ -1,6 +1,7 @@
 """A wheel that works alone must not break the other packages in its process."""
 
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -117,6 +118,18 @@ def test_a_static_runtime_is_cured_and_the_projects_singleton_stays_one(project,
     assert {each["old"] for each in outcome.changes if each["kind"] == "binding"} == {
         f"{len(changed)} unique"
     }
+
+
+def test_a_copy_that_the_systems_runtime_is_bound_to_is_still_reported(project, streams):
+    foo = CXX.library(project.libs / "libfoo.so", "", streams)
+    core = linked(project.build / "core.so", streams, STATIC, foo)
+    outcome = repair(project.wheel({"demo/core.so": core}), "-l", project.libs)
+    (left,) = (each for each in outcome.found("runtime-clash") if not each["fixed"])
+    assert "bound to the copy" in left["message"] and "--exclude-libs" in left["message"]
+    path = project.unpack(outcome.output) / "demo/core.so"
+    trace = {"LD_DEBUG": "bindings"}
+    said = subprocess.run([HOST.loader(), "value", path], env=trace, capture_output=True, text=True)
+    assert f"libstdc++.so.6 [0] to {path}" in said.stderr
 
 
 def test_two_copies_can_still_hand_each_other_an_empty_string(project, streams):
