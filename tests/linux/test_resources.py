@@ -143,11 +143,12 @@ def test_a_misspelt_variable_is_refused(project):
     assert "does not hold FO_DATA" in outcome.says(RULE, "error")
 
 
-def test_a_variable_that_is_for_another_wheel_ships_nothing(project):
+def test_a_variable_that_nothing_reads_is_not_set(project):
     ship = "--ship", f"FOO_DATA={data_folder(project.root / 'share')}"
     outcome = repair(project.simple(), "-l", project.libs, *ship)
     assert "nothing in the wheel has the name FOO_DATA" in outcome.says(RULE, "warning")
     assert wheels.read(outcome.output, "demo/__init__.py") == b""
+    assert wheels.read(outcome.output, "foo_data/number") == b"42"
 
 
 def test_a_site_keeps_its_libraries_and_their_data(project):

@@ -152,3 +152,15 @@ def test_a_command_gets_the_private_variable(build):
     assert wine.run(site / "bin/tool.exe", env=variables | {"DEMO_DATA": "mine"}).returncode == ord(
         "e"
     )
+
+
+@pytest.mark.parametrize("other", ['"MO_DATA"', "text"])
+def test_a_string_that_the_linker_made_the_end_of_the_name_stays(build, other):
+    (data := build.home / "data").mkdir()
+    (data / "table").touch()
+    source = f"""char *getenv(const char *); {'char *text = "MO_DATA";' if other == "text" else ""}
+    API int g(void) {{ char *volatile end = {other}; return getenv("DEMO_DATA") ? *end : 0; }}"""
+    build.module(build.link(build.libs / "dep.dll", source, build.stub("msvcrt.dll", "getenv")))
+    assert (build.libs / "dep.dll").read_bytes().count(b"MO_DATA") == 1
+    result = build.repair(build.wheel(), "--ship", f"DEMO_DATA={data}").output
+    assert build.prints(result) == str(ord("M"))

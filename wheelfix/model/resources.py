@@ -40,7 +40,7 @@ class Readers(NamedTuple):
 class Shipment(NamedTuple):
     """Files that go into the package, and the variables that lead there."""
 
-    setting: Setting
+    setting: Setting  # without private names where the files are stranded
     places: tuple[str, ...] = ()  # where they are on this machine; none if only a hook is renewed
     libraries: tuple["SharedObject", ...] = ()  # that read them; empty where that is not known
     # These two are by installed path, and leave out what the package has already.
@@ -59,7 +59,7 @@ class Shipment(NamedTuple):
 
 
 class Stranded(NamedTuple):
-    """Files that are not shipped, because their variable cannot be given a private name."""
+    """Files that no hook can lead to, because their variable cannot be given a private name."""
 
     variable: str
     places: tuple[str, ...]

@@ -30,7 +30,7 @@ def find_name(source: Source, arch: str, name: str) -> list[NameString]:
     found = [(at, each) for each in _ENCODINGS for at in _whole_strings(source, ranges, name, each)]
     if found and _is_built_in_code(source, name):
         return [NameString(offset, encoding, 0) for offset, encoding in found]
-    return [NameString(at, each, _free(source, at, name, each)) for at, each in found]
+    return [NameString(at, each, _free(source, arch, at, name, each)) for at, each in found]
 
 
 def has_traces(source: Source, name: str) -> bool:
@@ -49,10 +49,10 @@ def _whole_strings(
                 yield offset
 
 
-def _free(source: Source, offset: int, name: str, encoding: str) -> int:
+def _free(source: Source, arch: str, offset: int, name: str, encoding: str) -> int:
     """A linker keeps one string for two, where one is the end of the other."""
     width = len("\0".encode(encoding))
-    shared = string_references(source, offset + width, (len(name) - 1) * width)
+    shared = string_references(source, arch, offset + width, (len(name) - 1) * width)
     return min(((each - offset) // width for each in shared), default=len(name))
 
 

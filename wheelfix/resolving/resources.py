@@ -12,7 +12,7 @@ from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import slashed
 from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
 from wheelfix.model.package import Member
-from wheelfix.model.resources import Resource, Resources, Shipment, Stranded
+from wheelfix.model.resources import Readers, Resource, Resources, Shipment, Stranded
 from wheelfix.model.sources import Setting
 from wheelfix.names import matches_any
 from wheelfix.resolving.context import Context
@@ -79,7 +79,8 @@ class ResourceFinder:
                 orders.setdefault((variable,), fresh).add(_Choice(path, path), ())
             else:
                 unclaimed.append(path)
-        results = [*map(self._shipment, orders.values()), *self._upgrades(orders)]
+        results = [each for order in orders.values() for each in self._carried_out(order)]
+        results += self._upgrades(orders)
         return Resources(
             left=tuple(self._left),
             shipments=tuple(each for each in results if isinstance(each, Shipment)),
@@ -173,7 +174,7 @@ class ResourceFinder:
 
         return Renamer(self._context)
 
-    def _shipment(self, order: _Order) -> Shipment | Stranded:
+    def _carried_out(self, order: _Order) -> Iterator[Shipment | Stranded]:
         known, libraries = order.known, tuple(order.libraries)
         folder = f"{self._context.copies_directory(True)}/{known.variables[0].lower()}"
         first, *others = dict.fromkeys(choice.place for choice in order.choices)
@@ -185,18 +186,20 @@ class ResourceFinder:
         if not renaming:
             variable = known.variables[0]
             reader = next(iter(libraries), None) or self._likely_reader(variable, places)
-            return Stranded(variable, places, reader, order.requested)
+            yield Stranded(variable, places, reader, order.requested)
+            if not order.requested:
+                return
         files = self._files(order, folder)
         data, plugins = self._missing(files)
-        return Shipment(
-            setting=renaming.setting,
+        yield Shipment(
+            setting=renaming.setting if renaming else setting,
             places=places,
             libraries=libraries,
             data=data,
             plugins=plugins,
             opens=known.opens,
             requested=order.requested,
-            readers=renaming.readers,
+            readers=renaming.readers if renaming else Readers(),
             stale=tuple(self._stale(order, folder, files)),
         )
 

@@ -77,6 +77,11 @@ def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
     done = set(_settings(context.contents))
     for shipment in graph.resources.shipments:
         setting = shipment.setting
+        if not setting.private:
+            # The package may still find the files by itself.
+            if shipment.has_changes:
+                yield _shipping(shipment, [ShipFiles(shipment, sites=())])
+            continue
         if not shipment.has_changes and (setting in done or not _holds(context, setting.path)):
             continue
         sites = _sites(context, graph, shipment)
@@ -183,7 +188,7 @@ def _gaps(setting: Setting, sites: Sites) -> Iterator[Proposal]:
 @RULE.check(topics.RESOURCES)
 def without_a_private_way(context: Context, graph: Graph) -> Iterator[Proposal]:
     for variable, places, library, requested in graph.resources.stranded:
-        problem = f"does not get {listing(places)}, since "
+        problem = f"cannot be led to {listing(places)}, since "
         if library:
             problem += f"it does not hold {variable} as a string of its own, which could be renamed"
             remedy = (
@@ -231,10 +236,8 @@ def hooks(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.RESOURCES)
 def public_variables(context: Context, graph: Graph) -> Iterator[Proposal]:
-    planned = {
-        shipment.setting.variables: shipment.setting for shipment in graph.resources.shipments
-    }
-    settings = {setting.variables: setting for setting in _settings(context.contents)} | planned
+    planned = [each.setting for each in graph.resources.shipments if each.setting.private]
+    settings = {each.variables: each for each in (*_settings(context.contents), *planned)}
     for setting in settings.values():
         variable = setting.variables[0]
         if not setting.private:

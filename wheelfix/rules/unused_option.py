@@ -168,7 +168,7 @@ def public_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
         return
     settings = [shipment.setting for shipment in graph.resources.shipments]
     settings += (each for hook in context.contents.hooks().values() for each in hook.settings)
-    public = {name for each in settings if not each.renames for name in each.variables}
+    public = {name for each in settings for name in each.private}
     for name in sorted(set(context.options.public_variable) - public):
         problem = f"gets no files for {name}, so --public-variable has no effect"
         yield RULE.note(None, problem, subject=name)

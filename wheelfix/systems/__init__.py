@@ -148,10 +148,10 @@ def string_ranges(source: Source, arch: str) -> list[tuple[int, int]]:
     return recogniser.string_ranges(source, arch) if recogniser else []
 
 
-def string_references(source: Source, offset: int, size: int) -> list[int]:
+def string_references(source: Source, arch: str, offset: int, size: int) -> list[int]:
     """The offsets in a range of a binary's strings that its code or data points to."""
     recogniser = _recogniser_of(source.read(0, min(4, source.size)))
-    return recogniser.string_references(source, offset, size) if recogniser else []
+    return recogniser.string_references(source, arch, offset, size) if recogniser else []
 
 
 def likely_ranges(first_block: bytes) -> list[tuple[int, int]]:

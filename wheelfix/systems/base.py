@@ -40,7 +40,7 @@ class Recogniser(ABC):
         """The offsets and sizes of one image's constant data, without its debug information."""
         return []
 
-    def string_references(self, source: Source, offset: int, size: int) -> list[int]:
+    def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
         """The offsets in a range of constant data that code or other data points to."""
         return []
 

@@ -29,6 +29,11 @@ class LinuxRecogniser(Recogniser):
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         return data_ranges(Layout(source))
 
+    def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
+        from wheelfix.systems.linux.elf.self_reading import references_into
+
+        return references_into(Layout(source), arch, offset, size)
+
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         for platform in platforms:
             tag = parse_linux_tag(platform)

@@ -7,7 +7,9 @@ from wheelfix.model.binary import Binary
 from wheelfix.model.package import Contents
 from wheelfix.systems.base import Recogniser, System
 from wheelfix.systems.windows.names import TAGS
+from wheelfix.systems.windows.pe.layout import Layout
 from wheelfix.systems.windows.pe.reader import read_pe, string_ranges
+from wheelfix.systems.windows.pe.strings import references_into
 
 _ARCHS = {tag: arch for arch, tag in TAGS.items()}
 _ARCHS |= {"win-32": "x86", "win-64": "amd64", "win-arm64": "arm64"}
@@ -19,6 +21,9 @@ class WindowsRecogniser(Recogniser):
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         return string_ranges(source)
+
+    def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
+        return references_into(Layout(source), offset, size)
 
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(_ARCHS[each] for each in platforms if each in _ARCHS))

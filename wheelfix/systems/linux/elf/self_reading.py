@@ -52,6 +52,16 @@ def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
         return found
 
 
+def references_into(layout: Layout, arch: str, offset: int, size: int) -> list[int]:
+    """The offsets in a range of the file that the data points at, or the code forms."""
+    for load in layout.loads if arch in FINDERS else ():
+        if load.offset <= offset < load.offset + load.file_size:
+            skew = load.address - load.offset
+            offsets = {at + skew: at for at in range(offset, offset + size)}
+            return [offsets[at] for at in _used(layout, arch, offsets, even_in_doubt=True)]
+    return []
+
+
 def _moved(old: Layout, new: Layout) -> Iterator[tuple[Section, str]]:
     """`proof.py` holds the code and data to their places, so these are the rest."""
     staying = {(name, section.address) for name, section in new.loaded_sections}

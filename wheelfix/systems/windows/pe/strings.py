@@ -1,4 +1,4 @@
-"""Find the DLL names that a PE file could pass to LoadLibrary."""
+"""A PE file's strings: the DLL names that it could pass to LoadLibrary, and what points at one."""
 
 import re
 from collections.abc import Container, Iterator
@@ -20,6 +20,7 @@ _MOST_SECTIONS = 16
 # It starts at the literal dot, for speed. The second form is UTF-16.
 _SUFFIX = lazy_pattern(rb"\.(?:[dD][lL][lL]\0|(\0)[dD]\0[lL]\0[lL]\0\0\0)")
 _REVERSED_NAME = lazy_pattern(r"([\w+%.-]+)([/\\ ]?)", re.ASCII)
+_LEA_FROM_RIP = lazy_pattern(rb"(?s)\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))")
 _FORMS = {"": Form.ALONE, " ": Form.END_OF_TEXT, "/": Form.END_OF_PATH, "\\": Form.END_OF_PATH}
 
 
@@ -33,6 +34,25 @@ def data_sections(layout: Layout) -> list[Section]:
         and not section.memory.holds(resources)
     ]
     return sections[:_MOST_SECTIONS]
+
+
+def references_into(layout: Layout, offset: int, size: int) -> list[int]:
+    """The offsets in a range of the file that a pointer, or code for x86 or x64, leads to."""
+    home = next(s for s in layout.sections if 0 <= offset - s.offset < s.file_size)
+    offsets = {home.address + at - home.offset: at for at in range(offset, offset + size)}
+    found: set[int] = set()
+    for section in layout.sections:
+        data = layout.source.read(section.offset, section.file_size) if section.file_size else b""
+        for address in offsets:
+            pointer = (layout.base + address).to_bytes(9, "little")[: 8 if layout.wide else 4]
+            if pointer in data:
+                found.add(address)
+        if section.flags & EXECUTABLE and layout.arch == "amd64":
+            for lea in _LEA_FROM_RIP.finditer(data):
+                distance = int.from_bytes(lea[1], "little", signed=True)
+                if (address := section.address + lea.end(1) + distance) in offsets:
+                    found.add(address)
+    return [offsets[address] for address in found]
 
 
 def read_mentions(layout: Layout, in_tables: Container[int]) -> tuple[Mention, ...]:
