@@ -4,7 +4,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-CACHE = Path(__file__).parents[2] / ".cache"
+CACHE = (Path(__file__).parents[2] / ".cache").resolve()  # as a loader reports its files
 
 
 def cached(name, fill):
