@@ -164,6 +164,16 @@ def test_a_name_that_cannot_be_renamed_is_not_set_unasked(project, folder, ship,
     assert project.value(asked) == "42"
 
 
+def test_a_plain_word_is_not_renamed_on_a_guess(project, folder):
+    foo = reader(project, "/nowhere", "DATA")
+    source = '#include <stdlib.h>\nchar *command(void) { return getenv("MAIL") ?: "DATA"; }'
+    mail = library(project.libs / "libmail.so.1", source)
+    ship = "--ship", f"DATA={folder}"
+    both = project.wheel({"demo/core.so": project.user_of(foo, mail, rpath=project.libs)})
+    assert "--public-variable DATA" in refused(both, *ship).says(RULE, "error")
+    assert project.value(repair(wheel_using(project, foo), *ship).output) == "42"
+
+
 def test_the_wheels_own_python_code_reads_the_private_name(project, folder, ship):
     source = '''"""Set os.environ["FOO_DATA"]."""\nimport os\nNAME = "FOO_DATA"
 def number(): return open(os.environ.get( 'FOO_DATA', "") + "/number").read()\n'''

@@ -140,7 +140,7 @@ def test_a_misspelt_variable_is_refused(project):
     folder = data_folder(project.build / "share")
     outcome = refused(wheel_using(project, reader(project, folder)), "--ship", f"FO_DATA={folder}")
     assert places(outcome) == [str(folder)]
-    assert "does not hold FO_DATA" in outcome.says(RULE, "error")
+    assert "no string that is surely FO_DATA" in outcome.says(RULE, "error")
 
 
 def test_a_variable_that_nothing_reads_is_not_set(project):

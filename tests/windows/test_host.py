@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cli, conda, locks, pe, wine
+from tests.support import cli, conda, locks, pe, wheels, wine
 from tests.support.cache import cached
 from tests.support.published import windows_wheel
 from tests.support.unrepair_windows import unrepair
@@ -73,7 +73,7 @@ def test_it_writes_the_same_bytes_as_on_linux(wheelfix, build, tmp_path):
     dep = build.dll(
         "Dep.DLL", 0, "g", "h", build.dll("LEAF.dll", function="h", into=libs), into=libs
     )
-    build.dll("Plugin.dll", into=libs)
+    build.dll("Plugin.dll", into=libs, more='API char *name(void) { return "DEMO_DATA"; }')
     (libs / "data/sub").mkdir(parents=True)
     (libs / "data/sub/table.txt").write_text("1\n")
     build.module(dep)
@@ -82,7 +82,7 @@ def test_it_writes_the_same_bytes_as_on_linux(wheelfix, build, tmp_path):
     real = unrepair(windows_wheel("psycopg2-binary==2.9.13"), tmp_path / "real")
     shutil.copy(real, small.parent)
 
-    common = ["repair", "--include", "plugin.dll", "--ship", f"DATA={libs.name}/data"]
+    common = ["repair", "--include", "plugin.dll", "--ship", f"DEMO_DATA={libs.name}/data"]
     here = cli.run(
         *common, *small.parent.glob("*.whl"), "-l", libs, "-l", "real/libs", "-w", "linux"
     )
@@ -94,6 +94,7 @@ def test_it_writes_the_same_bytes_as_on_linux(wheelfix, build, tmp_path):
         assert Path("windows/out", name).read_bytes() == Path("linux", name).read_bytes()
     assert sorted(p.name for p in Path("windows/out").iterdir()) == sorted([small.name, real.name])
     assert build.prints(tmp_path / "windows/out" / small.name) == "42"
+    assert b"DEMO_DATA" not in wheels.read(tmp_path / "windows/out" / small.name, "Plugin.dll")
     assert "demo.libs" in Path("report.html").read_text()
 
 

@@ -207,7 +207,7 @@ class ResourceFinder:
         for left in self._left:
             if left.place and any(overlap(left.place, place) for place in places):
                 return left.library
-        return next((b for b in self._shipped if self._renamer.has_traces_of(b, variable)), None)
+        return next(iter(self._renamer.likely_readers(variable, self._shipped)), None)
 
     def _upgrades(self, ordered: Collection[tuple[str, ...]]) -> Iterator[Shipment]:
         """The files are in the wheel, and a hook of the first format sets the public names."""

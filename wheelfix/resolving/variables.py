@@ -56,37 +56,43 @@ class Renamer:
         binaries, paths = list(filter(self._is_served, binaries)), {each.path for each in libraries}
         libraries = [binary for binary in binaries if binary.path in paths]  # with every image
         holders = self._holders(variables, libraries, binaries)
-        sources, doubtful = self._sources(variables)
         earlier = self._chosen.get(variables)
         private = earlier or tuple(self._private_name(name, holders) for name in variables)
         setting = setting._replace(private=private)
         if earlier and not setting.renames:
             return Renaming(setting, Readers())
-        overwrites = {holder: tuple(self._overwrites(holder, setting)) for holder in holders}
-        edited = {holder: each for holder, each in overwrites.items() if each}
-        meant = libraries or holders
+        edited = {
+            each: made for each in holders if (made := tuple(self._overwrites(each, setting)))
+        }
+        meant = libraries or holders or self.likely_readers(variables[0], binaries)
         unled = [each for each in meant if each not in edited and not self._is_led(each, setting)]
-        if any(self.has_traces_of(each, name) for each in unled for name in variables):
+        if any(self._has_traces(each, name) for each in unled for name in variables):
             return None
+        sources, doubtful = self._sources(variables)
         has_a_reader = len(unled) < len(meant) if meant else bool(sources or earlier)
         if not has_a_reader or not setting.renames:
             return None
         return Renaming(setting, Readers(edited, sources, doubtful))
 
+    def likely_readers(self, name: str, binaries: Sequence[SharedObject]) -> list[SharedObject]:
+        """Those that have the name in any form, such as the end of a longer string."""
+        users = filter(_uses_the_environment, binaries)
+        if _is_a_plain_word(name):
+            return [binary for binary in users if self._strings(binary, name)]
+        return [binary for binary in users if self._has_traces(binary, name)]
+
     def _is_led(self, binary: SharedObject, setting: Setting) -> bool:
         """Whether an earlier repair has renamed the variable in it."""
         return any(self._strings(binary, name) for name in setting.renames.values())
 
-    def has_traces_of(self, binary: SharedObject, name: str) -> bool:
-        """Whether the name is in the binary in any form, such as the end of a longer string."""
+    def _has_traces(self, binary: SharedObject, name: str) -> bool:
         with self._open(binary) as source:
             return has_traces(source, name)
 
     def _is_served(self, binary: SharedObject) -> bool:
         """One that no hook can run before must go on reading the user's variable."""
-        return binary.location is Location.COPY or self._context.contents.can_be_hooked(
-            binary.member
-        )
+        contents = self._context.contents
+        return binary.location is Location.COPY or contents.can_be_hooked(binary.member)
 
     def _holders(
         self,
@@ -94,20 +100,19 @@ class Renamer:
         libraries: Sequence[SharedObject],
         binaries: Sequence[SharedObject],
     ) -> list[SharedObject]:
-        """The binaries in which one of the names is a variable's."""
+        """The binaries in which one of the names is surely the variable's."""
 
         def holding(candidates: Sequence[SharedObject], names: Sequence[str]) -> list[SharedObject]:
             return [each for each in candidates if any(self._strings(each, n) for n in names)]
 
-        known = holding(libraries, variables)
-        # In some other library, a plain word is more likely to mean something else.
-        telling = [name for name in variables if "_" in name or not libraries]
+        telling = [name for name in variables if not _is_a_plain_word(name)]
         others = [b for b in binaries if b not in libraries and _uses_the_environment(b)]
-        found = known + holding(others, telling)
-        if found or libraries:
-            return found
-        # It may read the variable through another library's function.
-        return holding([b for b in binaries if b.location is Location.COPY], variables)
+        if libraries:
+            return holding(libraries, variables) + holding(others, telling)
+        # A copy may read the variable through another library's function.
+        copies = [binary for binary in binaries if binary.location is Location.COPY]
+        found = holding(others, variables) or holding(copies, telling)
+        return found if telling or len({binary.path for binary in found}) == 1 else []
 
     def _strings(self, binary: SharedObject, name: str) -> list[NameString]:
         if (binary, name) not in self._found:
@@ -165,6 +170,11 @@ class Renamer:
             strings = self._strings(binary, public)
             if all(public[string.free :] == private[string.free :] for string in strings):
                 yield from (Overwrite(s.offset, public, private, s.encoding) for s in strings)
+
+
+def _is_a_plain_word(name: str) -> bool:
+    """A string such as DATA may well mean something else in a library."""
+    return "_" not in name
 
 
 def _uses_the_environment(binary: SharedObject) -> bool:

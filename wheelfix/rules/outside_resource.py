@@ -190,7 +190,7 @@ def without_a_private_way(context: Context, graph: Graph) -> Iterator[Proposal]:
     for variable, places, library, requested in graph.resources.stranded:
         problem = f"cannot be led to {listing(places)}, since "
         if library:
-            problem += f"it does not hold {variable} as a string of its own, which could be renamed"
+            problem += f"it has no string that is surely {variable} and free to be renamed"
             remedy = (
                 f"Have the package set the path by a call. Otherwise, {_going_public(variable)}"
             )
