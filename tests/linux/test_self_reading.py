@@ -199,6 +199,49 @@ def test_a_dynamic_section_that_is_read_and_cannot_grow_is_refused(project):
     assert "libfoo.so" in repr(outcome) and "finds its own .dynamic by address" in repr(outcome)
 
 
+TABLE = 'static const char *const names[] = {"w", "x", "y", "z"};'
+ENDS = {
+    "pair": "struct { const char *const *first, *const *end; } all = {names, names + 4};"
+    "int own(void) { return 38 + (all.end - all.first); }",
+    "alone": "static const char *const *volatile end = names + 4;"
+    "int own(void) { return 38 + (end - names); }",
+}
+
+
+def library_with_no_spare_entry(project, source, flags):
+    source += returns("foo", "own() + bar()", "bar")
+    flags = ["-fuse-ld=lld", "-O2", *flags]
+    foo = HOST.library(
+        project.libs / "libfoo.so", source, bar_of(project), soname=None, flags=flags
+    )
+    source = returns("value", "foo()", "foo")
+    core = HOST.library(project.build / "core.so", source, f"-L{foo.parent}", "-lfoo")
+    return {"demo/core.so": core}
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["-Wl,--pack-dyn-relocs=relr", "-nostdlib"]], ids=["rela", "relr"]
+)
+@pytest.mark.parametrize("source", ENDS.values(), ids=ENDS)
+def test_the_end_of_the_last_table_is_not_taken_for_the_dynamic_section(project, source, flags):
+    files = library_with_no_spare_entry(project, TABLE + source, flags)
+    with open(project.libs / "libfoo.so", "rb") as file:
+        table, dynamic = map(ELFFile(file).get_section_by_name, (".data.rel.ro", ".dynamic"))
+        assert table["sh_addr"] + table["sh_size"] == dynamic["sh_addr"]
+    assert HOST.call(repaired(project, files) / "demo/core.so") == 42
+
+
+def test_a_pointer_to_the_dynamic_section_behind_a_table_is_still_seen(project):
+    source = READS_DYNAMIC.replace("== _DYNAMIC", "== mine").replace(
+        "int own", "static ElfW(Dyn) *volatile mine = _DYNAMIC; int own"
+    )
+    source += (
+        TABLE + "struct { long before[4]; const void *first; long after[4]; } all = {{}, names};"
+    )
+    files = library_with_no_spare_entry(project, source, [])
+    assert "finds its own .dynamic" in repr(refused(project.wheel(files), "-l", project.libs))
+
+
 def test_start_up_code_is_not_taken_to_read_the_dynamic_section(project):
     """Each forms its address. The second has no entry to spare, and so would be refused."""
     counts = """

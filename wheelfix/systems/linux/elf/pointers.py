@@ -62,6 +62,15 @@ def pointers_into(layout: Layout, arch: str, addresses: Collection[int]) -> set[
     return found
 
 
+def places_of_pointers(layout: Layout, arch: str, address: int) -> Iterator[int]:
+    """Where a relative relocation makes a pointer to the address."""
+    yield from (place for place in _packed_places(layout) if address in words_at(layout, place, 1))
+    for places, infos, addends in _relocations(layout):
+        for row in compress(range(len(places)), map(CPUS[arch].relative.__eq__, infos)):
+            if address in (addends[row : row + 1] or words_at(layout, places[row], 1)):
+                yield places[row]
+
+
 def relocated_symbols(layout: Layout) -> set[int]:
     """The numbers of the symbols that the loader looks up for the file's data and its GOT."""
     return {_symbol_of(layout, info) for rows in _relocations(layout) for info in set(rows.infos)}

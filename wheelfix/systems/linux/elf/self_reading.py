@@ -3,7 +3,8 @@
 A linker resolves such an address for good, so it cannot follow what an editor moves.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import compress, count
 from pathlib import Path
 
 from wheelfix.host.source import CHUNK_BYTES, open_source, same_bytes
@@ -22,11 +23,19 @@ from wheelfix.systems.linux.elf.layout import (
     Section,
 )
 from wheelfix.systems.linux.elf.notes import MOST_NOTE_BYTES, has_only_plain_notes
-from wheelfix.systems.linux.elf.pointers import pointers_into, relocated_symbols, words_at
+from wheelfix.systems.linux.elf.pointers import (
+    places_of_pointers,
+    pointers_at,
+    pointers_into,
+    relocated_symbols,
+    words_at,
+)
 from wheelfix.systems.linux.elf.references import symbols_in
 
 _HEADER = "ELF header"
 _START_UP_BYTES, _LOOP_BYTES = 32, 256
+_PAIR_WORDS = 2  # how far apart the pointers to the two ends of an array are looked for
+_LINKERS_TABLES = (".got", ".got.plt", ".toc")  # where neighbours have nothing in common
 
 
 def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
@@ -120,7 +129,9 @@ def _used(layout: Layout, arch: str, leads: Mapping[int, int], *, even_in_doubt:
     """Those of the addresses that the data points at, or the code forms."""
     found = pointers_into(layout, arch, leads)
     if layout.header.type == ET_EXEC:
-        found.update(_fixed_pointers(layout, leads))
+        found.update(target for _, target in _fixed_pointers(layout, leads))
+    if not even_in_doubt:
+        found = {at for at in found if not _only_end_pointers_lead_to(layout, arch, at)}
     for use in _uses(layout, arch, _clusters(leads)):
         if use.target not in leads or _is_start_up_code(layout, use):
             continue
@@ -129,8 +140,8 @@ def _used(layout: Layout, arch: str, leads: Mapping[int, int], *, even_in_doubt:
     return found
 
 
-def _fixed_pointers(layout: Layout, leads: Mapping[int, int]) -> Iterator[int]:
-    """A program at a fixed address has no relocations to tell its pointers by."""
+def _fixed_pointers(layout: Layout, targets: Collection[int]) -> Iterator[tuple[int, int]]:
+    """The place and target of each. A program at a fixed address has no relocations for them."""
     step = layout.codec.word_size
     for name, section in layout.program_sections:
         if section.flags & SHF_EXECINSTR or section.type == SHT.NOBITS or section.align < step:
@@ -139,7 +150,9 @@ def _fixed_pointers(layout: Layout, leads: Mapping[int, int]) -> Iterator[int]:
         if leads_to_dynamic(layout, name, section):
             start += step  # that word follows the dynamic section
         for at in range(start, end, CHUNK_BYTES):
-            yield from leads.keys() & words_at(layout, at, min(CHUNK_BYTES, end - at) // step)
+            words = words_at(layout, at, min(CHUNK_BYTES, end - at) // step)
+            for number in compress(count(), map(targets.__contains__, words)):
+                yield at + number * step, words[number]
 
 
 def _clusters(leads: Mapping[int, int]) -> list[Span]:
@@ -170,30 +183,67 @@ def _uses(layout: Layout, arch: str, spans: list[Span]) -> Iterator[Use]:
 def _could_stay(old: Layout, new: Layout) -> bool:
     """Would the new entries fit the old dynamic section, with any hints left out?"""
     dynamic = old.program(PT.DYNAMIC)
-    count = 1 + sum(tag not in HINT_TAGS for tag, _ in new.dynamic)
-    return dynamic is not None and count * old.codec.dynamic.size <= dynamic.file_size
+    entries = 1 + sum(tag not in HINT_TAGS for tag, _ in new.dynamic)
+    return dynamic is not None and entries * old.codec.dynamic.size <= dynamic.file_size
 
 
-def _is_at_dynamic(layout: Layout, use: Use) -> bool:
+def _is_at_dynamic(layout: Layout, address: int) -> bool:
     dynamic = layout.program(PT.DYNAMIC)
-    return dynamic is not None and use.target == dynamic.address
+    return dynamic is not None and address == dynamic.address
 
 
 def _is_start_up_code(layout: Layout, use: Use) -> bool:
     """musl's passes the address of the dynamic section to a function that ignores it."""
     is_at_the_entry = 0 <= use.place - layout.header.entry < _START_UP_BYTES
-    return is_at_the_entry and bool(layout.program(PT.INTERP)) and _is_at_dynamic(layout, use)
+    is_a_program = bool(layout.program(PT.INTERP))
+    return is_at_the_entry and is_a_program and _is_at_dynamic(layout, use.target)
 
 
 def _ends_an_array(layout: Layout, arch: str, use: Use) -> bool:
     """A loop over the last array before the dynamic section forms that one's address as its end."""
-    if not _is_at_dynamic(layout, use):
+    if not (before := _data_that_ends_at(layout, use.target)):
         return False
-    for _, before in layout.program_sections:
-        if in_memory(before).end == use.target and before.type != SHT.NOBITS:
-            array = Span(max(before.address, use.target - REACH), use.target)
-            places = (
-                each.place for each in _uses(layout, arch, [array]) if array.holds(each.target)
-            )
-            return any(abs(place - use.place) < _LOOP_BYTES for place in places)
-    return False
+    array = Span(max(before.start, use.target - REACH), use.target)
+    return any(abs(place - use.place) < _LOOP_BYTES for place in _forming(layout, arch, array))
+
+
+def _only_end_pointers_lead_to(layout: Layout, arch: str, address: int) -> bool:
+    """Is each pointer to it stored beside one into the array before it, or used beside one?"""
+    if not (before := _data_that_ends_at(layout, address)):
+        return False
+    places = list(places_of_pointers(layout, arch, address))
+    if layout.header.type == ET_EXEC:
+        places += (place for place, _ in _fixed_pointers(layout, {address}))
+    step = layout.codec.word_size
+    tables = [in_memory(each) for name, each in layout.loaded_sections if name in _LINKERS_TABLES]
+
+    def is_an_end(place: int) -> bool:
+        if any(table.holds(place) for table in tables):
+            return False
+        first = max(place - _PAIR_WORDS * step, _segment_start(layout, place))
+        near = pointers_at(layout, arch, first, (place - first) // step + 1 + _PAIR_WORDS)
+        if any(map(before.holds, near)):
+            return True
+        readers = list(_forming(layout, arch, Span(place, place + 1)))
+        return bool(readers) and all(
+            _ends_an_array(layout, arch, Use(reader, address)) for reader in readers
+        )
+
+    return all(map(is_an_end, places))
+
+
+def _data_that_ends_at(layout: Layout, address: int) -> Span | None:
+    """The section right before the dynamic section, if the address is where they meet."""
+    for _, section in layout.program_sections if _is_at_dynamic(layout, address) else ():
+        if section.size and in_memory(section).end == address and section.type != SHT.NOBITS:
+            return in_memory(section)
+    return None
+
+
+def _segment_start(layout: Layout, address: int) -> int:
+    return max(load.address for load in layout.loads if load.address <= address)
+
+
+def _forming(layout: Layout, arch: str, span: Span) -> Iterator[int]:
+    """The places in the code that form an address in the span."""
+    return (use.place for use in _uses(layout, arch, [span]) if span.holds(use.target))
