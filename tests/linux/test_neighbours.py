@@ -8,8 +8,11 @@ import pytest
 
 from tests.support import editing, elf_bytes
 from tests.support.cli import check, dry_run, repair, sh, tool
-from tests.support.linux import AARCH64, ARMV7L, HOST, I686, MUSL, Toolchain, returns
-from wheelfix.systems.linux.elf.binding import binding_difference, weaken
+from tests.support.linux import AARCH64, ARMV7L, CROSS, HOST, I686, MUSL, Toolchain, returns
+from wheelfix.host.source import open_source
+from wheelfix.systems.linux.elf.binding import binding_difference, load_hook, weaken
+from wheelfix.systems.linux.elf.layout import Layout
+from wheelfix.systems.linux.elf.symbols import Tables
 
 CXX, CLANG = Toolchain("x86_64", "g++"), Toolchain("x86_64", "clang")
 STATIC = "-static-libstdc++"
@@ -33,6 +36,20 @@ EMPTY_STRINGS = """
 extern "C" std::string *make() { return new std::string; }
 extern "C" int discard(std::string *text) { delete text; return 42; }
 """
+MAKES_A_STREAM = """
+#include <sstream>
+extern "C" int lend(int (*use)(std::istream &)) { std::istringstream text("42"); return use(text); }
+"""
+# It builds no locale of its own, so it knows a facet's number only if that is shared or set up.
+TAKES_A_STREAM = """
+#include <iomanip>
+#include <istream>
+extern "C" int use(std::istream &text) {
+    std::tm time{}; text >> std::get_time(&time, "%S");
+    return time.tm_sec + std::use_facet<std::numpunct<char>>(text.getloc()).decimal_point() - '.';
+}
+"""
+LENT = "loaded[0].lend(loaded[1].use)"
 SUBNORMAL = returns("value", "tiny / 2 == 0 ? 0 : 42").replace(
     "int", "static volatile double tiny = 0x1p-1022; int", 1
 )
@@ -44,12 +61,21 @@ FPCR = """static inline unsigned long get(void) {
 """
 
 
+def compiled(tmp_path_factory, source):
+    """An object file, since to compile it is slow."""
+    path = tmp_path_factory.mktemp("streams") / "streams.o"
+    sh(tool("g++"), "-c", "-fPIC", "-x", "c++", "-", "-o", path, input=source)
+    return path
+
+
 @pytest.fixture(scope="module")
 def streams(tmp_path_factory):
-    """The object file, since to compile it is slow."""
-    path = tmp_path_factory.mktemp("streams") / "streams.o"
-    sh(tool("g++"), "-c", "-fPIC", "-x", "c++", "-", "-o", path, input=STREAMS)
-    return path
+    return compiled(tmp_path_factory, STREAMS)
+
+
+@pytest.fixture(scope="module")
+def lender_and_borrower(tmp_path_factory):
+    return [compiled(tmp_path_factory, source) for source in (MAKES_A_STREAM, TAKES_A_STREAM)]
 
 
 def linked(path, *inputs, **options):
@@ -111,6 +137,14 @@ def test_a_static_runtime_is_cured_and_the_projects_singleton_stays_one(project,
     a, b = (project.unpack(outcome.output) / f"demo/{name}.so" for name in "ab")
     assert get_on(a, other) and get_on(a, b)
     assert in_one_process([a, b], "[each.count() for each in loaded]") == "[1, 2]"
+
+
+def test_a_lone_copy_changes_by_one_byte_for_each_symbol(project, streams):
+    """A module that uses the system's runtime, but no stream, cannot be handed one."""
+    core = linked(project.build / "core.so", streams, STATIC)
+    plain = CXX.library(project.build / "plain.so", EMPTY_STRINGS, language="c++")
+    outcome = repair(project.wheel({"demo/a.so": core, "demo/b.so": plain}, platform=HOST.tag))
+    a = project.unpack(outcome.output) / "demo/a.so"
     changed = [
         pair for pair in zip(core.read_bytes(), a.read_bytes(), strict=True) if len({*pair}) > 1
     ]
@@ -120,12 +154,89 @@ def test_a_static_runtime_is_cured_and_the_projects_singleton_stays_one(project,
     }
 
 
+@pytest.mark.parametrize(
+    ("lender", "borrower", "is_cured"),
+    [
+        ([STATIC], [STATIC], True),
+        ([STATIC, "-fuse-ld=gold"], [STATIC, "-fuse-ld=lld", "-Wl,-z,now"], True),
+        ([STATIC], [], False),
+        ([], [STATIC], False),
+        ([STATIC], [STATIC, "-nostartfiles"], False),
+    ],
+    ids=["both", "other linkers", "the lender", "the borrower", "no start-up code"],
+)
+def test_modules_still_pass_a_stream(
+    project, streams, lender_and_borrower, lender, borrower, is_cured
+):
+    makes, takes = lender_and_borrower
+    handle = 'extern "C" { void *__dso_handle; }' if "-nostartfiles" in borrower else ""
+    files = {
+        "demo/a.so": linked(project.build / "a.so", makes, streams, *lender),
+        "demo/b.so": CXX.library(project.build / "b.so", handle, takes, *borrower, language="c++"),
+    }
+    assert in_one_process(files.values(), LENT) == "42"
+    outcome = repair(project.wheel(files))
+    a, b = (project.unpack(outcome.output) / name for name in files)
+    assert in_one_process([a, b], LENT) == "42"
+    found = outcome.found("runtime-clash", "warning")
+    assert {each["fixed"] for each in found} == {is_cured}
+    if is_cured:
+        assert get_on(a, linked(project.root / "other.so", streams))
+        assert not check(outcome.output).found("runtime-clash")
+    else:
+        assert all("without -static-libstdc++" in each["message"] for each in found)
+        assert [a.read_bytes(), b.read_bytes()] == [path.read_bytes() for path in files.values()]
+
+
+@pytest.mark.parametrize("has_a_static_copy", [False, True])
+def test_users_of_an_included_runtime_still_pass_a_stream(
+    project, streams, lender_and_borrower, has_a_static_copy
+):
+    makes, takes = lender_and_borrower
+    files = {
+        "demo/a.so": linked(project.build / "a.so", makes, streams, *[STATIC] * has_a_static_copy),
+        "demo/b.so": linked(project.build / "b.so", takes),
+    }
+    project.libs.mkdir(parents=True)
+    shutil.copyfile(systems_runtime(), project.libs / "libstdc++.so.6")
+    outcome = repair(project.wheel(files), "-l", project.libs, "--include", "libstdc++.so.6")
+    a, b = (project.unpack(outcome.output) / name for name in files)
+    assert in_one_process([a, b], LENT) == "42"
+    assert get_on(a, linked(project.root / "other.so", streams))
+
+
+@pytest.mark.parametrize(
+    ("argument", "is_opened"),
+    [
+        ('os.path.join(os.path.dirname(__file__), "libcore.so")', True),
+        ('path_of("core")', True),
+        ('ctypes.util.find_library("m")', False),
+        ('"libm.so.6"', False),
+    ],
+)
+def test_a_programs_library_that_python_opens_too(project, streams, argument, is_opened):
+    below = HOST.library(project.build / "libbelow.so", returns("below", 0), flags=["-Ofast"])
+    flags = [STATIC, "-Wl,--no-as-needed"]
+    core = CXX.library(
+        project.build / "libcore.so", "", streams, below, flags=flags, rpath="$ORIGIN"
+    )
+    source = returns("main", "value()", "value")
+    program = HOST.executable(project.build / "tool", source, core, rpath="$ORIGIN")
+    files = {f"demo/{path.name}": path for path in (below, core, program)}
+    files["demo/__init__.py"] = f"import ctypes.util, os\ncore = ctypes.CDLL({argument})\n"
+    outcome = repair(project.wheel(files))
+    assert len(outcome.found("process-wide")) == len(outcome.found("runtime-clash")) == is_opened
+    root = project.unpack(outcome.output)
+    assert get_on(root / "demo/libcore.so", linked(project.root / "other.so", streams)) == is_opened
+    assert HOST.run(root / "demo/tool").returncode == 42
+
+
 def test_a_copy_that_the_systems_runtime_is_bound_to_is_still_reported(project, streams):
     foo = CXX.library(project.libs / "libfoo.so", "", streams)
     core = linked(project.build / "core.so", streams, STATIC, foo)
     outcome = repair(project.wheel({"demo/core.so": core}), "-l", project.libs)
-    (left,) = (each for each in outcome.found("runtime-clash") if not each["fixed"])
-    assert "bound to the copy" in left["message"] and "--exclude-libs" in left["message"]
+    (left,) = (each for each in outcome.found("runtime-clash") if "bound to" in each["message"])
+    assert not left["fixed"] and "--exclude-libs" in left["message"]
     path = project.unpack(outcome.output) / "demo/core.so"
     trace = {"LD_DEBUG": "bindings"}
     said = subprocess.run([HOST.loader(), "value", path], env=trace, capture_output=True, text=True)
@@ -186,6 +297,20 @@ def test_the_proof_of_a_weakening_sees_any_other_change(tmp_path, streams):
     assert "bindings that were asked for" in difference(names[1:])
     assert "bindings that were asked for" in difference([*names, "_ZZ9singletonvE5count"])
     assert "more changed" in difference(names, ".comment")
+
+
+@pytest.mark.parametrize("toolchain", [HOST, *CROSS], ids=lambda each: each.arch)
+def test_an_initializer_is_called_at_load_on_each_cpu_that_has_the_hook(tmp_path, toolchain):
+    source = "static int state; void set_up(void) { state = 42; }" + returns("value", "state")
+    old = toolchain.library(tmp_path / "old.so", source)
+    weaken(new := shutil.copyfile(old, tmp_path / "new.so"), (), "set_up")
+    with open_source(old) as file:
+        layout = Layout(file)
+        has_hook = load_hook(layout, Tables(layout)) is not None
+    assert has_hook == (toolchain.arch not in ("ppc64", "riscv64"))
+    assert (toolchain.call(old), toolchain.call(new)) == (0, 42 if has_hook else 0)
+    assert (binding_difference(old, new, (), "set_up", is_the_only_edit=True) is None) == has_hook
+    assert "would not set" in binding_difference(old, old, (), "set_up", is_the_only_edit=True)
 
 
 def test_fast_math_is_reported_in_modules_and_copies_but_not_in_programs(project):

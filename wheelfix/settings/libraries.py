@@ -61,6 +61,8 @@ class Family(NamedTuple):
     symbols: tuple[str, ...] = ()
     unique_symbols: tuple[str, ...] = ()
     core_symbols: tuple[str, ...] = ()
+    state_users: tuple[str, ...] = ()
+    initializer: str = ""
 
     def has(self, name: str) -> bool:
         if self.regex and re.fullmatch(self.regex, name):

@@ -22,8 +22,8 @@ class Mend(BinaryFix):
 
 
 class Weaken(BinaryFix):
-    """These unique symbols become weak ones."""
+    """These unique symbols become weak ones. Any initializer is to be called at load."""
 
-    def __init__(self, binary: SharedObject, symbols: frozenset[str]) -> None:
+    def __init__(self, binary: SharedObject, symbols: frozenset[str], initializer: str) -> None:
         super().__init__(binary)
-        self.symbols = symbols
+        self.symbols, self.initializer = symbols, initializer

@@ -1,21 +1,65 @@
 """Which binaries run in a process that is not the package's own."""
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Collection, Iterable, Sequence
 
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Graph, LoadGroup, SharedObject, links_of
+from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, links_of
+from wheelfix.model.sources import Asking
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.python_calls import file_name, may_mean
 
 
-def guests_among(graph: Graph, binaries: Sequence[SharedObject]) -> list[SharedObject]:
+def guests_among(
+    context: Context, graph: Graph, binaries: Sequence[SharedObject]
+) -> list[SharedObject]:
     """Without the programs, and the libraries that only the package's programs load."""
     libraries = [binary for binary in binaries if binary.image.role is not Role.EXECUTABLE]
     if not libraries:
         return []
-    of_programs = [group for group in graph.groups if group.root.image.role is Role.EXECUTABLE]
     others = [group for group in graph.groups if group.root.image.role is not Role.EXECUTABLE]
-    private = _loaded_by(of_programs) - _loaded_by(others)
+    private = _loaded_by(_of_programs(graph)) - _loaded_by(others)
+    if not private.isdisjoint(libraries):
+        candidates = (each for each in private if each.image.role is not Role.EXECUTABLE)
+        private -= _with_their_needs(graph, _opened_by_python(context, candidates))
     return [library for library in libraries if library not in private]
 
 
-def _loaded_by(groups: Sequence[LoadGroup]) -> set[SharedObject | None]:
-    return {*(group.entry for group in groups), *(link.library for link in links_of(groups))}
+def in_programs_with(graph: Graph, libraries: Collection[SharedObject]) -> set[SharedObject]:
+    """The programs that load any of the libraries, and all else that they load."""
+    groups = _of_programs(graph)
+    roots = {group.root for group in groups if not _loaded_by([group]).isdisjoint(libraries)}
+    return _loaded_by([group for group in groups if group.root in roots])
+
+
+def _of_programs(graph: Graph) -> list[LoadGroup]:
+    return [group for group in graph.groups if group.root.image.role is Role.EXECUTABLE]
+
+
+def _loaded_by(groups: Sequence[LoadGroup]) -> set[SharedObject]:
+    libraries = filter(None, (link.library for link in links_of(groups)))
+    return {*(group.entry for group in groups), *libraries}
+
+
+def _opened_by_python(context: Context, libraries: Iterable[SharedObject]) -> list[SharedObject]:
+    """Those that a source file names. One that names nothing may open any of the package's own."""
+    names, opens_any = set[str](), False
+    for source in context.contents.sources:
+        calls = source.python.calls if source.python else ()
+        named = {file_name(context, call) for call in calls if call.asking is not Asking.COMPUTED}
+        names.update(map(posixpath.basename, named))
+        opens_any = opens_any or (bool(calls) and not named)
+    return [
+        library
+        for library in libraries
+        if (opens_any and library.location is Location.PACKAGE)
+        or any(may_mean(name, library.file_name) for name in names)
+    ]
+
+
+def _with_their_needs(graph: Graph, libraries: Iterable[SharedObject]) -> set[SharedObject]:
+    found, new = set[SharedObject](), set(libraries)
+    while new:
+        found |= new
+        new = set(filter(None, (link.library for link in graph.links if link.user in new))) - found
+    return found

@@ -31,9 +31,9 @@ def relink(drafts: Drafts) -> Plan:
         wanted = _linkage(drafts, draft, renames)
         strip = image.has_any_to_strip(level)
         mends = frozenset(fix.flaw for fix in draft.system_fixes if isinstance(fix, Mend))
-        weakened = frozenset(
-            name for fix in draft.system_fixes if isinstance(fix, Weaken) for name in fix.symbols
-        )
+        weakenings = [fix for fix in draft.system_fixes if isinstance(fix, Weaken)]
+        weakened = frozenset(name for fix in weakenings for name in fix.symbols)
+        initializer = max((fix.initializer for fix in weakenings), default="")
         if Flaw.STATIC_WITH_SEARCH_PATH in mends:
             wanted = replace(wanted, search_paths=(), search_kind=SearchKind.RPATH)
         else:
@@ -41,9 +41,8 @@ def relink(drafts: Drafts) -> Plan:
         if strip or mends or weakened or draft.is_written or wanted != image.linkage:
             member, page = drafts.member_for(draft), _page(context, image)
             linkages = {image.arch: wanted}
-            edits.append(
-                ElfEdit(draft.binary, member, linkages, strip, renames, page, mends, weakened)
-            )
+            edit = ElfEdit(draft.binary, member, linkages, strip, renames, page, mends)
+            edits.append(replace(edit, weakened=weakened, initializer=initializer))
     forwarders = {file.member.path: file for file in _forwarders(drafts)}
     return Plan(tuple(edits), tuple(forwarders.values()), drafts.expectations())
 

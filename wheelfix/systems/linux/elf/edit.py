@@ -24,6 +24,7 @@ class ElfEdit(Edit):
     page: int  # the largest page size that must work
     mends: frozenset[Flaw] = frozenset()
     weakened: frozenset[str] = frozenset()  # the unique symbols that become weak
+    initializer: str = ""  # a function of its own that then sets them up at load
 
     @property
     def before(self) -> ElfImage:
@@ -77,6 +78,7 @@ class ElfEdit(Edit):
         for text in sorted(flaw.value for flaw in self.mends):
             yield Difference("header", f"it {text}", None)
         if self.weakened:
-            yield Difference("binding", f"{len(self.weakened)} unique", "weak")
+            binding = "weak, and set up at load" if self.initializer else "weak"
+            yield Difference("binding", f"{len(self.weakened)} unique", binding)
         if self.realigns:
             yield Difference("alignment", "misaligned", f"{self.page // 1024}K pages")

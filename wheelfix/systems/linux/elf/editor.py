@@ -79,8 +79,13 @@ class ElfEditor(Editor):
         if edit.weakened and not fault:
             from wheelfix.systems.linux.elf.binding import binding_difference
 
-            alone = edit.only_weakens
-            return binding_difference(original, edited, edit.weakened, is_the_only_edit=alone)
+            return binding_difference(
+                original,
+                edited,
+                edit.weakened,
+                edit.initializer,
+                is_the_only_edit=edit.only_weakens,
+            )
         return fault
 
     def tool_for(self, edit: Edit) -> PatchelfInfo | None:
@@ -138,7 +143,7 @@ class ElfEditor(Editor):
         if edit.weakened:
             from wheelfix.systems.linux.elf.binding import weaken
 
-            weaken(target, edit.weakened)
+            weaken(target, edit.weakened, edit.initializer)
 
     def _prepare(self, edit: ElfEdit, original: Path, copy: Path) -> Path:
         shutil.copyfile(original, copy)

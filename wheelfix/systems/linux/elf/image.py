@@ -68,6 +68,7 @@ class ElfImage(Image):
     packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
     # The STB_GNU_UNIQUE symbols that libraries.toml takes for a runtime's state.
     unique_state: tuple[str, ...] = ()
+    has_load_hook: bool = False  # see `binding.load_hook`; read only where it has such state
     flushes_to_zero: bool = False  # when it is loaded
     has_sections: bool = True
     has_many_sections: bool = False  # more than the ELF header can count

@@ -66,6 +66,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
     flaws = find_flaws(layout, tables, arch, role)
     if role is Role.EXECUTABLE and is_extension_module(file_name, exports):
         flaws |= {Flaw.PROGRAM}
+    unique_state = _unique_state(layout, tables)
     image = ElfImage(
         arch=arch,
         role=role,
@@ -90,7 +91,8 @@ def read_elf(source: Source, label: str) -> Binary | None:
         # A static program applies its own.
         packed_relocations=DT.RELR in layout.tags
         and (role is not Role.EXECUTABLE or linkage.interpreter is not None),
-        unique_state=_unique_state(layout, tables),
+        unique_state=unique_state,
+        has_load_hook=bool(unique_state) and _has_load_hook(layout, tables),
         flushes_to_zero=role is not Role.EXECUTABLE and flushes_to_zero(layout, arch),
         has_symbol_table=any(section.type == SHT.SYMTAB for section in layout.sections),
         has_debug_sections=layout.has_debug_sections,
@@ -108,6 +110,12 @@ def _unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
     if not found or relocated_symbols(layout).isdisjoint(found):
         return ()
     return tuple(found.values())
+
+
+def _has_load_hook(layout: Layout, tables: Tables) -> bool:
+    from wheelfix.systems.linux.elf.binding import load_hook
+
+    return load_hook(layout, tables) is not None
 
 
 def _versions_needed(tables: Tables, imports: Collection[Import]) -> dict[str, tuple[str, ...]]:

@@ -132,6 +132,14 @@ class Tables:
                 numbers.append(number)
         return dict(zip(numbers, self.names.at([offsets[n] for n in numbers]), strict=True))
 
+    def number_of(self, name: str, *, defined: bool) -> int | None:
+        """That of the first symbol of this name which is defined, or which is not."""
+        offsets, _, sections = self._columns
+        for number, each in enumerate(self.names.at(offsets)):
+            if each == name and bool(sections[number]) == defined:
+                return number
+        return None
+
     @cached_property
     def _columns(self) -> tuple[Sequence[int], bytes, Sequence[int]]:
         """Each symbol's name, st_info and section."""

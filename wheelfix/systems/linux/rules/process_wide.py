@@ -26,7 +26,8 @@ RULE = Rule(
 
 @RULE.check(topics.FILES)
 def flush_to_zero(context: Context, graph: Graph) -> Iterator[Proposal]:
-    for binary in guests_among(graph, [b for b in graph.shipped if elf(b).flushes_to_zero]):
+    flushing = [binary for binary in graph.shipped if elf(binary).flushes_to_zero]
+    for binary in guests_among(context, graph, flushing):
         problem = (
             "turns on flush-to-zero when it loads, as -ffast-math makes a library do, so all other "
             "code in the process takes very small numbers for 0"

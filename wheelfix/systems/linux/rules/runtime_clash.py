@@ -1,17 +1,18 @@
 """A second C++ runtime, which shares state with the first through its unique symbols."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from wheelfix.judging import topics
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
+from wheelfix.names import matches_any
 from wheelfix.resolving.context import Context
 from wheelfix.rules.runtime_clash import RULE
 from wheelfix.settings.libraries import Family, known_libraries
 from wheelfix.settings.symbol_lists import symbol_list
-from wheelfix.systems.linux.elf.image import elf
+from wheelfix.systems.linux.elf.image import ElfImage, elf
 from wheelfix.systems.linux.fixes import Weaken
-from wheelfix.systems.linux.guests import guests_among
+from wheelfix.systems.linux.guests import guests_among, in_programs_with
 from wheelfix.systems.linux.platform import linux
 
 
@@ -20,19 +21,38 @@ def state_shared_by_two_copies(context: Context, graph: Graph) -> Iterator[Propo
     """glibc keeps one of each STB_GNU_UNIQUE symbol in a process, whatever the files are called."""
     if linux(context).libc != "glibc":
         return
-    for binary in guests_among(graph, [b for b in graph.shipped if elf(b).unique_state]):
-        for family in known_libraries().with_unique_symbols:
-            name, symbols = family.match[0], _state_of_a_copy(binary, family)
-            if not symbols or _is_the_only_one(context, graph, binary, name):
+    holders = guests_among(context, graph, [b for b in graph.shipped if elf(b).unique_state])
+    for family in known_libraries().with_unique_symbols:
+        name = family.match[0]
+        copies = {
+            binary: symbols
+            for binary in holders
+            if (symbols := _state_of_a_copy(binary, family))
+            and not _is_the_only_one(context, graph, binary, name)
+        }
+        if not copies:
+            continue
+        problem = (
+            f"holds a second {name}, which shares unique symbols with any other in the "
+            "process, so streams crash or give wrong numbers in either's users"
+        )
+        dependants = _dependants(context, graph, copies, family)
+        initializer = family.initializer if len(copies) > 1 else ""
+        for binary, symbols in copies.items():
+            if dependants:
+                other = next(each for each in (*dependants, *copies) if each is not binary)
+                remedy = (
+                    "`wheelfix repair` leaves it, since a stream that passes between it and "
+                    f"{other.label} would need those symbols. Have both load the same {name}, and "
+                    "link without -static-libstdc++. If they pass no stream or locale, you can "
+                    "hide a static copy with -Wl,--exclude-libs,ALL."
+                )
+                yield RULE.warning(binary, problem, remedy, subject=name)
                 continue
-            problem = (
-                f"holds a second {name}, which shares unique symbols with any other in the "
-                "process, so streams crash or give wrong numbers in either's users"
-            )
             remedy = "`wheelfix repair` makes those symbols weak, so that each copy has its own."
-            # No setting for the rule may let a repair bring the fault in.
-            is_ours = binary.location is Location.COPY
-            fix = Weaken(binary, symbols)
+            # No setting for the rule may let a repair bring the fault in. The copies go together.
+            is_ours = any(copy.location is Location.COPY for copy in copies)
+            fix = Weaken(binary, symbols, initializer)
             yield RULE.warning(binary, problem, remedy, fix, subject=name, requested=is_ours)
 
 
@@ -44,7 +64,7 @@ def copy_ahead_of_the_systems(context: Context, graph: Graph) -> Iterator[Propos
         copies = [
             b for b in graph.shipped if _is_a_copy(b, family) and b.image.linkage.name != name
         ]
-        for copy in guests_among(graph, copies):
+        for copy in guests_among(context, graph, copies):
             links = (_link_behind(group, copy, name) for group in graph.groups)
             if link := next(filter(None, links), None):
                 problem = (
@@ -55,6 +75,66 @@ def copy_ahead_of_the_systems(context: Context, graph: Graph) -> Iterator[Propos
                     "Have both use one of them, or hide a static copy with -Wl,--exclude-libs,ALL."
                 )
                 yield RULE.warning(copy, problem, remedy, subject=name)
+
+
+def _dependants(
+    context: Context, graph: Graph, copies: Collection[SharedObject], family: Family
+) -> list[SharedObject]:
+    """The binaries that may get on with one of the copies only because the state is shared.
+
+    No file shows whether a stream passes between two binaries. The one that takes it must know the
+    numbers of its facets: by using the same copy, or one that has set up the same numbers.
+    """
+    name = family.match[0]
+    # What is outside the package never shared anything with a runtime that the repair brings in.
+    is_new = any(c.location is Location.COPY and c.image.linkage.name == name for c in copies)
+    others = [
+        binary
+        for binary in (graph.shipped if is_new else graph.binaries)
+        if isinstance(binary.image, ElfImage)
+        and binary not in copies
+        and binary.image.linkage.name != name
+    ]
+    near = {*guests_among(context, graph, others), *in_programs_with(graph, copies)}
+    served = {link.user for link in graph.links if link.library in copies and not link.opened}
+    served -= {
+        link.user for link in graph.links if link.name == name and link.library not in copies
+    }
+    found = [
+        binary
+        for binary in others
+        if binary in near
+        and (
+            _listed(elf(binary).unique_state, family)
+            or (binary not in served and _uses_state(binary, family))
+        )
+    ]
+    if len(copies) > 1:
+        found += (copy for copy in copies if not _can_set_up(copy, family))
+        if len({_numbered(copy, family) for copy in copies}) > 1:
+            found += copies
+    return found
+
+
+def _uses_state(binary: SharedObject, family: Family) -> bool:
+    imports = _listed(binary.image.import_names, family)
+    return any(matches_any(name, family.state_users) for name in imports)
+
+
+def _can_set_up(copy: SharedObject, family: Family) -> bool:
+    return elf(copy).has_load_hook and family.initializer in copy.image.exports
+
+
+def _numbered(copy: SharedObject, family: Family) -> frozenset[str]:
+    """A release with other facets numbers them differently."""
+    exports = _listed(copy.image.exports, family)
+    return frozenset(name for name in exports if matches_any(name, family.unique_symbols))
+
+
+def _listed(names: Iterable[str], family: Family) -> frozenset[str]:
+    """Those that are the library's own."""
+    listed = symbol_list(family.match[0]) or {}
+    return frozenset(name for name in names if name in listed)
 
 
 def _link_behind(group: LoadGroup, copy: SharedObject, name: str) -> Link | None:
@@ -73,11 +153,9 @@ def _is_a_copy(binary: SharedObject, family: Family) -> bool:
 
 def _state_of_a_copy(binary: SharedObject, family: Family) -> frozenset[str]:
     """Empty for a mere user of the library, which must go on sharing what it instantiates."""
-    image, listed = elf(binary), symbol_list(family.match[0]) or {}
-    is_a_user = any(name in listed for name in image.import_names)
-    if is_a_user and not _is_a_copy(binary, family):
+    if _listed(binary.image.import_names, family) and not _is_a_copy(binary, family):
         return frozenset()
-    return frozenset(name for name in image.unique_state if name in listed)
+    return _listed(elf(binary).unique_state, family)
 
 
 def _is_the_only_one(context: Context, graph: Graph, binary: SharedObject, name: str) -> bool:
