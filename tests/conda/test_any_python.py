@@ -11,6 +11,7 @@ from tests.support import conda, macho, pe
 from tests.support.cli import check, refused, repair, report, sh
 from tests.support.dyld import require_loads
 from tests.support.linux import AARCH64, HOST, dynamic, executable, extension, library, returns
+from wheelfix.archives.conda.pins import only_python
 
 RULE = "unreachable-library"
 USES_FOO = returns("value", "foo()", "foo")
@@ -40,7 +41,7 @@ def python(project, site=OLDER, subdir="linux-64"):
     """Enough of a Python to tell an installer where site-packages is."""
     version, index = "3.11.9", {}
     if site != OLDER:
-        version, index = "3.14.0", {"python_site_packages_path": site}
+        version, index = "3.14.0", {"python_site_packages_path": site, "build": "0_cp314t"}
     files = {f"{site}/README.txt": b""}
     return conda.build(project.root, "python", files, version=version, index=index, subdir=subdir)
 
@@ -150,12 +151,58 @@ def test_a_recipes_test_finds_a_path_that_only_its_own_python_has(project, foo):
     assert "other Pythons" in check(prefix, "--package", "demo", expect=1).says(RULE, "error")
 
 
-@pytest.mark.parametrize("pin", ["python 3.11.*", "python >=3.11,<3.12.0a0", "python =3.11"])
-def test_a_package_that_admits_one_python_may_name_it(project, foo, pin):
+@pytest.mark.parametrize(
+    ("depends", "site"),
+    [(["python >=3.11", "python <3.12"], OLDER), (["python 3.14.* *_cp314t"], FREE_THREADED)],
+)
+def test_a_package_that_admits_one_python_may_name_it(project, foo, depends, site):
     files = {"bin/tool": executable(project.build / "tool", PRINTS_FOO, foo), OWN: foo}
-    result = repair(package(project, files, depends=[pin])).output
+    result = repair(package(project, files, depends=depends)).output
     project.delete_build()
-    assert sh(installed(project, result) / "bin/tool", env={}) == "42"
+    assert sh(installed(project, result, site=site) / "bin/tool", env={}) == "42"
+
+
+def test_one_version_may_be_two_pythons_and_a_prefix_may_have_another(project, foo):
+    files = {"bin/tool": executable(project.build / "tool", PRINTS_FOO, foo), OWN: foo}
+    assert refused(package(project, files, depends=["python 3.14.*"])).found(RULE)
+    archive = package(project, files, depends=["python 3.12.*"])
+    assert refused(archive, "--prefix", installed(project)).found(RULE)
+
+
+@pytest.mark.parametrize(
+    ("depends", "only"),
+    [
+        ("python 3.11.*", "3.11"),
+        ("python =3.11", "3.11"),
+        ("python==3.11.4", "3.11"),
+        ("python 3.11*", "3.11"),
+        ("python 3.1.*", "3.1"),
+        ("python ~=3.11.0", "3.11"),
+        ("python >=3.11,<3.12.0a0", "3.11"),
+        ("python <3.12, >=3.11.2", "3.11"),
+        ("python >=3.11,<3.13,!=3.12.*", "3.11"),
+        ("python 3.11.1|3.11.2", "3.11"),
+        ("python >=3.9; python_abi 3.12.* *_cp312", "3.12"),
+        ("python * *_cp313", "3.13"),
+        ("python=3.13=*_cp313t", "3.13t"),
+        ("python 3.13.*; python-freethreading", "3.13t"),
+        ("python 3.13.*; _python_abi3_support 1.*", "3.13"),
+        ("python 3.13.*", ""),
+        ("python 3.13.* *_cp313*", ""),
+        ("python ~=3.11", ""),
+        ("python 3.*", ""),
+        ("python 3.11.*|3.12.*", ""),
+        ("python >=3.11,<=3.12", ""),
+        ("python >=3.11,<3.12.1", ""),
+        ("python >3.11,<3.13", ""),
+        ("python >=3.11,<3.13,!=3.12.1", ""),
+        ("python (3.11.*|3.12.*),<3.13", ""),
+        ("python 3.11.*[when=__linux]", ""),
+        ("python-dateutil 3.11.*", ""),
+    ],
+)
+def test_the_only_python_that_requirements_admit(depends, only):
+    assert only_python(depends.split("; ")) == only
 
 
 @pytest.mark.parametrize("with_prefix", [False, True])

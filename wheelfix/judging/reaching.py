@@ -10,7 +10,7 @@ from wheelfix.systems.loader import Loader
 ADDS_A_PATH = Loader.how_a_repair_reaches
 FOR_EVERY_PYTHON = (
     "No path into site-packages holds for every Python. Install that file outside it, as in lib/, "
-    "or build the package for each Python."
+    "or build the package for each Python. A free-threaded one counts as another."
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from wheelfix.archives.conda.info import LINK, Info, Json, parse_object, string_list, subdirs
+from wheelfix.archives.conda.pins import only_python
 from wheelfix.errors import DamagedPackageError
 from wheelfix.model.layout import SCRIPTS, SITE_PACKAGES, Layout
 from wheelfix.model.package import Member
@@ -31,12 +32,13 @@ def packaged_layout(info: Info, members: Iterable[Member], python: Json) -> Layo
     commands = string_list(LINK, details, "entry_points") if isinstance(details, dict) else ()
     images = [image for member in members if member.binary for image in member.binary.images]
     fixed = fixed_python_folders((*subdirs(info.index), *subdirs(python)), images)
-    pinned = _only_version(info.depends)
+    pinned = only_python(info.depends)
     installed = re.match(r"\d+\.\d+", str(python.get("version", "")))
     version = installed[0] if installed else pinned or _ANY_VERSION
-    site, scripts = fixed or (f"lib/python{version}/{SITE_PACKAGES}", "bin")
-    moves = {SITE_PACKAGES: _stated_site_packages(python) or site, SCRIPTS: scripts}
-    return Layout(moves, varies=not fixed and not pinned, commands=commands)
+    usual, scripts = fixed or (f"lib/python{version}/{SITE_PACKAGES}", "bin")
+    site = _stated_site_packages(python) or usual
+    moves = {SITE_PACKAGES: site, SCRIPTS: scripts}
+    return Layout(moves, varies=not fixed and not _is_pinned(site, pinned), commands=commands)
 
 
 def installed_layout(record: Json, files: Iterable[str], depends: Iterable[str]) -> Layout:
@@ -47,24 +49,19 @@ def installed_layout(record: Json, files: Iterable[str], depends: Iterable[str])
     site = next((f"{top}/{SITE_PACKAGES}" for top, found, _ in parts if found), SITE_PACKAGES)
     fixed = fixed_python_folders(subdirs(record), ())
     moves = {SITE_PACKAGES: site, SCRIPTS: fixed[1] if fixed else "bin"}
-    return Layout(moves, varies=site.startswith("lib/python3.") and not _only_version(depends))
+    varies = site.startswith("lib/python3.") and not _is_pinned(site, only_python(depends))
+    return Layout(moves, varies=varies)
+
+
+def _is_pinned(site: str, pinned: str) -> bool:
+    """Is this the site-packages of the only Python that a package admits?"""
+    return site == f"lib/python{pinned}/{SITE_PACKAGES}"
 
 
 def _stated_site_packages(python: Json) -> str:
     """By CEP 17 a Python may have its own place for it, as a free-threaded one does."""
     path = posixpath.normpath(str(python.get("python_site_packages_path") or ""))
     return "" if path.startswith(("/", ".")) else path
-
-
-def _only_version(depends: Iterable[str]) -> str:
-    """Such as 3.12, where the requirements admit no other Python; or empty."""
-    for text in depends:
-        if exact := re.match(r"python(?:_abi)?[ =]+(3\.\d+)[\d.*]*(?:[ =]|$)", text):
-            return exact[1]
-        bounds = re.match(r"python *>=3\.(\d{1,3})[\w.]*,<3\.(\d{1,3})(?:\.0\w*)?(?: |$)", text)
-        if bounds and int(bounds[2]) == int(bounds[1]) + 1:
-            return f"3.{bounds[1]}"
-    return ""
 
 
 def as_installed(members: Iterable[Member], root: str, layout: Layout) -> Mapping[str, Member]:
