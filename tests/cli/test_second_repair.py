@@ -69,6 +69,19 @@ def test_strict_refuses_it_and_the_remedy_works(project):
     assert project.value(first(wheel, lib_path=project.libs)) == "43"
 
 
+def test_a_copy_whose_original_is_not_found_is_unverified(project):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    repaired = first(project.wheel({"demo/core.so": project.user_of(foo, rpath=project.libs)}))
+
+    def unverified(**options):
+        (package,) = wheelfix.repair(repaired, wheel_dir="second", strict=True, **options).packages
+        assert package.status == "ok"
+        return [f.file for f in package.findings if f.unverified and f.rule == "bundled-library"]
+
+    assert [name.partition("-")[0] for name in unverified()] == ["demo.libs/libfoo"]
+    assert unverified(lib_path=project.libs) == []
+
+
 def test_an_upgrade_that_leaves_the_old_file_beside_the_new(project):
     link = project.libs / "libfoo.so.1"
 

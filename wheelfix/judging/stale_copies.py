@@ -30,24 +30,28 @@ class _Source(NamedTuple):
     is_named: bool  # an option leads to it, so it is what the user means to ship
 
 
-def stale_copies(context: Context, form: Format) -> Iterator[tuple[SharedObject, Mapped]]:
-    """Each with the other build that this machine has in its place."""
+def stale_copies(context: Context, form: Format) -> Iterator[tuple[SharedObject, Mapped | None]]:
+    """Each with the other build that this machine has in its place, or None if it may be stale."""
     search = _Search(context, form)
-    for copy, source in search.sources().items():
+    sources = search.sources()
+    for copy in search.copies:
+        if not (source := sources.get(copy)):
+            yield copy, None
+            continue
         # A wheel may hold two builds under one name, and only one of them is the first to be found.
         namesakes = search.copies_named(search.names_of(copy), copy.image.arch)
-        is_held = any(search.is_same_build(each, source.library.binary) for each in namesakes)
-        if not is_held and (source.is_named or search.came_from(copy, source.library)):
-            yield copy, source.library
+        if not any(search.is_same_build(each, source.library.binary) for each in namesakes):
+            is_its_original = source.is_named or search.came_from(copy, source.library)
+            yield copy, source.library if is_its_original else None
 
 
 class _Search:
     def __init__(self, context: Context, form: Format) -> None:
         self._context, self._form = context, form
         self._origins = read_origins(context.contents)
-        self._copies = list(filter(self._is_a_copy, context.files.own))
+        self.copies = list(filter(self._is_a_copy, context.files.own))
         self._by_name: dict[tuple[str, str], list[SharedObject]] = {}
-        for copy in self._copies:
+        for copy in self.copies:
             for name in self.names_of(copy):
                 self._by_name.setdefault((name, copy.image.arch), []).append(copy)
 
@@ -67,7 +71,7 @@ class _Search:
         return list(dict.fromkeys(found))
 
     def sources(self) -> dict[SharedObject, _Source]:
-        sources = {copy: source for copy in self._copies if (source := self._source_of(copy))}
+        sources = {copy: source for copy in self.copies if (source := self._source_of(copy))}
         # The needs of a library have their true names, and its search paths may lead to them.
         pending, followed = list(sources.values()), set[SharedObject]()
         for user in pending:

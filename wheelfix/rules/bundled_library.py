@@ -41,12 +41,20 @@ def outdated_copies(
         return
     from wheelfix.judging.stale_copies import Format, stale_copies
 
+    unmatched = []
     for copy, original in stale_copies(context, Format(parts, other_names)):
+        if not original:
+            unmatched.append(copy)
+            continue
         problem = (
             f"is an earlier repair's copy, and stays although {original.path} is another build"
         )
         remedy = "To ship that build, repair the wheel as it was built, before any repair."
         yield RULE.warning(copy, problem, remedy, subject=original.path)
+    for copy in dict.fromkeys(unmatched):
+        problem = "is an earlier repair's copy, and no original was found to compare it with"
+        remedy = "If that may have been rebuilt since, name its directory with --lib-path."
+        yield RULE.unverified(copy, problem, remedy)
 
 
 @RULE.check(topics.SITE)
