@@ -1,5 +1,6 @@
 """--in-place changes only what was named, and no output takes the place of an input."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 
 from tests.support import conda, wheels
 from tests.support.cli import COMMAND, check, environment, report, run, sh, tool
-from tests.support.environments import in_place, record_conda_package, untrue_records
+from tests.support.environments import in_place, record_conda_package, reports, untrue_records
 from tests.support.faults import litter, start, tree, wait_until
 from tests.support.linux import HOST, library, returns
 
@@ -62,6 +63,7 @@ def refusal(target, top, *options, **more):
 UNPACKED = {"p-1-0/info/index.json": "{}", "p-1-0/info/paths.json": "{}"}
 CACHES = {
     "conda": ({"urls.txt": "", **UNPACKED}, "p-1-0"),
+    "mamba": ({"urls.txt": "", **{f"https/a/b/{n}": "{}" for n in UNPACKED}}, "https/a/b/p-1-0"),
     "pixi": ({".cache.lock": "", **UNPACKED}, "p-1-0"),
     "older pixi": ({"p-1-0.lock": "", **UNPACKED}, "p-1-0"),
     "uv": ({"CACHEDIR.TAG": ""}, "archive-v0/x"),
@@ -119,7 +121,9 @@ def test_a_cache_is_refused_by_any_name(tmp_path, stranded, kind):
     [
         ({"CACHEDIR.TAG": ""}, "release"),  # Cargo's target/
         ({"CACHEDIR.TAG": "", "archive-v0/x": ""}, "builds-v0/.tmp1"),  # a build that uv runs
-        ({"urls.txt": ""}, "vendor"),
+        ({"CACHEDIR.TAG": "", "archive-v0/x": ""}, "sdists-v9/pypi/p/1.0/Xy/src/build"),
+        ({"CACHEDIR.TAG": "", "archive-v0/x": ""}, "git-v0/checkouts/12/34/build"),
+        ({"urls.txt": "", "http/client.py": ""}, "vendor"),
         ({"conda-meta/frozen": ""}, "conda-bld/work"),
         ({"conda-meta/frozen": "", "envs/mine/conda-meta/history": ""}, "envs/mine"),
         ({f"lib/{PYTHON}/EXTERNALLY-MANAGED": ""}, "lib/vendor"),
@@ -133,6 +137,76 @@ def test_a_cache_is_refused_by_any_name(tmp_path, stranded, kind):
 def test_what_only_looks_protected_is_repaired(stranded, markers, inner):
     in_place(target := lay(lay("top", markers) / inner, stranded))
     assert works(target)
+
+
+@pytest.mark.parametrize("folder", ["sdists-v9/path/12/Xy", "sdists-v9/pypi/src/1.0/Xy"])
+def test_the_wheel_that_uv_keeps_of_a_build_is_refused(stranded, folder):
+    cache = lay("cache", {"CACHEDIR.TAG": "", "archive-v0/x": ""})
+    assert "package cache" in refusal(wheels.pack(cache / folder, stranded), cache)
+
+
+def test_a_folder_of_wheels_keeps_what_is_nested_in_it(stranded):
+    markers = {"target/CACHEDIR.TAG": "", "pip/http-v2/x": "", ".mypy_cache/CACHEDIR.TAG": ""}
+    top = lay("top", markers)
+    lay(top / "target/release", stranded)
+    for folder in ("dist", "target/wheels", "pip/wheels/ab"):
+        wheels.pack(top / folder, stranded)
+    before = tree(top / "target") | tree(top / "pip")
+
+    outcomes = reports("repair", "--in-place", top, "--together", "--strict", expect=0)
+
+    assert tree(top / "target") | tree(top / "pip") == before
+    assert outcomes["demo"]["status"] == "repaired"
+    assert {f["file"] for f in outcomes["top"]["findings"] if f["unverified"]} == {"target", "pip"}
+    assert in_place(top / "target/wheels").status == "repaired"
+
+
+@pytest.mark.parametrize("way", ["site-packages/p", "site-packages/p/lib", "alias", "."])
+def test_a_record_stays_true_of_a_folder_that_is_stored_elsewhere(tmp_path, stranded, way):
+    files = {f"p/{name}": data for name, data in stranded.items()}
+    site = wheels.unpack(wheels.pack(tmp_path, files, name="p"), tmp_path / "site-packages")
+    (site / "p").symlink_to((site / "p").rename(tmp_path / "moved"))
+    Path("alias").symlink_to("site-packages/p")
+    within = {"cwd": site / "p", "env": {"PWD": site / "p"}} if way == "." else {}
+    report("repair", "--in-place", way, expect=0, **within)
+    assert works(site / "p") and not untrue_records(site)
+
+
+def test_a_conda_environments_folder_that_is_stored_elsewhere(tmp_path, stranded):
+    prefix = conda.install(tmp_path / "env", conda.build(tmp_path, files=stranded))
+    (prefix / "lib").symlink_to(moved := (prefix / "lib").rename(tmp_path / "moved"))
+    (prefix / "conda-meta/frozen").touch()
+    assert "is frozen" in refusal(prefix / "lib", moved)
+    in_place(prefix / "lib", "--override-frozen")
+    digest = hashlib.sha256((moved / "libfront.so.1").read_bytes()).hexdigest()
+    assert works(prefix) and digest in (prefix / "conda-meta/demo-1.0-0.json").read_text()
+
+
+def test_a_project_behind_a_linked_lib_is_refused_with_a_remedy_that_works(tmp_path, stranded):
+    files = {f"p/{name}": data for name, data in stranded.items()}
+    site = tmp_path / f"moved/{PYTHON}/site-packages"
+    wheels.unpack(wheels.pack(tmp_path, files, name="p"), site)
+    (lay("env", {"pyvenv.cfg": ""}) / "lib").symlink_to(tmp_path / "moved")
+    assert f"Name {site} as the input" in refusal("env", site, "--package", "p")
+    in_place(site, "--package", "p")
+    assert works(site / "p") and not untrue_records(site)
+
+
+def test_a_way_through_a_folder_that_is_absent_does_not_make_it(tmp_path, stranded):
+    package = conda.build(tmp_path / "dist", files=stranded)
+    assert "which is an input" in report("repair", package, "-w", "nope/../dist", expect=2).error
+    assert report("repair", package, "-w", "nope/../out", expect=0).output.is_file()
+    assert not Path("nope").exists()
+
+
+def test_no_debug_file_replaces_an_input(tmp_path):
+    flags = ["-g", "-Wl,--build-id=0xabcdef"]
+    kept = library(tmp_path / "debug/.build-id/ab/cdef.debug", returns("foo", 42), flags=flags)
+    wheel, before = wheels.pack(tmp_path, {"demo/libfoo.so": kept}), kept.read_bytes()
+    for inputs in ([kept], ["debug"], [wheel, "debug/.build-id/ab/cdef.debug"]):
+        done = run("repair", "--in-place", *inputs, "--debug-dir", "debug")
+        assert kept.read_bytes() == before
+        assert done.returncode == 2 and "would replace" in done.stderr
 
 
 def test_what_a_package_installed_is_not_nested(stranded):

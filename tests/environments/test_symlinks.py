@@ -112,6 +112,8 @@ def test_a_project_in_a_linked_folder_keeps_its_files(tmp_path):
     assert [f["package"] for f in check(venv.directory, expect=1).findings] == ["user"]
     said = in_place(venv.directory, "--package", "user").says("platform-tag", "note")
     assert "user/core.so is in a linked folder" in said
+    # Under its real path, the folder would be repaired without its RECORD.
+    assert "leads to" not in repr(in_place(venv.directory).findings)
 
 
 def test_each_link_that_is_not_followed_is_named(tmp_path):
@@ -147,5 +149,18 @@ def test_packages_in_a_linked_folder_are_checked_and_are_not_changed(tmp_path):
     wheels.pack(tmp_path / "house", {}, name="pure", platform="any", python="py3-none")
     for name, target in {"more": broken.parent, "same": broken.parent, "up": ".."}.items():
         (tmp_path / "house" / name).symlink_to(target)
-    assert reports("check", "house", expect=1).keys() == {"pure", "user"}
-    assert "does not enter more" in in_place("house", expect=2).error
+    assert reports("check", "house", expect=1).keys() >= {"pure", "user"}
+    outcomes = reports("repair", "--in-place", "house", "--allow-pure-python-wheel", expect=0)
+    assert outcomes.keys() == {"pure", "house"}
+    assert "more" in {f["file"] for f in outcomes["house"]["findings"] if f["unverified"]}
+
+
+def test_a_binary_in_a_linked_folder_is_checked_beside_the_packages(tmp_path):
+    wheels.pack(tmp_path / "house", {}, name="pure", platform="any", python="py3-none")
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "house/lib64").symlink_to("../disk")
+    assert reports("check", "house", expect=0).keys() == {"pure"}
+    library(tmp_path / "disk/libfront.so.1", VALUE, foo(tmp_path, "gone", 1))
+    outcomes = reports("check", "house", expect=1)
+    assert (outcomes["pure"]["status"], outcomes["house"]["status"]) == ("ok", "failed")
+    assert [f["file"] for f in outcomes["house"]["findings"]] == ["lib64/libfront.so.1"]

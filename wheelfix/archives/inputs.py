@@ -5,11 +5,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from wheelfix.host.paths import is_the_systems
+from wheelfix.archives.directory import markers
+from wheelfix.archives.probing import ARCHIVE_SUFFIXES, is_binary_file, may_hold_a_binary
+from wheelfix.host.paths import is_the_kernels, is_the_systems, real_path
 from wheelfix.host.staging import STAGING_PREFIX
-from wheelfix.systems import is_software
-
-ARCHIVE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
 
 
 def expand_inputs(arguments: Iterable[Path], results: Path | None, in_place: bool) -> list[Path]:
@@ -18,7 +17,7 @@ def expand_inputs(arguments: Iterable[Path], results: Path | None, in_place: boo
     for argument in arguments:
         for path in _matches(argument) or [argument]:
             try:
-                inputs += _packages_in(path, results, in_place) or [path]
+                inputs += inputs_in(path, results, in_place) or [path]
             except (OSError, RecursionError):
                 inputs.append(path)  # a file; or a directory, and judging it says what is wrong
     return inputs
@@ -31,11 +30,19 @@ def _matches(pattern: Path) -> list[Path]:
     return [Path(match) for match in sorted(glob.glob(str(pattern)))]
 
 
-def _packages_in(directory: Path, results: Path | None, in_place: bool) -> list[Path]:
-    """Empty where it has a binary of its own, and so is itself what is to be judged."""
-    packages, others, links = [], [], []
+def inputs_in(directory: Path, results: Path | None, in_place: bool) -> list[Path]:
+    """Its packages. Empty where it has a binary of its own, and so is itself what is to be judged.
+
+    The directory follows them where more is nested or linked there: its report accounts for that.
+    """
+    packages, others, links, nested = [], [], [], []
     for top, folders, names in os.walk(directory, onerror=_raise):
-        if "conda-meta" in folders or "pyvenv.cfg" in names:
+        is_telling = not markers.TELLING_NAMES.isdisjoint((*folders, *names))
+        if is_telling and Path(top) != directory and _is_skipped(Path(top), results, in_place):
+            nested.append(top)
+            folders.clear()
+            continue
+        if markers.CONDA_META in folders or markers.PYVENV in names:
             return []
         folders[:] = [name for name in folders if not _is_passed_over(Path(top, name), results)]
         links += [link for name in folders if (link := Path(top, name)).is_symlink()]
@@ -46,9 +53,28 @@ def _packages_in(directory: Path, results: Path | None, in_place: bool) -> list[
                 others.append(os.path.join(top, name))
     if not packages or any(map(is_binary_file, others)):
         return []
-    linked = _packages_behind(links, directory, results)
-    # Those are not to be changed, and judging the directory says so.
-    return [] if linked and in_place else sorted([*packages, *linked])
+    has_more = not results and (
+        any(map(may_hold_a_binary, nested))
+        or any(_leads_to_more(link, directory, in_place) for link in links)
+    )
+    if not in_place:
+        packages += _packages_behind(links, directory, results)
+    return [*sorted(packages), directory] if has_more else sorted(packages)
+
+
+def _is_skipped(folder: Path, results: Path | None, in_place: bool) -> bool:
+    """As it is where a directory is judged. A repair that writes elsewhere takes every package."""
+    if in_place:
+        return bool(markers.kind_of(folder))
+    return not results and markers.is_package_cache(folder)
+
+
+def _leads_to_more(link: Path, directory: Path, in_place: bool) -> bool:
+    """Than is among the inputs. With --in-place, no package behind a link is."""
+    real = real_path(link)
+    if Path(real).is_relative_to(real_path(directory)) or is_the_kernels(real):
+        return False
+    return may_hold_a_binary(real, archives_count=in_place)
 
 
 def _packages_behind(links: list[Path], directory: Path, results: Path | None) -> list[Path]:
@@ -71,13 +97,6 @@ def _is_passed_over(folder: Path, results: Path | None) -> bool:
     if folder.name.startswith(STAGING_PREFIX):
         return True
     return results is not None and os.path.isdir(results) and folder.samefile(results)
-
-
-def is_binary_file(path: str) -> bool:
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return is_software(path, file.read(4))
 
 
 def _raise(error: OSError) -> None:

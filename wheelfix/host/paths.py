@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -11,6 +12,14 @@ def slashed(path: Path | str) -> str:
 
 def real_path(path: Path | str) -> str:
     return slashed(os.path.realpath(path))
+
+
+def links_on_the_way(path: Path) -> Iterator[Path]:
+    """Where each symlink lies that an absolute path leads through. The path must exist."""
+    for link in filter(os.path.islink, (path, *path.parents)):
+        place = Path(os.path.realpath(link.parent), link.name)
+        yield place
+        yield from links_on_the_way(place.parent / place.readlink())
 
 
 def is_absolute(path: str) -> bool:

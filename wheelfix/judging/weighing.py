@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from wheelfix.judging.advice import option
 from wheelfix.model.fixes import Bind, Fix, Proposal
+from wheelfix.model.package import Contents
 from wheelfix.model.report import Finding, Severity
 from wheelfix.names import matches_any
 from wheelfix.resolving.context import Context
-from wheelfix.rules import unsafe_search_path
+from wheelfix.rules import unsafe_search_path, unused_option
 
 
 def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
@@ -70,7 +71,14 @@ def _with_severity(finding: Finding, severity: Severity) -> Finding:
 
 def _level(context: Context, proposal: Proposal) -> str:
     levels = context.policy.rules
+    if proposal.finding.rule == unused_option.RULE.name and _is_only_a_holder(context.contents):
+        return "off"
     return levels.get(proposal.finding.rule) or levels.get(proposal.former_rule) or "auto"
+
+
+def _is_only_a_holder(contents: Contents) -> bool:
+    """A folder with no binary of its own, whose options are meant for such as the wheels in it."""
+    return bool(contents.unread) and not any(member.binary for member in contents.members.values())
 
 
 def _ignored_by(context: Context, proposal: Proposal) -> list[str]:

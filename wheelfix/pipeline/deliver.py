@@ -30,9 +30,15 @@ class Move(NamedTuple):
     replaces: bool  # a file that is already there
 
 
+def directory_named(given: str) -> Path:
+    """For an output. To make `absent/../dist` as it is spelt would make `absent` too."""
+    path = Path(given)
+    return Path(os.path.realpath(path)) if ".." in path.parts and not os.path.isdir(path) else path
+
+
 def output_directory(package: Package, options: Options) -> Path:
     if isinstance(package, Archive) and not options.in_place:
-        return Path(options.wheel_dir)
+        return directory_named(options.wheel_dir)
     if isinstance(package, Archive):
         from wheelfix.archives.directory.protection import Protection
 
@@ -84,15 +90,18 @@ def _nearest_writable(directory: Path, option: str) -> Path:
 
 
 @contextmanager
-def ready_debug_files(files: Sequence[DebugFile], options: Options) -> Iterator[list[Move]]:
+def ready_debug_files(
+    run: Run, package: Package, files: Sequence[DebugFile], options: Options
+) -> Iterator[list[Move]]:
     """They reach their file system first, since the result may replace the only unstripped copy."""
     if not files or not options.debug_dir:
         yield []
         return
-    directory = Path(options.debug_dir)
+    directory = directory_named(options.debug_dir)
     nearest = _nearest_writable(directory, "--debug-dir")
     for file in files:
         _nearest_writable((directory / file.name).parent, "--debug-dir")
+        _require_no_input(run, package, file, directory / file.name)
     if options.dry_run:
         yield []
         return
@@ -103,6 +112,15 @@ def ready_debug_files(files: Sequence[DebugFile], options: Options) -> Iterator[
             # A binary that was partly stripped before has the same build ID, and less to give.
             moves.append(Move(ready, directory / file.name, replaces=file.is_full))
         yield moves
+
+
+def _require_no_input(run: Run, package: Package, file: DebugFile, final: Path) -> None:
+    if not file.is_full or not os.path.isfile(final):
+        return
+    inputs = filter(os.path.isfile, (*map(str, run.inputs), *package.files_read()))
+    if any(map(final.samefile, inputs)) and not filecmp.cmp(file.location, final, shallow=False):
+        remedy = "Name another directory with --debug-dir."
+        raise UsageError(f"a debug file would replace {final}, which is an input", remedy)
 
 
 @contextmanager

@@ -117,7 +117,7 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
         if is_unchanged and options.in_place:
             return report
         revision = None if is_unchanged else outcome.revision
-        with ready_debug_files(outcome.debug_files, options) as along:
+        with ready_debug_files(run, package, outcome.debug_files, options) as along:
             return _write(run, package, revision, options, staging, report, along)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wheelfix.archives.inputs import ARCHIVE_SUFFIXES
+from wheelfix.archives.probing import ARCHIVE_SUFFIXES
 from wheelfix.judging import topics
 from wheelfix.judging.rule import Rule
 from wheelfix.model.binary import Role

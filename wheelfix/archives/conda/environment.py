@@ -64,8 +64,9 @@ class Installed:
 
 
 class CondaMeta:
-    def __init__(self, directory: Path, limits: Limits) -> None:
-        self.directory = Path(os.path.realpath(directory))
+    def __init__(self, directory: Path, limits: Limits, linked: Path | None = None) -> None:
+        """`linked` is a folder that counts as the environment's, wherever a symlink takes it."""
+        self.directory, self._linked = Path(os.path.realpath(directory)), linked
         if not os.path.isdir(self.directory / CONDA_META):
             raise UsageError(
                 f"{directory} has no {CONDA_META}, so it is not a conda environment",
@@ -115,7 +116,10 @@ class CondaMeta:
 
     def _resolve(self, parent: str) -> str | None:
         try:
-            real = Path(os.path.realpath(self.directory / parent)).relative_to(self.directory)
+            real = Path(os.path.realpath(self.directory / parent))
+            if self._linked and real.is_relative_to(stored := os.path.realpath(self._linked)):
+                real = self._linked / real.relative_to(stored)
+            real = real.relative_to(self.directory)
         except ValueError:
             return None
         return "".join(f"{part}/" for part in real.parts)

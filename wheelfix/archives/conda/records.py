@@ -21,8 +21,12 @@ def revised_records(
     revision: Revision,
     limits: Limits,
 ) -> dict[Path, bytes]:
-    """The new bytes of each record that has to change. Members are named from `root`."""
-    meta = CondaMeta(environment, limits)
+    """The new bytes of each record that has to change. Members are named from `root`.
+
+    That is a folder of the environment, which a symlink may take elsewhere.
+    """
+    stored = root.resolve()
+    meta = CondaMeta(environment, limits, None if stored == root else root)
     lead = "".join(f"{part}/" for part in root.relative_to(environment).parts)
     after = {
         lead + name: replace(member, name=lead + name)
@@ -40,7 +44,7 @@ def revised_records(
         if name.removeprefix(lead) not in members and name not in owners
     }
     adopters = {
-        Path(path).relative_to(environment).as_posix(): package
+        lead + Path(path).relative_to(stored).as_posix(): package
         for path, package in revision.adopters.items()
     }
     adopted = _adopt(new_files, adopters, owners)

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from contextlib import AbstractContextManager
 from enum import Enum, auto
 from functools import cache
@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from wheelfix.archives.directory import markers
-from wheelfix.archives.inputs import ARCHIVE_SUFFIXES, is_binary_file
+from wheelfix.archives.probing import NEVER_BINARIES, is_binary_file, may_hold_a_binary, paths_below
 from wheelfix.archives.safety import require_member_count
 from wheelfix.errors import as_storage_error, if_readable
 from wheelfix.host.paths import is_the_kernels, is_the_systems, real_path
@@ -18,11 +18,7 @@ from wheelfix.host.source import is_barred
 from wheelfix.host.staging import STAGING_PREFIX
 from wheelfix.model.package import Limits, Unread
 
-# Most of an environment's files are these, and opening each is slow on a cold or a network disk.
-NEVER_BINARIES = (".py", ".pyc", ".pyi", ".h", ".hpp")
 _MOST_BEHIND_A_LINK = 50_000  # files and folders: a link may lead to a whole disk of data
-_MOST_PROBED = 2_000
-_PACKAGE_CACHE = "a package cache"
 
 
 class Purpose(Enum):
@@ -90,8 +86,9 @@ class Boundary:
         return names
 
     def _is_skipped(self, name: str, real: str) -> bool:
-        if (kind := self._kind(real)) and _may_hold_a_binary(real):
-            self._nested[name] = Unread(name, f"is {kind}", may_be_named=kind != _PACKAGE_CACHE)
+        if (kind := self._kind(real)) and may_hold_a_binary(real):
+            may_be_named = kind != markers.PACKAGE_CACHE
+            self._nested[name] = Unread(name, f"is {kind}", may_be_named=may_be_named)
         return bool(kind)
 
     def _kind(self, real: str) -> str:
@@ -105,16 +102,10 @@ class Boundary:
         signs = (*markers.TELLING_NAMES, "info/index.json", f"{markers.CONDA_META}/history")
         if any(f"{name}/{sign}" in self._owned for sign in signs):
             return ""
-        if markers.is_package_cache(folder):
-            return _PACKAGE_CACHE
+        kind = markers.kind_of(folder)
         # A check of a plain folder covers the environments in it. One's prefix is not another's.
-        if self._purpose is Purpose.CHECK and not self._environment:
-            return ""
-        if markers.is_environment(folder):
-            return "a nested environment"
-        if markers.is_unpacked_conda_package(folder):
-            return "an unpacked conda package"
-        return "marked as a cache" if os.path.isfile(folder / markers.CACHE_TAG) else ""
+        is_covered = self._purpose is Purpose.CHECK and not self._environment
+        return "" if is_covered and kind != markers.PACKAGE_CACHE else kind
 
     def holds(self, folder: str) -> bool:
         """Is a real folder within the directory, and in nothing that is nested there?"""
@@ -140,7 +131,7 @@ class Boundary:
         if self._may_follow(real) and _is_small_and_readable(real):
             self._linked_folders[real] = name
             return real
-        if not is_the_kernels(real) and _may_hold_a_binary(real):
+        if not is_the_kernels(real) and may_hold_a_binary(real):
             self._leave(name, real)
         return ""
 
@@ -154,7 +145,9 @@ class Boundary:
 
     def _leave(self, name: str, real: str) -> None:
         may_be_named = not is_the_systems(real)
-        self._unread_links[name] = Unread(name, f"is a symlink to {real}", real, may_be_named)
+        # A folder is best named by its link, since that leads to the records of its files.
+        file = "" if os.path.isdir(real) else real
+        self._unread_links[name] = Unread(name, f"is a symlink to {real}", file, may_be_named)
 
     def unread_among(self, names: Container[str]) -> tuple[Unread, ...]:
         """The symlinks of these names that were not followed, and all that is nested."""
@@ -225,33 +218,8 @@ def _is_a_venvs_python(path: str) -> bool:
     return is_named_so and os.path.isfile(Path(path).parent.parent / markers.PYVENV)
 
 
-def _paths_below(top: str) -> Iterator[str]:
-    """Raises OSError at a folder that cannot be read."""
-    ahead = [top]
-    while ahead:
-        with os.scandir(ahead.pop()) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    ahead.append(entry.path)
-                yield entry.path
-
-
 def _is_small_and_readable(top: str) -> bool:
     with if_readable():
-        paths = list(islice(_paths_below(top), _MOST_BEHIND_A_LINK + 1))
+        paths = list(islice(paths_below(top), _MOST_BEHIND_A_LINK + 1))
         return len(paths) <= _MOST_BEHIND_A_LINK and not any(map(is_barred, paths))
     return False
-
-
-def _may_hold_a_binary(top: str) -> bool:
-    """False only where a short look shows that it has none."""
-    with if_readable():
-        for count, path in enumerate(_paths_below(top)):
-            if count == _MOST_PROBED or (os.path.islink(path) and os.path.isdir(path)):
-                return True
-            if path.endswith(ARCHIVE_SUFFIXES):
-                return True
-            if not path.endswith(NEVER_BINARIES) and is_binary_file(path):
-                return True
-        return False
-    return True

@@ -25,11 +25,15 @@ from wheelfix.archives.directory.markers import environment_around, package_cach
 from wheelfix.archives.directory.parts import Inventory
 from wheelfix.archives.directory.projects import Project, records_among, records_around, records_in
 from wheelfix.archives.directory.scan import DirectoryScan
+from wheelfix.archives.inputs import inputs_in
+from wheelfix.archives.probing import ARCHIVE_SUFFIXES
 from wheelfix.archives.traits import BINARY, DIRECTORY, in_conda
 from wheelfix.errors import (
     DamagedPackageError,
     UsageError,
+    if_readable,
 )
+from wheelfix.host.paths import links_on_the_way
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import (
     BuildFacts,
@@ -63,6 +67,7 @@ class Directory(Unpacked):
         self._limits, self._environ, self._protection = limits, environ, protection
         self._inventory: Inventory | None = None  # of an environment
         self._info: Info | None = None  # of an extracted package
+        self._stands_for_packages = False  # that are inputs of their own
         self._info_statuses: dict[str, os.stat_result] = {}
         real = _meant_by(path)
         self._root = real if real.is_dir() else real.parent
@@ -71,10 +76,14 @@ class Directory(Unpacked):
         if building and building in real.parents and not (packages or (real / CONDA_META).is_dir()):
             part = real.resolve() if building in real.resolve().parents else real
             self._part, self._root, real = part.relative_to(building).as_posix(), building, building
+        self._aliases = _aliases_of(self._root, path, environ) if protection else []
+        # Where its environment has it, which may be only a symlink to other storage.
+        self._place = next(filter(environment_around, (self._root, *self._aliases)), self._root)
         purpose = Purpose.REPAIR if protection else Purpose.CHECK
         self._boundary = Boundary(self._root, purpose, "" if real.is_dir() else real.name)
         if protection and building != self._root:
             protection.require_unprotected(real)
+            protection.require_not_frozen(self._place)
         self.contents = self._read_any(real, prefix, packages)
         if protection and not self._is_for_an_archive:
             self._require_repairable(protection, real)
@@ -95,6 +104,8 @@ class Directory(Unpacked):
                 "Name that file, if it is the one to change.",
             )
         if environment_around(self._root) == self._root:
+            return
+        if self._stands_for_packages:
             return
         for folder in self._boundary.nested_folders():
             protection.require_not_frozen(folder)
@@ -173,15 +184,26 @@ class Directory(Unpacked):
         records = []
         if not prefix:
             records = list(records_among(self._root, names)) or records_around(self._root)
+        if not records and packages and not prefix:
+            records = records_in(self._root)  # behind a symlink that the walk did not follow
         if not records:
             _require_none(packages)
-            return self._read(names, prefix)
+            return self._read(self._without_inputs(names), prefix)
         inventory = Inventory(self._boundary, None, records, self._limits)
         if self._boundary.take_owners(inventory.owners, inventory.is_installers_link):
             names = self._boundary.walk(self._limits)
         return (
             self._read_named(inventory, packages) if packages else self._read_all(inventory, names)
         )
+
+    def _without_inputs(self, names: list[str]) -> list[str]:
+        """A folder of packages is judged only for what else is nested or linked there."""
+        rest = [name for name in names if not name.endswith(ARCHIVE_SUFFIXES)]
+        if rest != names:
+            with if_readable():
+                in_place = self._protection is not None
+                self._stands_for_packages = bool(inputs_in(self._root, None, in_place))
+        return rest if self._stands_for_packages else names
 
     def _read_conda(self, meta: CondaMeta, packages: Sequence[str]) -> Contents:
         if not packages and self._build_prefix() == self._root:
@@ -304,12 +326,12 @@ class Directory(Unpacked):
 
         projects = self._projects()
         # The input may be any part of an environment, such as its lib directory.
-        homes = (d for d in (self._root, *self._root.parents) if os.path.isdir(d / CONDA_META))
+        homes = (d for d in (self._place, *self._place.parents) if os.path.isdir(d / CONDA_META))
         home = next(homes, None)
         revise = partial(self._revised_metadata, revision, home, projects)
         examined = {member.path for member in self._scan.members.values()}
         folders = {p.site for p in projects if not examined.isdisjoint(p.sizes)}
-        if home and home == environment_around(self._root):
+        if home and home == environment_around(self._place):
             folders.add(home / CONDA_META)
         statuses = self._scan.statuses | self._scan.link_statuses
         swap(self._boundary, statuses, revision, Metadata(folders, revise), dry_run, commit)
@@ -328,7 +350,7 @@ class Directory(Unpacked):
             lists = revised_lists(self._info, members, kept, revision)
             metadata = {self._root / name: data for name, data in lists.items()}
         if home:
-            metadata |= revised_records(home, self._root, members, revision, self._limits)
+            metadata |= revised_records(home, self._place, members, revision, self._limits)
         records = revised_project_records(projects, members, revision, self._limits)
         if self._protection:
             # A project has files outside its site-packages too, such as its commands.
@@ -348,9 +370,12 @@ class Directory(Unpacked):
         projects = inventory.projects if inventory else projects_around(self._root, limits)
         # As from `pip install --target`. One that another project lists is only its data.
         unlisted = (n for n in self._scan.members if not inventory or n not in inventory.owners)
-        known = {project.info for project in projects}
-        more = [p for p in projects_among(self._root, unlisted, limits) if p.info not in known]
-        return list(without_condas([*projects, *more], limits))
+        more = [*projects_among(self._root, unlisted, limits)]
+        more += [p for alias in self._aliases for p in projects_around(alias, limits)]
+        by_folder = {project.info: project for project in projects}
+        for project in more:
+            by_folder.setdefault(project.info, project)
+        return list(without_condas(by_folder.values(), limits))
 
 
 def _meant_by(path: Path) -> Path:
@@ -366,6 +391,16 @@ def _meant_by(path: Path) -> Path:
     while Path(os.path.realpath((target := folder / link.readlink()).parent)) == folder:
         link = folder / target.name
     return link
+
+
+def _aliases_of(root: Path, given: Path, environ: Mapping[str, str]) -> list[Path]:
+    """The paths that a real folder has through each symlink by which it was named."""
+    # Only the shell knows by which way it came to the working directory.
+    by_shell = Path(environ.get("PWD", ""), given).absolute()
+    is_the_same = os.path.exists(by_shell) and by_shell.samefile(given)
+    links = dict.fromkeys(links_on_the_way(by_shell if is_the_same else given.absolute()))
+    targets = ((link, link.resolve()) for link in links)
+    return [link / root.relative_to(real) for link, real in targets if root.is_relative_to(real)]
 
 
 def _require_none(packages: Sequence[str]) -> None:

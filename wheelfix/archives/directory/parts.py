@@ -13,7 +13,7 @@ from wheelfix.archives.conda.recipe import AllowLists
 from wheelfix.archives.directory.boundary import Boundary
 from wheelfix.archives.directory.projects import Project, owners_among
 from wheelfix.archives.directory.scan import DirectoryScan
-from wheelfix.archives.inputs import is_binary_file
+from wheelfix.archives.probing import is_binary_file
 from wheelfix.errors import (
     DamagedBinaryError,
     DamagedPackageError,
@@ -21,7 +21,7 @@ from wheelfix.errors import (
     StorageError,
     UsageError,
 )
-from wheelfix.host.paths import real_path, slashed
+from wheelfix.host.paths import slashed
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import Contents, Environment, Limits, Member, Unread
 from wheelfix.names import normalise_project
@@ -78,8 +78,19 @@ class Inventory:
             found = found or [o for o in self.files if normalise_project(name_of(o)) == spelt]
             if not found:
                 raise self._not_installed(name)
+            for owner in found:
+                self._require_within_reach(owner)
             chosen.update(dict.fromkeys(found))
         return list(chosen)
+
+    def _require_within_reach(self, owner: Owner) -> None:
+        if isinstance(owner, str) or self._root.is_relative_to(owner.site):
+            return
+        if not self._boundary.name_of(slashed(owner.info)):
+            raise UsageError(
+                f"{owner.name} is installed behind a symlink that leads out of it",
+                f"Name {owner.site} as the input.",
+            )
 
     def _not_installed(self, name: str) -> UsageError:
         from difflib import get_close_matches
@@ -127,7 +138,7 @@ class Inventory:
         for path in paths:
             name = self._boundary.name_of(slashed(os.path.normpath(path)))
             if name and is_binary_file(str(path)):
-                return (*links, Unread(name, "is in a linked folder", real_path(path), True))
+                return (*links, Unread(name, "is in a linked folder", may_be_named=True))
         return links
 
     def _listed_elsewhere(self, package: str) -> list[Path]:

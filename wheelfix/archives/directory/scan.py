@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from wheelfix.archives.directory.boundary import NEVER_BINARIES, Boundary, reading
+from wheelfix.archives.directory.boundary import Boundary, reading
+from wheelfix.archives.probing import NEVER_BINARIES
 from wheelfix.archives.safety import Tally
 from wheelfix.host.os_calls import open_regular
 from wheelfix.host.source import chunks, open_source

@@ -15,7 +15,7 @@ from wheelfix.model.fixes import Proposal, Retag
 from wheelfix.model.package import Member, RepairRecord, Revision, StagedFile
 from wheelfix.model.report import Change, PackageReport, Status
 from wheelfix.names import normalise_project
-from wheelfix.pipeline.deliver import deliver, staging_in, write_archive
+from wheelfix.pipeline.deliver import deliver, directory_named, staging_in, write_archive
 from wheelfix.pipeline.judge import context_of, judge
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.stage import read_back
@@ -63,7 +63,7 @@ def _in_order(*packages: Package) -> tuple[Wheel, Wheel]:
 
 def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageReport:
     options = replace(run.settings.options(intel.contents.project), in_place=False)
-    directory = Path(options.wheel_dir)
+    directory = directory_named(options.wheel_dir)
     with staging_in(directory, options.dry_run) as staging, intel.workers, arm.workers:
         outcomes = list(_merge_members(intel, arm, staging))
         if refusals := [outcome for outcome in outcomes if isinstance(outcome, Proposal)]:

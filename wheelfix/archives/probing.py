@@ -1,0 +1,44 @@
+"""A short look for binaries in a folder that is not read whole."""
+
+import os
+from collections.abc import Iterator
+
+from wheelfix.errors import if_readable
+from wheelfix.systems import is_software
+
+ARCHIVE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
+# Most of an environment's files are these, and opening each is slow on a cold or a network disk.
+NEVER_BINARIES = (".py", ".pyc", ".pyi", ".h", ".hpp")
+_MOST_PROBED = 2_000
+
+
+def is_binary_file(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return is_software(path, file.read(4))
+
+
+def paths_below(top: str) -> Iterator[str]:
+    """Raises OSError at a folder that cannot be read."""
+    ahead = [top]
+    while ahead:
+        with os.scandir(ahead.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    ahead.append(entry.path)
+                yield entry.path
+
+
+def may_hold_a_binary(top: str, archives_count: bool = True) -> bool:
+    """False only where a short look shows that it has none."""
+    with if_readable():
+        for count, path in enumerate(paths_below(top)):
+            if count == _MOST_PROBED or (os.path.islink(path) and os.path.isdir(path)):
+                return True
+            if archives_count and path.endswith(ARCHIVE_SUFFIXES):
+                return True
+            if not path.endswith(NEVER_BINARIES) and is_binary_file(path):
+                return True
+        return False
+    return True
