@@ -130,7 +130,7 @@ def test_its_sound_wheels_pass(build, python, path):
     made = delvewheel(build, build.wheel(python=python))
     module = path.removesuffix(".pyd").replace("/", ".")
     assert build.prints(made, f"import {module}; print({module}.f())") == "42"
-    outcome = cli.report("repair", made, "-w", "out", "--strict", expect=0)
+    outcome = cli.report("repair", made, "-w", "out", "-l", build.libs, "--strict", expect=0)
     assert (outcome.findings, outcome.output.read_bytes()) == ([], made.read_bytes())
 
 
