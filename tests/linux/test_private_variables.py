@@ -79,6 +79,19 @@ def test_two_wheels_with_one_build_of_a_library_and_data_of_their_own(project, f
     assert not check(first, "--with", second).found(RULE)
 
 
+def test_the_copy_follows_what_the_user_sets_after_the_import(project, folder, ship):
+    environment = project.install(
+        repair(wheel_using(project, reader(project, folder)), *ship).output
+    )
+    project.delete_build()
+    mine = data_folder(project.root / "mine", 7)
+    code = f"""import os; from unittest.mock import patch; from demo.core import value
+with patch.dict(os.environ, FOO_DATA={str(mine)!r}): print(value())
+print(value()); os.environ["FOO_DATA"] = {str(mine)!r}; print(value())
+del os.environ["FOO_DATA"]; print(value(), os.getenv("FOO_DATA"))"""
+    assert environment.prints(code).split() == ["7", "42", "7", "42", "None"]
+
+
 def test_only_the_name_changes_among_the_constants(project, folder, ship):
     foo = reader(project, folder)
     outcome = repair(wheel_using(project, foo), *ship)
@@ -174,19 +187,87 @@ def test_a_plain_word_is_not_renamed_on_a_guess(project, folder):
     assert project.value(repair(wheel_using(project, foo), *ship).output) == "42"
 
 
-def test_the_wheels_own_python_code_reads_the_private_name(project, folder, ship):
-    source = '''"""Set os.environ["FOO_DATA"]."""\nimport os\nNAME = "FOO_DATA"
-def number(): return open(os.environ.get( 'FOO_DATA', "") + "/number").read()\n'''
+AS_A_STD_STRING = """
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+__attribute__((noinline)) const char *read(const std::string &n) { return getenv(n.c_str()); }
+extern "C" int foo() { return read("NAME") ? 42 : printf("set %s\\n", "NAME"); }
+"""
+
+
+@pytest.mark.parametrize("name", ["ATLAS", "AT_DATA", "ATLAS_DATA", "ATLAS_DATA_DIRECTORY"])
+def test_a_name_that_the_compiler_copied_in_pieces_is_not_half_renamed(project, folder, name):
+    source = AS_A_STD_STRING.replace("NAME", name)
+    foo = library(project.libs / "libfoo.so.1", source, "-lstdc++", flags=["-O2"], language="c++")
+    outcome = refused(wheel_using(project, foo), "--ship", f"{name}={folder}")
+    assert f"--public-variable {name}" in outcome.says(RULE, "error")
+
+
+def test_so_on_aarch64(project, folder):
+    source = """char *getenv(const char *); int puts(const char *);
+    int foo(void) {
+        char name[9]; __builtin_memcpy(name, "FOO_DATA", 8); name[8] = 0;
+        return getenv(name) ? 42 : puts("FOO_DATA");
+    }"""
+    code, target = project.root / "foo.o", "--target=aarch64-linux-gnu"
+    sh("clang", target, "-O2", "-fPIC", "-c", "-xc", "-", "-o", code, input=source)
+    foo = AARCH64.library(project.libs / "libfoo.so.1", "", code)
+    core = project.user_of(foo, rpath=project.libs, toolchain=AARCH64)
+    wheel = project.wheel({"demo/core.so": core}, platform="linux_aarch64")
+    assert "FOO_DATA" in refused(wheel, "--ship", f"FOO_DATA={folder}").says(RULE, "error")
+
+
+def test_a_modules_attribute_of_the_same_name_stays(project, folder, ship):
+    source = '#include <stdlib.h>\nconst char *attribute = "FOO_DATA"; int foo(void);'
+    source += 'int value(void) { return foo() + !!getenv("VERBOSE"); }'
+    core = project.module(source, reader(project, folder), rpath=project.libs)
+    outcome = repair(project.wheel({"demo/core.so": core}), *ship)
+    assert outcome.says(RULE, "warning").startswith("demo/core.so may use FOO_DATA")
+    assert b"FOO_DATA" in wheels.read(outcome.output, "core.so")
+    project.delete_build()
+    assert project.value(outcome.output) == "42"
+
+
+def test_two_wheels_with_a_library_of_their_own_under_one_name(project, folder, ship):
+    foo = reader(project, "/nowhere")
+    core, results = project.user_of(foo, rpath="$ORIGIN"), []
+    for name, number in (("demo", "42"), ("other", "43")):
+        (folder / "number").write_text(number)
+        files = {f"{name}/__init__.py": "", f"{name}/core.so": core, f"{name}/{foo.name}": foo}
+        results.append(repair(wheels.pack(project.root / name, files, name=name), *ship).output)
+    code = "import demo.core, other.core; print(demo.core.value(), other.core.value())"
+    assert project.install(*results).prints(code) == "42 43"
+
+
+def test_later_options_leave_a_repaired_wheel_working(project, folder, ship):
+    wheel = wheel_using(project, reader(project, folder))
+    first = repair(wheel, *ship, "--lib-sdir", "/.libs").output
+    (folder / "number").write_text("43")
+    second = repair(first, *ship, "--public-variable", "FOO_DATA")
+    assert "Repair the original wheel" in second.says("unused-option", "warning")
+    assert wheels.names(second.output) == wheels.names(first)
+    assert b"['demo/.libs']" in wheels.read(second.output, "hook-_demo_pyinstaller.collect.py")
+    assert project.value(second.output) == "43"
+
+
+def test_the_wheels_own_python_code_uses_the_private_name(project, folder, ship):
+    source = '''"""Set os.environ["FOO_DATA"]."""\nimport os
+def number(): return open(os.environ.get( 'FOO_DATA', "") + "/number").read()
+def use(folder): os.environ["FOO_DATA"] = folder\n'''
     files = {"demo/data.py": source, "demo/odd.py": "import os\nN = 'FOO_DATA'\nos.getenv(N)"}
     wheel = wheel_using(project, reader(project, folder), files)
     outcome = repair(wheel, *ship, again=ship)
-    assert outcome.says(RULE, "warning").startswith("demo/odd.py may read FOO_DATA")
+    assert outcome.says(RULE, "warning").startswith("demo/odd.py may use FOO_DATA")
     project.delete_build()
     environment = project.install(outcome.output)
-    code = "from demo import data; print(data.number(), data.NAME, data.__doc__)"
-    assert environment.prints(code) == '42 FOO_DATA Set os.environ["FOO_DATA"].'
+    code = "from demo import data; print(data.number(), data.__doc__)"
+    assert environment.prints(code) == '42 Set os.environ["FOO_DATA"].'
     mine = data_folder(project.root / "mine", 7)
     assert environment.prints(setting("FOO_DATA", mine) + code).startswith("7 ")
+    child = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {VALUE!r}])"
+    code = f"from demo import data; data.use({str(mine)!r}); {VALUE}; {child}"
+    assert environment.prints(code).split() == ["7", "7"]
 
 
 def test_the_wheels_commands_find_the_files(project, folder, ship):
@@ -273,8 +354,10 @@ def test_what_a_hook_of_the_first_format_has_set_is_not_the_users(project, folde
     old = with_the_first_hook(project, wheel_using(project, reader(project, folder)), ship)
     (folder / "number").write_text("43")
     new = repair(as_another_project(project), *ship).output
-    code = "import demo.core, other.core; print(demo.core.value(), other.core.value())"
-    assert project.install(old, new).prints(code) == "42 43"
+    environment = project.install(old, new)
+    for order in ("demo.core, other.core", "other.core, demo.core"):
+        code = f"import {order}; print(demo.core.value(), other.core.value())"
+        assert environment.prints(code) == "42 43"
 
 
 def test_a_child_with_another_installation_gets_its_own_files(project, folder, ship):

@@ -130,8 +130,7 @@ def test_plugins_can_be_added_to_a_repaired_wheel(project):
     result = repair(repair(wheel).output, *options).output
     project.delete_build()
     assert project.value(result) == "42"
-    copies = [wheels.read(result, name) for name in wheels.names(result) if "libfoo" in name]
-    assert sum(b"dlopen" in copy for copy in copies) == 1  # another only forwards to it
+    assert sum("libfoo" in name for name in wheels.names(result)) == 1
 
 
 def test_a_rebuilt_plugin_replaces_the_old_one(project):

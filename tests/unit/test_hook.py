@@ -10,7 +10,7 @@ import pytest
 
 from wheelfix.archives.wheel.hook import Extras, split_hook, with_hook
 from wheelfix.archives.wheel.python_source import read_python
-from wheelfix.archives.wheel.python_variables import with_variables_renamed
+from wheelfix.archives.wheel.python_variables import Usage, usage_of, with_variables_renamed
 from wheelfix.model.sources import Asking, Call, Hook, Setting
 from wheelfix.systems.windows.hook import AFTER_SETTINGS, WITH_FOLDERS
 
@@ -86,7 +86,7 @@ def test_it_depends_on_no_name_that_the_package_could_bind(folders):
     hooked = with_hook(b"", PATH, HOOK._replace(folders=folders), extras)
     tables, names = symtable.symtable(hooked.decode(), PATH, "exec").get_children(), set()
     for table in tables:
-        names.update(table.get_globals())
+        names.update(each.get_name() for each in table.get_symbols() if each.is_global())
         tables += table.get_children()
     assert names == {"__file__"}
 
@@ -113,21 +113,25 @@ def test_the_users_text_is_never_taken_for_a_hook(source):
 
 
 @pytest.mark.parametrize(
-    ("code", "is_a_use"),
+    ("code", "usage"),
     [
-        ("os.environ['A_B']", True),
-        ('environ.get(\n  "A_B", os.getenv("A_B"))', True),
-        ("'A_B' not in os.environ", True),
-        ("os.environb[b'A_B'] = x", True),
-        ("child_env['A_B'] = x", False),
-        ("os.environ['A_B_C'], os.getenv('A_B' + x)", False),
-        ("'A_B' in names  # os.getenv('A_B')", False),
-        ("\"os.environ['A_B']\"", False),
+        ("os.environ['A_B']", Usage.PLAIN),
+        ('environ.get(\n  "A_B", os.getenv("A_B"))', Usage.PLAIN),
+        ("'A_B' not in os.environ and os.environb[b'A_B'] == x", Usage.PLAIN),
+        ("os.environ['A_B_C'], A_B == 1", Usage.NONE),
+        ("f'set A_B to {x}'  # os.getenv('A_B')", Usage.NONE),
+        ("\"os.environ['A_B']\"", Usage.NONE),
+        ("os.environ['A_B'] = x; os.environ.pop('A_B'); os.environ.update({'A_B': x})", Usage.NONE),
+        ("child_environ['A_B']", Usage.UNCLEAR),
+        ("KEY = 'A_B'; os.getenv('A_B')", Usage.UNCLEAR),
+        ("f\"{os.environ['A_B']}\" if 'A_B' in os.environ else ''", Usage.UNCLEAR),
     ],
 )
-def test_a_variable_is_renamed_only_where_it_is_used_as_one(code, is_a_use):
-    renamed = with_variables_renamed(code.encode(), {"A_B": "X1B"}).decode()
-    assert renamed == (code.replace("A_B", "X1B") if is_a_use else code)
+def test_what_source_does_with_a_variable(code, usage):
+    assert usage_of("A_B", code.encode()) is usage
+    if usage is not Usage.UNCLEAR:
+        renamed = with_variables_renamed(code.encode(), {"A_B": "X1B"}).decode()
+        assert renamed == (code.replace("A_B", "X1B") if usage is Usage.PLAIN else code)
 
 
 def test_a_later_hook_joins_the_earlier_one():

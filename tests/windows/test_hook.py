@@ -121,7 +121,8 @@ def test_a_c_runtime_that_is_already_loaded_sees_the_private_variable(build, run
     loaded = f"import ctypes, os; ctypes.CDLL({runtime!r}); "
     code = "import demo.core; print(chr(demo.core.f()), os.getenv('DEMO_DATA'))"
     assert wine.prints(loaded + code, site) == "a None"
-    assert wine.prints(loaded + "os.environ['DEMO_DATA'] = 'mine'; " + code, site) == "e mine"
+    later = "import demo; os.environ['DEMO_DATA'] = 'mine'; "
+    assert wine.prints(loaded + later + code, site) == "e mine"
 
 
 def test_a_command_gets_the_private_variable(build):

@@ -1,6 +1,7 @@
 """Seekable bytes for the readers, which ask only for the ranges they need."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from wheelfix.host.os_calls import open_regular, read_at
 
 CHUNK_BYTES = 1 << 20
 LARGEST_TABLE_BYTES = 256 << 20
+_LONGEST_MATCH = 512
 
 
 class Source(Protocol):
@@ -34,6 +36,16 @@ def require_range(source: Source, offset: int, size: int) -> None:
 def chunks(source: Source, offset: int, size: int) -> Iterator[bytes]:
     for start in range(offset, offset + size, CHUNK_BYTES):
         yield source.read(start, min(CHUNK_BYTES, offset + size - start))
+
+
+def search(source: Source, start: int, size: int, pattern: re.Pattern[bytes]) -> Iterator[int]:
+    """The offset of each match of a short pattern in a range."""
+    end = start + size
+    for offset in range(start, end, CHUNK_BYTES):
+        first = max(start, offset - _LONGEST_MATCH)
+        data = source.read(first, min(end, offset + CHUNK_BYTES + _LONGEST_MATCH) - first)
+        matches = pattern.finditer(data, offset - first)
+        yield from (first + m.start() for m in matches if first + m.start() < offset + CHUNK_BYTES)
 
 
 def same_bytes(one: Source, start: int, other: Source, other_start: int, size: int) -> bool:

@@ -94,8 +94,9 @@ class Launch(Fix):
 class Rename(Fix):
     """The library gets a name that no other has."""
 
-    def __init__(self, library: SharedObject) -> None:
+    def __init__(self, library: SharedObject, *, is_only_linked: bool = False) -> None:
         self.library = library
+        self.is_only_linked = is_only_linked  # so nothing has to stay under the old name
 
 
 class Remove(Fix):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wheelfix.model.binary import Binary, Image
 from wheelfix.model.layout import Layout
-from wheelfix.model.sources import Call, Hook, PythonSource
+from wheelfix.model.sources import Call, Hook, PythonSource, Setting
 from wheelfix.names import matches_any
 from wheelfix.structures import structure
 
@@ -224,6 +224,10 @@ class Contents:
         """By the path of the file that holds each."""
         found = {member.path: member.python.hook for member in self.sources if member.python}
         return {path: hook for path, hook in found.items() if hook != Hook()}
+
+    def settings(self) -> list[Setting]:
+        """Those of all its hooks, each once."""
+        return sorted({setting for hook in self.hooks().values() for setting in hook.settings})
 
     def member_name(self, path: str) -> str:
         """The name that a new member needs in order to be installed at a path."""

@@ -34,7 +34,7 @@ class Readers(NamedTuple):
 
     binaries: Mapping["SharedObject", tuple[Overwrite, ...]] = {}
     sources: tuple["Member", ...] = ()
-    doubtful: tuple["Member", ...] = ()  # source files that may read it in a way that was not seen
+    doubtful: tuple[str, ...] = ()  # the names of files that may use it, and are left as they are
 
 
 class Shipment(NamedTuple):

@@ -1,5 +1,6 @@
 """What a wheel's Python source does to native code: the libraries that it opens, and its hook."""
 
+import posixpath
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -46,6 +47,12 @@ class Setting(NamedTuple):
     private: tuple[str, ...] = ()
     adds: bool = False  # the path comes after the user's value, and does not give way to it
     users_places: tuple[str, ...] = ()  # these come before the path, where they exist
+
+    @property
+    def folder(self) -> str:
+        """The one that holds the files, and is named after the variable."""
+        parent = posixpath.dirname(self.path)
+        return parent if posixpath.basename(parent) == self.variables[0].lower() else self.path
 
     @property
     def renames(self) -> dict[str, str]:

@@ -17,23 +17,6 @@ from wheelfix.planning.entry_points import EntryPoint, entry_points_file
 from wheelfix.planning.pyinstaller import collector, pyinstaller_entry_point, pyinstaller_files
 from wheelfix.resolving.context import Context
 
-# What follows the hook in the module that a .pth file imports.
-_AT_EACH_IMPORT = """
-
-class Finder:
-    # The user may set a variable after Python has started, so the hook runs again at the import.
-    @staticmethod
-    def find_spec(name, path=None, target=None):
-        if name in {modules!a}:
-            exec(__loader__.get_code(__name__), {{"__file__": __file__, "__name__": ""}})
-
-
-if __name__:
-    import sys
-
-    sys.meta_path.insert(0, Finder)
-"""
-
 
 def hook_files(
     context: Context,
@@ -56,8 +39,9 @@ def hook_files(
         starter = Member(contents.member_name(path), path)
         yield GeneratedFile(starter, lambda _: line, f"imports {module} when Python starts")
     if any(hook.settings for hook in wanted.values()):
+        settings = [each for hook in (earlier | wanted).values() for each in hook.settings]
         served = _top_level_modules(contents) if start_up in {*hooks, *earlier} else []
-        yield from pyinstaller_files(context, module, served)
+        yield from pyinstaller_files(contents, settings, module, served)
         entries = [pyinstaller_entry_point(contents), *_commands(context, launched)]
         yield entry_points_file(contents, entries)
 
@@ -94,9 +78,7 @@ def _edited(
     source = with_variables_renamed(source, renames)
     if hook is None:
         return source
-    if member.path == start_up_module(contents) and hook.settings:
-        source = _AT_EACH_IMPORT.format(modules=_top_level_modules(contents)).encode()
-    elif member.path == launchers_hook(contents):
+    if member.path == launchers_hook(contents):
         source = system.entry_point_launcher.encode()
     extras = Extras(system.hook_after_settings, system.hook_with_folders, collector(contents))
     try:

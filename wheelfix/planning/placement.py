@@ -68,7 +68,7 @@ class Placement:
         elif isinstance(fix, Launch):
             self._make_way_for_a_launcher(fix.program)
         elif isinstance(fix, Rename):
-            self._rename(fix.library)
+            self._rename(fix.library, fix.is_only_linked)
         elif isinstance(fix, Symlink) and fix.path in self._contents.members:
             self._merged[fix.path] = fix.target
         elif isinstance(fix, Bind) and (library := fix.link.library):
@@ -78,7 +78,7 @@ class Placement:
             if is_copy or self._contents.in_site_packages(library.path):
                 self._move_if_a_script(fix.binary)
 
-    def _rename(self, library: SharedObject) -> None:
+    def _rename(self, library: SharedObject, is_only_linked: bool = False) -> None:
         context = self._context
         if self.is_moved(library):
             return
@@ -86,6 +86,8 @@ class Placement:
             self.moved[library.path] = library.path  # only the name inside it has to change
             return
         self.moved[library.path] = f"{library.directory}/{self._hashed(library)}"
+        if is_only_linked:
+            return
         if self._may_be_opened or is_named_in_a_binary(context, library):
             self.forwarded.append(library)
         # RTLD_NOLOAD finds it only by its SONAME.

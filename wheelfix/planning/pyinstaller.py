@@ -4,14 +4,15 @@ PyInstaller finds them through an entry point. Its hook is for a module of our o
 hook may serve a module, and the package may have its own.
 """
 
-from collections.abc import Iterator, Sequence
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
-from wheelfix.names import module_spelling
+from wheelfix.model.sources import Setting
+from wheelfix.names import listing, module_spelling
 from wheelfix.planning.entry_points import DISPLACED, EntryPoint
-from wheelfix.resolving.context import Context
 
 _GROUP, _NAME = "pyinstaller40", "hook-dirs"
 _MODULE = '''\
@@ -35,7 +36,7 @@ import glob
 import os
 
 top = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-datas = [(glob.escape(os.path.join(top, {folder!a})), {folder!a})]
+datas = [(glob.escape(os.path.join(top, folder)), folder) for folder in {folders!a}]
 """
 
 
@@ -50,18 +51,19 @@ def pyinstaller_entry_point(contents: Contents) -> EntryPoint:
 
 
 def pyinstaller_files(
-    context: Context, start_up_module: str, modules: Sequence[str]
+    contents: Contents, settings: Iterable[Setting], start_up_module: str, modules: Sequence[str]
 ) -> Iterator[GeneratedFile]:
     """`modules` are served by the start-up module, whose .pth file a frozen program lacks."""
-    contents = context.contents
     name = collector(contents)
     package, _, stem = name.partition(".")
-    folder = context.copies_directory(True).removeprefix(f"{contents.site_packages}/")
+    # The libraries that the hook loads are beside the files.
+    homes = {posixpath.dirname(setting.folder) for setting in settings}
+    folders = sorted(home.removeprefix(f"{contents.site_packages}/") for home in homes)
     texts = {
         f"{stem}.py": _MODULE.format(
             project=contents.project, group=_GROUP, own_name=DISPLACED + _NAME
         ),
-        f"hook-{name}.py": _HOOK.format(folder=folder),
+        f"hook-{name}.py": _HOOK.format(folders=folders),
     }
     if modules:
         # PyInstaller runs no hook for what a run-time hook imports. Any other hook outranks these.
@@ -70,7 +72,7 @@ def pyinstaller_files(
         texts["rthooks.dat"] = ascii({module: [f"{package}.py"] for module in modules}) + "\n"
         texts[f"rthooks/{package}.py"] = f"import {start_up_module}\n"
     for number, (file_name, text) in enumerate(texts.items()):
-        purpose = "" if number else f"has PyInstaller collect {folder}"
+        purpose = "" if number else f"has PyInstaller collect {listing(folders)}"
         member = Member(f"{package}/{file_name}", f"{contents.site_packages}/{package}/{file_name}")
         yield GeneratedFile(member, partial(_constant, text), purpose)
 

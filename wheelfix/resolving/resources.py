@@ -176,7 +176,7 @@ class ResourceFinder:
 
     def _carried_out(self, order: _Order) -> Iterator[Shipment | Stranded]:
         known, libraries = order.known, tuple(order.libraries)
-        folder = f"{self._context.copies_directory(True)}/{known.variables[0].lower()}"
+        folder = self._folder_for(known.variables)
         first, *others = dict.fromkeys(choice.place for choice in order.choices)
         is_one_file = os.path.isfile(first) and not others
         target = f"{folder}/{posixpath.basename(first)}" if is_one_file else folder
@@ -203,6 +203,12 @@ class ResourceFinder:
             stale=tuple(self._stale(order, folder, files)),
         )
 
+    def _folder_for(self, variables: tuple[str, ...]) -> str:
+        """An earlier repair may have had another --lib-sdir."""
+        context = self._context
+        earlier = (s.folder for s in context.contents.settings() if s.variables == variables)
+        return next(earlier, f"{context.copies_directory(True)}/{variables[0].lower()}")
+
     def _likely_reader(self, variable: str, places: Collection[str]) -> SharedObject | None:
         for left in self._left:
             if left.place and any(overlap(left.place, place) for place in places):
@@ -212,8 +218,9 @@ class ResourceFinder:
     def _upgrades(self, ordered: Collection[tuple[str, ...]]) -> Iterator[Shipment]:
         """The files are in the wheel, and a hook of the first format sets the public names."""
         context = self._context
-        settings = {s for hook in context.contents.hooks().values() for s in hook.settings}
-        for setting in sorted(s for s in settings if not s.private and s.variables not in ordered):
+        for setting in context.contents.settings():
+            if setting.private or setting.variables in ordered:
+                continue
             libraries = []
             for binary in self._shipped:
                 for known in context.families_of(binary):

@@ -5,14 +5,15 @@ would lead every other copy of the library to this wheel's files too.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import count
 from string import ascii_uppercase, digits
 from typing import NamedTuple
 
-from wheelfix.archives.wheel.python_variables import may_use, uses_of
+from wheelfix.archives.wheel.python_variables import Usage, usage_of
 from wheelfix.host.source import BytesSource, Source, open_source
+from wheelfix.model.binary import Role
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.resources import Overwrite, Readers
@@ -20,9 +21,10 @@ from wheelfix.model.sources import Setting
 from wheelfix.names import normalise_project
 from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.name_strings import NameString, find_name, has_traces
+from wheelfix.resolving.name_strings import NameString, find_name, has_name
 
-_USES_THE_ENVIRONMENT = lazy_pattern(r"(?i)(?:get|set|put|dup)env|EnvironmentVariable")
+_USES_THE_ENVIRONMENT = lazy_pattern(r"(?:get|set|put|dup)env(?![a-z])|EnvironmentVariable")
+_FOLDERS_OF_TESTS = ("/test/", "/tests/")
 # Only the start changes. A linker may have made the rest serve for other strings, such as "DATA".
 _MOST_CHANGED, _FEWEST_CHANGED = 4, 2
 
@@ -40,8 +42,7 @@ class Renamer:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._found: dict[tuple[SharedObject, str], list[NameString]] = {}
-        hooks = context.contents.hooks().values()
-        self._chosen = {s.variables: s.private for hook in hooks for s in hook.settings}
+        self._chosen = {each.variables: each.private for each in context.contents.settings()}
 
     def rename(
         self, setting: Setting, libraries: Sequence[SharedObject], binaries: Sequence[SharedObject]
@@ -51,43 +52,56 @@ class Renamer:
         `libraries` are known to read the variables, and `binaries` are all that are shipped.
         """
         variables = setting.variables
-        if not set(variables).isdisjoint(self._context.options.public_variable):
+        private = self._chosen.get(variables, ())
+        is_to_be_public = not set(variables).isdisjoint(self._context.options.public_variable)
+        if private == variables or (is_to_be_public and not private):
             return Renaming(setting._replace(private=variables), Readers())
         binaries, paths = list(filter(self._is_served, binaries)), {each.path for each in libraries}
         libraries = [binary for binary in binaries if binary.path in paths]  # with every image
         holders = self._holders(variables, libraries, binaries)
-        earlier = self._chosen.get(variables)
-        private = earlier or tuple(self._private_name(name, holders) for name in variables)
-        setting = setting._replace(private=private)
-        if earlier and not setting.renames:
-            return Renaming(setting, Readers())
-        edited = {
-            each: made for each in holders if (made := tuple(self._overwrites(each, setting)))
-        }
-        meant = libraries or holders or self.likely_readers(variables[0], binaries)
-        unled = [each for each in meant if each not in edited and not self._is_led(each, setting)]
-        if any(self._has_traces(each, name) for each in unled for name in variables):
+        chosen = private or tuple(self._private_name(name, holders) for name in variables)
+        setting = setting._replace(private=chosen)
+        overwrites = {holder: tuple(self._overwrites(holder, setting)) for holder in holders}
+        edited = {holder: each for holder, each in overwrites.items() if each}
+        if not setting.renames or not self._reaches(libraries or holders, edited, setting):
             return None
-        sources, doubtful = self._sources(variables)
-        has_a_reader = len(unled) < len(meant) if meant else bool(sources or earlier)
-        if not has_a_reader or not setting.renames:
+        sources, doubtful = self._sources(setting)
+        if not (edited or sources or private):
             return None
-        return Renaming(setting, Readers(edited, sources, doubtful))
+        others = [binary for binary in binaries if binary not in edited]
+        doubtful += (each.label for each in self._doubtful(variables, others))
+        return Renaming(setting, Readers(edited, tuple(sources), tuple(dict.fromkeys(doubtful))))
 
-    def likely_readers(self, name: str, binaries: Sequence[SharedObject]) -> list[SharedObject]:
-        """Those that have the name in any form, such as the end of a longer string."""
-        users = filter(_uses_the_environment, binaries)
-        if _is_a_plain_word(name):
-            return [binary for binary in users if self._strings(binary, name)]
-        return [binary for binary in users if self._has_traces(binary, name)]
+    def likely_readers(self, name: str, binaries: Iterable[SharedObject]) -> list[SharedObject]:
+        """Those that use the environment, and have the name in some form."""
+        has = self._strings if _is_a_plain_word(name) else self._has_name
+        return [each for each in binaries if _uses_the_environment(each) and has(each, name)]
 
-    def _is_led(self, binary: SharedObject, setting: Setting) -> bool:
-        """Whether an earlier repair has renamed the variable in it."""
-        return any(self._strings(binary, name) for name in setting.renames.values())
+    def _reaches(
+        self, readers: Sequence[SharedObject], edited: Collection[SharedObject], setting: Setting
+    ) -> bool:
+        """Whether one of them gets the private name, and none stays with the public one."""
+        names = setting.renames
+        missed = [
+            reader
+            for reader in readers
+            if reader not in edited and not any(self._strings(reader, n) for n in names.values())
+        ]
+        if missed and len(missed) == len(readers):
+            return False
+        # A table of the policy may match a library that leaves the reading to another.
+        return not any(self._has_name(reader, name) for reader in missed for name in names)
 
-    def _has_traces(self, binary: SharedObject, name: str) -> bool:
+    def _doubtful(
+        self, variables: Sequence[str], binaries: Sequence[SharedObject]
+    ) -> Iterator[SharedObject]:
+        own = [binary for binary in binaries if binary.location is Location.PACKAGE]
+        for name in variables:
+            yield from self.likely_readers(name, own if _is_a_plain_word(name) else binaries)
+
+    def _has_name(self, binary: SharedObject, name: str) -> bool:
         with self._open(binary) as source:
-            return has_traces(source, name)
+            return has_name(source, binary.image.arch, name)
 
     def _is_served(self, binary: SharedObject) -> bool:
         """One that no hook can run before must go on reading the user's variable."""
@@ -106,12 +120,16 @@ class Renamer:
             return [each for each in candidates if any(self._strings(each, n) for n in names)]
 
         telling = [name for name in variables if not _is_a_plain_word(name)]
-        others = [b for b in binaries if b not in libraries and _uses_the_environment(b)]
+        users = [b for b in binaries if b not in libraries and _uses_the_environment(b)]
+        # A module's strings may be the names of its attributes, so it comes last.
+        others = [binary for binary in users if binary.image.role is not Role.EXTENSION]
         if libraries:
             return holding(libraries, variables) + holding(others, telling)
         # A copy may read the variable through another library's function.
         copies = [binary for binary in binaries if binary.location is Location.COPY]
         found = holding(others, variables) or holding(copies, telling)
+        if not found and not self._chosen.get(tuple(variables)):
+            found = holding(users, variables)
         return found if telling or len({binary.path for binary in found}) == 1 else []
 
     def _strings(self, binary: SharedObject, name: str) -> list[NameString]:
@@ -129,22 +147,23 @@ class Renamer:
         assert self._context.contents.read_member
         return self._context.contents.read_member(member)
 
-    def _sources(self, variables: Sequence[str]) -> tuple[tuple[Member, ...], tuple[Member, ...]]:
-        """The Python files that use one of the variables, and those that only may."""
+    def _sources(self, setting: Setting) -> tuple[list[Member], list[str]]:
+        """The Python files whose reads can be renamed, and the names of those that are unclear."""
         from wheelfix.archives.wheel.hook import split_hook
 
-        contents, users, doubtful = self._context.contents, [], []
+        contents, plain, unclear = self._context.contents, [], []
         for path, member in sorted(contents.members.items()):
             if not path.endswith(".py") or not contents.in_site_packages(path):
                 continue
             source = self._read(member)
             if member.python and member.python.hook.settings:
                 _, source = split_hook(source, path)
-            if any(uses_of(name, source) for name in variables):
-                users.append(member)
-            elif any(may_use(name, source) for name in variables):
-                doubtful.append(member)
-        return tuple(users), tuple(doubtful)
+            usages = {usage_of(name, source) for name in setting.renames}
+            if Usage.UNCLEAR in usages and _may_matter(path, source, setting):
+                unclear.append(member.name)
+            elif Usage.PLAIN in usages and Usage.UNCLEAR not in usages:
+                plain.append(member)
+        return plain, unclear
 
     def _private_name(self, name: str, holders: Sequence[SharedObject]) -> str:
         """The same for every build of a project. It is the public one if too little may change."""
@@ -158,9 +177,7 @@ class Renamer:
         alphabets = (ascii_uppercase, digits, *[ascii_uppercase + digits] * 2)[:changed]
         for attempt in count():
             digest = hashlib.sha256(f"{project} {name} {attempt}".encode()).digest()
-            start = "".join(
-                each[byte % len(each)] for each, byte in zip(alphabets, digest, strict=False)
-            )
+            start = "".join(each[digest[n] % len(each)] for n, each in enumerate(alphabets))
             if start != name[:changed].upper():
                 break
         return start + name[changed:]
@@ -170,6 +187,13 @@ class Renamer:
             strings = self._strings(binary, public)
             if all(public[string.free :] == private[string.free :] for string in strings):
                 yield from (Overwrite(s.offset, public, private, s.encoding) for s in strings)
+
+
+def _may_matter(path: str, source: bytes, setting: Setting) -> bool:
+    if any(folder in path for folder in _FOLDERS_OF_TESTS):
+        return False
+    uses_the_environment = b"environ" in source or b"env(" in source
+    return uses_the_environment or not all(map(_is_a_plain_word, setting.variables))
 
 
 def _is_a_plain_word(name: str) -> bool:

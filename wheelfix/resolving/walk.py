@@ -105,7 +105,7 @@ class _Walk:
         """Plugins are entry points too, and what they need may have plugins of its own."""
         context = self._context
         has_copies = any(binary.location is Location.COPY for binary in self._seen)
-        settings = (s for hook in context.contents.hooks().values() for s in hook.settings)
+        settings = context.contents.settings()
         has_work = has_copies or context.options.ship or not all(s.private for s in settings)
         if context.policy.outside is not Outside.COPY or not has_work:
             return Resources()

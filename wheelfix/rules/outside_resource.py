@@ -4,20 +4,16 @@ from collections.abc import Iterator
 
 from wheelfix.judging import topics
 from wheelfix.judging.advice import glob_option, option
-from wheelfix.judging.hook_sites import Sites, launchers_hook, site_for_source, sites_for
-from wheelfix.judging.rule import Rule, error_if, grouped
-from wheelfix.model.closure import reachable
+from wheelfix.judging.hook_sites import Sites
+from wheelfix.judging.rule import Rule, error_if
+from wheelfix.judging.shipping_fixes import shipping_fixes, shipping_sites
 from wheelfix.model.fixes import (
     Fix,
-    Launch,
-    Preload,
     Proposal,
-    Rename,
     RenewHook,
-    Rewrite,
     ShipFiles,
 )
-from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.graph import Graph
 from wheelfix.model.package import Contents
 from wheelfix.model.resources import Resource, Shipment
 from wheelfix.model.sources import Setting
@@ -74,7 +70,7 @@ def _acceptance(place: str) -> str:
 
 @RULE.check(topics.RESOURCES)
 def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
-    done = set(_settings(context.contents))
+    done = set(context.contents.settings())
     for shipment in graph.resources.shipments:
         setting = shipment.setting
         if not setting.private:
@@ -84,27 +80,21 @@ def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
             continue
         if not shipment.has_changes and (setting in done or not _holds(context, setting.path)):
             continue
-        sites = _sites(context, graph, shipment)
-        fixes = [
-            ShipFiles(shipment, sites.paths),
-            *map(Launch, sites.launched),
-            *_own_readers(context, graph, shipment),
-            *_preloads(context, graph, shipment, sites),
-        ]
-        yield _shipping(shipment, fixes)
+        sites = shipping_sites(context, graph, shipment)
+        yield _shipping(shipment, shipping_fixes(context, graph, shipment, sites))
         yield from _gaps(setting, sites)
-        for source in shipment.readers.doubtful:
-            problem = f"may read {setting.variables[0]}, and will not find the shipped files there"
-            remedy = f"If it does, {_going_public(setting.variables[0])}"
-            yield RULE.warning(source.name, problem, remedy, subject=setting.variables[0])
+        variable = setting.variables[0]
+        for name in shipment.readers.doubtful:
+            problem = f"may use {variable} in a way that cannot be led to the shipped files"
+            remedy = f"If it does, {_going_public(variable)}"
+            yield RULE.warning(name, problem, remedy, subject=variable)
 
 
 def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
     variable = shipment.setting.variables[0]
     if not shipment.places:
-        return _for_the_whole_process(
-            variable, "`wheelfix repair` gives it a private name.", *fixes
-        )
+        remedy = "`wheelfix repair` gives it a private name."
+        return _for_the_whole_process(variable, remedy, *fixes)
     library, places = next(iter(shipment.libraries), None), listing(shipment.places)
     problem = f"is useless without {places}, which is not in the wheel"
     if shipment.requested:
@@ -127,48 +117,6 @@ def _going_public(variable: str) -> str:
         f"{option('--public-variable', variable)} sets it for the whole process and its children, "
         "which may break other copies of the library."
     )
-
-
-def _sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
-    """Before all that reads the variable, and wherever it is set already."""
-    contents, readers = context.contents, shipment.readers
-    libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
-    sites = sites_for(context, graph, libraries)
-    paths = {*sites.paths, *(site_for_source(contents, source) for source in readers.sources)}
-    for site, hook in contents.hooks().items():
-        if any(setting.variables == shipment.setting.variables for setting in hook.settings):
-            paths.add(site)
-    return sites._replace(paths=tuple(sorted(paths)))
-
-
-def _own_readers(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
-    """An earlier copy shares its hashed name with other wheels' copies, and is no longer alike."""
-    readers = [each for each in shipment.readers.binaries if each.location is Location.PACKAGE]
-    yield from map(Rewrite, readers)
-    if not readers or not context.naming.hashes_copies:
-        return
-    links = grouped((k for k in graph.shipped_links if not k.opened), lambda link: link.meant)
-    above = reachable(readers, lambda library: (link.user for link in links.get(library, ())))
-    for library in graph.shipped:
-        if library in above and library in links and _is_an_earlier_copy(context, library):
-            yield Rename(library)
-
-
-def _is_an_earlier_copy(context: Context, library: SharedObject) -> bool:
-    is_hashed = context.naming.original_names(library.file_name)[-1] != library.file_name
-    return library.location is Location.PACKAGE and is_hashed
-
-
-def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:
-    """The shipped files go on asking for a copy by its old name."""
-    if not context.system.makes_stand_ins:
-        return
-    copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}
-    # What a launcher loads is gone once the program starts.
-    paths = tuple(path for path in sites.paths if path != launchers_hook(context.contents))
-    for name in shipment.opens:
-        if library := copies.get(name):
-            yield Preload(name, library, paths)
 
 
 def _gaps(setting: Setting, sites: Sites) -> Iterator[Proposal]:
@@ -237,11 +185,12 @@ def hooks(context: Context, graph: Graph) -> Iterator[Proposal]:
 @RULE.check(topics.RESOURCES)
 def public_variables(context: Context, graph: Graph) -> Iterator[Proposal]:
     planned = [each.setting for each in graph.resources.shipments if each.setting.private]
-    settings = {each.variables: each for each in (*_settings(context.contents), *planned)}
+    settings = {each.variables: each for each in (*context.contents.settings(), *planned)}
     for setting in settings.values():
         variable = setting.variables[0]
         if not setting.private:
-            remedy = "Repair the original wheel again."
+            remedy = "It cannot be renamed. Have the package set the path by a call. To keep it, "
+            remedy += f"pass {option('--public-variable', variable)}."
             yield _for_the_whole_process(variable, remedy)
         elif rivals := [each.project for each in context.companions if _sets_too(each, setting)]:
             problem = (
@@ -259,19 +208,15 @@ def _holds(context: Context, path: str) -> bool:
     return is_under(path, context.contents.root) and context.tree.resolve(path) is not None
 
 
-def _settings(contents: Contents) -> list[Setting]:
-    return sorted({setting for hook in contents.hooks().values() for setting in hook.settings})
-
-
 def _sets_too(other: Contents, setting: Setting) -> bool:
-    theirs = {name for each in _settings(other) for name in each.private or each.variables}
+    theirs = {name for each in other.settings() for name in each.private or each.variables}
     return not theirs.isdisjoint(setting.private)
 
 
 @RULE.check(topics.SITE)
 def data_of_a_swapped_library(context: Context, graph: Graph) -> Iterator[Proposal]:
     """The site's library reads no private name, but the wheel's Python code may pass one on."""
-    settings = {setting.variables: setting for setting in _settings(context.contents)}
+    settings = {setting.variables: setting for setting in context.contents.settings()}
     for library in graph.dropped:
         for known in context.families_of(library):
             setting = settings.get(known.variables)
@@ -283,8 +228,9 @@ def data_of_a_swapped_library(context: Context, graph: Graph) -> Iterator[Propos
 
 
 def _is_read_by_python(contents: Contents, setting: Setting) -> bool:
-    from wheelfix.archives.wheel.python_variables import uses_of
+    from wheelfix.archives.wheel.python_variables import Usage, usage_of
 
     read = contents.read_member
-    sources = (member for path, member in contents.members.items() if path.endswith(".py"))
-    return any(read and uses_of(name, read(each)) for each in sources for name in setting.private)
+    paths = [path for path in contents.members if path.endswith(".py")]
+    sources = (read(contents.members[path]) for path in paths if read)
+    return any(usage_of(n, source) is Usage.PLAIN for source in sources for n in setting.private)

@@ -166,12 +166,15 @@ def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
 def public_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
     if not context.options.public_variable:
         return
-    settings = [shipment.setting for shipment in graph.resources.shipments]
-    settings += (each for hook in context.contents.hooks().values() for each in hook.settings)
-    public = {name for each in settings for name in each.private}
-    for name in sorted(set(context.options.public_variable) - public):
-        problem = f"gets no files for {name}, so --public-variable has no effect"
-        yield RULE.note(None, problem, subject=name)
+    planned = (shipment.setting for shipment in graph.resources.shipments)
+    settings = (*context.contents.settings(), *planned)
+    for name in context.options.public_variable:
+        if any(name in setting.renames for setting in settings):
+            problem = f"has a private name for {name} already, so --public-variable has no effect"
+            yield RULE.warning(None, problem, "Repair the original wheel with it.", subject=name)
+        elif not any(name in setting.variables for setting in settings):
+            problem = f"gets no files for {name}, so --public-variable has no effect"
+            yield RULE.note(None, problem, subject=name)
 
 
 @RULE.check(topics.DECLARATIONS)

@@ -34,25 +34,49 @@ def _wheelfix_hook(settings, libraries{more}):
 """
 _SETS = """\
     # The wheel's libraries read each variable under a private name, so no other copy is affected.
-    changed = []
-    for names, path, private, adds, users_places in settings:
-        paths = [os.path.expanduser(place) for place in users_places]
-        paths.append(os.path.normpath(os.path.join(here, path)))
-        paths = [path for path in paths if os.path.exists(path)]
-        # What the user has set wins. What another wheel's hook has set, and marked, does not.
-        users = [n for n in names if os.getenv(n) not in (None, "", os.getenv("WHEELFIX_" + n))]
-        for name in names:
-            parts = [os.environ[name]] if name in users else []
-            if adds or not users:
-                parts += [path for path in paths if path not in parts]
-            own_name = private.get(name, name)
-            changed.append(own_name)
-            if not parts:
-                os.environ.pop(own_name, None)
-                continue
-            os.environ[own_name] = os.pathsep.join(parts)
-            if own_name == name and not users:
-                os.environ["WHEELFIX_" + name] = os.environ[name]
+    def set_variables():
+        changed = []
+        for names, path, private, adds, users_places in settings:
+            paths = [os.path.expanduser(place) for place in users_places]
+            paths.append(os.path.normpath(os.path.join(here, path)))
+            paths = [path for path in paths if os.path.exists(path)]
+            # What the user has set wins. What another wheel's hook has set, and marked, does not.
+            users = [name for name in names if os.getenv(name)]
+            users = [name for name in users if os.getenv(name) != os.getenv("WHEELFIX_" + name)]
+            for name in names:
+                parts = [os.environ[name]] if name in users else []
+                if adds or not users:
+                    parts += [path for path in paths if path not in parts]
+                own_name = private.get(name, name)
+                changed.append(own_name)
+                if not parts:
+                    os.environ.pop(own_name, None)
+                    continue
+                os.environ[own_name] = os.pathsep.join(parts)
+                if own_name == name and not users:
+                    os.environ["WHEELFIX_" + name] = os.environ[name]
+"""
+_FOLLOWS = """\
+
+    set_variables()
+    # The user may also set one later.
+    renamed = [name for each in settings for name, own in each[2].items() if own != name]
+    watched = [mark + name.upper() for name in renamed for mark in ("", "WHEELFIX_")]
+    base = os.environ.__class__
+    if watched and base.__name__ != "dict":
+
+        class Environ(base):
+            def __setitem__(self, key, value):
+                base.__setitem__(self, key, value)
+                if key.upper() in watched:
+                    set_variables()
+
+            def __delitem__(self, key):
+                base.__delitem__(self, key)
+                if key.upper() in watched:
+                    set_variables()
+
+        os.environ.__class__ = Environ
 """
 _COLLECTS = """\
 
@@ -159,7 +183,7 @@ def _text(hook: Hook, path: str, extras: Extras) -> str:
     arguments: list[object] = [settings, loads]
     parts = [_START.format(more=", folders" if hook.folders else "")]
     if settings:
-        parts += [_SETS, extras.after_settings]
+        parts += [_SETS, extras.after_settings, _FOLLOWS]
     if settings and extras.collector:
         parts.append(_COLLECTS.format(module=extras.collector))
     if hook.folders:

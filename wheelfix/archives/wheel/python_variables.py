@@ -1,38 +1,55 @@
-"""Find and rename an environment variable where Python source uses it as one."""
+"""Find and rename an environment variable where Python source reads it as one."""
 
 import re
 from collections.abc import Mapping
+from enum import Enum, auto
 
-from wheelfix.archives.wheel.python_text import find_in_code
+from wheelfix.archives.wheel.python_text import STRING, find_in_code
 
-_USE = rb"""
-    (?: environb? \s* (?: \[ | \.(?:get|setdefault|pop)\s*\( ) | (?:getenvb?|putenv) \s*\( )
-    \s* [bu]? ['"] (?P<key>%(name)b) ['"] (?=\s*[],)])
-    | ['"] (?P<sought>%(name)b) ['"] (?= \s+ (?:not\s+)? in \s+ (?:\w+\.)? environb? \b )
+_READ = rb"""
+    \b (?: environb? \s* (?: \[ | \.(?:get|setdefault)\s*\( ) | getenvb? \s*\( )
+    \s* [bu]?['"] %(name)b ['"] (?= \s*[,)] | \s*\] (?!\s*=[^=]) )
+    | ['"] %(name)b ['"] (?= \s+ (?:not\s+)? in \s+ (?:\w+\.)? environb? \b )
 """
+# The hook passes on what is written under the public name.
+_WRITE = rb"""
+    \[ \s* ['"] %(name)b ['"] \s* \] \s* = | \.pop \s*\(\s* ['"] %(name)b ['"]
+    | ['"] %(name)b ['"] \s* :
+"""
+# As a whole string, or in a string that may have code in it.
+_MENTION = rb"""['"] %(name)b ['"] | \b (?i:r?[ft]r?) (?P<text> %(string)b )"""
 
 
-def uses_of(variable: str, source: bytes) -> list[int]:
-    """The offsets at which the name is a key of os.environ, or is given to os.getenv."""
+class Usage(Enum):
+    """How a source file reads a variable."""
+
+    NONE = auto()
+    PLAIN = auto()  # always in a way that can be renamed
+    UNCLEAR = auto()
+
+
+def usage_of(variable: str, source: bytes) -> Usage:
+    """A file is renamed wholly or not at all, since one read may guard another."""
     name = variable.encode()
     if name not in source:
-        return []
-    uses = find_in_code(_USE % {b"name": re.escape(name)}, source)
-    return [use.start("key" if use["key"] else "sought") for use in uses]
-
-
-def may_use(variable: str, source: bytes) -> bool:
-    """Whether the source holds the name as a string, and looks at the environment."""
-    name = variable.encode()
-    if name not in source or not (b"environ" in source or b"getenv" in source):
-        return False
-    return any(find_in_code(rb"""['"]%b['"]""" % re.escape(name), source))
+        return Usage.NONE
+    parts = {b"name": re.escape(name), b"string": STRING}
+    pattern = rb"(?P<read>%b) | (?P<write>%b) | %b" % (_READ, _WRITE, _MENTION)
+    usage = Usage.NONE
+    for found in find_in_code(pattern % parts, source):
+        if found["read"]:
+            usage = Usage.PLAIN
+        elif found["write"]:
+            continue
+        elif not found["text"] or re.search(rb"""{[^{}]*['"]%(name)b['"]""" % parts, found["text"]):
+            return Usage.UNCLEAR
+    return usage
 
 
 def with_variables_renamed(source: bytes, names: Mapping[str, str]) -> bytes:
-    """The source with each use of a variable under its new name, which is as long as the old."""
+    """The source with each read under the new name, which is as long as the old."""
     renamed = bytearray(source)
     for old, new in names.items():
-        for offset in uses_of(old, source):
-            renamed[offset : offset + len(old)] = new.encode()
+        for read in find_in_code(_READ % {b"name": re.escape(old.encode())}, source):
+            renamed[read.start() : read.end()] = read[0].replace(old.encode(), new.encode())
     return bytes(renamed)

@@ -1,21 +1,21 @@
 """The parts of the import hook that are for Windows. They run on any Python 3, with no builtin."""
 
 AFTER_SETTINGS = """\
-    if os.name == "nt":
-        import ctypes
+        if os.name == "nt":
+            import ctypes
 
-        # Each C runtime that is loaded has its own copy of the environment.
-        kernel, pointer = ctypes.WinDLL("kernel32"), ctypes.c_void_p
-        this_process, modules, size = pointer(-1), (pointer * 8192)(), ctypes.c_uint32()
-        room = ctypes.sizeof(modules)
-        kernel.K32EnumProcessModules(this_process, modules, room, ctypes.byref(size))
-        kernel.GetProcAddress.restype = pointer
-        for module in modules[: size.value // ctypes.sizeof(pointer)]:
-            address = kernel.GetProcAddress(pointer(module), b"_wputenv")
-            if address:
-                put = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_wchar_p)(address)
-                for name in changed:
-                    put(name + "=" + os.getenv(name, ""))
+            # Each C runtime that is loaded has its own copy of the environment.
+            kernel, pointer = ctypes.WinDLL("kernel32"), ctypes.c_void_p
+            this_process, modules, size = pointer(-1), (pointer * 8192)(), ctypes.c_uint32()
+            room = ctypes.sizeof(modules)
+            kernel.K32EnumProcessModules(this_process, modules, room, ctypes.byref(size))
+            kernel.GetProcAddress.restype = pointer
+            for module in modules[: size.value // ctypes.sizeof(pointer)]:
+                address = kernel.GetProcAddress(pointer(module), b"_wputenv")
+                if address:
+                    put = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_wchar_p)(address)
+                    for name in changed:
+                        put(name + "=" + os.getenv(name, ""))
 """
 WITH_FOLDERS = """\
     import sys

@@ -1,0 +1,71 @@
+"""All that it takes for a shipment to work: its files, hooks, launchers and new names."""
+
+from collections.abc import Iterator
+
+from wheelfix.judging.hook_sites import Sites, launchers_hook, site_for_source, sites_for
+from wheelfix.judging.rule import grouped
+from wheelfix.model.binary import Role
+from wheelfix.model.closure import reachable
+from wheelfix.model.fixes import Fix, Launch, Preload, Rename, Rewrite, ShipFiles
+from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.resources import Shipment
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.own_names import why_it_keeps_its_name
+
+
+def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> list[Fix]:
+    """The fixes for a shipment whose hook is to go in `sites`."""
+    return [
+        ShipFiles(shipment, sites.paths),
+        *map(Launch, sites.launched),
+        *_own_readers(context, graph, shipment),
+        *_preloads(context, graph, shipment, sites),
+    ]
+
+
+def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
+    """Before all that reads the variable, and wherever it is set already."""
+    contents, readers = context.contents, shipment.readers
+    libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
+    sites = sites_for(context, graph, libraries)
+    paths = {*sites.paths, *(site_for_source(contents, source) for source in readers.sources)}
+    for site, hook in contents.hooks().items():
+        if any(setting.variables == shipment.setting.variables for setting in hook.settings):
+            paths.add(site)
+    return sites._replace(paths=tuple(sorted(paths)))
+
+
+def _own_readers(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
+    """A library that gets a private variable must not stand in for another wheel's of its name."""
+    readers = [each for each in shipment.readers.binaries if each.location is Location.PACKAGE]
+    yield from map(Rewrite, readers)
+    if not readers or not context.naming.hashes_copies:
+        return
+    links = grouped((k for k in graph.shipped_links if not k.opened), lambda link: link.meant)
+    above = reachable(readers, lambda library: (link.user for link in links.get(library, ())))
+    loaded_by_path = {path for hook in context.contents.hooks().values() for path in hook.loads}
+    for library in graph.shipped:
+        if library not in above or library not in links or library.location is Location.COPY:
+            continue
+        if context.naming.original_names(library.file_name)[-1] != library.file_name:
+            yield Rename(library, is_only_linked=library.path not in loaded_by_path)
+        elif _may_get_a_hash(context, library):
+            yield Rename(library)
+
+
+def _may_get_a_hash(context: Context, library: SharedObject) -> bool:
+    if library.image.role is not Role.LIBRARY or not context.loader.has_search_paths:
+        return False
+    return not why_it_keeps_its_name(context, library)
+
+
+def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:
+    """The shipped files go on asking for a copy by its old name."""
+    if not context.system.makes_stand_ins:
+        return
+    copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}
+    # What a launcher loads is gone once the program starts.
+    paths = tuple(path for path in sites.paths if path != launchers_hook(context.contents))
+    for name in shipment.opens:
+        if library := copies.get(name):
+            yield Preload(name, library, paths)
