@@ -94,7 +94,7 @@ def test_it_writes_the_same_bytes_as_on_linux(wheelfix, build, tmp_path):
         assert Path("windows/out", name).read_bytes() == Path("linux", name).read_bytes()
     assert sorted(p.name for p in Path("windows/out").iterdir()) == sorted([small.name, real.name])
     assert build.prints(tmp_path / "windows/out" / small.name) == "42"
-    assert b"DEMO_DATA" not in wheels.read(tmp_path / "windows/out" / small.name, "Plugin.dll")
+    assert b"DEMO_DATA" not in wheels.read(tmp_path / "windows/out" / small.name, "plugin.dll")
     assert "demo.libs" in Path("report.html").read_text()
 
 
