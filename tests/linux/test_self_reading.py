@@ -1,11 +1,17 @@
 """An edit leaves in place the notes and tables that a file's own code reads by address."""
 
+import random
+import struct
+
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from tests.support import editing, elf_bytes
 from tests.support.cli import refused, report, sh, tool
 from tests.support.linux import CROSS, HOST, MUSL, Toolchain, returns
+from wheelfix.systems.linux.elf.addressing import FINDERS, Code
+from wheelfix.systems.linux.elf.anatomy import Span
+from wheelfix.systems.linux.elf.layout import Codec
 from wheelfix.systems.linux.elf.self_reading import disturbed
 
 CLANG = Toolchain("x86_64", "clang")
@@ -171,6 +177,41 @@ def test_a_plain_edit_would_break_them_and_the_proof_says_so(tmp_path, source):
     for new in (ours, theirs):
         assert HOST.call(new, function="own") != 42
         assert [*disturbed(old, new, "x86_64").values()] in ([".note.package"], [".dynamic"])
+
+
+def test_what_patchelf_has_moved_is_not_searched_for_in_the_code(tmp_path, monkeypatch):
+    linked = HOST.library(tmp_path / "libx.so", READS_NOTHING, flags=["-Wl,-rpath,/x"])
+    old = editing.after("patchelf", linked, tmp_path / "old.so")
+    searched = []
+    monkeypatch.setitem(FINDERS, "x86_64", lambda code, span: searched.append(span) or ())
+    assert not disturbed(old, editing.after("a second edit", old, tmp_path / "new.so"), "x86_64")
+    assert not searched
+    disturbed(linked, old, "x86_64")
+    assert searched
+
+
+def test_a_note_that_the_linker_put_last_is_still_searched_for(project):
+    """Its segment comes after the data and before patchelf's, and holds nothing else."""
+    bar, flags = bar_of(project), ["-Wl,--section-start=.note.package=0x80000"]
+    linked = HOST.library(project.build / "linked.so", READS_A_NOTE + VALUE, bar, flags=flags)
+    old = project.build / "libx.so"
+    editing.edit(linked, old, search_paths=(editing.LONG_PATH,))
+    plain = editing.after("a second edit", old, project.build / "plain.so")
+    assert [*disturbed(old, plain, "x86_64").values()] == [".note.package"]
+    assert HOST.call(repaired(project, {"demo/libx.so": old}) / "demo/libx.so") == 42
+
+
+def test_an_address_is_found_from_any_distance():
+    """The search changes its needle every 64 kB, and its method for short distances."""
+    chance, codec, target = random.Random(0), Codec(b"\x7fELF\2\1"), 0x200000
+    for top in range(-12, 12):
+        for low in (0, 1, 0xFFFF, chance.randrange(1 << 16)):
+            distance, at = (top << 16) + low, chance.choice((3, chance.randrange(3, 1 << 17)))
+            lea = b"\x48\x8d\x05" + struct.pack("<i", distance)
+            data = b"\x90" * (at - 3) + lea + b"\x90" * chance.choice((0, 1 << 16))
+            code = Code(data, target - distance - at - 4, codec, 0, False)
+            uses = list(FINDERS["x86_64"](code, Span(target, target + 1)))
+            assert uses == [(code.address + at, target)]
 
 
 def test_such_a_file_can_be_repaired_again(project):

@@ -4,6 +4,7 @@ Nothing is disassembled. Each finder searches for the bytes that such an instruc
 data among the code may pass for one. That errs towards leaving something where it is.
 """
 
+import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress, count
@@ -14,7 +15,7 @@ from wheelfix.systems.linux.elf.anatomy import Span
 from wheelfix.systems.linux.elf.layout import Codec
 
 REACH = 4096  # how far apart the parts of one address are looked for
-_WINDOW = 1 << 14
+_HALF = 1 << 16  # the numbers that have one upper half
 _PAGE = 4096
 
 
@@ -45,14 +46,23 @@ class Use(NamedTuple):
 
 # Each gives every use of an address in the span, and may give some that are near it.
 Finder = Callable[[Code, Span], Iterator[Use]]
+# Each gives the offsets of a needle between two offsets.
+_Search = Callable[[bytes, bytes, int, int], Iterator[int]]
 
 
 def _signed(value: int, bits: int) -> int:
     return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
 
+def _anywhere(data: bytes, needle: bytes, start: int, end: int) -> Iterator[int]:
+    """Backwards, since that compares the first byte first, and the last is mostly 0 or 255."""
+    while (at := data.rfind(needle, start, end)) >= 0:
+        yield at
+        end = at + len(needle) - 1
+
+
 def _numbers_in(
-    code: Code, values: Span, part: Span | None = None, size: int = 4
+    code: Code, values: Span, part: Span | None = None, size: int = 4, search: _Search = _anywhere
 ) -> Iterator[tuple[int, int]]:
     """The offset and value of each number in a range. Its upper bytes are searched for."""
     start, end = part or (0, len(code.data))
@@ -60,21 +70,25 @@ def _numbers_in(
     low_bytes = 1 if width <= 512 else 2
     skew = low_bytes if code.codec.order == "<" else 0
     unpack = struct.Struct(code.codec.order + ("I" if size == 4 else "Q")).unpack_from
-    find, modulus = code.data.find, 1 << 8 * size
-    stop = min(end + size - 1, len(code.data)) - low_bytes + skew
+    modulus = 1 << 8 * size
+    stop = max(0, min(end + size - 1, len(code.data)) - low_bytes + skew)
     for top in range(first >> 8 * low_bytes, (values.end - 1 >> 8 * low_bytes) + 1):
-        needle, at = code.spell(top, size - low_bytes), start + skew - 1
-        while (at := find(needle, at + 1, max(stop, 0))) >= 0:
+        for at in search(code.data, code.spell(top, size - low_bytes), start + skew, stop):
             if (above := (unpack(code.data, at - skew)[0] - first) % modulus) < width:
                 yield at - skew, first + above
 
 
-def _distances_to(code: Code, span: Span, unit: int = 1) -> Iterator[tuple[int, int]]:
+def _distances_to(
+    code: Code, span: Span, unit: int = 1, search: _Search = _anywhere
+) -> Iterator[tuple[int, int]]:
     """Each 32-bit number that leads from its own place into the span, and the address there."""
-    for start in range(0, len(code.data), _WINDOW):
-        here = code.address + start
-        values = Span((span.start - here - _WINDOW) // unit, (span.end - here) // unit + 1)
-        for at, value in _numbers_in(code, values, Span(start, start + _WINDOW)):
+    start, end = span.start - code.address, span.end - code.address
+    least = (start - len(code.data)) // unit
+    # Numbers with the same upper half can only lead there from one stretch of the code.
+    for first in range(least - least % _HALF, end // unit + 1, _HALF):
+        values = Span(first, first + _HALF)
+        part = Span(max(0, start - values.end * unit), end - first * unit)
+        for at, value in _numbers_in(code, values, part, search=search):
             if span.holds(target := code.address + at + value * unit):
                 yield at, target
 
@@ -134,8 +148,25 @@ def _from_the_got(code: Code, span: Span, size: int) -> Iterator[tuple[int, int]
         yield at, code.got + value
 
 
+# The upper half of a short distance, behind a ModRM byte that makes it relative to %rip.
+_X86_SHORT = {
+    half: lazy_pattern(rb"(?s)%b(?<=[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]....)" % re.escape(half))
+    for half in (struct.pack("<h", top) for top in range(-8, 8))
+}
+
+
+def _after_rip(data: bytes, needle: bytes, start: int, end: int) -> Iterator[int]:
+    """Code is full of small numbers, so a pattern sorts those out before Python sees them."""
+    if needle not in _X86_SHORT:
+        yield from _anywhere(data, needle, start, end)
+        return
+    while found := _X86_SHORT[needle].search(data, start, end):
+        yield found.start()
+        start = found.start() + 1
+
+
 def _x86_64(code: Code, span: Span) -> Iterator[Use]:
-    for at, target in _distances_to(code, Span(span.start - 8, span.end)):
+    for at, target in _distances_to(code, Span(span.start - 8, span.end), search=_after_rip):
         if code.number(at - 1, 1) & 0xC7 == 5:  # relative to %rip
             yield Use(
                 code.address + at, target + 4 + _X86_IMMEDIATES.get(code.number(at - 2, 1), 0)

@@ -26,7 +26,6 @@ from wheelfix.systems.linux.elf.got import follow_dynamic
 from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.elf.layout import PF_X, PT, Layout
 from wheelfix.systems.linux.elf.proof import elf_difference
-from wheelfix.systems.linux.elf.self_reading import disturbed
 
 if TYPE_CHECKING:
     from wheelfix.systems.linux.elf.doctor import SoundPatchelf
@@ -171,6 +170,8 @@ class ElfEditor(Editor):
         return True
 
     def _spare_what_it_reads(self, edit: ElfEdit, prepared: Path, target: Path) -> None:
+        from wheelfix.systems.linux.elf.self_reading import disturbed
+
         old, new, read = edit.before.linkage, edit.linkage, dict[int, str]()
         while found := disturbed(prepared, target, edit.before.arch):
             if found.keys() <= read.keys() or edit.adds_stack_header:

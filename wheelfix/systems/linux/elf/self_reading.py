@@ -3,7 +3,7 @@
 A linker resolves such an address for good, so it cannot follow what an editor moves.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import compress, count
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from wheelfix.systems.linux.elf.layout import (
     DT,
     ET_EXEC,
     HINT_TAGS,
+    PF_W,
     PT,
     SHF_EXECINSTR,
     SHF_WRITE,
@@ -132,7 +133,8 @@ def _used(layout: Layout, arch: str, leads: Mapping[int, int], *, even_in_doubt:
         found.update(target for _, target in _fixed_pointers(layout, leads))
     if not even_in_doubt:
         found = {at for at in found if not _only_end_pointers_lead_to(layout, arch, at)}
-    for use in _uses(layout, arch, _clusters(leads)):
+    end = _end_of_linked(layout)
+    for use in _uses(layout, arch, _clusters(at for at in leads if at < end)):
         if use.target not in leads or _is_start_up_code(layout, use):
             continue
         if even_in_doubt or not _ends_an_array(layout, arch, use):
@@ -155,10 +157,24 @@ def _fixed_pointers(layout: Layout, targets: Collection[int]) -> Iterator[tuple[
                 yield at + number * step, words[number]
 
 
-def _clusters(leads: Mapping[int, int]) -> list[Span]:
+def _end_of_linked(layout: Layout) -> int:
+    """Where the segments that patchelf added begin. No code was linked with an address there.
+
+    They come after all code and data, and are writable even where nothing in them is.
+    """
+    top = max((in_memory(section).end for _, section in layout.program_sections), default=0)
+    for load in layout.loads:
+        if load.address >= top and load.flags & PF_W:
+            held = (s for _, s in layout.loaded_sections if in_memory(s).meets(in_memory(load)))
+            if not any(section.flags & SHF_WRITE for section in held):
+                return load.address
+    return 1 << 64
+
+
+def _clusters(addresses: Iterable[int]) -> list[Span]:
     """Each takes one search of the code."""
     spans: list[Span] = []
-    for address in sorted(leads):
+    for address in sorted(addresses):
         start = spans.pop().start if spans and address - spans[-1].end < REACH else address
         spans.append(Span(start, address + 1))
     return spans
@@ -169,7 +185,7 @@ def _uses(layout: Layout, arch: str, spans: list[Span]) -> Iterator[Use]:
     got = tables.get(".got", layout.tags.get(DT.PLTGOT, 0))
     if not arch.startswith("ppc"):
         got = tables.get(".got.plt", layout.tags.get(DT.PLTGOT, got))
-    for _, section in layout.program_sections:
+    for _, section in layout.program_sections if spans else ():
         if section.flags & SHF_EXECINSTR and section.type != SHT.NOBITS:
             for start in range(0, section.size, CHUNK_BYTES):
                 size = min(CHUNK_BYTES + 2 * REACH, section.size - start)
