@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support import warm
+
 COMMAND = [sys.executable, "-m", "wheelfix"]
 SCHEMA = Path(__file__).parents[2] / "wheelfix" / "report" / "schema.json"
 
@@ -36,15 +38,20 @@ def sh(*command, **options):
     return result.stdout
 
 
-def run(*arguments, env=None, cwd=None, **options):
-    result = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        env=environment(**(env or {})),
-        cwd=cwd,
-        **options,
-    )
+def run(*arguments, env=None, cwd=None, cold=False, **options):
+    """Forks a process that has imported wheelfix, unless the call bears on how a process starts.
+
+    Any variable may do that, and any option of `subprocess`.
+    """
+    words = [*map(str, arguments)]
+    command = [*COMMAND, *words]
+    if cold or env or options or not warm.can_run(words):
+        variables = environment(**(env or {}))
+        result = subprocess.run(
+            command, capture_output=True, text=True, env=variables, cwd=cwd, **options
+        )
+    else:
+        result = subprocess.CompletedProcess(command, *warm.run(words, environment(), cwd))
     assert "Traceback" not in result.stderr, result.stderr
     return result
 

@@ -69,6 +69,16 @@ class Source:
             for name in self._imported_by(node):
                 yield name, node in for_types
 
+    def imports_at_start(self):
+        """Those of `imports` that are made while the file itself is being imported."""
+        nodes = [self.tree]
+        for node in nodes:
+            yield from self._imported_by(node)
+            if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+                nodes += node.orelse
+            elif not isinstance(node, (ast.FunctionDef, ast.Lambda)):
+                nodes += ast.iter_child_nodes(node)
+
     def _imported_by(self, node):
         if isinstance(node, ast.Import):
             return [alias.name for alias in node.names]

@@ -1,0 +1,52 @@
+"""A program that imports wheelfix once, and forks a `python -m wheelfix` for each request.
+
+It never runs wheelfix itself, so that no run leaves anything for the next. warm.py is its client.
+"""
+
+import gc
+import json
+import os
+import runpy
+import socket
+import sys
+from importlib import import_module
+from pathlib import Path
+
+LONGEST_REQUEST = 100_000
+# Programs, and what only help and a terminal need: the more is imported, the slower a fork.
+_LEFT_OUT = {"__main__", "host.pip_launcher", "cli.help", "cli.progress"}
+
+
+def import_wheelfix():
+    top = Path(import_module("wheelfix").__file__).parent
+    for path in sorted(top.rglob("*.py")):
+        name = ".".join(path.relative_to(top).with_suffix("").parts)
+        if name not in _LEFT_OUT:
+            import_module(f"wheelfix.{name}".removesuffix(".__init__"))
+    gc.freeze()  # or a child's first collection would copy every page
+
+
+def serve(client):
+    """Returns only in a child, with its arguments."""
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(client, LONGEST_REQUEST, 3)
+        if not request:
+            sys.exit()
+        if not (child := os.fork()):
+            directory, output, errors = descriptors
+            os.fchdir(directory)
+            os.dup2(output, 1)
+            os.dup2(errors, 2)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        if not child:
+            return json.loads(request)
+        client.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+
+if __name__ == "__main__":
+    import_wheelfix()
+    with socket.socket(fileno=int(sys.argv[1])) as client:
+        sys.argv[1:] = serve(client)
+    sys.orig_argv[1:] = ["-m", "wheelfix", *sys.argv[1:]]
+    runpy.run_module("wheelfix", run_name="__main__", alter_sys=True)
