@@ -35,15 +35,45 @@ WITH_FOLDERS = """\
             names.sort()
             libraries += [os.path.join(folder, name) for name in names]
     # A delay-load, or LoadLibrary with a bare name, finds only what is loaded already.
-    if libraries:
-        import ctypes
+    if not libraries:
+        return
+    import ctypes
 
-        load = ctypes.WinDLL("kernel32").LoadLibraryExW
-        load.argtypes = ctypes.c_wchar_p, ctypes.c_void_p, ctypes.c_uint32
-        # The flags are for its own folder and the added ones.
-        if [path for path in libraries if not load(path, None, 0x1100)]:
-            # What it needs may yet be loaded, or it may never be used. A later search has PATH.
-            os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), *folders])
+    kernel = ctypes.WinDLL("kernel32")
+    kernel.LoadLibraryExW.argtypes = ctypes.c_wchar_p, ctypes.c_void_p, ctypes.c_uint32
+    # The flags are for its own folder and the added ones.
+    if not [path for path in libraries if not kernel.LoadLibraryExW(path, None, 0x1100)]:
+        return
+    import _winapi
+
+    # What one needs may come later, and a later search has only PATH. So the folders go on the
+    # loader's PATH, and stay last there. os.environ does not show them, and a child gets none.
+    def end_path_with(last):
+        buffer = ctypes.create_unicode_buffer(32768)
+        kernel.GetEnvironmentVariableW("PATH", buffer, 32768)
+        users = os.environ.get("PATH", "").split(";")
+        path = [each for each in buffer.value.split(";") if each in users or each not in folders]
+        os.putenv("PATH", ";".join(path + [each for each in last if each not in users]))
+
+    plain_environ, plain_create = os.environ.__class__, _winapi.CreateProcess
+
+    class LoadersEnviron(plain_environ):
+        def __setitem__(self, key, value):
+            plain_environ.__setitem__(self, key, value)
+            if key.upper() == "PATH":
+                end_path_with(folders)
+
+    def create_process(*arguments):
+        end_path_with([])
+        try:
+            return plain_create(*arguments)
+        finally:
+            end_path_with(folders)
+
+    end_path_with(folders)
+    _winapi.CreateProcess = create_process
+    if plain_environ.__name__ != "dict":
+        os.environ.__class__ = LoadersEnviron
 """
 
 # The program stays in its folder, where its DLLs are, and the installer's launcher gets its name.
