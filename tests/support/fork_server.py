@@ -23,7 +23,18 @@ def import_wheelfix():
         name = ".".join(path.relative_to(top).with_suffix("").parts)
         if name not in _LEFT_OUT:
             import_module(f"wheelfix.{name}".removesuffix(".__init__"))
-    gc.freeze()  # or a child's first collection would copy every page
+
+
+def read_its_tables():
+    """Those that ship with wheelfix, and that nearly every run would read."""
+    from wheelfix.settings.libraries import known_libraries
+    from wheelfix.settings.symbol_lists import symbol_list
+    from wheelfix.systems.linux.baselines import baselines
+
+    known_libraries().families_of([""])  # compiles the patterns
+    symbol_list("python")
+    symbol_list("glibc")
+    baselines("manylinux", "x86_64")
 
 
 def serve(client):
@@ -46,6 +57,8 @@ def serve(client):
 
 if __name__ == "__main__":
     import_wheelfix()
+    read_its_tables()
+    gc.freeze()  # or a child's first collection would copy every page
     with socket.socket(fileno=int(sys.argv[1])) as client:
         sys.argv[1:] = serve(client)
     sys.orig_argv[1:] = ["-m", "wheelfix", *sys.argv[1:]]

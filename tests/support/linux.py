@@ -1,5 +1,6 @@
 """Build real ELF files, and load them with the real loaders."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -61,6 +62,11 @@ CODE_FIRST = """SECTIONS {
 _PYTHONS_HEADERS = f"-I{sysconfig.get_path('include')}"
 _USUAL_FLAGS = {"-fPIC", _PYTHONS_HEADERS}
 _OF_THE_LINKER = ("-shared", "-Wl,", "-Xlinker", "-rpath=", "-l")
+# Flags that name no file for the linker to read.
+_SELF_CONTAINED = re.compile(
+    r"-shared|-fPIC|-Wl,-soname,[^,]*|-Wl,--\w+-new-dtags|-Xlinker|-rpath=.*"
+)
+_linked = {}
 
 
 @cache
@@ -69,6 +75,17 @@ def _compiled(compiler, language, source, flags):
     with tempfile.NamedTemporaryFile(suffix=".o") as compiled:
         sh(tool(compiler), "-c", "-x", language, "-", "-o", compiled.name, *flags, input=source)
         return Path(compiled.name).read_bytes()
+
+
+def _all_that_is_linked(flags, links):
+    """A shared library's flags and the bytes of its libraries, if nothing else bears on it."""
+    flags = tuple(str(flag) for flag in flags if flag != _PYTHONS_HEADERS)
+    if "-shared" not in flags or not all(map(_SELF_CONTAINED.fullmatch, flags)):
+        return None
+    if not all(isinstance(link, Path) for link in links):
+        return None
+    contents = tuple(link.read_bytes() for link in links)
+    return (flags, contents) if all(each.startswith(b"\x7fELF") for each in contents) else None
 
 
 @dataclass(frozen=True)
@@ -100,9 +117,20 @@ class Toolchain:
             command = [tool(self.compiler), "-x", language, "-", "-x", "none", "-o", path]
             sh(*command, *flags, *libraries, input=source)
             return path
+        code = _compiled(self.compiler, language, source, of_compiler)
+        inputs = _all_that_is_linked(flags, links)
+        key = inputs and (self.compiler, code, inputs)
+        if key in _linked:
+            path.unlink(missing_ok=True)  # as the linker does, so that a hard link keeps the old
+            path.touch(0o777)
+            path.write_bytes(_linked[key])
+            return path
         with tempfile.NamedTemporaryFile(suffix=".o") as compiled:
-            Path(compiled.name).write_bytes(_compiled(self.compiler, language, source, of_compiler))
+            Path(compiled.name).write_bytes(code)
             sh(tool(self.compiler), compiled.name, "-o", path, *flags, *libraries)
+        # A library with no SONAME is needed by its path, which the key does not hold.
+        if key and not any(bytes(link) in path.read_bytes() for link in links):
+            _linked[key] = path.read_bytes()
         return path
 
     def library(self, path, source, *links, soname=True, flags=(), versions=None, **options):

@@ -3,7 +3,9 @@
 import itertools
 import shutil
 import struct
+import tempfile
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import pefile
@@ -59,6 +61,25 @@ def load_config(flags=0, hybrid=False, arch="amd64"):
     return f"const _Alignas(8) unsigned char _load_config_used[256] = {{{items}}};"
 
 
+@cache
+def _compiled(source, arch):
+    """Most tests build the same few sources, and LLVM's programs are slow to start."""
+    flags = ["-target", f"{TARGETS[arch]}-pc-windows-msvc", "-DAPI=__declspec(dllexport)", "-c"]
+    with tempfile.TemporaryDirectory() as work:
+        code = Path(work, "code.obj")
+        sh(tool("clang"), *flags, "-x", "c", "-", "-o", code, input=source)
+        return code.read_bytes()
+
+
+@cache
+def _import_library(name, exports, arch):
+    with tempfile.TemporaryDirectory() as work:
+        text, library = Path(work, "stub.def"), Path(work, "stub.lib")
+        text.write_text("\n".join([f"LIBRARY {name}", "EXPORTS", *exports]))
+        sh(tool("lld-link"), f"/def:{text}", f"/machine:{_MACHINES[arch]}", f"/out:{library}")
+        return library.read_bytes()
+
+
 class Build:
     """Links in `work`. DLLs go to `libs`, which is on no search path, unless told otherwise."""
 
@@ -71,12 +92,8 @@ class Build:
 
     def stub(self, name, *exports):
         """An import library, for a DLL that is not at hand."""
-        number = next(self._numbers)
-        (text := self.work / f"{number}.def").write_text(
-            "\n".join([f"LIBRARY {name}", "EXPORTS", *exports])
-        )
-        library = self.work / f"{number}.lib"
-        sh(tool("lld-link"), f"/def:{text}", f"/machine:{_MACHINES[self.arch]}", f"/out:{library}")
+        library = self.work / f"{next(self._numbers)}.lib"
+        library.write_bytes(_import_library(name, exports, self.arch))
         return library
 
     @property
@@ -87,9 +104,7 @@ class Build:
         """A DLL or, by its suffix, a program that begins at start(). Gives its import library."""
         number = next(self._numbers)
         code, library = self.work / f"{number}.obj", self.work / f"{number}.lib"
-        target = f"{TARGETS[self.arch]}-pc-windows-msvc"
-        compiling = [tool("clang"), "-target", target, "-DAPI=__declspec(dllexport)", "-c"]
-        sh(*compiling, "-x", "c", "-", "-o", code, input=source)
+        code.write_bytes(_compiled(source, self.arch))
         is_program = path.suffix == ".exe"
         kind = ["/entry:start", "/subsystem:console"] if is_program else ["/dll", "/noentry"]
         path.parent.mkdir(parents=True, exist_ok=True)
