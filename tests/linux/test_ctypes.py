@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.cli import check, repair, report
-from tests.support.linux import MUSL, library, returns
+from tests.support.linux import MUSL, OPENS_A_COMPUTED_NAME, library, returns
 
 RULE = "dlopen-library"
 VALUE = "import demo; print(demo.lib.foo())"
@@ -72,16 +72,20 @@ def test_a_library_that_the_wheel_holds_out_of_reach(project):
     assert project.install(result).prints(VALUE) == "42"
 
 
-def test_the_preloader_lends_the_name_under_musl(project):
+@pytest.mark.parametrize("has_an_opener", [False, True])
+def test_under_musl_the_preloader_lends_the_name_only_for_a_binary(project, has_an_opener):
     MUSL.library(project.libs / "libfoo.so.1", returns("foo", 42))
-    wheel = pure(project, "lib = ctypes.CDLL('libfoo.so')")
+    source = OPENS_A_COMPUTED_NAME if has_an_opener else returns("value", 1)
+    files = {
+        "demo/__init__.py": "import ctypes\nlib = ctypes.CDLL('libfoo.so')",
+        "demo/core.so": project.module(source, toolchain=MUSL),
+    }
     options = ["--lib-path", project.libs, "--plat", "musllinux_1_2_x86_64"]
-    copies = (
-        project.unpack(repair(wheel, "--include", "libfoo.so.1", *options).output) / "demo.libs"
-    )
+    outcome = repair(project.wheel(files), "--include", "libfoo.so.1", *options)
+    preloader = project.unpack(outcome.output) / "demo.libs/load-libfoo.so"
     project.delete_build()
-    assert MUSL.call(copies / "libfoo.so.1", "libfoo.so", function="foo") != 42
-    assert MUSL.call(copies / "load-libfoo.so", "libfoo.so", function="foo") == 42
+    assert MUSL.call(preloader, function="foo") == 42
+    assert (MUSL.call(preloader, "libfoo.so", function="foo") == 42) is has_an_opener
 
 
 def test_a_real_library_brings_its_data(project):

@@ -1,9 +1,11 @@
 """Plugins and data of a library that is copied into a macOS wheel."""
 
+import subprocess
 import sys
 
 from tests.support import macho, macho_verify
 from tests.support.cli import repair, sh
+from tests.support.linux import returns
 from tests.support.magma import ARM, installed, module
 from tests.support.resources import data_folder
 
@@ -48,3 +50,18 @@ def test_each_slice_reads_the_private_name_and_is_signed_again(project):
         data = macho.slice_bytes(top / ".dylibs/libfoo.dylib", arch)
         assert f"{private}\0".encode() in data and b"FOO_PLUGINS" not in data
         assert macho_verify.acceptable(arch, macho_verify.verdict(data))
+
+
+def test_ctypes_is_given_the_path_of_an_included_library(project):
+    foo = macho.dylib(project.libs / "libfoo.dylib", returns("foo", 42))
+    source = "import ctypes\nctypes.CDLL('libfoo.dylib')\n"
+    wheel = project.wheel(
+        {"demo/__init__.py": source, "demo/core.so": module(project, foo, uses="foo")}, platform=ARM
+    )
+    outcome = repair(wheel, "--include", foo.name, "-l", project.libs, "--strict")
+    top = project.unpack(outcome.output)
+    # This machine's loader refuses the file, and says which it was given.
+    tried = subprocess.run(
+        [sys.executable, "-c", "import demo"], cwd=top, capture_output=True, text=True
+    )
+    assert f"{top}/demo/.dylibs/libfoo.dylib: invalid ELF header" in tried.stderr

@@ -18,6 +18,7 @@ PATH = "/site/demo/__init__.py"
 HOOK = Hook(
     (Setting(("FOO_DATA",), "/site/demo.libs/it's é", ("W7K2DATA",), True, ("~/.foo",)),),
     ("/site/demo.libs/load-libfoo.so",),
+    redirects=(("libfoo.so", "/site/demo.libs/load-libfoo.so"),),
 )
 HEADS = ["", "#!/usr/bin/env python\n", "# é\n\n", "\n\x0c\n"]
 DOCSTRINGS = ["", '"""é\n\nfrom x import y\n"""', "r'a' 'b'", '("a"\n  "b")', "u'a'"]
@@ -82,7 +83,7 @@ def test_it_suits_old_pythons_and_leaves_no_name_behind(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("folders", [(), ("/site/demo.libs",)])
 def test_it_depends_on_no_name_that_the_package_could_bind(folders):
-    extras = Extras(AFTER_SETTINGS, WITH_FOLDERS, "_demo.collect")
+    extras = Extras(AFTER_SETTINGS, WITH_FOLDERS, "_demo.collect", uses_cffi=True)
     hooked = with_hook(b"", PATH, HOOK._replace(folders=folders), extras)
     tables, names = symtable.symtable(hooked.decode(), PATH, "exec").get_children(), set()
     for table in tables:
@@ -134,11 +135,11 @@ def test_what_source_does_with_a_variable(code, usage):
         assert renamed == (code.replace("A_B", "X1B") if usage is Usage.PLAIN else code)
 
 
-def test_a_later_hook_joins_the_earlier_one():
-    more = Hook((Setting(("BAR",), "/site/bar"),))
+def test_a_later_hook_replaces_the_earlier_one():
+    more = HOOK.joined(Hook((Setting(("BAR",), "/site/bar"),)))
     hooked = with_hook(with_hook(b"x = 1\n", PATH, HOOK), PATH, more)
     assert hooked.count(b"wheelfix: begin") == 1
-    assert read_hook(hooked, PATH) == Hook((*more.settings, *HOOK.settings), HOOK.loads)
+    assert read_hook(hooked, PATH) == more != HOOK
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,10 @@ def test_ctypes_with_a_bare_name(build, path):
     result = build.repair(wheel, "--include", build.libs / "Dep.dll").output
     assert build.prints(result, code) == "42"
     assert not cli.check(result).findings
+    build.dll("dep.dll", 7, into=build.home / "theirs")
+    theirs = wine.spelt(build.home / "theirs/dep.dll")
+    code = f"import ctypes; theirs = ctypes.CDLL({theirs!r}); {code}; print(theirs.g())"
+    assert build.prints(result, code).split() == ["42", "7"]
 
 
 def test_ship_sets_a_variable_and_serves_the_plugins(build):

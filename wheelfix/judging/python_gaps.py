@@ -39,9 +39,9 @@ class _Gaps:
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context = context
         self._included = [name.rpartition("/")[2] for name in graph.included]
-        self._preloaded = {
-            path for hook in context.contents.hooks().values() for path in hook.loads
-        }
+        self._preloaded = context.contents.hooked_libraries()
+        hooks = context.contents.hooks().values()
+        self._redirected = {name for hook in hooks for name, _ in hook.redirects}
         # A publisher has had their say, and what this machine has does not bear on that.
         is_portable = context.platform.is_portable(context.contents.platforms)
         self._is_finished = is_portable and any(context.files.own)
@@ -67,7 +67,9 @@ class _Gaps:
 
     def _is_met(self, call: Call) -> bool:
         context, name = self._context, file_name(self._context, call)
-        if context.preloader_path(name) in self._preloaded or context.is_excluded(name):
+        if context.preloader_path(name) in self._preloaded or name in self._redirected:
+            return True
+        if context.is_excluded(name):
             return True
         if not context.loader.has_search_paths and self._is_held(name):
             return self._is_in_an_added_folder(name)

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from wheelfix.judging.hook_sites import Sites, launchers_hook, site_for_source, sites_for
 from wheelfix.judging.rule import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Fix, Launch, Preload, Rename, Rewrite, ShipFiles
-from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.graph import Graph, Location
 from wheelfix.model.resources import Shipment
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.own_names import why_it_keeps_its_name
+from wheelfix.resolving.own_names import may_get_a_hash
 
 
 def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> list[Fix]:
@@ -43,20 +42,14 @@ def _own_readers(context: Context, graph: Graph, shipment: Shipment) -> Iterator
         return
     links = grouped((k for k in graph.shipped_links if not k.opened), lambda link: link.meant)
     above = reachable(readers, lambda library: (link.user for link in links.get(library, ())))
-    loaded_by_path = {path for hook in context.contents.hooks().values() for path in hook.loads}
+    loaded_by_path = context.contents.hooked_libraries()
     for library in graph.shipped:
         if library not in above or library not in links or library.location is Location.COPY:
             continue
         if context.naming.original_names(library.file_name)[-1] != library.file_name:
             yield Rename(library, is_only_linked=library.path not in loaded_by_path)
-        elif _may_get_a_hash(context, library):
+        elif may_get_a_hash(context, library):
             yield Rename(library)
-
-
-def _may_get_a_hash(context: Context, library: SharedObject) -> bool:
-    if library.image.role is not Role.LIBRARY or not context.loader.has_search_paths:
-        return False
-    return not why_it_keeps_its_name(context, library)
 
 
 def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:

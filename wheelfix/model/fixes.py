@@ -77,6 +77,13 @@ class Preload(Fix):
         self.search_path = search_path  # for a library that stays outside the package
 
 
+class Redirect(Fix):
+    """The hook at `site` gives the library to its own package's calls for the name."""
+
+    def __init__(self, name: str, library: Mapped, site: str) -> None:
+        self.name, self.library, self.site = name, library, site
+
+
 class RenewHook(Fix):
     """The hook in each source file of `sites` is in the present format."""
 

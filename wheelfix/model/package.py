@@ -220,10 +220,19 @@ class Contents:
             assert member.python
             yield from ((member, call) for call in member.python.calls)
 
+    @property
+    def uses_cffi(self) -> bool:
+        """Whether its Python source opens a library with a function called dlopen."""
+        return any(member.python and member.python.calls_dlopen for member in self.sources)
+
     def hooks(self) -> dict[str, Hook]:
         """By the path of the file that holds each."""
         found = {member.path: member.python.hook for member in self.sources if member.python}
         return {path: hook for path, hook in found.items() if hook != Hook()}
+
+    def hooked_libraries(self) -> set[str]:
+        """The paths by which its hooks open libraries."""
+        return {path for hook in self.hooks().values() for path in hook.libraries}
 
     def settings(self) -> list[Setting]:
         """Those of all its hooks, each once."""

@@ -67,7 +67,14 @@ class Hook(NamedTuple):
     settings: tuple[Setting, ...] = ()
     loads: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()  # for the loader to search, where a file has no search path
+    # Each name that the package gives to ctypes or cffi, and the path that is opened instead.
+    redirects: tuple[tuple[str, str], ...] = ()
     is_outdated: bool = False  # it was read in the first format
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """Those that it loads or redirects to, each once."""
+        return tuple(dict.fromkeys((*self.loads, *(path for _, path in self.redirects))))
 
     def joined(self, later: "Hook") -> "Hook":
         settings = {setting.variables: setting for setting in (*self.settings, *later.settings)}
@@ -75,6 +82,7 @@ class Hook(NamedTuple):
             tuple(sorted(settings.values())),
             tuple(sorted({*self.loads, *later.loads})),
             tuple(sorted({*self.folders, *later.folders})),
+            tuple(sorted(dict((*self.redirects, *later.redirects)).items())),
         )
 
 
@@ -94,3 +102,4 @@ class PythonSource(NamedTuple):
     hook: Hook = Hook()
     is_shared: bool = False  # a namespace's __init__.py, which other projects install too
     steering: Steering = Steering()
+    calls_dlopen: bool = False  # as cffi's users do

@@ -62,6 +62,7 @@ def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) ->
         deeds = [f"sets {each.variables[0]} for this wheel" for each in hook.settings]
         deeds += [f"adds {context.display(folder)}" for folder in hook.folders]
         deeds += [f"loads {posixpath.basename(path)}" for path in hook.loads]
+        deeds += [f"gives this wheel its own {name}" for name, _ in hook.redirects]
         purposes.append(f"has an import hook that {', '.join(deeds) or 'is up to date'}")
     return " and ".join(purposes)
 
@@ -80,7 +81,12 @@ def _edited(
         return source
     if member.path == launchers_hook(contents):
         source = system.entry_point_launcher.encode()
-    extras = Extras(system.hook_after_settings, system.hook_with_folders, collector(contents))
+    extras = Extras(
+        system.hook_after_settings,
+        system.hook_with_folders,
+        collector(contents),
+        contents.uses_cffi,
+    )
     try:
         return with_hook(source, member.path, hook, extras, context.options.custom_patch)
     except (SyntaxError, ValueError, TokenError) as error:

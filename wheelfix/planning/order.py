@@ -2,7 +2,17 @@
 
 from collections.abc import Iterable
 
-from wheelfix.model.fixes import AddSearchPaths, Bind, Fix, Preload, Retag, Ship, ShipFiles, Symlink
+from wheelfix.model.fixes import (
+    AddSearchPaths,
+    Bind,
+    Fix,
+    Preload,
+    Redirect,
+    Retag,
+    Ship,
+    ShipFiles,
+    Symlink,
+)
 from wheelfix.model.graph import Graph
 
 
@@ -23,6 +33,8 @@ def in_canonical_order(fixes: Iterable[Fix], graph: Graph) -> list[Fix]:
             return fix.shipment.setting
         if isinstance(fix, Preload):
             return fix.name, fix.sites
+        if isinstance(fix, Redirect):
+            return fix.name, fix.site
         if isinstance(fix, AddSearchPaths):
             return fix.holder.path, fix.directories
         if isinstance(fix, Symlink):

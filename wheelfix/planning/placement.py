@@ -7,12 +7,13 @@ from functools import cached_property
 
 from wheelfix.errors import UnfixableError
 from wheelfix.judging.hook_sites import outermost_init, programs_directory
-from wheelfix.model.fixes import Bind, Fix, Launch, Rename, Ship, ShipFiles, Symlink
+from wheelfix.model.closure import reachable
+from wheelfix.model.fixes import Bind, Fix, Launch, Redirect, Rename, Ship, ShipFiles, Symlink
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.names import normalise_project, with_hash
 from wheelfix.planning.fingerprints import Fingerprints
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.mentions import is_sibling
+from wheelfix.resolving.mentions import is_sibling, names_exactly
 from wheelfix.resolving.own_names import (
     can_be_needed_by_path,
     has_a_sure_namesake,
@@ -35,6 +36,9 @@ class Placement:
             if (library := link.meant) and library.shipped and not link.opened:
                 self._below.setdefault(link.user, []).append((link.name, library))
         self._linked = {library for below in self._below.values() for _, library in below}
+        redirected = {fix.library.binary for fix in fixes if isinstance(fix, Redirect)}
+        # Python opens these by path, so they can be hashed where a forwarder can have the name.
+        self._redirected = redirected if context.system.makes_stand_ins else set()
         self._private_names = _private_names(fixes)
         self._fingerprints = Fingerprints(self._below, self._digest)
         self._taken: dict[str, SharedObject] = {}
@@ -60,9 +64,9 @@ class Placement:
 
     def _note(self, fix: Fix) -> None:
         if isinstance(fix, Ship):
-            name = posixpath.basename(fix.library.path)
-            if not self._replaces_the_systems(name, fix.library.binary):
-                self._kept_names[fix.library.binary.path] = name
+            name, copy = posixpath.basename(fix.library.path), fix.library.binary
+            if copy not in self._redirected and not self._replaces_the_systems(name, copy):
+                self._kept_names[copy.path] = name
         elif isinstance(fix, ShipFiles):
             self._note_plugins(fix)
         elif isinstance(fix, Launch):
@@ -114,17 +118,33 @@ class Placement:
             return
         if not self._can_be_forwarded(link, copy):
             self._kept_names.setdefault(copy.path, posixpath.basename(link.name))
-        # RTLD_NOLOAD finds it only by its SONAME. By that, Python would find the copy too.
-        elif not self._context.has_role(link.name, LibraryRole.USED_BY_PYTHON):
+        elif self._may_be_looked_up(link):
             self._kept_sonames.add(copy.path)
 
+    def _may_be_looked_up(self, link: Link) -> bool:
+        """RTLD_NOLOAD finds a copy only by its SONAME, by which other packages find it too."""
+        context, user = self._context, link.user
+        if context.has_role(link.name, LibraryRole.USED_BY_PYTHON):
+            return False
+        is_named = names_exactly(user, link.name) or context.mentions.may_name(user, link.name)
+        return is_named and context.system.may_look_up_loaded(context, user)
+
     def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
-        """One that is also linked is hashed if it can be, and a forwarder has its name."""
-        if copy not in self._linked or not self._context.loader.dlopen_uses_callers_paths:
+        """One that an import loads is hashed if it can be, and a forwarder has its name."""
+        context = self._context
+        if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:
+            return False
+        if copy in self._redirected:
+            return True
+        if copy not in self._linked or link.name in context.options.include:
             return False
         is_another_sibling = is_sibling(link.user, link.name) and copy is not link.user
-        is_stated = link.name in (*self._context.options.include, *link.user.image.filtees)
-        return not is_another_sibling and not is_stated
+        return not is_another_sibling or copy in self._loaded_on_import
+
+    @cached_property
+    def _loaded_on_import(self) -> set[SharedObject]:
+        starts = (*self._context.files.own, *self._redirected)
+        return reachable(starts, lambda user: (each for _, each in self._below.get(user, ())))
 
     def _make_way_for_a_launcher(self, program: SharedObject) -> None:
         name = self._context.naming.launched_name(program.file_name)

@@ -106,8 +106,12 @@ def _plan_binaries(
     removed.update(outdated_bytecode(contents, list(files.values())))
     removed -= {file.member.name for file in (*launchers, *files.values())}
     revision = Revision(links=tuple(_symlinks(contents, fixes)), removed=frozenset(removed))
-    edits = with_private_variables(contents, plan.edits, fixes)
-    return plan._replace(edits=edits, files=(*files.values(), *launchers), revision=revision)
+    edits = [edit for edit in plan.edits if edit.member.path not in files]
+    return plan._replace(
+        edits=with_private_variables(contents, edits, fixes),
+        files=(*files.values(), *launchers),
+        revision=revision,
+    )
 
 
 def _launchers(

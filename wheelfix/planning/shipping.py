@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.model.binary import Linkage
-from wheelfix.model.fixes import Fix, Launch, Preload, RenewHook, ShipFiles
-from wheelfix.model.graph import Location
+from wheelfix.model.fixes import Fix, Launch, Preload, Redirect, RenewHook, ShipFiles
+from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Edit, GeneratedFile
 from wheelfix.model.resources import Overwrite
@@ -23,6 +23,11 @@ def shipped_files(
     """Data, the libraries that only load another, and the source files that get a hook."""
     context, hooks = drafts.context, dict(systems_hooks)
     renames: dict[str, dict[str, str]] = {}
+    # These come first, since a preloader of the same name must take the place of theirs.
+    for redirect in (fix for fix in fixes if isinstance(fix, Redirect)):
+        yield from _redirect_files(drafts, redirect)
+        hook = _redirect_hook(drafts, redirect)
+        hooks[redirect.site] = hooks.get(redirect.site, Hook()).joined(hook)
     for fix in fixes:
         if isinstance(fix, ShipFiles):
             yield from _data_and_aliases(drafts, fix)
@@ -85,6 +90,33 @@ def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]
             yield forwarder(drafts, path, copy_path, plugin.binary.image)
 
 
+def _place_of(drafts: Drafts, library: SharedObject) -> str:
+    if library.location is Location.COPY:
+        return drafts.placement.copy_path(library, f"{drafts.context.contents.site_packages}/.")
+    return drafts.placement.final_path(library)
+
+
+def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
+    """Through a preloader, the hook's path stays true when the library is renamed or swapped."""
+    names = (fix.name, posixpath.basename(fix.library.path))
+    if not drafts.context.system.makes_stand_ins:
+        path = _place_of(drafts, fix.library.binary)
+        return Hook(redirects=tuple((name, path) for name in names))
+    path = drafts.context.preloader_path(fix.name)
+    return Hook(loads=(path,), redirects=tuple((name, path) for name in names))
+
+
+def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
+    context, library = drafts.context, fix.library.binary
+    if not context.system.makes_stand_ins:
+        return
+    path = _place_of(drafts, library)
+    yield forwarder(drafts, context.preloader_path(fix.name), path, library.image)
+    included = f"{posixpath.dirname(path)}/{posixpath.basename(fix.library.path)}"
+    if library.location is Location.COPY and included != path:
+        yield forwarder(drafts, included, path, library.image)
+
+
 def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
     """A library answers to a name only once it has been needed by that name, not by its path."""
     context, library = drafts.context, fix.library
@@ -93,10 +125,7 @@ def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
         linkage = Linkage(None, (fix.name,), (fix.search_path,))
         yield empty_library(drafts, preloader, linkage, library.image)
         return
-    if library.location is Location.COPY:
-        path = drafts.placement.copy_path(library, preloader)
-    else:
-        path = drafts.placement.final_path(library)
+    path = _place_of(drafts, library)
     if posixpath.basename(path) != fix.name:
         alias = f"{posixpath.dirname(preloader)}/{fix.name}"
         yield forwarder(drafts, alias, path, library.image)

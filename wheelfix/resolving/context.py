@@ -3,10 +3,12 @@
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import field
 from functools import cached_property
 
 from wheelfix.host.paths import real_path, slashed
+from wheelfix.host.source import BytesSource, Source, open_source
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
 from wheelfix.model.mentions import MentionIndex
@@ -197,6 +199,12 @@ class Context:
             )
             for inside, top in ((True, contents.site_packages), (False, library_directory))
         }
+
+    def open(self, binary: SharedObject) -> AbstractContextManager[Source]:
+        """The bytes of a binary that is in the package or on this machine."""
+        if binary.location is Location.PACKAGE and self.contents.read_member:
+            return nullcontext(BytesSource(self.contents.read_member(binary.member)))
+        return open_source(binary.path)
 
     def preloader_path(self, name: str) -> str:
         """That of the library which the hook loads, so that another answers to a name."""

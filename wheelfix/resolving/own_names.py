@@ -79,6 +79,14 @@ def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
     return ""
 
 
+def may_get_a_hash(context: Context, library: SharedObject) -> bool:
+    """Whether a library of the package has no hash in its name, and can be given one."""
+    if library.image.role is not Role.LIBRARY or not context.loader.has_search_paths:
+        return False
+    is_plain = context.naming.original_names(library.file_name)[-1] == library.file_name
+    return is_plain and not why_it_keeps_its_name(context, library)
+
+
 def can_be_needed_by_path(context: Context, library: SharedObject) -> bool:
     """A loader looks for the file of a symbol version by its name as written, and finds none."""
     has_versions = any(any(versions) for versions in library.image.exports.values())

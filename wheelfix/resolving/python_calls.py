@@ -76,8 +76,8 @@ def openings(context: Context, included: Mapping[str, Mapped | None]) -> Iterato
             and may_mean(asked := file_name(context, call), name)
         ]
         yield from named
-        # With no binary to open it either, it is for a call that works its name out.
-        if not named and not any(binary.image.calls_dlopen for binary in context.files.own):
+        # A call that works its name out may be for it too, or else a binary opens it.
+        if named or not any(binary.image.calls_dlopen for binary in context.files.own):
             for source, call in context.contents.calls():
                 if call.asking is Asking.COMPUTED and not _only_asks_the_system(source):
                     yield Opening(source, name, found)

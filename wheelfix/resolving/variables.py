@@ -6,13 +6,11 @@ would lead every other copy of the library to this wheel's files too.
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from itertools import count
 from string import ascii_uppercase, digits
 from typing import NamedTuple
 
 from wheelfix.archives.wheel.python_variables import Usage, usage_of
-from wheelfix.host.source import BytesSource, Source, open_source
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member
@@ -42,6 +40,7 @@ class Renamer:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._found: dict[tuple[SharedObject, str], list[NameString]] = {}
+        self._has: dict[tuple[SharedObject, str], bool] = {}
         self._chosen = {each.variables: each.private for each in context.contents.settings()}
 
     def rename(
@@ -100,8 +99,10 @@ class Renamer:
             yield from self.likely_readers(name, own if _is_a_plain_word(name) else binaries)
 
     def _has_name(self, binary: SharedObject, name: str) -> bool:
-        with self._open(binary) as source:
-            return has_name(source, binary.image.arch, name)
+        if (binary, name) not in self._has:
+            with self._context.open(binary) as source:
+                self._has[binary, name] = has_name(source, binary.image.arch, name)
+        return self._has[binary, name]
 
     def _is_served(self, binary: SharedObject) -> bool:
         """One that no hook can run before must go on reading the user's variable."""
@@ -134,28 +135,20 @@ class Renamer:
 
     def _strings(self, binary: SharedObject, name: str) -> list[NameString]:
         if (binary, name) not in self._found:
-            with self._open(binary) as source:
+            with self._context.open(binary) as source:
                 self._found[binary, name] = find_name(source, binary.image.arch, name)
         return self._found[binary, name]
-
-    def _open(self, binary: SharedObject) -> AbstractContextManager[Source]:
-        if binary.location is Location.COPY:
-            return open_source(binary.path)
-        return nullcontext(BytesSource(self._read(binary.member)))
-
-    def _read(self, member: Member) -> bytes:
-        assert self._context.contents.read_member
-        return self._context.contents.read_member(member)
 
     def _sources(self, setting: Setting) -> tuple[list[Member], list[str]]:
         """The Python files whose reads can be renamed, and the names of those that are unclear."""
         from wheelfix.archives.wheel.hook import split_hook
 
         contents, plain, unclear = self._context.contents, [], []
+        assert contents.read_member
         for path, member in sorted(contents.members.items()):
             if not path.endswith(".py") or not contents.in_site_packages(path):
                 continue
-            source = self._read(member)
+            source = contents.read_member(member)
             if member.python and member.python.hook.settings:
                 _, source = split_hook(source, path)
             usages = {usage_of(name, source) for name in setting.renames}

@@ -11,6 +11,12 @@ from wheelfix.judging.advice import glob_option, option
 from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.judging.outsiders import stranded
 from wheelfix.judging.python_gaps import unmet_calls
+from wheelfix.judging.python_openings import (
+    is_served,
+    opening_fixes,
+    preloaded_openings,
+    why_not_redirected,
+)
 from wheelfix.judging.reaching import reach_fixes, reach_remedy
 from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.binary import Role
@@ -31,7 +37,7 @@ from wheelfix.resolving.added_paths import in_added_paths
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import Lookup
 from wheelfix.resolving.mentions import as_a_library, is_sibling, names_exactly
-from wheelfix.resolving.python_calls import openings
+from wheelfix.resolving.python_calls import Opening, openings
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import LibraryRole
 
@@ -186,19 +192,39 @@ def included_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
 def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
     if not context.loader.has_search_paths:
         return  # its system has a check of its own
-    contents = context.contents
-    hooks = contents.hooks()
-    for source, name, found in openings(context, graph.included):
-        site = site_for_source(contents, source)
-        if context.preloader_path(name) in hooks.get(site, Hook()).loads:
+    for opening in openings(context, graph.included):
+        if is_served(context, opening):
             continue
+        source, name, _ = opening
         problem = f"opens {name} by a name that does not lead into the wheel"
-        if context.system.makes_stand_ins:
-            remedy, fix = "`wheelfix repair` loads it first.", Preload(name, found.binary, (site,))
-            yield RULE.error(source.name, problem, remedy, fix, subject=name, requested=True)
+        if fixes := opening_fixes(context, graph, opening):
+            remedy = "`wheelfix repair` leads the call to the wheel's."
+            yield RULE.error(source.name, problem, remedy, *fixes, subject=name, requested=True)
+            if isinstance(fixes[0], Preload):
+                yield _shared_name(context, graph, opening)
         else:
-            remedy = f"Open it by its path in {context.display(context.copies_directory(True))}."
-            yield RULE.warning(source.name, problem, remedy, subject=name)
+            yield RULE.warning(source.name, problem, _by_its_path(context), subject=name)
+
+
+@RULE.check(topics.DLOPEN)
+def preloaded_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    for opening in preloaded_openings(context, graph):
+        yield _shared_name(context, graph, opening)
+
+
+def _shared_name(context: Context, graph: Graph, opening: Opening) -> Proposal:
+    source, name, _ = opening
+    problem = f"opens {name} by a name that it shares with every other package in the process"
+    if reason := why_not_redirected(context, graph, opening):
+        problem += f", since {reason}"
+        return RULE.warning(source.name, problem, _by_its_path(context), subject=name)
+    remedy = "`wheelfix repair` gives the library to this wheel's calls alone."
+    fixes = opening_fixes(context, graph, opening)
+    return RULE.warning(source.name, problem, remedy, *fixes, subject=name)
+
+
+def _by_its_path(context: Context) -> str:
+    return f"Open it by its path in {context.display(context.copies_directory(True))}."
 
 
 @RULE.check(topics.PACKAGE)

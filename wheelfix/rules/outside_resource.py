@@ -171,7 +171,7 @@ def hooks(context: Context, graph: Graph) -> Iterator[Proposal]:
     """What a hook leads to must be there."""
     contents = context.contents
     for site, hook in contents.hooks().items():
-        for path in (*(setting.path for setting in hook.settings), *hook.loads):
+        for path in (*(setting.path for setting in hook.settings), *hook.libraries):
             if not _holds(context, path) and not context.installation.is_promised(path):
                 problem = f"has an import hook for {context.display(path)}, which is not there"
                 remedy = "Repair the original wheel again."

@@ -112,6 +112,10 @@ class System(ABC):
         """Only where it `makes_stand_ins`."""
         raise NotImplementedError
 
+    def may_look_up_loaded(self, context: Context, binary: SharedObject) -> bool:
+        """Whether the binary may ask for a library only if that is loaded, as with RTLD_NOLOAD."""
+        return True
+
     @abstractmethod
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
         """One that is ready for these edits. Raises ToolError or UnfixableError."""

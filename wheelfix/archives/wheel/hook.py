@@ -27,7 +27,7 @@ _BLANKS = lazy_pattern(rb"\A(?:[ \t\f]|\\(?:\r\n|\r|\n))+")
 # have bound its name to something else.
 _START = """\
 # wheelfix: begin (format 2). This leads the wheel's libraries to the files shipped with them.
-def _wheelfix_hook(settings, libraries{more}):
+def _wheelfix_hook({parameters}):
     import os
 
     here = os.path.dirname(os.path.abspath(__file__))
@@ -85,6 +85,53 @@ _COLLECTS = """\
         import {module}
 
 """
+_REDIRECTS = """\
+    # A process has one library of each name, so this package opens its own by their paths.
+    import ctypes
+    import functools
+    import sys
+
+    packages = ctypes.__dict__.setdefault("_wheelfix_redirects", {})
+    paths = {name: os.path.normpath(os.path.join(here, path)) for name, path in redirects.items()}
+    start = __file__.rpartition("__init__.")[0] or __file__
+    packages[start] = {name: path for name, path in paths.items() if os.path.exists(path)}
+
+    def path_for(name, frame):
+        text = name.decode("latin-1") if name.__class__ is b"".__class__ else "%s" % (name,)
+        text = text.lower() if os.name == "nt" else text
+        while frame:
+            for start, paths in packages.copy().items():
+                if text in paths and (frame.f_globals.get("__file__") or "").startswith(start):
+                    return paths[text]
+            # A helper acts for its caller, but a module that is being imported acts for itself.
+            frame = frame.f_back if frame.f_code.co_name != "<module>" else None
+        return name
+
+    if "_wheelfix" not in ctypes.CDLL.__init__.__dict__:
+        ctypes_opens = ctypes.CDLL.__init__
+
+        @functools.wraps(ctypes_opens)
+        def for_ctypes(self, name, *more, **options):
+            ctypes_opens(self, path_for(name, sys._getframe().f_back), *more, **options)
+
+        for_ctypes._wheelfix, ctypes.CDLL.__init__ = True, for_ctypes
+"""
+_REDIRECTS_CFFI = """\
+
+    import builtins
+    import contextlib
+
+    with contextlib.suppress(builtins.ImportError):
+        import _cffi_backend
+
+        if _cffi_backend.load_library.__name__ != "for_cffi":
+            cffi_opens = _cffi_backend.load_library
+
+            def for_cffi(name, *more):
+                return cffi_opens(path_for(name, sys._getframe().f_back), *more)
+
+            _cffi_backend.load_library = for_cffi
+"""
 _LOADS = """\
     for path in libraries:
         if os.path.exists(os.path.join(here, path)):
@@ -109,6 +156,7 @@ class Extras(NamedTuple):
     after_settings: str = ""  # code for the variables that are named in `changed`
     with_folders: str = ""  # code that adds `folders` to the search, and then loads `libraries`
     collector: str = ""  # the module that makes PyInstaller collect the shipped files
+    uses_cffi: bool = False
 
 
 _NO_EXTRAS = Extras()
@@ -131,7 +179,9 @@ def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
     return Hook(), source
 
 
-def _hook_from(here: str, settings: Any, loads: Any, folders: Any = ()) -> Hook:
+def _hook_from(
+    here: str, settings: Any, loads: Any, folders: Any = (), redirects: Any = ()
+) -> Hook:
     def installed(relative: str) -> str:
         return posixpath.normpath(posixpath.join(here, relative))
 
@@ -149,6 +199,7 @@ def _hook_from(here: str, settings: Any, loads: Any, folders: Any = ()) -> Hook:
         tuple(setting(*each) for each in settings),
         tuple(map(installed, loads)),
         tuple(map(installed, folders)),
+        tuple((str(name), installed(path)) for name, path in dict(redirects).items()),
     )
 
 
@@ -159,11 +210,11 @@ def _texts(items: Sequence[object]) -> tuple[str, ...]:
 def with_hook(
     source: bytes, path: str, hook: Hook, extras: Extras = _NO_EXTRAS, at_marker: bool = False
 ) -> bytes:
-    """The source with one hook, which also does what an earlier one did.
+    """The source with this hook, in place of any that it had.
 
     Raises SyntaxError, ValueError or tokenize.TokenError where its start is not Python.
     """
-    earlier, body = split_hook(source, path)
+    _, body = split_hook(source, path)
     mark = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""
     first_line_end = re.search(rb"\r\n|\r|\n", body)
     newline = first_line_end[0] if first_line_end else b"\n"
@@ -172,7 +223,7 @@ def with_hook(
     before, after = body[:at], body[at:]
     if before and not before.endswith((b"\n", b"\r")):
         before, after = before + newline, _BLANKS.sub(b"", after)
-    text = _text(earlier.joined(hook), path, extras)
+    text = _text(hook, path, extras)
     return mark + before + text.encode().replace(b"\n", newline) + after
 
 
@@ -180,18 +231,25 @@ def _text(hook: Hook, path: str, extras: Extras) -> str:
     here = posixpath.dirname(path)
     settings = [_literal(setting, here) for setting in hook.settings]
     loads = [posixpath.relpath(library, here) for library in hook.loads]
-    arguments: list[object] = [settings, loads]
-    parts = [_START.format(more=", folders" if hook.folders else "")]
+    arguments: dict[str, object] = {"settings": settings, "libraries": loads}
+    if hook.folders or hook.redirects:
+        arguments["folders"] = [posixpath.relpath(folder, here) for folder in hook.folders]
+    if hook.redirects:
+        arguments["redirects"] = {name: posixpath.relpath(to, here) for name, to in hook.redirects}
+    parts = [_START.format(parameters=", ".join(arguments))]
     if settings:
         parts += [_SETS, extras.after_settings, _FOLLOWS]
     if settings and extras.collector:
         parts.append(_COLLECTS.format(module=extras.collector))
+    if hook.redirects:
+        parts.append(_REDIRECTS)
+    if hook.redirects and extras.uses_cffi:
+        parts.append(_REDIRECTS_CFFI)
     if hook.folders:
-        arguments.append([posixpath.relpath(folder, here) for folder in hook.folders])
         parts.append(extras.with_folders)
     elif loads:
         parts.append(_LOADS)
-    parts.append(_CALL.format(arguments="".join(f"    {each!a},\n" for each in arguments)))
+    parts.append(_CALL.format(arguments="".join(f"    {each!a},\n" for each in arguments.values())))
     return "".join(parts)
 
 

@@ -6,7 +6,7 @@ Only strings and comments are told apart from code, so the syntax may be that of
 import re
 from collections.abc import Iterator
 
-from wheelfix.archives.wheel.python_text import STRING
+from wheelfix.archives.wheel.python_text import STRING, find_in_code
 from wheelfix.archives.wheel.steering import read_steering
 from wheelfix.model.sources import Asking, Call, PythonSource
 from wheelfix.patterns import lazy_pattern
@@ -59,7 +59,9 @@ def read_python(source: bytes, path: str) -> PythonSource | None:
     if _has_a_call(source):
         calls = tuple(dict.fromkeys(_calls(source)))
     is_shared = path.endswith("/__init__.py") and _is_shared(source)
-    found = PythonSource(calls, hook, is_shared, read_steering(source, path, may_name_a_tool))
+    steering = read_steering(source, path, may_name_a_tool)
+    calls_dlopen = bool(calls) and any(find_in_code(rb"dlopen\s*\(", source))
+    found = PythonSource(calls, hook, is_shared, steering, calls_dlopen)
     return None if found == _NOTHING else found
 
 

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix.model.binary import Image, Linkage
+from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents
 from wheelfix.model.plan import Edit, Plan
 from wheelfix.resolving.context import Context
 from wheelfix.systems.base import Editor, Platform, System
 from wheelfix.systems.linux.baselines import FAMILIES
 from wheelfix.systems.linux.elf.image import ElfImage
+from wheelfix.systems.linux.elf.layout import Layout
 from wheelfix.systems.linux.glibc import Glibc
 from wheelfix.systems.linux.musl import Musl
 from wheelfix.systems.linux.platform import LinuxPlatform
@@ -60,6 +62,12 @@ class Linux(System):
 
         assert isinstance(like, ElfImage)
         return empty_library(context, like, linkage)
+
+    def may_look_up_loaded(self, context: Context, binary: SharedObject) -> bool:
+        from wheelfix.systems.linux.elf.dlopen_flags import may_use_noload
+
+        with context.open(binary) as source:
+            return may_use_noload(Layout(source), binary.image.arch)
 
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
         from wheelfix.systems.linux.elf.editor import ElfEditor

@@ -85,7 +85,11 @@ class Deployment:
         linked = {b.link.library for d in self._drafts for b in d.bindings if not b.link.opened}
         for draft in self._drafts:
             library = draft.binary
-            sites = [fix.site for fix in draft.system_fixes if isinstance(fix, LoadFirst)]
+            openings = [fix for fix in draft.system_fixes if isinstance(fix, LoadFirst)]
+            for opening in openings:
+                if opening.opened_as:
+                    self._redirect(opening)
+            sites = [opening.site for opening in openings]
             homes: list[Home] = [self._homes.hooked(*sites)] if sites else []
             is_plugin = library.location is Location.COPY and self._is_shipped_plugin(draft.path)
             is_left = library.location is Location.COPY and library not in placed | linked
@@ -99,6 +103,13 @@ class Deployment:
                     is_program = library.image.role is Role.EXECUTABLE
                     self._bring(library, home, first=can_be_first and not is_program)
                 self._serve(self._all_below(library), library, home, {library}, is_plugin)
+
+    def _redirect(self, fix: LoadFirst) -> None:
+        """By its name, the call would get any DLL of that name that was loaded earlier."""
+        name, path = fix.opened_as, self._within_a_hooks_reach(fix.binary)
+        hook = Hook(redirects=((name, path), (name.removesuffix(".dll"), path)))
+        for site in self._homes.hooked(fix.site).sites:
+            self.hooks[site] = self.hooks.get(site, Hook()).joined(hook)
 
     def _is_shipped_plugin(self, path: str) -> bool:
         return any(path in shipment.plugins for shipment in self._drafts.graph.resources.shipments)

@@ -71,6 +71,14 @@ def places_of_pointers(layout: Layout, arch: str, address: int) -> Iterator[int]
                 yield places[row]
 
 
+def places_of_symbol(layout: Layout, number: int) -> Iterator[int]:
+    """Where the loader writes a symbol's address, in a file whose relocations have addends."""
+    for table, size in ((DT.RELA, DT.RELASZ), (DT.JMPREL, DT.PLTRELSZ)):
+        for words in _table(layout, table, size, 3):
+            rows = zip(words[::3], words[1::3], strict=True)
+            yield from (place for place, info in rows if _symbol_of(layout, info) == number)
+
+
 def relocated_symbols(layout: Layout) -> set[int]:
     """The numbers of the symbols that the loader looks up for the file's data and its GOT."""
     return {_symbol_of(layout, info) for rows in _relocations(layout) for info in set(rows.infos)}

@@ -8,11 +8,11 @@ from itertools import compress, count
 from pathlib import Path
 
 from wheelfix.host.source import CHUNK_BYTES, open_source, same_bytes
-from wheelfix.systems.linux.elf.addressing import FINDERS, REACH, Code, Use
+from wheelfix.systems.linux.elf.addressing import FINDERS, REACH, Use
 from wheelfix.systems.linux.elf.anatomy import Span, in_memory
+from wheelfix.systems.linux.elf.code import uses
 from wheelfix.systems.linux.elf.got import leads_to_dynamic
 from wheelfix.systems.linux.elf.layout import (
-    DT,
     ET_EXEC,
     HINT_TAGS,
     PF_W,
@@ -134,7 +134,7 @@ def _used(layout: Layout, arch: str, leads: Mapping[int, int], *, even_in_doubt:
     if not even_in_doubt:
         found = {at for at in found if not _only_end_pointers_lead_to(layout, arch, at)}
     end = _end_of_linked(layout)
-    for use in _uses(layout, arch, _clusters(at for at in leads if at < end)):
+    for use in uses(layout, arch, _clusters(at for at in leads if at < end)):
         if use.target not in leads or _is_start_up_code(layout, use):
             continue
         if even_in_doubt or not _ends_an_array(layout, arch, use):
@@ -178,22 +178,6 @@ def _clusters(addresses: Iterable[int]) -> list[Span]:
         start = spans.pop().start if spans and address - spans[-1].end < REACH else address
         spans.append(Span(start, address + 1))
     return spans
-
-
-def _uses(layout: Layout, arch: str, spans: list[Span]) -> Iterator[Use]:
-    tables = {name: section.address for name, section in layout.loaded_sections}
-    got = tables.get(".got", layout.tags.get(DT.PLTGOT, 0))
-    if not arch.startswith("ppc"):
-        got = tables.get(".got.plt", layout.tags.get(DT.PLTGOT, got))
-    for _, section in layout.program_sections if spans else ():
-        if section.flags & SHF_EXECINSTR and section.type != SHT.NOBITS:
-            for start in range(0, section.size, CHUNK_BYTES):
-                size = min(CHUNK_BYTES + 2 * REACH, section.size - start)
-                data = layout.read_at_most(section.address + start, size)
-                is_fixed = layout.header.type == ET_EXEC
-                code = Code(data, section.address + start, layout.codec, got, is_fixed)
-                for span in spans:
-                    yield from FINDERS[arch](code, span)
 
 
 def _could_stay(old: Layout, new: Layout) -> bool:
@@ -262,4 +246,4 @@ def _segment_start(layout: Layout, address: int) -> int:
 
 def _forming(layout: Layout, arch: str, span: Span) -> Iterator[int]:
     """The places in the code that form an address in the span."""
-    return (use.place for use in _uses(layout, arch, [span]) if span.holds(use.target))
+    return (use.place for use in uses(layout, arch, [span]) if span.holds(use.target))

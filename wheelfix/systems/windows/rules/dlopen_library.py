@@ -22,5 +22,5 @@ def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
         in_force = [h for at, h in hooks.items() if at == site or context.options.custom_patch]
         if name not in (posixpath.basename(p).lower() for hook in in_force for p in hook.loads):
             problem = f"opens {name} by a name that does not lead into the wheel"
-            remedy, fix = "`wheelfix repair` loads it first.", LoadFirst(found.binary, site)
+            remedy, fix = "`wheelfix repair` loads it first.", LoadFirst(found.binary, site, name)
             yield RULE.error(source.name, problem, remedy, fix, subject=name, requested=True)

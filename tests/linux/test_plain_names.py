@@ -1,0 +1,188 @@
+"""A copy that is opened by its plain name is not taken for another package's, nor that for it."""
+
+import shutil
+from pathlib import Path
+
+import _cffi_backend
+import cffi
+import pycparser
+import pytest
+
+from tests.support import wheels
+from tests.support.cli import check, repair, run
+from tests.support.linux import AARCH64, HOST, dynamic, library, opens, returns
+from tests.support.resources import data_folder, reader
+
+RULE = "dlopen-library"
+FIRST_HOOK = Path(__file__).parents[1] / "interface/stored/hook.txt"
+CTYPES = "import ctypes\nlib = ctypes.CDLL('libfoo.so.1')\n"
+CFFI = "import cffi\nffi = cffi.FFI()\nffi.cdef('int foo();')\nlib = ffi.dlopen('libfoo.so.1')\n"
+
+
+def pure(project, files, name="demo"):
+    return wheels.pack(project.root / name, files, name=name, platform="any", python="py3-none")
+
+
+def including(project, files, value=42, name="demo"):
+    """The repaired wheel of a project with a libfoo of its own."""
+    foo = library(project.libs / name / "libfoo.so.1", returns("foo", value))
+    options = ["--include", foo.name, "-l", foo.parent]
+    return repair(pure(project, files, name), *options, again=options)
+
+
+def with_cffi(environment):
+    for package in (cffi, pycparser):
+        (environment.site_packages / package.__name__).symlink_to(package.__path__[0])
+    shutil.copy(_cffi_backend.__file__, environment.site_packages)
+    return environment
+
+
+def neighbour(project, value=7):
+    """Code that prints what a module gets which links this machine's libfoo."""
+    foo = library(project.root / "system/libfoo.so.1", returns("foo", value))
+    source = returns("value", "foo()", "foo")
+    user = library(project.root / "system/user.so", source, foo, runpath=foo.parent)
+    return f"import ctypes; print(ctypes.CDLL({str(user)!r}).value())\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        CTYPES,
+        CFFI,
+        "import ctypes\nlib = ctypes.PyDLL(name=b'lib%s.so.1' % b'foo', mode=0)",
+        CTYPES + "class Mine(ctypes.CDLL): pass\nlib = ctypes.LibraryLoader(Mine)['libfoo.so.1']",
+    ],
+    ids=["ctypes", "cffi", "computed", "subclass"],
+)
+def test_two_wheels_and_a_neighbour_each_get_their_own(project, source):
+    first = including(project, {"demo/__init__.py": source}).output
+    second = including(project, {"other.py": source}, 43, "other").output
+    assert run("check", "--strict", "--together", first, second).returncode == 0
+    environment = with_cffi(project.install(first, second))
+    steps = {
+        "import demo; print(demo.lib.foo())\n": "42",
+        "import other; print(other.lib.foo())\n": "43",
+        neighbour(project): "7",
+    }
+    for order in (list(steps), list(steps)[::-1]):
+        assert environment.prints("".join(order)).split() == [steps[step] for step in order]
+
+
+def test_the_data_of_an_opened_library_reach_only_it(project):
+    folder = data_folder(project.build / "share/foo")
+    foo = reader(project, folder)
+    options = ["--include", foo, "--ship", f"FOO_DATA={folder}"]
+    result = repair(pure(project, {"demo/__init__.py": CTYPES}), *options).output
+    (folder / "number").write_text("7")
+    user = library(project.root / "user.so", returns("v", "foo()", "foo"), foo, rpath=foo.parent)
+    code = f"import ctypes, demo; print(demo.lib.foo(), ctypes.CDLL({str(user)!r}).v())"
+    assert project.install(result).prints(code) == "42 7"
+
+
+def test_whose_call_it_is(project):
+    """A helper acts for its caller. A module that is imported, or has its own library, does not."""
+    load = "import ctypes\ndef load(): return ctypes.CDLL('libfoo.so.1').foo()\n"
+    source = CTYPES + "import helper, other\nvalues = helper.load(), helper.found, other.load()\n"
+    first = including(project, {"demo/__init__.py": source}).output
+    second = including(project, {"other/__init__.py": load}, 43, "other").output
+    environment = project.install(first, second)
+    probe = "try: found = load()\nexcept OSError: found = None\n"
+    (environment.site_packages / "helper.py").write_text(load + probe)
+    assert environment.prints("import demo; print(*demo.values)") == "42 None 43"
+    assert "cannot open shared" in environment.run("import demo, helper; helper.load()").stderr
+
+
+def test_a_library_that_python_opens_and_a_module_links_is_loaded_once(project):
+    foo = library(project.libs / "libfoo.so.1", "static int n; int foo(void) { return 40 + n++; }")
+    source = returns("value", "foo() + again()", "foo") + opens("again", foo.name, "foo")
+    wheel = project.wheel({"demo/__init__.py": CTYPES, "demo/core.so": project.module(source, foo)})
+    environment = project.install(repair(wheel, "--include", foo.name, "-l", project.libs).output)
+    project.delete_build()
+    code = "import demo.core; print(demo.lib.foo())\n"
+    assert environment.prints(code + "print(demo.core.value())").split() == ["40", "83"]
+    assert environment.prints(code + neighbour(project)).split() == ["40", "7"]
+
+
+def test_a_library_that_the_wheel_holds(project):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    wheel = project.wheel({"demo/__init__.py": CTYPES, "demo/lib/libfoo.so.1": foo})
+    environment = project.install(repair(wheel, "--include", foo.name).output)
+    ours = "import demo; print(demo.lib.foo())\n"
+    assert environment.prints(ours + neighbour(project)).split() == ["42", "7"]
+    assert environment.prints(neighbour(project) + ours).split() == ["7", "42"]
+
+
+@pytest.mark.parametrize("name", ["libfoo.so.1", "libfoo.so"])
+def test_a_wheel_of_the_first_hook_gives_up_the_plain_name(project, name):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    files = {"demo.libs/libfoo.so.1": foo}
+    if name != foo.name:
+        files[f"demo.libs/{name}"] = library(project.libs / name, "", foo, rpath="$ORIGIN")
+    preloader = project.libs / f"load-{name}"
+    library(preloader, "", project.libs / name, rpath="$ORIGIN", soname=None)
+    loads = "    for path in libraries: __import__('ctypes').CDLL(os.path.join(here, path))\n"
+    start = FIRST_HOOK.read_text().partition("    for names")[0]
+    call = f"_wheelfix_hook([], ['../demo.libs/load-{name}'])\ndel _wheelfix_hook\n"
+    files["demo/__init__.py"] = f"{start}{loads}{call}# wheelfix: end\n" + CTYPES.replace(
+        foo.name, name
+    )
+    old = project.wheel(files | {f"demo.libs/load-{name}": preloader}, platform=HOST.tag)
+    code = "import demo; print(demo.lib.foo())\n" + neighbour(project)
+    assert project.install(old).prints(code).split() == ["42", "42"]
+    assert "shares with every other package" in check(old).says(RULE, "warning")
+    assert project.install(repair(old, "--strict").output).prints(code).split() == ["42", "7"]
+
+
+def test_a_compiled_ffi_still_gets_the_library_by_its_plain_name(project):
+    builder = cffi.FFI()
+    builder.set_source("_ffi", None)
+    builder.cdef("int foo();")
+    files = {
+        "_ffi.py": Path(builder.compile(tmpdir=str(project.root))),
+        "demo.py": "from _ffi import ffi\nlib = ffi.dlopen('libfoo.so.1')\n",
+    }
+    outcome = including(project, files)
+    assert "compiled cffi module" in outcome.says(RULE, "warning")
+    environment = with_cffi(project.install(outcome.output))
+    assert environment.prints("import demo; print(demo.lib.foo())") == "42"
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "flags"),
+    [
+        (HOST, ["-O0"]),
+        (HOST, ["-O2", "-fno-plt"]),
+        (HOST, ["-O2", "-fcf-protection", "-Wl,-z,now,-z,ibtplt"]),
+        (AARCH64, ["-O0"]),
+        (AARCH64, ["-O2", "-mbranch-protection=standard"]),
+    ],
+)
+def test_a_linked_copy_keeps_its_soname_only_for_rtld_noload(project, toolchain, flags):
+    modes = {"now": "RTLD_NOW | RTLD_GLOBAL", "loaded": "RTLD_LAZY | RTLD_NOLOAD", "any": "mode"}
+    files = {}
+    for name, mode in modes.items():
+        copy = toolchain.library(project.libs / f"lib{name}.so.1", returns("f", 42))
+        source = "int mode = 2;" + opens("value", copy.name, "f").replace("RTLD_NOW", mode)
+        files[f"demo/{name}.so"] = toolchain.library(
+            project.build / name, source, copy, flags=flags
+        )
+    wheel = project.wheel(files, platform=f"linux_{toolchain.arch}")
+    top = project.unpack(repair(wheel, "-l", project.libs).output)
+    project.delete_build()
+    sonames = [dynamic(path)["soname"] for path in sorted(top.glob("demo.libs/lib*-*"))]
+    assert sonames[:2] == ["libany.so.1", "libloaded.so.1"] and sonames[2].startswith("libnow-")
+    assert [toolchain.call(top / f"demo/{name}.so") for name in modes] == [42] * 3
+
+
+@pytest.mark.parametrize("namer", ["libbar.so.1", "libfoo_front.so.1"])
+def test_a_neighbour_does_not_get_a_copy_that_is_linked_and_named(project, namer):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    opener = library(project.libs / namer, opens("later", foo.name, "foo"))
+    result = repair(
+        project.wheel({"demo/core.so": project.user_of(foo, opener)}), "-l", project.libs
+    )
+    environment = project.install(result.output)
+    ours = "from demo import core; print(core.value())\n"
+    assert environment.prints(ours + neighbour(project)).split() == ["42", "7"]
+    assert environment.prints(neighbour(project) + ours).split() == ["7", "42"]

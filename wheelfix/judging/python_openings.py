@@ -1,0 +1,97 @@
+"""How a wheel's Python source gets the shipped library that it opens by name.
+
+A redirect gives the library to the package's own calls. Where a hook cannot see those, a preload
+gives the library its plain name for the whole process.
+"""
+
+from collections.abc import Iterator
+
+from wheelfix.judging.hook_sites import site_for_source
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Fix, Preload, Redirect, Rename
+from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.own_names import may_get_a_hash
+from wheelfix.resolving.python_calls import Opening, file_name, library_calls
+
+
+def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]:
+    """Empty where no hook can lead the call to the library."""
+    name, library = opening.name, opening.library.binary
+    site = site_for_source(context.contents, opening.source)
+    if why_not_redirected(context, graph, opening):
+        return [Preload(name, library, (site,))] if context.system.makes_stand_ins else []
+    fixes: list[Fix] = [Redirect(name, opening.library, site)]
+    is_own = library.location is Location.PACKAGE
+    if is_own and context.system.makes_stand_ins and may_get_a_hash(context, library):
+        fixes.append(Rename(library))
+    return fixes
+
+
+def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
+    """Empty unless something that no hook sees may ask for the library by its plain name."""
+    if _has_a_compiled_ffi(context):
+        return "no hook can see the calls of a compiled cffi module"
+    if context.loader.dlopen_uses_callers_paths or not context.system.makes_stand_ins:
+        return ""
+    # Such a loader's dlopen finds it only if it is loaded under that name.
+    for binary in graph.shipped:
+        may_work_it_out = binary.image.calls_dlopen and binary.image.role is not Role.LIBRARY
+        if may_work_it_out or context.mentions.may_name(binary, opening.name):
+            return f"{binary.file_name} may open it by that name too"
+    return ""
+
+
+def _has_a_compiled_ffi(context: Context) -> bool:
+    """Only one that the source makes with FFI() calls a function that a hook can wrap."""
+    contents = context.contents
+    if not contents.uses_cffi:
+        return False
+    from wheelfix.archives.wheel.hook import split_hook
+
+    assert contents.read_member
+    makes_its_own = False
+    for path, member in contents.members.items():
+        if path.endswith(".py"):
+            _, code = split_hook(contents.read_member(member), path)
+        elif member.binary and member.binary.images[0].role is Role.EXTENSION:
+            code = contents.read_member(member)
+        else:
+            continue
+        if b"_cffi_backend" in code:
+            return True
+        makes_its_own = makes_its_own or b"FFI(" in code
+    return not makes_its_own
+
+
+def is_served(context: Context, opening: Opening) -> bool:
+    """Whether a hook already leads the call to a library."""
+    contents = context.contents
+    hook = contents.hooks().get(site_for_source(contents, opening.source))
+    if not hook:
+        return False
+    return (
+        opening.name in dict(hook.redirects) or context.preloader_path(opening.name) in hook.loads
+    )
+
+
+def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
+    """The calls for which a hook gives one of the wheel's libraries its plain name."""
+    contents = context.contents
+    hooks = contents.hooks()
+    for source in contents.sources:
+        hook = hooks.get(site_for_source(contents, source))
+        for call in library_calls(context, source) if hook and hook.loads else ():
+            assert hook
+            name = file_name(context, call)
+            preloader = context.preloader_path(name)
+            if preloader in hook.loads and name not in dict(hook.redirects):
+                library = _behind(graph, preloader)
+                if library and library.location is Location.PACKAGE:
+                    yield Opening(source, name, Mapped(library))
+
+
+def _behind(graph: Graph, preloader: str) -> SharedObject | None:
+    """The first library that it loads and that is no forwarder, which exports nothing."""
+    groups = (group for group in graph.groups if group.entry.path == preloader)
+    return next((each for group in groups for each in group.scope if each.image.exports), None)
