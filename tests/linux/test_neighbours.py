@@ -1,32 +1,35 @@
 """A wheel that works alone must not break the other packages in its process."""
 
 import shutil
-import subprocess
 import sys
 
 import pytest
 
 from tests.support import editing, elf_bytes
-from tests.support.cli import check, dry_run, repair, sh, tool
+from tests.support.cli import check, dry_run, refused, repair, sh, tool
 from tests.support.linux import AARCH64, ARMV7L, CROSS, HOST, I686, MUSL, Toolchain, returns
 from wheelfix.host.source import open_source
-from wheelfix.systems.linux.elf.binding import binding_difference, load_hook, weaken
+from wheelfix.systems.linux.elf.binding import binding_difference, rebind
 from wheelfix.systems.linux.elf.layout import Layout
+from wheelfix.systems.linux.elf.runtime_copy import load_hook
 from wheelfix.systems.linux.elf.symbols import Tables
+from wheelfix.systems.linux.fixes import Rebinding
 
 CXX, CLANG = Toolchain("x86_64", "g++"), Toolchain("x86_64", "clang")
-STATIC = "-static-libstdc++"
+STATIC, OWN_CALLS = "-static-libstdc++", "-Wl,-Bsymbolic-functions"
 # It gives 42 only if its facets are found under the numbers that they were installed with.
 STREAMS = """
 #include <sstream>
 #include <locale>
 namespace {
 struct Comma : std::numpunct<char> { char do_decimal_point() const override { return ','; } };
+struct Own : std::locale::facet { static inline std::locale::id id; };
 }
 inline int &singleton() { static int count; return count; }
 extern "C" int count() { return ++singleton(); }
 extern "C" int value() {
-    std::ostringstream text; text.imbue(std::locale(std::locale::classic(), new Comma));
+    std::locale own(std::locale::classic(), new Own);
+    std::ostringstream text; text.imbue(std::locale(own, new Comma));
     std::wostringstream wide; text << 1.5; wide << 7;
     return text.str() == "1,5" && wide.str() == L"7" ? 42 : -1;
 }
@@ -49,6 +52,36 @@ extern "C" int use(std::istream &text) {
     return time.tm_sec + std::use_facet<std::numpunct<char>>(text.getloc()).decimal_point() - '.';
 }
 """
+# <iostream> has the runtime build its locale at load, and std::cout is part of its state.
+PRINTS = """
+#include <iostream>
+extern "C" int print() { std::cout << 42 << std::endl; return 42; }
+"""
+# Each function takes what another binary's made, threw or caught.
+EXCHANGES = """
+#include <mutex>
+#include <sstream>
+#include <system_error>
+struct Mine : std::runtime_error { using runtime_error::runtime_error; };
+extern "C" void fail() { throw Mine(std::string(40, 'x')); }
+extern "C" void rethrow() { throw; }
+extern "C" void fill(std::ostream &out, std::string &text, std::error_code &code) {
+    for (int n = 0; n < 4; n++) out.imbue(std::locale::classic());
+    out << 4.5; text += std::string(40, 'y'); code = make_error_code(std::errc::io_error);
+}
+extern "C" int exchange(void (*fail)(), void (*rethrow)(), decltype(fill) *fill) {
+    int sum = 0; std::once_flag once; std::call_once(once, [&] { sum = 2; });
+    try { try { fail(); } catch (...) { rethrow(); } }
+    catch (std::exception &error) { sum += std::string(dynamic_cast<Mine &>(error).what()).size(); }
+    for (int n = 0; n < 4; n++) {
+        std::ostringstream out; std::string text(40, 'x'); std::error_code code;
+        fill(out, text, code);
+        if (out.str() != "4.5" || text.size() != 80 || code != std::errc::io_error) return -1;
+    }
+    return sum + std::uncaught_exceptions();
+}
+"""
+EXCHANGED = "{a.exchange(b.fail, b.rethrow, b.fill) for a in loaded for b in loaded}"
 LENT = "loaded[0].lend(loaded[1].use)"
 SUBNORMAL = returns("value", "tiny / 2 == 0 ? 0 : 42").replace(
     "int", "static volatile double tiny = 0x1p-1022; int", 1
@@ -76,6 +109,17 @@ def streams(tmp_path_factory):
 @pytest.fixture(scope="module")
 def lender_and_borrower(tmp_path_factory):
     return [compiled(tmp_path_factory, source) for source in (MAKES_A_STREAM, TAKES_A_STREAM)]
+
+
+@pytest.fixture(scope="module")
+def prints(tmp_path_factory):
+    return compiled(tmp_path_factory, PRINTS)
+
+
+@pytest.fixture(scope="module")
+def neighbour(tmp_path_factory, streams, prints):
+    """Another package's module, which uses the system's runtime."""
+    return linked(tmp_path_factory.mktemp("neighbour") / "other.so", streams, prints)
 
 
 def linked(path, *inputs, **options):
@@ -154,19 +198,20 @@ def test_a_lone_copy_changes_by_one_byte_for_each_symbol(project, streams):
     }
 
 
-@pytest.mark.parametrize(
-    ("lender", "borrower", "is_cured"),
-    [
-        ([STATIC], [STATIC], True),
-        ([STATIC, "-fuse-ld=gold"], [STATIC, "-fuse-ld=lld", "-Wl,-z,now"], True),
-        ([STATIC], [], False),
-        ([], [STATIC], False),
-        ([STATIC], [STATIC, "-nostartfiles"], False),
-    ],
-    ids=["both", "other linkers", "the lender", "the borrower", "no start-up code"],
-)
+APART, JOINED = "weak, and set up at load", "imported"
+SHAPES = {
+    "both": ([STATIC], [STATIC], {APART}),
+    "other linkers": ([STATIC, "-fuse-ld=gold"], [STATIC, "-fuse-ld=lld", "-Wl,-z,now"], {APART}),
+    "the lender": ([STATIC], [], {JOINED}),
+    "the borrower": ([], [STATIC, "-fuse-ld=lld", "-Wl,--hash-style=sysv"], {JOINED}),
+    "no start-up code": ([STATIC], [STATIC, "-nostartfiles"], {JOINED}),
+    "its own calls": ([STATIC, OWN_CALLS], [], {APART, "protected", "set up at load"}),
+}
+
+
+@pytest.mark.parametrize(("lender", "borrower", "cure"), SHAPES.values(), ids=SHAPES)
 def test_modules_still_pass_a_stream(
-    project, streams, lender_and_borrower, lender, borrower, is_cured
+    project, streams, neighbour, lender_and_borrower, lender, borrower, cure
 ):
     makes, takes = lender_and_borrower
     handle = 'extern "C" { void *__dso_handle; }' if "-nostartfiles" in borrower else ""
@@ -175,17 +220,57 @@ def test_modules_still_pass_a_stream(
         "demo/b.so": CXX.library(project.build / "b.so", handle, takes, *borrower, language="c++"),
     }
     assert in_one_process(files.values(), LENT) == "42"
+    assert not lender or not get_on(files["demo/a.so"], neighbour)
     outcome = repair(project.wheel(files))
     a, b = (project.unpack(outcome.output) / name for name in files)
-    assert in_one_process([a, b], LENT) == "42"
-    found = outcome.found("runtime-clash", "warning")
-    assert {each["fixed"] for each in found} == {is_cured}
-    if is_cured:
-        assert get_on(a, linked(project.root / "other.so", streams))
-        assert not check(outcome.output).found("runtime-clash")
-    else:
-        assert all("without -static-libstdc++" in each["message"] for each in found)
-        assert [a.read_bytes(), b.read_bytes()] == [path.read_bytes() for path in files.values()]
+    assert {each["new"] for each in outcome.changes if each["kind"] == "binding"} == cure
+    assert {each["fixed"] for each in outcome.found("runtime-clash")} == {True}
+    assert in_one_process([a, b], LENT) == in_one_process([a, b, neighbour], LENT) == "42"
+    assert in_one_process([b, a], "loaded[1].lend(loaded[0].use)") == "42"
+    assert in_one_process([neighbour, a, b], "loaded[1].lend(loaded[2].use)") == "42"
+    assert get_on(a, neighbour)
+
+
+def test_a_copy_is_kept_apart_from_a_module_that_sets_the_systems_runtime_up(
+    project, streams, prints, neighbour, lender_and_borrower
+):
+    """That asks for no newer system, as to join them could."""
+    a = linked(project.build / "a.so", *lender_and_borrower, streams, STATIC)
+    b = linked(project.build / "b.so", *lender_and_borrower, prints)
+    both_ways = "{a.lend(b.use) for a in loaded for b in loaded}"
+    assert in_one_process([b, a], both_ways) != "{42}"
+    outcome = repair(project.wheel({"demo/a.so": a, "demo/b.so": b}))
+    assert [each["new"] for each in outcome.changes if each["kind"] == "binding"] == [APART]
+    a, b = (project.unpack(outcome.output) / f"demo/{name}.so" for name in "ab")
+    assert in_one_process([a, b], both_ways) == in_one_process([b, a], both_ways) == "{42}"
+    assert get_on(a, neighbour)
+
+
+def test_a_copy_that_calls_itself_keeps_its_variables_too(project, streams, neighbour):
+    """Weak symbols alone leave it to take those of whichever runtime is in the global scope."""
+    uncured = linked(project.root / "uncured.so", streams, STATIC)
+    core = linked(project.build / "core.so", streams, STATIC, OWN_CALLS)
+    rebind(core, Rebinding(weak=frozenset(editing.image_of(core).unique_state)))
+    for first in (uncured, neighbour):
+        assert in_one_process([first, core], mode="RTLD_GLOBAL") != "[42, 42]"
+    outcome = repair(project.wheel({"demo/core.so": core}))
+    assert "RTLD_GLOBAL" in outcome.says("runtime-clash", "warning")
+    core = project.unpack(outcome.output) / "demo/core.so"
+    assert get_on(core, uncured) and get_on(core, neighbour)
+
+
+def test_a_program_keeps_the_variables_that_it_has_copied(project, streams, prints, neighbour):
+    core = CXX.library(project.build / "libcore.so", "", streams, prints, flags=[STATIC, OWN_CALLS])
+    source = """#include <iostream>
+        extern "C" int print();
+        int main() { std::cout << std::hex; return print(); }"""
+    program = CXX.executable(project.build / "tool", source, core, rpath="$ORIGIN", language="c++")
+    assert "_ZSt4cout" in editing.image_of(program).exports
+    opens = "import ctypes\nctypes.CDLL('libcore.so')\n"
+    files = {"demo/libcore.so": core, "demo/tool": program, "demo/__init__.py": opens}
+    root = project.unpack(repair(project.wheel(files)).output)
+    assert HOST.run(root / "demo/tool").stdout == HOST.run(program).stdout == "2a\n"
+    assert in_one_process([root / "demo/libcore.so", neighbour]) == "[42, 42]"
 
 
 @pytest.mark.parametrize("has_a_static_copy", [False, True])
@@ -231,16 +316,48 @@ def test_a_programs_library_that_python_opens_too(project, streams, argument, is
     assert HOST.run(root / "demo/tool").returncode == 42
 
 
-def test_a_copy_that_the_systems_runtime_is_bound_to_is_still_reported(project, streams):
-    foo = CXX.library(project.libs / "libfoo.so", "", streams)
-    core = linked(project.build / "core.so", streams, STATIC, foo)
-    outcome = repair(project.wheel({"demo/core.so": core}), "-l", project.libs)
-    (left,) = (each for each in outcome.found("runtime-clash") if "bound to" in each["message"])
-    assert not left["fixed"] and "--exclude-libs" in left["message"]
-    path = project.unpack(outcome.output) / "demo/core.so"
-    trace = {"LD_DEBUG": "bindings"}
-    said = subprocess.run([HOST.loader(), "value", path], env=trace, capture_output=True, text=True)
-    assert f"libstdc++.so.6 [0] to {path}" in said.stderr
+@pytest.fixture(scope="module")
+def exchanges(tmp_path_factory):
+    return compiled(tmp_path_factory, EXCHANGES)
+
+
+def test_a_copy_ahead_of_the_systems_runtime_is_joined_to_it(
+    project, streams, prints, exchanges, neighbour
+):
+    """Its library and it have had one runtime between them, and must go on having one."""
+    foo = CXX.library(project.libs / "libfoo.so", "", exchanges)
+    parts = (streams, prints, exchanges, STATIC, "-Wl,--no-as-needed", foo)
+    core = CXX.library(project.build / "libcore.so", "", *parts, rpath=str(project.libs))
+    # It takes the runtime's symbols from the copy, and does not name the system's.
+    user = linked(project.build / "user.so", streams, core, STATIC, rpath="$ORIGIN")
+    assert "_ZNSt6locale7classicEv" in editing.image_of(user).import_names
+    assert in_one_process([core, foo], EXCHANGED) == "{42}"
+    assert in_one_process([core, neighbour], "loaded[1].print()") != "42\n42"
+    files = {"demo/libcore.so": core, "demo/user.so": user}
+    outcome = repair(project.wheel(files), "-l", project.libs, "--patcher=patchelf")
+    assert {each["fixed"] for each in outcome.found("runtime-clash")} == {True}
+    project.delete_build()
+    root = project.unpack(outcome.output)
+    core, user, (foo,) = *(root / name for name in files), root.glob("demo.libs/libfoo*")
+    assert in_one_process([core, foo], EXCHANGED) == "{42}"
+    assert in_one_process([foo, core], EXCHANGED) == "{42}"
+    assert in_one_process([core, neighbour], "loaded[1].print()") == "42\n42"
+    assert get_on(core, neighbour) and get_on(user, neighbour)
+    for linker in ("bfd", "lld"):
+        later = linked(project.root / "later.so", streams, core, f"-fuse-ld={linker}")
+        assert in_one_process([core, later]) == "[42, 42]"
+
+
+def test_a_copy_with_no_safe_cure_is_an_error(project, streams, prints, neighbour):
+    foo = CXX.library(project.build / "libfoo.so", "", streams)
+    parts = (streams, prints, STATIC, OWN_CALLS, "-Wl,--no-as-needed", foo)
+    core = linked(project.build / "core.so", *parts, rpath="$ORIGIN")
+    assert in_one_process([core, neighbour], "loaded[1].print()") != "42\n42"
+    wheel = project.wheel({"demo/core.so": core, "demo/libfoo.so": foo})
+    assert "--ignore" in refused(wheel).says("runtime-clash", "error")
+    accept = ["--ignore=runtime-clash"]
+    root = project.unpack(repair(wheel, *accept, again=accept).output)
+    assert (root / "demo/core.so").read_bytes() == core.read_bytes()
 
 
 def test_two_copies_can_still_hand_each_other_an_empty_string(project, streams):
@@ -287,15 +404,18 @@ def test_the_proof_of_a_weakening_sees_any_other_change(tmp_path, streams):
     old = linked(tmp_path / "old.so", streams, STATIC)
     names = editing.image_of(old).unique_state
 
-    def difference(weakened, spoil=None):
-        weaken(new := shutil.copyfile(old, tmp_path / "new.so"), weakened)
+    def difference(weakened, spoil=None, **more):
+        new = shutil.copyfile(old, tmp_path / "new.so")
+        rebind(new, Rebinding(frozenset(weakened), **more))
         if spoil:
             elf_bytes.poke(new, elf_bytes.section_offset(new, spoil), "B", 1)
-        return binding_difference(old, new, names, is_the_only_edit=True)
+        return binding_difference(old, new, Rebinding(frozenset(names)), is_the_only_edit=True)
 
     assert difference(names) is None
     assert "bindings that were asked for" in difference(names[1:])
     assert "bindings that were asked for" in difference([*names, "_ZZ9singletonvE5count"])
+    assert "bindings that were asked for" in difference(names, protected={"value"})
+    assert "bindings that were asked for" in difference(names, imported={"value"})
     assert "more changed" in difference(names, ".comment")
 
 
@@ -303,14 +423,30 @@ def test_the_proof_of_a_weakening_sees_any_other_change(tmp_path, streams):
 def test_an_initializer_is_called_at_load_on_each_cpu_that_has_the_hook(tmp_path, toolchain):
     source = "static int state; void set_up(void) { state = 42; }" + returns("value", "state")
     old = toolchain.library(tmp_path / "old.so", source)
-    weaken(new := shutil.copyfile(old, tmp_path / "new.so"), (), "set_up")
+    set_up = Rebinding(initializer="set_up")
+    rebind(new := shutil.copyfile(old, tmp_path / "new.so"), set_up)
     with open_source(old) as file:
         layout = Layout(file)
         has_hook = load_hook(layout, Tables(layout)) is not None
     assert has_hook == (toolchain.arch not in ("ppc64", "riscv64"))
     assert (toolchain.call(old), toolchain.call(new)) == (0, 42 if has_hook else 0)
-    assert (binding_difference(old, new, (), "set_up", is_the_only_edit=True) is None) == has_hook
-    assert "would not set" in binding_difference(old, old, (), "set_up", is_the_only_edit=True)
+    assert (binding_difference(old, new, set_up, is_the_only_edit=True) is None) == has_hook
+    assert "would not set" in binding_difference(old, old, set_up, is_the_only_edit=True)
+
+
+@pytest.mark.parametrize("toolchain", [HOST, *CROSS], ids=lambda each: each.arch)
+def test_symbols_are_imported_and_protected_on_each_cpu(tmp_path, toolchain):
+    source = "int given = %d, kept = %d; __thread int local = %d; int taken(void) { return %d; }"
+    below = toolchain.library(tmp_path / "libbelow.so", source % (10, 0, 10, 10))
+    source = source % (0, 12, 0, 0) + returns("value", "given + kept + local + taken()")
+    flags = ["-O0", "-Wl,--no-as-needed"]
+    old = toolchain.library(tmp_path / "old.so", source, below, flags=flags, rpath="$ORIGIN")
+    rebinding = Rebinding(protected={"kept"}, imported={"given", "local", "taken"})
+    rebind(new := shutil.copyfile(old, tmp_path / "new.so"), rebinding)
+    assert (toolchain.call(old), toolchain.call(new)) == (12, 42)
+    assert binding_difference(old, new, rebinding, is_the_only_edit=True) is None
+    before, after = (editing.image_of(path).import_names for path in (old, new))
+    assert after - before == rebinding.imported
 
 
 def test_fast_math_is_reported_in_modules_and_copies_but_not_in_programs(project):

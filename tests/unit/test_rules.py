@@ -41,7 +41,7 @@ from wheelfix.model.sources import Hook, PythonSource
 from wheelfix.model.trial import Load, Trial
 from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import Segment, ThreadLocal
-from wheelfix.systems.linux.fixes import ClearStack, Weaken
+from wheelfix.systems.linux.fixes import ClearStack, Rebind
 from wheelfix.systems.macos.macho.image import Signature
 
 CORE, TOOL, FOO, DYLIB = "demo/core.so", "bin/tool", "libfoo.so.1", "@loader_path/libfoo.dylib"
@@ -386,13 +386,13 @@ def flush_to_zero_in_a_module(machine):
 FACET = "_ZNSt8numpunctIcE2idE"
 
 
-@case("runtime-clash", "warning", CORE, Weaken)
+@case("runtime-clash", "warning", CORE, Rebind)
 def static_cxx_runtime_that_is_exported(machine):
     facets = (FACET, "_ZNSt8numpunctI4MineE2idE")
     return judge_each(machine, *(wheel(elf(CORE, unique_state=(name,))) for name in facets))
 
 
-@case("runtime-clash", "warning", "lib/libstdc++-mine.so.6", Weaken)
+@case("runtime-clash", "warning", "lib/libstdc++-mine.so.6", Rebind)
 def second_cxx_runtime_in_a_conda_package(machine):
     names = ("lib/libstdc++-mine.so.6", "lib/libstdc++.so.6")
     return judge_each(machine, *(conda_package(elf(n, unique_state=(FACET,))) for n in names))

@@ -14,7 +14,7 @@ _PER_BINARY = {
     "search-path": "set the search path of",
     "interpreter": "set the interpreter of",
     "executable-stack": "cleared the executable stack of",
-    "binding": "weakened the C++ runtime's unique symbols in",
+    "binding": "rebound the C++ runtime's symbols in",
     "variable": "gave a variable a private name in",
     "alignment": "realigned",
     "header": "healed the header of",

@@ -61,7 +61,11 @@ class Family(NamedTuple):
     symbols: tuple[str, ...] = ()
     unique_symbols: tuple[str, ...] = ()
     core_symbols: tuple[str, ...] = ()
+    state_symbols: tuple[str, ...] = ()
+    newest_symbols: tuple[str, ...] = ()
     state_users: tuple[str, ...] = ()
+    number_users: tuple[str, ...] = ()
+    called_at_load: tuple[str, ...] = ()
     initializer: str = ""
 
     def has(self, name: str) -> bool:

@@ -1,5 +1,7 @@
 """The fixes that only an ELF file can have."""
 
+from typing import NamedTuple
+
 from wheelfix.model.fixes import BinaryFix
 from wheelfix.model.graph import SharedObject
 from wheelfix.systems.linux.elf.flaws import Flaw
@@ -21,9 +23,18 @@ class Mend(BinaryFix):
         self.flaw = flaw
 
 
-class Weaken(BinaryFix):
-    """These unique symbols become weak ones. Any initializer is to be called at load."""
+class Rebinding(NamedTuple):
+    """What becomes of some of the symbols that a file defines."""
 
-    def __init__(self, binary: SharedObject, symbols: frozenset[str], initializer: str) -> None:
+    weak: frozenset[str] = frozenset()
+    protected: frozenset[str] = frozenset()  # so the file's own uses of them are bound to it
+    imported: frozenset[str] = frozenset()  # so it no longer defines them
+    initializer: str = ""  # a function that is then called at load
+
+
+class Rebind(BinaryFix):
+    """Its symbols are bound anew. It also needs the library, if one is named."""
+
+    def __init__(self, binary: SharedObject, rebinding: Rebinding, library: str = "") -> None:
         super().__init__(binary)
-        self.symbols, self.initializer = symbols, initializer
+        self.rebinding, self.library = rebinding, library

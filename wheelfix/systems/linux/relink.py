@@ -17,7 +17,7 @@ from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind, elf
 from wheelfix.systems.linux.elf.layout import SMALLEST_PAGE
 from wheelfix.systems.linux.elf.tiny import tiny_library
-from wheelfix.systems.linux.fixes import ClearStack, Mend, SetInterpreter, Weaken
+from wheelfix.systems.linux.fixes import ClearStack, Mend, Rebind, SetInterpreter
 from wheelfix.systems.linux.glibc import ElfLoader
 
 
@@ -31,18 +31,16 @@ def relink(drafts: Drafts) -> Plan:
         wanted = _linkage(drafts, draft, renames)
         strip = image.has_any_to_strip(level)
         mends = frozenset(fix.flaw for fix in draft.system_fixes if isinstance(fix, Mend))
-        weakenings = [fix for fix in draft.system_fixes if isinstance(fix, Weaken)]
-        weakened = frozenset(name for fix in weakenings for name in fix.symbols)
-        initializer = max((fix.initializer for fix in weakenings), default="")
+        rebinding = next((f.rebinding for f in draft.system_fixes if isinstance(f, Rebind)), None)
         if Flaw.STATIC_WITH_SEARCH_PATH in mends:
             wanted = replace(wanted, search_paths=(), search_kind=SearchKind.RPATH)
         else:
             _require_editable(image, wanted, draft.binary.label)
-        if strip or mends or weakened or draft.is_written or wanted != image.linkage:
+        if strip or mends or rebinding or draft.is_written or wanted != image.linkage:
             member, page = drafts.member_for(draft), _page(context, image)
             linkages = {image.arch: wanted}
             edit = ElfEdit(draft.binary, member, linkages, strip, renames, page, mends)
-            edits.append(replace(edit, weakened=weakened, initializer=initializer))
+            edits.append(replace(edit, rebinding=rebinding))
     forwarders = {file.member.path: file for file in _forwarders(drafts)}
     return Plan(tuple(edits), tuple(forwarders.values()), drafts.expectations())
 
@@ -92,6 +90,8 @@ def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkag
             new = replace(new, interpreter=fix.path)
         elif isinstance(fix, ClearStack):
             new = replace(new, executable_stack=False)
+        elif isinstance(fix, Rebind) and fix.library and fix.library not in new.needed:
+            new = replace(new, needed=(*new.needed, fix.library))
     return new
 
 

@@ -9,6 +9,7 @@ from wheelfix.structures import structure
 from wheelfix.systems.linux.elf.flaws import Flaw
 from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, elf
 from wheelfix.systems.linux.elf.pages import Damage, worst_damage
+from wheelfix.systems.linux.fixes import Rebinding
 
 
 def is_relinked(old: ElfLinkage, new: ElfLinkage) -> bool:
@@ -23,8 +24,7 @@ class ElfEdit(Edit):
     renames: Mapping[str, str]  # of needed libraries
     page: int  # the largest page size that must work
     mends: frozenset[Flaw] = frozenset()
-    weakened: frozenset[str] = frozenset()  # the unique symbols that become weak
-    initializer: str = ""  # a function of its own that then sets them up at load
+    rebinding: Rebinding | None = None
 
     @property
     def before(self) -> ElfImage:
@@ -61,7 +61,7 @@ class ElfEdit(Edit):
         return damage not in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES)
 
     @property
-    def only_weakens(self) -> bool:
+    def only_rebinds(self) -> bool:
         others = (self.needs_an_editor, self.clears_stack, self.realigns, self.strip, self.mends)
         return not any(others)
 
@@ -77,8 +77,19 @@ class ElfEdit(Edit):
             yield Difference("executable-stack", "executable", "not executable")
         for text in sorted(flaw.value for flaw in self.mends):
             yield Difference("header", f"it {text}", None)
-        if self.weakened:
-            binding = "weak, and set up at load" if self.initializer else "weak"
-            yield Difference("binding", f"{len(self.weakened)} unique", binding)
+        if self.rebinding:
+            yield from _binding_differences(self.rebinding)
         if self.realigns:
             yield Difference("alignment", "misaligned", f"{self.page // 1024}K pages")
+
+
+def _binding_differences(rebinding: Rebinding) -> Iterator[Difference]:
+    if weakened := rebinding.weak - rebinding.imported:
+        binding = "weak, and set up at load" if rebinding.initializer else "weak"
+        yield Difference("binding", f"{len(weakened)} unique", binding)
+    elif rebinding.initializer:
+        yield Difference("binding", None, "set up at load")
+    if rebinding.protected:
+        yield Difference("binding", f"{len(rebinding.protected)} preemptible", "protected")
+    if rebinding.imported:
+        yield Difference("binding", f"{len(rebinding.imported)} defined", "imported")

@@ -74,17 +74,15 @@ class ElfEditor(Editor):
             self._stripper.require_stripped(edit, after)
         if edit.member.path in self._built_in and after.linkage.needed != edit.linkage.needed:
             return "it does not need its libraries in the order that was asked for"
-        fault = elf_difference(original, edited, edit.before, after, edit.linkage, edit.page)
-        if edit.weakened and not fault:
+        before, rebinding = edit.before, edit.rebinding
+        if rebinding:
+            before, after = before.without(rebinding.imported), after.without(rebinding.imported)
+        fault = elf_difference(original, edited, before, after, edit.linkage, edit.page)
+        if rebinding and not fault:
             from wheelfix.systems.linux.elf.binding import binding_difference
 
-            return binding_difference(
-                original,
-                edited,
-                edit.weakened,
-                edit.initializer,
-                is_the_only_edit=edit.only_weakens,
-            )
+            is_all = edit.only_rebinds
+            return binding_difference(original, edited, rebinding, is_the_only_edit=is_all)
         return fault
 
     def tool_for(self, edit: Edit) -> PatchelfInfo | None:
@@ -139,10 +137,10 @@ class ElfEditor(Editor):
             target.with_suffix(".prepared").unlink(missing_ok=True)
         if edit.clears_stack:
             _clear_stack(target)
-        if edit.weakened:
-            from wheelfix.systems.linux.elf.binding import weaken
+        if edit.rebinding:
+            from wheelfix.systems.linux.elf.binding import rebind
 
-            weaken(target, edit.weakened, edit.initializer)
+            rebind(target, edit.rebinding)
 
     def _prepare(self, edit: ElfEdit, original: Path, copy: Path) -> Path:
         shutil.copyfile(original, copy)

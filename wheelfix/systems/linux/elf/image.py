@@ -1,7 +1,7 @@
 """What the reader learns from an ELF file."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
@@ -49,6 +49,15 @@ class ThreadLocal(NamedTuple):
     static_imports: tuple[str, ...] = ()  # each makes the block of its library static
 
 
+class RuntimeCopy(NamedTuple):
+    """How the loader will bind a copy of the C++ runtime that a file exports."""
+
+    has_load_hook: bool = False  # see `runtime_copy.load_hook`
+    calls_itself: bool = False  # the linker has bound its functions, as -Bsymbolic-functions does
+    # Only where it calls itself: its own symbols that the loader still looks up for it.
+    preemptible_data: tuple[str, ...] = ()
+
+
 @structure(eq=False, kw_only=True)
 class ElfImage(Image):
     system: ClassVar[str] = "Linux"
@@ -68,7 +77,7 @@ class ElfImage(Image):
     packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
     # The STB_GNU_UNIQUE symbols that libraries.toml takes for a runtime's state.
     unique_state: tuple[str, ...] = ()
-    has_load_hook: bool = False  # see `binding.load_hook`; read only where it has such state
+    runtime_copy: RuntimeCopy | None = None
     flushes_to_zero: bool = False  # when it is loaded
     has_sections: bool = True
     has_many_sections: bool = False  # more than the ELF header can count
@@ -80,6 +89,12 @@ class ElfImage(Image):
         if level == "all":
             return self.has_symbol_table or self.has_debug_sections
         return level == "debug" and self.has_debug_sections
+
+    def without(self, symbols: Collection[str]) -> "ElfImage":
+        """As if it neither imported nor exported them."""
+        imports = tuple(symbol for symbol in self.imports if symbol.name not in symbols)
+        exports = {name: each for name, each in self.exports.items() if name not in symbols}
+        return replace(self, imports=imports, exports=exports)
 
     @property
     def libc(self) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Mapping
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
 from wheelfix.model.binary import Binary, Import, Role
-from wheelfix.names import matches_any
 from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import known_libraries
 from wheelfix.systems.linux.cpus import CPUS
@@ -28,7 +27,7 @@ from wheelfix.systems.linux.elf.layout import (
     ProgramHeader,
 )
 from wheelfix.systems.linux.elf.notes import notes_in
-from wheelfix.systems.linux.elf.pointers import relocated_symbols
+from wheelfix.systems.linux.elf.runtime_copy import runtime_copy, unique_state
 from wheelfix.systems.linux.elf.strings import read_mentions
 from wheelfix.systems.linux.elf.symbols import Tables
 from wheelfix.systems.linux.elf.tls import read_thread_local
@@ -66,7 +65,6 @@ def read_elf(source: Source, label: str) -> Binary | None:
     flaws = find_flaws(layout, tables, arch, role)
     if role is Role.EXECUTABLE and is_extension_module(file_name, exports):
         flaws |= {Flaw.PROGRAM}
-    unique_state = _unique_state(layout, tables)
     image = ElfImage(
         arch=arch,
         role=role,
@@ -91,8 +89,8 @@ def read_elf(source: Source, label: str) -> Binary | None:
         # A static program applies its own.
         packed_relocations=DT.RELR in layout.tags
         and (role is not Role.EXECUTABLE or linkage.interpreter is not None),
-        unique_state=unique_state,
-        has_load_hook=bool(unique_state) and _has_load_hook(layout, tables),
+        unique_state=unique_state(layout, tables),
+        runtime_copy=runtime_copy(layout, tables, exports),
         flushes_to_zero=role is not Role.EXECUTABLE and flushes_to_zero(layout, arch),
         has_symbol_table=any(section.type == SHT.SYMTAB for section in layout.sections),
         has_debug_sections=layout.has_debug_sections,
@@ -101,21 +99,6 @@ def read_elf(source: Source, label: str) -> Binary | None:
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
     return Binary((image,))
-
-
-def _unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
-    globs = [g for family in known_libraries().with_unique_symbols for g in family.unique_symbols]
-    found = {n: name for n, name in tables.unique_objects().items() if matches_any(name, globs)}
-    # Under -Bsymbolic, lld binds even these itself, and the loader is never asked for them.
-    if not found or relocated_symbols(layout).isdisjoint(found):
-        return ()
-    return tuple(found.values())
-
-
-def _has_load_hook(layout: Layout, tables: Tables) -> bool:
-    from wheelfix.systems.linux.elf.binding import load_hook
-
-    return load_hook(layout, tables) is not None
 
 
 def _versions_needed(tables: Tables, imports: Collection[Import]) -> dict[str, tuple[str, ...]]:

@@ -17,6 +17,7 @@ _LOCAL, _GLOBAL = 0, 1
 _UNIQUE_OBJECT = 0xA1
 _IS_NOT_LOCAL = bytes(info >> 4 != _LOCAL for info in range(256))
 _IS_GLOBAL = bytes(info >> 4 == _GLOBAL for info in range(256))
+_VISIBILITY = 3  # in st_other, where the default is 0
 _VERSION_INDEX, _VERSION_IS_HIDDEN = 0x7FFF, 0x8000
 _VERSION_IS_FILE_NAME, _VERSION_IS_WEAK = 1, 2
 _FIRST_VERSION = 2  # the index of the oldest one that a library defines
@@ -131,6 +132,15 @@ class Tables:
             if sections[number]:
                 numbers.append(number)
         return dict(zip(numbers, self.names.at([offsets[n] for n in numbers]), strict=True))
+
+    def preemptible(self, numbers: Iterable[int]) -> list[str]:
+        """The names of those that the file defines, and that another's definition may replace."""
+        layout, (offsets, infos, sections) = self._layout, self._columns
+        size = layout.codec.symbol.size
+        data = layout.read_mapped(layout.tags[DT.SYMTAB], len(infos) * size)
+        others = data[5 if layout.codec.wide else 13 :: size]
+        defined = (n for n in sorted(numbers) if n < len(infos) and sections[n])
+        return self.names.at([offsets[n] for n in defined if not others[n] & _VISIBILITY])
 
     def number_of(self, name: str, *, defined: bool) -> int | None:
         """That of the first symbol of this name which is defined, or which is not."""
