@@ -19,7 +19,8 @@ RULE = Rule(
     summary="Two instances of what must be single in a process, such as OpenMP runtimes",
     scope=(
         "A warning. Between packages, it needs an environment, --together or --with. It also "
-        "covers a second C++ runtime on Linux that shares state with the system's."
+        "covers a second C++ runtime on Linux that shares state with the system's, which is an "
+        "error if repair has no safe cure for it."
     ),
     symptom="Too many threads, a hang, an abort, or a setting that only one package obeys.",
     cause="Each package brings a runtime under a name of its own, so the loader loads them all.",
