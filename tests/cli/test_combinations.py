@@ -122,6 +122,7 @@ def test_the_wheels_own_library_stays_where_the_other_build_would_not_do(project
     files = {"demo/core.so": project.user_of(own, runpath=project.libs), "demo/libfoo.so.1": own}
     if why == "shared":
         files["demo/other.so"] = project.user_of(own, name="other", runpath="$ORIGIN")
+        files["demo/__init__.py"] = "from . import other"
     result = repair(project.wheel(files), *["-l", own.parent] * (why == "named")).output
     assert project.value(result) == "42"
     assert not any(".libs" in name for name in wheels.names(result))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from wheelfix.host.paths import real_path, slashed
 from wheelfix.host.source import BytesSource, Source, open_source
@@ -27,6 +28,9 @@ from wheelfix.settings.policy import Outside, Policy
 from wheelfix.structures import structure
 from wheelfix.systems.base import Naming, Platform, System
 from wheelfix.systems.loader import Loader
+
+if TYPE_CHECKING:
+    from wheelfix.resolving.rivals import Rivals
 
 
 @structure(eq=False)
@@ -97,6 +101,12 @@ class Context:
     @cached_property
     def own_mentions(self) -> MentionIndex:
         return self.mentions.of_all(self.files.own)
+
+    @cached_property
+    def rivals(self) -> "Rivals":
+        from wheelfix.resolving.rivals import Rivals
+
+        return Rivals(self)
 
     @cached_property
     def search_order(self) -> SearchOrder:

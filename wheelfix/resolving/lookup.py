@@ -148,22 +148,15 @@ class Lookup:
         return any(map(linked.binary.image.defines, lacking))
 
     def _is_bystander(self, own: SharedObject, linked: SharedObject) -> bool:
-        """Is the package's file just another build, which nothing in the package is linked to?"""
-        copy = next(self.on_machine()).binary
-        is_other_build = own.is_other_build_of(linked) and own.is_other_build_of(copy)
-        if own.location is not Location.PACKAGE or not is_other_build:
+        """Is the package's file just another build, which the requester never got?"""
+        if own.location is not Location.PACKAGE or own.same_code(linked):
             return False
-        return not self._is_in_use(own) and not self._user.would_lose(own, [copy])
-
-    def _is_in_use(self, library: SharedObject) -> bool:
-        context = self._context
-        for user in context.files.own:
-            if self._name not in user.image.linkage.needed:
-                continue
-            for attempt in context.loader.attempts(self._name, Mapped(user), None):
-                if context.tree.resolve(attempt.path) == library.path:
-                    return True
-        return False
+        copy, rivals = next(self.on_machine()).binary, self._context.rivals
+        if not rivals.differ(own, linked) or not rivals.differ(own, copy):
+            return False
+        if self._user.would_lose(own, [copy]):
+            return False
+        return not rivals.comes_first(own, self._name, self._user)
 
     def as_built(self) -> Mapped | None:
         """What the requester's own headers lead to on this machine."""

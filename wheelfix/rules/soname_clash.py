@@ -314,7 +314,7 @@ def _other_build(context: Context, link: Link, given: SharedObject) -> SharedObj
     if not own or own.binary.location is not Location.PACKAGE:
         return None
     for rival in (own, lookup.as_built(), lookup.offered()):
-        if rival and rival.binary.is_other_build_of(given):
+        if rival and rival.binary is not given and context.rivals.differ(rival.binary, given):
             return rival.binary
     return None
 

@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
+from wheelfix.judging.advice import option
+from wheelfix.judging.opened_by_path import OpenedByPath
 from wheelfix.judging.rule import Rule, error_if
-from wheelfix.judging.topics import SearchPath
 from wheelfix.model.fixes import DropSearchPath, Proposal
-from wheelfix.model.graph import Location, SharedObject
+from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.report import Severity
+from wheelfix.names import listing
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.lookup import BAZEL_FARM
 from wheelfix.resolving.search_order import is_stub_directory
@@ -27,9 +29,17 @@ RULE = Rule(
 REMOVES_IT = "`wheelfix repair` removes it."
 
 
-@RULE.check_each(topics.SEARCH_PATHS)
-def unsafe_entry(context: Context, search_path: SearchPath) -> Iterator[Proposal]:
-    binary, entry = search_path
+@RULE.check(topics.SEARCH_PATHS)
+def unsafe_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    opened = OpenedByPath(context, graph)
+    for binary in graph.shipped:
+        for entry in dict.fromkeys(binary.image.linkage.search_paths):
+            yield from _unsafe_entry(context, opened, binary, entry)
+
+
+def _unsafe_entry(
+    context: Context, opened: OpenedByPath, binary: SharedObject, entry: str
+) -> Iterator[Proposal]:
     if not context.options.sanitize_rpaths or context.asked_for(entry) or is_stub_directory(entry):
         return
     if not context.loader.is_anchored(entry):
@@ -41,6 +51,12 @@ def unsafe_entry(context: Context, search_path: SearchPath) -> Iterator[Proposal
     elif _may_be_in_use(context, entry):
         problem = f"searches {entry}, which is outside the environment"
         remedy = "It exists here and may be in use, so `wheelfix repair` keeps it."
+        yield RULE.warning(binary, problem, remedy, subject=entry)
+        return
+    elif libraries := opened.libraries(binary, entry):
+        problem = f"searches {entry} on this machine, and may open {listing(libraries, 2)} there"
+        shipping = option("--include", f"{entry}/{libraries[0]}")
+        remedy = f"`wheelfix repair` keeps the path. To ship the library instead, pass {shipping}."
         yield RULE.warning(binary, problem, remedy, subject=entry)
         return
     else:

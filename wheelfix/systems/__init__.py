@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import BoundedSource, Source, open_source
-from wheelfix.model.binary import Binary, Image
+from wheelfix.model.binary import Binary, Image, Part
 from wheelfix.model.report import PackageReport, PatchelfInfo
 from wheelfix.systems.base import Recogniser
 
@@ -140,6 +140,12 @@ def read_binary(source: Source, label: str) -> Binary | None:
 def read_binary_file(path: Path | str, label: str) -> Binary | None:
     with open_source(path) as source:
         return read_binary(source, label)
+
+
+def parts_of(source: Source) -> list[Part]:
+    """The code and data by which to compare binaries that have no build ID."""
+    recogniser = _recogniser_of(source.read(0, min(4, source.size)))
+    return recogniser.parts(source) if recogniser else []
 
 
 def string_ranges(source: Source, arch: str) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from wheelfix.names import matches_any
 
 if TYPE_CHECKING:
     from wheelfix.host.source import Source
-    from wheelfix.model.binary import Binary, Image, Linkage
+    from wheelfix.model.binary import Binary, Image, Linkage, Part
     from wheelfix.model.graph import Graph, Link, Mapped, SharedObject
     from wheelfix.model.package import Contents
     from wheelfix.model.plan import DebugFile, Edit, Plan
@@ -34,6 +34,10 @@ class Recogniser(ABC):
 
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
         """Offsets and sizes that are worth keeping as a large file streams by."""
+        return []
+
+    def parts(self, source: Source) -> list[Part]:
+        """The code and data by which to compare files that have no build ID."""
         return []
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:

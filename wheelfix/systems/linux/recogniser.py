@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from wheelfix.host.os_calls import is_musl_host
 from wheelfix.host.source import Source
-from wheelfix.model.binary import Binary, Role
+from wheelfix.model.binary import Binary, Part, Role
 from wheelfix.model.package import Contents
 from wheelfix.systems.base import Recogniser, System
 from wheelfix.systems.linux.baselines import is_portable, parse_linux_tag
@@ -25,6 +25,11 @@ class LinuxRecogniser(Recogniser):
 
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
         return table_ranges(first_block)
+
+    def parts(self, source: Source) -> list[Part]:
+        from wheelfix.systems.linux.elf.parts import elf_parts
+
+        return elf_parts(source)
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         return data_ranges(Layout(source))
