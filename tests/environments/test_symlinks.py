@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import conda, wheels
-from tests.support.cli import check, repair, sh, tool
+from tests.support.cli import check, repair, report, sh, tool
 from tests.support.environments import (
     foo,
     in_place,
@@ -114,6 +114,19 @@ def test_a_project_in_a_linked_folder_keeps_its_files(tmp_path):
     assert "user/core.so is in a linked folder" in said
     # Under its real path, the folder would be repaired without its RECORD.
     assert "leads to" not in repr(in_place(venv.directory).findings)
+
+
+@pytest.mark.parametrize("name", ["user", "user/lib"])
+def test_the_active_environment_leads_from_a_moved_folder_to_its_record(tmp_path, name):
+    shared = foo(tmp_path, "foo", 42)
+    front = library(tmp_path / "libfront.so.1", VALUE, shared)
+    files = {"user/lib/libfront.so.1": front, "user/lib/private/libfoo.so.1": shared}
+    venv = wheels.Environment(tmp_path / "venv", wheels.pack(tmp_path, files, name="user"))
+    (folder := venv.site_packages / name).rename(tmp_path / "moved")
+    folder.symlink_to(tmp_path / "moved")
+    report("repair", "--in-place", "moved", env={"VIRTUAL_ENV": venv.directory}, expect=0)
+    assert HOST.call(venv.site_packages / "user/lib/libfront.so.1") == 42
+    assert not untrue_records(venv.site_packages)
 
 
 def test_each_link_that_is_not_followed_is_named(tmp_path):

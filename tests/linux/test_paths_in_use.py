@@ -14,7 +14,9 @@ def plugin(project):
 
 
 @pytest.mark.parametrize(
-    ("source", "kind"), [(OPENS, "runpath"), (OPENS_A_COMPUTED_NAME, "rpath")], ids=["named", "computed"]
+    ("source", "kind"),
+    [(OPENS, "runpath"), (OPENS_A_COMPUTED_NAME, "rpath")],
+    ids=["named", "computed"],
 )
 def test_the_path_that_serves_a_dlopen_stays(project, source, kind):
     vendor = plugin(project).parent

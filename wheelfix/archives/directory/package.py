@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -394,13 +394,26 @@ def _meant_by(path: Path) -> Path:
 
 
 def _aliases_of(root: Path, given: Path, environ: Mapping[str, str]) -> list[Path]:
-    """The paths that a real folder has through each symlink by which it was named."""
+    """The paths that a real folder has through each symlink by which it was named.
+
+    Nothing leads back from a moved folder to its link, so the active environment's count too.
+    """
     # Only the shell knows by which way it came to the working directory.
     by_shell = Path(environ.get("PWD", ""), given).absolute()
     is_the_same = os.path.exists(by_shell) and by_shell.samefile(given)
     links = dict.fromkeys(links_on_the_way(by_shell if is_the_same else given.absolute()))
-    targets = ((link, link.resolve()) for link in links)
+    if not any(map(environment_around, (root, *links))):
+        links.update(dict.fromkeys(_links_in_the_active_environment(environ)))
+    targets = ((link, Path(os.path.realpath(link))) for link in links)
     return [link / root.relative_to(real) for link, real in targets if root.is_relative_to(real)]
+
+
+def _links_in_the_active_environment(environ: Mapping[str, str]) -> Iterator[Path]:
+    """Where a package is, or a folder of one."""
+    for prefix in filter(None, map(environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))):
+        with if_readable():
+            for site in sorted({record.parents[1] for record in records_in(Path(prefix))}):
+                yield from filter(os.path.islink, (*site.glob("*"), *site.glob("*/*")))
 
 
 def _require_none(packages: Sequence[str]) -> None:
