@@ -1,5 +1,8 @@
 """A search path that leads out of the wheel: a repair keeps what the binary got by it."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from tests.support import wheels
@@ -9,8 +12,11 @@ from tests.support.linux import OPENS_A_COMPUTED_NAME, dynamic, library, opens, 
 OPENS = opens("value", "libplug.so", "plug")
 
 
-def plugin(project):
-    return library(project.root / "vendor/libplug.so", returns("plug", 42))
+@pytest.fixture
+def plug():
+    """A library in a folder that only this user could have made."""
+    with tempfile.TemporaryDirectory(dir=Path.home()) as folder:
+        yield library(Path(folder, "libplug.so"), returns("plug", 42))
 
 
 @pytest.mark.parametrize(
@@ -18,8 +24,8 @@ def plugin(project):
     [(OPENS, "runpath"), (OPENS_A_COMPUTED_NAME, "rpath")],
     ids=["named", "computed"],
 )
-def test_the_path_that_serves_a_dlopen_stays(project, source, kind):
-    vendor = plugin(project).parent
+def test_the_path_that_serves_a_dlopen_stays(project, plug, source, kind):
+    vendor = plug.parent
     core = project.module(source, **{kind: f"{project.build}:{vendor}:/gone"})
     outcome = repair(project.wheel({"demo/core.so": core}))
     assert project.value(outcome.output) == "42"
@@ -27,8 +33,8 @@ def test_the_path_that_serves_a_dlopen_stays(project, source, kind):
     assert "may open libplug.so" in outcome.says("unsafe-search-path", "warning")
 
 
-def test_it_stays_for_a_library_that_inherits_it(project):
-    vendor = plugin(project).parent
+def test_it_stays_for_a_library_that_inherits_it(project, plug):
+    vendor = plug.parent
     foo = library(project.libs / "libfoo.so.1", opens("foo", "libplug.so", "plug"))
     wheel = project.wheel({"demo/core.so": project.user_of(foo, rpath=f"{project.libs}:{vendor}")})
     assert project.value(wheel) == "42"
@@ -38,8 +44,7 @@ def test_it_stays_for_a_library_that_inherits_it(project):
 
 
 @pytest.mark.parametrize("source", [OPENS, OPENS_A_COMPUTED_NAME], ids=["named", "computed"])
-def test_it_goes_once_the_library_is_shipped(project, source):
-    plug = plugin(project)
+def test_it_goes_once_the_library_is_shipped(project, plug, source):
     wheel = project.wheel({"demo/core.so": project.module(source, rpath=plug.parent)})
     result = repair(wheel, "--include", plug).output
     plug.unlink()
@@ -47,8 +52,15 @@ def test_it_goes_once_the_library_is_shipped(project, source):
     assert dynamic(project.unpack(result) / "demo/core.so")["rpath"] == "$ORIGIN/../demo.libs"
 
 
-def test_a_directory_that_was_there_for_the_linker_goes(project):
-    plug = plugin(project)
+def test_a_directory_that_anyone_could_make_goes(project, plug):
+    plug.parent.chmod(0o1777)
+    vendor = library(plug.parent / "vendor/libplug.so", returns("plug", 42)).parent
+    outcome = repair(project.wheel({"demo/core.so": project.module(OPENS, rpath=vendor)}))
+    assert dynamic(project.unpack(outcome.output) / "demo/core.so")["rpath"] is None
+    assert "libplug.so" in outcome.says("dlopen-library", "warning")
+
+
+def test_a_directory_that_was_there_for_the_linker_goes(project, plug):
     foo = library(plug.parent / "libfoo.so.1", returns("foo", 42))
     files = {
         "demo/core.so": project.module(OPENS_A_COMPUTED_NAME, foo, rpath=plug.parent),

@@ -1,7 +1,9 @@
 """What dlopen may find by a search path that leads out of the package, and nothing ships."""
 
 import posixpath
+import stat
 from functools import cached_property
+from pathlib import Path
 
 from wheelfix.judging.rule import grouped
 from wheelfix.model.closure import reachable
@@ -41,7 +43,7 @@ class OpenedByPath:
         if context.traits.shares_prefix or not context.loader.dlopen_uses_callers_paths:
             return False
         is_there = entry.startswith("/") and context.tree.is_directory(entry)
-        return is_there and not context.build_environment_of(entry)
+        return is_there and not context.build_environment_of(entry) and not _is_temporary(entry)
 
     def _callers(self, binary: SharedObject) -> set[SharedObject]:
         """Those that search by its paths."""
@@ -71,3 +73,9 @@ class OpenedByPath:
         names.update(name for link in graph.shipped_links for name in (link.name, *link.aliases))
         names.update(binary.path for binary in graph.shipped)
         return set(map(posixpath.basename, names))
+
+
+def _is_temporary(directory: str) -> bool:
+    """Below a folder such as /tmp, anyone on a user's machine could make it and fill it."""
+    folders = (Path(directory), *Path(directory).parents)
+    return any(each.exists() and each.stat().st_mode & stat.S_IWOTH for each in folders)
