@@ -105,3 +105,8 @@ def lower_bound(match_specs: Iterable[str], package: str) -> tuple[int, ...]:
     pattern = re.compile(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
     bounds = (pattern.match(spec) for spec in match_specs)
     return max((version_key(bound[1]) for bound in bounds if bound), default=())
+
+
+def is_in_tests(path: str) -> bool:
+    """Whether a file is in a package's own tests, which its users do not run."""
+    return "/test/" in path or "/tests/" in path

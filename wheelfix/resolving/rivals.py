@@ -17,6 +17,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Mapped, SharedObject
 from wheelfix.model.sources import Reliance, Use
+from wheelfix.names import is_in_tests
 from wheelfix.systems import parts_of
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ class Rivals:
         contents, paths = self._context.contents, {}
         for path, member in contents.members.items() if contents.read_member else ():
             is_source = path.endswith(".py") and contents.in_site_packages(path)
-            if is_source and not is_too_large(path, member.size) and "/tests/" not in path:
+            if is_source and not is_too_large(path, member.size) and not is_in_tests(path):
                 paths[contents.module_name(path)] = path
         return paths
 

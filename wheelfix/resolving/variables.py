@@ -16,13 +16,12 @@ from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.resources import Overwrite, Readers
 from wheelfix.model.sources import Setting
-from wheelfix.names import normalise_project
+from wheelfix.names import is_in_tests, normalise_project
 from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.name_strings import NameString, find_name, has_name
 
 _USES_THE_ENVIRONMENT = lazy_pattern(r"(?:get|set|put|dup)env(?![a-z])|EnvironmentVariable")
-_FOLDERS_OF_TESTS = ("/test/", "/tests/")
 # Only the start changes. A linker may have made the rest serve for other strings, such as "DATA".
 _MOST_CHANGED, _FEWEST_CHANGED = 4, 2
 
@@ -183,7 +182,7 @@ class Renamer:
 
 
 def _may_matter(path: str, source: bytes, setting: Setting) -> bool:
-    if any(folder in path for folder in _FOLDERS_OF_TESTS):
+    if is_in_tests(path):
         return False
     uses_the_environment = b"environ" in source or b"env(" in source
     return uses_the_environment or not all(map(_is_a_plain_word, setting.variables))

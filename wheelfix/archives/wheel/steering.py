@@ -4,6 +4,7 @@ import posixpath
 
 from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
 from wheelfix.model.sources import Steering
+from wheelfix.names import is_in_tests
 from wheelfix.patterns import lazy_pattern
 
 _MARKER = rb"%b \#\ *(?:delvewheel|wheelfix)\ *:\ *patch\ * %b" % (LINE_START, LINE_END)
@@ -19,7 +20,6 @@ _ADDS_FOLDERS = lazy_pattern(rb"add_dll_directory|(?:Add|Set)DllDirectory")
 _OPENS = lazy_pattern(rb"(?:CDLL|WinDLL|LoadLibrary(?:Ex)?[AW]?|dlopen)\s*\(\s*[^\s'\")]")
 _SETS_PATH = lazy_pattern(rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]|\bPATH=""")
 _WORDS_BESIDE_DLL = (b"dll_directory", b"delvewheel", b"CDLL", b"WinDLL", b"LoadLibrary", b"dlopen")
-_FOLDERS_OF_TESTS = ("/test/", "/tests/")
 
 
 def find_marker(source: bytes) -> int | None:
@@ -40,7 +40,7 @@ def _has_words(source: bytes) -> bool:
 def read_steering(source: bytes, path: str, may_name_a_tool: bool) -> Steering:
     """`source` is without our hook. Nearly every file has none of the words, and costs little."""
     has_marker = may_name_a_tool and find_marker(source) is not None
-    if any(folder in path for folder in _FOLDERS_OF_TESTS) or not _has_words(source):
+    if is_in_tests(path) or not _has_words(source):
         return Steering(marks_the_place=has_marker)
     folders = []
     for patch in _THEIR_PATCH.finditer(source):
