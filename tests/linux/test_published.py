@@ -1,5 +1,6 @@
 """Real wheels, made to need repair, that must do real work afterwards."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -28,7 +29,7 @@ def require_accepted(project, result, work, *more):
 
 @pytest.mark.parametrize("requirement", WORK)
 def test_a_published_wheel_without_its_libraries_is_made_whole(project, requirement):
-    wheel, libs = unrepair(fetch_wheel(requirement), project.root), project.root / "libs"
+    wheel, libs = unrepair(fetch_wheel(requirement), project.root, level=1), project.root / "libs"
     numpy = [fetch_wheel("numpy==2.4.6")] * requirement.startswith(("scipy", "h5py"))
     if any(libs.iterdir()):
         broken = wheels.Environment(project.root / "before", wheel, *numpy)
@@ -50,6 +51,7 @@ def test_a_wheel_built_from_source_against_a_debian_library(project):
         "--build-constraint",
         locks.PYTHON_LOCK,
         "pyyaml==6.0.3",
+        env=os.environ | {"CFLAGS": "-O0"},
     )
     (wheel,) = project.root.glob("*-linux_x86_64.whl")
     assert "libyaml-0.so.2" in check(wheel, expect=1).says("external-library")

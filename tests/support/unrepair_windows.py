@@ -48,7 +48,8 @@ def unmangle(image, originals):
     )
 
 
-def unrepair(wheel: Path, outdir: Path) -> Path:
+def unrepair(wheel: Path, outdir: Path, level: int | None = None) -> Path:
+    """`level` is that of the compression."""
     target = outdir / wheel.name
     (outdir / "libs").mkdir(parents=True, exist_ok=True)
     record = io.StringIO()
@@ -73,7 +74,7 @@ def unrepair(wheel: Path, outdir: Path) -> Path:
                 if rest in originals:
                     (outdir / "libs" / originals[rest]).write_bytes(data)
                 continue
-            new.writestr(member, data)
+            new.writestr(member, data, compresslevel=level)
             digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
             rows.writerow([member.filename, f"sha256={digest.decode()}", len(data)])
         rows.writerow([record_name, "", ""])

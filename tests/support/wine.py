@@ -4,8 +4,10 @@ import ctypes
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -41,6 +43,12 @@ def _create_environment(name, prefix):
     shutil.rmtree(scratch)
     for symbols in prefix.rglob("*.pdb"):
         symbols.unlink()
+    # Copying gave each source a new date, so Python would compile it again at every start.
+    for compiled in prefix.glob("Lib/**/__pycache__/*.pyc"):
+        source = compiled.parents[1] / f"{compiled.name.partition('.')[0]}.py"
+        _, by_hash, date = struct.unpack_from("<III", compiled.read_bytes())
+        if source.exists() and not by_hash:
+            os.utime(source, (date, date))
 
 
 def _cached_environment(name, fill):
@@ -146,9 +154,16 @@ def prints(code, *sites, **options):
     return result.stdout.strip()
 
 
+@cache
+def _uv_cache():
+    """It spares uv its questions to the interpreter, which are most of a small install."""
+    return tempfile.TemporaryDirectory()
+
+
 def install(site, *wheels, version="3.11"):
     """Programs of .data/scripts go to the folder bin in it."""
-    command = [tool("uv"), "pip", "install", "--no-cache", "--no-index", "--no-deps"]
+    command = [tool("uv"), "pip", "install", "--no-index", "--no-deps"]
+    command += ["--cache-dir", _uv_cache().name, "--link-mode=copy"]
     command += ["--python", sys.executable, "--python-version", version]
     sh(*command, "--python-platform", "x86_64-pc-windows-msvc", "--target", site, *wheels)
     return site

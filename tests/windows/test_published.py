@@ -26,7 +26,7 @@ def install(site, wheel):
 def test_it_does_real_work_after_repair(tmp_path, requirement):
     published, work = windows_wheel(requirement), WINDOWS_WORK[requirement]
     assert not cli.check(published, "--strict").found(severity="error")
-    broken = unrepair(published, tmp_path)
+    broken = unrepair(published, tmp_path, level=1)
     assert cli.check(broken, expect=1).rules("error") == {"missing-library"}
     # A machine that builds has the C++ runtime in System32, and pandas lacks only that.
     if not wine.IS_WINDOWS:
@@ -47,7 +47,7 @@ def test_a_sound_one_is_copied_byte_for_byte(tmp_path, requirement):
 
 def test_the_arm64x_runtime_of_numpy_is_copied_as_it_is(tmp_path):
     published = windows_wheel("numpy==2.4.6", "win_arm64")
-    result = cli.repair(unrepair(published, tmp_path), "-l", tmp_path / "libs").output
+    result = cli.repair(unrepair(published, tmp_path, level=1), "-l", tmp_path / "libs").output
     files = pe.images(result)
     assert (tmp_path / "libs/msvcp140.dll").read_bytes() in files.values()
     needed = {name for data in files.values() if len(data) < 1e6 for name in pe.imported(data)}
