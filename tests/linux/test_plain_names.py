@@ -9,8 +9,16 @@ import pycparser
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, repair, run
-from tests.support.linux import AARCH64, HOST, dynamic, library, opens, returns
+from tests.support.cli import check, dry_run, repair, run
+from tests.support.linux import (
+    AARCH64,
+    HOST,
+    OPENS_A_COMPUTED_NAME,
+    dynamic,
+    library,
+    opens,
+    returns,
+)
 from tests.support.resources import data_folder, reader
 
 RULE = "dlopen-library"
@@ -87,10 +95,54 @@ def test_whose_call_it_is(project):
     first = including(project, {"demo/__init__.py": source}).output
     second = including(project, {"other/__init__.py": load}, 43, "other").output
     environment = project.install(first, second)
-    probe = "try: found = load()\nexcept OSError: found = None\n"
-    (environment.site_packages / "helper.py").write_text(load + probe)
-    assert environment.prints("import demo; print(*demo.values)") == "42 None 43"
-    assert "cannot open shared" in environment.run("import demo, helper; helper.load()").stderr
+    (environment.site_packages / "helper.py").write_text(load + "found = load()\n")
+    code = "import demo, helper; print(*demo.values, helper.load())"
+    assert environment.prints(neighbour(project) + code).split() == ["7", "42", "7", "43", "7"]
+    # With no other libfoo on the machine, such a call would fail.
+    assert environment.prints(code) == "42 42 43 42"
+
+
+def test_each_package_of_the_wheel_gets_the_real_file_by_any_of_its_names(project):
+    foo = library(project.libs / "libfoo.so.1.2", returns("foo", 42), soname="libfoo.so.1")
+    files = {
+        "demo/__init__.py": "import ctypes\nlib = ctypes.CDLL('libfoo.so')\n",
+        "second.py": "import demo\nlib = demo.ctypes.cdll['libfoo.so.%d' % 1]\n",
+    }
+    environment = project.install(repair(pure(project, files), "--include", foo).output)
+    code = "ctypes.cdll['libfoo.so.1']; import second; print(second.lib.foo(), second.lib._name)"
+    _, value, path = environment.prints(neighbour(project) + code).split()
+    assert value == "42" and dynamic(path)["soname"].startswith("libfoo-")
+
+
+def test_the_hook_copes_with_what_others_have_done(project):
+    source = (
+        "import ctypes\ndef dlopen(name): return ctypes.CDLL(name)\nlib = dlopen('libfoo.so.1')"
+    )
+    outcome = including(project, {"demo.py": source})
+    assert not outcome.found(RULE, "warning")
+    environment = project.install(outcome.output)
+    code = """import ctypes, pathlib
+real = ctypes.CDLL
+ctypes.CDLL = lambda name: real(name)
+import demo
+__file__ = pathlib.Path("main.py")
+print(demo.lib.foo(), real("libfoo.so.1").foo())"""
+    assert environment.prints(neighbour(project) + code).split() == ["7", "42", "7"]
+
+
+def test_a_module_that_works_the_name_out_finds_what_python_opened(project):
+    plug = library(project.libs / "libplug.so", returns("plug", 42))
+    source = OPENS_A_COMPUTED_NAME.replace("RTLD_NOW", "RTLD_NOW | RTLD_NOLOAD")
+    init = CTYPES.replace("libfoo.so.1", plug.name)
+    wheel = project.wheel({"demo/__init__.py": init, "demo/core.so": project.module(source)})
+    assert project.value(repair(wheel, "--include", plug).output) == "42"
+
+
+def test_the_sites_library_can_take_the_place_of_an_opened_one(project):
+    portable = including(project, {"demo.py": CTYPES}, 1).output
+    site = library(project.root / "site/libfoo.so.1", returns("foo", 42)).parent
+    result = repair(portable, "-l", site, "--use-system=libfoo*", command="unmanylinuxize")
+    assert project.install(result.output).prints("import demo; print(demo.lib.foo())") == "42"
 
 
 def test_a_library_that_python_opens_and_a_module_links_is_loaded_once(project):
@@ -113,8 +165,9 @@ def test_a_library_that_the_wheel_holds(project):
     assert environment.prints(neighbour(project) + ours).split() == ["7", "42"]
 
 
-@pytest.mark.parametrize("name", ["libfoo.so.1", "libfoo.so"])
-def test_a_wheel_of_the_first_hook_gives_up_the_plain_name(project, name):
+@pytest.mark.parametrize("argument", ["'libfoo.so.1'", "'libfoo.so'", "'lib%s.so.1' % 'foo'"])
+def test_a_wheel_of_the_first_hook_gives_up_the_plain_name(project, argument):
+    name = eval(argument)
     foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
     files = {"demo.libs/libfoo.so.1": foo}
     if name != foo.name:
@@ -125,7 +178,7 @@ def test_a_wheel_of_the_first_hook_gives_up_the_plain_name(project, name):
     start = FIRST_HOOK.read_text().partition("    for names")[0]
     call = f"_wheelfix_hook([], ['../demo.libs/load-{name}'])\ndel _wheelfix_hook\n"
     files["demo/__init__.py"] = f"{start}{loads}{call}# wheelfix: end\n" + CTYPES.replace(
-        foo.name, name
+        repr(foo.name), argument
     )
     old = project.wheel(files | {f"demo.libs/load-{name}": preloader}, platform=HOST.tag)
     code = "import demo; print(demo.lib.foo())\n" + neighbour(project)
@@ -158,31 +211,42 @@ def test_a_compiled_ffi_still_gets_the_library_by_its_plain_name(project):
         (AARCH64, ["-O2", "-mbranch-protection=standard"]),
     ],
 )
-def test_a_linked_copy_keeps_its_soname_only_for_rtld_noload(project, toolchain, flags):
-    modes = {"now": "RTLD_NOW | RTLD_GLOBAL", "loaded": "RTLD_LAZY | RTLD_NOLOAD", "any": "mode"}
+def test_a_name_that_only_goes_to_dlopen_becomes_private(project, toolchain, flags):
+    calls = {
+        "direct": "return dlopen(NAME, RTLD_LAZY | RTLD_NOLOAD);",
+        "joined": 'char path[99]; sprintf(path, "%s%s", start, NAME); return dlopen(path, 2);',
+        "kept": "shown = NAME; return dlopen(NAME, 2);",
+        "stored": "return dlopen(NAME, 2); } char *names[] = {NAME}; void g() {",
+    }
     files = {}
-    for name, mode in modes.items():
+    for name, call in calls.items():
         copy = toolchain.library(project.libs / f"lib{name}.so.1", returns("f", 42))
-        source = "int mode = 2;" + opens("value", copy.name, "f").replace("RTLD_NOW", mode)
-        files[f"demo/{name}.so"] = toolchain.library(
-            project.build / name, source, copy, flags=flags
-        )
+        source = f"""#include <dlfcn.h>
+            #include <stdio.h>
+            char *start = "", *shown;
+            void *get(void) {{ {call.replace("NAME", f'"{copy.name}"')} }}
+            int value(void) {{ return ((int (*)(void))dlsym(get(), "f"))(); }}"""
+        path = project.build / name
+        files[f"demo/{name}.so"] = toolchain.library(path, source, copy, flags=flags)
     wheel = project.wheel(files, platform=f"linux_{toolchain.arch}")
     top = project.unpack(repair(wheel, "-l", project.libs).output)
     project.delete_build()
-    sonames = [dynamic(path)["soname"] for path in sorted(top.glob("demo.libs/lib*-*"))]
-    assert sonames[:2] == ["libany.so.1", "libloaded.so.1"] and sonames[2].startswith("libnow-")
-    assert [toolchain.call(top / f"demo/{name}.so") for name in modes] == [42] * 3
+    direct, *others = [dynamic(path)["soname"] for path in sorted(top.glob("demo.libs/lib*-*"))]
+    assert direct.startswith("lib0")
+    assert others == ["libjoined.so.1", "libkept.so.1", "libstored.so.1"]
+    assert [toolchain.call(top / f"demo/{name}.so") for name in calls] == [42] * len(calls)
 
 
 @pytest.mark.parametrize("namer", ["libbar.so.1", "libfoo_front.so.1"])
-def test_a_neighbour_does_not_get_a_copy_that_is_linked_and_named(project, namer):
-    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
-    opener = library(project.libs / namer, opens("later", foo.name, "foo"))
-    result = repair(
-        project.wheel({"demo/core.so": project.user_of(foo, opener)}), "-l", project.libs
-    )
-    environment = project.install(result.output)
-    ours = "from demo import core; print(core.value())\n"
-    assert environment.prints(ours + neighbour(project)).split() == ["42", "7"]
-    assert environment.prints(neighbour(project) + ours).split() == ["7", "42"]
+def test_a_copy_that_is_linked_and_opened_never_meets_a_neighbours(project, namer):
+    flags = ["-Wl,--build-id=none"]
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 21))
+    opener = library(project.libs / namer, opens("later", foo.name, "foo"), flags=flags)
+    core = project.module(returns("value", "foo() + later()", "foo", "later"), foo, opener)
+    options = ["-l", project.libs]
+    outcome = repair(project.wheel({"demo/core.so": core}), *options)
+    assert not dry_run(outcome.output, *options).rules("warning")
+    environment = project.install(outcome.output)
+    ours, theirs = "from demo import core; print(core.value())\n", neighbour(project)
+    assert environment.prints(ours + theirs + ours).split() == ["42", "7", "42"]
+    assert environment.prints(theirs + ours).split() == ["7", "42"]

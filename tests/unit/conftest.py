@@ -1,13 +1,12 @@
 import pytest
 
 from tests.support.made_up import Machine
-from wheelfix.systems.base import System
-from wheelfix.systems.linux.system import Linux
+from wheelfix.planning import opened_names
 
 
 @pytest.fixture(autouse=True)
 def _made_up_binaries_have_no_code(monkeypatch):
-    monkeypatch.setattr(Linux, "may_look_up_loaded", System.may_look_up_loaded)
+    monkeypatch.setattr(opened_names, "_dlopen_arguments", lambda *_: [])
 
 
 @pytest.fixture

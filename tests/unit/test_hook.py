@@ -18,7 +18,7 @@ PATH = "/site/demo/__init__.py"
 HOOK = Hook(
     (Setting(("FOO_DATA",), "/site/demo.libs/it's é", ("W7K2DATA",), True, ("~/.foo",)),),
     ("/site/demo.libs/load-libfoo.so",),
-    redirects=(("libfoo.so", "/site/demo.libs/load-libfoo.so"),),
+    redirects=(("libfoo.so", ("/site/libfoo.so", "/site/demo.libs/load-libfoo.so")),),
 )
 HEADS = ["", "#!/usr/bin/env python\n", "# é\n\n", "\n\x0c\n"]
 DOCSTRINGS = ["", '"""é\n\nfrom x import y\n"""', "r'a' 'b'", '("a"\n  "b")', "u'a'"]
@@ -83,7 +83,7 @@ def test_it_suits_old_pythons_and_leaves_no_name_behind(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("folders", [(), ("/site/demo.libs",)])
 def test_it_depends_on_no_name_that_the_package_could_bind(folders):
-    extras = Extras(AFTER_SETTINGS, WITH_FOLDERS, "_demo.collect", uses_cffi=True)
+    extras = Extras(AFTER_SETTINGS, WITH_FOLDERS, "_demo.collect", ["/site/demo"], True)
     hooked = with_hook(b"", PATH, HOOK._replace(folders=folders), extras)
     tables, names = symtable.symtable(hooked.decode(), PATH, "exec").get_children(), set()
     for table in tables:

@@ -10,6 +10,7 @@ from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Fix, Preload, Redirect, Rename
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.model.sources import Asking, Hook
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.own_names import may_get_a_hash
 from wheelfix.resolving.python_calls import Opening, file_name, library_calls
@@ -30,8 +31,8 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
 
 def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
     """Empty unless something that no hook sees may ask for the library by its plain name."""
-    if _has_a_compiled_ffi(context):
-        return "no hook can see the calls of a compiled cffi module"
+    if _has_a_compiled_dlopen(context):
+        return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
     if context.loader.dlopen_uses_callers_paths or not context.system.makes_stand_ins:
         return ""
     # Such a loader's dlopen finds it only if it is loaded under that name.
@@ -42,10 +43,10 @@ def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
     return ""
 
 
-def _has_a_compiled_ffi(context: Context) -> bool:
-    """Only one that the source makes with FFI() calls a function that a hook can wrap."""
+def _has_a_compiled_dlopen(context: Context) -> bool:
+    """Only that of an FFI() which the source makes calls a function that a hook can wrap."""
     contents = context.contents
-    if not contents.uses_cffi:
+    if not contents.calls_dlopen:
         return False
     from wheelfix.archives.wheel.hook import split_hook
 
@@ -79,11 +80,18 @@ def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
     """The calls for which a hook gives one of the wheel's libraries its plain name."""
     contents = context.contents
     hooks = contents.hooks()
+    if not any(hook.loads for hook in hooks.values()):
+        return
+    families = context.policy.libraries.describing_places()
+    for_shipped_files = {name for family in families for name in family.opens}
     for source in contents.sources:
-        hook = hooks.get(site_for_source(contents, source))
-        for call in library_calls(context, source) if hook and hook.loads else ():
-            assert hook
-            name = file_name(context, call)
+        assert source.python
+        hook = hooks.get(site_for_source(contents, source), Hook())
+        names = [file_name(context, call) for call in library_calls(context, source)]
+        if any(call.asking is Asking.COMPUTED for call in source.python.calls):
+            loaded = (path.removeprefix(context.preloader_path("")) for path in hook.loads)
+            names += (name for name in loaded if name not in for_shipped_files)
+        for name in dict.fromkeys(names):
             preloader = context.preloader_path(name)
             if preloader in hook.loads and name not in dict(hook.redirects):
                 library = _behind(graph, preloader)

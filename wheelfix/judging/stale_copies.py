@@ -158,7 +158,7 @@ class _Search:
     def _has_same_parts(self, copy: Source, original: Source) -> bool:
         copied = {part.address: part for part in self._form.parts(copy)}
         for part in self._form.parts(original) if copied else ():
-            if not part.is_code and self._has_shipped_files:
+            if not part.is_code and self._has_private_names:
                 continue
             other = copied.get(part.address)
             if not other or other.size < part.size:
@@ -168,8 +168,12 @@ class _Search:
         return True
 
     @cached_property
-    def _has_shipped_files(self) -> bool:
-        """A repair then rewrites the names of variables in the data of its copies."""
+    def _has_private_names(self) -> bool:
+        """A repair rewrites the names of variables and of opened libraries in its copies' data."""
+        files = self._context.files.by_file_name
+        sonames = ((copy.image.linkage.name, copy.file_name) for copy in self.copies)
+        if any(soname != file_name and soname in files for soname, file_name in sonames):
+            return True  # a forwarder has the name by which it is opened
         contents = self._context.contents
         data = (member.name for member in contents.members.values() if not member.binary)
         has_settings = any(hook.settings for hook in contents.hooks().values())

@@ -221,8 +221,8 @@ class Contents:
             yield from ((member, call) for call in member.python.calls)
 
     @property
-    def uses_cffi(self) -> bool:
-        """Whether its Python source opens a library with a function called dlopen."""
+    def calls_dlopen(self) -> bool:
+        """Whether its Python source opens a library with a function called dlopen, as cffi's is."""
         return any(member.python and member.python.calls_dlopen for member in self.sources)
 
     def hooks(self) -> dict[str, Hook]:

@@ -21,12 +21,13 @@ class Resource(NamedTuple):
 
 
 class Overwrite(NamedTuple):
-    """One place in a binary's constant strings where a variable gets its private name."""
+    """One place in a binary's constant strings where a name is made private."""
 
     offset: int  # in the file
     old: str
     new: str  # as long as the old
     encoding: str
+    kind: str = "variable"  # as in a report's changes
 
 
 class Readers(NamedTuple):

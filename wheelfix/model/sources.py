@@ -67,14 +67,15 @@ class Hook(NamedTuple):
     settings: tuple[Setting, ...] = ()
     loads: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()  # for the loader to search, where a file has no search path
-    # Each name that the package gives to ctypes or cffi, and the path that is opened instead.
-    redirects: tuple[tuple[str, str], ...] = ()
+    # Each name that the package gives to ctypes or cffi, and the paths of which the first that
+    # exists is opened instead.
+    redirects: tuple[tuple[str, tuple[str, ...]], ...] = ()
     is_outdated: bool = False  # it was read in the first format
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        """Those that it loads or redirects to, each once."""
-        return tuple(dict.fromkeys((*self.loads, *(path for _, path in self.redirects))))
+        """Those that must exist, each once."""
+        return tuple(dict.fromkeys((*self.loads, *(paths[-1] for _, paths in self.redirects))))
 
     def joined(self, later: "Hook") -> "Hook":
         settings = {setting.variables: setting for setting in (*self.settings, *later.settings)}
@@ -102,4 +103,4 @@ class PythonSource(NamedTuple):
     hook: Hook = Hook()
     is_shared: bool = False  # a namespace's __init__.py, which other projects install too
     steering: Steering = Steering()
-    calls_dlopen: bool = False  # as cffi's users do
+    calls_dlopen: bool = False  # a function of that name that it does not define, such as cffi's

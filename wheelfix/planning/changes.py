@@ -57,8 +57,7 @@ def _edit_changes(edit: Edit, owner: Owner | None) -> Iterator[Change]:
         yield Change(file, "copy", source.label, file)
     elif is_new_member and source.path != edit.member.path:
         yield Change(file, "move", source.label, file)
-    for old_name, new_name in dict.fromkeys((each.old, each.new) for each in edit.overwrites):
-        yield Change(file, "variable", old_name, new_name)
+    yield from dict.fromkeys(Change(file, o.kind, o.old, o.new) for o in edit.overwrites)
     if edit.strip:
         yield Change(file, "strip", "symbols", None)
     for image in edit.images:

@@ -151,6 +151,7 @@ class Drafts:
             draft.bindings.append(self._binding(draft, fix))
             # Its search paths may be right already, once it lies where its symlink does.
             draft.is_written |= fix.holder.path == draft.binary.member.real_path
+            draft.is_written |= draft.binary.path in self.placement.overwrites
         elif isinstance(fix, AddSearchPaths):
             draft.extra_paths += self._extra_paths(draft, fix)
         elif isinstance(fix, Unlink):

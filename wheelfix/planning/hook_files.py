@@ -8,7 +8,7 @@ from tokenize import TokenError
 from wheelfix.archives.wheel.hook import Extras, with_hook
 from wheelfix.archives.wheel.python_variables import with_variables_renamed
 from wheelfix.errors import UnfixableError
-from wheelfix.judging.hook_sites import launchers_hook, start_up_module
+from wheelfix.judging.hook_sites import importable, launchers_hook, start_up_module
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
@@ -81,11 +81,13 @@ def _edited(
         return source
     if member.path == launchers_hook(contents):
         source = system.entry_point_launcher.encode()
+    firsts = {member.path, *(path for path, _ in importable(contents))} if hook.redirects else ()
     extras = Extras(
         system.hook_after_settings,
         system.hook_with_folders,
         collector(contents),
-        contents.uses_cffi,
+        sorted(path.removesuffix("/__init__.py") for path in firsts),
+        contents.calls_dlopen,
     )
     try:
         return with_hook(source, member.path, hook, extras, context.options.custom_patch)

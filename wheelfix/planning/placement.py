@@ -2,14 +2,16 @@
 
 import hashlib
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from wheelfix.errors import UnfixableError
 from wheelfix.judging.hook_sites import outermost_init, programs_directory
+from wheelfix.judging.rule import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Fix, Launch, Redirect, Rename, Ship, ShipFiles, Symlink
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.resources import Overwrite
 from wheelfix.names import normalise_project, with_hash
 from wheelfix.planning.fingerprints import Fingerprints
 from wheelfix.resolving.context import Context
@@ -39,22 +41,31 @@ class Placement:
         redirected = {fix.library.binary for fix in fixes if isinstance(fix, Redirect)}
         # Python opens these by path, so they can be hashed where a forwarder can have the name.
         self._redirected = redirected if context.system.makes_stand_ins else set()
-        self._private_names = _private_names(fixes)
         self._fingerprints = Fingerprints(self._below, self._digest)
         self._taken: dict[str, SharedObject] = {}
         # These are by the path that a library has now.
         self._hashed_names: dict[str, str] = {}
         self._kept_names: dict[str, str] = {}
         self._kept_sonames: set[str] = set()
+        self._private_sonames: dict[str, str] = {}
+        self.overwrites: dict[str, dict[str, set[Overwrite]]] = {}  # and then by CPU
         self._preferred: dict[str, str] = {}
         self._merged: dict[str, str] = {}  # identical copies that become symlinks
         self._salt = ""
         self.moved: dict[str, str] = {}
         self.scripts: list[SharedObject] = []  # those that move, and leave a launcher
         self.forwarded: list[SharedObject] = []  # those that are renamed, and leave a forwarder
+        # These change the hashes, so they come before any name is chosen.
+        for shipment in (fix.shipment for fix in fixes if isinstance(fix, ShipFiles)):
+            for binary, overwrites in shipment.readers.binaries.items():
+                self._overwrite(binary, overwrites)
+        bound = [fix.link for fix in fixes if isinstance(fix, Bind)]
+        opening = (link for link in bound if link.opened and link.leads_to(Location.COPY))
+        for copy, links in grouped(opening, lambda link: link.library).items():
+            assert copy
+            self._name_opened(graph, copy, links)
         for fix in fixes:
             self._note(fix)
-        bound = (fix.link for fix in fixes if isinstance(fix, Bind))
         for library in newly_reached(context, graph, bound):
             if not why_it_keeps_its_name(context, library):
                 self._rename(library)
@@ -77,8 +88,6 @@ class Placement:
             self._merged[fix.path] = fix.target
         elif isinstance(fix, Bind) and (library := fix.link.library):
             is_copy = library.location is Location.COPY
-            if is_copy and fix.link.opened:
-                self._note_opened(fix.link, library)
             if is_copy or self._contents.in_site_packages(library.path):
                 self._move_if_a_script(fix.binary)
 
@@ -113,38 +122,62 @@ class Placement:
             self._preferred.setdefault(plugin.path, path)
             self._kept_names.setdefault(plugin.path, posixpath.basename(path))
 
-    def _note_opened(self, link: Link, copy: SharedObject) -> None:
-        if self._replaces_the_systems(link.name, copy):
-            return
-        if not self._can_be_forwarded(link, copy):
-            self._kept_names.setdefault(copy.path, posixpath.basename(link.name))
-        elif self._may_be_looked_up(link):
-            self._kept_sonames.add(copy.path)
-
-    def _may_be_looked_up(self, link: Link) -> bool:
-        """RTLD_NOLOAD finds a copy only by its SONAME, by which other packages find it too."""
-        context, user = self._context, link.user
-        if context.has_role(link.name, LibraryRole.USED_BY_PYTHON):
-            return False
-        is_named = names_exactly(user, link.name) or context.mentions.may_name(user, link.name)
-        return is_named and context.system.may_look_up_loaded(context, user)
-
-    def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
-        """One that an import loads is hashed if it can be, and a forwarder has its name."""
+    def _name_opened(self, graph: Graph, copy: SharedObject, links: list[Link]) -> None:
+        """Settle the names of a copy that these links open."""
         context = self._context
-        if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:
-            return False
+        links = [link for link in links if not self._replaces_the_systems(link.name, copy)]
         if copy in self._redirected:
-            return True
-        if copy not in self._linked or link.name in context.options.include:
+            # --include makes an opener of each copy that calls dlopen, though it is for Python.
+            links = [link for link in links if self._may_really_open(link)]
+        if links and self._can_be_private(copy, links):
+            from wheelfix.planning.opened_names import opened_name_overwrites
+
+            for user, overwrites in opened_name_overwrites(context, graph, links).items():
+                self._overwrite(user, overwrites)
+                self._private_sonames[copy.path] = overwrites[0].new
+        for link in links if copy.path not in self._private_sonames else ():
+            if not self._can_be_forwarded(link, copy):
+                self._kept_names.setdefault(copy.path, posixpath.basename(link.name))
+            # dlopen finds it by its SONAME once it is loaded. So would Python.
+            elif not context.has_role(link.name, LibraryRole.USED_BY_PYTHON):
+                self._kept_sonames.add(copy.path)
+
+    def _may_really_open(self, link: Link) -> bool:
+        user = link.user
+        is_named = names_exactly(user, link.name) or self._context.mentions.may_name(
+            user, link.name
+        )
+        return is_named or user.location is Location.PACKAGE or link.name in user.image.filtees
+
+    def _can_be_private(self, copy: SharedObject, links: list[Link]) -> bool:
+        """One that an import loads would otherwise take its plain name for the whole process."""
+        context, name = self._context, links[0].name
+        if not context.loader.dlopen_uses_callers_paths or copy not in self._loaded_on_import:
             return False
-        is_another_sibling = is_sibling(link.user, link.name) and copy is not link.user
-        return not is_another_sibling or copy in self._loaded_on_import
+        if context.has_role(name, LibraryRole.USED_BY_PYTHON):
+            return False
+        return copy in self._redirected or name not in context.options.include
 
     @cached_property
     def _loaded_on_import(self) -> set[SharedObject]:
         starts = (*self._context.files.own, *self._redirected)
         return reachable(starts, lambda user: (each for _, each in self._below.get(user, ())))
+
+    def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
+        """One that is also linked is hashed if it can be, and a forwarder has its name."""
+        context = self._context
+        if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:
+            return False
+        if copy in self._redirected:
+            return True
+        is_another_sibling = is_sibling(link.user, link.name) and copy is not link.user
+        is_stated = link.name in context.options.include
+        return copy in self._linked and not is_another_sibling and not is_stated
+
+    def _overwrite(self, binary: SharedObject, overwrites: Iterable[Overwrite]) -> None:
+        self.overwrites.setdefault(binary.path, {}).setdefault(binary.image.arch, set()).update(
+            overwrites
+        )
 
     def _make_way_for_a_launcher(self, program: SharedObject) -> None:
         name = self._context.naming.launched_name(program.file_name)
@@ -212,8 +245,10 @@ class Placement:
         return self._context.naming.on_disk(path) in self._members
 
     def _digest(self, binary: SharedObject) -> str:
+        """Its private names make it unlike any other copy."""
         digest = binary.member.sha256 or self._digests.get(binary.path, "")
-        return " ".join((digest, *sorted(self._private_names.get(binary.path, ()))))
+        names = {o.new for each in self.overwrites.get(binary.path, {}).values() for o in each}
+        return " ".join((digest, *sorted(names), self.private_soname(binary))).rstrip()
 
     def fingerprint(self, library: SharedObject) -> str:
         fingerprint = self._fingerprints.of(library)
@@ -248,11 +283,6 @@ class Placement:
     def keeps_soname(self, library: SharedObject) -> bool:
         return self.keeps_name(library) or library.path in self._kept_sonames
 
-
-def _private_names(fixes: Sequence[Fix]) -> dict[str, set[str]]:
-    """Those of the variables that each binary is to read, which make it unlike any other copy."""
-    names: dict[str, set[str]] = {}
-    for shipment in (fix.shipment for fix in fixes if isinstance(fix, ShipFiles)):
-        for binary, overwrites in shipment.readers.binaries.items():
-            names.setdefault(binary.path, set()).update(each.new for each in overwrites)
-    return names
+    def private_soname(self, copy: SharedObject) -> str:
+        """The name that its openers are given for it; or empty."""
+        return self._private_sonames.get(copy.path, "")

@@ -29,7 +29,7 @@ from wheelfix.planning.metadata import wanted_requirements, wanted_version
 from wheelfix.planning.order import in_canonical_order
 from wheelfix.planning.placement import Placement
 from wheelfix.planning.record import wanted_record
-from wheelfix.planning.shipping import outdated_bytecode, shipped_files, with_private_variables
+from wheelfix.planning.shipping import outdated_bytecode, shipped_files, with_overwrites
 from wheelfix.planning.stand_ins import stand_in
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.seals import seal_of
@@ -106,12 +106,12 @@ def _plan_binaries(
     removed.update(outdated_bytecode(contents, list(files.values())))
     removed -= {file.member.name for file in (*launchers, *files.values())}
     revision = Revision(links=tuple(_symlinks(contents, fixes)), removed=frozenset(removed))
-    edits = [edit for edit in plan.edits if edit.member.path not in files]
-    return plan._replace(
-        edits=with_private_variables(contents, edits, fixes),
-        files=(*files.values(), *launchers),
-        revision=revision,
+    edits = tuple(
+        with_overwrites(contents, placement, edit)
+        for edit in plan.edits
+        if edit.member.path not in files
     )
+    return plan._replace(edits=edits, files=(*files.values(), *launchers), revision=revision)
 
 
 def _launchers(

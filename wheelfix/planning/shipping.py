@@ -10,10 +10,10 @@ from wheelfix.model.fixes import Fix, Launch, Preload, Redirect, RenewHook, Ship
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Edit, GeneratedFile
-from wheelfix.model.resources import Overwrite
 from wheelfix.model.sources import Hook
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import copy_of
+from wheelfix.planning.placement import Placement
 from wheelfix.planning.stand_ins import empty_library, forwarder, stand_in
 
 
@@ -50,22 +50,13 @@ def shipped_files(
         yield from hook_files(context, hooks, renames, launched)
 
 
-def with_private_variables(
-    contents: Contents, edits: Sequence[Edit], fixes: Sequence[Fix]
-) -> tuple[Edit, ...]:
-    """The edits, with the new names of the variables that each one's binary reads."""
-    overwrites: dict[tuple[str, str], set[Overwrite]] = {}
-    for shipment in (fix.shipment for fix in fixes if isinstance(fix, ShipFiles)):
-        for binary, of_one_image in shipment.readers.binaries.items():
-            overwrites.setdefault((binary.path, binary.image.arch), set()).update(of_one_image)
-
-    def completed(edit: Edit) -> Edit:
-        found = [o for arch in edit.wanted for o in overwrites.get((edit.source.path, arch), ())]
-        if found and contents.can_be_hooked(edit.member):
-            return replace(edit, overwrites=tuple(sorted(found)))
-        return edit
-
-    return tuple(map(completed, edits))
+def with_overwrites(contents: Contents, placement: Placement, edit: Edit) -> Edit:
+    """The edit, with the private names that its binary is to have."""
+    by_arch = placement.overwrites.get(edit.source.path, {})
+    found = [each for arch in edit.wanted for each in by_arch.get(arch, ())]
+    if not contents.can_be_hooked(edit.member):
+        found = [each for each in found if each.kind != "variable"]
+    return replace(edit, overwrites=tuple(sorted(found))) if found else edit
 
 
 def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Iterator[str]:
@@ -97,13 +88,12 @@ def _place_of(drafts: Drafts, library: SharedObject) -> str:
 
 
 def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
-    """Through a preloader, the hook's path stays true when the library is renamed or swapped."""
-    names = (fix.name, posixpath.basename(fix.library.path))
-    if not drafts.context.system.makes_stand_ins:
-        path = _place_of(drafts, fix.library.binary)
-        return Hook(redirects=tuple((name, path) for name in names))
-    path = drafts.context.preloader_path(fix.name)
-    return Hook(loads=(path,), redirects=tuple((name, path) for name in names))
+    context, library = drafts.context, fix.library.binary
+    names = {fix.name, posixpath.basename(fix.library.path), library.image.linkage.name or fix.name}
+    # The preloader goes on leading to the library if a later repair swaps that for the site's.
+    loads = (context.preloader_path(fix.name),) if context.system.makes_stand_ins else ()
+    paths = (_place_of(drafts, library), *loads)
+    return Hook(loads=loads, redirects=tuple((name, paths) for name in sorted(names)))
 
 
 def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:

@@ -116,9 +116,9 @@ class System(ABC):
         """Only where it `makes_stand_ins`."""
         raise NotImplementedError
 
-    def may_look_up_loaded(self, context: Context, binary: SharedObject) -> bool:
-        """Whether the binary may ask for a library only if that is loaded, as with RTLD_NOLOAD."""
-        return True
+    def only_goes_to_dlopen(self, source: Source, offset: int) -> bool:
+        """Whether a binary is sure to use the string at this offset only as dlopen's argument."""
+        return False
 
     @abstractmethod
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:

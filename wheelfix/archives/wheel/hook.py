@@ -86,51 +86,65 @@ _COLLECTS = """\
 
 """
 _REDIRECTS = """\
-    # A process has one library of each name, so this package opens its own by their paths.
+    # A process has one library of each name, so this wheel opens its own by their paths.
     import ctypes
     import functools
     import sys
 
-    packages = ctypes.__dict__.setdefault("_wheelfix_redirects", {})
-    paths = {name: os.path.normpath(os.path.join(here, path)) for name, path in redirects.items()}
-    start = __file__.rpartition("__init__.")[0] or __file__
-    packages[start] = {name: path for name, path in paths.items() if os.path.exists(path)}
+    own = {{}}
+    for name, paths in redirects.items():
+        paths = [os.path.normpath(os.path.join(here, path)) for path in paths]
+        own.update((name, path) for path in paths[::-1] if os.path.exists(path))
+    wheels = ctypes.__dict__.setdefault("_wheelfix_redirects", [])
+    top = os.path.dirname(__file__)
+    wheels.append(([os.path.normpath(os.path.join(top, each)) + os.sep for each in {tops!a}], own))
 
-    def path_for(name, frame):
+    def choices(name, frame):
         text = name.decode("latin-1") if name.__class__ is b"".__class__ else "%s" % (name,)
         text = text.lower() if os.name == "nt" else text
-        while frame:
-            for start, paths in packages.copy().items():
-                if text in paths and (frame.f_globals.get("__file__") or "").startswith(start):
-                    return paths[text]
+        offers = [(starts, libraries[text]) for starts, libraries in wheels if text in libraries]
+        while frame and offers:
+            file = os.path.normpath("%s" % (frame.f_globals.get("__file__"),)) + os.sep
+            for starts, path in offers if frame.f_code.co_name != "_wheelfix_opens" else ():
+                if [start for start in starts if file.startswith(start)]:
+                    return [path]
             # A helper acts for its caller, but a module that is being imported acts for itself.
             frame = frame.f_back if frame.f_code.co_name != "<module>" else None
-        return name
+        # Any other caller gets a wheel's only if the machine has none.
+        return [name] + [path for _, path in offers[:1]]
 
-    if "_wheelfix" not in ctypes.CDLL.__init__.__dict__:
-        ctypes_opens = ctypes.CDLL.__init__
+    def redirecting(opens, place):
+        @functools.wraps(opens)
+        def _wheelfix_opens(*arguments, **options):
+            arguments += (options.pop("name"),) if "name" in options else ()
+            if not arguments[place:]:
+                return opens(*arguments, **options)
+            before, after = arguments[:place], arguments[place + 1 :]
+            names = choices(arguments[place], sys._getframe())
+            for name in names:
+                try:
+                    return opens(*(before + (name,) + after), **options)
+                except os.error:
+                    if name is names[-1]:
+                        raise
 
-        @functools.wraps(ctypes_opens)
-        def for_ctypes(self, name, *more, **options):
-            ctypes_opens(self, path_for(name, sys._getframe().f_back), *more, **options)
+        return _wheelfix_opens
 
-        for_ctypes._wheelfix, ctypes.CDLL.__init__ = True, for_ctypes
+    if not wheels[1:]:
+        library, loader = ctypes.cdll._dlltype, ctypes.LibraryLoader
+        library.__init__ = redirecting(library.__init__, 1)
+        # These keep what they have opened, under the name that they were given.
+        loader.__getattr__ = redirecting(loader.__getattr__, 1)
+        loader.__getitem__ = redirecting(loader.__getitem__, 1)
 """
 _REDIRECTS_CFFI = """\
-
-    import builtins
-    import contextlib
-
-    with contextlib.suppress(builtins.ImportError):
+    try:
         import _cffi_backend
-
-        if _cffi_backend.load_library.__name__ != "for_cffi":
-            cffi_opens = _cffi_backend.load_library
-
-            def for_cffi(name, *more):
-                return cffi_opens(path_for(name, sys._getframe().f_back), *more)
-
-            _cffi_backend.load_library = for_cffi
+    except:  # noqa: E722
+        pass
+    else:
+        if _cffi_backend.load_library.__class__ is not redirecting.__class__:
+            _cffi_backend.load_library = redirecting(_cffi_backend.load_library, 0)
 """
 _LOADS = """\
     for path in libraries:
@@ -156,7 +170,8 @@ class Extras(NamedTuple):
     after_settings: str = ""  # code for the variables that are named in `changed`
     with_folders: str = ""  # code that adds `folders` to the search, and then loads `libraries`
     collector: str = ""  # the module that makes PyInstaller collect the shipped files
-    uses_cffi: bool = False
+    tops: Sequence[str] = ()  # the wheel's packages and modules, whose calls are redirected
+    calls_dlopen: bool = False
 
 
 _NO_EXTRAS = Extras()
@@ -195,11 +210,16 @@ def _hook_from(
             _texts(names), installed(path), _texts(own_names), bool(adds), _texts(places)
         )
 
+    def redirect(name: Any, paths: Any) -> tuple[str, tuple[str, ...]]:
+        if not paths:
+            raise ValueError("a redirect has no path")
+        return str(name), tuple(map(installed, paths))
+
     return Hook(
         tuple(setting(*each) for each in settings),
         tuple(map(installed, loads)),
         tuple(map(installed, folders)),
-        tuple((str(name), installed(path)) for name, path in dict(redirects).items()),
+        tuple(redirect(*each) for each in dict(redirects).items()),
     )
 
 
@@ -235,15 +255,18 @@ def _text(hook: Hook, path: str, extras: Extras) -> str:
     if hook.folders or hook.redirects:
         arguments["folders"] = [posixpath.relpath(folder, here) for folder in hook.folders]
     if hook.redirects:
-        arguments["redirects"] = {name: posixpath.relpath(to, here) for name, to in hook.redirects}
+        arguments["redirects"] = {
+            name: [posixpath.relpath(each, here) for each in paths]
+            for name, paths in hook.redirects
+        }
     parts = [_START.format(parameters=", ".join(arguments))]
     if settings:
         parts += [_SETS, extras.after_settings, _FOLLOWS]
     if settings and extras.collector:
         parts.append(_COLLECTS.format(module=extras.collector))
     if hook.redirects:
-        parts.append(_REDIRECTS)
-    if hook.redirects and extras.uses_cffi:
+        parts.append(_REDIRECTS.format(tops=[posixpath.relpath(top, here) for top in extras.tops]))
+    if hook.redirects and extras.calls_dlopen:
         parts.append(_REDIRECTS_CFFI)
     if hook.folders:
         parts.append(extras.with_folders)

@@ -60,8 +60,7 @@ def read_python(source: bytes, path: str) -> PythonSource | None:
         calls = tuple(dict.fromkeys(_calls(source)))
     is_shared = path.endswith("/__init__.py") and _is_shared(source)
     steering = read_steering(source, path, may_name_a_tool)
-    calls_dlopen = bool(calls) and any(find_in_code(rb"dlopen\s*\(", source))
-    found = PythonSource(calls, hook, is_shared, steering, calls_dlopen)
+    found = PythonSource(calls, hook, is_shared, steering, bool(calls) and _calls_dlopen(source))
     return None if found == _NOTHING else found
 
 
@@ -70,6 +69,14 @@ def _has_a_call(source: bytes) -> bool:
     if b"ctypes" not in source and b"dlopen" not in source:
         return False
     return any(word in source for word in _IN_ANY_CALL) and bool(_ANY_CALL.search(source))
+
+
+def _calls_dlopen(source: bytes) -> bool:
+    pattern = rb"(?:(?P<defined>def\s+)|(?P<method>\.\s*))?dlopen\s*\("
+    found = list(find_in_code(pattern, source))
+    if any(each["defined"] for each in found):
+        return any(each["method"] for each in found)
+    return bool(found)
 
 
 def looks_for_files(source: bytes) -> bool:

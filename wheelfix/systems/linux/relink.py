@@ -84,7 +84,8 @@ def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkag
         search_kind=kind,
     )
     if draft.is_renamed and not drafts.placement.keeps_soname(draft.binary):
-        new = replace(new, name=posixpath.basename(draft.path))
+        private = drafts.placement.private_soname(draft.binary)
+        new = replace(new, name=private or posixpath.basename(draft.path))
     for fix in draft.system_fixes:
         if isinstance(fix, SetInterpreter):
             new = replace(new, interpreter=fix.path)
@@ -167,7 +168,8 @@ def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
             link = binding.link
             if not link.opened or not link.library or link.library.location is not Location.COPY:
                 continue
-            for alias in (link.name, *link.aliases):
+            private = drafts.placement.private_soname(link.library)
+            for alias in filter(None, (link.name, *link.aliases, private)):
                 path = f"{posixpath.dirname(binding.path)}/{alias}"
                 if path != binding.path:
                     yield forwarder(drafts, path, binding.path, link.library.image)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wheelfix.host.source import Source
 from wheelfix.model.binary import Image, Linkage
-from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents
 from wheelfix.model.plan import Edit, Plan
 from wheelfix.resolving.context import Context
@@ -63,11 +63,10 @@ class Linux(System):
         assert isinstance(like, ElfImage)
         return empty_library(context, like, linkage)
 
-    def may_look_up_loaded(self, context: Context, binary: SharedObject) -> bool:
-        from wheelfix.systems.linux.elf.dlopen_flags import may_use_noload
+    def only_goes_to_dlopen(self, source: Source, offset: int) -> bool:
+        from wheelfix.systems.linux.elf.dlopen_calls import only_goes_to_dlopen
 
-        with context.open(binary) as source:
-            return may_use_noload(Layout(source), binary.image.arch)
+        return only_goes_to_dlopen(Layout(source), self.archs[0], offset)
 
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
         from wheelfix.systems.linux.elf.editor import ElfEditor

@@ -107,7 +107,7 @@ class Deployment:
     def _redirect(self, fix: LoadFirst) -> None:
         """By its name, the call would get any DLL of that name that was loaded earlier."""
         name, path = fix.opened_as, self._within_a_hooks_reach(fix.binary)
-        hook = Hook(redirects=((name, path), (name.removesuffix(".dll"), path)))
+        hook = Hook(redirects=((name, (path,)), (name.removesuffix(".dll"), (path,))))
         for site in self._homes.hooked(fix.site).sites:
             self.hooks[site] = self.hooks.get(site, Hook()).joined(hook)
 

@@ -1,6 +1,5 @@
 """An included DLL that Python source opens by its bare name."""
 
-import posixpath
 from collections.abc import Iterator
 
 from wheelfix.judging import topics
@@ -20,7 +19,10 @@ def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
     for source, name, found in openings(context, graph.included):
         site = site_for_source(contents, source)
         in_force = [h for at, h in hooks.items() if at == site or context.options.custom_patch]
-        if name not in (posixpath.basename(p).lower() for hook in in_force for p in hook.loads):
+        if not any(name in dict(hook.redirects) for hook in in_force):
             problem = f"opens {name} by a name that does not lead into the wheel"
-            remedy, fix = "`wheelfix repair` loads it first.", LoadFirst(found.binary, site, name)
+            remedy, fix = (
+                "`wheelfix repair` leads the call to the wheel's.",
+                LoadFirst(found.binary, site, name),
+            )
             yield RULE.error(source.name, problem, remedy, fix, subject=name, requested=True)

@@ -1,0 +1,59 @@
+"""Give a copy a private name in the binaries that open it with dlopen.
+
+Under its plain name, the call could get another package's library, and another package's need
+could get the copy.
+"""
+
+import hashlib
+from base64 import b32encode
+from collections.abc import Sequence
+
+from wheelfix.model.graph import Graph, Link, SharedObject
+from wheelfix.model.resources import Overwrite
+from wheelfix.names import normalise_project
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.name_strings import find_name
+
+_FEWEST_CHANGED = 3
+
+
+def opened_name_overwrites(
+    context: Context, graph: Graph, links: Sequence[Link]
+) -> dict[SharedObject, list[Overwrite]]:
+    """For the links that open one copy. Empty unless all that names it can get the new name."""
+    name, users = links[0].name, {link.user for link in links}
+    private = _private_name(context, name)
+    if not private or any({link.name, *link.aliases} != {name} for link in links):
+        return {}
+    if any(context.mentions.may_name(each, name) for each in graph.shipped if each not in users):
+        return {}
+    overwrites = {}
+    for user in users:
+        if not (offsets := _dlopen_arguments(context, user, name)):
+            return {}
+        overwrites[user] = [Overwrite(at, name, private, "ascii", "needed") for at in offsets]
+    return overwrites
+
+
+def _private_name(context: Context, name: str) -> str:
+    """It is as long as the plain one, and still looks like a library's."""
+    prefix, suffix = context.naming.prefix, context.naming.suffixes[0]
+    length = len(name) - len(prefix) - len(suffix)
+    if length < _FEWEST_CHANGED or not name.isascii():
+        return ""
+    seed = f"{normalise_project(context.contents.project)} {name}".encode()
+    letters = b32encode(hashlib.shake_256(seed).digest(length)).decode()
+    # Few real names have a digit there.
+    return f"{prefix}0{letters[: length - 1]}{suffix}"
+
+
+def _dlopen_arguments(context: Context, user: SharedObject, name: str) -> list[int]:
+    """The offsets of the name's strings, if they serve for nothing else."""
+    with context.open(user) as source:
+        strings = find_name(source, user.image.arch, name)
+        for offset, encoding, free in strings:
+            if encoding != "ascii" or free < len(name):
+                return []
+            if not context.system.only_goes_to_dlopen(source, offset):
+                return []
+    return [string.offset for string in strings]
