@@ -70,6 +70,20 @@ def test_a_directory_that_was_there_for_the_linker_goes(project, plug):
     assert [dynamic(root / name)["rpath"] for name in files] == ["$ORIGIN/../demo.libs", None]
 
 
+def test_a_dlopen_of_a_named_library_keeps_no_other_folder(project, plug):
+    """auditwheel removes the path from a binary that gets a copy, so it would be a new leak."""
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    sources = {"named": opens("value", "libcuda.so.1", "cuInit"), "computed": OPENS_A_COMPUTED_NAME}
+    links, paths = ("-Wl,--no-as-needed", foo), f"{plug.parent}:{project.libs}"
+    files = {
+        f"demo/{name}.so": project.module(source, *links, name=name, rpath=paths)
+        for name, source in sources.items()
+    }
+    root = project.unpack(repair(project.wheel(files)).output)
+    named, computed = (dynamic(root / name)["rpath"] for name in files)
+    assert (named, computed) == ("$ORIGIN/../demo.libs", f"{plug.parent}:$ORIGIN/../demo.libs")
+
+
 def two_builds(project, sources, flags=()):
     """The wheel's build gives 1, and `other` finds it. The search path of `core` leads to 42."""
     own = library(project.root / "own/libfoo.so.1", returns("foo", 1), flags=flags)

@@ -28,9 +28,19 @@ class OpenedByPath:
         names = {name for caller in self._callers(binary) for name in self._unopened(caller)}
         found = {file for name in names for file in Mention(name).among(files)}
         # A name may be computed. That is likely where the linker had no use for the directory.
-        if not found and binary.image.calls_dlopen and not any(map(self._is_met, files)):
+        if not found and self._may_compute_a_name(binary) and not any(map(self._is_met, files)):
             found = set(filter(context.naming.is_library, files))
         return [file for file in sorted(found) if self._is_left_out(entry, file)]
+
+    def _may_compute_a_name(self, binary: SharedObject) -> bool:
+        """A name among its strings explains the call.
+
+        auditwheel leaves the paths of a binary that gets no copy, so there the doubt is enough.
+        """
+        if not binary.image.calls_dlopen:
+            return False
+        gets_a_copy = any(link.leads_to(Location.COPY) for link in self._links_of.get(binary, ()))
+        return not (gets_a_copy and self._context.mentions.of(binary))
 
     def _is_left_out(self, directory: str, file: str) -> bool:
         real = self._context.tree.resolve(f"{directory}/{file}")
