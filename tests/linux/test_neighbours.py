@@ -246,6 +246,44 @@ def test_a_copy_is_kept_apart_from_a_module_that_sets_the_systems_runtime_up(
     assert get_on(a, neighbour)
 
 
+LOOKS_UP = """#include <%s>
+extern "C" int use(std::istream &text) {
+    std::use_facet<std::%s<char>>(text.getloc()); int number; text >> number; return number;
+}"""
+# With these and without libc on the link line, a static runtime fits manylinux2014.
+FROM_A_NEW_LIBC = """extern "C" {
+    char __libc_single_threaded;
+    unsigned arc4random() { return 0; }
+    int getentropy(void *, unsigned long) { return -1; }
+}"""
+
+
+def test_the_cure_suits_the_oldest_runtime_of_the_tag(
+    project, streams, neighbour, lender_and_borrower
+):
+    """One before GCC 5 cannot be joined. One before GCC 9 has other numbers for the old ABI."""
+    archive = sh(tool("g++"), "-print-file-name=libstdc++.a").strip()
+    without_libc = ["-nodefaultlibs", "-Wl,--no-as-needed", "-lgcc_s"]
+    parts = (lender_and_borrower[0], streams, archive, *without_libc)
+    a = CXX.library(project.build / "a.so", FROM_A_NEW_LIBC, *parts, language="c++")
+
+    def wheel(header, facet):
+        flags = ["-D_GLIBCXX_USE_CXX11_ABI=0", *without_libc, "-lstdc++"]
+        b = CXX.library(project.build / "b.so", LOOKS_UP % (header, facet), *flags, language="c++")
+        return project.wheel({"demo/a.so": a, "demo/b.so": b})
+
+    def cure(wheel, *options):
+        outcome = repair(wheel, *options, again=options)
+        a, b = (project.unpack(outcome.output) / f"demo/{name}.so" for name in "ab")
+        assert in_one_process([a, b], LENT) == "42" and get_on(a, neighbour)
+        return {each["new"] for each in outcome.changes if each["kind"] == "binding"}
+
+    old, renumbered = "--plat=manylinux2014_x86_64", wheel("iostream", "numpunct")
+    assert "--plat manylinux_2_24_x86_64" in refused(renumbered, old).says("runtime-clash", "error")
+    assert cure(renumbered) == {JOINED}
+    assert cure(wheel("istream", "ctype"), old) == {APART, "set up at load"}
+
+
 def test_a_copy_that_calls_itself_keeps_its_variables_too(project, streams, neighbour):
     """Weak symbols alone leave it to take those of whichever runtime is in the global scope."""
     uncured = linked(project.root / "uncured.so", streams, STATIC)
@@ -346,6 +384,23 @@ def test_a_copy_ahead_of_the_systems_runtime_is_joined_to_it(
     for linker in ("bfd", "lld"):
         later = linked(project.root / "later.so", streams, core, f"-fuse-ld={linker}")
         assert in_one_process([core, later]) == "[42, 42]"
+
+
+def test_a_joined_copy_loads_the_runtime_that_the_package_holds(project, streams):
+    """The system's would take its name, and may be too old for the binary that it is there for."""
+    foo = CXX.library(project.build / "libfoo.so", "", streams, runpath="$ORIGIN/lib")
+    parts = (streams, STATIC, "-Wl,--no-as-needed", foo)
+    files = {
+        "demo/core.so": linked(project.build / "core.so", *parts, runpath="$ORIGIN"),
+        "demo/libfoo.so": foo,
+        "demo/lib/libstdc++.so.6": shutil.copyfile(systems_runtime(), project.build / "runtime"),
+    }
+    root = project.unpack(repair(project.wheel(files)).output)
+    mapped = "{line.split()[-1] for line in open('/proc/self/maps') if 'libstdc++' in line}"
+    assert (
+        in_one_process([root / "demo/core.so"], mapped) == f"{{'{root}/demo/lib/libstdc++.so.6'}}"
+    )
+    assert in_one_process([root / "demo/core.so", root / "demo/libfoo.so"]) == "[42, 42]"
 
 
 def test_a_copy_with_no_safe_cure_is_an_error(project, streams, prints, neighbour):

@@ -65,6 +65,7 @@ class Family(NamedTuple):
     newest_symbols: tuple[str, ...] = ()
     state_users: tuple[str, ...] = ()
     number_users: tuple[str, ...] = ()
+    renumbered_users: tuple[str, ...] = ()
     called_at_load: tuple[str, ...] = ()
     initializer: str = ""
 

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from wheelfix.model.binary import Import, Role
-from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
+from wheelfix.model.fixes import AddSearchPaths
+from wheelfix.model.graph import Graph, Link, LoadGroup, Location, Mapped, SharedObject
 from wheelfix.names import matches_any
 from wheelfix.resolving.context import Context
 from wheelfix.settings.libraries import Family
@@ -18,6 +19,7 @@ from wheelfix.settings.symbol_lists import symbol_list
 from wheelfix.systems.linux.elf.image import ElfImage, RuntimeCopy, elf
 from wheelfix.systems.linux.fixes import Rebind, Rebinding
 from wheelfix.systems.linux.guests import guests_among, in_programs_with
+from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import first_version
 
 
@@ -43,10 +45,12 @@ class Copies:
         """Each with its problem, and with its fixes if there is a safe cure."""
         if not self._faulty:
             return
-        apart, joined = self._kept_apart(), self._joined()
+        apart, joined = self._kept_apart(), [] if self.tag_to_join else self._joined
         if self._ahead:
             # One that stays ahead needs its unique symbols, to agree with what is bound to it.
             cure = joined or (apart if self._is_included else [])
+        elif self._joined and self._may_be_renumbered():
+            cure = joined
         else:
             # To be kept apart asks nothing of the system, so it is best unless others must change.
             cure = joined if len(apart) != len(self._mixed) and joined else apart
@@ -93,6 +97,30 @@ class Copies:
         is_like_the_systems = numbering.issuperset(self._family.newest_symbols)
         return all(is_like_the_systems and not self._unique(each) for each in self._outsiders)
 
+    def way_to_the_runtime(self, copy: SharedObject) -> list[AddSearchPaths]:
+        """A joined copy may be the first to ask for it, and must get the one that the rest do."""
+        own = self._installed_runtime
+        return [AddSearchPaths(Mapped(copy), (own.directory,), relative=True)] if own else []
+
+    @cached_property
+    def _installed_runtime(self) -> Mapped | None:
+        """One that the package, or another that is installed with it, holds under its own name."""
+        found = (link.provider for link in self._graph.shipped_links if link.name == self.name)
+        installed = (Location.PACKAGE, Location.COMPANION)
+        return next((each for each in found if each and each.binary.location in installed), None)
+
+    @cached_property
+    def tag_to_join(self) -> str | None:
+        """The oldest whose runtime has all that they would import, if --plat asks for an older."""
+        platform = linux(self._context)
+        imported = (n for fix in self._joined for n in fix.rebinding.imported - fix.rebinding.weak)
+        versions = {first_version(name, self._symbols, platform.arch) or "" for name in imported}
+        asked = platform.asked
+        if not asked or self._installed_runtime or all(map(asked.provides, versions)):
+            return None
+        return next((b.name for b in platform.known if all(map(b.provides, versions))), None)
+
+    @cached_property
     def _joined(self) -> list[Rebind]:
         """Empty unless the loader can lead all of them to the system's state."""
         if not all(map(self._can_be_joined, self._faulty)):
@@ -142,6 +170,10 @@ class Copies:
         """Before GCC 13, the system's runtime has none until something builds a locale with it."""
         asks_for_one = self._imports(outsider, self._family.number_users)
         return asks_for_one and not self._imports(outsider, self._family.called_at_load)
+
+    def _may_be_renumbered(self) -> bool:
+        """Does a user of the system's look up a facet that an older release numbers otherwise?"""
+        return any(self._imports(each, self._family.renumbered_users) for each in self._outsiders)
 
     def _can_set_up(self, copy: SharedObject) -> bool:
         return _facts(copy).has_load_hook and self._family.initializer in copy.image.exports
