@@ -130,6 +130,18 @@ print(demo.lib.foo(), real("libfoo.so.1").foo())"""
     assert environment.prints(neighbour(project) + code).split() == ["7", "42", "7"]
 
 
+def test_a_loader_keeps_what_it_opened_and_may_be_mocked_or_reloaded(project):
+    source = CTYPES + "def get(): return getattr(ctypes.cdll, 'libfoo.so.1')\n"
+    environment = project.install(including(project, {"demo.py": source}).output)
+    code = """import ctypes, importlib, unittest.mock
+with unittest.mock.patch("ctypes.cdll"):
+    import demo
+print(demo.get() is demo.get())
+importlib.reload(ctypes)
+print(importlib.reload(demo).lib.foo())"""
+    assert environment.prints(code).split() == ["True", "42"]
+
+
 def test_a_module_that_works_the_name_out_finds_what_python_opened(project):
     plug = library(project.libs / "libplug.so", returns("plug", 42))
     source = OPENS_A_COMPUTED_NAME.replace("RTLD_NOW", "RTLD_NOW | RTLD_NOLOAD")
@@ -217,8 +229,9 @@ def test_a_name_that_only_goes_to_dlopen_becomes_private(project, toolchain, fla
         "joined": 'char path[99]; sprintf(path, "%s%s", start, NAME); return dlopen(path, 2);',
         "kept": "shown = NAME; return dlopen(NAME, 2);",
         "stored": "return dlopen(NAME, 2); } char *names[] = {NAME}; void g() {",
+        "passed": "return dlopen(NAME, 2); } void *g(char *name) { return dlopen(name, 2);",
     }
-    files = {}
+    sonames = []
     for name, call in calls.items():
         copy = toolchain.library(project.libs / f"lib{name}.so.1", returns("f", 42))
         source = f"""#include <dlfcn.h>
@@ -226,15 +239,71 @@ def test_a_name_that_only_goes_to_dlopen_becomes_private(project, toolchain, fla
             char *start = "", *shown;
             void *get(void) {{ {call.replace("NAME", f'"{copy.name}"')} }}
             int value(void) {{ return ((int (*)(void))dlsym(get(), "f"))(); }}"""
-        path = project.build / name
-        files[f"demo/{name}.so"] = toolchain.library(path, source, copy, flags=flags)
+        user = toolchain.library(project.build / name, source, copy, flags=flags)
+        wheel = project.wheel({"demo/user.so": user}, platform=f"linux_{toolchain.arch}")
+        top = project.unpack(repair(wheel, "-l", project.libs).output)
+        copy.unlink()
+        sonames += [dynamic(path)["soname"] for path in top.glob(f"demo.libs/lib{name}-*")]
+        assert toolchain.call(top / "demo/user.so") == 42
+    assert sonames[0].startswith("lib0")
+    assert sonames[1:] == [f"lib{name}.so.1" for name in list(calls)[1:]]
+
+
+def test_whatever_else_opens_a_linked_copy_still_finds_it(project):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    core = project.module(opens("value", foo.name, "foo") + returns("f", "foo()", "foo"), foo)
+    source = "#include <dlfcn.h>\nint has(char *name) { return !!dlopen(name, RTLD_NOW); }"
+    other = library(project.build / "other.so", source, soname=None)
+    by_python = "import ctypes, demo.core\nfound = ctypes.CDLL('libfoo.so.%d' % 1).foo() // 42"
+    by_a_binary = (
+        "import ctypes, os, demo.core\n"
+        "found = ctypes.CDLL(os.path.dirname(__file__) + '/other.so').has(b'libfoo.so.1')"
+    )
+    for late, more in ((by_python, {}), (by_a_binary, {"demo/other.so": other})):
+        wheel = project.wheel({"demo/core.so": core, "demo/late.py": late} | more)
+        environment = project.install(repair(wheel, "-l", project.libs).output)
+        assert environment.prints("from demo.late import found; print(found)") == "1"
+
+
+@pytest.mark.parametrize("toolchain", [HOST, AARCH64], ids=["host", "aarch64"])
+def test_a_tail_call_keeps_the_name_of_a_copy_that_may_not_be_loaded(project, toolchain):
+    """dlopen then uses its caller's caller's search paths, so only the machine's can serve it."""
+    foo = toolchain.library(project.libs / "libfoo.so.1", returns("foo", 42))
+    source = '#include <dlfcn.h>\nvoid *get(void) { return dlopen("libfoo.so.1", 2); }'
+    files = {
+        "demo/opener.so": toolchain.library(project.build / "opener", source, flags=["-O2"]),
+        "demo/user.so": toolchain.library(
+            project.build / "user", returns("f", "foo()", "foo"), foo
+        ),
+    }
     wheel = project.wheel(files, platform=f"linux_{toolchain.arch}")
     top = project.unpack(repair(wheel, "-l", project.libs).output)
-    project.delete_build()
-    direct, *others = [dynamic(path)["soname"] for path in sorted(top.glob("demo.libs/lib*-*"))]
-    assert direct.startswith("lib0")
-    assert others == ["libjoined.so.1", "libkept.so.1", "libstored.so.1"]
-    assert [toolchain.call(top / f"demo/{name}.so") for name in calls] == [42] * len(calls)
+    assert b"libfoo.so.1" in (top / "demo/opener.so").read_bytes()
+    assert [dynamic(path)["soname"] for path in top.glob("demo.libs/libfoo-*")] == [foo.name]
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        ".globl NAMES; NAMES: .long 0; name: .asciz LIB; .size NAMES, . - NAMES",
+        # clang makes such a table of a switch that returns strings.
+        "one: .zero 1; name: .asciz LIB; .p2align 2; table: .long one - table, name - table",
+    ],
+    ids=["exported", "table"],
+)
+def test_a_name_that_can_be_read_in_another_way_stays(project, holder):
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    holder = holder.replace("LIB", '\\"libfoo.so.1\\"')
+    source = f"""#include <dlfcn.h>
+        __asm__(".section .rodata; .zero 8; {holder}; .text");
+        #pragma GCC visibility push(hidden)
+        extern const char name[], table[];
+        #pragma GCC visibility pop
+        void *get(void) {{ return dlopen(name, 2); }}"""
+    source += "const char *start(void) { return table; }" if "table" in holder else ""
+    user = library(project.build / "user.so", source + returns("f", "foo()", "foo"), foo)
+    top = project.unpack(repair(project.wheel({"demo/user.so": user}), "-l", project.libs).output)
+    assert b"lib0" not in (top / "demo/user.so").read_bytes()
 
 
 @pytest.mark.parametrize("namer", ["libbar.so.1", "libfoo_front.so.1"])

@@ -27,12 +27,22 @@ def opened_name_overwrites(
         return {}
     if any(context.mentions.may_name(each, name) for each in graph.shipped if each not in users):
         return {}
+    linkers = {k.user for k in graph.links if not k.opened and k.meant is links[0].library}
     overwrites = {}
     for user in users:
-        if not (offsets := _dlopen_arguments(context, user, name)):
+        if not (offsets := _dlopen_arguments(context, user, name, user in linkers)):
             return {}
         overwrites[user] = [Overwrite(at, name, private, "ascii", "needed") for at in offsets]
-    return overwrites
+    # A name that the package works out finds the copy by its SONAME, and may be this one.
+    callers = (binary for binary in context.files.own if binary.image.calls_dlopen)
+    return overwrites if all(_opens_only_its_strings(context, each) for each in callers) else {}
+
+
+def _opens_only_its_strings(context: Context, binary: SharedObject) -> bool:
+    names = {each.path if each.directory else each.name for each in binary.image.mentions}
+    with context.open(binary) as source:
+        strings = [each for name in names for each in find_name(source, binary.image.arch, name)]
+        return context.system.dlopen_only_gets(source, [string.offset for string in strings])
 
 
 def _private_name(context: Context, name: str) -> str:
@@ -47,13 +57,16 @@ def _private_name(context: Context, name: str) -> str:
     return f"{prefix}0{letters[: length - 1]}{suffix}"
 
 
-def _dlopen_arguments(context: Context, user: SharedObject, name: str) -> list[int]:
+def _dlopen_arguments(
+    context: Context, user: SharedObject, name: str, is_loaded: bool
+) -> list[int]:
     """The offsets of the name's strings, if they serve for nothing else."""
     with context.open(user) as source:
         strings = find_name(source, user.image.arch, name)
         for offset, encoding, free in strings:
             if encoding != "ascii" or free < len(name):
                 return []
-            if not context.system.only_goes_to_dlopen(source, offset):
+            # A tail call does not search the user's paths, so it finds only a loaded copy.
+            if not context.system.only_goes_to_dlopen(source, offset, tail_calls=is_loaded):
                 return []
     return [string.offset for string in strings]

@@ -24,6 +24,7 @@ from wheelfix.resolving.own_names import (
     newly_reached,
     why_it_keeps_its_name,
 )
+from wheelfix.resolving.python_calls import may_open_any
 from wheelfix.resolving.tree import is_under
 from wheelfix.settings.libraries import LibraryRole
 
@@ -156,7 +157,10 @@ class Placement:
             return False
         if context.has_role(name, LibraryRole.USED_BY_PYTHON):
             return False
-        return copy in self._redirected or name not in context.options.include
+        if copy in self._redirected:
+            return True
+        # Without a redirect, Python's calls find the copy only by its SONAME.
+        return name not in context.options.include and not may_open_any(self._contents, [name])
 
     @cached_property
     def _loaded_on_import(self) -> set[SharedObject]:

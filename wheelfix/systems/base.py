@@ -116,8 +116,12 @@ class System(ABC):
         """Only where it `makes_stand_ins`."""
         raise NotImplementedError
 
-    def only_goes_to_dlopen(self, source: Source, offset: int) -> bool:
+    def only_goes_to_dlopen(self, source: Source, offset: int, *, tail_calls: bool) -> bool:
         """Whether a binary is sure to use the string at this offset only as dlopen's argument."""
+        return False
+
+    def dlopen_only_gets(self, source: Source, offsets: Sequence[int]) -> bool:
+        """Whether each of a binary's calls to dlopen is sure to pass one of these strings."""
         return False
 
     @abstractmethod

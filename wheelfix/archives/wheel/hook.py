@@ -130,12 +130,19 @@ _REDIRECTS = """\
 
         return _wheelfix_opens
 
-    if not wheels[1:]:
-        library, loader = ctypes.cdll._dlltype, ctypes.LibraryLoader
+    # This is CDLL, even where a test or a freezer has bound that name to something else.
+    library, loader = ctypes.pythonapi.__class__.__mro__[-2], ctypes.LibraryLoader
+    if "_wheelfix" not in library.__dict__:
         library.__init__ = redirecting(library.__init__, 1)
-        # These keep what they have opened, under the name that they were given.
-        loader.__getattr__ = redirecting(loader.__getattr__, 1)
+        # A loader keeps what it has opened, under the name that it was given.
+        opens_anew = loader.__getattr__
+
+        def __getattr__(self, name):
+            return self.__dict__.get(name) or opens_anew(self, name)
+
+        loader.__getattr__ = redirecting(__getattr__, 1)
         loader.__getitem__ = redirecting(loader.__getitem__, 1)
+        library._wheelfix = True
 """
 _REDIRECTS_CFFI = """\
     try:

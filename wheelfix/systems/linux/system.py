@@ -63,10 +63,15 @@ class Linux(System):
         assert isinstance(like, ElfImage)
         return empty_library(context, like, linkage)
 
-    def only_goes_to_dlopen(self, source: Source, offset: int) -> bool:
+    def only_goes_to_dlopen(self, source: Source, offset: int, *, tail_calls: bool) -> bool:
         from wheelfix.systems.linux.elf.dlopen_calls import only_goes_to_dlopen
 
-        return only_goes_to_dlopen(Layout(source), self.archs[0], offset)
+        return only_goes_to_dlopen(Layout(source), self.archs[0], offset, tail_calls=tail_calls)
+
+    def dlopen_only_gets(self, source: Source, offsets: Sequence[int]) -> bool:
+        from wheelfix.systems.linux.elf.dlopen_calls import dlopen_only_gets
+
+        return dlopen_only_gets(Layout(source), self.archs[0], offsets)
 
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
         from wheelfix.systems.linux.elf.editor import ElfEditor

@@ -358,3 +358,20 @@ FINDERS: dict[str, Finder] = {
     "riscv64": _riscv64,
     "loongarch64": _loongarch64,
 }
+
+
+def _x86_64_branches(code: Code, span: Span) -> Iterator[Use]:
+    for at, target in _distances_to(code, Span(span.start - 4, span.end - 4)):
+        is_conditional = code.number(at - 2, 2) & 0xF0FF == 0x800F
+        if is_conditional or code.number(at - 1, 1) in (0xE8, 0xE9):
+            yield Use(code.address + at, target + 4)
+
+
+def _aarch64_branches(code: Code, span: Span) -> Iterator[Use]:
+    for place, word in _near(code, span, 1 << 27, b"\x14\x15\x16\x17\x94\x95\x96\x97"):
+        if span.holds(target := place + 4 * _signed(word, 26)):
+            yield Use(place, target)
+
+
+# Each gives the calls and jumps into a span.
+BRANCH_FINDERS: dict[str, Finder] = {"x86_64": _x86_64_branches, "aarch64": _aarch64_branches}
