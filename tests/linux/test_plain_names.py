@@ -9,7 +9,7 @@ import pycparser
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, dry_run, repair, run
+from tests.support.cli import check, dry_run, refused, repair, run
 from tests.support.linux import (
     AARCH64,
     HOST,
@@ -247,6 +247,42 @@ def test_a_name_that_only_goes_to_dlopen_becomes_private(project, toolchain, fla
         assert toolchain.call(top / "demo/user.so") == 42
     assert sonames[0].startswith("lib0")
     assert sonames[1:] == [f"lib{name}.so.1" for name in list(calls)[1:]]
+
+
+def with_two_namesakes(project, more=""):
+    files = {}
+    for value in (42, 7):
+        foo = library(project.libs / f"{value}/libfoo.so.1", returns("foo", value))
+        source = opens("value", foo.name, "foo") + returns("f", "foo()", "foo") + more
+        path = project.build / f"{value}.so"
+        files[f"demo/{value}.so"] = library(path, source, foo, rpath=foo.parent)
+    return project.wheel(files)
+
+
+def test_each_of_two_namesakes_is_opened_by_the_binary_that_links_it(project):
+    top = project.unpack(repair(with_two_namesakes(project)).output)
+    project.delete_build()
+    assert [HOST.call(top / f"demo/{value}.so") for value in (42, 7)] == [42, 7]
+
+
+def test_two_namesakes_that_must_keep_their_name_are_refused(project):
+    wheel = with_two_namesakes(project, 'char *names[] = {"libfoo.so.1"};')
+    assert "is loaded first under that name" in refused(wheel).says("soname-clash", "error")
+
+
+def test_a_freezers_own_choice_of_library_does_not_come_first(project):
+    """PyInstaller collects the machine's library too, and its CDLL prefers that."""
+    environment = project.install(including(project, {"demo.py": CTYPES}).output)
+    collected = library(project.root / "frozen/libfoo.so.1", returns("foo", 7))
+    code = f"""import ctypes, os
+class Frozen(ctypes.CDLL):
+    def __init__(self, name):
+        super().__init__(os.path.join({str(collected.parent)!r}, name))
+ctypes.CDLL, ctypes.cdll = Frozen, ctypes.LibraryLoader(Frozen)
+del ctypes.pythonapi  # which PyPy lacks
+import demo
+print(demo.lib.foo())"""
+    assert environment.prints(code) == "42"
 
 
 def test_whatever_else_opens_a_linked_copy_still_finds_it(project):

@@ -18,14 +18,19 @@ _FEWEST_CHANGED = 3
 
 
 def opened_name_overwrites(
-    context: Context, graph: Graph, links: Sequence[Link]
+    context: Context, graph: Graph, links: Sequence[Link], digest: str
 ) -> dict[SharedObject, list[Overwrite]]:
-    """For the links that open one copy. Empty unless all that names it can get the new name."""
+    """For the links that open the copy with this digest.
+
+    Empty unless all that names it can get the new name.
+    """
     name, users = links[0].name, {link.user for link in links}
-    private = _private_name(context, name)
+    private = _private_name(context, name, digest)
     if not private or any({link.name, *link.aliases} != {name} for link in links):
         return {}
-    if any(context.mentions.may_name(each, name) for each in graph.shipped if each not in users):
+    # One that opens a namesake is no concern of this copy's.
+    openers = {link.user for link in graph.links if link.opened and link.name == name}
+    if any(context.mentions.may_name(each, name) for each in graph.shipped if each not in openers):
         return {}
     linkers = {k.user for k in graph.links if not k.opened and k.meant is links[0].library}
     overwrites = {}
@@ -45,13 +50,13 @@ def _opens_only_its_strings(context: Context, binary: SharedObject) -> bool:
         return context.system.dlopen_only_gets(source, [string.offset for string in strings])
 
 
-def _private_name(context: Context, name: str) -> str:
+def _private_name(context: Context, name: str, digest: str) -> str:
     """It is as long as the plain one, and still looks like a library's."""
     prefix, suffix = context.naming.prefix, context.naming.suffixes[0]
     length = len(name) - len(prefix) - len(suffix)
     if length < _FEWEST_CHANGED or not name.isascii():
         return ""
-    seed = f"{normalise_project(context.contents.project)} {name}".encode()
+    seed = f"{normalise_project(context.contents.project)} {name} {digest}".encode()
     letters = b32encode(hashlib.shake_256(seed).digest(length)).decode()
     # Few real names have a digit there.
     return f"{prefix}0{letters[: length - 1]}{suffix}"

@@ -133,7 +133,8 @@ class Placement:
         if links and self._can_be_private(copy, links):
             from wheelfix.planning.opened_names import opened_name_overwrites
 
-            for user, overwrites in opened_name_overwrites(context, graph, links).items():
+            digest = copy.member.sha256 or self._digests.get(copy.path, "")
+            for user, overwrites in opened_name_overwrites(context, graph, links, digest).items():
                 self._overwrite(user, overwrites)
                 self._private_sonames[copy.path] = overwrites[0].new
         for link in links if copy.path not in self._private_sonames else ():

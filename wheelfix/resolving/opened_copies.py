@@ -32,10 +32,11 @@ class _Copies:
         self._context = context
         self._already_opened = {(link.user, link.library) for link in links if link.opened}
         self._needed: dict[str, Mapped] = {}
+        self._linked: dict[tuple[SharedObject, str], Mapped] = {}
         self._keep_their_names: dict[str, Mapped] = {}
         for link in links:
             if link.provider and link.leads_to(Location.COPY):
-                self._needed[link.name] = link.provider
+                self._needed[link.name] = self._linked[link.user, link.name] = link.provider
                 if link.opened:
                     self._keep_their_names[link.name] = link.provider
         for found in included:
@@ -58,7 +59,8 @@ class _Copies:
 
     def named_by(self, binary: SharedObject, text: str) -> Iterator[Link]:
         for name in sorted(Mention(text).among(self._names), key=self._ranks.__getitem__):
-            copy = self._openable[name]
+            # Of two copies with one name, a binary gets the one that it has loaded.
+            copy = self._linked.get((binary, name), self._openable[name])
             if copy.binary is binary or (binary, copy.binary) in self._already_opened:
                 continue
             if self._is_symlink_to(copy, text):

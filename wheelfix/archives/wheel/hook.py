@@ -130,10 +130,12 @@ _REDIRECTS = """\
 
         return _wheelfix_opens
 
-    # This is CDLL, even where a test or a freezer has bound that name to something else.
-    library, loader = ctypes.pythonapi.__class__.__mro__[-2], ctypes.LibraryLoader
-    if "_wheelfix" not in library.__dict__:
-        library.__init__ = redirecting(library.__init__, 1)
+    # A freezer may have put a subclass in CDLL's place, and a test anything at all.
+    loader = ctypes.LibraryLoader
+    for library in ctypes.CDLL, ctypes.cdll._dlltype:
+        if library.__class__ is loader.__class__ and "_wheelfix" not in library.__dict__:
+            library.__init__, library._wheelfix = redirecting(library.__init__, 1), True
+    if "_wheelfix" not in loader.__dict__:
         # A loader keeps what it has opened, under the name that it was given.
         opens_anew = loader.__getattr__
 
@@ -142,7 +144,7 @@ _REDIRECTS = """\
 
         loader.__getattr__ = redirecting(__getattr__, 1)
         loader.__getitem__ = redirecting(loader.__getitem__, 1)
-        library._wheelfix = True
+        loader._wheelfix = True
 """
 _REDIRECTS_CFFI = """\
     try:
