@@ -19,28 +19,30 @@ _FEWEST_CHANGED = 3
 
 def opened_name_overwrites(
     context: Context, graph: Graph, links: Sequence[Link], digest: str
-) -> dict[SharedObject, list[Overwrite]]:
-    """For the links that open the copy with this digest.
+) -> list[tuple[SharedObject, Overwrite]]:
+    """The overwrites for the links that open the copy with this digest, each with its binary.
 
-    Empty unless all that names it can get the new name.
+    There are none unless all that names the copy can get the new name.
     """
-    name, users = links[0].name, {link.user for link in links}
+    name, copy, users = links[0].name, links[0].library, {link.user for link in links}
     private = _private_name(context, name, digest)
     if not private or any({link.name, *link.aliases} != {name} for link in links):
-        return {}
-    # One that opens a namesake is no concern of this copy's.
-    openers = {link.user for link in graph.links if link.opened and link.name == name}
-    if any(context.mentions.may_name(each, name) for each in graph.shipped if each not in openers):
-        return {}
-    linkers = {k.user for k in graph.links if not k.opened and k.meant is links[0].library}
-    overwrites = {}
+        return []
+    of_namesakes = {
+        k.user for k in graph.links if k.opened and k.name == name and k.meant is not copy
+    }
+    others = (each for each in graph.shipped if each not in users and each not in of_namesakes)
+    if any(context.mentions.may_name(each, name) for each in others):
+        return []
+    linkers = {link.user for link in graph.links if not link.opened and link.meant is copy}
+    overwrites = []
     for user in users:
         if not (offsets := _dlopen_arguments(context, user, name, user in linkers)):
-            return {}
-        overwrites[user] = [Overwrite(at, name, private, "ascii", "needed") for at in offsets]
+            return []
+        overwrites += [(user, Overwrite(at, name, private, "ascii", "needed")) for at in offsets]
     # A name that the package works out finds the copy by its SONAME, and may be this one.
     callers = (binary for binary in context.files.own if binary.image.calls_dlopen)
-    return overwrites if all(_opens_only_its_strings(context, each) for each in callers) else {}
+    return overwrites if all(_opens_only_its_strings(context, each) for each in callers) else []
 
 
 def _opens_only_its_strings(context: Context, binary: SharedObject) -> bool:

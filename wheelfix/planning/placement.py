@@ -7,15 +7,13 @@ from functools import cached_property
 
 from wheelfix.errors import UnfixableError
 from wheelfix.judging.hook_sites import outermost_init, programs_directory
-from wheelfix.judging.rule import grouped
-from wheelfix.model.closure import reachable
-from wheelfix.model.fixes import Bind, Fix, Launch, Redirect, Rename, Ship, ShipFiles, Symlink
-from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.fixes import Bind, Fix, Launch, Rename, ShipFiles, Symlink
+from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.resources import Overwrite
 from wheelfix.names import normalise_project, with_hash
 from wheelfix.planning.fingerprints import Fingerprints
+from wheelfix.planning.plain_names import PlainNames
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.mentions import is_sibling, names_exactly
 from wheelfix.resolving.own_names import (
     can_be_needed_by_path,
     has_a_sure_namesake,
@@ -24,9 +22,7 @@ from wheelfix.resolving.own_names import (
     newly_reached,
     why_it_keeps_its_name,
 )
-from wheelfix.resolving.python_calls import may_open_any
 from wheelfix.resolving.tree import is_under
-from wheelfix.settings.libraries import LibraryRole
 
 
 class Placement:
@@ -38,17 +34,13 @@ class Placement:
         for link in graph.links:
             if (library := link.meant) and library.shipped and not link.opened:
                 self._below.setdefault(link.user, []).append((link.name, library))
-        self._linked = {library for below in self._below.values() for _, library in below}
-        redirected = {fix.library.binary for fix in fixes if isinstance(fix, Redirect)}
-        # Python opens these by path, so they can be hashed where a forwarder can have the name.
-        self._redirected = redirected if context.system.makes_stand_ins else set()
         self._fingerprints = Fingerprints(self._below, self._digest)
         self._taken: dict[str, SharedObject] = {}
         # These are by the path that a library has now.
         self._hashed_names: dict[str, str] = {}
-        self._kept_names: dict[str, str] = {}
-        self._kept_sonames: set[str] = set()
-        self._private_sonames: dict[str, str] = {}
+        plain = PlainNames(context, graph, fixes, self._below, self._own_digest)
+        self._kept_names, self._kept_sonames = plain.file_names, plain.sonames
+        self._private_sonames = plain.private_sonames
         self.overwrites: dict[str, dict[str, set[Overwrite]]] = {}  # and then by CPU
         self._preferred: dict[str, str] = {}
         self._merged: dict[str, str] = {}  # identical copies that become symlinks
@@ -57,16 +49,14 @@ class Placement:
         self.scripts: list[SharedObject] = []  # those that move, and leave a launcher
         self.forwarded: list[SharedObject] = []  # those that are renamed, and leave a forwarder
         # These change the hashes, so they come before any name is chosen.
+        for binary, overwrite in plain.overwrites:
+            self._overwrite(binary, [overwrite])
         for shipment in (fix.shipment for fix in fixes if isinstance(fix, ShipFiles)):
             for binary, overwrites in shipment.readers.binaries.items():
                 self._overwrite(binary, overwrites)
-        bound = [fix.link for fix in fixes if isinstance(fix, Bind)]
-        opening = (link for link in bound if link.opened and link.leads_to(Location.COPY))
-        for copy, links in grouped(opening, lambda link: link.library).items():
-            assert copy
-            self._name_opened(graph, copy, links)
         for fix in fixes:
             self._note(fix)
+        bound = (fix.link for fix in fixes if isinstance(fix, Bind))
         for library in newly_reached(context, graph, bound):
             if not why_it_keeps_its_name(context, library):
                 self._rename(library)
@@ -75,11 +65,7 @@ class Placement:
                 self._kept_sonames.add(library.path)
 
     def _note(self, fix: Fix) -> None:
-        if isinstance(fix, Ship):
-            name, copy = posixpath.basename(fix.library.path), fix.library.binary
-            if copy not in self._redirected and not self._replaces_the_systems(name, copy):
-                self._kept_names[copy.path] = name
-        elif isinstance(fix, ShipFiles):
+        if isinstance(fix, ShipFiles):
             self._note_plugins(fix)
         elif isinstance(fix, Launch):
             self._make_way_for_a_launcher(fix.program)
@@ -112,72 +98,12 @@ class Placement:
     def _may_be_opened(self) -> bool:
         return may_open_its_libraries(self._context)
 
-    def _replaces_the_systems(self, name: str, copy: SharedObject) -> bool:
-        """Under the same name, it would be used only if the system's were not loaded yet."""
-        return copy in self._linked and bool(self._context.included_for_the_systems(name))
-
     def _note_plugins(self, fix: ShipFiles) -> None:
         """One with several names gets the shortest, which is the one that is searched for."""
         for path in sorted(fix.shipment.plugins, key=len):
             plugin = fix.shipment.plugins[path].binary
             self._preferred.setdefault(plugin.path, path)
             self._kept_names.setdefault(plugin.path, posixpath.basename(path))
-
-    def _name_opened(self, graph: Graph, copy: SharedObject, links: list[Link]) -> None:
-        """Settle the names of a copy that these links open."""
-        context = self._context
-        links = [link for link in links if not self._replaces_the_systems(link.name, copy)]
-        if copy in self._redirected:
-            # --include makes an opener of each copy that calls dlopen, though it is for Python.
-            links = [link for link in links if self._may_really_open(link)]
-        if links and self._can_be_private(copy, links):
-            from wheelfix.planning.opened_names import opened_name_overwrites
-
-            digest = copy.member.sha256 or self._digests.get(copy.path, "")
-            for user, overwrites in opened_name_overwrites(context, graph, links, digest).items():
-                self._overwrite(user, overwrites)
-                self._private_sonames[copy.path] = overwrites[0].new
-        for link in links if copy.path not in self._private_sonames else ():
-            if not self._can_be_forwarded(link, copy):
-                self._kept_names.setdefault(copy.path, posixpath.basename(link.name))
-            # dlopen finds it by its SONAME once it is loaded. So would Python.
-            elif not context.has_role(link.name, LibraryRole.USED_BY_PYTHON):
-                self._kept_sonames.add(copy.path)
-
-    def _may_really_open(self, link: Link) -> bool:
-        user = link.user
-        is_named = names_exactly(user, link.name) or self._context.mentions.may_name(
-            user, link.name
-        )
-        return is_named or user.location is Location.PACKAGE or link.name in user.image.filtees
-
-    def _can_be_private(self, copy: SharedObject, links: list[Link]) -> bool:
-        """One that an import loads would otherwise take its plain name for the whole process."""
-        context, name = self._context, links[0].name
-        if not context.loader.dlopen_uses_callers_paths or copy not in self._loaded_on_import:
-            return False
-        if context.has_role(name, LibraryRole.USED_BY_PYTHON):
-            return False
-        if copy in self._redirected:
-            return True
-        # Without a redirect, Python's calls find the copy only by its SONAME.
-        return name not in context.options.include and not may_open_any(self._contents, [name])
-
-    @cached_property
-    def _loaded_on_import(self) -> set[SharedObject]:
-        starts = (*self._context.files.own, *self._redirected)
-        return reachable(starts, lambda user: (each for _, each in self._below.get(user, ())))
-
-    def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
-        """One that is also linked is hashed if it can be, and a forwarder has its name."""
-        context = self._context
-        if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:
-            return False
-        if copy in self._redirected:
-            return True
-        is_another_sibling = is_sibling(link.user, link.name) and copy is not link.user
-        is_stated = link.name in context.options.include
-        return copy in self._linked and not is_another_sibling and not is_stated
 
     def _overwrite(self, binary: SharedObject, overwrites: Iterable[Overwrite]) -> None:
         self.overwrites.setdefault(binary.path, {}).setdefault(binary.image.arch, set()).update(
@@ -249,9 +175,12 @@ class Placement:
     def _is_member(self, path: str) -> bool:
         return self._context.naming.on_disk(path) in self._members
 
+    def _own_digest(self, binary: SharedObject) -> str:
+        return binary.member.sha256 or self._digests.get(binary.path, "")
+
     def _digest(self, binary: SharedObject) -> str:
         """Its private names make it unlike any other copy."""
-        digest = binary.member.sha256 or self._digests.get(binary.path, "")
+        digest = self._own_digest(binary)
         names = {o.new for each in self.overwrites.get(binary.path, {}).values() for o in each}
         return " ".join((digest, *sorted(names), self.private_soname(binary))).rstrip()
 

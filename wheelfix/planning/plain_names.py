@@ -1,0 +1,106 @@
+"""Which copies keep a plain file name or SONAME, because something opens them by it."""
+
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+from wheelfix.judging.rule import grouped
+from wheelfix.model.closure import reachable
+from wheelfix.model.fixes import Bind, Fix, Redirect, Ship
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.resources import Overwrite
+from wheelfix.resolving.context import Context
+from wheelfix.resolving.mentions import is_sibling, names_exactly
+from wheelfix.resolving.python_calls import may_open_any
+from wheelfix.settings.libraries import LibraryRole
+
+
+class PlainNames:
+    """Settles the names of the copies that are opened or included. Each is known by its path."""
+
+    def __init__(
+        self,
+        context: Context,
+        graph: Graph,
+        fixes: Sequence[Fix],
+        below: Mapping[SharedObject, Sequence[tuple[str, SharedObject]]],
+        digest: Callable[[SharedObject], str],
+    ) -> None:
+        """`below` has each binary's needed names, with their libraries."""
+        self._context, self._graph, self._below, self._digest = context, graph, below, digest
+        self._linked = {library for needs in below.values() for _, library in needs}
+        redirected = {fix.library.binary for fix in fixes if isinstance(fix, Redirect)}
+        # Python opens these by path, so they can be hashed where a forwarder can have the name.
+        self._redirected = redirected if context.system.makes_stand_ins else set()
+        self.file_names: dict[str, str] = {}
+        self.sonames: set[str] = set()
+        self.private_sonames: dict[str, str] = {}
+        self.overwrites: list[tuple[SharedObject, Overwrite]] = []  # that give openers those names
+        bound = (fix.link for fix in fixes if isinstance(fix, Bind))
+        opening = (link for link in bound if link.opened and link.leads_to(Location.COPY))
+        for copy, links in grouped(opening, lambda link: link.library).items():
+            assert copy
+            self._name_opened(copy, links)
+        for included in (fix.library for fix in fixes if isinstance(fix, Ship)):
+            name, copy = posixpath.basename(included.path), included.binary
+            if copy not in self._redirected and not self._replaces_the_systems(name, copy):
+                self.file_names[copy.path] = name
+
+    def _name_opened(self, copy: SharedObject, links: list[Link]) -> None:
+        links = [link for link in links if not self._replaces_the_systems(link.name, copy)]
+        if copy in self._redirected:
+            # --include makes an opener of each copy that calls dlopen, though it is for Python.
+            links = [link for link in links if self._may_really_open(link)]
+        if links and self._can_be_private(copy, links):
+            from wheelfix.planning.opened_names import opened_name_overwrites
+
+            found = opened_name_overwrites(self._context, self._graph, links, self._digest(copy))
+            if found:
+                self.overwrites += found
+                self.private_sonames[copy.path] = found[0][1].new
+                return
+        for link in links:
+            if not self._can_be_forwarded(link, copy):
+                self.file_names.setdefault(copy.path, posixpath.basename(link.name))
+            # dlopen finds it by its SONAME once it is loaded. So would Python.
+            elif not self._context.has_role(link.name, LibraryRole.USED_BY_PYTHON):
+                self.sonames.add(copy.path)
+
+    def _replaces_the_systems(self, name: str, copy: SharedObject) -> bool:
+        """Under the same name, it would be used only if the system's were not loaded yet."""
+        return copy in self._linked and bool(self._context.included_for_the_systems(name))
+
+    def _may_really_open(self, link: Link) -> bool:
+        user = link.user
+        is_named = names_exactly(user, link.name) or self._context.mentions.may_name(
+            user, link.name
+        )
+        return is_named or user.location is Location.PACKAGE or link.name in user.image.filtees
+
+    def _can_be_private(self, copy: SharedObject, links: list[Link]) -> bool:
+        """One that an import loads would otherwise take its plain name for the whole process."""
+        context, name = self._context, links[0].name
+        if not context.loader.dlopen_uses_callers_paths or copy not in self._loaded_on_import:
+            return False
+        if context.has_role(name, LibraryRole.USED_BY_PYTHON):
+            return False
+        if copy in self._redirected:
+            return True
+        # Without a redirect, Python's calls find the copy only by its SONAME.
+        return name not in context.options.include and not may_open_any(context.contents, [name])
+
+    @cached_property
+    def _loaded_on_import(self) -> set[SharedObject]:
+        starts = (*self._context.files.own, *self._redirected)
+        return reachable(starts, lambda user: (each for _, each in self._below.get(user, ())))
+
+    def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
+        """One that is also linked is hashed if it can be, and a forwarder has its name."""
+        context = self._context
+        if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:
+            return False
+        if copy in self._redirected:
+            return True
+        is_another_sibling = is_sibling(link.user, link.name) and copy is not link.user
+        is_stated = link.name in context.options.include
+        return copy in self._linked and not is_another_sibling and not is_stated
