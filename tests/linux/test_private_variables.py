@@ -64,6 +64,25 @@ print(core.value(), ctypes.CDLL({str(foo)!r}).foo(), subprocess.getoutput({str(t
     assert private.prints(code) == "42 7 7"
 
 
+@pytest.mark.parametrize(
+    ("bundled", "value"),
+    [
+        ("other/libfoo.so.1", "42"),
+        ("other.libs/libfoo-1a2b3c4d.so.1", "42"),
+        ("other/libx.so", "7"),
+    ],
+)
+def test_what_a_package_sets_for_its_own_copy_is_not_the_users(
+    project, folder, ship, bundled, value
+):
+    result = repair(wheel_using(project, reader(project, folder)), *ship).output
+    init = "import os\nos.environ['FOO_DATA'] = os.path.join(os.path.dirname(__file__), 'data')\n"
+    files = {"other/__init__.py": init, "other/data/number": "7", bundled: ""}
+    environment = project.install(result, wheels.pack(project.root / "other", files, name="other"))
+    for order in ("demo, other", "other, demo"):
+        assert environment.prints(f"import {order}; {VALUE}") == value
+
+
 def test_two_wheels_with_one_build_of_a_library_and_data_of_their_own(project, folder, ship):
     foo = reader(project, folder)
     above = library(project.libs / "libup.so.1", returns("up", "foo()", "foo"), foo)

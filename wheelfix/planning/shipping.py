@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.model.binary import Linkage
-from wheelfix.model.fixes import Fix, Launch, Preload, Redirect, RenewHook, ShipFiles
+from wheelfix.model.fixes import Fix, Preload, Redirect, RenewHook, ShipFiles
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Edit, GeneratedFile
@@ -46,8 +46,7 @@ def shipped_files(
     if hooks:
         from wheelfix.planning.hook_files import hook_files
 
-        launched = [fix.program for fix in fixes if isinstance(fix, Launch)]
-        yield from hook_files(context, hooks, renames, launched)
+        yield from hook_files(context, hooks, renames, fixes)
 
 
 def with_overwrites(contents: Contents, placement: Placement, edit: Edit) -> Edit:

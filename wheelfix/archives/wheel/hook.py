@@ -5,7 +5,7 @@ import codecs
 import posixpath
 import re
 import tokenize
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
@@ -33,16 +33,33 @@ def _wheelfix_hook({parameters}):
     here = os.path.dirname(os.path.abspath(__file__))
 """
 _SETS = """\
+    import sys
+
+    # An imported package that bundles the same library sets its variable for that copy alone.
+    def is_for_another_copy(name, shipped):
+        starts, folder = {readers!a}.get(name, ()), os.environ[name]
+        while starts and folder != os.path.dirname(folder):
+            package = sys.modules.get(os.path.basename(folder))
+            init = package and package.__dict__.get("__file__") or ""
+            if os.path.dirname(init) == folder and not (here + os.sep).startswith(folder + os.sep):
+                for place in folder, folder + ".libs", os.path.join(folder, ".dylibs"):
+                    if os.path.isdir(place) and not shipped.startswith(place + os.sep):
+                        if [file for file in os.listdir(place) if file.startswith(starts)]:
+                            return True
+            folder = os.path.dirname(folder)
+        return False
+
     # The wheel's libraries read each variable under a private name, so no other copy is affected.
     def set_variables():
         changed = []
         for names, path, private, adds, users_places in settings:
             paths = [os.path.expanduser(place) for place in users_places]
-            paths.append(os.path.normpath(os.path.join(here, path)))
-            paths = [path for path in paths if os.path.exists(path)]
+            shipped = os.path.normpath(os.path.join(here, path))
+            paths = [path for path in paths + [shipped] if os.path.exists(path)]
             # What the user has set wins. What another wheel's hook has set, and marked, does not.
             users = [name for name in names if os.getenv(name)]
             users = [name for name in users if os.getenv(name) != os.getenv("WHEELFIX_" + name)]
+            users = [name for name in users if not is_for_another_copy(name, shipped)]
             for name in names:
                 parts = [os.environ[name]] if name in users else []
                 if adds or not users:
@@ -181,6 +198,8 @@ class Extras(NamedTuple):
     collector: str = ""  # the module that makes PyInstaller collect the shipped files
     tops: Sequence[str] = ()  # the wheel's packages and modules, whose calls are redirected
     calls_dlopen: bool = False
+    # By variable: how the file names of the libraries that read it start.
+    readers: Mapping[str, tuple[str, ...]] = {}
 
 
 _NO_EXTRAS = Extras()
@@ -270,7 +289,7 @@ def _text(hook: Hook, path: str, extras: Extras) -> str:
         }
     parts = [_START.format(parameters=", ".join(arguments))]
     if settings:
-        parts += [_SETS, extras.after_settings, _FOLLOWS]
+        parts += [_SETS.format(readers=dict(extras.readers)), extras.after_settings, _FOLLOWS]
     if settings and extras.collector:
         parts.append(_COLLECTS.format(module=extras.collector))
     if hook.redirects:
