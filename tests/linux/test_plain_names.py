@@ -199,18 +199,36 @@ def test_a_wheel_of_the_first_hook_gives_up_the_plain_name(project, argument):
     assert project.install(repair(old, "--strict").output).prints(code).split() == ["42", "7"]
 
 
-def test_a_compiled_ffi_still_gets_the_library_by_its_plain_name(project):
+def with_a_generated_ffi(project, c_source=None):
     builder = cffi.FFI()
-    builder.set_source("_ffi", None)
-    builder.cdef("int foo();")
-    files = {
-        "_ffi.py": Path(builder.compile(tmpdir=str(project.root))),
+    builder.set_source("_ffi", c_source)
+    builder.cdef("" if c_source else "int foo();")
+    module = Path(builder.compile(tmpdir=str(project.root)))
+    return {
+        module.name: module,
         "demo.py": "from _ffi import ffi\nlib = ffi.dlopen('libfoo.so.1')\n",
     }
-    outcome = including(project, files)
+
+
+def test_a_module_that_cffi_generated_gets_the_wheels_own(project):
+    outcome = including(project, with_a_generated_ffi(project))
+    assert not outcome.found(RULE, "warning")
+    environment = with_cffi(project.install(outcome.output))
+    ours = "import _ffi, demo; print(demo.lib.foo())\n"
+    assert environment.prints(ours + neighbour(project)).split() == ["42", "7"]
+    assert environment.prints(neighbour(project) + ours).split() == ["7", "42"]
+    code = "import _cffi_backend as b; theirs = b.FFI(); import demo\n"
+    assert (
+        environment.prints(code + "print(isinstance(theirs, b.FFI), isinstance(1, b.FFI))")
+        == "True False"
+    )
+
+
+def test_a_compiled_ffi_still_gets_the_library_by_its_plain_name(project):
+    outcome = including(project, with_a_generated_ffi(project, "/* C */"))
     assert "compiled cffi module" in outcome.says(RULE, "warning")
     environment = with_cffi(project.install(outcome.output))
-    assert environment.prints("import demo; print(demo.lib.foo())") == "42"
+    assert "libfoo.so.1" in environment.prints("import demo; print(demo.lib)")
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,14 @@ gives the library its plain name for the whole process.
 
 from collections.abc import Iterator
 
+from wheelfix.archives.wheel.python_source import is_python
 from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Fix, Preload, Redirect, Rename
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import Asking, Hook
+from wheelfix.names import is_in_tests
 from wheelfix.resolving.context import Context
 from wheelfix.resolving.own_names import may_get_a_hash
 from wheelfix.resolving.python_calls import Opening, file_name, library_calls
@@ -22,7 +25,9 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
     site = site_for_source(context.contents, opening.source)
     if why_not_redirected(context, graph, opening):
         return [Preload(name, library, (site,))] if context.system.makes_stand_ins else []
-    fixes: list[Fix] = [Redirect(name, opening.library, site)]
+    # The hook must also run before an FFI is made.
+    makers = (site_for_source(context.contents, each) for each in _ffi_makers(context.contents))
+    fixes: list[Fix] = [Redirect(name, opening.library, each) for each in sorted({site, *makers})]
     is_own = library.location is Location.PACKAGE
     if is_own and context.system.makes_stand_ins and may_get_a_hash(context, library):
         fixes.append(Rename(library))
@@ -31,7 +36,7 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
 
 def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
     """Empty unless something that no hook sees may ask for the library by its plain name."""
-    if _has_a_compiled_dlopen(context):
+    if _has_a_compiled_dlopen(context.contents):
         return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
     if context.loader.dlopen_uses_callers_paths or not context.system.makes_stand_ins:
         return ""
@@ -43,26 +48,24 @@ def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
     return ""
 
 
-def _has_a_compiled_dlopen(context: Context) -> bool:
-    """Only that of an FFI() which the source makes calls a function that a hook can wrap."""
-    contents = context.contents
+def _has_a_compiled_dlopen(contents: Contents) -> bool:
+    """A hook can wrap only that of an FFI which the wheel's source makes."""
     if not contents.calls_dlopen:
         return False
-    from wheelfix.archives.wheel.hook import split_hook
-
     assert contents.read_member
-    makes_its_own = False
-    for path, member in contents.members.items():
-        if path.endswith(".py"):
-            _, code = split_hook(contents.read_member(member), path)
-        elif member.binary and member.binary.images[0].role is Role.EXTENSION:
-            code = contents.read_member(member)
-        else:
-            continue
-        if b"_cffi_backend" in code:
+    for member in contents.members.values():
+        is_a_module = member.binary and member.binary.images[0].role is Role.EXTENSION
+        if is_a_module and b"_cffi_backend" in contents.read_member(member):
             return True
-        makes_its_own = makes_its_own or b"FFI(" in code
-    return not makes_its_own
+    return not any(_ffi_makers(contents))
+
+
+def _ffi_makers(contents: Contents) -> Iterator[Member]:
+    read = contents.read_member
+    for path, member in contents.members.items() if contents.calls_dlopen else ():
+        is_source = is_python(path, member.size) and contents.in_site_packages(path)
+        if read and is_source and not is_in_tests(path) and b"FFI(" in read(member):
+            yield member
 
 
 def is_served(context: Context, opening: Opening) -> bool:

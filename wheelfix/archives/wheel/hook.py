@@ -171,6 +171,15 @@ _REDIRECTS_CFFI = """\
     else:
         if _cffi_backend.load_library.__class__ is not redirecting.__class__:
             _cffi_backend.load_library = redirecting(_cffi_backend.load_library, 0)
+            # A module that cffi has generated makes one of these, and its type cannot be changed.
+            plain_ffi = _cffi_backend.FFI
+
+            class SameAsPlain(plain_ffi.__class__):
+                def __instancecheck__(cls, instance):
+                    return plain_ffi in instance.__class__.__mro__
+
+            methods = {"dlopen": redirecting(lambda *arguments: plain_ffi.dlopen(*arguments), 1)}
+            _cffi_backend.FFI = SameAsPlain("FFI", (plain_ffi,), methods)
 """
 _LOADS = """\
     for path in libraries:
