@@ -48,4 +48,7 @@ def is_true(warning, prefix, witness):
         folders = (Path(entry.replace("$ORIGIN", str(path.parent))) for entry in search_paths)
         is_named = subject.encode() in path.read_bytes()
         return is_named and not any((folder / subject).exists() for folder in folders)
+    if warning["rule"] == "runtime-clash":
+        symbols = subprocess.run(["nm", "-D", path], capture_output=True, text=True).stdout
+        return bool(re.search(r" u _ZNSt7num_put\w+2idE", symbols))
     return witness.confirms(warning)
