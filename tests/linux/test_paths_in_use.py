@@ -1,21 +1,30 @@
 """A search path that leads out of the wheel: a repair keeps what the binary got by it."""
 
+import os
+import stat
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.support import wheels
+from tests.support.cache import CACHE
 from tests.support.cli import repair
 from tests.support.linux import OPENS_A_COMPUTED_NAME, dynamic, library, opens, returns
 
 OPENS = opens("value", "libplug.so", "plug")
 
 
+def is_shared(folder):
+    return any(each.stat().st_mode & stat.S_IWOTH for each in (folder, *folder.parents))
+
+
 @pytest.fixture
 def plug():
     """A library in a folder that only this user could have made."""
-    with tempfile.TemporaryDirectory(dir=Path.home()) as folder:
+    homes = (Path.home(), CACHE.parent, Path("/opt"))
+    home = next(each for each in homes if os.access(each, os.W_OK) and not is_shared(each))
+    with tempfile.TemporaryDirectory(dir=home) as folder:
         yield library(Path(folder, "libplug.so"), returns("plug", 42))
 
 
