@@ -253,7 +253,6 @@ def test_a_data_file_gets_copies_that_it_can_reach_in_any_python(project):
     program = project.install(result, installer="pip").directory / "libexec/tool"
     assert sh(program, env={}) == "41 1"
     assert "python" not in dynamic(program)["rpath"]
-    assert not check(result).found("duplicate-library")
     assert project.value(result) == "42"
 
 

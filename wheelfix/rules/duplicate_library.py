@@ -14,7 +14,6 @@ from wheelfix.model.graph import Graph
 from wheelfix.model.package import Member
 from wheelfix.names import listing
 from wheelfix.resolving.context import Context
-from wheelfix.resolving.tree import is_under
 
 RULE = Rule(
     name="duplicate-library",
@@ -33,9 +32,6 @@ def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
         return  # such a system has no symlinks to offer, and each name may have its users
     libraries = {b.path: b.member for b in context.files.own if b.image.role is Role.LIBRARY}
     files = [member for member in libraries.values() if member.sha256 and not member.hard_link_to]
-    if context.contents.site_packages:
-        # A wheel's data files cannot reach site-packages, so a repair gives them their own copies.
-        files = [each for each in files if not is_under(each.path, context.copies_directory(False))]
     for copies in grouped(files, lambda m: (m.sha256, _unlisted_project(context, m))).values():
         # With no search path, each folder of programs needs its own.
         names = {context.naming.original_names(posixpath.basename(m.path))[0] for m in copies}
