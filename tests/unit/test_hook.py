@@ -18,6 +18,7 @@ PATH = "/site/demo/__init__.py"
 HOOK = Hook(
     (Setting(("FOO_DATA",), "/site/demo.libs/it's é", ("W7K2DATA",), True, ("~/.foo",)),),
     ("/site/demo.libs/load-libfoo.so",),
+    readers=(("FOO_DATA", "libfoo-"),),
     redirects=(("libfoo.so", ("/site/libfoo.so", "/site/demo.libs/load-libfoo.so")),),
 )
 HEADS = ["", "#!/usr/bin/env python\n", "# é\n\n", "\n\x0c\n"]

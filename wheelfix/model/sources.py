@@ -70,6 +70,8 @@ class Hook(NamedTuple):
     # Each name that the package gives to ctypes or cffi, and the paths of which the first that
     # exists is opened instead.
     redirects: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    # Each setting's first variable, and how the file name of a library that reads it may start.
+    readers: tuple[tuple[str, str], ...] = ()
     is_outdated: bool = False  # it was read in the first format
 
     @property
@@ -84,6 +86,7 @@ class Hook(NamedTuple):
             tuple(sorted({*self.loads, *later.loads})),
             tuple(sorted({*self.folders, *later.folders})),
             tuple(sorted(dict((*self.redirects, *later.redirects)).items())),
+            tuple(sorted({*self.readers, *later.readers})),
         )
 
 

@@ -1,7 +1,7 @@
 """The source files that hold a hook or read a private variable, and the files that go with them."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from tokenize import TokenError
 
@@ -9,14 +9,10 @@ from wheelfix.archives.wheel.hook import Extras, with_hook
 from wheelfix.archives.wheel.python_variables import with_variables_renamed
 from wheelfix.errors import UnfixableError
 from wheelfix.judging.hook_sites import importable, launchers_hook, start_up_module
-from wheelfix.model.binary import Role
-from wheelfix.model.fixes import Fix, Launch, ShipFiles
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
-from wheelfix.model.resources import Shipment
 from wheelfix.model.sources import Hook
-from wheelfix.names import family
 from wheelfix.planning.entry_points import EntryPoint, entry_points_file
 from wheelfix.planning.pyinstaller import collector, pyinstaller_entry_point, pyinstaller_files
 from wheelfix.resolving.context import Context
@@ -26,18 +22,15 @@ def hook_files(
     context: Context,
     hooks: Mapping[str, Hook],
     renames: Mapping[str, Mapping[str, str]],
-    fixes: Sequence[Fix],
+    launched: Iterable[SharedObject],
 ) -> Iterator[GeneratedFile]:
     """Both mappings are by the path of a source file. `renames` has the names for its own code."""
     contents = context.contents
     earlier, start_up = contents.hooks(), start_up_module(contents)
     wanted = {site: earlier.get(site, Hook()).joined(hook) for site, hook in hooks.items()}
-    shipments = [fix.shipment for fix in fixes if isinstance(fix, ShipFiles)]
     for path in sorted({*hooks, *renames}):
         member = contents.members.get(path) or Member(contents.member_name(path), path)
-        render = partial(
-            _edited, context, member, wanted.get(path), renames.get(path, {}), shipments
-        )
+        render = partial(_edited, context, member, wanted.get(path), renames.get(path, {}))
         purpose = _purpose(context, hooks.get(path), renames.get(path, {}))
         yield GeneratedFile(member, render, purpose, amends=True)
     module = contents.module_name(start_up)
@@ -49,7 +42,6 @@ def hook_files(
         settings = [each for hook in (earlier | wanted).values() for each in hook.settings]
         served = _top_level_modules(contents) if start_up in {*hooks, *earlier} else []
         yield from pyinstaller_files(contents, settings, module, served)
-        launched = [fix.program for fix in fixes if isinstance(fix, Launch)]
         entries = [pyinstaller_entry_point(contents), *_commands(context, launched)]
         yield entry_points_file(contents, entries)
 
@@ -80,30 +72,8 @@ def _top_level_modules(contents: Contents) -> list[str]:
     return sorted({contents.top_level(path).partition(".")[0] for path in paths})
 
 
-def _readers(
-    context: Context, hook: Hook, shipments: Sequence[Shipment]
-) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each private variable, and how the names of other copies of its libraries start."""
-    known = context.policy.libraries.describing_places()
-    for setting in hook.settings:
-        names = [
-            name for each in known if each.variables == setting.variables for name in each.match
-        ]
-        for shipment in shipments:
-            if shipment.setting.variables == setting.variables:
-                readers = shipment.libraries or shipment.readers.binaries
-                names += (each.file_name for each in readers if each.image.role is Role.LIBRARY)
-        starts = tuple(sorted({family(name) + end for name in names for end in "-."}))
-        yield from ((variable, starts) for variable in setting.renames)
-
-
 def _edited(
-    context: Context,
-    member: Member,
-    hook: Hook | None,
-    renames: Mapping[str, str],
-    shipments: Sequence[Shipment],
-    source: bytes,
+    context: Context, member: Member, hook: Hook | None, renames: Mapping[str, str], source: bytes
 ) -> bytes:
     contents, system = context.contents, context.system
     source = with_variables_renamed(source, renames)
@@ -118,7 +88,6 @@ def _edited(
         collector(contents),
         sorted(path.removesuffix("/__init__.py") for path in firsts),
         contents.calls_dlopen,
-        dict(_readers(context, hook, shipments)),
     )
     try:
         return with_hook(source, member.path, hook, extras, context.options.custom_patch)

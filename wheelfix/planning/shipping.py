@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.model.binary import Linkage
-from wheelfix.model.fixes import Fix, Preload, Redirect, RenewHook, ShipFiles
+from wheelfix.model.binary import Linkage, Role
+from wheelfix.model.fixes import Fix, Launch, Preload, Redirect, RenewHook, ShipFiles
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Edit, GeneratedFile
+from wheelfix.model.resources import Shipment
 from wheelfix.model.sources import Hook
+from wheelfix.names import family
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import copy_of
 from wheelfix.planning.placement import Placement
@@ -31,7 +33,7 @@ def shipped_files(
     for fix in fixes:
         if isinstance(fix, ShipFiles):
             yield from _data_and_aliases(drafts, fix)
-            hook = Hook(settings=(fix.shipment.setting,))
+            hook = _setting_hook(fix.shipment)
             for source in fix.shipment.readers.sources:
                 renames.setdefault(source.path, {}).update(fix.shipment.setting.renames)
         elif isinstance(fix, Preload):
@@ -46,7 +48,8 @@ def shipped_files(
     if hooks:
         from wheelfix.planning.hook_files import hook_files
 
-        yield from hook_files(context, hooks, renames, fixes)
+        launched = [fix.program for fix in fixes if isinstance(fix, Launch)]
+        yield from hook_files(context, hooks, renames, launched)
 
 
 def with_overwrites(contents: Contents, placement: Placement, edit: Edit) -> Edit:
@@ -65,6 +68,15 @@ def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Ite
         if file.amends and name.endswith(".py"):
             start = f"{folder}/__pycache__/{name.removesuffix('py')}"
             yield from (m.name for path, m in contents.members.items() if path.startswith(start))
+
+
+def _setting_hook(shipment: Shipment) -> Hook:
+    """By the names of its libraries, the hook knows a package that has copies of its own."""
+    setting = shipment.setting
+    readers = (shipment.libraries or shipment.readers.binaries) if setting.renames else ()
+    stems = {family(each.file_name) for each in readers if each.image.role is Role.LIBRARY}
+    starts = sorted((setting.variables[0], stem + end) for stem in stems for end in "-.")
+    return Hook(settings=(setting,), readers=tuple(starts))
 
 
 def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]:

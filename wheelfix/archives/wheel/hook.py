@@ -5,7 +5,7 @@ import codecs
 import posixpath
 import re
 import tokenize
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
@@ -36,8 +36,7 @@ _SETS = """\
     import sys
 
     # An imported package that bundles the same library sets its variable for that copy alone.
-    def is_for_another_copy(name, shipped):
-        starts, folder = {readers!a}.get(name, ()), os.environ[name]
+    def is_for_another_copy(folder, starts, shipped):
         while starts and folder != os.path.dirname(folder):
             package = sys.modules.get(os.path.basename(folder))
             init = package and package.__dict__.get("__file__") or ""
@@ -52,14 +51,14 @@ _SETS = """\
     # The wheel's libraries read each variable under a private name, so no other copy is affected.
     def set_variables():
         changed = []
-        for names, path, private, adds, users_places in settings:
+        for names, path, private, adds, users_places, starts in settings:
             paths = [os.path.expanduser(place) for place in users_places]
             shipped = os.path.normpath(os.path.join(here, path))
             paths = [path for path in paths + [shipped] if os.path.exists(path)]
             # What the user has set wins. What another wheel's hook has set, and marked, does not.
             users = [name for name in names if os.getenv(name)]
             users = [name for name in users if os.getenv(name) != os.getenv("WHEELFIX_" + name)]
-            users = [name for name in users if not is_for_another_copy(name, shipped)]
+            users = [n for n in users if not is_for_another_copy(os.environ[n], starts, shipped)]
             for name in names:
                 parts = [os.environ[name]] if name in users else []
                 if adds or not users:
@@ -207,8 +206,6 @@ class Extras(NamedTuple):
     collector: str = ""  # the module that makes PyInstaller collect the shipped files
     tops: Sequence[str] = ()  # the wheel's packages and modules, whose calls are redirected
     calls_dlopen: bool = False
-    # By variable: how the file names of the libraries that read it start.
-    readers: Mapping[str, tuple[str, ...]] = {}
 
 
 _NO_EXTRAS = Extras()
@@ -234,14 +231,22 @@ def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
 def _hook_from(
     here: str, settings: Any, loads: Any, folders: Any = (), redirects: Any = ()
 ) -> Hook:
+    readers: list[tuple[str, str]] = []
+
     def installed(relative: str) -> str:
         return posixpath.normpath(posixpath.join(here, relative))
 
     def setting(
-        names: Any, path: str, private: Any = None, adds: bool = False, places: Any = ()
+        names: Any,
+        path: str,
+        private: Any = None,
+        adds: bool = False,
+        places: Any = (),
+        starts: Any = (),
     ) -> Setting:
         if not names:
             raise ValueError("a setting has no variable")
+        readers.extend((str(names[0]), start) for start in _texts(starts))
         own_names = [private[name] for name in names if name in private] if private else ()
         return Setting(
             _texts(names), installed(path), _texts(own_names), bool(adds), _texts(places)
@@ -257,6 +262,7 @@ def _hook_from(
         tuple(map(installed, loads)),
         tuple(map(installed, folders)),
         tuple(redirect(*each) for each in dict(redirects).items()),
+        tuple(sorted(readers)),
     )
 
 
@@ -286,7 +292,7 @@ def with_hook(
 
 def _text(hook: Hook, path: str, extras: Extras) -> str:
     here = posixpath.dirname(path)
-    settings = [_literal(setting, here) for setting in hook.settings]
+    settings = [_literal(setting, hook, here) for setting in hook.settings]
     loads = [posixpath.relpath(library, here) for library in hook.loads]
     arguments: dict[str, object] = {"settings": settings, "libraries": loads}
     if hook.folders or hook.redirects:
@@ -298,7 +304,7 @@ def _text(hook: Hook, path: str, extras: Extras) -> str:
         }
     parts = [_START.format(parameters=", ".join(arguments))]
     if settings:
-        parts += [_SETS.format(readers=dict(extras.readers)), extras.after_settings, _FOLLOWS]
+        parts += [_SETS, extras.after_settings, _FOLLOWS]
     if settings and extras.collector:
         parts.append(_COLLECTS.format(module=extras.collector))
     if hook.redirects:
@@ -313,10 +319,11 @@ def _text(hook: Hook, path: str, extras: Extras) -> str:
     return "".join(parts)
 
 
-def _literal(setting: Setting, here: str) -> object:
+def _literal(setting: Setting, hook: Hook, here: str) -> object:
     path = posixpath.relpath(setting.path, here)
     private = dict(zip(setting.variables, setting.private, strict=False))
-    return list(setting.variables), path, private, setting.adds, list(setting.users_places)
+    starts = tuple(start for variable, start in hook.readers if variable == setting.variables[0])
+    return list(setting.variables), path, private, setting.adds, list(setting.users_places), starts
 
 
 def _end_of_preamble(body: bytes) -> int:
