@@ -5,13 +5,14 @@ gives the library its plain name for the whole process.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from wheelfix.archives.wheel.python_source import is_python
 from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Fix, Preload, Redirect, Rename
 from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
-from wheelfix.model.package import Contents, Member
+from wheelfix.model.package import Member
 from wheelfix.model.sources import Asking, Hook
 from wheelfix.names import is_in_tests
 from wheelfix.resolving.context import Context
@@ -26,7 +27,7 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
     if why_not_redirected(context, graph, opening):
         return [Preload(name, library, (site,))] if context.system.makes_stand_ins else []
     # The hook must also run before an FFI is made.
-    makers = (site_for_source(context.contents, each) for each in _ffi_makers(context.contents))
+    makers = (site_for_source(context.contents, each) for each in _ffi_makers(context))
     fixes: list[Fix] = [Redirect(name, opening.library, each) for each in sorted({site, *makers})]
     is_own = library.location is Location.PACKAGE
     if is_own and context.system.makes_stand_ins and may_get_a_hash(context, library):
@@ -36,7 +37,7 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
 
 def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
     """Empty unless something that no hook sees may ask for the library by its plain name."""
-    if _has_a_compiled_dlopen(context.contents):
+    if _has_a_compiled_dlopen(context):
         return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
     if context.loader.dlopen_uses_callers_paths or not context.system.makes_stand_ins:
         return ""
@@ -48,8 +49,10 @@ def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
     return ""
 
 
-def _has_a_compiled_dlopen(contents: Contents) -> bool:
+@lru_cache(maxsize=1)  # each opening asks, and the answer takes inflating every module
+def _has_a_compiled_dlopen(context: Context) -> bool:
     """A hook can wrap only that of an FFI which the wheel's source makes."""
+    contents = context.contents
     if not contents.calls_dlopen:
         return False
     assert contents.read_member
@@ -57,15 +60,17 @@ def _has_a_compiled_dlopen(contents: Contents) -> bool:
         is_a_module = member.binary and member.binary.images[0].role is Role.EXTENSION
         if is_a_module and b"_cffi_backend" in contents.read_member(member):
             return True
-    return not any(_ffi_makers(contents))
+    return not _ffi_makers(context)
 
 
-def _ffi_makers(contents: Contents) -> Iterator[Member]:
-    read = contents.read_member
+@lru_cache(maxsize=1)  # and this one every source file
+def _ffi_makers(context: Context) -> list[Member]:
+    contents, read, makers = context.contents, context.contents.read_member, []
     for path, member in contents.members.items() if contents.calls_dlopen else ():
         is_source = is_python(path, member.size) and contents.in_site_packages(path)
         if read and is_source and not is_in_tests(path) and b"FFI(" in read(member):
-            yield member
+            makers.append(member)
+    return makers
 
 
 def is_served(context: Context, opening: Opening) -> bool:

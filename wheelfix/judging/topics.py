@@ -43,7 +43,8 @@ def _outsiders_needs(context: Context, graph: Graph) -> Iterator[Link]:
             yield link
 
 
-def _search_paths(context: Context, graph: Graph) -> Iterator[SearchPath]:
+def search_paths(context: Context, graph: Graph) -> Iterator[SearchPath]:
+    """Those of the shipped binaries, each once for its holder."""
     for binary in graph.shipped:
         for entry in dict.fromkeys(binary.image.linkage.search_paths):
             yield SearchPath(binary, entry)
@@ -63,7 +64,7 @@ RESOURCES = Topic[None]()  # plugins, data and the import hook
 OUTSIDERS = Topic(_outsiders_needs)  # the needs of libraries that no repair can edit
 SITE = Topic[None]()  # the site's libraries and loader in place of the package's
 SYMBOLS = Topic[None]()
-SEARCH_PATHS = Topic(_search_paths)
+SEARCH_PATHS = Topic(search_paths)
 NAMESAKES = Topic[None]()  # libraries that are there twice, or in another's place
 FILES = Topic[None]()  # faults in one binary by itself
 TAGS = Topic[None]()

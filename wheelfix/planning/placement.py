@@ -140,6 +140,12 @@ class Placement:
         """Of a binary that is not a copy."""
         return self.moved.get(binary.path) or self._merged.get(binary.path) or binary.path
 
+    def path_of(self, library: SharedObject) -> str:
+        """Where a library or its copy will be, for a user in site-packages."""
+        if library.location is Location.COPY:
+            return self.copy_path(library, f"{self._contents.site_packages}/.")
+        return self.final_path(library)
+
     def prefer(self, copy: SharedObject, path: str) -> None:
         """Put a copy there instead of in the usual folder, if the path is free."""
         others = [taken for source, taken in self._preferred.items() if source != copy.path]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelfix.model.binary import Linkage, Role
 from wheelfix.model.fixes import Fix, Launch, Preload, Redirect, RenewHook, ShipFiles
-from wheelfix.model.graph import Location, SharedObject
+from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Edit, GeneratedFile
 from wheelfix.model.resources import Shipment
@@ -92,18 +92,12 @@ def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]
             yield forwarder(drafts, path, copy_path, plugin.binary.image)
 
 
-def _place_of(drafts: Drafts, library: SharedObject) -> str:
-    if library.location is Location.COPY:
-        return drafts.placement.copy_path(library, f"{drafts.context.contents.site_packages}/.")
-    return drafts.placement.final_path(library)
-
-
 def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
     context, library = drafts.context, fix.library.binary
     names = {fix.name, posixpath.basename(fix.library.path), library.image.linkage.name or fix.name}
     # The preloader goes on leading to the library if a later repair swaps that for the site's.
     loads = (context.preloader_path(fix.name),) if context.system.makes_stand_ins else ()
-    paths = (_place_of(drafts, library), *loads)
+    paths = (drafts.placement.path_of(library), *loads)
     return Hook(loads=loads, redirects=tuple((name, paths) for name in sorted(names)))
 
 
@@ -111,7 +105,7 @@ def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
     context, library = drafts.context, fix.library.binary
     if not context.system.makes_stand_ins:
         return
-    path = _place_of(drafts, library)
+    path = drafts.placement.path_of(library)
     yield forwarder(drafts, context.preloader_path(fix.name), path, library.image)
     included = f"{posixpath.dirname(path)}/{posixpath.basename(fix.library.path)}"
     if library.location is Location.COPY and included != path:
@@ -126,7 +120,7 @@ def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
         linkage = Linkage(None, (fix.name,), (fix.search_path,))
         yield empty_library(drafts, preloader, linkage, library.image)
         return
-    path = _place_of(drafts, library)
+    path = drafts.placement.path_of(library)
     if posixpath.basename(path) != fix.name:
         alias = f"{posixpath.dirname(preloader)}/{fix.name}"
         yield forwarder(drafts, alias, path, library.image)

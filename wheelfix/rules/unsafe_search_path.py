@@ -32,9 +32,8 @@ REMOVES_IT = "`wheelfix repair` removes it."
 @RULE.check(topics.SEARCH_PATHS)
 def unsafe_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
     opened = OpenedByPath(context, graph)
-    for binary in graph.shipped:
-        for entry in dict.fromkeys(binary.image.linkage.search_paths):
-            yield from _unsafe_entry(context, opened, binary, entry)
+    for binary, entry in topics.search_paths(context, graph):
+        yield from _unsafe_entry(context, opened, binary, entry)
 
 
 def _unsafe_entry(

@@ -70,10 +70,7 @@ def _why_not_renamable(link: Link) -> str:
 
 
 def _file_name(drafts: Drafts, library: SharedObject) -> str:
-    placement, contents = drafts.placement, drafts.context.contents
-    if library.location is Location.COPY:
-        return posixpath.basename(placement.copy_path(library, f"{contents.site_packages}/."))
-    return posixpath.basename(placement.final_path(library))
+    return posixpath.basename(drafts.placement.path_of(library))
 
 
 def _changes(drafts: Drafts, links: list[Link]) -> dict[SharedObject, Changes]:

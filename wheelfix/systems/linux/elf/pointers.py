@@ -84,6 +84,13 @@ def relocated_symbols(layout: Layout) -> set[int]:
     return {_symbol_of(layout, info) for rows in _relocations(layout) for info in set(rows.infos)}
 
 
+def called_symbols(layout: Layout) -> set[int]:
+    """The numbers of the symbols that the loader looks up for the PLT."""
+    width = 2 if layout.tags.get(DT.PLTREL) == DT.REL else 3
+    rows = _table(layout, DT.JMPREL, DT.PLTRELSZ, width)
+    return {_symbol_of(layout, info) for words in rows for info in words[1::width]}
+
+
 def _symbol_of(layout: Layout, info: int) -> int:
     return info >> (32 if layout.codec.wide else 8)
 

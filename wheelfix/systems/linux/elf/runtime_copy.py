@@ -6,7 +6,7 @@ from wheelfix.names import matches_any
 from wheelfix.settings.libraries import known_libraries
 from wheelfix.systems.linux.elf.image import RuntimeCopy
 from wheelfix.systems.linux.elf.layout import DT, Layout
-from wheelfix.systems.linux.elf.pointers import relocated_symbols, words_at
+from wheelfix.systems.linux.elf.pointers import called_symbols, relocated_symbols
 from wheelfix.systems.linux.elf.symbols import Tables
 
 _HOOK = "__gmon_start__"
@@ -33,7 +33,7 @@ def runtime_copy(layout: Layout, tables: Tables, exports: Collection[str]) -> Ru
     if _DT_SYMBOLIC in layout.tags or layout.tags.get(DT.FLAGS, 0) & _DF_SYMBOLIC:
         return RuntimeCopy(has_load_hook, calls_itself=True)
     in_data = tables.preemptible(relocated_symbols(layout))
-    if core.isdisjoint((*in_data, *tables.preemptible(_called_symbols(layout)))):
+    if core.isdisjoint((*in_data, *tables.preemptible(called_symbols(layout)))):
         return RuntimeCopy(has_load_hook, calls_itself=True, preemptible_data=tuple(in_data))
     return RuntimeCopy(has_load_hook)
 
@@ -46,13 +46,3 @@ def load_hook(layout: Layout, tables: Tables) -> int | None:
         return None
     number = tables.number_of(_HOOK, defined=False)
     return number if number in relocated_symbols(layout) else None
-
-
-def _called_symbols(layout: Layout) -> set[int]:
-    """The numbers of those that the loader looks up for the PLT."""
-    tags, codec = layout.tags, layout.codec
-    if DT.JMPREL not in tags:
-        return set()
-    words = words_at(layout, tags[DT.JMPREL], tags.get(DT.PLTRELSZ, 0) // codec.word_size)
-    infos = words[1 :: 2 if tags.get(DT.PLTREL) == DT.REL else 3]
-    return {info >> (32 if codec.wide else 8) for info in infos}
