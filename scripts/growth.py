@@ -7,8 +7,8 @@ from math import isqrt
 from common import WHEELFIX, measure, print_table
 
 from tests.support import linux, wheels
+from wheelfix.formats.elf.tiny import tiny_library
 from wheelfix.model.binary import Linkage
-from wheelfix.systems.linux.elf.tiny import tiny_library
 
 
 def library(name, needs=(), search_paths=("$ORIGIN",)):

@@ -1,5 +1,8 @@
 """The source keeps to docs/architecture.md, and each guard fails on the fault that it is for."""
 
+import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -9,38 +12,12 @@ from tests.support import walls
 
 ROOT = Path(__file__).parents[1]
 PATHS = sorted(path.relative_to(ROOT).as_posix() for path in (ROOT / "wheelfix").rglob("*.py"))
-MODULES = {path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in PATHS}
 
 FAULTS = {
-    walls.imports_run_one_way: [
-        ("model/graph.py", "import wheelfix.cli.session"),
-        ("model/graph.py", "import os, wheelfix.cli.session as session"),
-        ("model/graph.py", "from ..cli import session"),
-        ("model/graph.py", "from .. import api"),
-        ("model/__init__.py", "from ..resolving.walk import walk"),
-        ("model/graph.py", "from wheelfix import (errors, report)"),
-        ("model/graph.py", "from wheelfix import repair"),
-        ("model/graph.py", "import wheelfix"),
-        ("model/graph.py", "def late():\n    from wheelfix.planning import planner"),
-        ("model/graph.py", "importlib.import_module('wheelfix.cli')"),
-        ("model/graph.py", "if TYPE_CHECKING:\n    from wheelfix.pipeline.run import Run"),
-        ("model/graph.py", "from wheelfix.systems import read_binary"),
-        ("rules/platform_tag.py", "from wheelfix.planning.drafts import Drafts"),
-    ],
-    walls.only_the_register_imports_a_system: [
-        ("pipeline/judge.py", "from wheelfix.systems.linux.cpus import CPUS"),
-        ("pipeline/judge.py", "from wheelfix.systems import macos"),
-        ("api.py", "import wheelfix.systems.linux"),
-        ("api.py", "from .systems.macos import merge"),
-        ("cli/commands.py", "__import__('wheelfix.systems.linux.site')"),
-        ("resolving/walk.py", "from wheelfix.systems.unix import original_names"),
-        ("systems/macos/dyld.py", "from ..linux.glibc import ORIGIN"),
-        ("systems/base.py", "from wheelfix.systems.linux.musl import Musl"),
-    ],
     walls.the_core_names_no_system: [
-        ("resolving/walk.py", "if isinstance(image, ElfImage): pass"),
-        ("resolving/walk.py", "if isinstance(image, MachOImage): pass"),
-        ("resolving/walk.py", "is_musl = loader.name == name"),
+        ("resolving/walk/walk.py", "if isinstance(image, ElfImage): pass"),
+        ("resolving/walk/walk.py", "if isinstance(image, MachOImage): pass"),
+        ("resolving/walk/walk.py", "is_musl = loader.name == name"),
         ("planning/drafts.py", "same = system.name == 'macOS'"),
         ("planning/drafts.py", "entry = f'$ORIGIN/{name}'"),
         ("rules/platform_tag.py", "tag.startswith('manylinux')"),
@@ -49,7 +26,7 @@ FAULTS = {
     ],
     walls.no_code_names_a_library: [
         ("rules/driver_library.py", "name == 'libjvm.so'"),
-        ("systems/linux/definers.py", "RUNTIMES = ['libstdc++.so.6']"),
+        ("systems/linux/symbol_providers.py", "RUNTIMES = ['libstdc++.so.6']"),
     ],
     walls.the_core_does_not_ask_for_the_kind: [
         ("planning/drafts.py", "from wheelfix.archives.traits import WHEEL"),
@@ -59,7 +36,7 @@ FAULTS = {
         ("host/staging.py", "import fcntl"),
         ("cli/__init__.py", "from signal import SIGHUP"),
         ("archives/zip/reader.py", "os.pread(descriptor, 1, 0)"),
-        ("resolving/search_order.py", "from os import pathsep"),
+        ("resolving/context/search_order.py", "from os import pathsep"),
     ],
     walls.findings_come_from_rules: [
         ("planning/changes.py", "Finding('stale-metadata', severity, None, '')"),
@@ -70,7 +47,7 @@ FAULTS = {
         ("planning/new_rule.py", "RULE = Rule(name='new-rule')"),
         ("rules/soname_clash.py", "from wheelfix.rules.missing_library import RULE"),
         ("rules/soname_clash.py", "@missing_library.RULE.check(topic)\ndef other(): pass"),
-        ("judging/swaps.py", "@RULE.check_each(topic)\ndef never_found(): pass"),
+        ("rules/shared/swaps.py", "@RULE.check_each(topic)\ndef never_found(): pass"),
     ],
 }
 
@@ -86,7 +63,7 @@ def name_of(value):
 
 @pytest.mark.parametrize("guard", walls.GUARDS, ids=name_of)
 def test_the_source_passes(sources, guard):
-    faults = [f"{path} {fault}" for path in PATHS for fault in guard(sources[path], MODULES)]
+    faults = [f"{path} {fault}" for path in PATHS for fault in guard(sources[path])]
     assert faults == []
 
 
@@ -96,13 +73,42 @@ def test_the_source_passes(sources, guard):
     ids=name_of,
 )
 def test_a_fault_is_caught(guard, path, text):
-    assert list(guard(walls.Source(f"wheelfix/{path}", text), MODULES))
+    assert list(guard(walls.Source(f"wheelfix/{path}", text)))
 
 
 def test_comments_and_docstrings_may_name_anything():
     text = '"""As libz.so.1 in an ELF file."""\n# from wheelfix.cli import main\nitself = 1'
     source = walls.Source("wheelfix/model/graph.py", text)
-    assert [fault for guard in walls.GUARDS for fault in guard(source, MODULES)] == []
+    assert [fault for guard in walls.GUARDS for fault in guard(source)] == []
+
+
+def lint_imports(top):
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    return subprocess.run(command, cwd=top, capture_output=True, text=True)
+
+
+def test_imports_run_one_way():
+    result = lint_imports(ROOT)
+    assert result.returncode == 0, result.stdout
+    assert "ignore_imports" not in (ROOT / "pyproject.toml").read_text()
+
+
+def test_each_contract_on_imports_can_be_broken(tmp_path):
+    forbidden = {
+        "model.graph": "cli.session",
+        "formats.elf.reader": "formats.pe.layout",
+        "resolving.context.tree": "resolving.walk.walk",
+        "systems.macos.tags": "systems.linux.glibc",
+        "rules.shared.advice": "rules.missing_library",
+        "pipeline.run": "systems.windows.loader",
+        "planning.drafts": "formats.macho.image",
+    }
+    shutil.copytree(ROOT / "wheelfix", tmp_path / "wheelfix", ignore=lambda *_: ["__pycache__"])
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    for importer, imported in forbidden.items():
+        with (tmp_path / "wheelfix" / f"{importer.replace('.', '/')}.py").open("a") as file:
+            file.write(f"def late():\n    if TYPE_CHECKING:\n        import wheelfix.{imported}\n")
+    assert f"0 kept, {len(forbidden)} broken" in lint_imports(tmp_path).stdout
 
 
 def test_every_package_is_listed_for_the_build():

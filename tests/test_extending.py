@@ -13,17 +13,8 @@ from tests.support.linux import library, returns
 from tests.support.toy_system import MAGIC
 
 ROOT = Path(__file__).parents[1]
-REGISTRATION = """
-def _toy():
-    from wheelfix.systems.toy.recogniser import ToyRecogniser
-
-    return ToyRecogniser()
-
-
-SYSTEMS["Toy"] = Registration(
-    "Toy", (b"TOY1",), ("toy_",), "toy_z80", ("toy",), "wheelfix.systems.toy.rules", _toy
-)
-"""
+FORMAT_ROW = '"toy": (b"TOY1",),'
+SYSTEM_ROW = 'SystemInfo("Toy", "toy", "toy", ("toy_",), "toy_z80", ("toy",)),'
 
 
 @pytest.fixture
@@ -57,13 +48,21 @@ def toy(*needed, search_paths=()):
 
 def register_the_toy_system(source):
     (source / "systems/toy/rules").mkdir(parents=True)
-    shutil.copy(ROOT / "tests/support/toy_system.py", source / "systems/toy/recogniser.py")
+    (source / "formats/toy").mkdir()
+    shutil.copy(ROOT / "tests/support/toy_system.py", source / "systems/toy/detector.py")
+    (source / "formats/toy/format.py").write_text(
+        "from wheelfix.systems.toy.detector import FORMAT"
+    )
     (source / "policies/toy.toml").write_text(
         'extends = "common"\ntags = "toy"\noutside-libraries = "copy"\n'
         'system-libraries = ["rom.toy"]\n'
     )
-    register, after = source / "systems/__init__.py", "# The first is also"
-    register.write_text(register.read_text().replace(after, f"{REGISTRATION}\n{after}"))
+    add_row(source / "formats/reading.py", "_MAGIC_NUMBERS = {", FORMAT_ROW)
+    add_row(source / "settings/systems.py", "_SYSTEMS = (", SYSTEM_ROW)
+
+
+def add_row(file, table, row):
+    file.write_text(file.read_text().replace(table, table + row))
 
 
 def test_a_third_system_needs_no_change_to_the_core(source, project):

@@ -116,7 +116,7 @@ def test_each_file_imports_the_submodules_that_it_uses(sources):
     ("text", "borrowed"),
     [
         ("import importlib.abc\nimportlib.util.find_spec('a')", "importlib.util"),
-        ("from wheelfix import systems\nsystems.linux.site", "wheelfix.systems.linux"),
+        ("from wheelfix import systems\nsystems.linux.tags", "wheelfix.systems.linux"),
     ],
 )
 def test_a_borrowed_submodule_is_caught(text, borrowed):

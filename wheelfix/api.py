@@ -1,11 +1,10 @@
-"""The commands as functions. They print nothing; pipeline/repair.py has the steps."""
+"""The commands as functions. They print nothing; commands/ has the steps."""
 
 import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from wheelfix import systems
 from wheelfix.archives.inputs import expand_inputs
 from wheelfix.errors import UsageError
 from wheelfix.host.workers import Progress
@@ -75,7 +74,7 @@ def execute(
             on_report(package)
 
     if command == "unmanylinuxize":
-        from wheelfix.pipeline.wheelhouse import fill_wheelhouse
+        from wheelfix.commands.unmanylinuxize.wheelhouse import fill_wheelhouse
 
         fill_wheelhouse(run, inputs, tell)
     else:
@@ -93,7 +92,7 @@ def _in_order(command: str, run: Run, inputs: list[Path]) -> list[Path]:
     if command == "merge":
         return inputs[:1]
     if command == "repair" and run.settings.options().together:
-        from wheelfix.pipeline.order import required_first
+        from wheelfix.commands.order import required_first
 
         return required_first(run, inputs)
     return inputs
@@ -108,9 +107,11 @@ def _results_directory(command: str, run: Run) -> Path | None:
 def _start(command: str, values: Values, progress: Progress | None) -> Run:
     if command != "unmanylinuxize":
         return Run(Settings(values), os.environ, progress)
+    from wheelfix.commands.unmanylinuxize.site import SITE_PLAT
+
     defaults: Values = {"local_version": "local", "allow_pure_python_wheel": True}
     defaults["together"] = Settings(values).options().deps  # they will be installed together
-    settings = Settings(values | {"plat": systems.SITE_PLAT}, defaults)
+    settings = Settings(values | {"plat": SITE_PLAT}, defaults)
     if settings.base not in (None, "local"):
         raise UsageError(f"unmanylinuxize cannot use a {settings.base} policy", "Extend local.")
     return Run(settings, os.environ, progress, default_policy="local")
@@ -118,11 +119,17 @@ def _start(command: str, values: Values, progress: Progress | None) -> Run:
 
 def _job(command: str, inputs: list[Path], library: str) -> Job:
     if command == "merge":
-        return partial(systems.merge_two, second=inputs[1])
+        from wheelfix.commands.merge import merge_two
+
+        return partial(merge_two, second=inputs[1])
     if command == "why":
-        from wheelfix.pipeline.why import why_one
+        from wheelfix.commands.why import why_one
 
         return partial(why_one, library=library)
-    from wheelfix.pipeline.repair import check_one, repair_one
+    if command == "repair":
+        from wheelfix.commands.repair import repair_one
 
-    return repair_one if command == "repair" else partial(check_one, may_test=command == "check")
+        return repair_one
+    from wheelfix.commands.check import check_one
+
+    return partial(check_one, may_test=command == "check")

@@ -1,7 +1,8 @@
-"""Where the built-in policies and their symbol lists are."""
+"""Where the source, the built-in policies and their symbol lists are."""
 
 from importlib import import_module
 from pathlib import Path
 
-# The folder is at the top of a checkout, and inside the package once installed.
+SOURCE_DIRECTORY = Path(__file__).parent
+# This folder is at the top of a checkout, and inside the package once installed.
 POLICY_DIRECTORY = Path(import_module("wheelfix.policies").__file__ or "").parent

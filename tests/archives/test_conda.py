@@ -23,10 +23,10 @@ from wheelfix.errors import (
     UsageError,
     WheelfixError,
 )
+from wheelfix.formats.macho.image import Signature
+from wheelfix.formats.reading import read_binary_file
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import PREFIX, Limits, Member, Revision, StagedFile
-from wheelfix.systems import read_binary_file
-from wheelfix.systems.macos.macho.image import Signature
 
 LIMITS = Limits(10_000, 1 << 30, 1 << 32, 1 << 24)
 LIBRARY, TWIN, LINK = "lib/libdemo.so.1.0", "lib/libtwin.so", "lib/libdemo.so.1"
@@ -360,7 +360,7 @@ def test_large_binaries_are_read_in_bounded_memory(tmp_path):
     contents = read(conda.build(tmp_path, files=files))
     for name, file in files.items():
         (image,) = contents.members[f"{PREFIX}/{name}"].binary.images
-        assert len(image.mentions) == 1
+        assert len(image.dlopen_names) == 1
         assert vars(image) == vars(read_binary_file(file, name).images[0])
         file.unlink()
 

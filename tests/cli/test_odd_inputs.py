@@ -16,8 +16,8 @@ from tests.support import conda, elf_bytes, wheels
 from tests.support.cli import environment, refused, repair, report, run
 from tests.support.faults import KINDS, broken, destination, holding, limited, tree
 from tests.support.linux import HOST, library, returns
+from wheelfix.formats.strings import names_at
 from wheelfix.host.source import BytesSource
-from wheelfix.systems.strings import names_at
 
 NOT_UTF8 = os.fsdecode(b"lib\xff.so")
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}

@@ -15,11 +15,11 @@ from tests.support.environments import USES_FOO, foo, project_with, reports, val
 from tests.support.linux import extension, library, returns
 from wheelfix import api
 from wheelfix.archives import opening
-from wheelfix.archives.directory import lent
+from wheelfix.archives.directory import installed_project
 from wheelfix.archives.zip import deflater
 from wheelfix.host import dpkg
-from wheelfix.pipeline import read_ahead, shelf, stage
-from wheelfix.resolving import files
+from wheelfix.pipeline import edit_cache, read_ahead, stage
+from wheelfix.resolving.context import files
 
 NAMES = ("one", "two", "three")
 LARGE = "const char padding[100000] = {1};"  # tells libfoo from the other files by its size
@@ -106,7 +106,7 @@ def test_a_library_that_is_rebuilt_between_two_wheels_is_copied_afresh(tmp_path)
 
 
 def test_copies_that_are_of_no_more_use_do_not_pile_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(shelf, "_MOST_IDLE_BYTES", 0)
+    monkeypatch.setattr(edit_cache, "_MOST_IDLE_BYTES", 0)
     libraries = [foo(tmp_path, "lib", n, name=f"libfoo{n}.so") for n in range(4)]
     inputs = [users_of(tmp_path, [libraries[n % 4]], [f"p{n}"])[0] for n in range(5)]
     kept = []
@@ -204,7 +204,7 @@ def test_an_environment_is_read_once_and_again_after_its_repair(tmp_path, monkey
     (broken,) = users_of(tmp_path, [foo(tmp_path, "lib", 1, name="libother.so")], ["broken"])
     venv = wheels.Environment(tmp_path / "venv", lender, broken)
     inputs = [project_with(tmp_path, n, [foo(tmp_path, n, 1, name=f"lib{n}.so")]) for n in NAMES]
-    readings = count_calls(monkeypatch, lent, "projects_of", lambda path, _: path)
+    readings = count_calls(monkeypatch, installed_project, "projects_of", lambda path, _: path)
     inputs.insert(2, venv.directory)
     packages = execute(inputs, tmp_path, with_wheels=(str(venv.directory),), in_place=True)
     assert [package.status for package in packages] == ["ok", "ok", "repaired", "ok"]

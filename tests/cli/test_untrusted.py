@@ -14,8 +14,8 @@ from tests.support import conda, magma, wheels
 from tests.support.cli import check, refused, repair, report, run, sh
 from tests.support.faults import KINDS, broken, holding
 from tests.support.linux import HOST, executable, library, opens, returns
-from wheelfix.judging.advice import glob_option, option
 from wheelfix.names import matches_any
+from wheelfix.rules.shared.advice import glob_option, option
 
 HOSTILE = "lib$(touch ran) `touch ran` 'x' ; touch ran.so"
 
@@ -123,7 +123,7 @@ def test_a_suggested_option_is_one_word_and_cures_the_fault(project, kind):
 
 
 def test_no_remedy_puts_a_value_after_a_flag_by_itself():
-    """They all go through judging/advice.py."""
+    """They all go through rules/shared/advice.py."""
     safe = {"tags.fit.best.name", "RULE.name", "left.variables[0]", "tags.plat"}  # our own words
     top = Path(wheelfix.__file__).parent
     for path in (*top.glob("judging/*.py"), *top.glob("**/rules/*.py")):

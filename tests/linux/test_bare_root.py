@@ -97,7 +97,7 @@ def test_a_constructor_runs_only_when_asked_and_only_inside(project, body, words
 def test_a_hang_is_a_finding(project, monkeypatch):
     import wheelfix
 
-    monkeypatch.setattr("wheelfix.trial.loading.TIME_LIMIT", 1)
+    monkeypatch.setattr("wheelfix.loadtest.loading.TIME_LIMIT", 1)
     (package,) = wheelfix.check(with_constructor(project, "for (;;) pause();"), test=True).packages
     assert "was still running after 1 seconds" in package.findings[0].message
 

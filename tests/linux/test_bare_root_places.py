@@ -14,6 +14,8 @@ from tests.support.cli import check, refused, repair, report, sh, tool
 from tests.support.linux import AARCH64, MUSL, S390X, executable, library, returns
 from tests.support.sysroots import from_conda_forge, glibc_2_17
 from tests.support.trials import WORKS, constructor, opener_of, with_constructor
+from wheelfix.systems.detector import SystemDetector
+from wheelfix.systems.linux.detector import LinuxDetector
 
 RULE = "load-test"
 WHOLE_MACHINE = ["--dev-bind", "/", "/"]
@@ -163,7 +165,7 @@ def test_a_site_wheel_uses_this_machine(project):
 
 
 def test_a_system_with_no_bare_root_says_so(project, monkeypatch):
-    monkeypatch.setattr("wheelfix.systems.linux.system.Linux.bench_type", lambda _: None)
+    monkeypatch.setattr(LinuxDetector, "load_test_env", SystemDetector.load_test_env)
     (package,) = wheelfix.check(with_constructor(project, ""), test_command=WORKS[1]).packages
     assert package.exit_status == 0
     assert any(f.unverified and "with no bare root" in f.message for f in package.findings)

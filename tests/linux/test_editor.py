@@ -11,9 +11,9 @@ from tests.support import editing, elf_bytes, fuzz
 from tests.support.cli import report, sh, tool
 from tests.support.editing import LONG_PATH, edit
 from tests.support.linux import ARMV7L, HOST, S390X, dynamic, library, returns
-from wheelfix.systems.linux.elf import builtin, patchelf
-from wheelfix.systems.linux.elf.anatomy import DeclinedError
-from wheelfix.systems.linux.elf.image import ElfLinkage, SearchKind
+from wheelfix.formats.elf import builtin, patchelf
+from wheelfix.formats.elf.image import ElfLinkage, SearchKind
+from wheelfix.formats.elf.section_map import DeclinedError
 
 VALUE = returns("value", 42)
 PRINTS = (

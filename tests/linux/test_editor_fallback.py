@@ -8,7 +8,8 @@ import wheelfix
 from tests.support import elf_bytes
 from tests.support.cli import refused, repair, run, tool
 from tests.support.linux import CODE_FIRST, HOST, executable, library, old_patchelf, returns
-from wheelfix.systems.linux.elf import builtin, doctor
+from wheelfix.formats.elf import builtin
+from wheelfix.systems.elf import doctor
 
 SOUND = f'exec {tool("patchelf")} "$@"'
 # A long note, then one that holds its own distance from a variable. foo() finds it as tools do.

@@ -8,8 +8,8 @@ from elftools.elf.elffile import ELFFile
 from tests.support import fuzz, misaligned
 from tests.support.cli import sh, tool
 from tests.support.linux import CROSS, HOST, MUSL, PPC64LE, dynamic, library, opens, returns
+from wheelfix.formats.reading import read_binary
 from wheelfix.host.source import BytesSource
-from wheelfix.systems import read_binary
 
 SOURCE = (
     opens("value", "libplugin.so.3", "run")
@@ -60,7 +60,7 @@ def test_it_agrees_with_pyelftools_with_and_without_sections(tmp_path, toolchain
             ("$ORIGIN", "", "é"),
         )
         assert (set(image.imports), set(image.exports)) == symbols
-        assert "libplugin.so.3" in [mention.name for mention in image.mentions]
+        assert "libplugin.so.3" in [dlopen_name.name for dlopen_name in image.dlopen_names]
 
 
 def test_it_agrees_with_pyelftools_on_a_large_versioned_library():

@@ -8,12 +8,12 @@ import pytest
 from tests.support import editing, elf_bytes
 from tests.support.cli import check, dry_run, refused, repair, sh, tool
 from tests.support.linux import AARCH64, ARMV7L, CROSS, HOST, I686, MUSL, Toolchain, returns
+from wheelfix.formats.elf.binding import binding_difference, rebind
+from wheelfix.formats.elf.image import Rebinding
+from wheelfix.formats.elf.layout import Layout
+from wheelfix.formats.elf.runtime_copy import load_hook
+from wheelfix.formats.elf.symbols import Tables
 from wheelfix.host.source import open_source
-from wheelfix.systems.linux.elf.binding import binding_difference, rebind
-from wheelfix.systems.linux.elf.layout import Layout
-from wheelfix.systems.linux.elf.runtime_copy import load_hook
-from wheelfix.systems.linux.elf.symbols import Tables
-from wheelfix.systems.linux.fixes import Rebinding
 
 CXX, CLANG = Toolchain("x86_64", "g++"), Toolchain("x86_64", "clang")
 STATIC, OWN_CALLS = "-static-libstdc++", "-Wl,-Bsymbolic-functions"

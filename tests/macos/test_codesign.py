@@ -7,11 +7,11 @@ import pytest
 from tests.support import macho, macho_bytes
 from tests.support.macho_bytes import blobs, command_offsets, directory, patched
 from wheelfix.errors import UnfixableError
-from wheelfix.systems import read_binary_file
-from wheelfix.systems.macos.macho.edit import edit_macho
-from wheelfix.systems.macos.macho.image import Signature
-from wheelfix.systems.macos.macho.proof import code_difference
-from wheelfix.systems.macos.macho.signature import SHA256, PageHasher, Scheme
+from wheelfix.formats.macho.edit import edit_macho
+from wheelfix.formats.macho.image import Signature
+from wheelfix.formats.macho.proof import code_difference
+from wheelfix.formats.macho.signature import SHA256, PageHasher, Scheme
+from wheelfix.formats.reading import read_binary_file
 
 AD_HOC = 0x2
 

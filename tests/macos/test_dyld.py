@@ -10,10 +10,10 @@ from tests.support.dyld import loaded_by, require_loads
 from tests.support.linux import returns
 from tests.support.magma import installed, magma, module, wheel_of
 from tests.support.published import fetch_wheel
+from wheelfix.formats.macho.exports import read_export_trie
+from wheelfix.formats.macho.layout import read_layout
+from wheelfix.formats.macho.slices import read_slices
 from wheelfix.host.source import open_source
-from wheelfix.systems.macos.macho.exports import read_export_trie
-from wheelfix.systems.macos.macho.layout import read_layout
-from wheelfix.systems.macos.macho.slices import read_slices
 
 MAIN = "int magma(void); int main(void) { return magma(); }"
 

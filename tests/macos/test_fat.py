@@ -2,8 +2,8 @@ import pytest
 
 from tests.support import macho, macho_bytes
 from wheelfix.errors import DamagedBinaryError, UsageError
-from wheelfix.systems.macos.macho.fat import Part, join_slices, slice_archs, write_fat
-from wheelfix.systems.macos.macho.slices import Cpu
+from wheelfix.formats.macho.fat import Part, join_slices, slice_archs, write_fat
+from wheelfix.formats.macho.slices import Cpu
 
 
 def archive(folder, arch):

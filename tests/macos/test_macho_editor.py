@@ -7,11 +7,11 @@ import pytest
 from tests.support import macho, macho_bytes, macho_fuzz, macho_verify
 from tests.support.macho_bytes import command_offsets, patched
 from wheelfix.errors import DamagedBinaryError, UnfixableError
+from wheelfix.formats.macho.edit import edit_macho
+from wheelfix.formats.macho.linkage import missing_bytes
+from wheelfix.formats.macho.proof import code_difference
+from wheelfix.formats.reading import read_binary_file
 from wheelfix.model.binary import Linkage
-from wheelfix.systems import read_binary_file
-from wheelfix.systems.macos.macho.edit import edit_macho
-from wheelfix.systems.macos.macho.linkage import missing_bytes
-from wheelfix.systems.macos.macho.proof import code_difference
 
 
 def images(path):

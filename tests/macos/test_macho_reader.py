@@ -6,11 +6,11 @@ import pytest
 from tests.support import macho, macho_bytes
 from tests.support.macho_bytes import command_offsets, patched
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.macho.image import Signature
+from wheelfix.formats.macho.reader import read_macho
+from wheelfix.formats.reading import read_binary_file
 from wheelfix.host.source import BytesSource
 from wheelfix.model.binary import Role
-from wheelfix.systems import read_binary_file
-from wheelfix.systems.macos.macho.image import Signature
-from wheelfix.systems.macos.macho.reader import read_macho
 
 
 def read(data, label="libx.dylib"):

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from tests.support.cli import sh, tool
 from tests.support.linux import HOST
-from wheelfix.systems import read_binary_file
-from wheelfix.systems.linux.elf.builtin import relink_library
-from wheelfix.systems.linux.elf.proof import elf_difference
+from wheelfix.formats.elf.builtin import relink_library
+from wheelfix.formats.elf.proof import elf_difference
+from wheelfix.formats.reading import read_binary_file
 
 LONG_PATH = "$ORIGIN/" + "a/way/that/needs/more/room/" * 8
 LATER_TOOLS = ("strip", "objcopy", "llvm-strip", "a second edit", "patchelf")

@@ -10,13 +10,13 @@ import wheelfix
 from tests.support import wheels
 from tests.support.linux import HOST
 from wheelfix.errors import WheelfixError
+from wheelfix.formats.elf.alignment import heal
+from wheelfix.formats.elf.builtin import relink_library
+from wheelfix.formats.elf.pages import worst_damage
+from wheelfix.formats.elf.proof import elf_difference
+from wheelfix.formats.elf.section_map import DeclinedError
+from wheelfix.formats.reading import read_binary, read_binary_file
 from wheelfix.host.source import BytesSource
-from wheelfix.systems import read_binary, read_binary_file
-from wheelfix.systems.linux.elf.alignment import heal
-from wheelfix.systems.linux.elf.anatomy import DeclinedError
-from wheelfix.systems.linux.elf.builtin import relink_library
-from wheelfix.systems.linux.elf.pages import worst_damage
-from wheelfix.systems.linux.elf.proof import elf_difference
 
 PAGE = 65536
 _EDGES = (b"\0", b"\1", b"\x7f", b"\x80", b"\xff")

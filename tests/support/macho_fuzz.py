@@ -6,13 +6,13 @@ from collections import Counter
 from dataclasses import replace
 
 from wheelfix.errors import DamagedBinaryError, UnfixableError
+from wheelfix.formats.macho.edit import edit_macho
+from wheelfix.formats.macho.fat import slice_archs
+from wheelfix.formats.macho.image import Signature
+from wheelfix.formats.macho.linkage import missing_bytes
+from wheelfix.formats.macho.proof import code_difference
+from wheelfix.formats.macho.reader import read_macho
 from wheelfix.host.source import BytesSource
-from wheelfix.systems.macos.macho.edit import edit_macho
-from wheelfix.systems.macos.macho.fat import slice_archs
-from wheelfix.systems.macos.macho.image import Signature
-from wheelfix.systems.macos.macho.linkage import missing_bytes
-from wheelfix.systems.macos.macho.proof import code_difference
-from wheelfix.systems.macos.macho.reader import read_macho
 
 _EDGE_VALUES = (0, 1, 4, 8, 12, 16, 24, 28, 0x1000, 0x4000, 0x7FFFFFFF, 0xFFFFFFFF)
 

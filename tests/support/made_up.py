@@ -17,19 +17,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.archives.traits import CONDA_PACKAGE, DIRECTORY, WHEEL
+from wheelfix.formats.elf.image import ElfImage, ElfLinkage, SearchKind
+from wheelfix.formats.macho.image import MachOImage, Signature
+from wheelfix.formats.pe.image import PeImage
 from wheelfix.judging.verdict import verdict_on
 from wheelfix.model.binary import Binary, Import, Linkage, Role
-from wheelfix.model.mentions import Mention
+from wheelfix.model.dlopen_names import DlopenName
 from wheelfix.model.package import PREFIX, Contents, Environment, Member
-from wheelfix.pipeline.judge import context_of
+from wheelfix.pipeline.contexts import context_of
 from wheelfix.pipeline.run import Run
 from wheelfix.planning.planner import make_plan
-from wheelfix.resolving.files import Disk
+from wheelfix.resolving.context.files import BinaryCache
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import check_values
-from wheelfix.systems.linux.elf.image import ElfImage, ElfLinkage, SearchKind
-from wheelfix.systems.macos.macho.image import MachOImage, Signature
-from wheelfix.systems.windows.pe.image import PeImage
+from wheelfix.systems.choice import detector_for
 
 SITE_PACKAGES = f"{PREFIX}/lib/python3.11/site-packages"
 MANYLINUX, MUSLLINUX, MACOS = "manylinux_2_17_x86_64", "musllinux_1_2_x86_64", "macosx_11_0_arm64"
@@ -80,8 +81,10 @@ def elf(
     for symbol in image.imports:
         if symbol.version:
             versions[symbol.library] = (*versions.get(symbol.library, ()), symbol.version)
-    mentions = tuple(Mention(text) if isinstance(text, str) else text for text in opens)
-    image = replace(image, versions_needed=versions, mentions=mentions, calls_dlopen=bool(opens))
+    dlopen_names = tuple(DlopenName(text) if isinstance(text, str) else text for text in opens)
+    image = replace(
+        image, versions_needed=versions, dlopen_names=dlopen_names, calls_dlopen=bool(opens)
+    )
     return File(name, (replace(image, **image_fields),), code=code)
 
 
@@ -181,7 +184,7 @@ def _members_under(root, files):
     return {f"{root}/{file.name}": file.installed_at(f"{root}/{file.name}") for file in files}
 
 
-class _MadeUpDisk(Disk):
+class _MadeUpDisk(BinaryCache):
     def __init__(self):
         super().__init__()
         self.members = {}
@@ -191,7 +194,7 @@ class _MadeUpDisk(Disk):
         return self.members.get(path)
 
 
-class Machine:
+class HostCache:
     """The build machine. Its libraries are empty files, which read as made-up binaries."""
 
     def __init__(self, top):
@@ -243,7 +246,7 @@ class Machine:
         """
         values = check_values({"ldpaths": "", "sysroot": self.sysroot, **options})
         context = context_of(Run(Settings(values), environ or {}), package)
-        return replace(context, companions=beside, disk=self._disk)
+        return replace(context, companions=beside, binary_cache=self._disk)
 
     def judge(self, package, **options):
         return verdict_on(self.context(package, **options))
@@ -253,7 +256,9 @@ class Machine:
 
     def plan_for(self, verdict):
         """The plan, and the proposals less the fixes that proved impossible."""
-        return make_plan(verdict, self._disk.digests)
+        context, digests = verdict.context, self._disk.digests
+        relinker = detector_for(context.target.name).relinker() if context.target else None
+        return make_plan(context, verdict.graph, verdict.proposals, digests, relinker)
 
 
 def findings(verdict, rule=None):

@@ -7,11 +7,11 @@ import wheelfix
 from tests.support import pe
 from tests.support.fuzz import mutate
 from wheelfix.errors import WheelfixError
+from wheelfix.formats.pe.edit import Changes, edit_pe
+from wheelfix.formats.pe.proof import code_difference
+from wheelfix.formats.reading import read_binary, read_binary_file
 from wheelfix.host.source import BytesSource
-from wheelfix.systems import read_binary, read_binary_file
-from wheelfix.systems.windows.pe.edit import Changes, edit_pe
-from wheelfix.systems.windows.pe.editor import image_difference
-from wheelfix.systems.windows.pe.proof import code_difference
+from wheelfix.systems.windows.editor import image_difference
 
 
 def _rich_module(build):

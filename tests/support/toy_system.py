@@ -1,4 +1,4 @@
-"""The smallest system that works. test_extending.py registers it as systems/toy/recogniser.py.
+"""The smallest system that works. test_extending.py installs it as a format and a system.
 
 A toy binary is its magic number and some JSON. Its loader searches the binary's own paths, which
 may start with "~" for its directory.
@@ -9,35 +9,43 @@ import posixpath
 from dataclasses import asdict, replace
 from typing import ClassVar
 
+from wheelfix.formats.base import Format
 from wheelfix.model.binary import Binary, Image, Linkage, Role
 from wheelfix.model.graph import Attempt
-from wheelfix.model.plan import Edit, Plan
+from wheelfix.model.plan import Edit, Plan, name_differences
 from wheelfix.names import without_hashes
-from wheelfix.planning.changes import name_differences
+from wheelfix.planning.editor import Editor
+from wheelfix.planning.relinker import Relinker
+from wheelfix.resolving.context.loader import Loader
+from wheelfix.resolving.context.system import Naming, Platform, System
 from wheelfix.structures import structure
-from wheelfix.systems.base import Editor, Naming, Platform, Recogniser, System
-from wheelfix.systems.loader import Loader
+from wheelfix.systems.detector import SystemDetector
 
 MAGIC = b"TOY1"
 
 
 @structure(eq=False, kw_only=True)
 class ToyImage(Image):
-    system: ClassVar[str] = "Toy"
+    format: ClassVar[str] = "toy"
 
 
-class ToyRecogniser(Recogniser):
+class ToyFormat(Format):
     def read(self, source, label):
         header = json.loads(source.read(len(MAGIC), source.size - len(MAGIC)))
         linkage = Linkage(None, tuple(header["needed"]), tuple(header["search_paths"]))
         role = Role.EXTENSION if label.endswith(".module") else Role.LIBRARY
         return Binary((ToyImage(arch="z80", role=role, linkage=linkage),))
 
+
+class ToyDetector(SystemDetector):
     def claimed_archs(self, platforms):
         return ("z80",)
 
     def system(self, archs, contents, plat):
         return Toy("Toy", archs, "toy", ToyLoader(), ToyNaming())
+
+    def relinker(self):
+        return ToyRelinker()
 
 
 class Toy(System):
@@ -47,6 +55,8 @@ class Toy(System):
     def platform(self, context):
         return ToyPlatform(context)
 
+
+class ToyRelinker(Relinker):
     def relink(self, drafts):
         edits = []
         for draft in drafts:
@@ -115,3 +125,6 @@ class ToyEditor(Editor):
 
     def fault(self, edit, original, edited, result):
         return None if result.images[0].linkage == edit.wanted["z80"] else "its header is wrong"
+
+
+FORMAT, DETECTOR = ToyFormat(), ToyDetector()

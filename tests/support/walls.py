@@ -1,28 +1,12 @@
 """The rules of docs/architecture.md, as guards on a file's syntax tree.
 
-Each guard takes a Source and yields what is wrong with it.
+Each guard takes a Source and yields what is wrong with it. The order of imports is not here:
+import-linter holds that, by the contracts in pyproject.toml.
 """
 
 import ast
 import re
 from importlib.util import resolve_name
-
-# Each may import from those before it. The members of a tuple may import each other.
-LAYERS = [
-    *[(name,) for name in ("version", "errors", "data", "patterns", "structures", "names")],
-    *[(name,) for name in ("model", "host", "settings")],
-    *[("archives",), ("resolving",), ("judging", "rules"), ("planning",), ("trial",)],
-    ("pipeline",),
-    *[(name,) for name in ("systems", "report", "api", "cli", "__init__", "__main__")],
-]
-# Through these, every layer from settings on reaches the systems and the rules.
-REGISTERS = {
-    "wheelfix.systems",
-    "wheelfix.systems.base",
-    "wheelfix.systems.choice",
-    "wheelfix.systems.loader",
-    "wheelfix.judging.catalogue",
-}
 
 _SYSTEM_WORDS = re.compile(
     r"(?i)(?<![a-z])(elf|mach-?o|glibc|musl(linux)?|dyld|(many)?linux|mac_?osx?|osx|windows)"
@@ -31,16 +15,20 @@ _SYSTEM_WORDS = re.compile(
     r"|\b(DT|LC)_(?!ALL|CTYPE|MESSAGES)|LD_LIBRARY_PATH"
 )
 _WORD_BREAK = re.compile(r"(?<=[A-Za-z])(?=[A-Z][a-z])")  # in a class's name
-_MAY_NAME_A_SYSTEM = {
+_MAY_NAME_A_SYSTEM = (
+    "wheelfix.settings.systems",
+    "wheelfix.commands.doctor",  # these three commands are each for one system
+    "wheelfix.commands.merge",
+    "wheelfix.commands.unmanylinuxize",
     "wheelfix.settings.options",  # the flags and their help are the public interface
     "wheelfix.cli.table",  # and so are the commands
     "wheelfix.archives.conda.recipe_yaml",  # conda's own selectors
-    "wheelfix.archives.wheel.steering",  # what Python source says, whichever system it runs on
-}
+    "wheelfix.archives.wheel.dll_setup",  # what Python source says, whichever system it runs on
+)
 _LIBRARY_NAME = re.compile(r"\blib[\w+-]*\\?\.(so|dylib)\b")
 _MAY_NAME_A_LIBRARY = {
-    "wheelfix.systems.linux.elf.image",  # tells the two C libraries apart
-    "wheelfix.systems.linux.elf.doctor",  # makes up the libraries of its probe
+    "wheelfix.formats.elf.image",  # tells the two C libraries apart
+    "wheelfix.systems.elf.doctor",  # makes up the libraries of its probe
 }
 _HOST_MODULES = {"fcntl", "signal", "msvcrt", "resource", "pwd", "grp"}
 _HOST_CALLS = re.compile(
@@ -111,58 +99,23 @@ class Source:
                     yield _WORD_BREAK.sub(" ", text)
 
 
-def _rank(layer):
-    return next(rank for rank, names in enumerate(LAYERS) if layer in names)
-
-
-def _is_from_a_register(name, modules):
-    """Is it a register, or something that one defines?"""
-    return name in REGISTERS or (name.rpartition(".")[0] in REGISTERS and name not in modules)
-
-
-def imports_run_one_way(source, modules):
-    for name, only_for_types in source.imports():
-        top, _, rest = name.partition(".")
-        if top != "wheelfix" or name == "wheelfix.policies":
-            continue
-        if _is_from_a_register(name, modules):
-            layer = "settings"
-        elif only_for_types and source.module in REGISTERS:
-            continue
-        else:
-            layer = rest.partition(".")[0]
-            layer = layer if f"wheelfix.{layer}" in modules else "__init__"
-        if _rank(layer) > _rank(source.layer):
-            yield f"imports {name}, from a later layer"
-
-
-def only_the_register_imports_a_system(source, modules):
-    own = source.module.split(".")[:3]
-    for name, _ in source.imports():
-        if not name.startswith("wheelfix.systems.") or _is_from_a_register(name, modules):
-            continue
-        top = name.split(".")[:3]
-        is_a_system = f"{'.'.join(top)}.recogniser" in modules
-        is_allowed = top == own or (source.layer == "systems" and not is_a_system)
-        if not is_allowed and source.module != "wheelfix.systems":
-            yield f"imports {name}, past the register"
-
-
-def the_core_names_no_system(source, modules):
+def the_core_names_no_system(source):
     # host/ speaks of this machine, and not of the one that a package is for.
-    if source.layer in ("systems", "host") or source.module in _MAY_NAME_A_SYSTEM:
+    if source.layer in ("formats", "systems", "host") or source.module.startswith(
+        _MAY_NAME_A_SYSTEM
+    ):
         return
     for word in source.words():
         if _SYSTEM_WORDS.search(word):
             yield f"names a system: {word!r}"
 
 
-def no_code_names_a_library(source, modules):
+def no_code_names_a_library(source):
     if source.module not in _MAY_NAME_A_LIBRARY:
         yield from (f"names a library: {w!r}" for w in source.words() if _LIBRARY_NAME.search(w))
 
 
-def the_core_does_not_ask_for_the_kind(source, modules):
+def the_core_does_not_ask_for_the_kind(source):
     if source.layer == "archives":
         return
     for name, _ in source.imports():
@@ -173,7 +126,7 @@ def the_core_does_not_ask_for_the_kind(source, modules):
             yield f"asks for the kind: {ast.unparse(node)}"
 
 
-def one_file_knows_the_host(source, modules):
+def one_file_knows_the_host(source):
     if source.module == "wheelfix.host.os_calls":
         return
     used = [name for name, _ in source.imports()]
@@ -184,8 +137,8 @@ def one_file_knows_the_host(source, modules):
             yield f"uses {name}, which differs by host"
 
 
-def findings_come_from_rules(source, modules):
-    if source.calls("Finding") and source.module != "wheelfix.judging.rule":
+def findings_come_from_rules(source):
+    if source.calls("Finding") and source.module != "wheelfix.rules.shared.rule":
         yield "makes a Finding without a Rule"
     for call in source.calls("replace"):
         sets_severity = any(keyword.arg == "severity" for keyword in call.keywords)
@@ -193,7 +146,7 @@ def findings_come_from_rules(source, modules):
             yield "changes a finding's severity"
 
 
-def a_rule_is_one_file(source, modules):
+def a_rule_is_one_file(source):
     """And one more of that name for each system that adds checks to it."""
     file = source.module.rpartition(".")[2]
     in_rules = source.package.endswith(".rules")
@@ -210,8 +163,6 @@ def a_rule_is_one_file(source, modules):
 
 
 GUARDS = (
-    imports_run_one_way,
-    only_the_register_imports_a_system,
     the_core_names_no_system,
     no_code_names_a_library,
     the_core_does_not_ask_for_the_kind,

@@ -9,7 +9,7 @@ import pytest
 from tests.support.made_up import (
     SYSTEM,
     File,
-    Machine,
+    HostCache,
     conda_package,
     dll,
     elf,
@@ -21,14 +21,14 @@ from tests.support.made_up import (
 )
 from tests.support.random_packages import random_package
 from wheelfix.errors import UnfixableError
+from wheelfix.formats.unix_names import original_names
 from wheelfix.judging.verdict import verdict_on
 from wheelfix.model.closure import components, reachable
-from wheelfix.model.mentions import Mention, MentionIndex
+from wheelfix.model.dlopen_names import DlopenName, DlopenNameIndex
 from wheelfix.model.report import Route
 from wheelfix.planning.changes import list_changes
-from wheelfix.resolving.resolver import Resolver
-from wheelfix.resolving.sharing import Pools
-from wheelfix.systems.unix import original_names
+from wheelfix.resolving.search.resolver import Resolver
+from wheelfix.resolving.walk.sharing import SharedWalks
 
 OWN = ["$ORIGIN"]
 
@@ -122,7 +122,7 @@ def dlls_to_copy(machine, count):
 
 
 def calls_to_plan(top, shape, count):
-    machine = Machine(top / str(count))
+    machine = HostCache(top / str(count))
     machine.install(SYSTEM, elf("libc.so.6"))
     package, options = shape(machine, count)
     context, calls = machine.context(package, **options), 0
@@ -171,7 +171,7 @@ def test_a_chain_deeper_than_pythons_stack_is_copied_under_distinct_names(machin
 
 def test_a_change_at_the_bottom_of_a_large_graph_renames_the_top(tmp_path):
     def name_of_the_top(code):
-        machine = Machine(tmp_path / code)
+        machine = HostCache(tmp_path / code)
         files = layers(60, width=12, each=lambda n: {"code": code if n == 0 else f"same{n}"})
         package, outside = wheel(elf("demo/core.so", ["lib59.so"])), machine.install("o", *files)
         return linkages(machine.plan(package, lib_path=[outside]))["demo/core.so"].needed
@@ -277,11 +277,11 @@ def outcome(machine, package, options):
 def test_sharing_changes_no_link_finding_or_edit(tmp_path, monkeypatch):
     groups_shared = 0
     for seed in range(100):
-        machine = Machine(tmp_path / str(seed))
+        machine = HostCache(tmp_path / str(seed))
         package, options = random_package(machine, seed)
         together, shared = outcome(machine, package, options)
         with monkeypatch.context() as patch:
-            patch.setattr(Pools, "load", lambda *_: None)
+            patch.setattr(SharedWalks, "load", lambda *_: None)
             assert outcome(machine, package, options) == (together, 0), seed
         groups_shared += shared
     assert groups_shared > 300
@@ -308,21 +308,21 @@ def text_of(rng, pieces, most):
 def test_a_name_with_placeholders_matches_as_its_pattern_does():
     rng, matches = random.Random(0), 0
     for _ in range(300):
-        mention = Mention(text_of(rng, ["a", "b", ".", "1", "%s", "%lu", "%"], 5))
-        literals = re.split(r"%[a-z]*?[dsui]", mention.name.rstrip("."))
+        dlopen_name = DlopenName(text_of(rng, ["a", "b", ".", "1", "%s", "%lu", "%"], 5))
+        literals = re.split(r"%[a-z]*?[dsui]", dlopen_name.name.rstrip("."))
         pattern = r"[\w.+-]+".join(map(re.escape, literals)) + r"(\.\d+)*"
         names = sorted({text_of(rng, ["a", "b", ".", ".1", "%"], 6) for _ in range(60)})
         expected = [name for name in names if re.fullmatch(pattern, name)]
-        assert list(filter(mention.may_be, names)) == list(mention.among(names)) == expected
-        assert list(filter(MentionIndex([mention]).may_name, names)) == expected
+        assert list(filter(dlopen_name.may_be, names)) == list(dlopen_name.among(names)) == expected
+        assert list(filter(DlopenNameIndex([dlopen_name]).may_name, names)) == expected
         matches += len(expected)
     assert matches > 500
 
 
 def test_many_placeholders_do_not_backtrack():
-    mention = Mention(f"libfoo_{'%s' * 40}x.so")
-    assert not mention.may_be(f"libfoo_{'a' * 200}.so")
-    assert mention.may_be(f"libfoo_{'a' * 200}x.so.1")
+    dlopen_name = DlopenName(f"libfoo_{'%s' * 40}x.so")
+    assert not dlopen_name.may_be(f"libfoo_{'a' * 200}.so")
+    assert dlopen_name.may_be(f"libfoo_{'a' * 200}x.so.1")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from wheelfix.archives.wheel.hook import Extras, split_hook, with_hook
 from wheelfix.archives.wheel.python_source import read_python
 from wheelfix.archives.wheel.python_variables import Usage, usage_of, with_variables_renamed
-from wheelfix.model.sources import Asking, Call, Hook, Setting
+from wheelfix.model.sources import Call, Hook, NameSource, Setting
 from wheelfix.systems.windows.hook import AFTER_SETTINGS, WITH_FOLDERS
 
 PATH = "/site/demo/__init__.py"
@@ -156,15 +156,15 @@ def test_a_damaged_hook_is_none(arguments):
 @pytest.mark.parametrize(
     ("code", "calls"),
     [
-        ("lib = ctypes.CDLL('liba.so')", [("liba.so", Asking.ALWAYS)]),
-        ('lib: CDLL = ffi.dlopen(\n  "liba.so",\n  flags)', [("liba.so", Asking.ALWAYS)]),
-        ("if x: ctypes.PyDLL(name=b'liba.so')", [("liba.so", Asking.DIRECTLY)]),
-        ("def f():\n  return cdll.LoadLibrary('a.so')", [("a.so", Asking.DIRECTLY)]),
-        ("f = lambda: CDLL('liba.so')", [("liba.so", Asking.DIRECTLY)]),
-        ("CDLL(n); n = 'liba.so'", [("", Asking.COMPUTED), ("liba.so", Asking.NEARBY)]),
-        ("CDLL('lib' + n)", [("", Asking.COMPUTED)]),
-        ("CDLL(os.path.join(d, 'liba.so'))", [("liba.so", Asking.NEARBY)]),
-        ("CDLL(find_library('a'))", [("a", Asking.OF_THE_SYSTEM)]),
+        ("lib = ctypes.CDLL('liba.so')", [("liba.so", NameSource.ALWAYS)]),
+        ('lib: CDLL = ffi.dlopen(\n  "liba.so",\n  flags)', [("liba.so", NameSource.ALWAYS)]),
+        ("if x: ctypes.PyDLL(name=b'liba.so')", [("liba.so", NameSource.DIRECTLY)]),
+        ("def f():\n  return cdll.LoadLibrary('a.so')", [("a.so", NameSource.DIRECTLY)]),
+        ("f = lambda: CDLL('liba.so')", [("liba.so", NameSource.DIRECTLY)]),
+        ("CDLL(n); n = 'liba.so'", [("", NameSource.COMPUTED), ("liba.so", NameSource.NEARBY)]),
+        ("CDLL('lib' + n)", [("", NameSource.COMPUTED)]),
+        ("CDLL(os.path.join(d, 'liba.so'))", [("liba.so", NameSource.NEARBY)]),
+        ("CDLL(find_library('a'))", [("a", NameSource.OF_THE_SYSTEM)]),
         ("CDLL(None)", []),
         ("n = 'liba.so'  # CDLL(n)", []),
         ("s = '\\' CDLL(\"liba.so\")'; t = '''\n'CDLL('liba.so')'''", []),

@@ -7,13 +7,13 @@ import pytest
 from tests.support.made_up import elf, findings, link_to, linkages, macho, wheel
 from wheelfix.data import POLICY_DIRECTORY
 from wheelfix.errors import UsageError
+from wheelfix.formats.elf import reader
+from wheelfix.formats.elf.tiny import tiny_library
 from wheelfix.host.source import BytesSource
 from wheelfix.model.binary import Import, Linkage
-from wheelfix.model.mentions import Mention
+from wheelfix.model.dlopen_names import DlopenName
 from wheelfix.model.report import Route
 from wheelfix.settings.libraries import Family, LibraryRole, known_libraries
-from wheelfix.systems.linux.elf import reader
-from wheelfix.systems.linux.elf.tiny import tiny_library
 
 CORE = "demo/core.so"
 TABLES = tomllib.loads((POLICY_DIRECTORY / "libraries.toml").read_text())
@@ -145,10 +145,10 @@ def test_numpys_tables_are_not_expected_of_an_unknown_python(machine, symbol, se
 def test_the_strings_of_a_wrappers_caller_are_searched(monkeypatch, function, is_searched):
     """The file has no code, so its one import and its one string are made up."""
     monkeypatch.setattr(reader.Tables, "symbols", lambda _: ((Import(function),), {}, {}))
-    monkeypatch.setattr(reader, "read_mentions", lambda _: (Mention("libplugin.so"),))
+    monkeypatch.setattr(reader, "read_dlopen_names", lambda _: (DlopenName("libplugin.so"),))
     data = tiny_library("x86_64", 0, Linkage("libfoo.so"), 4096)
     (image,) = reader.read_elf(BytesSource(data), "libfoo.so").images
-    assert (bool(image.mentions), image.calls_dlopen) == (is_searched, False)
+    assert (bool(image.dlopen_names), image.calls_dlopen) == (is_searched, False)
 
 
 def test_a_policy_adds_drivers_for_its_own_run_alone(machine):

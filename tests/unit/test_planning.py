@@ -17,10 +17,10 @@ from tests.support.made_up import (
     wheel,
 )
 from wheelfix.errors import UnfixableError
+from wheelfix.formats.reading import read_binary
 from wheelfix.host.source import BytesSource
 from wheelfix.model.package import RepairRecord
 from wheelfix.model.plan import Expectation
-from wheelfix.systems import read_binary
 
 CORE, FOO, BAR = "demo/core.so", "libfoo.so.1", "libbar.so.2"
 NEEDS_FOO = wheel(elf(CORE, [FOO]))

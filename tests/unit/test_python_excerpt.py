@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from wheelfix.archives.wheel.python_imports import read_uses, read_uses_in_part
-from wheelfix.model.sources import Reliance
+from wheelfix.model.sources import FailureEffect
 
 LIBRARY = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
 
@@ -69,4 +69,7 @@ def test_a_large_table_keeps_its_strings_and_its_calls():
     source = f"def f():\n    return 'libf.so'\nT = [\n{rows}'libt.so', f()]\n".encode()
     assert read_uses(source, "") is None
     uses = read_uses_in_part(source, "", b"lib")
-    assert {use.name for use in uses if use.reliance is Reliance.REQUIRED} == {"libf.so", "libt.so"}
+    assert {use.name for use in uses if use.failure_effect is FailureEffect.REQUIRED} == {
+        "libf.so",
+        "libt.so",
+    }

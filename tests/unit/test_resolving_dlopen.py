@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.made_up import elf, findings, link_to, symlink, wheel
-from wheelfix.model.mentions import Form, Mention
+from wheelfix.model.dlopen_names import DlopenName, Form
 from wheelfix.model.report import Route
 
 CORE, FOO, EXTRA = "demo/core.so", "libfoo.so.1", "libfoo_extra.so.1"
@@ -89,15 +89,17 @@ def test_a_filtee_is_shipped_with_no_option(machine):
 
 
 @pytest.mark.parametrize(
-    ("mention", "expected"),
+    ("dlopen_name", "expected"),
     [
-        (Mention("libplugin.so"), {"libplugin.so": Route.UNREACHABLE}),
-        (Mention("libplugin.so", Form.END_OF_PATH), {"libplugin.so": Route.OWN}),
-        (Mention("lib%s.so"), {}),
+        (DlopenName("libplugin.so"), {"libplugin.so": Route.UNREACHABLE}),
+        (DlopenName("libplugin.so", Form.END_OF_PATH), {"libplugin.so": Route.OWN}),
+        (DlopenName("lib%s.so"), {}),
     ],
 )
-def test_a_library_of_the_package_is_opened_by_its_name_or_by_a_path(machine, mention, expected):
-    package = wheel(elf(CORE, opens=[mention]), elf("demo/plugins/libplugin.so"))
+def test_a_library_of_the_package_is_opened_by_its_name_or_by_a_path(
+    machine, dlopen_name, expected
+):
+    package = wheel(elf(CORE, opens=[dlopen_name]), elf("demo/plugins/libplugin.so"))
     assert opened(machine.judge(package)) == expected
 
 

@@ -18,10 +18,13 @@ from tests.support.made_up import (
     symlink,
     wheel,
 )
-from wheelfix.judging import topics
+from wheelfix.formats.elf.flaws import Flaw
+from wheelfix.formats.elf.image import Segment, ThreadLocal
+from wheelfix.formats.macho.image import Signature
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.judging.verdict import findings_on
 from wheelfix.model.binary import Import
+from wheelfix.model.dlopen_names import DlopenName, Form
 from wheelfix.model.fixes import (
     AddSearchPaths,
     Bind,
@@ -36,13 +39,10 @@ from wheelfix.model.fixes import (
     Symlink,
     Unlink,
 )
-from wheelfix.model.mentions import Form, Mention
+from wheelfix.model.load_test import Load, LoadTestResult
 from wheelfix.model.sources import Hook, PythonSource
-from wheelfix.model.trial import Load, Trial
-from wheelfix.systems.linux.elf.flaws import Flaw
-from wheelfix.systems.linux.elf.image import Segment, ThreadLocal
-from wheelfix.systems.linux.fixes import ClearStack, Rebind
-from wheelfix.systems.macos.macho.image import Signature
+from wheelfix.rules.shared import topics
+from wheelfix.systems.elf.fixes import ClearStack, Rebind
 
 CORE, TOOL, FOO, DYLIB = "demo/core.so", "bin/tool", "libfoo.so.1", "@loader_path/libfoo.dylib"
 FOO_USER = elf(TOOL, [FOO], rpath=["$ORIGIN/../lib"])
@@ -163,7 +163,7 @@ def included_library_that_is_not_shipped(machine):
 @case("dlopen-library", "warning", CORE)
 def literal_path_that_leads_elsewhere(machine):
     def package(directory):
-        core = elf(CORE, opens=[Mention(FOO, Form.WHOLE_PATH, directory)])
+        core = elf(CORE, opens=[DlopenName(FOO, Form.WHOLE_PATH, directory)])
         return wheel(core, elf(f"demo/{FOO}"))
 
     return judge_each(machine, package(machine.path("build")), package("$ORIGIN"))
@@ -554,7 +554,7 @@ def crash_in_the_bare_root(machine):
     (core,) = verdict.graph.shipped
 
     def after(complaint):
-        trial = Trial("in a bare root", (Load(core, complaint),), None, (), ())
+        trial = LoadTestResult("in a bare root", (Load(core, complaint),), None, (), ())
         found = findings_on(verdict.context, topics.TEST, topics.Tested(trial, verdict.graph, []))
         errors = [Proposal(finding) for finding in found if finding.severity != "note"]
         return verdict._replace(proposals=errors)

@@ -3,8 +3,8 @@
 import pytest
 
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.strings import names_at
 from wheelfix.host.source import BytesSource
-from wheelfix.systems.strings import names_at
 
 
 @pytest.mark.parametrize("length", [0, 4095, 4096, 100_000])

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from tests.support.made_up import File, elf, findings, fixes, linkages, macho, wheel
-from wheelfix.judging import topics
+from wheelfix.formats.macho.image import Signature
 from wheelfix.judging.verdict import findings_on
 from wheelfix.judging.weighing import weigh
 from wheelfix.model.fixes import DropSearchPath, Rewrite
 from wheelfix.rules import external_library
-from wheelfix.systems.linux.fixes import ClearStack
-from wheelfix.systems.macos.macho.image import Signature
+from wheelfix.rules.shared import topics
+from wheelfix.systems.elf.fixes import ClearStack
 
 CORE, PLUGIN, FOO = "demo/core.so", "demo/plugins/extra.so", "libfoo.so.1"
 UNSAFE, STACK, UNUSED = "unsafe-search-path", "executable-stack", "unused-option"
@@ -210,7 +210,7 @@ def with_option(machine, option, *, has_effect, **options):
     return machine.judge(affected if has_effect else idle, **options)
 
 
-FORMER_RULES = {
+RELATED_RULES = {
     "exclude": "external-library",
     "add-rpath": "external-library",
     "add-needed": "undefined-symbol",
@@ -219,7 +219,7 @@ FORMER_RULES = {
 }
 
 
-@pytest.mark.parametrize("option", FORMER_RULES)
+@pytest.mark.parametrize("option", RELATED_RULES)
 def test_an_option_is_reported_only_where_it_has_no_effect(machine, option):
     idle = with_option(machine, option, has_effect=False)
     assert findings(idle) == [(UNUSED, "warning", None)]
@@ -228,18 +228,13 @@ def test_an_option_is_reported_only_where_it_has_no_effect(machine, option):
     assert findings(with_option(machine, option, has_effect=True), UNUSED) == []
 
 
-@pytest.mark.parametrize(("option", "former"), FORMER_RULES.items())
-def test_its_own_rule_and_the_former_one_silence_it_and_no_other(machine, option, former):
+@pytest.mark.parametrize(("option", "related"), RELATED_RULES.items())
+def test_only_its_own_rule_silences_it(machine, option, related):
     extends = 'extends = "local"\n' if option == "use-system" else ""
-    for rule, left in ((UNUSED, []), (former, []), (STACK, ["warning"])):
+    for rule, left in ((UNUSED, []), (related, ["warning"])):
         policy = machine.policy(f'{extends}[rules]\n{rule} = "off"')
         assert severities(with_option(machine, option, has_effect=False, ignore=rule)) == left
         assert severities(with_option(machine, option, has_effect=False, policy=policy)) == left
-
-
-def test_the_weight_of_its_own_rule_wins_over_that_of_the_former(machine):
-    policy = machine.policy(f'[rules]\nexternal-library = "off"\n{UNUSED} = "error"')
-    assert severities(with_option(machine, "exclude", has_effect=False, policy=policy)) == ["error"]
 
 
 def test_silencing_it_leaves_copying_on(machine):

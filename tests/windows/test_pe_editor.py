@@ -8,8 +8,8 @@ import pytest
 
 from tests.support import cli, pe, pe_fuzz
 from tests.support.pe import CALLS_G, DELAY_HELPER, Build, images
-from wheelfix.systems.windows.pe.edit import Changes, edit_pe
-from wheelfix.systems.windows.pe.proof import code_difference
+from wheelfix.formats.pe.edit import Changes, edit_pe
+from wheelfix.formats.pe.proof import code_difference
 
 RENAME = Changes({"dep.dll": "dep-0123abcd.dll"})
 

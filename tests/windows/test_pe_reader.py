@@ -9,9 +9,9 @@ import pytest
 from tests.support import cli, pe
 from tests.support.pe import CALLS_G, DELAY_HELPER, Build
 from tests.support.published import windows_wheel
+from wheelfix.formats.pe.checksum import checksum_of
+from wheelfix.formats.reading import read_binary
 from wheelfix.host.source import BytesSource
-from wheelfix.systems import read_binary
-from wheelfix.systems.windows.pe.checksum import checksum_of
 
 
 def read(data, name="x.dll"):
@@ -62,7 +62,7 @@ def test_every_table(tmp_path, arch):
         == image.load_flags
         == 0x800
     )
-    assert not image.mentions, "the names in its tables are not strings that it opens"
+    assert not image.dlopen_names, "the names in its tables are not strings that it opens"
 
 
 @pytest.mark.parametrize("platform", pe.TAGS.values())

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from wheelfix.errors import if_readable
-from wheelfix.systems import is_software
+from wheelfix.formats.reading import is_software
 
 ARCHIVE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
 # Most of an environment's files are these, and opening each is slow on a cold or a network disk.

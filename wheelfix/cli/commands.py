@@ -38,18 +38,14 @@ def _help(words: list[str]) -> int:
 
 
 def _doctor(given: dict[str, Any]) -> int:
-    import tempfile
-
     from wheelfix.cli.session import gather_values
-    from wheelfix.host.staging import staging_directory
+    from wheelfix.commands.doctor import doctor
     from wheelfix.report.describe import write_doctor
     from wheelfix.report.json import as_json
     from wheelfix.settings.policy import Settings
-    from wheelfix.systems import examine_patchelf
 
     options = Settings(gather_values("doctor", given)).options()
-    with staging_directory(Path(tempfile.gettempdir())) as scratch:
-        patchelf = examine_patchelf(options, scratch)
+    patchelf = doctor(options)
     if options.json:
         emit(as_json({"schema": 1, "patchelf": patchelf}), sys.stdout)
     elif not options.quiet:
@@ -59,8 +55,8 @@ def _doctor(given: dict[str, Any]) -> int:
 
 
 def _rules(name: str | None) -> int:
-    from wheelfix.judging.catalogue import require_rule
     from wheelfix.report.describe import write_rules
+    from wheelfix.settings.rule_names import require_rule
 
     if name:
         require_rule(name)

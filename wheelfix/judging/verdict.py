@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from wheelfix.judging import topics
 from wheelfix.judging.catalogue import checks_for
-from wheelfix.judging.rule import Check, Item, Topic
 from wheelfix.judging.weighing import weigh, weighed_findings
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Finding, Severity
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.substitutes import walk_with_substitutes
-from wheelfix.resolving.walk import walk
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.site.substitutes import walk_with_substitutes
+from wheelfix.resolving.walk.walk import walk
 from wheelfix.rules import unused_option
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Check, Item, Topic
 
 
 class Verdict(NamedTuple):

@@ -5,13 +5,13 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from wheelfix.judging.advice import option
 from wheelfix.model.fixes import Bind, Fix, Proposal
 from wheelfix.model.package import Contents
 from wheelfix.model.report import Finding, Severity
 from wheelfix.names import matches_any
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules import unsafe_search_path, unused_option
+from wheelfix.rules.shared.advice import option
 
 
 def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
@@ -73,7 +73,7 @@ def _level(context: Context, proposal: Proposal) -> str:
     levels = context.policy.rules
     if proposal.finding.rule == unused_option.RULE.name and _is_only_a_holder(context.contents):
         return "off"
-    return levels.get(proposal.finding.rule) or levels.get(proposal.former_rule) or "auto"
+    return levels.get(proposal.finding.rule) or "auto"
 
 
 def _is_only_a_holder(contents: Contents) -> bool:
@@ -85,8 +85,9 @@ def _ignored_by(context: Context, proposal: Proposal) -> list[str]:
     specs = []
     for spec in context.options.ignore:
         rule, _, pattern = spec.partition(":")
-        is_its_rule = rule in (proposal.finding.rule, proposal.former_rule)
-        if is_its_rule and (not pattern or _is_named_by(proposal.finding, pattern)):
+        if rule == proposal.finding.rule and (
+            not pattern or _is_named_by(proposal.finding, pattern)
+        ):
             specs.append(spec)
     context.ignores_in_use.update(specs)
     return specs

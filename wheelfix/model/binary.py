@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property, partial
 from typing import ClassVar, NamedTuple
 
-from wheelfix.model.mentions import Mention
+from wheelfix.model.dlopen_names import DlopenName
 from wheelfix.names import family
 from wheelfix.structures import structure
 
@@ -48,9 +48,9 @@ def as_imports(rows: Iterable[tuple[str, str, str]]) -> tuple[Import, ...]:
 class Image:
     """Code for one CPU. A plain Image stands for a file that cannot be read here."""
 
-    system: ClassVar[str] = ""  # the name under which its system is registered
+    format: ClassVar[str] = ""  # the name of its folder in formats/
 
-    arch: str  # as that system's wheel tags spell it
+    arch: str  # as wheel tags spell it
     role: Role = Role.LIBRARY
     linkage: Linkage = Linkage()
     build_id: bytes = b""  # survives stripping and relinking; empty where the linker wrote none
@@ -63,7 +63,9 @@ class Image:
     deferred: frozenset[str] = frozenset()  # those that are loaded only at the first call
     calls_dlopen: bool = False
     is_windowed: bool = False  # a program that starts with no console
-    mentions: tuple[Mention, ...] = ()  # read only where it calls dlopen or a wrapper of that
+    dlopen_names: tuple[
+        DlopenName, ...
+    ] = ()  # read only where it calls dlopen or a wrapper of that
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()
     damage: str = ""  # why nothing else could be read, in a format whose files may be mere data
@@ -106,8 +108,8 @@ class Image:
         return frozenset([symbol.name for symbol in self.imports])
 
     @cached_property
-    def mention_set(self) -> frozenset[Mention]:
-        return frozenset(self.mentions)
+    def dlopen_name_set(self) -> frozenset[DlopenName]:
+        return frozenset(self.dlopen_names)
 
     @cached_property
     def imports_by_library(self) -> Mapping[str, list[Import]]:

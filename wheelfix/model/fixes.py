@@ -134,4 +134,3 @@ class Proposal(NamedTuple):
     fixes: tuple[Fix, ...] = ()
     requested: bool = False  # an option asked for the fixes, so they outlive the rule
     refusal: bool = False  # there is no result to write, so no setting can let it pass
-    former_rule: str = ""  # settings for the rule that used to report this still apply

@@ -314,7 +314,7 @@ class LoadGroup:
     """What one import, one exec or one dlopen brings in.
 
     Thousands may share one large graph. So what is asked of every group is best asked through
-    `links_of` or a `Gathering`, and not of each one's `scope` or `links`.
+    `links_of` or a `GroupQuery`, and not of each one's `scope` or `links`.
     """
 
     def __init__(

@@ -95,3 +95,25 @@ class Plan(NamedTuple):
     def is_empty(self) -> bool:
         changes_files = self.edits or self.files or self.rewrites_metadata
         return not changes_files and self.revision == Revision()
+
+
+def name_differences(
+    old: Linkage, new: Linkage, renames: Mapping[str, str]
+) -> Iterator[Difference]:
+    """Those in a binary's own name, and in the names of what it needs."""
+    if old.name != new.name:
+        yield Difference("name", old.name, new.name)
+    renamed = {name: renames[name] for name in old.needed if name in renames}
+    for name, new_name in renamed.items():
+        yield Difference("needed", name, new_name)
+    staying, accounted_for = {*new.needed, *renamed}, {*old.needed, *renamed.values()}
+    for name in old.needed:
+        if name not in staying:
+            yield Difference("needed", name, None)
+    for name in new.needed:
+        if name not in accounted_for:
+            yield Difference("needed", None, name)
+
+
+def search_path_text(tag: str, linkage: Linkage) -> str | None:
+    return f"{tag} {':'.join(linkage.search_paths)}" if linkage.search_paths else None

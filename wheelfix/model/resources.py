@@ -59,7 +59,7 @@ class Shipment(NamedTuple):
         return bool(self.data or self.plugins or self.stale or renames)
 
 
-class Stranded(NamedTuple):
+class UnshippableFiles(NamedTuple):
     """Files that no hook can lead to, because their variable cannot be given a private name."""
 
     variable: str
@@ -71,6 +71,6 @@ class Stranded(NamedTuple):
 class Resources(NamedTuple):
     left: tuple[Resource, ...] = ()
     shipments: tuple[Shipment, ...] = ()
-    stranded: tuple[Stranded, ...] = ()
+    stranded: tuple[UnshippableFiles, ...] = ()
     unclaimed: tuple[str, ...] = ()  # paths of --ship for which no variable is known
     excluded: tuple[str, ...] = ()  # paths that --exclude keeps out

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 
-class Asking(Enum):
+class NameSource(Enum):
     """How a source file comes by a library's name."""
 
     ALWAYS = auto()  # it is the argument of a call that runs on import, whatever happens
@@ -17,10 +17,10 @@ class Asking(Enum):
 
 class Call(NamedTuple):
     name: str
-    asking: Asking
+    name_source: NameSource
 
 
-class Reliance(Enum):
+class FailureEffect(Enum):
     """What becomes of a source file if something that it uses fails to load. The worst is first."""
 
     REQUIRED = auto()  # it cannot be imported
@@ -32,7 +32,7 @@ class Use(NamedTuple):
     """An import by its absolute name, or a string that may name a file."""
 
     name: str
-    reliance: Reliance
+    failure_effect: FailureEffect
     is_import: bool = True
     instead_of: tuple[str, ...] = ()  # the imports that must fail for this one to be tried
 
@@ -90,7 +90,7 @@ class Hook(NamedTuple):
         )
 
 
-class Steering(NamedTuple):
+class DllSetup(NamedTuple):
     """What a source file does, apart from our hook, to lead a loader to libraries."""
 
     folders: tuple[str, ...] = ()  # those that another repair tool's patch adds
@@ -105,5 +105,5 @@ class PythonSource(NamedTuple):
     calls: tuple[Call, ...] = ()
     hook: Hook = Hook()
     is_shared: bool = False  # a namespace's __init__.py, which other projects install too
-    steering: Steering = Steering()
+    dll_setup: DllSetup = DllSetup()
     calls_dlopen: bool = False  # a function of that name that it does not define, such as cffi's

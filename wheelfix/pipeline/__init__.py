@@ -1,1 +1,1 @@
-"""The stages, joined: what each command does with one input."""
+"""The steps that the commands share: open, judge, edit, verify, test and deliver."""

@@ -20,14 +20,14 @@ from wheelfix.errors import (
     WheelfixError,
 )
 from wheelfix.model.closure import required_projects
+from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.package import Contents
-from wheelfix.model.presence import Presence
 from wheelfix.names import normalise_project
 from wheelfix.pipeline.run import Run
-from wheelfix.resolving.build_environments import build_environment_of, environments_in_play
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.presence import presence_of, presence_of_python
-from wheelfix.resolving.walk import start_of_host, walk
+from wheelfix.resolving.context.build_environments import build_environment_of, environments_in_play
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.walk.footprint import footprint_of, footprint_of_python
+from wheelfix.resolving.walk.walk import start_of_host, walk
 from wheelfix.settings.options import Options
 from wheelfix.settings.requirements import edited_requirements, requirements_under
 from wheelfix.systems.choice import can_share_a_python
@@ -99,9 +99,9 @@ def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[P
         if isinstance(source, Path):
             package: Package = Wheel(source, limits, workers, site_packages)
         else:
-            from wheelfix.archives.directory.lent import LentProject
+            from wheelfix.archives.directory.installed_project import InstalledProject
 
-            package = LentProject(source, limits, workers, site_packages)
+            package = InstalledProject(source, limits, workers, site_packages)
         with closing(package):
             yield package
 
@@ -125,7 +125,7 @@ def _native_part(run: Run, source: "Path | Project", site_packages: str) -> Cont
 
 def _contents_of(run: Run, source: "Path | Project", site_packages: str) -> Contents:
     if isinstance(source, Path):
-        run.watch.add(source)
+        run.change_detector.add(source)
     with opened(run, source, site_packages) as package:
         return package.contents
 
@@ -175,7 +175,7 @@ def _one_release_of_each(
 def installed_in(run: Run, environments: Sequence[str]) -> Installed:
     for environment in environments:
         if environment not in run.environments:
-            from wheelfix.archives.directory.lent import projects_of
+            from wheelfix.archives.directory.installed_project import projects_of
 
             with _about(f"--with {environment}"):
                 projects = projects_of(Path(environment), run.settings.limits())
@@ -225,7 +225,9 @@ def folders_of(environments: Sequence[str]) -> list[str]:
     return folders
 
 
-def presences(run: Run, context: Context, companions: Sequence[Companion]) -> Iterator[Presence]:
+def footprints(
+    run: Run, context: Context, companions: Sequence[Companion]
+) -> Iterator[ImportFootprint]:
     """What each brings into the process."""
     everyone = [context.contents, *context.companions]
     for companion in companions:
@@ -233,7 +235,7 @@ def presences(run: Run, context: Context, companions: Sequence[Companion]) -> It
         if not contents.images():
             continue
         key = _key(companion.source, contents.site_packages)
-        if key not in run.presences:
+        if key not in run.footprints:
             others = [other for other in everyone if other is not contents]
             options = replace(context.options, include=(), add_needed=(), ship=())
             its_own = replace(
@@ -243,16 +245,16 @@ def presences(run: Run, context: Context, companions: Sequence[Companion]) -> It
                 options=options,
                 bystanders=frozenset(),
             )
-            run.presences[key] = presence_of(its_own, walk(its_own))
-        yield run.presences[key]
+            run.footprints[key] = footprint_of(its_own, walk(its_own))
+        yield run.footprints[key]
 
 
-def pythons_presence(context: Context, environments: Installed) -> Iterator[Presence]:
+def pythons_footprint(context: Context, environments: Installed) -> Iterator[ImportFootprint]:
     """That of the first environment which --with names."""
     named = _named_environments(context.options)
     project = next(iter(environments[named[0]].values()), None) if named else None
     if project and (host := project.host()) and (start := start_of_host(context, host)):
-        yield presence_of_python(context, start)
+        yield footprint_of_python(context, start)
 
 
 def wheels_beside(run: Run, options: Options) -> Iterator[Contents]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from wheelfix.archives.base import Archive, Package
 from wheelfix.errors import StorageError, UsageError
 from wheelfix.host import stopping
+from wheelfix.host.change_detector import has_changed
 from wheelfix.host.staging import flush, staging_directory, sweep
-from wheelfix.host.watch import has_changed
 from wheelfix.model.package import Revision
 from wheelfix.model.plan import DebugFile
 from wheelfix.pipeline.run import Run
@@ -127,7 +127,7 @@ def _require_no_input(run: Run, package: Package, file: DebugFile, final: Path) 
 def committing(run: Run, along: Sequence[Move] = ()) -> Iterator[None]:
     """Around the renames that give a result its name. `along` goes with it, or not at all."""
     with stopping.unbroken():
-        run.watch.settle()
+        run.change_detector.settle()
         yield
         for ready, final, replaces in along:
             if replaces or not final.exists():
@@ -179,7 +179,7 @@ def deliver(
         shutil.copymode(source, written)
     flush(written)  # which takes time, and so comes before the last look at the input
     archive.close()  # not every system lets a file that is open be replaced
-    as_read = run.watch.status_of(source)
+    as_read = run.change_detector.status_of(source)
     with committing(run, along):
         if not (reason and final.exists()):
             os.replace(written, final)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wheelfix.archives.base import Package
 from wheelfix.archives.opening import open_wheel
-from wheelfix.host.watch import has_changed
+from wheelfix.host.change_detector import has_changed
 from wheelfix.host.workers import Progress, Workers, result_of
 from wheelfix.settings.policy import Settings
 

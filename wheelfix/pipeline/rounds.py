@@ -7,7 +7,6 @@ from pathlib import Path
 
 from wheelfix.archives.base import Package
 from wheelfix.host.workers import Workers
-from wheelfix.judging import topics
 from wheelfix.judging.verdict import Verdict, errors_among, findings_on
 from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.fixes import Proposal
@@ -22,8 +21,10 @@ from wheelfix.planning.changes import list_changes
 from wheelfix.planning.generated import with_sbom
 from wheelfix.planning.licences import with_licences
 from wheelfix.planning.planner import make_plan
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules import stale_metadata
+from wheelfix.rules.shared import topics
+from wheelfix.systems.choice import detector_for
 
 # One round nearly always does. A new search path can expose a library that then wants a second.
 _MOST_ROUNDS = 3
@@ -61,21 +62,26 @@ def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposa
     workers.begin("hashing", sum(sizes.values()))
 
     def digest(path: str) -> str:
-        return verdict.context.disk.machine.fact("sha256", path, lambda: sha256_of(path, workers))
+        return verdict.context.binary_cache.host_cache.fact(
+            "sha256", path, lambda: sha256_of(path, workers)
+        )
 
     hashed = workers.map(digest, sizes, lambda _: 0)
-    return make_plan(verdict, dict(zip(sizes, hashed, strict=True)))
+    digests = dict(zip(sizes, hashed, strict=True))
+    context = verdict.context
+    relinker = detector_for(context.target.name).relinker() if context.target else None
+    return make_plan(context, verdict.graph, verdict.proposals, digests, relinker)
 
 
 def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: Path) -> Outcome:
     outcome, context = Outcome(before), before.context
     for number in range(_MOST_ROUNDS):
         for source in plan.copies.values():
-            run.watch.add(source)
-        owners = run.machine.owners.of(set(plan.copies.values()))
+            run.change_detector.add(source)
+        owners = run.host_cache.owners.of(set(plan.copies.values()))
         plan = with_sbom(plan, context.contents, owners)
         if context.options.licences:
-            plan = with_licences(plan, context.contents, owners, run.machine.owners)
+            plan = with_licences(plan, context.contents, owners, run.host_cache.owners)
         outcome.faults = outcome.take(findings_on(context, topics.PLAN, plan))
         if outcome.faults:
             return outcome
@@ -109,7 +115,7 @@ def _edit(
 
     encoding = package.encoding(context.options.zip_compression_level, run.timestamp)
     anticipate = partial(package.anticipate, encoding=encoding)
-    stage = Stage(context, package.workers, directory, run.shelf, anticipate)
+    stage = Stage(context, package.workers, directory, run.edit_cache, anticipate)
     revision = stage.run(plan, originals)
     outcome.revision = outcome.revision.then(revision)
     outcome.patchelf = outcome.patchelf or stage.tool

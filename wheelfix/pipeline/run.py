@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 from wheelfix.archives.base import Package
 from wheelfix.archives.opening import is_wheel_file, open_package
 from wheelfix.errors import DISK_FULL
-from wheelfix.host.machine import Machine
+from wheelfix.host.cache import HostCache
+from wheelfix.host.change_detector import ChangeDetector
 from wheelfix.host.os_calls import affordable_threads, usable_cpus
 from wheelfix.host.owners import Owners
-from wheelfix.host.watch import Watch
 from wheelfix.host.workers import Progress, Workers
+from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.package import Contents
-from wheelfix.model.presence import Presence
 from wheelfix.model.report import PackageReport
+from wheelfix.pipeline.edit_cache import EditCache
 from wheelfix.pipeline.failures import explain, report_on_failure, shortage
 from wheelfix.pipeline.read_ahead import ReadAhead
-from wheelfix.pipeline.shelf import Shelf
 from wheelfix.settings.policy import Settings
 from wheelfix.settings.values import source_date_epoch
 
@@ -39,16 +39,16 @@ class Run:
         self.timestamp = source_date_epoch(environ)
         self.protected: dict[str, str] = {}  # files that no result may replace, and why not
         self.inputs: list[Path] = []  # with --together, each is judged beside the others
-        self.watch = Watch()
+        self.change_detector = ChangeDetector()
         self._progress, self._has_threads = progress, True
         self.results: dict[Path, Path] = {}  # of the inputs that have been repaired
         # What has been read of other wheels, by each one's path and imagined site-packages.
         self.companions: dict[tuple[str, str], Contents] = {}
         self.native_parts: dict[tuple[str, str], Contents] = {}
-        self.presences: dict[tuple[str, str], Presence] = {}
+        self.footprints: dict[tuple[str, str], ImportFootprint] = {}
         self.unreadable: set[tuple[str, str]] = set()
         self.environments: dict[str, Mapping[str, Project]] = {}  # the projects of each
-        self.machine, self.shelf = Machine(), Shelf()
+        self.host_cache, self.edit_cache = HostCache(), EditCache()
         self._upcoming: deque[Path] = deque()
         self._ahead: ReadAhead | None = None
 
@@ -58,7 +58,9 @@ class Run:
         self._upcoming = deque(paths)
         try:
             for first in filter(is_wheel_file, paths[:1]):
-                self.watch.add(first)  # its turn has come, so a change is no longer harmless
+                self.change_detector.add(
+                    first
+                )  # its turn has come, so a change is no longer harmless
             self._read_ahead()
             yield
         finally:
@@ -82,7 +84,7 @@ class Run:
             if ahead:
                 ahead.abandon()
         finally:
-            self.shelf.clear()
+            self.edit_cache.clear()
 
     def workers(self) -> Workers:
         return Workers(self.settings.options().jobs, self._progress, self._has_threads)
@@ -92,50 +94,50 @@ class Run:
         try:
             package = self._opened_ahead(path)
             if not package and path.is_file():
-                self.watch.add(path)
+                self.change_detector.add(path)
             with package.workers if package else self.workers() as workers:
                 if not package:
                     package = open_package(path, self.settings, workers, self.environ, to_repair)
                 with closing(package), workers:  # they stop before what they read is closed
                     for file, status in package.files_read().items():
-                        self.watch.add(file, status)
+                        self.change_detector.add(file, status)
                     self._read_ahead(path)
                     yield package
         finally:
             # A change voids a verdict, and is the true cause of whatever else went wrong.
-            self.watch.settle()
+            self.change_detector.settle()
 
     def _opened_ahead(self, path: Path) -> Package | None:
         if not self._ahead or self._ahead.path != path:
             return None
         ahead, self._ahead = self._ahead, None
         if package := ahead.take(self._progress):
-            self.watch.add(path, ahead.status)
+            self.change_detector.add(path, ahead.status)
         return package
 
     def note_change_in_place(self) -> None:
         """Of a directory, which may be an environment that has been read."""
-        self.machine.owners = Owners()
-        for read in (self.companions, self.native_parts, self.presences, self.environments):
+        self.host_cache.owners = Owners()
+        for read in (self.companions, self.native_parts, self.footprints, self.environments):
             read.clear()
         self.unreadable.clear()
 
     def note_result(self, source: Path, result: Path) -> None:
         """It may have taken the place of a file that has been read."""
         self.results[source] = result
-        for read in (self.companions, self.native_parts, self.presences):
+        for read in (self.companions, self.native_parts, self.footprints):
             for key in [key for key in read if key[0] in (str(source), str(result))]:
                 del read[key]
 
     def guarded(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
         if self._upcoming:
             self._upcoming.popleft()
-        self.shelf.tidy()
+        self.edit_cache.tidy()
         # Only wheels: a directory may hold the shelf, and takes staged files for its own.
-        self.shelf.takes_more = bool(self._upcoming) and is_wheel_file(self._upcoming[0])
+        self.edit_cache.takes_more = bool(self._upcoming) and is_wheel_file(self._upcoming[0])
         if not is_wheel_file(path):
-            self.shelf.clear()
-            self.shelf.takes_more = False
+            self.edit_cache.clear()
+            self.edit_cache.takes_more = False
         return self._attempt(path, job)
 
     def _attempt(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
@@ -144,12 +146,12 @@ class Run:
         except Exception as error:
             wants_fewer_threads = self._has_threads and shortage(error)
             is_disk_full = isinstance(error, OSError) and error.errno in DISK_FULL
-            may_do_with_less = wants_fewer_threads or (is_disk_full and self.shelf.takes_room)
+            may_do_with_less = wants_fewer_threads or (is_disk_full and self.edit_cache.takes_room)
             failure = str(explain(error, debug=bool(self.environ.get("WHEELFIX_DEBUG"))))
         self._let_go()  # of what may have taken the room that this input lacked
         if not may_do_with_less:
             return report_on_failure(path, failure)
-        self.shelf.takes_more = False
+        self.edit_cache.takes_more = False
         self._has_threads = self._has_threads and not wants_fewer_threads
         try:
             return self._attempt(path, job)

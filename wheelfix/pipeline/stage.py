@@ -8,16 +8,17 @@ from pathlib import Path
 
 from wheelfix.archives.wheel.python_source import is_python, read_python
 from wheelfix.errors import DamagedBinaryError, UnfixableError
+from wheelfix.formats.reading import read_binary
 from wheelfix.host.source import chunks, open_source
 from wheelfix.host.workers import Workers, result_of
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Member, Revision, StagedFile
 from wheelfix.model.plan import DebugFile, Edit, GeneratedFile, Plan
 from wheelfix.model.report import PatchelfInfo
-from wheelfix.pipeline.shelf import Kept, Shelf
-from wheelfix.resolving.context import Context
-from wheelfix.systems import read_binary
-from wheelfix.systems.base import Editor
+from wheelfix.pipeline.edit_cache import EditCache, Kept
+from wheelfix.planning.editor import Editor
+from wheelfix.resolving.context.context import Context
+from wheelfix.systems.choice import detector_for
 
 
 def sha256_of(path: Path | str, workers: Workers) -> str:
@@ -45,12 +46,12 @@ class Stage:
         context: Context,
         workers: Workers,
         directory: Path,
-        shelf: Shelf,
+        edit_cache: EditCache,
         written: Callable[[Path], None],
     ) -> None:
         """`written` hears of each edited file before its proof. The file then stays as it is."""
         self._context, self._workers, self._directory = context, workers, directory
-        self._shelf, self._written = shelf, written
+        self._edit_cache, self._written = edit_cache, written
         self._tools: list[PatchelfInfo | None] = []  # one for each edit
         self.debug_files: list[DebugFile] = []
 
@@ -63,7 +64,7 @@ class Stage:
 
     def run(self, plan: Plan, unpack: Callable[[Collection[str]], Mapping[str, Path]]) -> Revision:
         """`unpack` gives a file on disk for each member named."""
-        files, plan = self._from_the_shelf(plan)
+        files, plan = self._from_the_cache(plan)
         preparing = self._workers.start(self._editor_for, plan)
         names = [
             edit.source.label for edit in plan.edits if edit.source.location is Location.PACKAGE
@@ -76,11 +77,11 @@ class Stage:
         files += self._generate_all(plan, originals)
         return replace(plan.revision, files=tuple(files))
 
-    def _from_the_shelf(self, plan: Plan) -> tuple[list[StagedFile], Plan]:
+    def _from_the_cache(self, plan: Plan) -> tuple[list[StagedFile], Plan]:
         """The files that an earlier wheel has made, and what is then left to do."""
         files, left = [], []
         for edit in plan.edits:
-            if kept := self._shelf.find(edit, self._context.options):
+            if kept := self._edit_cache.find(edit, self._context.options):
                 self._tools.append(kept.tool)
                 files.append(kept.file)
             else:
@@ -90,7 +91,8 @@ class Stage:
     def _editor_for(self, plan: Plan) -> Editor | None:
         if not plan.edits:
             return None
-        return self._context.system.editor(self._context, plan.edits, self._directory)
+        relinker = detector_for(self._context.system.name).relinker()
+        return relinker.editor(self._context, plan.edits, self._directory)
 
     def _is_amended(self, file: GeneratedFile) -> bool:
         return file.amends and file.member.path in self._context.contents.members
@@ -105,14 +107,14 @@ class Stage:
             number, edit = numbered
             is_copy = edit.source.location is Location.COPY
             original = Path(edit.source.path) if is_copy else originals[edit.source.label]
-            place = self._shelf.place_for(edit, options)
+            place = self._edit_cache.place_for(edit, options)
             staged = self._edit(
                 editor, edit, original, place or self._directory / f"edited-{number}"
             )
             if original.parent == self._directory and uses[edit.source.label] == 1:
                 original.unlink()
             if place:
-                return self._shelf.keep(edit, options, Kept(staged, editor.tool_for(edit)))
+                return self._edit_cache.keep(edit, options, Kept(staged, editor.tool_for(edit)))
             return staged
 
         edits = sorted(plan.edits, key=lambda edit: -edit.source.member.size)

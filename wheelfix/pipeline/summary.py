@@ -1,9 +1,10 @@
 """Turn a verdict into the public report."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.judging.verdict import Verdict, errors_among
+from wheelfix.judging.verdict import Verdict, errors_among, findings_on
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.package import Contents
 from wheelfix.model.report import (
@@ -15,6 +16,8 @@ from wheelfix.model.report import (
     SizeChange,
     Status,
 )
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
 
 
 def summarise(path: Path, verdict: Verdict) -> PackageReport:
@@ -104,3 +107,9 @@ def _without_version(name: str) -> str:
         if slash and top.endswith((".dist-info", ".data"))
         else name
     )
+
+
+def with_final_notes(report: PackageReport, context: Context) -> PackageReport:
+    """Add the findings that must wait for all the others, such as an --ignore that met none."""
+    notes = findings_on(context, topics.END, frozenset(context.ignores_in_use))
+    return replace(report, findings=(*report.findings, *notes))

@@ -5,21 +5,21 @@ from pathlib import Path
 
 from wheelfix.archives.base import Package
 from wheelfix.errors import UsageError
-from wheelfix.judging import topics
 from wheelfix.judging.verdict import Verdict, findings_on
+from wheelfix.loadtest.environment import LoadTestEnv
+from wheelfix.loadtest.installing import install, install_other
+from wheelfix.loadtest.loading import groups_to_load, load
+from wheelfix.loadtest.pythons import choose_python, wanted_python
+from wheelfix.loadtest.requirements import install_requirements
+from wheelfix.model.load_test import CommandRun, LoadTestResult
 from wheelfix.model.package import Revision
 from wheelfix.model.report import Finding
 from wheelfix.model.resources import Resource
-from wheelfix.model.trial import CommandRun, Trial
 from wheelfix.pipeline import companions
 from wheelfix.pipeline.run import Run
-from wheelfix.resolving.assumed_target import with_a_target
-from wheelfix.resolving.context import Context
-from wheelfix.trial.bench import Bench
-from wheelfix.trial.installing import install, install_other
-from wheelfix.trial.loading import groups_to_load, load
-from wheelfix.trial.pythons import choose_python, wanted_python
-from wheelfix.trial.requirements import install_requirements
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.systems.choice import detector_for
 
 
 def findings_of_a_test(
@@ -31,22 +31,25 @@ def findings_of_a_test(
     scratch: Path,
 ) -> list[Finding]:
     """`verdict` is on the package with the revision. Raises where there can be no test."""
-    if not (context := with_a_target(verdict.context)):
+    if not (context := verdict.context.with_a_target()):
         problem = f"--test cannot load a package for {verdict.context.contents.platforms[0]}"
         raise UsageError(problem, "Leave out --test and --test-command for it.")
     (scratch := scratch.resolve() / "test").mkdir()
-    bench = (context.system.bench_type() or Bench)(context, verdict.graph, scratch, package.workers)
-    _set_up(run, bench, package, revision)
-    groups = list(groups_to_load(bench))
+    env_class = detector_for(context.system.name).load_test_env(context.system)
+    test_env = env_class(context, verdict.graph, scratch, package.workers)
+    _set_up(run, test_env, package, revision)
+    groups = list(groups_to_load(test_env))
     package.workers.begin("testing", 0)
-    loads = package.workers.map(lambda group: load(bench, group), groups, lambda _: 0)
-    command = _run_command(bench)
+    loads = package.workers.map(lambda group: load(test_env, group), groups, lambda _: 0)
+    command = _run_command(test_env)
     if loads and not command and all(each.lacking for each in loads):
         raise UsageError(
             f"--test can load none of its binaries here, for lack of {loads[0].lacking}",
             "Install that, name its directory with --lib-path, or test on a machine that has it.",
         )
-    trial = Trial(bench.place, tuple(loads), command, tuple(bench.caveats), tuple(left))
+    trial = LoadTestResult(
+        test_env.place, tuple(loads), command, tuple(test_env.caveats), tuple(left)
+    )
     findings = [proposal.finding for proposal in verdict.proposals]
     tested = topics.Tested(trial, verdict.graph, findings)
     on_the_whole = findings_on(context, topics.TEST, tested)
@@ -64,43 +67,43 @@ def _on_its_files(part: Verdict, tested: topics.Tested) -> list[Finding]:
     return [finding for finding in findings_on(part.context, topics.TEST, its_own) if finding.file]
 
 
-def _set_up(run: Run, bench: Bench, package: Package, revision: Revision) -> None:
-    context, contents = bench.context, bench.context.contents
+def _set_up(run: Run, test_env: LoadTestEnv, package: Package, revision: Revision) -> None:
+    context, contents = test_env.context, test_env.context.contents
     is_real = [text for text in contents.requirements if not text.startswith("__")]
     if context.traits.shares_prefix and is_real and not contents.environment:
         raise UsageError(
             "--test needs the packages that it depends on",
             f"Name an environment that has them with {context.traits.companion_option}.",
         )
-    bench.prepare(choose_python(context))
+    test_env.prepare(choose_python(context))
     needs_python = contents.interpreters and not context.options.test_root
-    if not bench.python and (
+    if not test_env.python and (
         needs_python or context.options.test_requires or _is_python_command(context)
     ):
         raise UsageError(
             f"--test found no Python for {wanted_python(context)} that runs there",
             "Name one with --test-python.",
         )
-    install_requirements(bench)
+    install_requirements(test_env)
     if context.companions:
         installed = companions.installed_in(run, companions.build_environments(run, context))
         for each in companions.companions_of(run, contents, context.options, installed):
             if each.is_bystander and not isinstance(each.source, Path):
                 continue  # only the build had it
             with companions.opened(run, each.source, contents.site_packages) as other:
-                install_other(bench, other)
-    install(bench, package, revision)
-    bench.seal()
+                install_other(test_env, other)
+    install(test_env, package, revision)
+    test_env.seal()
 
 
 def _is_python_command(context: Context) -> bool:
     return bool(context.contents.interpreters) and context.options.test_command is not None
 
 
-def _run_command(bench: Bench) -> CommandRun | None:
-    if (text := bench.context.options.test_command) is None:
+def _run_command(test_env: LoadTestEnv) -> CommandRun | None:
+    if (text := test_env.context.options.test_command) is None:
         return None
-    ending = bench.run_shell(text)
+    ending = test_env.run_shell(text)
     if ending.status == 0:
         return CommandRun()
-    return CommandRun(ending.told(None), bench.misses_of_shell(text))
+    return CommandRun(ending.told(None), test_env.misses_of_shell(text))

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from wheelfix.host.owners import Owner
-from wheelfix.model.binary import Linkage
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Revision
-from wheelfix.model.plan import Difference, Edit, Plan
+from wheelfix.model.plan import Edit, Plan
 from wheelfix.model.report import Change
 
 
@@ -64,25 +63,3 @@ def _edit_changes(edit: Edit, owner: Owner | None) -> Iterator[Change]:
         arch = image.arch if len(source.images) > 1 else None
         for kind, old, new in edit.differences(image):
             yield Change(file, kind, old, new, arch)
-
-
-def name_differences(
-    old: Linkage, new: Linkage, renames: Mapping[str, str]
-) -> Iterator[Difference]:
-    """Those in a binary's own name, and in the names of what it needs."""
-    if old.name != new.name:
-        yield Difference("name", old.name, new.name)
-    renamed = {name: renames[name] for name in old.needed if name in renames}
-    for name, new_name in renamed.items():
-        yield Difference("needed", name, new_name)
-    staying, accounted_for = {*new.needed, *renamed}, {*old.needed, *renamed.values()}
-    for name in old.needed:
-        if name not in staying:
-            yield Difference("needed", name, None)
-    for name in new.needed:
-        if name not in accounted_for:
-            yield Difference("needed", None, name)
-
-
-def search_path_text(tag: str, linkage: Linkage) -> str | None:
-    return f"{tag} {':'.join(linkage.search_paths)}" if linkage.search_paths else None

@@ -1,9 +1,9 @@
 """Gather the fixes into one draft for each image that is edited, moved or copied."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from wheelfix.model.binary import Role
+from wheelfix.model.binary import Image, Linkage, Role
 from wheelfix.model.fixes import (
     AddSearchPaths,
     BinaryFix,
@@ -22,13 +22,19 @@ from wheelfix.model.plan import Expectation
 from wheelfix.model.report import Route
 from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.placement import Placement
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 
 
 class Drafts:
     def __init__(
-        self, context: Context, graph: Graph, fixes: Sequence[Fix], placement: Placement
+        self,
+        context: Context,
+        graph: Graph,
+        fixes: Sequence[Fix],
+        placement: Placement,
+        empty_library: Callable[[Context, Image, Linkage], bytes],
     ) -> None:
+        self.empty_library = empty_library
         self.context, self.graph, self.placement = context, graph, placement
         self._fixes = fixes
         self._drafts: dict[tuple[str, str], Draft] = {}
@@ -64,7 +70,7 @@ class Drafts:
 
     def redone(self) -> "Drafts":
         """After a change to the placement."""
-        return Drafts(self.context, self.graph, self._fixes, self.placement)
+        return Drafts(self.context, self.graph, self._fixes, self.placement, self.empty_library)
 
     def __iter__(self) -> Iterator[Draft]:
         return iter(self._drafts.values())

@@ -8,14 +8,14 @@ from tokenize import TokenError
 from wheelfix.archives.wheel.hook import Extras, with_hook
 from wheelfix.archives.wheel.python_variables import with_variables_renamed
 from wheelfix.errors import UnfixableError
-from wheelfix.judging.hook_sites import importable, launchers_hook, start_up_module
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
 from wheelfix.model.sources import Hook
 from wheelfix.planning.entry_points import EntryPoint, entry_points_file
 from wheelfix.planning.pyinstaller import collector, pyinstaller_entry_point, pyinstaller_files
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared.hook_sites import importable, launchers_hook, start_up_module
 
 
 def hook_files(

@@ -8,11 +8,12 @@ import hashlib
 from base64 import b32encode
 from collections.abc import Sequence
 
+from wheelfix.formats.reading import format_of
 from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.resources import Overwrite
 from wheelfix.names import normalise_project
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.name_strings import find_name
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.resources.name_strings import find_name
 
 _FEWEST_CHANGED = 3
 
@@ -32,7 +33,7 @@ def opened_name_overwrites(
         k.user for k in graph.links if k.opened and k.name == name and k.meant is not copy
     }
     others = (each for each in graph.shipped if each not in users and each not in of_namesakes)
-    if any(context.mentions.may_name(each, name) for each in others):
+    if any(context.dlopen_names.may_name(each, name) for each in others):
         return []
     linkers = {link.user for link in graph.links if not link.opened and link.meant is copy}
     overwrites = []
@@ -46,10 +47,12 @@ def opened_name_overwrites(
 
 
 def _opens_only_its_strings(context: Context, binary: SharedObject) -> bool:
-    names = {each.path if each.directory else each.name for each in binary.image.mentions}
+    names = {each.path if each.directory else each.name for each in binary.image.dlopen_names}
     with context.open(binary) as source:
         strings = [each for name in names for each in find_name(source, binary.image.arch, name)]
-        return context.system.dlopen_only_gets(source, [string.offset for string in strings])
+        return format_of(source).dlopen_only_gets(
+            source, context.system.archs[0], [string.offset for string in strings]
+        )
 
 
 def _private_name(context: Context, name: str, digest: str) -> str:
@@ -74,6 +77,8 @@ def _dlopen_arguments(
             if encoding != "ascii" or free < len(name):
                 return []
             # A tail call does not search the user's paths, so it finds only a loaded copy.
-            if not context.system.only_goes_to_dlopen(source, offset, tail_calls=is_loaded):
+            if not format_of(source).only_goes_to_dlopen(
+                source, context.system.archs[0], offset, tail_calls=is_loaded
+            ):
                 return []
     return [string.offset for string in strings]

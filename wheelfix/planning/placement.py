@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from wheelfix.errors import UnfixableError
-from wheelfix.judging.hook_sites import outermost_init, programs_directory
 from wheelfix.model.fixes import Bind, Fix, Launch, Rename, ShipFiles, Symlink
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.resources import Overwrite
 from wheelfix.names import normalise_project, with_hash
 from wheelfix.planning.fingerprints import Fingerprints
 from wheelfix.planning.plain_names import PlainNames
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.own_names import (
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.walk.own_names import (
     can_be_needed_by_path,
     has_a_sure_namesake,
     is_named_in_a_binary,
@@ -22,7 +22,7 @@ from wheelfix.resolving.own_names import (
     newly_reached,
     why_it_keeps_its_name,
 )
-from wheelfix.resolving.tree import is_under
+from wheelfix.rules.shared.hook_sites import outermost_init, programs_directory
 
 
 class Placement:

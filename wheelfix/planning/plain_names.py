@@ -4,14 +4,14 @@ import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
-from wheelfix.judging.rule import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Fix, Redirect, Ship
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.resources import Overwrite
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.mentions import is_sibling, names_exactly
-from wheelfix.resolving.python_calls import may_open_any
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.dlopen_names import is_sibling, names_exactly
+from wheelfix.resolving.dlopen.python_calls import may_open_any
+from wheelfix.rules.shared.rule import grouped
 from wheelfix.settings.libraries import LibraryRole
 
 
@@ -72,7 +72,7 @@ class PlainNames:
 
     def _may_really_open(self, link: Link) -> bool:
         user = link.user
-        is_named = names_exactly(user, link.name) or self._context.mentions.may_name(
+        is_named = names_exactly(user, link.name) or self._context.dlopen_names.may_name(
             user, link.name
         )
         return is_named or user.location is Location.PACKAGE or link.name in user.image.filtees

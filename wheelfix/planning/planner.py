@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from wheelfix.errors import UnfixableError
-from wheelfix.judging.hook_sites import launchers_hook, programs_directory
-from wheelfix.judging.verdict import Verdict
 from wheelfix.model.fixes import (
     BinaryFix,
     DropSearchPath,
@@ -29,23 +27,31 @@ from wheelfix.planning.metadata import wanted_requirements, wanted_version
 from wheelfix.planning.order import in_canonical_order
 from wheelfix.planning.placement import Placement
 from wheelfix.planning.record import wanted_record
+from wheelfix.planning.relinker import Relinker
 from wheelfix.planning.shipping import outdated_bytecode, shipped_files, with_overwrites
 from wheelfix.planning.stand_ins import stand_in
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.seals import seal_of
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.seals import seal_of
+from wheelfix.rules.shared.hook_sites import launchers_hook, programs_directory
 
 
-def make_plan(verdict: Verdict, digests: Mapping[str, str]) -> tuple[Plan, Sequence[Proposal]]:
+def make_plan(
+    context: Context,
+    graph: Graph,
+    proposals: Sequence[Proposal],
+    digests: Mapping[str, str],
+    relinker: Relinker | None,
+) -> tuple[Plan, Sequence[Proposal]]:
     """Also returns the proposals, less the fixes that were optional and proved impossible.
 
     `digests` holds the SHA-256 of each library on this machine that may be copied.
+    `relinker` is None for a package with no target.
     """
-    context, graph, proposals = verdict.context, verdict.graph, verdict.proposals
     first_refusals: dict[str, UnfixableError] = {}
     while True:
         fixes = in_canonical_order([f for proposal in proposals for f in proposal.fixes], graph)
         try:
-            plan = _plan_binaries(context, graph, fixes, digests) if context.target else Plan()
+            plan = _plan_binaries(context, graph, fixes, digests, relinker) if relinker else Plan()
         except UnfixableError as refusal:
             first = first_refusals.setdefault(refusal.file, refusal)
             fewer = [_without_optional_fixes(proposal, refusal) for proposal in proposals]
@@ -89,12 +95,16 @@ def _without_optional_fixes(proposal: Proposal, refusal: UnfixableError) -> Prop
 
 
 def _plan_binaries(
-    context: Context, graph: Graph, fixes: Sequence[Fix], digests: Mapping[str, str]
+    context: Context,
+    graph: Graph,
+    fixes: Sequence[Fix],
+    digests: Mapping[str, str],
+    relinker: Relinker,
 ) -> Plan:
     contents = context.contents
     placement = Placement(context, graph, fixes, digests)
-    drafts = Drafts(context, graph, fixes, placement)
-    plan = context.system.relink(drafts)
+    drafts = Drafts(context, graph, fixes, placement, relinker.empty_library)
+    plan = relinker.relink(drafts)
     generated = (*plan.files, *_forwarders(drafts), *shipped_files(drafts, fixes, plan.hooks))
     files = {file.member.path: file for file in generated}
     launchers = list(_launchers(contents, placement, fixes))

@@ -9,7 +9,7 @@ from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.package import RepairRecord
 from wheelfix.model.plan import Edit
 from wheelfix.model.report import Route
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 
 
 def wanted_record(

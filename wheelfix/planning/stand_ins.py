@@ -26,6 +26,6 @@ def empty_library(drafts: Drafts, path: str, linkage: Linkage, like: Image) -> G
     context = drafts.context
     return GeneratedFile(
         drafts.new_member(path),
-        lambda _: context.system.empty_library(context, like, linkage),
+        lambda _: drafts.empty_library(context, like, linkage),
         purpose=f"loads {linkage.needed[0]}",
     )

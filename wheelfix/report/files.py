@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 
 from wheelfix.errors import UsageError, as_storage_error, if_readable
+from wheelfix.formats.reading import looks_like_binary
 from wheelfix.host.os_calls import open_regular
 from wheelfix.host.staging import publish, staging_directory
 from wheelfix.model.report import Report
 from wheelfix.report.html.page import render_html
 from wheelfix.report.json import render_json
 from wheelfix.report.markdown import render_markdown
-from wheelfix.systems import looks_like_binary
 
 _RENDERERS = {".json": render_json, ".html": render_html, ".md": render_markdown}
 

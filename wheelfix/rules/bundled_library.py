@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from wheelfix.host.source import Source
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
-from wheelfix.judging.swaps import Kept, Swap, kept, swaps
 from wheelfix.model.binary import Part
 from wheelfix.model.fixes import Bind, Proposal, Remove
 from wheelfix.model.graph import Graph
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.substitutes import site_library_for
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.site.substitutes import site_library_for
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
+from wheelfix.rules.shared.swaps import Kept, Swap, kept, swaps
 from wheelfix.settings.policy import Outside
 
 RULE = Rule(
@@ -39,7 +39,7 @@ def outdated_copies(
         return
     if not any("libs/" in m.name or "/sboms/" in m.name for m in contents.members.values()):
         return
-    from wheelfix.judging.stale_copies import Format, stale_copies
+    from wheelfix.rules.shared.stale_copies import Format, stale_copies
 
     unmatched = []
     for copy, original in stale_copies(context, Format(parts, other_names)):

@@ -1,6 +1,6 @@
 """Signatures on code. Each system that has them has its own checks."""
 
-from wheelfix.judging.rule import Rule
+from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
     name="code-signature",

@@ -5,21 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from wheelfix.archives.wheel.python_source import LARGEST_SOURCE, is_too_large
-from wheelfix.judging import topics
-from wheelfix.judging.added_calls import AddedCall, added_calls
-from wheelfix.judging.advice import glob_option, option
-from wheelfix.judging.hook_sites import site_for_source
-from wheelfix.judging.outsiders import stranded
-from wheelfix.judging.python_gaps import unmet_calls
-from wheelfix.judging.python_openings import (
-    is_served,
-    opening_fixes,
-    preloaded_openings,
-    why_not_redirected,
-)
-from wheelfix.judging.reaching import reach_fixes, reach_remedy
-from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.binary import Role
+from wheelfix.model.dlopen_names import DlopenName, Form
 from wheelfix.model.fixes import (
     Bind,
     Fix,
@@ -28,17 +15,30 @@ from wheelfix.model.fixes import (
     Ship,
 )
 from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
-from wheelfix.model.mentions import Form, Mention
 from wheelfix.model.report import Route, Severity
 from wheelfix.model.sources import Hook
 from wheelfix.names import listing
 from wheelfix.patterns import lazy_pattern
-from wheelfix.resolving.added_paths import in_added_paths
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import Lookup
-from wheelfix.resolving.mentions import as_a_library, is_sibling, names_exactly
-from wheelfix.resolving.python_calls import Opening, openings
-from wheelfix.resolving.tree import is_under
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.dlopen_names import as_a_library, is_sibling, names_exactly
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.dlopen.added_paths import in_added_paths
+from wheelfix.resolving.dlopen.python_calls import Opening, openings
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.added_calls import AddedCall, added_calls
+from wheelfix.rules.shared.advice import glob_option, option
+from wheelfix.rules.shared.hook_sites import site_for_source
+from wheelfix.rules.shared.outsiders import stranded
+from wheelfix.rules.shared.python_gaps import unmet_calls
+from wheelfix.rules.shared.python_openings import (
+    is_served,
+    opening_fixes,
+    preloaded_openings,
+    why_not_redirected,
+)
+from wheelfix.rules.shared.reaching import reach_fixes, reach_remedy
+from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.settings.libraries import LibraryRole
 
 RULE = Rule(
@@ -110,7 +110,7 @@ def _is_sure(context: Context, link: Link) -> bool:
     user, provider = link.user, link.provider
     assert provider
     builds_paths = _builds_paths(user)
-    if is_sibling(user, link.name) and context.mentions.may_name(user, link.name):
+    if is_sibling(user, link.name) and context.dlopen_names.may_name(user, link.name):
         # Plugins have a directory of their own, and the way there is worked out at run time.
         is_below = provider.binary.path.startswith(f"{user.directory}/")
         is_plugin = is_below and provider.directory != link.requester.directory
@@ -277,54 +277,61 @@ def linked_from_the_site_for_python(context: Context, graph: Graph) -> Iterator[
 def literal_paths(context: Context, graph: Graph) -> Iterator[Proposal]:
     """No search path helps a library that is opened by a whole path."""
     for binary in graph.shipped:
-        for mention in context.mentions.of(binary):
-            if mention.form is not Form.WHOLE_PATH or context.is_excluded(mention.name):
+        for dlopen_name in context.dlopen_names.of(binary):
+            if dlopen_name.form is not Form.WHOLE_PATH or context.is_excluded(dlopen_name.name):
                 continue
             if binary.location is Location.COPY:
-                yield from _path_in_a_copy(context, binary, mention)
+                yield from _path_in_a_copy(context, binary, dlopen_name)
             else:
-                yield from _path_in_the_package(context, binary, mention)
+                yield from _path_in_the_package(context, binary, dlopen_name)
 
 
-def _leads_to(context: Context, binary: SharedObject, mention: Mention) -> str | None:
-    path = context.loader.expand(mention.path, binary.directory)
+def _leads_to(context: Context, binary: SharedObject, dlopen_name: DlopenName) -> str | None:
+    path = context.loader.expand(dlopen_name.path, binary.directory)
     return context.tree.resolve(context.relocated(path))
 
 
-def _lost(severity: Severity, binary: SharedObject, mention: Mention, remedy: str) -> Proposal:
-    problem = f"may open {mention.path} by that very path, which will not lead to the library"
-    return RULE.found(severity, binary, problem, remedy, subject=mention.path)
+def _lost(
+    severity: Severity, binary: SharedObject, dlopen_name: DlopenName, remedy: str
+) -> Proposal:
+    problem = f"may open {dlopen_name.path} by that very path, which will not lead to the library"
+    return RULE.found(severity, binary, problem, remedy, subject=dlopen_name.path)
 
 
-def _path_in_a_copy(context: Context, copy: SharedObject, mention: Mention) -> Iterator[Proposal]:
+def _path_in_a_copy(
+    context: Context, copy: SharedObject, dlopen_name: DlopenName
+) -> Iterator[Proposal]:
     """It works on this machine, and will not once the library has been copied away."""
-    there, origin = _leads_to(context, copy, mention), context.loader.origin
-    is_relative, to_sibling = mention.path.startswith(origin), is_sibling(copy, mention.name)
-    goes_along = to_sibling and mention.directory == origin
+    there, origin = _leads_to(context, copy, dlopen_name), context.loader.origin
+    is_relative, to_sibling = (
+        dlopen_name.path.startswith(origin),
+        is_sibling(copy, dlopen_name.name),
+    )
+    goes_along = to_sibling and dlopen_name.directory == origin
     if not there or goes_along or not (to_sibling or is_relative):
         return
     # One into another directory may be for any of the machine's optional plugins.
     is_near = is_relative or posixpath.dirname(there) == copy.directory
     # With no other spelling of the name, the path is more than a fallback.
-    is_only_spelling = [m.name for m in context.mentions.of(copy)].count(mention.name) == 1
+    is_only_spelling = [m.name for m in context.dlopen_names.of(copy)].count(dlopen_name.name) == 1
     remedy = (
-        f"If it is optional, pass {glob_option('--exclude', mention.name)}. If not, leave "
+        f"If it is optional, pass {glob_option('--exclude', dlopen_name.name)}. If not, leave "
         f"{copy.file_name} where it is with --add-rpath."
     )
-    yield _lost(error_if(to_sibling and is_near and is_only_spelling), copy, mention, remedy)
+    yield _lost(error_if(to_sibling and is_near and is_only_spelling), copy, dlopen_name, remedy)
 
 
 def _path_in_the_package(
-    context: Context, binary: SharedObject, mention: Mention
+    context: Context, binary: SharedObject, dlopen_name: DlopenName
 ) -> Iterator[Proposal]:
     """The library is installed, and the path leads elsewhere."""
-    if mention.name not in context.files.by_file_name:
+    if dlopen_name.name not in context.files.by_file_name:
         return
-    there = _leads_to(context, binary, mention)
+    there = _leads_to(context, binary, dlopen_name)
     if there and (context.sees_this_machine or is_under(there, context.contents.root)):
         return
     remedy = f"Open it by its name, or by a path that starts with {context.loader.origin}."
-    yield _lost(Severity.WARNING, binary, mention, remedy)
+    yield _lost(Severity.WARNING, binary, dlopen_name, remedy)
 
 
 @RULE.check_each(topics.OUTSIDERS)
@@ -351,7 +358,7 @@ def unshipped_names(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iterator[Proposal]:
     siblings, others = [], []
     for name in names:
-        if added := in_added_paths(context, Mapped(binary), Mention(name)):
+        if added := in_added_paths(context, Mapped(binary), DlopenName(name)):
             problem = (
                 f"may open {name} through another library, which does not search {added.entry}"
             )

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, error_if
-from wheelfix.judging.topics import SearchPath
 from wheelfix.model.fixes import DropSearchPath, Proposal
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.report import Route
 from wheelfix.names import without_hashes
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.search_order import is_stub_directory
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.search_order import is_stub_directory
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule, error_if
+from wheelfix.rules.shared.topics import SearchPath
 from wheelfix.rules.unsafe_search_path import REMOVES_IT
 
 RULE = Rule(

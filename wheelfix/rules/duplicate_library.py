@@ -3,8 +3,6 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import (
     Proposal,
@@ -13,7 +11,9 @@ from wheelfix.model.fixes import (
 from wheelfix.model.graph import Graph
 from wheelfix.model.package import Member
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule, grouped
 
 RULE = Rule(
     name="duplicate-library",

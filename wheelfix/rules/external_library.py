@@ -4,22 +4,22 @@ import os
 from collections.abc import Iterator, Mapping
 
 from wheelfix.host.paths import real_path
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.outsiders import stranded, verb
-from wheelfix.judging.reaching import ADDS_A_PATH, lucky_find, reach_fixes
-from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.fixes import Bind, Fix, Proposal, Unlink
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.package import RepairRecord
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import Lookup
-from wheelfix.resolving.sources import into_required_projects
-from wheelfix.resolving.tree import is_under
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.resolving.search.sources import into_required_projects
 from wheelfix.rules import host_library
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.outsiders import stranded, verb
+from wheelfix.rules.shared.reaching import ADDS_A_PATH, lucky_find, reach_fixes
+from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
 

@@ -3,15 +3,15 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import glob_option
-from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Route
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.seals import checksum_of
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.seals import checksum_of
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import glob_option
+from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
     name="host-library",

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from enum import Enum
 
 from wheelfix.errors import DamagedBinaryError
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, error_if
+from wheelfix.formats.reading import is_foreign_binary
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Fix, Proposal
 from wheelfix.model.graph import Graph, SharedObject
-from wheelfix.resolving.context import Context
-from wheelfix.systems import is_a_guest
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule, error_if
 
 RULE = Rule(
     name="invalid-binary",
@@ -34,7 +34,7 @@ def modules_with_no_code(context: Context, graph: Graph) -> Iterator[Proposal]:
     for member in contents.members.values():
         if member.link or not context.naming.is_surely_a_module(member.name):
             continue
-        if member.binary and not is_a_guest(member.binary.images[0], context.system.name):
+        if member.binary and not is_foreign_binary(member.binary.images[0], context.system.format):
             continue
         *folders, name = member.path.removeprefix(f"{contents.site_packages}/").split("/")
         if all(part.isidentifier() for part in (*folders, name.partition(".")[0])):
@@ -50,7 +50,7 @@ def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
     for member in context.contents.members.values():
         for image in member.binary.images if member.binary else ():
             is_named_so = context.naming.as_needed(member.name).endswith(context.naming.suffixes)
-            if not image.damage or image.system != context.system.name or not is_named_so:
+            if not image.damage or image.format != context.system.format or not is_named_so:
                 continue
             is_in_use = _FOLDERS_OF_SAMPLES.isdisjoint(member.name.split("/")[:-1])
             problem = f"is a damaged binary: {image.damage}"

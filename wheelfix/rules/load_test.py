@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, grouped
-from wheelfix.judging.topics import Tested
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
+from wheelfix.model.load_test import Load, Misses
 from wheelfix.model.report import Finding, Route, Severity
-from wheelfix.model.trial import Load, Misses
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules import undefined_symbol
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule, grouped
+from wheelfix.rules.shared.topics import Tested
 from wheelfix.rules.unreachable_library import is_loaded_first
 
 RULE = Rule(
@@ -93,7 +93,7 @@ def command(context: Context, tested: Tested) -> Iterator[Proposal]:
 
 
 def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]:
-    from wheelfix.judging.misses import cures
+    from wheelfix.rules.shared.misses import cures
 
     found = dict(list(cures(context, misses, tested).items())[:_MOST_NAMED])
     if not found:

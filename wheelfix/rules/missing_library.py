@@ -3,19 +3,19 @@
 import os
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.outsiders import cure, verb
-from wheelfix.judging.rule import Rule, error_if
-from wheelfix.judging.swaps import kept
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import Lookup
-from wheelfix.resolving.optional_parts import recorded_as_lacking
-from wheelfix.resolving.python_calls import python_as_caller
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.dlopen.python_calls import python_as_caller
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.resolving.site.optional_parts import recorded_as_lacking
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.outsiders import cure, verb
+from wheelfix.rules.shared.rule import Rule, error_if
+from wheelfix.rules.shared.swaps import kept
 from wheelfix.settings.policy import Outside
 
 RULE = Rule(

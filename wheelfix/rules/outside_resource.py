@@ -2,11 +2,6 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import glob_option, option
-from wheelfix.judging.hook_sites import Sites
-from wheelfix.judging.rule import Rule, error_if
-from wheelfix.judging.shipping_fixes import shipping_fixes, shipping_sites
 from wheelfix.model.fixes import (
     Fix,
     Proposal,
@@ -18,8 +13,13 @@ from wheelfix.model.package import Contents
 from wheelfix.model.resources import Resource, Shipment
 from wheelfix.model.sources import Setting
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.tree import is_under
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import glob_option, option
+from wheelfix.rules.shared.hook_sites import Sites
+from wheelfix.rules.shared.rule import Rule, error_if
+from wheelfix.rules.shared.shipping_fixes import shipping_fixes, shipping_sites
 
 RULE = Rule(
     name="outside-resource",

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from wheelfix.archives.probing import ARCHIVE_SUFFIXES
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
+from wheelfix.formats.reading import is_foreign_binary
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.systems import is_a_guest
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
     name="platform-tag",
@@ -81,11 +81,13 @@ def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 def _binaries(context: Context) -> list[str]:
     """Without another system's launchers, or anything else of a guest in a tagged package."""
-    system, names = context.target.name if context.target else "", []
+    native, names = context.target.format if context.target else "", []
     for member in context.contents.members.values():
         if not member.binary:
             continue
         image = member.binary.images[0]
-        if not is_a_guest(image, system) or (not system and image.role is not Role.EXECUTABLE):
+        if not is_foreign_binary(image, native) or (
+            not native and image.role is not Role.EXECUTABLE
+        ):
             names.append(member.name)
     return names

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from wheelfix.judging import topics
-from wheelfix.judging.pythons import Pythons, pythons_of
-from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.gathering import binaries_where
 from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject
+from wheelfix.model.group_query import binaries_where
 from wheelfix.model.report import Route
 from wheelfix.names import listing, version_key
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.pythons import Pythons, pythons_of
+from wheelfix.rules.shared.rule import Rule, error_if, grouped
 from wheelfix.settings.symbol_lists import fields, looks_like_pythons, pythons_symbols
 
 RULE = Rule(

@@ -5,14 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.between_packages import holder_of, rivalries
-from wheelfix.judging.rule import Rule, error_if, grouped
-from wheelfix.judging.swaps import kept
-from wheelfix.judging.topics import Result
 from wheelfix.model.binary import Role
+from wheelfix.model.dlopen_names import DlopenNameIndex
 from wheelfix.model.fixes import Proposal, Rename
+from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.graph import (
     Graph,
     Link,
@@ -22,14 +18,22 @@ from wheelfix.model.graph import (
     last_links_of,
     links_of,
 )
-from wheelfix.model.mentions import MentionIndex
 from wheelfix.model.plan import Expectation
-from wheelfix.model.presence import Presence
 from wheelfix.model.report import Route
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import Lookup
-from wheelfix.resolving.own_names import can_be_needed_by_path, newly_reached, why_it_keeps_its_name
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.resolving.walk.own_names import (
+    can_be_needed_by_path,
+    newly_reached,
+    why_it_keeps_its_name,
+)
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.between_packages import holder_of, rivalries
+from wheelfix.rules.shared.rule import Rule, error_if, grouped
+from wheelfix.rules.shared.swaps import kept
+from wheelfix.rules.shared.topics import Result
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
 
@@ -82,7 +86,7 @@ def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
 def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
     """A library is told of one namesake. Every two would make the square of their number."""
     reported: set[frozenset[str]] = set()
-    mentions = context.mentions.of_all(graph.shipped)
+    dlopen_names = context.dlopen_names.of_all(graph.shipped)
 
     def is_new(clash: _Clash) -> bool:
         pair = frozenset((clash.meant.path, clash.namesake.path))
@@ -96,7 +100,7 @@ def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
         return True
 
     for clash in filter(is_new, _within_one_import(graph)):
-        yield _describe(context, mentions, clash)
+        yield _describe(context, dlopen_names, clash)
     told = set()
     for link, library, namesakes in _between_imports(context, graph):
         if (library, link.name) in told:
@@ -105,7 +109,7 @@ def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
         possible = (_Clash(link, library, other, always_loses=False) for other in others)
         if first := next(filter(is_new, possible), None):
             told.add((library, link.name))
-            yield _describe(context, mentions, first)
+            yield _describe(context, dlopen_names, first)
 
 
 def _is_one_library(meant: SharedObject, other: SharedObject) -> bool:
@@ -154,12 +158,12 @@ def _imports(graph: Graph) -> list[LoadGroup]:
     return [group for group in graph.groups if group.root.image.role is Role.EXTENSION]
 
 
-def _describe(context: Context, mentions: MentionIndex, clash: _Clash) -> Proposal:
+def _describe(context: Context, dlopen_names: DlopenNameIndex, clash: _Clash) -> Proposal:
     link, meant, namesake, always_loses = clash
     ours = [library for library in (meant, namesake) if library.location is Location.PACKAGE]
     are_private = context.traits.may_rename_libraries
     # dlopen would go on asking for the old name.
-    is_opened = mentions.may_name(link.name)
+    is_opened = dlopen_names.may_name(link.name)
     fixes = [Rename(library) for library in ours] if are_private and not is_opened else []
     what = "SONAME" if context.loader.has_search_paths else "name"
     order = "is loaded first" if always_loses else "may be imported first"
@@ -176,7 +180,7 @@ def _describe(context: Context, mentions: MentionIndex, clash: _Clash) -> Propos
 
 @RULE.check(topics.NAMESAKES)
 def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
-    mentions = context.mentions.of_all(graph.shipped)
+    dlopen_names = context.dlopen_names.of_all(graph.shipped)
     for link, meant, rival, bringers, lacking in rivalries(context, graph):
         first, project = bringers[0], context.contents.project
         who = listing((each.project for each in bringers), 2).replace(" and ", " or ")
@@ -187,19 +191,19 @@ def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
         )
         if lacking:
             problem += f", and that lacks {listing(lacking, 2)}"
-        remedy, *fixes = _cure(context, mentions, meant, first)
+        remedy, *fixes = _cure(context, dlopen_names, meant, first)
         severity = error_if(bool(lacking))
         yield RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name)
 
 
 def _cure(
-    context: Context, mentions: MentionIndex, meant: SharedObject, rival: Presence
+    context: Context, dlopen_names: DlopenNameIndex, meant: SharedObject, rival: ImportFootprint
 ) -> tuple[str] | tuple[str, Rename]:
     project = context.contents.project
     by_order = "" if rival.is_always_first else f" Until then, import {project} first."
     if meant.location is not Location.PACKAGE or context.traits.libraries_are_public:
         return (f"Use builds of {project} and {rival.project} that share one library.{by_order}",)
-    is_opened = mentions.may_name(meant.file_name)
+    is_opened = dlopen_names.may_name(meant.file_name)
     if is_opened or why_it_keeps_its_name(context, meant):
         return (f"Build {project} with another name for its library.{by_order}",)
     if context.traits.is_installed:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal, RewriteMetadata
 from wheelfix.model.graph import Graph
 from wheelfix.model.plan import Plan
 from wheelfix.names import listing
 from wheelfix.patterns import lazy_pattern
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
     name="stale-metadata",

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
-from wheelfix.judging.swaps import KEEP_OR_UPGRADE, swaps
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
+from wheelfix.rules.shared.swaps import KEEP_OR_UPGRADE, swaps
 
 RULE = Rule(
     name="symbol-version",

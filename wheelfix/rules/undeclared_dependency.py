@@ -3,13 +3,13 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import normalise_project
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule, error_if, grouped
 
 RULE = Rule(
     name="undeclared-dependency",

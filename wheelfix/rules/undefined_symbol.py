@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.rule import Rule
-from wheelfix.judging.swaps import KEEP_OR_UPGRADE, swaps
 from wheelfix.model.fixes import Bind, Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Route
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.rule import Rule
+from wheelfix.rules.shared.swaps import KEEP_OR_UPGRADE, swaps
 
 RULE = Rule(
     name="undefined-symbol",

@@ -3,26 +3,26 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.imports import comes_with_an_import
-from wheelfix.judging.outsiders import stranded
-from wheelfix.judging.reaching import (
-    ADDS_A_PATH,
-    FOR_EVERY_PYTHON,
-    lucky_find,
-    reach_fixes,
-    reach_remedy,
-)
-from wheelfix.judging.rule import Rule, error_if, grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import AddSearchPaths, DropSearchPath, Proposal, Symlink
 from wheelfix.model.graph import Attempt, Graph, Link, Location
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.sources import into_required_projects
-from wheelfix.resolving.tree import is_under
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.search.sources import into_required_projects
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.imports import comes_with_an_import
+from wheelfix.rules.shared.outsiders import stranded
+from wheelfix.rules.shared.reaching import (
+    ADDS_A_PATH,
+    FOR_EVERY_PYTHON,
+    lucky_find,
+    reach_fixes,
+    reach_remedy,
+)
+from wheelfix.rules.shared.rule import Rule, error_if, grouped
 from wheelfix.settings.policy import Outside
 
 RULE = Rule(

@@ -3,18 +3,18 @@
 import os
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.opened_by_path import OpenedByPath
-from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.fixes import DropSearchPath, Proposal
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import BAZEL_FARM
-from wheelfix.resolving.search_order import is_stub_directory
-from wheelfix.resolving.tree import is_under
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.search_order import is_stub_directory
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.search.lookup import BAZEL_FARM
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.opened_by_path import OpenedByPath
+from wheelfix.rules.shared.rule import Rule, error_if
 
 RULE = Rule(
     name="unsafe-search-path",

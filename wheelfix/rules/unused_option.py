@@ -1,28 +1,24 @@
-"""Options that had no effect. Each finding also answers to the rule that used to report it."""
+"""Options that had no effect."""
 
 import os
 from collections.abc import Iterator, Set
 
 from wheelfix.host.os_calls import split_directories
-from wheelfix.judging import topics
-from wheelfix.judging.added_calls import added_calls
-from wheelfix.judging.advice import option
-from wheelfix.judging.idle_options import idle_options, is_set
-from wheelfix.judging.rule import Rule
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.report import Route
 from wheelfix.names import normalise_project
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import Lookup
-from wheelfix.resolving.substitutes import bundled_in, is_chosen
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.resolving.site.substitutes import bundled_in, is_chosen
 from wheelfix.rules import (
-    bundled_library,
-    dlopen_library,
-    external_library,
     outside_resource,
-    undefined_symbol,
 )
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.added_calls import added_calls
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.idle_options import idle_options, is_set
+from wheelfix.rules.shared.rule import Rule
 from wheelfix.settings.options import SPECS
 from wheelfix.settings.policy import Outside
 from wheelfix.settings.requirements import unused_edits
@@ -75,10 +71,6 @@ def not_for_this_package(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield from without_effect(context, name, reason)
 
 
-def _unused(former: Rule, problem: str, remedy: str, subject: str = "") -> Proposal:
-    return RULE.warning(None, problem, remedy, subject=subject, former_rule=former.name)
-
-
 @RULE.check(topics.DECLARATIONS)
 def exclude(context: Context, graph: Graph) -> Iterator[Proposal]:
     if not context.options.exclude:
@@ -88,7 +80,7 @@ def exclude(context: Context, graph: Graph) -> Iterator[Proposal]:
     for glob in context.options.exclude:
         if not any(context.naming.excludes(glob.rstrip("/"), name) for name in excluded):
             problem = f"needs no library that matches {option('--exclude', glob)}"
-            yield _unused(external_library.RULE, problem, "Check its spelling.", glob)
+            yield RULE.warning(None, problem, "Check its spelling.", subject=glob)
 
 
 def _excluded_locations(context: Context, graph: Graph) -> Iterator[str]:
@@ -110,7 +102,7 @@ def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
             remedy = (
                 "If that directory exists only on the target, name its libraries with --exclude."
             )
-            yield _unused(external_library.RULE, problem, remedy, entry)
+            yield RULE.warning(None, problem, remedy, subject=entry)
 
 
 @RULE.check(topics.DECLARATIONS)
@@ -119,7 +111,7 @@ def add_needed(context: Context, graph: Graph) -> Iterator[Proposal]:
         if not any(_is_to(link, name) for link in graph.links):
             problem = f"does not use {name}, or it was not found, so --add-needed has no effect"
             remedy = "Name its directory with --lib-path."
-            yield _unused(undefined_symbol.RULE, problem, remedy, name)
+            yield RULE.warning(None, problem, remedy, subject=name)
 
 
 def _is_to(link: Link, name: str) -> bool:
@@ -133,7 +125,7 @@ def use_system(context: Context, graph: Graph) -> Iterator[Proposal]:
     for glob in context.options.use_system:
         if not any(is_chosen(context, library, [glob]) for library in bundled_in(graph)):
             problem = f"bundles no library that matches {option('--use-system', glob)}"
-            yield _unused(bundled_library.RULE, problem, "--dry-run lists them.", glob)
+            yield RULE.warning(None, problem, "--dry-run lists them.", subject=glob)
 
 
 @RULE.check(topics.PACKAGE)
@@ -141,7 +133,7 @@ def include(context: Context, graph: Graph) -> Iterator[Proposal]:
     is_for_any_platform = not context.target and not context.is_for_unknown_system
     if is_for_any_platform and context.options.include:
         problem = "is for any platform and opens no such library, so --include has no effect"
-        yield _unused(dlopen_library.RULE, problem, "Tag it for its platform first.")
+        yield RULE.warning(None, problem, "Tag it for its platform first.")
 
 
 @RULE.check(topics.PACKAGE)

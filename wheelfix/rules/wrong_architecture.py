@@ -3,8 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
+from wheelfix.formats.reading import is_foreign_binary
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import (
     Proposal,
@@ -13,8 +12,9 @@ from wheelfix.model.graph import Graph, Link
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.systems import is_a_guest
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
     name="wrong-architecture",
@@ -40,7 +40,7 @@ def foreign_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
         if not member.binary or member.path in native:
             continue
         first = member.binary.images[0]
-        is_guest = is_a_guest(first, context.system.name)
+        is_guest = is_foreign_binary(first, context.system.format)
         if first.damage or (is_guest and first.role is Role.EXECUTABLE):
             continue
         built_for = listing(image.description for image in member.binary.images)
@@ -67,7 +67,7 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
     if context.traits.has_tags:
         if not context.files.own:
             return True  # nothing else explains the tag
-    elif image.system != context.system.name:
+    elif image.format != context.system.format:
         return False
     is_on_a_path = posixpath.dirname(member.path) in (f"{root}/bin", f"{root}/lib")
     return image.role is Role.EXTENSION or is_on_a_path

@@ -4,8 +4,8 @@ from dataclasses import field, fields
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from wheelfix.settings.systems import PLAT_PATTERN
 from wheelfix.structures import structure
-from wheelfix.systems import PLAT_PATTERN
 
 
 class Group(StrEnum):

@@ -11,7 +11,6 @@ from typing import Any
 
 from wheelfix.data import POLICY_DIRECTORY
 from wheelfix.errors import UsageError
-from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.package import Limits
 from wheelfix.names import normalise_project, suggest
 from wheelfix.settings.libraries import (
@@ -23,6 +22,8 @@ from wheelfix.settings.libraries import (
     require_usable,
 )
 from wheelfix.settings.options import SPECS, Options
+from wheelfix.settings.rule_names import defining_modules
+from wheelfix.settings.systems import WHEEL_POLICIES
 from wheelfix.settings.toml_files import read_toml
 from wheelfix.settings.values import (
     EXPLICIT,
@@ -34,7 +35,6 @@ from wheelfix.settings.values import (
     whole_number,
 )
 from wheelfix.structures import structure
-from wheelfix.systems import WHEEL_POLICIES
 
 BUILT_IN = (*WHEEL_POLICIES, "conda", "local")
 
@@ -240,7 +240,7 @@ def _families(tables: object, where: str) -> dict[str, Family]:
 @cache
 def _keys_of(table: str) -> tuple[str, ...]:
     if table == "rules":
-        return tuple(all_rules())
+        return tuple(defining_modules())
     return tuple(_built_in_document("common")[table])
 
 

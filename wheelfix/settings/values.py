@@ -7,9 +7,9 @@ from pathlib import Path
 
 from wheelfix.errors import UsageError
 from wheelfix.host.paths import slashed
-from wheelfix.judging.catalogue import require_rule
 from wheelfix.names import requirement_name, suggest
 from wheelfix.settings.options import SPECS, Spec
+from wheelfix.settings.rule_names import require_rule
 
 Values = dict[str, object]
 EXPLICIT = "explicit"  # the key of the names that no file and no variable gave

@@ -3,13 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 
+from wheelfix.formats.reading import is_foreign_binary
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
-from wheelfix.systems import SYSTEMS, is_a_guest
-from wheelfix.systems.base import Recogniser, System
+from wheelfix.resolving.context.system import System
+from wheelfix.settings.systems import SYSTEMS, default_system, systems_named_by
+from wheelfix.systems.detector import SystemDetector
 
 _CLEAR_MAJORITY = 3  # times as many
+
+
+def detector_for(name: str) -> SystemDetector:
+    """Import the system of this name, and return its detector."""
+    module = import_module(f"wheelfix.systems.{SYSTEMS[name].folder}.detector")
+    detector: SystemDetector = module.DETECTOR
+    return detector
 
 
 def choose_system(contents: Contents, plat: str | None) -> System | None:
@@ -21,21 +31,21 @@ def choose_system(contents: Contents, plat: str | None) -> System | None:
         return _of_most(_meant_to_load(contents, plat), contents, plat)
     if contents.is_noarch_python:
         return _of_most(_of_a_noarch_package(contents), contents, plat)
-    for recogniser in _recognisers_of(contents.platforms):
-        if archs := recogniser.claimed_archs(contents.platforms):
-            return recogniser.system(archs, contents, plat)
+    for detector in _detectors_of(contents.platforms):
+        if archs := detector.claimed_archs(contents.platforms):
+            return detector.system(archs, contents, plat)
     return None
 
 
-def assumed_system(contents: Contents, plat: str | None) -> System | None:
+def assumed_system(contents: Contents, plat: str | None = None) -> System | None:
     """For a pure wheel that opens a library: the system of --plat, or else this machine's."""
     import sysconfig
 
     here = re.sub(r"[-.]", "_", sysconfig.get_platform())
     for platform in filter(None, (plat, here)):
-        for recogniser in _recognisers_of([platform]):
-            if archs := recogniser.claimed_archs([platform]):
-                return recogniser.system(archs, contents, plat or "")
+        for detector in _detectors_of([platform]):
+            if archs := detector.claimed_archs([platform]):
+                return detector.system(archs, contents, plat or "")
     return None
 
 
@@ -50,25 +60,13 @@ def can_share_a_python(
     return not (ours and theirs and ours.isdisjoint(theirs))
 
 
-def fixed_python_folders(subdirs: Sequence[str], images: Sequence[Image]) -> tuple[str, str] | None:
-    """Of a conda prefix's site-packages and commands, where they are the same for every Python.
-
-    The first subdir that names a system decides, or else the package's modules and libraries do.
-    """
-    named = (e for subdir in subdirs for e in SYSTEMS.values() if subdir.startswith(e.platforms))
-    if entry := next(named, None):
-        return entry.python_folders
-    systems = {image.system for image in images if image.role is not Role.EXECUTABLE}
-    return SYSTEMS[systems.pop()].python_folders if len(systems) == 1 else None
-
-
 def _machines(platforms: Sequence[str]) -> set[str]:
     """Empty for a wheel that suits any."""
     return {
-        f"{type(recogniser).__name__} {platform.startswith('musl')} {arch}"
+        f"{type(detector).__name__} {platform.startswith('musl')} {arch}"
         for platform in platforms
-        for recogniser in _recognisers_of([platform])
-        for arch in recogniser.claimed_archs([platform])
+        for detector in _detectors_of([platform])
+        for arch in detector.claimed_archs([platform])
     }
 
 
@@ -78,10 +76,8 @@ def _exact_abis(interpreters: Sequence[str]) -> set[str]:
     return set() if any(abi.startswith(("none", "abi3")) for abi in abis) else abis
 
 
-def _recognisers_of(platforms: Sequence[str]) -> Iterator[Recogniser]:
-    for entry in SYSTEMS.values():
-        if any(platform.startswith(entry.platforms) for platform in platforms):
-            yield entry.recogniser()
+def _detectors_of(platforms: Sequence[str]) -> Iterator[SystemDetector]:
+    return (detector_for(info.name) for info in systems_named_by(platforms))
 
 
 def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
@@ -93,9 +89,7 @@ def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
     has_a_script = any(_without_guests(script.images) for script in scripts)
     if has_a_script and _are_for_one_machine(natives := _without_guests(images)):
         return natives
-    asked = [
-        arch for recogniser in _recognisers_of([plat]) for arch in recogniser.asked_archs(plat)
-    ]
+    asked = [arch for detector in _detectors_of([plat]) for arch in detector.asked_archs(plat)]
     return [image for image in images if image.arch in asked]
 
 
@@ -125,21 +119,21 @@ def system_of_helpers(contents: Contents, plat: str | None) -> System | None:
 
 def _are_for_one_machine(images: list[Image]) -> bool:
     """A wheel with a build for each of several chooses between them itself."""
-    return len({(image.system, image.arch) for image in images}) == 1
+    return len({(image.format, image.arch) for image in images}) == 1
 
 
 def _without_guests(images: Sequence[Image]) -> list[Image]:
-    return [image for image in images if not is_a_guest(image)]
+    return [image for image in images if not is_foreign_binary(image)]
 
 
 def _at_home(images: list[Image], contents: Contents) -> list[Image]:
     """Either those that may be guests, or the others: numbers alone do not tell."""
-    guests = list(filter(is_a_guest, images))
+    guests = list(filter(is_foreign_binary, images))
     others = _without_guests(images)
     if not guests:
         return others
     if subdir := contents.environment and contents.environment.subdir:
-        are_at_home = subdir.startswith(SYSTEMS[guests[0].system].platforms)
+        are_at_home = subdir.startswith(default_system(guests[0].format).platforms)
     elif others:
         has_more_modules = _count(guests, Role.EXTENSION) > _count(others, Role.EXTENSION)
         libraries = len(guests) - _count(guests, Role.EXECUTABLE)
@@ -155,9 +149,9 @@ def _count(images: list[Image], role: Role) -> int:
 
 
 def _of_most(images: list[Image], contents: Contents, plat: str) -> System | None:
-    counts = Counter((image.system, image.arch) for image in images)
+    counts = Counter((image.format, image.arch) for image in images)
     if not counts:
         return None
     (name, _), most = counts.most_common(1)[0]
-    tied = tuple(arch for system, arch in counts if system == name and counts[name, arch] == most)
-    return SYSTEMS[name].recogniser().system(tied, contents, plat)
+    tied = tuple(arch for each, arch in counts if each == name and counts[name, arch] == most)
+    return detector_for(default_system(name).name).system(tied, contents, plat)

@@ -1,42 +1,17 @@
 """The conventions that Linux and macOS share."""
 
-from collections.abc import Container, Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator
 
+from wheelfix.formats.unix_names import has_abi_suffix, original_names
 from wheelfix.model.binary import Image, Linkage, Role
 from wheelfix.model.graph import Attempt, Location, Mapped, SharedObject
 from wheelfix.model.package import Contents, Member
-from wheelfix.names import version_key, without_hashes
-from wheelfix.patterns import lazy_pattern
-from wheelfix.systems.base import Naming
-from wheelfix.systems.loader import Loader
+from wheelfix.names import version_key
+from wheelfix.resolving.context.loader import Loader
+from wheelfix.resolving.context.system import Naming
 
-_ABI_SUFFIX = lazy_pattern(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
-
-
-def is_extension_module(file_name: str, exports: Container[str], prefix: str = "") -> bool:
-    """`prefix` is what the format puts before the name of a C function."""
-    stem = file_name.partition(".")[0]
-    initialisers = (f"{prefix}PyInit_{stem}", f"{prefix}PyModExport_{stem}")
-    initialises = file_name.endswith(".so") and any(name in exports for name in initialisers)
-    return initialises or bool(_ABI_SUFFIX.search(file_name))
-
-
-def without_abi_suffix(path: str) -> str:
-    return _ABI_SUFFIX.sub("", path) or path
-
-
-def original_names(file_name: str) -> list[str]:
-    """For libpq-a17e3caa.so.5.17: libpq.so.5.17, then libpq.so.5."""
-    names = [without_hashes(file_name)]
-    parts = names[0].split(".")
-    words = len(parts)  # where the run of plain words at the end begins
-    while words > 1 and parts[words - 1].replace("_", "0").isalnum():
-        words -= 1
-    for place in range(words, len(parts)):
-        if parts[place] == "so" and (place > 1 or parts[0]):
-            ends = range(len(parts) - 1, place + 1, -1)
-            return names + [".".join(parts[:end]) for end in ends]
-    return names
+_ANY_ORIGIN = r"\$ORIGIN|\$\{ORIGIN\}|@loader_path"
 
 
 class UnixNaming(Naming):
@@ -47,7 +22,7 @@ class UnixNaming(Naming):
         return version_key(file_name.partition(".so")[2])
 
     def is_surely_a_module(self, file_name: str) -> bool:
-        return bool(_ABI_SUFFIX.search(file_name))
+        return has_abi_suffix(file_name)
 
     def ends_as_a_library(self, file_name: str) -> bool:
         return file_name.endswith((".so", ".dylib"))
@@ -55,6 +30,9 @@ class UnixNaming(Naming):
 
 class UnixLoader(Loader):
     any_searched_name = "any"
+
+    def respell(self, entry: str) -> str:
+        return re.sub(_ANY_ORIGIN, self.origin, entry)
 
     def handed_down(self, holder: Mapped) -> Iterable[Attempt]:
         if not self.inherits(holder.binary) or not holder.binary.image.linkage.search_paths:

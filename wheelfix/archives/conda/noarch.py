@@ -10,7 +10,7 @@ from wheelfix.archives.conda.pins import only_python
 from wheelfix.errors import DamagedPackageError
 from wheelfix.model.layout import SCRIPTS, SITE_PACKAGES, Layout
 from wheelfix.model.package import Member
-from wheelfix.systems.choice import fixed_python_folders
+from wheelfix.settings.systems import fixed_python_folders
 
 # As deep as any Python's, so that paths out of it hold. No path into it is right by chance.
 _ANY_VERSION = "3.X"

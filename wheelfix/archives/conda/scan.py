@@ -14,11 +14,11 @@ from wheelfix.archives.conda.info import INFO_FILES, LISTS, is_info
 from wheelfix.archives.conda.sources import SecondStream, StreamedSource, blocks_to_keep
 from wheelfix.archives.safety import Tally, require_metadata_size, require_safe_name
 from wheelfix.errors import DamagedBinaryError, DamagedPackageError
+from wheelfix.formats.reading import looks_like_binary, read_binary
 from wheelfix.host.source import CHUNK_BYTES
 from wheelfix.host.workers import Workers
 from wheelfix.model.binary import Binary
 from wheelfix.model.package import PREFIX, Limits, Member
-from wheelfix.systems import looks_like_binary, read_binary
 
 _LONGEST_PATH = 4096
 _UNSAFE = "Do not install this package. Build it again."

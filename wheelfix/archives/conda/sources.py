@@ -10,8 +10,8 @@ from threading import Event, Lock
 from typing import IO
 
 from wheelfix.archives.conda.container import Container, TarStream, tar_faults
-from wheelfix.host.source import CHUNK_BYTES, require_range
-from wheelfix.systems import likely_ranges
+from wheelfix.formats.reading import format_of
+from wheelfix.host.source import CHUNK_BYTES, BytesSource, require_range
 
 # In blocks of CHUNK_BYTES.
 _WHOLE, _HEAD, _TAIL = 64, 32, 8
@@ -23,7 +23,7 @@ def blocks_to_keep(first_block: bytes, size: int) -> Holder[int]:
     if count <= _WHOLE:
         return range(count)
     kept = {*range(_HEAD), *range(count - _TAIL, count)}
-    for offset, length in likely_ranges(first_block):
+    for offset, length in format_of(BytesSource(first_block)).likely_ranges(first_block):
         kept.update(_blocks_of(offset, length))
     return kept
 

@@ -15,10 +15,10 @@ from wheelfix.archives.wheel.metadata import read_fields
 from wheelfix.archives.wheel.python_source import is_python, read_python
 from wheelfix.archives.wheel.record import parse_record
 from wheelfix.errors import DamagedPackageError, WheelfixError, as_storage_error
+from wheelfix.formats.reading import read_binary_file
 from wheelfix.host.paths import real_path
 from wheelfix.host.source import read_file
 from wheelfix.model.package import Contents, Limits, Member, RepairRecord
-from wheelfix.systems import read_binary_file
 
 _SITE_NAMES = ("site-packages", "dist-packages")
 _RECORD = ".dist-info/RECORD"

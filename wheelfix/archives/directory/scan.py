@@ -11,11 +11,11 @@ from dataclasses import replace
 from wheelfix.archives.directory.boundary import Boundary, reading
 from wheelfix.archives.probing import NEVER_BINARIES
 from wheelfix.archives.safety import Tally
+from wheelfix.formats.reading import looks_like_binary, read_binary
 from wheelfix.host.os_calls import open_regular
 from wheelfix.host.source import chunks, open_source
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import Limits, Member
-from wheelfix.systems import looks_like_binary, read_binary
 
 
 class DirectoryScan:

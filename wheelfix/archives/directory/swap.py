@@ -15,10 +15,10 @@ from wheelfix.archives.base import Commit
 from wheelfix.archives.directory.boundary import Boundary
 from wheelfix.errors import StorageError, as_storage_error
 from wheelfix.host import os_calls, stopping
+from wheelfix.host.change_detector import differs
 from wheelfix.host.locks import exclusive
 from wheelfix.host.paths import real_path
 from wheelfix.host.staging import STAGING_PREFIX, flush, staging_directory, sweep
-from wheelfix.host.watch import differs
 from wheelfix.model.package import Revision, StagedFile
 
 _UNCHANGED = "Nothing was changed."

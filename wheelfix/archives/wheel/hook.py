@@ -8,8 +8,8 @@ import tokenize
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from wheelfix.archives.wheel.dll_setup import find_marker
 from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
-from wheelfix.archives.wheel.steering import find_marker
 from wheelfix.model.sources import Hook, Setting
 from wheelfix.patterns import lazy_pattern
 

@@ -24,6 +24,7 @@ from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import WHOLE_MEMBER_BYTES, ZipReader
 from wheelfix.archives.zip.uploads import layout_fault
 from wheelfix.errors import DamagedPackageError, UsageError
+from wheelfix.formats.reading import looks_like_binary, read_binary
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import (
     PREFIX,
@@ -33,7 +34,6 @@ from wheelfix.model.package import (
     RepairRecord,
     Revision,
 )
-from wheelfix.systems import looks_like_binary, read_binary
 
 _BATCH_BYTES = 2 << 20
 _HIGHEST_DEFLATE_LEVEL = 9

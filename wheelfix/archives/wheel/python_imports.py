@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from wheelfix.model.sources import Reliance, Use
+from wheelfix.model.sources import FailureEffect, Use
 
 _LARGEST_PARSED = 1 << 18  # a syntax tree can take 600 times as much
 _IMPORT_ERRORS = frozenset({"ImportError", "Exception", "BaseException"})
@@ -22,10 +22,10 @@ class _Place(NamedTuple):
     survives: frozenset[str] = frozenset()  # the exceptions that are caught, and not raised again
     instead_of: tuple[str, ...] = ()
 
-    def reliance(self, errors: frozenset[str]) -> Reliance:
+    def failure_effect(self, errors: frozenset[str]) -> FailureEffect:
         if self.survives & errors:
-            return Reliance.GUARDED
-        return Reliance.DEFERRED if self.is_deferred else Reliance.REQUIRED
+            return FailureEffect.GUARDED
+        return FailureEffect.DEFERRED if self.is_deferred else FailureEffect.REQUIRED
 
 
 def read_uses(source: bytes | str, package: str) -> list[Use] | None:
@@ -78,7 +78,7 @@ class _Reader:
         elif isinstance(node, ast.Call):
             yield from self._uses_in_call(node, place)
         elif text := _text(node):
-            yield Use(text, place.reliance(_OPENING_ERRORS), is_import=False)
+            yield Use(text, place.failure_effect(_OPENING_ERRORS), is_import=False)
         elif not (isinstance(node, ast.Expr) and _text(node.value)):
             # Any other `if` may well be true for every user, as one on the platform is.
             yield from self.uses(ast.iter_child_nodes(node), place)
@@ -121,7 +121,7 @@ class _Reader:
 
 
 def _import(name: str, place: _Place) -> Use:
-    return Use(name, place.reliance(_IMPORT_ERRORS), instead_of=place.instead_of)
+    return Use(name, place.failure_effect(_IMPORT_ERRORS), instead_of=place.instead_of)
 
 
 def _text(node: ast.AST) -> str:

@@ -6,9 +6,9 @@ Only strings and comments are told apart from code, so the syntax may be that of
 import re
 from collections.abc import Iterator
 
+from wheelfix.archives.wheel.dll_setup import read_dll_setup
 from wheelfix.archives.wheel.python_text import STRING, find_in_code
-from wheelfix.archives.wheel.steering import read_steering
-from wheelfix.model.sources import Asking, Call, PythonSource
+from wheelfix.model.sources import Call, NameSource, PythonSource
 from wheelfix.patterns import lazy_pattern
 
 LARGEST_SOURCE = 128 << 20  # each is held whole, and a small wheel can inflate to gigabytes
@@ -59,8 +59,8 @@ def read_python(source: bytes, path: str) -> PythonSource | None:
     if _has_a_call(source):
         calls = tuple(dict.fromkeys(_calls(source)))
     is_shared = path.endswith("/__init__.py") and _is_shared(source)
-    steering = read_steering(source, path, may_name_a_tool)
-    found = PythonSource(calls, hook, is_shared, steering, bool(calls) and _calls_dlopen(source))
+    dll_setup = read_dll_setup(source, path, may_name_a_tool)
+    found = PythonSource(calls, hook, is_shared, dll_setup, bool(calls) and _calls_dlopen(source))
     return None if found == _NOTHING else found
 
 
@@ -93,7 +93,7 @@ def _calls(source: bytes) -> Iterator[Call]:
     nearby, opens = [], False
     for piece in _PIECES.finditer(source):
         if piece["string"] and (name := _FILE_NAME.fullmatch(piece["string"])):
-            nearby.append(Call(name[1].decode(), Asking.NEARBY))
+            nearby.append(Call(name[1].decode(), NameSource.NEARBY))
         elif piece["function"]:
             opens = True
             yield from _call(source, piece)
@@ -105,10 +105,10 @@ def _call(source: bytes, piece: re.Match[bytes]) -> Iterator[Call]:
     argument = (piece["argument"] or b"").decode()
     if piece["function"] == b"find_library":
         if argument:
-            yield Call(argument, Asking.OF_THE_SYSTEM)
+            yield Call(argument, NameSource.OF_THE_SYSTEM)
     elif argument:
         before = source[max(0, piece.start() - 200) : piece.start()].rpartition(b"\n")[2]
         is_unconditional = _UNCONDITIONAL.fullmatch(before)
-        yield Call(argument, Asking.ALWAYS if is_unconditional else Asking.DIRECTLY)
+        yield Call(argument, NameSource.ALWAYS if is_unconditional else NameSource.DIRECTLY)
     elif not _NO_NAME.match(source, piece.end()):
-        yield Call("", Asking.COMPUTED)
+        yield Call("", NameSource.COMPUTED)

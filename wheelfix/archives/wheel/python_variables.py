@@ -17,7 +17,7 @@ _WRITE = rb"""
     | ['"] %(name)b ['"] \s* :
 """
 # As a whole string, or in a string that may have code in it.
-_MENTION = rb"""['"] %(name)b ['"] | \b (?i:r?[ft]r?) (?P<text> %(string)b )"""
+_DLOPEN_NAME = rb"""['"] %(name)b ['"] | \b (?i:r?[ft]r?) (?P<text> %(string)b )"""
 
 
 class Usage(Enum):
@@ -34,7 +34,7 @@ def usage_of(variable: str, source: bytes) -> Usage:
     if name not in source:
         return Usage.NONE
     parts = {b"name": re.escape(name), b"string": STRING}
-    pattern = rb"(?P<read>%b) | (?P<write>%b) | %b" % (_READ, _WRITE, _MENTION)
+    pattern = rb"(?P<read>%b) | (?P<write>%b) | %b" % (_READ, _WRITE, _DLOPEN_NAME)
     usage = Usage.NONE
     for found in find_in_code(pattern % parts, source):
         if found["read"]:

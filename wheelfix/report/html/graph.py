@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from wheelfix.formats.labels import shortened_names
 from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route
 from wheelfix.report.digest import shown
 from wheelfix.report.faults import label
 from wheelfix.report.text import ROUTES, counted
-from wheelfix.systems import shortened_names
 
 MOST_BOXES, MOST_ARROWS = 60, 200
 _LONGEST_LABEL = 33

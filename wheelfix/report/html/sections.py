@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from wheelfix.judging.catalogue import all_rules
+from wheelfix.judging.catalogue import rule_named
 from wheelfix.model.report import Change, PackageReport, SizeChange
 from wheelfix.patterns import lazy_pattern
 from wheelfix.report import digest
@@ -56,7 +56,7 @@ def _rule(label: str, name: str, faults: Sequence[Fault]) -> Markup:
 
 
 def _explanation(name: str) -> Markup:
-    rule = all_rules()[name]
+    rule = rule_named(name)
     parts = {"Finds": rule.description, "Symptom": rule.symptom, "Cause": rule.cause}
     rows = ((tag("dt", k), tag("dd", text)) for k, text in (parts | {"Fix": rule.fix}).items())
     return tag("div.about", folded("About this rule", tag("dl", rows)))

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 
 from wheelfix.errors import if_readable
+from wheelfix.formats.elf.cpus import CPUS, Cpu
 from wheelfix.host.source import read_file
-from wheelfix.systems.linux.cpus import CPUS, Cpu
 
 
 def system_directories(root: str, arch: str, libc: str) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from wheelfix.formats.elf.image import elf
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.report import Route
 from wheelfix.names import version_key
@@ -14,14 +15,13 @@ from wheelfix.systems.linux.baselines import (
     glibc_release,
     parse_linux_tag,
 )
-from wheelfix.systems.linux.elf.image import elf
 from wheelfix.systems.linux.needs import Need, UnstatedNeeds
 
 if TYPE_CHECKING:
     from wheelfix.systems.linux.platform import LinuxPlatform
 
 
-class Untruth(NamedTuple):
+class TagViolation(NamedTuple):
     why: str
     already: bool = True  # False where only the repair would make the tag untrue
 
@@ -106,32 +106,32 @@ class Fit:
         from_site = (link for link in self._graph.shipped_links if link.leads_to(Location.SITE))
         return any(link.route is not Route.SYSTEM for link in from_site)
 
-    def untruth(self, text: str) -> Untruth | None:
+    def violation(self, text: str) -> TagViolation | None:
         tag = parse_linux_tag(text)
         if tag is None:
-            return Untruth("it holds Linux binaries")
+            return TagViolation("it holds Linux binaries")
         if tag.family == "linux":
             return None
         if tag.arch != self._platform.arch:
             is_held = any(image.arch == tag.arch for image in self._context.contents.images())
-            return None if is_held else Untruth(f"it holds nothing for {tag.arch}")
+            return None if is_held else TagViolation(f"it holds nothing for {tag.arch}")
         if tag.family != self._platform.family:
             return self._for_the_other_libc()
         if self._depends_on_site:
-            return Untruth("it uses this site's libraries")
+            return TagViolation("it uses this site's libraries")
         return self._too_old(tag) if self._platform.known else None
 
-    def _for_the_other_libc(self) -> Untruth | None:
+    def _for_the_other_libc(self) -> TagViolation | None:
         """A static program runs with either."""
         user = next((binary for binary in self._graph.shipped if elf(binary).libc), None)
-        return Untruth(f"{user.label} needs {self._platform.libc}") if user else None
+        return TagViolation(f"{user.label} needs {self._platform.libc}") if user else None
 
-    def _too_old(self, tag: LinuxTag) -> Untruth | None:
+    def _too_old(self, tag: LinuxTag) -> TagViolation | None:
         found = self.shortfalls(baseline_for(tag, tag.arch))
         if not found:
             return None
         worst = min(found, key=lambda shortfall: shortfall.binary.location is Location.COPY)
         why = f"{worst.binary.label} needs {worst}"
         if worst.binary.location is Location.COPY:
-            return Untruth(f"once it is copied in, {why}", already=False)
-        return Untruth(why)
+            return TagViolation(f"once it is copied in, {why}", already=False)
+        return TagViolation(why)

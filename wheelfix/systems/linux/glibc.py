@@ -1,42 +1,16 @@
 """glibc's ld.so."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
+from wheelfix.formats.elf.cpus import CPUS
 from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
 from wheelfix.patterns import lazy_pattern
-from wheelfix.systems.linux.cpus import CPUS
-from wheelfix.systems.linux.elf.image import ElfLinkage, SearchKind
-from wheelfix.systems.unix import UnixLoader, lineage
+from wheelfix.systems.elf.loader import ElfLoader, has_runpath, tag_of
+from wheelfix.systems.unix import lineage
 
-ORIGIN = lazy_pattern(r"\$(?:ORIGIN\b|\{ORIGIN\})")
 _LIB = lazy_pattern(r"\$(?:LIB\b|\{LIB\})")
 _PLATFORM = lazy_pattern(r"\$(?:PLATFORM\b|\{PLATFORM\})")
 _VARIANT = lazy_pattern(r"/(glibc-hwcaps/[^/]+)/[^/]+$")
-
-
-@lru_cache(maxsize=4096)
-def _around_origin(entry: str) -> list[str]:
-    return ORIGIN.split(entry)
-
-
-def has_runpath(binary: SharedObject) -> bool:
-    linkage = binary.image.linkage
-    return isinstance(linkage, ElfLinkage) and linkage.search_kind is SearchKind.RUNPATH
-
-
-def tag_of(binary: SharedObject) -> str:
-    return "DT_RUNPATH" if has_runpath(binary) else "DT_RPATH"
-
-
-class ElfLoader(UnixLoader):
-    origin = "$ORIGIN"
-
-    def expand(self, entry: str, directory: str) -> str:
-        return directory.join(_around_origin(entry)) if "$" in entry else entry
-
-    def fixed_part(self, entry: str) -> str:
-        return entry.partition("/$")[0]
 
 
 class Glibc(ElfLoader):

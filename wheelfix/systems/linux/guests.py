@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, links_of
-from wheelfix.model.sources import Asking
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.python_calls import file_name, may_mean
+from wheelfix.model.sources import NameSource
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.dlopen.python_calls import file_name, may_mean
 
 
 def guests_among(
@@ -46,7 +46,11 @@ def _opened_by_python(context: Context, libraries: Iterable[SharedObject]) -> li
     names, opens_any = set[str](), False
     for source in context.contents.sources:
         calls = source.python.calls if source.python else ()
-        named = {file_name(context, call) for call in calls if call.asking is not Asking.COMPUTED}
+        named = {
+            file_name(context, call)
+            for call in calls
+            if call.name_source is not NameSource.COMPUTED
+        }
         names.update(map(posixpath.basename, named))
         opens_any = opens_any or (bool(calls) and not named)
     return [

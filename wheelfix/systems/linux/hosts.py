@@ -6,12 +6,12 @@ from functools import cache, cached_property
 
 from wheelfix.errors import DamagedBinaryError, LimitError
 from wheelfix.model.binary import Import, Role
-from wheelfix.model.gathering import Scopes
 from wheelfix.model.graph import Graph, LoadGroup, Location, Mapped, SharedObject
+from wheelfix.model.group_query import Scopes
 from wheelfix.names import family
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import Lookup
-from wheelfix.resolving.walk import start_of
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.resolving.walk.walk import start_of
 
 Defines = Callable[[Collection[SharedObject], Import], bool]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from wheelfix.model.graph import Attempt, Mapped, SharedObject
 from wheelfix.patterns import lazy_pattern
-from wheelfix.systems.linux.glibc import ORIGIN, ElfLoader, tag_of
+from wheelfix.systems.elf.loader import ORIGIN, ElfLoader, tag_of
 from wheelfix.systems.unix import lineage
 
 # musl is all of these libraries at once, and never searches for them.

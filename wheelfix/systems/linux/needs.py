@@ -8,15 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import NamedTuple
 
+from wheelfix.formats.elf.flaws import Flaw
+from wheelfix.formats.elf.image import GLIBC_SONAME, elf
 from wheelfix.model.binary import Image, Import
 from wheelfix.model.exporters import Exporters
-from wheelfix.model.gathering import Scopes, binaries_where, from_links
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
+from wheelfix.model.group_query import Scopes, binaries_where, from_links
 from wheelfix.model.report import Route
 from wheelfix.settings.symbol_lists import symbol_list
 from wheelfix.systems.linux.baselines import RELR_VERSION
-from wheelfix.systems.linux.elf.flaws import Flaw
-from wheelfix.systems.linux.elf.image import GLIBC_SONAME, elf
 from wheelfix.systems.linux.symbols import first_version, is_libc
 
 _MUSL_WITH_RELR, _GLIBC_WITH_READ_ONLY_DYNAMIC = "MUSL_1.2.4", "GLIBC_2.35"

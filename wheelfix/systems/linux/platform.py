@@ -4,12 +4,13 @@ import posixpath
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
+from wheelfix.formats.elf.image import GLIBC_SONAME
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import Graph, Link
 from wheelfix.names import matches_any
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import Lookup
-from wheelfix.systems.base import Platform
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.system import Platform
+from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.systems.linux import musl
 from wheelfix.systems.linux.baselines import (
     FAMILIES,
@@ -20,7 +21,6 @@ from wheelfix.systems.linux.baselines import (
     parse_linux_tag,
 )
 from wheelfix.systems.linux.directories import system_directories
-from wheelfix.systems.linux.elf.image import GLIBC_SONAME
 from wheelfix.systems.linux.fit import Fit
 from wheelfix.systems.linux.symbols import beyond_the_systems, in_libc, in_python, system_symbols
 
@@ -89,7 +89,7 @@ class LinuxPlatform(Platform):
             return False
         if image.calls_dlopen and link.name in self.context.options.include:
             return True
-        if self.context.mentions.may_name(user, posixpath.basename(link.name)):
+        if self.context.dlopen_names.may_name(user, posixpath.basename(link.name)):
             return True
         offered = self._symbols_of(link)
         wanted = [s for s in image.imports if s.name in offered and not s.version]

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from wheelfix.formats.elf.image import GLIBC_SONAME, ElfImage
 from wheelfix.model.binary import Role
-from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Graph, LoadGroup, Miss, SharedObject
+from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Route
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.tree import is_under
-from wheelfix.systems.linux.elf.image import GLIBC_SONAME, ElfImage
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
 from wheelfix.systems.linux.platform import linux
 
 

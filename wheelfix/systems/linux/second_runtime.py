@@ -9,15 +9,15 @@ allow for it.
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from wheelfix.formats.elf.image import ElfImage, Rebinding, RuntimeCopy, elf
 from wheelfix.model.binary import Import, Role
 from wheelfix.model.fixes import AddSearchPaths
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, Mapped, SharedObject
 from wheelfix.names import matches_any
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import Family
 from wheelfix.settings.symbol_lists import symbol_list
-from wheelfix.systems.linux.elf.image import ElfImage, RuntimeCopy, elf
-from wheelfix.systems.linux.fixes import Rebind, Rebinding
+from wheelfix.systems.elf.fixes import Rebind
 from wheelfix.systems.linux.guests import guests_among, in_programs_with
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import first_version

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
+from wheelfix.formats.elf.image import ElfImage
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import Link
 from wheelfix.patterns import lazy_pattern
@@ -15,7 +16,6 @@ from wheelfix.settings.symbol_lists import (
     pythons_symbols,
     symbol_list,
 )
-from wheelfix.systems.linux.elf.image import ElfImage
 
 _OF_OTHER_PYTHONS = lazy_pattern(r"_?HPy|_?pypy_|Graal")
 

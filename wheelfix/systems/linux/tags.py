@@ -4,7 +4,7 @@ from functools import cached_property
 
 from wheelfix.model.fixes import Retag
 from wheelfix.model.graph import Graph
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.systems.linux.baselines import FAMILIES, Baseline, baseline_for, parse_linux_tag
 from wheelfix.systems.linux.platform import linux
 
@@ -62,7 +62,7 @@ class Tags:
     @cached_property
     def wanted(self) -> tuple[str, ...]:
         """The tags after a repair; empty where none is true."""
-        true = tuple(tag for tag in self.claimed if not self.fit.untruth(tag))
+        true = tuple(tag for tag in self.claimed if not self.fit.violation(tag))
         portable = tuple(tag for tag in true if not tag.startswith("linux"))
         if self._asks_for_linux:
             return self._with_linux(portable)

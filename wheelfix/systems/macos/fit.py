@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
+from wheelfix.formats.macho.image import macho
 from wheelfix.model.fixes import Retag
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.names import dotted, version_key
-from wheelfix.resolving.context import Context
-from wheelfix.systems.macos.macho.image import macho
+from wheelfix.resolving.context.context import Context
 from wheelfix.systems.macos.tags import MacTag, earned_tag, parse_mac_tag, tag_version
 
 Version = tuple[int, int]

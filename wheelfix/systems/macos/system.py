@@ -2,31 +2,25 @@
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+from wheelfix.formats.macho.image import MachOImage
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.package import Contents
-from wheelfix.model.plan import Edit, Plan
 from wheelfix.names import matches_any, normalise_project
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.system import Platform, System
 from wheelfix.settings.libraries import LibraryRole
-from wheelfix.systems.base import Editor, Platform, System
-from wheelfix.systems.macos.dyld import Dyld
+from wheelfix.systems.apple.dyld import Dyld
 from wheelfix.systems.macos.fit import Fit
-from wheelfix.systems.macos.macho.image import MachOImage
 from wheelfix.systems.unix import UnixNaming
-
-if TYPE_CHECKING:
-    from wheelfix.planning.drafts import Drafts
 
 _SDK_WITHOUT_FALLBACK = (14, 0)
 
 
 class MacOS(System):
     def __init__(self, archs: tuple[str, ...]) -> None:
-        super().__init__(MachOImage.system, archs, "macos", Dyld(), MacNaming())
+        super().__init__("macOS", archs, "macos", Dyld(), MacNaming())
 
     def runs(self, image: Image) -> bool:
         is_for_macos = isinstance(image, MachOImage) and image.platform == "macos"
@@ -34,16 +28,6 @@ class MacOS(System):
 
     def platform(self, context: Context) -> Platform:
         return MacPlatform(context)
-
-    def relink(self, drafts: "Drafts") -> Plan:
-        from wheelfix.systems.macos.relink import relink
-
-        return relink(drafts)
-
-    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
-        from wheelfix.systems.macos.macho.editor import MachOEditor
-
-        return MachOEditor()
 
 
 class MacNaming(UnixNaming):

@@ -4,19 +4,19 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator
 
 from wheelfix.errors import UnfixableError
-from wheelfix.judging.rule import grouped
+from wheelfix.formats.pe.image import pe
+from wheelfix.formats.pe.names import original_name
 from wheelfix.model.binary import Role
-from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject, loaded_with
+from wheelfix.model.group_query import from_links
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.model.sources import Hook
 from wheelfix.planning.drafts import Drafts
+from wheelfix.rules.shared.rule import grouped
+from wheelfix.systems.windows.dll_locations import Beside, DllLocations, Home, Hooked
 from wheelfix.systems.windows.fixes import LoadFirst
-from wheelfix.systems.windows.homes import Beside, Home, Homes, Hooked
 from wheelfix.systems.windows.loader import is_searched_late, search_flags
-from wheelfix.systems.windows.names import original_name
-from wheelfix.systems.windows.pe.image import pe
 
 _INSTALLED = (Location.PACKAGE, Location.COMPANION)
 _MAY_BE_ABSENT = (Route.EXCLUDED, Route.DRIVER, Route.UNVERIFIED)
@@ -28,7 +28,7 @@ class Deployment:
     def __init__(self, drafts: Drafts, name_of: Callable[[SharedObject], str]) -> None:
         """`name_of` gives the file name that a library is to have."""
         self._drafts, self._context, self._name_of = drafts, drafts.context, name_of
-        self._homes = Homes(drafts.context)
+        self._homes = DllLocations(drafts.context)
         bindings = (binding.link for draft in drafts for binding in draft.bindings)
         self._bound = {(link.user, link.name, link.opened) for link in bindings}
         self._links_of = grouped(drafts.graph.links, lambda link: link.user)

@@ -8,15 +8,15 @@ from wheelfix.host.paths import shared_length
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Mapped
 from wheelfix.model.package import Contents
-from wheelfix.model.sources import Steering
-from wheelfix.resolving.tree import is_under
+from wheelfix.model.sources import DllSetup
+from wheelfix.resolving.context.tree import is_under
 from wheelfix.settings.libraries import known_libraries
-from wheelfix.systems.windows.process import Surroundings
+from wheelfix.systems.windows.process import DllSearchDirs
 
 
 class Guesses:
-    def __init__(self, contents: Contents, surroundings: Surroundings) -> None:
-        self._contents, self._surroundings = contents, surroundings
+    def __init__(self, contents: Contents, search_dirs: DllSearchDirs) -> None:
+        self._contents, self._search_dirs = contents, search_dirs
 
     def paths(self, name: str, entry: Mapped, is_late: bool) -> list[str]:
         """Those of the name that there is some sign of a way to, from the nearest."""
@@ -28,43 +28,43 @@ class Guesses:
         is_a_script = bool(self._contents.script_name(entry.binary.member))
         return is_a_script, self._is_opened_by_python(entry), _top_in_site_packages(entry.path)
 
-    def steering_for(self, entry: Mapped, is_late: bool) -> Iterator[tuple[str, Steering]]:
+    def dll_setup_for(self, entry: Mapped, is_late: bool) -> Iterator[tuple[str, DllSetup]]:
         """Each source file whose kind of steering could serve such a search, with its folder."""
         is_program = entry.binary.image.role is Role.EXECUTABLE
         if self._contents.script_name(entry.binary.member):
             return  # its user starts it, and no Python has run
-        for folder, steering in self._steering:
-            may_serve = steering.sets_path
+        for folder, dll_setup in self._dll_setup:
+            may_serve = dll_setup.sets_path
             if not is_program:
-                by_folder = steering.adds_folders or bool(steering.folders)
-                may_serve = steering.loads_first or (steering.sets_path if is_late else by_folder)
+                by_folder = dll_setup.adds_folders or bool(dll_setup.folders)
+                may_serve = dll_setup.loads_first or (dll_setup.sets_path if is_late else by_folder)
             if may_serve:
-                yield folder, steering
+                yield folder, dll_setup
 
     def _is_likely(self, path: str, entry: Mapped, is_late: bool) -> bool:
         if entry.binary.image.role is Role.LIBRARY and not self._is_opened_by_python(entry):
             # A plugin finds loaded whatever its host needs. A library for all to use has no host.
-            return entry.directory not in self._surroundings.on_path or path.endswith(".exe")
+            return entry.directory not in self._search_dirs.on_path or path.endswith(".exe")
         if not self._contents.site_packages:
             return _are_of_one_project(path, entry.path)  # only a wheel's source is read
-        return any(_leads_to(path, *each) for each in self.steering_for(entry, is_late))
+        return any(_leads_to(path, *each) for each in self.dll_setup_for(entry, is_late))
 
     def _is_opened_by_python(self, entry: Mapped) -> bool:
         name = entry.binary.file_name.lower()
         return any(
-            steering.loads_first and name in steering.words for _, steering in self._steering
+            dll_setup.loads_first and name in dll_setup.words for _, dll_setup in self._dll_setup
         )
 
     @cached_property
-    def _steering(self) -> list[tuple[str, Steering]]:
+    def _dll_setup(self) -> list[tuple[str, DllSetup]]:
         """Without another tool's patch in an __init__.py, whose effect is known."""
         found = []
         for source in self._contents.sources:
             assert source.python
             folder, name = posixpath.split(source.path)
-            steering = source.python.steering
+            dll_setup = source.python.dll_setup
             found.append(
-                (folder, steering._replace(folders=()) if name == "__init__.py" else steering)
+                (folder, dll_setup._replace(folders=()) if name == "__init__.py" else dll_setup)
             )
         return found
 
@@ -83,17 +83,17 @@ class Guesses:
         for suffix in (".dll", ".exe"):
             for name in contents.environment.names_with(suffix):
                 if name.lower().endswith(suffix):
-                    yield f"{self._surroundings.mount}/{name}"
+                    yield f"{self._search_dirs.mount}/{name}"
 
 
-def _leads_to(path: str, source_folder: str, steering: Steering) -> bool:
+def _leads_to(path: str, source_folder: str, dll_setup: DllSetup) -> bool:
     """Does a source file name the DLL or its folder, or could it mean its own?"""
     folder, name = posixpath.split(path)
     folder_name = posixpath.basename(folder).lower()
     names = {name.lower(), folder_name, posixpath.splitext(folder_name)[1]}
     # One that only loads DLLs would name them.
-    is_near = (steering.adds_folders or steering.sets_path) and is_under(source_folder, folder)
-    return folder in steering.folders or is_near or not names.isdisjoint(steering.words)
+    is_near = (dll_setup.adds_folders or dll_setup.sets_path) and is_under(source_folder, folder)
+    return folder in dll_setup.folders or is_near or not names.isdisjoint(dll_setup.words)
 
 
 def _top_in_site_packages(path: str) -> str:

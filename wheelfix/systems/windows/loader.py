@@ -4,14 +4,14 @@ import posixpath
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from wheelfix.formats.pe.image import PeImage
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Attempt, Link, Mapped, Miss, SharedObject
 from wheelfix.model.package import Contents
+from wheelfix.resolving.context.loader import Loader
 from wheelfix.settings.libraries import known_libraries
-from wheelfix.systems.loader import Loader
 from wheelfix.systems.windows.guesses import Guesses
-from wheelfix.systems.windows.pe.image import PeImage
-from wheelfix.systems.windows.process import Host, Surroundings
+from wheelfix.systems.windows.process import DllSearchDirs, Host
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
 
 # The LOAD_LIBRARY_SEARCH flags. A file that states any of them is served by those places alone.
@@ -38,8 +38,8 @@ class WindowsLoader(Loader):
     how_to_reach_by_hand = "Install it beside what loads it or, in conda, in Library/bin."
 
     def __init__(self, contents: Contents) -> None:
-        self._contents, self._surroundings = contents, Surroundings(contents)
-        self.guesses = Guesses(contents, self._surroundings)
+        self._contents, self._search_dirs = contents, DllSearchDirs(contents)
+        self.guesses = Guesses(contents, self._search_dirs)
 
     def attempts(
         self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
@@ -76,7 +76,7 @@ class WindowsLoader(Loader):
     def _places(
         self, requester: Mapped, program: Mapped | None, is_late: bool, flags: int
     ) -> Iterator[_Place]:
-        surroundings, by_program = self._surroundings, _PROGRAMS_FOLDER | _DEFAULT
+        search_dirs, by_program = self._search_dirs, _PROGRAMS_FOLDER | _DEFAULT
         if flags & _OWN_FOLDER:
             yield _Place(requester.directory, "its own folder", _OWN_FOLDER)
         if program and not isinstance(program, Host):
@@ -84,16 +84,16 @@ class WindowsLoader(Loader):
         if not is_late and (start := _loaded_by_its_path(requester)) is not program:
             yield _Place(start.directory, f"the folder of {start.binary.label}")
         if isinstance(program, Host):
-            for top in surroundings.prefixes:
+            for top in search_dirs.prefixes:
                 yield _Place(top, "the folder of python.exe", by_program)
         if isinstance(program, Host) and not is_late:
             for folder in program.hook.folders:
                 yield _Place(folder, "a folder that is added on import", _ADDED_FOLDERS | _DEFAULT)
-            for folder in surroundings.added_by_conda:
+            for folder in search_dirs.added_by_conda:
                 yield _Place(folder, "a folder that conda's Python adds", _ADDED_FOLDERS | _DEFAULT)
             if program.entry.binary.image.role is Role.EXTENSION:
                 return  # an import never searches PATH
-        for folder in surroundings.on_path:
+        for folder in search_dirs.on_path:
             yield _Place(folder, "PATH, in the activated environment")
 
     def handed_down(self, holder: Mapped) -> Iterable[Attempt] | None:
@@ -123,10 +123,10 @@ class WindowsLoader(Loader):
         return True  # every attempt starts at a folder
 
     def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
-        return self._surroundings.host(module)
+        return self._search_dirs.host(module)
 
     def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
-        return self._surroundings.host(library)
+        return self._search_dirs.host(library)
 
 
 def search_flags(binary: SharedObject) -> int:

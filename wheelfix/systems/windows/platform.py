@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import chain
 
+from wheelfix.formats.pe.image import pe
+from wheelfix.formats.pe.names import TAGS
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.patterns import lazy_pattern
-from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.context.system import Platform
+from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside, Policy, Settings
-from wheelfix.systems.base import Platform
 from wheelfix.systems.windows.loader import WindowsLoader, is_searched_late
-from wheelfix.systems.windows.names import TAGS
-from wheelfix.systems.windows.pe.image import pe
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
 from wheelfix.systems.windows.runtime import outgrown
 
@@ -145,8 +145,8 @@ class WindowsPlatform(Platform):
         if library.location is Location.COMPANION:
             return self._has_code_before(entry.binary) and self._leads_the_loader(library.owner)
         # The package steers the loader, with no sign of where to.
-        steering = loader.guesses.steering_for(entry, is_searched_late(link.name, link.requester))
-        if any(each.adds_folders or each.sets_path for _, each in steering):
+        dll_setup = loader.guesses.dll_setup_for(entry, is_searched_late(link.name, link.requester))
+        if any(each.adds_folders or each.sets_path for _, each in dll_setup):
             return True
         return self._has_code_before(entry.binary) and any(
             other.image.role is Role.EXTENSION
@@ -164,7 +164,7 @@ class WindowsPlatform(Platform):
     def _leads_the_loader(self, project: str) -> bool:
         wheels = (wheel for wheel in self.context.companions if wheel.project == project)
         sources = (s.python for wheel in wheels for s in wheel.sources if s.python)
-        return any(s.hook.folders or s.steering.folders or s.steering.words for s in sources)
+        return any(s.hook.folders or s.dll_setup.folders or s.dll_setup.words for s in sources)
 
     def best_tag(self, graph: Graph) -> tuple[str, tuple[str, ...]]:
         arch = self.context.files.own[0].image.arch

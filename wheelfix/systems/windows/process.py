@@ -7,7 +7,7 @@ from wheelfix.model.binary import Image, Role
 from wheelfix.model.graph import Location, Mapped, SharedObject
 from wheelfix.model.package import PREFIX, Contents, Member
 from wheelfix.model.sources import Hook
-from wheelfix.resolving.tree import is_under
+from wheelfix.resolving.context.tree import is_under
 
 # Below the top of a conda environment: what its Python searches, and what activation puts on PATH.
 _CONDAS_PYTHON = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
@@ -27,7 +27,7 @@ class Host(Mapped):
         self.hook = hook  # all that has run by then, with the folders of another tool's patch
 
 
-class Surroundings:
+class DllSearchDirs:
     """The folders that a package's processes search."""
 
     def __init__(self, contents: Contents) -> None:
@@ -38,7 +38,7 @@ class Surroundings:
         for source in self._contents.sources:
             assert source.python
             if _runs_before(source, entry, self._contents):
-                patched = Hook(folders=source.python.steering.folders)
+                patched = Hook(folders=source.python.dll_setup.folders)
                 hook = hook.joined(source.python.hook).joined(patched)
         return Host(entry, hook, self._contents.root)
 
@@ -73,7 +73,7 @@ def _runs_before(source: Member, entry: Mapped, contents: Contents) -> bool:
     assert source.python
     folder, name = posixpath.split(source.path)
     package, own = contents.top_level(source.path), contents.top_level(entry.path)
-    if name != "__init__.py" or source.python.steering.marks_the_place:
+    if name != "__init__.py" or source.python.dll_setup.marks_the_place:
         folder = f"{contents.site_packages}/{package}"
     # Only the wheel's own code knows the way to a DLL that is in no package.
     is_loose = f"{contents.site_packages}/{own}/__init__.py" not in contents.members

@@ -2,52 +2,65 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from wheelfix.errors import UnfixableError
+from wheelfix.formats.pe.edit import Changes
+from wheelfix.formats.pe.image import pe
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Link, Location, SharedObject
 from wheelfix.model.package import Member
-from wheelfix.model.plan import GeneratedFile, Plan
+from wheelfix.model.plan import Edit, GeneratedFile, Plan
 from wheelfix.names import matches_any
 from wheelfix.planning.drafts import Drafts
+from wheelfix.planning.editor import Editor
 from wheelfix.planning.generated import copy_of
-from wheelfix.resolving.context import Context
+from wheelfix.planning.relinker import Relinker
+from wheelfix.resolving.context.context import Context
 from wheelfix.systems.windows.deployment import Deployment, beside
-from wheelfix.systems.windows.pe.edit import Changes
-from wheelfix.systems.windows.pe.editor import PeEdit
-from wheelfix.systems.windows.pe.image import pe
+from wheelfix.systems.windows.editor import PeEdit, PeEditor
 
 
-def relink(drafts: Drafts) -> Plan:
-    context, placement = drafts.context, drafts.placement
-    bindings = (binding for draft in drafts for binding in draft.bindings)
-    links = [binding.link for binding in bindings if binding.direct and not binding.link.opened]
-    for link in links:
-        if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(context, link):
-            placement.keep_name(link.provider.binary, posixpath.basename(link.provider.path))
-    deployment = Deployment(drafts, partial(_file_name, drafts))
-    if any(placement.is_in_a_shared_folder(new.path) for _, new in deployment.new_files.values()):
-        placement.name_copies_for_this_project()
+class PeRelinker(Relinker):
+    """Plans the edits of PE files."""
+
+    def relink(self, drafts: Drafts) -> Plan:
+        context, placement = drafts.context, drafts.placement
+        bindings = (binding for draft in drafts for binding in draft.bindings)
+        links = [binding.link for binding in bindings if binding.direct and not binding.link.opened]
+        for link in links:
+            if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(context, link):
+                placement.keep_name(link.provider.binary, posixpath.basename(link.provider.path))
         deployment = Deployment(drafts, partial(_file_name, drafts))
-    changes = _changes(drafts, links)
-    for binary, additions in deployment.additions.items():
-        changes[binary] = changes.get(binary, Changes())._replace(additions=additions)
-    edits, rewritten = [], {draft.binary for draft in drafts if draft.is_written}
-    for binary in context.files.own:
-        if placement.is_moved(binary):
-            member = beside(binary, _file_name(drafts, binary))
-            stays = binary in placement.forwarded
-            edits.append(PeEdit.of(binary, member, changes.get(binary, Changes()), stays))
-        elif binary in changes or binary in rewritten:
-            edits.append(PeEdit.of(binary, binary.member, changes.get(binary, Changes())))
-    sidecars = {}
-    for _, (library, member) in sorted(deployment.new_files.items()):
-        edits.append(PeEdit.of(library, member, changes.get(library, Changes()), True))
-        sidecars.update({file.member.path: file for file in _sidecars(context, library, member)})
-    return Plan(tuple(edits), tuple(sidecars.values()), hooks=deployment.hooks)
+        if any(
+            placement.is_in_a_shared_folder(new.path) for _, new in deployment.new_files.values()
+        ):
+            placement.name_copies_for_this_project()
+            deployment = Deployment(drafts, partial(_file_name, drafts))
+        changes = _changes(drafts, links)
+        for binary, additions in deployment.additions.items():
+            changes[binary] = changes.get(binary, Changes())._replace(additions=additions)
+        edits, rewritten = [], {draft.binary for draft in drafts if draft.is_written}
+        for binary in context.files.own:
+            if placement.is_moved(binary):
+                member = beside(binary, _file_name(drafts, binary))
+                stays = binary in placement.forwarded
+                edits.append(PeEdit.of(binary, member, changes.get(binary, Changes()), stays))
+            elif binary in changes or binary in rewritten:
+                edits.append(PeEdit.of(binary, binary.member, changes.get(binary, Changes())))
+        sidecars = {}
+        for _, (library, member) in sorted(deployment.new_files.items()):
+            edits.append(PeEdit.of(library, member, changes.get(library, Changes()), True))
+            sidecars.update(
+                {file.member.path: file for file in _sidecars(context, library, member)}
+            )
+        return Plan(tuple(edits), tuple(sidecars.values()), hooks=deployment.hooks)
+
+    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
+        return PeEditor()
 
 
 def _keeps_its_name(context: Context, link: Link) -> bool:

@@ -1,10 +1,10 @@
 """A runtime that is older than the toolset which built its user."""
 
+from wheelfix.formats.pe.image import PeImage
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import version_key
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import Family
-from wheelfix.systems.windows.pe.image import PeImage
 
 
 def outgrown(context: Context, user: SharedObject, runtime: SharedObject) -> Family | None:

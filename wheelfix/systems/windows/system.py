@@ -2,29 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from wheelfix.errors import UsageError
+from wheelfix.formats.pe.image import PeImage
+from wheelfix.formats.pe.names import is_tagged_module, original_name
 from wheelfix.host.os_calls import split_directories
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
-from wheelfix.model.plan import Edit, Plan
-from wheelfix.names import listing, matches_any
-from wheelfix.resolving.context import Context
+from wheelfix.names import matches_any
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.system import Naming, Platform, System
 from wheelfix.settings.options import Options
-from wheelfix.systems.base import Editor, Naming, Platform, System
 from wheelfix.systems.windows.hook import AFTER_SETTINGS, LAUNCHED_SUFFIX, LAUNCHER, WITH_FOLDERS
 from wheelfix.systems.windows.loader import WindowsLoader
-from wheelfix.systems.windows.names import TAGS, is_tagged_module, original_name
-from wheelfix.systems.windows.pe.image import PeImage
 from wheelfix.systems.windows.platform import WindowsPlatform
-
-if TYPE_CHECKING:
-    from wheelfix.planning.drafts import Drafts
-    from wheelfix.trial.bench import Bench
 
 _EMULATED = {"amd64": ("x86",), "arm64": ("x86", "amd64", "arm64ec")}
 
@@ -37,7 +29,7 @@ class Windows(System):
     has_telling_strings = False
 
     def __init__(self, archs: tuple[str, ...], contents: Contents) -> None:
-        super().__init__(PeImage.system, archs, "windows", WindowsLoader(contents), DllNaming())
+        super().__init__("Windows", archs, "windows", WindowsLoader(contents), DllNaming())
 
     def runs(self, image: Image) -> bool:
         return isinstance(image, PeImage) and image.arch in self.archs and not image.damage
@@ -64,23 +56,6 @@ class Windows(System):
 
     def platform(self, context: Context) -> Platform:
         return WindowsPlatform(context)
-
-    def relink(self, drafts: "Drafts") -> Plan:
-        from wheelfix.systems.windows.relink import relink
-
-        return relink(drafts)
-
-    def bench_type(self) -> "type[Bench] | None":
-        tags = listing(TAGS.get(arch, arch) for arch in self.archs)
-        raise UsageError(
-            f"--test cannot load a package for {tags}",
-            "Leave out --test and --test-command for it, and import it in your own tests.",
-        )
-
-    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
-        from wheelfix.systems.windows.pe.editor import PeEditor
-
-        return PeEditor()
 
 
 def _items(texts: Iterable[str]) -> tuple[str, ...]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
+from wheelfix.formats.elf.parts import elf_parts
 from wheelfix.model.fixes import Proposal
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.bundled_library import RULE, outdated_copies
-from wheelfix.systems.linux.elf.parts import elf_parts
+from wheelfix.rules.shared import topics
 
 
 @RULE.check_each(topics.EARLIER_REPAIR)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
+from wheelfix.formats.elf.image import elf
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
-from wheelfix.resolving.context import Context
-from wheelfix.systems.linux.elf.image import elf
-from wheelfix.systems.linux.fixes import ClearStack
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
+from wheelfix.systems.elf.fixes import ClearStack
 from wheelfix.systems.linux.platform import linux
 
 RULE = Rule(

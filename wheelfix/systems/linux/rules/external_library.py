@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.reaching import ADDS_A_PATH
 from wheelfix.model.fixes import AddSearchPaths, Proposal
 from wheelfix.model.graph import Graph, Mapped
 from wheelfix.model.report import Route
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.external_library import RULE
-from wheelfix.systems.linux.fixes import SetInterpreter
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.reaching import ADDS_A_PATH
+from wheelfix.systems.elf.fixes import SetInterpreter
 from wheelfix.systems.linux.programs import Program, programs, was_built_for
 
 

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import error_if
+from wheelfix.formats.elf.flaws import MENDABLE, Flaw
+from wheelfix.formats.elf.image import ElfImage, elf
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.gathering import Gathering, binaries_where
 from wheelfix.model.graph import Graph, Link, LoadGroup, SharedObject
+from wheelfix.model.group_query import GroupQuery, binaries_where
 from wheelfix.model.report import Route
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.invalid_binary import RULE, flawed
-from wheelfix.systems.linux.elf.flaws import MENDABLE, Flaw
-from wheelfix.systems.linux.elf.image import ElfImage, elf
-from wheelfix.systems.linux.fixes import Mend
-from wheelfix.systems.linux.glibc import ORIGIN
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import error_if
+from wheelfix.systems.elf.fixes import Mend
+from wheelfix.systems.elf.loader import ORIGIN
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import is_libc
 
@@ -75,7 +75,7 @@ def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Propos
         return  # musl reads neither
     not_for_dlopen = binaries_where(lambda binary: _has(binary, Flaw.NO_DLOPEN))
     without_defaults = binaries_where(lambda binary: _has(binary, Flaw.NO_DEFAULT_DIRECTORIES))
-    with_stray_versions = Gathering(_with_stray_versions)
+    with_stray_versions = GroupQuery(_with_stray_versions)
     for group in graph.groups:
         yield from _not_for_dlopen(context, group, not_for_dlopen.of(group))
         if without_defaults.of(group):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
 from wheelfix.model.fixes import (
     Proposal,
 )
 from wheelfix.model.graph import Graph, Miss
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.missing_library import RULE
+from wheelfix.rules.shared import topics
 from wheelfix.systems.linux.programs import programs
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, error_if
+from wheelfix.formats.elf.image import elf
+from wheelfix.formats.elf.pages import Damage, worst_damage
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph
-from wheelfix.resolving.context import Context
-from wheelfix.systems.linux.elf.image import elf
-from wheelfix.systems.linux.elf.pages import Damage, worst_damage
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.systems.linux.platform import linux
 
 RULE = Rule(

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.rule import error_if
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.platform_tag import RULE
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.systems.linux.baselines import parse_linux_tag
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.tags import Tags
@@ -41,11 +41,11 @@ def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 def _first_untrue(tags: Tags) -> Proposal | None:
     for tag in tags.claimed:
-        if untruth := tags.fit.untruth(tag):
+        if violation := tags.fit.violation(tag):
             return RULE.found(
-                error_if(untruth.already or not tags.retag),
+                error_if(violation.already or not tags.retag),
                 None,
-                f"is tagged {tag}, but {untruth.why}",
+                f"is tagged {tag}, but {violation.why}",
                 _WRITES_IT if tags.retag else "Build it for the tag.",
                 *tags.retag,
                 subject=tag,

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
+from wheelfix.formats.elf.image import elf
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
-from wheelfix.resolving.context import Context
-from wheelfix.systems.linux.elf.image import elf
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
 from wheelfix.systems.linux.guests import guests_among
 
 RULE = Rule(

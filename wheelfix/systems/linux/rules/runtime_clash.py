@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
+from wheelfix.formats.elf.image import elf
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.runtime_clash import RULE
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
 from wheelfix.settings.libraries import known_libraries
-from wheelfix.systems.linux.elf.image import elf
 from wheelfix.systems.linux.guests import guests_among
 from wheelfix.systems.linux.platform import linux
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
+from wheelfix.formats.elf.image import GLIBC_SONAME
 from wheelfix.model.fixes import (
     Proposal,
 )
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Route
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
 from wheelfix.rules.soname_clash import RULE
-from wheelfix.systems.linux.elf.image import GLIBC_SONAME
 from wheelfix.systems.linux.programs import Program, programs
 
 

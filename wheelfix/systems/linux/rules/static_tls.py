@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
+from wheelfix.formats.elf.image import ElfImage
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.gathering import binaries_where
 from wheelfix.model.graph import Graph, SharedObject
-from wheelfix.resolving.context import Context
-from wheelfix.systems.linux.elf.image import ElfImage
+from wheelfix.model.group_query import binaries_where
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import is_libc
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import error_if, grouped
+from wheelfix.formats.elf.image import GLIBC_SONAME, elf
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Location
 from wheelfix.names import dotted, listing, lower_bound, version_key
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import error_if, grouped
 from wheelfix.rules.symbol_version import RULE
 from wheelfix.systems.linux.baselines import MUSL_PREFIX, RELR_VERSION, glibc_release
-from wheelfix.systems.linux.elf.image import GLIBC_SONAME, elf
 from wheelfix.systems.linux.fit import newest_first, system_links
 from wheelfix.systems.linux.needs import Need
 from wheelfix.systems.linux.platform import linux

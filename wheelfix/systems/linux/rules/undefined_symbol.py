@@ -4,25 +4,25 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.pythons import pythons_of
-from wheelfix.judging.rule import error_if, grouped
+from wheelfix.formats.elf.image import ElfImage
 from wheelfix.model.binary import Import, Role
 from wheelfix.model.exporters import Exporters
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.gathering import Gathering, Scopes, binaries_where, from_links
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
+from wheelfix.model.group_query import GroupQuery, Scopes, binaries_where, from_links
 from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.optional_parts import is_optional_and_outgrown
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.site.optional_parts import is_optional_and_outgrown
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.pythons import pythons_of
+from wheelfix.rules.shared.rule import error_if, grouped
 from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.settings.symbol_lists import looks_like_pythons, symbol_list
-from wheelfix.systems.linux.definers import Definer, Definers
-from wheelfix.systems.linux.elf.image import ElfImage
 from wheelfix.systems.linux.hosts import Layers, Programs, is_for_linking
 from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.symbol_providers import SymbolProvider, SymbolProviders
 from wheelfix.systems.linux.symbols import (
     first_version,
     in_python,
@@ -152,7 +152,7 @@ class _Symbols:
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph = context, graph
         self._libc = linux(context).libc
-        self._definers = Definers(context, graph)
+        self._definers = SymbolProviders(context, graph)
         self._programs = Programs(context, graph, self._defines)
         self._layers = Layers(context, graph, self._defines)
         self._variants = {b for b in graph.binaries if context.loader.variant_folder(b.path)}
@@ -162,7 +162,7 @@ class _Symbols:
         self._unread: dict[str, None] = {}
         self._sources = _Sources(graph)
         # The users with symbols that a group may yet find undefined, and those not yet noted.
-        self._suspects: dict[int, tuple[Gathering[SharedObject], Gathering[SharedObject]]] = {}
+        self._suspects: dict[int, tuple[GroupQuery[SharedObject], GroupQuery[SharedObject]]] = {}
         self._doubtful: dict[tuple[int, SharedObject], list[Import]] = {}
 
     def bind(self, group: LoadGroup) -> None:
@@ -193,7 +193,7 @@ class _Symbols:
 
     def _suspects_beside(
         self, group: LoadGroup
-    ) -> tuple[Gathering[SharedObject], Gathering[SharedObject]]:
+    ) -> tuple[GroupQuery[SharedObject], GroupQuery[SharedObject]]:
         """For the groups that share their needs with this one."""
         if id(group.needs) not in self._suspects:
             is_suspect = partial(self._in_doubt, group=group)
@@ -322,7 +322,7 @@ class _Symbols:
         return RULE.found(severity, user, problem, remedy, subject=symbols[0].name)
 
 
-def _hint(definer: Definer, count: int) -> str:
+def _hint(definer: SymbolProvider, count: int) -> str:
     advice = f"link with that, or pass {option('--add-needed', definer.name)}."
     if len(definer.symbols) == count:
         return f"It is in {definer.where}: {advice}"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
 from wheelfix.rules.unused_option import RULE, without_effect
 
 

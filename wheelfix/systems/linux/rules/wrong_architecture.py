@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
+from wheelfix.formats.elf.image import elf
 from wheelfix.model.fixes import (
     Proposal,
 )
 from wheelfix.model.graph import Graph
 from wheelfix.names import version_key
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
 from wheelfix.rules.wrong_architecture import RULE
-from wheelfix.systems.linux.elf.image import elf
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.tags import Tags
 

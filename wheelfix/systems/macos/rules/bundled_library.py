@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
 from wheelfix.model.fixes import Proposal
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.bundled_library import RULE, outdated_copies
+from wheelfix.rules.shared import topics
 
 
 @RULE.check_each(topics.EARLIER_REPAIR)

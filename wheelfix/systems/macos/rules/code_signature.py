@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import error_if
+from wheelfix.formats.macho.image import MachOImage, Signature, macho
 from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph
 from wheelfix.model.plan import Plan
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.code_signature import RULE
-from wheelfix.systems.macos.macho.image import MachOImage, Signature, macho
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import error_if
 
 
 @RULE.check(topics.FILES)

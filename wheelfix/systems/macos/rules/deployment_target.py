@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule, error_if
 from wheelfix.model.fixes import Fix, Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.names import dotted, lower_bound
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.systems.macos.fit import Fit
 from wheelfix.systems.macos.tags import MacTag, parse_mac_tag, tag_version
 

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import Rule
-from wheelfix.judging.topics import SearchPath
+from wheelfix.formats.macho.flaws import Flaw
+from wheelfix.formats.macho.image import macho
 from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph
-from wheelfix.resolving.context import Context
-from wheelfix.systems.macos.macho.flaws import Flaw
-from wheelfix.systems.macos.macho.image import macho
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import Rule
+from wheelfix.rules.shared.topics import SearchPath
 
 RULE = Rule(
     name="duplicate-rpath",

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
+from wheelfix.formats.macho.flaws import MENDABLE, Flaw
+from wheelfix.formats.macho.image import macho
 from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.invalid_binary import RULE, flawed
-from wheelfix.systems.macos.macho.flaws import MENDABLE, Flaw
-from wheelfix.systems.macos.macho.image import macho
+from wheelfix.rules.shared import topics
 
 _REMEDIES = {
     Flaw.NO_LIBRARIES: "Link it with -lSystem.",

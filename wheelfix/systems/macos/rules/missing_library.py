@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Route
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.missing_library import RULE
+from wheelfix.rules.shared import topics
 
 
 @RULE.check(topics.NEEDS)

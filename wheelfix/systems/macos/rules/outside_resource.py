@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import glob_option
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Location
 from wheelfix.names import listing, matches_any
 from wheelfix.patterns import lazy_pattern
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.outside_resource import RULE
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import glob_option
 
 _BINARY = lazy_pattern(r"(.*/([^/]+)\.framework(?:/Versions/[^/]+)?)/\2(?:_debug|_profile)?")
 # These serve a compiler, the Finder or a signature, and no code reads them.

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
 from wheelfix.model.fixes import (
     Proposal,
 )
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.platform_tag import RULE
+from wheelfix.rules.shared import topics
 from wheelfix.systems.macos.fit import Fit
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
+from wheelfix.formats.macho.image import MachOImage
 from wheelfix.model.binary import Import
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
 from wheelfix.rules.undefined_symbol import RULE
-from wheelfix.systems.macos.macho.image import MachOImage
 
 _Links = dict[tuple[SharedObject, str], Link]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
 from wheelfix.model.fixes import Bind, Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Route
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
 from wheelfix.rules.unreachable_library import RULE
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from wheelfix.formats.pe.layout import DISCARDABLE, EXECUTABLE, Layout, Table
 from wheelfix.host.source import Source
-from wheelfix.judging import topics
 from wheelfix.model.binary import Part
 from wheelfix.model.fixes import Proposal
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.bundled_library import RULE, outdated_copies
-from wheelfix.systems.windows.pe.layout import DISCARDABLE, EXECUTABLE, Layout, Table
+from wheelfix.rules.shared import topics
 
 _EDITED = (Table.IMPORTS, Table.DELAY_IMPORTS, Table.LOAD_CONFIG, Table.DEBUG)
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.plan import Plan
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.code_signature import RULE
+from wheelfix.rules.shared import topics
 
 
 @RULE.check_each(topics.PLAN)
 def voided_signatures(context: Context, plan: Plan) -> Iterator[Proposal]:
-    from wheelfix.systems.windows.pe.editor import PeEdit
+    from wheelfix.systems.windows.editor import PeEdit
 
     for edit in plan.edits:
         if isinstance(edit, PeEdit) and edit.voids_a_signature:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.hook_sites import site_for_source
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.python_calls import openings
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.dlopen.python_calls import openings
 from wheelfix.rules.dlopen_library import RULE
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.hook_sites import site_for_source
 from wheelfix.systems.windows.fixes import LoadFirst
 
 

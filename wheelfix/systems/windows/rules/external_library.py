@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.rule import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Graph, Link
+from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Route
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
-from wheelfix.resolving.lookup import Lookup
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.rules.external_library import RULE
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.rule import grouped
 from wheelfix.settings.policy import Outside
 from wheelfix.systems.windows.provided import is_in_no_folder
 

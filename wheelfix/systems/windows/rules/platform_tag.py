@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
+from wheelfix.formats.pe.names import TAGS
 from wheelfix.model.fixes import Proposal, Retag
 from wheelfix.model.graph import Graph
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.platform_tag import RULE
-from wheelfix.systems.windows.names import TAGS
+from wheelfix.rules.shared import topics
 
 
 @RULE.check(topics.TAGS)

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
+from wheelfix.formats.pe.names import python_tag_of
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Graph, Link, SharedObject
+from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Route
 from wheelfix.patterns import lazy_pattern
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.python_abi import RULE
+from wheelfix.rules.shared import topics
 from wheelfix.settings.libraries import LibraryRole
-from wheelfix.systems.windows.names import python_tag_of
 
 _ONE_VERSION = lazy_pattern(r"\D+(3\d+t?)[._]")
 

@@ -3,16 +3,16 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
+from wheelfix.formats.pe.names import original_name
 from wheelfix.model.fixes import Proposal, Rename
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Route
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
 from wheelfix.rules.soname_clash import RULE
 from wheelfix.settings.libraries import LibraryRole
-from wheelfix.systems.windows.names import original_name
 
 
 @RULE.check(topics.NAMESAKES)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import error_if
+from wheelfix.formats.pe.image import pe
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.names import dotted, matches_any
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.symbol_version import RULE
 from wheelfix.systems.windows.loader import is_guessed
-from wheelfix.systems.windows.pe.image import pe
 from wheelfix.systems.windows.runtime import outgrown
 
 

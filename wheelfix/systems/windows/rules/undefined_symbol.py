@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import error_if, grouped
+from wheelfix.formats.pe.image import PeImage
 from wheelfix.model.binary import Import
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules import missing_library
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import error_if, grouped
 from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.systems.windows.loader import is_guessed
-from wheelfix.systems.windows.pe.image import PeImage
 
 _Links = dict[tuple[SharedObject, str], Link]
 _MOST_FORWARDS = 32

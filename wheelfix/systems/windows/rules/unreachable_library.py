@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.rule import grouped
-from wheelfix.judging.topics import Result
 from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.gathering import from_links
 from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.group_query import from_links
 from wheelfix.names import listing
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.rule import grouped
+from wheelfix.rules.shared.topics import Result
 from wheelfix.rules.unreachable_library import RULE
 from wheelfix.systems.windows.fixes import LoadFirst
 from wheelfix.systems.windows.loader import is_guessed, is_searched_late

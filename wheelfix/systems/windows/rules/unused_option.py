@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from wheelfix.judging import topics
-from wheelfix.judging.advice import option
-from wheelfix.judging.idle_options import has_python_company
+from wheelfix.formats.pe.names import TAGS
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.names import matches_any
-from wheelfix.resolving.context import Context
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.idle_options import has_python_company
 from wheelfix.rules.unused_option import RULE, without_effect
-from wheelfix.systems.windows.names import TAGS
 
 
 @RULE.check(topics.DECLARATIONS)

@@ -1,0 +1,175 @@
+"""Join an x86_64 and an arm64 macOS wheel into one universal2 wheel."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.base import Package
+from wheelfix.archives.safety import files_that_are_also_folders
+from wheelfix.archives.wheel.package import Wheel
+from wheelfix.archives.wheel.repair_record import FILE_NAME as RECORD_OF_REPAIR
+from wheelfix.errors import UsageError, WheelfixError
+from wheelfix.formats.macho.fat import join_slices, slice_archs
+from wheelfix.judging.verdict import Verdict
+from wheelfix.judging.weighing import weighed_findings
+from wheelfix.model.fixes import Proposal, Retag
+from wheelfix.model.package import Member, RepairRecord, Revision, StagedFile
+from wheelfix.model.report import Change, PackageReport, Status
+from wheelfix.names import normalise_project
+from wheelfix.pipeline.contexts import context_of
+from wheelfix.pipeline.deliver import deliver, directory_named, staging_in, write_archive
+from wheelfix.pipeline.judge import judge
+from wheelfix.pipeline.run import Run
+from wheelfix.pipeline.stage import read_back
+from wheelfix.pipeline.summary import summarise
+from wheelfix.planning import generated
+from wheelfix.rules import wrong_architecture
+from wheelfix.systems.macos.tags import MacTag, earned_tag, parse_mac_tag
+
+_ARCHS = ("x86_64", "arm64")
+# Written again for the result, or no more than a note of how one half was built.
+_NOT_COMPARED = ("RECORD", "RECORD.jws", "RECORD.p7s", "WHEEL", "DELOCATE", RECORD_OF_REPAIR)
+
+
+def merge_two(run: Run, first: Path, second: Path) -> PackageReport:
+    with run.open(first) as one:
+        try:
+            with run.open(second) as other:
+                return _merge(run, *_in_order(one, other), first)
+        except WheelfixError as error:
+            raise type(error)(f"with {second}: {error.problem}", error.remedy) from None
+
+
+def _tags(wheel: Wheel) -> list[MacTag]:
+    return [tag for tag in map(parse_mac_tag, wheel.contents.platforms) if tag]
+
+
+def _in_order(*packages: Package) -> tuple[Wheel, Wheel]:
+    wheels = [package for package in packages if isinstance(package, Wheel)]
+    by_arch = {tuple({arch for tag in _tags(w) for arch in tag.archs}): w for w in wheels}
+    if by_arch.keys() != {(arch,) for arch in _ARCHS}:
+        raise UsageError(
+            "they are not one macOS wheel for x86_64 and one for arm64", "Name one of each."
+        )
+    intel, arm = (by_arch[(arch,)] for arch in _ARCHS)
+    identities = [
+        (normalise_project(w.name.project), w.name.version, w.name.interpreters) for w in wheels
+    ]
+    if identities[0] != identities[1] or intel.info != arm.info:
+        raise UsageError(
+            "they differ in project, version or Python", "Name two builds of the same release."
+        )
+    return intel, arm
+
+
+def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageReport:
+    options = replace(run.settings.options(intel.contents.project), in_place=False)
+    directory = directory_named(options.wheel_dir)
+    with staging_in(directory, options.dry_run) as staging, intel.workers, arm.workers:
+        outcomes = list(_merge_members(intel, arm, staging))
+        if refusals := [outcome for outcome in outcomes if isinstance(outcome, Proposal)]:
+            findings = tuple(weighed_findings(context_of(run, intel.contents), refusals))
+            return PackageReport(named_first, Status.FAILED, policy="macos", findings=findings)
+        files = tuple(outcome for outcome in outcomes if isinstance(outcome, StagedFile))
+        revision, verdict = _judge_the_result(run, intel, arm, files)
+        report = replace(
+            summarise(named_first, verdict),
+            input_tags=(*intel.contents.platforms, *arm.contents.platforms),
+            input_size=intel.path.stat().st_size + arm.path.stat().st_size,
+        )
+        if report.status is Status.FAILED:
+            return report
+        written, _ = write_archive(run, intel, revision, options, staging)
+        output, size = deliver(run, intel, written, directory / intel.file_name(revision), options)
+    tags = verdict.context.contents.platforms
+    changes = [_change(intel, arm, file.member) for file in files]
+    changes.append(Change(None, "tag", ".".join(report.input_tags), ".".join(tags)))
+    return replace(
+        report,
+        status=Status.REPAIRED,
+        output=output,
+        output_size=size,
+        output_tags=tags,
+        changes=tuple(changes),
+    )
+
+
+def _judge_the_result(
+    run: Run, intel: Wheel, arm: Wheel, files: tuple[StagedFile, ...]
+) -> tuple[Revision, Verdict]:
+    """It has the tag of its halves, unless the rules ask for another."""
+    oldest = [min(tag.version for tag in _tags(wheel)) for wheel in (intel, arm)]
+    tag = earned_tag(_ARCHS, list(zip(_ARCHS, oldest, strict=True)))
+    revision = Revision(files, platforms=(str(tag),), record=_both_records(intel, arm))
+    verdict = judge(run, intel.revised(revision))
+    for proposal in verdict.proposals:
+        for fix in proposal.fixes:
+            if isinstance(fix, Retag):
+                revision = replace(revision, platforms=fix.platforms)
+                return revision, judge(run, intel.revised(revision))
+    return revision, verdict
+
+
+def _change(intel: Wheel, arm: Wheel, member: Member) -> Change:
+    if member.path in intel.contents.members:
+        return Change(member.name, "join", "x86_64", "x86_64 and arm64")
+    return Change(member.name, "create", None, f"from {arm.path.name}")
+
+
+def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFile | Proposal]:
+    ours = intel.contents.members
+    both = {**ours, **arm.contents.members}
+    for path in files_that_are_also_folders(both):
+        yield _unmergeable(both[path], "is a file in one wheel and a folder in the other")
+    skipped = {f"{arm.info}/{name}" for name in _NOT_COMPARED}
+    theirs = [
+        member
+        for path, member in sorted(arm.contents.members.items())
+        if member.name not in skipped and (path not in ours or ours[path].sha256 != member.sha256)
+    ]
+    shared = [ours[member.path].name for member in theirs if member.path in ours]
+    for half in _ARCHS:
+        (staging / half).mkdir()
+    intel_files = intel.originals(shared, staging / "x86_64")
+    arm_files = arm.originals([member.name for member in theirs], staging / "arm64")
+    for number, member in enumerate(theirs):
+        location = arm_files[member.name]
+        if member.path in ours:
+            halves = intel_files[ours[member.path].name], location
+            member, location = ours[member.path], staging / f"joined-{number}"
+            if not _join(intel, member, halves, location):
+                yield _unmergeable(
+                    member, "differs between the two wheels, and is no pair of slices"
+                )
+                continue
+        yield read_back(member, location, intel.workers)
+
+
+def _unmergeable(member: Member, problem: str) -> Proposal:
+    remedy = "Make it the same in both builds."
+    return wrong_architecture.RULE.refusal(member.name, problem, remedy)
+
+
+def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path) -> bool:
+    if member.name == f"{wheel.info}/{generated.SBOM_NAME}":
+        earlier = (half.read_bytes() for half in halves)
+        target.write_bytes(generated.sbom(wheel.name.project, wheel.name.version, {}, *earlier))
+        return True
+    first, second = map(slice_archs, halves)
+    # Where a slice is in both, each wheel vouches only for its own.
+    each_its_own = _ARCHS[0] in first and _ARCHS[1] in second
+    if not first or not second or (set(first) & set(second) and not each_its_own):
+        return False
+    join_slices(halves, target, from_last=_ARCHS[1])
+    return True
+
+
+def _both_records(intel: Wheel, arm: Wheel) -> RepairRecord | None:
+    one, other = intel.contents.record, arm.contents.record
+    both = RepairRecord(
+        excluded=tuple(sorted({*one.excluded, *other.excluded})),
+        libraries={**one.libraries, **other.libraries},
+        search_paths=tuple(sorted({*one.search_paths, *other.search_paths})),
+        policy=one.policy or other.policy,
+    )
+    return None if both == one else both

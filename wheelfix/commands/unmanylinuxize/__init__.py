@@ -1,0 +1,1 @@
+"""The unmanylinuxize command: fetch wheels, and repair them for one site."""

@@ -1,0 +1,133 @@
+"""Carry out one request that needs pip: fetch for each Python, and convert each wheel once."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.commands.order import required_first
+from wheelfix.commands.unmanylinuxize.completeness import require_complete
+from wheelfix.commands.unmanylinuxize.fetch import fetch
+from wheelfix.commands.unmanylinuxize.requests import (
+    Request,
+    is_wheel,
+    require_requirements_file,
+    require_usable,
+)
+from wheelfix.commands.unmanylinuxize.site import unmanylinuxize_one
+from wheelfix.commands.unmanylinuxize.target_python import TargetPython
+from wheelfix.errors import UsageError
+from wheelfix.host.pip import python_of_pip
+from wheelfix.model.report import Finding, PackageReport, Severity
+from wheelfix.names import listing
+from wheelfix.pipeline.deliver import staging_in
+from wheelfix.pipeline.failures import explain, report_on_failure
+from wheelfix.pipeline.run import Run
+from wheelfix.rules import unused_option
+from wheelfix.settings.requirements import unused_edits
+
+
+class FetchJob:
+    def __init__(self, run: Run, request: Request, tell: Callable[[PackageReport], None]) -> None:
+        self._run, self._request, self._tell = run, request, tell
+        # The result of each, if it has one. By file name, since a wheel may serve several Pythons.
+        self._converted: dict[str, Path | None] = {}
+        self._has_failed = False
+        # The edits of requirements that need no note: some wheel has a use for each, or has had it.
+        self._settled_edits: set[str] = set()
+
+    def carry_out(self) -> None:
+        for python in self._checked_pythons():
+            with ExitStack() as until_converted:
+                wheels = self._fetch(python, until_converted)
+                self._run.inputs = [self._converted.get(wheel.name) or wheel for wheel in wheels]
+                for wheel in required_first(self._run, wheels):
+                    self._convert(wheel)
+        if not self._converted and not self._has_failed:
+            problem = "it asks for nothing, or only under markers that do not hold"
+            self._fail(self._request.label, UsageError(problem, "Check it, and --python."))
+
+    def _checked_pythons(self) -> list[TargetPython]:
+        """Empty if any input is bad, since the rest would be resolved without it."""
+        request = self._request
+        try:
+            self._unused_edits([])  # which refuses those that contradict each other
+            given = request.options.python or [python_of_pip(self._run.environ)]
+            if request.options.in_place:
+                raise UsageError(
+                    "a requirement cannot be changed in place", "Leave out --in-place."
+                )
+        except Exception as error:
+            self._fail(request.label, error)
+            return []
+        pythons = list(dict.fromkeys(map(TargetPython.parse, given)))
+        for file in request.files:
+            try:
+                require_requirements_file(file)
+            except Exception as error:
+                self._fail(Path(file), error)
+        for source in request.inputs:
+            try:
+                require_usable(source)
+                _require_for_one_of(pythons, source)
+            except Exception as error:
+                self._fail(source, error)
+        return [] if self._has_failed else pythons
+
+    def _fetch(self, python: TargetPython, until_converted: ExitStack) -> list[Path]:
+        run, options = self._run, self._request.options
+        try:
+            # As in a dry run, so that a fetch that fails does not even leave the directory.
+            beside_output = staging_in(Path(options.wheel_dir), dry_run=True)
+            wheels = fetch(run, self._request, python, until_converted.enter_context(beside_output))
+            if options.deps:
+                require_complete(wheels, python, run.settings)
+            requirements = [text for wheel in wheels for text in wheel.requirements]
+            self._settled_edits |= self._unused_edits([]) - self._unused_edits(requirements)
+        except Exception as error:
+            self._fail(self._request.label, error)
+            return []
+        return [wheel.path for wheel in wheels]
+
+    def _convert(self, wheel: Path) -> None:
+        if wheel.name in self._converted:
+            return
+        # A fetched wheel's path is gone by the time that anyone reads of it.
+        if wheel in self._request.wheels:
+            label = wheel
+        else:
+            label = self._request.label if self._request.is_one_wheel else Path(wheel.name)
+
+        def convert(run: Run, _: Path) -> PackageReport:
+            return replace(unmanylinuxize_one(run, wheel), input=label)
+
+        report = self._run.guarded(label, convert)
+        self._converted[wheel.name] = report.output
+        self._tell(self._without_settled_edits(report))
+
+    def _unused_edits(self, requirements: list[str]) -> set[str]:
+        return {text for _, text in unused_edits(requirements, self._request.options)}
+
+    def _without_settled_edits(self, report: PackageReport) -> PackageReport:
+        """An edit is meant for the whole set, so most of its wheels have no use for it."""
+        notes = [f for f in report.findings if _is_a_note_on_an_option(f)]
+        idle = [note for note in notes if note.subject in self._settled_edits]
+        self._settled_edits |= self._unused_edits([]) & {note.subject for note in notes}
+        return replace(report, findings=tuple(f for f in report.findings if f not in idle))
+
+    def _fail(self, source: Path, error: Exception) -> None:
+        self._has_failed = True
+        failure = explain(error, debug=bool(self._run.environ.get("WHEELFIX_DEBUG")))
+        self._tell(report_on_failure(source, failure))
+
+
+def _is_a_note_on_an_option(finding: Finding) -> bool:
+    return finding.rule == unused_option.RULE.name and finding.severity is Severity.NOTE
+
+
+def _require_for_one_of(pythons: list[TargetPython], source: Path) -> None:
+    if is_wheel(source) and not any(python.accepts(source) for python in pythons):
+        raise UsageError(
+            f"it is not for Python {listing(map(str, pythons))}",
+            "Name its Python with --python, so that its dependencies are fetched for that.",
+        )

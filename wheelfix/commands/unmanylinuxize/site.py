@@ -1,0 +1,32 @@
+"""unmanylinuxize: repair a Linux wheel for this site."""
+
+from pathlib import Path
+
+from wheelfix.commands.repair import repair_one
+from wheelfix.errors import UsageError
+from wheelfix.host.os_calls import is_musl_host
+from wheelfix.model.report import PackageReport
+from wheelfix.pipeline.run import Run
+from wheelfix.systems.linux.baselines import is_portable
+
+SITE_PLAT = "linux"  # what unmanylinuxize asks of --plat
+
+
+def unmanylinuxize_one(run: Run, wheel: Path) -> PackageReport:
+    _require_for_this_site(run, wheel)
+    return repair_one(run, wheel)
+
+
+def _require_for_this_site(run: Run, wheel: Path) -> None:
+    platforms = wheel.stem.rpartition("-")[2]
+    if platforms.startswith(("macosx", "win")):
+        raise UsageError(f"it is a wheel for {platforms}", "unmanylinuxize takes Linux wheels.")
+    here = "musllinux" if is_musl_host() else "manylinux"
+    only_for_others = all(
+        is_portable(tag) and not tag.startswith(here) for tag in platforms.split(".")
+    )
+    if only_for_others and not run.settings.options(wheel.name.partition("-")[0]).sysroot:
+        raise UsageError(
+            f"it is a wheel for {platforms}, and a linux_* tag would hide that from pip",
+            f"Name the {here} wheel, or the tree of the other libc with --sysroot.",
+        )

@@ -1,0 +1,30 @@
+"""Read an ELF file's machine code in pieces, and find where it forms an address."""
+
+from collections.abc import Iterator, Sequence
+
+from wheelfix.formats.elf.addressing import FINDERS, REACH, Code, Use
+from wheelfix.formats.elf.layout import DT, ET_EXEC, SHF_EXECINSTR, SHT, Layout
+from wheelfix.formats.elf.section_map import Span
+from wheelfix.host.source import CHUNK_BYTES
+
+
+def code_pieces(layout: Layout, arch: str) -> Iterator[Code]:
+    """All of the executable sections. The pieces overlap, so no instruction is cut in each."""
+    tables = {name: section.address for name, section in layout.loaded_sections}
+    got = tables.get(".got", layout.tags.get(DT.PLTGOT, 0))
+    if not arch.startswith("ppc"):
+        got = tables.get(".got.plt", layout.tags.get(DT.PLTGOT, got))
+    is_fixed = layout.header.type == ET_EXEC
+    for _, section in layout.program_sections:
+        if section.flags & SHF_EXECINSTR and section.type != SHT.NOBITS:
+            for start in range(0, section.size, CHUNK_BYTES):
+                size = min(CHUNK_BYTES + 2 * REACH, section.size - start)
+                data = layout.read_at_most(section.address + start, size)
+                yield Code(data, section.address + start, layout.codec, got, is_fixed)
+
+
+def uses(layout: Layout, arch: str, spans: Sequence[Span]) -> Iterator[Use]:
+    """Each place that forms an address in one of the spans, and perhaps some near them."""
+    for code in code_pieces(layout, arch) if spans else ():
+        for span in spans:
+            yield from FINDERS[arch](code, span)

@@ -1,0 +1,171 @@
+"""Tell from a file's code that a string is only ever the name that it passes to dlopen.
+
+Compilers put such a string's address in the first argument's register just before the call. Any
+other use of the string, and any other CPU, gives no proof.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from wheelfix.formats.elf.addressing import BRANCH_FINDERS
+from wheelfix.formats.elf.code import code_pieces, uses
+from wheelfix.formats.elf.layout import ET_EXEC, SHT, Layout
+from wheelfix.formats.elf.pointers import places_of_symbol, pointers_into
+from wheelfix.formats.elf.references import symbols_in
+from wheelfix.formats.elf.section_map import Span, in_memory
+from wheelfix.formats.elf.symbols import Tables
+from wheelfix.host.source import CHUNK_BYTES
+
+_AHEAD = 48  # bytes in which the call must follow
+_LONGEST_TABLE = 1 << 14  # in bytes
+_STUB_START = 8  # how far a PLT entry may start before it reads the GOT
+# Nothing that could keep the address may stand between the instruction that forms it and the call.
+_X86_CALL = rb"""(?sx)
+    \x48\x8d (?: \x3d.... | \x05....\x48\x89\xc7 )              # lea into %rdi, or through %rax
+    (?: \xbe.... | \x89[\xce\xd6\xde\xee]                       # the flags
+      | \x48\x83[\xec\xc4]. | \x41[\x54-\x5f] | [\x53\x55\x5b\x5d] | \x48\x89\xe5  # the frame
+    )*+
+    (?P<opcode> [\xe8\xe9] | (?P<indirect>\xff[\x15\x25]) ) (?P<distance>....)
+"""
+# As masks and values: mov to w1, stp and ldp of x29 and x30, mov x29, and the hints for signing.
+_AARCH64_HARMLESS = (
+    (0xFFE0001F, 0x52800001),
+    (0xFE007FFF, 0xA8007BFD),
+    (0xFFFFFFFF, 0x910003FD),
+    (0xFFFFF01F, 0xD503201F),
+)
+
+
+class _Call(NamedTuple):
+    target: int
+    is_tail: bool  # a jump, after which dlopen uses the search paths of the caller's caller
+    is_indirect: bool = False  # the target is a GOT entry
+
+
+class _Dlopen(NamedTuple):
+    """Where a file's calls to dlopen lead."""
+
+    slots: list[int]  # in the GOT
+    stubs: list[Span]  # in the PLT, each around its start
+
+    def gets(self, call: _Call | None) -> bool:
+        if call and call.is_indirect:
+            return call.target in self.slots
+        return call is not None and any(stub.holds(call.target) for stub in self.stubs)
+
+
+def only_goes_to_dlopen(layout: Layout, arch: str, offset: int, *, tail_calls: bool) -> bool:
+    """Whether code uses the string at this offset in the file, and only as dlopen's argument."""
+    if not (dlopen := _find_dlopen(layout, arch)):
+        return False
+    address = _address_of(layout, offset)
+    calls = [_NEXT_CALLS[arch](layout, place) for place, _ in _uses_of(layout, arch, [address])]
+    if not calls or not all(map(dlopen.gets, calls)) or pointers_into(layout, arch, {address}):
+        return False
+    if not tail_calls and any(call and call.is_tail for call in calls):
+        return False
+    return not _is_exported(layout, address) and not _is_in_a_table(layout, arch, address)
+
+
+def dlopen_only_gets(layout: Layout, arch: str, offsets: Sequence[int]) -> bool:
+    """Whether each call to dlopen passes one of the strings at these offsets in the file."""
+    if not (dlopen := _find_dlopen(layout, arch)):
+        return False
+    addresses = [_address_of(layout, offset) for offset in offsets]
+    forming = {place for place, _ in _uses_of(layout, arch, addresses)}
+    known = sum(dlopen.gets(_NEXT_CALLS[arch](layout, place)) for place in forming)
+    calls = {place for place, _ in _uses_of(layout, arch, dlopen.slots)}
+    calls.difference_update(stub.end for stub in dlopen.stubs)
+    for code in code_pieces(layout, arch):
+        calls.update(use.place for stub in dlopen.stubs for use in BRANCH_FINDERS[arch](code, stub))
+    return 0 < len(calls) <= known
+
+
+def _find_dlopen(layout: Layout, arch: str) -> _Dlopen | None:
+    number = Tables(layout).number_of("dlopen", defined=False)
+    if arch not in _NEXT_CALLS or number is None or layout.header.type == ET_EXEC:
+        return None
+    slots = list(places_of_symbol(layout, number))
+    return _Dlopen(slots, [Span(at - _STUB_START, at) for at in _stubs(layout, arch, slots)])
+
+
+def _address_of(layout: Layout, offset: int) -> int:
+    load = next(each for each in layout.loads if 0 <= offset - each.offset < each.file_size)
+    return offset + load.address - load.offset
+
+
+def _is_exported(layout: Layout, address: int) -> bool:
+    """Is it in an object that other files can read?"""
+    holders = [each for _, each in layout.program_sections if in_memory(each).holds(address)]
+    word = layout.codec.word
+    for table in (each for each in layout.sections if each.type == SHT.DYNSYM):
+        for offset, value, _ in symbols_in(layout, table, holders):
+            (size,) = word.unpack(layout.source.read(offset + word.size, word.size))
+            if value <= address < value + max(size, 1):
+                return True
+    return False
+
+
+def _is_in_a_table(layout: Layout, arch: str, address: int) -> bool:
+    """clang makes a table of strings from their distances to its start, with no relocations."""
+    spans = (in_memory(each) for _, each in layout.program_sections)
+    span = next((each for each in spans if each.holds(address)), Span(0, 0))
+
+    def distances(start: int, size: int) -> Sequence[int]:
+        data = layout.read_at_most(start, size)
+        return layout.codec.numbers("i", data[: len(data) & ~3])
+
+    starts = set()
+    for first in range(span.start & ~3, span.end, CHUNK_BYTES):
+        for number, distance in enumerate(distances(first, min(CHUNK_BYTES, span.end - first))):
+            start, before = address - distance, first + 4 * number - address + distance
+            if not (0 <= before < _LONGEST_TABLE and distance and span.holds(start)) or start % 4:
+                continue
+            if all(span.holds(start + each) for each in distances(start, before + 4)):
+                starts.add(start)
+    return any(_uses_of(layout, arch, sorted(starts)))
+
+
+def _uses_of(layout: Layout, arch: str, addresses: Sequence[int]) -> Iterator[tuple[int, int]]:
+    found = uses(layout, arch, [Span(address, address + 1) for address in addresses])
+    return (use for use in found if use.target in addresses)
+
+
+def _stubs(layout: Layout, arch: str, slots: Sequence[int]) -> Iterator[int]:
+    """Where the PLT reads these entries of the GOT."""
+    plts = [in_memory(each) for name, each in layout.program_sections if name.startswith(".plt")]
+    places = (place for place, _ in _uses_of(layout, arch, slots))
+    return (place for place in places if any(plt.holds(place) for plt in plts))
+
+
+def _on_x86_64(layout: Layout, displacement: int) -> _Call | None:
+    start = displacement - 3
+    code = layout.read_at_most(start, _AHEAD)
+    found = re.match(_X86_CALL, code)
+    if not found:
+        return None
+    distance = int.from_bytes(found["distance"], "little", signed=True)
+    is_tail = found["opcode"] in (b"\xe9", b"\xff\x25")
+    return _Call(start + found.end() + distance, is_tail, is_indirect=bool(found["indirect"]))
+
+
+def _on_aarch64(layout: Layout, place: int) -> _Call | None:
+    code = layout.read_at_most(place, _AHEAD)
+    words = layout.codec.numbers("I", code[: len(code) & ~3])
+    if words[0] & 0xFFC0001F != 0x91000000:  # add, into x0
+        return None
+    for number, word in enumerate(words[1:], 1):
+        if word & 0x7C000000 == 0x14000000:  # b or bl
+            distance = number + (word & 0x1FFFFFF) - (word & 0x2000000)
+            return _Call(place + 4 * distance, is_tail=not word >> 31)
+        if not any(word & mask == value for mask, value in _AARCH64_HARMLESS):
+            break
+    return None
+
+
+# Each gives the call that gets, as its first argument, the address that is formed at a place.
+_NEXT_CALLS: dict[str, Callable[[Layout, int], _Call | None]] = {
+    "x86_64": _on_x86_64,
+    "aarch64": _on_aarch64,
+}

@@ -1,0 +1,48 @@
+"""The ELF format, as the rest of wheelfix reads it."""
+
+from collections.abc import Sequence
+
+from wheelfix.formats.base import Format
+from wheelfix.formats.elf.layout import Layout
+from wheelfix.formats.elf.reader import read_elf, table_ranges
+from wheelfix.formats.elf.strings import data_ranges
+from wheelfix.host.source import Source
+from wheelfix.model.binary import Binary, Part
+
+
+class ElfFormat(Format):
+    """Reads ELF files."""
+
+    def read(self, source: Source, label: str) -> Binary | None:
+        return read_elf(source, label)
+
+    def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
+        return table_ranges(first_block)
+
+    def parts(self, source: Source) -> list[Part]:
+        from wheelfix.formats.elf.parts import elf_parts
+
+        return elf_parts(source)
+
+    def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
+        return data_ranges(Layout(source))
+
+    def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
+        from wheelfix.formats.elf.self_reading import references_into
+
+        return references_into(Layout(source), arch, offset, size)
+
+    def only_goes_to_dlopen(
+        self, source: Source, arch: str, offset: int, *, tail_calls: bool
+    ) -> bool:
+        from wheelfix.formats.elf.dlopen_calls import only_goes_to_dlopen
+
+        return only_goes_to_dlopen(Layout(source), arch, offset, tail_calls=tail_calls)
+
+    def dlopen_only_gets(self, source: Source, arch: str, offsets: Sequence[int]) -> bool:
+        from wheelfix.formats.elf.dlopen_calls import dlopen_only_gets
+
+        return dlopen_only_gets(Layout(source), arch, offsets)
+
+
+FORMAT = ElfFormat()

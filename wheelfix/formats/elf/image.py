@@ -1,0 +1,159 @@
+"""What the reader learns from an ELF file."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import field, replace
+from enum import StrEnum
+from typing import ClassVar, NamedTuple
+
+from wheelfix.formats.elf.flaws import Flaw
+from wheelfix.model.binary import Image, Import, Linkage
+from wheelfix.model.graph import SharedObject
+from wheelfix.structures import structure
+
+GLIBC_SONAME = "libc.so.6"
+
+
+class SearchKind(StrEnum):
+    """The tag that holds the search paths."""
+
+    RPATH = "rpath"
+    RUNPATH = "runpath"
+
+
+@structure()
+class ElfLinkage(Linkage):
+    search_kind: SearchKind = SearchKind.RPATH
+    executable_stack: bool = False
+
+
+class Segment(NamedTuple):
+    """One PT_LOAD."""
+
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    align: int
+    flags: int
+    # Holds only the loader's own tables, so no code knows its address.
+    movable: bool
+    # From this address on it holds only tables that are read, so its other rights do not matter.
+    read_only_from: int
+
+
+class ThreadLocal(NamedTuple):
+    """Static, here, is what is reached in the initial-exec model."""
+
+    size: int = 0
+    is_static: bool = False
+    static_imports: tuple[str, ...] = ()  # each makes the block of its library static
+
+
+class RuntimeCopy(NamedTuple):
+    """How the loader will bind a copy of the C++ runtime that a file exports."""
+
+    has_load_hook: bool = False  # see `runtime_copy.load_hook`
+    calls_itself: bool = False  # the linker has bound its functions, as -Bsymbolic-functions does
+    # Only where it calls itself: its own symbols that the loader still looks up for it.
+    preemptible_data: tuple[str, ...] = ()
+
+
+@structure(eq=False, kw_only=True)
+class ElfImage(Image):
+    format: ClassVar[str] = "elf"
+
+    linkage: ElfLinkage = field(default_factory=ElfLinkage)
+    abi_flags: int = 0
+    segments: tuple[Segment, ...] = ()
+    # By library, without the weak ones that no symbol needs.
+    versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The exports that have no default version, and whether each has the library's oldest.
+    hidden: Mapping[str, bool] = field(default_factory=dict)
+    flaws: frozenset[Flaw] = frozenset()
+    is_named_for_musl: bool = False  # as only an extension module can be
+    versions_defined: frozenset[str] = frozenset()
+    isa_level: int = 1  # 2 for x86-64-v2, and so on
+    thread_local: ThreadLocal = field(default_factory=ThreadLocal)
+    packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
+    # The STB_GNU_UNIQUE symbols that libraries.toml takes for a runtime's state.
+    unique_state: tuple[str, ...] = ()
+    runtime_copy: RuntimeCopy | None = None
+    flushes_to_zero: bool = False  # when it is loaded
+    has_sections: bool = True
+    has_many_sections: bool = False  # more than the ELF header can count
+    has_stack_header: bool = True
+    has_symbol_table: bool = False
+    has_debug_sections: bool = False
+
+    def has_any_to_strip(self, level: str) -> bool:
+        if level == "all":
+            return self.has_symbol_table or self.has_debug_sections
+        return level == "debug" and self.has_debug_sections
+
+    def without(self, symbols: Collection[str]) -> "ElfImage":
+        """As if it neither imported nor exported them."""
+        imports = tuple(symbol for symbol in self.imports if symbol.name not in symbols)
+        exports = {name: each for name, each in self.exports.items() if name not in symbols}
+        return replace(self, imports=imports, exports=exports)
+
+    @property
+    def libc(self) -> str:
+        """Empty where it names none, as small libraries and static programs do."""
+        names = self.linkage.needed
+        if any(name == "libc.so" or name.startswith(("libc.musl-", "ld-musl-")) for name in names):
+            return "musl"
+        if GLIBC_SONAME in names or "libm.so.6" in names:
+            return "glibc"
+        return "musl" if self.is_named_for_musl else ""
+
+    @property
+    def description(self) -> str:
+        return f"{self.arch} with musl" if self.libc == "musl" else self.arch
+
+    @property
+    def search_tag(self) -> str:
+        return self.linkage.search_kind.upper()
+
+    @property
+    def opens_named_libraries(self) -> bool:
+        return self.calls_dlopen
+
+    def defines(self, symbol: Import) -> bool:
+        """As glibc binds. An import with no version takes the default one, or else the oldest."""
+        if not symbol.version and not self.hidden.get(symbol.name, True):
+            return False
+        return super().defines(symbol)
+
+    def leaves_undefined(self, symbols: Iterable[Import]) -> list[Import]:
+        exports, hidden = self.exports, self.hidden
+        return [
+            symbol
+            for symbol in symbols
+            # A symbol with no version needs a closer look only where it is hidden.
+            if symbol[0] not in exports
+            or ((symbol[1] or symbol[0] in hidden) and not self.defines(symbol))
+        ]
+
+    def leaves_undefined_on_musl(self, symbols: Iterable[Import]) -> list[Import]:
+        """musl takes the default version, whichever one is asked for."""
+        return [s for s in symbols if s.name not in self.exports or s.name in self.hidden]
+
+    def lacking_versions(self, name: str, library: Image) -> list[str]:
+        if not isinstance(library, ElfImage):
+            return []
+        return [v for v in self.versions_needed.get(name, ()) if v not in library.versions_defined]
+
+
+def elf(binary: SharedObject) -> ElfImage:
+    """The image of a binary that was read. A promised one has only a plain Image."""
+    assert isinstance(binary.image, ElfImage)
+    return binary.image
+
+
+class Rebinding(NamedTuple):
+    """What becomes of some of the symbols that a file defines."""
+
+    weak: frozenset[str] = frozenset()
+    protected: frozenset[str] = frozenset()  # so the file's own uses of them are bound to it
+    imported: frozenset[str] = frozenset()  # so it no longer defines them
+    initializer: str = ""  # a function that is then called at load

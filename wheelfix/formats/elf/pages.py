@@ -1,0 +1,49 @@
+"""Judge an ELF file's segments as a kernel with a given page size would map them."""
+
+from collections.abc import Sequence
+from enum import Enum
+
+from wheelfix.formats.elf.image import Segment
+
+
+class Damage(Enum):
+    """From the mildest to the worst."""
+
+    NONE = 0
+    ALIGNMENT_FIELD = 1  # only p_align is wrong, which glibc before 2.35 refuses
+    OFFSET = 2  # offset and address differ modulo the page size
+    SHARED_PAGE = 3  # congruent, so it loads, over the end of the segment before it
+    OFFSET_AND_SHARED_PAGE = 4
+    LINKED_FOR_SMALL_PAGES = 5  # code or data is misplaced, and only a linker can move that
+
+
+def damage_to(segments: Sequence[Segment], index: int, page: int) -> Damage:
+    segment = segments[index]
+    skew = segment.address - segment.offset
+    shared = index > 0 and _maps_over(segment, segments[index - 1], page)
+    if shared or skew % page:
+        if not segment.movable:
+            return Damage.LINKED_FOR_SMALL_PAGES
+        if not shared:
+            return Damage.OFFSET
+        return Damage.OFFSET_AND_SHARED_PAGE if skew % page else Damage.SHARED_PAGE
+    if segment.align % page or (segment.align and skew % segment.align):
+        return Damage.ALIGNMENT_FIELD
+    return Damage.NONE
+
+
+def worst_damage(segments: Sequence[Segment], page: int) -> Damage:
+    found = (damage_to(segments, index, page) for index in range(len(segments)))
+    return max(found, key=lambda damage: damage.value, default=Damage.NONE)
+
+
+def _maps_over(segment: Segment, earlier: Segment, page: int) -> bool:
+    page_start = segment.address // page * page
+    if page_start >= earlier.address + earlier.memory_size:
+        return False
+    # No harm is done where the page shows the same bytes, with the rights that they need.
+    return not (
+        segment.address - segment.offset == earlier.address - earlier.offset
+        and earlier.file_size == earlier.memory_size
+        and (segment.flags & earlier.flags == earlier.flags or earlier.read_only_from <= page_start)
+    )

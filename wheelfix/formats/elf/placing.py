@@ -1,0 +1,169 @@
+"""Lay out the segment that an edit appends, and the program headers that go with it."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from wheelfix.formats.elf.layout import DT, PF_R, PF_W, PT, ProgramHeader, Section
+from wheelfix.formats.elf.references import NUMBER_TAGS, symbols_in
+from wheelfix.formats.elf.room import FOLLOWERS, Room, find_room, sections_in
+from wheelfix.formats.elf.section_map import (
+    TABLE_TYPES,
+    DeclinedError,
+    SectionMap,
+    Span,
+    in_file,
+    in_memory,
+)
+from wheelfix.host.source import round_up
+
+_LEAST_ALIGNMENT = 16
+_MOST_TRAILING_PADDING = 1 << 16
+_MOST_PADDING = 1 << 30
+
+
+class Placement(NamedTuple):
+    moved: dict[Section, Section]  # each as it was, and as it will be
+    programs: list[ProgramHeader]
+    program_offset: int
+    kept_bytes: int  # how much of the old file comes before the segment
+
+
+def place(
+    section_map: SectionMap, resized: Mapping[Section, int], page: int, read: Collection[int]
+) -> Placement:
+    """`resized` has what cannot stay where it is, and `read` the addresses that code reads."""
+    layout = section_map.layout
+    if not resized:
+        return Placement({}, layout.programs, layout.header.program_offset, layout.source.size)
+    if not read:
+        return _place_in(find_room(section_map), section_map, resized, page)
+    with suppress(DeclinedError):
+        room = find_room(section_map)
+        if not any(section.address in read for section in room.evicted):
+            return _place_in(room, section_map, resized, page)
+    return _place_in(Room(set(), [], moves_headers=True), section_map, resized, page)
+
+
+def _place_in(
+    room: Room, section_map: SectionMap, resized: Mapping[Section, int], page: int
+) -> Placement:
+    layout, strings = section_map.layout, section_map.strings
+    # The strings come first: llvm-strip misplaces a segment that starts with a PT_NOTE.
+    sizes = {strings: strings.size}
+    for section in sorted(room.evicted - {strings}, key=lambda section: section.address):
+        sizes[section] = section.size
+    sizes.update(resized)
+    staying = [load for load in layout.loads if load not in room.dropped]
+    _require_movable(section_map, sizes, staying)
+    kept_bytes = _kept_bytes(section_map, sizes, room.dropped)
+    programs = [program for program in layout.programs if program not in room.dropped]
+    table_size = (len(programs) + 1) * layout.codec.program.size
+    top, headers = in_memory(staying[-1]).end, table_size if room.moves_headers else 0
+    moved, segment = _lay_out(section_map, sizes, headers, kept_bytes, top, page)
+    programs.insert(programs.index(staying[-1]) + 1, segment)
+    offset = segment.offset if room.moves_headers else section_map.program_table.start
+    table = Span(offset, offset + table_size)
+    followed = [_follow(section_map, program, moved, table) for program in programs]
+    return Placement(moved, followed, offset, kept_bytes)
+
+
+def _require_movable(
+    section_map: SectionMap, sections: Collection[Section], staying: list[ProgramHeader]
+) -> None:
+    layout = section_map.layout
+    for section in sections:
+        section_map.require_mapped(section)
+        section_map.require_whole(section)
+    spans = [in_memory(section) for section in sections]
+    for tag, value in layout.dynamic:
+        may_point = tag not in NUMBER_TAGS and tag not in TABLE_TYPES
+        if may_point and any(span.holds(value) for span in spans):
+            raise DeclinedError("has an unknown dynamic entry that points at a table")
+    if any(symbols_in(layout, section_map.tables[DT.SYMTAB], sections)):
+        raise DeclinedError("has a dynamic symbol in a section that would move")
+    for load in staying:
+        held = sections_in(section_map, load)
+        if load.offset and held and all(section in sections for section in held):
+            raise DeclinedError("would be left with an empty segment, which strip mishandles")
+
+
+def _kept_bytes(
+    section_map: SectionMap, moved: Collection[Section], dropped: list[ProgramHeader]
+) -> int:
+    """An earlier edit's segment is cut off where it ends the file, so that edits do not pile up."""
+    layout, size = section_map.layout, section_map.layout.source.size
+    if not dropped:
+        return size
+    last = max(map(in_file, dropped))
+    if size - last.end > _MOST_TRAILING_PADDING or not section_map.is_unused(Span(last.end, size)):
+        return size
+    staying = [in_file(section) for section in section_map.stored if section not in moved]
+    staying += [in_file(load) for load in layout.loads if load not in dropped]
+    return max(last.start, *(span.end for span in (*staying, *section_map.headers)))
+
+
+def _lay_out(
+    section_map: SectionMap,
+    sizes: Mapping[Section, int],
+    headers: int,
+    kept_bytes: int,
+    top: int,
+    page: int,
+) -> tuple[dict[Section, Section], ProgramHeader]:
+    """`headers` is how many bytes of program headers start the segment."""
+    alignment = max(_LEAST_ALIGNMENT, *(section.align for section in sizes))
+    if page % alignment:
+        raise DeclinedError("has a table with an odd alignment")
+    start = round_up(kept_bytes, alignment)
+    # The address is fitted to the offset, so the file needs no padding for a large page.
+    address = round_up(top, page) + start % page
+    if headers:
+        # Older kernels, and code that starts from the ELF header, take their offset for an address.
+        first, last = section_map.layout.loads[0], section_map.layout.loads[-1]
+        address = round_up(max(top, first.address + kept_bytes), page)
+        # strip packs such a segment right behind the one before, and keeps its address if it can.
+        address += round_up(in_file(last).end, section_map.layout.codec.word_size) % page
+        start = address - first.address
+        if first.offset or first.address % page or start - kept_bytes > _MOST_PADDING:
+            raise DeclinedError("has no place for its program headers")
+    moved, position = {}, start + headers
+    for section, size in sizes.items():
+        if section != section_map.strings:
+            # This also keeps the distance between the notes that one PT_NOTE covers.
+            position += (section.address - position) % alignment
+        moved[section] = section._replace(
+            offset=position, address=address + position - start, size=size
+        )
+        position += size
+    size = position - start
+    if (max(address, start) + size) >> (8 * section_map.layout.codec.word_size - 1):
+        raise DeclinedError("leaves no addresses for another segment")
+    rights = PF_R | PF_W if section_map.dynamic in sizes else PF_R
+    return moved, ProgramHeader(PT.LOAD, rights, start, address, address, size, size, page)
+
+
+def _follow(
+    section_map: SectionMap, program: ProgramHeader, moved: Mapping[Section, Section], table: Span
+) -> ProgramHeader:
+    """The header as it must be once the sections have moved, and `table` holds the headers."""
+    if program.type == PT.PHDR:
+        address = program.address + table.start - program.offset
+        program = program._replace(offset=table.start, address=address, physical=address)
+        return program._replace(file_size=table.size, memory_size=table.size)
+    # What is left of the range of a PT_GNU_RELRO is still to be protected.
+    if program.type in (PT.LOAD, PT.GNU_RELRO):
+        return program
+    span = in_memory(program)
+    is_overwritten = in_file(program).meets(table) and table.end > section_map.program_table.end
+    if not is_overwritten and not any(span.meets(in_memory(section)) for section in moved):
+        return program
+    first = next((section for section in moved if section.address == program.address), None)
+    moves_whole = all(section in moved for section in sections_in(section_map, program))
+    if program.type not in FOLLOWERS or not first or not moves_whole:
+        raise DeclinedError("has a program header that cannot follow what would move")
+    new = moved[first]
+    program = program._replace(offset=new.offset, address=new.address, physical=new.address)
+    if program.type in (PT.DYNAMIC, PT.INTERP):
+        return program._replace(file_size=new.size, memory_size=new.size)
+    return program

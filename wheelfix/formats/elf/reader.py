@@ -1,0 +1,253 @@
+"""Read an ELF file from its program headers, so that one without sections reads too."""
+
+import posixpath
+import struct
+from collections.abc import Collection, Iterator, Mapping
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.elf.constructors import flushes_to_zero
+from wheelfix.formats.elf.cpus import CPUS
+from wheelfix.formats.elf.flaws import Flaw
+from wheelfix.formats.elf.image import ElfImage, ElfLinkage, SearchKind, Segment
+from wheelfix.formats.elf.layout import (
+    DF_1_PIE,
+    DT,
+    ET_DYN,
+    ET_EXEC,
+    PF_R,
+    PF_W,
+    PF_X,
+    PT,
+    SHT,
+    Layout,
+    ProgramHeader,
+)
+from wheelfix.formats.elf.notes import notes_in
+from wheelfix.formats.elf.runtime_copy import runtime_copy, unique_state
+from wheelfix.formats.elf.strings import read_dlopen_names
+from wheelfix.formats.elf.symbols import Tables
+from wheelfix.formats.elf.tls import read_thread_local
+from wheelfix.formats.elf.validation import find_flaws
+from wheelfix.formats.unix_names import is_extension_module
+from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
+from wheelfix.model.binary import Binary, Import, Role
+from wheelfix.patterns import lazy_pattern
+from wheelfix.settings.libraries import known_libraries
+
+_ARCHS = {(cpu.machine, cpu.wide, cpu.order): arch for arch, cpu in CPUS.items()}
+_NOT_FOR_A_CPU = (190, 224, 247)  # CUDA, AMD GPUs and BPF
+_LINUX_ABIS = (0, 3)
+_ARM_SOFT_FLOAT = 0x200
+# Where a file has no PT_GNU_STACK, glibc takes these CPUs to want an executable stack.
+_EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "armv7l", "s390x")
+_MUSL_MODULE = lazy_pattern(r"-linux-musl\w*\.so$")
+_NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
+_X86_ISA_NEEDED = 0xC0008002
+_MOST_SEGMENTS = 1024
+_MOST_APPENDED_BYTES, _MOST_CONSTANT_BYTES = 16 << 20, 56 << 20
+
+
+def read_elf(source: Source, label: str) -> Binary | None:
+    layout = Layout(source)
+    if not _is_loadable(layout):
+        return None
+    for load in layout.loads:
+        require_range(source, load.offset, load.file_size)
+    tables = Tables(layout)
+    imports, exports, hidden = tables.symbols()
+    linkage = _linkage(layout, tables)
+    notes = dict(_notes(layout))
+    names = {symbol.name for symbol in imports}
+    calls_dlopen = not names.isdisjoint(("dlopen", "dlmopen"))
+    calls_wrapper = not names.isdisjoint(known_libraries().dlopen_wrappers)
+    arch, file_name = _arch(layout), posixpath.basename(label)
+    role = _role(layout, linkage, exports, file_name)
+    flaws = find_flaws(layout, tables, arch, role)
+    if role is Role.EXECUTABLE and is_extension_module(file_name, exports):
+        flaws |= {Flaw.PROGRAM}
+    image = ElfImage(
+        arch=arch,
+        role=role,
+        linkage=linkage,
+        build_id=notes.get(_NOTE_BUILD_ID, b""),
+        abi_flags=layout.header.flags,
+        segments=segments(layout),
+        imports=imports,
+        exports=exports,
+        hidden=hidden,
+        flaws=flaws,
+        is_named_for_musl=bool(_MUSL_MODULE.search(file_name)),
+        versions_needed=_versions_needed(tables, imports),
+        versions_defined=frozenset(tables.defined_versions.values()),
+        calls_dlopen=calls_dlopen,
+        dlopen_names=read_dlopen_names(layout) if calls_dlopen or calls_wrapper else (),
+        filtees=tuple(
+            tables.path(at) for tag, at in layout.dynamic if tag in (DT.FILTER, DT.AUXILIARY)
+        ),
+        isa_level=_isa_level(layout, notes.get(_NOTE_PROPERTIES, b"")),
+        thread_local=read_thread_local(layout, arch, tables.names),
+        # A static program applies its own.
+        packed_relocations=DT.RELR in layout.tags
+        and (role is not Role.EXECUTABLE or linkage.interpreter is not None),
+        unique_state=unique_state(layout, tables),
+        runtime_copy=runtime_copy(layout, tables, exports),
+        flushes_to_zero=role is not Role.EXECUTABLE and flushes_to_zero(layout, arch),
+        has_symbol_table=any(section.type == SHT.SYMTAB for section in layout.sections),
+        has_debug_sections=layout.has_debug_sections,
+        has_sections=bool(layout.sections),
+        has_many_sections=len(layout.sections) != layout.header.section_count,
+        has_stack_header=layout.program(PT.GNU_STACK) is not None,
+    )
+    return Binary((image,))
+
+
+def _versions_needed(tables: Tables, imports: Collection[Import]) -> dict[str, tuple[str, ...]]:
+    found: dict[str, list[str]] = {}
+    for version in tables.needed_versions.values():
+        names = found.setdefault(version.library, [])
+        if not version.is_weak or any(symbol.version == version.name for symbol in imports):
+            names.append(version.name)
+    return {library: tuple(names) for library, names in found.items()}
+
+
+def may_define_any(source: Source, symbols: Collection[str]) -> bool:
+    """A cheap filter for searching many libraries: could this one define one of the symbols?"""
+    try:
+        text = Tables(Layout(source)).names.text
+    except DamagedBinaryError:
+        return False
+    return any(f"{symbol}\0" in text for symbol in symbols)
+
+
+def table_ranges(first_block: bytes) -> list[tuple[int, int]]:
+    """The offset and size of the parts beyond its start that `read_elf` will probably ask for."""
+    ranges = []
+    try:
+        layout = Layout(BytesSource(first_block))
+        # The sections' names lie just before their headers.
+        ranges.append((layout.header.section_offset - CHUNK_BYTES, 2 * CHUNK_BYTES + 1))
+        if dynamic := layout.program(PT.DYNAMIC):
+            ranges.append((dynamic.offset, CHUNK_BYTES + 1))
+        # patchelf moves the tables that it enlarges into a new last segment.
+        for load in layout.loads[-1:]:
+            ranges.append((load.offset, min(load.file_size, _MOST_APPENDED_BYTES)))
+        # The strings start the read-only segment that follows the code.
+        for load in [load for load in layout.loads[1:] if load.flags == PF_R][:1]:
+            ranges.append((load.offset, min(load.file_size, _MOST_CONSTANT_BYTES)))
+        # The list of constructors starts the data, and their code is at either end of the code.
+        for load in layout.loads:
+            if load.flags & (PF_W | PF_X):
+                size = min(load.file_size, 2 * CHUNK_BYTES)
+                ranges += [(load.offset, size), (load.offset + load.file_size - size, size)]
+    except (DamagedBinaryError, struct.error):
+        pass  # these are only hints; the reader says what is wrong
+    return ranges
+
+
+def segments(layout: Layout) -> tuple[Segment, ...]:
+    return tuple(
+        Segment(
+            *load[2:4],
+            *load[5:8],
+            load.flags,
+            _is_movable(layout, load),
+            _read_only_from(layout, load),
+        )
+        for load in layout.loads_by_address
+    )
+
+
+def _is_loadable(layout: Layout) -> bool:
+    if layout.header.type not in (ET_EXEC, ET_DYN) or layout.header.machine in _NOT_FOR_A_CPU:
+        return False
+    if layout.header.program_count > _MOST_SEGMENTS:
+        raise DamagedBinaryError(f"it claims {layout.header.program_count} program headers")
+    # A separate debug file has the headers of its binary, and none of the contents.
+    return not any(
+        name in (".dynamic", ".text") and section.type == SHT.NOBITS
+        for name, section in layout.named_sections
+    )
+
+
+def _arch(layout: Layout) -> str:
+    header, codec = layout.header, layout.codec
+    arch = _ARCHS.get((header.machine, codec.wide, codec.order), f"ELF machine {header.machine}")
+    if arch == "armv7l" and header.flags & _ARM_SOFT_FLOAT:
+        return "armel"
+    return arch if header.ident[7] in _LINUX_ABIS else f"{arch} (not Linux)"
+
+
+def _linkage(layout: Layout, tables: Tables) -> ElfLinkage:
+    tags = layout.tags
+    tag = DT.RUNPATH if DT.RUNPATH in tags else DT.RPATH
+    joined = tables.path(tags[tag]) if tag in tags else ""
+    interpreter = None
+    if program := layout.program(PT.INTERP):
+        data = layout.source.read(program.offset, min(program.file_size, 4096))
+        interpreter = data.partition(b"\0")[0].decode("utf-8", "surrogateescape")
+    stack = layout.program(PT.GNU_STACK)
+    return ElfLinkage(
+        name=tables.path(tags[DT.SONAME]) if DT.SONAME in tags else None,
+        needed=tuple(tables.path(at) for kind, at in layout.dynamic if kind == DT.NEEDED),
+        search_paths=tuple(joined.split(":")) if joined else (),
+        search_kind=SearchKind.RUNPATH if tag == DT.RUNPATH else SearchKind.RPATH,
+        interpreter=interpreter,
+        executable_stack=bool(stack.flags & PF_X)
+        if stack
+        else _arch(layout) in _EXECUTABLE_BY_DEFAULT,
+    )
+
+
+def _role(
+    layout: Layout, linkage: ElfLinkage, exports: Mapping[str, object], file_name: str
+) -> Role:
+    if layout.header.type == ET_EXEC or layout.tags.get(DT.FLAGS_1, 0) & DF_1_PIE:
+        return Role.EXECUTABLE
+    if is_extension_module(file_name, exports):
+        return Role.EXTENSION
+    # Older linkers set no PIE flag. Some libraries, such as libcap, can also be run.
+    if linkage.interpreter and not linkage.name and ".so" not in file_name:
+        return Role.EXECUTABLE
+    return Role.LIBRARY
+
+
+def _is_movable(layout: Layout, load: ProgramHeader) -> bool:
+    if load.offset == 0 or load.flags & PF_X or load.file_size != load.memory_size:
+        return False
+    if layout.sections:
+        end = load.address + load.memory_size
+        return not any(load.address <= s.address < end for _, s in layout.program_sections)
+    # Linkers put the string table before the data. Only patchelf puts it after.
+    data = next((other for other in layout.loads if other.flags & PF_W), load)
+    strings = layout.tags.get(DT.STRTAB, 0)
+    return data.address < load.address <= strings < load.address + load.memory_size
+
+
+def _read_only_from(layout: Layout, load: ProgramHeader) -> int:
+    end = load.address + load.memory_size
+    if not layout.sections:
+        return end
+    used = [(s.address, s.size) for _, s in layout.program_sections]
+    used += [(p.address, p.memory_size) for p in layout.programs if p.type == PT.DYNAMIC]
+    return max((at + size for at, size in used if load.address <= at < end), default=load.address)
+
+
+def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
+    """The GNU notes. They are advisory, so what does not parse is passed over."""
+    for program in [p for p in layout.programs if p.type == PT.NOTE][:16]:
+        if program.offset + program.file_size > layout.source.size:
+            continue
+        data = layout.source.read(program.offset, min(program.file_size, 1 << 14))
+        for owner, kind, contents in notes_in(data, layout.codec.order, program.align):
+            if owner == b"GNU":
+                yield kind, contents
+
+
+def _isa_level(layout: Layout, properties: bytes) -> int:
+    at = 0
+    while _arch(layout) == "x86_64" and at + 12 <= len(properties):
+        kind, size, value = struct.unpack_from("<3I", properties, at)
+        if kind == _X86_ISA_NEEDED:
+            return max(1, int(value).bit_length())
+        at += 8 + round_up(size, 8)
+    return 1

@@ -1,0 +1,189 @@
+"""An ELF file as the built-in editor needs it: its sections agree with what a loader reads."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from wheelfix.formats.elf.layout import DT, PT, SHF_ALLOC, SHT, Layout, ProgramHeader, Section
+from wheelfix.host.source import chunks, require_range
+
+# The tables that nothing finds but by their dynamic entry, so that they can be anywhere.
+TABLE_TYPES: dict[int, int] = {
+    DT.STRTAB: SHT.STRTAB,
+    DT.SYMTAB: SHT.DYNSYM,
+    DT.HASH: SHT.HASH,
+    DT.GNU_HASH: SHT.GNU_HASH,
+    DT.VERSYM: SHT.VERSYM,
+    DT.VERDEF: SHT.VERDEF,
+    DT.VERNEED: SHT.VERNEED,
+}
+_FILLER = b"\0XZ"  # patchelf fills the place of what it moves with one of these letters
+
+
+class DeclinedError(Exception):
+    """The built-in editor is not certain of this file. The text reads on from the file's name."""
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    def holds(self, position: int) -> bool:
+        return self.start <= position < self.end
+
+    def covers(self, other: "Span") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+    def meets(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end and self.start < self.end
+
+    def without(self, others: Iterable["Span"]) -> list["Span"]:
+        left, position = [], self.start
+        first, last = self
+        for other in sorted(o for o in others if o[0] < last and first < o[1] and o[0] < o[1]):
+            if position < other.start:
+                left.append(Span(position, other.start))
+            position = max(position, other.end)
+        if position < self.end:
+            left.append(Span(position, self.end))
+        return left
+
+
+def in_file(part: Section | ProgramHeader) -> Span:
+    size = part.size if isinstance(part, Section) else part.file_size
+    return Span(part.offset, part.offset + size)
+
+
+def in_memory(part: Section | ProgramHeader) -> Span:
+    if isinstance(part, Section):
+        return Span(part.address, part.address + part.size)
+    # The zero-filled part of thread-local data is made for each thread, elsewhere.
+    size = part.file_size if part.type == PT.TLS else part.memory_size
+    return Span(part.address, part.address + size)
+
+
+class SectionMap:
+    """Raises DeclinedError for a file that is not as linkers and patchelf write them."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, header = layout, layout.header
+        if not layout.sections:
+            raise DeclinedError("has no section headers")
+        self.program_table = _table(
+            header.program_offset, header.program_count, header.program_size
+        )
+        self.section_table = _table(
+            header.section_offset, len(layout.sections), header.section_size
+        )
+        self.headers = [Span(0, layout.codec.header.size), self.program_table, self.section_table]
+        # The sections that have bytes in the file, and those of them that are loaded.
+        empty_types = (0, SHT.NOBITS)
+        self.stored = [s for s in layout.sections if s.size and s.type not in empty_types]
+        self.loaded = [section for section in self.stored if section.flags & SHF_ALLOC]
+        self._spans = [*self.headers, *map(in_file, self.stored)]
+        require_range(layout.source, 0, max(span.end for span in self._spans))
+        self._require_plain_segments()
+        for span in self.headers:
+            self._require_alone(span)
+        self.dynamic = self._dynamic_section()
+        self.tables = {
+            tag: self._section_at(address, TABLE_TYPES[tag])
+            for tag, address in layout.dynamic
+            if tag in TABLE_TYPES
+        }
+        if DT.STRTAB not in self.tables or DT.SYMTAB not in self.tables:
+            raise DeclinedError("has no dynamic symbol table or string table")
+        self.strings = self.tables[DT.STRTAB]
+        self._require_plain_strings()
+        self.require_whole(self.tables[DT.SYMTAB])
+
+    @property
+    def interpreter(self) -> Section | None:
+        program = self.layout.program(PT.INTERP)
+        return next((s for s in self.loaded if program and in_file(s) == in_file(program)), None)
+
+    def is_unused(self, span: Span) -> bool:
+        """Is all of it padding or an editor's litter, apart from the sections and headers in it?"""
+        for gap in span.without(self._spans):
+            position = gap.start
+            while (stray := self._first_stray_byte(position, gap.end)) is not None:
+                # A table of section headers starts with a row of zeros.
+                start = stray // 8 * 8 - self.layout.codec.section.size
+                position = start + self.section_table.size
+                if not gap.covers(Span(start, position)) or not self._is_old_section_table(start):
+                    return False
+        return True
+
+    def require_whole(self, section: Section) -> None:
+        """A loader takes no size from a section header, so a wrong one would go unnoticed."""
+        end = section.offset + section.size
+        segment_end = section.offset + self.layout.file_range(section.address)[1]
+        following = min([segment_end, *(span.start for span in self._spans if span.start >= end)])
+        if not self.is_unused(Span(end, following)):
+            raise DeclinedError("has data that belongs to no section")
+
+    def require_mapped(self, section: Section) -> None:
+        offset, available = self.layout.file_range(section.address)
+        if offset != section.offset or available < section.size:
+            raise DeclinedError("has a section that is not where its segment is")
+        self._require_alone(in_file(section))
+
+    def _first_stray_byte(self, start: int, end: int) -> int | None:
+        for chunk in chunks(self.layout.source, start, end - start):
+            if rest := chunk.lstrip(_FILLER):
+                return start + len(chunk) - len(rest)
+            start += len(chunk)
+        return None
+
+    def _is_old_section_table(self, offset: int) -> bool:
+        """Each run of patchelf writes one into its segment, and leaves the one before."""
+        layout = self.layout
+        rows = layout.codec.section.iter_unpack(layout.source.read(offset, self.section_table.size))
+        return sorted(row[:2] for row in rows) == sorted((s.name, s.type) for s in layout.sections)
+
+    def _require_alone(self, span: Span) -> None:
+        first, last = span
+        if len([start for start, end in self._spans if start < last and first < end]) > 1:
+            raise DeclinedError("has sections or headers that overlap")
+
+    def _require_plain_segments(self) -> None:
+        end = 0
+        for load in self.layout.loads:
+            is_plain = load.physical == load.address and load.file_size <= load.memory_size
+            if load.address < end or not is_plain:
+                raise DeclinedError("has segments that overlap or are out of order")
+            end = load.address + load.memory_size
+
+    def _dynamic_section(self) -> Section:
+        programs = [program for program in self.layout.programs if program.type == PT.DYNAMIC]
+        if len(programs) != 1:
+            raise DeclinedError("has no dynamic section, or several")
+        section = self._section_at(programs[0].address, SHT.DYNAMIC)
+        used = (len(self.layout.dynamic) + 1) * self.layout.codec.dynamic.size
+        if used > min(section.size, programs[0].file_size):
+            raise DeclinedError("has a dynamic section with no end")
+        return section
+
+    def _section_at(self, address: int, kind: int) -> Section:
+        for section in self.loaded:
+            if section.address == address and section.type == kind:
+                self.require_mapped(section)
+                return section
+        raise DeclinedError("has a table that no section header describes")
+
+    def _require_plain_strings(self) -> None:
+        layout, strings = self.layout, self.strings
+        last = layout.source.read(strings.offset + strings.size - 1, 1)
+        if layout.tags.get(DT.STRSZ) != strings.size or last != b"\0":
+            raise DeclinedError("has a string table of uncertain size")
+        index = layout.sections.index(strings)
+        users = {section for section in self.stored if section.link == index}
+        if index == layout.names_index or users - {self.dynamic, *self.tables.values()}:
+            raise DeclinedError("has an unknown section that uses the dynamic strings")
+
+
+def _table(offset: int, count: int, size: int) -> Span:
+    return Span(offset, offset + count * size)

@@ -1,0 +1,60 @@
+"""Strip an ELF file, and keep what is taken where a debugger finds it."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from wheelfix.errors import ToolError
+from wheelfix.formats.elf.cpus import CPUS
+from wheelfix.formats.elf.edit import ElfEdit
+from wheelfix.formats.elf.image import ElfImage
+from wheelfix.formats.elf.tools import complaint_of, extra_seconds, run_tool
+from wheelfix.model.plan import DebugFile
+
+
+class Stripper:
+    def __init__(self, level: str, environ: Mapping[str, str], patience: int) -> None:
+        self._level, self._environ, self._patience = level, environ, patience
+
+    def strip(self, edit: ElfEdit, path: Path) -> None:
+        self._run(edit, ["-g" if self._level == "debug" else "-s", str(path)], path, path)
+
+    def require_stripped(self, edit: ElfEdit, after: ElfImage) -> None:
+        """Otherwise every round of the repair would strip it again."""
+        if after.has_any_to_strip(self._level):
+            raise _refusal(edit, "the strip program left what it was to take")
+
+    def keep_debug(self, edit: ElfEdit, original: Path, target: Path) -> DebugFile:
+        """It gets the name under which gdb looks for it."""
+        self._run(edit, ["--only-keep-debug", "-o", str(target), str(original)], original, target)
+        if not target.exists():
+            raise _refusal(edit, "the strip program wrote no debug file")
+        if build_id := edit.before.build_id.hex():
+            name = f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
+        else:
+            # Other builds that share the directory have members of the same name.
+            with open(target, "rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            name = f"{edit.member.name}.{digest[:8]}.debug"
+        return DebugFile(name, target, edit.before.has_debug_sections)
+
+    def _run(self, edit: ElfEdit, words: list[str], read: Path, written: Path) -> None:
+        arch = edit.before.arch
+        cross = f"{CPUS[arch].multiarch}-strip" if arch in CPUS else ""
+        names = (self._environ.get("STRIP", ""), cross, "strip", "llvm-strip")
+        search = self._environ.get("PATH", os.defpath)
+        seconds = self._patience + extra_seconds(read)
+        complaint = "no strip program was found"
+        for program in filter(None, (shutil.which(name, path=search) for name in names if name)):
+            if not (complaint := complaint_of(run_tool([program, *words], seconds), written)):
+                return
+        raise _refusal(edit, complaint)
+
+
+def _refusal(edit: ElfEdit, complaint: str) -> ToolError:
+    return ToolError(
+        f"{edit.source.label} cannot be stripped: {complaint}",
+        f"Install binutils for {edit.before.arch}, name its strip in STRIP, or leave out --strip.",
+    )

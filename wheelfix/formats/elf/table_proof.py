@@ -1,0 +1,144 @@
+"""Prove that the built-in editor kept the loader's tables whole, wherever it put them.
+
+`proof.py` holds any editor to the linkage, the code and the data. This asks more, as patchelf
+could not give it: that editor renumbers sections, rewrites symbols and splits notes.
+"""
+
+from collections.abc import Mapping
+
+from wheelfix.formats.elf.layout import DT, HINT_TAGS, PF_R, PT, Layout, ProgramHeader, Section
+from wheelfix.formats.elf.references import (
+    LINKAGE_TAGS,
+    names_within,
+    string_at,
+    version_files,
+    whole_strings,
+)
+from wheelfix.formats.elf.section_map import SectionMap, Span, in_file, in_memory
+from wheelfix.host.source import same_bytes
+
+
+def table_difference(old: SectionMap, edited: Layout, renames: Mapping[str, str]) -> str | None:
+    """What is wrong with the edited file, or None."""
+    # This alone shows that each table is a section, apart from all others, where it is mapped.
+    new = SectionMap(edited)
+    count, offset = edited.header.program_count, edited.header.program_offset
+    if old.layout.header._replace(program_count=count, program_offset=offset) != edited.header:
+        return "its header changed"
+    dropped = HINT_TAGS - edited.tags.keys()
+    if [entry for entry in _other_entries(old) if entry[0] not in dropped] != _other_entries(new):
+        return "a dynamic entry changed"
+    return (
+        _section_difference(old, new)
+        or _segment_difference(old, new)
+        or _version_difference(old, new, renames)
+        or _string_difference(old, new)
+    )
+
+
+def _other_entries(section_map: SectionMap) -> list[tuple[int, int]]:
+    """Without the linkage, and with each table as the number of its section."""
+    layout = section_map.layout
+    values = {tag: layout.sections.index(section) for tag, section in section_map.tables.items()}
+    values[DT.STRSZ] = 0
+    return [(t, values.get(t, value)) for t, value in layout.dynamic if t not in LINKAGE_TAGS]
+
+
+def _section_difference(old: SectionMap, new: SectionMap) -> str | None:
+    resizable = (old.strings, old.dynamic, old.interpreter)  # `proof.py` reads the interpreter
+    rewritten = (*resizable, old.tables.get(DT.VERNEED))
+    tables = set(old.tables.values())
+    for before, after in zip(old.layout.sections, new.layout.sections, strict=True):
+        if before != after:
+            size = after.size if before in resizable else before.size
+            if after != before._replace(address=after.address, offset=after.offset, size=size):
+                return "a section header changed"
+            if before != old.strings and (after.address - before.address) % (before.align or 1):
+                return "a table is no longer aligned"
+            new.require_mapped(after)
+        elif before not in tables:
+            continue
+        if before not in rewritten and not _same(old, new, before, after, []):
+            return "one of its tables changed"
+    return None
+
+
+def _segment_difference(old: SectionMap, new: SectionMap) -> str | None:
+    added = [load for load in new.layout.loads if load not in old.layout.loads]
+    if len(added) > 1 or not all(load.flags & PF_R for load in added):
+        return "its segments changed"
+    for load in old.layout.loads:
+        is_gone = load not in new.layout.loads
+        if is_gone and any(in_file(load).meets(in_file(s)) for s in {*old.loaded} & {*new.loaded}):
+            return "a segment is gone"
+    before, after = ([p for p in side.layout.programs if p.type != PT.LOAD] for side in (old, new))
+    if [(p.type, p.flags, p.align) for p in before] != [(p.type, p.flags, p.align) for p in after]:
+        return "its program headers changed"
+    for pair in zip(before, after, strict=True):
+        if not _leads_to_the_same(old, new, *pair):
+            return f"its program header of type {pair[0].type:#x} no longer leads to the same"
+    return None
+
+
+def _leads_to_the_same(
+    old: SectionMap, new: SectionMap, before: ProgramHeader, after: ProgramHeader
+) -> bool:
+    if before.type == PT.PHDR:
+        is_as_far = after.address - before.address == after.offset - before.offset
+        return in_file(after) == new.program_table and is_as_far
+    if before.type == PT.DYNAMIC:
+        return after.offset == new.dynamic.offset
+    if before.type == PT.INTERP and before != after:
+        return new.interpreter is not None and new.interpreter.address == after.address
+    if before.type not in (PT.NOTE, PT.GNU_PROPERTY, PT.INTERP):
+        return before == after
+    if before != after:
+        is_mapped = new.layout.file_range(after.address)[0] == after.offset
+        if not is_mapped or in_memory(before).size != in_memory(after).size:
+            return False
+    elif in_file(before).meets(old.program_table):
+        return True  # an old patchelf left it behind, and it led to nothing before
+    return before.file_size == after.file_size and same_bytes(
+        old.layout.source, before.offset, new.layout.source, after.offset, before.file_size
+    )
+
+
+def _version_difference(old: SectionMap, new: SectionMap, renames: Mapping[str, str]) -> str | None:
+    if DT.VERNEED not in old.tables:
+        return None
+    before, after = version_files(old), version_files(new)
+    fields = [Span(at, at + 4) for at in before]
+    if not _same(old, new, old.tables[DT.VERNEED], new.tables[DT.VERNEED], fields):
+        return "the symbol versions that it needs changed"
+    for at, offset in before.items():
+        name = _string(old, offset)
+        if _string(new, after[at]) != renames.get(name, name):
+            return "it asks for symbol versions from the wrong library"
+    return None
+
+
+def _string_difference(old: SectionMap, new: SectionMap) -> str | None:
+    """Only the strings of the old linkage may differ, and no name that shares their bytes."""
+    offsets = [value for tag, value in old.layout.dynamic if tag in LINKAGE_TAGS]
+    free = whole_strings(old, [*offsets, *version_files(old).values()])
+    if new.strings.size < old.strings.size or not _same(old, new, old.strings, new.strings, free):
+        return "its strings changed"
+    if any(_string(old, name) != _string(new, name) for name in names_within(old, free)):
+        return "the name of a symbol or a version changed"
+    return None
+
+
+def _string(section_map: SectionMap, offset: int) -> str:
+    return string_at(section_map.layout, section_map.strings, offset).decode(
+        "utf-8", "surrogateescape"
+    )
+
+
+def _same(
+    old: SectionMap, new: SectionMap, before: Section, after: Section, but: list[Span]
+) -> bool:
+    sources = old.layout.source, new.layout.source
+    return all(
+        same_bytes(sources[0], before.offset + at, sources[1], after.offset + at, end - at)
+        for at, end in Span(0, before.size).without(but)
+    )

@@ -1,0 +1,13 @@
+"""Shorten the file names of binaries, for the labels in a report's graph."""
+
+import posixpath
+
+from wheelfix.formats.pe.names import without_long_hash, without_module_tag
+from wheelfix.formats.unix_names import original_names, without_abi_suffix
+
+
+def shortened_names(file: str) -> list[str]:
+    """Return the forms of a binary's name without its hash, tag or folder, the shortest first."""
+    path = without_module_tag(without_abi_suffix(file))
+    name = posixpath.basename(path)
+    return [original_names(without_long_hash(name))[-1], name, path]

@@ -1,0 +1,118 @@
+"""Change the linkage of a Mach-O file. Only load commands and signatures are rewritten."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from wheelfix.errors import UnfixableError
+from wheelfix.formats.macho.codesign import signature_offset, signer_for
+from wheelfix.formats.macho.commands import build_header
+from wheelfix.formats.macho.fat import Part, copy_of, naming_damage, require_distinct, write_fat
+from wheelfix.formats.macho.layout import MH_DYLIB, Layout, read_layout
+from wheelfix.formats.macho.linkage import read_linkage, shortfall
+from wheelfix.formats.macho.proof import has_data_after
+from wheelfix.formats.macho.slices import FAT_ENTRIES, Slice, magic_of, read_slices
+from wheelfix.formats.macho.validation import room_for_linkage
+from wheelfix.host.source import Source, chunks, open_source
+from wheelfix.model.binary import Linkage
+
+# A signature's place is a 32-bit number. This leaves room for the signature itself.
+_LARGEST_SIGNABLE = (1 << 32) - (1 << 28)
+
+
+def edit_macho(
+    original: Path, target: Path, wanted: Mapping[str, Linkage], label: str, *, alone: bool = False
+) -> None:
+    """Write `original` to `target` with the linkage that is wanted for each architecture.
+
+    Slices that are not named are copied. If the edit is refused, nothing is written.
+    `alone` is for a file that leaves behind the bundle that it was part of.
+    """
+    require_distinct([original], target)
+    with open_source(original) as source, naming_damage(label):
+        slices = read_slices(source)
+        if not slices or wanted.keys() - {part.cpu.arch for part in slices}:
+            raise ValueError(f"{label} does not have a Mach-O slice for each of {list(wanted)}")
+        _require_nothing_after(source, max(part.offset + part.size for part in slices), label)
+        parts = [_part(part, wanted.get(part.cpu.arch), label, alone) for part in slices]
+        magic = magic_of(source)
+        with target.open("wb") as output:
+            if magic in FAT_ENTRIES:
+                write_fat(parts, output, magic)
+            else:
+                output.writelines(parts[0].content)
+
+
+def _part(source: Slice, wanted: Linkage | None, label: str, alone: bool) -> Part:
+    # A slice may move, and must still start on a page even if its entry promised less.
+    part = copy_of(source)._replace(align_shift=max(source.align_shift, source.cpu.page_shift))
+    if wanted is None:
+        return part
+    layout = read_layout(source)
+    if layout is None:
+        raise ValueError(f"the {source.cpu.arch} slice of {label} is not one that dyld loads")
+    _require_fit(layout, wanted, label)
+    if not layout.must_be_signed:
+        return part._replace(content=_code(layout, build_header(layout, wanted, None), source.size))
+    _require_signable(layout, label)
+    signer = signer_for(layout, alone)
+    code = _code(layout, build_header(layout, wanted, signer.span), signer.offset)
+    return part._replace(size=signer.span.end, content=signer.sign(code))
+
+
+def _code(layout: Layout, header: bytes, size: int) -> Iterator[bytes]:
+    """Yield `size` bytes: the new header, what followed the old one, and zeros."""
+    copied = min(size, layout.source.size)
+    yield header
+    yield from chunks(layout.source, len(header), copied - len(header))
+    yield bytes(size - copied)
+
+
+def _require_fit(layout: Layout, wanted: Linkage, label: str) -> None:
+    current = read_linkage(layout)
+    has_no_use_for_a_name = layout.file_type != MH_DYLIB and wanted.name is None
+    keeps_its_name = (wanted.name is None) == (current.name is None) or has_no_use_for_a_name
+    if len(wanted.needed) != len(current.needed) or not keeps_its_name:
+        raise ValueError(f"the dylib commands of {label} can be renamed, but not added or removed")
+    if any("\0" in text for text in (wanted.name or "", *wanted.needed, *wanted.search_paths)):
+        raise ValueError(f"a path that is wanted for {label} contains a NUL")
+    if missing := shortfall(current, wanted, room_for_linkage(layout, current), layout.wide):
+        raise UnfixableError(
+            f"has no room in its header: {missing} more bytes are needed",
+            "Link it again with -Wl,-headerpad_max_install_names.",
+            file=label,
+        )
+
+
+def _require_signable(layout: Layout, label: str) -> None:
+    offset = signature_offset(layout)
+    linkedit = layout.segment(b"__LINKEDIT")
+    if offset > _LARGEST_SIGNABLE:
+        raise UnfixableError(
+            "is too large to be signed", "Strip it, or split it into several files.", file=label
+        )
+    # The signature goes at the end of __LINKEDIT, which must be free to grow.
+    if (
+        linkedit is None
+        or not layout.content_start <= linkedit.file.offset <= offset
+        or any(
+            other.memory.end > linkedit.memory.offset or other.file.end > linkedit.file.end
+            for other in layout.segments
+            if other is not linkedit
+        )
+    ):
+        raise UnfixableError(
+            "cannot be signed, because __LINKEDIT is not its last segment",
+            "Link it again, and run no packer or other editor on it before the repair.",
+            file=label,
+        )
+    end = layout.signature.end if layout.signature else linkedit.file.end
+    _require_nothing_after(layout.source, end, label)
+
+
+def _require_nothing_after(source: Source, end: int, label: str) -> None:
+    if has_data_after(source, end):
+        raise UnfixableError(
+            "has data appended to it, which an edit would lose or move",
+            "Embed the data with -Wl,-sectcreate, or append it after the repair.",
+            file=label,
+        )

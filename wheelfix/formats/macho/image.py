@@ -1,0 +1,62 @@
+"""What the reader learns from one slice of a Mach-O file."""
+
+from enum import StrEnum
+from typing import ClassVar
+
+from wheelfix.formats.macho.flaws import Flaw
+from wheelfix.model.binary import Image
+from wheelfix.model.graph import SharedObject
+from wheelfix.structures import structure
+
+
+class Signature(StrEnum):
+    NONE = "none"
+    STALE = "stale"
+    AD_HOC = "ad-hoc"
+    IDENTITY = "identity"  # valid, and made with a certificate
+
+
+@structure(eq=False, kw_only=True)
+class MachOImage(Image):
+    format: ClassVar[str] = "macho"
+
+    reexported: frozenset[str] = frozenset()  # the needed libraries whose symbols count as its own
+    minimum_os: tuple[int, int] | None = None
+    sdk: tuple[int, int] = (0, 0)
+    flaws: frozenset[Flaw] = frozenset()
+    from_anywhere: tuple[str, ...] = ()  # the strong imports that name no library
+    platform: str = "macos"  # or ios, and so on
+    signature: Signature = Signature.NONE
+    # It is a program that loads only Apple's libraries and those of its signer's team.
+    validates_libraries: bool = False
+    # Header bytes free for load commands, once those that any edit must add have their room.
+    spare_bytes: int = 0
+
+    @property
+    def description(self) -> str:
+        return f"{'macOS' if self.platform == 'macos' else self.platform} {self.arch}"
+
+    @property
+    def search_tag(self) -> str:
+        return "LC_RPATH"
+
+    @property
+    def is_linkable(self) -> bool:
+        """A bundle has no install name."""
+        return super().is_linkable and bool(self.linkage.name)
+
+    @property
+    def has_a_signer(self) -> bool:
+        return self.signature is Signature.IDENTITY
+
+    def c_names_from_anywhere(self) -> list[str]:
+        return [name.removeprefix("_") for name in self.from_anywhere]
+
+    def exports_c_name(self, name: str) -> bool:
+        return f"_{name}" in self.exports
+
+
+def macho(binary: SharedObject) -> MachOImage:
+    """The image of a binary that was read. A promised one has only a plain Image."""
+    assert isinstance(binary.image, MachOImage)
+    return binary.image

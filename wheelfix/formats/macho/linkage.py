@@ -1,0 +1,112 @@
+"""The load commands that name libraries and search paths, and the room that they take."""
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.macho.image import MachOImage
+from wheelfix.formats.macho.layout import LC, MH_DYLIB, SIGNATURE_COMMAND_BYTES, Command, Layout
+from wheelfix.formats.macho.slices import is_wide
+from wheelfix.host.source import round_up
+from wheelfix.model.binary import Linkage
+
+DEPENDENCY_KINDS = (
+    LC.LOAD_DYLIB,
+    LC.LOAD_WEAK_DYLIB,
+    LC.REEXPORT_DYLIB,
+    LC.LOAD_UPWARD_DYLIB,
+    LC.LAZY_LOAD_DYLIB,
+)
+LINKAGE_KINDS = (*DEPENDENCY_KINDS, LC.ID_DYLIB, LC.RPATH)
+
+# The bytes before the string in rpath_command, dylib_command and macOS 15's dylib_use_command.
+RPATH_FIXED, _DYLIB_FIXED, _DYLIB_USE_FIXED = 12, 24, 28
+_DYLIB_USE_MARKER = 0x1A741800
+_DYLIB_USE_WEAK, _DYLIB_USE_REEXPORT = 0x1, 0x2
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def fixed_bytes(command: Command) -> int:
+    if command.kind == LC.RPATH:
+        return RPATH_FIXED
+    is_use = command.fields("2I") == (_DYLIB_USE_FIXED, _DYLIB_USE_MARKER)
+    return _DYLIB_USE_FIXED if is_use else _DYLIB_FIXED
+
+
+def command_bytes(fixed: int, text: str, wide: bool) -> int:
+    return round_up(fixed + len(encode(text)) + 1, 8 if wide else 4)
+
+
+def text_of(command: Command) -> str:
+    (start,) = command.fields("I")
+    end = command.data.find(b"\0", start)
+    if start < fixed_bytes(command) or end < 0:
+        raise DamagedBinaryError("a path lies outside its load command")
+    return command.data[start:end].decode("utf-8", "surrogateescape")
+
+
+def read_linkage(layout: Layout) -> Linkage:
+    identity = layout.only(LC.ID_DYLIB)
+    if identity is None and layout.file_type == MH_DYLIB:
+        raise DamagedBinaryError("it is a library with no install name")
+    return Linkage(
+        name=text_of(identity) if identity else None,
+        needed=tuple(map(text_of, layout.all(*DEPENDENCY_KINDS))),
+        search_paths=tuple(map(text_of, layout.all(LC.RPATH))),
+    )
+
+
+def weak_libraries(layout: Layout) -> frozenset[str]:
+    """A library that is named twice may be absent only if both commands allow it."""
+    commands = layout.all(*DEPENDENCY_KINDS)
+    required = {text_of(command) for command in commands if not _is_weak(command)}
+    return frozenset(map(text_of, commands)) - required
+
+
+def reexported_libraries(layout: Layout) -> frozenset[str]:
+    return frozenset(
+        text_of(command)
+        for command in layout.all(*DEPENDENCY_KINDS)
+        if command.kind == LC.REEXPORT_DYLIB
+        or (
+            fixed_bytes(command) == _DYLIB_USE_FIXED
+            and command.fields("I", _DYLIB_FIXED)[0] & _DYLIB_USE_REEXPORT
+        )
+    )
+
+
+def linkage_bytes(linkage: Linkage, wide: bool) -> int:
+    """The size of the shortest load commands that state this linkage."""
+    names = linkage.needed if linkage.name is None else (linkage.name, *linkage.needed)
+    return sum(command_bytes(_DYLIB_FIXED, name, wide) for name in names) + sum(
+        command_bytes(RPATH_FIXED, path, wide) for path in linkage.search_paths
+    )
+
+
+def spare_bytes(layout: Layout, linkage: Linkage) -> int:
+    """How far linkage_bytes may grow. Negative if even a needed signature has no room."""
+    taken = len(layout.header) + linkage_bytes(linkage, layout.wide)
+    for command in layout.commands:
+        if command.kind not in LINKAGE_KINDS:
+            taken += len(command.data)
+        elif fixed_bytes(command) == _DYLIB_USE_FIXED:
+            # A Linkage does not say which commands have flags: allow for them under any name.
+            taken += 8
+    if layout.must_be_signed and layout.signature is None:
+        taken += SIGNATURE_COMMAND_BYTES
+    return layout.content_start - taken
+
+
+def _is_weak(command: Command) -> bool:
+    if fixed_bytes(command) == _DYLIB_USE_FIXED:
+        return bool(command.fields("I", _DYLIB_FIXED)[0] & _DYLIB_USE_WEAK)
+    return command.kind == LC.LOAD_WEAK_DYLIB
+
+
+def missing_bytes(image: MachOImage, wanted: Linkage) -> int:
+    """How many bytes the header lacks for this linkage: 0 if it fits."""
+    return shortfall(image.linkage, wanted, image.spare_bytes, is_wide(image.arch))
+
+
+def shortfall(current: Linkage, wanted: Linkage, spare: int, wide: bool) -> int:
+    return max(0, linkage_bytes(wanted, wide) - linkage_bytes(current, wide) - spare)

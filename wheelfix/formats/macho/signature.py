@@ -1,0 +1,273 @@
+"""Parse an embedded code signature and check its hashes. Certificates are not checked."""
+
+import hashlib
+import struct
+from collections.abc import Collection, Iterable, Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from wheelfix.formats.macho.image import Signature
+from wheelfix.formats.macho.layout import MH_EXECUTE, Layout, Span
+from wheelfix.host.source import CHUNK_BYTES, chunks
+from wheelfix.patterns import lazy_pattern
+from wheelfix.structures import structure
+
+SIGNATURE_MAGIC, DIRECTORY_MAGIC = 0xFADE0CC0, 0xFADE0C02
+AD_HOC_FLAG = 0x2
+# Library validation, and the hardened runtime, which implies it.
+VALIDATING_FLAGS = 0x2000 | 0x10000
+SHA256 = 2
+EXEC_SEGMENT_VERSION, RUNTIME_VERSION = 0x20400, 0x20500
+BLOB_HEADER = struct.Struct(">2I")  # magic and length
+
+_ALGORITHMS = {
+    1: (hashlib.sha1, 20),
+    SHA256: (hashlib.sha256, 32),
+    3: (hashlib.sha256, 20),
+    4: (hashlib.sha384, 48),
+}
+_NO_VALIDATION = lazy_pattern(
+    rb"com\.apple\.security\.cs\.disable-library-validation</key>\s*<true"
+)
+_PAGE_SHIFTS = (12, 14)
+_MOST_BLOBS = 64
+_ROOM_BESIDE_HASHES = 4 << 20
+_WORTH_ONE_PASS = 4 * CHUNK_BYTES
+
+
+class Slot(IntEnum):
+    DIRECTORY = 0
+    INFO_PLIST = 1
+    REQUIREMENTS = 2
+    RESOURCES = 3
+    ENTITLEMENTS = 5
+    DER_ENTITLEMENTS = 7
+    ALTERNATE_DIRECTORY = 0x1000
+    CERTIFICATES = 0x10000
+
+
+DIRECTORY_SLOTS = (
+    Slot.DIRECTORY,
+    *range(Slot.ALTERNATE_DIRECTORY, Slot.ALTERNATE_DIRECTORY + 5),
+)
+# The slots whose contents are in the signature itself; 8 to 11 are launch constraints.
+_EMBEDDED_SLOTS = (Slot.REQUIREMENTS, Slot.ENTITLEMENTS, Slot.DER_ENTITLEMENTS, 8, 9, 10, 11)
+
+
+class Scheme(NamedTuple):
+    """How a code directory hashes pages."""
+
+    hash_type: int
+    page_shift: int
+
+    @property
+    def width(self) -> int:
+        return _ALGORITHMS[self.hash_type][1]
+
+    def page_count(self, size: int) -> int:
+        return -(-size >> self.page_shift)
+
+    def digest(self, data: bytes) -> bytes:
+        algorithm, width = _ALGORITHMS[self.hash_type]
+        return algorithm(data).digest()[:width]
+
+
+class PageHasher:
+    """Hashes the pages of a stream that arrives in pieces of any size."""
+
+    def __init__(self, scheme: Scheme) -> None:
+        self._scheme = scheme
+        self._hashes = bytearray()
+        self._partial_page = b""
+
+    def update(self, data: bytes) -> None:
+        algorithm, width = _ALGORITHMS[self._scheme.hash_type]
+        page = 1 << self._scheme.page_shift
+        view = memoryview(self._partial_page + data)
+        whole = len(view) - len(view) % page
+        for start in range(0, whole, page):
+            self._hashes += algorithm(view[start : start + page]).digest()[:width]
+        self._partial_page = bytes(view[whole:])
+
+    def hashes(self) -> bytes:
+        last = self._scheme.digest(self._partial_page) if self._partial_page else b""
+        return bytes(self._hashes) + last
+
+
+@structure()
+class Directory:
+    """A code directory: the hashes, and what the signer said about the code."""
+
+    scheme: Scheme
+    identifier: bytes
+    flags: int
+    code_limit: int
+    exec_segment: tuple[int, ...] | None  # base, limit and flags
+    runtime: int  # the version of the hardened runtime, or 0
+    slot_hashes: dict[int, bytes]  # of the slots that are in use
+    page_hashes: Span  # within the signature
+
+
+@structure()
+class EmbeddedSignature:
+    data: bytes
+    blobs: dict[int, bytes]  # by slot, without the directories
+    directories: tuple[Directory, ...]
+
+    @property
+    def has_certificates(self) -> bool:
+        return len(self.blobs.get(Slot.CERTIFICATES, b"")) > BLOB_HEADER.size
+
+    def is_sound(self, code_size: int) -> bool:
+        """Would it be valid, given the right page hashes?"""
+        for directory in self.directories:
+            is_signed = self.has_certificates or directory.flags & AD_HOC_FLAG
+            if not is_signed or directory.code_limit != code_size:
+                return False
+            if not self._blobs_match(directory):
+                return False
+        return True
+
+    def _blobs_match(self, directory: Directory) -> bool:
+        return all(
+            slot in self.blobs and directory.scheme.digest(self.blobs[slot]) == recorded
+            for slot, recorded in directory.slot_hashes.items()
+            if slot in _EMBEDDED_SLOTS
+        )
+
+
+def read_signature(layout: Layout) -> EmbeddedSignature | None:
+    """Return None if there is none, or if what is there is malformed."""
+    span = layout.signature
+    if span is None or span.size > span.offset // 16 + _ROOM_BESIDE_HASHES:
+        return None
+    data = layout.source.read(*span)
+    try:
+        spans = dict(_blob_spans(data))
+        directories = tuple(
+            _directory(data, spans[slot]) for slot in DIRECTORY_SLOTS if slot in spans
+        )
+    except (struct.error, ValueError):
+        return None
+    blobs = {
+        slot: data[blob.offset : blob.end]
+        for slot, blob in spans.items()
+        if slot in (*_EMBEDDED_SLOTS, Slot.CERTIFICATES)
+    }
+    return EmbeddedSignature(data, blobs, directories) if Slot.DIRECTORY in spans else None
+
+
+def validates_libraries(layout: Layout) -> bool:
+    """Is it a program that may load only Apple's libraries, and those of its own team?"""
+    signature = read_signature(layout) if layout.file_type == MH_EXECUTE else None
+    if signature is None or _NO_VALIDATION.search(signature.blobs.get(Slot.ENTITLEMENTS, b"")):
+        return False
+    return any(directory.flags & VALIDATING_FLAGS for directory in signature.directories)
+
+
+def signature_state(layout: Layout) -> Signature:
+    if layout.signature is None:
+        return Signature.NONE
+    code_size = layout.signature.offset
+    # The signature says how to hash, and comes last. Guessing saves inflating a large file twice.
+    guesses = [_likely_scheme(layout.signature)] if code_size > _WORTH_ONE_PASS else []
+    hashes = _hash_pages(chunks(layout.source, 0, code_size), guesses)
+    signature = read_signature(layout)
+    if signature is None or not signature.is_sound(code_size):
+        return Signature.STALE
+    unguessed = {directory.scheme for directory in signature.directories} - hashes.keys()
+    hashes |= _hash_pages(chunks(layout.source, 0, code_size), unguessed)
+    for directory in signature.directories:
+        recorded = signature.data[directory.page_hashes.offset : directory.page_hashes.end]
+        if recorded != hashes[directory.scheme]:
+            return Signature.STALE
+    return Signature.IDENTITY if signature.has_certificates else Signature.AD_HOC
+
+
+def _likely_scheme(signature: Span) -> Scheme:
+    small, large = (Scheme(SHA256, shift) for shift in _PAGE_SHIFTS)
+    return small if small.page_count(signature.offset) * small.width < signature.size else large
+
+
+def _hash_pages(code: Iterable[bytes], schemes: Collection[Scheme]) -> dict[Scheme, bytes]:
+    if not schemes:
+        return {}
+    hashers = {scheme: PageHasher(scheme) for scheme in schemes}
+    for chunk in code:
+        for hasher in hashers.values():
+            hasher.update(chunk)
+    return {scheme: hasher.hashes() for scheme, hasher in hashers.items()}
+
+
+def _blob_spans(data: bytes) -> Iterator[tuple[int, Span]]:
+    magic, length, count = struct.unpack_from(">3I", data)
+    has_possible_size = length <= len(data) and count <= _MOST_BLOBS
+    if magic != SIGNATURE_MAGIC or not has_possible_size:
+        raise ValueError("not an embedded signature")
+    index = [struct.unpack_from(">2I", data, 12 + 8 * entry) for entry in range(count)]
+    if len(dict(index)) < count:
+        raise ValueError("a slot is filled twice")
+    end = 12 + 8 * count
+    for slot, offset in sorted(index, key=lambda entry: entry[1]):
+        _, size = BLOB_HEADER.unpack_from(data, offset)
+        is_in_free_room = end <= offset and offset + size <= length
+        if not is_in_free_room or size < BLOB_HEADER.size:
+            raise ValueError("a blob is out of place")
+        yield slot, Span(offset, size)
+        end = offset + size
+
+
+def _directory(data: bytes, span: Span) -> Directory:
+    blob = data[span.offset : span.end]
+    magic, _, version, flags, hashes, identifier, slots, pages, limit = struct.unpack_from(
+        ">9I", blob
+    )
+    if magic != DIRECTORY_MAGIC or version >> 16 != 2:
+        raise ValueError("not a code directory of a known kind")
+    scheme = _scheme(blob)
+    if pages != scheme.page_count(limit):
+        raise ValueError("the hashes do not fit the code")
+    width = scheme.width
+    identifier_end = blob.index(b"\0", identifier)
+    # The signer writes page hashes in place, so nothing else may lie among them.
+    hashes_end = hashes + pages * width
+    slots_fit = slots <= _MOST_BLOBS and hashes - slots * width >= _fields_end(version)
+    hashes_fit = slots_fit and hashes_end <= len(blob)
+    identifier_overlaps = identifier < hashes_end and identifier_end >= hashes
+    if not hashes_fit or identifier_overlaps:
+        raise ValueError("the hashes are out of place")
+    # The hashes of the other slots lie before those of the pages, counting backwards.
+    recorded = {
+        slot: blob[hashes - slot * width : hashes - (slot - 1) * width]
+        for slot in range(1, slots + 1)
+    }
+    has_exec_segment, has_runtime = version >= EXEC_SEGMENT_VERSION, version >= RUNTIME_VERSION
+    return Directory(
+        scheme=scheme,
+        identifier=blob[identifier:identifier_end],
+        flags=flags,
+        code_limit=limit,
+        exec_segment=struct.unpack_from(">3Q", blob, 64) if has_exec_segment else None,
+        runtime=struct.unpack_from(">I", blob, 88)[0] if has_runtime else 0,
+        slot_hashes={slot: digest for slot, digest in recorded.items() if any(digest)},
+        page_hashes=Span(span.offset + hashes, pages * width),
+    )
+
+
+def _scheme(directory: bytes) -> Scheme:
+    width, hash_type, _, page_shift = struct.unpack_from("4B", directory, 36)
+    if hash_type not in _ALGORITHMS or page_shift not in _PAGE_SHIFTS:
+        raise ValueError("not a known way to hash pages")
+    scheme = Scheme(hash_type, page_shift)
+    if width != scheme.width:
+        raise ValueError("the hashes have the wrong width")
+    return scheme
+
+
+def _fields_end(version: int) -> int:
+    """Where a code directory's fixed fields end. Each version adds some."""
+    if version >= RUNTIME_VERSION:
+        return 96
+    if version >= EXEC_SEGMENT_VERSION:
+        return 88
+    return 44

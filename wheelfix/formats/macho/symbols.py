@@ -1,0 +1,65 @@
+"""The external symbols of a Mach-O slice."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from wheelfix.formats.macho.exports import read_export_trie
+from wheelfix.formats.macho.layout import LC, Layout
+from wheelfix.formats.strings import names_at
+from wheelfix.model.binary import Import
+
+_MH_TWOLEVEL = 0x80
+_N_WEAK_REF = 0x40
+_MAX_LIBRARY_ORDINAL, _DYNAMIC_LOOKUP, _THE_PROGRAM = 0xFD, 0xFE, 0xFF
+# Linkers list it whether or not it is used, and LLVM's may name the wrong library for it.
+_BINDER = "dyld_stub_binder"
+
+
+class Symbols(NamedTuple):
+    imports: tuple[Import, ...]  # the strong ones that name their library
+    from_anywhere: tuple[str, ...]  # and those that do not, as Python's
+    exports: Mapping[str, tuple[str, ...]]
+
+
+def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
+    exports: Mapping[str, tuple[str, ...]] | None = read_export_trie(layout)
+    table, ranges = layout.only(LC.SYMTAB), layout.only(LC.DYSYMTAB)
+    if table is None or ranges is None:
+        return Symbols((), (), exports or {})
+    symbols_at, count, strings_at, strings_size = table.fields("4I")
+    first_defined, defined, first_undefined, undefined = ranges.fields("4I", 16)
+    row = struct.Struct(f"{layout.order}I2xH{8 if layout.wide else 4}x")
+
+    def rows(first: int, size: int) -> list[tuple[int, int]]:
+        """Where the name of each symbol is, and its n_desc."""
+        size = min(size, count - first)
+        if size <= 0:
+            return []
+        data = layout.source.read(symbols_at + first * row.size, size * row.size)
+        return list(row.iter_unpack(data))
+
+    imported = rows(first_undefined, undefined)
+    named = partial(names_at, layout.source, strings_at, strings_size)
+    # A symbol's library is given by its position, from 1. Other numbers mean "anywhere".
+    two_level = layout.flags & _MH_TWOLEVEL
+    last = min(len(needed), _MAX_LIBRARY_ORDINAL) if two_level else 0
+    bound, loose = [], []
+    for at, description in imported:
+        ordinal = description >> 8
+        if description & _N_WEAK_REF:
+            continue
+        if 1 <= ordinal <= last:
+            bound.append((at, needed[ordinal - 1]))
+        elif not two_level or ordinal in (_DYNAMIC_LOOKUP, _THE_PROGRAM):
+            loose.append(at)
+    names = named([at for at, _ in bound])
+    imports = tuple(
+        Import(name, "", library)
+        for name, (_, library) in zip(names, bound, strict=True)
+        if name != _BINDER
+    )
+    if exports is None:
+        exports = dict.fromkeys(named([at for at, _ in rows(first_defined, defined)]), ("",))
+    return Symbols(imports, tuple(named(loose)), exports)

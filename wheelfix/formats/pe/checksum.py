@@ -1,0 +1,17 @@
+"""The checksum in a PE file's optional header."""
+
+from wheelfix.formats.pe.layout import CHECKSUM_AT, Layout
+from wheelfix.host.source import Source, chunks
+
+_MODULUS = 0xFFFF
+
+
+def checksum_of(source: Source) -> int:
+    """Its 16-bit words added with end-around carry, less the field itself, plus its length."""
+    layout = Layout(source)
+    # As 65536 is 1 modulo 65535, a chunk read as one number leaves what its words add up to.
+    total = sum(
+        int.from_bytes(chunk, "little") % _MODULUS for chunk in chunks(source, 0, source.size)
+    )
+    total -= layout.checksum << 8 * ((layout.start + CHECKSUM_AT) % 2)
+    return ((total % _MODULUS or _MODULUS) + source.size) & 0xFFFF_FFFF

@@ -1,0 +1,123 @@
+"""Change what a PE file imports. New names go in new space, so no code or data moves."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelfix.errors import UnfixableError
+from wheelfix.formats.pe.checksum import checksum_of
+from wheelfix.formats.pe.imports import DESCRIPTOR, Descriptor, read_descriptors
+from wheelfix.formats.pe.layout import CHECKSUM_AT, Layout, Span, Table
+from wheelfix.formats.pe.load_config import FLAGS_BYTES, read_load_config
+from wheelfix.formats.pe.room import Room, find_room
+from wheelfix.host.source import chunks, open_source, round_up
+
+_SLOT_BYTES = 8  # two of them hold a list of one import, for either word size
+_CERTIFICATE_ALIGNMENT = 8
+
+
+class Changes(NamedTuple):
+    renames: Mapping[str, str] = {}  # from a needed name to a file name
+    # DLLs to load along with the file, each with an ordinal that it exports.
+    additions: Mapping[str, int] = {}
+    clears_load_flags: bool = False
+
+
+def edit_pe(original: Path, target: Path, changes: Changes, label: str) -> None:
+    """Write `original` to `target`. If the edit is refused, nothing is written."""
+    with open_source(original) as source:
+        layout = Layout(source)
+        overlay = kept_overlay(layout)
+        room, patches, content = _plan(layout, changes, label)
+        with target.open("wb") as file:
+            file.writelines(chunks(source, 0, overlay.start))
+            file.write(bytes(room.inserted))
+            file.writelines(chunks(source, *overlay))
+            for offset, data in (*patches.items(), (room.offset, content)):
+                file.seek(offset)
+                file.write(data)
+    if layout.checksum:
+        with open_source(target) as edited:
+            checksum = checksum_of(edited)
+        with target.open("r+b") as file:
+            file.seek(layout.start + CHECKSUM_AT)
+            file.write(struct.pack("<I", checksum))
+
+
+def kept_overlay(layout: Layout) -> Span:
+    """All that follows the sections, but for a signature at the end, which an edit voids."""
+    start, end = layout.end_of_sections, layout.source.size
+    certificate = layout.table(Table.CERTIFICATE)
+    if start <= certificate.start <= end and end - certificate.end < _CERTIFICATE_ALIGNMENT:
+        end = certificate.start
+    return Span(start, end - start)
+
+
+def _plan(layout: Layout, changes: Changes, label: str) -> tuple[Room, dict[int, bytes], bytes]:
+    """The room, the bytes to put over old ones, and what goes in the room."""
+    config, descriptors = read_load_config(layout), read_descriptors(layout)
+    if config.is_hybrid:
+        problem = "is an ARM64X or ARM64EC file, whose second set of headers an edit would miss"
+        raise UnfixableError(problem, "Link it for arm64 alone.", file=label)
+    names = list(dict.fromkeys((*changes.renames.values(), *changes.additions)))
+    texts = [name.encode("latin-1") + b"\0" for name in names]
+    names_size = round_up(sum(map(len, texts)), _SLOT_BYTES)
+    size = names_size + _table_size(descriptors, changes)
+    room = Room(0, 0, {})
+    if size:
+        room = find_room(layout, size, label, writable=bool(changes.additions))
+    starts = (room.address + sum(map(len, texts[:number])) for number in range(len(texts)))
+    addresses = dict(zip(names, starts, strict=True))
+    content = b"".join(texts).ljust(names_size, b"\0")
+
+    patches = dict(room.patches)
+    for table in (Table.CERTIFICATE, Table.BOUND_IMPORTS):
+        if layout.table(table).start:
+            patches[layout.table_entry_at(table)] = bytes(8)
+    if changes.clears_load_flags and config.flags:
+        patches[layout.offset_of(config.flags_address, FLAGS_BYTES)] = bytes(FLAGS_BYTES)
+    for descriptor in descriptors:
+        if new_name := changes.renames.get(descriptor.library):
+            pointer = struct.pack("<I", (addresses[new_name] + descriptor.bias) & 0xFFFF_FFFF)
+            patches[layout.offset_of(descriptor.name_field, 4)] = pointer
+    if changes.additions:
+        longer, span = _longer_table(
+            layout, descriptors, changes, addresses, room.address + names_size
+        )
+        patches[layout.table_entry_at(Table.IMPORTS)] = struct.pack("<2I", *span)
+        content += longer
+    return room, patches, content
+
+
+def _table_size(descriptors: Sequence[Descriptor], changes: Changes) -> int:
+    if not changes.additions:
+        return 0
+    count = sum(not descriptor.is_delayed for descriptor in descriptors) + len(changes.additions)
+    return 4 * _SLOT_BYTES * len(changes.additions) + (count + 1) * DESCRIPTOR.size
+
+
+def _longer_table(
+    layout: Layout,
+    descriptors: Sequence[Descriptor],
+    changes: Changes,
+    names: Mapping[str, int],
+    address: int,
+) -> tuple[bytes, Span]:
+    """Lists for the added imports, then a table of the old descriptors and theirs."""
+    rows = []
+    start = layout.table(Table.IMPORTS).start
+    for number, descriptor in enumerate(d for d in descriptors if not d.is_delayed):
+        old = layout.read(start + number * DESCRIPTOR.size, DESCRIPTOR.size)
+        lookups, stamp, chain, name, slots = DESCRIPTOR.unpack(old)
+        if new_name := changes.renames.get(descriptor.library):
+            name = names[new_name]
+        rows.append(DESCRIPTOR.pack(lookups, stamp, chain, name, slots))
+    by_ordinal, lists = 1 << (63 if layout.wide else 31), b""
+    for library, ordinal in changes.additions.items():
+        one_import = (by_ordinal | ordinal).to_bytes(2 * _SLOT_BYTES, "little")
+        lookups = address + len(lists)
+        rows.append(DESCRIPTOR.pack(lookups, 0, 0, names[library], lookups + len(one_import)))
+        lists += one_import + one_import
+    table = b"".join(rows) + bytes(DESCRIPTOR.size)
+    return lists + table, Span(address + len(lists), len(table))

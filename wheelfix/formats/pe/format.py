@@ -1,0 +1,24 @@
+"""The PE format, as the rest of wheelfix reads it."""
+
+from wheelfix.formats.base import Format
+from wheelfix.formats.pe.layout import Layout
+from wheelfix.formats.pe.reader import read_pe, string_ranges
+from wheelfix.formats.pe.strings import references_into
+from wheelfix.host.source import Source
+from wheelfix.model.binary import Binary
+
+
+class PeFormat(Format):
+    """Reads PE files."""
+
+    def read(self, source: Source, label: str) -> Binary | None:
+        return read_pe(source, label)
+
+    def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
+        return string_ranges(source)
+
+    def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
+        return references_into(Layout(source), offset, size)
+
+
+FORMAT = PeFormat()

@@ -1,0 +1,81 @@
+"""Tell a binary's format by its first bytes, and read it. Each format is imported on first use."""
+
+import struct
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.base import Format
+from wheelfix.host.source import BoundedSource, Source, open_source
+from wheelfix.model.binary import Binary, Image
+
+# Each key is a folder here, whose format.py defines FORMAT.
+_MAGIC_NUMBERS = {
+    "elf": (b"\x7fELF",),
+    "macho": (
+        b"\xcf\xfa\xed\xfe",
+        b"\xce\xfa\xed\xfe",
+        b"\xfe\xed\xfa\xcf",
+        b"\xfe\xed\xfa\xce",
+        b"\xca\xfe\xba\xbe",
+        b"\xca\xfe\xba\xbf",
+    ),
+    "pe": (b"MZ",),
+}
+_ANY_MAGIC_NUMBER = tuple(magic for magics in _MAGIC_NUMBERS.values() for magic in magics)
+# The formats whose programs travel as data in packages for any system, as pip's launchers do,
+# with the suffixes of their libraries.
+_CARRIED_AS_DATA = {"pe": (".dll", ".pyd")}
+
+
+def looks_like_binary(head: bytes | bytearray) -> bool:
+    """Does a file that starts with these bytes have the magic number of a known format?"""
+    return head.startswith(_ANY_MAGIC_NUMBER)
+
+
+def is_software(path: str, head: bytes) -> bool:
+    """Is the file a binary, other than a Windows program of the kind that any folder may hold?"""
+    name = _format_name(head)
+    if name in _CARRIED_AS_DATA:
+        return path.lower().endswith(_CARRIED_AS_DATA[name])
+    return bool(name)
+
+
+def is_foreign_binary(image: Image, native_format: str = "") -> bool:
+    """Is the image mere data to a system of this format, as a PE launcher is to Linux?
+
+    With no format given, tell whether it could be so to any system.
+    """
+    return image.format in _CARRIED_AS_DATA and image.format != native_format
+
+
+def format_of(source: Source) -> Format:
+    """Return the reader for a file's format, or one that finds nothing if it is no binary."""
+    return _format_named(_format_name(source.read(0, min(4, source.size))))
+
+
+def _format_name(head: bytes) -> str:
+    return next((name for name, magics in _MAGIC_NUMBERS.items() if head.startswith(magics)), "")
+
+
+@cache
+def _format_named(name: str) -> Format:
+    return import_module(f"wheelfix.formats.{name}.format").FORMAT if name else Format()
+
+
+def read_binary(source: Source, label: str) -> Binary | None:
+    """Parse a binary. Return None for what no loader opens: text, object files, Java classes."""
+    file_format = format_of(source)
+    try:
+        return file_format.read(BoundedSource(source, label), label)
+    except DamagedBinaryError as error:
+        raise DamagedBinaryError(f"{label} is a damaged binary: {error.problem}") from None
+    except struct.error:
+        raise DamagedBinaryError(f"{label} is a damaged binary: a table is cut short") from None
+
+
+def read_binary_file(path: Path | str, label: str) -> Binary | None:
+    """Parse the binary at a path, as `read_binary` does. Errors call it `label`."""
+    with open_source(path) as source:
+        return read_binary(source, label)

@@ -1,0 +1,139 @@
+"""Where a test is installed and run. This plain one confines nothing, and a system may do more."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from wheelfix.errors import UsageError
+from wheelfix.host.workers import Workers
+from wheelfix.loadtest.processes import ProcessResult, run_to_end
+from wheelfix.loadtest.pythons import Python
+from wheelfix.model.graph import Graph, SharedObject
+from wheelfix.model.load_test import Misses
+from wheelfix.model.package import PREFIX
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+
+
+class LoadTestEnv:
+    """A path is `inside` as the test sees it, and `on_disk` as wheelfix does."""
+
+    place = "in an empty environment"
+
+    def __init__(self, context: Context, graph: Graph, scratch: Path, workers: Workers) -> None:
+        self.context, self.graph, self.scratch, self.workers = context, graph, scratch, workers
+        self.top = scratch / "root"
+        self.home = f"{self.top}/env"  # the prefix that an archive is installed in
+        self.venv = self.home if context.contents.site_packages else f"{self.top}/venv"
+        self.python: Python | None = None
+        self.caveats: list[str] = []
+        self.temporary = scratch / "tmp"
+
+    def prepare(self, python: Python | None) -> None:
+        """Everything but the package. It may set `self.python`. Raises where no test can be run."""
+        context = self.context
+        here = context.host_system(context.contents)
+        if not here or here.name != context.system.name or context.options.test_root:
+            raise UsageError(
+                f"--test cannot load a package for {context.system.name} as asked on this machine",
+                "Test it on that system, with no --test-root.",
+            )
+        self.caveats.append(
+            "was tested with no bare root, which this system does not allow: the libraries and "
+            "files of this machine were within reach, and nothing was confined"
+        )
+        self.use_python(python)
+
+    def use_python(self, python: Python | None, program: str = "") -> None:
+        """Make a virtual environment of it. `program` is its path inside, if that differs."""
+        self.temporary.mkdir(parents=True, exist_ok=True)
+        self.python = python
+        if not python:
+            return
+        program, venv = program or str(python.program), self.on_disk(self.venv)
+        (venv / "bin").mkdir(parents=True, exist_ok=True)
+        (venv / "pyvenv.cfg").write_bytes(os.fsencode(f"home = {os.path.dirname(program)}\n"))
+        for name in ("python", "python3", f"python{python.version}"):
+            (venv / "bin" / name).symlink_to(program)
+        self.on_disk(self.site_packages).mkdir(parents=True)
+        (venv / "lib64").symlink_to("lib")
+
+    @property
+    def site_packages(self) -> str:
+        name = self.python.library.name if self.python else "python3"
+        return f"{self.venv}/lib/{name}/site-packages"
+
+    def inside(self, installed_path: str) -> str:
+        contents = self.context.contents
+        if contents.in_site_packages(installed_path):
+            return self.site_packages + installed_path.removeprefix(contents.site_packages)
+        if is_under(installed_path, PREFIX):
+            return self.home + installed_path.removeprefix(PREFIX)
+        return self.in_place(installed_path)
+
+    def in_place(self, path: str) -> str:
+        """Where the test sees a file of a directory."""
+        return f"{self.top}{path}"
+
+    def on_disk(self, inside: str) -> Path:
+        return Path(inside)
+
+    @property
+    def interpreter(self) -> str:
+        """The one in the package's own prefix if there is one, since its search paths count."""
+        own = self.inside(f"{self.context.contents.root}/bin/python")
+        if self.context.traits.shares_prefix and self.on_disk(own).exists():
+            return own
+        return f"{self.venv}/bin/python" if self.python else ""
+
+    def environment(self) -> dict[str, str]:
+        top = self.inside(f"{self.context.contents.root}/.").removesuffix("/.")
+        folders = dict.fromkeys((f"{top}/bin", f"{self.venv}/bin", "/usr/bin", "/bin"))
+        temporary = self.temporary_inside
+        variables = {"PATH": ":".join(folders), "HOME": temporary, "TMPDIR": temporary}
+        if self.context.traits.shares_prefix:
+            # The test's Python need not be the prefix's. The last has what --test-requires adds.
+            moved = self.context.contents.layout.site_packages
+            own = [f"{top}/{moved}"] if moved else []
+            variables["PYTHONPATH"] = ":".join([*own, self.site_packages])
+        elif paths := self.context.contents.import_paths:
+            variables["PYTHONPATH"] = ":".join([*map(self.inside, paths), self.site_packages])
+        return variables | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1"}
+
+    @property
+    def temporary_inside(self) -> str:
+        return str(self.temporary)
+
+    @property
+    def pip_platforms(self) -> Sequence[str]:
+        """Empty where requirements for this machine will do."""
+        return ()
+
+    def seal(self) -> None:
+        """All that is installed so far is about to be run."""
+
+    def lacks(self, name: str) -> bool:
+        """Is this library, which is left to the user's machine, not here to be used?"""
+        return False
+
+    def run(self, command: Sequence[str], limit: float | None) -> ProcessResult:
+        """One of the package's own CPU."""
+        return self._run(command, self.environment(), limit)
+
+    def run_shell(self, text: str) -> ProcessResult:
+        return self._run(["/bin/sh", "-c", text], self.environment(), None)
+
+    def _run(
+        self, command: Sequence[str], env: Mapping[str, str], limit: float | None
+    ) -> ProcessResult:
+        return run_to_end(command, env, self.temporary, self.workers, limit)
+
+    def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
+        """The loader's complaint. None where it cannot be asked without running a program."""
+        return None
+
+    def misses_of_shell(self, text: str) -> Misses:
+        return Misses()
+
+    def misses_of(self, command: Sequence[str], limit: float) -> Misses:
+        return Misses()

@@ -1,0 +1,140 @@
+"""Lay a package out on the bench, as its installer would."""
+
+import configparser
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from wheelfix.archives.base import Package
+from wheelfix.errors import DamagedPackageError
+from wheelfix.host.paths import slashed
+from wheelfix.loadtest.environment import LoadTestEnv
+from wheelfix.model.package import Contents, Member, Revision
+from wheelfix.names import normalise_project
+from wheelfix.patterns import lazy_pattern
+
+_COMMAND = lazy_pattern(r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?")
+_SCRIPT = """\
+#!{python}
+import functools, importlib, sys
+sys.exit(functools.reduce(getattr, {names!r}, importlib.import_module({module!r}))())
+"""
+
+
+def install(test_env: LoadTestEnv, package: Package, revision: Revision) -> None:
+    """The package as it would be written, over the environment that it is to live in."""
+    contents = test_env.context.contents
+    for path, source in _environments_files(test_env):
+        # One that an installer made in place of a copy leads to a cache, which the test lacks.
+        if source.is_symlink() and test_env.context.tree.resolve(slashed(source)) != slashed(
+            source
+        ):
+            _free(test_env, path).symlink_to(source.readlink())
+        elif source.is_file():
+            shutil.copy(source, _free(test_env, path))
+    _install_files(test_env, package, contents, {f.member.name: f.location for f in revision.files})
+    # Last, so that nothing is written through one.
+    for member in contents.members.values():
+        if member.link is not None:
+            _free(test_env, test_env.inside(member.path)).symlink_to(member.link)
+
+
+def install_other(test_env: LoadTestEnv, other: Package) -> None:
+    """A wheel of --with."""
+    _install_files(test_env, other, other.contents, {})
+
+
+def _install_files(
+    test_env: LoadTestEnv, package: Package, contents: Contents, staged: Mapping[str, Path]
+) -> None:
+    files = [member for member in contents.members.values() if member.link is None]
+    (unpacked := test_env.scratch / "unpacked").mkdir()
+    originals = package.originals([m.name for m in files if m.name not in staged], unpacked)
+    for member in files:
+        _install_file(test_env, member, staged.get(member.name) or originals[member.name])
+    shutil.rmtree(unpacked)
+    _write_commands(test_env, contents)
+
+
+def _environments_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
+    """Where the package declares what it needs, nothing else is there to help it."""
+    context = test_env.context
+    if not (environment := context.contents.environment):
+        return
+    needed = context.installation.indirectly_required_projects()
+    for name, owner in environment.owners.items():
+        if normalise_project(owner) in needed or not context.traits.declares_requirements:
+            source = environment.directory / name
+            yield test_env.in_place(str(source)), source
+
+
+def _free(test_env: LoadTestEnv, inside: str) -> Path:
+    """A path on disk with a directory above it, and nothing at it."""
+    path = test_env.on_disk(inside)
+    if not path.parent.resolve().is_relative_to(test_env.top.resolve()):
+        raise DamagedPackageError(f"{inside} lies behind a symlink that leads out of the test")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    return path
+
+
+def _install_file(test_env: LoadTestEnv, member: Member, source: Path) -> None:
+    contents, path = test_env.context.contents, _free(test_env, test_env.inside(member.path))
+    placeholder = contents.build.placeholders.get(member.name)
+    if placeholder and placeholder != contents.root:
+        path.write_bytes(_relocated(source.read_bytes(), placeholder, test_env.home))
+    elif contents.script_name(member) and not member.binary:
+        path.write_bytes(with_interpreter(test_env, source.read_bytes()))
+    else:
+        shutil.copyfile(source, path)
+    is_program = member.mode & 0o111 or contents.script_name(member)
+    path.chmod(0o755 if is_program else 0o644)
+
+
+def _relocated(data: bytes, placeholder: str, prefix: str) -> bytes:
+    old, new = os.fsencode(placeholder), os.fsencode(prefix)
+    if b"\0" not in data:
+        return data.replace(old, new)
+
+    def same_length(string: re.Match[bytes]) -> bytes:
+        return string[0].replace(old, new).ljust(len(string[0]), b"\0")[: len(string[0])]
+
+    return re.sub(re.escape(old) + rb"[^\0]*", same_length, data)
+
+
+def with_interpreter(test_env: LoadTestEnv, script: bytes) -> bytes:
+    line = b"#!" + os.fsencode(f"{test_env.venv}/bin/python")
+    return re.sub(rb"\A#![^\n]*python[^\n]*", lambda _: line, script)
+
+
+def _write_commands(test_env: LoadTestEnv, contents: Contents) -> None:
+    # A conda prefix's own Python is the one that has the package's dependencies.
+    python = test_env.interpreter or f"{test_env.venv}/bin/python"
+    for name, target in _entry_points(test_env, contents):
+        if (found := _COMMAND.fullmatch(target)) and "/" not in name and name.strip("."):
+            script = _SCRIPT.format(python=python, module=found[1], names=found[2].split("."))
+            path = _free(test_env, f"{test_env.venv}/bin/{name}")
+            path.write_bytes(os.fsencode(script))
+            path.chmod(0o755)
+
+
+def _entry_points(test_env: LoadTestEnv, contents: Contents) -> Iterator[tuple[str, str]]:
+    """The name of each command, and the function that it calls."""
+    for command in contents.layout.commands:
+        name, _, target = command.partition("=")
+        yield name.strip(), target.strip()
+    listing = f"{contents.site_packages}/{contents.info_directory}/entry_points.txt"
+    if listing not in contents.members:
+        return
+    parser = configparser.ConfigParser(delimiters=["="], interpolation=None, strict=False)
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    try:
+        parser.read(test_env.on_disk(test_env.inside(listing)), encoding="utf-8")
+    except (configparser.Error, UnicodeDecodeError):
+        raise DamagedPackageError("its entry_points.txt cannot be read") from None
+    for section in filter(parser.has_section, ("console_scripts", "gui_scripts")):
+        yield from parser.items(section)

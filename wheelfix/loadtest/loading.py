@@ -1,0 +1,120 @@
+"""Load each entry point on the bench, in a process of its own."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+
+from wheelfix.loadtest.environment import LoadTestEnv
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import LoadGroup, Location, SharedObject
+from wheelfix.model.load_test import LEFT_TO_THE_USER, Load, Misses
+
+TIME_LIMIT = 30  # seconds, for each entry point
+_LOADED, _REFUSED = "wheelfix loaded: ", "wheelfix refused: "
+# Its arguments: the modules to import first, and the files to load in turn.
+_PROBE = f"""
+import ctypes, importlib, json, os, sys
+def say(text):
+    os.write(1, ("\\n" + text + "\\n").encode(errors="replace"))
+for name in sys.argv[1].split():
+    try:
+        importlib.import_module(name)
+    except Exception:
+        pass
+try:
+    for path in sys.argv[2:]:
+        ctypes.CDLL(path, os.RTLD_NOW)
+except OSError as error:
+    say({_REFUSED!r} + str(error))
+    os._exit(1)
+class Loaded(ctypes.Structure):
+    _fields_ = [("address", ctypes.c_void_p), ("name", ctypes.c_char_p)]
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(Loaded), ctypes.c_size_t, ctypes.c_void_p)
+def note(loaded, size, data):
+    paths.append(os.path.realpath(os.fsdecode(loaded[0].name or b"/")))
+    return 0
+paths = []
+if hasattr(ctypes.CDLL(None), "dl_iterate_phdr"):
+    ctypes.CDLL(None).dl_iterate_phdr(note, None)
+say({_LOADED!r} + json.dumps(paths))
+os._exit(0)
+"""
+
+
+def groups_to_load(test_env: LoadTestEnv) -> Iterator[LoadGroup]:
+    """Every entry point, once. One that a library opens is loaded after that library."""
+    seen = set()
+    for group in test_env.graph.groups:
+        if group.entry.location is Location.PACKAGE and group.entry.path not in seen:
+            seen.add(group.entry.path)
+            yield group
+
+
+def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:
+    entry, chain = group.entry, group.chain
+    for each in chain:
+        if lacks := test_env.graph.optional_parts.get(each.entry):
+            return Load(entry, lacking=lacks[0])
+    for link in (link for each in chain for link in each.links):
+        is_promised = link.leads_to(Location.PROMISED) or link.route in LEFT_TO_THE_USER
+        if is_promised and test_env.lacks(link.name):
+            return Load(entry, lacking=link.name)
+    if entry.image.role is Role.EXECUTABLE or not test_env.interpreter:
+        complaint = test_env.load_without_python(entry, TIME_LIMIT)
+        if complaint is None:
+            return Load(entry, lacking="a way to load it without running it")
+        return Load(entry, complaint)
+    libraries = [each.entry for each in chain if each.entry.image.role is not Role.EXECUTABLE]
+    paths = [
+        test_env.inside(b.path) if b.location is not Location.SITE else b.path for b in libraries
+    ]
+    complaint, loaded = _probe(test_env, [], paths)
+    # Its package may prepare the way, as one that loads its libraries first does.
+    modules = _packages_above(test_env, group.root)
+    if complaint and modules and not _probe(test_env, modules, paths)[0]:
+        return Load(entry)
+    if complaint:
+        is_refusal = complaint.startswith("cannot")
+        command = _command(test_env, [], paths)
+        misses = (
+            Misses()
+            if is_refusal or "still running" in complaint
+            else test_env.misses_of(command, TIME_LIMIT)
+        )
+        return Load(entry, complaint, misses=misses)
+    return Load(entry, unexpected=_only_in_the_model(test_env, group, loaded))
+
+
+def _command(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> list[str]:
+    return [test_env.interpreter, "-s", "-c", _PROBE, " ".join(modules), *paths]
+
+
+def _probe(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> tuple[str, list[str]]:
+    """The complaint, or else the files that were loaded."""
+    ending = test_env.run(_command(test_env, modules, paths), TIME_LIMIT)
+    if loaded := re.search(rf"(?m)^{_LOADED}(\[.*\])$", ending.output):
+        return "", json.loads(loaded[1])
+    if refused := re.search(rf"(?m)^{_REFUSED}(.*)$", ending.output):
+        return f"cannot be loaded: {refused[1]}", []
+    return ending.told(TIME_LIMIT), []
+
+
+def _packages_above(test_env: LoadTestEnv, binary: SharedObject) -> list[str]:
+    """For a library that is in no package, those at the top."""
+    contents = test_env.context.contents
+    tops = (f"{top}/" for top in contents.import_paths if binary.path.startswith(f"{top}/"))
+    folders = posixpath.dirname(binary.path).partition(next(tops, "/site-packages/"))[2].split("/")
+    if all(map(str.isidentifier, folders)):
+        return [".".join(folders[: depth + 1]) for depth in range(len(folders))]
+    inits = (
+        path.removeprefix(f"{contents.site_packages}/").partition("/") for path in contents.members
+    )
+    return [top for top, _, rest in inits if rest == "__init__.py" and top.isidentifier()]
+
+
+def _only_in_the_model(
+    test_env: LoadTestEnv, group: LoadGroup, loaded: list[str]
+) -> tuple[str, ...]:
+    ours = (binary for binary in group.scope if binary.location is Location.PACKAGE)
+    return tuple(b.label for b in ours if loaded and test_env.inside(b.path) not in loaded)

@@ -1,0 +1,63 @@
+"""Run one program of a test to its end, and leave none of its children behind."""
+
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelfix.host import os_calls
+from wheelfix.host.programs import started
+from wheelfix.host.workers import TICK_SECONDS, Workers
+
+_KEPT_BYTES = 1 << 20  # of the end of the output. No pipe holds more
+_LAST_LINES, _LONGEST_LINE = 4, 300
+
+
+class ProcessResult(NamedTuple):
+    status: int | None  # None where it was stopped at its time limit
+    output: str
+
+    @property
+    def last_words(self) -> str:
+        lines = [line.strip(" \t^~") for line in self.output.splitlines()]
+        return " | ".join(line[:_LONGEST_LINE] for line in list(filter(None, lines))[-_LAST_LINES:])
+
+    def told(self, limit: float | None) -> str:
+        """It reads on from the name of what was run."""
+        if self.status is None:
+            how = f"was still running after {limit:g} seconds"
+        elif crash := os_calls.ending_signal(self.status):
+            how = f"crashed with {crash}"
+        else:
+            how = f"ended with status {self.status}"
+        return f"{how}: {self.last_words}" if self.last_words else how
+
+
+def run_to_end(
+    command: Sequence[str],
+    environ: Mapping[str, str],
+    scratch: Path,
+    workers: Workers,
+    limit: float | None,
+) -> ProcessResult:
+    deadline = time.monotonic() + limit if limit else float("inf")
+    tail = bytearray()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with started(command, env=environ, cwd=scratch, **pipes) as process:
+        assert process.stdout
+        pipe = process.stdout.fileno()
+        # Not until the pipe ends, since a daemon that it started would keep that open.
+        while process.poll() is None and time.monotonic() < deadline:
+            workers.advance(0)
+            output = os_calls.read_within(pipe, _KEPT_BYTES, TICK_SECONDS)
+            if output:
+                tail += output
+                del tail[:-_KEPT_BYTES]
+            elif output is not None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(TICK_SECONDS)
+        status = process.poll()
+        tail += os_calls.read_within(pipe, _KEPT_BYTES, 0) or b""
+    return ProcessResult(status, tail.decode(errors="replace"))

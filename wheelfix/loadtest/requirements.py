@@ -1,0 +1,81 @@
+"""Put a wheel's requirements, and those of --test-requires, on the bench."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from wheelfix.errors import DamagedPackageError, UsageError
+from wheelfix.host.pip import run_pip
+from wheelfix.loadtest.environment import LoadTestEnv
+from wheelfix.loadtest.installing import with_interpreter
+from wheelfix.model.package import Contents
+from wheelfix.names import normalise_project
+
+
+def install_requirements(test_env: LoadTestEnv) -> None:
+    context, python = test_env.context, test_env.python
+    wanted_too = (
+        c for c in context.companions if normalise_project(c.project) not in context.bystanders
+    )
+    packages = [context.contents, *wanted_too] if context.contents.site_packages else []
+    wanted = [*_declared(test_env, packages), *context.options.test_requires]
+    if not python or not wanted:
+        return
+    site_packages = test_env.on_disk(test_env.site_packages)
+    # pip runs outside the bench, so it must only ever unpack.
+    words = ["install", "--only-binary=:all:", "--no-compile", f"--target={site_packages}"]
+    words.append(f"--python-version={python.version}")
+    words += [f"--platform={platform}" for platform in test_env.pip_platforms]
+    words += [f"--find-links={place}" for place in context.options.find_links]
+    if complaint := run_pip([*words, "--", *wanted], context.environ, test_env.scratch):
+        raise UsageError(
+            f"pip could not install the requirements for --test: {complaint}",
+            "Give each as a wheel: by --with, or in a folder that PIP_FIND_LINKS names.",
+        )
+    _remove_other_builds(site_packages, packages)
+    for script in site_packages.glob("bin/*"):
+        if (
+            script.is_file()
+            and not (path := test_env.on_disk(test_env.venv) / "bin" / script.name).is_symlink()
+        ):
+            path.write_bytes(with_interpreter(test_env, script.read_bytes()))
+            path.chmod(0o755)
+
+
+def _declared(test_env: LoadTestEnv, packages: Sequence[Contents]) -> Iterator[str]:
+    """Those that apply to the test's Python, and are not at hand."""
+    if not test_env.python:
+        return
+    at_hand = {normalise_project(package.project) for package in packages}
+    version, machine = test_env.python.version, test_env.context.system.archs[0]
+    facts = {"python_version": version, "python_full_version": f"{version}.99", "extra": ""}
+    for text in (text for package in packages for text in package.requirements):
+        try:
+            requirement = Requirement(text)
+            marker, requirement.marker = requirement.marker, None
+            applies = not marker or marker.evaluate(facts | {"platform_machine": machine})
+        except (InvalidRequirement, ValueError):
+            raise DamagedPackageError(f"its requirement {text} is not valid") from None
+        if not applies or normalise_project(requirement.name) in at_hand:
+            continue
+        if requirement.url and not requirement.url.partition("#")[0].endswith(".whl"):
+            raise UsageError(
+                f"its requirement {requirement.name} would have to be built, outside the test",
+                "Build its wheel, and pass that with --with.",
+            )
+        yield str(requirement)
+
+
+def _remove_other_builds(site_packages: Path, packages: Sequence[Contents]) -> None:
+    """A plugin of the package may have required its published release."""
+    from importlib.metadata import Distribution
+
+    ours = {normalise_project(package.project) for package in packages}
+    for info in site_packages.glob("*.dist-info"):
+        if normalise_project(info.name.partition("-")[0]) in ours:
+            for file in Distribution.at(info).files or ():
+                if ".." not in file.parts and not file.is_absolute():
+                    (site_packages / file).unlink(missing_ok=True)
+            shutil.rmtree(info)

@@ -1,0 +1,54 @@
+"""Repair an environment: each of its packages by itself, and then all of them together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.base import Package, Part
+from wheelfix.judging.verdict import Verdict, errors_among, joined, verdict_on
+from wheelfix.model.package import Contents, Revision
+from wheelfix.model.plan import Plan
+from wheelfix.pipeline.rounds import Outcome, as_found_in_verifying, carry_out
+from wheelfix.pipeline.run import Run
+
+
+def carry_out_each(
+    run: Run, package: Package, before: Verdict, plans: Sequence[Plan], staging: Path
+) -> Outcome:
+    """All or nothing. `plans` has one for each part."""
+    total, after = Outcome(before), list(before.parts)
+    changed: dict[int, Contents] = {}
+    for number, (verdict, plan) in enumerate(zip(before.parts, plans, strict=True)):
+        if plan.is_empty:
+            continue
+        (directory := staging / f"part-{number}").mkdir()
+        contents = verdict.context.contents
+        outcome = carry_out(run, Part(package, contents), verdict, plan, directory)
+        total.absorb(outcome, _adopted(outcome.revision, contents))
+        if total.faults:
+            return total
+        after[number], changed[number] = outcome.verdict, outcome.verdict.context.contents
+    # Each was verified beside the others as they were. One's new search path may mislead another.
+    for number, verdict in enumerate(after):
+        others = [contents for place, contents in changed.items() if place != number]
+        if _loads_any(verdict, others):
+            after[number] = verdict_on(replace(verdict.context, companions=others))
+            left = errors_among(proposal.finding for proposal in after[number].proposals)
+            total.faults += as_found_in_verifying(left)
+    whole = replace(before.context, contents=package.revised(total.revision))
+    total.verdict = joined(whole, after)
+    return total
+
+
+def _adopted(revision: Revision, contents: Contents) -> Revision:
+    """A new file goes to the package that it was made for, and is uninstalled with that."""
+    if not contents.traits.is_installed:
+        return revision
+    members = (*(file.member for file in revision.files), *revision.links)
+    new = (member.path for member in members if member.path not in contents.members)
+    return replace(revision, adopters=dict.fromkeys(new, contents.project))
+
+
+def _loads_any(verdict: Verdict, packages: Sequence[Contents]) -> bool:
+    paths = [binary.path for binary in verdict.graph.binaries]
+    return any(path in contents.members for contents in packages for path in paths)

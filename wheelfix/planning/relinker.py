@@ -1,0 +1,27 @@
+"""The interface by which the planner turns drafts into the edits of one binary format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheelfix.model.binary import Image, Linkage
+from wheelfix.model.plan import Edit, Plan
+from wheelfix.planning.drafts import Drafts
+from wheelfix.planning.editor import Editor
+from wheelfix.resolving.context.context import Context
+
+
+class Relinker(ABC):
+    """Works out the new names and search paths of a system's binaries, and supplies the editor."""
+
+    @abstractmethod
+    def relink(self, drafts: Drafts) -> Plan:
+        """Turn what is asked of every binary into edits. Raises UnfixableError."""
+
+    def empty_library(self, context: Context, like: Image, linkage: Linkage) -> bytes:
+        """Build a library with no code. Only a system that `makes_stand_ins` is asked to."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
+        """Return an editor that is ready for these edits. Raises ToolError or UnfixableError."""

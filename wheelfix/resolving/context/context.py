@@ -1,0 +1,287 @@
+"""Everything that is fixed while one package is judged."""
+
+import os
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from wheelfix.host.paths import real_path, slashed
+from wheelfix.host.source import BytesSource, Source, open_source
+from wheelfix.model.binary import Role
+from wheelfix.model.dlopen_names import DlopenNameIndex
+from wheelfix.model.footprint import ImportFootprint
+from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.model.package import Contents, Traits
+from wheelfix.model.report import Route
+from wheelfix.names import matches_any
+from wheelfix.resolving.context.dlopen_names import DlopenNames
+from wheelfix.resolving.context.files import BinaryCache, Files
+from wheelfix.resolving.context.installation import Installation
+from wheelfix.resolving.context.loader import Loader
+from wheelfix.resolving.context.search_order import SearchOrder, find_search_order
+from wheelfix.resolving.context.system import Naming, Platform, System
+from wheelfix.resolving.context.tree import Tree, is_under
+from wheelfix.settings.libraries import Family, LibraryRole
+from wheelfix.settings.options import Options
+from wheelfix.settings.policy import Outside, Policy
+from wheelfix.structures import structure
+
+if TYPE_CHECKING:
+    from wheelfix.resolving.context.rivals import Rivals
+
+
+@structure(eq=False)
+class Context:
+    contents: Contents
+    target: System | None  # None for a package with nothing to load
+    options: Options
+    policy: Policy
+    environ: Mapping[str, str]
+    companions: Sequence[Contents] = ()  # the wheels that are installed beside it
+    binary_cache: BinaryCache = field(default_factory=BinaryCache)
+    ignores_in_use: set[str] = field(default_factory=set)  # each --ignore that has met a finding
+    bystanders: frozenset[str] = frozenset()  # the companions that it does not require
+    # What the other packages bring into Python's process. Filled in once each has been walked.
+    neighbours: list[ImportFootprint] = field(default_factory=list)
+    build_environments: Sequence[str] = ()  # directories that no search path may lead into
+    # Gives this machine's own system for a package, or None if wheelfix does not know it.
+    host_system: Callable[[Contents], System | None] = lambda _: None
+
+    @cached_property
+    def system(self) -> System:
+        """The target, for the code that runs only where there is one."""
+        assert self.target
+        return self.target
+
+    @property
+    def is_for_unknown_system(self) -> bool:
+        is_pure = set(self.contents.platforms) <= {"any", "noarch"}
+        return self.target is None and not is_pure
+
+    def with_a_target(self) -> "Context | None":
+        """Return this context, with this machine's system as the target of a pure package.
+
+        Return None where the package, or this machine, is of a system that wheelfix does not know.
+        """
+        if self.target:
+            return self
+        target = None if self.is_for_unknown_system else self.host_system(self.contents)
+        return replace(self, target=target) if target else None
+
+    @cached_property
+    def loader(self) -> Loader:
+        return self.system.loader
+
+    @cached_property
+    def naming(self) -> Naming:
+        return self.system.naming
+
+    @cached_property
+    def platform(self) -> Platform:
+        return self.system.platform(self)
+
+    @cached_property
+    def traits(self) -> Traits:
+        return self.contents.traits
+
+    @cached_property
+    def installation(self) -> Installation:
+        sees_this_machine = self.policy.outside is Outside.REACH
+        return Installation(
+            self.contents, self.companions, self.options, sees_this_machine, self.bystanders
+        )
+
+    @cached_property
+    def sees_this_machine(self) -> bool:
+        return self.installation.sees_this_machine
+
+    @cached_property
+    def tree(self) -> Tree:
+        return self.installation.tree
+
+    @cached_property
+    def files(self) -> Files:
+        return Files(self.installation, self.system, self.binary_cache)
+
+    @cached_property
+    def dlopen_names(self) -> DlopenNames:
+        return DlopenNames(self.naming)
+
+    @cached_property
+    def own_dlopen_names(self) -> DlopenNameIndex:
+        return self.dlopen_names.of_all(self.files.own)
+
+    @cached_property
+    def rivals(self) -> "Rivals":
+        from wheelfix.resolving.context.rivals import Rivals
+
+        return Rivals(self)
+
+    @cached_property
+    def search_order(self) -> SearchOrder:
+        return find_search_order(self.options, self.platform, self.environ, self.sees_this_machine)
+
+    @cached_property
+    def added_paths(self) -> tuple[str, ...]:
+        """--add-rpath, as the target's loader spells it."""
+        if not self.loader.has_search_paths:
+            return ()
+        entries = map(self.loader.respell, self.options.add_rpath)
+        return tuple(entry.rstrip("/") or "/" for entry in entries)
+
+    def display(self, path: str) -> str:
+        return self.installation.display(path)
+
+    def asked_for(self, entry: str) -> bool:
+        """Is this search path there on purpose?"""
+        if entry.rstrip("/") in self.added_paths:
+            return True
+        is_recorded = entry.rstrip("/") in self.installation.record.search_paths
+        if not is_recorded and not matches_any(entry, self.contents.build.allowed_search_paths):
+            return False
+        # These two come with the package, which cannot allow itself the working directory.
+        is_a_way_there = "cwd" in entry.split("/") and "/proc/" in entry
+        return self.loader.is_anchored(entry) and not is_a_way_there
+
+    def build_environment_of(self, path: str) -> str:
+        """The one that holds a path of this machine; or empty."""
+        for top in self.build_environments:
+            real = self.tree.resolve(path) or ""
+            if is_under(posixpath.normpath(path), top) or is_under(real, real_path(top)):
+                return top
+        return ""
+
+    def relocated(self, path: str) -> str:
+        """A path once the installer has put the real prefix in place of its placeholder."""
+        for placeholder in self._placeholders:
+            if path.startswith(placeholder):
+                return self.contents.root + path.removeprefix(placeholder)
+        return path
+
+    @cached_property
+    def _placeholders(self) -> list[str]:
+        return sorted(set(self.contents.build.placeholders.values()), key=len, reverse=True)
+
+    def in_system_directories(self, name: str, arch: str) -> Mapped | None:
+        if "/" in name:
+            return None
+        for directory in self.search_order.system:
+            found = self.files.find(f"{directory}/{name}", arch)
+            if isinstance(found, SharedObject):
+                return Mapped(found, f"{directory}/{name}")
+        return None
+
+    def has_role(self, name: str, role: LibraryRole) -> bool:
+        return self.policy.libraries.has_role(name, role)
+
+    def is_sample(self, binary: SharedObject) -> bool:
+        """Is it data for a test, or for another machine, and so no entry point?"""
+        if binary.image.role is Role.EXTENSION:
+            return False
+        if not self.has_role(f"/{binary.label}", LibraryRole.SAMPLE):
+            return False
+        if binary.path in self._commands:
+            return False
+        # A wheel's tests may open a library of theirs, and other tools copy in what that needs.
+        is_a_library = binary.image.role is Role.LIBRARY
+        is_named_so = self.naming.ends_as_a_library(binary.file_name) or bool(
+            self.naming.version(binary.file_name)
+        )
+        return not (is_a_library and is_named_so and self.policy.outside is Outside.COPY)
+
+    @cached_property
+    def _commands(self) -> set[str | None]:
+        """The files that the package's symlinks in bin/ lead to."""
+        links = (path for path, member in self.contents.members.items() if member.link)
+        folder = f"{self.contents.root}/bin"
+        return {self.tree.resolve(path) for path in links if posixpath.dirname(path) == folder}
+
+    def names_of(self, library: SharedObject) -> list[str]:
+        """All that it is called, or was before it was copied."""
+        names = (library.file_name, library.label, library.image.linkage.name or "")
+        bare = filter(None, map(posixpath.basename, names))
+        return list(dict.fromkeys(n for name in bare for n in self.naming.original_names(name)))
+
+    def families_of(self, library: SharedObject) -> list[Family]:
+        return self.policy.libraries.families_of(self.names_of(library))
+
+    def copies_directory(self, in_site_packages: bool) -> str:
+        return self._copies_directories[in_site_packages]
+
+    @cached_property
+    def _copies_directories(self) -> dict[bool, str]:
+        contents, name = self.contents, self.options.lib_sdir
+        library_directory = posixpath.join(contents.root, self.traits.library_directory)
+        return {
+            inside: posixpath.normpath(
+                posixpath.join(top, self.naming.copies_folder(contents, name, inside))
+            )
+            for inside, top in ((True, contents.site_packages), (False, library_directory))
+        }
+
+    def open(self, binary: SharedObject) -> AbstractContextManager[Source]:
+        """The bytes of a binary that is in the package or on this machine."""
+        if binary.location is Location.PACKAGE and self.contents.read_member:
+            return nullcontext(BytesSource(self.contents.read_member(binary.member)))
+        return open_source(binary.path)
+
+    def preloader_path(self, name: str) -> str:
+        """That of the library which the hook loads, so that another answers to a name."""
+        return f"{self.copies_directory(True)}/load-{name}"
+
+    def excludes_path(self, path: str) -> bool:
+        """For plugins and data."""
+        return matches_any(path, [glob.rstrip("/") for glob in self.options.exclude])
+
+    def is_driver(self, name: str) -> bool:
+        return self.has_role(posixpath.basename(name), LibraryRole.DRIVER)
+
+    def stays_with_its_host(self, name: str) -> bool:
+        """Would it be copied, but for being unable to work as a copy?"""
+        name = posixpath.basename(name)
+        if self.policy.outside is not Outside.COPY or not self.has_role(name, LibraryRole.HOST):
+            return False
+        return name not in map(posixpath.basename, self.options.include)
+
+    def included_for_the_systems(self, name: str) -> str:
+        """The --include that asks for a copy of this system library, if one does."""
+        given = next((n for n in self.options.include if posixpath.basename(n) == name), "")
+        if not given or self.policy.outside is not Outside.COPY:
+            return ""
+        is_the_systems = self.platform.provides(name) and not self.has_role(name, LibraryRole.LIBC)
+        return given if is_the_systems else ""
+
+    def is_excluded(self, name: str) -> bool:
+        excluded = (
+            name in self.installation.record.excluded
+            or any(self.naming.excludes(glob, name) for glob in self.options.exclude)
+            or self.contents.build.allows_missing(name)
+        )
+        # What is asked of the C library decides the tag, whatever a glob says.
+        return excluded and not self.has_role(name, LibraryRole.LIBC)
+
+    def is_excluded_where_found(self, library: Mapped) -> bool:
+        """By the path that led to it on this machine, by its real one, or by any between."""
+        if self.is_excluded(library.path):
+            return True
+        if not self.options.exclude or library.binary.location is Location.PACKAGE:
+            return False
+        paths = [library.path]
+        while os.path.islink(paths[-1]):
+            paths.append(os.path.join(os.path.dirname(paths[-1]), os.readlink(paths[-1])))
+        return any(
+            self.naming.excludes_path(glob, slashed(os.path.normpath(path)))
+            for glob in self.options.exclude
+            for path in (*paths[1:], library.binary.path)
+        )
+
+    def excluded_names(self, graph: Graph) -> list[str]:
+        """The libraries that are needed or named, and left to the user's machine."""
+        names = {link.name for link in graph.links}
+        for binary in graph.binaries:
+            names.update(dlopen_name.name for dlopen_name in self.dlopen_names.of(binary))
+        left = {link.name for link in graph.links if link.route is Route.EXCLUDED}
+        return sorted(left.union(filter(self.is_excluded, names)))

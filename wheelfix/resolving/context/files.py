@@ -1,0 +1,214 @@
+"""The shared objects that paths lead to: in the package, beside it, or on this machine."""
+
+import os
+import posixpath
+import stat
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+
+from wheelfix.errors import DamagedBinaryError, as_storage_error
+from wheelfix.formats.reading import read_binary_file
+from wheelfix.host.cache import HostCache
+from wheelfix.host.change_detector import ChangeDetector
+from wheelfix.host.paths import real_path
+from wheelfix.model.binary import Image, Role
+from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
+from wheelfix.model.package import Member
+from wheelfix.resolving.context.installation import Installation
+from wheelfix.resolving.context.same_name import SameNameLibraries
+from wheelfix.resolving.context.system import System
+
+
+class BinaryCache:
+    """Reads each file on this machine once in a job."""
+
+    def __init__(
+        self, change_detector: ChangeDetector | None = None, host_cache: HostCache | None = None
+    ) -> None:
+        self._change_detector, self.host_cache = (
+            change_detector or ChangeDetector(),
+            host_cache or HostCache(),
+        )
+        self._members: dict[str, Member | None] = {}
+
+    def member(self, path: str) -> Member | None:
+        if path not in self._members:
+            with as_storage_error(f"{path} cannot be read", "Check its file system."):
+                self._members[path] = self._read(path)
+        return self._members[path]
+
+    def _read(self, path: str) -> Member | None:
+        try:
+            status, binary = os.stat(path), None
+            if stat.S_ISREG(status.st_mode):
+                self._change_detector.add(path, status)
+                binary = self.host_cache.fact("binary", path, lambda: read_binary_file(path, path))
+        except (FileNotFoundError, PermissionError):
+            return None  # a loader passes over these too
+        return Member(path, path, status.st_size, 0o755, binary=binary)
+
+
+class Files:
+    def __init__(
+        self, installation: Installation, system: System, binary_cache: BinaryCache
+    ) -> None:
+        self._installation, self._system, self._binary_cache = installation, system, binary_cache
+        self._tree = installation.tree
+        self._objects: dict[tuple[str, str, Location], SharedObject] = {}
+        self._listings: dict[str, Mapping[str, list[str]]] = {}
+        # For `Lookup`: the builds among some paths that a user could take, and the unfit paths.
+        self.namesakes: dict[Hashable, tuple[SameNameLibraries, list[str]]] = {}
+        self.by_soname_in: dict[Hashable, dict[str, list[Mapped]]] = {}  # for `Lookup` too
+
+    @cached_property
+    def own(self) -> list[SharedObject]:
+        """The package's binaries for the target, in an order that the archive has no say in."""
+        own = []
+        for _, member in sorted(self._installation.subject.members.items()):
+            if member.binary and member.link is None:
+                images = filter(self._system.runs, member.binary.images)
+                own += [self._object(member, image, Location.PACKAGE) for image in images]
+        return own
+
+    @cached_property
+    def has_modules(self) -> bool:
+        return any(binary.image.role is Role.EXTENSION for binary in self.own)
+
+    @cached_property
+    def of_the_other_packages(self) -> list[SharedObject]:
+        """In an environment that is judged as a whole."""
+        subject = self._installation.subject
+        read = subject.environment.read if subject.environment else {}
+        others = (m for path, m in read.items() if path not in subject.members and m.link is None)
+        return [
+            self._object(member, image, Location.COMPANION)
+            for member in others
+            for image in (member.binary.images if member.binary else ())
+            if self._system.runs(image)
+        ]
+
+    def find(self, path: str, arch: str, outside: Location = Location.SITE) -> SharedObject | Miss:
+        """`outside` is the location to give a file that belongs to no package."""
+        real = self._tree.resolve(path)
+        if real is None:
+            if self._installation.is_promised(path):
+                return self.promised(posixpath.normpath(path), arch)
+            return Miss.ABSENT
+        member, location = self._identify(path, real, outside)
+        if member is None:
+            return Miss.ABSENT
+        if member.binary is None:
+            return Miss.NOT_A_LIBRARY
+        for image in member.binary.images:
+            if image.damage and image.format == self._system.format:
+                if location is Location.PACKAGE:
+                    return Miss.NOT_A_LIBRARY  # a rule tells of it
+                raise DamagedBinaryError(f"{member.name} is a damaged binary: {image.damage}")
+            if image.arch == arch and self._system.runs(image):
+                return self._object(member, image, location)
+        return Miss.OTHER_CPU
+
+    def as_spelt_on_disk(self, path: str) -> str:
+        """The path, or that of the file which the user's file system takes it for."""
+        if not self._system.naming.ignores_case:
+            return path
+        if self._tree.resolve(path) is None:
+            plain = posixpath.normpath(path)
+            spelt = self._by_folded_path.get(self._system.naming.on_disk(plain))
+            spelt = spelt or self._installation.unread_path_like(plain) or plain
+            if spelt != plain:
+                return spelt
+        # This machine may ignore case too, and a result must not depend on that.
+        directory, name = posixpath.split(path)
+        spellings = self._listing(directory).get(self._system.naming.on_disk(name), [name])
+        return path if name in spellings else f"{directory}/{spellings[0]}"
+
+    @cached_property
+    def _by_folded_path(self) -> Mapping[str, str]:
+        return {self._system.naming.on_disk(path): path for path in self._tree.members}
+
+    def _listing(self, directory: str) -> Mapping[str, list[str]]:
+        if directory not in self._listings:
+            names: dict[str, list[str]] = {}
+            for name in self._tree.names_in(directory):
+                names.setdefault(self._system.naming.on_disk(name), []).append(name)
+            self._listings[directory] = names
+        return self._listings[directory]
+
+    def built_for(self, path: str) -> list[str]:
+        """The description of each image in the file."""
+        member, _ = self._identify(path, self._tree.resolve(path) or path, Location.SITE)
+        images = member.binary.images if member and member.binary else ()
+        return [image.description for image in images]
+
+    def _identify(self, path: str, real: str, outside: Location) -> tuple[Member | None, Location]:
+        if member := self._tree.members.get(real):
+            is_own = real in self._installation.subject.members
+            return member, Location.PACKAGE if is_own else Location.COMPANION
+        if member := self._installation.already_read(real):
+            return member, Location.COMPANION
+        on_disk = self._tree.on_disk(real)
+        if not on_disk or not (member := self._binary_cache.member(on_disk)):
+            return None, outside
+        if name := self._installation.name_in_environment(on_disk):
+            behind = real_path(on_disk) if os.path.islink(on_disk) and real == on_disk else ""
+            member = Member(name, real, member.size, binary=member.binary, real_path=behind)
+            return member, Location.COMPANION
+        label = posixpath.normpath(path)
+        return Member(label, real, member.size, 0o755, binary=member.binary), outside
+
+    def _object(self, member: Member, image: Image, location: Location) -> SharedObject:
+        key = member.path, image.arch, location
+        if key not in self._objects:
+            is_anothers = location in (Location.COMPANION, Location.PROMISED)
+            owner = self._installation.owner_of(member.path) if is_anothers else ""
+            self._objects[key] = SharedObject(member, image, location, owner)
+        return self._objects[key]
+
+    def promised(self, path: str, arch: str) -> SharedObject:
+        member = Member(self._installation.display(path), path)
+        return self._object(member, Image(arch=arch), Location.PROMISED)
+
+    @cached_property
+    def by_file_name(self) -> Mapping[str, list[str]]:
+        """The paths of the installation's libraries."""
+        paths = {path for path, m in self._tree.members.items() if m.binary or m.link is not None}
+        naming = self._system.naming
+        for suffix in naming.suffixes:
+            unread = self._installation.unread_paths_with(suffix)
+            paths.update(path for path in unread if suffix in naming.as_needed(path))
+        index: dict[str, list[str]] = {}
+        for path in sorted(paths):
+            index.setdefault(naming.as_needed(posixpath.basename(path)), []).append(path)
+        return index
+
+    @cached_property
+    def names_with_variants(self) -> set[str]:
+        """Those under which there is a build for only some CPUs."""
+        is_variant = self._system.loader.variant_folder
+        return {name for name, paths in self.by_file_name.items() if any(map(is_variant, paths))}
+
+    @cached_property
+    def file_names(self) -> list[str]:
+        """Of the installation's libraries, in order."""
+        return sorted(self.by_file_name)
+
+    @cached_property
+    def by_original_name(self) -> Mapping[str, list[SharedObject]]:
+        """The package's libraries, by what each was called before it was copied in."""
+        index: dict[str, list[SharedObject]] = {}
+        for binary in self.own:
+            for name in self._system.naming.original_names(binary.file_name):
+                index.setdefault(name, []).append(binary)
+        return index
+
+    @cached_property
+    def by_soname(self) -> Mapping[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for path, member in sorted(self._tree.members.items()):
+            if not member.binary:
+                continue
+            image = member.binary.images[0]
+            if image.linkage.name and image.role is not Role.EXECUTABLE:
+                index.setdefault(posixpath.basename(image.linkage.name), []).append(path)
+        return index

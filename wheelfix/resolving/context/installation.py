@@ -1,0 +1,221 @@
+"""The packages that are installed together, and what is known of each one's files."""
+
+import posixpath
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from wheelfix.model.closure import required_projects
+from wheelfix.model.graph import Location, SharedObject
+from wheelfix.model.package import PREFIX, Contents, Member, RepairRecord
+from wheelfix.names import normalise_project, requirement_name
+from wheelfix.resolving.context.tree import Tree, is_under
+from wheelfix.settings.options import Options
+from wheelfix.settings.requirements import edited_requirements, is_dropped
+
+
+class Installation:
+    """The package that is judged, and the others, laid on one tree with an owner for each path.
+
+    Another package is known by its archive, by an environment on disk, by the record of an earlier
+    repair, or only as a requirement. Nothing outside this class needs to know which.
+    """
+
+    def __init__(
+        self,
+        subject: Contents,
+        companions: Sequence[Contents],
+        options: Options,
+        sees_this_machine: bool,
+        bystanders: Collection[str] = (),
+    ) -> None:
+        """`bystanders` are the companions that only happen to be there."""
+        self.subject, self._bystanders = subject, bystanders
+        self.sees_this_machine = sees_this_machine  # this machine is also the user's
+        self.requirements = edited_requirements(subject.requirements, options)
+        self.record = _still_standing(subject, companions, options, sees_this_machine)
+        self._owners = dict(self.record.libraries)
+        self._environment = subject.environment
+        members: dict[str, Member] = {}
+        for companion in companions:
+            members.update(companion.members)
+            self._owners.update(dict.fromkeys(companion.members, companion.project))
+        self._directory = self._mount = ""
+        if environment := subject.environment:
+            self._directory = environment.top
+            self._mount = subject.root if subject.root == self._directory else PREFIX
+        members.update(subject.members)
+        vacated = {f"{subject.root}/{folder}" for folder in subject.layout.moves}
+        self.tree = Tree(members, subject.environment, options.sysroot, vacated)
+
+    @property
+    def is_complete(self) -> bool:
+        """Is every package at hand, so that what none of them holds is missing?"""
+        return bool(self._directory)
+
+    @property
+    def may_lack_packages(self) -> bool:
+        """Will others, which are not at hand, put libraries in its prefix?"""
+        # conda's virtual packages, such as __unix, hold nothing.
+        has_requirements = any(not text.startswith("__") for text in self.requirements)
+        return self.subject.traits.shares_prefix and has_requirements and not self.is_complete
+
+    def is_related_to(self, package: str) -> bool:
+        """Does either of the two require the other?"""
+        if not self.requirements and not self.subject.traits.is_installed:
+            return True  # a build's prefix holds only what it requires
+        theirs = required_projects(self._known.get(normalise_project(package), ()), self._known)
+        is_required = normalise_project(package) in self._indirectly_required
+        return is_required or normalise_project(self.subject.project) in theirs
+
+    def lacks_a_requirement(self) -> bool:
+        """For an installed project: is one that it always requires not installed?"""
+        always = (text for text in self.requirements if ";" not in text)
+        return any(requirement_name(text) not in self._known for text in always)
+
+    def owner_of(self, path: str) -> str:
+        """The project that installs a path; empty if none is known to."""
+        name = self.name_in_environment(path) or path.removeprefix(f"{self._mount}/")
+        if self._environment and name in self._environment.owners:
+            return self._environment.owners[name]
+        return self._owners.get(path, "")
+
+    def unread_paths_with(self, text: str) -> list[str]:
+        """Of the environment's files, which are read only when something needs them."""
+        names = self._environment.names_with(text) if self._environment else ()
+        return [f"{self._mount}/{name}" for name in names]
+
+    def unread_path_like(self, path: str) -> str:
+        """The environment's that differs at most in case; or empty."""
+        if not self._environment or not is_under(path, self._mount):
+            return ""
+        name = self._environment.by_folded_name.get(path.removeprefix(f"{self._mount}/").casefold())
+        return f"{self._mount}/{name}" if name else ""
+
+    def already_read(self, path: str) -> Member | None:
+        return self._environment.read.get(path) if self._environment else None
+
+    def is_judged_too(self, binary: SharedObject) -> bool:
+        """Is it another package's, in an environment whose report covers that one as well?"""
+        judged = self._environment.judged if self._environment else ()
+        return binary.location is Location.COMPANION and binary.owner in judged
+
+    def answers_for_itself(self, binary: SharedObject) -> bool:
+        """Are its needs another package's business?"""
+        is_condas = binary.location is Location.COMPANION and self.subject.traits.shares_prefix
+        return is_condas or self.is_judged_too(binary)
+
+    def may_rely_on(self, library: SharedObject) -> bool:
+        """May a repair lead there? A project that is not required can go at any time."""
+        traits, owner = self.subject.traits, normalise_project(library.owner)
+        if not owner or not traits.is_in_use:
+            return owner not in self._bystanders
+        is_in_the_common_folder = library.directory == f"{self.subject.root}/lib"
+        if traits.shares_prefix and is_in_the_common_folder:
+            return True
+        return owner in self.indirectly_required_projects()
+
+    def name_in_environment(self, path_on_disk: str) -> str:
+        """Empty for a path that is outside it."""
+        if self._directory and is_under(path_on_disk, self._directory):
+            return path_on_disk.removeprefix(f"{self._directory}/")
+        return ""
+
+    def is_promised(self, path: str) -> bool:
+        """Will the user's machine have a library there, although this one need not?"""
+        return posixpath.normpath(path) in self.record.libraries
+
+    def promised_by_projects(self, file_name: str) -> list[str]:
+        return self._promised_by_projects.get(file_name, [])
+
+    @cached_property
+    def _promised_by_projects(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path, project in self.record.libraries.items():
+            if project:
+                paths.setdefault(posixpath.basename(path), []).append(path)
+        return paths
+
+    def is_inside(self, path: str) -> bool:
+        """Can a relative search path lead there from the package?"""
+        return self.subject.traits.moves_as_a_whole and is_under(path, self.subject.root)
+
+    def required_projects(self) -> set[str]:
+        return set(map(requirement_name, self.requirements))
+
+    def indirectly_required_projects(self) -> set[str]:
+        """The required ones are among them."""
+        return self._indirectly_required
+
+    @cached_property
+    def _indirectly_required(self) -> set[str]:
+        return required_projects(self.requirements, self._known)
+
+    @cached_property
+    def _known(self) -> dict[str, Sequence[str]]:
+        """The requirements of each package of the environment."""
+        depends = self._environment.depends if self._environment else {}
+        return {normalise_project(project): texts for project, texts in depends.items()}
+
+    def may_be_in_required_project(self, path: str) -> bool:
+        """Judged by the name of its folder, for a project that need not be at hand."""
+        subject = self.subject
+        if not subject.in_site_packages(path) or subject.traits.is_installed:
+            return False
+        top = subject.top_level(path)
+        itself = normalise_project(subject.project)
+        owner = normalise_project(top.removesuffix(".libs")).strip("-")
+        # A namespace such as nvidia/ is shared between wheels. A regular package is not, though
+        # PyQt6-Qt6 puts a folder into PyQt6's.
+        is_regular_package = f"{subject.site_packages}/{top}/__init__.py" in subject.members
+        requirements: Sequence[str] = self.requirements
+        if self._is_split_with_a_requirement(owner):
+            return True
+        if is_regular_package or owner == itself:
+            if top.endswith(".libs") or self.tree.is_directory(posixpath.dirname(path)):
+                return False
+            # Extras are often stubs and plugins, which are named after the wheel's own package.
+            requirements = [r for r in requirements if "extra" not in r.partition(";")[2]]
+        projects = set(map(requirement_name, requirements)) - {itself}
+        return any(f"{project}-".startswith(f"{owner}-") for project in projects)
+
+    def _is_split_with_a_requirement(self, package: str) -> bool:
+        """Is the rest of the package in a wheel of the same version, which is not at hand?"""
+        subject = self.subject
+        pin = f"=={subject.version.partition('+')[0]}"
+        pinned = (r for r in self.requirements if r.replace(" ", "").rstrip(")").endswith(pin))
+        is_a_share = normalise_project(subject.project).startswith(f"{package}-")
+        shares = {name for name in map(requirement_name, pinned) if name.startswith(f"{package}-")}
+        if not is_a_share or not shares or self.is_complete:
+            return False
+        return not shares <= set(map(normalise_project, set(self._owners.values())))
+
+    def display(self, path: str) -> str:
+        """A path as a user knows it: from site-packages, or from the package's top."""
+        if is_under(path, PREFIX):
+            path = path.removeprefix(f"{self.subject.site_packages or PREFIX}/")
+        return path.replace(PREFIX, "$PREFIX")
+
+
+def _still_standing(
+    subject: Contents, companions: Sequence[Contents], options: Options, on_site: bool
+) -> RepairRecord:
+    """The record of earlier repairs, less what this run knows better or takes away."""
+    record = subject.record
+    if subject.traits.is_installed:
+        # The environment shows what other projects hold.
+        outside = {path: "" for path, project in record.libraries.items() if not project}
+        return replace(record, libraries=outside)
+    at_hand = {normalise_project(companion.project) for companion in companions}
+
+    def is_superseded(project: str) -> bool:
+        return normalise_project(project) in at_hand or is_dropped(project, options)
+
+    libraries = {
+        path: project
+        for path, project in record.libraries.items()
+        if not (project and is_superseded(project))
+    }
+    # What a portable wheel left to "the user's machine" is for a site to find.
+    is_arriving = on_site and record.policy != "local"
+    return replace(record, libraries=libraries, excluded=() if is_arriving else record.excluded)

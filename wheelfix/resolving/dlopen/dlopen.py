@@ -1,0 +1,236 @@
+"""Guess which libraries a binary opens at run time, from the names among its strings."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelfix.host.owners import Owners
+from wheelfix.model.dlopen_names import DlopenName, Form
+from wheelfix.model.graph import Candidate, Found, Link, Location, Mapped, SharedObject, Supply
+from wheelfix.model.report import Route
+from wheelfix.names import family
+from wheelfix.resolving.context.dlopen_names import is_sibling
+from wheelfix.resolving.dlopen.added_paths import in_added_paths, promised_in_added_paths
+from wheelfix.resolving.dlopen.fragments import named_in_pieces
+from wheelfix.resolving.search.included import find_included, is_only_linked
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.resolving.search.resolver import Process, Resolver
+from wheelfix.settings.libraries import LibraryRole
+
+
+class _Target(NamedTuple):
+    """A library that a binary is taken to open."""
+
+    library: Mapped
+    aliases: tuple[str, ...] = ()  # the other names that lead to the same file
+    by_path: bool = False
+
+
+class Opener:
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver, self._context = resolver, resolver.context
+        self._targets: dict[tuple[SharedObject, str], list[_Target]] = {}
+        self.unopened: dict[SharedObject, tuple[str, ...]] = {}
+        self._ranks = {name: rank for rank, name in enumerate(self._context.files.by_file_name)}
+        self._listings: dict[str, tuple[list[str], dict[str, list[str]]]] = {}
+
+    def targets(self, caller: Mapped) -> list[_Target]:
+        key = caller.binary, caller.path
+        if key not in self._targets:
+            self._targets[key] = [*self._named_targets(caller), *self._stated_targets(caller)]
+        return self._targets[key]
+
+    def links(self, caller: Mapped, process: Process) -> Iterator[Link]:
+        for target in self.targets(caller):
+            link = self._link(caller, target, process)
+            if link.provider:
+                yield link._replace(aliases=target.aliases)
+
+    def _link(self, caller: Mapped, target: _Target, process: Process) -> Link:
+        library = target.library
+        name = self._context.naming.as_needed(posixpath.basename(library.path))
+        link = self._resolver.link(caller, name, process, opened=True)
+        if target.by_path and caller.binary.location is not Location.COPY:
+            return Link(caller, name, True, link.attempts, Found(library, Route.OWN))
+        if link.route.fails and not link.via:
+            is_outside = library.binary.location in (Location.COPY, Location.SITE)
+            supply = Supply.THIS_MACHINE if is_outside else Supply.INSTALLATION
+            return link._replace(candidate=Candidate(library, supply, link.replaced), unfit=())
+        return link
+
+    def _named_targets(self, caller: Mapped) -> list[_Target]:
+        """Those that its strings name. The names that lead to no file are noted."""
+        binary = caller.binary
+        targets, unopened = [], []
+        in_pieces = map(DlopenName, self._siblings_in_pieces(caller))
+        for dlopen_name in (*self._context.dlopen_names.of(binary), *in_pieces):
+            if self._is_left_alone(dlopen_name.name):
+                continue
+            if self._context.is_excluded(dlopen_name.name):
+                targets += self._added_targets(caller, dlopen_name) or self._promised(
+                    caller, dlopen_name
+                )
+                continue
+            installed = self._installed(caller, dlopen_name)
+            if binary.image.calls_dlopen:
+                added = [] if installed else self._added_targets(caller, dlopen_name)
+                chosen = added or self._targets_of(caller, dlopen_name, installed)
+                targets += chosen
+                leads_to_a_file = bool(chosen)
+            else:
+                # A wrapper searches by paths of its own, so a name that goes to one is only noted.
+                leads_to_a_file = bool(installed)
+            if not leads_to_a_file and dlopen_name.form is not Form.DOUBTFUL:
+                unopened.append(dlopen_name.name)
+        self.unopened[binary] = tuple(dict.fromkeys(unopened))
+        return targets
+
+    def _is_left_alone(self, name: str) -> bool:
+        context = self._context
+        if context.platform.provides(name) or context.has_role(name, LibraryRole.PYTHON):
+            return True
+        return context.is_driver(name)
+
+    def _added_targets(self, caller: Mapped, dlopen_name: DlopenName) -> list[_Target]:
+        """The user has named the directory, so any library in it is a safe guess."""
+        binary = caller.binary
+        if not binary.shipped or not binary.image.calls_dlopen:
+            return []
+        added = in_added_paths(self._context, caller, dlopen_name)
+        return self._one_for_each_file(binary, dlopen_name.name, added.libraries) if added else []
+
+    def _promised(self, caller: Mapped, dlopen_name: DlopenName) -> list[_Target]:
+        if not caller.binary.shipped or not caller.binary.image.calls_dlopen:
+            return []
+        return list(map(_Target, promised_in_added_paths(self._context, caller, dlopen_name)))
+
+    def _targets_of(
+        self, caller: Mapped, dlopen_name: DlopenName, installed: list[Mapped]
+    ) -> list[_Target]:
+        targets = []
+        candidates = installed or self._outside(caller, dlopen_name)
+        candidates = [c for c in candidates if not self._context.is_excluded_where_found(c)]
+        for target in self._one_for_each_file(caller.binary, dlopen_name.name, candidates):
+            # A name that ends a longer path is opened by that path, if it is there already.
+            is_there = bool(installed) or target.library.directory == caller.directory
+            targets.append(target._replace(by_path=dlopen_name.by_path and is_there))
+        return targets
+
+    def _stated_targets(self, caller: Mapped) -> Iterator[_Target]:
+        """Those that its header or --include names."""
+        binary, image = caller.binary, caller.binary.image
+        if not binary.shipped:
+            return
+        included = self._context.options.include if image.calls_dlopen else ()
+        included = tuple(n for n in included if not is_only_linked(self._context, n, binary))
+        for name in (*image.filtees, *included):
+            found = find_included(self._context, name, caller)
+            if found and found.binary is not binary:
+                yield _Target(found)
+            elif name in image.filtees and not self._context.platform.provides(name):
+                self.unopened[binary] += (name,)
+
+    def _siblings_in_pieces(self, caller: Mapped) -> list[str]:
+        context, binary, image = self._context, caller.binary, caller.binary.image
+        if binary.location is not Location.COPY or not image.opens_named_libraries:
+            return []
+        known = [
+            binary.file_name,
+            image.linkage.name or "",
+            *image.linkage.needed,
+            *(dlopen_name.path for dlopen_name in image.dlopen_names),
+        ]
+        beside = filter(context.naming.is_library, context.tree.names_in(caller.directory))
+        siblings = (name for name in beside if is_sibling(binary, name))
+        unnamed = (name for name in siblings if not context.dlopen_names.may_name(binary, name))
+        return named_in_pieces(binary, unnamed, known)
+
+    def _installed(self, caller: Mapped, dlopen_name: DlopenName) -> list[Mapped]:
+        name = dlopen_name.name
+        # Beyond the package's own files, only a sibling is a safe guess.
+        is_safe = is_sibling(caller.binary, name)
+        if not is_safe and ("%" in name or not caller.binary.shipped):
+            return []
+        libraries = []
+        kin = (
+            n
+            for n in dlopen_name.among(self._context.files.file_names)
+            if family(n) == family(name)
+        )
+        for file_name in sorted(kin, key=self._ranks.__getitem__):
+            found = Lookup(self._context, file_name, caller).installed()
+            if found and (is_safe or found.binary.location is Location.PACKAGE):
+                libraries.append(found)
+        return libraries
+
+    def _outside(self, caller: Mapped, dlopen_name: DlopenName) -> list[Mapped]:
+        """The caller's siblings on this machine, from the first directory that has any."""
+        binary = caller.binary
+        if not is_sibling(binary, dlopen_name.name) or binary.location is Location.COMPANION:
+            return []
+        directories: list[str] = []
+        if binary.location is not Location.PACKAGE:
+            directories += (caller.directory, binary.directory)
+        if binary.shipped and not self._context.traits.shares_prefix:
+            directories += self._context.search_order.offered
+        for directory in directories:
+            if found := list(self._matches_in(directory, caller, dlopen_name)):
+                owners = self._context.binary_cache.host_cache.owners
+                return (
+                    _without_back_ends(binary, found, owners) if "%s" in dlopen_name.name else found
+                )
+        return []
+
+    def _matches_in(
+        self, directory: str, caller: Mapped, dlopen_name: DlopenName
+    ) -> Iterator[Mapped]:
+        context = self._context
+        location = Lookup(context, dlopen_name.name, caller).location
+        for file_name in self._files_like(dlopen_name, directory):
+            name, path = context.naming.as_needed(file_name), f"{directory}/{file_name}"
+            if context.is_driver(name) or context.stays_with_its_host(name):
+                continue
+            found = context.files.find(path, caller.binary.image.arch, location)
+            if isinstance(found, SharedObject) and found.image.is_linkable:
+                yield Mapped(found, path)
+
+    def _files_like(self, dlopen_name: DlopenName, directory: str) -> list[str]:
+        if directory not in self._listings:
+            files: dict[str, list[str]] = {}
+            for file_name in self._context.tree.names_in(directory):
+                files.setdefault(self._context.naming.as_needed(file_name), []).append(file_name)
+            self._listings[directory] = sorted(files), files
+        names, files = self._listings[directory]
+        return sorted(file_name for name in dlopen_name.among(names) for file_name in files[name])
+
+    def _one_for_each_file(
+        self, caller: SharedObject, name: str, candidates: list[Mapped]
+    ) -> list[_Target]:
+        names_of: dict[SharedObject, dict[str, Mapped]] = {}
+        for found in candidates:
+            if found.binary is not caller:
+                names_of.setdefault(found.binary, {})[posixpath.basename(found.path)] = found
+        # Where two major versions are installed side by side, a sibling has the caller's.
+        major = self._major(caller)
+        fitting = [b for b in names_of if name in names_of[b] or self._major(b) == major]
+        return [self._by_best_name(b, name, names_of[b]) for b in fitting or names_of]
+
+    def _by_best_name(self, library: SharedObject, asked: str, names: dict[str, Mapped]) -> _Target:
+        # To a name with no version, one may be appended at run time.
+        is_whole = not asked.endswith(self._context.naming.suffixes)
+        if asked in names and is_whole:
+            return _Target(names[asked])
+        soname = library.image.linkage.name
+        best = soname if soname and soname in names else min(names, key=len)
+        return _Target(names[best], aliases=tuple(name for name in names if name != best))
+
+    def _major(self, binary: SharedObject) -> tuple[int, ...]:
+        return self._context.naming.version(binary.image.linkage.name or binary.file_name)[:1]
+
+
+def _without_back_ends(caller: SharedObject, targets: list[Mapped], known: Owners) -> list[Mapped]:
+    """A %s may stand for any vendor's driver. One from another package belongs to the machine."""
+    owners = known.of([caller.path, *(target.binary.path for target in targets)])
+    if not (ours := owners.get(caller.path)):
+        return targets
+    return [target for target in targets if owners.get(target.binary.path, ours) == ours]

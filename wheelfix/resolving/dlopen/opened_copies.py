@@ -1,0 +1,77 @@
+"""A library that is copied for one binary may be named by another, which then finds it."""
+
+import posixpath
+from collections.abc import Collection, Iterator, Mapping
+
+from wheelfix.model.dlopen_names import DlopenName
+from wheelfix.model.graph import Candidate, Link, Location, Mapped, SharedObject, Supply
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.dlopen_names import is_sibling, names_exactly
+from wheelfix.settings.libraries import LibraryRole
+
+
+def links_to_copies(
+    context: Context,
+    links: Collection[Link],
+    included: Collection[Mapped],
+    unopened: Mapping[SharedObject, tuple[str, ...]],
+) -> Iterator[Link]:
+    """`unopened` has the names in each binary's strings that led to no file."""
+    copies = _Copies(context, links, included)
+    yield from copies.opened_by_themselves()
+    for binary, texts in unopened.items():
+        if binary.shipped and binary.image.calls_dlopen:
+            for text in texts:
+                yield from copies.named_by(binary, text)
+
+
+class _Copies:
+    def __init__(
+        self, context: Context, links: Collection[Link], included: Collection[Mapped]
+    ) -> None:
+        self._context = context
+        self._already_opened = {(link.user, link.library) for link in links if link.opened}
+        self._needed: dict[str, Mapped] = {}
+        self._linked: dict[tuple[SharedObject, str], Mapped] = {}
+        self._keep_their_names: dict[str, Mapped] = {}
+        for link in links:
+            if link.provider and link.leads_to(Location.COPY):
+                self._needed[link.name] = self._linked[link.user, link.name] = link.provider
+                if link.opened:
+                    self._keep_their_names[link.name] = link.provider
+        for found in included:
+            self._keep_their_names[posixpath.basename(found.path)] = found
+        every = self._needed | self._keep_their_names
+        self._openable = {n: copy for n, copy in every.items() if self._is_openable(n, copy)}
+        self._names = sorted(self._openable)
+        self._ranks = {name: rank for rank, name in enumerate(self._openable)}
+
+    def _is_openable(self, name: str, copy: Mapped) -> bool:
+        if copy.binary.location is not Location.COPY:
+            return False
+        is_the_users = self._context.has_role(name, LibraryRole.DESKTOP)
+        return name in self._keep_their_names or not is_the_users
+
+    def opened_by_themselves(self) -> Iterator[Link]:
+        for name, copy in self._needed.items():
+            if copy.binary.image.calls_dlopen and names_exactly(copy.binary, name):
+                yield _opening(copy, name, copy)
+
+    def named_by(self, binary: SharedObject, text: str) -> Iterator[Link]:
+        for name in sorted(DlopenName(text).among(self._names), key=self._ranks.__getitem__):
+            # Of two copies with one name, a binary gets the one that it has loaded.
+            copy = self._linked.get((binary, name), self._openable[name])
+            if copy.binary is binary or (binary, copy.binary) in self._already_opened:
+                continue
+            if self._is_symlink_to(copy, text):
+                yield _opening(Mapped(binary), name, copy, aliases=(text,))
+            elif name == text or name in self._keep_their_names or is_sibling(binary, name):
+                yield _opening(Mapped(binary), name, copy)
+
+    def _is_symlink_to(self, copy: Mapped, text: str) -> bool:
+        return self._context.tree.resolve(f"{copy.directory}/{text}") == copy.binary.path
+
+
+def _opening(caller: Mapped, name: str, copy: Mapped, aliases: tuple[str, ...] = ()) -> Link:
+    candidate = Candidate(copy, Supply.THIS_MACHINE)
+    return Link(caller, name, opened=True, candidate=candidate, aliases=aliases)

@@ -1,0 +1,105 @@
+"""What becomes of each library that a wheel's Python source opens with ctypes or cffi."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from wheelfix.model.binary import Image
+from wheelfix.model.dlopen_names import DlopenName, starting_with
+from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.model.package import Contents, Member
+from wheelfix.model.sources import Call, NameSource
+from wheelfix.names import family
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.settings.libraries import LibraryRole
+
+
+class Opening(NamedTuple):
+    """A name that one source file opens, and the included library that is to answer to it."""
+
+    source: Member
+    name: str
+    library: Mapped
+
+
+def python_as_caller(context: Context) -> Mapped:
+    top = Member("", f"{context.contents.site_packages or context.contents.root}/.")
+    return Mapped(SharedObject(top, Image(arch=context.system.archs[0]), Location.PACKAGE))
+
+
+def library_calls(context: Context, source: Member) -> list[Call]:
+    """Those by a name that could be this system's, and that no machine is sure to have."""
+    assert source.python
+    calls: dict[str, Call] = {}
+    for call in sorted(source.python.calls, key=lambda call: call.name_source.value):
+        name = file_name(context, call)
+        if context.naming.is_library(name) and not _is_always_there(context, name):
+            calls.setdefault(call.name, call)
+    return list(calls.values())
+
+
+def file_name(context: Context, call: Call) -> str:
+    suffix = context.naming.suffixes[0]
+    if call.name_source is NameSource.OF_THE_SYSTEM:
+        return context.naming.as_needed(f"{context.naming.prefix}{call.name}{suffix}")
+    return context.naming.as_needed(call.name)
+
+
+def _is_always_there(context: Context, name: str) -> bool:
+    if context.has_role(name, LibraryRole.LIBC) or context.has_role(name, LibraryRole.PYTHON):
+        return True
+    return context.platform.provides(name) or context.is_driver(name)
+
+
+def on_this_machine(context: Context, name: str) -> str:
+    """The name by which --include would find it, which may have a version more; or empty."""
+    order, caller = context.search_order, python_as_caller(context)
+    names = [name]
+    for directory in (*order.offered, *order.last_resort):
+        names += DlopenName(name).among(starting_with(name, context.tree.names_in(directory)))
+    for each in dict.fromkeys(names):
+        if any(Lookup(context, each, caller, opened=True).on_machine()):
+            return each
+    return ""
+
+
+def openings(context: Context, included: Mapping[str, Mapped | None]) -> Iterator[Opening]:
+    for given, found in included.items():
+        if not found or not found.binary.shipped:
+            continue
+        name = posixpath.basename(given)
+        named = [
+            Opening(source, asked, found)
+            for source, call in context.contents.calls()
+            if call.name_source is not NameSource.OF_THE_SYSTEM
+            and may_mean(asked := file_name(context, call), name)
+        ]
+        yield from named
+        # A call that works its name out may be for it too, or else a binary opens it.
+        if named or not any(binary.image.calls_dlopen for binary in context.files.own):
+            for source, call in context.contents.calls():
+                if call.name_source is NameSource.COMPUTED and not _only_asks_the_system(source):
+                    yield Opening(source, name, found)
+
+
+def may_open_any(contents: Contents, included: Iterable[str]) -> bool:
+    for name in map(posixpath.basename, included):
+        for _, call in contents.calls():
+            is_asked_for = (
+                call.name_source is NameSource.OF_THE_SYSTEM and family(name) == f"lib{call.name}"
+            )
+            if is_asked_for or call.name_source is NameSource.COMPUTED or may_mean(call.name, name):
+                return True
+    return False
+
+
+def may_mean(asked: str, included: str) -> bool:
+    return bool(asked) and DlopenName(asked).may_be(included)
+
+
+def _only_asks_the_system(source: Member) -> bool:
+    """Then what it opens is the answer of find_library."""
+    assert source.python
+    ways = {call.name_source for call in source.python.calls}
+    return ways == {NameSource.OF_THE_SYSTEM, NameSource.COMPUTED}

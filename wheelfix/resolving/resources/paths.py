@@ -1,0 +1,265 @@
+"""The files and folders of this machine that a library's strings lead to, and which are its own."""
+
+import glob
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+from wheelfix.errors import SHORTAGES, if_readable
+from wheelfix.host.cache import HostCache
+from wheelfix.host.paths import real_path, slashed
+from wheelfix.host.related_packages import related_files
+from wheelfix.model.graph import SharedObject
+from wheelfix.names import family, matches_any
+from wheelfix.patterns import lazy_pattern
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.resources.strings import PathText, may_call, path_texts, whole_strings
+from wheelfix.settings.libraries import Family
+
+# What a library reads there is meant to be the user's, unless it was itself built there.
+_THE_USERS = ("/dev", "/proc", "/sys", "/tmp", "/var", "/run", "/etc", "/private", "/System")
+_SYSTEM_PREFIXES = ("", "/usr", "/usr/local")
+_STANDARD_FOLDERS = ("bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "var")
+_NOT_READ_AT_RUN_TIME = lazy_pattern(
+    r".*(\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|ipp|tcc|cu|cuh|f|f90|rs|go|m|mm|s|y|l|o|a|la|pc|debug)"
+    r"|/(s?bin|include)(/.*)?)",
+    re.IGNORECASE,
+)
+_IN_A_SOURCE_TREE = ("CMakeLists.txt", "CMakeCache.txt", "Makefile", "meson.build", "Cargo.toml")
+_SAMPLES = 8
+
+
+def files_in(place: str, every_one: bool = False) -> Iterator[str]:
+    """Each regular file, by the path that leads to it from here. Symlinks are followed.
+
+    With `every_one`, a folder that may not be read is an error.
+    """
+
+    def on_error(error: OSError) -> None:
+        if error.errno in SHORTAGES or (every_one and isinstance(error, PermissionError)):
+            raise error
+
+    if os.path.isfile(place):
+        yield place
+    for top, folders, names in os.walk(place, onerror=on_error, followlinks=True):
+        top, real = slashed(top), real_path(top)
+        folders[:] = sorted(f for f in folders if not _leads_back(f"{top}/{f}", real, place))
+        yield from filter(os.path.isfile, (f"{top}/{name}" for name in sorted(names)))
+
+
+def _holds_the_main_file(known: Family, folder: str) -> bool:
+    return bool(known.files and glob.glob(f"{glob.escape(folder)}/{known.files[0]}"))
+
+
+def _leads_back(folder: str, real_parent: str, place: str) -> bool:
+    """Would following it walk in a circle?"""
+    target, above = real_path(folder), posixpath.dirname(folder)
+    while is_under(above, place) and above != "/":
+        if real_path(above) == target:
+            return True
+        above = posixpath.dirname(above)
+    return is_under(real_parent, target)
+
+
+def is_worth_shipping(path: str) -> bool:
+    """For a path that a program really asked for: is it more than what any program looks at?"""
+    is_the_users = any(is_under(path, top) for top in _THE_USERS if top != "/tmp")
+    parent, name = posixpath.split(path)
+    is_general = name in _STANDARD_FOLDERS and parent.rstrip("/") in _SYSTEM_PREFIXES
+    if is_the_users or is_general or parent == "/" or _NOT_READ_AT_RUN_TIME.fullmatch(path):
+        return False
+    return _has_files(path)
+
+
+def spellings(path: str) -> tuple[str, str]:
+    return path, os.path.realpath(path)
+
+
+class ResourcePaths:
+    """Those of one library that is to be copied."""
+
+    def __init__(self, context: Context, library: SharedObject) -> None:
+        self._context, self._library = context, library
+        sysroot = os.path.realpath(context.options.sysroot or "/").rstrip("/")
+        self._root = sysroot if is_under(library.path, sysroot or "/") else ""
+        self._prefix = _install_prefix(library.directory)
+        self._families = context.families_of(library)
+
+    def of(self, known: Family) -> list[str]:
+        """The ones that a table of the policy describes."""
+        found = [path for path in self._named if known.describes(path)]
+        for pattern in known.places:
+            if not pattern.startswith(("/", "*")):
+                found += sorted(glob.glob(f"{glob.escape(self._library.directory)}/{pattern}"))
+        found = [posixpath.normpath(path) for path in found if _has_files(path)]
+        # An install prefix or a source tree may be named like the data that is somewhere in it.
+        sure = [path for path in found if _holds_the_main_file(known, path)]
+        around = {path for path in found if any(is_under(data, path) for data in sure)} - {*sure}
+        return _outermost([path for path in found if path not in around])
+
+    def unknown(self) -> list[str]:
+        """The ones that no table describes, and that belong with the library."""
+        described = [place for known in self._families if known.places for place in self.of(known)]
+        paths = [*self._named, *self._joined()]
+        paths = [path for path in paths if self._may_matter(path) and _has_files(path)]
+        paths = [p for p in paths if not any(overlap(p, other) for other in described)]
+        samples = {
+            path: [*map(os.path.realpath, islice(files_in(path), _SAMPLES))] for path in paths
+        }
+        files = [file for each in samples.values() for file in each]
+        related = related_files(
+            self._library.path, files, self._context.binary_cache.host_cache.owners
+        )
+        return _outermost(
+            [path for path in paths if self._belongs(path, [related[f] for f in samples[path]])]
+        )
+
+    @cached_property
+    def _named(self) -> list[str]:
+        library, host_cache = self._library, self._context.binary_cache.host_cache
+        texts = host_cache.fact("paths", library.path, lambda: path_texts(library))
+        paths = {posixpath.normpath(path): None for text in texts for path in self._readings(text)}
+        return list(
+            dict.fromkeys(found for path in paths for found in _completed(path, host_cache))
+        )
+
+    def _readings(self, text: PathText) -> Iterator[str]:
+        first, *others = re.split("[:;]", text.rest)
+        for path in (first, *others):
+            if path.startswith("/") and not _NOT_READ_AT_RUN_TIME.fullmatch(path):
+                yield self._root + "/" + _fixed_part(path).lstrip("/")
+        if not _NOT_READ_AT_RUN_TIME.fullmatch(first):
+            yield from self._relative_readings(text.lead, _fixed_part(first))
+
+    def _relative_readings(self, lead: str, rest: str) -> Iterator[str]:
+        """A library may put its prefix, or the directory that it was loaded from, in front."""
+        is_filled_in = not lead or lead.startswith(("$", "%"))
+        relative = rest if is_filled_in else f"/{lead}{rest}"
+        if lead.startswith("$") or relative.split("/")[1:2] in (["share"], ["lib"], ["libexec"]):
+            yield self._prefix + relative
+        if lead.startswith("$") or self._knows_where_it_is:
+            yield self._library.directory + relative
+
+    @cached_property
+    def _knows_where_it_is(self) -> bool:
+        return may_call(self._library, "dladdr")
+
+    def _joined(self) -> Iterator[str]:
+        """A folder that holds more than its own, with a name that is another of its strings."""
+        for folder in filter(self._is_general, self._named):
+            if self._is_shared_prefix and os.path.realpath(folder) != self._library.directory:
+                continue  # any common word would name something there
+            names = [n for n in self._context.tree.names_in(folder) if n not in _STANDARD_FOLDERS]
+            if self._is_shared_prefix:
+                names = [n for n in names if self._is_telling(n) and os.path.isdir(f"{folder}/{n}")]
+            stems = {name: name.partition(".")[0] for name in names}
+            held = whole_strings(self._library, {*names, *stems.values()} - {""})
+            yield from (f"{folder}/{name}" for name in names if held & {name, stems[name]})
+
+    def _is_telling(self, name: str) -> bool:
+        """Is it more than a word that any library might hold?"""
+        return not name.isalpha() or name in self._library.file_name
+
+    @cached_property
+    def _is_shared_prefix(self) -> bool:
+        is_the_systems = self._prefix.removeprefix(self._root) in _SYSTEM_PREFIXES
+        return is_the_systems or os.path.isdir(f"{self._prefix}/conda-meta")
+
+    def _is_general(self, path: str) -> bool:
+        if is_under(self._library.path, os.path.realpath(path)):
+            return os.path.isdir(path) and is_under(os.path.realpath(path), self._prefix or "/")
+        parent, name = posixpath.split(path)
+        is_ours = self._is_shared_prefix and parent == self._prefix
+        is_the_systems = parent.rstrip("/").removeprefix(self._root) in _SYSTEM_PREFIXES
+        return name in _STANDARD_FOLDERS and (is_ours or is_the_systems)
+
+    def _may_matter(self, path: str) -> bool:
+        if is_under(self._library.path, os.path.realpath(path)) or self._is_general(path):
+            return False
+        ignored = [pattern for known in self._families for pattern in known.ignores]
+        if any(matches_any(each.removeprefix(self._root), ignored) for each in spellings(path)):
+            return False
+        if _NOT_READ_AT_RUN_TIME.fullmatch(path) or self._is_the_users(path):
+            return False
+        is_source = any(os.path.exists(f"{path}/{name}") for name in _IN_A_SOURCE_TREE)
+        return not is_source and not self._is_for_the_loader(path)
+
+    def _is_the_users(self, path: str) -> bool:
+        shared = posixpath.commonpath([path, self._library.label]).removeprefix(self._root)
+        for top in _THE_USERS:
+            if is_under(path.removeprefix(self._root), top):
+                return not shared.startswith(f"{top}/")
+        return False
+
+    def _is_for_the_loader(self, path: str) -> bool:
+        """Other rules answer for the libraries that it needs, and for its siblings."""
+        context, name = self._context, posixpath.basename(path)
+        if not context.naming.is_library(name):
+            return False
+        is_sibling = family(name) == family(self._library.file_name)
+        is_needed = name in map(posixpath.basename, self._library.image.linkage.needed)
+        return is_sibling or is_needed or context.platform.provides(name) or context.is_driver(name)
+
+    def _belongs(self, path: str, related: list[bool | None]) -> bool:
+        """`related` has None where no package manager knows the library or the file."""
+        if any(related):
+            return True
+        if not self._is_shared_prefix and is_under(os.path.realpath(path), self._prefix):
+            return True
+        return None in related
+
+
+def _install_prefix(directory: str) -> str:
+    """What is above lib/, lib64/ or a folder in those. A build directory is its own."""
+    above = re.fullmatch(r"(.*)/lib(?:32|64)?(?:/[^/]+)?", directory)
+    return above[1] if above else directory
+
+
+def _fixed_part(path: str) -> str:
+    """The folder, of a path that is a format."""
+    head, placeholder, _ = path.replace("{", "%").partition("%")
+    return posixpath.dirname(head) if placeholder and not os.path.lexists(path) else path
+
+
+def _completed(path: str, host_cache: HostCache) -> Iterator[str]:
+    """The path if it exists, and those that add a suffix to it."""
+    folder, name = posixpath.split(path)
+    if os.path.exists(path):
+        yield path
+    if folder != "/" and "." not in name:
+        with if_readable():
+            suffixed = host_cache.fact("stems", folder, lambda: _names_by_stem(folder)).get(
+                name, ()
+            )
+            yield from filter(os.path.isfile, (f"{folder}/{n}" for n in suffixed))
+
+
+def _names_by_stem(folder: str) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name in sorted(os.listdir(folder)):
+        names.setdefault(name.rpartition(".")[0], []).append(name)
+    return names
+
+
+def _has_files(place: str) -> bool:
+    return any(files_in(place))
+
+
+def overlap(one: str, other: str) -> bool:
+    one, other = os.path.realpath(one), os.path.realpath(other)
+    return is_under(one, other) or is_under(other, one)
+
+
+def _outermost(paths: list[str]) -> list[str]:
+    by_real: dict[str, str] = {}
+    for path in paths:
+        by_real.setdefault(os.path.realpath(path), path)
+    return [
+        path
+        for real, path in by_real.items()
+        if not any(real.startswith(f"{other}/") for other in by_real)
+    ]

@@ -1,0 +1,67 @@
+"""The strings of a library on this machine that bear on its plugins and data."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from wheelfix.formats.reading import format_of
+from wheelfix.host.source import CHUNK_BYTES, open_source
+from wheelfix.model.graph import SharedObject
+from wheelfix.patterns import lazy_pattern
+
+_LONGEST, _LONGEST_NAME = 4096, 255
+# Each starts at a literal, which is many times faster than starting at a string's first byte.
+_FROM_A_SLASH = lazy_pattern(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
+_LEAD = lazy_pattern(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
+
+
+class PathText(NamedTuple):
+    lead: str  # the word before its first slash, as in share/x, ../x or ${prefix}/x
+    rest: str
+
+
+def path_texts(library: SharedObject) -> list[PathText]:
+    found = []
+    for block in _blocks(library):
+        for match in _FROM_A_SLASH.finditer(block):
+            lead = _LEAD.search(block[max(0, match.start() - 20) : match.start()])
+            assert lead
+            found.append(PathText(lead[0].decode(), os.fsdecode(match[0][:-1])))
+    return list(dict.fromkeys(found))
+
+
+def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
+    """Those of the words that it holds by themselves, or at the end of a path."""
+    wanted = {os.fsencode(word): word for word in words}
+    if not wanted:
+        return set()
+    # One pass serves any number of words. The names in a folder have few different starts.
+    starts = b"|".join(map(re.escape, sorted({text[:3] for text in wanted})))
+    candidates = re.compile(rb"(?:%b)[^/\0]{0,%d}+\0" % (starts, _LONGEST_NAME))
+    found = set()
+    for block in _blocks(library):
+        for match in candidates.finditer(block):
+            if match[0][:-1] in wanted and block[match.start() - 1] in b"\0/":
+                found.add(wanted[match[0][:-1]])
+    return found
+
+
+def holds(library: SharedObject, word: str) -> bool:
+    """A linker may have made it the end of a longer string."""
+    return any(os.fsencode(word) + b"\0" in block for block in _blocks(library))
+
+
+def may_call(library: SharedObject, function: str) -> bool:
+    """Not every format's imports are read."""
+    names = library.image.import_names
+    return not names or any(name.endswith(function) for name in names)
+
+
+def _blocks(library: SharedObject) -> Iterator[bytes]:
+    """They overlap, so that each string is whole in one of them."""
+    with open_source(library.path) as source:
+        for offset, size in format_of(source).string_ranges(source, library.image.arch):
+            for start in range(offset, offset + size, CHUNK_BYTES):
+                length = min(CHUNK_BYTES + _LONGEST, offset + size - start)
+                yield b"\0" + source.read(start, length)

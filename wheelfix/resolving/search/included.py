@@ -1,0 +1,37 @@
+"""The libraries that --include, or a header, states to be wanted."""
+
+import posixpath
+
+from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
+
+
+def find_included(context: Context, name: str, caller: Mapped) -> Mapped | None:
+    is_asked_for = name in context.options.include
+    lookup = Lookup(context, name, caller, opened=True, may_copy_a_program=is_asked_for)
+    added = lookup.in_added_path()
+    found = lookup.installed() or _earlier_copy(context, name)
+    found = found or (added.library if added else next(lookup.on_machine(), None))
+    # One that was found by its SONAME is still opened by the name that was asked for.
+    if found and found.binary.location is Location.COPY:
+        return Mapped(found.binary, f"{found.directory}/{posixpath.basename(name)}")
+    return found
+
+
+def _earlier_copy(context: Context, name: str) -> Mapped | None:
+    """One that takes the place of the system's has been given a name of its own."""
+    name = posixpath.basename(name)
+    if not context.included_for_the_systems(name):
+        return None
+    copies = (b for b in context.files.own if name in context.naming.original_names(b.file_name))
+    return next(map(Mapped, copies), None)
+
+
+def is_only_linked(context: Context, included: str, binary: SharedObject) -> bool:
+    """Is it included to replace the system's on the link line, and not for this binary to open?"""
+    name = posixpath.basename(included)
+    if not context.included_for_the_systems(name) or context.dlopen_names.may_name(binary, name):
+        return False
+    needed = (each for own in context.files.own for each in own.image.linkage.needed)
+    return any(name in context.naming.original_names(each) for each in needed)

@@ -1,0 +1,289 @@
+"""Look for one library in each kind of place that a repair could take it from."""
+
+import os
+import posixpath
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from wheelfix.errors import DamagedBinaryError, LimitError
+from wheelfix.host.paths import shared_length, slashed
+from wheelfix.host.source import is_barred
+from wheelfix.model.dlopen_names import starting_with
+from wheelfix.model.graph import Attempt, Candidate, Location, Mapped, Miss, SharedObject, Supply
+from wheelfix.model.package import PREFIX
+from wheelfix.patterns import lazy_pattern
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.same_name import SameNameLibraries
+from wheelfix.resolving.context.search_order import is_stub_directory
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.settings.policy import Outside
+
+# Bazel links against a farm of symlinks that exists only in its output tree.
+BAZEL_FARM = lazy_pattern(r"(?:^|/)(_solib_[^/]*)(/.*)?$")
+
+
+class Lookup:
+    """The search for one library on behalf of one requester."""
+
+    def __init__(
+        self,
+        context: Context,
+        name: str,
+        requester: Mapped,
+        opened: bool = False,
+        may_copy_a_program: bool = False,
+    ):
+        """`opened` is for dlopen, which takes any image, even the requester's own.
+
+        Only the user can ask for a program of this machine. A package that names one gets nothing.
+        """
+        self._may_copy_a_program = may_copy_a_program
+        self._context, self._name, self._opened = context, name, opened
+        self._requester, self._user = requester, requester.binary
+        self._file_name = context.naming.as_needed(posixpath.basename(name))
+        copies = context.policy.outside is Outside.COPY and self._user.shipped
+        self.location = Location.COPY if copies else Location.SITE  # of what is on this machine
+        self.unfit: list[str] = []  # the files met so far that are for another CPU
+
+    def _fitting(self, paths: Iterable[str], location: Location) -> Iterator[Mapped]:
+        for path in paths:
+            found = self._context.files.find(path, self._user.image.arch, location)
+            if found is Miss.OTHER_CPU:
+                self.unfit.append(path)
+            elif isinstance(found, SharedObject) and self._would_take(found):
+                yield Mapped(found, path)
+
+    def _would_take(self, found: SharedObject) -> bool:
+        if found.image.is_linkable:
+            return True
+        return self._opened and (found.location is not Location.COPY or self._may_copy_a_program)
+
+    def installed(self) -> Mapped | None:
+        """In the package or a companion; the nearest, if there are several."""
+        return next(self.installed_builds().nearest_first(self._requester.directory), None)
+
+    def installed_builds(self) -> SameNameLibraries:
+        """Those that nothing rules out."""
+        for source, paths in self._installed_paths():
+            if (usable := self._usable(source, paths)).builds:
+                return self._likeliest(usable)
+        return SameNameLibraries(())
+
+    def _usable(self, source: str, paths: Sequence[str]) -> SameNameLibraries:
+        if len(paths) < 2 or not source:
+            return SameNameLibraries(filter(self._is_usable, self._fitting(paths, Location.SITE)))
+        user, known = self._user, self._context.files.namesakes
+        key = self._file_name, source, user.image.arch, self._opened
+        if key not in known:
+            everyones = Lookup(self._context, self._name, self._requester, self._opened)
+            fitting = everyones._fitting(paths, Location.SITE)
+            known[key] = SameNameLibraries(filter(self._is_for_use, fitting)), everyones.unfit
+        builds, unfit = known[key]
+        self.unfit += unfit
+        if not self._opened and builds.of_the_files([user]).builds:
+            return SameNameLibraries(filter(self._is_usable, builds.builds))
+        return builds
+
+    def _likeliest(self, builds: SameNameLibraries) -> SameNameLibraries:
+        """What the user names comes first, then what was linked, then what has the symbols."""
+        if len(builds.builds) == 1:
+            return builds
+        added = self.in_added_path()
+        if added and (named := builds.of_the_files([added.library.binary])).builds:
+            return named
+        linked = tuple(each.binary for each in (self.offered(), self.as_built()) if each)
+        if (same := builds.with_the_code_of(linked)).builds:
+            return same
+        return builds.defining_most(self._user.image.imports)
+
+    def added_entry_for(self, found: Mapped) -> tuple[str, ...]:
+        """The --add-rpath that leads to it, if one does."""
+        added = self.in_added_path()
+        return added.via if added and added.library.binary is found.binary else ()
+
+    def _installed_paths(self) -> Iterator[tuple[str, Sequence[str]]]:
+        """Each list comes with a name, where it is the same for every user."""
+        context = self._context
+        named = context.files.by_file_name.get(self._file_name, ())
+        yield "file name", named
+        # In a shared prefix, a symlink of that name may lead to a library of another package.
+        leads_out = context.traits.shares_prefix and None in map(context.tree.resolve, named)
+        if not leads_out:
+            yield "SONAME", context.files.by_soname.get(self._file_name, ())
+        if not context.loader.has_search_paths and not self._opened:
+            yield "", self._earlier_copies()
+        yield "", context.installation.promised_by_projects(self._file_name)
+
+    def _earlier_copies(self) -> list[str]:
+        """A repair has renamed it, and has missed this user. Or the user is of a later build."""
+        copies = self._context.files.by_original_name.get(self._file_name, [])
+        if copies and (here := next(self.on_machine(), None)):
+            copies = [copy for copy in copies if copy.image.stamp == here.binary.image.stamp]
+        return [copy.path for copy in copies]
+
+    def _is_usable(self, found: Mapped) -> bool:
+        links_itself = found.binary is self._user and not self._opened
+        return not links_itself and self._is_for_use(found)
+
+    def _is_for_use(self, found: Mapped) -> bool:
+        is_for_some_cpus = bool(self._context.loader.variant_folder(found.path))
+        if is_for_some_cpus or is_stub_directory(found.directory):
+            return False
+        return self._context.installation.may_rely_on(found.binary)
+
+    def distance(self, found: Mapped) -> tuple[bool, int, int]:
+        shared = shared_length(self._requester.directory, found.path)
+        return found.binary.location is not Location.PACKAGE, -shared, found.path.count("/")
+
+    def has_better_than(self, namesake: Mapped) -> bool:
+        """Do the requester's headers lead to another build, or one with symbols that this lacks?"""
+        if (linked := self.as_built()) is None:
+            return False
+        if self.location is Location.COPY and self._is_bystander(namesake.binary, linked.binary):
+            return True
+        lacking = namesake.binary.image.leaves_undefined(self._user.image.imports)
+        lacking = [symbol for symbol in lacking if symbol.library in ("", self._name)]
+        return any(map(linked.binary.image.defines, lacking))
+
+    def _is_bystander(self, own: SharedObject, linked: SharedObject) -> bool:
+        """Is the package's file just another build, which the requester never got?"""
+        if own.location is not Location.PACKAGE or own.same_code(linked):
+            return False
+        copy, rivals = next(self.on_machine()).binary, self._context.rivals
+        if not rivals.differ(own, linked) or not rivals.differ(own, copy):
+            return False
+        if self._user.would_lose(own, [copy]):
+            return False
+        return not rivals.comes_first(own, self._name, self._user)
+
+    def as_built(self) -> Mapped | None:
+        """What the requester's own headers lead to on this machine."""
+        return next(self._fitting(self._recorded_paths(), self.location), None)
+
+    def in_added_path(self) -> Candidate | None:
+        for entry, directory in self._added_directories():
+            for found in self._fitting(self._paths_in([directory]), Location.SITE):
+                return Candidate(found, Supply.ADDED_PATH, via=(entry,))
+        return None
+
+    def promised_in_added_path(self) -> Candidate | None:
+        """A directory that exists only on the target is taken at its word."""
+        context = self._context
+        absent = {e: d for e, d in self._added_directories() if not context.tree.is_directory(d)}
+        if not absent:
+            return None
+        path = posixpath.normpath(next(self._paths_in(absent.values())))
+        library = context.files.promised(path, self._user.image.arch)
+        return Candidate(Mapped(library), Supply.ADDED_PATH, via=tuple(absent))
+
+    def _added_directories(self) -> Iterator[tuple[str, str]]:
+        for entry in self._context.added_paths:
+            if entry.startswith("/") or self._user.location is Location.PACKAGE:
+                yield entry, self._context.loader.expand(entry, self._requester.directory)
+
+    def offered(self) -> Mapped | None:
+        """In the directories that the user or the environment named."""
+        return next(self.found_in(self._context.search_order.offered), None)
+
+    def found_in(self, directories: Iterable[str]) -> Iterator[Mapped]:
+        return self._fitting(self._paths_in(directories), self.location)
+
+    def on_machine(self) -> Iterator[Mapped]:
+        """Every candidate, the best first."""
+        context, order = self._context, self._context.search_order
+        yield from self.found_in(order.asked)
+        yield from self._by_soname(order.asked)
+        yield from self.found_in(order.overriding)
+        recorded = self._fitting(self._recorded_paths(), self.location)
+        # As at run time, only a search path that is inherited comes before the environment's.
+        if context.loader.inherits(self._user):
+            yield from recorded
+            yield from self.found_in(order.environment)
+        else:
+            yield from self.found_in(order.environment)
+            yield from recorded
+        yield from self.found_in(self._bazel_directories())
+        yield from self.found_in(order.last_resort)
+        if self._user.location is not Location.PACKAGE or context.sees_this_machine:
+            # Vendors rely on the environment to join a library with those beside it.
+            yield from self.found_in([self._requester.directory])
+        yield from self._by_soname(order.environment)
+
+    def barred(self, before: str = "") -> str:
+        """The first path where this user may not read it, short of `before`."""
+        order = self._context.search_order
+        asked = list(self._paths_in(order.asked))
+        environment, system = self._paths_in(order.environment), self._paths_in(order.last_resort)
+        for path in chain(asked, environment, self._recorded_paths(), system):
+            if path == before:
+                break
+            # Many a search path leads into its builder's home, and nothing says that it is there.
+            if is_barred(path) and (path in asked or os.path.exists(path)):
+                return path
+        return ""
+
+    def _paths_in(self, directories: Iterable[str]) -> Iterator[str]:
+        spellings = self._context.loader.spellings_in_a_directory(self._name)
+        for directory in directories:
+            for spelling in spellings:
+                yield self._context.files.as_spelt_on_disk(f"{directory}/{spelling}")
+
+    def _recorded_paths(self) -> Iterator[str]:
+        """Where the binaries' own headers point on this machine."""
+        loader, sysroot = self._context.loader, self._context.options.sysroot
+        opened = self._opened and loader.dlopen_uses_callers_paths
+        for attempt in loader.attempts(self._name, self._requester, None, opened):
+            path = self._when_built(attempt)
+            if is_under(path, PREFIX) or is_stub_directory(posixpath.dirname(path)):
+                continue
+            if sysroot:
+                yield slashed(os.path.abspath(sysroot)) + path
+            yield path
+
+    def _when_built(self, attempt: Attempt) -> str:
+        loader, path = self._context.loader, attempt.path
+        directory = self._context.options.executable_path
+        if not directory and self.location is Location.COPY:
+            directory = os.path.dirname(sys.executable)  # as delocate has it
+        if directory:
+            path = loader.with_program_in(path, slashed(os.path.abspath(directory)))
+        if "/" in path and not loader.is_anchored(path):
+            # A loader, like the linker, starts where it is run.
+            return slashed(os.path.abspath(path))
+        return path
+
+    def _bazel_directories(self) -> Iterator[str]:
+        for holder in (self._requester, *self._requester.holders_above()):
+            for entry in holder.binary.image.linkage.search_paths:
+                if not (farm := BAZEL_FARM.search(entry)):
+                    continue
+                name, below = farm[1], farm[2] or ""
+                for directory in self._context.search_order.offered:
+                    yield self._context.loader.expand(entry, directory)
+                    yield f"{directory}/{name}{below}"
+                    yield f"{directory}{below}"
+
+    def _by_soname(self, directories: Iterable[str]) -> Iterator[Mapped]:
+        """Finds a library under its full version, where nobody made the link of its SONAME."""
+        stem, suffix = re.split(r"[-.]", self._file_name)[0], self._context.naming.suffixes[0]
+        known = self._context.files.by_soname_in
+        for directory in directories:
+            key = directory, stem, self._user.image.arch, self.location
+            if key not in known:
+                names = starting_with(stem, self._context.tree.names_in(directory))
+                known[key] = self._sonames_of(f"{directory}/{n}" for n in names if suffix in n)
+            yield from known[key].get(self._file_name, ())
+
+    def _sonames_of(self, paths: Iterable[str]) -> dict[str, list[Mapped]]:
+        libraries: dict[str, list[Mapped]] = {}
+        for path in paths:
+            try:
+                found = self._context.files.find(path, self._user.image.arch, self.location)
+            except (DamagedBinaryError, LimitError):
+                continue  # nobody asked for this file
+            if isinstance(found, SharedObject):
+                soname = posixpath.basename(found.image.linkage.name or "")
+                libraries.setdefault(soname, []).append(Mapped(found, path))
+        return libraries

@@ -1,0 +1,231 @@
+"""A need that the loader does not meet: what a repair would supply, or why nothing has to be.
+
+Each source answers with a candidate, with an excuse, or not at all. The first answer stands.
+"""
+
+import posixpath
+from collections.abc import Callable
+from functools import cached_property
+
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Attempt, Candidate, Link, Location, Mapped, Supply
+from wheelfix.model.report import Route
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.search.included import find_included
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.policy import Outside
+
+_Answer = Candidate | Route | None
+
+
+class _Need:
+    def __init__(self, context: Context, link: Link, earlier: Link | None) -> None:
+        self.context, self.link, self.earlier = context, link, earlier
+        self.name, self.user = link.name, link.user
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.context, self.name, self.link.requester)
+
+    @cached_property
+    def is_another_packages(self) -> bool:
+        """Is it expected from a package that is not at hand?"""
+        if self.user.location is Location.COMPANION:
+            return True
+        if self.context.policy.outside is Outside.DECLARE:
+            return _may_be_in_the_prefix(self.context, self.link)
+        attempts = into_required_projects(self.context, self.link)
+        return bool(attempts) and not _is_meant_to_be_taken(self.context, self.link, attempts)
+
+
+def _users_machine(need: _Need) -> _Answer:
+    """What the user excludes, and what must match their hardware."""
+    context = need.context
+    is_excluded = context.is_excluded(need.name)
+    if is_excluded:
+        added = need.lookup.in_added_path() or need.lookup.promised_in_added_path()
+        if added:
+            return added
+    if context.is_driver(need.name):
+        return Route.DRIVER
+    return Route.EXCLUDED if is_excluded else None
+
+
+def _included_for_the_systems(need: _Need) -> _Answer:
+    if not (given := need.context.included_for_the_systems(need.name)) or not need.user.shipped:
+        return None
+    if not (found := find_included(need.context, given, need.link.requester)):
+        return None
+    is_copy = found.binary.location is Location.COPY
+    return Candidate(found, Supply.THIS_MACHINE if is_copy else Supply.INSTALLATION)
+
+
+def _system(need: _Need) -> _Answer:
+    platform = need.context.platform
+    if not platform.provides(need.name) or not platform.has_enough(need.link):
+        return None
+    if need.context.sees_this_machine and platform.is_readable():
+        return None  # the loader has looked there
+    return None if _needs_its_own_build(need) else Route.SYSTEM
+
+
+def _needs_its_own_build(need: _Need) -> bool:
+    """Does the package hold a build of a system library, with more symbols that are in use?"""
+    if need.name not in need.context.files.by_file_name:
+        return False
+    own = need.lookup.installed()
+    return bool(own and need.context.platform.lacks(need.name, need.user.image, own.binary.image))
+
+
+def _excused_by_the_system(need: _Need) -> _Answer:
+    return need.context.platform.excuse(need.link)
+
+
+def _business_of_another_package(need: _Need) -> _Answer:
+    if need.context.installation.answers_for_itself(need.user):
+        return Route.UNVERIFIED
+    return None
+
+
+def _installation(need: _Need) -> _Answer:
+    if not (found := need.lookup.installed()):
+        return None
+    is_loaded = need.earlier is not None and need.earlier.library is found.binary
+    if is_loaded or not need.lookup.has_better_than(found):
+        return Candidate(found, Supply.INSTALLATION, via=need.lookup.added_entry_for(found))
+    return None
+
+
+def _added_path(need: _Need) -> _Answer:
+    return need.lookup.in_added_path()
+
+
+def _running_python(need: _Need) -> _Answer:
+    """In a wheel's extension modules, libpython's symbols come from the interpreter."""
+    if not need.context.has_role(need.name, LibraryRole.PYTHON):
+        return None
+    started_by = need.link.requester.root.binary
+    in_wheel = bool(need.context.contents.site_packages) and need.user.shipped
+    return Route.PYTHON if in_wheel and started_by.image.role is not Role.EXECUTABLE else None
+
+
+def _its_own_installation(need: _Need) -> _Answer:
+    if need.context.stays_with_its_host(need.name) and not need.is_another_packages:
+        return Route.EXCLUDED
+    return None
+
+
+def _this_machine(need: _Need) -> _Answer:
+    if need.is_another_packages:
+        return None
+    return _taken(need.context, need.context.platform.choose(need.link, need.lookup.on_machine()))
+
+
+def _supplied_for_another_binary(need: _Need) -> _Answer:
+    if need.earlier and need.earlier.route.fails:
+        return _taken(need.context, need.earlier.provider)
+    return None
+
+
+def _taken(context: Context, found: Mapped | None) -> _Answer:
+    if found is None:
+        return None
+    if context.is_excluded_where_found(found):
+        return Route.EXCLUDED
+    return Candidate(found, Supply.THIS_MACHINE)
+
+
+def _system_by_a_search_path(need: _Need) -> _Answer:
+    for attempt in need.context.loader.attempts(need.name, need.link.requester, None):
+        if need.context.platform.has_without_a_file(attempt.path):
+            return Route.SYSTEM
+    return None
+
+
+def _added_path_on_the_target(need: _Need) -> _Answer:
+    return need.lookup.promised_in_added_path()
+
+
+def _excluded_by_an_earlier_repair(need: _Need) -> _Answer:
+    """A site has looked for it first."""
+    return Route.EXCLUDED if need.name in need.context.contents.record.excluded else None
+
+
+def _optional(need: _Need) -> _Answer:
+    return Route.ABSENT if need.link.weak else None
+
+
+def _package_not_at_hand(need: _Need) -> _Answer:
+    return Route.UNVERIFIED if need.is_another_packages and not need.lookup.unfit else None
+
+
+def _system_as_a_last_resort(need: _Need) -> _Answer:
+    falls_back = not need.lookup.unfit and need.context.platform.falls_back(need.link)
+    return Route.SYSTEM if falls_back else None
+
+
+_SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
+    _users_machine,
+    _included_for_the_systems,
+    _system,
+    _excused_by_the_system,
+    _business_of_another_package,
+    _installation,
+    _added_path,
+    _running_python,
+    _its_own_installation,
+    _this_machine,
+    _supplied_for_another_binary,
+    _system_by_a_search_path,
+    _added_path_on_the_target,
+    _excluded_by_an_earlier_repair,
+    _optional,
+    _package_not_at_hand,
+    _system_as_a_last_resort,
+)
+
+
+def meet(context: Context, link: Link, earlier: Link | None) -> Link:
+    """`earlier` is the link that first brought the name into the process."""
+    need = _Need(context, link, earlier)
+    for source in _SOURCES:
+        answer = source(need)
+        if isinstance(answer, Candidate):
+            return link._replace(candidate=answer)
+        if answer:
+            return link._replace(excuse=answer)
+    return link._replace(unfit=tuple(dict.fromkeys(need.lookup.unfit)))
+
+
+def into_required_projects(context: Context, link: Link) -> list[Attempt]:
+    """The tries that lead into the folder of a required project, as nvidia-* wheels' do."""
+    return [
+        attempt
+        for attempt, _ in link.attempts
+        if context.installation.may_be_in_required_project(posixpath.normpath(attempt.path))
+    ]
+
+
+def _may_be_in_the_prefix(context: Context, link: Link) -> bool:
+    if context.installation.is_complete:
+        return False
+    paths = (context.relocated(attempt.path) for attempt, _ in link.attempts if not attempt.entry)
+    return all(is_under(path, context.contents.root) for path in paths)
+
+
+def _is_meant_to_be_taken(context: Context, link: Link, attempts: list[Attempt]) -> bool:
+    """A path to torch's libraries says nothing of the others that a module needs."""
+    order, lookup = context.search_order, Lookup(context, link.name, link.requester)
+    if any(lookup.found_in(order.offered if context.sees_this_machine else order.asked)):
+        return True
+    # What this machine happens to have does not bear on a wheel that is already portable.
+    if context.platform.is_portable(context.contents.platforms):
+        found = list(filter(None, [lookup.as_built()]))
+    else:
+        found = list(lookup.on_machine())
+    site_packages = context.contents.site_packages
+    tails = tuple(posixpath.normpath(a.path).removeprefix(site_packages) for a in attempts)
+    is_that_projects = any(library.binary.path.endswith(tails) for library in found)
+    return bool(found) and not is_that_projects

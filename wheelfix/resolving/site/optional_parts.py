@@ -1,0 +1,199 @@
+"""The parts of a wheel that lack a library at this site, and that the rest can do without.
+
+Only a portable wheel has any: its publisher left those libraries out on purpose. In one that was
+built here, a library that is not found is more likely a module that was not loaded.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
+from wheelfix.model.group_query import from_links
+from wheelfix.model.report import Route
+from wheelfix.model.sources import FailureEffect
+from wheelfix.names import without_hashes
+from wheelfix.patterns import lazy_pattern
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
+
+if TYPE_CHECKING:
+    from wheelfix.resolving.site.failure_effects import FailureEffects
+
+# As in core.avx2.abi3.so. Python passes over such a file, so the package itself picks one.
+_VARIANT = lazy_pattern(r"[^.]+\.(?!abi3|cp\d|cpython-|pypy|graalpy)[^.]+\..+")
+
+_Need = tuple[SharedObject, str]
+
+
+def with_optional_parts(context: Context, graph: Graph) -> Graph:
+    """The graph, with those parts listed and the needs that only they have marked."""
+    contents = context.contents
+    if context.traits.libraries_are_public or not contents.site_packages:
+        return graph
+    if not contents.record.optional and not any(_was_left_out(context, k) for k in graph.links):
+        return graph
+    parts = _Parts(context, graph)
+    failing = from_links(lambda link: link if link.route.fails else None)
+    spared, essential = set[_Need](), set[_Need]()
+    for group in graph.groups:
+        for link in failing.of(group):
+            (spared if parts.can_do_without(group, link) else essential).add(_need(link))
+    spared -= essential
+    lacking = {
+        entry: tuple(dict.fromkeys(link.name for link in links))
+        for entry, links in parts.missing.items()
+        if spared.issuperset(map(_need, links))
+    }
+    links = tuple(link._replace(optional=_need(link) in spared) for link in graph.links)
+    return replace(graph, links=links, optional_parts=lacking, unread_sources=parts.unread_sources)
+
+
+def is_optional_and_outgrown(context: Context, graph: Graph, group: LoadGroup) -> bool:
+    """Is it such a part, for which the site has another version than the publisher had?"""
+    contents, platform = context.contents, context.platform
+    if context.traits.libraries_are_public or not platform.is_portable(contents.platforms):
+        return False
+    if not context.sees_this_machine:
+        return False
+    from_the_site = (k for k in group.links if k.user.shipped and k.leads_to(Location.SITE))
+    left_out = [k for k in from_the_site if not platform.provides(k.name) and not k.replaced]
+    if not left_out:
+        return False
+    parts = _Parts(context, graph)
+    parts.missing.setdefault(group.entry, left_out)
+    return parts.is_optional(group.entry)
+
+
+def recorded_as_lacking(context: Context, entry: SharedObject) -> Collection[str]:
+    contents = context.contents
+    return contents.record.optional.get(entry.path.removeprefix(f"{contents.site_packages}/"), ())
+
+
+def _is_missing(link: Link) -> bool:
+    return link.route is Route.MISSING and not link.opened
+
+
+def _was_left_out(context: Context, link: Link) -> bool:
+    """Is it missing because the publisher left it to the user?"""
+    if not _is_missing(link):
+        return False
+    contents = context.contents
+    if without_hashes(link.name) != link.name:
+        return False  # a copy that the publisher made, and that has been lost
+    if context.traits.is_installed and context.installation.lacks_a_requirement():
+        return False
+    return (
+        context.platform.is_portable(contents.platforms) or link.name in contents.record.unverified
+    )
+
+
+def _need(link: Link) -> _Need:
+    return link.user, link.name
+
+
+def _depth(binary: SharedObject) -> int:
+    return binary.path.count("/")
+
+
+class _Parts:
+    def __init__(self, context: Context, graph: Graph) -> None:
+        self._context = context
+        self.missing: dict[SharedObject, list[Link]] = {}  # by entry point
+        missing = from_links(lambda link: link if _is_missing(link) else None)
+        for group in graph.groups:
+            if links := missing.of(group):
+                self.missing.setdefault(group.entry, []).extend(links)
+        roots = dict.fromkeys(group.root for group in graph.groups)
+        self._roots = [root for root in roots if root.location is Location.PACKAGE]
+        self._modules = [root for root in self._roots if root.image.role is Role.EXTENSION]
+        self._opened = {group.entry for group in graph.groups if group.opener}
+        self._verdicts: dict[SharedObject, bool] = {}
+
+    def can_do_without(self, group: LoadGroup, link: Link) -> bool:
+        context, entry = self._context, group.entry
+        if link.unfit or not link.user.shipped:
+            return False  # the site has it in some form, which is for the site to put right
+        if link.name in recorded_as_lacking(context, entry):
+            return True
+        if not _was_left_out(context, link) or Lookup(context, link.name, link.requester).barred():
+            return False
+        if entry not in self._verdicts:
+            self._verdicts[entry] = self.is_optional(entry)
+        return self._verdicts[entry]
+
+    def is_optional(self, entry: SharedObject) -> bool:
+        # Where no module loads, or nothing at all, there is no rest to speak of.
+        if not self._loadable(self._modules or self._roots):
+            return False
+        if not self._context.contents.in_site_packages(entry.path):
+            return False  # a command, or a library for other software
+        if entry.image.role is Role.EXTENSION:
+            return self._is_optional_module(entry)
+        failure_effect = self._python.on_file(entry)
+        if entry.image.role is Role.EXECUTABLE:
+            return bool(self._modules) and failure_effect is not FailureEffect.REQUIRED
+        if failure_effect:
+            return failure_effect is FailureEffect.GUARDED
+        return bool(self._modules) or entry in self._opened or self._is_minor_library(entry)
+
+    def _is_optional_module(self, module: SharedObject) -> bool:
+        name = self._name(module)
+        builds = [other for other in self._modules if self._name(other) == name]
+        if _VARIANT.fullmatch(module.file_name):
+            if self._loadable(builds):
+                return True
+            if len(builds) > 1:
+                return False
+        failure_effect = self._python.on_module(name)
+        if failure_effect in (FailureEffect.REQUIRED, FailureEffect.GUARDED):
+            return failure_effect is FailureEffect.GUARDED
+        if name in self._imported_by_compiled_code:
+            return False
+        # A private module is there for some code to import, even if none is seen to.
+        if failure_effect is None and module.file_name.startswith("_"):
+            return False
+        return self._are_mostly_loadable(self._modules)
+
+    @cached_property
+    def _imported_by_compiled_code(self) -> set[str]:
+        """Of those that lack a library: the ones named in a module that Python source requires."""
+        names = {self._name(entry) for entry in self.missing if entry.image.role is Role.EXTENSION}
+        imported = set[str]()
+        for module in self._loadable(self._modules):
+            if self._python.on_module(self._name(module)) is FailureEffect.REQUIRED:
+                data = self._python.read(module.member)
+                imported |= {n for n in names if f"{n}\0".encode(errors="surrogateescape") in data}
+        return imported
+
+    def _is_minor_library(self, library: SharedObject) -> bool:
+        """With no modules to go by: plugins lie below what they serve, or among their like."""
+        if any(_depth(other) < _depth(library) for other in self._loadable(self._roots)):
+            return True
+        return self._are_mostly_loadable([r for r in self._roots if _depth(r) == _depth(library)])
+
+    def _loadable(self, entries: Collection[SharedObject]) -> list[SharedObject]:
+        return [entry for entry in entries if entry not in self.missing]
+
+    def _are_mostly_loadable(self, entries: Collection[SharedObject]) -> bool:
+        loadable = len(self._loadable(entries))
+        # A site is shown what it accepts. Nobody has accepted anything in an environment.
+        if self._context.traits.is_installed:
+            return 2 * loadable > len(entries)
+        return 2 * loadable >= len(entries)
+
+    def _name(self, module: SharedObject) -> str:
+        return self._context.contents.module_name(module.path)
+
+    @property
+    def unread_sources(self) -> dict[str, str]:
+        unread = self._python.unread.items() if self._verdicts else ()
+        return {member.name: needed for member, needed in unread}
+
+    @cached_property
+    def _python(self) -> "FailureEffects":
+        from wheelfix.resolving.site.failure_effects import FailureEffects
+
+        return FailureEffects(self._context, {self._name(m) for m in self._loadable(self._modules)})

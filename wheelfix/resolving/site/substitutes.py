@@ -1,0 +1,94 @@
+"""Site libraries that take the place of the system's old ones, or of bundled ones."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+
+from wheelfix.model.binary import Role
+from wheelfix.model.closure import reachable
+from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.names import matches_any, without_hashes
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.resolving.site.optional_parts import with_optional_parts
+from wheelfix.resolving.site.upgrades import upgrades
+from wheelfix.resolving.walk.walk import walk
+
+
+def walk_with_substitutes(context: Context) -> Graph:
+    graph = walk(context)
+    substitutes = {}
+    for bundled in bundled_in(graph):
+        is_wanted = is_chosen(context, bundled, context.options.use_system)
+        if is_wanted and (found := site_library_for(context, graph, bundled)):
+            substitutes[bundled] = found
+    droppable = _bundled_below(context, graph, substitutes)
+    if substitutes:
+        graph = walk(context, substitutes, droppable)
+    if newer := upgrades(context, graph):
+        graph = walk(context, substitutes | newer, droppable)
+    return with_optional_parts(context, graph)
+
+
+def bundled_in(graph: Graph) -> list[SharedObject]:
+    return list(filter(_is_bundled, (*graph.binaries, *graph.dropped)))
+
+
+def _is_bundled(binary: SharedObject) -> bool:
+    """Did a repair tool copy it in?"""
+    if binary.location is not Location.PACKAGE or binary.image.role is not Role.LIBRARY:
+        return False
+    return _is_hashed(binary) or posixpath.basename(binary.directory).endswith("libs")
+
+
+def _is_hashed(binary: SharedObject) -> bool:
+    return without_hashes(binary.file_name) != binary.file_name
+
+
+def is_chosen(context: Context, bundled: SharedObject, globs: Sequence[str]) -> bool:
+    originals = context.naming.original_names(bundled.file_name)
+    stems = (bundled.file_name.partition(".")[0], originals[0].partition(".")[0])
+    return any(matches_any(name, globs) for name in (*originals, *stems))
+
+
+def site_library_for(context: Context, graph: Graph, bundled: SharedObject) -> Mapped | None:
+    """The first that fits every user. Failing that the first at all, so as to say what it lacks."""
+    candidates = _site_libraries_like(context, bundled)
+    uses = [link for link in graph.links if bundled in (link.library, link.replaced)]
+    for candidate in candidates:
+        if all(link.could_swap(bundled, candidate.binary) for link in uses):
+            return candidate
+        if candidate.directory in (*context.added_paths, *context.search_order.asked):
+            return candidate  # the user pointed at this one, so no other will do
+    return candidates[0] if candidates else None
+
+
+def _site_libraries_like(context: Context, bundled: SharedObject) -> list[Mapped]:
+    found: list[Mapped] = []
+    for name in context.naming.original_names(bundled.file_name):
+        lookup = Lookup(context, name, Mapped(bundled))
+        if added := lookup.in_added_path():
+            found.append(added.library)
+        found += lookup.on_machine()
+    # Where a library is matters more than how fully its file name spells the version.
+    places = (*context.added_paths, *context.search_order.offered)
+    found.sort(key=lambda c: (*places, c.directory).index(c.directory))
+    return [_by_soname(context, c) for c in found if c.binary.location is Location.SITE]
+
+
+def _by_soname(context: Context, found: Mapped) -> Mapped:
+    """The SONAME link survives the site's minor upgrades."""
+    path = f"{found.directory}/{found.binary.image.linkage.name}"
+    return Mapped(found.binary, path) if context.tree.resolve(path) == found.binary.path else found
+
+
+def _bundled_below(
+    context: Context, graph: Graph, tops: Iterable[SharedObject]
+) -> set[SharedObject]:
+    below: dict[SharedObject, list[SharedObject]] = {}
+    for link in graph.links:
+        if not (library := link.library) or not _is_bundled(library):
+            continue
+        # One that was spared its hash may be opened by that name, from anywhere.
+        if _is_hashed(library) or not context.naming.hashes_copies:
+            below.setdefault(link.user, []).append(library)
+    return reachable(tops, lambda binary: below.get(binary, ()))

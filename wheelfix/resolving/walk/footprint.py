@@ -1,0 +1,85 @@
+"""Work out what a package brings into Python's process."""
+
+from collections.abc import Sequence
+
+from wheelfix.model.binary import Role
+from wheelfix.model.footprint import ImportFootprint
+from wheelfix.model.graph import (
+    Graph,
+    Link,
+    LoadGroup,
+    Location,
+    SharedObject,
+    last_links_of,
+    links_of,
+)
+from wheelfix.names import normalise_project, without_hashes
+from wheelfix.resolving.context.context import Context
+
+
+def footprint_of(context: Context, graph: Graph) -> ImportFootprint:
+    others = (k.library for k in graph.links if k.library and k.leads_to(Location.COMPANION))
+    borrowed = frozenset((normalise_project(each.owner), each.label) for each in others)
+    imports = imports_of(context, graph)
+    opened = _opened_by_copies(graph, imports)
+    found = _footprint(context, context.contents.project, imports, opened)
+    return found._replace(borrowed=borrowed)
+
+
+def neighbours_of(context: Context, graph: Graph) -> list[ImportFootprint]:
+    """All else that may be in the process."""
+    own = normalise_project(context.contents.project)
+    others = [each for each in context.neighbours if normalise_project(each.project) != own]
+    if graph.host:
+        others.insert(0, footprint_of_python(context, graph.host))
+    return others
+
+
+def footprint_of_python(context: Context, start: LoadGroup) -> ImportFootprint:
+    return _footprint(context, "Python", [start])._replace(is_always_first=True)
+
+
+def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
+    """The entry points that Python loads. What those may go on to open is left out."""
+    groups = [group for group in graph.groups if not group.opener]
+    if context.traits.libraries_are_public:
+        return [group for group in groups if group.entry.image.role is Role.EXTENSION]
+    if all(group.entry.image.role is Role.LIBRARY for group in groups):
+        return groups
+    # Beside a module or a program, a library is a plugin of that, unless Python source names it.
+    named = {call.name for _, call in context.contents.calls()}
+    return [
+        group
+        for group in groups
+        if group.entry.image.role is Role.EXTENSION or group.entry.file_name in named
+    ]
+
+
+def _opened_by_copies(graph: Graph, imports: Sequence[LoadGroup]) -> list[Link]:
+    """A copy has a hash in its name, but the sibling that it opens cannot have one."""
+    roots = {group.root for group in imports}
+    return [
+        link
+        for link in graph.links
+        if link.opened
+        and link.leads_to(Location.PACKAGE)
+        and link.requester.root.binary in roots
+        and without_hashes(link.user.file_name) != link.user.file_name
+    ]
+
+
+def _footprint(
+    context: Context, project: str, groups: Sequence[LoadGroup], opened: Sequence[Link] = ()
+) -> ImportFootprint:
+    links = {(link.user, link.name): link for link in (*links_of(groups), *last_links_of(groups))}
+    answering: dict[str, dict[SharedObject, None]] = {}
+    for group in groups:
+        for name in context.loader.names_for(group.entry, None):
+            answering.setdefault(name, {})[group.entry] = None
+    for link in (*links.values(), *opened):
+        # A copy gets a hashed name, and what is only promised cannot be compared.
+        if (library := link.library) and library.location not in (Location.COPY, Location.PROMISED):
+            for name in context.loader.names_for(library, link.name):
+                answering.setdefault(name, {})[library] = None
+    by_name = {name: list(libraries) for name, libraries in answering.items()}
+    return ImportFootprint(project, list(links.values()), by_name, opened=opened)

@@ -1,0 +1,322 @@
+"""Load a package from each of its entry points, as its loader would."""
+
+import posixpath
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Found, Graph, Link, LoadGroup, Location, Mapped, SharedObject
+from wheelfix.model.package import Member
+from wheelfix.model.report import Route
+from wheelfix.model.resources import Resources, Shipment
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.dlopen.dlopen import Opener
+from wheelfix.resolving.dlopen.opened_copies import links_to_copies
+from wheelfix.resolving.dlopen.python_calls import python_as_caller
+from wheelfix.resolving.search.included import find_included
+from wheelfix.resolving.search.resolver import Process, Resolver
+from wheelfix.resolving.walk.sharing import SharedWalk, SharedWalks
+from wheelfix.settings.policy import Outside
+
+
+def walk(
+    context: Context,
+    substitutes: Mapping[SharedObject, Mapped] | None = None,
+    droppable: Collection[SharedObject] = (),
+) -> Graph:
+    """`droppable` binaries are no entry points: they go, unless something still needs them."""
+    return _Walk(Resolver(context, substitutes or {})).run(droppable)
+
+
+def start_of(context: Context, program: SharedObject) -> LoadGroup:
+    """What a program that is no entry point of the package has loaded once it has started."""
+    return _Walk(Resolver(context, {})).start(program)
+
+
+def start_of_host(context: Context, host: Member) -> LoadGroup | None:
+    """None for a Python that is for another machine."""
+    program = context.files.find(host.path, context.system.archs[0])
+    return start_of(context, program) if isinstance(program, SharedObject) else None
+
+
+class _Walk:
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver, self._context = resolver, resolver.context
+        self._preloaded: dict[str, Mapped] = {}
+        self._groups: list[LoadGroup] = []
+        self._seen: dict[SharedObject, None] = {}
+        self._worst: dict[tuple[SharedObject, str, str, bool], Link] = {}
+
+    @cached_property
+    def _opener(self) -> Opener:
+        return Opener(self._resolver)
+
+    @cached_property
+    def _pools(self) -> SharedWalks:
+        return SharedWalks(self._resolver, self._opens_any)
+
+    def start(self, program: SharedObject) -> LoadGroup:
+        process = Process(entry := self._as_started(program))
+        self._load(entry, process)
+        return LoadGroup(program, process.links)
+
+    def run(self, droppable: Collection[SharedObject]) -> Graph:
+        python = self._context.contents.host
+        host = start_of_host(self._context, python) if python else None
+        if host:
+            self._preloaded = {k.name: k.found.library for k in host.links if k.found}
+        everything = self._context.files.own
+        own = [b for b in everything if b not in droppable and not self._context.is_sample(b)]
+        entry_points = self._entry_points(own)
+        variants = {self._context.loader.variant_folder(binary.path) for binary in own}
+        for variant in sorted({"", *variants}):
+            for binary in entry_points:
+                self._enter(self._as_started(binary), variant=variant)
+        for symlink in self._symlinks_in_lib():
+            self._enter(symlink)
+        included = self._included()
+        at_hand = list(filter(None, included.values()))
+        # What is left is in a cycle, or is a second copy under a name that is needed.
+        for entry in (*at_hand, *map(self._as_started, self._examined(own))):
+            if entry.binary not in self._seen:
+                self._enter(entry)
+        resources = self._resources()
+        links = tuple(self._worst.values())
+        links += tuple(links_to_copies(self._context, links, at_hand, self._opener.unopened))
+        return Graph(
+            groups=tuple(self._groups),
+            links=links,
+            binaries=tuple(self._seen),
+            unopened=self._opener.unopened,
+            included=included,
+            dropped=tuple(b for b in everything if b in droppable and b not in self._seen),
+            resources=resources,
+            host=host,
+        )
+
+    def _as_started(self, binary: SharedObject) -> Mapped:
+        """A program's relative search paths start where it really is, under every loader."""
+        if binary.image.role is Role.EXECUTABLE or self._context.loader.resolves_symlinks:
+            return Mapped(binary, binary.member.real_path)
+        return Mapped(binary)
+
+    def _resources(self) -> Resources:
+        """Plugins are entry points too, and what they need may have plugins of its own."""
+        context = self._context
+        has_copies = any(binary.location is Location.COPY for binary in self._seen)
+        settings = context.contents.settings()
+        has_work = has_copies or context.options.ship or not all(s.private for s in settings)
+        if context.policy.outside is not Outside.COPY or not has_work:
+            return Resources()
+        from wheelfix.resolving.resources.resources import ResourceFinder
+
+        finder, count = ResourceFinder(context), -1
+        while count != len(self._seen):
+            count = len(self._seen)
+            resources = finder.look_at(self._seen)
+            for shipment in resources.shipments:
+                hosts = self._hosts_of(shipment)
+                for plugin in shipment.plugins.values():
+                    if plugin.binary not in self._seen:
+                        self._enter(Mapped(plugin.binary), hosts)
+        return resources
+
+    def _hosts_of(self, shipment: Shipment) -> dict[str, SharedObject]:
+        """A plugin gets the very libraries that are loaded when it is opened."""
+        hosts: dict[str, SharedObject] = {}
+        for group in self._groups:
+            if shipment.libraries and set(shipment.libraries).isdisjoint(group.scope):
+                continue
+            for library in group.scope:
+                if library.shipped and library.image.role is Role.LIBRARY:
+                    for name in self._context.names_of(library):
+                        hosts.setdefault(name, library)
+        return hosts
+
+    def _examined(self, binaries: list[SharedObject]) -> list[SharedObject]:
+        if not self._context.options.dylibs_only:
+            return binaries
+        return [b for b in binaries if self._context.naming.ends_as_a_library(b.file_name)]
+
+    def _entry_points(self, binaries: list[SharedObject]) -> list[SharedObject]:
+        if self._context.traits.libraries_are_public:
+            return self._examined(binaries)
+        wanted: set[str | None] = set()
+        for binary in binaries:
+            wanted.update(map(posixpath.basename, binary.image.linkage.needed))
+            wanted.update(dlopen_name.name for dlopen_name in self._context.dlopen_names.of(binary))
+
+        def is_only_a_dependency(binary: SharedObject) -> bool:
+            names = self._context.naming.as_needed(binary.file_name), binary.image.linkage.name
+            is_wanted = not wanted.isdisjoint(names)
+            return is_wanted and binary.image.role is Role.LIBRARY
+
+        return [binary for binary in self._examined(binaries) if not is_only_a_dependency(binary)]
+
+    def _symlinks_in_lib(self) -> Iterator[Mapped]:
+        """Other packages load a library by its symlink in lib/, and its paths may start there."""
+        context, root = self._context, self._context.contents.root
+        symlinks = sorted(path for path, member in context.contents.members.items() if member.link)
+        for path in symlinks:
+            directory = posixpath.dirname(path)
+            if directory not in (root, f"{root}/lib", f"{root}/lib64"):
+                continue
+            found = context.files.find(path, context.system.archs[0])
+            if not isinstance(found, SharedObject) or found.location is not Location.PACKAGE:
+                continue
+            if found.image.is_linkable and found.directory != directory:
+                yield self._resolver.loaded(found, path, None)
+
+    def _included(self) -> dict[str, Mapped | None]:
+        context = self._context
+        # With no binary to open it, it is for ctypes.
+        caller = Mapped(context.files.own[0]) if context.files.own else python_as_caller(context)
+        return {name: find_included(context, name, caller) for name in context.options.include}
+
+    def _program_for(self, entry: Mapped) -> Mapped | None:
+        role, loader, contents = (
+            entry.binary.image.role,
+            self._context.loader,
+            self._context.contents,
+        )
+        if role is Role.EXTENSION:
+            return loader.host_process(entry, contents)
+        return entry if role is Role.EXECUTABLE else loader.host_of_library(entry, contents)
+
+    def _enter(
+        self, entry: Mapped, hosts: Mapping[str, SharedObject] | None = None, variant: str = ""
+    ) -> None:
+        """Start a process at one entry point, and follow every dlopen in it."""
+        process = Process(self._program_for(entry), variant)
+        process.hosts = hosts or {}
+        if entry.binary.image.role is not Role.EXECUTABLE:
+            process.preloaded = self._preloaded
+        pool = self._enter_a_pool(entry, process)
+        if pool and entry.binary not in pool.above_an_opener:
+            self._groups.append(LoadGroup(entry.binary, pool.needs))
+            return
+        self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
+        opened = {entry.binary}
+        pending: deque[tuple[Mapped, Process, LoadGroup | None]] = deque([(entry, process, None)])
+        while pending:
+            root, process, opener = pending.popleft()
+            needs: Mapping[SharedObject, list[Link]]
+            if pool and not opener:
+                callers, needs = self._pools.restore(pool, root, process), pool.needs
+            else:
+                callers, needs = self._load(root, process), process.links
+            opens = tuple(link for caller in callers for link in self._opens(caller, process))
+            group = LoadGroup(root.binary, needs, opens, opener)
+            self._groups.append(group)
+            for link in opens:
+                self._note(link)
+                provider = link.provider
+                if (
+                    provider is None
+                    or provider.binary in opened
+                    or provider.binary in process.links
+                ):
+                    continue
+                opened.add(provider.binary)
+                # Its siblings may not have been opened yet, so each gets a process of its own.
+                child = process.fork()
+                self._register(link, child)
+                pending.append((provider, child, group))
+
+    def _enter_a_pool(self, entry: Mapped, process: Process) -> SharedWalk | None:
+        """None where the entry point has to be followed by itself."""
+        if not (shared := self._pools.load(entry, process)):
+            return None
+        pool, arrivals = shared
+        for binary, links in arrivals.items():
+            self._seen[binary] = None
+            for link in links:
+                self._note(link)
+        return pool
+
+    def _opens(self, caller: Mapped, process: Process) -> Iterable[Link]:
+        return self._opener.links(caller, process) if self._opens_any(caller) else ()
+
+    def _opens_any(self, caller: Mapped) -> bool:
+        context, location = self._context, caller.binary.location
+        if context.installation.answers_for_itself(caller.binary):
+            return False
+        if location is Location.SITE and caller.directory in context.search_order.system:
+            return False
+        return bool(self._opener.targets(caller))
+
+    def _load(self, root: Mapped, process: Process) -> list[Mapped]:
+        """In the loader's order. Returns what was not loaded before."""
+        arrived: list[Mapped] = []
+        process.links[root.binary] = []
+        unfinished, pending = {root.binary}, deque([root])
+        with_deferred_needs: deque[Mapped] = deque()
+        while pending or with_deferred_needs:
+            is_later = not pending
+            requester = (pending or with_deferred_needs).popleft()
+            if not is_later:
+                if requester.binary not in unfinished:
+                    continue
+                unfinished.remove(requester.binary)
+                arrived.append(requester)
+                if requester.binary.image.deferred:
+                    with_deferred_needs.append(requester)
+            below = []
+            for provider in self._link_all(requester, process, deferred=is_later):
+                if provider.binary not in process.links:
+                    process.links[provider.binary] = []
+                    unfinished.add(provider.binary)
+                if provider.binary in unfinished:
+                    below.append(self._resolver.loaded(provider.binary, provider.path, requester))
+            if self._context.loader.is_depth_first:
+                pending.extendleft(reversed(below))
+            else:
+                pending.extend(below)
+        return arrived
+
+    def _link_all(self, requester: Mapped, process: Process, deferred: bool) -> Iterator[Mapped]:
+        """Resolve its deferred needs or its others, and yield the libraries that meet them."""
+        self._seen[requester.binary] = None
+        for link in self._needs(requester, process, deferred):
+            process.links[requester.binary].append(link)
+            self._note(link)
+            if provider := link.provider:
+                self._register(link, process)
+                yield provider
+
+    def _needs(self, requester: Mapped, process: Process, deferred: bool) -> Iterator[Link]:
+        user = requester.binary
+        needed = dict.fromkeys(user.image.linkage.needed)
+        for name in needed:
+            if (name in user.image.deferred) == deferred:
+                yield self._resolver.link(requester, name, process)
+        if deferred or not user.shipped:
+            return
+        for name in self._context.options.add_needed:
+            if name not in needed:
+                link = self._resolver.link(requester, name, process)
+                if self._context.platform.uses_unlinked(link, process.links[user]):
+                    yield link._replace(added=True)
+
+    def _register(self, link: Link, process: Process) -> None:
+        if library := link.library:
+            for name in self._context.loader.names_for(library, link.name):
+                process.by_name.setdefault(name, link)
+
+    def _note(self, link: Link) -> None:
+        """Keep each need once, as it fares at its worst."""
+        user, directory = link.user, link.requester.directory
+        has_dots = "/../" in directory or "/./" in directory
+        if has_dots or user.location is Location.COPY:
+            directory = self._context.tree.resolve(directory) or ""
+        worst = self._worst.setdefault(key := (user, directory, link.name, link.opened), link)
+        if worst is not link and _badness(link) > _badness(worst):
+            self._worst[key] = link
+
+
+def _badness(link: Link) -> int:
+    route = link.route
+    if route.fails:
+        return 2 if link.provider else 3
+    return 1 if route.by_luck else 0

@@ -1,0 +1,130 @@
+"""For several rules: which source file runs before a module does, and so can hold the hook."""
+
+import posixpath
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from wheelfix.model.binary import Role
+from wheelfix.model.dlopen_names import starting_with
+from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.group_query import binaries_where
+from wheelfix.model.package import Contents, Member
+from wheelfix.names import module_spelling, normalise_project
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.dlopen.python_calls import openings
+
+
+class Sites(NamedTuple):
+    paths: tuple[str, ...]  # of source files; one that is no member yet is run at start-up
+    at_start_up: tuple[SharedObject, ...]  # the modules that no source file runs before
+    launched: tuple[SharedObject, ...]  # the commands, whose launchers run the hook
+    unserved: tuple[SharedObject, ...]  # the programs that run without Python
+
+
+def site_for_source(contents: Contents, source: Member) -> str:
+    return outermost_init(contents, source.path) or source.path
+
+
+def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject]) -> Sites:
+    """Before every entry point that loads one of the libraries; with none given, before all."""
+    contents = context.contents
+    readers = binaries_where(set(libraries).__contains__)
+    roots = [group.root for group in graph.groups if not libraries or readers.of(group)]
+    paths, at_start_up, launched, unserved = [], [], [], []
+    for root in dict.fromkeys(roots):
+        if root.location is not Location.PACKAGE or _is_among_the_copies(context, root):
+            continue
+        if _can_be_launched(contents, root):
+            launched.append(root)
+            paths.append(launchers_hook(contents))
+        elif root.image.role is Role.EXECUTABLE and not contents.in_site_packages(root.path):
+            unserved.append(root)
+        elif found := _sites_before(contents, root):
+            paths += found
+        else:
+            at_start_up.append(root)
+            paths.append(start_up_module(contents))
+    for opening in openings(context, graph.included):
+        if opening.library.binary in roots:
+            paths.append(site_for_source(contents, opening.source))
+    if not paths:
+        paths = top_level_sources(contents, "") or [start_up_module(contents)]
+    return Sites(tuple(sorted(set(paths))), tuple(at_start_up), tuple(launched), tuple(unserved))
+
+
+def start_up_module(contents: Contents) -> str:
+    """The path of the hook that a .pth file runs."""
+    return f"{contents.site_packages}/_{module_spelling(contents.project)}_wheelfix.py"
+
+
+def programs_directory(contents: Contents) -> str:
+    """Where a command goes when a launcher takes its place."""
+    return f"{contents.site_packages}/{contents.project}.scripts"
+
+
+def launchers_hook(contents: Contents) -> str:
+    """The path of the hook that the launchers of the wheel's commands run."""
+    return f"{contents.site_packages}/_{module_spelling(contents.project)}_commands/hook.py"
+
+
+def _can_be_launched(contents: Contents, binary: SharedObject) -> bool:
+    if binary.image.role is not Role.EXECUTABLE:
+        return False
+    has_moved = is_under(binary.path, programs_directory(contents))
+    return has_moved or bool(contents.script_name(binary.member))
+
+
+def _is_among_the_copies(context: Context, binary: SharedObject) -> bool:
+    is_there = is_under(binary.path, context.copies_directory(True))
+    return is_there and binary.image.role is not Role.EXTENSION
+
+
+def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
+    if init := outermost_init(contents, binary.path):
+        return [init]
+    stem = binary.file_name.partition(".")[0]
+    is_private = stem.startswith("_") and stem != "__init__"
+    if binary.image.role is Role.EXTENSION and not is_private:
+        return []  # users import it themselves
+    return top_level_sources(contents, stem)
+
+
+def outermost_init(contents: Contents, path: str, namespaces: Collection[str] = ()) -> str:
+    """`namespaces` are folders whose __init__.py is to stay as it is."""
+    if not contents.in_site_packages(path):
+        return ""
+    folder = contents.site_packages
+    for name in path.removeprefix(f"{folder}/").split("/")[:-1]:
+        folder = f"{folder}/{name}"
+        if folder not in namespaces and _is_run(contents, f"{folder}/__init__.py"):
+            return f"{folder}/__init__.py"
+    return ""
+
+
+def _is_run(contents: Contents, path: str) -> bool:
+    """A compiled module of the same name is imported instead, and a shared file is overwritten."""
+    member = contents.members.get(path)
+    if not member or (member.python and member.python.is_shared):
+        return False
+    start = path.removesuffix("py")
+    return not any(starting_with(start, contents.binary_paths))
+
+
+def top_level_sources(contents: Contents, stem: str) -> list[str]:
+    """Those named after a module or the project, or else all of them."""
+    sources = dict(importable(contents))
+    wanted = {normalise_project(stem).strip("-"), normalise_project(contents.project)}
+    named = [path for path, name in sources.items() if normalise_project(name) in wanted]
+    return named or list(sources)
+
+
+def importable(contents: Contents) -> Iterator[tuple[str, str]]:
+    """The first source file that an import from the wheel runs, with its module's own name."""
+    paths = (p for p in contents.members if p.endswith(".py") and contents.in_site_packages(p))
+    for path in sorted(paths):
+        folder, name = posixpath.split(path)
+        if name == "__init__.py" and outermost_init(contents, path) == path:
+            yield path, posixpath.basename(folder)
+        elif folder == contents.site_packages and _is_run(contents, path):
+            yield path, name.removesuffix(".py")

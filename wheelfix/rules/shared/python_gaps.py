@@ -1,0 +1,146 @@
+"""The libraries that a wheel's Python source opens, and that the wheel does not give it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelfix.model.dlopen_names import DlopenName
+from wheelfix.model.graph import Graph
+from wheelfix.model.package import Member
+from wheelfix.model.report import Severity
+from wheelfix.model.sources import Call, NameSource
+from wheelfix.names import family, listing
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.dlopen.python_calls import (
+    file_name,
+    library_calls,
+    may_mean,
+    on_this_machine,
+)
+from wheelfix.rules.shared.advice import option
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.policy import Outside
+
+
+class Gap(NamedTuple):
+    severity: Severity
+    name: str
+    problem: str
+    remedy: str
+
+
+def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, Gap]]:
+    contents = context.contents
+    if not any(contents.calls()) or context.policy.outside is not Outside.COPY:
+        return
+    if not (targeted := context.with_a_target()):
+        return
+    gaps = _Gaps(targeted, graph)
+    for source in contents.sources:
+        yield from ((source, gap) for gap in gaps.of(source))
+
+
+class _Gaps:
+    def __init__(self, context: Context, graph: Graph) -> None:
+        self._context = context
+        self._included = [name.rpartition("/")[2] for name in graph.included]
+        self._preloaded = context.contents.hooked_libraries()
+        hooks = context.contents.hooks().values()
+        self._redirected = {name for hook in hooks for name, _ in hook.redirects}
+        # A publisher has had their say, and what this machine has does not bear on that.
+        is_portable = context.platform.is_portable(context.contents.platforms)
+        self._is_finished = is_portable and any(context.files.own)
+
+    def of(self, source: Member) -> Iterator[Gap]:
+        calls = library_calls(self._context, source)
+        by_name = [call for call in calls if call.name_source is not NameSource.OF_THE_SYSTEM]
+        optional = []
+        for call in calls:
+            name = file_name(self._context, call)
+            if call.name_source is NameSource.OF_THE_SYSTEM:
+                has_a_fallback = any(family(other.name) == family(name) for other in by_name)
+                yield from self._asked_of_the_system(call, name, has_a_fallback)
+            elif self._is_met(call):
+                continue
+            elif gap := self._likely_gap(call):
+                yield gap
+            else:
+                optional.append(name)
+        if optional:
+            problem = f"may open {listing(optional)} from the user's machine, with ctypes or cffi"
+            yield Gap(Severity.NOTE, optional[0], problem, "--include ships one.")
+
+    def _is_met(self, call: Call) -> bool:
+        context, name = self._context, file_name(self._context, call)
+        if context.preloader_path(name) in self._preloaded or name in self._redirected:
+            return True
+        if context.is_excluded(name):
+            return True
+        if not context.loader.has_search_paths and self._is_held(name):
+            return self._is_in_an_added_folder(name)
+        if any(may_mean(name, included) for included in self._included):
+            return True
+        # Such a name is usually joined to the directory that holds it.
+        return call.name_source is NameSource.NEARBY and self._is_held(name)
+
+    def _is_in_an_added_folder(self, name: str) -> bool:
+        sources = (source.python for source in self._context.contents.sources if source.python)
+        paths = self._context.files.by_file_name.get(name, ())
+        folders = {path.rpartition("/")[0] for path in paths}
+        return any(
+            python.dll_setup.adds_folders
+            or python.dll_setup.loads_first
+            or not folders.isdisjoint((*python.hook.folders, *python.dll_setup.folders))
+            for python in sources
+        )
+
+    def _is_held(self, name: str) -> bool:
+        return bool(name) and any(DlopenName(name).among(self._context.files.file_names))
+
+    def _copyable(self, name: str) -> str:
+        context = self._context
+        if self._is_finished or self._is_held(name):
+            return ""
+        found = on_this_machine(context, name)
+        if context.has_role(found, LibraryRole.DESKTOP) or context.stays_with_its_host(found):
+            return ""
+        return "" if context.is_excluded(found) or context.platform.provides(found) else found
+
+    def _likely_gap(self, call: Call) -> Gap | None:
+        name = file_name(self._context, call)
+        if "/" in name:
+            if call.name_source is not NameSource.ALWAYS:
+                return None
+            problem = f"opens {name} by that very path, which no repair can put there"
+            return Gap(Severity.WARNING, name, problem, "Open it by its name, and --include that.")
+        copyable = self._copyable(name)
+        is_certain = call.name_source is NameSource.ALWAYS and not self._is_linked(name)
+        if not copyable and not is_certain:
+            return None
+        verb = "opens" if call.name_source is NameSource.ALWAYS else "may open"
+        problem = (
+            f"{verb} {name} with ctypes or cffi, and gets it only if the user's machine has it"
+        )
+        remedy = f"To ship it, pass {option('--include', copyable or name)}."
+        return Gap(Severity.WARNING, name, problem, remedy)
+
+    def _is_linked(self, name: str) -> bool:
+        """Then one of the wheel's binaries may have loaded it by now."""
+        needed = any(name in binary.image.linkage.needed for binary in self._context.files.own)
+        return needed and self._is_held(name)
+
+    def _asked_of_the_system(self, call: Call, name: str, has_a_fallback: bool) -> Iterator[Gap]:
+        if has_a_fallback or self._context.is_excluded(name):
+            return
+        here = on_this_machine(self._context, name)
+        if here and self._context.platform.provides(here):
+            return
+        is_included = any(may_mean(name, included) for included in self._included)
+        problem = (
+            f"asks ctypes.util.find_library for {call.name}, which looks only at the user's machine"
+        )
+        remedy = (
+            f"Tell users to install {name}. Or make the source open it by its file name, and "
+            "--include that."
+        )
+        is_likely = is_included or self._copyable(name)
+        yield Gap(Severity.WARNING if is_likely else Severity.NOTE, name, problem, remedy)

@@ -1,0 +1,113 @@
+"""How a wheel's Python source gets the shipped library that it opens by name.
+
+A redirect gives the library to the package's own calls. Where a hook cannot see those, a preload
+gives the library its plain name for the whole process.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from wheelfix.archives.wheel.python_source import is_python
+from wheelfix.model.binary import Role
+from wheelfix.model.fixes import Fix, Preload, Redirect, Rename
+from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.model.package import Member
+from wheelfix.model.sources import Hook, NameSource
+from wheelfix.names import is_in_tests
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.dlopen.python_calls import Opening, file_name, library_calls
+from wheelfix.resolving.walk.own_names import may_get_a_hash
+from wheelfix.rules.shared.hook_sites import site_for_source
+
+
+def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]:
+    """Empty where no hook can lead the call to the library."""
+    name, library = opening.name, opening.library.binary
+    site = site_for_source(context.contents, opening.source)
+    if why_not_redirected(context, graph, opening):
+        return [Preload(name, library, (site,))] if context.system.makes_stand_ins else []
+    # The hook must also run before an FFI is made.
+    makers = (site_for_source(context.contents, each) for each in _ffi_makers(context))
+    fixes: list[Fix] = [Redirect(name, opening.library, each) for each in sorted({site, *makers})]
+    is_own = library.location is Location.PACKAGE
+    if is_own and context.system.makes_stand_ins and may_get_a_hash(context, library):
+        fixes.append(Rename(library))
+    return fixes
+
+
+def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
+    """Empty unless something that no hook sees may ask for the library by its plain name."""
+    if _has_a_compiled_dlopen(context):
+        return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
+    if context.loader.dlopen_uses_callers_paths or not context.system.makes_stand_ins:
+        return ""
+    # Such a loader's dlopen finds it only if it is loaded under that name.
+    for binary in graph.shipped:
+        may_work_it_out = binary.image.calls_dlopen and binary.image.role is not Role.LIBRARY
+        if may_work_it_out or context.dlopen_names.may_name(binary, opening.name):
+            return f"{binary.file_name} may open it by that name too"
+    return ""
+
+
+@lru_cache(maxsize=1)  # each opening asks, and the answer takes inflating every module
+def _has_a_compiled_dlopen(context: Context) -> bool:
+    """A hook can wrap only that of an FFI which the wheel's source makes."""
+    contents = context.contents
+    if not contents.calls_dlopen:
+        return False
+    assert contents.read_member
+    for member in contents.members.values():
+        is_a_module = member.binary and member.binary.images[0].role is Role.EXTENSION
+        if is_a_module and b"_cffi_backend" in contents.read_member(member):
+            return True
+    return not _ffi_makers(context)
+
+
+@lru_cache(maxsize=1)  # and this one every source file
+def _ffi_makers(context: Context) -> list[Member]:
+    contents, read, makers = context.contents, context.contents.read_member, []
+    for path, member in contents.members.items() if contents.calls_dlopen else ():
+        is_source = is_python(path, member.size) and contents.in_site_packages(path)
+        if read and is_source and not is_in_tests(path) and b"FFI(" in read(member):
+            makers.append(member)
+    return makers
+
+
+def is_served(context: Context, opening: Opening) -> bool:
+    """Whether a hook already leads the call to a library."""
+    contents = context.contents
+    hook = contents.hooks().get(site_for_source(contents, opening.source))
+    if not hook:
+        return False
+    return (
+        opening.name in dict(hook.redirects) or context.preloader_path(opening.name) in hook.loads
+    )
+
+
+def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
+    """The calls for which a hook gives one of the wheel's libraries its plain name."""
+    contents = context.contents
+    hooks = contents.hooks()
+    if not any(hook.loads for hook in hooks.values()):
+        return
+    families = context.policy.libraries.describing_places()
+    for_shipped_files = {name for family in families for name in family.opens}
+    for source in contents.sources:
+        assert source.python
+        hook = hooks.get(site_for_source(contents, source), Hook())
+        names = [file_name(context, call) for call in library_calls(context, source)]
+        if any(call.name_source is NameSource.COMPUTED for call in source.python.calls):
+            loaded = (path.removeprefix(context.preloader_path("")) for path in hook.loads)
+            names += (name for name in loaded if name not in for_shipped_files)
+        for name in dict.fromkeys(names):
+            preloader = context.preloader_path(name)
+            if preloader in hook.loads and name not in dict(hook.redirects):
+                library = _behind(graph, preloader)
+                if library and library.location is Location.PACKAGE:
+                    yield Opening(source, name, Mapped(library))
+
+
+def _behind(graph: Graph, preloader: str) -> SharedObject | None:
+    """The first library that it loads and that is no forwarder, which exports nothing."""
+    groups = (group for group in graph.groups if group.entry.path == preloader)
+    return next((each for group in groups for each in group.scope if each.image.exports), None)

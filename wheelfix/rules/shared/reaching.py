@@ -1,0 +1,73 @@
+"""For several rules: how a binary of ours comes to reach a library that is already there."""
+
+from wheelfix.model.fixes import Bind, Fix, Symlink
+from wheelfix.model.graph import Candidate, Link, Location, Mapped, Supply
+from wheelfix.model.report import Route
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.loader import Loader
+from wheelfix.settings.policy import Outside
+
+ADDS_A_PATH = Loader.how_a_repair_reaches
+FOR_EVERY_PYTHON = (
+    "No path into site-packages holds for every Python. Install that file outside it, as in lib/, "
+    "or build the package for each Python. A free-threaded one counts as another."
+)
+
+
+def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
+    """Empty where no search path would hold in every installation."""
+    provider = link.provider
+    assert provider
+    if not context.loader.has_search_paths:
+        return (Bind(link),) if context.policy.outside is Outside.COPY else ()
+    if context.contents.in_site_packages(provider.path) and _is_data_file(context, link):
+        return ()
+    if not context.contents.layout.has_a_way(link.user.path, provider.path):
+        return ()
+    if not _lacks_its_symlink(context, link, provider):
+        return (Bind(link),)
+    named = Mapped(provider.binary, f"{context.tree.resolve(provider.directory)}/{link.name}")
+    candidate = Candidate(named, Supply.INSTALLATION, link.replaced, link.via)
+    return Symlink(named.path, provider.binary.path), Bind(link._replace(candidate=candidate))
+
+
+def reach_remedy(context: Context, fixes: tuple[Fix, ...]) -> str:
+    if fixes:
+        return context.loader.how_a_repair_reaches
+    return (
+        FOR_EVERY_PYTHON if context.contents.layout.varies else context.loader.how_to_reach_by_hand
+    )
+
+
+def _is_data_file(context: Context, link: Link) -> bool:
+    """The way from .data/data to site-packages differs between installations."""
+    user, contents = link.user, context.contents
+    if contents.traits.is_installed:
+        return False
+    is_outside = user.location is Location.PACKAGE and not contents.in_site_packages(user.path)
+    return is_outside and not contents.script_name(user.member)
+
+
+def _lacks_its_symlink(context: Context, link: Link, provider: Mapped) -> bool:
+    """Is the needed name only the SONAME of one of our files, where we may make it a link?"""
+    if not context.traits.allows_symlinks or provider.binary.location is not Location.PACKAGE:
+        return False
+    path = f"{provider.directory}/{link.name}"
+    is_free = context.tree.resolve(path) is None and path not in context.contents.members
+    return "/" not in link.name and is_free
+
+
+def lucky_find(context: Context, link: Link) -> str:
+    """The problem of a binary that finds a library only thanks to another; empty if it has none."""
+    if not link.route.by_luck or link.shadowed or link.added:
+        return ""
+    if not context.loader.has_search_paths:
+        return ""  # all that one import loads is searched for alike
+    if link.route is Route.LOADED:
+        return f"finds {link.name} only because something else loads it first"
+    attempt = link.last_attempt
+    if attempt.holder.location is Location.PROMISED:
+        return ""  # through the Python that will always import it
+    if attempt.certain:
+        return f"finds {link.name} only through the search path of {attempt.holder.label}"
+    return f"finds {link.name} only where {attempt.entry} happens to lead there"

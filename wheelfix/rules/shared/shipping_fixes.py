@@ -1,0 +1,64 @@
+"""All that it takes for a shipment to work: its files, hooks, launchers and new names."""
+
+from collections.abc import Iterator
+
+from wheelfix.model.closure import reachable
+from wheelfix.model.fixes import Fix, Launch, Preload, Rename, Rewrite, ShipFiles
+from wheelfix.model.graph import Graph, Location
+from wheelfix.model.resources import Shipment
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.walk.own_names import may_get_a_hash
+from wheelfix.rules.shared.hook_sites import Sites, launchers_hook, site_for_source, sites_for
+from wheelfix.rules.shared.rule import grouped
+
+
+def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> list[Fix]:
+    """The fixes for a shipment whose hook is to go in `sites`."""
+    return [
+        ShipFiles(shipment, sites.paths),
+        *map(Launch, sites.launched),
+        *_own_readers(context, graph, shipment),
+        *_preloads(context, graph, shipment, sites),
+    ]
+
+
+def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
+    """Before all that reads the variable, and wherever it is set already."""
+    contents, readers = context.contents, shipment.readers
+    libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
+    sites = sites_for(context, graph, libraries)
+    paths = {*sites.paths, *(site_for_source(contents, source) for source in readers.sources)}
+    for site, hook in contents.hooks().items():
+        if any(setting.variables == shipment.setting.variables for setting in hook.settings):
+            paths.add(site)
+    return sites._replace(paths=tuple(sorted(paths)))
+
+
+def _own_readers(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
+    """A library that gets a private variable must not stand in for another wheel's of its name."""
+    readers = [each for each in shipment.readers.binaries if each.location is Location.PACKAGE]
+    yield from map(Rewrite, readers)
+    if not readers or not context.naming.hashes_copies:
+        return
+    links = grouped((k for k in graph.shipped_links if not k.opened), lambda link: link.meant)
+    above = reachable(readers, lambda library: (link.user for link in links.get(library, ())))
+    loaded_by_path = context.contents.hooked_libraries()
+    for library in graph.shipped:
+        if library not in above or library not in links or library.location is Location.COPY:
+            continue
+        if context.naming.original_names(library.file_name)[-1] != library.file_name:
+            yield Rename(library, is_only_linked=library.path not in loaded_by_path)
+        elif may_get_a_hash(context, library):
+            yield Rename(library)
+
+
+def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:
+    """The shipped files go on asking for a copy by its old name."""
+    if not context.system.makes_stand_ins:
+        return
+    copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}
+    # What a launcher loads is gone once the program starts.
+    paths = tuple(path for path in sites.paths if path != launchers_hook(context.contents))
+    for name in shipment.opens:
+        if library := copies.get(name):
+            yield Preload(name, library, paths)

@@ -1,0 +1,187 @@
+"""The copies that an earlier repair made, and the libraries that a first repair would take now."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from wheelfix.archives.wheel.sboms import read_origins, without_version
+from wheelfix.errors import DamagedBinaryError, LimitError
+from wheelfix.host.os_calls import split_directories
+from wheelfix.host.paths import real_path
+from wheelfix.host.source import BytesSource, Source, open_source, same_bytes
+from wheelfix.model.binary import Part, Role
+from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.search.lookup import Lookup
+
+
+class Format(NamedTuple):
+    """What a system adds to the search for stale copies."""
+
+    parts: Callable[[Source], list[Part]]  # to compare files that have no build ID
+    other_names: Callable[[str], Iterable[str]]  # that a library of some name may be found by
+
+
+class _Source(NamedTuple):
+    library: Mapped
+    is_named: bool  # an option leads to it, so it is what the user means to ship
+
+
+def stale_copies(context: Context, form: Format) -> Iterator[tuple[SharedObject, Mapped | None]]:
+    """Each with the other build that this machine has in its place, or None if it may be stale."""
+    search = _Search(context, form)
+    sources = search.sources()
+    for copy in search.copies:
+        if not (source := sources.get(copy)):
+            yield copy, None
+            continue
+        # A wheel may hold two builds under one name, and only one of them is the first to be found.
+        namesakes = search.copies_named(search.names_of(copy), copy.image.arch)
+        if not any(search.is_same_build(each, source.library.binary) for each in namesakes):
+            is_its_original = source.is_named or search.came_from(copy, source.library)
+            yield copy, source.library if is_its_original else None
+
+
+class _Search:
+    def __init__(self, context: Context, form: Format) -> None:
+        self._context, self._form = context, form
+        self._origins = read_origins(context.contents)
+        self.copies = list(filter(self._is_a_copy, context.files.own))
+        self._by_name: dict[tuple[str, str], list[SharedObject]] = {}
+        for copy in self.copies:
+            for name in self.names_of(copy):
+                self._by_name.setdefault((name, copy.image.arch), []).append(copy)
+
+    def _is_a_copy(self, binary: SharedObject) -> bool:
+        if binary.label in self._origins.by_member:
+            return binary.image.role is not Role.EXECUTABLE
+        # A forwarder, which exports nothing, is a copy of no library.
+        is_a_library = binary.image.role is Role.LIBRARY and bool(binary.image.exports)
+        return is_a_library and binary.directory.endswith((".libs", ".dylibs"))
+
+    def names_of(self, copy: SharedObject) -> list[str]:
+        names = self._context.naming.original_names(copy.file_name)
+        return [*names, *self._form.other_names(names[0])]
+
+    def copies_named(self, names: Iterable[str], arch: str) -> list[SharedObject]:
+        found = (copy for name in names for copy in self._by_name.get((name, arch), ()))
+        return list(dict.fromkeys(found))
+
+    def sources(self) -> dict[SharedObject, _Source]:
+        sources = {copy: source for copy in self.copies if (source := self._source_of(copy))}
+        # The needs of a library have their true names, and its search paths may lead to them.
+        pending, followed = list(sources.values()), set[SharedObject]()
+        for user in pending:
+            if user.library.binary not in followed:
+                followed.add(user.library.binary)
+                for copy, source in self._sources_below(user):
+                    if copy not in sources or source.is_named >= sources[copy].is_named:
+                        sources[copy] = source
+                        pending.append(source)
+        return sources
+
+    def _source_of(self, copy: SharedObject) -> _Source | None:
+        names, requester = self.names_of(copy), Mapped(copy)
+        for given in self._context.options.include:
+            found = posixpath.basename(given) in names and self._find(given, requester)
+            if found:
+                return _Source(found, is_named=True)
+        candidates = list(filter(None, (self._find(name, requester) for name in names)))
+        if not candidates:
+            return None
+        found = min(candidates, key=self._place)
+        # An upgrade may leave the old file there, and point its SONAME at a new one.
+        if soname := posixpath.basename(found.binary.image.linkage.name or ""):
+            lookup = Lookup(self._context, soname, requester)
+            found = _first(lookup.found_in([found.directory])) or found
+        return _Source(found, self._is_named(found))
+
+    def _sources_below(self, user: _Source) -> Iterator[tuple[SharedObject, _Source]]:
+        image, naming = user.library.binary.image, self._context.naming
+        for name in image.linkage.needed:
+            if self._context.platform.provides(name) or not (
+                found := self._find(name, user.library)
+            ):
+                continue
+            is_the_systems = found.directory in self._context.search_order.last_resort
+            is_named = self._is_named(found) or (user.is_named and not is_the_systems)
+            names = (posixpath.basename(name), naming.as_needed(found.binary.file_name))
+            for copy in self.copies_named(names, image.arch):
+                yield copy, _Source(Mapped(found.binary, found.path, user.library), is_named)
+
+    def _find(self, name: str, requester: Mapped) -> Mapped | None:
+        return _first(Lookup(self._context, name, requester).on_machine())
+
+    def _place(self, found: Mapped) -> int:
+        offered = self._context.search_order.offered
+        return next((n for n, top in enumerate(offered) if is_under(found.path, top)), len(offered))
+
+    def _is_named(self, found: Mapped) -> bool:
+        return any(is_under(found.path, top) for top in self._named_directories)
+
+    @cached_property
+    def _named_directories(self) -> list[str]:
+        options = self._context.options
+        given = list(filter(None, [*split_directories(options.ldpaths or ""), options.sysroot]))
+        spelt = (spell(path) for path in given for spell in (os.path.abspath, real_path))
+        return [*self._context.search_order.asked, *spelt]
+
+    def came_from(self, copy: SharedObject, found: Mapped) -> bool:
+        """For a library that only happens to be here. A published wheel's are from elsewhere."""
+        path = found.binary.path
+        recorded = self._origins.by_member.get(copy.label)
+        is_offered = self._place(found) < len(self._context.search_order.offered)
+        if recorded is None and not is_offered and not self._origins.others:
+            return False
+        owner = self._context.binary_cache.host_cache.owners.of([path]).get(path)
+        package = without_version(owner.url) if owner else ""
+        if recorded is not None:
+            return package == recorded
+        return package in self._origins.others if package else is_offered
+
+    def is_same_build(self, copy: SharedObject, original: SharedObject) -> bool:
+        if copy.image.build_id and original.image.build_id:
+            return not copy.is_other_build_of(original)
+        if (
+            copy.image.build_id != original.image.build_id
+            or copy.image.stamp != original.image.stamp
+        ):
+            return False
+        read = self._context.contents.read_member
+        assert read
+        with open_source(original.path) as source:
+            return self._has_same_parts(BytesSource(read(copy.member)), source)
+
+    def _has_same_parts(self, copy: Source, original: Source) -> bool:
+        copied = {part.address: part for part in self._form.parts(copy)}
+        for part in self._form.parts(original) if copied else ():
+            if not part.is_code and self._has_private_names:
+                continue
+            other = copied.get(part.address)
+            if not other or other.size < part.size:
+                return False
+            if not same_bytes(original, part.offset, copy, other.offset, part.size):
+                return False
+        return True
+
+    @cached_property
+    def _has_private_names(self) -> bool:
+        """A repair rewrites the names of variables and of opened libraries in its copies' data."""
+        files = self._context.files.by_file_name
+        sonames = ((copy.image.linkage.name, copy.file_name) for copy in self.copies)
+        if any(soname != file_name and soname in files for soname, file_name in sonames):
+            return True  # a forwarder has the name by which it is opened
+        contents = self._context.contents
+        data = (member.name for member in contents.members.values() if not member.binary)
+        has_settings = any(hook.settings for hook in contents.hooks().values())
+        return has_settings or any(name in self._origins.by_member for name in data)
+
+
+def _first(candidates: Iterable[Mapped]) -> Mapped | None:
+    try:
+        return next((each for each in candidates if each.binary.location is Location.COPY), None)
+    except (DamagedBinaryError, LimitError):
+        return None  # the repair has no need of this file

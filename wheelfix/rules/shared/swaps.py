@@ -1,0 +1,65 @@
+"""For several rules: the bundled libraries that the site's replace, and those that stay."""
+
+import glob
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelfix.model.closure import reachable
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.report import Route
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.site.substitutes import bundled_in, is_chosen
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.rule import grouped
+
+KEEP_OR_UPGRADE = "Point --lib-path at a newer build, or keep the bundled library."
+
+
+class Swap(NamedTuple):
+    bundled: SharedObject
+    site: SharedObject
+    links: list[Link]  # the uses of the bundled one
+
+    def lost_symbols(self, graph: Graph, link: Link) -> list[str]:
+        """Those that neither the site's library defines, nor anything that it loads."""
+
+        def linked_by(binary: SharedObject) -> Iterator[SharedObject]:
+            for other in graph.links:
+                if other.user is binary and other.library and not other.opened:
+                    yield other.library
+
+        return link.user.would_lose(self.bundled, reachable([self.site], linked_by))
+
+
+class Kept(NamedTuple):
+    """A bundled library that is not swapped."""
+
+    library: SharedObject
+    names: list[str]  # that the site's would have, from the fullest
+    was_chosen: bool  # by --use-system
+    beside: str  # the name under which the site's is loaded too; empty if it is not
+
+    @property
+    def option(self) -> str:
+        return option("--use-system", glob.escape(self.names[0].partition(".")[0]) + ".*")
+
+
+def swaps(graph: Graph) -> Iterator[Swap]:
+    swapped = (link for link in graph.links if link.route is Route.SWAPPED)
+    for bundled, links in grouped(swapped, lambda link: link.replaced).items():
+        site = links[0].library
+        assert bundled and site
+        yield Swap(bundled, site, links)
+
+
+def kept(context: Context, graph: Graph) -> Iterator[Kept]:
+    if not context.sees_this_machine:
+        return
+    from_site = {link.name for link in graph.links if link.user.location is Location.SITE}
+    for library in bundled_in(graph):
+        if library in graph.dropped:
+            continue
+        names = context.naming.original_names(library.file_name)
+        is_renamed = names[0] != library.file_name
+        beside = min(from_site.intersection(names), default="") if is_renamed else ""
+        yield Kept(library, names, is_chosen(context, library, context.options.use_system), beside)

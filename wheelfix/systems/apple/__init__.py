@@ -1,0 +1,1 @@
+"""What Apple's systems share: dyld, relinking and the editor."""

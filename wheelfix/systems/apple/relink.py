@@ -1,0 +1,186 @@
+"""Spell what is asked of each Mach-O slice, in the first way that fits its header."""
+
+import posixpath
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum, auto
+from itertools import product
+from pathlib import Path
+
+from wheelfix.errors import UnfixableError
+from wheelfix.formats.macho.flaws import Flaw
+from wheelfix.formats.macho.image import macho
+from wheelfix.formats.macho.linkage import missing_bytes
+from wheelfix.model.binary import Linkage
+from wheelfix.model.graph import Location
+from wheelfix.model.plan import Edit, Plan
+from wheelfix.planning.draft import Binding, Draft
+from wheelfix.planning.drafts import Drafts
+from wheelfix.planning.editor import Editor
+from wheelfix.planning.placement import Placement
+from wheelfix.planning.relinker import Relinker
+from wheelfix.resolving.context.context import Context
+from wheelfix.systems.apple.dyld import RPATH, Dyld
+from wheelfix.systems.apple.editor import MachOEdit, MachOEditor
+
+
+class _Style(Enum):
+    """How a binary names the libraries that it is bound to, from the most natural way."""
+
+    AS_BEFORE = auto()
+    BY_PATH = auto()
+    BY_RPATH = auto()
+
+
+class _NoRoomError(UnfixableError):
+    def __init__(self, draft: Draft, missing: int) -> None:
+        super().__init__(
+            f"has no room in its header for its new load commands: {missing} more bytes are needed",
+            "Link it again with -Wl,-headerpad_max_install_names.",
+            file=draft.binary.label,
+        )
+        self.draft = draft
+
+
+class MachORelinker(Relinker):
+    """Plans the edits of Mach-O files."""
+
+    def relink(self, drafts: Drafts) -> Plan:
+        refusals: dict[str, list[_NoRoomError]] = {}
+        while True:
+            try:
+                return Plan(tuple(_edits(drafts)), expectations=drafts.expectations())
+            except _NoRoomError as refusal:
+                earlier = refusals.setdefault(refusal.file, [])
+                earlier.append(refusal)
+                if not _bring_copies_nearer(drafts.placement, refusal.draft, len(earlier)):
+                    raise earlier[0] from None
+                drafts = drafts.redone()
+
+    def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
+        return MachOEditor()
+
+
+def _bring_copies_nearer(placement: Placement, draft: Draft, attempt: int) -> bool:
+    """Where a header is too tight, its copies move beside it, then get shorter names."""
+    libraries = filter(None, (binding.link.library for binding in draft.bindings))
+    copies = [b for b in libraries if b.location is Location.COPY and not placement.keeps_name(b)]
+    is_shared = placement.is_in_a_shared_folder(draft.path)
+    if is_shared:
+        placement.name_copies_for_this_project()
+    for copy in copies:
+        short = placement.fingerprint(copy)[:4]
+        names = [f"{short}.dylib", short]
+        if not is_shared:
+            names.insert(0, copy.file_name)
+        if attempt > len(names):
+            return False
+        placement.prefer(copy, f"{posixpath.dirname(draft.path)}/{names[attempt - 1]}")
+    return bool(copies)
+
+
+def _edits(drafts: Drafts) -> Iterator[Edit]:
+    for slices in drafts.by_file():
+        wanted = {draft.binary.image.arch: _linkage(drafts, draft) for draft in slices}
+        is_unchanged = all(d.binary.image.linkage == wanted[d.binary.image.arch] for d in slices)
+        if not is_unchanged or any(draft.is_written for draft in slices):
+            yield MachOEdit(slices[0].binary, drafts.member_for(slices[0]), wanted, strip=False)
+
+
+def _linkage(drafts: Drafts, draft: Draft) -> Linkage:
+    image = macho(draft.binary)
+    names = [None if Flaw.NAMED_BUNDLE in image.flaws else image.linkage.name]
+    if draft.is_renamed and names[0] and not drafts.placement.keeps_install_name(draft.binary):
+        # A name that nothing else asks for, so dyld never takes this copy for another.
+        names.insert(0, f"/DLC/{drafts.context.display(draft.path)}")
+    shortfalls = []
+    for style, dropped, name in product(_Style, ((), _dead_paths(drafts, draft)), names):
+        linkage = replace(_spelt(drafts.placement, draft, style, dropped), name=name)
+        if not (missing := missing_bytes(image, linkage)):
+            return linkage
+        shortfalls.append(missing)
+    raise _NoRoomError(draft, min(shortfalls))
+
+
+def _spelt(placement: Placement, draft: Draft, style: _Style, dropped: Collection[str]) -> Linkage:
+    old = draft.binary.image.linkage
+    paths = [path for path in draft.search_paths if path not in dropped]
+    renames = {}
+    for binding in draft.bindings:
+        # By its path, no namesake that is already loaded can stand in for it.
+        is_private = binding.link.library is not None and placement.is_moved(binding.link.library)
+        own_style = _Style.BY_PATH if is_private and style is _Style.AS_BEFORE else style
+        renames[binding.link.name], directories = _spell(binding, own_style)
+        paths += directories
+    paths += (entry for entry, _ in draft.extra_paths)
+    needed = _kept_distinct(old.needed, renames)
+    if Flaw.LINKED_TWICE in macho(draft.binary).flaws:
+        needed = _without_repeats(needed)
+    return replace(old, needed=needed, search_paths=tuple(dict.fromkeys(paths)))
+
+
+def _dead_paths(drafts: Drafts, draft: Draft) -> list[str]:
+    """Search paths that find nothing."""
+    context, binary = drafts.context, draft.binary
+    if not context.traits.may_rename_libraries:
+        return []  # they may, once other packages are there
+    used = drafts.graph.search_paths_in_use.get(binary, ())
+
+    def may_be_for_dlopen(entry: str) -> bool:
+        directory = context.loader.expand(entry, binary.directory)
+        return binary.location is not Location.COPY and context.tree.is_directory(directory)
+
+    unused = (e for e in draft.search_paths if e not in used and not context.asked_for(e))
+    return [entry for entry in unused if not may_be_for_dlopen(entry)]
+
+
+def _kept_distinct(needed: Sequence[str], renames: Mapping[str, str]) -> tuple[str, ...]:
+    """Two names may lead to one library. Neither command can go, and dyld refuses equal ones."""
+    spellings = {name: name for name in needed if renames.get(name, name) == name}
+    taken = set(spellings)
+    for name in needed:
+        if name in spellings:
+            continue
+        spelling = renames[name]
+        while spelling in taken:
+            spelling = spelling.replace("/", "/./", 1)
+        spellings[name] = spelling
+        taken.add(spelling)
+    return tuple(spellings[name] for name in needed)
+
+
+def _without_repeats(needed: Sequence[str]) -> tuple[str, ...]:
+    spellings: list[str] = []
+    for name in needed:
+        while name in spellings:
+            directory, slash, file_name = name.rpartition("/")
+            name = f"{directory}{slash}./{file_name}"
+        spellings.append(name)
+    return tuple(spellings)
+
+
+def _spell(binding: Binding, style: _Style) -> tuple[str, tuple[str, ...]]:
+    """An install name for the library, and the search paths that this name needs."""
+    link, file_name = binding.link, posixpath.basename(binding.path)
+    if link.opened:
+        return link.name, binding.directories
+    if link.via:
+        below = posixpath.relpath(binding.path, Dyld().expand(link.via[0], binding.start))
+        return RPATH + (file_name if below.startswith("..") else below), binding.directories
+    if style is _Style.AS_BEFORE:
+        had_rpath = link.name.startswith(RPATH) and not link.leads_to(Location.COPY)
+        style = _Style.BY_RPATH if had_rpath else _Style.BY_PATH
+    if binding.direct and style is _Style.BY_PATH:
+        return f"{binding.directories[0]}/{file_name}", ()
+    return _by_rpath(binding, file_name)
+
+
+def _by_rpath(binding: Binding, file_name: str) -> tuple[str, tuple[str, ...]]:
+    """A framework keeps its name, and the search path stops above it."""
+    name = binding.link.name
+    inner = posixpath.dirname(name.removeprefix(RPATH))
+    if name.startswith(RPATH) and inner and binding.path.endswith(f"/{inner}/{file_name}"):
+        above = tuple(entry.removesuffix(f"/{inner}") for entry in binding.directories)
+        if above != binding.directories:
+            return f"{RPATH}{inner}/{file_name}", above
+    return RPATH + file_name, binding.directories

@@ -1,0 +1,1 @@
+"""What all ELF systems share: search path syntax, relinking and the editor."""

@@ -1,0 +1,170 @@
+"""Find patchelf, and test it: distributions backport fixes and mislabel versions."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelfix.archives.wheel.record import parse_record
+from wheelfix.errors import DamagedBinaryError, ToolError
+from wheelfix.formats.elf import patchelf
+from wheelfix.formats.elf.cpus import CPUS
+from wheelfix.formats.elf.image import ElfImage, ElfLinkage
+from wheelfix.formats.elf.proof import elf_difference
+from wheelfix.formats.elf.tiny import tiny_library
+from wheelfix.formats.elf.tools import run_tool
+from wheelfix.formats.reading import read_binary_file
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import SharedObject
+from wheelfix.model.report import PatchelfInfo
+from wheelfix.names import version_key
+from wheelfix.resolving.context.context import Context
+from wheelfix.settings.options import Options
+
+_REMEDY = "Install patchelf>=0.19.1 beside wheelfix, or name a sound one with --patchelf."
+
+
+class Fault(NamedTuple):
+    first: tuple[int, ...]
+    last: tuple[int, ...]
+    text: str
+    affects: str  # "all" refuses the version; the rest are kinds of file
+
+
+_FAULTS = (
+    Fault((0,), (0, 11, 99), "uses its host's page size, not the target's", "all"),
+    Fault((0,), (0, 13, 99), "has an unreliable --replace-needed", "all"),
+    Fault((0,), (0, 14, 3), "corrupts files with several edits in one call", "all"),
+    Fault((0, 18, 0), (0, 18, 0), "writes misaligned segments that old glibc refuses", "all"),
+    Fault((0, 16), (0, 17, 2), "can make executables crash", "executable"),
+    Fault((0, 16), (0, 17, 2), "can damage files for armv7l", "armv7l"),
+    Fault((0,), (0, 18, 0), "can leave DT_INIT stale; each edit is checked for that", "any"),
+    Fault((0,), (0, 18, 99), "cannot edit files over 4 GB", "huge"),
+    Fault((0, 16), (0, 19, 1), "can damage big-endian program headers", "big-endian"),
+)
+# A CPU with large pages, as patchelf up to 0.11 gets wrong; and the 2M alignment of older
+# x86-64 linkers, as 0.18.0 does.
+_PROBES = (("ppc64le", 1 << 16, 1 << 16), ("x86_64", 1 << 21, 1 << 12))
+
+
+class SoundPatchelf(NamedTuple):
+    """One that has passed the test."""
+
+    path: str
+    version: str
+    chosen_because: str
+    faults: list[Fault]
+
+    def info(self, files: Iterable[SharedObject] | None = None) -> PatchelfInfo:
+        """It warns of the faults that could touch `files`, or any file."""
+        faults = self.faults
+        if faults and files is not None:
+            kinds = {kind for binary in files for kind in _kinds(binary)}
+            faults = [fault for fault in faults if fault.affects in kinds]
+        warnings = tuple(f"patchelf {self.version} {fault.text}" for fault in faults)
+        return PatchelfInfo(self.path, self.version, self.chosen_because, warnings)
+
+
+def patchelf_of(context: Context, scratch: Path) -> SoundPatchelf:
+    """As `examine_patchelf`, but only the first to ask in a call pays for the test."""
+    options = context.options
+    key = (_program_name(options), options.patchelf)
+    return context.binary_cache.host_cache.tool_tests.outcome(
+        key, lambda: examine_patchelf(options, scratch)
+    )
+
+
+def examine_patchelf(options: Options, scratch: Path) -> SoundPatchelf:
+    """Raise ToolError if it is missing or unsound."""
+    program, reason = _locate(options)
+    version = _version(program, options.tool_timeout)
+    faults = _known_faults(version) if _program_name(options) == "patchelf" else []
+    if fatal := [fault.text for fault in faults if fault.affects == "all"]:
+        raise ToolError(f"{program} is patchelf {version}, which {fatal[0]}", _REMEDY)
+    for probe in _PROBES:
+        if complaint := _probe(program, options.tool_timeout, scratch, *probe):
+            problem = f"{program} says it is patchelf {version}, and failed on a test library"
+            raise ToolError(f"{problem} for {probe[0]}: {complaint}", _REMEDY)
+    return SoundPatchelf(program, version, reason, faults)
+
+
+def _program_name(options: Options) -> str:
+    """The built-in editor leaves to patchelf what it does not do itself."""
+    return "patchelf" if options.patcher == "builtin" else options.patcher
+
+
+def _known_faults(version: str) -> list[Fault]:
+    if version == "unknown":
+        return []
+    number = (*version_key(version), 0, 0)[:3]
+    return [fault for fault in _FAULTS if fault.first <= number <= fault.last]
+
+
+def _kinds(binary: SharedObject) -> Iterator[str]:
+    image = binary.image
+    yield from ("any", image.arch)
+    if image.role is Role.EXECUTABLE:
+        yield "executable"
+    if binary.member.size >= 1 << 32:
+        yield "huge"
+    if image.arch in CPUS and CPUS[image.arch].order == ">":
+        yield "big-endian"
+
+
+def _locate(options: Options) -> tuple[str, str]:
+    if options.patchelf:
+        if not (program := shutil.which(options.patchelf)):
+            raise ToolError(f"--patchelf {options.patchelf} is not a program", "Check the path.")
+        return os.path.abspath(program), "it was named with --patchelf"
+    name = _program_name(options)
+    if name == "patchelf" and (program := _from_distribution()):
+        return program, "it belongs to the patchelf package installed beside wheelfix"
+    if not (program := shutil.which(name)):
+        raise ToolError(f"{name} is not installed", _REMEDY)
+    return os.path.abspath(program), "it is the first on PATH"
+
+
+def _from_distribution() -> str | None:
+    """pipx and uv do not put a tool's dependencies on PATH."""
+    # Importing importlib.metadata would add a twentieth to the repair of a small wheel.
+    paths = (
+        os.path.abspath(os.path.join(directory, name))
+        for directory in filter(os.path.isabs, sys.path)
+        for record in Path(directory).glob("patchelf-*.dist-info/RECORD")
+        for name in parse_record(record.read_bytes())
+        if os.path.basename(name) == "patchelf"
+    )
+    return next(filter(shutil.which, paths), None)
+
+
+def _version(program: str, patience: int) -> str:
+    result = run_tool([program, "--version"], patience)
+    found = re.search(r"\d+(\.\d+)+", result.output + result.complaint)
+    return found[0] if found else "unknown"
+
+
+def _probe(
+    program: str, patience: int, scratch: Path, arch: str, alignment: int, page: int
+) -> str | None:
+    old = ElfLinkage("libprobe.so", ("libold.so", "libgone.so"), ("/build",))
+    new = replace(old, name="libprobe-01234567.so", needed=("libnew-01234567.so",))
+    new = replace(new, search_paths=("$ORIGIN/../a/search/path/that/needs/a/new/segment",))
+    original, edited = scratch / f"probe-{arch}", scratch / f"probe-{arch}-edited"
+    original.write_bytes(tiny_library(arch, 0, old, alignment))
+    words = patchelf.arguments(old, new, {"libold.so": "libnew-01234567.so"})
+    if complaint := patchelf.run(program, words, original, edited, patience):
+        return complaint
+    if not edited.exists():
+        return "it wrote nothing"
+    try:
+        before, after = (read_binary_file(path, "it") for path in (original, edited))
+        if not (before and after):
+            return "it is no longer a library"
+        assert isinstance(before.images[0], ElfImage) and isinstance(after.images[0], ElfImage)
+        return elf_difference(original, edited, before.images[0], after.images[0], new, page)
+    except DamagedBinaryError as error:
+        return error.problem

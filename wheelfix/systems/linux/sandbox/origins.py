@@ -1,0 +1,41 @@
+"""Make $ORIGIN work for the programs in a root that has no /proc.
+
+A loader learns a program's directory from /proc/self/exe. So the root's copy of the program gets,
+in place of that word, a symlink to its directory. The name is as long, and no byte moves.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheelfix.patterns import lazy_pattern
+from wheelfix.systems.linux.sandbox.library_dirs import image_of
+
+_ORIGIN = lazy_pattern(rb"\$ORIGIN|\$\{ORIGIN\}")
+
+
+def spell_out_origins(top: Path) -> None:
+    (links := top / "o").mkdir(exist_ok=True)
+    for program, entries in list(_programs_with_an_origin(top)):
+        link = links / f"{len(os.listdir(links)):04x}"
+        link.symlink_to("/" / program.parent.relative_to(top))
+        data = program.read_bytes()
+        for entry in entries:
+            data = data.replace(entry, _with_origin(entry, b"/o/" + link.name.encode()))
+        program.chmod(0o755)
+        program.write_bytes(data)
+
+
+def _with_origin(entry: bytes, origin: bytes) -> bytes:
+    return _ORIGIN.sub(lambda word: origin.ljust(len(word[0]), b"/"), entry)
+
+
+def _programs_with_an_origin(top: Path) -> Iterator[tuple[Path, list[bytes]]]:
+    for folder, _, names in os.walk(top):
+        for path in (Path(folder, name) for name in names if ".so" not in Path(name).suffixes):
+            is_runnable = not path.is_symlink() and path.stat().st_mode & 0o100
+            image = image_of(str(path)) if is_runnable else None
+            if image and image.linkage.interpreter:
+                entries = map(os.fsencode, (*image.linkage.search_paths, *image.linkage.needed))
+                if relative := list(filter(_ORIGIN.search, entries)):
+                    yield path, relative

@@ -1,0 +1,55 @@
+"""Choose which of this machine's libraries and programs a bare root gets."""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from wheelfix.model.graph import Graph, Location
+from wheelfix.model.load_test import LEFT_TO_THE_USER
+from wheelfix.resolving.context.context import Context
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.systems.linux.sandbox.library_dirs import LibraryDirs
+from wheelfix.systems.linux.sandbox.root import LIBRARIES, Root
+
+_TOOLS = "sh env cat cp cmp grep ls mkdir mv rm sed sleep touch true uname"
+
+
+def add_libraries(root: Root, context: Context, graph: Graph, library_dirs: LibraryDirs) -> None:
+    root.add_libraries(library_dirs, dict(_the_users_libraries(context, graph, library_dirs)))
+    _add_what_stays_outside(root, graph, library_dirs)
+
+
+def shell_and_tools() -> dict[str, str]:
+    found = {name: shutil.which(name, path=os.defpath) for name in _TOOLS.split()}
+    return {name: path for name, path in found.items() if path}
+
+
+def _the_users_libraries(
+    context: Context, graph: Graph, library_dirs: LibraryDirs
+) -> Iterator[tuple[str, str]]:
+    """Those that the tag promises, and those that the package leaves to the user."""
+    left = [link.name for link in graph.links if link.route in LEFT_TO_THE_USER]
+    for name in dict.fromkeys(
+        (*left, *context.installation.record.excluded, *library_dirs.names())
+    ):
+        is_promised = context.platform.provides(name) or context.has_role(name, LibraryRole.LIBC)
+        is_left = name in left or context.is_excluded(name) or context.is_driver(name)
+        if (is_promised or is_left) and "/" not in name and (path := library_dirs.find(name)):
+            yield name, path
+
+
+def _add_what_stays_outside(root: Root, graph: Graph, library_dirs: LibraryDirs) -> None:
+    """The libraries of --add-rpath and of a site, each at its own path."""
+    outside = {}
+    for link in graph.links:
+        is_outside = link.leads_to(Location.SITE) or link.leads_to(Location.PROMISED)
+        if is_outside and link.provider and not link.route.fails and link.name not in root.public:
+            outside[link.name] = link.provider.path
+    for name, path in outside.items():
+        if not (real := library_dirs.real(path)) or not os.path.isfile(real):
+            continue
+        root.put(real, path)
+        root.public[name] = real
+        for needed, source in library_dirs.closure([real]).items():
+            if needed not in root.public and needed not in outside and "/" not in needed:
+                root.put(source, f"{LIBRARIES}/{needed}")

@@ -1,0 +1,25 @@
+"""Find the programs that a test is run with."""
+
+import os
+import shutil
+from collections.abc import Mapping
+
+from wheelfix.errors import ToolError
+from wheelfix.systems.linux.sandbox.library_dirs import image_of
+
+_QEMU_NAMES = {"i686": "i386", "armv7l": "arm"}
+
+
+def find_program(name: str, environ: Mapping[str, str]) -> str:
+    return shutil.which(name, path=f"{environ.get('PATH', '')}:{os.defpath}") or ""
+
+
+def find_emulator(arch: str, environ: Mapping[str, str]) -> str:
+    """Empty where this machine runs that CPU's code itself."""
+    shell = image_of(os.path.realpath("/bin/sh"))
+    if not shell or shell.arch == arch or (shell.arch, arch) == ("x86_64", "i686"):
+        return ""
+    name = f"qemu-{_QEMU_NAMES.get(arch, arch)}"
+    if found := find_program(name, environ) or find_program(f"{name}-static", environ):
+        return found
+    raise ToolError(f"--test needs {name}, which is not installed", "Install qemu-user.")

@@ -1,0 +1,147 @@
+"""Fill a bare root. All of it is copied, so that no test can harm a file of this machine."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from wheelfix.errors import ToolError
+from wheelfix.formats.elf import patchelf
+from wheelfix.formats.elf.cpus import CPUS
+from wheelfix.host.os_calls import make_device
+from wheelfix.loadtest.pythons import Python
+from wheelfix.systems.linux.sandbox.library_dirs import LibraryDirs, image_of
+
+LIBRARIES, PYTHON, TOOLS = "/usr/lib", "/python", "/tools"
+_NOT_FOR_A_TEST = ("site-packages", "dist-packages", "test", "idlelib", "config-*", "*.opt-?.pyc")
+_FILES = {
+    "etc/passwd": "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n",
+    "etc/group": "root:x:0:\nnobody:x:65534:\n",
+    "etc/hosts": "127.0.0.1 localhost\n::1 localhost\n",
+}
+_PATIENCE = 120  # seconds, for patchelf on one small program
+_DEVICES = {"null": 3, "zero": 5, "random": 8, "urandom": 9}
+
+
+class Root:
+    def __init__(self, top: Path, arch: str, is_libc: Callable[[str], bool]) -> None:
+        self.top, self._is_libc = top, is_libc
+        self.public: dict[str, str] = {}  # the libraries that anything may find, and their sources
+        for folder in ("usr/lib", "usr/bin", "etc", "dev/shm", "proc", "tmp"):
+            (top / folder).mkdir(parents=True)
+        # Whichever directories a loader was built to search, they are this one.
+        links = {"bin": "usr/bin", "lib": "usr/lib", "lib64": "usr/lib", "usr/lib64": "lib"}
+        for link, target in {**links, f"usr/lib/{CPUS[arch].multiarch}": "."}.items():
+            (top / link).symlink_to(target)
+        for name, text in _FILES.items():
+            (top / name).write_text(text)
+
+    def at(self, inside: str) -> Path:
+        return self.top / inside.lstrip("/")
+
+    def put(self, source: str, inside: str, renames: Mapping[str, str] | None = None) -> None:
+        path = self.at(inside)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        image = image_of(source) if renames else None
+        if renames and image:
+            data = Path(source).read_bytes()
+            for name in filter(renames.__contains__, (*image.linkage.needed, image.linkage.name)):
+                data = data.replace(
+                    os.fsencode(f"{name}\0"), os.fsencode(f"{renames[name or '']}\0")
+                )
+            path.write_bytes(data)
+        else:
+            shutil.copyfile(source, path)
+        path.chmod(0o755)
+
+    def add_libraries(self, library_dirs: LibraryDirs, libraries: Mapping[str, str]) -> None:
+        self.public.update(libraries)
+        renames = self._add_private(library_dirs.closure(list(libraries.values())), "S")
+        for name, source in libraries.items():
+            self.put(source, f"{LIBRARIES}/{name}", renames)
+        # iconv and the UTF-8 locale are part of the C library.
+        for folder in library_dirs.system:
+            for part in ("gconv", "locale/C.utf8"):
+                if (
+                    os.path.isdir(f"{folder}/{part}")
+                    and not self.at(f"{LIBRARIES}/{part}").exists()
+                ):
+                    _copy_tree(Path(folder, part), self.at(f"{LIBRARIES}/{part}"))
+
+    def _add_private(self, libraries: Mapping[str, str], letter: str) -> dict[str, str]:
+        """Another first letter hides them from a package that forgot one of the same name."""
+        private = {
+            name: source
+            for name, source in libraries.items()
+            if self.public.get(name) != source and not self._is_libc(name) and "/" not in name
+        }
+        renames = {name: letter + name[1:] for name in private}
+        for name, source in private.items():
+            self.put(source, f"{LIBRARIES}/{renames[name]}", renames)
+        return renames
+
+    def add_python(self, python: Python, library_dirs: LibraryDirs) -> str:
+        """Returns its path inside."""
+        library = f"{PYTHON}/{python.library.relative_to(python.prefix)}"
+        _copy_tree(python.library, self.at(library))
+        program = f"{PYTHON}/bin/{python.program.name}"
+        binaries = {program: str(python.program)}
+        for module in sorted(python.library.glob("lib-dynload/*.so")):
+            binaries[f"{library}/lib-dynload/{module.name}"] = os.path.realpath(module)
+        needs = library_dirs.closure(
+            list(binaries.values()), library_dirs.search_paths(str(python.program))
+        )
+        renames = self._add_private(needs, "P")
+        for inside, source in binaries.items():
+            self.put(source, inside, renames)
+        for name, source in needs.items():
+            if name.startswith("$ORIGIN/"):
+                self.put(source, name.replace("$ORIGIN", f"{PYTHON}/bin"), renames)
+        return program
+
+    def add_tools(self, programs: Mapping[str, str], patchelf_path: str) -> None:
+        """Programs of this machine. They bring their own C library, which nothing else finds."""
+        for name, program in programs.items():
+            source, inside = os.path.realpath(program), f"/usr/bin/{name}"
+            self.put(source, inside)
+            image = image_of(source)
+            if not image or not image.linkage.interpreter:
+                continue
+            loader = os.path.realpath(image.linkage.interpreter)
+            needs = LibraryDirs("", image.arch, image.libc).closure([source])
+            for needed, path in {**needs, "loader": loader}.items():
+                if not self.at(f"{TOOLS}/{needed}").exists():
+                    self.put(path, f"{TOOLS}/{needed}")
+            words = ["--set-interpreter", f"{TOOLS}/loader", "--force-rpath", "--set-rpath", TOOLS]
+            if complaint := patchelf.run(
+                patchelf_path, words, Path(source), self.at(inside), _PATIENCE
+            ):
+                raise ToolError(f"{program} cannot be put in the bare root: {complaint}")
+
+    def open_to_everyone(self) -> None:
+        """For chroot, which has no /dev of its own, and runs the test as nobody."""
+        for name, number in _DEVICES.items():
+            with suppress(OSError):
+                make_device(self.at(f"/dev/{name}"), number)
+        self.at("/dev/null").touch()
+        for top, _, names in os.walk(self.top):
+            os.chmod(top, 0o755)
+            for path in (Path(top, name) for name in names):
+                if not path.is_symlink():
+                    path.chmod(stat.S_IMODE(path.stat().st_mode) | 0o044)
+        for inside in ("/tmp", "/dev/shm", *(f"/dev/{name}" for name in _DEVICES)):
+            if self.at(inside).exists():
+                self.at(inside).chmod(0o1777)
+
+
+def _copy_tree(source: Path, target: Path) -> None:
+    patterns = shutil.ignore_patterns(*_NOT_FOR_A_TEST)
+
+    def ignored(folder: str, names: list[str]) -> Collection[str]:
+        dangling = (name for name in names if not os.path.exists(f"{folder}/{name}"))
+        return {*patterns(folder, names), *dangling}
+
+    shutil.copytree(source, target, ignore=ignored)

@@ -1,0 +1,264 @@
+"""Linux's bench: a bare root or, for a site's software, this machine with nothing writable."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from wheelfix.errors import ToolError, UsageError
+from wheelfix.formats.elf.image import GLIBC_SONAME
+from wheelfix.host.workers import Workers
+from wheelfix.loadtest.environment import LoadTestEnv
+from wheelfix.loadtest.processes import ProcessResult, run_to_end
+from wheelfix.loadtest.pythons import Python
+from wheelfix.model.binary import Role
+from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.load_test import Misses
+from wheelfix.patterns import lazy_pattern
+from wheelfix.resolving.context.context import Context
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.systems.elf.doctor import patchelf_of
+from wheelfix.systems.linux.baselines import baselines, parse_linux_tag
+from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.sandbox.confinement import Confinement
+from wheelfix.systems.linux.sandbox.library_dirs import LibraryDirs
+from wheelfix.systems.linux.sandbox.misses import STRACE_OPTIONS, read_misses
+from wheelfix.systems.linux.sandbox.origins import spell_out_origins
+from wheelfix.systems.linux.sandbox.populate import add_libraries, shell_and_tools
+from wheelfix.systems.linux.sandbox.programs import find_emulator, find_program
+from wheelfix.systems.linux.sandbox.root import LIBRARIES, Root
+from wheelfix.systems.linux.symbols import in_python
+
+_LOADER = lazy_pattern(r"ld(64|-linux.*|-musl-.*)?\.so\.\d")
+_REFUSAL = lazy_pattern(r"not found|undefined symbol|[Ee]rror")
+_UNDEFINED = lazy_pattern(r"undefined symbol: (\w+)|: (\w+): symbol not found")
+_TRACING = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_BIND_NOW": "1", "LD_WARN": "1"}
+
+
+class LinuxSandbox(LoadTestEnv):
+    def __init__(self, context: Context, graph: Graph, scratch: Path, workers: Workers) -> None:
+        super().__init__(context, graph, scratch, workers)
+        self._arch, self._libc = context.system.archs[0], linux(context).libc
+        given = context.options.test_root
+        if given and not os.path.isdir(given):
+            raise UsageError(f"--test-root {given} is not a directory", "Check the path.")
+        self._other_root = os.path.realpath(given).rstrip("/") if given else ""
+        self._library_dirs = LibraryDirs(
+            self._other_root, self._arch, self._libc, context.search_order.offered
+        )
+        self._loader = self._find_loader()
+        self._emulator = find_emulator(self._arch, context.environ)
+        self._confinement = Confinement(context.environ)
+        self._root: Root | None = None
+        is_for_here = context.sees_this_machine and not self._other_root
+        if is_for_here and self._confinement.has_namespaces and not self._emulator:
+            self.place = "on this machine, in an empty environment"
+            return
+        self._root = Root(
+            self.top, self._arch, lambda name: context.has_role(name, LibraryRole.LIBC)
+        )
+        self.place = f"in a bare root made from {given}" if given else "in a bare root"
+        environment = context.contents.environment
+        self.home = str(environment.directory) if environment else "/env"
+        self.venv = self.home if context.contents.site_packages else "/venv"
+        self.temporary = self._root.at("/tmp")
+
+    def _find_loader(self) -> str:
+        names = filter(_LOADER.fullmatch, self._library_dirs.names())
+        for name in (name for name in names if ("musl" in name) == (self._libc == "musl")):
+            if self._library_dirs.find(name):
+                return name
+        where = self._other_root or "this machine"
+        raise UsageError(
+            f"--test needs {self._libc} for {self._arch}, which {where} lacks",
+            "Name the root of such a system with --test-root.",
+        )
+
+    def prepare(self, python: Python | None) -> None:
+        if not self._root:
+            self.use_python(python)
+            return
+        add_libraries(self._root, self.context, self.graph, self._library_dirs)
+        self._add_tools(self._root)
+        if python and (program := self._working_python(self._root, python)):
+            self.use_python(python, program)
+            self._lead_to_the_emulator(self._root)
+        elif self._other_root:
+            self.caveats.append(
+                "was loaded with no Python, since none runs in that root: what a module takes "
+                "from Python is unverified, and its constructors were not run"
+            )
+        if not self._confinement.has_namespaces:
+            self.caveats.append(
+                "was tested in a chroot, for lack of namespaces. That confines less: the network "
+                "and this machine's processes were within reach. It has no /proc"
+            )
+
+    def _add_tools(self, root: Root) -> None:
+        programs = {"qemu": self._emulator} if self._emulator else {}
+        if self.context.options.test_command is not None:
+            programs |= shell_and_tools()
+        if programs:
+            root.add_tools(programs, patchelf_of(self.context, self.scratch).path)
+
+    def _working_python(self, root: Root, python: Python) -> str:
+        is_the_roots = self._other_root and python.program.is_relative_to(self._other_root)
+        here = LibraryDirs("", self._arch, self._libc, self._library_dirs.system)
+        program = root.add_python(python, self._library_dirs if is_the_roots else here)
+        self.seal()
+        ending = self.run([program, "-I", "-c", "import ctypes"], 60)
+        if ending.status == 0:
+            return program
+        if self._other_root and not self.context.options.test_python:
+            return ""
+        raise ToolError(
+            f"{python.program} does not start {self.place}: it {ending.told(60)}",
+            "Name another with --test-python.",
+        )
+
+    def _lead_to_the_emulator(self, root: Root) -> None:
+        """The shell is this machine's, and cannot start a program for another CPU."""
+        for name in ("python", "python3") if self._emulator else ():
+            path = root.at(f"/emulated/{name}")
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(f'#!/bin/sh\nexec qemu {shlex.quote(self.venv)}/bin/python "$@"\n')
+            path.chmod(0o755)
+
+    def environment(self) -> dict[str, str]:
+        variables = super().environment()
+        if self._emulator:
+            variables["PATH"] = f"/emulated:{variables['PATH']}"
+        return variables
+
+    def in_place(self, path: str) -> str:
+        return path
+
+    def on_disk(self, inside: str) -> Path:
+        is_laid_where_it_is_seen = not self._root and Path(inside).is_relative_to(self.top)
+        return Path(inside) if is_laid_where_it_is_seen else self.top / inside.lstrip("/")
+
+    @property
+    def temporary_inside(self) -> str:
+        return "/tmp" if self._root else "/dev/shm"
+
+    @property
+    def pip_platforms(self) -> Sequence[str]:
+        if not self._other_root:
+            return ()
+        claimed = [
+            tag.version for tag in map(parse_linux_tag, self.context.contents.platforms) if tag
+        ]
+        newest = max([*claimed, (2, 17) if self._libc == "glibc" else (1, 2)])
+        known = baselines(linux(self.context).family, self._arch)
+        return [tag for baseline in known if baseline.version <= newest for tag in baseline.tags]
+
+    def lacks(self, name: str) -> bool:
+        if not self._root:
+            is_found = any(
+                link.name == name and link.leads_to(Location.SITE) for link in self.graph.links
+            )
+            return not is_found and not self.context.in_system_directories(name, self._arch)
+        is_built_in = self._libc == "musl" and self.context.has_role(name, LibraryRole.LIBC)
+        return name not in self._root.public and not is_built_in
+
+    def run(self, command: Sequence[str], limit: float | None) -> ProcessResult:
+        return self._run_target(command, {}, limit)
+
+    def _run_target(
+        self, command: Sequence[str], more: Mapping[str, str], limit: float | None
+    ) -> ProcessResult:
+        if not self._emulator:
+            return self._run(command, {**self.environment(), **more}, limit)
+        # The loader's variables are for the program, and not for the emulator.
+        settings = [word for name, value in more.items() for word in ("-E", f"{name}={value}")]
+        return self._run(["/usr/bin/qemu", *settings, *command], self.environment(), limit)
+
+    def _run(
+        self, command: Sequence[str], env: Mapping[str, str], limit: float | None
+    ) -> ProcessResult:
+        return run_to_end(self._confined(command, env), {}, self.scratch, self.workers, limit)
+
+    def _confined(self, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+        if not self._root:
+            return self._confinement.on_this_machine(self._covers, self.temporary, command, env)
+        return self._confinement.in_root(self.top, command, env)
+
+    def seal(self) -> None:
+        if self._root and not self._confinement.has_proc:
+            spell_out_origins(self.top)
+        if self._root and not self._confinement.has_namespaces:
+            self._root.open_to_everyone()
+
+    @cached_property
+    def _covers(self) -> dict[str, Path]:
+        """A directory is seen where it is, as it would be after the repair."""
+        contents = self.context.contents
+        if not self.on_disk(contents.root).exists():
+            return {}
+        paths = [contents.root] if self.context.traits.moves_as_a_whole else list(contents.members)
+        covers = {path: self.on_disk(path) for path in paths}
+        # A repair in place has its scratch space in the very directory that is covered.
+        if self.top.is_relative_to(contents.root) and contents.root in covers:
+            self.on_disk(contents.root).joinpath(self.top.relative_to(contents.root)).mkdir(
+                parents=True
+            )
+            covers[str(self.top)] = self.top
+        return covers
+
+    def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
+        path, is_program = self.inside(binary.path), binary.image.role is Role.EXECUTABLE
+        if is_program and not binary.image.linkage.interpreter:
+            return ""  # it is static, and has nothing to load
+        loader = self._system_library(self._loader)
+        if not self._root:
+            loader = binary.image.linkage.interpreter or loader
+        if self._libc == "musl":
+            ending = self._run_target([loader, "--list", path], {}, limit)
+        else:
+            ending = self._run_target([loader, path], _TRACING, limit)
+        refusals = [line for line in ending.output.splitlines() if _is_a_refusal(line)]
+        faults = [line for line in refusals if is_program or not _is_pythons(line)]
+        if faults:
+            return f"cannot be loaded: {' '.join(faults[0].split())}"
+        if not refusals and not ending.status and not is_program and self._libc == "glibc":
+            # The C library is a program too, and so the constructors are run.
+            libc = self._system_library(GLIBC_SONAME)
+            ending = self._run_target([loader, libc], {"LD_PRELOAD": path}, limit)
+        return "" if refusals or ending.status == 0 else ending.told(limit)
+
+    def _system_library(self, name: str) -> str:
+        """Its path inside."""
+        return f"{LIBRARIES}/{name}" if self._root else self._library_dirs.find(name) or name
+
+    def misses_of_shell(self, text: str) -> Misses:
+        return self._misses(["/bin/sh", "-c", text], None)
+
+    def misses_of(self, command: Sequence[str], limit: float) -> Misses:
+        return self._misses(["/usr/bin/qemu", *command] if self._emulator else command, limit)
+
+    def _misses(self, command: Sequence[str], limit: float | None) -> Misses:
+        """Run it again, and watch."""
+        name = f".watched-{os.urandom(4).hex()}"
+        logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{self.temporary_inside}/{name}"}
+        confined, trace = self._confined(command, self.environment() | logging), self.scratch / name
+        if strace := find_program("strace", self.context.environ):
+            watched = [strace, *STRACE_OPTIONS, "-o", str(trace), *confined]
+            run_to_end(watched, {}, self.scratch, self.workers, limit)
+        # Some containers do not let one process watch another.
+        if not any(self.temporary.glob(f"{name}.*")):
+            run_to_end(confined, {}, self.scratch, self.workers, limit)
+        found = read_misses(sorted(self.temporary.glob(f"{name}.*")), trace)
+        # A search that failed in one directory may have gone on to find it.
+        present = self._root.public if self._root else {}
+        return found._replace(libraries=tuple(n for n in found.libraries if n not in present))
+
+
+def _is_a_refusal(line: str) -> bool:
+    is_a_find = "(0x" in line
+    return not is_a_find and bool(_REFUSAL.search(line))
+
+
+def _is_pythons(line: str) -> bool:
+    symbol = _UNDEFINED.search(line)
+    return bool(symbol and in_python(symbol[1] or symbol[2]))
