@@ -1,0 +1,1 @@
+from tests.interface.conftest import _bare_environment  # noqa: F401
