@@ -6,7 +6,7 @@ import wheelfix
 from tests.interface.samples import library, module, wheel_needing_foo
 from tests.support import wheels
 from tests.support.sabotage import after_each_edit
-from wheelfix.systems.linux.elf.editor import ElfEditor
+from wheelfix.systems.elf.editor import ElfEditor
 
 
 def test_a_library_that_changes_while_it_is_copied(project, monkeypatch):

@@ -5,14 +5,14 @@ import pytest
 from tests.interface.samples import library, module, wheel_needing_foo
 from tests.support import editing, elf_bytes, handmade, linux
 from tests.support.sabotage import after_each_edit, errors_of_a_failed_repair, repaired
+from wheelfix.formats.elf.layout import Layout
+from wheelfix.formats.elf.section_map import SectionMap
+from wheelfix.formats.elf.table_proof import table_difference
 from wheelfix.host.source import open_source
 from wheelfix.pipeline import overwriting
-from wheelfix.systems.linux.elf.anatomy import Anatomy
-from wheelfix.systems.linux.elf.editor import ElfEditor
-from wheelfix.systems.linux.elf.layout import Layout
-from wheelfix.systems.linux.elf.table_proof import table_difference
-from wheelfix.systems.macos.macho.editor import MachOEditor
-from wheelfix.systems.windows.pe.editor import PeEditor
+from wheelfix.systems.apple.editor import MachOEditor
+from wheelfix.systems.elf.editor import ElfEditor
+from wheelfix.systems.windows.editor import PeEditor
 
 
 def spoil_elf_code(path):
@@ -81,7 +81,7 @@ def test_a_slip_in_the_symbol_versions_that_an_elf_file_needs(project):
 
     def difference(renames):
         with open_source(old) as before, open_source(new) as after:
-            return table_difference(Anatomy(Layout(before)), Layout(after), renames)
+            return table_difference(SectionMap(Layout(before)), Layout(after), renames)
 
     assert difference(renames) is None
     assert "from the wrong library" in difference({"libfoo.so": "libfoo-other.so"})

@@ -7,7 +7,7 @@ import pytest
 from tests.interface.samples import library, module, wheel_needing_foo
 from tests.support.sabotage import after_each_edit, errors_of_a_failed_repair, repaired
 from wheelfix.planning.drafts import Drafts
-from wheelfix.systems.linux.elf.editor import ElfEditor
+from wheelfix.systems.elf.editor import ElfEditor
 
 IN_VERIFYING = "(found when the repair was verified)"
 
