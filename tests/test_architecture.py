@@ -40,7 +40,7 @@ FAULTS = {
     ],
     walls.findings_come_from_rules: [
         ("planning/changes.py", "Finding('stale-metadata', severity, None, '')"),
-        ("pipeline/rounds.py", "dataclasses.replace(finding, severity=worse)"),
+        ("pipeline/edit_and_verify.py", "dataclasses.replace(finding, severity=worse)"),
     ],
     walls.a_rule_is_one_file: [
         ("rules/soname_clash.py", "OTHER = Rule(name='runtime-clash')"),

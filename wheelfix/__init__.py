@@ -1,6 +1,6 @@
-"""Find, repair and prove away what stops native code from loading."""
+"""Find what stops the native code in a package from loading, repair it, and verify the repair."""
 
-# Nothing is imported yet, so that the command line can take charge of signals first.
+# The public names are imported lazily, so that the command line can set its signal handlers first.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from wheelfix.api import check, repair, unmanylinuxize

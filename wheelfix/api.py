@@ -1,4 +1,4 @@
-"""The commands as functions. They print nothing; commands/ has the steps."""
+"""The Python API: each command as a function that prints nothing and returns a Report."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -27,12 +27,18 @@ def check(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Report
 
 
 def repair(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Report:
-    """Repair each package, verify the result, and write it to `wheel_dir`. Options as `check`."""
+    """Repair each package, verify the result, and write it to `wheel_dir`.
+
+    Options and errors are as for `check`.
+    """
     return _call("repair", inputs, options)
 
 
 def unmanylinuxize(inputs: PathLike | Iterable[PathLike] = (), /, **options: object) -> Report:
-    """Turn wheels and requirements into verified wheels for this site. Options as `check`."""
+    """Turn wheels and requirements into verified wheels for this site.
+
+    Options and errors are as for `check`.
+    """
     return _call("unmanylinuxize", inputs, options)
 
 
@@ -45,6 +51,7 @@ def _call(command: str, inputs: PathLike | Iterable[PathLike], options: Values) 
 
 
 def write_reports(report: Report, names: Iterable[str]) -> None:
+    """Write the report to each named file, in the format that the file's suffix gives."""
     for name in names:
         from wheelfix.report.files import write_report
 
@@ -60,7 +67,12 @@ def execute(
     progress: Progress | None = None,
     on_report: Callable[[PackageReport], None] | None = None,
 ) -> Report:
-    run = _start(command, values, progress)
+    """Run a command on its inputs with checked option values, and return the whole report.
+
+    `library` is the argument of `why`. `on_report` is called with each package's report as soon as
+    it is ready.
+    """
+    run = _new_run(command, values, progress)
     if command != "merge":
         in_place = run.settings.options().in_place and command in ("repair", "unmanylinuxize")
         inputs = expand_inputs(inputs, _results_directory(command, run), in_place)
@@ -68,7 +80,7 @@ def execute(
     run.inputs = inputs
     packages: list[PackageReport] = []
 
-    def tell(package: PackageReport) -> None:
+    def add_report(package: PackageReport) -> None:
         packages.append(package)
         if on_report:
             on_report(package)
@@ -76,19 +88,20 @@ def execute(
     if command == "unmanylinuxize":
         from wheelfix.commands.unmanylinuxize.wheelhouse import fill_wheelhouse
 
-        fill_wheelhouse(run, inputs, tell)
+        fill_wheelhouse(run, inputs, add_report)
     else:
         paths = _in_order(command, run, inputs)
-        with run.taking_in_turn(paths):
-            job = _job(command, inputs, library)  # imported while the first input is being read
+        with run.batch(paths):
+            job = _job(command, inputs, library)  # imported while the first input is read
             for path in paths:
-                tell(run.guarded(path, job))
+                add_report(run.process(path, job))
         if command == "repair" and run.settings.options().together:
             packages.sort(key=lambda package: inputs.index(package.input))
     return Report(command, tuple(packages), run.settings.options().dry_run)
 
 
 def _in_order(command: str, run: Run, inputs: list[Path]) -> list[Path]:
+    """Return the inputs that each get a job, in the order in which the jobs must run."""
     if command == "merge":
         return inputs[:1]
     if command == "repair" and run.settings.options().together:
@@ -99,12 +112,14 @@ def _in_order(command: str, run: Run, inputs: list[Path]) -> list[Path]:
 
 
 def _results_directory(command: str, run: Run) -> Path | None:
+    """Return the real path of --wheel-dir, or None if this command writes no results there."""
     options = run.settings.options()
     writes_there = command in ("repair", "unmanylinuxize") and not options.in_place
     return Path(os.path.realpath(options.wheel_dir)) if writes_there else None
 
 
-def _start(command: str, values: Values, progress: Progress | None) -> Run:
+def _new_run(command: str, values: Values, progress: Progress | None) -> Run:
+    """Create the Run for a command. unmanylinuxize has its own defaults and the local policy."""
     if command != "unmanylinuxize":
         return Run(Settings(values), os.environ, progress)
     from wheelfix.commands.unmanylinuxize.site import SITE_PLAT
@@ -118,6 +133,7 @@ def _start(command: str, values: Values, progress: Progress | None) -> Run:
 
 
 def _job(command: str, inputs: list[Path], library: str) -> Job:
+    """Import the command's module, and return its function for processing one input."""
     if command == "merge":
         from wheelfix.commands.merge import merge_two
 

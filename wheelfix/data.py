@@ -1,4 +1,4 @@
-"""Where the source, the built-in policies and their symbol lists are."""
+"""The paths of wheelfix's own source and of its built-in policies."""
 
 from importlib import import_module
 from pathlib import Path

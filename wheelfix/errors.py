@@ -1,16 +1,16 @@
-"""Typed errors. Each says what is wrong and what to do about it."""
+"""The exception types, and helpers that convert the operating system's errors to them."""
 
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# These say nothing about the file at hand, so nothing may be concluded from them.
+# The machine has run out of descriptors, memory or processes. That says nothing about any file.
 SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
 
 class WheelfixError(Exception):
-    """Something that stops the work on one input, or on all of them."""
+    """The base of wheelfix's errors: a problem that stops the work, and its remedy."""
 
     default_remedy = ""
 
@@ -54,7 +54,7 @@ class ToolError(WheelfixError):
 
 
 class ToolStoppedError(ToolError):
-    """One that hung or was killed, which says nothing of its next run."""
+    """An outside program that hung or was killed, and so may well work on its next run."""
 
 
 class StorageError(WheelfixError):
@@ -69,22 +69,42 @@ class UnfixableError(WheelfixError):
         self.file = file
 
 
+def reraise_shortage(error: OSError) -> None:
+    """Raise `error` if it means that the machine is short of descriptors, memory or processes."""
+    if error.errno in SHORTAGES:
+        raise error
+
+
+@contextmanager
+def errors_about(subject: str) -> Iterator[None]:
+    """Put "SUBJECT: " before the message of any WheelfixError that the block raises."""
+    try:
+        yield
+    except WheelfixError as error:
+        raise type(error)(f"{subject}: {error.problem}", error.remedy) from None
+
+
 @contextmanager
 def as_storage_error(problem: str, remedy: str) -> Iterator[None]:
-    """The operating system's reason follows the problem."""
+    """Turn an OSError in the block into a StorageError that says "PROBLEM: the system's reason".
+
+    A shortage of descriptors, memory or processes is raised unchanged.
+    """
     try:
         yield
     except OSError as error:
-        if error.errno in SHORTAGES:
-            raise
+        reraise_shortage(error)
         raise StorageError(f"{problem}: {error.strerror}", remedy) from None
 
 
 @contextmanager
 def if_readable() -> Iterator[None]:
-    """Go on without a file that is absent or barred, but not for want of descriptors or memory."""
+    """Skip the rest of the block if a file is missing or unreadable.
+
+    A shortage of descriptors, memory or processes is still raised, since the file may well be
+    there.
+    """
     try:
         yield
     except OSError as error:
-        if error.errno in SHORTAGES:
-            raise
+        reraise_shortage(error)

@@ -1,4 +1,4 @@
-"""Conventions for the names of libraries and projects that hold on every system."""
+"""Helpers for library names, project names, globs and versions that hold on every system."""
 
 import posixpath
 import re
@@ -6,49 +6,55 @@ from collections.abc import Iterable, Sequence
 from fnmatch import translate
 from functools import cache, cached_property
 
-from wheelfix.patterns import lazy_pattern
-
-_HASHES = lazy_pattern(r"(?:-[0-9a-f]{8})+(?=\.|$)")
-_WILDCARD = lazy_pattern(r"[*?[]")
+_HASHES = r"(?:-[0-9a-f]{8})+(?=\.|$)"
+_WILDCARD = r"[*?[]"
 
 
 def with_hash(file_name: str, digest: str) -> str:
+    """Return the name with 8 digits of `digest` before its first dot, as libz-1a2b3c4d.so.1."""
     stem, dot, rest = file_name.partition(".")
     return f"{stem}-{digest[:8]}{dot}{rest}"
 
 
 def without_hashes(file_name: str) -> str:
-    return _HASHES.sub("", file_name)
+    """Return the name without the 8-digit hashes that repair tools add to vendored libraries."""
+    return re.sub(_HASHES, "", file_name) if "-" in file_name else file_name
 
 
 @cache
 def family(file_name: str) -> str:
-    """The stem that sibling libraries share: libcudnn, for libcudnn_adv.so.9."""
+    """Return the stem that related libraries share: libcudnn, for libcudnn_adv.so.9."""
     return re.split(r"[-_.]", posixpath.basename(file_name), maxsplit=1)[0]
 
 
 def matches_any(name: str, globs: Sequence[str]) -> bool:
+    """Return whether `name` matches any of the shell-style globs. Case matters."""
     return bool(globs) and _globs(tuple(globs)).match(name)
 
 
 class _Globs:
-    """Compiling a pattern costs as much as a thousand comparisons, and most names need none."""
+    """A set of globs that matches by equality or prefix where it can, and by a regex otherwise.
+
+    Compiling a regex costs as much as a thousand comparisons, and most names need none.
+    """
 
     def __init__(self, globs: Iterable[str]) -> None:
         self._plain: set[str] = set()
-        starts, self._others = [], []
+        starts, self._others, starts_of_others = [], [], []
+        wildcard = re.compile(_WILDCARD)
         for glob in globs:
-            start, *rest = _WILDCARD.split(glob, maxsplit=1)
+            start, *rest = wildcard.split(glob, maxsplit=1)
             if not rest:
                 self._plain.add(glob)
             elif glob == f"{start}*":
                 starts.append(start)
             else:
                 self._others.append(glob)
-        self._starts = tuple(starts)
-        self._starts_of_others = tuple(_WILDCARD.split(glob)[0] for glob in self._others)
+                starts_of_others.append(start)
+        self._starts, self._starts_of_others = tuple(starts), tuple(starts_of_others)
 
     def match(self, name: str) -> bool:
+        """Return whether `name` matches any of the globs."""
         if name in self._plain or name.startswith(self._starts):
             return True
         return name.startswith(self._starts_of_others) and bool(self._pattern.match(name))
@@ -62,26 +68,29 @@ _globs = cache(_Globs)
 
 
 def normalise_project(name: str) -> str:
+    """Return a project's name in the canonical form of PEP 503: lower case, with hyphens."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def module_spelling(project: str) -> str:
-    """A project's name as part of a module's."""
+    """Return a project's normalised name with underscores, for use in a module's name."""
     return normalise_project(project).replace("-", "_")
 
 
 def requirement_name(requirement: str) -> str:
-    """The normalised project of a Requires-Dist value or a conda match spec."""
+    """Return the normalised project name in a Requires-Dist value or a conda match spec."""
     name = re.match(r"\s*(?:\S+::)?([\w.-]*)", requirement)
     return normalise_project(name[1]) if name else ""
 
 
 @cache
 def version_key(text: str) -> tuple[int, ...]:
+    """Return the numbers in a version string as a tuple, for comparing and sorting."""
     return tuple(int(number[:9]) for number in re.findall(r"\d+", text))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
+    """Return "Did you mean X?" for the known word nearest to `word`, or "" if none is near."""
     from difflib import get_close_matches
 
     nearest = get_close_matches(word, list(known), n=1, cutoff=0.4)
@@ -89,7 +98,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:
-    """Names for a message: "a", "a and b", "a, b and 7 more"."""
+    """Join names for a message, without repeats: "a", "a and b", or "a, b and 7 more"."""
     shown = list(dict.fromkeys(names))
     if len(shown) > most + 1:
         shown[most:] = [f"{len(shown) - most} more"]
@@ -97,16 +106,17 @@ def listing(names: Iterable[str], most: int = 5) -> str:
 
 
 def dotted(version: Iterable[int]) -> str:
+    """Join the numbers of a version with dots: (2, 17) gives "2.17"."""
     return ".".join(map(str, version))
 
 
 def lower_bound(match_specs: Iterable[str], package: str) -> tuple[int, ...]:
-    """The highest minimum that conda match specs put on a package; empty if they put none."""
+    """Return the highest minimum version that conda match specs ask of `package`, or ()."""
     pattern = re.compile(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
     bounds = (pattern.match(spec) for spec in match_specs)
     return max((version_key(bound[1]) for bound in bounds if bound), default=())
 
 
 def is_in_tests(path: str) -> bool:
-    """Whether a file is in a package's own tests, which its users do not run."""
+    """Return whether a path is under a test/ or tests/ folder, which users do not run."""
     return "/test/" in path or "/tests/" in path

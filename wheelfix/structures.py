@@ -16,10 +16,10 @@ Class = TypeVar("Class", bound=type)
 def structure(
     *, eq: bool = True, kw_only: bool = False, slots: bool = False
 ) -> Callable[[Class], Class]:
-    """The options are those of `dataclass`."""
+    """Return a class decorator that makes a light dataclass. The options are `dataclass`'s."""
 
     def define(plain: Class) -> Class:
-        # Without one, dataclass works out a signature to serve as the docstring.
+        # Given no docstring, dataclass would spend time on building one from the signature.
         plain.__doc__ = plain.__doc__ or plain.__name__
         made: Any = dataclass(plain, eq=False, repr=False, kw_only=kw_only, slots=slots)
         made.__repr__ = _describe

@@ -57,8 +57,8 @@ def test_help_starts_with_examples_that_parse_and_the_common_options(name):
         command.examples
     )
     listed = set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", done.stdout))
-    assert listed == {spec.flags[0] for spec in command.specs() if command.lists(spec)}
-    assert {*command.common, *command.idle} <= {*(spec.name for spec in command.specs()), *Group}
+    assert listed == {spec.flags[0] for spec in command.specs() if command.shows_in_help(spec)}
+    assert {*command.common, *command.hidden} <= {*(spec.name for spec in command.specs()), *Group}
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_a_library_that_is_rebuilt_between_two_wheels_is_copied_afresh(tmp_path)
 
 
 def test_copies_that_are_of_no_more_use_do_not_pile_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(edit_cache, "_MOST_IDLE_BYTES", 0)
+    monkeypatch.setattr(edit_cache, "_MOST_UNUSED_BYTES", 0)
     libraries = [foo(tmp_path, "lib", n, name=f"libfoo{n}.so") for n in range(4)]
     inputs = [users_of(tmp_path, [libraries[n % 4]], [f"p{n}"])[0] for n in range(5)]
     kept = []

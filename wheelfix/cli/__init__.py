@@ -7,7 +7,10 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
-    """All else is imported once a signal can no longer give a traceback."""
+    """Run the command line, and exit with its status.
+
+    Everything else is imported only once a signal can no longer cause a traceback.
+    """
     try:
         from wheelfix.host.stopping import stop_on_signals
 
@@ -20,7 +23,10 @@ def main() -> None:
 
 
 def script() -> None:
-    """`main`, as a process of its own. Taking the interpreter down would add 5% to a short run."""
+    """Run `main`, then exit at once without shutting the interpreter down.
+
+    This is the console script. A normal shutdown would add 5% to a short run.
+    """
     try:
         main()
     except SystemExit as ending:

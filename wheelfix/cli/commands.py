@@ -1,4 +1,4 @@
-"""What each command does with its arguments."""
+"""Send the parsed command line to the code for its command."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from wheelfix.cli.streams import emit, lines_for
 
 
 def dispatch(arguments: list[str]) -> int:
-    """Returns the exit status."""
+    """Parse the arguments, run the command or show its help, and return the exit status."""
     if os.environ.get("_WHEELFIX_COMPLETE"):  # a shell asks what could come next
         return _help([])
     if not arguments:
@@ -32,9 +32,9 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _help(words: list[str]) -> int:
-    from wheelfix.cli.help import answer
+    from wheelfix.cli.help import run_typer
 
-    return answer(words)
+    return run_typer(words)
 
 
 def _doctor(given: dict[str, Any]) -> int:

@@ -1,4 +1,4 @@
-"""Help and shell completion, by Typer. No real run imports this."""
+"""Help and shell completion, drawn by Typer. A run that does real work never imports this."""
 
 import inspect
 import io
@@ -22,8 +22,11 @@ _ABOUT = """Find and repair what stops native code in a package from loading.
 Start with `wheelfix repair dist/*.whl`. Each command has a --help of its own."""
 
 
-class _InSections(TyperCommand):
-    """Typer's plain layout has no sections, and its boxed one cuts long flags off at 80 columns."""
+class _SectionedCommand(TyperCommand):
+    """A Typer command whose plain-text help lists its options under headings.
+
+    Typer's plain layout has no sections, and its boxed one cuts long flags off at 80 columns.
+    """
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS]", *(each.usage for each in COMMANDS[str(self.name)].positionals)]
@@ -40,8 +43,8 @@ class _InSections(TyperCommand):
                 formatter.write_dl(rows)
 
 
-def answer(words: list[str]) -> int:
-    """Returns the exit status."""
+def run_typer(words: list[str]) -> int:
+    """Have Typer print the help or completions that `words` ask for. Return the exit status."""
     status, text = 0, io.StringIO()
     try:
         with redirect_stdout(text):
@@ -53,6 +56,7 @@ def answer(words: list[str]) -> int:
 
 
 def build_app() -> typer.Typer:
+    """Build a Typer app that describes every command and option, but runs none of them."""
     app = typer.Typer(
         help=_ABOUT,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -60,17 +64,17 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     version = typer.Option(False, "--version", "-V", help="Print the version and exit.")
-    app.callback()(_taking([_parameter("version", bool, version)]))
+    app.callback()(_function_with([_parameter("version", bool, version)]))
     for name, command in COMMANDS.items():
         examples = (f"  wheelfix {name} {words}".rstrip() for words in command.examples)
         text = "\n".join([command.summary, "", _NOT_WRAPPED, "Examples:", *examples])
-        define = app.command(name, cls=_InSections, help=text, short_help=command.summary)
-        define(_taking(_parameters(command)))
+        define = app.command(name, cls=_SectionedCommand, help=text, short_help=command.summary)
+        define(_function_with(_parameters(command)))
     return app
 
 
-def _taking(parameters: Iterable[inspect.Parameter]) -> Callable[..., None]:
-    """Typer learns a command's options from a function's signature. argparse runs the command."""
+def _function_with(parameters: Iterable[inspect.Parameter]) -> Callable[..., None]:
+    """Return a function that does nothing and has these parameters, for Typer to inspect."""
 
     def described(**_: object) -> None:
         pass
@@ -95,7 +99,7 @@ def _operand(positional: Positional) -> inspect.Parameter:
     details = typer.Argument(
         None if positional.nargs in ("?", "*") else ...,
         metavar=positional.metavar,
-        autocompletion=_offering(positional.name, ()),
+        autocompletion=_completer(positional.name, ()),
     )
     return _parameter(positional.name, list[str] if positional.repeats else str, details)
 
@@ -110,9 +114,9 @@ def _option(command: Command, spec: Spec) -> inspect.Parameter:
         metavar=spec.metavar or None,
         help=f"{spec.help} Repeatable." if spec.repeats else spec.help,
         rich_help_panel=_heading(command, spec),
-        hidden=not command.lists(spec),
+        hidden=not command.shows_in_help(spec),
         show_default=False,
-        autocompletion=_offering(spec.name, spec.choices) if spec.metavar else None,
+        autocompletion=_completer(spec.name, spec.choices) if spec.metavar else None,
     )
     kind = list[str] if spec.repeats else str
     return _parameter(spec.name, kind if spec.metavar else bool, details)
@@ -124,8 +128,11 @@ def _heading(command: Command, spec: Spec) -> str:
     return spec.group.value if spec.group in command.groups else "Other options"
 
 
-def _offering(name: str, choices: Iterable[str]) -> Callable[[str], list[str]]:
-    """Where it has nothing to offer, the shell completes the names of files."""
+def _completer(name: str, choices: Iterable[str]) -> Callable[[str], list[str]]:
+    """Return the shell completion function for an argument: rules, policies or its choices.
+
+    Where it offers nothing, the shell completes file names.
+    """
     rules = list(all_rules())
     words = {"name": rules, "ignore": rules, "policy": BUILT_IN}.get(name, choices)
 

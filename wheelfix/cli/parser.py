@@ -1,4 +1,4 @@
-"""Parse a real run's arguments. Typer would double the time of a small repair, so argparse does."""
+"""Parse the command line with argparse, since Typer would double the time of a small repair."""
 
 import argparse
 import re
@@ -17,8 +17,10 @@ _OPERAND = "\0"
 
 
 class HelpWanted(Exception):
+    """Raised when the arguments ask for help or completion, which Typer provides."""
+
     def __init__(self, words: list[str]) -> None:
-        self.words = words  # for Typer
+        self.words = words  # the arguments to hand to Typer
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,7 +32,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _ForTyper(argparse.Action):
-    """`const` has the words to hand on."""
+    """An argparse action that raises HelpWanted with the words in its `const`."""
 
     def __call__(self, *_: Any, **__: Any) -> NoReturn:
         raise HelpWanted(self.const)
@@ -43,6 +45,8 @@ class _Version(argparse.Action):
 
 
 class _KeepLast(argparse.Action):
+    """An argparse action that keeps an option's last value, and warns if that replaces another."""
+
     def __call__(
         self, parser: Any, given: argparse.Namespace, value: Any, option_string: str | None = None
     ) -> None:
@@ -53,7 +57,7 @@ class _KeepLast(argparse.Action):
 
 
 def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
-    """The command, and each argument that was given. Raises HelpWanted or SystemExit."""
+    """Return the command's name, and its arguments by name. Raises HelpWanted or SystemExit."""
     # auditwheel takes -v before the command.
     at = next((i for i, word in enumerate(arguments) if not word.startswith("-")), len(arguments))
     early = [word for word in arguments[:at] if re.fullmatch("-[vq]+|--verbose|--quiet", word)]
@@ -70,12 +74,14 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
 
 
 def _unmarked(value: Any) -> Any:
+    """Remove the marks that `parse` put on the operands after `--`."""
     if isinstance(value, list):
         return list(map(_unmarked, value))
     return value.removeprefix(_OPERAND) if isinstance(value, str) else value
 
 
 def _command_among(words: list[str]) -> str:
+    """Parse the words up to the command's name, and return that name."""
     parser = _Parser("wheelfix", "wheelfix COMMAND [options] ...", add_help=False)
     _add_flag(parser, _Version, "-V", "--version")
     _add_flag(parser, _ForTyper, "-h", "--help", const=["--help"])
@@ -90,12 +96,12 @@ def _command_among(words: list[str]) -> str:
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
+    """Build the argparse parser for one command, from the tables of commands and options."""
     command = COMMANDS[name]
+    operands = (each.usage for each in command.positionals)
     parser = _Parser(
         prog=f"wheelfix {name}",
-        usage=" ".join(
-            ["wheelfix", name, "[options]", *(each.usage for each in command.positionals)]
-        ),
+        usage=" ".join(["wheelfix", name, "[options]", *operands]),
         add_help=False,
         # An abbreviation would stop working on the day that a longer option shared it.
         allow_abbrev=False,

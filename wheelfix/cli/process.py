@@ -12,7 +12,8 @@ _TERMINAL = "wheelfix_terminal"
 
 
 def run() -> int:
-    # Nearly all that is made lives until the end, so collecting often only costs time.
+    """Set up the encoding and streams, run the command, and return its exit status."""
+    # Nearly every object lives until the end, so frequent garbage collection only costs time.
     gc.set_threshold(200_000)
     if sys.getfilesystemencoding() != "utf-8" and sys.orig_argv:
         _restart_with_utf8()
@@ -23,7 +24,7 @@ def run() -> int:
         status = dispatch(sys.argv[1:])
         streams.require_delivered()
     except Exception as error:
-        streams.emit_error(str(explain(error, debug=bool(os.environ.get("WHEELFIX_DEBUG")))))
+        streams.emit_error(str(explain(error, os.environ)))
         return 2
     finally:
         gc.freeze()  # spares the interpreter its last collection
@@ -31,6 +32,9 @@ def run() -> int:
 
 
 def _restart_with_utf8() -> None:
-    """Names in packages are UTF-8, and Python settles how it spells paths when it starts."""
+    """Replace this process with one in Python's UTF-8 mode.
+
+    File names in packages are UTF-8, and Python fixes its file system encoding when it starts.
+    """
     terminal = f"{_TERMINAL}={getattr(sys.stdout, 'encoding', 'ascii')}"
     os.execv(sys.executable, [sys.executable, "-X", "utf8", "-X", terminal, *sys.orig_argv[1:]])

@@ -1,4 +1,4 @@
-"""A progress bar that appears only at a terminal, and only once work has proved long."""
+"""The progress bar for a terminal."""
 
 import time
 from threading import Lock
@@ -11,6 +11,8 @@ _QUIET_SECONDS, _FRAME_SECONDS = 0.7, 0.1
 
 
 class ProgressBar:
+    """A thread-safe progress bar on stderr, which appears only once the work has taken a while."""
+
     def __init__(self) -> None:
         self._lock = Lock()
         self._bar: Progress | None = None
@@ -19,12 +21,14 @@ class ProgressBar:
         self._next_frame = 0.0
 
     def begin(self, stage: str, total_bytes: int) -> None:
+        """Start a new stage of the work, with its name and its size in bytes."""
         with self._lock:
             self._started = self._started or time.monotonic()
             self._stage, self._total, self._done = stage, total_bytes, 0
             self._next_frame = self._started + _QUIET_SECONDS
 
     def advance(self, done_bytes: int) -> None:
+        """Count more bytes as done, and redraw the bar if it is time to."""
         with self._lock:
             self._done += done_bytes
             if self._started and time.monotonic() > self._next_frame:
@@ -37,6 +41,7 @@ class ProgressBar:
                 bar.refresh()
 
     def clear(self) -> None:
+        """Erase the bar, so that a report can be printed, and restart its initial delay."""
         with self._lock:
             if self._bar:
                 self._bar.stop()
@@ -49,7 +54,7 @@ def _start_bar() -> "Progress":
     from rich.progress import BarColumn, DownloadColumn, Progress
 
     columns = "{task.description:>11}", BarColumn(), DownloadColumn()
-    # No thread of its own, since there may be none to be had.
+    # The bar gets no refresh thread, since the process may be at its limit of threads.
     bar = Progress(
         *columns,
         console=Console(stderr=True),

@@ -20,7 +20,7 @@ from wheelfix.settings.values import Values, explicit_values, laid_over, values_
 
 
 def gather_values(command: str, given: Mapping[str, object]) -> Values:
-    """The command line wins over the environment, and that over pyproject.toml."""
+    """Return a command's options: the command line's, over the environment's, over pyproject's."""
     with as_storage_error("the working directory cannot be used", "Change to one that exists."):
         here = Path.cwd()
     # One table serves every command, and each takes from it only the options that it has.
@@ -33,6 +33,7 @@ def gather_values(command: str, given: Mapping[str, object]) -> Values:
 def run_command(
     command: str, inputs: list[Path], given: Mapping[str, object], library: str = ""
 ) -> int:
+    """Run a command on its inputs, print each report as it comes, and return the exit status."""
     values = gather_values(command, given)
     options = Settings(values).options()
     bar = ProgressBar() if sys.stderr.isatty() and not options.quiet else None
@@ -73,6 +74,7 @@ def _render(command: str, package: PackageReport, options: Options, library: str
 
 
 def _finish(report: Report, options: Options) -> None:
+    """Print the JSON report or the totals, then any CI annotations, and write the report files."""
     if options.json:
         from wheelfix.report.json import render_json
 

@@ -1,4 +1,4 @@
-"""Standard output and error. The work goes on whatever becomes of them."""
+"""Write to standard output and error, so that a closed or full stream never stops the work."""
 
 import io
 import os
@@ -15,6 +15,7 @@ _lost: list[OSError] = []  # why something did not reach standard output
 
 
 def prepare(encoding: str | None) -> None:
+    """Reopen any closed standard stream on the null device, and set the output's encoding."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         # Opened in this order, each takes the very descriptor that was closed. Otherwise one of
         # our own files would, and get what a library writes there.
@@ -26,6 +27,7 @@ def prepare(encoding: str | None) -> None:
 
 
 def lines_for(stream: TextIO) -> Lines:
+    """Return an empty Lines with the width and colour that suit a stream."""
     if not stream.isatty():
         return Lines(_LOG_WIDTH, colour=bool(os.environ.get("FORCE_COLOR")))
     colour = not os.environ.get("NO_COLOR") and terminal_shows_colour()
@@ -33,6 +35,7 @@ def lines_for(stream: TextIO) -> Lines:
 
 
 def emit(text: object, stream: TextIO) -> None:
+    """Write and flush text. If the stream fails, send its further output to the null device."""
     try:
         stream.write(str(text))
         stream.flush()
@@ -45,12 +48,14 @@ def emit(text: object, stream: TextIO) -> None:
 
 
 def emit_error(message: str, kind: str = "error") -> None:
+    """Print an error, or a message of another `kind` such as "warning", to stderr."""
     out = lines_for(sys.stderr)
     out.add_verbatim(f"{kind}: {message}", "red" if kind == "error" else "yellow")
     emit(out, sys.stderr)
 
 
 def require_delivered() -> None:
+    """Raise StorageError if writing to stdout failed, other than by a closed pipe."""
     if _lost:
         raise StorageError(
             f"standard output could not be written: {_lost[0].strerror}",

@@ -1,4 +1,4 @@
-"""The commands: what each takes, and what its help says. The parser and the help both read this."""
+"""The table of commands, with their arguments and help. The parser and the help both read it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,6 +7,8 @@ from wheelfix.settings.options import SPECS, Group, Spec
 
 
 class Positional(NamedTuple):
+    """A positional argument of a command. `nargs` is as in argparse."""
+
     name: str
     metavar: str
     nargs: str | int | None
@@ -14,10 +16,12 @@ class Positional(NamedTuple):
 
     @property
     def repeats(self) -> bool:
+        """Whether the argument can take more than one value."""
         return self.nargs in ("+", "*", 2)
 
     @property
     def usage(self) -> str:
+        """The argument as a usage line shows it, such as INPUT... or [NAME]."""
         if self.nargs == "?":
             return f"[{self.metavar}]"
         if self.nargs == "*":
@@ -26,23 +30,27 @@ class Positional(NamedTuple):
 
 
 class Command(NamedTuple):
+    """The definition of one command: its help text, its arguments and the options that it takes."""
+
     summary: str
     examples: tuple[str, ...]  # each follows `wheelfix COMMAND`
     positionals: tuple[Positional, ...] = ()
     groups: tuple[Group, ...] = ()
-    options: tuple[str, ...] = ()  # single ones from other groups
-    common: tuple[str, ...] = ()  # first in the help
+    options: tuple[str, ...] = ()  # single options from other groups
+    common: tuple[str, ...] = ()  # the options that come first in the help
     # Accepted, so that one set of options serves every command, and left out of the help.
-    idle: tuple[Group | str, ...] = ()
-    not_from_pyproject: tuple[str, ...] = ()  # there, these are meant for another command
+    hidden: tuple[Group | str, ...] = ()
+    not_from_pyproject: tuple[str, ...] = ()  # options that [tool.wheelfix] sets for other commands
 
     def specs(self) -> Iterator[Spec]:
+        """Yield every option that the command accepts."""
         for spec in SPECS.values():
             if spec.group in self.groups or spec.name in self.options:
                 yield spec
 
-    def lists(self, spec: Spec) -> bool:
-        return spec.name in self.common or {spec.group, spec.name}.isdisjoint(self.idle)
+    def shows_in_help(self, spec: Spec) -> bool:
+        """Return whether the command's help lists this option."""
+        return spec.name in self.common or {spec.group, spec.name}.isdisjoint(self.hidden)
 
 
 _PACKAGE = "A .whl, .conda or .tar.bz2 file, a folder of those, a directory, or one binary."
@@ -81,7 +89,7 @@ COMMANDS = {
         (*_LOOKING, Group.TEST),
         ("interpreter",),
         common=("strict", "ignore", "exclude", "test", "json", "verbose"),
-        idle=_FOR_WRITING,
+        hidden=_FOR_WRITING,
     ),
     "show": Command(
         "Describe the binaries, what they need, and the best tag.",
@@ -89,7 +97,7 @@ COMMANDS = {
         _INPUTS,
         _LOOKING,
         common=("lib_path", "verbose", "json"),
-        idle=(*_FOR_WRITING, "quiet"),
+        hidden=(*_FOR_WRITING, "quiet"),
     ),
     "why": Command(
         "Tell who needs a library, and each place where the loader looks for it.",
@@ -100,7 +108,7 @@ COMMANDS = {
         ),
         _LOOKING,
         common=("lib_path", "policy", "plat", "executable_path", "json"),
-        idle=(Group.POLICY, Group.MACOS, Group.WINDOWS, "only_from", "quiet", "verbose"),
+        hidden=(Group.POLICY, Group.MACOS, Group.WINDOWS, "only_from", "quiet", "verbose"),
     ),
     "unmanylinuxize": Command(
         "Turn portable wheels into verified wheels for this site.",
@@ -115,7 +123,7 @@ COMMANDS = {
             *("wheel_dir", "requirement", "deps", "python", "use_system", "lib_path"),
             *("test", "dry_run", "verbose"),
         ),
-        idle=(
+        hidden=(
             *(Group.MACOS, *_FOR_WRITING, "plat", "prefix", "package", "ship"),
             *("allow_pure_python_wheel", "lib_sdir", "licences", "link_duplicates"),
             *("override_frozen", "break_system_packages"),
@@ -131,14 +139,14 @@ COMMANDS = {
             *("wheel_dir", "dry_run", "require_target_macos_version"),
             *("exclude", "with_wheels", "policy", "ignore", "strict"),
         ),
-        idle=(Group.INPUT, Group.POLICY, Group.MACOS, Group.WINDOWS),
+        hidden=(Group.INPUT, Group.POLICY, Group.MACOS, Group.WINDOWS),
     ),
     "doctor": Command(
         "Test the patchelf that a repair would use.",
         ("", "--patchelf /usr/bin/patchelf"),
         options=("patchelf", "patcher", "tool_timeout", "policy", "json", "quiet", "verbose"),
         common=("patchelf", "patcher", "tool_timeout", "policy", "json", "quiet"),
-        idle=("verbose",),
+        hidden=("verbose",),
     ),
     "rules": Command(
         "List the rules, or explain one.",

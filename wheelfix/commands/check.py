@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Package
-from wheelfix.commands.own_faults import without_this_machine
+from wheelfix.commands.host_independent import host_independent
 from wheelfix.host.staging import staging_directory
 from wheelfix.judging.verdict import Verdict, errors_among
 from wheelfix.model.package import Revision
@@ -15,23 +15,27 @@ from wheelfix.pipeline.summary import by_severity, summarise, with_final_notes
 
 
 def check_one(run: Run, path: Path, may_test: bool = False) -> PackageReport:
+    """Judge one input and return its report. With `may_test`, --test is honoured too."""
     with run.open(path) as package:
         verdict = judge_package(run, package)
-        report = summarise(path, without_this_machine(verdict))
+        report = summarise(path, host_independent(verdict))
         if may_test and verdict.context.options.tests:
-            report = _tested(run, package, verdict, report)
+            report = _with_load_test(run, package, verdict, report)
         return with_final_notes(report, verdict.context)
 
 
-def _tested(run: Run, package: Package, verdict: Verdict, report: PackageReport) -> PackageReport:
+def _with_load_test(
+    run: Run, package: Package, verdict: Verdict, report: PackageReport
+) -> PackageReport:
+    """Run --test on the package as it is, and return the report with the test's findings added."""
     import tempfile
 
-    from wheelfix.pipeline.testing import findings_of_a_test
+    from wheelfix.pipeline.testing import run_load_test
 
     left = verdict.graph.resources.left
     # There is no output to stage beside.
     with staging_directory(Path(tempfile.gettempdir())) as staging, package.workers:
-        tested = findings_of_a_test(run, package, verdict, Revision(), left, staging)
+        tested = run_load_test(run, package, verdict, Revision(), left, staging)
     status = Status.FAILED if errors_among(tested) else report.status
     findings = by_severity([*tested, *report.findings])
     return replace(report, status=status, findings=findings, tested=True)

@@ -8,7 +8,7 @@ from wheelfix.archives.base import Package
 from wheelfix.archives.safety import files_that_are_also_folders
 from wheelfix.archives.wheel.package import Wheel
 from wheelfix.archives.wheel.repair_record import FILE_NAME as RECORD_OF_REPAIR
-from wheelfix.errors import UsageError, WheelfixError
+from wheelfix.errors import UsageError, errors_about
 from wheelfix.formats.macho.fat import join_slices, slice_archs
 from wheelfix.judging.verdict import Verdict
 from wheelfix.judging.weighing import weighed_findings
@@ -27,24 +27,22 @@ from wheelfix.rules import wrong_architecture
 from wheelfix.systems.macos.tags import MacTag, earned_tag, parse_mac_tag
 
 _ARCHS = ("x86_64", "arm64")
-# Written again for the result, or no more than a note of how one half was built.
+# These .dist-info files are written anew for the result, or only say how one wheel was built.
 _NOT_COMPARED = ("RECORD", "RECORD.jws", "RECORD.p7s", "WHEEL", "DELOCATE", RECORD_OF_REPAIR)
 
 
 def merge_two(run: Run, first: Path, second: Path) -> PackageReport:
-    with run.open(first) as one:
-        try:
-            with run.open(second) as other:
-                return _merge(run, *_in_order(one, other), first)
-        except WheelfixError as error:
-            raise type(error)(f"with {second}: {error.problem}", error.remedy) from None
+    """Merge two macOS wheels, judge the universal2 result, and write it if it has no error."""
+    with run.open(first) as one, errors_about(f"with {second}"), run.open(second) as other:
+        return _merge(run, *_intel_and_arm(one, other), first)
 
 
 def _tags(wheel: Wheel) -> list[MacTag]:
     return [tag for tag in map(parse_mac_tag, wheel.contents.platforms) if tag]
 
 
-def _in_order(*packages: Package) -> tuple[Wheel, Wheel]:
+def _intel_and_arm(*packages: Package) -> tuple[Wheel, Wheel]:
+    """Return the x86_64 wheel and then the arm64 one. Raise unless they are such a pair."""
     wheels = [package for package in packages if isinstance(package, Wheel)]
     by_arch = {tuple({arch for tag in _tags(w) for arch in tag.archs}): w for w in wheels}
     if by_arch.keys() != {(arch,) for arch in _ARCHS}:
@@ -97,7 +95,10 @@ def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageRepo
 def _judge_the_result(
     run: Run, intel: Wheel, arm: Wheel, files: tuple[StagedFile, ...]
 ) -> tuple[Revision, Verdict]:
-    """It has the tag of its halves, unless the rules ask for another."""
+    """Return the merged wheel's revision and the verdict on it.
+
+    Its tag follows from those of the two wheels, unless the rules ask for another.
+    """
     oldest = [min(tag.version for tag in _tags(wheel)) for wheel in (intel, arm)]
     tag = earned_tag(_ARCHS, list(zip(_ARCHS, oldest, strict=True)))
     revision = Revision(files, platforms=(str(tag),), record=_both_records(intel, arm))
@@ -117,6 +118,7 @@ def _change(intel: Wheel, arm: Wheel, member: Member) -> Change:
 
 
 def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFile | Proposal]:
+    """Yield a staged file for each member that `arm` adds or changes, or a refusal if it cannot."""
     ours = intel.contents.members
     both = {**ours, **arm.contents.members}
     for path in files_that_are_also_folders(both):
@@ -151,12 +153,16 @@ def _unmergeable(member: Member, problem: str) -> Proposal:
 
 
 def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path) -> bool:
+    """Merge two versions of a member into `target`. Return False if they cannot be merged.
+
+    Binaries become one fat binary, and two SBOMs become one.
+    """
     if member.name == f"{wheel.info}/{generated.SBOM_NAME}":
         earlier = (half.read_bytes() for half in halves)
         target.write_bytes(generated.sbom(wheel.name.project, wheel.name.version, {}, *earlier))
         return True
     first, second = map(slice_archs, halves)
-    # Where a slice is in both, each wheel vouches only for its own.
+    # A slice that both files have is taken from the wheel that is tagged for its CPU.
     each_its_own = _ARCHS[0] in first and _ARCHS[1] in second
     if not first or not second or (set(first) & set(second) and not each_its_own):
         return False
@@ -165,6 +171,7 @@ def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path)
 
 
 def _both_records(intel: Wheel, arm: Wheel) -> RepairRecord | None:
+    """Return the union of the two wheels' repair records, or None if `arm`'s adds nothing."""
     one, other = intel.contents.record, arm.contents.record
     both = RepairRecord(
         excluded=tuple(sorted({*one.excluded, *other.excluded})),

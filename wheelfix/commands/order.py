@@ -1,4 +1,4 @@
-"""With --together: repair a wheel after those that it requires, so that it meets their results."""
+"""Order the inputs of --together, so that a wheel is repaired after those that it requires."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from wheelfix.pipeline.run import Run
 
 
 def required_first(run: Run, paths: Sequence[Path]) -> list[Path]:
+    """Sort the inputs so that each wheel follows those that it requires, if --together is set."""
     if not run.settings.options().together:
         return list(paths)
     outlines: dict[Path, Outline] = {}
@@ -23,9 +24,9 @@ def required_first(run: Run, paths: Sequence[Path]) -> list[Path]:
         known[outline.project] = (*known.get(outline.project, ()), *outline.requirements)
 
     def depth(path: Path) -> int:
-        """A wheel requires all that its requirements do, and those too."""
+        """Count the projects that a wheel requires, directly or not."""
         requirements = known[outlines[path].project] if path in outlines else ()
         return len(required_projects(requirements, known))
 
-    # Each meets the results of those before it, so the command line must not decide a tie.
+    # Each wheel is judged beside the earlier results, so ties must not depend on the command line.
     return sorted(paths, key=lambda path: (depth(path), path.name))

@@ -10,7 +10,6 @@ from wheelfix.errors import UnfixableError
 from wheelfix.judging.catalogue import rule_named
 from wheelfix.judging.verdict import Verdict, errors_among, findings_on, joined
 from wheelfix.judging.weighing import weighed_findings
-from wheelfix.model.fixes import Proposal
 from wheelfix.model.package import Revision
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Finding, PackageReport, Status
@@ -19,12 +18,12 @@ from wheelfix.pipeline.deliver import (
     committing,
     deliver,
     output_directory,
-    ready_debug_files,
+    staged_debug_files,
     staging_in,
     write_archive,
 )
+from wheelfix.pipeline.edit_and_verify import Outcome, edit_and_verify, plan_for
 from wheelfix.pipeline.judge import judge_package
-from wheelfix.pipeline.rounds import Outcome, carry_out, plan_for
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.summary import (
     by_severity,
@@ -39,6 +38,7 @@ from wheelfix.settings.options import Options
 
 
 def repair_one(run: Run, path: Path) -> PackageReport:
+    """Repair one input and return its report. Nothing is written unless the repair is verified."""
     with run.open(path, to_repair=True) as package:
         verdict = judge_package(run, package)
         found = summarise(path, verdict)
@@ -50,6 +50,7 @@ def repair_one(run: Run, path: Path) -> PackageReport:
 
 
 def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) -> PackageReport:
+    """Plan, edit and verify, test, and write a judged package. `found` reports on it as it is."""
     options = verdict.context.options
     directory = output_directory(package, options)
     if verdict.unfixable:
@@ -57,72 +58,77 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
     stale = findings_on(verdict.context, topics.EARLIER_REPAIR, None)
     if errors_among(stale):
         return _failed(found, stale)
-    plans, proposals = _plans_for(verdict, package)
+
+    plans, findings = _plan(verdict, package)
+    findings += stale
     is_unchanged = all(plan.is_empty for plan in plans)
     if is_unchanged and found.status is Status.FAILED:
-        return found  # its fixes come to nothing
-    findings = [replace(proposal.finding, fixed=bool(proposal.fixes)) for proposal in proposals]
-    findings += stale
-    report = replace(found, findings=by_severity(findings))
-    if is_unchanged and options.in_place and not options.tests:
-        return report
+        return found  # it has errors, and their fixes would change nothing
+    # An unchanged package is still copied to --wheel-dir.
+    has_nothing_to_write = is_unchanged and options.in_place
+    if has_nothing_to_write and not options.tests:
+        return replace(found, findings=by_severity(findings))
+
     # The threads must stop before their staging directory goes.
     with staging_in(directory, options.dry_run) as staging, package.workers:
-        outcome = Outcome(verdict)
-        if not is_unchanged:
-            run.edit_cache.stand_in(staging.parent)
-            outcome = _carry_out(run, package, verdict, plans, staging)
-        tested = [] if outcome.faults else _test(run, package, verdict, outcome, staging)
-        if outcome.faults or errors_among(tested):
-            unrepaired = replace(found, patchelf=outcome.patchelf, tested=not outcome.faults)
-            return _failed(unrepaired, outcome.faults or tested)
+        outcome = _edit_and_verify(run, package, verdict, plans, staging)
+        if outcome.faults:
+            return _failed(replace(found, patchelf=outcome.patchelf), outcome.faults)
+
+        tested = _test(run, package, verdict, outcome, staging)
+        if errors_among(tested):
+            return _failed(replace(found, patchelf=outcome.patchelf, tested=True), tested)
+
         report = replace(
-            report,
-            status=report.status if is_unchanged else Status.REPAIRED,
+            found,
+            status=found.status if is_unchanged else Status.REPAIRED,
             findings=by_severity([*findings, *outcome.findings, *tested]),
             tested=options.tests,
             changes=tuple(outcome.changes),
             patchelf=outcome.patchelf,
         )
-        if is_unchanged and options.in_place:
+        if has_nothing_to_write:
             return report
         revision = None if is_unchanged else outcome.revision
-        with ready_debug_files(run, package, outcome.debug_files, options) as along:
-            return _write(run, package, revision, options, staging, report, along)
+        with staged_debug_files(run, package, outcome.debug_files, options) as debug_moves:
+            return _write(run, package, revision, options, staging, report, debug_moves)
 
 
-def _plans_for(verdict: Verdict, package: Package) -> tuple[list[Plan], Sequence[Proposal]]:
-    """One for each package of an environment, or else one."""
-    if not verdict.parts:
-        plan, proposals = plan_for(verdict, package.workers)
-        return [plan], proposals
-    planned = [plan_for(part, package.workers) for part in verdict.parts]
-    parts = [
-        part._replace(proposals=proposals)
-        for part, (_, proposals) in zip(verdict.parts, planned, strict=True)
-    ]
-    return [plan for plan, _ in planned], joined(verdict.context, parts).proposals
+def _plan(verdict: Verdict, package: Package) -> tuple[list[Plan], list[Finding]]:
+    """Return one plan for each package in the input, and the findings, marked where fixed."""
+    plans, planned = [], []
+    for part in verdict.parts or [verdict]:
+        plan, proposals = plan_for(part, package.workers)
+        plans.append(plan)
+        planned.append(part._replace(proposals=proposals))
+    whole = joined(verdict.context, planned) if verdict.parts else planned[0]
+    return plans, [replace(each.finding, fixed=bool(each.fixes)) for each in whole.proposals]
 
 
-def _carry_out(
+def _edit_and_verify(
     run: Run, package: Package, verdict: Verdict, plans: Sequence[Plan], staging: Path
 ) -> Outcome:
+    """Carry out the plans in `staging`, and verify the edited files."""
+    if all(plan.is_empty for plan in plans):
+        return Outcome(verdict)
+    run.edit_cache.create_directory(staging.parent)
     if not verdict.parts:
-        return carry_out(run, package, verdict, plans[0], staging)
-    from wheelfix.pipeline.environment_repair import carry_out_each
+        return edit_and_verify(run, package, verdict, plans[0], staging)
+    from wheelfix.pipeline.environment_repair import edit_and_verify_each
 
-    return carry_out_each(run, package, verdict, plans, staging)
+    return edit_and_verify_each(run, package, verdict, plans, staging)
 
 
 def _test(
-    run: Run, package: Package, first: Verdict, outcome: Outcome, staging: Path
+    run: Run, package: Package, before: Verdict, outcome: Outcome, staging: Path
 ) -> list[Finding]:
-    if not first.context.options.tests:
+    """Load the repaired package with the real loader if --test asks, and return the findings."""
+    if not before.context.options.tests:
         return []
-    from wheelfix.pipeline.testing import findings_of_a_test
+    from wheelfix.pipeline.testing import run_load_test
 
-    left = first.graph.resources.left
-    return findings_of_a_test(run, package, outcome.verdict, outcome.revision, left, staging)
+    left = before.graph.resources.left
+    return run_load_test(run, package, outcome.verdict, outcome.revision, left, staging)
 
 
 def _write(
@@ -132,21 +138,26 @@ def _write(
     options: Options,
     staging: Path,
     report: PackageReport,
-    along: list[Move],
+    debug_moves: list[Move],
 ) -> PackageReport:
+    """Write the result, and return the report with its path, tags and sizes.
+
+    An archive becomes a new file, which is a plain copy if `revision` is None. A directory is
+    changed in place.
+    """
     before, after = package.contents, package.revised(revision or Revision())
     if isinstance(package, Archive):
         written, stored = write_archive(run, package, revision, options, staging)
         sizes = size_changes(before, after, package.stored_sizes(), stored)
         name = package.file_name(revision) if revision else package.path.name
         final = output_directory(package, options) / name
-        output, size = deliver(run, package, written, final, options, along)
+        output, size = deliver(run, package, written, final, options, debug_moves)
         if output:
             run.note_result(package.path, output)
     else:
         assert isinstance(package, Unpacked) and revision
         run.note_change_in_place()
-        package.apply(revision, options.dry_run, partial(committing, run, along))
+        package.apply(revision, options.dry_run, partial(committing, run, debug_moves))
         sizes = size_changes(before, after, {}, {})
         output, size = None if options.dry_run else package.path, total_size(after)
     return replace(
@@ -155,7 +166,7 @@ def _write(
 
 
 def _as_findings(refusal: UnfixableError, verdict: Verdict) -> list[Finding]:
-    """Under the rule whose fix was refused."""
+    """Turn a refusal to edit a file into findings, under the rule that asked for the edit."""
     in_that_file = (p.finding for p in verdict.proposals if p.finding.file == refusal.file)
     fixable = [finding for finding in by_severity(in_that_file) if finding.fixable]
     rule = rule_named(fixable[0].rule) if fixable else external_library.RULE
@@ -165,4 +176,5 @@ def _as_findings(refusal: UnfixableError, verdict: Verdict) -> list[Finding]:
 
 
 def _failed(report: PackageReport, faults: list[Finding]) -> PackageReport:
+    """Return the report marked as failed, with `faults` before its other findings."""
     return replace(report, status=Status.FAILED, findings=(*faults, *report.findings))

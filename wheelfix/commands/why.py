@@ -1,4 +1,4 @@
-"""Retell the loader's searches for one library."""
+"""The why command: report each search that the loader makes for one library."""
 
 import posixpath
 from collections.abc import Iterator
@@ -22,14 +22,15 @@ _FROM_THE_SYSTEM = {
 
 
 def why_one(run: Run, path: Path, library: str) -> PackageReport:
+    """Return a report of every search in one input for `library`, which is a name or a glob."""
     with run.open(path) as package:
         verdict = judge_package(run, package)
     context, graph = verdict.context, verdict.graph
     searches: dict[object, Search] = {}
     for link in (*graph.links, *graph.every_link):
         if _is_about(context, link, library):
-            search = _retell(context, link)
-            # Other entry points are worth telling only where the search goes differently.
+            search = _search_for(context, link)
+            # The same need from another entry point is shown only if its search ends differently.
             need = link.user.path, search.arch, link.name
             searches.setdefault((need, search.route, search.provider), search)
     report = summarise(path, verdict)
@@ -37,13 +38,14 @@ def why_one(run: Run, path: Path, library: str) -> PackageReport:
 
 
 def _is_about(context: Context, link: Link, library: str) -> bool:
+    """Return whether the link is to `library`, allowing for a version, a suffix or a hash."""
     leaf = posixpath.basename(link.name)
     names = [link.name, leaf, *context.naming.original_names(leaf)]
     globs = (library, f"{library}.*", f"{library}-[0-9]*")
     return any(matches_any(name, list(map(context.naming.as_needed, globs))) for name in names)
 
 
-def _retell(context: Context, link: Link) -> Search:
+def _search_for(context: Context, link: Link) -> Search:
     return Search(
         library=link.name,
         arch=link.user.image.arch,
@@ -56,6 +58,7 @@ def _retell(context: Context, link: Link) -> Search:
 
 
 def _steps(context: Context, link: Link) -> Iterator[Step]:
+    """Yield each place where the loader looks for the link's library, with what it finds there."""
     if link.route is Route.LOADED and link.library:
         yield Step(link.library.label, "already loaded under that name", "found")
         return
@@ -71,6 +74,7 @@ def _steps(context: Context, link: Link) -> Iterator[Step]:
 
 
 def _steps_in_the_system(context: Context, link: Link) -> Iterator[Step]:
+    """Yield the last steps of a search: those in the system's cache and directories."""
     if context.sees_this_machine and "/" not in link.name:
         found = link.replaced or (link.library if link.route is Route.SYSTEM else None)
         for directory in context.search_order.system:

@@ -1,1 +1,1 @@
-"""--test: install a package where its build machine cannot help, and ask the real loader."""
+"""The load test of --test: install a package in isolation, and try it with the real loader."""

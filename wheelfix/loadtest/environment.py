@@ -1,4 +1,4 @@
-"""Where a test is installed and run. This plain one confines nothing, and a system may do more."""
+"""The environment in which --test installs a package and runs programs."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -16,9 +16,13 @@ from wheelfix.resolving.context.tree import is_under
 
 
 class LoadTestEnv:
-    """A path is `inside` as the test sees it, and `on_disk` as wheelfix does."""
+    """A scratch prefix in which a package is installed and loaded, with a clean environment.
 
-    place = "in an empty environment"
+    This base class confines nothing; a system may subclass it with a sandbox. A path is `inside` as
+    the tested process sees it, and `on_disk` as wheelfix does.
+    """
+
+    place = "in an empty environment"  # for messages: where the test ran
 
     def __init__(self, context: Context, graph: Graph, scratch: Path, workers: Workers) -> None:
         self.context, self.graph, self.scratch, self.workers = context, graph, scratch, workers
@@ -26,11 +30,14 @@ class LoadTestEnv:
         self.home = f"{self.top}/env"  # the prefix that an archive is installed in
         self.venv = self.home if context.contents.site_packages else f"{self.top}/venv"
         self.python: Python | None = None
-        self.caveats: list[str] = []
+        self.caveats: list[str] = []  # the ways in which this test is weaker than usual
         self.temporary = scratch / "tmp"
 
     def prepare(self, python: Python | None) -> None:
-        """Everything but the package. It may set `self.python`. Raises where no test can be run."""
+        """Set up everything but the package, and set `self.python` if that Python can be used.
+
+        Raises UsageError where no test can be run.
+        """
         context = self.context
         here = context.host_system(context.contents)
         if not here or here.name != context.system.name or context.options.test_root:
@@ -45,7 +52,7 @@ class LoadTestEnv:
         self.use_python(python)
 
     def use_python(self, python: Python | None, program: str = "") -> None:
-        """Make a virtual environment of it. `program` is its path inside, if that differs."""
+        """Create a virtual environment for `python`. `program` is its path inside, if different."""
         self.temporary.mkdir(parents=True, exist_ok=True)
         self.python = python
         if not python:
@@ -60,10 +67,12 @@ class LoadTestEnv:
 
     @property
     def site_packages(self) -> str:
+        """The path inside of the virtual environment's site-packages."""
         name = self.python.library.name if self.python else "python3"
         return f"{self.venv}/lib/{name}/site-packages"
 
     def inside(self, installed_path: str) -> str:
+        """Return the path at which the test sees a file, given its path in the package's model."""
         contents = self.context.contents
         if contents.in_site_packages(installed_path):
             return self.site_packages + installed_path.removeprefix(contents.site_packages)
@@ -72,27 +81,32 @@ class LoadTestEnv:
         return self.in_place(installed_path)
 
     def in_place(self, path: str) -> str:
-        """Where the test sees a file of a directory."""
+        """Return the path inside for a file with a real path here, as a directory's files have."""
         return f"{self.top}{path}"
 
     def on_disk(self, inside: str) -> Path:
+        """Return the path on this machine of a file that the test sees at `inside`."""
         return Path(inside)
 
     @property
     def interpreter(self) -> str:
-        """The one in the package's own prefix if there is one, since its search paths count."""
+        """The path inside of the Python to test with, or "" if there is none.
+
+        The Python of the package's own prefix is preferred, since its search paths count.
+        """
         own = self.inside(f"{self.context.contents.root}/bin/python")
         if self.context.traits.shares_prefix and self.on_disk(own).exists():
             return own
         return f"{self.venv}/bin/python" if self.python else ""
 
     def environment(self) -> dict[str, str]:
+        """Return all the environment variables that a tested process gets."""
         top = self.inside(f"{self.context.contents.root}/.").removesuffix("/.")
         folders = dict.fromkeys((f"{top}/bin", f"{self.venv}/bin", "/usr/bin", "/bin"))
         temporary = self.temporary_inside
         variables = {"PATH": ":".join(folders), "HOME": temporary, "TMPDIR": temporary}
         if self.context.traits.shares_prefix:
-            # The test's Python need not be the prefix's. The last has what --test-requires adds.
+            # The test's Python need not be the prefix's. Its site-packages has --test-requires.
             moved = self.context.contents.layout.site_packages
             own = [f"{top}/{moved}"] if moved else []
             variables["PYTHONPATH"] = ":".join([*own, self.site_packages])
@@ -102,25 +116,27 @@ class LoadTestEnv:
 
     @property
     def temporary_inside(self) -> str:
+        """The path inside of the test's temporary directory, which is also its HOME."""
         return str(self.temporary)
 
     @property
     def pip_platforms(self) -> Sequence[str]:
-        """Empty where requirements for this machine will do."""
+        """The platform tags that pip fetches requirements for. Empty means this machine's."""
         return ()
 
     def seal(self) -> None:
-        """All that is installed so far is about to be run."""
+        """Finish setting up, after files are installed and before any of them is run."""
 
     def lacks(self, name: str) -> bool:
-        """Is this library, which is left to the user's machine, not here to be used?"""
+        """Return whether the test lacks this library, which the user's machine is to provide."""
         return False
 
     def run(self, command: Sequence[str], limit: float | None) -> ProcessResult:
-        """One of the package's own CPU."""
+        """Run a program built for the package's CPU in the test, for at most `limit` seconds."""
         return self._run(command, self.environment(), limit)
 
     def run_shell(self, text: str) -> ProcessResult:
+        """Run a shell command in the test, with no time limit."""
         return self._run(["/bin/sh", "-c", text], self.environment(), None)
 
     def _run(
@@ -129,11 +145,16 @@ class LoadTestEnv:
         return run_to_end(command, env, self.temporary, self.workers, limit)
 
     def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
-        """The loader's complaint. None where it cannot be asked without running a program."""
+        """Load a binary with the loader alone, and return its complaint, or "" if it loads.
+
+        Return None where the loader cannot be asked without running the program.
+        """
         return None
 
     def misses_of_shell(self, text: str) -> Misses:
+        """Return the libraries and files that a shell command fails to find, if traceable."""
         return Misses()
 
     def misses_of(self, command: Sequence[str], limit: float) -> Misses:
+        """Return the libraries and files that a program fails to find, if it can be traced."""
         return Misses()

@@ -1,4 +1,4 @@
-"""Lay a package out on the bench, as its installer would."""
+"""Install a package into the test environment, as its own installer would."""
 
 import configparser
 import os
@@ -13,9 +13,8 @@ from wheelfix.host.paths import slashed
 from wheelfix.loadtest.environment import LoadTestEnv
 from wheelfix.model.package import Contents, Member, Revision
 from wheelfix.names import normalise_project
-from wheelfix.patterns import lazy_pattern
 
-_COMMAND = lazy_pattern(r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?")
+_COMMAND = r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?"
 _SCRIPT = """\
 #!{python}
 import functools, importlib, sys
@@ -24,26 +23,25 @@ sys.exit(functools.reduce(getattr, {names!r}, importlib.import_module({module!r}
 
 
 def install(test_env: LoadTestEnv, package: Package, revision: Revision) -> None:
-    """The package as it would be written, over the environment that it is to live in."""
+    """Install the package with `revision` applied, on top of the environment that it lives in."""
     contents = test_env.context.contents
-    for path, source in _environments_files(test_env):
-        # One that an installer made in place of a copy leads to a cache, which the test lacks.
-        if source.is_symlink() and test_env.context.tree.resolve(slashed(source)) != slashed(
-            source
-        ):
-            _free(test_env, path).symlink_to(source.readlink())
+    for path, source in _environment_files(test_env):
+        # A symlink that an installer made in place of a copy leads to a cache that the test lacks.
+        spelt = slashed(source)
+        if source.is_symlink() and test_env.context.tree.resolve(spelt) != spelt:
+            _clear_path(test_env, path).symlink_to(source.readlink())
         elif source.is_file():
-            shutil.copy(source, _free(test_env, path))
+            shutil.copy(source, _clear_path(test_env, path))
     _install_files(test_env, package, contents, {f.member.name: f.location for f in revision.files})
-    # Last, so that nothing is written through one.
+    # Symlinks come last, so that no file is written through one.
     for member in contents.members.values():
         if member.link is not None:
-            _free(test_env, test_env.inside(member.path)).symlink_to(member.link)
+            _clear_path(test_env, test_env.inside(member.path)).symlink_to(member.link)
 
 
-def install_other(test_env: LoadTestEnv, other: Package) -> None:
-    """A wheel of --with."""
-    _install_files(test_env, other, other.contents, {})
+def install_companion(test_env: LoadTestEnv, companion: Package) -> None:
+    """Install a wheel or a project that goes beside the package, such as one of --with."""
+    _install_files(test_env, companion, companion.contents, {})
 
 
 def _install_files(
@@ -58,8 +56,11 @@ def _install_files(
     _write_commands(test_env, contents)
 
 
-def _environments_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
-    """Where the package declares what it needs, nothing else is there to help it."""
+def _environment_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
+    """Yield the path inside and the source of each file to take from the package's environment.
+
+    If the package declares its requirements, only the files of the required projects are taken.
+    """
     context = test_env.context
     if not (environment := context.contents.environment):
         return
@@ -70,8 +71,8 @@ def _environments_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
             yield test_env.in_place(str(source)), source
 
 
-def _free(test_env: LoadTestEnv, inside: str) -> Path:
-    """A path on disk with a directory above it, and nothing at it."""
+def _clear_path(test_env: LoadTestEnv, inside: str) -> Path:
+    """Return the path on disk for `inside`, with its parent created and anything at it removed."""
     path = test_env.on_disk(inside)
     if not path.parent.resolve().is_relative_to(test_env.top.resolve()):
         raise DamagedPackageError(f"{inside} lies behind a symlink that leads out of the test")
@@ -83,7 +84,7 @@ def _free(test_env: LoadTestEnv, inside: str) -> Path:
 
 
 def _install_file(test_env: LoadTestEnv, member: Member, source: Path) -> None:
-    contents, path = test_env.context.contents, _free(test_env, test_env.inside(member.path))
+    contents, path = test_env.context.contents, _clear_path(test_env, test_env.inside(member.path))
     placeholder = contents.build.placeholders.get(member.name)
     if placeholder and placeholder != contents.root:
         path.write_bytes(_relocated(source.read_bytes(), placeholder, test_env.home))
@@ -96,6 +97,7 @@ def _install_file(test_env: LoadTestEnv, member: Member, source: Path) -> None:
 
 
 def _relocated(data: bytes, placeholder: str, prefix: str) -> bytes:
+    """Replace conda's prefix placeholder in a file. In a binary, each string keeps its length."""
     old, new = os.fsencode(placeholder), os.fsencode(prefix)
     if b"\0" not in data:
         return data.replace(old, new)
@@ -107,23 +109,25 @@ def _relocated(data: bytes, placeholder: str, prefix: str) -> bytes:
 
 
 def with_interpreter(test_env: LoadTestEnv, script: bytes) -> bytes:
+    """Return a script with its Python shebang line, if any, changed to the test's Python."""
     line = b"#!" + os.fsencode(f"{test_env.venv}/bin/python")
     return re.sub(rb"\A#![^\n]*python[^\n]*", lambda _: line, script)
 
 
 def _write_commands(test_env: LoadTestEnv, contents: Contents) -> None:
+    """Write a launcher script for each of the package's console and GUI entry points."""
     # A conda prefix's own Python is the one that has the package's dependencies.
     python = test_env.interpreter or f"{test_env.venv}/bin/python"
     for name, target in _entry_points(test_env, contents):
-        if (found := _COMMAND.fullmatch(target)) and "/" not in name and name.strip("."):
+        if (found := re.fullmatch(_COMMAND, target)) and "/" not in name and name.strip("."):
             script = _SCRIPT.format(python=python, module=found[1], names=found[2].split("."))
-            path = _free(test_env, f"{test_env.venv}/bin/{name}")
+            path = _clear_path(test_env, f"{test_env.venv}/bin/{name}")
             path.write_bytes(os.fsencode(script))
             path.chmod(0o755)
 
 
 def _entry_points(test_env: LoadTestEnv, contents: Contents) -> Iterator[tuple[str, str]]:
-    """The name of each command, and the function that it calls."""
+    """Yield the name of each command that the package declares, with its "module:function"."""
     for command in contents.layout.commands:
         name, _, target = command.partition("=")
         yield name.strip(), target.strip()

@@ -1,4 +1,4 @@
-"""Load each entry point on the bench, in a process of its own."""
+"""Load each entry point in the test environment, in a process of its own."""
 
 import json
 import posixpath
@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from wheelfix.loadtest.environment import LoadTestEnv
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import LoadGroup, Location, SharedObject
-from wheelfix.model.load_test import LEFT_TO_THE_USER, Load, Misses
+from wheelfix.model.load_test import LEFT_TO_THE_USER, Load
 
 TIME_LIMIT = 30  # seconds, for each entry point
 _LOADED, _REFUSED = "wheelfix loaded: ", "wheelfix refused: "
-# Its arguments: the modules to import first, and the files to load in turn.
+# The script that the test's Python runs. It takes the modules to import, then the files to load.
 _PROBE = f"""
 import ctypes, importlib, json, os, sys
 def say(text):
@@ -43,7 +43,7 @@ os._exit(0)
 
 
 def groups_to_load(test_env: LoadTestEnv) -> Iterator[LoadGroup]:
-    """Every entry point, once. One that a library opens is loaded after that library."""
+    """Yield one load group for each of the package's own entry points."""
     seen = set()
     for group in test_env.graph.groups:
         if group.entry.location is Location.PACKAGE and group.entry.path not in seen:
@@ -52,38 +52,47 @@ def groups_to_load(test_env: LoadTestEnv) -> Iterator[LoadGroup]:
 
 
 def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:
-    entry, chain = group.entry, group.chain
+    """Load a group's entry point with the real loader, and return what happened."""
+    entry = group.entry
+    if (lacking := _first_unavailable(test_env, group)) is not None:
+        return Load(entry, lacking=lacking)
+    if entry.image.role is not Role.EXECUTABLE and test_env.interpreter:
+        return _load_with_python(test_env, group)
+    complaint = test_env.load_without_python(entry, TIME_LIMIT)
+    if complaint is None:
+        return Load(entry, lacking="a way to load it without running it")
+    return Load(entry, complaint)
+
+
+def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
+    """Return a library that the group expects on the user's machine and the test lacks, or None."""
+    chain = group.chain
     for each in chain:
         if lacks := test_env.graph.optional_parts.get(each.entry):
-            return Load(entry, lacking=lacks[0])
+            return lacks[0]
     for link in (link for each in chain for link in each.links):
         is_promised = link.leads_to(Location.PROMISED) or link.route in LEFT_TO_THE_USER
         if is_promised and test_env.lacks(link.name):
-            return Load(entry, lacking=link.name)
-    if entry.image.role is Role.EXECUTABLE or not test_env.interpreter:
-        complaint = test_env.load_without_python(entry, TIME_LIMIT)
-        if complaint is None:
-            return Load(entry, lacking="a way to load it without running it")
-        return Load(entry, complaint)
-    libraries = [each.entry for each in chain if each.entry.image.role is not Role.EXECUTABLE]
-    paths = [
-        test_env.inside(b.path) if b.location is not Location.SITE else b.path for b in libraries
-    ]
+            return link.name
+    return None
+
+
+def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
+    """Load the entry point with ctypes, after any libraries that open it."""
+    entry = group.entry
+    libraries = [each.entry for each in group.chain if each.entry.image.role is not Role.EXECUTABLE]
+    paths = [b.path if b.location is Location.SITE else test_env.inside(b.path) for b in libraries]
     complaint, loaded = _probe(test_env, [], paths)
-    # Its package may prepare the way, as one that loads its libraries first does.
+    if not complaint:
+        return Load(entry, unexpected=_only_in_the_model(test_env, group, loaded))
+    # Importing its Python package may make it loadable, as where that preloads libraries.
     modules = _packages_above(test_env, group.root)
-    if complaint and modules and not _probe(test_env, modules, paths)[0]:
+    if modules and not _probe(test_env, modules, paths)[0]:
         return Load(entry)
-    if complaint:
-        is_refusal = complaint.startswith("cannot")
-        command = _command(test_env, [], paths)
-        misses = (
-            Misses()
-            if is_refusal or "still running" in complaint
-            else test_env.misses_of(command, TIME_LIMIT)
-        )
-        return Load(entry, complaint, misses=misses)
-    return Load(entry, unexpected=_only_in_the_model(test_env, group, loaded))
+    if complaint.startswith("cannot") or "still running" in complaint:
+        return Load(entry, complaint)  # a trace would explain neither a refusal nor a hang
+    misses = test_env.misses_of(_command(test_env, [], paths), TIME_LIMIT)
+    return Load(entry, complaint, misses=misses)
 
 
 def _command(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> list[str]:
@@ -91,17 +100,17 @@ def _command(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> lis
 
 
 def _probe(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> tuple[str, list[str]]:
-    """The complaint, or else the files that were loaded."""
-    ending = test_env.run(_command(test_env, modules, paths), TIME_LIMIT)
-    if loaded := re.search(rf"(?m)^{_LOADED}(\[.*\])$", ending.output):
+    """Import `modules` and load `paths` in a new Python. Return its complaint and loaded files."""
+    result = test_env.run(_command(test_env, modules, paths), TIME_LIMIT)
+    if loaded := re.search(rf"(?m)^{_LOADED}(\[.*\])$", result.output):
         return "", json.loads(loaded[1])
-    if refused := re.search(rf"(?m)^{_REFUSED}(.*)$", ending.output):
+    if refused := re.search(rf"(?m)^{_REFUSED}(.*)$", result.output):
         return f"cannot be loaded: {refused[1]}", []
-    return ending.told(TIME_LIMIT), []
+    return result.told(TIME_LIMIT), []
 
 
 def _packages_above(test_env: LoadTestEnv, binary: SharedObject) -> list[str]:
-    """For a library that is in no package, those at the top."""
+    """Return the Python packages that contain a binary, or all top-level ones if none does."""
     contents = test_env.context.contents
     tops = (f"{top}/" for top in contents.import_paths if binary.path.startswith(f"{top}/"))
     folders = posixpath.dirname(binary.path).partition(next(tops, "/site-packages/"))[2].split("/")
@@ -116,5 +125,6 @@ def _packages_above(test_env: LoadTestEnv, binary: SharedObject) -> list[str]:
 def _only_in_the_model(
     test_env: LoadTestEnv, group: LoadGroup, loaded: list[str]
 ) -> tuple[str, ...]:
+    """Return the package's files that the simulation loads here, but the real loader did not."""
     ours = (binary for binary in group.scope if binary.location is Location.PACKAGE)
     return tuple(b.label for b in ours if loaded and test_env.inside(b.path) not in loaded)

@@ -11,28 +11,31 @@ from wheelfix.host import os_calls
 from wheelfix.host.programs import started
 from wheelfix.host.workers import TICK_SECONDS, Workers
 
-_KEPT_BYTES = 1 << 20  # of the end of the output. No pipe holds more
+_KEPT_BYTES = 1 << 20  # how much of the end of the output is kept. No pipe holds more
 _LAST_LINES, _LONGEST_LINE = 4, 300
 
 
 class ProcessResult(NamedTuple):
+    """The exit status of a tested program, and the end of its combined stdout and stderr."""
+
     status: int | None  # None where it was stopped at its time limit
     output: str
 
     @property
-    def last_words(self) -> str:
+    def last_lines(self) -> str:
+        """The last few non-blank lines of the output, shortened and joined into one line."""
         lines = [line.strip(" \t^~") for line in self.output.splitlines()]
         return " | ".join(line[:_LONGEST_LINE] for line in list(filter(None, lines))[-_LAST_LINES:])
 
     def told(self, limit: float | None) -> str:
-        """It reads on from the name of what was run."""
+        """Describe how the program ended, in words that follow its name: "crashed with SIGSEGV"."""
         if self.status is None:
             how = f"was still running after {limit:g} seconds"
         elif crash := os_calls.ending_signal(self.status):
             how = f"crashed with {crash}"
         else:
             how = f"ended with status {self.status}"
-        return f"{how}: {self.last_words}" if self.last_words else how
+        return f"{how}: {self.last_lines}" if self.last_lines else how
 
 
 def run_to_end(
@@ -42,13 +45,14 @@ def run_to_end(
     workers: Workers,
     limit: float | None,
 ) -> ProcessResult:
+    """Run a command in `scratch` until it exits or `limit` seconds pass, then end its children."""
     deadline = time.monotonic() + limit if limit else float("inf")
     tail = bytearray()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with started(command, env=environ, cwd=scratch, **pipes) as process:
         assert process.stdout
         pipe = process.stdout.fileno()
-        # Not until the pipe ends, since a daemon that it started would keep that open.
+        # Wait for the process and not for the pipe, which a daemon that it started would keep open.
         while process.poll() is None and time.monotonic() < deadline:
             workers.advance(0)
             output = os_calls.read_within(pipe, _KEPT_BYTES, TICK_SECONDS)

@@ -12,34 +12,38 @@ from typing import NamedTuple
 from wheelfix.errors import UsageError, if_readable
 from wheelfix.formats.reading import read_binary_file
 from wheelfix.host.programs import run_program
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.context import Context
 
-_HOME = lazy_pattern(r"(python|pypy)(3)\.(\d+)(t?)")
-_TAG = lazy_pattern(r"(py|cp|pp)(\d)(\d*)-(\w+)")
+_NAME = r"(python|pypy)(3)\.(\d+)(t?)"  # of an interpreter, or of its standard library
+_TAG = r"(py|cp|pp)(\d)(\d*)-(\w+)"
 
 
 class Python(NamedTuple):
+    """A Python installation on this machine: its interpreter and its standard library."""
+
     program: Path  # with no symlink in it, and in no virtual environment
-    library: Path  # the standard one
+    library: Path  # the standard library's directory
 
     @property
     def prefix(self) -> Path:
+        """The installation's prefix, such as /usr."""
         return self.library.parent.parent
 
     @property
     def _parts(self) -> re.Match[str]:
-        found = _HOME.fullmatch(self.library.name)
+        found = re.fullmatch(_NAME, self.library.name)
         assert found
         return found
 
     @property
     def version(self) -> str:
+        """The major and minor version, such as "3.11"."""
         return f"{self._parts[2]}.{self._parts[3]}"
 
     def fits(self, interpreter_tag: str) -> bool:
+        """Return whether this Python can run a wheel with a Python-ABI tag such as cp39-abi3."""
         kind, major, minor, threads = self._parts.groups()
-        tag = _TAG.fullmatch(interpreter_tag)
+        tag = re.fullmatch(_TAG, interpreter_tag)
         if not tag or tag[2] != major or tag[1] not in ("py", "cp" if kind == "python" else "pp"):
             return False
         is_new_enough, abi = int(tag[3] or 0) <= int(minor), tag[4]
@@ -51,7 +55,7 @@ class Python(NamedTuple):
 
 
 def choose_python(context: Context) -> Python | None:
-    """None where this machine has none that fits."""
+    """Return the Python of --test-python, or else the first that fits the package, or None."""
     if not (given := context.options.test_python):
         found = filter(None, (_examine(context, path) for path in _candidates(context)))
         return next((python for python in found if _fits(context, python)), None)
@@ -64,6 +68,7 @@ def choose_python(context: Context) -> Python | None:
 
 
 def wanted_python(context: Context) -> str:
+    """Describe the Python that the package needs, for a message: "cp311-cp311 on x86_64"."""
     return " on ".join([*context.contents.interpreters[:1], context.system.archs[0]])
 
 
@@ -73,24 +78,25 @@ def _fits(context: Context, python: Python) -> bool:
 
 
 def _candidates(context: Context) -> Iterator[str]:
-    folders = [f"{root}/usr/bin" for root in filter(None, [context.options.test_root])]
-    yield from _pythons_in(folders)
+    """Yield the paths of the interpreters to consider, best first."""
+    if root := context.options.test_root:
+        yield from _pythons_in([f"{root}/usr/bin"])
     if host := context.contents.host:
         yield host.path
     yield getattr(sys, "_base_executable", sys.executable)
     folders = os.get_exec_path(context.environ)
-    # Where the images that wheels are built in keep theirs.
+    # /opt/python is where the container images for building wheels keep their Pythons.
     yield from _pythons_in([*folders, *sorted(glob.glob("/opt/python/*/bin"))])
 
 
 def _pythons_in(folders: list[str]) -> Iterator[str]:
     for folder in folders:
         paths = sorted(glob.glob(f"{glob.escape(folder)}/*py*3.*"))
-        yield from (path for path in paths if _HOME.fullmatch(os.path.basename(path)))
+        yield from (path for path in paths if re.fullmatch(_NAME, os.path.basename(path)))
 
 
 def _base_of(context: Context, given: str) -> str:
-    """A version manager's script and a virtual environment's copy must be asked."""
+    """Return the real interpreter behind --test-python, which may be a shim or a venv's copy."""
     path = shutil.which(given, path=context.environ.get("PATH"))
     if not path:
         raise UsageError(f"--test-python {given} is no program", "Check the path.")
@@ -103,13 +109,16 @@ def _base_of(context: Context, given: str) -> str:
 
 
 def _examine(context: Context, path: str) -> Python | None:
-    """By its files alone, since it may be for another CPU."""
+    """Return the Python at `path`, or None if there is none that runs on the target.
+
+    Only its files are read, since it may be for another CPU.
+    """
     program = Path(os.path.realpath(path))
     is_named_so = program.name.startswith(("python", "pypy"))
     binary = read_binary_file(program, path) if is_named_so and os.path.isfile(program) else None
     if not binary or not any(map(context.system.runs, binary.images)):
         return None
-    homes = [found.parent for found in sorted(program.parent.parent.glob("lib*/*py*3.*/os.py"))]
-    homes = [home for home in homes if _HOME.fullmatch(home.name) and not home.is_symlink()]
-    named = [home for home in homes if home.name == program.name] or homes
+    stdlibs = [found.parent for found in sorted(program.parent.parent.glob("lib*/*py*3.*/os.py"))]
+    stdlibs = [lib for lib in stdlibs if re.fullmatch(_NAME, lib.name) and not lib.is_symlink()]
+    named = [lib for lib in stdlibs if lib.name == program.name] or stdlibs
     return Python(program, named[0]) if named else None

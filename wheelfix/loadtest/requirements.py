@@ -1,4 +1,4 @@
-"""Put a wheel's requirements, and those of --test-requires, on the bench."""
+"""Install a wheel's requirements, and those of --test-requires, in the test environment."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -15,16 +15,19 @@ from wheelfix.names import normalise_project
 
 
 def install_requirements(test_env: LoadTestEnv) -> None:
+    """Install with pip what the package, its companions and --test-requires need, as wheels."""
     context, python = test_env.context, test_env.python
-    wanted_too = (
-        c for c in context.companions if normalise_project(c.project) not in context.bystanders
-    )
-    packages = [context.contents, *wanted_too] if context.contents.site_packages else []
-    wanted = [*_declared(test_env, packages), *context.options.test_requires]
-    if not python or not wanted:
+    if not python:
+        return
+    unrequired = context.bystanders
+    required = (c for c in context.companions if normalise_project(c.project) not in unrequired)
+    packages = [context.contents, *required] if context.contents.site_packages else []
+    declared = _declared(packages, python.version, context.system.archs[0])
+    wanted = [*declared, *context.options.test_requires]
+    if not wanted:
         return
     site_packages = test_env.on_disk(test_env.site_packages)
-    # pip runs outside the bench, so it must only ever unpack.
+    # pip runs outside the sandbox, so it must only unpack wheels and never run their code.
     words = ["install", "--only-binary=:all:", "--no-compile", f"--target={site_packages}"]
     words.append(f"--python-version={python.version}")
     words += [f"--platform={platform}" for platform in test_env.pip_platforms]
@@ -36,20 +39,15 @@ def install_requirements(test_env: LoadTestEnv) -> None:
         )
     _remove_other_builds(site_packages, packages)
     for script in site_packages.glob("bin/*"):
-        if (
-            script.is_file()
-            and not (path := test_env.on_disk(test_env.venv) / "bin" / script.name).is_symlink()
-        ):
+        path = test_env.on_disk(test_env.venv) / "bin" / script.name
+        if script.is_file() and not path.is_symlink():
             path.write_bytes(with_interpreter(test_env, script.read_bytes()))
             path.chmod(0o755)
 
 
-def _declared(test_env: LoadTestEnv, packages: Sequence[Contents]) -> Iterator[str]:
-    """Those that apply to the test's Python, and are not at hand."""
-    if not test_env.python:
-        return
+def _declared(packages: Sequence[Contents], version: str, machine: str) -> Iterator[str]:
+    """Yield the packages' requirements for this Python and CPU, except those on each other."""
     at_hand = {normalise_project(package.project) for package in packages}
-    version, machine = test_env.python.version, test_env.context.system.archs[0]
     facts = {"python_version": version, "python_full_version": f"{version}.99", "extra": ""}
     for text in (text for package in packages for text in package.requirements):
         try:
@@ -69,7 +67,7 @@ def _declared(test_env: LoadTestEnv, packages: Sequence[Contents]) -> Iterator[s
 
 
 def _remove_other_builds(site_packages: Path, packages: Sequence[Contents]) -> None:
-    """A plugin of the package may have required its published release."""
+    """Uninstall any build of these packages that pip brought in, as a plugin's requirement."""
     from importlib.metadata import Distribution
 
     ours = {normalise_project(package.project) for package in packages}

@@ -1,4 +1,7 @@
-"""What is installed beside a wheel: by --with, by --together, and by the build's environment."""
+"""Find and read a wheel's companions: the packages that will be installed beside it.
+
+They come from --with, from the other inputs under --together, and from the build's environment.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,13 +14,13 @@ from wheelfix.archives.base import Package
 from wheelfix.archives.wheel.metadata import WheelName
 from wheelfix.archives.wheel.package import Wheel
 from wheelfix.errors import (
-    SHORTAGES,
     DamagedBinaryError,
     DamagedPackageError,
     LimitError,
     StorageError,
     UsageError,
-    WheelfixError,
+    errors_about,
+    reraise_shortage,
 )
 from wheelfix.model.closure import required_projects
 from wheelfix.model.footprint import ImportFootprint
@@ -42,19 +45,25 @@ Installed = Mapping[str, Mapping[str, "Project"]]
 
 
 class Companion(NamedTuple):
+    """A wheel or an installed project that is installed beside the wheel being judged."""
+
     contents: Contents
     source: "Path | Project"
-    is_bystander: bool = False  # it happens to be there, and the wheel does not require it
+    is_unrequired: bool = False  # neither named by --with nor required by the wheel
 
     @property
     def name(self) -> str:
+        """The companion's normalised project name."""
         return normalise_project(self.contents.project)
 
 
 def companions_of(
     run: Run, contents: Contents, options: Options, environments: Installed
 ) -> list[Companion]:
-    """Each project once. A wheel of --with comes first, then one of --together."""
+    """Return the companions of a wheel, one for each project.
+
+    A wheel named by --with wins over an input of --together, which wins over an installed project.
+    """
     found: dict[str, Companion | None] = {normalise_project(contents.project): None}
     site = contents.site_packages
     for path in map(Path, options.with_wheels):
@@ -63,7 +72,7 @@ def companions_of(
                 wheel = Companion(_read(run, path, site), path)
             found.setdefault(wheel.name, wheel)
     named = set(found)
-    for path in _fellows(run, contents, options) if options.together else ():
+    for path in _other_inputs(run, contents, options) if options.together else ():
         with _about(f"--together with {path}"):
             wheel = Companion(_native_part(run, path, site), path)
         found.setdefault(wheel.name, wheel)
@@ -77,13 +86,14 @@ def companions_of(
         with _about(f"--with {installed[name].prefix}"):
             found[name] = Companion(_read(run, installed[name], site), installed[name])
     for name in sorted(installed.keys() - found.keys()):
-        found[name] = _bystander(run, installed[name], site)
+        found[name] = _unrequired(run, installed[name], site)
     wanted = named | required
-    return [each._replace(is_bystander=name not in wanted) for name, each in found.items() if each]
+    return [each._replace(is_unrequired=name not in wanted) for name, each in found.items() if each]
 
 
-def _bystander(run: Run, project: "Project", site_packages: str) -> Companion | None:
-    key = _key(project, site_packages)
+def _unrequired(run: Run, project: "Project", site_packages: str) -> Companion | None:
+    """Read an installed project that the wheel does not require. None if pure or unreadable."""
+    key = _cache_key(project, site_packages)
     if project.is_for_one_platform and key not in run.unreadable:
         try:
             return Companion(_native_part(run, project, site_packages), project)
@@ -94,6 +104,7 @@ def _bystander(run: Run, project: "Project", site_packages: str) -> Companion | 
 
 @contextmanager
 def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[Package]:
+    """Open a wheel or an installed project as if in `site_packages`, and close it afterwards."""
     limits = run.settings.limits()
     with run.workers() as workers:
         if isinstance(source, Path):
@@ -107,33 +118,40 @@ def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[P
 
 
 def _read(run: Run, source: "Path | Project", site_packages: str) -> Contents:
-    key = _key(source, site_packages)
+    """Return a companion's whole contents, which are read once for each run."""
+    key = _cache_key(source, site_packages)
     if key not in run.companions:
-        run.companions[key] = _contents_of(run, source, site_packages)
+        run.companions[key] = _read_uncached(run, source, site_packages)
     return run.companions[key]
 
 
 def _native_part(run: Run, source: "Path | Project", site_packages: str) -> Contents:
-    """Each wheel of a wheelhouse meets all the others, so only what bears on loading is kept."""
-    key = _key(source, site_packages)
+    """Return a companion's contents with only its binaries, symlinks and parsed Python files.
+
+    Every wheel of a wheelhouse is a companion of all the others, so keeping less saves memory.
+    """
+    key = _cache_key(source, site_packages)
     if key not in run.native_parts:
-        whole = run.companions.get(key) or _contents_of(run, source, site_packages)
+        whole = run.companions.get(key) or _read_uncached(run, source, site_packages)
         members = {p: m for p, m in whole.members.items() if m.binary or m.link or m.python}
         run.native_parts[key] = replace(whole, members=members)
     return run.native_parts[key]
 
 
-def _contents_of(run: Run, source: "Path | Project", site_packages: str) -> Contents:
+def _read_uncached(run: Run, source: "Path | Project", site_packages: str) -> Contents:
     if isinstance(source, Path):
         run.change_detector.add(source)
     with opened(run, source, site_packages) as package:
         return package.contents
 
 
-def _fellows(run: Run, contents: Contents, options: Options) -> list[Path]:
-    """The inputs that could be installed with it. One that is repaired stands for its result."""
+def _other_inputs(run: Run, contents: Contents, options: Options) -> list[Path]:
+    """Return the other input wheels that could be installed with this one, one for each project.
+
+    An input that has already been repaired is replaced by its result.
+    """
     offered: dict[str, list[Path]] = {}
-    for path in sorted(run.inputs, key=_place):
+    for path in sorted(run.inputs, key=_sort_key):
         if path.suffix != ".whl":
             continue
         try:
@@ -149,14 +167,15 @@ def _fellows(run: Run, contents: Contents, options: Options) -> list[Path]:
     return [run.results.get(path, path) for path in paths]
 
 
-def _place(path: Path) -> tuple[str, str]:
-    """In an order that the command line has no say in."""
+def _sort_key(path: Path) -> tuple[str, str]:
+    """Return a sort key for an input that does not depend on the order of the command line."""
     return path.name, os.path.abspath(path)
 
 
 def _one_release_of_each(
     run: Run, contents: Contents, options: Options, offered: Mapping[str, Sequence[Path]]
 ) -> list[Path]:
+    """Choose, from the wheels offered for each project, the one that fits this wheel best."""
     from wheelfix.pipeline.releases import Release, choose_releases
 
     def release(project: str, path: Path) -> Release:
@@ -169,10 +188,11 @@ def _one_release_of_each(
     wanted = edited_requirements(contents.requirements, options)
     subject = Release(normalise_project(contents.project), contents.version, wanted)
     releases = {name: [release(name, path) for path in paths] for name, paths in offered.items()}
-    return sorted((each.path for each in choose_releases(subject, releases)), key=_place)
+    return sorted((each.path for each in choose_releases(subject, releases)), key=_sort_key)
 
 
 def installed_in(run: Run, environments: Sequence[str]) -> Installed:
+    """Return the projects that are installed in each of these environments."""
     for environment in environments:
         if environment not in run.environments:
             from wheelfix.archives.directory.installed_project import projects_of
@@ -185,18 +205,21 @@ def installed_in(run: Run, environments: Sequence[str]) -> Installed:
 
 @contextmanager
 def _about(option: str) -> Iterator[None]:
+    """Make any error in the block name the option that it came from."""
     try:
-        yield
+        with errors_about(option):
+            yield
     except OSError as error:
-        if error.errno in SHORTAGES:
-            raise
+        reraise_shortage(error)
         raise UsageError(f"{option}: {error.strerror}", "Check the path.") from None
-    except WheelfixError as error:
-        raise type(error)(f"{option}: {error.problem}", error.remedy) from None
 
 
 def build_environments(run: Run, context: Context) -> list[str]:
-    """Those of --with. Where a directory could be written into the wheel, also those it would."""
+    """Return the environments whose projects count as installed beside the wheel.
+
+    They are those that --with names or that are inputs of --together. Where a repair may write this
+    machine's paths into the wheel, the build's own environments count too.
+    """
     named = _named_environments(context.options)
     if context.options.together:
         named += [str(path) for path in run.inputs if _has_projects(path)]
@@ -216,7 +239,11 @@ def _has_projects(path: Path) -> bool:
 
 
 def folders_of(environments: Sequence[str]) -> list[str]:
-    """All of a virtual environment. A conda one's lib/ may well be a site's stack."""
+    """Return the folders that belong to these environments, and not to the site.
+
+    That is all of a virtual environment, but only the site-packages of a conda one, whose lib/ may
+    well be the site's software stack.
+    """
     folders = []
     for top in (Path(os.path.abspath(path)) for path in environments):
         is_virtual = bool(build_environment_of(str(top)))
@@ -228,13 +255,13 @@ def folders_of(environments: Sequence[str]) -> list[str]:
 def footprints(
     run: Run, context: Context, companions: Sequence[Companion]
 ) -> Iterator[ImportFootprint]:
-    """What each brings into the process."""
+    """Yield the import footprint of each companion that has binaries."""
     everyone = [context.contents, *context.companions]
     for companion in companions:
         contents = companion.contents
         if not contents.images():
             continue
-        key = _key(companion.source, contents.site_packages)
+        key = _cache_key(companion.source, contents.site_packages)
         if key not in run.footprints:
             others = [other for other in everyone if other is not contents]
             options = replace(context.options, include=(), add_needed=(), ship=())
@@ -250,7 +277,7 @@ def footprints(
 
 
 def pythons_footprint(context: Context, environments: Installed) -> Iterator[ImportFootprint]:
-    """That of the first environment which --with names."""
+    """Yield the footprint of the Python in the first environment of --with, if it has one."""
     named = _named_environments(context.options)
     project = next(iter(environments[named[0]].values()), None) if named else None
     if project and (host := project.host()) and (start := start_of_host(context, host)):
@@ -258,14 +285,15 @@ def pythons_footprint(context: Context, environments: Installed) -> Iterator[Imp
 
 
 def wheels_beside(run: Run, options: Options) -> Iterator[Contents]:
-    """Those that are to join an environment."""
-    fellows = sorted(run.inputs, key=_place) if options.together else ()
-    paths = [*map(Path, options.with_wheels), *fellows]
+    """Yield the contents of the wheels that --with and --together add to an environment."""
+    inputs = sorted(run.inputs, key=_sort_key) if options.together else ()
+    paths = [*map(Path, options.with_wheels), *inputs]
     for path in (path for path in paths if path.suffix == ".whl"):
         with _about(f"--with {path}"):
             contents = _read(run, path, "")
         yield contents
 
 
-def _key(source: "Path | Project", site_packages: str) -> tuple[str, str]:
+def _cache_key(source: "Path | Project", site_packages: str) -> tuple[str, str]:
+    """Return the key under which the run caches what it has read of a companion."""
     return str(source if isinstance(source, Path) else source.info), site_packages

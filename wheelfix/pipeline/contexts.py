@@ -25,28 +25,40 @@ from wheelfix.systems.choice import (
 
 
 def context_of(run: Run, contents: Contents) -> Context:
+    """Choose the package's target system, and return the Context for judging the package.
+
+    A package for any platform gets a target only if its native code must be judged all the same.
+    """
     given = run.settings.options(contents.project)
     target = choose_system(contents, given.plat)
-    if not target and contents.platforms == ("any",) and may_open_any(contents, given.include):
+    is_pure = contents.platforms == ("any",)
+    if not target and is_pure and may_open_any(contents, given.include):
         target = assumed_system(contents, given.plat)
-    if not target and contents.platforms == ("any",):
-        target = _system_of_broken_helpers(run, contents)
-    if not target and contents.platforms == ("any",) and any(contents.calls()):
+    if not target and is_pure:
+        target = _system_of_broken_programs(run, contents)
+    if not target and is_pure and any(contents.calls()):
         target = _system_of_opened_libraries(run, contents)
     if not target and contents.is_noarch_python:
-        target = _system_of_stranded_libraries(run, contents)
+        target = _system_of_unreachable_libraries(run, contents)
     return context_for(run, contents, target)
 
 
-def _system_of_stranded_libraries(run: Run, contents: Contents) -> System | None:
-    """They may be optional, but one that cannot reach what is installed with it loads nowhere."""
+def _system_of_unreachable_libraries(run: Run, contents: Contents) -> System | None:
+    """Return the system of a noarch package's binaries, if one has an unreachable dependency.
+
+    Such binaries may be optional, but one that cannot reach a library installed with it loads on no
+    machine.
+    """
     target = system_of_libraries(contents)
     links = walk(context_for(run, contents, target)).links if target else ()
     return target if any(link.route is Route.UNREACHABLE for link in links) else None
 
 
-def _system_of_broken_helpers(run: Run, contents: Contents) -> System | None:
-    """A pure wheel's programs may be optional, but one that lacks a library runs nowhere."""
+def _system_of_broken_programs(run: Run, contents: Contents) -> System | None:
+    """Return the system of a pure wheel's programs, if a dependency fails to load.
+
+    Such programs may be optional, but one that lacks a library runs on no machine.
+    """
     target = system_of_helpers(contents, run.settings.options(contents.project).plat)
     if target and any(link.route.fails for link in walk(context_for(run, contents, target)).links):
         return target
@@ -54,7 +66,7 @@ def _system_of_broken_helpers(run: Run, contents: Contents) -> System | None:
 
 
 def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:
-    """A pure wheel whose source cannot do without a library of its own needs that to load."""
+    """Return the system of a pure wheel's libraries, if its Python code needs a broken one."""
     if not (target := system_of_libraries(contents)):
         return None
     from wheelfix.resolving.site.failure_effects import FailureEffects
@@ -66,6 +78,7 @@ def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:
 
 
 def context_for(run: Run, contents: Contents, target: System | None) -> Context:
+    """Return the Context for judging a package on `target`, with its policy and companions."""
     name = run.default_policy or _default_policy(contents, target)
     policy = run.settings.policy(contents.project, name)
     options = run.settings.options(contents.project, name)
@@ -79,25 +92,26 @@ def context_for(run: Run, contents: Contents, target: System | None) -> Context:
     if not target:
         return context
     options = target.reading_of(options)
-    _require_fit(policy, options, contents, target)
+    _require_policy_fits(policy, options, contents, target)
     binary_cache = BinaryCache(run.change_detector, run.host_cache)
     context = replace(context, target=target, options=options, binary_cache=binary_cache)
     is_a_wheel = contents.site_packages and not contents.traits.is_installed
-    may_have_company = options.with_wheels or options.together or context.sees_this_machine
-    return _in_company(run, context) if is_a_wheel and may_have_company else context
+    may_have_companions = options.with_wheels or options.together or context.sees_this_machine
+    return _with_companions(run, context) if is_a_wheel and may_have_companions else context
 
 
-def _in_company(run: Run, alone: Context) -> Context:
+def _with_companions(run: Run, alone: Context) -> Context:
+    """Return the context with the wheel's companions and their import footprints added."""
     from wheelfix.pipeline import companions
 
-    tops = companions.build_environments(run, alone)
-    installed = companions.installed_in(run, tops)
+    environments = companions.build_environments(run, alone)
+    installed = companions.installed_in(run, environments)
     found = companions.companions_of(run, alone.contents, alone.options, installed)
     context = replace(
         alone,
         companions=[each.contents for each in found],
-        bystanders=frozenset(each.name for each in found if each.is_bystander),
-        build_environments=companions.folders_of(tops) if alone.sees_this_machine else (),
+        bystanders=frozenset(each.name for each in found if each.is_unrequired),
+        build_environments=companions.folders_of(environments) if alone.sees_this_machine else (),
     )
     context.neighbours.extend(companions.pythons_footprint(context, installed))
     context.neighbours.extend(companions.footprints(run, context, found))
@@ -105,6 +119,7 @@ def _in_company(run: Run, alone: Context) -> Context:
 
 
 def _default_policy(contents: Contents, target: System | None) -> str:
+    """Return the name of the built-in policy that a package gets when the user names none."""
     if contents.traits.policy:
         return contents.traits.policy
     if contents.record.policy == "local":
@@ -112,7 +127,10 @@ def _default_policy(contents: Contents, target: System | None) -> str:
     return target.policy if target else WHEEL_POLICIES[0]
 
 
-def _require_fit(policy: Policy, options: Options, contents: Contents, target: System) -> None:
+def _require_policy_fits(
+    policy: Policy, options: Options, contents: Contents, target: System
+) -> None:
+    """Raise UsageError if the policy is for another system, or if --use-system cannot apply."""
     if policy.tags in WHEEL_POLICIES and policy.tags not in SYSTEMS[target.name].policies:
         raise UsageError(
             f"it is for {target.name}, and the policy {policy.name} is for {policy.tags}",

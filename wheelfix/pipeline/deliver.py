@@ -1,4 +1,4 @@
-"""Where a result goes, and how it gets there whole or not at all."""
+"""Choose where a result goes, and put it there atomically without replacing an input."""
 
 import filecmp
 import os
@@ -20,29 +20,40 @@ from wheelfix.settings.options import Options
 
 
 class Delivery(NamedTuple):
+    """The path and the size in bytes of a result that has been delivered."""
+
     output: Path | None  # None in a dry run
     size: int
 
 
 class Move(NamedTuple):
+    """A staged file that is to be renamed to its final path when the result is committed."""
+
     ready: Path
     final: Path
-    replaces: bool  # a file that is already there
+    replaces: bool  # whether it may overwrite an existing file
 
 
 def directory_named(given: str) -> Path:
-    """For an output. To make `absent/../dist` as it is spelt would make `absent` too."""
+    """Return the path of an output directory, with `..` resolved if it does not exist yet.
+
+    Creating `absent/../dist` as it is spelt would create `absent` too.
+    """
     path = Path(given)
     return Path(os.path.realpath(path)) if ".." in path.parts and not os.path.isdir(path) else path
 
 
 def output_directory(package: Package, options: Options) -> Path:
+    """Return the directory that the repaired package goes to, or raise if that is not allowed.
+
+    For a directory that is repaired in place, this also removes what a killed run left in it.
+    """
     if isinstance(package, Archive) and not options.in_place:
         return directory_named(options.wheel_dir)
     if isinstance(package, Archive):
         from wheelfix.archives.directory.protection import Protection
 
-        # Where the input is a symlink, the result takes the place of that, and not of its file.
+        # If the input is a symlink, the result replaces the symlink and not its target.
         folder = Path(os.path.realpath(package.path.parent))
         Protection(options, os.environ).require_unprotected(folder)
         return package.path.parent
@@ -59,7 +70,11 @@ def output_directory(package: Package, options: Options) -> Path:
 
 @contextmanager
 def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
-    """A dry run stages too, so that it fails where the real one would, and leaves no trace."""
+    """Create the output directory, and yield a temporary staging directory inside it.
+
+    A dry run stages in the nearest directory that exists, so that it fails where the real run would
+    and still leaves no trace.
+    """
     nearest = _nearest_writable(directory, "--wheel-dir")
     if not dry_run:
         directory.mkdir(parents=True, exist_ok=True)
@@ -71,7 +86,10 @@ def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
 def write_archive(
     run: Run, archive: Archive, revision: Revision | None, options: Options, staging: Path
 ) -> tuple[Path, Mapping[str, int]]:
-    """The staged result and its stored sizes. With no revision, it has the input's own bytes."""
+    """Write the revised archive into `staging`. Return its path and its members' stored sizes.
+
+    With no revision, the input is copied byte for byte.
+    """
     partial = staging / "partial"
     if revision is None:
         shutil.copyfile(archive.path, partial)
@@ -81,6 +99,7 @@ def write_archive(
 
 
 def _nearest_writable(directory: Path, option: str) -> Path:
+    """Return `directory` or its nearest existing parent. Raise unless that can be written to."""
     nearest = next(d for d in (directory, *directory.absolute().parents) if os.path.lexists(d))
     if not nearest.is_dir():
         raise UsageError(f"{nearest} is not a directory", f"Name a directory with {option}.")
@@ -90,10 +109,13 @@ def _nearest_writable(directory: Path, option: str) -> Path:
 
 
 @contextmanager
-def ready_debug_files(
+def staged_debug_files(
     run: Run, package: Package, files: Sequence[DebugFile], options: Options
 ) -> Iterator[list[Move]]:
-    """They reach their file system first, since the result may replace the only unstripped copy."""
+    """Stage the debug files on the file system of --debug-dir, and yield their final renames.
+
+    They are copied before the result is written, since it may replace the only unstripped copy.
+    """
     if not files or not options.debug_dir:
         yield []
         return
@@ -109,12 +131,13 @@ def ready_debug_files(
         moves = []
         for number, file in enumerate(files):
             flush(ready := shutil.copyfile(file.location, staging / f"debug-{number}"))
-            # A binary that was partly stripped before has the same build ID, and less to give.
+            # A binary that was partly stripped before has the same build ID, but fewer symbols.
             moves.append(Move(ready, directory / file.name, replaces=file.is_full))
         yield moves
 
 
 def _require_no_input(run: Run, package: Package, file: DebugFile, final: Path) -> None:
+    """Raise UsageError if a debug file would overwrite an input with different bytes."""
     if not file.is_full or not os.path.isfile(final):
         return
     inputs = filter(os.path.isfile, (*map(str, run.inputs), *package.files_read()))
@@ -125,7 +148,11 @@ def _require_no_input(run: Run, package: Package, file: DebugFile, final: Path) 
 
 @contextmanager
 def committing(run: Run, along: Sequence[Move] = ()) -> Iterator[None]:
-    """Around the renames that give a result its name. `along` goes with it, or not at all."""
+    """Guard the renames that publish a result, and then make the moves in `along`.
+
+    Signals are held back meanwhile, and nothing is renamed if an input has changed since it was
+    read.
+    """
     with stopping.unbroken():
         run.change_detector.settle()
         yield
@@ -135,8 +162,8 @@ def committing(run: Run, along: Sequence[Move] = ()) -> Iterator[None]:
                 os.replace(ready, final)
 
 
-def _why_it_must_stay(run: Run, options: Options, final: Path, staging: Path) -> str | None:
-    """What the file that has a result's name is to this call, by whichever path or mount."""
+def _reason_to_protect(run: Run, options: Options, final: Path, staging: Path) -> str | None:
+    """Return why the file at `final` must not be replaced, such as "an input", or None."""
     if not os.path.exists(final):
         return None
     given = [*map(str, run.inputs), *options.with_wheels]
@@ -147,6 +174,7 @@ def _why_it_must_stay(run: Run, options: Options, final: Path, staging: Path) ->
 
 
 def _would_replace(final: Path, file: Path, staging: Path) -> bool:
+    """Return whether a rename onto `final` would replace `file`, even by another path or mount."""
     # Two mounts of one folder may differ in their device numbers, but both show what is staged.
     is_beside = os.path.lexists(file.parent / staging.name) and final.parent.samefile(
         staging.parent
@@ -167,9 +195,14 @@ def deliver(
     options: Options,
     along: Sequence[Move] = (),
 ) -> Delivery:
+    """Rename the staged archive `written` to `final`, unless this is a dry run.
+
+    Raises UsageError if that would replace an input or an earlier result with different bytes. With
+    --in-place, an input whose result has a new name is removed.
+    """
     size, source = written.stat().st_size, archive.path
     replaces_input = options.in_place and final == source
-    reason = None if replaces_input else _why_it_must_stay(run, options, final, written.parent)
+    reason = None if replaces_input else _reason_to_protect(run, options, final, written.parent)
     if reason and final.exists() and not filecmp.cmp(written, final, shallow=False):
         remedy = "Write to another directory with --wheel-dir, or pass --in-place."
         raise UsageError(f"its result would replace {final}, which is {reason}", remedy)

@@ -1,4 +1,4 @@
-"""Copies that have been edited and proved, kept for the later wheels of one call."""
+"""Cache the vendored libraries that one wheel's repair has edited, for the later wheels."""
 
 from collections.abc import Hashable
 from contextlib import ExitStack, suppress
@@ -15,87 +15,104 @@ from wheelfix.model.plan import Edit
 from wheelfix.model.report import PatchelfInfo
 from wheelfix.settings.options import Options
 
-# Of those that the last wheel had no use for.
-_MOST_IDLE_BYTES = 256 << 20
+# The limit on cached files that the previous wheel did not use.
+_MOST_UNUSED_BYTES = 256 << 20
 
 
-class Kept(NamedTuple):
+class CachedEdit(NamedTuple):
+    """An edited and verified library, with the patchelf that edited it, if one did."""
+
     file: StagedFile
-    tool: PatchelfInfo | None  # that edited it
+    tool: PatchelfInfo | None
 
 
 class EditCache:
-    """Its directory is beside the first result, and goes when the call ends."""
+    """Cache of edited libraries, so that wheels which vendor the same one edit it once.
+
+    Its directory is beside the first result, and is removed when the command ends.
+    """
 
     def __init__(self) -> None:
-        self.takes_more = False
-        self._held = ExitStack()
+        self.accepts_entries = False  # true only while a later wheel could use a new entry
+        self._cleanup = ExitStack()
         self._directory: Path | None = None
         self._numbers = count()
-        self._kept: dict[Hashable, tuple[object, Kept]] = {}  # the least recently used first
+        # Each entry with its recipe, from the least recently used.
+        self._entries: dict[Hashable, tuple[object, CachedEdit]] = {}
         self._in_use: set[Hashable] = set()
 
     @property
-    def takes_room(self) -> bool:
+    def uses_disk(self) -> bool:
+        """Whether the cache has a directory, so that clearing it may free disk space."""
         return self._directory is not None
 
-    def stand_in(self, parent: Path) -> None:
-        if self.takes_more and not self._directory:
-            self._directory = self._held.enter_context(staging_directory(parent))
+    def create_directory(self, parent: Path) -> None:
+        """Create the cache's directory in `parent`, if it accepts entries and has none yet."""
+        if self.accepts_entries and not self._directory:
+            self._directory = self._cleanup.enter_context(staging_directory(parent))
 
-    def find(self, edit: Edit, options: Options) -> Kept | None:
+    def find(self, edit: Edit, options: Options) -> CachedEdit | None:
+        """Return the cached result of the same edit under the same options, or None."""
         key = _key(edit)
-        if key not in self._kept or self._kept[key][0] != _recipe(edit, options):
+        if key not in self._entries or self._entries[key][0] != _recipe(edit, options):
             return None
-        self._kept[key] = _, kept = self._kept.pop(key)
+        self._entries[key] = _, cached = self._entries.pop(key)
         self._in_use.add(key)
         member = replace(
-            kept.file.member, name=edit.member.name, path=edit.member.path, mode=edit.member.mode
+            cached.file.member, name=edit.member.name, path=edit.member.path, mode=edit.member.mode
         )
-        return kept._replace(file=replace(kept.file, member=member))
+        return cached._replace(file=replace(cached.file, member=member))
 
-    def place_for(self, edit: Edit, options: Options) -> Path | None:
-        """Where to make a file that is worth keeping. Threads may call this and `keep` at once."""
+    def path_for(self, edit: Edit, options: Options) -> Path | None:
+        """Return a path in the cache for the edit's result, or None if it is not worth caching.
+
+        Threads may call this and `add` at the same time.
+        """
         is_a_copy = edit.source.location is Location.COPY
         has_a_debug_file = edit.strip and options.debug_dir
-        is_wanted = self.takes_more and is_a_copy and not has_a_debug_file
-        if is_wanted and self._directory and _key(edit) not in self._kept:
+        is_wanted = self.accepts_entries and is_a_copy and not has_a_debug_file
+        if is_wanted and self._directory and _key(edit) not in self._entries:
             return self._directory / str(next(self._numbers))
         return None
 
-    def keep(self, edit: Edit, options: Options, made: Kept) -> StagedFile:
-        """One that was made at its place here, and has been proved."""
+    def add(self, edit: Edit, options: Options, made: CachedEdit) -> StagedFile:
+        """Store a verified result that was written to its `path_for`, and return its file."""
         made = made._replace(file=replace(made.file, streams={}))
-        self._kept[_key(edit)] = _recipe(edit, options), made
+        self._entries[_key(edit)] = _recipe(edit, options), made
         self._in_use.add(_key(edit))
         return made.file
 
-    def tidy(self) -> None:
-        """Between two wheels."""
-        idle = {key: kept.file for key, (_, kept) in self._kept.items() if key not in self._in_use}
-        excess = sum(file.member.size for file in idle.values()) - _MOST_IDLE_BYTES
-        for key, file in idle.items():
+    def evict(self) -> None:
+        """Delete the oldest entries that the last wheel did not use, down to the size limit."""
+        entries = self._entries.items()
+        unused = {key: cached.file for key, (_, cached) in entries if key not in self._in_use}
+        excess = sum(file.member.size for file in unused.values()) - _MOST_UNUSED_BYTES
+        for key, file in unused.items():
             if excess > 0:
                 excess -= file.member.size
-                del self._kept[key]
+                del self._entries[key]
                 for path in (file.location, *(s.location for s in (file.streams or {}).values())):
                     with suppress(OSError):
                         path.unlink()
         self._in_use.clear()
 
     def clear(self) -> None:
-        self._kept.clear()
+        """Forget every entry, and remove the cache's directory."""
+        self._entries.clear()
         self._in_use.clear()
         self._directory = None
-        self._held.close()
+        self._cleanup.close()
 
 
 def _key(edit: Edit) -> Hashable:
-    """A file that has changed is read again, and so is another image."""
+    """Return the cache key of an edit: its source image, its file name and the wanted linkage.
+
+    A source file that has changed is read again as a new image, and so gets a new key.
+    """
     return edit.source.image, basename(edit.member.name), frozenset(edit.wanted.items())
 
 
 def _recipe(edit: Edit, options: Options) -> object:
-    """All else that the result may depend on."""
+    """Return everything besides the key that the result of an edit may depend on."""
     names = (each.name for each in fields(edit) if each.name not in ("source", "member"))
     return options, [getattr(edit, name) for name in names]

@@ -16,18 +16,19 @@ from wheelfix.resolving.walk.walk import walk
 
 
 def judge_environment(run: Run, package: Package) -> Verdict:
+    """Judge each package of an environment beside the others, and join their verdicts."""
     whole = context_of(run, package.contents)
     contexts = [_context_of_part(run, whole, part) for part in package.parts]
     graphs = list(map(graph_of, contexts))
     judged = [(c, graph) for c, graph in zip(contexts, graphs, strict=True) if c.target]
-    present = [pair for pair in judged if pair[0].traits.is_installed and imports_of(*pair)]
-    if present:
+    importable = [pair for pair in judged if pair[0].traits.is_installed and imports_of(*pair)]
+    if importable:
         others = [_context_of_part(run, whole, other) for other in package.others()]
-        present += [(context, graph_of(context)) for context in others]
-    footprints = [(context.contents, footprint_of(context, graph)) for context, graph in present]
-    joining = list(_of_joining_wheels(run, whole)) if present else []
-    for context, _ in present:
-        context.neighbours.extend([*_sharing_a_python(context.contents, footprints), *joining])
+        importable += [(context, graph_of(context)) for context in others]
+    footprints = [(context.contents, footprint_of(context, graph)) for context, graph in importable]
+    added = list(_footprints_of_added_wheels(run, whole)) if importable else []
+    for context, _ in importable:
+        context.neighbours.extend([*_sharing_a_python(context.contents, footprints), *added])
     return joined(whole, list(map(verdict_on, contexts, graphs)))
 
 
@@ -36,7 +37,8 @@ def _context_of_part(run: Run, whole: Context, part: Contents) -> Context:
     return replace(context, binary_cache=whole.binary_cache, ignores_in_use=whole.ignores_in_use)
 
 
-def _of_joining_wheels(run: Run, whole: Context) -> Iterator[ImportFootprint]:
+def _footprints_of_added_wheels(run: Run, whole: Context) -> Iterator[ImportFootprint]:
+    """Yield the footprint of each wheel that --with or --together adds to the environment."""
     for contents in wheels_beside(run, whole.options):
         context = context_of(run, contents)
         if context.target and whole.target and context.target.name == whole.target.name:
@@ -46,7 +48,11 @@ def _of_joining_wheels(run: Run, whole: Context) -> Iterator[ImportFootprint]:
 def _sharing_a_python(
     part: Contents, footprints: Sequence[tuple[Contents, ImportFootprint]]
 ) -> list[ImportFootprint]:
-    """A directory may hold several environments. conda's packages state no site-packages."""
+    """Return the footprints of the packages that the same Python imports as `part`.
+
+    A directory may hold several environments. A conda package states no site-packages, and so goes
+    with all of them.
+    """
     return [
         footprint
         for other, footprint in footprints

@@ -8,14 +8,17 @@ from wheelfix.archives.base import Package, Part
 from wheelfix.judging.verdict import Verdict, errors_among, joined, verdict_on
 from wheelfix.model.package import Contents, Revision
 from wheelfix.model.plan import Plan
-from wheelfix.pipeline.rounds import Outcome, as_found_in_verifying, carry_out
+from wheelfix.pipeline.edit_and_verify import Outcome, as_found_in_verifying, edit_and_verify
 from wheelfix.pipeline.run import Run
 
 
-def carry_out_each(
+def edit_and_verify_each(
     run: Run, package: Package, before: Verdict, plans: Sequence[Plan], staging: Path
 ) -> Outcome:
-    """All or nothing. `plans` has one for each part."""
+    """Edit and verify each package of an environment by its own plan, and combine the outcomes.
+
+    `plans` has one plan for each of `before.parts`. A fault in any package fails them all.
+    """
     total, after = Outcome(before), list(before.parts)
     changed: dict[int, Contents] = {}
     for number, (verdict, plan) in enumerate(zip(before.parts, plans, strict=True)):
@@ -23,14 +26,14 @@ def carry_out_each(
             continue
         (directory := staging / f"part-{number}").mkdir()
         contents = verdict.context.contents
-        outcome = carry_out(run, Part(package, contents), verdict, plan, directory)
-        total.absorb(outcome, _adopted(outcome.revision, contents))
+        outcome = edit_and_verify(run, Part(package, contents), verdict, plan, directory)
+        total.add_part(outcome, _with_owners(outcome.revision, contents))
         if total.faults:
             return total
         after[number], changed[number] = outcome.verdict, outcome.verdict.context.contents
     # Each was verified beside the others as they were. One's new search path may mislead another.
     for number, verdict in enumerate(after):
-        others = [contents for place, contents in changed.items() if place != number]
+        others = [contents for index, contents in changed.items() if index != number]
         if _loads_any(verdict, others):
             after[number] = verdict_on(replace(verdict.context, companions=others))
             left = errors_among(proposal.finding for proposal in after[number].proposals)
@@ -40,8 +43,8 @@ def carry_out_each(
     return total
 
 
-def _adopted(revision: Revision, contents: Contents) -> Revision:
-    """A new file goes to the package that it was made for, and is uninstalled with that."""
+def _with_owners(revision: Revision, contents: Contents) -> Revision:
+    """Return the revision with its new files owned by this package, to be uninstalled with it."""
     if not contents.traits.is_installed:
         return revision
     members = (*(file.member for file in revision.files), *revision.links)
@@ -50,5 +53,6 @@ def _adopted(revision: Revision, contents: Contents) -> Revision:
 
 
 def _loads_any(verdict: Verdict, packages: Sequence[Contents]) -> bool:
+    """Return whether the verdict's graph includes a file from any of these packages."""
     paths = [binary.path for binary in verdict.graph.binaries]
     return any(path in contents.members for contents in packages for path in paths)

@@ -1,27 +1,26 @@
-"""Say what went wrong, whatever was raised."""
+"""Turn any exception into an error message with a remedy."""
 
 import errno
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from wheelfix.errors import DISK_FULL, SHORTAGES, LimitError, StorageError, WheelfixError
 from wheelfix.model.report import PackageReport, Status
-from wheelfix.patterns import lazy_pattern
 
 # A URL that was taken for a path has lost one of its slashes.
-_CREDENTIALS = lazy_pattern(r"(\w\w:[/\\]{1,2})[^/\\\s]+@")
-_NO_MEMORY = "there is not enough memory", "Raise `ulimit -v`, or give the job more."
-_NO_DESCRIPTORS = "too many files are open", "Raise `ulimit -n`."
-_LACKS = {
-    errno.ENOMEM: _NO_MEMORY,
-    errno.EMFILE: _NO_DESCRIPTORS,
+_CREDENTIALS = r"(\w\w:[/\\]{1,2})[^/\\\s]+@"
+_SHORTAGE_MESSAGES = {
+    errno.ENOMEM: ("there is not enough memory", "Raise `ulimit -v`, or give the job more."),
+    errno.EMFILE: ("too many files are open", "Raise `ulimit -n`."),
     errno.ENFILE: ("this machine has too many open files", "Try again when it is less busy."),
     errno.EAGAIN: ("no more processes or threads can be started", "Raise `ulimit -u` or `-v`."),
 }
 
 
 def shortage(error: BaseException) -> int | None:
-    """The error number for what the machine lacked, if that is the cause."""
+    """Return the errno of the resource that ran out, such as ENOMEM, or None for other errors."""
     is_for_a_lock = isinstance(error, RuntimeError) and "can't allocate" in str(error)
     if isinstance(error, MemoryError) or is_for_a_lock:
         return errno.ENOMEM
@@ -34,17 +33,21 @@ def shortage(error: BaseException) -> int | None:
     return None
 
 
-def explain(error: Exception, debug: bool) -> WheelfixError:
-    """With `debug`, a bug is raised again for its traceback."""
+def explain(error: Exception, environ: Mapping[str, str]) -> WheelfixError:
+    """Return a WheelfixError that tells the user what any exception means.
+
+    If WHEELFIX_DEBUG is set, an exception that points to a bug is raised again, for its traceback.
+    """
     if isinstance(error, WheelfixError):
         return error
     if lacking := shortage(error):
-        return StorageError(*_LACKS[lacking])
+        return StorageError(*_SHORTAGE_MESSAGES[lacking])
     if isinstance(error, OSError):
         return _storage_error(error)
     if isinstance(error, RecursionError):
         remedy = "wheelfix follows about 900 levels of folders, data or libraries."
         return LimitError("something in it is nested too deeply", remedy)
+    debug = environ.get("WHEELFIX_DEBUG")
     if isinstance(error, UnicodeEncodeError) and not (debug and error.encoding == "utf-8"):
         name = error.object[max(0, error.start - 60) : error.end + 60]
         remedy = "Rename it." if error.encoding == "utf-8" else "Set PYTHONUTF8=1."
@@ -56,8 +59,12 @@ def explain(error: Exception, debug: bool) -> WheelfixError:
 
 
 def report_on_failure(source: Path, failure: object) -> PackageReport:
-    """Reports get published, so this one leaves out the credentials of any URL."""
-    label, error = (_CREDENTIALS.sub(r"\1****@", t) for t in (str(source), f"{source}: {failure}"))
+    """Return the report for an input that could not be processed.
+
+    Reports get published, so the credentials in any URL are masked.
+    """
+    texts = str(source), f"{source}: {failure}"
+    label, error = (re.sub(_CREDENTIALS, r"\1****@", text) for text in texts)
     return PackageReport(Path(label), Status.ERROR, error=error)
 
 

@@ -9,12 +9,11 @@ from wheelfix.pipeline.contexts import context_of
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules import unused_option
-from wheelfix.systems.choice import (
-    choose_system,
-)
+from wheelfix.systems.choice import choose_system
 
 
 def judge_package(run: Run, package: Package) -> Verdict:
+    """Return the verdict on an opened input, which may be one package or an environment."""
     if not package.parts:
         return judge(run, package.contents)
     from wheelfix.pipeline.environment import judge_environment
@@ -23,12 +22,13 @@ def judge_package(run: Run, package: Package) -> Verdict:
 
 
 def judge(run: Run, contents: Contents) -> Verdict:
+    """Simulate the loader on one package's contents, run the rules, and return the verdict."""
     return verdict_on(context_of(run, contents))
 
 
 def judge_again(first: Context, contents: Contents) -> Verdict:
-    """The same rules on the repaired contents, with nothing carried over from the first look."""
-    # An option that has done its work has none left to do.
+    """Judge the repaired contents afresh, under the settings of the `first` context."""
+    # After the repair, an option that has done its work would look unused.
     ignore = (*first.options.ignore, unused_option.RULE.name)
     options = replace(first.options, use_system=(), dry_run=False, ignore=ignore)
     target = first.target

@@ -9,7 +9,7 @@ from wheelfix.model.resources import Overwrite
 
 
 def overwrite(original: Path, target: Path, overwrites: Sequence[Overwrite]) -> None:
-    """Write `original` to `target`, with the new names."""
+    """Copy `original` to `target`, and write each new name at its offset there."""
     shutil.copyfile(original, target)
     with target.open("r+b") as file:
         for each in overwrites:
@@ -18,7 +18,7 @@ def overwrite(original: Path, target: Path, overwrites: Sequence[Overwrite]) -> 
 
 
 def overwrite_fault(original: Path, edited: Path, overwrites: Sequence[Overwrite]) -> str | None:
-    """How the edited file differs from the original, other than by exactly these names."""
+    """Return how `edited` differs from `original` other than by these names, or None."""
     with open_source(original) as before, open_source(edited) as after:
         if before.size != after.size:
             return "its size changed when a variable was renamed"

@@ -1,4 +1,4 @@
-"""Open the next wheel on other threads, while the main one is busy with what is serial."""
+"""Open the next wheel in the background, while the main thread works on the current one."""
 
 import os
 from contextlib import suppress
@@ -12,7 +12,10 @@ from wheelfix.settings.policy import Settings
 
 
 class ReadAhead:
-    """It reports no fault: a wheel that it could not open is opened again in its turn."""
+    """A wheel that is being opened in the background.
+
+    Errors are not reported here: a wheel that fails to open is opened again in its turn.
+    """
 
     def __init__(self, path: Path, settings: Settings, jobs: int) -> None:
         self.path, self.status = path, os.stat(path)
@@ -20,7 +23,10 @@ class ReadAhead:
         self._opening = self._thread.start(open_wheel, path, settings, self._workers)
 
     def take(self, progress: Progress | None) -> Package | None:
-        """The caller closes it, and stops its workers."""
+        """Return the wheel opened in the background, or None if that failed or the file changed.
+
+        The caller closes it and stops its workers.
+        """
         package = None
         try:
             self._workers.report_to(progress)
@@ -36,6 +42,7 @@ class ReadAhead:
         return package
 
     def abandon(self) -> None:
+        """Stop the background threads, and close the wheel if it was opened."""
         self._thread.stop()
         self._workers.stop()
         if not self._opening.cancelled() and not self._opening.exception():

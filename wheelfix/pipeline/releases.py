@@ -1,4 +1,4 @@
-"""With --together: which of a project's releases would be installed with a wheel."""
+"""Choose which release of each project would be installed with a wheel, for --together."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from wheelfix.names import requirement_name
 
 
 class Release(NamedTuple):
-    """A wheel, as far as it bears on the choice."""
+    """One wheel's project, version and requirements, which are what the choice depends on."""
 
     project: str  # normalised
     version: str
@@ -20,16 +20,22 @@ class Release(NamedTuple):
 
 
 def choose_releases(subject: Release, offered: Mapping[str, Sequence[Release]]) -> list[Release]:
-    """One for each project: the newest of those that agree best with the choices before it."""
+    """Choose one offered release of each project, to be installed with `subject`.
+
+    The choice is greedy: each is the newest of those that conflict least with the earlier choices.
+    """
     chosen, left = [subject], dict(offered)
     while left:
         releases = left.pop(_next_project(chosen, left))
-        chosen.append(max(releases, key=lambda release: _merit(release, chosen)))
+        chosen.append(max(releases, key=lambda release: _preference(release, chosen)))
     return chosen[1:]
 
 
 def _next_project(chosen: Sequence[Release], left: Mapping[str, Sequence[Release]]) -> str:
-    """One that leaves no choice comes first, and then one whose choice may narrow the others'."""
+    """Return the project to choose a release for next.
+
+    One with a single release comes first, and then one whose choice may narrow the others'.
+    """
     if sole := [name for name, releases in left.items() if len(releases) == 1]:
         return min(sole)
     required = _required_by(chosen)
@@ -41,8 +47,12 @@ def _required_by(releases: Iterable[Release]) -> set[str]:
     return {requirement_name(text) for release in releases for text in release.requirements}
 
 
-def _merit(release: Release, chosen: Sequence[Release]) -> tuple[object, ...]:
-    """The subject's requirements weigh most. One with a marker may be for another Python."""
+def _preference(release: Release, chosen: Sequence[Release]) -> tuple[object, ...]:
+    """Return a sort key by which the best release is highest: fewest conflicts, then newest.
+
+    Conflicts with the subject, `chosen[0]`, weigh most. A requirement with a marker weighs less,
+    since it may be for another Python.
+    """
     faults = []
     for others in (chosen[:1], chosen[1:]):
         unmet = [r for other in others for r in (*_unmet(other, release), *_unmet(release, other))]
@@ -52,6 +62,7 @@ def _merit(release: Release, chosen: Sequence[Release]) -> tuple[object, ...]:
 
 
 def _unmet(user: Release, release: Release) -> Iterator[Requirement]:
+    """Yield the requirements of `user` on this release's project that its version does not meet."""
     for text in user.requirements:
         if requirement_name(text) != release.project:
             continue

@@ -1,4 +1,4 @@
-"""What the inputs of one command share, and the guard that keeps each from stopping the rest."""
+"""The state that the inputs of one command share, and the handling of each input's errors."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 
 class Run:
+    """One invocation of a command: its settings, its inputs, and the caches that they share."""
+
     def __init__(
         self,
         settings: Settings,
@@ -41,8 +43,8 @@ class Run:
         self.inputs: list[Path] = []  # with --together, each is judged beside the others
         self.change_detector = ChangeDetector()
         self._progress, self._has_threads = progress, True
-        self.results: dict[Path, Path] = {}  # of the inputs that have been repaired
-        # What has been read of other wheels, by each one's path and imagined site-packages.
+        self.results: dict[Path, Path] = {}  # the output of each input that has been repaired
+        # The caches of companions.py, keyed by a companion's path and its assumed site-packages.
         self.companions: dict[tuple[str, str], Contents] = {}
         self.native_parts: dict[tuple[str, str], Contents] = {}
         self.footprints: dict[tuple[str, str], ImportFootprint] = {}
@@ -53,21 +55,24 @@ class Run:
         self._ahead: ReadAhead | None = None
 
     @contextmanager
-    def taking_in_turn(self, paths: Sequence[Path]) -> Iterator[None]:
-        """Around the jobs on these inputs, so that each may prepare for the next."""
+    def batch(self, paths: Sequence[Path]) -> Iterator[None]:
+        """Announce the inputs that the block will `process`, in order.
+
+        That lets the run open the next wheel ahead of time, and cache edits for the later ones.
+        """
         self._upcoming = deque(paths)
         try:
             for first in filter(is_wheel_file, paths[:1]):
-                self.change_detector.add(
-                    first
-                )  # its turn has come, so a change is no longer harmless
+                # The first input's turn has come, so a change to it from now on is an error.
+                self.change_detector.add(first)
             self._read_ahead()
             yield
         finally:
             self._upcoming.clear()
-            self._let_go()
+            self._free_resources()
 
     def _read_ahead(self, current: Path | None = None) -> None:
+        """Start opening the next wheel in the background, if there are threads to spare."""
         if self._ahead or not self._upcoming or not self._has_threads:
             return
         path, jobs = self._upcoming[0], self.settings.options().jobs or usable_cpus()
@@ -78,7 +83,8 @@ class Run:
                 if not (current and current.samefile(path)):
                     self._ahead = ReadAhead(path, self.settings, jobs)
 
-    def _let_go(self) -> None:
+    def _free_resources(self) -> None:
+        """Abandon the wheel that is being read ahead, and clear the edit cache."""
         ahead, self._ahead = self._ahead, None
         try:
             if ahead:
@@ -87,10 +93,12 @@ class Run:
             self.edit_cache.clear()
 
     def workers(self) -> Workers:
+        """Return a new thread pool of the size that --jobs asks for."""
         return Workers(self.settings.options().jobs, self._progress, self._has_threads)
 
     @contextmanager
     def open(self, path: Path, to_repair: bool = False) -> Iterator[Package]:
+        """Open an input for the block. On leaving, raise if any file that was read has changed."""
         try:
             package = self._opened_ahead(path)
             if not package and path.is_file():
@@ -98,7 +106,7 @@ class Run:
             with package.workers if package else self.workers() as workers:
                 if not package:
                     package = open_package(path, self.settings, workers, self.environ, to_repair)
-                with closing(package), workers:  # they stop before what they read is closed
+                with closing(package), workers:  # the threads stop before the package closes
                     for file, status in package.files_read().items():
                         self.change_detector.add(file, status)
                     self._read_ahead(path)
@@ -116,42 +124,47 @@ class Run:
         return package
 
     def note_change_in_place(self) -> None:
-        """Of a directory, which may be an environment that has been read."""
+        """Forget what was read of other packages, because a directory is about to be changed.
+
+        That directory may be an environment whose projects and file owners are cached.
+        """
         self.host_cache.owners = Owners()
         for read in (self.companions, self.native_parts, self.footprints, self.environments):
             read.clear()
         self.unreadable.clear()
 
     def note_result(self, source: Path, result: Path) -> None:
-        """It may have taken the place of a file that has been read."""
+        """Record an input's repaired file, and forget what was cached about either path."""
         self.results[source] = result
         for read in (self.companions, self.native_parts, self.footprints):
             for key in [key for key in read if key[0] in (str(source), str(result))]:
                 del read[key]
 
-    def guarded(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
+    def process(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
+        """Run `job` on one input and return its report. An exception becomes an error report."""
         if self._upcoming:
             self._upcoming.popleft()
-        self.edit_cache.tidy()
-        # Only wheels: a directory may hold the shelf, and takes staged files for its own.
-        self.edit_cache.takes_more = bool(self._upcoming) and is_wheel_file(self._upcoming[0])
+        self.edit_cache.evict()
+        # Only wheels use the cache: a directory input could contain it, and would scan its files.
+        self.edit_cache.accepts_entries = bool(self._upcoming) and is_wheel_file(self._upcoming[0])
         if not is_wheel_file(path):
             self.edit_cache.clear()
-            self.edit_cache.takes_more = False
+            self.edit_cache.accepts_entries = False
         return self._attempt(path, job)
 
     def _attempt(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
+        """Run the job. If resources or disk space run out, retry without threads or the cache."""
         try:
             return job(self, path)
         except Exception as error:
             wants_fewer_threads = self._has_threads and shortage(error)
             is_disk_full = isinstance(error, OSError) and error.errno in DISK_FULL
-            may_do_with_less = wants_fewer_threads or (is_disk_full and self.edit_cache.takes_room)
-            failure = str(explain(error, debug=bool(self.environ.get("WHEELFIX_DEBUG"))))
-        self._let_go()  # of what may have taken the room that this input lacked
-        if not may_do_with_less:
+            may_retry = wants_fewer_threads or (is_disk_full and self.edit_cache.uses_disk)
+            failure = str(explain(error, self.environ))
+        self._free_resources()  # they may hold the memory or disk space that this input lacked
+        if not may_retry:
             return report_on_failure(path, failure)
-        self.edit_cache.takes_more = False
+        self.edit_cache.accepts_entries = False
         self._has_threads = self._has_threads and not wants_fewer_threads
         try:
             return self._attempt(path, job)

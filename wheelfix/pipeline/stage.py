@@ -1,4 +1,4 @@
-"""Carry out a plan in a staging directory, and read every result afresh."""
+"""Write a plan's edited and generated files into a staging directory, and prove each edit."""
 
 import hashlib
 from collections import Counter
@@ -15,13 +15,14 @@ from wheelfix.model.graph import Location
 from wheelfix.model.package import Member, Revision, StagedFile
 from wheelfix.model.plan import DebugFile, Edit, GeneratedFile, Plan
 from wheelfix.model.report import PatchelfInfo
-from wheelfix.pipeline.edit_cache import EditCache, Kept
+from wheelfix.pipeline.edit_cache import CachedEdit, EditCache
 from wheelfix.planning.editor import Editor
 from wheelfix.resolving.context.context import Context
 from wheelfix.systems.choice import detector_for
 
 
 def sha256_of(path: Path | str, workers: Workers) -> str:
+    """Return a file's SHA-256 in hex, and report the progress of reading it to `workers`."""
     digest = hashlib.sha256()
     with open_source(path) as source:
         for chunk in chunks(source, 0, source.size):
@@ -31,6 +32,7 @@ def sha256_of(path: Path | str, workers: Workers) -> str:
 
 
 def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
+    """Parse and hash the staged file at `location` afresh, as the new content of `member`."""
     with open_source(location) as source:
         binary = read_binary(source, member.name)
     sha256 = sha256_of(location, workers)
@@ -41,34 +43,39 @@ def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
 
 
 class Stage:
+    """Writes the edited and generated files of one plan into a staging directory."""
+
     def __init__(
         self,
         context: Context,
         workers: Workers,
         directory: Path,
         edit_cache: EditCache,
-        written: Callable[[Path], None],
+        on_written: Callable[[Path], None],
     ) -> None:
-        """`written` hears of each edited file before its proof. The file then stays as it is."""
+        """`on_written` is called with each edited file, in its final form but before its proof."""
         self._context, self._workers, self._directory = context, workers, directory
-        self._edit_cache, self._written = edit_cache, written
+        self._edit_cache, self._on_written = edit_cache, on_written
         self._tools: list[PatchelfInfo | None] = []  # one for each edit
         self.debug_files: list[DebugFile] = []
 
     @property
     def tool(self) -> PatchelfInfo | None:
-        """With the warnings for all the files."""
+        """The patchelf that was used, with its warnings for all the files, or None."""
         used = [tool for tool in self._tools if tool]
         warnings = {warning for tool in used for warning in tool.warnings}
         return replace(used[0], warnings=tuple(sorted(warnings))) if used else None
 
     def run(self, plan: Plan, unpack: Callable[[Collection[str]], Mapping[str, Path]]) -> Revision:
-        """`unpack` gives a file on disk for each member named."""
+        """Write the plan's files, and return the revision that holds them.
+
+        `unpack` returns a file on disk for each member named. Raises UnfixableError if an edit
+        fails its proof.
+        """
         files, plan = self._from_the_cache(plan)
         preparing = self._workers.start(self._editor_for, plan)
-        names = [
-            edit.source.label for edit in plan.edits if edit.source.location is Location.PACKAGE
-        ]
+        sources = (edit.source for edit in plan.edits)
+        names = [source.label for source in sources if source.location is Location.PACKAGE]
         names += [file.member.name for file in plan.files if self._is_amended(file)]
         originals = unpack(list(dict.fromkeys(names)))
         if editor := result_of(preparing):
@@ -78,12 +85,12 @@ class Stage:
         return replace(plan.revision, files=tuple(files))
 
     def _from_the_cache(self, plan: Plan) -> tuple[list[StagedFile], Plan]:
-        """The files that an earlier wheel has made, and what is then left to do."""
+        """Return the files that the edit cache already has, and the plan without their edits."""
         files, left = [], []
         for edit in plan.edits:
-            if kept := self._edit_cache.find(edit, self._context.options):
-                self._tools.append(kept.tool)
-                files.append(kept.file)
+            if cached := self._edit_cache.find(edit, self._context.options):
+                self._tools.append(cached.tool)
+                files.append(cached.file)
             else:
                 left.append(edit)
         return files, plan._replace(edits=tuple(left))
@@ -95,6 +102,7 @@ class Stage:
         return relinker.editor(self._context, plan.edits, self._directory)
 
     def _is_amended(self, file: GeneratedFile) -> bool:
+        """Return whether a generated file builds on one that the package already has."""
         return file.amends and file.member.path in self._context.contents.members
 
     def _edit_all(
@@ -107,14 +115,14 @@ class Stage:
             number, edit = numbered
             is_copy = edit.source.location is Location.COPY
             original = Path(edit.source.path) if is_copy else originals[edit.source.label]
-            place = self._edit_cache.place_for(edit, options)
-            staged = self._edit(
-                editor, edit, original, place or self._directory / f"edited-{number}"
-            )
+            cache_path = self._edit_cache.path_for(edit, options)
+            target = cache_path or self._directory / f"edited-{number}"
+            staged = self._edit(editor, edit, original, target)
             if original.parent == self._directory and uses[edit.source.label] == 1:
                 original.unlink()
-            if place:
-                return self._edit_cache.keep(edit, options, Kept(staged, editor.tool_for(edit)))
+            if cache_path:
+                entry = CachedEdit(staged, editor.tool_for(edit))
+                return self._edit_cache.add(edit, options, entry)
             return staged
 
         edits = sorted(plan.edits, key=lambda edit: -edit.source.member.size)
@@ -123,31 +131,35 @@ class Stage:
         return self._workers.map(edit_one, enumerate(edits), lambda e: 2 * e[1].source.member.size)
 
     def _edit(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
+        """Make and prove one edit, after saving its debug file and overwriting any strings."""
         if edit.strip and self._context.options.debug_dir:
             kept = target.with_suffix(".debug")
             self.debug_files.append(editor.debug_file(edit, original, kept))
         if not edit.overwrites:
-            return self._proved(editor, edit, original, target)
+            return self._run_editor(editor, edit, original, target)
         from wheelfix.pipeline.overwriting import overwrite, overwrite_fault
 
         renamed = self._directory / f"overwritten-{target.name}"
         overwrite(original, renamed, edit.overwrites)
         if fault := overwrite_fault(original, renamed, edit.overwrites):
             raise _refusal(editor, edit, fault)
-        staged = self._proved(editor, edit, renamed, target)
+        staged = self._run_editor(editor, edit, renamed, target)
         renamed.unlink()
         return staged
 
-    def _proved(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
+    def _run_editor(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
+        """Run the editor and prove its result. On a fault, try its fallback or else raise."""
         try:
             editor.edit(edit, original, target)
-            self._written(target)
+            self._on_written(target)
             staged = read_back(edit.member, target, self._workers)
             fault = editor.fault(edit, original, target, staged.member.binary)
         except DamagedBinaryError as damage:
             fault = damage.problem
         if fault and editor.falls_back(edit, fault):
-            return self._proved(editor, edit, original, target.with_name(f"{target.name}-again"))
+            return self._run_editor(
+                editor, edit, original, target.with_name(f"{target.name}-again")
+            )
         if fault:
             raise _refusal(editor, edit, fault)
         return staged
@@ -161,6 +173,7 @@ class Stage:
 
 
 def _refusal(editor: Editor, edit: Edit, fault: str) -> UnfixableError:
+    """Return the error for an edit that failed its proof, naming the tool that may be to blame."""
     way_round = "Leave out --strip" if edit.strip else "Link it with the paths that it needs"
     when, remedy = "after it was edited", f"{way_round}, and report this as a bug."
     if suspect := editor.suspect(edit):

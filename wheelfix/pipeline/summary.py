@@ -21,7 +21,7 @@ from wheelfix.rules.shared import topics
 
 
 def summarise(path: Path, verdict: Verdict) -> PackageReport:
-    """The report of `check`, which `repair` adds to."""
+    """Return the report on a verdict, as `check` gives it. `repair` adds to this report."""
     contents = verdict.context.contents
     findings = by_severity(proposal.finding for proposal in verdict.proposals)
     best, reasons = _best_tag(verdict)
@@ -41,11 +41,12 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
 
 
 def total_size(contents: Contents) -> int:
+    """Return the uncompressed size in bytes of a package's files, without its symlinks."""
     return sum(member.size for member in contents.members.values() if member.link is None)
 
 
 def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Within each, what a repair cannot fix comes first."""
+    """Sort findings with errors first and, within a severity, the unfixable ones first."""
     order = list(Severity)
     return tuple(sorted(findings, key=lambda f: (order.index(f.severity), f.fixable)))
 
@@ -85,7 +86,11 @@ def _binaries(graph: Graph) -> Iterator[BinaryInfo]:
 def size_changes(
     before: Contents, after: Contents, stored: Mapping[str, int], written: Mapping[str, int]
 ) -> Iterator[SizeChange]:
-    """`stored` and `written` are compressed sizes, where the format has them."""
+    """Yield the size before and after of every binary, and of any other file that changed size.
+
+    `stored` and `written` are the compressed sizes in the input and the result, where the format
+    has them.
+    """
 
     def sizes(contents: Contents, compressed: Mapping[str, int]) -> dict[str, int]:
         # A new version renames .dist-info and .data, so those are matched by what follows.
@@ -101,15 +106,14 @@ def size_changes(
 
 
 def _without_version(name: str) -> str:
+    """Return a member's name without the project and version of a .dist-info or .data folder."""
     top, slash, rest = name.partition("/")
-    return (
-        f"{top.rpartition('.')[2]}/{rest}"
-        if slash and top.endswith((".dist-info", ".data"))
-        else name
-    )
+    if slash and top.endswith((".dist-info", ".data")):
+        return f"{top.rpartition('.')[2]}/{rest}"
+    return name
 
 
 def with_final_notes(report: PackageReport, context: Context) -> PackageReport:
-    """Add the findings that must wait for all the others, such as an --ignore that met none."""
+    """Add the findings that must wait for all the others, such as an unused --ignore."""
     notes = findings_on(context, topics.END, frozenset(context.ignores_in_use))
     return replace(report, findings=(*report.findings, *notes))

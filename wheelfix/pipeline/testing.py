@@ -1,4 +1,4 @@
-"""--test: try a package, as it would be written, under the real loader."""
+"""Run --test: install a package as it would be written, and load it with the real loader."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,7 +7,7 @@ from wheelfix.archives.base import Package
 from wheelfix.errors import UsageError
 from wheelfix.judging.verdict import Verdict, findings_on
 from wheelfix.loadtest.environment import LoadTestEnv
-from wheelfix.loadtest.installing import install, install_other
+from wheelfix.loadtest.installing import install, install_companion
 from wheelfix.loadtest.loading import groups_to_load, load
 from wheelfix.loadtest.pythons import choose_python, wanted_python
 from wheelfix.loadtest.requirements import install_requirements
@@ -17,12 +17,11 @@ from wheelfix.model.report import Finding
 from wheelfix.model.resources import Resource
 from wheelfix.pipeline import companions
 from wheelfix.pipeline.run import Run
-from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.systems.choice import detector_for
 
 
-def findings_of_a_test(
+def run_load_test(
     run: Run,
     package: Package,
     verdict: Verdict,
@@ -30,7 +29,11 @@ def findings_of_a_test(
     left: Iterable[Resource],
     scratch: Path,
 ) -> list[Finding]:
-    """`verdict` is on the package with the revision. Raises where there can be no test."""
+    """Install the package with `revision` applied, load its entry points, and return findings.
+
+    `verdict` is on the revised package, and `left` has the plugins and data that stay on this
+    machine. Raises UsageError where no test can be run.
+    """
     if not (context := verdict.context.with_a_target()):
         problem = f"--test cannot load a package for {verdict.context.contents.platforms[0]}"
         raise UsageError(problem, "Leave out --test and --test-command for it.")
@@ -47,20 +50,19 @@ def findings_of_a_test(
             f"--test can load none of its binaries here, for lack of {loads[0].lacking}",
             "Install that, name its directory with --lib-path, or test on a machine that has it.",
         )
-    trial = LoadTestResult(
-        test_env.place, tuple(loads), command, tuple(test_env.caveats), tuple(left)
-    )
+    caveats = tuple(test_env.caveats)
+    result = LoadTestResult(test_env.place, tuple(loads), command, caveats, tuple(left))
     findings = [proposal.finding for proposal in verdict.proposals]
-    tested = topics.Tested(trial, verdict.graph, findings)
+    tested = topics.Tested(result, verdict.graph, findings)
     on_the_whole = findings_on(context, topics.TEST, tested)
     if not verdict.parts:
         return on_the_whole
-    on_files = (finding for part in verdict.parts for finding in _on_its_files(part, tested))
+    on_files = (finding for part in verdict.parts for finding in _findings_on_part(part, tested))
     return [*on_files, *(finding for finding in on_the_whole if not finding.file)]
 
 
-def _on_its_files(part: Verdict, tested: topics.Tested) -> list[Finding]:
-    """For one package of an environment, under that package's settings."""
+def _findings_on_part(part: Verdict, tested: topics.Tested) -> list[Finding]:
+    """Return the test's findings on the files of one package of an environment."""
     own = set(part.graph.shipped)
     loads = tuple(load for load in tested.trial.loads if load.entry in own)
     its_own = tested._replace(trial=tested.trial._replace(loads=loads))
@@ -68,18 +70,19 @@ def _on_its_files(part: Verdict, tested: topics.Tested) -> list[Finding]:
 
 
 def _set_up(run: Run, test_env: LoadTestEnv, package: Package, revision: Revision) -> None:
+    """Install a Python, the requirements, the companions and the package for the test."""
     context, contents = test_env.context, test_env.context.contents
-    is_real = [text for text in contents.requirements if not text.startswith("__")]
-    if context.traits.shares_prefix and is_real and not contents.environment:
+    # conda's virtual packages, such as __glibc, are never installed.
+    has_dependencies = any(not text.startswith("__") for text in contents.requirements)
+    if context.traits.shares_prefix and has_dependencies and not contents.environment:
         raise UsageError(
             "--test needs the packages that it depends on",
             f"Name an environment that has them with {context.traits.companion_option}.",
         )
     test_env.prepare(choose_python(context))
     needs_python = contents.interpreters and not context.options.test_root
-    if not test_env.python and (
-        needs_python or context.options.test_requires or _is_python_command(context)
-    ):
+    is_python_command = contents.interpreters and context.options.test_command is not None
+    if not test_env.python and (needs_python or context.options.test_requires or is_python_command):
         raise UsageError(
             f"--test found no Python for {wanted_python(context)} that runs there",
             "Name one with --test-python.",
@@ -88,22 +91,19 @@ def _set_up(run: Run, test_env: LoadTestEnv, package: Package, revision: Revisio
     if context.companions:
         installed = companions.installed_in(run, companions.build_environments(run, context))
         for each in companions.companions_of(run, contents, context.options, installed):
-            if each.is_bystander and not isinstance(each.source, Path):
+            if each.is_unrequired and not isinstance(each.source, Path):
                 continue  # only the build had it
             with companions.opened(run, each.source, contents.site_packages) as other:
-                install_other(test_env, other)
+                install_companion(test_env, other)
     install(test_env, package, revision)
     test_env.seal()
 
 
-def _is_python_command(context: Context) -> bool:
-    return bool(context.contents.interpreters) and context.options.test_command is not None
-
-
 def _run_command(test_env: LoadTestEnv) -> CommandRun | None:
+    """Run --test-command in the test environment and return how it went, or None if not given."""
     if (text := test_env.context.options.test_command) is None:
         return None
-    ending = test_env.run_shell(text)
-    if ending.status == 0:
+    result = test_env.run_shell(text)
+    if result.status == 0:
         return CommandRun()
-    return CommandRun(ending.told(None), test_env.misses_of_shell(text))
+    return CommandRun(result.told(None), test_env.misses_of_shell(text))

@@ -1,1 +1,1 @@
-"""Render reports. Nothing here decides anything."""
+"""Render reports for terminals, files and CI. Nothing here judges or repairs."""

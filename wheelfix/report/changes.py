@@ -1,4 +1,4 @@
-"""What a repair did, for the terminal: in a few lines, or edit by edit."""
+"""Describe a repair's changes for the terminal, as a summary or one by one."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ _RULES_THAT_REMOVE_PATHS = ("unsafe-search-path", "driver-library")
 
 
 def describe(change: Change) -> str:
-    """It reads on from the name of its file."""
+    """Describe one change, in words that follow the name of its file."""
     old, new = change.old, change.new
     if change.kind == "copy":
         return f"copied from {old}{_owner(change)}"
@@ -48,17 +48,17 @@ def _owner(change: Change) -> str:
 
 
 def summary(package: PackageReport) -> Iterator[str]:
+    """Yield a few lines that sum up a package's changes, with edits to binaries only counted."""
     by_kind: dict[str, list[Change]] = {}
     for change in package.changes:
         by_kind.setdefault(change.kind, []).append(change)
     for kind, group in by_kind.items():
         if kind not in _PER_BINARY and kind not in _NOT_SUMMARISED:
-            lines = list(_copies(group) if kind == "copy" else map(_deed, group))
+            lines = list(_copies(group) if kind == "copy" else map(_summary_line, group))
             yield from lines[:_MOST_OF_A_KIND]
             if rest := lines[_MOST_OF_A_KIND:]:
                 yield f"and {len(rest):,} more (-v lists them)"
-    fixed = (f for f in package.findings if f.fixed and f.rule in _RULES_THAT_REMOVE_PATHS)
-    if paths := list(dict.fromkeys(finding.subject or "(empty)" for finding in fixed)):
+    if paths := _removed_search_paths(package):
         yield f"removed the search {'paths' if paths[1:] else 'path'} {listing(paths, 3)}"
     for kind, verb in _PER_BINARY.items():
         if files := {change.file for change in by_kind.get(kind, ())}:
@@ -67,7 +67,13 @@ def summary(package: PackageReport) -> Iterator[str]:
         yield "changed the tag, and nothing else"
 
 
+def _removed_search_paths(package: PackageReport) -> list[str]:
+    fixed = (f for f in package.findings if f.fixed and f.rule in _RULES_THAT_REMOVE_PATHS)
+    return list(dict.fromkeys(finding.subject or "(empty)" for finding in fixed))
+
+
 def _copies(changes: Sequence[Change]) -> Iterator[str]:
+    """Yield a line for each copied file or, if there are many, for each source directory."""
     if len(changes) <= _MOST_COPIES_IN_FULL:
         for change in changes:
             yield f"copied {change.file} from {posixpath.dirname(change.old or '')}{_owner(change)}"
@@ -81,7 +87,7 @@ def _copies(changes: Sequence[Change]) -> Iterator[str]:
         yield f"copied {count} from {directory}: {listing(names, _MOST_NAMES)}"
 
 
-def _deed(change: Change) -> str:
+def _summary_line(change: Change) -> str:
     file, old, new = change.file, change.old, change.new
     if change.kind == "create":
         return f"added {file}: {new}"
@@ -101,7 +107,7 @@ def _deed(change: Change) -> str:
 
 
 def growth(package: PackageReport) -> str:
-    """The few files that make up most of what was added."""
+    """Return a sentence naming the files that make up most of the added size, or "" if little."""
     grown = [(each.after - each.before, each.file) for each in package.sizes]
     grown = sorted((item for item in grown if item[0] > 0), reverse=True)
     total = sum(added for added, _ in grown)

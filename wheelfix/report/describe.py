@@ -18,6 +18,7 @@ _MOST_NEEDS, _LONGEST_TREES = 4, 20
 
 
 def write_show(out: Lines, package: PackageReport, verbose: bool) -> None:
+    """Write the output of `show` for one package: a summary, dependency trees and findings."""
     _write_summary(out, package, verbose)
     _write_trees(trees := Lines(), package)
     if verbose or len(trees) <= _LONGEST_TREES:
@@ -41,7 +42,7 @@ def _write_summary(out: Lines, package: PackageReport, verbose: bool) -> None:
 
 
 def _write_needs(out: Lines, package: PackageReport) -> None:
-    """A line for each way in which they are met, from the worst."""
+    """Write a line for each route by which dependencies are met, with the worst first."""
     names: dict[Route, dict[str, None]] = {}
     for binary in package.binaries:
         for need in binary.dependencies:
@@ -79,7 +80,7 @@ def _write_tree(
     by_file: Mapping[tuple[str, str], BinaryInfo],
     shown: set[BinaryInfo],
 ) -> None:
-    """Each library's own needs are given once, where it first appears."""
+    """Write the dependency tree under `root`, expanding a library only where it first appears."""
     # A heading, its style, the binary under it, and its depth. A stack, as chains can be long.
     pending: list[tuple[str, str, BinaryInfo | None, int]] = [("", "", root, 0)]
     while pending:
@@ -123,6 +124,7 @@ def _route_style(route: Route) -> str:
 
 
 def write_why(out: Lines, package: PackageReport, library: str) -> None:
+    """Write the output of `why`: each search for the library, or a hint if nothing needs it."""
     for search in package.searches:
         _write_search(out, search)
         out.add()
@@ -132,6 +134,7 @@ def write_why(out: Lines, package: PackageReport, library: str) -> None:
 
 
 def _nearest(package: PackageReport, library: str) -> str:
+    """Return a hint that names needed libraries which resemble `library`."""
     needs = (need.name for binary in package.binaries for need in binary.dependencies)
     names = sorted({without_hashes(posixpath.basename(name)) for name in needs})
     if holding := [name for name in names if library.lower() in name.lower()]:
@@ -153,12 +156,12 @@ def _write_search(out: Lines, search: Search) -> None:
         at_hand = f" A repair would use {search.provider}." if search.provider else ""
         out.add(f"=> It fails to load: {ROUTES[search.route]}.{at_hand}", 2, "red", hang=3)
     else:
-        out.add(
-            f"=> {search.provider or search.library}, {ROUTES[search.route]}", 2, "green", hang=3
-        )
+        provider = search.provider or search.library
+        out.add(f"=> {provider}, {ROUTES[search.route]}", 2, "green", hang=3)
 
 
 def write_rules(out: Lines, name: str | None) -> None:
+    """Write the list of all rules or, given a name, the explanation of that rule."""
     rules = all_rules()
     if name is None:
         width = max(map(len, rules)) + 2
@@ -175,10 +178,9 @@ def write_rules(out: Lines, name: str | None) -> None:
 
 
 def write_doctor(out: Lines, patchelf: PatchelfInfo) -> None:
-    out.add(
-        f"patchelf {patchelf.version} is sound: it edited the test libraries correctly.",
-        style="green",
-    )
+    """Write the output of `doctor`: which patchelf passed the check, and why it was chosen."""
+    text = f"patchelf {patchelf.version} is sound: it edited the test libraries correctly."
+    out.add(text, style="green")
     out.add(patchelf.path, 2)
     out.add(f"Chosen because {patchelf.chosen_because}.", 2)
     for text in patchelf.warnings:

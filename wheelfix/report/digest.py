@@ -1,4 +1,4 @@
-"""Condense a report for the pages that people skim: what repeats is said once."""
+"""Summaries and groupings that the HTML, Markdown and GitHub reports share."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -15,21 +15,24 @@ _COMMANDS_THAT_ONLY_READ = ("check", "show", "why")
 
 @structure()
 class Edits:
-    """The same edits, made to each of the files."""
+    """A group of files that all got the same changes."""
 
     files: tuple[str, ...]  # empty where they are made to the whole package
     changes: tuple[Change, ...]
 
 
 def shown(text: object, longest: int = _LONGEST_TEXT) -> str:
-    """Printable and bounded. Paths differ at their ends, so it is the middle that goes."""
+    """Return text made printable and cut to `longest` characters by dropping its middle.
+
+    The middle goes because paths differ at their ends.
+    """
     plain = printable(text)
     half = (longest - 1) // 2
     return plain if len(plain) <= longest else f"{plain[:half]}…{plain[-half:]}"
 
 
 def edits(changes: Iterable[Change]) -> list[Edits]:
-    """The package's own come first."""
+    """Group the files that got the same changes. Changes to the package as a whole come first."""
     by_file: dict[str | None, list[Change]] = {None: []}
     for change in changes:
         by_file.setdefault(change.file, []).append(replace(change, file=None))
@@ -42,6 +45,7 @@ def edits(changes: Iterable[Change]) -> list[Edits]:
 
 
 def edit_name(change: Change) -> str:
+    """Return a change's kind for a table, with its CPU or its source package if it has one."""
     if change.arch:
         return f"{change.kind} ({change.arch})"
     if change.owner:
@@ -50,10 +54,12 @@ def edit_name(change: Change) -> str:
 
 
 def worst_first(report: Report) -> list[PackageReport]:
+    """Return the report's packages with errors first, then failures, then the rest."""
     return sorted(report.packages, key=lambda package: -package.exit_status)
 
 
 def headline(package: PackageReport, report: Report) -> str:
+    """Return a package's outcome as a heading, such as "Repaired: 3 fixed"."""
     if report.command == "why" and package.status is Status.OK:
         return f"{counted(len(package.searches), 'search', 'searches')} by the loader"
     word, colon, counts = verdict(package, report.command, report.dry_run).partition(":")
@@ -61,6 +67,7 @@ def headline(package: PackageReport, report: Report) -> str:
 
 
 def totals(report: Report) -> str:
+    """Return the count of packages by status, such as "3 packages: 1 failed, 2 repaired"."""
     counts = Counter(package.status for package in report.packages)
     words = {
         Status.ERROR: "could not be processed",
@@ -73,11 +80,12 @@ def totals(report: Report) -> str:
 
 
 def signed_size(count: int) -> str:
+    """Format a change in bytes with its sign, such as "+1.2 MB"."""
     return f"+{size(count)}" if count > 0 else size(count)
 
 
 def facts(package: PackageReport, report: Report) -> list[tuple[str, str]]:
-    """Where the result is, its tag and its size, as far as each is known."""
+    """Return a package's key facts as (name, value) rows: output, tag, size, policy and editor."""
     rows = [("Wrote", _wrote_fact(package, report)), ("Tag", _tag_fact(package))]
     if package.best_tag and not package.output_tags:
         rows.append(("Best tag", package.best_tag))
@@ -119,4 +127,5 @@ def _size_fact(package: PackageReport) -> str:
 
 
 def left_out(count: int) -> str:
+    """Return the sentence that ends a list from which `count` items were cut."""
     return f"Left out here: {count:,} more. The JSON report lists them all."

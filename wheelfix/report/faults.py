@@ -1,4 +1,4 @@
-"""Which findings a person is shown, and how they are counted: one cause is one fault."""
+"""Group findings into faults, one for each cause, and choose and count those to show."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from wheelfix.structures import structure
 
 LABELS = ("error", "warning", "fixed", "unverified", "note")
 _COMMANDS_THAT_REPAIR = ("repair", "unmanylinuxize")
-# So few take hardly more room than their count, and bury nothing.
+# Up to this many fixable faults are listed, since that takes hardly more room than a count.
 _MOST_FIXABLE_STATED = 2
 
 
@@ -28,11 +28,15 @@ class Fault:
 
     @property
     def count(self) -> int:
+        """The number of files that have the problem, or 1 if it is about the whole package."""
         return len(self.files) or 1
 
 
 class Focus(NamedTuple):
-    """A failed repair shows what blocks it, and counts the rest."""
+    """The findings to show in full, and a summary of the others.
+
+    A failed repair shows what blocks it, and only counts the rest.
+    """
 
     findings: Sequence[Finding]
     rest: str = ""  # as in "3 faults that the repair would fix and 1 warning"
@@ -40,6 +44,7 @@ class Focus(NamedTuple):
 
 
 def label(finding: Finding) -> str:
+    """Return the word that a finding is listed under: "fixed", "unverified" or its severity."""
     if finding.fixed:
         return "fixed"
     if finding.unverified:
@@ -48,7 +53,10 @@ def label(finding: Finding) -> str:
 
 
 def faults(findings: Iterable[Finding], by_cause: bool = True) -> list[Fault]:
-    """What is left to do comes first. Without `by_cause`, only equal problems are joined."""
+    """Merge the findings that share a cause into faults, with errors and warnings first.
+
+    Without `by_cause`, only findings with the very same problem text are merged.
+    """
     groups: dict[tuple[str, str, str, str, bool, str | None], list[Finding]] = {}
     for f in sorted(findings, key=lambda finding: LABELS.index(label(finding))):
         problem = f.cause if by_cause and f.cause else f.problem
@@ -66,7 +74,10 @@ def _joined(alike: list[Finding]) -> Fault:
 
 
 def by_package(findings: Sequence[Finding]) -> list[tuple[str, Sequence[Finding]]]:
-    """Each with its heading, and the worst first. Only an environment has headings."""
+    """Group findings under a heading for each package of an environment, with the worst first.
+
+    Any other input has one group, with an empty heading.
+    """
     groups: dict[str | None, list[Finding]] = {}
     for finding in findings:
         groups.setdefault(finding.package, []).append(finding)
@@ -83,7 +94,7 @@ def by_package(findings: Sequence[Finding]) -> list[tuple[str, Sequence[Finding]
 def faults_by_rule(
     findings: Iterable[Finding], by_cause: bool = True
 ) -> dict[tuple[str, str], list[Fault]]:
-    """The keys are a label and a rule."""
+    """Merge findings into faults, and group those by (label, rule name)."""
     groups: dict[tuple[str, str], list[Fault]] = {}
     for fault in faults(findings, by_cause):
         groups.setdefault((fault.label, fault.rule), []).append(fault)
@@ -91,7 +102,7 @@ def faults_by_rule(
 
 
 def subject(files: Sequence[str]) -> str:
-    """What a fault's problem reads on from."""
+    """Return a sentence's subject for these files: a name, "Each of ..." or "The package"."""
     if len(files) > 3:
         return f"Each of {len(files):,} files ({listing(files, 2)})"
     if len(files) > 1:
@@ -104,32 +115,34 @@ def _blocks(finding: Finding) -> bool:
 
 
 def is_blocked(package: PackageReport, command: str) -> bool:
+    """Return whether this is a repair that failed on an error which it cannot fix."""
     is_failed_repair = command in _COMMANDS_THAT_REPAIR and package.status is Status.FAILED
     return is_failed_repair and any(map(_blocks, package.findings))
 
 
 def focus(package: PackageReport, command: str) -> Focus:
+    """Choose the findings to show: all of them or, for a blocked repair, those that block it."""
     if not is_blocked(package, command):
         return Focus(package.findings)
-    others = [finding for finding in package.findings if not _blocks(finding)]
-    counts = _left_to_do(
-        Counter(fault.label for fault in faults(f for f in others if not f.fixable))
-    )
-    fixable = faults(finding for finding in others if finding.fixable)
+    fixable = faults(finding for finding in package.findings if finding.fixable)
+    others = faults(f for f in package.findings if not f.fixable and not _blocks(f))
+    labels = Counter(fault.label for fault in others)
+    counts = _left_to_do(labels)
     stated = fixable if len(fixable) <= _MOST_FIXABLE_STATED else []
     if fixable and not stated:
         counts.insert(0, f"{counted(len(fixable), 'fault')} that the repair would fix")
-    if notes := faults(f for f in others if label(f) == "note" and not f.fixable):
-        counts.append(counted(len(notes), "note"))
+    if labels["note"]:
+        counts.append(counted(labels["note"], "note"))
     return Focus(list(filter(_blocks, package.findings)), listing(counts), stated)
 
 
 def examined(package: PackageReport) -> str:
+    """Return the phrase "N binaries examined" for a package."""
     return f"{counted(package.binaries_examined, 'binary', 'binaries')} examined"
 
 
 def verdict(package: PackageReport, command: str, dry_run: bool = False) -> str:
-    """The outcome in a few words, as in "repaired: 3 fixed, 1 warning left"."""
+    """Return a package's outcome in a few words, such as "repaired: 3 fixed, 1 warning left"."""
     if package.status is Status.ERROR:
         return "could not be processed"
     if is_blocked(package, command):
@@ -155,6 +168,7 @@ def _counts(findings: Sequence[Finding]) -> list[str]:
 
 
 def _left_to_do(labels: Counter[str]) -> list[str]:
+    """Return phrases that count the warnings and the unverified faults."""
     counts = []
     if labels["warning"]:
         counts.append(counted(labels["warning"], "warning") + (" left" if labels["fixed"] else ""))

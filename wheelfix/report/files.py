@@ -16,7 +16,10 @@ _RENDERERS = {".json": render_json, ".html": render_html, ".md": render_markdown
 
 
 def _require_no_input(path: Path, final: Path) -> None:
-    """By what it holds, since a symlink or a mount may give a package any name."""
+    """Raise UsageError if the report would overwrite a package, a binary or an install record.
+
+    This goes by the file's content, since a symlink or a mount may give a package any name.
+    """
     is_a_record = final.parent.name == "conda-meta" or final.parent.suffix == ".dist-info"
     with if_readable(), open_regular(final) as file:
         head = file.read(4)
@@ -28,6 +31,7 @@ def _require_no_input(path: Path, final: Path) -> None:
 
 
 def write_report(report: Report, path: Path) -> None:
+    """Write the report atomically as JSON, HTML or Markdown, according to the path's suffix."""
     text = _RENDERERS["." + path.name.lower().rpartition(".")[2]](report)
     final = Path(os.path.realpath(path))
     problem = f"the report {path} cannot be written"

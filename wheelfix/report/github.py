@@ -22,6 +22,7 @@ class _Annotation(NamedTuple):
 
 
 def render_annotations(report: Report) -> str:
+    """Return the report's errors and warnings as GitHub Actions annotations, one on each line."""
     # Packages take turns, so that one with many faults cannot hide another's.
     turns = zip_longest(*(_annotations(package, report.command) for package in report.packages))
     annotations = [annotation for turn in turns for annotation in turn if annotation]
@@ -50,7 +51,11 @@ def _annotations(package: PackageReport, command: str) -> Iterator[_Annotation]:
 
 
 def _command(annotation: _Annotation) -> str:
-    """It has no `file`: that must be a path in the repository, which a package's member is not."""
+    """Format an annotation as a workflow command.
+
+    It has no `file` property: that must be a path in the repository, which a package's member is
+    not.
+    """
     # `shown` has already spelled out line breaks, the only other characters that need escaping.
     title = annotation.title.replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
     message = "%0A".join(shown(line).replace("%", "%25") for line in annotation.lines if line)

@@ -1,6 +1,7 @@
 """The JSON report. schema.json describes it."""
 
 import json
+import re
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ SCHEMA = 1
 
 
 def render_json(report: Report) -> str:
+    """Return the whole report as a JSON document."""
     document = {
         "schema": SCHEMA,
         "wheelfix": __version__,
@@ -23,12 +25,13 @@ def render_json(report: Report) -> str:
 
 
 def as_json(document: object) -> str:
-    """Safe in a CI log, and the same to whatever parses it."""
+    """Serialise a document as JSON, escaping anything that a CI runner would take as a command."""
     text = json.dumps(document, indent=1, default=_plain)
-    return RUNNER_COMMAND.sub(r"#\\u0023", text) + "\n"
+    return re.sub(RUNNER_COMMAND, r"#\\u0023", text) + "\n"
 
 
 def _plain(value: object) -> object:
+    """Convert a path or a report dataclass to something that `json` can serialise."""
     if isinstance(value, Path):
         return str(value)
     assert is_dataclass(value)

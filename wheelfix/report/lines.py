@@ -1,26 +1,31 @@
 """Lay text out for a terminal or a log."""
 
+import re
 import textwrap
 
-from wheelfix.patterns import lazy_pattern
 from wheelfix.report.text import printable
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 36}
-_QUOTED_OPTION = lazy_pattern(r"""--[a-z-]+[ =](?:'[^']*'|"'")+""")
+_QUOTED_OPTION = r"""--[a-z-]+[ =](?:'[^']*'|"'")+"""
 _UNBROKEN_SPACE = "\0"  # which no printable text has
 
 
 class Lines:
+    """A buffer of wrapped, optionally coloured lines of output. `str` gives the whole text."""
+
     def __init__(self, width: int = 80, colour: bool = False) -> None:
         self._width, self._colour = width, colour
         self._lines: list[str] = []
 
     def add(self, text: str = "", indent: int = 0, style: str = "", hang: int = 0) -> None:
-        """Wrap at spaces only, and never within quotes, so that an option can be copied."""
+        """Add a paragraph, wrapped to the width, with its later lines indented by `hang` more.
+
+        It breaks only at spaces, and never within a quoted option, so that the option can be
+        copied.
+        """
+        text = printable(text)
         lines = textwrap.wrap(
-            _QUOTED_OPTION.sub(
-                lambda found: found[0].replace(" ", _UNBROKEN_SPACE), printable(text)
-            ),
+            re.sub(_QUOTED_OPTION, lambda found: found[0].replace(" ", _UNBROKEN_SPACE), text),
             self._width,
             initial_indent=" " * indent,
             subsequent_indent=" " * (indent + hang),
@@ -31,12 +36,13 @@ class Lines:
             self.add_verbatim(line.replace(_UNBROKEN_SPACE, " "), style)
 
     def add_verbatim(self, text: str, style: str = "") -> None:
+        """Add one line without wrapping it. Control characters and CI commands are escaped."""
         text = printable(text)
         if text.lstrip().startswith("::"):  # a command to GitHub's runner
             text = text.replace("::", r"\x3a:", 1)
-        self._lines.append(
-            f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._colour and style else text
-        )
+        if self._colour and style:
+            text = f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
+        self._lines.append(text)
 
     def __len__(self) -> int:
         return len(self._lines)

@@ -7,8 +7,7 @@ span. So all that may come from a package goes into one, unless it is an ordinar
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from wheelfix.model.report import Finding, PackageReport, Report, Search, Status
-from wheelfix.patterns import lazy_pattern
+from wheelfix.model.report import Finding, PackageReport, Report, Search
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits, shown
 from wheelfix.report.faults import Fault, by_package, faults_by_rule, focus
@@ -16,12 +15,12 @@ from wheelfix.report.text import ROUTES, counted, size
 
 _MOST_BYTES = 1_000_000  # GitHub refuses a summary of more than 1 MiB
 _MOST_PACKAGES, _MOST_ROWS, _MOST_FAULTS, _MOST_FILES, _MOST_SIZES = 100, 100, 20, 3, 10
-_STATUS_MARKS = {Status.OK: "✅", Status.REPAIRED: "✅", Status.FAILED: "❌", Status.ERROR: "❌"}
-_PIECES = lazy_pattern(r"`(wheelfix [a-z]+)`(?= |$)|[^ ]+")
-_ORDINARY = lazy_pattern(r"\(?(?:[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]{1,4})\)?[,.;:]?")
+_PIECES = r"`(wheelfix [a-z]+)`(?= |$)|[^ ]+"
+_ORDINARY = r"\(?(?:[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]{1,4})\)?[,.;:]?"
 
 
 def render_markdown(report: Report) -> str:
+    """Return the report as Markdown, cut short if it would not fit in a GitHub job summary."""
     kept, room = [], _MOST_BYTES
     for block in _blocks(report):
         room -= len(block.encode()) + 2
@@ -33,7 +32,7 @@ def render_markdown(report: Report) -> str:
 
 
 def _blocks(report: Report) -> Iterator[str]:
-    """Each stands alone, so the page can end after any of them."""
+    """Yield the report's Markdown blocks. Each stands alone, so the page can end after any."""
     packages = digest.worst_first(report)
     title = f"wheelfix {report.command}"
     if len(packages) == 1:
@@ -51,7 +50,7 @@ def _blocks(report: Report) -> Iterator[str]:
 
 
 def _verdict(package: PackageReport, report: Report) -> str:
-    return f"{_STATUS_MARKS[package.status]} {digest.headline(package, report)}"
+    return f"{'❌' if package.exit_status else '✅'} {digest.headline(package, report)}"
 
 
 def _package(package: PackageReport, report: Report) -> Iterator[str]:
@@ -151,19 +150,23 @@ def _folded(summary: str, body: str) -> str:
 
 
 def _code(text: object) -> str:
-    """Spells out the two characters that could end a span or a cell, as `printable` would."""
+    """Return text as a code span, with the backtick and the bar escaped so that it cannot end."""
     plain = shown(text).replace("`", r"\x60").replace("|", r"\x7c")
     return f"`{plain or ' '}`"
 
 
 def _prose(text: str) -> str:
-    """Never for the start of a line, where a number could begin a list."""
+    """Return text with everything but ordinary words put in code spans.
+
+    The result must not start a line, where a number could begin a list.
+    """
+    ordinary = re.compile(_ORDINARY)
 
     def piece(match: re.Match[str]) -> str:
-        if match[0] == "→" or _ORDINARY.fullmatch(match[0]):
+        if match[0] == "→" or ordinary.fullmatch(match[0]):
             return match[0]
         name = match[1] or match[0]
         bare = name[:-1] if len(name) > 1 and name[-1] in ",.;:)" else name
         return _code(bare) + name[len(bare) :]
 
-    return _PIECES.sub(piece, shown(text))
+    return re.sub(_PIECES, piece, shown(text))

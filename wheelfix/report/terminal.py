@@ -1,11 +1,11 @@
 """The report that most users see: what was wrong, what changed, the new tag and the size."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from wheelfix.model.report import Change, Finding, PackageReport, Report, Severity, Status
 from wheelfix.names import listing
-from wheelfix.patterns import lazy_pattern
 from wheelfix.report import changes
 from wheelfix.report.faults import (
     Fault,
@@ -21,12 +21,6 @@ from wheelfix.report.lines import Lines
 from wheelfix.report.text import size
 from wheelfix.structures import structure
 
-_STATUS_STYLES = {
-    Status.OK: "green",
-    Status.REPAIRED: "green",
-    Status.FAILED: "red",
-    Status.ERROR: "red",
-}
 # By label, in the order in which findings are shown.
 _STYLES = {
     "error": "red",
@@ -38,21 +32,29 @@ _STYLES = {
 # How many faults of one rule are shown without -v.
 _MOST_SHOWN = {"error": 10, "warning": 3, "note": 3, "unverified": 3, "fixed": 2}
 # Only our own words come before a command, so a name in a remedy cannot pose as one.
-_COMMAND = lazy_pattern(r"(?s)([A-Za-z, ]+ run:) (.+)")
-# Under a package's name, that part of its files' paths goes without saying.
-_SITE_PACKAGES = lazy_pattern(r"(?<![^ (])[Ll]ib(64)?/([\w.]+/)?site-packages/")
+_COMMAND = r"(?s)([A-Za-z, ]+ run:) (.+)"
+# Under a package's heading, this part of its files' paths is left out.
+_SITE_PACKAGES = r"(?<![^ (])[Ll]ib(64)?/([\w.]+/)?site-packages/"
 
 
 @structure()
 class Detail:
+    """The command and the options that decide how much of a package's report is shown."""
+
     command: str
     verbose: bool = False
     dry_run: bool = False
 
+    @property
+    def lists_every_change(self) -> bool:
+        """Whether the fixed findings and the changes are listed, and not just summed up."""
+        return self.verbose or self.dry_run
+
 
 def write_package(out: Lines, package: PackageReport, detail: Detail) -> None:
+    """Write one package's report: its verdict, findings, changes and result."""
     out.add(str(package.input), style="bold")
-    out.add(verdict(package, detail.command, detail.dry_run), 2, _STATUS_STYLES[package.status])
+    out.add(verdict(package, detail.command, detail.dry_run), 2, _style_of(package))
     out.add(f"{examined(package)}, {package.policy} policy", 2, "dim")
     findings, rest, would_fix = _chosen(package, detail)
     write_findings(out, findings, detail.verbose)
@@ -67,7 +69,7 @@ def write_package(out: Lines, package: PackageReport, detail: Detail) -> None:
     if package.changes:
         out.add()
         out.add("planned changes" if detail.dry_run else "changes", 2, "bold")
-        if detail.verbose or detail.dry_run:
+        if detail.lists_every_change:
             _write_every_change(out, package.changes)
         else:
             for line in changes.summary(package):
@@ -76,30 +78,34 @@ def write_package(out: Lines, package: PackageReport, detail: Detail) -> None:
     out.add()
 
 
+def _style_of(outcome: PackageReport | Report) -> str:
+    return "red" if outcome.exit_status else "green"
+
+
 def _chosen(package: PackageReport, detail: Detail) -> Focus:
+    """Choose the findings to show: all with -v, and otherwise those that still matter."""
     if detail.verbose:
         return Focus(package.findings)
     findings, rest, would_fix = focus(package, detail.command)
-    # What was wrong reads as if it still were. Once it is fixed, the changes tell of it.
+    # A finding is worded in the present tense, so a fixed one is shown only in a dry run.
     is_still_true = detail.dry_run
     shown = [f for f in findings if not f.fixed or (is_still_true and f.severity != "note")]
     return Focus(shown, rest, would_fix)
 
 
 def write_totals(out: Lines, report: Report) -> None:
+    """Write a line that counts the packages by status, if there is more than one package."""
     if len(report.packages) > 1:
         counts = Counter(package.status for package in report.packages)
         parts = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-        out.add(
-            f"{len(report.packages)} packages: {parts}",
-            style="red" if report.exit_status else "green",
-        )
+        out.add(f"{len(report.packages)} packages: {parts}", style=_style_of(report))
 
 
 def write_findings(out: Lines, findings: Sequence[Finding], verbose: bool) -> None:
+    """Write findings grouped by package and by rule. Without `verbose`, long lists are cut."""
     passed_over = []
     for heading, its_own in by_package(findings):
-        # An environment has many packages, and what is only worth knowing would bury the rest.
+        # An environment has many packages, whose notes would bury the errors and warnings.
         shown = [f for f in its_own if verbose or not f.package or f.severity is not Severity.NOTE]
         if len(shown) < len(its_own):
             passed_over.append(heading)
@@ -137,20 +143,20 @@ def _how_many_to_show(kind: str, rule: str, count: int) -> int:
 
 
 def _write_problems(out: Lines, faults: Sequence[Fault], verbose: bool) -> None:
-    """Neighbours with one remedy share it."""
+    """Write each fault and its remedy. Consecutive faults with the same remedy give it once."""
     for fault, following in zip(faults, [*faults[1:], None], strict=True):
         for who in fault.files if verbose and fault.files else [subject(fault.files)]:
             text = f"{who} {fault.problem}"
-            out.add(
-                _SITE_PACKAGES.sub("", text) if fault.package and not verbose else text, 4, hang=2
-            )
+            if fault.package and not verbose:
+                text = re.sub(_SITE_PACKAGES, "", text)
+            out.add(text, 4, hang=2)
         shares_remedy = following is not None and following.remedy == fault.remedy
         if fault.remedy and fault.label != "fixed" and not shares_remedy:
             _write_remedy(out, fault.remedy)
 
 
 def _write_remedy(out: Lines, remedy: str) -> None:
-    command = _COMMAND.fullmatch(remedy)
+    command = re.fullmatch(_COMMAND, remedy)
     out.add(f"-> {command[1] if command else remedy}", 4, "dim", hang=3)
     if command:
         out.add_verbatim(f"       {command[2]}")
@@ -176,19 +182,22 @@ def _write_outcome(out: Lines, package: PackageReport, detail: Detail) -> None:
             out.add(text, 9)
 
 
-def _outcome_rows(package: PackageReport, detail: Detail) -> list[tuple[str, str]]:
-    """Each is a name and a text. One without a name continues the row above."""
-    rows = []
+def _fixed_by_rule(package: PackageReport) -> str:
+    """Count the fixed faults of each rule, as in "2 [external-library], 1 [platform-tag]"."""
     fixed = faults_by_rule(finding for finding in package.findings if finding.fixed)
-    if fixed and not detail.verbose and not detail.dry_run:
-        counts = (f"{len(group):,} [{rule}]" for (_, rule), group in fixed.items())
-        rows.append(("fixed", ", ".join(counts)))
+    return ", ".join(f"{len(group):,} [{rule}]" for (_, rule), group in fixed.items())
+
+
+def _outcome_rows(package: PackageReport, detail: Detail) -> list[tuple[str, str]]:
+    """Return the report's closing (name, text) rows. A row with no name continues the one above."""
+    rows = []
+    if not detail.lists_every_change and (counts := _fixed_by_rule(package)):
+        rows.append(("fixed", counts))
     if package.output_tags and package.output_tags != package.input_tags:
         rows.append(("tag", f"{' '.join(package.input_tags)} -> {' '.join(package.output_tags)}"))
     if package.status is Status.REPAIRED:
-        before, after = package.input_size, package.output_size
-        if before and after:
-            rows.append(("size", f"{size(before)} -> {size(after)}"))
+        if package.input_size and package.output_size:
+            rows.append(("size", f"{size(package.input_size)} -> {size(package.output_size)}"))
         if growth := changes.growth(package):
             rows.append(("", growth))
     if package.patchelf:

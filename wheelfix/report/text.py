@@ -1,7 +1,8 @@
 """Wording that every kind of report shares."""
 
+import re
+
 from wheelfix.model.report import Route
-from wheelfix.patterns import lazy_pattern
 
 ROUTES = {
     Route.OWN: "by its own search path",
@@ -18,19 +19,23 @@ ROUTES = {
     Route.EXTERNAL: "only on this machine",
     Route.MISSING: "not found",
 }
-# The start of what CI runners obey anywhere in a line.
-RUNNER_COMMAND = lazy_pattern(r"(?i)##(?=(vso|teamcity)?\[)")
+# The start of a command that CI runners obey anywhere in a line of a log.
+RUNNER_COMMAND = r"(?i)##(?=(vso|teamcity)?\[)"
 
 
 def printable(text: object) -> str:
-    """Names come from packages: control characters must not reach a terminal, a log or a page."""
+    """Return text with its control characters and CI runner commands escaped.
+
+    Names come from packages, and must not act on a terminal, a log or a page.
+    """
     plain = str(text)
     if not plain.isprintable():
         plain = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain)
-    return RUNNER_COMMAND.sub(r"#\\x23", plain)
+    return re.sub(RUNNER_COMMAND, r"#\\x23", plain) if "##" in plain else plain
 
 
 def size(count: int) -> str:
+    """Format a number of bytes in decimal units, such as "1.2 MB"."""
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if abs(count) >= scale:
             return f"{count / scale:.1f} {unit}"
@@ -38,6 +43,7 @@ def size(count: int) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
+    """Return a count with its noun in the singular or the plural: "1 file", "2 files"."""
     if count != 1:
         noun = plural or f"{noun}s"
     return f"{count:,} {noun}"

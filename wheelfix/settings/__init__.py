@@ -1,1 +1,1 @@
-"""Options and policies: where they come from, and whether they make sense."""
+"""Options and policies: reading them from every source, checking them and combining them."""

@@ -1,4 +1,4 @@
-"""What is known of particular libraries: policies/libraries.toml, and what a policy adds."""
+"""Knowledge of particular libraries, from policies/libraries.toml and the user's policy."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from wheelfix.settings.toml_files import read_toml
 
 
 class LibraryRole(StrEnum):
-    """libraries.toml explains each."""
+    """How wheelfix treats a library. policies/libraries.toml explains each role."""
 
     DRIVER = "driver"
     DESKTOP = "desktop"
@@ -30,7 +30,7 @@ class LibraryRole(StrEnum):
 
 
 class Family(NamedTuple):
-    """One table of libraries.toml."""
+    """One table of libraries.toml: a library or a group of them. That file explains each key."""
 
     match: tuple[str, ...] = ()
     regex: str = ""
@@ -70,68 +70,77 @@ class Family(NamedTuple):
     initializer: str = ""
 
     def has(self, name: str) -> bool:
+        """Return whether a library of this name belongs to the family."""
         if self.regex and re.fullmatch(self.regex, name):
             return True
         return matches_any(name, self.match)
 
     def describes(self, path: str) -> bool:
-        """Is it one of the `places`?"""
+        """Return whether a path, or its real path, matches the family's plugin or data `places`."""
         globs = [p if p.startswith(("/", "*")) else f"*/{p.lstrip('./')}" for p in self.places]
         return matches_any(path, globs) or matches_any(os.path.realpath(path), globs)
 
     def place_of(self, path: str) -> str:
-        """The path or its folder, whichever is one of the `places`; or empty."""
+        """Return the path or its folder, whichever matches the family's `places`, or ""."""
         return next(filter(self.describes, (path, os.path.dirname(path))), "")
 
 
 class Libraries:
+    """All the known library families, with cached answers about library and symbol names."""
+
     def __init__(self, families: Iterable[Family]) -> None:
         self._families = tuple(families)
         self._answers: dict[tuple[str, LibraryRole], bool] = {}
-        self._places: dict[str, list[int]] = {}
+        self._indices: dict[str, list[int]] = {}
         self._singles: dict[str, Family | None] = {}
-        self._runtimes_symbols = tuple(glob for each in self._families for glob in each.symbols)
+        self._runtime_symbols = tuple(glob for each in self._families for glob in each.symbols)
 
-    def with_globs(self, globs: Mapping[LibraryRole, tuple[str, ...]]) -> "Libraries":
-        added = (Family(match=match, role=role) for role, match in globs.items())
-        return Libraries((*self._families, *added))
-
-    def with_families(self, added: Iterable[Family]) -> "Libraries":
-        return Libraries((*added, *self._families))
+    def extended(self, first: Iterable[Family], last: Iterable[Family]) -> "Libraries":
+        """Return a copy with more families before and after these. Earlier ones take precedence."""
+        return Libraries((*first, *self._families, *last))
 
     def families_of(self, names: Collection[str]) -> list[Family]:
-        """Of two tables for one variable, a policy's takes the place of the known one."""
+        """Return the families that any of these library names belongs to.
+
+        Of two families with the same variable only the first is returned, so a policy's replaces
+        the built-in one.
+        """
         found: list[Family] = []
-        places = {place for name in names for place in self._places_of(name)}
-        for family in (self._families[place] for place in sorted(places)):
+        indices = {index for name in names for index in self._indices_of(name)}
+        for family in (self._families[index] for index in sorted(indices)):
             if not any(set(family.variables) & set(other.variables) for other in found):
                 found.append(family)
         return found
 
-    def _places_of(self, name: str) -> list[int]:
-        """Those of the tables that have it."""
-        if name not in self._places:
-            self._places[name] = [n for n, family in enumerate(self._families) if family.has(name)]
-        return self._places[name]
+    def _indices_of(self, name: str) -> list[int]:
+        """Return the positions of the families that a library name belongs to."""
+        if name not in self._indices:
+            self._indices[name] = [n for n, family in enumerate(self._families) if family.has(name)]
+        return self._indices[name]
 
     def describing_places(self) -> list[Family]:
+        """Return the families that describe plugins or data files."""
         return [family for family in self._families if family.places]
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
+        """Return whether a library of this name has the role."""
         if (name, role) not in self._answers:
-            self._answers[name, role] = any(family.has(name) for family in self._with(role))
+            self._answers[name, role] = any(family.has(name) for family in self._with_role(role))
         return self._answers[name, role]
 
     def names_with(self, role: LibraryRole) -> list[str]:
-        return [name for family in self._with(role) for name in family.match]
+        """Return the names and globs of the libraries that have the role."""
+        return [name for family in self._with_role(role) for name in family.match]
 
-    def _with(self, role: LibraryRole) -> list[Family]:
+    def _with_role(self, role: LibraryRole) -> list[Family]:
         return [family for family in self._families if family.role == role]
 
     def is_loaded_before_its_users(self, name: str) -> bool:
+        """Return whether some program always loads this library before any binary that needs it."""
         return any(family.has(name) for family in self._families if family.loaded_by)
 
     def single_in_a_process(self, name: str) -> Family | None:
+        """Return the library's family if it is a runtime that a process should load only one of."""
         if name not in self._singles:
             self._singles[name] = next(
                 (f for f in self._families if f.single and f.has(name)), None
@@ -139,14 +148,18 @@ class Libraries:
         return self._singles[name]
 
     def is_a_runtimes(self, symbol: str) -> bool:
-        """Is it one that a layer may take from whichever such runtime is loaded?"""
-        return matches_any(symbol, self._runtimes_symbols)
+        """Return whether a symbol belongs to a runtime, such as OpenMP, that a process has one of.
+
+        A back end may leave such a symbol undefined, and take it from whichever runtime is loaded.
+        """
+        return matches_any(symbol, self._runtime_symbols)
 
     def is_stub(self, name: str, size: int) -> bool:
+        """Return whether a file of this name and size is a link-time stub of the real library."""
         return any(size < family.stub_below_bytes and family.has(name) for family in self._families)
 
     def takes_from_host(self, name: str, symbol: str) -> bool:
-        """Does the library expect the symbol of whatever program loads it?"""
+        """Return whether the library expects the program that loads it to define the symbol."""
         return any(
             matches_any(symbol, family.symbols_from_host) and family.has(name)
             for family in self._with_symbols_from_host
@@ -157,25 +170,28 @@ class Libraries:
         return [family for family in self._families if family.symbols_from_host]
 
     def built_in_lacks(self, path: str, symbols: Iterable[str]) -> bool:
-        """Is one of them only in another build than the system's of that name?"""
-        globs = [g for n in self._places_of(path) for g in self._families[n].not_built_in_symbols]
+        """Return whether the operating system's own build of a library lacks any of the symbols."""
+        globs = [g for n in self._indices_of(path) for g in self._families[n].not_built_in_symbols]
         return bool(globs) and any(matches_any(symbol, globs) for symbol in symbols)
 
     def only_looks_like_pythons(self, symbol: str) -> bool:
+        """Return whether a symbol that is named like Python's C API belongs to another library."""
         return any(matches_any(symbol, family.not_pythons_symbols) for family in self._families)
 
     @cached_property
     def with_unique_symbols(self) -> list[Family]:
+        """The families of C++ runtimes, whose unique symbols two copies must not share."""
         return [family for family in self._families if family.unique_symbols]
 
     @cached_property
     def dlopen_wrappers(self) -> frozenset[str]:
+        """The names of all known library functions that open another library by name."""
         return frozenset(name for family in self._families for name in family.dlopen_wrappers)
 
 
 @cache
 def known_libraries() -> Libraries:
-    """Without what a policy adds."""
+    """Return the built-in families of libraries.toml, without those that a policy adds."""
     path = POLICY_DIRECTORY / "libraries.toml"
     return Libraries(
         family_from(table, f"{path}: {name}") for name, table in read_toml(path).items()
@@ -183,18 +199,19 @@ def known_libraries() -> Libraries:
 
 
 def family_from(table: Mapping[str, object], where: str) -> Family:
-    """`where` names the table, for messages."""
+    """Build a Family from a TOML table, checking its keys and types. `where` is for messages."""
     values: dict[str, Any] = {}
     for key, value in table.items():
         field = key.replace("-", "_")
         if field not in Family._fields:
             keys = [each.replace("_", "-") for each in Family._fields]
             raise UsageError(f"{where}.{key} is an unknown key", suggest(key, keys))
-        values[field] = _like(Family._field_defaults[field], value, f"{where}.{key}")
+        values[field] = _checked_like(Family._field_defaults[field], value, f"{where}.{key}")
     return Family(**values)
 
 
-def _like(default: object, value: object, label: str) -> object:
+def _checked_like(default: object, value: object, label: str) -> object:
+    """Return `value` as the type of `default`, or raise UsageError. One text serves as a list."""
     if isinstance(default, tuple):
         items = value if isinstance(value, list) else [value]
         if all(isinstance(item, str) and item and "\0" not in item for item in items):
@@ -205,8 +222,8 @@ def _like(default: object, value: object, label: str) -> object:
     raise UsageError(f"{label} is {value!r}", f"Give {wanted[type(default)]}.")
 
 
-def require_usable(family: Family, where: str) -> None:
-    """For a table that a user wrote."""
+def require_valid_family(family: Family, where: str) -> None:
+    """Raise UsageError if a family in the user's policy is incomplete or has an invalid value."""
     if not family.match and not family.regex:
         raise UsageError(f"{where} names no library", 'Add match = ["libfoo.*"].')
     if family.role not in ("", *LibraryRole):

@@ -1,4 +1,4 @@
-"""Every option, once. The command line, TOML files and the Python API all read this table."""
+"""The table of all options, which the command line, TOML files and the Python API share."""
 
 from dataclasses import field, fields
 from enum import StrEnum
@@ -9,7 +9,7 @@ from wheelfix.structures import structure
 
 
 class Group(StrEnum):
-    """The heading in --help. Commands take whole groups."""
+    """A section of options in --help. A command accepts whole groups."""
 
     INPUT = "Finding libraries"
     POLICY = "Judging"
@@ -22,13 +22,15 @@ class Group(StrEnum):
 
 
 class Form(NamedTuple):
-    """What a value must look like."""
+    """A regular expression that an option's value must match, with a description for errors."""
 
     pattern: str
     description: str
 
 
 class Spec(NamedTuple):
+    """The definition of one option: its flags, help, default and valid values."""
+
     name: str
     flags: tuple[str, ...]
     group: Group
@@ -40,25 +42,27 @@ class Spec(NamedTuple):
     may_be_empty: bool = False
     choices: tuple[str, ...] = ()
     form: Form | None = None
-    variable: str = ""  # sets it from the environment
+    variable: str = ""  # the environment variable that sets it
     # It acts before a package is opened or after all of them, so no policy can set it.
     whole_run: bool = False
-    bounds: tuple[int, int] | None = None  # set for a whole number
+    bounds: tuple[int, int] | None = None  # the range of an option that is a whole number
     replaces: bool = False  # a list that takes the place of a policy's, and does not add to it
-    system: str = ""  # the only one whose packages it applies to
+    system: str = ""  # if set, the option applies only to this system's packages
 
     @property
     def repeats(self) -> bool:
+        """Whether the option may be given several times, and so holds a tuple."""
         return self.default == ()
 
     @property
     def negations(self) -> tuple[str, ...]:
-        """Of a switch."""
+        """The flags that turn a switch off: --no-X for --X, and --X for --no-X."""
         long = (flag.removeprefix("--") for flag in self.flags if flag.startswith("--"))
         return tuple(f"--{n[3:]}" if n.startswith("no-") else f"--no-{n}" for n in long)
 
 
 def _option(flags: str, group: Group, default: object, text: str, **details: Any) -> Any:
+    """Define a field of Options. `flags` has its flags, then "=METAVAR" if it takes a value."""
     flags, _, metavar = flags.partition("=")
     spec = {"flags": tuple(flags.split()), "group": group, "help": text, "metavar": metavar}
     if group in (Group.MACOS, Group.WINDOWS):
@@ -73,6 +77,8 @@ _PROJECT = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 # fmt: off
 @structure()
 class Options:
+    """The value of every option, as it applies to one package."""
+
     lib_path: tuple[str, ...] = _option("--lib-path --add-path -l=DIR", _IN, (),
         "Look here for libraries, before anywhere else.", is_path=True,
         may_be_empty=True)
@@ -273,12 +279,13 @@ class Options:
 
     @property
     def strips(self) -> str:
-        """The level, or empty."""
+        """The strip level that the options ask for: "debug", "all", or "" for no stripping."""
         is_asked = self.strip or self.strip_level or self.debug_dir
         return (self.strip_level or "all") if is_asked else ""
 
     @property
     def tests(self) -> bool:
+        """Whether a load test is asked for, by --test or --test-command."""
         return self.test or self.test_command is not None
 # fmt: on
 

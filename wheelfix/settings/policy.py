@@ -19,7 +19,7 @@ from wheelfix.settings.libraries import (
     LibraryRole,
     family_from,
     known_libraries,
-    require_usable,
+    require_valid_family,
 )
 from wheelfix.settings.options import SPECS, Options
 from wheelfix.settings.rule_names import defining_modules
@@ -40,7 +40,7 @@ BUILT_IN = (*WHEEL_POLICIES, "conda", "local")
 
 
 class Outside(StrEnum):
-    """What becomes of a library that the package needs and does not hold."""
+    """What a repair does about a needed library that is not in the package."""
 
     COPY = "copy"
     REACH = "reach"
@@ -60,6 +60,8 @@ _LEVELS = ("auto", "error", "warning", "note", "off")
 
 @structure()
 class Policy:
+    """The resolved policy for one package: what its target provides, and how it is repaired."""
+
     name: str
     tags: str
     outside: Outside
@@ -67,14 +69,14 @@ class Policy:
     system_libraries: tuple[str, ...]
     libraries: Libraries
     page_sizes: Mapping[str, int]
-    rules: Mapping[str, str]  # the weights that are set. Any other rule's is "auto"
+    rules: Mapping[str, str]  # the severities that are set. Any other rule's is "auto"
     system_libraries_by_cpu: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # Those of the command line or the call. Any other may well be meant for other packages too.
+    # The options given on the command line or in the call. Others may be meant for other packages.
     explicit_options: frozenset[str] = frozenset()
 
     @property
     def writes_inherited_paths(self) -> bool:
-        """Does a new search path also serve the libraries that its holder loads?"""
+        """Whether a search path that a repair adds also serves indirect dependencies (RPATH)."""
         return self.search_kind == "rpath"
 
 
@@ -87,33 +89,37 @@ class _Layer:
 
 
 class Settings:
-    """The options of a run and the policy that they name, to be narrowed for each package."""
+    """A run's option values and policy files, from which each package's settings are derived."""
 
     def __init__(self, given: Values, defaults: Values | None = None) -> None:
-        """`given` is laid over the policy, and `defaults` under it."""
+        """The values in `given` override the policy, and those in `defaults` give way to it."""
         self._given, self._defaults = given, defaults or {}
         chosen = given.get("policy")
         self.base, self._layers = _load(chosen, ()) if isinstance(chosen, str) else (None, ())
         self._name = Path(chosen).stem if isinstance(chosen, str) else None
 
     def _merged(self, default_policy: str, project: str) -> dict[str, Any]:
+        """Merge a project's settings: the defaults, then each layer, then the given values."""
         layers = self._layers if self.base else (*_load(default_policy, ())[1], *self._layers)
         merged: dict[str, Any] = dict(self._defaults)
         for layer in layers:
             if layer.project is None or fnmatchcase(normalise_project(project), layer.project):
-                _overlay(merged, layer.settings)
-        _overlay(merged, laid_over({}, self._given))
+                _merge_into(merged, layer.settings)
+        _merge_into(merged, laid_over({}, self._given))
         return merged
 
     def limits(self, project: str = "") -> Limits:
+        """Return the size limits for reading a project's package."""
         limits = self._merged("common", project)["limits"]
         return Limits(**{key.replace("-", "_"): value for key, value in limits.items()})
 
     def options(self, project: str = "", default_policy: str = "common") -> Options:
+        """Return the options for a project. `default_policy` is the base if the user chose none."""
         merged = self._merged(default_policy, project)
         return Options(**{name: merged[name] for name in SPECS if name in merged})
 
     def policy(self, project: str, default_policy: str) -> Policy:
+        """Return the policy for a project. `default_policy` is the base if the user chose none."""
         merged = self._merged(default_policy, project)
         libraries = _libraries_with(
             merged.get("driver-libraries", ()),
@@ -138,13 +144,13 @@ class Settings:
 def _libraries_with(
     drivers: tuple[str, ...], desktop: tuple[str, ...], families: tuple[Family, ...]
 ) -> Libraries:
-    """Packages share it, with the answers that it has worked out."""
-    added = {LibraryRole.DRIVER: drivers, LibraryRole.DESKTOP: desktop}
-    return known_libraries().with_globs(added).with_families(families)
+    """Return the known libraries plus a policy's. Packages share the result and its caches."""
+    by_role = Family(drivers, role=LibraryRole.DRIVER), Family(desktop, role=LibraryRole.DESKTOP)
+    return known_libraries().extended(families, by_role)
 
 
-def _overlay(merged: dict[str, Any], settings: Mapping[str, Any]) -> None:
-    """Tables merge, lists add with the newer items first, and anything else replaces."""
+def _merge_into(merged: dict[str, Any], settings: Mapping[str, Any]) -> None:
+    """Merge `settings` into `merged`: tables merge, lists are prepended, and the rest replaces."""
     for key, value in settings.items():
         if isinstance(value, dict):
             value = merged.get(key, {}) | value
@@ -154,7 +160,10 @@ def _overlay(merged: dict[str, Any], settings: Mapping[str, Any]) -> None:
 
 
 def _load(name: str, extended_by: tuple[str, ...]) -> tuple[str | None, Sequence[_Layer]]:
-    """The built-in policy at the bottom, if there is one, and the layers from the bottom up."""
+    """Load a policy and all that it extends. Return the built-in base, if any, and the layers.
+
+    The layers are in order from the base up. `extended_by` is the chain of files that led here.
+    """
     if name in (*BUILT_IN, "common"):
         return None if name == "common" else name, _built_in(name)
     if not os.path.isfile(name):
@@ -186,22 +195,23 @@ def _built_in(name: str) -> Sequence[_Layer]:
 
 
 def _parse(written: Mapping[str, Any], path: Path) -> tuple[str | None, list[_Layer]]:
-    """The policy that a file extends, and its own layers."""
+    """Check one policy file. Return the name of the policy that it extends, and its own layers."""
     document = dict(written)
     parent = document.pop("extends", None)
     if not isinstance(parent, str | None):
         raise UsageError(f"{path}: extends is {parent!r}", f'Write extends = "{BUILT_IN[0]}".')
     projects = _table(document.pop("projects", {}), f"{path}: projects")
     base = path.absolute().parent
-    layers = [_Layer(_check(document, f"{path}: ", base))]
+    layers = [_Layer(_checked_settings(document, f"{path}: ", base))]
     for project, section in projects.items():
         where = f"{path}: projects.{project}"
-        settings = _check(_table(section, where), f"{where}.", base)
+        settings = _checked_settings(_table(section, where), f"{where}.", base)
         layers.append(_Layer(settings, normalise_project(project)))
     return parent, layers
 
 
-def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
+def _checked_settings(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
+    """Check the keys of a policy file or of one project section, and return them normalised."""
     settings: dict[str, Any] = {}
     options = {}
     for written, value in table.items():
@@ -216,7 +226,9 @@ def _check(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
         elif key == "libraries":
             settings[key] = _families(value, label)
         elif key in _TABLES:
-            settings[key] = dict(_entry(key, *item, label) for item in _table(value, label).items())
+            settings[key] = dict(
+                _checked_entry(key, *item, label) for item in _table(value, label).items()
+            )
         elif key in KEYS and KEYS[key][0].whole_run:
             raise UsageError(f"{label} cannot be set by a policy", "Set it in [tool.wheelfix].")
         elif key in KEYS:
@@ -233,18 +245,20 @@ def _families(tables: object, where: str) -> dict[str, Family]:
     for name, table in _table(tables, where).items():
         label = f"{where}.{name}"
         families[name] = family_from(_table(table, label), label)
-        require_usable(families[name], label)
+        require_valid_family(families[name], label)
     return families
 
 
 @cache
 def _keys_of(table: str) -> tuple[str, ...]:
+    """Return the valid keys of the policy table [rules], [page-sizes] or [limits]."""
     if table == "rules":
         return tuple(defining_modules())
     return tuple(_built_in_document("common")[table])
 
 
-def _entry(table: str, written: str, value: object, where: str) -> tuple[str, object]:
+def _checked_entry(table: str, written: str, value: object, where: str) -> tuple[str, object]:
+    """Check one line of [rules], [page-sizes] or [limits], and return its key and value."""
     spellings = {normalise_key(key): key for key in _keys_of(table)}
     key, label = spellings.get(normalise_key(written)), f"{where}.{written}"
     if key is None:

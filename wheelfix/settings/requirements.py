@@ -1,6 +1,7 @@
-"""A wheel's requirements, once the options that drop, rename, update and add have had their say.
+"""Edit a wheel's requirements by the options that drop, rename, update and add them.
 
-To edit the result again changes nothing, since a repair is verified by planning it again.
+Editing the result again changes nothing, which matters because a repair is verified by planning it
+again.
 """
 
 import re
@@ -9,15 +10,16 @@ from typing import NamedTuple
 
 from wheelfix.errors import UsageError
 from wheelfix.names import matches_any, normalise_project, requirement_name
-from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Settings
 
-# Laxer than the standard, because an update is the cure for versions that are not valid.
-_PARTS = lazy_pattern(r"(?s)\s*([\w.-]*)\s*(?:\[([^\]]*)\])?\s*(@\s*\S+|[^;]*)\s*;?(.*)")
+# Laxer than PEP 508, because --update-requirement is how invalid versions get corrected.
+_PARTS = r"(?s)\s*([\w.-]*)\s*(?:\[([^\]]*)\])?\s*(@\s*\S+|[^;]*)\s*;?(.*)"
 
 
 class _Parts(NamedTuple):
+    """A requirement split into its parts, which keep their spelling."""
+
     name: str
     extras: tuple[str, ...]
     versions: str  # or an @ and a URL
@@ -25,7 +27,8 @@ class _Parts(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "_Parts":
-        match = _PARTS.fullmatch(text)
+        """Split a requirement, even one that is not valid."""
+        match = re.fullmatch(_PARTS, text)
         assert match  # every part may be empty
         name, extras, versions, marker = (part.strip() for part in match.groups(""))
         return cls(name, tuple(re.findall(r"[^\s,]+", extras)), versions, marker)
@@ -38,12 +41,16 @@ class _Parts(NamedTuple):
 
 
 def is_dropped(project: str, options: Options) -> bool:
-    """One that is renamed is as much gone, since the new project need not have its files."""
+    """Return whether the options drop the requirement on a project, or rename it.
+
+    A renamed project counts as dropped, since the new project need not have its files.
+    """
     name = normalise_project(project)
     return _matches_a_drop(name, options) or name in _new_names(options)
 
 
 def edited_requirements(requirements: Sequence[str], options: Options) -> tuple[str, ...]:
+    """Return the requirements after the options have dropped, renamed, updated and added some."""
     added = [" ".join(requirement.split()) for requirement in options.add_requirement]
     replaced = set(map(requirement_name, added))
     new_names = _new_names(options)
@@ -61,11 +68,12 @@ def edited_requirements(requirements: Sequence[str], options: Options) -> tuple[
 def requirements_under(
     settings: Settings, project: str, requirements: Sequence[str]
 ) -> tuple[str, ...]:
+    """Return a project's requirements as edited by that project's own options."""
     return edited_requirements(requirements, settings.options(project))
 
 
 def unused_edits(requirements: Sequence[str], options: Options) -> list[tuple[str, str]]:
-    """The flag and the value of each that meets none of them."""
+    """Return the flag and value of each drop, update or rename that matches no requirement."""
     names = set(map(requirement_name, requirements))
     unused = [
         ("--drop-requirement", glob)
@@ -83,7 +91,10 @@ def _matches_a_drop(name: str, options: Options) -> bool:
 
 
 def _new_names(options: Options) -> dict[str, str]:
-    """By the normalised old name. The first wins, since it is from the highest layer."""
+    """Map each renamed project's normalised old name to its new name.
+
+    The first rename of a project wins, since it comes from the highest layer of settings.
+    """
     new_names: dict[str, str] = {}
     for text in options.rename_requirement:
         old, _, new = text.partition("=")
@@ -100,7 +111,10 @@ def _new_names(options: Options) -> dict[str, str]:
 
 
 def _updates(options: Options, new_names: dict[str, str]) -> dict[str, _Parts]:
-    """By the normalised final name. An update may use either name of a renamed project."""
+    """Map each updated project's final, normalised name to its update.
+
+    An update may use either name of a renamed project.
+    """
     updates: dict[str, _Parts] = {}
     for text in options.update_requirement:
         name = requirement_name(text)
@@ -109,6 +123,7 @@ def _updates(options: Options, new_names: dict[str, str]) -> dict[str, _Parts]:
 
 
 def _changed(text: str, new_name: str | None, update: _Parts | None) -> str:
+    """Return one requirement with its rename and update applied, or as written if unchanged."""
     wanted = original = _Parts.parse(text)
     if new_name:
         is_url = original.versions.startswith("@")  # of the old project

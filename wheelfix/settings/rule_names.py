@@ -1,4 +1,4 @@
-"""The names of the rules, which are those of their files. No rule is imported here."""
+"""List the rules by the names of their files, without importing any of them."""
 
 import os
 from functools import cache
@@ -11,7 +11,7 @@ from wheelfix.settings.systems import SYSTEMS
 
 @cache
 def rule_modules(system: str | None) -> dict[str, str]:
-    """Map each rule's name to its module, for one system's own rules or, given None, the common."""
+    """Map rule names to modules, for one system's own rules or, given None, the common rules."""
     folders = ("systems", SYSTEMS[system].folder, "rules") if system else ("rules",)
     modules = {}
     # pkgutil would take a folder that it failed to list for an empty one, and no rule would run.

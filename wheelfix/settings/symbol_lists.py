@@ -1,27 +1,26 @@
-"""policies/symbols: what Python and the system's libraries define, the same on every host.
+"""Read the lists in policies/symbols of the symbols that Python and system libraries define.
 
-scripts/generate-symbols writes the lists, and describes their lines.
+They make a verdict the same on every host. scripts/generate-symbols writes the lists, and describes
+their lines.
 """
 
 from collections.abc import Mapping
 from functools import cache
 
 from wheelfix.data import POLICY_DIRECTORY
-from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import known_libraries
 
 DIRECTORY = POLICY_DIRECTORY / "symbols"
-NOWHERE = "none"  # in place of a version
-# Those that the list of Python's symbols covers. A t marks a free-threaded build.
+NOWHERE = "none"  # in place of a version, where the symbol does not exist for a CPU
+# The versions that the list of Python's symbols covers. A t marks a free-threaded build.
 PYTHONS = (*(f"3.{minor}" for minor in range(8, 16)), "3.13t", "3.14t")
-
 # A module's own initialiser looks like Python's API, and is not.
-_LIKE_PYTHON = lazy_pattern(r"_?Py(?!Init_|ModExport_)")
+_INITIALISERS = ("PyInit_", "PyModExport_", "_PyInit_", "_PyModExport_")
 
 
 @cache
 def symbol_list(name: str) -> Mapping[str, str] | None:
-    """Each symbol, with the rest of its line."""
+    """Map each symbol in the named list to the rest of its line. None if there is no such list."""
     path = DIRECTORY / f"{name}.txt"
     if "/" in name or not path.is_file():
         return None
@@ -30,14 +29,16 @@ def symbol_list(name: str) -> Mapping[str, str] | None:
 
 @cache
 def fields(rest_of_line: str) -> dict[str, str]:
-    """The value that has no key is under the empty one."""
+    """Parse the KEY=VALUE words of a symbol's line. A word with no key is stored under ""."""
     return dict(word.rpartition("=")[::2] for word in rest_of_line.split())
 
 
 def pythons_symbols() -> Mapping[str, str]:
+    """Map each symbol of Python's C API to the rest of its line in the list."""
     return symbol_list("python") or {}
 
 
 def looks_like_pythons(symbol: str) -> bool:
-    is_alike = bool(_LIKE_PYTHON.match(symbol))
+    """Return whether a symbol's name marks it as part of Python's C API."""
+    is_alike = symbol.startswith(("Py", "_Py")) and not symbol.startswith(_INITIALISERS)
     return is_alike and not known_libraries().only_looks_like_pythons(symbol)

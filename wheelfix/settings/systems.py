@@ -7,7 +7,7 @@ from wheelfix.model.binary import Image, Role
 
 
 class SystemInfo(NamedTuple):
-    """One row of the table of systems."""
+    """The facts about one target system that are needed without importing its code."""
 
     name: str  # as messages spell it
     folder: str  # in wheelfix/systems/
@@ -15,7 +15,7 @@ class SystemInfo(NamedTuple):
     platforms: tuple[str, ...]  # how its wheel tags and conda subdirs start
     plat_pattern: str  # what --plat may be
     policies: tuple[str, ...]  # the built-in ones for its wheels
-    # Of site-packages and of commands in a conda prefix, where they are the same for every Python.
+    # A conda prefix's site-packages and scripts folders, if they are the same for every Python.
     python_folders: tuple[str, str] | None = None
 
 

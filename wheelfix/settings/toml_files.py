@@ -1,10 +1,10 @@
-"""Read TOML as editors save it, and find [tool.wheelfix]."""
+"""Read TOML files in the encodings that editors save, and find [tool.wheelfix]."""
 
 import codecs
 from pathlib import Path
 from typing import Any
 
-from wheelfix.errors import SHORTAGES, UsageError, if_readable
+from wheelfix.errors import UsageError, if_readable, reraise_shortage
 from wheelfix.host.source import read_file
 from wheelfix.settings.values import Values, check_values
 
@@ -12,6 +12,7 @@ _DEEPEST = 100
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file. Raise UsageError if it is unreadable, invalid or nested too deeply."""
     import tomllib
 
     try:
@@ -26,7 +27,10 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _require_shallow(value: object, levels: int) -> None:
-    """Dotted keys nest to any depth without the parser's noticing."""
+    """Raise RecursionError if a value is nested more than `levels` deep.
+
+    Dotted keys can nest to any depth without the parser noticing.
+    """
     if isinstance(value, dict | list):
         if not levels:
             raise RecursionError
@@ -40,8 +44,7 @@ def _read_text(path: Path) -> str:
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = data.decode("utf-16" if wide else "utf-8-sig")
     except OSError as error:
-        if error.errno in SHORTAGES:
-            raise
+        reraise_shortage(error)
         raise UsageError(f"{path} cannot be read: {error.strerror}", "Check the path.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -50,7 +53,7 @@ def _read_text(path: Path) -> str:
 
 
 def values_from_pyproject(start: Path) -> Values:
-    """The options in the nearest pyproject.toml at or above a directory."""
+    """Return the options in [tool.wheelfix] of the nearest pyproject.toml at or above `start`."""
     for directory in (start, *start.parents):
         path = directory / "pyproject.toml"
         data = None
@@ -58,7 +61,7 @@ def values_from_pyproject(start: Path) -> Values:
             data = read_file(path)
         if data is None:
             continue
-        # A file that does not mention us is not ours to complain about.
+        # A file that does not mention wheelfix is not parsed, so its syntax errors do not matter.
         if b"wheelfix" not in data.replace(b"\0", b""):
             return {}
         tools = read_toml(path).get("tool", {})

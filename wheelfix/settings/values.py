@@ -1,4 +1,4 @@
-"""Turn what a person wrote, in any of the places for it, into checked option values."""
+"""Check and normalise option values from the command line, the API, TOML and the environment."""
 
 import os
 import re
@@ -12,11 +12,11 @@ from wheelfix.settings.options import SPECS, Spec
 from wheelfix.settings.rule_names import require_rule
 
 Values = dict[str, object]
-EXPLICIT = "explicit"  # the key of the names that no file and no variable gave
+EXPLICIT = "explicit"  # the key that holds the names of the options from the command line or call
 
 
 def _spellings() -> dict[str, tuple[Spec, bool]]:
-    """Each key that names an option, and whether it negates it."""
+    """Map every key that can name an option to its Spec, and to whether the key negates it."""
     found = {}
     for spec in SPECS.values():
         found[spec.name.replace("_", "-")] = (spec, False)
@@ -30,11 +30,15 @@ KEYS = _spellings()
 
 
 def normalise_key(key: str) -> str:
+    """Return a setting's key with hyphens in place of underscores."""
     return key.replace("_", "-")
 
 
 def check_values(given: Mapping[str, object], where: str = "", base: Path | None = None) -> Values:
-    """`where` names the file for messages, and `base` is where its relative paths start."""
+    """Validate options under any of their spellings, and return them by field name.
+
+    `where` names their file for messages, and `base` is where its relative paths start.
+    """
     values: Values = {}
     for key, value in given.items():
         if normalise_key(key) not in KEYS:
@@ -62,7 +66,10 @@ def check_values(given: Mapping[str, object], where: str = "", base: Path | None
 
 
 def explicit_values(given: Mapping[str, object]) -> Values:
-    """Those of the command line or of a call, which are meant for the very inputs beside them."""
+    """Check the options of the command line or an API call, and mark them as explicit.
+
+    Unlike options from a file or a variable, these are surely meant for the inputs beside them.
+    """
     values = check_values(given)
     values[EXPLICIT] = frozenset(values)
     if values.get("local_version"):
@@ -71,6 +78,7 @@ def explicit_values(given: Mapping[str, object]) -> Values:
 
 
 def values_from_environment(environ: Mapping[str, str]) -> Values:
+    """Return the options that environment variables set, such as AUDITWHEEL_PLAT."""
     values: Values = {}
     for spec in SPECS.values():
         if spec.variable and environ.get(spec.variable):
@@ -79,11 +87,13 @@ def values_from_environment(environ: Mapping[str, str]) -> Values:
 
 
 def source_date_epoch(environ: Mapping[str, str]) -> int | None:
+    """Return SOURCE_DATE_EPOCH as a number, or None if it is not set."""
     text = environ.get("SOURCE_DATE_EPOCH")
     return whole_number(text, (0, 1 << 62), "SOURCE_DATE_EPOCH") if text else None
 
 
 def whole_number(value: object, bounds: tuple[int, int], label: str) -> int:
+    """Return an int, or a string of digits, as an int within `bounds`, or raise UsageError."""
     if isinstance(value, str) and re.fullmatch(r"\s*-?[0-9]{1,20}\s*", value):
         value = int(value)
     if type(value) is not int or not bounds[0] <= value <= bounds[1]:
@@ -94,6 +104,7 @@ def whole_number(value: object, bounds: tuple[int, int], label: str) -> int:
 
 
 def _text(spec: Spec, value: object, label: str, base: Path | None) -> str:
+    """Check one text value of an option, and resolve it against `base` if it is a path."""
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or "\0" in text:
         raise UsageError(f"{label} is {value!r}", "Give text, in quotes.")
@@ -122,7 +133,7 @@ def _require_valid(spec: Spec, text: str, label: str) -> None:
 
 
 def split_shipment(text: str, base: Path | str = "") -> tuple[str, str]:
-    """The variable of a --ship, which may be empty, and its absolute path."""
+    """Split a value of --ship into its variable, which may be "", and its absolute path."""
     named = re.fullmatch(r"(?s)([A-Za-z_][A-Za-z0-9_]*)=(.*)", text)
     variable, path = named.groups() if named else ("", text)
     return variable, slashed(os.path.abspath(os.path.join(base, os.path.expanduser(path))))
@@ -155,7 +166,11 @@ def _require_one_for_each_project(texts: Sequence[str], label: str) -> None:
 
 
 def laid_over(lower: Values, higher: Values) -> Values:
-    """To name an output directory is also to say that the input is not to be replaced."""
-    if higher.get("strip") is False:  # and --no-strip also switches off what implies --strip
+    """Merge two sets of option values, with `higher` winning.
+
+    A --wheel-dir in `higher` cancels an --in-place in `lower`, and --no-strip cancels the options
+    that imply --strip.
+    """
+    if higher.get("strip") is False:
         lower = {key: lower[key] for key in lower if key not in ("strip_level", "debug_dir")}
     return lower | ({"in_place": False} if "wheel_dir" in higher else {}) | higher

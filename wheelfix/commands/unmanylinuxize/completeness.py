@@ -1,4 +1,4 @@
-"""Will pip be able to install a set of wheels with no index, once they are converted?"""
+"""Check that pip will be able to install a set of converted wheels without an index."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +15,7 @@ from wheelfix.settings.requirements import requirements_under
 
 
 def require_complete(wheels: Sequence[Outline], python: TargetPython, settings: Settings) -> None:
+    """Raise UsageError unless the wheels, once converted, meet all of each other's requirements."""
     by_project = {wheel.project: wheel for wheel in wheels}
     # Each project is needed by itself, and then with each extra that another asks of it.
     needed = [(project, "") for project in by_project]
@@ -30,6 +31,7 @@ def require_complete(wheels: Sequence[Outline], python: TargetPython, settings: 
 
 
 def _requirements(wheel: Outline, settings: Settings) -> Iterator[Requirement]:
+    """Yield a wheel's requirements, parsed, as the options will have edited them."""
     for text in requirements_under(settings, wheel.project, wheel.requirements):
         try:
             yield Requirement(text)
@@ -45,6 +47,7 @@ def _require_met(
     python: TargetPython,
     settings: Settings,
 ) -> None:
+    """Raise UsageError unless `wheel` meets the requirement, both before and after conversion."""
     need = f"{project} requires {requirement}"
     if not wheel or not requirement.specifier.contains(wheel.version, prereleases=True):
         raise UsageError(

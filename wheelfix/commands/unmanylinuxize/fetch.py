@@ -1,4 +1,4 @@
-"""Fetch the wheels of one request for one Python. pip resolves, and never gets a result back."""
+"""Download the wheels of one request with pip, avoiding the site's own earlier results."""
 
 import shutil
 from functools import partial
@@ -8,13 +8,13 @@ from packaging.requirements import Requirement
 
 from wheelfix.archives.wheel.outline import Outline, read_outline
 from wheelfix.commands.unmanylinuxize.own_results import (
-    Release,
+    SiteResult,
     results_among,
     results_that_failed_a_hash,
 )
 from wheelfix.commands.unmanylinuxize.requests import Request
 from wheelfix.commands.unmanylinuxize.target_python import TargetPython
-from wheelfix.errors import UsageError, WheelfixError
+from wheelfix.errors import UsageError, errors_about
 from wheelfix.host import pip
 from wheelfix.host.pip_launcher import View
 from wheelfix.names import listing
@@ -24,19 +24,22 @@ from wheelfix.settings.requirements import requirements_under
 
 
 def fetch(run: Run, request: Request, python: TargetPython, staging: Path) -> list[Outline]:
-    """Empty where markers leave nothing for this Python."""
-    if not (wanted := _wanted(request, python)):
+    """Download a request's wheels for one Python into `staging`, and return their outlines.
+
+    The list is empty if the markers leave nothing for this Python.
+    """
+    if not (wanted := _requirement_arguments(request, python)):
         return []
     view = None
     if not request.is_one_wheel:
         view = View(python.full_version, partial(requirements_under, run.settings))
     folder, constraints = staging / "wheels", staging / "own-results.txt"
-    words = [*_download(request, python, folder), f"--constraint={constraints}"]
+    words = [*_download_arguments(request, python, folder), f"--constraint={constraints}"]
     words += [f"--platform={tag}" for tag in pip.platforms_from_portable_to_native(run.environ)]
     named = {wheel.name: wheel for wheel in request.wheels}
-    passed_over: set[Release] = set()
-    while True:  # each round rules out the results that the last one took
-        constraints.write_text("".join(f"{each.exclusion}\n" for each in sorted(passed_over)))
+    excluded: set[SiteResult] = set()
+    while True:  # each round excludes the site's own results that pip took in the last
+        constraints.write_text("".join(f"{each.exclusion}\n" for each in sorted(excluded)))
         if complaint := pip.run_pip([*words, *wanted], run.environ, staging, view):
             results = results_that_failed_a_hash(complaint, run.settings)
         else:
@@ -45,13 +48,14 @@ def fetch(run: Run, request: Request, python: TargetPython, staging: Path) -> li
             results = results_among([w for w in wheels if w.path.name not in named], run.settings)
             if not results:
                 return wheels
-        if results <= passed_over:
-            raise _failure(request, python, complaint or "it ignored a constraint", passed_over)
-        passed_over |= results
+        if results <= excluded:
+            raise _failure(request, python, complaint or "it ignored a constraint", excluded)
+        excluded |= results
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _wanted(request: Request, python: TargetPython) -> list[str]:
+def _requirement_arguments(request: Request, python: TargetPython) -> list[str]:
+    """Return pip's arguments for the files, wheels and requirements that apply to this Python."""
     words = [f"--requirement={file}" for file in request.files]
     words += [str(wheel.absolute()) for wheel in request.wheels if python.accepts(wheel)]
     for requirement in map(Requirement, request.requirements):
@@ -61,7 +65,7 @@ def _wanted(request: Request, python: TargetPython) -> list[str]:
     return words
 
 
-def _download(request: Request, python: TargetPython, folder: Path) -> list[str]:
+def _download_arguments(request: Request, python: TargetPython, folder: Path) -> list[str]:
     options = request.options
     words = ["download", "--only-binary=:all:", "--progress-bar=off", f"--dest={folder}"]
     words += [f"--find-links={place}" for place in options.find_links]
@@ -73,18 +77,17 @@ def _download(request: Request, python: TargetPython, folder: Path) -> list[str]
 
 
 def _outline(wheel: Path, settings: Settings) -> Outline:
-    try:
+    with errors_about(wheel.name):
         return read_outline(wheel, settings.limits(wheel.name.partition("-")[0]))
-    except WheelfixError as error:
-        raise type(error)(f"{wheel.name}: {error.problem}", error.remedy) from None
 
 
 def _failure(
-    request: Request, python: TargetPython, complaint: str, passed_over: set[Release]
+    request: Request, python: TargetPython, complaint: str, excluded: set[SiteResult]
 ) -> UsageError:
+    """Return the error for a failed download, with the remedy that fits pip's complaint."""
     what = "a wheel for it" if request.is_one_wheel else "its wheels"
     remedy = "Check the requirement, --python and --find-links."
-    if concerned := sorted(each for each in passed_over if each.exclusion in complaint):
+    if concerned := sorted(each for each in excluded if each.exclusion in complaint):
         results = listing((f"{each.project} {each.version}" for each in concerned), most=3)
         remedy = (
             f"The site's own results are never taken back in: {results}. Let pip see the original "

@@ -12,7 +12,7 @@ from wheelfix.commands.unmanylinuxize.requests import (
     Request,
     is_wheel,
     require_requirements_file,
-    require_usable,
+    require_valid_input,
 )
 from wheelfix.commands.unmanylinuxize.site import unmanylinuxize_one
 from wheelfix.commands.unmanylinuxize.target_python import TargetPython
@@ -28,15 +28,20 @@ from wheelfix.settings.requirements import unused_edits
 
 
 class FetchJob:
-    def __init__(self, run: Run, request: Request, tell: Callable[[PackageReport], None]) -> None:
-        self._run, self._request, self._tell = run, request, tell
-        # The result of each, if it has one. By file name, since a wheel may serve several Pythons.
+    """Fetches and converts the wheels of one request, and passes each report to `on_report`."""
+
+    def __init__(
+        self, run: Run, request: Request, on_report: Callable[[PackageReport], None]
+    ) -> None:
+        self._run, self._request, self._on_report = run, request, on_report
+        # Each converted wheel's output, if any, by file name: a wheel may serve several Pythons.
         self._converted: dict[str, Path | None] = {}
         self._has_failed = False
-        # The edits of requirements that need no note: some wheel has a use for each, or has had it.
-        self._settled_edits: set[str] = set()
+        # Requirement edits that need no "unused" note: a wheel uses them, or the note was given.
+        self._edits_without_note: set[str] = set()
 
     def carry_out(self) -> None:
+        """Fetch the wheels for each Python, and convert those that are not yet converted."""
         for python in self._checked_pythons():
             with ExitStack() as until_converted:
                 wheels = self._fetch(python, until_converted)
@@ -48,10 +53,13 @@ class FetchJob:
             self._fail(self._request.label, UsageError(problem, "Check it, and --python."))
 
     def _checked_pythons(self) -> list[TargetPython]:
-        """Empty if any input is bad, since the rest would be resolved without it."""
+        """Check the request, and return the Pythons to fetch for.
+
+        If any input is bad, report it and return none, since pip would resolve the rest without it.
+        """
         request = self._request
         try:
-            self._unused_edits([])  # which refuses those that contradict each other
+            self._unused_edits([])  # this raises if the requirement edits contradict each other
             given = request.options.python or [python_of_pip(self._run.environ)]
             if request.options.in_place:
                 raise UsageError(
@@ -68,22 +76,23 @@ class FetchJob:
                 self._fail(Path(file), error)
         for source in request.inputs:
             try:
-                require_usable(source)
+                require_valid_input(source)
                 _require_for_one_of(pythons, source)
             except Exception as error:
                 self._fail(source, error)
         return [] if self._has_failed else pythons
 
     def _fetch(self, python: TargetPython, until_converted: ExitStack) -> list[Path]:
+        """Fetch wheels that last until the stack closes. On failure, report it and return []."""
         run, options = self._run, self._request.options
         try:
-            # As in a dry run, so that a fetch that fails does not even leave the directory.
+            # Stage as a dry run does, so that a failed fetch does not create the output directory.
             beside_output = staging_in(Path(options.wheel_dir), dry_run=True)
             wheels = fetch(run, self._request, python, until_converted.enter_context(beside_output))
             if options.deps:
                 require_complete(wheels, python, run.settings)
             requirements = [text for wheel in wheels for text in wheel.requirements]
-            self._settled_edits |= self._unused_edits([]) - self._unused_edits(requirements)
+            self._edits_without_note |= self._unused_edits([]) - self._unused_edits(requirements)
         except Exception as error:
             self._fail(self._request.label, error)
             return []
@@ -92,7 +101,7 @@ class FetchJob:
     def _convert(self, wheel: Path) -> None:
         if wheel.name in self._converted:
             return
-        # A fetched wheel's path is gone by the time that anyone reads of it.
+        # A fetched wheel's path is temporary, so the report names its requirement or its file.
         if wheel in self._request.wheels:
             label = wheel
         else:
@@ -101,24 +110,27 @@ class FetchJob:
         def convert(run: Run, _: Path) -> PackageReport:
             return replace(unmanylinuxize_one(run, wheel), input=label)
 
-        report = self._run.guarded(label, convert)
+        report = self._run.process(label, convert)
         self._converted[wheel.name] = report.output
-        self._tell(self._without_settled_edits(report))
+        self._on_report(self._without_repeated_notes(report))
 
     def _unused_edits(self, requirements: list[str]) -> set[str]:
+        """Return the requirement edits, as the user gave them, that match no listed requirement."""
         return {text for _, text in unused_edits(requirements, self._request.options)}
 
-    def _without_settled_edits(self, report: PackageReport) -> PackageReport:
-        """An edit is meant for the whole set, so most of its wheels have no use for it."""
+    def _without_repeated_notes(self, report: PackageReport) -> PackageReport:
+        """Drop the notes on unused requirement edits that another wheel uses or has reported.
+
+        An edit is meant for the whole set, so most of its wheels have no use for it.
+        """
         notes = [f for f in report.findings if _is_a_note_on_an_option(f)]
-        idle = [note for note in notes if note.subject in self._settled_edits]
-        self._settled_edits |= self._unused_edits([]) & {note.subject for note in notes}
-        return replace(report, findings=tuple(f for f in report.findings if f not in idle))
+        dropped = [note for note in notes if note.subject in self._edits_without_note]
+        self._edits_without_note |= self._unused_edits([]) & {note.subject for note in notes}
+        return replace(report, findings=tuple(f for f in report.findings if f not in dropped))
 
     def _fail(self, source: Path, error: Exception) -> None:
         self._has_failed = True
-        failure = explain(error, debug=bool(self._run.environ.get("WHEELFIX_DEBUG")))
-        self._tell(report_on_failure(source, failure))
+        self._on_report(report_on_failure(source, explain(error, self._run.environ)))
 
 
 def _is_a_note_on_an_option(finding: Finding) -> bool:
@@ -126,6 +138,7 @@ def _is_a_note_on_an_option(finding: Finding) -> bool:
 
 
 def _require_for_one_of(pythons: list[TargetPython], source: Path) -> None:
+    """Raise UsageError if `source` is a wheel that none of these Pythons can install."""
     if is_wheel(source) and not any(python.accepts(source) for python in pythons):
         raise UsageError(
             f"it is not for Python {listing(map(str, pythons))}",

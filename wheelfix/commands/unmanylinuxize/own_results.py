@@ -1,4 +1,7 @@
-"""Tell the site's own results among what pip takes. It prefers them wherever it sees them."""
+"""Recognise the site's own converted wheels among those that pip downloads.
+
+pip prefers them to the originals wherever it sees them, and they must not be converted again.
+"""
 
 import re
 from collections.abc import Sequence
@@ -12,21 +15,25 @@ from wheelfix.planning.metadata import has_label
 from wheelfix.settings.policy import Settings
 
 
-class Release(NamedTuple):
+class SiteResult(NamedTuple):
+    """The project and version of a wheel that an earlier run converted for this site."""
+
     project: str
     version: str
 
     @property
     def exclusion(self) -> str:
-        """As a constraint. It leaves the original, unless the result has no label.
+        """The pip constraint that excludes this version.
 
-        But then pip had no original of that version, since it is told to prefer their tags.
+        The original is still allowed, unless the result has no local version label. But then pip
+        had no original of that version, since it is told to prefer the originals' tags.
         """
         return f"{self.project}!={self.version}"
 
 
-def results_among(wheels: Sequence[Outline], settings: Settings) -> set[Release]:
-    # A pure wheel has no record. One from a run with another label is known by its neighbours.
+def results_among(wheels: Sequence[Outline], settings: Settings) -> set[SiteResult]:
+    """Return those of the downloaded wheels that are the site's own results."""
+    # A pure wheel has no repair record. It is recognised by sharing a label with one that has.
     labels = {_label(wheel) for wheel in wheels if _was_made_for_a_site(wheel)}
     results = set()
     for wheel in wheels:
@@ -37,26 +44,30 @@ def results_among(wheels: Sequence[Outline], settings: Settings) -> set[Release]
             # Where results have labels, this is a wheel that the site built from source.
             is_result = _was_made_for_a_site(wheel) and not options.local_version
         if is_result:
-            results.add(Release(wheel.project, wheel.version))
+            results.add(SiteResult(wheel.project, wheel.version))
     return results
 
 
-def results_that_failed_a_hash(complaint: str, settings: Settings) -> set[Release]:
-    """pip stops at the first, so those in the same folder are named too."""
+def results_that_failed_a_hash(complaint: str, settings: Settings) -> set[SiteResult]:
+    """Return the site's own results that made pip's hash check fail, going by its complaint.
+
+    pip stops at the first, so the other results in the same folder are returned too.
+    """
     if "HASHES" not in complaint:
         return set()
     files: list[Path] = []
     for scheme, location in re.findall(r" from (\w+)://(\S+\.whl)", complaint):
         file = Path(unquote(location))
         files += file.parent.glob("*.whl") if scheme == "file" else [file]
-    releases = set()
+    results = set()
     for file in files:
         project, _, rest = file.name.partition("-")
-        releases.add(Release(normalise_project(project), rest.partition("-")[0]))
-    return {each for each in releases if has_label(each.version, settings.options(each.project))}
+        results.add(SiteResult(normalise_project(project), rest.partition("-")[0]))
+    return {each for each in results if has_label(each.version, settings.options(each.project))}
 
 
 def _label(wheel: Outline) -> str:
+    """Return the local label of a wheel's version: the part after "+", or ""."""
     return wheel.version.partition("+")[2]
 
 

@@ -14,34 +14,43 @@ _NEITHER = "it is neither a wheel nor a requirement"
 
 
 class Request(NamedTuple):
+    """The wheels, requirements and requirements files that pip resolves together."""
+
     options: Options
-    inputs: tuple[Path, ...] = ()  # wheels, and requirements
-    files: tuple[str, ...] = ()  # of requirements
+    inputs: tuple[Path, ...] = ()  # wheel paths and requirement strings
+    files: tuple[str, ...] = ()  # requirements files
 
     @property
     def label(self) -> Path:
-        """What a report calls it."""
+        """The name of the request in a report: its first few files and inputs."""
         return Path(listing(map(str, (*self.files, *self.inputs)), most=2))
 
     @property
     def wheels(self) -> list[Path]:
+        """The inputs that are paths of wheels."""
         return [source for source in self.inputs if is_wheel(source)]
 
     @property
     def requirements(self) -> list[str]:
+        """The inputs that are requirement strings, such as numpy==2.4.6."""
         return [str(source) for source in self.inputs if not is_wheel(source)]
 
     @property
     def is_one_wheel(self) -> bool:
-        """For each Python."""
+        """Whether the request yields just one wheel for each Python: it has no -r and no --deps."""
         return not self.files and not self.options.deps
 
 
 def is_wheel(source: Path) -> bool:
+    """Return whether an input names a wheel file, and not a requirement."""
     return source.suffix == ".whl"
 
 
 def requests_for(inputs: list[Path], settings: Settings) -> list[Request]:
+    """Group the inputs into requests: one for all with --deps, and otherwise one for each.
+
+    Without --deps, the requirements files together make one more request.
+    """
     options = settings.options()
     if not inputs and not options.requirement:
         raise UsageError(
@@ -57,8 +66,8 @@ def _project(source: Path) -> str:
     return source.name.partition("-")[0] if is_wheel(source) else requirement_name(str(source))
 
 
-def require_usable(source: Path) -> None:
-    """Of an input that pip is to be given."""
+def require_valid_input(source: Path) -> None:
+    """Raise unless an input is an existing, well-named wheel or a requirement without a URL."""
     if is_wheel(source):
         source.stat()
         WheelName.parse(source.name)
@@ -83,6 +92,7 @@ def _is_requirement(text: str) -> bool:
 
 
 def require_requirements_file(file: str) -> None:
+    """Raise UsageError unless the argument of -r is a URL or a regular file."""
     if "://" in file or Path(file).is_file():
         return
     if Path(file).exists():

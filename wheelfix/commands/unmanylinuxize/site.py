@@ -1,4 +1,4 @@
-"""unmanylinuxize: repair a Linux wheel for this site."""
+"""Convert one portable Linux wheel into a wheel for this site."""
 
 from pathlib import Path
 
@@ -9,15 +9,17 @@ from wheelfix.model.report import PackageReport
 from wheelfix.pipeline.run import Run
 from wheelfix.systems.linux.baselines import is_portable
 
-SITE_PLAT = "linux"  # what unmanylinuxize asks of --plat
+SITE_PLAT = "linux"  # the value of --plat that unmanylinuxize always uses
 
 
 def unmanylinuxize_one(run: Run, wheel: Path) -> PackageReport:
+    """Repair one wheel for this site, and return its report."""
     _require_for_this_site(run, wheel)
     return repair_one(run, wheel)
 
 
 def _require_for_this_site(run: Run, wheel: Path) -> None:
+    """Raise UsageError if the wheel is for another system, or another libc with no --sysroot."""
     platforms = wheel.stem.rpartition("-")[2]
     if platforms.startswith(("macosx", "win")):
         raise UsageError(f"it is a wheel for {platforms}", "unmanylinuxize takes Linux wheels.")

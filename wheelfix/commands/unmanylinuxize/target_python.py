@@ -11,11 +11,13 @@ from wheelfix.names import dotted
 
 
 class TargetPython(NamedTuple):
+    """A Python version that wheels are fetched for."""
+
     version: tuple[int, ...]  # as many parts as were given
 
     @classmethod
     def parse(cls, text: str) -> "TargetPython":
-        """As pip reads it: 311 is 3.11."""
+        """Parse a value of --python as pip does, so that both 311 and 3.11 mean 3.11."""
         return cls(tuple(map(int, [text[0], *text[1:].removeprefix(".").split(".")])))
 
     def __str__(self) -> str:
@@ -23,10 +25,11 @@ class TargetPython(NamedTuple):
 
     @property
     def full_version(self) -> str:
-        """pip also takes 3.11 for 3.11.0, when it reads Requires-Python."""
+        """The version in three parts: 3.11 gives 3.11.0, as pip takes it for Requires-Python."""
         return dotted((*self.version, 0)[:3])
 
     def needs(self, requirement: Requirement, extra: str = "") -> bool:
+        """Return whether the requirement's marker, if any, holds for this Python and `extra`."""
         facts = {
             "python_version": dotted(self.version[:2]),
             "python_full_version": self.full_version,
@@ -36,7 +39,7 @@ class TargetPython(NamedTuple):
         return not requirement.marker or requirement.marker.evaluate(facts)
 
     def accepts(self, wheel: Path) -> bool:
-        """Whatever its platform."""
+        """Return whether a wheel's Python and ABI tags fit this Python. Its platform is ignored."""
         version = self.version[:2]
         supported = [
             *tags.cpython_tags(version, platforms=["any"]),

@@ -1,4 +1,4 @@
-"""A site's whole job: convert the wheels that are at hand, and those that pip fetches."""
+"""The top of unmanylinuxize: convert the wheels that were named, and those that pip fetches."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -11,17 +11,20 @@ from wheelfix.model.report import PackageReport
 from wheelfix.pipeline.run import Run
 
 
-def fill_wheelhouse(run: Run, inputs: list[Path], tell: Callable[[PackageReport], None]) -> None:
+def fill_wheelhouse(
+    run: Run, inputs: list[Path], on_report: Callable[[PackageReport], None]
+) -> None:
+    """Convert every input for this site, fetching where needed. Pass each report to `on_report`."""
     requests = requests_for(required_first(run, inputs), run.settings)
-    for are_at_hand, alike in groupby(requests, lambda r: r.is_one_wheel and bool(r.wheels)):
-        if are_at_hand:
+    for are_local, alike in groupby(requests, lambda r: r.is_one_wheel and bool(r.wheels)):
+        if are_local:
             run.inputs = list(filter(is_wheel, inputs))
             wheels = [request.wheels[0] for request in alike]
-            with run.taking_in_turn(wheels):
+            with run.batch(wheels):
                 for wheel in wheels:
-                    tell(run.guarded(wheel, unmanylinuxize_one))
+                    on_report(run.process(wheel, unmanylinuxize_one))
         else:
             from wheelfix.commands.unmanylinuxize.fetch_job import FetchJob
 
             for request in alike:
-                FetchJob(run, request, tell).carry_out()
+                FetchJob(run, request, on_report).carry_out()

@@ -15,7 +15,10 @@ _MOST_GRAPHS, _MOST_LISTED, _MOST_NEEDS, _MOST_SEARCHES = 4, 300, 40, 200
 
 
 def dependencies(package: PackageReport, dry_run: bool, prefix: str) -> Markup:
-    """`prefix` keeps this package's ids apart from another's."""
+    """Render a package's dependency graphs and its list of binaries.
+
+    `prefix` starts each element id, to keep this package's ids apart from another's.
+    """
     marks = Marks(package, dry_run)
     distinct = graphs(package, marks)
     drawn = dict(islice(distinct.items(), _MOST_GRAPHS))
@@ -34,7 +37,7 @@ def dependencies(package: PackageReport, dry_run: bool, prefix: str) -> Markup:
 def _worth_listing(
     binaries: Sequence[BinaryInfo], drawn: Sequence[Graph], marks: Marks
 ) -> list[BinaryInfo]:
-    """Those that the graph links to, then the most urgent."""
+    """Choose the binaries to list: those that a graph links to, and then the most urgent."""
     linked = {box.files[0] for graph in drawn for box in graph.boxes}
 
     def rank(binary: BinaryInfo) -> tuple[bool, int]:
@@ -59,8 +62,8 @@ def _list(package: PackageReport, ids: Mapping[BinaryInfo, str], marks: Marks) -
 def _binary(binary: BinaryInfo, anchor: str, marks: Marks) -> Markup:
     def need_row(need: Dependency) -> Markup:
         provider = [" → ", code(need.provider)] if need.provider else None
-        story = tag(f"span.story.{marks.health(binary, need)}", marks.story(binary, need))
-        return _row("Opens" if need.dlopen else "Needs", code(need.name), provider, " ", story)
+        route = tag(f"span.story.{marks.health(binary, need)}", marks.description(binary, need))
+        return _row("Opens" if need.dlopen else "Needs", code(need.name), provider, " ", route)
 
     needs = [need for need in binary.dependencies if need.route is not Route.SYSTEM]
     system = ", ".join(need.name for need in binary.dependencies if need.route is Route.SYSTEM)
@@ -82,6 +85,7 @@ def _row(name: str, *value: str | list[str] | None) -> Markup:
 
 
 def searches(package: PackageReport) -> Markup:
+    """Render the loader's searches that `why` found, step by step."""
     return tag("div.card", long_list(package.searches, _search, 10, _MOST_SEARCHES))
 
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from wheelfix.formats.labels import shortened_names
+from wheelfix.model.closure import reachable
 from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route
 from wheelfix.report.digest import shown
 from wheelfix.report.faults import label
@@ -24,7 +25,7 @@ _UNREAD_CAPTIONS = {
 
 
 class State(StrEnum):
-    """Of a box, the most urgent first."""
+    """How a box is marked: what is wrong with its file, or what changed. Most urgent first."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -36,7 +37,7 @@ class State(StrEnum):
 
 
 class Health(StrEnum):
-    """Of an arrow, the most urgent first."""
+    """How an arrow is marked: whether its dependency loads. Most urgent first."""
 
     BROKEN = "broken"
     FRAGILE = "fragile"
@@ -46,7 +47,9 @@ class Health(StrEnum):
 
 @dataclass(frozen=True)
 class Box:
-    files: tuple[str, ...]  # several, where binaries that fare alike share a box
+    """A node of the drawn graph: one binary, or several that look the same."""
+
+    files: tuple[str, ...]  # several, where binaries with the same needs and marks share a box
     state: State
     caption: str
     role: str = "library"
@@ -54,15 +57,19 @@ class Box:
 
 
 class Arrow(NamedTuple):
+    """An edge of the drawn graph: a dependency of one box on another."""
+
     source: str  # the first file of a box
     target: str
     health: Health
     dlopen: bool
-    story: str
+    description: str
 
 
 @dataclass(frozen=True)
 class Graph:
+    """The boxes and arrows to draw, with counts of what was left out."""
+
     boxes: tuple[Box, ...]
     arrows: tuple[Arrow, ...]
     implied_arrows: int = 0  # sound ones, left out because a longer path leads the same way
@@ -71,7 +78,7 @@ class Graph:
 
 
 class Marks:
-    """What the findings and the changes say about each file and each need."""
+    """Derives the marks on boxes and arrows from a package's findings and changes."""
 
     def __init__(self, package: PackageReport, dry_run: bool) -> None:
         self._tense = "to be " if dry_run else ""
@@ -83,7 +90,7 @@ class Marks:
         self._changed = {file for file, _ in self._kinds}
 
     def box(self, binary: BinaryInfo) -> Box:
-        """A fault that remains decides the state, and the caption tells of a change as well."""
+        """Return a binary's box. A remaining fault sets its state; the caption adds any change."""
         file = binary.file
         marks: list[tuple[State, str]] = []
         if (file, "error") in self._labels:
@@ -104,6 +111,7 @@ class Marks:
         return Box((file,), states[0], ", ".join(captions), binary.role)
 
     def health(self, binary: BinaryInfo, need: Dependency) -> Health:
+        """Return whether a binary's dependency is broken, fragile, fixed or sound."""
         invites_repair = need.route.fails or need.route.by_luck or need.route is Route.SWAPPED
         if invites_repair and (binary.file, need.name) in self._fixed:
             return Health.FIXED
@@ -111,14 +119,15 @@ class Marks:
             return Health.BROKEN
         return Health.FRAGILE if need.route.by_luck else Health.SOUND
 
-    def story(self, binary: BinaryInfo, need: Dependency) -> str:
+    def description(self, binary: BinaryInfo, need: Dependency) -> str:
+        """Describe how a dependency is met, and whether the repair fixed it."""
         if self.health(binary, need) is Health.FIXED:
             return f"{ROUTES[need.route]}; {self._tense}fixed"
         return ROUTES[need.route]
 
 
 def graphs(package: PackageReport, marks: Marks) -> dict[Graph, list[str]]:
-    """Each distinct graph and the CPUs that have it. A universal2 wheel's two are often equal."""
+    """Map each distinct graph to the CPUs that have it. A universal2 wheel's often match."""
     by_arch: dict[str, list[BinaryInfo]] = {}
     for binary in package.binaries:
         by_arch.setdefault(binary.arch, []).append(binary)
@@ -132,7 +141,7 @@ def graphs(package: PackageReport, marks: Marks) -> dict[Graph, list[str]]:
 
 
 def _whole(binaries: Sequence[BinaryInfo], marks: Marks) -> Graph:
-    """All but the system's libraries, which nearly every binary needs."""
+    """Return the graph of all the binaries, without the system libraries that nearly all need."""
     from_system = {d.provider for b in binaries for d in b.dependencies if d.route is Route.SYSTEM}
     drawn = [b for b in binaries if b.in_package or b.file not in from_system]
     boxes = {binary.file: marks.box(binary) for binary in drawn}
@@ -144,13 +153,14 @@ def _whole(binaries: Sequence[BinaryInfo], marks: Marks) -> Graph:
                 continue
             health = marks.health(binary, need)
             boxes.setdefault(target, _unread(target, need, health))
-            story = f"{need.name}: {marks.story(binary, need)}"
-            arrow = Arrow(binary.file, target, health, need.dlopen, story)
+            description = f"{need.name}: {marks.description(binary, need)}"
+            arrow = Arrow(binary.file, target, health, need.dlopen, description)
             arrows[arrow[:2]] = min(arrows.get(arrow[:2], arrow), arrow, key=_arrow_urgency)
     return Graph(tuple(boxes.values()), tuple(arrows.values()))
 
 
 def _unread(name: str, need: Dependency, health: Health) -> Box:
+    """Return the box for a needed library that was not read, such as a missing or excluded one."""
     state = State.ERROR if health is Health.BROKEN else State.OUTSIDE
     return Box((name,), state, _UNREAD_CAPTIONS.get(need.route, "unverified"))
 
@@ -160,7 +170,7 @@ def _arrow_urgency(arrow: Arrow) -> int:
 
 
 def _grouped(graph: Graph) -> Graph:
-    """Binaries that nothing needs share a box, if they have the same needs and the same marks."""
+    """Merge the boxes of binaries that nothing needs, if they have the same needs and marks."""
     needed = {arrow.target for arrow in graph.arrows}
     needs: dict[str, set[tuple[object, ...]]] = {}
     for arrow in graph.arrows:
@@ -175,13 +185,14 @@ def _grouped(graph: Graph) -> Graph:
 
 
 def _keeping(graph: Graph, boxes: Sequence[Box]) -> Graph:
+    """Return the graph with only these boxes, and the arrows between them."""
     kept = {box.files[0] for box in boxes}
     arrows = (arrow for arrow in graph.arrows if arrow.source in kept and arrow.target in kept)
     return replace(graph, boxes=tuple(boxes), arrows=tuple(arrows))
 
 
 def _fewer_boxes(graph: Graph) -> Graph:
-    """Faults come first, and both ends of an arrow come together, so that it can be drawn."""
+    """Cut the graph to MOST_BOXES, keeping faults first and both ends of an arrow together."""
     if len(graph.boxes) <= MOST_BOXES:
         return graph
     urgency = {box.files[0]: list(State).index(box.state) for box in graph.boxes}
@@ -203,7 +214,10 @@ def _fewer_boxes(graph: Graph) -> Graph:
 
 
 def _fewer_arrows(graph: Graph) -> Graph:
-    """Linkers record indirect needs too, which turns a chain of libraries into a thicket."""
+    """Drop the implied arrows of a dense graph, and then cut it to MOST_ARROWS.
+
+    Linkers record indirect dependencies too, which makes a simple chain of libraries look dense.
+    """
     arrows = list(graph.arrows)
     if len(arrows) > 1.5 * len(graph.boxes):
         arrows = _without_implied(arrows)
@@ -216,6 +230,7 @@ def _fewer_arrows(graph: Graph) -> Graph:
 
 
 def _without_implied(arrows: Sequence[Arrow]) -> list[Arrow]:
+    """Drop each sound arrow whose target is also reached by a longer path."""
     targets: dict[str, set[str]] = {file: set() for arrow in arrows for file in arrow[:2]}
     for arrow in arrows:
         if not arrow.dlopen:
@@ -223,22 +238,13 @@ def _without_implied(arrows: Sequence[Arrow]) -> list[Arrow]:
     for arrow in arrows:
         if arrow.health is Health.SOUND and not arrow.dlopen:
             targets[arrow.source].remove(arrow.target)
-            if arrow.target not in _reached(arrow.source, targets):
+            if arrow.target not in reachable([arrow.source], targets.__getitem__):
                 targets[arrow.source].add(arrow.target)
     return [arrow for arrow in arrows if arrow.dlopen or arrow.target in targets[arrow.source]]
 
 
-def _reached(start: str, targets: dict[str, set[str]]) -> set[str]:
-    reached, pending = {start}, [start]
-    while pending:
-        new = targets[pending.pop()] - reached
-        reached |= new
-        pending += new
-    return reached
-
-
 def _labelled(graph: Graph) -> Graph:
-    """Each box gets the shortest form of its name that no other has."""
+    """Label each box with the shortest form of its name that no other box has."""
     forms = {box: list(enumerate(shortened_names(box.files[0]))) for box in graph.boxes}
     uses = Counter(form for box in forms if len(box.files) == 1 for form in forms[box])
 
@@ -248,9 +254,8 @@ def _labelled(graph: Graph) -> Graph:
             return replace(box, label=shown(name, _LONGEST_LABEL))
         plural = "libraries" if box.role == "library" else f"{box.role}s"
         count = counted(len(box.files), box.role, plural)
-        example = shown(f"such as {name}", _LONGEST_LABEL)
-        return replace(
-            box, label=count, caption=example if box.state is State.PLAIN else box.caption
-        )
+        if box.state is State.PLAIN:
+            return replace(box, label=count, caption=shown(f"such as {name}", _LONGEST_LABEL))
+        return replace(box, label=count)
 
     return replace(graph, boxes=tuple(map(labelled, graph.boxes)))

@@ -21,7 +21,7 @@ _SWEEPS = 6
 
 @dataclass(eq=False)
 class Slot:
-    """A place in a column: a box, or without one a lane for arrows that pass through."""
+    """A position in a column, which holds either a box or a lane for arrows that pass through."""
 
     column: int
     box: Box | None = None
@@ -33,11 +33,14 @@ class Slot:
 
     @property
     def room(self) -> int:
+        """The height that the slot takes in its column, with its spacing."""
         return _BOX_ROOM if self.box else _LANE_ROOM
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The size of a drawn graph, the slot of each box, and the slots along each arrow."""
+
     width: int
     height: int
     boxes: Mapping[Box, Slot]
@@ -45,6 +48,7 @@ class Layout:
 
 
 def lay_out(graph: Graph) -> Layout:
+    """Compute the position of every box and the route of every arrow."""
     numbers = _column_numbers(graph)
     # Errors start at the top, where they stay unless that makes arrows cross.
     boxes = sorted(graph.boxes, key=lambda box: box.state is not State.ERROR)
@@ -57,14 +61,14 @@ def lay_out(graph: Graph) -> Layout:
             columns[slot.column].append(slot)
     _order(columns)
     _straighten(columns)
-    _add_loners(columns, [slot for slot in slots.values() if not (slot.left or slot.right)])
+    _add_unconnected(columns, [slot for slot in slots.values() if not (slot.left or slot.right)])
     width = _spread(columns)
     height = max(slot.y + slot.room / 2 for column in columns for slot in column)
     return Layout(round(width), round(height), {b: slots[b.files[0]] for b in graph.boxes}, paths)
 
 
 def _column_numbers(graph: Graph) -> dict[str, int]:
-    """The longest path to each box, ignoring the arrows that close a cycle."""
+    """Give each box a column: the length of the longest path to it, ignoring cycles."""
     targets: dict[str, list[str]] = {box.files[0]: [] for box in graph.boxes}
     for arrow in graph.arrows:
         targets[arrow.source].append(arrow.target)
@@ -88,7 +92,10 @@ def _column_numbers(graph: Graph) -> dict[str, int]:
 
 
 def _path(arrow: Arrow, slots: Mapping[str, Slot], lanes: dict[object, Slot]) -> list[Slot]:
-    """Arrows that look alike and lead to one box share their lanes."""
+    """Return the slots that an arrow runs through, and link them as neighbours.
+
+    Arrows that look alike and lead to the same box share their lanes.
+    """
     source, target = slots[arrow.source], slots[arrow.target]
     step = 1 if source.column < target.column else -1
     between = [
@@ -104,22 +111,22 @@ def _path(arrow: Arrow, slots: Mapping[str, Slot], lanes: dict[object, Slot]) ->
 
 
 def _order(columns: list[list[Slot]]) -> None:
-    """Sort each column by where its neighbours are, back and forth, and keep the best outcome."""
+    """Reorder each column so that few arrows cross, by sweeping back and forth."""
     for column in columns:
         _pack(column, [0] * len(column))
     outcomes = []
     for sweep in range(2 * _SWEEPS):
         leftward = sweep % 2 == 1
-        in_turn = columns[::-1] if leftward else columns
-        for column in in_turn:
-            wishes = {slot: _wish(slot, slot.right if leftward else slot.left) for slot in column}
-            column.sort(key=wishes.__getitem__)
-            _pack(column, [wishes[slot] for slot in column])
+        for column in columns[::-1] if leftward else columns:
+            preferred = {s: _preferred_y(s, s.right if leftward else s.left) for s in column}
+            column.sort(key=preferred.__getitem__)
+            _pack(column, [preferred[slot] for slot in column])
         outcomes.append((sum(map(_crossings, columns)), [list(column) for column in columns]))
     columns[:] = min(outcomes, key=lambda outcome: outcome[0])[1]
 
 
-def _wish(slot: Slot, neighbours: Sequence[Slot]) -> float:
+def _preferred_y(slot: Slot, neighbours: Sequence[Slot]) -> float:
+    """Return the mean height of a slot's neighbours."""
     if not neighbours:  # on that side, so go by the other
         neighbours = slot.left or slot.right
     return fmean([neighbour.y for neighbour in neighbours])
@@ -131,28 +138,29 @@ def _crossings(column: Sequence[Slot]) -> int:
 
 
 def _straighten(columns: Sequence[Sequence[Slot]]) -> None:
+    """Move the slots up and down, in their order, to make the arrows as level as possible."""
     for column in columns:
         _pack(column, [0] * len(column))
     for _ in range(_SWEEPS):
         for column in (*columns, *reversed(columns)):
-            _pack(column, [_wish(slot, slot.left + slot.right) for slot in column])
+            _pack(column, [_preferred_y(slot, slot.left + slot.right) for slot in column])
     # Averaging leaves a long arrow as a staircase. Level it from its right end.
     for column in reversed(columns):
-        _pack(column, [slot.y if slot.box else _wish(slot, slot.right) for slot in column])
+        _pack(column, [slot.y if slot.box else _preferred_y(slot, slot.right) for slot in column])
     top = min((slot.y - slot.room / 2 for column in columns for slot in column), default=0)
     for column in columns:
         for slot in column:
             slot.y = round(slot.y - top)
 
 
-def _pack(column: Sequence[Slot], wishes: Sequence[float]) -> None:
-    """Put each slot as near its wish as order and room allow. Those that collide move as one."""
+def _pack(column: Sequence[Slot], preferred: Sequence[float]) -> None:
+    """Put each slot as near its preferred y as order and room allow. Colliding ones move as one."""
     offsets, runs = [], []
     used = 0.0
-    for slot, wish in zip(column, wishes, strict=True):
+    for slot, y in zip(column, preferred, strict=True):
         offsets.append(used + slot.room / 2)
         used += slot.room
-        runs.append([wish - offsets[-1]])
+        runs.append([y - offsets[-1]])
         while len(runs) > 1 and fmean(runs[-2]) > fmean(runs[-1]):
             runs[-2:] = [runs[-2] + runs[-1]]
     shifts = (shift for run in runs for shift in [fmean(run)] * len(run))
@@ -160,10 +168,10 @@ def _pack(column: Sequence[Slot], wishes: Sequence[float]) -> None:
         slot.y = offset + shift
 
 
-def _add_loners(columns: Sequence[list[Slot]], loners: Sequence[Slot]) -> None:
-    """Boxes with no arrows go under the first column."""
+def _add_unconnected(columns: Sequence[list[Slot]], unconnected: Sequence[Slot]) -> None:
+    """Put the boxes that have no arrows at the bottom of the first column."""
     bottom = max((slot.y + slot.room / 2 for slot in columns[0]), default=0)
-    for number, slot in enumerate(loners):
+    for number, slot in enumerate(unconnected):
         slot.y = bottom + (number + 0.5) * slot.room
         columns[0].append(slot)
 

@@ -34,7 +34,10 @@ class _Stroke(NamedTuple):
 
 
 def draw(graph: Graph, anchors: Mapping[str, str]) -> Markup:
-    """`anchors` has the id of the element that tells more about a file."""
+    """Render a graph as an SVG figure with its legend.
+
+    `anchors` maps a file to the id of the element that its box links to.
+    """
     layout = lay_out(graph)
     strokes = _strokes(layout)
     picture = tag(
@@ -64,10 +67,12 @@ def _strokes(layout: Layout) -> dict[Arrow, _Stroke]:
 
 
 def _side(path: Sequence[Slot]) -> tuple[Slot, bool]:
+    """Return the slot at which an arrow ends, and whether the arrow points to the right."""
     return path[-1], path[0].column < path[-1].column
 
 
 def _stroke(path: Sequence[Slot], port: float) -> _Stroke:
+    """Return the SVG paths of one arrow, which ends `port` pixels below its target's middle."""
     target, rightward = _side(path)
     # One that closes a cycle runs lower, clear of the arrow that comes the other way.
     sign, drop = (1, 0) if rightward else (-1, _PORT_GAP + 2)
@@ -95,7 +100,7 @@ def _arrows(strokes: Mapping[Arrow, _Stroke]) -> Iterator[Markup]:
     for arrow, stroke in reversed(list(strokes.items())):
         line = "".join(step for step in stroke.steps if step not in drawn)
         drawn.update(stroke.steps)
-        yield _arrow(arrow.health, arrow.dlopen, line, stroke.head, tag("title", arrow.story))
+        yield _arrow(arrow.health, arrow.dlopen, line, stroke.head, tag("title", arrow.description))
 
 
 def _arrow(
@@ -110,7 +115,7 @@ def _arrow(
 def _box(
     box: Box, slot: Slot, strokes: Mapping[Arrow, _Stroke], anchors: Mapping[str, str]
 ) -> Markup:
-    """Holds a second copy of its arrows, which the style sheet shows while it is pointed at."""
+    """Render one box, with a copy of its arrows that the style sheet shows on hover."""
     file, top = box.files[0], slot.y - BOX_HEIGHT / 2
     own = (stroke for arrow, stroke in strokes.items() if file in arrow[:2])
     trace = "".join(dict.fromkeys(part for stroke in own for part in (*stroke.steps, stroke.head)))

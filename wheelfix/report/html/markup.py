@@ -10,13 +10,14 @@ Item = TypeVar("Item")
 
 
 class Markup(str):
-    """Safe to put into a page as it is."""
+    """A string of HTML that goes into a page without being escaped."""
 
 
 Content: TypeAlias = "str | Iterable[Content] | None"
 
 
 def join(*children: Content) -> Markup:
+    """Concatenate content as HTML: escape plain text, flatten iterables, and skip None."""
     return Markup("".join(map(_markup, children)))
 
 
@@ -27,7 +28,10 @@ def _markup(child: Content) -> str:
 
 
 def tag(selector: str, *children: Content, **attributes: object) -> Markup:
-    """`selector` is a name and its classes, as in "td.old". A false attribute is left out."""
+    """Build an HTML element. `selector` is its name and classes, as in "td.old".
+
+    An attribute that is None or False is left out.
+    """
     name, *classes = selector.split(".")
     given = {"class": " ".join(filter(None, classes)) or None} | attributes
     written = "".join(
@@ -39,17 +43,19 @@ def tag(selector: str, *children: Content, **attributes: object) -> Markup:
 
 
 def code(text: object) -> Markup:
+    """Return text, escaped, in a <code> element."""
     return tag("code", str(text))
 
 
 def folded(summary: Content, *children: Content) -> Markup:
+    """Return a closed <details> element, which shows only `summary` until it is opened."""
     return tag("details", tag("summary", summary), children)
 
 
 def long_list(
     items: Sequence[Item], render: Callable[[Item], Markup], visible: int, most: int
 ) -> Markup:
-    """The first few, then more on request, then only a count."""
+    """Render `visible` items, fold those up to `most` away, and only count any beyond that."""
     if len(items) <= visible:
         return join(map(render, items))
     rest = tag("p.aside", left_out(len(items) - most)) if len(items) > most else None

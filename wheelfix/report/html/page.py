@@ -18,6 +18,7 @@ _MOST_REASONS = 20
 
 
 def render_html(report: Report) -> str:
+    """Return the report as one self-contained HTML page."""
     packages = digest.worst_first(report)
     if len(packages) == 1:
         title = f"{digest.headline(packages[0], report)} · {packages[0].input.name}"
@@ -59,7 +60,7 @@ def _one_package(package: PackageReport, report: Report) -> Markup:
 
 
 def _several_packages(packages: Sequence[PackageReport], report: Report) -> Markup:
-    """Each package's line unfolds, so the lines are also the table of contents."""
+    """Render each package as a line that unfolds, so that the lines are a table of contents too."""
     worst = packages[0].status if packages else Status.OK
     header = tag("header", tag("h1", _sign(worst), tag("span", digest.totals(report))))
     folds = (
@@ -97,6 +98,7 @@ def _facts(package: PackageReport, report: Report) -> Markup:
 
 
 def _sections(package: PackageReport, report: Report, prefix: str) -> Iterator[tuple[str, Markup]]:
+    """Yield the heading and the body of each section of a package's report."""
     if package.searches:
         yield "Where the loader looks", html_binaries.searches(package)
     # Whoever opens the report of a failure has come for the remedy.

@@ -1,13 +1,13 @@
 """The parts of the HTML report that are lists: findings, edits and sizes."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from wheelfix.judging.catalogue import rule_named
 from wheelfix.model.report import Change, PackageReport, SizeChange
-from wheelfix.patterns import lazy_pattern
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits
 from wheelfix.report.faults import Fault, by_package, faults_by_rule
@@ -16,11 +16,12 @@ from wheelfix.report.text import counted, size
 
 _MOST_ENTRIES = 300
 _MOST_FILES = 1500  # shared between the entries of one list
-_COMMANDS = lazy_pattern(r"`(wheelfix [a-z]+)`")
+_COMMANDS = r"`(wheelfix [a-z]+)`"
 _SIGNS = {"error": "✕", "warning": "!", "fixed": "✓", "unverified": "?", "note": "i"}
 
 
 def findings(package: PackageReport) -> Markup:
+    """Render a package's findings, as one card for each label and rule."""
     cards = []
     for heading, its_own in by_package(package.findings):
         if heading:
@@ -32,7 +33,7 @@ def findings(package: PackageReport) -> Markup:
 
 def _rule(label: str, name: str, faults: Sequence[Fault]) -> Markup:
     most_files = _files_for_each(faults)
-    # Neighbours with one remedy share it. It is also given wherever the list is cut.
+    # Consecutive faults with the same remedy give it once, and also where the list is cut.
     last_of_runs = {list(run)[-1] for _, run in groupby(faults, lambda fault: fault.remedy)}
     visible = 8 if label == "error" else 3
     last_of_runs |= {faults[cut - 1] for cut in (visible, _MOST_ENTRIES) if len(faults) > cut}
@@ -63,26 +64,31 @@ def _explanation(name: str) -> Markup:
 
 
 def prose(text: str) -> Markup:
-    pieces = _COMMANDS.split(text)
+    """Render a message as HTML, with each backquoted wheelfix command as code."""
+    pieces = re.split(_COMMANDS, text)
     return join(code(piece) if number % 2 else piece for number, piece in enumerate(pieces))
 
 
 def _files_for_each(entries: Sequence[Fault] | Sequence[Edits]) -> int:
+    """Return how many file names each entry may list, so that the whole list stays bounded."""
     return max(5, _MOST_FILES // max(1, sum(len(entry.files) > 1 for entry in entries)))
 
 
 def _about_files(files: Sequence[str], most: int, *predicate: str) -> Markup:
+    """Render a sentence about one file, the whole package, or a folded list of files."""
     if len(files) > 1:
         return folded([f"Each of {len(files):,} files", *predicate], name_list(files, most))
     return tag("p", code(files[0]) if files else "The package", predicate)
 
 
 def name_list(names: Sequence[str], most: int) -> Markup:
+    """Render up to `most` names as a list, with a count of the rest."""
     rest = tag("li.aside", digest.left_out(len(names) - most)) if len(names) > most else None
     return tag("ul.names", (tag("li", code(name)) for name in names[:most]), rest)
 
 
 def edits(package: PackageReport) -> Markup:
+    """Render a package's changes as a before-and-after table, with like files grouped."""
     groups = digest.edits(package.changes)
     most_files = _files_for_each(groups)
 
@@ -105,7 +111,7 @@ def _edit(change: Change) -> Markup:
 
 
 def _with_difference(text: str, other: str) -> Markup:
-    """A renamed library differs from the original by a few characters in the middle."""
+    """Render `text`, with the characters that it adds to `other` in bold, such as a name's hash."""
     start = len(posixpath.commonprefix([text, other]))
     end = len(text) - len(posixpath.commonprefix([text[start:][::-1], other[start:][::-1]]))
     shared = start + len(text) - end
@@ -122,6 +128,7 @@ class _Bar(NamedTuple):
 
 
 def growth(package: PackageReport, is_wheel: bool) -> Markup:
+    """Render a bar chart of how much each file grew or shrank in the repair."""
     changed = [each for each in package.sizes if each.before != each.after]
     kinds: dict[str, list[SizeChange]] = {"added": [], "changed": [], "removed": []}
     for each in changed:
@@ -149,6 +156,7 @@ def _change_bar(change: SizeChange) -> _Bar:
 
 
 def largest(package: PackageReport) -> Markup:
+    """Render a bar chart of the sizes of the package's binaries."""
     sizes = {binary.file: binary.size for binary in package.binaries if binary.in_package}
     summary = f"{counted(len(sizes), 'binary', 'binaries')}, {size(sum(sizes.values()))} installed."
     return _bars(summary, [_Bar(file, amount, size(amount)) for file, amount in sizes.items()])

@@ -1,4 +1,4 @@
-"""Edit and verify until the edited bytes, judged afresh, leave no error and nothing to plan."""
+"""Carry out a plan and verify the result, repeating until nothing is left to fix."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -26,29 +26,31 @@ from wheelfix.rules import stale_metadata
 from wheelfix.rules.shared import topics
 from wheelfix.systems.choice import detector_for
 
-# One round nearly always does. A new search path can expose a library that then wants a second.
+# One round is nearly always enough, but a new search path can expose a library that needs another.
 _MOST_ROUNDS = 3
 
 
 class Outcome:
+    """What editing and verifying produced: the revision, its changes, and any blocking faults."""
+
     def __init__(self, verdict: Verdict) -> None:
-        self.verdict = verdict  # on the package as it now is
+        self.verdict = verdict  # on the package with the revision applied
         self.revision = Revision()
         self.changes: list[Change] = []
-        self.findings: list[Finding] = []  # that the repair itself gave rise to
-        self.faults: list[Finding] = []  # why it must not be written
+        self.findings: list[Finding] = []  # those that came up during the repair
+        self.faults: list[Finding] = []  # the errors that forbid writing the result
         self.patchelf: PatchelfInfo | None = None
         self.debug_files: list[DebugFile] = []
 
-    def take(self, findings: list[Finding]) -> list[Finding]:
-        """Keep what is less than an error for the report, and give back the errors."""
+    def record(self, findings: list[Finding]) -> list[Finding]:
+        """Add the warnings and notes among `findings` to the outcome, and return the errors."""
         errors = errors_among(findings)
-        passed_over = {*errors, *self.findings}
-        self.findings += [finding for finding in findings if finding not in passed_over]
+        skipped = {*errors, *self.findings}
+        self.findings += [finding for finding in findings if finding not in skipped]
         return errors
 
-    def absorb(self, part: "Outcome", revision: Revision) -> None:
-        """That for one package of an environment."""
+    def add_part(self, part: "Outcome", revision: Revision) -> None:
+        """Add the outcome and the revision of one package of an environment to this total."""
         self.revision = self.revision.then(revision)
         self.changes += part.changes
         self.findings += part.findings
@@ -58,22 +60,28 @@ class Outcome:
 
 
 def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposal]]:
+    """Hash the libraries to be copied, and return the repair's plan with its final proposals."""
+    context, host_cache = verdict.context, verdict.context.binary_cache.host_cache
     sizes = {b.path: b.member.size for b in verdict.graph.binaries if b.location is Location.COPY}
     workers.begin("hashing", sum(sizes.values()))
 
     def digest(path: str) -> str:
-        return verdict.context.binary_cache.host_cache.fact(
-            "sha256", path, lambda: sha256_of(path, workers)
-        )
+        return host_cache.fact("sha256", path, lambda: sha256_of(path, workers))
 
     hashed = workers.map(digest, sizes, lambda _: 0)
     digests = dict(zip(sizes, hashed, strict=True))
-    context = verdict.context
     relinker = detector_for(context.target.name).relinker() if context.target else None
     return make_plan(context, verdict.graph, verdict.proposals, digests, relinker)
 
 
-def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: Path) -> Outcome:
+def edit_and_verify(
+    run: Run, package: Package, before: Verdict, plan: Plan, staging: Path
+) -> Outcome:
+    """Make the plan's edits in `staging`, and judge the edited bytes afresh.
+
+    The repair is verified once no error remains and a new plan is empty. Otherwise the outcome has
+    `faults`, and must not be written.
+    """
     outcome, context = Outcome(before), before.context
     for number in range(_MOST_ROUNDS):
         for source in plan.copies.values():
@@ -82,7 +90,7 @@ def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: 
         plan = with_sbom(plan, context.contents, owners)
         if context.options.licences:
             plan = with_licences(plan, context.contents, owners, run.host_cache.owners)
-        outcome.faults = outcome.take(findings_on(context, topics.PLAN, plan))
+        outcome.faults = outcome.record(findings_on(context, topics.PLAN, plan))
         if outcome.faults:
             return outcome
         (directory := staging / f"round-{number}").mkdir()
@@ -90,7 +98,7 @@ def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: 
         outcome.changes += list_changes(context.contents, plan, owners)
         outcome.verdict = verdict = judge_again(before.context, package.revised(outcome.revision))
         context, result = verdict.context, topics.Result(plan, verdict.graph)
-        faults = verdict.unfixable or outcome.take(findings_on(context, topics.RESULT, result))
+        faults = verdict.unfixable or outcome.record(findings_on(context, topics.RESULT, result))
         if faults:
             outcome.faults = as_found_in_verifying(faults)
             return outcome
@@ -101,13 +109,14 @@ def carry_out(run: Run, package: Package, before: Verdict, plan: Plan, staging: 
             outcome.faults = as_found_in_verifying(errors_among(left))
             return outcome
         outcome.findings += [replace(finding, fixed=True) for finding in left]
-    outcome.faults = as_found_in_verifying(_never_settled(context, left))
+    outcome.faults = as_found_in_verifying(_unconverged_errors(context, left))
     return outcome
 
 
 def _edit(
     run: Run, package: Package, context: Context, plan: Plan, directory: Path, outcome: Outcome
 ) -> None:
+    """Make one round's edits in `directory`, on top of earlier ones, and add them to `outcome`."""
     staged = {file.member.name: file.location for file in outcome.revision.files}
 
     def originals(names: Collection[str]) -> Mapping[str, Path]:
@@ -122,11 +131,13 @@ def _edit(
     outcome.debug_files += sorted(stage.debug_files)
 
 
-def _never_settled(context: Context, left: list[Finding]) -> list[Finding]:
+def _unconverged_errors(context: Context, left: list[Finding]) -> list[Finding]:
+    """Return the errors for a repair that still had edits to make after the last round."""
     refusals = [Proposal(finding, refusal=True) for finding in left]
     endless = stale_metadata.RULE.refusal(None, "would be changed by every repair")
     return weighed_findings(context, refusals or [endless])
 
 
 def as_found_in_verifying(faults: Iterable[Finding]) -> list[Finding]:
+    """Return the findings with a remark that they came up when the repair was verified."""
     return [replace(f, problem=f"{f.problem} (found when the repair was verified)") for f in faults]

@@ -1,4 +1,4 @@
-"""For `check`: the findings on the package itself, whichever libraries this machine has."""
+"""Make the findings of `check` independent of which libraries this machine happens to have."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,30 +16,46 @@ from wheelfix.rules.shared.rule import grouped
 _Need = tuple[str | None, str]  # a finding's file and subject
 
 
-def without_this_machine(verdict: Verdict) -> Verdict:
-    """What a repair would copy is told in the finding on the need that brings it in."""
+def host_independent(verdict: Verdict) -> Verdict:
+    """Return the verdict without the findings on libraries that only this machine has.
+
+    What a repair would copy is described in the finding on the dependency that brings it in.
+    """
     if verdict.parts:
-        return joined(verdict.context, list(map(without_this_machine, verdict.parts)))
+        return joined(verdict.context, list(map(host_independent, verdict.parts)))
     if not _copies(verdict.graph) and not any(link.unfit for link in verdict.graph.links):
         return verdict
-    needs: dict[_Need, Link] = {
+    needs = _needs_met_by_copies(verdict.graph)
+    isolated = _without_system_directories(verdict)
+    proposals = _merged_proposals(verdict, isolated, needs)
+    outside = _copies(isolated.graph)
+    own = [p for p in proposals if p.finding.file not in outside]
+    explained = [_with_consequences(p, needs.get(_need_of(p)), verdict) for p in own]
+    notes = _as_notes([p.finding for p in proposals if p.finding.file in outside])
+    return verdict._replace(proposals=[*explained, *notes])
+
+
+def _needs_met_by_copies(graph: Graph) -> dict[_Need, Link]:
+    """Return the links from the package's own binaries to libraries that a repair would copy."""
+    return {
         (link.user.label, link.name): link
-        for link in verdict.graph.links
+        for link in graph.links
         if link.user.location is Location.PACKAGE and link.leads_to(Location.COPY)
     }
-    blind = _without_the_system(verdict)
-    missed = {(k.user.label, k.name) for k in blind.graph.links if k.route is Route.MISSING}
+
+
+def _merged_proposals(
+    verdict: Verdict, isolated: Verdict, needs: dict[_Need, Link]
+) -> list[Proposal]:
+    """Return the proposals of `isolated`, but those of `verdict` for needs that only it met."""
+    missed = {(k.user.label, k.name) for k in isolated.graph.links if k.route is Route.MISSING}
     missed &= needs.keys()
     proposals = [p for p in verdict.proposals if _need_of(p) in missed]
-    proposals += [p for p in blind.proposals if _need_of(p) not in missed]
-    outside = _copies(blind.graph)
-    own = [p for p in proposals if p.finding.file not in outside]
-    told = [_with_what_follows(p, needs.get(_need_of(p)), verdict) for p in own]
-    notes = _as_notes([p.finding for p in proposals if p.finding.file in outside])
-    return verdict._replace(proposals=[*told, *notes])
+    return proposals + [p for p in isolated.proposals if _need_of(p) not in missed]
 
 
 def _copies(graph: Graph) -> set[str]:
+    """Return the labels of the libraries that a repair would copy into the package."""
     return {binary.label for binary in graph.binaries if binary.location is Location.COPY}
 
 
@@ -47,8 +63,11 @@ def _need_of(proposal: Proposal) -> _Need:
     return proposal.finding.file, proposal.finding.subject
 
 
-def _without_the_system(verdict: Verdict) -> Verdict:
-    """As on a machine that has only what the user points to, unless an option is about this one."""
+def _without_system_directories(verdict: Verdict) -> Verdict:
+    """Judge the package again without searching this machine's library directories.
+
+    The verdict is returned as it is if --ldpaths is given, or an option that names a library.
+    """
     options = verdict.context.options
     names_libraries = options.include or options.exclude or options.ship or options.add_needed
     if names_libraries or options.ldpaths is not None:
@@ -56,11 +75,12 @@ def _without_the_system(verdict: Verdict) -> Verdict:
     return verdict_on(replace(verdict.context, options=replace(options, ldpaths="")))
 
 
-def _with_what_follows(proposal: Proposal, need: Link | None, verdict: Verdict) -> Proposal:
+def _with_consequences(proposal: Proposal, need: Link | None, verdict: Verdict) -> Proposal:
+    """Add to a finding's remedy what else would be copied, and why that repair would fail."""
     finding = proposal.finding
     if not need or not need.library or not finding.fixable:
         return proposal
-    copies = _brought_along(need.library, verdict.graph)
+    copies = _copied_with(need.library, verdict.graph)
     names = [copy.file_name for copy in copies if copy is not need.library]
     for shipment in verdict.graph.resources.shipments:
         if not set(shipment.libraries).isdisjoint(copies):
@@ -75,16 +95,17 @@ def _with_what_follows(proposal: Proposal, need: Link | None, verdict: Verdict) 
     return proposal._replace(finding=replace(finding, remedy=remedy, fixable=not blockers))
 
 
-def _brought_along(library: SharedObject, graph: Graph) -> list[SharedObject]:
+def _copied_with(library: SharedObject, graph: Graph) -> list[SharedObject]:
+    """Return `library` and every other copy that it needs, directly or not."""
     links_of = grouped((k for k in graph.links if k.leads_to(Location.COPY)), lambda k: k.user)
     reached = reachable([library], lambda b: filter(None, (k.library for k in links_of.get(b, ()))))
     return [binary for binary in graph.binaries if binary in reached]
 
 
 def _as_notes(on_copies: Sequence[Finding]) -> Iterator[Proposal]:
-    """One for each rule that has more to say of the copies than that they are needed."""
-    weighty = (finding for finding in on_copies if finding.severity is not Severity.NOTE)
-    for rule, (first, *_) in grouped(weighty, lambda finding: finding.rule).items():
+    """Yield one note for each rule, except external-library, that faults a library to be copied."""
+    serious = (finding for finding in on_copies if finding.severity is not Severity.NOTE)
+    for rule, (first, *_) in grouped(serious, lambda finding: finding.rule).items():
         if rule != external_library.RULE.name:
             problem = f"would get a copy of {first.file}, which {first.problem}"
             remedy = "`wheelfix repair --dry-run` tells all about the copies."
