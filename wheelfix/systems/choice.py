@@ -23,36 +23,38 @@ def detector_for(name: str) -> SystemDetector:
 
 
 def choose_system(contents: Contents, plat: str | None) -> System | None:
-    """None where there is nothing to examine: a pure package, or one for another system."""
+    """Return the system that a package is for, or None if it is pure or for an unknown system."""
     plat = plat or ""
     if not contents.platforms:
-        return _of_most(_at_home(contents.images(), contents), contents, plat)
+        return _majority_system(_native_images(contents.images(), contents), contents, plat)
     if contents.platforms == ("any",):
-        return _of_most(_meant_to_load(contents, plat), contents, plat)
+        return _majority_system(_meant_to_load(contents, plat), contents, plat)
     if contents.is_noarch_python:
-        return _of_most(_of_a_noarch_package(contents), contents, plat)
-    for detector in _detectors_of(contents.platforms):
-        if archs := detector.claimed_archs(contents.platforms):
-            return detector.system(archs, contents, plat)
-    return None
+        return _majority_system(_meant_to_load_in_noarch(contents), contents, plat)
+    return _tagged_system(contents.platforms, contents, plat)
 
 
 def assumed_system(contents: Contents, plat: str | None = None) -> System | None:
-    """For a pure wheel that opens a library: the system of --plat, or else this machine's."""
+    """Return the system of --plat, or else of this machine, for a pure wheel's ctypes calls."""
     import sysconfig
 
     here = re.sub(r"[-.]", "_", sysconfig.get_platform())
-    for platform in filter(None, (plat, here)):
-        for detector in _detectors_of([platform]):
-            if archs := detector.claimed_archs([platform]):
-                return detector.system(archs, contents, plat or "")
+    plat = plat or ""
+    return _tagged_system([plat], contents, plat) or _tagged_system([here], contents, plat)
+
+
+def _tagged_system(platforms: Sequence[str], contents: Contents, plat: str) -> System | None:
+    """Return the system that these platform tags name, or None if no system recognises them."""
+    for detector in _detectors_of(platforms):
+        if archs := detector.claimed_archs(platforms):
+            return detector.system(archs, contents, plat)
     return None
 
 
 def can_share_a_python(
     contents: Contents, interpreters: Sequence[str], platforms: Sequence[str]
 ) -> bool:
-    """Could a wheel with these tags be installed beside it?"""
+    """Could a wheel with these tags be installed in the same Python as the package?"""
     ours, theirs = _machines(contents.platforms), _machines(platforms)
     if ours and theirs and ours.isdisjoint(theirs):
         return False
@@ -61,7 +63,7 @@ def can_share_a_python(
 
 
 def _machines(platforms: Sequence[str]) -> set[str]:
-    """Empty for a wheel that suits any."""
+    """Return a key for each system, libc and CPU that the tags name; none for the tag `any`."""
     return {
         f"{type(detector).__name__} {platform.startswith('musl')} {arch}"
         for platform in platforms
@@ -71,7 +73,7 @@ def _machines(platforms: Sequence[str]) -> set[str]:
 
 
 def _exact_abis(interpreters: Sequence[str]) -> set[str]:
-    """Empty for a wheel that suits several Pythons."""
+    """Return the ABI tags of a wheel, or none if it suits several versions of Python."""
     abis = {tag.partition("-")[2] for tag in interpreters}
     return set() if any(abi.startswith(("none", "abi3")) for abi in abis) else abis
 
@@ -81,74 +83,85 @@ def _detectors_of(platforms: Sequence[str]) -> Iterator[SystemDetector]:
 
 
 def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
-    """A pure wheel's binaries are data or optional helpers, unless one is a module or a command."""
+    """Return the binaries to check in a wheel that is tagged `any`.
+
+    They are data or optional helpers, unless one is a module or a command, or --plat names a CPU.
+    """
     images = contents.images()
     if extensions := [image for image in images if image.role is Role.EXTENSION]:
-        return _at_home(extensions, contents)
+        return _native_images(extensions, contents)
     scripts = [m.binary for m in contents.members.values() if m.binary and contents.script_name(m)]
-    has_a_script = any(_without_guests(script.images) for script in scripts)
-    if has_a_script and _are_for_one_machine(natives := _without_guests(images)):
+    has_a_script = any(_without_foreign(script.images) for script in scripts)
+    if has_a_script and _are_for_one_machine(natives := _without_foreign(images)):
         return natives
     asked = [arch for detector in _detectors_of([plat]) for arch in detector.asked_archs(plat)]
     return [image for image in images if image.arch in asked]
 
 
-def _of_a_noarch_package(contents: Contents) -> list[Image]:
-    """As in a pure wheel, they count only with a module or a command, all for one machine."""
-    images = _at_home(contents.images(), contents)
+def _meant_to_load_in_noarch(contents: Contents) -> list[Image]:
+    """Return the binaries to check in a noarch conda package.
+
+    As in a pure wheel, they count only if one is a module or a command and all are for one machine.
+    """
+    images = _native_images(contents.images(), contents)
     commands = (m for m in contents.members.values() if m.path.startswith(f"{contents.root}/bin/"))
     has_a_command = any(member.binary for member in commands)
     has_a_module = _count(images, Role.EXTENSION) > 0
     return images if (has_a_module or has_a_command) and _are_for_one_machine(images) else []
 
 
-def system_of_libraries(contents: Contents) -> System | None:
-    """For a package for any platform, if all of its binaries are for one machine."""
-    images = _without_guests(contents.images())
-    return _of_most(images, contents, "") if _are_for_one_machine(images) else None
+def system_of_libraries(contents: Contents, plat: str | None = None) -> System | None:
+    """Return the system of a platform-neutral package's binaries, if all are for one machine."""
+    images = _without_foreign(contents.images())
+    return _majority_system(images, contents, plat or "") if _are_for_one_machine(images) else None
 
 
 def system_of_helpers(contents: Contents, plat: str | None) -> System | None:
-    """For a pure wheel that holds programs, if all of its binaries are for one machine."""
-    images = _without_guests(contents.images())
-    has_programs = any(image.role is Role.EXECUTABLE for image in images)
-    if has_programs and _are_for_one_machine(images):
-        return _of_most(images, contents, plat or "")
-    return None
+    """Return the system of a pure wheel that holds programs, if its binaries suit one machine."""
+    has_programs = _count(_without_foreign(contents.images()), Role.EXECUTABLE) > 0
+    return system_of_libraries(contents, plat) if has_programs else None
 
 
 def _are_for_one_machine(images: list[Image]) -> bool:
-    """A wheel with a build for each of several chooses between them itself."""
+    """Do all the images have one format and one CPU?
+
+    A wheel with a build for each of several machines chooses between them itself.
+    """
     return len({(image.format, image.arch) for image in images}) == 1
 
 
-def _without_guests(images: Sequence[Image]) -> list[Image]:
+def _without_foreign(images: Sequence[Image]) -> list[Image]:
     return [image for image in images if not is_foreign_binary(image)]
 
 
-def _at_home(images: list[Image], contents: Contents) -> list[Image]:
-    """Either those that may be guests, or the others: numbers alone do not tell."""
-    guests = list(filter(is_foreign_binary, images))
-    others = _without_guests(images)
-    if not guests:
+def _native_images(images: list[Image], contents: Contents) -> list[Image]:
+    """Return the images that are for the package's own system, where no tag names that system.
+
+    PE files are often mere data in another system's package, so their number alone does not tell.
+    The result is either all of them or all the others.
+    """
+    foreign = list(filter(is_foreign_binary, images))
+    others = _without_foreign(images)
+    if not foreign:
         return others
     if subdir := contents.environment and contents.environment.subdir:
-        are_at_home = subdir.startswith(default_system(guests[0].format).platforms)
+        are_native = subdir.startswith(default_system(foreign[0].format).platforms)
     elif others:
-        has_more_modules = _count(guests, Role.EXTENSION) > _count(others, Role.EXTENSION)
-        libraries = len(guests) - _count(guests, Role.EXECUTABLE)
-        are_at_home = has_more_modules and libraries > _CLEAR_MAJORITY * len(others)
+        has_more_modules = _count(foreign, Role.EXTENSION) > _count(others, Role.EXTENSION)
+        libraries = len(foreign) - _count(foreign, Role.EXECUTABLE)
+        are_native = has_more_modules and libraries > _CLEAR_MAJORITY * len(others)
     else:
-        are_launchers = _count(guests, Role.EXECUTABLE) == len(guests)
-        are_at_home = not are_launchers or len({image.arch for image in guests}) == 1
-    return guests if are_at_home else others
+        are_launchers = _count(foreign, Role.EXECUTABLE) == len(foreign)
+        are_native = not are_launchers or len({image.arch for image in foreign}) == 1
+    return foreign if are_native else others
 
 
 def _count(images: list[Image], role: Role) -> int:
     return sum(image.role is role for image in images)
 
 
-def _of_most(images: list[Image], contents: Contents, plat: str) -> System | None:
+def _majority_system(images: list[Image], contents: Contents, plat: str) -> System | None:
+    """Return the system for the format and CPU that most of the images have, or None."""
     counts = Counter((image.format, image.arch) for image in images)
     if not counts:
         return None

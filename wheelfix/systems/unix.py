@@ -15,6 +15,8 @@ _ANY_ORIGIN = r"\$ORIGIN|\$\{ORIGIN\}|@loader_path"
 
 
 class UnixNaming(Naming):
+    """The rules for library file names that Linux and macOS share."""
+
     def original_names(self, file_name: str) -> list[str]:
         return original_names(file_name)
 
@@ -29,6 +31,8 @@ class UnixNaming(Naming):
 
 
 class UnixLoader(Loader):
+    """A loader that follows the search paths recorded in binaries, as ld.so and dyld do."""
+
     any_searched_name = "any"
 
     def respell(self, entry: str) -> str:
@@ -40,7 +44,10 @@ class UnixLoader(Loader):
         return self.attempts(self.any_searched_name, Mapped(holder.binary, holder.path), None)
 
     def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
-        """A prefix's own python has a search path to lib/, which its extension modules inherit."""
+        """Return the Python that imports the module, if its search paths count.
+
+        A prefix's own python has a search path to lib/, which its extension modules inherit.
+        """
         if not contents.traits.shares_prefix:
             return self.host_of_library(module, contents)
         linkage = Linkage(search_paths=(f"{contents.root}/lib",))
@@ -49,7 +56,7 @@ class UnixLoader(Loader):
         return Mapped(SharedObject(member, image, Location.PROMISED))
 
     def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
-        """An installed project's libraries are opened by the environment's Python."""
+        """Return the environment's Python, which opens an installed project's libraries."""
         if not (host := contents.host) or not host.binary:
             return None
         for image in host.binary.images:
@@ -58,8 +65,11 @@ class UnixLoader(Loader):
         return None
 
 
-def lineage(requester: Mapped, program: Mapped | None) -> Iterator[Mapped]:
-    """Those whose search paths a loader may use, in order: up to an entry, then the program."""
+def loader_chain(requester: Mapped, program: Mapped | None) -> Iterator[Mapped]:
+    """Yield the binaries whose search paths may serve a request, in the order of the search.
+
+    The requester comes first, then what loaded it, up to the entry point, and last the program.
+    """
     yield requester
     yield from requester.holders_above()
     if program and program is not requester.root:

@@ -1,19 +1,21 @@
-"""macOS's dyld."""
+"""A model of dyld, Apple's dynamic loader."""
 
 import posixpath
+import re
 from collections.abc import Hashable, Iterable, Iterator
 
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
-from wheelfix.patterns import lazy_pattern
-from wheelfix.systems.unix import UnixLoader, lineage
+from wheelfix.systems.unix import UnixLoader, loader_chain
 
 RPATH = "@rpath/"
 _EXECUTABLE_PATH = "@executable_path"
-_FRAMEWORK = lazy_pattern(r"[^/]+\.framework/.+$")
+_FRAMEWORK = r"[^/]+\.framework/.+$"
 
 
 class Dyld(UnixLoader):
+    """Lists the paths that dyld tries, by @rpath, @loader_path and @executable_path."""
+
     name = "dyld"
     origin = "@loader_path"
     passes_over = tuple(Miss)
@@ -32,7 +34,7 @@ class Dyld(UnixLoader):
             path = self._expand_for(name, requester, program)
             yield Attempt(path, requester.binary, "LC_LOAD_DYLIB", is_search=False)
             return
-        for holder in lineage(requester, program):
+        for holder in loader_chain(requester, program):
             for entry in holder.binary.image.linkage.search_paths:
                 directory = self._expand_for(entry, holder, program).rstrip("/")
                 path = f"{directory}/{self.below_search_path(name)}"
@@ -66,7 +68,7 @@ class Dyld(UnixLoader):
         return name.removeprefix(RPATH)
 
     def spellings_in_a_directory(self, name: str) -> list[str]:
-        spellings = [*_FRAMEWORK.findall(name), posixpath.basename(name)]
+        spellings = [*re.findall(_FRAMEWORK, name), posixpath.basename(name)]
         if name.startswith(RPATH) and ".." not in name:
             spellings.insert(0, self.below_search_path(name))
         return list(dict.fromkeys(spellings))

@@ -1,4 +1,4 @@
-"""What is to become of one Mach-O file, and the editor that does it and proves it."""
+"""The planned edit of one Mach-O file, and the editor that makes and verifies it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +14,8 @@ from wheelfix.planning.editor import Editor
 
 
 class MachOEdit(Edit):
+    """The planned edit of one Mach-O file: the new load commands of each slice."""
+
     def differences(self, image: Image) -> Iterator[Difference]:
         assert isinstance(image, MachOImage)
         old, new = image.linkage, self.wanted[image.arch]
@@ -29,6 +31,8 @@ class MachOEdit(Edit):
 
 
 class MachOEditor(Editor):
+    """Writes and signs edited Mach-O files, and verifies that their code is unchanged."""
+
     def edit(self, edit: Edit, original: Path, target: Path) -> None:
         is_copy = edit.source.location is Location.COPY
         edit_macho(original, target, edit.wanted, edit.source.label, alone=is_copy)

@@ -1,4 +1,4 @@
-"""Spell what is asked of each Mach-O slice, in the first way that fits its header."""
+"""Turn the fixes for each Mach-O slice into load commands that fit in its header."""
 
 import posixpath
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from wheelfix.systems.apple.editor import MachOEdit, MachOEditor
 
 
 class _Style(Enum):
-    """How a binary names the libraries that it is bound to, from the most natural way."""
+    """The ways in which a binary can name the libraries that it needs, from the preferred one."""
 
     AS_BEFORE = auto()
     BY_PATH = auto()
@@ -62,7 +62,11 @@ class MachORelinker(Relinker):
 
 
 def _bring_copies_nearer(placement: Placement, draft: Draft, attempt: int) -> bool:
-    """Where a header is too tight, its copies move beside it, then get shorter names."""
+    """Shorten the paths from a binary to its copied libraries. Return False if none can shrink.
+
+    This is for a header with no room. The first attempt moves the copies beside the binary, and
+    later ones give them shorter names.
+    """
     libraries = filter(None, (binding.link.library for binding in draft.bindings))
     copies = [b for b in libraries if b.location is Location.COPY and not placement.keeps_name(b)]
     is_shared = placement.is_in_a_shared_folder(draft.path)
@@ -88,29 +92,31 @@ def _edits(drafts: Drafts) -> Iterator[Edit]:
 
 
 def _linkage(drafts: Drafts, draft: Draft) -> Linkage:
+    """Return the first form of the slice's new linkage that fits its header."""
     image = macho(draft.binary)
     names = [None if Flaw.NAMED_BUNDLE in image.flaws else image.linkage.name]
     if draft.is_renamed and names[0] and not drafts.placement.keeps_install_name(draft.binary):
         # A name that nothing else asks for, so dyld never takes this copy for another.
         names.insert(0, f"/DLC/{drafts.context.display(draft.path)}")
     shortfalls = []
-    for style, dropped, name in product(_Style, ((), _dead_paths(drafts, draft)), names):
-        linkage = replace(_spelt(drafts.placement, draft, style, dropped), name=name)
+    for style, dropped, name in product(_Style, ((), _unused_rpaths(drafts, draft)), names):
+        linkage = replace(_styled(drafts.placement, draft, style, dropped), name=name)
         if not (missing := missing_bytes(image, linkage)):
             return linkage
         shortfalls.append(missing)
     raise _NoRoomError(draft, min(shortfalls))
 
 
-def _spelt(placement: Placement, draft: Draft, style: _Style, dropped: Collection[str]) -> Linkage:
+def _styled(placement: Placement, draft: Draft, style: _Style, dropped: Collection[str]) -> Linkage:
+    """Return the slice's new linkage in one naming style, without the `dropped` search paths."""
     old = draft.binary.image.linkage
     paths = [path for path in draft.search_paths if path not in dropped]
     renames = {}
     for binding in draft.bindings:
-        # By its path, no namesake that is already loaded can stand in for it.
+        # With a path for its name, it cannot be mistaken for a loaded library of the same name.
         is_private = binding.link.library is not None and placement.is_moved(binding.link.library)
         own_style = _Style.BY_PATH if is_private and style is _Style.AS_BEFORE else style
-        renames[binding.link.name], directories = _spell(binding, own_style)
+        renames[binding.link.name], directories = _install_name(binding, own_style)
         paths += directories
     paths += (entry for entry, _ in draft.extra_paths)
     needed = _kept_distinct(old.needed, renames)
@@ -119,11 +125,11 @@ def _spelt(placement: Placement, draft: Draft, style: _Style, dropped: Collectio
     return replace(old, needed=needed, search_paths=tuple(dict.fromkeys(paths)))
 
 
-def _dead_paths(drafts: Drafts, draft: Draft) -> list[str]:
-    """Search paths that find nothing."""
+def _unused_rpaths(drafts: Drafts, draft: Draft) -> list[str]:
+    """Return the search paths that find nothing, and so may be dropped to make room."""
     context, binary = drafts.context, draft.binary
     if not context.traits.may_rename_libraries:
-        return []  # they may, once other packages are there
+        return []  # they may find something once other packages are installed
     used = drafts.graph.search_paths_in_use.get(binary, ())
 
     def may_be_for_dlopen(entry: str) -> bool:
@@ -135,7 +141,10 @@ def _dead_paths(drafts: Drafts, draft: Draft) -> list[str]:
 
 
 def _kept_distinct(needed: Sequence[str], renames: Mapping[str, str]) -> tuple[str, ...]:
-    """Two names may lead to one library. Neither command can go, and dyld refuses equal ones."""
+    """Apply the renames to the needed names, inserting "/./" where two would become equal.
+
+    Two names may lead to one library. Neither load command can go, and dyld refuses equal ones.
+    """
     spellings = {name: name for name in needed if renames.get(name, name) == name}
     taken = set(spellings)
     for name in needed:
@@ -150,6 +159,7 @@ def _kept_distinct(needed: Sequence[str], renames: Mapping[str, str]) -> tuple[s
 
 
 def _without_repeats(needed: Sequence[str]) -> tuple[str, ...]:
+    """Return the needed names, with "./" put into each repeat so that all of them differ."""
     spellings: list[str] = []
     for name in needed:
         while name in spellings:
@@ -159,8 +169,8 @@ def _without_repeats(needed: Sequence[str]) -> tuple[str, ...]:
     return tuple(spellings)
 
 
-def _spell(binding: Binding, style: _Style) -> tuple[str, tuple[str, ...]]:
-    """An install name for the library, and the search paths that this name needs."""
+def _install_name(binding: Binding, style: _Style) -> tuple[str, tuple[str, ...]]:
+    """Return the name to load the library by, and the search paths that this name needs."""
     link, file_name = binding.link, posixpath.basename(binding.path)
     if link.opened:
         return link.name, binding.directories
@@ -176,7 +186,10 @@ def _spell(binding: Binding, style: _Style) -> tuple[str, tuple[str, ...]]:
 
 
 def _by_rpath(binding: Binding, file_name: str) -> tuple[str, tuple[str, ...]]:
-    """A framework keeps its name, and the search path stops above it."""
+    """Return the library's @rpath name, and the search paths that this name needs.
+
+    A framework keeps its folders in the name, so its search path stops above them.
+    """
     name = binding.link.name
     inner = posixpath.dirname(name.removeprefix(RPATH))
     if name.startswith(RPATH) and inner and binding.path.endswith(f"/{inner}/{file_name}"):

@@ -28,49 +28,54 @@ from wheelfix.settings.options import Options
 _REMEDY = "Install patchelf>=0.19.1 beside wheelfix, or name a sound one with --patchelf."
 
 
-class Fault(NamedTuple):
+class KnownBug(NamedTuple):
+    """A bug that patchelf has from version `first` to version `last`."""
+
     first: tuple[int, ...]
     last: tuple[int, ...]
     text: str
     affects: str  # "all" refuses the version; the rest are kinds of file
 
 
-_FAULTS = (
-    Fault((0,), (0, 11, 99), "uses its host's page size, not the target's", "all"),
-    Fault((0,), (0, 13, 99), "has an unreliable --replace-needed", "all"),
-    Fault((0,), (0, 14, 3), "corrupts files with several edits in one call", "all"),
-    Fault((0, 18, 0), (0, 18, 0), "writes misaligned segments that old glibc refuses", "all"),
-    Fault((0, 16), (0, 17, 2), "can make executables crash", "executable"),
-    Fault((0, 16), (0, 17, 2), "can damage files for armv7l", "armv7l"),
-    Fault((0,), (0, 18, 0), "can leave DT_INIT stale; each edit is checked for that", "any"),
-    Fault((0,), (0, 18, 99), "cannot edit files over 4 GB", "huge"),
-    Fault((0, 16), (0, 19, 1), "can damage big-endian program headers", "big-endian"),
+_KNOWN_BUGS = (
+    KnownBug((0,), (0, 11, 99), "uses its host's page size, not the target's", "all"),
+    KnownBug((0,), (0, 13, 99), "has an unreliable --replace-needed", "all"),
+    KnownBug((0,), (0, 14, 3), "corrupts files with several edits in one call", "all"),
+    KnownBug((0, 18, 0), (0, 18, 0), "writes misaligned segments that old glibc refuses", "all"),
+    KnownBug((0, 16), (0, 17, 2), "can make executables crash", "executable"),
+    KnownBug((0, 16), (0, 17, 2), "can damage files for armv7l", "armv7l"),
+    KnownBug((0,), (0, 18, 0), "can leave DT_INIT stale; each edit is checked for that", "any"),
+    KnownBug((0,), (0, 18, 99), "cannot edit files over 4 GB", "huge"),
+    KnownBug((0, 16), (0, 19, 1), "can damage big-endian program headers", "big-endian"),
 )
 # A CPU with large pages, as patchelf up to 0.11 gets wrong; and the 2M alignment of older
 # x86-64 linkers, as 0.18.0 does.
 _PROBES = (("ppc64le", 1 << 16, 1 << 16), ("x86_64", 1 << 21, 1 << 12))
 
 
-class SoundPatchelf(NamedTuple):
-    """One that has passed the test."""
+class CheckedPatchelf(NamedTuple):
+    """A patchelf program that has edited the test libraries correctly."""
 
     path: str
     version: str
     chosen_because: str
-    faults: list[Fault]
+    bugs: list[KnownBug]
 
     def info(self, files: Iterable[SharedObject] | None = None) -> PatchelfInfo:
-        """It warns of the faults that could touch `files`, or any file."""
-        faults = self.faults
-        if faults and files is not None:
+        """Describe this patchelf for a report, with a warning for each bug that may hit `files`.
+
+        With no files given, every known bug of its version gets a warning.
+        """
+        bugs = self.bugs
+        if bugs and files is not None:
             kinds = {kind for binary in files for kind in _kinds(binary)}
-            faults = [fault for fault in faults if fault.affects in kinds]
-        warnings = tuple(f"patchelf {self.version} {fault.text}" for fault in faults)
+            bugs = [bug for bug in bugs if bug.affects in kinds]
+        warnings = tuple(f"patchelf {self.version} {bug.text}" for bug in bugs)
         return PatchelfInfo(self.path, self.version, self.chosen_because, warnings)
 
 
-def patchelf_of(context: Context, scratch: Path) -> SoundPatchelf:
-    """As `examine_patchelf`, but only the first to ask in a call pays for the test."""
+def patchelf_of(context: Context, scratch: Path) -> CheckedPatchelf:
+    """Return the patchelf to use, which is found and tested only once in each run."""
     options = context.options
     key = (_program_name(options), options.patchelf)
     return context.binary_cache.host_cache.tool_tests.outcome(
@@ -78,33 +83,37 @@ def patchelf_of(context: Context, scratch: Path) -> SoundPatchelf:
     )
 
 
-def examine_patchelf(options: Options, scratch: Path) -> SoundPatchelf:
-    """Raise ToolError if it is missing or unsound."""
+def examine_patchelf(options: Options, scratch: Path) -> CheckedPatchelf:
+    """Find patchelf and test it. Raise ToolError if it is missing or edits wrongly."""
     program, reason = _locate(options)
     version = _version(program, options.tool_timeout)
-    faults = _known_faults(version) if _program_name(options) == "patchelf" else []
-    if fatal := [fault.text for fault in faults if fault.affects == "all"]:
+    bugs = _known_bugs(version) if _program_name(options) == "patchelf" else []
+    if fatal := [bug.text for bug in bugs if bug.affects == "all"]:
         raise ToolError(f"{program} is patchelf {version}, which {fatal[0]}", _REMEDY)
     for probe in _PROBES:
         if complaint := _probe(program, options.tool_timeout, scratch, *probe):
             problem = f"{program} says it is patchelf {version}, and failed on a test library"
             raise ToolError(f"{problem} for {probe[0]}: {complaint}", _REMEDY)
-    return SoundPatchelf(program, version, reason, faults)
+    return CheckedPatchelf(program, version, reason, bugs)
 
 
 def _program_name(options: Options) -> str:
-    """The built-in editor leaves to patchelf what it does not do itself."""
+    """Return the name of the external ELF editor, which is patchelf unless --patcher names one.
+
+    The built-in editor leaves to patchelf what it does not do itself.
+    """
     return "patchelf" if options.patcher == "builtin" else options.patcher
 
 
-def _known_faults(version: str) -> list[Fault]:
+def _known_bugs(version: str) -> list[KnownBug]:
     if version == "unknown":
         return []
     number = (*version_key(version), 0, 0)[:3]
-    return [fault for fault in _FAULTS if fault.first <= number <= fault.last]
+    return [bug for bug in _KNOWN_BUGS if bug.first <= number <= bug.last]
 
 
 def _kinds(binary: SharedObject) -> Iterator[str]:
+    """Yield each value of `KnownBug.affects` that applies to the binary."""
     image = binary.image
     yield from ("any", image.arch)
     if image.role is Role.EXECUTABLE:
@@ -116,6 +125,7 @@ def _kinds(binary: SharedObject) -> Iterator[str]:
 
 
 def _locate(options: Options) -> tuple[str, str]:
+    """Return the path of the patchelf to use, and the reason why it was chosen."""
     if options.patchelf:
         if not (program := shutil.which(options.patchelf)):
             raise ToolError(f"--patchelf {options.patchelf} is not a program", "Check the path.")
@@ -129,7 +139,10 @@ def _locate(options: Options) -> tuple[str, str]:
 
 
 def _from_distribution() -> str | None:
-    """pipx and uv do not put a tool's dependencies on PATH."""
+    """Return the program that the patchelf package from PyPI installed, or None.
+
+    pipx and uv do not put a tool's dependencies on PATH.
+    """
     # Importing importlib.metadata would add a twentieth to the repair of a small wheel.
     paths = (
         os.path.abspath(os.path.join(directory, name))
@@ -141,22 +154,23 @@ def _from_distribution() -> str | None:
     return next(filter(shutil.which, paths), None)
 
 
-def _version(program: str, patience: int) -> str:
-    result = run_tool([program, "--version"], patience)
+def _version(program: str, timeout: int) -> str:
+    result = run_tool([program, "--version"], timeout)
     found = re.search(r"\d+(\.\d+)+", result.output + result.complaint)
     return found[0] if found else "unknown"
 
 
 def _probe(
-    program: str, patience: int, scratch: Path, arch: str, alignment: int, page: int
+    program: str, timeout: int, scratch: Path, arch: str, alignment: int, page: int
 ) -> str | None:
+    """Have the program edit a tiny test library. Return what went wrong, or None."""
     old = ElfLinkage("libprobe.so", ("libold.so", "libgone.so"), ("/build",))
     new = replace(old, name="libprobe-01234567.so", needed=("libnew-01234567.so",))
     new = replace(new, search_paths=("$ORIGIN/../a/search/path/that/needs/a/new/segment",))
     original, edited = scratch / f"probe-{arch}", scratch / f"probe-{arch}-edited"
     original.write_bytes(tiny_library(arch, 0, old, alignment))
     words = patchelf.arguments(old, new, {"libold.so": "libnew-01234567.so"})
-    if complaint := patchelf.run(program, words, original, edited, patience):
+    if complaint := patchelf.run(program, words, original, edited, timeout):
         return complaint
     if not edited.exists():
         return "it wrote nothing"

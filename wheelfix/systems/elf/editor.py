@@ -1,7 +1,7 @@
-"""Edit one ELF file: mend, strip and heal it, then relink it, with patchelf if need be.
+"""Edit one ELF file: mend, strip and realign it, then relink it, with patchelf if need be.
 
-Where either editor has moved what the file's code reads, the built-in one does the work again.
-Most repairs need only the built-in editor, so the rest is imported when it is used.
+If either editor has moved data that the file's own code reads by address, the built-in one does the
+work again. Most repairs need only the built-in editor, so the rest is imported when used.
 """
 
 import shutil
@@ -29,16 +29,18 @@ from wheelfix.resolving.context.context import Context
 
 if TYPE_CHECKING:
     from wheelfix.formats.elf.stripping import Stripper
-    from wheelfix.systems.elf.doctor import SoundPatchelf
+    from wheelfix.systems.elf.doctor import CheckedPatchelf
 
 
 class ElfEditor(Editor):
+    """Writes and verifies edited ELF files, with the built-in editor or else with patchelf."""
+
     def __init__(self, context: Context, edits: Sequence[Edit], scratch: Path) -> None:
         self._context, self._options, self._scratch = context, context.options, scratch
-        # All by the path of the result.
+        # How each file was edited, by the path of the result.
         self._built_in: set[str] = set()
-        self._declined: dict[str, str] = {}  # and why
-        self._redone: set[str] = set()  # so as to spare what their code reads
+        self._declined: dict[str, str] = {}  # with why the built-in editor gave up
+        self._redone: set[str] = set()  # to keep in place what their own code reads
         self._patched: dict[str, PatchelfInfo] = {}
         for edit in edits:
             assert isinstance(edit, ElfEdit)
@@ -113,6 +115,7 @@ class ElfEditor(Editor):
         return (is_chosen or edit.before.has_many_sections) and not self._why_not_builtin(edit)
 
     def _why_not_builtin(self, edit: ElfEdit) -> str:
+        """Return why the built-in editor cannot make the edit, or an empty string if it can."""
         if edit.before.role is Role.EXECUTABLE and not edit.before.has_many_sections:
             return "is a program"
         if edit.before.arch not in CPUS:
@@ -132,7 +135,7 @@ class ElfEditor(Editor):
                 prepared = self._prepare(edit, original, target.with_suffix(".prepared"))
             if not (self._is_for_builtin(edit) and self._relink(edit, prepared, target)):
                 self._patch(edit, original, prepared, target)
-            self._spare_what_it_reads(edit, prepared, target)
+            self._keep_self_read_data(edit, prepared, target)
             follow_dynamic(prepared, target)
             target.with_suffix(".prepared").unlink(missing_ok=True)
         if edit.clears_stack:
@@ -143,6 +146,7 @@ class ElfEditor(Editor):
             rebind(target, edit.rebinding)
 
     def _prepare(self, edit: ElfEdit, original: Path, copy: Path) -> Path:
+        """Copy the file, and mend, strip and realign the copy as the edit asks. Return `copy`."""
         shutil.copyfile(original, copy)
         if edit.mends:
             from wheelfix.formats.elf.mending import mend
@@ -158,6 +162,7 @@ class ElfEditor(Editor):
         return copy
 
     def _relink(self, edit: ElfEdit, prepared: Path, target: Path) -> bool:
+        """Make the edit with the built-in editor. Return False if that editor declines."""
         old, new = edit.before.linkage, edit.linkage
         try:
             relink_library(prepared, target, old, new, edit.renames, edit.page)
@@ -167,18 +172,19 @@ class ElfEditor(Editor):
         self._built_in.add(edit.member.path)
         return True
 
-    def _spare_what_it_reads(self, edit: ElfEdit, prepared: Path, target: Path) -> None:
+    def _keep_self_read_data(self, edit: ElfEdit, prepared: Path, target: Path) -> None:
+        """Redo the edit until it moves nothing that the file's own code reads by address."""
         from wheelfix.formats.elf.self_reading import disturbed
 
         old, new, read = edit.before.linkage, edit.linkage, dict[int, str]()
         while found := disturbed(prepared, target, edit.before.arch):
             if found.keys() <= read.keys() or edit.adds_stack_header:
-                raise _cannot_spare(edit, found, "cannot be edited with that left in place")
+                raise _cannot_keep(edit, found, "cannot be edited with that left in place")
             read.update(found)
             try:
                 relink_library(prepared, target, old, new, edit.renames, edit.page, read)
             except DeclinedError as reason:
-                raise _cannot_spare(edit, read, str(reason)) from None
+                raise _cannot_keep(edit, read, str(reason)) from None
             self._patched.pop(edit.member.path, None)
             self._built_in.add(edit.member.path)
             self._redone.add(edit.member.path)
@@ -193,7 +199,7 @@ class ElfEditor(Editor):
         target.unlink(missing_ok=True)  # a first try may have left it
         patch(program.path, edit, prepared, target, self._options.tool_timeout)
 
-    def _patchelf_for(self, edit: ElfEdit) -> "SoundPatchelf":
+    def _patchelf_for(self, edit: ElfEdit) -> "CheckedPatchelf":
         from wheelfix.systems.elf.doctor import patchelf_of
 
         try:
@@ -206,7 +212,10 @@ class ElfEditor(Editor):
 
 
 def _require_startable(edit: ElfEdit, original: Path, stripped: Path) -> None:
-    """strip packs the segments, and so shifts program headers that an earlier edit had moved."""
+    """Raise UnfixableError if stripping has left a program that old kernels cannot start.
+
+    strip packs the segments, and so shifts program headers that an earlier edit had moved.
+    """
     if edit.before.role is not Role.EXECUTABLE or not edit.before.linkage.interpreter:
         return
     with open_source(original) as old, open_source(stripped) as new:
@@ -218,7 +227,7 @@ def _require_startable(edit: ElfEdit, original: Path, stripped: Path) -> None:
             )
 
 
-def _cannot_spare(edit: ElfEdit, read: Mapping[int, str], reason: str) -> UnfixableError:
+def _cannot_keep(edit: ElfEdit, read: Mapping[int, str], reason: str) -> UnfixableError:
     return UnfixableError(
         f"finds its own {' and '.join(read.values())} by address, and {reason}",
         "Link it with a SONAME and a search path, such as -Wl,-rpath,'$ORIGIN', so that the edit "
@@ -228,7 +237,7 @@ def _cannot_spare(edit: ElfEdit, read: Mapping[int, str], reason: str) -> Unfixa
 
 
 def _clear_stack(path: Path) -> None:
-    """patchelf before 0.18 cannot do this."""
+    """Clear the executable flag of the file's PT_GNU_STACK. patchelf before 0.18 cannot."""
     with open_source(path) as source:
         layout = Layout(source)
         programs = layout.programs

@@ -7,23 +7,27 @@ from wheelfix.model.graph import SharedObject
 
 
 class ClearStack(BinaryFix):
-    """It no longer asks for an executable stack."""
+    """A fix that stops the binary from asking for an executable stack."""
 
 
 class SetInterpreter(BinaryFix):
+    """A fix that makes `path` the program's dynamic loader (PT_INTERP)."""
+
     def __init__(self, binary: SharedObject, path: str) -> None:
         super().__init__(binary)
         self.path = path
 
 
 class Mend(BinaryFix):
+    """A fix that corrects one flaw in the binary's headers."""
+
     def __init__(self, binary: SharedObject, flaw: Flaw) -> None:
         super().__init__(binary)
         self.flaw = flaw
 
 
 class Rebind(BinaryFix):
-    """Its symbols are bound anew. It also needs the library, if one is named."""
+    """A fix that changes how the binary's symbols bind. It may add `library` to DT_NEEDED."""
 
     def __init__(self, binary: SharedObject, rebinding: Rebinding, library: str = "") -> None:
         super().__init__(binary)

@@ -1,4 +1,4 @@
-"""Spell what is asked of each ELF file as its new linkage."""
+"""Turn the fixes for each ELF file into its new SONAME, DT_NEEDED entries and search paths."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -39,9 +39,8 @@ class ElfRelinker(Relinker):
             wanted = _linkage(drafts, draft, renames)
             strip = image.has_any_to_strip(level)
             mends = frozenset(fix.flaw for fix in draft.system_fixes if isinstance(fix, Mend))
-            rebinding = next(
-                (f.rebinding for f in draft.system_fixes if isinstance(f, Rebind)), None
-            )
+            rebindings = (fix.rebinding for fix in draft.system_fixes if isinstance(fix, Rebind))
+            rebinding = next(rebindings, None)
             if Flaw.STATIC_WITH_SEARCH_PATH in mends:
                 wanted = replace(wanted, search_paths=(), search_kind=SearchKind.RPATH)
             else:
@@ -65,7 +64,10 @@ class ElfRelinker(Relinker):
 
 
 def _require_editable(image: ElfImage, wanted: ElfLinkage, label: str) -> None:
-    """Both editors learn from the sections how large the tables are, and what else is there."""
+    """Raise UnfixableError if the file must be relinked and has no section headers.
+
+    Both editors learn from the sections how large the tables are, and what else is there.
+    """
     if is_relinked(image.linkage, wanted) and not image.has_sections:
         raise UnfixableError(
             "has no section headers, so it cannot be edited",
@@ -79,6 +81,7 @@ def _page(context: Context, image: ElfImage) -> int:
 
 
 def _renames(drafts: Drafts, draft: Draft) -> dict[str, str]:
+    """Return the new DT_NEEDED name for each library whose name changes, by its old name."""
     renames = {}
     for binding in draft.bindings:
         is_in_the_header = binding.direct and not binding.link.opened
@@ -92,6 +95,7 @@ def _renames(drafts: Drafts, draft: Draft) -> dict[str, str]:
 
 
 def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkage:
+    """Return the linkage that the binary is to have after the repair."""
     old = elf(draft.binary).linkage
     added = [binding.link.name for binding in draft.bindings if binding.link.added]
     needed = [name for name in (*added, *old.needed) if name not in draft.unlinked]
@@ -116,19 +120,20 @@ def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkag
 
 
 def _search_paths(context: Context, draft: Draft) -> tuple[list[str], SearchKind]:
+    """Return the binary's new search paths, and whether they go in DT_RPATH or DT_RUNPATH."""
     old = elf(draft.binary).linkage
     paths, kind = list(draft.search_paths), old.search_kind
     wanted = _wanted_entries(context, draft)
-    meanings: dict[str, set[str]] = {}  # of the paths, by the directory that they start from
+    canonical: dict[str, set[str]] = {}  # the paths' directories, for each value of $ORIGIN
     for entry, start in dict.fromkeys(wanted):
-        _require_spellable(context, draft, entry)
-        if start not in meanings:
-            meanings[start] = {_meaning(context, start, path) for path in paths}
-        if _meaning(context, start, entry) not in meanings[start]:
+        _require_valid_entry(context, draft, entry)
+        if start not in canonical:
+            canonical[start] = {_canonical(context, start, path) for path in paths}
+        if _canonical(context, start, entry) not in canonical[start]:
             paths.append(entry)
             kind = SearchKind(context.policy.search_kind)
-            for directory, known in meanings.items():
-                known.add(_meaning(context, directory, entry))
+            for directory, known in canonical.items():
+                known.add(_canonical(context, directory, entry))
     replacing = [binding for binding in draft.bindings if binding.link.replaced]
     for entry, _ in wanted:
         for binding in replacing:
@@ -141,16 +146,16 @@ def _search_paths(context: Context, draft: Draft) -> tuple[list[str], SearchKind
     return paths, SearchKind.RPATH if hands_down or loses_its_tag else kind
 
 
-def _require_spellable(context: Context, draft: Draft, entry: str) -> None:
+def _require_valid_entry(context: Context, draft: Draft, entry: str) -> None:
     if ":" in entry or "$" in context.loader.expand(entry, ""):
         problem = f"needs the search path {entry}, and a loader would misread its : or $"
         raise UnfixableError(problem, "Rename that directory.", file=draft.binary.label)
 
 
 def _put_before_the_replaced(paths: list[str], binding: Binding) -> None:
-    """The way to a better library must come before the one that finds the present library."""
+    """Move a replacement library's search paths ahead of the one that finds the old library."""
     link = binding.link
-    if not link.replaced or not link.attempts:
+    if not link.attempts:
         return
     attempt, miss = link.attempts[-1]
     if miss or attempt.entry not in paths:
@@ -162,7 +167,11 @@ def _put_before_the_replaced(paths: list[str], binding: Binding) -> None:
 
 
 def _wanted_entries(context: Context, draft: Draft) -> list[tuple[str, str]]:
-    """The site's directories go in the order in which they were searched, so the same files win."""
+    """Return each search path to add, with the directory that $ORIGIN means for it.
+
+    Relative paths come first. The site's directories go in the order in which they were searched,
+    so that the same files win.
+    """
     order = dict.fromkeys((*context.added_paths, *context.search_order.offered))
     rank = {entry: place for place, entry in enumerate(order)}
     entries = [(entry, b.start) for b in draft.bindings for entry in b.directories]
@@ -170,8 +179,11 @@ def _wanted_entries(context: Context, draft: Draft) -> list[tuple[str, str]]:
     return [*entries, *draft.extra_paths]
 
 
-def _meaning(context: Context, start: str, entry: str) -> str:
-    """Two spellings of one directory mean the same, unless one passes through a missing one."""
+def _canonical(context: Context, start: str, entry: str) -> str:
+    """Return a form of a search path that is equal for all spellings of one directory.
+
+    A path whose ".." passes through a missing directory leads nowhere, so it stays as written.
+    """
     path = context.relocated(context.loader.expand(entry, start))
     climbs_back = "/.." in "/" + entry.partition("/")[2].lstrip("./")
     if not climbs_back:
@@ -181,7 +193,7 @@ def _meaning(context: Context, start: str, entry: str) -> str:
 
 
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
-    """A library with no code that loads a copy stands in for each name that dlopen may ask for."""
+    """Yield a stub library, which only loads the copy, for each name that dlopen may ask for."""
     for draft in drafts:
         for binding in draft.bindings:
             link = binding.link

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from wheelfix.errors import ToolError
 from wheelfix.names import version_key
-from wheelfix.patterns import lazy_pattern
 from wheelfix.structures import structure
 
 RELR_VERSION = "GLIBC_ABI_DT_RELR"
@@ -25,29 +24,32 @@ _MARKERS = {
     "GLIBC_ABI_GNU_TLS": (2, 43),
     "GLIBC_ABI_GNU2_TLS": (2, 43),
 }
-# musl has no symbol versions. This one is ours, for the release in which something came.
+# musl has no symbol versions. wheelfix makes them up, for the release that added a symbol.
 MUSL_PREFIX = "MUSL"
 FAMILIES = {"glibc": "manylinux", "musl": "musllinux"}
 _LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
-_TAG = lazy_pattern(
+_TAG = (
     r"(?:(?P<family>manylinux|musllinux)_(?P<major>\d{1,4})_(?P<minor>\d{1,4})"
     r"|(?P<legacy>manylinux(?:1|2010|2014))|linux)(?:_(?P<arch>[a-z]\w+))?"
 )
 
 
 class LinuxTag(NamedTuple):
+    """A parsed Linux platform tag, with the libc version that it promises."""
+
     family: str  # manylinux, musllinux or linux
     version: tuple[int, ...]
     arch: str
 
 
 def is_portable(tag: str) -> bool:
-    """manylinux or musllinux, as opposed to linux_*."""
+    """Is it a manylinux or musllinux tag, as opposed to linux_*?"""
     return tag.startswith(("many", "musl"))
 
 
 def parse_linux_tag(tag: str) -> LinuxTag | None:
-    match = _TAG.fullmatch(tag)
+    """Parse a manylinux, musllinux or linux tag, whose CPU is optional. Return None for others."""
+    match = re.fullmatch(_TAG, tag)
     if not match:
         return None
     arch = match["arch"] or ""
@@ -60,7 +62,10 @@ def parse_linux_tag(tag: str) -> LinuxTag | None:
 
 @cache
 def glibc_release(symbol_version: str) -> tuple[int, ...]:
-    """The first with this symbol version; empty for one that is private or not glibc's."""
+    """Return the first glibc release with this symbol version, such as (2, 17).
+
+    The result is empty for a version that is private or not glibc's.
+    """
     if symbol_version in _MARKERS:
         return _MARKERS[symbol_version]
     return version_key(symbol_version)[:2] if re.match(r"GLIBC_\d", symbol_version) else ()
@@ -68,7 +73,7 @@ def glibc_release(symbol_version: str) -> tuple[int, ...]:
 
 @structure(eq=False)
 class Baseline:
-    """The oldest system that a tag may be installed on."""
+    """The libraries and symbol versions of the oldest system that a tag may be installed on."""
 
     version: tuple[int, ...]
     tags: tuple[str, ...]  # its own, then its legacy aliases
@@ -78,9 +83,11 @@ class Baseline:
 
     @property
     def name(self) -> str:
+        """The tag in its modern spelling, such as manylinux_2_17_x86_64."""
         return self.tags[0]
 
     def provides(self, symbol_version: str) -> bool:
+        """Does the tag allow this symbol version, such as GLIBCXX_3.4.19?"""
         prefix, _, rest = symbol_version.partition("_")
         if prefix == MUSL_PREFIX:
             return version_key(rest)[:2] <= self.version
@@ -91,7 +98,7 @@ class Baseline:
 
 @cache
 def baselines(family: str, arch: str) -> tuple[Baseline, ...]:
-    """From the oldest, which is the most widely installable."""
+    """Return the baselines of manylinux or musllinux for a CPU, from the oldest to the newest."""
     spec = find_spec("auditwheel")
     directory = Path(spec.origin).parent if spec and spec.origin else Path("auditwheel")
     try:
@@ -115,7 +122,11 @@ def _baseline(entry: Any, arch: str) -> Baseline:
 
 
 def baseline_for(tag: LinuxTag, arch: str) -> Baseline:
-    """Any version makes a valid tag. One with no definition has the last one's, and its libc."""
+    """Return the baseline of a tag, even one that auditwheel does not define.
+
+    Any version makes a valid tag. An undefined one gets the nearest older definition, with its own
+    libc version.
+    """
     known = baselines(tag.family, arch)
     nearest = next((b for b in reversed(known) if b.version <= tag.version), known[0])
     if nearest.version == tag.version:

@@ -1,4 +1,4 @@
-"""Tell Linux's tags, and which libc a package is for."""
+"""Recognise the platform tags and conda subdirs of Linux, and which libc a package is for."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ _CONDA_SUBDIRS = {cpu.conda: arch for arch, cpu in CPUS.items()}
 
 
 class LinuxDetector(SystemDetector):
+    """Recognises packages for Linux, and creates the objects that handle them."""
+
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         for platform in platforms:
             tag = parse_linux_tag(platform)
@@ -34,7 +36,7 @@ class LinuxDetector(SystemDetector):
         return (tag.arch,) if tag else ()
 
     def system(self, archs: tuple[str, ...], contents: Contents, plat: str) -> System:
-        return Linux(archs[0], _named_libc(archs[0], contents) or _tagged_libc(contents, plat))
+        return Linux(archs[0], _linked_libc(archs[0], contents) or _tagged_libc(contents, plat))
 
     def relinker(self) -> "Relinker":
         from wheelfix.systems.elf.relink import ElfRelinker
@@ -47,8 +49,8 @@ class LinuxDetector(SystemDetector):
         return LinuxSandbox
 
 
-def _named_libc(arch: str, contents: Contents) -> str | None:
-    """That of most extension modules, or else of most binaries."""
+def _linked_libc(arch: str, contents: Contents) -> str | None:
+    """Return the libc that most extension modules use, or else most binaries; None if none do."""
     images = [i for i in contents.images() if isinstance(i, ElfImage) and i.arch == arch and i.libc]
     extensions = [image for image in images if image.role is Role.EXTENSION]
     counts = Counter(image.libc for image in extensions or images)
@@ -56,6 +58,7 @@ def _named_libc(arch: str, contents: Contents) -> str | None:
 
 
 def _tagged_libc(contents: Contents, plat: str) -> str:
+    """Return the libc that --plat or the tags name. An untagged pure wheel gets this machine's."""
     first = next(filter(is_portable, (plat, *contents.platforms)), "")
     if contents.platforms == ("any",) and not first and is_musl_host():
         return "musl"

@@ -1,4 +1,4 @@
-"""The directories that a Linux loader searches unasked, by its configuration on this machine."""
+"""The directories that a Linux loader searches by default, as configured on this machine."""
 
 import glob
 import os
@@ -10,19 +10,19 @@ from wheelfix.host.source import read_file
 
 
 def system_directories(root: str, arch: str, libc: str) -> list[str]:
-    """`root` is the sysroot, or empty."""
+    """Return the directories that the loader searches by default, under the sysroot `root`."""
     cpu = CPUS.get(arch)
-    directories = _of_musl(root, cpu) if libc == "musl" else _of_glibc(root, cpu)
+    directories = _musl_defaults(root, cpu) if libc == "musl" else _glibc_defaults(root, cpu)
     return [_rooted(root, directory) for directory in directories]
 
 
-def _of_musl(root: str, cpu: Cpu | None) -> list[str]:
+def _musl_defaults(root: str, cpu: Cpu | None) -> list[str]:
     listed = _words(f"{root}/etc/ld-musl-{cpu.musl if cpu else ''}.path")
     directories = [directory for word in listed for directory in word.split(":")]
     return directories or ["/lib", "/usr/local/lib", "/usr/lib"]
 
 
-def _of_glibc(root: str, cpu: Cpu | None) -> list[str]:
+def _glibc_defaults(root: str, cpu: Cpu | None) -> list[str]:
     directories = list(_configured(root, "/etc/ld.so.conf", set()))
     if cpu:
         directories += [f"/lib/{cpu.multiarch}", f"/usr/lib/{cpu.multiarch}"]
@@ -37,6 +37,7 @@ def _rooted(root: str, path: str) -> str:
 
 
 def _configured(root: str, file: str, seen: set[str]) -> Iterator[str]:
+    """Yield the directories that an ld.so.conf file lists, following its `include` lines."""
     path = os.path.realpath(_rooted(root, file))
     if path in seen:
         return

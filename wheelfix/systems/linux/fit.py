@@ -22,38 +22,43 @@ if TYPE_CHECKING:
 
 
 class TagViolation(NamedTuple):
+    """The reason why a tag is not true of a package."""
+
     why: str
     already: bool = True  # False where only the repair would make the tag untrue
 
 
-def newest_first(shortfalls: list[Need]) -> list[Need]:
+def newest_first(needs: list[Need]) -> list[Need]:
+    """Return the needs sorted by their versions, from the newest."""
     return sorted(
-        shortfalls, key=lambda s: glibc_release(s.version) or version_key(s.version), reverse=True
+        needs, key=lambda n: glibc_release(n.version) or version_key(n.version), reverse=True
     )
 
 
 def system_links(graph: Graph) -> list[Link]:
+    """Return the links from the package's binaries to libraries that the system provides."""
     return [link for link in graph.shipped_links if link.route is Route.SYSTEM]
 
 
 class Fit:
-    """How a Linux package fits each baseline."""
+    """Compares what a Linux package needs from the system with what each tag promises."""
 
     def __init__(self, platform: "LinuxPlatform", graph: Graph) -> None:
         self._platform, self._context, self._graph = platform, platform.context, graph
-        self._shortfalls: dict[str, list[Need]] = {}
+        self._unmet: dict[str, list[Need]] = {}
         self._links = system_links(graph)
         self.unstated = UnstatedNeeds(graph, platform.libc)
 
-    def shortfalls(self, baseline: Baseline) -> list[Need]:
-        if baseline.name not in self._shortfalls:
+    def unmet_needs(self, baseline: Baseline) -> list[Need]:
+        """Return what the package needs and the baseline does not provide, newest first."""
+        if baseline.name not in self._unmet:
             found = [n for n in self.unstated.certain if not baseline.provides(n.version)]
             for link in self._links:
-                found += self._shortfalls_of(link, baseline)
-            self._shortfalls[baseline.name] = newest_first(found)
-        return self._shortfalls[baseline.name]
+                found += self._unmet_by_link(link, baseline)
+            self._unmet[baseline.name] = newest_first(found)
+        return self._unmet[baseline.name]
 
-    def _shortfalls_of(self, link: Link, baseline: Baseline) -> Iterator[Need]:
+    def _unmet_by_link(self, link: Link, baseline: Baseline) -> Iterator[Need]:
         user, name, image = link.user, link.name, elf(link.user)
         if name not in baseline.libraries and not self._is_on_every_machine(name):
             yield Need(user, name)
@@ -66,8 +71,8 @@ class Fit:
                 yield Need(user, name, version)
         if forbidden := baseline.forbidden.get(name):
             too_new = (n for n in self.unstated.certain if not baseline.provides(n.version))
-            aged = {need.symbol for need in too_new if need.binary is user}
-            for symbol in sorted((forbidden & image.import_names) - aged):
+            listed_already = {need.symbol for need in too_new if need.binary is user}
+            for symbol in sorted((forbidden & image.import_names) - listed_already):
                 yield Need(user, name, symbol=symbol)
 
     def _is_on_every_machine(self, name: str) -> bool:
@@ -78,35 +83,38 @@ class Fit:
 
     @cached_property
     def best(self) -> Baseline | None:
+        """The oldest baseline that meets all of the package's needs, or None if none does."""
         if self._depends_on_site:
             return None
-        return next((b for b in self._candidates() if not self.shortfalls(b)), None)
+        return next((b for b in self._candidates() if not self.unmet_needs(b)), None)
 
     def _candidates(self) -> Iterator[Baseline]:
-        """Those that are defined, and then that of a newer glibc than any of them."""
+        """Yield the defined baselines, and then one for a newer glibc if the package needs that."""
         known = self._platform.known
         yield from known
         if known and self._platform.libc == "glibc":
-            releases = (glibc_release(need.version) for need in self.shortfalls(known[-1]))
+            releases = (glibc_release(need.version) for need in self.unmet_needs(known[-1]))
             if newest := max(releases, default=()):
                 arch = self._platform.arch
                 yield baseline_for(LinuxTag(self._platform.family, newest, arch), arch)
 
     def reasons(self) -> tuple[str, ...]:
-        """What rules out the tag before the best."""
+        """Return up to ten needs that rule out the next older tag than the best, as text."""
         known = self._platform.known
         older = known[: known.index(self.best)] if self.best in known else known
-        found = self.shortfalls(older[-1]) if older else []
+        found = self.unmet_needs(older[-1]) if older else []
         return tuple(dict.fromkeys(f"{s} in {s.binary.label}" for s in found))[:10]
 
     @cached_property
     def _depends_on_site(self) -> bool:
+        """Does the package load libraries of this machine other than the system's own?"""
         if not self._context.sees_this_machine:
             return False
         from_site = (link for link in self._graph.shipped_links if link.leads_to(Location.SITE))
         return any(link.route is not Route.SYSTEM for link in from_site)
 
     def violation(self, text: str) -> TagViolation | None:
+        """Return why the tag `text` is not true of the package, or None if it is true."""
         tag = parse_linux_tag(text)
         if tag is None:
             return TagViolation("it holds Linux binaries")
@@ -122,15 +130,18 @@ class Fit:
         return self._too_old(tag) if self._platform.known else None
 
     def _for_the_other_libc(self) -> TagViolation | None:
-        """A static program runs with either."""
+        """Return why a tag of the other libc is untrue, or None if no binary uses a libc.
+
+        A static program runs with either.
+        """
         user = next((binary for binary in self._graph.shipped if elf(binary).libc), None)
         return TagViolation(f"{user.label} needs {self._platform.libc}") if user else None
 
     def _too_old(self, tag: LinuxTag) -> TagViolation | None:
-        found = self.shortfalls(baseline_for(tag, tag.arch))
+        found = self.unmet_needs(baseline_for(tag, tag.arch))
         if not found:
             return None
-        worst = min(found, key=lambda shortfall: shortfall.binary.location is Location.COPY)
+        worst = min(found, key=lambda need: need.binary.location is Location.COPY)
         why = f"{worst.binary.label} needs {worst}"
         if worst.binary.location is Location.COPY:
             return TagViolation(f"once it is copied in, {why}", already=False)

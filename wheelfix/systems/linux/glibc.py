@@ -1,19 +1,21 @@
-"""glibc's ld.so."""
+"""A model of glibc's dynamic loader, ld.so."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from wheelfix.formats.elf.cpus import CPUS
 from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
-from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.elf.loader import ElfLoader, has_runpath, tag_of
-from wheelfix.systems.unix import lineage
+from wheelfix.systems.unix import loader_chain
 
-_LIB = lazy_pattern(r"\$(?:LIB\b|\{LIB\})")
-_PLATFORM = lazy_pattern(r"\$(?:PLATFORM\b|\{PLATFORM\})")
-_VARIANT = lazy_pattern(r"/(glibc-hwcaps/[^/]+)/[^/]+$")
+_LIB = r"\$(?:LIB\b|\{LIB\})"
+_PLATFORM = r"\$(?:PLATFORM\b|\{PLATFORM\})"
+_VARIANT = r"/(glibc-hwcaps/[^/]+)/[^/]+$"
 
 
 class Glibc(ElfLoader):
+    """Lists the paths that glibc's loader tries, by DT_RPATH or DT_RUNPATH."""
+
     name = "glibc"
     passes_over = (Miss.ABSENT, Miss.UNSEEN, Miss.OTHER_CPU)
     searches_empty_entry = True
@@ -39,16 +41,17 @@ class Glibc(ElfLoader):
         yield from uncertain
 
     def _holders(self, requester: Mapped, program: Mapped | None) -> Iterator[Mapped]:
+        """Return the binaries whose search paths apply: with DT_RUNPATH, only the requester."""
         if not self.inherits(requester.binary):
             return iter([requester])
-        return (holder for holder in lineage(requester, program) if self.inherits(holder.binary))
+        return (each for each in loader_chain(requester, program) if self.inherits(each.binary))
 
     def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
         asked = asked_as if asked_as and "$" not in asked_as else None
         return filter(None, (asked, binary.image.linkage.name))
 
     def variant_folder(self, path: str) -> str:
-        found = _VARIANT.search(path)
+        found = re.search(_VARIANT, path)
         return found[1] if found else ""
 
     def inherits(self, binary: SharedObject) -> bool:
@@ -56,12 +59,13 @@ class Glibc(ElfLoader):
 
 
 def _guesses(directory: str, arch: str) -> list[str]:
-    """What $LIB and $PLATFORM may be on the target. Empty if neither is there."""
+    """Return each way in which $LIB and $PLATFORM may expand in a directory; none if absent."""
     if "$" not in directory or arch not in CPUS:
         return []
-    if not _LIB.search(directory) and not _PLATFORM.search(directory):
+    if not re.search(f"{_LIB}|{_PLATFORM}", directory):
         return []
     libs = [f"lib/{CPUS[arch].multiarch}", "lib"]
     if CPUS[arch].wide:
         libs.insert(0, "lib64")
-    return list(dict.fromkeys(_LIB.sub(lib, _PLATFORM.sub(arch, directory)) for lib in libs))
+    directory = re.sub(_PLATFORM, arch, directory)
+    return list(dict.fromkeys(re.sub(_LIB, lib, directory) for lib in libs))

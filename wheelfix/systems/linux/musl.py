@@ -1,17 +1,19 @@
-"""musl's dynamic linker."""
+"""A model of musl's dynamic loader."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from wheelfix.model.graph import Attempt, Mapped, SharedObject
-from wheelfix.patterns import lazy_pattern
-from wheelfix.systems.elf.loader import ORIGIN, ElfLoader, tag_of
-from wheelfix.systems.unix import lineage
+from wheelfix.systems.elf.loader import ElfLoader, tag_of
+from wheelfix.systems.unix import loader_chain
 
 # musl is all of these libraries at once, and never searches for them.
-BUILT_IN = lazy_pattern(r"lib(c|m|dl|pthread|rt|util|xnet)\..*")
+BUILT_IN = r"lib(c|m|dl|pthread|rt|util|xnet)\..*"
 
 
 class Musl(ElfLoader):
+    """Lists the paths that musl's loader tries. It treats DT_RUNPATH like DT_RPATH."""
+
     name = "musl"
     dlopen_uses_callers_paths = False
     expands_needed_names = False
@@ -21,14 +23,14 @@ class Musl(ElfLoader):
     ) -> Iterator[Attempt]:
         if "/" in name:
             yield Attempt(name, requester.binary, "DT_NEEDED", is_search=False)
-        elif not BUILT_IN.fullmatch(name):
-            holders = filter(None, [program]) if opened else lineage(requester, program)
+        elif not re.fullmatch(BUILT_IN, name):
+            holders = filter(None, [program]) if opened else loader_chain(requester, program)
             for holder in holders:
                 yield from self._by_the_paths_of(holder, name)
 
     def _by_the_paths_of(self, holder: Mapped, name: str) -> Iterator[Attempt]:
         entries = holder.binary.image.linkage.search_paths
-        if any("$" in ORIGIN.sub("", entry) for entry in entries):
+        if any("$" in self.expand(entry, "") for entry in entries):
             return  # one variable that musl does not know voids the whole tag
         for entry in filter(None, entries):
             path = f"{self.expand(entry, holder.directory)}/{name}"

@@ -1,7 +1,8 @@
-"""What a binary needs of the system's libraries without saying so in a symbol version.
+"""What a binary needs from the system's libraries without stating it in a symbol version.
 
-An import has no version if its library was not on the link line, or lacked the symbol there: as
-when a static library from a newer system is linked in. It is as new as the symbol is.
+An import has no version if its library was not on the link line, or lacked the symbol there, as
+when a static library from a newer system is linked in. It then needs the release that added the
+symbol.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,7 +24,7 @@ _MUSL_WITH_RELR, _GLIBC_WITH_READ_ONLY_DYNAMIC = "MUSL_1.2.4", "GLIBC_2.35"
 
 
 class Need(NamedTuple):
-    """A library, or one of its versions or symbols."""
+    """What a binary needs from the system: a library, a version, a symbol or a loader feature."""
 
     binary: SharedObject
     library: str
@@ -44,6 +45,8 @@ class Need(NamedTuple):
 
 
 class UnstatedNeeds:
+    """Finds the needs that no symbol version states, and sorts them into certain and doubtful."""
+
     def __init__(self, graph: Graph, libc: str) -> None:
         self._libc = libc
         self._found: dict[tuple[SharedObject, str], list[Need]] = {}
@@ -51,10 +54,9 @@ class UnstatedNeeds:
         self._exporters, self._scopes = Exporters(graph.binaries), Scopes()
         self._unread = from_links(_unread_system_library)
         self._in_doubt = from_links(lambda link: _may_define_anything(link) or None)
-        self._all_lists = list(
-            self._lists(filter(None, map(_unread_system_library, graph.every_link)))
-        )
-        users = binaries_where(self._all_aged)
+        unread = filter(None, map(_unread_system_library, graph.every_link))
+        self._all_lists = list(self._lists(unread))
+        users = binaries_where(self._all_newer)
         found: dict[Need, bool] = {}
         for group in graph.groups:
             if not (suspects := users.of(group)):
@@ -62,42 +64,43 @@ class UnstatedNeeds:
             for need in self._symbols_in(group, suspects):
                 found[need] = found.get(need) or self._is_certain(need, group)
             for user in suspects:
-                if all(map(found.get, self._all_aged(user))):
+                if all(map(found.get, self._all_newer(user))):
                     users.settle(group, user)
-        self.certain = [*_of_the_loader(graph, libc), *(need for need in found if found[need])]
+        self.certain = [*_loader_features(graph, libc), *(need for need in found if found[need])]
         self.doubtful = [need for need in found if not found[need]]  # another library may define it
 
     def _symbols_in(self, group: LoadGroup, users: list[SharedObject]) -> Iterator[Need]:
         for library, listed in self._lists(self._unread.of(group)):
             for user in users:
-                for need in self._aged(user, library, listed):
-                    if not any(self._is_loaded(other, group) for other in self._definers(need)):
+                for need in self._newer(user, library, listed):
+                    if not any(self._is_loaded(other, group) for other in self._providers(need)):
                         yield need
 
     def _is_loaded(self, binary: SharedObject, group: LoadGroup) -> bool:
         return self._scopes.has(group, binary) or self._scopes.has(group.first, binary)
 
-    def _definers(self, need: Need) -> Iterator[SharedObject]:
+    def _providers(self, need: Need) -> Iterator[SharedObject]:
         symbol = Import(need.symbol)
         return (each for each in self._exporters.of(need.symbol) if each.image.defines(symbol))
 
     def _is_certain(self, need: Need, group: LoadGroup) -> bool:
-        return not self._in_doubt.of(group) and not any(b.shipped for b in self._definers(need))
+        return not self._in_doubt.of(group) and not any(b.shipped for b in self._providers(need))
 
-    def _all_aged(self, user: SharedObject) -> list[Need]:
+    def _all_newer(self, user: SharedObject) -> list[Need]:
         lists = self._all_lists if user.shipped else []
-        return [need for library, listed in lists for need in self._aged(user, library, listed)]
+        return [need for library, listed in lists for need in self._newer(user, library, listed)]
 
-    def _aged(self, user: SharedObject, library: str, listed: Mapping[str, str]) -> list[Need]:
-        """Its imports with no version that the library has not always had."""
+    def _newer(self, user: SharedObject, library: str, listed: Mapping[str, str]) -> list[Need]:
+        """Return the user's unversioned imports that the library added after its first release."""
         if (user, library) not in self._found:
             image = user.image
             names = filter(listed.__contains__, self._unversioned(image))
-            ages = ((name, first_version(name, listed, image.arch)) for name in names)
-            self._found[user, library] = [Need(user, library, v, name) for name, v in ages if v]
+            versions = ((name, first_version(name, listed, image.arch)) for name in names)
+            self._found[user, library] = [Need(user, library, v, n) for n, v in versions if v]
         return self._found[user, library]
 
     def _lists(self, unread: Iterable[str]) -> Iterator[tuple[str, Mapping[str, str]]]:
+        """Yield the name and symbol list of libc, and of each unread library that has a list."""
         yield GLIBC_SONAME, symbol_list(self._libc) or {}
         if self._libc == "glibc":
             for name in dict.fromkeys(unread):
@@ -106,7 +109,7 @@ class UnstatedNeeds:
 
 
 def _unversioned(image: Image, libc: str) -> list[str]:
-    """musl passes over the version that an import asks for."""
+    """Return the names imported with no version, which on musl is all, as it ignores versions."""
     return [symbol.name for symbol in image.imports if not symbol.version or libc == "musl"]
 
 
@@ -119,7 +122,8 @@ def _may_define_anything(link: Link) -> bool:
     return is_unread and link.route not in (Route.SYSTEM, Route.DRIVER, Route.PYTHON)
 
 
-def _of_the_loader(graph: Graph, libc: str) -> Iterator[Need]:
+def _loader_features(graph: Graph, libc: str) -> Iterator[Need]:
+    """Yield a need for each feature of a shipped binary that only a newer loader supports."""
     for binary in graph.shipped:
         image = elf(binary)
         if libc == "musl":

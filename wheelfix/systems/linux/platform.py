@@ -1,6 +1,7 @@
 """What a Linux machine is known to have, by the policy and the manylinux or musllinux tag."""
 
 import posixpath
+import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
@@ -22,14 +23,21 @@ from wheelfix.systems.linux.baselines import (
 )
 from wheelfix.systems.linux.directories import system_directories
 from wheelfix.systems.linux.fit import Fit
-from wheelfix.systems.linux.symbols import beyond_the_systems, in_libc, in_python, system_symbols
+from wheelfix.systems.linux.symbols import (
+    in_libc,
+    in_python,
+    lacking_in_system_build,
+    system_symbols,
+)
 
 
 class LinuxPlatform(Platform):
+    """The libraries that a user's Linux has, by the policy and by the package's tag."""
+
     def __init__(self, context: Context, libc: str) -> None:
         super().__init__(context)
         self.libc, self.family, self.arch = libc, FAMILIES[libc], context.system.archs[0]
-        self.known: tuple[Baseline, ...] = ()  # those that a wheel could earn, from the oldest
+        self.known: tuple[Baseline, ...] = ()  # the tags that a wheel could earn, oldest first
         self.asked: Baseline | None = None  # by --plat
         if context.policy.tags != "none":
             self._choose_baselines()
@@ -57,7 +65,7 @@ class LinuxPlatform(Platform):
         return system_directories(sysroot, self.arch, self.libc)
 
     def is_listed(self, name: str) -> bool:
-        if self.libc == "musl" and musl.BUILT_IN.fullmatch(name):
+        if self.libc == "musl" and re.fullmatch(musl.BUILT_IN, name):
             return True
         return "/" not in name and matches_any(name, self.context.policy.system_libraries)
 
@@ -74,13 +82,13 @@ class LinuxPlatform(Platform):
         return (self.asked or self.known[-1]).libraries
 
     def is_readable(self) -> bool:
-        """False for another CPU or libc without --sysroot."""
+        """Does this machine, or --sysroot, have glibc for the package's CPU?"""
         if self.libc != "glibc":
             return False
         return self.context.in_system_directories(GLIBC_SONAME, self.arch) is not None
 
     def lacks(self, name: str, user: Image, own_build: Image) -> Collection[str]:
-        return beyond_the_systems(name, user, own_build)
+        return lacking_in_system_build(name, user, own_build)
 
     def uses_unlinked(self, link: Link, linked: Sequence[Link]) -> bool:
         user, image = link.user, link.user.image
@@ -116,11 +124,13 @@ class LinuxPlatform(Platform):
         return fit.best.name if fit.best else f"linux_{self.arch}", fit.reasons()
 
     def fit(self, graph: Graph) -> Fit:
+        """Return the comparison of a graph with the tags, which is made once for each graph."""
         if graph not in self._fits:
             self._fits[graph] = Fit(self, graph)
         return self._fits[graph]
 
 
 def linux(context: Context) -> LinuxPlatform:
+    """Return the context's platform, typed as Linux's."""
     assert isinstance(context.platform, LinuxPlatform)
     return context.platform

@@ -1,4 +1,4 @@
-"""For several rules: the dynamic loader that starts each program, and the libc that it is for."""
+"""The dynamic loader (PT_INTERP) of each program, and whether it matches the program's libc."""
 
 import os
 import posixpath
@@ -17,29 +17,29 @@ from wheelfix.systems.linux.platform import linux
 
 
 def programs(context: Context, graph: Graph) -> Iterator["Program"]:
+    """Yield each dynamically linked program that the package ships."""
     libcs = from_links(lambda k: (k.library, k.route) if k.name == GLIBC_SONAME else None)
     for group in graph.groups:
         image = group.entry.image
         if group.entry.shipped and image.role is Role.EXECUTABLE and image.linkage.interpreter:
-            yield Program(context, group, image.linkage.interpreter, libcs.of(group))
+            yield Program(context, group, libcs.of(group))
 
 
 class Program:
+    """A program, with the dynamic loader that it has now and the one that it is to have."""
+
     def __init__(
-        self,
-        context: Context,
-        group: LoadGroup,
-        current: str,
-        libcs: Sequence[tuple[SharedObject | None, Route]],
+        self, context: Context, group: LoadGroup, libcs: Sequence[tuple[SharedObject | None, Route]]
     ) -> None:
-        self.libcs = libcs  # what its binaries get for that name, and how
+        self.libcs = libcs  # each libc that its binaries load, with the route to it
         self._context, self.group, self.binary = context, group, group.entry
-        self.current = current
-        self.interpreter = context.options.interpreter or current  # after a repair
-        self.is_changed = self.interpreter != current
+        self.current = group.entry.image.linkage.interpreter or ""
+        self.interpreter = context.options.interpreter or self.current  # after a repair
+        self.is_changed = self.interpreter != self.current
 
     @cached_property
     def loader(self) -> SharedObject | Miss:
+        """The dynamic loader that the program is to have, or why its file cannot be used."""
         path = self._context.relocated(self.interpreter)
         for root in ("", self._context.options.sysroot or ""):
             found = self._context.files.find(root + path, self.binary.image.arch)
@@ -49,11 +49,12 @@ class Program:
 
     @property
     def loader_is_unverified(self) -> bool:
+        """Is the loader absent here, although the user's machine may have it?"""
         return self.loader is Miss.ABSENT and not self._context.sees_this_machine
 
     @property
     def loader_fault(self) -> str:
-        """What the interpreter is, where it is known not to be a loader for this program."""
+        """Why the interpreter cannot start this program, or an empty string if it may."""
         if self.loader_is_unverified:
             return ""
         if isinstance(self.loader, Miss):
@@ -63,42 +64,38 @@ class Program:
 
     @property
     def loader_will_be_absent(self) -> bool:
-        """For one that --interpreter does not vouch for."""
+        """Will the user's machine lack the program's present loader? Not with --interpreter."""
         context, path = self._context, self.current
         directory, name = posixpath.split(path)
         is_standard = directory.removeprefix("/usr") in ("/lib", "/lib64") and name.startswith("ld")
-        if (
-            context.options.interpreter
-            or is_standard
-            or path == context.contents.record.interpreter
-        ):
+        is_recorded = path == context.contents.record.interpreter  # by an earlier repair
+        if context.options.interpreter or is_standard or is_recorded:
             return False
         if is_under(context.relocated(path), context.contents.root):
             return False
         return not (context.sees_this_machine and isinstance(self.loader, SharedObject))
 
     @property
-    def layers_loader(self) -> SharedObject | None:
-        """The glibc loader that the site means it to have, by --interpreter or --sysroot."""
-        options = self._context.options
-        in_sysroot = options.sysroot and is_under(
-            self.interpreter, os.path.abspath(options.sysroot)
-        )
-        if not self._context.sees_this_machine or not (options.interpreter or in_sysroot):
+    def site_loader(self) -> SharedObject | None:
+        """The glibc loader that a site has chosen with --interpreter or --sysroot, or None."""
+        context, sysroot = self._context, self._context.options.sysroot
+        in_sysroot = sysroot and is_under(self.interpreter, os.path.abspath(sysroot))
+        if not context.sees_this_machine or not (context.options.interpreter or in_sysroot):
             return None
-        loader = self.loader
-        return (
-            loader
-            if isinstance(loader, SharedObject) and _libc_of_loader(loader) == "glibc"
-            else None
-        )
+        if isinstance(self.loader, SharedObject) and _libc_of_loader(self.loader) == "glibc":
+            return self.loader
+        return None
 
     @property
     def libc(self) -> SharedObject | None:
+        """The libc that the program loads, if its file can be read."""
         return next((library for library, _ in self.libcs if library), None)
 
     def loader_belongs_to(self, libc: SharedObject | None) -> bool:
-        """glibc's two halves share private structures, and are installed side by side."""
+        """Are the loader and this libc from one build of glibc, as far as can be told?
+
+        The two share private structures, and are installed side by side.
+        """
         loader = self.loader
         if libc is None or not isinstance(loader, SharedObject):
             return True
@@ -114,6 +111,7 @@ class Program:
 
 
 def _libc_of_loader(loader: SharedObject) -> str | None:
+    """Return "glibc" or "musl" for a dynamic loader, and None for any other file."""
     image = loader.image
     if not isinstance(image, ElfImage) or image.linkage.needed or image.linkage.interpreter:
         return None

@@ -1,4 +1,4 @@
-"""Look for a library at hand that defines a symbol, to name in the remedy."""
+"""Look for a library that defines some undefined symbols, so that the remedy can name it."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -21,12 +21,16 @@ _MOST_SEARCHES = 5
 
 
 class SymbolProvider(NamedTuple):
+    """A library that defines some or all of the symbols that were looked for."""
+
     where: str
     name: str  # to link it by
     symbols: Sequence[Import]  # those that it does define
 
 
 class SymbolProviders:
+    """Searches the system's runtimes, the package and this machine for a symbol's library."""
+
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph = context, graph
         self._searches = 0
@@ -34,13 +38,13 @@ class SymbolProviders:
         self._ranks = {binary: rank for rank, binary in enumerate(graph.binaries)}
 
     def find(self, user: SharedObject, symbols: Sequence[Import]) -> SymbolProvider | None:
-        """The first library that defines them all, or else the one that defines most."""
+        """Return the first library that defines all the symbols, or else the one with most."""
         best = None
-        for definer in chain(self._runtimes(symbols), self._libraries(user, symbols)):
-            if len(definer.symbols) == len(symbols):
-                return definer
-            if len(definer.symbols) > (len(best.symbols) if best else 0):
-                best = definer
+        for provider in chain(self._runtimes(symbols), self._libraries(user, symbols)):
+            if len(provider.symbols) == len(symbols):
+                return provider
+            if len(provider.symbols) > (len(best.symbols) if best else 0):
+                best = provider
         return best
 
     def _runtimes(self, symbols: Sequence[Import]) -> Iterator[SymbolProvider]:
@@ -48,9 +52,8 @@ class SymbolProviders:
             return  # a musllinux machine need not have any
         for name in self._context.policy.libraries.names_with(LibraryRole.RUNTIME):
             defined = system_symbols(name, "glibc") or ()
-            yield SymbolProvider(
-                f"the system's {name}", name, [s for s in symbols if s.name in defined]
-            )
+            found = [symbol for symbol in symbols if symbol.name in defined]
+            yield SymbolProvider(f"the system's {name}", name, found)
 
     def _libraries(self, user: SharedObject, symbols: Sequence[Import]) -> Iterator[SymbolProvider]:
         names = [symbol.name for symbol in symbols]
@@ -60,9 +63,8 @@ class SymbolProviders:
                 continue
             if library.image.role is Role.LIBRARY and not self._context.is_sample(library):
                 name = library.image.linkage.name or library.file_name
-                yield SymbolProvider(
-                    library.label, name, list(filter(library.image.defines, symbols))
-                )
+                found = list(filter(library.image.defines, symbols))
+                yield SymbolProvider(library.label, name, found)
 
     def _candidates(self, user: SharedObject, names: list[str]) -> Iterator[SharedObject]:
         exporters = {binary for name in names for binary in self._exporters.of(name)}
@@ -92,6 +94,7 @@ class SymbolProviders:
                     yield f"{directory}/{name}"
 
     def _may_define(self, path: str, names: list[str]) -> bool:
+        """Is the file worth reading in full? For one on disk, a quick scan of its strings tells."""
         tree = self._context.tree
         if path in tree.members:
             return True

@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping
 from wheelfix.formats.elf.image import ElfImage
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import Link
-from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import LibraryRole, known_libraries
 from wheelfix.settings.symbol_lists import (
     NOWHERE,
@@ -17,19 +16,24 @@ from wheelfix.settings.symbol_lists import (
     symbol_list,
 )
 
-_OF_OTHER_PYTHONS = lazy_pattern(r"_?HPy|_?pypy_|Graal")
+_OTHER_PYTHONS_PREFIX = r"_?HPy|_?pypy_|Graal"
 
 
 def in_python(symbol: str) -> bool:
+    """Does any listed version of CPython export the symbol?"""
     return symbol in pythons_symbols()
 
 
 def in_libc(symbol: str, libc: str) -> bool:
+    """Does this libc, "glibc" or "musl", define the symbol?"""
     return symbol in (symbol_list(libc) or ())
 
 
 def first_version(symbol: str, listed: Mapping[str, str], arch: str) -> str | None:
-    """That in which a library began to define it: empty if it always has, None if it does not."""
+    """Return the symbol version in which a library added the symbol, by the library's list.
+
+    The result is empty if the library has always had it, and None if it lacks it on this CPU.
+    """
     if symbol not in listed:
         return None
     versions = fields(listed[symbol])
@@ -38,17 +42,17 @@ def first_version(symbol: str, listed: Mapping[str, str], arch: str) -> str | No
 
 
 def is_libc(library: str) -> bool:
-    """libc itself, its loader, or one of the libraries that come with it."""
+    """Is the name that of libc, its loader, or one of the libraries that come with it?"""
     return known_libraries().has_role(library, LibraryRole.LIBC)
 
 
 def system_symbols(library: str, libc: str) -> Mapping[str, str] | None:
-    """What one of the system's libraries defines, or None if that is not known."""
+    """Return the symbol list of one of the system's libraries, or None if there is no list."""
     return symbol_list(libc if is_libc(library) else library)
 
 
-def beyond_the_systems(library: str, user: Image, own_build: Image) -> set[str]:
-    """What a binary takes from its own build of a system library, and the system's lacks."""
+def lacking_in_system_build(library: str, user: Image, own_build: Image) -> set[str]:
+    """Return the symbols that `user` takes from a private build, and the system's build lacks."""
     listed = None if is_libc(library) else symbol_list(library)
     if listed is None:
         return set()
@@ -56,10 +60,10 @@ def beyond_the_systems(library: str, user: Image, own_build: Image) -> set[str]:
 
 
 def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:
-    """Could an interpreter that the list does not cover define this?"""
+    """Could the symbol come from a Python that the wheel allows and the symbol list omits?"""
     if interpreters and all(map(_is_listed, interpreters)):
         return False
-    return looks_like_pythons(symbol) or bool(_OF_OTHER_PYTHONS.match(symbol))
+    return looks_like_pythons(symbol) or bool(re.match(_OTHER_PYTHONS_PREFIX, symbol))
 
 
 def _is_listed(interpreter: str) -> bool:
@@ -68,7 +72,7 @@ def _is_listed(interpreter: str) -> bool:
 
 
 def refused_versions(link: Link) -> list[str]:
-    """Those that stop the load, of the versions that a library lacks."""
+    """Return the symbol versions that the link's library lacks, if that makes glibc refuse it."""
     library = link.library
     if not library or not isinstance(library.image, ElfImage):
         return []

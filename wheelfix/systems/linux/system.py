@@ -13,6 +13,8 @@ from wheelfix.systems.unix import UnixNaming
 
 
 class LinuxNaming(UnixNaming):
+    """How Linux libraries are named, and where copies go: in PROJECT.libs, with hashed names."""
+
     suffixes = (".so",)
     hashes_copies = True
 
@@ -21,6 +23,8 @@ class LinuxNaming(UnixNaming):
 
 
 class Linux(System):
+    """The target system Linux, on one CPU and with glibc or musl."""
+
     makes_stand_ins = True
 
     def __init__(self, arch: str, libc: str) -> None:

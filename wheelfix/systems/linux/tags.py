@@ -10,6 +10,8 @@ from wheelfix.systems.linux.platform import linux
 
 
 class Tags:
+    """Decides which platform tags a Linux wheel is to have, from its claims and the options."""
+
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph, self._platform = context, graph, linux(context)
         self.fit, self.asked = self._platform.fit(graph), self._platform.asked
@@ -17,32 +19,34 @@ class Tags:
         self.claimed = context.contents.platforms if context.traits.has_tags else ()
 
     @property
-    def _apply(self) -> bool:
+    def _earns_a_tag(self) -> bool:
         # A wheel with no binary earns no particular tag.
         earns_one = bool(self._graph.shipped) or self._asks_for_linux
         return earns_one and self._context.policy.tags != "none"
 
     @property
     def plat_is_for_another_cpu(self) -> bool:
-        if not self._apply or self.plat in ("", "auto"):
+        """Does --plat name another CPU than the package's, or no Linux tag at all?"""
+        if not self._earns_a_tag or self.plat in ("", "auto"):
             return False
         tag = parse_linux_tag(self.plat)
         return tag is None or tag.arch not in ("", self._platform.arch)
 
     @property
     def impossible_family(self) -> str:
-        """The one for the other libc, if --plat or the policy asks for it."""
-        if not self._apply or self.plat_is_for_another_cpu:
+        """The tag family of the other libc, if --plat or the policy asks for that; else empty."""
+        if not self._earns_a_tag or self.plat_is_for_another_cpu:
             return ""
         tag = parse_linux_tag(self.plat)
-        for wish in (tag.family if tag else "", self._context.policy.tags):
-            if wish in FAMILIES.values() and wish != self._platform.family:
-                return wish
+        for family in (tag.family if tag else "", self._context.policy.tags):
+            if family in FAMILIES.values() and family != self._platform.family:
+                return family
         return ""
 
     @property
     def can_be_judged(self) -> bool:
-        return self._apply and not self.plat_is_for_another_cpu and not self.impossible_family
+        """Do tags apply to the package, and do the requested ones suit its CPU and libc?"""
+        return self._earns_a_tag and not self.plat_is_for_another_cpu and not self.impossible_family
 
     @property
     def _asks_for_linux(self) -> bool:
@@ -50,18 +54,19 @@ class Tags:
 
     @property
     def may_be_linux(self) -> bool:
+        """Is a plain linux_* tag acceptable for this wheel?"""
         has_no_other = self.claimed == ("linux_armv6l",) or not self.fit.best
         is_for_pi = self.pypi_takes_linux and has_no_other
         return self._asks_for_linux or self._context.policy.tags == "local" or is_for_pi
 
     @property
     def pypi_takes_linux(self) -> bool:
-        """It does for the CPUs of the Raspberry Pi."""
+        """Is the wheel's tag one of the two linux_* tags that PyPI accepts, for Raspberry Pi?"""
         return self.claimed in (("linux_armv6l",), ("linux_armv7l",))
 
     @cached_property
     def wanted(self) -> tuple[str, ...]:
-        """The tags after a repair; empty where none is true."""
+        """The tags that a repair writes; empty if no tag is true."""
         true = tuple(tag for tag in self.claimed if not self.fit.violation(tag))
         portable = tuple(tag for tag in true if not tag.startswith("linux"))
         if self._asks_for_linux:
@@ -86,12 +91,12 @@ class Tags:
 
     @property
     def retag(self) -> tuple[Retag, ...]:
-        """The fix, if there is one."""
+        """The fix that writes the wanted tags, or nothing if there are none or they must stay."""
         return (Retag(self.wanted),) if self.wanted and self._context.options.update_tags else ()
 
     @property
     def promised(self) -> Baseline | None:
-        """The oldest system that the binaries must run on."""
+        """The baseline of the oldest system that the binaries must run on, if there is one."""
         platform = self._platform
         if self.asked or not platform.known or self._context.sees_this_machine:
             return self.asked

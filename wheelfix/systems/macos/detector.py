@@ -1,4 +1,4 @@
-"""Tell macOS's tags."""
+"""Recognise the platform tags and conda subdirs of macOS."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -16,6 +16,8 @@ _CONDA_SUBDIRS = {"osx-64": "x86_64", "osx-arm64": "arm64"}
 
 
 class MacDetector(SystemDetector):
+    """Recognises packages for macOS, and creates the objects that handle them."""
+
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         archs: list[str] = []
         for platform in platforms:

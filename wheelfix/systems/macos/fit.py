@@ -13,13 +13,15 @@ Version = tuple[int, int]
 
 
 class Fit:
+    """Compares a macOS package's tags with the CPUs and minimum macOS versions of its binaries."""
+
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context = context
         self.has_tags = context.traits.has_tags and bool(context.files.own)
         self.claimed = [tag for tag in map(parse_mac_tag, context.contents.platforms) if tag]
         self.asked = parse_mac_tag(context.options.plat or "")
         slices = {binary.image.arch for binary in context.files.own}
-        self.held = tuple(arch for arch in context.system.archs if arch in slices)
+        self.held = tuple(arch for arch in context.system.archs if arch in slices)  # its CPUs
         self.minimums: dict[SharedObject, Version] = {}
         for binary in graph.shipped:
             if minimum := macho(binary).minimum_os:
@@ -27,13 +29,14 @@ class Fit:
 
     @cached_property
     def required(self) -> MacTag | None:
+        """The oldest macOS that the user requires, by a target version or by --plat, as a tag."""
         if version := self._context.options.require_target_macos_version:
             major, minor, *_ = *version_key(version), 0
             return MacTag((major, minor), self._context.system.archs)
         return self.asked
 
     def best(self) -> tuple[str, tuple[str, ...]]:
-        """The oldest tag that is true, and the binaries that set it."""
+        """Return the oldest tag that is true, and texts that name the binaries which set it."""
         best = self._earned(self.held)
         reasons = [
             f"macOS {dotted(minimum)} in {binary.label}"
@@ -44,16 +47,19 @@ class Fit:
 
     @cached_property
     def wanted(self) -> tuple[str, ...]:
-        """As in delocate, a required target becomes the tag."""
+        """The tags that a repair writes. As in delocate, a required target becomes the tag."""
         return self.true_tags(self.required.version if self.required else (0, 0))
 
     @property
     def retag(self) -> tuple[Retag, ...]:
-        """The fix, if there is one."""
+        """The fix that writes the wanted tags, or nothing if the tags are not to be updated."""
         return (Retag(self.wanted),) if self.has_tags and self._context.options.update_tags else ()
 
     def true_tags(self, floor: Version = (0, 0)) -> tuple[str, ...]:
-        """Tags are raised and never lowered: a wheel may need a newer macOS for other reasons."""
+        """Return the requested or claimed tags, raised to what the binaries need and to `floor`.
+
+        Tags are never lowered, since a wheel may need a newer macOS for other reasons.
+        """
         starts = [self.asked] if self.asked else self.claimed or [self._earned(self.held)]
         wanted = set()
         for tag in starts:
@@ -63,14 +69,15 @@ class Fit:
         return tuple(sorted(wanted)) or (str(self._earned(self.held)),)
 
     def _raised(self, version: Version, archs: tuple[str, ...]) -> Version:
-        newest = max((minimum for _, minimum in self._needs(archs)), default=(0, 0))
+        """Return a tag's version, raised if the binaries for these CPUs need a newer macOS."""
+        newest = max((minimum for _, minimum in self._minimums_for(archs)), default=(0, 0))
         # Below the usual floor, a tag stands if its binaries are as old.
         if archs != ("arm64",) and newest <= version:
             return version
         return max(version, self._earned(archs).version)
 
-    def _needs(self, archs: tuple[str, ...]) -> list[tuple[str, Version]]:
+    def _minimums_for(self, archs: tuple[str, ...]) -> list[tuple[str, Version]]:
         return [(b.image.arch, v) for b, v in self.minimums.items() if b.image.arch in archs]
 
     def _earned(self, archs: tuple[str, ...]) -> MacTag:
-        return earned_tag(archs, self._needs(archs))
+        return earned_tag(archs, self._minimums_for(archs))

@@ -19,6 +19,8 @@ _SDK_WITHOUT_FALLBACK = (14, 0)
 
 
 class MacOS(System):
+    """The target system macOS, on one CPU or on several."""
+
     def __init__(self, archs: tuple[str, ...]) -> None:
         super().__init__("macOS", archs, "macos", Dyld(), MacNaming())
 
@@ -31,6 +33,8 @@ class MacOS(System):
 
 
 class MacNaming(UnixNaming):
+    """How macOS libraries are named, and where copies go: in .dylibs, as with delocate."""
+
     suffixes = (".dylib", ".so")
     hashes_copies = False  # dyld finds copies by their paths
     ignores_case = True
@@ -45,7 +49,10 @@ class MacNaming(UnixNaming):
 
 
 def _main_package(contents: Contents) -> str | None:
-    """As delocate chooses: the package named after the project, or else the first."""
+    """Return the top-level package that gets the .dylibs folder, or None if there is none.
+
+    As in delocate, that is the package named after the project, or else the first by name.
+    """
     packages = []
     for path, member in contents.members.items():
         top, _, rest = path.removeprefix(f"{contents.site_packages}/").partition("/")
@@ -57,6 +64,8 @@ def _main_package(contents: Contents) -> str | None:
 
 
 class MacPlatform(Platform):
+    """The libraries that every Mac has, and the places where dyld looks by default."""
+
     def path_variables(self) -> Sequence[str]:
         return *self.overriding_variables(), "DYLD_FALLBACK_LIBRARY_PATH"
 
@@ -71,7 +80,10 @@ class MacPlatform(Platform):
         return matches_any(path, self.context.policy.system_libraries)
 
     def has_without_a_file(self, path: str) -> bool:
-        """For a path that a search only tries, being in /usr/lib proves nothing."""
+        """Is the path known to be that of a library in dyld's shared cache?
+
+        For a path that a search only tries, being in /usr/lib proves nothing.
+        """
         return self.context.has_role(path, LibraryRole.BUILT_IN)
 
     def falls_back(self, link: Link) -> bool:

@@ -16,14 +16,18 @@ _FIRST_WITH_ARM64 = (11, 0)
 
 
 def slices(name: str) -> tuple[str, ...]:
+    """Return the CPUs that the last part of a tag stands for, such as two for universal2."""
     return _SLICES.get(name, (name,))
 
 
 class MacTag(NamedTuple):
+    """A parsed macosx platform tag: the oldest macOS version, and the CPUs."""
+
     version: tuple[int, int]
     archs: tuple[str, ...]
 
     def oldest_system(self, arch: str) -> tuple[int, int]:
+        """Return the oldest macOS that the tag allows on this CPU: at least 11 on arm64."""
         return max(self.version, _FIRST_WITH_ARM64) if arch == "arm64" else self.version
 
     def __str__(self) -> str:
@@ -32,22 +36,23 @@ class MacTag(NamedTuple):
 
 
 def parse_mac_tag(tag: str) -> MacTag | None:
+    """Parse a tag such as macosx_11_0_arm64. Return None for any other kind of tag."""
     match = re.fullmatch(r"macosx_(\d{1,4})_(\d{1,4})_(\w+)", tag)
     return MacTag((int(match[1]), int(match[2])), slices(match[3])) if match else None
 
 
 def tag_version(version: tuple[int, int]) -> tuple[int, int]:
-    """From macOS 11 on, installers know only the major version."""
+    """Round a macOS version down to one that a tag can state: from 11 on, the major version."""
     return (version[0], 0) if version[0] >= 11 else version
 
 
 def earned_tag(archs: Collection[str], minimums: Collection[tuple[str, tuple[int, int]]]) -> MacTag:
-    """The oldest tag that is true, given each binary's slice and the macOS that it needs."""
+    """Return the oldest tag that is true, given each binary's CPU and minimum macOS version."""
     floor = _FIRST_WITH_ARM64 if set(archs) == {"arm64"} else (10, 9)
     # No arm64 Mac runs less than 11, so such a slice does not hold a universal2 wheel back.
-    binding = [
+    relevant = [
         tag_version(version)
         for arch, version in minimums
         if arch != "arm64" or tag_version(version) > _FIRST_WITH_ARM64
     ]
-    return MacTag(max([*binding, floor]), tuple(archs))
+    return MacTag(max([*relevant, floor]), tuple(archs))

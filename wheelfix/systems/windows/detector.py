@@ -1,4 +1,4 @@
-"""Tell Windows' tags."""
+"""Recognise the platform tags and conda subdirs of Windows."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -20,6 +20,8 @@ _ARCHS |= {"win-32": "x86", "win-64": "amd64", "win-arm64": "arm64"}
 
 
 class WindowsDetector(SystemDetector):
+    """Recognises packages for Windows, and creates the objects that handle them."""
+
     def claimed_archs(self, platforms: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(_ARCHS[each] for each in platforms if each in _ARCHS))
 

@@ -12,57 +12,62 @@ from wheelfix.resolving.context.tree import is_under
 from wheelfix.rules.shared.hook_sites import importable, outermost_init
 
 
-class Hooked(NamedTuple):
-    """In the folder of copies, or wherever they are: the hook in each source file leads there."""
+class ViaHook(NamedTuple):
+    """DLLs are found through the import hook in each of these source files."""
 
     sites: tuple[str, ...]
 
 
 class Beside(NamedTuple):
-    """In the folder of a binary that no source file runs before."""
+    """DLLs go in the folder of this binary, since no Python source runs before it is loaded."""
 
     binary: SharedObject
 
 
-Home = Hooked | Beside
+Destination = ViaHook | Beside
 
 
 class DllLocations:
+    """Chooses, for each entry point, whether its DLLs go beside it or are found by a hook."""
+
     def __init__(self, context: Context) -> None:
         self._context, self._contents = context, context.contents
         self._sites: dict[str, str] = {}  # by folder
 
-    def of(self, entry: SharedObject) -> list[Home]:
-        """For one of the package's own binaries."""
+    def of(self, entry: SharedObject) -> list[Destination]:
+        """Return where the DLLs of one of the package's own binaries must be findable."""
         role = entry.image.role
         program = self._program_above(entry) if role is Role.LIBRARY else None
         if role is Role.EXECUTABLE or (program and program.directory == entry.directory):
             return [Beside(entry)]
         site = self._site_for(entry)
         # Any part of the wheel may open a DLL, without importing the package that holds it.
-        sites = (site, *self._tops) if role is Role.LIBRARY else (site,)
-        home: Home = self.hooked(*sites) if site else Beside(entry)
+        sites = (site, *self._top_sources) if role is Role.LIBRARY else (site,)
+        where: Destination = self.via_hook(*sites) if site else Beside(entry)
         # It may be that program's plugin, or be for Python to open.
-        return [home, Beside(program)] if program else [home]
+        return [where, Beside(program)] if program else [where]
 
-    def of_the_included(self) -> list[Home]:
-        """For a DLL that is shipped although no binary is known to load it."""
-        if self._tops:
-            return [self.hooked(*self._tops)]
+    def of_the_included(self) -> list[Destination]:
+        """Return where to make a DLL findable that is shipped although no binary loads it."""
+        if self._top_sources:
+            return [self.via_hook(*self._top_sources)]
         entries = (b for b in self._context.files.own if b.image.role is not Role.LIBRARY)
-        homes: list[Home] = list({b.directory: Beside(b) for b in entries}.values())
-        return homes or [Hooked(())]
+        destinations: list[Destination] = list({b.directory: Beside(b) for b in entries}.values())
+        return destinations or [ViaHook(())]
 
-    def hooked(self, *sites: str) -> Hooked:
-        """With --custom-patch, the marked files of a package take the place of its others."""
+    def via_hook(self, *sites: str) -> ViaHook:
+        """Return the destination for hooks in these source files.
+
+        With --custom-patch, a package's marked files take the place of its other files.
+        """
         if not self._context.options.custom_patch:
-            return Hooked(tuple(dict.fromkeys(sites)))
+            return ViaHook(tuple(dict.fromkeys(sites)))
         served = {self._contents.top_level(path) for path in self._marked}
         unserved = (site for site in sites if self._contents.top_level(site) not in served)
-        return Hooked(tuple(dict.fromkeys((*self._marked, *unserved))))
+        return ViaHook(tuple(dict.fromkeys((*self._marked, *unserved))))
 
     @cached_property
-    def _tops(self) -> list[str]:
+    def _top_sources(self) -> list[str]:
         """The source files that an import from the wheel may begin with."""
         paths = (path for path, _ in importable(self._contents))
         return [path for path in paths if posixpath.dirname(path) not in self._namespaces]

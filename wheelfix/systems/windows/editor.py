@@ -1,4 +1,4 @@
-"""What is to become of one PE file, and the editor that does it and proves it."""
+"""The planned edit of one PE file, and the editor that makes and verifies it."""
 
 import filecmp
 import shutil
@@ -18,6 +18,8 @@ from wheelfix.structures import structure
 
 @structure()
 class PeEdit(Edit):
+    """The planned edit of one PE file: changes to its imports, or only a new path."""
+
     changes: Changes
     source_stays: bool
 
@@ -25,6 +27,7 @@ class PeEdit(Edit):
     def of(
         cls, source: SharedObject, member: Member, changes: Changes, source_stays: bool = False
     ) -> "PeEdit":
+        """Return the edit that writes `source` as `member`, with these changes."""
         image = pe(source)
         renamed = (changes.renames.get(name, name) for name in image.linkage.needed)
         needed = dict.fromkeys(name.lower() for name in (*renamed, *changes.additions))
@@ -33,6 +36,7 @@ class PeEdit(Edit):
 
     @property
     def is_a_plain_copy(self) -> bool:
+        """Is the file only copied to a new path, with no byte changed?"""
         return self.changes == Changes() and not self.overwrites
 
     @property
@@ -41,6 +45,7 @@ class PeEdit(Edit):
 
     @property
     def voids_a_signature(self) -> bool:
+        """Does the edit change a file that has an Authenticode signature?"""
         return pe(self.source).is_signed and not self.is_a_plain_copy
 
     def differences(self, image: Image) -> Iterator[Difference]:
@@ -56,6 +61,8 @@ class PeEdit(Edit):
 
 
 class PeEditor(Editor):
+    """Writes edited PE files, and verifies their imports, exports and code."""
+
     def edit(self, edit: Edit, original: Path, target: Path) -> None:
         assert isinstance(edit, PeEdit)
         if edit.is_a_plain_copy:
@@ -70,13 +77,12 @@ class PeEditor(Editor):
         new = result.images[0] if result else None
         if not isinstance(new, PeImage) or new.damage:
             return "it can no longer be read"
-        return image_difference(pe(edit.source), new, edit.changes) or code_difference(
-            original, edited
-        )
+        difference = image_difference(pe(edit.source), new, edit.changes)
+        return difference or code_difference(original, edited)
 
 
 def image_difference(old: PeImage, new: PeImage, changes: Changes) -> str | None:
-    """Apart from those that were asked for."""
+    """Return how the edited image differs from what `changes` asked for, or None."""
     renames = {name: to.lower() for name, to in changes.renames.items()}
     added = {name.lower(): ordinal for name, ordinal in changes.additions.items()}
     wanted = {s._replace(library=renames.get(s.library, s.library)) for s in old.imports}

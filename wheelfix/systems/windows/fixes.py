@@ -1,11 +1,11 @@
-"""What only Windows' rules ask of the planner."""
+"""The fix that only Windows has."""
 
 from wheelfix.model.fixes import BinaryFix
 from wheelfix.model.graph import SharedObject
 
 
 class LoadFirst(BinaryFix):
-    """The hook in the source file at `site` loads the DLL, which then answers to its name."""
+    """A fix that has the hook in the source file `site` load the DLL before it is asked for."""
 
     def __init__(self, binary: SharedObject, site: str, opened_as: str = "") -> None:
         super().__init__(binary)

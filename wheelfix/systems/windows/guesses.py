@@ -1,4 +1,4 @@
-"""The DLLs that a process may find thanks to code which is not modelled."""
+"""Guess which DLLs a process finds through code that is not modelled, such as a PATH change."""
 
 import posixpath
 from collections.abc import Hashable, Iterator
@@ -11,29 +11,31 @@ from wheelfix.model.package import Contents
 from wheelfix.model.sources import DllSetup
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.settings.libraries import known_libraries
-from wheelfix.systems.windows.process import DllSearchDirs
+from wheelfix.systems.windows.search_dirs import DllSearchDirs
 
 
 class Guesses:
+    """Finds the DLLs that a package's own Python code, or a plugin's host, may make findable."""
+
     def __init__(self, contents: Contents, search_dirs: DllSearchDirs) -> None:
         self._contents, self._search_dirs = contents, search_dirs
 
     def paths(self, name: str, entry: Mapped, is_late: bool) -> list[str]:
-        """Those of the name that there is some sign of a way to, from the nearest."""
+        """Return the paths of DLLs called `name` that the entry point may find, nearest first."""
         paths = [p for p in self._by_name.get(name, ()) if self._is_likely(p, entry, is_late)]
         return sorted(paths, key=lambda path: (-shared_length(entry.directory, path), path))
 
     def traits_of(self, entry: Mapped) -> Hashable:
-        """All that `paths` asks of an entry point, beside its role and its folder."""
+        """Return what `paths` depends on in an entry point, besides its role and folder."""
         is_a_script = bool(self._contents.script_name(entry.binary.member))
         return is_a_script, self._is_opened_by_python(entry), _top_in_site_packages(entry.path)
 
     def dll_setup_for(self, entry: Mapped, is_late: bool) -> Iterator[tuple[str, DllSetup]]:
-        """Each source file whose kind of steering could serve such a search, with its folder."""
+        """Yield the folder and DLL setup of each source file that could affect this search."""
         is_program = entry.binary.image.role is Role.EXECUTABLE
         if self._contents.script_name(entry.binary.member):
             return  # its user starts it, and no Python has run
-        for folder, dll_setup in self._dll_setup:
+        for folder, dll_setup in self._setups:
             may_serve = dll_setup.sets_path
             if not is_program:
                 by_folder = dll_setup.adds_folders or bool(dll_setup.folders)
@@ -51,21 +53,20 @@ class Guesses:
 
     def _is_opened_by_python(self, entry: Mapped) -> bool:
         name = entry.binary.file_name.lower()
-        return any(
-            dll_setup.loads_first and name in dll_setup.words for _, dll_setup in self._dll_setup
-        )
+        return any(setup.loads_first and name in setup.words for _, setup in self._setups)
 
     @cached_property
-    def _dll_setup(self) -> list[tuple[str, DllSetup]]:
-        """Without another tool's patch in an __init__.py, whose effect is known."""
+    def _setups(self) -> list[tuple[str, DllSetup]]:
+        """The folder and DLL setup of each source file.
+
+        Another tool's patch in an __init__.py is left out, since its effect is modelled exactly.
+        """
         found = []
         for source in self._contents.sources:
             assert source.python
             folder, name = posixpath.split(source.path)
-            dll_setup = source.python.dll_setup
-            found.append(
-                (folder, dll_setup._replace(folders=()) if name == "__init__.py" else dll_setup)
-            )
+            setup = source.python.dll_setup
+            found.append((folder, setup._replace(folders=()) if name == "__init__.py" else setup))
         return found
 
     @cached_property
@@ -87,11 +88,11 @@ class Guesses:
 
 
 def _leads_to(path: str, source_folder: str, dll_setup: DllSetup) -> bool:
-    """Does a source file name the DLL or its folder, or could it mean its own?"""
+    """May a source file make this DLL findable, by naming it or its folder, or by lying there?"""
     folder, name = posixpath.split(path)
     folder_name = posixpath.basename(folder).lower()
     names = {name.lower(), folder_name, posixpath.splitext(folder_name)[1]}
-    # One that only loads DLLs would name them.
+    # A file that only loads DLLs would name them.
     is_near = (dll_setup.adds_folders or dll_setup.sets_path) and is_under(source_folder, folder)
     return folder in dll_setup.folders or is_near or not names.isdisjoint(dll_setup.words)
 
@@ -101,11 +102,14 @@ def _top_in_site_packages(path: str) -> str:
 
 
 def _are_of_one_project(dll: str, entry: str) -> bool:
-    """In one site-packages. A DLL that other projects are known to use counts too."""
-    home, user = map(_top_in_site_packages, (dll, entry))
-    if not home or not user:
+    """Do the DLL and the entry point seem to belong to one project in site-packages?
+
+    A DLL that other projects are known to use counts too.
+    """
+    holder, user = map(_top_in_site_packages, (dll, entry))
+    if not holder or not user:
         return False
     name = posixpath.basename(dll).lower()
     is_known = any(family.projects for family in known_libraries().families_of([name]))
-    is_its_own = home.startswith(user.partition(".")[0].strip("_")) or home.endswith(".libs")
-    return is_its_own or is_known or name.startswith(home)
+    is_its_own = holder.startswith(user.partition(".")[0].strip("_")) or holder.endswith(".libs")
+    return is_its_own or is_known or name.startswith(holder)

@@ -1,4 +1,7 @@
-"""The parts of the import hook that are for Windows. They run on any Python 3, with no builtin."""
+"""The Windows parts of the import hook, as source text. They run on any Python 3.
+
+They use no builtin, since the file that holds the hook may have rebound its name.
+"""
 
 AFTER_SETTINGS = """\
         if os.name == "nt":

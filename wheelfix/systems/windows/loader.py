@@ -1,4 +1,4 @@
-"""Windows' loader, as Python 3.8 and later call it. A file has no search path."""
+"""A model of Windows' DLL search, as Python 3.8 and later use it. Files have no search paths."""
 
 import posixpath
 from collections.abc import Hashable, Iterable, Iterator
@@ -11,21 +11,24 @@ from wheelfix.model.package import Contents
 from wheelfix.resolving.context.loader import Loader
 from wheelfix.settings.libraries import known_libraries
 from wheelfix.systems.windows.guesses import Guesses
-from wheelfix.systems.windows.process import DllSearchDirs, Host
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
+from wheelfix.systems.windows.search_dirs import DllSearchDirs, HostProcess
 
 # The LOAD_LIBRARY_SEARCH flags. A file that states any of them is served by those places alone.
 _OWN_FOLDER, _PROGRAMS_FOLDER, _ADDED_FOLDERS, _SYSTEM32, _DEFAULT = (1 << n for n in range(8, 13))
 _ANY = _OWN_FOLDER | _PROGRAMS_FOLDER | _ADDED_FOLDERS | _SYSTEM32 | _DEFAULT
+_ALLOW_ADDED = _ADDED_FOLDERS | _DEFAULT
 
 
-class _Place(NamedTuple):
+class _SearchDir(NamedTuple):
     folder: str
     reason: str
-    flags: int = 0  # those that allow it
+    flags: int = 0  # the LOAD_LIBRARY_SEARCH flags that allow this folder
 
 
 class WindowsLoader(Loader):
+    """Lists the paths that Windows tries for a DLL, in Python or in a package's own program."""
+
     name = "Windows"
     origin = "$ORIGIN"
     passes_over = (Miss.ABSENT, Miss.UNSEEN, Miss.OTHER_CPU)
@@ -44,7 +47,7 @@ class WindowsLoader(Loader):
     def attempts(
         self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
     ) -> Iterator[Attempt]:
-        user, host = requester.binary, program if isinstance(program, Host) else None
+        user, host = requester.binary, program if isinstance(program, HostProcess) else None
         libraries = known_libraries()
         if "/" in name or "\\" in name or is_in_no_folder(libraries, name):
             return
@@ -55,46 +58,54 @@ class WindowsLoader(Loader):
                 yield Attempt(path, user, "", is_search=False, reason="the import hook loads it")
         is_late = opened or is_searched_late(name, requester)
         flags = 0 if is_late else search_flags(user)
-        for place in dict.fromkeys(self._places(requester, program, is_late, flags)):
-            if not flags or flags & place.flags:
-                yield Attempt(f"{place.folder}/{name}", user, "", reason=place.reason)
+        for where in dict.fromkeys(self._search_dirs_for(requester, program, is_late, flags)):
+            if not flags or flags & where.flags:
+                yield Attempt(f"{where.folder}/{name}", user, "", reason=where.reason)
+        yield from self._guessed_attempts(name, requester, program, is_late, flags)
+
+    def _guessed_attempts(
+        self, name: str, requester: Mapped, program: Mapped | None, is_late: bool, flags: int
+    ) -> Iterator[Attempt]:
+        """Yield the paths that only code which is not modelled could make the loader try."""
         if program is None:
             return
-        entry = host.entry if host else program
-        bars_added_folders = flags and not flags & (_ADDED_FOLDERS | _DEFAULT)
+        user = requester.binary
+        entry = program.entry if isinstance(program, HostProcess) else program
+        bars_added_folders = flags and not flags & _ALLOW_ADDED
         if bars_added_folders and entry.binary is user and user.image.role is not Role.LIBRARY:
             return
         # What a launcher loads first is there for all that the launcher opens.
         start = requester.root
         is_opened = start.binary.image.role is Role.LIBRARY
-        if is_opened and libraries.is_loaded_before_its_users(name):
+        if is_opened and known_libraries().is_loaded_before_its_users(name):
             entry = start
         for path in self.guesses.paths(name, entry, is_late):
             reason = "the package's own code may lead there"
             yield Attempt(path, user, "", certain=False, is_search=False, reason=reason)
 
-    def _places(
+    def _search_dirs_for(
         self, requester: Mapped, program: Mapped | None, is_late: bool, flags: int
-    ) -> Iterator[_Place]:
+    ) -> Iterator[_SearchDir]:
+        """Yield the folders that Windows searches for the requester's DLLs, in order."""
         search_dirs, by_program = self._search_dirs, _PROGRAMS_FOLDER | _DEFAULT
         if flags & _OWN_FOLDER:
-            yield _Place(requester.directory, "its own folder", _OWN_FOLDER)
-        if program and not isinstance(program, Host):
-            yield _Place(program.directory, f"the folder of {program.binary.label}", by_program)
+            yield _SearchDir(requester.directory, "its own folder", _OWN_FOLDER)
+        if program and not isinstance(program, HostProcess):
+            yield _SearchDir(program.directory, f"the folder of {program.binary.label}", by_program)
         if not is_late and (start := _loaded_by_its_path(requester)) is not program:
-            yield _Place(start.directory, f"the folder of {start.binary.label}")
-        if isinstance(program, Host):
+            yield _SearchDir(start.directory, f"the folder of {start.binary.label}")
+        if isinstance(program, HostProcess):
             for top in search_dirs.prefixes:
-                yield _Place(top, "the folder of python.exe", by_program)
-        if isinstance(program, Host) and not is_late:
+                yield _SearchDir(top, "the folder of python.exe", by_program)
+        if isinstance(program, HostProcess) and not is_late:
             for folder in program.hook.folders:
-                yield _Place(folder, "a folder that is added on import", _ADDED_FOLDERS | _DEFAULT)
+                yield _SearchDir(folder, "a folder that is added on import", _ALLOW_ADDED)
             for folder in search_dirs.added_by_conda:
-                yield _Place(folder, "a folder that conda's Python adds", _ADDED_FOLDERS | _DEFAULT)
+                yield _SearchDir(folder, "a folder that conda's Python adds", _ALLOW_ADDED)
             if program.entry.binary.image.role is Role.EXTENSION:
                 return  # an import never searches PATH
         for folder in search_dirs.on_path:
-            yield _Place(folder, "PATH, in the activated environment")
+            yield _SearchDir(folder, "PATH, in the activated environment")
 
     def handed_down(self, holder: Mapped) -> Iterable[Attempt] | None:
         image = holder.binary.image
@@ -102,7 +113,7 @@ class WindowsLoader(Loader):
         return None if has_forwards or image.deferred or search_flags(holder.binary) else ()
 
     def start_of_process(self, entry: Mapped, program: Mapped | None) -> Hashable:
-        hook = program.hook if isinstance(program, Host) else None
+        hook = program.hook if isinstance(program, HostProcess) else None
         return entry.directory, hook, self.guesses.traits_of(entry)
 
     def why_unseen(self, link: Link) -> str:
@@ -130,22 +141,25 @@ class WindowsLoader(Loader):
 
 
 def search_flags(binary: SharedObject) -> int:
+    """Return the LOAD_LIBRARY_SEARCH flags among the binary's DependentLoadFlags."""
     return binary.image.load_flags & _ANY if isinstance(binary.image, PeImage) else 0
 
 
 def is_searched_late(name: str, requester: Mapped) -> bool:
-    """A delay-load is. So is the target of a forward, where no import has bound that."""
+    """Is the DLL searched for only on first use, and so without the module's or added folders?
+
+    A delay-load is. So is the target of a forwarded export, if no import has bound that export.
+    """
     image = requester.binary.image
-    is_forward = isinstance(image, PeImage) and name not in image.linked
     if name in image.deferred:
         return True
-    return (
-        is_forward and name in image.linkage.needed and _loaded_by_its_path(requester) is requester
-    )
+    is_unlinked = isinstance(image, PeImage) and name not in image.linked
+    is_forward = is_unlinked and name in image.linkage.needed
+    return is_forward and _loaded_by_its_path(requester) is requester
 
 
 def _loaded_by_its_path(requester: Mapped) -> Mapped:
-    """The file whose folder is searched for all that is loaded along with it."""
+    """Return the file whose load brought in the requester. Its folder is searched for DLLs."""
     return requester.loaded_late or requester.root
 
 

@@ -11,38 +11,42 @@ from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any, normalise_project, requirement_name
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.system import Platform
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside, Policy, Settings
 from wheelfix.systems.windows.loader import WindowsLoader, is_searched_late
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
-from wheelfix.systems.windows.runtime import outgrown
+from wheelfix.systems.windows.runtime import breaking_change
 
-_IS_A_GLOB = lazy_pattern(r"[*?[]")
+_IS_A_GLOB = r"[*?[]"
 
 
 @cache
 def _built_in() -> Policy:
-    """Its lists hold under conda's policy and the local one too."""
+    """Return the built-in Windows policy, whose system DLLs count under every other policy too."""
     return Settings({}).policy("", "windows")
 
 
 class WindowsPlatform(Platform):
+    """The DLLs that a user's Windows and Python have, and those that may stay outside a package."""
+
     def path_variables(self) -> Sequence[str]:
         return ("PATH",)
 
     @cached_property
     def _listed(self) -> tuple[frozenset[str], tuple[str, ...]]:
-        """Whole names apart from globs, since hundreds of those would be slow to compile."""
+        """The lower-case names of the system's DLLs, and those of them that are globs.
+
+        Plain names are kept out of the globs, since hundreds of globs would be slow to compile.
+        """
         names: set[str] = set()
         for policy in (_built_in(), self.context.policy):
             names.update(policy.system_libraries)
             for arch in self.context.system.archs:
                 names.update(policy.system_libraries_by_cpu.get(arch, ()))
         folded = frozenset(name.lower() for name in names)
-        return folded, tuple(sorted(filter(_IS_A_GLOB.search, folded)))
+        return folded, tuple(sorted(filter(re.compile(_IS_A_GLOB).search, folded)))
 
     def is_listed(self, name: str) -> bool:
         names, globs = self._listed
@@ -53,10 +57,8 @@ class WindowsPlatform(Platform):
         return is_in_no_folder(self.context.policy.libraries, name)
 
     def provides(self, name: str) -> bool:
-        context = self.context
-        return self.is_listed(name) or comes_with_python(
-            context.policy.libraries, name, context.contents
-        )
+        libraries, contents = self.context.policy.libraries, self.context.contents
+        return self.is_listed(name) or comes_with_python(libraries, name, contents)
 
     def has_enough(self, link: Link) -> bool:
         asked = (symbol.name for symbol in link.user.image.imports_by_library.get(link.name, ()))
@@ -73,34 +75,39 @@ class WindowsPlatform(Platform):
         lookup = Lookup(context, link.name, link.requester)
         if link.opened or lookup.installed():
             return None
-        is_a_back_end = link.requester.root.binary.image.role is Role.LIBRARY
-        is_left = context.policy.outside is not Outside.COPY and is_a_back_end
-        if is_left and context.has_role(link.name, LibraryRole.HOST):
-            return Route.EXCLUDED  # it is one of several, each for what a machine may have
-        options = context.options
-        is_unexamined = options.ignore_existing and not options.analyze_existing and is_a_back_end
-        if (
-            is_unexamined
-            and link.user.location is Location.PACKAGE
-            and not any(lookup.on_machine())
-        ):
-            return Route.EXCLUDED  # as in delvewheel, it is for the package to see to
+        if self._is_optional_for_a_back_end(link, lookup):
+            return Route.EXCLUDED
         if link.name.endswith(".exe"):
-            return Route.UNVERIFIED  # the program that loads it, which no copy could stand in for
+            return Route.UNVERIFIED  # the program that loads it, which no copy could replace
         if link.name not in image.linked and not any(lookup.on_machine()):
             return Route.ABSENT  # it is loaded only when an export that is forwarded there is used
-        return Route.UNVERIFIED if self._is_a_required_projects(link.name, lookup) else None
+        return Route.UNVERIFIED if self._comes_from_a_requirement(link.name, lookup) else None
 
-    def _is_a_required_projects(self, name: str, lookup: Lookup) -> bool:
-        """With no search path to say so, that is known only of some DLLs, or by the name."""
+    def _is_optional_for_a_back_end(self, link: Link, lookup: Lookup) -> bool:
+        """May this DLL stay outside, since it is needed only by a library that nothing links to?"""
+        context, options = self.context, self.context.options
+        if link.requester.root.binary.image.role is not Role.LIBRARY:
+            return False
+        may_copy = context.policy.outside is Outside.COPY
+        if not may_copy and context.has_role(link.name, LibraryRole.HOST):
+            return True  # the back end is one of several, each for what a machine may have
+        # As in delvewheel, the needs of an unexamined DLL are for the package to see to.
+        is_unexamined = options.ignore_existing and not options.analyze_existing
+        is_own = link.user.location is Location.PACKAGE
+        return is_unexamined and is_own and not any(lookup.on_machine())
+
+    def _comes_from_a_requirement(self, name: str, lookup: Lookup) -> bool:
+        """Is the DLL likely to be shipped by a project that the wheel requires?
+
+        No search path says so. It is known only from libraries.toml, or from the DLL's name.
+        """
         context = self.context
         if not context.contents.site_packages or any(lookup.found_in(context.search_order.asked)):
             return False
         itself, requirements = context.contents.project, context.installation.requirements
         others = set(map(requirement_name, requirements)) - {normalise_project(itself)}
-        sure = others & {
-            requirement_name(r) for r in requirements if "extra" not in r.partition(";")[2]
-        }
+        unconditional = (r for r in requirements if "extra" not in r.partition(";")[2])
+        sure = others & set(map(requirement_name, unconditional))
         families = context.policy.libraries.families_of([name])
         holders = {p for p in others for family in families if matches_any(p, family.projects)}
         if self._is_redistributable(name):
@@ -108,31 +115,33 @@ class WindowsPlatform(Platform):
         elif holders & sure:
             return True  # a second one, from PATH, would not work with the project's own
         stem = normalise_project(name)
-        is_namesake = any(re.match(rf"{re.escape(project)}(?![a-z])", stem) for project in sure)
-        return (is_namesake or bool(holders)) and not any(lookup.on_machine())
+        has_its_name = any(re.match(rf"{re.escape(project)}(?![a-z])", stem) for project in sure)
+        return (has_its_name or bool(holders)) and not any(lookup.on_machine())
 
     def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
-        """PATH often has an old C++ runtime, a JDK's for one, ahead of the right one."""
+        """Return the first candidate that is new enough for its users, or else the first.
+
+        PATH often has an old C++ runtime, such as a JDK's, ahead of the right one.
+        """
         context, first = self.context, None
         for found in candidates:
             users = chain([link.user], context.files.own)
             has_changed = any(family.changed_in for family in context.families_of(found.binary))
-            if not has_changed or not any(outgrown(context, user, found.binary) for user in users):
+            if not has_changed or not any(breaking_change(context, b, found.binary) for b in users):
                 return found
             first = first or found
         return first
 
     def _is_redistributable(self, name: str) -> bool:
-        return any(
-            each.interchangeable for each in self.context.policy.libraries.families_of([name])
-        )
+        families = self.context.policy.libraries.families_of([name])
+        return any(family.interchangeable for family in families)
 
-    def serves_as_well(self, link: Link, namesake: SharedObject) -> bool:
+    def serves_as_well(self, link: Link, same_name: SharedObject) -> bool:
         if not self._is_redistributable(link.name):
             return False
         asked = link.user.image.imports_by_library.get(link.name, ())
-        is_too_old = outgrown(self.context, link.user, namesake)
-        return not is_too_old and not namesake.image.leaves_undefined(asked)
+        is_too_old = breaking_change(self.context, link.user, same_name)
+        return not is_too_old and not same_name.image.leaves_undefined(asked)
 
     def may_be_loaded_already(self, link: Link) -> bool:
         library, entry = link.library, link.requester.root
@@ -143,8 +152,8 @@ class WindowsPlatform(Platform):
         if library.file_name.lower() != link.name:
             return False
         if library.location is Location.COMPANION:
-            return self._has_code_before(entry.binary) and self._leads_the_loader(library.owner)
-        # The package steers the loader, with no sign of where to.
+            return self._has_code_before(entry.binary) and self._sets_up_dlls(library.owner)
+        # The package adds folders to the search, with no sign of which.
         dll_setup = loader.guesses.dll_setup_for(entry, is_searched_late(link.name, link.requester))
         if any(each.adds_folders or each.sets_path for _, each in dll_setup):
             return True
@@ -156,12 +165,13 @@ class WindowsPlatform(Platform):
         )
 
     def _has_code_before(self, entry: SharedObject) -> bool:
-        """Could an __init__.py above a module import another first?"""
+        """Is the entry a module below an __init__.py with code, which may load a DLL first?"""
         parts, members = entry.path.split("/"), self.context.contents.members
         inits = (members.get("/".join([*parts[:end], "__init__.py"])) for end in range(len(parts)))
         return entry.image.role is Role.EXTENSION and any(init and init.size for init in inits)
 
-    def _leads_the_loader(self, project: str) -> bool:
+    def _sets_up_dlls(self, project: str) -> bool:
+        """Does the Python source of this companion project add DLL folders or load DLLs?"""
         wheels = (wheel for wheel in self.context.companions if wheel.project == project)
         sources = (s.python for wheel in wheels for s in wheel.sources if s.python)
         return any(s.hook.folders or s.dll_setup.folders or s.dll_setup.words for s in sources)

@@ -1,23 +1,26 @@
 """The DLLs that every user has: those of Windows, and those that come with a wheel's Python."""
 
+import re
 from collections.abc import Iterator
 
 from wheelfix.model.package import Contents
 from wheelfix.names import matches_any
-from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import Libraries, LibraryRole
 
-_STABLE_TAG = lazy_pattern(r"cp3(\d+)-abi3")
+_STABLE_TAG = r"cp3(\d+)-abi3"
 _MOST_MINOR = 99
 
 
 def is_in_no_folder(libraries: Libraries, name: str) -> bool:
-    """The loader knows API sets and Known DLLs, and never searches for them."""
+    """Is the name an API set or a Known DLL, which Windows loads without searching?"""
     return libraries.has_role(name, LibraryRole.LIBC)
 
 
 def comes_with_python(libraries: Libraries, name: str, contents: Contents) -> bool:
-    """In a conda environment it comes from a package, like any other."""
+    """Does every Python that can install this wheel come with the DLL?
+
+    The answer is no in a conda environment, where it comes from a package like any other DLL.
+    """
     if contents.traits.shares_prefix:
         return False
     if libraries.has_role(name, LibraryRole.PYTHON):
@@ -29,8 +32,9 @@ def comes_with_python(libraries: Libraries, name: str, contents: Contents) -> bo
 
 
 def _oldest_tags(contents: Contents) -> Iterator[str]:
+    """Yield the wheel's full tags, with each abi3 tag raised to what Requires-Python allows."""
     for interpreter in contents.interpreters:
-        if stable := _STABLE_TAG.fullmatch(interpreter):
+        if stable := re.fullmatch(_STABLE_TAG, interpreter):
             interpreter = f"cp3{_oldest_allowed(int(stable[1]), contents.requires_python)}-abi3"
         for platform in contents.platforms:
             if platform != "any":
@@ -38,7 +42,7 @@ def _oldest_tags(contents: Contents) -> Iterator[str]:
 
 
 def _oldest_allowed(minor: int, requires_python: str) -> int:
-    """Requires-Python may be stricter than the tag."""
+    """Return the oldest minor version of Python 3, from `minor` on, that Requires-Python allows."""
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:

@@ -1,4 +1,4 @@
-"""Spell what is asked of each PE file: the names of its DLLs, and the files and hooks to add."""
+"""Turn the fixes for PE files into renamed imports, new files and import hooks."""
 
 import os
 import posixpath
@@ -31,15 +31,7 @@ class PeRelinker(Relinker):
         context, placement = drafts.context, drafts.placement
         bindings = (binding for draft in drafts for binding in draft.bindings)
         links = [binding.link for binding in bindings if binding.direct and not binding.link.opened]
-        for link in links:
-            if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(context, link):
-                placement.keep_name(link.provider.binary, posixpath.basename(link.provider.path))
-        deployment = Deployment(drafts, partial(_file_name, drafts))
-        if any(
-            placement.is_in_a_shared_folder(new.path) for _, new in deployment.new_files.values()
-        ):
-            placement.name_copies_for_this_project()
-            deployment = Deployment(drafts, partial(_file_name, drafts))
+        deployment = _name_and_deploy(drafts, links)
         changes = _changes(drafts, links)
         for binary, additions in deployment.additions.items():
             changes[binary] = changes.get(binary, Changes())._replace(additions=additions)
@@ -51,16 +43,27 @@ class PeRelinker(Relinker):
                 edits.append(PeEdit.of(binary, member, changes.get(binary, Changes()), stays))
             elif binary in changes or binary in rewritten:
                 edits.append(PeEdit.of(binary, binary.member, changes.get(binary, Changes())))
-        sidecars = {}
+        sidecars: dict[str, GeneratedFile] = {}
         for _, (library, member) in sorted(deployment.new_files.items()):
             edits.append(PeEdit.of(library, member, changes.get(library, Changes()), True))
-            sidecars.update(
-                {file.member.path: file for file in _sidecars(context, library, member)}
-            )
+            sidecars |= {file.member.path: file for file in _sidecars(context, library, member)}
         return Plan(tuple(edits), tuple(sidecars.values()), hooks=deployment.hooks)
 
     def editor(self, context: Context, edits: Sequence[Edit], scratch: Path) -> Editor:
         return PeEditor()
+
+
+def _name_and_deploy(drafts: Drafts, links: list[Link]) -> Deployment:
+    """Settle the file names of the copied DLLs, and return where they go."""
+    placement = drafts.placement
+    for link in links:
+        if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(drafts.context, link):
+            placement.keep_name(link.provider.binary, posixpath.basename(link.provider.path))
+    deployment = Deployment(drafts, partial(_file_name, drafts))
+    if any(placement.is_in_a_shared_folder(new.path) for _, new in deployment.new_files.values()):
+        placement.name_copies_for_this_project()
+        return Deployment(drafts, partial(_file_name, drafts))
+    return deployment
 
 
 def _keeps_its_name(context: Context, link: Link) -> bool:
@@ -113,7 +116,10 @@ def _require_renamable(link: Link, name: str) -> None:
 
 
 def _sidecars(context: Context, library: SharedObject, member: Member) -> Iterator[GeneratedFile]:
-    """A debugger looks for symbols under the name that the linker gave them, so that stays."""
+    """Yield the .pdb and .lib files that the options ask to copy along with a DLL.
+
+    They keep their names, since a debugger looks for symbols under the name that the linker gave.
+    """
     options = context.options
     wanted = {".pdb": options.include_symbols, ".lib": options.include_imports}
     for suffix in filter(wanted.get, wanted) if library.location is Location.COPY else ():

@@ -1,4 +1,4 @@
-"""A runtime that is older than the toolset which built its user."""
+"""Detect a C++ runtime that is too old for the toolset which built its user."""
 
 from wheelfix.formats.pe.image import PeImage
 from wheelfix.model.graph import SharedObject
@@ -7,13 +7,15 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import Family
 
 
-def outgrown(context: Context, user: SharedObject, runtime: SharedObject) -> Family | None:
-    """The runtime's table, if the change that it states lies between the two linkers."""
+def breaking_change(context: Context, user: SharedObject, runtime: SharedObject) -> Family | None:
+    """Return the runtime's entry in libraries.toml if it is too old for `user`, or else None.
+
+    It is too old if it was linked before the version in `changed-in`, and the user was not.
+    """
     if not isinstance(user.image, PeImage) or not isinstance(runtime.image, PeImage):
         return None
     for family in context.families_of(runtime):
-        if family.changed_in and (
-            runtime.image.linker < version_key(family.changed_in) <= user.image.linker
-        ):
+        change = family.changed_in
+        if change and runtime.image.linker < version_key(change) <= user.image.linker:
             return family
     return None

@@ -22,6 +22,8 @@ _EMULATED = {"amd64": ("x86",), "arm64": ("x86", "amd64", "arm64ec")}
 
 
 class Windows(System):
+    """The target system Windows, on the CPUs that the package's tags name."""
+
     hook_with_folders = WITH_FOLDERS
     hook_after_settings = AFTER_SETTINGS
     entry_point_launcher = LAUNCHER
@@ -42,7 +44,7 @@ class Windows(System):
         return Windows(self.archs, contents)
 
     def reading_of(self, options: Options) -> Options:
-        """As in delvewheel, one value may be a list, and case does not matter."""
+        """Return the options with lists split and names in lower case, as delvewheel reads them."""
         included = _items(options.include)
         folders = (folder for text in options.lib_path for folder in _folders(text))
         return replace(
@@ -59,7 +61,7 @@ class Windows(System):
 
 
 def _items(texts: Iterable[str]) -> tuple[str, ...]:
-    """Split at semicolons, and at whatever parts a list on this machine."""
+    """Split lists at semicolons and at this machine's path separator, and drop empty items."""
     parts = (part for text in texts for each in text.split(";") for part in split_directories(each))
     return tuple(filter(None, map(str.strip, parts)))
 
@@ -69,6 +71,8 @@ def _folders(text: str) -> Iterator[str]:
 
 
 class DllNaming(Naming):
+    """How DLLs are named, and where copies go: in PROJECT.libs, with hashed names."""
+
     suffixes = (".dll", ".pyd", ".exe")  # a plugin imports from its program
     hashes_copies = True  # the first DLL of a name serves the whole process
     ignores_case = True

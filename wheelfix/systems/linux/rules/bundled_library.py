@@ -1,4 +1,4 @@
-"""Copies of ELF libraries that have been rebuilt since."""
+"""Copies of ELF libraries that have been rebuilt since the last repair."""
 
 from collections.abc import Iterator
 
@@ -11,4 +11,5 @@ from wheelfix.rules.shared import topics
 
 @RULE.check_each(topics.EARLIER_REPAIR)
 def rebuilt(context: Context, _: None) -> Iterator[Proposal]:
+    """Report each library that an earlier repair copied and that has since been rebuilt."""
     return outdated_copies(context, parts=elf_parts)

@@ -1,4 +1,4 @@
-"""A program's dynamic loader, which is a library of the user's machine like any other."""
+"""A program's dynamic loader that is not the requested one, or that users will not have."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ from wheelfix.systems.linux.programs import Program, programs, was_built_for
 
 @RULE.check(topics.SITE)
 def interpreters(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each program whose loader differs from --interpreter, or is one that users lack."""
     for program in programs(context, graph):
         binary, current, wanted = program.binary, program.current, program.interpreter
         if program.is_changed and not program.loader_fault:
@@ -25,18 +26,21 @@ def interpreters(context: Context, graph: Graph) -> Iterator[Proposal]:
             problem = f"is started by {current}, which will not be on the user's machine"
             remedy = "Link it for the standard dynamic loader, or pass --interpreter."
             yield RULE.error(binary, problem, remedy, subject=current)
-        yield from _directories_of_the_layer(context, program)
+        yield from _unsearched_sysroot_dirs(context, program)
 
 
-def _directories_of_the_layer(context: Context, program: Program) -> Iterator[Proposal]:
-    """A loader searches the directories that it was built for, wherever it has been put since."""
-    binary, loader, sysroot = program.binary, program.layers_loader, context.options.sysroot
+def _unsearched_sysroot_dirs(context: Context, program: Program) -> Iterator[Proposal]:
+    """Report the sysroot's directories that a program needs and its loader does not search.
+
+    A loader searches the directories that it was built for, wherever it has been put since.
+    """
+    binary, loader, sysroot = program.binary, program.site_loader, context.options.sysroot
     if not loader or not sysroot or was_built_for(loader, sysroot):
         return
     if not program.loader_belongs_to(program.libc):
-        return  # that is a clash, which no search path cures
-    from_layer = (link.provider for link in program.group.links if link.route is Route.SYSTEM)
-    directories = dict.fromkeys(found.directory for found in filter(None, from_layer))
+        return  # that is a clash, which no search path fixes
+    from_sysroot = (link.provider for link in program.group.links if link.route is Route.SYSTEM)
+    directories = dict.fromkeys(found.directory for found in filter(None, from_sysroot))
     lacking = tuple(d for d in directories if d not in binary.image.linkage.search_paths)
     fix = AddSearchPaths(Mapped(binary), lacking, relative=False)
     for directory in lacking:

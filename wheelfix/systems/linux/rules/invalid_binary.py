@@ -1,5 +1,6 @@
 """ELF files that glibc, musl or the kernel refuses, or crashes on."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from wheelfix.formats.elf.flaws import MENDABLE, Flaw
@@ -39,6 +40,7 @@ _LINK_IT_AGAIN = "Link it again, and leave later edits to wheelfix: an old patch
 
 @RULE.check(topics.FILES)
 def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each flaw in a binary's headers that stops this libc or the kernel from loading it."""
     libc = linux(context).libc
     for binary in graph.shipped:
         flaws = elf(binary).flaws - _JUDGED_BY_USE - _harmless(binary, libc)
@@ -56,7 +58,10 @@ def _harmless(binary: SharedObject, libc: str) -> set[Flaw]:
 
 
 def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
-    """Firmware, packed programs and samples for tests have a library's header too."""
+    """Is the binary a real program or library, going by its role, mode and name?
+
+    Firmware, packed programs and samples for tests have an ELF header too.
+    """
     image = binary.image
     if image.role is Role.EXECUTABLE:
         is_a_command = binary.member.mode & 0o111 or not context.traits.libraries_are_public
@@ -65,12 +70,13 @@ def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
 
 
 def _describe(graph: Graph, binary: SharedObject, flaw: Flaw) -> Proposal:
-    cure = Mend(binary, flaw) if flaw in MENDABLE else _REMEDIES.get(flaw, _LINK_IT_AGAIN)
-    return flawed(graph, binary, flaw, flaw.value, cure)
+    fix = Mend(binary, flaw) if flaw in MENDABLE else _REMEDIES.get(flaw, _LINK_IT_AGAIN)
+    return flawed(graph, binary, flaw, flaw.value, fix)
 
 
 @RULE.check(topics.FILES)
 def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report loads that glibc refuses for -z nodlopen, -z nodefaultlib or stray symbol versions."""
     if linux(context).libc != "glibc":
         return  # musl reads neither
     not_for_dlopen = binaries_where(lambda binary: _has(binary, Flaw.NO_DLOPEN))
@@ -85,7 +91,7 @@ def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Propos
 
 
 def _with_stray_versions(binary: SharedObject, links: Sequence[Link]) -> list[SharedObject]:
-    """The binary, if it needs versions from a file that it does not itself link to."""
+    """Return the binary in a list if it needs versions from a file that it does not link to."""
     if not binary.shipped:
         return []
     linked = {link.name for link in links if "$" not in link.name}
@@ -100,7 +106,10 @@ def _has(binary: SharedObject, flaw: Flaw) -> bool:
 def _not_for_dlopen(
     context: Context, group: LoadGroup, flagged: list[SharedObject]
 ) -> Iterator[Proposal]:
-    """Its author may have had a reason, so the flag is not cleared."""
+    """Report the binaries linked with -z nodlopen that this group would dlopen.
+
+    Their author may have had a reason, so a repair does not clear the flag.
+    """
     role = group.entry.image.role
     # In a wheel, a library that nothing needs is there for ctypes or its like.
     is_for_ctypes = role is Role.LIBRARY and not context.traits.libraries_are_public
@@ -116,6 +125,7 @@ def _not_for_dlopen(
 
 
 def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Proposal]:
+    """Report each binary linked with -z nodefaultlib that is first to need a system library."""
     in_python = group.root.image.role is not Role.EXECUTABLE
     loaded = set()
     for link in group.links:
@@ -130,9 +140,12 @@ def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Pro
 def _versions_of_absent_files(
     context: Context, group: LoadGroup, users: list[SharedObject]
 ) -> Iterator[Proposal]:
-    """The loader looks for such a file among all that are loaded, and asserts that it is there."""
+    """Report each user that needs symbol versions from a file which is not loaded.
+
+    glibc looks for that file among all that are loaded, and aborts if it is not there.
+    """
     links = (link for each in (group, group.first) for link in each.links)
-    names = {link.name for link in links if not ORIGIN.search(link.name)}
+    names = {link.name for link in links if not re.search(ORIGIN, link.name)}
     names.update(binary.image.linkage.name or "" for binary in group.scope)
     for binary in users:
         absent = [name for name in elf(binary).versions_needed if name not in names]
@@ -141,7 +154,7 @@ def _versions_of_absent_files(
             is_certain = not all(map(context.platform.provides, absent))
             problem = f"needs symbol versions from {listing(absent)}, which it does not load"
             remedy = "Link it again: patchelf --remove-needed leaves these, and glibc aborts."
-            if ORIGIN.search(absent[0]):
+            if re.search(ORIGIN, absent[0]):
                 problem = f"needs symbol versions from {absent[0]}, a name that glibc aborts on"
                 remedy = "Need it by its plain name, and put the directory in the search path."
             yield RULE.found(error_if(is_certain), binary, problem, remedy, subject=absent[0])

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from wheelfix.model.fixes import (
-    Proposal,
-)
+from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Miss
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.missing_library import RULE
@@ -14,6 +12,7 @@ from wheelfix.systems.linux.programs import programs
 
 @RULE.check(topics.SITE)
 def new_interpreters(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each program that --interpreter would give a missing or unusable loader."""
     for program in programs(context, graph):
         if not program.is_changed:
             continue

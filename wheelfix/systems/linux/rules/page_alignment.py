@@ -41,6 +41,7 @@ _SMALL_PAGES_ARE_USUAL = ("aarch64",)
 
 @RULE.check(topics.FILES)
 def misaligned_segments(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary whose segments do not suit the largest page size of its CPU."""
     arch = linux(context).arch
     if not (page := context.policy.page_sizes.get(arch)):
         return

@@ -20,18 +20,20 @@ _WRITES_IT = "`wheelfix repair` writes the tag that it earns."
 
 @RULE.check(topics.TAGS)
 def for_the_other_libc(context: Context, graph: Graph) -> Iterator[Proposal]:
-    if wish := Tags(context, graph).impossible_family:
+    """Report a request for manylinux on a musl wheel, or for musllinux on a glibc wheel."""
+    if family := Tags(context, graph).impossible_family:
         platform = linux(context)
-        problem = f"needs {platform.libc}, so it cannot be a {wish} wheel"
+        problem = f"needs {platform.libc}, so it cannot be a {family} wheel"
         yield RULE.error(None, problem, f"Ask for {platform.family} instead.")
 
 
 @RULE.check(topics.TAGS)
 def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a tag that is not true of the wheel, or tags other than those a repair would write."""
     tags = Tags(context, graph)
     if not tags.can_be_judged or not tags.claimed:
         return
-    if tags.asked and tags.fit.shortfalls(tags.asked):
+    if tags.asked and tags.fit.unmet_needs(tags.asked):
         return  # the rule on symbol versions says why no tag can be written
     if untrue := _first_untrue(tags):
         yield untrue

@@ -8,7 +8,7 @@ from wheelfix.model.graph import Graph
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.rule import Rule
-from wheelfix.systems.linux.guests import guests_among
+from wheelfix.systems.linux.processes import in_host_process
 
 RULE = Rule(
     name="process-wide",
@@ -26,8 +26,9 @@ RULE = Rule(
 
 @RULE.check(topics.FILES)
 def flush_to_zero(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each library that turns on flush-to-zero in a process which it shares with others."""
     flushing = [binary for binary in graph.shipped if elf(binary).flushes_to_zero]
-    for binary in guests_among(context, graph, flushing):
+    for binary in in_host_process(context, graph, flushing):
         problem = (
             "turns on flush-to-zero when it loads, as -ffast-math makes a library do, so all other "
             "code in the process takes very small numbers for 0"

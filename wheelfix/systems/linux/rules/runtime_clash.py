@@ -10,39 +10,38 @@ from wheelfix.rules.runtime_clash import RULE
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
 from wheelfix.settings.libraries import known_libraries
-from wheelfix.systems.linux.guests import guests_among
 from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.processes import in_host_process
 
 
 @RULE.check(topics.NAMESAKES)
 def second_runtime(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each copy of the C++ runtime that would share part of its state with another."""
     holders = [b for b in graph.shipped if elf(b).unique_state or elf(b).runtime_copy]
     if not holders or linux(context).libc != "glibc":
         return
-    from wheelfix.systems.linux.second_runtime import Copies
+    from wheelfix.systems.linux.second_runtime import RuntimeCopies
 
     for family in known_libraries().with_unique_symbols:
-        copies = Copies(context, graph, family, guests_among(context, graph, holders))
+        copies = RuntimeCopies(context, graph, family, in_host_process(context, graph, holders))
         name = copies.name
         for copy, problem, fixes in copies.faults():
             if not fixes:
-                obstacle, remedy = _without_a_cure(name, copies.tag_to_join)
+                obstacle, remedy = _why_unfixable(name, copies.tag_to_join)
                 yield RULE.error(copy, f"{problem}. {obstacle}", remedy, subject=name)
                 continue
             remedy = "`wheelfix repair` gives the copy a state of its own."
             paths = []
             if fixes[0].library:
-                paths = copies.way_to_the_runtime(copy)
+                paths = copies.path_to_runtime(copy)
                 remedy = f"`wheelfix repair` has the copy use the state of the system's {name}."
             # No setting for the rule may let a repair bring the fault in.
-            is_ours = copies.are_new
-            yield RULE.warning(
-                copy, problem, remedy, *fixes, *paths, subject=name, requested=is_ours
-            )
+            new = copies.are_new
+            yield RULE.warning(copy, problem, remedy, *fixes, *paths, subject=name, requested=new)
 
 
-def _without_a_cure(name: str, tag: str | None) -> tuple[str, str]:
-    """Why a repair cannot cure it, and what the user can do."""
+def _why_unfixable(name: str, tag: str | None) -> tuple[str, str]:
+    """Return why a repair cannot fix a second runtime, and what the user can do."""
     obstacle = "No edit cures that and is sure to keep the package's streams working"
     way_out = "link it without -Bsymbolic and -Bsymbolic-functions"
     if tag:

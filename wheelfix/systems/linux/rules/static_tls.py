@@ -34,14 +34,15 @@ _SPARE_BYTES = {"glibc": 1792, "musl": 0}
 
 @RULE.check(topics.FILES)
 def too_much_for_an_import(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Only an import is judged: a library by itself may be meant for LD_PRELOAD."""
+    """Report each import that loads more static thread-local storage than libc has room for.
+
+    Only extension modules are judged, since a library by itself may be meant for LD_PRELOAD.
+    """
     libc = linux(context).libc
     static = binaries_where(_makes_storage_static)
     holders = binaries_where(_bears_on_static_storage)
     for group in graph.groups:
-        if group.entry.image.role is not Role.EXTENSION:
-            continue
-        if not static.of(group):
+        if group.entry.image.role is not Role.EXTENSION or not static.of(group):
             continue
         sizes = _static_sizes(holders.of(group))
         if sum(sizes.values()) > _SPARE_BYTES[libc]:
@@ -64,6 +65,7 @@ def _bears_on_static_storage(binary: SharedObject) -> bool:
 
 
 def _static_sizes(holders: list[SharedObject]) -> dict[SharedObject, int]:
+    """Return the bytes of static thread-local storage that each of the binaries takes."""
     blocks = {b: b.image.thread_local for b in holders if isinstance(b.image, ElfImage)}
     pinned = {name for block in blocks.values() for name in block.static_imports}
     sizes = {}

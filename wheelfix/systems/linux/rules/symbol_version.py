@@ -1,4 +1,4 @@
-"""Symbol versions that a library at hand, the tag or a conda package's __glibc lacks."""
+"""Symbol versions that a linked library, the tag or a conda package's __glibc lacks."""
 
 from collections.abc import Iterator
 
@@ -23,6 +23,7 @@ _OLDEST_CONDA_GLIBC = (2, 17)
 
 @RULE.check(topics.SYMBOLS)
 def libraries_at_hand(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that needs a symbol version which the library it gets does not define."""
     if linux(context).libc != "glibc":
         return  # musl pays no attention to versions
     seen = set()
@@ -43,13 +44,11 @@ def libraries_at_hand(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def packed_relocations(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that has DT_RELR but not the symbol version that glibc demands for it."""
     for need in linux(context).fit(graph).unstated.certain:
         image = elf(need.binary)
-        if (
-            need.version == RELR_VERSION
-            and image.versions_needed
-            and GLIBC_SONAME in image.linkage.needed
-        ):
+        should_state_it = image.versions_needed and GLIBC_SONAME in image.linkage.needed
+        if need.version == RELR_VERSION and should_state_it:
             problem = f"has packed relocations without {RELR_VERSION}, so no glibc can load it"
             remedy = "Link it with -Wl,-z,pack-relative-relocs and a newer linker, or without them."
             yield RULE.error(need.binary, problem, remedy, subject=RELR_VERSION)
@@ -57,6 +56,7 @@ def packed_relocations(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.TAGS)
 def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that needs more from the system than the wheel's tag promises."""
     tags = Tags(context, graph)
     if not tags.can_be_judged or not (baseline := tags.promised):
         return
@@ -66,9 +66,9 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
         remedy = "`wheelfix repair` corrects the tag. To keep it, build on an older system."
     elif tags.fit.best:
         remedy = f"Build it on an older system, or pass --plat {tags.fit.best.name}."
-    shortfalls = tags.fit.shortfalls(baseline)
-    for binary, found in grouped(shortfalls, lambda s: s.binary).items():
-        cause = f"needs a newer system than {baseline.name}, {_at_most(shortfalls)}"
+    unmet = tags.fit.unmet_needs(baseline)
+    for binary, found in grouped(unmet, lambda s: s.binary).items():
+        cause = f"needs a newer system than {baseline.name}, {_at_most(unmet)}"
         problem = f"needs {listing(map(str, found), 3)}, which {baseline.name} does not provide"
         subject = found[0].version or found[0].symbol or found[0].library
         # A library that is yet to be copied makes no tag untrue, if the tag can follow it.
@@ -77,12 +77,13 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _at_most(needs: list[Need]) -> str:
-    """They are in order, from the newest."""
+    """Describe the newest of the needs, which are sorted newest first, for a message."""
     return f"up to {needs[0]} in {needs[0].binary.file_name}"
 
 
 @RULE.check(topics.TAGS)
 def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that needs a newer glibc than the conda package's __glibc allows."""
     if not context.traits.requires_its_system:
         return
     # An installed package's record may list no requirement at all, and then there is no claim to
@@ -113,7 +114,10 @@ def _versions_in_use(context: Context, graph: Graph) -> Iterator[Need]:
 
 @RULE.check(topics.TAGS)
 def newer_than_this_machine(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """The versions that a binary states are held against the libraries themselves."""
+    """Report each binary whose unversioned imports need a newer glibc than this machine's.
+
+    The versions that a binary states are checked by `libraries_at_hand`.
+    """
     platform = linux(context)
     if not context.sees_this_machine or platform.libc != "glibc":
         return
@@ -131,6 +135,7 @@ def newer_than_this_machine(context: Context, graph: Graph) -> Iterator[Proposal
 
 @RULE.check(topics.TAGS)
 def beyond_what_a_tag_can_say(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note symbols that may be too new for the tag, and needs for a patch release of musl."""
     tags = Tags(context, graph)
     if not tags.can_be_judged or not (baseline := tags.promised):
         return
@@ -144,7 +149,7 @@ def beyond_what_a_tag_can_say(context: Context, graph: Graph) -> Iterator[Propos
     # A musllinux tag has only two of musl's three numbers.
     of_musl = (need for need in unstated.certain if need.version.startswith(MUSL_PREFIX))
     later = [need for need in of_musl if version_key(need.version) > (*baseline.version, 0)]
-    if later and not tags.fit.shortfalls(baseline):
+    if later and not tags.fit.unmet_needs(baseline):
         newest = newest_first(later)[0]
         problem = f"needs {newest}, and no tag keeps it from an earlier release"
         yield RULE.note(newest.binary, problem, subject=newest.version)

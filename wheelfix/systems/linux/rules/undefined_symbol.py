@@ -20,8 +20,8 @@ from wheelfix.rules.shared.pythons import pythons_of
 from wheelfix.rules.shared.rule import error_if, grouped
 from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.settings.symbol_lists import looks_like_pythons, symbol_list
-from wheelfix.systems.linux.hosts import Layers, Programs, is_for_linking
 from wheelfix.systems.linux.platform import linux
+from wheelfix.systems.linux.plugins import Layers, PluginHosts, is_for_linking
 from wheelfix.systems.linux.symbol_providers import SymbolProvider, SymbolProviders
 from wheelfix.systems.linux.symbols import (
     first_version,
@@ -36,6 +36,7 @@ _FEW_LIBRARIES = 12  # up to here, it is quickest to ask each for all that is le
 
 @RULE.check(topics.SYMBOLS)
 def undefined_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the symbols that a binary imports and nothing loaded with it defines."""
     symbols = _Symbols(context, graph)
     for group in graph.groups:
         symbols.bind(group)
@@ -51,6 +52,7 @@ def _left_undefined(library: SharedObject, symbols: list[Import], libc: str) -> 
 def _left_by_all(
     libraries: Collection[SharedObject], symbols: list[Import], libc: str
 ) -> list[Import]:
+    """Return the symbols that none of the libraries defines."""
     if len(libraries) <= _FEW_LIBRARIES:
         for library in libraries:
             symbols = _left_undefined(library, symbols, libc)
@@ -66,33 +68,28 @@ def _left_by_all(
     return [symbol for symbol in symbols if symbol in by_name.get(symbol.name, ())]
 
 
-def _defines(binaries: Collection[SharedObject], symbol: Import, libc: str) -> bool:
-    holders = (binary for binary in binaries if symbol.name in binary.image.exports)
-    return any(not _left_undefined(binary, [symbol], libc) for binary in holders)
-
-
-def _is_in(listed: Mapping[str, str], symbol: Import, user: SharedObject) -> bool:
+def _is_listed(listed: Mapping[str, str], symbol: Import, user: SharedObject) -> bool:
     if symbol.version:
         return symbol.name in listed
     return first_version(symbol.name, listed, user.image.arch) is not None
 
 
-class _Unread(NamedTuple):
-    """A library that has no file at hand."""
+class _UnreadLibrary(NamedTuple):
+    """A needed library whose file cannot be read on this machine."""
 
     name: str
-    is_the_systems: bool
+    is_system: bool
 
 
-def _unread(link: Link) -> _Unread | None:
+def _unread(link: Link) -> _UnreadLibrary | None:
     library, route = link.library, link.route
     if (library and library.location is not Location.PROMISED) or route is Route.PYTHON:
         return None
-    return _Unread(link.name, route is Route.SYSTEM)
+    return _UnreadLibrary(link.name, route is Route.SYSTEM)
 
 
 class _Sources:
-    """What the scopes of all groups look symbols up in."""
+    """The indexes of a graph that the symbol lookups of all load groups share."""
 
     def __init__(self, graph: Graph) -> None:
         self.python = graph.host
@@ -103,19 +100,19 @@ class _Sources:
 
 
 class _Scope:
-    """Where the symbols of one group may come from."""
+    """The binaries and symbol lists in which one load group's symbols are looked up."""
 
     def __init__(self, context: Context, sources: _Sources, group: LoadGroup, role: Role) -> None:
-        """`role` is that of the entry point which the process began with."""
+        """Gather a group's scope. `role` is that of the entry point that began the process."""
         self._context, self._libc, self._sources = context, linux(context).libc, sources
         self._in_python = role is not Role.EXECUTABLE
         program = sources.python if self._in_python else group.first
         self._group, self._groups = group, [group, program] if program else [group]
-        # The symbol lists that stand in for libraries.
+        # The symbol lists of the system's libraries, whose files are not read.
         self._listed: list[Mapping[str, str]] = [symbol_list(self._libc) or {}]
         self.unread: list[str] = []  # the libraries with neither a file nor a list
-        for name, is_the_systems in sources.unread.of(group):
-            listed = system_symbols(name, self._libc) if is_the_systems else None
+        for name, is_system in sources.unread.of(group):
+            listed = system_symbols(name, self._libc) if is_system else None
             if listed is None:
                 self.unread.append(name)
             else:
@@ -128,15 +125,15 @@ class _Scope:
     def defines(self, symbol: Import, user: SharedObject) -> bool:
         if self.surely_defines(symbol, user):
             return True
-        # The rule on Python's ABI answers for it.
+        # The python-abi rule reports it, if need be.
         return self._is_for_the_stable_abi and looks_like_pythons(symbol.name)
 
     def surely_defines(self, symbol: Import, user: SharedObject) -> bool:
-        """Then so does any wider scope in the same kind of process."""
+        """Does something in the scope define the symbol? If so, any wider scope does too."""
         name = symbol.name
         if self._in_python and in_python(name):
             return True
-        if any(_is_in(listed, symbol, user) for listed in self._listed):
+        if any(_is_listed(listed, symbol, user) for listed in self._listed):
             return True
         for binary in self._sources.exporters.of(name):
             is_loaded = any(self._sources.scopes.has(group, binary) for group in self._groups)
@@ -149,14 +146,18 @@ class _Scope:
 
 
 class _Symbols:
+    """Looks up the imports of each load group, and reports those that stay undefined."""
+
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph = context, graph
         self._libc = linux(context).libc
-        self._definers = SymbolProviders(context, graph)
-        self._programs = Programs(context, graph, self._defines)
+        self._providers = SymbolProviders(context, graph)
+        self._programs = PluginHosts(context, graph, self._defines)
         self._layers = Layers(context, graph, self._defines)
         self._variants = {b for b in graph.binaries if context.loader.variant_folder(b.path)}
-        self._loose: dict[tuple[SharedObject, tuple[SharedObject | None, ...]], list[Import]] = {}
+        self._after_direct: dict[
+            tuple[SharedObject, tuple[SharedObject | None, ...]], list[Import]
+        ] = {}
         self._undefined: dict[tuple[SharedObject, bool], dict[str, tuple[Import, LoadGroup]]] = {}
         self._unverified: set[str] = set()
         self._unread: dict[str, None] = {}
@@ -166,6 +167,7 @@ class _Symbols:
         self._doubtful: dict[tuple[int, SharedObject], list[Import]] = {}
 
     def bind(self, group: LoadGroup) -> None:
+        """Look up the imports of one group's binaries, and record those that are not found."""
         if self._sources.missing.of(group):
             return  # that is an error already, and explains any number of symbols
         to_judge, to_note = self._suspects_beside(group)
@@ -194,15 +196,19 @@ class _Symbols:
     def _suspects_beside(
         self, group: LoadGroup
     ) -> tuple[GroupQuery[SharedObject], GroupQuery[SharedObject]]:
-        """For the groups that share their needs with this one."""
+        """Return the queries for binaries still to judge and still to note as unverified.
+
+        Groups that share their needs share these too.
+        """
         if id(group.needs) not in self._suspects:
             is_suspect = partial(self._in_doubt, group=group)
             self._suspects[id(group.needs)] = binaries_where(is_suspect), binaries_where(is_suspect)
         return self._suspects[id(group.needs)]
 
     def _in_doubt(self, user: SharedObject, group: LoadGroup) -> list[Import]:
+        """Return the user's imports that may be undefined in this group."""
         context = self._context
-        # Where every library is an entry point, its own package has been told.
+        # Where every library is an entry point, it is reported under its own package.
         if context.traits.shares_prefix and context.installation.is_judged_too(user):
             return []
         if not group.is_shared:
@@ -220,19 +226,20 @@ class _Symbols:
         return self._doubtful[key]
 
     def _not_from_direct_libraries(self, user: SharedObject, links: list[Link]) -> list[Import]:
-        """Nearly every symbol is settled here, once for all the entry points."""
+        """Return the user's imports that none of its direct dependencies defines.
+
+        Nearly every symbol is settled here, once for all the entry points.
+        """
         key = user, tuple(link.library for link in links)
-        if key not in self._loose:
+        if key not in self._after_direct:
             settled = {link.name for link in links if self._is_for_the_rule_on_versions(link)}
             remaining = [symbol for symbol in user.image.imports if symbol.library not in settled]
-            libraries = (each for k in links for each in (k.library, k.shadowed, k.replaced))
-            self._loose[key] = _left_by_all(
-                [each for each in libraries if each], remaining, self._libc
-            )
-        return self._loose[key]
+            libraries = [b for k in links for b in (k.library, k.shadowed, k.replaced) if b]
+            self._after_direct[key] = _left_by_all(libraries, remaining, self._libc)
+        return self._after_direct[key]
 
     def _is_for_the_rule_on_versions(self, link: Link) -> bool:
-        """That rule answers for what is asked of this library."""
+        """Is it the symbol-version rule that checks what is imported through this link?"""
         if link.route is Route.SYSTEM and not link.library:
             return True
         return self._libc == "glibc" and bool(refused_versions(link))
@@ -251,26 +258,23 @@ class _Symbols:
     def _judge(
         self, user: SharedObject, group: LoadGroup, symbols: list[Import]
     ) -> Iterator[Proposal]:
+        """Report a binary's undefined symbols, more mildly where something may yet supply them."""
         if host := self._programs.host_of(group, symbols):
             symbols = [symbol for symbol in symbols if not self._defines(host.scope, symbol)]
             if not symbols:
                 yield RULE.note(user, f"takes symbols from {host.entry.label}, whose plugin it is")
                 return
-        if layered := self._layers.left_by_the_front(group, symbols):
-            front, left = layered
-            problem = f"takes symbols from what {front.label} or its user loads first"
-            yield RULE.unverified(
-                user, f"{problem}, so that is unverified", subject=symbols[0].name
-            )
-            symbols = left
+        if layered := self._layers.left_by_dispatchers(group, symbols):
+            subject = symbols[0].name
+            dispatcher, symbols = layered
+            problem = f"takes symbols from what {dispatcher.label} or its user loads first"
+            yield RULE.unverified(user, f"{problem}, so that is unverified", subject=subject)
         is_our_own = host is not None and host.entry.shipped
-        is_in_doubt = not is_our_own and self._may_be_anothers_plugin(group.entry)
+        is_in_doubt = not is_our_own and self._may_have_outside_host(group.entry)
         certain, latent = list[Import](), list[Import]()
         for symbol in symbols:
-            may_be_loaded_too = is_in_doubt or self._defines(
-                self._neighbours(group, symbol), symbol
-            )
-            (latent if may_be_loaded_too else certain).append(symbol)
+            may_be_defined = is_in_doubt or self._defines(self._neighbours(group, symbol), symbol)
+            (latent if may_be_defined else certain).append(symbol)
         if certain:
             is_optional = is_optional_and_outgrown(self._context, self._graph, group)
             yield self._describe(error_if(not is_optional), user, certain, host)
@@ -278,10 +282,11 @@ class _Symbols:
             yield self._describe(Severity.WARNING, user, latent, host)
 
     def _defines(self, binaries: Collection[SharedObject], symbol: Import) -> bool:
-        return _defines(binaries, symbol, self._libc)
+        holders = (binary for binary in binaries if symbol.name in binary.image.exports)
+        return any(not _left_undefined(binary, [symbol], self._libc) for binary in holders)
 
     def _neighbours(self, group: LoadGroup, symbol: Import) -> list[SharedObject]:
-        """What exports the symbol, and may well be in the process too."""
+        """Return the binaries that export the symbol, and may well be in the process too."""
         scopes = self._sources.scopes
         # A process gets only one of a library's builds for different CPUs.
         chosen = {binary.file_name for binary in self._variants if scopes.has(group, binary)}
@@ -299,8 +304,8 @@ class _Symbols:
             installed = list(filter(context.installation.may_rely_on, installed))
         return Exporters(b for b in (*self._graph.shipped, *installed) if b not in self._variants)
 
-    def _may_be_anothers_plugin(self, entry: SharedObject) -> bool:
-        """In a shared prefix, the program that defines its symbols may be in another package."""
+    def _may_have_outside_host(self, entry: SharedObject) -> bool:
+        """May the entry be a plugin whose host program is in another package of the prefix?"""
         is_plugin = entry.image.role is Role.LIBRARY and not is_for_linking(entry)
         return is_plugin and self._context.traits.shares_prefix
 
@@ -313,8 +318,8 @@ class _Symbols:
         )
         remedy = "Link it with the library or object file that does."
         may_be_plugin = user.image.role is Role.LIBRARY and not user.image.linkage.name
-        if definer := self._definers.find(user, symbols):
-            remedy = _hint(definer, len(symbols))
+        if provider := self._providers.find(user, symbols):
+            remedy = _hint(provider, len(symbols))
         elif host:
             remedy = "Build it for that version of the program."
         elif may_be_plugin and severity is Severity.ERROR:
@@ -322,9 +327,9 @@ class _Symbols:
         return RULE.found(severity, user, problem, remedy, subject=symbols[0].name)
 
 
-def _hint(definer: SymbolProvider, count: int) -> str:
-    advice = f"link with that, or pass {option('--add-needed', definer.name)}."
-    if len(definer.symbols) == count:
-        return f"It is in {definer.where}: {advice}"
-    some = listing((symbol.name for symbol in definer.symbols), 2)
-    return f"Of these, {definer.where} defines only {some}: {advice} The rest need another."
+def _hint(provider: SymbolProvider, count: int) -> str:
+    advice = f"link with that, or pass {option('--add-needed', provider.name)}."
+    if len(provider.symbols) == count:
+        return f"It is in {provider.where}: {advice}"
+    some = listing((symbol.name for symbol in provider.symbols), 2)
+    return f"Of these, {provider.where} defines only {some}: {advice} The rest need another."

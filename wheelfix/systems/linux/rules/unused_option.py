@@ -11,7 +11,7 @@ from wheelfix.rules.unused_option import RULE, without_effect
 
 @RULE.check(topics.DECLARATIONS)
 def plat(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a --plat that has no effect, because the policy uses no tags."""
     if context.policy.tags == "none" and context.options.plat != "auto":
-        yield from without_effect(
-            context, "plat", f"has no tags under the {context.policy.name} policy"
-        )
+        reason = f"has no tags under the {context.policy.name} policy"
+        yield from without_effect(context, "plat", reason)

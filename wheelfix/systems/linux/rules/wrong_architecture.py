@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 
 from wheelfix.formats.elf.image import elf
-from wheelfix.model.fixes import (
-    Proposal,
-)
+from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.names import version_key
 from wheelfix.resolving.context.context import Context
@@ -17,6 +15,7 @@ from wheelfix.systems.linux.tags import Tags
 
 @RULE.check(topics.FILES)
 def instruction_sets(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that needs a higher x86-64 level than its users' CPUs are sure to have."""
     if context.options.disable_isa_ext_check:
         return
     for binary in graph.shipped:
@@ -32,6 +31,7 @@ def instruction_sets(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.TAGS)
 def plat_for_another_cpu(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a --plat that is for another CPU than the package's, or for another system."""
     tags = Tags(context, graph)
     if tags.plat_is_for_another_cpu:
         problem = f"is for Linux on {linux(context).arch}, and --plat asks for {tags.plat}"

@@ -1,1 +1,1 @@
-"""The bare root of --test: what it holds, how it is entered, and what was missed in it."""
+"""The bare root of --test: how it is filled and entered, and what a run failed to find in it."""

@@ -72,6 +72,8 @@ exit_as(status)
 
 
 class Confinement:
+    """Builds the commands that confine a test, with bubblewrap if that works, or else chroot."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._bwrap = find_program("bwrap", environ)
         self._extras: Sequence[str] = ()
@@ -86,6 +88,7 @@ class Confinement:
             )
 
     def _try_bwrap(self) -> str:
+        """Find the mounts that bubblewrap can make here. Return its complaint if it cannot run."""
         # Some containers allow namespaces, and no new /proc.
         for self._extras in (("--dev", "/dev", "--proc", "/proc"), ("--dev", "/dev")):
             words = [self._bwrap, *_ISOLATION, "--ro-bind", "/", "/", *self._extras]
@@ -95,13 +98,16 @@ class Confinement:
 
     @property
     def has_namespaces(self) -> bool:
+        """Are tests confined by bubblewrap, and not merely by chroot?"""
         return bool(self._bwrap)
 
     @property
     def has_proc(self) -> bool:
+        """Does a confined test have /proc?"""
         return self.has_namespaces and "--proc" in self._extras
 
     def in_root(self, root: Path, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+        """Return a command line that runs `command` with the directory `root` as its root."""
         if self._bwrap:
             return self._with_mounts(["--bind", str(root), "/"], "/tmp", command, env)
         variables = [f"{name}={value}" for name, value in env.items()]
@@ -115,7 +121,10 @@ class Confinement:
         command: Sequence[str],
         env: Mapping[str, str],
     ) -> list[str]:
-        """`covers` has what is to be seen at some of its paths."""
+        """Return a command line that runs `command` in a read-only view of this machine.
+
+        `covers` maps paths to what the test is to see there instead. `writable` becomes /dev/shm.
+        """
         mounts = ["--ro-bind", "/", "/"]
         for path, source in covers.items():
             mounts += ["--ro-bind", str(source), path]
@@ -132,6 +141,7 @@ class Confinement:
 
 
 def _complaint(command: list[str]) -> str:
+    """Run a command, and return the last line of its errors if it fails; else an empty string."""
     result = run_program(command, seconds=60)
     if result.status == 0:
         return ""

@@ -16,23 +16,26 @@ class LibraryDirs:
 
     def __init__(self, root: str, arch: str, libc: str, more: Sequence[str] = ()) -> None:
         self._arch, self._libc, self._tree = arch, libc, Tree({}, sysroot=root or None)
-        self.root, self.system = root, system_directories(root, arch, libc)
+        self.system = system_directories(root, arch, libc)
         self._directories = [*self.system, *more]
         self._images: dict[str, ElfImage | None] = {}
 
     def names(self) -> list[str]:
+        """Return the sorted names of all files in the system's library directories."""
         return sorted({name for folder in self.system for name in self._tree.names_in(folder)})
 
     def real(self, path: str) -> str | None:
+        """Return a path with its symlinks resolved within the root, or None if it leads nowhere."""
         return self._tree.resolve(path)
 
     def image(self, path: str) -> ElfImage | None:
+        """Return the ELF image of a file, or None. Each file is read once."""
         if path not in self._images:
             self._images[path] = image_of(path)
         return self._images[path]
 
     def find(self, name: str, first: Sequence[str] = ()) -> str | None:
-        """Its real path."""
+        """Return the real path of the first library of this name for the CPU and libc, or None."""
         for directory in (*first, *self._directories):
             path = self.real(posixpath.join(directory, name))
             image = self.image(path) if path else None
@@ -41,19 +44,20 @@ class LibraryDirs:
         return None
 
     def needs(self, path: str, inherited: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
-        """The name and the real path of each that is there."""
+        """Yield the name and real path of each direct dependency of a file that can be found."""
         image = self.image(path)
         for name in image.linkage.needed if image else ():
             if found := self.find(name, [*self.search_paths(path), *inherited]):
                 yield name, found
 
     def search_paths(self, path: str) -> list[str]:
+        """Return a file's search paths, with $ORIGIN expanded."""
         image, origin = self.image(path), posixpath.dirname(path)
         entries = image.linkage.search_paths if image else ()
         return [entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in entries]
 
     def closure(self, paths: Sequence[str], inherited: Sequence[str] = ()) -> dict[str, str]:
-        """All that these need, at any depth."""
+        """Return the real paths of all that these files need, at any depth, by name."""
         found: dict[str, str] = {}
         pending = list(paths)
         for path in pending:
@@ -65,6 +69,7 @@ class LibraryDirs:
 
 
 def image_of(path: str) -> ElfImage | None:
+    """Read a file's ELF image. Return None if it is absent, damaged or not ELF."""
     try:
         binary = read_binary_file(path, path) if os.path.isfile(path) else None
     except DamagedBinaryError:

@@ -1,37 +1,34 @@
-"""Read from the loader's and strace's logs what a run looked for in vain."""
+"""Read from the logs of the loader and of strace what a run looked for and did not find."""
 
 import codecs
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wheelfix.model.load_test import Misses
-from wheelfix.patterns import lazy_pattern
 
 # Each call that names a file and fails, in any process.
 STRACE_OPTIONS = ("-f", "-qq", "-Z", "-s", "4096", "-e", "trace=file")
-_ASKED = lazy_pattern(r"\bfile=(\S+) \[\d+\];\s+(?:needed|dynamically loaded) by")
-_MAPPED = lazy_pattern(r"\bfile=(\S+) \[\d+\];\s+generating link map")
-_ABSENT = lazy_pattern(r'"(/(?:[^"\\]|\\.)*)".* = -1 ENOENT')
-_LIBRARY_FOLDERS = lazy_pattern(r"(/usr)?(/local)?/lib(64)?(/[\w-]+-linux-\w+)?")
+_ASKED = r"\bfile=(\S+) \[\d+\];\s+(?:needed|dynamically loaded) by"
+_MAPPED = r"\bfile=(\S+) \[\d+\];\s+generating link map"
+_ABSENT = r'"(/(?:[^"\\]|\\.)*)".* = -1 ENOENT'
+_LIBRARY_FOLDERS = r"(/usr)?(/local)?/lib(64)?(/[\w-]+-linux-\w+)?"
 # Each search of the loader passes through these.
-_SEARCHED_IN_PASSING = lazy_pattern(r"/(tls|glibc-hwcaps|x86_64|haswell|avx512_1)(/|$)")
+_SEARCHED_IN_PASSING = r"/(tls|glibc-hwcaps|x86_64|haswell|avx512_1)(/|$)"
 
 
 def read_misses(loader_logs: Iterable[Path], trace: Path) -> Misses:
+    """Return the libraries and files that a run did not find, by its LD_DEBUG and strace logs."""
     asked, libraries, files = set(), [], []
     for log in map(_text, loader_logs):
-        names, mapped = _ASKED.findall(log), set(_MAPPED.findall(log))
+        names, mapped = re.findall(_ASKED, log), set(re.findall(_MAPPED, log))
         asked.update(names)
         libraries += [name for name in names if name not in mapped]
-    absent = [posixpath.split(path) for path in _absent(_text(trace))]
-    searched = {folder for folder, name in absent if name in asked}
-    for folder, name in absent:
-        path = posixpath.join(folder, name)
-        if name in asked or path in searched or _SEARCHED_IN_PASSING.search(path):
-            continue  # the loader's own log says how that search ended
-        if _LIBRARY_FOLDERS.fullmatch(folder) and ".so" in name:
+    for path in _absent(_text(trace), asked):
+        folder, name = posixpath.split(path)
+        if ".so" in name and re.fullmatch(_LIBRARY_FOLDERS, folder):
             libraries.append(name)
         else:
             files.append(path)
@@ -41,11 +38,24 @@ def read_misses(loader_logs: Iterable[Path], trace: Path) -> Misses:
 
 
 def _text(log: Path) -> str:
-    """The run could have put anything at that path."""
+    """Return a log's text, or nothing unless it is a plain file: the run may have replaced it."""
     return log.read_text(errors="replace") if log.is_file() and not log.is_symlink() else ""
 
 
-def _absent(trace: str) -> Iterator[str]:
-    for escaped in _ABSENT.findall(trace):
-        raw = codecs.decode(escaped, "unicode_escape").encode("latin-1", "replace")
-        yield posixpath.normpath(os.fsdecode(raw))
+def _absent(trace: str, asked: set[str]) -> Iterator[str]:
+    """Yield the paths that strace saw missing, except those of searches for `asked` libraries.
+
+    The loader's own log says how those searches ended.
+    """
+    absent = [posixpath.split(_unescaped(text)) for text in re.findall(_ABSENT, trace)]
+    searched = {folder for folder, name in absent if name in asked}
+    in_passing = re.compile(_SEARCHED_IN_PASSING)
+    for folder, name in absent:
+        path = posixpath.join(folder, name)
+        if name not in asked and path not in searched and not in_passing.search(path):
+            yield path
+
+
+def _unescaped(path: str) -> str:
+    raw = codecs.decode(path, "unicode_escape").encode("latin-1", "replace")
+    return posixpath.normpath(os.fsdecode(raw))

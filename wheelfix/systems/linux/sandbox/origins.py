@@ -1,20 +1,22 @@
 """Make $ORIGIN work for the programs in a root that has no /proc.
 
-A loader learns a program's directory from /proc/self/exe. So the root's copy of the program gets,
-in place of that word, a symlink to its directory. The name is as long, and no byte moves.
+A loader learns a program's directory from /proc/self/exe. So in the root's copy of the program,
+$ORIGIN is replaced by the path of a symlink to that directory. The path is just as long, so no byte
+moves.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelfix.patterns import lazy_pattern
 from wheelfix.systems.linux.sandbox.library_dirs import image_of
 
-_ORIGIN = lazy_pattern(rb"\$ORIGIN|\$\{ORIGIN\}")
+_ORIGIN = rb"\$ORIGIN|\$\{ORIGIN\}"
 
 
 def spell_out_origins(top: Path) -> None:
+    """Replace $ORIGIN in each program under `top` by a fixed path to the program's directory."""
     (links := top / "o").mkdir(exist_ok=True)
     for program, entries in list(_programs_with_an_origin(top)):
         link = links / f"{len(os.listdir(links)):04x}"
@@ -27,7 +29,7 @@ def spell_out_origins(top: Path) -> None:
 
 
 def _with_origin(entry: bytes, origin: bytes) -> bytes:
-    return _ORIGIN.sub(lambda word: origin.ljust(len(word[0]), b"/"), entry)
+    return re.sub(_ORIGIN, lambda word: origin.ljust(len(word[0]), b"/"), entry)
 
 
 def _programs_with_an_origin(top: Path) -> Iterator[tuple[Path, list[bytes]]]:
@@ -37,5 +39,5 @@ def _programs_with_an_origin(top: Path) -> Iterator[tuple[Path, list[bytes]]]:
             image = image_of(str(path)) if is_runnable else None
             if image and image.linkage.interpreter:
                 entries = map(os.fsencode, (*image.linkage.search_paths, *image.linkage.needed))
-                if relative := list(filter(_ORIGIN.search, entries)):
+                if relative := [entry for entry in entries if re.search(_ORIGIN, entry)]:
                     yield path, relative

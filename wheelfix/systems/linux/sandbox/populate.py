@@ -15,11 +15,13 @@ _TOOLS = "sh env cat cp cmp grep ls mkdir mv rm sed sleep touch true uname"
 
 
 def add_libraries(root: Root, context: Context, graph: Graph, library_dirs: LibraryDirs) -> None:
+    """Copy into the root the libraries that the package may expect a user's machine to have."""
     root.add_libraries(library_dirs, dict(_the_users_libraries(context, graph, library_dirs)))
     _add_what_stays_outside(root, graph, library_dirs)
 
 
 def shell_and_tools() -> dict[str, str]:
+    """Return this machine's shell and basic commands, for --test-command, as paths by name."""
     found = {name: shutil.which(name, path=os.defpath) for name in _TOOLS.split()}
     return {name: path for name, path in found.items() if path}
 
@@ -27,11 +29,10 @@ def shell_and_tools() -> dict[str, str]:
 def _the_users_libraries(
     context: Context, graph: Graph, library_dirs: LibraryDirs
 ) -> Iterator[tuple[str, str]]:
-    """Those that the tag promises, and those that the package leaves to the user."""
+    """Yield the name and path of each library that the tag promises or the user is to supply."""
     left = [link.name for link in graph.links if link.route in LEFT_TO_THE_USER]
-    for name in dict.fromkeys(
-        (*left, *context.installation.record.excluded, *library_dirs.names())
-    ):
+    names = (*left, *context.installation.record.excluded, *library_dirs.names())
+    for name in dict.fromkeys(names):
         is_promised = context.platform.provides(name) or context.has_role(name, LibraryRole.LIBC)
         is_left = name in left or context.is_excluded(name) or context.is_driver(name)
         if (is_promised or is_left) and "/" not in name and (path := library_dirs.find(name)):
@@ -39,7 +40,7 @@ def _the_users_libraries(
 
 
 def _add_what_stays_outside(root: Root, graph: Graph, library_dirs: LibraryDirs) -> None:
-    """The libraries of --add-rpath and of a site, each at its own path."""
+    """Copy in the libraries of --add-rpath and of a site, each at its own path."""
     outside = {}
     for link in graph.links:
         is_outside = link.leads_to(Location.SITE) or link.leads_to(Location.PROMISED)

@@ -11,11 +11,12 @@ _QEMU_NAMES = {"i686": "i386", "armv7l": "arm"}
 
 
 def find_program(name: str, environ: Mapping[str, str]) -> str:
+    """Return the path of a program on PATH or the default path, or an empty string."""
     return shutil.which(name, path=f"{environ.get('PATH', '')}:{os.defpath}") or ""
 
 
 def find_emulator(arch: str, environ: Mapping[str, str]) -> str:
-    """Empty where this machine runs that CPU's code itself."""
+    """Return the path of qemu for a CPU, or an empty string if this machine needs none for it."""
     shell = image_of(os.path.realpath("/bin/sh"))
     if not shell or shell.arch == arch or (shell.arch, arch) == ("x86_64", "i686"):
         return ""

@@ -21,11 +21,13 @@ _FILES = {
     "etc/group": "root:x:0:\nnobody:x:65534:\n",
     "etc/hosts": "127.0.0.1 localhost\n::1 localhost\n",
 }
-_PATIENCE = 120  # seconds, for patchelf on one small program
+_TIMEOUT = 120  # seconds, for patchelf on one small program
 _DEVICES = {"null": 3, "zero": 5, "random": 8, "urandom": 9}
 
 
 class Root:
+    """A bare root: a directory with only the files that a test needs, to run the test in."""
+
     def __init__(self, top: Path, arch: str, is_libc: Callable[[str], bool]) -> None:
         self.top, self._is_libc = top, is_libc
         self.public: dict[str, str] = {}  # the libraries that anything may find, and their sources
@@ -39,25 +41,26 @@ class Root:
             (top / name).write_text(text)
 
     def at(self, inside: str) -> Path:
+        """Return the path on this machine of a path inside the root."""
         return self.top / inside.lstrip("/")
 
     def put(self, source: str, inside: str, renames: Mapping[str, str] | None = None) -> None:
+        """Copy a file into the root, changing its SONAME and DT_NEEDED names as `renames` says."""
         path = self.at(inside)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         image = image_of(source) if renames else None
         if renames and image:
             data = Path(source).read_bytes()
-            for name in filter(renames.__contains__, (*image.linkage.needed, image.linkage.name)):
-                data = data.replace(
-                    os.fsencode(f"{name}\0"), os.fsencode(f"{renames[name or '']}\0")
-                )
+            for old in filter(renames.__contains__, (*image.linkage.needed, image.linkage.name)):
+                data = data.replace(os.fsencode(f"{old}\0"), os.fsencode(f"{renames[old or '']}\0"))
             path.write_bytes(data)
         else:
             shutil.copyfile(source, path)
         path.chmod(0o755)
 
     def add_libraries(self, library_dirs: LibraryDirs, libraries: Mapping[str, str]) -> None:
+        """Copy in libraries that anything may load, and what they need under hidden names."""
         self.public.update(libraries)
         renames = self._add_private(library_dirs.closure(list(libraries.values())), "S")
         for name, source in libraries.items():
@@ -65,14 +68,15 @@ class Root:
         # iconv and the UTF-8 locale are part of the C library.
         for folder in library_dirs.system:
             for part in ("gconv", "locale/C.utf8"):
-                if (
-                    os.path.isdir(f"{folder}/{part}")
-                    and not self.at(f"{LIBRARIES}/{part}").exists()
-                ):
-                    _copy_tree(Path(folder, part), self.at(f"{LIBRARIES}/{part}"))
+                target = self.at(f"{LIBRARIES}/{part}")
+                if os.path.isdir(f"{folder}/{part}") and not target.exists():
+                    _copy_tree(Path(folder, part), target)
 
     def _add_private(self, libraries: Mapping[str, str], letter: str) -> dict[str, str]:
-        """Another first letter hides them from a package that forgot one of the same name."""
+        """Copy in libraries under names that start with `letter`, and return the renames.
+
+        The new names hide them from a package that has forgotten to ship one of them.
+        """
         private = {
             name: source
             for name, source in libraries.items()
@@ -84,16 +88,15 @@ class Root:
         return renames
 
     def add_python(self, python: Python, library_dirs: LibraryDirs) -> str:
-        """Returns its path inside."""
+        """Copy in a Python with its standard library, and return its program's path inside."""
         library = f"{PYTHON}/{python.library.relative_to(python.prefix)}"
         _copy_tree(python.library, self.at(library))
         program = f"{PYTHON}/bin/{python.program.name}"
         binaries = {program: str(python.program)}
         for module in sorted(python.library.glob("lib-dynload/*.so")):
             binaries[f"{library}/lib-dynload/{module.name}"] = os.path.realpath(module)
-        needs = library_dirs.closure(
-            list(binaries.values()), library_dirs.search_paths(str(python.program))
-        )
+        inherited = library_dirs.search_paths(str(python.program))
+        needs = library_dirs.closure(list(binaries.values()), inherited)
         renames = self._add_private(needs, "P")
         for inside, source in binaries.items():
             self.put(source, inside, renames)
@@ -103,7 +106,7 @@ class Root:
         return program
 
     def add_tools(self, programs: Mapping[str, str], patchelf_path: str) -> None:
-        """Programs of this machine. They bring their own C library, which nothing else finds."""
+        """Copy in programs of this machine, with a libc of their own that nothing else finds."""
         for name, program in programs.items():
             source, inside = os.path.realpath(program), f"/usr/bin/{name}"
             self.put(source, inside)
@@ -116,13 +119,12 @@ class Root:
                 if not self.at(f"{TOOLS}/{needed}").exists():
                     self.put(path, f"{TOOLS}/{needed}")
             words = ["--set-interpreter", f"{TOOLS}/loader", "--force-rpath", "--set-rpath", TOOLS]
-            if complaint := patchelf.run(
-                patchelf_path, words, Path(source), self.at(inside), _PATIENCE
-            ):
+            complaint = patchelf.run(patchelf_path, words, Path(source), self.at(inside), _TIMEOUT)
+            if complaint:
                 raise ToolError(f"{program} cannot be put in the bare root: {complaint}")
 
     def open_to_everyone(self) -> None:
-        """For chroot, which has no /dev of its own, and runs the test as nobody."""
+        """Make device files, and make all files readable, for a test run as nobody under chroot."""
         for name, number in _DEVICES.items():
             with suppress(OSError):
                 make_device(self.at(f"/dev/{name}"), number)

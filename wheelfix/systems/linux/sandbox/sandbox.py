@@ -1,6 +1,7 @@
-"""Linux's bench: a bare root or, for a site's software, this machine with nothing writable."""
+"""Where --test runs on Linux: in a bare root or, for a site's software, on this machine."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -15,7 +16,6 @@ from wheelfix.loadtest.pythons import Python
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.load_test import Misses
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.elf.doctor import patchelf_of
@@ -30,13 +30,15 @@ from wheelfix.systems.linux.sandbox.programs import find_emulator, find_program
 from wheelfix.systems.linux.sandbox.root import LIBRARIES, Root
 from wheelfix.systems.linux.symbols import in_python
 
-_LOADER = lazy_pattern(r"ld(64|-linux.*|-musl-.*)?\.so\.\d")
-_REFUSAL = lazy_pattern(r"not found|undefined symbol|[Ee]rror")
-_UNDEFINED = lazy_pattern(r"undefined symbol: (\w+)|: (\w+): symbol not found")
+_LOADER = r"ld(64|-linux.*|-musl-.*)?\.so\.\d"
+_REFUSAL = r"not found|undefined symbol|[Ee]rror"
+_UNDEFINED = r"undefined symbol: (\w+)|: (\w+): symbol not found"
 _TRACING = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_BIND_NOW": "1", "LD_WARN": "1"}
 
 
 class LinuxSandbox(LoadTestEnv):
+    """Runs a load test confined: in a bare root, or in a read-only view of this machine."""
+
     def __init__(self, context: Context, graph: Graph, scratch: Path, workers: Workers) -> None:
         super().__init__(context, graph, scratch, workers)
         self._arch, self._libc = context.system.archs[0], linux(context).libc
@@ -44,9 +46,8 @@ class LinuxSandbox(LoadTestEnv):
         if given and not os.path.isdir(given):
             raise UsageError(f"--test-root {given} is not a directory", "Check the path.")
         self._other_root = os.path.realpath(given).rstrip("/") if given else ""
-        self._library_dirs = LibraryDirs(
-            self._other_root, self._arch, self._libc, context.search_order.offered
-        )
+        offered = context.search_order.offered
+        self._library_dirs = LibraryDirs(self._other_root, self._arch, self._libc, offered)
         self._loader = self._find_loader()
         self._emulator = find_emulator(self._arch, context.environ)
         self._confinement = Confinement(context.environ)
@@ -55,9 +56,7 @@ class LinuxSandbox(LoadTestEnv):
         if is_for_here and self._confinement.has_namespaces and not self._emulator:
             self.place = "on this machine, in an empty environment"
             return
-        self._root = Root(
-            self.top, self._arch, lambda name: context.has_role(name, LibraryRole.LIBC)
-        )
+        self._root = Root(self.top, self._arch, lambda n: context.has_role(n, LibraryRole.LIBC))
         self.place = f"in a bare root made from {given}" if given else "in a bare root"
         environment = context.contents.environment
         self.home = str(environment.directory) if environment else "/env"
@@ -65,7 +64,7 @@ class LinuxSandbox(LoadTestEnv):
         self.temporary = self._root.at("/tmp")
 
     def _find_loader(self) -> str:
-        names = filter(_LOADER.fullmatch, self._library_dirs.names())
+        names = filter(re.compile(_LOADER).fullmatch, self._library_dirs.names())
         for name in (name for name in names if ("musl" in name) == (self._libc == "musl")):
             if self._library_dirs.find(name):
                 return name
@@ -83,7 +82,7 @@ class LinuxSandbox(LoadTestEnv):
         self._add_tools(self._root)
         if python and (program := self._working_python(self._root, python)):
             self.use_python(python, program)
-            self._lead_to_the_emulator(self._root)
+            self._add_emulated_python(self._root)
         elif self._other_root:
             self.caveats.append(
                 "was loaded with no Python, since none runs in that root: what a module takes "
@@ -103,22 +102,29 @@ class LinuxSandbox(LoadTestEnv):
             root.add_tools(programs, patchelf_of(self.context, self.scratch).path)
 
     def _working_python(self, root: Root, python: Python) -> str:
+        """Copy a Python into the root, and return its path there once it has been seen to start.
+
+        Return an empty string if it does not start in a --test-root and the user did not name it.
+        """
         is_the_roots = self._other_root and python.program.is_relative_to(self._other_root)
         here = LibraryDirs("", self._arch, self._libc, self._library_dirs.system)
         program = root.add_python(python, self._library_dirs if is_the_roots else here)
         self.seal()
-        ending = self.run([program, "-I", "-c", "import ctypes"], 60)
-        if ending.status == 0:
+        result = self.run([program, "-I", "-c", "import ctypes"], 60)
+        if result.status == 0:
             return program
         if self._other_root and not self.context.options.test_python:
             return ""
         raise ToolError(
-            f"{python.program} does not start {self.place}: it {ending.told(60)}",
+            f"{python.program} does not start {self.place}: it {result.told(60)}",
             "Name another with --test-python.",
         )
 
-    def _lead_to_the_emulator(self, root: Root) -> None:
-        """The shell is this machine's, and cannot start a program for another CPU."""
+    def _add_emulated_python(self, root: Root) -> None:
+        """Add `python` scripts that run it under qemu, if the package is for another CPU.
+
+        The shell is this machine's, and cannot start such a program itself.
+        """
         for name in ("python", "python3") if self._emulator else ():
             path = root.at(f"/emulated/{name}")
             path.parent.mkdir(exist_ok=True)
@@ -146,18 +152,15 @@ class LinuxSandbox(LoadTestEnv):
     def pip_platforms(self) -> Sequence[str]:
         if not self._other_root:
             return ()
-        claimed = [
-            tag.version for tag in map(parse_linux_tag, self.context.contents.platforms) if tag
-        ]
+        tags = map(parse_linux_tag, self.context.contents.platforms)
+        claimed = [tag.version for tag in tags if tag]
         newest = max([*claimed, (2, 17) if self._libc == "glibc" else (1, 2)])
         known = baselines(linux(self.context).family, self._arch)
         return [tag for baseline in known if baseline.version <= newest for tag in baseline.tags]
 
     def lacks(self, name: str) -> bool:
         if not self._root:
-            is_found = any(
-                link.name == name and link.leads_to(Location.SITE) for link in self.graph.links
-            )
+            is_found = any(k.name == name and k.leads_to(Location.SITE) for k in self.graph.links)
             return not is_found and not self.context.in_system_directories(name, self._arch)
         is_built_in = self._libc == "musl" and self.context.has_role(name, LibraryRole.LIBC)
         return name not in self._root.public and not is_built_in
@@ -168,6 +171,7 @@ class LinuxSandbox(LoadTestEnv):
     def _run_target(
         self, command: Sequence[str], more: Mapping[str, str], limit: float | None
     ) -> ProcessResult:
+        """Run a program of the package's CPU, under qemu if need be, with `more` variables."""
         if not self._emulator:
             return self._run(command, {**self.environment(), **more}, limit)
         # The loader's variables are for the program, and not for the emulator.
@@ -192,7 +196,7 @@ class LinuxSandbox(LoadTestEnv):
 
     @cached_property
     def _covers(self) -> dict[str, Path]:
-        """A directory is seen where it is, as it would be after the repair."""
+        """The repaired files to mount over a directory's own, by the path that they cover."""
         contents = self.context.contents
         if not self.on_disk(contents.root).exists():
             return {}
@@ -200,9 +204,8 @@ class LinuxSandbox(LoadTestEnv):
         covers = {path: self.on_disk(path) for path in paths}
         # A repair in place has its scratch space in the very directory that is covered.
         if self.top.is_relative_to(contents.root) and contents.root in covers:
-            self.on_disk(contents.root).joinpath(self.top.relative_to(contents.root)).mkdir(
-                parents=True
-            )
+            mount_point = self.on_disk(contents.root) / self.top.relative_to(contents.root)
+            mount_point.mkdir(parents=True)
             covers[str(self.top)] = self.top
         return covers
 
@@ -210,25 +213,28 @@ class LinuxSandbox(LoadTestEnv):
         path, is_program = self.inside(binary.path), binary.image.role is Role.EXECUTABLE
         if is_program and not binary.image.linkage.interpreter:
             return ""  # it is static, and has nothing to load
-        loader = self._system_library(self._loader)
-        if not self._root:
-            loader = binary.image.linkage.interpreter or loader
+        loader = self._loader_for(binary)
         if self._libc == "musl":
-            ending = self._run_target([loader, "--list", path], {}, limit)
+            result = self._run_target([loader, "--list", path], {}, limit)
         else:
-            ending = self._run_target([loader, path], _TRACING, limit)
-        refusals = [line for line in ending.output.splitlines() if _is_a_refusal(line)]
-        faults = [line for line in refusals if is_program or not _is_pythons(line)]
+            result = self._run_target([loader, path], _TRACING, limit)
+        refusals = list(filter(_is_a_refusal, result.output.splitlines()))
+        faults = [line for line in refusals if is_program or not _names_python_symbol(line)]
         if faults:
             return f"cannot be loaded: {' '.join(faults[0].split())}"
-        if not refusals and not ending.status and not is_program and self._libc == "glibc":
+        if not refusals and not result.status and not is_program and self._libc == "glibc":
             # The C library is a program too, and so the constructors are run.
             libc = self._system_library(GLIBC_SONAME)
-            ending = self._run_target([loader, libc], {"LD_PRELOAD": path}, limit)
-        return "" if refusals or ending.status == 0 else ending.told(limit)
+            result = self._run_target([loader, libc], {"LD_PRELOAD": path}, limit)
+        return "" if refusals or result.status == 0 else result.told(limit)
+
+    def _loader_for(self, binary: SharedObject) -> str:
+        """Return the dynamic loader to run: on this machine, a program's own comes first."""
+        loader = self._system_library(self._loader)
+        return loader if self._root else binary.image.linkage.interpreter or loader
 
     def _system_library(self, name: str) -> str:
-        """Its path inside."""
+        """Return the path at which the test sees one of the system's libraries."""
         return f"{LIBRARIES}/{name}" if self._root else self._library_dirs.find(name) or name
 
     def misses_of_shell(self, text: str) -> Misses:
@@ -238,7 +244,7 @@ class LinuxSandbox(LoadTestEnv):
         return self._misses(["/usr/bin/qemu", *command] if self._emulator else command, limit)
 
     def _misses(self, command: Sequence[str], limit: float | None) -> Misses:
-        """Run it again, and watch."""
+        """Run a command again under LD_DEBUG and strace, and return what it did not find."""
         name = f".watched-{os.urandom(4).hex()}"
         logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{self.temporary_inside}/{name}"}
         confined, trace = self._confined(command, self.environment() | logging), self.scratch / name
@@ -255,10 +261,11 @@ class LinuxSandbox(LoadTestEnv):
 
 
 def _is_a_refusal(line: str) -> bool:
+    """Is this line of the loader's output an error, and not a library that it found?"""
     is_a_find = "(0x" in line
-    return not is_a_find and bool(_REFUSAL.search(line))
+    return not is_a_find and bool(re.search(_REFUSAL, line))
 
 
-def _is_pythons(line: str) -> bool:
-    symbol = _UNDEFINED.search(line)
+def _names_python_symbol(line: str) -> bool:
+    symbol = re.search(_UNDEFINED, line)
     return bool(symbol and in_python(symbol[1] or symbol[2]))

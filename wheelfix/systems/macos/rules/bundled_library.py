@@ -1,4 +1,4 @@
-"""Copies of Mach-O libraries that have been rebuilt since. Each has a UUID to tell by."""
+"""Copies of Mach-O libraries that have been rebuilt since the last repair."""
 
 from collections.abc import Iterator
 
@@ -10,11 +10,18 @@ from wheelfix.rules.shared import topics
 
 @RULE.check_each(topics.EARLIER_REPAIR)
 def rebuilt(context: Context, _: None) -> Iterator[Proposal]:
+    """Report each library that an earlier repair copied and that has since been rebuilt.
+
+    The builds are told apart by their UUIDs.
+    """
     return outdated_copies(context, other_names=_other_names)
 
 
 def _other_names(name: str) -> Iterator[str]:
-    """A copy has the name of the real file: libz.1.3.dylib for libz.1.dylib, or a framework's."""
+    """Yield the other names that the original of a copied library may be found under.
+
+    A copy has the name of the real file: libz.1.3.dylib for libz.1.dylib, or a framework's binary.
+    """
     if "." not in name:
         yield from (f"{name}.framework/{way}{name}" for way in ("", "Versions/A/"))
     *words, suffix = name.split(".")

@@ -15,6 +15,7 @@ from wheelfix.rules.shared.rule import error_if
 
 @RULE.check(topics.FILES)
 def invalid_signatures(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each slice whose signature is stale, and each arm64 slice that has none."""
     for binary in graph.shipped:
         image = macho(binary)
         is_enforced, is_stale = image.arch.startswith("arm64"), image.signature is Signature.STALE
@@ -23,22 +24,20 @@ def invalid_signatures(context: Context, graph: Graph) -> Iterator[Proposal]:
             if is_enforced:
                 problem += ", so macOS kills the process that loads it"
             remedy, fix = "`wheelfix repair` signs it.", Rewrite(binary)
-            yield RULE.found(
-                error_if(is_enforced), binary, problem, remedy, fix, subject=image.arch
-            )
+            severity = error_if(is_enforced)
+            yield RULE.found(severity, binary, problem, remedy, fix, subject=image.arch)
 
 
 @RULE.check(topics.FILES)
 def libraries_of_no_team(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each program whose library validation would refuse a library of the package."""
     for group in graph.groups:
         program = group.root
         if not program.shipped or not macho(program).validates_libraries or group.opener:
             continue
         libraries = [library for library in group.scope[1:] if library.shipped]
         if macho(program).signature is Signature.IDENTITY:
-            libraries = [
-                each for each in libraries if macho(each).signature is not Signature.IDENTITY
-            ]
+            libraries = [b for b in libraries if macho(b).signature is not Signature.IDENTITY]
         if libraries:
             problem = (
                 f"has the hardened runtime or library validation, and shares no team with "
@@ -50,10 +49,10 @@ def libraries_of_no_team(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.PLAN)
 def replaced_identities(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Warn of each file whose Developer ID signature the repair replaces with an ad hoc one."""
     for edit in plan.edits:
-        if any(
-            isinstance(i, MachOImage) and i.signature is Signature.IDENTITY for i in edit.images
-        ):
+        signatures = (image.signature for image in edit.images if isinstance(image, MachOImage))
+        if Signature.IDENTITY in signatures:
             problem = "had a Developer ID signature, which an ad hoc one replaces"
             remedy = "Sign it again before notarising it, or if a hardened program loads it."
             yield RULE.warning(edit.member.name, problem, remedy)

@@ -27,6 +27,7 @@ _OLDEST_CONDA_MACOS = (11, 0)
 
 @RULE.check(topics.FILES)
 def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that needs a newer macOS than the tag promises or the user requires."""
     fit = Fit(context, graph)
     if not fit.has_tags:
         return
@@ -51,6 +52,7 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.TAGS)
 def within_the_tags_major_version(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a binary that needs a minor version of macOS, such as 12.3, which no tag can state."""
     fit = Fit(context, graph)
     if not fit.has_tags or not fit.minimums:
         return
@@ -73,6 +75,7 @@ def within_the_tags_major_version(context: Context, graph: Graph) -> Iterator[Pr
 
 @RULE.check(topics.TAGS)
 def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that needs a newer macOS than the conda package's __osx allows."""
     if not context.traits.requires_its_system:
         return
     declared = lower_bound(context.contents.requirements, "__osx")

@@ -25,6 +25,7 @@ RULE = Rule(
 
 @RULE.check_each(topics.SEARCH_PATHS)
 def repeated_search_path(context: Context, search_path: SearchPath) -> Iterator[Proposal]:
+    """Report an LC_RPATH that a binary has twice."""
     binary, entry = search_path
     if binary.image.linkage.search_paths.count(entry) > 1:
         problem = f"has the LC_RPATH {entry} twice, which macOS 15.4 and later refuse"
@@ -34,6 +35,7 @@ def repeated_search_path(context: Context, search_path: SearchPath) -> Iterator[
 
 @RULE.check(topics.SEARCH_PATHS)
 def repeated_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each library that a binary links twice, which dyld accepts only from older SDKs."""
     for binary in graph.shipped:
         for name, count in Counter(binary.image.linkage.needed).items():
             if count > 1 and Flaw.LINKED_TWICE not in macho(binary).flaws:

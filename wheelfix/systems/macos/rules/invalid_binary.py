@@ -22,6 +22,7 @@ _LINK_IT_AGAIN = "Link it again with a current linker, and run no packer or othe
 
 @RULE.check(topics.FILES)
 def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each flaw in a binary's headers that makes dyld refuse it."""
     for binary in graph.shipped:
         yield from (_describe(graph, binary, flaw) for flaw in Flaw if flaw in macho(binary).flaws)
 
@@ -31,5 +32,5 @@ def _describe(graph: Graph, binary: SharedObject, flaw: Flaw) -> Proposal:
     if flaw is Flaw.LINKED_TWICE:
         counts = Counter(binary.image.linkage.needed)
         what = f"links {listing(name for name in counts if counts[name] > 1)} twice"
-    cure = Rewrite(binary) if flaw in MENDABLE else _REMEDIES.get(flaw, _LINK_IT_AGAIN)
-    return flawed(graph, binary, flaw, f"{what}, so dyld refuses it", cure)
+    fix = Rewrite(binary) if flaw in MENDABLE else _REMEDIES.get(flaw, _LINK_IT_AGAIN)
+    return flawed(graph, binary, flaw, f"{what}, so dyld refuses it", fix)

@@ -12,6 +12,7 @@ from wheelfix.rules.shared import topics
 
 @RULE.check(topics.NEEDS)
 def met_by_the_fallback(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each missing library that dyld replaces with the one of that name in /usr/lib."""
     platform = context.platform
     for link in graph.shipped_links:
         if link.route is not Route.SYSTEM or platform.provides(link.name):

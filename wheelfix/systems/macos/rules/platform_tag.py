@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from wheelfix.model.fixes import (
-    Proposal,
-)
+from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
@@ -16,6 +14,7 @@ from wheelfix.systems.macos.fit import Fit
 
 @RULE.check(topics.TAGS)
 def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a wheel whose tags differ from those that a repair would write."""
     fit, claimed = Fit(context, graph), context.contents.platforms
     if not fit.has_tags or set(fit.wanted) == set(claimed):
         return

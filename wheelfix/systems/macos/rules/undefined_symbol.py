@@ -1,4 +1,4 @@
-"""On macOS a symbol names its library. Only that, or what it re-exports, may define it."""
+"""Undefined symbols on macOS, where each import names the library that must define it."""
 
 from collections.abc import Iterator
 
@@ -17,6 +17,7 @@ _Links = dict[tuple[SharedObject, str], Link]
 
 @RULE.check(topics.SYMBOLS)
 def two_level_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the symbols that a binary takes from a library which does not define them."""
     links = {(link.user, link.name): link for link in graph.links}
     for link in links.values():
         if not link.user.shipped or link.weak or not (library := link.meant):
@@ -31,6 +32,7 @@ def two_level_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _undefined(symbols: list[Import], library: SharedObject, links: _Links) -> list[Import]:
+    """Return the symbols that neither the library nor any library that it re-exports defines."""
     family: list[SharedObject | None] = [library]
     for member in reachable(family, lambda member: _reexported(member, links)):
         if member is None or not _has_known_symbols(member):
@@ -40,7 +42,7 @@ def _undefined(symbols: list[Import], library: SharedObject, links: _Links) -> l
 
 
 def _reexported(library: SharedObject | None, links: _Links) -> Iterator[SharedObject | None]:
-    """None stands for one that is not at hand."""
+    """Yield the libraries that this one re-exports, with None for each that was not found."""
     if library and isinstance(library.image, MachOImage):
         for name in library.image.reexported:
             link = links.get((library, name))
@@ -48,6 +50,6 @@ def _reexported(library: SharedObject | None, links: _Links) -> Iterator[SharedO
 
 
 def _has_known_symbols(library: SharedObject) -> bool:
-    """Not if it cannot be read, or was stripped of its symbol table."""
+    """Are the library's exports known? They are not if it is unread or has no symbol table."""
     image = library.image
     return isinstance(image, MachOImage) and bool(image.exports or image.reexported)

@@ -12,6 +12,7 @@ from wheelfix.systems.macos.tags import parse_mac_tag
 
 @RULE.check(topics.DECLARATIONS)
 def plat(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a --plat that is not a macOS tag, and so has no effect."""
     asked = context.options.plat or "auto"
     if asked != "auto" and not parse_mac_tag(asked):
         yield from without_effect(context, "plat", "is for macOS")

@@ -20,6 +20,7 @@ _OBSOLETE = ("i386", "ppc", "ppc64")
 
 @RULE.check(topics.CPUS)
 def missing_slices(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each file that lacks a slice for a CPU that the tag claims or an option requires."""
     if not context.files.own:
         return
     fit = Fit(context, graph)
@@ -58,7 +59,10 @@ def _claimed_archs(context: Context) -> list[str]:
 
 
 def _is_for_one_cpu(binary: SharedObject) -> bool:
-    """As lib/arm64/libx.dylib and attach_x86_64.dylib are, which the package chooses between."""
+    """Is the binary one of several builds that the package chooses between by CPU?
+
+    Its path shows that by naming its CPU, as in lib/arm64/libx.dylib or attach_x86_64.dylib.
+    """
     if binary.image.role is Role.EXTENSION or binary.location is not Location.PACKAGE:
         return False
     spellings = _CPU_SPELLINGS.get(binary.image.arch, binary.image.arch)

@@ -11,6 +11,7 @@ from wheelfix.rules.shared import topics
 
 @RULE.check_each(topics.PLAN)
 def voided_signatures(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Warn of each file whose Authenticode signature the repair drops."""
     from wheelfix.systems.windows.editor import PeEdit
 
     for edit in plan.edits:

@@ -14,6 +14,7 @@ from wheelfix.systems.windows.fixes import LoadFirst
 
 @RULE.check(topics.DLOPEN)
 def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each Python call that opens an included DLL by a name which no hook redirects."""
     contents = context.contents
     hooks = contents.hooks()
     for source, name, found in openings(context, graph.included):
@@ -21,8 +22,6 @@ def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
         in_force = [h for at, h in hooks.items() if at == site or context.options.custom_patch]
         if not any(name in dict(hook.redirects) for hook in in_force):
             problem = f"opens {name} by a name that does not lead into the wheel"
-            remedy, fix = (
-                "`wheelfix repair` leads the call to the wheel's.",
-                LoadFirst(found.binary, site, name),
-            )
+            remedy = "`wheelfix repair` leads the call to the wheel's."
+            fix = LoadFirst(found.binary, site, name)
             yield RULE.error(source.name, problem, remedy, fix, subject=name, requested=True)

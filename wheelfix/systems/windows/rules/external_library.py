@@ -19,8 +19,11 @@ from wheelfix.systems.windows.provided import is_in_no_folder
 
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
-def namesake_of_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]:
-    """Windows has DLLs with names as plain as query.dll."""
+def named_like_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]:
+    """Warn where Windows' own DLL is used although the package was given one of that name.
+
+    Windows has DLLs with names as plain as query.dll.
+    """
     name = link.name
     if link.route is not Route.SYSTEM or not context.platform.is_listed(name):
         return
@@ -36,6 +39,7 @@ def namesake_of_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]
 
 @RULE.check(topics.LEFT_OUTSIDE)
 def pythons_dlls_in_programs(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note each DLL that a program needs and only Python provides, so that it may not be found."""
     programs = (group for group in graph.groups if group.root.image.role is Role.EXECUTABLE)
 
     def left_to_python(link: Link) -> str | None:

@@ -13,6 +13,7 @@ from wheelfix.rules.shared import topics
 
 @RULE.check(topics.TAGS)
 def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a tag, or a --plat, for a CPU that none of the wheel's binaries is for."""
     if not context.traits.has_tags or not graph.shipped:
         return
     claimed, asked = context.contents.platforms, context.options.plat or ""

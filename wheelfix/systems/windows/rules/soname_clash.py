@@ -1,4 +1,4 @@
-"""DLLs that a namesake can stand in for."""
+"""DLLs that Windows may confuse with a different DLL of the same name."""
 
 import posixpath
 from collections.abc import Iterator
@@ -17,7 +17,10 @@ from wheelfix.settings.libraries import LibraryRole
 
 @RULE.check(topics.NAMESAKES)
 def in_two_added_folders(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Windows searches them in no stated order."""
+    """Report each needed DLL of which different builds lie in two folders that hooks add.
+
+    Windows searches the added folders in no stated order.
+    """
     folders = {f for hook in context.contents.hooks().values() for f in hook.folders}
     for link in graph.shipped_links:
         library = link.library
@@ -25,9 +28,9 @@ def in_two_added_folders(context: Context, graph: Graph) -> Iterator[Proposal]:
             continue
         if library.directory == link.requester.root.directory:
             continue  # the module's own folder comes first
-        if rival := next(_rivals(context, link, library, folders), None):
+        if other := next(_other_builds(context, link, library, folders), None):
             problem = (
-                f"needs {link.name}, and may get {library.label} or the different {rival.label}"
+                f"needs {link.name}, and may get {library.label} or the different {other.label}"
             )
             if link.opened or library.location is not Location.PACKAGE:
                 yield RULE.error(link.user, problem, "Rename one of them.", subject=link.name)
@@ -36,7 +39,7 @@ def in_two_added_folders(context: Context, graph: Graph) -> Iterator[Proposal]:
                 yield RULE.error(link.user, problem, remedy, Rename(library), subject=link.name)
 
 
-def _rivals(
+def _other_builds(
     context: Context, link: Link, library: SharedObject, folders: set[str]
 ) -> Iterator[SharedObject]:
     for path in context.files.by_file_name.get(link.name, ()):
@@ -51,6 +54,7 @@ def _rivals(
 
 @RULE.check_each(topics.PLAN)
 def copies_under_plain_names(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Report the DLLs that the repair copies with no hash in their names, which may clash."""
     files = (e.member.path for e in plan.edits if e.source.location is Location.COPY)
     names = sorted({posixpath.basename(path).lower() for path in files})
     plain = [name for name in names if original_name(name) == name]

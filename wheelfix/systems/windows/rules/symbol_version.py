@@ -11,14 +11,15 @@ from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.symbol_version import RULE
 from wheelfix.systems.windows.loader import is_guessed
-from wheelfix.systems.windows.runtime import outgrown
+from wheelfix.systems.windows.runtime import breaking_change
 
 
 @RULE.check(topics.SYMBOLS)
 def old_runtimes(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that gets a C++ runtime from before a breaking change in its toolset."""
     for link in graph.shipped_links:
         user, runtime = link.user, link.library
-        if link.opened or not runtime or not (family := outgrown(context, user, runtime)):
+        if link.opened or not runtime or not (family := breaking_change(context, user, runtime)):
             continue
         asked = (symbol.name for symbol in user.image.imports if symbol.library == link.name)
         crashing = [name for name in asked if matches_any(name, family.changed_symbols)]

@@ -1,4 +1,4 @@
-"""On Windows an import names its DLL. Only that, or what it forwards to, may define it."""
+"""Undefined symbols on Windows, where each import names the DLL that must define or forward it."""
 
 from collections.abc import Iterator
 
@@ -21,9 +21,10 @@ _MOST_FORWARDS = 32
 
 @RULE.check(topics.SYMBOLS)
 def imported_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the symbols that a binary imports from a DLL which does not define them."""
     links = {(link.user, link.name): link for link in graph.links if not link.opened}
     for user in graph.shipped:
-        for name, symbols in grouped(user.image.imports, lambda symbol: symbol.library).items():
+        for name, symbols in user.image.imports_by_library.items():
             link = links.get((user, name))
             if link and link.meant and isinstance(link.meant.image, PeImage):
                 ends = [(symbol, _dead_end(symbol, link, links)) for symbol in symbols]
@@ -33,13 +34,13 @@ def imported_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _dead_end(symbol: Import, link: Link, links: _Links) -> Link | None:
-    """The link at which the way to the symbol ends without it."""
+    """Follow a symbol through forwards, and return the link whose DLL lacks it, or None."""
     for _ in range(_MOST_FORWARDS):
         library = link.meant
         if link.route is Route.ABSENT:
             return link
         if not library or not isinstance(library.image, PeImage):
-            return None  # it is not at hand, and may define anything
+            return None  # it cannot be read, and may define anything
         if not library.image.defines(symbol):
             return link
         target = library.image.forwards.get(symbol.name)

@@ -19,7 +19,10 @@ from wheelfix.systems.windows.loader import is_guessed, is_searched_late
 
 @RULE.check(topics.NEEDS)
 def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """What a hook loads is loaded before any module, and so gets no help from one."""
+    """Report each DLL that the hook preloads, if the hook does not lead to that DLL's own needs.
+
+    It is loaded before any module, so no module's folder is searched for it.
+    """
     needs = grouped((k for k in graph.links if not k.opened), lambda link: link.user)
     own = {binary.path: binary for binary in context.files.own}
 
@@ -42,6 +45,7 @@ def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]
 
 @RULE.check(topics.LEFT_OUTSIDE)
 def left_to_its_own_code(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note the DLLs that are found only if the package's code or a plugin's host leads to them."""
     guessed = [link for link in graph.every_link if is_guessed(link) and link.user.shipped]
     if guessed:
         users = listing(sorted(link.user.label for link in guessed), 1)
@@ -55,7 +59,10 @@ def left_to_its_own_code(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.RESULT)
 def copies_out_of_reach(context: Context, result: Result) -> Iterator[Proposal]:
-    """This is part of the proof: the benefit of the doubt is not for what a repair has placed."""
+    """Refuse a repaired package in which a module or program finds a copied DLL only by a guess.
+
+    This is part of the proof: what a repair has placed gets no benefit of the doubt.
+    """
     copies = {e.member.path for e in result.plan.edits if e.source.location is Location.COPY}
     guessed = from_links(lambda link: link.library if is_guessed(link) else None)
     for group in result.graph.groups:

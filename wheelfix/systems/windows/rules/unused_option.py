@@ -15,6 +15,7 @@ from wheelfix.rules.unused_option import RULE, without_effect
 
 @RULE.check(topics.DECLARATIONS)
 def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each --add-rpath, since Windows has no search paths."""
     for entry in context.options.add_rpath:
         problem = f"is for Windows, which has no search paths, so {entry} of --add-rpath is unused"
         yield RULE.warning(None, problem, "Leave its DLLs outside with --exclude.", subject=entry)
@@ -22,6 +23,7 @@ def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DECLARATIONS)
 def plat(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a --plat that is not a Windows tag, or that is given for a package with no tags."""
     asked = context.options.plat or "auto"
     if asked not in ("auto", *TAGS.values()):
         yield from without_effect(context, "plat", "is for Windows")
@@ -31,6 +33,7 @@ def plat(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DECLARATIONS)
 def for_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report --namespace-pkg and --custom-patch for a package that gets no import hook."""
     if not has_python_company(context):
         for name in ("namespace_pkg", "custom_patch"):
             yield from without_effect(context, name, "gets no import hook")
@@ -38,6 +41,7 @@ def for_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DECLARATIONS)
 def no_mangle(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note each --no-mangle glob that matches no DLL that the package needs."""
     for glob in context.options.no_mangle:
         if not any(matches_any(link.name, [glob]) for link in graph.links):
             problem = f"needs no DLL that matches {option('--no-mangle', glob)}"

@@ -1,4 +1,7 @@
-"""What a library may find loaded before it: its program, or the other layers of its runtime."""
+"""Find who may supply a library's undefined symbols by having been loaded before it.
+
+That is the host program of a plugin, or the other layers of a runtime such as MKL.
+"""
 
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -17,24 +20,28 @@ Defines = Callable[[Collection[SharedObject], Import], bool]
 
 
 def is_for_linking(library: SharedObject) -> bool:
+    """Does the library look made to be linked to, with a lib prefix and a SONAME?"""
     return library.file_name.startswith("lib") and bool(library.image.linkage.name)
 
 
-class Programs:
-    """Those that may open the package's plugins."""
+class PluginHosts:
+    """Finds the programs that may open the package's libraries as plugins."""
 
     def __init__(self, context: Context, graph: Graph, defines: Defines) -> None:
         self._context, self._graph, self._defines = context, graph, defines
 
     def host_of(self, group: LoadGroup, symbols: Sequence[Import]) -> LoadGroup | None:
-        """The one that gives a plugin most of them, if any does. The package's own come first."""
+        """Return the program that defines most of a plugin's undefined symbols, or None.
+
+        The package's own programs are preferred to those of related packages.
+        """
         plugin = group.entry
         if group.root.image.role is not Role.LIBRARY or self._is_opened_by_python(plugin):
             return None
         return self._best(self._own, plugin, symbols) or self._best(self._others, plugin, symbols)
 
     def _is_opened_by_python(self, library: SharedObject) -> bool:
-        """By its name, or by a path that the source works out."""
+        """May the Python source open the library, by its name or by a computed path?"""
         names = self._named_by_python
         return library.file_name in names or (bool(names) and is_for_linking(library))
 
@@ -64,13 +71,9 @@ class Programs:
         return list(filter(_opens_plugins, (start_of(self._context, each) for each in programs)))
 
     def _in_the_environment(self) -> Iterator[SharedObject]:
-        """A plugin's package may require the program's, or the other way round."""
-        context = self._context
-        installation = context.installation
-        paths = (
-            *installation.unread_paths_with("bin/"),
-            *installation.unread_paths_with("libexec/"),
-        )
+        """Yield the programs of installed packages that require this one, or that it requires."""
+        context, installation = self._context, self._context.installation
+        paths = [p for top in ("bin/", "libexec/") for p in installation.unread_paths_with(top)]
         is_related = cache(installation.is_related_to)
         for path in (path for path in paths if is_related(installation.owner_of(path))):
             try:
@@ -86,19 +89,22 @@ def _opens_plugins(program: LoadGroup) -> bool:
 
 
 def _core_of(program: LoadGroup, plugin: SharedObject) -> list[SharedObject]:
-    """What shows that it is that program's plugin, and was not merely linked without a library."""
+    """Return the binaries of a program whose symbols would mark the library as its plugin.
+
+    A symbol from any other binary may only show that the library was linked without that one.
+    """
     if is_for_linking(plugin):
         return [program.entry]
-    home = program.entry.location, program.entry.owner
-    return [binary for binary in program.scope if (binary.location, binary.owner) == home]
+    package = program.entry.location, program.entry.owner
+    return [binary for binary in program.scope if (binary.location, binary.owner) == package]
 
 
-def _are_kin(one: SharedObject, other: SharedObject) -> bool:
+def _are_one_family(one: SharedObject, other: SharedObject) -> bool:
     return family(one.file_name) == family(other.file_name)
 
 
 class Layers:
-    """Libraries that are left unlinked on purpose, so that a front library can choose them."""
+    """Finds the layers of a runtime: libraries left unlinked so that a dispatcher can pick them."""
 
     def __init__(self, context: Context, graph: Graph, defines: Defines) -> None:
         self._context, self._graph, self._defines = context, graph, defines
@@ -108,33 +114,31 @@ class Layers:
             if link.opened and link.library:
                 self._opened_by.setdefault(link.user, {})[link.library] = None
 
-    def left_by_the_front(
+    def left_by_dispatchers(
         self, group: LoadGroup, symbols: Sequence[Import]
     ) -> tuple[SharedObject, list[Import]] | None:
-        """Where the group's entry is a layer: its front, and the symbols that are still amiss."""
+        """Return the entry's dispatcher and the symbols still undefined, or None if it has none."""
         layer = group.entry
         if layer.image.role is not Role.LIBRARY:
             return None
-        # A layer may be a front in its turn, so each of them may settle some.
-        left_by = {front: self._left_by(front, group, symbols) for front in self._opened_by}
-        fronts = [front for front, left in left_by.items() if len(left) < len(symbols)]
-        if not fronts:
+        # A layer may be a dispatcher in its turn, so each dispatcher may explain some symbols.
+        left_by = {opener: self._left_by(opener, group, symbols) for opener in self._opened_by}
+        dispatchers = [opener for opener, left in left_by.items() if len(left) < len(symbols)]
+        if not dispatchers:
             return None
-        amiss = set(symbols).intersection(*(left_by[front] for front in fronts))
-        kin = [binary for binary in self._graph.shipped if _are_kin(binary, layer)]
-        left = [symbol for symbol in symbols if symbol in amiss and not self._defines(kin, symbol)]
-        return min(fronts, key=lambda front: len(left_by[front])), left
+        undefined = set(symbols).intersection(*(left_by[each] for each in dispatchers))
+        siblings = [binary for binary in self._graph.shipped if _are_one_family(binary, layer)]
+        left = [s for s in symbols if s in undefined and not self._defines(siblings, s)]
+        return min(dispatchers, key=lambda each: len(left_by[each])), left
 
     def _left_by(
-        self, front: SharedObject, group: LoadGroup, symbols: Sequence[Import]
+        self, dispatcher: SharedObject, group: LoadGroup, symbols: Sequence[Import]
     ) -> Sequence[Import]:
-        layer, opened = group.entry, self._opened_by[front]
-        # One that the front does not open is for the user to link after the others.
-        is_kin = len(opened) > 1 and _are_kin(front, layer)
-        is_served = layer in opened or is_kin or self._scopes.has(group, front)
-        if not is_served or front is layer or front.image.role is not Role.LIBRARY:
+        """Return the symbols that stay undefined after all that the dispatcher opens is loaded."""
+        if not self._may_dispatch_to(dispatcher, group):
             return symbols
-        named = list(self._named_by(front)) if layer in opened else []
+        layer, opened = group.entry, self._opened_by[dispatcher]
+        named = list(self._named_by(dispatcher)) if layer in opened else []
         if None in named and self._context.installation.may_lack_packages:
             return []
         others = [each for each in (*opened, *named) if each and not self._scopes.has(group, each)]
@@ -144,11 +148,19 @@ class Layers:
         libraries = self._context.policy.libraries
         return [symbol for symbol in left if not libraries.is_a_runtimes(symbol.name)]
 
-    def _named_by(self, front: SharedObject) -> Iterator[SharedObject | None]:
-        """The libraries of other packages that it names. None is one that is not at hand."""
-        for name in self._graph.unopened.get(front, ()):
-            lookup = Lookup(self._context, posixpath.basename(name), Mapped(front), opened=True)
-            if found := lookup.installed():
+    def _may_dispatch_to(self, dispatcher: SharedObject, group: LoadGroup) -> bool:
+        """May the group's entry be one of this dispatcher's layers?"""
+        layer, opened = group.entry, self._opened_by[dispatcher]
+        # A sibling that the dispatcher does not open is for the user to link after the others.
+        is_sibling = len(opened) > 1 and _are_one_family(dispatcher, layer)
+        is_served = layer in opened or is_sibling or self._scopes.has(group, dispatcher)
+        return is_served and dispatcher is not layer and dispatcher.image.role is Role.LIBRARY
+
+    def _named_by(self, dispatcher: SharedObject) -> Iterator[SharedObject | None]:
+        """Yield each library of another package that the dispatcher names, or None if absent."""
+        for name in self._graph.unopened.get(dispatcher, ()):
+            base = posixpath.basename(name)
+            if found := Lookup(self._context, base, Mapped(dispatcher), opened=True).installed():
                 yield found.binary
-            elif family(name) != family(front.file_name):
+            elif family(name) != family(dispatcher.file_name):
                 yield None

@@ -1,4 +1,4 @@
-"""What a process has been told about DLLs by the time that it loads one of a package's binaries."""
+"""The folders that a process searches for DLLs by the time that it loads a package's binary."""
 
 import posixpath
 from functools import cached_property
@@ -14,7 +14,7 @@ _CONDAS_PYTHON = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Sc
 _MSYS2 = tuple(f"Library/{kind}/bin" for kind in ("ucrt64", "clang64", "mingw64", "clangarm64"))
 
 
-class Host(Mapped):
+class HostProcess(Mapped):
     """The Python, or the unknown program, that loads an entry point."""
 
     __slots__ = ("entry", "hook")
@@ -24,7 +24,7 @@ class Host(Mapped):
         member = Member("python.exe", f"{root}/python.exe")
         super().__init__(SharedObject(member, image, Location.PROMISED))
         self.entry = entry
-        self.hook = hook  # all that has run by then, with the folders of another tool's patch
+        self.hook = hook  # all hooks that have run by then, and other tools' patches
 
 
 class DllSearchDirs:
@@ -33,18 +33,22 @@ class DllSearchDirs:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
 
-    def host(self, entry: Mapped) -> Host:
+    def host(self, entry: Mapped) -> HostProcess:
+        """Return the process that loads an entry point, with the hooks that have run by then."""
         hook = Hook()
         for source in self._contents.sources:
             assert source.python
             if _runs_before(source, entry, self._contents):
                 patched = Hook(folders=source.python.dll_setup.folders)
                 hook = hook.joined(source.python.hook).joined(patched)
-        return Host(entry, hook, self._contents.root)
+        return HostProcess(entry, hook, self._contents.root)
 
     @cached_property
     def prefixes(self) -> list[str]:
-        """The top of the conda environment. A package's own files may be laid out apart from it."""
+        """The top folders of the conda environment; none for a wheel.
+
+        There are two where the package's own files are laid out apart from the environment's.
+        """
         contents = self._contents
         if not contents.traits.shares_prefix:
             return []
@@ -52,7 +56,7 @@ class DllSearchDirs:
 
     @cached_property
     def mount(self) -> str:
-        """Where the files of the environment are."""
+        """The folder in which the environment's files appear, or empty with no environment."""
         contents = self._contents
         if not contents.environment:
             return ""
@@ -60,16 +64,22 @@ class DllSearchDirs:
 
     @cached_property
     def added_by_conda(self) -> list[str]:
+        """The folders that conda's Python adds to the search for DLLs."""
         return [f"{top}/{folder}" for top in self.prefixes for folder in _CONDAS_PYTHON]
 
     @cached_property
     def on_path(self) -> list[str]:
+        """The folders that activating the conda environment puts on PATH."""
         folders = (*_MSYS2, *_CONDAS_PYTHON)
         return [*self.prefixes, *(f"{top}/{each}" for top in self.prefixes for each in folders)]
 
 
 def _runs_before(source: Member, entry: Mapped, contents: Contents) -> bool:
-    """An __init__.py does for what is below it. A hook elsewhere is there for its whole package."""
+    """Does this source file run before the entry point is loaded?
+
+    An __init__.py runs before whatever is below it. A hook in any other file serves its whole
+    package.
+    """
     assert source.python
     folder, name = posixpath.split(source.path)
     package, own = contents.top_level(source.path), contents.top_level(entry.path)

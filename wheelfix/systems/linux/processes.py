@@ -1,24 +1,29 @@
-"""Which binaries run in a process that is not the package's own."""
+"""Work out which process a library runs in: that of the package's own program, or another's."""
 
 import posixpath
 from collections.abc import Collection, Iterable, Sequence
 
 from wheelfix.model.binary import Role
+from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, links_of
 from wheelfix.model.sources import NameSource
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.dlopen.python_calls import file_name, may_mean
+from wheelfix.rules.shared.rule import grouped
 
 
-def guests_among(
+def in_host_process(
     context: Context, graph: Graph, binaries: Sequence[SharedObject]
 ) -> list[SharedObject]:
-    """Without the programs, and the libraries that only the package's programs load."""
+    """Return those of the binaries that may be loaded into another's process, such as Python's.
+
+    That leaves out programs, and libraries that only the package's own programs load.
+    """
     libraries = [binary for binary in binaries if binary.image.role is not Role.EXECUTABLE]
     if not libraries:
         return []
     others = [group for group in graph.groups if group.root.image.role is not Role.EXECUTABLE]
-    private = _loaded_by(_of_programs(graph)) - _loaded_by(others)
+    private = _loaded_by(_program_groups(graph)) - _loaded_by(others)
     if not private.isdisjoint(libraries):
         candidates = (each for each in private if each.image.role is not Role.EXECUTABLE)
         private -= _with_their_needs(graph, _opened_by_python(context, candidates))
@@ -26,13 +31,13 @@ def guests_among(
 
 
 def in_programs_with(graph: Graph, libraries: Collection[SharedObject]) -> set[SharedObject]:
-    """The programs that load any of the libraries, and all else that they load."""
-    groups = _of_programs(graph)
+    """Return the programs that load any of the libraries, and everything else that they load."""
+    groups = _program_groups(graph)
     roots = {group.root for group in groups if not _loaded_by([group]).isdisjoint(libraries)}
     return _loaded_by([group for group in groups if group.root in roots])
 
 
-def _of_programs(graph: Graph) -> list[LoadGroup]:
+def _program_groups(graph: Graph) -> list[LoadGroup]:
     return [group for group in graph.groups if group.root.image.role is Role.EXECUTABLE]
 
 
@@ -42,15 +47,15 @@ def _loaded_by(groups: Sequence[LoadGroup]) -> set[SharedObject]:
 
 
 def _opened_by_python(context: Context, libraries: Iterable[SharedObject]) -> list[SharedObject]:
-    """Those that a source file names. One that names nothing may open any of the package's own."""
+    """Return those of the libraries that the package's Python source may open.
+
+    A source file that computes all of its names may open any of the package's own libraries.
+    """
     names, opens_any = set[str](), False
     for source in context.contents.sources:
         calls = source.python.calls if source.python else ()
-        named = {
-            file_name(context, call)
-            for call in calls
-            if call.name_source is not NameSource.COMPUTED
-        }
+        literal = (call for call in calls if call.name_source is not NameSource.COMPUTED)
+        named = {file_name(context, call) for call in literal}
         names.update(map(posixpath.basename, named))
         opens_any = opens_any or (bool(calls) and not named)
     return [
@@ -62,8 +67,5 @@ def _opened_by_python(context: Context, libraries: Iterable[SharedObject]) -> li
 
 
 def _with_their_needs(graph: Graph, libraries: Iterable[SharedObject]) -> set[SharedObject]:
-    found, new = set[SharedObject](), set(libraries)
-    while new:
-        found |= new
-        new = set(filter(None, (link.library for link in graph.links if link.user in new))) - found
-    return found
+    links = grouped(graph.links, lambda link: link.user)
+    return reachable(libraries, lambda user: filter(None, (k.library for k in links.get(user, ()))))
