@@ -1,4 +1,4 @@
-"""The one place where --ignore, --strict and a policy's [rules] decide what a finding weighs."""
+"""Decide each finding's final severity from --ignore, --strict and a policy's [rules]."""
 
 import glob
 import posixpath
@@ -15,6 +15,10 @@ from wheelfix.rules.shared.advice import option
 
 
 def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
+    """Give proposals their final severities, merge equal ones, and drop the ignored ones.
+
+    A search path is not reported as unsafe if it leads to a library whose finding is ignored.
+    """
     # Each image of a file gives the same finding, with fixes of its own.
     merged: dict[Finding, list[Fix]] = {}
     spared: set[tuple[str | None, str]] = set()
@@ -38,15 +42,15 @@ def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
 
 
 def weighed_findings(context: Context, proposals: Iterable[Proposal]) -> list[Finding]:
-    """For proposals that have nothing to plan."""
+    """Weigh proposals whose fixes will not be planned, and return only their findings."""
     return [proposal.finding for proposal in weigh(context, proposals)]
 
 
 def _severity(context: Context, proposal: Proposal) -> Severity | None:
-    """None for a finding that is switched off."""
+    """Return a finding's final severity, or None if the finding is switched off."""
     if proposal.refusal:
         return Severity.ERROR
-    level, ignored_by = _level(context, proposal), _ignored_by(context, proposal)
+    level, ignored_by = _level(context, proposal.finding), _ignored_by(context, proposal.finding)
     if ignored_by or level == "off":
         # An edit that an option asks for is still made, unless its very file is named.
         is_singled_out = any(":" in spec for spec in ignored_by)
@@ -60,7 +64,7 @@ def _severity(context: Context, proposal: Proposal) -> Severity | None:
 
 
 def _with_severity(finding: Finding, severity: Severity) -> Finding:
-    """A warning may leave its remedy unsaid. One that now fails the run must show a way on."""
+    """Return the finding with a new severity, and a remedy if it becomes an error and has none."""
     remedy = finding.remedy
     is_raised = severity is Severity.ERROR and finding.severity is not Severity.ERROR
     if is_raised and not remedy and (name := finding.file or finding.subject):
@@ -69,42 +73,40 @@ def _with_severity(finding: Finding, severity: Severity) -> Finding:
     return replace(finding, severity=severity, remedy=remedy)
 
 
-def _level(context: Context, proposal: Proposal) -> str:
-    levels = context.policy.rules
-    if proposal.finding.rule == unused_option.RULE.name and _is_only_a_holder(context.contents):
+def _level(context: Context, finding: Finding) -> str:
+    """Return the level that the policy gives the finding's rule: a severity, "off" or "auto"."""
+    if finding.rule == unused_option.RULE.name and _is_only_a_container(context.contents):
         return "off"
-    return levels.get(proposal.finding.rule) or "auto"
+    return context.policy.rules.get(finding.rule) or "auto"
 
 
-def _is_only_a_holder(contents: Contents) -> bool:
-    """A folder with no binary of its own, whose options are meant for such as the wheels in it."""
+def _is_only_a_container(contents: Contents) -> bool:
+    """Is this a folder with no binary of its own, whose options are for the packages in it?"""
     return bool(contents.unread) and not any(member.binary for member in contents.members.values())
 
 
-def _ignored_by(context: Context, proposal: Proposal) -> list[str]:
+def _ignored_by(context: Context, finding: Finding) -> list[str]:
+    """Return the --ignore values that match a finding, and mark them as used."""
     specs = []
     for spec in context.options.ignore:
         rule, _, pattern = spec.partition(":")
-        if rule == proposal.finding.rule and (
-            not pattern or _is_named_by(proposal.finding, pattern)
-        ):
+        if rule == finding.rule and (not pattern or _is_named_by(finding, pattern)):
             specs.append(spec)
     context.ignores_in_use.update(specs)
     return specs
 
 
 def _is_named_by(finding: Finding, pattern: str) -> bool:
+    """Does an --ignore pattern match the finding's file, or its subject if it has no file?"""
     if finding.file is None and finding.subject == pattern:
         return True
     file = finding.file or ""
-    in_its_wheel = file.rpartition("/site-packages/")[2]
-    return any(
-        matches_any(name, [pattern]) for name in (file, in_its_wheel, posixpath.basename(file))
-    )
+    spellings = (file, file.rpartition("/site-packages/")[2], posixpath.basename(file))
+    return any(matches_any(name, [pattern]) for name in spellings)
 
 
 def _search_paths_in_use(context: Context, ignored: Proposal) -> Iterator[tuple[str, str]]:
-    """Each binary and search path by which a library that is left as it is gets found."""
+    """Yield each binary and search path that leads to the library of an ignored finding."""
     for fix in ignored.fixes:
         if not isinstance(fix, Bind) or not (library := fix.link.library):
             continue

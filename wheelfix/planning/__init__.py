@@ -1,1 +1,1 @@
-"""Findings in, one wanted state out."""
+"""Turn the fixes that the rules propose into one plan: the wanted state of the package."""

@@ -1,26 +1,20 @@
-"""Describe a plan: each change with its old and new value."""
+"""List the changes that a plan makes, each with its old and new value, for the report."""
 
 from collections.abc import Iterator, Mapping
 
 from wheelfix.host.owners import Owner
 from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Revision
-from wheelfix.model.plan import Edit, Plan
+from wheelfix.model.plan import Edit, GeneratedFile, Plan
 from wheelfix.model.report import Change
 
 
 def list_changes(contents: Contents, plan: Plan, owners: Mapping[str, Owner]) -> Iterator[Change]:
+    """Yield each change of a plan. `owners` maps each copied file to its system package."""
     for edit in plan.edits:
-        if behind := edit.source.member.real_path:  # it takes the place of a symlink
-            yield Change(edit.member.name, "copy", behind, edit.member.name)
         yield from _edit_changes(edit, owners.get(edit.source.path))
     for file in plan.files:
-        name, owner = file.member.name, owners.get(file.source)
-        if file.source:
-            yield Change(name, "copy", file.source, name, owner=str(owner) if owner else None)
-        elif file.purpose:
-            is_amended = file.amends and file.member.path in contents.members
-            yield Change(name, "hook" if is_amended else "create", None, file.purpose)
+        yield from _file_changes(contents, file, owners.get(file.source))
     for link in plan.revision.links:
         old = "a copy" if link.path in contents.members else None
         yield Change(link.name, "symlink", old, link.link)
@@ -32,6 +26,15 @@ def list_changes(contents: Contents, plan: Plan, owners: Mapping[str, Owner]) ->
         yield Change(None, "metadata", f"a zip file that {contents.layout_fault}", "a plain one")
     if plan.rewrites_metadata and contents.stale:
         yield Change(None, "metadata", "a stale list of files", "a true one")
+
+
+def _file_changes(contents: Contents, file: GeneratedFile, owner: Owner | None) -> Iterator[Change]:
+    name = file.member.name
+    if file.source:
+        yield Change(name, "copy", file.source, name, owner=str(owner) if owner else None)
+    elif file.purpose:
+        is_amended = file.amends and file.member.path in contents.members
+        yield Change(name, "hook" if is_amended else "create", None, file.purpose)
 
 
 def _metadata_changes(contents: Contents, revision: Revision) -> Iterator[Change]:
@@ -49,6 +52,8 @@ def _metadata_changes(contents: Contents, revision: Revision) -> Iterator[Change
 
 def _edit_changes(edit: Edit, owner: Owner | None) -> Iterator[Change]:
     source, file = edit.source, edit.member.name
+    if source.member.real_path:  # the edited file takes the place of a symlink
+        yield Change(file, "copy", source.member.real_path, file)
     is_new_member = source.label != file and not edit.member.binary
     if source.location is Location.COPY:
         yield Change(file, "copy", source.label, file, owner=str(owner) if owner else None)

@@ -1,4 +1,4 @@
-"""All that is asked of one image, gathered before its system works out the new linkage."""
+"""The draft of one image: all that the fixes ask of it, before its new linkage is worked out."""
 
 import posixpath
 from functools import lru_cache
@@ -10,32 +10,34 @@ from wheelfix.model.graph import Link, SharedObject
 
 
 class Binding(NamedTuple):
-    """A library that the image must find."""
+    """A library that an image must find after the repair, and the search paths that lead to it."""
 
     link: Link
-    path: str  # where it will be, under the name to ask for; empty for a system library
+    path: str  # the library's final path, under the name to ask for; empty for the system's
     directories: tuple[str, ...]  # the search paths that lead there, as they are to be written
-    start: str = ""  # the directory that they start from
-    direct: bool = True  # False where it is for a library that the image loads
+    start: str = ""  # the directory that relative search paths start from
+    direct: bool = True  # False where the image only holds the path, for a library that it loads
 
 
 class Draft:
+    """The changes that the fixes ask of one image, for the system's relinker to make an edit of."""
+
     def __init__(
         self, binary: SharedObject, path: str, search_paths: list[str], is_new: bool
     ) -> None:
         self.binary = binary
-        self.path = path  # where it will be
-        self.search_paths = search_paths  # those of its own that stay
+        self.path = path  # the binary's path after the repair
+        self.search_paths = search_paths  # the existing entries that stay
         self.is_renamed = is_new and binary.image.role is not Role.EXECUTABLE
-        self.is_written = is_new  # even if its linkage stays the same
+        self.is_written = is_new  # it is rewritten even if its linkage stays the same
         self.bindings: list[Binding] = []
         self.extra_paths: list[tuple[str, str]] = []  # each with the directory that it starts from
         self.unlinked: set[str] = set()
-        self.system_fixes: list[BinaryFix] = []  # of the kinds that its system defines
+        self.system_fixes: list[BinaryFix] = []  # the fixes that only the system's relinker knows
 
 
 @lru_cache(maxsize=1024)
 def relative_entry(origin: str, start: str, directory: str) -> str:
-    """A search path that leads from one directory to another."""
+    """Return the search path, starting with `origin`, that leads from `start` to `directory`."""
     relative = posixpath.relpath(directory or "/", start or "/")
     return origin if relative == "." else f"{origin}/{relative}"

@@ -23,9 +23,12 @@ from wheelfix.model.report import Route
 from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.placement import Placement
 from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared.rule import grouped
 
 
 class Drafts:
+    """The drafts of all the images that a repair edits, moves or copies."""
+
     def __init__(
         self,
         context: Context,
@@ -41,20 +44,22 @@ class Drafts:
         self._pending: list[tuple[Draft, SharedObject]] = []
         self._expectations: set[Expectation] = set()
         self._removed = {fix.library for fix in fixes if isinstance(fix, Remove)}
-        self._fixes_of: dict[SharedObject, list[BinaryFix]] = {}
-        for fix in (*fixes, *self._rebindings()):
-            if isinstance(fix, BinaryFix):
-                self._fixes_of.setdefault(fix.binary, []).append(fix)
-        self.include(b for b in context.files.own if b in self._fixes_of or placement.is_moved(b))
+        binary_fixes = (fix for fix in (*fixes, *self._rebindings()) if isinstance(fix, BinaryFix))
+        fixes_of = grouped(binary_fixes, lambda fix: fix.binary)
+        self.include(b for b in context.files.own if b in fixes_of or placement.is_moved(b))
         self._include_shipped()
         # A copy's own fixes apply only once something needs the copy, so this list grows.
         for draft, binary in self._pending:
-            for fix in self._fixes_of.get(binary, ()):
+            for fix in fixes_of.get(binary, ()):
                 self._apply(draft, fix)
-        self._replace_linked_starters()
+        self._replace_symlinked_binaries()
 
-    def _replace_linked_starters(self) -> None:
-        """What starts its search paths in a cache would go on loading the files as they were."""
+    def _replace_symlinked_binaries(self) -> None:
+        """Make real files of the symlinked binaries that load together with an edited one.
+
+        Their relative search paths start beside the symlink's target, as in an installer's cache,
+        so they would go on loading the unedited files.
+        """
         edited = {draft.binary for draft in self}
         if not any(binary.member.real_path for binary in edited):
             return
@@ -62,46 +67,49 @@ class Drafts:
             if edited.isdisjoint(group.scope):
                 continue
             for binary in group.scope:
-                is_own_link = binary.location is Location.PACKAGE and binary.member.real_path
+                is_own_symlink = binary.location is Location.PACKAGE and binary.member.real_path
                 is_program = binary.image.role is Role.EXECUTABLE
-                if is_own_link and (is_program or self.context.loader.resolves_symlinks):
+                if is_own_symlink and (is_program or self.context.loader.resolves_symlinks):
                     self._draft(binary, binary.path)
                     self._drafts[binary.path, binary.image.arch].is_written = True
 
     def redone(self) -> "Drafts":
-        """After a change to the placement."""
+        """Return the drafts made afresh, for use after the placement has changed."""
         return Drafts(self.context, self.graph, self._fixes, self.placement, self.empty_library)
 
     def __iter__(self) -> Iterator[Draft]:
         return iter(self._drafts.values())
 
     def by_file(self) -> list[list[Draft]]:
-        """The drafts of each file's images, in the order of their paths."""
+        """Return the drafts grouped by file, in the order of the files' paths."""
         by_path: dict[str, list[Draft]] = {}
         for (path, _), draft in sorted(self._drafts.items()):
             by_path.setdefault(path, []).append(draft)
         return list(by_path.values())
 
     def include(self, binaries: Iterable[SharedObject]) -> None:
-        """Give these of the package's own a draft, unless they are to be removed."""
+        """Make a draft for each of these binaries of the package, unless it is to be removed."""
         for binary in binaries:
             if binary not in self._removed:
                 self._draft(binary, self.placement.final_path(binary))
 
     def member_for(self, draft: Draft) -> Member:
+        """Return the member that a draft becomes: the package's own at that path, or a new one."""
         members = self.context.contents.members
         if draft.binary.location is Location.PACKAGE and draft.path in members:
             return members[draft.path]
         return self.new_member(draft.path)
 
     def new_member(self, path: str) -> Member:
+        """Return a new executable member that is installed at this path."""
         return Member(self.context.contents.member_name(path), path, mode=0o755)
 
     def expectations(self) -> frozenset[Expectation]:
-        return frozenset((*self._expectations, *self._undisturbed()))
+        """Return which library each edited binary must load, for the proof of the result."""
+        return frozenset((*self._expectations, *self._existing_links()))
 
-    def _undisturbed(self) -> Iterator[Expectation]:
-        """A binary that gets a new search path must still load the package's own libraries."""
+    def _existing_links(self) -> Iterator[Expectation]:
+        """Yield the package's own libraries that a binary with new search paths must still load."""
         final_path = self.placement.final_path
         edited = {draft.binary for draft in self if draft.bindings}
         for link in self.graph.links:
@@ -111,28 +119,30 @@ class Drafts:
                 yield Expectation(final_path(link.user), link.user.image.arch, final_path(library))
 
     def _rebindings(self) -> Iterator[Bind]:
-        """Everything that uses a library which gets a new name."""
+        """Yield a Bind for each link to a library that is renamed or moved."""
         for link in self.graph.shipped_links:
             if (meant := link.meant) and self.placement.is_moved(meant):
                 candidate = Candidate(Mapped(meant), Supply.INSTALLATION, link.replaced, link.via)
                 yield Bind(link._replace(candidate=candidate))
 
     def _include_shipped(self) -> None:
-        home = self.context.contents.site_packages or self.context.contents.root
+        """Make drafts for the libraries of --include and for the shipped plugins."""
+        top = self.context.contents.site_packages or self.context.contents.root
         for fix in self._fixes:
             if isinstance(fix, Ship):
                 library = fix.library.binary
-                self._draft(library, self.placement.copy_path(library, f"{home}/."))
+                self._draft(library, self.placement.copy_path(library, f"{top}/."))
             elif isinstance(fix, ShipFiles):
                 self._include_plugins(fix)
 
     def _include_plugins(self, fix: ShipFiles) -> None:
         for path, plugin in fix.shipment.plugins.items():
-            is_home = path == self.placement.copy_path(plugin.binary, path)
-            if is_home or not self.context.system.makes_stand_ins:
+            is_the_copy = path == self.placement.copy_path(plugin.binary, path)
+            if is_the_copy or not self.context.system.makes_stand_ins:
                 self._draft(plugin.binary, path)
 
     def _draft(self, binary: SharedObject, path: str) -> None:
+        """Make the draft of a binary at a path if there is none, and queue the binary's fixes."""
         key, is_copy = (path, binary.image.arch), binary.location is Location.COPY
         if key not in self._drafts:
             is_new = is_copy or self.placement.is_moved(binary)
@@ -142,14 +152,14 @@ class Drafts:
         self._pending.append((self._drafts[key], binary))
 
     def _rebased_paths(self, binary: SharedObject, path: str) -> list[str]:
-        """A script that moves must still reach what it reached."""
+        """Return a binary's search paths, adjusted if it is a command that moves out of bin/."""
         entries, loader = list(binary.image.linkage.search_paths), self.context.loader
         if binary not in self.placement.scripts:
             return entries
-        for place, entry in enumerate(entries):
+        for index, entry in enumerate(entries):
             meant = loader.expand(entry, binary.directory)
             if meant != entry:
-                entries[place] = relative_entry(loader.origin, posixpath.dirname(path), meant)
+                entries[index] = relative_entry(loader.origin, posixpath.dirname(path), meant)
         return entries
 
     def _apply(self, draft: Draft, fix: BinaryFix) -> None:
@@ -176,6 +186,7 @@ class Drafts:
         return [(relative_entry(origin, start, directory), start) for directory in fix.directories]
 
     def _binding(self, draft: Draft, fix: Bind) -> Binding:
+        """Return the binding for a Bind, drafting the library's copy and noting the expectation."""
         link = fix.link
         if link.provider is None:
             return Binding(link, "", ())
@@ -194,7 +205,7 @@ class Drafts:
         return Binding(link, path, entries, start, direct=fix.heir is None)
 
     def _entries(self, draft: Draft, link: Link, start: str, directory: str) -> tuple[str, ...]:
-        """The search paths that lead to the directory where a link's library will be."""
+        """Return the search paths that lead to the directory where a link's library will be."""
         context = self.context
         real = context.tree.resolve(directory) or posixpath.normpath(directory)
         moves_along = real == posixpath.dirname(draft.path) or context.installation.is_inside(real)
@@ -205,7 +216,10 @@ class Drafts:
         return (context.tree.tidy(directory),)
 
     def _start(self, draft: Draft, holder: Mapped) -> str:
-        """Through a symlink, a relative search path starts at the link."""
+        """Return the directory where a binary's relative search paths will start.
+
+        For a binary that is loaded through a symlink, that is the symlink's directory.
+        """
         start, binary = posixpath.dirname(draft.path), holder.binary
         if holder.path == binary.member.real_path:
             return start  # the repaired file takes the place of the link

@@ -9,28 +9,31 @@ from wheelfix.model.report import PatchelfInfo
 
 
 class Editor(ABC):
-    """Makes the edits of one plan. Threads share it."""
+    """Writes and verifies the edited binaries of one plan. Several threads share one editor."""
 
     def debug_file(self, edit: Edit, original: Path, target: Path) -> DebugFile:
-        """Write what stripping takes from a file, for --debug-dir."""
+        """Write the symbols that stripping removes from a file to `target`, for --debug-dir."""
         raise NotImplementedError
 
     @abstractmethod
     def edit(self, edit: Edit, original: Path, target: Path) -> None:
-        """Write the edited file. Raises UnfixableError."""
+        """Write the edited form of `original` to `target`. Raises UnfixableError."""
 
     @abstractmethod
     def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
-        """How the edited file differs from what was meant. `result` is it, read afresh."""
+        """Return how the edited file differs from what the edit asked for, or None if it is right.
+
+        `result` is the edited file as the reader sees it afresh.
+        """
 
     def tool_for(self, edit: Edit) -> PatchelfInfo | None:
-        """The outside program that had a hand in the edit, with the warnings for that file."""
+        """Return the external tool that made the edit, with its warnings for that file, or None."""
         return None
 
     def falls_back(self, edit: Edit, fault: str) -> bool:
-        """Hear that an edit failed its proof. True if it will be made another way next time."""
+        """Note that an edit failed its proof, and return whether a retry will use another way."""
         return False
 
     def suspect(self, edit: Edit) -> tuple[str, str] | None:
-        """A tool with known faults that had a hand in the edit, and the way round it."""
+        """Return the name of a tool with known bugs that made the edit, and a remedy; or None."""
         return None

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
 
-# A name may stand once in a group, so the project's own entry gets this in front of its name.
+# A name may occur only once in a group, so the project's entry of the same name gets this prefix.
 DISPLACED = "own-"
 
 
 class EntryPoint(NamedTuple):
-    """One line of the file, with its section."""
+    """One entry of entry_points.txt."""
 
     group: str
     name: str
@@ -21,7 +21,7 @@ class EntryPoint(NamedTuple):
 
 
 def entry_points_file(contents: Contents, entries: Sequence[EntryPoint]) -> GeneratedFile:
-    """The file with these entries too."""
+    """Return the wheel's entry_points.txt, amended to have these entries too."""
     name = f"{contents.info_directory}/entry_points.txt"
     path = f"{contents.site_packages}/{name}"
     member = contents.members.get(path) or Member(name, path)
@@ -35,8 +35,8 @@ def _with_entries(entries: Sequence[EntryPoint], text: bytes) -> bytes:
         if not section:
             text = (text + b"\n" if text else b"") + header + b"\n" + line
         elif line not in section[1].splitlines(keepends=True):
-            namesake = rb"(?m)^[ \t]*(?=%b\s*=)" % re.escape(name.encode())
-            others = re.sub(namesake, DISPLACED.encode(), section[1])
+            same_name = rb"(?m)^[ \t]*(?=%b\s*=)" % re.escape(name.encode())
+            others = re.sub(same_name, DISPLACED.encode(), section[1])
             start = text[: section.start(1)].removesuffix(b"\n") + b"\n"
             text = start + line + others + text[section.end(1) :]
     return text

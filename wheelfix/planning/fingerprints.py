@@ -1,4 +1,4 @@
-"""The hash in a copy's name. Equal files with other dependencies are not equal."""
+"""Compute the hash in a copy's name, which covers both the file and all that it loads."""
 
 import hashlib
 import posixpath
@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from wheelfix.model.closure import components
 from wheelfix.model.graph import SharedObject
 
-# Up to this many, all the needs below a library are spelt out, as its published name depends on
-# that. To do so for each library of a larger graph would cost the square of its size.
+# Up to this many, all of a library's direct and indirect needs are hashed one by one, since
+# published names depend on that. For a larger graph it would cost the square of its size.
 _MOST_SPELT_OUT = 512
 
 
@@ -17,17 +17,20 @@ def _hash(lines: Iterable[str]) -> str:
 
 
 class Fingerprints:
+    """Hashes libraries together with their dependencies, so equal files with other needs differ."""
+
     def __init__(
         self,
         below: Mapping[SharedObject, Sequence[tuple[str, SharedObject]]],
         digest: Callable[[SharedObject], str],
     ) -> None:
-        """`below` has each binary's needed names, with their libraries."""
+        """`below` maps each binary to its needed names and their libraries."""
         self._below, self._digest = below, digest
-        self._needs: dict[SharedObject, frozenset[str]] = {}  # of those that have few below them
-        self._summaries: dict[SharedObject, str] = {}  # of all
+        self._needs: dict[SharedObject, frozenset[str]] = {}  # only of libraries with few needs
+        self._summaries: dict[SharedObject, str] = {}  # of every library that is hashed so far
 
     def of(self, library: SharedObject) -> str:
+        """Return the hex digest of a library and of all that it loads."""
         for component in components(self._unknown([library]), self._unknown_below):
             self._sum_up(component)
         if library in self._needs:
@@ -41,7 +44,7 @@ class Fingerprints:
         return self._unknown(library for _, library in self._below.get(binary, ()))
 
     def _sum_up(self, component: list[SharedObject]) -> None:
-        """All that it loads has been summed up before."""
+        """Hash one dependency cycle or single library, whose dependencies are hashed already."""
         needs, lower = set(), set()
         for binary in component:
             for name, library in self._below.get(binary, ()):

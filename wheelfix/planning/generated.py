@@ -1,4 +1,4 @@
-"""The text files that a repair adds to a wheel."""
+"""Generate the launchers, the plain copies and the SBOM that a repair adds to a wheel."""
 
 import json
 import os
@@ -49,19 +49,23 @@ runpy.run_path(path[: -len(PROGRAM)] + {hook!a})
 
 
 def launcher(script: Member, program: str, hook: str = "") -> GeneratedFile:
-    """Stands in bin/ for a program that moved to site-packages. Both paths start there."""
+    """Return the script that replaces a command in bin/ and starts the moved program.
+
+    `program` and `hook` are paths relative to site-packages.
+    """
     text = _LAUNCHER.format(program=ascii(program), hook=hook and _RUNS_THE_HOOK.format(hook=hook))
     member = replace(script, binary=None)
     return GeneratedFile(member, lambda _: text.encode(), purpose=f"starts {program}")
 
 
 def copy_of(source: str, member: Member) -> GeneratedFile:
-    """A file of this machine, as it is."""
+    """Return a new member that is an unchanged copy of a file on this machine."""
     sized = replace(member, size=os.path.getsize(source))
     return GeneratedFile(sized, lambda _: Path(source).read_bytes(), source=source)
 
 
 def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:
+    """Return the plan with an SBOM of its copies added, if it copies anything into a wheel."""
     if not plan.copies or not contents.info_directory:
         return plan
     copies = {name: owners.get(source) for name, source in plan.copies.items()}
@@ -72,7 +76,7 @@ def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Pl
 
 
 def sbom(project: str, version: str, copies: Mapping[str, Owner | None], *earlier: bytes) -> bytes:
-    """A CycloneDX list of the copied libraries, after those that an earlier repair listed."""
+    """Return a CycloneDX document that lists the copies, after those of the `earlier` documents."""
     wheel = f"pkg:pypi/{normalise_project(project)}@{quote(version, safe='')}"
     components = {
         component["bom-ref"]: component for old in earlier for component in _components(old)
@@ -99,6 +103,7 @@ def sbom(project: str, version: str, copies: Mapping[str, Owner | None], *earlie
 
 
 def _components(document: bytes) -> Sequence[dict[str, Any]]:
+    """Return the components of an existing SBOM, or none if it cannot be parsed."""
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         return [c for c in json.loads(document)["components"] if isinstance(c["bom-ref"], str)]
     return ()

@@ -1,4 +1,4 @@
-"""The source files that hold a hook or read a private variable, and the files that go with them."""
+"""Plan the edits that give source files an import hook or a private variable name."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,7 +24,11 @@ def hook_files(
     renames: Mapping[str, Mapping[str, str]],
     launched: Iterable[SharedObject],
 ) -> Iterator[GeneratedFile]:
-    """Both mappings are by the path of a source file. `renames` has the names for its own code."""
+    """Yield the edited source files, and the .pth, PyInstaller and entry point files they need.
+
+    Both mappings are keyed by a source file's path. `renames` maps the public names of the
+    variables in that file's own code to their private names.
+    """
     contents = context.contents
     earlier, start_up = contents.hooks(), start_up_module(contents)
     wanted = {site: earlier.get(site, Hook()).joined(hook) for site, hook in hooks.items()}
@@ -47,7 +51,7 @@ def hook_files(
 
 
 def _commands(context: Context, programs: Iterable[SharedObject]) -> Iterator[EntryPoint]:
-    """One for each program that gives up its name."""
+    """Yield an entry point for each program that is renamed to free its name for a launcher."""
     contents = context.contents
     function = f"{contents.module_name(launchers_hook(contents))}:main"
     for program in programs:
@@ -57,13 +61,14 @@ def _commands(context: Context, programs: Iterable[SharedObject]) -> Iterator[En
 
 
 def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) -> str:
+    """Describe the edit of one source file, for the list of changes."""
     purposes = [f"reads {public} as {private}" for public, private in renames.items()]
     if hook is not None:
-        deeds = [f"sets {each.variables[0]} for this wheel" for each in hook.settings]
-        deeds += [f"adds {context.display(folder)}" for folder in hook.folders]
-        deeds += [f"loads {posixpath.basename(path)}" for path in hook.loads]
-        deeds += [f"gives this wheel its own {name}" for name, _ in hook.redirects]
-        purposes.append(f"has an import hook that {', '.join(deeds) or 'is up to date'}")
+        actions = [f"sets {each.variables[0]} for this wheel" for each in hook.settings]
+        actions += [f"adds {context.display(folder)}" for folder in hook.folders]
+        actions += [f"loads {posixpath.basename(path)}" for path in hook.loads]
+        actions += [f"gives this wheel its own {name}" for name, _ in hook.redirects]
+        purposes.append(f"has an import hook that {', '.join(actions) or 'is up to date'}")
     return " and ".join(purposes)
 
 
@@ -75,6 +80,7 @@ def _top_level_modules(contents: Contents) -> list[str]:
 def _edited(
     context: Context, member: Member, hook: Hook | None, renames: Mapping[str, str], source: bytes
 ) -> bytes:
+    """Return a source file's bytes with its variables renamed and its hook written."""
     contents, system = context.contents, context.system
     source = with_variables_renamed(source, renames)
     if hook is None:

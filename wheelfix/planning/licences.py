@@ -1,4 +1,4 @@
-"""The licence texts that go into a wheel with its copies."""
+"""Add the licence texts of the copied libraries to a wheel."""
 
 import hashlib
 import posixpath
@@ -14,6 +14,7 @@ from wheelfix.planning.generated import copy_of
 def with_licences(
     plan: Plan, contents: Contents, owners: Mapping[str, Owner], known: Owners
 ) -> Plan:
+    """Return the plan with the licence files of its copies, and a list of the copies with none."""
     if not contents.info_directory:
         return plan
     texts = {owner: licence_files(owner, known) for owner in sorted(set(owners.values()))}

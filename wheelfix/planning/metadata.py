@@ -1,4 +1,4 @@
-"""The wanted version and requirements of a wheel. None leaves each as it is."""
+"""Work out the version and the requirements that a repaired wheel is to have."""
 
 import re
 from typing import Protocol
@@ -8,17 +8,23 @@ from wheelfix.settings.requirements import edited_requirements
 
 
 class Metadata(Protocol):
-    @property
-    def version(self) -> str: ...
+    """The fields of a wheel that its new version and requirements depend on."""
 
     @property
-    def platforms(self) -> tuple[str, ...]: ...
+    def version(self) -> str:
+        """The version as it is now."""
 
     @property
-    def requirements(self) -> tuple[str, ...]: ...
+    def platforms(self) -> tuple[str, ...]:
+        """The platform tags."""
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """The values of Requires-Dist."""
 
 
 def wanted_version(wheel: Metadata, options: Options) -> str | None:
+    """Return the version with the --local-version label added, or None to leave it as it is."""
     if not options.local_version or has_label(wheel.version, options):
         return None
     is_pure = wheel.platforms == ("any",)
@@ -28,6 +34,7 @@ def wanted_version(wheel: Metadata, options: Options) -> str | None:
 
 
 def has_label(version: str, options: Options) -> bool:
+    """Does the version already end with the --local-version label?"""
     local = version.partition("+")[2]
     return bool(local) and f".{local}".endswith(f".{_label(options)}")
 
@@ -37,5 +44,6 @@ def _label(options: Options) -> str:
 
 
 def wanted_requirements(wheel: Metadata, options: Options) -> tuple[str, ...] | None:
+    """Return the requirements as the options edit them, or None if that changes nothing."""
     wanted = edited_requirements(wheel.requirements, options)
     return None if sorted(wanted) == sorted(wheel.requirements) else wanted

@@ -18,32 +18,41 @@ from wheelfix.resolving.resources.name_strings import find_name
 _FEWEST_CHANGED = 3
 
 
-def opened_name_overwrites(
-    context: Context, graph: Graph, links: Sequence[Link], digest: str
-) -> list[tuple[SharedObject, Overwrite]]:
-    """The overwrites for the links that open the copy with this digest, each with its binary.
+def name_overwrites(
+    context: Context, graph: Graph, links: Sequence[Link], private: str
+) -> dict[SharedObject, list[Overwrite]]:
+    """Return the overwrites that make each binary which opens a copy ask for a private name.
 
-    There are none unless all that names the copy can get the new name.
+    `links` are the dlopen calls for the copy. There are no overwrites unless every string that
+    names it can be changed.
     """
-    name, copy, users = links[0].name, links[0].library, {link.user for link in links}
-    private = _private_name(context, name, digest)
-    if not private or any({link.name, *link.aliases} != {name} for link in links):
-        return []
-    of_namesakes = {
-        k.user for k in graph.links if k.opened and k.name == name and k.meant is not copy
-    }
-    others = (each for each in graph.shipped if each not in users and each not in of_namesakes)
-    if any(context.dlopen_names.may_name(each, name) for each in others):
-        return []
+    name, copy = links[0].name, links[0].library
+    if any({link.name, *link.aliases} != {name} for link in links):
+        return {}
+    if _is_named_elsewhere(context, graph, links):
+        return {}
     linkers = {link.user for link in graph.links if not link.opened and link.meant is copy}
-    overwrites = []
-    for user in users:
+    overwrites = {}
+    for user in {link.user for link in links}:
         if not (offsets := _dlopen_arguments(context, user, name, user in linkers)):
-            return []
-        overwrites += [(user, Overwrite(at, name, private, "ascii", "needed")) for at in offsets]
-    # A name that the package works out finds the copy by its SONAME, and may be this one.
+            return {}
+        overwrites[user] = [Overwrite(at, name, private, "ascii", "needed") for at in offsets]
+    return overwrites
+
+
+def _is_named_elsewhere(context: Context, graph: Graph, links: Sequence[Link]) -> bool:
+    """May a shipped binary other than these links' users mean the same copy by its plain name?"""
+    name, copy = links[0].name, links[0].library
+    known = {k.user for k in graph.links if k.opened and k.name == name and k.meant is not copy}
+    known.update(link.user for link in links)
+    others = (binary for binary in graph.shipped if binary not in known)
+    return any(context.dlopen_names.may_name(binary, name) for binary in others)
+
+
+def opens_only_constant_names(context: Context) -> bool:
+    """Do the package's own binaries pass dlopen nothing but their constant strings?"""
     callers = (binary for binary in context.files.own if binary.image.calls_dlopen)
-    return overwrites if all(_opens_only_its_strings(context, each) for each in callers) else []
+    return all(_opens_only_its_strings(context, binary) for binary in callers)
 
 
 def _opens_only_its_strings(context: Context, binary: SharedObject) -> bool:
@@ -55,8 +64,11 @@ def _opens_only_its_strings(context: Context, binary: SharedObject) -> bool:
         )
 
 
-def _private_name(context: Context, name: str, digest: str) -> str:
-    """It is as long as the plain one, and still looks like a library's."""
+def private_name(context: Context, name: str, digest: str) -> str:
+    """Return a library name of the same length that is unique to this project and copy.
+
+    Return "" if the plain name is too short for that, or is not ASCII.
+    """
     prefix, suffix = context.naming.prefix, context.naming.suffixes[0]
     length = len(name) - len(prefix) - len(suffix)
     if length < _FEWEST_CHANGED or not name.isascii():
@@ -70,7 +82,7 @@ def _private_name(context: Context, name: str, digest: str) -> str:
 def _dlopen_arguments(
     context: Context, user: SharedObject, name: str, is_loaded: bool
 ) -> list[int]:
-    """The offsets of the name's strings, if they serve for nothing else."""
+    """Return the offsets of a name's strings in a binary; none unless only dlopen gets them."""
     with context.open(user) as source:
         strings = find_name(source, user.image.arch, name)
         for offset, encoding, free in strings:

@@ -17,16 +17,17 @@ from wheelfix.model.graph import Graph
 
 
 def in_canonical_order(fixes: Iterable[Fix], graph: Graph) -> list[Fix]:
-    places = {(k.requester, k.name, k.opened): place for place, k in enumerate(graph.links)}
+    """Return the fixes sorted by kind, and within a kind by what they apply to."""
+    positions = {(k.requester, k.name, k.opened): n for n, k in enumerate(graph.links)}
     included = list(graph.included.values())
 
     def key(fix: Fix) -> tuple[object, ...]:
-        """Among fixes of one kind."""
+        """Return the sort key of a fix among those of its kind."""
         if isinstance(fix, Bind):
             # A binary's search paths follow its own header, and what is added to that comes last.
             link = fix.link
-            place = places[link.requester, link.name, link.opened]
-            return link.added, fix.heir is not None, link.opened, place
+            position = positions[link.requester, link.name, link.opened]
+            return link.added, fix.heir is not None, link.opened, position
         if isinstance(fix, Ship):
             return (included.index(fix.library),)
         if isinstance(fix, ShipFiles):

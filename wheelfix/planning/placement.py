@@ -1,4 +1,4 @@
-"""Where each binary goes: copies into a folder of their own, and moves within the package."""
+"""Decide where each binary goes: the paths and names of copies, and the moves within a package."""
 
 import hashlib
 import posixpath
@@ -26,36 +26,31 @@ from wheelfix.rules.shared.hook_sites import outermost_init, programs_directory
 
 
 class Placement:
+    """The final path and names of each binary that a repair copies, moves or renames."""
+
     def __init__(
         self, context: Context, graph: Graph, fixes: Sequence[Fix], digests: Mapping[str, str]
     ) -> None:
         self._context, self._contents, self._digests = context, context.contents, digests
-        self._below: dict[SharedObject, list[tuple[str, SharedObject]]] = {}
-        for link in graph.links:
-            if (library := link.meant) and library.shipped and not link.opened:
-                self._below.setdefault(link.user, []).append((link.name, library))
-        self._fingerprints = Fingerprints(self._below, self._digest)
+        below = _shipped_dependencies(graph)
+        self._fingerprints = Fingerprints(below, self._digest)
         self._taken: dict[str, SharedObject] = {}
-        # These are by the path that a library has now.
+        # The rest are keyed by the path that a library has before the repair.
         self._hashed_names: dict[str, str] = {}
-        plain = PlainNames(context, graph, fixes, self._below, self._own_digest)
+        plain = PlainNames(context, graph, fixes, below, self._own_digest)
         self._kept_names, self._kept_sonames = plain.file_names, plain.sonames
         self._private_sonames = plain.private_sonames
-        self.overwrites: dict[str, dict[str, set[Overwrite]]] = {}  # and then by CPU
+        # Overwrites change the hashes, so they are gathered before any name is chosen.
+        readers = (fix.shipment.readers.binaries for fix in fixes if isinstance(fix, ShipFiles))
+        self.overwrites = _by_path_and_arch((*plain.overwrites, *readers))
         self._preferred: dict[str, str] = {}
         self._merged: dict[str, str] = {}  # identical copies that become symlinks
         self._salt = ""
         self.moved: dict[str, str] = {}
-        self.scripts: list[SharedObject] = []  # those that move, and leave a launcher
-        self.forwarded: list[SharedObject] = []  # those that are renamed, and leave a forwarder
-        # These change the hashes, so they come before any name is chosen.
-        for binary, overwrite in plain.overwrites:
-            self._overwrite(binary, [overwrite])
-        for shipment in (fix.shipment for fix in fixes if isinstance(fix, ShipFiles)):
-            for binary, overwrites in shipment.readers.binaries.items():
-                self._overwrite(binary, overwrites)
+        self.scripts: list[SharedObject] = []  # commands that move, and leave a launcher
+        self.forwarded: list[SharedObject] = []  # renamed libraries that leave a forwarder
         for fix in fixes:
-            self._note(fix)
+            self._apply(fix)
         bound = (fix.link for fix in fixes if isinstance(fix, Bind))
         for library in newly_reached(context, graph, bound):
             if not why_it_keeps_its_name(context, library):
@@ -64,9 +59,9 @@ class Placement:
                 self.moved[library.path] = library.path
                 self._kept_sonames.add(library.path)
 
-    def _note(self, fix: Fix) -> None:
+    def _apply(self, fix: Fix) -> None:
         if isinstance(fix, ShipFiles):
-            self._note_plugins(fix)
+            self._place_plugins(fix)
         elif isinstance(fix, Launch):
             self._make_way_for_a_launcher(fix.program)
         elif isinstance(fix, Rename):
@@ -79,6 +74,7 @@ class Placement:
                 self._move_if_a_script(fix.binary)
 
     def _rename(self, library: SharedObject, is_only_linked: bool = False) -> None:
+        """Give a library of the package a hashed name, and keep the old one usable by dlopen."""
         context = self._context
         if self.is_moved(library):
             return
@@ -98,17 +94,12 @@ class Placement:
     def _may_be_opened(self) -> bool:
         return may_open_its_libraries(self._context)
 
-    def _note_plugins(self, fix: ShipFiles) -> None:
-        """One with several names gets the shortest, which is the one that is searched for."""
+    def _place_plugins(self, fix: ShipFiles) -> None:
+        """Put each plugin's copy at its shortest path, which is the name that is searched for."""
         for path in sorted(fix.shipment.plugins, key=len):
             plugin = fix.shipment.plugins[path].binary
             self._preferred.setdefault(plugin.path, path)
             self._kept_names.setdefault(plugin.path, posixpath.basename(path))
-
-    def _overwrite(self, binary: SharedObject, overwrites: Iterable[Overwrite]) -> None:
-        self.overwrites.setdefault(binary.path, {}).setdefault(binary.image.arch, set()).update(
-            overwrites
-        )
 
     def _make_way_for_a_launcher(self, program: SharedObject) -> None:
         name = self._context.naming.launched_name(program.file_name)
@@ -117,7 +108,10 @@ class Placement:
         self._move_if_a_script(program)
 
     def _move_if_a_script(self, binary: SharedObject) -> None:
-        """No relative path leads from bin/ to site-packages in every installation."""
+        """Move a command from bin/ into site-packages, leaving a launcher.
+
+        No relative search path leads from bin/ to site-packages in every installation.
+        """
         contents = self._contents
         name = contents.script_name(binary.member)
         if not name or not self._context.loader.has_search_paths:
@@ -127,39 +121,41 @@ class Placement:
             self.scripts.append(binary)
 
     def keeps_install_name(self, library: SharedObject) -> bool:
+        """Is the library needed by its path, and still to keep the name in its header?"""
         return self.is_needed_by_path(library) and library.path in self._kept_sonames
 
     def is_needed_by_path(self, library: SharedObject) -> bool:
-        """It keeps its file name, and only its path can tell it from a namesake."""
+        """Does the library keep its file name, so that its users must name it by its path?"""
         return self.moved.get(library.path) == library.path
 
     def is_moved(self, binary: SharedObject) -> bool:
+        """Is this binary of the package moved or renamed, if only in its header?"""
         return binary.path in self.moved
 
     def final_path(self, binary: SharedObject) -> str:
-        """Of a binary that is not a copy."""
+        """Return the path after the repair of a binary that is not a copy."""
         return self.moved.get(binary.path) or self._merged.get(binary.path) or binary.path
 
     def path_of(self, library: SharedObject) -> str:
-        """Where a library or its copy will be, for a user in site-packages."""
+        """Return the final path of a library, or of its copy for a binary in site-packages."""
         if library.location is Location.COPY:
             return self.copy_path(library, f"{self._contents.site_packages}/.")
         return self.final_path(library)
 
     def prefer(self, copy: SharedObject, path: str) -> None:
-        """Put a copy there instead of in the usual folder, if the path is free."""
+        """Put a copy at this path instead of in the usual folder, if the path is free."""
         others = [taken for source, taken in self._preferred.items() if source != copy.path]
         if not self._is_member(path) and path not in others:
             self._preferred[copy.path] = path
 
     def copy_path(self, library: SharedObject, user: str) -> str:
-        """Where to copy a library, given the final path of a binary that needs it."""
+        """Return where to copy a library, given the final path of a binary that needs it."""
         if library.path in self._preferred:
             return self._preferred[library.path]
-        home = self._context.copies_directory(self._contents.in_site_packages(user))
+        folder = self._context.copies_directory(self._contents.in_site_packages(user))
         kept_name = self._kept_names.get(library.path)
         if kept_name or not self._context.naming.hashes_copies:
-            path = f"{home}/{kept_name or library.file_name}"
+            path = f"{folder}/{kept_name or library.file_name}"
             if self._claim(path, library):
                 return path
         if kept_name:
@@ -168,9 +164,10 @@ class Placement:
                 "Build against one of them, or leave one out with --exclude.",
                 file=library.label,
             )
-        return f"{home}/{self._hashed(library)}"
+        return f"{folder}/{self._hashed(library)}"
 
     def _claim(self, path: str, library: SharedObject) -> bool:
+        """Reserve a path for a copy. Return False if a member or a different copy has it."""
         first = self._taken.setdefault(self._context.naming.on_disk(path), library)
         return not self._is_member(path) and self._digest(first) == self._digest(library)
 
@@ -185,24 +182,29 @@ class Placement:
         return binary.member.sha256 or self._digests.get(binary.path, "")
 
     def _digest(self, binary: SharedObject) -> str:
-        """Its private names make it unlike any other copy."""
+        """Return a binary's digest with its private names, which make it unlike any other copy."""
         digest = self._own_digest(binary)
         names = {o.new for each in self.overwrites.get(binary.path, {}).values() for o in each}
         return " ".join((digest, *sorted(names), self.private_soname(binary))).rstrip()
 
     def fingerprint(self, library: SharedObject) -> str:
+        """Return the hex digest that a library's hashed name is made from."""
         fingerprint = self._fingerprints.of(library)
         if self._salt and library.location is Location.COPY:
             return hashlib.sha256(f"{self._salt} {fingerprint}".encode()).hexdigest()
         return fingerprint
 
     def name_copies_for_this_project(self) -> None:
-        """All of them, so that none is served by another wheel's while its own needs are not."""
+        """Mix the project's name into the hash of every copy, so that no other wheel shares one.
+
+        It must be every copy, or another wheel's could be loaded in place of one, without its
+        dependencies being shared too.
+        """
         self._salt = normalise_project(self._contents.project)
         self._hashed_names.clear()
 
     def is_in_a_shared_folder(self, path: str) -> bool:
-        """Could another wheel install a file at this path, and remove it when it goes?"""
+        """Could another wheel install a file at this path, and remove it on being uninstalled?"""
         contents = self._contents
         if not contents.site_packages or is_under(path, self._context.copies_directory(True)):
             return False
@@ -215,14 +217,37 @@ class Placement:
         return self._hashed_names[library.path]
 
     def keep_name(self, copy: SharedObject, name: str) -> None:
+        """Have a copy keep a plain file name, unless one is already chosen for it."""
         self._kept_names.setdefault(copy.path, name)
 
     def keeps_name(self, library: SharedObject) -> bool:
+        """Does this copy keep a plain file name, with no hash?"""
         return library.path in self._kept_names
 
     def keeps_soname(self, library: SharedObject) -> bool:
+        """Does this copied or renamed library keep its SONAME?"""
         return self.keeps_name(library) or library.path in self._kept_sonames
 
     def private_soname(self, copy: SharedObject) -> str:
-        """The name that its openers are given for it; or empty."""
+        """Return the private name by which the copy's openers now ask for it, or ""."""
         return self._private_sonames.get(copy.path, "")
+
+
+def _shipped_dependencies(graph: Graph) -> dict[SharedObject, list[tuple[str, SharedObject]]]:
+    """Map each binary to its needed names that lead to shipped libraries, and those libraries."""
+    below: dict[SharedObject, list[tuple[str, SharedObject]]] = {}
+    for link in graph.links:
+        if (library := link.meant) and library.shipped and not link.opened:
+            below.setdefault(link.user, []).append((link.name, library))
+    return below
+
+
+def _by_path_and_arch(
+    mappings: Iterable[Mapping[SharedObject, Sequence[Overwrite]]],
+) -> dict[str, dict[str, set[Overwrite]]]:
+    """Merge overwrites by the path of their file, and within that by the CPU of their image."""
+    merged: dict[str, dict[str, set[Overwrite]]] = {}
+    for mapping in mappings:
+        for binary, found in mapping.items():
+            merged.setdefault(binary.path, {}).setdefault(binary.image.arch, set()).update(found)
+    return merged

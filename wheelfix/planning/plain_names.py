@@ -1,4 +1,4 @@
-"""Which copies keep a plain file name or SONAME, because something opens them by it."""
+"""Decide which copies keep a plain file name or SONAME, because something opens them by it."""
 
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +16,10 @@ from wheelfix.settings.libraries import LibraryRole
 
 
 class PlainNames:
-    """Settles the names of the copies that are opened or included. Each is known by its path."""
+    """The names of the copies that are opened with dlopen or named by --include.
+
+    `file_names`, `sonames` and `private_sonames` are keyed by a copy's path on this machine.
+    """
 
     def __init__(
         self,
@@ -26,7 +29,7 @@ class PlainNames:
         below: Mapping[SharedObject, Sequence[tuple[str, SharedObject]]],
         digest: Callable[[SharedObject], str],
     ) -> None:
-        """`below` has each binary's needed names, with their libraries."""
+        """`below` maps each binary to its needed names and their libraries."""
         self._context, self._graph, self._below, self._digest = context, graph, below, digest
         self._linked = {library for needs in below.values() for _, library in needs}
         redirected = {fix.library.binary for fix in fixes if isinstance(fix, Redirect)}
@@ -35,7 +38,11 @@ class PlainNames:
         self.file_names: dict[str, str] = {}
         self.sonames: set[str] = set()
         self.private_sonames: dict[str, str] = {}
-        self.overwrites: list[tuple[SharedObject, Overwrite]] = []  # that give openers those names
+        # These write the private SONAMEs into the binaries that open the copies.
+        self.overwrites: list[Mapping[SharedObject, Sequence[Overwrite]]] = []
+        self._name_copies(fixes)
+
+    def _name_copies(self, fixes: Sequence[Fix]) -> None:
         bound = (fix.link for fix in fixes if isinstance(fix, Bind))
         opening = (link for link in bound if link.opened and link.leads_to(Location.COPY))
         for copy, links in grouped(opening, lambda link: link.library).items():
@@ -47,18 +54,13 @@ class PlainNames:
                 self.file_names[copy.path] = name
 
     def _name_opened(self, copy: SharedObject, links: list[Link]) -> None:
+        """Give an opened copy a private SONAME, or else keep its plain SONAME or file name."""
         links = [link for link in links if not self._replaces_the_systems(link.name, copy)]
         if copy in self._redirected:
             # --include makes an opener of each copy that calls dlopen, though it is for Python.
             links = [link for link in links if self._may_really_open(link)]
-        if links and self._can_be_private(copy, links):
-            from wheelfix.planning.opened_names import opened_name_overwrites
-
-            found = opened_name_overwrites(self._context, self._graph, links, self._digest(copy))
-            if found:
-                self.overwrites += found
-                self.private_sonames[copy.path] = found[0][1].new
-                return
+        if links and self._can_be_private(copy, links) and self._make_private(copy, links):
+            return
         for link in links:
             if not self._can_be_forwarded(link, copy):
                 self.file_names.setdefault(copy.path, posixpath.basename(link.name))
@@ -66,19 +68,44 @@ class PlainNames:
             elif not self._context.has_role(link.name, LibraryRole.USED_BY_PYTHON):
                 self.sonames.add(copy.path)
 
+    def _make_private(self, copy: SharedObject, links: list[Link]) -> bool:
+        """Give the copy a private SONAME if all its openers can be rewritten, and say if so."""
+        from wheelfix.planning.opened_names import name_overwrites, private_name
+
+        if not (private := private_name(self._context, links[0].name, self._digest(copy))):
+            return False
+        overwrites = name_overwrites(self._context, self._graph, links, private)
+        # A name that the package computes finds a copy by its SONAME, and may be this one's.
+        if not overwrites or not self._opens_only_constant_names:
+            return False
+        self.overwrites.append(overwrites)
+        self.private_sonames[copy.path] = private
+        return True
+
+    @cached_property  # the answer takes inflating each binary that calls dlopen
+    def _opens_only_constant_names(self) -> bool:
+        from wheelfix.planning.opened_names import opens_only_constant_names
+
+        return opens_only_constant_names(self._context)
+
     def _replaces_the_systems(self, name: str, copy: SharedObject) -> bool:
-        """Under the same name, it would be used only if the system's were not loaded yet."""
+        """Is this a linked copy that --include puts in place of a system library?
+
+        It needs a hashed name, or it would be used only if the system's were not loaded yet.
+        """
         return copy in self._linked and bool(self._context.included_for_the_systems(name))
 
     def _may_really_open(self, link: Link) -> bool:
-        user = link.user
-        is_named = names_exactly(user, link.name) or self._context.dlopen_names.may_name(
-            user, link.name
-        )
-        return is_named or user.location is Location.PACKAGE or link.name in user.image.filtees
+        """Is there more reason than --include to think that the link's user opens the library?"""
+        user, name = link.user, link.name
+        is_named = names_exactly(user, name) or self._context.dlopen_names.may_name(user, name)
+        return is_named or user.location is Location.PACKAGE or name in user.image.filtees
 
     def _can_be_private(self, copy: SharedObject, links: list[Link]) -> bool:
-        """One that an import loads would otherwise take its plain name for the whole process."""
+        """Is the copy loaded on import, and sure not to be opened by Python under its plain name?
+
+        Without a private name, such a copy would take its plain name for the whole process.
+        """
         context, name = self._context, links[0].name
         if not context.loader.dlopen_uses_callers_paths or copy not in self._loaded_on_import:
             return False
@@ -95,12 +122,12 @@ class PlainNames:
         return reachable(starts, lambda user: (each for _, each in self._below.get(user, ())))
 
     def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
-        """One that is also linked is hashed if it can be, and a forwarder has its name."""
+        """Can the copy get a hashed file name, with a forwarder under the name that is opened?"""
         context = self._context
         if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:
             return False
         if copy in self._redirected:
             return True
         is_another_sibling = is_sibling(link.user, link.name) and copy is not link.user
-        is_stated = link.name in context.options.include
-        return copy in self._linked and not is_another_sibling and not is_stated
+        is_included = link.name in context.options.include
+        return copy in self._linked and not is_another_sibling and not is_included

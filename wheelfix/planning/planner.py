@@ -1,4 +1,4 @@
-"""Turn the fixes of a verdict into one plan."""
+"""Turn the fixes of all the proposals into one plan."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +29,7 @@ from wheelfix.planning.placement import Placement
 from wheelfix.planning.record import wanted_record
 from wheelfix.planning.relinker import Relinker
 from wheelfix.planning.shipping import outdated_bytecode, shipped_files, with_overwrites
-from wheelfix.planning.stand_ins import stand_in
+from wheelfix.planning.stand_ins import stub_for
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.seals import seal_of
 from wheelfix.rules.shared.hook_sites import launchers_hook, programs_directory
@@ -42,10 +42,10 @@ def make_plan(
     digests: Mapping[str, str],
     relinker: Relinker | None,
 ) -> tuple[Plan, Sequence[Proposal]]:
-    """Also returns the proposals, less the fixes that were optional and proved impossible.
+    """Return the plan, and the proposals less the optional fixes that proved impossible.
 
-    `digests` holds the SHA-256 of each library on this machine that may be copied.
-    `relinker` is None for a package with no target.
+    `digests` holds the SHA-256 of each library on this machine that may be copied. `relinker` is
+    None for a package with no target.
     """
     first_refusals: dict[str, UnfixableError] = {}
     while True:
@@ -59,14 +59,16 @@ def make_plan(
                 raise first from None
             proposals = fewer
         else:
-            spared = _sparing_seals(context, plan, proposals)
+            spared = _without_harmful_tidying(context, plan, proposals)
             if spared == list(proposals):
                 return _with_metadata(context, graph, fixes, plan), proposals
             proposals = spared
 
 
-def _sparing_seals(context: Context, plan: Plan, proposals: Sequence[Proposal]) -> list[Proposal]:
-    """A leftover search path is not worth a signature or a checksum that no repair can renew."""
+def _without_harmful_tidying(
+    context: Context, plan: Plan, proposals: Sequence[Proposal]
+) -> list[Proposal]:
+    """Drop the fixes that would void a signature or checksum only to remove a leftover path."""
     untidy: set[str] = set()
     faulty: set[str] = set()
     for proposal in proposals:
@@ -80,14 +82,15 @@ def _sparing_seals(context: Context, plan: Plan, proposals: Sequence[Proposal]) 
         binary = edit.source
         if binary.label not in untidy or binary.location is not Location.PACKAGE or edit.strip:
             continue
-        if seal := seal_of(context.contents, binary):
-            problem = f"is left as it is, since an edit would void {seal}"
+        if voided := seal_of(context.contents, binary):
+            problem = f"is left as it is, since an edit would void {voided}"
             refusal = UnfixableError(problem, "Link it without that path.", file=binary.label)
             spared = [_without_optional_fixes(proposal, refusal) for proposal in spared]
     return spared
 
 
 def _without_optional_fixes(proposal: Proposal, refusal: UnfixableError) -> Proposal:
+    """Drop a proposal's fixes if it is no error and its file cannot be edited, and say why."""
     finding = proposal.finding
     if finding.file != refusal.file or finding.severity is Severity.ERROR or not proposal.fixes:
         return proposal
@@ -101,6 +104,7 @@ def _plan_binaries(
     digests: Mapping[str, str],
     relinker: Relinker,
 ) -> Plan:
+    """Plan all the edits, new files, symlinks and removals, but not the metadata."""
     contents = context.contents
     placement = Placement(context, graph, fixes, digests)
     drafts = Drafts(context, graph, fixes, placement, relinker.empty_library)
@@ -111,7 +115,7 @@ def _plan_binaries(
     removed = {fix.library.label for fix in fixes if isinstance(fix, Remove)}
     removed |= {contents.members[old].name for old, new in placement.moved.items() if old != new}
     if not context.system.makes_stand_ins:
-        removed -= {library.label for library in placement.forwarded}  # it stands in for itself
+        removed -= {library.label for library in placement.forwarded}  # the old file stays
     removed.update(n for fix in fixes if isinstance(fix, ShipFiles) for n in fix.shipment.stale)
     removed.update(outdated_bytecode(contents, list(files.values())))
     removed -= {file.member.name for file in (*launchers, *files.values())}
@@ -127,7 +131,7 @@ def _plan_binaries(
 def _launchers(
     contents: Contents, placement: Placement, fixes: Sequence[Fix]
 ) -> Iterator[GeneratedFile]:
-    """For each command that moves, and for each that moved before and is now to run the hook."""
+    """Yield a launcher for each command that moves, or moved before and is now to run the hook."""
     scripts = {placement.moved[script.path]: script.member for script in placement.scripts}
     hooked = {placement.final_path(fix.program) for fix in fixes if isinstance(fix, Launch)}
     for member in contents.members.values() if hooked else ():
@@ -139,12 +143,12 @@ def _launchers(
 
 
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
-    """Whatever opens a renamed library by its old path or name still gets it."""
+    """Yield a stub at the old path of each renamed library that may be opened by that path."""
     if not drafts.context.system.makes_stand_ins:
         return
     for library in drafts.placement.forwarded:
         new_path, image = drafts.placement.final_path(library), library.image
-        yield stand_in(drafts, library.path, image.linkage.name, new_path, image)
+        yield stub_for(drafts, library.path, image.linkage.name, new_path, image)
 
 
 def _symlinks(contents: Contents, fixes: Sequence[Fix]) -> Iterator[Member]:
@@ -154,6 +158,7 @@ def _symlinks(contents: Contents, fixes: Sequence[Fix]) -> Iterator[Member]:
 
 
 def _with_metadata(context: Context, graph: Graph, fixes: Sequence[Fix], plan: Plan) -> Plan:
+    """Return the plan with the wanted tags, version, requirements and repair record."""
     contents = context.contents
     platforms = next((fix.platforms for fix in fixes if isinstance(fix, Retag)), None)
     revision = replace(plan.revision, platforms=platforms)

@@ -1,4 +1,4 @@
-"""The files that make PyInstaller collect a wheel's plugins and data.
+"""Generate the files that make PyInstaller collect a wheel's plugins and data.
 
 PyInstaller finds them through an entry point. Its hook is for a module of our own, since only one
 hook may serve a module, and the package may have its own.
@@ -41,24 +41,28 @@ datas = [(glob.escape(os.path.join(top, folder)), folder) for folder in {folders
 
 
 def collector(contents: Contents) -> str:
-    """The module whose import tells PyInstaller that the wheel is in use."""
+    """Return the name of the module whose import tells PyInstaller that the wheel is in use."""
     return f"_{module_spelling(contents.project)}_pyinstaller.collect"
 
 
 def pyinstaller_entry_point(contents: Contents) -> EntryPoint:
-    """The entry through which PyInstaller finds the files."""
+    """Return the entry point through which PyInstaller finds the generated hooks."""
     return EntryPoint(_GROUP, _NAME, f"{collector(contents)}:hook_dirs")
 
 
 def pyinstaller_files(
     contents: Contents, settings: Iterable[Setting], start_up_module: str, modules: Sequence[str]
 ) -> Iterator[GeneratedFile]:
-    """`modules` are served by the start-up module, whose .pth file a frozen program lacks."""
+    """Yield the collector module and the PyInstaller hooks that collect the settings' folders.
+
+    `modules` rely on the start-up module. A frozen program runs no .pth file, so they get a
+    run-time hook that imports it.
+    """
     name = collector(contents)
     package, _, stem = name.partition(".")
     # The libraries that the hook loads are beside the files.
-    homes = {posixpath.dirname(setting.folder) for setting in settings}
-    folders = sorted(home.removeprefix(f"{contents.site_packages}/") for home in homes)
+    parents = {posixpath.dirname(setting.folder) for setting in settings}
+    folders = sorted(parent.removeprefix(f"{contents.site_packages}/") for parent in parents)
     texts = {
         f"{stem}.py": _MODULE.format(
             project=contents.project, group=_GROUP, own_name=DISPLACED + _NAME

@@ -1,4 +1,4 @@
-"""The wanted wheelfix.json of a wheel. None leaves it as it is."""
+"""Work out the repair record, wheelfix.json, which lists what stays outside a wheel on purpose."""
 
 import os
 import posixpath
@@ -15,6 +15,7 @@ from wheelfix.resolving.context.context import Context
 def wanted_record(
     context: Context, graph: Graph, edits: Sequence[Edit], platforms: Sequence[str]
 ) -> RepairRecord | None:
+    """Return the record that the repaired wheel is to have, or None to leave it as it is."""
     if not context.target:
         return None
     old, options = context.installation.record, context.options
@@ -30,10 +31,7 @@ def wanted_record(
         policy=None,
     )
     if context.sees_this_machine:
-        record = replace(record, optional=_optional_parts(context, graph))
-        if context.platform.is_portable(context.contents.platforms):
-            names = {k.name for k in graph.shipped_links if k.route is Route.UNVERIFIED}
-            record = replace(record, unverified=tuple(sorted(names)))
+        record = _with_unmet_needs(context, graph, record)
     if _is_tied_to_this_site(context, platforms, written):
         sysroot = os.path.abspath(options.sysroot) if options.sysroot else old.sysroot
         record = replace(record, policy="local", sysroot=sysroot)
@@ -42,21 +40,28 @@ def wanted_record(
     return None if record == context.contents.record else record
 
 
-def _optional_parts(context: Context, graph: Graph) -> dict[str, tuple[str, ...]]:
-    """One whose libraries the site has since got is served, and so is no longer among them."""
-    top = f"{context.contents.site_packages}/"
-    parts = graph.optional_parts.items()
-    return {entry.path.removeprefix(top): tuple(sorted(lacks)) for entry, lacks in parts}
+def _with_unmet_needs(context: Context, graph: Graph, record: RepairRecord) -> RepairRecord:
+    """Return the record with the optional parts and the needs that this site leaves unmet.
+
+    A part whose libraries the site has since got is no longer listed.
+    """
+    top, parts = f"{context.contents.site_packages}/", graph.optional_parts.items()
+    optional = {entry.path.removeprefix(top): tuple(sorted(lacks)) for entry, lacks in parts}
+    if not context.platform.is_portable(context.contents.platforms):
+        return replace(record, optional=optional)
+    names = {link.name for link in graph.shipped_links if link.route is Route.UNVERIFIED}
+    return replace(record, optional=optional, unverified=tuple(sorted(names)))
 
 
 def _is_tied_to_this_site(context: Context, platforms: Sequence[str], written: set[str]) -> bool:
+    """Will the result work only at this site, by its tag or by an absolute search path?"""
     if not context.sees_this_machine:
         return False
     return context.platform.is_for_one_site(platforms) or any(e.startswith("/") for e in written)
 
 
 def _libraries_left_outside(context: Context, graph: Graph) -> Iterator[tuple[str, str]]:
-    """The path of each, and the project that holds it."""
+    """Yield the path of each outside library that must be recorded, and its project."""
     for link in graph.links:
         if link.provider and _must_be_recorded(context, link):
             yield posixpath.normpath(link.provider.path), link.provider.binary.owner

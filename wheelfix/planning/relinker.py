@@ -16,10 +16,13 @@ class Relinker(ABC):
 
     @abstractmethod
     def relink(self, drafts: Drafts) -> Plan:
-        """Turn what is asked of every binary into edits. Raises UnfixableError."""
+        """Return a plan with one edit for each drafted file. Raises UnfixableError."""
 
     def empty_library(self, context: Context, like: Image, linkage: Linkage) -> bytes:
-        """Build a library with no code. Only a system that `makes_stand_ins` is asked to."""
+        """Return the bytes of a stub library with this linkage, for the same CPU as `like`.
+
+        Only a system that supports stub libraries is asked for one.
+        """
         raise NotImplementedError
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The files that go with plugins, data and preloaded libraries: copies, stand-ins and the hook."""
+"""Plan the files that go with plugins, data and preloaded libraries: copies, stubs and hooks."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,13 +16,13 @@ from wheelfix.names import family
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import copy_of
 from wheelfix.planning.placement import Placement
-from wheelfix.planning.stand_ins import empty_library, forwarder, stand_in
+from wheelfix.planning.stand_ins import empty_library, forwarder, stub_for
 
 
 def shipped_files(
     drafts: Drafts, fixes: Sequence[Fix], systems_hooks: Mapping[str, Hook]
 ) -> Iterator[GeneratedFile]:
-    """Data, the libraries that only load another, and the source files that get a hook."""
+    """Yield the data files, the stub libraries, and the source files that get an import hook."""
     context, hooks = drafts.context, dict(systems_hooks)
     renames: dict[str, dict[str, str]] = {}
     # These come first, since a preloader of the same name must take the place of theirs.
@@ -53,7 +53,7 @@ def shipped_files(
 
 
 def with_overwrites(contents: Contents, placement: Placement, edit: Edit) -> Edit:
-    """The edit, with the private names that its binary is to have."""
+    """Return the edit with the private names that are to be written into its binary."""
     by_arch = placement.overwrites.get(edit.source.path, {})
     found = [each for arch in edit.wanted for each in by_arch.get(arch, ())]
     if not contents.can_be_hooked(edit.member):
@@ -62,7 +62,7 @@ def with_overwrites(contents: Contents, placement: Placement, edit: Edit) -> Edi
 
 
 def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Iterator[str]:
-    """Python may trust it without a look at the source that now has the hook."""
+    """Yield the .pyc members of the edited source files, which Python might use unchecked."""
     for file in files:
         folder, name = posixpath.split(file.member.path)
         if file.amends and name.endswith(".py"):
@@ -71,7 +71,11 @@ def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Ite
 
 
 def _setting_hook(shipment: Shipment) -> Hook:
-    """By the names of its libraries, the hook knows a package that has copies of its own."""
+    """Return the hook that sets a shipment's variable.
+
+    The hook also gets the name stems of the libraries that read the variable, by which it
+    recognises a package that has copies of its own.
+    """
     setting = shipment.setting
     readers = (shipment.libraries or shipment.readers.binaries) if setting.renames else ()
     stems = {family(each.file_name) for each in readers if each.image.role is Role.LIBRARY}
@@ -80,6 +84,7 @@ def _setting_hook(shipment: Shipment) -> Hook:
 
 
 def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]:
+    """Yield a shipment's data files, and a forwarder for each further name of a plugin."""
     contents = drafts.context.contents
     for path, source in fix.shipment.data.items():
         mode = 0o755 if Path(source).stat().st_mode & 0o100 else 0o644
@@ -93,6 +98,7 @@ def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]
 
 
 def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
+    """Return the hook that gives a library to the package's own ctypes and cffi calls."""
     context, library = drafts.context, fix.library.binary
     names = {fix.name, posixpath.basename(fix.library.path), library.image.linkage.name or fix.name}
     # The preloader goes on leading to the library if a later repair swaps that for the site's.
@@ -102,6 +108,7 @@ def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
 
 
 def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
+    """Yield a redirected library's preloader, and a forwarder under its name if that is hashed."""
     context, library = drafts.context, fix.library.binary
     if not context.system.makes_stand_ins:
         return
@@ -113,7 +120,11 @@ def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
 
 
 def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
-    """A library answers to a name only once it has been needed by that name, not by its path."""
+    """Yield the stub libraries that make a library answer to its plain name.
+
+    The loader knows a library by a name only once it has been needed by that name, and not by its
+    path. So the hook loads a stub that needs it.
+    """
     context, library = drafts.context, fix.library
     preloader = context.preloader_path(fix.name)
     if fix.search_path:
@@ -125,4 +136,4 @@ def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
         alias = f"{posixpath.dirname(preloader)}/{fix.name}"
         yield forwarder(drafts, alias, path, library.image)
         path = alias
-    yield stand_in(drafts, preloader, None, path, library.image)
+    yield stub_for(drafts, preloader, None, path, library.image)

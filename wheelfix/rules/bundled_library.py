@@ -10,8 +10,8 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.substitutes import site_library_for
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.library_swaps import KeptLibrary, Swap, kept_libraries, swaps
 from wheelfix.rules.shared.rule import Rule
-from wheelfix.rules.shared.swaps import Kept, Swap, kept, swaps
 from wheelfix.settings.policy import Outside
 
 RULE = Rule(
@@ -33,16 +33,21 @@ def outdated_copies(
     parts: Callable[[Source], list[Part]] = lambda source: [],
     other_names: Callable[[str], Iterable[str]] = lambda name: (),
 ) -> Iterator[Proposal]:
-    """For each system's check. A wheel that has never been repaired costs next to nothing."""
+    """Report the copies of an earlier repair whose originals were rebuilt or cannot be found.
+
+    Each system's check calls this. `parts` lists the code and data by which files with no build ID
+    are compared, and `other_names` gives more names that a library may be found by. A wheel that
+    has never been repaired costs next to nothing.
+    """
     contents = context.contents
     if context.policy.outside is not Outside.COPY or not contents.read_member:
         return
     if not any("libs/" in m.name or "/sboms/" in m.name for m in contents.members.values()):
         return
-    from wheelfix.rules.shared.stale_copies import Format, stale_copies
+    from wheelfix.rules.shared.stale_copies import stale_copies
 
     unmatched = []
-    for copy, original in stale_copies(context, Format(parts, other_names)):
+    for copy, original in stale_copies(context, parts, other_names):
         if not original:
             unmatched.append(copy)
             continue
@@ -59,10 +64,11 @@ def outdated_copies(
 
 @RULE.check(topics.SITE)
 def swapped_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report, and remove, each bundled library that the site's replaces or makes needless."""
     swapped = set()
     for swap in swaps(graph):
         swapped.add(swap.bundled)
-        if _is_proved(graph, swap):
+        if _loses_nothing(graph, swap):
             problem = f"can be swapped for {swap.site.label}, which defines every symbol in use"
             fixes = (Remove(swap.bundled), *map(Bind, swap.links))
             yield RULE.note(swap.bundled, problem, "", *fixes, requested=True)
@@ -72,23 +78,24 @@ def swapped_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.note(library, problem, "", Remove(library), requested=True)
 
 
-def _is_proved(graph: Graph, swap: Swap) -> bool:
-    """Where it is not, the rules on symbols say what is lacking."""
+def _loses_nothing(graph: Graph, swap: Swap) -> bool:
+    """Does the site's library have every symbol and version in use? If not, other rules say so."""
     return not any(
         swap.lost_symbols(graph, link) or link.lacking_versions(swap.site) for link in swap.links
     )
 
 
 @RULE.check(topics.SITE)
-def prospects(context: Context, graph: Graph) -> Iterator[Proposal]:
+def possible_swaps(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """In a dry run, note for each remaining bundled library whether --use-system could swap it."""
     if not context.options.dry_run:
         return
-    for bundled in kept(context, graph):
+    for bundled in kept_libraries(context, graph):
         if not bundled.was_chosen and not bundled.beside:
-            yield _prospect(context, graph, bundled)
+            yield _possible_swap(context, graph, bundled)
 
 
-def _prospect(context: Context, graph: Graph, bundled: Kept) -> Proposal:
+def _possible_swap(context: Context, graph: Graph, bundled: KeptLibrary) -> Proposal:
     library, names = bundled.library, bundled.names
     found = site_library_for(context, graph, library)
     if found is None:

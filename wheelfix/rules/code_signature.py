@@ -1,4 +1,4 @@
-"""Signatures on code. Each system that has them has its own checks."""
+"""Missing, stale or voided code signatures. Each system that signs code has its own checks."""
 
 from wheelfix.rules.shared.rule import Rule
 

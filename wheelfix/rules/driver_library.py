@@ -1,4 +1,4 @@
-"""Libraries that must come from the user's machine, and what would hide them."""
+"""GPU driver libraries, which must come from the user's machine, and what would hide them."""
 
 from collections.abc import Iterator
 
@@ -28,6 +28,7 @@ RULE = Rule(
 
 @RULE.check_each(topics.SEARCH_PATHS)
 def stub_directory(context: Context, search_path: SearchPath) -> Iterator[Proposal]:
+    """Report a search path into a directory of link-time driver stubs."""
     binary, entry = search_path
     if is_stub_directory(entry):
         problem = f"searches {entry}, whose link-time stubs would hide the real driver"
@@ -36,6 +37,7 @@ def stub_directory(context: Context, search_path: SearchPath) -> Iterator[Propos
 
 @RULE.check(topics.NAMESAKES)
 def in_the_package(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a driver library, or a link-time stub of one, that the package holds."""
     used = {link.library for link in graph.shipped_links}
     for binary in context.files.own:
         names = (binary.file_name, binary.image.linkage.name or "")
@@ -45,16 +47,15 @@ def in_the_package(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.note(binary, "is a link-time stub, which nothing here loads")
             continue
         # A private library is there to be loaded, whether or not a header says by what.
-        yield RULE.found(
-            error_if(binary in used or not context.traits.libraries_are_public),
-            binary,
-            "is a GPU driver library or a stub of one, and would hide the user's own",
-            "Leave it out of the package, and link to the driver by its own name.",
-        )
+        severity = error_if(binary in used or not context.traits.libraries_are_public)
+        problem = "is a GPU driver library or a stub of one, and would hide the user's own"
+        remedy = "Leave it out of the package, and link to the driver by its own name."
+        yield RULE.found(severity, binary, problem, remedy)
 
 
 @RULE.check(topics.NAMESAKES)
 def stubs_on_the_site(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a link-time stub on this machine that a binary finds before the real driver."""
     for link in graph.shipped_links:
         library = link.library
         if not library or library.location is not Location.SITE:
@@ -67,6 +68,7 @@ def stubs_on_the_site(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def left_to_the_driver(context: Context, link: Link) -> Iterator[Proposal]:
+    """Note each needed library that the user's GPU driver provides."""
     if link.route is Route.DRIVER:
         problem = f"needs {link.name}, which the user's GPU driver provides. It is never copied"
         yield RULE.note(link.user, problem, subject=link.name)

@@ -4,10 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelfix.model.binary import Role
-from wheelfix.model.fixes import (
-    Proposal,
-    Symlink,
-)
+from wheelfix.model.fixes import Proposal, Symlink
 from wheelfix.model.graph import Graph
 from wheelfix.model.package import Member
 from wheelfix.names import listing
@@ -28,6 +25,7 @@ RULE = Rule(
 
 @RULE.check(topics.NAMESAKES)
 def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each set of libraries in the package that have identical bytes."""
     if context.traits.libraries_are_public and not context.loader.has_search_paths:
         return  # such a system has no symlinks to offer, and each name may have its users
     libraries = {b.path: b.member for b in context.files.own if b.image.role is Role.LIBRARY}
@@ -40,7 +38,10 @@ def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _unlisted_project(context: Context, member: Member) -> str:
-    """Where no RECORD tells, each folder of a site-packages may be another project's."""
+    """Return the member's top folder in site-packages, where no RECORD names its project; or "".
+
+    Each such folder may be another project's, and copies in different projects are no fault.
+    """
     top, site, rest = member.path.rpartition("/site-packages/")
     if not site or context.traits.is_installed or context.traits.is_one_file:
         return ""
@@ -59,6 +60,7 @@ def _describe(context: Context, copies: list[Member]) -> Proposal:
 
 
 def _may_link(context: Context, copy: Member, original: Member) -> bool:
+    """Was --link-duplicates given, and would a symlink to the original work as the copy does?"""
     layout = context.contents.layout
     if layout.is_in_site_packages(copy.path) != layout.is_in_site_packages(original.path):
         return False  # the link would lead nowhere in the archive, or with another Python

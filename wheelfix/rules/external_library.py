@@ -17,9 +17,9 @@ from wheelfix.resolving.search.sources import into_required_projects
 from wheelfix.rules import host_library
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.outsiders import stranded, verb
 from wheelfix.rules.shared.reaching import ADDS_A_PATH, lucky_find, reach_fixes
 from wheelfix.rules.shared.rule import Rule, error_if
+from wheelfix.rules.shared.unmet_needs import needs_or_opens, unmet_need
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
 
@@ -43,6 +43,7 @@ RULE = Rule(
 
 @RULE.check_each(topics.NEEDS)
 def link_to_python(context: Context, link: Link) -> Iterator[Proposal]:
+    """Report a link to libpython, which many installations of Python do not have."""
     if link.route is not Route.PYTHON:
         return
     problem = f"links to {link.name}, which many Python installations do not have"
@@ -55,51 +56,57 @@ def link_to_python(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.NEEDS)
 def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
+    """Report a needed library that this machine has, and that is not in the package."""
     if link.route is not Route.EXTERNAL or link.added:
         return
     assert link.provider
-    place = context.display(link.provider.directory)
-    loads_anyway = link.weak or context.platform.falls_back(link)
-    severity, remedy = error_if(not loads_anyway and not link.optional), ADDS_A_PATH
+    folder = context.display(link.provider.directory)
+    severity, remedy = error_if(_fails_without_it(context, link)), ADDS_A_PATH
     problem = f"needs {link.name}, which is not in the {context.traits.noun}"
     fixes: tuple[Fix, ...] = (Bind(link),)
     if link.replaced:
-        problem = f"would load {link.replaced.label} instead of the {link.name} in {place}"
+        problem = f"would load {link.replaced.label} instead of the {link.name} in {folder}"
         if lacking := link.lacking_versions(link.replaced):
             problem += f", and that lacks {listing(lacking, 2)}"
         severity = error_if(bool(lacking))
     elif context.sees_this_machine and not context.loader.has_search_paths:
         copying = option("--policy", context.system.policy)
-        fixes, remedy = (), f"To copy it from {place}, pass {copying}."
+        fixes, remedy = (), f"To copy it from {folder}, pass {copying}."
     elif link.via or context.sees_this_machine:
-        problem = f"needs {link.name}, which is in {place} but on none of its search paths"
+        problem = f"needs {link.name}, which is in {folder} but on none of its search paths"
     elif context.has_role(link.name, LibraryRole.PYTHON):
         fixes, remedy = (), "libpython is never copied. Pass --exclude if your users have it."
     elif context.policy.outside is Outside.DECLARE:
-        problem = f"needs {link.name}, which is in {place} but in no conda package"
+        problem = f"needs {link.name}, which is in {folder} but in no conda package"
         fixes, remedy = (), "Add a package that provides it to the host and run requirements."
         if _loads_in_this_environment(context, link):
             severity = Severity.WARNING
             remedy = "It loads on this machine. For any other, install a package that provides it."
     else:
-        remedy = f"`wheelfix repair` copies it from {place}."
+        remedy = f"`wheelfix repair` copies it from {folder}."
     if not link.via and (top := context.build_environment_of(link.provider.path)):
         problem = f"needs {link.name} from the build's environment, {top}, which users will lack"
-        fixes, remedy = (), _out_of_the_builds(link.provider.directory)
+        fixes, remedy = (), _build_environment_remedy(link.provider.directory)
     yield RULE.found(
         severity, link.user, problem, remedy, *fixes, subject=link.name, requested=bool(link.via)
     )
 
 
+def _fails_without_it(context: Context, link: Link) -> bool:
+    """Would the package fail on a machine that lacks the link's library?"""
+    loads_anyway = link.weak or context.platform.falls_back(link)
+    return not loads_anyway and not link.optional
+
+
 def _loads_in_this_environment(context: Context, link: Link) -> bool:
-    """Unlike a package that is to be published, one that is installed has found its machine."""
+    """Is the package already installed on this machine, whose system library meets the need?"""
     if not context.traits.is_in_use:
         return False
     here = context.in_system_directories(link.name, link.user.image.arch)
     return here is not None and not link.lacking_versions(here.binary)
 
 
-def _out_of_the_builds(directory: str) -> str:
+def _build_environment_remedy(directory: str) -> str:
     return (
         "Add the project that holds it to the wheel's requirements, and --with then reaches it. "
         f"If that environment is there to stay, pass {option('--add-rpath', directory)}."
@@ -108,7 +115,10 @@ def _out_of_the_builds(directory: str) -> str:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def taken_from_a_site_packages(context: Context, link: Link) -> Iterator[Proposal]:
-    """It is some project's, and so may be one that is installed beside the wheel in any case."""
+    """Report a library that is taken from a site-packages, where another project owns it.
+
+    That project may be installed beside the wheel in any case.
+    """
     is_a_wheel = context.contents.site_packages and not context.traits.is_installed
     if link.route is not Route.EXTERNAL or link.via or not link.provider or not is_a_wheel:
         return
@@ -124,7 +134,8 @@ def taken_from_a_site_packages(context: Context, link: Link) -> Iterator[Proposa
 
 
 @RULE.check_each(topics.NEEDS)
-def taken_for_an_unreadable_one(context: Context, link: Link) -> Iterator[Proposal]:
+def unreadable_library_skipped(context: Context, link: Link) -> Iterator[Proposal]:
+    """Warn where a library was chosen only because an earlier candidate could not be read."""
     if link.route is not Route.EXTERNAL or not link.provider or link.via:
         return
     if barred := Lookup(context, link.name, link.requester).barred(before=link.provider.path):
@@ -135,30 +146,32 @@ def taken_for_an_unreadable_one(context: Context, link: Link) -> Iterator[Propos
 
 @RULE.check_each(topics.NEEDS)
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
+    """Warn of a site library that a binary finds only thanks to another binary."""
     if link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
         yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
 
 
 @RULE.check_each(topics.OUTSIDERS)
-def path_to_hand_down(context: Context, link: Link) -> Iterator[Proposal]:
-    """A library that cannot be edited may still inherit a search path from a binary of ours."""
-    outsider = stranded(context, link)
-    if outsider and outsider.heir:
+def search_path_to_inherit(context: Context, link: Link) -> Iterator[Proposal]:
+    """Report a shipped binary that should have a search path for an outside library to inherit.
+
+    A repair cannot edit the outside library, which fails to find its own dependency.
+    """
+    need = unmet_need(context, link)
+    if need and need.ancestor:
+        verb = needs_or_opens(link)
+        problem = f"loads {link.user.file_name}, which {verb} {link.name} from {need.directory}"
         remedy = "`wheelfix repair` adds a search path that it inherits."
-        yield RULE.found(
-            error_if(not outsider.loads_anyway),
-            outsider.heir.binary,
-            f"loads {link.user.file_name}, which {verb(link)} {link.name} from {outsider.place}",
-            remedy if context.loader.has_search_paths else context.loader.how_a_repair_reaches,
-            Bind(link, outsider.heir),
-            subject=link.name,
-        )
+        if not context.loader.has_search_paths:
+            remedy = context.loader.how_a_repair_reaches
+        severity, fix = error_if(not need.loads_anyway), Bind(link, need.ancestor)
+        yield RULE.found(severity, need.ancestor.binary, problem, remedy, fix, subject=link.name)
 
 
 @RULE.check(topics.SEARCH_PATHS)
 def paths_to_excluded_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """A build directory goes even if it is the only way to a library that stays outside."""
+    """Warn where a repair removes a build directory that is the only way to an excluded library."""
     if not context.options.sanitize_rpaths or context.sees_this_machine:
         return
     for link in graph.shipped_links:
@@ -179,15 +192,14 @@ def paths_to_excluded_libraries(context: Context, graph: Graph) -> Iterator[Prop
 
 @RULE.check(topics.DECLARATIONS)
 def earlier_record(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note the options of an earlier repair that its record keeps in force."""
     record = context.installation.record
     if record == RepairRecord():
         return
     parts = [f"the {record.policy} policy"] if record.policy else []
     parts += [option("--exclude", name) for name in record.excluded]
     parts += [option("--with", project) for project in record.libraries.values() if project]
-    parts += [
-        option("--add-rpath", path) for path in record.search_paths if context.asked_for(path)
-    ]
+    parts += [option("--add-rpath", p) for p in record.search_paths if context.asked_for(p)]
     if record.interpreter:
         parts.append(option("--interpreter", record.interpreter))
     if parts:
@@ -196,6 +208,7 @@ def earlier_record(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def excluded(context: Context, link: Link) -> Iterator[Proposal]:
+    """Note each needed library that is excluded, and so left to the user's machine."""
     if link.route is Route.EXCLUDED and not host_library.is_left_unasked(context, link):
         problem = f"needs {link.name}, which is excluded: the user's machine must provide it"
         yield RULE.note(link.user, problem, subject=link.name)
@@ -203,6 +216,7 @@ def excluded(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def taken_despite_a_required_project(context: Context, link: Link) -> Iterator[Proposal]:
+    """Note a library taken from this machine although a search path leads into a required wheel."""
     if link.route is not Route.EXTERNAL or link.leads_to(Location.PROMISED):
         return
     if attempts := into_required_projects(context, link):
@@ -213,6 +227,7 @@ def taken_despite_a_required_project(context: Context, link: Link) -> Iterator[P
 
 @RULE.check(topics.LEFT_OUTSIDE)
 def not_on_a_slim_image(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note the system libraries that the tag allows but a slim container image may lack."""
     if not context.traits.has_tags or context.sees_this_machine:
         return
     needed = {k.name for k in graph.shipped_links if k.route is Route.SYSTEM and not k.opened}
@@ -226,6 +241,7 @@ def not_on_a_slim_image(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def copies_from_elsewhere(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each library or data file that would be copied from outside --only-from."""
     if not context.options.only_from:
         return
     copies = {b.label: b.path for b in graph.binaries if b.location is Location.COPY}
@@ -237,14 +253,14 @@ def copies_from_elsewhere(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.PLAN)
 def planned_copies_from_elsewhere(context: Context, plan: Plan) -> Iterator[Proposal]:
-    """Switching the rule off must not open the rest of the machine."""
+    """Refuse a plan that copies from outside --only-from, even if this rule is switched off."""
     if context.options.only_from:
         for details in _not_to_be_copied(context, {path: path for path in plan.copies.values()}):
             yield RULE.refusal(*details)
 
 
 def _not_to_be_copied(context: Context, paths: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
-    """The label, the problem and the remedy of each that --only-from rules out."""
+    """Yield the label, the problem and the remedy for each path that --only-from rules out."""
     allowed = list(map(real_path, context.options.only_from))
     for label, path in paths.items():
         real = real_path(path)
@@ -260,6 +276,7 @@ def _not_to_be_copied(context: Context, paths: Mapping[str, str]) -> Iterator[tu
 
 @RULE.check_each(topics.PLAN)
 def copies_without_a_licence(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Note the copied libraries for which no licence text was found."""
     if plan.unlicensed:
         problem = f"gets no licence text for {listing(plan.unlicensed)}: none was found"
         yield RULE.note(None, problem, "Add what their licences ask for before you publish.")
@@ -267,6 +284,7 @@ def copies_without_a_licence(context: Context, plan: Plan) -> Iterator[Proposal]
 
 @RULE.check_each(topics.PLAN)
 def new_outside_directories(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Warn of each --add-rpath directory that the repair makes the package depend on."""
     if not context.target:
         return
     old_record = context.contents.record

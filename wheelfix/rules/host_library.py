@@ -28,13 +28,14 @@ RULE = Rule(
 
 
 def is_left_unasked(context: Context, link: Link) -> bool:
-    """Does it stay outside by the policy alone, with no --exclude and no earlier record?"""
+    """Does the library stay outside by the policy alone, with no --exclude or earlier record?"""
     is_left = link.route is Route.EXCLUDED and context.stays_with_its_host(link.name)
     return is_left and not context.is_excluded(link.name)
 
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def left_to_the_host(context: Context, link: Link) -> Iterator[Proposal]:
+    """Warn of a needed library that cannot work as a copy, and that users must install."""
     if not is_left_unasked(context, link):
         return
     name = posixpath.basename(link.name)
@@ -47,6 +48,7 @@ def left_to_the_host(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def checks_itself(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of a copied library that verifies its own checksum in FIPS mode, which a copy fails."""
     for copy in graph.shipped:
         if copy.location is Location.COPY and (checksum := checksum_of(context.contents, copy)):
             problem = f"checks itself against {checksum}, so a copy fails that test in FIPS mode"
@@ -59,6 +61,7 @@ def checks_itself(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.PLAN)
 def voided_checksums(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Warn where the plan edits a library of the package that has a FIPS checksum file."""
     for library in (edit.source for edit in plan.edits if edit.source.location is Location.PACKAGE):
         if checksum := checksum_of(context.contents, library):
             problem = f"checks itself against {checksum}, which the repair's edit voids"

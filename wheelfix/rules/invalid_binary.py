@@ -1,4 +1,4 @@
-"""Files that their loader refuses. Each system has the checks for its own."""
+"""Binaries that their loader refuses or crashes on. Each system adds checks for its format."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -30,6 +30,7 @@ _FOLDERS_OF_SAMPLES = frozenset({"test", "tests", "testdata", "test_data", "fixt
 
 @RULE.check(topics.CONTENTS)
 def modules_with_no_code(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a file that is named as an extension module but is no binary that the target loads."""
     contents = context.contents
     for member in contents.members.values():
         if member.link or not context.naming.is_surely_a_module(member.name):
@@ -46,7 +47,10 @@ def modules_with_no_code(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.CONTENTS)
 def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Those whose reader could not know yet whether the package is for their system."""
+    """Report the damaged binaries in the target's format; in a one-file package, raise instead.
+
+    Their reader only marked them, since it could not yet know which system the package is for.
+    """
     for member in context.contents.members.values():
         for image in member.binary.images if member.binary else ():
             is_named_so = context.naming.as_needed(member.name).endswith(context.naming.suffixes)
@@ -62,16 +66,19 @@ def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def flawed(
-    graph: Graph, binary: SharedObject, flaw: Enum, problem: str, cure: Fix | str
+    graph: Graph, binary: SharedObject, flaw: Enum, problem: str, remedy: Fix | str
 ) -> Proposal:
-    """`cure` is the fix that heals it, or else the advice on how to link it again."""
+    """Return the finding for a flaw in a binary's structure, for a system's check to yield.
+
+    `remedy` is the fix that heals the flaw, or else the advice on how to link again.
+    """
     subject = flaw.name.lower().replace("_", "-")
-    if not isinstance(cure, str):
-        return RULE.error(binary, problem, "`wheelfix repair` heals it.", cure, subject=subject)
+    if not isinstance(remedy, str):
+        return RULE.error(binary, problem, "`wheelfix repair` heals it.", remedy, subject=subject)
     # A package that reads or makes binaries may keep damaged ones to test with.
     is_sample = (
         not _FOLDERS_OF_SAMPLES.isdisjoint(binary.label.split("/")[:-1])
         and binary.image.role is not Role.EXTENSION
         and binary not in graph.needed
     )
-    return RULE.found(error_if(not is_sample), binary, problem, cure, subject=subject)
+    return RULE.found(error_if(not is_sample), binary, problem, remedy, subject=subject)

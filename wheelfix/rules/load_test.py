@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Link, LoadGroup
 from wheelfix.model.load_test import Load, Misses
 from wheelfix.model.report import Finding, Route, Severity
 from wheelfix.names import listing
@@ -30,17 +31,16 @@ _MOST_NAMED = 6
 
 @RULE.check_each(topics.TEST)
 def entry_points(context: Context, tested: Tested) -> Iterator[Proposal]:
+    """Report the entry points that failed to load, loaded the wrong files, or went untried."""
     trial = tested.trial
     for load in trial.loads:
-        if load.complaint and (excuse := _excuse(context, tested, load)):
-            yield RULE.unverified(
-                load.entry, f"{excuse}, so its test shows nothing: it {load.complaint}"
-            )
+        if load.complaint and (reason := _why_inconclusive(context, tested, load)):
+            problem = f"{reason}, so its test shows nothing: it {load.complaint}"
+            yield RULE.unverified(load.entry, problem)
         elif load.complaint:
             missed, remedy = _advice(context, load.misses, tested)
-            yield RULE.error(
-                load.entry, f"was tried {trial.place}, and {load.complaint}{missed}", remedy
-            )
+            problem = f"was tried {trial.place}, and {load.complaint}{missed}"
+            yield RULE.error(load.entry, problem, remedy)
         elif load.unexpected:
             problem = f"was loaded without {listing(load.unexpected)}, which the model gives it"
             remedy = "Python may have loaded a namesake first. If not, report this as a bug."
@@ -52,39 +52,66 @@ def entry_points(context: Context, tested: Tested) -> Iterator[Proposal]:
         yield RULE.unverified(None, problem, subject=lacking)
 
 
-def _excuse(context: Context, tested: Tested, load: Load) -> str:
-    """Why a user would not load it as the test did."""
+def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
+    """Return why a failed load shows nothing, as no user would load the file in that way; or ""."""
     group = next(group for group in tested.graph.groups if group.entry is load.entry)
-    has_extras = any("extra" in text.partition(";")[2] for text in context.contents.requirements)
-    for link in group.links:
-        if link.route is Route.UNVERIFIED and has_extras and link.name in load.complaint:
-            return "may be for an extra, which --test-requires can install"
-    for link in (link for each in group.chain for link in each.links):
-        if link.route.fails and link.name in load.complaint and is_loaded_first(context, link):
-            return f"is loaded only after {link.name}"
-    is_an_allocator = load.entry.image.role is Role.LIBRARY and "malloc" in load.entry.image.exports
-    if is_an_allocator and not group.opener and "TLS" in load.complaint:
+    if _may_need_an_extra(context, load, group):
+        return "may be for an extra, which --test-requires can install"
+    if link := _need_met_by_a_launcher(context, load, group):
+        return f"is loaded only after {link.name}"
+    if _needs_preloading(load, group):
         return "replaces malloc, and is meant to be loaded before its program starts"
     files = {binary.label for binary in group.scope}
     known = [found for found in tested.findings if found.file in files]
-    is_foreseen = any(link.route.fails and not link.opened for link in group.links)
-    if group.opener and is_foreseen and all(f.severity is not Severity.ERROR for f in known):
+    if _is_optional_and_incomplete(group, known):
         return "is opened only on demand, and is known to lack a library"
-    return "takes symbols from whatever loads it" if _needs_a_host(context, load, known) else ""
+    if _needs_a_host(context, load, known):
+        return "takes symbols from whatever loads it"
+    return ""
+
+
+def _may_need_an_extra(context: Context, load: Load, group: LoadGroup) -> bool:
+    """Does the package have extras, and did the load fail for a library of another package?"""
+    if not any("extra" in text.partition(";")[2] for text in context.contents.requirements):
+        return False
+    return any(k.route is Route.UNVERIFIED and k.name in load.complaint for k in group.links)
+
+
+def _need_met_by_a_launcher(context: Context, load: Load, group: LoadGroup) -> Link | None:
+    """Return the link that failed in the test, if a launcher always loads its library first."""
+    links = (link for each in group.chain for link in each.links)
+    failed = (link for link in links if link.route.fails and link.name in load.complaint)
+    return next((link for link in failed if is_loaded_first(context, link)), None)
+
+
+def _needs_preloading(load: Load, group: LoadGroup) -> bool:
+    """Is the entry point a malloc replacement that failed for lack of static TLS?"""
+    image = load.entry.image
+    if image.role is not Role.LIBRARY or "malloc" not in image.exports:
+        return False
+    return not group.opener and "TLS" in load.complaint
+
+
+def _is_optional_and_incomplete(group: LoadGroup, known: list[Finding]) -> bool:
+    """Is the group loaded only by dlopen, and known to lack a library, though with no error?"""
+    if not group.opener or any(found.severity is Severity.ERROR for found in known):
+        return False
+    return any(link.route.fails and not link.opened for link in group.links)
 
 
 def _needs_a_host(context: Context, load: Load, known: list[Finding]) -> bool:
+    """Is the entry point a plugin that failed for symbols which its host program would define?"""
     is_plugin = load.entry.image.role is Role.LIBRARY
     if not is_plugin or not re.search("undefined symbol|symbol not found", load.complaint):
         return False
     if any(family.symbols_from_host for family in context.families_of(load.entry)):
         return True
-    rule = undefined_symbol.RULE.name
-    return any(found.rule == rule for found in known)
+    return any(found.rule == undefined_symbol.RULE.name for found in known)
 
 
 @RULE.check_each(topics.TEST)
 def command(context: Context, tested: Tested) -> Iterator[Proposal]:
+    """Report a failure of --test-command."""
     trial = tested.trial
     if trial.command and trial.command.complaint:
         missed, remedy = _advice(context, trial.command.misses, tested)
@@ -93,9 +120,10 @@ def command(context: Context, tested: Tested) -> Iterator[Proposal]:
 
 
 def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]:
-    from wheelfix.rules.shared.misses import cures
+    """Return the text that lists what a failed run missed on this machine, and the remedy."""
+    from wheelfix.rules.shared.load_test_advice import advice_on_misses
 
-    found = dict(list(cures(context, misses, tested).items())[:_MOST_NAMED])
+    found = dict(list(advice_on_misses(context, misses, tested).items())[:_MOST_NAMED])
     if not found:
         return "", (
             "It was not seen to miss anything that this machine has. See any other findings (-v), "
@@ -104,15 +132,16 @@ def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]
     missed = f". It looked in vain for {listing(found, _MOST_NAMED)}, which this machine has"
     if context.traits.shares_prefix:
         return missed, "Add the package that has that to the run requirements."
-    options = [cure for cure in dict.fromkeys(found.values()) if cure.startswith("--")]
-    sentences = [cure for cure in dict.fromkeys(found.values()) if cure not in options]
+    options = [advice for advice in dict.fromkeys(found.values()) if advice.startswith("--")]
+    sentences = [advice for advice in dict.fromkeys(found.values()) if advice not in options]
     if options:
         sentences.insert(0, f"Pass {' '.join(options)} to repair, as far as it is needed.")
     return missed, " ".join(sentences)
 
 
 @RULE.check_each(topics.TEST)
-def what_was_done(context: Context, tested: Tested) -> Iterator[Proposal]:
+def summary(context: Context, tested: Tested) -> Iterator[Proposal]:
+    """Note how many entry points loaded, and each way in which the test fell short."""
     trial = tested.trial
     loaded = sum(not load.complaint and not load.lacking for load in trial.loads)
     passed = ", and the command passed" if trial.command and not trial.command.complaint else ""

@@ -13,9 +13,9 @@ from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.resolving.site.optional_parts import recorded_as_lacking
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.outsiders import cure, verb
+from wheelfix.rules.shared.library_swaps import kept_libraries
 from wheelfix.rules.shared.rule import Rule, error_if
-from wheelfix.rules.shared.swaps import kept
+from wheelfix.rules.shared.unmet_needs import needs_or_opens, repair_command
 from wheelfix.settings.policy import Outside
 
 RULE = Rule(
@@ -31,7 +31,7 @@ RULE = Rule(
     rank=20,
 )
 
-_MOST_TOLD_APART = 3
+_MOST_LISTED_APART = 3
 _REMEDIES = {
     Outside.COPY: (
         "Pass --lib-path DIR to copy it in, --add-rpath DIR to use it where it is, "
@@ -58,6 +58,7 @@ _WITHOUT_SEARCH_PATHS = {
 
 @RULE.check_each(topics.NEEDS)
 def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
+    """Report a needed library that is neither in the package nor in any searched directory."""
     if link.route is not Route.MISSING or link.unfit or link.optional:
         return
     problem = f"needs {link.name}, which is nowhere to be found"
@@ -73,10 +74,13 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check(topics.NEEDS)
 def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """A warning when the site first meets such a part, and a note once the wheel records it."""
+    """Report each optional part of a wheel that will not load, as the site lacks a library.
+
+    It is a warning when the site first meets the part, and a note once the wheel records it.
+    """
     parts = graph.optional_parts
     cause = ""
-    if len(set(parts.values())) > _MOST_TOLD_APART:
+    if len(set(parts.values())) > _MOST_LISTED_APART:
         every = listing(sorted({name for lacks in parts.values() for name in lacks}), 8)
         cause = f"is an optional part that will not load, for lack of one or more of {every}"
     for entry, lacks in parts.items():
@@ -88,7 +92,8 @@ def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 @RULE.check(topics.NEEDS)
-def perhaps_optional(context: Context, graph: Graph) -> Iterator[Proposal]:
+def unparsed_sources(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note each Python file that could not be parsed to tell whether a part is optional."""
     for file, needed in graph.unread_sources.items():
         problem = f"could not be parsed, so it is taken to need {needed}"
         remedy = "If the package works without that, --exclude the library that it lacks."
@@ -97,6 +102,7 @@ def perhaps_optional(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DLOPEN)
 def nothing_to_include(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each --include that names no library that can be found and read."""
     for name, found in graph.included.items():
         if found is None and "/" in name and os.path.isdir(name):
             problem = f"is to include {name}, which is a folder and not a library"
@@ -110,22 +116,24 @@ def nothing_to_include(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 @RULE.check_each(topics.OUTSIDERS)
-def nowhere_for_an_outsider(context: Context, link: Link) -> Iterator[Proposal]:
-    needs = f"{verb(link)} {link.name}"
+def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
+    """Report a missing or unverifiable dependency of a library that is outside the package."""
+    needs = f"{needs_or_opens(link)} {link.name}"
     if link.route is Route.UNVERIFIED:
         problem = f"{needs} from a package that is not at hand, so that is unverified"
         yield RULE.unverified(link.user, problem, subject=link.name)
     elif link.route.fails and not link.provider:
         problem = f"{needs}, which is nowhere to be found"
-        remedy = f"Install it, then run: {cure(link.user, 'DIR')}"
+        remedy = f"Install it, then run: {repair_command(link.user, 'DIR')}"
         yield RULE.error(link.user, problem, remedy, subject=link.name)
 
 
 @RULE.check(topics.SITE)
 def nothing_to_swap_for(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a bundled library that --use-system chose, and that the site has no build of."""
     if not context.options.use_system:
         return
-    for bundled in kept(context, graph):
+    for bundled in kept_libraries(context, graph):
         if bundled.was_chosen:
             problem = f"is to be swapped, but the site has no {' or '.join(bundled.names)}"
             remedy = "Load the module that provides it, or pass --lib-path."
@@ -134,6 +142,7 @@ def nothing_to_swap_for(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def not_at_hand(context: Context, link: Link) -> Iterator[Proposal]:
+    """Note a needed library that is to come from elsewhere, and is not here to be verified."""
     library, traits = link.library, context.traits
     if link.route is Route.UNVERIFIED:
         problem = f"needs {link.name} from outside the {traits.noun}, so that is unverified"
@@ -147,6 +156,7 @@ def not_at_hand(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def lost_with_a_cache(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the installed files that are symlinks into an installer's cache that is gone."""
     if lost := [each for each in context.contents.unread if each.is_lost]:
         others = listing((each.name for each in lost[1:]), 2)
         more = f". The same goes for {others}" if others else ""

@@ -2,12 +2,7 @@
 
 from collections.abc import Iterator
 
-from wheelfix.model.fixes import (
-    Fix,
-    Proposal,
-    RenewHook,
-    ShipFiles,
-)
+from wheelfix.model.fixes import Fix, Proposal, RenewHook, ShipFiles
 from wheelfix.model.graph import Graph
 from wheelfix.model.package import Contents
 from wheelfix.model.resources import Resource, Shipment
@@ -38,6 +33,7 @@ RULE = Rule(
 
 @RULE.check(topics.RESOURCES)
 def left_behind(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the plugins or data that a copied library reads here, and that are not shipped."""
     for left in graph.resources.left:
         if left.own:
             problem = f"needs data, and the wheel has its own: {left.own}"
@@ -49,11 +45,12 @@ def left_behind(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.warning(left.library, problem, remedy)
         else:
             problem = f"reads {left.place}, which the user's machine may not have"
-            remedy = f"{_cure(context, left)} {_acceptance(left.place)}"
+            accepting = f"If it is not needed, {glob_option('--exclude', left.place)} says so."
+            remedy = f"{_how_to_ship(context, left)} {accepting}"
             yield RULE.warning(left.library, problem, remedy, subject=left.place)
 
 
-def _cure(context: Context, left: Resource) -> str:
+def _how_to_ship(context: Context, left: Resource) -> str:
     if left.advice:
         return left.advice
     if context.contents.site_packages and left.variables:
@@ -64,12 +61,9 @@ def _cure(context: Context, left: Resource) -> str:
     )
 
 
-def _acceptance(place: str) -> str:
-    return f"If it is not needed, {glob_option('--exclude', place)} says so."
-
-
 @RULE.check(topics.RESOURCES)
 def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the plugins or data that a repair is to ship, and what their hook cannot cover."""
     done = set(context.contents.settings())
     for shipment in graph.resources.shipments:
         setting = shipment.setting
@@ -82,15 +76,16 @@ def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
             continue
         sites = shipping_sites(context, graph, shipment)
         yield _shipping(shipment, shipping_fixes(context, graph, shipment, sites))
-        yield from _gaps(setting, sites)
+        yield from _poorly_hooked(setting, sites)
         variable = setting.variables[0]
         for name in shipment.readers.doubtful:
             problem = f"may use {variable} in a way that cannot be led to the shipped files"
-            remedy = f"If it does, {_going_public(variable)}"
+            remedy = f"If it does, {_public_advice(variable)}"
             yield RULE.warning(name, problem, remedy, subject=variable)
 
 
 def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
+    """Return the finding that carries a shipment's fixes."""
     variable = shipment.setting.variables[0]
     if not shipment.places:
         remedy = "`wheelfix repair` gives it a private name."
@@ -105,6 +100,7 @@ def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
 
 
 def _for_the_whole_process(variable: str, remedy: str, *fixes: Fix) -> Proposal:
+    """Warn that an import hook sets a variable under its public name."""
     problem = (
         f"has an import hook that sets {variable} for the whole process and its children, so "
         "other copies of the library get this wheel's files"
@@ -112,14 +108,16 @@ def _for_the_whole_process(variable: str, remedy: str, *fixes: Fix) -> Proposal:
     return RULE.warning(None, problem, remedy, *fixes, subject=variable)
 
 
-def _going_public(variable: str) -> str:
+def _public_advice(variable: str) -> str:
+    """Return the sentence that offers --public-variable, with its risk."""
     return (
         f"{option('--public-variable', variable)} sets it for the whole process and its children, "
         "which may break other copies of the library."
     )
 
 
-def _gaps(setting: Setting, sites: Sites) -> Iterator[Proposal]:
+def _poorly_hooked(setting: Setting, sites: Sites) -> Iterator[Proposal]:
+    """Warn of the modules that only a .pth file can serve, and the programs that no hook can."""
     variable = setting.variables[0]
     for module in sites.at_start_up:
         problem = (
@@ -134,23 +132,25 @@ def _gaps(setting: Setting, sites: Sites) -> Iterator[Proposal]:
 
 
 @RULE.check(topics.RESOURCES)
-def without_a_private_way(context: Context, graph: Graph) -> Iterator[Proposal]:
+def variable_cannot_be_renamed(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report files that cannot be shipped because their variable cannot get a private name."""
     for variable, places, library, requested in graph.resources.stranded:
         problem = f"cannot be led to {listing(places)}, since "
         if library:
             problem += f"it has no string that is surely {variable} and free to be renamed"
             remedy = (
-                f"Have the package set the path by a call. Otherwise, {_going_public(variable)}"
+                f"Have the package set the path by a call. Otherwise, {_public_advice(variable)}"
             )
         else:
             problem += f"nothing in the wheel has the name {variable} among its strings"
-            remedy = f"Check its spelling. If it is right, {_going_public(variable)}"
+            remedy = f"Check its spelling. If it is right, {_public_advice(variable)}"
         severity = error_if(requested and library is not None)
         yield RULE.found(severity, library, problem, remedy, subject=variable)
 
 
 @RULE.check(topics.RESOURCES)
 def without_a_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a --ship path for which no environment variable is known."""
     for path in graph.resources.unclaimed:
         if not is_for_another_package(context, graph, path):
             problem = f"is to ship {path}, and no variable is known to lead a library there"
@@ -168,7 +168,7 @@ def is_for_another_package(context: Context, graph: Graph, path: str) -> bool:
 
 @RULE.check(topics.RESOURCES)
 def hooks(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """What a hook leads to must be there."""
+    """Report an existing import hook that leads to a missing file, or is in an earlier format."""
     contents = context.contents
     for site, hook in contents.hooks().items():
         for path in (*(setting.path for setting in hook.settings), *hook.libraries):
@@ -184,6 +184,7 @@ def hooks(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.RESOURCES)
 def public_variables(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a variable that a hook sets under its public name, or that another wheel sets too."""
     planned = [each.setting for each in graph.resources.shipments if each.setting.private]
     settings = {each.variables: each for each in (*context.contents.settings(), *planned)}
     for setting in settings.values():
@@ -192,9 +193,9 @@ def public_variables(context: Context, graph: Graph) -> Iterator[Proposal]:
             remedy = "It cannot be renamed. Have the package set the path by a call. To keep it, "
             remedy += f"pass {option('--public-variable', variable)}."
             yield _for_the_whole_process(variable, remedy)
-        elif rivals := [each.project for each in context.companions if _sets_too(each, setting)]:
+        elif others := [each.project for each in context.companions if _sets_too(each, setting)]:
             problem = (
-                f"sets {setting.private[0]}, and so does {listing(rivals)}. In one process, both "
+                f"sets {setting.private[0]}, and so does {listing(others)}. In one process, both "
                 "libraries get the files of the later import"
             )
             remedy = "Build both against one library, or have each package set the path by a call."
@@ -205,17 +206,22 @@ def public_variables(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _holds(context: Context, path: str) -> bool:
+    """Is there a file or folder at this path in the package?"""
     return is_under(path, context.contents.root) and context.tree.resolve(path) is not None
 
 
 def _sets_too(other: Contents, setting: Setting) -> bool:
+    """Does another wheel's hook set one of this setting's private variables?"""
     theirs = {name for each in other.settings() for name in each.private or each.variables}
     return not theirs.isdisjoint(setting.private)
 
 
 @RULE.check(topics.SITE)
 def data_of_a_swapped_library(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """The site's library reads no private name, but the wheel's Python code may pass one on."""
+    """Warn where the hook would lead the site's library to the data of the bundled one it replaces.
+
+    The site's library reads no private variable, but the wheel's Python code may pass one on.
+    """
     settings = {setting.variables: setting for setting in context.contents.settings()}
     for library in graph.dropped:
         for known in context.families_of(library):
@@ -228,9 +234,9 @@ def data_of_a_swapped_library(context: Context, graph: Graph) -> Iterator[Propos
 
 
 def _is_read_by_python(contents: Contents, setting: Setting) -> bool:
+    """Does the wheel's Python source read one of the setting's private variables?"""
     from wheelfix.archives.wheel.python_variables import Usage, usage_of
 
     read = contents.read_member
-    paths = [path for path in contents.members if path.endswith(".py")]
-    sources = (read(contents.members[path]) for path in paths if read)
+    sources = (read(m) for path, m in contents.members.items() if read and path.endswith(".py"))
     return any(usage_of(n, source) is Usage.PLAIN for source in sources for n in setting.private)

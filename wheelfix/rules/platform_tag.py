@@ -26,6 +26,7 @@ RULE = Rule(
 
 @RULE.check(topics.PACKAGE)
 def not_examined(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note a package whose binaries went unexamined, as it is for an unknown or any platform."""
     platforms = context.contents.platforms
     if context.is_for_unknown_system:
         problem = f"is for {listing(platforms)}, so its binaries were not examined"
@@ -38,6 +39,7 @@ def not_examined(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.CONTENTS)
 def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note the binaries that were taken for test data or a sysroot, and so went unexamined."""
     reached = set(graph.binaries)
     if left := [b.label for b in context.files.own if b not in reached and context.is_sample(b)]:
         problem = f"has {listing(left, 1)} as test data or in a sysroot, where nothing is examined"
@@ -46,7 +48,7 @@ def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def unread(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Nested environments, caches, and symlinks that lead out of a directory."""
+    """Note what went unread in a directory: nested environments, caches and outward symlinks."""
     if not context.contents.unread:
         return
     loaded = {binary.path for binary in graph.binaries}
@@ -60,6 +62,7 @@ def unread(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def packages_among_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note the archives in a directory that went unexamined, as it has binaries of its own."""
     if context.traits.is_one_file:
         return
     at_the_top = (m.name for m in context.contents.members.values() if "/" not in m.name)
@@ -70,6 +73,7 @@ def packages_among_binaries(context: Context, graph: Graph) -> Iterator[Proposal
 
 @RULE.check(topics.PACKAGE)
 def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a wheel that has a platform tag and holds no binary."""
     is_tagged = context.target and context.traits.has_tags
     may_be_pure = context.options.allow_pure_python_wheel or context.options.include
     if is_tagged and not may_be_pure and not _binaries(context):
@@ -80,14 +84,16 @@ def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _binaries(context: Context) -> list[str]:
-    """Without another system's launchers, or anything else of a guest in a tagged package."""
+    """Return the names of the package's binaries, leaving out foreign ones.
+
+    A package with no target has only its foreign programs left out, which are launchers.
+    """
     native, names = context.target.format if context.target else "", []
     for member in context.contents.members.values():
         if not member.binary:
             continue
         image = member.binary.images[0]
-        if not is_foreign_binary(image, native) or (
-            not native and image.role is not Role.EXECUTABLE
-        ):
+        may_be_loaded = not native and image.role is not Role.EXECUTABLE
+        if may_be_loaded or not is_foreign_binary(image, native):
             names.append(member.name)
     return names

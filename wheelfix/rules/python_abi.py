@@ -1,4 +1,4 @@
-"""Symbols that the Pythons which a package is for do not all have."""
+"""Symbols of Python's C API that are missing from a Python that the package is for."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -28,14 +28,17 @@ RULE = Rule(
 
 
 class _Use(NamedTuple):
+    """A binary's use of a C API symbol that some Python lacks, or that is not in the stable ABI."""
+
     symbol: str
     lacked_by: tuple[str, ...]  # empty where it is only outside the stable ABI
-    is_certain: bool  # to stop an import
-    stable: str
+    is_certain: bool  # the use is sure to stop an import
+    stable: str  # the oldest Python for which the stable ABI is promised, if it is
 
 
 @RULE.check(topics.SYMBOLS)
 def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the C API symbols that an admitted Python lacks, or that the stable ABI excludes."""
     uses: dict[SharedObject, dict[str, _Use]] = {}
     suspects = cache(lambda user, pythons: dict(_suspects(user, pythons)) if user.shipped else {})
     users = cache(lambda pythons: binaries_where(lambda user: suspects(user, pythons)))
@@ -57,17 +60,20 @@ def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]
 
 
 def _may_be_in_another_wheel(group: LoadGroup, symbol: str) -> bool:
-    """A binding's support library has names that only look like Python's."""
+    """May a library that is not at hand define this symbol, which only looks like Python's?
+
+    A binding's support library has such names.
+    """
     unread = (k.leads_to(Location.PROMISED) or k.route is Route.UNVERIFIED for k in group.links)
     return symbol not in pythons_symbols() and any(unread)
 
 
 def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each symbol that is amiss, with the admitted Pythons that lack it."""
+    """Yield each doubtful C API symbol that a binary imports, with the Pythons that lack it."""
     listed = pythons_symbols()
     for symbol in user.image.c_names_from_anywhere():
         if symbol in listed:
-            lacked_by, is_unstable = _standing(listed[symbol], pythons.admitted, pythons.stable)
+            lacked_by, is_unstable = _availability(listed[symbol], pythons.admitted, pythons.stable)
             if lacked_by or is_unstable:
                 yield symbol, lacked_by
         elif pythons.stable and looks_like_pythons(symbol):
@@ -75,8 +81,10 @@ def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple
 
 
 @cache
-def _standing(entry: str, admitted: tuple[str, ...], stable: str) -> tuple[tuple[str, ...], bool]:
-    """From a symbol's entry in the list: who lacks it, and if it is outside the stable ABI."""
+def _availability(
+    entry: str, admitted: tuple[str, ...], stable: str
+) -> tuple[tuple[str, ...], bool]:
+    """Return the admitted Pythons that lack a listed symbol, and if it breaks the stable ABI."""
     known = fields(entry)
     lacking = known.get("", "").split(",")
     joined = version_key(known["stable"]) if "stable" in known else None
@@ -87,6 +95,7 @@ def _standing(entry: str, admitted: tuple[str, ...], stable: str) -> tuple[tuple
 def _is_certain(
     context: Context, graph: Graph, group: LoadGroup, symbol: str, lacked_by: tuple[str, ...]
 ) -> bool:
+    """Is the missing symbol sure to stop an import on a Python that the package installs on?"""
     # A library that no module needs may be one of several, each for another Python.
     if group.entry.image.role is not Role.EXTENSION:
         return False
@@ -100,7 +109,7 @@ def _is_certain(
 
 
 def _may_be_installed_for(context: Context, python: str) -> bool:
-    """Requires-Python may be stricter than the tag."""
+    """Does Requires-Python allow this version of Python? It may be stricter than the tag."""
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:

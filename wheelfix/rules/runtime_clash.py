@@ -1,4 +1,4 @@
-"""Two instances of what must be single in a process."""
+"""Two instances of a runtime, such as OpenMP's, of which a process must have only one."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,43 +33,41 @@ RULE = Rule(
 
 
 class _Instance(NamedTuple):
+    """One runtime library, with the first link that loads it."""
+
     link: Link
     family: Family
-    marks: frozenset[str]  # two with one in common are one library in a process
+    identities: frozenset[str]  # paths and names; two instances that share one load only once
 
     def is_one_with(self, others: Iterable["_Instance"]) -> bool:
-        return any(self.marks & other.marks for other in others)
+        """Would the loader take this library and one of the others for the same?"""
+        return any(self.identities & other.identities for other in others)
 
     @property
     def label(self) -> str:
+        """The library's name for a message."""
         return self.link.library.label if self.link.library else f"the system's {self.link.name}"
 
 
 def _instances(context: Context, links: Iterable[Link]) -> dict[str, list[_Instance]]:
-    """By what they are runtimes of."""
-    found: list[_Instance] = []
+    """Return the distinct runtime libraries that the links load, grouped by kind of runtime."""
+    distinct: list[_Instance] = []
+    taken: set[str] = set()
     families: dict[str, Family | None] = {}
     for link in links:
         if link.name not in families:
-            families[link.name] = _family(context, link.name)
-        if (family := families[link.name]) and (marks := _marks(context, link)):
-            found.append(_Instance(link, family, marks))
-    distinct: list[_Instance] = []
-    taken: set[str] = set()
-    for instance in found:
-        if taken.isdisjoint(instance.marks):
-            taken |= instance.marks
-            distinct.append(instance)
+            name = context.naming.original_names(posixpath.basename(link.name))[-1]
+            families[link.name] = context.policy.libraries.single_in_a_process(name)
+        if not (family := families[link.name]):
+            continue
+        if (identities := _identities(context, link)) and taken.isdisjoint(identities):
+            taken |= identities
+            distinct.append(_Instance(link, family, identities))
     return grouped(distinct, lambda instance: instance.family.single)
 
 
-def _family(context: Context, needed: str) -> Family | None:
-    name = context.naming.original_names(posixpath.basename(needed))[-1]
-    return context.policy.libraries.single_in_a_process(name)
-
-
-def _marks(context: Context, link: Link) -> frozenset[str]:
-    """Empty where it is not known what will be loaded."""
+def _identities(context: Context, link: Link) -> frozenset[str]:
+    """Return the paths and names by which the loader knows a link's library; none if unknown."""
     if not (library := link.library):
         return frozenset([link.name] if link.route in (Route.SYSTEM, Route.EXCLUDED) else [])
     if library.location is Location.COPY:
@@ -79,6 +77,7 @@ def _marks(context: Context, link: Link) -> frozenset[str]:
 
 @RULE.check(topics.NAMESAKES)
 def two_in_one_process(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn where the package, alone or with another, loads two runtimes of one kind."""
     imports = imports_of(context, graph)
     ours = _instances(context, links_of(imports))
     if not ours:
@@ -86,27 +85,28 @@ def two_in_one_process(context: Context, graph: Graph) -> Iterator[Proposal]:
     neighbours = [(n.project, _instances(context, n.links)) for n in neighbours_of(context, graph)]
     for kind, instances in ours.items():
         # A package with several may choose between them, and so may agree with the other.
-        rivals = [
+        conflicting = [
             (project, theirs[kind][0])
             for project, theirs in neighbours
             if kind in theirs and not any(each.is_one_with(instances) for each in theirs[kind])
         ]
-        if rivals:
-            yield _between_packages(context, instances[0], rivals)
+        if conflicting:
+            yield _between_packages(context, instances[0], conflicting)
         elif len(instances) > 1:
             at_once = (_instances(context, group.links).get(kind, []) for group in imports)
             yield from _in_one_import(max(at_once, key=len))
 
 
 def _between_packages(
-    context: Context, own: _Instance, rivals: Sequence[tuple[str, _Instance]]
+    context: Context, own: _Instance, conflicting: Sequence[tuple[str, _Instance]]
 ) -> Proposal:
-    others = listing((f"{project} brings {theirs.label}" for project, theirs in rivals), 3)
+    others = listing((f"{project} brings {theirs.label}" for project, theirs in conflicting), 3)
     problem = (
         f"needs {own.label} as {context.contents.project}'s {own.family.single} runtime, and "
         f"{others}. A process that imports them gets more than one"
     )
-    return RULE.warning(own.link.user, problem, _cure(own), subject=own.link.name)
+    remedy = own.family.advice or "Install builds that share one."
+    return RULE.warning(own.link.user, problem, remedy, subject=own.link.name)
 
 
 def _in_one_import(instances: Sequence[_Instance]) -> Iterator[Proposal]:
@@ -118,7 +118,3 @@ def _in_one_import(instances: Sequence[_Instance]) -> Iterator[Proposal]:
         )
         remedy = "Build both against one of them."
         yield RULE.warning(first.link.user, problem, remedy, subject=first.link.name)
-
-
-def _cure(instance: _Instance) -> str:
-    return instance.family.advice or "Install builds that share one."

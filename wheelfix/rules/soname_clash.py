@@ -1,4 +1,4 @@
-"""Two libraries that answer to one name."""
+"""Two different libraries that the loader would know by one name."""
 
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -14,6 +14,7 @@ from wheelfix.model.graph import (
     Link,
     LoadGroup,
     Location,
+    Mapped,
     SharedObject,
     last_links_of,
     links_of,
@@ -30,9 +31,9 @@ from wheelfix.resolving.walk.own_names import (
 )
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.between_packages import holder_of, rivalries
+from wheelfix.rules.shared.library_swaps import kept_libraries
+from wheelfix.rules.shared.package_clashes import cross_package_clashes, owner_label
 from wheelfix.rules.shared.rule import Rule, error_if, grouped
-from wheelfix.rules.shared.swaps import kept
 from wheelfix.rules.shared.topics import Result
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
@@ -56,15 +57,18 @@ _REPAIR_ITS_WHEEL = "Repair its wheel, which gives the library a name of its own
 
 
 class _Clash(NamedTuple):
+    """A link, the library that it should get, and another that may take the name first."""
+
     link: Link
     meant: SharedObject
-    namesake: SharedObject
+    other: SharedObject
     always_loses: bool  # or else only for some orders of imports
 
 
 @RULE.check(topics.SITE)
 def bundled_beside_the_sites(context: Context, graph: Graph) -> Iterator[Proposal]:
-    for bundled in kept(context, graph):
+    """Warn of a bundled library that is loaded together with the site's build of it."""
+    for bundled in kept_libraries(context, graph):
         if bundled.beside and not bundled.was_chosen:
             problem = f"is loaded beside the site's {bundled.beside}, and their symbols will mix"
             remedy = f"Swap it too, with {bundled.option}."
@@ -73,7 +77,7 @@ def bundled_beside_the_sites(context: Context, graph: Graph) -> Iterator[Proposa
 
 @RULE.check(topics.NAMESAKES)
 def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Two paths that differ only in case, where the user's disk ignores that."""
+    """Report two different binaries whose paths differ only in case, if the disk ignores case."""
     members = {binary.path: binary.member for binary in context.files.own}.values()
     for first, *others in grouped(members, lambda m: context.naming.on_disk(m.path)).values():
         for other in others:
@@ -84,40 +88,45 @@ def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.NAMESAKES)
 def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """A library is told of one namesake. Every two would make the square of their number."""
+    """Report two different libraries that the package itself loads under one name.
+
+    Each library is reported against one other. All pairs would grow as the square of their number.
+    """
     reported: set[frozenset[str]] = set()
     dlopen_names = context.dlopen_names.of_all(graph.shipped)
 
     def is_new(clash: _Clash) -> bool:
-        pair = frozenset((clash.meant.path, clash.namesake.path))
+        pair = frozenset((clash.meant.path, clash.other.path))
         if pair in reported or any(map(context.loader.variant_folder, pair)):
             return False
-        if context.platform.serves_as_well(clash.link, clash.namesake):
+        if context.platform.serves_as_well(clash.link, clash.other):
             return False
-        if _is_one_library(clash.meant, clash.namesake):
+        if _is_one_library(clash.meant, clash.other):
             return False
         reported.add(pair)
         return True
 
     for clash in filter(is_new, _within_one_import(graph)):
         yield _describe(context, dlopen_names, clash)
-    told = set()
-    for link, library, namesakes in _between_imports(context, graph):
-        if (library, link.name) in told:
+    covered = set()
+    for link, library, same_name in _between_imports(context, graph):
+        if (library, link.name) in covered:
             continue
-        others = (other for other in namesakes if other is not library)
+        others = (other for other in same_name if other is not library)
         possible = (_Clash(link, library, other, always_loses=False) for other in others)
         if first := next(filter(is_new, possible), None):
-            told.add((library, link.name))
+            covered.add((library, link.name))
             yield _describe(context, dlopen_names, first)
 
 
 def _is_one_library(meant: SharedObject, other: SharedObject) -> bool:
+    """Are the two the same code, or is the first only a stub that forwards to the other?"""
     only_forwards = not meant.image.exports and meant.image.linkage.needed == (other.file_name,)
     return only_forwards or meant.same_code(other)
 
 
 def _within_one_import(graph: Graph) -> Iterator[_Clash]:
+    """Yield the links whose library is always hidden by another that took its name earlier."""
     for link in graph.shipped_links:
         if link.shadowed and link.library:
             yield _Clash(link, link.shadowed, link.library, always_loses=True)
@@ -126,7 +135,10 @@ def _within_one_import(graph: Graph) -> Iterator[_Clash]:
 def _between_imports(
     context: Context, graph: Graph
 ) -> Iterator[tuple[Link, SharedObject, list[SharedObject]]]:
-    """A package's extension modules share a process. Each need comes with all that answer it."""
+    """Yield each need of the extension modules, its library, and all libraries of that name.
+
+    A package's extension modules share one process, so any of those may be loaded first.
+    """
     needs: dict[tuple[SharedObject, str], tuple[Link, SharedObject]] = {}
     imports = _imports(graph)
     for link in (*links_of(imports), *last_links_of(imports)):
@@ -138,14 +150,14 @@ def _between_imports(
     for link, library in needs.values():
         for name in context.loader.names_for(library, link.name):
             answering.setdefault((name, library.image.arch), {})[library] = None
-    namesakes = {key: _one_of_each_build(context, found) for key, found in answering.items()}
+    same_name = {key: _one_of_each_build(context, found) for key, found in answering.items()}
     for link, library in needs.values():
         if link.user.shipped:
-            yield link, library, namesakes.get((link.name, link.user.image.arch), [])
+            yield link, library, same_name.get((link.name, link.user.image.arch), [])
 
 
 def _one_of_each_build(context: Context, libraries: Iterable[SharedObject]) -> list[SharedObject]:
-    """The package's own come first, since a clash with one of those is the graver."""
+    """Return one library of each build, the package's own first, as those clashes are graver."""
     builds: dict[object, SharedObject] = {}
     for library in sorted(libraries, key=lambda each: each.location is not Location.PACKAGE):
         if not context.loader.variant_folder(library.path):
@@ -155,54 +167,55 @@ def _one_of_each_build(context: Context, libraries: Iterable[SharedObject]) -> l
 
 
 def _imports(graph: Graph) -> list[LoadGroup]:
+    """Return the load groups that start from the import of an extension module."""
     return [group for group in graph.groups if group.root.image.role is Role.EXTENSION]
 
 
 def _describe(context: Context, dlopen_names: DlopenNameIndex, clash: _Clash) -> Proposal:
-    link, meant, namesake, always_loses = clash
-    ours = [library for library in (meant, namesake) if library.location is Location.PACKAGE]
+    link, meant, other, always_loses = clash
+    ours = [library for library in (meant, other) if library.location is Location.PACKAGE]
     are_private = context.traits.may_rename_libraries
     # dlopen would go on asking for the old name.
     is_opened = dlopen_names.may_name(link.name)
     fixes = [Rename(library) for library in ours] if are_private and not is_opened else []
     what = "SONAME" if context.loader.has_search_paths else "name"
     order = "is loaded first" if always_loses else "may be imported first"
-    return RULE.found(
-        error_if(bool(ours) and (always_loses or are_private)),
-        link.user,
-        f"needs {meant.label} as {link.name}, but the different {namesake.label} {order} "
-        "under that name",
-        "`wheelfix repair` renames them." if fixes else f"Give one of them another {what}.",
-        *fixes,
-        subject=link.name,
+    problem = (
+        f"needs {meant.label} as {link.name}, but the different {other.label} {order} "
+        "under that name"
     )
+    remedy = "`wheelfix repair` renames them." if fixes else f"Give one of them another {what}."
+    severity = error_if(bool(ours) and (always_loses or are_private))
+    return RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name)
 
 
 @RULE.check(topics.NAMESAKES)
 def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a needed library whose name another package's import may take for a different one."""
     dlopen_names = context.dlopen_names.of_all(graph.shipped)
-    for link, meant, rival, bringers, lacking in rivalries(context, graph):
-        first, project = bringers[0], context.contents.project
-        who = listing((each.project for each in bringers), 2).replace(" and ", " or ")
+    for link, meant, other, loaded_by, lacking in cross_package_clashes(context, graph):
+        first, project = loaded_by[0], context.contents.project
+        who = listing((each.project for each in loaded_by), 2).replace(" and ", " or ")
         when = "Python has loaded" if first.is_always_first else f"importing {who} first loads"
         problem = (
-            f"needs {holder_of(meant, project)} {meant.label} as {link.name}, but {when} "
-            f"{holder_of(rival, first.project)} different {rival.label} under that name"
+            f"needs {owner_label(meant, project)} {meant.label} as {link.name}, but {when} "
+            f"{owner_label(other, first.project)} different {other.label} under that name"
         )
         if lacking:
             problem += f", and that lacks {listing(lacking, 2)}"
-        remedy, *fixes = _cure(context, dlopen_names, meant, first)
+        remedy, *fixes = _remedy_and_fix(context, dlopen_names, meant, first)
         severity = error_if(bool(lacking))
         yield RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name)
 
 
-def _cure(
-    context: Context, dlopen_names: DlopenNameIndex, meant: SharedObject, rival: ImportFootprint
+def _remedy_and_fix(
+    context: Context, dlopen_names: DlopenNameIndex, meant: SharedObject, other: ImportFootprint
 ) -> tuple[str] | tuple[str, Rename]:
+    """Return the remedy for a clash with another package, and a Rename if a repair can do that."""
     project = context.contents.project
-    by_order = "" if rival.is_always_first else f" Until then, import {project} first."
+    by_order = "" if other.is_always_first else f" Until then, import {project} first."
     if meant.location is not Location.PACKAGE or context.traits.libraries_are_public:
-        return (f"Use builds of {project} and {rival.project} that share one library.{by_order}",)
+        return (f"Use builds of {project} and {other.project} that share one library.{by_order}",)
     is_opened = dlopen_names.may_name(meant.file_name)
     if is_opened or why_it_keeps_its_name(context, meant):
         return (f"Build {project} with another name for its library.{by_order}",)
@@ -213,8 +226,11 @@ def _cure(
 
 
 @RULE.check(topics.NAMESAKES)
-def the_systems_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Python, or another package, may have loaded the system's library of the name already."""
+def same_name_as_the_systems(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of a library of the package that the system's library of that name may replace.
+
+    Python, or another package, may have loaded the system's already.
+    """
     if context.traits.libraries_are_public:
         return
     for link in graph.shipped_links:
@@ -239,6 +255,7 @@ def the_systems_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.NAMESAKES)
 def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of a library that a repair makes reachable, but cannot give a unique name."""
     for library in newly_reached(context, graph, graph.shipped_links):
         reason = why_it_keeps_its_name(context, library)
         if reason and not can_be_needed_by_path(context, library):
@@ -249,46 +266,55 @@ def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Propo
 
 @RULE.check_each(topics.NEEDS)
 def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
-    """No search path says which is meant, and neither do the symbols or this machine."""
+    """Report a need that several different libraries of the package could meet.
+
+    No search path says which is meant, and neither do the symbols or this machine.
+    """
     if link.route is not Route.UNREACHABLE or not link.leads_to(Location.PACKAGE):
         return
     lookup = Lookup(context, link.name, link.requester)
-    installed = lookup.installed_builds()
-    if len(installed.builds) < 2 or installed.are_all_alike:
+    if len(builds := _different_builds(lookup, link)) < 2:
         return
-    builds = (b for b in installed.nearest_first(link.requester.directory) if b.binary.shipped)
-    if not (nearest := next(builds, None)):
-        return
-    different = (found for found in builds if not found.binary.same_code(nearest.binary))
-    if not (others := list(islice(different, _MOST_COUNTED))):
-        return
-    is_a_toss_up = lookup.distance(others[0]) == lookup.distance(nearest)
-    names = [found.binary.label for found in (nearest, *others)]
-    labels = listing(names if len(others) < _MOST_COUNTED else [*names[:3], "many more"], 3)
+    is_a_tie = lookup.distance(builds[1]) == lookup.distance(builds[0])
+    names = [found.binary.label for found in builds]
+    labels = listing(names if len(builds) <= _MOST_COUNTED else [*names[:3], "many more"], 3)
     problem = f"needs {link.name}, and nothing says which of {labels} it was built for"
-    way = posixpath.relpath(others[0].directory, link.requester.directory)
+    way = posixpath.relpath(builds[1].directory, link.requester.directory)
     naming_it = option("--add-rpath", f"{context.loader.origin}/{way}")
-    remedy = f"Name the folder, as in {naming_it}."
     if not context.loader.has_search_paths:
         remedy = "Put the right one beside it, or leave the others out."
-        yield RULE.found(error_if(is_a_toss_up), link.user, problem, remedy, subject=link.name)
-    elif not is_a_toss_up or context.traits.libraries_are_public:
+        yield RULE.found(error_if(is_a_tie), link.user, problem, remedy, subject=link.name)
+    elif not is_a_tie or context.traits.libraries_are_public:
         remedy = f"`wheelfix repair` takes the first. For another, pass {naming_it} or its like."
         yield RULE.warning(link.user, problem, remedy, subject=link.name)
     else:
+        remedy = f"Name the folder, as in {naming_it}."
         yield RULE.error(link.user, problem, remedy, subject=link.name)
 
 
+def _different_builds(lookup: Lookup, link: Link) -> list[Mapped]:
+    """Return the nearest shipped library of the needed name, then those that differ from it."""
+    installed = lookup.installed_builds()
+    if len(installed.builds) < 2 or installed.are_all_alike:
+        return []
+    builds = (b for b in installed.nearest_first(link.requester.directory) if b.binary.shipped)
+    if not (nearest := next(builds, None)):
+        return []
+    different = (found for found in builds if not found.binary.same_code(nearest.binary))
+    return [nearest, *islice(different, _MOST_COUNTED)]
+
+
 @RULE.check(topics.NAMESAKES)
-def pythons_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """`import ssl` loads the system's library, and a site's then has to make do with that."""
+def same_name_as_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn where a binary needs a newer build of a library than the one Python may have loaded.
+
+    For example, `import ssl` loads the system's library, which then hides the site's.
+    """
     if not context.sees_this_machine:
         return
     for link in links_of(_imports(graph)):
-        if (
-            not context.has_role(link.name, LibraryRole.USED_BY_PYTHON)
-            or link.route is Route.SYSTEM
-        ):
+        is_pythons = context.has_role(link.name, LibraryRole.USED_BY_PYTHON)
+        if not is_pythons or link.route is Route.SYSTEM:
             continue
         old = context.in_system_directories(link.name, link.user.image.arch)
         if old and (lacking := link.lacking_versions(old.binary)):
@@ -300,7 +326,7 @@ def pythons_namesakes(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.NAMESAKES)
 def other_builds(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """The package holds a library of the needed name, and this machine a different one."""
+    """Warn where the package and this machine hold different builds of a needed library."""
     if context.policy.outside is not Outside.COPY:
         return
     for link in graph.shipped_links:
@@ -313,19 +339,20 @@ def other_builds(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _other_build(context: Context, link: Link, given: SharedObject) -> SharedObject | None:
+    """Return a different build than `given`, if the package holds a library of the needed name."""
     lookup = Lookup(context, link.name, link.requester)
     own = lookup.installed()
     if not own or own.binary.location is not Location.PACKAGE:
         return None
-    for rival in (own, lookup.as_built(), lookup.offered()):
-        if rival and rival.binary is not given and context.rivals.differ(rival.binary, given):
-            return rival.binary
+    for other in (own, lookup.as_built(), lookup.offered()):
+        if other and other.binary is not given and context.rivals.differ(other.binary, given):
+            return other.binary
     return None
 
 
 @RULE.check(topics.NAMESAKES)
 def second_instances(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """A library that stays outside goes on asking for the original of one that is copied in."""
+    """Warn where an outside library loads the original of a library that is copied in."""
     copied = {link.name for link in graph.links if link.leads_to(Location.COPY)}
     for link in graph.links:
         if link.name in copied and link.user.location is Location.SITE:
@@ -336,9 +363,10 @@ def second_instances(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.RESULT)
 def misdirected_links(context: Context, result: Result) -> Iterator[Proposal]:
-    """A new search path can put a namesake in front of the library that was meant.
+    """Refuse a result in which a binary loads another library of the name than the plan meant.
 
-    This is part of the proof: no later check could tell that the result loads the wrong one.
+    A new search path can put such a library first. This is part of the proof: no later check could
+    tell that the result loads the wrong one.
     """
     met = set()
     for link in result.graph.links:

@@ -7,7 +7,6 @@ from wheelfix.model.fixes import Proposal, RewriteMetadata
 from wheelfix.model.graph import Graph
 from wheelfix.model.plan import Plan
 from wheelfix.names import listing
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.rule import Rule
@@ -25,12 +24,13 @@ RULE = Rule(
     rank=200,
 )
 
-_CONTROL_CHARACTER = lazy_pattern(r"[\0-\x1f\x7f]")
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")
+_CONTROL_CHARACTER = r"[\0-\x1f\x7f]"
+_NOT_UTF8 = "[\ud800-\udfff]"
 
 
 @RULE.check(topics.PACKAGE)
 def stale_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each file that the package's own list of files describes wrongly."""
     if context.is_for_unknown_system:
         return  # it passes through untouched
     for name, fault in context.contents.stale.items():
@@ -40,19 +40,22 @@ def stale_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def refused_uploads(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a zip layout or a member name that PyPI refuses."""
     contents = context.contents
     if contents.layout_fault:
         problem = f"is a zip file that {contents.layout_fault}, which PyPI refuses"
         yield RULE.warning(None, problem, "`wheelfix repair` writes it again.", RewriteMetadata())
     if context.traits.has_tags and not context.sees_this_machine:
+        control_character = re.compile(_CONTROL_CHARACTER)
         for member in contents.members.values():
-            if _CONTROL_CHARACTER.search(member.name):
+            if control_character.search(member.name):
                 problem = "has a control character in its name, which PyPI refuses"
                 yield RULE.warning(member.name, problem, "Rename it, or leave it out.")
 
 
 @RULE.check_each(topics.PLAN)
 def dropped_signatures(context: Context, plan: Plan) -> Iterator[Proposal]:
+    """Warn of each signature file of the package that the repair invalidates and drops."""
     for name in context.contents.signatures:
         problem = "is a signature that the repair invalidates, so it is dropped"
         yield RULE.warning(name, problem, "Sign the result again.")
@@ -60,11 +63,11 @@ def dropped_signatures(context: Context, plan: Plan) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.PLAN)
 def names_that_cannot_be_listed(context: Context, plan: Plan) -> Iterator[Proposal]:
-    """Installers read a package's list of files as UTF-8."""
+    """Refuse a plan that adds a file whose name is not UTF-8, as the list of files must be."""
     if not context.traits.declares_requirements:
         return
     new = [edit.member for edit in plan.edits] + [file.member for file in plan.files]
     added = (m for m in (*new, *plan.revision.links) if m.path not in context.contents.members)
-    if names := [member.name for member in added if _NOT_UTF8.search(member.name)]:
+    if names := [member.name for member in added if re.search(_NOT_UTF8, member.name)]:
         problem = f"would get {listing(names, 2)}, and a name that is not UTF-8 cannot be listed"
         yield RULE.refusal(None, problem, "Rename that, and link against the new name.")

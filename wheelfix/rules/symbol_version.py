@@ -7,8 +7,8 @@ from wheelfix.model.graph import Graph
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.library_swaps import KEEP_OR_UPGRADE, swaps
 from wheelfix.rules.shared.rule import Rule
-from wheelfix.rules.shared.swaps import KEEP_OR_UPGRADE, swaps
 
 RULE = Rule(
     name="symbol-version",
@@ -26,6 +26,7 @@ RULE = Rule(
 
 @RULE.check(topics.SITE)
 def lost_in_a_swap(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the symbol versions in use that the site's replacement for a bundled library lacks."""
     for swap in swaps(graph):
         for link in swap.links:
             if versions := link.lacking_versions(swap.site):

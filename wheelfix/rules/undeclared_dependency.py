@@ -1,4 +1,4 @@
-"""Is each package that provides a library among the declared dependencies?"""
+"""Libraries that come from a package which is not among the declared dependencies."""
 
 import posixpath
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ RULE = Rule(
 
 @RULE.check(topics.DECLARATIONS)
 def undeclared_owners(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each package that provides a linked library and is not a declared dependency."""
     if not context.traits.declares_requirements:
         return
     declared = context.installation.required_projects()
@@ -39,8 +40,8 @@ def undeclared_owners(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 @RULE.check(topics.DECLARATIONS)
-def held_by_a_bystander(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Says why a library that is plainly there counts as missing."""
+def held_by_an_unrequired_project(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Explain that a library counts as missing because the project that has it is not required."""
     missing = (link for link in graph.shipped_links if link.route is Route.MISSING)
     for name, (link, *_) in grouped(missing, lambda link: link.name).items():
         for path in context.files.by_file_name.get(posixpath.basename(name), ()):
@@ -60,7 +61,7 @@ def _is_another_packages(library: SharedObject) -> bool:
 
 
 def _owners(context: Context, provider: Mapped) -> set[str]:
-    """One package may own the SONAME link and another the file."""
+    """Return the projects that own a library: one may own the SONAME link and another the file."""
     directory = context.tree.resolve(provider.directory) or ""
     of_link = context.installation.owner_of(f"{directory}/{posixpath.basename(provider.path)}")
     return {normalise_project(provider.binary.owner), normalise_project(of_link)}

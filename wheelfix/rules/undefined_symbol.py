@@ -9,8 +9,8 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.library_swaps import KEEP_OR_UPGRADE, swaps
 from wheelfix.rules.shared.rule import Rule
-from wheelfix.rules.shared.swaps import KEEP_OR_UPGRADE, swaps
 
 RULE = Rule(
     name="undefined-symbol",
@@ -24,6 +24,7 @@ RULE = Rule(
 
 @RULE.check(topics.SITE)
 def lost_in_a_swap(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the symbols in use that the site's replacement for a bundled library lacks."""
     for swap in swaps(graph):
         for link in swap.links:
             if symbols := swap.lost_symbols(graph, link):
@@ -33,10 +34,10 @@ def lost_in_a_swap(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.SYMBOLS)
 def libraries_to_add(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary that uses a library of --add-needed without linking to it."""
     for link in graph.links:
         if link.added and link.route is not Route.MISSING:
             problem = f"uses {link.name} without linking to it"
             remedy = f"`wheelfix repair {option('--add-needed', link.name)}` links it."
-            yield RULE.error(
-                link.user, problem, remedy, Bind(link), subject=link.name, requested=True
-            )
+            fix = Bind(link)
+            yield RULE.error(link.user, problem, remedy, fix, subject=link.name, requested=True)

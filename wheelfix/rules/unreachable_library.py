@@ -13,8 +13,7 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.search.sources import into_required_projects
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.imports import comes_with_an_import
-from wheelfix.rules.shared.outsiders import stranded
+from wheelfix.rules.shared.import_order import is_loaded_by_an_earlier_import
 from wheelfix.rules.shared.reaching import (
     ADDS_A_PATH,
     FOR_EVERY_PYTHON,
@@ -23,6 +22,7 @@ from wheelfix.rules.shared.reaching import (
     reach_remedy,
 )
 from wheelfix.rules.shared.rule import Rule, error_if, grouped
+from wheelfix.rules.shared.unmet_needs import unmet_need
 from wheelfix.settings.policy import Outside
 
 RULE = Rule(
@@ -44,6 +44,7 @@ RULE = Rule(
 
 @RULE.check_each(topics.NEEDS)
 def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
+    """Report a needed library that will be installed, but that the loader will not find."""
     if link.route is not Route.UNREACHABLE or link.added:
         return
     library, fixes = link.library, reach_fixes(context, link)
@@ -65,12 +66,15 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
     # With the system's library of that name it loads, though not as it was built.
     loads = link.replaced or context.platform.falls_back(link) or is_loaded_first(context, link)
     loads = loads or context.platform.may_be_loaded_already(link)
-    loads = loads or comes_with_an_import(context, link)
+    loads = loads or is_loaded_by_an_earlier_import(context, link)
     yield RULE.found(error_if(not loads), link.user, problem, remedy, *fixes, subject=link.name)
 
 
 def is_loaded_first(context: Context, link: Link) -> bool:
-    """By a launcher, which has no part in the import of a module or the start of a program."""
+    """Is the needed library one that a launcher always loads before the libraries that use it?
+
+    No launcher has a part in the import of a module or the start of a program.
+    """
     is_for_the_launcher = link.requester.root.binary.image.role is Role.LIBRARY
     name = posixpath.basename(link.name)
     return is_for_the_launcher and context.policy.libraries.is_loaded_before_its_users(name)
@@ -78,6 +82,7 @@ def is_loaded_first(context: Context, link: Link) -> bool:
 
 @RULE.check_each(topics.NEEDS)
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
+    """Warn of an installed library that a binary finds only thanks to another binary."""
     if not link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
         remedy = reach_remedy(context, fixes)
@@ -86,7 +91,10 @@ def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check(topics.NEEDS)
 def found_with_only_one_python(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """The environment at hand has the very Python that a search path spells out."""
+    """Report a library found only by a path that names one Python, in a package for several.
+
+    The environment at hand happens to have that very Python.
+    """
     if not context.contents.layout.varies:
         return
     for link in graph.shipped_links:
@@ -103,6 +111,7 @@ def found_with_only_one_python(context: Context, graph: Graph) -> Iterator[Propo
 
 
 def _depends_on_one_python(context: Context, link: Link) -> bool:
+    """Was the library found by a path that names one Python's site-packages, and by no other?"""
     layout, loader = context.contents.layout, context.loader
     if not link.attempts or not link.library:
         return False
@@ -120,7 +129,10 @@ def _depends_on_one_python(context: Context, link: Link) -> bool:
 
 @RULE.check(topics.CONTENTS)
 def symlinks_that_the_installer_breaks(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """It moves site-packages, and leaves the text of each link as it is."""
+    """Report a symlink to a binary that dangles once the package is installed.
+
+    The installer moves site-packages, and leaves the text of each link as it is.
+    """
     contents, layout = context.contents, context.contents.layout
     links = [m for m in contents.members.values() if m.link] if layout.moves else []
     for link in links:
@@ -138,7 +150,7 @@ def symlinks_that_the_installer_breaks(context: Context, graph: Graph) -> Iterat
 
 
 def _meant_binary(context: Context, link: Member) -> Member | None:
-    """The package's binary that a link leads to only in the archive, or with only one Python."""
+    """Return the binary that a symlink leads to only in the archive, or with only one Python."""
     contents, layout, text = context.contents, context.contents.layout, link.link or ""
     if (below := layout.below_one_python(text)) is not None:
         name = f"{layout.site_packages}/{below}"
@@ -156,18 +168,20 @@ def _meant_binary(context: Context, link: Member) -> Member | None:
 
 
 @RULE.check_each(topics.OUTSIDERS)
-def out_of_an_outsiders_reach(context: Context, link: Link) -> Iterator[Proposal]:
-    if not link.opened and (outsider := stranded(context, link)):
-        if outsider.heir and not context.loader.has_search_paths:
-            return  # its own hook leads there, and is no fault of that wheel's
-        yield RULE.found(
-            outsider.severity, link.user, outsider.problem, outsider.remedy, subject=link.name
-        )
+def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
+    """Report a library outside the package that needs another, and cannot find it by itself."""
+    if not link.opened and (need := unmet_need(context, link)):
+        if need.ancestor and not context.loader.has_search_paths:
+            return  # this package's hook leads there, and the other wheel is not at fault
+        yield RULE.found(need.severity, link.user, need.problem, need.remedy, subject=link.name)
 
 
 @RULE.check(topics.NEEDS)
 def paths_into_required_projects(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """A library in another wheel cannot be seen, but the search path to it can."""
+    """Warn of a binary that looks in a required wheel only by an inherited search path.
+
+    The library in the other wheel cannot be seen, but the search path to it can.
+    """
     for link in graph.shipped_links:
         if link.route is not Route.UNVERIFIED or link.opened:
             continue
@@ -183,7 +197,7 @@ def paths_into_required_projects(context: Context, graph: Graph) -> Iterator[Pro
 
 @RULE.check(topics.NEEDS)
 def paths_into_the_prefix(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Whichever package holds a library, the binary needs a path into the prefix to find it."""
+    """Warn of a binary that needs another package's library and has no search path to lib/."""
     if context.policy.outside is not Outside.DECLARE or not context.loader.has_search_paths:
         return
     unverified = (link for link in graph.shipped_links if link.route is Route.UNVERIFIED)
@@ -199,7 +213,10 @@ def paths_into_the_prefix(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _reaches_other_packages(context: Context, attempt: Attempt) -> bool:
-    """Could another package's library be there? Packages share lib/ and what is named for it."""
+    """Could another package's library be at the tried path? Packages share the prefix's folders.
+
+    The binary's own directory does not count, unless it is a lib/.
+    """
     path = posixpath.normpath(context.relocated(attempt.path))
     directory = posixpath.dirname(path)
     is_private = directory == attempt.holder.directory and not directory.endswith("/lib")

@@ -1,4 +1,4 @@
-"""Search paths that should not be there."""
+"""Search paths that are empty or relative, or that lead to a directory of the build machine."""
 
 import os
 from collections.abc import Iterator
@@ -31,6 +31,7 @@ REMOVES_IT = "`wheelfix repair` removes it."
 
 @RULE.check(topics.SEARCH_PATHS)
 def unsafe_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each search path entry that is empty or relative, or that the build left behind."""
     opened = OpenedByPath(context, graph)
     for binary, entry in topics.search_paths(context, graph):
         yield from _unsafe_entry(context, opened, binary, entry)
@@ -66,6 +67,7 @@ def _unsafe_entry(
 
 
 def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) -> bool:
+    """Does the entry lead to a directory that only the build needed?"""
     if not entry.startswith("/"):
         return bool(BAZEL_FARM.search(entry)) and not _leads_somewhere(context, binary, entry)
     if is_under(context.relocated(entry), context.contents.root):
@@ -83,11 +85,12 @@ def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) ->
 
 
 def _may_be_in_use(context: Context, entry: str) -> bool:
-    """An installed package runs on this machine, where dlopen may find something by the entry."""
+    """Is the package installed on this machine, where dlopen may find something by the entry?"""
     directory = context.loader.fixed_part(entry)
     return context.traits.is_installed and entry.startswith("/") and os.path.isdir(directory)
 
 
 def _leads_somewhere(context: Context, binary: SharedObject, entry: str) -> bool:
+    """Does a search path of one of the package's own binaries lead to an existing directory?"""
     directory = context.loader.expand(entry, binary.directory)
     return binary.location is Location.PACKAGE and context.tree.is_directory(directory)

@@ -11,13 +11,11 @@ from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.resolving.site.substitutes import bundled_in, is_chosen
-from wheelfix.rules import (
-    outside_resource,
-)
+from wheelfix.rules import outside_resource
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.added_calls import added_calls
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.idle_options import idle_options, is_set
+from wheelfix.rules.shared.ctypes_added_paths import added_calls
+from wheelfix.rules.shared.idle_options import inapplicable_options, is_set
 from wheelfix.rules.shared.rule import Rule
 from wheelfix.settings.options import SPECS
 from wheelfix.settings.policy import Outside
@@ -41,7 +39,7 @@ RULE = Rule(
     rank=220,
 )
 
-# These allow something, or choose a means, so no result is other than their user expects.
+# These options only allow something or choose a means, so ignoring one surprises no user.
 _HARMLESS = (
     *("only_plat", "update_tags", "disable_isa_ext_check", "allow_pure_python_wheel"),
     *("sanitize_rpaths", "licences", "only_from", "zip_compression_level"),
@@ -51,7 +49,10 @@ _HARMLESS = (
 
 
 def without_effect(context: Context, name: str, reason: str) -> Iterator[Proposal]:
-    """For an option that does not apply. A file's options serve many packages, and weigh less."""
+    """Report an option that does not apply to the package, if it is set.
+
+    An option from a policy file serves many packages, so it weighs less than one that was passed.
+    """
     if not is_set(context, name):
         return
     spec, value = SPECS[name], getattr(context.options, name)
@@ -67,12 +68,14 @@ def without_effect(context: Context, name: str, reason: str) -> Iterator[Proposa
 
 @RULE.check(topics.PACKAGE)
 def not_for_this_package(context: Context, graph: Graph) -> Iterator[Proposal]:
-    for name, reason in idle_options(context).items():
+    """Report each option that is for another system or another kind of package."""
+    for name, reason in inapplicable_options(context).items():
         yield from without_effect(context, name, reason)
 
 
 @RULE.check(topics.DECLARATIONS)
 def exclude(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each --exclude that matches nothing that the package needs."""
     if not context.options.exclude:
         return
     excluded = [*context.excluded_names(graph), *_excluded_locations(context, graph)]
@@ -84,6 +87,7 @@ def exclude(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _excluded_locations(context: Context, graph: Graph) -> Iterator[str]:
+    """Yield the paths at which this machine has the excluded libraries."""
     for link in graph.links:
         if link.route is Route.EXCLUDED:
             for found in Lookup(context, link.name, link.requester).on_machine():
@@ -92,6 +96,7 @@ def _excluded_locations(context: Context, graph: Graph) -> Iterator[str]:
 
 @RULE.check(topics.DECLARATIONS)
 def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each --add-rpath directory from which no library is needed."""
     in_use = {entry for link in graph.links for entry in link.via}
     in_use.update(call.entry for call in added_calls(context))
     for binary in graph.shipped:
@@ -107,19 +112,21 @@ def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DECLARATIONS)
 def add_needed(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each --add-needed library that no binary uses, or that was not found."""
     for name in context.options.add_needed:
-        if not any(_is_to(link, name) for link in graph.links):
+        if not any(_is_link_to(link, name) for link in graph.links):
             problem = f"does not use {name}, or it was not found, so --add-needed has no effect"
             remedy = "Name its directory with --lib-path."
             yield RULE.warning(None, problem, remedy, subject=name)
 
 
-def _is_to(link: Link, name: str) -> bool:
+def _is_link_to(link: Link, name: str) -> bool:
     return link.name == name or (link.library is not None and link.library.file_name == name)
 
 
 @RULE.check(topics.SITE)
 def use_system(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each --use-system that matches no bundled library."""
     if not context.sees_this_machine:
         return
     for glob in context.options.use_system:
@@ -130,6 +137,7 @@ def use_system(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def include(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of --include for a package that is for any platform."""
     is_for_any_platform = not context.target and not context.is_for_unknown_system
     if is_for_any_platform and context.options.include:
         problem = "is for any platform and opens no such library, so --include has no effect"
@@ -138,6 +146,7 @@ def include(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each --ship path that no library of the package reads."""
     can_ship = context.policy.outside is Outside.COPY and context.contents.site_packages
     for text in context.options.ship:
         _, path = split_shipment(text)
@@ -156,6 +165,7 @@ def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def public_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each --public-variable that no hook sets, or that already has a private name."""
     if not context.options.public_variable:
         return
     planned = (shipment.setting for shipment in graph.resources.shipments)
@@ -171,6 +181,7 @@ def public_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DECLARATIONS)
 def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note each value of --only-from or --lib-path that is no directory."""
     options = context.options
     given = [("--only-from", path) for path in options.only_from]
     for text in options.lib_path:
@@ -184,6 +195,7 @@ def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DECLARATIONS)
 def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note each --with wheel from which no library is needed."""
     in_use = {link.library.owner for link in graph.links if link.library}
     # Not those that came with an environment, or with --together.
     files = [os.path.basename(path) for path in context.options.with_wheels]
@@ -198,6 +210,7 @@ def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def requirement_edits(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note each edit of a requirement that matches none of the package's."""
     for flag, text in unused_edits(context.contents.requirements, context.options):
         problem = f"requires nothing that matches {option(flag, text)}"
         yield RULE.note(None, problem, "Check its spelling.", subject=text)
@@ -205,6 +218,7 @@ def requirement_edits(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def local_version(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note --local-version for a package that is no wheel."""
     if (label := context.options.local_version) and not context.traits.has_editable_metadata:
         problem = "is not a wheel, so --local-version has no effect"
         yield RULE.note(None, problem, subject=label)
@@ -212,6 +226,7 @@ def local_version(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.END)
 def ignore(context: Context, in_use: Set[str]) -> Iterator[Proposal]:
+    """Note each --ignore that matched no finding."""
     for spec in context.options.ignore:
         if spec not in in_use and spec.partition(":")[0] != RULE.name:
             problem = f"has no finding that matches {option('--ignore', spec)}"

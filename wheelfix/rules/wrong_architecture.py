@@ -5,9 +5,7 @@ from collections.abc import Iterator
 
 from wheelfix.formats.reading import is_foreign_binary
 from wheelfix.model.binary import Role
-from wheelfix.model.fixes import (
-    Proposal,
-)
+from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
@@ -31,20 +29,21 @@ RULE = Rule(
 
 
 @RULE.check(topics.CONTENTS)
-def foreign_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
+def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each binary of the package that is built for another CPU, libc or system."""
     own = context.files.own
     native = {binary.path for binary in own}
-    modules = {_import_name(b.member) for b in own if b.image.role is Role.EXTENSION}
+    modules = _native_modules(context)
     wanted = own[0].image.description if own else listing(context.system.archs)
     for member in context.contents.members.values():
         if not member.binary or member.path in native:
             continue
         first = member.binary.images[0]
-        is_guest = is_foreign_binary(first, context.system.format)
-        if first.damage or (is_guest and first.role is Role.EXECUTABLE):
+        is_foreign = is_foreign_binary(first, context.system.format)
+        if first.damage or (is_foreign and first.role is Role.EXECUTABLE):
             continue
         built_for = listing(image.description for image in member.binary.images)
-        may_stay = is_guest or context.system.emulates(first) or _import_name(member) in modules
+        may_stay = is_foreign or context.system.emulates(first) or _import_name(member) in modules
         if _is_meant_to_run(context, member) and not may_stay:
             problem = f"is built for {built_for}, and the package is for {wanted}"
             yield RULE.error(member.name, problem, "Build it for the target.")
@@ -53,13 +52,22 @@ def foreign_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.unverified(member.name, problem)
 
 
+def _native_modules(context: Context) -> set[tuple[str, str]]:
+    """Return the import names of the extension modules that are built for the target."""
+    return {_import_name(b.member) for b in context.files.own if b.image.role is Role.EXTENSION}
+
+
 def _import_name(member: Member) -> tuple[str, str]:
+    """Return a module's directory and stem, which its builds for every machine share."""
     directory, file_name = posixpath.split(member.path)
     return directory, file_name.partition(".")[0]
 
 
 def _is_meant_to_run(context: Context, member: Member) -> bool:
-    """Debuggers and launchers carry helpers for other machines, and those are no fault."""
+    """Is a binary for another machine one that users would load or start?
+
+    Debuggers and launchers carry helpers for other machines, and those are no fault.
+    """
     assert member.binary
     image, root = member.binary.images[0], context.contents.root
     if not context.contents.platforms:
@@ -75,6 +83,7 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
 
 @RULE.check_each(topics.NEEDS)
 def only_for_another_cpu(context: Context, link: Link) -> Iterator[Proposal]:
+    """Report a needed library that was found only in builds for another CPU or libc."""
     if link.route is Route.MISSING and link.unfit:
         paths = {context.tree.resolve(path) or path: path for path in reversed(link.unfit)}
         found = (

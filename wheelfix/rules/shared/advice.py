@@ -1,14 +1,18 @@
-"""Options for a remedy to suggest. Their values come from packages, and get pasted into shells."""
+"""Format the command-line options that remedies suggest.
+
+Their values come from packages and get pasted into shells, so they must be quoted.
+"""
 
 import glob
 
 from wheelfix.host.os_calls import shell_word
 
-# A page cuts the middle out of a very long text, which could undo the quoting.
+# The HTML report cuts the middle out of a very long text, which could undo the quoting.
 _LONGEST = 800
 
 
 def option(flag: str, value: str) -> str:
+    """Return a flag with its shell-quoted value, or with NAME if that cannot be shown safely."""
     joint = "=" if value.startswith("-") else " "  # or it would be taken for another option
     quoted = shell_word(value)
     is_safe = quoted and len(ascii(quoted)) <= _LONGEST
@@ -16,5 +20,5 @@ def option(flag: str, value: str) -> str:
 
 
 def glob_option(flag: str, name: str) -> str:
-    """For an option that takes a glob, to match this one name."""
+    """Format an option that takes a glob, escaped so that it matches only this name."""
     return option(flag, glob.escape(name))

@@ -1,4 +1,4 @@
-"""For several rules: which source file runs before a module does, and so can hold the hook."""
+"""Choose the hook sites: source files that run before a binary loads, and so can hold the hook."""
 
 import posixpath
 from collections.abc import Collection, Iterator
@@ -16,18 +16,24 @@ from wheelfix.resolving.dlopen.python_calls import openings
 
 
 class Sites(NamedTuple):
-    paths: tuple[str, ...]  # of source files; one that is no member yet is run at start-up
+    """The source files that are to hold an import hook, and the binaries that no import serves."""
+
+    paths: tuple[str, ...]  # the source files; a path that is no member yet is generated
     at_start_up: tuple[SharedObject, ...]  # the modules that no source file runs before
     launched: tuple[SharedObject, ...]  # the commands, whose launchers run the hook
     unserved: tuple[SharedObject, ...]  # the programs that run without Python
 
 
 def site_for_source(contents: Contents, source: Member) -> str:
+    """Return the path of the file that holds the hook for a source file: perhaps that very file."""
     return outermost_init(contents, source.path) or source.path
 
 
 def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject]) -> Sites:
-    """Before every entry point that loads one of the libraries; with none given, before all."""
+    """Return the hook sites that run before each entry point that loads one of the libraries.
+
+    With no libraries given, they run before every entry point.
+    """
     contents = context.contents
     readers = binaries_where(set(libraries).__contains__)
     roots = [group.root for group in graph.groups if not libraries or readers.of(group)]
@@ -49,22 +55,22 @@ def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject
         if opening.library.binary in roots:
             paths.append(site_for_source(contents, opening.source))
     if not paths:
-        paths = top_level_sources(contents, "") or [start_up_module(contents)]
+        paths = _top_level_sources(contents, "") or [start_up_module(contents)]
     return Sites(tuple(sorted(set(paths))), tuple(at_start_up), tuple(launched), tuple(unserved))
 
 
 def start_up_module(contents: Contents) -> str:
-    """The path of the hook that a .pth file runs."""
+    """Return the path of the hook module that a .pth file imports when Python starts."""
     return f"{contents.site_packages}/_{module_spelling(contents.project)}_wheelfix.py"
 
 
 def programs_directory(contents: Contents) -> str:
-    """Where a command goes when a launcher takes its place."""
+    """Return the directory that a command moves to when a launcher takes its place in bin/."""
     return f"{contents.site_packages}/{contents.project}.scripts"
 
 
 def launchers_hook(contents: Contents) -> str:
-    """The path of the hook that the launchers of the wheel's commands run."""
+    """Return the path of the hook that the launchers of the wheel's commands run."""
     return f"{contents.site_packages}/_{module_spelling(contents.project)}_commands/hook.py"
 
 
@@ -81,17 +87,21 @@ def _is_among_the_copies(context: Context, binary: SharedObject) -> bool:
 
 
 def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
+    """Return the source files whose import precedes the loading of a binary; there may be none."""
     if init := outermost_init(contents, binary.path):
         return [init]
     stem = binary.file_name.partition(".")[0]
     is_private = stem.startswith("_") and stem != "__init__"
     if binary.image.role is Role.EXTENSION and not is_private:
         return []  # users import it themselves
-    return top_level_sources(contents, stem)
+    return _top_level_sources(contents, stem)
 
 
 def outermost_init(contents: Contents, path: str, namespaces: Collection[str] = ()) -> str:
-    """`namespaces` are folders whose __init__.py is to stay as it is."""
+    """Return the first __init__.py of the wheel that runs on the way to a path, or "".
+
+    The __init__.py of a folder in `namespaces` must stay as it is, and is skipped.
+    """
     if not contents.in_site_packages(path):
         return ""
     folder = contents.site_packages
@@ -103,7 +113,11 @@ def outermost_init(contents: Contents, path: str, namespaces: Collection[str] = 
 
 
 def _is_run(contents: Contents, path: str) -> bool:
-    """A compiled module of the same name is imported instead, and a shared file is overwritten."""
+    """Is this source file in the wheel, and sure to be what Python runs for its module?
+
+    A compiled module of the same name is imported instead, and another project may overwrite a
+    namespace package's __init__.py.
+    """
     member = contents.members.get(path)
     if not member or (member.python and member.python.is_shared):
         return False
@@ -111,8 +125,8 @@ def _is_run(contents: Contents, path: str) -> bool:
     return not any(starting_with(start, contents.binary_paths))
 
 
-def top_level_sources(contents: Contents, stem: str) -> list[str]:
-    """Those named after a module or the project, or else all of them."""
+def _top_level_sources(contents: Contents, stem: str) -> list[str]:
+    """Return the top-level source files named after `stem` or the project, or else all of them."""
     sources = dict(importable(contents))
     wanted = {normalise_project(stem).strip("-"), normalise_project(contents.project)}
     named = [path for path, name in sources.items() if normalise_project(name) in wanted]
@@ -120,7 +134,7 @@ def top_level_sources(contents: Contents, stem: str) -> list[str]:
 
 
 def importable(contents: Contents) -> Iterator[tuple[str, str]]:
-    """The first source file that an import from the wheel runs, with its module's own name."""
+    """Yield the path and module name of each source file that an import of the wheel runs first."""
     paths = (p for p in contents.members if p.endswith(".py") and contents.in_site_packages(p))
     for path in sorted(paths):
         folder, name = posixpath.split(path)

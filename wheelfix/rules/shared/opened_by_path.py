@@ -1,4 +1,4 @@
-"""What dlopen may find by a search path that leads out of the package, and nothing ships."""
+"""Find the unshipped libraries that dlopen may load through a search path out of the package."""
 
 import posixpath
 import stat
@@ -14,28 +14,33 @@ from wheelfix.settings.libraries import LibraryRole
 
 
 class OpenedByPath:
-    """Without such a path, a call that works on this machine would fail after a repair."""
+    """Tells which libraries dlopen may find only through a search path of the build machine.
+
+    If a repair removed such a path, a call that works on this machine would fail.
+    """
 
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph = context, graph
 
     def libraries(self, binary: SharedObject, entry: str) -> list[str]:
-        """Their file names, in the directory of one of the binary's search paths."""
+        """Return the names of the unshipped libraries that dlopen may find by one search path."""
         context = self._context
-        if binary.location is not Location.PACKAGE or not self._may_serve(entry):
+        if binary.location is not Location.PACKAGE or not self._may_serve_dlopen(entry):
             return []
         files = context.tree.names_in(entry)
         names = {name for caller in self._callers(binary) for name in self._unopened(caller)}
         found = {file for name in names for file in DlopenName(name).among(files)}
         # A name may be computed. That is likely where the linker had no use for the directory.
-        if not found and self._may_compute_a_name(binary) and not any(map(self._is_met, files)):
+        may_be_computed = not found and self._may_compute_a_name(binary)
+        if may_be_computed and not any(map(self._is_known, files)):
             found = set(filter(context.naming.is_library, files))
         return [file for file in sorted(found) if self._is_left_out(entry, file)]
 
     def _may_compute_a_name(self, binary: SharedObject) -> bool:
-        """A name among its strings explains the call.
+        """May the binary pass dlopen a name that it builds at run time?
 
-        auditwheel leaves the paths of a binary that gets no copy, so there the doubt is enough.
+        A library name among its strings explains the call otherwise. But auditwheel keeps the
+        search paths of a binary that needs no copy, so for such a binary the doubt is enough.
         """
         if not binary.image.calls_dlopen:
             return False
@@ -43,12 +48,14 @@ class OpenedByPath:
         return not (gets_a_copy and self._context.dlopen_names.of(binary))
 
     def _is_left_out(self, directory: str, file: str) -> bool:
+        """Does the file exist, and is it neither excluded nor accounted for by the package?"""
         real = self._context.tree.resolve(f"{directory}/{file}")
         if not real or self._context.is_excluded(file):
             return False
-        return not self._is_met(file) and not self._is_met(posixpath.basename(real))
+        return not self._is_known(file) and not self._is_known(posixpath.basename(real))
 
-    def _may_serve(self, entry: str) -> bool:
+    def _may_serve_dlopen(self, entry: str) -> bool:
+        """Is the search path a lasting directory of this machine that dlopen would search?"""
         context = self._context
         if context.traits.shares_prefix or not context.loader.dlopen_uses_callers_paths:
             return False
@@ -56,7 +63,7 @@ class OpenedByPath:
         return is_there and not context.build_environment_of(entry) and not _is_temporary(entry)
 
     def _callers(self, binary: SharedObject) -> set[SharedObject]:
-        """Those that search by its paths."""
+        """Return the binaries whose dlopen calls use this binary's search paths."""
         if not self._context.loader.inherits(binary):
             return {binary}
 
@@ -66,18 +73,18 @@ class OpenedByPath:
         return reachable([binary], below)
 
     def _unopened(self, caller: SharedObject) -> list[str]:
-        return [name for name in self._graph.unopened.get(caller, ()) if not self._is_met(name)]
+        return [name for name in self._graph.unopened.get(caller, ()) if not self._is_known(name)]
 
     @cached_property
     def _links_of(self) -> dict[SharedObject, list[Link]]:
         return grouped(self._graph.shipped_links, lambda link: link.user)
 
-    def _is_met(self, name: str) -> bool:
-        return name in self._met or self._context.has_role(name, LibraryRole.PYTHON)
+    def _is_known(self, name: str) -> bool:
+        return name in self._known_names or self._context.has_role(name, LibraryRole.PYTHON)
 
     @cached_property
-    def _met(self) -> set[str]:
-        """The names of the libraries that are linked, held or shipped."""
+    def _known_names(self) -> set[str]:
+        """The names of the libraries that the package links to, holds or is to ship."""
         graph = self._graph
         names = {*graph.included, *self._context.files.by_file_name}
         names.update(name for link in graph.shipped_links for name in (link.name, *link.aliases))
@@ -86,6 +93,6 @@ class OpenedByPath:
 
 
 def _is_temporary(directory: str) -> bool:
-    """Below a folder such as /tmp, anyone on a user's machine could make it and fill it."""
+    """Is the directory below a world-writable one such as /tmp, where anyone could create it?"""
     folders = (Path(directory), *Path(directory).parents)
     return any(each.exists() and each.stat().st_mode & stat.S_IWOTH for each in folders)

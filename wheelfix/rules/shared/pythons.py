@@ -1,34 +1,36 @@
-"""For several rules: which Pythons may import an extension module."""
+"""Work out which versions of Python may import an extension module."""
 
+import re
 from typing import NamedTuple
 
 from wheelfix.model.graph import LoadGroup
 from wheelfix.names import version_key
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.symbol_lists import PYTHONS
 
-_MODULE_FOR_ONE = lazy_pattern(r"\.cpython-3(\d+t?)-")
-_TAG_FOR_ONE, _STABLE_TAG = lazy_pattern(r"cp3\d+-cp3(\d+t?)"), lazy_pattern(r"cp3(\d+)-abi3")
+_VERSIONED_SUFFIX = r"\.cpython-3(\d+t?)-"
+_VERSIONED_TAG, _STABLE_TAG = r"cp3\d+-cp3(\d+t?)", r"cp3(\d+)-abi3"
 
 
 class Pythons(NamedTuple):
-    admitted: tuple[str, ...] = ()  # of those whose symbols are listed
-    stable: str = ""  # the oldest of all, where the stable ABI is promised
+    """The versions of Python that an extension module is for."""
+
+    admitted: tuple[str, ...] = ()  # only versions whose symbols wheelfix has a list of
+    stable: str = ""  # the oldest version for which the stable ABI is promised, if it is
 
 
 def pythons_of(context: Context, group: LoadGroup) -> Pythons:
-    """By the name of the module that the group began with, or else by the wheel's tags."""
+    """Return the Pythons that may load a group, from its module's suffix or the wheel's tags."""
     interpreters = context.contents.interpreters
-    if suffix := _MODULE_FOR_ONE.search(group.root.file_name):
+    if suffix := re.search(_VERSIONED_SUFFIX, group.root.file_name):
         return Pythons(_listed([f"3.{suffix[1]}"]))
-    exact = [f"3.{tag[1]}" for tag in map(_TAG_FOR_ONE.fullmatch, interpreters) if tag]
-    floors = [int(tag[1]) for tag in map(_STABLE_TAG.fullmatch, interpreters) if tag]
+    exact = [f"3.{tag[1]}" for each in interpreters if (tag := re.fullmatch(_VERSIONED_TAG, each))]
+    floors = [int(tag[1]) for each in interpreters if (tag := re.fullmatch(_STABLE_TAG, each))]
     if not floors:
         return Pythons(_listed(exact))
     later = [python for python in PYTHONS if version_key(python) >= (3, min(floors))]
-    with_the_lock = [python for python in later if not python.endswith("t")]
-    return Pythons(_listed([*exact, *with_the_lock]), f"3.{min(floors)}" if later else "")
+    with_the_gil = [python for python in later if not python.endswith("t")]
+    return Pythons(_listed([*exact, *with_the_gil]), f"3.{min(floors)}" if later else "")
 
 
 def _listed(pythons: list[str]) -> tuple[str, ...]:

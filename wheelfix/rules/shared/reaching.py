@@ -1,4 +1,4 @@
-"""For several rules: how a binary of ours comes to reach a library that is already there."""
+"""Make a shipped binary reach a library that is already installed, or say why it cannot."""
 
 from wheelfix.model.fixes import Bind, Fix, Symlink
 from wheelfix.model.graph import Candidate, Link, Location, Mapped, Supply
@@ -15,7 +15,7 @@ FOR_EVERY_PYTHON = (
 
 
 def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
-    """Empty where no search path would hold in every installation."""
+    """Return the fixes that lead a binary to its library; none if no path suits every install."""
     provider = link.provider
     assert provider
     if not context.loader.has_search_paths:
@@ -32,15 +32,16 @@ def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
 
 
 def reach_remedy(context: Context, fixes: tuple[Fix, ...]) -> str:
+    """Return the remedy that goes with `reach_fixes`: what repair does, or what to do by hand."""
     if fixes:
         return context.loader.how_a_repair_reaches
-    return (
-        FOR_EVERY_PYTHON if context.contents.layout.varies else context.loader.how_to_reach_by_hand
-    )
+    if context.contents.layout.varies:
+        return FOR_EVERY_PYTHON
+    return context.loader.how_to_reach_by_hand
 
 
 def _is_data_file(context: Context, link: Link) -> bool:
-    """The way from .data/data to site-packages differs between installations."""
+    """Is the needing binary in .data/data, whose way to site-packages varies between installs?"""
     user, contents = link.user, context.contents
     if contents.traits.is_installed:
         return False
@@ -49,7 +50,7 @@ def _is_data_file(context: Context, link: Link) -> bool:
 
 
 def _lacks_its_symlink(context: Context, link: Link, provider: Mapped) -> bool:
-    """Is the needed name only the SONAME of one of our files, where we may make it a link?"""
+    """Is the needed name only the SONAME of a file of the package, and free to become a symlink?"""
     if not context.traits.allows_symlinks or provider.binary.location is not Location.PACKAGE:
         return False
     path = f"{provider.directory}/{link.name}"
@@ -58,7 +59,7 @@ def _lacks_its_symlink(context: Context, link: Link, provider: Mapped) -> bool:
 
 
 def lucky_find(context: Context, link: Link) -> str:
-    """The problem of a binary that finds a library only thanks to another; empty if it has none."""
+    """Return the problem text for a library found only thanks to another binary, or else ""."""
     if not link.route.by_luck or link.shadowed or link.added:
         return ""
     if not context.loader.has_search_paths:

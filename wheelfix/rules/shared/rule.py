@@ -1,4 +1,4 @@
-"""A rule: its name and texts, the checks that belong to it, and the findings that they make."""
+"""Define rules: their names and texts, their checks, and the findings that those make."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -18,26 +18,32 @@ GraphCheck = Callable[["Context", Graph], Iterable[Proposal]]
 
 
 class Topic(Generic[Item]):
-    """A part of the report. `items` gives what its `check_each` checks are shown, one by one."""
+    """A section of the report. `items` yields what is passed to its `check_each` checks."""
 
     def __init__(self, items: Callable[["Context", Graph], Iterable[Item]] | None = None) -> None:
         self.items = items
 
 
 class Check(NamedTuple):
+    """A function that looks for one fault, with the rule and the topic that it belongs to."""
+
     rule: "Rule"
     topic: Topic[Any]
     run: Callable[["Context", Any], Iterable[Proposal]]
-    takes_item: bool  # or else the graph
+    takes_item: bool  # `run` takes one of the topic's items, and not the graph
 
 
 class Details(TypedDict, total=False):
+    """The optional keywords of a finding."""
+
     subject: str  # the library, search path or symbol concerned
     requested: bool  # an option asked for the fixes, so they are made even if the rule is off
-    cause: str  # what it shares with the findings on other files, reading on from their names
+    cause: str  # a problem text that findings on several files share, to be shown only once
 
 
 class Rule(NamedTuple):
+    """A kind of fault, with the texts that document it and the methods that report it."""
+
     name: str
     summary: str
     symptom: str
@@ -48,16 +54,17 @@ class Rule(NamedTuple):
 
     @property
     def description(self) -> str:
+        """The summary and the scope, as one paragraph."""
         return f"{self.summary}. {self.scope}".rstrip()
 
     def check(self, topic: Topic[Any]) -> Callable[[GraphCheck], Check]:
-        """Decorates a function that looks at the whole graph."""
+        """Return a decorator that makes a check of a function that takes the whole graph."""
         return lambda function: Check(self, topic, function, takes_item=False)
 
     def check_each(
         self, topic: Topic[Item]
     ) -> Callable[[Callable[["Context", Item], Iterable[Proposal]]], Check]:
-        """Decorates a function that looks at one of the topic's items."""
+        """Return a decorator that makes a check of a function that takes one item of the topic."""
         return lambda function: Check(self, topic, function, takes_item=True)
 
     def found(
@@ -69,7 +76,10 @@ class Rule(NamedTuple):
         *fixes: Fix,
         **details: Unpack[Details],
     ) -> Proposal:
-        """`problem` reads on from the file's name: "needs libx, which ..."."""
+        """Return a finding of this rule with the given severity, together with its fixes.
+
+        `problem` continues a sentence that starts with the file's name: "needs libx, which ...".
+        """
         file = where.label if isinstance(where, SharedObject) else where
         subject, cause = details.get("subject", ""), details.get("cause", "")
         finding = Finding(self.name, severity, file, problem, remedy, subject, cause=cause)
@@ -79,37 +89,40 @@ class Rule(NamedTuple):
     def error(
         self, where: Where, problem: str, remedy: str = "", *fixes: Fix, **details: Unpack[Details]
     ) -> Proposal:
-        """A user would hit this."""
+        """Report a fault that a user would hit."""
         return self.found(Severity.ERROR, where, problem, remedy, *fixes, **details)
 
     def warning(
         self, where: Where, problem: str, remedy: str = "", *fixes: Fix, **details: Unpack[Details]
     ) -> Proposal:
-        """The fault is latent."""
+        """Report a latent fault, which a user hits only in some conditions."""
         return self.found(Severity.WARNING, where, problem, remedy, *fixes, **details)
 
     def note(
         self, where: Where, problem: str, remedy: str = "", *fixes: Fix, **details: Unpack[Details]
     ) -> Proposal:
+        """Report something that is worth knowing and is no fault."""
         return self.found(Severity.NOTE, where, problem, remedy, *fixes, **details)
 
     def unverified(
         self, where: Where, problem: str, remedy: str = "", *, subject: str = ""
     ) -> Proposal:
-        """Neither passed in silence nor failed."""
+        """Report, as a note, something that could not be checked."""
         note = self.note(where, problem, remedy, subject=subject)
         return Proposal(replace(note.finding, unverified=True))
 
     def refusal(self, where: Where, problem: str, remedy: str = "") -> Proposal:
-        """The work cannot be done or proved, so there is no result for a setting to let through."""
+        """Report that the work cannot be done or proved, as an error that no setting silences."""
         return self.error(where, problem, remedy)._replace(refusal=True)
 
 
 def error_if(a_user_would_hit_it: bool) -> Severity:
+    """Return the error severity if the condition holds, and otherwise the warning severity."""
     return Severity.ERROR if a_user_would_hit_it else Severity.WARNING
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Group items into lists by a key, keeping their order."""
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

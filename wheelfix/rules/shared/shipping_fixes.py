@@ -1,4 +1,4 @@
-"""All that it takes for a shipment to work: its files, hooks, launchers and new names."""
+"""Build the fixes that ship a library's plugins or data: files, hooks, launchers and renames."""
 
 from collections.abc import Iterator
 
@@ -13,17 +13,17 @@ from wheelfix.rules.shared.rule import grouped
 
 
 def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> list[Fix]:
-    """The fixes for a shipment whose hook is to go in `sites`."""
+    """Return all the fixes for a shipment whose hook is to go in `sites`."""
     return [
         ShipFiles(shipment, sites.paths),
         *map(Launch, sites.launched),
-        *_own_readers(context, graph, shipment),
+        *_reader_fixes(context, graph, shipment),
         *_preloads(context, graph, shipment, sites),
     ]
 
 
 def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
-    """Before all that reads the variable, and wherever it is set already."""
+    """Return a shipment's hook sites: before each reader of its variable, and where it is set."""
     contents, readers = context.contents, shipment.readers
     libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
     sites = sites_for(context, graph, libraries)
@@ -34,8 +34,12 @@ def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
     return sites._replace(paths=tuple(sorted(paths)))
 
 
-def _own_readers(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
-    """A library that gets a private variable must not stand in for another wheel's of its name."""
+def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
+    """Rewrite the package's binaries that read the variable, and rename the libraries among them.
+
+    A library that reads a private variable must not be loaded in place of another wheel's library
+    of the same name. Nor must the libraries that load it.
+    """
     readers = [each for each in shipment.readers.binaries if each.location is Location.PACKAGE]
     yield from map(Rewrite, readers)
     if not readers or not context.naming.hashes_copies:
@@ -53,7 +57,7 @@ def _own_readers(context: Context, graph: Graph, shipment: Shipment) -> Iterator
 
 
 def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:
-    """The shipped files go on asking for a copy by its old name."""
+    """Preload each copy that the shipped files still ask for by its original name."""
     if not context.system.makes_stand_ins:
         return
     copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}

@@ -1,4 +1,4 @@
-"""The copies that an earlier repair made, and the libraries that a first repair would take now."""
+"""Compare the libraries that an earlier repair copied in with their originals on this machine."""
 
 import os
 import posixpath
@@ -17,37 +17,39 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.search.lookup import Lookup
 
-
-class Format(NamedTuple):
-    """What a system adds to the search for stale copies."""
-
-    parts: Callable[[Source], list[Part]]  # to compare files that have no build ID
-    other_names: Callable[[str], Iterable[str]]  # that a library of some name may be found by
+_Parts = Callable[[Source], list[Part]]
+_OtherNames = Callable[[str], Iterable[str]]
 
 
-class _Source(NamedTuple):
+class _Original(NamedTuple):
+    """The library on this machine that a first repair would now take for a copy."""
+
     library: Mapped
     is_named: bool  # an option leads to it, so it is what the user means to ship
 
 
-def stale_copies(context: Context, form: Format) -> Iterator[tuple[SharedObject, Mapped | None]]:
-    """Each with the other build that this machine has in its place, or None if it may be stale."""
-    search = _Search(context, form)
+def stale_copies(
+    context: Context, parts: _Parts, other_names: _OtherNames
+) -> Iterator[tuple[SharedObject, Mapped | None]]:
+    """Yield each copy that may be stale, with its rebuilt original or None if none is known."""
+    search = _Search(context, parts, other_names)
     sources = search.sources()
     for copy in search.copies:
         if not (source := sources.get(copy)):
             yield copy, None
             continue
         # A wheel may hold two builds under one name, and only one of them is the first to be found.
-        namesakes = search.copies_named(search.names_of(copy), copy.image.arch)
-        if not any(search.is_same_build(each, source.library.binary) for each in namesakes):
+        same_name = search.copies_named(search.names_of(copy), copy.image.arch)
+        if not any(search.is_same_build(each, source.library.binary) for each in same_name):
             is_its_original = source.is_named or search.came_from(copy, source.library)
             yield copy, source.library if is_its_original else None
 
 
 class _Search:
-    def __init__(self, context: Context, form: Format) -> None:
-        self._context, self._form = context, form
+    """Finds a wheel's copies, and their originals on this machine."""
+
+    def __init__(self, context: Context, parts: _Parts, other_names: _OtherNames) -> None:
+        self._context, self._parts, self._other_names = context, parts, other_names
         self._origins = read_origins(context.contents)
         self.copies = list(filter(self._is_a_copy, context.files.own))
         self._by_name: dict[tuple[str, str], list[SharedObject]] = {}
@@ -63,16 +65,19 @@ class _Search:
         return is_a_library and binary.directory.endswith((".libs", ".dylibs"))
 
     def names_of(self, copy: SharedObject) -> list[str]:
+        """Return the names that a copy's original may have."""
         names = self._context.naming.original_names(copy.file_name)
-        return [*names, *self._form.other_names(names[0])]
+        return [*names, *self._other_names(names[0])]
 
     def copies_named(self, names: Iterable[str], arch: str) -> list[SharedObject]:
+        """Return the copies for one CPU whose originals may have one of these names."""
         found = (copy for name in names for copy in self._by_name.get((name, arch), ()))
         return list(dict.fromkeys(found))
 
-    def sources(self) -> dict[SharedObject, _Source]:
+    def sources(self) -> dict[SharedObject, _Original]:
+        """Map each copy to the library on this machine that a first repair would take for it."""
         sources = {copy: source for copy in self.copies if (source := self._source_of(copy))}
-        # The needs of a library have their true names, and its search paths may lead to them.
+        # An original needs its dependencies by their true names, and may have paths to them.
         pending, followed = list(sources.values()), set[SharedObject]()
         for user in pending:
             if user.library.binary not in followed:
@@ -83,43 +88,47 @@ class _Search:
                         pending.append(source)
         return sources
 
-    def _source_of(self, copy: SharedObject) -> _Source | None:
+    def _source_of(self, copy: SharedObject) -> _Original | None:
+        """Look for a copy's original by its names, first among the libraries of --include."""
         names, requester = self.names_of(copy), Mapped(copy)
         for given in self._context.options.include:
             found = posixpath.basename(given) in names and self._find(given, requester)
             if found:
-                return _Source(found, is_named=True)
+                return _Original(found, is_named=True)
         candidates = list(filter(None, (self._find(name, requester) for name in names)))
         if not candidates:
             return None
-        found = min(candidates, key=self._place)
+        found = min(candidates, key=self._rank)
         # An upgrade may leave the old file there, and point its SONAME at a new one.
         if soname := posixpath.basename(found.binary.image.linkage.name or ""):
             lookup = Lookup(self._context, soname, requester)
-            found = _first(lookup.found_in([found.directory])) or found
-        return _Source(found, self._is_named(found))
+            found = _first_copyable(lookup.found_in([found.directory])) or found
+        return _Original(found, self._is_named(found))
 
-    def _sources_below(self, user: _Source) -> Iterator[tuple[SharedObject, _Source]]:
+    def _sources_below(self, user: _Original) -> Iterator[tuple[SharedObject, _Original]]:
+        """Yield the copies of an original's dependencies, each with the library found here."""
         image, naming = user.library.binary.image, self._context.naming
         for name in image.linkage.needed:
-            if self._context.platform.provides(name) or not (
-                found := self._find(name, user.library)
-            ):
+            if self._context.platform.provides(name):
+                continue
+            if not (found := self._find(name, user.library)):
                 continue
             is_the_systems = found.directory in self._context.search_order.last_resort
             is_named = self._is_named(found) or (user.is_named and not is_the_systems)
             names = (posixpath.basename(name), naming.as_needed(found.binary.file_name))
             for copy in self.copies_named(names, image.arch):
-                yield copy, _Source(Mapped(found.binary, found.path, user.library), is_named)
+                yield copy, _Original(Mapped(found.binary, found.path, user.library), is_named)
 
     def _find(self, name: str, requester: Mapped) -> Mapped | None:
-        return _first(Lookup(self._context, name, requester).on_machine())
+        return _first_copyable(Lookup(self._context, name, requester).on_machine())
 
-    def _place(self, found: Mapped) -> int:
+    def _rank(self, found: Mapped) -> int:
+        """Return the index of the first offered directory with the library, or else their count."""
         offered = self._context.search_order.offered
         return next((n for n, top in enumerate(offered) if is_under(found.path, top)), len(offered))
 
     def _is_named(self, found: Mapped) -> bool:
+        """Is the library in a directory that an option names?"""
         return any(is_under(found.path, top) for top in self._named_directories)
 
     @cached_property
@@ -130,10 +139,13 @@ class _Search:
         return [*self._context.search_order.asked, *spelt]
 
     def came_from(self, copy: SharedObject, found: Mapped) -> bool:
-        """For a library that only happens to be here. A published wheel's are from elsewhere."""
+        """Was the copy made from this library, which no option names?
+
+        The library may only happen to be here: a published wheel's copies are from another machine.
+        """
         path = found.binary.path
         recorded = self._origins.by_member.get(copy.label)
-        is_offered = self._place(found) < len(self._context.search_order.offered)
+        is_offered = self._rank(found) < len(self._context.search_order.offered)
         if recorded is None and not is_offered and not self._origins.others:
             return False
         owner = self._context.binary_cache.host_cache.owners.of([path]).get(path)
@@ -143,12 +155,10 @@ class _Search:
         return package in self._origins.others if package else is_offered
 
     def is_same_build(self, copy: SharedObject, original: SharedObject) -> bool:
-        if copy.image.build_id and original.image.build_id:
-            return not copy.is_other_build_of(original)
-        if (
-            copy.image.build_id != original.image.build_id
-            or copy.image.stamp != original.image.stamp
-        ):
+        """Are the two the same build, by their build IDs or else by their code and data?"""
+        if copy.image.build_id or original.image.build_id:
+            return copy.image.build_id == original.image.build_id
+        if copy.image.stamp != original.image.stamp:
             return False
         read = self._context.contents.read_member
         assert read
@@ -156,8 +166,8 @@ class _Search:
             return self._has_same_parts(BytesSource(read(copy.member)), source)
 
     def _has_same_parts(self, copy: Source, original: Source) -> bool:
-        copied = {part.address: part for part in self._form.parts(copy)}
-        for part in self._form.parts(original) if copied else ():
+        copied = {part.address: part for part in self._parts(copy)}
+        for part in self._parts(original) if copied else ():
             if not part.is_code and self._has_private_names:
                 continue
             other = copied.get(part.address)
@@ -169,7 +179,7 @@ class _Search:
 
     @cached_property
     def _has_private_names(self) -> bool:
-        """A repair rewrites the names of variables and of opened libraries in its copies' data."""
+        """May the earlier repair have rewritten variable or library names in its copies' data?"""
         files = self._context.files.by_file_name
         sonames = ((copy.image.linkage.name, copy.file_name) for copy in self.copies)
         if any(soname != file_name and soname in files for soname, file_name in sonames):
@@ -180,7 +190,8 @@ class _Search:
         return has_settings or any(name in self._origins.by_member for name in data)
 
 
-def _first(candidates: Iterable[Mapped]) -> Mapped | None:
+def _first_copyable(candidates: Iterable[Mapped]) -> Mapped | None:
+    """Return the first library that a repair could copy; None if there is none or it is damaged."""
     try:
         return next((each for each in candidates if each.binary.location is Location.COPY), None)
     except (DamagedBinaryError, LimitError):

@@ -1,4 +1,4 @@
-"""The parts of a report, in the order in which it tells them. Each check names one."""
+"""The topics: the sections of a report, in order. Each check belongs to one."""
 
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
@@ -8,10 +8,12 @@ from wheelfix.model.load_test import LoadTestResult
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Finding, Route
 from wheelfix.resolving.context.context import Context
-from wheelfix.rules.shared.rule import Topic
+from wheelfix.rules.shared.rule import Topic, grouped
 
 
 class SearchPath(NamedTuple):
+    """One search path entry, and the binary whose header has it."""
+
     holder: SharedObject
     entry: str
 
@@ -24,7 +26,7 @@ class Result(NamedTuple):
 
 
 class Tested(NamedTuple):
-    """What --test saw, and what the model says of the same package."""
+    """The result of --test, with the graph and the static checks' findings on that package."""
 
     trial: LoadTestResult
     graph: Graph
@@ -32,45 +34,44 @@ class Tested(NamedTuple):
 
 
 def _doubtful_needs(context: Context, graph: Graph) -> Iterator[Link]:
+    """Yield the shipped binaries' linked needs that neither their own paths nor the system meet."""
     for link in graph.shipped_links:
         if not link.opened and link.route not in (Route.OWN, Route.SYSTEM):
             yield link
 
 
-def _outsiders_needs(context: Context, graph: Graph) -> Iterator[Link]:
+def _needs_of_unshipped(context: Context, graph: Graph) -> Iterator[Link]:
+    """Yield the needs of libraries outside the package, unless another package answers for them."""
     for link in graph.links:
         if not link.user.shipped and not context.installation.answers_for_itself(link.user):
             yield link
 
 
 def search_paths(context: Context, graph: Graph) -> Iterator[SearchPath]:
-    """Those of the shipped binaries, each once for its holder."""
+    """Yield each distinct search path entry of each shipped binary."""
     for binary in graph.shipped:
         for entry in dict.fromkeys(binary.image.linkage.search_paths):
             yield SearchPath(binary, entry)
 
 
 def _first_need_of_each_name(context: Context, graph: Graph) -> Iterator[Link]:
-    firsts: dict[str, Link] = {}
-    for link in graph.shipped_links:
-        firsts.setdefault(link.name, link)
-    yield from firsts.values()
+    return (links[0] for links in grouped(graph.shipped_links, lambda link: link.name).values())
 
 
 CONTENTS = Topic[None]()  # which binaries are for the target at all
 NEEDS = Topic(_doubtful_needs)  # what shipped binaries link to, and do not simply find
 DLOPEN = Topic[None]()
 RESOURCES = Topic[None]()  # plugins, data and the import hook
-OUTSIDERS = Topic(_outsiders_needs)  # the needs of libraries that no repair can edit
+OUTSIDERS = Topic(_needs_of_unshipped)  # the needs of libraries that no repair can edit
 SITE = Topic[None]()  # the site's libraries and loader in place of the package's
 SYMBOLS = Topic[None]()
 SEARCH_PATHS = Topic(search_paths)
-NAMESAKES = Topic[None]()  # libraries that are there twice, or in another's place
+NAMESAKES = Topic[None]()  # libraries that are there twice, or that share a name
 FILES = Topic[None]()  # faults in one binary by itself
 TAGS = Topic[None]()
 CPUS = Topic[None]()
 DECLARATIONS = Topic[None]()  # what requirements, records and options say
-LEFT_OUTSIDE = Topic(_first_need_of_each_name)
+LEFT_OUTSIDE = Topic(_first_need_of_each_name)  # what the user's machine must provide
 PACKAGE = Topic[None]()  # the only one that also applies where there is no target
 
 OF_A_TARGET = (
@@ -90,11 +91,11 @@ OF_A_TARGET = (
     LEFT_OUTSIDE,
 )
 
-# Only a repair has these, and hands each its item.
+# Only a repair runs these topics, and it passes each its item.
 EARLIER_REPAIR = Topic[None]()  # what that took from this machine, which may have changed since
 PLAN = Topic[Plan]()
 RESULT = Topic[Result]()
-# And only --test has this.
+# Only --test runs this topic.
 TEST = Topic[Tested]()
-# Once all the others have had their turn. Its item is each --ignore that met a finding.
+# This topic runs last. Its item is the set of --ignore values that matched a finding.
 END = Topic[Set[str]]()

@@ -1,7 +1,7 @@
-"""How a wheel's Python source gets the shipped library that it opens by name.
+"""Lead the ctypes and cffi calls of a wheel's Python source to the shipped library that they name.
 
-A redirect gives the library to the package's own calls. Where a hook cannot see those, a preload
-gives the library its plain name for the whole process.
+A redirect gives the library to the package's own calls. Where a hook cannot see those calls, a
+preload gives the library its plain name for the whole process.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from wheelfix.rules.shared.hook_sites import site_for_source
 
 
 def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]:
-    """Empty where no hook can lead the call to the library."""
+    """Return the fixes that lead a Python call to its library; none if no hook can do that."""
     name, library = opening.name, opening.library.binary
     site = site_for_source(context.contents, opening.source)
     if why_not_redirected(context, graph, opening):
@@ -36,22 +36,28 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
 
 
 def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
-    """Empty unless something that no hook sees may ask for the library by its plain name."""
+    """Return why a redirect is not enough for a call, or "" if it is.
+
+    It is not enough if code that no hook can wrap may ask for the library by its plain name.
+    """
     if _has_a_compiled_dlopen(context):
         return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
     if context.loader.dlopen_uses_callers_paths or not context.system.makes_stand_ins:
         return ""
     # Such a loader's dlopen finds it only if it is loaded under that name.
     for binary in graph.shipped:
-        may_work_it_out = binary.image.calls_dlopen and binary.image.role is not Role.LIBRARY
-        if may_work_it_out or context.dlopen_names.may_name(binary, opening.name):
+        may_compute_it = binary.image.calls_dlopen and binary.image.role is not Role.LIBRARY
+        if may_compute_it or context.dlopen_names.may_name(binary, opening.name):
             return f"{binary.file_name} may open it by that name too"
     return ""
 
 
 @lru_cache(maxsize=1)  # each opening asks, and the answer takes inflating every module
 def _has_a_compiled_dlopen(context: Context) -> bool:
-    """A hook can wrap only that of an FFI which the wheel's source makes."""
+    """May the wheel call a cffi dlopen that no hook can wrap?
+
+    A hook can wrap only the dlopen of an FFI object that the wheel's own source creates.
+    """
     contents = context.contents
     if not contents.calls_dlopen:
         return False
@@ -63,8 +69,9 @@ def _has_a_compiled_dlopen(context: Context) -> bool:
     return not _ffi_makers(context)
 
 
-@lru_cache(maxsize=1)  # and this one every source file
+@lru_cache(maxsize=1)  # each opening asks, and the answer takes inflating every source file
 def _ffi_makers(context: Context) -> list[Member]:
+    """Return the source files, outside the wheel's tests, that create a cffi FFI object."""
     contents, read, makers = context.contents, context.contents.read_member, []
     for path, member in contents.members.items() if contents.calls_dlopen else ():
         is_source = is_python(path, member.size) and contents.in_site_packages(path)
@@ -73,41 +80,43 @@ def _ffi_makers(context: Context) -> list[Member]:
     return makers
 
 
-def is_served(context: Context, opening: Opening) -> bool:
-    """Whether a hook already leads the call to a library."""
-    contents = context.contents
-    hook = contents.hooks().get(site_for_source(contents, opening.source))
-    if not hook:
+def is_hooked(context: Context, opening: Opening) -> bool:
+    """Does an existing import hook already lead the call to a library?"""
+    contents, name = context.contents, opening.name
+    if not (hook := contents.hooks().get(site_for_source(contents, opening.source))):
         return False
-    return (
-        opening.name in dict(hook.redirects) or context.preloader_path(opening.name) in hook.loads
-    )
+    return name in dict(hook.redirects) or context.preloader_path(name) in hook.loads
 
 
 def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
-    """The calls for which a hook gives one of the wheel's libraries its plain name."""
+    """Yield the calls for which an existing hook loads a library under its plain name."""
     contents = context.contents
     hooks = contents.hooks()
     if not any(hook.loads for hook in hooks.values()):
         return
-    families = context.policy.libraries.describing_places()
-    for_shipped_files = {name for family in families for name in family.opens}
     for source in contents.sources:
-        assert source.python
         hook = hooks.get(site_for_source(contents, source), Hook())
-        names = [file_name(context, call) for call in library_calls(context, source)]
-        if any(call.name_source is NameSource.COMPUTED for call in source.python.calls):
-            loaded = (path.removeprefix(context.preloader_path("")) for path in hook.loads)
-            names += (name for name in loaded if name not in for_shipped_files)
-        for name in dict.fromkeys(names):
+        for name in _names_opened(context, source, hook):
             preloader = context.preloader_path(name)
             if preloader in hook.loads and name not in dict(hook.redirects):
-                library = _behind(graph, preloader)
+                library = _preloaded_library(graph, preloader)
                 if library and library.location is Location.PACKAGE:
                     yield Opening(source, name, Mapped(library))
 
 
-def _behind(graph: Graph, preloader: str) -> SharedObject | None:
-    """The first library that it loads and that is no forwarder, which exports nothing."""
+def _names_opened(context: Context, source: Member, hook: Hook) -> list[str]:
+    """Return the libraries that a source file may open. A computed name may be any preloaded."""
+    assert source.python
+    names = [file_name(context, call) for call in library_calls(context, source)]
+    if any(call.name_source is NameSource.COMPUTED for call in source.python.calls):
+        families = context.policy.libraries.describing_places()
+        for_shipped_files = {name for family in families for name in family.opens}
+        loaded = (path.removeprefix(context.preloader_path("")) for path in hook.loads)
+        names += (name for name in loaded if name not in for_shipped_files)
+    return list(dict.fromkeys(names))
+
+
+def _preloaded_library(graph: Graph, preloader: str) -> SharedObject | None:
+    """Return the first library that a preloader loads, skipping stubs, which export nothing."""
     groups = (group for group in graph.groups if group.entry.path == preloader)
     return next((each for group in groups for each in group.scope if each.image.exports), None)

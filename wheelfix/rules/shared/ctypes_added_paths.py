@@ -1,6 +1,6 @@
-"""For several rules: what Python source opens by a name that a directory of --add-rpath has.
+"""Find the libraries that Python source opens by name and that an --add-rpath directory holds.
 
-The caller of dlopen is then Python's own ctypes, and no search path of the wheel's applies to it.
+Python's own ctypes module then calls dlopen, so none of the wheel's search paths applies.
 """
 
 from collections.abc import Iterator
@@ -17,15 +17,18 @@ from wheelfix.rules.shared.advice import option
 
 
 class AddedCall(NamedTuple):
+    """A ctypes or cffi call for a library that is in an --add-rpath directory."""
+
     source: Member
     name: str
-    entry: str
+    entry: str  # the --add-rpath entry that leads to the library
     library: Mapped
-    obstacle: str  # why the import hook cannot load it first; empty if it can
+    obstacle: str  # why the import hook cannot preload the library; empty if it can
     remedy: str
 
 
 def added_calls(context: Context) -> Iterator[AddedCall]:
+    """Yield each ctypes or cffi call for a library outside the package that --add-rpath finds."""
     if not context.options.add_rpath or not (targeted := context.with_a_target()):
         return
     caller = python_as_caller(targeted)
@@ -40,7 +43,7 @@ def added_calls(context: Context) -> Iterator[AddedCall]:
 
 
 def _calls(context: Context, source: Member) -> list[Call]:
-    """A call that works its name out may be for any library of --include."""
+    """Return a source file's calls, taking a computed name to mean each library of --include."""
     assert source.python
     calls = library_calls(context, source)
     if any(call.name_source is NameSource.COMPUTED for call in source.python.calls):
@@ -50,6 +53,7 @@ def _calls(context: Context, source: Member) -> list[Call]:
 
 
 def _obstacle(context: Context, call: Call, name: str, added: Added) -> tuple[str, str]:
+    """Return why the import hook cannot preload the library, and the remedy; or empty strings."""
     by_module = "Have users load the module that provides it."
     library = added.libraries[0]
     if call.name_source is NameSource.OF_THE_SYSTEM:

@@ -1,4 +1,4 @@
-"""For several rules: the bundled libraries that the site's replace, and those that stay."""
+"""List the bundled libraries that --use-system swaps for the site's, and those that stay."""
 
 import glob
 from collections.abc import Iterator
@@ -16,12 +16,14 @@ KEEP_OR_UPGRADE = "Point --lib-path at a newer build, or keep the bundled librar
 
 
 class Swap(NamedTuple):
+    """A bundled library, and the site's library that is to replace it."""
+
     bundled: SharedObject
     site: SharedObject
-    links: list[Link]  # the uses of the bundled one
+    links: list[Link]  # the links to the bundled library
 
     def lost_symbols(self, graph: Graph, link: Link) -> list[str]:
-        """Those that neither the site's library defines, nor anything that it loads."""
+        """Return the symbols that a link uses, and the site's library and its dependencies lack."""
 
         def linked_by(binary: SharedObject) -> Iterator[SharedObject]:
             for other in graph.links:
@@ -31,20 +33,22 @@ class Swap(NamedTuple):
         return link.user.would_lose(self.bundled, reachable([self.site], linked_by))
 
 
-class Kept(NamedTuple):
+class KeptLibrary(NamedTuple):
     """A bundled library that is not swapped."""
 
     library: SharedObject
-    names: list[str]  # that the site's would have, from the fullest
+    names: list[str]  # the names that the site's build may have, the fullest first
     was_chosen: bool  # by --use-system
-    beside: str  # the name under which the site's is loaded too; empty if it is not
+    beside: str  # the name under which the site's build is loaded too, if it is
 
     @property
     def option(self) -> str:
+        """The --use-system option that would swap this library."""
         return option("--use-system", glob.escape(self.names[0].partition(".")[0]) + ".*")
 
 
 def swaps(graph: Graph) -> Iterator[Swap]:
+    """Yield each bundled library that the site's replaces, with the links that use it."""
     swapped = (link for link in graph.links if link.route is Route.SWAPPED)
     for bundled, links in grouped(swapped, lambda link: link.replaced).items():
         site = links[0].library
@@ -52,7 +56,8 @@ def swaps(graph: Graph) -> Iterator[Swap]:
         yield Swap(bundled, site, links)
 
 
-def kept(context: Context, graph: Graph) -> Iterator[Kept]:
+def kept_libraries(context: Context, graph: Graph) -> Iterator[KeptLibrary]:
+    """Yield the bundled libraries that stay in a package that is repaired for this machine."""
     if not context.sees_this_machine:
         return
     from_site = {link.name for link in graph.links if link.user.location is Location.SITE}
@@ -62,4 +67,6 @@ def kept(context: Context, graph: Graph) -> Iterator[Kept]:
         names = context.naming.original_names(library.file_name)
         is_renamed = names[0] != library.file_name
         beside = min(from_site.intersection(names), default="") if is_renamed else ""
-        yield Kept(library, names, is_chosen(context, library, context.options.use_system), beside)
+        yield KeptLibrary(
+            library, names, is_chosen(context, library, context.options.use_system), beside
+        )

@@ -1,8 +1,7 @@
-"""Which of the things that a test looked for in vain are on this machine, and what ships each."""
+"""Advise on the libraries and files that a load test failed to find and that this machine has."""
 
 import os
 import posixpath
-from collections.abc import Iterator
 
 from wheelfix.model.load_test import Misses
 from wheelfix.names import matches_any
@@ -14,19 +13,19 @@ from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.topics import Tested
 
 
-def cures(context: Context, misses: Misses, tested: Tested) -> dict[str, str]:
-    """For each thing that was missed, the option for it, or other advice."""
+def advice_on_misses(context: Context, misses: Misses, tested: Tested) -> dict[str, str]:
+    """Map each missed library or path to the option that ships it, or to a sentence of advice."""
     found = {}
     for name in misses.libraries:
         if _is_in_the_environment(context, name) or on_this_machine(context, name) == name:
             found[name] = option("--include", name)
     for path in filter(os.path.exists, misses.files):
-        for place, cure in _file_cures(context, path, tested):
-            found.setdefault(place, cure)
+        if pair := _on_a_known_resource(path, tested) or _on_another_file(context, path, tested):
+            found.setdefault(*pair)
     # A library tries its folder's parents, or the folder and then its files.
     return {
-        missed: cure
-        for missed, cure in found.items()
+        missed: advice
+        for missed, advice in found.items()
         if not any(missed.startswith(f"{other}/") for other in found)
     }
 
@@ -36,22 +35,26 @@ def _is_in_the_environment(context: Context, name: str) -> bool:
     return bool(environment and name in map(posixpath.basename, environment.owners))
 
 
-def _file_cures(context: Context, path: str, tested: Tested) -> Iterator[tuple[str, str]]:
-    for each in tested.trial.left:
-        if each.place and any(
-            is_under(a, b) for a in spellings(path) for b in spellings(each.place)
+def _on_a_known_resource(path: str, tested: Tested) -> tuple[str, str] | None:
+    """Return the resource that the repair left behind and that holds a path, with the advice."""
+    for left in tested.trial.left:
+        if left.place and any(
+            is_under(a, b) for a in spellings(path) for b in spellings(left.place)
         ):
-            variable = "" if each.variables else "VARIABLE="
-            yield each.place, each.advice or option("--ship", variable + each.place)
-            return
+            variable = "" if left.variables else "VARIABLE="
+            return left.place, left.advice or option("--ship", variable + left.place)
+    return None
+
+
+def _on_another_file(context: Context, path: str, tested: Tested) -> tuple[str, str] | None:
+    """Return the path to report and its --ship option, or None if it is not worth shipping."""
     libraries = context.policy.libraries
     # Nothing says which library asked, and it may have been one of Python's own.
     tables = [*libraries.families_of([""]), *libraries.describing_places()]
     if any(matches_any(path, known.ignores) for known in tables) or not is_worth_shipping(path):
-        return
+        return None
     for known in (known for each in tested.graph.shipped for known in context.families_of(each)):
-        if known.variables and (place := known.place_of(path)):
-            yield place, option("--ship", f"{known.variables[0]}={place}")
-            return
-    place = path if os.path.isdir(path) else posixpath.dirname(path)
-    yield path, option("--ship", f"VARIABLE={place}")
+        if known.variables and (resource := known.place_of(path)):
+            return resource, option("--ship", f"{known.variables[0]}={resource}")
+    directory = path if os.path.isdir(path) else posixpath.dirname(path)
+    return path, option("--ship", f"VARIABLE={directory}")

@@ -1,4 +1,4 @@
-"""The libraries that a wheel's Python source opens, and that the wheel does not give it."""
+"""Find the libraries that a wheel's Python source opens with ctypes or cffi, and does not get."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,36 +21,42 @@ from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
 
 
-class Gap(NamedTuple):
+class UnmetCall(NamedTuple):
+    """The finding on a library that Python source opens and that the wheel does not provide."""
+
     severity: Severity
     name: str
     problem: str
     remedy: str
 
 
-def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, Gap]]:
+def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, UnmetCall]]:
+    """Yield each source file with the findings on its ctypes and cffi calls that may fail."""
     contents = context.contents
     if not any(contents.calls()) or context.policy.outside is not Outside.COPY:
         return
     if not (targeted := context.with_a_target()):
         return
-    gaps = _Gaps(targeted, graph)
+    checker = _CallChecker(targeted, graph)
     for source in contents.sources:
-        yield from ((source, gap) for gap in gaps.of(source))
+        yield from ((source, unmet) for unmet in checker.of(source))
 
 
-class _Gaps:
+class _CallChecker:
+    """Judges the ctypes and cffi calls of one wheel."""
+
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context = context
         self._included = [name.rpartition("/")[2] for name in graph.included]
         self._preloaded = context.contents.hooked_libraries()
         hooks = context.contents.hooks().values()
         self._redirected = {name for hook in hooks for name, _ in hook.redirects}
-        # A publisher has had their say, and what this machine has does not bear on that.
+        # A portable wheel's publisher chose what to ship, whatever this machine happens to have.
         is_portable = context.platform.is_portable(context.contents.platforms)
-        self._is_finished = is_portable and any(context.files.own)
+        self._is_published = is_portable and any(context.files.own)
 
-    def of(self, source: Member) -> Iterator[Gap]:
+    def of(self, source: Member) -> Iterator[UnmetCall]:
+        """Yield the findings on one source file. The calls that look optional share one note."""
         calls = library_calls(self._context, source)
         by_name = [call for call in calls if call.name_source is not NameSource.OF_THE_SYSTEM]
         optional = []
@@ -58,18 +64,19 @@ class _Gaps:
             name = file_name(self._context, call)
             if call.name_source is NameSource.OF_THE_SYSTEM:
                 has_a_fallback = any(family(other.name) == family(name) for other in by_name)
-                yield from self._asked_of_the_system(call, name, has_a_fallback)
+                yield from self._find_library_call(call, name, has_a_fallback)
             elif self._is_met(call):
                 continue
-            elif gap := self._likely_gap(call):
-                yield gap
+            elif unmet := self._likely_failure(call):
+                yield unmet
             else:
                 optional.append(name)
         if optional:
             problem = f"may open {listing(optional)} from the user's machine, with ctypes or cffi"
-            yield Gap(Severity.NOTE, optional[0], problem, "--include ships one.")
+            yield UnmetCall(Severity.NOTE, optional[0], problem, "--include ships one.")
 
     def _is_met(self, call: Call) -> bool:
+        """Does the wheel provide the call's library, or exclude it on purpose?"""
         context, name = self._context, file_name(self._context, call)
         if context.preloader_path(name) in self._preloaded or name in self._redirected:
             return True
@@ -83,6 +90,7 @@ class _Gaps:
         return call.name_source is NameSource.NEARBY and self._is_held(name)
 
     def _is_in_an_added_folder(self, name: str) -> bool:
+        """Does the wheel's source preload DLLs, or add a DLL directory that may hold this one?"""
         sources = (source.python for source in self._context.contents.sources if source.python)
         paths = self._context.files.by_file_name.get(name, ())
         folders = {path.rpartition("/")[0] for path in paths}
@@ -94,24 +102,29 @@ class _Gaps:
         )
 
     def _is_held(self, name: str) -> bool:
+        """Does the wheel have a file that the name may refer to?"""
         return bool(name) and any(DlopenName(name).among(self._context.files.file_names))
 
     def _copyable(self, name: str) -> str:
+        """Return the name with which --include would copy the library from this machine, or ""."""
         context = self._context
-        if self._is_finished or self._is_held(name):
+        if self._is_published or self._is_held(name):
             return ""
         found = on_this_machine(context, name)
         if context.has_role(found, LibraryRole.DESKTOP) or context.stays_with_its_host(found):
             return ""
         return "" if context.is_excluded(found) or context.platform.provides(found) else found
 
-    def _likely_gap(self, call: Call) -> Gap | None:
+    def _likely_failure(self, call: Call) -> UnmetCall | None:
+        """Return a warning if the call always runs or its library can be copied, and else None."""
         name = file_name(self._context, call)
         if "/" in name:
             if call.name_source is not NameSource.ALWAYS:
                 return None
             problem = f"opens {name} by that very path, which no repair can put there"
-            return Gap(Severity.WARNING, name, problem, "Open it by its name, and --include that.")
+            return UnmetCall(
+                Severity.WARNING, name, problem, "Open it by its name, and --include that."
+            )
         copyable = self._copyable(name)
         is_certain = call.name_source is NameSource.ALWAYS and not self._is_linked(name)
         if not copyable and not is_certain:
@@ -121,14 +134,17 @@ class _Gaps:
             f"{verb} {name} with ctypes or cffi, and gets it only if the user's machine has it"
         )
         remedy = f"To ship it, pass {option('--include', copyable or name)}."
-        return Gap(Severity.WARNING, name, problem, remedy)
+        return UnmetCall(Severity.WARNING, name, problem, remedy)
 
     def _is_linked(self, name: str) -> bool:
-        """Then one of the wheel's binaries may have loaded it by now."""
+        """Does the wheel hold the library and link to it, so that it may be loaded already?"""
         needed = any(name in binary.image.linkage.needed for binary in self._context.files.own)
         return needed and self._is_held(name)
 
-    def _asked_of_the_system(self, call: Call, name: str, has_a_fallback: bool) -> Iterator[Gap]:
+    def _find_library_call(
+        self, call: Call, name: str, has_a_fallback: bool
+    ) -> Iterator[UnmetCall]:
+        """Report a call of ctypes.util.find_library, which never looks inside the wheel."""
         if has_a_fallback or self._context.is_excluded(name):
             return
         here = on_this_machine(self._context, name)
@@ -143,4 +159,4 @@ class _Gaps:
             "--include that."
         )
         is_likely = is_included or self._copyable(name)
-        yield Gap(Severity.WARNING if is_likely else Severity.NOTE, name, problem, remedy)
+        yield UnmetCall(Severity.WARNING if is_likely else Severity.NOTE, name, problem, remedy)

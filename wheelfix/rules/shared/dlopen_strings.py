@@ -1,0 +1,95 @@
+"""Judge what a library's name or path among a binary's strings says about its dlopen calls."""
+
+import posixpath
+import re
+from functools import lru_cache
+
+from wheelfix.model.binary import Role
+from wheelfix.model.dlopen_names import DlopenName
+from wheelfix.model.graph import Link, Location, Mapped, SharedObject
+from wheelfix.model.report import Severity
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.dlopen_names import is_sibling, names_exactly
+from wheelfix.resolving.context.tree import is_under
+from wheelfix.resolving.search.lookup import Lookup
+from wheelfix.rules.shared.advice import glob_option
+from wheelfix.rules.shared.rule import error_if
+
+_PATH_FUNCTIONS = "dladdr|s.?printf|str.?cat|FromFormat|basic_string|GetModuleFileName|wcs.?cat"
+
+
+@lru_cache(maxsize=1)  # a binary's links come one after the other
+def builds_paths(binary: SharedObject) -> bool:
+    """Does the binary import a function with which it could join a bare name to a directory?"""
+    return any(map(re.compile(_PATH_FUNCTIONS).search, binary.image.import_names))
+
+
+def is_surely_opened(context: Context, link: Link) -> bool:
+    """Is the string good evidence that the binary passes this bare name to dlopen?
+
+    Most strings are only hints. A sibling library's name, or an exact name in an extension
+    module, is more than that.
+    """
+    user, provider = link.user, link.provider
+    assert provider
+    may_use_a_path = builds_paths(user)
+    if is_sibling(user, link.name) and context.dlopen_names.may_name(user, link.name):
+        # Plugins have a directory of their own, and the way there is worked out at run time.
+        is_below = provider.binary.path.startswith(f"{user.directory}/")
+        is_plugin = is_below and provider.directory != link.requester.directory
+        return not (is_plugin and may_use_a_path)
+    is_exact = user.image.role is Role.EXTENSION and names_exactly(user, link.name)
+    return is_exact and not may_use_a_path
+
+
+def is_found_only_here(context: Context, binary: SharedObject, name: str) -> bool:
+    """Does the name lead to a library only in a directory of the build machine?"""
+    if context.sees_this_machine or "%" in name:
+        return False
+    lookup = Lookup(context, name, Mapped(binary), opened=True)
+    found = lookup.as_built()
+    if not context.loader.has_search_paths:
+        found = next(lookup.found_in(context.search_order.asked), None)
+    if found is None:
+        return False
+    return found.binary.location is Location.COPY and not context.asked_for(found.directory)
+
+
+def literal_path_fault(
+    context: Context, binary: SharedObject, string: DlopenName
+) -> tuple[Severity, str] | None:
+    """Return the severity and the remedy if a whole path will miss its library once installed."""
+    if binary.location is Location.COPY:
+        return _fault_in_a_copy(context, binary, string)
+    if string.name not in context.files.by_file_name:
+        return None
+    target = _resolved(context, binary, string)
+    if target and (context.sees_this_machine or is_under(target, context.contents.root)):
+        return None
+    remedy = f"Open it by its name, or by a path that starts with {context.loader.origin}."
+    return Severity.WARNING, remedy
+
+
+def _fault_in_a_copy(
+    context: Context, copy: SharedObject, string: DlopenName
+) -> tuple[Severity, str] | None:
+    """Judge a path that works on this machine, and will not once its binary is copied away."""
+    target, origin = _resolved(context, copy, string), context.loader.origin
+    is_relative, to_sibling = string.path.startswith(origin), is_sibling(copy, string.name)
+    is_copied_too = to_sibling and string.directory == origin
+    if not target or is_copied_too or not (to_sibling or is_relative):
+        return None
+    # A path into another directory may be for any of the machine's optional plugins.
+    is_near = is_relative or posixpath.dirname(target) == copy.directory
+    # With no other spelling of the name, the path is more than a fallback.
+    is_only_spelling = [each.name for each in context.dlopen_names.of(copy)].count(string.name) == 1
+    remedy = (
+        f"If it is optional, pass {glob_option('--exclude', string.name)}. If not, leave "
+        f"{copy.file_name} where it is with --add-rpath."
+    )
+    return error_if(to_sibling and is_near and is_only_spelling), remedy
+
+
+def _resolved(context: Context, binary: SharedObject, string: DlopenName) -> str | None:
+    path = context.loader.expand(string.path, binary.directory)
+    return context.tree.resolve(context.relocated(path))

@@ -1,0 +1,50 @@
+"""Tell whether an installed project gets a library by first importing the project that holds it."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+
+from wheelfix.errors import if_readable
+from wheelfix.host.source import read_file
+from wheelfix.model.graph import Link, Location, SharedObject
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.tree import is_under
+
+
+def is_loaded_by_an_earlier_import(context: Context, link: Link) -> bool:
+    """Does the package's source import the library's project before it loads the needing binary?
+
+    PyTorch's extensions work in this way, for as long as that import comes first.
+    """
+    library, contents = link.library, context.contents
+    if not contents.traits.is_installed or not library:
+        return False
+    if library.location is not Location.COMPANION or not contents.in_site_packages(library.path):
+        return False
+    owners = (each for each in context.neighbours if each.project == library.owner)
+    if not any(link.name in owner.answering for owner in owners):
+        return False
+    return _is_imported_before(
+        context, contents.top_level(library.path), link.requester.root.binary
+    )
+
+
+def _is_imported_before(context: Context, module: str, entry: SharedObject) -> bool:
+    """Does a source file import the top-level module before the entry point can be loaded?"""
+    top = re.escape(os.fsencode(module))
+    importing = re.compile(rb"(?m)^(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)
+    naming = re.compile(rb"\b%b\b" % re.escape(os.fsencode(entry.file_name.partition(".")[0])))
+    for path in (path for path in context.contents.members if path.endswith(".py")):
+        source = b""
+        with if_readable():
+            source = read_file(Path(path))
+        if not (imported := importing.search(source)):
+            continue
+        folder, name = posixpath.split(path)
+        runs_before = name == "__init__.py" and is_under(entry.path, folder)
+        named = naming.search(source)
+        comes_first = named.start() > imported.start() if named else runs_before
+        if comes_first:
+            return True
+    return False

@@ -1,0 +1,99 @@
+"""Find SONAME clashes between a package's libraries and those that other packages load."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from wheelfix.model.footprint import ImportFootprint
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.names import without_hashes
+from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.walk.footprint import footprint_of, neighbours_of
+from wheelfix.rules.shared.rule import grouped
+
+# Per library. Otherwise a report would grow as the square of the packages that have its name.
+_MOST_CLASHES = 5
+
+
+class SonameClash(NamedTuple):
+    """A needed library, and a different one that another package loads under the same name."""
+
+    link: Link
+    meant: SharedObject
+    other: SharedObject
+    loaded_by: list[ImportFootprint]  # the packages whose import loads `other`
+    lacking: list[str]  # the versions and symbols in use that `other` does not have
+
+
+def cross_package_clashes(context: Context, graph: Graph) -> list[SonameClash]:
+    """Return a clash for each needed library and each other package's that may replace it."""
+    clashes = [
+        c for c in _all_clashes(context, graph) if c.lacking or _needs_that_build(context, c)
+    ]
+    reported: set[tuple[str, str]] = set()
+    for alike in grouped(clashes, lambda clash: clash.meant.path).values():
+        gravest = sorted(alike, key=lambda clash: not clash.lacking)[:_MOST_CLASHES]
+        reported.update((clash.meant.path, clash.other.path) for clash in gravest)
+    return [clash for clash in clashes if (clash.meant.path, clash.other.path) in reported]
+
+
+def _all_clashes(context: Context, graph: Graph) -> Iterable[SonameClash]:
+    """Return one clash for each pair of libraries, preferring a link that would lack a symbol."""
+    if not (neighbours := neighbours_of(context, graph)):
+        return ()
+    found: dict[tuple[str, str], SonameClash] = {}
+    own = footprint_of(context, graph)
+    for link in (*own.links, *own.opened):
+        if not (meant := link.library) or not _can_be_displaced(context, link, meant):
+            continue
+        for neighbour in neighbours:
+            for other in neighbour.answering.get(link.name, ()):
+                if not _conflicts_with(context, link, meant, other):
+                    continue
+                lacking = link.lacking_versions(other) or link.user.would_lose(meant, [other])
+                key = meant.path, other.path
+                known = found.setdefault(key, SonameClash(link, meant, other, [], lacking))
+                if lacking and not known.lacking:
+                    found[key] = known._replace(link=link, lacking=lacking)
+                if not any(each is neighbour for each in known.loaded_by):
+                    known.loaded_by.append(neighbour)
+    return found.values()
+
+
+def _can_be_displaced(context: Context, link: Link, meant: SharedObject) -> bool:
+    if context.installation.is_judged_too(link.user):
+        return False  # the clash is reported for the binary's own package
+    # The hash in a name is that of the original file, so the same name means the same library.
+    is_hashed = without_hashes(link.name) != link.name
+    return not is_hashed and meant.location not in (Location.COPY, Location.PROMISED)
+
+
+def _conflicts_with(context: Context, link: Link, meant: SharedObject, other: SharedObject) -> bool:
+    if other.image.arch != meant.image.arch or _is_same_build(meant, other):
+        return False
+    if any(map(context.loader.variant_folder, (meant.path, other.path))):
+        return False
+    return not context.platform.serves_as_well(link, other)
+
+
+def _is_same_build(one: SharedObject, other: SharedObject) -> bool:
+    if one.same_code(other):
+        return True
+    # Files that were read apart have no hashes to compare.
+    can_tell = one.is_other_build_of(other) or (one.member.sha256 and other.member.sha256)
+    are_alike = one.member.size == other.member.size and one.image.exports == other.image.exports
+    return are_alike and not can_tell
+
+
+def _needs_that_build(context: Context, clash: SonameClash) -> bool:
+    """Was the binary built for that very library? Any build can replace a system library."""
+    if clash.meant.location is Location.SITE:
+        return False
+    # A library that the packages of a prefix share promises no one build either.
+    return not (clash.meant.location is Location.COMPANION and context.traits.shares_prefix)
+
+
+def owner_label(library: SharedObject, default_owner: str) -> str:
+    """Return a library's owner as a possessive for a message, such as "torch's" or "numpy's"."""
+    if library.location is Location.SITE:
+        return "this machine's"
+    return f"{library.owner or default_owner}'s"
