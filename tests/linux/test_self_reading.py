@@ -11,8 +11,8 @@ from tests.support.cli import refused, report, sh, tool
 from tests.support.linux import CROSS, HOST, MUSL, Toolchain, returns
 from wheelfix.formats.elf.addressing import FINDERS, Code
 from wheelfix.formats.elf.layout import Codec
-from wheelfix.formats.elf.section_map import Span
 from wheelfix.formats.elf.self_reading import disturbed
+from wheelfix.formats.spans import Span
 
 CLANG = Toolchain("x86_64", "clang")
 FULL = "-Wl,--spare-dynamic-tags=1"  # only the last entry, as lld leaves it

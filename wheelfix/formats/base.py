@@ -1,4 +1,4 @@
-"""What the rest of wheelfix asks of a binary file format."""
+"""The interface through which the rest of wheelfix reads any binary file format."""
 
 from collections.abc import Sequence
 
@@ -14,9 +14,9 @@ class Format:
         return None
 
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
-        """Return the offsets and sizes that `read` will probably ask for in a file that starts so.
+        """Guess, from a file's first block, the offsets and sizes that `read` will ask for.
 
-        They are kept as a large file streams by.
+        An archive reader keeps those ranges in memory as a large member streams by.
         """
         return []
 
@@ -35,9 +35,12 @@ class Format:
     def only_goes_to_dlopen(
         self, source: Source, arch: str, offset: int, *, tail_calls: bool
     ) -> bool:
-        """Is the binary sure to use the string at this offset only as dlopen's argument?"""
+        """Is the binary sure to use the string at this offset only as dlopen's argument?
+
+        A call that is made by a jump counts only if `tail_calls` is true.
+        """
         return False
 
     def dlopen_only_gets(self, source: Source, arch: str, offsets: Sequence[int]) -> bool:
-        """Is each of the binary's calls to dlopen sure to pass one of these strings?"""
+        """Is each of the binary's calls to dlopen sure to pass a string at one of the offsets?"""
         return False

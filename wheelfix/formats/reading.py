@@ -56,6 +56,7 @@ def format_of(source: Source) -> Format:
 
 
 def _format_name(head: bytes) -> str:
+    """Return the name of the format whose magic number starts these bytes, or ""."""
     return next((name for name, magics in _MAGIC_NUMBERS.items() if head.startswith(magics)), "")
 
 

@@ -1,15 +1,18 @@
-"""A table of NUL-terminated names, as both formats keep their symbols' in."""
+"""Read NUL-terminated names from string tables, and search data for file names."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 from wheelfix.errors import DamagedBinaryError
-from wheelfix.host.source import LARGEST_TABLE_BYTES, Source, require_range
+from wheelfix.host.source import CHUNK_BYTES, LARGEST_TABLE_BYTES, Source, require_range
 
 _BATCH = 64
 _LONGEST_USUAL_NAME, _LONGEST_NAME = 1 << 12, 1 << 20
 
 
 class StringTable:
+    """A table of NUL-terminated names, in which ELF, Mach-O and PE keep their symbols' names."""
+
     def __init__(self, data: bytes) -> None:
         # Latin-1 keeps every offset, and is decoded once instead of once for each name.
         self.text = data.decode("latin-1")
@@ -17,6 +20,7 @@ class StringTable:
         self._budget = min(64 * len(data), 2 * LARGEST_TABLE_BYTES) + (1 << 20)
 
     def at(self, offsets: Sequence[int]) -> list[str]:
+        """Return the name that starts at each offset. Raises DamagedBinaryError."""
         text, end, found = self.text, self.text.index, []
         for start in range(0, len(offsets), _BATCH):
             try:
@@ -35,7 +39,10 @@ class StringTable:
 
 
 def names_at(source: Source, table: int, size: int, offsets: Sequence[int]) -> list[str]:
-    """From only the part of a table that holds them. With debug symbols, the rest can be huge."""
+    """Return the names at these offsets in a file's string table, which starts at `table`.
+
+    Only the part of the table that holds them is read. With debug symbols, the rest can be huge.
+    """
     require_range(source, table, size)
     if not offsets:
         return []
@@ -44,3 +51,18 @@ def names_at(source: Source, table: int, size: int, offsets: Sequence[int]) -> l
     if data.find(b"\0", last - first) < 0:
         data = source.read(table + first, min(last + _LONGEST_NAME, size) - first)
     return StringTable(data).at([at - first for at in offsets])
+
+
+def find_suffixes(
+    source: Source, offset: int, size: int, suffix: bytes, longest: int
+) -> Iterator[tuple[bytes, re.Match[bytes], int]]:
+    """Search a range of a file, in chunks, for a pattern that ends a file name.
+
+    Yield up to `longest` bytes before each match, the match, and the file offset of its end.
+    """
+    pattern = re.compile(suffix)
+    for start in range(offset, offset + size, CHUNK_BYTES):
+        first = max(offset, start - longest)
+        data = source.read(first, min(offset + size, start + CHUNK_BYTES + longest) - first)
+        for found in pattern.finditer(data, start - first):
+            yield data[max(0, found.start() - longest) : found.start()], found, first + found.end()

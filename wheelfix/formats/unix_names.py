@@ -1,15 +1,18 @@
 """How libraries and extension modules are named in the ELF and Mach-O formats."""
 
+import re
 from collections.abc import Container
 
 from wheelfix.names import without_hashes
-from wheelfix.patterns import lazy_pattern
 
-_ABI_SUFFIX = lazy_pattern(r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$")
+_ABI_SUFFIX = r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$"
 
 
 def is_extension_module(file_name: str, exports: Container[str], prefix: str = "") -> bool:
-    """`prefix` is what the format puts before the name of a C function."""
+    """Is this a Python extension module, to judge by its ABI suffix or its init function?
+
+    `prefix` is what the format puts before the name of a C function, such as Mach-O's underscore.
+    """
     stem = file_name.partition(".")[0]
     initialisers = (f"{prefix}PyInit_{stem}", f"{prefix}PyModExport_{stem}")
     initialises = file_name.endswith(".so") and any(name in exports for name in initialisers)
@@ -17,15 +20,20 @@ def is_extension_module(file_name: str, exports: Container[str], prefix: str = "
 
 
 def has_abi_suffix(file_name: str) -> bool:
-    return bool(_ABI_SUFFIX.search(file_name))
+    """Does the name end like an extension module's, as in .abi3.so or .cpython-311-darwin.so?"""
+    return bool(re.search(_ABI_SUFFIX, file_name))
 
 
 def without_abi_suffix(path: str) -> str:
-    return _ABI_SUFFIX.sub("", path) or path
+    """Remove an extension module's suffix, such as .abi3.so, unless nothing else would be left."""
+    return re.sub(_ABI_SUFFIX, "", path) or path
 
 
 def original_names(file_name: str) -> list[str]:
-    """For libpq-a17e3caa.so.5.17: libpq.so.5.17, then libpq.so.5."""
+    """Return the names that a vendored library may have had before a hash was added.
+
+    The longest comes first: libpq-a17e3caa.so.5.17 gives libpq.so.5.17, then libpq.so.5.
+    """
     names = [without_hashes(file_name)]
     parts = names[0].split(".")
     words = len(parts)  # where the run of plain words at the end begins

@@ -1,1 +1,1 @@
-"""Read, edit and prove ELF files."""
+"""Read and edit ELF files, and verify the edits."""

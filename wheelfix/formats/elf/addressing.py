@@ -1,7 +1,8 @@
-"""Find where machine code forms a given address, as each CPU's compilers have it do.
+"""Find the instructions that compute a given address, in the machine code of each CPU.
 
 Nothing is disassembled. Each finder searches for the bytes that such an instruction must have, so
-data among the code may pass for one. That errs towards leaving something where it is.
+data among the code may be mistaken for one. That errs on the safe side: it only keeps a section
+from being moved.
 """
 
 import re
@@ -11,42 +12,42 @@ from itertools import compress, count
 from typing import NamedTuple
 
 from wheelfix.formats.elf.layout import Codec
-from wheelfix.formats.elf.section_map import Span
-from wheelfix.patterns import lazy_pattern
+from wheelfix.formats.spans import Span
 
 REACH = 4096  # how far apart the parts of one address are looked for
-_HALF = 1 << 16  # the numbers that have one upper half
+_HALF = 1 << 16  # how many 32-bit numbers share their upper 16 bits
 _PAGE = 4096
 
 
 class Code(NamedTuple):
-    """A piece of an executable section."""
+    """A chunk of an executable section, with what is needed to decode the addresses in it."""
 
     data: bytes
     address: int
     codec: Codec
     got: int  # the address of the GOT, which some code counts from
-    is_fixed: bool  # it is not position-independent, so it may hold whole addresses
+    is_fixed: bool  # the code is not position-independent, so it may hold absolute addresses
 
     def number(self, at: int, size: int = 4) -> int:
-        """Unsigned, and 0 outside the piece."""
+        """Read an unsigned integer at an offset in the chunk. Outside the chunk, return 0."""
         data = self.data[at : at + size] if at >= 0 else b""
-        return int.from_bytes(data, "little" if self.codec.order == "<" else "big")
+        return int.from_bytes(data, self.codec.byte_order)
 
-    def spell(self, value: int, size: int) -> bytes:
-        return (value % (1 << 8 * size)).to_bytes(
-            size, "little" if self.codec.order == "<" else "big"
-        )
+    def encode(self, value: int, size: int) -> bytes:
+        """Return the low `size` bytes of an integer, in the file's byte order."""
+        return (value % (1 << 8 * size)).to_bytes(size, self.codec.byte_order)
 
 
 class Use(NamedTuple):
+    """An instruction that computes an address, or branches to it."""
+
     place: int  # the address of the instruction, or nearly
     target: int
 
 
-# Each gives every use of an address in the span, and may give some that are near it.
+# A finder yields every use of an address in the span, and may yield uses of nearby addresses.
 Finder = Callable[[Code, Span], Iterator[Use]]
-# Each gives the offsets of a needle between two offsets.
+# A search yields each offset, between a start and an end, at which the data has the needle.
 _Search = Callable[[bytes, bytes, int, int], Iterator[int]]
 
 
@@ -54,17 +55,24 @@ def _signed(value: int, bits: int) -> int:
     return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
 
-def _anywhere(data: bytes, needle: bytes, start: int, end: int) -> Iterator[int]:
-    """Backwards, since that compares the first byte first, and the last is mostly 0 or 255."""
+def _find_all(data: bytes, needle: bytes, start: int, end: int) -> Iterator[int]:
+    """Yield each offset of `needle` between `start` and `end`, from the last to the first.
+
+    A backward search is faster here: it compares the needle's first byte first, and the last byte
+    is mostly 0 or 255.
+    """
     while (at := data.rfind(needle, start, end)) >= 0:
         yield at
         end = at + len(needle) - 1
 
 
 def _numbers_in(
-    code: Code, values: Span, part: Span | None = None, size: int = 4, search: _Search = _anywhere
+    code: Code, values: Span, part: Span | None = None, size: int = 4, search: _Search = _find_all
 ) -> Iterator[tuple[int, int]]:
-    """The offset and value of each number in a range. Its upper bytes are searched for."""
+    """Yield the offset and value of each integer in the code whose value lies in `values`.
+
+    `part` limits the offsets. Candidates are found by a search for the integer's upper bytes.
+    """
     start, end = part or (0, len(code.data))
     first, width = values.start, values.size
     low_bytes = 1 if width <= 512 else 2
@@ -73,15 +81,18 @@ def _numbers_in(
     modulus = 1 << 8 * size
     stop = max(0, min(end + size - 1, len(code.data)) - low_bytes + skew)
     for top in range(first >> 8 * low_bytes, (values.end - 1 >> 8 * low_bytes) + 1):
-        for at in search(code.data, code.spell(top, size - low_bytes), start + skew, stop):
+        for at in search(code.data, code.encode(top, size - low_bytes), start + skew, stop):
             if (above := (unpack(code.data, at - skew)[0] - first) % modulus) < width:
                 yield at - skew, first + above
 
 
 def _distances_to(
-    code: Code, span: Span, unit: int = 1, search: _Search = _anywhere
+    code: Code, span: Span, unit: int = 1, search: _Search = _find_all
 ) -> Iterator[tuple[int, int]]:
-    """Each 32-bit number that leads from its own place into the span, and the address there."""
+    """Find the 32-bit integers that, added to their own address, give an address in the span.
+
+    Yield the offset of each, and that address. The integers count in steps of `unit` bytes.
+    """
     start, end = span.start - code.address, span.end - code.address
     least = (start - len(code.data)) // unit
     # Numbers with the same upper half can only lead there from one stretch of the code.
@@ -93,33 +104,46 @@ def _distances_to(
                 yield at, target
 
 
-def _page_loads(code: Code, upper_bytes: Callable[[int], bytes]) -> Iterator[int]:
-    """The offset of each 4-byte instruction whose upper bytes are those for its own page."""
-    for page in range(code.address // _PAGE, (code.address + len(code.data)) // _PAGE + 1):
-        needle, start = upper_bytes(page), page * _PAGE - code.address
-        skew = 4 - len(needle) if code.codec.order == "<" else 0
+def _page_loads(code: Code, page: int, instruction: Callable[[int], int]) -> list[tuple[int, int]]:
+    """Return the offset and register of each instruction, such as adrp, that loads this page.
+
+    `instruction` encodes one for register 0, given the distance in pages from itself. So each page
+    of the code is searched for other bytes: all but the lowest, which holds the register.
+    """
+    found, skew = [], 1 if code.codec.order == "<" else 0
+    for here in range(code.address // _PAGE, (code.address + len(code.data)) // _PAGE + 1):
+        needle, start = code.encode(instruction(page - here) >> 8, 3), here * _PAGE - code.address
         at = max(start, 0) - 1
         while (at := code.data.find(needle, at + 1, start + _PAGE)) >= 0:
             if (at - skew) % 4 == 0:
-                yield at - skew
+                found.append(at - skew)
+    return [
+        (at, code.data[at] & 31)
+        for at in found
+        if code.data[at] >> 5 == instruction(page - (code.address + at) // _PAGE) >> 5 & 7
+    ]
 
 
-def _completions(
+def _low_part_uses(
     code: Code, highs: Sequence[tuple[int, int]], lows: Mapping[int, int], mask: int, shift: int
 ) -> Iterator[Use]:
-    """The instructions that add a low part to a register which was given the high part nearby.
+    """Yield the instructions that add an address's low part to a register with its high part.
 
-    `highs` has offsets and registers, and `lows` the address that a masked instruction completes.
+    `highs` has the offset and register of each instruction that loads the high part. `lows` maps
+    the masked bits of a second instruction to the address that it completes.
     """
-    words = code.codec.numbers("I", code.data[: len(code.data) & ~3] if highs else b"")
+    words = code.codec.numbers("I", code.data if highs else b"")
     for index in compress(count(), map(lows.__contains__, map(mask.__and__, words))):
         base = words[index] >> shift & 31
         if any(register == base and abs(4 * index - at) < REACH for at, register in highs):
             yield Use(code.address + 4 * index, lows[words[index] & mask])
 
 
-def _near(code: Code, span: Span, reach: int, top_bytes: bytes) -> Iterator[tuple[int, int]]:
-    """The address and bits of each 4-byte instruction in reach that has such a top byte."""
+def _by_top_byte(code: Code, span: Span, reach: int, top_bytes: bytes) -> Iterator[tuple[int, int]]:
+    """Yield the address and bits of each 4-byte instruction whose top byte is in `top_bytes`.
+
+    Yield nothing if the span is more than `reach` bytes away from the code.
+    """
     if span.meets(Span(code.address - reach, code.address + len(code.data) + reach)):
         column = code.data[3 if code.codec.order == "<" else 0 :: 4]
         marks = column.translate(bytes(byte in top_bytes for byte in range(256)))
@@ -128,64 +152,69 @@ def _near(code: Code, span: Span, reach: int, top_bytes: bytes) -> Iterator[tupl
 
 
 # What may come before a 32-bit address or offset: mov to a register, push, or a ModRM or SIB byte.
-_X86_BEFORE_OFFSET = lazy_pattern(rb"(?s).[\x80-\xbf]|[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc][^\x24]")
-_X86_BEFORE_ADDRESS = lazy_pattern(
+_X86_BEFORE_OFFSET = rb"(?s).[\x80-\xbf]|[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc][^\x24]"
+_X86_BEFORE_ADDRESS = (
     rb"(?s)(?:[\x68\x3d\x80-\xbf\x05\x0d\x15\x1d\x25\x2d\x35]|[\x81\xc7][\xc0-\xff]"
     rb"|[\x04\x0c\x14\x1c\x24\x2c\x34\x3c\x84\x8c\x94\x9c\xa4\xac\xb4\xbc\x45].|\xc7\x44\x24.)\Z"
 )
-# The bytes that follow the displacement, by opcode: cmp and test with a constant.
+# The size of the immediate that follows the displacement, by opcode, for cmp and test.
 _X86_IMMEDIATES = {0x80: 1, 0x83: 1, 0xF6: 1, 0x81: 4, 0xF7: 4}
 
 
-def _x86_whole_addresses(code: Code, span: Span) -> Iterator[Use]:
+def _x86_absolute(code: Code, span: Span) -> Iterator[Use]:
     for at, target in _numbers_in(code, span) if code.is_fixed else ():
-        if _X86_BEFORE_ADDRESS.search(code.data[max(0, at - 4) : at]):
+        if re.search(_X86_BEFORE_ADDRESS, code.data[max(0, at - 4) : at]):
             yield Use(code.address + at, target)
 
 
-def _from_the_got(code: Code, span: Span, size: int) -> Iterator[tuple[int, int]]:
+def _got_offsets(code: Code, span: Span, size: int) -> Iterator[tuple[int, int]]:
+    """Yield the offset and target of each integer that leads from the GOT into the span."""
     for at, value in _numbers_in(code, Span(span.start - code.got, span.end - code.got), size=size):
         yield at, code.got + value
 
 
 # The upper half of a short distance, behind a ModRM byte that makes it relative to %rip.
 _X86_SHORT = {
-    half: lazy_pattern(rb"(?s)%b(?<=[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]....)" % re.escape(half))
+    half: rb"(?s)%b(?<=[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]....)" % re.escape(half)
     for half in (struct.pack("<h", top) for top in range(-8, 8))
 }
 
 
-def _after_rip(data: bytes, needle: bytes, start: int, end: int) -> Iterator[int]:
-    """Code is full of small numbers, so a pattern sorts those out before Python sees them."""
+def _find_after_rip(data: bytes, needle: bytes, start: int, end: int) -> Iterator[int]:
+    """Search as `_find_all` does, but for a short distance require a ModRM byte for %rip.
+
+    Code is full of small numbers, so a regular expression sorts those out before Python sees them.
+    """
     if needle not in _X86_SHORT:
-        yield from _anywhere(data, needle, start, end)
+        yield from _find_all(data, needle, start, end)
         return
-    while found := _X86_SHORT[needle].search(data, start, end):
+    pattern = re.compile(_X86_SHORT[needle])
+    while found := pattern.search(data, start, end):
         yield found.start()
         start = found.start() + 1
 
 
 def _x86_64(code: Code, span: Span) -> Iterator[Use]:
-    for at, target in _distances_to(code, Span(span.start - 8, span.end), search=_after_rip):
+    for at, target in _distances_to(code, Span(span.start - 8, span.end), search=_find_after_rip):
         if code.number(at - 1, 1) & 0xC7 == 5:  # relative to %rip
-            yield Use(
-                code.address + at, target + 4 + _X86_IMMEDIATES.get(code.number(at - 2, 1), 0)
-            )
-    for at, target in _from_the_got(code, span, 8):
+            immediate = _X86_IMMEDIATES.get(code.number(at - 2, 1), 0)
+            yield Use(code.address + at, target + 4 + immediate)
+    for at, target in _got_offsets(code, span, 8):
         if code.number(at - 2, 2) & 0xF8FE == 0xB848:  # movabs, in the medium and large models
             yield Use(code.address + at, target)
-    yield from _x86_whole_addresses(code, span)
+    yield from _x86_absolute(code, span)
 
 
 def _i686(code: Code, span: Span) -> Iterator[Use]:
-    for at, target in _from_the_got(code, span, 4):
-        if _X86_BEFORE_OFFSET.fullmatch(code.data[max(0, at - 2) : at]):
+    before_offset = re.compile(_X86_BEFORE_OFFSET)
+    for at, target in _got_offsets(code, span, 4):
+        if before_offset.fullmatch(code.data[max(0, at - 2) : at]):
             yield Use(code.address + at, target)
-    yield from _x86_whole_addresses(code, span)
+    yield from _x86_absolute(code, span)
 
 
 def _s390x(code: Code, span: Span) -> Iterator[Use]:
-    """larl, and the loads and comparisons that count halfwords from themselves as it does."""
+    """Find larl, and the loads and comparisons that are relative to the pc in the same way."""
     for at, target in _distances_to(code, Span(span.start, span.end + 2), unit=2):
         opcode = code.number(at - 2, 2)
         if at % 2 == 0 and (opcode & 0xFF0F == 0xC000 or opcode >> 8 in (0xC4, 0xC6)):
@@ -200,20 +229,17 @@ _A64_LOW_PARTS = {
     8: (0xF9400000, 0xFD400000),
     16: (0x3DC00000,),
 }
+# The top bytes of adr, and of ldr from a literal.
+_A64_PC_RELATIVE = b"\x10\x30\x50\x70\x18\x58\x98\x1c\x5c\x9c"
+
+
+def _adrp(pages: int) -> int:
+    return 0x90000000 | (pages & 3) << 29 | pages % (1 << 21) >> 2 << 5
 
 
 def _aarch64(code: Code, span: Span) -> Iterator[Use]:
     for page in range(span.start // _PAGE, (span.end - 1) // _PAGE + 1):
-
-        def adrp(here: int, page: int = page) -> bytes:
-            distance = (page - here) % (1 << 21)
-            return code.spell((0x90000000 | (distance & 3) << 29 | distance >> 2 << 5) >> 8, 3)
-
-        highs = [
-            (at, code.data[at] & 31)
-            for at in _page_loads(code, adrp)
-            if code.data[at] >> 5 == (page - (code.address + at) // _PAGE) >> 2 & 7
-        ]
+        highs = _page_loads(code, page, _adrp)
         addresses = range(max(span.start, page * _PAGE), min(span.end, (page + 1) * _PAGE))
         lows = {
             opcode | address % _PAGE // size << 10: address
@@ -222,8 +248,8 @@ def _aarch64(code: Code, span: Span) -> Iterator[Use]:
             for opcode in opcodes
             if address % size == 0
         }
-        yield from _completions(code, highs, lows, 0xFFFFFC00, 5)
-    for place, word in _near(code, span, 1 << 20, b"\x10\x30\x50\x70\x18\x58\x98\x1c\x5c\x9c"):
+        yield from _low_part_uses(code, highs, lows, 0xFFFFFC00, 5)
+    for place, word in _by_top_byte(code, span, 1 << 20, _A64_PC_RELATIVE):
         odd_bytes = 0 if word & 0x08000000 else word >> 29 & 3  # ldr has none, and adr may
         yield Use(place, place + 4 * _signed(word >> 5, 19) + odd_bytes)
 
@@ -239,7 +265,7 @@ def _ppc64(code: Code, span: Span) -> Iterator[Use]:
         addis = 15 << 26 | _PPC_TOC_REGISTER << 16 | high & 0xFFFF
         highs = [
             (place - code.address, word >> 21 & 31)
-            for place, word in _near(code, span, 1 << 32, b"\x3c\x3d\x3e\x3f")
+            for place, word in _by_top_byte(code, span, 1 << 32, b"\x3c\x3d\x3e\x3f")
             if word & 0xFC1FFFFF == addis
         ]
         if not high:  # the linker then drops the addis
@@ -247,15 +273,15 @@ def _ppc64(code: Code, span: Span) -> Iterator[Use]:
         middle = toc + (high << 16)
         addresses = range(max(span.start, middle - 0x8000), min(span.end, middle + 0x8000))
         lows = {op << 26 | a - middle & 0xFFFF: a for a in addresses for op in _PPC_LOW_PARTS}
-        yield from _completions(code, highs, lows, 0xFC00FFFF, 16)
-    for place, prefix in _near(code, span, 1 << 33, b"\x04\x06"):
+        yield from _low_part_uses(code, highs, lows, 0xFC00FFFF, 16)
+    for place, prefix in _by_top_byte(code, span, 1 << 33, b"\x04\x06"):
         if prefix & 1 << 20:  # Power10's are relative to themselves
             low = code.number(place - code.address + 4) & 0xFFFF
             yield Use(place, place + _signed(prefix << 16 | low, 34))
 
 
 def _riscv64(code: Code, span: Span) -> Iterator[Use]:
-    """auipc or lui, and then addi or a load with that register."""
+    """Find auipc or lui, followed by addi or a load that uses the same register."""
     slack = Span(span.start - _PAGE, span.end + _PAGE)
     highs = [(at, 0x17, target) for at, target in _distances_to(code, slack)]
     if code.is_fixed:
@@ -276,27 +302,26 @@ def _riscv64(code: Code, span: Span) -> Iterator[Use]:
 _LOONGARCH_LOW_PARTS = (0x0B, 0xA0, 0xA1, 0xA2, 0xA3, 0xA8, 0xA9, 0xAA)
 
 
+def _pcalau12i(pages: int) -> int:
+    return 0x1A000000 | pages % (1 << 20) << 5
+
+
 def _loongarch64(code: Code, span: Span) -> Iterator[Use]:
     for page in range((span.start + 0x800) // _PAGE, (span.end + 0x7FF) // _PAGE + 1):
-
-        def pcalau12i(here: int, page: int = page) -> bytes:
-            return code.spell((0x1A000000 | (page - here) % (1 << 20) << 5) >> 8, 3)
-
-        highs = [
-            (at, code.data[at] & 31)
-            for at in _page_loads(code, pcalau12i)
-            if code.data[at] >> 5 == (page - (code.address + at) // _PAGE) & 7
-        ]
+        highs = _page_loads(code, page, _pcalau12i)
         middle = page * _PAGE
         addresses = range(max(span.start, middle - 0x800), min(span.end, middle + 0x800))
         lows = {op << 22 | a % _PAGE << 10: a for a in addresses for op in _LOONGARCH_LOW_PARTS}
-        yield from _completions(code, highs, lows, 0xFFFFFC00, 5)
-    for place, word in _near(code, span, 1 << 21, b"\x18\x19"):  # pcaddi
+        yield from _low_part_uses(code, highs, lows, 0xFFFFFC00, 5)
+    for place, word in _by_top_byte(code, span, 1 << 21, b"\x18\x19"):  # pcaddi
         yield Use(place, place + 4 * _signed(word >> 5, 20))
 
 
 def _arm(code: Code, span: Span) -> Iterator[Use]:
-    """A register is loaded from a literal among the code, and then has the pc added to it."""
+    """Find where a register is loaded from a literal pool, and then has the pc added to it.
+
+    In position-dependent code, also find absolute addresses.
+    """
     for at, near in _distances_to(code, Span(span.start - REACH, span.end + REACH)):
         distance = near - code.address - at
         first = span.start - distance - code.address
@@ -306,11 +331,14 @@ def _arm(code: Code, span: Span) -> Iterator[Use]:
                 yield Use(code.address + user, code.address + user + lead + distance)
     if code.is_fixed:
         yield from (Use(code.address + at, value) for at, value in _numbers_in(code, span))
-        yield from _arm_halves(code, span)
+        yield from _arm_movw(code, span)
 
 
 def _arm_adds_pc(code: Code, at: int) -> tuple[int, int]:
-    """The register, and how far ahead the pc reads. That is 0 for any other instruction."""
+    """Decode an instruction that adds the pc to a register, or return (0, 0) for any other.
+
+    Return the register, and how many bytes ahead of the instruction the pc reads.
+    """
     half, word = code.number(at, 2), code.number(at)
     if half & 0xFF78 == 0x4478:
         return half >> 4 & 8 | half & 7, 4
@@ -320,6 +348,7 @@ def _arm_adds_pc(code: Code, at: int) -> tuple[int, int]:
 
 
 def _arm_loads(code: Code, before: int, register: int, literal: int) -> bool:
+    """Does an instruction shortly before the offset `before` load the register from `literal`?"""
     for at in range(before - 2, max(-1, before - REACH // 4), -2):
         half, word, ahead = code.number(at, 2), code.number(at), literal - (at + 4 & ~3)
         if register < 8 and 0 <= ahead < 1024 and half == 0x4800 | register << 8 | ahead // 4:
@@ -332,12 +361,12 @@ def _arm_loads(code: Code, before: int, register: int, literal: int) -> bool:
     return False
 
 
-_ARM_MOVW = lazy_pattern(rb"(?s)(?=[\x40-\x4f][\xf2\xf6].[\0-\x7f]|..[\0-\x0f]\xe3)")
+_ARM_MOVW = rb"(?s)(?=[\x40-\x4f][\xf2\xf6].[\0-\x7f]|..[\0-\x0f]\xe3)"
 
 
-def _arm_halves(code: Code, span: Span) -> Iterator[Use]:
-    """movw gives the lower half of an address. Any upper half is taken to be the span's."""
-    for at in (found.start() for found in _ARM_MOVW.finditer(code.data)):
+def _arm_movw(code: Code, span: Span) -> Iterator[Use]:
+    """Find each movw, which loads an address's lower half. Assume the span's upper half."""
+    for at in (found.start() for found in re.finditer(_ARM_MOVW, code.data)):
         word = code.number(at)
         if word >> 24 == 0xE3:
             low = word >> 4 & 0xF000 | word & 0xFFF
@@ -368,10 +397,10 @@ def _x86_64_branches(code: Code, span: Span) -> Iterator[Use]:
 
 
 def _aarch64_branches(code: Code, span: Span) -> Iterator[Use]:
-    for place, word in _near(code, span, 1 << 27, b"\x14\x15\x16\x17\x94\x95\x96\x97"):
+    for place, word in _by_top_byte(code, span, 1 << 27, b"\x14\x15\x16\x17\x94\x95\x96\x97"):
         if span.holds(target := place + 4 * _signed(word, 26)):
             yield Use(place, target)
 
 
-# Each gives the calls and jumps into a span.
+# These finders yield the calls and jumps into a span.
 BRANCH_FINDERS: dict[str, Finder] = {"x86_64": _x86_64_branches, "aarch64": _aarch64_branches}

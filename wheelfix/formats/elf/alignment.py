@@ -1,4 +1,4 @@
-"""Heal the segments that an old patchelf misplaced. Code and data never move."""
+"""Realign the ELF segments that an old patchelf misplaced. Code and data never move."""
 
 import os
 from collections.abc import Mapping
@@ -16,9 +16,12 @@ _MOST_PADDING = 64 << 20
 
 
 def heal(path: Path, page: int) -> None:
-    """Edit a staged file in place. One that only a linker could mend is left alone."""
+    """Realign a staged file's segments for this page size, in place.
+
+    A file is left alone if its code or data is misplaced, since only a linker can move those.
+    """
     with open(path, "r+b", buffering=0) as file:
-        # Each round mends one segment, and a move may put the next in need of it.
+        # Each round realigns one segment, and moving one may leave the next misaligned.
         for _ in range(2 * len(layout_of(file).loads)):
             layout = layout_of(file)
             found = segments(layout)
@@ -27,15 +30,17 @@ def heal(path: Path, page: int) -> None:
             for index, load in enumerate(layout.loads_by_address):
                 damage = damage_to(found, index, page)
                 if damage is not Damage.NONE:
-                    write_programs(file, *_mend(file, layout, load, damage, page))
+                    write_programs(file, layout, _realign(file, layout, load, damage, page))
                     break
 
 
 def layout_of(file: BinaryIO) -> Layout:
+    """Parse the headers of an ELF file that is already open."""
     return Layout(FileSource(file.fileno(), 0, os.fstat(file.fileno()).st_size))
 
 
 def write_programs(file: BinaryIO, layout: Layout, programs: list[ProgramHeader]) -> None:
+    """Write the layout's ELF header and these program headers, with the PT_LOADs sorted."""
     # Loaders want the PT_LOADs in the order of their addresses.
     loads = iter(sorted((p for p in programs if p.type == PT.LOAD), key=lambda p: p.address))
     ordered = (next(loads) if program.type == PT.LOAD else program for program in programs)
@@ -43,26 +48,29 @@ def write_programs(file: BinaryIO, layout: Layout, programs: list[ProgramHeader]
     write_at(file, layout.header.program_offset, b"".join(map(layout.codec.pack_program, ordered)))
 
 
-def _mend(
+def _realign(
     file: BinaryIO, layout: Layout, load: ProgramHeader, damage: Damage, page: int
-) -> tuple[Layout, list[ProgramHeader]]:
+) -> list[ProgramHeader]:
+    """Fix one segment's alignment, moving it if need be, and return the new program headers."""
     if damage is Damage.ALIGNMENT_FIELD:
-        return layout, [p._replace(align=page) if p is load else p for p in layout.programs]
+        return [p._replace(align=page) if p is load else p for p in layout.programs]
     move = _Move(layout, load, page, keep_address=damage is Damage.OFFSET)
     position = move.offset(load.offset)
     for chunk in chunks(layout.source, load.offset, load.file_size):
         write_at(file, position, chunk)
         position += len(chunk)
-    programs = [move.program(program) for program in layout.programs]
     _write_dynamic(file, layout, move)
     _write_sections(file, layout, move)
     header = layout.header
     layout.header = header._replace(program_offset=move.offset(header.program_offset))
-    return layout, programs
+    return [move.program(program) for program in layout.programs]
 
 
 class _Move:
-    """Copies one segment to the end of the file and, if need be, of the address space."""
+    """The new offsets and addresses of a segment that is copied to the end of the file.
+
+    If need be, the segment also goes to the end of the address space.
+    """
 
     def __init__(self, layout: Layout, load: ProgramHeader, page: int, keep_address: bool) -> None:
         self._load, self._page = load, page
@@ -87,9 +95,7 @@ class _Move:
         return 0 <= address - self._load.address < self._load.memory_size
 
     def address(self, address: int) -> int:
-        if self.holds(address):
-            return address + self._by_address
-        return address
+        return address + self._by_address if self.holds(address) else address
 
     def offset(self, offset: int) -> int:
         if 0 <= offset - self._load.offset < self._load.file_size:

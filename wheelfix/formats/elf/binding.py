@@ -12,10 +12,10 @@ from typing import NamedTuple
 from wheelfix.formats.elf.image import Rebinding
 from wheelfix.formats.elf.layout import DT, Layout
 from wheelfix.formats.elf.runtime_copy import load_hook
-from wheelfix.formats.elf.section_map import Span
 from wheelfix.formats.elf.symbols import Tables
+from wheelfix.formats.spans import Span, same_except
 from wheelfix.host.os_calls import write_at
-from wheelfix.host.source import open_source, same_bytes
+from wheelfix.host.source import open_source
 
 _GLOBAL, _WEAK, _TYPE = 0x10, 0x20, 0x0F  # in st_info
 _PROTECTED = 3  # in st_other
@@ -24,6 +24,8 @@ _SPARE_NAME, _SPARE_IS_USED_BY = "_ITM_deregisterTMCloneTable", ".tm_clone_table
 
 
 class _Symbol(NamedTuple):
+    """One entry of the dynamic symbol table."""
+
     name: int
     info: int
     other: int
@@ -33,7 +35,7 @@ class _Symbol(NamedTuple):
 
 
 def rebind(path: Path, rebinding: Rebinding) -> None:
-    """Edit a staged file in place."""
+    """Change the bindings of a staged file's dynamic symbols, in place."""
     with open_source(path) as source:
         patches = _patches(Layout(source), rebinding)
     with open(path, "r+b", buffering=0) as file:
@@ -44,36 +46,41 @@ def rebind(path: Path, rebinding: Rebinding) -> None:
 def binding_difference(
     original: Path, edited: Path, rebinding: Rebinding, *, is_the_only_edit: bool
 ) -> str | None:
-    """What is wrong with a file in which these symbols, and no others, were to be rebound."""
+    """Verify that these symbols, and no others, were rebound. Return what is wrong, or None.
+
+    With `is_the_only_edit`, also verify that no other byte of the file changed.
+    """
     with open_source(original) as old, open_source(edited) as new:
         layout, result = Layout(old), Layout(new)
-        names, rows = _Table(result).read()
+        names, rows = _SymbolTable(result).read()
         if rebinding.initializer:
             hook = load_hook(layout, Tables(layout))
             if hook is None or names[hook : hook + 1] != [rebinding.initializer]:
                 return "it would not set its runtime up when it loads"
-        wanted = (_rebound(*each, rebinding) for each in zip(*_Table(layout).read(), strict=True))
-        if [*map(_how_bound, wanted)] != [*map(_how_bound, rows)]:
+        wanted = (
+            _rebound(*each, rebinding) for each in zip(*_SymbolTable(layout).read(), strict=True)
+        )
+        if [*map(_binding, wanted)] != [*map(_binding, rows)]:
             return "its symbols do not have the bindings that were asked for"
         if not is_the_only_edit:
             return None
-        patches = sorted(_patches(layout, rebinding).items())
-        rest = Span(0, old.size).without(Span(at, at + len(data)) for at, data in patches)
-        if old.size != new.size or not all(
-            same_bytes(old, span.start, new, span.start, span.size) for span in rest
-        ):
+        patched = [Span.sized(at, len(data)) for at, data in _patches(layout, rebinding).items()]
+        if old.size != new.size or not same_except(old, new, Span(0, old.size), patched):
             return "more changed than the bindings of its symbols"
     return None
 
 
-def _how_bound(row: _Symbol) -> tuple[int, int, bool, bool]:
-    """Without the numbers themselves, which patchelf and strip may change."""
+def _binding(row: _Symbol) -> tuple[int, int, bool, bool]:
+    """Return what decides how a symbol is bound, in a form that can be compared across an edit.
+
+    The section index and the value count only as zero or not, since patchelf and strip change them.
+    """
     return row.info, row.other, bool(row.section), bool(row.value)
 
 
 def _patches(layout: Layout, rebinding: Rebinding) -> dict[int, bytes]:
-    """The new bytes, by their offsets in the file."""
-    table, patches = _Table(layout), {}
+    """Return the bytes to write for a rebinding, by their offsets in the file."""
+    table, patches = _SymbolTable(layout), {}
     names, rows = table.read()
     for number, (name, row) in enumerate(zip(names, rows, strict=True)):
         if (new := _rebound(name, row, rebinding)) != row:
@@ -92,7 +99,10 @@ def _patches(layout: Layout, rebinding: Rebinding) -> dict[int, bytes]:
 
 
 def _spare_name(layout: Layout, names: list[str], rows: list[_Symbol]) -> int:
-    """The offset of a string that may be written over, since the table has no room. Or else 0."""
+    """Return the offset of an unneeded symbol name that may be overwritten, or 0 if there is none.
+
+    The string table has no room for a new name.
+    """
     if _SPARE_NAME not in names or any(
         name == _SPARE_IS_USED_BY and section.size for name, section in layout.loaded_sections
     ):
@@ -104,6 +114,7 @@ def _spare_name(layout: Layout, names: list[str], rows: list[_Symbol]) -> int:
 
 
 def _rebound(name: str, row: _Symbol, rebinding: Rebinding) -> _Symbol:
+    """Return a symbol's entry as it must be after the rebinding."""
     if not row.section:
         return row
     kind = row.info & _TYPE
@@ -117,7 +128,7 @@ def _rebound(name: str, row: _Symbol, rebinding: Rebinding) -> _Symbol:
     return row
 
 
-class _Table:
+class _SymbolTable:
     """The dynamic symbol table, whose fields have another order in a 32-bit file."""
 
     def __init__(self, layout: Layout) -> None:
@@ -126,7 +137,7 @@ class _Table:
         self._fields = _Symbol._fields if wide else ("name", "value", "size", *_Symbol._fields[1:4])
 
     def read(self) -> tuple[list[str], list[_Symbol]]:
-        """The symbols' names, and their rows."""
+        """Return the names of all symbols, and their entries."""
         layout, tables = self._layout, Tables(self._layout)
         data = layout.read_mapped(layout.tags[DT.SYMTAB], len(tables.infos) * self.row.size)
         rows = [

@@ -1,4 +1,4 @@
-"""The built-in editor: a few patches, and at most one appended segment."""
+"""The built-in ELF editor, which patches a file and appends at most one segment."""
 
 import shutil
 import struct
@@ -10,13 +10,13 @@ from wheelfix.formats.elf.image import ElfLinkage
 from wheelfix.formats.elf.layout import DT, HINT_TAGS, PT, SHT, Layout, Section
 from wheelfix.formats.elf.placing import Placement, place
 from wheelfix.formats.elf.references import symbols_in
-from wheelfix.formats.elf.renaming import Renaming, rename
+from wheelfix.formats.elf.renaming import Renaming, plan_renaming
 from wheelfix.formats.elf.section_map import DeclinedError, SectionMap
 from wheelfix.formats.elf.table_proof import table_difference
 from wheelfix.host.os_calls import write_at
 from wheelfix.host.source import CHUNK_BYTES, chunks, open_source
 
-_Patches = Iterator[tuple[int, bytes]]  # each by its offset in the new file
+_Patches = Iterator[tuple[int, bytes]]  # offsets in the new file, and the bytes to write there
 
 
 def relink_library(
@@ -26,21 +26,22 @@ def relink_library(
     new: ElfLinkage,
     renames: Mapping[str, str],
     page: int,
-    read: Collection[int] = (),
+    pinned: Collection[int] = (),
 ) -> None:
-    """Write it with the new names and search paths, or raise DeclinedError and leave no file.
+    """Write `original` to `target` with the new SONAME, DT_NEEDED, RPATH and interpreter.
 
-    `read` has the addresses of the sections that its code reads. They keep their places and bytes.
+    `pinned` has the addresses of the sections that the file's own code reads. Those keep their
+    addresses and bytes. If the edit cannot be made safely, raise DeclinedError and leave no file.
     """
     try:
         with open_source(original) as source:
             section_map = SectionMap(Layout(source))
-            renaming = rename(section_map, old, new, renames)
-            if section_map.dynamic.address in read:
-                renaming = _squeezed(section_map, renaming)
-            placement = place(section_map, _resized(section_map, renaming), page, read)
+            renaming = plan_renaming(section_map, old, new, renames)
+            if section_map.dynamic.address in pinned:
+                renaming = _fit_in_place(section_map, renaming)
+            placement = place(section_map, _resized(section_map, renaming), page, pinned)
             shutil.copyfile(original, target)
-            _write(target, section_map, renaming, placement, read)
+            _write(target, section_map, renaming, placement, pinned)
             with open_source(target) as result:
                 if fault := table_difference(section_map, Layout(result), renames):
                     raise DeclinedError(f"failed verification: {fault}")
@@ -52,6 +53,7 @@ def relink_library(
 
 
 def _entries_fit(section_map: SectionMap, renaming: Renaming) -> bool:
+    """Do the new dynamic entries fit in the old dynamic section?"""
     stated = next(program for program in section_map.layout.programs if program.type == PT.DYNAMIC)
     return _dynamic_size(section_map, renaming) <= min(section_map.dynamic.size, stated.file_size)
 
@@ -60,8 +62,11 @@ def _dynamic_size(section_map: SectionMap, renaming: Renaming) -> int:
     return (len(renaming.entries) + 1) * section_map.layout.codec.dynamic.size
 
 
-def _squeezed(section_map: SectionMap, renaming: Renaming) -> Renaming:
-    """lld leaves no spare entry, but no loader needs the count of the relative relocations."""
+def _fit_in_place(section_map: SectionMap, renaming: Renaming) -> Renaming:
+    """Make the new dynamic entries fit the old dynamic section, or raise DeclinedError.
+
+    lld leaves no spare entry, but the count of relative relocations is a hint that can be dropped.
+    """
     if not _entries_fit(section_map, renaming):
         renaming = renaming._replace(entries=[e for e in renaming.entries if e[0] not in HINT_TAGS])
     if not _entries_fit(section_map, renaming):
@@ -70,7 +75,7 @@ def _squeezed(section_map: SectionMap, renaming: Renaming) -> Renaming:
 
 
 def _resized(section_map: SectionMap, renaming: Renaming) -> dict[Section, int]:
-    """The sections that must move, with their new sizes."""
+    """Return the sections that must move because their contents change, with their new sizes."""
     sizes = {}
     if renaming.strings_size != section_map.strings.size:
         sizes[section_map.strings] = renaming.strings_size
@@ -79,9 +84,8 @@ def _resized(section_map: SectionMap, renaming: Renaming) -> dict[Section, int]:
             raise DeclinedError("has no section for its interpreter")
         sizes[section] = max(len(renaming.interpreter), section.size)
     if not _entries_fit(section_map, renaming):
-        sizes[section_map.dynamic] = max(
-            _dynamic_size(section_map, renaming), section_map.dynamic.size
-        )
+        dynamic = section_map.dynamic
+        sizes[dynamic] = max(_dynamic_size(section_map, renaming), dynamic.size)
     return sizes
 
 
@@ -90,25 +94,28 @@ def _write(
     section_map: SectionMap,
     renaming: Renaming,
     placement: Placement,
-    read: Collection[int],
+    pinned: Collection[int],
 ) -> None:
     with open(target, "r+b", buffering=0) as file:
         if placement.kept_bytes < section_map.layout.source.size:
             file.truncate(placement.kept_bytes)
         for patches in (
-            _moves(section_map, placement, read),
-            _names(section_map, renaming, placement.moved),
-            _debug_symbols(section_map, placement.moved),
-            _headers(section_map, placement),
+            _copy_patches(section_map, placement, pinned),
+            _linkage_patches(section_map, renaming, placement.moved),
+            _symbol_patches(section_map, placement.moved),
+            _header_patches(section_map, placement),
         ):
             for offset, data in patches:
                 write_at(file, offset, data)
 
 
-def _moves(section_map: SectionMap, placement: Placement, read: Collection[int]) -> _Patches:
+def _copy_patches(
+    section_map: SectionMap, placement: Placement, pinned: Collection[int]
+) -> _Patches:
+    """Yield the writes that copy each moved section, and zero its old bytes where that is safe."""
     for old, new in placement.moved.items():
         # A second copy of a table would swell the archive. But code may know where a note was.
-        if old.type not in (SHT.NOTE, SHT.PROGBITS) and old.address not in read:
+        if old.type not in (SHT.NOTE, SHT.PROGBITS) and old.address not in pinned:
             end = min(old.offset + old.size, placement.kept_bytes)
             for start in range(old.offset, end, CHUNK_BYTES):
                 yield start, bytes(min(CHUNK_BYTES, end - start))
@@ -118,9 +125,10 @@ def _moves(section_map: SectionMap, placement: Placement, read: Collection[int])
             position += len(chunk)
 
 
-def _names(
+def _linkage_patches(
     section_map: SectionMap, renaming: Renaming, moved: Mapping[Section, Section]
 ) -> _Patches:
+    """Yield the writes for the new strings, version records, interpreter and dynamic entries."""
     codec = section_map.layout.codec
     tables = {tag: moved.get(section, section) for tag, section in section_map.tables.items()}
     for offset, data in renaming.string_patches:
@@ -134,14 +142,15 @@ def _names(
     values[DT.STRSZ] = renaming.strings_size
     rows = [codec.dynamic.pack(tag, values.get(tag, value)) for tag, value in renaming.entries]
     length = (max(len(rows), len(section_map.layout.dynamic)) + 1) * codec.dynamic.size
-    yield (
-        moved.get(section_map.dynamic, section_map.dynamic).offset,
-        b"".join(rows).ljust(length, b"\0"),
-    )
+    dynamic = moved.get(section_map.dynamic, section_map.dynamic)
+    yield dynamic.offset, b"".join(rows).ljust(length, b"\0")
 
 
-def _debug_symbols(section_map: SectionMap, moved: Mapping[Section, Section]) -> _Patches:
-    """Such as _DYNAMIC, and the symbol that older linkers give each section."""
+def _symbol_patches(section_map: SectionMap, moved: Mapping[Section, Section]) -> _Patches:
+    """Yield the writes that update the .symtab symbols which point into a moved section.
+
+    Examples are _DYNAMIC, and the symbol that older linkers give each section.
+    """
     layout = section_map.layout
     table = next((section for section in section_map.stored if section.type == SHT.SYMTAB), None)
     if moved and table:
@@ -149,7 +158,8 @@ def _debug_symbols(section_map: SectionMap, moved: Mapping[Section, Section]) ->
             yield offset, layout.codec.word.pack(value - old.address + moved[old].address)
 
 
-def _headers(section_map: SectionMap, placement: Placement) -> _Patches:
+def _header_patches(section_map: SectionMap, placement: Placement) -> _Patches:
+    """Yield the writes for the ELF header, the program headers and the moved sections' headers."""
     layout, codec = section_map.layout, section_map.layout.codec
     count, offset = len(placement.programs), placement.program_offset
     yield 0, codec.header.pack(*layout.header._replace(program_count=count, program_offset=offset))

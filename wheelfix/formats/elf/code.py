@@ -1,15 +1,15 @@
-"""Read an ELF file's machine code in pieces, and find where it forms an address."""
+"""Read an ELF file's machine code in chunks, and find where it computes an address."""
 
 from collections.abc import Iterator, Sequence
 
 from wheelfix.formats.elf.addressing import FINDERS, REACH, Code, Use
 from wheelfix.formats.elf.layout import DT, ET_EXEC, SHF_EXECINSTR, SHT, Layout
-from wheelfix.formats.elf.section_map import Span
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import CHUNK_BYTES
 
 
 def code_pieces(layout: Layout, arch: str) -> Iterator[Code]:
-    """All of the executable sections. The pieces overlap, so no instruction is cut in each."""
+    """Yield all executable sections in chunks, which overlap so that none hides an instruction."""
     tables = {name: section.address for name, section in layout.loaded_sections}
     got = tables.get(".got", layout.tags.get(DT.PLTGOT, 0))
     if not arch.startswith("ppc"):
@@ -24,7 +24,7 @@ def code_pieces(layout: Layout, arch: str) -> Iterator[Code]:
 
 
 def uses(layout: Layout, arch: str, spans: Sequence[Span]) -> Iterator[Use]:
-    """Each place that forms an address in one of the spans, and perhaps some near them."""
+    """Yield each instruction that computes an address in the spans, and perhaps some near them."""
     for code in code_pieces(layout, arch) if spans else ():
         for span in spans:
             yield from FINDERS[arch](code, span)

@@ -4,22 +4,21 @@ Such a constructor does nothing else, so a few forms of instruction describe it 
 to its return. One that does any work, and may then restore the mode, matches none of them.
 """
 
+import re
 from collections.abc import Callable
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.elf.layout import DT, Layout
 from wheelfix.formats.elf.pointers import pointers_at
-from wheelfix.patterns import lazy_pattern
 
 _CODE_BYTES = 256
 _MOST_CONSTRUCTORS = 1 << 16
-# A larger file is streamed from its archive, where each place that is read has a price.
+# A larger file is streamed from its archive, where seeks are slow, so only a few are looked at.
 _LARGE_FILE_BYTES, _FEW = 48 << 20, 4
 
-_LDMXCSR = lazy_pattern(rb"(?:\x0f|\xc5\xf8)\xae[\x10\x14\x54\x55]")
+_LDMXCSR = rb"(?:\x0f|\xc5\xf8)\xae[\x10\x14\x54\x55]"
 _MXCSR_FLUSHES = 0x8040  # FTZ and DAZ
-_X86_STEP = lazy_pattern(
-    rb"""(?xs)
+_X86_STEP = rb"""(?xs)
     (?P<load> (?:\x0f|\xc5\xf8)\xae (?:\x10|\x14\x24|\x54\x24.|\x55.) )     # ldmxcsr
     | (?:\x0d|\xb8|\x81[\xc8-\xcf]|[\x81\xc7](?:[\x4c\x44]\x24.|[\x4d\x45].))
       (?P<bits>....)                                                        # or, mov
@@ -33,32 +32,32 @@ _X86_STEP = lazy_pattern(
     | \x64\x48[\x8b\x2b\x33\x3b][\x04\x0c\x14]\x25\x28\0\0\0 | \x31\xc0
     | \x48\x39[\xc1\xc8] | \x48\x3b(?:\x44\x24|\x45). | \x75. | \x74\x05\xe8....  # its canary
     """
-)
 # On 32-bit x86, crtfastmath.o asks cpuid for SSE, and a helper then asks fxsave for DAZ.
-_I686_HELPER = lazy_pattern(
+_I686_HELPER = (
     rb"(?s)\x0f\xae[\x04\x44\x84\x85].{0,96}?(?:\x80[\xcc-\xcf]\x80|[\x0d\xc8-\xcf][\0\x40]\x80\0\0)"
     rb".{0,96}?\x0f\xae[\x14\x54\x55\x95]"
 )
 _I686_CPUID = b"\x0f\xa2"
 _ARM_FLUSHES = 1 << 24  # FZ
 # vmrs, orr with FZ, vmsr and bx lr, as Thumb code and as ARM code.
-_ARM = lazy_pattern(
+_ARM_CONSTRUCTOR = (
     rb"(?s)\xf1\xee\x10.[\x40-\x4c]\xf0\x80[\x70-\x7c]\xe1\xee\x10.\x70\x47"
     rb"|\x10.\xf1\xee\x01.[\x80-\x8c]\xe3\x10.\xe1\xee\x1e\xff\x2f\xe1"
 )
 
 
 def flushes_to_zero(layout: Layout, arch: str) -> bool:
-    """Does loading the file make the CPU take subnormal numbers for zero?"""
-    if arch not in _TESTS:
+    """Does loading the file make the CPU treat subnormal numbers as zero?"""
+    if arch not in _DETECTORS:
         return False
     try:
-        return any(_TESTS[arch](layout, address) for address in _constructors(layout, arch))
+        return any(_DETECTORS[arch](layout, address) for address in _constructors(layout, arch))
     except DamagedBinaryError:
         return False  # validation.py says what is wrong with such a file
 
 
 def _constructors(layout: Layout, arch: str) -> list[int]:
+    """Return the addresses of the functions that run when the file is loaded."""
     count = min(layout.tags.get(DT.INIT_ARRAYSZ, 0) // layout.codec.word_size, _MOST_CONSTRUCTORS)
     found = []
     if count and DT.INIT_ARRAY in layout.tags:
@@ -75,12 +74,13 @@ def _constructors(layout: Layout, arch: str) -> list[int]:
     return sorted(found)
 
 
-def _on_x86(layout: Layout, address: int) -> bool:
+def _x86_flushes(layout: Layout, address: int) -> bool:
     code = layout.read_at_most(address, _CODE_BYTES)
-    if not _LDMXCSR.search(code):
+    if not re.search(_LDMXCSR, code):
         return False
     at, bits, flushes = 0, 0, False
-    while step := _X86_STEP.match(code, at):
+    instruction = re.compile(_X86_STEP)
+    while step := instruction.match(code, at):
         if step["end"]:
             return flushes
         if step["load"]:
@@ -92,23 +92,23 @@ def _on_x86(layout: Layout, address: int) -> bool:
     return False
 
 
-def _on_i686(layout: Layout, address: int) -> bool:
-    if _on_x86(layout, address):
+def _i686_flushes(layout: Layout, address: int) -> bool:
+    if _x86_flushes(layout, address):
         return True
     code = layout.read_at_most(address, _CODE_BYTES)
     if _I686_CPUID not in code:
         return False
     offset = layout.file_range(address)[0]
     before = layout.source.read(max(0, offset - _CODE_BYTES), min(offset, _CODE_BYTES))
-    return bool(_I686_HELPER.search(before + code))
+    return bool(re.search(_I686_HELPER, before + code))
 
 
-def _on_aarch64(layout: Layout, address: int) -> bool:
+def _aarch64_flushes(layout: Layout, address: int) -> bool:
     code = layout.read_at_most(address, _CODE_BYTES // 2)
     if b"\x44\x1b\xd5" not in code:
         return False
     has_the_bit, flushes = False, False
-    for word in layout.codec.numbers("I", code[: len(code) & ~3]):
+    for word in layout.codec.numbers("I", code):
         if word == 0xD65F03C0:  # ret
             return flushes
         if word & ~31 == 0xD51B4400:  # msr fpcr
@@ -122,14 +122,14 @@ def _on_aarch64(layout: Layout, address: int) -> bool:
     return False
 
 
-def _on_arm(layout: Layout, address: int) -> bool:
-    return bool(_ARM.match(layout.read_at_most(address & ~1, 16)))
+def _arm_flushes(layout: Layout, address: int) -> bool:
+    return bool(re.match(_ARM_CONSTRUCTOR, layout.read_at_most(address & ~1, 16)))
 
 
 # GCC has no crtfastmath.o for the other CPUs.
-_TESTS: dict[str, Callable[[Layout, int], bool]] = {
-    "x86_64": _on_x86,
-    "i686": _on_i686,
-    "aarch64": _on_aarch64,
-    "armv7l": _on_arm,
+_DETECTORS: dict[str, Callable[[Layout, int], bool]] = {
+    "x86_64": _x86_flushes,
+    "i686": _i686_flushes,
+    "aarch64": _aarch64_flushes,
+    "armv7l": _arm_flushes,
 }

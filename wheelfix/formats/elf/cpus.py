@@ -1,18 +1,20 @@
-"""The Linux CPUs that wheels are built for, under each of their names."""
+"""The CPUs that Linux wheels are built for, with their ELF constants and their other names."""
 
 from typing import NamedTuple
 
 
 class Cpu(NamedTuple):
+    """A CPU architecture: its constants in ELF files, and its names in Debian, musl and conda."""
+
     machine: int  # ELF's e_machine
     wide: bool
-    order: str  # as struct spells it
+    order: str  # the byte order, "<" or ">"
     multiarch: str  # Debian's directory
     musl: str
     conda: str
     tls_offset: int  # the relocation type for an offset from the thread pointer
-    ifunc: int  # and that for the result of a function, which only glibc has
-    relative: int  # and that for an address in the same file
+    ifunc: int  # the IRELATIVE relocation type, which only glibc applies
+    relative: int  # the RELATIVE relocation type, for an address in the same file
 
 
 CPUS = {

@@ -1,7 +1,7 @@
-"""Tell from a file's code that a string is only ever the name that it passes to dlopen.
+"""Prove from an ELF file's machine code that a string is used only as dlopen's argument.
 
 Compilers put such a string's address in the first argument's register just before the call. Any
-other use of the string, and any other CPU, gives no proof.
+other use of the string gives no proof, and nor does a CPU other than x86-64 and AArch64.
 """
 
 import re
@@ -13,11 +13,12 @@ from wheelfix.formats.elf.code import code_pieces, uses
 from wheelfix.formats.elf.layout import ET_EXEC, SHT, Layout
 from wheelfix.formats.elf.pointers import places_of_symbol, pointers_into
 from wheelfix.formats.elf.references import symbols_in
-from wheelfix.formats.elf.section_map import Span, in_memory
+from wheelfix.formats.elf.section_map import in_memory
 from wheelfix.formats.elf.symbols import Tables
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import CHUNK_BYTES
 
-_AHEAD = 48  # bytes in which the call must follow
+_AHEAD = 48  # the call must follow within this many bytes
 _LONGEST_TABLE = 1 << 14  # in bytes
 _STUB_START = 8  # how far a PLT entry may start before it reads the GOT
 # Nothing that could keep the address may stand between the instruction that forms it and the call.
@@ -38,30 +39,40 @@ _AARCH64_HARMLESS = (
 
 
 class _Call(NamedTuple):
+    """A decoded call or jump instruction."""
+
     target: int
     is_tail: bool  # a jump, after which dlopen uses the search paths of the caller's caller
     is_indirect: bool = False  # the target is a GOT entry
 
 
 class _Dlopen(NamedTuple):
-    """Where a file's calls to dlopen lead."""
+    """The GOT and PLT entries through which a file calls dlopen."""
 
     slots: list[int]  # in the GOT
     stubs: list[Span]  # in the PLT, each around its start
 
-    def gets(self, call: _Call | None) -> bool:
+    def is_target_of(self, call: _Call | None) -> bool:
+        """Does this call go to dlopen?"""
         if call and call.is_indirect:
             return call.target in self.slots
         return call is not None and any(stub.holds(call.target) for stub in self.stubs)
 
 
 def only_goes_to_dlopen(layout: Layout, arch: str, offset: int, *, tail_calls: bool) -> bool:
-    """Whether code uses the string at this offset in the file, and only as dlopen's argument."""
-    if not (dlopen := _find_dlopen(layout, arch)):
+    """Does code use the string at this file offset, and only ever as dlopen's argument?
+
+    A tail call counts only with `tail_calls`, as dlopen then uses another file's search paths.
+    """
+    dlopen, address = _find_dlopen(layout, arch), layout.address_of(offset)
+    if not dlopen or address is None:
         return False
-    address = _address_of(layout, offset)
     calls = [_NEXT_CALLS[arch](layout, place) for place, _ in _uses_of(layout, arch, [address])]
-    if not calls or not all(map(dlopen.gets, calls)) or pointers_into(layout, arch, {address}):
+    if (
+        not calls
+        or not all(map(dlopen.is_target_of, calls))
+        or pointers_into(layout, arch, {address})
+    ):
         return False
     if not tail_calls and any(call and call.is_tail for call in calls):
         return False
@@ -69,12 +80,12 @@ def only_goes_to_dlopen(layout: Layout, arch: str, offset: int, *, tail_calls: b
 
 
 def dlopen_only_gets(layout: Layout, arch: str, offsets: Sequence[int]) -> bool:
-    """Whether each call to dlopen passes one of the strings at these offsets in the file."""
+    """Does every call to dlopen pass one of the strings at these file offsets?"""
     if not (dlopen := _find_dlopen(layout, arch)):
         return False
-    addresses = [_address_of(layout, offset) for offset in offsets]
+    addresses = [at for at in map(layout.address_of, offsets) if at is not None]
     forming = {place for place, _ in _uses_of(layout, arch, addresses)}
-    known = sum(dlopen.gets(_NEXT_CALLS[arch](layout, place)) for place in forming)
+    known = sum(dlopen.is_target_of(_NEXT_CALLS[arch](layout, place)) for place in forming)
     calls = {place for place, _ in _uses_of(layout, arch, dlopen.slots)}
     calls.difference_update(stub.end for stub in dlopen.stubs)
     for code in code_pieces(layout, arch):
@@ -83,20 +94,16 @@ def dlopen_only_gets(layout: Layout, arch: str, offsets: Sequence[int]) -> bool:
 
 
 def _find_dlopen(layout: Layout, arch: str) -> _Dlopen | None:
-    number = Tables(layout).number_of("dlopen", defined=False)
+    """Find how the file calls dlopen. Return None if it does not, or its code cannot be decoded."""
+    number = Tables(layout).import_index("dlopen")
     if arch not in _NEXT_CALLS or number is None or layout.header.type == ET_EXEC:
         return None
     slots = list(places_of_symbol(layout, number))
-    return _Dlopen(slots, [Span(at - _STUB_START, at) for at in _stubs(layout, arch, slots)])
-
-
-def _address_of(layout: Layout, offset: int) -> int:
-    load = next(each for each in layout.loads if 0 <= offset - each.offset < each.file_size)
-    return offset + load.address - load.offset
+    return _Dlopen(slots, [Span(at - _STUB_START, at) for at in _plt_reads(layout, arch, slots)])
 
 
 def _is_exported(layout: Layout, address: int) -> bool:
-    """Is it in an object that other files can read?"""
+    """Is the address inside an exported variable, which other files can read?"""
     holders = [each for _, each in layout.program_sections if in_memory(each).holds(address)]
     word = layout.codec.word
     for table in (each for each in layout.sections if each.type == SHT.DYNSYM):
@@ -108,13 +115,15 @@ def _is_exported(layout: Layout, address: int) -> bool:
 
 
 def _is_in_a_table(layout: Layout, arch: str, address: int) -> bool:
-    """clang makes a table of strings from their distances to its start, with no relocations."""
+    """Is the string at this address listed in a table of relative offsets that code uses?
+
+    clang turns an array of strings into their distances from the array, which need no relocations.
+    """
     spans = (in_memory(each) for _, each in layout.program_sections)
     span = next((each for each in spans if each.holds(address)), Span(0, 0))
 
     def distances(start: int, size: int) -> Sequence[int]:
-        data = layout.read_at_most(start, size)
-        return layout.codec.numbers("i", data[: len(data) & ~3])
+        return layout.codec.numbers("i", layout.read_at_most(start, size))
 
     starts = set()
     for first in range(span.start & ~3, span.end, CHUNK_BYTES):
@@ -132,17 +141,16 @@ def _uses_of(layout: Layout, arch: str, addresses: Sequence[int]) -> Iterator[tu
     return (use for use in found if use.target in addresses)
 
 
-def _stubs(layout: Layout, arch: str, slots: Sequence[int]) -> Iterator[int]:
-    """Where the PLT reads these entries of the GOT."""
+def _plt_reads(layout: Layout, arch: str, slots: Sequence[int]) -> Iterator[int]:
+    """Yield the addresses at which the PLT reads these GOT entries."""
     plts = [in_memory(each) for name, each in layout.program_sections if name.startswith(".plt")]
     places = (place for place, _ in _uses_of(layout, arch, slots))
     return (place for place in places if any(plt.holds(place) for plt in plts))
 
 
-def _on_x86_64(layout: Layout, displacement: int) -> _Call | None:
+def _next_call_x86_64(layout: Layout, displacement: int) -> _Call | None:
     start = displacement - 3
-    code = layout.read_at_most(start, _AHEAD)
-    found = re.match(_X86_CALL, code)
+    found = re.match(_X86_CALL, layout.read_at_most(start, _AHEAD))
     if not found:
         return None
     distance = int.from_bytes(found["distance"], "little", signed=True)
@@ -150,9 +158,8 @@ def _on_x86_64(layout: Layout, displacement: int) -> _Call | None:
     return _Call(start + found.end() + distance, is_tail, is_indirect=bool(found["indirect"]))
 
 
-def _on_aarch64(layout: Layout, place: int) -> _Call | None:
-    code = layout.read_at_most(place, _AHEAD)
-    words = layout.codec.numbers("I", code[: len(code) & ~3])
+def _next_call_aarch64(layout: Layout, place: int) -> _Call | None:
+    words = layout.codec.numbers("I", layout.read_at_most(place, _AHEAD))
     if words[0] & 0xFFC0001F != 0x91000000:  # add, into x0
         return None
     for number, word in enumerate(words[1:], 1):
@@ -164,8 +171,8 @@ def _on_aarch64(layout: Layout, place: int) -> _Call | None:
     return None
 
 
-# Each gives the call that gets, as its first argument, the address that is formed at a place.
+# Given where an address is computed, these return the call that takes it as its first argument.
 _NEXT_CALLS: dict[str, Callable[[Layout, int], _Call | None]] = {
-    "x86_64": _on_x86_64,
-    "aarch64": _on_aarch64,
+    "x86_64": _next_call_x86_64,
+    "aarch64": _next_call_aarch64,
 }

@@ -1,4 +1,4 @@
-"""What is to become of one ELF file."""
+"""The planned edit of one ELF file."""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,55 +11,65 @@ from wheelfix.structures import structure
 
 
 def is_relinked(old: ElfLinkage, new: ElfLinkage) -> bool:
-    """The stack's flag is apart: it is in a program header."""
+    """Do two linkages differ in SONAME, DT_NEEDED, search paths or interpreter?
+
+    The executable-stack flag does not count, since it is in a program header.
+    """
     names = (old.name, old.needed, old.interpreter) != (new.name, new.needed, new.interpreter)
     return names or (old.search_paths, old.search_kind) != (new.search_paths, new.search_kind)
 
 
 @structure()
 class ElfEdit(Edit):
+    """Everything that a repair will change in one ELF file."""
+
     wanted: Mapping[str, ElfLinkage]
-    renames: Mapping[str, str]  # of needed libraries
+    renames: Mapping[str, str]  # the new name of each DT_NEEDED that changes, by its old name
     page: int  # the largest page size that must work
     mends: frozenset[Flaw] = frozenset()
     rebinding: Rebinding | None = None
 
     @property
     def before(self) -> ElfImage:
+        """The file's image before the edit."""
         return elf(self.source)
 
     @property
     def linkage(self) -> ElfLinkage:
-        """The one that is wanted."""
+        """The linkage that the file must have after the edit."""
         return self.wanted[self.before.arch]
 
     @property
     def relinks(self) -> bool:
-        """Do its names, search paths or interpreter change?"""
+        """Does the edit change the SONAME, DT_NEEDED, search paths or interpreter?"""
         if Flaw.STATIC_WITH_SEARCH_PATH in self.mends:
-            return False  # mending takes the search path, and it has no other linkage
+            return False  # mending removes the search path, and a static program has nothing else
         return is_relinked(self.before.linkage, self.linkage)
 
     @property
     def clears_stack(self) -> bool:
+        """Does the edit stop the file from asking for an executable stack?"""
         return self.before.linkage.executable_stack and not self.linkage.executable_stack
 
     @property
     def adds_stack_header(self) -> bool:
+        """Must a PT_GNU_STACK header be added, because the file has none to clear?"""
         return self.clears_stack and not self.before.has_stack_header
 
     @property
     def needs_an_editor(self) -> bool:
-        """Does it take more than strip, and changes to the headers that it has?"""
+        """Does the edit need the built-in editor or patchelf, beyond strip and header patches?"""
         return self.relinks or self.adds_stack_header
 
     @property
     def realigns(self) -> bool:
+        """Does the file have misaligned segments that the edit will realign?"""
         damage = worst_damage(self.before.segments, self.page)
         return damage not in (Damage.NONE, Damage.LINKED_FOR_SMALL_PAGES)
 
     @property
     def only_rebinds(self) -> bool:
+        """Does the edit change nothing but, at most, the bindings of symbols?"""
         others = (self.needs_an_editor, self.clears_stack, self.realigns, self.strip, self.mends)
         return not any(others)
 

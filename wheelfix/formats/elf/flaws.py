@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class Flaw(Enum):
-    """Each value reads on from the file's name."""
+    """A defect in an ELF file. Each value continues a sentence that starts with the file name."""
 
     HEADER = "has a version or padding in its ELF header that glibc refuses"
     NO_SEGMENTS = "has no loadable segment"
@@ -41,7 +41,7 @@ ONLY_IN_PROGRAMS = frozenset(
     {Flaw.SEGMENT_SIZE, Flaw.PROGRAM_HEADERS, Flaw.INTERPRETER, Flaw.ENTRY_POINT}
 )
 ONLY_IN_LIBRARIES = frozenset({Flaw.HEADER, Flaw.SEGMENT_ORDER, Flaw.NO_DYNAMIC})
-# A change to a header heals these, and can do no harm.
+# A change to a header fixes these, and can do no harm.
 MENDABLE = frozenset(
     {Flaw.HEADER, Flaw.SEGMENT_ORDER, Flaw.NO_DEFAULT_DIRECTORIES, Flaw.STATIC_WITH_SEARCH_PATH}
 )

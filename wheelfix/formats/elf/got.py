@@ -1,4 +1,4 @@
-"""The first word of the GOT, where linkers put the address of the dynamic section for code."""
+"""Keep the GOT's first word up to date. Linkers put the dynamic section's address there."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from wheelfix.host.source import open_source
 
 
 def leads_to_dynamic(layout: Layout, name: str, section: Section) -> bool:
-    """Is the section a GOT that starts with that word?"""
+    """Is the section a GOT whose first word is the address of the dynamic section?"""
     dynamic = layout.program(PT.DYNAMIC)
     if not dynamic or name not in (".got", ".got.plt") or section.type == SHT.NOBITS:
         return False
@@ -17,7 +17,7 @@ def leads_to_dynamic(layout: Layout, name: str, section: Section) -> bool:
 
 
 def follow_dynamic(original: Path, edited: Path) -> None:
-    """Keep that word true where an editor has moved the dynamic section."""
+    """Update the first word of the edited file's GOT, if the edit moved the dynamic section."""
     with open_source(original) as before, open_source(edited) as after:
         old, new = Layout(before), Layout(after)
         was, now = old.program(PT.DYNAMIC), new.program(PT.DYNAMIC)

@@ -14,7 +14,7 @@ GLIBC_SONAME = "libc.so.6"
 
 
 class SearchKind(StrEnum):
-    """The tag that holds the search paths."""
+    """Which dynamic entry holds a file's search paths: DT_RPATH or DT_RUNPATH."""
 
     RPATH = "rpath"
     RUNPATH = "runpath"
@@ -22,12 +22,14 @@ class SearchKind(StrEnum):
 
 @structure()
 class ElfLinkage(Linkage):
+    """The parts of an ELF file that a repair may change: names, search paths and the stack flag."""
+
     search_kind: SearchKind = SearchKind.RPATH
     executable_stack: bool = False
 
 
 class Segment(NamedTuple):
-    """One PT_LOAD."""
+    """A loadable segment (PT_LOAD) of an ELF file, with what is needed to judge its alignment."""
 
     offset: int
     address: int
@@ -42,11 +44,11 @@ class Segment(NamedTuple):
 
 
 class ThreadLocal(NamedTuple):
-    """Static, here, is what is reached in the initial-exec model."""
+    """An ELF file's use of thread-local storage. Static TLS is that of the initial-exec model."""
 
     size: int = 0
     is_static: bool = False
-    static_imports: tuple[str, ...] = ()  # each makes the block of its library static
+    static_imports: tuple[str, ...] = ()  # each forces its library's block into static TLS
 
 
 class RuntimeCopy(NamedTuple):
@@ -60,12 +62,14 @@ class RuntimeCopy(NamedTuple):
 
 @structure(eq=False, kw_only=True)
 class ElfImage(Image):
+    """What the reader learned from one ELF file, beyond what every format's image has."""
+
     format: ClassVar[str] = "elf"
 
     linkage: ElfLinkage = field(default_factory=ElfLinkage)
     abi_flags: int = 0
     segments: tuple[Segment, ...] = ()
-    # By library, without the weak ones that no symbol needs.
+    # The symbol versions asked of each library, without the weak ones that no symbol needs.
     versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The exports that have no default version, and whether each has the library's oldest.
     hidden: Mapping[str, bool] = field(default_factory=dict)
@@ -78,7 +82,7 @@ class ElfImage(Image):
     # The STB_GNU_UNIQUE symbols that libraries.toml takes for a runtime's state.
     unique_state: tuple[str, ...] = ()
     runtime_copy: RuntimeCopy | None = None
-    flushes_to_zero: bool = False  # when it is loaded
+    flushes_to_zero: bool = False  # loading it makes the CPU treat subnormal numbers as zero
     has_sections: bool = True
     has_many_sections: bool = False  # more than the ELF header can count
     has_stack_header: bool = True
@@ -86,19 +90,23 @@ class ElfImage(Image):
     has_debug_sections: bool = False
 
     def has_any_to_strip(self, level: str) -> bool:
+        """Would stripping at this level, "all" or "debug", remove anything from the file?"""
         if level == "all":
             return self.has_symbol_table or self.has_debug_sections
         return level == "debug" and self.has_debug_sections
 
     def without(self, symbols: Collection[str]) -> "ElfImage":
-        """As if it neither imported nor exported them."""
+        """Return a copy of the image that neither imports nor exports these symbols."""
         imports = tuple(symbol for symbol in self.imports if symbol.name not in symbols)
         exports = {name: each for name, each in self.exports.items() if name not in symbols}
         return replace(self, imports=imports, exports=exports)
 
     @property
     def libc(self) -> str:
-        """Empty where it names none, as small libraries and static programs do."""
+        """The C library that the file was built for: "glibc", "musl", or "" if nothing shows.
+
+        Small libraries and static programs often name no C library.
+        """
         names = self.linkage.needed
         if any(name == "libc.so" or name.startswith(("libc.musl-", "ld-musl-")) for name in names):
             return "musl"
@@ -119,7 +127,10 @@ class ElfImage(Image):
         return self.calls_dlopen
 
     def defines(self, symbol: Import) -> bool:
-        """As glibc binds. An import with no version takes the default one, or else the oldest."""
+        """Would glibc bind this import to one of the file's exports?
+
+        An import with no version takes the default version, or else the oldest.
+        """
         if not symbol.version and not self.hidden.get(symbol.name, True):
             return False
         return super().defines(symbol)
@@ -135,7 +146,10 @@ class ElfImage(Image):
         ]
 
     def leaves_undefined_on_musl(self, symbols: Iterable[Import]) -> list[Import]:
-        """musl takes the default version, whichever one is asked for."""
+        """Return the imports that musl would not find in this file.
+
+        musl takes a symbol's default version, whichever version is asked for.
+        """
         return [s for s in symbols if s.name not in self.exports or s.name in self.hidden]
 
     def lacking_versions(self, name: str, library: Image) -> list[str]:
@@ -145,13 +159,13 @@ class ElfImage(Image):
 
 
 def elf(binary: SharedObject) -> ElfImage:
-    """The image of a binary that was read. A promised one has only a plain Image."""
+    """Return a binary's image as an ElfImage. The binary must be one that was read from a file."""
     assert isinstance(binary.image, ElfImage)
     return binary.image
 
 
 class Rebinding(NamedTuple):
-    """What becomes of some of the symbols that a file defines."""
+    """The changes to make to the bindings of symbols that an ELF file defines."""
 
     weak: frozenset[str] = frozenset()
     protected: frozenset[str] = frozenset()  # so the file's own uses of them are bound to it

@@ -5,7 +5,7 @@ import sys
 from array import array
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.host.source import Source, round_up
@@ -19,6 +19,8 @@ _SHN_XINDEX = 0xFFFF
 
 
 class PT(IntEnum):
+    """The types of program header."""
+
     LOAD = 1
     DYNAMIC = 2
     INTERP = 3
@@ -31,6 +33,8 @@ class PT(IntEnum):
 
 
 class SHT(IntEnum):
+    """The types of section."""
+
     PROGBITS = 1
     SYMTAB = 2
     STRTAB = 3
@@ -49,6 +53,8 @@ class SHT(IntEnum):
 
 
 class DT(IntEnum):
+    """The tags of dynamic entries."""
+
     NULL = 0
     NEEDED = 1
     PLTRELSZ = 2
@@ -103,6 +109,13 @@ TABLE_TAGS = frozenset(
     {DT.HASH, DT.STRTAB, DT.SYMTAB, DT.RELA, DT.REL, DT.JMPREL, DT.RELR}
     | {DT.GNU_HASH, DT.VERSYM, DT.VERDEF, DT.VERNEED}
 )
+# For each table of relocations, the dynamic entry that gives its size in bytes.
+RELOCATION_SIZES = {
+    DT.RELA: DT.RELASZ,
+    DT.REL: DT.RELSZ,
+    DT.JMPREL: DT.PLTRELSZ,
+    DT.RELR: DT.RELRSZ,
+}
 # These only let a loader take a faster path through the relocations.
 HINT_TAGS = frozenset({DT.RELACOUNT, DT.RELCOUNT})
 _TABLE_SECTIONS = frozenset(SHT) - {SHT.PROGBITS, SHT.NOBITS}
@@ -110,6 +123,8 @@ _UNTYPED_TABLES = (".interp", ".gnu.version")  # Go gives these no type
 
 
 class Header(NamedTuple):
+    """The ELF header, which starts the file."""
+
     ident: bytes
     type: int
     machine: int
@@ -127,6 +142,8 @@ class Header(NamedTuple):
 
 
 class ProgramHeader(NamedTuple):
+    """An ELF program header, with its fields in the 64-bit order whatever the file's width."""
+
     type: int
     flags: int
     offset: int
@@ -138,6 +155,8 @@ class ProgramHeader(NamedTuple):
 
 
 class Section(NamedTuple):
+    """An ELF section header. `name` is an offset into the table of section names."""
+
     name: int
     type: int
     flags: int
@@ -151,13 +170,14 @@ class Section(NamedTuple):
 
 
 class Codec:
-    """Packs and unpacks the structures for one width and byte order."""
+    """Packs and unpacks ELF structures for one word size and byte order."""
 
     def __init__(self, ident: bytes) -> None:
         if ident[4] not in (1, 2) or ident[5] not in (1, 2):
             raise DamagedBinaryError("its header names no known word size or byte order")
         self.wide = ident[4] == 2
         self.order = "<" if ident[5] == 1 else ">"
+        self.byte_order: Literal["little", "big"] = "little" if ident[5] == 1 else "big"
         word = "Q" if self.wide else "I"
         self.word_size = 8 if self.wide else 4
         self.word = struct.Struct(self.order + word)
@@ -169,23 +189,29 @@ class Codec:
         self.symbol = struct.Struct(self.order + ("IBxH16x" if self.wide else "I8xBxH"))
 
     def numbers(self, code: str, data: bytes) -> "array[int]":
-        values = array(code, data)
-        if (self.order == "<") != (sys.byteorder == "little"):
+        """Decode integers of this `array` type code, ignoring an incomplete one at the end."""
+        values = array(code)
+        values.frombytes(data[: len(data) & -values.itemsize])
+        if self.byte_order != sys.byteorder:
             values.byteswap()
         return values
 
     def unpack_program(self, fields: tuple[int, ...]) -> ProgramHeader:
+        """Make a program header from its raw fields, whose order differs in a 32-bit file."""
         return ProgramHeader._make(
             fields if self.wide else (fields[0], fields[6], *fields[1:6], fields[7])
         )
 
     def pack_program(self, header: ProgramHeader) -> bytes:
+        """Encode a program header for this word size and byte order."""
         if self.wide:
             return self.program.pack(*header)
         return self.program.pack(header.type, *header[2:7], header.flags, header.align)
 
 
 class Layout:
+    """An ELF file's headers, parsed on first use, and the mapping of its addresses to bytes."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.codec = Codec(source.read(0, 16))
@@ -202,60 +228,65 @@ class Layout:
 
     @cached_property
     def programs(self) -> list[ProgramHeader]:
+        """All program headers, in the order of their table."""
         h = self.header
         rows = self._table(h.program_offset, h.program_count, h.program_size, self.codec.program)
         return [self.codec.unpack_program(row) for row in rows]
 
     @cached_property
     def loads(self) -> list[ProgramHeader]:
+        """The PT_LOAD headers, in the order of their table."""
         return [program for program in self.programs if program.type == PT.LOAD]
 
     def program(self, kind: PT) -> ProgramHeader | None:
+        """Return the first program header of this type, or None."""
         return next((program for program in self.programs if program.type == kind), None)
 
     @cached_property
     def sections(self) -> list[Section]:
+        """All section headers. The list is empty for a file that has none."""
         h, row = self.header, self.codec.section
         count = h.section_count
         # From 65,280 sections on, the first one holds their count, and the index of their names.
         if not count and h.section_size == row.size and h.section_offset < self.source.size:
             count = sum(Section(*r).size for r in self._table(h.section_offset, 1, row.size, row))
-        return [
-            Section(*each) for each in self._table(h.section_offset, count, h.section_size, row)
-        ]
+        return [Section(*r) for r in self._table(h.section_offset, count, h.section_size, row)]
 
     @property
     def names_index(self) -> int:
+        """The index of the section that holds the names of the sections."""
         is_elsewhere = self.header.names_index == _SHN_XINDEX and self.sections
         return self.sections[0].link if is_elsewhere else self.header.names_index
 
     @cached_property
     def named_sections(self) -> list[tuple[str, Section]]:
+        """Each section's name and header."""
         names = b""
         if self.names_index < len(self.sections):
             table = self.sections[self.names_index]
             names = self.source.read(table.offset, table.size)
         return [
-            (
-                names[section.name : section.name + 128].partition(b"\0")[0].decode("latin-1"),
-                section,
-            )
-            for section in self.sections
+            (names[each.name : each.name + 128].partition(b"\0")[0].decode("latin-1"), each)
+            for each in self.sections
         ]
 
     @property
     def has_debug_sections(self) -> bool:
-        """One that is loaded, as Rust's .debug_gdb_scripts is, outlives any stripping."""
+        """Does the file have debug sections that strip would remove?
+
+        A loaded one, such as Rust's .debug_gdb_scripts, survives stripping and does not count.
+        """
         unloaded = (name for name, section in self.named_sections if not section.flags & SHF_ALLOC)
         return any(name.startswith((".debug_", ".zdebug_")) for name in unloaded)
 
     @cached_property
     def loaded_sections(self) -> list[tuple[str, Section]]:
+        """The name and header of each section that is loaded into memory and is not empty."""
         return [(name, s) for name, s in self.named_sections if s.flags & SHF_ALLOC and s.size]
 
     @cached_property
     def program_sections(self) -> list[tuple[str, Section]]:
-        """The code and data, as opposed to the tables that only the loader reads."""
+        """The loaded sections of code and data, without the tables that only the loader reads."""
         return [
             (name, section)
             for name, section in self.loaded_sections
@@ -264,6 +295,7 @@ class Layout:
 
     @cached_property
     def dynamic(self) -> list[tuple[int, int]]:
+        """The tag and value of each dynamic entry, up to DT_NULL."""
         program = self.program(PT.DYNAMIC)
         if program is None:
             return []
@@ -278,21 +310,29 @@ class Layout:
 
     @cached_property
     def tags(self) -> dict[int, int]:
+        """The values of the dynamic entries by tag. Of a repeated tag, the last value counts."""
         return dict(self.dynamic)
 
     @property
     def loads_by_address(self) -> list[ProgramHeader]:
+        """The PT_LOAD headers, sorted by address."""
         return sorted(self.loads, key=lambda load: load.address)
 
     @property
     def headers_start(self) -> int | None:
-        """The ELF header's address, if the program headers are as far from there as in the file."""
+        """The ELF header's address, if code could find the program headers from it, or None.
+
+        That needs the two to be as far apart in memory as they are in the file.
+        """
         first, offset = self.loads[0], self.header.program_offset
         skews = (p.address - p.offset for p in self.loads if 0 <= offset - p.offset < p.file_size)
         return first.address if not first.offset and first.address in skews else None
 
     def load_at(self, address: int) -> ProgramHeader | None:
-        """The segment that gives an address its rights. A later one is mapped over an earlier."""
+        """Return the segment that sets the permissions of an address's page, or None.
+
+        A later segment is mapped over an earlier one.
+        """
         for load in reversed(self.loads):
             start = load.address // SMALLEST_PAGE * SMALLEST_PAGE
             if start <= address < round_up(load.address + load.memory_size, SMALLEST_PAGE):
@@ -300,7 +340,7 @@ class Layout:
         return None
 
     def file_range(self, address: int) -> tuple[int, int]:
-        """Where the byte at an address is in the file, and how many follow it in its segment."""
+        """Return the file offset of an address, and how many bytes its segment has from there."""
         # A later segment is mapped over an earlier one.
         for load in reversed(self.loads):
             if load.address <= address < load.address + load.file_size:
@@ -313,9 +353,18 @@ class Layout:
                 return load.offset + address - load.address, end - address
         raise DamagedBinaryError(f"it refers to the address {address:#x}, which it does not load")
 
+    def address_of(self, offset: int) -> int | None:
+        """Return the address at which a file offset is loaded, or None if it is not loaded."""
+        for load in self.loads:
+            if 0 <= offset - load.offset < load.file_size:
+                return offset + load.address - load.offset
+        return None
+
     def read_mapped(self, address: int, size: int) -> bytes:
+        """Read exactly `size` bytes, starting at an address."""
         return self.source.read(self.file_range(address)[0], size) if size else b""
 
     def read_at_most(self, address: int, size: int) -> bytes:
+        """Read `size` bytes starting at an address, or fewer if its segment ends first."""
         offset, available = self.file_range(address)
         return self.source.read(offset, min(size, available))

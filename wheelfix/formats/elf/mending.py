@@ -1,4 +1,4 @@
-"""Heal the flaws that need only a change to a header. Code and data stay as they are."""
+"""Fix the ELF flaws that need only a change to a header. Code and data stay as they are."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -10,7 +10,7 @@ from wheelfix.host.os_calls import write_at
 
 
 def mend(path: Path, flaws: Collection[Flaw]) -> None:
-    """Edit a staged file in place."""
+    """Fix these flaws in a staged file, in place."""
     with open(path, "r+b", buffering=0) as file:
         layout = layout_of(file)
         if Flaw.HEADER in flaws:
@@ -23,6 +23,7 @@ def mend(path: Path, flaws: Collection[Flaw]) -> None:
 
 
 def _dynamic_section(layout: Layout, flaws: Collection[Flaw]) -> bytes:
+    """Return the bytes of the dynamic section without the flags and entries that are flaws."""
     entries = []
     for tag, value in layout.dynamic:
         if tag == DT.FLAGS_1 and Flaw.NO_DEFAULT_DIRECTORIES in flaws:
@@ -30,6 +31,5 @@ def _dynamic_section(layout: Layout, flaws: Collection[Flaw]) -> bytes:
         elif tag not in (DT.RPATH, DT.RUNPATH) or Flaw.STATIC_WITH_SEARCH_PATH not in flaws:
             entries.append((tag, value))
     row = layout.codec.dynamic
-    return b"".join(row.pack(*entry) for entry in entries).ljust(
-        len(layout.dynamic) * row.size, b"\0"
-    )
+    data = b"".join(row.pack(*entry) for entry in entries)
+    return data.ljust(len(layout.dynamic) * row.size, b"\0")

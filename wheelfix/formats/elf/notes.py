@@ -1,4 +1,4 @@
-"""The notes in a section or a segment."""
+"""Parse the ELF notes in a section or a segment."""
 
 import struct
 from collections.abc import Iterator
@@ -7,12 +7,12 @@ from wheelfix.formats.elf.layout import Layout, Section
 from wheelfix.host.source import round_up
 
 MOST_NOTE_BYTES = 1 << 16
-# Their notes mean the same anywhere. Another's may hold its own distance from some data.
+# These owners' notes can be moved. Another owner's note may hold its distance from some data.
 _PLAIN_OWNERS = frozenset({b"GNU", b"Go", b"FDO", b"Android"})
 
 
 def notes_in(data: bytes, order: str, align: int) -> Iterator[tuple[bytes, int, bytes]]:
-    """The owner, type and contents of each."""
+    """Yield the owner, type and contents of each note in these bytes."""
     at, align = 0, 8 if align == 8 else 4
     while at + 12 <= len(data):
         name_size, size, kind = struct.unpack_from(f"{order}3I", data, at)
@@ -22,9 +22,9 @@ def notes_in(data: bytes, order: str, align: int) -> Iterator[tuple[bytes, int, 
 
 
 def has_only_plain_notes(layout: Layout, section: Section) -> bool:
+    """Are all notes in the section from owners whose notes mean the same at any address?"""
     if section.size > MOST_NOTE_BYTES:
         return False
-    notes = notes_in(
-        layout.source.read(section.offset, section.size), layout.codec.order, section.align
-    )
+    data = layout.source.read(section.offset, section.size)
+    notes = notes_in(data, layout.codec.order, section.align)
     return all(owner in _PLAIN_OWNERS for owner, _, _ in notes)

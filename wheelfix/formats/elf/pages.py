@@ -7,7 +7,7 @@ from wheelfix.formats.elf.image import Segment
 
 
 class Damage(Enum):
-    """From the mildest to the worst."""
+    """How a segment is misaligned for a page size, from the mildest way to the worst."""
 
     NONE = 0
     ALIGNMENT_FIELD = 1  # only p_align is wrong, which glibc before 2.35 refuses
@@ -18,6 +18,7 @@ class Damage(Enum):
 
 
 def damage_to(segments: Sequence[Segment], index: int, page: int) -> Damage:
+    """Tell how the segment at this index is misaligned. `segments` must be sorted by address."""
     segment = segments[index]
     skew = segment.address - segment.offset
     shared = index > 0 and _maps_over(segment, segments[index - 1], page)
@@ -33,11 +34,13 @@ def damage_to(segments: Sequence[Segment], index: int, page: int) -> Damage:
 
 
 def worst_damage(segments: Sequence[Segment], page: int) -> Damage:
+    """Return the worst misalignment that any of the segments has for this page size."""
     found = (damage_to(segments, index, page) for index in range(len(segments)))
     return max(found, key=lambda damage: damage.value, default=Damage.NONE)
 
 
 def _maps_over(segment: Segment, earlier: Segment, page: int) -> bool:
+    """Would the segment's first page be mapped over the end of the earlier one, and do harm?"""
     page_start = segment.address // page * page
     if page_start >= earlier.address + earlier.memory_size:
         return False

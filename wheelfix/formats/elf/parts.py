@@ -8,7 +8,7 @@ _KEPT = (".text", ".rodata", ".lrodata", ".data", ".tdata")
 
 
 def elf_parts(source: Source) -> list[Part]:
-    """Those that neither strip nor a change of search paths alters."""
+    """Return the sections of code and data that neither strip nor a new RPATH alters."""
     return [
         Part(section.address, section.offset, section.size, is_code=name.startswith(".text"))
         for name, section in Layout(source).program_sections

@@ -8,7 +8,7 @@ from wheelfix.formats.elf.tools import complaint_of, extra_seconds, run_tool
 
 
 def arguments(old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]) -> list[str]:
-    """Empty where patchelf has nothing to do."""
+    """Return the patchelf options that turn the old linkage into the new. There may be none."""
     words = []
     if new.name and new.name != old.name:
         words += ["--set-soname", new.name]
@@ -34,11 +34,11 @@ def arguments(old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]) -> l
     return words
 
 
-def run(program: str, words: list[str], original: Path, target: Path, patience: int) -> str:
-    """Returns patchelf's complaint, or "" if it succeeded."""
+def run(program: str, words: list[str], original: Path, target: Path, timeout: int) -> str:
+    """Run patchelf with these options to write `target`. Return its error, or "" on success."""
     # patchelf reads a value that starts with @ from the file of that name.
     if hostile := next((word for word in words if word.startswith("@")), None):
         return f"the name {hostile} cannot be passed to it"
     # ext4 flushes a file that is truncated and rewritten, so an edit in place waits for the disk.
     command = [program, *words, "--output", str(target), str(original)]
-    return complaint_of(run_tool(command, patience + extra_seconds(original)), target)
+    return complaint_of(run_tool(command, timeout + extra_seconds(original)), target)

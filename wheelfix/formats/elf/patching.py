@@ -1,4 +1,4 @@
-"""Have patchelf edit one file, on a sound layout."""
+"""Apply a planned edit to an ELF file with patchelf, keeping its segments aligned."""
 
 from pathlib import Path
 
@@ -10,8 +10,10 @@ from wheelfix.formats.elf.pages import Damage, worst_damage
 
 
 def wide_alignments(edit: ElfEdit) -> dict[int, int]:
-    """patchelf pads to the largest alignment that it sees, which makes a 20 kB library from an
-    older x86-64 linker 4 MB. So it is shown the page size, and these fields are then put back.
+    """Return the segments' alignments that are larger than the page size, by segment address.
+
+    patchelf pads to the largest alignment that it sees, which makes a 20 kB library from an older
+    x86-64 linker 4 MB. So these fields are lowered while it runs, and then put back.
     """
     segments = edit.before.segments
     if worst_damage(segments, edit.page) is not Damage.NONE:
@@ -19,8 +21,11 @@ def wide_alignments(edit: ElfEdit) -> dict[int, int]:
     return {segment.address: segment.align for segment in segments if segment.align > edit.page}
 
 
-def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, patience: int) -> None:
-    """`prepared` is changed for a time if it has wide alignments, so it must then be a copy."""
+def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, timeout: int) -> None:
+    """Have patchelf apply the edit to `prepared` and write `target`, or raise UnfixableError.
+
+    If `prepared` has wide alignments it is changed for a moment, so it must then be a copy.
+    """
     words = ["--page-size", str(edit.page)]
     if edit.relinks:
         words += patchelf.arguments(edit.before.linkage, edit.linkage, edit.renames)
@@ -28,7 +33,7 @@ def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, patience: i
         words.append("--clear-execstack")
     if wide := wide_alignments(edit):
         set_alignments(prepared, dict.fromkeys(wide, edit.page))
-    if complaint := patchelf.run(program, words, prepared, target, patience):
+    if complaint := patchelf.run(program, words, prepared, target, timeout):
         raise UnfixableError(
             f"cannot be edited by patchelf: {complaint}",
             "Link it with the search paths that it needs, or try a newer patchelf.",

@@ -1,4 +1,4 @@
-"""Lay out the segment that an edit appends, and the program headers that go with it."""
+"""Lay out the segment that the built-in ELF editor appends, and the new program headers."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from wheelfix.formats.elf.layout import DT, PF_R, PF_W, PT, ProgramHeader, Section
 from wheelfix.formats.elf.references import NUMBER_TAGS, symbols_in
-from wheelfix.formats.elf.room import FOLLOWERS, Room, find_room, sections_in
+from wheelfix.formats.elf.room import SECTION_MARKERS, Room, find_room, sections_in
 from wheelfix.formats.elf.section_map import (
     TABLE_TYPES,
     DeclinedError,
     SectionMap,
-    Span,
     in_file,
     in_memory,
 )
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import round_up
 
 _LEAST_ALIGNMENT = 16
@@ -23,24 +23,30 @@ _MOST_PADDING = 1 << 30
 
 
 class Placement(NamedTuple):
-    moved: dict[Section, Section]  # each as it was, and as it will be
+    """The layout of an edited ELF file: where the moved sections and the program headers go."""
+
+    moved: dict[Section, Section]  # each moved section's new header, by its old one
     programs: list[ProgramHeader]
     program_offset: int
     kept_bytes: int  # how much of the old file comes before the segment
 
 
 def place(
-    section_map: SectionMap, resized: Mapping[Section, int], page: int, read: Collection[int]
+    section_map: SectionMap, resized: Mapping[Section, int], page: int, pinned: Collection[int]
 ) -> Placement:
-    """`resized` has what cannot stay where it is, and `read` the addresses that code reads."""
+    """Decide which sections move into a new segment, and where. Raises DeclinedError.
+
+    `resized` has the sections that must move, with their new sizes. `pinned` has the addresses of
+    the sections that the file's code reads, which must not be overwritten.
+    """
     layout = section_map.layout
     if not resized:
         return Placement({}, layout.programs, layout.header.program_offset, layout.source.size)
-    if not read:
+    if not pinned:
         return _place_in(find_room(section_map), section_map, resized, page)
     with suppress(DeclinedError):
         room = find_room(section_map)
-        if not any(section.address in read for section in room.evicted):
+        if not any(section.address in pinned for section in room.evicted):
             return _place_in(room, section_map, resized, page)
     return _place_in(Room(set(), [], moves_headers=True), section_map, resized, page)
 
@@ -64,13 +70,14 @@ def _place_in(
     programs.insert(programs.index(staying[-1]) + 1, segment)
     offset = segment.offset if room.moves_headers else section_map.program_table.start
     table = Span(offset, offset + table_size)
-    followed = [_follow(section_map, program, moved, table) for program in programs]
+    followed = [_updated_header(section_map, program, moved, table) for program in programs]
     return Placement(moved, followed, offset, kept_bytes)
 
 
 def _require_movable(
     section_map: SectionMap, sections: Collection[Section], staying: list[ProgramHeader]
 ) -> None:
+    """Raise DeclinedError unless these sections can leave their segments without harm."""
     layout = section_map.layout
     for section in sections:
         section_map.require_mapped(section)
@@ -91,7 +98,10 @@ def _require_movable(
 def _kept_bytes(
     section_map: SectionMap, moved: Collection[Section], dropped: list[ProgramHeader]
 ) -> int:
-    """An earlier edit's segment is cut off where it ends the file, so that edits do not pile up."""
+    """Return how many bytes of the old file to keep before the new segment.
+
+    An earlier edit's segment is cut off if it ends the file, so that edits do not pile up.
+    """
     layout, size = section_map.layout, section_map.layout.source.size
     if not dropped:
         return size
@@ -111,7 +121,11 @@ def _lay_out(
     top: int,
     page: int,
 ) -> tuple[dict[Section, Section], ProgramHeader]:
-    """`headers` is how many bytes of program headers start the segment."""
+    """Return the new header of each moved section, and the PT_LOAD that holds them all.
+
+    `headers` is how many bytes of program headers start the segment, and `top` is the address at
+    which the segments that stay end.
+    """
     alignment = max(_LEAST_ALIGNMENT, *(section.align for section in sizes))
     if page % alignment:
         raise DeclinedError("has a table with an odd alignment")
@@ -143,10 +157,13 @@ def _lay_out(
     return moved, ProgramHeader(PT.LOAD, rights, start, address, address, size, size, page)
 
 
-def _follow(
+def _updated_header(
     section_map: SectionMap, program: ProgramHeader, moved: Mapping[Section, Section], table: Span
 ) -> ProgramHeader:
-    """The header as it must be once the sections have moved, and `table` holds the headers."""
+    """Return a program header as it must be once the sections have moved.
+
+    `table` is where the program headers will be in the file.
+    """
     if program.type == PT.PHDR:
         address = program.address + table.start - program.offset
         program = program._replace(offset=table.start, address=address, physical=address)
@@ -160,7 +177,7 @@ def _follow(
         return program
     first = next((section for section in moved if section.address == program.address), None)
     moves_whole = all(section in moved for section in sections_in(section_map, program))
-    if program.type not in FOLLOWERS or not first or not moves_whole:
+    if program.type not in SECTION_MARKERS or not first or not moves_whole:
         raise DeclinedError("has a program header that cannot follow what would move")
     new = moved[first]
     program = program._replace(offset=new.offset, address=new.address, physical=new.address)

@@ -1,32 +1,35 @@
-"""The addresses that an ELF file's relocations put into its data. No table is held whole."""
+"""Find the pointers that an ELF file's relocations create. Tables are read in chunks."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
 from wheelfix.formats.elf.cpus import CPUS
-from wheelfix.formats.elf.layout import DT, Layout
+from wheelfix.formats.elf.layout import DT, RELOCATION_SIZES, Layout
 
 _ROWS_AT_ONCE, _WORDS_AT_ONCE = 1 << 14, 1 << 9
 
 
 class _Relocations(NamedTuple):
-    """Some rows of a table, by column."""
+    """A chunk of a relocation table, with one sequence for each field."""
 
     places: Sequence[int]
     infos: Sequence[int]
-    addends: Sequence[int]  # empty where each is at its place
+    addends: Sequence[int]  # empty for DT_REL, whose addends are in the relocated words
 
 
 def words_at(layout: Layout, address: int, count: int) -> Sequence[int]:
-    """As they are in the file, and fewer where its segment ends."""
+    """Read `count` unrelocated words at an address, or fewer if its segment ends first."""
     codec = layout.codec
     data = layout.read_at_most(address, count * codec.word_size)
-    return codec.numbers("Q" if codec.wide else "I", data[: len(data) & -codec.word_size])
+    return codec.numbers("Q" if codec.wide else "I", data)
 
 
 def pointers_at(layout: Layout, arch: str, address: int, count: int) -> list[int]:
-    """An array of pointers as it is once loaded at address 0. One into another file is 0."""
+    """Read an array of pointers, relocated as if the file were loaded at address 0.
+
+    A pointer to another file's symbol reads as 0.
+    """
     step = layout.codec.word_size
     values = list(words_at(layout, address, count))
     # Some linkers write each value at its place too, which saves the search.
@@ -44,7 +47,7 @@ def pointers_at(layout: Layout, arch: str, address: int, count: int) -> list[int
 
 
 def pointers_into(layout: Layout, arch: str, addresses: Collection[int]) -> set[int]:
-    """Those of the addresses that a relative relocation makes a pointer to."""
+    """Return which of these addresses a relative relocation makes a pointer to."""
     step, start = layout.codec.word_size, 0
     near: Sequence[int] = ()  # the words from `start` on
 
@@ -63,7 +66,7 @@ def pointers_into(layout: Layout, arch: str, addresses: Collection[int]) -> set[
 
 
 def places_of_pointers(layout: Layout, arch: str, address: int) -> Iterator[int]:
-    """Where a relative relocation makes a pointer to the address."""
+    """Yield the address of each pointer to `address` that a relative relocation makes."""
     yield from (place for place in _packed_places(layout) if address in words_at(layout, place, 1))
     for places, infos, addends in _relocations(layout):
         for row in compress(range(len(places)), map(CPUS[arch].relative.__eq__, infos)):
@@ -72,22 +75,25 @@ def places_of_pointers(layout: Layout, arch: str, address: int) -> Iterator[int]
 
 
 def places_of_symbol(layout: Layout, number: int) -> Iterator[int]:
-    """Where the loader writes a symbol's address, in a file whose relocations have addends."""
-    for table, size in ((DT.RELA, DT.RELASZ), (DT.JMPREL, DT.PLTRELSZ)):
-        for words in _table(layout, table, size, 3):
+    """Yield the addresses that the loader relocates with the symbol at this index.
+
+    The file's relocations must have addends (DT_RELA).
+    """
+    for table in (DT.RELA, DT.JMPREL):
+        for words in _table(layout, table, 3):
             rows = zip(words[::3], words[1::3], strict=True)
             yield from (place for place, info in rows if _symbol_of(layout, info) == number)
 
 
 def relocated_symbols(layout: Layout) -> set[int]:
-    """The numbers of the symbols that the loader looks up for the file's data and its GOT."""
+    """Return the indexes of the symbols that the loader looks up for the file's data and GOT."""
     return {_symbol_of(layout, info) for rows in _relocations(layout) for info in set(rows.infos)}
 
 
 def called_symbols(layout: Layout) -> set[int]:
-    """The numbers of the symbols that the loader looks up for the PLT."""
+    """Return the indexes of the symbols that the loader looks up for the PLT."""
     width = 2 if layout.tags.get(DT.PLTREL) == DT.REL else 3
-    rows = _table(layout, DT.JMPREL, DT.PLTRELSZ, width)
+    rows = _table(layout, DT.JMPREL, width)
     return {_symbol_of(layout, info) for words in rows for info in words[1::width]}
 
 
@@ -102,16 +108,19 @@ def _symbol_value(layout: Layout, number: int) -> int:
 
 
 def _relocations(layout: Layout) -> Iterator[_Relocations]:
-    for table, size, width in ((DT.RELA, DT.RELASZ, 3), (DT.REL, DT.RELSZ, 2)):
-        for words in _table(layout, table, size, width):
+    for table, width in ((DT.RELA, 3), (DT.REL, 2)):
+        for words in _table(layout, table, width):
             addends = words[2::width] if table == DT.RELA else ()
             yield _Relocations(words[::width], words[1::width], addends)
 
 
 def _packed_places(layout: Layout) -> Iterator[int]:
-    """In DT_RELR, an even word is a place, and an odd one is a bitmap of those that follow."""
+    """Yield the addresses that DT_RELR relocates.
+
+    An even word there is an address, and an odd one is a bitmap of the words that follow it.
+    """
     step, place = layout.codec.word_size, 0
-    for words in _table(layout, DT.RELR, DT.RELRSZ, 1):
+    for words in _table(layout, DT.RELR, 1):
         for word in words:
             if word & 1:
                 yield from (place + n * step for n in range(8 * step - 1) if word >> (n + 1) & 1)
@@ -121,9 +130,10 @@ def _packed_places(layout: Layout) -> Iterator[int]:
                 place = word + step
 
 
-def _table(layout: Layout, table: DT, size: DT, width: int) -> Iterator[Sequence[int]]:
+def _table(layout: Layout, table: DT, width: int) -> Iterator[Sequence[int]]:
+    """Yield a relocation table's words in chunks of whole entries, each of `width` words."""
     row = width * layout.codec.word_size
-    count = layout.tags.get(size, 0) // row if table in layout.tags else 0
+    count = layout.tags.get(RELOCATION_SIZES[table], 0) // row if table in layout.tags else 0
     for first in range(0, count, _ROWS_AT_ONCE):
         rows = min(_ROWS_AT_ONCE, count - first)
         words = words_at(layout, layout.tags[table] + first * row, rows * width)

@@ -6,23 +6,19 @@ from pathlib import Path
 from wheelfix.formats.elf.flaws import Flaw
 from wheelfix.formats.elf.got import leads_to_dynamic
 from wheelfix.formats.elf.image import ElfImage, ElfLinkage
-from wheelfix.formats.elf.layout import DT, PT, SHT, Layout, Section
+from wheelfix.formats.elf.layout import DT, PT, RELOCATION_SIZES, SHT, Layout, Section
 from wheelfix.formats.elf.pages import Damage, worst_damage
 from wheelfix.formats.elf.section_map import in_memory
 from wheelfix.host.source import open_source, same_bytes
-
-_RELOCATION_SIZES = {
-    DT.RELA: DT.RELASZ,
-    DT.REL: DT.RELSZ,
-    DT.JMPREL: DT.PLTRELSZ,
-    DT.RELR: DT.RELRSZ,
-}
 
 
 def elf_difference(
     original: Path, edited: Path, before: ElfImage, after: ElfImage, wanted: ElfLinkage, page: int
 ) -> str | None:
-    """What is wrong with the edited file, or None."""
+    """Verify an edited file against its original. Return what is wrong with it, or None.
+
+    It must have the wanted linkage, the same symbols, code and data, and no new flaw.
+    """
     if _unordered(after.linkage) != _unordered(wanted):
         return "it does not have the names and search paths that were asked for"
     if _symbols(before) != _symbols(after):
@@ -47,20 +43,33 @@ def _new_flaw(before: ElfImage, after: ElfImage) -> str | None:
 
 
 def _symbols(image: ElfImage) -> object:
-    """Without the libraries that versions are asked of, which an edit may rename."""
+    """Return an image's imports and exports in a form that an edit must leave equal.
+
+    The library that each version is asked of is left out, since an edit may rename it.
+    """
     return [(symbol.name, symbol.version) for symbol in image.imports], image.exports, image.hidden
 
 
 def _unordered(linkage: ElfLinkage) -> ElfLinkage:
-    """Where patchelf puts an added library is its own business."""
+    """Return the linkage with its DT_NEEDED sorted, as patchelf may put an added one anywhere."""
     return replace(linkage, needed=tuple(sorted(set(linkage.needed))))
 
 
 def _code_difference(old: Layout, new: Layout) -> str | None:
-    if old.header.entry != new.header.entry or any(
-        old.tags.get(tag) != new.tags.get(tag) for tag in (DT.INIT, DT.FINI)
-    ):
+    if _entry_points(old) != _entry_points(new):
         return "its entry points moved"
+    if difference := _section_difference(old, new):
+        return difference
+    if _thread_local_sizes(old) != _thread_local_sizes(new):
+        return "its thread-local data changed"
+    for tag, size_tag in RELOCATION_SIZES.items():
+        size = old.tags.get(size_tag, 0) if tag in old.tags else 0
+        if size and not _maps_the_same(old, old.tags[tag], new, new.tags.get(tag, 0), size):
+            return "its relocations changed"
+    return None
+
+
+def _section_difference(old: Layout, new: Layout) -> str | None:
     placed = {(name, section.address, section.size) for name, section in new.program_sections}
     for name, section in old.program_sections:
         if section.type == SHT.NOBITS:
@@ -75,22 +84,23 @@ def _code_difference(old: Layout, new: Layout) -> str | None:
         # Compared as mapped, since that is what runs.
         if start < end and not _maps_the_same(old, start, new, start, end - start):
             return f"its section {name} changed"
-    if _thread_local_sizes(old) != _thread_local_sizes(new):
-        return "its thread-local data changed"
-    for tag, size_tag in _RELOCATION_SIZES.items():
-        size = old.tags.get(size_tag, 0) if tag in old.tags else 0
-        if size and not _maps_the_same(old, old.tags[tag], new, new.tags.get(tag, 0), size):
-            return "its relocations changed"
     return None
 
 
 def _is_zero_filled(layout: Layout, section: Section) -> bool:
-    """By the segments, since patchelf misnumbers such sections in a program that mold linked."""
+    """Does the section lie in the part of a segment that the loader fills with zeros?
+
+    Section headers cannot tell: patchelf misnumbers such sections in a program that mold linked.
+    """
     return any(
         load.address + load.file_size <= section.address
         and section.address + section.size <= load.address + load.memory_size
         for load in layout.loads
     )
+
+
+def _entry_points(layout: Layout) -> tuple[int | None, ...]:
+    return layout.header.entry, layout.tags.get(DT.INIT), layout.tags.get(DT.FINI)
 
 
 def _thread_local_sizes(layout: Layout) -> list[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Read an ELF file from its program headers, so that one without sections reads too."""
 
 import posixpath
+import re
 import struct
 from collections.abc import Collection, Iterator, Mapping
 
@@ -31,7 +32,6 @@ from wheelfix.formats.elf.validation import find_flaws
 from wheelfix.formats.unix_names import is_extension_module
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
 from wheelfix.model.binary import Binary, Import, Role
-from wheelfix.patterns import lazy_pattern
 from wheelfix.settings.libraries import known_libraries
 
 _ARCHS = {(cpu.machine, cpu.wide, cpu.order): arch for arch, cpu in CPUS.items()}
@@ -40,7 +40,7 @@ _LINUX_ABIS = (0, 3)
 _ARM_SOFT_FLOAT = 0x200
 # Where a file has no PT_GNU_STACK, glibc takes these CPUs to want an executable stack.
 _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "armv7l", "s390x")
-_MUSL_MODULE = lazy_pattern(r"-linux-musl\w*\.so$")
+_MUSL_MODULE = r"-linux-musl\w*\.so$"
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
 _MOST_SEGMENTS = 1024
@@ -48,6 +48,7 @@ _MOST_APPENDED_BYTES, _MOST_CONSTANT_BYTES = 16 << 20, 56 << 20
 
 
 def read_elf(source: Source, label: str) -> Binary | None:
+    """Parse an ELF file. Return None for an object file, a debug file or code for a GPU."""
     layout = Layout(source)
     if not _is_loadable(layout):
         return None
@@ -65,6 +66,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
     flaws = find_flaws(layout, tables, arch, role)
     if role is Role.EXECUTABLE and is_extension_module(file_name, exports):
         flaws |= {Flaw.PROGRAM}
+    is_static = role is Role.EXECUTABLE and linkage.interpreter is None
     image = ElfImage(
         arch=arch,
         role=role,
@@ -76,7 +78,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         exports=exports,
         hidden=hidden,
         flaws=flaws,
-        is_named_for_musl=bool(_MUSL_MODULE.search(file_name)),
+        is_named_for_musl=bool(re.search(_MUSL_MODULE, file_name)),
         versions_needed=_versions_needed(tables, imports),
         versions_defined=frozenset(tables.defined_versions.values()),
         calls_dlopen=calls_dlopen,
@@ -86,9 +88,8 @@ def read_elf(source: Source, label: str) -> Binary | None:
         ),
         isa_level=_isa_level(layout, notes.get(_NOTE_PROPERTIES, b"")),
         thread_local=read_thread_local(layout, arch, tables.names),
-        # A static program applies its own.
-        packed_relocations=DT.RELR in layout.tags
-        and (role is not Role.EXECUTABLE or linkage.interpreter is not None),
+        # A static program applies its own relocations, so the loader's age does not matter.
+        packed_relocations=DT.RELR in layout.tags and not is_static,
         unique_state=unique_state(layout, tables),
         runtime_copy=runtime_copy(layout, tables, exports),
         flushes_to_zero=role is not Role.EXECUTABLE and flushes_to_zero(layout, arch),
@@ -111,7 +112,10 @@ def _versions_needed(tables: Tables, imports: Collection[Import]) -> dict[str, t
 
 
 def may_define_any(source: Source, symbols: Collection[str]) -> bool:
-    """A cheap filter for searching many libraries: could this one define one of the symbols?"""
+    """Is any of these names in the file's dynamic string table?
+
+    This is a cheap filter for a search of many libraries. True does not prove a definition.
+    """
     try:
         text = Tables(Layout(source)).names.text
     except DamagedBinaryError:
@@ -120,7 +124,7 @@ def may_define_any(source: Source, symbols: Collection[str]) -> bool:
 
 
 def table_ranges(first_block: bytes) -> list[tuple[int, int]]:
-    """The offset and size of the parts beyond its start that `read_elf` will probably ask for."""
+    """Guess, from a file's first block, the offsets and sizes that `read_elf` will ask for."""
     ranges = []
     try:
         layout = Layout(BytesSource(first_block))
@@ -145,6 +149,7 @@ def table_ranges(first_block: bytes) -> list[tuple[int, int]]:
 
 
 def segments(layout: Layout) -> tuple[Segment, ...]:
+    """Describe the file's loadable segments, sorted by address."""
     return tuple(
         Segment(
             *load[2:4],
@@ -186,15 +191,14 @@ def _linkage(layout: Layout, tables: Tables) -> ElfLinkage:
         data = layout.source.read(program.offset, min(program.file_size, 4096))
         interpreter = data.partition(b"\0")[0].decode("utf-8", "surrogateescape")
     stack = layout.program(PT.GNU_STACK)
+    executable = bool(stack.flags & PF_X) if stack else _arch(layout) in _EXECUTABLE_BY_DEFAULT
     return ElfLinkage(
         name=tables.path(tags[DT.SONAME]) if DT.SONAME in tags else None,
         needed=tuple(tables.path(at) for kind, at in layout.dynamic if kind == DT.NEEDED),
         search_paths=tuple(joined.split(":")) if joined else (),
         search_kind=SearchKind.RUNPATH if tag == DT.RUNPATH else SearchKind.RPATH,
         interpreter=interpreter,
-        executable_stack=bool(stack.flags & PF_X)
-        if stack
-        else _arch(layout) in _EXECUTABLE_BY_DEFAULT,
+        executable_stack=executable,
     )
 
 
@@ -212,6 +216,7 @@ def _role(
 
 
 def _is_movable(layout: Layout, load: ProgramHeader) -> bool:
+    """Does the segment hold only the loader's tables, so that it can go to another address?"""
     if load.offset == 0 or load.flags & PF_X or load.file_size != load.memory_size:
         return False
     if layout.sections:
@@ -224,6 +229,7 @@ def _is_movable(layout: Layout, load: ProgramHeader) -> bool:
 
 
 def _read_only_from(layout: Layout, load: ProgramHeader) -> int:
+    """Return the address from which the segment holds only tables that the loader just reads."""
     end = load.address + load.memory_size
     if not layout.sections:
         return end
@@ -233,7 +239,7 @@ def _read_only_from(layout: Layout, load: ProgramHeader) -> int:
 
 
 def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
-    """The GNU notes. They are advisory, so what does not parse is passed over."""
+    """Yield the type and contents of each GNU note, skipping what does not parse."""
     for program in [p for p in layout.programs if p.type == PT.NOTE][:16]:
         if program.offset + program.file_size > layout.source.size:
             continue
@@ -244,6 +250,7 @@ def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
 
 
 def _isa_level(layout: Layout, properties: bytes) -> int:
+    """Return the x86-64 level that the GNU property note asks for: 2 for x86-64-v2, and so on."""
     at = 0
     while _arch(layout) == "x86_64" and at + 12 <= len(properties):
         kind, size, value = struct.unpack_from("<3I", properties, at)

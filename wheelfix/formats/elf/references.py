@@ -1,12 +1,13 @@
-"""What refers to the dynamic strings, or to a section. No large table is held whole."""
+"""Find what refers to an ELF file's dynamic strings or sections. Tables are read in chunks."""
 
 import struct
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.elf.layout import DT, Layout, Section
-from wheelfix.formats.elf.section_map import DeclinedError, SectionMap, Span
+from wheelfix.formats.elf.section_map import DeclinedError, SectionMap
 from wheelfix.formats.elf.symbols import VERSION_TABLE_BYTES, chain
+from wheelfix.formats.spans import Span
 
 LINKAGE_TAGS = frozenset({DT.NEEDED, DT.SONAME, DT.RPATH, DT.RUNPATH})
 # The values of these are sizes, counts, flags or offsets of strings, and so are no addresses.
@@ -15,14 +16,15 @@ NUMBER_TAGS = LINKAGE_TAGS | {
     *(DT.INIT_ARRAYSZ, DT.FINI_ARRAYSZ, DT.FLAGS, DT.RELRSZ, DT.RELRENT, DT.RELACOUNT),
     *(DT.RELCOUNT, DT.FLAGS_1, DT.VERDEFNUM, DT.VERNEEDNUM, DT.AUXILIARY, DT.FILTER),
 }
-# Apart from the linkage. Any tag that is not known may hold a string, as DT_AUDIT does.
+# These hold no string, or only one of the linkage. An unknown tag may hold one, as DT_AUDIT does.
 _NEVER_STRINGS = frozenset({*range(DT.RELRENT), *DT}) - {DT.AUXILIARY, DT.FILTER}
 _FILE_FIELD = 4  # where a record of needed versions names its library
 _SYMBOLS_AT_ONCE = 1 << 15
 _LONGEST_STRING = 1 << 20
 
 
-def string_at(layout: Layout, table: Section, offset: int) -> bytes:
+def _string_at(section_map: SectionMap, offset: int) -> bytes:
+    layout, table = section_map.layout, section_map.strings
     for size in (256, _LONGEST_STRING):
         data = layout.source.read(table.offset + offset, min(size, table.size - offset))
         text, end, _ = data.partition(b"\0")
@@ -31,18 +33,35 @@ def string_at(layout: Layout, table: Section, offset: int) -> bytes:
     raise DamagedBinaryError("a name lies outside its string table, or is over a megabyte long")
 
 
+def text_at(section_map: SectionMap, offset: int) -> str:
+    """Return the dynamic string at this offset, decoded as a file name."""
+    return _string_at(section_map, offset).decode("utf-8", "surrogateescape")
+
+
+def linkage_strings(section_map: SectionMap) -> set[int]:
+    """Return the offsets of the dynamic strings that name libraries and search paths."""
+    offsets = {value for tag, value in section_map.layout.dynamic if tag in LINKAGE_TAGS}
+    return offsets.union(version_files(section_map).values())
+
+
 def whole_strings(section_map: SectionMap, offsets: Iterable[int]) -> list[Span]:
-    """Where these are, each with its NUL. One that is the tail of another string is left out."""
+    """Return the spans of the dynamic strings at these offsets, each with its NUL.
+
+    A string that is only the tail of a longer one is left out.
+    """
     layout, table, spans = section_map.layout, section_map.strings, []
     for offset in sorted(set(offsets) - {0}):
-        text = string_at(layout, table, offset)
+        text = _string_at(section_map, offset)
         if text and layout.source.read(table.offset + offset - 1, 1) == b"\0":
             spans.append(Span(offset, offset + len(text) + 1))
     return spans
 
 
 def version_files(section_map: SectionMap) -> dict[int, int]:
-    """The string that each record of needed versions names, by that field's place in the table."""
+    """Return the library name of each DT_VERNEED record, as an offset in the dynamic strings.
+
+    The keys are the offsets of those fields within the DT_VERNEED table.
+    """
     order, data = section_map.layout.codec.order, _version_table(section_map, DT.VERNEED)
     if not data:
         return {}
@@ -50,7 +69,10 @@ def version_files(section_map: SectionMap) -> dict[int, int]:
 
 
 def names_within(section_map: SectionMap, spans: Collection[Span]) -> set[int]:
-    """The names of symbols, versions and the like that start here: linkers share strings' tails."""
+    """Return the offsets, inside these spans, at which a symbol's or version's name starts.
+
+    Linkers store a name only once if it is the tail of another string, such as an RPATH.
+    """
     layout = section_map.layout
     offsets = {offset for span in spans for offset in range(*span)}
     found = offsets.intersection(v for tag, v in layout.dynamic if tag not in _NEVER_STRINGS)
@@ -72,7 +94,10 @@ def _all_names(section_map: SectionMap) -> Iterator[Sequence[int]]:
 def symbols_in(
     layout: Layout, table: Section, sections: Collection[Section]
 ) -> Iterator[tuple[int, int, Section]]:
-    """Each symbol that is defined in one of them: where its value is in the file, and that."""
+    """Yield each symbol of `table` that is defined in one of the sections.
+
+    Each comes as the file offset of its value field, the value, and the section.
+    """
     codec, size = layout.codec, layout.codec.symbol.size
     value_field, index_field = (8, 6) if codec.wide else (4, 14)
     low_byte = index_field if codec.order == "<" else index_field + 1

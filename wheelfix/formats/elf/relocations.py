@@ -16,16 +16,14 @@ _KNOWN_TYPES = {
 
 
 def relocation_flaws(layout: Layout, arch: str) -> Iterator[Flaw]:
-    """The tables' addresses must be known to be sound."""
-    tags, word = layout.tags, layout.codec.word_size
+    """Yield the flaws in a file's relocations. Their tables must be known to be mapped."""
+    tags = layout.tags
     if any(tag in tags for tag in _FOREIGN):
         yield Flaw.FOREIGN_RELOCATIONS
-    sizes = ((DT.RELA, DT.RELAENT, 3), (DT.REL, DT.RELENT, 2), (DT.RELR, DT.RELRENT, 1))
-    is_sized = all(tags.get(size) == words * word for at, size, words in sizes if tags.get(at))
-    if not is_sized or tags.get(DT.PLTREL, DT.RELA) not in (DT.REL, DT.RELA):
+    if not _has_usual_entries(layout):
         yield Flaw.ENTRY_SIZE
         return
-    lowest, types = _survey(layout)
+    lowest, types = _scan(layout)
     if arch in _KNOWN_TYPES and types - _KNOWN_TYPES[arch]:
         yield Flaw.RELOCATION_TYPE
     if arch in CPUS and CPUS[arch].ifunc in types:
@@ -36,8 +34,16 @@ def relocation_flaws(layout: Layout, arch: str) -> Iterator[Flaw]:
         yield Flaw.TEXT_RELOCATION
 
 
-def _survey(layout: Layout) -> tuple[list[int], set[int]]:
-    """The lowest address that each table writes to, and the types in all of them."""
+def _has_usual_entries(layout: Layout) -> bool:
+    """Do the relocation tables state the entry sizes and kinds that glibc requires?"""
+    tags, word = layout.tags, layout.codec.word_size
+    sizes = ((DT.RELA, DT.RELAENT, 3), (DT.REL, DT.RELENT, 2), (DT.RELR, DT.RELRENT, 1))
+    is_sized = all(tags.get(size) == words * word for at, size, words in sizes if tags.get(at))
+    return is_sized and tags.get(DT.PLTREL, DT.RELA) in (DT.REL, DT.RELA)
+
+
+def _scan(layout: Layout) -> tuple[list[int], set[int]]:
+    """Return the lowest address that each relocation table writes to, and all types used."""
     tags, mask = layout.tags, 0xFFFFFFFF if layout.codec.wide else 0xFF
     codec, lowest, types = layout.codec, [], set[int]()
     for table, size, relative, words in (

@@ -1,41 +1,40 @@
-"""Spell a linkage as dynamic entries and strings. Every string that stays keeps its offset."""
+"""Turn a new linkage into ELF dynamic entries and strings. Kept strings keep their offsets."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from wheelfix.formats.elf import references
 from wheelfix.formats.elf.image import ElfLinkage, SearchKind
 from wheelfix.formats.elf.layout import DT
-from wheelfix.formats.elf.references import (
-    LINKAGE_TAGS,
-    names_within,
-    string_at,
-    version_files,
-    whole_strings,
-)
-from wheelfix.formats.elf.section_map import SectionMap, Span
+from wheelfix.formats.elf.references import LINKAGE_TAGS, text_at
+from wheelfix.formats.elf.section_map import SectionMap
+from wheelfix.formats.spans import Span
 
 # The offset of a string that is there already, or the text of one that is not.
 _String = int | str
 
 
 class Renaming(NamedTuple):
+    """The changes to an ELF file's dynamic entries and strings that give it a new linkage."""
+
     entries: list[tuple[int, int]]  # the dynamic section, with the tables at their old addresses
     strings_size: int
     string_patches: list[tuple[int, bytes]]  # by offset in the table, to be made in this order
-    version_files: dict[int, int]  # as references.version_files has them
+    version_files: dict[int, int]  # the new values for `references.version_files`
     interpreter: bytes  # with its NUL; empty where it stays
 
 
-def rename(
+def plan_renaming(
     section_map: SectionMap, old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]
 ) -> Renaming:
-    dynamic, old_files = section_map.layout.dynamic, version_files(section_map)
+    """Work out the dynamic entries and string patches that turn the old linkage into the new."""
+    dynamic, old_files = section_map.layout.dynamic, references.version_files(section_map)
     linkage = _linkage_entries(section_map, old, new)
-    files = {at: renames.get(_text(section_map, name), name) for at, name in old_files.items()}
+    files = {at: renames.get(text_at(section_map, name), name) for at, name in old_files.items()}
     strings = [*(string for _, string in linkage), *files.values()]
     kept = {string for string in strings if isinstance(string, int)}
-    used = {value for tag, value in dynamic if tag in LINKAGE_TAGS}.union(old_files.values())
-    table = _StringTable(section_map.strings.size, _holes(section_map, used - kept, kept))
+    retired = references.linkage_strings(section_map) - kept
+    table = _StringTable(section_map.strings.size, _holes(section_map, retired, kept))
     entries = [(tag, table.offset_of(string)) for tag, string in linkage]
     entries += [entry for entry in dynamic if entry[0] not in LINKAGE_TAGS]
     new_files = {at: table.offset_of(string) for at, string in files.items()}
@@ -44,19 +43,15 @@ def rename(
     return Renaming(entries, table.size, table.patches, new_files, path)
 
 
-def _text(section_map: SectionMap, offset: int) -> str:
-    return string_at(section_map.layout, section_map.strings, offset).decode(
-        "utf-8", "surrogateescape"
-    )
-
-
 def _linkage_entries(
     section_map: SectionMap, old: ElfLinkage, new: ElfLinkage
 ) -> list[tuple[int, _String]]:
+    """Return the DT_NEEDED, SONAME and RPATH or RUNPATH entries of the new linkage."""
+
     def present(*tags: DT) -> list[tuple[int, int]]:
         return [entry for entry in section_map.layout.dynamic if entry[0] in tags]
 
-    offsets = {_text(section_map, offset): offset for _, offset in present(DT.NEEDED)}
+    offsets = {text_at(section_map, offset): offset for _, offset in present(DT.NEEDED)}
     entries: list[tuple[int, _String]] = [(DT.NEEDED, offsets.get(n, n)) for n in new.needed]
     if new.name == old.name:
         entries += present(DT.SONAME)
@@ -71,9 +66,9 @@ def _linkage_entries(
 
 
 def _holes(section_map: SectionMap, retired: Iterable[int], kept: set[int]) -> list[Span]:
-    """The bytes of the retired strings, each up to the first tail of it that is still in use."""
-    spans, holes = whole_strings(section_map, retired), list[Span]()
-    in_use = kept | names_within(section_map, spans)
+    """Return the free spans that the retired strings leave, without any tail still in use."""
+    spans, holes = references.whole_strings(section_map, retired), list[Span]()
+    in_use = kept | references.names_within(section_map, spans)
     for span in spans:
         end = min(filter(span.holds, in_use), default=span.end)
         if holes and holes[-1].end == span.start:
@@ -84,7 +79,10 @@ def _holes(section_map: SectionMap, retired: Iterable[int], kept: set[int]) -> l
 
 
 class _StringTable:
-    """Blanks the holes, so that no build path is left, and puts new strings in them or last."""
+    """Allocates new dynamic strings, in the holes that old ones left or else at the end.
+
+    The holes are zeroed first, so that no build path is left in the file.
+    """
 
     def __init__(self, size: int, holes: list[Span]) -> None:
         self.size = size

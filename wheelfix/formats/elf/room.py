@@ -1,38 +1,47 @@
-"""Find a program header for a new segment: an earlier edit's, or one more in the table."""
+"""Find room in an ELF file for the program header of a new segment.
+
+The header of an earlier edit's segment is reused, or else the table grows by one entry.
+"""
 
 from typing import NamedTuple
 
 from wheelfix.formats.elf.layout import PF_X, PT, SHF_ALLOC, SHF_TLS, SHT, ProgramHeader, Section
 from wheelfix.formats.elf.notes import has_only_plain_notes
-from wheelfix.formats.elf.section_map import DeclinedError, SectionMap, Span, in_file, in_memory
+from wheelfix.formats.elf.section_map import DeclinedError, SectionMap, in_file, in_memory
+from wheelfix.formats.spans import Span
 
 # The program headers that only say where some sections are, and so can follow them.
-FOLLOWERS = frozenset({PT.DYNAMIC, PT.INTERP, PT.NOTE, PT.GNU_PROPERTY})
+SECTION_MARKERS = frozenset({PT.DYNAMIC, PT.INTERP, PT.NOTE, PT.GNU_PROPERTY})
 _MOST_MOVED = 64
 
 
 class Room(NamedTuple):
+    """What must move or go so that an ELF file has a program header for a new segment."""
+
     evicted: set[Section]  # these must go into the new segment
-    dropped: list[ProgramHeader]  # the segments that it replaces
+    dropped: list[ProgramHeader]  # the segments that the new one replaces
     moves_headers: bool = False  # the program headers go there too, and so overwrite nothing
 
 
 def find_room(section_map: SectionMap) -> Room:
+    """Decide how to free a program header for a new segment. Raises DeclinedError."""
     if dropped := _earlier_segments(section_map):
         evicted = {section for load in dropped for section in sections_in(section_map, load)}
     else:
-        evicted = _behind_the_table(section_map)
+        evicted = _evicted_from(section_map, _space_for_headers(section_map))
     if len(evicted) > _MOST_MOVED:
         raise DeclinedError("has too many sections to move")
     return Room(evicted, dropped)
 
 
 def sections_in(section_map: SectionMap, program: ProgramHeader) -> list[Section]:
+    """Return the loaded sections that overlap a program header's addresses."""
     start, end = in_memory(program)
     return [s for s in section_map.loaded if s.address < end and start < s.address + s.size]
 
 
 def _can_move(section_map: SectionMap, section: Section) -> bool:
+    """Is the section one that works at any address: a table, the interpreter or a plain note?"""
     if section == section_map.dynamic or section in section_map.tables.values():
         return True
     if section.flags != SHF_ALLOC or not section.size:
@@ -43,7 +52,10 @@ def _can_move(section_map: SectionMap, section: Section) -> bool:
 
 
 def _earlier_segments(section_map: SectionMap) -> list[ProgramHeader]:
-    """Linkers put the strings before the data. Only an editor puts them in a last segment."""
+    """Return the last segments of the file, if an earlier edit added them for its tables.
+
+    Linkers put the dynamic strings before the data. Only an editor puts them in a last segment.
+    """
     found = []
     for load in reversed(section_map.layout.loads[1:]):
         if not _holds_only_tables(section_map, load):
@@ -62,33 +74,37 @@ def _holds_only_tables(section_map: SectionMap, load: ProgramHeader) -> bool:
     if not all(_can_move(section_map, section) for section in sections_in(section_map, load)):
         return False
     zero_filled = (s for s in layout.sections if s.type == SHT.NOBITS and not s.flags & SHF_TLS)
-    others = (p for p in layout.programs if p is not load and p.type not in FOLLOWERS)
+    others = (p for p in layout.programs if p is not load and p.type not in SECTION_MARKERS)
     if any(in_memory(part).meets(span) for parts in (zero_filled, others) for part in parts):
         return False
     return section_map.is_unused(in_file(load))
 
 
-def _behind_the_table(section_map: SectionMap) -> set[Section]:
-    """The table grows where it is: strip and objcopy break a file that has it anywhere else."""
-    layout, table, row = (
-        section_map.layout,
-        section_map.program_table,
-        section_map.layout.codec.program.size,
-    )
+def _space_for_headers(section_map: SectionMap) -> Span:
+    """Return the range behind the program headers that must be freed for more of them.
+
+    The table grows in place: strip and objcopy break a file that has it anywhere else.
+    """
+    layout, table = section_map.layout, section_map.program_table
+    row = layout.codec.program.size
     if not any(in_file(load).covers(Span(table.start, table.end + row)) for load in layout.loads):
         raise DeclinedError("has no room for another program header")
     # A later patchelf takes the sections to be listed in the order of their offsets, and would
     # write over the first that stays. It adds a header for its segment, and one for each note.
     spare = 1 + sum(section.type == SHT.NOTE for section in section_map.loaded)
-    wanted = Span(table.end, min(table.end + (1 + spare) * row, layout.source.size))
+    return Span(table.end, min(table.end + (1 + spare) * row, layout.source.size))
+
+
+def _evicted_from(section_map: SectionMap, wanted: Span) -> set[Section]:
+    """Return the sections that must move to free this range. Raises DeclinedError."""
+    layout = section_map.layout
     evicted = {section for section in section_map.stored if in_file(section).meets(wanted)}
     for program in layout.programs:
-        if program.type in FOLLOWERS and in_file(program).meets(wanted):
+        if program.type in SECTION_MARKERS and in_file(program).meets(wanted):
             evicted.update(sections_in(section_map, program))
     evicted.update(s for s in layout.sections if not s.size and wanted.holds(s.offset))
-    if wanted.meets(section_map.section_table) or not all(
-        _can_move(section_map, s) for s in evicted
-    ):
+    movable = (_can_move(section_map, section) for section in evicted)
+    if wanted.meets(section_map.section_table) or not all(movable):
         raise DeclinedError("has code or data right behind its program headers")
     if not section_map.is_unused(wanted):
         raise DeclinedError("has data that belongs to no section")

@@ -14,7 +14,7 @@ _DT_SYMBOLIC, _DF_SYMBOLIC = 16, 0x2
 
 
 def unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
-    """The STB_GNU_UNIQUE symbols that libraries.toml takes for a runtime's state."""
+    """Return the file's STB_GNU_UNIQUE symbols that libraries.toml lists as a runtime's state."""
     globs = [g for family in known_libraries().with_unique_symbols for g in family.unique_symbols]
     found = {n: name for n, name in tables.unique_objects().items() if matches_any(name, globs)}
     # Under -Bsymbolic, lld binds even these itself, and the loader is never asked for them.
@@ -24,7 +24,7 @@ def unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
 
 
 def runtime_copy(layout: Layout, tables: Tables, exports: Collection[str]) -> RuntimeCopy | None:
-    """None for a file that exports no runtime."""
+    """Describe how the file's copy of the C++ runtime is bound, or return None if it has none."""
     families = known_libraries().with_unique_symbols
     core = {name for family in families for name in family.core_symbols if name in exports}
     if not core:
@@ -39,10 +39,13 @@ def runtime_copy(layout: Layout, tables: Tables, exports: Collection[str]) -> Ru
 
 
 def load_hook(layout: Layout, tables: Tables) -> int | None:
-    """The number of the symbol that `_init` calls, if the loader runs the C library's `_init`."""
+    """Return the index of the `__gmon_start__` import that `_init` calls at load, or None.
+
+    A file has this hook only if its DT_INIT is the C library's usual `_init`.
+    """
     start = layout.tags.get(DT.INIT, 0)
     sections = (section for name, section in layout.loaded_sections if name == ".init")
     if not any(0 <= start - section.address < section.size for section in sections):
         return None
-    number = tables.number_of(_HOOK, defined=False)
+    number = tables.import_index(_HOOK)
     return number if number in relocated_symbols(layout) else None

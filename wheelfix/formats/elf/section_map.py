@@ -1,9 +1,7 @@
-"""An ELF file as the built-in editor needs it: its sections agree with what a loader reads."""
-
-from collections.abc import Iterable
-from typing import NamedTuple
+"""Match an ELF file's sections with what the loader reads, as the built-in editor needs."""
 
 from wheelfix.formats.elf.layout import DT, PT, SHF_ALLOC, SHT, Layout, ProgramHeader, Section
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import chunks, require_range
 
 # The tables that nothing finds but by their dynamic entry, so that they can be anywhere.
@@ -20,44 +18,20 @@ _FILLER = b"\0XZ"  # patchelf fills the place of what it moves with one of these
 
 
 class DeclinedError(Exception):
-    """The built-in editor is not certain of this file. The text reads on from the file's name."""
+    """The built-in editor cannot safely edit this file.
 
-
-class Span(NamedTuple):
-    start: int
-    end: int
-
-    @property
-    def size(self) -> int:
-        return self.end - self.start
-
-    def holds(self, position: int) -> bool:
-        return self.start <= position < self.end
-
-    def covers(self, other: "Span") -> bool:
-        return self.start <= other.start and other.end <= self.end
-
-    def meets(self, other: "Span") -> bool:
-        return self.start < other.end and other.start < self.end and self.start < self.end
-
-    def without(self, others: Iterable["Span"]) -> list["Span"]:
-        left, position = [], self.start
-        first, last = self
-        for other in sorted(o for o in others if o[0] < last and first < o[1] and o[0] < o[1]):
-            if position < other.start:
-                left.append(Span(position, other.start))
-            position = max(position, other.end)
-        if position < self.end:
-            left.append(Span(position, self.end))
-        return left
+    The message continues a sentence that starts with the file's name.
+    """
 
 
 def in_file(part: Section | ProgramHeader) -> Span:
+    """Return the range of file offsets that a section or segment takes."""
     size = part.size if isinstance(part, Section) else part.file_size
     return Span(part.offset, part.offset + size)
 
 
 def in_memory(part: Section | ProgramHeader) -> Span:
+    """Return the range of addresses that a section or segment takes."""
     if isinstance(part, Section):
         return Span(part.address, part.address + part.size)
     # The zero-filled part of thread-local data is made for each thread, elsewhere.
@@ -66,17 +40,20 @@ def in_memory(part: Section | ProgramHeader) -> Span:
 
 
 class SectionMap:
-    """Raises DeclinedError for a file that is not as linkers and patchelf write them."""
+    """An ELF file's sections, checked against its program headers and dynamic entries.
+
+    Raises DeclinedError for a file that is not as linkers and patchelf write them.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self.layout, header = layout, layout.header
         if not layout.sections:
             raise DeclinedError("has no section headers")
-        self.program_table = _table(
-            header.program_offset, header.program_count, header.program_size
+        self.program_table = Span.sized(
+            header.program_offset, header.program_count * header.program_size
         )
-        self.section_table = _table(
-            header.section_offset, len(layout.sections), header.section_size
+        self.section_table = Span.sized(
+            header.section_offset, len(layout.sections) * header.section_size
         )
         self.headers = [Span(0, layout.codec.header.size), self.program_table, self.section_table]
         # The sections that have bytes in the file, and those of them that are loaded.
@@ -102,11 +79,15 @@ class SectionMap:
 
     @property
     def interpreter(self) -> Section | None:
+        """The section that holds the path of PT_INTERP, or None."""
         program = self.layout.program(PT.INTERP)
         return next((s for s in self.loaded if program and in_file(s) == in_file(program)), None)
 
     def is_unused(self, span: Span) -> bool:
-        """Is all of it padding or an editor's litter, apart from the sections and headers in it?"""
+        """Does this range of the file hold no data outside its sections and headers?
+
+        Padding does not count as data, and nor does what an earlier patchelf left behind.
+        """
         for gap in span.without(self._spans):
             position = gap.start
             while (stray := self._first_stray_byte(position, gap.end)) is not None:
@@ -118,7 +99,10 @@ class SectionMap:
         return True
 
     def require_whole(self, section: Section) -> None:
-        """A loader takes no size from a section header, so a wrong one would go unnoticed."""
+        """Raise DeclinedError if data follows the section that no other section accounts for.
+
+        A loader takes no size from a section header, so one that is too small would go unnoticed.
+        """
         end = section.offset + section.size
         segment_end = section.offset + self.layout.file_range(section.address)[1]
         following = min([segment_end, *(span.start for span in self._spans if span.start >= end)])
@@ -126,6 +110,7 @@ class SectionMap:
             raise DeclinedError("has data that belongs to no section")
 
     def require_mapped(self, section: Section) -> None:
+        """Raise DeclinedError unless the section is loaded as its header says, overlapping none."""
         offset, available = self.layout.file_range(section.address)
         if offset != section.offset or available < section.size:
             raise DeclinedError("has a section that is not where its segment is")
@@ -139,7 +124,10 @@ class SectionMap:
         return None
 
     def _is_old_section_table(self, offset: int) -> bool:
-        """Each run of patchelf writes one into its segment, and leaves the one before."""
+        """Does an outdated copy of the section headers start at this offset?
+
+        Each run of patchelf writes a new table into its segment, and leaves the one before.
+        """
         layout = self.layout
         rows = layout.codec.section.iter_unpack(layout.source.read(offset, self.section_table.size))
         return sorted(row[:2] for row in rows) == sorted((s.name, s.type) for s in layout.sections)
@@ -183,7 +171,3 @@ class SectionMap:
         users = {section for section in self.stored if section.link == index}
         if index == layout.names_index or users - {self.dynamic, *self.tables.values()}:
             raise DeclinedError("has an unknown section that uses the dynamic strings")
-
-
-def _table(offset: int, count: int, size: int) -> Span:
-    return Span(offset, offset + count * size)

@@ -30,7 +30,8 @@ from wheelfix.formats.elf.pointers import (
     words_at,
 )
 from wheelfix.formats.elf.references import symbols_in
-from wheelfix.formats.elf.section_map import Span, in_memory
+from wheelfix.formats.elf.section_map import in_memory
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import CHUNK_BYTES, open_source, same_bytes
 
 _HEADER = "ELF header"
@@ -40,40 +41,44 @@ _LINKERS_TABLES = (".got", ".got.plt", ".toc")  # where neighbours have nothing 
 
 
 def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
-    """What code reads and would no longer find: the name of each, by its old address."""
+    """Return the sections that the file's own code reads and that the edit moved or changed.
+
+    Each is given as its name, by its old address. The ELF header counts as a section here.
+    """
     if arch not in FINDERS:
         return {}
     with open_source(original) as before, open_source(edited) as after:
         old, new = Layout(before), Layout(after)
         moved = dict(_moved(old, new))
-        found = {s.address: name for s, name in moved.items() if _is_tied_down(old, s)}
+        found = {s.address: name for s, name in moved.items() if _is_position_dependent(old, s)}
         lost = {s: name for s, name in moved.items() if not _is_still_there(old, new, s)}
         names = {section.address: name for section, name in lost.items()}
-        leads = {at: s.address for s in lost for at in _ways_into(old, s)}
+        targets = {at: s.address for s in lost for at in _starting_addresses(old, s)}
         start = old.headers_start
         if start is not None and start != new.headers_start:
             names[start] = _HEADER
-            leads.update(dict.fromkeys(range(start, start + old.codec.header.size), start))
-        if leads:
+            targets.update(dict.fromkeys(range(start, start + old.codec.header.size), start))
+        if targets:
             # A doubt is worth a second edit, but not a refusal.
-            used = _used(old, arch, leads, even_in_doubt=_could_stay(old, new))
-            found.update((leads[at], names[leads[at]]) for at in used)
+            used = _referenced(old, arch, targets, even_in_doubt=_entries_would_fit(old, new))
+            found.update((targets[at], names[targets[at]]) for at in used)
             found.update((section.address, lost[section]) for section in _exported(old, lost))
         return found
 
 
 def references_into(layout: Layout, arch: str, offset: int, size: int) -> list[int]:
-    """The offsets in a range of the file that the data points at, or the code forms."""
-    for load in layout.loads if arch in FINDERS else ():
-        if load.offset <= offset < load.offset + load.file_size:
-            skew = load.address - load.offset
-            offsets = {at + skew: at for at in range(offset, offset + size)}
-            return [offsets[at] for at in _used(layout, arch, offsets, even_in_doubt=True)]
-    return []
+    """Return the offsets in a range of the file that a pointer or an instruction refers to."""
+    if arch not in FINDERS or (address := layout.address_of(offset)) is None:
+        return []
+    offsets = {address + step: offset + step for step in range(size)}
+    return [offsets[at] for at in _referenced(layout, arch, offsets, even_in_doubt=True)]
 
 
 def _moved(old: Layout, new: Layout) -> Iterator[tuple[Section, str]]:
-    """`proof.py` holds the code and data to their places, so these are the rest."""
+    """Yield the header and name of each note or table that has a new address.
+
+    Code and data are not looked at, since `proof.py` verifies that they did not move.
+    """
     staying = {(name, section.address) for name, section in new.loaded_sections}
     staying.update((name, section.address) for name, section in old.program_sections)
     for name, section in old.loaded_sections:
@@ -81,12 +86,12 @@ def _moved(old: Layout, new: Layout) -> Iterator[tuple[Section, str]]:
             yield section, name
 
 
-def _is_tied_down(layout: Layout, section: Section) -> bool:
-    """Is it a note that may be relocated, or hold its own distance from some code or data?"""
+def _is_position_dependent(layout: Layout, section: Section) -> bool:
+    """Is the section a note that may be relocated, or hold its distance from code or data?"""
     if section.type != SHT.NOTE or has_only_plain_notes(layout, section):
         return False
     data = layout.read_at_most(section.address, min(section.size, MOST_NOTE_BYTES))
-    distances = layout.codec.numbers("i", data[: len(data) & ~3])
+    distances = layout.codec.numbers("i", data)
     ends = [section.address + 4 * number + distance for number, distance in enumerate(distances)]
     spans = [in_memory(other) for _, other in layout.program_sections]
     leads_out = any(span.start <= end <= span.end for end in ends for span in spans)
@@ -94,7 +99,11 @@ def _is_tied_down(layout: Layout, section: Section) -> bool:
 
 
 def _is_still_there(old: Layout, new: Layout, section: Section) -> bool:
-    """A loader writes only to the new dynamic section, and strip wipes the old copy of a note."""
+    """Can code still read the section's old contents at its old address?
+
+    Never for the dynamic section, as a loader writes only to the new one, and never for a note, as
+    strip wipes the old copy.
+    """
     spans = (Span(load.address, load.address + load.file_size) for load in new.loads)
     is_mapped = any(span.covers(in_memory(section)) for span in spans)
     if section.type in (SHT.DYNAMIC, SHT.NOTE) or not is_mapped:
@@ -103,8 +112,8 @@ def _is_still_there(old: Layout, new: Layout, section: Section) -> bool:
     return same_bytes(old.source, section.offset, new.source, offset, section.size)
 
 
-def _ways_into(layout: Layout, section: Section) -> Iterator[int]:
-    """The addresses that code which reads the section may start from."""
+def _starting_addresses(layout: Layout, section: Section) -> Iterator[int]:
+    """Yield the addresses that code which reads the section may start from."""
     step, start = layout.codec.word_size, section.address
     if section.type == SHT.DYNAMIC:
         yield from range(start, start + min(section.size, 8 * step), step)
@@ -115,7 +124,10 @@ def _ways_into(layout: Layout, section: Section) -> Iterator[int]:
 
 
 def _exported(layout: Layout, sections: Mapping[Section, str]) -> Iterator[Section]:
-    """Older linkers export _DYNAMIC unasked, so that counts only where a relocation names it."""
+    """Yield those of the sections that a dynamic symbol points into.
+
+    Older linkers export _DYNAMIC unasked, so that counts only if a relocation names it.
+    """
     size = layout.codec.symbol.size
     for _, table in layout.loaded_sections:
         if table.type != SHT.DYNSYM or table.size % size:
@@ -126,16 +138,22 @@ def _exported(layout: Layout, sections: Mapping[Section, str]) -> Iterator[Secti
                 yield section
 
 
-def _used(layout: Layout, arch: str, leads: Mapping[int, int], *, even_in_doubt: bool) -> set[int]:
-    """Those of the addresses that the data points at, or the code forms."""
-    found = pointers_into(layout, arch, leads)
+def _referenced(
+    layout: Layout, arch: str, targets: Mapping[int, int], *, even_in_doubt: bool
+) -> set[int]:
+    """Return which of the target addresses a pointer or an instruction refers to.
+
+    Unless `even_in_doubt`, ignore a reference that seems only to mark the end of the array before
+    the dynamic section.
+    """
+    found = pointers_into(layout, arch, targets)
     if layout.header.type == ET_EXEC:
-        found.update(target for _, target in _fixed_pointers(layout, leads))
+        found.update(target for _, target in _fixed_pointers(layout, targets))
     if not even_in_doubt:
         found = {at for at in found if not _only_end_pointers_lead_to(layout, arch, at)}
     end = _end_of_linked(layout)
-    for use in uses(layout, arch, _clusters(at for at in leads if at < end)):
-        if use.target not in leads or _is_start_up_code(layout, use):
+    for use in uses(layout, arch, _clusters(at for at in targets if at < end)):
+        if use.target not in targets or _is_start_up_code(layout, use):
             continue
         if even_in_doubt or not _ends_an_array(layout, arch, use):
             found.add(use.target)
@@ -143,7 +161,10 @@ def _used(layout: Layout, arch: str, leads: Mapping[int, int], *, even_in_doubt:
 
 
 def _fixed_pointers(layout: Layout, targets: Collection[int]) -> Iterator[tuple[int, int]]:
-    """The place and target of each. A program at a fixed address has no relocations for them."""
+    """Yield the address and value of each word of data that equals one of the targets.
+
+    A program that is linked at a fixed address has no relocations for its pointers.
+    """
     step = layout.codec.word_size
     for name, section in layout.program_sections:
         if section.flags & SHF_EXECINSTR or section.type == SHT.NOBITS or section.align < step:
@@ -158,9 +179,10 @@ def _fixed_pointers(layout: Layout, targets: Collection[int]) -> Iterator[tuple[
 
 
 def _end_of_linked(layout: Layout) -> int:
-    """Where the segments that patchelf added begin. No code was linked with an address there.
+    """Return the address at which the segments that patchelf added begin, or 2**64 if none.
 
-    They come after all code and data, and are writable even where nothing in them is.
+    No code was linked with an address there. Those segments come after all code and data, and are
+    writable even where nothing in them is.
     """
     top = max((in_memory(section).end for _, section in layout.program_sections), default=0)
     for load in layout.loads:
@@ -172,7 +194,7 @@ def _end_of_linked(layout: Layout) -> int:
 
 
 def _clusters(addresses: Iterable[int]) -> list[Span]:
-    """Each takes one search of the code."""
+    """Group nearby addresses into spans, so that each group takes one search of the code."""
     spans: list[Span] = []
     for address in sorted(addresses):
         start = spans.pop().start if spans and address - spans[-1].end < REACH else address
@@ -180,8 +202,8 @@ def _clusters(addresses: Iterable[int]) -> list[Span]:
     return spans
 
 
-def _could_stay(old: Layout, new: Layout) -> bool:
-    """Would the new entries fit the old dynamic section, with any hints left out?"""
+def _entries_would_fit(old: Layout, new: Layout) -> bool:
+    """Would the new dynamic entries fit the old dynamic section, with any hints left out?"""
     dynamic = old.program(PT.DYNAMIC)
     entries = 1 + sum(tag not in HINT_TAGS for tag, _ in new.dynamic)
     return dynamic is not None and entries * old.codec.dynamic.size <= dynamic.file_size
@@ -193,22 +215,30 @@ def _is_at_dynamic(layout: Layout, address: int) -> bool:
 
 
 def _is_start_up_code(layout: Layout, use: Use) -> bool:
-    """musl's passes the address of the dynamic section to a function that ignores it."""
+    """Is this musl's entry code, which takes the dynamic section's address but never reads it?"""
     is_at_the_entry = 0 <= use.place - layout.header.entry < _START_UP_BYTES
     is_a_program = bool(layout.program(PT.INTERP))
     return is_at_the_entry and is_a_program and _is_at_dynamic(layout, use.target)
 
 
 def _ends_an_array(layout: Layout, arch: str, use: Use) -> bool:
-    """A loop over the last array before the dynamic section forms that one's address as its end."""
+    """Does this instruction use the dynamic section's address only as the end of an array?
+
+    A loop over the last array before the dynamic section does that.
+    """
     if not (before := _data_that_ends_at(layout, use.target)):
         return False
     array = Span(max(before.start, use.target - REACH), use.target)
-    return any(abs(place - use.place) < _LOOP_BYTES for place in _forming(layout, arch, array))
+    return any(
+        abs(place - use.place) < _LOOP_BYTES for place in _places_forming(layout, arch, array)
+    )
 
 
 def _only_end_pointers_lead_to(layout: Layout, arch: str, address: int) -> bool:
-    """Is each pointer to it stored beside one into the array before it, or used beside one?"""
+    """Does every pointer to this address seem only to mark the end of the array before it?
+
+    Such a pointer is stored, or used, beside a pointer into that array.
+    """
     if not (before := _data_that_ends_at(layout, address)):
         return False
     places = list(places_of_pointers(layout, arch, address))
@@ -224,7 +254,7 @@ def _only_end_pointers_lead_to(layout: Layout, arch: str, address: int) -> bool:
         near = pointers_at(layout, arch, first, (place - first) // step + 1 + _PAIR_WORDS)
         if any(map(before.holds, near)):
             return True
-        readers = list(_forming(layout, arch, Span(place, place + 1)))
+        readers = list(_places_forming(layout, arch, Span(place, place + 1)))
         return bool(readers) and all(
             _ends_an_array(layout, arch, Use(reader, address)) for reader in readers
         )
@@ -233,7 +263,7 @@ def _only_end_pointers_lead_to(layout: Layout, arch: str, address: int) -> bool:
 
 
 def _data_that_ends_at(layout: Layout, address: int) -> Span | None:
-    """The section right before the dynamic section, if the address is where they meet."""
+    """Return the span of the section that ends at this address, if the dynamic section is there."""
     for _, section in layout.program_sections if _is_at_dynamic(layout, address) else ():
         if section.size and in_memory(section).end == address and section.type != SHT.NOBITS:
             return in_memory(section)
@@ -244,6 +274,6 @@ def _segment_start(layout: Layout, address: int) -> int:
     return max(load.address for load in layout.loads if load.address <= address)
 
 
-def _forming(layout: Layout, arch: str, span: Span) -> Iterator[int]:
-    """The places in the code that form an address in the span."""
+def _places_forming(layout: Layout, arch: str, span: Span) -> Iterator[int]:
+    """Yield the address of each instruction that computes an address in the span."""
     return (use.place for use in uses(layout, arch, [span]) if span.holds(use.target))

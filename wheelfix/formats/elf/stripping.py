@@ -1,4 +1,4 @@
-"""Strip an ELF file, and keep what is taken where a debugger finds it."""
+"""Strip an ELF file, and save its debug information where a debugger finds it."""
 
 import hashlib
 import os
@@ -15,19 +15,25 @@ from wheelfix.model.plan import DebugFile
 
 
 class Stripper:
-    def __init__(self, level: str, environ: Mapping[str, str], patience: int) -> None:
-        self._level, self._environ, self._patience = level, environ, patience
+    """Runs a strip program on ELF files, at the level "debug" or "all"."""
+
+    def __init__(self, level: str, environ: Mapping[str, str], timeout: int) -> None:
+        self._level, self._environ, self._timeout = level, environ, timeout
 
     def strip(self, edit: ElfEdit, path: Path) -> None:
+        """Strip the file at `path`, in place. Raises ToolError."""
         self._run(edit, ["-g" if self._level == "debug" else "-s", str(path)], path, path)
 
     def require_stripped(self, edit: ElfEdit, after: ElfImage) -> None:
-        """Otherwise every round of the repair would strip it again."""
+        """Raise ToolError if the stripped file still has what was to be removed.
+
+        Otherwise every round of the repair would strip it again.
+        """
         if after.has_any_to_strip(self._level):
             raise _refusal(edit, "the strip program left what it was to take")
 
     def keep_debug(self, edit: ElfEdit, original: Path, target: Path) -> DebugFile:
-        """It gets the name under which gdb looks for it."""
+        """Write the original's debug information to `target`, and return the name gdb seeks."""
         self._run(edit, ["--only-keep-debug", "-o", str(target), str(original)], original, target)
         if not target.exists():
             raise _refusal(edit, "the strip program wrote no debug file")
@@ -41,11 +47,12 @@ class Stripper:
         return DebugFile(name, target, edit.before.has_debug_sections)
 
     def _run(self, edit: ElfEdit, words: list[str], read: Path, written: Path) -> None:
+        """Try each strip program that may suit the file's CPU until one succeeds."""
         arch = edit.before.arch
         cross = f"{CPUS[arch].multiarch}-strip" if arch in CPUS else ""
         names = (self._environ.get("STRIP", ""), cross, "strip", "llvm-strip")
         search = self._environ.get("PATH", os.defpath)
-        seconds = self._patience + extra_seconds(read)
+        seconds = self._timeout + extra_seconds(read)
         complaint = "no strip program was found"
         for program in filter(None, (shutil.which(name, path=search) for name in names if name)):
             if not (complaint := complaint_of(run_tool([program, *words], seconds), written)):

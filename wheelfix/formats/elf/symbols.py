@@ -27,6 +27,8 @@ _UNVERSIONED: tuple[str, ...] = ("",)
 
 
 class NeededVersion(NamedTuple):
+    """A symbol version, such as GLIBC_2.17, that a file asks one of its libraries for."""
+
     name: str
     library: str
     is_weak: bool  # the loader goes on without it
@@ -34,13 +36,18 @@ class NeededVersion(NamedTuple):
 
 
 class Symbols(NamedTuple):
+    """The dynamic symbols that an ELF file imports and exports."""
+
     imports: tuple[Import, ...]  # the strong ones
     exports: dict[str, tuple[str, ...]]  # with their versions
-    hidden: dict[str, bool]  # as ElfImage has it
+    hidden: dict[str, bool]  # see `ElfImage.hidden`
 
 
 def chain(order: str, data: bytes, start: int, fields: str) -> Iterator[tuple[int, ...]]:
-    """Walk a list whose records end with the distance to the next. Yields offset, fields."""
+    """Walk a linked list of records, and yield each one's offset followed by its fields.
+
+    `fields` is a struct format whose last field, which is not yielded, is the distance to the next.
+    """
     row = struct.Struct(order + fields)
     while True:
         *values, distance = row.unpack_from(data, start)
@@ -51,6 +58,7 @@ def chain(order: str, data: bytes, start: int, fields: str) -> Iterator[tuple[in
 
 
 def _by_version(offsets: Iterable[int], indexes: list[int]) -> dict[int, list[int]]:
+    """Group the offsets of symbols' names by their version index."""
     if len(set(indexes)) == 1:
         return {indexes[0]: list(offsets)}
     grouped: dict[int, list[int]] = {index: [] for index in indexes}
@@ -60,6 +68,8 @@ def _by_version(offsets: Iterable[int], indexes: list[int]) -> dict[int, list[in
 
 
 class Tables:
+    """Reads an ELF file's dynamic strings, symbols and symbol versions."""
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._order = layout.codec.order
@@ -68,12 +78,12 @@ class Tables:
         self.names = StringTable(layout.read_mapped(tags.get(DT.STRTAB, 0), size))
 
     def path(self, offset: int) -> str:
-        """A string that names a file, decoded as the file system's names are."""
+        """Return the dynamic string at this offset, decoded as a file name."""
         return self.names.at([offset])[0].encode("latin-1").decode("utf-8", "surrogateescape")
 
     @cached_property
     def needed_versions(self) -> dict[int, NeededVersion]:
-        """By the index that symbols refer to it by."""
+        """The symbol versions that the file needs, by the index that its symbols use."""
         found = {}
         if DT.VERNEED in self._layout.tags:
             data = self._layout.read_at_most(self._layout.tags[DT.VERNEED], VERSION_TABLE_BYTES)
@@ -91,6 +101,7 @@ class Tables:
 
     @cached_property
     def defined_versions(self) -> dict[int, str]:
+        """The names of the symbol versions that the file defines, by index."""
         found = {}
         if DT.VERDEF in self._layout.tags:
             data = self._layout.read_at_most(self._layout.tags[DT.VERDEF], VERSION_TABLE_BYTES)
@@ -101,6 +112,7 @@ class Tables:
         return found
 
     def symbols(self) -> Symbols:
+        """Read the file's strong imports and its exports, with their versions."""
         layout, count = self._layout, len(self.infos)
         if not count:
             return Symbols((), {}, {})
@@ -108,9 +120,8 @@ class Tables:
         offsets, bindings, sections = self._columns
         indexes: Sequence[int] = bytes(count)
         if DT.VERSYM in layout.tags:
-            indexes = layout.codec.numbers(
-                "H", layout.read_mapped(layout.tags[DT.VERSYM], 2 * count)
-            )
+            versions = layout.read_mapped(layout.tags[DT.VERSYM], 2 * count)
+            indexes = layout.codec.numbers("H", versions)
         is_defined = bytes(map(bool, sections))
         is_exported = bytes(map(and_, is_defined, bindings.translate(_IS_NOT_LOCAL)))
         is_imported = map(gt, bindings.translate(_IS_GLOBAL), is_defined)
@@ -121,11 +132,11 @@ class Tables:
 
     @property
     def infos(self) -> bytes:
-        """Each symbol's binding and type."""
+        """The st_info byte of each symbol, which holds its binding and type."""
         return self._columns[1]
 
     def unique_objects(self) -> dict[int, str]:
-        """The variables that glibc keeps one of in a process, by their symbols' numbers."""
+        """Return the names of the STB_GNU_UNIQUE variables that the file defines, by index."""
         offsets, infos, sections = self._columns
         numbers, number = [], -1
         while (number := infos.find(_UNIQUE_OBJECT, number + 1)) >= 0:
@@ -134,7 +145,10 @@ class Tables:
         return dict(zip(numbers, self.names.at([offsets[n] for n in numbers]), strict=True))
 
     def preemptible(self, numbers: Iterable[int]) -> list[str]:
-        """The names of those that the file defines, and that another's definition may replace."""
+        """Return the names of the symbols at these indexes that another file could interpose.
+
+        Those are the ones that this file defines with default visibility.
+        """
         layout, (offsets, infos, sections) = self._layout, self._columns
         size = layout.codec.symbol.size
         data = layout.read_mapped(layout.tags[DT.SYMTAB], len(infos) * size)
@@ -142,17 +156,17 @@ class Tables:
         defined = (n for n in sorted(numbers) if n < len(infos) and sections[n])
         return self.names.at([offsets[n] for n in defined if not others[n] & _VISIBILITY])
 
-    def number_of(self, name: str, *, defined: bool) -> int | None:
-        """That of the first symbol of this name which is defined, or which is not."""
+    def import_index(self, name: str) -> int | None:
+        """Return the index of the first undefined symbol with this name, or None."""
         offsets, _, sections = self._columns
         for number, each in enumerate(self.names.at(offsets)):
-            if each == name and bool(sections[number]) == defined:
+            if each == name and not sections[number]:
                 return number
         return None
 
     @cached_property
     def _columns(self) -> tuple[Sequence[int], bytes, Sequence[int]]:
-        """Each symbol's name, st_info and section."""
+        """The name offsets, st_info bytes and section indexes of all symbols."""
         if not (count := self._count()):
             return (), b"", ()
         layout, codec, size = self._layout, self._layout.codec, self._layout.codec.symbol.size
@@ -170,6 +184,7 @@ class Tables:
         return as_imports(map(add, zip(names), map(ends.__getitem__, indexes)))
 
     def _hidden(self, offsets_by_version: dict[int, list[int]]) -> dict[str, bool]:
+        """Return the exports with no default version, and whether each has the oldest version."""
         hidden: dict[str, bool] = {}
         for index, offsets in offsets_by_version.items():
             if index & _VERSION_IS_HIDDEN:
@@ -194,7 +209,7 @@ class Tables:
         return exports
 
     def _count(self) -> int:
-        """ELF does not record how many dynamic symbols there are, except in passing."""
+        """Work out how many dynamic symbols there are, which no dynamic entry states."""
         layout = self._layout
         start, size = layout.tags.get(DT.SYMTAB), layout.codec.symbol.size
         if start is None:
@@ -223,7 +238,7 @@ class Tables:
         if not last or last < first:
             return 0  # nothing is exported, and the table says nothing about imports
         hashes = layout.read_at_most(table + 4 * (buckets + last - first), 1 << 16)
-        for (hashed,) in struct.iter_unpack(f"{self._order}I", hashes[: len(hashes) & ~3]):
+        for hashed in layout.codec.numbers("I", hashes):
             last += 1
             if hashed & 1:
                 break

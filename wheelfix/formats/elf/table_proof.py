@@ -1,25 +1,21 @@
-"""Prove that the built-in editor kept the loader's tables whole, wherever it put them.
+"""Verify that the built-in editor kept the loader's tables intact, wherever it put them.
 
-`proof.py` holds any editor to the linkage, the code and the data. This asks more, as patchelf
-could not give it: that editor renumbers sections, rewrites symbols and splits notes.
+`proof.py` checks the linkage, code and data after any editor. These checks are stricter, and
+patchelf could not pass them: it renumbers sections, rewrites symbols and splits notes.
 """
 
 from collections.abc import Mapping
 
+from wheelfix.formats.elf import references
 from wheelfix.formats.elf.layout import DT, HINT_TAGS, PF_R, PT, Layout, ProgramHeader, Section
-from wheelfix.formats.elf.references import (
-    LINKAGE_TAGS,
-    names_within,
-    string_at,
-    version_files,
-    whole_strings,
-)
-from wheelfix.formats.elf.section_map import SectionMap, Span, in_file, in_memory
+from wheelfix.formats.elf.references import LINKAGE_TAGS, text_at
+from wheelfix.formats.elf.section_map import SectionMap, in_file, in_memory
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import same_bytes
 
 
 def table_difference(old: SectionMap, edited: Layout, renames: Mapping[str, str]) -> str | None:
-    """What is wrong with the edited file, or None."""
+    """Compare an edited file's headers and tables with the old. Return what is wrong, or None."""
     # This alone shows that each table is a section, apart from all others, where it is mapped.
     new = SectionMap(edited)
     count, offset = edited.header.program_count, edited.header.program_offset
@@ -31,13 +27,14 @@ def table_difference(old: SectionMap, edited: Layout, renames: Mapping[str, str]
     return (
         _section_difference(old, new)
         or _segment_difference(old, new)
+        or _header_difference(old, new)
         or _version_difference(old, new, renames)
         or _string_difference(old, new)
     )
 
 
 def _other_entries(section_map: SectionMap) -> list[tuple[int, int]]:
-    """Without the linkage, and with each table as the number of its section."""
+    """Return the dynamic entries that an edit must keep, with section indexes for addresses."""
     layout = section_map.layout
     values = {tag: layout.sections.index(section) for tag, section in section_map.tables.items()}
     values[DT.STRSZ] = 0
@@ -58,7 +55,7 @@ def _section_difference(old: SectionMap, new: SectionMap) -> str | None:
             new.require_mapped(after)
         elif before not in tables:
             continue
-        if before not in rewritten and not _same(old, new, before, after, []):
+        if before not in rewritten and not _same_section(old, new, before, after, []):
             return "one of its tables changed"
     return None
 
@@ -71,6 +68,10 @@ def _segment_difference(old: SectionMap, new: SectionMap) -> str | None:
         is_gone = load not in new.layout.loads
         if is_gone and any(in_file(load).meets(in_file(s)) for s in {*old.loaded} & {*new.loaded}):
             return "a segment is gone"
+    return None
+
+
+def _header_difference(old: SectionMap, new: SectionMap) -> str | None:
     before, after = ([p for p in side.layout.programs if p.type != PT.LOAD] for side in (old, new))
     if [(p.type, p.flags, p.align) for p in before] != [(p.type, p.flags, p.align) for p in after]:
         return "its program headers changed"
@@ -83,6 +84,7 @@ def _segment_difference(old: SectionMap, new: SectionMap) -> str | None:
 def _leads_to_the_same(
     old: SectionMap, new: SectionMap, before: ProgramHeader, after: ProgramHeader
 ) -> bool:
+    """Does a program header describe the same contents after the edit as before it?"""
     if before.type == PT.PHDR:
         is_as_far = after.address - before.address == after.offset - before.offset
         return in_file(after) == new.program_table and is_as_far
@@ -106,39 +108,34 @@ def _leads_to_the_same(
 def _version_difference(old: SectionMap, new: SectionMap, renames: Mapping[str, str]) -> str | None:
     if DT.VERNEED not in old.tables:
         return None
-    before, after = version_files(old), version_files(new)
+    before, after = references.version_files(old), references.version_files(new)
     fields = [Span(at, at + 4) for at in before]
-    if not _same(old, new, old.tables[DT.VERNEED], new.tables[DT.VERNEED], fields):
+    if not _same_section(old, new, old.tables[DT.VERNEED], new.tables[DT.VERNEED], fields):
         return "the symbol versions that it needs changed"
     for at, offset in before.items():
-        name = _string(old, offset)
-        if _string(new, after[at]) != renames.get(name, name):
+        name = text_at(old, offset)
+        if text_at(new, after[at]) != renames.get(name, name):
             return "it asks for symbol versions from the wrong library"
     return None
 
 
 def _string_difference(old: SectionMap, new: SectionMap) -> str | None:
-    """Only the strings of the old linkage may differ, and no name that shares their bytes."""
-    offsets = [value for tag, value in old.layout.dynamic if tag in LINKAGE_TAGS]
-    free = whole_strings(old, [*offsets, *version_files(old).values()])
-    if new.strings.size < old.strings.size or not _same(old, new, old.strings, new.strings, free):
+    """Return what is wrong if any dynamic string changed, other than those of the old linkage."""
+    free = references.whole_strings(old, references.linkage_strings(old))
+    has_shrunk = new.strings.size < old.strings.size
+    if has_shrunk or not _same_section(old, new, old.strings, new.strings, free):
         return "its strings changed"
-    if any(_string(old, name) != _string(new, name) for name in names_within(old, free)):
+    if any(text_at(old, name) != text_at(new, name) for name in references.names_within(old, free)):
         return "the name of a symbol or a version changed"
     return None
 
 
-def _string(section_map: SectionMap, offset: int) -> str:
-    return string_at(section_map.layout, section_map.strings, offset).decode(
-        "utf-8", "surrogateescape"
-    )
-
-
-def _same(
-    old: SectionMap, new: SectionMap, before: Section, after: Section, but: list[Span]
+def _same_section(
+    old: SectionMap, new: SectionMap, before: Section, after: Section, skipped: list[Span]
 ) -> bool:
+    """Does a section have the same bytes in both files, apart from the `skipped` ranges of it?"""
     sources = old.layout.source, new.layout.source
     return all(
         same_bytes(sources[0], before.offset + at, sources[1], after.offset + at, end - at)
-        for at, end in Span(0, before.size).without(but)
+        for at, end in Span(0, before.size).without(skipped)
     )

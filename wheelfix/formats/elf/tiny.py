@@ -8,6 +8,7 @@ from wheelfix.formats.elf.layout import (
     PF_W,
     PT,
     SHF_ALLOC,
+    SHF_WRITE,
     SHT,
     Codec,
     Header,
@@ -19,12 +20,12 @@ from wheelfix.model.binary import Linkage
 _ELFCLASS32, _ELFCLASS64 = 1, 2
 _ELFDATA2LSB, _ELFDATA2MSB = 1, 2
 _EV_CURRENT = 1
-_SHF_WRITE = 1
 _SECTIONS = (".hash", ".dynsym", ".dynstr", ".dynamic", ".data", ".bss", ".shstrtab")
 _BSS_BYTES = 64
 
 
 def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> bytes:
+    """Return the bytes of a shared library that has this linkage, and no code or symbols."""
     cpu = CPUS[arch]
     elf_class = _ELFCLASS64 if cpu.wide else _ELFCLASS32
     byte_order = _ELFDATA2MSB if cpu.order == ">" else _ELFDATA2LSB
@@ -33,7 +34,7 @@ def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> byte
     strings, tags = _strings(linkage)
     # One empty bucket and the null symbol. s390x alone has 8-byte hash words.
     word = 8 if arch == "s390x" else 4
-    one = (1).to_bytes(word, "little" if cpu.order == "<" else "big")
+    one = (1).to_bytes(word, codec.byte_order)
     hashes, symbols = one * 2 + bytes(2 * word), bytes(codec.symbol.size)
 
     image = bytearray(codec.header.size + 4 * codec.program.size)
@@ -52,7 +53,7 @@ def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> byte
     names = b"\0" + b"".join(name.encode() + b"\0" for name in _SECTIONS)
     names_at = append(names)
 
-    address, writable = page + dynamic_at, SHF_ALLOC | _SHF_WRITE
+    address, writable = page + dynamic_at, SHF_ALLOC | SHF_WRITE
     rows = [
         (SHT.HASH, SHF_ALLOC, hashes_at, hashes_at, len(hashes), 2, 0, 8, word),
         (SHT.DYNSYM, SHF_ALLOC, symbols_at, symbols_at, len(symbols), 3, 1, 8, len(symbols)),
@@ -84,6 +85,7 @@ def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> byte
 
 
 def _strings(linkage: Linkage) -> tuple[bytes, list[tuple[int, int]]]:
+    """Return the dynamic string table for a linkage, and the dynamic entries that refer to it."""
     values = [(DT.NEEDED, name) for name in linkage.needed]
     values += [(DT.SONAME, linkage.name or ""), (DT.RPATH, ":".join(linkage.search_paths))]
     table, tags = b"\0", list[tuple[int, int]]()

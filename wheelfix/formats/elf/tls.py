@@ -11,6 +11,7 @@ _DF_STATIC_TLS = 0x10
 
 
 def read_thread_local(layout: Layout, arch: str, names: StringTable) -> ThreadLocal:
+    """Return the size of a file's TLS block, and which blocks it needs in static TLS."""
     block, tags = layout.program(PT.TLS), layout.tags
     size = block.memory_size if block else 0
     flag_may_be_missing = size > 0 and arch == "aarch64"  # GNU ld sets none there
@@ -28,6 +29,7 @@ def read_thread_local(layout: Layout, arch: str, names: StringTable) -> ThreadLo
 
 
 def _symbols_of(layout: Layout, relocation_type: int) -> set[int]:
+    """Return the indexes of the symbols that relocations of this type refer to."""
     tags, codec = layout.tags, layout.codec
     if DT.RELA in tags:
         table, size, relative, addend = DT.RELA, DT.RELASZ, DT.RELACOUNT, f"{codec.word_size}x"

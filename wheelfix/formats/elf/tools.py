@@ -14,11 +14,15 @@ _OUT_OF_MEMORY = ("bad_alloc", "memory exhausted", "failed to map segment")
 
 
 def extra_seconds(file: Path) -> float:
-    """One for each megabyte: a hundred times what a local disk needs."""
+    """Return the time to add to a tool's timeout for this file: a second for each megabyte.
+
+    That is a hundred times what a local disk needs.
+    """
     return file.stat().st_size / 1e6
 
 
 def run_tool(command: list[str], seconds: float) -> Finished:
+    """Run a command with a timeout. Raises ToolError if it cannot be started, or hangs."""
     try:
         return run_program(command, seconds=seconds, if_it_hangs=_IF_IT_HANGS)
     except OSError as error:
@@ -28,7 +32,10 @@ def run_tool(command: list[str], seconds: float) -> Finished:
 
 
 def complaint_of(result: Finished, written: Path) -> str:
-    """Empty where it succeeded. What the machine lacked is raised."""
+    """Return a one-line reason why a tool failed, or "" if it succeeded.
+
+    If it ran out of disk, memory or another resource, raise OSError or MemoryError instead.
+    """
     if result.status == 0:
         return ""
     complaint = result.complaint.strip().replace(str(written), "the file")

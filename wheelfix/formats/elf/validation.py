@@ -12,6 +12,7 @@ from wheelfix.formats.elf.layout import (
     PF_W,
     PF_X,
     PT,
+    RELOCATION_SIZES,
     SHF_ALLOC,
     SHF_EXECINSTR,
     Layout,
@@ -22,14 +23,7 @@ from wheelfix.model.binary import Role
 
 _GNU_ABI, _HIGHEST_GNU_ABI_VERSION = 3, 3
 _LONGEST_PATH = 4096
-_TABLE_SIZES = {
-    DT.RELA: DT.RELASZ,
-    DT.REL: DT.RELSZ,
-    DT.JMPREL: DT.PLTRELSZ,
-    DT.RELR: DT.RELRSZ,
-    DT.INIT_ARRAY: DT.INIT_ARRAYSZ,
-    DT.FINI_ARRAY: DT.FINI_ARRAYSZ,
-}
+_TABLE_SIZES = RELOCATION_SIZES | {DT.INIT_ARRAY: DT.INIT_ARRAYSZ, DT.FINI_ARRAY: DT.FINI_ARRAYSZ}
 # A function's address is that of a descriptor among the data.
 _HAS_DESCRIPTORS = ("ppc64",)
 # glibc has never written to the dynamic section on these.
@@ -37,12 +31,15 @@ _LEAVES_DYNAMIC_ALONE = ("riscv64",)
 
 
 def find_flaws(layout: Layout, tables: Tables, arch: str, role: Role) -> frozenset[Flaw]:
+    """Return the defects for which a loader would refuse the file, or crash on it."""
     is_program = role is Role.EXECUTABLE
     found = {*_header_flaws(layout), *_segment_flaws(layout), *_code_flaws(layout, arch)}
     if not layout.dynamic:
         found.add(Flaw.NO_DYNAMIC)
     elif is_program and not layout.program(PT.INTERP):
-        found.update(_static_program_flaws(layout))
+        # A static program relocates itself, and glibc asserts there that it has no search path.
+        if DT.RPATH in layout.tags or DT.RUNPATH in layout.tags:
+            found.add(Flaw.STATIC_WITH_SEARCH_PATH)
     else:
         found.update(_dynamic_flaws(layout, arch, is_program))
         found.update(_table_flaws(layout, tables, arch))
@@ -75,7 +72,10 @@ def _segment_flaws(layout: Layout) -> Iterator[Flaw]:
 
 
 def _locates_its_headers(layout: Layout) -> bool:
-    """A dynamic loader works out from PT_PHDR where the kernel has put a program."""
+    """Does a program's PT_PHDR give the true address of its program headers, if it needs one?
+
+    A dynamic loader works out from PT_PHDR where the kernel has put the program.
+    """
     if not (stated := layout.program(PT.PHDR)):
         return layout.header.type == ET_EXEC
     load = layout.load_at(stated.address)
@@ -96,6 +96,7 @@ def _code_flaws(layout: Layout, arch: str) -> Iterator[Flaw]:
 
 
 def _is_code(layout: Layout, address: int) -> bool:
+    """Does this address hold machine code, rather than headers, data or patchelf's filler?"""
     load, header = layout.load_at(address), layout.header
     if not load or not load.flags & PF_X:
         return False
@@ -110,12 +111,6 @@ def _is_code(layout: Layout, address: int) -> bool:
         return True
     # patchelf fills the place of what it moves with one letter.
     return layout.source.read(offset, 4) not in (b"XXXX", b"ZZZZ", bytes(4))
-
-
-def _static_program_flaws(layout: Layout) -> Iterator[Flaw]:
-    """It relocates itself, and glibc's code for that asserts that it has no search path."""
-    if DT.RPATH in layout.tags or DT.RUNPATH in layout.tags:
-        yield Flaw.STATIC_WITH_SEARCH_PATH
 
 
 def _dynamic_flaws(layout: Layout, arch: str, is_program: bool) -> Iterator[Flaw]:

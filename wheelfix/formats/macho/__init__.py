@@ -1,1 +1,1 @@
-"""Read, edit, sign and prove Mach-O files."""
+"""Read, edit and sign Mach-O files, and verify the edits."""

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from wheelfix.formats.macho.layout import LC, MH_EXECUTE, Layout, Span
+from wheelfix.formats.macho.layout import LC, MH_EXECUTE, Layout
 from wheelfix.formats.macho.linkage import encode, read_linkage
 from wheelfix.formats.macho.signature import (
     AD_HOC_FLAG,
@@ -25,6 +25,7 @@ from wheelfix.formats.macho.signature import (
     read_signature,
     validates_libraries,
 )
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import round_up
 from wheelfix.structures import structure
 
@@ -39,7 +40,7 @@ _DIRECTORY_HEADER = struct.Struct(">9I2BxB24x3Q")
 
 @structure()
 class Signer:
-    """A signature that lacks only its page hashes.
+    """Signs one slice, by filling page hashes into a signature that is otherwise complete.
 
     The load commands state where the signature is and are hashed too, so its size must be known
     before any hashing.
@@ -51,10 +52,11 @@ class Signer:
 
     @property
     def span(self) -> Span:
-        return Span(self.offset, len(self.template))
+        """The range of the slice that the signature will take."""
+        return Span.sized(self.offset, len(self.template))
 
     def sign(self, code: Iterable[bytes]) -> Iterator[bytes]:
-        """Pass on the `offset` bytes of code, then yield their signature."""
+        """Yield the chunks of `code`, all that precedes the signature, and then the signature."""
         hashers = [(PageHasher(scheme), position) for scheme, position in self.hash_positions]
         for chunk in code:
             for hasher, _ in hashers:
@@ -68,25 +70,29 @@ class Signer:
 
 
 def signature_offset(layout: Layout) -> int:
+    """Return where a slice's signature starts, or where a first one would be put."""
     if layout.signature:
-        return layout.signature.offset
+        return layout.signature.start
     return round_up(layout.source.size, SIGNATURE_ALIGNMENT)
 
 
 def signer_for(layout: Layout, alone: bool = False) -> Signer:
-    """`alone` is for a file that leaves behind the bundle that it was part of."""
+    """Prepare an ad hoc signature for a slice, keeping what it can of the old signature.
+
+    Pass `alone` for a file that is copied out of the bundle that it was part of.
+    """
     offset = signature_offset(layout)
     old = read_signature(layout)
     models = tuple(_for_ad_hoc(layout, each, alone) for each in old.directories) if old else ()
     if old and models == old.directories and _can_be_reused(old, offset):
         # Only the page hashes change, so undoing an edit gives back the linker's own bytes.
-        positions = tuple((each.scheme, each.page_hashes.offset) for each in old.directories)
+        positions = tuple((each.scheme, each.page_hashes.start) for each in old.directories)
         return Signer(offset, old.data, positions)
     return _new_signer(layout, offset, old, models or (_first_directory(layout),))
 
 
 def _for_ad_hoc(layout: Layout, directory: Directory, alone: bool) -> Directory:
-    """Without what it could no longer live up to."""
+    """Return a code directory without the flags and hashes that re-signing would make untrue."""
     if validates_libraries(layout):
         # With no team, it could load none of its own libraries.
         directory = replace(directory, flags=directory.flags & ~VALIDATING_FLAGS, runtime=0)
@@ -100,12 +106,11 @@ def _for_ad_hoc(layout: Layout, directory: Directory, alone: bool) -> Directory:
 
 
 def _embeds_its_info_plist(layout: Layout, directory: Directory) -> bool:
+    """Is the Info.plist that the directory hashes a section of the binary itself?"""
     for section in (section for segment in layout.segments for section in segment.sections):
         if section.name == b"__info_plist" and section.offset:
-            digest = directory.scheme.digest(
-                layout.source.read(section.offset, section.memory.size)
-            )
-            return digest == directory.slot_hashes.get(Slot.INFO_PLIST)
+            data = layout.source.read(section.offset, section.memory.size)
+            return directory.scheme.digest(data) == directory.slot_hashes.get(Slot.INFO_PLIST)
     return False
 
 
@@ -116,6 +121,7 @@ def _can_be_reused(old: EmbeddedSignature, code_size: int) -> bool:
 def _new_signer(
     layout: Layout, offset: int, old: EmbeddedSignature | None, models: tuple[Directory, ...]
 ) -> Signer:
+    """Build a new signature with one code directory like each of `models`."""
     # Requirements and launch constraints name the old signer, and could no longer be met.
     blobs: dict[int, bytes] = {Slot.REQUIREMENTS: _NO_REQUIREMENTS}
     for kept in (Slot.ENTITLEMENTS, Slot.DER_ENTITLEMENTS):
@@ -144,7 +150,10 @@ def _new_signer(
 
 
 def _first_directory(layout: Layout) -> Directory:
-    """What to say of code that was never signed. Nothing in it depends on the file's path."""
+    """Return the model of a code directory for a slice that has no usable signature.
+
+    Nothing in it depends on the file's path.
+    """
     uuid = layout.only(LC.UUID)
     name = posixpath.basename(read_linkage(layout).name or "")
     return Directory(

@@ -11,7 +11,6 @@ from wheelfix.formats.macho.layout import (
     Command,
     Layout,
     Segment,
-    Span,
 )
 from wheelfix.formats.macho.linkage import (
     DEPENDENCY_KINDS,
@@ -22,6 +21,7 @@ from wheelfix.formats.macho.linkage import (
     text_of,
 )
 from wheelfix.formats.macho.validation import lacks_a_uuid
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import chunks, round_up
 from wheelfix.model.binary import Linkage
 
@@ -38,7 +38,7 @@ def build_header(layout: Layout, wanted: Linkage, signature: Span | None) -> byt
 def _build(layout: Layout, wanted: Linkage, signature: Span | None, *, compact: bool) -> bytes:
     commands = _with_linkage(layout, wanted, compact)
     if lacks_a_uuid(layout):
-        commands.insert(_end_of(commands), _new_uuid(layout))
+        commands.insert(_insertion_index(commands), _new_uuid(layout))
     if signature:
         commands = _with_signature(layout, commands, signature)
     table = b"".join(command.data for command in commands)
@@ -48,6 +48,10 @@ def _build(layout: Layout, wanted: Linkage, signature: Span | None, *, compact: 
 
 
 def _with_linkage(layout: Layout, wanted: Linkage, compact: bool) -> list[Command]:
+    """Return the load commands with the wanted install name, dependencies and LC_RPATHs.
+
+    With `compact`, unchanged paths are encoded again too, with the least padding.
+    """
     needed, search_paths = iter(wanted.needed), iter(wanted.search_paths)
     commands = []
     for command in layout.commands:
@@ -65,19 +69,22 @@ def _with_linkage(layout: Layout, wanted: Linkage, compact: bool) -> list[Comman
             commands.append(command)
         elif text is not None:
             fields = command.data[RPATH_FIXED : fixed_bytes(command)]
-            commands.append(_naming(layout, command.kind, fields, text))
-    end = _end_of(commands)
-    commands[end:end] = [_naming(layout, LC.RPATH, b"", path) for path in search_paths]
+            commands.append(_path_command(layout, command.kind, fields, text))
+    end = _insertion_index(commands)
+    commands[end:end] = [_path_command(layout, LC.RPATH, b"", path) for path in search_paths]
     return commands
 
 
-def _end_of(commands: list[Command]) -> int:
-    """Linkers put the signature's command last, and some tools expect it there."""
+def _insertion_index(commands: list[Command]) -> int:
+    """Return the index at which to add load commands: last, but before LC_CODE_SIGNATURE.
+
+    Linkers put the signature's command last, and some tools expect it there.
+    """
     return len(commands) - 1 if commands[-1].kind == LC.CODE_SIGNATURE else len(commands)
 
 
 def _new_uuid(layout: Layout) -> Command:
-    """As a linker makes it: from a hash of the contents."""
+    """Make an LC_UUID command from a hash of the slice's contents, as a linker does."""
     digest = hashlib.sha256()
     for chunk in chunks(layout.source, 0, layout.source.size):
         digest.update(chunk)
@@ -86,8 +93,8 @@ def _new_uuid(layout: Layout) -> Command:
     return Command(LC.UUID, head + value, layout.order)
 
 
-def _naming(layout: Layout, kind: int, fields: bytes, text: str) -> Command:
-    """Return a command that has its kind, its size, where its text is, `fields`, and the text."""
+def _path_command(layout: Layout, kind: int, fields: bytes, text: str) -> Command:
+    """Encode a load command that holds a path, with `fields` between its header and the path."""
     fixed = RPATH_FIXED + len(fields)
     size = command_bytes(fixed, text, layout.wide)
     data = struct.pack(f"{layout.order}3I", kind, size, fixed) + fields + encode(text)
@@ -95,13 +102,14 @@ def _naming(layout: Layout, kind: int, fields: bytes, text: str) -> Command:
 
 
 def _with_signature(layout: Layout, commands: list[Command], signature: Span) -> list[Command]:
+    """Return the commands with LC_CODE_SIGNATURE and __LINKEDIT updated for this signature."""
     linkedit = layout.segment(b"__LINKEDIT")
-    data = struct.pack(f"{layout.order}4I", LC.CODE_SIGNATURE, SIGNATURE_COMMAND_BYTES, *signature)
-    pointer = Command(LC.CODE_SIGNATURE, data, layout.order)
+    fields = LC.CODE_SIGNATURE, SIGNATURE_COMMAND_BYTES, signature.start, signature.size
+    pointer = Command(LC.CODE_SIGNATURE, struct.pack(f"{layout.order}4I", *fields), layout.order)
     changed = []
     for command in commands:
         if linkedit and command is linkedit.command:
-            changed.append(_ending_at(layout, linkedit, signature.end))
+            changed.append(_resized_segment(layout, linkedit, signature.end))
         elif command.kind == LC.CODE_SIGNATURE:
             changed.append(pointer)
         else:
@@ -109,14 +117,15 @@ def _with_signature(layout: Layout, commands: list[Command], signature: Span) ->
     return changed if layout.signature else [*changed, pointer]
 
 
-def _ending_at(layout: Layout, segment: Segment, end: int) -> Command:
-    file_size = end - segment.file.offset
+def _resized_segment(layout: Layout, segment: Segment, end: int) -> Command:
+    """Return a segment's load command, changed so that the segment ends at this file offset."""
+    file_size = end - segment.file.start
     memory_size = segment.memory.size
     if memory_size < file_size:
         memory_size = round_up(file_size, 1 << layout.cpu.page_shift)
     data = bytearray(segment.command.data)
     fields = layout.order + ("4Q" if layout.wide else "4I")
     struct.pack_into(
-        fields, data, 24, segment.memory.offset, memory_size, segment.file.offset, file_size
+        fields, data, 24, segment.memory.start, memory_size, segment.file.start, file_size
     )
     return segment.command._replace(data=bytes(data))

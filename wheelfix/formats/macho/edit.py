@@ -6,12 +6,12 @@ from pathlib import Path
 from wheelfix.errors import UnfixableError
 from wheelfix.formats.macho.codesign import signature_offset, signer_for
 from wheelfix.formats.macho.commands import build_header
-from wheelfix.formats.macho.fat import Part, copy_of, naming_damage, require_distinct, write_fat
+from wheelfix.formats.macho.fat import Part, copy_of, labelled_errors, require_distinct, write_fat
 from wheelfix.formats.macho.layout import MH_DYLIB, Layout, read_layout
 from wheelfix.formats.macho.linkage import read_linkage, shortfall
-from wheelfix.formats.macho.proof import has_data_after
 from wheelfix.formats.macho.slices import FAT_ENTRIES, Slice, magic_of, read_slices
 from wheelfix.formats.macho.validation import room_for_linkage
+from wheelfix.formats.spans import has_data_after
 from wheelfix.host.source import Source, chunks, open_source
 from wheelfix.model.binary import Linkage
 
@@ -24,11 +24,11 @@ def edit_macho(
 ) -> None:
     """Write `original` to `target` with the linkage that is wanted for each architecture.
 
-    Slices that are not named are copied. If the edit is refused, nothing is written.
-    `alone` is for a file that leaves behind the bundle that it was part of.
+    Slices that are not named are copied. If the edit is refused, nothing is written. Pass `alone`
+    for a file that is copied out of the bundle that it was part of.
     """
     require_distinct([original], target)
-    with open_source(original) as source, naming_damage(label):
+    with open_source(original) as source, labelled_errors(label):
         slices = read_slices(source)
         if not slices or wanted.keys() - {part.cpu.arch for part in slices}:
             raise ValueError(f"{label} does not have a Mach-O slice for each of {list(wanted)}")
@@ -43,6 +43,7 @@ def edit_macho(
 
 
 def _part(source: Slice, wanted: Linkage | None, label: str, alone: bool) -> Part:
+    """Prepare one slice of the output: edited and signed, or a plain copy if `wanted` is None."""
     # A slice may move, and must still start on a page even if its entry promised less.
     part = copy_of(source)._replace(align_shift=max(source.align_shift, source.cpu.page_shift))
     if wanted is None:
@@ -93,9 +94,9 @@ def _require_signable(layout: Layout, label: str) -> None:
     # The signature goes at the end of __LINKEDIT, which must be free to grow.
     if (
         linkedit is None
-        or not layout.content_start <= linkedit.file.offset <= offset
+        or not layout.content_start <= linkedit.file.start <= offset
         or any(
-            other.memory.end > linkedit.memory.offset or other.file.end > linkedit.file.end
+            other.memory.end > linkedit.memory.start or other.file.end > linkedit.file.end
             for other in layout.segments
             if other is not linkedit
         )

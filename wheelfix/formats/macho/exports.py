@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from wheelfix.formats.macho.layout import LC, Layout, Span
+from wheelfix.formats.macho.layout import LC, Layout
 
 _UNVERSIONED = ("",)
 _MOST_EMPTY_EDGES = 256  # on the way to one symbol. Only a cycle has more
@@ -10,7 +10,10 @@ _Edges = dict[str, tuple[str, int]]  # by its first letter, each edge's text and
 
 
 class ExportTrie(Mapping[str, tuple[str, ...]]):
-    """Nodes are read as they are asked for. One that is damaged holds nothing, as for dyld."""
+    """The symbols that a Mach-O slice exports, looked up in its trie on demand.
+
+    A damaged node holds no symbols, as for dyld.
+    """
 
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -61,7 +64,7 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
         return any(True for _ in self)
 
     def _node(self, offset: int) -> tuple[bool, _Edges]:
-        """Whether a symbol ends there, and its edges."""
+        """Return whether a symbol ends at the node at this offset, and the node's edges."""
         if offset not in self._nodes:
             try:
                 self._nodes[offset] = self._read_node(offset)
@@ -81,7 +84,7 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
         return symbol_bytes > 0, edges
 
     def _number(self, at: int) -> tuple[int, int]:
-        """A ULEB128 value, and the offset after it."""
+        """Return the ULEB128 value at an offset, and the offset after it."""
         if (first := self._data[at]) < 0x80:
             return first, at + 1
         value = 0
@@ -93,9 +96,9 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
 
 
 def read_export_trie(layout: Layout) -> ExportTrie | None:
-    """None for a file from before macOS 10.6, which has only its symbol table."""
+    """Return a slice's export trie, or None if it has none, as before macOS 10.6."""
     for command in layout.all(LC.DYLD_EXPORTS_TRIE, LC.DYLD_INFO, LC.DYLD_INFO_ONLY):
-        span = Span(*command.fields("2I", 8 if command.kind == LC.DYLD_EXPORTS_TRIE else 40))
-        if span.size:
-            return ExportTrie(layout.source.read(*span))
+        offset, size = command.fields("2I", 8 if command.kind == LC.DYLD_EXPORTS_TRIE else 40)
+        if size:
+            return ExportTrie(layout.source.read(offset, size))
     return None

@@ -20,7 +20,7 @@ from wheelfix.host.source import Source, chunks, open_source, round_up
 
 
 class Part(NamedTuple):
-    """A slice that is yet to be written."""
+    """A Mach-O slice that is yet to be written, with its bytes as a stream."""
 
     cpu: Cpu
     align_shift: int
@@ -29,10 +29,12 @@ class Part(NamedTuple):
 
 
 def copy_of(part: Slice) -> Part:
+    """Prepare to write an existing slice unchanged."""
     return Part(part.cpu, part.align_shift, part.size, chunks(part, 0, part.size))
 
 
 def write_fat(parts: Sequence[Part], output: BinaryIO, magic: bytes = FAT_MAGIC) -> None:
+    """Write these slices as a fat file, with the 64-bit header if they reach past 4 GiB."""
     offsets = _offsets(parts, magic)
     if offsets[-1] + parts[-1].size >= 1 << 32:
         magic = FAT64_MAGIC
@@ -46,21 +48,21 @@ def write_fat(parts: Sequence[Part], output: BinaryIO, magic: bytes = FAT_MAGIC)
 
 
 def slice_archs(path: Path) -> tuple[str, ...]:
-    """Return nothing for a file that is neither Mach-O nor a static archive of Mach-O objects."""
-    with open_source(path) as source, naming_damage(path.name):
+    """Return the architectures of a Mach-O file or static archive, or () for any other file."""
+    with open_source(path) as source, labelled_errors(path.name):
         return tuple(part.cpu.arch for part in _joinable_slices(source))
 
 
 def join_slices(sources: Sequence[Path], target: Path, from_last: str = "") -> None:
     """Write a fat file with every architecture in `sources`, each from the first that has it.
 
-    The one named by `from_last` is from the last.
+    The architecture named by `from_last` comes from the last that has it.
     """
     require_distinct(sources, target)
     with ExitStack() as stack:
         chosen: dict[str, Slice] = {}
         for path in sources:
-            with naming_damage(path.name):
+            with labelled_errors(path.name):
                 slices = _joinable_slices(stack.enter_context(open_source(path)))
             if not slices:
                 raise UsageError(f"{path.name} is neither Mach-O nor an archive of Mach-O objects")
@@ -74,12 +76,14 @@ def join_slices(sources: Sequence[Path], target: Path, from_last: str = "") -> N
 
 
 def require_distinct(sources: Sequence[Path], target: Path) -> None:
+    """Raise ValueError if the target is the same file as one of the sources."""
     if target.exists() and any(map(target.samefile, sources)):
         raise ValueError(f"{target} cannot be written while it is being read")
 
 
 @contextmanager
-def naming_damage(label: str) -> Iterator[None]:
+def labelled_errors(label: str) -> Iterator[None]:
+    """Put the file's label into any DamagedBinaryError that is raised in the block."""
     try:
         yield
     except DamagedBinaryError as error:

@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class Flaw(Enum):
-    """Each value reads on from the file's name."""
+    """A defect in a Mach-O file. Each value continues a sentence that starts with the file name."""
 
     COMMAND_SIZE = "has a load command of the wrong size"
     UNKNOWN_COMMAND = "has a required load command that dyld does not know"
@@ -25,5 +25,5 @@ class Flaw(Enum):
     ENTRY_POINT = "is a program with no entry point, or with two"
 
 
-# Any edit heals these: each needs only a change to the load commands, or to the table of slices.
+# Any edit fixes these: each needs only a change to the load commands, or to the table of slices.
 MENDABLE = frozenset({Flaw.NO_UUID, Flaw.NAMED_BUNDLE, Flaw.LINKED_TWICE, Flaw.SLICE_ALIGNMENT})

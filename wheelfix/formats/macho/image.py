@@ -10,6 +10,8 @@ from wheelfix.structures import structure
 
 
 class Signature(StrEnum):
+    """The state of a Mach-O slice's code signature."""
+
     NONE = "none"
     STALE = "stale"
     AD_HOC = "ad-hoc"
@@ -18,6 +20,8 @@ class Signature(StrEnum):
 
 @structure(eq=False, kw_only=True)
 class MachOImage(Image):
+    """What the reader learned from one Mach-O slice, beyond what every format's image has."""
+
     format: ClassVar[str] = "macho"
 
     reexported: frozenset[str] = frozenset()  # the needed libraries whose symbols count as its own
@@ -42,7 +46,7 @@ class MachOImage(Image):
 
     @property
     def is_linkable(self) -> bool:
-        """A bundle has no install name."""
+        """Can another binary link to this one? A bundle has no install name, so none can."""
         return super().is_linkable and bool(self.linkage.name)
 
     @property
@@ -57,6 +61,6 @@ class MachOImage(Image):
 
 
 def macho(binary: SharedObject) -> MachOImage:
-    """The image of a binary that was read. A promised one has only a plain Image."""
+    """Return a binary's image as a MachOImage. The binary must be one that was read from a file."""
     assert isinstance(binary.image, MachOImage)
     return binary.image

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.macho.slices import THIN_MAGICS, Cpu, Slice, magic_of
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import require_range
 
 MH_EXECUTE, MH_DYLIB, MH_BUNDLE = 2, 6, 8
@@ -15,6 +16,8 @@ SIGNATURE_COMMAND_BYTES, UUID_COMMAND_BYTES = 16, 24
 
 
 class LC(IntEnum):
+    """The kinds of load command."""
+
     SEGMENT = 0x1
     SYMTAB = 0x2
     UNIXTHREAD = 0x5
@@ -63,21 +66,15 @@ _SMALLEST_PAGE = 4096
 _MACOS = 1
 
 
-class Span(NamedTuple):
-    offset: int
-    size: int
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.size
-
-
 class Command(NamedTuple):
+    """A Mach-O load command, as raw bytes."""
+
     kind: int
     data: bytes  # all of it, with its kind and size
     order: str
 
     def fields(self, layout: str, offset: int = 8) -> tuple[int, ...]:
+        """Unpack the fields that a struct format describes, by default from after kind and size."""
         try:
             return struct.unpack_from(self.order + layout, self.data, offset)
         except struct.error:
@@ -85,23 +82,27 @@ class Command(NamedTuple):
 
 
 class Section(NamedTuple):
+    """A section of a Mach-O segment."""
+
     name: bytes
     memory: Span
     offset: int  # zero where it has no bytes in the file
 
 
 class Segment(NamedTuple):
+    """A Mach-O segment, with its sections and the load command that describes it."""
+
     name: bytes
     memory: Span
     file: Span
-    rights: int  # those that it starts with
+    rights: int  # initprot, the permissions that it is first mapped with
     flags: int
     sections: tuple[Section, ...]
     command: Command
 
 
 class Layout:
-    """A slice of a kind that dyld loads, checked for consistency."""
+    """The header, load commands and segments of a Mach-O slice, checked for consistency."""
 
     def __init__(self, source: Slice) -> None:
         self.source = source
@@ -116,16 +117,17 @@ class Layout:
         self.commands_end = len(self.header) + size
         self.segments = [self._segment(c) for c in self.all(LC.SEGMENT, LC.SEGMENT_64)]
         signature = self.only(LC.CODE_SIGNATURE)
-        self.signature = Span(*signature.fields("2I")) if signature else None
+        self.signature = Span.sized(*signature.fields("2I")) if signature else None
         self.content_start = self._check_contents()  # load commands may grow up to here
 
     @property
     def must_be_signed(self) -> bool:
+        """Must an edit sign the slice? It must if the slice was signed, or is for arm64."""
         return self.signature is not None or self.cpu.arch.startswith("arm64")
 
     @cached_property
     def sdk(self) -> tuple[int, int]:
-        """That of macOS which it was built with; zeros where it does not say."""
+        """The version of the macOS SDK that the slice was built with, or (0, 0) if not stated."""
         stated = (command.fields("3I") for command in self.all(LC.BUILD_VERSION))
         found = [sdk for platform, _, sdk in stated if platform == _MACOS]
         found += (command.fields("2I")[1] for command in self.all(LC.VERSION_MIN_MACOSX))
@@ -133,21 +135,23 @@ class Layout:
         return version >> 16, version >> 8 & 0xFF
 
     @property
-    def signature_bounds(self) -> tuple[int, int]:
-        """Where the signature starts and ends. With none, both are the end of the slice."""
-        span = self.signature or Span(self.source.size, 0)
-        return span.offset, span.end
+    def signature_bounds(self) -> Span:
+        """The range of the signature, or an empty range at the slice's end if there is none."""
+        return self.signature or Span(self.source.size, self.source.size)
 
     def all(self, *kinds: int) -> list[Command]:
+        """Return the load commands of these kinds, in the file's order."""
         return [command for command in self.commands if command.kind in kinds]
 
     def only(self, kind: LC) -> Command | None:
+        """Return the one load command of this kind, or None. Two raise DamagedBinaryError."""
         found = self.all(kind)
         if len(found) > 1:
             raise DamagedBinaryError(f"it has more than one LC_{kind.name}")
         return found[0] if found else None
 
     def segment(self, name: bytes) -> Segment | None:
+        """Return the first segment with this name, or None."""
         return next((segment for segment in self.segments if segment.name == name), None)
 
     def _check_header(self, command_bytes: int) -> None:
@@ -184,11 +188,13 @@ class Layout:
             section_address, size, at, kind = command.fields(row, start)
             is_in_file = size > 0 and kind & 0xFF not in _ZERO_FILLED
             name = command.data[start : start + 16].partition(b"\0")[0]
-            sections.append(Section(name, Span(section_address, size), at if is_in_file else 0))
+            sections.append(
+                Section(name, Span.sized(section_address, size), at if is_in_file else 0)
+            )
         return Segment(
             command.data[8:24].partition(b"\0")[0],
-            Span(address, memory_size),
-            Span(offset, file_size),
+            Span.sized(address, memory_size),
+            Span.sized(offset, file_size),
             rights,
             flags,
             tuple(sections),
@@ -196,45 +202,43 @@ class Layout:
         )
 
     def _tables(self) -> Iterator[Span]:
-        """Yield what the load commands point to in __LINKEDIT, but for the signature."""
+        """Yield the range of each table in __LINKEDIT, other than the signature."""
         for command in self.commands:
             if command.kind == LC.SYMTAB:
                 symbols, count, strings, size = command.fields("4I")
-                yield Span(symbols, count * (16 if self.wide else 12))
-                yield Span(strings, size)
+                yield Span.sized(symbols, count * (16 if self.wide else 12))
+                yield Span.sized(strings, size)
             elif command.kind == LC.DYSYMTAB:
                 for position, entry_bytes in ((56, 4), (64, 8), (72, 8)):
                     offset, count = command.fields("2I", position)
-                    yield Span(offset, count * entry_bytes)
+                    yield Span.sized(offset, count * entry_bytes)
             elif command.kind in _TABLE_COUNTS:
                 for index in range(_TABLE_COUNTS[LC(command.kind)]):
-                    yield Span(*command.fields("2I", 8 + 8 * index))
+                    yield Span.sized(*command.fields("2I", 8 + 8 * index))
 
     def _check_contents(self) -> int:
-        """Return where code and data start, having found them between commands and signature."""
+        """Check that code and data lie between commands and signature, and return their start."""
         mapped = [segment for segment in self.segments if segment.file.size]
         tables = [table for table in self._tables() if table.size]
-        for segment in mapped:
-            require_range(self.source, *segment.file)
-        for table in tables:
-            require_range(self.source, *table)
+        for span in [segment.file for segment in mapped] + tables:
+            require_range(self.source, span.start, span.size)
         if not mapped:
             raise DamagedBinaryError("it has no segments")
         start = _start_of_contents(mapped, tables)
         if start < self.commands_end:
             raise DamagedBinaryError("its load commands overlap its code")
         if self.signature:
-            require_range(self.source, *self.signature)
-            if self.signature.offset < max(start, _end_of_contents(mapped, tables)):
+            require_range(self.source, self.signature.start, self.signature.size)
+            if self.signature.start < max(start, _end_of_contents(mapped, tables)):
                 raise DamagedBinaryError("its code signature overlaps its contents")
         return start
 
 
 def _start_of_contents(segments: list[Segment], tables: list[Span]) -> int:
-    starts = [table.offset for table in tables]
+    starts = [table.start for table in tables]
     for segment in segments:
         # The segment that starts the file holds the header too.
-        starts.append(segment.file.offset or segment.file.end)
+        starts.append(segment.file.start or segment.file.end)
         starts += (section.offset for section in segment.sections if section.offset)
     return min(starts)
 
@@ -243,12 +247,12 @@ def _end_of_contents(segments: list[Segment], tables: list[Span]) -> int:
     ends = [table.end for table in tables]
     for segment in segments:
         # __LINKEDIT holds the signature too, so only its tables count.
-        ends.append(segment.file.offset if segment.name == b"__LINKEDIT" else segment.file.end)
+        ends.append(segment.file.start if segment.name == b"__LINKEDIT" else segment.file.end)
     return max(ends)
 
 
 def read_layout(source: Slice) -> Layout | None:
-    """Return None for a slice that dyld never loads: an object file, an archive, debug data."""
+    """Parse a slice. Return None if dyld never loads it: an object file, archive or debug data."""
     if magic_of(source) not in THIN_MAGICS:
         return None
     order, _ = THIN_MAGICS[magic_of(source)]

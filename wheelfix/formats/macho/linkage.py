@@ -23,10 +23,12 @@ _DYLIB_USE_WEAK, _DYLIB_USE_REEXPORT = 0x1, 0x2
 
 
 def encode(text: str) -> bytes:
+    """Encode a path or an install name as a load command holds it."""
     return text.encode("utf-8", "surrogateescape")
 
 
 def fixed_bytes(command: Command) -> int:
+    """Return the size of the fields that come before the path in a dylib or LC_RPATH command."""
     if command.kind == LC.RPATH:
         return RPATH_FIXED
     is_use = command.fields("2I") == (_DYLIB_USE_FIXED, _DYLIB_USE_MARKER)
@@ -34,10 +36,12 @@ def fixed_bytes(command: Command) -> int:
 
 
 def command_bytes(fixed: int, text: str, wide: bool) -> int:
+    """Return the padded size of a load command with `fixed` bytes of fields and then this path."""
     return round_up(fixed + len(encode(text)) + 1, 8 if wide else 4)
 
 
 def text_of(command: Command) -> str:
+    """Return the path or install name in a dylib or LC_RPATH command."""
     (start,) = command.fields("I")
     end = command.data.find(b"\0", start)
     if start < fixed_bytes(command) or end < 0:
@@ -46,6 +50,7 @@ def text_of(command: Command) -> str:
 
 
 def read_linkage(layout: Layout) -> Linkage:
+    """Read a slice's install name, dependencies and LC_RPATHs."""
     identity = layout.only(LC.ID_DYLIB)
     if identity is None and layout.file_type == MH_DYLIB:
         raise DamagedBinaryError("it is a library with no install name")
@@ -57,13 +62,17 @@ def read_linkage(layout: Layout) -> Linkage:
 
 
 def weak_libraries(layout: Layout) -> frozenset[str]:
-    """A library that is named twice may be absent only if both commands allow it."""
+    """Return the install names of the dependencies that may be absent at run time.
+
+    A library that is named twice may be absent only if both commands allow it.
+    """
     commands = layout.all(*DEPENDENCY_KINDS)
     required = {text_of(command) for command in commands if not _is_weak(command)}
     return frozenset(map(text_of, commands)) - required
 
 
 def reexported_libraries(layout: Layout) -> frozenset[str]:
+    """Return the install names of the dependencies whose symbols the slice exports as its own."""
     return frozenset(
         text_of(command)
         for command in layout.all(*DEPENDENCY_KINDS)
@@ -76,7 +85,7 @@ def reexported_libraries(layout: Layout) -> frozenset[str]:
 
 
 def linkage_bytes(linkage: Linkage, wide: bool) -> int:
-    """The size of the shortest load commands that state this linkage."""
+    """Return the total size of the shortest load commands that state this linkage."""
     names = linkage.needed if linkage.name is None else (linkage.name, *linkage.needed)
     return sum(command_bytes(_DYLIB_FIXED, name, wide) for name in names) + sum(
         command_bytes(RPATH_FIXED, path, wide) for path in linkage.search_paths
@@ -84,7 +93,10 @@ def linkage_bytes(linkage: Linkage, wide: bool) -> int:
 
 
 def spare_bytes(layout: Layout, linkage: Linkage) -> int:
-    """How far linkage_bytes may grow. Negative if even a needed signature has no room."""
+    """Return by how many bytes the load commands for names and search paths may grow.
+
+    The result is negative if there is no room even for a signature's command that must be added.
+    """
     taken = len(layout.header) + linkage_bytes(linkage, layout.wide)
     for command in layout.commands:
         if command.kind not in LINKAGE_KINDS:
@@ -104,9 +116,10 @@ def _is_weak(command: Command) -> bool:
 
 
 def missing_bytes(image: MachOImage, wanted: Linkage) -> int:
-    """How many bytes the header lacks for this linkage: 0 if it fits."""
+    """Return how many bytes an image's header lacks for the wanted linkage, or 0 if it fits."""
     return shortfall(image.linkage, wanted, image.spare_bytes, is_wide(image.arch))
 
 
 def shortfall(current: Linkage, wanted: Linkage, spare: int, wide: bool) -> int:
+    """Return by how many bytes a change of linkage would exceed the `spare` ones, or 0."""
     return max(0, linkage_bytes(wanted, wide) - linkage_bytes(current, wide) - spare)

@@ -7,7 +7,8 @@ from wheelfix.formats.macho.layout import LC, MH_DYLIB, Layout, read_layout
 from wheelfix.formats.macho.linkage import LINKAGE_KINDS, fixed_bytes
 from wheelfix.formats.macho.slices import Slice, read_slices
 from wheelfix.formats.macho.validation import lacks_a_uuid
-from wheelfix.host.source import Source, chunks, open_source
+from wheelfix.formats.spans import has_data_after
+from wheelfix.host.source import Source, chunks, open_source, same_bytes
 
 
 def code_difference(original: Path, edited: Path) -> str | None:
@@ -17,10 +18,6 @@ def code_difference(original: Path, edited: Path) -> str | None:
             return _file_difference(before, after)
         except DamagedBinaryError as error:
             return f"the file is damaged: {error.problem}"
-
-
-def has_data_after(source: Source, offset: int) -> bool:
-    return any(chunk.strip(b"\0") for chunk in chunks(source, offset, source.size - offset))
 
 
 def _file_difference(before: Source, after: Source) -> str | None:
@@ -62,7 +59,10 @@ def _slice_difference(before: Slice, after: Slice) -> str | None:
 
 
 def _fixed_parts(layout: Layout, healed: list[int]) -> list[bytes]:
-    """All of the header that no edit may change, including where each section is."""
+    """Return the parts of the header and load commands that no edit may change.
+
+    Commands whose kinds are in `healed` are left out, since the edit adds or drops them.
+    """
     linkedit = layout.segment(b"__LINKEDIT")
     parts = [layout.header[:16], layout.header[24:]]
     for command in layout.commands:
@@ -72,7 +72,7 @@ def _fixed_parts(layout: Layout, healed: list[int]) -> list[bytes]:
             parts.append(command.data[:4] + command.data[12 : fixed_bytes(command)])
         elif linkedit and command is linkedit.command:
             # Its two sizes follow the signature.
-            parts.append(b"%d %d" % (linkedit.memory.offset, linkedit.file.offset))
+            parts.append(b"%d %d" % (linkedit.memory.start, linkedit.file.start))
             parts.append(command.data[56 if layout.wide else 40 :])
         else:
             parts.append(command.data)
@@ -89,10 +89,8 @@ def _first_difference(before: Source, after: Source, start: int, end: int) -> in
 
 
 def _same_tail(before: Source, old_start: int, after: Source, new_start: int) -> bool:
-    """Zeros alone are padding, and count as nothing."""
+    """Are two files the same from these offsets on? Tails of only zeros count as the same."""
     if not has_data_after(before, old_start):
         return not has_data_after(after, new_start)
     size = before.size - old_start
-    return size == after.size - new_start and all(
-        map(bytes.__eq__, chunks(before, old_start, size), chunks(after, new_start, size))
-    )
+    return size == after.size - new_start and same_bytes(before, old_start, after, new_start, size)

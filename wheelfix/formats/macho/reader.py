@@ -15,8 +15,6 @@ from wheelfix.formats.unix_names import is_extension_module
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Role
 
-_SECTIONS_WITH_STRINGS = (b"__cstring", b"__const", b"__data")
-_MOST_SECTIONS = 16
 _PLATFORMS = {
     1: "macos",
     2: "ios",
@@ -40,7 +38,10 @@ _OLD_VERSION_COMMANDS: dict[int, int] = {
 
 
 def read_macho(source: Source, label: str) -> Binary | None:
-    """Return None for what dyld never loads. Images come in the order of their slices."""
+    """Parse a Mach-O file, with one image per slice. Return None if dyld never loads it.
+
+    The images come in the order of the slices' offsets.
+    """
     images, foreign = [], []
     for part in sorted(read_slices(source), key=lambda part: part.offset):
         if magic_of(part) not in THIN_MAGICS:
@@ -50,16 +51,6 @@ def read_macho(source: Source, label: str) -> Binary | None:
     if images and foreign:
         raise DamagedBinaryError(f"its {foreign[0]} slice is not Mach-O")
     return Binary(tuple(images)) if images else None
-
-
-def string_ranges(source: Source, arch: str) -> list[tuple[int, int]]:
-    """The sections of constant and initialised data, in the slice for one CPU."""
-    for part in read_slices(source):
-        if part.cpu.arch == arch and (layout := read_layout(part)):
-            sections = (section for segment in layout.segments for section in segment.sections)
-            wanted = [s for s in sections if s.offset and s.name in _SECTIONS_WITH_STRINGS]
-            return [(part.offset + s.offset, s.memory.size) for s in wanted][:_MOST_SECTIONS]
-    return []
 
 
 def _image(layout: Layout, file_name: str) -> MachOImage:
@@ -97,6 +88,7 @@ def _role(layout: Layout, file_name: str, exports: Container[str]) -> Role:
 
 
 def _target(layout: Layout) -> tuple[str, tuple[int, int] | None]:
+    """Return the platform that a slice was built for, and the oldest OS version it supports."""
     targets = [command.fields("2I") for command in layout.all(LC.BUILD_VERSION)]
     for command in layout.all(*_OLD_VERSION_COMMANDS):
         targets.append((_OLD_VERSION_COMMANDS[command.kind], *command.fields("I")))

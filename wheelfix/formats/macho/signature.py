@@ -1,15 +1,16 @@
 """Parse an embedded code signature and check its hashes. Certificates are not checked."""
 
 import hashlib
+import re
 import struct
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 from wheelfix.formats.macho.image import Signature
-from wheelfix.formats.macho.layout import MH_EXECUTE, Layout, Span
+from wheelfix.formats.macho.layout import MH_EXECUTE, Layout
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import CHUNK_BYTES, chunks
-from wheelfix.patterns import lazy_pattern
 from wheelfix.structures import structure
 
 SIGNATURE_MAGIC, DIRECTORY_MAGIC = 0xFADE0CC0, 0xFADE0C02
@@ -26,9 +27,7 @@ _ALGORITHMS = {
     3: (hashlib.sha256, 20),
     4: (hashlib.sha384, 48),
 }
-_NO_VALIDATION = lazy_pattern(
-    rb"com\.apple\.security\.cs\.disable-library-validation</key>\s*<true"
-)
+_NO_VALIDATION = rb"com\.apple\.security\.cs\.disable-library-validation</key>\s*<true"
 _PAGE_SHIFTS = (12, 14)
 _MOST_BLOBS = 64
 _ROOM_BESIDE_HASHES = 4 << 20
@@ -36,6 +35,8 @@ _WORTH_ONE_PASS = 4 * CHUNK_BYTES
 
 
 class Slot(IntEnum):
+    """The numbers that identify the blobs of a code signature."""
+
     DIRECTORY = 0
     INFO_PLIST = 1
     REQUIREMENTS = 2
@@ -55,19 +56,22 @@ _EMBEDDED_SLOTS = (Slot.REQUIREMENTS, Slot.ENTITLEMENTS, Slot.DER_ENTITLEMENTS, 
 
 
 class Scheme(NamedTuple):
-    """How a code directory hashes pages."""
+    """The hash algorithm and page size of a code directory."""
 
     hash_type: int
     page_shift: int
 
     @property
     def width(self) -> int:
+        """The size of one hash, in bytes."""
         return _ALGORITHMS[self.hash_type][1]
 
     def page_count(self, size: int) -> int:
+        """Return how many pages `size` bytes take, counting a partial one."""
         return -(-size >> self.page_shift)
 
     def digest(self, data: bytes) -> bytes:
+        """Hash these bytes as the code directory does."""
         algorithm, width = _ALGORITHMS[self.hash_type]
         return algorithm(data).digest()[:width]
 
@@ -81,6 +85,7 @@ class PageHasher:
         self._partial_page = b""
 
     def update(self, data: bytes) -> None:
+        """Take the next bytes of the stream."""
         algorithm, width = _ALGORITHMS[self._scheme.hash_type]
         page = 1 << self._scheme.page_shift
         view = memoryview(self._partial_page + data)
@@ -90,6 +95,7 @@ class PageHasher:
         self._partial_page = bytes(view[whole:])
 
     def hashes(self) -> bytes:
+        """Return the hashes of all pages so far, joined, including a partial last page."""
         last = self._scheme.digest(self._partial_page) if self._partial_page else b""
         return bytes(self._hashes) + last
 
@@ -104,22 +110,25 @@ class Directory:
     code_limit: int
     exec_segment: tuple[int, ...] | None  # base, limit and flags
     runtime: int  # the version of the hardened runtime, or 0
-    slot_hashes: dict[int, bytes]  # of the slots that are in use
+    slot_hashes: dict[int, bytes]  # the hash of each special slot that is in use
     page_hashes: Span  # within the signature
 
 
 @structure()
 class EmbeddedSignature:
+    """The parsed code signature of a Mach-O slice."""
+
     data: bytes
     blobs: dict[int, bytes]  # by slot, without the directories
     directories: tuple[Directory, ...]
 
     @property
     def has_certificates(self) -> bool:
+        """Was the signature made with a certificate, rather than ad hoc?"""
         return len(self.blobs.get(Slot.CERTIFICATES, b"")) > BLOB_HEADER.size
 
     def is_sound(self, code_size: int) -> bool:
-        """Would it be valid, given the right page hashes?"""
+        """Is all but the page hashes valid, for a signature over `code_size` bytes?"""
         for directory in self.directories:
             is_signed = self.has_certificates or directory.flags & AD_HOC_FLAG
             if not is_signed or directory.code_limit != code_size:
@@ -137,11 +146,11 @@ class EmbeddedSignature:
 
 
 def read_signature(layout: Layout) -> EmbeddedSignature | None:
-    """Return None if there is none, or if what is there is malformed."""
+    """Parse a slice's code signature. Return None if it has none, or a malformed one."""
     span = layout.signature
-    if span is None or span.size > span.offset // 16 + _ROOM_BESIDE_HASHES:
+    if span is None or span.size > span.start // 16 + _ROOM_BESIDE_HASHES:
         return None
-    data = layout.source.read(*span)
+    data = layout.source.read(span.start, span.size)
     try:
         spans = dict(_blob_spans(data))
         directories = tuple(
@@ -150,7 +159,7 @@ def read_signature(layout: Layout) -> EmbeddedSignature | None:
     except (struct.error, ValueError):
         return None
     blobs = {
-        slot: data[blob.offset : blob.end]
+        slot: data[blob.start : blob.end]
         for slot, blob in spans.items()
         if slot in (*_EMBEDDED_SLOTS, Slot.CERTIFICATES)
     }
@@ -158,17 +167,18 @@ def read_signature(layout: Layout) -> EmbeddedSignature | None:
 
 
 def validates_libraries(layout: Layout) -> bool:
-    """Is it a program that may load only Apple's libraries, and those of its own team?"""
+    """Is the slice a program that may load only Apple's libraries and its own team's?"""
     signature = read_signature(layout) if layout.file_type == MH_EXECUTE else None
-    if signature is None or _NO_VALIDATION.search(signature.blobs.get(Slot.ENTITLEMENTS, b"")):
+    if signature is None or re.search(_NO_VALIDATION, signature.blobs.get(Slot.ENTITLEMENTS, b"")):
         return False
     return any(directory.flags & VALIDATING_FLAGS for directory in signature.directories)
 
 
 def signature_state(layout: Layout) -> Signature:
+    """Check a slice's signature against its pages: is it absent, stale, ad hoc or certified?"""
     if layout.signature is None:
         return Signature.NONE
-    code_size = layout.signature.offset
+    code_size = layout.signature.start
     # The signature says how to hash, and comes last. Guessing saves inflating a large file twice.
     guesses = [_likely_scheme(layout.signature)] if code_size > _WORTH_ONE_PASS else []
     hashes = _hash_pages(chunks(layout.source, 0, code_size), guesses)
@@ -178,15 +188,16 @@ def signature_state(layout: Layout) -> Signature:
     unguessed = {directory.scheme for directory in signature.directories} - hashes.keys()
     hashes |= _hash_pages(chunks(layout.source, 0, code_size), unguessed)
     for directory in signature.directories:
-        recorded = signature.data[directory.page_hashes.offset : directory.page_hashes.end]
+        recorded = signature.data[directory.page_hashes.start : directory.page_hashes.end]
         if recorded != hashes[directory.scheme]:
             return Signature.STALE
     return Signature.IDENTITY if signature.has_certificates else Signature.AD_HOC
 
 
 def _likely_scheme(signature: Span) -> Scheme:
+    """Guess the page size of a SHA-256 signature from its size, without reading it."""
     small, large = (Scheme(SHA256, shift) for shift in _PAGE_SHIFTS)
-    return small if small.page_count(signature.offset) * small.width < signature.size else large
+    return small if small.page_count(signature.start) * small.width < signature.size else large
 
 
 def _hash_pages(code: Iterable[bytes], schemes: Collection[Scheme]) -> dict[Scheme, bytes]:
@@ -213,12 +224,12 @@ def _blob_spans(data: bytes) -> Iterator[tuple[int, Span]]:
         is_in_free_room = end <= offset and offset + size <= length
         if not is_in_free_room or size < BLOB_HEADER.size:
             raise ValueError("a blob is out of place")
-        yield slot, Span(offset, size)
+        yield slot, Span.sized(offset, size)
         end = offset + size
 
 
 def _directory(data: bytes, span: Span) -> Directory:
-    blob = data[span.offset : span.end]
+    blob = data[span.start : span.end]
     magic, _, version, flags, hashes, identifier, slots, pages, limit = struct.unpack_from(
         ">9I", blob
     )
@@ -250,7 +261,7 @@ def _directory(data: bytes, span: Span) -> Directory:
         exec_segment=struct.unpack_from(">3Q", blob, 64) if has_exec_segment else None,
         runtime=struct.unpack_from(">I", blob, 88)[0] if has_runtime else 0,
         slot_hashes={slot: digest for slot, digest in recorded.items() if any(digest)},
-        page_hashes=Span(span.offset + hashes, pages * width),
+        page_hashes=Span.sized(span.start + hashes, pages * width),
     )
 
 
@@ -265,7 +276,7 @@ def _scheme(directory: bytes) -> Scheme:
 
 
 def _fields_end(version: int) -> int:
-    """Where a code directory's fixed fields end. Each version adds some."""
+    """Return the size of the fixed fields in a code directory of this version."""
     if version >= RUNTIME_VERSION:
         return 96
     if version >= EXEC_SEGMENT_VERSION:

@@ -44,16 +44,19 @@ _LARGEST_ALIGN_SHIFT = 20
 
 
 def is_wide(arch: str) -> bool:
-    """Does it have 64-bit headers? Every CPU that is newer than this code will."""
+    """Does this architecture have 64-bit headers? An unknown one is taken to have them."""
     return not arch.startswith(("i386", "armv", "arm64_32")) and arch not in ("arm", "ppc")
 
 
 class Cpu(NamedTuple):
+    """The CPU type and subtype in a Mach-O header."""
+
     type: int
     subtype: int
 
     @property
     def arch(self) -> str:
+        """The architecture's name, such as x86_64 or arm64e."""
         subtype = self.subtype & ~_CAPABILITY_BITS
         if variant := _VARIANTS.get((self.type, subtype)):
             return variant
@@ -63,15 +66,17 @@ class Cpu(NamedTuple):
 
     @property
     def wide(self) -> bool:
+        """Do slices for this CPU have 64-bit headers?"""
         return is_wide(self.arch)
 
     @property
     def page_shift(self) -> int:
+        """The page size as a power of two: 14 (16K) for ARM, and otherwise 12 (4K)."""
         return 14 if self.type & ~_CAPABILITY_BITS == _ARM else 12
 
 
 class Slice:
-    """The part of a file that is for one CPU, as a source of its own."""
+    """The part of a Mach-O file that is for one CPU, readable as a file of its own."""
 
     def __init__(self, file: Source, cpu: Cpu, offset: int, size: int, align_shift: int) -> None:
         require_range(file, offset, size)
@@ -82,11 +87,13 @@ class Slice:
         self.align_shift = align_shift
 
     def read(self, offset: int, size: int) -> bytes:
+        """Read exactly `size` bytes at an offset from the start of the slice."""
         require_range(self, offset, size)
         return self._file.read(self.offset + offset, size)
 
 
 def magic_of(source: Source) -> bytes:
+    """Return the first four bytes of a file or slice, or fewer if it is shorter."""
     return source.read(0, min(4, source.size))
 
 

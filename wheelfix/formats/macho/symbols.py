@@ -18,12 +18,15 @@ _BINDER = "dyld_stub_binder"
 
 
 class Symbols(NamedTuple):
+    """The symbols that a Mach-O slice imports and exports."""
+
     imports: tuple[Import, ...]  # the strong ones that name their library
-    from_anywhere: tuple[str, ...]  # and those that do not, as Python's
+    from_anywhere: tuple[str, ...]  # the strong imports that name no library, as Python's do
     exports: Mapping[str, tuple[str, ...]]
 
 
 def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
+    """Read a slice's strong imports and its exports. `needed` lists its dependencies in order."""
     exports: Mapping[str, tuple[str, ...]] | None = read_export_trie(layout)
     table, ranges = layout.only(LC.SYMTAB), layout.only(LC.DYSYMTAB)
     if table is None or ranges is None:
@@ -33,27 +36,15 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
     row = struct.Struct(f"{layout.order}I2xH{8 if layout.wide else 4}x")
 
     def rows(first: int, size: int) -> list[tuple[int, int]]:
-        """Where the name of each symbol is, and its n_desc."""
+        """Return the name offset and n_desc of `size` symbols, from index `first` on."""
         size = min(size, count - first)
         if size <= 0:
             return []
         data = layout.source.read(symbols_at + first * row.size, size * row.size)
         return list(row.iter_unpack(data))
 
-    imported = rows(first_undefined, undefined)
+    bound, flat = _strong_imports(layout, rows(first_undefined, undefined), needed)
     named = partial(names_at, layout.source, strings_at, strings_size)
-    # A symbol's library is given by its position, from 1. Other numbers mean "anywhere".
-    two_level = layout.flags & _MH_TWOLEVEL
-    last = min(len(needed), _MAX_LIBRARY_ORDINAL) if two_level else 0
-    bound, loose = [], []
-    for at, description in imported:
-        ordinal = description >> 8
-        if description & _N_WEAK_REF:
-            continue
-        if 1 <= ordinal <= last:
-            bound.append((at, needed[ordinal - 1]))
-        elif not two_level or ordinal in (_DYNAMIC_LOOKUP, _THE_PROGRAM):
-            loose.append(at)
     names = named([at for at, _ in bound])
     imports = tuple(
         Import(name, "", library)
@@ -62,4 +53,26 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
     )
     if exports is None:
         exports = dict.fromkeys(named([at for at, _ in rows(first_defined, defined)]), ("",))
-    return Symbols(imports, tuple(named(loose)), exports)
+    return Symbols(imports, tuple(named(flat)), exports)
+
+
+def _strong_imports(
+    layout: Layout, imported: Sequence[tuple[int, int]], needed: Sequence[str]
+) -> tuple[list[tuple[int, str]], list[int]]:
+    """Split the strong imports into those that name a library and those that may be anywhere.
+
+    Each is given as the offset of its name, and the first kind also with the library.
+    """
+    # A symbol's library is given by its position, from 1. Other numbers mean "anywhere".
+    two_level = layout.flags & _MH_TWOLEVEL
+    last = min(len(needed), _MAX_LIBRARY_ORDINAL) if two_level else 0
+    bound, flat = [], []
+    for at, description in imported:
+        ordinal = description >> 8
+        if description & _N_WEAK_REF:
+            continue
+        if 1 <= ordinal <= last:
+            bound.append((at, needed[ordinal - 1]))
+        elif not two_level or ordinal in (_DYNAMIC_LOOKUP, _THE_PROGRAM):
+            flat.append(at)
+    return bound, flat

@@ -1,4 +1,4 @@
-"""Look at a slice's header as dyld does. Most of its demands begin with some SDK."""
+"""Check a Mach-O slice's header as dyld does. Most checks apply only from some SDK on."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,9 +11,9 @@ from wheelfix.formats.macho.layout import (
     UUID_COMMAND_BYTES,
     Layout,
     Segment,
-    Span,
 )
 from wheelfix.formats.macho.linkage import DEPENDENCY_KINDS, spare_bytes, text_of
+from wheelfix.formats.spans import Span
 from wheelfix.model.binary import Linkage, Role
 
 Version = tuple[int, int]
@@ -40,6 +40,7 @@ _KNOWN_COMMANDS = frozenset(LC)
 
 
 def find_flaws(layout: Layout, role: Role) -> frozenset[Flaw]:
+    """Return the defects for which dyld would refuse the slice."""
     is_static = layout.file_type == MH_EXECUTE and not layout.all(LC.LOAD_DYLINKER)
     if is_static:
         return frozenset()  # dyld never sees it
@@ -51,17 +52,21 @@ def find_flaws(layout: Layout, role: Role) -> frozenset[Flaw]:
     return frozenset(found)
 
 
-def _demands(layout: Layout, since: Version) -> bool:
-    """dyld began to look at programs only with macOS 26."""
+def _is_enforced(layout: Layout, since: Version) -> bool:
+    """Does dyld apply to this slice a check that it makes of libraries from the SDK `since` on?
+
+    dyld began to check programs only with macOS 26.
+    """
     return layout.sdk >= (_FALL_2025 if layout.file_type == MH_EXECUTE else since)
 
 
 def lacks_a_uuid(layout: Layout) -> bool:
-    return _demands(layout, (12, 0)) and not layout.all(LC.UUID)
+    """Does the slice have no LC_UUID, although dyld demands one for its SDK?"""
+    return _is_enforced(layout, (12, 0)) and not layout.all(LC.UUID)
 
 
 def room_for_linkage(layout: Layout, linkage: Linkage) -> int:
-    """The header's spare bytes, once an edit has added the LC_UUID that dyld demands."""
+    """Return the header's spare bytes, less those for an LC_UUID that an edit must add."""
     return spare_bytes(layout, linkage) - (UUID_COMMAND_BYTES if lacks_a_uuid(layout) else 0)
 
 
@@ -84,7 +89,7 @@ def _linkage_flaws(layout: Layout) -> Iterator[Flaw]:
     if not needed and layout.sdk >= (15, 4):
         yield Flaw.NO_LIBRARIES
     # The dyld of macOS 15.4 refused this from SDK 15 on. Later ones do from SDK 26 on.
-    if len(set(needed)) < len(needed) and _demands(layout, (15, 0)):
+    if len(set(needed)) < len(needed) and _is_enforced(layout, (15, 0)):
         yield Flaw.LINKED_TWICE
 
 
@@ -92,28 +97,28 @@ def _layout_flaws(layout: Layout) -> Iterator[Flaw]:
     segments, text = layout.segments, layout.segment(b"__TEXT")
     if layout.source.offset % (1 << layout.cpu.page_shift):
         yield Flaw.SLICE_ALIGNMENT
-    if not text or text.file.offset or min(text.file.size, text.memory.size) < layout.commands_end:
+    if not text or text.file.start or min(text.file.size, text.memory.size) < layout.commands_end:
         yield Flaw.NO_TEXT
     if _overlap([s.memory for s in segments]) or _overlap([s.file for s in segments]):
         yield Flaw.OVERLAP
     if len({segment.name for segment in segments}) < len(segments) and layout.sdk >= _FALL_2025:
         yield Flaw.SEGMENT_NAME
-    if _demands(layout, (10, 15)) and not _are_in_order(layout):
+    if _is_enforced(layout, (10, 15)) and not _are_in_order(layout):
         yield Flaw.SEGMENT_ORDER
 
 
 def _overlap(spans: list[Span]) -> bool:
     ordered = sorted(span for span in spans if span.size)
-    return any(first.end > second.offset for first, second in pairwise(ordered))
+    return any(first.end > second.start for first, second in pairwise(ordered))
 
 
 def _are_in_order(layout: Layout) -> bool:
-    """dyld does not look at the last one."""
+    """Are the segments in order of offset and address? As in dyld, the last is not checked."""
     is_fixed = layout.file_type == MH_EXECUTE and not layout.flags & _MH_PIE
     for first, second in pairwise(layout.segments[:-1]):
-        if second.file.size and second.file.offset < first.file.offset:
+        if second.file.size and second.file.start < first.file.start:
             return False
-        if second.memory.offset < first.memory.offset and not is_fixed:
+        if second.memory.start < first.memory.start and not is_fixed:
             return False
     return True
 
@@ -131,15 +136,16 @@ def _segment_flaws(layout: Layout, segment: Segment) -> Iterator[Flaw]:
     if is_writable and layout.sdk >= _FALL_2025 and not is_for_the_cache:
         yield Flaw.WRITABLE_CONSTANTS
     for section in segment.sections:
-        ends_outside = section.memory.end > memory.end and _demands(layout, (11, 0))
-        if section.memory.offset < memory.offset or ends_outside:
+        ends_outside = section.memory.end > memory.end and _is_enforced(layout, (11, 0))
+        if section.memory.start < memory.start or ends_outside:
             yield Flaw.SECTION_ADDRESS
 
 
 def _rights_demanded(layout: Layout, segment: Segment) -> int:
-    if segment.name == b"__TEXT" and _demands(layout, (10, 15)):
+    """Return the permissions that dyld requires the segment to have."""
+    if segment.name == b"__TEXT" and _is_enforced(layout, (10, 15)):
         return _READ | _EXECUTE
-    if segment.name == b"__LINKEDIT" and _demands(layout, (10, 11)):
+    if segment.name == b"__LINKEDIT" and _is_enforced(layout, (10, 11)):
         return _READ
     if segment.name in (b"__DATA", b"__DATA_CONST") and layout.sdk >= _FALL_2025:
         return _READ | _WRITE

@@ -1,1 +1,1 @@
-"""Read and edit PE files."""
+"""Read and edit PE files, and verify the edits."""

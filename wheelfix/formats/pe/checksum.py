@@ -7,7 +7,11 @@ _MODULUS = 0xFFFF
 
 
 def checksum_of(source: Source) -> int:
-    """Its 16-bit words added with end-around carry, less the field itself, plus its length."""
+    """Compute the checksum that a PE file's header should have.
+
+    It is the sum of the file's 16-bit words with end-around carry, leaving out the checksum field
+    itself, plus the file's length.
+    """
     layout = Layout(source)
     # As 65536 is 1 modulo 65535, a chunk read as one number leaves what its words add up to.
     total = sum(

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from wheelfix.errors import UnfixableError
 from wheelfix.formats.pe.checksum import checksum_of
 from wheelfix.formats.pe.imports import DESCRIPTOR, Descriptor, read_descriptors
-from wheelfix.formats.pe.layout import CHECKSUM_AT, Layout, Span, Table
+from wheelfix.formats.pe.layout import CHECKSUM_AT, Layout, Table
 from wheelfix.formats.pe.load_config import FLAGS_BYTES, read_load_config
 from wheelfix.formats.pe.room import Room, find_room
+from wheelfix.formats.spans import Span
 from wheelfix.host.source import chunks, open_source, round_up
 
 _SLOT_BYTES = 8  # two of them hold a list of one import, for either word size
@@ -18,6 +19,8 @@ _CERTIFICATE_ALIGNMENT = 8
 
 
 class Changes(NamedTuple):
+    """The changes to make to a PE file's imports."""
+
     renames: Mapping[str, str] = {}  # from a needed name to a file name
     # DLLs to load along with the file, each with an ordinal that it exports.
     additions: Mapping[str, int] = {}
@@ -25,7 +28,7 @@ class Changes(NamedTuple):
 
 
 def edit_pe(original: Path, target: Path, changes: Changes, label: str) -> None:
-    """Write `original` to `target`. If the edit is refused, nothing is written."""
+    """Write `original` to `target` with these changes. If they are refused, write nothing."""
     with open_source(original) as source:
         layout = Layout(source)
         overlay = kept_overlay(layout)
@@ -33,7 +36,7 @@ def edit_pe(original: Path, target: Path, changes: Changes, label: str) -> None:
         with target.open("wb") as file:
             file.writelines(chunks(source, 0, overlay.start))
             file.write(bytes(room.inserted))
-            file.writelines(chunks(source, *overlay))
+            file.writelines(chunks(source, overlay.start, overlay.size))
             for offset, data in (*patches.items(), (room.offset, content)):
                 file.seek(offset)
                 file.write(data)
@@ -46,16 +49,19 @@ def edit_pe(original: Path, target: Path, changes: Changes, label: str) -> None:
 
 
 def kept_overlay(layout: Layout) -> Span:
-    """All that follows the sections, but for a signature at the end, which an edit voids."""
+    """Return the range of the data after the last section that an edit keeps.
+
+    That is all of it but a signature at the end, which an edit makes invalid.
+    """
     start, end = layout.end_of_sections, layout.source.size
     certificate = layout.table(Table.CERTIFICATE)
     if start <= certificate.start <= end and end - certificate.end < _CERTIFICATE_ALIGNMENT:
         end = certificate.start
-    return Span(start, end - start)
+    return Span(start, end)
 
 
 def _plan(layout: Layout, changes: Changes, label: str) -> tuple[Room, dict[int, bytes], bytes]:
-    """The room, the bytes to put over old ones, and what goes in the room."""
+    """Return the room for new data, the patches to old bytes by offset, and the new data."""
     config, descriptors = read_load_config(layout), read_descriptors(layout)
     if config.is_hybrid:
         problem = "is an ARM64X or ARM64EC file, whose second set of headers an edit would miss"
@@ -85,12 +91,13 @@ def _plan(layout: Layout, changes: Changes, label: str) -> tuple[Room, dict[int,
         longer, span = _longer_table(
             layout, descriptors, changes, addresses, room.address + names_size
         )
-        patches[layout.table_entry_at(Table.IMPORTS)] = struct.pack("<2I", *span)
+        patches[layout.table_entry_at(Table.IMPORTS)] = struct.pack("<2I", span.start, span.size)
         content += longer
     return room, patches, content
 
 
 def _table_size(descriptors: Sequence[Descriptor], changes: Changes) -> int:
+    """Return the size of the new import table and its lookup lists, or 0 if none is needed."""
     if not changes.additions:
         return 0
     count = sum(not descriptor.is_delayed for descriptor in descriptors) + len(changes.additions)
@@ -104,7 +111,10 @@ def _longer_table(
     names: Mapping[str, int],
     address: int,
 ) -> tuple[bytes, Span]:
-    """Lists for the added imports, then a table of the old descriptors and theirs."""
+    """Build an import table with the added DLLs, to be loaded at `address`.
+
+    Return the bytes of the added DLLs' lookup lists followed by the table, and the table's span.
+    """
     rows = []
     start = layout.table(Table.IMPORTS).start
     for number, descriptor in enumerate(d for d in descriptors if not d.is_delayed):
@@ -120,4 +130,4 @@ def _longer_table(
         rows.append(DESCRIPTOR.pack(lookups, 0, 0, names[library], lookups + len(one_import)))
         lists += one_import + one_import
     table = b"".join(rows) + bytes(DESCRIPTOR.size)
-    return lists + table, Span(address + len(lists), len(table))
+    return lists + table, Span.sized(address + len(lists), len(table))

@@ -14,6 +14,8 @@ _MOST_EXPORTS = 1 << 20
 
 
 class Exports(NamedTuple):
+    """The contents of a PE file's export directory."""
+
     names: tuple[str, ...] = ()
     ordinals: frozenset[int] = frozenset()
     forwards: Mapping[str, Import] = {}  # by name, and by ordinal as in #7
@@ -21,6 +23,7 @@ class Exports(NamedTuple):
 
 
 def read_exports(layout: Layout) -> Exports:
+    """Read a PE file's exported names and ordinals, and where the forwarded ones lead."""
     directory = layout.table(Table.EXPORTS)
     if not directory.start:
         return Exports()
@@ -45,6 +48,7 @@ def read_exports(layout: Layout) -> Exports:
 
 
 def _target(text: str) -> Import:
+    """Parse a forwarder string, such as NTDLL.RtlAllocateHeap."""
     library, dot, symbol = text.rpartition(".")
     if not dot:
         raise DamagedBinaryError("one of its exports is forwarded to no DLL")

@@ -2,8 +2,8 @@
 
 from wheelfix.formats.base import Format
 from wheelfix.formats.pe.layout import Layout
-from wheelfix.formats.pe.reader import read_pe, string_ranges
-from wheelfix.formats.pe.strings import references_into
+from wheelfix.formats.pe.reader import read_pe
+from wheelfix.formats.pe.strings import data_sections, references_into
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary
 
@@ -15,7 +15,7 @@ class PeFormat(Format):
         return read_pe(source, label)
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
-        return string_ranges(source)
+        return [(section.offset, section.file_size) for section in data_sections(Layout(source))]
 
     def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
         return references_into(Layout(source), offset, size)

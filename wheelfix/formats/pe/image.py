@@ -14,12 +14,16 @@ from wheelfix.structures import structure
 
 @structure(eq=False, kw_only=True)
 class PeImage(Image):
-    """Its needed names are in lower case: those imported, then delay-loaded, then forwarded to."""
+    """What the reader learned from a PE file, beyond what every format's image has.
+
+    The names of its needed DLLs are in lower case. The imported ones come first, then the
+    delay-loaded ones, then those that exports are forwarded to.
+    """
 
     format: ClassVar[str] = "pe"
 
     ordinals: frozenset[int] = frozenset()
-    forwards: Mapping[str, Import] = field(default_factory=dict)  # by name, and as in #7
+    forwards: Mapping[str, Import] = field(default_factory=dict)  # by name, and by "#7"
     linked: tuple[str, ...] = ()  # the needed names that either table of imports has
     load_flags: int = 0  # DependentLoadFlags
     linker: tuple[int, int] = (0, 0)
@@ -32,19 +36,20 @@ class PeImage(Image):
 
     @property
     def is_linkable(self) -> bool:
-        """A plugin imports from the program that loads it."""
+        """Can another binary import from this one? A plugin may, from a program with exports."""
         return self.role is not Role.EXECUTABLE or bool(self.ordinals)
 
     def family_of(self, name: str) -> str:
-        """cudnn64_9.dll goes with cudnn_ops64_9.dll."""
+        """Return a DLL's family without its bitness: cudnn64_9.dll goes with cudnn_ops64_9.dll."""
         return family(name.lower()).removesuffix("64").removesuffix("32")
 
     def c_names_from_anywhere(self) -> list[str]:
-        """Those from Python's own DLL. What only Windows has is in no list, and is left out."""
-        is_pythons = known_libraries().has_role
-        pythons = {
-            n for n in {s.library for s in self.imports} if is_pythons(n, LibraryRole.PYTHON)
-        }
+        """Return the functions and data that the file imports from Python's own DLL.
+
+        Symbols that Python has only on Windows are in no list, and are left out.
+        """
+        known, libraries = known_libraries(), {symbol.library for symbol in self.imports}
+        pythons = {name for name in libraries if known.has_role(name, LibraryRole.PYTHON)}
         listed = pythons_symbols()
         return [s.name for s in self.imports if s.library in pythons and s.name in listed]
 
@@ -59,6 +64,6 @@ class PeImage(Image):
 
 
 def pe(binary: SharedObject) -> PeImage:
-    """The image of a binary that was read. A promised one has only a plain Image."""
+    """Return a binary's image as a PeImage. The binary must be one that was read from a file."""
     assert isinstance(binary.image, PeImage)
     return binary.image

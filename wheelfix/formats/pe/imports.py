@@ -15,7 +15,7 @@ _HINT_BYTES = 2
 
 
 class Descriptor(NamedTuple):
-    """One DLL in one of the two tables."""
+    """One DLL's entry in a PE file's import table or delay-load table."""
 
     library: str
     name_address: int
@@ -26,20 +26,23 @@ class Descriptor(NamedTuple):
 
 
 def dll_name(written: str) -> str:
-    """As the loader takes it: case is ignored, and a name with no suffix gets one."""
+    """Normalise a DLL name as the loader does: lower case, and .dll added if it has no suffix."""
     name = written.lower()
     return name.removesuffix(".") if "." in name else f"{name}.dll"
 
 
 def read_descriptors(layout: Layout) -> list[Descriptor]:
-    found = [*_static(layout), *_delayed(layout)]
+    """Read the entries of the import table, followed by those of the delay-load table."""
+    found = [*_plain_descriptors(layout), *_delayed_descriptors(layout)]
     names = layout.names([descriptor.name_address for descriptor in found])
     return [d._replace(library=dll_name(name)) for d, name in zip(found, names, strict=True)]
 
 
-def _static(layout: Layout) -> Iterator[Descriptor]:
+def _plain_descriptors(layout: Layout) -> Iterator[Descriptor]:
     table = layout.table(Table.IMPORTS)
-    for address, (lookups, _, _, name, slots) in _numbered(layout, Table.IMPORTS, DESCRIPTOR):
+    for address, (lookups, _, _, name, slots) in _rows_with_addresses(
+        layout, Table.IMPORTS, DESCRIPTOR
+    ):
         should_name_a_dll = address == table.start and table.size > DESCRIPTOR.size
         if should_name_a_dll and slots and not name:
             # The loader would bind nothing, and run code whose every import leads nowhere.
@@ -49,8 +52,8 @@ def _static(layout: Layout) -> Iterator[Descriptor]:
         yield Descriptor("", name, address + 12, lookups or slots, is_delayed=False)
 
 
-def _delayed(layout: Layout) -> Iterator[Descriptor]:
-    for address, row in _numbered(layout, Table.DELAY_IMPORTS, _DELAY_DESCRIPTOR):
+def _delayed_descriptors(layout: Layout) -> Iterator[Descriptor]:
+    for address, row in _rows_with_addresses(layout, Table.DELAY_IMPORTS, _DELAY_DESCRIPTOR):
         attributes, name, _, _, lookups, *_ = row
         if not name:
             return
@@ -59,7 +62,7 @@ def _delayed(layout: Layout) -> Iterator[Descriptor]:
         yield Descriptor("", name - bias, address + 4, lookups - bias, True, bias)
 
 
-def _numbered(
+def _rows_with_addresses(
     layout: Layout, table: Table, row: struct.Struct
 ) -> Iterator[tuple[int, tuple[int, ...]]]:
     start = layout.table(table).start
@@ -70,7 +73,7 @@ def _numbered(
 
 
 def read_imports(layout: Layout, descriptors: Sequence[Descriptor]) -> tuple[Import, ...]:
-    """One that goes by ordinal is named as in #7."""
+    """Read the symbols imported from these DLLs. An import by ordinal gets a name such as #7."""
     slot = struct.Struct("<Q" if layout.wide else "<I")
     by_ordinal = 1 << (8 * slot.size - 1)
     most = min(_MOST_SYMBOLS, layout.source.size // slot.size)

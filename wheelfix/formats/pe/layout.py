@@ -7,12 +7,13 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.spans import Span
 from wheelfix.formats.strings import names_at
 from wheelfix.host.source import Source, require_range, round_up
 
 MACHINES = {0x14C: "x86", 0x8664: "amd64", 0xAA64: "arm64"}
 SECTION = struct.Struct("<8s4I12xI")
-_FILE_HEADER = struct.Struct("<4s2H3I2H")
+_FILE_HEADER = struct.Struct("<4x2H2I4x2H")
 _WIDE_BY_MAGIC = {0x10B: False, 0x20B: True}
 _IS_IMAGE, _IS_DLL = 0x2, 0x2000
 _USER_SUBSYSTEMS = (2, 3)  # windows and console. The rest are drivers and firmware
@@ -27,7 +28,7 @@ EXECUTABLE, READABLE, WRITABLE = 0x2000_0000, 0x4000_0000, 0x8000_0000
 
 
 class Table(IntEnum):
-    """A place in the data directory."""
+    """The indexes of the entries in a PE file's data directory."""
 
     EXPORTS = 0
     IMPORTS = 1
@@ -40,19 +41,9 @@ class Table(IntEnum):
     DOT_NET = 14
 
 
-class Span(NamedTuple):
-    start: int = 0
-    size: int = 0
-
-    @property
-    def end(self) -> int:
-        return self.start + self.size
-
-    def holds(self, place: int) -> bool:
-        return self.start <= place < self.end
-
-
 class Section(NamedTuple):
+    """A PE section header. Its address is relative to the image's base."""
+
     name: bytes
     virtual_size: int
     address: int
@@ -62,11 +53,15 @@ class Section(NamedTuple):
 
     @property
     def memory(self) -> Span:
-        return Span(self.address, max(self.virtual_size, self.file_size))
+        """The range of relative addresses that the section takes."""
+        return Span(self.address, self.address + max(self.virtual_size, self.file_size))
 
 
-def is_for_the_loader(source: Source) -> bool:
-    """Many a file starts with MZ, and so do DOS programs and PE files for other machines."""
+def is_pe_file(source: Source) -> bool:
+    """Does a file that starts with MZ have a PE header for x86, x64 or ARM64?
+
+    Many other files start so too: text, DOS programs, and PE files for other machines.
+    """
     if source.size < 64:
         return False
     start = int.from_bytes(source.read(60, 4), "little")
@@ -77,15 +72,16 @@ def is_for_the_loader(source: Source) -> bool:
 
 
 class Layout:
-    """Of a file that `is_for_the_loader`. Raises DamagedBinaryError or struct.error."""
+    """A PE file's headers and sections, and the mapping of its relative addresses to bytes.
+
+    The file must pass `is_pe_file`. Raises DamagedBinaryError or struct.error.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.start = int.from_bytes(source.read(60, 4), "little")
         fields = _FILE_HEADER.unpack(source.read(self.start, _FILE_HEADER.size))
-        _, machine, count, self.time_stamp, self.symbol_table, _, optional_size, self._flags = (
-            fields
-        )
+        machine, count, self.time_stamp, self.symbol_table, optional_size, self._flags = fields
         self.arch = MACHINES[machine]
         header = source.read(self.start, _FILE_HEADER.size + optional_size)
         (magic,) = struct.unpack_from("<H", header, _FILE_HEADER.size)
@@ -104,18 +100,16 @@ class Layout:
         self._tables_at = self.start + tables_at
         table_count = min(16, struct.unpack_from("<I", header, tables_at - 4)[0])
         self._tables = [
-            Span(*struct.unpack_from("<2I", header, tables_at + 8 * number))
+            Span.sized(*struct.unpack_from("<2I", header, tables_at + 8 * number))
             for number in range(table_count)
         ]
-        self.section_table = Span(self.start + len(header), count * SECTION.size)
-        self.sections = [Section(*row) for row in SECTION.iter_unpack(self.bytes_of_sections())]
+        self.section_table = Span.sized(self.start + len(header), count * SECTION.size)
+        rows = source.read(self.section_table.start, self.section_table.size)
+        self.sections = [Section(*row) for row in SECTION.iter_unpack(rows)]
         self._require_sound_sections()
         headers = Section(b"", 0, 0, min(self.headers_size, source.size), 0, READABLE)
         self._mapped = [headers, *self.sections]
         self._addresses = [section.address for section in self._mapped]
-
-    def bytes_of_sections(self) -> bytes:
-        return self.source.read(*self.section_table)
 
     def _require_sound_sections(self) -> None:
         if self.section_alignment.bit_count() != 1 or self.file_alignment.bit_count() != 1:
@@ -132,52 +126,60 @@ class Layout:
 
     @property
     def is_dll(self) -> bool:
+        """Does the header mark the file as a DLL?"""
         return bool(self._flags & _IS_DLL)
 
     @property
     def is_windowed(self) -> bool:
+        """Is the file built for the GUI subsystem, rather than the console?"""
         return bool(self._subsystem == _USER_SUBSYSTEMS[0])
 
     @property
-    def is_for_a_process(self) -> bool:
+    def is_user_mode(self) -> bool:
+        """Is the file a DLL or an ordinary program, rather than a driver, firmware or object?"""
         return bool(self._flags & _IS_IMAGE) and (
             self._subsystem in _USER_SUBSYSTEMS or self.is_dll
         )
 
     @property
     def end_of_sections(self) -> int:
-        """The offset of the overlay, which is not loaded."""
+        """The file offset at which the sections end and the overlay (appended data) starts."""
         return max(s.offset + s.file_size for s in self._mapped if s.file_size or not s.address)
 
     def table(self, which: Table) -> Span:
-        span = self._tables[which] if which < len(self._tables) else Span()
-        return span if span.start else Span()
+        """Return the addresses of a table in the data directory, or Span(0, 0) if it is absent."""
+        is_present = which < len(self._tables) and self._tables[which].start
+        return self._tables[which] if is_present else Span(0, 0)
 
     def table_entry_at(self, which: Table) -> int:
+        """Return the file offset of a table's entry in the data directory."""
         return self._tables_at + 8 * which
 
     def section_of(self, address: int) -> Section:
+        """Return the section that holds an address. The headers count as a section."""
         section = self._mapped[max(0, bisect_right(self._addresses, address) - 1)]
         if not section.memory.holds(address):
             raise DamagedBinaryError(f"it refers to the address {address:#x}, outside its sections")
         return section
 
     def offset_of(self, address: int, size: int) -> int:
-        """For bytes that must be in the file."""
+        """Return the file offset of an address, from which `size` bytes must be in the file."""
         section = self.section_of(address)
         if address + size > section.address + section.file_size:
             raise DamagedBinaryError("a table runs past the end of its section")
         return section.offset + address - section.address
 
     def read(self, address: int, size: int) -> bytes:
+        """Read exactly `size` bytes, starting at an address."""
         return self.source.read(self.offset_of(address, size), size) if size else b""
 
     def read_at_most(self, address: int, size: int) -> bytes:
+        """Read `size` bytes starting at an address, or fewer if its section ends first."""
         section = self.section_of(address)
         return self.read(address, max(0, min(size, section.address + section.file_size - address)))
 
     def rows(self, address: int, row: struct.Struct) -> Iterator[tuple[Any, ...]]:
-        """Those of a table that states no length, as far as the file holds its section."""
+        """Yield the rows of a table of unknown length, from an address to its section's end."""
         while True:
             data = self.read_at_most(address, _BATCH_ROWS * row.size)
             yield from row.iter_unpack(data[: len(data) - len(data) % row.size])
@@ -186,7 +188,7 @@ class Layout:
             address += len(data)
 
     def names(self, addresses: Sequence[int]) -> list[str]:
-        """The NUL-terminated name at each."""
+        """Return the NUL-terminated name at each of these addresses."""
         if not addresses:
             return []
         section = self.section_of(min(addresses))

@@ -10,12 +10,15 @@ FLAGS_BYTES = 2
 
 
 class LoadConfig(NamedTuple):
+    """The fields of a PE file's load configuration that affect how it is loaded."""
+
     flags: int = 0  # DependentLoadFlags
     flags_address: int = 0
     is_hybrid: bool = False  # ARM64EC or ARM64X: it has code, and headers, for two CPUs
 
 
 def read_load_config(layout: Layout) -> LoadConfig:
+    """Read a PE file's load configuration. A field that it lacks gets its default."""
     address = layout.table(Table.LOAD_CONFIG).start
     if not address:
         return LoadConfig()

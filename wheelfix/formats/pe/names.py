@@ -1,31 +1,35 @@
 """How DLLs, extension modules and wheels are named."""
 
+import re
+
 from wheelfix.names import without_hashes
-from wheelfix.patterns import lazy_pattern
 
 TAGS = {"x86": "win32", "amd64": "win_amd64", "arm64": "win_arm64"}
-_DELVEWHEELS_HASH = lazy_pattern(r"-[0-9a-f]{32}(?=\.\w+$)")
-_MODULE_TAG = lazy_pattern(r"\.(cp3\d+t?|pypy[^.]+|graalpy[^.]+)-win(32|_\w+)\.pyd$")
+_DELVEWHEELS_HASH = r"-[0-9a-f]{32}(?=\.\w+$)"
+_MODULE_TAG = r"\.(cp3\d+t?|pypy[^.]+|graalpy[^.]+)-win(32|_\w+)\.pyd$"
 
 
 def original_name(file_name: str) -> str:
-    """In lower case, and without the hash of a copy."""
+    """Return a DLL's name in lower case, without the hash that a vendored copy has."""
     return without_hashes(without_long_hash(file_name.lower()))
 
 
 def without_long_hash(file_name: str) -> str:
-    return _DELVEWHEELS_HASH.sub("", file_name)
+    """Remove the 32-digit hash that delvewheel puts in the name of a vendored DLL."""
+    return re.sub(_DELVEWHEELS_HASH, "", file_name)
 
 
 def is_tagged_module(file_name: str) -> bool:
-    return bool(_MODULE_TAG.search(file_name))
+    """Does the name end like an extension module's, as in .cp311-win_amd64.pyd?"""
+    return bool(re.search(_MODULE_TAG, file_name))
 
 
 def python_tag_of(file_name: str) -> str:
-    """As in cp311. Empty for a module whose name states none."""
-    found = _MODULE_TAG.search(file_name)
+    """Return the Python tag in a module's file name, such as cp311, or "" if it has none."""
+    found = re.search(_MODULE_TAG, file_name)
     return found[1] if found else ""
 
 
 def without_module_tag(path: str) -> str:
-    return _MODULE_TAG.sub("", path) or path
+    """Remove a suffix such as .cp311-win_amd64.pyd, unless nothing else would be left."""
+    return re.sub(_MODULE_TAG, "", path) or path

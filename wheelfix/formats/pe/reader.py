@@ -1,5 +1,6 @@
 """Read a PE file. pefile takes many times as long, and stops at 8,192 exports unless told."""
 
+import re
 import struct
 import zlib
 from collections.abc import Sequence
@@ -8,24 +9,27 @@ from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.pe.exports import Exports, read_exports
 from wheelfix.formats.pe.image import PeImage
 from wheelfix.formats.pe.imports import Descriptor, read_descriptors, read_imports
-from wheelfix.formats.pe.layout import EXECUTABLE, Layout, Table, is_for_the_loader
+from wheelfix.formats.pe.layout import EXECUTABLE, Layout, Table, is_pe_file
 from wheelfix.formats.pe.load_config import read_load_config
 from wheelfix.formats.pe.names import is_tagged_module, original_name
-from wheelfix.formats.pe.strings import data_sections, read_dlopen_names
+from wheelfix.formats.pe.strings import read_dlopen_names
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Linkage, Role
 from wheelfix.model.dlopen_names import DlopenName
-from wheelfix.patterns import lazy_pattern
 
-_OPENS = lazy_pattern(r"LoadLibrary(Ex)?[AW]")
+_OPENS = r"LoadLibrary(Ex)?[AW]"
 _INITIALISERS = ("PyInit_", "PyInitU_", "PyModExport_")
 _STAMPED_BYTES = 1 << 16
 _NO_NATIVE_CODE = 0x1 | 0x4  # ILONLY and IL_LIBRARY: only .NET itself loads such a file
 
 
 def read_pe(source: Source, label: str) -> Binary | None:
-    """A damaged file gives an image that says so: in a package for another system it is data."""
-    if not is_for_the_loader(source):
+    """Parse a PE file. Return None for a driver, a pure .NET assembly or a file that is not PE.
+
+    A damaged file raises no error, but gives an image with `damage` set: in a package for another
+    system it is only data.
+    """
+    if not is_pe_file(source):
         return None
     try:
         image = _image(Layout(source), label)
@@ -36,22 +40,17 @@ def read_pe(source: Source, label: str) -> Binary | None:
     return Binary((image,)) if image else None
 
 
-def string_ranges(source: Source) -> list[tuple[int, int]]:
-    return [(section.offset, section.file_size) for section in data_sections(Layout(source))]
-
-
 def _image(layout: Layout, label: str) -> PeImage | None:
-    if not layout.is_for_a_process or _is_only_for_dot_net(layout):
+    if not layout.is_user_mode or _is_only_for_dot_net(layout):
         return None
     descriptors, exports = read_descriptors(layout), read_exports(layout)
     imports, config = read_imports(layout, descriptors), read_load_config(layout)
     # The loader passes over a descriptor that imports nothing.
-    linked = tuple(dict.fromkeys(d.library for d in descriptors))
     used = {symbol.library for symbol in imports}
-    linked = tuple(name for name in linked if name in used)
+    linked = tuple(dict.fromkeys(d.library for d in descriptors if d.library in used))
     at_once = {d.library for d in descriptors if not d.is_delayed}
     targets = sorted({target.library for target in exports.forwards.values()})
-    opens = any(s.name.startswith("LoadL") and _OPENS.fullmatch(s.name) for s in imports)
+    opens = any(s.name.startswith("LoadL") and re.fullmatch(_OPENS, s.name) for s in imports)
     is_emulation_compatible = config.is_hybrid and layout.arch == "amd64"
     return PeImage(
         arch="arm64ec" if is_emulation_compatible else layout.arch,
@@ -75,7 +74,10 @@ def _image(layout: Layout, label: str) -> PeImage | None:
 
 
 def _stamp(layout: Layout) -> bytes:
-    """The time of linking, which may be a hash or 0, and the start of the code."""
+    """Return bytes that tell builds apart: the link time and a checksum of the code's start.
+
+    The link time alone would not do, since it may be 0.
+    """
     code = (s for s in layout.sections if s.flags & EXECUTABLE)
     start = next((layout.read_at_most(s.address, _STAMPED_BYTES) for s in code if s.file_size), b"")
     return struct.pack("<2I", layout.time_stamp, zlib.crc32(start))
@@ -98,6 +100,7 @@ def _role(layout: Layout, label: str, exports: Exports) -> Role:
 def _dlopen_names(
     layout: Layout, descriptors: Sequence[Descriptor], exports: Exports
 ) -> tuple[DlopenName, ...]:
+    """Return the DLL names in the file's data, other than those of its imports and its own."""
     addresses = [descriptor.name_address for descriptor in descriptors]
     if layout.table(Table.EXPORTS).holds(exports.name_address):
         addresses.append(exports.name_address)

@@ -28,6 +28,8 @@ _MOST_DEBUG_ENTRIES = 1000
 
 
 class Room(NamedTuple):
+    """Where new data goes in a PE file, and the header patches that make it part of the image."""
+
     address: int
     offset: int
     patches: dict[int, bytes]  # by offset: what the headers must then say
@@ -35,11 +37,13 @@ class Room(NamedTuple):
 
 
 def find_room(layout: Layout, size: int, label: str, *, writable: bool) -> Room:
+    """Find `size` bytes in a section's padding, or else in a new section. Raises UnfixableError."""
     padding = None if writable else next(_in_padding(layout, size), None)
     return padding or _in_a_new_section(layout, size, label, WRITABLE if writable else 0)
 
 
 def _in_padding(layout: Layout, size: int) -> Iterator[Room]:
+    """Yield each place after a section's data that has `size` unused bytes."""
     limits = [section.address for section in layout.sections[1:]] + [layout.image_size]
     for number, (section, limit) in enumerate(zip(layout.sections, limits, strict=False)):
         start = round_up(section.virtual_size, 8)
@@ -55,7 +59,10 @@ def _in_padding(layout: Layout, size: int) -> Iterator[Room]:
 
 
 def _stays_readable(layout: Layout, section: Section) -> bool:
-    """A tool that changes the resources writes their whole section again."""
+    """Is the section plain data that stays mapped, and that other tools will leave alone?
+
+    A tool that changes the resources writes their whole section again.
+    """
     kind = section.flags & (HOLDS_DATA | READABLE | EXECUTABLE | DISCARDABLE)
     has_resources = section.memory.holds(layout.table(Table.RESOURCES).start)
     return kind == HOLDS_DATA | READABLE and not has_resources
@@ -75,10 +82,9 @@ def _in_a_new_section(layout: Layout, size: int, label: str, rights: int) -> Roo
     inserted = offset + file_size - overlay
     flags = HOLDS_DATA | READABLE | rights
     image_size = round_up(address + size, layout.section_alignment)
+    header = SECTION.pack(_NEW_SECTION, size, address, file_size, offset, flags)
     patches = {
-        layout.section_table.end: SECTION.pack(
-            _NEW_SECTION, size, address, file_size, offset, flags
-        ),
+        layout.section_table.end: header,
         layout.start + SECTION_COUNT_AT: struct.pack("<H", len(layout.sections) + 1),
         layout.start + IMAGE_SIZE_AT: struct.pack("<I", image_size),
     }
@@ -88,7 +94,7 @@ def _in_a_new_section(layout: Layout, size: int, label: str, rights: int) -> Roo
 
 
 def _obstacle(layout: Layout, address: int, offset: int) -> str:
-    """Why no section can be added; empty if one can."""
+    """Return the reason why no section can be added, or "" if one can."""
     at = layout.section_table.end
     first_data = min(
         [layout.headers_size, *(section.offset for section in layout.sections if section.file_size)]
@@ -109,7 +115,10 @@ def _obstacle(layout: Layout, address: int, offset: int) -> str:
 
 
 def pointers_into_the_overlay(layout: Layout) -> dict[int, int]:
-    """Where each is, and its value. MinGW keeps its symbols there, and old linkers debug data."""
+    """Return the header fields that point into the overlay: their values, by file offset.
+
+    MinGW keeps its symbols in the overlay, and old linkers their debug data.
+    """
     pointers = {layout.start + SYMBOL_TABLE_AT: layout.symbol_table}
     debug = layout.table(Table.DEBUG)
     for number in range(min(debug.size // _DEBUG_ENTRY.size, _MOST_DEBUG_ENTRIES)):

@@ -4,21 +4,23 @@ import re
 from collections.abc import Container, Iterator
 
 from wheelfix.formats.pe.layout import DISCARDABLE, EXECUTABLE, HOLDS_DATA, Layout, Section, Table
-from wheelfix.host.source import CHUNK_BYTES
+from wheelfix.formats.strings import find_suffixes
 from wheelfix.model.dlopen_names import DlopenName, Form
-from wheelfix.patterns import lazy_pattern
 
 _LONGEST_BYTES = 400
 _MOST_SECTIONS = 16
 # It starts at the literal dot, for speed. The second form is UTF-16.
-_SUFFIX = lazy_pattern(rb"\.(?:[dD][lL][lL]\0|(\0)[dD]\0[lL]\0[lL]\0\0\0)")
-_REVERSED_NAME = lazy_pattern(r"([\w+%.-]+)([/\\ ]?)", re.ASCII)
-_LEA_FROM_RIP = lazy_pattern(rb"(?s)\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))")
+_SUFFIX = rb"\.(?:[dD][lL][lL]\0|(\0)[dD]\0[lL]\0[lL]\0\0\0)"
+_REVERSED_NAME = r"(?a)([\w+%.-]+)([/\\ ]?)"
+_LEA_FROM_RIP = rb"(?s)\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))"
 _FORMS = {"": Form.ALONE, " ": Form.END_OF_TEXT, "/": Form.END_OF_PATH, "\\": Form.END_OF_PATH}
 
 
 def data_sections(layout: Layout) -> list[Section]:
-    """Without the resources, where a file states its own name."""
+    """Return the sections that may hold string constants.
+
+    The resources are left out, since a file states its own name there.
+    """
     resources = layout.table(Table.RESOURCES).start
     sections = [
         section
@@ -30,9 +32,9 @@ def data_sections(layout: Layout) -> list[Section]:
 
 
 def references_into(layout: Layout, offset: int, size: int) -> list[int]:
-    """The offsets in a range of the file that a pointer, or code for x86 or x64, leads to."""
-    home = next(s for s in layout.sections if 0 <= offset - s.offset < s.file_size)
-    offsets = {home.address + at - home.offset: at for at in range(offset, offset + size)}
+    """Return the offsets in a range of the file that a pointer, or x86 or x64 code, refers to."""
+    holder = next(s for s in layout.sections if 0 <= offset - s.offset < s.file_size)
+    offsets = {holder.address + at - holder.offset: at for at in range(offset, offset + size)}
     found: set[int] = set()
     for section in layout.sections:
         data = layout.source.read(section.offset, section.file_size) if section.file_size else b""
@@ -41,7 +43,7 @@ def references_into(layout: Layout, offset: int, size: int) -> list[int]:
             if pointer in data:
                 found.add(address)
         if section.flags & EXECUTABLE and layout.arch == "amd64":
-            for lea in _LEA_FROM_RIP.finditer(data):
+            for lea in re.finditer(_LEA_FROM_RIP, data):
                 distance = int.from_bytes(lea[1], "little", signed=True)
                 if (address := section.address + lea.end(1) + distance) in offsets:
                     found.add(address)
@@ -49,26 +51,24 @@ def references_into(layout: Layout, offset: int, size: int) -> list[int]:
 
 
 def read_dlopen_names(layout: Layout, in_tables: Container[int]) -> tuple[DlopenName, ...]:
-    """`in_tables` has the address after each name that only the loader reads."""
+    """Return the strings in the file's data that look like names of DLLs.
+
+    Names that only the loader reads are left out: `in_tables` has the address just after each.
+    """
     found = (each for section in data_sections(layout) for each in _dlopen_names(layout, section))
-    return tuple(
-        dict.fromkeys(dlopen_name for address, dlopen_name in found if address not in in_tables)
-    )
+    return tuple(dict.fromkeys(name for address, name in found if address not in in_tables))
 
 
 def _dlopen_names(layout: Layout, section: Section) -> Iterator[tuple[int, DlopenName]]:
-    for start in range(0, section.file_size, CHUNK_BYTES):
-        first = max(0, start - _LONGEST_BYTES)
-        end = min(section.file_size, start + CHUNK_BYTES + _LONGEST_BYTES)
-        data = layout.source.read(section.offset + first, end - first)
-        for suffix in _SUFFIX.finditer(data, start - first):
-            before = data[max(0, suffix.start() - _LONGEST_BYTES) : suffix.start()]
-            if suffix[1]:
-                text = before[len(before) % 2 :].decode("utf-16-le", "replace")
-            else:
-                text = before.decode("latin-1")
-            if match := _REVERSED_NAME.match(text[::-1]):
-                stem = match[1][::-1]
-                # A table's name may follow other data with no NUL between, so its end marks it.
-                address = section.address + first + suffix.end()
-                yield address, DlopenName(f"{stem.lower()}.dll", _FORMS[match[2]])
+    """Yield each DLL name in a section, with the address just after its terminator."""
+    found = find_suffixes(layout.source, section.offset, section.file_size, _SUFFIX, _LONGEST_BYTES)
+    for before, suffix, end in found:
+        if suffix[1]:
+            text = before[len(before) % 2 :].decode("utf-16-le", "replace")
+        else:
+            text = before.decode("latin-1")
+        if match := re.match(_REVERSED_NAME, text[::-1]):
+            stem = match[1][::-1]
+            # A table's name may follow other data with no NUL between, so its end marks it.
+            address = section.address + end - section.offset
+            yield address, DlopenName(f"{stem.lower()}.dll", _FORMS[match[2]])
