@@ -1,4 +1,4 @@
-"""What a reader learns from one binary. Each system's image adds what is particular to it."""
+"""What a reader learns from one binary. Each format's image adds what is particular to it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import field
@@ -12,6 +12,8 @@ from wheelfix.structures import structure
 
 
 class Role(StrEnum):
+    """How a binary is used: as a library, as a Python extension module or as a program."""
+
     LIBRARY = "library"
     EXTENSION = "extension"
     EXECUTABLE = "executable"
@@ -36,17 +38,21 @@ class Import(NamedTuple):
 
     @property
     def label(self) -> str:
+        """The symbol as messages spell it: name@version, or only the name."""
         return f"{self.name}@{self.version}" if self.version else self.name
 
 
 def as_imports(rows: Iterable[tuple[str, str, str]]) -> tuple[Import, ...]:
-    """Three times as fast as calling Import for each."""
+    """Turn (name, version, library) rows into Imports, three times as fast as Import() does."""
     return tuple(map(partial(tuple.__new__, Import), rows))
 
 
 @structure(eq=False, kw_only=True)
 class Image:
-    """Code for one CPU. A plain Image stands for a file that cannot be read here."""
+    """The headers and symbols of a binary's code for one CPU.
+
+    Each format has a subclass. A plain Image stands for a file that cannot be read here.
+    """
 
     format: ClassVar[str] = ""  # the name of its folder in formats/
 
@@ -54,84 +60,88 @@ class Image:
     role: Role = Role.LIBRARY
     linkage: Linkage = Linkage()
     build_id: bytes = b""  # survives stripping and relinking; empty where the linker wrote none
-    # Where there is none: alike in a file and in a renamed copy of it, but no proof of sameness.
+    # For a file with no build ID: a value that a renamed copy shares, but no proof of sameness.
     stamp: bytes = b""
     imports: tuple[Import, ...] = ()
     # Each symbol with the versions that it is defined under; "" stands for no version.
     exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     weak: frozenset[str] = frozenset()  # the needed libraries that may be absent
-    deferred: frozenset[str] = frozenset()  # those that are loaded only at the first call
+    deferred: frozenset[str] = frozenset()  # the needed libraries that are delay-loaded
     calls_dlopen: bool = False
     is_windowed: bool = False  # a program that starts with no console
-    dlopen_names: tuple[
-        DlopenName, ...
-    ] = ()  # read only where it calls dlopen or a wrapper of that
+    dlopen_names: tuple[DlopenName, ...] = ()  # read only if it calls dlopen or a wrapper of that
     # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
     filtees: tuple[str, ...] = ()
     damage: str = ""  # why nothing else could be read, in a format whose files may be mere data
 
     @property
     def description(self) -> str:
-        """What it is built for, as messages say it."""
+        """The machine that the code is built for, as messages say it."""
         return self.arch
 
     @property
     def search_tag(self) -> str:
-        """What the format calls the place that holds its search paths."""
+        """The name of the header entry that holds the search paths, such as DT_RUNPATH."""
         return ""
 
     @property
     def is_linkable(self) -> bool:
-        """Can another binary name it as a needed library?"""
+        """Whether another binary can name this one as a needed library."""
         return self.role is not Role.EXECUTABLE
 
     @property
     def opens_named_libraries(self) -> bool:
-        """Does it call dlopen, in a format whose strings are searched for the names?"""
+        """Whether the code calls dlopen, in a format whose strings are searched for the names."""
         return False
 
     @property
     def has_a_signer(self) -> bool:
-        """Is it signed with a certificate, which a repair does not have?"""
+        """Whether the file is signed with a certificate, so that a repair cannot sign it again."""
         return False
 
     def family_of(self, name: str) -> str:
-        """The stem that sibling libraries share."""
+        """Return the stem that a library's name shares with its siblings, such as libcudnn."""
         return family(name)
 
     def lacking_versions(self, name: str, library: "Image") -> list[str]:
-        """The symbol versions that it asks of the needed name, and that a library lacks."""
+        """Return the symbol versions that this image asks of `name`, and that `library` lacks."""
         return []
 
     @cached_property
     def import_names(self) -> frozenset[str]:
+        """The names of the imported symbols, without their versions."""
         return frozenset([symbol.name for symbol in self.imports])
 
     @cached_property
     def dlopen_name_set(self) -> frozenset[DlopenName]:
+        """The `dlopen_names` as a set, for quick tests of membership."""
         return frozenset(self.dlopen_names)
 
     @cached_property
     def imports_by_library(self) -> Mapping[str, list[Import]]:
+        """The imported symbols, grouped by the library that each is expected in."""
         by_library: dict[str, list[Import]] = {}
         for symbol in self.imports:
             by_library.setdefault(symbol.library, []).append(symbol)
         return by_library
 
     def c_names_from_anywhere(self) -> list[str]:
-        """The imports that name no library, as C spells them."""
+        """Return the C names of the imported symbols that are not tied to one library."""
         return [symbol.name for symbol in self.imports if not symbol.library]
 
     def exports_c_name(self, name: str) -> bool:
+        """Return whether the image exports the symbol that C source calls `name`."""
         return name in self.exports
 
     def defines(self, symbol: Import) -> bool:
+        """Return whether the image exports the symbol, in a version that satisfies the import."""
         versions = self.exports.get(symbol.name)
         if versions is None:
             return False
         return not symbol.version or symbol.version in versions or "" in versions
 
     def leaves_undefined(self, symbols: Iterable[Import]) -> list[Import]:
+        """Return those of the symbols that this image does not define."""
         exports = self.exports  # looked at first, since most symbols are not there by any version
         return [
             symbol for symbol in symbols if symbol[0] not in exports or not self.defines(symbol)
@@ -139,6 +149,8 @@ class Image:
 
 
 class Binary(NamedTuple):
+    """A file of native code, as the images that it holds."""
+
     images: tuple[Image, ...]  # several in a file that holds code for several CPUs
 
 

@@ -1,18 +1,18 @@
-"""All that can be reached in a graph which may have cycles."""
+"""Algorithms on graphs that may have cycles: reachability, components and requirements."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from wheelfix.names import normalise_project, requirement_name
-from wheelfix.patterns import lazy_pattern
 
-_EXTRAS_ASKED = lazy_pattern(r"\s*[\w.-]+\s*\[([^\]]*)\]")
-_EXTRA_IN_A_MARKER = lazy_pattern(r"""\bextra\s*==\s*['"]([^'"]*)""")
+_EXTRAS_ASKED = r"\s*[\w.-]+\s*\[([^\]]*)\]"
+_EXTRA_IN_A_MARKER = r"""\bextra\s*==\s*['"]([^'"]*)"""
 Node = TypeVar("Node")
 
 
 def reachable(starts: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -> set[Node]:
-    """The starts are among them."""
+    """Return the starts and every node that they lead to. `below` gives a node's successors."""
     reached = set(starts)
     pending = list(reached)
     while pending:
@@ -23,48 +23,49 @@ def reachable(starts: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -
 
 
 def components(nodes: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -> list[list[Node]]:
-    """Those that all reach each other, with each such set after all the sets that it reaches."""
+    """Return the strongly connected components, each after all those that it leads to."""
     found: list[list[Node]] = []
     done: set[Node] = set()
-    places: dict[Node, int] = {}  # in `unfinished`
+    positions: dict[Node, int] = {}  # in `unfinished`
     unfinished: list[Node] = []
-    starts: list[int] = []  # where each set may begin there
-    trail: list[tuple[int, Iterator[Node]]] = [(-1, iter(nodes))]
-    while trail:
-        place, onward = trail[-1]
-        for node in onward:
+    starts: list[int] = []  # the positions there at which a component may begin
+    stack: list[tuple[int, Iterator[Node]]] = [(-1, iter(nodes))]
+    while stack:
+        position, successors = stack[-1]
+        for node in successors:
             if node in done:
                 continue
-            if node not in places:
-                places[node] = len(unfinished)
-                starts.append(places[node])
+            if node not in positions:
+                positions[node] = len(unfinished)
+                starts.append(positions[node])
                 unfinished.append(node)
-                trail.append((places[node], iter(below(node))))
+                stack.append((positions[node], iter(below(node))))
                 break
-            while starts[-1] > places[node]:
+            while starts[-1] > positions[node]:
                 starts.pop()
         else:
-            trail.pop()
-            if starts and starts[-1] == place:
+            stack.pop()
+            if starts and starts[-1] == position:
                 starts.pop()
-                found.append(unfinished[place:])
+                found.append(unfinished[position:])
                 done.update(found[-1])
-                del unfinished[place:]
+                del unfinished[position:]
     return found
 
 
 def required_projects(requirements: Iterable[str], known: Mapping[str, Sequence[str]]) -> set[str]:
-    """Directly or not. `known` has other projects' requirements, by normalised name.
+    """Return the normalised names of the projects that are required, directly or not.
 
-    Of those, one for an extra counts only where that extra is asked for.
+    `known` has the other projects' requirements, by normalised name. A requirement of theirs that
+    belongs to an extra counts only where that extra is asked for.
     """
 
     def below(requirement: str) -> Iterator[str]:
-        asked = _EXTRAS_ASKED.match(requirement)
+        asked = re.match(_EXTRAS_ASKED, requirement)
         extras = {normalise_project(e.strip()) for e in asked[1].split(",")} if asked else set()
         for text in known.get(requirement_name(requirement), ()):
-            is_for = set(map(normalise_project, _EXTRA_IN_A_MARKER.findall(text)))
-            if not is_for or is_for & extras:
+            only_for = re.findall(_EXTRA_IN_A_MARKER, text) if "extra" in text else ()
+            if not only_for or not extras.isdisjoint(map(normalise_project, only_for)):
                 yield text
 
     return set(map(requirement_name, reachable(requirements, below)))

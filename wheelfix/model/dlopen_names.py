@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Form(Enum):
-    """What stands before the name in its string."""
+    """What stands before a library's name in the string that holds it."""
 
     ALONE = auto()
     END_OF_TEXT = auto()  # a message, or bytes of the data before it
@@ -19,76 +19,84 @@ class Form(Enum):
 
 
 class DlopenName(NamedTuple):
+    """A library's name as it was found in a binary's strings."""
+
     name: str  # a file name, perhaps with %s or %d in it
     form: Form = Form.ALONE
     directory: str = ""  # of a whole path
 
     @property
     def path(self) -> str:
+        """The directory and the name, joined."""
         return f"{self.directory}/{self.name}"
 
     @property
     def by_path(self) -> bool:
+        """Whether the name ends a path, so that dlopen would not search for it."""
         return self.form in (Form.END_OF_PATH, Form.WHOLE_PATH)
 
     def may_be(self, file_name: str) -> bool:
-        """Could the string become this name? A version is often appended at run time."""
+        """Return whether the name could become `file_name` at run time.
+
+        Its placeholders may be filled in, and a version is often appended.
+        """
         first, *others = _literals(self.name)
         if not file_name.startswith(first):
             return False
         if not others:
             return first in _without_versions(file_name)
-        place = len(first)
-        # Each literal is taken at its first place, which leaves most room for the rest.
+        position = len(first)
+        # Each literal is matched as early as possible, which leaves most room for the rest.
         for literal in others[:-1]:
-            found = file_name.find(literal, place + 1)
-            if found < 0 or not _may_fill_in(file_name[place:found]):
+            found = file_name.find(literal, position + 1)
+            if found < 0 or not _may_fill_in(file_name[position:found]):
                 return False
-            place = found + len(literal)
+            position = found + len(literal)
         last = others[-1]
         ends = (stem for stem in _without_versions(file_name) if stem.endswith(last))
-        return any(_may_fill_in(stem[place : len(stem) - len(last)]) for stem in ends)
+        return any(_may_fill_in(stem[position : len(stem) - len(last)]) for stem in ends)
 
     def among(self, file_names: Sequence[str]) -> Iterator[str]:
-        """Those that it may be, of names that are sorted."""
-        first, telling = _literals(self.name)[0], _telling_part(self.name)
-        return filter(
-            self.may_be, [name for name in starting_with(first, file_names) if telling in name]
-        )
+        """Yield the file names that this name could become. `file_names` must be sorted."""
+        first, longest = _literals(self.name)[0], _longest_later_literal(self.name)
+        likely = [name for name in starting_with(first, file_names) if longest in name]
+        return filter(self.may_be, likely)
 
 
 class DlopenNameIndex:
-    """Tells whether any of many mentions may be a file name."""
+    """An index of many dlopen names, to test a file name against all of them at once."""
 
     def __init__(self, dlopen_names: Iterable[DlopenName]) -> None:
         self._by_start: dict[str, list[tuple[str, DlopenName]]] = {}
         for name in dict.fromkeys(dlopen_name.name for dlopen_name in dlopen_names):
             alike = self._by_start.setdefault(_literals(name)[0], [])
-            alike.append((_telling_part(name), DlopenName(name)))
+            alike.append((_longest_later_literal(name), DlopenName(name)))
         self._lengths = {len(start) for start in self._by_start}
 
     def may_name(self, file_name: str) -> bool:
+        """Return whether any of the indexed names could become `file_name` at run time."""
         for length in self._lengths:
-            for telling, dlopen_name in self._by_start.get(file_name[:length], ()):
-                if telling in file_name and dlopen_name.may_be(file_name):
+            for longest, dlopen_name in self._by_start.get(file_name[:length], ()):
+                if longest in file_name and dlopen_name.may_be(file_name):
                     return True
         return False
 
 
 def starting_with(start: str, sorted_names: Sequence[str]) -> Sequence[str]:
+    """Return the names that begin with `start`, found by binary search."""
     first = bisect_left(sorted_names, start)
     end = bisect_right(sorted_names, start, first, key=lambda name: name[: len(start)])
     return sorted_names[first:end]
 
 
-def _telling_part(name: str) -> str:
-    """Its longest literal after the first, which rules most files out at little cost."""
+def _longest_later_literal(name: str) -> str:
+    """Return the longest fixed text after a placeholder. It rules most files out cheaply."""
     return max(_literals(name)[1:], key=len, default="")
 
 
 @cache
 def _literals(name: str) -> list[str]:
-    """What stands before, between and after its placeholders."""
+    """Split a name at its printf placeholders, and return the fixed texts around them."""
     return re.split(r"%[a-z]*?[dsui]", name.rstrip("."))
 
 
@@ -97,7 +105,7 @@ def _may_fill_in(text: str) -> bool:
 
 
 def _without_versions(file_name: str) -> Iterator[str]:
-    """For libx.so.1.2: itself, libx.so.1 and libx.so."""
+    """Yield a name with ever fewer version numbers: libx.so.1.2, libx.so.1, libx.so."""
     while True:
         yield file_name
         file_name, dot, number = file_name.rpartition(".")

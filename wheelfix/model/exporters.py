@@ -1,4 +1,4 @@
-"""Which of many binaries export a symbol."""
+"""Find which of many binaries export a symbol."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,7 +6,11 @@ from wheelfix.model.graph import SharedObject
 
 
 class Exporters:
-    """It asks each binary, until that has cost as much as an index of all their symbols would."""
+    """Looks up the binaries that export a symbol.
+
+    It asks each binary in turn, until that has cost as much as an index of all their symbols would.
+    Then it builds the index.
+    """
 
     def __init__(self, binaries: Iterable[SharedObject]) -> None:
         self._binaries = list(dict.fromkeys(binaries))
@@ -15,7 +19,7 @@ class Exporters:
         self._is_complete = False
 
     def of(self, name: str) -> Sequence[SharedObject]:
-        """In the order given, whatever the symbol's version."""
+        """Return the binaries that export the name under any version, in their original order."""
         if name not in self._by_name and not self._is_complete:
             self._allowance -= len(self._binaries)
             if self._allowance < 0:

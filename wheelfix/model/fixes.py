@@ -8,7 +8,10 @@ from wheelfix.model.resources import Shipment
 
 
 class Fix:
-    """Plain classes, since a dataclass takes a millisecond of every start-up to define."""
+    """Something that a rule wants to be true of the repaired package.
+
+    Fixes are plain classes, since each dataclass adds a millisecond to every start-up.
+    """
 
 
 class BinaryFix(Fix):
@@ -19,7 +22,7 @@ class BinaryFix(Fix):
 
 
 class Bind(BinaryFix):
-    """The requester gets the provider by a search path of its own, or of `heir`."""
+    """Make a link's requester find its provider, by its own search path or an ancestor's."""
 
     def __init__(self, link: Link, heir: Mapped | None = None) -> None:
         self.link, self.heir = link, heir
@@ -28,7 +31,7 @@ class Bind(BinaryFix):
 
 
 class AddSearchPaths(BinaryFix):
-    """The holder searches these directories too, in this order."""
+    """Make a binary search these directories too, in this order."""
 
     def __init__(self, holder: Mapped, directories: tuple[str, ...], *, relative: bool) -> None:
         super().__init__(holder.binary)
@@ -36,13 +39,15 @@ class AddSearchPaths(BinaryFix):
 
 
 class DropSearchPath(BinaryFix):
+    """Remove one entry from a binary's search paths."""
+
     def __init__(self, binary: SharedObject, entry: str) -> None:
         super().__init__(binary)
         self.entry = entry
 
 
 class Unlink(BinaryFix):
-    """The binary no longer needs the library."""
+    """Remove a library from those that a binary needs."""
 
     def __init__(self, binary: SharedObject, name: str) -> None:
         super().__init__(binary)
@@ -50,25 +55,25 @@ class Unlink(BinaryFix):
 
 
 class Rewrite(BinaryFix):
-    """Any edit leaves a file aligned and signed, with each search path once."""
+    """Rewrite a binary as it is. Any edit aligns and signs it, and drops repeated search paths."""
 
 
 class Ship(Fix):
-    """The library is in the package under the name by which it was found."""
+    """Put a library into the package, under the name by which it was found."""
 
     def __init__(self, library: Mapped) -> None:
         self.library = library
 
 
 class ShipFiles(Fix):
-    """The files are in the package, and the hook in each source file of `sites` leads there."""
+    """Put plugins or data into the package, and make the hook in each of `sites` lead there."""
 
     def __init__(self, shipment: Shipment, sites: tuple[str, ...]) -> None:
         self.shipment, self.sites = shipment, sites
 
 
 class Preload(Fix):
-    """The hook in each source file of `sites` loads the library, which then answers to the name."""
+    """Make the hook in each of `sites` load a library, so that requests for `name` get it."""
 
     def __init__(
         self, name: str, library: SharedObject, sites: tuple[str, ...], search_path: str = ""
@@ -78,28 +83,28 @@ class Preload(Fix):
 
 
 class Redirect(Fix):
-    """The hook at `site` gives the library to its own package's calls for the name."""
+    """Make the hook in `site` open a library when its package asks ctypes or cffi for `name`."""
 
     def __init__(self, name: str, library: Mapped, site: str) -> None:
         self.name, self.library, self.site = name, library, site
 
 
 class RenewHook(Fix):
-    """The hook in each source file of `sites` is in the present format."""
+    """Rewrite the hook in each source file of `sites` in the present format."""
 
     def __init__(self, sites: tuple[str, ...]) -> None:
         self.sites = sites
 
 
 class Launch(Fix):
-    """The command is a launcher, which runs the hook and then starts the program."""
+    """Replace a command with a launcher, which runs the hook and then starts the program."""
 
     def __init__(self, program: SharedObject) -> None:
         self.program = program
 
 
 class Rename(Fix):
-    """The library gets a name that no other has."""
+    """Give a library a name that no other library has."""
 
     def __init__(self, library: SharedObject, *, is_only_linked: bool = False) -> None:
         self.library = library
@@ -107,28 +112,32 @@ class Rename(Fix):
 
 
 class Remove(Fix):
+    """Delete a library from the package."""
+
     def __init__(self, library: SharedObject) -> None:
         self.library = library
 
 
 class Symlink(Fix):
-    """Both are installed paths."""
+    """Make `path` a symlink to `target`. Both are paths as installed."""
 
     def __init__(self, path: str, target: str) -> None:
         self.path, self.target = path, target
 
 
 class Retag(Fix):
+    """Give the package these platform tags."""
+
     def __init__(self, platforms: tuple[str, ...]) -> None:
         self.platforms = platforms
 
 
 class RewriteMetadata(Fix):
-    """The package's list of its files is true."""
+    """Rewrite the package's list of its files, so that it matches them."""
 
 
 class Proposal(NamedTuple):
-    """A finding, with the fixes that would cure it."""
+    """A finding, with the fixes that would resolve it."""
 
     finding: Finding
     fixes: tuple[Fix, ...] = ()

@@ -7,10 +7,12 @@ from wheelfix.model.graph import Link, SharedObject
 
 
 class ImportFootprint(NamedTuple):
+    """The libraries that importing one package loads, and the names that they then hold."""
+
     project: str
     links: Sequence[Link]  # each need once
-    answering: Mapping[str, Sequence[SharedObject]]  # the libraries that each name then gives
+    answering: Mapping[str, Sequence[SharedObject]]  # the loaded libraries under each name
     # The libraries of other packages that any of its binaries uses: each one's owner and label.
-    borrowed: frozenset[tuple[str, str]] = frozenset()
+    used_from_others: frozenset[tuple[str, str]] = frozenset()
     opened: Sequence[Link] = ()  # what its vendored copies may open under a plain name
-    is_always_first: bool = False  # it is Python itself
+    is_always_first: bool = False  # true for the footprint of Python itself

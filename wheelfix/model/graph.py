@@ -1,4 +1,4 @@
-"""Who loads what: the result of following a loader from every entry point."""
+"""The dependency graph: the result of following a loader from every entry point."""
 
 import posixpath
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -16,6 +16,8 @@ from wheelfix.structures import structure
 
 
 class Location(Enum):
+    """Where a binary is, in relation to the package that is being judged."""
+
     PACKAGE = auto()
     COPY = auto()  # on this machine, and to be copied into the package
     COMPANION = auto()  # in another package of the installation
@@ -24,16 +26,16 @@ class Location(Enum):
 
 
 class SharedObject:
-    """One image of one file. There is one instance for each, so identity compares them."""
+    """One image of a binary file, with where it is. Each has one instance, compared by identity."""
 
     __slots__ = ("image", "label", "location", "member", "owner", "path", "shipped")
 
     def __init__(self, member: Member, image: Image, location: Location, owner: str = "") -> None:
         self.member, self.image, self.location = member, image, location
-        self.owner = owner  # the project that holds it, where that is another
+        self.owner = owner  # the project that holds it, if not the package
         self.label = member.name  # for a file on this machine, its path as it was found
         self.path = member.path  # with symlinks resolved
-        # It is in the repaired package, so a repair may edit it.
+        # Whether it will be in the repaired package, so that a repair may edit it.
         self.shipped = location in (Location.PACKAGE, Location.COPY)
 
     def __repr__(self) -> str:
@@ -41,31 +43,34 @@ class SharedObject:
 
     @property
     def file_name(self) -> str:
+        """The last part of the real path."""
         return posixpath.basename(self.path)
 
     @property
     def directory(self) -> str:
+        """The directory that holds the file, with symlinks resolved."""
         return _directory_of(self.path)
 
     @property
     def images(self) -> tuple[Image, ...]:
-        """All those of its file."""
+        """All the images of the file, this one included."""
         assert self.member.binary
         return self.member.binary.images
 
     def would_lose(self, old: "SharedObject", new: Iterable["SharedObject"]) -> list[str]:
-        """The symbols that it takes from one library, and that the others do not define."""
+        """Return the symbols that this binary takes from `old`, and that none of `new` defines."""
         lost = [symbol for symbol in self.image.imports if old.image.defines(symbol)]
         for library in new:
             lost = library.image.leaves_undefined(lost)
         return sorted(symbol.label for symbol in lost)
 
     def is_other_build_of(self, other: "SharedObject") -> bool:
-        """False where either has no build ID to tell by."""
+        """Return whether both binaries have build IDs, and those differ."""
         mine, theirs = self.image.build_id, other.image.build_id
         return bool(mine and theirs) and mine != theirs
 
     def same_code(self, other: "SharedObject") -> bool:
+        """Return whether the two have the same path, the same build ID or the same bytes."""
         build_id, digest = self.image.build_id, self.member.sha256
         same_build = bool(build_id) and build_id == other.image.build_id
         same_bytes = bool(digest) and digest == other.member.sha256
@@ -78,14 +83,14 @@ def _directory_of(path: str) -> str:
 
 
 class Mapped:
-    """A shared object as one process met it."""
+    """A shared object as one process loaded it: by which path, and for which parent."""
 
     __slots__ = (
-        "_heritage",
+        "_holders",
         "binary",
         "depth",
         "directory",
-        "home",
+        "directory_key",
         "loaded_late",
         "parent",
         "path",
@@ -98,36 +103,39 @@ class Mapped:
         self.binary = binary
         self.path = path or binary.path  # by which it was opened, perhaps through a symlink
         self.directory = _directory_of(self.path)  # where its relative search paths start
-        self.home: Hashable = self.directory  # alike for spellings that are known to mean the same
-        self.parent = parent  # what it inherits search paths from
+        self.directory_key: Hashable = self.directory  # equal for spellings of one directory
+        self.parent = parent  # what loaded it, and may hand down search paths
         self.depth: int = parent.depth + 1 if parent else 0
-        self.root: Mapped = parent.root if parent else self  # the last of its ancestry
-        # The nearest of its ancestry that is loaded only at the first call.
+        self.root: Mapped = parent.root if parent else self  # its farthest ancestor, or itself
+        # The nearest object in its ancestry that is delay-loaded.
         self.loaded_late: Mapped | None = parent.loaded_late if parent else None
         deferred = parent.binary.image.deferred if parent else ()
         if deferred and binary.file_name.lower() in deferred:
             self.loaded_late = self
-        self._heritage: dict[Hashable, Mapped] | None = None
+        self._holders: dict[Hashable, Mapped] | None = None
 
     def holders_above(self) -> "list[Mapped]":
-        """Its ancestors with search paths, from the nearest, less any that repeats a nearer one."""
+        """Return the ancestors that have search paths, nearest first.
+
+        An ancestor is left out if a nearer one has the same search paths from the same directory.
+        """
         unknown, ancestor = [], self.parent
-        while ancestor and ancestor._heritage is None:
+        while ancestor and ancestor._holders is None:
             unknown.append(ancestor)
             ancestor = ancestor.parent
-        heritage = (ancestor and ancestor._heritage) or {}  # from the farthest
+        holders = (ancestor and ancestor._holders) or {}  # from the farthest
         for holder in reversed(unknown):
             binary = holder.binary
             if entries := binary.image.linkage.search_paths:
-                key = entries, binary.image.search_tag, binary.location, holder.home
-                heritage = heritage.copy()
-                heritage.pop(key, None)
-                heritage[key] = holder
-            holder._heritage = heritage
-        return list(reversed(heritage.values()))
+                key = entries, binary.image.search_tag, binary.location, holder.directory_key
+                holders = holders.copy()
+                holders.pop(key, None)
+                holders[key] = holder
+            holder._holders = holders
+        return list(reversed(holders.values()))
 
     def ancestry(self) -> list["Mapped"]:
-        """Itself, then what loaded it, and so on."""
+        """Return this object, then the one that loaded it, and so on up to the root."""
         chain = [self]
         while parent := chain[-1].parent:
             chain.append(parent)
@@ -135,6 +143,8 @@ class Mapped:
 
 
 class Miss(StrEnum):
+    """Why a path that the loader tries gives no library."""
+
     ABSENT = "not there"
     UNSEEN = "not on the user's machine"
     OTHER_CPU = "built for another CPU or libc"
@@ -142,7 +152,7 @@ class Miss(StrEnum):
 
 
 class Attempt(NamedTuple):
-    """One path that a loader tries."""
+    """A path that a loader tries for a needed library, and what made it look there."""
 
     path: str
     holder: SharedObject  # whose header suggested it
@@ -154,7 +164,7 @@ class Attempt(NamedTuple):
 
 
 class Found(NamedTuple):
-    """The loader's answer."""
+    """The library that the loader finds for a need, and how it finds it."""
 
     library: Mapped
     way: Route  # OWN, INHERITED, LOADED, or SYSTEM for the system's directories
@@ -163,7 +173,7 @@ class Found(NamedTuple):
 
 
 class Supply(Enum):
-    """Where a repair gets a library."""
+    """Where a repair gets a candidate library from."""
 
     INSTALLATION = auto()  # it will be installed, and only has to be reached
     ADDED_PATH = auto()  # it stays in a directory of --add-rpath
@@ -172,7 +182,7 @@ class Supply(Enum):
 
 
 class Candidate(NamedTuple):
-    """What a repair would supply."""
+    """The library with which a repair would meet a need."""
 
     library: Mapped
     supply: Supply
@@ -181,7 +191,7 @@ class Candidate(NamedTuple):
 
 
 class Link(NamedTuple):
-    """One need of one binary: what the loader finds and, apart from that, what a repair would."""
+    """One need of one binary, with what the loader finds and what a repair would supply."""
 
     requester: Mapped
     name: str
@@ -198,7 +208,7 @@ class Link(NamedTuple):
 
     @property
     def route(self) -> Route:
-        """How the need fares, as reports tell it."""
+        """How the need is met, or why it is not, as reports tell it."""
         if self.candidate:
             return self._route_to(self.candidate)
         if self.excuse:
@@ -222,70 +232,77 @@ class Link(NamedTuple):
 
     @property
     def user(self) -> SharedObject:
+        """The binary that has the need."""
         return self.requester.binary
 
     @property
     def provider(self) -> Mapped | None:
-        """What will be loaded once the package is repaired."""
+        """The library that will be loaded once the package is repaired, or None."""
         answer = self.candidate or self.found
         return answer.library if answer else None
 
     @property
     def library(self) -> SharedObject | None:
-        """The provider's shared object."""
+        """The shared object of the `provider`, or None."""
         answer = self.candidate or self.found
         return answer.library.binary if answer else None
 
     @property
     def replaced(self) -> SharedObject | None:
+        """The library that the candidate takes the place of, or None."""
         return self.candidate.replaces if self.candidate else None
 
     @property
     def shadowed(self) -> SharedObject | None:
+        """The library on the user's own search path, if a same-name one was loaded before it."""
         return self.found.shadowed if self.found and not self.candidate else None
 
     @property
     def meant(self) -> SharedObject | None:
-        """The library that it should get, even where a namesake comes first."""
+        """The library that the user should get, even where a same-name one is loaded first."""
         return self.shadowed or self.library
 
     @property
     def via(self) -> tuple[str, ...]:
+        """The --add-rpath entries that lead to the candidate."""
         return self.candidate.via if self.candidate else ()
 
     @property
     def last_attempt(self) -> Attempt:
+        """The last path that the loader tried. There must be one."""
         return self.attempts[-1][0]
 
     @property
     def weak(self) -> bool:
-        """May the library be absent?"""
+        """Whether the need is a weak one, so that the library may be absent."""
         return self.name in self.user.image.weak
 
     def leads_to(self, location: Location) -> bool:
+        """Return whether the need has a provider, and that is in the given location."""
         library = self.library
         return library is not None and library.location is location
 
     def could_swap(self, old: SharedObject, new: SharedObject) -> bool:
-        """Does one library have every symbol and version that this link takes from another?"""
+        """Return whether `new` has every symbol and version that the user takes from `old`."""
         return not self.lacking_versions(new) and not self.user.would_lose(old, [new])
 
     def lacking_versions(self, library: SharedObject) -> list[str]:
-        """The symbol versions that are asked for under this name, and that a library lacks."""
+        """Return the symbol versions that this need asks for, and that `library` lacks."""
         return self.user.image.lacking_versions(self.name, library.image)
 
 
 class SharedNeeds(dict[SharedObject, list[Link]]):
-    """The links of binaries that fare alike in every group which has this for its needs."""
+    """The links of each binary, for many load groups in all of which they resolve alike."""
 
     def __init__(self) -> None:
-        self.libraries: dict[SharedObject, list[SharedObject]] = {}  # that each links to
+        # The libraries that each binary links to.
+        self.libraries: dict[SharedObject, list[SharedObject]] = {}
         self.providers: dict[SharedObject, list[Mapped]] = {}  # the same, with their paths
         self.components: list[list[SharedObject]] = []  # each after those that it loads
         self.in_a_cycle: set[SharedObject] = set()
 
     def take(self, new: Mapping[SharedObject, list[Link]]) -> None:
-        """No binary that it has already may load any of them."""
+        """Add binaries with their links. No binary that is here already may load any of them."""
         self.update(new)
         for binary, links in new.items():
             self.providers[binary] = list(filter(None, (link.provider for link in links)))
@@ -299,7 +316,7 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
 def loaded_with(
     entry: SharedObject, needs: Mapping[SharedObject, list[Link]], seen: set[SharedObject]
 ) -> list[SharedObject]:
-    """Breadth first, and short of those already seen, to which it adds these."""
+    """Return the entry and all that it loads, breadth first. Skip and extend `seen`."""
     scope = [] if entry in seen else [entry]
     seen.add(entry)
     for binary in scope:
@@ -311,10 +328,10 @@ def loaded_with(
 
 
 class LoadGroup:
-    """What one import, one exec or one dlopen brings in.
+    """The binaries that one import, one exec or one dlopen loads.
 
-    Thousands may share one large graph. So what is asked of every group is best asked through
-    `links_of` or a `GroupQuery`, and not of each one's `scope` or `links`.
+    Thousands of groups may share one large graph. So code that examines every group should use
+    `links_of` or a `GroupQuery`, and not each group's `scope` or `links`.
     """
 
     def __init__(
@@ -328,24 +345,25 @@ class LoadGroup:
         self.is_shared = isinstance(needs, SharedNeeds)
         if not self.is_shared:
             needs = {binary: needs[binary] for binary in loaded_with(entry, needs, set())}
-        self.needs = needs  # where they are shared, those of other groups' binaries too
-        self.opens = opens  # the dlopen calls of what it brings in
+        self.needs = needs  # if shared, this covers other groups' binaries too
+        self.opens = opens  # the dlopen calls that its binaries make
         self.opener = opener
-        self.first: LoadGroup = opener.first if opener else self  # that the process began with
+        self.first: LoadGroup = opener.first if opener else self  # the process's first group
         self.root = self.first.entry
 
     @cached_property
     def scope(self) -> tuple[SharedObject, ...]:
-        """Where its symbols are looked up, the entry included."""
+        """The binaries in which the group's symbols are looked up, starting with its entry."""
         return tuple(loaded_with(self.entry, self.needs, set()))
 
     @property
     def links(self) -> list[Link]:
+        """The needs of every binary in the group, in the order of `scope`."""
         return [link for binary in self.scope for link in self.needs[binary]]
 
     @property
     def chain(self) -> "list[LoadGroup]":
-        """From the first, through each that opens the next, to this one."""
+        """The groups from the process's first to this one, each of which opens the next."""
         chain = [self]
         while opener := chain[-1].opener:
             chain.append(opener)
@@ -353,14 +371,14 @@ class LoadGroup:
 
 
 def links_of(groups: Iterable[LoadGroup]) -> Iterator[Link]:
-    """Those of each group in turn, but each that they share only once."""
+    """Yield the links of each group in turn. A shared link comes with its first group only."""
     seen: dict[int, set[SharedObject]] = {}
     for group in groups:
         yield from _unseen_links(group, seen)
 
 
 def last_links_of(groups: Sequence[LoadGroup]) -> list[Link]:
-    """Like `links_of`, but each that they share comes with the last group that has it."""
+    """Return the links of each group in turn. A shared link comes with its last group only."""
     seen: dict[int, set[SharedObject]] = {}
     backwards = [list(_unseen_links(group, seen)) for group in reversed(groups)]
     return [link for links in reversed(backwards) for link in links]
@@ -375,8 +393,10 @@ def _unseen_links(group: LoadGroup, seen: dict[int, set[SharedObject]]) -> Itera
 
 @structure(eq=False)
 class Graph:
+    """All that one package loads: its load groups, their binaries and the links between them."""
+
     groups: tuple[LoadGroup, ...] = ()
-    links: tuple[Link, ...] = ()  # each need once, as it fares at its worst
+    links: tuple[Link, ...] = ()  # each need once, with its worst outcome in any process
     binaries: tuple[SharedObject, ...] = ()
     # The library names in a binary's strings that lead to no file.
     unopened: Mapping[SharedObject, tuple[str, ...]] = field(default_factory=dict)
@@ -391,7 +411,10 @@ class Graph:
 
     @staticmethod
     def union(graphs: "Sequence[Graph]") -> "Graph":
-        """Each has its own view of a file. That of the package which ships it counts."""
+        """Merge the graphs of several packages into one.
+
+        Each graph has its own view of a file. The view of the package that ships the file is kept.
+        """
         chosen: dict[tuple[str, str], SharedObject] = {}
         everything = [binary for graph in graphs for binary in graph.binaries]
         for binary in sorted(everything, key=lambda binary: not binary.shipped):
@@ -407,6 +430,7 @@ class Graph:
 
     @cached_property
     def shipped(self) -> list[SharedObject]:
+        """The binaries that will be in the repaired package: its own and the copies."""
         return [binary for binary in self.binaries if binary.shipped]
 
     @cached_property
@@ -416,12 +440,12 @@ class Graph:
 
     @cached_property
     def needed(self) -> set[SharedObject]:
-        """Those that a link leads to."""
+        """The libraries that provide for some link."""
         return set(filter(None, (link.library for link in self.links)))
 
     @cached_property
     def search_paths_in_use(self) -> dict[SharedObject, set[str]]:
-        """By holder: those that find a library, or are tried for one that nothing provides."""
+        """Each binary's search paths that find a library, or are tried for a missing one."""
         in_use: dict[SharedObject, set[str]] = {}
         for link in self.links:
             for attempt, miss in link.attempts:
@@ -431,5 +455,5 @@ class Graph:
 
     @cached_property
     def every_link(self) -> list[Link]:
-        """Each way in which a linked need fares, where `links` has only the worst."""
+        """The links of all load groups. Unlike `links`, this has every outcome of a need."""
         return list(links_of(self.groups))

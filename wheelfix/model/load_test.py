@@ -1,4 +1,4 @@
-"""What --test saw."""
+"""The results of --test, which loads a package with the real loader."""
 
 from typing import NamedTuple
 
@@ -6,35 +6,39 @@ from wheelfix.model.graph import SharedObject
 from wheelfix.model.report import Route
 from wheelfix.model.resources import Resource
 
-# A test has to supply a library that is needed by one of these.
+# The routes of libraries that the user's machine provides, and so a test has to provide too.
 LEFT_TO_THE_USER = (Route.SYSTEM, Route.DRIVER, Route.EXCLUDED)
 
 
 class Misses(NamedTuple):
-    """What a run looked for in vain."""
+    """The libraries and files that a test process looked for and did not find."""
 
     libraries: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
 
 
 class Load(NamedTuple):
-    """One entry point under the real loader."""
+    """The result of loading one entry point with the real loader."""
 
     entry: SharedObject
-    complaint: str = ""  # empty if it loaded
-    lacking: str = ""  # what the user's machine is to have, and the test had not
-    unexpected: tuple[str, ...] = ()  # the package's files that only the model loads with it
+    complaint: str = ""  # the failure; empty if it loaded
+    lacking: str = ""  # a library that the user's machine is to have, and the test had not
+    unexpected: tuple[str, ...] = ()  # files that wheelfix expected to be loaded, and were not
     misses: Misses = Misses()
 
 
 class CommandRun(NamedTuple):
-    complaint: str = ""  # empty if it passed
+    """The result of running the user's test command."""
+
+    complaint: str = ""  # the failure; empty if it passed
     misses: Misses = Misses()
 
 
 class LoadTestResult(NamedTuple):
-    place: str  # for messages: "in a bare root"
+    """All that --test found for one package."""
+
+    place: str  # where it ran, for messages: "in a bare root"
     loads: tuple[Load, ...]
     command: CommandRun | None
     caveats: tuple[str, ...]  # how it fell short of the usual test
-    left: tuple[Resource, ...]  # what the repair left on this machine
+    left: tuple[Resource, ...]  # the plugins and data that the repair left on this machine

@@ -21,9 +21,9 @@ class Traits(NamedTuple):
     """What a kind of package is like. The stages ask this, and never which kind it is."""
 
     noun: str  # for messages
-    policy: str | None  # its default one; None for that of the system which it is for
+    policy: str | None  # the default policy; None to use that of the package's system
     is_one_file: bool
-    # It is installed only where its platform tags allow, and a repair may change those.
+    # The package is installed only where its platform tags allow. A repair may change those.
     has_tags: bool = False
     # A repair may change its version and requirements, and leave a record in it.
     has_editable_metadata: bool = False
@@ -32,12 +32,12 @@ class Traits(NamedTuple):
     allows_symlinks: bool = True
     # What lies under its root stays together, so relative search paths can lead there.
     moves_as_a_whole: bool = True
-    # It is one of many that fill a prefix, with its Python, and whose files belong together.
+    # The package is one of many that fill a prefix, Python included, and whose files mix.
     shares_prefix: bool = False
-    # It is one of the packages of an environment, and the others may rely on its files' names.
+    # The package is in an environment already, and the others may rely on its files' names.
     is_installed: bool = False
     declares_requirements: bool = False
-    requires_its_system: bool = False  # they state the oldest system too, in place of a tag
+    requires_its_system: bool = False  # the requirements state the oldest system, as a tag would
     library_directory: str = ""  # below the root, for copies that are not in site-packages
     requirements_field: str = ""  # these three are for messages too
     how_to_require: str = ""
@@ -45,16 +45,19 @@ class Traits(NamedTuple):
 
     @property
     def is_in_use(self) -> bool:
-        """Is it judged for the machine that it is on, and not for all that it may be sent to?"""
+        """Whether the package is judged for this machine only, and not for others it may go to."""
         return self.is_installed and not self.declares_requirements
 
     @property
     def may_rename_libraries(self) -> bool:
+        """Whether a repair may rename libraries, since no other software relies on the names."""
         return not self.libraries_are_public and not self.is_installed
 
 
 @structure()
 class Limits:
+    """The most members, and the most bytes, that wheelfix will read from an archive."""
+
     members: int
     member_bytes: int
     total_bytes: int
@@ -63,13 +66,13 @@ class Limits:
 
 @structure(slots=True)
 class Member:
-    """A file or a symlink. Directories are implied."""
+    """A file or a symlink in a package. Directories are implied."""
 
     name: str  # as the archive spells it, or relative to the directory
     path: str  # absolute, once installed
     size: int = 0
     mode: int = 0o644
-    # Hex. A directory gives it only for a binary with the size of another.
+    # In hex. In a directory, it is worked out only for a binary that has the size of another.
     sha256: str = ""
     link: str | None = None
     binary: Binary | None = None
@@ -81,12 +84,12 @@ class Member:
 
 
 class Unread(NamedTuple):
-    """A folder or a symlink of a directory that may have binaries, and that was not read."""
+    """A folder or symlink in an input directory that may hold binaries, and was not read."""
 
     name: str
     why: str  # reads on from the name
-    real_path: str = ""  # of a symlink
-    may_be_named: bool = False  # as an input of its own
+    real_path: str = ""  # where a symlink leads
+    may_be_named: bool = False  # the user could give it as an input of its own
     is_lost: bool = False  # an installer linked to a file of its cache, and that is gone
 
 
@@ -119,17 +122,18 @@ class Environment:
     # path, and the packages that are being judged. "" stands for the files that none lists.
     read: Mapping[str, Member] = field(default_factory=dict)
     judged: frozenset[str] = frozenset()
-    # It has tens of thousands of names, and each of its packages asks the same of them.
+    # A cache. There are tens of thousands of names, and each package makes the same queries.
     _names_with: dict[str, list[str]] = field(default_factory=dict, init=False)
 
     def names_with(self, text: str) -> list[str]:
-        """In any case."""
+        """Return the names of the installed files that contain `text` once put in lower case."""
         if text not in self._names_with:
             self._names_with[text] = [name for name in self.owners if text in name.lower()]
         return self._names_with[text]
 
     @cached_property
     def by_folded_name(self) -> Mapping[str, str]:
+        """The name of each installed file, by its case-folded form."""
         return {name.casefold(): name for name in self.owners}
 
     @cached_property
@@ -139,6 +143,7 @@ class Environment:
 
     @property
     def top(self) -> str:
+        """The environment's directory, spelt with forward slashes."""
         return self.directory.as_posix()
 
 
@@ -152,6 +157,7 @@ class BuildFacts:
     build_directories: tuple[str, ...] = ()  # BUILD_PREFIX and SRC_DIR, during a build
 
     def allows_missing(self, name: str) -> bool:
+        """Return whether the recipe allows this needed library to be missing."""
         if not (globs := self.allowed_missing):
             return False
         # A recipe's globs are for paths, such as */libfoo.so.
@@ -162,6 +168,8 @@ class BuildFacts:
 
 @structure()
 class Contents:
+    """All that was read from one package: its members, by installed path, and its metadata."""
+
     traits: Traits
     project: str
     root: str  # PREFIX for an archive, the real path of a directory
@@ -184,62 +192,65 @@ class Contents:
     host: Member | None = None  # the program of the Python that imports it, once it is installed
     import_paths: tuple[str, ...] = ()  # of an environment: each site-packages with a project
     unread: tuple[Unread, ...] = ()  # of a directory
-    # For the rare question that needs a member's bytes. None where the members are on disk.
+    # Reads a member's bytes, which is rarely needed. None where the members are on disk.
     read_member: Callable[[Member], bytes] | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_part_of_an_input(self) -> bool:
-        """Is it one of the packages of an environment that is being judged?"""
+        """Whether this is one of the packages of an environment that is being judged."""
         return self.environment is not None and bool(self.environment.judged)
 
     @property
     def is_noarch_python(self) -> bool:
-        """Is it a conda package for any platform, as well as for any Python?"""
+        """Whether this is a conda package for any platform, as well as for any Python."""
         return self.platforms == ("noarch",) and bool(self.layout.moves)
 
     def images(self) -> list[Image]:
+        """Return every image of every binary in the package."""
         binaries = filter(None, (member.binary for member in self.members.values()))
         return [image for binary in binaries for image in binary.images]
 
     @cached_property
     def binary_paths(self) -> list[str]:
-        """In order."""
+        """The installed paths of the package's binaries, sorted."""
         return sorted(path for path, member in self.members.items() if member.binary)
 
     @cached_property
     def has_headers(self) -> bool:
+        """Whether the package holds C or C++ header files."""
         return any(path.endswith((".h", ".hh", ".hpp", ".hxx")) for path in self.members)
 
     @cached_property
     def sources(self) -> list[Member]:
-        """The Python files that open a library or hold a hook."""
+        """The Python files that open a library or hold a hook, sorted by path."""
         return sorted((m for m in self.members.values() if m.python), key=lambda m: m.path)
 
     def calls(self) -> Iterator[tuple[Member, Call]]:
+        """Yield each call by which Python source opens a library, with the file that makes it."""
         for member in self.sources:
             assert member.python
             yield from ((member, call) for call in member.python.calls)
 
     @property
     def calls_dlopen(self) -> bool:
-        """Whether its Python source opens a library with a function called dlopen, as cffi's is."""
+        """Whether Python source opens a library with a function called dlopen, as cffi's is."""
         return any(member.python and member.python.calls_dlopen for member in self.sources)
 
     def hooks(self) -> dict[str, Hook]:
-        """By the path of the file that holds each."""
+        """Return the package's import hooks, by the path of the file that holds each."""
         found = {member.path: member.python.hook for member in self.sources if member.python}
         return {path: hook for path, hook in found.items() if hook != Hook()}
 
     def hooked_libraries(self) -> set[str]:
-        """The paths by which its hooks open libraries."""
+        """Return the paths by which the package's hooks open libraries."""
         return {path for hook in self.hooks().values() for path in hook.libraries}
 
     def settings(self) -> list[Setting]:
-        """Those of all its hooks, each once."""
+        """Return the variable settings of all the package's hooks, sorted and without repeats."""
         return sorted({setting for hook in self.hooks().values() for setting in hook.settings})
 
     def member_name(self, path: str) -> str:
-        """The name that a new member needs in order to be installed at a path."""
+        """Return the name that a member needs in the package to be installed at `path`."""
         name = path.removeprefix(self.root).lstrip("/")
         if self.traits.is_installed:
             return name
@@ -253,29 +264,34 @@ class Contents:
 
     @staticmethod
     def script_name(member: Member) -> str:
-        """Its name in the directory of commands; empty for a member that is not put there."""
+        """Return the command that a wheel's script is installed as; empty for any other member."""
         return member.name.partition(".data/scripts/")[2]
 
     def in_site_packages(self, path: str) -> bool:
+        """Return whether an installed path is below the wheel's site-packages."""
         return bool(self.site_packages) and path.startswith(f"{self.site_packages}/")
 
     def can_be_hooked(self, member: Member) -> bool:
-        """Whether an import or a launcher can run a hook before the member is loaded."""
+        """Return whether an import or a launcher can run a hook before the member is loaded."""
         return self.in_site_packages(member.path) or bool(self.script_name(member))
 
     def module_name(self, path: str) -> str:
-        """The dotted name by which a file in site-packages is imported."""
+        """Return the dotted name by which a file in site-packages is imported."""
         *folders, file_name = path.removeprefix(f"{self.site_packages}/").split("/")
         stem = file_name.partition(".")[0]
         return ".".join(folders if stem == "__init__" else [*folders, stem])
 
+    def package_name(self, path: str) -> str:
+        """Return the dotted name of the Python package that holds a file in site-packages."""
+        return self.module_name(f"{posixpath.dirname(path)}/__init__.py")
+
     def top_level(self, path: str) -> str:
-        """The name of the folder or file in site-packages that a path begins with."""
+        """Return the name of the folder or file in site-packages that a path begins with."""
         return path.removeprefix(f"{self.site_packages}/").partition("/")[0]
 
 
 class Stream(NamedTuple):
-    """A file's deflated bytes."""
+    """A file's deflated bytes, kept on disk, with the CRC of the file."""
 
     location: Path
     crc: int
@@ -287,7 +303,8 @@ class StagedFile:
 
     member: Member
     location: Path
-    # Of one that later packages share. The first to compress it at a level leaves the result here.
+    # For a file that later packages share: its deflated bytes, by level. The first package to
+    # compress it at a level leaves the result here.
     streams: dict[int | None, Stream] | None = None
 
 
@@ -307,7 +324,7 @@ class Revision:
     adopters: Mapping[str, str] = field(default_factory=dict)
 
     def then(self, later: "Revision") -> "Revision":
-        """Both, as one."""
+        """Return one revision with the effect of this one followed by `later`."""
         replaced = {*later.removed, *(link.name for link in later.links)}
         files = {f.member.name: f for f in self.files if f.member.name not in replaced}
         return Revision(

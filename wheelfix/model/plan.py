@@ -15,7 +15,7 @@ from wheelfix.structures import structure
 
 
 class Difference(NamedTuple):
-    """One thing that an edit does to one image. `kind` is that of a report's Change."""
+    """One change that an edit makes to one image. `kind` is that of a report's Change."""
 
     kind: str
     old: str | None
@@ -24,28 +24,28 @@ class Difference(NamedTuple):
 
 @structure()
 class Edit(ABC):
-    """What is to become of one binary. Each system adds what its editor needs."""
+    """The wanted state of one binary file. Each system adds what its editor needs."""
 
     source: SharedObject  # any image of the file to start from
     member: Member  # the result's name, path and mode
     wanted: Mapping[str, Linkage]  # by arch
     strip: bool
-    # These are made first, and the system's editor starts from their result.
+    # The overwrites are made first, and the system's editor starts from their result.
     overwrites: tuple[Overwrite, ...] = field(default=(), kw_only=True)
 
     @property
     def images(self) -> list[Image]:
-        """Those that are edited, as they are now."""
+        """The images that the edit applies to, as they are before it."""
         return [image for image in self.source.images if image.arch in self.wanted]
 
     @property
     def is_a_second_copy(self) -> bool:
-        """Of a member that also stays where it is."""
+        """Whether the edit writes a copy of a member that also stays where it is."""
         return False
 
     @abstractmethod
     def differences(self, image: Image) -> Iterator[Difference]:
-        """All that changes in one image, for the report."""
+        """Yield each change that the edit makes to one image, for the report."""
 
 
 class GeneratedFile(NamedTuple):
@@ -59,7 +59,7 @@ class GeneratedFile(NamedTuple):
 
 
 class DebugFile(NamedTuple):
-    """What stripping takes from one binary."""
+    """The symbols and debug information that stripping takes from one binary."""
 
     name: str  # in --debug-dir
     location: Path  # where it is staged
@@ -67,7 +67,7 @@ class DebugFile(NamedTuple):
 
 
 class Expectation(NamedTuple):
-    """After the repair, the binary at one path must load the library at the other."""
+    """A check on a repair: the binary at `requester` must then load the library at `provider`."""
 
     requester: str
     arch: str
@@ -75,17 +75,19 @@ class Expectation(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """All that a repair is to do to a package, and what must hold afterwards."""
+
     edits: tuple[Edit, ...] = ()
     files: tuple[GeneratedFile, ...] = ()
     expectations: frozenset[Expectation] = frozenset()
-    revision: Revision = Revision()  # all that needs no staged file
+    revision: Revision = Revision()  # the changes that need no staged file
     rewrites_metadata: bool = False
     unlicensed: tuple[str, ...] = ()  # the copies for which no licence text was found
-    hooks: Mapping[str, Hook] = {}  # that the system asks for, by the source file to hold each
+    hooks: Mapping[str, Hook] = {}  # the hooks that the system asks for, by their source files
 
     @property
     def copies(self) -> dict[str, str]:
-        """The real path on this machine of each member that is copied from there."""
+        """The real path on this machine of each copied file, by its name in the package."""
         binaries = (edit for edit in self.edits if edit.source.location is Location.COPY)
         found = {edit.member.name: edit.source.path for edit in binaries}
         found.update((file.member.name, file.source) for file in self.files if file.source)
@@ -93,6 +95,7 @@ class Plan(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
+        """Whether the plan changes nothing."""
         changes_files = self.edits or self.files or self.rewrites_metadata
         return not changes_files and self.revision == Revision()
 
@@ -100,7 +103,7 @@ class Plan(NamedTuple):
 def name_differences(
     old: Linkage, new: Linkage, renames: Mapping[str, str]
 ) -> Iterator[Difference]:
-    """Those in a binary's own name, and in the names of what it needs."""
+    """Yield the changes to a binary's own name, and to the names of its needed libraries."""
     if old.name != new.name:
         yield Difference("name", old.name, new.name)
     renamed = {name: renames[name] for name in old.needed if name in renames}
@@ -116,4 +119,5 @@ def name_differences(
 
 
 def search_path_text(tag: str, linkage: Linkage) -> str | None:
+    """Format search paths for a report, as in "RPATH a:b". Return None if there are none."""
     return f"{tag} {':'.join(linkage.search_paths)}" if linkage.search_paths else None

@@ -6,12 +6,16 @@ from pathlib import Path
 
 
 class Severity(StrEnum):
+    """How serious a finding is."""
+
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
 
 
 class Status(StrEnum):
+    """The outcome for one package."""
+
     OK = "ok"
     REPAIRED = "repaired"
     FAILED = "failed"
@@ -37,16 +41,18 @@ class Route(StrEnum):
 
     @property
     def fails(self) -> bool:
+        """Whether a need with this route must be repaired."""
         return self in (Route.PYTHON, Route.UNREACHABLE, Route.EXTERNAL, Route.MISSING)
 
     @property
     def by_luck(self) -> bool:
+        """Whether the library is found only because of another binary in the process."""
         return self in (Route.INHERITED, Route.LOADED)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that a rule has to say."""
+    """One error, warning or note that a rule reports."""
 
     rule: str
     severity: Severity
@@ -62,12 +68,13 @@ class Finding:
 
     @property
     def message(self) -> str:
+        """The problem, followed by the remedy if there is one and the problem is not fixed."""
         return f"{self.problem}. {self.remedy}" if self.remedy and not self.fixed else self.problem
 
 
 @dataclass(frozen=True)
 class Change:
-    """One edit. `old` is None for an addition and `new` for a removal."""
+    """One change that a repair makes. `old` is None for an addition and `new` for a removal."""
 
     file: str | None  # its name in the result
     # One of: copy, move, remove, create, hook, join, symlink, name, needed, search-path,
@@ -127,7 +134,7 @@ class PatchelfInfo:
 
 @dataclass(frozen=True)
 class Step:
-    """One place where a loader looks."""
+    """One path that a loader tries in a search, and what it finds there."""
 
     place: str
     source: str  # the tag, and the file that holds it
@@ -149,7 +156,7 @@ class Search:
 
 @dataclass(frozen=True)
 class PackageReport:
-    """All about one input."""
+    """The findings, changes and outcome for one input."""
 
     input: Path
     status: Status
@@ -173,12 +180,13 @@ class PackageReport:
 
     @property
     def exit_status(self) -> int:
+        """The exit status for this package: 1 if it failed, 2 after an error, and otherwise 0."""
         return {Status.FAILED: 1, Status.ERROR: 2}.get(self.status, 0)
 
 
 @dataclass(frozen=True)
 class Report:
-    """All about one command."""
+    """The result of one command, with a report for each input."""
 
     command: str
     packages: tuple[PackageReport, ...]
@@ -186,4 +194,5 @@ class Report:
 
     @property
     def exit_status(self) -> int:
+        """The command's exit status, which is the highest of any package."""
         return max((package.exit_status for package in self.packages), default=0)

@@ -1,4 +1,4 @@
-"""Plugins and data: what a library takes from this machine, and what goes with it."""
+"""The plugins and data that a library reads on this machine, and which of them are shipped."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,17 +11,17 @@ if TYPE_CHECKING:
 
 
 class Resource(NamedTuple):
-    """A file or folder of this machine that a copy reads, and that stays behind."""
+    """A file or folder of this machine that a copied library reads, and that is not shipped."""
 
     library: "SharedObject"
-    place: str  # empty where the library is useless without one, and none was found
-    variables: tuple[str, ...] = ()  # those that the policy knows to override it
+    place: str  # its path; empty if the library needs one and none was found
+    variables: tuple[str, ...] = ()  # the environment variables that override the path
     advice: str = ""
-    own: str = ""  # the member that makes it needless
+    own: str = ""  # a member of the package that serves in its place
 
 
 class Overwrite(NamedTuple):
-    """One place in a binary's constant strings where a name is made private."""
+    """One constant string in a binary that is overwritten with a private name."""
 
     offset: int  # in the file
     old: str
@@ -30,8 +30,8 @@ class Overwrite(NamedTuple):
     kind: str = "variable"  # as in a report's changes
 
 
-class Readers(NamedTuple):
-    """What in a wheel still reads a variable by its public name, and is to get the private one."""
+class VariableReaders(NamedTuple):
+    """The files of a wheel that read a variable by its public name, and are to be edited."""
 
     binaries: Mapping["SharedObject", tuple[Overwrite, ...]] = {}
     sources: tuple["Member", ...] = ()
@@ -39,22 +39,22 @@ class Readers(NamedTuple):
 
 
 class Shipment(NamedTuple):
-    """Files that go into the package, and the variables that lead there."""
+    """Plugins or data that go into the package, and the variables that lead to them."""
 
-    setting: Setting  # without private names where the files are stranded
+    setting: Setting  # it has no private names if the files are unshippable
     places: tuple[str, ...] = ()  # where they are on this machine; none if only a hook is renewed
-    libraries: tuple["SharedObject", ...] = ()  # that read them; empty where that is not known
+    libraries: tuple["SharedObject", ...] = ()  # the libraries that read the files, if known
     # These two are by installed path, and leave out what the package has already.
     data: Mapping[str, str] = {}  # each with its real path here
     plugins: Mapping[str, "Mapped"] = {}
     opens: tuple[str, ...] = ()  # libraries that the files ask for by name
     requested: bool = False  # by --ship
-    readers: Readers = Readers()
+    readers: VariableReaders = VariableReaders()
     stale: tuple[str, ...] = ()  # members that were shipped before, and are not among the files
 
     @property
     def has_changes(self) -> bool:
-        """Whether the package lacks any of it, apart from the hook."""
+        """Whether any file must be added, removed or edited, apart from the hook."""
         renames = self.readers.binaries or self.readers.sources
         return bool(self.data or self.plugins or self.stale or renames)
 
@@ -69,6 +69,8 @@ class UnshippableFiles(NamedTuple):
 
 
 class Resources(NamedTuple):
+    """What becomes of the plugins and data that a package's libraries read."""
+
     left: tuple[Resource, ...] = ()
     shipments: tuple[Shipment, ...] = ()
     stranded: tuple[UnshippableFiles, ...] = ()

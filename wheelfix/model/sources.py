@@ -16,6 +16,8 @@ class NameSource(Enum):
 
 
 class Call(NamedTuple):
+    """A library that Python source opens, or looks for, with ctypes or cffi."""
+
     name: str
     name_source: NameSource
 
@@ -29,7 +31,7 @@ class FailureEffect(Enum):
 
 
 class Use(NamedTuple):
-    """An import by its absolute name, or a string that may name a file."""
+    """An import in Python source, by its absolute name, or a string there that may name a file."""
 
     name: str
     failure_effect: FailureEffect
@@ -38,31 +40,33 @@ class Use(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """Environment variables that are all to lead to one file or folder."""
+    """Environment variables that the hook points to one shipped file or folder."""
 
     variables: tuple[str, ...]  # under their public names, by which the user sets them
     path: str
-    # For each, the name that the wheel's binaries read and the hook sets. The first format of the
-    # hook has none, and sets the public names.
+    # For each variable, the name that the wheel's binaries read and the hook sets. That is the
+    # public name where it is kept, as under --public-variable. An empty tuple means one of two
+    # things. In a setting that was read from a wheel, the hook is of the first format and sets the
+    # public names. In one that is being planned, no private names have been chosen, or none can be.
     private: tuple[str, ...] = ()
     adds: bool = False  # the path comes after the user's value, and does not give way to it
     users_places: tuple[str, ...] = ()  # these come before the path, where they exist
 
     @property
     def folder(self) -> str:
-        """The one that holds the files, and is named after the variable."""
+        """The folder that holds the shipped files, and is named after the first variable."""
         parent = posixpath.dirname(self.path)
         return parent if posixpath.basename(parent) == self.variables[0].lower() else self.path
 
     @property
     def renames(self) -> dict[str, str]:
-        """The private name of each variable that has one."""
+        """The private name of each variable that has one, by its public name."""
         pairs = zip(self.variables, self.private, strict=False)
         return {public: private for public, private in pairs if public != private}
 
 
 class Hook(NamedTuple):
-    """What is done before a package's own code runs. The paths are installed ones."""
+    """What wheelfix's import hook does before a package's own code runs. Paths are as installed."""
 
     settings: tuple[Setting, ...] = ()
     loads: tuple[str, ...] = ()
@@ -76,10 +80,11 @@ class Hook(NamedTuple):
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        """Those that must exist, each once."""
+        """The paths of the libraries that must exist for the hook to work, without repeats."""
         return tuple(dict.fromkeys((*self.loads, *(paths[-1] for _, paths in self.redirects))))
 
     def joined(self, later: "Hook") -> "Hook":
+        """Return a hook that does what both do. Where they conflict, `later` wins."""
         settings = {setting.variables: setting for setting in (*self.settings, *later.settings)}
         return Hook(
             tuple(sorted(settings.values())),
@@ -93,17 +98,20 @@ class Hook(NamedTuple):
 class DllSetup(NamedTuple):
     """What a source file does, apart from our hook, to lead a loader to libraries."""
 
-    folders: tuple[str, ...] = ()  # those that another repair tool's patch adds
-    adds_folders: bool = False  # which ones is worked out at run time
+    folders: tuple[str, ...] = ()  # the folders that another repair tool's patch adds
+    adds_folders: bool = False  # it adds DLL folders that are worked out at run time
     loads_first: bool = False  # it opens libraries by their paths, perhaps for others to find
-    sets_path: bool = False  # the environment variable
-    marks_the_place: bool = False  # for a hook, with a comment
-    words: frozenset[str] = frozenset()  # in lower case, of a file that does any of the three
+    sets_path: bool = False  # it sets the PATH environment variable
+    marks_the_place: bool = False  # a comment marks where a hook is to go
+    # The file's words in lower case, if it adds, loads or sets as above.
+    words: frozenset[str] = frozenset()
 
 
 class PythonSource(NamedTuple):
+    """What one Python source file does that bears on native code."""
+
     calls: tuple[Call, ...] = ()
     hook: Hook = Hook()
     is_shared: bool = False  # a namespace's __init__.py, which other projects install too
     dll_setup: DllSetup = DllSetup()
-    calls_dlopen: bool = False  # a function of that name that it does not define, such as cffi's
+    calls_dlopen: bool = False  # it calls a dlopen that it does not define, such as cffi's

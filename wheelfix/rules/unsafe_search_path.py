@@ -10,7 +10,7 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.search_order import is_stub_directory
 from wheelfix.resolving.context.tree import is_under
-from wheelfix.resolving.search.lookup import BAZEL_FARM
+from wheelfix.resolving.search.lookup import bazel_farm
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.opened_by_path import OpenedByPath
@@ -69,7 +69,7 @@ def _unsafe_entry(
 def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) -> bool:
     """Does the entry lead to a directory that only the build needed?"""
     if not entry.startswith("/"):
-        return bool(BAZEL_FARM.search(entry)) and not _leads_somewhere(context, binary, entry)
+        return bool(bazel_farm(entry)) and not _leads_somewhere(context, binary, entry)
     if is_under(context.relocated(entry), context.contents.root):
         return False
     if any(is_under(entry, directory) for directory in context.contents.build.build_directories):

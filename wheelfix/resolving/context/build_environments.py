@@ -1,4 +1,4 @@
-"""Tell a build's own environment, which is gone by the time that its wheel is installed."""
+"""Recognise a build's own environment, which is gone by the time that its wheel is installed."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from wheelfix.settings.options import Options
 
 
 def build_environment_of(path: str) -> str:
-    """The top of the virtual environment that holds a path, or of pip's for one build; or empty."""
+    """Return the virtual environment or pip build environment that holds a path, or empty."""
     for directory in (Path(path), *Path(path).parents):
         is_pips = directory.parent.name.startswith("pip-build-env-")
         if is_pips or os.path.isfile(directory / "pyvenv.cfg"):
@@ -21,12 +21,15 @@ def build_environment_of(path: str) -> str:
 def environments_in_play(
     contents: Contents, options: Options, environ: Mapping[str, str]
 ) -> list[str]:
-    """Those that a library could be found in, by the options, the environment or a search path."""
-    found = {build_environment_of(os.path.abspath(d)) for d in _places(contents, options, environ)}
+    """Return the build environments that the options, variables or search paths lead into."""
+    directories = _library_directories(contents, options, environ)
+    found = {build_environment_of(os.path.abspath(directory)) for directory in directories}
     return sorted(top for top in found if top and any(Path(top).glob("lib*/*/site-packages")))
 
 
-def _places(contents: Contents, options: Options, environ: Mapping[str, str]) -> Iterator[str]:
+def _library_directories(
+    contents: Contents, options: Options, environ: Mapping[str, str]
+) -> Iterator[str]:
     listed = [value for name, value in environ.items() if name.endswith("_LIBRARY_PATH")]
     for text in (*options.lib_path, options.ldpaths or "", *listed):
         yield from filter(None, split_directories(text))

@@ -30,11 +30,16 @@ from wheelfix.settings.policy import Outside, Policy
 from wheelfix.structures import structure
 
 if TYPE_CHECKING:
-    from wheelfix.resolving.context.rivals import Rivals
+    from wheelfix.resolving.context.build_comparer import BuildComparer
 
 
 @structure(eq=False)
 class Context:
+    """The package, options, policy and target system for one judgement, with their caches.
+
+    Nearly every function of the resolver, the rules and the planner takes one.
+    """
+
     contents: Contents
     target: System | None  # None for a package with nothing to load
     options: Options
@@ -52,12 +57,13 @@ class Context:
 
     @cached_property
     def system(self) -> System:
-        """The target, for the code that runs only where there is one."""
+        """The target system. Only code that runs where there is a target may ask for it."""
         assert self.target
         return self.target
 
     @property
     def is_for_unknown_system(self) -> bool:
+        """Whether the package is tagged for a platform that wheelfix has no system for."""
         is_pure = set(self.contents.platforms) <= {"any", "noarch"}
         return self.target is None and not is_pure
 
@@ -73,81 +79,93 @@ class Context:
 
     @cached_property
     def loader(self) -> Loader:
+        """The model of the target system's dynamic loader."""
         return self.system.loader
 
     @cached_property
     def naming(self) -> Naming:
+        """The target system's conventions for the names of libraries."""
         return self.system.naming
 
     @cached_property
     def platform(self) -> Platform:
+        """What the user's machine is known to provide for this package."""
         return self.system.platform(self)
 
     @cached_property
     def traits(self) -> Traits:
+        """The traits of this kind of package."""
         return self.contents.traits
 
     @cached_property
     def installation(self) -> Installation:
-        sees_this_machine = self.policy.outside is Outside.REACH
-        return Installation(
-            self.contents, self.companions, self.options, sees_this_machine, self.bystanders
-        )
+        """The package together with the others that are installed beside it."""
+        on_site, unrequired = self.sees_this_machine, self.bystanders
+        return Installation(self.contents, self.companions, self.options, on_site, unrequired)
 
     @cached_property
     def sees_this_machine(self) -> bool:
-        return self.installation.sees_this_machine
+        """Whether the package is to run on this machine, and so may use the libraries here."""
+        return self.policy.outside is Outside.REACH
 
     @cached_property
     def tree(self) -> Tree:
+        """The file system as it will be once the package is installed."""
         return self.installation.tree
 
     @cached_property
     def files(self) -> Files:
+        """The finder of the shared object at a path, with indexes of the installed libraries."""
         return Files(self.installation, self.system, self.binary_cache)
 
     @cached_property
     def dlopen_names(self) -> DlopenNames:
+        """The cache of the library names in each binary's strings."""
         return DlopenNames(self.naming)
 
     @cached_property
     def own_dlopen_names(self) -> DlopenNameIndex:
+        """An index of the library names in the strings of all the package's binaries."""
         return self.dlopen_names.of_all(self.files.own)
 
     @cached_property
-    def rivals(self) -> "Rivals":
-        from wheelfix.resolving.context.rivals import Rivals
+    def rivals(self) -> "BuildComparer":
+        """The comparer of two builds of one library, which is imported only when needed."""
+        from wheelfix.resolving.context.build_comparer import BuildComparer
 
-        return Rivals(self)
+        return BuildComparer(self)
 
     @cached_property
     def search_order(self) -> SearchOrder:
+        """The directories on this machine that libraries may be taken from."""
         return find_search_order(self.options, self.platform, self.environ, self.sees_this_machine)
 
     @cached_property
     def added_paths(self) -> tuple[str, ...]:
-        """--add-rpath, as the target's loader spells it."""
+        """The --add-rpath entries, as the target's loader spells them."""
         if not self.loader.has_search_paths:
             return ()
         entries = map(self.loader.respell, self.options.add_rpath)
         return tuple(entry.rstrip("/") or "/" for entry in entries)
 
     def display(self, path: str) -> str:
+        """Return an installed path as messages show it."""
         return self.installation.display(path)
 
     def asked_for(self, entry: str) -> bool:
-        """Is this search path there on purpose?"""
+        """Return whether --add-rpath, an earlier repair or the recipe allows this search path."""
         if entry.rstrip("/") in self.added_paths:
             return True
         is_recorded = entry.rstrip("/") in self.installation.record.search_paths
         if not is_recorded and not matches_any(entry, self.contents.build.allowed_search_paths):
             return False
-        # These two come with the package, which cannot allow itself the working directory.
-        is_a_way_there = "cwd" in entry.split("/") and "/proc/" in entry
-        return self.loader.is_anchored(entry) and not is_a_way_there
+        # The record and the recipe come with the package, which may not allow itself the working
+        # directory.
+        is_the_working_directory = "cwd" in entry.split("/") and "/proc/" in entry
+        return self.loader.is_anchored(entry) and not is_the_working_directory
 
     def build_environment_of(self, path: str) -> str:
-        """The one that holds a path of this machine; or empty."""
+        """Return the build environment that holds a path of this machine, or an empty string."""
         for top in self.build_environments:
             real = self.tree.resolve(path) or ""
             if is_under(posixpath.normpath(path), top) or is_under(real, real_path(top)):
@@ -155,7 +173,7 @@ class Context:
         return ""
 
     def relocated(self, path: str) -> str:
-        """A path once the installer has put the real prefix in place of its placeholder."""
+        """Return a path with the package's root in place of conda's prefix placeholder."""
         for placeholder in self._placeholders:
             if path.startswith(placeholder):
                 return self.contents.root + path.removeprefix(placeholder)
@@ -166,6 +184,7 @@ class Context:
         return sorted(set(self.contents.build.placeholders.values()), key=len, reverse=True)
 
     def in_system_directories(self, name: str, arch: str) -> Mapped | None:
+        """Return the library of this name and CPU in this machine's system directories, or None."""
         if "/" in name:
             return None
         for directory in self.search_order.system:
@@ -175,10 +194,11 @@ class Context:
         return None
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
+        """Return whether the policy gives a library's name this role."""
         return self.policy.libraries.has_role(name, role)
 
     def is_sample(self, binary: SharedObject) -> bool:
-        """Is it data for a test, or for another machine, and so no entry point?"""
+        """Return whether a binary is only test data or for another machine, so no entry point."""
         if binary.image.role is Role.EXTENSION:
             return False
         if not self.has_role(f"/{binary.label}", LibraryRole.SAMPLE):
@@ -186,11 +206,10 @@ class Context:
         if binary.path in self._commands:
             return False
         # A wheel's tests may open a library of theirs, and other tools copy in what that needs.
-        is_a_library = binary.image.role is Role.LIBRARY
-        is_named_so = self.naming.ends_as_a_library(binary.file_name) or bool(
-            self.naming.version(binary.file_name)
-        )
-        return not (is_a_library and is_named_so and self.policy.outside is Outside.COPY)
+        if binary.image.role is not Role.LIBRARY or self.policy.outside is not Outside.COPY:
+            return True
+        name = binary.file_name
+        return not self.naming.ends_as_a_library(name) and not self.naming.version(name)
 
     @cached_property
     def _commands(self) -> set[str | None]:
@@ -200,15 +219,17 @@ class Context:
         return {self.tree.resolve(path) for path in links if posixpath.dirname(path) == folder}
 
     def names_of(self, library: SharedObject) -> list[str]:
-        """All that it is called, or was before it was copied."""
+        """Return every file name that a library has, or had before a repair renamed it."""
         names = (library.file_name, library.label, library.image.linkage.name or "")
         bare = filter(None, map(posixpath.basename, names))
         return list(dict.fromkeys(n for name in bare for n in self.naming.original_names(name)))
 
     def families_of(self, library: SharedObject) -> list[Family]:
+        """Return the policy's library families that match any of a library's names."""
         return self.policy.libraries.families_of(self.names_of(library))
 
     def copies_directory(self, in_site_packages: bool) -> str:
+        """Return the installed folder for copies, for users inside or outside site-packages."""
         return self._copies_directories[in_site_packages]
 
     @cached_property
@@ -223,38 +244,40 @@ class Context:
         }
 
     def open(self, binary: SharedObject) -> AbstractContextManager[Source]:
-        """The bytes of a binary that is in the package or on this machine."""
+        """Open the bytes of a binary that is in the package or on this machine."""
         if binary.location is Location.PACKAGE and self.contents.read_member:
             return nullcontext(BytesSource(self.contents.read_member(binary.member)))
         return open_source(binary.path)
 
     def preloader_path(self, name: str) -> str:
-        """That of the library which the hook loads, so that another answers to a name."""
+        """Return the path of the stub library that the hook loads to preload the library `name`."""
         return f"{self.copies_directory(True)}/load-{name}"
 
     def excludes_path(self, path: str) -> bool:
-        """For plugins and data."""
+        """Return whether --exclude matches the path of a plugin or a data file."""
         return matches_any(path, [glob.rstrip("/") for glob in self.options.exclude])
 
     def is_driver(self, name: str) -> bool:
+        """Return whether the library is a hardware driver, which the user's machine provides."""
         return self.has_role(posixpath.basename(name), LibraryRole.DRIVER)
 
     def stays_with_its_host(self, name: str) -> bool:
-        """Would it be copied, but for being unable to work as a copy?"""
+        """Return whether a library would be copied, but only works where it is installed."""
         name = posixpath.basename(name)
         if self.policy.outside is not Outside.COPY or not self.has_role(name, LibraryRole.HOST):
             return False
         return name not in map(posixpath.basename, self.options.include)
 
     def included_for_the_systems(self, name: str) -> str:
-        """The --include that asks for a copy of this system library, if one does."""
+        """Return the --include value that asks for a copy of this system library, or empty."""
         given = next((n for n in self.options.include if posixpath.basename(n) == name), "")
         if not given or self.policy.outside is not Outside.COPY:
             return ""
-        is_the_systems = self.platform.provides(name) and not self.has_role(name, LibraryRole.LIBC)
-        return given if is_the_systems else ""
+        is_replaceable = self.platform.provides(name) and not self.has_role(name, LibraryRole.LIBC)
+        return given if is_replaceable else ""
 
     def is_excluded(self, name: str) -> bool:
+        """Return whether --exclude, an earlier repair or the recipe excludes a needed library."""
         excluded = (
             name in self.installation.record.excluded
             or any(self.naming.excludes(glob, name) for glob in self.options.exclude)
@@ -264,7 +287,7 @@ class Context:
         return excluded and not self.has_role(name, LibraryRole.LIBC)
 
     def is_excluded_where_found(self, library: Mapped) -> bool:
-        """By the path that led to it on this machine, by its real one, or by any between."""
+        """Return whether a library is excluded by its path, or by any that its symlinks lead to."""
         if self.is_excluded(library.path):
             return True
         if not self.options.exclude or library.binary.location is Location.PACKAGE:
@@ -279,7 +302,7 @@ class Context:
         )
 
     def excluded_names(self, graph: Graph) -> list[str]:
-        """The libraries that are needed or named, and left to the user's machine."""
+        """Return the names of the needed or opened libraries that are excluded, sorted."""
         names = {link.name for link in graph.links}
         for binary in graph.binaries:
             names.update(dlopen_name.name for dlopen_name in self.dlopen_names.of(binary))

@@ -20,18 +20,17 @@ from wheelfix.resolving.context.system import System
 
 
 class BinaryCache:
-    """Reads each file on this machine once in a job."""
+    """Cache of the binaries on this machine, so that a job reads each of them once."""
 
     def __init__(
         self, change_detector: ChangeDetector | None = None, host_cache: HostCache | None = None
     ) -> None:
-        self._change_detector, self.host_cache = (
-            change_detector or ChangeDetector(),
-            host_cache or HostCache(),
-        )
+        self._change_detector = change_detector or ChangeDetector()
+        self.host_cache = host_cache or HostCache()
         self._members: dict[str, Member | None] = {}
 
     def member(self, path: str) -> Member | None:
+        """Return the file at a path of this machine, or None if it is absent or may not be read."""
         if path not in self._members:
             with as_storage_error(f"{path} cannot be read", "Check its file system."):
                 self._members[path] = self._read(path)
@@ -49,6 +48,11 @@ class BinaryCache:
 
 
 class Files:
+    """Finds the shared object at a path, and indexes the installed libraries by name.
+
+    It creates every SharedObject of a file, so that there is one for each image and location.
+    """
+
     def __init__(
         self, installation: Installation, system: System, binary_cache: BinaryCache
     ) -> None:
@@ -56,13 +60,14 @@ class Files:
         self._tree = installation.tree
         self._objects: dict[tuple[str, str, Location], SharedObject] = {}
         self._listings: dict[str, Mapping[str, list[str]]] = {}
-        # For `Lookup`: the builds among some paths that a user could take, and the unfit paths.
-        self.namesakes: dict[Hashable, tuple[SameNameLibraries, list[str]]] = {}
-        self.by_soname_in: dict[Hashable, dict[str, list[Mapped]]] = {}  # for `Lookup` too
+        # Two caches for `Lookup`. The first has the usable builds of a name, and the paths of those
+        # for another CPU. The second has the libraries in a directory, by SONAME.
+        self.same_name_libraries: dict[Hashable, tuple[SameNameLibraries, list[str]]] = {}
+        self.by_soname_in: dict[Hashable, dict[str, list[Mapped]]] = {}
 
     @cached_property
     def own(self) -> list[SharedObject]:
-        """The package's binaries for the target, in an order that the archive has no say in."""
+        """The package's binaries that run on the target, sorted by path."""
         own = []
         for _, member in sorted(self._installation.subject.members.items()):
             if member.binary and member.link is None:
@@ -72,11 +77,12 @@ class Files:
 
     @cached_property
     def has_modules(self) -> bool:
+        """Whether the package has a Python extension module."""
         return any(binary.image.role is Role.EXTENSION for binary in self.own)
 
     @cached_property
     def of_the_other_packages(self) -> list[SharedObject]:
-        """In an environment that is judged as a whole."""
+        """The binaries of the other packages, in an environment that is judged as a whole."""
         subject = self._installation.subject
         read = subject.environment.read if subject.environment else {}
         others = (m for path, m in read.items() if path not in subject.members and m.link is None)
@@ -88,7 +94,10 @@ class Files:
         ]
 
     def find(self, path: str, arch: str, outside: Location = Location.SITE) -> SharedObject | Miss:
-        """`outside` is the location to give a file that belongs to no package."""
+        """Return the shared object for `arch` at a path, or the reason why there is none.
+
+        `outside` is the location to give a file that belongs to no package.
+        """
         real = self._tree.resolve(path)
         if real is None:
             if self._installation.is_promised(path):
@@ -102,14 +111,14 @@ class Files:
         for image in member.binary.images:
             if image.damage and image.format == self._system.format:
                 if location is Location.PACKAGE:
-                    return Miss.NOT_A_LIBRARY  # a rule tells of it
+                    return Miss.NOT_A_LIBRARY  # a rule reports the damage
                 raise DamagedBinaryError(f"{member.name} is a damaged binary: {image.damage}")
             if image.arch == arch and self._system.runs(image):
                 return self._object(member, image, location)
         return Miss.OTHER_CPU
 
     def as_spelt_on_disk(self, path: str) -> str:
-        """The path, or that of the file which the user's file system takes it for."""
+        """Return a path in the case that the file really has, if the target ignores case."""
         if not self._system.naming.ignores_case:
             return path
         if self._tree.resolve(path) is None:
@@ -136,7 +145,7 @@ class Files:
         return self._listings[directory]
 
     def built_for(self, path: str) -> list[str]:
-        """The description of each image in the file."""
+        """Return a description of the machine that each image in a file is built for."""
         member, _ = self._identify(path, self._tree.resolve(path) or path, Location.SITE)
         images = member.binary.images if member and member.binary else ()
         return [image.description for image in images]
@@ -160,18 +169,19 @@ class Files:
     def _object(self, member: Member, image: Image, location: Location) -> SharedObject:
         key = member.path, image.arch, location
         if key not in self._objects:
-            is_anothers = location in (Location.COMPANION, Location.PROMISED)
-            owner = self._installation.owner_of(member.path) if is_anothers else ""
+            is_another_packages = location in (Location.COMPANION, Location.PROMISED)
+            owner = self._installation.owner_of(member.path) if is_another_packages else ""
             self._objects[key] = SharedObject(member, image, location, owner)
         return self._objects[key]
 
     def promised(self, path: str, arch: str) -> SharedObject:
+        """Return a placeholder for a library that only the user's machine will have at a path."""
         member = Member(self._installation.display(path), path)
         return self._object(member, Image(arch=arch), Location.PROMISED)
 
     @cached_property
     def by_file_name(self) -> Mapping[str, list[str]]:
-        """The paths of the installation's libraries."""
+        """The paths of the installation's libraries and symlinks, by file name."""
         paths = {path for path, m in self._tree.members.items() if m.binary or m.link is not None}
         naming = self._system.naming
         for suffix in naming.suffixes:
@@ -184,13 +194,13 @@ class Files:
 
     @cached_property
     def names_with_variants(self) -> set[str]:
-        """Those under which there is a build for only some CPUs."""
+        """The file names of the libraries that have a build for only some CPUs."""
         is_variant = self._system.loader.variant_folder
         return {name for name, paths in self.by_file_name.items() if any(map(is_variant, paths))}
 
     @cached_property
     def file_names(self) -> list[str]:
-        """Of the installation's libraries, in order."""
+        """The file names of the installation's libraries, sorted."""
         return sorted(self.by_file_name)
 
     @cached_property
@@ -204,6 +214,7 @@ class Files:
 
     @cached_property
     def by_soname(self) -> Mapping[str, list[str]]:
+        """The paths of the libraries in the package and its companions, by SONAME."""
         index: dict[str, list[str]] = {}
         for path, member in sorted(self._tree.members.items()):
             if not member.binary:

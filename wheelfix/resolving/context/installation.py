@@ -29,11 +29,13 @@ class Installation:
         sees_this_machine: bool,
         bystanders: Collection[str] = (),
     ) -> None:
-        """`bystanders` are the companions that only happen to be there."""
-        self.subject, self._bystanders = subject, bystanders
-        self.sees_this_machine = sees_this_machine  # this machine is also the user's
+        """`sees_this_machine` means that this machine is also the user's.
+
+        The last argument names the companions that the package does not require.
+        """
+        self.subject, self._unrequired = subject, bystanders
         self.requirements = edited_requirements(subject.requirements, options)
-        self.record = _still_standing(subject, companions, options, sees_this_machine)
+        self.record = _valid_record(subject, companions, options, sees_this_machine)
         self._owners = dict(self.record.libraries)
         self._environment = subject.environment
         members: dict[str, Member] = {}
@@ -50,86 +52,88 @@ class Installation:
 
     @property
     def is_complete(self) -> bool:
-        """Is every package at hand, so that what none of them holds is missing?"""
+        """Whether every package is at hand, so that a file which none of them holds is missing."""
         return bool(self._directory)
 
     @property
     def may_lack_packages(self) -> bool:
-        """Will others, which are not at hand, put libraries in its prefix?"""
+        """Whether required packages that are not at hand may put libraries in the same prefix."""
         # conda's virtual packages, such as __unix, hold nothing.
         has_requirements = any(not text.startswith("__") for text in self.requirements)
         return self.subject.traits.shares_prefix and has_requirements and not self.is_complete
 
     def is_related_to(self, package: str) -> bool:
-        """Does either of the two require the other?"""
+        """Return whether the judged package requires `package`, or the reverse, even indirectly."""
         if not self.requirements and not self.subject.traits.is_installed:
             return True  # a build's prefix holds only what it requires
-        theirs = required_projects(self._known.get(normalise_project(package), ()), self._known)
+        theirs = required_projects(self._depends.get(normalise_project(package), ()), self._depends)
         is_required = normalise_project(package) in self._indirectly_required
         return is_required or normalise_project(self.subject.project) in theirs
 
     def lacks_a_requirement(self) -> bool:
-        """For an installed project: is one that it always requires not installed?"""
+        """Return whether a project that an installed one always requires is not installed."""
         always = (text for text in self.requirements if ";" not in text)
-        return any(requirement_name(text) not in self._known for text in always)
+        return any(requirement_name(text) not in self._depends for text in always)
 
     def owner_of(self, path: str) -> str:
-        """The project that installs a path; empty if none is known to."""
+        """Return the project that installs a path; empty if none is known to."""
         name = self.name_in_environment(path) or path.removeprefix(f"{self._mount}/")
         if self._environment and name in self._environment.owners:
             return self._environment.owners[name]
         return self._owners.get(path, "")
 
     def unread_paths_with(self, text: str) -> list[str]:
-        """Of the environment's files, which are read only when something needs them."""
+        """Return the paths of the environment's files whose names contain `text`, unread."""
         names = self._environment.names_with(text) if self._environment else ()
         return [f"{self._mount}/{name}" for name in names]
 
     def unread_path_like(self, path: str) -> str:
-        """The environment's that differs at most in case; or empty."""
+        """Return the environment's path that differs from `path` at most in case, or empty."""
         if not self._environment or not is_under(path, self._mount):
             return ""
         name = self._environment.by_folded_name.get(path.removeprefix(f"{self._mount}/").casefold())
         return f"{self._mount}/{name}" if name else ""
 
     def already_read(self, path: str) -> Member | None:
+        """Return the environment's member at a path, if it has been read already."""
         return self._environment.read.get(path) if self._environment else None
 
     def is_judged_too(self, binary: SharedObject) -> bool:
-        """Is it another package's, in an environment whose report covers that one as well?"""
+        """Return whether a binary belongs to another package that the same report covers."""
         judged = self._environment.judged if self._environment else ()
         return binary.location is Location.COMPANION and binary.owner in judged
 
     def answers_for_itself(self, binary: SharedObject) -> bool:
-        """Are its needs another package's business?"""
+        """Return whether a binary belongs to another package that is responsible for its needs."""
         is_condas = binary.location is Location.COMPANION and self.subject.traits.shares_prefix
         return is_condas or self.is_judged_too(binary)
 
     def may_rely_on(self, library: SharedObject) -> bool:
-        """May a repair lead there? A project that is not required can go at any time."""
+        """Return whether a repair may make the package depend on this installed library.
+
+        A project that is not required can be uninstalled at any time.
+        """
         traits, owner = self.subject.traits, normalise_project(library.owner)
         if not owner or not traits.is_in_use:
-            return owner not in self._bystanders
+            return owner not in self._unrequired
         is_in_the_common_folder = library.directory == f"{self.subject.root}/lib"
         if traits.shares_prefix and is_in_the_common_folder:
             return True
         return owner in self.indirectly_required_projects()
 
     def name_in_environment(self, path_on_disk: str) -> str:
-        """Empty for a path that is outside it."""
+        """Return a path relative to the environment's directory; empty if it is outside."""
         if self._directory and is_under(path_on_disk, self._directory):
             return path_on_disk.removeprefix(f"{self._directory}/")
         return ""
 
     def is_promised(self, path: str) -> bool:
-        """Will the user's machine have a library there, although this one need not?"""
+        """Return whether an earlier repair recorded that the user will have a library at a path."""
         return posixpath.normpath(path) in self.record.libraries
 
-    def promised_by_projects(self, file_name: str) -> list[str]:
-        return self._promised_by_projects.get(file_name, [])
-
     @cached_property
-    def _promised_by_projects(self) -> dict[str, list[str]]:
+    def promised_by_projects(self) -> dict[str, list[str]]:
+        """The paths, by file name, of libraries that an earlier repair found in other projects."""
         paths: dict[str, list[str]] = {}
         for path, project in self.record.libraries.items():
             if project:
@@ -137,28 +141,32 @@ class Installation:
         return paths
 
     def is_inside(self, path: str) -> bool:
-        """Can a relative search path lead there from the package?"""
+        """Return whether a relative search path can lead from the package to `path`."""
         return self.subject.traits.moves_as_a_whole and is_under(path, self.subject.root)
 
     def required_projects(self) -> set[str]:
+        """Return the normalised names of the projects that the package requires directly."""
         return set(map(requirement_name, self.requirements))
 
     def indirectly_required_projects(self) -> set[str]:
-        """The required ones are among them."""
+        """Return the normalised names of all the projects that it requires, directly or not."""
         return self._indirectly_required
 
     @cached_property
     def _indirectly_required(self) -> set[str]:
-        return required_projects(self.requirements, self._known)
+        return required_projects(self.requirements, self._depends)
 
     @cached_property
-    def _known(self) -> dict[str, Sequence[str]]:
+    def _depends(self) -> dict[str, Sequence[str]]:
         """The requirements of each package of the environment."""
         depends = self._environment.depends if self._environment else {}
         return {normalise_project(project): texts for project, texts in depends.items()}
 
     def may_be_in_required_project(self, path: str) -> bool:
-        """Judged by the name of its folder, for a project that need not be at hand."""
+        """Return whether a path may belong to a required project, by the name of its top folder.
+
+        The project need not be at hand.
+        """
         subject = self.subject
         if not subject.in_site_packages(path) or subject.traits.is_installed:
             return False
@@ -180,27 +188,27 @@ class Installation:
         return any(f"{project}-".startswith(f"{owner}-") for project in projects)
 
     def _is_split_with_a_requirement(self, package: str) -> bool:
-        """Is the rest of the package in a wheel of the same version, which is not at hand?"""
+        """Return whether the rest of `package` is in an absent wheel of the same version."""
         subject = self.subject
         pin = f"=={subject.version.partition('+')[0]}"
         pinned = (r for r in self.requirements if r.replace(" ", "").rstrip(")").endswith(pin))
-        is_a_share = normalise_project(subject.project).startswith(f"{package}-")
-        shares = {name for name in map(requirement_name, pinned) if name.startswith(f"{package}-")}
-        if not is_a_share or not shares or self.is_complete:
+        is_a_part = normalise_project(subject.project).startswith(f"{package}-")
+        parts = {name for name in map(requirement_name, pinned) if name.startswith(f"{package}-")}
+        if not is_a_part or not parts or self.is_complete:
             return False
-        return not shares <= set(map(normalise_project, set(self._owners.values())))
+        return not parts <= set(map(normalise_project, set(self._owners.values())))
 
     def display(self, path: str) -> str:
-        """A path as a user knows it: from site-packages, or from the package's top."""
+        """Return a path as a user knows it: from site-packages, or from the package's top."""
         if is_under(path, PREFIX):
             path = path.removeprefix(f"{self.subject.site_packages or PREFIX}/")
         return path.replace(PREFIX, "$PREFIX")
 
 
-def _still_standing(
+def _valid_record(
     subject: Contents, companions: Sequence[Contents], options: Options, on_site: bool
 ) -> RepairRecord:
-    """The record of earlier repairs, less what this run knows better or takes away."""
+    """Return the record of earlier repairs, without the entries that this run supersedes."""
     record = subject.record
     if subject.traits.is_installed:
         # The environment shows what other projects hold.
@@ -217,5 +225,5 @@ def _still_standing(
         if not (project and is_superseded(project))
     }
     # What a portable wheel left to "the user's machine" is for a site to find.
-    is_arriving = on_site and record.policy != "local"
-    return replace(record, libraries=libraries, excluded=() if is_arriving else record.excluded)
+    is_new_to_site = on_site and record.policy != "local"
+    return replace(record, libraries=libraries, excluded=() if is_new_to_site else record.excluded)

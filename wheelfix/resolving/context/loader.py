@@ -1,4 +1,4 @@
-"""A model of a real loader. It suggests paths, and never touches a file."""
+"""The interface to the model of a system's dynamic loader."""
 
 import posixpath
 from abc import ABC, abstractmethod
@@ -9,93 +9,116 @@ from wheelfix.model.package import Contents
 
 
 class Loader(ABC):
-    name: str
+    """A model of a dynamic loader: which paths it tries for a library, and in which order.
+
+    It only suggests paths, and never touches a file. The resolver tries them. A search path's
+    "holder" is the binary whose header has it.
+    """
+
+    name: str  # for messages
     origin: str  # how a search path refers to its holder's directory
     passes_over: tuple[Miss, ...] = (Miss.ABSENT, Miss.UNSEEN)  # any other miss ends the search
     dlopen_uses_callers_paths = True
-    expands_needed_names = True  # one may be a path from its holder's directory
+    expands_needed_names = True  # a needed name may be a path that starts with `origin`
     is_depth_first = False  # it finishes each needed library's tree before it starts on the next
-    resolves_symlinks = False  # before taking a library's directory
-    searches_empty_entry = False  # as the working directory
-    searches_system_directories = True  # once the search paths have failed
-    # Where no edit can remove a needed library: how to link a module without libpython.
+    resolves_symlinks = False  # it resolves a library's path before taking its directory
+    searches_empty_entry = False  # an empty search path means the working directory
+    searches_system_directories = True  # it tries those once the search paths have failed
+    # Advice on how to link a module without libpython. Set it if no edit can remove a needed
+    # library.
     linking_without_python = ""
-    # Without them, a library must be put where the loader looks, or the hook must lead it there.
+    # Binaries can hold search paths. If not, a library must be put where the loader looks, or the
+    # hook must lead it there.
     has_search_paths = True
+    # Advice for a library that is installed out of reach, where a repair can lead to it.
     how_a_repair_reaches = "`wheelfix repair` adds the search path."
-    # Where no repair can: what to do about a library that is installed, and out of reach.
+    # Advice for a library that is installed out of reach, where no repair can lead to it.
     how_to_reach_by_hand = "Install both in the package, or both as data files."
 
     @abstractmethod
     def attempts(
         self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
     ) -> Iterator[Attempt]:
-        """The paths to try in an empty environment, before the system's directories."""
+        """Yield the paths that the loader tries for a needed name, in order.
+
+        Assume that no environment variable is set, and leave out the system's directories.
+        `program` is the process's executable, if known. `opened` is true for a dlopen call.
+        """
 
     @abstractmethod
     def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:
-        """The names under which later requests are given this binary without a search."""
+        """Return the names for which the loader reuses this binary once it is loaded.
+
+        `asked_as` is the name by which it was first needed, if it was.
+        """
 
     @abstractmethod
     def expand(self, entry: str, directory: str) -> str:
-        """A search path, with the holder's directory put in."""
+        """Return a search path with its holder's directory in place of the `origin` token."""
 
     @abstractmethod
     def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
-        """The Python that imports an extension module, if that adds to the module's search."""
+        """Return the Python program that imports a module; None if it affects no search."""
 
     def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
-        """Likewise, whatever opens a library that no binary needs."""
+        """Return the program that opens a library which no binary needs, like `host_process`."""
         return None
 
     def why_unseen(self, link: Link) -> str:
-        """What a reader may not know about a search that fails. It ends a sentence."""
+        """Return the end of a sentence that explains a surprising failed search, or empty."""
         return ""
 
     def inherits(self, binary: SharedObject) -> bool:
-        """Does the binary use the search paths of what loaded it?"""
+        """Return whether a binary also uses the search paths of the binaries that loaded it."""
         return True
 
     def handed_down(self, holder: Mapped) -> Iterable[Attempt] | None:
-        """The tries that a binary adds to the search for any name, by whatever it loads.
+        """Return the attempts that a binary adds to every search by the libraries below it.
 
-        None where it bears on those searches in another way, or where its own depend on its place
-        in the process. Each entry point that loads it is then followed by itself.
+        Entry points that hand down the same can share one walk. Return None if the binary affects
+        those searches in another way, or if its own searches depend on where it is in the process.
+        Each entry point that loads it is then walked separately, which is slower but always right.
         """
         return None
 
     def start_of_process(self, entry: Mapped, program: Mapped | None) -> Hashable:
-        """What else of these two bears on a search, beside the entry's role and `handed_down`."""
+        """Return a key for whatever else about an entry point and its program affects searches.
+
+        Entry points share a walk only if they agree on this, on their role and on `handed_down`.
+        """
         return None
 
     def variant_folder(self, path: str) -> str:
-        """Where a library is a build for some CPUs: its folder, from the directory searched."""
+        """Return the subfolder, such as glibc-hwcaps/x86-64-v3, of a build for only some CPUs.
+
+        Return an empty string for any other path.
+        """
         return ""
 
     def is_anchored(self, entry: str) -> bool:
-        """Does a path mean the same in every working directory?"""
+        """Return whether a path means the same in every working directory."""
         return self.expand(entry, "/").startswith("/")
 
     def fixed_part(self, entry: str) -> str:
-        """An absolute search path, up to whatever the loader fills in."""
+        """Return an absolute search path up to the first token that the loader fills in."""
         return entry
 
     def is_searched_for(self, name: str) -> bool:
-        """Is a needed name looked up in the search paths, rather than a path itself?"""
+        """Return whether a needed name is looked up in the search paths, not used as a path."""
         return "/" not in name
 
     def below_search_path(self, name: str) -> str:
-        """The part of a needed name that is put after a search path."""
+        """Return the part of a needed name that the loader appends to a search path."""
         return name
 
     def spellings_in_a_directory(self, name: str) -> list[str]:
-        """Where a needed library may be, in a directory that the user names."""
+        """Return the relative paths to try for a needed name, in a directory such as --lib-path."""
         return [posixpath.basename(name)]
 
     def with_program_in(self, path: str, directory: str) -> str:
-        """An attempt's path, were the program in this directory."""
+        """Return an attempt's path as it would be if the process's program were in `directory`."""
         return path
 
     def respell(self, entry: str) -> str:
-        """A search path in any system's spelling, as this loader wants it."""
+        """Translate a search path from any system's spelling into this loader's."""
         return entry

@@ -10,7 +10,7 @@ from wheelfix.model.graph import Location, Mapped, SharedObject
 
 
 def _folders(path: str) -> Iterator[str]:
-    """The path itself, and then each folder above it."""
+    """Yield the path itself, and then each folder above it."""
     while path:
         yield path
         path = path.rpartition("/")[0]
@@ -18,20 +18,25 @@ def _folders(path: str) -> Iterator[str]:
 
 
 class SameNameLibraries:
+    """The installed builds of one library name, with cached ways to narrow them down."""
+
     def __init__(self, builds: Iterable[Mapped]) -> None:
         self.builds = list(builds)
         self._defining_most: dict[frozenset[Import], SameNameLibraries] = {}
         self._like: dict[tuple[SharedObject, ...], SameNameLibraries] = {}
 
     def nearest_first(self, directory: str) -> Iterator[Mapped]:
-        """The package's own, then those that share most of the path, then the least deep."""
+        """Yield the builds in order of preference for a user in `directory`.
+
+        The package's own come first, then those that share most of the path, then the least deep.
+        """
         if len(self.builds) < 2:
             yield from self.builds
             return
         given = set()
-        for is_anothers in (False, True):
+        for is_outside in (False, True):
             for folder in _folders(directory):
-                for build in self._under.get((is_anothers, folder), ()):
+                for build in self._under.get((is_outside, folder), ()):
                     if build not in given:
                         given.add(build)
                         yield build
@@ -40,45 +45,49 @@ class SameNameLibraries:
     def _under(self) -> dict[tuple[bool, str], list[Mapped]]:
         under: dict[tuple[bool, str], list[Mapped]] = {}
         for build in sorted(self.builds, key=lambda build: build.path.count("/")):
-            is_anothers = build.binary.location is not Location.PACKAGE
+            is_outside = build.binary.location is not Location.PACKAGE
             for folder in _folders(build.path):
-                under.setdefault((is_anothers, folder), []).append(build)
+                under.setdefault((is_outside, folder), []).append(build)
         return under
 
-    def of_the_files(self, binaries: Iterable[SharedObject]) -> "SameNameLibraries":
-        places = sorted(place for binary in binaries for place in self._places.get(binary, ()))
-        return SameNameLibraries(self.builds[place] for place in places)
+    def restricted_to(self, binaries: Iterable[SharedObject]) -> "SameNameLibraries":
+        """Return the builds that are among `binaries`, in their present order."""
+        positions = sorted(at for binary in binaries for at in self._positions.get(binary, ()))
+        return SameNameLibraries(self.builds[position] for position in positions)
 
     @cached_property
-    def _places(self) -> dict[SharedObject, list[int]]:
-        places: dict[SharedObject, list[int]] = {}
-        for place, build in enumerate(self.builds):
-            places.setdefault(build.binary, []).append(place)
-        return places
+    def _positions(self) -> dict[SharedObject, list[int]]:
+        positions: dict[SharedObject, list[int]] = {}
+        for position, build in enumerate(self.builds):
+            positions.setdefault(build.binary, []).append(position)
+        return positions
 
     def with_the_code_of(self, others: tuple[SharedObject, ...]) -> "SameNameLibraries":
+        """Return the builds that have the same code as one of `others`."""
         if others not in self._like:
-            alike = (binary for binary in self._places if any(map(binary.same_code, others)))
-            self._like[others] = self.of_the_files(alike)
+            alike = (binary for binary in self._positions if any(map(binary.same_code, others)))
+            self._like[others] = self.restricted_to(alike)
         return self._like[others]
 
     def defining_most(self, imports: Sequence[Import]) -> "SameNameLibraries":
+        """Return the builds that define the most of these symbols; all if none defines any."""
         offered = frozenset(symbol for symbol in imports if self._exporters.of(symbol.name))
         if offered not in self._defining_most:
             counts: Counter[SharedObject] = Counter()
             for symbol in offered:
                 counts.update(b for b in self._exporters.of(symbol.name) if b.image.defines(symbol))
             most = max(counts.values(), default=0)
-            best = self.of_the_files(binary for binary in counts if counts[binary] == most)
+            best = self.restricted_to(binary for binary in counts if counts[binary] == most)
             self._defining_most[offered] = best if most else self
         return self._defining_most[offered]
 
     @cached_property
     def _exporters(self) -> Exporters:
-        return Exporters(self._places)
+        return Exporters(self._positions)
 
     @cached_property
     def are_all_alike(self) -> bool:
+        """Whether all the builds have the same build ID, or all have the same bytes."""
         build_ids = {build.binary.image.build_id for build in self.builds}
         digests = {build.binary.member.sha256 for build in self.builds}
         return any(len(marks) == 1 and all(marks) for marks in (build_ids, digests))

@@ -1,4 +1,4 @@
-"""What vouches for a binary's bytes, and is void once they change."""
+"""Find the signature or checksum file that editing a binary would invalidate."""
 
 import os
 import posixpath
@@ -12,7 +12,7 @@ _CHECKSUMS = (".{name}.hmac", "{name}.hmac", "fipscheck/{name}.hmac", "{stem}.ch
 
 
 def seal_of(contents: Contents, binary: SharedObject) -> str:
-    """As in "its signature". Empty where an edit voids nothing that a repair cannot renew."""
+    """Name what an edit would invalidate for good, such as "its signature"; empty if nothing."""
     if any(image.has_a_signer for image in binary.images):
         return "its signature"
     checksum = checksum_of(contents, binary)
@@ -20,7 +20,10 @@ def seal_of(contents: Contents, binary: SharedObject) -> str:
 
 
 def checksum_of(contents: Contents, library: SharedObject) -> str:
-    """The file that it checks itself against: of this machine for a copy, or else a member."""
+    """Return the FIPS checksum file that a library checks itself against, or an empty string.
+
+    For a copy it is a path on this machine, and otherwise the name of a member.
+    """
     for path in _checksum_paths(library):
         if library.location is Location.COPY and os.path.isfile(path):
             return path

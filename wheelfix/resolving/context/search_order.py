@@ -14,23 +14,26 @@ from wheelfix.settings.options import Options
 
 
 class SearchOrder(NamedTuple):
-    """Each as the site spells it: a module's symlink outlives what it points to."""
+    """The directories on this machine in which a repair looks for libraries, by their origin.
+
+    Symlinks in them are not resolved, since an environment module's symlink outlives its target.
+    """
 
     asked: tuple[str, ...]  # --lib-path
-    library_path: tuple[str, ...]  # what the loader itself is told by the environment
-    overriding: tuple[str, ...]  # those of them that come before a binary's own search paths
-    environment: tuple[str, ...]  # all of them, and more that hold libraries
-    system: tuple[str, ...]  # what the target's loader searches unasked
+    library_path: tuple[str, ...]  # from the loader's variables, such as LD_LIBRARY_PATH
+    overriding: tuple[str, ...]  # the part of that which precedes a binary's search paths
+    environment: tuple[str, ...]  # `library_path`, loaded environment modules and --ldpaths
+    system: tuple[str, ...]  # what the target's loader searches by default
     last_resort: tuple[str, ...]  # the system's, unless --ldpaths replaces them
 
     @property
     def offered(self) -> tuple[str, ...]:
-        """Those that the user or the environment named."""
+        """The directories that the user or the environment named."""
         return (*self.asked, *self.environment)
 
 
 def is_stub_directory(directory: str) -> bool:
-    """Toolkits keep libraries there that exist only to be linked against."""
+    """Return whether it is a toolkit's stubs/ folder, whose libraries are only for linking."""
     if "stubs" not in directory:
         return False
     return bool(re.search(r"(^|/)stubs(/lib(64)?)?$", slashed(os.path.normpath(directory))))
@@ -39,6 +42,10 @@ def is_stub_directory(directory: str) -> bool:
 def find_search_order(
     options: Options, platform: Platform, environ: Mapping[str, str], with_modules: bool
 ) -> SearchOrder:
+    """Collect the existing library directories from the options, the environment and the system.
+
+    `with_modules` adds those of loaded environment modules and of the active conda environment.
+    """
     if options.sysroot and not os.path.isdir(options.sysroot):
         raise UsageError(f"--sysroot {options.sysroot} is not a directory", "Check the path.")
     root = slashed(os.path.abspath(options.sysroot)).rstrip("/") if options.sysroot else ""
@@ -66,7 +73,7 @@ def _listed_in(variables: Iterable[str], environ: Mapping[str, str]) -> Iterator
 
 
 def _module_directories(environ: Mapping[str, str]) -> Iterator[str]:
-    """Those of the loaded environment modules, and of the active conda environment."""
+    """Yield the library folders of loaded EasyBuild modules and of the active conda environment."""
     variables = [name for name in sorted(environ) if name.startswith("EBROOT")]
     for variable in (*variables, "CONDA_PREFIX"):
         if top := environ.get(variable):

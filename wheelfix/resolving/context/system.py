@@ -1,4 +1,7 @@
-"""What the core asks of a system. CONTRIBUTING.md walks through adding one."""
+"""The classes that a new operating system implements: System, Naming and Platform.
+
+The fourth one, Loader, is in loader.py. CONTRIBUTING.md walks through adding a system.
+"""
 
 from __future__ import annotations
 
@@ -22,19 +25,25 @@ if TYPE_CHECKING:
 
 
 class System(ABC):
-    """The system that one package is for."""
+    """An operating system and the CPUs that one package is built for.
 
-    # A library with no code can be made, and can lend its name to the one that it loads.
+    A subclass says which binaries run on it, and supplies its Loader, Naming and Platform.
+    """
+
+    # Its relinker can build a stub library, which has no code and loads another under its own name.
     makes_stand_ins = False
-    # The hook's code that adds `folders` to the loader's search, and then loads `libraries`.
+    # Python code for the hook, which adds `folders` to the loader's search and then loads
+    # `libraries`. Only a system whose binaries have no search paths needs it.
     hook_with_folders = ""
-    # The hook's code that passes on the variables which are named in `changed`.
+    # Python code for the hook, which passes the variables named in `changed` on to native code.
     hook_after_settings = ""
-    # Where a script cannot be a command: the code for main(), which starts a `launched_name`.
+    # Python code for a launcher's main(), which starts the program under its `launched_name`. Only
+    # a system on which a script cannot be a command needs it.
     entry_point_launcher = ""
-    # A wheel with its tag and no binary is most likely a build that went wrong.
+    # A wheel that has this system's tag and no binary is most likely a build that went wrong.
     tag_promises_a_binary = True
-    # The paths among a library's strings are spelt as this machine's, and can be followed.
+    # The paths in a library's strings are spelt like this machine's, so they can be followed to its
+    # plugins and data.
     has_telling_strings = True
 
     def __init__(
@@ -43,81 +52,93 @@ class System(ABC):
         self.name = name  # its key in the table of systems
         self.format = SYSTEMS[name].format
         self.archs = archs
-        self.policy = policy  # the default one for a wheel
+        self.policy = policy  # the name of the default policy for a wheel
         self.loader = loader
         self.naming = naming
 
     @abstractmethod
-    def runs(self, image: Image) -> bool: ...
+    def runs(self, image: Image) -> bool:
+        """Return whether the image is native code for this system and one of its CPUs."""
 
     def emulates(self, image: Image) -> bool:
-        """Can it start this program, which is for another CPU?"""
+        """Return whether the system can start this program, although it is for another CPU."""
         return False
 
     def for_contents(self, contents: Contents) -> System:
-        """The same system, for the package once it has changed."""
+        """Return this system for a changed package. Override it if the loader keeps contents."""
         return self
 
     def reading_of(self, options: Options) -> Options:
-        """With its users' ways of writing names and lists put into the usual form."""
+        """Return the options with this system's own spellings of names and lists normalised."""
         return options
 
     @abstractmethod
-    def platform(self, context: Context) -> Platform: ...
+    def platform(self, context: Context) -> Platform:
+        """Create the Platform that describes the user's machine for this package."""
 
 
 class Naming(ABC):
     """How a system's libraries are named, and where their copies go."""
 
-    suffixes: tuple[str, ...]  # of libraries' files, the usual one first
-    hashes_copies: bool  # or else only where two copies would have one name
-    ignores_case = False  # the user's file system usually does
-    prefix = "lib"  # of libraries' files, as a rule
+    suffixes: tuple[str, ...]  # the suffixes of library files, the usual one first
+    hashes_copies: bool  # every copy gets a hash in its name; if not, only copies that clash do
+    ignores_case = False  # file names on the user's machine usually ignore case
+    prefix = "lib"  # what the name of a library file usually starts with
 
     @abstractmethod
     def original_names(self, file_name: str) -> list[str]:
-        """What a copy may have been called, from the fullest name to the shortest."""
+        """Return the names that a file may have had before it was copied, the fullest first."""
 
     @abstractmethod
     def version(self, file_name: str) -> tuple[int, ...]:
-        """The version that a library's name states."""
+        """Return the version numbers in a library's name, such as (1, 2) for libx.so.1.2."""
 
     @abstractmethod
     def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
-        """From site-packages, or else from the library directory. `name` is --lib-sdir."""
+        """Return the relative path of the folder that copied libraries go into.
+
+        The path starts at site-packages if `in_site_packages`, and otherwise at the package's
+        library directory. `name` is the value of --lib-sdir, or None for the default.
+        """
 
     def is_library(self, file_name: str) -> bool:
+        """Return whether a file name looks like a library's, with or without a version after it."""
         return any(suffix in file_name for suffix in self.suffixes)
 
     def as_needed(self, file_name: str) -> str:
-        """How a binary's needs spell the name of a file."""
+        """Return a file's name as lists of needed libraries spell it, such as in lower case."""
         return file_name
 
     def launched_name(self, file_name: str) -> str:
-        """What a program is called once an entry point has taken over its command."""
+        """Return the file name that a program gets when a launcher takes over its command."""
         return file_name
 
     def is_surely_a_module(self, file_name: str) -> bool:
-        """Would Python take a file of this name for nothing but an extension module?"""
+        """Return whether the file name could only be that of a Python extension module."""
         return False
 
     def ends_as_a_library(self, file_name: str) -> bool:
-        """For --dylibs-only."""
+        """Return whether a file name ends in a library's suffix, with no version after it."""
         return file_name.endswith(self.suffixes)
 
     def on_disk(self, path: str) -> str:
-        """Two paths with the same answer are one file to the user's file system."""
+        """Return a key that is equal for paths which the user's file system takes for one file."""
         return path.casefold() if self.ignores_case else path
 
     def excludes(self, glob: str, name: str) -> bool:
+        """Return whether an --exclude glob matches a needed name, whole or by its last part."""
         return self.excludes_path(glob, name) or matches_any(posixpath.basename(name), [glob])
 
     def excludes_path(self, glob: str, path: str) -> bool:
+        """Return whether an --exclude glob matches the whole path of a library."""
         return matches_any(path, [glob])
 
 
 class Platform(ABC):
-    """What the user's machine has, by the policy and the tags of one package."""
+    """What the user's machine provides to one package, by the policy and the package's tags.
+
+    It also says where on this machine a repair looks for the libraries that are not provided.
+    """
 
     def __init__(self, context: Context) -> None:
         # The context holds this in turn, and a cycle would keep its tree of members in memory.
@@ -125,76 +146,88 @@ class Platform(ABC):
 
     @abstractmethod
     def path_variables(self) -> Sequence[str]:
-        """The environment variables that list directories of libraries."""
+        """Return the names of the environment variables that list library directories."""
 
     def overriding_variables(self) -> Sequence[str]:
-        """Those of them that the loader tries before anything that a binary records."""
+        """Return the `path_variables` that the loader tries before a binary's own search paths."""
         return ()
 
     def system_directories(self, sysroot: str) -> Iterable[str]:
-        """Those of this machine that the loader searches unasked."""
+        """Return the directories below `sysroot` that the loader searches by default."""
         return ()
 
     def customary_directories(self, sysroot: str) -> Iterable[str]:
-        """Those that it does not search, but that a library may be taken from in the end."""
+        """Return directories that the loader ignores, but that a repair tries as a last resort."""
         return ()
 
     @abstractmethod
     def is_listed(self, name: str) -> bool:
-        """Is it a system library by the policy's own list?"""
+        """Return whether the policy lists the name as a system library."""
 
     def provides(self, name: str) -> bool:
-        """Is it one by that list, or by the tag?"""
+        """Return whether the user's machine has the library, by the policy's list or by the tag."""
         return self.is_listed(name)
 
     def has_without_a_file(self, path: str) -> bool:
-        """Would a search find a system library at this path, although none is on disk?"""
+        """Return whether the loader finds a system library at a path where no file exists.
+
+        macOS keeps its libraries in dyld's shared cache, for example.
+        """
         return False
 
     def falls_back(self, link: Link) -> bool:
-        """Would the loader, having found nothing, make do with a system library of the name?"""
+        """Return whether the loader, if its search fails, takes a system library of that name."""
         return False
 
     def has_enough(self, link: Link) -> bool:
-        """Has the system's library of the name what is asked of it, as far as is known?"""
+        """Return False if the system's library is known to lack symbols that the link needs."""
         return True
 
     def excuse(self, link: Link) -> Route | None:
-        """Why a library that the loader does not find is nothing for a repair to supply."""
+        """Return the route that says why a repair need not supply an unfound library, or None."""
         return None
 
     def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
-        """Which of this machine's libraries to take. They come in the order of the search."""
+        """Pick the library to use among this machine's candidates, which come in search order."""
         return next(candidates, None)
 
-    def serves_as_well(self, link: Link, namesake: SharedObject) -> bool:
-        """Is it a runtime whose builds are made to stand in for each other?"""
+    def serves_as_well(self, link: Link, other: SharedObject) -> bool:
+        """Return whether `other`, a same-name library, is an interchangeable build for the link."""
         return False
 
     def may_be_loaded_already(self, link: Link) -> bool:
-        """Is it likely that the package has loaded the library, by the time that it is needed?"""
+        """Return whether the package has probably loaded the library before the link needs it."""
         return False
 
     def is_readable(self) -> bool:
-        """Are this machine's system libraries the target's, so that an absent one is missing?"""
+        """Return whether this machine has the target's system libraries to examine.
+
+        If it does, a system library that is not found here counts as missing.
+        """
         return False
 
     def lacks(self, name: str, user: Image, own_build: Image) -> Collection[str]:
-        """What a binary takes from its own build of a system library, and the system's lacks."""
+        """Return the symbols that `user` takes from a bundled build, and the system's lacks.
+
+        `own_build` is the package's own build of the system library `name`.
+        """
         return ()
 
     def uses_unlinked(self, link: Link, linked: Sequence[Link]) -> bool:
-        """Should --add-needed add this link to those that the binary has?"""
+        """Return whether a binary uses an --add-needed library that it is not linked to.
+
+        `link` is the need that would be added, and `linked` are those that the binary has.
+        """
         return False
 
     def is_portable(self, platforms: Sequence[str]) -> bool:
-        """Do the tags show that the wheel has been made independent of its build machine?"""
+        """Return whether the tags say that a wheel is independent of its build machine."""
         return False
 
     def is_for_one_site(self, platforms: Sequence[str]) -> bool:
-        """Do the tags promise nothing about other machines?"""
+        """Return whether the tags promise nothing about other machines, as linux_x86_64 does."""
         return False
 
     @abstractmethod
     def best_tag(self, graph: Graph) -> tuple[str, tuple[str, ...]]:
-        """The most widely installable tag that is true, and what rules out the next one."""
+        """Return the most widely installable true tag, and the reasons against the next one."""

@@ -12,6 +12,7 @@ _MOST_SYMLINKS = 40
 
 
 def is_under(path: str, directory: str) -> bool:
+    """Return whether a path is the directory or lies below it, judging by the text alone."""
     return path == directory or path.startswith(directory.rstrip("/") + "/")
 
 
@@ -21,6 +22,8 @@ def _is_there(path: str) -> bool:
 
 
 class Tree:
+    """A virtual file system: the members of packages, laid over this machine's directories."""
+
     def __init__(
         self,
         members: Mapping[str, Member],
@@ -28,7 +31,7 @@ class Tree:
         sysroot: str | None = None,
         vacated: Collection[str] = (),
     ) -> None:
-        """`environment` shows through under PREFIX. An installer moves `vacated` folders away."""
+        """`environment` is visible under PREFIX. `vacated` are folders that an installer moves."""
         self.members, self._environment = members, environment
         self._prefix = environment.top if environment else None
         # A file that was read through a symlink is the same file when it is met where it really is.
@@ -49,12 +52,13 @@ class Tree:
                     break
 
     def on_disk(self, path: str) -> str | None:
+        """Return the path on this machine behind a path of the tree, or None if there is none."""
         if not is_under(path, PREFIX):
             return path if is_absolute(path) else f"{path}/"  # the top, or that of a drive
         return self._prefix and self._prefix + path.removeprefix(PREFIX)
 
     def resolve(self, path: str, depth: int = 0) -> str | None:
-        """The path without symlinks and dots, or None if nothing is there."""
+        """Return the path without symlinks and dots, or None if nothing is there."""
         if path in self._resolved:
             return self._resolved[path]
         directory, _, last = path.rpartition("/")
@@ -80,13 +84,11 @@ class Tree:
         return None if above is None else self._step(above, last, depth)
 
     def _step(self, directory: str, name: str, depth: int) -> str | None:
+        """Resolve one name in a directory that is resolved already."""
         if name in ("", "."):
             return directory
         if name == "..":
-            if self._linked and os.path.islink(directory):
-                directory = real_path(directory)  # a linked folder, whose files are members
-            # Nothing is known about what surrounds an installed archive.
-            return None if directory == PREFIX else directory.rpartition("/")[0]
+            return self._parent(directory)
         path = f"{directory}/{name}"
         if self._resolved.get(path) == path or path in self._children:
             return path
@@ -109,8 +111,14 @@ class Tree:
             return None
         return self.resolve(self._link_target(directory, target), depth + 1)
 
+    def _parent(self, directory: str) -> str | None:
+        if self._linked and os.path.islink(directory):
+            directory = real_path(directory)  # a linked folder, whose files are members
+        # Nothing is known about what surrounds an installed archive.
+        return None if directory == PREFIX else directory.rpartition("/")[0]
+
     def _stands_for_a_file(self, link: str, target: str) -> bool:
-        """Is it another package's file, which its installer linked to in place of copying it?"""
+        """Return whether an installer made this symlink in place of copying a package's file."""
         if not (environment := self._environment):
             return False
         if member := environment.read.get(link):
@@ -124,28 +132,26 @@ class Tree:
         if self._prefix and is_under(directory, PREFIX) and is_under(target, self._prefix):
             return PREFIX + target.removeprefix(self._prefix)
         root = self._sysroot
-        if (
-            root
-            and is_under(directory, root)
-            and target[:1] == "/"
-            and not os.path.realpath(posixpath.dirname(target)).startswith(root)
-        ):
-            return root + target
+        if root and is_under(directory, root) and target.startswith("/"):
+            leaves_the_sysroot = not os.path.realpath(posixpath.dirname(target)).startswith(root)
+            if leaves_the_sysroot:
+                return root + target
         return target if is_absolute(target) else f"{directory}/{target}"
 
     def tidy(self, directory: str) -> str:
-        """Without dots, and with its symlinks unless ".." follows one."""
+        """Return a directory without dots. Its symlinks are kept, unless ".." follows one."""
         plain, real = posixpath.normpath(directory), self.resolve(directory)
         return plain if real is None or real == self.resolve(plain) else real
 
     def is_directory(self, path: str) -> bool:
+        """Return whether a path leads to a directory, of a package or on this machine."""
         resolved = self.resolve(path)
         if resolved is None:
             return False
         return resolved in self._children or os.path.isdir(self.on_disk(resolved) or "")
 
     def names_in(self, directory: str) -> Sequence[str]:
-        """In order."""
+        """Return the sorted names in a directory; none if it does not exist."""
         resolved = self.resolve(directory)
         if resolved is None:
             return []

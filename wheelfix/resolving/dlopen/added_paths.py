@@ -1,4 +1,4 @@
-"""The libraries that --add-rpath is to serve although no header names them."""
+"""Find the libraries in --add-rpath directories that a binary may open with dlopen."""
 
 import posixpath
 from collections.abc import Iterator
@@ -7,16 +7,17 @@ from typing import NamedTuple
 from wheelfix.model.dlopen_names import DlopenName
 from wheelfix.model.graph import Location, Mapped, SharedObject
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.search.lookup import Lookup
 
 
 class Added(NamedTuple):
+    """An --add-rpath entry, and the libraries in it that match a dlopen name."""
+
     entry: str  # the search path, as it is to be written
     libraries: list[Mapped]
 
 
 def in_added_paths(context: Context, caller: Mapped, dlopen_name: DlopenName) -> Added | None:
-    """What a name may stand for, in the first directory that has any such library."""
+    """Return the libraries that a dlopen name may mean, from the first entry that has any."""
     for entry in _entries(context, caller.binary):
         directory = context.loader.expand(entry, caller.directory)
         if libraries := list(_matches(context, directory, caller, dlopen_name)):
@@ -24,16 +25,11 @@ def in_added_paths(context: Context, caller: Mapped, dlopen_name: DlopenName) ->
     return None
 
 
-def promised_in_added_paths(
-    context: Context, caller: Mapped, dlopen_name: DlopenName
-) -> list[Mapped]:
-    """An excluded library may be in a directory that exists only on the target."""
-    promised = Lookup(context, dlopen_name.name, caller).promised_in_added_path()
-    return [promised.library] if promised else []
-
-
 def _entries(context: Context, caller: SharedObject) -> Iterator[str]:
-    """Those that an earlier repair wrote count too, so that a later check sees what it saw."""
+    """Yield the --add-rpath entries that apply to a caller, with those of an earlier repair.
+
+    The earlier ones count so that a later check sees what that repair saw.
+    """
     recorded = context.installation.record.search_paths
     written = (entry for entry in caller.image.linkage.search_paths if entry in recorded)
     for entry in (*context.added_paths, *written):

@@ -10,7 +10,7 @@ from wheelfix.model.graph import Candidate, Found, Link, Location, Mapped, Share
 from wheelfix.model.report import Route
 from wheelfix.names import family
 from wheelfix.resolving.context.dlopen_names import is_sibling
-from wheelfix.resolving.dlopen.added_paths import in_added_paths, promised_in_added_paths
+from wheelfix.resolving.dlopen.added_paths import in_added_paths
 from wheelfix.resolving.dlopen.fragments import named_in_pieces
 from wheelfix.resolving.search.included import find_included, is_only_linked
 from wheelfix.resolving.search.lookup import Lookup
@@ -27,6 +27,11 @@ class _Target(NamedTuple):
 
 
 class Opener:
+    """Works out the libraries that each binary opens at run time.
+
+    `unopened` gathers the names in each binary's strings that lead to no file.
+    """
+
     def __init__(self, resolver: Resolver) -> None:
         self._resolver, self._context = resolver, resolver.context
         self._targets: dict[tuple[SharedObject, str], list[_Target]] = {}
@@ -35,12 +40,14 @@ class Opener:
         self._listings: dict[str, tuple[list[str], dict[str, list[str]]]] = {}
 
     def targets(self, caller: Mapped) -> list[_Target]:
+        """Return the libraries that a binary is taken to open, whatever process it is in."""
         key = caller.binary, caller.path
         if key not in self._targets:
             self._targets[key] = [*self._named_targets(caller), *self._stated_targets(caller)]
         return self._targets[key]
 
     def links(self, caller: Mapped, process: Process) -> Iterator[Link]:
+        """Yield a link for each library that a binary opens, as resolved in this process."""
         for target in self.targets(caller):
             link = self._link(caller, target, process)
             if link.provider:
@@ -59,7 +66,7 @@ class Opener:
         return link
 
     def _named_targets(self, caller: Mapped) -> list[_Target]:
-        """Those that its strings name. The names that lead to no file are noted."""
+        """Return the libraries that a binary's strings name, and note the names that find none."""
         binary = caller.binary
         targets, unopened = [], []
         in_pieces = map(DlopenName, self._siblings_in_pieces(caller))
@@ -67,9 +74,7 @@ class Opener:
             if self._is_left_alone(dlopen_name.name):
                 continue
             if self._context.is_excluded(dlopen_name.name):
-                targets += self._added_targets(caller, dlopen_name) or self._promised(
-                    caller, dlopen_name
-                )
+                targets += self._excluded_targets(caller, dlopen_name)
                 continue
             installed = self._installed(caller, dlopen_name)
             if binary.image.calls_dlopen:
@@ -92,17 +97,21 @@ class Opener:
         return context.is_driver(name)
 
     def _added_targets(self, caller: Mapped, dlopen_name: DlopenName) -> list[_Target]:
-        """The user has named the directory, so any library in it is a safe guess."""
+        """Return the matches in --add-rpath. The user named the folder, so any is a safe guess."""
         binary = caller.binary
         if not binary.shipped or not binary.image.calls_dlopen:
             return []
         added = in_added_paths(self._context, caller, dlopen_name)
         return self._one_for_each_file(binary, dlopen_name.name, added.libraries) if added else []
 
-    def _promised(self, caller: Mapped, dlopen_name: DlopenName) -> list[_Target]:
+    def _excluded_targets(self, caller: Mapped, dlopen_name: DlopenName) -> list[_Target]:
+        """Return an excluded library from --add-rpath, even if only the target has the folder."""
         if not caller.binary.shipped or not caller.binary.image.calls_dlopen:
             return []
-        return list(map(_Target, promised_in_added_paths(self._context, caller, dlopen_name)))
+        if added := self._added_targets(caller, dlopen_name):
+            return added
+        promised = Lookup(self._context, dlopen_name.name, caller).promised_in_added_path()
+        return [_Target(promised.library)] if promised else []
 
     def _targets_of(
         self, caller: Mapped, dlopen_name: DlopenName, installed: list[Mapped]
@@ -117,7 +126,7 @@ class Opener:
         return targets
 
     def _stated_targets(self, caller: Mapped) -> Iterator[_Target]:
-        """Those that its header or --include names."""
+        """Yield the libraries that a binary's filter entries or --include name."""
         binary, image = caller.binary, caller.binary.image
         if not binary.shipped:
             return
@@ -131,6 +140,7 @@ class Opener:
                 self.unopened[binary] += (name,)
 
     def _siblings_in_pieces(self, caller: Mapped) -> list[str]:
+        """Return the names of a copy's siblings that its code holds only in pieces."""
         context, binary, image = self._context, caller.binary, caller.binary.image
         if binary.location is not Location.COPY or not image.opens_named_libraries:
             return []
@@ -152,19 +162,16 @@ class Opener:
         if not is_safe and ("%" in name or not caller.binary.shipped):
             return []
         libraries = []
-        kin = (
-            n
-            for n in dlopen_name.among(self._context.files.file_names)
-            if family(n) == family(name)
-        )
-        for file_name in sorted(kin, key=self._ranks.__getitem__):
+        matches = dlopen_name.among(self._context.files.file_names)
+        with_its_stem = (each for each in matches if family(each) == family(name))
+        for file_name in sorted(with_its_stem, key=self._ranks.__getitem__):
             found = Lookup(self._context, file_name, caller).installed()
             if found and (is_safe or found.binary.location is Location.PACKAGE):
                 libraries.append(found)
         return libraries
 
     def _outside(self, caller: Mapped, dlopen_name: DlopenName) -> list[Mapped]:
-        """The caller's siblings on this machine, from the first directory that has any."""
+        """Return the caller's matching siblings on this machine, from the first folder with any."""
         binary = caller.binary
         if not is_sibling(binary, dlopen_name.name) or binary.location is Location.COMPANION:
             return []
@@ -176,9 +183,8 @@ class Opener:
         for directory in directories:
             if found := list(self._matches_in(directory, caller, dlopen_name)):
                 owners = self._context.binary_cache.host_cache.owners
-                return (
-                    _without_back_ends(binary, found, owners) if "%s" in dlopen_name.name else found
-                )
+                is_a_pattern = "%s" in dlopen_name.name
+                return _from_same_package(binary, found, owners) if is_a_pattern else found
         return []
 
     def _matches_in(
@@ -228,8 +234,11 @@ class Opener:
         return self._context.naming.version(binary.image.linkage.name or binary.file_name)[:1]
 
 
-def _without_back_ends(caller: SharedObject, targets: list[Mapped], known: Owners) -> list[Mapped]:
-    """A %s may stand for any vendor's driver. One from another package belongs to the machine."""
+def _from_same_package(caller: SharedObject, targets: list[Mapped], known: Owners) -> list[Mapped]:
+    """Drop the targets that belong to another system package than the caller does.
+
+    A %s in a name may stand for any vendor's driver, which belongs to the machine.
+    """
     owners = known.of([caller.path, *(target.binary.path for target in targets)])
     if not (ours := owners.get(caller.path)):
         return targets

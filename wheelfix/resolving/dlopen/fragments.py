@@ -14,7 +14,10 @@ _PIECE = 8
 
 
 def named_in_pieces(binary: SharedObject, names: Iterable[str], known: Iterable[str]) -> list[str]:
-    """Which names does a library on this machine hold? `known` ones explain a piece away."""
+    """Return the names that a binary on this machine holds in eight-byte pieces.
+
+    A name does not count if all its pieces also occur in the `known` strings.
+    """
     names, whole = list(names), os.fsencode("\0".join(known))
     if not names:
         return []

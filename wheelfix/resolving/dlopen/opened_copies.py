@@ -1,4 +1,4 @@
-"""A library that is copied for one binary may be named by another, which then finds it."""
+"""Find the dlopen calls that will reach a library which is being copied for another reason."""
 
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
@@ -16,7 +16,10 @@ def links_to_copies(
     included: Collection[Mapped],
     unopened: Mapping[SharedObject, tuple[str, ...]],
 ) -> Iterator[Link]:
-    """`unopened` has the names in each binary's strings that led to no file."""
+    """Yield a dlopen link for each copy that a shipped binary names, and so will find.
+
+    `unopened` has the names in each binary's strings that led to no file.
+    """
     copies = _Copies(context, links, included)
     yield from copies.opened_by_themselves()
     for binary, texts in unopened.items():
@@ -26,6 +29,8 @@ def links_to_copies(
 
 
 class _Copies:
+    """The libraries that are to be copied, indexed by the names that could open them."""
+
     def __init__(
         self, context: Context, links: Collection[Link], included: Collection[Mapped]
     ) -> None:
@@ -53,11 +58,13 @@ class _Copies:
         return name in self._keep_their_names or not is_the_users
 
     def opened_by_themselves(self) -> Iterator[Link]:
+        """Yield a link for each copy that may dlopen itself by name."""
         for name, copy in self._needed.items():
             if copy.binary.image.calls_dlopen and names_exactly(copy.binary, name):
                 yield _opening(copy, name, copy)
 
     def named_by(self, binary: SharedObject, text: str) -> Iterator[Link]:
+        """Yield a link for each copy that this string of the binary may open."""
         for name in sorted(DlopenName(text).among(self._names), key=self._ranks.__getitem__):
             # Of two copies with one name, a binary gets the one that it has loaded.
             copy = self._linked.get((binary, name), self._openable[name])

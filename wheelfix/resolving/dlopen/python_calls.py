@@ -1,4 +1,4 @@
-"""What becomes of each library that a wheel's Python source opens with ctypes or cffi."""
+"""Work out the libraries that a wheel's Python source opens with ctypes or cffi."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,12 +24,13 @@ class Opening(NamedTuple):
 
 
 def python_as_caller(context: Context) -> Mapped:
+    """Return a made-up binary at the package's top, to be the requester for Python source."""
     top = Member("", f"{context.contents.site_packages or context.contents.root}/.")
     return Mapped(SharedObject(top, Image(arch=context.system.archs[0]), Location.PACKAGE))
 
 
 def library_calls(context: Context, source: Member) -> list[Call]:
-    """Those by a name that could be this system's, and that no machine is sure to have."""
+    """Return a file's calls that name a library of this system which a machine may lack."""
     assert source.python
     calls: dict[str, Call] = {}
     for call in sorted(source.python.calls, key=lambda call: call.name_source.value):
@@ -40,6 +41,7 @@ def library_calls(context: Context, source: Member) -> list[Call]:
 
 
 def file_name(context: Context, call: Call) -> str:
+    """Return the library file name that a call asks for, such as libz.so for find_library("z")."""
     suffix = context.naming.suffixes[0]
     if call.name_source is NameSource.OF_THE_SYSTEM:
         return context.naming.as_needed(f"{context.naming.prefix}{call.name}{suffix}")
@@ -53,7 +55,10 @@ def _is_always_there(context: Context, name: str) -> bool:
 
 
 def on_this_machine(context: Context, name: str) -> str:
-    """The name by which --include would find it, which may have a version more; or empty."""
+    """Return the name by which --include would find a library here, or an empty string.
+
+    The result may be `name` with a version added.
+    """
     order, caller = context.search_order, python_as_caller(context)
     names = [name]
     for directory in (*order.offered, *order.last_resort):
@@ -65,6 +70,7 @@ def on_this_machine(context: Context, name: str) -> str:
 
 
 def openings(context: Context, included: Mapping[str, Mapped | None]) -> Iterator[Opening]:
+    """Yield each call in Python source that may open one of the shipped --include libraries."""
     for given, found in included.items():
         if not found or not found.binary.shipped:
             continue
@@ -84,22 +90,23 @@ def openings(context: Context, included: Mapping[str, Mapped | None]) -> Iterato
 
 
 def may_open_any(contents: Contents, included: Iterable[str]) -> bool:
+    """Return whether the package's Python source may open any of the --include libraries."""
     for name in map(posixpath.basename, included):
         for _, call in contents.calls():
-            is_asked_for = (
-                call.name_source is NameSource.OF_THE_SYSTEM and family(name) == f"lib{call.name}"
-            )
-            if is_asked_for or call.name_source is NameSource.COMPUTED or may_mean(call.name, name):
+            if call.name_source is NameSource.OF_THE_SYSTEM and family(name) == f"lib{call.name}":
+                return True
+            if call.name_source is NameSource.COMPUTED or may_mean(call.name, name):
                 return True
     return False
 
 
 def may_mean(asked: str, included: str) -> bool:
+    """Return whether a name in Python source may be that of an included library."""
     return bool(asked) and DlopenName(asked).may_be(included)
 
 
 def _only_asks_the_system(source: Member) -> bool:
-    """Then what it opens is the answer of find_library."""
+    """Return whether a source file only opens what ctypes.util.find_library returns."""
     assert source.python
-    ways = {call.name_source for call in source.python.calls}
-    return ways == {NameSource.OF_THE_SYSTEM, NameSource.COMPUTED}
+    name_sources = {call.name_source for call in source.python.calls}
+    return name_sources == {NameSource.OF_THE_SYSTEM, NameSource.COMPUTED}

@@ -13,14 +13,17 @@ _NEAR = 64  # how far apart the instructions for one name are looked for
 
 
 class _Form(NamedTuple):
-    """Patterns for the start of a name, and for what must be near that."""
+    """Byte patterns for the code that loads a name's start, and for what must be near that."""
 
     start: bytes
     others: Sequence[bytes]
 
 
 def is_in_pieces(source: Source, ranges: Sequence[tuple[int, int]], name: str) -> bool:
-    """`ranges` are those of the constant data."""
+    """Return whether a binary holds pieces of a name in instructions or vector constants.
+
+    `ranges` are the offsets and sizes of its constant data.
+    """
     text = name.encode()
     if any(_is_among_constants(source, start, size, text) for start, size in ranges):
         return True
@@ -34,7 +37,7 @@ def is_in_pieces(source: Source, ranges: Sequence[tuple[int, int]], name: str) -
 
 
 def _is_among_constants(source: Source, start: int, size: int, text: bytes) -> bool:
-    """A vector constant holds the first 8 or 16 bytes, and the name does not go on after them."""
+    """Return whether a vector constant holds the name's first 8 or 16 bytes without the rest."""
     for width, sequel in ((8, rb"[ -~]"), (16, re.escape(text[16:17]) or rb"[\w\0]")):
         if len(text) > width or len(text) == width == 16:
             pattern = re.compile(rb"%b(?!%b)" % (re.escape(text[:width]), sequel))
@@ -44,7 +47,7 @@ def _is_among_constants(source: Source, start: int, size: int, text: bytes) -> b
 
 
 def _x86(text: bytes) -> _Form:
-    """A mov holds 8 bytes or 4, and later ones the rest."""
+    """Return the patterns for x86, where one mov holds 8 or 4 bytes and later ones the rest."""
     width = 8 if len(text) >= 8 else 4
     start = re.escape(text[:width])
     movs = [rb"[\x48\x49][\xb8-\xbf]"]
@@ -58,7 +61,7 @@ def _x86(text: bytes) -> _Form:
 
 
 def _arm64(text: bytes) -> _Form:
-    """A movz or movk holds 2 bytes."""
+    """Return the patterns for arm64, where each movz or movk holds 2 bytes."""
     first, *others = _arm64_moves(text[:8].ljust(2, b"\0"))
     return _Form(first, others)
 

@@ -17,7 +17,7 @@ _TEXT = frozenset(printable.encode()) - frozenset(b"?@")
 
 
 class NameString(NamedTuple):
-    """One such place."""
+    """One occurrence of a variable's name as a whole string in a binary."""
 
     offset: int  # in the file
     encoding: str
@@ -25,7 +25,7 @@ class NameString(NamedTuple):
 
 
 def find_name(source: Source, arch: str, name: str) -> list[NameString]:
-    """Each place, in the image for one CPU."""
+    """Return each occurrence of a name as a whole string, in the image for one CPU."""
     ranges = format_of(source).string_ranges(source, arch)
     found = [(at, each) for each in _ENCODINGS for at in _whole_strings(source, ranges, name, each)]
     if found and is_in_pieces(source, ranges, name):
@@ -34,11 +34,9 @@ def find_name(source: Source, arch: str, name: str) -> list[NameString]:
 
 
 def has_name(source: Source, arch: str, name: str) -> bool:
-    """Whether code could read it: as a string, as the end of a longer one, or in pieces."""
-    ranges, ending = (
-        format_of(source).string_ranges(source, arch),
-        re.compile(re.escape(f"{name}\0".encode())),
-    )
+    """Return whether code holds the name as a string, as the end of a longer one, or in pieces."""
+    ranges = format_of(source).string_ranges(source, arch)
+    ending = re.compile(re.escape(f"{name}\0".encode()))
     is_an_end = any(True for start, size in ranges for _ in search(source, start, size, ending))
     return is_an_end or is_in_pieces(source, ranges, name)
 
@@ -55,9 +53,11 @@ def _whole_strings(
 
 
 def _free(source: Source, arch: str, offset: int, name: str, encoding: str) -> int:
-    """A linker keeps one string for two, where one is the end of the other."""
+    """Return how many leading characters of a string no other string shares.
+
+    A linker keeps one string for two, where one is the end of the other.
+    """
     width = len("\0".encode(encoding))
-    shared = format_of(source).string_references(
-        source, arch, offset + width, (len(name) - 1) * width
-    )
+    tail_bytes = (len(name) - 1) * width
+    shared = format_of(source).string_references(source, arch, offset + width, tail_bytes)
     return min(((each - offset) // width for each in shared), default=len(name))

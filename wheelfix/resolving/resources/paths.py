@@ -1,4 +1,4 @@
-"""The files and folders of this machine that a library's strings lead to, and which are its own."""
+"""Find the files and folders of this machine that a library's strings name as its own."""
 
 import glob
 import os
@@ -14,33 +14,32 @@ from wheelfix.host.paths import real_path, slashed
 from wheelfix.host.related_packages import related_files
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import family, matches_any
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.resources.strings import PathText, may_call, path_texts, whole_strings
 from wheelfix.settings.libraries import Family
 
-# What a library reads there is meant to be the user's, unless it was itself built there.
-_THE_USERS = ("/dev", "/proc", "/sys", "/tmp", "/var", "/run", "/etc", "/private", "/System")
+# What a library reads in these is meant to come from the user's machine, unless it was itself built
+# there.
+_PER_MACHINE = ("/dev", "/proc", "/sys", "/tmp", "/var", "/run", "/etc", "/private", "/System")
 _SYSTEM_PREFIXES = ("", "/usr", "/usr/local")
 _STANDARD_FOLDERS = ("bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "var")
-_NOT_READ_AT_RUN_TIME = lazy_pattern(
-    r".*(\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|ipp|tcc|cu|cuh|f|f90|rs|go|m|mm|s|y|l|o|a|la|pc|debug)"
-    r"|/(s?bin|include)(/.*)?)",
-    re.IGNORECASE,
+_NOT_READ_AT_RUN_TIME = (
+    r"(?i).*(\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inc|ipp|tcc|cu|cuh|f|f90|rs|go|m|mm|s|y|l|o|a|la|pc"
+    r"|debug)|/(s?bin|include)(/.*)?)"
 )
 _IN_A_SOURCE_TREE = ("CMakeLists.txt", "CMakeCache.txt", "Makefile", "meson.build", "Cargo.toml")
 _SAMPLES = 8
 
 
-def files_in(place: str, every_one: bool = False) -> Iterator[str]:
-    """Each regular file, by the path that leads to it from here. Symlinks are followed.
+def files_in(place: str, strict: bool = False) -> Iterator[str]:
+    """Yield the path of each regular file at or below `place`, following symlinks.
 
-    With `every_one`, a folder that may not be read is an error.
+    With `strict`, a folder that may not be read is an error.
     """
 
     def on_error(error: OSError) -> None:
-        if error.errno in SHORTAGES or (every_one and isinstance(error, PermissionError)):
+        if error.errno in SHORTAGES or (strict and isinstance(error, PermissionError)):
             raise error
 
     if os.path.isfile(place):
@@ -51,12 +50,12 @@ def files_in(place: str, every_one: bool = False) -> Iterator[str]:
         yield from filter(os.path.isfile, (f"{top}/{name}" for name in sorted(names)))
 
 
-def _holds_the_main_file(known: Family, folder: str) -> bool:
-    return bool(known.files and glob.glob(f"{glob.escape(folder)}/{known.files[0]}"))
+def _holds_the_main_file(table: Family, folder: str) -> bool:
+    return bool(table.files and glob.glob(f"{glob.escape(folder)}/{table.files[0]}"))
 
 
 def _leads_back(folder: str, real_parent: str, place: str) -> bool:
-    """Would following it walk in a circle?"""
+    """Return whether following a symlinked folder would walk in a circle."""
     target, above = real_path(folder), posixpath.dirname(folder)
     while is_under(above, place) and above != "/":
         if real_path(above) == target:
@@ -66,77 +65,77 @@ def _leads_back(folder: str, real_parent: str, place: str) -> bool:
 
 
 def is_worth_shipping(path: str) -> bool:
-    """For a path that a program really asked for: is it more than what any program looks at?"""
-    is_the_users = any(is_under(path, top) for top in _THE_USERS if top != "/tmp")
+    """Return whether a path that a program asked for is data, and not what any program probes."""
+    is_machine_specific = any(is_under(path, top) for top in _PER_MACHINE if top != "/tmp")
     parent, name = posixpath.split(path)
     is_general = name in _STANDARD_FOLDERS and parent.rstrip("/") in _SYSTEM_PREFIXES
-    if is_the_users or is_general or parent == "/" or _NOT_READ_AT_RUN_TIME.fullmatch(path):
+    if is_machine_specific or is_general or parent == "/":
         return False
-    return _has_files(path)
+    return not re.fullmatch(_NOT_READ_AT_RUN_TIME, path) and _has_files(path)
 
 
 def spellings(path: str) -> tuple[str, str]:
+    """Return a path as given, and with its symlinks resolved."""
     return path, os.path.realpath(path)
 
 
 class ResourcePaths:
-    """Those of one library that is to be copied."""
+    """Finds the plugins and data on this machine of one library that is to be copied."""
 
     def __init__(self, context: Context, library: SharedObject) -> None:
         self._context, self._library = context, library
+        self._host_cache = context.binary_cache.host_cache
         sysroot = os.path.realpath(context.options.sysroot or "/").rstrip("/")
         self._root = sysroot if is_under(library.path, sysroot or "/") else ""
         self._prefix = _install_prefix(library.directory)
         self._families = context.families_of(library)
+        self._is_never_read = re.compile(_NOT_READ_AT_RUN_TIME).fullmatch
 
-    def of(self, known: Family) -> list[str]:
-        """The ones that a table of the policy describes."""
-        found = [path for path in self._named if known.describes(path)]
-        for pattern in known.places:
+    def of(self, table: Family) -> list[str]:
+        """Return the library's files and folders that one table of the policy describes."""
+        found = [path for path in self._named if table.describes(path)]
+        for pattern in table.places:
             if not pattern.startswith(("/", "*")):
                 found += sorted(glob.glob(f"{glob.escape(self._library.directory)}/{pattern}"))
         found = [posixpath.normpath(path) for path in found if _has_files(path)]
         # An install prefix or a source tree may be named like the data that is somewhere in it.
-        sure = [path for path in found if _holds_the_main_file(known, path)]
+        sure = [path for path in found if _holds_the_main_file(table, path)]
         around = {path for path in found if any(is_under(data, path) for data in sure)} - {*sure}
         return _outermost([path for path in found if path not in around])
 
     def unknown(self) -> list[str]:
-        """The ones that no table describes, and that belong with the library."""
-        described = [place for known in self._families if known.places for place in self.of(known)]
+        """Return the library's files and folders that no table of the policy describes."""
+        described = [place for table in self._families if table.places for place in self.of(table)]
         paths = [*self._named, *self._joined()]
         paths = [path for path in paths if self._may_matter(path) and _has_files(path)]
         paths = [p for p in paths if not any(overlap(p, other) for other in described)]
-        samples = {
-            path: [*map(os.path.realpath, islice(files_in(path), _SAMPLES))] for path in paths
-        }
+        return _outermost(self._belonging(paths))
+
+    def _belonging(self, paths: list[str]) -> list[str]:
+        """Return the paths that belong with the library, by the owners of some of their files."""
+        samples = {p: [*map(os.path.realpath, islice(files_in(p), _SAMPLES))] for p in paths}
         files = [file for each in samples.values() for file in each]
-        related = related_files(
-            self._library.path, files, self._context.binary_cache.host_cache.owners
-        )
-        return _outermost(
-            [path for path in paths if self._belongs(path, [related[f] for f in samples[path]])]
-        )
+        related = related_files(self._library.path, files, self._host_cache.owners)
+        return [path for path in paths if self._belongs(path, [related[f] for f in samples[path]])]
 
     @cached_property
     def _named(self) -> list[str]:
-        library, host_cache = self._library, self._context.binary_cache.host_cache
-        texts = host_cache.fact("paths", library.path, lambda: path_texts(library))
-        paths = {posixpath.normpath(path): None for text in texts for path in self._readings(text)}
-        return list(
-            dict.fromkeys(found for path in paths for found in _completed(path, host_cache))
-        )
+        """The existing paths that the library's strings may stand for."""
+        library, cache = self._library, self._host_cache
+        texts = cache.fact("paths", library.path, lambda: path_texts(library))
+        paths = {posixpath.normpath(p): None for text in texts for p in self._paths_meant(text)}
+        return list(dict.fromkeys(found for path in paths for found in _completed(path, cache)))
 
-    def _readings(self, text: PathText) -> Iterator[str]:
+    def _paths_meant(self, text: PathText) -> Iterator[str]:
         first, *others = re.split("[:;]", text.rest)
         for path in (first, *others):
-            if path.startswith("/") and not _NOT_READ_AT_RUN_TIME.fullmatch(path):
+            if path.startswith("/") and not self._is_never_read(path):
                 yield self._root + "/" + _fixed_part(path).lstrip("/")
-        if not _NOT_READ_AT_RUN_TIME.fullmatch(first):
-            yield from self._relative_readings(text.lead, _fixed_part(first))
+        if not self._is_never_read(first):
+            yield from self._relative_paths_meant(text.lead, _fixed_part(first))
 
-    def _relative_readings(self, lead: str, rest: str) -> Iterator[str]:
-        """A library may put its prefix, or the directory that it was loaded from, in front."""
+    def _relative_paths_meant(self, lead: str, rest: str) -> Iterator[str]:
+        """Yield the paths that a relative one may mean, below the library's prefix or folder."""
         is_filled_in = not lead or lead.startswith(("$", "%"))
         relative = rest if is_filled_in else f"/{lead}{rest}"
         if lead.startswith("$") or relative.split("/")[1:2] in (["share"], ["lib"], ["libexec"]):
@@ -149,19 +148,20 @@ class ResourcePaths:
         return may_call(self._library, "dladdr")
 
     def _joined(self) -> Iterator[str]:
-        """A folder that holds more than its own, with a name that is another of its strings."""
+        """Yield the paths that join two strings: a general folder, and a name in that folder."""
         for folder in filter(self._is_general, self._named):
             if self._is_shared_prefix and os.path.realpath(folder) != self._library.directory:
                 continue  # any common word would name something there
             names = [n for n in self._context.tree.names_in(folder) if n not in _STANDARD_FOLDERS]
             if self._is_shared_prefix:
-                names = [n for n in names if self._is_telling(n) and os.path.isdir(f"{folder}/{n}")]
+                distinctive = filter(self._is_distinctive, names)
+                names = [name for name in distinctive if os.path.isdir(f"{folder}/{name}")]
             stems = {name: name.partition(".")[0] for name in names}
             held = whole_strings(self._library, {*names, *stems.values()} - {""})
             yield from (f"{folder}/{name}" for name in names if held & {name, stems[name]})
 
-    def _is_telling(self, name: str) -> bool:
-        """Is it more than a word that any library might hold?"""
+    def _is_distinctive(self, name: str) -> bool:
+        """Return whether a name is more than a word that any library might hold."""
         return not name.isalpha() or name in self._library.file_name
 
     @cached_property
@@ -170,6 +170,7 @@ class ResourcePaths:
         return is_the_systems or os.path.isdir(f"{self._prefix}/conda-meta")
 
     def _is_general(self, path: str) -> bool:
+        """Return whether a folder serves more than this library, as /usr/share or a prefix does."""
         if is_under(self._library.path, os.path.realpath(path)):
             return os.path.isdir(path) and is_under(os.path.realpath(path), self._prefix or "/")
         parent, name = posixpath.split(path)
@@ -180,23 +181,23 @@ class ResourcePaths:
     def _may_matter(self, path: str) -> bool:
         if is_under(self._library.path, os.path.realpath(path)) or self._is_general(path):
             return False
-        ignored = [pattern for known in self._families for pattern in known.ignores]
+        ignored = [pattern for table in self._families for pattern in table.ignores]
         if any(matches_any(each.removeprefix(self._root), ignored) for each in spellings(path)):
             return False
-        if _NOT_READ_AT_RUN_TIME.fullmatch(path) or self._is_the_users(path):
+        if self._is_never_read(path) or self._is_machine_specific(path):
             return False
         is_source = any(os.path.exists(f"{path}/{name}") for name in _IN_A_SOURCE_TREE)
         return not is_source and not self._is_for_the_loader(path)
 
-    def _is_the_users(self, path: str) -> bool:
+    def _is_machine_specific(self, path: str) -> bool:
         shared = posixpath.commonpath([path, self._library.label]).removeprefix(self._root)
-        for top in _THE_USERS:
+        for top in _PER_MACHINE:
             if is_under(path.removeprefix(self._root), top):
                 return not shared.startswith(f"{top}/")
         return False
 
     def _is_for_the_loader(self, path: str) -> bool:
-        """Other rules answer for the libraries that it needs, and for its siblings."""
+        """Return whether a path is a needed, sibling or system library, which other rules cover."""
         context, name = self._context, posixpath.basename(path)
         if not context.naming.is_library(name):
             return False
@@ -205,7 +206,11 @@ class ResourcePaths:
         return is_sibling or is_needed or context.platform.provides(name) or context.is_driver(name)
 
     def _belongs(self, path: str, related: list[bool | None]) -> bool:
-        """`related` has None where no package manager knows the library or the file."""
+        """Return whether a path goes with the library, by its owners or by its install prefix.
+
+        `related` says for some of its files whether their system package goes with the library's.
+        It has None where no package manager knows either.
+        """
         if any(related):
             return True
         if not self._is_shared_prefix and is_under(os.path.realpath(path), self._prefix):
@@ -214,28 +219,26 @@ class ResourcePaths:
 
 
 def _install_prefix(directory: str) -> str:
-    """What is above lib/, lib64/ or a folder in those. A build directory is its own."""
+    """Return the prefix above lib/, lib64/ or a folder in those; else the directory itself."""
     above = re.fullmatch(r"(.*)/lib(?:32|64)?(?:/[^/]+)?", directory)
     return above[1] if above else directory
 
 
 def _fixed_part(path: str) -> str:
-    """The folder, of a path that is a format."""
+    """Return the folder before the placeholder in a format string; any other path unchanged."""
     head, placeholder, _ = path.replace("{", "%").partition("%")
     return posixpath.dirname(head) if placeholder and not os.path.lexists(path) else path
 
 
 def _completed(path: str, host_cache: HostCache) -> Iterator[str]:
-    """The path if it exists, and those that add a suffix to it."""
+    """Yield the path if it exists, and the files whose names add a suffix to it."""
     folder, name = posixpath.split(path)
     if os.path.exists(path):
         yield path
     if folder != "/" and "." not in name:
         with if_readable():
-            suffixed = host_cache.fact("stems", folder, lambda: _names_by_stem(folder)).get(
-                name, ()
-            )
-            yield from filter(os.path.isfile, (f"{folder}/{n}" for n in suffixed))
+            by_stem = host_cache.fact("stems", folder, lambda: _names_by_stem(folder))
+            yield from filter(os.path.isfile, (f"{folder}/{n}" for n in by_stem.get(name, ())))
 
 
 def _names_by_stem(folder: str) -> dict[str, list[str]]:
@@ -250,6 +253,7 @@ def _has_files(place: str) -> bool:
 
 
 def overlap(one: str, other: str) -> bool:
+    """Return whether one path is the other or lies below it, once symlinks are resolved."""
     one, other = os.path.realpath(one), os.path.realpath(other)
     return is_under(one, other) or is_under(other, one)
 

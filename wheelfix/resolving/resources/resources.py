@@ -12,7 +12,13 @@ from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import slashed
 from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
 from wheelfix.model.package import Member
-from wheelfix.model.resources import Readers, Resource, Resources, Shipment, UnshippableFiles
+from wheelfix.model.resources import (
+    Resource,
+    Resources,
+    Shipment,
+    UnshippableFiles,
+    VariableReaders,
+)
 from wheelfix.model.sources import Setting
 from wheelfix.names import matches_any
 from wheelfix.resolving.context.context import Context
@@ -27,18 +33,18 @@ if TYPE_CHECKING:
 
 
 class _Choice(NamedTuple):
-    """Part of what goes to one variable."""
+    """One file or folder of this machine that is to be shipped for a variable."""
 
     place: str  # what the variable would be set to on this machine
     part: str  # the place, or a file or folder in it
-    globs: tuple[str, ...] = ()  # for the files that are enough
+    globs: tuple[str, ...] = ()  # if given, only the files that match are shipped
 
 
-class _Order:
-    """All that goes to one variable."""
+class _Request:
+    """All that is to be shipped for one variable, and the libraries that read it."""
 
-    def __init__(self, known: Family, requested: bool) -> None:
-        self.known, self.requested = known, requested
+    def __init__(self, table: Family, requested: bool) -> None:
+        self.table, self.requested = table, requested
         self.choices: list[_Choice] = []
         self.libraries: list[SharedObject] = []
 
@@ -48,6 +54,8 @@ class _Order:
 
 
 class ResourceFinder:
+    """Finds the plugins and data of shipped libraries, and plans which of them to ship."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._can_ship = bool(context.contents.site_packages)
@@ -55,32 +63,35 @@ class ResourceFinder:
         self._claimed: set[tuple[str, str]] = set()
         self._looked_at: set[str] = set()
         self._shipped: list[SharedObject] = []
-        self._orders: dict[tuple[str, ...], _Order] = {}
+        self._requests: dict[tuple[str, ...], _Request] = {}
         self._left: list[Resource] = []
         self._excluded: list[str] = []
         for _, path in self._asked:
-            if not any(files_in(path, every_one=True)):
+            if not any(files_in(path, strict=True)):
                 cause = "holds no file" if os.path.exists(path) else "does not exist"
                 raise UsageError(f"--ship {path} {cause}", "Check the path.")
 
     def look_at(self, binaries: Iterable[SharedObject]) -> Resources:
-        """The answer so far. Plugins may bring in libraries that have to be looked at in turn."""
+        """Examine the binaries that are new, and return the resources of all seen so far.
+
+        Call it again if the plugins bring in more libraries.
+        """
         self._shipped = [binary for binary in binaries if binary.shipped]
         for binary in self._shipped:
             if binary.path not in self._looked_at:
                 self._looked_at.add(binary.path)
                 self._look_at(binary)
-        orders, unclaimed = dict(self._orders), []
+        requests, unclaimed = dict(self._requests), []
         for variable, path in self._asked:
             if (variable, path) in self._claimed:
                 continue
             if variable:
-                fresh = _Order(Family(variables=(variable,)), requested=True)
-                orders.setdefault((variable,), fresh).add(_Choice(path, path), ())
+                fresh = _Request(Family(variables=(variable,)), requested=True)
+                requests.setdefault((variable,), fresh).add(_Choice(path, path), ())
             else:
                 unclaimed.append(path)
-        results = [each for order in orders.values() for each in self._carried_out(order)]
-        results += self._upgrades(orders)
+        results = [each for request in requests.values() for each in self._shipments_for(request)]
+        results += self._hook_upgrades(requests)
         return Resources(
             left=tuple(self._left),
             shipments=tuple(each for each in results if isinstance(each, Shipment)),
@@ -95,59 +106,62 @@ class ResourceFinder:
             return
         has_places = is_copy and self._context.system.has_telling_strings
         places = ResourcePaths(self._context, library) if has_places else None
-        for known in self._context.families_of(library):
-            if known.places and not self._take_asked(library, known) and places:
-                self._take_known(library, known, places.of(known))
+        for table in self._context.families_of(library):
+            if table.places and not self._take_asked(library, table) and places:
+                self._take_known(library, table, places.of(table))
         for place in self._not_excluded(places.unknown() if places else ()):
             self._take_unknown(library, place)
 
-    def _order(self, known: Family, requested: bool) -> _Order:
-        return self._orders.setdefault(known.variables, _Order(known, requested))
+    def _request(self, table: Family, requested: bool) -> _Request:
+        return self._requests.setdefault(table.variables, _Request(table, requested))
 
-    def _take_asked(self, library: SharedObject, known: Family) -> bool:
-        """Is --ship meant for this table?"""
+    def _take_asked(self, library: SharedObject, table: Family) -> bool:
+        """Request the --ship paths that are meant for this table, and return whether any is."""
         is_meant = False
-        for variable, path in self._asked if known.variables else ():
-            place = known.place_of(path)
-            if variable in known.variables or (place and not variable):
-                self._order(known, requested=True).add(_Choice(place or path, path), [library])
+        for variable, path in self._asked if table.variables else ():
+            place = table.place_of(path)
+            if variable in table.variables or (place and not variable):
+                self._request(table, requested=True).add(_Choice(place or path, path), [library])
                 self._claimed.add((variable, path))
                 is_meant = True
         return is_meant
 
-    def _take_known(self, library: SharedObject, known: Family, found: list[str]) -> None:
-        if known.needed:
-            found, others = self._as_in_this_build(known, found)
-            if own := self._own_file(known, found):
-                self._left.append(Resource(library, "", known.variables, own=own))
+    def _take_known(self, library: SharedObject, table: Family, found: list[str]) -> None:
+        if table.needed:
+            found, others = self._as_in_this_build(table, found)
+            if own := self._own_file(table, found):
+                self._left.append(Resource(library, "", table.variables, own=own))
                 return
             if not found:
-                self._left.append(Resource(library, "", known.variables, known.advice))
+                self._left.append(Resource(library, "", table.variables, table.advice))
             for place in self._not_excluded(others):
                 advice = "The build's own setting names it. To ship it too, name each place with "
-                advice += f"--ship {known.variables[0]}=PATH."
+                advice += f"--ship {table.variables[0]}=PATH."
                 self._left.append(Resource(library, place, advice=advice))
         for place in self._not_excluded(found):
-            if known.needed and known.variables and self._can_ship:
-                has_companions = known.files and os.path.isfile(place)
-                part = posixpath.dirname(place) if has_companions else place
-                choice = _Choice(place, part, known.files)
-                self._order(known, requested=False).add(choice, [library])
+            if table.needed and table.variables and self._can_ship:
+                has_other_files = table.files and os.path.isfile(place)
+                part = posixpath.dirname(place) if has_other_files else place
+                choice = _Choice(place, part, table.files)
+                self._request(table, requested=False).add(choice, [library])
             else:
-                self._left.append(Resource(library, place, known.variables, known.advice))
+                self._left.append(Resource(library, place, table.variables, table.advice))
 
-    def _as_in_this_build(self, known: Family, found: list[str]) -> tuple[list[str], list[str]]:
-        """The places that the library reads here: those that the table describes, and others."""
-        for variable in known.variables:
+    def _as_in_this_build(self, table: Family, found: list[str]) -> tuple[list[str], list[str]]:
+        """Return the paths that the library reads here, given the variables that are set.
+
+        The first list has those that the table describes, and the second has the others.
+        """
+        for variable in table.variables:
             paths = split_directories(self._context.environ.get(variable, ""))
             if paths := [os.path.abspath(path) for path in paths if path and any(files_in(path))]:
-                described = list(filter(known.describes, paths))
+                described = list(filter(table.describes, paths))
                 others = [path for path in paths if path not in described]
-                return [*described, *found] if known.adds else described or found, others
+                return [*described, *found] if table.adds else described or found, others
         return found, []
 
-    def _own_file(self, known: Family, found: list[str]) -> str:
-        names = known.files[:1] or tuple(map(posixpath.basename, filter(os.path.isfile, found)))
+    def _own_file(self, table: Family, found: list[str]) -> str:
+        names = table.files[:1] or tuple(map(posixpath.basename, filter(os.path.isfile, found)))
         for path, member in self._context.contents.members.items():
             if matches_any(posixpath.basename(path), names):
                 return member.name
@@ -156,7 +170,8 @@ class ResourceFinder:
     def _take_unknown(self, library: SharedObject, place: str) -> None:
         for variable, path in self._asked:
             if variable and overlap(place, path) and holds(library, variable):
-                self._order(Family(variables=(variable,)), True).add(_Choice(path, path), [library])
+                request = self._request(Family(variables=(variable,)), requested=True)
+                request.add(_Choice(path, path), [library])
                 self._claimed.add((variable, path))
                 return
         self._left.append(Resource(library, place))
@@ -174,37 +189,38 @@ class ResourceFinder:
 
         return Renamer(self._context)
 
-    def _carried_out(self, order: _Order) -> Iterator[Shipment | UnshippableFiles]:
-        known, libraries = order.known, tuple(order.libraries)
-        folder = self._folder_for(known.variables)
-        first, *others = dict.fromkeys(choice.place for choice in order.choices)
+    def _shipments_for(self, request: _Request) -> Iterator[Shipment | UnshippableFiles]:
+        table, libraries = request.table, tuple(request.libraries)
+        folder = self._folder_for(table.variables)
+        first, *others = dict.fromkeys(choice.place for choice in request.choices)
         is_one_file = os.path.isfile(first) and not others
         target = f"{folder}/{posixpath.basename(first)}" if is_one_file else folder
-        setting = Setting(known.variables, target, (), known.adds, known.users_places)
-        places = tuple(choice.part for choice in order.choices)
+        setting = Setting(table.variables, target, (), table.adds, table.users_places)
+        places = tuple(choice.part for choice in request.choices)
         renaming = self._renamer.rename(setting, libraries, self._shipped)
         if not renaming:
-            variable = known.variables[0]
+            variable = table.variables[0]
             reader = next(iter(libraries), None) or self._likely_reader(variable, places)
-            yield UnshippableFiles(variable, places, reader, order.requested)
-            if not order.requested:
+            yield UnshippableFiles(variable, places, reader, request.requested)
+            if not request.requested:
                 return
-        files = self._files(order, folder)
+        files = self._files(request, folder)
         data, plugins = self._missing(files)
+        setting, readers = renaming or (setting, VariableReaders())
         yield Shipment(
-            setting=renaming.setting if renaming else setting,
+            setting=setting,
             places=places,
             libraries=libraries,
             data=data,
             plugins=plugins,
-            opens=known.opens,
-            requested=order.requested,
-            readers=renaming.readers if renaming else Readers(),
-            stale=tuple(self._stale(order, folder, files)),
+            opens=table.opens,
+            requested=request.requested,
+            readers=readers,
+            stale=tuple(self._stale(request, folder, files)),
         )
 
     def _folder_for(self, variables: tuple[str, ...]) -> str:
-        """An earlier repair may have had another --lib-sdir."""
+        """Return the installed folder for a variable's files. An earlier repair's choice stays."""
         context = self._context
         earlier = (s.folder for s in context.contents.settings() if s.variables == variables)
         return next(earlier, f"{context.copies_directory(True)}/{variables[0].lower()}")
@@ -215,45 +231,49 @@ class ResourceFinder:
                 return left.library
         return next(iter(self._renamer.likely_readers(variable, self._shipped)), None)
 
-    def _upgrades(self, ordered: Collection[tuple[str, ...]]) -> Iterator[Shipment]:
-        """The files are in the wheel, and a hook of the first format sets the public names."""
+    def _hook_upgrades(
+        self, requested_variables: Collection[tuple[str, ...]]
+    ) -> Iterator[Shipment]:
+        """Yield shipments that only give private names to the settings of a first-format hook."""
         context = self._context
         for setting in context.contents.settings():
-            if setting.private or setting.variables in ordered:
+            if setting.private or setting.variables in requested_variables:
                 continue
             libraries = []
             for binary in self._shipped:
-                for known in context.families_of(binary):
-                    if known.variables == setting.variables:
-                        setting = setting._replace(adds=known.adds, users_places=known.users_places)
+                for table in context.families_of(binary):
+                    if table.variables == setting.variables:
+                        setting = setting._replace(adds=table.adds, users_places=table.users_places)
                         libraries.append(binary)
             if renaming := self._renamer.rename(setting, libraries, self._shipped):
-                yield Shipment(
-                    renaming.setting, libraries=tuple(libraries), readers=renaming.readers
-                )
+                setting, readers = renaming
+                yield Shipment(setting, libraries=tuple(libraries), readers=readers)
 
-    def _files(self, order: _Order, folder: str) -> dict[str, str]:
-        """The file of this machine for each installed path."""
+    def _files(self, request: _Request, folder: str) -> dict[str, str]:
+        """Return the files to ship: the path on this machine, by installed path."""
         files: dict[str, str] = {}
-        for choice in order.choices:
+        for choice in request.choices:
             top = choice.place if os.path.isdir(choice.place) else posixpath.dirname(choice.place)
-            for file in self._not_excluded(files_in(choice.part, every_one=True)):
+            for file in self._not_excluded(files_in(choice.part, strict=True)):
                 name = slashed(os.path.relpath(file, top))
                 # Such as .git and .env. Nobody has asked for them to be published.
-                is_private = not order.requested and "/." in f"/{name}"
-                if not is_private and (not choice.globs or matches_any(name, choice.globs)):
+                is_hidden = not request.requested and "/." in f"/{name}"
+                if not is_hidden and (not choice.globs or matches_any(name, choice.globs)):
                     files.setdefault(f"{folder}/{name}", file)
         return files
 
-    def _stale(self, order: _Order, folder: str, files: Collection[str]) -> Iterator[str]:
-        """A whole folder takes the place of what was shipped before. A single file adds to it."""
-        if any(each.part == each.place and os.path.isdir(each.place) for each in order.choices):
+    def _stale(self, request: _Request, folder: str, files: Collection[str]) -> Iterator[str]:
+        """Yield the members that were shipped before, and that a newly shipped folder lacks.
+
+        A single file only adds to what was shipped before.
+        """
+        if any(each.part == each.place and os.path.isdir(each.place) for each in request.choices):
             for path, member in self._context.contents.members.items():
                 if is_under(path, folder) and path not in files:
                     yield member.name
 
     def _missing(self, files: dict[str, str]) -> tuple[dict[str, str], dict[str, Mapped]]:
-        """The data and the plugins that the package does not have yet."""
+        """Return the data and the plugins that the package does not have yet."""
         context, data, plugins = self._context, {}, {}
         for path, file in files.items():
             found = context.files.find(file, context.system.archs[0], Location.COPY)

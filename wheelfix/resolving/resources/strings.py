@@ -8,31 +8,33 @@ from typing import NamedTuple
 from wheelfix.formats.reading import format_of
 from wheelfix.host.source import CHUNK_BYTES, open_source
 from wheelfix.model.graph import SharedObject
-from wheelfix.patterns import lazy_pattern
 
 _LONGEST, _LONGEST_NAME = 4096, 255
 # Each starts at a literal, which is many times faster than starting at a string's first byte.
-_FROM_A_SLASH = lazy_pattern(rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST)
-_LEAD = lazy_pattern(rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z")
+_FROM_A_SLASH = rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST
+_LEAD = rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z"
 
 
 class PathText(NamedTuple):
+    """A string of a library that looks like a path, split before its first slash."""
+
     lead: str  # the word before its first slash, as in share/x, ../x or ${prefix}/x
     rest: str
 
 
 def path_texts(library: SharedObject) -> list[PathText]:
-    found = []
+    """Return the strings of a library that look like paths, without repeats."""
+    found, lead_pattern = [], re.compile(_LEAD)
     for block in _blocks(library):
-        for match in _FROM_A_SLASH.finditer(block):
-            lead = _LEAD.search(block[max(0, match.start() - 20) : match.start()])
+        for match in re.finditer(_FROM_A_SLASH, block):
+            lead = lead_pattern.search(block[max(0, match.start() - 20) : match.start()])
             assert lead
             found.append(PathText(lead[0].decode(), os.fsdecode(match[0][:-1])))
     return list(dict.fromkeys(found))
 
 
 def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
-    """Those of the words that it holds by themselves, or at the end of a path."""
+    """Return the words that a library holds as whole strings, or as the last part of a path."""
     wanted = {os.fsencode(word): word for word in words}
     if not wanted:
         return set()
@@ -48,18 +50,18 @@ def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
 
 
 def holds(library: SharedObject, word: str) -> bool:
-    """A linker may have made it the end of a longer string."""
+    """Return whether a string of the library is the word, or ends in it as linkers merge them."""
     return any(os.fsencode(word) + b"\0" in block for block in _blocks(library))
 
 
 def may_call(library: SharedObject, function: str) -> bool:
-    """Not every format's imports are read."""
+    """Return whether a library imports the function, or its imports have not been read."""
     names = library.image.import_names
     return not names or any(name.endswith(function) for name in names)
 
 
 def _blocks(library: SharedObject) -> Iterator[bytes]:
-    """They overlap, so that each string is whole in one of them."""
+    """Yield a library's string data in blocks that overlap, so each string is whole in one."""
     with open_source(library.path) as source:
         for offset, size in format_of(source).string_ranges(source, library.image.arch):
             for start in range(offset, offset + size, CHUNK_BYTES):

@@ -5,8 +5,9 @@ would lead every other copy of the library to this wheel's files too.
 """
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import count
+import re
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from itertools import count, filterfalse
 from string import ascii_uppercase, digits
 from typing import NamedTuple
 
@@ -14,27 +15,26 @@ from wheelfix.archives.wheel.python_variables import Usage, usage_of
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import Member
-from wheelfix.model.resources import Overwrite, Readers
+from wheelfix.model.resources import Overwrite, VariableReaders
 from wheelfix.model.sources import Setting
 from wheelfix.names import is_in_tests, normalise_project
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.resources.name_strings import NameString, find_name, has_name
 
-_USES_THE_ENVIRONMENT = lazy_pattern(r"(?:get|set|put|dup)env(?![a-z])|EnvironmentVariable")
+_USES_THE_ENVIRONMENT = r"(?:get|set|put|dup)env(?![a-z])|EnvironmentVariable"
 # Only the start changes. A linker may have made the rest serve for other strings, such as "DATA".
 _MOST_CHANGED, _FEWEST_CHANGED = 4, 2
 
 
 class Renaming(NamedTuple):
-    """A setting with its private names, and what has yet to be given them."""
+    """A setting with its private names, and the files that must be edited to read those."""
 
     setting: Setting
-    readers: Readers
+    readers: VariableReaders
 
 
 class Renamer:
-    """Works out the private names for one wheel."""
+    """Works out the private names of the environment variables for one wheel."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -45,40 +45,40 @@ class Renamer:
     def rename(
         self, setting: Setting, libraries: Sequence[SharedObject], binaries: Sequence[SharedObject]
     ) -> Renaming | None:
-        """None where there is no private way.
+        """Choose private names for a setting's variables, and find the files to edit.
 
-        `libraries` are known to read the variables, and `binaries` are all that are shipped.
+        Return None if the variables cannot be made private. `libraries` are known to read them, and
+        `binaries` are all that are shipped.
         """
         variables = setting.variables
         private = self._chosen.get(variables, ())
-        is_to_be_public = not set(variables).isdisjoint(self._context.options.public_variable)
-        if private == variables or (is_to_be_public and not private):
-            return Renaming(setting._replace(private=variables), Readers())
-        binaries, paths = list(filter(self._is_served, binaries)), {each.path for each in libraries}
+        if self._stays_public(variables, private):
+            return Renaming(setting._replace(private=variables), VariableReaders())
+        binaries = list(filter(self._runs_after_hook, binaries))
+        paths = {each.path for each in libraries}
         libraries = [binary for binary in binaries if binary.path in paths]  # with every image
         holders = self._holders(variables, libraries, binaries)
         chosen = private or tuple(self._private_name(name, holders) for name in variables)
         setting = setting._replace(private=chosen)
-        overwrites = {holder: tuple(self._overwrites(holder, setting)) for holder in holders}
-        edited = {holder: each for holder, each in overwrites.items() if each}
+        edited = self._overwrites_in(holders, setting)
         if not setting.renames or not self._reaches(libraries or holders, edited, setting):
             return None
         sources, doubtful = self._sources(setting)
         if not (edited or sources or private):
             return None
-        others = [binary for binary in binaries if binary not in edited]
-        doubtful += (each.label for each in self._doubtful(variables, others))
-        return Renaming(setting, Readers(edited, tuple(sources), tuple(dict.fromkeys(doubtful))))
+        doubtful += self._doubtful(variables, binaries, edited)
+        readers = VariableReaders(edited, tuple(sources), tuple(dict.fromkeys(doubtful)))
+        return Renaming(setting, readers)
 
     def likely_readers(self, name: str, binaries: Iterable[SharedObject]) -> list[SharedObject]:
-        """Those that use the environment, and have the name in some form."""
+        """Return the binaries that use the environment, and hold the name in some form."""
         has = self._strings if _is_a_plain_word(name) else self._has_name
         return [each for each in binaries if _uses_the_environment(each) and has(each, name)]
 
     def _reaches(
         self, readers: Sequence[SharedObject], edited: Collection[SharedObject], setting: Setting
     ) -> bool:
-        """Whether one of them gets the private name, and none stays with the public one."""
+        """Return whether some reader gets the private name, and none stays with the public one."""
         names = setting.renames
         missed = [
             reader
@@ -90,12 +90,20 @@ class Renamer:
         # A table of the policy may match a library that leaves the reading to another.
         return not any(self._has_name(reader, name) for reader in missed for name in names)
 
+    def _stays_public(self, variables: tuple[str, ...], earlier: tuple[str, ...]) -> bool:
+        """Return whether an earlier repair or, failing that, an option keeps the public names."""
+        is_asked_for = not set(variables).isdisjoint(self._context.options.public_variable)
+        return earlier == variables or (is_asked_for and not earlier)
+
     def _doubtful(
-        self, variables: Sequence[str], binaries: Sequence[SharedObject]
-    ) -> Iterator[SharedObject]:
-        own = [binary for binary in binaries if binary.location is Location.PACKAGE]
-        for name in variables:
-            yield from self.likely_readers(name, own if _is_a_plain_word(name) else binaries)
+        self, names: Sequence[str], binaries: Sequence[SharedObject], edited: Container[object]
+    ) -> Iterator[str]:
+        """Yield the labels of the binaries that may read a variable, and are not edited."""
+        others = [binary for binary in binaries if binary not in edited]
+        own = [binary for binary in others if binary.location is Location.PACKAGE]
+        for name in names:
+            for reader in self.likely_readers(name, own if _is_a_plain_word(name) else others):
+                yield reader.label
 
     def _has_name(self, binary: SharedObject, name: str) -> bool:
         if (binary, name) not in self._has:
@@ -103,8 +111,8 @@ class Renamer:
                 self._has[binary, name] = has_name(source, binary.image.arch, name)
         return self._has[binary, name]
 
-    def _is_served(self, binary: SharedObject) -> bool:
-        """One that no hook can run before must go on reading the user's variable."""
+    def _runs_after_hook(self, binary: SharedObject) -> bool:
+        """Return whether a hook can run before a binary. If not, it must keep the public name."""
         contents = self._context.contents
         return binary.location is Location.COPY or contents.can_be_hooked(binary.member)
 
@@ -114,23 +122,22 @@ class Renamer:
         libraries: Sequence[SharedObject],
         binaries: Sequence[SharedObject],
     ) -> list[SharedObject]:
-        """The binaries in which one of the names is surely the variable's."""
-
-        def holding(candidates: Sequence[SharedObject], names: Sequence[str]) -> list[SharedObject]:
-            return [each for each in candidates if any(self._strings(each, n) for n in names)]
-
-        telling = [name for name in variables if not _is_a_plain_word(name)]
+        """Return the binaries in which one of the names surely means the variable."""
+        distinctive = list(filterfalse(_is_a_plain_word, variables))
         users = [b for b in binaries if b not in libraries and _uses_the_environment(b)]
         # A module's strings may be the names of its attributes, so it comes last.
         others = [binary for binary in users if binary.image.role is not Role.EXTENSION]
         if libraries:
-            return holding(libraries, variables) + holding(others, telling)
+            return self._holding(libraries, variables) + self._holding(others, distinctive)
         # A copy may read the variable through another library's function.
         copies = [binary for binary in binaries if binary.location is Location.COPY]
-        found = holding(others, variables) or holding(copies, telling)
+        found = self._holding(others, variables) or self._holding(copies, distinctive)
         if not found and not self._chosen.get(tuple(variables)):
-            found = holding(users, variables)
-        return found if telling or len({binary.path for binary in found}) == 1 else []
+            found = self._holding(users, variables)
+        return found if distinctive or len({binary.path for binary in found}) == 1 else []
+
+    def _holding(self, among: Sequence[SharedObject], names: Sequence[str]) -> list[SharedObject]:
+        return [binary for binary in among if any(self._strings(binary, n) for n in names)]
 
     def _strings(self, binary: SharedObject, name: str) -> list[NameString]:
         if (binary, name) not in self._found:
@@ -139,7 +146,7 @@ class Renamer:
         return self._found[binary, name]
 
     def _sources(self, setting: Setting) -> tuple[list[Member], list[str]]:
-        """The Python files whose reads can be renamed, and the names of those that are unclear."""
+        """Return the Python files whose reads can be renamed, and the names of the unclear ones."""
         from wheelfix.archives.wheel.hook import split_hook
 
         contents, plain, unclear = self._context.contents, [], []
@@ -158,7 +165,10 @@ class Renamer:
         return plain, unclear
 
     def _private_name(self, name: str, holders: Sequence[SharedObject]) -> str:
-        """The same for every build of a project. It is the public one if too little may change."""
+        """Return a variable's private name, which is the same for every build of a project.
+
+        Return the public name if too few of its characters may change.
+        """
         strings = (string for holder in holders for string in self._strings(holder, name))
         free = [string.free for string in strings if string.free >= _FEWEST_CHANGED]
         changed = min(_MOST_CHANGED, len(name) - 1, *free)
@@ -174,11 +184,20 @@ class Renamer:
                 break
         return start + name[changed:]
 
-    def _overwrites(self, binary: SharedObject, setting: Setting) -> Iterator[Overwrite]:
-        for public, private in setting.renames.items():
-            strings = self._strings(binary, public)
-            if all(public[string.free :] == private[string.free :] for string in strings):
-                yield from (Overwrite(s.offset, public, private, s.encoding) for s in strings)
+    def _overwrites_in(
+        self, holders: Sequence[SharedObject], setting: Setting
+    ) -> dict[SharedObject, tuple[Overwrite, ...]]:
+        """Return the strings to overwrite in each binary that has any which may change."""
+        edited: dict[SharedObject, tuple[Overwrite, ...]] = {}
+        for binary in holders:
+            found: list[Overwrite] = []
+            for public, private in setting.renames.items():
+                strings = self._strings(binary, public)
+                if all(public[string.free :] == private[string.free :] for string in strings):
+                    found += (Overwrite(s.offset, public, private, s.encoding) for s in strings)
+            if found:
+                edited[binary] = tuple(found)
+        return edited
 
 
 def _may_matter(path: str, source: bytes, setting: Setting) -> bool:
@@ -189,10 +208,10 @@ def _may_matter(path: str, source: bytes, setting: Setting) -> bool:
 
 
 def _is_a_plain_word(name: str) -> bool:
-    """A string such as DATA may well mean something else in a library."""
+    """Return whether a name, such as DATA, may well mean something else in a library."""
     return "_" not in name
 
 
 def _uses_the_environment(binary: SharedObject) -> bool:
     names = binary.image.import_names
-    return not names or any(map(_USES_THE_ENVIRONMENT.search, names))
+    return not names or any(map(re.compile(_USES_THE_ENVIRONMENT).search, names))

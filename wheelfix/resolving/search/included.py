@@ -1,4 +1,4 @@
-"""The libraries that --include, or a header, states to be wanted."""
+"""Find the libraries that --include, or a filter entry in a header, asks for by name."""
 
 import posixpath
 
@@ -8,19 +8,20 @@ from wheelfix.resolving.search.lookup import Lookup
 
 
 def find_included(context: Context, name: str, caller: Mapped) -> Mapped | None:
+    """Return the library for an included name, from the installation or else this machine."""
     is_asked_for = name in context.options.include
     lookup = Lookup(context, name, caller, opened=True, may_copy_a_program=is_asked_for)
     added = lookup.in_added_path()
     found = lookup.installed() or _earlier_copy(context, name)
     found = found or (added.library if added else next(lookup.on_machine(), None))
-    # One that was found by its SONAME is still opened by the name that was asked for.
+    # A library that was found by its SONAME is still opened by the name that was asked for.
     if found and found.binary.location is Location.COPY:
         return Mapped(found.binary, f"{found.directory}/{posixpath.basename(name)}")
     return found
 
 
 def _earlier_copy(context: Context, name: str) -> Mapped | None:
-    """One that takes the place of the system's has been given a name of its own."""
+    """Return the renamed copy of a system library that an earlier --include made, or None."""
     name = posixpath.basename(name)
     if not context.included_for_the_systems(name):
         return None
@@ -29,7 +30,7 @@ def _earlier_copy(context: Context, name: str) -> Mapped | None:
 
 
 def is_only_linked(context: Context, included: str, binary: SharedObject) -> bool:
-    """Is it included to replace the system's on the link line, and not for this binary to open?"""
+    """Return whether an --include only replaces a linked system library, and is not for dlopen."""
     name = posixpath.basename(included)
     if not context.included_for_the_systems(name) or context.dlopen_names.may_name(binary, name):
         return False

@@ -13,15 +13,19 @@ from wheelfix.host.source import is_barred
 from wheelfix.model.dlopen_names import starting_with
 from wheelfix.model.graph import Attempt, Candidate, Location, Mapped, Miss, SharedObject, Supply
 from wheelfix.model.package import PREFIX
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.same_name import SameNameLibraries
 from wheelfix.resolving.context.search_order import is_stub_directory
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.settings.policy import Outside
 
-# Bazel links against a farm of symlinks that exists only in its output tree.
-BAZEL_FARM = lazy_pattern(r"(?:^|/)(_solib_[^/]*)(/.*)?$")
+
+def bazel_farm(entry: str) -> re.Match[str] | None:
+    """Match a search path into Bazel's farm of symlinks, which exists only in its output tree.
+
+    The groups are the farm's name and the path below it.
+    """
+    return re.search(r"(?:^|/)(_solib_[^/]*)(/.*)?$", entry) if "_solib_" in entry else None
 
 
 class Lookup:
@@ -37,17 +41,19 @@ class Lookup:
     ):
         """`opened` is for dlopen, which takes any image, even the requester's own.
 
-        Only the user can ask for a program of this machine. A package that names one gets nothing.
+        `may_copy_a_program` is for a name that the user gave. A package that names a program of
+        this machine must not get a copy of it.
         """
         self._may_copy_a_program = may_copy_a_program
         self._context, self._name, self._opened = context, name, opened
         self._requester, self._user = requester, requester.binary
         self._file_name = context.naming.as_needed(posixpath.basename(name))
         copies = context.policy.outside is Outside.COPY and self._user.shipped
-        self.location = Location.COPY if copies else Location.SITE  # of what is on this machine
+        self.location = Location.COPY if copies else Location.SITE  # for files of this machine
         self.unfit: list[str] = []  # the files met so far that are for another CPU
 
     def _fitting(self, paths: Iterable[str], location: Location) -> Iterator[Mapped]:
+        """Yield the libraries at these paths that the requester could load, and note unfit ones."""
         for path in paths:
             found = self._context.files.find(path, self._user.image.arch, location)
             if found is Miss.OTHER_CPU:
@@ -61,37 +67,38 @@ class Lookup:
         return self._opened and (found.location is not Location.COPY or self._may_copy_a_program)
 
     def installed(self) -> Mapped | None:
-        """In the package or a companion; the nearest, if there are several."""
+        """Return the library from the package or a companion, the nearest if there are several."""
         return next(self.installed_builds().nearest_first(self._requester.directory), None)
 
     def installed_builds(self) -> SameNameLibraries:
-        """Those that nothing rules out."""
+        """Return the likeliest builds of the library in the package and its companions."""
         for source, paths in self._installed_paths():
             if (usable := self._usable(source, paths)).builds:
                 return self._likeliest(usable)
         return SameNameLibraries(())
 
     def _usable(self, source: str, paths: Sequence[str]) -> SameNameLibraries:
+        """Return the builds at these paths that the requester may use, cached by `source`."""
         if len(paths) < 2 or not source:
             return SameNameLibraries(filter(self._is_usable, self._fitting(paths, Location.SITE)))
-        user, known = self._user, self._context.files.namesakes
+        user, known = self._user, self._context.files.same_name_libraries
         key = self._file_name, source, user.image.arch, self._opened
         if key not in known:
-            everyones = Lookup(self._context, self._name, self._requester, self._opened)
-            fitting = everyones._fitting(paths, Location.SITE)
-            known[key] = SameNameLibraries(filter(self._is_for_use, fitting)), everyones.unfit
+            shared = Lookup(self._context, self._name, self._requester, self._opened)
+            fitting = shared._fitting(paths, Location.SITE)
+            known[key] = SameNameLibraries(filter(self._may_serve, fitting)), shared.unfit
         builds, unfit = known[key]
         self.unfit += unfit
-        if not self._opened and builds.of_the_files([user]).builds:
+        if not self._opened and builds.restricted_to([user]).builds:
             return SameNameLibraries(filter(self._is_usable, builds.builds))
         return builds
 
     def _likeliest(self, builds: SameNameLibraries) -> SameNameLibraries:
-        """What the user names comes first, then what was linked, then what has the symbols."""
+        """Narrow builds down: by --add-rpath, else by what was linked, else by their symbols."""
         if len(builds.builds) == 1:
             return builds
         added = self.in_added_path()
-        if added and (named := builds.of_the_files([added.library.binary])).builds:
+        if added and (named := builds.restricted_to([added.library.binary])).builds:
             return named
         linked = tuple(each.binary for each in (self.offered(), self.as_built()) if each)
         if (same := builds.with_the_code_of(linked)).builds:
@@ -99,12 +106,12 @@ class Lookup:
         return builds.defining_most(self._user.image.imports)
 
     def added_entry_for(self, found: Mapped) -> tuple[str, ...]:
-        """The --add-rpath that leads to it, if one does."""
+        """Return the --add-rpath entry that leads to this library, or an empty tuple."""
         added = self.in_added_path()
         return added.via if added and added.library.binary is found.binary else ()
 
     def _installed_paths(self) -> Iterator[tuple[str, Sequence[str]]]:
-        """Each list comes with a name, where it is the same for every user."""
+        """Yield lists of paths to try, each with a cache key, or "" if the list is not cached."""
         context = self._context
         named = context.files.by_file_name.get(self._file_name, ())
         yield "file name", named
@@ -114,10 +121,13 @@ class Lookup:
             yield "SONAME", context.files.by_soname.get(self._file_name, ())
         if not context.loader.has_search_paths and not self._opened:
             yield "", self._earlier_copies()
-        yield "", context.installation.promised_by_projects(self._file_name)
+        yield "", context.installation.promised_by_projects.get(self._file_name, ())
 
     def _earlier_copies(self) -> list[str]:
-        """A repair has renamed it, and has missed this user. Or the user is of a later build."""
+        """Return the paths of the copies of this library that an earlier repair renamed.
+
+        That repair missed this user, or the user comes from a later build.
+        """
         copies = self._context.files.by_original_name.get(self._file_name, [])
         if copies and (here := next(self.on_machine(), None)):
             copies = [copy for copy in copies if copy.image.stamp == here.binary.image.stamp]
@@ -125,31 +135,37 @@ class Lookup:
 
     def _is_usable(self, found: Mapped) -> bool:
         links_itself = found.binary is self._user and not self._opened
-        return not links_itself and self._is_for_use(found)
+        return not links_itself and self._may_serve(found)
 
-    def _is_for_use(self, found: Mapped) -> bool:
+    def _may_serve(self, found: Mapped) -> bool:
         is_for_some_cpus = bool(self._context.loader.variant_folder(found.path))
         if is_for_some_cpus or is_stub_directory(found.directory):
             return False
         return self._context.installation.may_rely_on(found.binary)
 
     def distance(self, found: Mapped) -> tuple[bool, int, int]:
+        """Return a sort key for how far a library is from the requester, the nearest lowest."""
         shared = shared_length(self._requester.directory, found.path)
         return found.binary.location is not Location.PACKAGE, -shared, found.path.count("/")
 
-    def has_better_than(self, namesake: Mapped) -> bool:
-        """Do the requester's headers lead to another build, or one with symbols that this lacks?"""
+    def has_better_than(self, installed: Mapped) -> bool:
+        """Return whether the build that the requester was linked to should win over `installed`.
+
+        It wins if it has needed symbols that the installed one lacks, or if the installed one is
+        another build that the requester never loaded.
+        """
         if (linked := self.as_built()) is None:
             return False
-        if self.location is Location.COPY and self._is_bystander(namesake.binary, linked.binary):
+        if self._is_unused_build(installed.binary, linked.binary):
             return True
-        lacking = namesake.binary.image.leaves_undefined(self._user.image.imports)
+        lacking = installed.binary.image.leaves_undefined(self._user.image.imports)
         lacking = [symbol for symbol in lacking if symbol.library in ("", self._name)]
         return any(map(linked.binary.image.defines, lacking))
 
-    def _is_bystander(self, own: SharedObject, linked: SharedObject) -> bool:
-        """Is the package's file just another build, which the requester never got?"""
-        if own.location is not Location.PACKAGE or own.same_code(linked):
+    def _is_unused_build(self, own: SharedObject, linked: SharedObject) -> bool:
+        """Return whether the package's file is another build, which the requester never got."""
+        may_copy = self.location is Location.COPY
+        if not may_copy or own.location is not Location.PACKAGE or own.same_code(linked):
             return False
         copy, rivals = next(self.on_machine()).binary, self._context.rivals
         if not rivals.differ(own, linked) or not rivals.differ(own, copy):
@@ -159,17 +175,21 @@ class Lookup:
         return not rivals.comes_first(own, self._name, self._user)
 
     def as_built(self) -> Mapped | None:
-        """What the requester's own headers lead to on this machine."""
+        """Return the library that the requester's own headers lead to on this machine, or None."""
         return next(self._fitting(self._recorded_paths(), self.location), None)
 
     def in_added_path(self) -> Candidate | None:
+        """Return the library from the first --add-rpath directory that has it, or None."""
         for entry, directory in self._added_directories():
             for found in self._fitting(self._paths_in([directory]), Location.SITE):
                 return Candidate(found, Supply.ADDED_PATH, via=(entry,))
         return None
 
     def promised_in_added_path(self) -> Candidate | None:
-        """A directory that exists only on the target is taken at its word."""
+        """Return a placeholder in an --add-rpath directory that this machine lacks, or None.
+
+        Such a directory exists only on the target, and is trusted to have the library.
+        """
         context = self._context
         absent = {e: d for e, d in self._added_directories() if not context.tree.is_directory(d)}
         if not absent:
@@ -184,14 +204,15 @@ class Lookup:
                 yield entry, self._context.loader.expand(entry, self._requester.directory)
 
     def offered(self) -> Mapped | None:
-        """In the directories that the user or the environment named."""
+        """Return the library from the directories that the user or the environment named."""
         return next(self.found_in(self._context.search_order.offered), None)
 
     def found_in(self, directories: Iterable[str]) -> Iterator[Mapped]:
+        """Yield the libraries of this name in these directories that the requester could load."""
         return self._fitting(self._paths_in(directories), self.location)
 
     def on_machine(self) -> Iterator[Mapped]:
-        """Every candidate, the best first."""
+        """Yield every library of this name on this machine, the best first."""
         context, order = self._context, self._context.search_order
         yield from self.found_in(order.asked)
         yield from self._by_soname(order.asked)
@@ -212,14 +233,18 @@ class Lookup:
         yield from self._by_soname(order.environment)
 
     def barred(self, before: str = "") -> str:
-        """The first path where this user may not read it, short of `before`."""
+        """Return the first path of the search that permissions keep unreadable, or empty.
+
+        The search stops at the path `before`.
+        """
         order = self._context.search_order
         asked = list(self._paths_in(order.asked))
         environment, system = self._paths_in(order.environment), self._paths_in(order.last_resort)
         for path in chain(asked, environment, self._recorded_paths(), system):
             if path == before:
                 break
-            # Many a search path leads into its builder's home, and nothing says that it is there.
+            # A recorded path into the builder's home is often unreadable whether or not the file is
+            # there.
             if is_barred(path) and (path in asked or os.path.exists(path)):
                 return path
         return ""
@@ -231,7 +256,7 @@ class Lookup:
                 yield self._context.files.as_spelt_on_disk(f"{directory}/{spelling}")
 
     def _recorded_paths(self) -> Iterator[str]:
-        """Where the binaries' own headers point on this machine."""
+        """Yield the paths on this machine that the requester's and its ancestors' headers name."""
         loader, sysroot = self._context.loader, self._context.options.sysroot
         opened = self._opened and loader.dlopen_uses_callers_paths
         for attempt in loader.attempts(self._name, self._requester, None, opened):
@@ -243,6 +268,7 @@ class Lookup:
             yield path
 
     def _when_built(self, attempt: Attempt) -> str:
+        """Return the path on this machine that an attempt stood for when the package was built."""
         loader, path = self._context.loader, attempt.path
         directory = self._context.options.executable_path
         if not directory and self.location is Location.COPY:
@@ -257,7 +283,7 @@ class Lookup:
     def _bazel_directories(self) -> Iterator[str]:
         for holder in (self._requester, *self._requester.holders_above()):
             for entry in holder.binary.image.linkage.search_paths:
-                if not (farm := BAZEL_FARM.search(entry)):
+                if not (farm := bazel_farm(entry)):
                     continue
                 name, below = farm[1], farm[2] or ""
                 for directory in self._context.search_order.offered:
@@ -266,7 +292,7 @@ class Lookup:
                     yield f"{directory}{below}"
 
     def _by_soname(self, directories: Iterable[str]) -> Iterator[Mapped]:
-        """Finds a library under its full version, where nobody made the link of its SONAME."""
+        """Yield libraries by their SONAME, for directories that lack the symlink of that name."""
         stem, suffix = re.split(r"[-.]", self._file_name)[0], self._context.naming.suffixes[0]
         known = self._context.files.by_soname_in
         for directory in directories:

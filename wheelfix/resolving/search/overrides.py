@@ -1,4 +1,4 @@
-"""A need that the loader does meet: is that the library which is meant?"""
+"""Check whether the library that the loader finds for a need is the intended one."""
 
 from wheelfix.model.graph import Candidate, Link, Location, Supply
 from wheelfix.model.report import Route
@@ -7,22 +7,22 @@ from wheelfix.resolving.search.lookup import Lookup
 
 
 def reconsider(context: Context, link: Link) -> Link:
-    """The link, with a better candidate or an excuse if there is one."""
+    """Return a link that the loader meets, with a better candidate or an exemption if any."""
     assert link.found
     way = link.found.way
     if way.by_luck:
-        excuse = _excuse_for_luck(context, link)
+        excuse = _exemption_for_luck(context, link)
         return link._replace(excuse=excuse) if excuse else link
     better = None
     if way is Route.SYSTEM and not context.platform.provides(link.name):
-        better = _over_the_systems(context, link)
+        better = _instead_of_system_library(context, link)
     elif way is Route.OWN and context.sees_this_machine:
-        better = _over_the_builds(context, link)
+        better = _instead_of_build_directory(context, link)
     return link._replace(candidate=better) if better else link
 
 
-def _excuse_for_luck(context: Context, link: Link) -> Route | None:
-    """Why it does no harm that a library is found only through another binary."""
+def _exemption_for_luck(context: Context, link: Link) -> Route | None:
+    """Return why it is harmless that a library is found only through another binary, or None."""
     if context.is_excluded(link.name):
         return Route.EXCLUDED
     if link.shadowed or not link.leads_to(Location.SITE):
@@ -37,14 +37,14 @@ def _system_would_do(context: Context, link: Link) -> bool:
     return found is not None and not link.lacking_versions(found.binary)
 
 
-def _over_the_systems(context: Context, link: Link) -> Candidate | None:
-    """The system has a library of this name, but the binary was built with another."""
+def _instead_of_system_library(context: Context, link: Link) -> Candidate | None:
+    """Return the library that the binary was built with, if the system's is another one."""
     old = link.library
     assert old
     if not link.user.shipped:
         in_system = link.requester.directory in context.search_order.system
         if context.sees_this_machine and not in_system:
-            return _from_the_user(context, link, by_environment=True)
+            return _from_named_directories(context, link, by_environment=True)
         return None
     lookup = Lookup(context, link.name, link.requester)
     if installed := lookup.installed():
@@ -57,19 +57,20 @@ def _over_the_systems(context: Context, link: Link) -> Candidate | None:
     return better._replace(replaces=old)
 
 
-def _over_the_builds(context: Context, link: Link) -> Candidate | None:
-    """A directory that the build wrote down gives way to the one that the site means."""
+def _instead_of_build_directory(context: Context, link: Link) -> Candidate | None:
+    """Return the site's choice of a library, in place of one in a leftover build directory."""
     if not link.user.shipped or not link.leads_to(Location.SITE):
         return None
     entry = link.last_attempt.entry
     left_by_the_build = entry.startswith("/") and not context.asked_for(entry)
     if not left_by_the_build or context.platform.provides(link.name):
         return None
-    return _from_the_user(context, link, by_environment=not context.loader.inherits(link.user))
+    by_environment = not context.loader.inherits(link.user)
+    return _from_named_directories(context, link, by_environment)
 
 
-def _from_the_user(context: Context, link: Link, by_environment: bool) -> Candidate | None:
-    """By --lib-path or, for a wheel, by the environment that it was built and tried with."""
+def _from_named_directories(context: Context, link: Link, by_environment: bool) -> Candidate | None:
+    """Return a compatible replacement from --lib-path or, for a wheel, the loader's variables."""
     directories = context.search_order.asked
     if by_environment and context.contents.site_packages:
         directories += context.search_order.library_path

@@ -1,7 +1,9 @@
 """Resolve one need: first what the loader finds, then what a repair would do about that."""
 
 import posixpath
-from collections.abc import Hashable, Mapping
+from collections import deque
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TypeVar
 
 from wheelfix.host.paths import is_absolute
 from wheelfix.model.graph import (
@@ -20,43 +22,48 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.search_order import is_stub_directory
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.search.overrides import reconsider
-from wheelfix.resolving.search.sources import meet
+from wheelfix.resolving.search.sources import meet_need
 
+_Item = TypeVar("_Item")
 _Attempts = tuple[tuple[Attempt, Miss | None], ...]
 _LONGEST_SPELLING = 1024
-_DEEPEST_RETOLD = 32  # below this, a link leaves out the inherited tries for a system library
+_DEEPEST_FULL_SEARCH = 32  # deeper links omit futile inherited attempts for a system library
 
 
 class Process:
-    """What has been loaded so far."""
+    """The state of one modelled process: the libraries and names that are loaded so far."""
 
     def __init__(self, program: Mapped | None, variant: str = "") -> None:
         self.program = program
         self.variant = variant  # the folder of the builds that this CPU prefers
         self.by_name: dict[str, Link] = {}  # the link that brought each name in
         self.links: dict[SharedObject, list[Link]] = {}
-        self.hosts: Mapping[str, SharedObject] = {}  # what a plugin finds loaded, by its old names
+        # The libraries that are loaded when a plugin is opened, by their original names.
+        self.plugin_hosts: Mapping[str, SharedObject] = {}
         self.preloaded: Mapping[str, Mapped] = {}  # what the Python that imports it is linked to
 
     def fork(self) -> "Process":
+        """Return a copy of the process, in which further loads do not affect this one."""
         child = Process(self.program, self.variant)
         child.by_name, child.links = dict(self.by_name), dict(self.links)
-        child.hosts, child.preloaded = self.hosts, self.preloaded
+        child.plugin_hosts, child.preloaded = self.plugin_hosts, self.preloaded
         return child
 
 
 class Resolver:
+    """Resolves the needs of binaries into links, and caches the paths that it has tried."""
+
     def __init__(self, context: Context, substitutes: Mapping[SharedObject, Mapped]) -> None:
         """`substitutes` are site libraries that are to be loaded in place of others."""
         self.context = context
         self._substitutes = substitutes
-        self._homes: dict[str, Hashable] = {}
+        self._directory_keys: dict[str, Hashable] = {}
         self._outcomes: dict[tuple[Attempt, str, str, bool], tuple[str, SharedObject | Miss]] = {}
         self._in_vain: dict[tuple[Mapped, str], bool] = {}
-        self._of_the_system: dict[tuple[str, str], Found | None] = {}
+        self._system_libraries: dict[tuple[str, str], Found | None] = {}
 
     def loaded(self, binary: SharedObject, path: str, parent: Mapped | None) -> Mapped:
-        """A library as the loader knows it, once it has opened it by this path."""
+        """Return a library as the loader knows it, once it has opened it by this path."""
         if self.context.loader.resolves_symlinks:
             path = binary.member.real_path or binary.path
         elif len(path) > _LONGEST_SPELLING and "/." in path:
@@ -64,41 +71,44 @@ class Resolver:
             directory, name = posixpath.split(path)
             path = f"{self.context.tree.tidy(directory)}/{name}"
         mapped = Mapped(binary, path, parent)
-        mapped.home = self.home_of(mapped.directory)
+        mapped.directory_key = self.directory_key(mapped.directory)
         return mapped
 
-    def home_of(self, directory: str) -> Hashable:
-        """Alike for two spellings only if they lead to the same place, on any machine."""
-        if directory not in self._homes:
+    def directory_key(self, directory: str) -> Hashable:
+        """Return a key that two spellings share only if they are one directory on any machine."""
+        if directory not in self._directory_keys:
             tree = self.context.tree
-            self._homes[directory] = posixpath.normpath(directory), tree.resolve(directory)
-        return self._homes[directory]
+            self._directory_keys[directory] = posixpath.normpath(directory), tree.resolve(directory)
+        return self._directory_keys[directory]
+
+    def enqueue(self, pending: deque[_Item], needed: Sequence[_Item]) -> None:
+        """Queue a binary's needed libraries in the loader's order: depth or breadth first."""
+        if self.context.loader.is_depth_first:
+            pending.extendleft(reversed(needed))
+        else:
+            pending.extend(needed)
 
     def link(self, requester: Mapped, name: str, process: Process, opened: bool = False) -> Link:
-        if host := process.hosts.get(name.rpartition("/")[2]):
+        """Resolve one need in a process: what the loader finds, and what a repair would supply."""
+        if host := process.plugin_hosts.get(name.rpartition("/")[2]):
             is_copy = host.location is Location.COPY
             supply = Supply.THIS_MACHINE if is_copy else Supply.INSTALLATION
             return Link(requester, name, opened, candidate=Candidate(Mapped(host), supply))
-        earlier = process.by_name.get(name)
+        context, earlier = self.context, process.by_name.get(name)
         link = self._ask_loader(requester, name, opened, process, earlier)
-        link = reconsider(self.context, link) if link.found else meet(self.context, link, earlier)
+        link = reconsider(context, link) if link.found else meet_need(context, link, earlier)
         if (old := link.library) and old in self._substitutes:
             better = Candidate(self._substitutes[old], Supply.SUBSTITUTE, old, link.via)
             return link._replace(candidate=better)
         return link
 
     def _ask_loader(
-        self,
-        requester: Mapped,
-        name: str,
-        opened: bool,
-        process: Process,
-        earlier: Link | None,
+        self, requester: Mapped, name: str, opened: bool, process: Process, earlier: Link | None
     ) -> Link:
         user = requester.binary
         if user.location is Location.COPY:
-            return Link(requester, name, opened)  # its search paths mean nothing in its new home
-        is_deep = requester.depth > _DEEPEST_RETOLD and self.context.platform.provides(name)
+            return Link(requester, name, opened)  # its search paths mean nothing once it is copied
+        is_deep = requester.depth > _DEEPEST_FULL_SEARCH and self.context.platform.provides(name)
         if is_deep and self._inherits_in_vain(requester, name, process):
             attempts, found = self._search(Mapped(user, requester.path), name, opened, process)
         else:
@@ -112,7 +122,10 @@ class Resolver:
         return Link(requester, name, opened, attempts, found)
 
     def _inherits_in_vain(self, requester: Mapped, name: str, process: Process) -> bool:
-        """Does no ancestor lead to a file of the name? A long chain asks for libc at every step."""
+        """Return whether no ancestor's search path leads to a file of this name.
+
+        The answers are cached, since a long chain of libraries asks for libc at every step.
+        """
         loader = self.context.loader
         if not loader.has_search_paths or not loader.inherits(requester.binary):
             return False
@@ -164,14 +177,14 @@ class Resolver:
         return found
 
     def is_visible(self, attempt: Attempt, path: str) -> bool:
-        """Will the user's machine have what this machine has at the path?"""
+        """Return whether the user's machine will have what this machine has at the path."""
         context = self.context
         if not is_absolute(path):
             return False
         if not attempt.entry and context.platform.is_listed(path):
-            return False  # the system's is judged by its name
+            return False  # a system library is judged by its name
         if is_stub_directory(attempt.entry):
-            return False  # whatever is there links, and does not work
+            return False  # a library there is only for linking
         if attempt.holder.shipped and context.build_environment_of(path):
             return context.asked_for(attempt.entry)
         if context.sees_this_machine or is_under(path, context.contents.root):
@@ -183,36 +196,37 @@ class Resolver:
         return context.asked_for(attempt.entry or posixpath.dirname(path))
 
     def _is_reused(self, earlier: Link, user: SharedObject, found: Found | None) -> bool:
-        """A library that is already loaded under the name wins over any search."""
-        is_stand_in = earlier.route.fails  # only a repair would make it load
+        """Return whether the loader takes the library of an earlier link, in place of `found`."""
+        needs_repair = earlier.route.fails  # only a repair would make it load
         if found is None:
-            # A binary of ours gets a way of its own. One that no repair can edit has no other.
-            needs_own_way = is_stand_in and user.shipped
-            return not needs_own_way and earlier.route is not Route.SYSTEM
-        return not is_stand_in and not self._comes_to_the_same(found.library.binary, earlier)
+            # A shipped binary gets a search path of its own. One that no repair can edit must rely
+            # on the earlier load.
+            needs_own_path = needs_repair and user.shipped
+            return not needs_own_path and earlier.route is not Route.SYSTEM
+        return not needs_repair and not self._comes_to_the_same(found.library.binary, earlier)
 
     def _comes_to_the_same(self, library: SharedObject, earlier: Link) -> bool:
-        """Is it the library that is loaded, or one that is to be replaced by that?"""
+        """Return whether `library` is the one that `earlier` loaded, or is to be replaced by it."""
         if library is earlier.library or library is earlier.replaced:
             return True
         substitute = self._substitutes.get(library)
         return substitute is not None and substitute.binary is earlier.library
 
     def _in_system_directories(self, user: SharedObject, name: str) -> Found | None:
-        """This machine's count only for what is to run here."""
+        """Find a library in this machine's system directories, if the user is to run here."""
         context = self.context
         if not context.sees_this_machine and user.location is not Location.SITE:
             return None
         key = name, user.image.arch
-        if key not in self._of_the_system:
+        if key not in self._system_libraries:
             is_left_alone = context.is_driver(name) or context.is_excluded(name)
             library = None if is_left_alone else context.in_system_directories(*key)
-            self._of_the_system[key] = Found(library, Route.SYSTEM) if library else None
-        return self._of_the_system[key]
+            self._system_libraries[key] = Found(library, Route.SYSTEM) if library else None
+        return self._system_libraries[key]
 
 
 def _is_in_the_cache_of(binary: SharedObject, path: str) -> bool:
-    """Is the binary a symlink into an unpacked package, and the path in that package too?"""
+    """Return whether the binary is a symlink into an unpacked package that also holds the path."""
     member = binary.member
     if not member.real_path.endswith(f"/{member.name}"):
         return False

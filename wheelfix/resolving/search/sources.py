@@ -1,6 +1,7 @@
-"""A need that the loader does not meet: what a repair would supply, or why nothing has to be.
+"""Decide what a repair would supply for a need that the loader does not meet, or why nothing.
 
-Each source answers with a candidate, with an excuse, or not at all. The first answer stands.
+Each function in `_SOURCES` answers with a candidate, with the route that exempts the need, or with
+None. The first answer stands.
 """
 
 import posixpath
@@ -21,6 +22,8 @@ _Answer = Candidate | Route | None
 
 
 class _Need:
+    """An unmet link, with what the sources work out about it in common."""
+
     def __init__(self, context: Context, link: Link, earlier: Link | None) -> None:
         self.context, self.link, self.earlier = context, link, earlier
         self.name, self.user = link.name, link.user
@@ -31,29 +34,27 @@ class _Need:
 
     @cached_property
     def is_another_packages(self) -> bool:
-        """Is it expected from a package that is not at hand?"""
+        """Whether the library is expected from a package that is not at hand."""
         if self.user.location is Location.COMPANION:
             return True
         if self.context.policy.outside is Outside.DECLARE:
             return _may_be_in_the_prefix(self.context, self.link)
         attempts = into_required_projects(self.context, self.link)
-        return bool(attempts) and not _is_meant_to_be_taken(self.context, self.link, attempts)
+        return bool(attempts) and not _prefers_this_machine(self.context, self.link, attempts)
 
 
-def _users_machine(need: _Need) -> _Answer:
-    """What the user excludes, and what must match their hardware."""
+def _excluded_or_driver(need: _Need) -> _Answer:
+    """Leave excluded libraries and drivers to the user, unless --add-rpath leads to the former."""
     context = need.context
     is_excluded = context.is_excluded(need.name)
-    if is_excluded:
-        added = need.lookup.in_added_path() or need.lookup.promised_in_added_path()
-        if added:
-            return added
+    if is_excluded and (added := _added_path(need) or _added_path_on_the_target(need)):
+        return added
     if context.is_driver(need.name):
         return Route.DRIVER
     return Route.EXCLUDED if is_excluded else None
 
 
-def _included_for_the_systems(need: _Need) -> _Answer:
+def _included_over_the_system(need: _Need) -> _Answer:
     if not (given := need.context.included_for_the_systems(need.name)) or not need.user.shipped:
         return None
     if not (found := find_included(need.context, given, need.link.requester)):
@@ -72,21 +73,19 @@ def _system(need: _Need) -> _Answer:
 
 
 def _needs_its_own_build(need: _Need) -> bool:
-    """Does the package hold a build of a system library, with more symbols that are in use?"""
+    """Return whether the user takes symbols from a bundled build that the system's lacks."""
     if need.name not in need.context.files.by_file_name:
         return False
     own = need.lookup.installed()
     return bool(own and need.context.platform.lacks(need.name, need.user.image, own.binary.image))
 
 
-def _excused_by_the_system(need: _Need) -> _Answer:
+def _exempted_by_the_platform(need: _Need) -> _Answer:
     return need.context.platform.excuse(need.link)
 
 
-def _business_of_another_package(need: _Need) -> _Answer:
-    if need.context.installation.answers_for_itself(need.user):
-        return Route.UNVERIFIED
-    return None
+def _judged_elsewhere(need: _Need) -> _Answer:
+    return Route.UNVERIFIED if need.context.installation.answers_for_itself(need.user) else None
 
 
 def _installation(need: _Need) -> _Answer:
@@ -103,7 +102,7 @@ def _added_path(need: _Need) -> _Answer:
 
 
 def _running_python(need: _Need) -> _Answer:
-    """In a wheel's extension modules, libpython's symbols come from the interpreter."""
+    """Drop the need for libpython in a wheel's modules, whose interpreter has those symbols."""
     if not need.context.has_role(need.name, LibraryRole.PYTHON):
         return None
     started_by = need.link.requester.root.binary
@@ -111,7 +110,7 @@ def _running_python(need: _Need) -> _Answer:
     return Route.PYTHON if in_wheel and started_by.image.role is not Role.EXECUTABLE else None
 
 
-def _its_own_installation(need: _Need) -> _Answer:
+def _uncopyable(need: _Need) -> _Answer:
     if need.context.stays_with_its_host(need.name) and not need.is_another_packages:
         return Route.EXCLUDED
     return None
@@ -120,16 +119,17 @@ def _its_own_installation(need: _Need) -> _Answer:
 def _this_machine(need: _Need) -> _Answer:
     if need.is_another_packages:
         return None
-    return _taken(need.context, need.context.platform.choose(need.link, need.lookup.on_machine()))
+    found = need.context.platform.choose(need.link, need.lookup.on_machine())
+    return _from_this_machine(need.context, found)
 
 
 def _supplied_for_another_binary(need: _Need) -> _Answer:
     if need.earlier and need.earlier.route.fails:
-        return _taken(need.context, need.earlier.provider)
+        return _from_this_machine(need.context, need.earlier.provider)
     return None
 
 
-def _taken(context: Context, found: Mapped | None) -> _Answer:
+def _from_this_machine(context: Context, found: Mapped | None) -> _Answer:
     if found is None:
         return None
     if context.is_excluded_where_found(found):
@@ -149,7 +149,7 @@ def _added_path_on_the_target(need: _Need) -> _Answer:
 
 
 def _excluded_by_an_earlier_repair(need: _Need) -> _Answer:
-    """A site has looked for it first."""
+    """Keep an earlier repair's exclusion. This comes late, so that a site's library wins."""
     return Route.EXCLUDED if need.name in need.context.contents.record.excluded else None
 
 
@@ -167,15 +167,15 @@ def _system_as_a_last_resort(need: _Need) -> _Answer:
 
 
 _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
-    _users_machine,
-    _included_for_the_systems,
+    _excluded_or_driver,
+    _included_over_the_system,
     _system,
-    _excused_by_the_system,
-    _business_of_another_package,
+    _exempted_by_the_platform,
+    _judged_elsewhere,
     _installation,
     _added_path,
     _running_python,
-    _its_own_installation,
+    _uncopyable,
     _this_machine,
     _supplied_for_another_binary,
     _system_by_a_search_path,
@@ -187,8 +187,11 @@ _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
 )
 
 
-def meet(context: Context, link: Link, earlier: Link | None) -> Link:
-    """`earlier` is the link that first brought the name into the process."""
+def meet_need(context: Context, link: Link, earlier: Link | None) -> Link:
+    """Return an unmet link with its candidate or its exemption, or else with the unfit files.
+
+    `earlier` is the link that first brought the name into the process.
+    """
     need = _Need(context, link, earlier)
     for source in _SOURCES:
         answer = source(need)
@@ -200,12 +203,9 @@ def meet(context: Context, link: Link, earlier: Link | None) -> Link:
 
 
 def into_required_projects(context: Context, link: Link) -> list[Attempt]:
-    """The tries that lead into the folder of a required project, as nvidia-* wheels' do."""
-    return [
-        attempt
-        for attempt, _ in link.attempts
-        if context.installation.may_be_in_required_project(posixpath.normpath(attempt.path))
-    ]
+    """Return the attempts that lead into a required project's folder, as to nvidia-* wheels."""
+    may_be_there = context.installation.may_be_in_required_project
+    return [each for each, _ in link.attempts if may_be_there(posixpath.normpath(each.path))]
 
 
 def _may_be_in_the_prefix(context: Context, link: Link) -> bool:
@@ -215,8 +215,11 @@ def _may_be_in_the_prefix(context: Context, link: Link) -> bool:
     return all(is_under(path, context.contents.root) for path in paths)
 
 
-def _is_meant_to_be_taken(context: Context, link: Link, attempts: list[Attempt]) -> bool:
-    """A path to torch's libraries says nothing of the others that a module needs."""
+def _prefers_this_machine(context: Context, link: Link, attempts: list[Attempt]) -> bool:
+    """Return whether to take a library from here, despite a search path into a required project.
+
+    A module's path to torch's libraries says nothing of the other libraries that it needs.
+    """
     order, lookup = context.search_order, Lookup(context, link.name, link.requester)
     if any(lookup.found_in(order.offered if context.sees_this_machine else order.asked)):
         return True

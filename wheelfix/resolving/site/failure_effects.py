@@ -1,7 +1,7 @@
-"""How much a wheel's Python source relies on native files that cannot be loaded.
+"""Work out how much a wheel's Python source relies on native files that cannot be loaded.
 
-Source is read only here, and only the files that spell a name in question are parsed. One
-that cannot be is taken to need whatever it may name.
+Only the files that spell a name in question are parsed. A file that cannot be parsed is taken to
+need whatever it may name.
 """
 
 import os
@@ -19,40 +19,45 @@ from wheelfix.model.sources import FailureEffect, Use
 from wheelfix.resolving.context.context import Context
 
 # Nothing that a user imports is in these.
-_ASIDE = frozenset({"test", "tests", "example", "examples", "benchmarks", "conftest"})
+_NOT_IMPORTED = frozenset({"test", "tests", "example", "examples", "benchmarks", "conftest"})
 _WAYS_TO_OPEN = (b"ctypes", b"cffi", b"load_library")
 
 
 class FailureEffects:
+    """Tells what becomes of a wheel's Python code if a module, library or program is unusable."""
+
     def __init__(self, context: Context, loadable: Collection[str]) -> None:
         """`loadable` has the names of the extension modules that do load."""
         self._context, self._loadable = context, loadable
         self._parsed: dict[Member, list[Use] | None] = {}
         self._parsed_in_part: dict[tuple[Member, bytes | None], list[Use] | None] = {}
-        self.unread: dict[Member, str] = {}  # those, each with something that it is taken to need
+        self.unread: dict[Member, str] = {}  # each unparsed file, and something it is taken to need
 
     def on_module(self, name: str) -> FailureEffect | None:
-        """None where no source is seen to import it."""
+        """Return the worst effect of an extension module failing to import.
+
+        Return None if no source is seen to import it.
+        """
         needed_by: dict[str, set[str]] = {name: set()}  # all that fail with it
-        spared: dict[str, set[FailureEffect]] = {}
+        survived: dict[str, set[FailureEffect]] = {}
         pending = [name]
         for failing in pending:
             for importer, failure_effect in self._importers_of(failing):
                 if failure_effect is not FailureEffect.REQUIRED:
-                    spared.setdefault(failing, set()).add(failure_effect)
+                    survived.setdefault(failing, set()).add(failure_effect)
                     continue
                 needed_by[failing].add(importer)
                 if importer not in needed_by:
                     needed_by[importer] = set()
                     pending.append(importer)
-        if _fails_a_user(name, needed_by, spared):
+        if _fails_a_user(name, needed_by, survived):
             return FailureEffect.REQUIRED
-        return _strongest({failure_effect for ways in spared.values() for failure_effect in ways})
+        return _worst({effect for effects in survived.values() for effect in effects})
 
     def on_file(self, binary: SharedObject) -> FailureEffect | None:
-        """For a library or a program, by the strings that name it."""
+        """Return the worst effect of a library or program failing; None if no string names it."""
         stem = binary.file_name.partition(".")[0].removeprefix(self._context.naming.prefix)
-        ways = set()
+        effects = set()
         for member, source in self._sources.items():
             if source is not None and os.fsencode(stem) not in source:
                 continue
@@ -66,8 +71,8 @@ class FailureEffects:
             for use in self._uses(member, at_worst, os.fsencode(stem)):
                 text = posixpath.basename(use.name)
                 if not use.is_import and (text in spellings or text.rstrip(".") in spellings):
-                    ways.add(use.failure_effect)
-        return _strongest(ways)
+                    effects.add(use.failure_effect)
+        return _worst(effects)
 
     def _importers_of(self, name: str) -> Iterator[tuple[str, FailureEffect]]:
         last = name.rpartition(".")[2]
@@ -82,12 +87,15 @@ class FailureEffects:
                     yield importer, self._failure_effect_of(use)
 
     def _failure_effect_of(self, use: Use) -> FailureEffect:
-        """A fallback is not reached if the first choice loads."""
+        """Return an import's effect, which is harmless for a fallback whose first choice loads."""
         loads = (any(_is_within(n, m) for m in self._loadable) for n in use.instead_of)
         return FailureEffect.GUARDED if use.instead_of and all(loads) else use.failure_effect
 
     def _uses(self, member: Member, at_worst: Use, word: bytes | None = None) -> list[Use]:
-        """At least the strings with the word or, given none, the imports."""
+        """Return a file's uses, or only `at_worst` if it cannot be parsed.
+
+        If it parses only in part, they cover the strings with `word` or, given none, the imports.
+        """
         source, uses = self._sources[member], None
         if source is not None and member.path.endswith(".py"):
             uses = self._parse(member, source, word)
@@ -97,9 +105,7 @@ class FailureEffects:
         return uses
 
     def _parse(self, member: Member, source: bytes, word: bytes | None) -> list[Use] | None:
-        package = self._context.contents.module_name(
-            f"{posixpath.dirname(member.path)}/__init__.py"
-        )
+        package = self._context.contents.package_name(member.path)
         if member not in self._parsed:
             self._parsed[member] = read_uses(source, package)
         if (uses := self._parsed[member]) is not None:
@@ -110,19 +116,20 @@ class FailureEffects:
 
     @cached_property
     def _sources(self) -> dict[Member, bytes | None]:
-        """With the bytecode that has no source. None for a file that is too large to read."""
+        """The bytes of each Python file, and of bytecode with no source; None if too large."""
         contents, sources = self._context.contents, {}
         for path, member in contents.members.items():
             is_bytecode = path.endswith(".pyc") and "/__pycache__/" not in path
             is_code = path.endswith(".py") or (is_bytecode and path[:-1] not in contents.members)
             if not is_code or not contents.in_site_packages(path):
                 continue
-            if _ASIDE.isdisjoint(contents.module_name(path).split(".")[1:]):
+            if _NOT_IMPORTED.isdisjoint(contents.module_name(path).split(".")[1:]):
                 is_read = not is_too_large(path.removesuffix("c"), member.size)
                 sources[member] = self.read(member) if is_read else None
         return sources
 
     def read(self, member: Member) -> bytes:
+        """Return a member's bytes, from the archive or the disk; empty if it may not be read."""
         if read := self._context.contents.read_member:
             return read(member)
         with if_readable(), open(self._context.tree.on_disk(member.path) or "", "rb") as file:
@@ -134,12 +141,15 @@ def _is_within(name: str, module: str) -> bool:
     return name == module or name.startswith(f"{module}.")
 
 
-def _strongest(ways: Collection[FailureEffect]) -> FailureEffect | None:
-    return min(ways, key=lambda failure_effect: failure_effect.value, default=None)
+def _worst(effects: Collection[FailureEffect]) -> FailureEffect | None:
+    return min(effects, key=lambda effect: effect.value, default=None)
 
 
-def _fails_a_user(name: str, needed_by: dict[str, set[str]], spared: Collection[str]) -> bool:
-    """Users import source themselves, unless the package is seen to bring it in only on demand."""
+def _fails_a_user(name: str, needed_by: dict[str, set[str]], survived: Collection[str]) -> bool:
+    """Return whether a module's failure breaks a module that users may import directly.
+
+    Users may import any source file, unless the package is seen to bring it in only on demand.
+    """
     sources = needed_by.keys() - {name}
     if any("." not in source for source in sources):
         return True
@@ -149,4 +159,4 @@ def _fails_a_user(name: str, needed_by: dict[str, set[str]], spared: Collection[
             if module in importers or _is_within(other, module):
                 yield other
 
-    return not sources <= reachable(spared, brought_in_by)
+    return not sources <= reachable(survived, brought_in_by)

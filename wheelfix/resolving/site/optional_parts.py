@@ -4,6 +4,7 @@ Only a portable wheel has any: its publisher left those libraries out on purpose
 built here, a library that is not found is more likely a module that was not loaded.
 """
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -15,21 +16,20 @@ from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Route
 from wheelfix.model.sources import FailureEffect
 from wheelfix.names import without_hashes
-from wheelfix.patterns import lazy_pattern
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
 
 if TYPE_CHECKING:
     from wheelfix.resolving.site.failure_effects import FailureEffects
 
-# As in core.avx2.abi3.so. Python passes over such a file, so the package itself picks one.
-_VARIANT = lazy_pattern(r"[^.]+\.(?!abi3|cp\d|cpython-|pypy|graalpy)[^.]+\..+")
+# A module variant, such as core.avx2.abi3.so. Python ignores it, so the package itself picks one.
+_VARIANT = r"[^.]+\.(?!abi3|cp\d|cpython-|pypy|graalpy)[^.]+\..+"
 
 _Need = tuple[SharedObject, str]
 
 
 def with_optional_parts(context: Context, graph: Graph) -> Graph:
-    """The graph, with those parts listed and the needs that only they have marked."""
+    """Return the graph with its optional parts listed, and the needs that only they have marked."""
     contents = context.contents
     if context.traits.libraries_are_public or not contents.site_packages:
         return graph
@@ -52,7 +52,10 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
 
 
 def is_optional_and_outgrown(context: Context, graph: Graph, group: LoadGroup) -> bool:
-    """Is it such a part, for which the site has another version than the publisher had?"""
+    """Return whether a group is an optional part that uses a site library the publisher left out.
+
+    The site may have another version of that library than the publisher had.
+    """
     contents, platform = context.contents, context.platform
     if context.traits.libraries_are_public or not platform.is_portable(contents.platforms):
         return False
@@ -68,6 +71,7 @@ def is_optional_and_outgrown(context: Context, graph: Graph, group: LoadGroup) -
 
 
 def recorded_as_lacking(context: Context, entry: SharedObject) -> Collection[str]:
+    """Return the libraries that an earlier repair recorded as lacking for an optional part."""
     contents = context.contents
     return contents.record.optional.get(entry.path.removeprefix(f"{contents.site_packages}/"), ())
 
@@ -77,7 +81,7 @@ def _is_missing(link: Link) -> bool:
 
 
 def _was_left_out(context: Context, link: Link) -> bool:
-    """Is it missing because the publisher left it to the user?"""
+    """Return whether a library is missing because the publisher left it to the user."""
     if not _is_missing(link):
         return False
     contents = context.contents
@@ -85,9 +89,8 @@ def _was_left_out(context: Context, link: Link) -> bool:
         return False  # a copy that the publisher made, and that has been lost
     if context.traits.is_installed and context.installation.lacks_a_requirement():
         return False
-    return (
-        context.platform.is_portable(contents.platforms) or link.name in contents.record.unverified
-    )
+    is_portable = context.platform.is_portable(contents.platforms)
+    return is_portable or link.name in contents.record.unverified
 
 
 def _need(link: Link) -> _Need:
@@ -99,6 +102,8 @@ def _depth(binary: SharedObject) -> int:
 
 
 class _Parts:
+    """Decides which entry points of a wheel are optional."""
+
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context = context
         self.missing: dict[SharedObject, list[Link]] = {}  # by entry point
@@ -113,18 +118,22 @@ class _Parts:
         self._verdicts: dict[SharedObject, bool] = {}
 
     def can_do_without(self, group: LoadGroup, link: Link) -> bool:
+        """Return whether a failing link may stay unmet, because its group is an optional part."""
         context, entry = self._context, group.entry
         if link.unfit or not link.user.shipped:
             return False  # the site has it in some form, which is for the site to put right
         if link.name in recorded_as_lacking(context, entry):
             return True
-        if not _was_left_out(context, link) or Lookup(context, link.name, link.requester).barred():
+        if not _was_left_out(context, link):
+            return False
+        if Lookup(context, link.name, link.requester).barred():
             return False
         if entry not in self._verdicts:
             self._verdicts[entry] = self.is_optional(entry)
         return self._verdicts[entry]
 
     def is_optional(self, entry: SharedObject) -> bool:
+        """Return whether the rest of the wheel is usable without this entry point."""
         # Where no module loads, or nothing at all, there is no rest to speak of.
         if not self._loadable(self._modules or self._roots):
             return False
@@ -142,7 +151,7 @@ class _Parts:
     def _is_optional_module(self, module: SharedObject) -> bool:
         name = self._name(module)
         builds = [other for other in self._modules if self._name(other) == name]
-        if _VARIANT.fullmatch(module.file_name):
+        if re.fullmatch(_VARIANT, module.file_name):
             if self._loadable(builds):
                 return True
             if len(builds) > 1:
@@ -159,7 +168,7 @@ class _Parts:
 
     @cached_property
     def _imported_by_compiled_code(self) -> set[str]:
-        """Of those that lack a library: the ones named in a module that Python source requires."""
+        """The modules that lack a library, and are named in one that Python source requires."""
         names = {self._name(entry) for entry in self.missing if entry.image.role is Role.EXTENSION}
         imported = set[str]()
         for module in self._loadable(self._modules):
@@ -169,7 +178,10 @@ class _Parts:
         return imported
 
     def _is_minor_library(self, library: SharedObject) -> bool:
-        """With no modules to go by: plugins lie below what they serve, or among their like."""
+        """Return whether a library looks like a plugin, in a wheel with no extension modules.
+
+        A plugin lies deeper than a library that loads, or among others of which most load.
+        """
         if any(_depth(other) < _depth(library) for other in self._loadable(self._roots)):
             return True
         return self._are_mostly_loadable([r for r in self._roots if _depth(r) == _depth(library)])
@@ -179,7 +191,8 @@ class _Parts:
 
     def _are_mostly_loadable(self, entries: Collection[SharedObject]) -> bool:
         loadable = len(self._loadable(entries))
-        # A site is shown what it accepts. Nobody has accepted anything in an environment.
+        # A site is shown the parts that it gives up. In an environment nobody has agreed to that,
+        # so a clear majority must load.
         if self._context.traits.is_installed:
             return 2 * loadable > len(entries)
         return 2 * loadable >= len(entries)

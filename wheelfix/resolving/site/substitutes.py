@@ -15,6 +15,11 @@ from wheelfix.resolving.walk.walk import walk
 
 
 def walk_with_substitutes(context: Context) -> Graph:
+    """Return the package's graph for this site, with site libraries in place of others.
+
+    They replace the bundled libraries that --use-system names, and system libraries that are too
+    old. Optional parts are marked.
+    """
     graph = walk(context)
     substitutes = {}
     for bundled in bundled_in(graph):
@@ -30,11 +35,12 @@ def walk_with_substitutes(context: Context) -> Graph:
 
 
 def bundled_in(graph: Graph) -> list[SharedObject]:
+    """Return the libraries that a repair tool copied into the package, dropped ones included."""
     return list(filter(_is_bundled, (*graph.binaries, *graph.dropped)))
 
 
 def _is_bundled(binary: SharedObject) -> bool:
-    """Did a repair tool copy it in?"""
+    """Return whether a repair tool copied the library in, judging by its name and its folder."""
     if binary.location is not Location.PACKAGE or binary.image.role is not Role.LIBRARY:
         return False
     return _is_hashed(binary) or posixpath.basename(binary.directory).endswith("libs")
@@ -45,13 +51,18 @@ def _is_hashed(binary: SharedObject) -> bool:
 
 
 def is_chosen(context: Context, bundled: SharedObject, globs: Sequence[str]) -> bool:
+    """Return whether a glob matches a bundled library's original name, or the stem of its name."""
     originals = context.naming.original_names(bundled.file_name)
     stems = (bundled.file_name.partition(".")[0], originals[0].partition(".")[0])
     return any(matches_any(name, globs) for name in (*originals, *stems))
 
 
 def site_library_for(context: Context, graph: Graph, bundled: SharedObject) -> Mapped | None:
-    """The first that fits every user. Failing that the first at all, so as to say what it lacks."""
+    """Return the site's library to use in place of a bundled one, or None if it has none.
+
+    That is the first which fits every user. Failing that it is the first of all, so that a report
+    can say what it lacks.
+    """
     candidates = _site_libraries_like(context, bundled)
     uses = [link for link in graph.links if bundled in (link.library, link.replaced)]
     for candidate in candidates:
@@ -76,7 +87,7 @@ def _site_libraries_like(context: Context, bundled: SharedObject) -> list[Mapped
 
 
 def _by_soname(context: Context, found: Mapped) -> Mapped:
-    """The SONAME link survives the site's minor upgrades."""
+    """Return a library by its SONAME symlink if it has one, which survives minor upgrades."""
     path = f"{found.directory}/{found.binary.image.linkage.name}"
     return Mapped(found.binary, path) if context.tree.resolve(path) == found.binary.path else found
 
@@ -84,11 +95,12 @@ def _by_soname(context: Context, found: Mapped) -> Mapped:
 def _bundled_below(
     context: Context, graph: Graph, tops: Iterable[SharedObject]
 ) -> set[SharedObject]:
+    """Return `tops` and the bundled libraries that they load, which may be dropped with them."""
     below: dict[SharedObject, list[SharedObject]] = {}
     for link in graph.links:
         if not (library := link.library) or not _is_bundled(library):
             continue
-        # One that was spared its hash may be opened by that name, from anywhere.
+        # A library that was left without a hash may be opened by its name, from anywhere.
         if _is_hashed(library) or not context.naming.hashes_copies:
             below.setdefault(link.user, []).append(library)
     return reachable(tops, lambda binary: below.get(binary, ()))

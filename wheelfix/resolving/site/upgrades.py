@@ -11,7 +11,10 @@ from wheelfix.settings.libraries import LibraryRole
 
 
 def upgrades(context: Context, graph: Graph) -> dict[SharedObject, Mapped]:
-    """A process holds one library of a name, so where one user needs a newer one, all get it."""
+    """Return the site's newer build for each system library that is too old for some user.
+
+    A process holds one library of a name, so where one user needs a newer one, all get it.
+    """
     found = {}
     by_name: dict[str, list[Link]] = {}
     for link in graph.links:
@@ -38,14 +41,14 @@ def _upgrade(
     context: Context, graph: Graph, old: SharedObject, users: list[Link], by_that_name: list[Link]
 ) -> Mapped | None:
     name = users[0].name
-    needy = [link for link in (*users, *by_that_name) if link.lacking_versions(old)]
+    unsatisfied = [link for link in (*users, *by_that_name) if link.lacking_versions(old)]
     # For any other name, the site's build has won already.
-    if not needy and not context.platform.provides(name):
+    if not unsatisfied and not context.platform.provides(name):
         return None
-    for other in _other_builds(context, old, (needy or users)[0], by_that_name):
-        if any(link.lacking_versions(other.binary) for link in (*users, *needy)):
+    for other in _other_builds(context, old, (unsatisfied or users)[0], by_that_name):
+        if any(link.lacking_versions(other.binary) for link in (*users, *unsatisfied)):
             continue
-        if needy or _defines_what_nothing_else_does(graph, old, other.binary):
+        if unsatisfied or _defines_what_nothing_else_does(graph, old, other.binary):
             return other
     return None
 
@@ -66,9 +69,10 @@ def _other_builds(
 
 
 def _defines_what_nothing_else_does(graph: Graph, old: SharedObject, new: SharedObject) -> bool:
-    """An import has no version where it was linked against a static part of a newer runtime.
+    """Return whether `new` defines a symbol that a group with `old` would leave undefined.
 
-    That part may have been in a bundled library, and leave with it.
+    An import has no version where it was linked against a static part of a newer runtime. That part
+    may have been in a bundled library, and leave with it.
     """
     gained = new.image.exports.keys() - old.image.exports.keys()
     if not any(binary.image.import_names & gained for binary in graph.binaries):

@@ -18,16 +18,17 @@ from wheelfix.resolving.context.context import Context
 
 
 def footprint_of(context: Context, graph: Graph) -> ImportFootprint:
+    """Return what importing the package loads into Python's process."""
     others = (k.library for k in graph.links if k.library and k.leads_to(Location.COMPANION))
-    borrowed = frozenset((normalise_project(each.owner), each.label) for each in others)
+    used_from_others = frozenset((normalise_project(each.owner), each.label) for each in others)
     imports = imports_of(context, graph)
     opened = _opened_by_copies(graph, imports)
     found = _footprint(context, context.contents.project, imports, opened)
-    return found._replace(borrowed=borrowed)
+    return found._replace(used_from_others=used_from_others)
 
 
 def neighbours_of(context: Context, graph: Graph) -> list[ImportFootprint]:
-    """All else that may be in the process."""
+    """Return the footprints of Python and of the other packages that may share the process."""
     own = normalise_project(context.contents.project)
     others = [each for each in context.neighbours if normalise_project(each.project) != own]
     if graph.host:
@@ -36,11 +37,12 @@ def neighbours_of(context: Context, graph: Graph) -> list[ImportFootprint]:
 
 
 def footprint_of_python(context: Context, start: LoadGroup) -> ImportFootprint:
+    """Return the footprint of the Python program itself, given what it loads at start-up."""
     return _footprint(context, "Python", [start])._replace(is_always_first=True)
 
 
 def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
-    """The entry points that Python loads. What those may go on to open is left out."""
+    """Return the load groups of the entry points that Python loads, without what they open."""
     groups = [group for group in graph.groups if not group.opener]
     if context.traits.libraries_are_public:
         return [group for group in groups if group.entry.image.role is Role.EXTENSION]
@@ -48,15 +50,14 @@ def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
         return groups
     # Beside a module or a program, a library is a plugin of that, unless Python source names it.
     named = {call.name for _, call in context.contents.calls()}
-    return [
-        group
-        for group in groups
-        if group.entry.image.role is Role.EXTENSION or group.entry.file_name in named
-    ]
+    return [g for g in groups if g.entry.image.role is Role.EXTENSION or g.entry.file_name in named]
 
 
 def _opened_by_copies(graph: Graph, imports: Sequence[LoadGroup]) -> list[Link]:
-    """A copy has a hash in its name, but the sibling that it opens cannot have one."""
+    """Return the dlopen links by which vendored, hashed libraries open others of the package.
+
+    The library that is opened cannot have a hash in its name.
+    """
     roots = {group.root for group in imports}
     return [
         link
@@ -81,5 +82,5 @@ def _footprint(
         if (library := link.library) and library.location not in (Location.COPY, Location.PROMISED):
             for name in context.loader.names_for(library, link.name):
                 answering.setdefault(name, {})[library] = None
-    by_name = {name: list(libraries) for name, libraries in answering.items()}
-    return ImportFootprint(project, list(links.values()), by_name, opened=opened)
+    as_lists = {name: list(libraries) for name, libraries in answering.items()}
+    return ImportFootprint(project, list(links.values()), as_lists, opened=opened)

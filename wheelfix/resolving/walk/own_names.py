@@ -1,10 +1,12 @@
-"""Which of a wheel's libraries are to get a name that no namesake can stand in for.
+"""Decide which of a wheel's libraries get a unique name, so that no other is loaded instead.
 
-Under its plain name, a library that a repair makes reachable would lose to one that Python or
-another wheel had loaded first.
+Under its plain name, a library that a repair makes reachable would lose to a same-name library that
+Python or another wheel had loaded first.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.closure import reachable
@@ -19,7 +21,7 @@ _ONLY_PYTHON = (".py", ".pyi", "/py.typed")
 
 
 def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list[SharedObject]:
-    """The libraries that come into use once these links work, and that a namesake could hide."""
+    """Return the libraries that repairing these links brings into use, and that need a hash."""
     if not context.traits.may_rename_libraries or context.policy.outside is not Outside.COPY:
         return []
     if not context.loader.has_search_paths:
@@ -27,29 +29,27 @@ def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list
     starts = [k.library for k in links if k.route is Route.UNREACHABLE and not k.opened]
     if not starts:
         return []
-    needs: dict[SharedObject, list[Link]] = {}
-    for link in graph.links:
-        if not link.opened:
-            needs.setdefault(link.user, []).append(link)
-
-    def found_by(binary: SharedObject) -> list[SharedObject]:
-        return [k.library for k in needs.get(binary, ()) if k.library and not k.route.fails]
-
+    is_private = partial(_is_private_library, context)
     # What a module or a program finds today may be linked to by other wheels, by its name.
     roots = (group.root for group in graph.groups if group.root.image.role is not Role.LIBRARY)
-    in_use = reachable(roots, found_by)
-    reached = reachable((start for start in starts if start and _is_ours(context, start)), found_by)
-    return [
-        library
-        for library in graph.binaries
-        if library in reached
-        and _is_ours(context, library)
-        and (library not in in_use or has_a_sure_namesake(context, library))
-    ]
+    found_by = _working_needs(graph)
+    in_use = reachable(roots, found_by.__getitem__)
+    reached = reachable(filter(is_private, filter(None, starts)), found_by.__getitem__)
+    private = filter(is_private, (library for library in graph.binaries if library in reached))
+    return [b for b in private if b not in in_use or has_a_sure_namesake(context, b)]
 
 
-def _is_ours(context: Context, library: SharedObject) -> bool:
-    """Is it a plain library of the package, whose name only the package's binaries rely on?"""
+def _working_needs(graph: Graph) -> defaultdict[SharedObject, list[SharedObject]]:
+    """Return the libraries that each binary links to, and finds without a repair."""
+    found = defaultdict(list)
+    for link in graph.links:
+        if not link.opened and link.library and not link.route.fails:
+            found[link.user].append(link.library)
+    return found
+
+
+def _is_private_library(context: Context, library: SharedObject) -> bool:
+    """Return whether it is an unhashed library whose name only the package itself relies on."""
     name = library.file_name
     if library.location is not Location.PACKAGE or library.image.role is not Role.LIBRARY:
         return False
@@ -59,6 +59,7 @@ def _is_ours(context: Context, library: SharedObject) -> bool:
 
 
 def has_a_sure_namesake(context: Context, library: SharedObject) -> bool:
+    """Return whether Python or the system is known to have a library of the same name."""
     return any(
         context.has_role(name, LibraryRole.USED_BY_PYTHON) or context.platform.provides(name)
         for name in context.names_of(library)
@@ -66,9 +67,9 @@ def has_a_sure_namesake(context: Context, library: SharedObject) -> bool:
 
 
 def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
-    """Empty unless a new name would do more harm than a namesake is likely to."""
+    """Return the reason not to rename a library, for a message; empty if it may be renamed."""
     held = normalise_project(context.contents.project), library.label
-    if users := [each.project for each in context.neighbours if held in each.borrowed]:
+    if users := [each.project for each in context.neighbours if held in each.used_from_others]:
         return f"{users[0]} needs it by that"
     if has_a_sure_namesake(context, library):
         return ""
@@ -80,7 +81,7 @@ def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
 
 
 def may_get_a_hash(context: Context, library: SharedObject) -> bool:
-    """Whether a library of the package has no hash in its name, and can be given one."""
+    """Return whether a library of the package has no hash in its name, and can be given one."""
     if library.image.role is not Role.LIBRARY or not context.loader.has_search_paths:
         return False
     is_plain = context.naming.original_names(library.file_name)[-1] == library.file_name
@@ -88,17 +89,22 @@ def may_get_a_hash(context: Context, library: SharedObject) -> bool:
 
 
 def can_be_needed_by_path(context: Context, library: SharedObject) -> bool:
-    """A loader looks for the file of a symbol version by its name as written, and finds none."""
+    """Return whether a needed name may be a path from $ORIGIN to this library.
+
+    That fails for a library with symbol versions: the loader looks for the file of a version by its
+    name as written, and finds none.
+    """
     has_versions = any(any(versions) for versions in library.image.exports.values())
     return context.loader.expands_needed_names and not has_versions
 
 
 def is_named_in_a_binary(context: Context, library: SharedObject) -> bool:
+    """Return whether a binary of the package has a string that may name the library."""
     return any(map(context.own_dlopen_names.may_name, context.names_of(library)))
 
 
 def may_open_its_libraries(context: Context) -> bool:
-    """Could anything but a header of the package's binaries lead to one of its libraries?"""
+    """Return whether the package might load one of its libraries other than by linking to it."""
     contents = context.contents
     if contents.looks_for_files or context.companions or not context.files.has_modules:
         return True
@@ -113,5 +119,8 @@ def may_open_its_libraries(context: Context) -> bool:
 
 
 def _may_work_out_a_path(image: Image) -> bool:
-    """Compiled Python, as from Cython, can import ctypes, and may keep its strings compressed."""
+    """Return whether the code may open a library by a name that its strings do not show.
+
+    Compiled Python, as from Cython, can import ctypes, and may keep its strings compressed.
+    """
     return image.calls_dlopen or any(n.startswith("PyImport_") for n in image.import_names)

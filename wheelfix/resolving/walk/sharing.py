@@ -1,8 +1,9 @@
-"""Follow a library's needs once, for all the entry points under which they must fare alike.
+"""Follow a library's needs once, for all the entry points under which they must resolve alike.
 
-What a library gets can depend on its process in two ways: on the names that are loaded already,
-and on the search paths that it inherits. A pool holds only libraries for which neither can differ.
-An entry point that loads any other is refused, and is followed by itself. So is every dlopen.
+What a library gets can depend on its process in two ways: on the names that are loaded already, and
+on the search paths that it inherits. A shared walk holds only libraries for which neither can
+differ. An entry point that loads any other is refused, and is walked separately. So is every
+dlopen.
 """
 
 import os
@@ -10,6 +11,7 @@ import posixpath
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from wheelfix.errors import WheelfixError
@@ -17,15 +19,15 @@ from wheelfix.host.paths import is_absolute, slashed
 from wheelfix.model.graph import Link, Location, Mapped, SharedNeeds, SharedObject, Supply
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.search.lookup import BAZEL_FARM
+from wheelfix.resolving.search.lookup import bazel_farm
 from wheelfix.resolving.search.resolver import Process, Resolver
 
 Arrivals = dict[SharedObject, list[Link]]  # in the loader's order
-_NOWHERE = object()  # the home of a binary that nothing else in its pool may load
+_NOWHERE = object()  # the directory key of a binary that nothing else in its walk may load
 
 
-class _Place(NamedTuple):
-    """A directory that a binary hands down, with all that a search makes of it."""
+class _SearchDir(NamedTuple):
+    """A directory that a binary hands down, with all about it that can affect a search."""
 
     spelt: str
     real: str | None
@@ -36,23 +38,26 @@ class _Place(NamedTuple):
 
 
 class _Answer(NamedTuple):
-    """What a name gives. Among needs that agree on this, it is all the same which comes first."""
+    """What a name resolves to. Needs that have the same answer can be met in any order."""
 
     library: SharedObject | None
     replaced: SharedObject | None = None
     route: Route | None = None  # None where the loader's search finds it
 
 
-class _Vacancies:
-    """Names that none of a pool's places has, so that it is all the same which are inherited."""
+class _AbsentNames:
+    """The needed names that no search directory of a shared walk holds.
+
+    For such a name it does not matter which of the directories a library inherits.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._places: set[_Place] = set()
+        self._dirs: set[_SearchDir] = set()
         self._names: set[str] = set()
         self._held: set[str] = set()
         contents, installation = context.contents, context.installation
-        # With any of these, a place can bear on a name that it does not list.
+        # With any of these, a directory can affect the search for a name that it does not list.
         self._is_usable = not (
             context.naming.ignores_case
             or installation.record.libraries
@@ -60,52 +65,53 @@ class _Vacancies:
         )
 
     def add_name(self, name: str) -> bool:
-        """False if a place has it."""
+        """Record a name as absent. Return False if a directory may hold it."""
         if not self._is_usable or name in self._held:
             return False
         self._names.add(name)
         return True
 
-    def add_places(self, places: Iterable[_Place]) -> bool:
-        """False if one has a name that was vacant."""
-        for place in places if self._is_usable else ():
-            if place not in self._places:
-                names = self._names_in(place)
+    def add_dirs(self, dirs: Iterable[_SearchDir]) -> bool:
+        """Record directories. Return False if one of them holds a name that was absent."""
+        for search_dir in dirs if self._is_usable else ():
+            if search_dir not in self._dirs:
+                names = self._names_in(search_dir)
                 if not self._names.isdisjoint(names):
                     return False
-                self._places.add(place)
+                self._dirs.add(search_dir)
                 self._held.update(names)
         return True
 
-    def _names_in(self, place: _Place) -> list[str]:
-        """As the loader sees it, and as the build did."""
-        directories = [place.real, *place.as_built]
-        return [
-            name
-            for each in set(directories)
-            if each is not None
-            for name in self._context.tree.names_in(each)
-        ]
+    def _names_in(self, search_dir: _SearchDir) -> list[str]:
+        """Return the names in a directory, both as the loader sees it and as the build did."""
+        existing = {each for each in (search_dir.real, *search_dir.as_built) if each is not None}
+        return [name for each in existing for name in self._context.tree.names_in(each)]
 
 
 class SharedWalk:
-    def __init__(self, context: Context, places: tuple[_Place, ...] | None) -> None:
-        # What each of its entry points hands down. None where no need is to depend on that.
-        self.places = places
-        # What some of its libraries hand down in place of that. Whether such a one stands above
-        # another library varies, so the pool cannot have both these and heirs that lack them.
-        self.inner_places: tuple[_Place, ...] = ()
-        self.has_heirs = False
-        self.vacancies = _Vacancies(context)
+    """The resolved needs of the libraries that a set of entry points can share."""
+
+    def __init__(self, context: Context, dirs: tuple[_SearchDir, ...] | None) -> None:
+        # The directories that each of its entry points hands down. None if no need may depend on
+        # those.
+        self.dirs = dirs
+        # The directories that some of its libraries hand down instead. Whether such a library is
+        # above another varies. So a walk cannot have both these and a library that inherits its
+        # search without having them itself, which `is_inherited_from` records.
+        self.inner_dirs: tuple[_SearchDir, ...] = ()
+        self.is_inherited_from = False
+        self.absent_names = _AbsentNames(context)
         self.needs = SharedNeeds()
-        self.openers: set[SharedObject] = set()  # those that open a library at run time
-        self.above_an_opener: set[SharedObject] = set()  # those, and all that load one
-        self.names_brought: dict[SharedObject, dict[str, Link]] = {}  # by each one's links
-        self.homes: dict[SharedObject, Hashable] = {}
+        self.openers: set[SharedObject] = set()  # the binaries that open a library at run time
+        self.above_an_opener: set[SharedObject] = set()  # the openers, and all that load one
+        # The names that each one loads.
+        self.names_brought: dict[SharedObject, dict[str, Link]] = {}
+        self.dir_keys: dict[SharedObject, Hashable] = {}
         self.answers: dict[str, _Answer] = {}
         self.refused: set[SharedObject] = set()
 
     def take(self, arrivals: Arrivals, openers: Iterable[SharedObject]) -> None:
+        """Add binaries with their links, and note which of them lead to a dlopen call."""
         needs, known = self.needs, len(self.needs.components)
         needs.take(arrivals)
         self.openers.update(openers)
@@ -116,42 +122,44 @@ class SharedWalk:
 
 
 class SharedWalks:
+    """Assigns each entry point of a package to a shared walk, where one can take it."""
+
     def __init__(self, resolver: Resolver, opens_any: Callable[[Mapped], bool]) -> None:
         self.resolver, self.context, self.opens_any = resolver, resolver.context, opens_any
-        self._pools: dict[Hashable, SharedWalk] = {}
+        self._walks: dict[Hashable, SharedWalk] = {}
         sysroot = self.context.options.sysroot
         self._roots = ("", slashed(os.path.abspath(sysroot))) if sysroot else ("",)
         self._may_hide: dict[str | None, bool] = {}
 
     def load(self, entry: Mapped, process: Process) -> tuple[SharedWalk, Arrivals] | None:
-        """The pool that takes an entry point, and the needs that are new to it. None if refused.
+        """Add an entry point to a shared walk, and return that with the needs that are new to it.
 
-        `process` is to have nothing loaded, and is left so.
+        Return None if no walk can take it. `process` must have nothing loaded, and is left so.
         """
-        if process.hosts or self.context.options.add_needed:
+        if process.plugin_hosts or self.context.options.add_needed:
             return None
         program = process.program
-        places = self.places_of(entry)
-        programs = self.places_of(program) if program and program is not entry else ()
-        if places is None or programs is None:
+        dirs = self.handed_down_by(entry)
+        programs = self.handed_down_by(program) if program and program is not entry else ()
+        if dirs is None or programs is None:
             return None
         start = self.context.loader.start_of_process(entry, program)
         kind = entry.binary.image.role, process.variant, start, programs
-        is_plain = not process.variant and not self.may_hide_the_systems((*places, *programs))
-        for handed in (None, places) if is_plain else (places,):
-            if (kind, handed) not in self._pools:
-                self._pools[kind, handed] = SharedWalk(self.context, handed)
-            pool = self._pools[kind, handed]
-            if handed is None and not pool.vacancies.add_places(programs):
+        is_plain = not process.variant and not self.may_hide_system_library((*dirs, *programs))
+        for handed in (None, dirs) if is_plain else (dirs,):
+            if (kind, handed) not in self._walks:
+                self._walks[kind, handed] = SharedWalk(self.context, handed)
+            walk = self._walks[kind, handed]
+            if handed is None and not walk.absent_names.add_dirs(programs):
                 continue
-            if (arrivals := _Admission(self, pool, process).admit(entry)) is not None:
-                return pool, arrivals
+            if (arrivals := _Admission(self, walk, process).admit(entry)) is not None:
+                return walk, arrivals
         return None
 
-    def restore(self, pool: SharedWalk, entry: Mapped, process: Process) -> list[Mapped]:
-        """Fill the process as a walk of its own would, with no search. Returns the openers.
+    def restore(self, walk: SharedWalk, entry: Mapped, process: Process) -> list[Mapped]:
+        """Fill a process from a shared walk without searching, and return its dlopen callers.
 
-        What a dlopen finds depends on all that is loaded, and on who loaded its caller.
+        What a dlopen finds depends on all that is loaded, and on what loaded its caller.
         """
         loaded: dict[SharedObject, Mapped] = {}
         pending: deque[tuple[Mapped, Mapped | None]] = deque([(entry, None)])
@@ -161,63 +169,59 @@ class SharedWalks:
                 continue
             mapped = self.resolver.loaded(binary, found.path, parent) if parent else entry
             loaded[binary] = mapped
-            below = [(p, mapped) for p in pool.needs.providers[binary] if p.binary not in loaded]
-            if self.context.loader.is_depth_first:
-                pending.extendleft(reversed(below))
-            else:
-                pending.extend(below)
+            below = [(p, mapped) for p in walk.needs.providers[binary] if p.binary not in loaded]
+            self.resolver.enqueue(pending, below)
         brought: dict[str, Link] = {}
         for binary in reversed(loaded):  # so that the first to bring a name keeps it
-            brought |= self._names_brought(pool, binary)
+            brought |= self._names_brought(walk, binary)
         process.by_name = brought | process.by_name
-        process.links = {binary: pool.needs[binary] for binary in loaded}
-        return [mapped for binary, mapped in loaded.items() if binary in pool.openers]
+        process.links = {binary: walk.needs[binary] for binary in loaded}
+        return [mapped for binary, mapped in loaded.items() if binary in walk.openers]
 
-    def _names_brought(self, pool: SharedWalk, binary: SharedObject) -> dict[str, Link]:
-        if binary not in pool.names_brought:
-            pool.names_brought[binary] = {
+    def _names_brought(self, walk: SharedWalk, binary: SharedObject) -> dict[str, Link]:
+        if binary not in walk.names_brought:
+            walk.names_brought[binary] = {
                 name: link
-                for link in reversed(pool.needs[binary])
+                for link in reversed(walk.needs[binary])
                 if link.library
                 for name in self.context.loader.names_for(link.library, link.name)
             }
-        return pool.names_brought[binary]
+        return walk.names_brought[binary]
 
-    def places_of(self, holder: Mapped) -> tuple[_Place, ...] | None:
-        """None where it bears on the searches below it in some other way."""
+    def handed_down_by(self, holder: Mapped) -> tuple[_SearchDir, ...] | None:
+        """Return the search directories that a binary hands down to the libraries it loads.
+
+        Return None if it affects their searches in some other way.
+        """
         context = self.context
         attempts = context.loader.handed_down(holder)
-        if attempts is None or any(
-            map(BAZEL_FARM.search, holder.binary.image.linkage.search_paths)
-        ):
+        if attempts is None or any(map(bazel_farm, holder.binary.image.linkage.search_paths)):
             return None
-        places = []
+        dirs = []
         for attempt in attempts:
-            path = context.relocated(attempt.path)
-            spelt = posixpath.normpath(posixpath.dirname(attempt.path))
+            path, directory = context.relocated(attempt.path), posixpath.dirname(attempt.path)
+            spelt = posixpath.normpath(directory)
             real = context.tree.resolve(posixpath.dirname(path))
             is_visible = self.resolver.is_visible(attempt, path)
-            as_built = tuple(
-                context.tree.resolve(root + posixpath.dirname(attempt.path)) for root in self._roots
-            )
+            as_built = tuple(context.tree.resolve(root + directory) for root in self._roots)
             is_certain, is_stated = attempt.certain, bool(attempt.entry)
-            places.append(_Place(spelt, real, as_built, is_visible, is_certain, is_stated))
-        return tuple(dict.fromkeys(places))
+            dirs.append(_SearchDir(spelt, real, as_built, is_visible, is_certain, is_stated))
+        return tuple(dict.fromkeys(dirs))
 
-    def may_hide_the_systems(self, places: tuple[_Place, ...]) -> bool:
-        """Could a search there end before it comes to the system's own library?"""
-        for place in places:
-            if not is_absolute(place.spelt) or self._is_any_in_doubt:
+    def may_hide_system_library(self, dirs: tuple[_SearchDir, ...]) -> bool:
+        """Return whether a search in these directories could find a system library's name."""
+        for each in dirs:
+            if not is_absolute(each.spelt) or self._is_system_library_promised:
                 return True
-            if place.real not in self._may_hide:
-                names = self.context.tree.names_in(place.real) if place.real is not None else ()
-                self._may_hide[place.real] = any(map(self.context.platform.provides, names))
-            if self._may_hide[place.real]:
+            if each.real not in self._may_hide:
+                names = self.context.tree.names_in(each.real) if each.real is not None else ()
+                self._may_hide[each.real] = any(map(self.context.platform.provides, names))
+            if self._may_hide[each.real]:
                 return True
         return False
 
     def is_needed(self, binary: SharedObject) -> bool:
-        """By one of the package's own binaries, as far as its names tell."""
+        """Return whether one of the package's binaries needs this one, judging by names alone."""
         names = self.context.naming.as_needed(binary.file_name), binary.image.linkage.name or ""
         return not self._needed_names.isdisjoint(map(posixpath.basename, names))
 
@@ -227,64 +231,66 @@ class SharedWalks:
         return set(map(posixpath.basename, names))
 
     @cached_property
-    def _is_any_in_doubt(self) -> bool:
-        """Can a directory give one of the system's libraries without listing it?"""
+    def _is_system_library_promised(self) -> bool:
+        """Whether a directory may give a system library that its listing does not show."""
         context = self.context
         promised = map(posixpath.basename, context.installation.record.libraries)
         return any(map(context.platform.provides, promised))
 
 
 class _Admission:
-    """One entry point's try for one pool. The pool takes all that it loads, or none."""
+    """One entry point's attempt to join one shared walk, which takes all it loads or nothing."""
 
-    def __init__(self, pools: SharedWalks, pool: SharedWalk, process: Process) -> None:
-        self._pools, self._pool, self._process = pools, pool, process
-        self._resolver, self._context = pools.resolver, pools.context
+    def __init__(self, walks: SharedWalks, walk: SharedWalk, process: Process) -> None:
+        self._walks, self._walk, self._process = walks, walk, process
+        self._resolver, self._context = walks.resolver, walks.context
         self._arrivals: Arrivals = {}
-        self._homes: dict[SharedObject, Hashable] = {}
+        self._dir_keys: dict[SharedObject, Hashable] = {}
         self._answers: dict[str, _Answer] = {}
-        self._inner_places, self._has_heirs = pool.inner_places, pool.has_heirs
+        self._inner_dirs, self._is_inherited_from = walk.inner_dirs, walk.is_inherited_from
 
     def admit(self, entry: Mapped) -> Arrivals | None:
-        pool = self._pool
+        """Add the entry point to the walk and return the new needs, or None if it is refused."""
+        walk = self._walk
         # The needs of an entry point that nothing loads are its own, and need agree with no others.
-        is_a_top = entry.binary not in pool.needs and not self._pools.is_needed(entry.binary)
-        if is_a_top:
-            self._homes[entry.binary] = _NOWHERE
-        elif not self._is_at_home(entry):
+        is_unneeded = entry.binary not in walk.needs and not self._walks.is_needed(entry.binary)
+        if is_unneeded:
+            self._dir_keys[entry.binary] = _NOWHERE
+        elif not self._has_one_directory(entry):
             return None
         pending, arrived = deque([entry]), []
         while pending:
             requester = pending.popleft()
-            if requester.binary in pool.needs or requester.binary in self._arrivals:
+            if requester.binary in walk.needs or requester.binary in self._arrivals:
                 continue
-            below = self._providers(requester, is_a_top and requester is entry)
+            below = self._providers(requester, is_unneeded and requester is entry)
             if below is None:
                 # Otherwise each of these would come all the way down here again.
-                pool.refused.update(mapped.binary for mapped in requester.ancestry())
+                walk.refused.update(each.binary for each in requester.ancestry())
                 return None
             arrived.append(requester)
-            if self._context.loader.is_depth_first:
-                pending.extendleft(reversed(below))
-            else:
-                pending.extend(below)
+            self._resolver.enqueue(pending, below)
         if self._takes_a_name_in_use(entry.binary):
             return None
-        if is_a_top and not self._changes_nothing_below(self._arrivals[entry.binary]):
+        if is_unneeded and not self._changes_nothing_below(self._arrivals[entry.binary]):
             return None
+        return self._commit(arrived)
+
+    def _commit(self, arrived: list[Mapped]) -> Arrivals:
+        walk = self._walk
         # Only now is it sure that these are loaded, and that their strings count.
-        pool.take(self._arrivals, [each.binary for each in arrived if self._pools.opens_any(each)])
-        pool.homes.update(self._homes)
-        pool.answers.update(self._answers)
-        pool.inner_places, pool.has_heirs = self._inner_places, self._has_heirs
+        walk.take(self._arrivals, [each.binary for each in arrived if self._walks.opens_any(each)])
+        walk.dir_keys.update(self._dir_keys)
+        walk.answers.update(self._answers)
+        walk.inner_dirs, walk.is_inherited_from = self._inner_dirs, self._is_inherited_from
         return self._arrivals
 
-    def _providers(self, requester: Mapped, is_a_top: bool) -> list[Mapped] | None:
-        """None if the pool cannot have this binary."""
-        binary, places = requester.binary, self._pools.places_of(requester)
-        if binary in self._pool.refused or binary.image.deferred:
+    def _providers(self, requester: Mapped, is_unneeded: bool) -> list[Mapped] | None:
+        """Resolve a binary's needs and return their providers; None if the walk cannot have it."""
+        binary, dirs = requester.binary, self._walks.handed_down_by(requester)
+        if binary in self._walk.refused or binary.image.deferred:
             return None
-        if places is None or not self._may_hand_down(places):
+        if dirs is None or not self._may_hand_down(dirs):
             return None
         links, below = [], []
         for name in dict.fromkeys(binary.image.linkage.needed):
@@ -292,36 +298,39 @@ class _Admission:
                 link = self._resolver.link(requester, name, self._process)
             except WheelfixError:
                 return None  # with other names loaded, the search may never come to that file
-            if not is_a_top and not (self._inherits_alike(link, places) and self._agrees(link)):
+            if not is_unneeded and not (self._inherits_alike(link, dirs) and self._agrees(link)):
                 return None
             links.append(link)
             if provider := link.provider:
                 loaded = self._resolver.loaded(provider.binary, provider.path, requester)
-                if not self._is_at_home(loaded):
+                if not self._has_one_directory(loaded):
                     return None
                 below.append(loaded)
         self._arrivals[binary] = links
         return below
 
-    def _is_at_home(self, mapped: Mapped) -> bool:
-        """Through a symlink in another directory, its search paths would start elsewhere."""
-        home = self._resolver.home_of(mapped.directory)
-        known = self._pool.homes.get(mapped.binary) or self._homes.setdefault(mapped.binary, home)
-        return known == home
+    def _has_one_directory(self, mapped: Mapped) -> bool:
+        """Return whether a binary is loaded from the same directory throughout the walk.
 
-    def _may_hand_down(self, places: tuple[_Place, ...]) -> bool:
-        of_the_pool = self._pool.places
-        if of_the_pool is not None and places == of_the_pool[: len(places)]:
+        Through a symlink in another directory, its search paths would start elsewhere.
+        """
+        binary, key = mapped.binary, self._resolver.directory_key(mapped.directory)
+        known = self._walk.dir_keys.get(binary) or self._dir_keys.setdefault(binary, key)
+        return known == key
+
+    def _may_hand_down(self, dirs: tuple[_SearchDir, ...]) -> bool:
+        of_the_walk = self._walk.dirs
+        if of_the_walk is not None and dirs == of_the_walk[: len(dirs)]:
             return True
-        if self._pools.may_hide_the_systems(places):
+        if self._walks.may_hide_system_library(dirs):
             return False
-        if of_the_pool is None:
-            return self._pool.vacancies.add_places(places)
-        self._inner_places = self._inner_places or places
-        return places == self._inner_places and not self._has_heirs
+        if of_the_walk is None:
+            return self._walk.absent_names.add_dirs(dirs)
+        self._inner_dirs = self._inner_dirs or dirs
+        return dirs == self._inner_dirs and not self._is_inherited_from
 
-    def _inherits_alike(self, link: Link, own_places: tuple[_Place, ...]) -> bool:
-        """Is all that its search may take from above the same in every process of the pool?"""
+    def _inherits_alike(self, link: Link, own_dirs: tuple[_SearchDir, ...]) -> bool:
+        """Return whether all that a link's search may inherit is the same for every entry point."""
         loader = self._context.loader
         if link.found and link.found.way is Route.OWN:
             return True
@@ -329,15 +338,18 @@ class _Admission:
             return True
         if link.route is Route.SYSTEM and self._context.platform.provides(link.name):
             return True
-        if self._pool.places is None:
-            return self._pool.vacancies.add_name(link.name)
-        if self._inner_places:
-            return own_places == self._inner_places
-        self._has_heirs = True
+        if self._walk.dirs is None:
+            return self._walk.absent_names.add_name(link.name)
+        if self._inner_dirs:
+            return own_dirs == self._inner_dirs
+        self._is_inherited_from = True
         return True
 
     def _changes_nothing_below(self, links: list[Link]) -> bool:
-        """An entry point's needs are met first, and so each name that they bring is loaded."""
+        """Return whether an entry point's own links leave the shared libraries' links as they are.
+
+        An entry point's needs are met first, so each name that they bring is loaded already.
+        """
         loaded: set[str] = set()
         for link in links:
             if link.name in loaded:
@@ -353,37 +365,38 @@ class _Admission:
         return True
 
     def _known_answer(self, name: str) -> _Answer | None:
-        return self._pool.answers.get(name) or self._answers.get(name)
+        return self._walk.answers.get(name) or self._answers.get(name)
 
     def _agrees(self, link: Link) -> bool:
-        """With every other need for its name, and for the names that its library answers to."""
+        """Record a link's answer, and return whether the walk's other needs have the same one.
+
+        That covers the needed name, and each name that the library holds once it is loaded.
+        """
         if (answer := _answer_to(link)) is None:
             return False
         names = self._context.loader.names_for(answer.library, link.name) if answer.library else ()
         for name in (link.name, *names):
-            if (self._pool.answers.get(name) or self._answers.setdefault(name, answer)) != answer:
+            if (self._walk.answers.get(name) or self._answers.setdefault(name, answer)) != answer:
                 return False
         return True
 
     def _takes_a_name_in_use(self, entry: SharedObject) -> bool:
-        """An entry point is loaded first, and so answers to its name before any search."""
+        """Return whether loading this entry point first would change what a name resolves to."""
         for name in self._context.loader.names_for(entry, ""):
             answer = self._known_answer(name)
             if answer is None or answer == _Answer(entry):
                 continue
-            if answer.library is not entry or entry in self._pool.needs.in_a_cycle:
+            if answer.library is not entry or entry in self._walk.needs.in_a_cycle:
                 return True
-            users = {
-                k.user for links in self._arrivals.values() for k in links if k.library is entry
-            }
-            if users:
-                self._pool.refused |= users  # the others in the cycle would fare no better
+            links = chain.from_iterable(self._arrivals.values())
+            if users := {link.user for link in links if link.library is entry}:
+                self._walk.refused |= users  # the others in the cycle would fare no better
                 return True
         return False
 
 
 def _answer_to(link: Link) -> _Answer | None:
-    """None where an earlier link with the same answer would change this one."""
+    """Return what a link resolves to, or None if an earlier such link would change this one."""
     library, found, route = link.library, link.found, link.route
     if library is None:
         return _Answer(None)

@@ -25,24 +25,30 @@ def walk(
     substitutes: Mapping[SharedObject, Mapped] | None = None,
     droppable: Collection[SharedObject] = (),
 ) -> Graph:
-    """`droppable` binaries are no entry points: they go, unless something still needs them."""
-    return _Walk(Resolver(context, substitutes or {})).run(droppable)
+    """Follow the loader from each entry point of the package, and return the graph.
+
+    `substitutes` are site libraries to load in place of others. `droppable` binaries are not entry
+    points: they are dropped, unless something still needs them.
+    """
+    return _Walk(context, substitutes or {}).run(droppable)
 
 
 def start_of(context: Context, program: SharedObject) -> LoadGroup:
-    """What a program that is no entry point of the package has loaded once it has started."""
-    return _Walk(Resolver(context, {})).start(program)
+    """Return what a program loads at start-up. It need not be an entry point of the package."""
+    return _Walk(context, {}).start(program)
 
 
 def start_of_host(context: Context, host: Member) -> LoadGroup | None:
-    """None for a Python that is for another machine."""
+    """Return what the environment's Python loads at start-up; None if it cannot run here."""
     program = context.files.find(host.path, context.system.archs[0])
     return start_of(context, program) if isinstance(program, SharedObject) else None
 
 
 class _Walk:
-    def __init__(self, resolver: Resolver) -> None:
-        self._resolver, self._context = resolver, resolver.context
+    """One walk over a package, with the load groups and links that it has gathered so far."""
+
+    def __init__(self, context: Context, substitutes: Mapping[SharedObject, Mapped]) -> None:
+        self._context, self._resolver = context, Resolver(context, substitutes)
         self._preloaded: dict[str, Mapped] = {}
         self._groups: list[LoadGroup] = []
         self._seen: dict[SharedObject, None] = {}
@@ -53,7 +59,7 @@ class _Walk:
         return Opener(self._resolver)
 
     @cached_property
-    def _pools(self) -> SharedWalks:
+    def _shared_walks(self) -> SharedWalks:
         return SharedWalks(self._resolver, self._opens_any)
 
     def start(self, program: SharedObject) -> LoadGroup:
@@ -62,10 +68,7 @@ class _Walk:
         return LoadGroup(program, process.links)
 
     def run(self, droppable: Collection[SharedObject]) -> Graph:
-        python = self._context.contents.host
-        host = start_of_host(self._context, python) if python else None
-        if host:
-            self._preloaded = {k.name: k.found.library for k in host.links if k.found}
+        host = self._start_python()
         everything = self._context.files.own
         own = [b for b in everything if b not in droppable and not self._context.is_sample(b)]
         entry_points = self._entry_points(own)
@@ -76,14 +79,14 @@ class _Walk:
         for symlink in self._symlinks_in_lib():
             self._enter(symlink)
         included = self._included()
-        at_hand = list(filter(None, included.values()))
+        found_included = list(filter(None, included.values()))
         # What is left is in a cycle, or is a second copy under a name that is needed.
-        for entry in (*at_hand, *map(self._as_started, self._examined(own))):
+        for entry in (*found_included, *map(self._as_started, self._examined(own))):
             if entry.binary not in self._seen:
                 self._enter(entry)
         resources = self._resources()
         links = tuple(self._worst.values())
-        links += tuple(links_to_copies(self._context, links, at_hand, self._opener.unopened))
+        links += tuple(links_to_copies(self._context, links, found_included, self._opener.unopened))
         return Graph(
             groups=tuple(self._groups),
             links=links,
@@ -95,14 +98,28 @@ class _Walk:
             host=host,
         )
 
+    def _start_python(self) -> LoadGroup | None:
+        """Load the environment's Python, if there is one, and note its libraries as preloaded."""
+        python = self._context.contents.host
+        host = start_of_host(self._context, python) if python else None
+        if host:
+            self._preloaded = {k.name: k.found.library for k in host.links if k.found}
+        return host
+
     def _as_started(self, binary: SharedObject) -> Mapped:
-        """A program's relative search paths start where it really is, under every loader."""
+        """Return an entry point as the loader knows it.
+
+        A program's relative search paths start where it really is, under every loader.
+        """
         if binary.image.role is Role.EXECUTABLE or self._context.loader.resolves_symlinks:
             return Mapped(binary, binary.member.real_path)
         return Mapped(binary)
 
     def _resources(self) -> Resources:
-        """Plugins are entry points too, and what they need may have plugins of its own."""
+        """Find the plugins and data to ship, and walk each plugin as an entry point.
+
+        This repeats, since a library that a plugin needs may have plugins of its own.
+        """
         context = self._context
         has_copies = any(binary.location is Location.COPY for binary in self._seen)
         settings = context.contents.settings()
@@ -116,23 +133,23 @@ class _Walk:
             count = len(self._seen)
             resources = finder.look_at(self._seen)
             for shipment in resources.shipments:
-                hosts = self._hosts_of(shipment)
+                plugin_hosts = self._plugin_hosts_of(shipment)
                 for plugin in shipment.plugins.values():
                     if plugin.binary not in self._seen:
-                        self._enter(Mapped(plugin.binary), hosts)
+                        self._enter(Mapped(plugin.binary), plugin_hosts)
         return resources
 
-    def _hosts_of(self, shipment: Shipment) -> dict[str, SharedObject]:
-        """A plugin gets the very libraries that are loaded when it is opened."""
-        hosts: dict[str, SharedObject] = {}
+    def _plugin_hosts_of(self, shipment: Shipment) -> dict[str, SharedObject]:
+        """Return the shipped libraries that are loaded when a shipment's plugins open, by name."""
+        plugin_hosts: dict[str, SharedObject] = {}
         for group in self._groups:
             if shipment.libraries and set(shipment.libraries).isdisjoint(group.scope):
                 continue
             for library in group.scope:
                 if library.shipped and library.image.role is Role.LIBRARY:
                     for name in self._context.names_of(library):
-                        hosts.setdefault(name, library)
-        return hosts
+                        plugin_hosts.setdefault(name, library)
+        return plugin_hosts
 
     def _examined(self, binaries: list[SharedObject]) -> list[SharedObject]:
         if not self._context.options.dylibs_only:
@@ -155,7 +172,10 @@ class _Walk:
         return [binary for binary in self._examined(binaries) if not is_only_a_dependency(binary)]
 
     def _symlinks_in_lib(self) -> Iterator[Mapped]:
-        """Other packages load a library by its symlink in lib/, and its paths may start there."""
+        """Yield libraries by their symlinks in lib/, which is how other packages load them.
+
+        A library's relative search paths may then start in lib/.
+        """
         context, root = self._context, self._context.contents.root
         symlinks = sorted(path for path, member in context.contents.members.items() if member.link)
         for path in symlinks:
@@ -170,31 +190,31 @@ class _Walk:
 
     def _included(self) -> dict[str, Mapped | None]:
         context = self._context
-        # With no binary to open it, it is for ctypes.
+        # In a package with no binary, an included library must be for ctypes.
         caller = Mapped(context.files.own[0]) if context.files.own else python_as_caller(context)
         return {name: find_included(context, name, caller) for name in context.options.include}
 
     def _program_for(self, entry: Mapped) -> Mapped | None:
-        role, loader, contents = (
-            entry.binary.image.role,
-            self._context.loader,
-            self._context.contents,
-        )
+        role, loader = entry.binary.image.role, self._context.loader
+        contents = self._context.contents
         if role is Role.EXTENSION:
             return loader.host_process(entry, contents)
         return entry if role is Role.EXECUTABLE else loader.host_of_library(entry, contents)
 
     def _enter(
-        self, entry: Mapped, hosts: Mapping[str, SharedObject] | None = None, variant: str = ""
+        self,
+        entry: Mapped,
+        plugin_hosts: Mapping[str, SharedObject] | None = None,
+        variant: str = "",
     ) -> None:
         """Start a process at one entry point, and follow every dlopen in it."""
         process = Process(self._program_for(entry), variant)
-        process.hosts = hosts or {}
+        process.plugin_hosts = plugin_hosts or {}
         if entry.binary.image.role is not Role.EXECUTABLE:
             process.preloaded = self._preloaded
-        pool = self._enter_a_pool(entry, process)
-        if pool and entry.binary not in pool.above_an_opener:
-            self._groups.append(LoadGroup(entry.binary, pool.needs))
+        shared = self._join_shared_walk(entry, process)
+        if shared and entry.binary not in shared.above_an_opener:
+            self._groups.append(LoadGroup(entry.binary, shared.needs))
             return
         self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
         opened = {entry.binary}
@@ -202,38 +222,34 @@ class _Walk:
         while pending:
             root, process, opener = pending.popleft()
             needs: Mapping[SharedObject, list[Link]]
-            if pool and not opener:
-                callers, needs = self._pools.restore(pool, root, process), pool.needs
+            if shared and not opener:
+                callers, needs = self._shared_walks.restore(shared, root, process), shared.needs
             else:
                 callers, needs = self._load(root, process), process.links
             opens = tuple(link for caller in callers for link in self._opens(caller, process))
             group = LoadGroup(root.binary, needs, opens, opener)
             self._groups.append(group)
             for link in opens:
-                self._note(link)
-                provider = link.provider
-                if (
-                    provider is None
-                    or provider.binary in opened
-                    or provider.binary in process.links
-                ):
+                self._keep_worst(link)
+                target = link.provider
+                if target is None or target.binary in opened or target.binary in process.links:
                     continue
-                opened.add(provider.binary)
-                # Its siblings may not have been opened yet, so each gets a process of its own.
+                opened.add(target.binary)
+                # The caller's other targets may not be open yet, so each gets its own process.
                 child = process.fork()
                 self._register(link, child)
-                pending.append((provider, child, group))
+                pending.append((target, child, group))
 
-    def _enter_a_pool(self, entry: Mapped, process: Process) -> SharedWalk | None:
-        """None where the entry point has to be followed by itself."""
-        if not (shared := self._pools.load(entry, process)):
+    def _join_shared_walk(self, entry: Mapped, process: Process) -> SharedWalk | None:
+        """Load an entry point in a shared walk. Return None if it must be walked separately."""
+        if not (joined := self._shared_walks.load(entry, process)):
             return None
-        pool, arrivals = shared
+        shared, arrivals = joined
         for binary, links in arrivals.items():
             self._seen[binary] = None
             for link in links:
-                self._note(link)
-        return pool
+                self._keep_worst(link)
+        return shared
 
     def _opens(self, caller: Mapped, process: Process) -> Iterable[Link]:
         return self._opener.links(caller, process) if self._opens_any(caller) else ()
@@ -247,7 +263,7 @@ class _Walk:
         return bool(self._opener.targets(caller))
 
     def _load(self, root: Mapped, process: Process) -> list[Mapped]:
-        """In the loader's order. Returns what was not loaded before."""
+        """Load a binary and its needs in the loader's order, and return those that are new."""
         arrived: list[Mapped] = []
         process.links[root.binary] = []
         unfinished, pending = {root.binary}, deque([root])
@@ -269,18 +285,15 @@ class _Walk:
                     unfinished.add(provider.binary)
                 if provider.binary in unfinished:
                     below.append(self._resolver.loaded(provider.binary, provider.path, requester))
-            if self._context.loader.is_depth_first:
-                pending.extendleft(reversed(below))
-            else:
-                pending.extend(below)
+            self._resolver.enqueue(pending, below)
         return arrived
 
     def _link_all(self, requester: Mapped, process: Process, deferred: bool) -> Iterator[Mapped]:
-        """Resolve its deferred needs or its others, and yield the libraries that meet them."""
+        """Resolve a binary's delay-loaded needs, or else its others, and yield their providers."""
         self._seen[requester.binary] = None
         for link in self._needs(requester, process, deferred):
             process.links[requester.binary].append(link)
-            self._note(link)
+            self._keep_worst(link)
             if provider := link.provider:
                 self._register(link, process)
                 yield provider
@@ -304,8 +317,8 @@ class _Walk:
             for name in self._context.loader.names_for(library, link.name):
                 process.by_name.setdefault(name, link)
 
-    def _note(self, link: Link) -> None:
-        """Keep each need once, as it fares at its worst."""
+    def _keep_worst(self, link: Link) -> None:
+        """Record a link, unless the same need has had an outcome at least as bad."""
         user, directory = link.user, link.requester.directory
         has_dots = "/../" in directory or "/./" in directory
         if has_dots or user.location is Location.COPY:

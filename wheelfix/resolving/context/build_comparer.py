@@ -1,4 +1,4 @@
-"""The package holds one build of a library, and a binary's search path leads to another.
+"""Compare the package's build of a library with another that a binary's search path leads to.
 
 The loader follows the search path, unless the package's build is in the process by then.
 """
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 _WAYS_TO_OPEN = (b"ctypes", b"cffi")
 
 
-class Rivals:
-    """Tells two builds apart, and which of them a binary got before the repair."""
+class BuildComparer:
+    """Tells whether two builds of a library differ, and which a binary got before the repair."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -35,7 +35,7 @@ class Rivals:
         self._uses: dict[str, list[Use]] = {}
 
     def differ(self, one: SharedObject, other: SharedObject) -> bool:
-        """By their build IDs, or else by their code and data."""
+        """Return whether two libraries are different builds, by build ID or else by their code."""
         if one.same_code(other) or (one.image.build_id and other.image.build_id):
             return one.is_other_build_of(other)
         if (one, other) not in self._differ:
@@ -46,10 +46,7 @@ class Rivals:
         if not (one.shipped and other.shipped and self._context.contents.read_member):
             return False
         with self._context.open(one) as first, self._context.open(other) as second:
-            mine, theirs = (
-                sorted(format_of(first).parts(first)),
-                sorted(format_of(second).parts(second)),
-            )
+            mine, theirs = (sorted(format_of(each).parts(each)) for each in (first, second))
             if not mine or not theirs:
                 return False
             if [part.size for part in mine] != [part.size for part in theirs]:
@@ -58,23 +55,23 @@ class Rivals:
             return not all(same_bytes(first, a.offset, second, b.offset, a.size) for a, b in pairs)
 
     def comes_first(self, own: SharedObject, name: str, user: SharedObject) -> bool:
-        """Does the package load its own build before the user asks for the name?"""
-        bringers = self._with_users(self._finders(own, name))
-        askers = self._with_users([user])
-        if bringers & askers - {user}:
+        """Return whether the package loads its `own` build before `user` asks for the name."""
+        loaders = self._with_users(self._users_finding(own, name))
+        requesters = self._with_users([user])
+        if loaders & requesters - {user}:
             return True
-        entries = [each for each in askers if each.image.role is not Role.LIBRARY]
-        if bringers and not entries:
+        entries = [each for each in requesters if each.image.role is not Role.LIBRARY]
+        if loaders and not entries:
             return True  # nothing shows when it is opened
-        files = set(bringers)
+        files = set(loaders)
         if name in self._context.loader.names_for(own, None):
             files.add(own)
         module_name = self._context.contents.module_name
         modules = (module_name(each.path) for each in entries if each.image.role is Role.EXTENSION)
         return any(self._python_loads(files, module) for module in modules)
 
-    def _finders(self, own: SharedObject, name: str) -> Iterator[SharedObject]:
-        """Those whose own search paths lead to it."""
+    def _users_finding(self, own: SharedObject, name: str) -> Iterator[SharedObject]:
+        """Yield the package's binaries whose own search paths lead to `own` for this name."""
         context = self._context
         for user in self._needing.get(posixpath.basename(name), ()):
             attempts = context.loader.attempts(name, Mapped(user), None)
@@ -97,13 +94,13 @@ class Rivals:
         return reachable(binaries, users)
 
     def _python_loads(self, binaries: set[SharedObject], module: str) -> bool:
-        """Is one of them imported or opened first, by the packages above it or by its importer?"""
+        """Return whether Python source imports or opens one of the binaries before `module`."""
         contents, last = self._context.contents, module.rpartition(".")[2].encode()
         modules = {contents.module_name(b.path) for b in binaries if b.image.role is Role.EXTENSION}
         libraries = (b.file_name for b in binaries if b.image.role is Role.LIBRARY)
         stems = {name.partition(".")[0].encode() for name in libraries}
 
-        def brings_one(name: str) -> bool:
+        def loads_one(name: str) -> bool:
             source = self._sources.get(name, b"")
             opens = any(way in source for way in _WAYS_TO_OPEN)
             return name in modules or (opens and any(stem in source for stem in stems))
@@ -111,36 +108,30 @@ class Rivals:
         importers = (name for name, source in self._sources.items() if last in source)
         for start in (module, *importers):
             order = self._imported_with(start)
-            if module in order and any(map(brings_one, order[: order.index(module)])):
+            if module in order and any(map(loads_one, order[: order.index(module)])):
                 return True
         return False
 
     def _imported_with(self, start: str) -> list[str]:
-        """In the order in which they start to run."""
+        """Return the modules that importing `start` runs, in the order in which they start."""
         order: dict[str, None] = {}
         pending = _with_parents(start)[::-1]
         while pending:
             if (name := pending.pop()) not in order:
                 order[name] = None
-                uses = (
-                    use
-                    for use in self._uses_of(name)
-                    if use.failure_effect is not FailureEffect.DEFERRED
-                )
-                names = [each for use in uses if use.is_import for each in _with_parents(use.name)]
-                pending += reversed(names)
+                imports = filter(_is_imported_at_once, self._uses_of(name))
+                pending += reversed([each for use in imports for each in _with_parents(use.name)])
         return list(order)
 
     def _uses_of(self, name: str) -> list[Use]:
         if name in self._paths and name not in self._uses:
-            folder = posixpath.dirname(self._paths[name])
-            package = self._context.contents.module_name(f"{folder}/__init__.py")
+            package = self._context.contents.package_name(self._paths[name])
             self._uses[name] = read_uses(self._sources[name], package) or []
         return self._uses.get(name, [])
 
     @cached_property
     def _paths(self) -> dict[str, str]:
-        """Of the Python source, by the name of its module. Tests set no user's order."""
+        """The path of each Python module by its name, without the tests, which users do not run."""
         contents, paths = self._context.contents, {}
         for path, member in contents.members.items() if contents.read_member else ():
             is_source = path.endswith(".py") and contents.in_site_packages(path)
@@ -152,6 +143,10 @@ class Rivals:
     def _sources(self) -> dict[str, bytes]:
         members, read = self._context.contents.members, self._context.contents.read_member
         return {name: read(members[path]) for name, path in self._paths.items()} if read else {}
+
+
+def _is_imported_at_once(use: Use) -> bool:
+    return use.is_import and use.failure_effect is not FailureEffect.DEFERRED
 
 
 def _with_parents(module: str) -> list[str]:
