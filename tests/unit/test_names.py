@@ -1,6 +1,7 @@
 """Lists of names in messages, and the short cuts in matching names."""
 
 import random
+import re
 from fnmatch import fnmatchcase
 
 import pytest
@@ -44,7 +45,7 @@ def test_packaging_takes_each_wheel_name_that_it_is_not_asked_about():
         for _ in range(rng.randrange(1, 4)):
             at = rng.randrange(len(letters))
             letters[at : at + rng.randrange(2)] = rng.choice(["", *"a1_.-+!A\u0663\u00e9 \n"])
-        if USUAL_NAME.fullmatch(name := "".join(letters) + ".whl"):
+        if re.fullmatch(USUAL_NAME, name := "".join(letters) + ".whl"):
             taken += 1
             assert parse_wheel_filename(name)[3], name
     assert 500 < taken < 4500

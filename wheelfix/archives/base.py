@@ -17,45 +17,45 @@ Commit = Callable[[], AbstractContextManager[None]]
 
 @structure()
 class Encoding:
-    """How to write an archive."""
+    """The settings for writing an archive: its compression level and its timestamp."""
 
     level: int | None = None  # -z; None for the format's default
     timestamp: int | None = None  # SOURCE_DATE_EPOCH
 
 
 class Package(ABC):
-    """An input that has been read and found whole."""
+    """An input that has been read and found undamaged: a wheel, a conda package or a directory."""
 
     path: Path
     contents: Contents
     workers: Workers
-    # Of an environment: each installed package that is to be judged, by itself.
+    # For an environment: the contents of each installed package that is judged separately.
     parts: Sequence[Contents] = ()
 
     def others(self) -> Iterable[Contents]:
-        """Of an environment: the packages that are not judged, and that Python may import."""
+        """Return an environment's other packages: not judged, but with binaries to import."""
         return ()
 
     @abstractmethod
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
-        """Give a file on disk for each member named. The caller only reads them."""
+        """Map each member name to a file on disk with its original bytes, only to be read."""
 
     def encoding(self, level: int | None, timestamp: int | None) -> Encoding:
-        """Raises UsageError for a level that the format does not have."""
+        """Return the settings for writing. Raise UsageError for a level that the format lacks."""
         return Encoding(None if level == -1 else level, timestamp)
 
     def anticipate(self, file: Path, encoding: Encoding) -> None:  # noqa: B027
-        """Start on a file that will be written if the repair is verified."""
+        """Start compressing an edited file early, while the repair is still being verified."""
 
     def files_read(self) -> Mapping[str, os.stat_result]:
-        """Where it is many files: those that a verdict rests on, as they were before reading."""
+        """Return the status, before reading, of each file in a directory that a verdict uses."""
         return {}
 
     def close(self) -> None:  # noqa: B027 - most kinds hold nothing open
-        """Let go of the input."""
+        """Close any file that is held open."""
 
     def revised(self, revision: Revision) -> Contents:
-        """The contents that opening the repaired package would give."""
+        """Return the contents that opening the repaired package would give."""
         old = self.contents
         members = {m.path: m for m in old.members.values() if m.name not in revision.removed}
         members.update((file.member.path, file.member) for file in revision.files)
@@ -83,7 +83,7 @@ def _read_revised(
 
 
 class Part(Package):
-    """One installed package of an environment, for as long as it is being repaired."""
+    """One installed package of an environment, wrapped so that it can be repaired by itself."""
 
     def __init__(self, whole: Package, contents: Contents) -> None:
         self.path, self.workers, self.contents = whole.path, whole.workers, contents
@@ -100,9 +100,10 @@ class Unpacked(Package):
     def apply(
         self, revision: Revision, dry_run: bool = False, commit: Commit = nullcontext
     ) -> None:
-        """Swap verified files in. A refusal changes nothing, and a dry run only refuses.
+        """Replace files in place with their verified repairs.
 
-        `commit` is entered once all is ready, around the renames. It may still refuse.
+        A refusal changes nothing, and a dry run only looks for reasons to refuse. `commit` is
+        entered around the renames, once all is ready, and may still refuse.
         """
 
 
@@ -110,15 +111,16 @@ class Archive(Package):
     """A package that is one file, and is repaired by writing another."""
 
     def file_name(self, revision: Revision) -> str:
+        """Return the file name that the repaired package is to have."""
         return self.path.name
 
     @abstractmethod
     def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
-        """Write the repaired package, and return its stored sizes.
+        """Write the repaired package, and return each member's compressed size, if it has one.
 
         `target` is in a staging directory, which is free for scratch use.
         """
 
     def stored_sizes(self) -> Mapping[str, int]:
-        """Compressed bytes by member name; empty if the format has none."""
+        """Return each original member's compressed size by name; empty if the format has none."""
         return {}

@@ -1,4 +1,4 @@
-"""Tell the kinds of input apart."""
+"""Open an input as the kind of package that it is."""
 
 import os
 from collections.abc import Mapping
@@ -12,10 +12,12 @@ from wheelfix.settings.policy import Settings
 
 
 def is_wheel_file(path: Path) -> bool:
+    """Is the path an existing file whose name ends in .whl?"""
     return path.suffix == ".whl" and os.path.isfile(path)
 
 
 def open_wheel(path: Path, settings: Settings, workers: Workers) -> Wheel:
+    """Read a wheel, under the size limits that the settings give for its project."""
     return Wheel(path, settings.limits(path.name.partition("-")[0]), workers)
 
 
@@ -26,6 +28,10 @@ def open_package(
     environ: Mapping[str, str],
     to_repair: bool = False,
 ) -> Package:
+    """Read a wheel, a conda package, a directory or a single binary, whichever the path is.
+
+    With `to_repair`, a directory that must not be changed, such as a package cache, is refused.
+    """
     if not path.exists():
         remedy = "Check the path."
         if "*" in path.name:

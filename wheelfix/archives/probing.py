@@ -1,4 +1,4 @@
-"""A short look for binaries in a folder that is not read whole."""
+"""Look quickly for binaries in a folder that is not read in full."""
 
 import os
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ _MOST_PROBED = 2_000
 
 
 def is_binary_file(path: str) -> bool:
+    """Is the path a regular file of native code, to judge by its name and magic number?"""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
@@ -20,7 +21,7 @@ def is_binary_file(path: str) -> bool:
 
 
 def paths_below(top: str) -> Iterator[str]:
-    """Raises OSError at a folder that cannot be read."""
+    """Yield each file and folder below `top`. Raise OSError at an unreadable folder."""
     ahead = [top]
     while ahead:
         with os.scandir(ahead.pop()) as entries:
@@ -31,7 +32,10 @@ def paths_below(top: str) -> Iterator[str]:
 
 
 def may_hold_a_binary(top: str, archives_count: bool = True) -> bool:
-    """False only where a short look shows that it has none."""
+    """Might a folder hold a binary? The answer is False only if a quick look rules that out.
+
+    With `archives_count`, a wheel or a conda package counts as a binary.
+    """
     with if_readable():
         for count, path in enumerate(paths_below(top)):
             if count == _MOST_PROBED or (os.path.islink(path) and os.path.isdir(path)):

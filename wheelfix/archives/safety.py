@@ -7,6 +7,7 @@ from wheelfix.model.package import Limits
 
 
 def require_safe_name(name: str) -> None:
+    """Raise DamagedPackageError for a member name that could escape the installation."""
     if name.startswith("/") or ".." in name.replace("\\", "/").split("/") or "\0" in name:
         raise DamagedPackageError(
             f"the member {name} would be written outside the installation",
@@ -15,6 +16,7 @@ def require_safe_name(name: str) -> None:
 
 
 def require_metadata_size(name: str, size: int, limits: Limits) -> None:
+    """Raise LimitError if a metadata file is too large to hold in memory."""
     if size > limits.metadata_bytes:
         raise LimitError(
             f"{name} has {size:,} bytes, over the limit of {limits.metadata_bytes:,} "
@@ -23,12 +25,13 @@ def require_metadata_size(name: str, size: int, limits: Limits) -> None:
 
 
 def require_member_count(count: int, limits: Limits) -> None:
+    """Raise LimitError if a package has more members than the limits allow."""
     if count > limits.members:
         raise LimitError(f"it has more members than the limit of {limits.members:,}")
 
 
 class Tally:
-    """Counts members as they are met, before their bytes are read."""
+    """Enforces the limits on the number and size of members, before their bytes are read."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -36,6 +39,7 @@ class Tally:
         self._bytes = 0
 
     def add(self, name: str, size: int) -> None:
+        """Count one member, and raise LimitError if it takes the package over a limit."""
         limits = self._limits
         self._members += 1
         self._bytes += size
@@ -49,6 +53,7 @@ class Tally:
 
 
 def files_that_are_also_folders(paths: Collection[str]) -> list[str]:
+    """Return, sorted, the file paths that another of the paths needs as a parent folder."""
     folders = {path.rpartition("/")[0] for path in paths}
     for folder in list(folders):
         while (folder := folder.rpartition("/")[0]) not in folders:

@@ -1,4 +1,4 @@
-"""What each kind of package is like."""
+"""The traits of each kind of package, which the later stages consult in place of its kind."""
 
 from wheelfix.model.package import Traits
 
@@ -30,7 +30,10 @@ BINARY = Traits(
 
 
 def in_conda(traits: Traits, *, is_whole_package: bool) -> Traits:
-    """The same files as part of a conda environment. Only a whole package has its `depends`."""
+    """Return the traits that the same files have as part of a conda environment.
+
+    Only a whole package declares requirements, in its `depends`.
+    """
     return traits._replace(
         policy="conda",
         shares_prefix=True,

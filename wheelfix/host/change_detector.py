@@ -7,16 +7,18 @@ from wheelfix.errors import StorageError, if_readable
 
 
 def has_changed(path: Path | str, old: os.stat_result) -> bool:
+    """Has the file changed, or become unreadable, since its status was `old`?"""
     with if_readable():
         return differs(os.stat(path), old)
     return True
 
 
 def differs(new: os.stat_result, old: os.stat_result) -> bool:
+    """Do two statuses show that a file was rewritten or replaced between them?"""
     if (new.st_ino, new.st_size, new.st_mtime_ns) != (old.st_ino, old.st_size, old.st_mtime_ns):
         return True
-    # `cp -p` puts the time of writing back, and cannot do so with the time of change. But that one
-    # also moves when another environment links to the file.
+    # `cp -p` restores the mtime, but cannot restore the ctime. The ctime also moves for harmless
+    # reasons, as when another environment makes a hard link to the file.
     is_explained = any(
         getattr(new, field) != getattr(old, field)
         for field in ("st_nlink", "st_mode", "st_uid", "st_gid")
@@ -25,21 +27,25 @@ def differs(new: os.stat_result, old: os.stat_result) -> bool:
 
 
 class ChangeDetector:
-    """The files that a verdict or a result rests on."""
+    """Remembers the status of the files that a result rests on, to notice if one changes."""
 
     def __init__(self) -> None:
         self._statuses: dict[str, os.stat_result] = {}
 
     def add(self, path: Path | str, status: os.stat_result | None = None) -> None:
-        """Before the file is read. Whoever reads it says why, if that cannot be done."""
+        """Remember a file's status. Call this before the file is read.
+
+        An unreadable file is skipped, because the code that reads it reports the error.
+        """
         with if_readable():
             self._statuses.setdefault(str(path), status or os.stat(path))
 
     def status_of(self, path: Path) -> os.stat_result:
+        """Return the status that a file had when it was added."""
         return self._statuses[str(path)]
 
     def settle(self) -> None:
-        """Raise if any has changed. From now on they may."""
+        """Raise StorageError if any remembered file has changed, and forget them all."""
         statuses, self._statuses = self._statuses, {}
         for path, status in statuses.items():
             if has_changed(path, status):

@@ -13,14 +13,17 @@ _LIST = ".list"
 
 
 class Dpkg:
-    """A package is named as its list is: `name`, or `name:arch`."""
+    """A reader of dpkg's database, which tells the package that installed a file.
+
+    Packages are named as their .list files are: `name`, or `name:arch`.
+    """
 
     def __init__(self, directory: Path = Path("/var/lib/dpkg")) -> None:
         self._directory = directory
         self._entries: dict[str, Mapping[str, str]] = {}
 
     def packages_of(self, paths: Collection[str]) -> Iterator[tuple[str, str]]:
-        """Each path that a package installed, with that package."""
+        """Yield (path, package) for each of the paths that a package installed."""
         # Where /lib is a link to /usr/lib, dpkg knows a file by only one of its names.
         wanted = {os.fsencode(s): p for p in paths for s in (p, p.removeprefix("/usr"))}
         left = set(paths)
@@ -34,7 +37,7 @@ class Dpkg:
                 return
 
     def entry(self, package: str) -> Mapping[str, str]:
-        """Its fields in the status file; or none."""
+        """Return a package's fields from dpkg's status file; empty if it is not listed."""
         if package not in self._entries:
             name, _, arch = package.partition(":")
             fitting = (e for e in self._entries_named(name) if arch in ("", e.get("Architecture")))
@@ -48,7 +51,10 @@ class Dpkg:
             yield dict(re.findall(r"\n([\w-]+): (.*)", text))
 
     def _likeliest_first(self, paths: Collection[str]) -> list[str]:
-        """A library's package nearly always starts as the library does."""
+        """Sort the installed packages so that those named like one of the files come first.
+
+        A library's package nearly always starts with the same letters as the library.
+        """
         starts = tuple({os.path.basename(path).lower()[:5] for path in paths})
         return sorted(self._packages, key=lambda package: not package.startswith(starts))
 
@@ -65,7 +71,7 @@ class Dpkg:
 
     @cached_property
     def _diverters(self) -> Mapping[bytes, bytes]:
-        """The package whose file has taken the place of another's, by path."""
+        """Map each diverted path to the package whose file now stands there."""
         lines = self._read("diversions").split(b"\n")
         return dict(zip(lines[::3], lines[2::3], strict=False))
 

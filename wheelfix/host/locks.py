@@ -11,29 +11,35 @@ from wheelfix.errors import if_readable
 from wheelfix.host import os_calls, stopping
 from wheelfix.host.staging import STAGING_PREFIX
 
-# A file, since network file systems do not share a lock on a folder between machines.
+# The lock is a file, since network file systems do not share a folder's lock between machines.
 _NAME = f"{STAGING_PREFIX}lock"
 _SECONDS_BETWEEN_TRIES = 0.05
 
 
 @contextmanager
 def exclusive(folders: Iterable[Path]) -> Iterator[None]:
-    """Wait until no other run holds any of them. A signal ends the wait, and leaves no lock."""
+    """Lock all the folders for the block, waiting until no other run holds any of them.
+
+    A signal ends the wait, and leaves no lock file behind.
+    """
     paths = sorted({folder / _NAME for folder in folders})
     while True:
         with stopping.unbroken(), ExitStack() as held:
-            if all(_take(path, held) for path in paths):
+            if all(_try_lock(path, held) for path in paths):
                 yield
                 return
         time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
-def _take(path: Path, held: ExitStack) -> bool:
-    """False where another run has it. A folder that cannot be locked counts as taken."""
+def _try_lock(path: Path, held: ExitStack) -> bool:
+    """Take a lock file, and return False if another run holds it.
+
+    Where the folder cannot be locked at all, return True so that the work goes on.
+    """
     with if_readable():
-        # One that another user made can still be locked, if only for reading.
-        is_anothers = os.path.exists(path) and not os.access(path, os.W_OK)
-        file = held.enter_context(open(path, "r" if is_anothers else "a"))  # noqa: SIM115
+        # Another user's lock file can still be locked if it is opened for reading.
+        is_read_only = os.path.exists(path) and not os.access(path, os.W_OK)
+        file = held.enter_context(open(path, "r" if is_read_only else "a"))  # noqa: SIM115
         try:
             os_calls.lock(file, wait=False)
             # Its last holder may have removed it meanwhile.
@@ -43,16 +49,16 @@ def _take(path: Path, held: ExitStack) -> bool:
             return False
         except OSError:
             pass  # some cluster file systems have no locks
-        held.callback(_remove, path, file)
+        held.callback(_remove_lock, path, file)
     return True
 
 
-def _remove(path: Path, file: IO[Any]) -> None:
-    """While it is still held, so that it is never another run's."""
+def _remove_lock(path: Path, file: IO[Any]) -> None:
+    """Delete a lock file while it is still held, so that another run's lock is never deleted."""
     try:
         path.unlink()
     except OSError:
-        # Not every system removes an open file. Such a one spares it if another run has opened it.
+        # Windows deletes no open file, so there this fails harmlessly if another run has opened it.
         file.close()
         with suppress(OSError):
             path.unlink()

@@ -14,33 +14,33 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-# These end no process, or cannot be caught.
+# Signals that end no process, and signals that cannot be caught.
 _HARMLESS = ("SIGCHLD", "SIGCONT", "SIGINFO", "SIGURG", "SIGWINCH", "SIGTSTP", "SIGTTIN", "SIGTTOU")
 _UNCATCHABLE = ("SIGKILL", "SIGSTOP")
 # A handler in Python would return to the instruction that raised one of these, for ever.
 _FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
 CRASHES = (*_FAULTS, "SIGABRT", "SIGTRAP")
-# What to leave of each limit for the main thread, and what another takes. In address space that is
-# its stack and the arena that malloc reserves for it; in descriptors, the pipes of a child.
-_SHARES = {"RLIMIT_AS": (256 << 20, 160 << 20), "RLIMIT_NOFILE": (16, 8)}
+# For each rlimit: the amount to reserve for the main thread, and the cost of each further thread.
+# A thread costs address space for its stack and malloc arena, and descriptors for a child's pipes.
+_THREAD_COSTS = {"RLIMIT_AS": (256 << 20, 160 << 20), "RLIMIT_NOFILE": (16, 8)}
 # The status of a child process that wrote past the limit on the size of a file.
 FILE_TOO_LARGE_STATUS: int | None = None
-_NO_WAITING = 0
+_NONBLOCK = 0
 # On Windows, 0o700 makes an ACL that the files keep when they are renamed out of the folder.
 STAGING_MODE = 0o777 if sys.platform == "win32" else 0o700
 if sys.platform != "win32":
-    FILE_TOO_LARGE_STATUS, _NO_WAITING = -signal.SIGXFSZ, os.O_NONBLOCK
+    FILE_TOO_LARGE_STATUS, _NONBLOCK = -signal.SIGXFSZ, os.O_NONBLOCK
 _seeking = threading.Lock()  # Windows' Python cannot read at an offset in one step
 
 
 def split_directories(text: str) -> list[str]:
-    """A list of this machine's directories, as a variable or an option gives it."""
+    """Split a PATH-style list of directories at this machine's separator."""
     directories = text.split(os.pathsep)
     return [each.strip('"') for each in directories] if sys.platform == "win32" else directories
 
 
 def shell_word(text: str) -> str:
-    """Quoted for this machine's shells. Empty where no quoting is safe in all of them."""
+    """Quote text as one word for this machine's shells; empty if no quoting is safe in all."""
     if sys.platform != "win32":
         return shlex.quote(text)
     if re.fullmatch(r"[\w.:/\\+-]+", text):
@@ -51,24 +51,26 @@ def shell_word(text: str) -> str:
 
 
 def terminal_shows_colour() -> bool:
+    """Does the terminal understand ANSI colour codes, to judge by the environment variables?"""
     if sys.platform == "win32" and "TERM" not in os.environ:
         return "WT_SESSION" in os.environ  # the older console would print the codes
     return os.environ.get("TERM") != "dumb"
 
 
 def usable_cpus() -> int:
+    """Return the number of CPUs that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def affordable_threads(wanted: int) -> int:
-    """As many of them as this process's limits leave room for."""
+    """Return `wanted`, lowered to the number of threads that the rlimits leave room for."""
     if sys.platform == "win32":
         return wanted
     import resource
 
-    for kind, (reserved, each) in _SHARES.items():
+    for kind, (reserved, each) in _THREAD_COSTS.items():
         limit, _ = resource.getrlimit(getattr(resource, kind))
         if limit != resource.RLIM_INFINITY:
             wanted = min(wanted, (limit - reserved) // each)
@@ -76,6 +78,7 @@ def affordable_threads(wanted: int) -> int:
 
 
 def is_musl_host() -> bool:
+    """Is this machine a Linux whose C library is musl?"""
     if sys.platform != "linux":
         return False
     with suppress(ValueError, OSError):
@@ -85,8 +88,11 @@ def is_musl_host() -> bool:
 
 
 def open_regular(path: Path | str) -> IO[bytes]:
-    """For reading, unbuffered. A plain open would wait for ever on a named pipe."""
-    file = open(path, "rb", 0, opener=lambda p, flags: os.open(p, flags | _NO_WAITING))  # noqa: SIM115
+    """Open a regular file for unbuffered reading, and raise OSError for any other kind of file.
+
+    A plain `open` would wait for ever on a named pipe.
+    """
+    file = open(path, "rb", 0, opener=lambda p, flags: os.open(p, flags | _NONBLOCK))  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         file.close()
         raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
@@ -94,7 +100,7 @@ def open_regular(path: Path | str) -> IO[bytes]:
 
 
 def read_at(descriptor: int, offset: int, size: int) -> bytes:
-    """Threads may share the descriptor."""
+    """Read up to `size` bytes at an offset. Threads may share the descriptor."""
     if sys.platform != "win32":
         return os.pread(descriptor, size, offset)
     with _seeking:
@@ -103,6 +109,7 @@ def read_at(descriptor: int, offset: int, size: int) -> bytes:
 
 
 def write_at(file: IO[bytes], offset: int, data: bytes) -> None:
+    """Write all of `data` at an offset. Threads may share the file."""
     if sys.platform == "win32":
         with _seeking:
             file.seek(offset)
@@ -116,19 +123,20 @@ def write_at(file: IO[bytes], offset: int, data: bytes) -> None:
 
 
 def begin_flush(file: IO[bytes], start: int, end: int) -> None:
-    """Have the disk start on a range that is finished, so that `flush_to_disk` waits less."""
+    """Start writing a finished range of a file to disk, so that `flush_to_disk` waits less."""
     if sys.platform == "linux":
         with suppress(OSError):
             os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
 
 
 def flush_to_disk(path: Path) -> None:
+    """Wait until a file's bytes are on disk, with fsync."""
     with open(path, "r+b" if sys.platform == "win32" else "rb") as file:
         os.fsync(file.fileno())
 
 
 def lock(file: IO[Any], *, wait: bool) -> None:
-    """Hold the file until it is closed. Raises OSError where that cannot be done."""
+    """Lock a file exclusively until it is closed. Raise OSError if that cannot be done."""
     if sys.platform == "win32":
         import msvcrt
 
@@ -143,19 +151,27 @@ def lock(file: IO[Any], *, wait: bool) -> None:
 
 
 def on_ending_signals(handle: Callable[[int], None]) -> None:
-    """Each that would end the process. One that is ignored, as under nohup, stays so."""
+    """Install `handle` for each signal that would otherwise end the process.
+
+    A signal that is ignored, as under nohup, stays ignored. On Windows, Ctrl-Break raises
+    KeyboardInterrupt instead.
+    """
     if sys.platform == "win32":
         # A handler could remove no file that is still open, so KeyboardInterrupt unwinds instead.
         signal.signal(signal.SIGBREAK, signal.default_int_handler)
         return
     for number in signal.valid_signals():
-        is_as_it_was = signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler)
-        if is_as_it_was and signal_name(number) not in (*_HARMLESS, *_UNCATCHABLE, *_FAULTS):
-            with suppress(OSError):  # an emulator keeps some for itself
+        has_default_handler = signal.getsignal(number) in (
+            signal.SIG_DFL,
+            signal.default_int_handler,
+        )
+        if has_default_handler and signal_name(number) not in (*_HARMLESS, *_UNCATCHABLE, *_FAULTS):
+            with suppress(OSError):  # an emulator reserves some signals for itself
                 signal.signal(number, lambda caught, _: handle(caught))
 
 
 def signal_name(number: int) -> str:
+    """Return a signal's name, such as SIGTERM, or "signal N" if it has none."""
     try:
         return signal.Signals(number).name
     except ValueError:
@@ -163,21 +179,21 @@ def signal_name(number: int) -> str:
 
 
 def write_without_waiting(descriptor: int, data: bytes) -> None:
-    """A few bytes, or none if their reader has stalled or left."""
+    """Write a few bytes, or drop them if their reader has stalled or gone."""
     with suppress(OSError):
         if select.select([], [descriptor], [], 0)[1]:
             os.write(descriptor, data)
 
 
 def read_within(descriptor: int, size: int, seconds: float) -> bytes | None:
-    """What a pipe holds, up to a size: empty at its end, and None if nothing comes in time."""
+    """Read up to `size` bytes from a pipe: b"" at its end, and None if none come in time."""
     waiting = select.poll()
     waiting.register(descriptor, select.POLLIN)
     return os.read(descriptor, size) if waiting.poll(seconds * 1000) else None
 
 
 def kill_session(leader: int) -> None:
-    """End a child process that has a session of its own, and all that it started."""
+    """Kill a child process that leads its own session, and all that it started."""
     with suppress(OSError):
         if sys.platform == "win32":
             os.kill(leader, signal.SIGTERM)
@@ -186,20 +202,23 @@ def kill_session(leader: int) -> None:
 
 
 def ending_signal(status: int) -> str:
-    """The signal that a child's status stands for, also as a shell passes it on; or empty."""
+    """Name the signal that a child's exit status stands for, or return "" if there is none.
+
+    Both -N and a shell's 128+N stand for signal N.
+    """
     number = status - 128 if status > 128 else -status
     return signal_name(number) if number in signal.valid_signals() else ""
 
 
 def make_device(path: Path, minor: int) -> None:
-    """One of the kernel's memory devices, such as /dev/null."""
+    """Create the node of one of the kernel's memory devices, such as /dev/null."""
     if sys.platform == "win32":
         raise OSError(errno.ENOSYS, "There are no device files")
     os.mknod(path, stat.S_IFCHR | 0o666, os.makedev(1, minor))
 
 
 def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
-    """In a sticky directory, only an owner may rename over a file."""
+    """Does the directory's sticky bit, if it is set, let this user rename over the file?"""
     if sys.platform == "win32":
         return True
     is_sticky = directory.st_mode & stat.S_ISVTX
@@ -207,15 +226,17 @@ def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
 
 
 def take_owner(path: Path, old: os.stat_result) -> None:
+    """Give a file the owner and group in `old`, as far as this user is allowed to."""
     if sys.platform == "win32":
         return
-    for owner in (old.st_uid, -1):  # only root gives files away, but a member may keep the group
+    for owner in (old.st_uid, -1):  # only root may set the owner, so try the group alone too
         with suppress(OSError):
             os.chown(path, owner, old.st_gid, follow_symlinks=False)
             return
 
 
 def copy_extended_attributes(original: Path, path: Path) -> None:
+    """Copy those extended attributes of `original` that can be set on `path`. Linux only."""
     if sys.platform != "linux":
         return
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Which of this machine's packages a library belongs to, and so whose licence a copy is under."""
+"""Find the installed package that owns a file, and so whose licence a copy of it is under."""
 
 import json
 import os
@@ -20,17 +20,21 @@ _MOST_SECONDS = 120  # for a package manager, which may wait for a lock that is 
 
 
 class Owner(NamedTuple):
+    """An installed package of any package manager: deb, rpm, apk, conda, pip or Homebrew."""
+
     kind: str  # a package URL's type and namespace, as in deb/debian
     name: str
     version: str
-    home: str = ""  # where the package keeps its metadata, if that is a folder of its own
+    metadata_folder: str = ""  # empty unless the package has a folder of its own for that
 
     @property
     def manager(self) -> str:
+        """The package URL type, such as deb, conda or pypi."""
         return self.kind.partition("/")[0]
 
     @property
     def url(self) -> str:
+        """The package URL (purl), such as pkg:deb/debian/zlib1g@1.2.13."""
         return f"pkg:{self.kind}/{quote(self.name, safe='')}@{quote(self.version, safe='')}"
 
     def __str__(self) -> str:
@@ -38,31 +42,31 @@ class Owner(NamedTuple):
 
 
 class Owners:
-    """Looks each path up once, and asks a package manager nothing twice."""
+    """Finds the packages that own this machine's files, and caches each answer."""
 
     def __init__(self) -> None:
-        self.dpkg, self.answer = Dpkg(), cache(output_of)
+        self.dpkg, self.query = Dpkg(), cache(output_of)
         self._known: dict[str, Owner | None] = {}
-        self._records = cache(_records)  # a folder of data is many files with the same neighbours
+        self._records = cache(_read_records)  # the many files of a data folder share records
 
     def of(self, paths: Collection[str]) -> dict[str, Owner]:
-        """Without the paths that have none."""
+        """Map each path to the package that owns it, leaving out the paths that no package owns."""
         new = [path for path in dict.fromkeys(paths) if path not in self._known]
-        found = {path: _by_neighbouring_metadata(Path(path), self._records) for path in new}
-        for ask in (self._debs, _rpm, _apk):
+        found = {path: _owner_from_metadata(Path(path), self._records) for path in new}
+        for ask in (self._deb_owners, _rpm_owners, _apk_owners):
             if rest := [p for p in new if not found[p] and p.startswith(_SYSTEM_DIRECTORIES)]:
                 found.update(ask(rest))
         self._known.update(found)
         return {path: owner for path in paths if (owner := self._known[path])}
 
-    def _debs(self, paths: list[str]) -> Iterator[tuple[str, Owner]]:
+    def _deb_owners(self, paths: list[str]) -> Iterator[tuple[str, Owner]]:
         kind = f"deb/{_distribution()}"
         for path, package in self.dpkg.packages_of(paths):
             if version := self.dpkg.entry(package).get("Version"):
                 yield path, Owner(kind, package.partition(":")[0], version)
 
 
-def _records(top: Path, pattern: str) -> dict[Path, bytes]:
+def _read_records(top: Path, pattern: str) -> dict[Path, bytes]:
     records = {}
     with if_readable():
         for record in sorted(filter(Path.is_file, top.glob(pattern))):
@@ -70,9 +74,10 @@ def _records(top: Path, pattern: str) -> dict[Path, bytes]:
     return records
 
 
-def _by_neighbouring_metadata(
+def _owner_from_metadata(
     path: Path, records: Callable[[Path, str], dict[Path, bytes]]
 ) -> Owner | None:
+    """Find a file's owner from a Homebrew cellar, a conda-meta or a RECORD above it."""
     if cellar := re.search(r"/Cellar/([^/]+)/([^/]+)/", str(path)):
         return Owner("generic/homebrew", cellar[1], cellar[2], str(path)[: cellar.end()])
     for top in path.parents[:-1]:
@@ -80,10 +85,7 @@ def _by_neighbouring_metadata(
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             for data in records(top, "conda-meta/*.json").values():
                 if json.dumps(name).encode() in data:
-                    entry = json.loads(data)
-                    return Owner(
-                        "conda", str(entry["name"]), str(entry["version"]), _conda_info(entry)
-                    )
+                    return _conda_owner(json.loads(data))
             if "packages" not in top.name:
                 continue
             for record, data in records(top, "*.dist-info/RECORD").items():
@@ -93,14 +95,18 @@ def _by_neighbouring_metadata(
     return None
 
 
-def _conda_info(record: dict[str, object]) -> str:
-    """An environment does not hold it. The package cache does, until that is cleaned."""
+def _conda_owner(record: dict[str, object]) -> Owner:
+    """Return the package that a conda-meta record describes.
+
+    Its info/ folder is not in the environment, but in the package cache until that is cleaned.
+    """
+    name, version = str(record["name"]), str(record["version"])
     unpacked = record.get("extracted_package_dir")
-    return f"{unpacked}/info" if unpacked else ""
+    return Owner("conda", name, version, f"{unpacked}/info" if unpacked else "")
 
 
 def output_of(program: str, *arguments: str) -> str:
-    """Empty where this machine has no such package manager."""
+    """Run a package manager and return its output, or "" if this machine does not have it."""
     if not (found := shutil.which(program, path=os.defpath + ":/sbin:/usr/sbin")):
         return ""
     from wheelfix.host.programs import run_program
@@ -115,7 +121,7 @@ def _distribution() -> str:
     return "linux"
 
 
-def _rpm(paths: list[str]) -> Iterator[tuple[str, Owner]]:
+def _rpm_owners(paths: list[str]) -> Iterator[tuple[str, Owner]]:
     form = "%{NAME}\t%{VERSION}-%{RELEASE}\n"
     lines = output_of("rpm", "-qf", "--queryformat", form, *paths).splitlines()
     # A file gets a line for each package that has it, or one which says that none does.
@@ -125,11 +131,11 @@ def _rpm(paths: list[str]) -> Iterator[tuple[str, Owner]]:
                 yield path, Owner(f"rpm/{_distribution()}", found[1], found[2])
     elif lines:
         half = len(paths) // 2
-        yield from _rpm(paths[:half])
-        yield from _rpm(paths[half:])
+        yield from _rpm_owners(paths[:half])
+        yield from _rpm_owners(paths[half:])
 
 
-def _apk(paths: list[str]) -> Iterator[tuple[str, Owner]]:
+def _apk_owners(paths: list[str]) -> Iterator[tuple[str, Owner]]:
     text = output_of("apk", "info", "--who-owns", *paths)
     for path, name, version in re.findall(r"(?m)^(.+) is owned by (.+)-([^-]+-r\d+)$", text):
         yield path, Owner(f"apk/{_distribution()}", name, version)

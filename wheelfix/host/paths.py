@@ -1,4 +1,4 @@
-"""This machine's paths as the model spells them: with forward slashes, after any drive."""
+"""Spell this machine's paths as the model does, with forward slashes, and classify them."""
 
 import os
 import re
@@ -7,38 +7,41 @@ from pathlib import Path
 
 
 def slashed(path: Path | str) -> str:
+    """Return a path with forward slashes as its separators."""
     return os.fspath(path).replace(os.sep, "/")
 
 
 def real_path(path: Path | str) -> str:
+    """Resolve a path's symlinks, and return it with forward slashes."""
     return slashed(os.path.realpath(path))
 
 
 def links_on_the_way(path: Path) -> Iterator[Path]:
-    """Where each symlink lies that an absolute path leads through. The path must exist."""
+    """Yield each symlink that an existing absolute path leads through, with its folder resolved."""
     for link in filter(os.path.islink, (path, *path.parents)):
-        place = Path(os.path.realpath(link.parent), link.name)
-        yield place
-        yield from links_on_the_way(place.parent / place.readlink())
+        location = Path(os.path.realpath(link.parent), link.name)
+        yield location
+        yield from links_on_the_way(location.parent / location.readlink())
 
 
 def is_absolute(path: str) -> bool:
+    """Does the path start with a slash, after any drive letter?"""
     return os.path.splitdrive(path)[1].startswith("/")
 
 
-def is_the_kernels(real: str) -> bool:
-    """Such files are made up as they are read, and some never end."""
+def is_kernel_path(real: str) -> bool:
+    """Is a real path in /proc, /sys or /dev, where files are generated and may never end?"""
     return bool(re.match(r"/(proc|sys|dev(?!/shm/))(/|$)", real))
 
 
-def is_the_systems(real: str) -> bool:
-    """Is it among the operating system's own files, and not such as /usr/local or /opt?"""
+def is_system_path(real: str) -> bool:
+    """Is a real path among the operating system's own files? /usr/local and /opt are not."""
     is_installed = re.match(r"/usr$|(/usr)?/(lib\w*|s?bin|share|include|etc|System)(/|$)", real)
-    return bool(is_installed) or is_the_kernels(real)
+    return bool(is_installed) or is_kernel_path(real)
 
 
 def shared_length(one: str, other: str) -> int:
-    """That of the folder which holds both."""
+    """Return the length, in characters, of the leading components that two paths share."""
     shared = []
     for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):
         if mine != theirs:

@@ -11,37 +11,40 @@ from typing import TYPE_CHECKING
 
 from wheelfix.errors import ToolError
 from wheelfix.host.programs import Finished, run_program
-from wheelfix.patterns import lazy_pattern
 
 if TYPE_CHECKING:
     from wheelfix.host.pip_launcher import View
 
 _UNATTENDED = ("--no-input", "--disable-pip-version-check", "--no-color")
 WOULD_BUILD = "would have to be built"
-# Lines of a failure that do not tell its cause.
-_ASIDE = lazy_pattern(
+# The lines in pip's error output that do not tell the cause of a failure.
+_NOISE = (
     r"WARNING|DEPRECATION|Usage:|\[notice\]|Reason for being yanked|ERROR: (Ignored the following"
     r"|ResolutionImpossible: for help|No matching distribution found)"
 )
-# All but the last five of a list.
-_OLDER_VERSIONS = lazy_pattern(r"(\(from versions:) (?:[^,]+, )+(?=(?:[^,]+, ){4}[^,]+\))")
+# All but the last five entries in pip's list of available versions.
+_OLDER_VERSIONS = r"(\(from versions:) (?:[^,]+, )+(?=(?:[^,]+, ){4}[^,]+\))"
 
 
 def run_pip(
     words: list[str], environ: Mapping[str, str], scratch: Path, view: "View | None" = None
 ) -> str:
-    """Returns its complaint, or "" if it succeeded. It resolves for the `view`, if one is given."""
-    command = _launcher(view, environ, scratch) if view else _pip(environ)
+    """Run pip with these arguments, and return why it failed, or "" if it succeeded.
+
+    Given a `view`, pip resolves for that Python version and with those edits to requirements.
+    """
+    command = _launcher_command(view, environ, scratch) if view else _pip_command(environ)
     # pip works through TMPDIR, which is tiny on clusters.
     variables = {**environ, "TMPDIR": str(scratch)}
     result = run_program([*command, *_UNATTENDED, *words], environ=variables)
-    return _complaint(result) if result.status else ""
+    return _failure_reason(result) if result.status else ""
 
 
 def platforms_from_portable_to_native(environ: Mapping[str, str]) -> list[str]:
-    """This machine's tags, whatever its _manylinux.py refuses. pip's own order may be the reverse.
+    """Return this machine's platform tags, with the native linux_* tags last.
 
-    Another process finds them, since packaging keeps that module once it has seen it.
+    pip's own order may be the reverse. The list includes the tags that a _manylinux.py refuses. A
+    child process finds them, since `packaging` keeps that module once it has seen it.
     """
     code = (
         "import sys; sys.modules['_manylinux'] = None; "
@@ -52,13 +55,13 @@ def platforms_from_portable_to_native(environ: Mapping[str, str]) -> list[str]:
 
 
 def python_of_pip(environ: Mapping[str, str]) -> str:
-    """The version that it fetches for, unless it is told another."""
+    """Return the version of the Python that runs pip, which pip fetches wheels for by default."""
     if importlib.util.find_spec("pip"):
         return ".".join(map(str, sys.version_info[:3]))
     return _pip_on_the_path(environ)[1]
 
 
-def _pip(environ: Mapping[str, str]) -> list[str]:
+def _pip_command(environ: Mapping[str, str]) -> list[str]:
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip"]
     if program := shutil.which("pip", path=environ.get("PATH")):
@@ -67,16 +70,16 @@ def _pip(environ: Mapping[str, str]) -> list[str]:
 
 
 def _pip_on_the_path(environ: Mapping[str, str]) -> tuple[str, str]:
-    """The folder that it is imported from, and the version of its Python."""
-    (program,) = _pip(environ)
-    said = run_program([program, "--version"], environ=environ).output
-    if not (match := re.search(r" from (.+) \(python (\d+\.\d+)\)", said)):
+    """Ask the pip on PATH for the folder that it is imported from and its Python's version."""
+    (program,) = _pip_command(environ)
+    output = run_program([program, "--version"], environ=environ).output
+    if not (match := re.search(r" from (.+) \(python (\d+\.\d+)\)", output)):
         remedy = "Install pip where wheelfix is installed."
         raise ToolError(f"{program} does not answer --version as pip does", remedy)
     return os.path.dirname(match[1]), match[2]
 
 
-def _launcher(view: "View", environ: Mapping[str, str], scratch: Path) -> list[str]:
+def _launcher_command(view: "View", environ: Mapping[str, str], scratch: Path) -> list[str]:
     import pickle
 
     if not importlib.util.find_spec("pip"):
@@ -85,7 +88,8 @@ def _launcher(view: "View", environ: Mapping[str, str], scratch: Path) -> list[s
     return [sys.executable, "-P", "-m", "wheelfix.host.pip_launcher", str(file)]
 
 
-def _complaint(result: Finished) -> str:
+def _failure_reason(result: Finished) -> str:
+    """Condense the output of a failed pip into one line that gives the cause."""
     lines = [line.strip() for line in result.complaint.splitlines() if line.strip()]
     if not lines:
         return "it gave no reason"
@@ -94,8 +98,8 @@ def _complaint(result: Finished) -> str:
         return f"{begun[-1]} {WOULD_BUILD}" if begun else lines[-1]
     if any(line.startswith("Traceback") for line in lines):
         return lines[-1].removeprefix("SystemExit: ").rstrip(".")
-    causes = [line for line in lines if not _ASIDE.match(line)] or lines[-1:]
-    # pip tells the sides of a conflict on its other stream, and a dead network only as a warning.
+    causes = [line for line in lines if not re.match(_NOISE, line)] or lines[-1:]
+    # pip prints the sides of a conflict on stdout, and reports a dead network only as a warning.
     conflict = re.search(r"(?s)The conflict is caused by:\n(.*?)(\n\n|$)", result.output)
     causes += conflict[1].splitlines() if conflict else []
     if "require a different python version" in result.complaint:
@@ -106,4 +110,4 @@ def _complaint(result: Finished) -> str:
 
 def _shortened(line: str) -> str:
     line = line.strip().removeprefix("ERROR: ").rstrip(".:")
-    return _OLDER_VERSIONS.sub(r"\1 ..., ", line)
+    return re.sub(_OLDER_VERSIONS, r"\1 ..., ", line)

@@ -18,14 +18,16 @@ from typing import Any, NamedTuple
 from wheelfix.errors import WheelfixError
 from wheelfix.host.pip import WOULD_BUILD
 
-# From a project's name and its Requires-Dist, to those that count.
+# Given a project's name and its Requires-Dist values, returns the values that pip is to see.
 Edit = Callable[[str, Sequence[str]], Sequence[str]]
 
 
 class View(NamedTuple):
+    """What pip is to resolve for: a Python version, and edits to each project's requirements."""
+
     python: str  # X.Y.Z
     edit: Edit
-    folder_of_pip: str = ""  # where this Python has none of its own
+    folder_of_pip: str = ""  # where to import pip from, if this Python has no pip
 
 
 def _pose_as(python: str) -> None:
@@ -49,7 +51,10 @@ def _edit_requirements(edit: Edit) -> None:
 
 
 def _refuse_builds(event: str, arguments: tuple[Any, ...]) -> None:
-    """A requirements file can overrule --only-binary. A build starts with a second Python."""
+    """Exit if pip starts a second Python, which is how a build from source begins.
+
+    This is an audit hook. --only-binary is not enough, since a requirements file can overrule it.
+    """
     if event == "subprocess.Popen" and arguments[0] == sys.executable:
         sys.exit(f"something {WOULD_BUILD}")
 

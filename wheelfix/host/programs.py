@@ -12,6 +12,8 @@ from wheelfix.host.workers import TICK_SECONDS, leave_if_abandoned
 
 
 class Finished(NamedTuple):
+    """The exit status, standard output and standard error of a program that has ended."""
+
     status: int
     output: str
     complaint: str
@@ -19,6 +21,7 @@ class Finished(NamedTuple):
 
 @contextmanager
 def started(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start a program in its own session, and kill that whole session when the block ends."""
     with stopping.unbroken():
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, start_new_session=True, **options
@@ -39,7 +42,11 @@ def run_program(
     seconds: float = float("inf"),
     if_it_hangs: str = "Find out what it waits for, and run wheelfix again.",
 ) -> Finished:
-    """Raises ToolStoppedError where it hangs or is killed: that says nothing about its input."""
+    """Run a program to its end, and return its exit status and output.
+
+    Raises ToolStoppedError if it outlasts `seconds` or is killed from outside, since that says
+    nothing about its input.
+    """
     with started(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         # Counted in ticks, so that the time for which a job is suspended does not count.
         waited = 0.0

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -16,6 +16,8 @@ _LONGEST_MATCH = 512
 
 
 class Source(Protocol):
+    """Bytes of a known size that can be read at any offset."""
+
     size: int
 
     def read(self, offset: int, size: int) -> bytes:
@@ -23,10 +25,12 @@ class Source(Protocol):
 
 
 def round_up(value: int, multiple: int) -> int:
+    """Round a value up to a multiple."""
     return -(-value // multiple) * multiple
 
 
 def require_range(source: Source, offset: int, size: int) -> None:
+    """Raise DamagedBinaryError unless the range lies within the source."""
     if offset < 0 or size < 0 or offset + size > source.size:
         raise DamagedBinaryError(
             f"it is truncated: it has {source.size} bytes, and refers to byte {offset + size}"
@@ -34,12 +38,22 @@ def require_range(source: Source, offset: int, size: int) -> None:
 
 
 def chunks(source: Source, offset: int, size: int) -> Iterator[bytes]:
+    """Yield a range of a source in pieces of at most CHUNK_BYTES."""
     for start in range(offset, offset + size, CHUNK_BYTES):
         yield source.read(start, min(CHUNK_BYTES, offset + size - start))
 
 
+def read_from_blocks(
+    block_at: Callable[[int], bytes], block_bytes: int, offset: int, size: int
+) -> bytes:
+    """Return a range of data that is held in equal blocks, which `block_at` gives by index."""
+    end = offset + size
+    starts = range(offset - offset % block_bytes, end, block_bytes) if size else ()
+    return b"".join(block_at(at // block_bytes)[max(0, offset - at) : end - at] for at in starts)
+
+
 def search(source: Source, start: int, size: int, pattern: re.Pattern[bytes]) -> Iterator[int]:
-    """The offset of each match of a short pattern in a range."""
+    """Yield the offset of each match in a range of a source. A match may span 512 bytes."""
     end = start + size
     for offset in range(start, end, CHUNK_BYTES):
         first = max(start, offset - _LONGEST_MATCH)
@@ -49,22 +63,26 @@ def search(source: Source, start: int, size: int, pattern: re.Pattern[bytes]) ->
 
 
 def same_bytes(one: Source, start: int, other: Source, other_start: int, size: int) -> bool:
+    """Do two sources hold the same `size` bytes, each from its own offset?"""
     pairs = zip(chunks(one, start, size), chunks(other, other_start, size), strict=True)
     return all(first == second for first, second in pairs)
 
 
 class BytesSource:
+    """A source whose bytes are in memory."""
+
     def __init__(self, data: bytes | bytearray) -> None:
         self._data = memoryview(data)
         self.size = len(data)
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return exactly `size` bytes, or raise DamagedBinaryError."""
         require_range(self, offset, size)
         return bytes(self._data[offset : offset + size])
 
 
 class FileSource:
-    """A range of an open file. Threads may share it."""
+    """A source that reads a range of an open file. Threads may share it."""
 
     def __init__(self, descriptor: int, start: int, size: int) -> None:
         self._descriptor = descriptor
@@ -72,6 +90,7 @@ class FileSource:
         self.size = size
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return exactly `size` bytes from an offset in the range, or raise DamagedBinaryError."""
         require_range(self, offset, size)
         data = read_at(self._descriptor, self._start + offset, size)
         if len(data) != size:
@@ -80,13 +99,17 @@ class FileSource:
 
 
 class BoundedSource:
-    """Refuses to hold a huge table in memory. Two megabytes can inflate to a gigabyte of one."""
+    """A wrapper of a source that refuses any single read too large to hold in memory.
+
+    Two megabytes in an archive can inflate to a table of a gigabyte.
+    """
 
     def __init__(self, source: Source, label: str) -> None:
         self._source, self._label = source, label
         self.size = source.size
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return exactly `size` bytes, or raise LimitError if that is over the limit."""
         if size > LARGEST_TABLE_BYTES:
             require_range(self, offset, size)
             raise LimitError(
@@ -99,18 +122,19 @@ class BoundedSource:
 
 @contextmanager
 def open_source(path: Path | str) -> Iterator[Source]:
+    """Open a regular file as a source, for the length of the block."""
     with open_regular(path) as file:
         yield FileSource(file.fileno(), 0, os.fstat(file.fileno()).st_size)
 
 
 def read_file(path: Path | str) -> bytes:
-    """For one that somebody else put there, and that may be a pipe or a device."""
+    """Return a file's bytes. Raise OSError for a pipe or a device, which could block for ever."""
     with open_regular(path) as file:
         return file.read()
 
 
 def is_barred(path: str) -> bool:
-    """Is permission lacking, for the file or for a folder on the way to it?"""
+    """Is permission lacking to read the file, or to enter a folder on the way to it?"""
     try:
         os.stat(path)
     except (OSError, ValueError) as error:

@@ -15,7 +15,10 @@ _SPARE_DESCRIPTORS = 3
 
 @contextmanager
 def staging_directory(parent: Path) -> Iterator[Path]:
-    """A private directory on the output's file system. TMPDIR is tiny on clusters."""
+    """Make a private scratch directory in `parent`, and remove it when the block ends.
+
+    It lies on the output's file system, because TMPDIR is tiny on clusters.
+    """
     # Named before it is made, so that no signal can fall between its making and the `try`.
     directory = parent.absolute() / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
     try:
@@ -49,11 +52,7 @@ def sweep(parent: Path) -> None:
             stopping.remove_tree(directory)
 
 
-def flush(staged: Path) -> None:
-    os_calls.flush_to_disk(staged)
-
-
 def publish(staged: Path, final: Path) -> None:
-    """Give a finished file its name. A reader sees the old file or the new one, never a part."""
-    flush(staged)
+    """Rename a finished file to its final name, so that no reader ever sees a partial file."""
+    os_calls.flush_to_disk(staged)
     os.replace(staged, final)

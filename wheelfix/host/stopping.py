@@ -14,8 +14,8 @@ from typing import NoReturn
 
 from wheelfix.host import os_calls
 
-# Add to these inside `unbroken`, together with making what they stand for.
-sessions: set[int] = set()  # the children, each of which leads one
+# What a signal must clear up. Create each item and add it here within one `unbroken` block.
+sessions: set[int] = set()  # the IDs of child processes, each of which leads a session
 directories: set[Path] = set()
 
 _STANDARD_ERROR = 2
@@ -25,42 +25,45 @@ _caught: list[int] = []
 
 class _Thread(threading.local):
     depth = 0  # of `unbroken` blocks
-    owes_a_stop = False
+    stop_is_pending = False
 
 
 _this_thread = _Thread()
 
 
 def stop_on_signals() -> None:
-    """For the command line only: a program that imports wheelfix keeps its own handlers."""
+    """Make each fatal signal kill the children, remove the staging directories and exit.
+
+    Only the command line calls this: a program that imports wheelfix keeps its own handlers.
+    """
     os_calls.on_ending_signals(_handle)
 
 
 @contextmanager
 def unbroken() -> Iterator[None]:
-    """A stop comes before these few quick steps or after them."""
+    """Delay any stop by a signal until the block ends. Keep the block quick."""
     _this_thread.depth += 1
     try:
         with _lock:
             yield
     finally:
         _this_thread.depth -= 1
-        if _this_thread.owes_a_stop and not _this_thread.depth:
+        if _this_thread.stop_is_pending and not _this_thread.depth:
             _stop(_caught[0])
 
 
 def _handle(number: int) -> None:
     _caught.append(number)
     if len(_caught) > 1:
-        return  # it must not cut the clearing up short
+        return  # a second signal must not cut the clean-up short
     if _this_thread.depth:
-        _this_thread.owes_a_stop = True
+        _this_thread.stop_is_pending = True
     else:
         _stop(number)
 
 
 def _stop(number: int) -> NoReturn:
-    _lock.acquire()  # for good, so that no thread starts or makes anything more
+    _lock.acquire()  # never released, so that no thread starts or makes anything more
     for leader in list(sessions):
         os_calls.kill_session(leader)
     for directory in list(directories):
@@ -73,15 +76,19 @@ def _stop(number: int) -> NoReturn:
 
 
 def remove_tree(directory: Path) -> None:
-    """Threads and dying children may still be adding files, and a test may have locked a folder."""
+    """Remove a directory tree, trying again until it is gone.
+
+    Threads and dying children may still be adding files, and a test may have made a folder
+    read-only.
+    """
     for _ in range(100):
         shutil.rmtree(directory, ignore_errors=True)
         if not os.path.lexists(directory):
             return
-        _unlock_folders(directory)
+        _make_folders_writable(directory)
 
 
-def _unlock_folders(directory: Path) -> None:
+def _make_folders_writable(directory: Path) -> None:
     for top, names, _ in os.walk(directory):
         for folder in (os.path.join(top, name) for name in names):
             if not os.path.islink(folder):

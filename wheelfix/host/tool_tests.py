@@ -10,12 +10,18 @@ _Result = TypeVar("_Result")
 
 
 class ToolTests:
+    """A cache of the results of testing outside programs, which threads may share."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._outcomes: dict[Hashable, Any] = {}
 
     def outcome(self, key: Hashable, test: Callable[[], _Result]) -> _Result:
-        """A ToolError is an outcome too, and is raised each time. A shortage or a hang is not."""
+        """Return the result of `test`, which runs only the first time that `key` is asked for.
+
+        A ToolError is cached too, and raised each time. A hang or a shortage of resources is not
+        cached.
+        """
         with self._lock:
             if key not in self._outcomes:
                 try:

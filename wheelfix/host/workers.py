@@ -13,33 +13,40 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BYTES_IN_FLIGHT = 128 << 20
-# No wait is longer. Only the main thread handles signals, and one sent to another does not wake it.
+# The longest that any wait blocks. Only the main thread handles signals, and a signal that is
+# delivered to another thread does not wake it.
 TICK_SECONDS = 0.1
 
 
 class Progress(Protocol):
-    def begin(self, stage: str, total_bytes: int) -> None: ...
+    """A receiver of progress reports, such as a progress bar."""
 
-    def advance(self, done_bytes: int) -> None: ...
+    def begin(self, stage: str, total_bytes: int) -> None:
+        """Start a named stage that has this many bytes to process."""
+
+    def advance(self, done_bytes: int) -> None:
+        """Count this many more bytes of the current stage as done."""
 
 
 class _Abandoned(BaseException):
-    """Ends a task whose result nobody waits for any more."""
+    """Raised inside a task to end it, once nobody waits for its result any more."""
 
 
 class _Thread(local):
-    stopping: Event | None = None  # that of the Workers which it belongs to
+    stopping: Event | None = None  # the stop event of the Workers that own this thread
 
 
 _this_thread = _Thread()
 
 
 def leave_if_abandoned() -> None:
+    """End the current task with an exception if the workers that run it have been stopped."""
     if _this_thread.stopping and _this_thread.stopping.is_set():
         raise _Abandoned
 
 
 def result_of(future: Future[Result]) -> Result:
+    """Wait for a future's result, in short ticks so that a signal or a stop gets through."""
     while not future.done():
         wait([future], TICK_SECONDS)
         leave_if_abandoned()
@@ -47,18 +54,18 @@ def result_of(future: Future[Result]) -> Result:
 
 
 class Workers:
-    """The threads of one job. Leaving the block stops them and waits for them."""
+    """The thread pool of one job, with its progress. Leaving its `with` block stops it."""
 
     def __init__(
         self, jobs: int | None = None, progress: Progress | None = None, threads: bool = True
     ) -> None:
-        """Without `threads`, each task is done by whoever starts it."""
+        """Make a pool of up to `jobs` threads. Without `threads`, tasks run in their caller."""
         self.jobs = affordable_threads(jobs or usable_cpus()) if threads else 1
         self._progress, self._stage, self._done_bytes = progress, ("", 0), 0
         self._stopping = Event()
-        self._pool = ThreadPoolExecutor(self.jobs, initializer=self._enlist) if threads else None
+        self._pool = ThreadPoolExecutor(self.jobs, initializer=self._register) if threads else None
 
-    def _enlist(self) -> None:
+    def _register(self) -> None:
         _this_thread.stopping = self._stopping
 
     def __enter__(self) -> "Workers":
@@ -68,24 +75,29 @@ class Workers:
         self.stop()
 
     def stop(self) -> None:
+        """Cancel the queued tasks, tell the running tasks to end, and wait until they have."""
         self._stopping.set()
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
     def report_to(self, progress: Progress | None) -> None:
-        """From where the work has got to."""
+        """Send progress to this receiver from now on, starting with what is already done."""
         self._progress = progress
         if progress:
             progress.begin(*self._stage)
             progress.advance(self._done_bytes)
 
     def begin(self, stage: str, total_bytes: int) -> None:
+        """Report the start of a named stage that has this many bytes to process."""
         self._stage, self._done_bytes = (stage, total_bytes), 0
         if self._progress:
             self._progress.begin(stage, total_bytes)
 
     def advance(self, done_bytes: int) -> None:
-        """Report progress. A long task calls this often, for it is also where it can be stopped."""
+        """Report more bytes as done, or end the calling task if the workers have been stopped.
+
+        A long task must call this often, so that it can be stopped.
+        """
         if self._stopping.is_set():
             raise _Abandoned
         self._done_bytes += done_bytes
@@ -93,6 +105,7 @@ class Workers:
             self._progress.advance(done_bytes)
 
     def start(self, work: Callable[..., Result], *arguments: object) -> Future[Result]:
+        """Submit one call to the pool, and return its future."""
         if self._pool is None:
             done: Future[Result] = Future()
             done.set_result(work(*arguments))
@@ -105,7 +118,11 @@ class Workers:
     def stream(
         self, work: Callable[[Item], Result], items: Iterable[Item], weight: Callable[[Item], int]
     ) -> Iterator[Result]:
-        """Yield results in order. An item weighs from its start until its result is taken."""
+        """Run `work` on the items in parallel, and yield the results in order.
+
+        `weight` gives an item's bytes. They count against the limit on bytes in flight until its
+        result is taken, so the results may be large.
+        """
         pending: deque[tuple[Future[Result], int]] = deque()
         in_flight = 0
         for item in items:
@@ -122,7 +139,11 @@ class Workers:
     def map(
         self, work: Callable[[Item], Result], items: Iterable[Item], weight: Callable[[Item], int]
     ) -> list[Result]:
-        """Return results that are small. An item weighs only while it is queued or running."""
+        """Run `work` on the items in parallel, and return a list of the results in order.
+
+        `weight` gives an item's bytes. They count against the limit on bytes in flight only while
+        the item is queued or running, so the results must be small.
+        """
         futures: list[Future[Result]] = []
         active: dict[Future[Result], int] = {}
         for item in items:

@@ -12,7 +12,8 @@ from wheelfix.archives.base import Archive, Package
 from wheelfix.errors import StorageError, UsageError
 from wheelfix.host import stopping
 from wheelfix.host.change_detector import has_changed
-from wheelfix.host.staging import flush, staging_directory, sweep
+from wheelfix.host.os_calls import flush_to_disk
+from wheelfix.host.staging import staging_directory, sweep
 from wheelfix.model.package import Revision
 from wheelfix.model.plan import DebugFile
 from wheelfix.pipeline.run import Run
@@ -130,7 +131,7 @@ def staged_debug_files(
     with staging_directory(nearest) as staging:
         moves = []
         for number, file in enumerate(files):
-            flush(ready := shutil.copyfile(file.location, staging / f"debug-{number}"))
+            flush_to_disk(ready := shutil.copyfile(file.location, staging / f"debug-{number}"))
             # A binary that was partly stripped before has the same build ID, but fewer symbols.
             moves.append(Move(ready, directory / file.name, replaces=file.is_full))
         yield moves
@@ -210,7 +211,7 @@ def deliver(
         return Delivery(None, size)
     if options.in_place:
         shutil.copymode(source, written)
-    flush(written)  # which takes time, and so comes before the last look at the input
+    flush_to_disk(written)  # this is slow, so it comes before the last look at the input
     archive.close()  # not every system lets a file that is open be replaced
     as_read = run.change_detector.status_of(source)
     with committing(run, along):

@@ -1,1 +1,1 @@
-"""conda packages and environments."""
+"""Read and write conda packages, and the records of those that an environment has installed."""

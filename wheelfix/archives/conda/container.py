@@ -28,11 +28,11 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["BZIP2_TARBALL", "Container", "TarStream", "zstd"]
+__all__ = ["CondaContainer", "TarStream", "zstd"]
 
 TarStream = Generator[tuple[tarfile.TarFile, tarfile.TarInfo], None, None]
 
-BZIP2_TARBALL = "its tarball"
+_BZIP2_TARBALL = "its tarball"
 _BLOCK_BYTES = 4 << 20
 _BLOCKS_AHEAD = 4
 # tarfile copies what is left of its buffer at each read, so a larger one is slower.
@@ -42,8 +42,11 @@ _BAD_HEADERS = (tarfile.InvalidHeaderError, tarfile.TruncatedHeaderError)  # typ
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError)
 
 
-class Container:
-    """Each pass opens the file again, so passes can run side by side."""
+class CondaContainer:
+    """A .conda or .tar.bz2 file, whose tarballs can be streamed.
+
+    Each pass opens the file again, so passes can run side by side.
+    """
 
     def __init__(self, path: Path, limits: Limits, workers: Workers) -> None:
         self._path, self._limits, self._workers = path, limits, workers
@@ -51,7 +54,7 @@ class Container:
         with self._open() as file:
             self._require_magic(file.read(512))
             self.size = os.fstat(file.fileno()).st_size
-        self.tarballs = self._find_tarballs() if self.is_zip else (BZIP2_TARBALL,)
+        self.tarballs = self._find_tarballs() if self.is_zip else (_BZIP2_TARBALL,)
         self.payload = self.tarballs[-1]
 
     def _open(self) -> IO[bytes]:
@@ -74,6 +77,7 @@ class Container:
 
     @contextmanager
     def open_zip(self) -> Iterator[zipfile.ZipFile]:
+        """Open the outer zip archive of a .conda file."""
         with self._open() as file:
             with _zip_faults():
                 archive = zipfile.ZipFile(file)
@@ -81,7 +85,10 @@ class Container:
                 yield archive
 
     def _find_tarballs(self) -> tuple[str, ...]:
-        """Go by the start of each name: the rest is out of date once the file is renamed."""
+        """Check the outer zip archive, and return the names of its info and pkg tarballs.
+
+        Only the start of each name counts, since the rest is out of date once the file is renamed.
+        """
         with self.open_zip() as archive:
             parts = archive.infolist()
             names = [part.filename for part in parts]
@@ -104,7 +111,10 @@ class Container:
         return tarballs
 
     def entries(self, tarball: str, *, progress: bool = True) -> TarStream:
-        """Stream one tarball. Read its members inside `tar_faults`, and close it if left early."""
+        """Yield each header of one tarball, with the open tar file to read its member from.
+
+        Read the members inside `tar_faults`, and close the generator if it is left early.
+        """
         blocks = self._decompress(tarball, progress)
         if self._workers.jobs > 1:
             blocks = _read_ahead(blocks)
@@ -144,6 +154,7 @@ def _only_tarball(component: str, names: list[str]) -> str:
 
 @contextmanager
 def _zip_faults() -> Iterator[None]:
+    """Turn zipfile's errors in the block into DamagedPackageError."""
     try:
         yield
     except _ZIP_FAULTS as error:
@@ -153,6 +164,7 @@ def _zip_faults() -> Iterator[None]:
 
 @contextmanager
 def tar_faults() -> Iterator[None]:
+    """Turn tarfile's errors in the block into DamagedPackageError."""
     try:
         yield
     except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
@@ -164,7 +176,10 @@ def _frames(
     start: Callable[[], bz2.BZ2Decompressor | zstd.ZstdDecompressor],
     tarball: str,
 ) -> Iterator[bytes]:
-    """Decompress one frame after another, as parallel compressors write them."""
+    """Yield the decompressed blocks of a stream that may have several frames.
+
+    Parallel compressors write one frame after another.
+    """
     data = read()
     while data:
         frame = start()
@@ -184,7 +199,10 @@ def _frames(
 
 
 def _read_ahead(blocks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
-    """Decompress on a thread of its own: in the shared pool it could queue behind its readers."""
+    """Yield the blocks while a thread of its own decompresses the next few.
+
+    In the shared pool, that work could queue behind the tasks that wait for it.
+    """
     with closing(blocks), Workers(1) as thread:
         ahead = deque(thread.start(next, blocks, b"") for _ in range(_BLOCKS_AHEAD))
         while block := result_of(ahead.popleft()):
@@ -193,7 +211,7 @@ def _read_ahead(blocks: Generator[bytes, None, None]) -> Generator[bytes, None, 
 
 
 class _BlockReader:
-    """Blocks as a file. tarfile takes short reads."""
+    """A file-like reader over an iterator of blocks. It gives short reads, which tarfile allows."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
@@ -207,7 +225,10 @@ class _BlockReader:
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a damaged header for the end of the archive, and reads a name of any size."""
+    """A tar header that raises ReadError if it is damaged or claims a huge name.
+
+    tarfile would take a damaged header for the end of the archive, and read a name of any size.
+    """
 
     @classmethod
     def fromtarfile(cls, tar: tarfile.TarFile) -> Self:

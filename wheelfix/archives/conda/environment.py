@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wheelfix.archives.conda.info import INFO_FILES, Json, parse_object, string_list, subdirs
 from wheelfix.archives.conda.noarch import installed_layout
+from wheelfix.archives.directory.markers import CONDA_META
 from wheelfix.archives.safety import require_metadata_size
 from wheelfix.errors import UsageError, as_storage_error
 from wheelfix.host.source import read_file
@@ -16,29 +17,34 @@ from wheelfix.model.layout import Layout
 from wheelfix.model.package import Environment, Limits
 from wheelfix.structures import structure
 
-CONDA_META = "conda-meta"
 _REINSTALL = "Install that package again, or create the environment anew."
 
 
 def read_metadata(path: Path, limits: Limits) -> bytes:
+    """Return a metadata file's bytes. Raise a clear error if it is unreadable or too large."""
     with as_storage_error(f"{path} cannot be read", "Make it a readable file, or remove it."):
         require_metadata_size(str(path), path.stat().st_size, limits)
         return read_file(path)
 
 
+def read_record(path: Path, limits: Limits, remedy: str = "") -> Json:
+    """Parse one package's JSON record in conda-meta. `remedy` is given if it is damaged."""
+    return parse_object(str(path), read_metadata(path, limits), remedy)
+
+
 def read_info_files(
     directory: Path, limits: Limits, names: Iterable[str] = INFO_FILES
 ) -> dict[str, bytes]:
-    """The metadata of an extracted package."""
-    present = (name for name in names if _is_there(directory / name))
-    return {name: read_metadata(directory / name, limits) for name in present}
-
-
-def _is_there(path: Path) -> bool:
-    return os.path.exists(path) and not os.path.isdir(path)
+    """Return the bytes of those named metadata files that an extracted package has."""
+    return {
+        name: read_metadata(path, limits)
+        for name in names
+        if os.path.exists(path := directory / name) and not os.path.isdir(path)
+    }
 
 
 def path_entries(record: Json) -> list[Json]:
+    """Return the valid entries, one for each file, in the `paths_data` of a conda-meta record."""
     data = record.get("paths_data")
     entries = data.get("paths") if isinstance(data, dict) else None
     if not isinstance(entries, list):
@@ -48,7 +54,9 @@ def path_entries(record: Json) -> list[Json]:
 
 @structure()
 class Installed:
-    location: Path  # of its record
+    """One installed conda package, as its record in conda-meta describes it."""
+
+    location: Path  # the path of its record
     record: Json  # without the lists of files
     depends: tuple[str, ...]
     files: tuple[str, ...]
@@ -58,21 +66,26 @@ class Installed:
 
     @property
     def extracted(self) -> Path | None:
-        """Where the package cache had it, which is where its recipe is."""
+        """The package's folder in the package cache, which holds its recipe; None if unrecorded."""
         directory = self.record.get("extracted_package_dir")
         return Path(directory) if directory and isinstance(directory, str) else None
 
 
 class CondaMeta:
+    """The packages that are installed in a conda environment, read from its conda-meta."""
+
     def __init__(self, directory: Path, limits: Limits, linked: Path | None = None) -> None:
-        """`linked` is a folder that counts as the environment's, wherever a symlink takes it."""
+        """Read the records of the environment at `directory`.
+
+        `linked` is a folder that counts as part of the environment, wherever its symlink leads.
+        """
         self.directory, self._linked = Path(os.path.realpath(directory)), linked
         if not os.path.isdir(self.directory / CONDA_META):
             raise UsageError(
                 f"{directory} has no {CONDA_META}, so it is not a conda environment",
                 "Give --prefix the directory of an environment, such as $CONDA_PREFIX.",
             )
-        self._real_parent = cache(self._resolve)
+        self._real_parent = cache(self._real_folder_name)
         records = self._records(self.directory / CONDA_META)
         self.packages: Mapping[str, Installed] = dict(self._read(path, limits) for path in records)
         self.environment = Environment(
@@ -84,7 +97,7 @@ class CondaMeta:
 
     @property
     def python(self) -> Json:
-        """The record of the installed Python; empty where there is none."""
+        """The record of the installed Python; empty if there is none."""
         return self.packages["python"].record if "python" in self.packages else {}
 
     def _usual_subdir(self) -> str:
@@ -94,17 +107,17 @@ class CondaMeta:
 
     @staticmethod
     def _records(folder: Path) -> list[Path]:
-        # A glob would take a folder that it may not list for an empty one.
+        # A glob would treat a folder that it has no permission to list as empty.
         with as_storage_error(f"{folder} cannot be read", "Check its permissions."):
             return sorted(path for path in folder.iterdir() if path.match("[!.]*.json"))
 
     def _read(self, path: Path, limits: Limits) -> tuple[str, Installed]:
-        record = parse_object(str(path), read_metadata(path, limits), _REINSTALL)
+        record = read_record(path, limits, _REINSTALL)
         entries = path_entries(record)
         files = string_list(str(path), record, "files", _REINSTALL)
         depends = string_list(str(path), record, "depends", _REINSTALL)
         layout = installed_layout(record, files, depends)
-        relocated = (entry["_path"] for entry in entries if _relocated(entry))
+        relocated = (entry["_path"] for entry in entries if _was_relocated(entry))
         return str(record.get("name") or path.stem.rsplit("-", 2)[0]), Installed(
             location=path,
             record={k: v for k, v in record.items() if k not in ("files", "paths_data")},
@@ -114,7 +127,8 @@ class CondaMeta:
             layout=layout,
         )
 
-    def _resolve(self, parent: str) -> str | None:
+    def _real_folder_name(self, parent: str) -> str | None:
+        """Resolve a folder to a name in the environment with a final slash, or None if outside."""
         try:
             real = Path(os.path.realpath(self.directory / parent))
             if self._linked and real.is_relative_to(stored := os.path.realpath(self._linked)):
@@ -125,9 +139,9 @@ class CondaMeta:
         return "".join(f"{part}/" for part in real.parts)
 
     def real_name(self, listed: str) -> str | None:
-        """Where a listed file lies, as another package may have made its directory a symlink.
+        """Return a listed file's name with its folder resolved, or None if it lies outside.
 
-        None if that is outside the environment.
+        Another package may have made the folder a symlink, even one that leaves the environment.
         """
         parent, name = posixpath.split(listed)
         real = self._real_parent(parent)
@@ -137,7 +151,10 @@ class CondaMeta:
         return tuple(filter(None, map(self.real_name, listed)))
 
 
-def _relocated(entry: Json) -> bool:
-    """conda records the placeholder. micromamba records only that the hash changed."""
+def _was_relocated(entry: Json) -> bool:
+    """Did the installer write the prefix into the file that this entry describes?
+
+    conda records the placeholder, but micromamba records only that the hash changed.
+    """
     packaged, installed = entry.get("sha256"), entry.get("sha256_in_prefix")
     return bool(entry.get("prefix_placeholder") or (packaged and installed not in (None, packaged)))

@@ -1,13 +1,13 @@
-"""What a conda package's info/ folder says, and whether it is true."""
+"""Read a conda package's info/ folder, and check its lists against the package's files."""
 
 import json
 import posixpath
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from wheelfix.errors import DamagedPackageError
 from wheelfix.model.package import Member
-from wheelfix.patterns import lazy_pattern
 
 INDEX, PATHS = "info/index.json", "info/paths.json"
 FILES, HAS_PREFIX = "info/files", "info/has_prefix"
@@ -20,21 +20,25 @@ Json = dict[str, Any]
 
 EMPTY_SHA256 = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 _DEFAULT_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
-_HAS_PREFIX_LINE = lazy_pattern(r"""("[^"]*"|'[^']*'|\S+)\s+(text|binary)\s+(.+)""")
+_HAS_PREFIX_LINE = r"""("[^"]*"|'[^']*'|\S+)\s+(text|binary)\s+(.+)"""
 _MOST_LINKS = 40
 _ENTRY_TYPES = {"sha256": str, "size_in_bytes": int, "prefix_placeholder": str, "path_type": str}
 
 
 class Placeholder(NamedTuple):
+    """The build prefix in a file, which the installer replaces with the real prefix."""
+
     text: str
     mode: str  # text or binary
 
 
 def is_info(name: str) -> bool:
+    """Is the member in info/, the metadata folder that is not installed?"""
     return name.startswith("info/")
 
 
 def parse_object(name: str, data: bytes, remedy: str = "") -> Json:
+    """Parse the JSON object in the file called `name`, or raise DamagedPackageError."""
     try:
         parsed = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -45,6 +49,7 @@ def parse_object(name: str, data: bytes, remedy: str = "") -> Json:
 
 
 def string_list(name: str, record: Json, key: str, remedy: str = "") -> tuple[str, ...]:
+    """Return the list of strings under `key` in the JSON file `name`; empty if it is absent."""
     value = record.get(key) or []
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise DamagedPackageError(f'"{key}" in {name} is not a list of strings', remedy)
@@ -52,12 +57,14 @@ def string_list(name: str, record: Json, key: str, remedy: str = "") -> tuple[st
 
 
 def lines(data: bytes) -> list[str]:
+    """Return the lines of a text file, stripped and without the blank ones."""
     text = data.decode("utf-8", "surrogateescape")
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
 def parse_has_prefix_line(line: str) -> tuple[str, Placeholder]:
-    if match := _HAS_PREFIX_LINE.fullmatch(line):
+    """Return the file name and the placeholder on one line of info/has_prefix."""
+    if match := re.fullmatch(_HAS_PREFIX_LINE, line):
         name, placeholder = match[3], Placeholder(match[1].strip("\"'"), match[2])
     else:
         name, placeholder = line, Placeholder(_DEFAULT_PLACEHOLDER, "text")
@@ -65,7 +72,10 @@ def parse_has_prefix_line(line: str) -> tuple[str, Placeholder]:
 
 
 def subdirs(record: Json) -> tuple[str, ...]:
-    """The subdir of an index.json or a conda-meta record. The oldest have only its parts."""
+    """Return the subdir of an index.json or a conda-meta record, as a tuple of one or none.
+
+    The oldest packages give only a platform and an architecture, from which it is built.
+    """
     if subdir := record.get("subdir"):
         return (str(subdir),)
     platform, arch = record.get("platform"), str(record.get("arch"))
@@ -75,10 +85,15 @@ def subdirs(record: Json) -> tuple[str, ...]:
     return (f"{platform}-{cpu}",)
 
 
-def link_target(link: Member, members: Mapping[str, Member]) -> Member | None:
-    """The file among `members` that a symlink leads to, through any other symlinks."""
+def resolve_member(start: Member, members: Mapping[str, Member]) -> Member | None:
+    """Follow a member's symlinks to a file among `members`, or return None if there is none.
+
+    A member that is no symlink is returned as it is.
+    """
+    if not start.link:
+        return start
     reached: list[str] = []
-    ahead, links = link.name.split("/")[::-1], 0
+    ahead, links = start.name.split("/")[::-1], 0
     while ahead:
         part = ahead.pop()
         if part == "..":
@@ -98,10 +113,13 @@ def link_target(link: Member, members: Mapping[str, Member]) -> Member | None:
 
 
 def link_length(link: str) -> int:
+    """Return the length of a symlink's target in bytes."""
     return len(link.encode("utf-8", "surrogateescape"))
 
 
 class Info:
+    """The parsed metadata in a conda package's info/: its index, file list and placeholders."""
+
     def __init__(self, files: Mapping[str, bytes]) -> None:
         if INDEX not in files:
             raise DamagedPackageError(f"it has no {INDEX}, so it is not a conda package")
@@ -117,7 +135,10 @@ class Info:
         self.placeholders = self._placeholders()
 
     def _entries(self) -> dict[str, Json]:
-        """What an installer links, by name. It reads info/files only without paths.json."""
+        """Return the entry of each file that an installer would install, by name.
+
+        An installer reads info/files only if there is no paths.json.
+        """
         if self.paths is None:
             return {posixpath.normpath(name): {} for name in lines(self.files.get(FILES, b""))}
         entries = self.paths.get("paths")
@@ -135,6 +156,7 @@ class Info:
         }
 
     def stale(self, members: Mapping[str, Member], directories: set[str]) -> dict[str, str]:
+        """Map each name on which the package and its file list disagree to a description."""
         listing = FILES if self.paths is None else PATHS
         if listing not in self.files:
             return {}
@@ -161,11 +183,11 @@ def _is_entry(entry: object) -> bool:
 
 
 def entry_fault(entry: Json, member: Member, members: Mapping[str, Member]) -> str | None:
-    """Which of an entry's type, hash and size is untrue, if any."""
+    """Return "type", "hash" or "size" if a paths.json entry is wrong in that, and else None."""
     kind = "softlink" if member.link else "hardlink"
     if entry.get("path_type") not in (None, kind):
         return "type"
-    file = link_target(member, members) if member.link else member
+    file = resolve_member(member, members)
     if file is None or not file.sha256:
         return None
     hashes, sizes = {None, file.sha256}, {None, file.size}

@@ -1,4 +1,4 @@
-"""Rewrite the files in info/ that describe a package, so that they are true of its repair."""
+"""Rewrite the files in info/ that describe a package, so that they match its repaired files."""
 
 import json
 import posixpath
@@ -19,14 +19,15 @@ from wheelfix.archives.conda.info import (
     is_info,
     lines,
     link_length,
-    link_target,
     parse_has_prefix_line,
+    resolve_member,
 )
 from wheelfix.host.source import CHUNK_BYTES
 from wheelfix.model.package import Member, Revision
 
 
 def revised_members(members: Mapping[str, Member], revision: Revision) -> dict[str, Member]:
+    """Return the members by name as they are once a revision is applied."""
     revised = {name: member for name, member in members.items() if name not in revision.removed}
     revised.update((file.member.name, file.member) for file in revision.files)
     revised.update((link.name, link) for link in revision.links)
@@ -34,15 +35,16 @@ def revised_members(members: Mapping[str, Member], revision: Revision) -> dict[s
 
 
 def dump_json(value: Json) -> bytes:
+    """Return JSON as bytes, indented as conda's tools write it."""
     return json.dumps(value, indent=2).encode()
 
 
 def revised_lists(
     info: Info, members: Mapping[str, Member], directories: set[str], revision: Revision
 ) -> dict[str, bytes]:
-    """The new bytes of each file in info/ that has to change."""
+    """Return the new bytes of each file in info/ that a revision changes, by name."""
     after = revised_members(members, revision)
-    placeholders = _placeholders(info, members, after, revision)
+    placeholders = _revised_placeholders(info, members, after, revision)
     changed = {}
     if revision.requirements not in (None, info.depends):
         changed[INDEX] = dump_json(info.index | {"depends": revision.requirements})
@@ -64,17 +66,20 @@ def revised_lists(
 def _revised_files(
     data: bytes, members: Mapping[str, Member], directories: set[str]
 ) -> list[str] | None:
-    """The new lines of info/files, or None if it is still true. Old lines keep their spelling."""
+    """Return the new lines of info/files, or None if it is still right.
+
+    The lines that stay keep their spelling.
+    """
     old = {posixpath.normpath(line): line for line in lines(data)}
     kept = [name for name in old if name in members or name in directories]
-    names = _listed([*old], kept, members)
+    names = _with_new_names([*old], kept, members)
     if names == [*old]:
         return None
     return [old.get(name, name) for name in names]
 
 
 def _revised_has_prefix(data: bytes, placeholders: Mapping[str, Placeholder]) -> list[str] | None:
-    """The new lines of info/has_prefix, or None if it is still true."""
+    """Return the new lines of info/has_prefix, or None if it is still right."""
     old = {parse_has_prefix_line(line)[0]: line for line in lines(data)}
     new = [old.get(name) or _has_prefix_line(name, p) for name, p in placeholders.items()]
     if set(new) == set(old.values()):
@@ -91,15 +96,16 @@ def _has_prefix_line(name: str, placeholder: Placeholder) -> str:
     return " ".join(f'"{field}"' if " " in field else field for field in fields)
 
 
-def _listed(old: list[str], kept: list[str], members: Mapping[str, Member]) -> list[str]:
-    """The names that stay, and those of unlisted members. A sorted list stays sorted."""
+def _with_new_names(old: list[str], kept: list[str], members: Mapping[str, Member]) -> list[str]:
+    """Return `kept` and then the members that it lacks, sorted as a whole if `old` was sorted."""
     names = kept + sorted(name for name in members.keys() - set(kept) if not is_info(name))
     return sorted(names) if old == sorted(old) else names
 
 
-def _placeholders(
+def _revised_placeholders(
     info: Info, before: Mapping[str, Member], after: Mapping[str, Member], revision: Revision
 ) -> dict[str, Placeholder]:
+    """Return the prefix placeholder of each file that holds one after the repair, by name."""
     linked = {link.name for link in revision.links}
     found = {n: p for n, p in info.placeholders.items() if n in after and n not in linked}
     # Longest first, as one placeholder may be the start of another.
@@ -135,6 +141,8 @@ def _contains(path: Path, text: str) -> bool:
 
 
 class _PathEntries:
+    """Builds the entries of paths.json for the repaired package."""
+
     def __init__(
         self,
         info: Info,
@@ -155,7 +163,7 @@ class _PathEntries:
             is_directory = name in directories or entry.get("path_type") == "directory"
             if name in self._after or is_directory:
                 kept.append(name)
-        return [self._entry(name) for name in _listed([*self._old], kept, self._after)]
+        return [self._entry(name) for name in _with_new_names([*self._old], kept, self._after)]
 
     def _entry(self, name: str) -> Json:
         entry = dict(self._old.get(name, {"_path": name}))
@@ -166,7 +174,7 @@ class _PathEntries:
         if is_new_or_changed or entry_fault(entry, member, self._after):
             entry.update(self._measure(member))
         self._revise_placeholder(entry, name)
-        self._revise_twins(entry, member)
+        self._revise_inode_paths(entry, member)
         return entry
 
     def _revise_placeholder(self, entry: Json, name: str) -> None:
@@ -177,34 +185,34 @@ class _PathEntries:
             del entry["prefix_placeholder"]
             entry.pop("file_mode", None)
 
-    def _revise_twins(self, entry: Json, member: Member) -> None:
-        """`inode_paths` lists the hard links to one file, which a repair may set apart."""
-        if isinstance(twins := entry.get("inode_paths"), list):
-            same = [twin for twin in twins if self._are_twins(member, str(twin))]
+    def _revise_inode_paths(self, entry: Json, member: Member) -> None:
+        """Drop from an entry's list of hard links those that the repair has made different."""
+        if isinstance(paths := entry.get("inode_paths"), list):
+            same = [path for path in paths if self._is_same_file(member, str(path))]
             entry["inode_paths"] = same
-            if same != twins and len(same) < 2:
+            if same != paths and len(same) < 2:
                 del entry["inode_paths"]
 
-    def _are_twins(self, member: Member, name: str) -> bool:
+    def _is_same_file(self, member: Member, name: str) -> bool:
         other = self._after.get(name)
-        if other is None:
+        if other is None or other.link or member.link:
             return False
-        both_are_files = not other.link and not member.link
-        return both_are_files and other.sha256 == member.sha256
+        return other.sha256 == member.sha256
 
     def _differs(self, name: str) -> bool:
-        """Whether the repair changes what is found under a name."""
+        """Does the repair change the file at this name, its symlink or that symlink's target?"""
 
         def state(members: Mapping[str, Member]) -> tuple[str | None, str | None] | None:
             if (member := members.get(name)) is None:
                 return None
-            file = link_target(member, members) if member.link else member
+            file = resolve_member(member, members)
             return member.link, file.sha256 if file else None
 
         return state(self._before) != state(self._after)
 
     def _measure(self, member: Member) -> Json:
-        file = link_target(member, self._after) if member.link else member
+        """Return the type, size and hash fields of a member's entry."""
+        file = resolve_member(member, self._after)
         sha256, size = (file.sha256, file.size) if file else (EMPTY_SHA256, 0)
         if member.link and self._sizes_are_lengths:
             size = link_length(member.link)

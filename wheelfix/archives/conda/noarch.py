@@ -1,4 +1,4 @@
-"""Packages that are marked `noarch: python`, which includes the abi3 ones of CEP 20."""
+"""Work out where a `noarch: python` package is installed, including CEP 20's abi3 packages."""
 
 import posixpath
 import re
@@ -12,21 +12,25 @@ from wheelfix.model.layout import SCRIPTS, SITE_PACKAGES, Layout
 from wheelfix.model.package import Member
 from wheelfix.settings.systems import fixed_python_folders
 
-# As deep as any Python's, so that paths out of it hold. No path into it is right by chance.
+# A made-up Python version. Its site-packages is as deep as a real one, so relative paths out of it
+# work, while no path into it can be right by chance.
 _ANY_VERSION = "3.X"
 
 
-def is_for_any_python(record: Json) -> bool:
-    """For an index.json, a link.json or a record in conda-meta."""
+def _is_noarch_python(record: Json) -> bool:
+    """Is an index.json, a link.json or a conda-meta record marked `noarch: python`?"""
     kind = record.get("noarch")
     return (kind.get("type") if isinstance(kind, dict) else kind) == "python"
 
 
 def packaged_layout(info: Info, members: Iterable[Member], python: Json) -> Layout:
-    """`python` is the record of the Python that it is to be installed with, or empty."""
+    """Return where an installer would put a package's site-packages and scripts folders.
+
+    `python` is the record of the Python that the package is to be installed with, or empty.
+    """
     link = parse_object(LINK, info.files[LINK]) if LINK in info.files else {}
-    # conda goes by link.json where index.json has no mark.
-    if not is_for_any_python(info.index if info.index.get("noarch") else link):
+    # conda goes by link.json where index.json has no `noarch` key.
+    if not _is_noarch_python(info.index if info.index.get("noarch") else link):
         return Layout()
     details = link.get("noarch")
     commands = string_list(LINK, details, "entry_points") if isinstance(details, dict) else ()
@@ -42,8 +46,8 @@ def packaged_layout(info: Info, members: Iterable[Member], python: Json) -> Layo
 
 
 def installed_layout(record: Json, files: Iterable[str], depends: Iterable[str]) -> Layout:
-    """For a record in conda-meta. Its `files` show where the installer put each folder."""
-    if not is_for_any_python(record):
+    """Return where an installed package's folders were put, going by its conda-meta record."""
+    if not _is_noarch_python(record):
         return Layout()
     parts = (name.partition(f"/{SITE_PACKAGES}/") for name in files)
     site = next((f"{top}/{SITE_PACKAGES}" for top, found, _ in parts if found), SITE_PACKAGES)
@@ -59,13 +63,16 @@ def _is_pinned(site: str, pinned: str) -> bool:
 
 
 def _stated_site_packages(python: Json) -> str:
-    """By CEP 17 a Python may have its own place for it, as a free-threaded one does."""
+    """Return the site-packages path that a Python's record states (CEP 17), or "".
+
+    A free-threaded Python states one.
+    """
     path = posixpath.normpath(str(python.get("python_site_packages_path") or ""))
     return "" if path.startswith(("/", ".")) else path
 
 
 def as_installed(members: Iterable[Member], root: str, layout: Layout) -> Mapping[str, Member]:
-    """By the path that each is installed at."""
+    """Return the members keyed by, and moved to, the paths that they are installed at."""
     installed: dict[str, Member] = {}
     for member in members:
         name = layout.installed_name(member.name)

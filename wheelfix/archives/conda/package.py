@@ -7,52 +7,36 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Archive, Encoding
-from wheelfix.archives.conda.container import Container
+from wheelfix.archives.conda.container import CondaContainer
+from wheelfix.archives.conda.contents import packaged_contents
 from wheelfix.archives.conda.environment import CondaMeta
-from wheelfix.archives.conda.info import Info, is_info, subdirs
-from wheelfix.archives.conda.noarch import as_installed, packaged_layout
-from wheelfix.archives.conda.recipe import packaged_allow_lists
+from wheelfix.archives.conda.info import Info, is_info
 from wheelfix.archives.conda.scan import Scan, file_blocks, member_name
 from wheelfix.archives.traits import CONDA_PACKAGE
 from wheelfix.errors import UsageError
 from wheelfix.host.workers import Workers
-from wheelfix.model.package import PREFIX, BuildFacts, Contents, Limits, Revision
+from wheelfix.model.package import PREFIX, Limits, Revision
 
 
 class CondaPackage(Archive):
+    """A .conda or .tar.bz2 file, whose members have all been checked, hashed and parsed."""
+
     def __init__(self, path: Path, limits: Limits, workers: Workers, prefix: Path | None) -> None:
         self.path, self.workers = path, workers
         meta = CondaMeta(prefix, limits) if prefix else None
-        self.container = Container(path, limits, workers)
+        self.container = CondaContainer(path, limits, workers)
         self.scan = scan = Scan(self.container, limits, workers)
         self.info = info = Info(scan.info_files)
-        allowed = packaged_allow_lists(scan.info_files)
-        layout = packaged_layout(info, scan.members.values(), meta.python if meta else {})
-        payload = (
+        payload = [
             replace(m, hard_link_to=None) if is_info(m.hard_link_to or "") else m
             for m in scan.members.values()
             if not is_info(m.name)
-        )
-        self.contents = Contents(
-            traits=CONDA_PACKAGE,
-            project=info.name,
-            root=PREFIX,
-            members=as_installed(payload, PREFIX, layout),
-            version=info.version,
-            platforms=subdirs(info.index),
-            requirements=info.depends,
-            stale=info.stale(scan.members, scan.directories),
-            build=BuildFacts(
-                placeholders={name: found.text for name, found in info.placeholders.items()},
-                allowed_missing=allowed.missing,
-                allowed_search_paths=allowed.search_paths,
-            ),
-            environment=meta.environment if meta else None,
-            layout=layout,
-        )
+        ]
+        contents = packaged_contents(info, CONDA_PACKAGE, PREFIX, payload, meta)
+        self.contents = replace(contents, stale=info.stale(scan.members, scan.directories))
 
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
-        """Hard links to one file get one path."""
+        """Extract the named members into `staging`. Hard links to one file share one path."""
         if not names:
             return {}
         directory = Path(tempfile.mkdtemp(prefix="originals-", dir=staging))
@@ -77,11 +61,8 @@ class CondaPackage(Archive):
     def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
         from wheelfix.archives.conda.writer import write_conda
 
-        old = self.contents
-        if revision.version not in (None, old.version) or revision.platforms not in (
-            None,
-            old.platforms,
-        ):
+        keeps_version = revision.version in (None, self.contents.version)
+        if not keeps_version or revision.platforms not in (None, self.contents.platforms):
             raise UsageError(
                 "the version and the subdir of a conda package cannot be changed",
                 "Change them in its recipe, and build it again.",

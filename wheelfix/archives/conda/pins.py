@@ -1,4 +1,4 @@
-"""Which Python a conda package's requirements pin it to."""
+"""Find the one Python version, if any, that a conda package's requirements pin it to."""
 
 import re
 from collections.abc import Iterable
@@ -14,9 +14,10 @@ _CLAUSE = r"([=<>!~]*)(\d{1,9}(?:\.\d{1,9})*)([\w.*]*)"
 
 
 def only_python(depends: Iterable[str]) -> str:
-    """Such as 3.12 or 3.13t, where the requirements admit no other; or empty.
+    """Return the one Python that the requirements admit, such as 3.12 or 3.13t, or else "".
 
-    What is not understood admits every Python, so that no path is taken to hold by mistake.
+    A requirement that is not understood admits every Python, so that no path is taken to hold by
+    mistake.
     """
     admitted = _PYTHONS
     for text in depends:
@@ -33,18 +34,22 @@ def only_python(depends: Iterable[str]) -> str:
 
 
 def _has_build(pattern: str, abi: str) -> bool:
-    """The build string of a Python ends in its ABI tag, if it has one."""
+    """Does the build string of a match spec admit a Python with this ABI tag?
+
+    A Python's build string ends in its ABI tag, if it has one.
+    """
     tag = re.search(r"cp3\d+[t*]*$", pattern)
     return not tag or fnmatchcase(abi, tag[0])
 
 
 def _has_version(spec: str, minor: int) -> bool:
+    """Does the version part of a match spec admit any release of Python 3.`minor`?"""
     choices = (choice.split(",") for choice in spec.split("|"))
     return any(all(_may_meet(clause, minor) for clause in choice) for choice in choices)
 
 
 def _may_meet(clause: str, minor: int) -> bool:
-    """Does any release of Python 3.minor meet it?"""
+    """Does any release of Python 3.`minor` meet one version clause, such as >=3.9?"""
     if not (found := re.fullmatch(_CLAUSE, clause)):
         return True
     operator, bound = found[1], tuple(map(int, found[2].split(".")))

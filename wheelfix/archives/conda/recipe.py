@@ -1,4 +1,7 @@
-"""The allow lists of a conda-build or rattler-build recipe. What cannot be read allows nothing."""
+"""Read the allow lists of a conda-build or rattler-build recipe.
+
+A recipe that cannot be read allows nothing.
+"""
 
 import re
 from collections.abc import Mapping
@@ -14,33 +17,43 @@ _SEARCH_PATH_KEYS = ("runpath_whitelist", "rpath_allowlist")
 
 
 class AllowLists(NamedTuple):
+    """The globs of the missing libraries and of the search paths that a recipe allows."""
+
     missing: tuple[str, ...] = ()
     search_paths: tuple[str, ...] = ()
 
 
 def packaged_allow_lists(info_files: Mapping[str, bytes]) -> AllowLists:
-    """Both builders store the recipe rendered for this one output."""
+    """Return the allow lists of the rendered recipe in a package's info/.
+
+    Both builders store the recipe as rendered for this one output.
+    """
     name, key = (
         (RENDERED_RECIPE, "recipe") if RENDERED_RECIPE in info_files else (RENDERED_META, "build")
     )
     text = info_files.get(name, b"").decode("utf-8", "replace")
-    # The rest can list every resolved dependency, and takes far longer to parse.
+    # Parse only that section. The rest can list every resolved dependency, and is far slower.
     section = re.search(rf"^{key}:.*\n(?:(?:[ #].*|\r?)\n)*", f"{text}\n", re.MULTILINE)
     if section is None:
         return AllowLists()
-    return _read(section[0].partition("\n")[2] if key == "recipe" else section[0], "", "")
+    return _parse_allow_lists(
+        section[0].partition("\n")[2] if key == "recipe" else section[0], "", ""
+    )
 
 
 def source_allow_lists(directory: Path, package: str, subdir: str) -> AllowLists:
-    """Read a recipe that is not rendered yet, as far as that goes without running it."""
+    """Return a package's allow lists from the unrendered recipe in a directory.
+
+    Templates and selectors are read as far as that goes without running them.
+    """
     for name in ("recipe.yaml", "meta.yaml"):
         with if_readable():
             text = read_file(directory / name).decode("utf-8", "replace")
-            return _read("\n".join(text.splitlines()), package, subdir)
+            return _parse_allow_lists("\n".join(text.splitlines()), package, subdir)
     return AllowLists()
 
 
-def _read(text: str, package: str, subdir: str) -> AllowLists:
+def _parse_allow_lists(text: str, package: str, subdir: str) -> AllowLists:
     if not any(key in text for key in (*_MISSING_KEYS, *_SEARCH_PATH_KEYS)):
         return AllowLists()
     # Few recipes have such a list, and the YAML parser is slow to import.

@@ -7,25 +7,25 @@ from fnmatch import fnmatchcase
 
 import yaml
 
-from wheelfix.patterns import lazy_pattern
-
 _UNKNOWN = "__unknown__"
-_STATEMENT = lazy_pattern(r"\{%[^%]*%\}|\{#[^#]*#\}")
-_EXPRESSION = lazy_pattern(r"\$?\{\{([^{}]*)\}\}")
-_JINJA_CONSTANT = lazy_pattern(r"""\{%-?\s*set\s+(\w+)\s*=\s*["']([^"'\n]*)["']\s*-?%\}""")
-_CONTEXT = lazy_pattern(r"^context:.*\n(?:(?:[ #].*)?\n)*", re.MULTILINE)
-_CONTEXT_CONSTANT = lazy_pattern(r"""^ +(\w+): *["']?([\w.+-]+)["']? *(?:#.*)?$""", re.MULTILINE)
-_SELECTOR = lazy_pattern(r"#\s*\[([^\[\]]+)\]\s*$")
+_STATEMENT = r"\{%[^%]*%\}|\{#[^#]*#\}"
+_EXPRESSION = r"\$?\{\{([^{}]*)\}\}"
+_JINJA_CONSTANT = r"""\{%-?\s*set\s+(\w+)\s*=\s*["']([^"'\n]*)["']\s*-?%\}"""
+_CONTEXT = r"(?m)^context:.*\n(?:(?:[ #].*)?\n)*"
+_CONTEXT_CONSTANT = r"""(?m)^ +(\w+): *["']?([\w.+-]+)["']? *(?:#.*)?$"""
+_SELECTOR = r"#\s*\[([^\[\]]+)\]\s*$"
 _LONGEST_CONDITION = 500
 
 
 class Recipe:
+    """A recipe parsed for one subdir, with its selectors applied and simple templates filled in."""
+
     def __init__(self, text: str, subdir: str) -> None:
         self._facts = _platform_facts(subdir)
         selected = "".join(
             f"{line}\n"
             for line in text.splitlines()
-            if not (selector := _SELECTOR.search(line)) or self._holds(selector[1]) is not False
+            if not (selector := re.search(_SELECTOR, line)) or self._holds(selector[1]) is not False
         )
         try:
             # Nodes, not objects: nothing is constructed, and a repeated key keeps each value.
@@ -35,19 +35,19 @@ class Recipe:
         self._top = [root] if root else []
 
     def build_list(self, package: str, keys: Collection[str]) -> tuple[str, ...]:
-        """The globs under any of `keys` in the build section that applies to a package."""
+        """Return the globs under any of `keys` in the build section that applies to a package."""
         outputs = self._items(_values(self._top, ["outputs"]))
         own = _outputs_named(package, outputs)
         if own:
             lists = _lists(own, keys) or _lists(self._top, keys)
         else:
-            # A script that is no output's own installs the files of all of them.
+            # The top-level build script installs the files of all the outputs.
             lists = _lists(self._top + outputs, keys)
         texts = (item.value for item in self._items(lists) if isinstance(item, yaml.ScalarNode))
         return tuple(dict.fromkeys(glob for text in texts if (glob := _glob(text))))
 
     def _items(self, nodes: list[yaml.Node]) -> list[yaml.Node]:
-        """Flatten lists, and take the branches of each `if` that may apply."""
+        """Flatten YAML lists, taking those branches of each `if` that may apply."""
         items, seen, ahead = [], set(), nodes[::-1]
         while ahead:
             node = ahead.pop()
@@ -65,7 +65,7 @@ class Recipe:
         return items
 
     def _holds(self, condition: str) -> bool | None:
-        """None where it depends on more than the platform."""
+        """Evaluate a selector or `if` condition; None if it depends on more than the platform."""
         if len(condition) > _LONGEST_CONDITION:
             return None
         try:
@@ -98,9 +98,10 @@ def _platform_facts(subdir: str) -> dict[str, bool]:
 
 
 def _expand(text: str) -> str:
-    constants = dict(_JINJA_CONSTANT.findall(text))
-    if context := _CONTEXT.search(text):
-        constants.update(_CONTEXT_CONSTANT.findall(context[0]))
+    """Fill in the templates that name a constant, and mark the other expressions as unknown."""
+    constants = dict(re.findall(_JINJA_CONSTANT, text))
+    if context := re.search(_CONTEXT, text):
+        constants.update(re.findall(_CONTEXT_CONSTANT, context[0]))
 
     def value(expression: re.Match[str]) -> str:
         name, *filters = (part.strip() for part in expression[1].split("|"))
@@ -109,13 +110,16 @@ def _expand(text: str) -> str:
             return _UNKNOWN
         return str(found.lower() if filters else found)
 
-    text = _EXPRESSION.sub(value, _STATEMENT.sub("", text))
+    text = re.sub(_EXPRESSION, value, re.sub(_STATEMENT, "", text))
     # An expression on a line of its own stands for whole lines, and would be no valid YAML.
     return "".join(f"{line}\n" for line in text.splitlines() if line.strip() != _UNKNOWN)
 
 
 def _glob(text: str) -> str | None:
-    """An unknown part matches anything, but a name that is all unknown must not allow all."""
+    """Turn an allow-list item into a glob in which each unknown template part matches anything.
+
+    Return None for a null, and for a name that is wholly unknown, since that must not allow all.
+    """
     file_name = text.rpartition("/")[2]
     known = re.sub(rf"{_UNKNOWN}|^lib|\.so|\.dylib|\W", "", file_name)
     is_all_unknown = _UNKNOWN in file_name and not known
@@ -125,6 +129,7 @@ def _glob(text: str) -> str | None:
 
 
 def _values(nodes: Iterable[yaml.Node], keys: Collection[str]) -> list[yaml.Node]:
+    """Return the values that the mapping nodes have under any of `keys`."""
     return [
         value
         for node in dict.fromkeys(nodes)
@@ -143,7 +148,7 @@ def _names(output: yaml.Node) -> list[str]:
 
 
 def _outputs_named(package: str, outputs: list[yaml.Node]) -> list[yaml.Node]:
-    """Those with exactly that name, or else those whose unknown parts could make it."""
+    """Return the outputs with the package's name, or else those whose template could give it."""
     if exact := [output for output in outputs if package in _names(output)]:
         return exact
     return [
@@ -154,5 +159,6 @@ def _outputs_named(package: str, outputs: list[yaml.Node]) -> list[yaml.Node]:
 
 
 def _lists(recipes: list[yaml.Node], keys: Collection[str]) -> list[yaml.Node]:
+    """Return the nodes under `keys` in each recipe's `build` or `build.dynamic_linking`."""
     builds = _values(recipes, ["build"])
     return _values(builds + _values(builds, ["dynamic_linking"]), keys)

@@ -1,4 +1,4 @@
-"""Keep the records in conda-meta true when installed files are repaired."""
+"""Update the records in conda-meta when installed files are repaired."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from wheelfix.archives.conda.environment import CondaMeta, Installed, path_entries, read_metadata
-from wheelfix.archives.conda.info import Json, link_target, parse_object
+from wheelfix.archives.conda.environment import CondaMeta, Installed, path_entries, read_record
+from wheelfix.archives.conda.info import Json, resolve_member
 from wheelfix.archives.conda.lists import dump_json, revised_members
 from wheelfix.model.package import Limits, Member, Revision
 
@@ -21,9 +21,10 @@ def revised_records(
     revision: Revision,
     limits: Limits,
 ) -> dict[Path, bytes]:
-    """The new bytes of each record that has to change. Members are named from `root`.
+    """Return the new bytes of each conda-meta record that a revision changes, by path.
 
-    That is a folder of the environment, which a symlink may take elsewhere.
+    Member names are relative to `root`. That is a folder of the environment, which may be a symlink
+    to other storage.
     """
     stored = root.resolve()
     meta = CondaMeta(environment, limits, None if stored == root else root)
@@ -37,10 +38,10 @@ def revised_records(
     changed |= {lead + file.member.name for file in revision.files}
     removed = {lead + name for name in revision.removed} - changed
     after |= _symlinks_among(owners.keys() - after.keys() - removed, environment)
-    holds = _changed_contents(after, changed)
+    new_contents = _changed_contents(after, changed)
     new_files = {
         name: file
-        for name, file in holds.items()
+        for name, file in new_contents.items()
         if name.removeprefix(lead) not in members and name not in owners
     }
     adopters = {
@@ -48,23 +49,26 @@ def revised_records(
         for path, package in revision.adopters.items()
     }
     adopted = _adopt(new_files, adopters, owners)
-    touched = holds.keys() | removed
+    touched = new_contents.keys() | removed
     records = {}
     for owner, installed in meta.packages.items():
         new = adopted.get(owner, [])
         if not new and touched.isdisjoint(installed.files):
             continue
-        # Read again, so that what was left out of memory is kept.
-        record = parse_object(str(installed.location), read_metadata(installed.location, limits))
+        # Read the record again, since its lists of files were not kept in memory.
+        record = read_record(installed.location, limits)
         real_name = partial(_real_name, meta, installed)
         _relist(record, real_name, new, removed)
-        _remeasure(record, real_name, after, holds)
+        _update_entries(record, real_name, after, new_contents)
         records[installed.location] = dump_json(record)
     return records
 
 
 def _symlinks_among(names: set[str], environment: Path) -> dict[str, Member]:
-    """Those that were not examined, such as a -devel package's, may lead to a changed file."""
+    """Return members for those names that are symlinks on disk.
+
+    A symlink that was not examined, such as a -devel package's, may lead to a changed file.
+    """
     links = {}
     for name in names:
         path = os.path.join(environment, name)
@@ -74,20 +78,19 @@ def _symlinks_among(names: set[str], environment: Path) -> dict[str, Member]:
 
 
 def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[str, Member | None]:
-    """What each changed name now holds. A symlink's entry describes its target."""
-    holds: dict[str, Member | None] = {}
+    """Map each changed name, and each symlink to one, to the file that it now leads to."""
+    new_contents: dict[str, Member | None] = {}
     for name, member in after.items():
-        file = link_target(member, after) if member.link else member
-        leads_to_change = file is not None and file.name in changed
-        if name in changed or leads_to_change:
-            holds[name] = file
-    return holds
+        file = resolve_member(member, after)
+        if name in changed or (file and file.name in changed):
+            new_contents[name] = file
+    return new_contents
 
 
 def _adopt(
     new_files: Mapping[str, Member | None], adopters: Mapping[str, str], owners: Mapping[str, str]
 ) -> dict[str, list[str]]:
-    """The new names that each package's record is to list."""
+    """Return, for each package, the new files that its record is to list."""
     adopted: dict[str, list[str]] = {}
     for name, file in sorted(new_files.items()):
         if name in adopters:
@@ -103,6 +106,8 @@ def _real_name(meta: CondaMeta, installed: Installed, listed: str) -> str | None
 
 
 def _relist(record: Json, real_name: _RealName, new: list[str], removed: set[str]) -> None:
+    """Add the new files to a record's lists of files, and drop the removed files."""
+
     def stays(listed: str) -> bool:
         return real_name(listed) not in removed
 
@@ -113,20 +118,21 @@ def _relist(record: Json, real_name: _RealName, new: list[str], removed: set[str
         record["paths_data"]["paths"] = kept + [{"_path": name} for name in new]
 
 
-def _remeasure(
+def _update_entries(
     record: Json,
     real_name: _RealName,
     after: Mapping[str, Member],
-    holds: Mapping[str, Member | None],
+    new_contents: Mapping[str, Member | None],
 ) -> None:
     for entry in path_entries(record):
         name = real_name(entry["_path"])
-        if name is not None and name in holds:
-            _measure(entry, after[name], holds[name])
+        if name is not None and name in new_contents:
+            _update_entry(entry, after[name], new_contents[name])
 
 
-def _measure(entry: Json, member: Member, file: Member | None) -> None:
-    # Two hashes that differ mark a file that holds the prefix, so equal ones must stay equal.
+def _update_entry(entry: Json, member: Member, file: Member | None) -> None:
+    """Set an entry's type from `member`, and its size and hashes from the file that it leads to."""
+    # Two hashes that differ mark a file that contains the prefix, so equal ones must stay equal.
     same = entry.get("sha256") and entry.get("sha256_in_prefix") in (None, entry["sha256"])
     entry["path_type"] = "softlink" if member.link else "hardlink"
     entry.pop("sha256_in_prefix", None)

@@ -3,13 +3,12 @@
 import hashlib
 import posixpath
 import tarfile
-from collections.abc import Container as Holder
-from collections.abc import Generator, Iterator
+from collections.abc import Container, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
-from wheelfix.archives.conda.container import Container, tar_faults
+from wheelfix.archives.conda.container import CondaContainer, tar_faults
 from wheelfix.archives.conda.info import INFO_FILES, LISTS, is_info
 from wheelfix.archives.conda.sources import SecondStream, StreamedSource, blocks_to_keep
 from wheelfix.archives.safety import Tally, require_metadata_size, require_safe_name
@@ -25,17 +24,19 @@ _UNSAFE = "Do not install this package. Build it again."
 
 
 def member_name(entry: tarfile.TarInfo) -> str:
+    """Return a tar entry's name in normal form, without a leading ./ or a final slash."""
     return posixpath.normpath(entry.name)
 
 
 def file_blocks(tar: tarfile.TarFile, entry: tarfile.TarInfo) -> Iterator[bytes]:
+    """Yield the bytes of a tar member in blocks."""
     with tar_faults():
         if file := tar.extractfile(entry):
             yield from iter(partial(file.read, CHUNK_BYTES), b"")
 
 
-def obstacle(name: str, files: Holder[str]) -> str | None:
-    """The file or symlink that stands where `name` needs a directory."""
+def file_in_the_way(name: str, files: Container[str]) -> str | None:
+    """Return the file or symlink that stands where `name` needs a directory, if there is one."""
     while name := name.rpartition("/")[0]:
         if name in files:
             return name
@@ -43,7 +44,9 @@ def obstacle(name: str, files: Holder[str]) -> str | None:
 
 
 class Scan:
-    def __init__(self, container: Container, limits: Limits, workers: Workers) -> None:
+    """The members, directories and metadata files that one pass over a conda archive finds."""
+
+    def __init__(self, container: CondaContainer, limits: Limits, workers: Workers) -> None:
         self.members: dict[str, Member] = {}  # by name, with those under info/
         self.directories: set[str] = set()
         self.info_files: dict[str, bytes] = {}
@@ -68,10 +71,10 @@ class Scan:
     def _binaries(
         self, tarball: str, second: SecondStream
     ) -> Generator[tuple[str, StreamedSource], None, None]:
-        """Record every member, and yield those that are left to parse."""
+        """Record every member of a tarball, and yield the binaries, which are left to parse."""
         with closing(self._container.entries(tarball)) as entries:
             for tar, entry in entries:
-                name = self._admit(entry)
+                name = self._checked_name(entry)
                 if entry.isdir():
                     self.directories.add(name)
                     continue
@@ -88,7 +91,8 @@ class Scan:
                 if kept:
                     yield name, StreamedSource(entry, kept, second)
 
-    def _admit(self, entry: tarfile.TarInfo) -> str:
+    def _checked_name(self, entry: tarfile.TarInfo) -> str:
+        """Return an entry's member name, after refusing an unsafe or malformed entry."""
         if max(len(entry.name), len(entry.linkname)) > _LONGEST_PATH:
             raise DamagedPackageError(f"the member {entry.name[:60]}... has too long a path")
         require_safe_name(entry.name)
@@ -128,12 +132,13 @@ class Scan:
         return replace(target, name=member.name, path=member.path, hard_link_to=first)
 
     def _read(self, name: str, size: int, blocks: Iterator[bytes]) -> tuple[str, dict[int, bytes]]:
+        """Return a file's SHA-256 and, for a binary, the blocks kept to parse it, by index."""
         if name in INFO_FILES:
             require_metadata_size(name, size, self._limits)
             self.info_files[name] = b"".join(blocks)
             return hashlib.sha256(self.info_files[name]).hexdigest(), {}
         sha256, kept = hashlib.sha256(), {}
-        wanted: Holder[int] = ()
+        wanted: Container[int] = ()
         for index, block in enumerate(blocks):
             if index == 0 and looks_like_binary(block) and not is_info(name):
                 wanted = blocks_to_keep(block, size)
@@ -143,9 +148,12 @@ class Scan:
         return sha256.hexdigest(), kept
 
     def _require_directories(self) -> None:
-        """Whatever the order of members: an installer links them in an order of its own."""
+        """Refuse a member whose parent directory is another member, a file or a symlink.
+
+        The order of the members does not matter, since an installer links them in its own order.
+        """
         for name in (*self.members, *sorted(self.directories)):
-            other = obstacle(f"{name}/" if name in self.directories else name, self.members)
+            other = file_in_the_way(f"{name}/" if name in self.directories else name, self.members)
             if other is None:
                 continue
             if link := self.members[other].link:
@@ -162,5 +170,5 @@ def _parse(item: tuple[str, StreamedSource]) -> tuple[str, Binary | DamagedBinar
         try:
             return name, read_binary(source, name)
         except DamagedBinaryError as error:
-            # Held back: a checksum further on may show that the archive is what is damaged.
+            # Raise it later, since a checksum further on may show that the archive is damaged.
             return name, error

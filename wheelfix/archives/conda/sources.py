@@ -5,37 +5,39 @@ they go by. Whatever else a reader asks for comes from a second stream, which fo
 """
 
 import tarfile
-from collections.abc import Container as Holder
+from collections.abc import Container
 from threading import Event, Lock
 from typing import IO
 
-from wheelfix.archives.conda.container import Container, TarStream, tar_faults
+from wheelfix.archives.conda.container import CondaContainer, TarStream, tar_faults
 from wheelfix.formats.reading import format_of
-from wheelfix.host.source import CHUNK_BYTES, BytesSource, require_range
+from wheelfix.host.source import CHUNK_BYTES, BytesSource, read_from_blocks, require_range
 
-# In blocks of CHUNK_BYTES.
+# Counted in blocks of CHUNK_BYTES: the largest binary to keep whole, the start and end to keep of
+# a larger binary, and the blocks from the second stream to cache.
 _WHOLE, _HEAD, _TAIL = 64, 32, 8
 _RECENT = 3
 
 
-def blocks_to_keep(first_block: bytes, size: int) -> Holder[int]:
+def blocks_to_keep(first_block: bytes, size: int) -> Container[int]:
+    """Return the indexes of the blocks of a binary that are worth keeping in memory to parse it."""
     count = -(-size // CHUNK_BYTES)
     if count <= _WHOLE:
         return range(count)
     kept = {*range(_HEAD), *range(count - _TAIL, count)}
     for offset, length in format_of(BytesSource(first_block)).likely_ranges(first_block):
-        kept.update(_blocks_of(offset, length))
+        if length:
+            kept.update(range(offset // CHUNK_BYTES, -(-(offset + length) // CHUNK_BYTES)))
     return kept
 
 
-def _blocks_of(offset: int, size: int) -> range:
-    return range(offset // CHUNK_BYTES, -(-(offset + size) // CHUNK_BYTES) if size else 0)
-
-
 class SecondStream:
-    """Serves blocks of large members. Going forward is cheap; going back starts it again."""
+    """A second pass over a tarball, which fetches the blocks that the first did not keep.
 
-    def __init__(self, container: Container, tarball: str) -> None:
+    Going forward is cheap, but going back starts the stream again.
+    """
+
+    def __init__(self, container: CondaContainer, tarball: str) -> None:
         self._container, self._tarball = container, tarball
         self._lock = Lock()
         self._closed = False
@@ -45,11 +47,15 @@ class SecondStream:
         self._last_turn: Event | None = None
 
     def take_turn(self) -> tuple[Event | None, Event]:
-        """Queue members in the tarball's order: one event to wait for, and one to set after."""
+        """Join the queue for this stream. Return an event to wait for, and one to set when done.
+
+        The queue keeps the members in the tarball's order.
+        """
         previous, self._last_turn = self._last_turn, Event()
         return previous, self._last_turn
 
     def block(self, entry: tarfile.TarInfo, index: int) -> bytes:
+        """Return the block of a member that has this index."""
         with self._lock, tar_faults():
             if self._closed:
                 raise tarfile.ReadError("the first pass failed")
@@ -73,13 +79,17 @@ class SecondStream:
         self._entries, self._position = None, (-1, 0)
 
     def close(self) -> None:
+        """End the stream, and make any later request for a block fail."""
         with self._lock:
             self._closed = True
             self._stop()
 
 
 class StreamedSource:
-    """One member. Leave its `with` block to let the next large member use the second stream."""
+    """A source for one tar member, served from its kept blocks and from the second stream.
+
+    Leave its `with` block to let the next large member use the second stream.
+    """
 
     def __init__(
         self, entry: tarfile.TarInfo, kept: dict[int, bytes], second: SecondStream
@@ -105,12 +115,9 @@ class StreamedSource:
             self._done.set()
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return exactly `size` bytes, or raise DamagedBinaryError."""
         require_range(self, offset, size)
-        parts, end = [], offset + size
-        for index in _blocks_of(offset, size):
-            start = index * CHUNK_BYTES
-            parts.append(self._block(index)[max(0, offset - start) : end - start])
-        return b"".join(parts)
+        return read_from_blocks(self._block, CHUNK_BYTES, offset, size)
 
     def _block(self, index: int) -> bytes:
         if index in self._kept:

@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING, cast
 from wheelfix.archives.base import Encoding
 from wheelfix.archives.conda.container import tar_faults, zstd
 from wheelfix.archives.conda.lists import revised_lists, revised_members
-from wheelfix.archives.conda.scan import member_name, obstacle
+from wheelfix.archives.conda.scan import file_in_the_way, member_name
 from wheelfix.errors import UnfixableError
 from wheelfix.host.source import CHUNK_BYTES
 from wheelfix.model.package import Revision
@@ -31,13 +31,14 @@ _OVERRIDING = ("path", "linkpath", "size", "hdrcharset", "GNU.sparse.")
 def write_conda(
     package: "CondaPackage", revision: Revision, target: Path, encoding: Encoding
 ) -> None:
+    """Write the repaired package to `target`, in the same format as the original."""
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         tarballs = _Tarballs(package, revision, Path(scratch), encoding.timestamp)
         package.workers.begin("writing", package.container.size)
         if package.container.is_zip:
             try:
                 _write_zip(package, tarballs, target, encoding.level)
-            except zstd.ZstdError as error:  # any bytes can be compressed, given room to do it
+            except zstd.ZstdError as error:  # only a lack of memory or threads can cause this
                 raise OSError(errno.EAGAIN, str(error)) from None
             return
         level = _level(encoding.level, _HIGHEST_BZIP2_LEVEL, _HIGHEST_BZIP2_LEVEL)
@@ -46,7 +47,10 @@ def write_conda(
 
 
 def _level(asked: int | None, default: int, highest: int) -> int:
-    """One -z serves inputs of every format, so each takes the nearest level that it has."""
+    """Clamp the requested compression level to a format's range, or give the default.
+
+    One -z serves the inputs of every format, so each takes the nearest level that it has.
+    """
     return default if asked is None else max(1, min(asked, highest))
 
 
@@ -77,6 +81,8 @@ def _write_zip(
 
 
 class _Tarballs:
+    """Writes a package's tarballs again, with a revision applied."""
+
     def __init__(
         self, package: "CondaPackage", revision: Revision, scratch: Path, timestamp: int | None
     ) -> None:
@@ -85,7 +91,7 @@ class _Tarballs:
         self._before, self._after = scan.members, revised_members(scan.members, revision)
         self._added = sorted(self._after.keys() - self._before.keys())
         for name in self._added:
-            other = name if name in scan.directories else obstacle(name, self._after)
+            other = name if name in scan.directories else file_in_the_way(name, self._after)
             if other:
                 raise UnfixableError(
                     f"{name} cannot be added, because {other} is in its way",
@@ -94,28 +100,34 @@ class _Tarballs:
                 )
         self._lists = revised_lists(package.info, scan.members, scan.directories, revision)
         self._staged = {file.member.name: file.location for file in revision.files}
-        self._rescued = self._rescue_twins(scratch)
-        self._first_twin: dict[tuple[str, str], str] = {}
+        self._orphaned = self._extract_orphaned_links(scratch)
+        self._first_name: dict[tuple[str, str], str] = {}
 
-    def _rescue_twins(self, scratch: Path) -> Mapping[str, Path]:
-        """A hard link holds no bytes. Fetch them for those that outlive the file they link to."""
+    def _extract_orphaned_links(self, scratch: Path) -> Mapping[str, Path]:
+        """Extract the bytes for each unchanged hard link whose target is changed or removed.
+
+        A hard link in a tarball holds no bytes of its own.
+        """
 
         def is_untouched(name: str) -> bool:
             return self._after.get(name) is self._before[name] and name not in self._lists
 
-        def outlives_its_twin(name: str, twin: str) -> bool:
-            return is_untouched(name) and not is_untouched(twin)
+        def is_orphaned(name: str, target: str) -> bool:
+            return is_untouched(name) and not is_untouched(target)
 
         names = [
             name
             for name, member in self._before.items()
-            if member.hard_link_to and outlives_its_twin(name, member.hard_link_to)
+            if member.hard_link_to and is_orphaned(name, member.hard_link_to)
         ]
         return self._package.originals(names, scratch)
 
     def most_bytes(self, tarball: str) -> int:
-        homes, payload = self._package.scan.tarball_of, self._package.container.payload
-        sizes = (m.size + 2048 for n, m in self._after.items() if homes.get(n, payload) == tarball)
+        """Return a generous estimate of a revised tarball's uncompressed size."""
+        tarball_of, payload = self._package.scan.tarball_of, self._package.container.payload
+        sizes = (
+            m.size + 2048 for n, m in self._after.items() if tarball_of.get(n, payload) == tarball
+        )
         return sum(sizes) + sum(map(len, self._lists.values()))
 
     def write(self, tarball: str, sink: io.BufferedIOBase) -> None:
@@ -151,6 +163,7 @@ class _Tarballs:
     def _add(
         self, output: tarfile.TarFile, header: tarfile.TarInfo, original: IO[bytes] | None
     ) -> None:
+        """Write one member as a symlink, a revised list, a hard link or a regular file."""
         name = member_name(header)
         member, old = self._after[name], self._before.get(name)
         if old is None or bool(old.link) != bool(member.link):
@@ -164,14 +177,14 @@ class _Tarballs:
             header.size = len(self._lists[name])
             output.addfile(header, io.BytesIO(self._lists[name]))
             return
-        family = old.hard_link_to if old and old.hard_link_to else name
-        first = self._first_twin.setdefault((family, member.sha256), header.name)
+        inode = old.hard_link_to if old and old.hard_link_to else name
+        first = self._first_name.setdefault((inode, member.sha256), header.name)
         if first != header.name:
             header.type, header.linkname = tarfile.LNKTYPE, first
             output.addfile(header)
             return
         header.size = member.size
-        if location := self._staged.get(name) or self._rescued.get(name):
+        if location := self._staged.get(name) or self._orphaned.get(name):
             with open(location, "rb") as file:
                 output.addfile(header, file)
         else:

@@ -1,1 +1,1 @@
-"""Directories and single binaries."""
+"""Read directories, environments and single binaries, and repair them in place."""

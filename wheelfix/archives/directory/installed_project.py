@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wheelfix.archives.base import Package
 from wheelfix.archives.directory.boundary import Boundary, Purpose
+from wheelfix.archives.directory.markers import PYVENV
 from wheelfix.archives.directory.projects import Project, records_in
 from wheelfix.archives.directory.scan import DirectoryScan
 from wheelfix.archives.traits import WHEEL
@@ -17,9 +18,9 @@ from wheelfix.names import normalise_project
 
 
 def projects_of(environment: Path, limits: Limits) -> dict[str, Project]:
-    """By normalised name."""
+    """Return the projects that are installed in an environment, by normalised name."""
     records = records_in(Path(os.path.realpath(environment)))
-    if not records and not (environment / "pyvenv.cfg").exists():
+    if not records and not (environment / PYVENV).exists():
         raise UsageError(
             "no project is installed in it",
             "Name a wheel, a virtual environment or a site-packages.",
@@ -29,10 +30,12 @@ def projects_of(environment: Path, limits: Limits) -> dict[str, Project]:
 
 
 class InstalledProject(Package):
+    """An installed project, presented as a wheel that is installed beside the input."""
+
     def __init__(
         self, project: Project, limits: Limits, workers: Workers, site_packages: str
     ) -> None:
-        """`site_packages` is where the package that it is lent to is imagined."""
+        """Read a project's files, and move them to the input's imagined `site_packages`."""
         self.path, self.workers = project.info, workers
         self._site, self._prefix = f"{project.site.as_posix()}/", f"{project.prefix.as_posix()}/"
         self._site_packages = site_packages
@@ -53,6 +56,7 @@ class InstalledProject(Package):
         )
 
     def _moved(self, member: Member) -> Member:
+        """Return a member with its real path replaced by its path under the imagined prefix."""
         member = replace(member, real_path="")
         if member.path.startswith(self._site):
             name = member.path.removeprefix(self._site)

@@ -1,15 +1,13 @@
-"""An environment as the packages that conda and pip have installed in it."""
+"""Split an environment into the packages that conda and pip have installed in it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from wheelfix.archives.conda.environment import CondaMeta, path_entries, read_metadata
-from wheelfix.archives.conda.info import parse_object
-from wheelfix.archives.conda.installed import as_packaged, as_used
-from wheelfix.archives.conda.recipe import AllowLists
+from wheelfix.archives.conda.contents import as_named_package, installed_contents
+from wheelfix.archives.conda.environment import CondaMeta, path_entries, read_record
 from wheelfix.archives.directory.boundary import Boundary
 from wheelfix.archives.directory.projects import Project, owners_among
 from wheelfix.archives.directory.scan import DirectoryScan
@@ -23,18 +21,18 @@ from wheelfix.errors import (
 )
 from wheelfix.host.paths import slashed
 from wheelfix.host.workers import Workers
-from wheelfix.model.package import Contents, Environment, Limits, Member, Unread
+from wheelfix.model.package import BuildFacts, Contents, Environment, Limits, Member, Unread
 from wheelfix.names import normalise_project
 
-Owner = Project | str  # one of pip's, or the name of one of conda's
+Owner = Project | str  # a pip project, or the name of a conda package
 
 
-def name_of(owner: Owner) -> str:
+def _owner_name(owner: Owner) -> str:
     return owner if isinstance(owner, str) else owner.name
 
 
 class Inventory:
-    """Who owns each file below a directory."""
+    """The conda packages and pip projects below a directory, and the files that each owns."""
 
     def __init__(
         self, boundary: Boundary, meta: CondaMeta | None, records: Iterable[Path], limits: Limits
@@ -42,12 +40,14 @@ class Inventory:
         root, self._boundary = boundary.root, boundary
         self._root, self._meta, self._limits = root, meta, limits
         self.conda = meta.environment if meta else None
-        condas = self.conda.owners if self.conda else {}
+        conda_owners = self.conda.owners if self.conda else {}
         lead = f"{root.as_posix().rstrip('/')}/"
         # conda's Python packages have a RECORD too.
-        of_pip = (path for path in records if path.as_posix().removeprefix(lead) not in condas)
-        self.projects = [Project(record, limits) for record in of_pip]
-        self.owners: dict[str, Owner] = dict(condas)  # by name
+        pip_records = (
+            path for path in records if path.as_posix().removeprefix(lead) not in conda_owners
+        )
+        self.projects = [Project(record, limits) for record in pip_records]
+        self.owners: dict[str, Owner] = dict(conda_owners)  # by name
         for path, project in owners_among(self.projects).items():
             if name := boundary.name_of(path):
                 self.owners[name] = project
@@ -59,23 +59,23 @@ class Inventory:
         self._hosts: dict[Path, Member | None] = {}  # by site-packages
         self._real = cache(os.path.realpath)
 
-    def is_installers_link(self, name: str, target: str) -> bool:
-        """Was a symlink that leads out made in place of a copy? A wheel brings none."""
+    def is_installer_link(self, name: str, target: str) -> bool:
+        """Did an installer make this outward symlink in place of a copy? A wheel brings none."""
         owner = self.owners.get(name)
         if isinstance(owner, Project):
-            return target not in owner.sizes  # or else a repair made it
+            return target not in owner.sizes  # a link to its own file was made by a repair
         if not self._meta or owner is None:
             return False
         extracted = self._meta.packages[owner].extracted
         return extracted is not None and Path(target).is_relative_to(self._real(extracted))
 
     def named(self, names: Iterable[str]) -> list[Owner]:
-        """For --package."""
+        """Return the packages with the names given to --package, or raise UsageError."""
         chosen: dict[Owner, None] = {}
         for name in names:
-            found = [owner for owner in self.files if name_of(owner) == name]
+            found = [owner for owner in self.files if _owner_name(owner) == name]
             spelt = normalise_project(name)
-            found = found or [o for o in self.files if normalise_project(name_of(o)) == spelt]
+            found = found or [o for o in self.files if normalise_project(_owner_name(o)) == spelt]
             if not found:
                 raise self._not_installed(name)
             for owner in found:
@@ -84,6 +84,7 @@ class Inventory:
         return list(chosen)
 
     def _require_within_reach(self, owner: Owner) -> None:
+        """Raise UsageError for a project that lies behind a symlink which is not followed."""
         if isinstance(owner, str) or self._root.is_relative_to(owner.site):
             return
         if not self._boundary.name_of(slashed(owner.info)):
@@ -95,43 +96,41 @@ class Inventory:
     def _not_installed(self, name: str) -> UsageError:
         from difflib import get_close_matches
 
-        near = get_close_matches(name, list(map(name_of, self.files)))
+        near = get_close_matches(name, list(map(_owner_name, self.files)))
         return UsageError(
             f"no package named {name} is installed in it",
             f"Did you mean {' or '.join(near)}?" if near else "Install it, or leave out --package.",
         )
 
     def all_parts(self, whole: Contents) -> list[Contents]:
-        """One for each package that has a binary, and one for the files that no package lists."""
+        """Split `whole` into a part for each package with a binary, and one for unowned files."""
         found = {self.owners.get(member.name) for member in whole.members.values() if member.binary}
-        owners = sorted((owner for owner in self.files if owner in found), key=name_of)
-        environment = self._environment(whole, ["", *map(name_of, owners)])
+        owners = sorted((owner for owner in self.files if owner in found), key=_owner_name)
+        environment = self._environment(whole, ["", *map(_owner_name, owners)])
         by_name = {member.name: member for member in whole.members.values()}
         parts = [self._part(owner, by_name, environment) for owner in owners]
         unlisted = {p: m for p, m in whole.members.items() if m.name not in self.owners}
         return [*parts, replace(whole, members=unlisted, environment=environment)]
 
     def named_parts(
-        self,
-        whole: Contents,
-        owners: Sequence[Owner],
-        recipe_at_hand: Callable[[str, str], AllowLists],
+        self, whole: Contents, owners: Sequence[Owner], environ: Mapping[str, str]
     ) -> list[Contents]:
-        environment = self._environment(whole, map(name_of, owners))
+        """Split `whole` into a part for each package that --package chose."""
+        environment = self._environment(whole, map(_owner_name, owners))
         by_name = {member.name: member for member in whole.members.values()}
         parts = []
         for owner in owners:
             part = self._part(owner, by_name, environment)
             if self._meta and isinstance(owner, str):
-                part = as_packaged(self._meta, part, self._limits, recipe_at_hand)
+                part = as_named_package(self._meta, part, self._limits, environ)
             parts.append(replace(part, unread=self._unread_of(owner, whole)))
         return parts
 
     def _unread_of(self, owner: Owner, whole: Contents) -> tuple[Unread, ...]:
-        """Its symlinks that were not followed, and its files in a linked folder that was not."""
+        """Return a package's unfollowed symlinks, and a binary of it in an unfollowed folder."""
         links = tuple(each for each in whole.unread if self.owners.get(each.name) == owner)
         if isinstance(owner, str):
-            paths = self._listed_elsewhere(owner)
+            paths = self._files_outside(owner)
         else:
             name_of_path = self._boundary.name_of
             paths = [owner.site / n for n in owner.listed if not name_of_path(owner.path_of(n))]
@@ -141,32 +140,37 @@ class Inventory:
                 return (*links, Unread(name, "is in a linked folder", may_be_named=True))
         return links
 
-    def _listed_elsewhere(self, package: str) -> list[Path]:
+    def _files_outside(self, package: str) -> list[Path]:
+        """Return the files of a conda package whose folders resolve to outside the environment."""
         assert self._meta
-        location = self._meta.packages[package].location
-        record = parse_object(str(location), read_metadata(location, self._limits))
+        record = read_record(self._meta.packages[package].location, self._limits)
         listed = record.get("files") or [entry["_path"] for entry in path_entries(record)]
         return [self._root / name for name in listed if self._meta.real_name(name) is None]
 
     def others(self, judged: Contents, workers: Workers) -> Iterator[Contents]:
-        """Those that are not judged, and have a binary that Python may import."""
+        """Yield the contents of each unjudged package that has a binary for Python to import."""
         environment = judged.environment
         assert environment
         for owner, names in self.files.items():
-            is_pythons = isinstance(owner, Project) or any("/site-packages/" in n for n in names)
-            if not is_pythons or "" in environment.judged or name_of(owner) in environment.judged:
+            is_importable = isinstance(owner, Project) or any("/site-packages/" in n for n in names)
+            if (
+                not is_importable
+                or "" in environment.judged
+                or _owner_name(owner) in environment.judged
+            ):
                 continue
             try:
                 scan = DirectoryScan(self._boundary, names, self._limits, workers)
                 if any(member.binary for member in scan.members.values()):
                     yield self._part(owner, scan.members, environment)
             except (DamagedBinaryError, DamagedPackageError, LimitError, StorageError):
-                continue  # nobody asked for this package
+                continue  # this package is not being judged, so its faults are not reported
 
     def _environment(self, whole: Contents, judged: Iterable[str]) -> Environment:
+        """Describe the environment for its parts: who owns and requires what, and who is judged."""
         read = {path: m for path, m in whole.members.items() if m.binary or m.link is not None}
         owners = {member.name: "" for member in read.values()}
-        owners.update((name, name_of(owner)) for name, owner in self.owners.items())
+        owners.update((name, _owner_name(owner)) for name, owner in self.owners.items())
         conda = self.conda or Environment(self._root, {}, {})
         depends = {**conda.depends, **{p.name: p.requirements for p in self.projects}}
         return replace(conda, owners=owners, depends=depends, read=read, judged=frozenset(judged))
@@ -174,12 +178,24 @@ class Inventory:
     def _part(
         self, owner: Owner, by_name: Mapping[str, Member], environment: Environment
     ) -> Contents:
+        """Return the contents of one package, picked from the members that were read."""
         members = [by_name[name] for name in self.files[owner] if name in by_name]
         if isinstance(owner, str):
             assert self._meta
-            part = as_used(self._meta, owner, {m.path: m for m in members}, self._limits)
+            part = installed_contents(self._meta, owner, {m.path: m for m in members}, self._limits)
             return replace(part, environment=environment)
         if owner.site not in self._hosts:
             self._hosts[owner.site] = owner.host()
         part = owner.contents(self._root.as_posix(), members)
         return replace(part, environment=environment, host=self._hosts[owner.site])
+
+
+def whole_environment(files: Contents, parts: Sequence[Contents]) -> Contents:
+    """Extend an environment's files with what --test needs to know of its packages."""
+    placeholders = {name: to for part in parts for name, to in part.build.placeholders.items()}
+    return replace(
+        files,
+        build=BuildFacts(placeholders),
+        host=next((part.host for part in parts if part.host), None),
+        import_paths=tuple(dict.fromkeys(p.site_packages for p in parts if p.site_packages)),
+    )

@@ -1,48 +1,69 @@
-"""Keep the RECORD of each project true when its installed files are repaired."""
+"""Update the RECORD of each installed project whose files are repaired."""
 
 import csv
 import hashlib
 import io
 import os
 import posixpath
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from wheelfix.archives.conda.environment import CONDA_META, CondaMeta, read_metadata
+from wheelfix.archives.conda.environment import CondaMeta, read_metadata
+from wheelfix.archives.directory.markers import is_conda_environment
+from wheelfix.archives.directory.parts import Inventory
 from wheelfix.archives.directory.projects import Project, owners_among, records_in
 from wheelfix.archives.wheel.record import record_row
 from wheelfix.errors import DamagedPackageError
 from wheelfix.host.paths import real_path
 from wheelfix.model.package import Limits, Member, Revision
 
-_Row = tuple[str, str, str]
+_MOST_LINKS = 40
 
 
-def projects_around(root: Path, limits: Limits) -> list[Project]:
-    """Those of the nearest environment, for an input that is only a part of one."""
+def projects_near(
+    root: Path,
+    aliases: Iterable[Path],
+    names: Iterable[str],
+    inventory: Inventory | None,
+    limits: Limits,
+) -> list[Project]:
+    """Return the pip projects in and around a directory, whose RECORD a repair there may outdate.
+
+    `aliases` are the directory's paths through symlinks, and `names` are its files.
+    """
+    projects = inventory.projects if inventory else _projects_around(root, limits)
+    by_folder = {project.info: project for project in projects}
+    for name in names:
+        # `pip install --target` leaves a RECORD anywhere. One that a project owns is only its data.
+        if name.endswith(".dist-info/RECORD") and not (inventory and name in inventory.owners):
+            with suppress(DamagedPackageError):  # a repair cannot make a damaged RECORD worse
+                by_folder.setdefault((root / name).parent, Project(root / name, limits))
+    for alias in aliases:
+        for project in _projects_around(alias, limits):
+            by_folder.setdefault(project.info, project)
+    return list(_not_from_conda(by_folder.values(), limits))
+
+
+def _projects_around(root: Path, limits: Limits) -> list[Project]:
+    """Return the projects of the nearest environment or site-packages above a directory."""
     for directory in root.parents:
         if records := records_in(directory):
             return [Project(record, limits) for record in records]
     return []
 
 
-def projects_among(root: Path, names: Iterable[str], limits: Limits) -> Iterator[Project]:
-    """In any folder, even one that is not judged as a site-packages."""
-    for name in names:
-        if name.endswith(".dist-info/RECORD"):
-            with suppress(DamagedPackageError):  # it cannot be made less true
-                yield Project(root / name, limits)
+def _not_from_conda(projects: Iterable[Project], limits: Limits) -> Iterator[Project]:
+    """Yield the projects that conda did not install.
 
-
-def without_condas(projects: Iterable[Project], limits: Limits) -> Iterator[Project]:
-    """A RECORD that conda installed is one of conda's files, and its hash is in conda-meta."""
+    A RECORD that conda installed must stay as it is, since its hash is in conda-meta.
+    """
     listed: dict[Path, Mapping[str, str]] = {}
     for project in projects:
         prefix = project.prefix
         if prefix not in listed:
-            is_condas = os.path.isdir(prefix / CONDA_META)
-            listed[prefix] = CondaMeta(prefix, limits).environment.owners if is_condas else {}
+            is_conda = is_conda_environment(prefix)
+            listed[prefix] = CondaMeta(prefix, limits).environment.owners if is_conda else {}
         if (project.info / "RECORD").relative_to(prefix).as_posix() not in listed[prefix]:
             yield project
 
@@ -53,36 +74,41 @@ def revised_project_records(
     revision: Revision,
     limits: Limits,
 ) -> dict[Path, bytes]:
-    """The new bytes of each that has to change."""
+    """Return the new bytes of each RECORD that a revision changes, by path."""
     written = {file.member.path: file.member for file in revision.files}
     links = {link.path: link for link in revision.links}
     changed = written | links
     removed = {members[name].path for name in revision.removed} - changed.keys()
     after = {member.path: member for member in members.values()} | changed
     # The row of a symlink describes its target, which is what a reader of the file gets.
-    targets = {path: _target(path, after) for path, member in after.items() if member.link}
-    holds = written | {
-        path: after[target]
-        for path, target in targets.items()
-        if target in after and (path in links or target in written)
-    }
+    targets = _link_targets(after)
+    new_contents = dict(written)
+    for path, target in targets.items():
+        if target in after and (path in links or target in written):
+            new_contents[path] = after[target]
     owners, records = owners_among(projects), {}
+    unowned = sorted(changed.keys() - owners.keys())
     for project in projects:
         new = [
             path
-            for path in sorted(changed.keys() - owners.keys())
+            for path in unowned
             if revision.adopters.get(path) == project.name
             or owners.get(targets.get(path, "")) is project
         ]
-        if new or not project.sizes.keys().isdisjoint((*holds, *removed)):
+        if new or not project.sizes.keys().isdisjoint((*new_contents, *removed)):
             record = project.info / "RECORD"
             old = read_metadata(record, limits)
-            records[record] = _rewritten(project, old, new, holds, removed.__contains__)
+            records[record] = _rewritten(project, old, new, new_contents, removed)
     return records
 
 
-def _target(path: str, members: Mapping[str, Member]) -> str:
-    for _ in range(40):
+def _link_targets(members: Mapping[str, Member]) -> dict[str, str]:
+    """Map the path of each symlink among the members to the path where its chain ends."""
+    return {path: _follow(path, members) for path, member in members.items() if member.link}
+
+
+def _follow(path: str, members: Mapping[str, Member]) -> str:
+    for _ in range(_MOST_LINKS):
         if path not in members or not (link := members[path].link):
             break
         path = posixpath.normpath(posixpath.join(posixpath.dirname(path), link))
@@ -93,9 +119,10 @@ def _rewritten(
     project: Project,
     old: bytes,
     new: list[str],
-    holds: Mapping[str, Member],
-    is_removed: Callable[[str], bool],
+    new_contents: Mapping[str, Member],
+    removed: Container[str],
 ) -> bytes:
+    """Return a RECORD with rows added for `new`, updated for `new_contents` and removed."""
     rows = [row for row in csv.reader(io.StringIO(old.decode("utf-8-sig"), newline="")) if row]
     rows += [[posixpath.relpath(path, project.site.as_posix()), "", ""] for path in new]
     text = io.StringIO()
@@ -103,19 +130,19 @@ def _rewritten(
     for row in rows:
         path = "" if "\0" in row[0] else project.path_of(row[0])
         # A symlink that was not examined may lie in another folder, or be another run's.
-        if path not in holds and not is_removed(path) and os.path.islink(path):
-            path = _first_among(path, holds)
-        if path in holds:
-            writer.writerow(_row(row[0], holds[path]))
-        elif not is_removed(path):
+        if path not in new_contents and path not in removed and os.path.islink(path):
+            path = _first_among(path, new_contents)
+        if path in new_contents:
+            writer.writerow(_row(row[0], new_contents[path]))
+        elif path not in removed:
             writer.writerow(row)
     return text.getvalue().encode(errors="surrogateescape")
 
 
 def _first_among(link: str, paths: Container[str]) -> str:
-    """The first of these that a symlink on disk leads through; or else the symlink."""
+    """Follow a symlink on disk to the first of `paths` on its chain; else return the symlink."""
     path = link
-    for _ in range(40):
+    for _ in range(_MOST_LINKS):
         if path in paths or not os.path.islink(path):
             break
         folder, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
@@ -123,7 +150,8 @@ def _first_among(link: str, paths: Container[str]) -> str:
     return path if path in paths else link
 
 
-def _row(listed: str, file: Member) -> _Row:
+def _row(listed: str, file: Member) -> tuple[str, str, str]:
+    """Return a file's RECORD row under the name `listed`, hashing the file if need be."""
     if not (sha256 := file.sha256):
         with open(file.path, "rb") as unchanged:
             sha256 = hashlib.file_digest(unchanged, "sha256").hexdigest()

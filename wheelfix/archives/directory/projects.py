@@ -1,4 +1,4 @@
-"""What pip, or another installer of wheels, has recorded in a site-packages."""
+"""Read what pip, or another installer of wheels, has recorded in a site-packages."""
 
 import os
 import posixpath
@@ -25,7 +25,7 @@ _RECORD = ".dist-info/RECORD"
 
 
 class Project:
-    """One .dist-info directory that lists its files."""
+    """An installed Python project, read from a .dist-info directory that has a RECORD."""
 
     def __init__(self, record: Path, limits: Limits) -> None:
         self.info, self.site, self._limits = record.parent, record.parent.parent, limits
@@ -36,13 +36,16 @@ class Project:
             problem = f"{self.info}: {damage.problem}"
             raise DamagedPackageError(problem, "Install that project again.") from None
         self.listed = [name for name in rows if "\0" not in name]
-        self.sizes = {self.path_of(name): rows[name].size for name in self.listed}  # of its files
+        self.sizes = {self.path_of(name): rows[name].size for name in self.listed}  # by path
         self._metadata = self._read("METADATA")
         self.name = self._field("Name") or self.info.name.partition("-")[0]
         self.requirements = tuple(filter(_applies, read_fields(self._metadata, "Requires-Dist")))
 
     def path_of(self, listed: str) -> str:
-        """Where a file of RECORD lies. Commands and data are listed as ../../../bin/x."""
+        """Return the absolute path of a file that RECORD lists, with its folder resolved.
+
+        RECORD lists commands and data as ../../../bin/x.
+        """
         folder, name = posixpath.split(listed)
         return posixpath.join(self._real_folder(folder), name)
 
@@ -59,10 +62,11 @@ class Project:
 
     @property
     def is_for_one_platform(self) -> bool:
+        """Was the project installed from a wheel with a platform tag other than `any`?"""
         return not all(tag.endswith("-any") for tag in self._tags)
 
     def contents(self, root: str, members: Iterable[Member]) -> Contents:
-        """As far as a wheel of it would tell the same."""
+        """Describe the project as its wheel would, with the given members as its files."""
         tags = [tag.rpartition("-") for tag in self._tags]
         platforms = (each for _, _, platform in tags for each in platform.split("."))
         return Contents(
@@ -79,7 +83,10 @@ class Project:
         )
 
     def _interpreter(self) -> tuple[str, ...]:
-        """The one Python that will import it, whichever its tags admit."""
+        """Return the tag of the Python that owns the site-packages, if its path shows one.
+
+        Only that Python will import the project, whichever others its tags admit.
+        """
         version = re.fullmatch(r"python3\.(\d+)(t?)", self.site.parent.name)
         return (f"cp3{version[1]}-cp3{version[1]}{version[2]}",) if version else ()
 
@@ -90,7 +97,7 @@ class Project:
 
     @cached_property
     def prefix(self) -> Path:
-        """The top of its environment, or else its site-packages."""
+        """The top folder of the project's environment, or its site-packages if it has none."""
         is_in_a_prefix = self.site.name in _SITE_NAMES and len(self.site.parents) > 2
         if is_in_a_prefix and self.site.parent.name == "Lib":
             return self.site.parents[1]
@@ -99,19 +106,22 @@ class Project:
         return self.site
 
     def host(self) -> Member | None:
-        """The program of its environment's Python, if that can be read."""
+        """Return the Python executable of the project's environment, if it can be read."""
         for name in (self.site.parent.name, "python"):
             path = real_path(str(self.prefix / "bin" / name))
             if self.prefix != self.site and os.path.isfile(path):
                 try:
                     return Member(path, path, binary=read_binary_file(path, path))
                 except (OSError, WheelfixError):
-                    return None  # nobody asked for this file
+                    return None  # this file is not being judged, so its faults are not reported
         return None
 
 
 def _applies(requirement: str) -> bool:
-    """Is it for this system? One that depends on an extra, or on the Python, may be."""
+    """May a requirement apply on this machine, to judge by its environment marker?
+
+    A marker that depends on an extra or on the Python is taken to hold.
+    """
     marker = requirement.partition(";")[2]
     if not marker or "extra" in marker or "python" in marker or "implementation" in marker:
         return True
@@ -124,6 +134,7 @@ def _applies(requirement: str) -> bool:
 
 
 def _with_source(member: Member) -> Member:
+    """Return the member with its Python source analysed, if it is a Python file."""
     if member.link is not None or not is_python(member.path, member.size):
         return member
     with as_storage_error(f"{member.name} cannot be read", "Check its permissions."):
@@ -132,7 +143,10 @@ def _with_source(member: Member) -> Member:
 
 
 def records_among(root: Path, names: Iterable[str]) -> Iterator[Path]:
-    """In the directory itself or in any site-packages below it, but not what projects vendor."""
+    """Yield the RECORD files among `names` that are in `root` or in a site-packages below it.
+
+    That leaves out the copies that projects vendor.
+    """
     for name in sorted(name for name in names if name.endswith(_RECORD)):
         site = (root / name).parent.parent
         if site == root or site.name in _SITE_NAMES:
@@ -140,7 +154,7 @@ def records_among(root: Path, names: Iterable[str]) -> Iterator[Path]:
 
 
 def records_in(directory: Path) -> list[Path]:
-    """Of a site-packages, or of those in the usual places of an environment."""
+    """Return the RECORD files of a site-packages, or of an environment's usual site-packages."""
     found = [*directory.glob(f"*{_RECORD}")]
     for site in (*directory.glob("lib*/*/site-packages"), directory / "Lib/site-packages"):
         found += Path(real_path(str(site))).glob(f"*{_RECORD}")
@@ -148,13 +162,16 @@ def records_in(directory: Path) -> list[Path]:
 
 
 def records_around(directory: Path) -> list[Path]:
-    """Of the site-packages that a folder is in."""
+    """Return the RECORD files of the site-packages that contains a folder, if one does."""
     site = next((parent for parent in directory.parents if parent.name in _SITE_NAMES), None)
     return sorted(site.glob(f"*{_RECORD}")) if site else []
 
 
 def owners_among(projects: Iterable[Project]) -> Mapping[str, Project]:
-    """By path. Of two projects that list one file, it belongs to the one that wrote it last."""
+    """Map each file's path to the project that owns it.
+
+    If two projects list one file, its size on disk tells which of them wrote it last.
+    """
     owners: dict[str, Project] = {}
     for project in projects:
         for path, size in project.sizes.items():

@@ -23,14 +23,17 @@ _LONGEST_MARKER, _LONGEST_MESSAGE = 1 << 20, 2000
 
 
 class Protection:
-    """The markers by which an owner tells tools to keep out, less those that options override."""
+    """Refuses a repair in place where a marker file tells tools to keep out.
+
+    --override-frozen and --break-system-packages each lift one kind of refusal.
+    """
 
     def __init__(self, options: Options, environ: Mapping[str, str]) -> None:
         self._options, self._environ = options, environ
         self._unmanaged: set[Path] = set()
 
     def require_unprotected(self, path: Path) -> None:
-        """For the real path of an input."""
+        """Raise UsageError if a real path is in a package cache, or is frozen or managed."""
         if cache := package_cache_around(path):  # no option lifts this
             raise UsageError(
                 f"it would change the package cache {cache}, which every environment shares",
@@ -40,11 +43,14 @@ class Protection:
         self.require_not_managed([path])
 
     def require_not_frozen(self, folder: Path) -> None:
-        """CEP 22. An environment within a frozen one has its own say."""
+        """Raise UsageError if the folder is in a conda environment that is frozen (CEP 22).
+
+        Only the nearest environment counts, so one that lies within a frozen one may be changed.
+        """
         prefix = environment_around(folder)
         if self._options.override_frozen or not prefix:
             return
-        # conda-build works below the base environment, and its files are none of that one's.
+        # conda-build works below the base environment, but its files are no part of it.
         is_a_build = folder.is_relative_to(prefix / "conda-bld")
         marker = prefix / CONDA_META / "frozen"
         if os.path.lexists(marker) and not is_a_build:
@@ -54,7 +60,7 @@ class Protection:
             )
 
     def require_not_managed(self, paths: Iterable[Path]) -> None:
-        """PEP 668."""
+        """Raise UsageError if any path belongs to an externally managed Python (PEP 668)."""
         if self._options.break_system_packages:
             return
         for marker in filter(None, map(self._marker_for, paths)):
@@ -65,7 +71,11 @@ class Protection:
             )
 
     def _marker_for(self, path: Path) -> Path | None:
-        """The rest of a prefix such as /usr is not Python's, so only Python's own places count."""
+        """Return the EXTERNALLY-MANAGED file that covers a path, if there is one.
+
+        Only Python's own program, library and folders count, and not the rest of a prefix like
+        /usr.
+        """
         if re.match(r"(lib)?(python|pypy)(\d|\.|$)", path.name) and os.path.isfile(path):
             is_in_a_folder = re.fullmatch(r"bin|lib\d*", path.parent.name)
             prefix = path.parent.parent if is_in_a_folder else path.parent
@@ -81,7 +91,7 @@ class Protection:
 
 
 def _marker_of_library(folder: Path) -> Path | None:
-    """For a folder such as lib/python3.13, which holds a standard library or a site-packages."""
+    """Return the EXTERNALLY-MANAGED file for a folder such as lib/python3.13, if any."""
     if folder.name == "DLLs":
         folder = folder.with_name("Lib")
     if not re.fullmatch(r"(python|pypy)3(\.\d+t?)?|Lib", folder.name):
@@ -89,8 +99,8 @@ def _marker_of_library(folder: Path) -> Path | None:
     if os.path.isfile(folder / _MANAGED):
         return folder / _MANAGED
     prefix = folder.parent.parent
-    is_another_pythons = os.path.isfile(folder / "os.py") or os.path.isfile(prefix / PYVENV)
-    if is_another_pythons or not folder.parent.name.startswith("lib"):
+    is_own_installation = os.path.isfile(folder / "os.py") or os.path.isfile(prefix / PYVENV)
+    if is_own_installation or not folder.parent.name.startswith("lib"):
         return None
     # Debian and Fedora have site directories in /usr/local, and Homebrew links to its program.
     program = Path(os.path.realpath(prefix / "bin" / folder.name))
@@ -107,7 +117,7 @@ def _markers_in(prefix: Path, pattern: str) -> Iterator[Path]:
 
 
 def _text_of(marker: Path) -> str:
-    """Empty where it cannot be read: the marker counts all the same."""
+    """Return a marker file's text, or "" if it is unreadable. The marker counts either way."""
     with if_readable(), open_regular(marker) as file:
         data = file.read(_LONGEST_MARKER)
         return data.decode(json.detect_encoding(data), "replace")

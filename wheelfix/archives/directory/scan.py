@@ -1,4 +1,4 @@
-"""Turn files on disk into members."""
+"""Read files on disk as the members of a package."""
 
 import hashlib
 import os
@@ -19,6 +19,8 @@ from wheelfix.model.package import Limits, Member
 
 
 class DirectoryScan:
+    """The members that the named files of a directory give, with their binaries parsed."""
+
     def __init__(
         self, boundary: Boundary, names: Iterable[str], limits: Limits, workers: Workers
     ) -> None:
@@ -35,16 +37,16 @@ class DirectoryScan:
         workers.begin("reading", sum(member.size for member in candidates))
         binaries = [m for m in workers.map(self._parse, candidates, lambda _: 0) if m.binary]
         self.members.update((member.name, member) for member in binaries)
-        self._share_with_twins()
+        self._fill_in_hard_links()
         # Only a binary with the size of another can be a copy of it.
         sizes = Counter(member.size for member in self.members.values() if member.binary)
         alike = [member for member in binaries if sizes[member.size] > 1]
         workers.begin("comparing", sum(member.size for member in alike))
         self.members.update((m.name, m) for m in workers.map(self._hash, alike, lambda _: 0))
-        self._share_with_twins()
+        self._fill_in_hard_links()
 
     def _add(self, name: str, path: str) -> bool:
-        """Record a file or a symlink, and say whether it is left to parse."""
+        """Record a file or a symlink as a member, and return whether it is a binary to parse."""
         try:
             status = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -61,14 +63,14 @@ class DirectoryScan:
             first = name
             if status.st_nlink > 1 or real:
                 first = self._first_names.setdefault((status.st_dev, status.st_ino), name)
-            twin = None if first == name else first
-            member = replace(member, size=status.st_size, hard_link_to=twin)
-            if status.st_size and not twin and not name.endswith(NEVER_BINARIES):
+            link_to = None if first == name else first
+            member = replace(member, size=status.st_size, hard_link_to=link_to)
+            if status.st_size and not link_to and not name.endswith(NEVER_BINARIES):
                 with open_regular(path) as file:
                     is_binary = looks_like_binary(file.read(4))
         elif link is None:
             return False
-        # Data beside the binaries is never read, so its size is no burden.
+        # Data beside the binaries is never read, so its size does not count against the limits.
         self._tally.add(name, member.size if is_binary else 0)
         self.members[name], self.statuses[name] = member, status
         return is_binary
@@ -87,7 +89,8 @@ class DirectoryScan:
                 self._workers.advance(len(block))
         return replace(member, sha256=sha256.hexdigest())
 
-    def _share_with_twins(self) -> None:
+    def _fill_in_hard_links(self) -> None:
+        """Give each hard link the parsed binary and the hash of the first name of its file."""
         for name, member in self.members.items():
             if member.hard_link_to:
                 first = self.members[member.hard_link_to]

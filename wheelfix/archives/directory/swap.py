@@ -1,4 +1,4 @@
-"""Put repaired files in place by rename. All that can be refused is found out first."""
+"""Put repaired files in place by renaming, after every reason to refuse has been ruled out."""
 
 import errno
 import os
@@ -18,14 +18,14 @@ from wheelfix.host import os_calls, stopping
 from wheelfix.host.change_detector import differs
 from wheelfix.host.locks import exclusive
 from wheelfix.host.paths import real_path
-from wheelfix.host.staging import STAGING_PREFIX, flush, staging_directory, sweep
+from wheelfix.host.staging import STAGING_PREFIX, staging_directory, sweep
 from wheelfix.model.package import Revision, StagedFile
 
 _UNCHANGED = "Nothing was changed."
 
 
 class Metadata(NamedTuple):
-    """The lists of installed files, which other runs may be changing too."""
+    """How to update the lists of installed files, which other runs may be changing too."""
 
     folders: Collection[Path]  # to lock
     revise: Callable[[], Mapping[Path, bytes]]  # reads the lists, and gives those that change
@@ -39,7 +39,11 @@ def swap(
     dry_run: bool,
     commit: Commit,
 ) -> None:
-    """`statuses` has each member as it was when it was read."""
+    """Apply a revision to a directory: stage every file, lock the lists, and rename all in.
+
+    `statuses` has the status that each member had when it was read. A file that has changed since
+    then is refused.
+    """
     root = boundary.root
     links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
     file_names = [file.member.name for file in revision.files]
@@ -55,8 +59,7 @@ def swap(
         if dry_run:
             _revised(metadata, root)
             return
-        to_write = Revision(files=revision.files, links=tuple(links))
-        renames = _prepare(stage, root, statuses, to_write)
+        renames = _prepare(stage, root, statuses, Revision(revision.files, tuple(links)))
         _flush(renames)
         with exclusive(metadata.folders):
             revised = _revised(metadata, root)
@@ -66,12 +69,13 @@ def swap(
                 with _refusing(root / name):
                     _require_replaceable(boundary, name, statuses.get(name))
             with commit():
-                # Metadata goes first: after a run that is cut short, the next one makes it true by
-                # finishing the files. The other way round, it would find nothing left to do.
+                # The lists go first, so that if this run is cut short the next finishes the files.
+                # The other way round, it would find nothing to repair and leave the lists stale.
                 _put_in_place([*records, *renames], [root / name for name in removed])
 
 
 def _revised(metadata: Metadata, root: Path) -> Mapping[Path, bytes]:
+    """Return the new bytes of the lists of files, refusing any that is linked in from outside."""
     revised = metadata.revise()
     for path in revised:
         if path.parent.is_symlink() and not Path(real_path(path.parent)).is_relative_to(root):
@@ -83,33 +87,26 @@ def _flush(renames: list[tuple[Path, Path]]) -> None:
     for ready, path in renames:
         with _refusing(path):
             if not ready.is_symlink():
-                flush(ready)
+                os_calls.flush_to_disk(ready)
 
 
 def _prepare(
-    stage: "_Stage",
-    root: Path,
-    statuses: Mapping[str, os.stat_result],
-    revision: Revision,
+    stage: "_Stage", root: Path, statuses: Mapping[str, os.stat_result], revision: Revision
 ) -> list[tuple[Path, Path]]:
-    """Stage everything. Return where each is ready and where it goes, in the order to rename."""
-    new_links, replacing_links, new_files, replacing_files = [], [], [], []
+    """Stage each link and file. Return (staged path, final path) pairs in the order to rename."""
+    new: list[tuple[Path, Path]] = []
+    replacing_links: list[tuple[Path, Path]] = []
+    replacing_files: list[tuple[Path, Path]] = []
     for link in revision.links:
         path, old = root / link.name, statuses.get(link.name)
-        ready = stage.link(path, link.link or "", old)
-        if old:
-            replacing_links.append((ready, path))
-        else:
-            new_links.append((ready, path))
+        renames = replacing_links if old else new
+        renames.append((stage.link(path, link.link or "", old), path))
     for file in revision.files:
         path, old = root / file.member.name, statuses.get(file.member.name)
-        ready = stage.file(path, file, old)
-        if old:
-            replacing_files.append((ready, path))
-        else:
-            new_files.append((ready, path))
+        renames = replacing_files if old else new
+        renames.append((stage.file(path, file, old), path))
     # New names come before the files that will look for them.
-    return [*new_links, *new_files, *replacing_files, *replacing_links]
+    return [*new, *replacing_files, *replacing_links]
 
 
 def _put_in_place(renames: list[tuple[Path, Path]], removed: list[Path]) -> None:
@@ -123,11 +120,13 @@ def _put_in_place(renames: list[tuple[Path, Path]], removed: list[Path]) -> None
 
 
 def _refusing(path: Path) -> AbstractContextManager[None]:
+    """Report an OSError in the block as a refusal, made before anything has changed."""
     remedy = f"{_UNCHANGED} Check that {path.parent} is writable and has room."
     return as_storage_error(f"{path} cannot be replaced", remedy)
 
 
 def _changing(path: Path) -> AbstractContextManager[None]:
+    """Report an OSError in the block as a repair that was left incomplete."""
     remedy = "Every file is whole, but the repair is not complete. Run it again."
     return as_storage_error(f"{path} could not be replaced", remedy)
 
@@ -144,6 +143,7 @@ def _written_outside(name: str, root: Path) -> StorageError:
 
 
 def _require_replaceable(boundary: Boundary, name: str, old: os.stat_result | None) -> None:
+    """Raise unless the name lies in the directory, is as it was read, and may be replaced."""
     path = boundary.root / name
     if not boundary.holds(real_path(path.parent)):
         raise _written_outside(name, boundary.root)
@@ -162,26 +162,30 @@ def _require_replaceable(boundary: Boundary, name: str, old: os.stat_result | No
 
 
 class _Stage:
-    """Makes each replacement ready on the file system where it is to go."""
+    """Prepares each replacement in a staging directory on the file system where it is to go."""
 
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
         self._numbers = count()
         self._areas: list[Path] = []
         self._area_for: dict[Path, Path] = {}
-        self._twins: dict[tuple[int, int, str], Path] = {}
+        self._staged_inodes: dict[tuple[int, int, str], Path] = {}
 
     def name_near(self, path: Path) -> Path:
-        """A free name from which one rename reaches `path`. Fails where that is not writable."""
+        """Return an unused staging path that can be renamed to `path`.
+
+        Raises OSError if the directory of `path` is not writable.
+        """
         directory = next(parent for parent in path.parents if os.path.lexists(parent))
         if directory not in self._area_for:
             sweep(directory)
-            with stopping.unbroken():  # so that the probe is never left
+            with stopping.unbroken():  # so that a signal leaves no probe file behind
                 self._area_for[directory] = self._find_area(directory)
         return self._area_for[directory] / str(next(self._numbers))
 
     def _find_area(self, directory: Path) -> Path:
-        # Only trying tells: device numbers miss bind mounts, and access() misses network servers.
+        """Return a staging directory on the same mount as `directory`, making one if need be."""
+        # Try a real rename, since device numbers miss bind mounts and access() misses file servers.
         descriptor, probe = tempfile.mkstemp(prefix=STAGING_PREFIX, dir=directory)
         try:
             os.close(descriptor)
@@ -198,7 +202,7 @@ class _Stage:
         with _refusing(path):
             ready = self.name_near(path)
             ready.write_bytes(data)
-            _inherit(ready, path, os.stat(path))
+            _copy_attributes(ready, path, os.stat(path))
         return ready
 
     def link(self, path: Path, target: str, old: os.stat_result | None) -> Path:
@@ -214,20 +218,20 @@ class _Stage:
             ready = self.name_near(path)
             if old:
                 key = (old.st_dev, old.st_ino, file.member.sha256)
-                twin = self._twins.setdefault(key, ready)
-                if twin != ready and file.member.sha256 and _try_link(twin, ready):
+                first = self._staged_inodes.setdefault(key, ready)
+                if first != ready and file.member.sha256 and _try_link(first, ready):
                     return ready
             if not (_is_private(file.location) and _try_link(file.location, ready)):
                 shutil.copyfile(file.location, ready)
             if old and stat.S_ISREG(old.st_mode):
-                _inherit(ready, path, old)
+                _copy_attributes(ready, path, old)
             else:
                 os.chmod(ready, file.member.mode)
         return ready
 
 
 def _is_private(location: Path) -> bool:
-    """Whether a staged file can be given a mode and an owner without touching any other."""
+    """Is this a staged file with no other hard link, whose mode and owner are free to change?"""
     status = os.lstat(location)
     in_staging = any(part.startswith(STAGING_PREFIX) for part in location.parts)
     return in_staging and stat.S_ISREG(status.st_mode) and status.st_nlink == 1
@@ -241,8 +245,11 @@ def _try_link(existing: Path, new: Path) -> bool:
     return True
 
 
-def _inherit(ready: Path, original: Path, old: os.stat_result) -> None:
-    """In this order, because a change of owner clears capabilities and set-ID bits."""
+def _copy_attributes(ready: Path, original: Path, old: os.stat_result) -> None:
+    """Give a staged file the owner, extended attributes and mode of the file that it replaces.
+
+    The owner comes first, because a change of owner clears capabilities and set-ID bits.
+    """
     os_calls.take_owner(ready, old)
     os_calls.copy_extended_attributes(original, ready)
     mode, now = stat.S_IMODE(old.st_mode), os.stat(ready)

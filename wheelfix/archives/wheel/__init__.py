@@ -1,1 +1,1 @@
-"""Wheels."""
+"""Read and write wheels, and read and edit the Python source in them."""

@@ -1,35 +1,34 @@
 """Read from Python source how it leads Windows' loader to DLLs, and where it wants a hook."""
 
 import posixpath
+import re
 
 from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
 from wheelfix.model.sources import DllSetup
 from wheelfix.names import is_in_tests
-from wheelfix.patterns import lazy_pattern
 
 _MARKER = rb"%b \#\ *(?:delvewheel|wheelfix)\ *:\ *patch\ * %b" % (LINE_START, LINE_END)
-_MAY_BE_A_MARKER = lazy_pattern(rb"wheel(?:fix)? *: *patch")
-_THEIR_PATCH = lazy_pattern(
-    rb"""(?sx) \#\ start\ delvewheel\ patch .{0,600}?
+_MAY_BE_A_MARKER = rb"wheel(?:fix)? *: *patch"
+_DELVEWHEEL_PATCH = rb"""(?sx) \#\ start\ delvewheel\ patch .{0,600}?
     dirname\(__file__\),\ (?P<up>(?:os\.pardir,\ )*) ['"](?P<folder>[^'"]+)['"]
     .{0,3000}? \#\ end\ delvewheel\ patch"""
-)
-_PROSE = lazy_pattern(rb"(?ms)^[ \t]*(?:#[^\r\n]*|r?(\"{3}|'{3}).*?(?:\1|\Z))")
-_WORD = lazy_pattern(r"[\w.+-]+")
-_ADDS_FOLDERS = lazy_pattern(rb"add_dll_directory|(?:Add|Set)DllDirectory")
-_OPENS = lazy_pattern(rb"(?:CDLL|WinDLL|LoadLibrary(?:Ex)?[AW]?|dlopen)\s*\(\s*[^\s'\")]")
-_SETS_PATH = lazy_pattern(rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]|\bPATH=""")
+_COMMENT_OR_DOCSTRING = rb"(?ms)^[ \t]*(?:#[^\r\n]*|r?(\"{3}|'{3}).*?(?:\1|\Z))"
+_WORD = r"[\w.+-]+"
+_ADDS_FOLDERS = rb"add_dll_directory|(?:Add|Set)DllDirectory"
+_OPENS = rb"(?:CDLL|WinDLL|LoadLibrary(?:Ex)?[AW]?|dlopen)\s*\(\s*[^\s'\")]"
+_SETS_PATH = rb"""\[['"]PATH['"]\]\s*\+?=(?!=)|putenv\(['"]PATH['"]|\bPATH="""
 _WORDS_BESIDE_DLL = (b"dll_directory", b"delvewheel", b"CDLL", b"WinDLL", b"LoadLibrary", b"dlopen")
 
 
 def find_marker(source: bytes) -> int | None:
-    """The offset of the first comment that marks the place for a hook."""
-    if not _MAY_BE_A_MARKER.search(source):
+    """Return the offset of the first `# wheelfix: patch` or `# delvewheel: patch` line, if any."""
+    if not re.search(_MAY_BE_A_MARKER, source):
         return None
     return next((marker.start() for marker in find_in_code(_MARKER, source)), None)
 
 
-def _has_words(source: bytes) -> bool:
+def _has_dll_keywords(source: bytes) -> bool:
+    """Has the source any word that setting up DLLs needs? Nearly every file fails this fast."""
     if b"dll" in source and any(word in source for word in _WORDS_BESIDE_DLL):
         return True
     if b"DllDirectory" in source:
@@ -38,22 +37,26 @@ def _has_words(source: bytes) -> bool:
 
 
 def read_dll_setup(source: bytes, path: str, may_name_a_tool: bool) -> DllSetup:
-    """`source` is without our hook. Nearly every file has none of the words, and costs little."""
+    """Return what a Python file does to find DLLs: adding folders, preloading or setting PATH.
+
+    `source` must be without our own hook. The marker comment for a hook is looked for only if
+    `may_name_a_tool` is true.
+    """
     has_marker = may_name_a_tool and find_marker(source) is not None
-    if is_in_tests(path) or not _has_words(source):
+    if is_in_tests(path) or not _has_dll_keywords(source):
         return DllSetup(marks_the_place=has_marker)
     folders = []
-    for patch in _THEIR_PATCH.finditer(source):
-        way = "../" * patch["up"].count(b",") + patch["folder"].decode(errors="replace")
-        folders.append(posixpath.normpath(posixpath.join(posixpath.dirname(path), way)))
-    own = _PROSE.sub(b"", _THEIR_PATCH.sub(b"", source))
+    for patch in re.finditer(_DELVEWHEEL_PATCH, source):
+        relative = "../" * patch["up"].count(b",") + patch["folder"].decode(errors="replace")
+        folders.append(posixpath.normpath(posixpath.join(posixpath.dirname(path), relative)))
+    own = re.sub(_COMMENT_OR_DOCSTRING, b"", re.sub(_DELVEWHEEL_PATCH, b"", source))
     found = DllSetup(
         folders=tuple(folders),
-        adds_folders=bool(_ADDS_FOLDERS.search(own)),
-        loads_first=b".dll" in own and bool(_OPENS.search(own)),
-        sets_path=bool(_SETS_PATH.search(own)),
+        adds_folders=bool(re.search(_ADDS_FOLDERS, own)),
+        loads_first=b".dll" in own and bool(re.search(_OPENS, own)),
+        sets_path=bool(re.search(_SETS_PATH, own)),
         marks_the_place=has_marker,
     )
     if not (found.adds_folders or found.loads_first or found.sets_path):
         return found
-    return found._replace(words=frozenset(_WORD.findall(own.decode(errors="replace").lower())))
+    return found._replace(words=frozenset(re.findall(_WORD, own.decode(errors="replace").lower())))

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from wheelfix.archives.wheel.dll_setup import find_marker
 from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
 from wheelfix.model.sources import Hook, Setting
-from wheelfix.patterns import lazy_pattern
 
-# The definition, its call and its deletion, with nothing else between the two comments.
+# A hook is a function's definition, call and deletion, with nothing else between two comments.
 _BLOCK = rb"""
     %(start)b \#\ wheelfix:\ begin (?P<format>\ \(format\ \d+\))? [^\r\n]*+ [\r\n]++
     def\ _wheelfix_hook\( [^\r\n]*+ (?: [\r\n]++ [ \t] [^\r\n]*+ )*+ [\r\n]++
@@ -21,10 +20,10 @@ _BLOCK = rb"""
     del\ _wheelfix_hook [\r\n]++
     \#\ wheelfix:\ end %(end)b
 """ % {b"start": LINE_START, b"end": LINE_END}
-_BLANKS = lazy_pattern(rb"\A(?:[ \t\f]|\\(?:\r\n|\r|\n))+")
+_BLANKS = rb"\A(?:[ \t\f]|\\(?:\r\n|\r|\n))+"
 
-# These must run on any Python that a wheel may be for. They use no builtin, since the package may
-# have bound its name to something else.
+# The hook's templates must run on any Python that a wheel may be for. They use no builtin, since
+# the package may have bound its name to something else.
 _START = """\
 # wheelfix: begin (format 2). This leads the wheel's libraries to the files shipped with them.
 def _wheelfix_hook({parameters}):
@@ -194,7 +193,7 @@ _wheelfix_hook(
 del _wheelfix_hook
 # wheelfix: end
 """
-_PLAIN_STRING = lazy_pattern("(?i)[ru]?['\"]")
+_PLAIN_STRING = "(?i)[ru]?['\"]"
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
 
 
@@ -212,9 +211,9 @@ _NO_EXTRAS = Extras()
 
 
 def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
-    """The hook of the source that is installed at `path`, and the rest of it without a BOM.
+    """Split the source installed at `path` into its hook and its other bytes, without a BOM.
 
-    A block that is not as we write it is no hook.
+    The hook is empty if there is none. A block that is not as wheelfix writes it is no hook.
     """
     source = source.removeprefix(codecs.BOM_UTF8)
     for block in find_in_code(_BLOCK, source):
@@ -231,6 +230,7 @@ def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
 def _hook_from(
     here: str, settings: Any, loads: Any, folders: Any = (), redirects: Any = ()
 ) -> Hook:
+    """Rebuild a hook from the arguments of its call, in either format. `here` is its folder."""
     readers: list[tuple[str, str]] = []
 
     def installed(relative: str) -> str:
@@ -246,10 +246,14 @@ def _hook_from(
     ) -> Setting:
         if not names:
             raise ValueError("a setting has no variable")
-        readers.extend((str(names[0]), start) for start in _texts(starts))
+        readers.extend((str(names[0]), start) for start in _as_strings(starts))
         own_names = [private[name] for name in names if name in private] if private else ()
         return Setting(
-            _texts(names), installed(path), _texts(own_names), bool(adds), _texts(places)
+            _as_strings(names),
+            installed(path),
+            _as_strings(own_names),
+            bool(adds),
+            _as_strings(places),
         )
 
     def redirect(name: Any, paths: Any) -> tuple[str, tuple[str, ...]]:
@@ -266,16 +270,16 @@ def _hook_from(
     )
 
 
-def _texts(items: Sequence[object]) -> tuple[str, ...]:
+def _as_strings(items: Sequence[object]) -> tuple[str, ...]:
     return tuple(map(str, items))
 
 
 def with_hook(
     source: bytes, path: str, hook: Hook, extras: Extras = _NO_EXTRAS, at_marker: bool = False
 ) -> bytes:
-    """The source with this hook, in place of any that it had.
+    """Return the source with this hook inserted, in place of any hook that it had.
 
-    Raises SyntaxError, ValueError or tokenize.TokenError where its start is not Python.
+    Raises SyntaxError, ValueError or tokenize.TokenError where the source's start is not Python.
     """
     _, body = split_hook(source, path)
     mark = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""
@@ -285,41 +289,49 @@ def with_hook(
     at = _end_of_preamble(body) if marker is None else marker
     before, after = body[:at], body[at:]
     if before and not before.endswith((b"\n", b"\r")):
-        before, after = before + newline, _BLANKS.sub(b"", after)
-    text = _text(hook, path, extras)
+        before, after = before + newline, re.sub(_BLANKS, b"", after)
+    text = _hook_text(hook, posixpath.dirname(path), extras)
     return mark + before + text.encode().replace(b"\n", newline) + after
 
 
-def _text(hook: Hook, path: str, extras: Extras) -> str:
-    here = posixpath.dirname(path)
-    settings = [_literal(setting, hook, here) for setting in hook.settings]
-    loads = [posixpath.relpath(library, here) for library in hook.loads]
-    arguments: dict[str, object] = {"settings": settings, "libraries": loads}
-    if hook.folders or hook.redirects:
-        arguments["folders"] = [posixpath.relpath(folder, here) for folder in hook.folders]
-    if hook.redirects:
-        arguments["redirects"] = {
-            name: [posixpath.relpath(each, here) for each in paths]
-            for name, paths in hook.redirects
-        }
+def _hook_text(hook: Hook, here: str, extras: Extras) -> str:
+    """Return the source code of a hook for a file in the folder `here`."""
+    arguments = _call_arguments(hook, here)
     parts = [_START.format(parameters=", ".join(arguments))]
-    if settings:
+    if hook.settings:
         parts += [_SETS, extras.after_settings, _FOLLOWS]
-    if settings and extras.collector:
-        parts.append(_COLLECTS.format(module=extras.collector))
+        if extras.collector:
+            parts.append(_COLLECTS.format(module=extras.collector))
     if hook.redirects:
-        parts.append(_REDIRECTS.format(tops=[posixpath.relpath(top, here) for top in extras.tops]))
-    if hook.redirects and extras.calls_dlopen:
-        parts.append(_REDIRECTS_CFFI)
+        parts.append(_REDIRECTS.format(tops=_relative(extras.tops, here)))
+        if extras.calls_dlopen:
+            parts.append(_REDIRECTS_CFFI)
     if hook.folders:
         parts.append(extras.with_folders)
-    elif loads:
+    elif hook.loads:
         parts.append(_LOADS)
     parts.append(_CALL.format(arguments="".join(f"    {each!a},\n" for each in arguments.values())))
     return "".join(parts)
 
 
-def _literal(setting: Setting, hook: Hook, here: str) -> object:
+def _call_arguments(hook: Hook, here: str) -> dict[str, object]:
+    """Return the literals that the hook's function is called with, by parameter name."""
+    arguments: dict[str, object] = {
+        "settings": [_setting_literal(setting, hook, here) for setting in hook.settings],
+        "libraries": _relative(hook.loads, here),
+    }
+    if hook.folders or hook.redirects:
+        arguments["folders"] = _relative(hook.folders, here)
+    if hook.redirects:
+        arguments["redirects"] = {name: _relative(paths, here) for name, paths in hook.redirects}
+    return arguments
+
+
+def _relative(paths: Sequence[str], here: str) -> list[str]:
+    return [posixpath.relpath(path, here) for path in paths]
+
+
+def _setting_literal(setting: Setting, hook: Hook, here: str) -> object:
     path = posixpath.relpath(setting.path, here)
     private = dict(zip(setting.variables, setting.private, strict=False))
     starts = tuple(start for variable, start in hook.readers if variable == setting.variables[0])
@@ -327,7 +339,7 @@ def _literal(setting: Setting, hook: Hook, here: str) -> object:
 
 
 def _end_of_preamble(body: bytes) -> int:
-    """The byte after the leading comments, the docstring and the __future__ imports."""
+    """Return the offset just after the leading comments, the docstring and __future__ imports."""
     lines = body.splitlines(keepends=True)
     encoding, _ = tokenize.detect_encoding(iter(lines).__next__)
     # Only tokens are read, and only the first few: the rest may be for a newer Python.
@@ -343,8 +355,8 @@ def _end_of_preamble(body: bytes) -> int:
 
 
 def _ends_in_preamble(tokens: Iterator[tokenize.TokenInfo]) -> Iterator[tokenize.TokenInfo]:
-    """The token that ends each of its parts."""
-    words: list[str] = []  # of the statement so far, with any string as a quote
+    """Yield the last token of each leading comment, docstring and __future__ import."""
+    words: list[str] = []  # the statement's tokens so far, with '"' for each string
     is_first = True
     for token in tokens:
         if token.type in _NOT_CODE:
@@ -357,13 +369,14 @@ def _ends_in_preamble(tokens: Iterator[tokenize.TokenInfo]) -> Iterator[tokenize
             yield token
             words, is_first = [], False
         else:
-            is_text = token.type == tokenize.STRING and _PLAIN_STRING.match(token.string)
+            is_text = token.type == tokenize.STRING and re.match(_PLAIN_STRING, token.string)
             words.append('"' if is_text else token.string)
             if not _may_stay_in_front(words, is_first):
                 return
 
 
 def _may_stay_in_front(words: list[str], is_first: bool) -> bool:
+    """Can a statement that starts with these tokens be the docstring or a __future__ import?"""
     if words[0] == "from":
         return words[1:2] in ([], ["__future__"])
     calls_something = words[-1] == "(" and '"' in words

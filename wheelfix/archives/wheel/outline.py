@@ -1,4 +1,4 @@
-"""What a wheel's name and .dist-info say, without the cost of reading its other members."""
+"""Read a wheel's name and .dist-info, without the cost of reading its other members."""
 
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +13,8 @@ from wheelfix.names import normalise_project
 
 
 class Outline(NamedTuple):
+    """A summary of a wheel from its file name, its METADATA and the record of any repair."""
+
     path: Path
     project: str  # normalised
     version: str
@@ -23,6 +25,7 @@ class Outline(NamedTuple):
 
 
 def read_outline(path: Path, limits: Limits) -> Outline:
+    """Summarise a wheel, reading only its METADATA and the record of any repair."""
     name = WheelName.parse(path.name)
     with closing(ZipReader(path, limits)) as archive:
         metadata = _info_file(archive, "METADATA", limits)
@@ -37,7 +40,7 @@ def read_outline(path: Path, limits: Limits) -> Outline:
 
 
 def _info_file(archive: ZipReader, base_name: str, limits: Limits) -> bytes:
-    """Empty if there is none."""
+    """Return the bytes of a file in the wheel's .dist-info, or b"" if it has no such file."""
     for entry in archive.entries:
         top, _, rest = entry.filename.partition("/")
         if top.endswith(".dist-info") and rest == base_name:

@@ -26,14 +26,7 @@ from wheelfix.archives.zip.uploads import layout_fault
 from wheelfix.errors import DamagedPackageError, UsageError
 from wheelfix.formats.reading import looks_like_binary, read_binary
 from wheelfix.host.workers import Workers
-from wheelfix.model.package import (
-    PREFIX,
-    Contents,
-    Limits,
-    Member,
-    RepairRecord,
-    Revision,
-)
+from wheelfix.model.package import PREFIX, Contents, Limits, Member, RepairRecord, Revision
 
 _BATCH_BYTES = 2 << 20
 _HIGHEST_DEFLATE_LEVEL = 9
@@ -41,10 +34,12 @@ _SIGNATURES = ("RECORD.jws", "RECORD.p7s")
 
 
 class Wheel(Archive):
+    """An open wheel, whose members have all been checked, hashed and parsed."""
+
     def __init__(
         self, path: Path, limits: Limits, workers: Workers, site_packages: str | None = None
     ) -> None:
-        """`site_packages` puts this wheel where another is installed."""
+        """Read a wheel. `site_packages` overrides where it is imagined to be installed."""
         self.path, self.workers, self._limits = path, workers, limits
         self.deflater = Deflater(workers)
         self._looks_for_files = False
@@ -75,6 +70,7 @@ class Wheel(Archive):
         return found[0]
 
     def metadata_file(self, base_name: str) -> bytes:
+        """Return a file of .dist-info, and raise DamagedPackageError if it is missing."""
         entry = self.files.get(f"{self.info}/{base_name}")
         if entry is None:
             raise DamagedPackageError(f"it has no {self.info}/{base_name} file")
@@ -117,7 +113,7 @@ class Wheel(Archive):
         )
 
     def _read_member(self, member: Member) -> bytes:
-        """Empty for one that a repair has added."""
+        """Return a member's original bytes, or b"" for a member that a repair has added."""
         entry = self.files.get(member.name)
         return self.zip.read(entry) if entry else b""
 
@@ -128,6 +124,7 @@ class Wheel(Archive):
         return repair_record.parse_repair_record(name, self.metadata_file(repair_record.FILE_NAME))
 
     def _scan(self, rows: Mapping[str, Row]) -> tuple[dict[str, Member], dict[str, str]]:
+        """Read all members. Return them by installed path, and their RECORD faults by name."""
         self.workers.begin("reading", sum(entry.file_size for entry in self.files.values()))
         batches = self.workers.map(
             lambda batch: [self._scan_member(e, rows.get(e.filename)) for e in batch],
@@ -145,10 +142,11 @@ class Wheel(Archive):
         return members, {name: fault for name in self.files if (fault := scanned[name][1])}
 
     def _scan_member(self, entry: zipfile.ZipInfo, row: Row | None) -> tuple[Member, str | None]:
+        """Hash and parse one member. Return it, and how it disagrees with RECORD, if it does."""
         reader = self.zip.open(entry)
         sha256 = hashlib.sha256()
-        other = row and row.algorithm not in ("", "sha256")
-        recorded = hashlib.new(row.algorithm) if row and other else sha256
+        algorithm = row.algorithm if row else ""
+        recorded = sha256 if algorithm in ("", "sha256") else hashlib.new(algorithm)
         path, is_binary = self._installed_path(entry.filename), None
         is_source, text = is_python(path, entry.file_size), []
         for block in reader.blocks():
@@ -162,7 +160,7 @@ class Wheel(Archive):
             self.workers.advance(len(block))
         source = b"".join(text)
         is_unread = path.endswith(".pyc") or is_too_large(path, entry.file_size)
-        # The search is slow, and one find answers for the whole wheel.
+        # The search is slow, and one match answers for the whole wheel.
         if not self._looks_for_files and (is_unread or looks_for_files(source)):
             self._looks_for_files = True
         member = Member(
@@ -180,8 +178,10 @@ class Wheel(Archive):
         name = posixpath.normpath(name)
         top, _, rest = name.partition("/")
         scheme, _, inner = rest.partition("/")
-        if not top.endswith(".data") or not inner or scheme in ("purelib", "platlib"):
-            return f"{self._site_packages}/{inner if top.endswith('.data') and inner else name}"
+        if not top.endswith(".data") or not inner:
+            return f"{self._site_packages}/{name}"
+        if scheme in ("purelib", "platlib"):
+            return f"{self._site_packages}/{inner}"
         directory = {"scripts": "bin/", "data": ""}.get(scheme, f"include/{self.name.project}/")
         return f"{PREFIX}/{directory}{inner}"
 
@@ -199,6 +199,7 @@ class Wheel(Archive):
         return paths
 
     def revised_name(self, revision: Revision) -> WheelName:
+        """Return the wheel's name with the version and platform tags that a repair gives it."""
         return replace(
             self.name,
             version=revision.version or self.name.version,
@@ -226,12 +227,16 @@ class Wheel(Archive):
 
 
 def _site_packages(name: WheelName) -> str:
+    """Return the imagined site-packages of a wheel, with its Python's version if it has one."""
     exact = re.fullmatch(r"cp(\d)(\d+t?)[dmu]*", name.abis)
     return f"{PREFIX}/lib/python{f'{exact[1]}.{exact[2]}' if exact else '3'}/site-packages"
 
 
 def _batches(entries: Collection[zipfile.ZipInfo]) -> Iterator[list[zipfile.ZipInfo]]:
-    """Large members first, to keep every thread busy; small ones together, to save hand-overs."""
+    """Group members into tasks of about equal size, the largest members first.
+
+    Starting with the largest keeps every thread busy, and grouping small members saves hand-overs.
+    """
     batch, size = [], 0
     for entry in sorted(entries, key=lambda entry: -entry.file_size):
         batch.append(entry)

@@ -10,45 +10,45 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from wheelfix.archives.wheel.python_text import STRING
-from wheelfix.patterns import lazy_pattern
 
 _DEEPEST_CALLS = 8
 _LONGEST_LINE = 1 << 16
-_TEXT = lazy_pattern(rb"(?sx) \#[^\n]* | (%b)" % STRING)
-_TOKEN = lazy_pattern(rb"(?sx) \#[^\n]* | %b | \\\n | [\[\](){}\n]" % STRING)
-_CONTINUES = lazy_pattern(rb"(?:else|elif|except|finally)\b")
-_TRY = lazy_pattern(rb"try\b")
-_DEFINES = lazy_pattern(rb"(?:async\s+)?def\s+(\w+)")
-_CALLS = lazy_pattern(rb"(?<![\w.])(\w++)\s*\(")
-_GIVES_UP = lazy_pattern(rb"\b(?:raise|_?exit|abort)\b")
+_TEXT = rb"(?sx) \#[^\n]* | (%b)" % STRING
+_TOKEN = rb"(?sx) \#[^\n]* | %b | \\\n | [\[\](){}\n]" % STRING
+_CONTINUES = rb"(?:else|elif|except|finally)\b"
+_TRY = rb"try\b"
+_DEFINES = rb"(?:async\s+)?def\s+(\w+)"
+_CALLS = rb"(?<![\w.])(\w++)\s*\("
+_RAISES_OR_EXITS = rb"\b(?:raise|_?exit|abort)\b"
 
 
 class _Line(NamedTuple):
-    """A logical one."""
+    """A logical line of Python, which brackets or backslashes may spread over several lines."""
 
     indent: bytes
     code: bytes
 
 
 def excerpt(source: bytes, word: bytes | None) -> str | None:
-    """All that bears on the strings with a word in them or, given none, on the imports.
+    """Cut source down to the strings that contain `word` or, if that is None, to the imports.
 
-    That is each such line, the blocks around it, and the calls of the functions that hold it.
-    None where those calls go too deep to follow.
+    The result keeps each such line, the blocks around it, and the calls of the functions that hold
+    it. It is None where those calls go too deep to follow.
     """
     source = source.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     functions: set[bytes] = set()
+    calls_in = re.compile(_CALLS).findall
 
     def is_wanted(code: bytes) -> bool:
         if word is None and b"import" in code:
             return True
-        if word and word in code and any(word in text for text in _TEXT.findall(code)):
+        if word and word in code and any(word in text for text in re.findall(_TEXT, code)):
             return True
-        return bool(functions) and not functions.isdisjoint(_CALLS.findall(code))
+        return bool(functions) and not functions.isdisjoint(calls_in(code))
 
     for _ in range(_DEEPEST_CALLS):
-        kept = list(_wanted_among(_lines(source), is_wanted))
-        definitions = (_DEFINES.match(line.code) for line in kept if not line.indent)
+        kept = list(_wanted_among(_code_lines(source), is_wanted))
+        definitions = (re.match(_DEFINES, line.code) for line in kept if not line.indent)
         names = {definition[1] for definition in definitions if definition}
         if names <= functions:
             text = b"\n".join(line.indent + _shortened(line.code, word) for line in kept)
@@ -57,16 +57,16 @@ def excerpt(source: bytes, word: bytes | None) -> str | None:
     return None
 
 
-def _lines(source: bytes) -> Iterator[_Line]:
-    for text in _split(source):
+def _code_lines(source: bytes) -> Iterator[_Line]:
+    for text in _logical_lines(source):
         code = text.lstrip()
         if code and not code.startswith(b"#"):
             yield _Line(text[: len(text) - len(code)].rpartition(b"\f")[2], code)
 
 
-def _split(source: bytes) -> Iterator[bytes]:
+def _logical_lines(source: bytes) -> Iterator[bytes]:
     start = depth = 0
-    for token in _TOKEN.finditer(source):
+    for token in re.finditer(_TOKEN, source):
         first = source[token.start()]
         if first in b"([{":
             depth += 1
@@ -79,10 +79,12 @@ def _split(source: bytes) -> Iterator[bytes]:
 
 
 def _statements(lines: Iterable[_Line]) -> Iterator[list[_Line]]:
-    """Those of one block, each with its decorators, its clauses and their bodies."""
+    """Group the lines of a block into statements, each with its decorators, clauses and bodies."""
+    is_clause = re.compile(_CONTINUES).match
     statement: list[_Line] = []
     for line in lines:
-        if statement and _starts_another(statement, line):
+        is_outer = statement and len(line.indent) <= len(statement[0].indent)
+        if is_outer and not statement[-1].code.startswith(b"@") and not is_clause(line.code):
             yield statement
             statement = []
         statement.append(line)
@@ -90,26 +92,24 @@ def _statements(lines: Iterable[_Line]) -> Iterator[list[_Line]]:
         yield statement
 
 
-def _starts_another(statement: Sequence[_Line], line: _Line) -> bool:
-    if len(line.indent) > len(statement[0].indent) or statement[-1].code.startswith(b"@"):
-        return False
-    return not _CONTINUES.match(line.code)
-
-
 def _wanted_among(lines: Iterable[_Line], is_wanted: Callable[[bytes], bool]) -> Iterator[_Line]:
+    """Yield the wanted lines of a block, with the headers of the statements around them."""
     for statement in _statements(lines):
         if not any(is_wanted(line.code) for line in statement):
             continue
-        is_a_try = _TRY.match(statement[0].code)
+        is_a_try = re.match(_TRY, statement[0].code)
         for header, body in _clauses(statement):
             yield header
-            kept = list(_wanted_among(body, _or_gives_up(is_wanted) if is_a_try else is_wanted))
+            kept = list(
+                _wanted_among(body, _or_raises_or_exits(is_wanted) if is_a_try else is_wanted)
+            )
             yield from kept
             if body and not kept:
                 yield _Line(body[0].indent, _filler(body[0].code))
 
 
 def _clauses(statement: Sequence[_Line]) -> list[tuple[_Line, list[_Line]]]:
+    """Split a statement into (header, body) pairs, such as its `if` and its `else`."""
     clauses: list[tuple[_Line, list[_Line]]] = []
     for line in statement:
         if len(line.indent) > len(statement[0].indent):
@@ -119,25 +119,27 @@ def _clauses(statement: Sequence[_Line]) -> list[tuple[_Line, list[_Line]]]:
     return clauses
 
 
-def _or_gives_up(is_wanted: Callable[[bytes], bool]) -> Callable[[bytes], bool]:
-    """Whether a handler raises or exits decides what its `try` survives."""
-    return lambda code: is_wanted(code) or bool(_GIVES_UP.search(code))
+def _or_raises_or_exits(is_wanted: Callable[[bytes], bool]) -> Callable[[bytes], bool]:
+    """Widen a test to the lines that raise or exit, which decide what a `try` survives."""
+    raises_or_exits = re.compile(_RAISES_OR_EXITS).search
+    return lambda code: is_wanted(code) or bool(raises_or_exits(code))
 
 
 def _filler(first_of_a_body: bytes) -> bytes:
+    """Return a line that does nothing, to keep a block valid once its body is cut out."""
     return b"case _: pass" if re.match(rb"case\b[^=]*:", first_of_a_body) else b"pass"
 
 
 def _shortened(code: bytes, word: bytes | None) -> bytes:
-    """Of a table, only the strings that have the word."""
+    """Reduce a very long line, such as a table, to its calls and its strings with `word`."""
     if len(code) <= _LONGEST_LINE:
         return code
-    bare = _TEXT.sub(b"", code)
+    bare = re.sub(_TEXT, b"", code)
     is_plain = not bare.rstrip().endswith(b":") and not re.search(rb"import|\braise\b", bare)
     if not is_plain:
         return code
-    strings = dict.fromkeys(text for text in _TEXT.findall(code) if word and word in text)
-    calls = dict.fromkeys(name + b"()" for name in _CALLS.findall(bare) if _is_callable(name))
+    strings = dict.fromkeys(text for text in re.findall(_TEXT, code) if word and word in text)
+    calls = dict.fromkeys(name + b"()" for name in re.findall(_CALLS, bare) if _is_callable(name))
     return b"[%b]" % b", ".join([*strings, *calls])
 
 

@@ -15,8 +15,8 @@ _EXITS = ("exit", "_exit", "abort")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-class _Place(NamedTuple):
-    """What surrounds a statement."""
+class _Scope(NamedTuple):
+    """The conditions under which a statement runs: in a function, in a `try` or in a handler."""
 
     is_deferred: bool = False
     survives: frozenset[str] = frozenset()  # the exceptions that are caught, and not raised again
@@ -29,20 +29,27 @@ class _Place(NamedTuple):
 
 
 def read_uses(source: bytes | str, package: str) -> list[Use] | None:
-    """`package` is where its relative imports start. None where it cannot be parsed here."""
+    """List a file's imports and strings, each with the effect that its failure would have.
+
+    `package` is where relative imports start. The result is None if the source is too large, or if
+    this Python cannot parse it.
+    """
     if len(source) > _LARGEST_PARSED:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-        return list(_Reader(tree, package).uses(tree.body, _Place()))
+        return list(_Reader(tree, package).uses(tree.body, _Scope()))
     # The parser raises MemoryError for deep nesting too, so that does not prove a shortage.
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
 
 def read_uses_in_part(source: bytes, package: str, word: bytes | None) -> list[Use] | None:
-    """For source that cannot be parsed whole: the strings with a word, or else the imports."""
+    """List uses as `read_uses` does, from an excerpt of source that cannot be parsed whole.
+
+    The excerpt has the strings that contain `word` or, if that is None, the imports.
+    """
     from wheelfix.archives.wheel.python_excerpt import excerpt
 
     try:
@@ -53,59 +60,61 @@ def read_uses_in_part(source: bytes, package: str, word: bytes | None) -> list[U
 
 
 class _Reader:
+    """Walks a module's syntax tree for its uses, following calls of its top-level functions."""
+
     def __init__(self, tree: ast.Module, package: str) -> None:
         self._package = package
         self._functions = {node.name: node for node in tree.body if isinstance(node, _Function)}
-        self._followed: set[tuple[str, _Place]] = set()
+        self._followed: set[tuple[str, _Scope]] = set()
 
-    def uses(self, nodes: Iterable[ast.AST], place: _Place) -> Iterator[Use]:
+    def uses(self, nodes: Iterable[ast.AST], scope: _Scope) -> Iterator[Use]:
         for node in nodes:
-            yield from self._uses_in(node, place)
+            yield from self._uses_in(node, scope)
 
-    def _uses_in(self, node: ast.AST, place: _Place) -> Iterator[Use]:
+    def _uses_in(self, node: ast.AST, scope: _Scope) -> Iterator[Use]:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (_import(name, place) for name in self._imported_by(node))
+            yield from (_import(name, scope) for name in self._imported_by(node))
         elif isinstance(node, ast.Try):
-            yield from self._uses_in_try(node, place)
+            yield from self._uses_in_try(node, scope)
         elif isinstance(node, ast.With):
             suppressed = frozenset(name for item in node.items for name in _suppressed(item))
-            yield from self.uses(node.items, place)
-            yield from self.uses(node.body, place._replace(survives=place.survives | suppressed))
+            yield from self.uses(node.items, scope)
+            yield from self.uses(node.body, scope._replace(survives=scope.survives | suppressed))
         elif isinstance(node, _Function | ast.Lambda):
-            yield from self.uses(ast.iter_child_nodes(node), _Place(is_deferred=True))
+            yield from self.uses(ast.iter_child_nodes(node), _Scope(is_deferred=True))
         elif isinstance(node, ast.If) and _is_false_on_import(node.test):
-            yield from self.uses(node.orelse, place)
+            yield from self.uses(node.orelse, scope)
         elif isinstance(node, ast.Call):
-            yield from self._uses_in_call(node, place)
-        elif text := _text(node):
-            yield Use(text, place.failure_effect(_OPENING_ERRORS), is_import=False)
-        elif not (isinstance(node, ast.Expr) and _text(node.value)):
+            yield from self._uses_in_call(node, scope)
+        elif text := _string_value(node):
+            yield Use(text, scope.failure_effect(_OPENING_ERRORS), is_import=False)
+        elif not (isinstance(node, ast.Expr) and _string_value(node.value)):
             # Any other `if` may well be true for every user, as one on the platform is.
-            yield from self.uses(ast.iter_child_nodes(node), place)
+            yield from self.uses(ast.iter_child_nodes(node), scope)
 
-    def _uses_in_try(self, node: ast.Try, place: _Place) -> Iterator[Use]:
+    def _uses_in_try(self, node: ast.Try, scope: _Scope) -> Iterator[Use]:
         survived = _survived(node.handlers)
-        guarded = place._replace(survives=place.survives | survived)
+        guarded = scope._replace(survives=scope.survives | survived)
         tried = list(self.uses(node.body, guarded))
         yield from tried
         first_choices = tuple(use.name for use in tried if use.is_import)
-        yield from self.uses(node.handlers, place._replace(instead_of=first_choices))
-        yield from self.uses((*node.orelse, *node.finalbody), place)
+        yield from self.uses(node.handlers, scope._replace(instead_of=first_choices))
+        yield from self.uses((*node.orelse, *node.finalbody), scope)
 
-    def _uses_in_call(self, node: ast.Call, place: _Place) -> Iterator[Use]:
+    def _uses_in_call(self, node: ast.Call, scope: _Scope) -> Iterator[Use]:
         called = _last_name(node.func)
-        if called in _IMPORTERS and node.args and (text := _text(node.args[0])):
+        if called in _IMPORTERS and node.args and (text := _string_value(node.args[0])):
             name = text.lstrip(".")
-            yield _import(self._absolute(name, len(text) - len(name)), place)
+            yield _import(self._absolute(name, len(text) - len(name)), scope)
         elif called in _IMPORTERS and node.args:
-            # Of a name that is put together, the last piece is most likely the module's own.
-            pieces = (_text(each).rpartition(".")[2] for each in ast.walk(node.args[0]))
-            yield from (_import(piece, place) for piece in pieces if piece)
-        is_our_own = isinstance(node.func, ast.Name) and called in self._functions
-        if is_our_own and not place.is_deferred and (called, place) not in self._followed:
-            self._followed.add((called, place))
-            yield from self.uses(self._functions[called].body, place)
-        yield from self.uses(ast.iter_child_nodes(node), place)
+            # In a name that is built from strings, a last component most likely names the module.
+            pieces = (_string_value(each).rpartition(".")[2] for each in ast.walk(node.args[0]))
+            yield from (_import(piece, scope) for piece in pieces if piece)
+        is_defined_here = isinstance(node.func, ast.Name) and called in self._functions
+        if is_defined_here and not scope.is_deferred and (called, scope) not in self._followed:
+            self._followed.add((called, scope))
+            yield from self.uses(self._functions[called].body, scope)
+        yield from self.uses(ast.iter_child_nodes(node), scope)
 
     def _imported_by(self, node: ast.Import | ast.ImportFrom) -> list[str]:
         if isinstance(node, ast.Import):
@@ -120,11 +129,11 @@ class _Reader:
         return f"{start}.{name}".strip(".")
 
 
-def _import(name: str, place: _Place) -> Use:
-    return Use(name, place.failure_effect(_IMPORT_ERRORS), instead_of=place.instead_of)
+def _import(name: str, scope: _Scope) -> Use:
+    return Use(name, scope.failure_effect(_IMPORT_ERRORS), instead_of=scope.instead_of)
 
 
-def _text(node: ast.AST) -> str:
+def _string_value(node: ast.AST) -> str:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
 
 
@@ -146,18 +155,21 @@ def _suppressed(item: ast.withitem) -> list[str]:
 
 
 def _survived(handlers: list[ast.ExceptHandler]) -> frozenset[str]:
-    """Many a package catches the failure of its core only to word it better."""
+    """Return the names of the exceptions that the handlers catch without raising or exiting.
+
+    Many packages catch a failed import only to raise a clearer error.
+    """
     survived: set[str] = set()
     for handler in handlers:
         kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
         names = {_last_name(kind) if kind else "BaseException" for kind in kinds}
-        if not any(map(_gives_up, ast.walk(handler))):
+        if not any(map(_raises_or_exits, ast.walk(handler))):
             survived |= names
         elif names & _IMPORT_ERRORS:
-            break  # a later, wider handler never sees it
+            break  # a later, wider handler never sees the error
     return frozenset(survived)
 
 
-def _gives_up(node: ast.AST) -> bool:
+def _raises_or_exits(node: ast.AST) -> bool:
     exits = isinstance(node, ast.Call) and _last_name(node.func) in _EXITS
     return exits or isinstance(node, ast.Raise)

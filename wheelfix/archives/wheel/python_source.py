@@ -9,69 +9,76 @@ from collections.abc import Iterator
 from wheelfix.archives.wheel.dll_setup import read_dll_setup
 from wheelfix.archives.wheel.python_text import STRING, find_in_code
 from wheelfix.model.sources import Call, NameSource, PythonSource
-from wheelfix.patterns import lazy_pattern
 
 LARGEST_SOURCE = 128 << 20  # each is held whole, and a small wheel can inflate to gigabytes
 _OPENERS = rb"CDLL|PyDLL|WinDLL|LoadLibrary|dlopen"
 _IN_ANY_CALL = (b"DLL", b"LoadLibrary", b"dlopen", b"find_library")
-_ANY_CALL = lazy_pattern(rb"(?:%b|find_library)\s*\(" % _OPENERS)
-_PIECES = lazy_pattern(
-    rb"""(?sx) \#[^\r\n]*
+_ANY_CALL = rb"(?:%b|find_library)\s*\(" % _OPENERS
+_PIECES = rb"""(?sx) \#[^\r\n]*
     | (?P<string>%b)
     | (?P<function>%b|find_library) \s*\(\s* (?:name\s*=\s*)?
       (?: [rub]?(?P<quote>['"]) (?P<argument>[\w+./-]+) (?P=quote) (?=\s*[,)]) )?
-    """
-    % (STRING, _OPENERS)
-)
-_FILE_NAME = lazy_pattern(rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]""")
-# An argument that starts so is the program itself, or a path, and no name to be searched for.
-_NO_NAME = lazy_pattern(rb"None\b|\)|self\b[,)]|[\w.]*(?:join|Path|path|find_library)\b|str\(")
-_UNCONDITIONAL = lazy_pattern(rb"(?:\w[\w.]*\s*(?::[^=]+)?=\s*)?[\w.]*(?:FFI\(\)\.)?")
+    """ % (STRING, _OPENERS)
+_FILE_NAME = rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]"""
+# The start of an argument that is the program itself or a path, and not a name to search for.
+_NO_NAME = rb"None\b|\)|self\b[,)]|[\w.]*(?:join|Path|path|find_library)\b|str\("
+_UNCONDITIONAL = rb"(?:\w[\w.]*\s*(?::[^=]+)?=\s*)?[\w.]*(?:FFI\(\)\.)?"
 # No source can open a library of its wheel without one of these.
-_WAYS_TO_A_FILE = (
+_FILE_LOOKUP_WORDS = (
     *(b"__file__", b"__path__", b"__spec__", b"importlib", b"pkg_resources", b"pkgutil"),
     *(b"sysconfig", b"sys.prefix", b"sys.path", b"inspect", b"site-packages", b"sitepackages"),
     *(b"ctypes", b"cffi", b"dlopen"),
 )
-_EXTENDS_A_NAMESPACE = lazy_pattern(rb"(?:extend_path|declare_namespace)\s*\(")
+_EXTENDS_A_NAMESPACE = rb"(?:extend_path|declare_namespace)\s*\("
 _NOTHING = PythonSource()
-_ONLY_THAT = 600  # bytes of a file that does little else
+_LARGEST_NAMESPACE_INIT = 600  # bytes of code, without strings and comments
 
 
 def is_python(path: str, size: int) -> bool:
+    """Is the file Python source that is small enough to be read?"""
     return path.endswith(".py") and size <= LARGEST_SOURCE
 
 
 def is_too_large(path: str, size: int) -> bool:
-    """Is it Python source that is not read? Nothing may then rest on what it does not do."""
+    """Is the file Python source that is too large to be read?
+
+    No conclusion may then rest on what the file does not do.
+    """
     return size > LARGEST_SOURCE and path.endswith(".py")
 
 
 def read_python(source: bytes, path: str) -> PythonSource | None:
-    """None for the many files that have nothing to do with native code."""
+    """Return what a Python file does with native code: its library calls, hook and DLL setup.
+
+    The result is None for the many files that have nothing to do with native code.
+    """
     hook = _NOTHING.hook
-    may_name_a_tool = b"wheel" in source  # one search, for all that concerns hooks
+    may_name_a_tool = b"wheel" in source  # every hook and marker has this word
     if may_name_a_tool and b"_wheelfix_hook" in source:
         from wheelfix.archives.wheel.hook import split_hook
 
         hook, source = split_hook(source, path)
     calls: tuple[Call, ...] = ()
-    if _has_a_call(source):
-        calls = tuple(dict.fromkeys(_calls(source)))
-    is_shared = path.endswith("/__init__.py") and _is_shared(source)
+    if _may_open_a_library(source):
+        calls = tuple(dict.fromkeys(_library_calls(source)))
+    is_shared = path.endswith("/__init__.py") and _is_namespace_init(source)
     dll_setup = read_dll_setup(source, path, may_name_a_tool)
     found = PythonSource(calls, hook, is_shared, dll_setup, bool(calls) and _calls_dlopen(source))
     return None if found == _NOTHING else found
 
 
-def _has_a_call(source: bytes) -> bool:
-    """A search for one word is many times faster than one for any of several."""
+def _may_open_a_library(source: bytes) -> bool:
+    """Does the text hold what looks like a ctypes or cffi call that opens or finds a library?
+
+    The plain searches for single words come first, since they are many times faster.
+    """
     if b"ctypes" not in source and b"dlopen" not in source:
         return False
-    return any(word in source for word in _IN_ANY_CALL) and bool(_ANY_CALL.search(source))
+    return any(word in source for word in _IN_ANY_CALL) and bool(re.search(_ANY_CALL, source))
 
 
 def _calls_dlopen(source: bytes) -> bool:
+    """Does the source call a `dlopen`, such as cffi's, other than one that it defines itself?"""
     pattern = rb"(?:(?P<defined>def\s+)|(?P<method>\.\s*))?dlopen\s*\("
     found = list(find_in_code(pattern, source))
     if any(each["defined"] for each in found):
@@ -80,35 +87,39 @@ def _calls_dlopen(source: bytes) -> bool:
 
 
 def looks_for_files(source: bytes) -> bool:
-    return any(word in source for word in _WAYS_TO_A_FILE)
+    """Has the source any of the words that it would need to open a library of its own wheel?"""
+    return any(word in source for word in _FILE_LOOKUP_WORDS)
 
 
-def _is_shared(source: bytes) -> bool:
-    if not _EXTENDS_A_NAMESPACE.search(source):
+def _is_namespace_init(source: bytes) -> bool:
+    """Does the source declare a namespace package, and do little else?"""
+    if not re.search(_EXTENDS_A_NAMESPACE, source):
         return False
-    return len(_PIECES.sub(b"", source)) < _ONLY_THAT
+    return len(re.sub(_PIECES, b"", source)) < _LARGEST_NAMESPACE_INIT
 
 
-def _calls(source: bytes) -> Iterator[Call]:
+def _library_calls(source: bytes) -> Iterator[Call]:
+    """Yield the source's calls that open a library, and then its strings that name one."""
     nearby, opens = [], False
-    for piece in _PIECES.finditer(source):
-        if piece["string"] and (name := _FILE_NAME.fullmatch(piece["string"])):
+    file_name = re.compile(_FILE_NAME)
+    for piece in re.finditer(_PIECES, source):
+        if piece["string"] and (name := file_name.fullmatch(piece["string"])):
             nearby.append(Call(name[1].decode(), NameSource.NEARBY))
         elif piece["function"]:
             opens = True
-            yield from _call(source, piece)
+            yield from _read_call(source, piece)
     if opens:
         yield from nearby
 
 
-def _call(source: bytes, piece: re.Match[bytes]) -> Iterator[Call]:
+def _read_call(source: bytes, piece: re.Match[bytes]) -> Iterator[Call]:
     argument = (piece["argument"] or b"").decode()
     if piece["function"] == b"find_library":
         if argument:
             yield Call(argument, NameSource.OF_THE_SYSTEM)
     elif argument:
         before = source[max(0, piece.start() - 200) : piece.start()].rpartition(b"\n")[2]
-        is_unconditional = _UNCONDITIONAL.fullmatch(before)
+        is_unconditional = re.fullmatch(_UNCONDITIONAL, before)
         yield Call(argument, NameSource.ALWAYS if is_unconditional else NameSource.DIRECTLY)
-    elif not _NO_NAME.match(source, piece.end()):
+    elif not re.compile(_NO_NAME).match(source, piece.end()):
         yield Call("", NameSource.COMPUTED)

@@ -14,6 +14,6 @@ LINE_START, LINE_END = rb"(?<![^\r\n])", rb"(?:\r\n|\r|\n|\Z)"
 
 
 def find_in_code(pattern: bytes, source: bytes) -> Iterator[re.Match[bytes]]:
-    """The matches of a verbose pattern that do not start inside a string or a comment."""
+    """Yield the matches of a verbose pattern that do not start inside a string or a comment."""
     pieces = re.finditer(rb"(?sx) (?P<wanted>%b) | \#[^\r\n]* | %b" % (pattern, STRING), source)
     return (piece for piece in pieces if piece["wanted"] is not None)

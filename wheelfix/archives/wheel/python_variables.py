@@ -16,12 +16,12 @@ _WRITE = rb"""
     \[ \s* ['"] %(name)b ['"] \s* \] \s* = | \.pop \s*\(\s* ['"] %(name)b ['"]
     | ['"] %(name)b ['"] \s* :
 """
-# As a whole string, or in a string that may have code in it.
-_DLOPEN_NAME = rb"""['"] %(name)b ['"] | \b (?i:r?[ft]r?) (?P<text> %(string)b )"""
+# The name as a whole string, or any f-string or t-string, since code in one may read it.
+_OTHER_MENTION = rb"""['"] %(name)b ['"] | \b (?i:r?[ft]r?) (?P<text> %(string)b )"""
 
 
 class Usage(Enum):
-    """How a source file reads a variable."""
+    """How a source file reads an environment variable: never, renamably or unclearly."""
 
     NONE = auto()
     PLAIN = auto()  # always in a way that can be renamed
@@ -29,12 +29,16 @@ class Usage(Enum):
 
 
 def usage_of(variable: str, source: bytes) -> Usage:
-    """A file is renamed wholly or not at all, since one read may guard another."""
+    """Tell whether a source file reads an environment variable, and if so whether renamably.
+
+    One unclear mention makes the whole file unclear. A file is renamed wholly or not at all, since
+    one read may guard another.
+    """
     name = variable.encode()
     if name not in source:
         return Usage.NONE
     parts = {b"name": re.escape(name), b"string": STRING}
-    pattern = rb"(?P<read>%b) | (?P<write>%b) | %b" % (_READ, _WRITE, _DLOPEN_NAME)
+    pattern = rb"(?P<read>%b) | (?P<write>%b) | %b" % (_READ, _WRITE, _OTHER_MENTION)
     usage = Usage.NONE
     for found in find_in_code(pattern % parts, source):
         if found["read"]:
@@ -47,7 +51,10 @@ def usage_of(variable: str, source: bytes) -> Usage:
 
 
 def with_variables_renamed(source: bytes, names: Mapping[str, str]) -> bytes:
-    """The source with each read under the new name, which is as long as the old."""
+    """Return the source with each read of an environment variable under its new name.
+
+    Each new name must be as long as the old one.
+    """
     renamed = bytearray(source)
     for old, new in names.items():
         for read in find_in_code(_READ % {b"name": re.escape(old.encode())}, source):

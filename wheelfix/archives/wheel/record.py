@@ -13,11 +13,14 @@ _ALGORITHMS = {name for name in hashlib.algorithms_guaranteed if not name.starts
 
 
 class Row(NamedTuple):
+    """The hash and size that RECORD gives for one file."""
+
     algorithm: str  # "" where there is no hash that can be checked
     digest: str
     size: str
 
     def fault(self, digest: bytes, size: int) -> str | None:
+        """Say how a file's real digest and size disagree with this row, or return None."""
         if not self.algorithm:
             return "has no hash in RECORD"
         if self.digest != _encode(digest) or self.size not in ("", str(size)):
@@ -26,6 +29,7 @@ class Row(NamedTuple):
 
 
 def parse_record(data: bytes) -> dict[str, Row]:
+    """Parse a RECORD file into its rows, by file name."""
     rows = {}
     try:
         for fields in csv.reader(io.StringIO(data.decode("utf-8-sig"), newline="")):
@@ -40,7 +44,7 @@ def parse_record(data: bytes) -> dict[str, Row]:
 
 
 def render_record(own_name: str, files: Iterable[tuple[str, str, int]]) -> bytes:
-    """`files` holds each name with its hex SHA-256 and its size."""
+    """Return the bytes of a RECORD called `own_name`, from (name, hex SHA-256, size) tuples."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     # Before Python 3.13, csv quotes only for the line ending that it writes itself.
@@ -52,6 +56,7 @@ def render_record(own_name: str, files: Iterable[tuple[str, str, int]]) -> bytes
 
 
 def record_row(name: str, sha256: str, size: int) -> tuple[str, str, str]:
+    """Return the three fields of a RECORD row, given a file's hex SHA-256 and size."""
     return name, f"sha256={_encode(bytes.fromhex(sha256))}", str(size)
 
 

@@ -11,6 +11,7 @@ _SCHEMA = 1
 
 
 def render_repair_record(record: RepairRecord) -> bytes:
+    """Return the bytes of wheelfix.json for a repair record."""
     libraries = [
         {"path": path.removeprefix(f"{PREFIX}/"), "project": project or None}
         for path, project in sorted(record.libraries.items())
@@ -33,6 +34,7 @@ def render_repair_record(record: RepairRecord) -> bytes:
 
 
 def parse_repair_record(name: str, data: bytes) -> RepairRecord:
+    """Parse wheelfix.json. Raise DamagedPackageError, which calls it `name`, if it is invalid."""
     try:
         document = json.loads(data)
         if document["schema"] > _SCHEMA:
@@ -41,20 +43,22 @@ def parse_repair_record(name: str, data: bytes) -> RepairRecord:
                 "Upgrade wheelfix.",
             )
         return RepairRecord(
-            excluded=tuple(map(_text, document.get("excluded", ()))),
+            excluded=tuple(map(_checked_name, document.get("excluded", ()))),
             libraries={
-                _installed(_text(library["path"])): _text(library.get("project") or "")
+                _installed_path(_checked_name(library["path"])): _checked_name(
+                    library.get("project") or ""
+                )
                 for library in document.get("libraries", ())
             },
-            search_paths=tuple(map(_text, document.get("search_paths", ()))),
-            policy=_text(document.get("policy") or "") or None,
-            sysroot=_absolute(document.get("sysroot")),
-            interpreter=_absolute(document.get("interpreter")),
+            search_paths=tuple(map(_checked_name, document.get("search_paths", ()))),
+            policy=_checked_name(document.get("policy") or "") or None,
+            sysroot=_absolute_or_none(document.get("sysroot")),
+            interpreter=_absolute_or_none(document.get("interpreter")),
             optional={
-                _text(part["path"]): tuple(map(_text, part["lacks"]))
+                _checked_name(part["path"]): tuple(map(_checked_name, part["lacks"]))
                 for part in document.get("optional", ())
             },
-            unverified=tuple(map(_text, document.get("unverified", ()))),
+            unverified=tuple(map(_checked_name, document.get("unverified", ()))),
         )
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise DamagedPackageError(
@@ -62,17 +66,20 @@ def parse_repair_record(name: str, data: bytes) -> RepairRecord:
         ) from None
 
 
-def _installed(path: str) -> str:
+def _installed_path(path: str) -> str:
     return path if path.startswith("/") else f"{PREFIX}/{path}"
 
 
-def _absolute(value: Any) -> str | None:
-    """No repair writes any other, which would start in the working directory."""
-    return value if _text(value or "").startswith("/") else None
+def _absolute_or_none(value: Any) -> str | None:
+    """Return a recorded path if it is absolute, and otherwise None.
+
+    No repair writes a relative path, which would depend on the working directory.
+    """
+    return value if _checked_name(value or "").startswith("/") else None
 
 
-def _text(value: Any) -> str:
+def _checked_name(value: Any) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise TypeError(f"{value!r} is not a name")
-    value.encode("utf-8", "surrogateescape")  # JSON can spell what no path can
+    value.encode("utf-8", "surrogateescape")  # raises for a surrogate that no path can hold
     return value

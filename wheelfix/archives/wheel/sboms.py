@@ -10,18 +10,22 @@ _LARGEST = 32 << 20
 
 
 class Origins(NamedTuple):
-    """A package is given as its package URL, less the version."""
+    """The system packages that a wheel's SBOMs name, as package URLs without versions."""
 
-    by_member: Mapping[str, str]  # of wheelfix's copies. Empty for a file that no package owned
+    by_member: Mapping[str, str]  # for wheelfix's copies; "" for a file that no package owned
     others: frozenset[str]  # the packages that are listed with no file, as auditwheel does
 
 
 def without_version(url: str) -> str:
+    """Return a package URL without its version."""
     return url.partition("@")[0]
 
 
 def read_origins(contents: Contents) -> Origins:
-    """An SBOM is any tool's to write, so one in another form says nothing."""
+    """Read from a wheel's SBOMs which packages its vendored files came from.
+
+    Any tool may write an SBOM, so one that is not in the CycloneDX form is ignored.
+    """
     names = {member.name for member in contents.members.values()}
     by_member, others = {}, set()
     for reference, url in _components(contents):

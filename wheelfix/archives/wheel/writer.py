@@ -34,6 +34,7 @@ class _Content(NamedTuple):
 def write_wheel(
     wheel: "Wheel", revision: Revision, target: Path, encoding: Encoding
 ) -> dict[str, int]:
+    """Write the repaired wheel with a new RECORD, and return each member's compressed size."""
     record = f"{wheel.info}/RECORD"
     contents = _contents(wheel, revision)
     del contents[record]
@@ -61,6 +62,7 @@ def write_wheel(
 
 
 def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
+    """Return the content of each member of the repaired wheel, by its name before renaming."""
     hashes = {member.name: member.sha256 for member in wheel.contents.members.values()}
     dropped = {*revision.removed, *wheel.contents.signatures}
     contents = {
@@ -74,7 +76,7 @@ def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
         member = file.member
         content = file.location if file.streams is None else Shared(file.location, file.streams)
         contents[member.name] = _Content(content, member.size, member.sha256, member.mode)
-    for base_name, data in _metadata(wheel, revision).items():
+    for base_name, data in _revised_metadata(wheel, revision).items():
         contents[f"{wheel.info}/{base_name}"] = _generated(data)
     if revision.record == RepairRecord():
         contents.pop(f"{wheel.info}/{repair_record.FILE_NAME}", None)
@@ -89,7 +91,8 @@ def _generated(data: bytes) -> _Content:
     return _Content(data, len(data), hashlib.sha256(data).hexdigest())
 
 
-def _metadata(wheel: "Wheel", revision: Revision) -> dict[str, bytes]:
+def _revised_metadata(wheel: "Wheel", revision: Revision) -> dict[str, bytes]:
+    """Return the new bytes of the .dist-info files that a repair rewrites, except RECORD."""
     files = {"WHEEL": retag(wheel.metadata_file("WHEEL"), wheel.revised_name(revision))}
     if revision.version or revision.requirements is not None:
         data = wheel.metadata_file("METADATA")
@@ -104,6 +107,10 @@ def _metadata(wheel: "Wheel", revision: Revision) -> dict[str, bytes]:
 
 
 def _renamer(wheel: "Wheel", revision: Revision) -> Callable[[str], str]:
+    """Return a function that gives a member's name in the repaired wheel.
+
+    It puts a new version into the .dist-info and .data names, and may move purelib to platlib.
+    """
     # Where purelib and platlib are two directories, no relative path leads from one to the other.
     leave_purelib = any(
         member.binary and ".data/purelib/" in member.name

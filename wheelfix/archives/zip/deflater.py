@@ -1,4 +1,4 @@
-"""Deflate on every core: a small file whole, a large one in pieces that join up."""
+"""Deflate on every core: a small file whole, and a large file in pieces that form one stream."""
 
 from concurrent.futures import Future
 from pathlib import Path
@@ -22,6 +22,8 @@ _HEAD_START_BYTES = 64 << 20
 
 
 class Piece(NamedTuple):
+    """A range of a file or a buffer that is deflated as one task."""
+
     content: Path | bytes
     start: int
     size: int
@@ -30,25 +32,33 @@ class Piece(NamedTuple):
 
 
 class Deflated(NamedTuple):
+    """The compressed bytes of a piece, with the CRC and size of its uncompressed bytes."""
+
     data: bytes | bytearray
     crc: int
     size: int
 
 
 def pieces(content: Path | bytes, size: int, level: int | None) -> list[Piece]:
+    """Split content into ranges that can be deflated in parallel and then concatenated."""
     end = round_up(max(0, size - _LAST_PIECE_BYTES), _STEP)
     first = [Piece(content, start, _STEP, False, level) for start in range(0, end, _STEP)]
     return [*first, Piece(content, end, size - end, True, level)]
 
 
 class Deflater:
+    """Deflates pieces of files, some of them before the archive's writer asks for them."""
+
     def __init__(self, workers: Workers) -> None:
         self.workers = workers
         self._early: dict[Piece, Future[Deflated]] = {}
         self._room, self._lock = _HEAD_START_BYTES, Lock()
 
     def begin_early(self, file: Path, size: int, level: int | None) -> None:
-        """Editing and verifying hold the GIL, and so leave a core for this."""
+        """Start deflating a file in the background, if the memory set aside for that allows.
+
+        Editing and verifying hold the GIL, and so leave a core free for this.
+        """
         with self._lock:
             if size <= self._room:
                 self._room -= size
@@ -56,6 +66,7 @@ class Deflater:
                     self._early[piece] = self.workers.start(_deflate, piece)
 
     def deflate(self, piece: Piece) -> Deflated:
+        """Return a piece deflated, using the result of `begin_early` if there is one."""
         early = self._early.pop(piece, None) if isinstance(piece.content, Path) else None
         deflated = result_of(early) if early else _deflate(piece)
         self.workers.advance(piece.size)

@@ -1,4 +1,7 @@
-"""libdeflate, for whole buffers. Where it is not packaged, as in conda, zlib-ng does the work."""
+"""Compress and decompress whole buffers with libdeflate, if it is installed.
+
+Where it is not packaged, as in conda, AVAILABLE is False and the callers use zlib-ng.
+"""
 
 try:
     import deflate
@@ -9,11 +12,12 @@ else:
 
 
 def compress(data: bytes, level: int) -> bytearray:
+    """Return data as a raw deflate stream."""
     return deflate.deflate_compress(data, level)
 
 
 def decompress(data: bytes, size: int) -> bytearray | None:
-    """None if the data is damaged or too long. It does not say which."""
+    """Inflate a raw deflate stream. Return None if it is damaged or gives over `size` bytes."""
     try:
         return deflate.deflate_decompress(data, size)
     except deflate.DeflateError:

@@ -19,6 +19,7 @@ from wheelfix.host.source import (
     FileSource,
     Source,
     chunks,
+    read_from_blocks,
     require_range,
 )
 from wheelfix.model.package import Limits
@@ -36,9 +37,11 @@ _InflateError: Any = zlib_ng.error
 
 
 class ZipReader:
+    """An open zip file whose directory has been checked, and which threads may read at once."""
+
     def __init__(self, path: Path, limits: Limits) -> None:
         self._file = open_regular(path)
-        self._starts: dict[int, int] = {}  # of each member's data, by that of its header
+        self._starts: dict[int, int] = {}  # the offset of each member's data, by its header's
         try:
             self._size = os.fstat(self._file.fileno()).st_size
             self.file = FileSource(self._file.fileno(), 0, self._size)
@@ -50,13 +53,17 @@ class ZipReader:
             raise
 
     def close(self) -> None:
+        """Close the file."""
         self._file.close()
 
     def _read(self, offset: int, size: int) -> bytes:
         return read_at(self._file.fileno(), offset, size)
 
     def _declared_count(self) -> int:
-        """zipfile builds every entry before it can be asked how many there are."""
+        """Return the number of members that the zip64 end record declares, or 0 without one.
+
+        zipfile builds every entry before it can be asked how many there are.
+        """
         end = self._read(max(0, self._size - 65_700), 65_700).rpartition(b"PK\5\6")[0][-76:]
         return int.from_bytes(end[32:40], "little") if end.startswith(b"PK\6\6") else 0
 
@@ -78,6 +85,7 @@ class ZipReader:
             raise DamagedPackageError(cause) from None
 
     def _check(self, tally: Tally) -> None:
+        """Refuse members that are unsafe, too large, repeated, unreadable or overlapping."""
         names = set()
         for entry in self.entries:
             name = entry.orig_filename
@@ -102,12 +110,14 @@ class ZipReader:
             end = entry.header_offset
 
     def compressed(self, entry: zipfile.ZipInfo) -> Source:
+        """Return a member's bytes as they are stored, still compressed."""
         if entry.header_offset not in self._starts:
             self._starts[entry.header_offset] = self._start_of(entry)
         start = self._starts[entry.header_offset]
         return FileSource(self._file.fileno(), start, entry.compress_size)
 
     def _start_of(self, entry: zipfile.ZipInfo) -> int:
+        """Return the offset of a member's data, after checking its local header."""
         is_utf8 = entry.flag_bits & UTF8_NAME or entry.orig_filename.isascii()
         name = entry.orig_filename.encode("utf-8" if is_utf8 else "cp437")
         header = self._read(entry.header_offset, LOCAL_HEADER.size + len(name))
@@ -120,9 +130,11 @@ class ZipReader:
         return start
 
     def open(self, entry: zipfile.ZipInfo) -> "MemberReader":
+        """Return a reader that streams a member's uncompressed bytes."""
         return MemberReader(entry, self.compressed(entry))
 
     def read(self, entry: zipfile.ZipInfo) -> bytes:
+        """Return all of a member's uncompressed bytes, checked against its size and CRC."""
         return b"".join(self.open(entry).blocks())
 
 
@@ -131,7 +143,7 @@ def _damaged(entry: zipfile.ZipInfo, cause: str) -> DamagedPackageError:
 
 
 class MemberReader:
-    """One member: first streamed and checked by `blocks`, then seekable as `source`."""
+    """Reads one zip member: first as a stream from `blocks`, then at any offset in `source`."""
 
     def __init__(self, entry: zipfile.ZipInfo, compressed: Source) -> None:
         self._entry = entry
@@ -139,6 +151,7 @@ class MemberReader:
         self.source = compressed
 
     def blocks(self) -> Iterator[bytes | bytearray]:
+        """Yield the uncompressed bytes, and raise DamagedPackageError for a bad size or CRC."""
         entry, crc, size = self._entry, 0, 0
         try:
             for block in self._unchecked_blocks():
@@ -170,6 +183,8 @@ class MemberReader:
 
 
 class _Inflater:
+    """A position in a deflate stream, which can be copied to resume from later."""
+
     def __init__(self, raw: Source, state: Any, position: int = 0) -> None:
         self._raw, self._state, self._position = raw, state, position
 
@@ -192,7 +207,7 @@ class _Inflater:
 
 
 class _InflatingSource:
-    """Seeks in a deflate stream by resuming from copies of the inflater's state."""
+    """A source that seeks in a deflate stream by resuming from copies of the inflater's state."""
 
     def __init__(self, raw: Source, size: int) -> None:
         self.size = size
@@ -213,12 +228,7 @@ class _InflatingSource:
 
     def read(self, offset: int, size: int) -> bytes:
         require_range(self, offset, size)
-        parts, end = [], offset + size
-        while offset < end:
-            index, start = divmod(offset, CHUNK_BYTES)
-            parts.append(self._block(index)[start : start + end - offset])
-            offset += len(parts[-1])
-        return b"".join(parts)
+        return read_from_blocks(self._block, CHUNK_BYTES, offset, size)
 
     def _block(self, index: int) -> bytes:
         if index not in self._cache:

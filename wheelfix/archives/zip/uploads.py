@@ -1,6 +1,6 @@
-"""What PyPI refuses in a zip file that installers read without complaint.
+"""Find what PyPI would refuse in a zip file that installers read without complaint.
 
-It wants an archive to read the same from its start as from its directory at the end.
+PyPI wants an archive to read the same from its start as from its directory at the end.
 """
 
 import struct
@@ -17,7 +17,10 @@ _CENTRAL_HEADER_BYTES, _END_BYTES, _ZIP64_END_BYTES = 46, 22, 56 + 20
 
 
 def layout_fault(archive: ZipReader) -> str:
-    """The first, or empty. Writing the archive afresh cures them all."""
+    """Describe the first fault in a zip's layout for which PyPI would refuse it, or return "".
+
+    Writing the archive afresh removes every such fault.
+    """
     return next(_faults(archive), "")
 
 
@@ -50,7 +53,7 @@ def _header_faults(entry: zipfile.ZipInfo, header: Sequence[int], extra: bytes) 
         yield "has data descriptors"
     if not entry.orig_filename.isascii() and not entry.flag_bits & UTF8_NAME:
         yield "has a name that is not marked as UTF-8"
-    fields = _fields(extra)
+    fields = _extra_fields(extra)
     if fields is None:
         yield "has a malformed extra field"
     elif len(wide := fields.get(_ZIP64_FIELD, b"")) >= 16:
@@ -62,7 +65,8 @@ def _header_faults(entry: zipfile.ZipInfo, header: Sequence[int], extra: bytes) 
         yield "gives a member two sizes"
 
 
-def _fields(extra: bytes) -> dict[int, bytes] | None:
+def _extra_fields(extra: bytes) -> dict[int, bytes] | None:
+    """Parse a header's extra data into its fields by ID, or return None if it is malformed."""
     fields = {}
     while extra:
         kind, size = int.from_bytes(extra[:2], "little"), int.from_bytes(extra[2:4], "little")
@@ -74,7 +78,7 @@ def _fields(extra: bytes) -> dict[int, bytes] | None:
 
 
 def _ends_properly(file: Source, start: int, entries: Sequence[zipfile.ZipInfo]) -> bool:
-    """The directory is followed by records that say where it is, a comment, and nothing more."""
+    """Is the central directory followed only by correct end records and a comment?"""
     size = sum(
         _CENTRAL_HEADER_BYTES + len(entry.orig_filename.encode()) + len(entry.extra)
         for entry in entries

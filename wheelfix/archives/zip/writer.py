@@ -29,7 +29,7 @@ DateTime = tuple[int, int, int, int, int, int]
 
 
 class Copied(NamedTuple):
-    """Compressed bytes that stay as they are."""
+    """The content of a member that is copied from another zip file without recompressing it."""
 
     open: Callable[[], Source]
     method: int
@@ -37,7 +37,7 @@ class Copied(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """A file that several archives hold, and that only the first deflates."""
+    """The content of a member that several archives hold, and that only the first deflates."""
 
     location: Path
     streams: dict[int | None, Stream]  # by level
@@ -48,6 +48,8 @@ Content = Copied | Shared | Path | bytes
 
 @structure(slots=True)
 class Entry:
+    """One member of the zip file that is to be written."""
+
     name: str
     size: int
     content: Content
@@ -59,7 +61,7 @@ class Entry:
 def write_zip(
     target: Path, entries: Sequence[Entry], level: int | None, deflater: Deflater
 ) -> dict[str, int]:
-    """Returns the compressed size of each entry."""
+    """Write the entries as a zip file, and return the compressed size of each by name."""
     plain = [_to_deflate(entry.content, level) for entry in entries]
     fresh = [(each, e.size) for each, e in zip(plain, entries, strict=True) if each is not None]
     deflater.workers.begin("compressing", sum(size for _, size in fresh))
@@ -78,7 +80,7 @@ def write_zip(
                 begin_flush(file, flushing, offset)
                 flushing = offset
             if content is None:
-                headers = _write_packed(file, entry, level)
+                headers = _write_precompressed(file, entry, level)
             else:
                 parts: Iterator[Deflated] = islice(
                     deflated, len(pieces(content, entry.size, level))
@@ -95,12 +97,14 @@ def write_zip(
 
 
 def _to_deflate(content: Content, level: int | None) -> Path | bytes | None:
+    """Return the file or bytes that must be deflated, or None if that is already done."""
     if isinstance(content, Shared):
         return None if level in content.streams else content.location
     return None if isinstance(content, Copied) else content
 
 
 def _saving(parts: Iterator[Deflated], shared: Shared, level: int | None) -> Iterator[Deflated]:
+    """Pass deflated parts through, and save them on disk for the next archive to reuse."""
     location, crc = shared.location.with_suffix(f".deflated-{level}"), 0
     with open(location, "wb") as saved:
         for part in parts:
@@ -110,7 +114,7 @@ def _saving(parts: Iterator[Deflated], shared: Shared, level: int | None) -> Ite
     shared.streams[level] = Stream(location, crc)
 
 
-def _write_packed(file: BinaryIO, entry: Entry, level: int | None) -> "_Headers":
+def _write_precompressed(file: BinaryIO, entry: Entry, level: int | None) -> "_Headers":
     def write(source: Source, method: int, crc: int) -> _Headers:
         headers = _Headers(entry, method, crc, source.size)
         file.write(headers.local())
@@ -141,10 +145,12 @@ def _write_deflated(file: BinaryIO, entry: Entry, parts: Iterator[Deflated]) -> 
 
 
 class _Headers:
+    """The local and central headers of one entry."""
+
     def __init__(self, entry: Entry, method: int, crc: int, packed_size: int) -> None:
         self._entry, self.packed_size = entry, packed_size
         self._name = entry.name.encode()
-        # Decided by the plain size, which is known before deflating and is near the packed one.
+        # The uncompressed size decides on zip64, since it is known before deflating.
         large = entry.size > _ZIP64_FROM or packed_size >= _IN_ZIP64
         self._wide_sizes = [entry.size, packed_size] if large else []
         year, month, day, hour, minute, second = entry.date_time
@@ -181,7 +187,7 @@ class _Headers:
 
 
 def _zip64_field(values: list[int]) -> tuple[int, bytes]:
-    """The zip version that a header needs, and its extra field."""
+    """Return the zip version that a header needs, and its zip64 extra field for `values`."""
     if not values:
         return 20, b""
     return 45, struct.pack(f"<2H{len(values)}Q", 1, 8 * len(values), *values)

@@ -1,0 +1,123 @@
+"""Describe a conda package as Contents, whether it is packaged, installed or being built."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from wheelfix.archives.conda.environment import CondaMeta, read_info_files
+from wheelfix.archives.conda.info import RENDERED_META, RENDERED_RECIPE, Info, subdirs
+from wheelfix.archives.conda.noarch import as_installed, packaged_layout
+from wheelfix.archives.conda.recipe import AllowLists, packaged_allow_lists, source_allow_lists
+from wheelfix.archives.traits import INSTALLED_CONDA_PACKAGE, NAMED_CONDA_PACKAGE
+from wheelfix.model.package import BuildFacts, Contents, Limits, Member, Traits
+
+
+def packaged_contents(
+    info: Info, traits: Traits, root: str, payload: Collection[Member], meta: CondaMeta | None
+) -> Contents:
+    """Describe a conda archive or an extracted package, as if it were installed at `root`.
+
+    `meta` is the environment that --prefix names, if any.
+    """
+    allowed = packaged_allow_lists(info.files)
+    layout = packaged_layout(info, payload, meta.python if meta else {})
+    placeholders = {name: found.text for name, found in info.placeholders.items()}
+    return Contents(
+        traits=traits,
+        project=info.name,
+        root=root,
+        members=as_installed(payload, root, layout),
+        version=info.version,
+        platforms=subdirs(info.index),
+        requirements=info.depends,
+        build=BuildFacts(placeholders, allowed.missing, allowed.search_paths),
+        environment=meta.environment if meta else None,
+        layout=layout,
+    )
+
+
+def installed_contents(
+    meta: CondaMeta, package: str, members: Mapping[str, Member], limits: Limits
+) -> Contents:
+    """Describe an installed package, to be judged only on whether it loads where it is."""
+    installed, root = meta.packages[package], meta.directory.as_posix()
+    allowed: tuple[str, ...] = ()
+    if installed.extracted:
+        recipes = read_info_files(installed.extracted, limits, (RENDERED_META, RENDERED_RECIPE))
+        allowed = packaged_allow_lists(recipes).missing
+    return Contents(
+        traits=INSTALLED_CONDA_PACKAGE,
+        project=package,
+        root=root,
+        members=members,
+        version=str(installed.record.get("version", "")),
+        requirements=installed.depends,
+        # In an installed file, the prefix itself stands where the placeholder was.
+        build=BuildFacts(dict.fromkeys(installed.relocated, root), allowed),
+    )
+
+
+def as_named_package(
+    meta: CondaMeta, contents: Contents, limits: Limits, environ: Mapping[str, str]
+) -> Contents:
+    """Extend an installed package's contents for --package, which judges it as a packager would.
+
+    The package is then also checked against its `depends`, its subdir and its recipe.
+    """
+    installed = meta.packages[contents.project]
+    platforms = subdirs(installed.record)
+    info_files = read_info_files(installed.extracted, limits) if installed.extracted else {}
+    if info_files:
+        allowed = packaged_allow_lists(info_files)
+    else:
+        allowed = _recipe_dir_allow_lists(environ, contents.project, "".join(platforms))
+    return replace(
+        contents,
+        traits=NAMED_CONDA_PACKAGE,
+        build=BuildFacts(contents.build.placeholders, allowed.missing, allowed.search_paths),
+        platforms=platforms,
+        layout=installed.layout,
+    )
+
+
+def build_prefix(environ: Mapping[str, str]) -> Path | None:
+    """Return the real path of $PREFIX if wheelfix runs in a conda build script, and else None."""
+    # The builders set the same variables for a recipe's tests.
+    is_building = environ.get("CONDA_BUILD") and environ.get("CONDA_BUILD_STATE") != "TEST"
+    if is_building and environ.get("PREFIX"):
+        return Path(os.path.realpath(environ["PREFIX"]))
+    return None
+
+
+def as_being_built(files: Contents, environ: Mapping[str, str]) -> Contents:
+    """Extend the contents of a build's prefix with what the builder's variables and recipe say."""
+    project, subdir = environ.get("PKG_NAME", ""), environ.get("target_platform", "")
+    allowed = _recipe_dir_allow_lists(environ, project, subdir)
+    spellings = (
+        spell(directory)
+        for directory in filter(None, map(environ.get, ("BUILD_PREFIX", "SRC_DIR")))
+        # Without build requirements of its own, conda-build makes BUILD_PREFIX the prefix.
+        if not Path(files.root).is_relative_to(os.path.realpath(directory))
+        for spell in (os.path.normpath, os.path.realpath)
+    )
+    binaries = (member.name for member in files.members.values() if member.binary)
+    facts = BuildFacts(
+        # The builder goes on to register its prefix as the placeholder.
+        placeholders=dict.fromkeys(binaries, os.path.normpath(environ["PREFIX"])),
+        allowed_missing=allowed.missing,
+        allowed_search_paths=allowed.search_paths,
+        build_directories=tuple(dict.fromkeys(spellings)),
+    )
+    return replace(
+        files,
+        project=project or files.project,
+        version=environ.get("PKG_VERSION", ""),
+        platforms=(subdir,) if subdir else (),
+        build=facts,
+    )
+
+
+def _recipe_dir_allow_lists(environ: Mapping[str, str], package: str, subdir: str) -> AllowLists:
+    directory = environ.get("RECIPE_DIR")
+    return source_allow_lists(Path(directory), package, subdir) if directory else AllowLists()
