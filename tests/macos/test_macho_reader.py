@@ -51,7 +51,7 @@ def test_agrees_with_otool(tmp_path, arch):
     binary, oracle = read_binary_file(path, path.name), macho.describe(path)
     (found,) = binary.images
     assert all(oracle.all(kind) for kind in macho.DEPENDENCY_COMMANDS[:4])
-    assert (found.system, found.arch, found.role) == ("macOS", arch, Role.LIBRARY)
+    assert (found.format, found.arch, found.role) == ("macho", arch, Role.LIBRARY)
     assert found.linkage.name == oracle.install_name == "@rpath/libx.dylib"
     assert found.linkage.needed == oracle.needed
     assert found.linkage.search_paths == oracle.rpaths == ("/build/lib", "@loader_path/naïve")
