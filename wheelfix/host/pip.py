@@ -90,7 +90,7 @@ def _launcher_command(view: "View", environ: Mapping[str, str], scratch: Path) -
 
 def _failure_reason(result: Finished) -> str:
     """Condense the output of a failed pip into one line that gives the cause."""
-    lines = [line.strip() for line in result.complaint.splitlines() if line.strip()]
+    lines = [line.strip() for line in result.error_output.splitlines() if line.strip()]
     if not lines:
         return "it gave no reason"
     if lines[-1].endswith(WOULD_BUILD):
@@ -102,9 +102,9 @@ def _failure_reason(result: Finished) -> str:
     # pip prints the sides of a conflict on stdout, and reports a dead network only as a warning.
     conflict = re.search(r"(?s)The conflict is caused by:\n(.*?)(\n\n|$)", result.output)
     causes += conflict[1].splitlines() if conflict else []
-    if "require a different python version" in result.complaint:
+    if "require a different python version" in result.error_output:
         causes.append("some versions require a different Python")
-    causes += re.findall(r"connection broken by .*", result.complaint)[-1:]
+    causes += re.findall(r"connection broken by .*", result.error_output)[-1:]
     return "; ".join(map(_shortened, causes))
 
 

@@ -16,7 +16,7 @@ class Finished(NamedTuple):
 
     status: int
     output: str
-    complaint: str
+    error_output: str
 
 
 @contextmanager
@@ -52,9 +52,9 @@ def run_program(
         waited = 0.0
         while waited < seconds:
             with suppress(subprocess.TimeoutExpired):
-                output, complaint = process.communicate(timeout=TICK_SECONDS)
+                output, errors = process.communicate(timeout=TICK_SECONDS)
                 _require_not_killed(command[0], process.returncode)
-                return Finished(process.returncode, os.fsdecode(output), os.fsdecode(complaint))
+                return Finished(process.returncode, os.fsdecode(output), os.fsdecode(errors))
             leave_if_abandoned()
             waited += TICK_SECONDS
     problem = f"{command[0]} hung: it had not finished after {seconds:.0f} s, and was stopped"

@@ -38,7 +38,7 @@ def complaint_of(result: Finished, written: Path) -> str:
     """
     if result.status == 0:
         return ""
-    complaint = result.complaint.strip().replace(str(written), "the file")
+    complaint = result.error_output.strip().replace(str(written), "the file")
     if result.status == FILE_TOO_LARGE_STATUS:
         complaint = os.strerror(errno.EFBIG)
     for code in (*DISK_FULL, *SHORTAGES):

@@ -156,7 +156,7 @@ def _from_distribution() -> str | None:
 
 def _version(program: str, timeout: int) -> str:
     result = run_tool([program, "--version"], timeout)
-    found = re.search(r"\d+(\.\d+)+", result.output + result.complaint)
+    found = re.search(r"\d+(\.\d+)+", result.output + result.error_output)
     return found[0] if found else "unknown"
 
 

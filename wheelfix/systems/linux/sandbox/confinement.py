@@ -145,4 +145,4 @@ def _complaint(command: list[str]) -> str:
     result = run_program(command, seconds=60)
     if result.status == 0:
         return ""
-    return result.complaint.strip().rpartition("\n")[2].rstrip(".") or "it failed"
+    return result.error_output.strip().rpartition("\n")[2].rstrip(".") or "it failed"
