@@ -47,7 +47,16 @@ FAULTS = {
         ("planning/new_rule.py", "RULE = Rule(name='new-rule')"),
         ("rules/soname_clash.py", "from wheelfix.rules.missing_library import RULE"),
         ("rules/soname_clash.py", "@missing_library.RULE.check(topic)\ndef other(): pass"),
-        ("rules/shared/swaps.py", "@RULE.check_each(topic)\ndef never_found(): pass"),
+        ("rules/shared/advice.py", "@RULE.check_each(topic)\ndef never_found(): pass"),
+    ],
+    walls.functions_are_simple: [
+        ("names.py", "def chain(a): return " + " or ".join("a" * 16)),
+        ("names.py", "def nested(a): return [" + ", ".join(["[b for b in a if b]"] * 8) + "]"),
+    ],
+    walls.public_names_have_docstrings: [
+        ("names.py", "def bare(): pass"),
+        ("names.py", '"""Names."""\nclass Bare: pass'),
+        ("names.py", '"""Names."""\nclass Name:\n    """A name."""\n    def bare(self): pass'),
     ],
 }
 

@@ -218,6 +218,8 @@ def test_a_small_repair_starts_no_program_and_imports_nothing_heavy(tmp_path):
     # With no variable that would make it measure its coverage.
     plain = {"PATH": environment()["PATH"]}
     imported = set(sh(sys.executable, "-c", f"{code}c.main()", *arguments, env=plain).split())
+    # A .pth file of the environment may import modules before wheelfix starts.
+    imported -= set(sh(sys.executable, "-c", "import sys; print(*sys.modules)", env=plain).split())
     assert "wheelfix.planning.planner" in imported
     assert not imported & {"subprocess", "tempfile", "packaging", "typer", "rich", "email", "yaml"}
     assert run("check", "wheelhouse").returncode == 0

@@ -131,11 +131,11 @@ def test_an_unreadable_library_to_include_is_named(project):
 
 def test_another_build_is_not_taken_in_silence_for_an_unreadable_one(project):
     wheel = project.simple()
-    meant = library(project.root / "meant/libbar.so.2", returns("bar", 0))
-    meant.chmod(0)
-    options = ["-l", meant.parent, "-l", project.libs]
+    intended = library(project.root / "meant/libbar.so.2", returns("bar", 0))
+    intended.chmod(0)
+    options = ["-l", intended.parent, "-l", project.libs]
     outcome = report("repair", wheel, *options, preexec_fn=bound_by_permissions, expect=0)
-    assert f"since {meant} cannot be read" in outcome.says("external-library", "warning")
+    assert f"since {intended} cannot be read" in outcome.says("external-library", "warning")
 
 
 def test_a_search_path_into_a_closed_home_is_not_blamed(project):

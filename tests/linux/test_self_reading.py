@@ -11,7 +11,7 @@ from tests.support.cli import refused, report, sh, tool
 from tests.support.linux import CROSS, HOST, MUSL, Toolchain, returns
 from wheelfix.formats.elf.addressing import FINDERS, Code
 from wheelfix.formats.elf.layout import Codec
-from wheelfix.formats.elf.self_reading import disturbed
+from wheelfix.formats.elf.self_reading import displaced_sections
 from wheelfix.formats.spans import Span
 
 CLANG = Toolchain("x86_64", "clang")
@@ -176,7 +176,10 @@ def test_a_plain_edit_would_break_them_and_the_proof_says_so(tmp_path, source):
     theirs = editing.after("patchelf", old, tmp_path / "theirs.so")
     for new in (ours, theirs):
         assert HOST.call(new, function="own") != 42
-        assert [*disturbed(old, new, "x86_64").values()] in ([".note.package"], [".dynamic"])
+        assert [*displaced_sections(old, new, "x86_64").values()] in (
+            [".note.package"],
+            [".dynamic"],
+        )
 
 
 def test_what_patchelf_has_moved_is_not_searched_for_in_the_code(tmp_path, monkeypatch):
@@ -184,9 +187,11 @@ def test_what_patchelf_has_moved_is_not_searched_for_in_the_code(tmp_path, monke
     old = editing.after("patchelf", linked, tmp_path / "old.so")
     searched = []
     monkeypatch.setitem(FINDERS, "x86_64", lambda code, span: searched.append(span) or ())
-    assert not disturbed(old, editing.after("a second edit", old, tmp_path / "new.so"), "x86_64")
+    assert not displaced_sections(
+        old, editing.after("a second edit", old, tmp_path / "new.so"), "x86_64"
+    )
     assert not searched
-    disturbed(linked, old, "x86_64")
+    displaced_sections(linked, old, "x86_64")
     assert searched
 
 
@@ -197,7 +202,7 @@ def test_a_note_that_the_linker_put_last_is_still_searched_for(project):
     old = project.build / "libx.so"
     editing.edit(linked, old, search_paths=(editing.LONG_PATH,))
     plain = editing.after("a second edit", old, project.build / "plain.so")
-    assert [*disturbed(old, plain, "x86_64").values()] == [".note.package"]
+    assert [*displaced_sections(old, plain, "x86_64").values()] == [".note.package"]
     assert HOST.call(repaired(project, {"demo/libx.so": old}) / "demo/libx.so") == 42
 
 
@@ -298,7 +303,7 @@ def test_start_up_code_is_not_taken_to_read_the_dynamic_section(project):
             elf_bytes.segments(program, "PT_DYNAMIC")[0][1]
             != elf_bytes.segments(edited, "PT_DYNAMIC")[0][1]
         )
-        assert disturbed(program, edited, "x86_64") == {}
+        assert displaced_sections(program, edited, "x86_64") == {}
 
 
 def test_files_with_more_sections_than_the_header_can_count(project):

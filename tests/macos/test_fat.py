@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import macho, macho_bytes
 from wheelfix.errors import DamagedBinaryError, UsageError
-from wheelfix.formats.macho.fat import Part, join_slices, slice_archs, write_fat
+from wheelfix.formats.macho.fat import OutputSlice, join_slices, slice_archs, write_fat
 from wheelfix.formats.macho.slices import Cpu
 
 
@@ -85,7 +85,7 @@ def test_a_truncated_source_is_named(tmp_path):
 
 def test_uses_the_64_bit_table_beyond_four_gigabytes(tmp_path):
     with (tmp_path / "huge").open("wb") as output:
-        write_fat([Part(Cpu(0x0100000C, 0), 14, 5 << 30, [])], output)
+        write_fat([OutputSlice(Cpu(0x0100000C, 0), 14, 5 << 30, [])], output)
         output.truncate((1 << 14) + (5 << 30))  # a hole stands in for the contents
     with (tmp_path / "huge").open("rb") as written:
         assert written.read(4) == b"\xca\xfe\xba\xbf"

@@ -10,7 +10,7 @@ import wheelfix
 from tests.support import wheels
 from tests.support.linux import HOST
 from wheelfix.errors import WheelfixError
-from wheelfix.formats.elf.alignment import heal
+from wheelfix.formats.elf.alignment import realign_segments
 from wheelfix.formats.elf.builtin import relink_library
 from wheelfix.formats.elf.pages import worst_damage
 from wheelfix.formats.elf.proof import elf_difference
@@ -47,7 +47,7 @@ def elf_files(seeds, scratch, count, seed=0):
                 for path in (original, edited):
                     path.unlink(missing_ok=True)
                     path.write_bytes(data)
-                heal(edited, PAGE)
+                realign_segments(edited, PAGE)
                 assert edited.stat().st_size < 1 << 27
                 if after := read_binary_file(edited, "healed"):
                     old, new = binary.images[0], after.images[0]

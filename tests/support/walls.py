@@ -8,6 +8,8 @@ import ast
 import re
 from importlib.util import resolve_name
 
+from tests.support.plain_code import functions_are_simple, public_names_have_docstrings
+
 _SYSTEM_WORDS = re.compile(
     r"(?i)(?<![a-z])(elf|mach-?o|glibc|musl(linux)?|dyld|(many)?linux|mac_?osx?|osx|windows)"
     r"(?![a-z])"
@@ -169,4 +171,6 @@ GUARDS = (
     one_file_knows_the_host,
     findings_come_from_rules,
     a_rule_is_one_file,
+    functions_are_simple,
+    public_names_have_docstrings,
 )

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.made_up import SYSTEM, conda_package, elf, link_to, macho, wheel
 from wheelfix.model.binary import Import
-from wheelfix.model.graph import Location, Miss, Supply
+from wheelfix.model.graph import Location, Miss, Supplier
 from wheelfix.model.report import Route
 
 CORE, FOO = "demo/core.so", "libfoo.so.1"
@@ -72,7 +72,7 @@ def test_found_stays_the_systems_library_where_a_repair_prefers_a_modules(machin
 def test_found_stays_the_bundled_library_where_a_repair_swaps_it(machine):
     link = _need_by(Route.SWAPPED, machine)
     assert link.found.library.binary.label == "demo/libfoo-0123abcd.so.1"
-    assert link.candidate.supply is Supply.SUBSTITUTE
+    assert link.candidate.supplier is Supplier.SUBSTITUTE
     assert link.candidate.library.path == machine.path(f"lib/{FOO}")
 
 

@@ -44,7 +44,7 @@ class Package(ABC):
         """Return the settings for writing. Raise UsageError for a level that the format lacks."""
         return Encoding(None if level == -1 else level, timestamp)
 
-    def anticipate(self, file: Path, encoding: Encoding) -> None:  # noqa: B027
+    def compress_early(self, file: Path, encoding: Encoding) -> None:  # noqa: B027
         """Start compressing an edited file early, while the repair is still being verified."""
 
     def files_read(self) -> Mapping[str, os.stat_result]:

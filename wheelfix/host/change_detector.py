@@ -44,7 +44,7 @@ class ChangeDetector:
         """Return the status that a file had when it was added."""
         return self._statuses[str(path)]
 
-    def settle(self) -> None:
+    def require_unchanged(self) -> None:
         """Raise StorageError if any remembered file has changed, and forget them all."""
         statuses, self._statuses = self._statuses, {}
         for path, status in statuses.items():

@@ -40,7 +40,7 @@ def is_system_path(real: str) -> bool:
     return bool(is_installed) or is_kernel_path(real)
 
 
-def shared_length(one: str, other: str) -> int:
+def common_prefix_length(one: str, other: str) -> int:
     """Return the length, in characters, of the leading components that two paths share."""
     shared = []
     for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):

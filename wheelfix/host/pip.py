@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix.errors import ToolError
-from wheelfix.host.programs import Finished, run_program
+from wheelfix.host.programs import ProgramResult, run_program
 
 if TYPE_CHECKING:
-    from wheelfix.host.pip_launcher import View
+    from wheelfix.host.pip_launcher import PipTarget
 
 _UNATTENDED = ("--no-input", "--disable-pip-version-check", "--no-color")
 WOULD_BUILD = "would have to be built"
@@ -27,7 +27,7 @@ _OLDER_VERSIONS = r"(\(from versions:) (?:[^,]+, )+(?=(?:[^,]+, ){4}[^,]+\))"
 
 
 def run_pip(
-    words: list[str], environ: Mapping[str, str], scratch: Path, view: "View | None" = None
+    words: list[str], environ: Mapping[str, str], scratch: Path, view: "PipTarget | None" = None
 ) -> str:
     """Run pip with these arguments, and return why it failed, or "" if it succeeded.
 
@@ -79,7 +79,7 @@ def _pip_on_the_path(environ: Mapping[str, str]) -> tuple[str, str]:
     return os.path.dirname(match[1]), match[2]
 
 
-def _launcher_command(view: "View", environ: Mapping[str, str], scratch: Path) -> list[str]:
+def _launcher_command(view: "PipTarget", environ: Mapping[str, str], scratch: Path) -> list[str]:
     import pickle
 
     if not importlib.util.find_spec("pip"):
@@ -88,7 +88,7 @@ def _launcher_command(view: "View", environ: Mapping[str, str], scratch: Path) -
     return [sys.executable, "-P", "-m", "wheelfix.host.pip_launcher", str(file)]
 
 
-def _failure_reason(result: Finished) -> str:
+def _failure_reason(result: ProgramResult) -> str:
     """Condense the output of a failed pip into one line that gives the cause."""
     lines = [line.strip() for line in result.error_output.splitlines() if line.strip()]
     if not lines:

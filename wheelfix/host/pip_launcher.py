@@ -22,7 +22,7 @@ from wheelfix.host.pip import WOULD_BUILD
 Edit = Callable[[str, Sequence[str]], Sequence[str]]
 
 
-class View(NamedTuple):
+class PipTarget(NamedTuple):
     """What pip is to resolve for: a Python version, and edits to each project's requirements."""
 
     python: str  # X.Y.Z
@@ -60,7 +60,7 @@ def _refuse_builds(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _main() -> None:
-    view: View = pickle.loads(Path(sys.argv.pop(1)).read_bytes())
+    view: PipTarget = pickle.loads(Path(sys.argv.pop(1)).read_bytes())
     _pose_as(view.python)
     _edit_requirements(view.edit)
     sys.addaudithook(_refuse_builds)

@@ -11,7 +11,7 @@ from wheelfix.host import os_calls, stopping
 from wheelfix.host.workers import TICK_SECONDS, leave_if_abandoned
 
 
-class Finished(NamedTuple):
+class ProgramResult(NamedTuple):
     """The exit status, standard output and standard error of a program that has ended."""
 
     status: int
@@ -20,7 +20,7 @@ class Finished(NamedTuple):
 
 
 @contextmanager
-def started(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def running_program(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """Start a program in its own session, and kill that whole session when the block ends."""
     with stopping.unbroken():
         process = subprocess.Popen(
@@ -41,20 +41,22 @@ def run_program(
     environ: Mapping[str, str] | None = None,
     seconds: float = float("inf"),
     if_it_hangs: str = "Find out what it waits for, and run wheelfix again.",
-) -> Finished:
+) -> ProgramResult:
     """Run a program to its end, and return its exit status and output.
 
     Raises ToolStoppedError if it outlasts `seconds` or is killed from outside, since that says
     nothing about its input.
     """
-    with started(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with running_program(
+        command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         # Counted in ticks, so that the time for which a job is suspended does not count.
         waited = 0.0
         while waited < seconds:
             with suppress(subprocess.TimeoutExpired):
                 output, errors = process.communicate(timeout=TICK_SECONDS)
                 _require_not_killed(command[0], process.returncode)
-                return Finished(process.returncode, os.fsdecode(output), os.fsdecode(errors))
+                return ProgramResult(process.returncode, os.fsdecode(output), os.fsdecode(errors))
             leave_if_abandoned()
             waited += TICK_SECONDS
     problem = f"{command[0]} hung: it had not finished after {seconds:.0f} s, and was stopped"

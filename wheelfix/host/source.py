@@ -133,7 +133,7 @@ def read_file(path: Path | str) -> bytes:
         return file.read()
 
 
-def is_barred(path: str) -> bool:
+def lacks_permission(path: str) -> bool:
     """Is permission lacking to read the file, or to enter a folder on the way to it?"""
     try:
         os.stat(path)

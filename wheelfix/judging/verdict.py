@@ -1,4 +1,4 @@
-"""Resolve a package and run the checks on it."""
+"""Build a package's dependency graph, and run the rules' checks on it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ from wheelfix.rules.shared.rule import Check, Item, Topic
 
 
 class Verdict(NamedTuple):
+    """The result of judging a package: its dependency graph, and each finding with its fixes."""
+
     context: Context
     graph: Graph  # empty where there is no target
     proposals: Sequence[Proposal]
@@ -24,20 +26,24 @@ class Verdict(NamedTuple):
 
     @property
     def unfixable(self) -> list[Finding]:
+        """The errors for which no rule has a fix."""
         return errors_among(proposal.finding for proposal in self.proposals if not proposal.fixes)
 
 
 def errors_among(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the findings whose severity is error."""
     return [finding for finding in findings if finding.severity is Severity.ERROR]
 
 
 def graph_of(context: Context) -> Graph:
+    """Follow the loader from each entry point. A package with no target has an empty graph."""
     if not context.target:
         return Graph()
     return walk_with_substitutes(context) if context.sees_this_machine else walk(context)
 
 
 def verdict_on(context: Context, graph: Graph | None = None) -> Verdict:
+    """Run the checks on a package, and weigh their findings. The graph is built if not given."""
     graph = graph or graph_of(context)
     # An option is unused only if no package of an environment has a use for it.
     is_a_part = context.contents.is_part_of_an_input
@@ -46,7 +52,7 @@ def verdict_on(context: Context, graph: Graph | None = None) -> Verdict:
 
 
 def joined(whole: Context, parts: Sequence[Verdict]) -> Verdict:
-    """The verdict on an environment, from those on its packages."""
+    """Combine the verdicts on an environment's packages into the verdict on the environment."""
     graph = Graph.union([part.graph for part in parts])
     on_options = [check for check in _checks(whole) if check.rule is unused_option.RULE]
     proposals = [*_each_once(parts), *_proposals(whole, graph, on_options)]
@@ -54,13 +60,16 @@ def joined(whole: Context, parts: Sequence[Verdict]) -> Verdict:
 
 
 def _each_once(parts: Sequence[Verdict]) -> Iterator[Proposal]:
-    """What a file's own package is told is not told again to each package that loads the file."""
+    """Yield the parts' proposals, without repeating a finding for each package that loads its file.
+
+    The package that owns the file keeps the finding.
+    """
     owners = {binary.label: part for part in parts for binary in part.graph.shipped}
 
     def is_own(part: Verdict, finding: Finding) -> bool:
         return owners.get(finding.file or "", part) is part
 
-    told = {
+    reported = {
         (finding.rule, finding.file, finding.subject)
         for part in parts
         for finding in (proposal.finding for proposal in part.proposals)
@@ -69,7 +78,8 @@ def _each_once(parts: Sequence[Verdict]) -> Iterator[Proposal]:
     for part in parts:
         for proposal in part.proposals:
             finding = proposal.finding
-            if is_own(part, finding) or (finding.rule, finding.file, finding.subject) not in told:
+            key = finding.rule, finding.file, finding.subject
+            if is_own(part, finding) or key not in reported:
                 yield proposal
 
 
@@ -81,7 +91,7 @@ def _proposals(context: Context, graph: Graph, checks: Sequence[Check]) -> list[
 
 
 def findings_on(context: Context, topic: Topic[Item], item: Item) -> list[Finding]:
-    """For the topics that only a repair has."""
+    """Run one topic's checks on `item`, such as a plan, and return the weighed findings."""
     checks = (check for check in _checks(context) if check.topic is topic)
     proposals = [found for check in checks for found in check.run(context, item)]
     return weighed_findings(context, proposals)
@@ -94,6 +104,7 @@ def _checks(context: Context) -> Sequence[Check]:
 def _run(
     context: Context, graph: Graph, topic: Topic[Any], checks: Sequence[Check]
 ) -> Iterator[Proposal]:
+    """Run the checks of one topic: first those that take its items, then those of the graph."""
     if topic.items and checks:
         of_items = [check for check in checks if check.takes_item]
         for item in topic.items(context, graph):

@@ -27,8 +27,8 @@ class LoadTestEnv:
     def __init__(self, context: Context, graph: Graph, scratch: Path, workers: Workers) -> None:
         self.context, self.graph, self.scratch, self.workers = context, graph, scratch, workers
         self.top = scratch / "root"
-        self.home = f"{self.top}/env"  # the prefix that an archive is installed in
-        self.venv = self.home if context.contents.site_packages else f"{self.top}/venv"
+        self.prefix = f"{self.top}/env"  # the prefix that an archive is installed in
+        self.venv = self.prefix if context.contents.site_packages else f"{self.top}/venv"
         self.python: Python | None = None
         self.caveats: list[str] = []  # the ways in which this test is weaker than usual
         self.temporary = scratch / "tmp"
@@ -77,7 +77,7 @@ class LoadTestEnv:
         if contents.in_site_packages(installed_path):
             return self.site_packages + installed_path.removeprefix(contents.site_packages)
         if is_under(installed_path, PREFIX):
-            return self.home + installed_path.removeprefix(PREFIX)
+            return self.prefix + installed_path.removeprefix(PREFIX)
         return self.in_place(installed_path)
 
     def in_place(self, path: str) -> str:
@@ -124,7 +124,7 @@ class LoadTestEnv:
         """The platform tags that pip fetches requirements for. Empty means this machine's."""
         return ()
 
-    def seal(self) -> None:
+    def finish_setup(self) -> None:
         """Finish setting up, after files are installed and before any of them is run."""
 
     def lacks(self, name: str) -> bool:

@@ -87,7 +87,7 @@ def _install_file(test_env: LoadTestEnv, member: Member, source: Path) -> None:
     contents, path = test_env.context.contents, _clear_path(test_env, test_env.inside(member.path))
     placeholder = contents.build.placeholders.get(member.name)
     if placeholder and placeholder != contents.root:
-        path.write_bytes(_relocated(source.read_bytes(), placeholder, test_env.home))
+        path.write_bytes(_relocated(source.read_bytes(), placeholder, test_env.prefix))
     elif contents.script_name(member) and not member.binary:
         path.write_bytes(with_interpreter(test_env, source.read_bytes()))
     else:

@@ -106,7 +106,7 @@ def _probe(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> tuple
         return "", json.loads(loaded[1])
     if refused := re.search(rf"(?m)^{_REFUSED}(.*)$", result.output):
         return f"cannot be loaded: {refused[1]}", []
-    return result.told(TIME_LIMIT), []
+    return result.describe(TIME_LIMIT), []
 
 
 def _packages_above(test_env: LoadTestEnv, binary: SharedObject) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.host import os_calls
-from wheelfix.host.programs import started
+from wheelfix.host.programs import running_program
 from wheelfix.host.workers import TICK_SECONDS, Workers
 
 _KEPT_BYTES = 1 << 20  # how much of the end of the output is kept. No pipe holds more
@@ -27,7 +27,7 @@ class ProcessResult(NamedTuple):
         lines = [line.strip(" \t^~") for line in self.output.splitlines()]
         return " | ".join(line[:_LONGEST_LINE] for line in list(filter(None, lines))[-_LAST_LINES:])
 
-    def told(self, limit: float | None) -> str:
+    def describe(self, limit: float | None) -> str:
         """Describe how the program ended, in words that follow its name: "crashed with SIGSEGV"."""
         if self.status is None:
             how = f"was still running after {limit:g} seconds"
@@ -49,7 +49,7 @@ def run_to_end(
     deadline = time.monotonic() + limit if limit else float("inf")
     tail = bytearray()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with started(command, env=environ, cwd=scratch, **pipes) as process:
+    with running_program(command, env=environ, cwd=scratch, **pipes) as process:
         assert process.stdout
         pipe = process.stdout.fileno()
         # Wait for the process and not for the pipe, which a daemon that it started would keep open.

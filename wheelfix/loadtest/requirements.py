@@ -19,7 +19,7 @@ def install_requirements(test_env: LoadTestEnv) -> None:
     context, python = test_env.context, test_env.python
     if not python:
         return
-    unrequired = context.bystanders
+    unrequired = context.unrequired_companions
     required = (c for c in context.companions if normalise_project(c.project) not in unrequired)
     packages = [context.contents, *required] if context.contents.site_packages else []
     declared = _declared(packages, python.version, context.system.archs[0])

@@ -95,7 +95,7 @@ class Image:
         return False
 
     @property
-    def has_a_signer(self) -> bool:
+    def has_certificate(self) -> bool:
         """Whether the file is signed with a certificate, so that a repair cannot sign it again."""
         return False
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wheelfix.model.graph import Link, Mapped, SharedObject
+from wheelfix.model.graph import Link, Loaded, SharedObject
 from wheelfix.model.report import Finding
 from wheelfix.model.resources import Shipment
 
@@ -24,16 +24,16 @@ class BinaryFix(Fix):
 class Bind(BinaryFix):
     """Make a link's requester find its provider, by its own search path or an ancestor's."""
 
-    def __init__(self, link: Link, heir: Mapped | None = None) -> None:
-        self.link, self.heir = link, heir
-        self.holder = heir or link.requester
+    def __init__(self, link: Link, ancestor: Loaded | None = None) -> None:
+        self.link, self.ancestor = link, ancestor
+        self.holder = ancestor or link.requester
         super().__init__(self.holder.binary)
 
 
 class AddSearchPaths(BinaryFix):
     """Make a binary search these directories too, in this order."""
 
-    def __init__(self, holder: Mapped, directories: tuple[str, ...], *, relative: bool) -> None:
+    def __init__(self, holder: Loaded, directories: tuple[str, ...], *, relative: bool) -> None:
         super().__init__(holder.binary)
         self.holder, self.directories, self.relative = holder, directories, relative
 
@@ -61,7 +61,7 @@ class Rewrite(BinaryFix):
 class Ship(Fix):
     """Put a library into the package, under the name by which it was found."""
 
-    def __init__(self, library: Mapped) -> None:
+    def __init__(self, library: Loaded) -> None:
         self.library = library
 
 
@@ -85,7 +85,7 @@ class Preload(Fix):
 class Redirect(Fix):
     """Make the hook in `site` open a library when its package asks ctypes or cffi for `name`."""
 
-    def __init__(self, name: str, library: Mapped, site: str) -> None:
+    def __init__(self, name: str, library: Loaded, site: str) -> None:
         self.name, self.library, self.site = name, library, site
 
 

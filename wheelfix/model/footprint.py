@@ -11,7 +11,7 @@ class ImportFootprint(NamedTuple):
 
     project: str
     links: Sequence[Link]  # each need once
-    answering: Mapping[str, Sequence[SharedObject]]  # the loaded libraries under each name
+    libraries_by_name: Mapping[str, Sequence[SharedObject]]  # the loaded libraries under each name
     # The libraries of other packages that any of its binaries uses: each one's owner and label.
     used_from_others: frozenset[tuple[str, str]] = frozenset()
     opened: Sequence[Link] = ()  # what its vendored copies may open under a plain name

@@ -82,7 +82,7 @@ def _directory_of(path: str) -> str:
     return posixpath.dirname(path)
 
 
-class Mapped:
+class Loaded:
     """A shared object as one process loaded it: by which path, and for which parent."""
 
     __slots__ = (
@@ -98,7 +98,7 @@ class Mapped:
     )
 
     def __init__(
-        self, binary: SharedObject, path: str | None = None, parent: "Mapped | None" = None
+        self, binary: SharedObject, path: str | None = None, parent: "Loaded | None" = None
     ) -> None:
         self.binary = binary
         self.path = path or binary.path  # by which it was opened, perhaps through a symlink
@@ -106,15 +106,15 @@ class Mapped:
         self.directory_key: Hashable = self.directory  # equal for spellings of one directory
         self.parent = parent  # what loaded it, and may hand down search paths
         self.depth: int = parent.depth + 1 if parent else 0
-        self.root: Mapped = parent.root if parent else self  # its farthest ancestor, or itself
+        self.root: Loaded = parent.root if parent else self  # its farthest ancestor, or itself
         # The nearest object in its ancestry that is delay-loaded.
-        self.loaded_late: Mapped | None = parent.loaded_late if parent else None
+        self.loaded_late: Loaded | None = parent.loaded_late if parent else None
         deferred = parent.binary.image.deferred if parent else ()
         if deferred and binary.file_name.lower() in deferred:
             self.loaded_late = self
-        self._holders: dict[Hashable, Mapped] | None = None
+        self._holders: dict[Hashable, Loaded] | None = None
 
-    def holders_above(self) -> "list[Mapped]":
+    def ancestors_with_search_paths(self) -> "list[Loaded]":
         """Return the ancestors that have search paths, nearest first.
 
         An ancestor is left out if a nearer one has the same search paths from the same directory.
@@ -134,7 +134,7 @@ class Mapped:
             holder._holders = holders
         return list(reversed(holders.values()))
 
-    def ancestry(self) -> list["Mapped"]:
+    def ancestry(self) -> list["Loaded"]:
         """Return this object, then the one that loaded it, and so on up to the root."""
         chain = [self]
         while parent := chain[-1].parent:
@@ -166,13 +166,13 @@ class Attempt(NamedTuple):
 class Found(NamedTuple):
     """The library that the loader finds for a need, and how it finds it."""
 
-    library: Mapped
+    library: Loaded
     way: Route  # OWN, INHERITED, LOADED, or SYSTEM for the system's directories
     # What the requester's own path would give, had another library not taken the name.
     shadowed: SharedObject | None = None
 
 
-class Supply(Enum):
+class Supplier(Enum):
     """Where a repair gets a candidate library from."""
 
     INSTALLATION = auto()  # it will be installed, and only has to be reached
@@ -184,8 +184,8 @@ class Supply(Enum):
 class Candidate(NamedTuple):
     """The library with which a repair would meet a need."""
 
-    library: Mapped
-    supply: Supply
+    library: Loaded
+    supplier: Supplier
     replaces: SharedObject | None = None  # what would be used instead, were it not for this
     via: tuple[str, ...] = ()  # the --add-rpath entries that lead to it
 
@@ -193,14 +193,14 @@ class Candidate(NamedTuple):
 class Link(NamedTuple):
     """One need of one binary, with what the loader finds and what a repair would supply."""
 
-    requester: Mapped
+    requester: Loaded
     name: str
     opened: bool = False  # by dlopen
     attempts: tuple[tuple[Attempt, Miss | None], ...] = ()
     found: Found | None = None
     candidate: Candidate | None = None
     # Why the package need not supply it: SYSTEM, DRIVER, EXCLUDED, ABSENT, UNVERIFIED or PYTHON.
-    excuse: Route | None = None
+    exemption: Route | None = None
     added: bool = False  # by --add-needed
     aliases: tuple[str, ...] = ()  # other names that dlopen may ask for it by
     unfit: tuple[str, ...] = ()  # paths of the right name for the wrong CPU
@@ -211,17 +211,17 @@ class Link(NamedTuple):
         """How the need is met, or why it is not, as reports tell it."""
         if self.candidate:
             return self._route_to(self.candidate)
-        if self.excuse:
-            return self.excuse
+        if self.exemption:
+            return self.exemption
         return self.found.way if self.found else Route.MISSING
 
     def _route_to(self, candidate: Candidate) -> Route:
-        supply, old = candidate.supply, candidate.replaces
-        if supply is Supply.INSTALLATION:
+        supplier, old = candidate.supplier, candidate.replaces
+        if supplier is Supplier.INSTALLATION:
             return Route.UNREACHABLE
-        if supply is Supply.SUBSTITUTE and old and old.location is Location.PACKAGE:
+        if supplier is Supplier.SUBSTITUTE and old and old.location is Location.PACKAGE:
             return Route.SWAPPED
-        is_the_only_one = supply is Supply.ADDED_PATH and not old
+        is_the_only_one = supplier is Supplier.ADDED_PATH and not old
         if is_the_only_one and self._already_searches(candidate.library.path):
             return Route.OWN  # the directory exists only on the user's machine
         return Route.EXTERNAL
@@ -236,7 +236,7 @@ class Link(NamedTuple):
         return self.requester.binary
 
     @property
-    def provider(self) -> Mapped | None:
+    def provider(self) -> Loaded | None:
         """The library that will be loaded once the package is repaired, or None."""
         answer = self.candidate or self.found
         return answer.library if answer else None
@@ -258,7 +258,7 @@ class Link(NamedTuple):
         return self.found.shadowed if self.found and not self.candidate else None
 
     @property
-    def meant(self) -> SharedObject | None:
+    def intended(self) -> SharedObject | None:
         """The library that the user should get, even where a same-name one is loaded first."""
         return self.shadowed or self.library
 
@@ -297,7 +297,7 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
     def __init__(self) -> None:
         # The libraries that each binary links to.
         self.libraries: dict[SharedObject, list[SharedObject]] = {}
-        self.providers: dict[SharedObject, list[Mapped]] = {}  # the same, with their paths
+        self.providers: dict[SharedObject, list[Loaded]] = {}  # the same, with their paths
         self.components: list[list[SharedObject]] = []  # each after those that it loads
         self.in_a_cycle: set[SharedObject] = set()
 
@@ -400,7 +400,7 @@ class Graph:
     binaries: tuple[SharedObject, ...] = ()
     # The library names in a binary's strings that lead to no file.
     unopened: Mapping[SharedObject, tuple[str, ...]] = field(default_factory=dict)
-    included: Mapping[str, Mapped | None] = field(default_factory=dict)  # by --include
+    included: Mapping[str, Loaded | None] = field(default_factory=dict)  # by --include
     dropped: tuple[SharedObject, ...] = ()  # bundled, and unused once the site's libraries are in
     resources: Resources = field(default_factory=Resources)
     # The entry points that a site can do without, and the libraries that it lacks for each.

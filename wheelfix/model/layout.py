@@ -38,7 +38,7 @@ class Layout:
             return SITE_PACKAGES + name.removeprefix(self.site_packages)
         return name
 
-    def has_a_way(self, start: str, end: str) -> bool:
+    def has_stable_relative_path(self, start: str, end: str) -> bool:
         """Return whether one relative path leads from `start` to `end` under every Python."""
         if not self.varies:
             return True
@@ -48,7 +48,7 @@ class Layout:
         """Return whether the absolute path of an installed file is in the moved site-packages."""
         return bool(self.site_packages) and f"/{self.site_packages}/" in path
 
-    def below_one_python(self, path: str) -> str | None:
+    def after_versioned_site_packages(self, path: str) -> str | None:
         """Return what follows pythonX.Y/site-packages in a path, which suits only one Python.
 
         Return None if the path has no such part, or if the package admits only one Python anyway.

@@ -321,7 +321,7 @@ class Revision:
     requirements: tuple[str, ...] | None = None
     record: RepairRecord | None = None
     # In an environment: the package that each new file is to belong to, by its path.
-    adopters: Mapping[str, str] = field(default_factory=dict)
+    new_owners: Mapping[str, str] = field(default_factory=dict)
 
     def then(self, later: "Revision") -> "Revision":
         """Return one revision with the effect of this one followed by `later`."""
@@ -335,5 +335,5 @@ class Revision:
             version=later.version or self.version,
             requirements=self.requirements if later.requirements is None else later.requirements,
             record=later.record or self.record,
-            adopters={**self.adopters, **later.adopters},
+            new_owners={**self.new_owners, **later.new_owners},
         )

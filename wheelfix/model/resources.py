@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from wheelfix.model.sources import Setting
 
 if TYPE_CHECKING:
-    from wheelfix.model.graph import Mapped, SharedObject
+    from wheelfix.model.graph import Loaded, SharedObject
     from wheelfix.model.package import Member
 
 
@@ -46,7 +46,7 @@ class Shipment(NamedTuple):
     libraries: tuple["SharedObject", ...] = ()  # the libraries that read the files, if known
     # These two are by installed path, and leave out what the package has already.
     data: Mapping[str, str] = {}  # each with its real path here
-    plugins: Mapping[str, "Mapped"] = {}
+    plugins: Mapping[str, "Loaded"] = {}
     opens: tuple[str, ...] = ()  # libraries that the files ask for by name
     requested: bool = False  # by --ship
     readers: VariableReaders = VariableReaders()
@@ -73,6 +73,6 @@ class Resources(NamedTuple):
 
     left: tuple[Resource, ...] = ()
     shipments: tuple[Shipment, ...] = ()
-    stranded: tuple[UnshippableFiles, ...] = ()
+    unshippable: tuple[UnshippableFiles, ...] = ()
     unclaimed: tuple[str, ...] = ()  # paths of --ship for which no variable is known
     excluded: tuple[str, ...] = ()  # paths that --exclude keeps out

@@ -102,7 +102,7 @@ class DllSetup(NamedTuple):
     adds_folders: bool = False  # it adds DLL folders that are worked out at run time
     loads_first: bool = False  # it opens libraries by their paths, perhaps for others to find
     sets_path: bool = False  # it sets the PATH environment variable
-    marks_the_place: bool = False  # a comment marks where a hook is to go
+    has_hook_marker: bool = False  # a comment marks where a hook is to go
     # The file's words in lower case, if it adds, loads or sets as above.
     words: frozenset[str] = frozenset()
 

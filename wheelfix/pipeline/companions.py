@@ -27,7 +27,10 @@ from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.package import Contents
 from wheelfix.names import normalise_project
 from wheelfix.pipeline.run import Run
-from wheelfix.resolving.context.build_environments import build_environment_of, environments_in_play
+from wheelfix.resolving.context.build_environments import (
+    build_environment_of,
+    find_build_environments,
+)
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.walk.footprint import footprint_of, footprint_of_python
 from wheelfix.resolving.walk.walk import start_of_host, walk
@@ -225,7 +228,7 @@ def build_environments(run: Run, context: Context) -> list[str]:
         named += [str(path) for path in run.inputs if _has_projects(path)]
     if not context.sees_this_machine:
         return named
-    return named + environments_in_play(context.contents, context.options, context.environ)
+    return named + find_build_environments(context.contents, context.options, context.environ)
 
 
 def _named_environments(options: Options) -> list[str]:
@@ -270,7 +273,7 @@ def footprints(
                 contents=contents,
                 companions=others,
                 options=options,
-                bystanders=frozenset(),
+                unrequired_companions=frozenset(),
             )
             run.footprints[key] = footprint_of(its_own, walk(its_own))
         yield run.footprints[key]

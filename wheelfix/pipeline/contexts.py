@@ -91,7 +91,7 @@ def context_for(run: Run, contents: Contents, target: System | None) -> Context:
     context = Context(contents, None, options, policy, run.environ, host_system=assumed_system)
     if not target:
         return context
-    options = target.reading_of(options)
+    options = target.normalise_options(options)
     _require_policy_fits(policy, options, contents, target)
     binary_cache = BinaryCache(run.change_detector, run.host_cache)
     context = replace(context, target=target, options=options, binary_cache=binary_cache)
@@ -110,7 +110,7 @@ def _with_companions(run: Run, alone: Context) -> Context:
     context = replace(
         alone,
         companions=[each.contents for each in found],
-        bystanders=frozenset(each.name for each in found if each.is_unrequired),
+        unrequired_companions=frozenset(each.name for each in found if each.is_unrequired),
         build_environments=companions.folders_of(environments) if alone.sees_this_machine else (),
     )
     context.neighbours.extend(companions.pythons_footprint(context, installed))

@@ -155,7 +155,7 @@ def committing(run: Run, along: Sequence[Move] = ()) -> Iterator[None]:
     read.
     """
     with stopping.unbroken():
-        run.change_detector.settle()
+        run.change_detector.require_unchanged()
         yield
         for ready, final, replaces in along:
             if replaces or not final.exists():

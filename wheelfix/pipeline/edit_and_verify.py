@@ -123,8 +123,8 @@ def _edit(
         return {**package.originals([n for n in names if n not in staged], directory), **staged}
 
     encoding = package.encoding(context.options.zip_compression_level, run.timestamp)
-    anticipate = partial(package.anticipate, encoding=encoding)
-    stage = Stage(context, package.workers, directory, run.edit_cache, anticipate)
+    compress_early = partial(package.compress_early, encoding=encoding)
+    stage = Stage(context, package.workers, directory, run.edit_cache, compress_early)
     revision = stage.run(plan, originals)
     outcome.revision = outcome.revision.then(revision)
     outcome.patchelf = outcome.patchelf or stage.tool

@@ -49,7 +49,7 @@ def _with_owners(revision: Revision, contents: Contents) -> Revision:
         return revision
     members = (*(file.member for file in revision.files), *revision.links)
     new = (member.path for member in members if member.path not in contents.members)
-    return replace(revision, adopters=dict.fromkeys(new, contents.project))
+    return replace(revision, new_owners=dict.fromkeys(new, contents.project))
 
 
 def _loads_any(verdict: Verdict, packages: Sequence[Contents]) -> bool:

@@ -113,7 +113,7 @@ class Run:
                     yield package
         finally:
             # A change voids a verdict, and is the true cause of whatever else went wrong.
-            self.change_detector.settle()
+            self.change_detector.require_unchanged()
 
     def _opened_ahead(self, path: Path) -> Package | None:
         if not self._ahead or self._ahead.path != path:

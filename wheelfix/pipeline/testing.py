@@ -64,8 +64,8 @@ def run_load_test(
 def _findings_on_part(part: Verdict, tested: topics.Tested) -> list[Finding]:
     """Return the test's findings on the files of one package of an environment."""
     own = set(part.graph.shipped)
-    loads = tuple(load for load in tested.trial.loads if load.entry in own)
-    its_own = tested._replace(trial=tested.trial._replace(loads=loads))
+    loads = tuple(load for load in tested.observed.loads if load.entry in own)
+    its_own = tested._replace(observed=tested.observed._replace(loads=loads))
     return [finding for finding in findings_on(part.context, topics.TEST, its_own) if finding.file]
 
 
@@ -96,7 +96,7 @@ def _set_up(run: Run, test_env: LoadTestEnv, package: Package, revision: Revisio
             with companions.opened(run, each.source, contents.site_packages) as other:
                 install_companion(test_env, other)
     install(test_env, package, revision)
-    test_env.seal()
+    test_env.finish_setup()
 
 
 def _run_command(test_env: LoadTestEnv) -> CommandRun | None:
@@ -106,4 +106,4 @@ def _run_command(test_env: LoadTestEnv) -> CommandRun | None:
     result = test_env.run_shell(text)
     if result.status == 0:
         return CommandRun()
-    return CommandRun(result.told(None), test_env.misses_of_shell(text))
+    return CommandRun(result.describe(None), test_env.misses_of_shell(text))

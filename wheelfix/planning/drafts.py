@@ -16,7 +16,7 @@ from wheelfix.model.fixes import (
     ShipFiles,
     Unlink,
 )
-from wheelfix.model.graph import Candidate, Graph, Link, Location, Mapped, SharedObject, Supply
+from wheelfix.model.graph import Candidate, Graph, Link, Loaded, Location, SharedObject, Supplier
 from wheelfix.model.package import Member
 from wheelfix.model.plan import Expectation
 from wheelfix.model.report import Route
@@ -121,8 +121,10 @@ class Drafts:
     def _rebindings(self) -> Iterator[Bind]:
         """Yield a Bind for each link to a library that is renamed or moved."""
         for link in self.graph.shipped_links:
-            if (meant := link.meant) and self.placement.is_moved(meant):
-                candidate = Candidate(Mapped(meant), Supply.INSTALLATION, link.replaced, link.via)
+            if (intended := link.intended) and self.placement.is_moved(intended):
+                candidate = Candidate(
+                    Loaded(intended), Supplier.INSTALLATION, link.replaced, link.via
+                )
                 yield Bind(link._replace(candidate=candidate))
 
     def _include_shipped(self) -> None:
@@ -138,7 +140,7 @@ class Drafts:
     def _include_plugins(self, fix: ShipFiles) -> None:
         for path, plugin in fix.shipment.plugins.items():
             is_the_copy = path == self.placement.copy_path(plugin.binary, path)
-            if is_the_copy or not self.context.system.makes_stand_ins:
+            if is_the_copy or not self.context.system.supports_stub_libraries:
                 self._draft(plugin.binary, path)
 
     def _draft(self, binary: SharedObject, path: str) -> None:
@@ -157,9 +159,9 @@ class Drafts:
         if binary not in self.placement.scripts:
             return entries
         for index, entry in enumerate(entries):
-            meant = loader.expand(entry, binary.directory)
-            if meant != entry:
-                entries[index] = relative_entry(loader.origin, posixpath.dirname(path), meant)
+            intended = loader.expand(entry, binary.directory)
+            if intended != entry:
+                entries[index] = relative_entry(loader.origin, posixpath.dirname(path), intended)
         return entries
 
     def _apply(self, draft: Draft, fix: BinaryFix) -> None:
@@ -198,11 +200,11 @@ class Drafts:
         elif self.placement.is_moved(library):
             path = real
         if not link.opened:
-            requester = link.user.path if fix.heir else draft.path
+            requester = link.user.path if fix.ancestor else draft.path
             self._expectations.add(Expectation(requester, library.image.arch, real))
         start = self._start(draft, fix.holder)
         entries = link.via or self._entries(draft, link, start, posixpath.dirname(path))
-        return Binding(link, path, entries, start, direct=fix.heir is None)
+        return Binding(link, path, entries, start, direct=fix.ancestor is None)
 
     def _entries(self, draft: Draft, link: Link, start: str, directory: str) -> tuple[str, ...]:
         """Return the search paths that lead to the directory where a link's library will be."""
@@ -215,7 +217,7 @@ class Drafts:
             return ()  # written down, it would come before every module's directory
         return (context.tree.tidy(directory),)
 
-    def _start(self, draft: Draft, holder: Mapped) -> str:
+    def _start(self, draft: Draft, holder: Loaded) -> str:
         """Return the directory where a binary's relative search paths will start.
 
         For a binary that is loaded through a symlink, that is the symlink's directory.

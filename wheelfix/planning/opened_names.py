@@ -31,7 +31,7 @@ def name_overwrites(
         return {}
     if _is_named_elsewhere(context, graph, links):
         return {}
-    linkers = {link.user for link in graph.links if not link.opened and link.meant is copy}
+    linkers = {link.user for link in graph.links if not link.opened and link.intended is copy}
     overwrites = {}
     for user in {link.user for link in links}:
         if not (offsets := _dlopen_arguments(context, user, name, user in linkers)):
@@ -43,7 +43,7 @@ def name_overwrites(
 def _is_named_elsewhere(context: Context, graph: Graph, links: Sequence[Link]) -> bool:
     """May a shipped binary other than these links' users mean the same copy by its plain name?"""
     name, copy = links[0].name, links[0].library
-    known = {k.user for k in graph.links if k.opened and k.name == name and k.meant is not copy}
+    known = {k.user for k in graph.links if k.opened and k.name == name and k.intended is not copy}
     known.update(link.user for link in links)
     others = (binary for binary in graph.shipped if binary not in known)
     return any(context.dlopen_names.may_name(binary, name) for binary in others)

@@ -27,7 +27,7 @@ def in_canonical_order(fixes: Iterable[Fix], graph: Graph) -> list[Fix]:
             # A binary's search paths follow its own header, and what is added to that comes last.
             link = fix.link
             position = positions[link.requester, link.name, link.opened]
-            return link.added, fix.heir is not None, link.opened, position
+            return link.added, fix.ancestor is not None, link.opened, position
         if isinstance(fix, Ship):
             return (included.index(fix.library),)
         if isinstance(fix, ShipFiles):

@@ -14,9 +14,9 @@ from wheelfix.planning.fingerprints import Fingerprints
 from wheelfix.planning.plain_names import PlainNames
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
-from wheelfix.resolving.walk.own_names import (
+from wheelfix.resolving.walk.unique_names import (
     can_be_needed_by_path,
-    has_a_sure_namesake,
+    clashes_with_system_name,
     is_named_in_a_binary,
     may_open_its_libraries,
     newly_reached,
@@ -87,7 +87,9 @@ class Placement:
         if self._may_be_opened or is_named_in_a_binary(context, library):
             self.forwarded.append(library)
         # RTLD_NOLOAD finds it only by its SONAME.
-        if is_named_in_a_binary(context, library) and not has_a_sure_namesake(context, library):
+        if is_named_in_a_binary(context, library) and not clashes_with_system_name(
+            context, library
+        ):
             self._kept_sonames.add(library.path)
 
     @cached_property
@@ -237,7 +239,7 @@ def _shipped_dependencies(graph: Graph) -> dict[SharedObject, list[tuple[str, Sh
     """Map each binary to its needed names that lead to shipped libraries, and those libraries."""
     below: dict[SharedObject, list[tuple[str, SharedObject]]] = {}
     for link in graph.links:
-        if (library := link.meant) and library.shipped and not link.opened:
+        if (library := link.intended) and library.shipped and not link.opened:
             below.setdefault(link.user, []).append((link.name, library))
     return below
 

@@ -34,7 +34,7 @@ class PlainNames:
         self._linked = {library for needs in below.values() for _, library in needs}
         redirected = {fix.library.binary for fix in fixes if isinstance(fix, Redirect)}
         # Python opens these by path, so they can be hashed where a forwarder can have the name.
-        self._redirected = redirected if context.system.makes_stand_ins else set()
+        self._redirected = redirected if context.system.supports_stub_libraries else set()
         self.file_names: dict[str, str] = {}
         self.sonames: set[str] = set()
         self.private_sonames: dict[str, str] = {}
@@ -93,7 +93,7 @@ class PlainNames:
 
         It needs a hashed name, or it would be used only if the system's were not loaded yet.
         """
-        return copy in self._linked and bool(self._context.included_for_the_systems(name))
+        return copy in self._linked and bool(self._context.include_replacing_system(name))
 
     def _may_really_open(self, link: Link) -> bool:
         """Is there more reason than --include to think that the link's user opens the library?"""

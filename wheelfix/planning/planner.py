@@ -29,9 +29,9 @@ from wheelfix.planning.placement import Placement
 from wheelfix.planning.record import wanted_record
 from wheelfix.planning.relinker import Relinker
 from wheelfix.planning.shipping import outdated_bytecode, shipped_files, with_overwrites
-from wheelfix.planning.stand_ins import stub_for
+from wheelfix.planning.stub_libraries import stub_for
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.context.seals import seal_of
+from wheelfix.resolving.context.integrity import integrity_check_of
 from wheelfix.rules.shared.hook_sites import launchers_hook, programs_directory
 
 
@@ -82,7 +82,7 @@ def _without_harmful_tidying(
         binary = edit.source
         if binary.label not in untidy or binary.location is not Location.PACKAGE or edit.strip:
             continue
-        if voided := seal_of(context.contents, binary):
+        if voided := integrity_check_of(context.contents, binary):
             problem = f"is left as it is, since an edit would void {voided}"
             refusal = UnfixableError(problem, "Link it without that path.", file=binary.label)
             spared = [_without_optional_fixes(proposal, refusal) for proposal in spared]
@@ -114,7 +114,7 @@ def _plan_binaries(
     launchers = list(_launchers(contents, placement, fixes))
     removed = {fix.library.label for fix in fixes if isinstance(fix, Remove)}
     removed |= {contents.members[old].name for old, new in placement.moved.items() if old != new}
-    if not context.system.makes_stand_ins:
+    if not context.system.supports_stub_libraries:
         removed -= {library.label for library in placement.forwarded}  # the old file stays
     removed.update(n for fix in fixes if isinstance(fix, ShipFiles) for n in fix.shipment.stale)
     removed.update(outdated_bytecode(contents, list(files.values())))
@@ -144,7 +144,7 @@ def _launchers(
 
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
     """Yield a stub at the old path of each renamed library that may be opened by that path."""
-    if not drafts.context.system.makes_stand_ins:
+    if not drafts.context.system.supports_stub_libraries:
         return
     for library in drafts.placement.forwarded:
         new_path, image = drafts.placement.final_path(library), library.image

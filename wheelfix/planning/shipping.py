@@ -16,7 +16,7 @@ from wheelfix.names import family
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import copy_of
 from wheelfix.planning.placement import Placement
-from wheelfix.planning.stand_ins import empty_library, forwarder, stub_for
+from wheelfix.planning.stub_libraries import empty_library, forwarder, stub_for
 
 
 def shipped_files(
@@ -89,7 +89,7 @@ def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]
     for path, source in fix.shipment.data.items():
         mode = 0o755 if Path(source).stat().st_mode & 0o100 else 0o644
         yield copy_of(source, Member(contents.member_name(path), path, mode=mode))
-    if not drafts.context.system.makes_stand_ins:
+    if not drafts.context.system.supports_stub_libraries:
         return
     for path, plugin in fix.shipment.plugins.items():
         copy_path = drafts.placement.copy_path(plugin.binary, path)
@@ -102,7 +102,7 @@ def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
     context, library = drafts.context, fix.library.binary
     names = {fix.name, posixpath.basename(fix.library.path), library.image.linkage.name or fix.name}
     # The preloader goes on leading to the library if a later repair swaps that for the site's.
-    loads = (context.preloader_path(fix.name),) if context.system.makes_stand_ins else ()
+    loads = (context.preloader_path(fix.name),) if context.system.supports_stub_libraries else ()
     paths = (drafts.placement.path_of(library), *loads)
     return Hook(loads=loads, redirects=tuple((name, paths) for name in sorted(names)))
 
@@ -110,7 +110,7 @@ def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
 def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
     """Yield a redirected library's preloader, and a forwarder under its name if that is hashed."""
     context, library = drafts.context, fix.library.binary
-    if not context.system.makes_stand_ins:
+    if not context.system.supports_stub_libraries:
         return
     path = drafts.placement.path_of(library)
     yield forwarder(drafts, context.preloader_path(fix.name), path, library.image)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from wheelfix.archives.wheel.python_source import LARGEST_SOURCE, is_too_large
 from wheelfix.model.dlopen_names import DlopenName, Form
 from wheelfix.model.fixes import Bind, Fix, Preload, Proposal, Ship
-from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Route, Severity
 from wheelfix.model.sources import Hook
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.context.dlopen_names import as_a_library, is_sibling
+from wheelfix.resolving.context.dlopen_names import is_sibling, reportable_name
 from wheelfix.resolving.dlopen.added_paths import in_added_paths
 from wheelfix.resolving.dlopen.python_calls import Opening, openings
 from wheelfix.rules.shared import topics
@@ -31,7 +31,7 @@ from wheelfix.rules.shared.dlopen_strings import (
     literal_path_fault,
 )
 from wheelfix.rules.shared.hook_sites import site_for_source
-from wheelfix.rules.shared.reaching import reach_fixes, reach_remedy
+from wheelfix.rules.shared.reachability import reach_fixes, reach_remedy
 from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.rules.shared.unmet_needs import unmet_need
 from wheelfix.settings.libraries import LibraryRole
@@ -268,7 +268,7 @@ def literal_paths(context: Context, graph: Graph) -> Iterator[Proposal]:
                 yield RULE.found(severity, binary, problem, remedy, subject=path)
 
 
-@RULE.check_each(topics.OUTSIDERS)
+@RULE.check_each(topics.OUTSIDE_NEEDS)
 def opened_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a library outside the package that opens another, and cannot find it by itself."""
     if link.opened and (need := unmet_need(context, link)):
@@ -292,7 +292,7 @@ def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iter
     """Warn of one binary's unshipped names that look needed, and list the others in a note."""
     siblings, others = [], []
     for name in names:
-        if added := in_added_paths(context, Mapped(binary), DlopenName(name)):
+        if added := in_added_paths(context, Loaded(binary), DlopenName(name)):
             problem = (
                 f"may open {name} through another library, which does not search {added.entry}"
             )
@@ -304,7 +304,7 @@ def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iter
             problem = f"may open {name} at run time, which {finder} finds only on this machine"
             remedy = f"Pass {option('--include', name)} to ship it."
             yield RULE.warning(binary, problem, remedy, subject=name)
-        elif not (plain := as_a_library(context.platform, context.naming, name)):
+        elif not (plain := reportable_name(context.platform, context.naming, name)):
             continue
         # In a shared prefix a sibling may be in another package, and %s may be any back end.
         elif is_sibling(binary, name) and "%s" not in name and not context.traits.shares_prefix:

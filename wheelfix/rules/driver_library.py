@@ -35,7 +35,7 @@ def stub_directory(context: Context, search_path: SearchPath) -> Iterator[Propos
         yield RULE.error(binary, problem, REMOVES_IT, DropSearchPath(binary, entry), subject=entry)
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def in_the_package(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report a driver library, or a link-time stub of one, that the package holds."""
     used = {link.library for link in graph.shipped_links}
@@ -53,7 +53,7 @@ def in_the_package(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield RULE.found(severity, binary, problem, remedy)
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def stubs_on_the_site(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report a link-time stub on this machine that a binary finds before the real driver."""
     for link in graph.shipped_links:

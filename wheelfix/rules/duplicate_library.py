@@ -23,7 +23,7 @@ RULE = Rule(
 )
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each set of libraries in the package that have identical bytes."""
     if context.traits.libraries_are_public and not context.loader.has_search_paths:

@@ -17,7 +17,7 @@ from wheelfix.resolving.search.sources import into_required_projects
 from wheelfix.rules import host_library
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.reaching import ADDS_A_PATH, lucky_find, reach_fixes
+from wheelfix.rules.shared.reachability import ADDS_A_PATH, lucky_find, reach_fixes
 from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.rules.shared.unmet_needs import needs_or_opens, unmet_need
 from wheelfix.settings.libraries import LibraryRole
@@ -138,8 +138,9 @@ def unreadable_library_skipped(context: Context, link: Link) -> Iterator[Proposa
     """Warn where a library was chosen only because an earlier candidate could not be read."""
     if link.route is not Route.EXTERNAL or not link.provider or link.via:
         return
-    if barred := Lookup(context, link.name, link.requester).barred(before=link.provider.path):
-        problem = f"is given {link.provider.path}, since {barred} cannot be read: permission denied"
+    lookup = Lookup(context, link.name, link.requester)
+    if denied := lookup.unreadable_path(before=link.provider.path):
+        problem = f"is given {link.provider.path}, since {denied} cannot be read: permission denied"
         remedy = "If it was built for that one, make it readable."
         yield RULE.warning(link.user, problem, remedy, subject=link.name)
 
@@ -152,7 +153,7 @@ def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
         yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
 
 
-@RULE.check_each(topics.OUTSIDERS)
+@RULE.check_each(topics.OUTSIDE_NEEDS)
 def search_path_to_inherit(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a shipped binary that should have a search path for an outside library to inherit.
 

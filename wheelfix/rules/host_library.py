@@ -8,7 +8,7 @@ from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.context.seals import checksum_of
+from wheelfix.resolving.context.integrity import checksum_of
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import glob_option
 from wheelfix.rules.shared.rule import Rule
@@ -29,7 +29,7 @@ RULE = Rule(
 
 def is_left_unasked(context: Context, link: Link) -> bool:
     """Does the library stay outside by the policy alone, with no --exclude or earlier record?"""
-    is_left = link.route is Route.EXCLUDED and context.stays_with_its_host(link.name)
+    is_left = link.route is Route.EXCLUDED and context.is_uncopyable(link.name)
     return is_left and not context.is_excluded(link.name)
 
 

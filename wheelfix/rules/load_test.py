@@ -32,20 +32,20 @@ _MOST_NAMED = 6
 @RULE.check_each(topics.TEST)
 def entry_points(context: Context, tested: Tested) -> Iterator[Proposal]:
     """Report the entry points that failed to load, loaded the wrong files, or went untried."""
-    trial = tested.trial
-    for load in trial.loads:
+    observed = tested.observed
+    for load in observed.loads:
         if load.complaint and (reason := _why_inconclusive(context, tested, load)):
             problem = f"{reason}, so its test shows nothing: it {load.complaint}"
             yield RULE.unverified(load.entry, problem)
         elif load.complaint:
             missed, remedy = _advice(context, load.misses, tested)
-            problem = f"was tried {trial.place}, and {load.complaint}{missed}"
+            problem = f"was tried {observed.place}, and {load.complaint}{missed}"
             yield RULE.error(load.entry, problem, remedy)
         elif load.unexpected:
             problem = f"was loaded without {listing(load.unexpected)}, which the model gives it"
             remedy = "Python may have loaded a namesake first. If not, report this as a bug."
             yield RULE.warning(load.entry, problem, remedy)
-    untried = (load for load in trial.loads if load.lacking)
+    untried = (load for load in observed.loads if load.lacking)
     for lacking, loads in grouped(untried, lambda load: load.lacking).items():
         files = listing(load.entry.label for load in loads)
         problem = f"was tested without {files}, for lack of {lacking}"
@@ -112,10 +112,12 @@ def _needs_a_host(context: Context, load: Load, known: list[Finding]) -> bool:
 @RULE.check_each(topics.TEST)
 def command(context: Context, tested: Tested) -> Iterator[Proposal]:
     """Report a failure of --test-command."""
-    trial = tested.trial
-    if trial.command and trial.command.complaint:
-        missed, remedy = _advice(context, trial.command.misses, tested)
-        problem = f"fails its test command {trial.place}, which {trial.command.complaint}{missed}"
+    observed = tested.observed
+    if observed.command and observed.command.complaint:
+        missed, remedy = _advice(context, observed.command.misses, tested)
+        problem = (
+            f"fails its test command {observed.place}, which {observed.command.complaint}{missed}"
+        )
         yield RULE.error(None, problem, remedy)
 
 
@@ -142,10 +144,12 @@ def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]
 @RULE.check_each(topics.TEST)
 def summary(context: Context, tested: Tested) -> Iterator[Proposal]:
     """Note how many entry points loaded, and each way in which the test fell short."""
-    trial = tested.trial
-    loaded = sum(not load.complaint and not load.lacking for load in trial.loads)
-    passed = ", and the command passed" if trial.command and not trial.command.complaint else ""
-    count = f"{loaded} of {len(trial.loads)} entry points loaded"
-    yield RULE.note(None, f"was tested {trial.place}: {count}{passed}")
-    for caveat in trial.caveats:
+    observed = tested.observed
+    loaded = sum(not load.complaint and not load.lacking for load in observed.loads)
+    passed = (
+        ", and the command passed" if observed.command and not observed.command.complaint else ""
+    )
+    count = f"{loaded} of {len(observed.loads)} entry points loaded"
+    yield RULE.note(None, f"was tested {observed.place}: {count}{passed}")
+    for caveat in observed.caveats:
         yield RULE.unverified(None, caveat)

@@ -65,8 +65,8 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
     remedy = _REMEDIES[context.policy.outside]
     if not context.loader.has_search_paths:
         remedy = _WITHOUT_SEARCH_PATHS[context.policy.outside]
-    if barred := Lookup(context, link.name, link.requester).barred():
-        problem = f"needs {link.name}, and {barred} cannot be read: permission denied"
+    if unreadable_path := Lookup(context, link.name, link.requester).unreadable_path():
+        problem = f"needs {link.name}, and {unreadable_path} cannot be read: permission denied"
         remedy = "Make it readable, or name the directory of another copy with --lib-path."
     severity = error_if(not context.options.ignore_missing_dependencies)
     yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
@@ -110,12 +110,16 @@ def nothing_to_include(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.error(None, problem, remedy, subject=name)
         elif found is None:
             problem = f"is to include {name}, which is nowhere to be found"
-            if barred := Lookup(context, name, python_as_caller(context)).barred():
-                problem = f"is to include {name}, and {barred} cannot be read: permission denied"
+            if unreadable_path := Lookup(
+                context, name, python_as_caller(context)
+            ).unreadable_path():
+                problem = (
+                    f"is to include {name}, and {unreadable_path} cannot be read: permission denied"
+                )
             yield RULE.error(None, problem, "Name its directory with --lib-path.", subject=name)
 
 
-@RULE.check_each(topics.OUTSIDERS)
+@RULE.check_each(topics.OUTSIDE_NEEDS)
 def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a missing or unverifiable dependency of a library that is outside the package."""
     needs = f"{needs_or_opens(link)} {link.name}"

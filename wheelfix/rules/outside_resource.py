@@ -134,7 +134,7 @@ def _poorly_hooked(setting: Setting, sites: Sites) -> Iterator[Proposal]:
 @RULE.check(topics.RESOURCES)
 def variable_cannot_be_renamed(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report files that cannot be shipped because their variable cannot get a private name."""
-    for variable, places, library, requested in graph.resources.stranded:
+    for variable, places, library, requested in graph.resources.unshippable:
         problem = f"cannot be led to {listing(places)}, since "
         if library:
             problem += f"it has no string that is surely {variable} and free to be renamed"
@@ -160,7 +160,7 @@ def without_a_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 def is_for_another_package(context: Context, graph: Graph, path: str) -> bool:
     """Does --ship name the files of a known library that this package does not have?"""
-    known = context.policy.libraries.describing_places()
+    known = context.policy.libraries.families_with_places()
     is_known = any(family.variables and family.place_of(path) for family in known)
     is_read_here = any(is_under(path, left.place) for left in graph.resources.left if left.place)
     return path in graph.resources.unclaimed and is_known and not is_read_here

@@ -12,9 +12,9 @@ from wheelfix.model.report import Route
 from wheelfix.names import listing, version_key
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.pythons import Pythons, pythons_of
+from wheelfix.rules.shared.python_versions import Pythons, pythons_of
 from wheelfix.rules.shared.rule import Rule, error_if, grouped
-from wheelfix.settings.symbol_lists import fields, looks_like_pythons, pythons_symbols
+from wheelfix.settings.symbol_lists import looks_like_python_api, python_api_symbols, symbol_fields
 
 RULE = Rule(
     name="python-abi",
@@ -65,18 +65,18 @@ def _may_be_in_another_wheel(group: LoadGroup, symbol: str) -> bool:
     A binding's support library has such names.
     """
     unread = (k.leads_to(Location.PROMISED) or k.route is Route.UNVERIFIED for k in group.links)
-    return symbol not in pythons_symbols() and any(unread)
+    return symbol not in python_api_symbols() and any(unread)
 
 
 def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Yield each doubtful C API symbol that a binary imports, with the Pythons that lack it."""
-    listed = pythons_symbols()
+    listed = python_api_symbols()
     for symbol in user.image.c_names_from_anywhere():
         if symbol in listed:
             lacked_by, is_unstable = _availability(listed[symbol], pythons.admitted, pythons.stable)
             if lacked_by or is_unstable:
                 yield symbol, lacked_by
-        elif pythons.stable and looks_like_pythons(symbol):
+        elif pythons.stable and looks_like_python_api(symbol):
             yield symbol, pythons.admitted
 
 
@@ -85,7 +85,7 @@ def _availability(
     entry: str, admitted: tuple[str, ...], stable: str
 ) -> tuple[tuple[str, ...], bool]:
     """Return the admitted Pythons that lack a listed symbol, and if it breaks the stable ABI."""
-    known = fields(entry)
+    known = symbol_fields(entry)
     lacking = known.get("", "").split(",")
     joined = version_key(known["stable"]) if "stable" in known else None
     is_unstable = bool(stable) and not (joined and joined <= version_key(stable))
@@ -101,7 +101,7 @@ def _is_certain(
         return False
     if not any(_may_be_installed_for(context, python) for python in lacked_by):
         return False
-    if symbol in pythons_symbols():
+    if symbol in python_api_symbols():
         return True
     unread = (k for k in group.links if not k.library or k.leads_to(Location.PROMISED))
     is_elsewhere = any(binary.image.exports_c_name(symbol) for binary in graph.shipped)

@@ -57,7 +57,7 @@ def _instances(context: Context, links: Iterable[Link]) -> dict[str, list[_Insta
     for link in links:
         if link.name not in families:
             name = context.naming.original_names(posixpath.basename(link.name))[-1]
-            families[link.name] = context.policy.libraries.single_in_a_process(name)
+            families[link.name] = context.policy.libraries.exclusive_runtime(name)
         if not (family := families[link.name]):
             continue
         if (identities := _identities(context, link)) and taken.isdisjoint(identities):
@@ -75,7 +75,7 @@ def _identities(context: Context, link: Link) -> frozenset[str]:
     return frozenset([library.path, *context.loader.names_for(library, link.name)])
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def two_in_one_process(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn where the package, alone or with another, loads two runtimes of one kind."""
     imports = imports_of(context, graph)

@@ -12,9 +12,9 @@ from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.graph import (
     Graph,
     Link,
+    Loaded,
     LoadGroup,
     Location,
-    Mapped,
     SharedObject,
     last_links_of,
     links_of,
@@ -24,7 +24,7 @@ from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
-from wheelfix.resolving.walk.own_names import (
+from wheelfix.resolving.walk.unique_names import (
     can_be_needed_by_path,
     newly_reached,
     why_it_keeps_its_name,
@@ -60,7 +60,7 @@ class _Clash(NamedTuple):
     """A link, the library that it should get, and another that may take the name first."""
 
     link: Link
-    meant: SharedObject
+    intended: SharedObject
     other: SharedObject
     always_loses: bool  # or else only for some orders of imports
 
@@ -75,7 +75,7 @@ def bundled_beside_the_sites(context: Context, graph: Graph) -> Iterator[Proposa
             yield RULE.warning(bundled.library, problem, remedy, subject=bundled.beside)
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report two different binaries whose paths differ only in case, if the disk ignores case."""
     members = {binary.path: binary.member for binary in context.files.own}.values()
@@ -86,7 +86,7 @@ def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
                 yield RULE.error(other.name, problem, "Rename one of them.", subject=first.name)
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report two different libraries that the package itself loads under one name.
 
@@ -96,12 +96,12 @@ def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
     dlopen_names = context.dlopen_names.of_all(graph.shipped)
 
     def is_new(clash: _Clash) -> bool:
-        pair = frozenset((clash.meant.path, clash.other.path))
+        pair = frozenset((clash.intended.path, clash.other.path))
         if pair in reported or any(map(context.loader.variant_folder, pair)):
             return False
         if context.platform.serves_as_well(clash.link, clash.other):
             return False
-        if _is_one_library(clash.meant, clash.other):
+        if _is_one_library(clash.intended, clash.other):
             return False
         reported.add(pair)
         return True
@@ -119,10 +119,12 @@ def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield _describe(context, dlopen_names, first)
 
 
-def _is_one_library(meant: SharedObject, other: SharedObject) -> bool:
+def _is_one_library(intended: SharedObject, other: SharedObject) -> bool:
     """Are the two the same code, or is the first only a stub that forwards to the other?"""
-    only_forwards = not meant.image.exports and meant.image.linkage.needed == (other.file_name,)
-    return only_forwards or meant.same_code(other)
+    only_forwards = not intended.image.exports and intended.image.linkage.needed == (
+        other.file_name,
+    )
+    return only_forwards or intended.same_code(other)
 
 
 def _within_one_import(graph: Graph) -> Iterator[_Clash]:
@@ -146,11 +148,13 @@ def _between_imports(
         library = link.library
         if library and library.location is not Location.COPY and link.route is not Route.SYSTEM:
             needs[link.user, link.name] = link, library
-    answering: dict[tuple[str, str], dict[SharedObject, None]] = {}
+    libraries_by_name: dict[tuple[str, str], dict[SharedObject, None]] = {}
     for link, library in needs.values():
         for name in context.loader.names_for(library, link.name):
-            answering.setdefault((name, library.image.arch), {})[library] = None
-    same_name = {key: _one_of_each_build(context, found) for key, found in answering.items()}
+            libraries_by_name.setdefault((name, library.image.arch), {})[library] = None
+    same_name = {
+        key: _one_of_each_build(context, found) for key, found in libraries_by_name.items()
+    }
     for link, library in needs.values():
         if link.user.shipped:
             yield link, library, same_name.get((link.name, link.user.image.arch), [])
@@ -172,8 +176,8 @@ def _imports(graph: Graph) -> list[LoadGroup]:
 
 
 def _describe(context: Context, dlopen_names: DlopenNameIndex, clash: _Clash) -> Proposal:
-    link, meant, other, always_loses = clash
-    ours = [library for library in (meant, other) if library.location is Location.PACKAGE]
+    link, intended, other, always_loses = clash
+    ours = [library for library in (intended, other) if library.location is Location.PACKAGE]
     are_private = context.traits.may_rename_libraries
     # dlopen would go on asking for the old name.
     is_opened = dlopen_names.may_name(link.name)
@@ -181,7 +185,7 @@ def _describe(context: Context, dlopen_names: DlopenNameIndex, clash: _Clash) ->
     what = "SONAME" if context.loader.has_search_paths else "name"
     order = "is loaded first" if always_loses else "may be imported first"
     problem = (
-        f"needs {meant.label} as {link.name}, but the different {other.label} {order} "
+        f"needs {intended.label} as {link.name}, but the different {other.label} {order} "
         "under that name"
     )
     remedy = "`wheelfix repair` renames them." if fixes else f"Give one of them another {what}."
@@ -189,43 +193,43 @@ def _describe(context: Context, dlopen_names: DlopenNameIndex, clash: _Clash) ->
     return RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name)
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report a needed library whose name another package's import may take for a different one."""
     dlopen_names = context.dlopen_names.of_all(graph.shipped)
-    for link, meant, other, loaded_by, lacking in cross_package_clashes(context, graph):
+    for link, intended, other, loaded_by, lacking in cross_package_clashes(context, graph):
         first, project = loaded_by[0], context.contents.project
         who = listing((each.project for each in loaded_by), 2).replace(" and ", " or ")
         when = "Python has loaded" if first.is_always_first else f"importing {who} first loads"
         problem = (
-            f"needs {owner_label(meant, project)} {meant.label} as {link.name}, but {when} "
+            f"needs {owner_label(intended, project)} {intended.label} as {link.name}, but {when} "
             f"{owner_label(other, first.project)} different {other.label} under that name"
         )
         if lacking:
             problem += f", and that lacks {listing(lacking, 2)}"
-        remedy, *fixes = _remedy_and_fix(context, dlopen_names, meant, first)
+        remedy, *fixes = _remedy_and_fix(context, dlopen_names, intended, first)
         severity = error_if(bool(lacking))
         yield RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name)
 
 
 def _remedy_and_fix(
-    context: Context, dlopen_names: DlopenNameIndex, meant: SharedObject, other: ImportFootprint
+    context: Context, dlopen_names: DlopenNameIndex, intended: SharedObject, other: ImportFootprint
 ) -> tuple[str] | tuple[str, Rename]:
     """Return the remedy for a clash with another package, and a Rename if a repair can do that."""
     project = context.contents.project
     by_order = "" if other.is_always_first else f" Until then, import {project} first."
-    if meant.location is not Location.PACKAGE or context.traits.libraries_are_public:
+    if intended.location is not Location.PACKAGE or context.traits.libraries_are_public:
         return (f"Use builds of {project} and {other.project} that share one library.{by_order}",)
-    is_opened = dlopen_names.may_name(meant.file_name)
-    if is_opened or why_it_keeps_its_name(context, meant):
+    is_opened = dlopen_names.may_name(intended.file_name)
+    if is_opened or why_it_keeps_its_name(context, intended):
         return (f"Build {project} with another name for its library.{by_order}",)
     if context.traits.is_installed:
         beside = option("--with", context.contents.root)
         return (f"Repair {project}'s wheel with {beside}, which renames its library.{by_order}",)
-    return "`wheelfix repair` renames it, given the same options.", Rename(meant)
+    return "`wheelfix repair` renames it, given the same options.", Rename(intended)
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def same_name_as_the_systems(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn of a library of the package that the system's library of that name may replace.
 
@@ -247,13 +251,13 @@ def same_name_as_the_systems(context: Context, graph: Graph) -> Iterator[Proposa
                 yield RULE.warning(link.user, problem, remedy, Rename(own), subject=link.name)
             else:
                 yield RULE.warning(link.user, problem, _REPAIR_ITS_WHEEL, subject=link.name)
-        elif context.included_for_the_systems(link.name) and not context.traits.is_installed:
+        elif context.include_replacing_system(link.name) and not context.traits.is_installed:
             problem = f"is to use {own.label}, but the system's {link.name} may be loaded first"
             remedy, fix = "`wheelfix repair` renames it.", Rename(own)
             yield RULE.warning(link.user, problem, remedy, fix, subject=link.name, requested=True)
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn of a library that a repair makes reachable, but cannot give a unique name."""
     for library in newly_reached(context, graph, graph.shipped_links):
@@ -292,7 +296,7 @@ def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
         yield RULE.error(link.user, problem, remedy, subject=link.name)
 
 
-def _different_builds(lookup: Lookup, link: Link) -> list[Mapped]:
+def _different_builds(lookup: Lookup, link: Link) -> list[Loaded]:
     """Return the nearest shipped library of the needed name, then those that differ from it."""
     installed = lookup.installed_builds()
     if len(installed.builds) < 2 or installed.are_all_alike:
@@ -304,7 +308,7 @@ def _different_builds(lookup: Lookup, link: Link) -> list[Mapped]:
     return [nearest, *islice(different, _MOST_COUNTED)]
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def same_name_as_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn where a binary needs a newer build of a library than the one Python may have loaded.
 
@@ -324,7 +328,7 @@ def same_name_as_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.warning(link.user, problem, remedy, subject=link.name)
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def other_builds(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn where the package and this machine hold different builds of a needed library."""
     if context.policy.outside is not Outside.COPY:
@@ -345,12 +349,16 @@ def _other_build(context: Context, link: Link, given: SharedObject) -> SharedObj
     if not own or own.binary.location is not Location.PACKAGE:
         return None
     for other in (own, lookup.as_built(), lookup.offered()):
-        if other and other.binary is not given and context.rivals.differ(other.binary, given):
+        if (
+            other
+            and other.binary is not given
+            and context.build_comparer.differ(other.binary, given)
+        ):
             return other.binary
     return None
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def second_instances(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn where an outside library loads the original of a library that is copied in."""
     copied = {link.name for link in graph.links if link.leads_to(Location.COPY)}

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
@@ -60,7 +60,7 @@ def _is_another_packages(library: SharedObject) -> bool:
     return library.location is Location.COMPANION or bool(library.owner)
 
 
-def _owners(context: Context, provider: Mapped) -> set[str]:
+def _owners(context: Context, provider: Loaded) -> set[str]:
     """Return the projects that own a library: one may own the SONAME link and another the file."""
     directory = context.tree.resolve(provider.directory) or ""
     of_link = context.installation.owner_of(f"{directory}/{posixpath.basename(provider.path)}")

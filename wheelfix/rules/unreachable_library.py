@@ -14,7 +14,7 @@ from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.search.sources import into_required_projects
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.import_order import is_loaded_by_an_earlier_import
-from wheelfix.rules.shared.reaching import (
+from wheelfix.rules.shared.reachability import (
     ADDS_A_PATH,
     FOR_EVERY_PYTHON,
     lucky_find,
@@ -77,7 +77,7 @@ def is_loaded_first(context: Context, link: Link) -> bool:
     """
     is_for_the_launcher = link.requester.root.binary.image.role is Role.LIBRARY
     name = posixpath.basename(link.name)
-    return is_for_the_launcher and context.policy.libraries.is_loaded_before_its_users(name)
+    return is_for_the_launcher and context.policy.libraries.is_preloaded_by_host(name)
 
 
 @RULE.check_each(topics.NEEDS)
@@ -116,10 +116,12 @@ def _depends_on_one_python(context: Context, link: Link) -> bool:
     if not link.attempts or not link.library:
         return False
     attempt = link.last_attempt
-    if layout.below_one_python(attempt.entry or link.name) is None:
+    if layout.after_versioned_site_packages(attempt.entry or link.name) is None:
         return False
     entries = link.user.image.linkage.search_paths if attempt.is_search else ()
-    for entry in (entry for entry in entries if layout.below_one_python(entry) is None):
+    for entry in (
+        entry for entry in entries if layout.after_versioned_site_packages(entry) is None
+    ):
         directory = context.relocated(loader.expand(entry, link.requester.directory))
         path = f"{directory}/{loader.below_search_path(link.name)}"
         if context.tree.resolve(path) == link.library.path:
@@ -140,9 +142,9 @@ def symlinks_that_the_installer_breaks(context: Context, graph: Graph) -> Iterat
         if not target:
             continue
         problem = f"is a symlink to {link.link}, which misses {target.name} once installed"
-        if layout.below_one_python(link.link or "") is not None:
+        if layout.after_versioned_site_packages(link.link or "") is not None:
             problem += " with another Python"
-        if layout.has_a_way(link.path, target.path):
+        if layout.has_stable_relative_path(link.path, target.path):
             fix = Symlink(link.path, target.path)
             yield RULE.error(link.name, problem, "`wheelfix repair` corrects the link.", fix)
         else:
@@ -152,7 +154,7 @@ def symlinks_that_the_installer_breaks(context: Context, graph: Graph) -> Iterat
 def _meant_binary(context: Context, link: Member) -> Member | None:
     """Return the binary that a symlink leads to only in the archive, or with only one Python."""
     contents, layout, text = context.contents, context.contents.layout, link.link or ""
-    if (below := layout.below_one_python(text)) is not None:
+    if (below := layout.after_versioned_site_packages(text)) is not None:
         name = f"{layout.site_packages}/{below}"
     elif context.tree.resolve(link.path) is None:
         folder = posixpath.dirname(layout.packaged_name(link.name))
@@ -167,7 +169,7 @@ def _meant_binary(context: Context, link: Member) -> Member | None:
     return target if target and target.binary else None
 
 
-@RULE.check_each(topics.OUTSIDERS)
+@RULE.check_each(topics.OUTSIDE_NEEDS)
 def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a library outside the package that needs another, and cannot find it by itself."""
     if not link.opened and (need := unmet_need(context, link)):

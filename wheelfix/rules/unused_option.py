@@ -15,7 +15,7 @@ from wheelfix.rules import outside_resource
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.ctypes_added_paths import added_calls
-from wheelfix.rules.shared.idle_options import inapplicable_options, is_set
+from wheelfix.rules.shared.inapplicable_options import inapplicable_options, is_set
 from wheelfix.rules.shared.rule import Rule
 from wheelfix.settings.options import SPECS
 from wheelfix.settings.policy import Outside

@@ -118,7 +118,7 @@ class Libraries:
             self._indices[name] = [n for n, family in enumerate(self._families) if family.has(name)]
         return self._indices[name]
 
-    def describing_places(self) -> list[Family]:
+    def families_with_places(self) -> list[Family]:
         """Return the families that describe plugins or data files."""
         return [family for family in self._families if family.places]
 
@@ -135,11 +135,11 @@ class Libraries:
     def _with_role(self, role: LibraryRole) -> list[Family]:
         return [family for family in self._families if family.role == role]
 
-    def is_loaded_before_its_users(self, name: str) -> bool:
+    def is_preloaded_by_host(self, name: str) -> bool:
         """Return whether some program always loads this library before any binary that needs it."""
         return any(family.has(name) for family in self._families if family.loaded_by)
 
-    def single_in_a_process(self, name: str) -> Family | None:
+    def exclusive_runtime(self, name: str) -> Family | None:
         """Return the library's family if it is a runtime that a process should load only one of."""
         if name not in self._singles:
             self._singles[name] = next(
@@ -147,7 +147,7 @@ class Libraries:
             )
         return self._singles[name]
 
-    def is_a_runtimes(self, symbol: str) -> bool:
+    def is_runtime_symbol(self, symbol: str) -> bool:
         """Return whether a symbol belongs to a runtime, such as OpenMP, that a process has one of.
 
         A back end may leave such a symbol undefined, and take it from whichever runtime is loaded.
@@ -174,7 +174,7 @@ class Libraries:
         globs = [g for n in self._indices_of(path) for g in self._families[n].not_built_in_symbols]
         return bool(globs) and any(matches_any(symbol, globs) for symbol in symbols)
 
-    def only_looks_like_pythons(self, symbol: str) -> bool:
+    def is_python_lookalike(self, symbol: str) -> bool:
         """Return whether a symbol that is named like Python's C API belongs to another library."""
         return any(matches_any(symbol, family.not_pythons_symbols) for family in self._families)
 

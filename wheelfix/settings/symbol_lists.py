@@ -28,17 +28,17 @@ def symbol_list(name: str) -> Mapping[str, str] | None:
 
 
 @cache
-def fields(rest_of_line: str) -> dict[str, str]:
+def symbol_fields(rest_of_line: str) -> dict[str, str]:
     """Parse the KEY=VALUE words of a symbol's line. A word with no key is stored under ""."""
     return dict(word.rpartition("=")[::2] for word in rest_of_line.split())
 
 
-def pythons_symbols() -> Mapping[str, str]:
+def python_api_symbols() -> Mapping[str, str]:
     """Map each symbol of Python's C API to the rest of its line in the list."""
     return symbol_list("python") or {}
 
 
-def looks_like_pythons(symbol: str) -> bool:
+def looks_like_python_api(symbol: str) -> bool:
     """Return whether a symbol's name marks it as part of Python's C API."""
     is_alike = symbol.startswith(("Py", "_Py")) and not symbol.startswith(_INITIALISERS)
-    return is_alike and not known_libraries().only_looks_like_pythons(symbol)
+    return is_alike and not known_libraries().is_python_lookalike(symbol)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from wheelfix.formats.unix_names import has_abi_suffix, original_names
 from wheelfix.model.binary import Image, Linkage, Role
-from wheelfix.model.graph import Attempt, Location, Mapped, SharedObject
+from wheelfix.model.graph import Attempt, Loaded, Location, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.names import version_key
 from wheelfix.resolving.context.loader import Loader
@@ -38,12 +38,12 @@ class UnixLoader(Loader):
     def respell(self, entry: str) -> str:
         return re.sub(_ANY_ORIGIN, self.origin, entry)
 
-    def handed_down(self, holder: Mapped) -> Iterable[Attempt]:
+    def handed_down(self, holder: Loaded) -> Iterable[Attempt]:
         if not self.inherits(holder.binary) or not holder.binary.image.linkage.search_paths:
             return ()
-        return self.attempts(self.any_searched_name, Mapped(holder.binary, holder.path), None)
+        return self.attempts(self.any_searched_name, Loaded(holder.binary, holder.path), None)
 
-    def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
+    def host_process(self, module: Loaded, contents: Contents) -> Loaded | None:
         """Return the Python that imports the module, if its search paths count.
 
         A prefix's own python has a search path to lib/, which its extension modules inherit.
@@ -53,24 +53,24 @@ class UnixLoader(Loader):
         linkage = Linkage(search_paths=(f"{contents.root}/lib",))
         image = Image(arch=module.binary.image.arch, role=Role.EXECUTABLE, linkage=linkage)
         member = Member("bin/python", f"{contents.root}/bin/python")
-        return Mapped(SharedObject(member, image, Location.PROMISED))
+        return Loaded(SharedObject(member, image, Location.PROMISED))
 
-    def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
+    def host_of_library(self, library: Loaded, contents: Contents) -> Loaded | None:
         """Return the environment's Python, which opens an installed project's libraries."""
         if not (host := contents.host) or not host.binary:
             return None
         for image in host.binary.images:
             if image.arch == library.binary.image.arch:
-                return Mapped(SharedObject(host, image, Location.PROMISED))
+                return Loaded(SharedObject(host, image, Location.PROMISED))
         return None
 
 
-def loader_chain(requester: Mapped, program: Mapped | None) -> Iterator[Mapped]:
+def loader_chain(requester: Loaded, program: Loaded | None) -> Iterator[Loaded]:
     """Yield the binaries whose search paths may serve a request, in the order of the search.
 
     The requester comes first, then what loaded it, up to the entry point, and last the program.
     """
     yield requester
-    yield from requester.holders_above()
+    yield from requester.ancestors_with_search_paths()
     if program and program is not requester.root:
         yield program

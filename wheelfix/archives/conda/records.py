@@ -44,11 +44,11 @@ def revised_records(
         for name, file in new_contents.items()
         if name.removeprefix(lead) not in members and name not in owners
     }
-    adopters = {
+    new_owners = {
         lead + Path(path).relative_to(stored).as_posix(): package
-        for path, package in revision.adopters.items()
+        for path, package in revision.new_owners.items()
     }
-    adopted = _adopt(new_files, adopters, owners)
+    adopted = _adopt(new_files, new_owners, owners)
     touched = new_contents.keys() | removed
     records = {}
     for owner, installed in meta.packages.items():
@@ -88,13 +88,13 @@ def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[st
 
 
 def _adopt(
-    new_files: Mapping[str, Member | None], adopters: Mapping[str, str], owners: Mapping[str, str]
+    new_files: Mapping[str, Member | None], new_owners: Mapping[str, str], owners: Mapping[str, str]
 ) -> dict[str, list[str]]:
     """Return, for each package, the new files that its record is to list."""
     adopted: dict[str, list[str]] = {}
     for name, file in sorted(new_files.items()):
-        if name in adopters:
-            adopted.setdefault(adopters[name], []).append(name)
+        if name in new_owners:
+            adopted.setdefault(new_owners[name], []).append(name)
         elif file and file.name in owners:
             # A new link goes to the owner of its target, so that it is uninstalled with it.
             adopted.setdefault(owners[file.name], []).append(name)

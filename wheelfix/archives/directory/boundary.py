@@ -14,7 +14,7 @@ from wheelfix.archives.probing import NEVER_BINARIES, is_binary_file, may_hold_a
 from wheelfix.archives.safety import require_member_count
 from wheelfix.errors import as_storage_error, if_readable
 from wheelfix.host.paths import is_kernel_path, is_system_path, real_path
-from wheelfix.host.source import is_barred
+from wheelfix.host.source import lacks_permission
 from wheelfix.host.staging import STAGING_PREFIX
 from wheelfix.model.package import Limits, Unread
 
@@ -198,7 +198,7 @@ class Boundary:
         is_interpreter = not (is_installer_link or is_named) and _is_venv_python(path)
         if is_interpreter or is_kernel_path(real):
             return ""
-        if not os.path.isfile(real) or is_barred(real):
+        if not os.path.isfile(real) or lacks_permission(real):
             self._note_unreadable(name, real, is_installer_link)
             return ""
         if self._replaces_a_copy(real, is_installer_link) or is_named or self._may_follow(real):
@@ -228,7 +228,7 @@ class Boundary:
         return bool(is_installed) and self._purpose is not Purpose.PACK
 
     def _note_unreadable(self, name: str, real: str, is_installer_link: bool) -> None:
-        if is_barred(real):
+        if lacks_permission(real):
             why = f"is a symlink to {real}, which cannot be read"
             self._unread_links[name] = Unread(name, why)
         elif not os.path.exists(real) and (is_installer_link or not name.endswith(NEVER_BINARIES)):
@@ -246,5 +246,5 @@ def _is_venv_python(path: str) -> bool:
 def _is_small_and_readable(top: str) -> bool:
     with if_readable():
         paths = list(islice(paths_below(top), _MOST_BEHIND_A_LINK + 1))
-        return len(paths) <= _MOST_BEHIND_A_LINK and not any(map(is_barred, paths))
+        return len(paths) <= _MOST_BEHIND_A_LINK and not any(map(lacks_permission, paths))
     return False

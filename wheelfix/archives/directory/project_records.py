@@ -92,7 +92,7 @@ def revised_project_records(
         new = [
             path
             for path in unowned
-            if revision.adopters.get(path) == project.name
+            if revision.new_owners.get(path) == project.name
             or owners.get(targets.get(path, "")) is project
         ]
         if new or not project.sizes.keys().isdisjoint((*new_contents, *removed)):

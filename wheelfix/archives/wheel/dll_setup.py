@@ -44,7 +44,7 @@ def read_dll_setup(source: bytes, path: str, may_name_a_tool: bool) -> DllSetup:
     """
     has_marker = may_name_a_tool and find_marker(source) is not None
     if is_in_tests(path) or not _has_dll_keywords(source):
-        return DllSetup(marks_the_place=has_marker)
+        return DllSetup(has_hook_marker=has_marker)
     folders = []
     for patch in re.finditer(_DELVEWHEEL_PATCH, source):
         relative = "../" * patch["up"].count(b",") + patch["folder"].decode(errors="replace")
@@ -55,7 +55,7 @@ def read_dll_setup(source: bytes, path: str, may_name_a_tool: bool) -> DllSetup:
         adds_folders=bool(re.search(_ADDS_FOLDERS, own)),
         loads_first=b".dll" in own and bool(re.search(_OPENS, own)),
         sets_path=bool(re.search(_SETS_PATH, own)),
-        marks_the_place=has_marker,
+        has_hook_marker=has_marker,
     )
     if not (found.adds_folders or found.loads_first or found.sets_path):
         return found

@@ -214,7 +214,7 @@ class Wheel(Archive):
             raise UsageError(f"-z is {level}", "For a wheel, give a level from 0 to 9.")
         return super().encoding(level, timestamp)
 
-    def anticipate(self, file: Path, encoding: Encoding) -> None:
+    def compress_early(self, file: Path, encoding: Encoding) -> None:
         self.deflater.begin_early(file, file.stat().st_size, encoding.level)
 
     def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:

@@ -16,7 +16,7 @@ from wheelfix.commands.unmanylinuxize.requests import Request
 from wheelfix.commands.unmanylinuxize.target_python import TargetPython
 from wheelfix.errors import UsageError, errors_about
 from wheelfix.host import pip
-from wheelfix.host.pip_launcher import View
+from wheelfix.host.pip_launcher import PipTarget
 from wheelfix.names import listing
 from wheelfix.pipeline.run import Run
 from wheelfix.settings.policy import Settings
@@ -32,7 +32,7 @@ def fetch(run: Run, request: Request, python: TargetPython, staging: Path) -> li
         return []
     view = None
     if not request.is_one_wheel:
-        view = View(python.full_version, partial(requirements_under, run.settings))
+        view = PipTarget(python.full_version, partial(requirements_under, run.settings))
     folder, constraints = staging / "wheels", staging / "own-results.txt"
     words = [*_download_arguments(request, python, folder), f"--constraint={constraints}"]
     words += [f"--platform={tag}" for tag in pip.platforms_from_portable_to_native(run.environ)]

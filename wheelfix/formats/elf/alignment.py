@@ -15,7 +15,7 @@ from wheelfix.host.source import FileSource, chunks, round_up
 _MOST_PADDING = 64 << 20
 
 
-def heal(path: Path, page: int) -> None:
+def realign_segments(path: Path, page: int) -> None:
     """Realign a staged file's segments for this page size, in place.
 
     A file is left alone if its code or data is misplaced, since only a linker can move those.

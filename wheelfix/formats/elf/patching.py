@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wheelfix.errors import UnfixableError
 from wheelfix.formats.elf import patchelf
-from wheelfix.formats.elf.alignment import heal, set_alignments
+from wheelfix.formats.elf.alignment import realign_segments, set_alignments
 from wheelfix.formats.elf.edit import ElfEdit
 from wheelfix.formats.elf.pages import Damage, worst_damage
 
@@ -42,4 +42,4 @@ def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, timeout: in
     if wide:
         set_alignments(prepared, wide)
         set_alignments(target, wide)
-    heal(target, edit.page)  # in case patchelf made an unsound layout
+    realign_segments(target, edit.page)  # in case patchelf made an unsound layout

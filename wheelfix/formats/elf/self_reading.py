@@ -40,7 +40,7 @@ _PAIR_WORDS = 2  # how far apart the pointers to the two ends of an array are lo
 _LINKERS_TABLES = (".got", ".got.plt", ".toc")  # where neighbours have nothing in common
 
 
-def disturbed(original: Path, edited: Path, arch: str) -> dict[int, str]:
+def displaced_sections(original: Path, edited: Path, arch: str) -> dict[int, str]:
     """Return the sections that the file's own code reads and that the edit moved or changed.
 
     Each is given as its name, by its old address. The ELF header counts as a section here.

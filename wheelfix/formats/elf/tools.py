@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wheelfix.errors import DISK_FULL, SHORTAGES, ToolError
 from wheelfix.host.os_calls import FILE_TOO_LARGE_STATUS, ending_signal
-from wheelfix.host.programs import Finished, run_program
+from wheelfix.host.programs import ProgramResult, run_program
 
 _IF_IT_HANGS = "Run `wheelfix doctor`. If it is only slow on this machine, raise --tool-timeout."
 # How the C++ runtime, binutils and the loader say that they ran out of memory.
@@ -21,7 +21,7 @@ def extra_seconds(file: Path) -> float:
     return file.stat().st_size / 1e6
 
 
-def run_tool(command: list[str], seconds: float) -> Finished:
+def run_tool(command: list[str], seconds: float) -> ProgramResult:
     """Run a command with a timeout. Raises ToolError if it cannot be started, or hangs."""
     try:
         return run_program(command, seconds=seconds, if_it_hangs=_IF_IT_HANGS)
@@ -31,7 +31,7 @@ def run_tool(command: list[str], seconds: float) -> Finished:
         raise ToolError(f"{command[0]} cannot be run: {error.strerror}") from None
 
 
-def complaint_of(result: Finished, written: Path) -> str:
+def complaint_of(result: ProgramResult, written: Path) -> str:
     """Return a one-line reason why a tool failed, or "" if it succeeded.
 
     If it ran out of disk, memory or another resource, raise OSError or MemoryError instead.

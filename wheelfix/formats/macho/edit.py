@@ -6,7 +6,13 @@ from pathlib import Path
 from wheelfix.errors import UnfixableError
 from wheelfix.formats.macho.codesign import signature_offset, signer_for
 from wheelfix.formats.macho.commands import build_header
-from wheelfix.formats.macho.fat import Part, copy_of, labelled_errors, require_distinct, write_fat
+from wheelfix.formats.macho.fat import (
+    OutputSlice,
+    copy_of,
+    labelled_errors,
+    require_distinct,
+    write_fat,
+)
 from wheelfix.formats.macho.layout import MH_DYLIB, Layout, read_layout
 from wheelfix.formats.macho.linkage import read_linkage, shortfall
 from wheelfix.formats.macho.slices import FAT_ENTRIES, Slice, magic_of, read_slices
@@ -42,7 +48,7 @@ def edit_macho(
                 output.writelines(parts[0].content)
 
 
-def _part(source: Slice, wanted: Linkage | None, label: str, alone: bool) -> Part:
+def _part(source: Slice, wanted: Linkage | None, label: str, alone: bool) -> OutputSlice:
     """Prepare one slice of the output: edited and signed, or a plain copy if `wanted` is None."""
     # A slice may move, and must still start on a page even if its entry promised less.
     part = copy_of(source)._replace(align_shift=max(source.align_shift, source.cpu.page_shift))

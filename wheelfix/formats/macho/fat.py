@@ -19,7 +19,7 @@ from wheelfix.formats.macho.slices import (
 from wheelfix.host.source import Source, chunks, open_source, round_up
 
 
-class Part(NamedTuple):
+class OutputSlice(NamedTuple):
     """A Mach-O slice that is yet to be written, with its bytes as a stream."""
 
     cpu: Cpu
@@ -28,12 +28,12 @@ class Part(NamedTuple):
     content: Iterable[bytes]
 
 
-def copy_of(part: Slice) -> Part:
+def copy_of(part: Slice) -> OutputSlice:
     """Prepare to write an existing slice unchanged."""
-    return Part(part.cpu, part.align_shift, part.size, chunks(part, 0, part.size))
+    return OutputSlice(part.cpu, part.align_shift, part.size, chunks(part, 0, part.size))
 
 
-def write_fat(parts: Sequence[Part], output: BinaryIO, magic: bytes = FAT_MAGIC) -> None:
+def write_fat(parts: Sequence[OutputSlice], output: BinaryIO, magic: bytes = FAT_MAGIC) -> None:
     """Write these slices as a fat file, with the 64-bit header if they reach past 4 GiB."""
     offsets = _offsets(parts, magic)
     if offsets[-1] + parts[-1].size >= 1 << 32:
@@ -97,7 +97,7 @@ def _joinable_slices(source: Source) -> list[Slice]:
     return read_slices(source)
 
 
-def _offsets(parts: Sequence[Part], magic: bytes) -> list[int]:
+def _offsets(parts: Sequence[OutputSlice], magic: bytes) -> list[int]:
     offsets, end = [], 8 + len(parts) * FAT_ENTRIES[magic].size
     for part in parts:
         offsets.append(round_up(end, 1 << part.align_shift))

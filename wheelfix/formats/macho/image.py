@@ -50,7 +50,7 @@ class MachOImage(Image):
         return super().is_linkable and bool(self.linkage.name)
 
     @property
-    def has_a_signer(self) -> bool:
+    def has_certificate(self) -> bool:
         return self.signature is Signature.IDENTITY
 
     def c_names_from_anywhere(self) -> list[str]:

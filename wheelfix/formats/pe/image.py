@@ -8,7 +8,7 @@ from wheelfix.model.binary import Image, Import, Role
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import family
 from wheelfix.settings.libraries import LibraryRole, known_libraries
-from wheelfix.settings.symbol_lists import pythons_symbols
+from wheelfix.settings.symbol_lists import python_api_symbols
 from wheelfix.structures import structure
 
 
@@ -50,7 +50,7 @@ class PeImage(Image):
         """
         known, libraries = known_libraries(), {symbol.library for symbol in self.imports}
         pythons = {name for name in libraries if known.has_role(name, LibraryRole.PYTHON)}
-        listed = pythons_symbols()
+        listed = python_api_symbols()
         return [s.name for s in self.imports if s.library in pythons and s.name in listed]
 
     def defines(self, symbol: Import) -> bool:

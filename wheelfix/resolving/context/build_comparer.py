@@ -16,7 +16,7 @@ from wheelfix.formats.reading import format_of
 from wheelfix.host.source import same_bytes
 from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
-from wheelfix.model.graph import Mapped, SharedObject
+from wheelfix.model.graph import Loaded, SharedObject
 from wheelfix.model.sources import FailureEffect, Use
 from wheelfix.names import is_in_tests
 
@@ -74,7 +74,7 @@ class BuildComparer:
         """Yield the package's binaries whose own search paths lead to `own` for this name."""
         context = self._context
         for user in self._needing.get(posixpath.basename(name), ()):
-            attempts = context.loader.attempts(name, Mapped(user), None)
+            attempts = context.loader.attempts(name, Loaded(user), None)
             if any(context.tree.resolve(attempt.path) == own.path for attempt in attempts):
                 yield user
 

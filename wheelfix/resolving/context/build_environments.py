@@ -18,7 +18,7 @@ def build_environment_of(path: str) -> str:
     return ""
 
 
-def environments_in_play(
+def find_build_environments(
     contents: Contents, options: Options, environ: Mapping[str, str]
 ) -> list[str]:
     """Return the build environments that the options, variables or search paths lead into."""

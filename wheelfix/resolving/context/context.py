@@ -13,7 +13,7 @@ from wheelfix.host.source import BytesSource, Source, open_source
 from wheelfix.model.binary import Role
 from wheelfix.model.dlopen_names import DlopenNameIndex
 from wheelfix.model.footprint import ImportFootprint
-from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Loaded, Location, SharedObject
 from wheelfix.model.package import Contents, Traits
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any
@@ -48,7 +48,7 @@ class Context:
     companions: Sequence[Contents] = ()  # the wheels that are installed beside it
     binary_cache: BinaryCache = field(default_factory=BinaryCache)
     ignores_in_use: set[str] = field(default_factory=set)  # each --ignore that has met a finding
-    bystanders: frozenset[str] = frozenset()  # the companions that it does not require
+    unrequired_companions: frozenset[str] = frozenset()  # the companions that it does not require
     # What the other packages bring into Python's process. Filled in once each has been walked.
     neighbours: list[ImportFootprint] = field(default_factory=list)
     build_environments: Sequence[str] = ()  # directories that no search path may lead into
@@ -100,7 +100,7 @@ class Context:
     @cached_property
     def installation(self) -> Installation:
         """The package together with the others that are installed beside it."""
-        on_site, unrequired = self.sees_this_machine, self.bystanders
+        on_site, unrequired = self.sees_this_machine, self.unrequired_companions
         return Installation(self.contents, self.companions, self.options, on_site, unrequired)
 
     @cached_property
@@ -129,7 +129,7 @@ class Context:
         return self.dlopen_names.of_all(self.files.own)
 
     @cached_property
-    def rivals(self) -> "BuildComparer":
+    def build_comparer(self) -> "BuildComparer":
         """The comparer of two builds of one library, which is imported only when needed."""
         from wheelfix.resolving.context.build_comparer import BuildComparer
 
@@ -183,14 +183,14 @@ class Context:
     def _placeholders(self) -> list[str]:
         return sorted(set(self.contents.build.placeholders.values()), key=len, reverse=True)
 
-    def in_system_directories(self, name: str, arch: str) -> Mapped | None:
+    def in_system_directories(self, name: str, arch: str) -> Loaded | None:
         """Return the library of this name and CPU in this machine's system directories, or None."""
         if "/" in name:
             return None
         for directory in self.search_order.system:
             found = self.files.find(f"{directory}/{name}", arch)
             if isinstance(found, SharedObject):
-                return Mapped(found, f"{directory}/{name}")
+                return Loaded(found, f"{directory}/{name}")
         return None
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
@@ -261,14 +261,14 @@ class Context:
         """Return whether the library is a hardware driver, which the user's machine provides."""
         return self.has_role(posixpath.basename(name), LibraryRole.DRIVER)
 
-    def stays_with_its_host(self, name: str) -> bool:
+    def is_uncopyable(self, name: str) -> bool:
         """Return whether a library would be copied, but only works where it is installed."""
         name = posixpath.basename(name)
         if self.policy.outside is not Outside.COPY or not self.has_role(name, LibraryRole.HOST):
             return False
         return name not in map(posixpath.basename, self.options.include)
 
-    def included_for_the_systems(self, name: str) -> str:
+    def include_replacing_system(self, name: str) -> str:
         """Return the --include value that asks for a copy of this system library, or empty."""
         given = next((n for n in self.options.include if posixpath.basename(n) == name), "")
         if not given or self.policy.outside is not Outside.COPY:
@@ -286,7 +286,7 @@ class Context:
         # What is asked of the C library decides the tag, whatever a glob says.
         return excluded and not self.has_role(name, LibraryRole.LIBC)
 
-    def is_excluded_where_found(self, library: Mapped) -> bool:
+    def is_excluded_where_found(self, library: Loaded) -> bool:
         """Return whether a library is excluded by its path, or by any that its symlinks lead to."""
         if self.is_excluded(library.path):
             return True

@@ -63,7 +63,7 @@ def is_sibling(binary: SharedObject, name: str) -> bool:
     return family_of(name) in (family_of(binary.file_name), family_of(soname))
 
 
-def as_a_library(platform: Platform, naming: Naming, text: str) -> str:
+def reportable_name(platform: Platform, naming: Naming, text: str) -> str:
     """Return how a report names a string that led to no file; empty if it should not be shown."""
     if _TEMPLATE in text or (naming.prefix and re.fullmatch(_BARE_WORD, text)):
         return ""

@@ -12,7 +12,7 @@ from wheelfix.host.cache import HostCache
 from wheelfix.host.change_detector import ChangeDetector
 from wheelfix.host.paths import real_path
 from wheelfix.model.binary import Image, Role
-from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
+from wheelfix.model.graph import Loaded, Location, Miss, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.resolving.context.installation import Installation
 from wheelfix.resolving.context.same_name import SameNameLibraries
@@ -63,7 +63,7 @@ class Files:
         # Two caches for `Lookup`. The first has the usable builds of a name, and the paths of those
         # for another CPU. The second has the libraries in a directory, by SONAME.
         self.same_name_libraries: dict[Hashable, tuple[SameNameLibraries, list[str]]] = {}
-        self.by_soname_in: dict[Hashable, dict[str, list[Mapped]]] = {}
+        self.by_soname_in: dict[Hashable, dict[str, list[Loaded]]] = {}
 
     @cached_property
     def own(self) -> list[SharedObject]:
@@ -81,7 +81,7 @@ class Files:
         return any(binary.image.role is Role.EXTENSION for binary in self.own)
 
     @cached_property
-    def of_the_other_packages(self) -> list[SharedObject]:
+    def in_other_packages(self) -> list[SharedObject]:
         """The binaries of the other packages, in an environment that is judged as a whole."""
         subject = self._installation.subject
         read = subject.environment.read if subject.environment else {}

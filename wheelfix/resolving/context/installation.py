@@ -27,13 +27,13 @@ class Installation:
         companions: Sequence[Contents],
         options: Options,
         sees_this_machine: bool,
-        bystanders: Collection[str] = (),
+        unrequired_companions: Collection[str] = (),
     ) -> None:
         """`sees_this_machine` means that this machine is also the user's.
 
         The last argument names the companions that the package does not require.
         """
-        self.subject, self._unrequired = subject, bystanders
+        self.subject, self._unrequired = subject, unrequired_companions
         self.requirements = edited_requirements(subject.requirements, options)
         self.record = _valid_record(subject, companions, options, sees_this_machine)
         self._owners = dict(self.record.libraries)
@@ -103,7 +103,7 @@ class Installation:
         judged = self._environment.judged if self._environment else ()
         return binary.location is Location.COMPANION and binary.owner in judged
 
-    def answers_for_itself(self, binary: SharedObject) -> bool:
+    def is_judged_elsewhere(self, binary: SharedObject) -> bool:
         """Return whether a binary belongs to another package that is responsible for its needs."""
         is_condas = binary.location is Location.COMPANION and self.subject.traits.shares_prefix
         return is_condas or self.is_judged_too(binary)

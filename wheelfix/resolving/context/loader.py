@@ -4,7 +4,7 @@ import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 
-from wheelfix.model.graph import Attempt, Link, Mapped, Miss, SharedObject
+from wheelfix.model.graph import Attempt, Link, Loaded, Miss, SharedObject
 from wheelfix.model.package import Contents
 
 
@@ -37,7 +37,7 @@ class Loader(ABC):
 
     @abstractmethod
     def attempts(
-        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+        self, name: str, requester: Loaded, program: Loaded | None, opened: bool = False
     ) -> Iterator[Attempt]:
         """Yield the paths that the loader tries for a needed name, in order.
 
@@ -57,10 +57,10 @@ class Loader(ABC):
         """Return a search path with its holder's directory in place of the `origin` token."""
 
     @abstractmethod
-    def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
+    def host_process(self, module: Loaded, contents: Contents) -> Loaded | None:
         """Return the Python program that imports a module; None if it affects no search."""
 
-    def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
+    def host_of_library(self, library: Loaded, contents: Contents) -> Loaded | None:
         """Return the program that opens a library which no binary needs, like `host_process`."""
         return None
 
@@ -72,7 +72,7 @@ class Loader(ABC):
         """Return whether a binary also uses the search paths of the binaries that loaded it."""
         return True
 
-    def handed_down(self, holder: Mapped) -> Iterable[Attempt] | None:
+    def handed_down(self, holder: Loaded) -> Iterable[Attempt] | None:
         """Return the attempts that a binary adds to every search by the libraries below it.
 
         Entry points that hand down the same can share one walk. Return None if the binary affects
@@ -81,7 +81,7 @@ class Loader(ABC):
         """
         return None
 
-    def start_of_process(self, entry: Mapped, program: Mapped | None) -> Hashable:
+    def start_of_process(self, entry: Loaded, program: Loaded | None) -> Hashable:
         """Return a key for whatever else about an entry point and its program affects searches.
 
         Entry points share a walk only if they agree on this, on their role and on `handed_down`.

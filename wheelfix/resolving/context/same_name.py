@@ -6,7 +6,7 @@ from functools import cached_property
 
 from wheelfix.model.binary import Import
 from wheelfix.model.exporters import Exporters
-from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.model.graph import Loaded, Location, SharedObject
 
 
 def _folders(path: str) -> Iterator[str]:
@@ -20,12 +20,12 @@ def _folders(path: str) -> Iterator[str]:
 class SameNameLibraries:
     """The installed builds of one library name, with cached ways to narrow them down."""
 
-    def __init__(self, builds: Iterable[Mapped]) -> None:
+    def __init__(self, builds: Iterable[Loaded]) -> None:
         self.builds = list(builds)
         self._defining_most: dict[frozenset[Import], SameNameLibraries] = {}
         self._like: dict[tuple[SharedObject, ...], SameNameLibraries] = {}
 
-    def nearest_first(self, directory: str) -> Iterator[Mapped]:
+    def nearest_first(self, directory: str) -> Iterator[Loaded]:
         """Yield the builds in order of preference for a user in `directory`.
 
         The package's own come first, then those that share most of the path, then the least deep.
@@ -42,8 +42,8 @@ class SameNameLibraries:
                         yield build
 
     @cached_property
-    def _under(self) -> dict[tuple[bool, str], list[Mapped]]:
-        under: dict[tuple[bool, str], list[Mapped]] = {}
+    def _under(self) -> dict[tuple[bool, str], list[Loaded]]:
+        under: dict[tuple[bool, str], list[Loaded]] = {}
         for build in sorted(self.builds, key=lambda build: build.path.count("/")):
             is_outside = build.binary.location is not Location.PACKAGE
             for folder in _folders(build.path):

@@ -16,7 +16,7 @@ from wheelfix.settings.systems import SYSTEMS
 
 if TYPE_CHECKING:
     from wheelfix.model.binary import Image
-    from wheelfix.model.graph import Graph, Link, Mapped, SharedObject
+    from wheelfix.model.graph import Graph, Link, Loaded, SharedObject
     from wheelfix.model.package import Contents
     from wheelfix.model.report import Route
     from wheelfix.resolving.context.context import Context
@@ -31,7 +31,7 @@ class System(ABC):
     """
 
     # Its relinker can build a stub library, which has no code and loads another under its own name.
-    makes_stand_ins = False
+    supports_stub_libraries = False
     # Python code for the hook, which adds `folders` to the loader's search and then loads
     # `libraries`. Only a system whose binaries have no search paths needs it.
     hook_with_folders = ""
@@ -44,7 +44,7 @@ class System(ABC):
     tag_promises_a_binary = True
     # The paths in a library's strings are spelt like this machine's, so they can be followed to its
     # plugins and data.
-    has_telling_strings = True
+    embeds_host_paths = True
 
     def __init__(
         self, name: str, archs: tuple[str, ...], policy: str, loader: Loader, naming: Naming
@@ -68,7 +68,7 @@ class System(ABC):
         """Return this system for a changed package. Override it if the loader keeps contents."""
         return self
 
-    def reading_of(self, options: Options) -> Options:
+    def normalise_options(self, options: Options) -> Options:
         """Return the options with this system's own spellings of names and lists normalised."""
         return options
 
@@ -183,11 +183,11 @@ class Platform(ABC):
         """Return False if the system's library is known to lack symbols that the link needs."""
         return True
 
-    def excuse(self, link: Link) -> Route | None:
+    def exemption(self, link: Link) -> Route | None:
         """Return the route that says why a repair need not supply an unfound library, or None."""
         return None
 
-    def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
+    def choose(self, link: Link, candidates: Iterator[Loaded]) -> Loaded | None:
         """Pick the library to use among this machine's candidates, which come in search order."""
         return next(candidates, None)
 

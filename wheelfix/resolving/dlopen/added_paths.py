@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelfix.model.dlopen_names import DlopenName
-from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.model.graph import Loaded, Location, SharedObject
 from wheelfix.resolving.context.context import Context
 
 
@@ -13,10 +13,10 @@ class Added(NamedTuple):
     """An --add-rpath entry, and the libraries in it that match a dlopen name."""
 
     entry: str  # the search path, as it is to be written
-    libraries: list[Mapped]
+    libraries: list[Loaded]
 
 
-def in_added_paths(context: Context, caller: Mapped, dlopen_name: DlopenName) -> Added | None:
+def in_added_paths(context: Context, caller: Loaded, dlopen_name: DlopenName) -> Added | None:
     """Return the libraries that a dlopen name may mean, from the first entry that has any."""
     for entry in _entries(context, caller.binary):
         directory = context.loader.expand(entry, caller.directory)
@@ -38,12 +38,12 @@ def _entries(context: Context, caller: SharedObject) -> Iterator[str]:
 
 
 def _matches(
-    context: Context, directory: str, caller: Mapped, dlopen_name: DlopenName
-) -> Iterator[Mapped]:
+    context: Context, directory: str, caller: Loaded, dlopen_name: DlopenName
+) -> Iterator[Loaded]:
     for name in dlopen_name.among(context.tree.names_in(directory)):
         if context.is_driver(name) or context.platform.provides(name):
             continue
         path = posixpath.join(directory, name)
         found = context.files.find(path, caller.binary.image.arch, Location.SITE)
         if isinstance(found, SharedObject) and found.image.is_linkable:
-            yield Mapped(found, path)
+            yield Loaded(found, path)

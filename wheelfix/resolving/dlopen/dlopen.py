@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.host.owners import Owners
 from wheelfix.model.dlopen_names import DlopenName, Form
-from wheelfix.model.graph import Candidate, Found, Link, Location, Mapped, SharedObject, Supply
+from wheelfix.model.graph import Candidate, Found, Link, Loaded, Location, SharedObject, Supplier
 from wheelfix.model.report import Route
 from wheelfix.names import family
 from wheelfix.resolving.context.dlopen_names import is_sibling
@@ -21,7 +21,7 @@ from wheelfix.settings.libraries import LibraryRole
 class _Target(NamedTuple):
     """A library that a binary is taken to open."""
 
-    library: Mapped
+    library: Loaded
     aliases: tuple[str, ...] = ()  # the other names that lead to the same file
     by_path: bool = False
 
@@ -39,21 +39,21 @@ class Opener:
         self._ranks = {name: rank for rank, name in enumerate(self._context.files.by_file_name)}
         self._listings: dict[str, tuple[list[str], dict[str, list[str]]]] = {}
 
-    def targets(self, caller: Mapped) -> list[_Target]:
+    def targets(self, caller: Loaded) -> list[_Target]:
         """Return the libraries that a binary is taken to open, whatever process it is in."""
         key = caller.binary, caller.path
         if key not in self._targets:
             self._targets[key] = [*self._named_targets(caller), *self._stated_targets(caller)]
         return self._targets[key]
 
-    def links(self, caller: Mapped, process: Process) -> Iterator[Link]:
+    def links(self, caller: Loaded, process: Process) -> Iterator[Link]:
         """Yield a link for each library that a binary opens, as resolved in this process."""
         for target in self.targets(caller):
             link = self._link(caller, target, process)
             if link.provider:
                 yield link._replace(aliases=target.aliases)
 
-    def _link(self, caller: Mapped, target: _Target, process: Process) -> Link:
+    def _link(self, caller: Loaded, target: _Target, process: Process) -> Link:
         library = target.library
         name = self._context.naming.as_needed(posixpath.basename(library.path))
         link = self._resolver.link(caller, name, process, opened=True)
@@ -61,11 +61,11 @@ class Opener:
             return Link(caller, name, True, link.attempts, Found(library, Route.OWN))
         if link.route.fails and not link.via:
             is_outside = library.binary.location in (Location.COPY, Location.SITE)
-            supply = Supply.THIS_MACHINE if is_outside else Supply.INSTALLATION
-            return link._replace(candidate=Candidate(library, supply, link.replaced), unfit=())
+            supplier = Supplier.THIS_MACHINE if is_outside else Supplier.INSTALLATION
+            return link._replace(candidate=Candidate(library, supplier, link.replaced), unfit=())
         return link
 
-    def _named_targets(self, caller: Mapped) -> list[_Target]:
+    def _named_targets(self, caller: Loaded) -> list[_Target]:
         """Return the libraries that a binary's strings name, and note the names that find none."""
         binary = caller.binary
         targets, unopened = [], []
@@ -96,7 +96,7 @@ class Opener:
             return True
         return context.is_driver(name)
 
-    def _added_targets(self, caller: Mapped, dlopen_name: DlopenName) -> list[_Target]:
+    def _added_targets(self, caller: Loaded, dlopen_name: DlopenName) -> list[_Target]:
         """Return the matches in --add-rpath. The user named the folder, so any is a safe guess."""
         binary = caller.binary
         if not binary.shipped or not binary.image.calls_dlopen:
@@ -104,7 +104,7 @@ class Opener:
         added = in_added_paths(self._context, caller, dlopen_name)
         return self._one_for_each_file(binary, dlopen_name.name, added.libraries) if added else []
 
-    def _excluded_targets(self, caller: Mapped, dlopen_name: DlopenName) -> list[_Target]:
+    def _excluded_targets(self, caller: Loaded, dlopen_name: DlopenName) -> list[_Target]:
         """Return an excluded library from --add-rpath, even if only the target has the folder."""
         if not caller.binary.shipped or not caller.binary.image.calls_dlopen:
             return []
@@ -114,7 +114,7 @@ class Opener:
         return [_Target(promised.library)] if promised else []
 
     def _targets_of(
-        self, caller: Mapped, dlopen_name: DlopenName, installed: list[Mapped]
+        self, caller: Loaded, dlopen_name: DlopenName, installed: list[Loaded]
     ) -> list[_Target]:
         targets = []
         candidates = installed or self._outside(caller, dlopen_name)
@@ -125,7 +125,7 @@ class Opener:
             targets.append(target._replace(by_path=dlopen_name.by_path and is_there))
         return targets
 
-    def _stated_targets(self, caller: Mapped) -> Iterator[_Target]:
+    def _stated_targets(self, caller: Loaded) -> Iterator[_Target]:
         """Yield the libraries that a binary's filter entries or --include name."""
         binary, image = caller.binary, caller.binary.image
         if not binary.shipped:
@@ -139,7 +139,7 @@ class Opener:
             elif name in image.filtees and not self._context.platform.provides(name):
                 self.unopened[binary] += (name,)
 
-    def _siblings_in_pieces(self, caller: Mapped) -> list[str]:
+    def _siblings_in_pieces(self, caller: Loaded) -> list[str]:
         """Return the names of a copy's siblings that its code holds only in pieces."""
         context, binary, image = self._context, caller.binary, caller.binary.image
         if binary.location is not Location.COPY or not image.opens_named_libraries:
@@ -155,7 +155,7 @@ class Opener:
         unnamed = (name for name in siblings if not context.dlopen_names.may_name(binary, name))
         return named_in_pieces(binary, unnamed, known)
 
-    def _installed(self, caller: Mapped, dlopen_name: DlopenName) -> list[Mapped]:
+    def _installed(self, caller: Loaded, dlopen_name: DlopenName) -> list[Loaded]:
         name = dlopen_name.name
         # Beyond the package's own files, only a sibling is a safe guess.
         is_safe = is_sibling(caller.binary, name)
@@ -170,7 +170,7 @@ class Opener:
                 libraries.append(found)
         return libraries
 
-    def _outside(self, caller: Mapped, dlopen_name: DlopenName) -> list[Mapped]:
+    def _outside(self, caller: Loaded, dlopen_name: DlopenName) -> list[Loaded]:
         """Return the caller's matching siblings on this machine, from the first folder with any."""
         binary = caller.binary
         if not is_sibling(binary, dlopen_name.name) or binary.location is Location.COMPANION:
@@ -188,17 +188,17 @@ class Opener:
         return []
 
     def _matches_in(
-        self, directory: str, caller: Mapped, dlopen_name: DlopenName
-    ) -> Iterator[Mapped]:
+        self, directory: str, caller: Loaded, dlopen_name: DlopenName
+    ) -> Iterator[Loaded]:
         context = self._context
         location = Lookup(context, dlopen_name.name, caller).location
         for file_name in self._files_like(dlopen_name, directory):
             name, path = context.naming.as_needed(file_name), f"{directory}/{file_name}"
-            if context.is_driver(name) or context.stays_with_its_host(name):
+            if context.is_driver(name) or context.is_uncopyable(name):
                 continue
             found = context.files.find(path, caller.binary.image.arch, location)
             if isinstance(found, SharedObject) and found.image.is_linkable:
-                yield Mapped(found, path)
+                yield Loaded(found, path)
 
     def _files_like(self, dlopen_name: DlopenName, directory: str) -> list[str]:
         if directory not in self._listings:
@@ -210,9 +210,9 @@ class Opener:
         return sorted(file_name for name in dlopen_name.among(names) for file_name in files[name])
 
     def _one_for_each_file(
-        self, caller: SharedObject, name: str, candidates: list[Mapped]
+        self, caller: SharedObject, name: str, candidates: list[Loaded]
     ) -> list[_Target]:
-        names_of: dict[SharedObject, dict[str, Mapped]] = {}
+        names_of: dict[SharedObject, dict[str, Loaded]] = {}
         for found in candidates:
             if found.binary is not caller:
                 names_of.setdefault(found.binary, {})[posixpath.basename(found.path)] = found
@@ -221,7 +221,7 @@ class Opener:
         fitting = [b for b in names_of if name in names_of[b] or self._major(b) == major]
         return [self._by_best_name(b, name, names_of[b]) for b in fitting or names_of]
 
-    def _by_best_name(self, library: SharedObject, asked: str, names: dict[str, Mapped]) -> _Target:
+    def _by_best_name(self, library: SharedObject, asked: str, names: dict[str, Loaded]) -> _Target:
         # To a name with no version, one may be appended at run time.
         is_whole = not asked.endswith(self._context.naming.suffixes)
         if asked in names and is_whole:
@@ -234,7 +234,7 @@ class Opener:
         return self._context.naming.version(binary.image.linkage.name or binary.file_name)[:1]
 
 
-def _from_same_package(caller: SharedObject, targets: list[Mapped], known: Owners) -> list[Mapped]:
+def _from_same_package(caller: SharedObject, targets: list[Loaded], known: Owners) -> list[Loaded]:
     """Drop the targets that belong to another system package than the caller does.
 
     A %s in a name may stand for any vendor's driver, which belongs to the machine.

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Collection, Iterator, Mapping
 
 from wheelfix.model.dlopen_names import DlopenName
-from wheelfix.model.graph import Candidate, Link, Location, Mapped, SharedObject, Supply
+from wheelfix.model.graph import Candidate, Link, Loaded, Location, SharedObject, Supplier
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.dlopen_names import is_sibling, names_exactly
 from wheelfix.settings.libraries import LibraryRole
@@ -13,7 +13,7 @@ from wheelfix.settings.libraries import LibraryRole
 def links_to_copies(
     context: Context,
     links: Collection[Link],
-    included: Collection[Mapped],
+    included: Collection[Loaded],
     unopened: Mapping[SharedObject, tuple[str, ...]],
 ) -> Iterator[Link]:
     """Yield a dlopen link for each copy that a shipped binary names, and so will find.
@@ -32,13 +32,13 @@ class _Copies:
     """The libraries that are to be copied, indexed by the names that could open them."""
 
     def __init__(
-        self, context: Context, links: Collection[Link], included: Collection[Mapped]
+        self, context: Context, links: Collection[Link], included: Collection[Loaded]
     ) -> None:
         self._context = context
         self._already_opened = {(link.user, link.library) for link in links if link.opened}
-        self._needed: dict[str, Mapped] = {}
-        self._linked: dict[tuple[SharedObject, str], Mapped] = {}
-        self._keep_their_names: dict[str, Mapped] = {}
+        self._needed: dict[str, Loaded] = {}
+        self._linked: dict[tuple[SharedObject, str], Loaded] = {}
+        self._keep_their_names: dict[str, Loaded] = {}
         for link in links:
             if link.provider and link.leads_to(Location.COPY):
                 self._needed[link.name] = self._linked[link.user, link.name] = link.provider
@@ -51,7 +51,7 @@ class _Copies:
         self._names = sorted(self._openable)
         self._ranks = {name: rank for rank, name in enumerate(self._openable)}
 
-    def _is_openable(self, name: str, copy: Mapped) -> bool:
+    def _is_openable(self, name: str, copy: Loaded) -> bool:
         if copy.binary.location is not Location.COPY:
             return False
         is_the_users = self._context.has_role(name, LibraryRole.DESKTOP)
@@ -71,14 +71,14 @@ class _Copies:
             if copy.binary is binary or (binary, copy.binary) in self._already_opened:
                 continue
             if self._is_symlink_to(copy, text):
-                yield _opening(Mapped(binary), name, copy, aliases=(text,))
+                yield _opening(Loaded(binary), name, copy, aliases=(text,))
             elif name == text or name in self._keep_their_names or is_sibling(binary, name):
-                yield _opening(Mapped(binary), name, copy)
+                yield _opening(Loaded(binary), name, copy)
 
-    def _is_symlink_to(self, copy: Mapped, text: str) -> bool:
+    def _is_symlink_to(self, copy: Loaded, text: str) -> bool:
         return self._context.tree.resolve(f"{copy.directory}/{text}") == copy.binary.path
 
 
-def _opening(caller: Mapped, name: str, copy: Mapped, aliases: tuple[str, ...] = ()) -> Link:
-    candidate = Candidate(copy, Supply.THIS_MACHINE)
+def _opening(caller: Loaded, name: str, copy: Loaded, aliases: tuple[str, ...] = ()) -> Link:
+    candidate = Candidate(copy, Supplier.THIS_MACHINE)
     return Link(caller, name, opened=True, candidate=candidate, aliases=aliases)

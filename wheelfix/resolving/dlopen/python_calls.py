@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.model.binary import Image
 from wheelfix.model.dlopen_names import DlopenName, starting_with
-from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.model.graph import Loaded, Location, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import Call, NameSource
 from wheelfix.names import family
@@ -20,13 +20,13 @@ class Opening(NamedTuple):
 
     source: Member
     name: str
-    library: Mapped
+    library: Loaded
 
 
-def python_as_caller(context: Context) -> Mapped:
+def python_as_caller(context: Context) -> Loaded:
     """Return a made-up binary at the package's top, to be the requester for Python source."""
     top = Member("", f"{context.contents.site_packages or context.contents.root}/.")
-    return Mapped(SharedObject(top, Image(arch=context.system.archs[0]), Location.PACKAGE))
+    return Loaded(SharedObject(top, Image(arch=context.system.archs[0]), Location.PACKAGE))
 
 
 def library_calls(context: Context, source: Member) -> list[Call]:
@@ -69,7 +69,7 @@ def on_this_machine(context: Context, name: str) -> str:
     return ""
 
 
-def openings(context: Context, included: Mapping[str, Mapped | None]) -> Iterator[Opening]:
+def openings(context: Context, included: Mapping[str, Loaded | None]) -> Iterator[Opening]:
     """Yield each call in Python source that may open one of the shipped --include libraries."""
     for given, found in included.items():
         if not found or not found.binary.shipped:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from wheelfix.errors import UsageError
 from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import slashed
-from wheelfix.model.graph import Location, Mapped, Miss, SharedObject
+from wheelfix.model.graph import Loaded, Location, Miss, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.resources import (
     Resource,
@@ -95,7 +95,7 @@ class ResourceFinder:
         return Resources(
             left=tuple(self._left),
             shipments=tuple(each for each in results if isinstance(each, Shipment)),
-            stranded=tuple(each for each in results if isinstance(each, UnshippableFiles)),
+            unshippable=tuple(each for each in results if isinstance(each, UnshippableFiles)),
             unclaimed=tuple(unclaimed),
             excluded=tuple(self._excluded),
         )
@@ -104,7 +104,7 @@ class ResourceFinder:
         is_copy = library.location is Location.COPY
         if not is_copy and not self._asked:
             return
-        has_places = is_copy and self._context.system.has_telling_strings
+        has_places = is_copy and self._context.system.embeds_host_paths
         places = ResourcePaths(self._context, library) if has_places else None
         for table in self._context.families_of(library):
             if table.places and not self._take_asked(library, table) and places:
@@ -272,7 +272,7 @@ class ResourceFinder:
                 if is_under(path, folder) and path not in files:
                     yield member.name
 
-    def _missing(self, files: dict[str, str]) -> tuple[dict[str, str], dict[str, Mapped]]:
+    def _missing(self, files: dict[str, str]) -> tuple[dict[str, str], dict[str, Loaded]]:
         """Return the data and the plugins that the package does not have yet."""
         context, data, plugins = self._context, {}, {}
         for path, file in files.items():
@@ -280,7 +280,7 @@ class ResourceFinder:
             member, real = context.contents.members.get(path), os.path.realpath(file)
             if isinstance(found, SharedObject):
                 if not member or self._is_outdated(member, found):
-                    plugins[path] = Mapped(found, file)
+                    plugins[path] = Loaded(found, file)
             elif found is not Miss.OTHER_CPU and not (member and member.sha256 == _sha256(real)):
                 data[path] = real
         return data, plugins

@@ -2,12 +2,12 @@
 
 import posixpath
 
-from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.model.graph import Loaded, Location, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
 
 
-def find_included(context: Context, name: str, caller: Mapped) -> Mapped | None:
+def find_included(context: Context, name: str, caller: Loaded) -> Loaded | None:
     """Return the library for an included name, from the installation or else this machine."""
     is_asked_for = name in context.options.include
     lookup = Lookup(context, name, caller, opened=True, may_copy_a_program=is_asked_for)
@@ -16,23 +16,23 @@ def find_included(context: Context, name: str, caller: Mapped) -> Mapped | None:
     found = found or (added.library if added else next(lookup.on_machine(), None))
     # A library that was found by its SONAME is still opened by the name that was asked for.
     if found and found.binary.location is Location.COPY:
-        return Mapped(found.binary, f"{found.directory}/{posixpath.basename(name)}")
+        return Loaded(found.binary, f"{found.directory}/{posixpath.basename(name)}")
     return found
 
 
-def _earlier_copy(context: Context, name: str) -> Mapped | None:
+def _earlier_copy(context: Context, name: str) -> Loaded | None:
     """Return the renamed copy of a system library that an earlier --include made, or None."""
     name = posixpath.basename(name)
-    if not context.included_for_the_systems(name):
+    if not context.include_replacing_system(name):
         return None
     copies = (b for b in context.files.own if name in context.naming.original_names(b.file_name))
-    return next(map(Mapped, copies), None)
+    return next(map(Loaded, copies), None)
 
 
 def is_only_linked(context: Context, included: str, binary: SharedObject) -> bool:
     """Return whether an --include only replaces a linked system library, and is not for dlopen."""
     name = posixpath.basename(included)
-    if not context.included_for_the_systems(name) or context.dlopen_names.may_name(binary, name):
+    if not context.include_replacing_system(name) or context.dlopen_names.may_name(binary, name):
         return False
     needed = (each for own in context.files.own for each in own.image.linkage.needed)
     return any(name in context.naming.original_names(each) for each in needed)

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from wheelfix.errors import DamagedBinaryError, LimitError
-from wheelfix.host.paths import shared_length, slashed
-from wheelfix.host.source import is_barred
+from wheelfix.host.paths import common_prefix_length, slashed
+from wheelfix.host.source import lacks_permission
 from wheelfix.model.dlopen_names import starting_with
-from wheelfix.model.graph import Attempt, Candidate, Location, Mapped, Miss, SharedObject, Supply
+from wheelfix.model.graph import Attempt, Candidate, Loaded, Location, Miss, SharedObject, Supplier
 from wheelfix.model.package import PREFIX
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.same_name import SameNameLibraries
@@ -35,7 +35,7 @@ class Lookup:
         self,
         context: Context,
         name: str,
-        requester: Mapped,
+        requester: Loaded,
         opened: bool = False,
         may_copy_a_program: bool = False,
     ):
@@ -52,21 +52,21 @@ class Lookup:
         self.location = Location.COPY if copies else Location.SITE  # for files of this machine
         self.unfit: list[str] = []  # the files met so far that are for another CPU
 
-    def _fitting(self, paths: Iterable[str], location: Location) -> Iterator[Mapped]:
+    def _fitting(self, paths: Iterable[str], location: Location) -> Iterator[Loaded]:
         """Yield the libraries at these paths that the requester could load, and note unfit ones."""
         for path in paths:
             found = self._context.files.find(path, self._user.image.arch, location)
             if found is Miss.OTHER_CPU:
                 self.unfit.append(path)
             elif isinstance(found, SharedObject) and self._would_take(found):
-                yield Mapped(found, path)
+                yield Loaded(found, path)
 
     def _would_take(self, found: SharedObject) -> bool:
         if found.image.is_linkable:
             return True
         return self._opened and (found.location is not Location.COPY or self._may_copy_a_program)
 
-    def installed(self) -> Mapped | None:
+    def installed(self) -> Loaded | None:
         """Return the library from the package or a companion, the nearest if there are several."""
         return next(self.installed_builds().nearest_first(self._requester.directory), None)
 
@@ -105,7 +105,7 @@ class Lookup:
             return same
         return builds.defining_most(self._user.image.imports)
 
-    def added_entry_for(self, found: Mapped) -> tuple[str, ...]:
+    def added_entry_for(self, found: Loaded) -> tuple[str, ...]:
         """Return the --add-rpath entry that leads to this library, or an empty tuple."""
         added = self.in_added_path()
         return added.via if added and added.library.binary is found.binary else ()
@@ -133,22 +133,22 @@ class Lookup:
             copies = [copy for copy in copies if copy.image.stamp == here.binary.image.stamp]
         return [copy.path for copy in copies]
 
-    def _is_usable(self, found: Mapped) -> bool:
+    def _is_usable(self, found: Loaded) -> bool:
         links_itself = found.binary is self._user and not self._opened
         return not links_itself and self._may_serve(found)
 
-    def _may_serve(self, found: Mapped) -> bool:
+    def _may_serve(self, found: Loaded) -> bool:
         is_for_some_cpus = bool(self._context.loader.variant_folder(found.path))
         if is_for_some_cpus or is_stub_directory(found.directory):
             return False
         return self._context.installation.may_rely_on(found.binary)
 
-    def distance(self, found: Mapped) -> tuple[bool, int, int]:
+    def distance(self, found: Loaded) -> tuple[bool, int, int]:
         """Return a sort key for how far a library is from the requester, the nearest lowest."""
-        shared = shared_length(self._requester.directory, found.path)
+        shared = common_prefix_length(self._requester.directory, found.path)
         return found.binary.location is not Location.PACKAGE, -shared, found.path.count("/")
 
-    def has_better_than(self, installed: Mapped) -> bool:
+    def has_better_than(self, installed: Loaded) -> bool:
         """Return whether the build that the requester was linked to should win over `installed`.
 
         It wins if it has needed symbols that the installed one lacks, or if the installed one is
@@ -167,14 +167,14 @@ class Lookup:
         may_copy = self.location is Location.COPY
         if not may_copy or own.location is not Location.PACKAGE or own.same_code(linked):
             return False
-        copy, rivals = next(self.on_machine()).binary, self._context.rivals
-        if not rivals.differ(own, linked) or not rivals.differ(own, copy):
+        copy, build_comparer = next(self.on_machine()).binary, self._context.build_comparer
+        if not build_comparer.differ(own, linked) or not build_comparer.differ(own, copy):
             return False
         if self._user.would_lose(own, [copy]):
             return False
-        return not rivals.comes_first(own, self._name, self._user)
+        return not build_comparer.comes_first(own, self._name, self._user)
 
-    def as_built(self) -> Mapped | None:
+    def as_built(self) -> Loaded | None:
         """Return the library that the requester's own headers lead to on this machine, or None."""
         return next(self._fitting(self._recorded_paths(), self.location), None)
 
@@ -182,7 +182,7 @@ class Lookup:
         """Return the library from the first --add-rpath directory that has it, or None."""
         for entry, directory in self._added_directories():
             for found in self._fitting(self._paths_in([directory]), Location.SITE):
-                return Candidate(found, Supply.ADDED_PATH, via=(entry,))
+                return Candidate(found, Supplier.ADDED_PATH, via=(entry,))
         return None
 
     def promised_in_added_path(self) -> Candidate | None:
@@ -196,22 +196,22 @@ class Lookup:
             return None
         path = posixpath.normpath(next(self._paths_in(absent.values())))
         library = context.files.promised(path, self._user.image.arch)
-        return Candidate(Mapped(library), Supply.ADDED_PATH, via=tuple(absent))
+        return Candidate(Loaded(library), Supplier.ADDED_PATH, via=tuple(absent))
 
     def _added_directories(self) -> Iterator[tuple[str, str]]:
         for entry in self._context.added_paths:
             if entry.startswith("/") or self._user.location is Location.PACKAGE:
                 yield entry, self._context.loader.expand(entry, self._requester.directory)
 
-    def offered(self) -> Mapped | None:
+    def offered(self) -> Loaded | None:
         """Return the library from the directories that the user or the environment named."""
         return next(self.found_in(self._context.search_order.offered), None)
 
-    def found_in(self, directories: Iterable[str]) -> Iterator[Mapped]:
+    def found_in(self, directories: Iterable[str]) -> Iterator[Loaded]:
         """Yield the libraries of this name in these directories that the requester could load."""
         return self._fitting(self._paths_in(directories), self.location)
 
-    def on_machine(self) -> Iterator[Mapped]:
+    def on_machine(self) -> Iterator[Loaded]:
         """Yield every library of this name on this machine, the best first."""
         context, order = self._context, self._context.search_order
         yield from self.found_in(order.asked)
@@ -232,7 +232,7 @@ class Lookup:
             yield from self.found_in([self._requester.directory])
         yield from self._by_soname(order.environment)
 
-    def barred(self, before: str = "") -> str:
+    def unreadable_path(self, before: str = "") -> str:
         """Return the first path of the search that permissions keep unreadable, or empty.
 
         The search stops at the path `before`.
@@ -245,7 +245,7 @@ class Lookup:
                 break
             # A recorded path into the builder's home is often unreadable whether or not the file is
             # there.
-            if is_barred(path) and (path in asked or os.path.exists(path)):
+            if lacks_permission(path) and (path in asked or os.path.exists(path)):
                 return path
         return ""
 
@@ -281,7 +281,7 @@ class Lookup:
         return path
 
     def _bazel_directories(self) -> Iterator[str]:
-        for holder in (self._requester, *self._requester.holders_above()):
+        for holder in (self._requester, *self._requester.ancestors_with_search_paths()):
             for entry in holder.binary.image.linkage.search_paths:
                 if not (farm := bazel_farm(entry)):
                     continue
@@ -291,7 +291,7 @@ class Lookup:
                     yield f"{directory}/{name}{below}"
                     yield f"{directory}{below}"
 
-    def _by_soname(self, directories: Iterable[str]) -> Iterator[Mapped]:
+    def _by_soname(self, directories: Iterable[str]) -> Iterator[Loaded]:
         """Yield libraries by their SONAME, for directories that lack the symlink of that name."""
         stem, suffix = re.split(r"[-.]", self._file_name)[0], self._context.naming.suffixes[0]
         known = self._context.files.by_soname_in
@@ -302,8 +302,8 @@ class Lookup:
                 known[key] = self._sonames_of(f"{directory}/{n}" for n in names if suffix in n)
             yield from known[key].get(self._file_name, ())
 
-    def _sonames_of(self, paths: Iterable[str]) -> dict[str, list[Mapped]]:
-        libraries: dict[str, list[Mapped]] = {}
+    def _sonames_of(self, paths: Iterable[str]) -> dict[str, list[Loaded]]:
+        libraries: dict[str, list[Loaded]] = {}
         for path in paths:
             try:
                 found = self._context.files.find(path, self._user.image.arch, self.location)
@@ -311,5 +311,5 @@ class Lookup:
                 continue  # nobody asked for this file
             if isinstance(found, SharedObject):
                 soname = posixpath.basename(found.image.linkage.name or "")
-                libraries.setdefault(soname, []).append(Mapped(found, path))
+                libraries.setdefault(soname, []).append(Loaded(found, path))
         return libraries

@@ -1,6 +1,6 @@
 """Check whether the library that the loader finds for a need is the intended one."""
 
-from wheelfix.model.graph import Candidate, Link, Location, Supply
+from wheelfix.model.graph import Candidate, Link, Location, Supplier
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
@@ -11,8 +11,8 @@ def reconsider(context: Context, link: Link) -> Link:
     assert link.found
     way = link.found.way
     if way.by_luck:
-        excuse = _exemption_for_luck(context, link)
-        return link._replace(excuse=excuse) if excuse else link
+        exemption = _exemption_for_luck(context, link)
+        return link._replace(exemption=exemption) if exemption else link
     better = None
     if way is Route.SYSTEM and not context.platform.provides(link.name):
         better = _instead_of_system_library(context, link)
@@ -48,10 +48,10 @@ def _instead_of_system_library(context: Context, link: Link) -> Candidate | None
         return None
     lookup = Lookup(context, link.name, link.requester)
     if installed := lookup.installed():
-        return Candidate(installed, Supply.INSTALLATION, replaces=old)
+        return Candidate(installed, Supplier.INSTALLATION, replaces=old)
     better = lookup.in_added_path()
     if not better and (offered := lookup.offered()):
-        better = Candidate(offered, Supply.THIS_MACHINE)
+        better = Candidate(offered, Supplier.THIS_MACHINE)
     if not better or better.library.binary.path == old.path:
         return None
     return better._replace(replaces=old)
@@ -78,5 +78,5 @@ def _from_named_directories(context: Context, link: Link, by_environment: bool) 
     assert old
     found = next(Lookup(context, link.name, link.requester).found_in(directories), None)
     if found and found.binary.path != old.path and link.could_swap(old, found.binary):
-        return Candidate(found, Supply.THIS_MACHINE, replaces=old)
+        return Candidate(found, Supplier.THIS_MACHINE, replaces=old)
     return None

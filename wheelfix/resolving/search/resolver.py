@@ -11,11 +11,11 @@ from wheelfix.model.graph import (
     Candidate,
     Found,
     Link,
+    Loaded,
     Location,
-    Mapped,
     Miss,
     SharedObject,
-    Supply,
+    Supplier,
 )
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
@@ -33,14 +33,14 @@ _DEEPEST_FULL_SEARCH = 32  # deeper links omit futile inherited attempts for a s
 class Process:
     """The state of one modelled process: the libraries and names that are loaded so far."""
 
-    def __init__(self, program: Mapped | None, variant: str = "") -> None:
+    def __init__(self, program: Loaded | None, variant: str = "") -> None:
         self.program = program
         self.variant = variant  # the folder of the builds that this CPU prefers
         self.by_name: dict[str, Link] = {}  # the link that brought each name in
         self.links: dict[SharedObject, list[Link]] = {}
         # The libraries that are loaded when a plugin is opened, by their original names.
         self.plugin_hosts: Mapping[str, SharedObject] = {}
-        self.preloaded: Mapping[str, Mapped] = {}  # what the Python that imports it is linked to
+        self.preloaded: Mapping[str, Loaded] = {}  # what the Python that imports it is linked to
 
     def fork(self) -> "Process":
         """Return a copy of the process, in which further loads do not affect this one."""
@@ -53,16 +53,16 @@ class Process:
 class Resolver:
     """Resolves the needs of binaries into links, and caches the paths that it has tried."""
 
-    def __init__(self, context: Context, substitutes: Mapping[SharedObject, Mapped]) -> None:
+    def __init__(self, context: Context, substitutes: Mapping[SharedObject, Loaded]) -> None:
         """`substitutes` are site libraries that are to be loaded in place of others."""
         self.context = context
         self._substitutes = substitutes
         self._directory_keys: dict[str, Hashable] = {}
         self._outcomes: dict[tuple[Attempt, str, str, bool], tuple[str, SharedObject | Miss]] = {}
-        self._in_vain: dict[tuple[Mapped, str], bool] = {}
+        self._in_vain: dict[tuple[Loaded, str], bool] = {}
         self._system_libraries: dict[tuple[str, str], Found | None] = {}
 
-    def loaded(self, binary: SharedObject, path: str, parent: Mapped | None) -> Mapped:
+    def loaded(self, binary: SharedObject, path: str, parent: Loaded | None) -> Loaded:
         """Return a library as the loader knows it, once it has opened it by this path."""
         if self.context.loader.resolves_symlinks:
             path = binary.member.real_path or binary.path
@@ -70,7 +70,7 @@ class Resolver:
             # Down a chain, each relative search path is added to the spelling of the one before.
             directory, name = posixpath.split(path)
             path = f"{self.context.tree.tidy(directory)}/{name}"
-        mapped = Mapped(binary, path, parent)
+        mapped = Loaded(binary, path, parent)
         mapped.directory_key = self.directory_key(mapped.directory)
         return mapped
 
@@ -88,29 +88,29 @@ class Resolver:
         else:
             pending.extend(needed)
 
-    def link(self, requester: Mapped, name: str, process: Process, opened: bool = False) -> Link:
+    def link(self, requester: Loaded, name: str, process: Process, opened: bool = False) -> Link:
         """Resolve one need in a process: what the loader finds, and what a repair would supply."""
         if host := process.plugin_hosts.get(name.rpartition("/")[2]):
             is_copy = host.location is Location.COPY
-            supply = Supply.THIS_MACHINE if is_copy else Supply.INSTALLATION
-            return Link(requester, name, opened, candidate=Candidate(Mapped(host), supply))
+            supplier = Supplier.THIS_MACHINE if is_copy else Supplier.INSTALLATION
+            return Link(requester, name, opened, candidate=Candidate(Loaded(host), supplier))
         context, earlier = self.context, process.by_name.get(name)
         link = self._ask_loader(requester, name, opened, process, earlier)
         link = reconsider(context, link) if link.found else meet_need(context, link, earlier)
         if (old := link.library) and old in self._substitutes:
-            better = Candidate(self._substitutes[old], Supply.SUBSTITUTE, old, link.via)
+            better = Candidate(self._substitutes[old], Supplier.SUBSTITUTE, old, link.via)
             return link._replace(candidate=better)
         return link
 
     def _ask_loader(
-        self, requester: Mapped, name: str, opened: bool, process: Process, earlier: Link | None
+        self, requester: Loaded, name: str, opened: bool, process: Process, earlier: Link | None
     ) -> Link:
         user = requester.binary
         if user.location is Location.COPY:
             return Link(requester, name, opened)  # its search paths mean nothing once it is copied
         is_deep = requester.depth > _DEEPEST_FULL_SEARCH and self.context.platform.provides(name)
         if is_deep and self._inherits_in_vain(requester, name, process):
-            attempts, found = self._search(Mapped(user, requester.path), name, opened, process)
+            attempts, found = self._search(Loaded(user, requester.path), name, opened, process)
         else:
             attempts, found = self._search(requester, name, opened, process)
         if earlier and earlier.provider and self._is_reused(earlier, user, found):
@@ -121,7 +121,7 @@ class Resolver:
         found = found or self._in_system_directories(user, name)
         return Link(requester, name, opened, attempts, found)
 
-    def _inherits_in_vain(self, requester: Mapped, name: str, process: Process) -> bool:
+    def _inherits_in_vain(self, requester: Loaded, name: str, process: Process) -> bool:
         """Return whether no ancestor's search path leads to a file of this name.
 
         The answers are cached, since a long chain of libraries asks for libc at every step.
@@ -135,13 +135,13 @@ class Resolver:
             holder = holder.parent
         in_vain = self._in_vain[holder, name] if holder else True
         for holder in reversed(unknown):
-            tried, _ = self._search(Mapped(holder.binary, holder.path), name, False, process)
+            tried, _ = self._search(Loaded(holder.binary, holder.path), name, False, process)
             in_vain = in_vain and all(miss in (Miss.ABSENT, Miss.UNSEEN) for _, miss in tried)
             self._in_vain[holder, name] = in_vain
         return in_vain
 
     def _search(
-        self, requester: Mapped, name: str, opened: bool, process: Process
+        self, requester: Loaded, name: str, opened: bool, process: Process
     ) -> tuple[_Attempts, Found | None]:
         loader, user = self.context.loader, requester.binary
         tried: list[tuple[Attempt, Miss | None]] = []
@@ -153,7 +153,7 @@ class Resolver:
             path, outcome = self._outcomes[key]
             if isinstance(outcome, SharedObject):
                 way = Route.OWN if attempt.holder is user and attempt.certain else Route.INHERITED
-                return (*tried, (attempt, None)), Found(Mapped(outcome, path), way)
+                return (*tried, (attempt, None)), Found(Loaded(outcome, path), way)
             tried.append((attempt, outcome))
             if outcome not in loader.passes_over:
                 break

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Attempt, Candidate, Link, Location, Mapped, Supply
+from wheelfix.model.graph import Attempt, Candidate, Link, Loaded, Location, Supplier
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
@@ -55,12 +55,12 @@ def _excluded_or_driver(need: _Need) -> _Answer:
 
 
 def _included_over_the_system(need: _Need) -> _Answer:
-    if not (given := need.context.included_for_the_systems(need.name)) or not need.user.shipped:
+    if not (given := need.context.include_replacing_system(need.name)) or not need.user.shipped:
         return None
     if not (found := find_included(need.context, given, need.link.requester)):
         return None
     is_copy = found.binary.location is Location.COPY
-    return Candidate(found, Supply.THIS_MACHINE if is_copy else Supply.INSTALLATION)
+    return Candidate(found, Supplier.THIS_MACHINE if is_copy else Supplier.INSTALLATION)
 
 
 def _system(need: _Need) -> _Answer:
@@ -81,11 +81,11 @@ def _needs_its_own_build(need: _Need) -> bool:
 
 
 def _exempted_by_the_platform(need: _Need) -> _Answer:
-    return need.context.platform.excuse(need.link)
+    return need.context.platform.exemption(need.link)
 
 
 def _judged_elsewhere(need: _Need) -> _Answer:
-    return Route.UNVERIFIED if need.context.installation.answers_for_itself(need.user) else None
+    return Route.UNVERIFIED if need.context.installation.is_judged_elsewhere(need.user) else None
 
 
 def _installation(need: _Need) -> _Answer:
@@ -93,7 +93,7 @@ def _installation(need: _Need) -> _Answer:
         return None
     is_loaded = need.earlier is not None and need.earlier.library is found.binary
     if is_loaded or not need.lookup.has_better_than(found):
-        return Candidate(found, Supply.INSTALLATION, via=need.lookup.added_entry_for(found))
+        return Candidate(found, Supplier.INSTALLATION, via=need.lookup.added_entry_for(found))
     return None
 
 
@@ -111,7 +111,7 @@ def _running_python(need: _Need) -> _Answer:
 
 
 def _uncopyable(need: _Need) -> _Answer:
-    if need.context.stays_with_its_host(need.name) and not need.is_another_packages:
+    if need.context.is_uncopyable(need.name) and not need.is_another_packages:
         return Route.EXCLUDED
     return None
 
@@ -129,12 +129,12 @@ def _supplied_for_another_binary(need: _Need) -> _Answer:
     return None
 
 
-def _from_this_machine(context: Context, found: Mapped | None) -> _Answer:
+def _from_this_machine(context: Context, found: Loaded | None) -> _Answer:
     if found is None:
         return None
     if context.is_excluded_where_found(found):
         return Route.EXCLUDED
-    return Candidate(found, Supply.THIS_MACHINE)
+    return Candidate(found, Supplier.THIS_MACHINE)
 
 
 def _system_by_a_search_path(need: _Need) -> _Answer:
@@ -198,7 +198,7 @@ def meet_need(context: Context, link: Link, earlier: Link | None) -> Link:
         if isinstance(answer, Candidate):
             return link._replace(candidate=answer)
         if answer:
-            return link._replace(excuse=answer)
+            return link._replace(exemption=answer)
     return link._replace(unfit=tuple(dict.fromkeys(need.lookup.unfit)))
 
 

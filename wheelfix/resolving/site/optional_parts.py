@@ -51,7 +51,7 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
     return replace(graph, links=links, optional_parts=lacking, unread_sources=parts.unread_sources)
 
 
-def is_optional_and_outgrown(context: Context, graph: Graph, group: LoadGroup) -> bool:
+def is_optional_with_other_version(context: Context, graph: Graph, group: LoadGroup) -> bool:
     """Return whether a group is an optional part that uses a site library the publisher left out.
 
     The site may have another version of that library than the publisher had.
@@ -126,7 +126,7 @@ class _Parts:
             return True
         if not _was_left_out(context, link):
             return False
-        if Lookup(context, link.name, link.requester).barred():
+        if Lookup(context, link.name, link.requester).unreadable_path():
             return False
         if entry not in self._verdicts:
             self._verdicts[entry] = self.is_optional(entry)

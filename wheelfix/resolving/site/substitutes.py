@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
-from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Loaded, Location, SharedObject
 from wheelfix.names import matches_any, without_hashes
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
@@ -57,7 +57,7 @@ def is_chosen(context: Context, bundled: SharedObject, globs: Sequence[str]) -> 
     return any(matches_any(name, globs) for name in (*originals, *stems))
 
 
-def site_library_for(context: Context, graph: Graph, bundled: SharedObject) -> Mapped | None:
+def site_library_for(context: Context, graph: Graph, bundled: SharedObject) -> Loaded | None:
     """Return the site's library to use in place of a bundled one, or None if it has none.
 
     That is the first which fits every user. Failing that it is the first of all, so that a report
@@ -73,10 +73,10 @@ def site_library_for(context: Context, graph: Graph, bundled: SharedObject) -> M
     return candidates[0] if candidates else None
 
 
-def _site_libraries_like(context: Context, bundled: SharedObject) -> list[Mapped]:
-    found: list[Mapped] = []
+def _site_libraries_like(context: Context, bundled: SharedObject) -> list[Loaded]:
+    found: list[Loaded] = []
     for name in context.naming.original_names(bundled.file_name):
-        lookup = Lookup(context, name, Mapped(bundled))
+        lookup = Lookup(context, name, Loaded(bundled))
         if added := lookup.in_added_path():
             found.append(added.library)
         found += lookup.on_machine()
@@ -86,10 +86,10 @@ def _site_libraries_like(context: Context, bundled: SharedObject) -> list[Mapped
     return [_by_soname(context, c) for c in found if c.binary.location is Location.SITE]
 
 
-def _by_soname(context: Context, found: Mapped) -> Mapped:
+def _by_soname(context: Context, found: Loaded) -> Loaded:
     """Return a library by its SONAME symlink if it has one, which survives minor upgrades."""
     path = f"{found.directory}/{found.binary.image.linkage.name}"
-    return Mapped(found.binary, path) if context.tree.resolve(path) == found.binary.path else found
+    return Loaded(found.binary, path) if context.tree.resolve(path) == found.binary.path else found
 
 
 def _bundled_below(

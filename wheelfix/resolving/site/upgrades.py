@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from wheelfix.model.binary import Import
-from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.settings.libraries import LibraryRole
 
 
-def upgrades(context: Context, graph: Graph) -> dict[SharedObject, Mapped]:
+def upgrades(context: Context, graph: Graph) -> dict[SharedObject, Loaded]:
     """Return the site's newer build for each system library that is too old for some user.
 
     A process holds one library of a name, so where one user needs a newer one, all get it.
@@ -39,7 +39,7 @@ def _users_of_system_libraries(graph: Graph) -> dict[SharedObject, list[Link]]:
 
 def _upgrade(
     context: Context, graph: Graph, old: SharedObject, users: list[Link], by_that_name: list[Link]
-) -> Mapped | None:
+) -> Loaded | None:
     name = users[0].name
     unsatisfied = [link for link in (*users, *by_that_name) if link.lacking_versions(old)]
     # For any other name, the site's build has won already.
@@ -55,7 +55,7 @@ def _upgrade(
 
 def _other_builds(
     context: Context, old: SharedObject, need: Link, by_that_name: list[Link]
-) -> Iterator[Mapped]:
+) -> Iterator[Loaded]:
     lookup = Lookup(context, need.name, need.requester)
     if (added := lookup.in_added_path()) and added.library.binary is not old:
         yield added.library
@@ -65,7 +65,7 @@ def _other_builds(
             yield link.provider
         elif link.shadowed and link.shadowed.location is Location.SITE:
             # A library of the site was built with this one, and finds the system's loaded first.
-            yield Mapped(link.shadowed, context.tree.tidy(link.last_attempt.path))
+            yield Loaded(link.shadowed, context.tree.tidy(link.last_attempt.path))
 
 
 def _defines_what_nothing_else_does(graph: Graph, old: SharedObject, new: SharedObject) -> bool:

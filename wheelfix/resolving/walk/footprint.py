@@ -73,14 +73,14 @@ def _footprint(
     context: Context, project: str, groups: Sequence[LoadGroup], opened: Sequence[Link] = ()
 ) -> ImportFootprint:
     links = {(link.user, link.name): link for link in (*links_of(groups), *last_links_of(groups))}
-    answering: dict[str, dict[SharedObject, None]] = {}
+    libraries_by_name: dict[str, dict[SharedObject, None]] = {}
     for group in groups:
         for name in context.loader.names_for(group.entry, None):
-            answering.setdefault(name, {})[group.entry] = None
+            libraries_by_name.setdefault(name, {})[group.entry] = None
     for link in (*links.values(), *opened):
         # A copy gets a hashed name, and what is only promised cannot be compared.
         if (library := link.library) and library.location not in (Location.COPY, Location.PROMISED):
             for name in context.loader.names_for(library, link.name):
-                answering.setdefault(name, {})[library] = None
-    as_lists = {name: list(libraries) for name, libraries in answering.items()}
+                libraries_by_name.setdefault(name, {})[library] = None
+    as_lists = {name: list(libraries) for name, libraries in libraries_by_name.items()}
     return ImportFootprint(project, list(links.values()), as_lists, opened=opened)

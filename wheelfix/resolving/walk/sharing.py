@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from wheelfix.errors import WheelfixError
 from wheelfix.host.paths import is_absolute, slashed
-from wheelfix.model.graph import Link, Location, Mapped, SharedNeeds, SharedObject, Supply
+from wheelfix.model.graph import Link, Loaded, Location, SharedNeeds, SharedObject, Supplier
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import bazel_farm
@@ -124,14 +124,14 @@ class SharedWalk:
 class SharedWalks:
     """Assigns each entry point of a package to a shared walk, where one can take it."""
 
-    def __init__(self, resolver: Resolver, opens_any: Callable[[Mapped], bool]) -> None:
+    def __init__(self, resolver: Resolver, opens_any: Callable[[Loaded], bool]) -> None:
         self.resolver, self.context, self.opens_any = resolver, resolver.context, opens_any
         self._walks: dict[Hashable, SharedWalk] = {}
         sysroot = self.context.options.sysroot
         self._roots = ("", slashed(os.path.abspath(sysroot))) if sysroot else ("",)
         self._may_hide: dict[str | None, bool] = {}
 
-    def load(self, entry: Mapped, process: Process) -> tuple[SharedWalk, Arrivals] | None:
+    def load(self, entry: Loaded, process: Process) -> tuple[SharedWalk, Arrivals] | None:
         """Add an entry point to a shared walk, and return that with the needs that are new to it.
 
         Return None if no walk can take it. `process` must have nothing loaded, and is left so.
@@ -156,13 +156,13 @@ class SharedWalks:
                 return walk, arrivals
         return None
 
-    def restore(self, walk: SharedWalk, entry: Mapped, process: Process) -> list[Mapped]:
+    def restore(self, walk: SharedWalk, entry: Loaded, process: Process) -> list[Loaded]:
         """Fill a process from a shared walk without searching, and return its dlopen callers.
 
         What a dlopen finds depends on all that is loaded, and on what loaded its caller.
         """
-        loaded: dict[SharedObject, Mapped] = {}
-        pending: deque[tuple[Mapped, Mapped | None]] = deque([(entry, None)])
+        loaded: dict[SharedObject, Loaded] = {}
+        pending: deque[tuple[Loaded, Loaded | None]] = deque([(entry, None)])
         while pending:
             found, parent = pending.popleft()
             if (binary := found.binary) in loaded:
@@ -188,7 +188,7 @@ class SharedWalks:
             }
         return walk.names_brought[binary]
 
-    def handed_down_by(self, holder: Mapped) -> tuple[_SearchDir, ...] | None:
+    def handed_down_by(self, holder: Loaded) -> tuple[_SearchDir, ...] | None:
         """Return the search directories that a binary hands down to the libraries it loads.
 
         Return None if it affects their searches in some other way.
@@ -249,7 +249,7 @@ class _Admission:
         self._answers: dict[str, _Answer] = {}
         self._inner_dirs, self._is_inherited_from = walk.inner_dirs, walk.is_inherited_from
 
-    def admit(self, entry: Mapped) -> Arrivals | None:
+    def admit(self, entry: Loaded) -> Arrivals | None:
         """Add the entry point to the walk and return the new needs, or None if it is refused."""
         walk = self._walk
         # The needs of an entry point that nothing loads are its own, and need agree with no others.
@@ -276,7 +276,7 @@ class _Admission:
             return None
         return self._commit(arrived)
 
-    def _commit(self, arrived: list[Mapped]) -> Arrivals:
+    def _commit(self, arrived: list[Loaded]) -> Arrivals:
         walk = self._walk
         # Only now is it sure that these are loaded, and that their strings count.
         walk.take(self._arrivals, [each.binary for each in arrived if self._walks.opens_any(each)])
@@ -285,7 +285,7 @@ class _Admission:
         walk.inner_dirs, walk.is_inherited_from = self._inner_dirs, self._is_inherited_from
         return self._arrivals
 
-    def _providers(self, requester: Mapped, is_unneeded: bool) -> list[Mapped] | None:
+    def _providers(self, requester: Loaded, is_unneeded: bool) -> list[Loaded] | None:
         """Resolve a binary's needs and return their providers; None if the walk cannot have it."""
         binary, dirs = requester.binary, self._walks.handed_down_by(requester)
         if binary in self._walk.refused or binary.image.deferred:
@@ -309,7 +309,7 @@ class _Admission:
         self._arrivals[binary] = links
         return below
 
-    def _has_one_directory(self, mapped: Mapped) -> bool:
+    def _has_one_directory(self, mapped: Loaded) -> bool:
         """Return whether a binary is loaded from the same directory throughout the walk.
 
         Through a symlink in another directory, its search paths would start elsewhere.
@@ -408,6 +408,6 @@ def _answer_to(link: Link) -> _Answer | None:
     if not route.fails or not link.user.shipped or not link.candidate:
         return None
     is_installed = library.location in (Location.PACKAGE, Location.COMPANION)
-    if is_installed and link.candidate.supply is not Supply.INSTALLATION:
+    if is_installed and link.candidate.supplier is not Supplier.INSTALLATION:
         return None
     return _Answer(library, link.replaced, route)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Found, Graph, Link, LoadGroup, Location, Mapped, SharedObject
+from wheelfix.model.graph import Found, Graph, Link, Loaded, LoadGroup, Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.model.resources import Resources, Shipment
@@ -22,7 +22,7 @@ from wheelfix.settings.policy import Outside
 
 def walk(
     context: Context,
-    substitutes: Mapping[SharedObject, Mapped] | None = None,
+    substitutes: Mapping[SharedObject, Loaded] | None = None,
     droppable: Collection[SharedObject] = (),
 ) -> Graph:
     """Follow the loader from each entry point of the package, and return the graph.
@@ -47,9 +47,9 @@ def start_of_host(context: Context, host: Member) -> LoadGroup | None:
 class _Walk:
     """One walk over a package, with the load groups and links that it has gathered so far."""
 
-    def __init__(self, context: Context, substitutes: Mapping[SharedObject, Mapped]) -> None:
+    def __init__(self, context: Context, substitutes: Mapping[SharedObject, Loaded]) -> None:
         self._context, self._resolver = context, Resolver(context, substitutes)
-        self._preloaded: dict[str, Mapped] = {}
+        self._preloaded: dict[str, Loaded] = {}
         self._groups: list[LoadGroup] = []
         self._seen: dict[SharedObject, None] = {}
         self._worst: dict[tuple[SharedObject, str, str, bool], Link] = {}
@@ -106,14 +106,14 @@ class _Walk:
             self._preloaded = {k.name: k.found.library for k in host.links if k.found}
         return host
 
-    def _as_started(self, binary: SharedObject) -> Mapped:
+    def _as_started(self, binary: SharedObject) -> Loaded:
         """Return an entry point as the loader knows it.
 
         A program's relative search paths start where it really is, under every loader.
         """
         if binary.image.role is Role.EXECUTABLE or self._context.loader.resolves_symlinks:
-            return Mapped(binary, binary.member.real_path)
-        return Mapped(binary)
+            return Loaded(binary, binary.member.real_path)
+        return Loaded(binary)
 
     def _resources(self) -> Resources:
         """Find the plugins and data to ship, and walk each plugin as an entry point.
@@ -136,7 +136,7 @@ class _Walk:
                 plugin_hosts = self._plugin_hosts_of(shipment)
                 for plugin in shipment.plugins.values():
                     if plugin.binary not in self._seen:
-                        self._enter(Mapped(plugin.binary), plugin_hosts)
+                        self._enter(Loaded(plugin.binary), plugin_hosts)
         return resources
 
     def _plugin_hosts_of(self, shipment: Shipment) -> dict[str, SharedObject]:
@@ -171,7 +171,7 @@ class _Walk:
 
         return [binary for binary in self._examined(binaries) if not is_only_a_dependency(binary)]
 
-    def _symlinks_in_lib(self) -> Iterator[Mapped]:
+    def _symlinks_in_lib(self) -> Iterator[Loaded]:
         """Yield libraries by their symlinks in lib/, which is how other packages load them.
 
         A library's relative search paths may then start in lib/.
@@ -188,13 +188,13 @@ class _Walk:
             if found.image.is_linkable and found.directory != directory:
                 yield self._resolver.loaded(found, path, None)
 
-    def _included(self) -> dict[str, Mapped | None]:
+    def _included(self) -> dict[str, Loaded | None]:
         context = self._context
         # In a package with no binary, an included library must be for ctypes.
-        caller = Mapped(context.files.own[0]) if context.files.own else python_as_caller(context)
+        caller = Loaded(context.files.own[0]) if context.files.own else python_as_caller(context)
         return {name: find_included(context, name, caller) for name in context.options.include}
 
-    def _program_for(self, entry: Mapped) -> Mapped | None:
+    def _program_for(self, entry: Loaded) -> Loaded | None:
         role, loader = entry.binary.image.role, self._context.loader
         contents = self._context.contents
         if role is Role.EXTENSION:
@@ -203,7 +203,7 @@ class _Walk:
 
     def _enter(
         self,
-        entry: Mapped,
+        entry: Loaded,
         plugin_hosts: Mapping[str, SharedObject] | None = None,
         variant: str = "",
     ) -> None:
@@ -218,7 +218,7 @@ class _Walk:
             return
         self._register(Link(entry, "", found=Found(entry, Route.OWN)), process)
         opened = {entry.binary}
-        pending: deque[tuple[Mapped, Process, LoadGroup | None]] = deque([(entry, process, None)])
+        pending: deque[tuple[Loaded, Process, LoadGroup | None]] = deque([(entry, process, None)])
         while pending:
             root, process, opener = pending.popleft()
             needs: Mapping[SharedObject, list[Link]]
@@ -240,7 +240,7 @@ class _Walk:
                 self._register(link, child)
                 pending.append((target, child, group))
 
-    def _join_shared_walk(self, entry: Mapped, process: Process) -> SharedWalk | None:
+    def _join_shared_walk(self, entry: Loaded, process: Process) -> SharedWalk | None:
         """Load an entry point in a shared walk. Return None if it must be walked separately."""
         if not (joined := self._shared_walks.load(entry, process)):
             return None
@@ -251,23 +251,23 @@ class _Walk:
                 self._keep_worst(link)
         return shared
 
-    def _opens(self, caller: Mapped, process: Process) -> Iterable[Link]:
+    def _opens(self, caller: Loaded, process: Process) -> Iterable[Link]:
         return self._opener.links(caller, process) if self._opens_any(caller) else ()
 
-    def _opens_any(self, caller: Mapped) -> bool:
+    def _opens_any(self, caller: Loaded) -> bool:
         context, location = self._context, caller.binary.location
-        if context.installation.answers_for_itself(caller.binary):
+        if context.installation.is_judged_elsewhere(caller.binary):
             return False
         if location is Location.SITE and caller.directory in context.search_order.system:
             return False
         return bool(self._opener.targets(caller))
 
-    def _load(self, root: Mapped, process: Process) -> list[Mapped]:
+    def _load(self, root: Loaded, process: Process) -> list[Loaded]:
         """Load a binary and its needs in the loader's order, and return those that are new."""
-        arrived: list[Mapped] = []
+        arrived: list[Loaded] = []
         process.links[root.binary] = []
         unfinished, pending = {root.binary}, deque([root])
-        with_deferred_needs: deque[Mapped] = deque()
+        with_deferred_needs: deque[Loaded] = deque()
         while pending or with_deferred_needs:
             is_later = not pending
             requester = (pending or with_deferred_needs).popleft()
@@ -288,7 +288,7 @@ class _Walk:
             self._resolver.enqueue(pending, below)
         return arrived
 
-    def _link_all(self, requester: Mapped, process: Process, deferred: bool) -> Iterator[Mapped]:
+    def _link_all(self, requester: Loaded, process: Process, deferred: bool) -> Iterator[Loaded]:
         """Resolve a binary's delay-loaded needs, or else its others, and yield their providers."""
         self._seen[requester.binary] = None
         for link in self._needs(requester, process, deferred):
@@ -298,7 +298,7 @@ class _Walk:
                 self._register(link, process)
                 yield provider
 
-    def _needs(self, requester: Mapped, process: Process, deferred: bool) -> Iterator[Link]:
+    def _needs(self, requester: Loaded, process: Process, deferred: bool) -> Iterator[Link]:
         user = requester.binary
         needed = dict.fromkeys(user.image.linkage.needed)
         for name in needed:

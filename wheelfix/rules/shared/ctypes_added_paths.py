@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelfix.model.dlopen_names import DlopenName
-from wheelfix.model.graph import Mapped
+from wheelfix.model.graph import Loaded
 from wheelfix.model.package import Member
 from wheelfix.model.sources import Call, NameSource
 from wheelfix.resolving.context.context import Context
@@ -22,7 +22,7 @@ class AddedCall(NamedTuple):
     source: Member
     name: str
     entry: str  # the --add-rpath entry that leads to the library
-    library: Mapped
+    library: Loaded
     obstacle: str  # why the import hook cannot preload the library; empty if it can
     remedy: str
 
@@ -62,7 +62,7 @@ def _obstacle(context: Context, call: Call, name: str, added: Added) -> tuple[st
         return "no file there has that very name", f"Make {name} a link to {library.path}."
     if not context.target:
         return "the wheel is for any platform", f"Pass {option('--include', name)} too."
-    can_be_hooked = context.system.makes_stand_ins and context.traits.has_editable_metadata
+    can_be_hooked = context.system.supports_stub_libraries and context.traits.has_editable_metadata
     if not can_be_hooked or not added.entry.startswith("/"):
         return "no search path applies to ctypes or cffi", "Open it by its path."
     if any(map(context.is_driver, library.binary.image.linkage.needed)):

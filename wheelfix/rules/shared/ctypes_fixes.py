@@ -10,13 +10,13 @@ from functools import lru_cache
 from wheelfix.archives.wheel.python_source import is_python
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Fix, Preload, Redirect, Rename
-from wheelfix.model.graph import Graph, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Loaded, Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.sources import Hook, NameSource
 from wheelfix.names import is_in_tests
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.dlopen.python_calls import Opening, file_name, library_calls
-from wheelfix.resolving.walk.own_names import may_get_a_hash
+from wheelfix.resolving.walk.unique_names import may_get_a_hash
 from wheelfix.rules.shared.hook_sites import site_for_source
 
 
@@ -25,12 +25,12 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
     name, library = opening.name, opening.library.binary
     site = site_for_source(context.contents, opening.source)
     if why_not_redirected(context, graph, opening):
-        return [Preload(name, library, (site,))] if context.system.makes_stand_ins else []
+        return [Preload(name, library, (site,))] if context.system.supports_stub_libraries else []
     # The hook must also run before an FFI is made.
     makers = (site_for_source(context.contents, each) for each in _ffi_makers(context))
     fixes: list[Fix] = [Redirect(name, opening.library, each) for each in sorted({site, *makers})]
     is_own = library.location is Location.PACKAGE
-    if is_own and context.system.makes_stand_ins and may_get_a_hash(context, library):
+    if is_own and context.system.supports_stub_libraries and may_get_a_hash(context, library):
         fixes.append(Rename(library))
     return fixes
 
@@ -42,7 +42,7 @@ def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
     """
     if _has_a_compiled_dlopen(context):
         return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
-    if context.loader.dlopen_uses_callers_paths or not context.system.makes_stand_ins:
+    if context.loader.dlopen_uses_callers_paths or not context.system.supports_stub_libraries:
         return ""
     # Such a loader's dlopen finds it only if it is loaded under that name.
     for binary in graph.shipped:
@@ -101,7 +101,7 @@ def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
             if preloader in hook.loads and name not in dict(hook.redirects):
                 library = _preloaded_library(graph, preloader)
                 if library and library.location is Location.PACKAGE:
-                    yield Opening(source, name, Mapped(library))
+                    yield Opening(source, name, Loaded(library))
 
 
 def _names_opened(context: Context, source: Member, hook: Hook) -> list[str]:
@@ -109,7 +109,7 @@ def _names_opened(context: Context, source: Member, hook: Hook) -> list[str]:
     assert source.python
     names = [file_name(context, call) for call in library_calls(context, source)]
     if any(call.name_source is NameSource.COMPUTED for call in source.python.calls):
-        families = context.policy.libraries.describing_places()
+        families = context.policy.libraries.families_with_places()
         for_shipped_files = {name for family in families for name in family.opens}
         loaded = (path.removeprefix(context.preloader_path("")) for path in hook.loads)
         names += (name for name in loaded if name not in for_shipped_files)

@@ -111,7 +111,7 @@ class _CallChecker:
         if self._is_published or self._is_held(name):
             return ""
         found = on_this_machine(context, name)
-        if context.has_role(found, LibraryRole.DESKTOP) or context.stays_with_its_host(found):
+        if context.has_role(found, LibraryRole.DESKTOP) or context.is_uncopyable(found):
             return ""
         return "" if context.is_excluded(found) or context.platform.provides(found) else found
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from wheelfix.model.binary import Role
 from wheelfix.model.dlopen_names import DlopenName
-from wheelfix.model.graph import Link, Location, Mapped, SharedObject
+from wheelfix.model.graph import Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Severity
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.dlopen_names import is_sibling, names_exactly
@@ -46,7 +46,7 @@ def is_found_only_here(context: Context, binary: SharedObject, name: str) -> boo
     """Does the name lead to a library only in a directory of the build machine?"""
     if context.sees_this_machine or "%" in name:
         return False
-    lookup = Lookup(context, name, Mapped(binary), opened=True)
+    lookup = Lookup(context, name, Loaded(binary), opened=True)
     found = lookup.as_built()
     if not context.loader.has_search_paths:
         found = next(lookup.found_in(context.search_order.asked), None)

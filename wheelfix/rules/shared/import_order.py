@@ -23,7 +23,7 @@ def is_loaded_by_an_earlier_import(context: Context, link: Link) -> bool:
     if library.location is not Location.COMPANION or not contents.in_site_packages(library.path):
         return False
     owners = (each for each in context.neighbours if each.project == library.owner)
-    if not any(link.name in owner.answering for owner in owners):
+    if not any(link.name in owner.libraries_by_name for owner in owners):
         return False
     return _is_imported_before(
         context, contents.top_level(library.path), link.requester.root.binary

@@ -37,7 +37,7 @@ def _is_in_the_environment(context: Context, name: str) -> bool:
 
 def _on_a_known_resource(path: str, tested: Tested) -> tuple[str, str] | None:
     """Return the resource that the repair left behind and that holds a path, with the advice."""
-    for left in tested.trial.left:
+    for left in tested.observed.left:
         if left.place and any(
             is_under(a, b) for a in spellings(path) for b in spellings(left.place)
         ):
@@ -50,7 +50,7 @@ def _on_another_file(context: Context, path: str, tested: Tested) -> tuple[str, 
     """Return the path to report and its --ship option, or None if it is not worth shipping."""
     libraries = context.policy.libraries
     # Nothing says which library asked, and it may have been one of Python's own.
-    tables = [*libraries.families_of([""]), *libraries.describing_places()]
+    tables = [*libraries.families_of([""]), *libraries.families_with_places()]
     if any(matches_any(path, known.ignores) for known in tables) or not is_worth_shipping(path):
         return None
     for known in (known for each in tested.graph.shipped for known in context.families_of(each)):

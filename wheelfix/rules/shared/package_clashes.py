@@ -18,7 +18,7 @@ class SonameClash(NamedTuple):
     """A needed library, and a different one that another package loads under the same name."""
 
     link: Link
-    meant: SharedObject
+    intended: SharedObject
     other: SharedObject
     loaded_by: list[ImportFootprint]  # the packages whose import loads `other`
     lacking: list[str]  # the versions and symbols in use that `other` does not have
@@ -30,10 +30,10 @@ def cross_package_clashes(context: Context, graph: Graph) -> list[SonameClash]:
         c for c in _all_clashes(context, graph) if c.lacking or _needs_that_build(context, c)
     ]
     reported: set[tuple[str, str]] = set()
-    for alike in grouped(clashes, lambda clash: clash.meant.path).values():
+    for alike in grouped(clashes, lambda clash: clash.intended.path).values():
         gravest = sorted(alike, key=lambda clash: not clash.lacking)[:_MOST_CLASHES]
-        reported.update((clash.meant.path, clash.other.path) for clash in gravest)
-    return [clash for clash in clashes if (clash.meant.path, clash.other.path) in reported]
+        reported.update((clash.intended.path, clash.other.path) for clash in gravest)
+    return [clash for clash in clashes if (clash.intended.path, clash.other.path) in reported]
 
 
 def _all_clashes(context: Context, graph: Graph) -> Iterable[SonameClash]:
@@ -43,15 +43,15 @@ def _all_clashes(context: Context, graph: Graph) -> Iterable[SonameClash]:
     found: dict[tuple[str, str], SonameClash] = {}
     own = footprint_of(context, graph)
     for link in (*own.links, *own.opened):
-        if not (meant := link.library) or not _can_be_displaced(context, link, meant):
+        if not (intended := link.library) or not _can_be_displaced(context, link, intended):
             continue
         for neighbour in neighbours:
-            for other in neighbour.answering.get(link.name, ()):
-                if not _conflicts_with(context, link, meant, other):
+            for other in neighbour.libraries_by_name.get(link.name, ()):
+                if not _conflicts_with(context, link, intended, other):
                     continue
-                lacking = link.lacking_versions(other) or link.user.would_lose(meant, [other])
-                key = meant.path, other.path
-                known = found.setdefault(key, SonameClash(link, meant, other, [], lacking))
+                lacking = link.lacking_versions(other) or link.user.would_lose(intended, [other])
+                key = intended.path, other.path
+                known = found.setdefault(key, SonameClash(link, intended, other, [], lacking))
                 if lacking and not known.lacking:
                     found[key] = known._replace(link=link, lacking=lacking)
                 if not any(each is neighbour for each in known.loaded_by):
@@ -59,18 +59,20 @@ def _all_clashes(context: Context, graph: Graph) -> Iterable[SonameClash]:
     return found.values()
 
 
-def _can_be_displaced(context: Context, link: Link, meant: SharedObject) -> bool:
+def _can_be_displaced(context: Context, link: Link, intended: SharedObject) -> bool:
     if context.installation.is_judged_too(link.user):
         return False  # the clash is reported for the binary's own package
     # The hash in a name is that of the original file, so the same name means the same library.
     is_hashed = without_hashes(link.name) != link.name
-    return not is_hashed and meant.location not in (Location.COPY, Location.PROMISED)
+    return not is_hashed and intended.location not in (Location.COPY, Location.PROMISED)
 
 
-def _conflicts_with(context: Context, link: Link, meant: SharedObject, other: SharedObject) -> bool:
-    if other.image.arch != meant.image.arch or _is_same_build(meant, other):
+def _conflicts_with(
+    context: Context, link: Link, intended: SharedObject, other: SharedObject
+) -> bool:
+    if other.image.arch != intended.image.arch or _is_same_build(intended, other):
         return False
-    if any(map(context.loader.variant_folder, (meant.path, other.path))):
+    if any(map(context.loader.variant_folder, (intended.path, other.path))):
         return False
     return not context.platform.serves_as_well(link, other)
 
@@ -86,10 +88,10 @@ def _is_same_build(one: SharedObject, other: SharedObject) -> bool:
 
 def _needs_that_build(context: Context, clash: SonameClash) -> bool:
     """Was the binary built for that very library? Any build can replace a system library."""
-    if clash.meant.location is Location.SITE:
+    if clash.intended.location is Location.SITE:
         return False
     # A library that the packages of a prefix share promises no one build either.
-    return not (clash.meant.location is Location.COMPANION and context.traits.shares_prefix)
+    return not (clash.intended.location is Location.COMPANION and context.traits.shares_prefix)
 
 
 def owner_label(library: SharedObject, default_owner: str) -> str:

@@ -7,7 +7,7 @@ from wheelfix.model.fixes import Fix, Launch, Preload, Rename, Rewrite, ShipFile
 from wheelfix.model.graph import Graph, Location
 from wheelfix.model.resources import Shipment
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.walk.own_names import may_get_a_hash
+from wheelfix.resolving.walk.unique_names import may_get_a_hash
 from wheelfix.rules.shared.hook_sites import Sites, launchers_hook, site_for_source, sites_for
 from wheelfix.rules.shared.rule import grouped
 
@@ -44,7 +44,7 @@ def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterato
     yield from map(Rewrite, readers)
     if not readers or not context.naming.hashes_copies:
         return
-    links = grouped((k for k in graph.shipped_links if not k.opened), lambda link: link.meant)
+    links = grouped((k for k in graph.shipped_links if not k.opened), lambda link: link.intended)
     above = reachable(readers, lambda library: (link.user for link in links.get(library, ())))
     loaded_by_path = context.contents.hooked_libraries()
     for library in graph.shipped:
@@ -58,7 +58,7 @@ def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterato
 
 def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:
     """Preload each copy that the shipped files still ask for by its original name."""
-    if not context.system.makes_stand_ins:
+    if not context.system.supports_stub_libraries:
         return
     copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}
     # What a launcher loads is gone once the program starts.

@@ -12,7 +12,7 @@ from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import real_path
 from wheelfix.host.source import BytesSource, Source, open_source, same_bytes
 from wheelfix.model.binary import Part, Role
-from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.model.graph import Loaded, Location, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.search.lookup import Lookup
@@ -24,13 +24,13 @@ _OtherNames = Callable[[str], Iterable[str]]
 class _Original(NamedTuple):
     """The library on this machine that a first repair would now take for a copy."""
 
-    library: Mapped
+    library: Loaded
     is_named: bool  # an option leads to it, so it is what the user means to ship
 
 
 def stale_copies(
     context: Context, parts: _Parts, other_names: _OtherNames
-) -> Iterator[tuple[SharedObject, Mapped | None]]:
+) -> Iterator[tuple[SharedObject, Loaded | None]]:
     """Yield each copy that may be stale, with its rebuilt original or None if none is known."""
     search = _Search(context, parts, other_names)
     sources = search.sources()
@@ -90,7 +90,7 @@ class _Search:
 
     def _source_of(self, copy: SharedObject) -> _Original | None:
         """Look for a copy's original by its names, first among the libraries of --include."""
-        names, requester = self.names_of(copy), Mapped(copy)
+        names, requester = self.names_of(copy), Loaded(copy)
         for given in self._context.options.include:
             found = posixpath.basename(given) in names and self._find(given, requester)
             if found:
@@ -117,17 +117,17 @@ class _Search:
             is_named = self._is_named(found) or (user.is_named and not is_the_systems)
             names = (posixpath.basename(name), naming.as_needed(found.binary.file_name))
             for copy in self.copies_named(names, image.arch):
-                yield copy, _Original(Mapped(found.binary, found.path, user.library), is_named)
+                yield copy, _Original(Loaded(found.binary, found.path, user.library), is_named)
 
-    def _find(self, name: str, requester: Mapped) -> Mapped | None:
+    def _find(self, name: str, requester: Loaded) -> Loaded | None:
         return _first_copyable(Lookup(self._context, name, requester).on_machine())
 
-    def _rank(self, found: Mapped) -> int:
+    def _rank(self, found: Loaded) -> int:
         """Return the index of the first offered directory with the library, or else their count."""
         offered = self._context.search_order.offered
         return next((n for n, top in enumerate(offered) if is_under(found.path, top)), len(offered))
 
-    def _is_named(self, found: Mapped) -> bool:
+    def _is_named(self, found: Loaded) -> bool:
         """Is the library in a directory that an option names?"""
         return any(is_under(found.path, top) for top in self._named_directories)
 
@@ -138,7 +138,7 @@ class _Search:
         spelt = (spell(path) for path in given for spell in (os.path.abspath, real_path))
         return [*self._context.search_order.asked, *spelt]
 
-    def came_from(self, copy: SharedObject, found: Mapped) -> bool:
+    def came_from(self, copy: SharedObject, found: Loaded) -> bool:
         """Was the copy made from this library, which no option names?
 
         The library may only happen to be here: a published wheel's copies are from another machine.
@@ -190,7 +190,7 @@ class _Search:
         return has_settings or any(name in self._origins.by_member for name in data)
 
 
-def _first_copyable(candidates: Iterable[Mapped]) -> Mapped | None:
+def _first_copyable(candidates: Iterable[Loaded]) -> Loaded | None:
     """Return the first library that a repair could copy; None if there is none or it is damaged."""
     try:
         return next((each for each in candidates if each.binary.location is Location.COPY), None)

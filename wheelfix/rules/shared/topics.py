@@ -28,7 +28,7 @@ class Result(NamedTuple):
 class Tested(NamedTuple):
     """The result of --test, with the graph and the static checks' findings on that package."""
 
-    trial: LoadTestResult
+    observed: LoadTestResult
     graph: Graph
     findings: Sequence[Finding]
 
@@ -43,7 +43,7 @@ def _doubtful_needs(context: Context, graph: Graph) -> Iterator[Link]:
 def _needs_of_unshipped(context: Context, graph: Graph) -> Iterator[Link]:
     """Yield the needs of libraries outside the package, unless another package answers for them."""
     for link in graph.links:
-        if not link.user.shipped and not context.installation.answers_for_itself(link.user):
+        if not link.user.shipped and not context.installation.is_judged_elsewhere(link.user):
             yield link
 
 
@@ -62,11 +62,11 @@ CONTENTS = Topic[None]()  # which binaries are for the target at all
 NEEDS = Topic(_doubtful_needs)  # what shipped binaries link to, and do not simply find
 DLOPEN = Topic[None]()
 RESOURCES = Topic[None]()  # plugins, data and the import hook
-OUTSIDERS = Topic(_needs_of_unshipped)  # the needs of libraries that no repair can edit
+OUTSIDE_NEEDS = Topic(_needs_of_unshipped)  # the needs of libraries that no repair can edit
 SITE = Topic[None]()  # the site's libraries and loader in place of the package's
 SYMBOLS = Topic[None]()
 SEARCH_PATHS = Topic(search_paths)
-NAMESAKES = Topic[None]()  # libraries that are there twice, or that share a name
+SAME_NAMES = Topic[None]()  # libraries that are there twice, or that share a name
 FILES = Topic[None]()  # faults in one binary by itself
 TAGS = Topic[None]()
 CPUS = Topic[None]()
@@ -79,11 +79,11 @@ OF_A_TARGET = (
     NEEDS,
     DLOPEN,
     RESOURCES,
-    OUTSIDERS,
+    OUTSIDE_NEEDS,
     SITE,
     SYMBOLS,
     SEARCH_PATHS,
-    NAMESAKES,
+    SAME_NAMES,
     FILES,
     TAGS,
     CPUS,

@@ -7,7 +7,7 @@ import posixpath
 import shlex
 from typing import NamedTuple
 
-from wheelfix.model.graph import Link, Location, Mapped, SharedObject
+from wheelfix.model.graph import Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Severity
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared.rule import error_if
@@ -20,7 +20,7 @@ class UnmetNeed(NamedTuple):
     problem: str
     remedy: str
     directory: str  # that holds the dependency, as messages show it
-    ancestor: Mapped | None  # a shipped binary whose search path the library would inherit
+    ancestor: Loaded | None  # a shipped binary whose search path the library would inherit
     loads_anyway: bool  # with the system's library of that name
 
 
@@ -57,7 +57,7 @@ def _is_found_only_by_luck(context: Context, link: Link) -> bool:
     return not any(context.tree.resolve(f"{d}/{link.name}") for d in context.search_order.system)
 
 
-def _shipped_ancestor(context: Context, link: Link, provider: Mapped) -> Mapped | None:
+def _shipped_ancestor(context: Context, link: Link, provider: Loaded) -> Loaded | None:
     """Return the nearest shipped binary whose search path could meet the need, if any can."""
     location = provider.binary.location
     if location is Location.SITE and not link.via and not context.sees_this_machine:
@@ -72,7 +72,7 @@ def _shipped_ancestor(context: Context, link: Link, provider: Mapped) -> Mapped 
     return next((each for each in link.requester.ancestry() if each.binary.shipped), None)
 
 
-def _would_inherit_a_path(context: Context, link: Link, provider: Mapped) -> bool:
+def _would_inherit_a_path(context: Context, link: Link, provider: Loaded) -> bool:
     """Would the link be met by a search path that a repair adds to a binary above its user?"""
     loader = context.loader
     if not loader.inherits(link.user) or not context.policy.writes_inherited_paths:

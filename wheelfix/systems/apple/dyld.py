@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
+from wheelfix.model.graph import Attempt, Loaded, Miss, SharedObject
 from wheelfix.systems.unix import UnixLoader, loader_chain
 
 RPATH = "@rpath/"
@@ -27,7 +27,7 @@ class Dyld(UnixLoader):
     linking_without_python = "Link with -undefined dynamic_lookup instead."
 
     def attempts(
-        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+        self, name: str, requester: Loaded, program: Loaded | None, opened: bool = False
     ) -> Iterator[Attempt]:
         # dlopen tries a bare file name against the search paths too.
         if not name.startswith(RPATH) and not (opened and "/" not in name):
@@ -40,13 +40,13 @@ class Dyld(UnixLoader):
                 path = f"{directory}/{self.below_search_path(name)}"
                 yield Attempt(path, holder.binary, "LC_RPATH", entry)
 
-    def _expand_for(self, path: str, holder: Mapped, program: Mapped | None) -> str:
+    def _expand_for(self, path: str, holder: Loaded, program: Loaded | None) -> str:
         program = holder if holder.binary.image.role is Role.EXECUTABLE else program
         if program and path.startswith(_EXECUTABLE_PATH):
             return program.directory + path.removeprefix(_EXECUTABLE_PATH)
         return self.expand(path, holder.directory)
 
-    def start_of_process(self, entry: Mapped, program: Mapped | None) -> Hashable:
+    def start_of_process(self, entry: Loaded, program: Loaded | None) -> Hashable:
         return program and program.directory  # for @executable_path
 
     def names_for(self, binary: SharedObject, asked_as: str | None) -> Iterable[str]:

@@ -156,9 +156,9 @@ class ElfEditor(Editor):
             self._stripper.strip(edit, copy)
             _require_startable(edit, original, copy)
         if edit.strip or edit.realigns:
-            from wheelfix.formats.elf.alignment import heal
+            from wheelfix.formats.elf.alignment import realign_segments
 
-            heal(copy, edit.page)  # so that an editor builds on a sound layout
+            realign_segments(copy, edit.page)  # so that an editor builds on a sound layout
         return copy
 
     def _relink(self, edit: ElfEdit, prepared: Path, target: Path) -> bool:
@@ -174,10 +174,10 @@ class ElfEditor(Editor):
 
     def _keep_self_read_data(self, edit: ElfEdit, prepared: Path, target: Path) -> None:
         """Redo the edit until it moves nothing that the file's own code reads by address."""
-        from wheelfix.formats.elf.self_reading import disturbed
+        from wheelfix.formats.elf.self_reading import displaced_sections
 
         old, new, read = edit.before.linkage, edit.linkage, dict[int, str]()
-        while found := disturbed(prepared, target, edit.before.arch):
+        while found := displaced_sections(prepared, target, edit.before.arch):
             if found.keys() <= read.keys() or edit.adds_stack_header:
                 raise _cannot_keep(edit, found, "cannot be edited with that left in place")
             read.update(found)

@@ -18,7 +18,7 @@ from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.editor import Editor
 from wheelfix.planning.relinker import Relinker
-from wheelfix.planning.stand_ins import forwarder
+from wheelfix.planning.stub_libraries import forwarder
 from wheelfix.resolving.context.context import Context
 from wheelfix.systems.elf.fixes import ClearStack, Mend, Rebind, SetInterpreter
 from wheelfix.systems.elf.loader import ElfLoader

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from wheelfix.formats.elf.cpus import CPUS
-from wheelfix.model.graph import Attempt, Mapped, Miss, SharedObject
+from wheelfix.model.graph import Attempt, Loaded, Miss, SharedObject
 from wheelfix.systems.elf.loader import ElfLoader, has_runpath, tag_of
 from wheelfix.systems.unix import loader_chain
 
@@ -21,7 +21,7 @@ class Glibc(ElfLoader):
     searches_empty_entry = True
 
     def attempts(
-        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+        self, name: str, requester: Loaded, program: Loaded | None, opened: bool = False
     ) -> Iterator[Attempt]:
         if "/" in name:
             path = self.expand(name, requester.directory)
@@ -40,7 +40,7 @@ class Glibc(ElfLoader):
         # Last, so that a path which works on every distribution gets the credit.
         yield from uncertain
 
-    def _holders(self, requester: Mapped, program: Mapped | None) -> Iterator[Mapped]:
+    def _holders(self, requester: Loaded, program: Loaded | None) -> Iterator[Loaded]:
         """Return the binaries whose search paths apply: with DT_RUNPATH, only the requester."""
         if not self.inherits(requester.binary):
             return iter([requester])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from wheelfix.model.graph import Attempt, Mapped, SharedObject
+from wheelfix.model.graph import Attempt, Loaded, SharedObject
 from wheelfix.systems.elf.loader import ElfLoader, tag_of
 from wheelfix.systems.unix import loader_chain
 
@@ -19,7 +19,7 @@ class Musl(ElfLoader):
     expands_needed_names = False
 
     def attempts(
-        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+        self, name: str, requester: Loaded, program: Loaded | None, opened: bool = False
     ) -> Iterator[Attempt]:
         if "/" in name:
             yield Attempt(name, requester.binary, "DT_NEEDED", is_search=False)
@@ -28,7 +28,7 @@ class Musl(ElfLoader):
             for holder in holders:
                 yield from self._by_the_paths_of(holder, name)
 
-    def _by_the_paths_of(self, holder: Mapped, name: str) -> Iterator[Attempt]:
+    def _by_the_paths_of(self, holder: Loaded, name: str) -> Iterator[Attempt]:
         entries = holder.binary.image.linkage.search_paths
         if any("$" in self.expand(entry, "") for entry in entries):
             return  # one variable that musl does not know voids the whole tag

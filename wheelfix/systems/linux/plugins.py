@@ -9,7 +9,7 @@ from functools import cache, cached_property
 
 from wheelfix.errors import DamagedBinaryError, LimitError
 from wheelfix.model.binary import Import, Role
-from wheelfix.model.graph import Graph, LoadGroup, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Loaded, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import Scopes
 from wheelfix.names import family
 from wheelfix.resolving.context.context import Context
@@ -146,7 +146,7 @@ class Layers:
         if layer not in opened and len(left) == len(symbols):
             return symbols
         libraries = self._context.policy.libraries
-        return [symbol for symbol in left if not libraries.is_a_runtimes(symbol.name)]
+        return [symbol for symbol in left if not libraries.is_runtime_symbol(symbol.name)]
 
     def _may_dispatch_to(self, dispatcher: SharedObject, group: LoadGroup) -> bool:
         """May the group's entry be one of this dispatcher's layers?"""
@@ -160,7 +160,7 @@ class Layers:
         """Yield each library of another package that the dispatcher names, or None if absent."""
         for name in self._graph.unopened.get(dispatcher, ()):
             base = posixpath.basename(name)
-            if found := Lookup(self._context, base, Mapped(dispatcher), opened=True).installed():
+            if found := Lookup(self._context, base, Loaded(dispatcher), opened=True).installed():
                 yield found.binary
             elif family(name) != family(dispatcher.file_name):
                 yield None

@@ -12,7 +12,7 @@ from functools import cached_property
 from wheelfix.formats.elf.image import ElfImage, Rebinding, RuntimeCopy, elf
 from wheelfix.model.binary import Import, Role
 from wheelfix.model.fixes import AddSearchPaths
-from wheelfix.model.graph import Graph, Link, LoadGroup, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Link, Loaded, LoadGroup, Location, SharedObject
 from wheelfix.names import matches_any
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import Family
@@ -112,10 +112,10 @@ class RuntimeCopies:
         The copy may be the first to ask for the runtime, and must get the one that the rest do.
         """
         own = self._installed_runtime
-        return [AddSearchPaths(Mapped(copy), (own.directory,), relative=True)] if own else []
+        return [AddSearchPaths(Loaded(copy), (own.directory,), relative=True)] if own else []
 
     @cached_property
-    def _installed_runtime(self) -> Mapped | None:
+    def _installed_runtime(self) -> Loaded | None:
         """The runtime under its own name, if the package or one installed with it ships that."""
         found = (link.provider for link in self._graph.shipped_links if link.name == self.name)
         installed = (Location.PACKAGE, Location.COMPANION)

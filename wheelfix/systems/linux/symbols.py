@@ -10,9 +10,9 @@ from wheelfix.settings.libraries import LibraryRole, known_libraries
 from wheelfix.settings.symbol_lists import (
     NOWHERE,
     PYTHONS,
-    fields,
-    looks_like_pythons,
-    pythons_symbols,
+    looks_like_python_api,
+    python_api_symbols,
+    symbol_fields,
     symbol_list,
 )
 
@@ -21,7 +21,7 @@ _OTHER_PYTHONS_PREFIX = r"_?HPy|_?pypy_|Graal"
 
 def in_python(symbol: str) -> bool:
     """Does any listed version of CPython export the symbol?"""
-    return symbol in pythons_symbols()
+    return symbol in python_api_symbols()
 
 
 def in_libc(symbol: str, libc: str) -> bool:
@@ -36,7 +36,7 @@ def first_version(symbol: str, listed: Mapping[str, str], arch: str) -> str | No
     """
     if symbol not in listed:
         return None
-    versions = fields(listed[symbol])
+    versions = symbol_fields(listed[symbol])
     version = versions.get(arch, versions.get("", ""))
     return None if version == NOWHERE else version
 
@@ -63,7 +63,7 @@ def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:
     """Could the symbol come from a Python that the wheel allows and the symbol list omits?"""
     if interpreters and all(map(_is_listed, interpreters)):
         return False
-    return looks_like_pythons(symbol) or bool(re.match(_OTHER_PYTHONS_PREFIX, symbol))
+    return looks_like_python_api(symbol) or bool(re.match(_OTHER_PYTHONS_PREFIX, symbol))
 
 
 def _is_listed(interpreter: str) -> bool:

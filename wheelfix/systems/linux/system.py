@@ -25,7 +25,7 @@ class LinuxNaming(UnixNaming):
 class Linux(System):
     """The target system Linux, on one CPU and with glibc or musl."""
 
-    makes_stand_ins = True
+    supports_stub_libraries = True
 
     def __init__(self, arch: str, libc: str) -> None:
         loader = Musl() if libc == "musl" else Glibc()

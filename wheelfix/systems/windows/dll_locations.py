@@ -98,7 +98,7 @@ class DllLocations:
     @cached_property
     def _marked(self) -> tuple[str, ...]:
         sources = self._contents.sources
-        marked = tuple(s.path for s in sources if s.python and s.python.dll_setup.marks_the_place)
+        marked = tuple(s.path for s in sources if s.python and s.python.dll_setup.has_hook_marker)
         if not marked:
             raise UnfixableError(
                 "has no `# wheelfix: patch` or `# delvewheel: patch` line for --custom-patch",

@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
-from wheelfix.host.paths import shared_length
+from wheelfix.host.paths import common_prefix_length
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Mapped
+from wheelfix.model.graph import Loaded
 from wheelfix.model.package import Contents
 from wheelfix.model.sources import DllSetup
 from wheelfix.resolving.context.tree import is_under
@@ -20,17 +20,17 @@ class Guesses:
     def __init__(self, contents: Contents, search_dirs: DllSearchDirs) -> None:
         self._contents, self._search_dirs = contents, search_dirs
 
-    def paths(self, name: str, entry: Mapped, is_late: bool) -> list[str]:
+    def paths(self, name: str, entry: Loaded, is_late: bool) -> list[str]:
         """Return the paths of DLLs called `name` that the entry point may find, nearest first."""
         paths = [p for p in self._by_name.get(name, ()) if self._is_likely(p, entry, is_late)]
-        return sorted(paths, key=lambda path: (-shared_length(entry.directory, path), path))
+        return sorted(paths, key=lambda path: (-common_prefix_length(entry.directory, path), path))
 
-    def traits_of(self, entry: Mapped) -> Hashable:
+    def traits_of(self, entry: Loaded) -> Hashable:
         """Return what `paths` depends on in an entry point, besides its role and folder."""
         is_a_script = bool(self._contents.script_name(entry.binary.member))
         return is_a_script, self._is_opened_by_python(entry), _top_in_site_packages(entry.path)
 
-    def dll_setup_for(self, entry: Mapped, is_late: bool) -> Iterator[tuple[str, DllSetup]]:
+    def dll_setup_for(self, entry: Loaded, is_late: bool) -> Iterator[tuple[str, DllSetup]]:
         """Yield the folder and DLL setup of each source file that could affect this search."""
         is_program = entry.binary.image.role is Role.EXECUTABLE
         if self._contents.script_name(entry.binary.member):
@@ -43,7 +43,7 @@ class Guesses:
             if may_serve:
                 yield folder, dll_setup
 
-    def _is_likely(self, path: str, entry: Mapped, is_late: bool) -> bool:
+    def _is_likely(self, path: str, entry: Loaded, is_late: bool) -> bool:
         if entry.binary.image.role is Role.LIBRARY and not self._is_opened_by_python(entry):
             # A plugin finds loaded whatever its host needs. A library for all to use has no host.
             return entry.directory not in self._search_dirs.on_path or path.endswith(".exe")
@@ -51,7 +51,7 @@ class Guesses:
             return _are_of_one_project(path, entry.path)  # only a wheel's source is read
         return any(_leads_to(path, *each) for each in self.dll_setup_for(entry, is_late))
 
-    def _is_opened_by_python(self, entry: Mapped) -> bool:
+    def _is_opened_by_python(self, entry: Loaded) -> bool:
         name = entry.binary.file_name.lower()
         return any(setup.loads_first and name in setup.words for _, setup in self._setups)
 

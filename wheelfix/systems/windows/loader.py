@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.formats.pe.image import PeImage
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Attempt, Link, Mapped, Miss, SharedObject
+from wheelfix.model.graph import Attempt, Link, Loaded, Miss, SharedObject
 from wheelfix.model.package import Contents
 from wheelfix.resolving.context.loader import Loader
 from wheelfix.settings.libraries import known_libraries
@@ -45,7 +45,7 @@ class WindowsLoader(Loader):
         self.guesses = Guesses(contents, self._search_dirs)
 
     def attempts(
-        self, name: str, requester: Mapped, program: Mapped | None, opened: bool = False
+        self, name: str, requester: Loaded, program: Loaded | None, opened: bool = False
     ) -> Iterator[Attempt]:
         user, host = requester.binary, program if isinstance(program, HostProcess) else None
         libraries = known_libraries()
@@ -64,7 +64,7 @@ class WindowsLoader(Loader):
         yield from self._guessed_attempts(name, requester, program, is_late, flags)
 
     def _guessed_attempts(
-        self, name: str, requester: Mapped, program: Mapped | None, is_late: bool, flags: int
+        self, name: str, requester: Loaded, program: Loaded | None, is_late: bool, flags: int
     ) -> Iterator[Attempt]:
         """Yield the paths that only code which is not modelled could make the loader try."""
         if program is None:
@@ -77,14 +77,14 @@ class WindowsLoader(Loader):
         # What a launcher loads first is there for all that the launcher opens.
         start = requester.root
         is_opened = start.binary.image.role is Role.LIBRARY
-        if is_opened and known_libraries().is_loaded_before_its_users(name):
+        if is_opened and known_libraries().is_preloaded_by_host(name):
             entry = start
         for path in self.guesses.paths(name, entry, is_late):
             reason = "the package's own code may lead there"
             yield Attempt(path, user, "", certain=False, is_search=False, reason=reason)
 
     def _search_dirs_for(
-        self, requester: Mapped, program: Mapped | None, is_late: bool, flags: int
+        self, requester: Loaded, program: Loaded | None, is_late: bool, flags: int
     ) -> Iterator[_SearchDir]:
         """Yield the folders that Windows searches for the requester's DLLs, in order."""
         search_dirs, by_program = self._search_dirs, _PROGRAMS_FOLDER | _DEFAULT
@@ -107,12 +107,12 @@ class WindowsLoader(Loader):
         for folder in search_dirs.on_path:
             yield _SearchDir(folder, "PATH, in the activated environment")
 
-    def handed_down(self, holder: Mapped) -> Iterable[Attempt] | None:
+    def handed_down(self, holder: Loaded) -> Iterable[Attempt] | None:
         image = holder.binary.image
         has_forwards = isinstance(image, PeImage) and set(image.linkage.needed) - set(image.linked)
         return None if has_forwards or image.deferred or search_flags(holder.binary) else ()
 
-    def start_of_process(self, entry: Mapped, program: Mapped | None) -> Hashable:
+    def start_of_process(self, entry: Loaded, program: Loaded | None) -> Hashable:
         hook = program.hook if isinstance(program, HostProcess) else None
         return entry.directory, hook, self.guesses.traits_of(entry)
 
@@ -133,10 +133,10 @@ class WindowsLoader(Loader):
     def is_anchored(self, entry: str) -> bool:
         return True  # every attempt starts at a folder
 
-    def host_process(self, module: Mapped, contents: Contents) -> Mapped | None:
+    def host_process(self, module: Loaded, contents: Contents) -> Loaded | None:
         return self._search_dirs.host(module)
 
-    def host_of_library(self, library: Mapped, contents: Contents) -> Mapped | None:
+    def host_of_library(self, library: Loaded, contents: Contents) -> Loaded | None:
         return self._search_dirs.host(library)
 
 
@@ -145,7 +145,7 @@ def search_flags(binary: SharedObject) -> int:
     return binary.image.load_flags & _ANY if isinstance(binary.image, PeImage) else 0
 
 
-def is_searched_late(name: str, requester: Mapped) -> bool:
+def is_searched_late(name: str, requester: Loaded) -> bool:
     """Is the DLL searched for only on first use, and so without the module's or added folders?
 
     A delay-load is. So is the target of a forwarded export, if no import has bound that export.
@@ -158,7 +158,7 @@ def is_searched_late(name: str, requester: Mapped) -> bool:
     return is_forward and _loaded_by_its_path(requester) is requester
 
 
-def _loaded_by_its_path(requester: Mapped) -> Mapped:
+def _loaded_by_its_path(requester: Loaded) -> Loaded:
     """Return the file whose load brought in the requester. Its folder is searched for DLLs."""
     return requester.loaded_late or requester.root
 

@@ -8,7 +8,7 @@ from itertools import chain
 from wheelfix.formats.pe.image import pe
 from wheelfix.formats.pe.names import TAGS
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import Graph, Link, Location, Mapped, SharedObject
+from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.resolving.context.system import Platform
@@ -64,7 +64,7 @@ class WindowsPlatform(Platform):
         asked = (symbol.name for symbol in link.user.image.imports_by_library.get(link.name, ()))
         return not self.context.policy.libraries.built_in_lacks(link.name, asked)
 
-    def excuse(self, link: Link) -> Route | None:
+    def exemption(self, link: Link) -> Route | None:
         context, image = self.context, pe(link.user)
         families = context.families_of(link.user) if link.name in image.deferred else ()
         if any(link.name in family.never_loads for family in families):
@@ -118,7 +118,7 @@ class WindowsPlatform(Platform):
         has_its_name = any(re.match(rf"{re.escape(project)}(?![a-z])", stem) for project in sure)
         return (has_its_name or bool(holders)) and not any(lookup.on_machine())
 
-    def choose(self, link: Link, candidates: Iterator[Mapped]) -> Mapped | None:
+    def choose(self, link: Link, candidates: Iterator[Loaded]) -> Loaded | None:
         """Return the first candidate that is new enough for its users, or else the first.
 
         PATH often has an old C++ runtime, such as a JDK's, ahead of the right one.

@@ -4,7 +4,7 @@ import posixpath
 from functools import cached_property
 
 from wheelfix.model.binary import Image, Role
-from wheelfix.model.graph import Location, Mapped, SharedObject
+from wheelfix.model.graph import Loaded, Location, SharedObject
 from wheelfix.model.package import PREFIX, Contents, Member
 from wheelfix.model.sources import Hook
 from wheelfix.resolving.context.tree import is_under
@@ -14,12 +14,12 @@ _CONDAS_PYTHON = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Sc
 _MSYS2 = tuple(f"Library/{kind}/bin" for kind in ("ucrt64", "clang64", "mingw64", "clangarm64"))
 
 
-class HostProcess(Mapped):
+class HostProcess(Loaded):
     """The Python, or the unknown program, that loads an entry point."""
 
     __slots__ = ("entry", "hook")
 
-    def __init__(self, entry: Mapped, hook: Hook, root: str) -> None:
+    def __init__(self, entry: Loaded, hook: Hook, root: str) -> None:
         image = Image(arch=entry.binary.image.arch, role=Role.EXECUTABLE)
         member = Member("python.exe", f"{root}/python.exe")
         super().__init__(SharedObject(member, image, Location.PROMISED))
@@ -33,7 +33,7 @@ class DllSearchDirs:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
 
-    def host(self, entry: Mapped) -> HostProcess:
+    def host(self, entry: Loaded) -> HostProcess:
         """Return the process that loads an entry point, with the hooks that have run by then."""
         hook = Hook()
         for source in self._contents.sources:
@@ -74,7 +74,7 @@ class DllSearchDirs:
         return [*self.prefixes, *(f"{top}/{each}" for top in self.prefixes for each in folders)]
 
 
-def _runs_before(source: Member, entry: Mapped, contents: Contents) -> bool:
+def _runs_before(source: Member, entry: Loaded, contents: Contents) -> bool:
     """Does this source file run before the entry point is loaded?
 
     An __init__.py runs before whatever is below it. A hook in any other file serves its whole
@@ -83,7 +83,7 @@ def _runs_before(source: Member, entry: Mapped, contents: Contents) -> bool:
     assert source.python
     folder, name = posixpath.split(source.path)
     package, own = contents.top_level(source.path), contents.top_level(entry.path)
-    if name != "__init__.py" or source.python.dll_setup.marks_the_place:
+    if name != "__init__.py" or source.python.dll_setup.has_hook_marker:
         folder = f"{contents.site_packages}/{package}"
     # Only the wheel's own code knows the way to a DLL that is in no package.
     is_loose = f"{contents.site_packages}/{own}/__init__.py" not in contents.members

@@ -28,7 +28,7 @@ class Windows(System):
     hook_after_settings = AFTER_SETTINGS
     entry_point_launcher = LAUNCHER
     tag_promises_a_binary = False  # many a pure wheel has it, for what it calls with ctypes
-    has_telling_strings = False
+    embeds_host_paths = False
 
     def __init__(self, archs: tuple[str, ...], contents: Contents) -> None:
         super().__init__("Windows", archs, "windows", WindowsLoader(contents), DllNaming())
@@ -43,7 +43,7 @@ class Windows(System):
     def for_contents(self, contents: Contents) -> System:
         return Windows(self.archs, contents)
 
-    def reading_of(self, options: Options) -> Options:
+    def normalise_options(self, options: Options) -> Options:
         """Return the options with lists split and names in lower case, as delvewheel reads them."""
         included = _items(options.include)
         folders = (folder for text in options.lib_path for folder in _folders(text))

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from wheelfix.model.fixes import AddSearchPaths, Proposal
-from wheelfix.model.graph import Graph, Mapped
+from wheelfix.model.graph import Graph, Loaded
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.external_library import RULE
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.reaching import ADDS_A_PATH
+from wheelfix.rules.shared.reachability import ADDS_A_PATH
 from wheelfix.systems.elf.fixes import SetInterpreter
 from wheelfix.systems.linux.programs import Program, programs, was_built_for
 
@@ -42,7 +42,7 @@ def _unsearched_sysroot_dirs(context: Context, program: Program) -> Iterator[Pro
     from_sysroot = (link.provider for link in program.group.links if link.route is Route.SYSTEM)
     directories = dict.fromkeys(found.directory for found in filter(None, from_sysroot))
     lacking = tuple(d for d in directories if d not in binary.image.linkage.search_paths)
-    fix = AddSearchPaths(Mapped(binary), lacking, relative=False)
+    fix = AddSearchPaths(Loaded(binary), lacking, relative=False)
     for directory in lacking:
         needs = f"needs libraries from {directory}"
         problem = f"{needs}, which {program.interpreter} does not search by itself"

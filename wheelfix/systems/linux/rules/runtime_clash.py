@@ -14,7 +14,7 @@ from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.processes import in_host_process
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def second_runtime(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each copy of the C++ runtime that would share part of its state with another."""
     holders = [b for b in graph.shipped if elf(b).unique_state or elf(b).runtime_copy]

@@ -13,13 +13,13 @@ from wheelfix.model.group_query import GroupQuery, Scopes, binaries_where, from_
 from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.site.optional_parts import is_optional_and_outgrown
+from wheelfix.resolving.site.optional_parts import is_optional_with_other_version
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.pythons import pythons_of
+from wheelfix.rules.shared.python_versions import pythons_of
 from wheelfix.rules.shared.rule import error_if, grouped
 from wheelfix.rules.undefined_symbol import RULE
-from wheelfix.settings.symbol_lists import looks_like_pythons, symbol_list
+from wheelfix.settings.symbol_lists import looks_like_python_api, symbol_list
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.plugins import Layers, PluginHosts, is_for_linking
 from wheelfix.systems.linux.symbol_providers import SymbolProvider, SymbolProviders
@@ -126,7 +126,7 @@ class _Scope:
         if self.surely_defines(symbol, user):
             return True
         # The python-abi rule reports it, if need be.
-        return self._is_for_the_stable_abi and looks_like_pythons(symbol.name)
+        return self._is_for_the_stable_abi and looks_like_python_api(symbol.name)
 
     def surely_defines(self, symbol: Import, user: SharedObject) -> bool:
         """Does something in the scope define the symbol? If so, any wider scope does too."""
@@ -276,7 +276,7 @@ class _Symbols:
             may_be_defined = is_in_doubt or self._defines(self._neighbours(group, symbol), symbol)
             (latent if may_be_defined else certain).append(symbol)
         if certain:
-            is_optional = is_optional_and_outgrown(self._context, self._graph, group)
+            is_optional = is_optional_with_other_version(self._context, self._graph, group)
             yield self._describe(error_if(not is_optional), user, certain, host)
         if latent:
             yield self._describe(Severity.WARNING, user, latent, host)
@@ -299,7 +299,7 @@ class _Symbols:
     @cached_property
     def _installed(self) -> Exporters:
         context = self._context
-        installed = context.files.of_the_other_packages
+        installed = context.files.in_other_packages
         if not context.traits.shares_prefix:
             installed = list(filter(context.installation.may_rely_on, installed))
         return Exporters(b for b in (*self._graph.shipped, *installed) if b not in self._variants)

@@ -59,8 +59,8 @@ class LinuxSandbox(LoadTestEnv):
         self._root = Root(self.top, self._arch, lambda n: context.has_role(n, LibraryRole.LIBC))
         self.place = f"in a bare root made from {given}" if given else "in a bare root"
         environment = context.contents.environment
-        self.home = str(environment.directory) if environment else "/env"
-        self.venv = self.home if context.contents.site_packages else "/venv"
+        self.prefix = str(environment.directory) if environment else "/env"
+        self.venv = self.prefix if context.contents.site_packages else "/venv"
         self.temporary = self._root.at("/tmp")
 
     def _find_loader(self) -> str:
@@ -109,14 +109,14 @@ class LinuxSandbox(LoadTestEnv):
         is_the_roots = self._other_root and python.program.is_relative_to(self._other_root)
         here = LibraryDirs("", self._arch, self._libc, self._library_dirs.system)
         program = root.add_python(python, self._library_dirs if is_the_roots else here)
-        self.seal()
+        self.finish_setup()
         result = self.run([program, "-I", "-c", "import ctypes"], 60)
         if result.status == 0:
             return program
         if self._other_root and not self.context.options.test_python:
             return ""
         raise ToolError(
-            f"{python.program} does not start {self.place}: it {result.told(60)}",
+            f"{python.program} does not start {self.place}: it {result.describe(60)}",
             "Name another with --test-python.",
         )
 
@@ -188,7 +188,7 @@ class LinuxSandbox(LoadTestEnv):
             return self._confinement.on_this_machine(self._covers, self.temporary, command, env)
         return self._confinement.in_root(self.top, command, env)
 
-    def seal(self) -> None:
+    def finish_setup(self) -> None:
         if self._root and not self._confinement.has_proc:
             spell_out_origins(self.top)
         if self._root and not self._confinement.has_namespaces:
@@ -226,7 +226,7 @@ class LinuxSandbox(LoadTestEnv):
             # The C library is a program too, and so the constructors are run.
             libc = self._system_library(GLIBC_SONAME)
             result = self._run_target([loader, libc], {"LD_PRELOAD": path}, limit)
-        return "" if refusals or result.status == 0 else result.told(limit)
+        return "" if refusals or result.status == 0 else result.describe(limit)
 
     def _loader_for(self, binary: SharedObject) -> str:
         """Return the dynamic loader to run: on this machine, a program's own comes first."""

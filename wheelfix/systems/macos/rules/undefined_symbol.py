@@ -20,7 +20,7 @@ def two_level_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report the symbols that a binary takes from a library which does not define them."""
     links = {(link.user, link.name): link for link in graph.links}
     for link in links.values():
-        if not link.user.shipped or link.weak or not (library := link.meant):
+        if not link.user.shipped or link.weak or not (library := link.intended):
             continue
         asked = link.user.image.imports_by_library.get(link.name, [])
         if symbols := asked and _undefined(asked, library, links):

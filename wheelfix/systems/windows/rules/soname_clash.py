@@ -15,7 +15,7 @@ from wheelfix.rules.soname_clash import RULE
 from wheelfix.settings.libraries import LibraryRole
 
 
-@RULE.check(topics.NAMESAKES)
+@RULE.check(topics.SAME_NAMES)
 def in_two_added_folders(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each needed DLL of which different builds lie in two folders that hooks add.
 

@@ -26,7 +26,7 @@ def imported_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
     for user in graph.shipped:
         for name, symbols in user.image.imports_by_library.items():
             link = links.get((user, name))
-            if link and link.meant and isinstance(link.meant.image, PeImage):
+            if link and link.intended and isinstance(link.intended.image, PeImage):
                 ends = [(symbol, _dead_end(symbol, link, links)) for symbol in symbols]
                 for end, alike in grouped(ends, lambda pair: pair[1] and pair[1].name).items():
                     if end:
@@ -36,7 +36,7 @@ def imported_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _dead_end(symbol: Import, link: Link, links: _Links) -> Link | None:
     """Follow a symbol through forwards, and return the link whose DLL lacks it, or None."""
     for _ in range(_MOST_FORWARDS):
-        library = link.meant
+        library = link.intended
         if link.route is Route.ABSENT:
             return link
         if not library or not isinstance(library.image, PeImage):
@@ -54,13 +54,13 @@ def _describe(link: Link, end: Link, symbols: list[str]) -> Proposal:
     user, uses = link.user, f"uses {listing(symbols)}"
     # A caller may ask first whether a delay-loaded function is there.
     severity = error_if(link.name not in user.image.deferred and not is_guessed(link))
-    if not end.meant:
+    if not end.intended:
         problem = (
             f"{uses}, which {end.user.label} forwards to {end.name}. That is nowhere to be found"
         )
         remedy = "Name its directory with --lib-path."
         return missing_library.RULE.found(severity, user, problem, remedy, subject=end.name)
     by_way = "" if end is link else f", by way of {link.name},"
-    problem = f"{uses}{by_way or ','} which {end.meant.label} does not define"
+    problem = f"{uses}{by_way or ','} which {end.intended.label} does not define"
     remedy = "Point --lib-path at the DLL that it was linked with."
     return RULE.found(severity, user, problem, remedy, subject=symbols[0])

@@ -9,7 +9,7 @@ from wheelfix.names import matches_any
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.idle_options import has_python_company
+from wheelfix.rules.shared.inapplicable_options import is_or_takes_wheels
 from wheelfix.rules.unused_option import RULE, without_effect
 
 
@@ -34,7 +34,7 @@ def plat(context: Context, graph: Graph) -> Iterator[Proposal]:
 @RULE.check(topics.DECLARATIONS)
 def for_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report --namespace-pkg and --custom-patch for a package that gets no import hook."""
-    if not has_python_company(context):
+    if not is_or_takes_wheels(context):
         for name in ("namespace_pkg", "custom_patch"):
             yield from without_effect(context, name, "gets no import hook")
 

@@ -34,7 +34,7 @@ def inapplicable_options(context: Context) -> dict[str, str]:
     return found
 
 
-def has_python_company(context: Context) -> bool:
+def is_or_takes_wheels(context: Context) -> bool:
     """Is the package a wheel, or an environment that wheels could be installed into?"""
     contents = context.contents
     is_an_environment = contents.environment and not context.traits.is_one_file
@@ -62,7 +62,7 @@ def _for_another_kind(context: Context) -> _Reasons:
     if not traits.allows_symlinks:
         yield reason, "link_duplicates"
     yield reason, "package" if traits.is_one_file else "zip_compression_level"
-    if not has_python_company(context):
+    if not is_or_takes_wheels(context):
         yield reason, "with_wheels", "together"
     if not contents.site_packages and context.policy.outside is not Outside.COPY:
         no_copies = "gets no copies of libraries"

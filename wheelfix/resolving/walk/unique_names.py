@@ -36,7 +36,7 @@ def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list
     in_use = reachable(roots, found_by.__getitem__)
     reached = reachable(filter(is_private, filter(None, starts)), found_by.__getitem__)
     private = filter(is_private, (library for library in graph.binaries if library in reached))
-    return [b for b in private if b not in in_use or has_a_sure_namesake(context, b)]
+    return [b for b in private if b not in in_use or clashes_with_system_name(context, b)]
 
 
 def _working_needs(graph: Graph) -> defaultdict[SharedObject, list[SharedObject]]:
@@ -55,10 +55,10 @@ def _is_private_library(context: Context, library: SharedObject) -> bool:
         return False
     if name in context.files.names_with_variants or without_hashes(name) != name:
         return False
-    return not context.policy.libraries.is_loaded_before_its_users(name)
+    return not context.policy.libraries.is_preloaded_by_host(name)
 
 
-def has_a_sure_namesake(context: Context, library: SharedObject) -> bool:
+def clashes_with_system_name(context: Context, library: SharedObject) -> bool:
     """Return whether Python or the system is known to have a library of the same name."""
     return any(
         context.has_role(name, LibraryRole.USED_BY_PYTHON) or context.platform.provides(name)
@@ -71,7 +71,7 @@ def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
     held = normalise_project(context.contents.project), library.label
     if users := [each.project for each in context.neighbours if held in each.used_from_others]:
         return f"{users[0]} needs it by that"
-    if has_a_sure_namesake(context, library):
+    if clashes_with_system_name(context, library):
         return ""
     if not context.loader.dlopen_uses_callers_paths and is_named_in_a_binary(context, library):
         return "a binary may open it by that"

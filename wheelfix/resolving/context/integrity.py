@@ -11,9 +11,9 @@ from wheelfix.model.package import Contents
 _CHECKSUMS = (".{name}.hmac", "{name}.hmac", "fipscheck/{name}.hmac", "{stem}.chk")
 
 
-def seal_of(contents: Contents, binary: SharedObject) -> str:
+def integrity_check_of(contents: Contents, binary: SharedObject) -> str:
     """Name what an edit would invalidate for good, such as "its signature"; empty if nothing."""
-    if any(image.has_a_signer for image in binary.images):
+    if any(image.has_certificate for image in binary.images):
         return "its signature"
     checksum = checksum_of(contents, binary)
     return checksum and f"the checksum in {checksum}"

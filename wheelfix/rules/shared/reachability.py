@@ -1,7 +1,7 @@
 """Make a shipped binary reach a library that is already installed, or say why it cannot."""
 
 from wheelfix.model.fixes import Bind, Fix, Symlink
-from wheelfix.model.graph import Candidate, Link, Location, Mapped, Supply
+from wheelfix.model.graph import Candidate, Link, Loaded, Location, Supplier
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.loader import Loader
@@ -22,12 +22,12 @@ def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
         return (Bind(link),) if context.policy.outside is Outside.COPY else ()
     if context.contents.in_site_packages(provider.path) and _is_data_file(context, link):
         return ()
-    if not context.contents.layout.has_a_way(link.user.path, provider.path):
+    if not context.contents.layout.has_stable_relative_path(link.user.path, provider.path):
         return ()
     if not _lacks_its_symlink(context, link, provider):
         return (Bind(link),)
-    named = Mapped(provider.binary, f"{context.tree.resolve(provider.directory)}/{link.name}")
-    candidate = Candidate(named, Supply.INSTALLATION, link.replaced, link.via)
+    named = Loaded(provider.binary, f"{context.tree.resolve(provider.directory)}/{link.name}")
+    candidate = Candidate(named, Supplier.INSTALLATION, link.replaced, link.via)
     return Symlink(named.path, provider.binary.path), Bind(link._replace(candidate=candidate))
 
 
@@ -49,7 +49,7 @@ def _is_data_file(context: Context, link: Link) -> bool:
     return is_outside and not contents.script_name(user.member)
 
 
-def _lacks_its_symlink(context: Context, link: Link, provider: Mapped) -> bool:
+def _lacks_its_symlink(context: Context, link: Link, provider: Loaded) -> bool:
     """Is the needed name only the SONAME of a file of the package, and free to become a symlink?"""
     if not context.traits.allows_symlinks or provider.binary.location is not Location.PACKAGE:
         return False
