@@ -1,8 +1,19 @@
+import gc
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.linux import Project  # noqa: E402
+
+
+def pytest_runtest_setup():
+    """Keep all that outlives a test out of later garbage collections.
+
+    pefile asks for a full collection for each file, and pytest holds a great many objects.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
