@@ -110,6 +110,13 @@ def test_two_libraries_that_differ_only_in_case(project):
     assert "only in case" in refused(wheel).says("soname-clash", "error")
 
 
+def test_two_libraries_of_unlike_sizes_in_a_directory_that_differ_only_in_case(project):
+    """A directory's files are hashed only where two have the same size."""
+    macho.dylib(project.libs / "libx.dylib", returns("x", 1))
+    macho.dylib(project.libs / "libX.dylib", "char padding[99999] = {1};")
+    assert "only in case" in check(project.libs, expect=1).says("soname-clash", "error")
+
+
 def test_a_reached_library_is_named_by_its_path_so_that_no_namesake_can_stand_in(project):
     library = magma(project)
     wheel = wheel_of(project, module(project, library), **{"lib__libmagma.so": library})

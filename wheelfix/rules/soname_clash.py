@@ -81,7 +81,7 @@ def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
     members = {binary.path: binary.member for binary in context.files.own}.values()
     for first, *others in grouped(members, lambda m: context.naming.on_disk(m.path)).values():
         for other in others:
-            if other.sha256 != first.sha256:
+            if (other.size, other.sha256) != (first.size, first.sha256):
                 problem = f"differs from {first.name} only in case, so one overwrites the other"
                 yield RULE.error(other.name, problem, "Rename one of them.", subject=first.name)
 
