@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from wheelfix.grouping import grouped
 from wheelfix.judging.catalogue import rule_named
 from wheelfix.judging.verdict import Verdict, errors_among, joined, verdict_on
 from wheelfix.model.closure import reachable
@@ -11,7 +12,6 @@ from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.report import Finding, Route, Severity
 from wheelfix.names import listing
 from wheelfix.rules import external_library
-from wheelfix.rules.shared.rule import grouped
 
 _Need = tuple[str | None, str]  # a finding's file and subject
 

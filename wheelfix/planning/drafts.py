@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Image, Linkage, Role
 from wheelfix.model.fixes import (
     AddSearchPaths,
@@ -23,7 +24,6 @@ from wheelfix.model.report import Route
 from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.placement import Placement
 from wheelfix.resolving.context.context import Context
-from wheelfix.rules.shared.rule import grouped
 
 
 class Drafts:

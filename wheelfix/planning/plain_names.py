@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+from wheelfix.grouping import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Bind, Fix, Redirect, Ship
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
@@ -11,7 +12,6 @@ from wheelfix.model.resources import Overwrite
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.dlopen_names import is_sibling, names_exactly
 from wheelfix.resolving.dlopen.python_calls import may_open_any
-from wheelfix.rules.shared.rule import grouped
 from wheelfix.settings.libraries import LibraryRole
 
 

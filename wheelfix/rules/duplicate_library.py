@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal, Symlink
 from wheelfix.model.graph import Graph
@@ -10,7 +11,7 @@ from wheelfix.model.package import Member
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import Rule, grouped
+from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
     name="duplicate-library",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Link, LoadGroup
@@ -12,7 +13,7 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules import undefined_symbol
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import Rule, grouped
+from wheelfix.rules.shared.rule import Rule
 from wheelfix.rules.shared.topics import Tested
 from wheelfix.rules.unreachable_library import is_loaded_first
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject
@@ -13,7 +14,7 @@ from wheelfix.names import listing, version_key
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.python_versions import Pythons, pythons_of
-from wheelfix.rules.shared.rule import Rule, error_if, grouped
+from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.settings.symbol_lists import looks_like_python_api, python_api_symbols, symbol_fields
 
 RULE = Rule(

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location, links_of
 from wheelfix.model.report import Route
@@ -11,7 +12,7 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.walk.footprint import imports_of, neighbours_of
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import Rule, grouped
+from wheelfix.rules.shared.rule import Rule
 from wheelfix.settings.libraries import Family
 
 RULE = Rule(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.dlopen_names import DlopenNameIndex
 from wheelfix.model.fixes import Proposal, Rename
@@ -33,7 +34,7 @@ from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.library_swaps import kept_libraries
 from wheelfix.rules.shared.package_clashes import cross_package_clashes, owner_label
-from wheelfix.rules.shared.rule import Rule, error_if, grouped
+from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.rules.shared.topics import Result
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside

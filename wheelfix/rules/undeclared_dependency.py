@@ -3,13 +3,14 @@
 import posixpath
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import Rule, error_if, grouped
+from wheelfix.rules.shared.rule import Rule, error_if
 
 RULE = Rule(
     name="undeclared-dependency",

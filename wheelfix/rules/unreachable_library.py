@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import AddSearchPaths, DropSearchPath, Proposal, Symlink
 from wheelfix.model.graph import Attempt, Graph, Link, Location
@@ -21,7 +22,7 @@ from wheelfix.rules.shared.reachability import (
     reach_fixes,
     reach_remedy,
 )
-from wheelfix.rules.shared.rule import Rule, error_if, grouped
+from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.rules.shared.unmet_needs import unmet_need
 from wheelfix.settings.policy import Outside
 

@@ -4,13 +4,13 @@ import glob
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.substitutes import bundled_in, is_chosen
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.rule import grouped
 
 KEEP_OR_UPGRADE = "Point --lib-path at a newer build, or keep the bundled library."
 

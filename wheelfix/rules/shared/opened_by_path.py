@@ -5,11 +5,11 @@ import stat
 from functools import cached_property
 from pathlib import Path
 
+from wheelfix.grouping import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.dlopen_names import DlopenName
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.resolving.context.context import Context
-from wheelfix.rules.shared.rule import grouped
 from wheelfix.settings.libraries import LibraryRole
 
 

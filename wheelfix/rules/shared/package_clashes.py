@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.names import without_hashes
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.walk.footprint import footprint_of, neighbours_of
-from wheelfix.rules.shared.rule import grouped
 
 # Per library. Otherwise a report would grow as the square of the packages that have its name.
 _MOST_CLASHES = 5

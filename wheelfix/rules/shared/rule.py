@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from wheelfix.resolving.context.context import Context
 
 Item = TypeVar("Item")
-Key = TypeVar("Key")
 Where = SharedObject | str | None  # a binary, a member's name, or the whole package
 GraphCheck = Callable[["Context", Graph], Iterable[Proposal]]
 
@@ -119,11 +118,3 @@ class Rule(NamedTuple):
 def error_if(a_user_would_hit_it: bool) -> Severity:
     """Return the error severity if the condition holds, and otherwise the warning severity."""
     return Severity.ERROR if a_user_would_hit_it else Severity.WARNING
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    """Group items into lists by a key, keeping their order."""
-    groups: dict[Key, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Fix, Launch, Preload, Rename, Rewrite, ShipFiles
 from wheelfix.model.graph import Graph, Location
@@ -9,7 +10,6 @@ from wheelfix.model.resources import Shipment
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.walk.unique_names import may_get_a_hash
 from wheelfix.rules.shared.hook_sites import Sites, launchers_hook, site_for_source, sites_for
-from wheelfix.rules.shared.rule import grouped
 
 
 def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> list[Fix]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.load_test import LoadTestResult
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Finding, Route
 from wheelfix.resolving.context.context import Context
-from wheelfix.rules.shared.rule import Topic, grouped
+from wheelfix.rules.shared.rule import Topic
 
 
 class SearchPath(NamedTuple):

@@ -3,13 +3,13 @@
 import posixpath
 from collections.abc import Collection, Iterable, Sequence
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, links_of
 from wheelfix.model.sources import NameSource
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.dlopen.python_calls import file_name, may_mean
-from wheelfix.rules.shared.rule import grouped
 
 
 def in_host_process(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from wheelfix.errors import UnfixableError
 from wheelfix.formats.pe.image import pe
 from wheelfix.formats.pe.names import original_name
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject, loaded_with
 from wheelfix.model.group_query import from_links
@@ -14,7 +15,6 @@ from wheelfix.model.report import Route
 from wheelfix.model.sources import Hook
 from wheelfix.planning.draft import Draft
 from wheelfix.planning.drafts import Drafts
-from wheelfix.rules.shared.rule import grouped
 from wheelfix.systems.windows.dll_locations import Beside, Destination, DllLocations, ViaHook
 from wheelfix.systems.windows.fixes import LoadFirst
 from wheelfix.systems.windows.loader import is_searched_late, search_flags

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from wheelfix.formats.elf.image import GLIBC_SONAME, elf
+from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Location
 from wheelfix.names import dotted, listing, lower_bound, version_key
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import error_if, grouped
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.symbol_version import RULE
 from wheelfix.systems.linux.baselines import MUSL_PREFIX, RELR_VERSION, glibc_release
 from wheelfix.systems.linux.fit import newest_first, system_links

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from wheelfix.formats.elf.image import ElfImage
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Import, Role
 from wheelfix.model.exporters import Exporters
 from wheelfix.model.fixes import Proposal
@@ -17,7 +18,7 @@ from wheelfix.resolving.site.optional_parts import is_optional_with_other_versio
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.python_versions import pythons_of
-from wheelfix.rules.shared.rule import error_if, grouped
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.settings.symbol_lists import looks_like_python_api, symbol_list
 from wheelfix.systems.linux.platform import linux

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import error_if, grouped
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.wrong_architecture import RULE
 from wheelfix.systems.macos.fit import Fit
 from wheelfix.systems.macos.tags import slices

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
@@ -13,7 +14,6 @@ from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.rules.external_library import RULE
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.rule import grouped
 from wheelfix.settings.policy import Outside
 from wheelfix.systems.windows.provided import is_in_no_folder
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wheelfix.formats.pe.image import PeImage
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Import
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, SharedObject
@@ -11,7 +12,7 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules import missing_library
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import error_if, grouped
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.systems.windows.loader import is_guessed
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Proposal
@@ -10,7 +11,6 @@ from wheelfix.model.group_query import from_links
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import grouped
 from wheelfix.rules.shared.topics import Result
 from wheelfix.rules.unreachable_library import RULE
 from wheelfix.systems.windows.fixes import LoadFirst
