@@ -162,8 +162,11 @@ _X86_IMMEDIATES = {0x80: 1, 0x83: 1, 0xF6: 1, 0x81: 4, 0xF7: 4}
 
 
 def _x86_absolute(code: Code, span: Span) -> Iterator[Use]:
-    for at, target in _numbers_in(code, span) if code.is_fixed else ():
-        if re.search(_X86_BEFORE_ADDRESS, code.data[max(0, at - 4) : at]):
+    if not code.is_fixed:
+        return
+    before_address = re.compile(_X86_BEFORE_ADDRESS)
+    for at, target in _numbers_in(code, span):
+        if before_address.search(code.data[max(0, at - 4) : at]):
             yield Use(code.address + at, target)
 
 

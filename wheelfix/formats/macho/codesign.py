@@ -206,4 +206,4 @@ def _blank_directory(
 def _exec_segment(layout: Layout) -> tuple[int, ...]:
     text = layout.segment(b"__TEXT")
     flags = _MAIN_BINARY if layout.file_type == MH_EXECUTE else 0
-    return (*(text.file if text else (0, 0)), flags)
+    return (text.file.start, text.file.size, flags) if text else (0, 0, flags)

@@ -120,5 +120,5 @@ class Loader(ABC):
         return path
 
     def respell(self, entry: str) -> str:
-        """Translate a search path from any system's spelling into this loader's."""
+        """Return an --add-rpath entry in this loader's syntax. By default it stays as it is."""
         return entry
