@@ -45,6 +45,12 @@ def test_a_fork_has_the_variables_and_streams_of_a_new_process_and_can_be_killed
     assert "WHEELFIX_DEBUG=1" in seen[0] and "PYTEST" not in seen[0]
 
 
+def test_a_variable_reaches_one_fork_and_no_later_one(project):
+    wheel = project.simple()
+    assert run("repair", wheel, env={"LD_LIBRARY_PATH": project.libs}).returncode == 0
+    assert [run("repair", wheel).returncode for _ in range(2)] == [1, 1]  # one for each server
+
+
 def with_parents(name):
     parts = name.split(".")
     return {".".join(parts[:length]) for length in range(1, len(parts) + 1)}

@@ -25,16 +25,6 @@ needed = true
 """
 
 
-@pytest.fixture
-def folder(project):
-    return data_folder(project.build / "share/foo")
-
-
-@pytest.fixture
-def ship(folder):
-    return "--ship", f"FOO_DATA={folder}"
-
-
 def policy(project, more=""):
     (project.root / "policy.toml").write_text(KNOWN + more)
     return "--policy", project.root / "policy.toml"

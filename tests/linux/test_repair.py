@@ -26,7 +26,7 @@ def test_a_wheel_that_fails_to_import_works_after_repair(project):
     wheel = project.simple()
     assert "libfoo.so.1: cannot open shared object file" in project.value(wheel)
 
-    outcome = repair(wheel, env={"LD_LIBRARY_PATH": project.libs})
+    outcome = repair(wheel, env={"LD_LIBRARY_PATH": project.libs}, cold=True)
     project.delete_build()
 
     assert project.value(outcome.output, installer="pip") == "42"

@@ -24,16 +24,6 @@ files = ["number", "*.txt"]
 
 
 @pytest.fixture
-def folder(project):
-    return data_folder(project.build / "share/foo")
-
-
-@pytest.fixture
-def ship(folder):
-    return "--ship", f"FOO_DATA={folder}"
-
-
-@pytest.fixture
 def known(project):
     (project.root / "policy.toml").write_text(KNOWN)
     return "--policy", project.root / "policy.toml"

@@ -41,17 +41,18 @@ def sh(*command, **options):
 def run(*arguments, env=None, cwd=None, cold=False, **options):
     """Forks a process that has imported wheelfix, unless the call bears on how a process starts.
 
-    Any variable may do that, and any option of `subprocess`.
+    Some variables do that, and any option of `subprocess` may.
     """
     words = [*map(str, arguments)]
     command = [*COMMAND, *words]
-    if cold or env or options or not warm.can_run(words):
-        variables = environment(**(env or {}))
+    more = {name: str(value) for name, value in (env or {}).items()}
+    if cold or options or not warm.can_run(words, more):
+        variables = environment(**more)
         result = subprocess.run(
             command, capture_output=True, text=True, env=variables, cwd=cwd, **options
         )
     else:
-        result = subprocess.CompletedProcess(command, *warm.run(words, environment(), cwd))
+        result = subprocess.CompletedProcess(command, *warm.run(words, environment(), more, cwd))
     assert "Traceback" not in result.stderr, result.stderr
     return result
 

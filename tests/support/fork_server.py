@@ -6,9 +6,12 @@ It never runs wheelfix itself, so that no run leaves anything for the next. warm
 import gc
 import json
 import os
+import re
 import runpy
 import socket
 import sys
+import warnings
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -28,6 +31,7 @@ def import_wheelfix():
 def read_its_tables():
     """Those that ship with wheelfix, and that nearly every run would read."""
     from wheelfix.settings.libraries import known_libraries
+    from wheelfix.settings.policy import Settings
     from wheelfix.settings.symbol_lists import symbol_list
     from wheelfix.systems.linux.baselines import baselines
 
@@ -35,10 +39,23 @@ def read_its_tables():
     symbol_list("python")
     symbol_list("glibc")
     baselines("manylinux", "x86_64")
+    for policy in ("manylinux", "macos", "windows", "conda", "local"):
+        Settings({}).policy("", policy)
+
+
+def compile_its_patterns():
+    """Put each constant that looks like a regular expression in the cache of `re`."""
+    modules = [module for name, module in sys.modules.items() if name.startswith("wheelfix.")]
+    texts = (value for module in modules for name, value in vars(module).items() if name.isupper())
+    with warnings.catch_warnings(action="error"):
+        for text in texts:
+            if isinstance(text, str | bytes) and re.search(r"[*+?|]", repr(text)):
+                with suppress(re.error, Warning):
+                    re.compile(text)
 
 
 def serve(client):
-    """Returns only in a child, with its arguments."""
+    """Returns only in a child, with its arguments and its further variables."""
     while True:
         request, descriptors, _, _ = socket.recv_fds(client, LONGEST_REQUEST, 3)
         if not request:
@@ -58,8 +75,10 @@ def serve(client):
 if __name__ == "__main__":
     import_wheelfix()
     read_its_tables()
+    compile_its_patterns()
     gc.freeze()  # or a child's first collection would copy every page
     with socket.socket(fileno=int(sys.argv[1])) as client:
-        sys.argv[1:] = serve(client)
+        sys.argv[1:], variables = serve(client)
+    os.environ.update(variables)
     sys.orig_argv[1:] = ["-m", "wheelfix", *sys.argv[1:]]
     runpy.run_module("wheelfix", run_name="__main__", alter_sys=True)

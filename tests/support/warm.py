@@ -14,6 +14,8 @@ from tests.support import fork_server
 # Each has its own hash seed. They take turns, so that two runs that a test compares differ in it.
 _FEWEST_SERVERS = 2
 _idle = deque()
+# The prefixes of the variables that Python, the C library or its loader read only at the start.
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_PRELOAD", "LD_AUDIT")
 
 
 class _Server:
@@ -57,15 +59,20 @@ def _read(descriptor):
         return stream.read()
 
 
-def can_run(arguments):
-    return sys.platform == "linux" and len(json.dumps(arguments)) <= fork_server.LONGEST_REQUEST
+def can_run(arguments, variables):
+    if sys.platform != "linux" or any(name.startswith(_READ_AT_START) for name in variables):
+        return False
+    return len(json.dumps([arguments, variables])) <= fork_server.LONGEST_REQUEST
 
 
-def run(arguments, environment, cwd=None):
-    """The status, output and errors. The environment must be the same in every call."""
+def run(arguments, environment, variables, cwd=None):
+    """The status, output and errors.
+
+    `environment` must be the same in every call. The fork adds `variables` to it.
+    """
     while len(_idle) < _FEWEST_SERVERS:
         _idle.appendleft(_Server(environment))
     server = _idle.popleft()
-    result = server.run(json.dumps(arguments).encode(), cwd)
+    result = server.run(json.dumps([arguments, variables]).encode(), cwd)
     _idle.append(server)
     return result

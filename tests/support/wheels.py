@@ -6,6 +6,7 @@ import subprocess
 import sys
 import venv
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from wheel.wheelfile import WheelFile
@@ -13,6 +14,8 @@ from wheel.wheelfile import WheelFile
 from tests.support.cli import sh, tool
 
 PYTHON = f"cp{sys.version_info.major}{sys.version_info.minor}"
+# What `pip --python` starts in the other Python. To start it directly halves the time.
+PIP_RUNNER = Path(find_spec("pip").origin).with_name("__pip-runner__.py")
 
 
 def pack(directory, files, *, platform="linux_x86_64", name="demo", version="1.0", requires=(),
@@ -91,8 +94,7 @@ class Environment:
         if installer == "uv":
             command = [tool("uv"), "pip", "install", "--no-cache", "--python", self.python]
         else:
-            command = [sys.executable, "-m", "pip", "--python", self.python, "install"]
-            command += ["--no-compile"]
+            command = [self.python, PIP_RUNNER, "install", "--no-compile"]
         return sh(*command, "--no-index", "--no-deps", *arguments)
 
     def run(self, code):

@@ -53,15 +53,16 @@ def test_the_hook_comes_first_and_changes_nothing_else(seed):
         source = made_up_source(generator)
         hooked = with_hook(source, PATH, HOOK)
         compile(hooked, PATH, "exec")
-        tree, old, new = ast.parse(source), statements(source), statements(hooked)
+        tree, old, new = ast.parse(source), statements(source), ast.parse(hooked).body
         has_docstring = ast.get_docstring(tree) is not None
         at = has_docstring + sum("__future__" in statement for statement in old)
-        assert "_wheelfix_hook" in new[at], source
-        assert new[:at] + new[at + 3 :] == old, source
+        assert new[at].name == "_wheelfix_hook", source
+        assert list(map(ast.dump, new[:at] + new[at + 3 :])) == old, source
         assert hooked.startswith(codecs.BOM_UTF8) == source.startswith(codecs.BOM_UTF8)
         assert b"\r" not in source or b"\n" not in hooked.replace(b"\r\n", b"")
         assert read_hook(hooked, PATH) == HOOK
-        assert statements(with_hook(hooked, PATH, HOOK)) == new
+        again = with_hook(hooked, PATH, HOOK)
+        assert again == hooked or statements(again) == statements(hooked)
 
 
 def test_syntax_that_is_newer_than_this_python():
