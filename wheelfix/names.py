@@ -21,6 +21,11 @@ def without_hashes(file_name: str) -> str:
     return re.sub(_HASHES, "", file_name) if "-" in file_name else file_name
 
 
+def is_hashed(file_name: str) -> bool:
+    """Return whether a repair tool has put a hash into a library's name."""
+    return without_hashes(file_name) != file_name
+
+
 @cache
 def family(file_name: str) -> str:
     """Return the stem that related libraries share: libcudnn, for libcudnn_adv.so.9."""
@@ -75,6 +80,12 @@ def normalise_project(name: str) -> str:
 def module_spelling(project: str) -> str:
     """Return a project's normalised name with underscores, for use in a module's name."""
     return normalise_project(project).replace("-", "_")
+
+
+def with_parents(module: str) -> list[str]:
+    """Return the packages above a module, and then the module: a, a.b and a.b.c for a.b.c."""
+    parts = module.split(".")
+    return [".".join(parts[: count + 1]) for count in range(len(parts))]
 
 
 def requirement_name(requirement: str) -> str:

@@ -1,14 +1,15 @@
 """The dependency graph: the result of following a loader from every entry point."""
 
 import posixpath
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from enum import Enum, StrEnum, auto
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from wheelfix.model.binary import Image
-from wheelfix.model.closure import components
+from wheelfix.grouping import grouped
+from wheelfix.model.binary import Image, Role
+from wheelfix.model.closure import components, reachable
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.model.resources import Resources
@@ -28,15 +29,23 @@ class Location(Enum):
 class SharedObject:
     """One image of a binary file, with where it is. Each has one instance, compared by identity."""
 
-    __slots__ = ("image", "label", "location", "member", "owner", "path", "shipped")
+    __slots__ = (
+        *("image", "label", "location", "member", "owner", "path"),
+        *("in_package", "is_copy", "shipped", "is_module", "is_library", "is_program"),
+    )
 
     def __init__(self, member: Member, image: Image, location: Location, owner: str = "") -> None:
         self.member, self.image, self.location = member, image, location
         self.owner = owner  # the project that holds it, if not the package
         self.label = member.name  # for a file on this machine, its path as it was found
         self.path = member.path  # with symlinks resolved
+        self.in_package = location is Location.PACKAGE
+        self.is_copy = location is Location.COPY
         # Whether it will be in the repaired package, so that a repair may edit it.
-        self.shipped = location in (Location.PACKAGE, Location.COPY)
+        self.shipped = self.in_package or self.is_copy
+        self.is_module = image.role is Role.EXTENSION  # a Python extension module
+        self.is_library = image.role is Role.LIBRARY
+        self.is_program = image.role is Role.EXECUTABLE
 
     def __repr__(self) -> str:
         return f"<{self.label} for {self.image.arch}>"
@@ -434,9 +443,29 @@ class Graph:
         return [binary for binary in self.binaries if binary.shipped]
 
     @cached_property
+    def copies(self) -> list[SharedObject]:
+        """The binaries of this machine that a repair would copy into the package."""
+        return [binary for binary in self.binaries if binary.is_copy]
+
+    @cached_property
     def shipped_links(self) -> list[Link]:
         """The needs of the binaries that a repair may edit."""
         return [link for link in self.links if link.user.shipped]
+
+    @cached_property
+    def links_by_user(self) -> Mapping[SharedObject, list[Link]]:
+        """The needs of each binary that has any."""
+        return grouped(self.links, lambda link: link.user)
+
+    def reached_from(
+        self, starts: Iterable[SharedObject], follows: Callable[[Link], bool] = lambda _: True
+    ) -> set[SharedObject]:
+        """Return the starts and all that they load, by the links that `follows` accepts."""
+
+        def below(user: SharedObject) -> Iterator[SharedObject]:
+            return (k.library for k in self.links_by_user.get(user, ()) if k.library and follows(k))
+
+        return reachable(starts, below)
 
     @cached_property
     def needed(self) -> set[SharedObject]:

@@ -205,6 +205,13 @@ class Contents:
         """Whether this is a conda package for any platform, as well as for any Python."""
         return self.platforms == ("noarch",) and bool(self.layout.moves)
 
+    @property
+    def environment_mount(self) -> str:
+        """The folder in which the environment's files appear, or empty with no environment."""
+        if not self.environment:
+            return ""
+        return self.root if self.root == self.environment.top else PREFIX
+
     def images(self) -> list[Image]:
         """Return every image of every binary in the package."""
         binaries = filter(None, (member.binary for member in self.members.values()))
