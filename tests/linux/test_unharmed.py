@@ -6,9 +6,10 @@ import zipfile
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, repair, sh, tool
+from tests.support.cli import check, repair, report, sh, tool
 from tests.support.environments import in_place, record_conda_package
 from tests.support.linux import (
+    AARCH64,
     HOST,
     OPENS_A_COMPUTED_NAME,
     dynamic,
@@ -156,6 +157,19 @@ def test_a_pure_wheel_that_does_without_its_library_stays_pure(project, source):
     foo = library(project.build / "libfoo.so", returns("foo", "bar()", "bar"), bar)
     files = {"demo/__init__.py": f"from ctypes import CDLL\n{source}\n", "demo/libfoo.so": foo}
     assert check(project.wheel(files, platform="any", python="py3-none")).status == "ok"
+
+
+def test_a_pure_wheel_with_a_module_for_each_cpu_is_not_tagged_for_one(project):
+    files = {}
+    for toolchain in (HOST, AARCH64):
+        name = f"core.cpython-311-{toolchain.arch}-linux-gnu.so"
+        files[f"demo/{name}"] = toolchain.extension(project.build / name, returns("value", 42))
+    outcome = report("repair", project.wheel(files, platform="any", python="py3-none"), expect=0)
+    assert outcome.output.name.endswith("-none-any.whl")
+    assert "went unexamined" in outcome.says("platform-tag", "note")
+
+    files["demo/only.so"] = project.module(returns("value", 1), name="only")
+    assert "x86_64" in repair(project.wheel(files, platform="any", python="py3-none")).output.name
 
 
 def test_hidden_files_beside_a_librarys_data_are_not_published_unasked(project):
