@@ -229,6 +229,9 @@ def test_a_frozen_environment_is_refused_from_within_and_from_above(stranded):
     marker.write_text("")
     Path("pyproject.toml").write_text("[tool.wheelfix]\noverride-frozen = true\n")
     assert "--override-frozen" in refusal(prefix, prefix, "--break-system-packages")
+    wheel = wheels.pack(prefix / "share", {"pure.py": ""}, platform="any", python="py3-none")
+    converted = report("unmanylinuxize", "--in-place", wheel, "--local-version", "a", expect=2)
+    assert "--override-frozen" in converted.error
     check(prefix, expect=1)
     in_place(prefix, "--override-frozen")
     assert works(prefix)

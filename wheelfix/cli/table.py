@@ -128,6 +128,7 @@ COMMANDS = {
             *("allow_pure_python_wheel", "lib_sdir", "licences", "link_duplicates"),
             *("override_frozen", "break_system_packages"),
         ),
+        not_from_pyproject=("override_frozen",),
     ),
     "merge": Command(
         "Join an x86_64 and an arm64 macOS wheel into one universal2 wheel.",
