@@ -65,7 +65,7 @@ def test_indirect_requirements_are_followed_through_the_environment(machine):
     )
     installation = machine.context(package).installation
     assert installation.required_projects() == {"a"}
-    assert installation.indirectly_required_projects() == {"a", "b", "c-d"}
+    assert installation.indirectly_required_projects == {"a", "b", "c-d"}
 
 
 def test_a_record_promises_a_library_and_names_its_owner(machine):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from wheelfix.grouping import grouped
 from wheelfix.judging.catalogue import rule_named
 from wheelfix.judging.verdict import Verdict, errors_among, joined, verdict_on
-from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.report import Finding, Route, Severity
@@ -23,12 +22,12 @@ def host_independent(verdict: Verdict) -> Verdict:
     """
     if verdict.parts:
         return joined(verdict.context, list(map(host_independent, verdict.parts)))
-    if not _copies(verdict.graph) and not any(link.unfit for link in verdict.graph.links):
+    if not verdict.graph.copies and not any(link.unfit for link in verdict.graph.links):
         return verdict
     needs = _needs_met_by_copies(verdict.graph)
     isolated = _without_system_directories(verdict)
     proposals = _merged_proposals(verdict, isolated, needs)
-    outside = _copies(isolated.graph)
+    outside = {copy.label for copy in isolated.graph.copies}
     own = [p for p in proposals if p.finding.file not in outside]
     explained = [_with_consequences(p, needs.get(_need_of(p)), verdict) for p in own]
     notes = _as_notes([p.finding for p in proposals if p.finding.file in outside])
@@ -40,7 +39,7 @@ def _needs_met_by_copies(graph: Graph) -> dict[_Need, Link]:
     return {
         (link.user.label, link.name): link
         for link in graph.links
-        if link.user.location is Location.PACKAGE and link.leads_to(Location.COPY)
+        if link.user.in_package and link.leads_to(Location.COPY)
     }
 
 
@@ -52,11 +51,6 @@ def _merged_proposals(
     missed &= needs.keys()
     proposals = [p for p in verdict.proposals if _need_of(p) in missed]
     return proposals + [p for p in isolated.proposals if _need_of(p) not in missed]
-
-
-def _copies(graph: Graph) -> set[str]:
-    """Return the labels of the libraries that a repair would copy into the package."""
-    return {binary.label for binary in graph.binaries if binary.location is Location.COPY}
 
 
 def _need_of(proposal: Proposal) -> _Need:
@@ -97,8 +91,7 @@ def _with_consequences(proposal: Proposal, need: Link | None, verdict: Verdict) 
 
 def _copied_with(library: SharedObject, graph: Graph) -> list[SharedObject]:
     """Return `library` and every other copy that it needs, directly or not."""
-    links_of = grouped((k for k in graph.links if k.leads_to(Location.COPY)), lambda k: k.user)
-    reached = reachable([library], lambda b: filter(None, (k.library for k in links_of.get(b, ()))))
+    reached = graph.reached_from([library], lambda link: link.leads_to(Location.COPY))
     return [binary for binary in graph.binaries if binary in reached]
 
 

@@ -140,9 +140,8 @@ def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFi
             halves = intel_files[ours[member.path].name], location
             member, location = ours[member.path], staging / f"joined-{number}"
             if not _join(intel, member, halves, location):
-                yield _unmergeable(
-                    member, "differs between the two wheels, and is no pair of slices"
-                )
+                problem = "differs between the two wheels, and is no pair of slices"
+                yield _unmergeable(member, problem)
                 continue
         yield read_back(member, location, intel.workers)
 

@@ -177,9 +177,8 @@ def _reason_to_protect(run: Run, options: Options, final: Path, staging: Path) -
 def _would_replace(final: Path, file: Path, staging: Path) -> bool:
     """Return whether a rename onto `final` would replace `file`, even by another path or mount."""
     # Two mounts of one folder may differ in their device numbers, but both show what is staged.
-    is_beside = os.path.lexists(file.parent / staging.name) and final.parent.samefile(
-        staging.parent
-    )
+    shows_staging = os.path.lexists(file.parent / staging.name)
+    is_beside = shows_staging and final.parent.samefile(staging.parent)
     if is_beside and os.path.lexists(twin := file.with_name(final.name)) and twin.samefile(file):
         return True
     if not final.samefile(file):

@@ -10,7 +10,6 @@ from wheelfix.host.workers import Workers
 from wheelfix.judging.verdict import Verdict, errors_among, findings_on
 from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Location
 from wheelfix.model.package import Revision
 from wheelfix.model.plan import DebugFile, Plan
 from wheelfix.model.report import Change, Finding, PatchelfInfo
@@ -62,7 +61,7 @@ class Outcome:
 def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposal]]:
     """Hash the libraries to be copied, and return the repair's plan with its final proposals."""
     context, host_cache = verdict.context, verdict.context.binary_cache.host_cache
-    sizes = {b.path: b.member.size for b in verdict.graph.binaries if b.location is Location.COPY}
+    sizes = {copy.path: copy.member.size for copy in verdict.graph.copies}
     workers.begin("hashing", sum(sizes.values()))
 
     def digest(path: str) -> str:

@@ -9,7 +9,6 @@ from posixpath import basename
 from typing import NamedTuple
 
 from wheelfix.host.staging import staging_directory
-from wheelfix.model.graph import Location
 from wheelfix.model.package import StagedFile
 from wheelfix.model.plan import Edit
 from wheelfix.model.report import PatchelfInfo
@@ -68,9 +67,8 @@ class EditCache:
 
         Threads may call this and `add` at the same time.
         """
-        is_a_copy = edit.source.location is Location.COPY
         has_a_debug_file = edit.strip and options.debug_dir
-        is_wanted = self.accepts_entries and is_a_copy and not has_a_debug_file
+        is_wanted = self.accepts_entries and edit.source.is_copy and not has_a_debug_file
         if is_wanted and self._directory and _key(edit) not in self._entries:
             return self._directory / str(next(self._numbers))
         return None

@@ -11,7 +11,6 @@ from wheelfix.errors import DamagedBinaryError, UnfixableError
 from wheelfix.formats.reading import read_binary
 from wheelfix.host.source import chunks, open_source
 from wheelfix.host.workers import Workers, result_of
-from wheelfix.model.graph import Location
 from wheelfix.model.package import Member, Revision, StagedFile
 from wheelfix.model.plan import DebugFile, Edit, GeneratedFile, Plan
 from wheelfix.model.report import PatchelfInfo
@@ -75,7 +74,7 @@ class Stage:
         files, plan = self._from_the_cache(plan)
         preparing = self._workers.start(self._editor_for, plan)
         sources = (edit.source for edit in plan.edits)
-        names = [source.label for source in sources if source.location is Location.PACKAGE]
+        names = [source.label for source in sources if source.in_package]
         names += [file.member.name for file in plan.files if self._is_amended(file)]
         originals = unpack(list(dict.fromkeys(names)))
         if editor := result_of(preparing):
@@ -113,12 +112,12 @@ class Stage:
 
         def edit_one(numbered: tuple[int, Edit]) -> StagedFile:
             number, edit = numbered
-            is_copy = edit.source.location is Location.COPY
-            original = Path(edit.source.path) if is_copy else originals[edit.source.label]
+            source = edit.source
+            original = Path(source.path) if source.is_copy else originals[source.label]
             cache_path = self._edit_cache.path_for(edit, options)
             target = cache_path or self._directory / f"edited-{number}"
             staged = self._edit(editor, edit, original, target)
-            if original.parent == self._directory and uses[edit.source.label] == 1:
+            if original.parent == self._directory and uses[source.label] == 1:
                 original.unlink()
             if cache_path:
                 entry = CachedEdit(staged, editor.tool_for(edit))
@@ -157,9 +156,8 @@ class Stage:
         except DamagedBinaryError as damage:
             fault = damage.problem
         if fault and editor.falls_back(edit, fault):
-            return self._run_editor(
-                editor, edit, original, target.with_name(f"{target.name}-again")
-            )
+            again = target.with_name(f"{target.name}-again")
+            return self._run_editor(editor, edit, original, again)
         if fault:
             raise _refusal(editor, edit, fault)
         return staged

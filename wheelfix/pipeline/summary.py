@@ -73,7 +73,7 @@ def _binaries(graph: Graph) -> Iterator[BinaryInfo]:
                 file=binary.label,
                 arch=image.arch,
                 role=image.role.value,
-                in_package=binary.location is Location.PACKAGE,
+                in_package=binary.in_package,
                 entry_point=binary in entries,
                 size=binary.member.size,
                 name=image.linkage.name,

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from wheelfix.host.owners import Owner
-from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Revision
 from wheelfix.model.plan import Edit, GeneratedFile, Plan
 from wheelfix.model.report import Change
@@ -55,7 +54,7 @@ def _edit_changes(edit: Edit, owner: Owner | None) -> Iterator[Change]:
     if source.member.real_path:  # the edited file takes the place of a symlink
         yield Change(file, "copy", source.member.real_path, file)
     is_new_member = source.label != file and not edit.member.binary
-    if source.location is Location.COPY:
+    if source.is_copy:
         yield Change(file, "copy", source.label, file, owner=str(owner) if owner else None)
     elif edit.is_a_second_copy:
         yield Change(file, "copy", source.label, file)

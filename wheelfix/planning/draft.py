@@ -4,7 +4,6 @@ import posixpath
 from functools import lru_cache
 from typing import NamedTuple
 
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import BinaryFix
 from wheelfix.model.graph import Link, SharedObject
 
@@ -28,7 +27,7 @@ class Draft:
         self.binary = binary
         self.path = path  # the binary's path after the repair
         self.search_paths = search_paths  # the existing entries that stay
-        self.is_renamed = is_new and binary.image.role is not Role.EXECUTABLE
+        self.is_renamed = is_new and not binary.is_program
         self.is_written = is_new  # it is rewritten even if its linkage stays the same
         self.bindings: list[Binding] = []
         self.extra_paths: list[tuple[str, str]] = []  # each with the directory that it starts from

@@ -1,10 +1,10 @@
-"""Gather the fixes into one draft for each image that is edited, moved or copied."""
+"""Collect the fixes into one draft for each image that is edited, moved or copied."""
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Image, Linkage, Role
+from wheelfix.model.binary import Image, Linkage
 from wheelfix.model.fixes import (
     AddSearchPaths,
     BinaryFix,
@@ -67,9 +67,8 @@ class Drafts:
             if edited.isdisjoint(group.scope):
                 continue
             for binary in group.scope:
-                is_own_symlink = binary.location is Location.PACKAGE and binary.member.real_path
-                is_program = binary.image.role is Role.EXECUTABLE
-                if is_own_symlink and (is_program or self.context.loader.resolves_symlinks):
+                is_own_symlink = binary.in_package and binary.member.real_path
+                if is_own_symlink and (binary.is_program or self.context.loader.resolves_symlinks):
                     self._draft(binary, binary.path)
                     self._drafts[binary.path, binary.image.arch].is_written = True
 
@@ -82,10 +81,8 @@ class Drafts:
 
     def by_file(self) -> list[list[Draft]]:
         """Return the drafts grouped by file, in the order of the files' paths."""
-        by_path: dict[str, list[Draft]] = {}
-        for (path, _), draft in sorted(self._drafts.items()):
-            by_path.setdefault(path, []).append(draft)
-        return list(by_path.values())
+        drafts = (self._drafts[key] for key in sorted(self._drafts))
+        return list(grouped(drafts, lambda draft: draft.path).values())
 
     def include(self, binaries: Iterable[SharedObject]) -> None:
         """Make a draft for each of these binaries of the package, unless it is to be removed."""
@@ -96,7 +93,7 @@ class Drafts:
     def member_for(self, draft: Draft) -> Member:
         """Return the member that a draft becomes: the package's own at that path, or a new one."""
         members = self.context.contents.members
-        if draft.binary.location is Location.PACKAGE and draft.path in members:
+        if draft.binary.in_package and draft.path in members:
             return members[draft.path]
         return self.new_member(draft.path)
 
@@ -115,16 +112,15 @@ class Drafts:
         for link in self.graph.links:
             if link.user not in edited or link.opened or link.route is not Route.OWN:
                 continue
-            if (library := link.library) and library.location is Location.PACKAGE:
+            if (library := link.library) and library.in_package:
                 yield Expectation(final_path(link.user), link.user.image.arch, final_path(library))
 
     def _rebindings(self) -> Iterator[Bind]:
         """Yield a Bind for each link to a library that is renamed or moved."""
         for link in self.graph.shipped_links:
             if (intended := link.intended) and self.placement.is_moved(intended):
-                candidate = Candidate(
-                    Loaded(intended), Supplier.INSTALLATION, link.replaced, link.via
-                )
+                library = Loaded(intended)
+                candidate = Candidate(library, Supplier.INSTALLATION, link.replaced, link.via)
                 yield Bind(link._replace(candidate=candidate))
 
     def _include_shipped(self) -> None:
@@ -145,11 +141,11 @@ class Drafts:
 
     def _draft(self, binary: SharedObject, path: str) -> None:
         """Make the draft of a binary at a path if there is none, and queue the binary's fixes."""
-        key, is_copy = (path, binary.image.arch), binary.location is Location.COPY
+        key = path, binary.image.arch
         if key not in self._drafts:
-            is_new = is_copy or self.placement.is_moved(binary)
+            is_new = binary.is_copy or self.placement.is_moved(binary)
             self._drafts[key] = Draft(binary, path, self._rebased_paths(binary, path), is_new)
-        elif is_copy:
+        elif binary.is_copy:
             return
         self._pending.append((self._drafts[key], binary))
 
@@ -194,7 +190,7 @@ class Drafts:
             return Binding(link, "", ())
         library, path = link.provider.binary, link.provider.path
         real = self.placement.final_path(library)
-        if library.location is Location.COPY:
+        if library.is_copy:
             path = real = self.placement.copy_path(library, draft.path)
             self._draft(library, path)
         elif self.placement.is_moved(library):
@@ -225,6 +221,6 @@ class Drafts:
         start, binary = posixpath.dirname(draft.path), holder.binary
         if holder.path == binary.member.real_path:
             return start  # the repaired file takes the place of the link
-        if binary.location is Location.PACKAGE and not self.placement.is_moved(binary):
+        if binary.in_package and not self.placement.is_moved(binary):
             return self.context.tree.resolve(holder.directory) or start
         return start

@@ -1,29 +1,17 @@
 """Work out the version and the requirements that a repaired wheel is to have."""
 
 import re
-from typing import Protocol
+from typing import TYPE_CHECKING
 
+from wheelfix.model.package import Contents
 from wheelfix.settings.options import Options
 from wheelfix.settings.requirements import edited_requirements
 
-
-class Metadata(Protocol):
-    """The fields of a wheel that its new version and requirements depend on."""
-
-    @property
-    def version(self) -> str:
-        """The version as it is now."""
-
-    @property
-    def platforms(self) -> tuple[str, ...]:
-        """The platform tags."""
-
-    @property
-    def requirements(self) -> tuple[str, ...]:
-        """The values of Requires-Dist."""
+if TYPE_CHECKING:
+    from wheelfix.archives.wheel.outline import Outline
 
 
-def wanted_version(wheel: Metadata, options: Options) -> str | None:
+def wanted_version(wheel: "Contents | Outline", options: Options) -> str | None:
     """Return the version with the --local-version label added, or None to leave it as it is."""
     if not options.local_version or has_label(wheel.version, options):
         return None
@@ -43,7 +31,7 @@ def _label(options: Options) -> str:
     return re.sub(r"[-_]", ".", options.local_version or "").lower()
 
 
-def wanted_requirements(wheel: Metadata, options: Options) -> tuple[str, ...] | None:
+def wanted_requirements(wheel: "Contents | Outline", options: Options) -> tuple[str, ...] | None:
     """Return the requirements as the options edit them, or None if that changes nothing."""
     wanted = edited_requirements(wheel.requirements, options)
     return None if sorted(wanted) == sorted(wheel.requirements) else wanted

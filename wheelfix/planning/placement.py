@@ -7,7 +7,7 @@ from functools import cached_property
 
 from wheelfix.errors import UnfixableError
 from wheelfix.model.fixes import Bind, Fix, Launch, Rename, ShipFiles, Symlink
-from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.model.resources import Overwrite
 from wheelfix.names import normalise_project, with_hash
 from wheelfix.planning.fingerprints import Fingerprints
@@ -40,7 +40,7 @@ class Placement:
         plain = PlainNames(context, graph, fixes, below, self._own_digest)
         self._kept_names, self._kept_sonames = plain.file_names, plain.sonames
         self._private_sonames = plain.private_sonames
-        # Overwrites change the hashes, so they are gathered before any name is chosen.
+        # Overwrites change the hashes, so they are collected before any name is chosen.
         readers = (fix.shipment.readers.binaries for fix in fixes if isinstance(fix, ShipFiles))
         self.overwrites = _by_path_and_arch((*plain.overwrites, *readers))
         self._preferred: dict[str, str] = {}
@@ -69,8 +69,8 @@ class Placement:
         elif isinstance(fix, Symlink) and fix.path in self._contents.members:
             self._merged[fix.path] = fix.target
         elif isinstance(fix, Bind) and (library := fix.link.library):
-            is_copy = library.location is Location.COPY
-            if is_copy or self._contents.in_site_packages(library.path):
+            is_in_site_packages = self._contents.in_site_packages(library.path)
+            if library.is_copy or is_in_site_packages:
                 self._move_if_a_script(fix.binary)
 
     def _rename(self, library: SharedObject, is_only_linked: bool = False) -> None:
@@ -84,12 +84,11 @@ class Placement:
         self.moved[library.path] = f"{library.directory}/{self._hashed(library)}"
         if is_only_linked:
             return
-        if self._may_be_opened or is_named_in_a_binary(context, library):
+        is_named = is_named_in_a_binary(context, library)
+        if self._may_be_opened or is_named:
             self.forwarded.append(library)
         # RTLD_NOLOAD finds it only by its SONAME.
-        if is_named_in_a_binary(context, library) and not clashes_with_system_name(
-            context, library
-        ):
+        if is_named and not clashes_with_system_name(context, library):
             self._kept_sonames.add(library.path)
 
     @cached_property
@@ -118,7 +117,7 @@ class Placement:
         name = contents.script_name(binary.member)
         if not name or not self._context.loader.has_search_paths:
             return
-        if binary.location is Location.PACKAGE and not self.is_moved(binary):
+        if binary.in_package and not self.is_moved(binary):
             self.moved[binary.path] = f"{programs_directory(contents)}/{name}"
             self.scripts.append(binary)
 
@@ -140,7 +139,7 @@ class Placement:
 
     def path_of(self, library: SharedObject) -> str:
         """Return the final path of a library, or of its copy for a binary in site-packages."""
-        if library.location is Location.COPY:
+        if library.is_copy:
             return self.copy_path(library, f"{self._contents.site_packages}/.")
         return self.final_path(library)
 
@@ -192,7 +191,7 @@ class Placement:
     def fingerprint(self, library: SharedObject) -> str:
         """Return the hex digest that a library's hashed name is made from."""
         fingerprint = self._fingerprints.of(library)
-        if self._salt and library.location is Location.COPY:
+        if self._salt and library.is_copy:
             return hashlib.sha256(f"{self._salt} {fingerprint}".encode()).hexdigest()
         return fingerprint
 

@@ -99,7 +99,7 @@ class PlainNames:
         """Is there more reason than --include to think that the link's user opens the library?"""
         user, name = link.user, link.name
         is_named = names_exactly(user, name) or self._context.dlopen_names.may_name(user, name)
-        return is_named or user.location is Location.PACKAGE or name in user.image.filtees
+        return is_named or user.in_package or name in user.image.filtees
 
     def _can_be_private(self, copy: SharedObject, links: list[Link]) -> bool:
         """Is the copy loaded on import, and sure not to be opened by Python under its plain name?

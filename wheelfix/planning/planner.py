@@ -17,7 +17,7 @@ from wheelfix.model.fixes import (
     ShipFiles,
     Symlink,
 )
-from wheelfix.model.graph import Graph, Location
+from wheelfix.model.graph import Graph
 from wheelfix.model.package import Contents, Member, Revision
 from wheelfix.model.plan import GeneratedFile, Plan
 from wheelfix.model.report import Severity
@@ -80,7 +80,7 @@ def _without_harmful_tidying(
     spared, untidy = list(proposals), untidy - faulty
     for edit in plan.edits:
         binary = edit.source
-        if binary.label not in untidy or binary.location is not Location.PACKAGE or edit.strip:
+        if binary.label not in untidy or not binary.in_package or edit.strip:
             continue
         if voided := integrity_check_of(context.contents, binary):
             problem = f"is left as it is, since an edit would void {voided}"

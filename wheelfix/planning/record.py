@@ -47,7 +47,7 @@ def _with_unmet_needs(context: Context, graph: Graph, record: RepairRecord) -> R
     """
     top, parts = f"{context.contents.site_packages}/", graph.optional_parts.items()
     optional = {entry.path.removeprefix(top): tuple(sorted(lacks)) for entry, lacks in parts}
-    if not context.platform.is_portable(context.contents.platforms):
+    if not context.platform.is_portable():
         return replace(record, optional=optional)
     names = {link.name for link in graph.shipped_links if link.route is Route.UNVERIFIED}
     return replace(record, optional=optional, unverified=tuple(sorted(names)))

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wheelfix.model.binary import Linkage, Role
+from wheelfix.model.binary import Linkage
 from wheelfix.model.fixes import Fix, Launch, Preload, Redirect, RenewHook, ShipFiles
-from wheelfix.model.graph import Location
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Edit, GeneratedFile
 from wheelfix.model.resources import Shipment
@@ -78,7 +77,7 @@ def _setting_hook(shipment: Shipment) -> Hook:
     """
     setting = shipment.setting
     readers = (shipment.libraries or shipment.readers.binaries) if setting.renames else ()
-    stems = {family(each.file_name) for each in readers if each.image.role is Role.LIBRARY}
+    stems = {family(each.file_name) for each in readers if each.is_library}
     starts = sorted((setting.variables[0], stem + end) for stem in stems for end in "-.")
     return Hook(settings=(setting,), readers=tuple(starts))
 
@@ -115,7 +114,7 @@ def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
     path = drafts.placement.path_of(library)
     yield forwarder(drafts, context.preloader_path(fix.name), path, library.image)
     included = f"{posixpath.dirname(path)}/{posixpath.basename(fix.library.path)}"
-    if library.location is Location.COPY and included != path:
+    if library.is_copy and included != path:
         yield forwarder(drafts, included, path, library.image)
 
 

@@ -12,7 +12,6 @@ from wheelfix.resolving.site.substitutes import site_library_for
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.library_swaps import KeptLibrary, Swap, kept_libraries, swaps
 from wheelfix.rules.shared.rule import Rule
-from wheelfix.settings.policy import Outside
 
 RULE = Rule(
     name="bundled-library",
@@ -40,7 +39,7 @@ def outdated_copies(
     has never been repaired costs next to nothing.
     """
     contents = context.contents
-    if context.policy.outside is not Outside.COPY or not contents.read_member:
+    if not context.copies_libraries or not contents.read_member:
         return
     if not any("libs/" in m.name or "/sboms/" in m.name for m in contents.members.values()):
         return

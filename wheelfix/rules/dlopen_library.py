@@ -118,7 +118,7 @@ def _not_loaded_first(context: Context, link: Link) -> Proposal:
     """Report an opened library where the loader has no search paths, so it must be preloaded."""
     library, user = link.library, link.user
     assert library
-    if library.location is Location.COPY:
+    if library.is_copy:
         return _out_of_reach(context, link)
     is_included = link.name in context.options.include
     if not is_included and (builds_paths(user) or not is_surely_opened(context, link)):
@@ -147,7 +147,7 @@ def included_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
     for name, found in graph.included.items():
         if found is None:
             continue
-        if found.binary.location is Location.COPY:
+        if found.binary.is_copy:
             problem = f"is to include {posixpath.basename(name)}, and does not"
             remedy = f"`wheelfix repair` copies it from {found.directory}."
             yield RULE.error(None, problem, remedy, Ship(found), subject=name, requested=True)
@@ -208,11 +208,9 @@ def opened_by_python(context: Context, graph: Graph) -> Iterator[Proposal]:
     added = list(added_calls(context))
     yield from _added_for_python(context, added)
     reported = {(call.source.name, call.name) for call in added}
-    for source, call in unmet_calls(context, graph):
-        if (source.name, call.name) not in reported:
-            yield RULE.found(
-                call.severity, source.name, call.problem, call.remedy, subject=call.name
-            )
+    for source, (severity, name, problem, remedy) in unmet_calls(context, graph):
+        if (source.name, name) not in reported:
+            yield RULE.found(severity, source.name, problem, remedy, subject=name)
 
 
 def _added_for_python(context: Context, calls: list[AddedCall]) -> Iterator[Proposal]:

@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal, Symlink
 from wheelfix.model.graph import Graph
 from wheelfix.model.package import Member
@@ -29,7 +28,7 @@ def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each set of libraries in the package that have identical bytes."""
     if context.traits.libraries_are_public and not context.loader.has_search_paths:
         return  # such a system has no symlinks to offer, and each name may have its users
-    libraries = {b.path: b.member for b in context.files.own if b.image.role is Role.LIBRARY}
+    libraries = {b.path: b.member for b in context.files.own if b.is_library}
     files = [member for member in libraries.values() if member.sha256 and not member.hard_link_to]
     for copies in grouped(files, lambda m: (m.sha256, _unlisted_project(context, m))).values():
         # With no search path, each folder of programs needs its own.

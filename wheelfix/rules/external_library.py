@@ -100,10 +100,7 @@ def _fails_without_it(context: Context, link: Link) -> bool:
 
 def _loads_in_this_environment(context: Context, link: Link) -> bool:
     """Is the package already installed on this machine, whose system library meets the need?"""
-    if not context.traits.is_in_use:
-        return False
-    here = context.in_system_directories(link.name, link.user.image.arch)
-    return here is not None and not link.lacking_versions(here.binary)
+    return context.traits.is_in_use and context.is_met_by_the_system(link)
 
 
 def _build_environment_remedy(directory: str) -> str:
@@ -245,7 +242,7 @@ def copies_from_elsewhere(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each library or data file that would be copied from outside --only-from."""
     if not context.options.only_from:
         return
-    copies = {b.label: b.path for b in graph.binaries if b.location is Location.COPY}
+    copies = {copy.label: copy.path for copy in graph.copies}
     for shipment in graph.resources.shipments:
         copies.update((path, path) for path in shipment.data.values())
     for label, problem, remedy in _not_to_be_copied(context, copies):

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.graph import Graph, Link
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
@@ -49,8 +49,8 @@ def left_to_the_host(context: Context, link: Link) -> Iterator[Proposal]:
 @RULE.check(topics.FILES)
 def checks_itself(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn of a copied library that verifies its own checksum in FIPS mode, which a copy fails."""
-    for copy in graph.shipped:
-        if copy.location is Location.COPY and (checksum := checksum_of(context.contents, copy)):
+    for copy in graph.copies:
+        if checksum := checksum_of(context.contents, copy):
             problem = f"checks itself against {checksum}, so a copy fails that test in FIPS mode"
             name = posixpath.basename(copy.image.linkage.name or copy.label)
             remedy = (
@@ -62,7 +62,7 @@ def checks_itself(context: Context, graph: Graph) -> Iterator[Proposal]:
 @RULE.check_each(topics.PLAN)
 def voided_checksums(context: Context, plan: Plan) -> Iterator[Proposal]:
     """Warn where the plan edits a library of the package that has a FIPS checksum file."""
-    for library in (edit.source for edit in plan.edits if edit.source.location is Location.PACKAGE):
+    for library in (edit.source for edit in plan.edits if edit.source.in_package):
         if checksum := checksum_of(context.contents, library):
             problem = f"checks itself against {checksum}, which the repair's edit voids"
             remedy = "Make that checksum again from the result, or it fails its test in FIPS mode."

@@ -5,7 +5,6 @@ from enum import Enum
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.reading import is_foreign_binary
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Fix, Proposal
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.resolving.context.context import Context
@@ -78,7 +77,7 @@ def flawed(
     # A package that reads or makes binaries may keep damaged ones to test with.
     is_sample = (
         not _FOLDERS_OF_SAMPLES.isdisjoint(binary.label.split("/")[:-1])
-        and binary.image.role is not Role.EXTENSION
+        and not binary.is_module
         and binary not in graph.needed
     )
     return RULE.found(error_if(not is_sample), binary, problem, remedy, subject=subject)

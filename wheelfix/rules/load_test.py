@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Link, LoadGroup
 from wheelfix.model.load_test import Load, Misses
@@ -87,8 +86,7 @@ def _need_met_by_a_launcher(context: Context, load: Load, group: LoadGroup) -> L
 
 def _needs_preloading(load: Load, group: LoadGroup) -> bool:
     """Is the entry point a malloc replacement that failed for lack of static TLS?"""
-    image = load.entry.image
-    if image.role is not Role.LIBRARY or "malloc" not in image.exports:
+    if not load.entry.is_library or "malloc" not in load.entry.image.exports:
         return False
     return not group.opener and "TLS" in load.complaint
 
@@ -102,7 +100,7 @@ def _is_optional_and_incomplete(group: LoadGroup, known: list[Finding]) -> bool:
 
 def _needs_a_host(context: Context, load: Load, known: list[Finding]) -> bool:
     """Is the entry point a plugin that failed for symbols which its host program would define?"""
-    is_plugin = load.entry.image.role is Role.LIBRARY
+    is_plugin = load.entry.is_library
     if not is_plugin or not re.search("undefined symbol|symbol not found", load.complaint):
         return False
     if any(family.symbols_from_host for family in context.families_of(load.entry)):

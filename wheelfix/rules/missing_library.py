@@ -110,12 +110,8 @@ def nothing_to_include(context: Context, graph: Graph) -> Iterator[Proposal]:
             yield RULE.error(None, problem, remedy, subject=name)
         elif found is None:
             problem = f"is to include {name}, which is nowhere to be found"
-            if unreadable_path := Lookup(
-                context, name, python_as_caller(context)
-            ).unreadable_path():
-                problem = (
-                    f"is to include {name}, and {unreadable_path} cannot be read: permission denied"
-                )
+            if denied := Lookup(context, name, python_as_caller(context)).unreadable_path():
+                problem = f"is to include {name}, and {denied} cannot be read: permission denied"
             yield RULE.error(None, problem, "Name its directory with --lib-path.", subject=name)
 
 

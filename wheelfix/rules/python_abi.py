@@ -5,7 +5,6 @@ from functools import cache
 from typing import NamedTuple
 
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import binaries_where
@@ -45,7 +44,7 @@ def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]
     users = cache(lambda pythons: binaries_where(lambda user: suspects(user, pythons)))
     for group in graph.groups:
         pythons = pythons_of(context, group)
-        if group.root.image.role is Role.EXECUTABLE or not pythons.admitted:
+        if group.root.is_program or not pythons.admitted:
             continue
         for user in users(pythons).of(group):
             for symbol, lacked_by in suspects(user, pythons).items():
@@ -98,7 +97,7 @@ def _is_certain(
 ) -> bool:
     """Is the missing symbol sure to stop an import on a Python that the package installs on?"""
     # A library that no module needs may be one of several, each for another Python.
-    if group.entry.image.role is not Role.EXTENSION:
+    if not group.entry.is_module:
         return False
     if not any(_may_be_installed_for(context, python) for python in lacked_by):
         return False

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link, Location, links_of
+from wheelfix.model.graph import Graph, Link, links_of
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
@@ -71,7 +71,7 @@ def _identities(context: Context, link: Link) -> frozenset[str]:
     """Return the paths and names by which the loader knows a link's library; none if unknown."""
     if not (library := link.library):
         return frozenset([link.name] if link.route in (Route.SYSTEM, Route.EXCLUDED) else [])
-    if library.location is Location.COPY:
+    if library.is_copy:
         return frozenset([library.path])  # it is to get a hashed name
     return frozenset([library.path, *context.loader.names_for(library, link.name)])
 

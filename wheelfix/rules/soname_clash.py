@@ -6,7 +6,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.dlopen_names import DlopenNameIndex
 from wheelfix.model.fixes import Proposal, Rename
 from wheelfix.model.footprint import ImportFootprint
@@ -37,7 +36,6 @@ from wheelfix.rules.shared.package_clashes import cross_package_clashes, owner_l
 from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.rules.shared.topics import Result
 from wheelfix.settings.libraries import LibraryRole
-from wheelfix.settings.policy import Outside
 
 RULE = Rule(
     name="soname-clash",
@@ -122,9 +120,8 @@ def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 def _is_one_library(intended: SharedObject, other: SharedObject) -> bool:
     """Are the two the same code, or is the first only a stub that forwards to the other?"""
-    only_forwards = not intended.image.exports and intended.image.linkage.needed == (
-        other.file_name,
-    )
+    image = intended.image
+    only_forwards = not image.exports and image.linkage.needed == (other.file_name,)
     return only_forwards or intended.same_code(other)
 
 
@@ -147,7 +144,7 @@ def _between_imports(
     for link in (*links_of(imports), *last_links_of(imports)):
         # Copies get hashed names, and so cannot clash.
         library = link.library
-        if library and library.location is not Location.COPY and link.route is not Route.SYSTEM:
+        if library and not library.is_copy and link.route is not Route.SYSTEM:
             needs[link.user, link.name] = link, library
     libraries_by_name: dict[tuple[str, str], dict[SharedObject, None]] = {}
     for link, library in needs.values():
@@ -164,7 +161,7 @@ def _between_imports(
 def _one_of_each_build(context: Context, libraries: Iterable[SharedObject]) -> list[SharedObject]:
     """Return one library of each build, the package's own first, as those clashes are graver."""
     builds: dict[object, SharedObject] = {}
-    for library in sorted(libraries, key=lambda each: each.location is not Location.PACKAGE):
+    for library in sorted(libraries, key=lambda each: not each.in_package):
         if not context.loader.variant_folder(library.path):
             code = library.image.build_id or library.member.sha256 or library.path
             builds.setdefault(code, library)
@@ -173,12 +170,12 @@ def _one_of_each_build(context: Context, libraries: Iterable[SharedObject]) -> l
 
 def _imports(graph: Graph) -> list[LoadGroup]:
     """Return the load groups that start from the import of an extension module."""
-    return [group for group in graph.groups if group.root.image.role is Role.EXTENSION]
+    return [group for group in graph.groups if group.root.is_module]
 
 
 def _describe(context: Context, dlopen_names: DlopenNameIndex, clash: _Clash) -> Proposal:
     link, intended, other, always_loses = clash
-    ours = [library for library in (intended, other) if library.location is Location.PACKAGE]
+    ours = [library for library in (intended, other) if library.in_package]
     are_private = context.traits.may_rename_libraries
     # dlopen would go on asking for the old name.
     is_opened = dlopen_names.may_name(link.name)
@@ -219,7 +216,7 @@ def _remedy_and_fix(
     """Return the remedy for a clash with another package, and a Rename if a repair can do that."""
     project = context.contents.project
     by_order = "" if other.is_always_first else f" Until then, import {project} first."
-    if intended.location is not Location.PACKAGE or context.traits.libraries_are_public:
+    if not intended.in_package or context.traits.libraries_are_public:
         return (f"Use builds of {project} and {other.project} that share one library.{by_order}",)
     is_opened = dlopen_names.may_name(intended.file_name)
     if is_opened or why_it_keeps_its_name(context, intended):
@@ -240,7 +237,7 @@ def same_name_as_the_systems(context: Context, graph: Graph) -> Iterator[Proposa
         return
     for link in graph.shipped_links:
         own = link.library
-        if not own or own.location is not Location.PACKAGE:
+        if not own or not own.in_package:
             continue
         if lacking := context.platform.lacks(link.name, link.user.image, own.image):
             problem = (
@@ -332,7 +329,7 @@ def same_name_as_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
 @RULE.check(topics.SAME_NAMES)
 def other_builds(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn where the package and this machine hold different builds of a needed library."""
-    if context.policy.outside is not Outside.COPY:
+    if not context.copies_libraries:
         return
     for link in graph.shipped_links:
         if link.opened or not link.route.fails or not (given := link.library):
@@ -347,14 +344,10 @@ def _other_build(context: Context, link: Link, given: SharedObject) -> SharedObj
     """Return a different build than `given`, if the package holds a library of the needed name."""
     lookup = Lookup(context, link.name, link.requester)
     own = lookup.installed()
-    if not own or own.binary.location is not Location.PACKAGE:
+    if not own or not own.binary.in_package:
         return None
-    for other in (own, lookup.as_built(), lookup.offered()):
-        if (
-            other
-            and other.binary is not given
-            and context.build_comparer.differ(other.binary, given)
-        ):
+    for other in filter(None, (own, lookup.as_built(), lookup.offered())):
+        if other.binary is not given and context.build_comparer.differ(other.binary, given):
             return other.binary
     return None
 

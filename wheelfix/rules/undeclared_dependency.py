@@ -70,7 +70,7 @@ def _owners(context: Context, provider: Loaded) -> set[str]:
 
 def _describe(context: Context, link: Link, owner: str, owners: set[str]) -> Proposal:
     traits = context.traits
-    is_indirect = bool(owners & context.installation.indirectly_required_projects())
+    is_indirect = bool(owners & context.installation.indirectly_required_projects)
     status = "only an indirect dependency" if is_indirect else f"not in {traits.requirements_field}"
     problem = f"needs {link.name} from {owner or 'a file that no package owns'}, which is {status}"
     # Only where every package is at hand is it known that nothing else brings it in.

@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import AddSearchPaths, DropSearchPath, Proposal, Symlink
 from wheelfix.model.graph import Attempt, Graph, Link, Location
 from wheelfix.model.package import Member
@@ -76,7 +75,7 @@ def is_loaded_first(context: Context, link: Link) -> bool:
 
     No launcher has a part in the import of a module or the start of a program.
     """
-    is_for_the_launcher = link.requester.root.binary.image.role is Role.LIBRARY
+    is_for_the_launcher = link.requester.root.binary.is_library
     name = posixpath.basename(link.name)
     return is_for_the_launcher and context.policy.libraries.is_preloaded_by_host(name)
 
@@ -120,9 +119,7 @@ def _depends_on_one_python(context: Context, link: Link) -> bool:
     if layout.after_versioned_site_packages(attempt.entry or link.name) is None:
         return False
     entries = link.user.image.linkage.search_paths if attempt.is_search else ()
-    for entry in (
-        entry for entry in entries if layout.after_versioned_site_packages(entry) is None
-    ):
+    for entry in (e for e in entries if layout.after_versioned_site_packages(e) is None):
         directory = context.relocated(loader.expand(entry, link.requester.directory))
         path = f"{directory}/{loader.below_search_path(link.name)}"
         if context.tree.resolve(path) == link.library.path:

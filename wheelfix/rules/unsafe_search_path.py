@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from wheelfix.model.fixes import DropSearchPath, Proposal
-from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.model.report import Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
@@ -93,4 +93,4 @@ def _may_be_in_use(context: Context, entry: str) -> bool:
 def _leads_somewhere(context: Context, binary: SharedObject, entry: str) -> bool:
     """Does a search path of one of the package's own binaries lead to an existing directory?"""
     directory = context.loader.expand(entry, binary.directory)
-    return binary.location is Location.PACKAGE and context.tree.is_directory(directory)
+    return binary.in_package and context.tree.is_directory(directory)

@@ -18,7 +18,6 @@ from wheelfix.rules.shared.ctypes_added_paths import added_calls
 from wheelfix.rules.shared.inapplicable_options import inapplicable_options, is_set
 from wheelfix.rules.shared.rule import Rule
 from wheelfix.settings.options import SPECS
-from wheelfix.settings.policy import Outside
 from wheelfix.settings.requirements import unused_edits
 from wheelfix.settings.values import split_shipment
 
@@ -147,7 +146,7 @@ def include(context: Context, graph: Graph) -> Iterator[Proposal]:
 @RULE.check(topics.PACKAGE)
 def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn of each --ship path that no library of the package reads."""
-    can_ship = context.policy.outside is Outside.COPY and context.contents.site_packages
+    can_ship = context.copies_libraries and context.contents.site_packages
     for text in context.options.ship:
         _, path = split_shipment(text)
         if not can_ship:

@@ -54,7 +54,7 @@ def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Pro
 
 def _native_modules(context: Context) -> set[tuple[str, str]]:
     """Return the import names of the extension modules that are built for the target."""
-    return {_import_name(b.member) for b in context.files.own if b.image.role is Role.EXTENSION}
+    return {_import_name(b.member) for b in context.files.own if b.is_module}
 
 
 def _import_name(member: Member) -> tuple[str, str]:

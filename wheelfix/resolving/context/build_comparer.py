@@ -14,11 +14,10 @@ from wheelfix.archives.wheel.python_imports import read_uses
 from wheelfix.archives.wheel.python_source import is_too_large
 from wheelfix.formats.reading import format_of
 from wheelfix.host.source import same_bytes
-from wheelfix.model.binary import Role
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Loaded, SharedObject
 from wheelfix.model.sources import FailureEffect, Use
-from wheelfix.names import is_in_tests
+from wheelfix.names import is_in_tests, with_parents
 
 if TYPE_CHECKING:
     from wheelfix.resolving.context.context import Context
@@ -60,14 +59,14 @@ class BuildComparer:
         requesters = self._with_users([user])
         if loaders & requesters - {user}:
             return True
-        entries = [each for each in requesters if each.image.role is not Role.LIBRARY]
+        entries = [each for each in requesters if not each.is_library]
         if loaders and not entries:
             return True  # nothing shows when it is opened
         files = set(loaders)
         if name in self._context.loader.names_for(own, None):
             files.add(own)
         module_name = self._context.contents.module_name
-        modules = (module_name(each.path) for each in entries if each.image.role is Role.EXTENSION)
+        modules = (module_name(each.path) for each in entries if each.is_module)
         return any(self._python_loads(files, module) for module in modules)
 
     def _users_finding(self, own: SharedObject, name: str) -> Iterator[SharedObject]:
@@ -96,8 +95,8 @@ class BuildComparer:
     def _python_loads(self, binaries: set[SharedObject], module: str) -> bool:
         """Return whether Python source imports or opens one of the binaries before `module`."""
         contents, last = self._context.contents, module.rpartition(".")[2].encode()
-        modules = {contents.module_name(b.path) for b in binaries if b.image.role is Role.EXTENSION}
-        libraries = (b.file_name for b in binaries if b.image.role is Role.LIBRARY)
+        modules = {contents.module_name(b.path) for b in binaries if b.is_module}
+        libraries = (b.file_name for b in binaries if b.is_library)
         stems = {name.partition(".")[0].encode() for name in libraries}
 
         def loads_one(name: str) -> bool:
@@ -115,12 +114,12 @@ class BuildComparer:
     def _imported_with(self, start: str) -> list[str]:
         """Return the modules that importing `start` runs, in the order in which they start."""
         order: dict[str, None] = {}
-        pending = _with_parents(start)[::-1]
+        pending = with_parents(start)[::-1]
         while pending:
             if (name := pending.pop()) not in order:
                 order[name] = None
                 imports = filter(_is_imported_at_once, self._uses_of(name))
-                pending += reversed([each for use in imports for each in _with_parents(use.name)])
+                pending += reversed([each for use in imports for each in with_parents(use.name)])
         return list(order)
 
     def _uses_of(self, name: str) -> list[Use]:
@@ -147,8 +146,3 @@ class BuildComparer:
 
 def _is_imported_at_once(use: Use) -> bool:
     return use.is_import and use.failure_effect is not FailureEffect.DEFERRED
-
-
-def _with_parents(module: str) -> list[str]:
-    parts = module.split(".")
-    return [".".join(parts[: count + 1]) for count in range(len(parts))]

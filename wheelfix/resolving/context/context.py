@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 
 from wheelfix.host.paths import real_path, slashed
 from wheelfix.host.source import BytesSource, Source, open_source
-from wheelfix.model.binary import Role
 from wheelfix.model.dlopen_names import DlopenNameIndex
 from wheelfix.model.footprint import ImportFootprint
-from wheelfix.model.graph import Graph, Loaded, Location, SharedObject
+from wheelfix.model.graph import Graph, Link, Loaded, SharedObject
 from wheelfix.model.package import Contents, Traits
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any
@@ -31,6 +30,7 @@ from wheelfix.structures import structure
 
 if TYPE_CHECKING:
     from wheelfix.resolving.context.build_comparer import BuildComparer
+    from wheelfix.resolving.context.cffi_use import CffiUse
 
 
 @structure(eq=False)
@@ -109,6 +109,11 @@ class Context:
         return self.policy.outside is Outside.REACH
 
     @cached_property
+    def copies_libraries(self) -> bool:
+        """Whether the policy has a repair copy outside libraries into the package."""
+        return self.policy.outside is Outside.COPY
+
+    @cached_property
     def tree(self) -> Tree:
         """The file system as it will be once the package is installed."""
         return self.installation.tree
@@ -134,6 +139,13 @@ class Context:
         from wheelfix.resolving.context.build_comparer import BuildComparer
 
         return BuildComparer(self)
+
+    @cached_property
+    def cffi_use(self) -> "CffiUse":
+        """The cache of where the package creates its cffi FFI objects."""
+        from wheelfix.resolving.context.cffi_use import CffiUse
+
+        return CffiUse(self.contents)
 
     @cached_property
     def search_order(self) -> SearchOrder:
@@ -193,20 +205,25 @@ class Context:
                 return Loaded(found, f"{directory}/{name}")
         return None
 
+    def is_met_by_the_system(self, link: Link) -> bool:
+        """Return whether this machine's system library has each symbol version of the need."""
+        found = self.in_system_directories(link.name, link.user.image.arch)
+        return found is not None and not link.lacking_versions(found.binary)
+
     def has_role(self, name: str, role: LibraryRole) -> bool:
         """Return whether the policy gives a library's name this role."""
         return self.policy.libraries.has_role(name, role)
 
     def is_sample(self, binary: SharedObject) -> bool:
         """Return whether a binary is only test data or for another machine, so no entry point."""
-        if binary.image.role is Role.EXTENSION:
+        if binary.is_module:
             return False
         if not self.has_role(f"/{binary.label}", LibraryRole.SAMPLE):
             return False
         if binary.path in self._commands:
             return False
         # A wheel's tests may open a library of theirs, and other tools copy in what that needs.
-        if binary.image.role is not Role.LIBRARY or self.policy.outside is not Outside.COPY:
+        if not binary.is_library or not self.copies_libraries:
             return True
         name = binary.file_name
         return not self.naming.ends_as_a_library(name) and not self.naming.version(name)
@@ -245,7 +262,7 @@ class Context:
 
     def open(self, binary: SharedObject) -> AbstractContextManager[Source]:
         """Open the bytes of a binary that is in the package or on this machine."""
-        if binary.location is Location.PACKAGE and self.contents.read_member:
+        if binary.in_package and self.contents.read_member:
             return nullcontext(BytesSource(self.contents.read_member(binary.member)))
         return open_source(binary.path)
 
@@ -261,17 +278,22 @@ class Context:
         """Return whether the library is a hardware driver, which the user's machine provides."""
         return self.has_role(posixpath.basename(name), LibraryRole.DRIVER)
 
+    def is_on_the_users_machine(self, name: str) -> bool:
+        """Return whether the user's system, Python or hardware driver provides the library."""
+        is_pythons = self.has_role(name, LibraryRole.PYTHON)
+        return is_pythons or self.platform.provides(name) or self.is_driver(name)
+
     def is_uncopyable(self, name: str) -> bool:
         """Return whether a library would be copied, but only works where it is installed."""
         name = posixpath.basename(name)
-        if self.policy.outside is not Outside.COPY or not self.has_role(name, LibraryRole.HOST):
+        if not self.copies_libraries or not self.has_role(name, LibraryRole.HOST):
             return False
         return name not in map(posixpath.basename, self.options.include)
 
     def include_replacing_system(self, name: str) -> str:
         """Return the --include value that asks for a copy of this system library, or empty."""
         given = next((n for n in self.options.include if posixpath.basename(n) == name), "")
-        if not given or self.policy.outside is not Outside.COPY:
+        if not given or not self.copies_libraries:
             return ""
         is_replaceable = self.platform.provides(name) and not self.has_role(name, LibraryRole.LIBC)
         return given if is_replaceable else ""
@@ -290,7 +312,7 @@ class Context:
         """Return whether a library is excluded by its path, or by any that its symlinks lead to."""
         if self.is_excluded(library.path):
             return True
-        if not self.options.exclude or library.binary.location is Location.PACKAGE:
+        if not self.options.exclude or library.binary.in_package:
             return False
         paths = [library.path]
         while os.path.islink(paths[-1]):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from wheelfix.errors import DamagedBinaryError, as_storage_error
 from wheelfix.formats.reading import read_binary_file
+from wheelfix.grouping import grouped
 from wheelfix.host.cache import HostCache
 from wheelfix.host.change_detector import ChangeDetector
 from wheelfix.host.paths import real_path
@@ -78,7 +79,7 @@ class Files:
     @cached_property
     def has_modules(self) -> bool:
         """Whether the package has a Python extension module."""
-        return any(binary.image.role is Role.EXTENSION for binary in self.own)
+        return any(binary.is_module for binary in self.own)
 
     @cached_property
     def in_other_packages(self) -> list[SharedObject]:
@@ -138,10 +139,8 @@ class Files:
 
     def _listing(self, directory: str) -> Mapping[str, list[str]]:
         if directory not in self._listings:
-            names: dict[str, list[str]] = {}
-            for name in self._tree.names_in(directory):
-                names.setdefault(self._system.naming.on_disk(name), []).append(name)
-            self._listings[directory] = names
+            names = self._tree.names_in(directory)
+            self._listings[directory] = grouped(names, self._system.naming.on_disk)
         return self._listings[directory]
 
     def built_for(self, path: str) -> list[str]:
@@ -187,10 +186,7 @@ class Files:
         for suffix in naming.suffixes:
             unread = self._installation.unread_paths_with(suffix)
             paths.update(path for path in unread if suffix in naming.as_needed(path))
-        index: dict[str, list[str]] = {}
-        for path in sorted(paths):
-            index.setdefault(naming.as_needed(posixpath.basename(path)), []).append(path)
-        return index
+        return grouped(sorted(paths), lambda path: naming.as_needed(posixpath.basename(path)))
 
     @cached_property
     def names_with_variants(self) -> set[str]:

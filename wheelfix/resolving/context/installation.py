@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from wheelfix.grouping import grouped
 from wheelfix.model.closure import required_projects
 from wheelfix.model.graph import Location, SharedObject
 from wheelfix.model.package import PREFIX, Contents, Member, RepairRecord
@@ -42,10 +43,8 @@ class Installation:
         for companion in companions:
             members.update(companion.members)
             self._owners.update(dict.fromkeys(companion.members, companion.project))
-        self._directory = self._mount = ""
-        if environment := subject.environment:
-            self._directory = environment.top
-            self._mount = subject.root if subject.root == self._directory else PREFIX
+        self._directory = subject.environment.top if subject.environment else ""
+        self._mount = subject.environment_mount
         members.update(subject.members)
         vacated = {f"{subject.root}/{folder}" for folder in subject.layout.moves}
         self.tree = Tree(members, subject.environment, options.sysroot, vacated)
@@ -67,7 +66,7 @@ class Installation:
         if not self.requirements and not self.subject.traits.is_installed:
             return True  # a build's prefix holds only what it requires
         theirs = required_projects(self._depends.get(normalise_project(package), ()), self._depends)
-        is_required = normalise_project(package) in self._indirectly_required
+        is_required = normalise_project(package) in self.indirectly_required_projects
         return is_required or normalise_project(self.subject.project) in theirs
 
     def lacks_a_requirement(self) -> bool:
@@ -119,7 +118,7 @@ class Installation:
         is_in_the_common_folder = library.directory == f"{self.subject.root}/lib"
         if traits.shares_prefix and is_in_the_common_folder:
             return True
-        return owner in self.indirectly_required_projects()
+        return owner in self.indirectly_required_projects
 
     def name_in_environment(self, path_on_disk: str) -> str:
         """Return a path relative to the environment's directory; empty if it is outside."""
@@ -134,11 +133,8 @@ class Installation:
     @cached_property
     def promised_by_projects(self) -> dict[str, list[str]]:
         """The paths, by file name, of libraries that an earlier repair found in other projects."""
-        paths: dict[str, list[str]] = {}
-        for path, project in self.record.libraries.items():
-            if project:
-                paths.setdefault(posixpath.basename(path), []).append(path)
-        return paths
+        paths = (path for path, project in self.record.libraries.items() if project)
+        return grouped(paths, posixpath.basename)
 
     def is_inside(self, path: str) -> bool:
         """Return whether a relative search path can lead from the package to `path`."""
@@ -148,12 +144,9 @@ class Installation:
         """Return the normalised names of the projects that the package requires directly."""
         return set(map(requirement_name, self.requirements))
 
-    def indirectly_required_projects(self) -> set[str]:
-        """Return the normalised names of all the projects that it requires, directly or not."""
-        return self._indirectly_required
-
     @cached_property
-    def _indirectly_required(self) -> set[str]:
+    def indirectly_required_projects(self) -> set[str]:
+        """The normalised names of all the projects that the package requires, directly or not."""
         return required_projects(self.requirements, self._depends)
 
     @cached_property

@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 
-from wheelfix.model.graph import Location, SharedObject
+from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents
 
 # Where a library that tests itself in FIPS mode keeps its checksum, from its own directory.
@@ -25,9 +25,9 @@ def checksum_of(contents: Contents, library: SharedObject) -> str:
     For a copy it is a path on this machine, and otherwise the name of a member.
     """
     for path in _checksum_paths(library):
-        if library.location is Location.COPY and os.path.isfile(path):
+        if library.is_copy and os.path.isfile(path):
             return path
-        if library.location is Location.PACKAGE and path in contents.members:
+        if library.in_package and path in contents.members:
             return contents.members[path].name
     return ""
 

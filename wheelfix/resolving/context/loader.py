@@ -56,9 +56,9 @@ class Loader(ABC):
     def expand(self, entry: str, directory: str) -> str:
         """Return a search path with its holder's directory in place of the `origin` token."""
 
-    @abstractmethod
     def host_process(self, module: Loaded, contents: Contents) -> Loaded | None:
         """Return the Python program that imports a module; None if it affects no search."""
+        return self.host_of_library(module, contents)
 
     def host_of_library(self, library: Loaded, contents: Contents) -> Loaded | None:
         """Return the program that opens a library which no binary needs, like `host_process`."""

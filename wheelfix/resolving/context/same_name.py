@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Import
 from wheelfix.model.exporters import Exporters
-from wheelfix.model.graph import Loaded, Location, SharedObject
+from wheelfix.model.graph import Loaded, SharedObject
 
 
 def _folders(path: str) -> Iterator[str]:
@@ -45,7 +46,7 @@ class SameNameLibraries:
     def _under(self) -> dict[tuple[bool, str], list[Loaded]]:
         under: dict[tuple[bool, str], list[Loaded]] = {}
         for build in sorted(self.builds, key=lambda build: build.path.count("/")):
-            is_outside = build.binary.location is not Location.PACKAGE
+            is_outside = not build.binary.in_package
             for folder in _folders(build.path):
                 under.setdefault((is_outside, folder), []).append(build)
         return under
@@ -57,10 +58,7 @@ class SameNameLibraries:
 
     @cached_property
     def _positions(self) -> dict[SharedObject, list[int]]:
-        positions: dict[SharedObject, list[int]] = {}
-        for position, build in enumerate(self.builds):
-            positions.setdefault(build.binary, []).append(position)
-        return positions
+        return grouped(range(len(self.builds)), lambda position: self.builds[position].binary)
 
     def with_the_code_of(self, others: tuple[SharedObject, ...]) -> "SameNameLibraries":
         """Return the builds that have the same code as one of `others`."""

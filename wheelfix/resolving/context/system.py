@@ -93,13 +93,13 @@ class Naming(ABC):
     def version(self, file_name: str) -> tuple[int, ...]:
         """Return the version numbers in a library's name, such as (1, 2) for libx.so.1.2."""
 
-    @abstractmethod
     def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
         """Return the relative path of the folder that copied libraries go into.
 
         The path starts at site-packages if `in_site_packages`, and otherwise at the package's
         library directory. `name` is the value of --lib-sdir, or None for the default.
         """
+        return contents.project + (".libs" if name is None else name)
 
     def is_library(self, file_name: str) -> bool:
         """Return whether a file name looks like a library's, with or without a version after it."""
@@ -220,8 +220,8 @@ class Platform(ABC):
         """
         return False
 
-    def is_portable(self, platforms: Sequence[str]) -> bool:
-        """Return whether the tags say that a wheel is independent of its build machine."""
+    def is_portable(self) -> bool:
+        """Return whether the wheel's tags say that it is independent of its build machine."""
         return False
 
     def is_for_one_site(self, platforms: Sequence[str]) -> bool:

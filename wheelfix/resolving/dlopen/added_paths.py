@@ -33,7 +33,7 @@ def _entries(context: Context, caller: SharedObject) -> Iterator[str]:
     recorded = context.installation.record.search_paths
     written = (entry for entry in caller.image.linkage.search_paths if entry in recorded)
     for entry in (*context.added_paths, *written):
-        if entry.startswith("/") or caller.location is Location.PACKAGE:
+        if entry.startswith("/") or caller.in_package:
             yield entry
 
 

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.host.owners import Owners
 from wheelfix.model.dlopen_names import DlopenName, Form
 from wheelfix.model.graph import Candidate, Found, Link, Loaded, Location, SharedObject, Supplier
@@ -15,7 +16,6 @@ from wheelfix.resolving.dlopen.fragments import named_in_pieces
 from wheelfix.resolving.search.included import find_included, is_only_linked
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.resolving.search.resolver import Process, Resolver
-from wheelfix.settings.libraries import LibraryRole
 
 
 class _Target(NamedTuple):
@@ -29,7 +29,7 @@ class _Target(NamedTuple):
 class Opener:
     """Works out the libraries that each binary opens at run time.
 
-    `unopened` gathers the names in each binary's strings that lead to no file.
+    `unopened` collects the names in each binary's strings that lead to no file.
     """
 
     def __init__(self, resolver: Resolver) -> None:
@@ -57,7 +57,7 @@ class Opener:
         library = target.library
         name = self._context.naming.as_needed(posixpath.basename(library.path))
         link = self._resolver.link(caller, name, process, opened=True)
-        if target.by_path and caller.binary.location is not Location.COPY:
+        if target.by_path and not caller.binary.is_copy:
             return Link(caller, name, True, link.attempts, Found(library, Route.OWN))
         if link.route.fails and not link.via:
             is_outside = library.binary.location in (Location.COPY, Location.SITE)
@@ -71,7 +71,7 @@ class Opener:
         targets, unopened = [], []
         in_pieces = map(DlopenName, self._siblings_in_pieces(caller))
         for dlopen_name in (*self._context.dlopen_names.of(binary), *in_pieces):
-            if self._is_left_alone(dlopen_name.name):
+            if self._context.is_on_the_users_machine(dlopen_name.name):
                 continue
             if self._context.is_excluded(dlopen_name.name):
                 targets += self._excluded_targets(caller, dlopen_name)
@@ -89,12 +89,6 @@ class Opener:
                 unopened.append(dlopen_name.name)
         self.unopened[binary] = tuple(dict.fromkeys(unopened))
         return targets
-
-    def _is_left_alone(self, name: str) -> bool:
-        context = self._context
-        if context.platform.provides(name) or context.has_role(name, LibraryRole.PYTHON):
-            return True
-        return context.is_driver(name)
 
     def _added_targets(self, caller: Loaded, dlopen_name: DlopenName) -> list[_Target]:
         """Return the matches in --add-rpath. The user named the folder, so any is a safe guess."""
@@ -142,7 +136,7 @@ class Opener:
     def _siblings_in_pieces(self, caller: Loaded) -> list[str]:
         """Return the names of a copy's siblings that its code holds only in pieces."""
         context, binary, image = self._context, caller.binary, caller.binary.image
-        if binary.location is not Location.COPY or not image.opens_named_libraries:
+        if not binary.is_copy or not image.opens_named_libraries:
             return []
         known = [
             binary.file_name,
@@ -166,7 +160,7 @@ class Opener:
         with_its_stem = (each for each in matches if family(each) == family(name))
         for file_name in sorted(with_its_stem, key=self._ranks.__getitem__):
             found = Lookup(self._context, file_name, caller).installed()
-            if found and (is_safe or found.binary.location is Location.PACKAGE):
+            if found and (is_safe or found.binary.in_package):
                 libraries.append(found)
         return libraries
 
@@ -176,7 +170,7 @@ class Opener:
         if not is_sibling(binary, dlopen_name.name) or binary.location is Location.COMPANION:
             return []
         directories: list[str] = []
-        if binary.location is not Location.PACKAGE:
+        if not binary.in_package:
             directories += (caller.directory, binary.directory)
         if binary.shipped and not self._context.traits.shares_prefix:
             directories += self._context.search_order.offered
@@ -202,9 +196,7 @@ class Opener:
 
     def _files_like(self, dlopen_name: DlopenName, directory: str) -> list[str]:
         if directory not in self._listings:
-            files: dict[str, list[str]] = {}
-            for file_name in self._context.tree.names_in(directory):
-                files.setdefault(self._context.naming.as_needed(file_name), []).append(file_name)
+            files = grouped(self._context.tree.names_in(directory), self._context.naming.as_needed)
             self._listings[directory] = sorted(files), files
         names, files = self._listings[directory]
         return sorted(file_name for name in dlopen_name.among(names) for file_name in files[name])

@@ -52,7 +52,7 @@ class _Copies:
         self._ranks = {name: rank for rank, name in enumerate(self._openable)}
 
     def _is_openable(self, name: str, copy: Loaded) -> bool:
-        if copy.binary.location is not Location.COPY:
+        if not copy.binary.is_copy:
             return False
         is_the_users = self._context.has_role(name, LibraryRole.DESKTOP)
         return name in self._keep_their_names or not is_the_users

@@ -49,9 +49,7 @@ def file_name(context: Context, call: Call) -> str:
 
 
 def _is_always_there(context: Context, name: str) -> bool:
-    if context.has_role(name, LibraryRole.LIBC) or context.has_role(name, LibraryRole.PYTHON):
-        return True
-    return context.platform.provides(name) or context.is_driver(name)
+    return context.has_role(name, LibraryRole.LIBC) or context.is_on_the_users_machine(name)
 
 
 def on_this_machine(context: Context, name: str) -> str:

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice
 
 from wheelfix.errors import SHORTAGES, if_readable
+from wheelfix.grouping import grouped
 from wheelfix.host.cache import HostCache
 from wheelfix.host.paths import real_path, slashed
 from wheelfix.host.related_packages import related_files
@@ -242,10 +243,7 @@ def _completed(path: str, host_cache: HostCache) -> Iterator[str]:
 
 
 def _names_by_stem(folder: str) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for name in sorted(os.listdir(folder)):
-        names.setdefault(name.rpartition(".")[0], []).append(name)
-    return names
+    return grouped(sorted(os.listdir(folder)), lambda name: name.rpartition(".")[0])
 
 
 def _has_files(place: str) -> bool:

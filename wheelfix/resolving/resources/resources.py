@@ -101,10 +101,9 @@ class ResourceFinder:
         )
 
     def _look_at(self, library: SharedObject) -> None:
-        is_copy = library.location is Location.COPY
-        if not is_copy and not self._asked:
+        if not library.is_copy and not self._asked:
             return
-        has_places = is_copy and self._context.system.embeds_host_paths
+        has_places = library.is_copy and self._context.system.embeds_host_paths
         places = ResourcePaths(self._context, library) if has_places else None
         for table in self._context.families_of(library):
             if table.places and not self._take_asked(library, table) and places:

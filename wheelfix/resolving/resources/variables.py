@@ -6,24 +6,26 @@ would lead every other copy of the library to this wheel's files too.
 
 import hashlib
 import re
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import count, filterfalse
 from string import ascii_uppercase, digits
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wheelfix.archives.wheel.python_variables import Usage, usage_of
-from wheelfix.model.binary import Role
-from wheelfix.model.graph import Location, SharedObject
+from wheelfix.host.source import Source
+from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.resources import Overwrite, VariableReaders
 from wheelfix.model.sources import Setting
 from wheelfix.names import is_in_tests, normalise_project
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.resources.name_strings import NameString, find_name, has_name
+from wheelfix.resolving.resources.name_strings import find_name, has_name
 
 _USES_THE_ENVIRONMENT = r"(?:get|set|put|dup)env(?![a-z])|EnvironmentVariable"
 # Only the start changes. A linker may have made the rest serve for other strings, such as "DATA".
 _MOST_CHANGED, _FEWEST_CHANGED = 4, 2
+_Result = TypeVar("_Result")
 
 
 class Renaming(NamedTuple):
@@ -38,8 +40,8 @@ class Renamer:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._found: dict[tuple[SharedObject, str], list[NameString]] = {}
-        self._has: dict[tuple[SharedObject, str], bool] = {}
+        self._strings = cache(partial(_search_for_name, context, find_name))
+        self._has_name = cache(partial(_search_for_name, context, has_name))
         self._chosen = {each.variables: each.private for each in context.contents.settings()}
 
     def rename(
@@ -100,21 +102,15 @@ class Renamer:
     ) -> Iterator[str]:
         """Yield the labels of the binaries that may read a variable, and are not edited."""
         others = [binary for binary in binaries if binary not in edited]
-        own = [binary for binary in others if binary.location is Location.PACKAGE]
+        own = [binary for binary in others if binary.in_package]
         for name in names:
             for reader in self.likely_readers(name, own if _is_a_plain_word(name) else others):
                 yield reader.label
 
-    def _has_name(self, binary: SharedObject, name: str) -> bool:
-        if (binary, name) not in self._has:
-            with self._context.open(binary) as source:
-                self._has[binary, name] = has_name(source, binary.image.arch, name)
-        return self._has[binary, name]
-
     def _runs_after_hook(self, binary: SharedObject) -> bool:
         """Return whether a hook can run before a binary. If not, it must keep the public name."""
         contents = self._context.contents
-        return binary.location is Location.COPY or contents.can_be_hooked(binary.member)
+        return binary.is_copy or contents.can_be_hooked(binary.member)
 
     def _holders(
         self,
@@ -126,11 +122,11 @@ class Renamer:
         distinctive = list(filterfalse(_is_a_plain_word, variables))
         users = [b for b in binaries if b not in libraries and _uses_the_environment(b)]
         # A module's strings may be the names of its attributes, so it comes last.
-        others = [binary for binary in users if binary.image.role is not Role.EXTENSION]
+        others = [binary for binary in users if not binary.is_module]
         if libraries:
             return self._holding(libraries, variables) + self._holding(others, distinctive)
         # A copy may read the variable through another library's function.
-        copies = [binary for binary in binaries if binary.location is Location.COPY]
+        copies = [binary for binary in binaries if binary.is_copy]
         found = self._holding(others, variables) or self._holding(copies, distinctive)
         if not found and not self._chosen.get(tuple(variables)):
             found = self._holding(users, variables)
@@ -138,12 +134,6 @@ class Renamer:
 
     def _holding(self, among: Sequence[SharedObject], names: Sequence[str]) -> list[SharedObject]:
         return [binary for binary in among if any(self._strings(binary, n) for n in names)]
-
-    def _strings(self, binary: SharedObject, name: str) -> list[NameString]:
-        if (binary, name) not in self._found:
-            with self._context.open(binary) as source:
-                self._found[binary, name] = find_name(source, binary.image.arch, name)
-        return self._found[binary, name]
 
     def _sources(self, setting: Setting) -> tuple[list[Member], list[str]]:
         """Return the Python files whose reads can be renamed, and the names of the unclear ones."""
@@ -198,6 +188,13 @@ class Renamer:
             if found:
                 edited[binary] = tuple(found)
         return edited
+
+
+def _search_for_name(
+    context: Context, search: Callable[[Source, str, str], _Result], binary: SharedObject, name: str
+) -> _Result:
+    with context.open(binary) as source:
+        return search(source, binary.image.arch, name)
 
 
 def _may_matter(path: str, source: bytes, setting: Setting) -> bool:

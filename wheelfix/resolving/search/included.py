@@ -2,7 +2,7 @@
 
 import posixpath
 
-from wheelfix.model.graph import Loaded, Location, SharedObject
+from wheelfix.model.graph import Loaded, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
 
@@ -15,7 +15,7 @@ def find_included(context: Context, name: str, caller: Loaded) -> Loaded | None:
     found = lookup.installed() or _earlier_copy(context, name)
     found = found or (added.library if added else next(lookup.on_machine(), None))
     # A library that was found by its SONAME is still opened by the name that was asked for.
-    if found and found.binary.location is Location.COPY:
+    if found and found.binary.is_copy:
         return Loaded(found.binary, f"{found.directory}/{posixpath.basename(name)}")
     return found
 

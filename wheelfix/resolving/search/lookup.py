@@ -17,7 +17,6 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.same_name import SameNameLibraries
 from wheelfix.resolving.context.search_order import is_stub_directory
 from wheelfix.resolving.context.tree import is_under
-from wheelfix.settings.policy import Outside
 
 
 def bazel_farm(entry: str) -> re.Match[str] | None:
@@ -48,7 +47,7 @@ class Lookup:
         self._context, self._name, self._opened = context, name, opened
         self._requester, self._user = requester, requester.binary
         self._file_name = context.naming.as_needed(posixpath.basename(name))
-        copies = context.policy.outside is Outside.COPY and self._user.shipped
+        copies = context.copies_libraries and self._user.shipped
         self.location = Location.COPY if copies else Location.SITE  # for files of this machine
         self.unfit: list[str] = []  # the files met so far that are for another CPU
 
@@ -64,7 +63,7 @@ class Lookup:
     def _would_take(self, found: SharedObject) -> bool:
         if found.image.is_linkable:
             return True
-        return self._opened and (found.location is not Location.COPY or self._may_copy_a_program)
+        return self._opened and (not found.is_copy or self._may_copy_a_program)
 
     def installed(self) -> Loaded | None:
         """Return the library from the package or a companion, the nearest if there are several."""
@@ -146,7 +145,7 @@ class Lookup:
     def distance(self, found: Loaded) -> tuple[bool, int, int]:
         """Return a sort key for how far a library is from the requester, the nearest lowest."""
         shared = common_prefix_length(self._requester.directory, found.path)
-        return found.binary.location is not Location.PACKAGE, -shared, found.path.count("/")
+        return not found.binary.in_package, -shared, found.path.count("/")
 
     def has_better_than(self, installed: Loaded) -> bool:
         """Return whether the build that the requester was linked to should win over `installed`.
@@ -165,7 +164,7 @@ class Lookup:
     def _is_unused_build(self, own: SharedObject, linked: SharedObject) -> bool:
         """Return whether the package's file is another build, which the requester never got."""
         may_copy = self.location is Location.COPY
-        if not may_copy or own.location is not Location.PACKAGE or own.same_code(linked):
+        if not may_copy or not own.in_package or own.same_code(linked):
             return False
         copy, build_comparer = next(self.on_machine()).binary, self._context.build_comparer
         if not build_comparer.differ(own, linked) or not build_comparer.differ(own, copy):
@@ -200,7 +199,7 @@ class Lookup:
 
     def _added_directories(self) -> Iterator[tuple[str, str]]:
         for entry in self._context.added_paths:
-            if entry.startswith("/") or self._user.location is Location.PACKAGE:
+            if entry.startswith("/") or self._user.in_package:
                 yield entry, self._context.loader.expand(entry, self._requester.directory)
 
     def offered(self) -> Loaded | None:
@@ -227,7 +226,7 @@ class Lookup:
             yield from recorded
         yield from self.found_in(self._bazel_directories())
         yield from self.found_in(order.last_resort)
-        if self._user.location is not Location.PACKAGE or context.sees_this_machine:
+        if not self._user.in_package or context.sees_this_machine:
             # Vendors rely on the environment to join a library with those beside it.
             yield from self.found_in([self._requester.directory])
         yield from self._by_soname(order.environment)

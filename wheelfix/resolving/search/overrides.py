@@ -33,8 +33,7 @@ def _exemption_for_luck(context: Context, link: Link) -> Route | None:
 def _system_would_do(context: Context, link: Link) -> bool:
     if not context.sees_this_machine:
         return context.platform.provides(link.name)
-    found = context.in_system_directories(link.name, link.user.image.arch)
-    return found is not None and not link.lacking_versions(found.binary)
+    return context.is_met_by_the_system(link)
 
 
 def _instead_of_system_library(context: Context, link: Link) -> Candidate | None:

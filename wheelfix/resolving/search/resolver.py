@@ -91,8 +91,7 @@ class Resolver:
     def link(self, requester: Loaded, name: str, process: Process, opened: bool = False) -> Link:
         """Resolve one need in a process: what the loader finds, and what a repair would supply."""
         if host := process.plugin_hosts.get(name.rpartition("/")[2]):
-            is_copy = host.location is Location.COPY
-            supplier = Supplier.THIS_MACHINE if is_copy else Supplier.INSTALLATION
+            supplier = Supplier.THIS_MACHINE if host.is_copy else Supplier.INSTALLATION
             return Link(requester, name, opened, candidate=Candidate(Loaded(host), supplier))
         context, earlier = self.context, process.by_name.get(name)
         link = self._ask_loader(requester, name, opened, process, earlier)
@@ -106,7 +105,7 @@ class Resolver:
         self, requester: Loaded, name: str, opened: bool, process: Process, earlier: Link | None
     ) -> Link:
         user = requester.binary
-        if user.location is Location.COPY:
+        if user.is_copy:
             return Link(requester, name, opened)  # its search paths mean nothing once it is copied
         is_deep = requester.depth > _DEEPEST_FULL_SEARCH and self.context.platform.provides(name)
         if is_deep and self._inherits_in_vain(requester, name, process):

@@ -8,7 +8,6 @@ import posixpath
 from collections.abc import Callable
 from functools import cached_property
 
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Attempt, Candidate, Link, Loaded, Location, Supplier
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
@@ -59,8 +58,9 @@ def _included_over_the_system(need: _Need) -> _Answer:
         return None
     if not (found := find_included(need.context, given, need.link.requester)):
         return None
-    is_copy = found.binary.location is Location.COPY
-    return Candidate(found, Supplier.THIS_MACHINE if is_copy else Supplier.INSTALLATION)
+    return Candidate(
+        found, Supplier.THIS_MACHINE if found.binary.is_copy else Supplier.INSTALLATION
+    )
 
 
 def _system(need: _Need) -> _Answer:
@@ -107,7 +107,7 @@ def _running_python(need: _Need) -> _Answer:
         return None
     started_by = need.link.requester.root.binary
     in_wheel = bool(need.context.contents.site_packages) and need.user.shipped
-    return Route.PYTHON if in_wheel and started_by.image.role is not Role.EXECUTABLE else None
+    return Route.PYTHON if in_wheel and not started_by.is_program else None
 
 
 def _uncopyable(need: _Need) -> _Answer:
@@ -224,7 +224,7 @@ def _prefers_this_machine(context: Context, link: Link, attempts: list[Attempt])
     if any(lookup.found_in(order.offered if context.sees_this_machine else order.asked)):
         return True
     # What this machine happens to have does not bear on a wheel that is already portable.
-    if context.platform.is_portable(context.contents.platforms):
+    if context.platform.is_portable():
         found = list(filter(None, [lookup.as_built()]))
     else:
         found = list(lookup.on_machine())

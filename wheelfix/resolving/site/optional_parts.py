@@ -10,12 +10,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Route
 from wheelfix.model.sources import FailureEffect
-from wheelfix.names import without_hashes
+from wheelfix.names import is_hashed
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
 
@@ -56,8 +55,8 @@ def is_optional_with_other_version(context: Context, graph: Graph, group: LoadGr
 
     The site may have another version of that library than the publisher had.
     """
-    contents, platform = context.contents, context.platform
-    if context.traits.libraries_are_public or not platform.is_portable(contents.platforms):
+    platform = context.platform
+    if context.traits.libraries_are_public or not platform.is_portable():
         return False
     if not context.sees_this_machine:
         return False
@@ -84,13 +83,11 @@ def _was_left_out(context: Context, link: Link) -> bool:
     """Return whether a library is missing because the publisher left it to the user."""
     if not _is_missing(link):
         return False
-    contents = context.contents
-    if without_hashes(link.name) != link.name:
+    if is_hashed(link.name):
         return False  # a copy that the publisher made, and that has been lost
     if context.traits.is_installed and context.installation.lacks_a_requirement():
         return False
-    is_portable = context.platform.is_portable(contents.platforms)
-    return is_portable or link.name in contents.record.unverified
+    return context.platform.is_portable() or link.name in context.contents.record.unverified
 
 
 def _need(link: Link) -> _Need:
@@ -112,8 +109,8 @@ class _Parts:
             if links := missing.of(group):
                 self.missing.setdefault(group.entry, []).extend(links)
         roots = dict.fromkeys(group.root for group in graph.groups)
-        self._roots = [root for root in roots if root.location is Location.PACKAGE]
-        self._modules = [root for root in self._roots if root.image.role is Role.EXTENSION]
+        self._roots = [root for root in roots if root.in_package]
+        self._modules = [root for root in self._roots if root.is_module]
         self._opened = {group.entry for group in graph.groups if group.opener}
         self._verdicts: dict[SharedObject, bool] = {}
 
@@ -139,10 +136,10 @@ class _Parts:
             return False
         if not self._context.contents.in_site_packages(entry.path):
             return False  # a command, or a library for other software
-        if entry.image.role is Role.EXTENSION:
+        if entry.is_module:
             return self._is_optional_module(entry)
         failure_effect = self._python.on_file(entry)
-        if entry.image.role is Role.EXECUTABLE:
+        if entry.is_program:
             return bool(self._modules) and failure_effect is not FailureEffect.REQUIRED
         if failure_effect:
             return failure_effect is FailureEffect.GUARDED
@@ -169,7 +166,7 @@ class _Parts:
     @cached_property
     def _imported_by_compiled_code(self) -> set[str]:
         """The modules that lack a library, and are named in one that Python source requires."""
-        names = {self._name(entry) for entry in self.missing if entry.image.role is Role.EXTENSION}
+        names = {self._name(entry) for entry in self.missing if entry.is_module}
         imported = set[str]()
         for module in self._loadable(self._modules):
             if self._python.on_module(self._name(module)) is FailureEffect.REQUIRED:

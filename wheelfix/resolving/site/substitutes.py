@@ -3,10 +3,8 @@
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from wheelfix.model.binary import Role
-from wheelfix.model.closure import reachable
-from wheelfix.model.graph import Graph, Loaded, Location, SharedObject
-from wheelfix.names import matches_any, without_hashes
+from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
+from wheelfix.names import is_hashed, matches_any
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.resolving.site.optional_parts import with_optional_parts
@@ -41,13 +39,9 @@ def bundled_in(graph: Graph) -> list[SharedObject]:
 
 def _is_bundled(binary: SharedObject) -> bool:
     """Return whether a repair tool copied the library in, judging by its name and its folder."""
-    if binary.location is not Location.PACKAGE or binary.image.role is not Role.LIBRARY:
+    if not binary.in_package or not binary.is_library:
         return False
-    return _is_hashed(binary) or posixpath.basename(binary.directory).endswith("libs")
-
-
-def _is_hashed(binary: SharedObject) -> bool:
-    return without_hashes(binary.file_name) != binary.file_name
+    return is_hashed(binary.file_name) or posixpath.basename(binary.directory).endswith("libs")
 
 
 def is_chosen(context: Context, bundled: SharedObject, globs: Sequence[str]) -> bool:
@@ -96,11 +90,11 @@ def _bundled_below(
     context: Context, graph: Graph, tops: Iterable[SharedObject]
 ) -> set[SharedObject]:
     """Return `tops` and the bundled libraries that they load, which may be dropped with them."""
-    below: dict[SharedObject, list[SharedObject]] = {}
-    for link in graph.links:
+
+    def is_droppable(link: Link) -> bool:
         if not (library := link.library) or not _is_bundled(library):
-            continue
+            return False
         # A library that was left without a hash may be opened by its name, from anywhere.
-        if _is_hashed(library) or not context.naming.hashes_copies:
-            below.setdefault(link.user, []).append(library)
-    return reachable(tops, lambda binary: below.get(binary, ()))
+        return is_hashed(library.file_name) or not context.naming.hashes_copies
+
+    return graph.reached_from(tops, is_droppable)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.model.binary import Import
 from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Route
@@ -16,9 +17,7 @@ def upgrades(context: Context, graph: Graph) -> dict[SharedObject, Loaded]:
     A process holds one library of a name, so where one user needs a newer one, all get it.
     """
     found = {}
-    by_name: dict[str, list[Link]] = {}
-    for link in graph.links:
-        by_name.setdefault(link.name, []).append(link)
+    by_name = grouped(graph.links, lambda link: link.name)
     for old, users in _users_of_system_libraries(graph).items():
         # The C library must match the dynamic loader, which no search path can change.
         if context.has_role(users[0].name, LibraryRole.LIBC):

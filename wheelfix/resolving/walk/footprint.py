@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from wheelfix.model.binary import Role
 from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.graph import (
     Graph,
@@ -13,7 +12,7 @@ from wheelfix.model.graph import (
     last_links_of,
     links_of,
 )
-from wheelfix.names import normalise_project, without_hashes
+from wheelfix.names import is_hashed, normalise_project
 from wheelfix.resolving.context.context import Context
 
 
@@ -45,12 +44,12 @@ def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
     """Return the load groups of the entry points that Python loads, without what they open."""
     groups = [group for group in graph.groups if not group.opener]
     if context.traits.libraries_are_public:
-        return [group for group in groups if group.entry.image.role is Role.EXTENSION]
-    if all(group.entry.image.role is Role.LIBRARY for group in groups):
+        return [group for group in groups if group.entry.is_module]
+    if all(group.entry.is_library for group in groups):
         return groups
     # Beside a module or a program, a library is a plugin of that, unless Python source names it.
     named = {call.name for _, call in context.contents.calls()}
-    return [g for g in groups if g.entry.image.role is Role.EXTENSION or g.entry.file_name in named]
+    return [g for g in groups if g.entry.is_module or g.entry.file_name in named]
 
 
 def _opened_by_copies(graph: Graph, imports: Sequence[LoadGroup]) -> list[Link]:
@@ -65,7 +64,7 @@ def _opened_by_copies(graph: Graph, imports: Sequence[LoadGroup]) -> list[Link]:
         if link.opened
         and link.leads_to(Location.PACKAGE)
         and link.requester.root.binary in roots
-        and without_hashes(link.user.file_name) != link.user.file_name
+        and is_hashed(link.user.file_name)
     ]
 
 

@@ -4,25 +4,22 @@ Under its plain name, a library that a repair makes reachable would lose to a sa
 Python or another wheel had loaded first.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 
-from wheelfix.model.binary import Image, Role
-from wheelfix.model.closure import reachable
-from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.binary import Image
+from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.report import Route
-from wheelfix.names import normalise_project, without_hashes
+from wheelfix.names import is_hashed, normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import LibraryRole
-from wheelfix.settings.policy import Outside
 
 _ONLY_PYTHON = (".py", ".pyi", "/py.typed")
 
 
 def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list[SharedObject]:
     """Return the libraries that repairing these links brings into use, and that need a hash."""
-    if not context.traits.may_rename_libraries or context.policy.outside is not Outside.COPY:
+    if not context.traits.may_rename_libraries or not context.copies_libraries:
         return []
     if not context.loader.has_search_paths:
         return []  # its file's name is its only one, and the package's code may go by that
@@ -31,29 +28,23 @@ def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list
         return []
     is_private = partial(_is_private_library, context)
     # What a module or a program finds today may be linked to by other wheels, by its name.
-    roots = (group.root for group in graph.groups if group.root.image.role is not Role.LIBRARY)
-    found_by = _working_needs(graph)
-    in_use = reachable(roots, found_by.__getitem__)
-    reached = reachable(filter(is_private, filter(None, starts)), found_by.__getitem__)
+    roots = (group.root for group in graph.groups if not group.root.is_library)
+    in_use = graph.reached_from(roots, _links_without_a_repair)
+    reached = graph.reached_from(filter(is_private, filter(None, starts)), _links_without_a_repair)
     private = filter(is_private, (library for library in graph.binaries if library in reached))
     return [b for b in private if b not in in_use or clashes_with_system_name(context, b)]
 
 
-def _working_needs(graph: Graph) -> defaultdict[SharedObject, list[SharedObject]]:
-    """Return the libraries that each binary links to, and finds without a repair."""
-    found = defaultdict(list)
-    for link in graph.links:
-        if not link.opened and link.library and not link.route.fails:
-            found[link.user].append(link.library)
-    return found
+def _links_without_a_repair(link: Link) -> bool:
+    return not link.opened and not link.route.fails
 
 
 def _is_private_library(context: Context, library: SharedObject) -> bool:
     """Return whether it is an unhashed library whose name only the package itself relies on."""
     name = library.file_name
-    if library.location is not Location.PACKAGE or library.image.role is not Role.LIBRARY:
+    if not library.in_package or not library.is_library:
         return False
-    if name in context.files.names_with_variants or without_hashes(name) != name:
+    if name in context.files.names_with_variants or is_hashed(name):
         return False
     return not context.policy.libraries.is_preloaded_by_host(name)
 
@@ -82,7 +73,7 @@ def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
 
 def may_get_a_hash(context: Context, library: SharedObject) -> bool:
     """Return whether a library of the package has no hash in its name, and can be given one."""
-    if library.image.role is not Role.LIBRARY or not context.loader.has_search_paths:
+    if not library.is_library or not context.loader.has_search_paths:
         return False
     is_plain = context.naming.original_names(library.file_name)[-1] == library.file_name
     return is_plain and not why_it_keeps_its_name(context, library)

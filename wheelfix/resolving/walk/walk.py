@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Found, Graph, Link, Loaded, LoadGroup, Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
@@ -17,7 +16,6 @@ from wheelfix.resolving.dlopen.python_calls import python_as_caller
 from wheelfix.resolving.search.included import find_included
 from wheelfix.resolving.search.resolver import Process, Resolver
 from wheelfix.resolving.walk.sharing import SharedWalk, SharedWalks
-from wheelfix.settings.policy import Outside
 
 
 def walk(
@@ -45,7 +43,7 @@ def start_of_host(context: Context, host: Member) -> LoadGroup | None:
 
 
 class _Walk:
-    """One walk over a package, with the load groups and links that it has gathered so far."""
+    """One walk over a package, with the load groups and links that it has found so far."""
 
     def __init__(self, context: Context, substitutes: Mapping[SharedObject, Loaded]) -> None:
         self._context, self._resolver = context, Resolver(context, substitutes)
@@ -111,7 +109,7 @@ class _Walk:
 
         A program's relative search paths start where it really is, under every loader.
         """
-        if binary.image.role is Role.EXECUTABLE or self._context.loader.resolves_symlinks:
+        if binary.is_program or self._context.loader.resolves_symlinks:
             return Loaded(binary, binary.member.real_path)
         return Loaded(binary)
 
@@ -121,10 +119,10 @@ class _Walk:
         This repeats, since a library that a plugin needs may have plugins of its own.
         """
         context = self._context
-        has_copies = any(binary.location is Location.COPY for binary in self._seen)
+        has_copies = any(binary.is_copy for binary in self._seen)
         settings = context.contents.settings()
         has_work = has_copies or context.options.ship or not all(s.private for s in settings)
-        if context.policy.outside is not Outside.COPY or not has_work:
+        if not context.copies_libraries or not has_work:
             return Resources()
         from wheelfix.resolving.resources.resources import ResourceFinder
 
@@ -146,7 +144,7 @@ class _Walk:
             if shipment.libraries and set(shipment.libraries).isdisjoint(group.scope):
                 continue
             for library in group.scope:
-                if library.shipped and library.image.role is Role.LIBRARY:
+                if library.shipped and library.is_library:
                     for name in self._context.names_of(library):
                         plugin_hosts.setdefault(name, library)
         return plugin_hosts
@@ -166,8 +164,7 @@ class _Walk:
 
         def is_only_a_dependency(binary: SharedObject) -> bool:
             names = self._context.naming.as_needed(binary.file_name), binary.image.linkage.name
-            is_wanted = not wanted.isdisjoint(names)
-            return is_wanted and binary.image.role is Role.LIBRARY
+            return binary.is_library and not wanted.isdisjoint(names)
 
         return [binary for binary in self._examined(binaries) if not is_only_a_dependency(binary)]
 
@@ -183,7 +180,7 @@ class _Walk:
             if directory not in (root, f"{root}/lib", f"{root}/lib64"):
                 continue
             found = context.files.find(path, context.system.archs[0])
-            if not isinstance(found, SharedObject) or found.location is not Location.PACKAGE:
+            if not isinstance(found, SharedObject) or not found.in_package:
                 continue
             if found.image.is_linkable and found.directory != directory:
                 yield self._resolver.loaded(found, path, None)
@@ -195,11 +192,10 @@ class _Walk:
         return {name: find_included(context, name, caller) for name in context.options.include}
 
     def _program_for(self, entry: Loaded) -> Loaded | None:
-        role, loader = entry.binary.image.role, self._context.loader
-        contents = self._context.contents
-        if role is Role.EXTENSION:
+        loader, contents = self._context.loader, self._context.contents
+        if entry.binary.is_module:
             return loader.host_process(entry, contents)
-        return entry if role is Role.EXECUTABLE else loader.host_of_library(entry, contents)
+        return entry if entry.binary.is_program else loader.host_of_library(entry, contents)
 
     def _enter(
         self,
@@ -210,7 +206,7 @@ class _Walk:
         """Start a process at one entry point, and follow every dlopen in it."""
         process = Process(self._program_for(entry), variant)
         process.plugin_hosts = plugin_hosts or {}
-        if entry.binary.image.role is not Role.EXECUTABLE:
+        if not entry.binary.is_program:
             process.preloaded = self._preloaded
         shared = self._join_shared_walk(entry, process)
         if shared and entry.binary not in shared.above_an_opener:
@@ -321,7 +317,7 @@ class _Walk:
         """Record a link, unless the same need has had an outcome at least as bad."""
         user, directory = link.user, link.requester.directory
         has_dots = "/../" in directory or "/./" in directory
-        if has_dots or user.location is Location.COPY:
+        if has_dots or user.is_copy:
             directory = self._context.tree.resolve(directory) or ""
         worst = self._worst.setdefault(key := (user, directory, link.name, link.opened), link)
         if worst is not link and _badness(link) > _badness(worst):

@@ -5,15 +5,11 @@ preload gives the library its plain name for the whole process.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 
-from wheelfix.archives.wheel.python_source import is_python
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Fix, Preload, Redirect, Rename
-from wheelfix.model.graph import Graph, Loaded, Location, SharedObject
+from wheelfix.model.graph import Graph, Loaded, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.sources import Hook, NameSource
-from wheelfix.names import is_in_tests
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.dlopen.python_calls import Opening, file_name, library_calls
 from wheelfix.resolving.walk.unique_names import may_get_a_hash
@@ -27,10 +23,13 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
     if why_not_redirected(context, graph, opening):
         return [Preload(name, library, (site,))] if context.system.supports_stub_libraries else []
     # The hook must also run before an FFI is made.
-    makers = (site_for_source(context.contents, each) for each in _ffi_makers(context))
+    makers = (site_for_source(context.contents, each) for each in context.cffi_use.ffi_makers)
     fixes: list[Fix] = [Redirect(name, opening.library, each) for each in sorted({site, *makers})]
-    is_own = library.location is Location.PACKAGE
-    if is_own and context.system.supports_stub_libraries and may_get_a_hash(context, library):
+    if (
+        library.in_package
+        and context.system.supports_stub_libraries
+        and may_get_a_hash(context, library)
+    ):
         fixes.append(Rename(library))
     return fixes
 
@@ -40,44 +39,16 @@ def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
 
     It is not enough if code that no hook can wrap may ask for the library by its plain name.
     """
-    if _has_a_compiled_dlopen(context):
+    if context.cffi_use.has_a_compiled_dlopen:
         return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
     if context.loader.dlopen_uses_callers_paths or not context.system.supports_stub_libraries:
         return ""
     # Such a loader's dlopen finds it only if it is loaded under that name.
     for binary in graph.shipped:
-        may_compute_it = binary.image.calls_dlopen and binary.image.role is not Role.LIBRARY
+        may_compute_it = binary.image.calls_dlopen and not binary.is_library
         if may_compute_it or context.dlopen_names.may_name(binary, opening.name):
             return f"{binary.file_name} may open it by that name too"
     return ""
-
-
-@lru_cache(maxsize=1)  # each opening asks, and the answer takes inflating every module
-def _has_a_compiled_dlopen(context: Context) -> bool:
-    """May the wheel call a cffi dlopen that no hook can wrap?
-
-    A hook can wrap only the dlopen of an FFI object that the wheel's own source creates.
-    """
-    contents = context.contents
-    if not contents.calls_dlopen:
-        return False
-    assert contents.read_member
-    for member in contents.members.values():
-        is_a_module = member.binary and member.binary.images[0].role is Role.EXTENSION
-        if is_a_module and b"_cffi_backend" in contents.read_member(member):
-            return True
-    return not _ffi_makers(context)
-
-
-@lru_cache(maxsize=1)  # each opening asks, and the answer takes inflating every source file
-def _ffi_makers(context: Context) -> list[Member]:
-    """Return the source files, outside the wheel's tests, that create a cffi FFI object."""
-    contents, read, makers = context.contents, context.contents.read_member, []
-    for path, member in contents.members.items() if contents.calls_dlopen else ():
-        is_source = is_python(path, member.size) and contents.in_site_packages(path)
-        if read and is_source and not is_in_tests(path) and b"FFI(" in read(member):
-            makers.append(member)
-    return makers
 
 
 def is_hooked(context: Context, opening: Opening) -> bool:
@@ -100,7 +71,7 @@ def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
             preloader = context.preloader_path(name)
             if preloader in hook.loads and name not in dict(hook.redirects):
                 library = _preloaded_library(graph, preloader)
-                if library and library.location is Location.PACKAGE:
+                if library and library.in_package:
                     yield Opening(source, name, Loaded(library))
 
 

@@ -18,7 +18,6 @@ from wheelfix.resolving.dlopen.python_calls import (
 )
 from wheelfix.rules.shared.advice import option
 from wheelfix.settings.libraries import LibraryRole
-from wheelfix.settings.policy import Outside
 
 
 class UnmetCall(NamedTuple):
@@ -33,7 +32,7 @@ class UnmetCall(NamedTuple):
 def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, UnmetCall]]:
     """Yield each source file with the findings on its ctypes and cffi calls that may fail."""
     contents = context.contents
-    if not any(contents.calls()) or context.policy.outside is not Outside.COPY:
+    if not any(contents.calls()) or not context.copies_libraries:
         return
     if not (targeted := context.with_a_target()):
         return
@@ -52,8 +51,7 @@ class _CallChecker:
         hooks = context.contents.hooks().values()
         self._redirected = {name for hook in hooks for name, _ in hook.redirects}
         # A portable wheel's publisher chose what to ship, whatever this machine happens to have.
-        is_portable = context.platform.is_portable(context.contents.platforms)
-        self._is_published = is_portable and any(context.files.own)
+        self._is_published = context.platform.is_portable() and any(context.files.own)
 
     def of(self, source: Member) -> Iterator[UnmetCall]:
         """Yield the findings on one source file. The calls that look optional share one note."""
@@ -122,9 +120,8 @@ class _CallChecker:
             if call.name_source is not NameSource.ALWAYS:
                 return None
             problem = f"opens {name} by that very path, which no repair can put there"
-            return UnmetCall(
-                Severity.WARNING, name, problem, "Open it by its name, and --include that."
-            )
+            remedy = "Open it by its name, and --include that."
+            return UnmetCall(Severity.WARNING, name, problem, remedy)
         copyable = self._copyable(name)
         is_certain = call.name_source is NameSource.ALWAYS and not self._is_linked(name)
         if not copyable and not is_certain:

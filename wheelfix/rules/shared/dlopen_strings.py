@@ -4,9 +4,8 @@ import posixpath
 import re
 from functools import lru_cache
 
-from wheelfix.model.binary import Role
 from wheelfix.model.dlopen_names import DlopenName
-from wheelfix.model.graph import Link, Loaded, Location, SharedObject
+from wheelfix.model.graph import Link, Loaded, SharedObject
 from wheelfix.model.report import Severity
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.dlopen_names import is_sibling, names_exactly
@@ -38,7 +37,7 @@ def is_surely_opened(context: Context, link: Link) -> bool:
         is_below = provider.binary.path.startswith(f"{user.directory}/")
         is_plugin = is_below and provider.directory != link.requester.directory
         return not (is_plugin and may_use_a_path)
-    is_exact = user.image.role is Role.EXTENSION and names_exactly(user, link.name)
+    is_exact = user.is_module and names_exactly(user, link.name)
     return is_exact and not may_use_a_path
 
 
@@ -52,14 +51,14 @@ def is_found_only_here(context: Context, binary: SharedObject, name: str) -> boo
         found = next(lookup.found_in(context.search_order.asked), None)
     if found is None:
         return False
-    return found.binary.location is Location.COPY and not context.asked_for(found.directory)
+    return found.binary.is_copy and not context.asked_for(found.directory)
 
 
 def literal_path_fault(
     context: Context, binary: SharedObject, string: DlopenName
 ) -> tuple[Severity, str] | None:
     """Return the severity and the remedy if a whole path will miss its library once installed."""
-    if binary.location is Location.COPY:
+    if binary.is_copy:
         return _fault_in_a_copy(context, binary, string)
     if string.name not in context.files.by_file_name:
         return None

@@ -4,9 +4,8 @@ import posixpath
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from wheelfix.model.binary import Role
 from wheelfix.model.dlopen_names import starting_with
-from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.model.group_query import binaries_where
 from wheelfix.model.package import Contents, Member
 from wheelfix.names import module_spelling, normalise_project
@@ -39,12 +38,12 @@ def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject
     roots = [group.root for group in graph.groups if not libraries or readers.of(group)]
     paths, at_start_up, launched, unserved = [], [], [], []
     for root in dict.fromkeys(roots):
-        if root.location is not Location.PACKAGE or _is_among_the_copies(context, root):
+        if not root.in_package or _is_among_the_copies(context, root):
             continue
         if _can_be_launched(contents, root):
             launched.append(root)
             paths.append(launchers_hook(contents))
-        elif root.image.role is Role.EXECUTABLE and not contents.in_site_packages(root.path):
+        elif root.is_program and not contents.in_site_packages(root.path):
             unserved.append(root)
         elif found := _sites_before(contents, root):
             paths += found
@@ -75,7 +74,7 @@ def launchers_hook(contents: Contents) -> str:
 
 
 def _can_be_launched(contents: Contents, binary: SharedObject) -> bool:
-    if binary.image.role is not Role.EXECUTABLE:
+    if not binary.is_program:
         return False
     has_moved = is_under(binary.path, programs_directory(contents))
     return has_moved or bool(contents.script_name(binary.member))
@@ -83,7 +82,7 @@ def _can_be_launched(contents: Contents, binary: SharedObject) -> bool:
 
 def _is_among_the_copies(context: Context, binary: SharedObject) -> bool:
     is_there = is_under(binary.path, context.copies_directory(True))
-    return is_there and binary.image.role is not Role.EXTENSION
+    return is_there and not binary.is_module
 
 
 def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
@@ -92,7 +91,7 @@ def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
         return [init]
     stem = binary.file_name.partition(".")[0]
     is_private = stem.startswith("_") and stem != "__init__"
-    if binary.image.role is Role.EXTENSION and not is_private:
+    if binary.is_module and not is_private:
         return []  # users import it themselves
     return _top_level_sources(contents, stem)
 

@@ -25,9 +25,8 @@ def is_loaded_by_an_earlier_import(context: Context, link: Link) -> bool:
     owners = (each for each in context.neighbours if each.project == library.owner)
     if not any(link.name in owner.libraries_by_name for owner in owners):
         return False
-    return _is_imported_before(
-        context, contents.top_level(library.path), link.requester.root.binary
-    )
+    module = contents.top_level(library.path)
+    return _is_imported_before(context, module, link.requester.root.binary)
 
 
 def _is_imported_before(context: Context, module: str, entry: SharedObject) -> bool:

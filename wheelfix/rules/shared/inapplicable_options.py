@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from wheelfix.host.paths import real_path
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.options import SPECS
-from wheelfix.settings.policy import Outside
 
 # A reason that reads on from "The package", followed by the names of the options it rules out.
 _Reasons = Iterator[tuple[str, ...]]
@@ -64,7 +63,7 @@ def _for_another_kind(context: Context) -> _Reasons:
     yield reason, "package" if traits.is_one_file else "zip_compression_level"
     if not is_or_takes_wheels(context):
         yield reason, "with_wheels", "together"
-    if not contents.site_packages and context.policy.outside is not Outside.COPY:
+    if not contents.site_packages and not context.copies_libraries:
         no_copies = "gets no copies of libraries"
         yield no_copies, "lib_sdir", "only_from", "no_mangle_all"
         yield no_copies, "include_symbols", "include_imports"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelfix.grouping import grouped
-from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
@@ -24,13 +23,8 @@ class Swap(NamedTuple):
 
     def lost_symbols(self, graph: Graph, link: Link) -> list[str]:
         """Return the symbols that a link uses, and the site's library and its dependencies lack."""
-
-        def linked_by(binary: SharedObject) -> Iterator[SharedObject]:
-            for other in graph.links:
-                if other.user is binary and other.library and not other.opened:
-                    yield other.library
-
-        return link.user.would_lose(self.bundled, reachable([self.site], linked_by))
+        loaded = graph.reached_from([self.site], lambda each: not each.opened)
+        return link.user.would_lose(self.bundled, loaded)
 
 
 class KeptLibrary(NamedTuple):
@@ -67,6 +61,5 @@ def kept_libraries(context: Context, graph: Graph) -> Iterator[KeptLibrary]:
         names = context.naming.original_names(library.file_name)
         is_renamed = names[0] != library.file_name
         beside = min(from_site.intersection(names), default="") if is_renamed else ""
-        yield KeptLibrary(
-            library, names, is_chosen(context, library, context.options.use_system), beside
-        )
+        was_chosen = is_chosen(context, library, context.options.use_system)
+        yield KeptLibrary(library, names, was_chosen, beside)

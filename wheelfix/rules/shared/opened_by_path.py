@@ -5,10 +5,8 @@ import stat
 from functools import cached_property
 from pathlib import Path
 
-from wheelfix.grouping import grouped
-from wheelfix.model.closure import reachable
 from wheelfix.model.dlopen_names import DlopenName
-from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import LibraryRole
 
@@ -25,7 +23,7 @@ class OpenedByPath:
     def libraries(self, binary: SharedObject, entry: str) -> list[str]:
         """Return the names of the unshipped libraries that dlopen may find by one search path."""
         context = self._context
-        if binary.location is not Location.PACKAGE or not self._may_serve_dlopen(entry):
+        if not binary.in_package or not self._may_serve_dlopen(entry):
             return []
         files = context.tree.names_in(entry)
         names = {name for caller in self._callers(binary) for name in self._unopened(caller)}
@@ -44,7 +42,8 @@ class OpenedByPath:
         """
         if not binary.image.calls_dlopen:
             return False
-        gets_a_copy = any(link.leads_to(Location.COPY) for link in self._links_of.get(binary, ()))
+        links = self._graph.links_by_user.get(binary, ())
+        gets_a_copy = any(link.leads_to(Location.COPY) for link in links)
         return not (gets_a_copy and self._context.dlopen_names.of(binary))
 
     def _is_left_out(self, directory: str, file: str) -> bool:
@@ -66,18 +65,10 @@ class OpenedByPath:
         """Return the binaries whose dlopen calls use this binary's search paths."""
         if not self._context.loader.inherits(binary):
             return {binary}
-
-        def below(user: SharedObject) -> list[SharedObject]:
-            return [link.library for link in self._links_of.get(user, ()) if link.library]
-
-        return reachable([binary], below)
+        return self._graph.reached_from([binary], lambda link: link.user.shipped)
 
     def _unopened(self, caller: SharedObject) -> list[str]:
         return [name for name in self._graph.unopened.get(caller, ()) if not self._is_known(name)]
-
-    @cached_property
-    def _links_of(self) -> dict[SharedObject, list[Link]]:
-        return grouped(self._graph.shipped_links, lambda link: link.user)
 
     def _is_known(self, name: str) -> bool:
         return name in self._known_names or self._context.has_role(name, LibraryRole.PYTHON)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wheelfix.grouping import grouped
 from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
-from wheelfix.names import without_hashes
+from wheelfix.names import is_hashed
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.walk.footprint import footprint_of, neighbours_of
 
@@ -63,8 +63,7 @@ def _can_be_displaced(context: Context, link: Link, intended: SharedObject) -> b
     if context.installation.is_judged_too(link.user):
         return False  # the clash is reported for the binary's own package
     # The hash in a name is that of the original file, so the same name means the same library.
-    is_hashed = without_hashes(link.name) != link.name
-    return not is_hashed and intended.location not in (Location.COPY, Location.PROMISED)
+    return not is_hashed(link.name) and intended.location not in (Location.COPY, Location.PROMISED)
 
 
 def _conflicts_with(

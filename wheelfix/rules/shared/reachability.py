@@ -5,7 +5,6 @@ from wheelfix.model.graph import Candidate, Link, Loaded, Location, Supplier
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.loader import Loader
-from wheelfix.settings.policy import Outside
 
 ADDS_A_PATH = Loader.how_a_repair_reaches
 FOR_EVERY_PYTHON = (
@@ -19,7 +18,7 @@ def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
     provider = link.provider
     assert provider
     if not context.loader.has_search_paths:
-        return (Bind(link),) if context.policy.outside is Outside.COPY else ()
+        return (Bind(link),) if context.copies_libraries else ()
     if context.contents.in_site_packages(provider.path) and _is_data_file(context, link):
         return ()
     if not context.contents.layout.has_stable_relative_path(link.user.path, provider.path):
@@ -45,13 +44,13 @@ def _is_data_file(context: Context, link: Link) -> bool:
     user, contents = link.user, context.contents
     if contents.traits.is_installed:
         return False
-    is_outside = user.location is Location.PACKAGE and not contents.in_site_packages(user.path)
+    is_outside = user.in_package and not contents.in_site_packages(user.path)
     return is_outside and not contents.script_name(user.member)
 
 
 def _lacks_its_symlink(context: Context, link: Link, provider: Loaded) -> bool:
     """Is the needed name only the SONAME of a file of the package, and free to become a symlink?"""
-    if not context.traits.allows_symlinks or provider.binary.location is not Location.PACKAGE:
+    if not context.traits.allows_symlinks or not provider.binary.in_package:
         return False
     path = f"{provider.directory}/{link.name}"
     is_free = context.tree.resolve(path) is None and path not in context.contents.members

@@ -40,7 +40,7 @@ def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterato
     A library that reads a private variable must not be loaded in place of another wheel's library
     of the same name. Nor must the libraries that load it.
     """
-    readers = [each for each in shipment.readers.binaries if each.location is Location.PACKAGE]
+    readers = [each for each in shipment.readers.binaries if each.in_package]
     yield from map(Rewrite, readers)
     if not readers or not context.naming.hashes_copies:
         return
@@ -48,7 +48,7 @@ def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterato
     above = reachable(readers, lambda library: (link.user for link in links.get(library, ())))
     loaded_by_path = context.contents.hooked_libraries()
     for library in graph.shipped:
-        if library not in above or library not in links or library.location is Location.COPY:
+        if library not in above or library not in links or library.is_copy:
             continue
         if context.naming.original_names(library.file_name)[-1] != library.file_name:
             yield Rename(library, is_only_linked=library.path not in loaded_by_path)

@@ -10,9 +10,9 @@ from wheelfix.archives.wheel.sboms import read_origins, without_version
 from wheelfix.errors import DamagedBinaryError, LimitError
 from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import real_path
-from wheelfix.host.source import BytesSource, Source, open_source, same_bytes
-from wheelfix.model.binary import Part, Role
-from wheelfix.model.graph import Loaded, Location, SharedObject
+from wheelfix.host.source import Source, open_source, same_bytes
+from wheelfix.model.binary import Part
+from wheelfix.model.graph import Loaded, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.search.lookup import Lookup
@@ -59,9 +59,9 @@ class _Search:
 
     def _is_a_copy(self, binary: SharedObject) -> bool:
         if binary.label in self._origins.by_member:
-            return binary.image.role is not Role.EXECUTABLE
+            return not binary.is_program
         # A forwarder, which exports nothing, is a copy of no library.
-        is_a_library = binary.image.role is Role.LIBRARY and bool(binary.image.exports)
+        is_a_library = binary.is_library and bool(binary.image.exports)
         return is_a_library and binary.directory.endswith((".libs", ".dylibs"))
 
     def names_of(self, copy: SharedObject) -> list[str]:
@@ -160,10 +160,8 @@ class _Search:
             return copy.image.build_id == original.image.build_id
         if copy.image.stamp != original.image.stamp:
             return False
-        read = self._context.contents.read_member
-        assert read
-        with open_source(original.path) as source:
-            return self._has_same_parts(BytesSource(read(copy.member)), source)
+        with open_source(original.path) as source, self._context.open(copy) as copied:
+            return self._has_same_parts(copied, source)
 
     def _has_same_parts(self, copy: Source, original: Source) -> bool:
         copied = {part.address: part for part in self._parts(copy)}
@@ -193,6 +191,6 @@ class _Search:
 def _first_copyable(candidates: Iterable[Loaded]) -> Loaded | None:
     """Return the first library that a repair could copy; None if there is none or it is damaged."""
     try:
-        return next((each for each in candidates if each.binary.location is Location.COPY), None)
+        return next((each for each in candidates if each.binary.is_copy), None)
     except (DamagedBinaryError, LimitError):
         return None  # the repair has no need of this file

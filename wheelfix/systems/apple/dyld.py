@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Hashable, Iterable, Iterator
 
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Attempt, Loaded, Miss, SharedObject
 from wheelfix.systems.unix import UnixLoader, loader_chain
 
@@ -41,7 +40,7 @@ class Dyld(UnixLoader):
                 yield Attempt(path, holder.binary, "LC_RPATH", entry)
 
     def _expand_for(self, path: str, holder: Loaded, program: Loaded | None) -> str:
-        program = holder if holder.binary.image.role is Role.EXECUTABLE else program
+        program = holder if holder.binary.is_program else program
         if program and path.startswith(_EXECUTABLE_PATH):
             return program.directory + path.removeprefix(_EXECUTABLE_PATH)
         return self.expand(path, holder.directory)

@@ -8,7 +8,6 @@ from wheelfix.formats.macho.flaws import MENDABLE
 from wheelfix.formats.macho.image import MachOImage, Signature
 from wheelfix.formats.macho.proof import code_difference
 from wheelfix.model.binary import Binary, Image
-from wheelfix.model.graph import Location
 from wheelfix.model.plan import Difference, Edit, name_differences, search_path_text
 from wheelfix.planning.editor import Editor
 
@@ -34,8 +33,7 @@ class MachOEditor(Editor):
     """Writes and signs edited Mach-O files, and verifies that their code is unchanged."""
 
     def edit(self, edit: Edit, original: Path, target: Path) -> None:
-        is_copy = edit.source.location is Location.COPY
-        edit_macho(original, target, edit.wanted, edit.source.label, alone=is_copy)
+        edit_macho(original, target, edit.wanted, edit.source.label, alone=edit.source.is_copy)
 
     def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
         images = result.images if result else ()

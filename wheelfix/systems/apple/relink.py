@@ -68,7 +68,7 @@ def _bring_copies_nearer(placement: Placement, draft: Draft, attempt: int) -> bo
     later ones give them shorter names.
     """
     libraries = filter(None, (binding.link.library for binding in draft.bindings))
-    copies = [b for b in libraries if b.location is Location.COPY and not placement.keeps_name(b)]
+    copies = [b for b in libraries if b.is_copy and not placement.keeps_name(b)]
     is_shared = placement.is_in_a_shared_folder(draft.path)
     if is_shared:
         placement.name_copies_for_this_project()
@@ -134,7 +134,7 @@ def _unused_rpaths(drafts: Drafts, draft: Draft) -> list[str]:
 
     def may_be_for_dlopen(entry: str) -> bool:
         directory = context.loader.expand(entry, binary.directory)
-        return binary.location is not Location.COPY and context.tree.is_directory(directory)
+        return not binary.is_copy and context.tree.is_directory(directory)
 
     unused = (e for e in draft.search_paths if e not in used and not context.asked_for(e))
     return [entry for entry in unused if not may_be_for_dlopen(entry)]

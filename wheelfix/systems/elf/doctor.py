@@ -18,7 +18,6 @@ from wheelfix.formats.elf.proof import elf_difference
 from wheelfix.formats.elf.tiny import tiny_library
 from wheelfix.formats.elf.tools import run_tool
 from wheelfix.formats.reading import read_binary_file
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.report import PatchelfInfo
 from wheelfix.names import version_key
@@ -116,7 +115,7 @@ def _kinds(binary: SharedObject) -> Iterator[str]:
     """Yield each value of `KnownBug.affects` that applies to the binary."""
     image = binary.image
     yield from ("any", image.arch)
-    if image.role is Role.EXECUTABLE:
+    if binary.is_program:
         yield "executable"
     if binary.member.size >= 1 << 32:
         yield "huge"

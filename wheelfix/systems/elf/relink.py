@@ -12,7 +12,6 @@ from wheelfix.formats.elf.image import ElfImage, ElfLinkage, SearchKind, elf
 from wheelfix.formats.elf.layout import SMALLEST_PAGE
 from wheelfix.formats.elf.tiny import tiny_library
 from wheelfix.model.binary import Image, Linkage
-from wheelfix.model.graph import Location
 from wheelfix.model.plan import Edit, GeneratedFile, Plan
 from wheelfix.planning.draft import Binding, Draft, relative_entry
 from wheelfix.planning.drafts import Drafts
@@ -197,7 +196,7 @@ def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
     for draft in drafts:
         for binding in draft.bindings:
             link = binding.link
-            if not link.opened or not link.library or link.library.location is not Location.COPY:
+            if not link.opened or not link.library or not link.library.is_copy:
                 continue
             private = drafts.placement.private_soname(link.library)
             for alias in filter(None, (link.name, *link.aliases, private)):

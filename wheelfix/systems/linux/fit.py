@@ -64,7 +64,7 @@ class Fit:
             yield Need(user, name)
             return
         # Compilers' own runtimes use the loader's private interface, and always have.
-        may_be_private = name.startswith("ld") and user.location is Location.PACKAGE
+        may_be_private = name.startswith("ld") and user.in_package
         for version in image.versions_needed.get(name, ()):
             is_tolerated = may_be_private and "PRIVATE" in version
             if not is_tolerated and not baseline.provides(version):
@@ -141,8 +141,8 @@ class Fit:
         found = self.unmet_needs(baseline_for(tag, tag.arch))
         if not found:
             return None
-        worst = min(found, key=lambda need: need.binary.location is Location.COPY)
+        worst = min(found, key=lambda need: need.binary.is_copy)
         why = f"{worst.binary.label} needs {worst}"
-        if worst.binary.location is Location.COPY:
+        if worst.binary.is_copy:
             return TagViolation(f"once it is copied in, {why}", already=False)
         return TagViolation(why)

@@ -113,8 +113,8 @@ class LinuxPlatform(Platform):
         library = link.provider or next(lookup.on_machine(), None)
         return library.binary.image.exports if library else ()
 
-    def is_portable(self, platforms: Sequence[str]) -> bool:
-        return any(map(is_portable, platforms))
+    def is_portable(self) -> bool:
+        return any(map(is_portable, self.context.contents.platforms))
 
     def is_for_one_site(self, platforms: Sequence[str]) -> bool:
         return any(tag.startswith("linux") for tag in platforms)

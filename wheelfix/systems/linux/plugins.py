@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, cached_property
 
 from wheelfix.errors import DamagedBinaryError, LimitError
-from wheelfix.model.binary import Import, Role
+from wheelfix.model.binary import Import
 from wheelfix.model.graph import Graph, Loaded, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import Scopes
 from wheelfix.names import family
@@ -36,7 +36,7 @@ class PluginHosts:
         The package's own programs are preferred to those of related packages.
         """
         plugin = group.entry
-        if group.root.image.role is not Role.LIBRARY or self._is_opened_by_python(plugin):
+        if not group.root.is_library or self._is_opened_by_python(plugin):
             return None
         return self._best(self._own, plugin, symbols) or self._best(self._others, plugin, symbols)
 
@@ -63,7 +63,7 @@ class PluginHosts:
     @cached_property
     def _own(self) -> list[LoadGroup]:
         started = (group for group in self._graph.groups if not group.opener)
-        return [g for g in started if g.entry.image.role is Role.EXECUTABLE and _opens_plugins(g)]
+        return [g for g in started if g.entry.is_program and _opens_plugins(g)]
 
     @cached_property
     def _others(self) -> list[LoadGroup]:
@@ -80,7 +80,7 @@ class PluginHosts:
                 found = context.files.find(path, context.system.archs[0])
             except (DamagedBinaryError, LimitError):
                 continue  # nobody asked for this file
-            if isinstance(found, SharedObject) and found.image.role is Role.EXECUTABLE:
+            if isinstance(found, SharedObject) and found.is_program:
                 yield found
 
 
@@ -119,7 +119,7 @@ class Layers:
     ) -> tuple[SharedObject, list[Import]] | None:
         """Return the entry's dispatcher and the symbols still undefined, or None if it has none."""
         layer = group.entry
-        if layer.image.role is not Role.LIBRARY:
+        if not layer.is_library:
             return None
         # A layer may be a dispatcher in its turn, so each dispatcher may explain some symbols.
         left_by = {opener: self._left_by(opener, group, symbols) for opener in self._opened_by}
@@ -154,7 +154,7 @@ class Layers:
         # A sibling that the dispatcher does not open is for the user to link after the others.
         is_sibling = len(opened) > 1 and _are_one_family(dispatcher, layer)
         is_served = layer in opened or is_sibling or self._scopes.has(group, dispatcher)
-        return is_served and dispatcher is not layer and dispatcher.image.role is Role.LIBRARY
+        return is_served and dispatcher is not layer and dispatcher.is_library
 
     def _named_by(self, dispatcher: SharedObject) -> Iterator[SharedObject | None]:
         """Yield each library of another package that the dispatcher names, or None if absent."""

@@ -3,10 +3,7 @@
 import posixpath
 from collections.abc import Collection, Iterable, Sequence
 
-from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
-from wheelfix.model.closure import reachable
-from wheelfix.model.graph import Graph, LoadGroup, Location, SharedObject, links_of
+from wheelfix.model.graph import Graph, LoadGroup, SharedObject, links_of
 from wheelfix.model.sources import NameSource
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.dlopen.python_calls import file_name, may_mean
@@ -19,14 +16,14 @@ def in_host_process(
 
     That leaves out programs, and libraries that only the package's own programs load.
     """
-    libraries = [binary for binary in binaries if binary.image.role is not Role.EXECUTABLE]
+    libraries = [binary for binary in binaries if not binary.is_program]
     if not libraries:
         return []
-    others = [group for group in graph.groups if group.root.image.role is not Role.EXECUTABLE]
+    others = [group for group in graph.groups if not group.root.is_program]
     private = _loaded_by(_program_groups(graph)) - _loaded_by(others)
     if not private.isdisjoint(libraries):
-        candidates = (each for each in private if each.image.role is not Role.EXECUTABLE)
-        private -= _with_their_needs(graph, _opened_by_python(context, candidates))
+        candidates = (each for each in private if not each.is_program)
+        private -= graph.reached_from(_opened_by_python(context, candidates))
     return [library for library in libraries if library not in private]
 
 
@@ -38,7 +35,7 @@ def in_programs_with(graph: Graph, libraries: Collection[SharedObject]) -> set[S
 
 
 def _program_groups(graph: Graph) -> list[LoadGroup]:
-    return [group for group in graph.groups if group.root.image.role is Role.EXECUTABLE]
+    return [group for group in graph.groups if group.root.is_program]
 
 
 def _loaded_by(groups: Sequence[LoadGroup]) -> set[SharedObject]:
@@ -61,11 +58,6 @@ def _opened_by_python(context: Context, libraries: Iterable[SharedObject]) -> li
     return [
         library
         for library in libraries
-        if (opens_any and library.location is Location.PACKAGE)
+        if (opens_any and library.in_package)
         or any(may_mean(name, library.file_name) for name in names)
     ]
-
-
-def _with_their_needs(graph: Graph, libraries: Iterable[SharedObject]) -> set[SharedObject]:
-    links = grouped(graph.links, lambda link: link.user)
-    return reachable(libraries, lambda user: filter(None, (k.library for k in links.get(user, ()))))

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cached_property
 
 from wheelfix.formats.elf.image import GLIBC_SONAME, ElfImage
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, LoadGroup, Miss, SharedObject
 from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Route
@@ -20,8 +19,7 @@ def programs(context: Context, graph: Graph) -> Iterator["Program"]:
     """Yield each dynamically linked program that the package ships."""
     libcs = from_links(lambda k: (k.library, k.route) if k.name == GLIBC_SONAME else None)
     for group in graph.groups:
-        image = group.entry.image
-        if group.entry.shipped and image.role is Role.EXECUTABLE and image.linkage.interpreter:
+        if group.entry.shipped and group.entry.is_program and group.entry.image.linkage.interpreter:
             yield Program(context, group, libcs.of(group))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from wheelfix.formats.elf.image import ElfImage, Rebinding, RuntimeCopy, elf
-from wheelfix.model.binary import Import, Role
+from wheelfix.model.binary import Import
 from wheelfix.model.fixes import AddSearchPaths
 from wheelfix.model.graph import Graph, Link, Loaded, LoadGroup, Location, SharedObject
 from wheelfix.names import matches_any
@@ -38,7 +38,7 @@ class RuntimeCopies:
         self._sharing = [c for c in self._all if self._unique(c) or self._preemptible(c)]
         self._faulty = [c for c in self._all if c in self._sharing or c in self._ahead]
         # They are fixed together, so one that the repair brings in counts for all.
-        new = [copy for copy in self._sharing if copy.location is Location.COPY]
+        new = [copy for copy in self._sharing if copy.is_copy]
         self.are_new = bool(new)
         self._is_included = any(copy.image.linkage.name == self.name for copy in new)
 
@@ -210,7 +210,7 @@ class RuntimeCopies:
         found |= self._matching(names, family.state_symbols)
         # A program that has a copy relocation for one must stay its only holder.
         for binary in in_programs_with(self._graph, [copy]) if found else ():
-            if binary.image.role is Role.EXECUTABLE:
+            if binary.is_program:
                 found = found.difference(binary.image.exports)
         return found
 
@@ -223,7 +223,7 @@ class RuntimeCopies:
         ):
             return None
         # A program's process has no other package in it.
-        groups = (g for g in self._graph.groups if g.root.image.role is not Role.EXECUTABLE)
+        groups = (g for g in self._graph.groups if not g.root.is_program)
         links = (_first_need(group, self.name, behind=copy) for group in groups)
         return next((link for link in links if link and link.library not in self._all), None)
 
@@ -244,7 +244,7 @@ class RuntimeCopies:
         context = self._context
         if binary.image.linkage.name != self.name:
             return False
-        if binary.location is Location.COPY:
+        if binary.is_copy:
             return context.traits.shares_prefix
         if context.traits.libraries_are_public:
             return True

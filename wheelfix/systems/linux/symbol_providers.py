@@ -8,9 +8,9 @@ from typing import NamedTuple
 from wheelfix.errors import WheelfixError
 from wheelfix.formats.elf.reader import may_define_any
 from wheelfix.host.source import open_source
-from wheelfix.model.binary import Import, Role
+from wheelfix.model.binary import Import
 from wheelfix.model.exporters import Exporters
-from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.linux.platform import linux
@@ -61,7 +61,7 @@ class SymbolProviders:
         for library in self._candidates(user, names):
             if library.image.exports.keys().isdisjoint(wanted):
                 continue
-            if library.image.role is Role.LIBRARY and not self._context.is_sample(library):
+            if library.is_library and not self._context.is_sample(library):
                 name = library.image.linkage.name or library.file_name
                 found = list(filter(library.image.defines, symbols))
                 yield SymbolProvider(library.label, name, found)
@@ -86,7 +86,7 @@ class SymbolProviders:
         context, tree = self._context, self._context.tree
         for paths in context.files.by_file_name.values():
             yield from paths
-        beside = [b.directory for b in self._graph.binaries if b.location is Location.COPY]
+        beside = [copy.directory for copy in self._graph.copies]
         directories = (*context.search_order.offered, *beside, *context.search_order.last_resort)
         for directory in dict.fromkeys(filter(None, map(tree.resolve, directories))):
             for name in tree.names_in(directory):

@@ -2,7 +2,6 @@
 
 from wheelfix.formats.elf.image import ElfImage
 from wheelfix.model.binary import Image
-from wheelfix.model.package import Contents
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.system import Platform, System
 from wheelfix.systems.linux.baselines import FAMILIES
@@ -17,9 +16,6 @@ class LinuxNaming(UnixNaming):
 
     suffixes = (".so",)
     hashes_copies = True
-
-    def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
-        return contents.project + (".libs" if name is None else name)
 
 
 class Linux(System):

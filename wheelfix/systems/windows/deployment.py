@@ -7,7 +7,6 @@ from wheelfix.errors import UnfixableError
 from wheelfix.formats.pe.image import pe
 from wheelfix.formats.pe.names import original_name
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject, loaded_with
 from wheelfix.model.group_query import from_links
 from wheelfix.model.package import Member
@@ -35,7 +34,6 @@ class Deployment:
         self._locations = DllLocations(drafts.context)
         bindings = (binding.link for draft in drafts for binding in draft.bindings)
         self._bound = {(link.user, link.name, link.opened) for link in bindings}
-        self._links_of = grouped(drafts.graph.links, lambda link: link.user)
         self._taken = {path.casefold() for path in drafts.context.contents.members}
         self.new_files: dict[str, tuple[SharedObject, Member]] = {}  # by path, in lower case
         self.hooks: dict[str, Hook] = {}
@@ -49,7 +47,7 @@ class Deployment:
 
     def _serve_entry_points(self) -> None:
         for root, groups in grouped(self._drafts.graph.groups, lambda group: group.root).items():
-            if root.location is not Location.PACKAGE:
+            if not root.in_package:
                 continue
             if any(self._has_needs_to_meet(group) for group in groups):
                 is_plain = len(groups) == 1 and groups[0].is_shared and not groups[0].opens
@@ -70,7 +68,7 @@ class Deployment:
         links = (link for binary in scope for link in group.needs[binary])
         self._serve(links, entry, where, deployed, is_plugin=_is_plugin(entry, entry))
         # A copy's needs are met only once something has deployed it.
-        served -= {b for b in scope if b.location is Location.COPY and b not in deployed}
+        served -= {b for b in scope if b.is_copy and b not in deployed}
 
     def _serve_process(self, groups: list[LoadGroup], where: Destination) -> None:
         """Meet the needs of all the load groups of one process."""
@@ -79,9 +77,9 @@ class Deployment:
             entry, links = group.entry, (*group.links, *group.opens)
             if entry is root or entry in deployed:
                 self._serve(links, entry, where, deployed, is_plugin=_is_plugin(entry, root))
-            elif entry.location is Location.PACKAGE:
+            elif entry.in_package:
                 # It is opened by its path, and its own folder may be searched.
-                is_apart = isinstance(where, Beside) and root.image.role is not Role.EXECUTABLE
+                is_apart = isinstance(where, Beside) and not root.is_program
                 self._serve(links, entry, Beside(entry) if is_apart else where, deployed, True)
 
     def _serve_the_included(self) -> None:
@@ -90,8 +88,8 @@ class Deployment:
         settled = linked | {library for library, _ in self.new_files.values()}
         for draft in self._drafts:
             library, destinations = draft.binary, self._redirect_openings(draft)
-            is_plugin = library.location is Location.COPY and self._is_shipped_plugin(draft.path)
-            is_left = library.location is Location.COPY and library not in settled
+            is_plugin = library.is_copy and self._is_shipped_plugin(draft.path)
+            is_left = library.is_copy and library not in settled
             if not destinations and (is_plugin or is_left):
                 destinations = self._locations.of_the_included()
             for where in destinations:
@@ -99,8 +97,7 @@ class Deployment:
                     self._add_file(library, self._drafts.new_member(draft.path))
                 else:
                     can_load = isinstance(where, ViaHook) or not self._why_not_importable(library)
-                    is_program = library.image.role is Role.EXECUTABLE
-                    self._deploy(library, where, first=can_load and not is_program)
+                    self._deploy(library, where, first=can_load and not library.is_program)
                 self._serve(self._all_below(library), library, where, {library}, is_plugin)
 
     def _redirect_openings(self, draft: Draft) -> list[Destination]:
@@ -127,7 +124,7 @@ class Deployment:
         """Yield the links of a library and of everything that it loads, breadth first."""
         reached, seen = [library], {library}
         for binary in reached:
-            for link in self._links_of.get(binary, ()):
+            for link in self._drafts.graph.links_by_user.get(binary, ()):
                 yield link
                 if link.library and link.library not in seen:
                     seen.add(link.library)
@@ -150,14 +147,14 @@ class Deployment:
         """
         for link in filter(self._is_to_be_met, links):
             user, library = link.user, link.library
-            if not library or (user.location is Location.COPY and user not in deployed):
+            if not library or (user.is_copy and user not in deployed):
                 continue
             deployed.add(library)
             first = _has_narrow_search(link)
             if isinstance(where, ViaHook):
                 is_forward = link.name not in pe(user).linked
                 first = first or is_forward or (is_plugin and user is entry)
-            is_there = library.location is Location.PACKAGE and library.directory == entry.directory
+            is_there = library.in_package and library.directory == entry.directory
             if first or not is_there or isinstance(where, Beside):
                 self._deploy(library, where, first)
 
@@ -174,8 +171,8 @@ class Deployment:
             folders = tuple(map(posixpath.dirname, paths))
             self._extend_hooks(where, Hook(loads=(path,) if first else (), folders=folders))
             return
-        if library.location is Location.COPY or library.directory != where.binary.directory:
-            if library.image.role is Role.EXTENSION:
+        if library.is_copy or library.directory != where.binary.directory:
+            if library.is_module:
                 raise UnfixableError(
                     f"imports from the module {library.label}, has no __init__.py above it to "
                     "lead there, and cannot use a second copy",
@@ -184,7 +181,7 @@ class Deployment:
                 )
             self._add_file(library, beside(where.binary, self._name_of(library)))
         # A program's folder is searched in any case.
-        if first and where.binary.image.role is not Role.EXECUTABLE:
+        if first and not where.binary.is_program:
             self._add_import(where.binary, library)
 
     def _path_for_hook(self, library: SharedObject) -> str:
@@ -192,7 +189,7 @@ class Deployment:
 
         The hook stays within site-packages, since the way out of it differs between installations.
         """
-        if library.location is not Location.COPY:
+        if not library.is_copy:
             path = self._drafts.placement.final_path(library)
             if self._context.contents.in_site_packages(path):
                 return path
@@ -243,7 +240,7 @@ def _has_narrow_search(link: Link) -> bool:
 
 
 def _is_plugin(entry: SharedObject, root: SharedObject) -> bool:
-    return entry is root and root.image.role is Role.LIBRARY
+    return entry is root and root.is_library
 
 
 def beside(binary: SharedObject, file_name: str) -> Member:

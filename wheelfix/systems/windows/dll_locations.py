@@ -2,11 +2,12 @@
 
 import posixpath
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from wheelfix.errors import UnfixableError
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import SharedObject
+from wheelfix.names import with_parents
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.rules.shared.hook_sites import importable, outermost_init
@@ -36,13 +37,12 @@ class DllLocations:
 
     def of(self, entry: SharedObject) -> list[Destination]:
         """Return where the DLLs of one of the package's own binaries must be findable."""
-        role = entry.image.role
-        program = self._program_above(entry) if role is Role.LIBRARY else None
-        if role is Role.EXECUTABLE or (program and program.directory == entry.directory):
+        program = self._program_above(entry) if entry.is_library else None
+        if entry.is_program or (program and program.directory == entry.directory):
             return [Beside(entry)]
         site = self._site_for(entry)
         # Any part of the wheel may open a DLL, without importing the package that holds it.
-        sites = (site, *self._top_sources) if role is Role.LIBRARY else (site,)
+        sites = (site, *self._top_sources) if entry.is_library else (site,)
         where: Destination = self.via_hook(*sites) if site else Beside(entry)
         # It may be that program's plugin, or be for Python to open.
         return [where, Beside(program)] if program else [where]
@@ -51,7 +51,7 @@ class DllLocations:
         """Return where to make a DLL findable that is shipped although no binary loads it."""
         if self._top_sources:
             return [self.via_hook(*self._top_sources)]
-        entries = (b for b in self._context.files.own if b.image.role is not Role.LIBRARY)
+        entries = (b for b in self._context.files.own if not b.is_library)
         destinations: list[Destination] = list({b.directory: Beside(b) for b in entries}.values())
         return destinations or [ViaHook(())]
 
@@ -84,16 +84,12 @@ class DllLocations:
 
     @cached_property
     def _programs(self) -> list[SharedObject]:
-        return [b for b in self._context.files.own if b.image.role is Role.EXECUTABLE]
+        return [b for b in self._context.files.own if b.is_program]
 
     @cached_property
     def _namespaces(self) -> set[str]:
-        folders = set()
-        for package in self._context.options.namespace_pkg:
-            parts = package.split(".")
-            for count in range(1, len(parts) + 1):
-                folders.add("/".join([self._contents.site_packages, *parts[:count]]))
-        return folders
+        names = chain.from_iterable(map(with_parents, self._context.options.namespace_pkg))
+        return {f"{self._contents.site_packages}/{name.replace('.', '/')}" for name in names}
 
     @cached_property
     def _marked(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from wheelfix.formats.pe.edit import Changes, edit_pe
 from wheelfix.formats.pe.image import PeImage, pe
 from wheelfix.formats.pe.proof import code_difference
 from wheelfix.model.binary import Binary, Image, Import, Linkage
-from wheelfix.model.graph import Location, SharedObject
+from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.plan import Difference, Edit
 from wheelfix.planning.editor import Editor
@@ -41,7 +41,7 @@ class PeEdit(Edit):
 
     @property
     def is_a_second_copy(self) -> bool:
-        return self.source.location is Location.PACKAGE and self.source_stays
+        return self.source.in_package and self.source_stays
 
     @property
     def voids_a_signature(self) -> bool:

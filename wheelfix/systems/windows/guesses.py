@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
+from wheelfix.grouping import grouped
 from wheelfix.host.paths import common_prefix_length
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Loaded
 from wheelfix.model.package import Contents
 from wheelfix.model.sources import DllSetup
@@ -32,19 +32,18 @@ class Guesses:
 
     def dll_setup_for(self, entry: Loaded, is_late: bool) -> Iterator[tuple[str, DllSetup]]:
         """Yield the folder and DLL setup of each source file that could affect this search."""
-        is_program = entry.binary.image.role is Role.EXECUTABLE
         if self._contents.script_name(entry.binary.member):
             return  # its user starts it, and no Python has run
         for folder, dll_setup in self._setups:
             may_serve = dll_setup.sets_path
-            if not is_program:
+            if not entry.binary.is_program:
                 by_folder = dll_setup.adds_folders or bool(dll_setup.folders)
                 may_serve = dll_setup.loads_first or (dll_setup.sets_path if is_late else by_folder)
             if may_serve:
                 yield folder, dll_setup
 
     def _is_likely(self, path: str, entry: Loaded, is_late: bool) -> bool:
-        if entry.binary.image.role is Role.LIBRARY and not self._is_opened_by_python(entry):
+        if entry.binary.is_library and not self._is_opened_by_python(entry):
             # A plugin finds loaded whatever its host needs. A library for all to use has no host.
             return entry.directory not in self._search_dirs.on_path or path.endswith(".exe")
         if not self._contents.site_packages:
@@ -70,11 +69,8 @@ class Guesses:
         return found
 
     @cached_property
-    def _by_name(self) -> dict[str, set[str]]:
-        index: dict[str, set[str]] = {}
-        for path in self._paths():
-            index.setdefault(posixpath.basename(path).lower(), set()).add(path)
-        return index
+    def _by_name(self) -> dict[str, list[str]]:
+        return grouped(set(self._paths()), lambda path: posixpath.basename(path).lower())
 
     def _paths(self) -> Iterator[str]:
         contents = self._contents
@@ -84,7 +80,7 @@ class Guesses:
         for suffix in (".dll", ".exe"):
             for name in contents.environment.names_with(suffix):
                 if name.lower().endswith(suffix):
-                    yield f"{self._search_dirs.mount}/{name}"
+                    yield f"{contents.environment_mount}/{name}"
 
 
 def _leads_to(path: str, source_folder: str, dll_setup: DllSetup) -> bool:

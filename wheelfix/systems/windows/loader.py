@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from wheelfix.formats.pe.image import PeImage
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Attempt, Link, Loaded, Miss, SharedObject
 from wheelfix.model.package import Contents
 from wheelfix.resolving.context.loader import Loader
@@ -72,12 +71,11 @@ class WindowsLoader(Loader):
         user = requester.binary
         entry = program.entry if isinstance(program, HostProcess) else program
         bars_added_folders = flags and not flags & _ALLOW_ADDED
-        if bars_added_folders and entry.binary is user and user.image.role is not Role.LIBRARY:
+        if bars_added_folders and entry.binary is user and not user.is_library:
             return
         # What a launcher loads first is there for all that the launcher opens.
         start = requester.root
-        is_opened = start.binary.image.role is Role.LIBRARY
-        if is_opened and known_libraries().is_preloaded_by_host(name):
+        if start.binary.is_library and known_libraries().is_preloaded_by_host(name):
             entry = start
         for path in self.guesses.paths(name, entry, is_late):
             reason = "the package's own code may lead there"
@@ -102,7 +100,7 @@ class WindowsLoader(Loader):
                 yield _SearchDir(folder, "a folder that is added on import", _ALLOW_ADDED)
             for folder in search_dirs.added_by_conda:
                 yield _SearchDir(folder, "a folder that conda's Python adds", _ALLOW_ADDED)
-            if program.entry.binary.image.role is Role.EXTENSION:
+            if program.entry.binary.is_module:
                 return  # an import never searches PATH
         for folder in search_dirs.on_path:
             yield _SearchDir(folder, "PATH, in the activated environment")
@@ -132,9 +130,6 @@ class WindowsLoader(Loader):
 
     def is_anchored(self, entry: str) -> bool:
         return True  # every attempt starts at a folder
-
-    def host_process(self, module: Loaded, contents: Contents) -> Loaded | None:
-        return self._search_dirs.host(module)
 
     def host_of_library(self, library: Loaded, contents: Contents) -> Loaded | None:
         return self._search_dirs.host(library)

@@ -7,14 +7,13 @@ from itertools import chain
 
 from wheelfix.formats.pe.image import pe
 from wheelfix.formats.pe.names import TAGS
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
 from wheelfix.model.report import Route
 from wheelfix.names import matches_any, normalise_project, requirement_name
 from wheelfix.resolving.context.system import Platform
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.settings.libraries import LibraryRole
-from wheelfix.settings.policy import Outside, Policy, Settings
+from wheelfix.settings.policy import Policy, Settings
 from wheelfix.systems.windows.loader import WindowsLoader, is_searched_late
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
 from wheelfix.systems.windows.runtime import breaking_change
@@ -86,15 +85,13 @@ class WindowsPlatform(Platform):
     def _is_optional_for_a_back_end(self, link: Link, lookup: Lookup) -> bool:
         """May this DLL stay outside, since it is needed only by a library that nothing links to?"""
         context, options = self.context, self.context.options
-        if link.requester.root.binary.image.role is not Role.LIBRARY:
+        if not link.requester.root.binary.is_library:
             return False
-        may_copy = context.policy.outside is Outside.COPY
-        if not may_copy and context.has_role(link.name, LibraryRole.HOST):
+        if not context.copies_libraries and context.has_role(link.name, LibraryRole.HOST):
             return True  # the back end is one of several, each for what a machine may have
         # As in delvewheel, the needs of an unexamined DLL are for the package to see to.
         is_unexamined = options.ignore_existing and not options.analyze_existing
-        is_own = link.user.location is Location.PACKAGE
-        return is_unexamined and is_own and not any(lookup.on_machine())
+        return is_unexamined and link.user.in_package and not any(lookup.on_machine())
 
     def _comes_from_a_requirement(self, name: str, lookup: Lookup) -> bool:
         """Is the DLL likely to be shipped by a project that the wheel requires?
@@ -158,7 +155,7 @@ class WindowsPlatform(Platform):
         if any(each.adds_folders or each.sets_path for _, each in dll_setup):
             return True
         return self._has_code_before(entry.binary) and any(
-            other.image.role is Role.EXTENSION
+            other.is_module
             and other.directory == library.directory != entry.directory
             and link.name in other.image.linkage.needed
             for other in self.context.files.own
@@ -168,7 +165,7 @@ class WindowsPlatform(Platform):
         """Is the entry a module below an __init__.py with code, which may load a DLL first?"""
         parts, members = entry.path.split("/"), self.context.contents.members
         inits = (members.get("/".join([*parts[:end], "__init__.py"])) for end in range(len(parts)))
-        return entry.image.role is Role.EXTENSION and any(init and init.size for init in inits)
+        return entry.is_module and any(init and init.size for init in inits)
 
     def _sets_up_dlls(self, project: str) -> bool:
         """Does the Python source of this companion project add DLL folders or load DLLs?"""

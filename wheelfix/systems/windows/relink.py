@@ -10,7 +10,6 @@ from pathlib import Path
 from wheelfix.errors import UnfixableError
 from wheelfix.formats.pe.edit import Changes
 from wheelfix.formats.pe.image import pe
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Link, Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.plan import Edit, GeneratedFile, Plan
@@ -70,7 +69,7 @@ def _keeps_its_name(context: Context, link: Link) -> bool:
     options, user = context.options, link.user
     if options.no_mangle_all or matches_any(link.name, options.no_mangle):
         return True
-    is_own_dll = user.location is Location.PACKAGE and user.image.role is Role.LIBRARY
+    is_own_dll = user.in_package and user.is_library
     if is_own_dll and options.ignore_existing and not options.with_mangle:
         return True
     return bool(_why_not_renamable(link))
@@ -122,7 +121,7 @@ def _sidecars(context: Context, library: SharedObject, member: Member) -> Iterat
     """
     options = context.options
     wanted = {".pdb": options.include_symbols, ".lib": options.include_imports}
-    for suffix in filter(wanted.get, wanted) if library.location is Location.COPY else ():
+    for suffix in filter(wanted.get, wanted) if library.is_copy else ():
         source = context.files.as_spelt_on_disk(posixpath.splitext(library.path)[0] + suffix)
         if os.path.isfile(source):
             name = posixpath.basename(source)

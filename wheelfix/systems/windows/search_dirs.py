@@ -5,7 +5,7 @@ from functools import cached_property
 
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.graph import Loaded, Location, SharedObject
-from wheelfix.model.package import PREFIX, Contents, Member
+from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import Hook
 from wheelfix.resolving.context.tree import is_under
 
@@ -52,15 +52,7 @@ class DllSearchDirs:
         contents = self._contents
         if not contents.traits.shares_prefix:
             return []
-        return list(dict.fromkeys((contents.root, self.mount))) if self.mount else [contents.root]
-
-    @cached_property
-    def mount(self) -> str:
-        """The folder in which the environment's files appear, or empty with no environment."""
-        contents = self._contents
-        if not contents.environment:
-            return ""
-        return contents.root if contents.root == contents.environment.top else PREFIX
+        return list(dict.fromkeys((contents.root, contents.environment_mount or contents.root)))
 
     @cached_property
     def added_by_conda(self) -> list[str]:
@@ -87,4 +79,4 @@ def _runs_before(source: Member, entry: Loaded, contents: Contents) -> bool:
         folder = f"{contents.site_packages}/{package}"
     # Only the wheel's own code knows the way to a DLL that is in no package.
     is_loose = f"{contents.site_packages}/{own}/__init__.py" not in contents.members
-    return is_under(entry.path, folder) or (is_loose and entry.binary.image.role is Role.LIBRARY)
+    return is_under(entry.path, folder) or (is_loose and entry.binary.is_library)

@@ -87,9 +87,6 @@ class DllNaming(Naming):
     def version(self, file_name: str) -> tuple[int, ...]:
         return ()
 
-    def copies_folder(self, contents: Contents, name: str | None, in_site_packages: bool) -> str:
-        return contents.project + (".libs" if name is None else name)
-
     def is_library(self, file_name: str) -> bool:
         return bool(re.search(r"(?i)\.(dll|pyd)$", file_name))
 

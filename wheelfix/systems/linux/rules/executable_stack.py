@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from wheelfix.formats.elf.image import elf
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.resolving.context.context import Context
@@ -29,7 +28,7 @@ def executable_stacks(context: Context, graph: Graph) -> Iterator[Proposal]:
     if linux(context).libc != "glibc":
         return
     for binary in graph.shipped:
-        if elf(binary).linkage.executable_stack and binary.image.role is not Role.EXECUTABLE:
+        if elf(binary).linkage.executable_stack and not binary.is_program:
             problem = "asks for an executable stack, so glibc 2.41 and later refuse to dlopen it"
             remedy = (
                 "Link with -Wl,-z,noexecstack, or pass --clear-execstack if no code runs there."

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from wheelfix.formats.elf.flaws import MENDABLE, Flaw
 from wheelfix.formats.elf.image import ElfImage, elf
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, LoadGroup, SharedObject
 from wheelfix.model.group_query import GroupQuery, binaries_where
@@ -50,7 +49,7 @@ def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 def _harmless(binary: SharedObject, libc: str) -> set[Flaw]:
     harmless = set(_HARMLESS[libc])
-    if libc == "musl" and binary.image.role is not Role.EXECUTABLE:
+    if libc == "musl" and not binary.is_program:
         harmless.add(Flaw.DYNAMIC_NOT_WRITABLE)  # it writes only to a program's
     if libc == "glibc" and not binary.image.exports:
         harmless.add(Flaw.NO_HASH)
@@ -63,7 +62,7 @@ def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
     Firmware, packed programs and samples for tests have an ELF header too.
     """
     image = binary.image
-    if image.role is Role.EXECUTABLE:
+    if binary.is_program:
         is_a_command = binary.member.mode & 0o111 or not context.traits.libraries_are_public
         return bool(image.linkage.interpreter or is_a_command or Flaw.PROGRAM in elf(binary).flaws)
     return context.naming.is_library(binary.file_name)
@@ -110,10 +109,9 @@ def _not_for_dlopen(
 
     Their author may have had a reason, so a repair does not clear the flag.
     """
-    role = group.entry.image.role
     # In a wheel, a library that nothing needs is there for ctypes or its like.
-    is_for_ctypes = role is Role.LIBRARY and not context.traits.libraries_are_public
-    if role is not Role.EXTENSION and not group.opener and not is_for_ctypes:
+    is_for_ctypes = group.entry.is_library and not context.traits.libraries_are_public
+    if not group.entry.is_module and not group.opener and not is_for_ctypes:
         return
     loaded_before = group.opener.scope if group.opener else ()
     for binary in flagged:
@@ -126,7 +124,7 @@ def _not_for_dlopen(
 
 def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Proposal]:
     """Report each binary linked with -z nodefaultlib that is first to need a system library."""
-    in_python = group.root.image.role is not Role.EXECUTABLE
+    in_python = not group.root.is_program
     loaded = set()
     for link in group.links:
         if link.route in (Route.SYSTEM, Route.DRIVER, Route.EXCLUDED) and link.name not in loaded:

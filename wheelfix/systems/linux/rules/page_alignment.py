@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from wheelfix.formats.elf.image import elf
 from wheelfix.formats.elf.pages import Damage, worst_damage
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal, Rewrite
 from wheelfix.model.graph import Graph
 from wheelfix.resolving.context.context import Context
@@ -48,7 +47,7 @@ def misaligned_segments(context: Context, graph: Graph) -> Iterator[Proposal]:
     for binary in graph.shipped:
         damage = worst_damage(elf(binary).segments, page)
         # The kernel maps an executable, and does not look at the alignment field.
-        is_harmless = damage is Damage.ALIGNMENT_FIELD and binary.image.role is Role.EXECUTABLE
+        is_harmless = damage is Damage.ALIGNMENT_FIELD and binary.is_program
         if damage is Damage.NONE or is_harmless:
             continue
         problem = _PROBLEMS[damage].format(f"{page // 1024}K pages")

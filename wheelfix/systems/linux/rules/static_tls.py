@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from wheelfix.formats.elf.image import ElfImage
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.model.group_query import binaries_where
@@ -42,7 +41,7 @@ def too_much_for_an_import(context: Context, graph: Graph) -> Iterator[Proposal]
     static = binaries_where(_makes_storage_static)
     holders = binaries_where(_bears_on_static_storage)
     for group in graph.groups:
-        if group.entry.image.role is not Role.EXTENSION or not static.of(group):
+        if not group.entry.is_module or not static.of(group):
             continue
         sizes = _static_sizes(holders.of(group))
         if sum(sizes.values()) > _SPARE_BYTES[libc]:

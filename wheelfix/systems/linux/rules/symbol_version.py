@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from wheelfix.formats.elf.image import GLIBC_SONAME, elf
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Location
+from wheelfix.model.graph import Graph
 from wheelfix.names import dotted, listing, lower_bound, version_key
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
@@ -73,7 +73,7 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
         problem = f"needs {listing(map(str, found), 3)}, which {baseline.name} does not provide"
         subject = found[0].version or found[0].symbol or found[0].library
         # A library that is yet to be copied makes no tag untrue, if the tag can follow it.
-        severity = error_if(binary.location is Location.PACKAGE or not retag)
+        severity = error_if(binary.in_package or not retag)
         yield RULE.found(severity, binary, problem, remedy, *retag, subject=subject, cause=cause)
 
 

@@ -1,12 +1,12 @@
 """Is every strong symbol defined by something that is loaded with it?"""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from wheelfix.formats.elf.image import ElfImage
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Import, Role
+from wheelfix.model.binary import Import
 from wheelfix.model.exporters import Exporters
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
@@ -103,10 +103,12 @@ class _Sources:
 class _Scope:
     """The binaries and symbol lists in which one load group's symbols are looked up."""
 
-    def __init__(self, context: Context, sources: _Sources, group: LoadGroup, role: Role) -> None:
-        """Gather a group's scope. `role` is that of the entry point that began the process."""
+    def __init__(
+        self, context: Context, sources: _Sources, group: LoadGroup, root: SharedObject
+    ) -> None:
+        """Collect a group's scope. `root` is the entry point that began the process."""
         self._context, self._libc, self._sources = context, linux(context).libc, sources
-        self._in_python = role is not Role.EXECUTABLE
+        self._in_python = not root.is_program
         program = sources.python if self._in_python else group.first
         self._group, self._groups = group, [group, program] if program else [group]
         # The symbol lists of the system's libraries, whose files are not read.
@@ -156,9 +158,7 @@ class _Symbols:
         self._programs = PluginHosts(context, graph, self._defines)
         self._layers = Layers(context, graph, self._defines)
         self._variants = {b for b in graph.binaries if context.loader.variant_folder(b.path)}
-        self._after_direct: dict[
-            tuple[SharedObject, tuple[SharedObject | None, ...]], list[Import]
-        ] = {}
+        self._after_direct: dict[Hashable, list[Import]] = {}
         self._undefined: dict[tuple[SharedObject, bool], dict[str, tuple[Import, LoadGroup]]] = {}
         self._unverified: set[str] = set()
         self._unread: dict[str, None] = {}
@@ -172,13 +172,12 @@ class _Symbols:
         if self._sources.missing.of(group):
             return  # that is an error already, and explains any number of symbols
         to_judge, to_note = self._suspects_beside(group)
-        role = group.root.image.role
-        scope = _Scope(self._context, self._sources, group, role)
+        scope = _Scope(self._context, self._sources, group, group.root)
         # With a library unread no symbol is undefined, and to note one twice adds nothing.
         only_notes = bool(scope.unread) and all(name in self._unread for name in scope.unread)
         for user in (to_note if only_notes else to_judge).of(group):
             # What a plugin's program makes up for, a module or another program may still lack.
-            key = user, role is Role.LIBRARY
+            key = user, group.root.is_library
             symbols = self._in_doubt(user, group)
             for symbol in symbols:
                 if symbol.name in self._undefined.get(key, ()) or scope.defines(symbol, user):
@@ -220,7 +219,7 @@ class _Symbols:
             symbols = self._not_from_direct_libraries(user, group.needs[user])
             least = LoadGroup(user, group.needs)
             if symbols and not self._sources.missing.of(least):
-                scope = _Scope(context, self._sources, least, group.root.image.role)
+                scope = _Scope(context, self._sources, least, group.root)
                 self._doubtful[key] = [s for s in symbols if not scope.surely_defines(s, user)]
             else:
                 self._doubtful[key] = []
@@ -307,7 +306,7 @@ class _Symbols:
 
     def _may_have_outside_host(self, entry: SharedObject) -> bool:
         """May the entry be a plugin whose host program is in another package of the prefix?"""
-        is_plugin = entry.image.role is Role.LIBRARY and not is_for_linking(entry)
+        is_plugin = entry.is_library and not is_for_linking(entry)
         return is_plugin and self._context.traits.shares_prefix
 
     def _describe(
@@ -318,7 +317,7 @@ class _Symbols:
             f"uses {listing(s.label for s in symbols)}, which {nothing} loaded with it defines"
         )
         remedy = "Link it with the library or object file that does."
-        may_be_plugin = user.image.role is Role.LIBRARY and not user.image.linkage.name
+        may_be_plugin = user.is_library and not user.image.linkage.name
         if provider := self._providers.find(user, symbols):
             remedy = _hint(provider, len(symbols))
         elif host:

@@ -13,7 +13,6 @@ from wheelfix.host.workers import Workers
 from wheelfix.loadtest.environment import LoadTestEnv
 from wheelfix.loadtest.processes import ProcessResult, run_to_end
 from wheelfix.loadtest.pythons import Python
-from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.load_test import Misses
 from wheelfix.resolving.context.context import Context
@@ -210,7 +209,7 @@ class LinuxSandbox(LoadTestEnv):
         return covers
 
     def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
-        path, is_program = self.inside(binary.path), binary.image.role is Role.EXECUTABLE
+        path, is_program = self.inside(binary.path), binary.is_program
         if is_program and not binary.image.linkage.interpreter:
             return ""  # it is static, and has nothing to load
         loader = self._loader_for(binary)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Location
+from wheelfix.model.graph import Graph
 from wheelfix.names import listing, matches_any
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.outside_resource import RULE
@@ -24,10 +24,9 @@ _NOT_FOR_RUNNING = (
 @RULE.check(topics.RESOURCES)
 def frameworks(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn of each binary that is copied out of a framework and leaves resource files behind."""
-    copies = [binary for binary in graph.binaries if binary.location is Location.COPY]
-    taken = {copy.path for copy in copies}
+    taken = {copy.path for copy in graph.copies}
     taken.update(path for shipment in graph.resources.shipments for path in shipment.data.values())
-    for copy in copies:
+    for copy in graph.copies:
         if not (framework := re.fullmatch(_BINARY, copy.path)):
             continue
         folder = framework[1]

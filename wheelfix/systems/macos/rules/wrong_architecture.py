@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.rule import error_if
@@ -64,7 +63,7 @@ def _is_for_one_cpu(binary: SharedObject) -> bool:
 
     Its path shows that by naming its CPU, as in lib/arm64/libx.dylib or attach_x86_64.dylib.
     """
-    if binary.image.role is Role.EXTENSION or binary.location is not Location.PACKAGE:
+    if binary.is_module or not binary.in_package:
         return False
     spellings = _CPU_SPELLINGS.get(binary.image.arch, binary.image.arch)
     return bool(re.search(f"(?i)(?<![a-z0-9])({spellings})(?![a-z0-9])", binary.label))

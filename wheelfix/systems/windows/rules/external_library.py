@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.group_query import from_links
@@ -14,7 +13,6 @@ from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.rules.external_library import RULE
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
-from wheelfix.settings.policy import Outside
 from wheelfix.systems.windows.provided import is_in_no_folder
 
 
@@ -31,7 +29,7 @@ def named_like_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]:
         return
     lookup = Lookup(context, name, link.requester)
     found = lookup.installed() or next(lookup.found_in(context.search_order.asked), None)
-    if found and found.binary.shipped and context.policy.outside is Outside.COPY:
+    if found and found.binary.shipped and context.copies_libraries:
         problem = f"gets Windows' own {name}, and not the one in {context.display(found.directory)}"
         remedy = f"If it was built for that one, pass {option('--include', name)}."
         yield RULE.warning(link.user, problem, remedy, subject=name)
@@ -40,7 +38,7 @@ def named_like_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]:
 @RULE.check(topics.LEFT_OUTSIDE)
 def pythons_dlls_in_programs(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Note each DLL that a program needs and only Python provides, so that it may not be found."""
-    programs = (group for group in graph.groups if group.root.image.role is Role.EXECUTABLE)
+    programs = (group for group in graph.groups if group.root.is_program)
 
     def left_to_python(link: Link) -> str | None:
         is_left = link.route is Route.SYSTEM and not context.platform.is_listed(link.name)

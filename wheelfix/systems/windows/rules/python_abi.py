@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from wheelfix.formats.pe.names import python_tag_of
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.group_query import from_links
@@ -27,7 +26,7 @@ def another_pythons_dll(context: Context, graph: Graph) -> Iterator[Proposal]:
 
     links = from_links(to_python)
     for group in graph.groups:
-        if group.entry.image.role is not Role.EXTENSION:
+        if not group.entry.is_module:
             continue
         abis = _abis(context, group.entry)
         for link in links.of(group):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from wheelfix.formats.pe.names import original_name
 from wheelfix.model.fixes import Proposal, Rename
-from wheelfix.model.graph import Graph, Link, Location, SharedObject
+from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Route
 from wheelfix.names import listing
@@ -32,7 +32,7 @@ def in_two_added_folders(context: Context, graph: Graph) -> Iterator[Proposal]:
             problem = (
                 f"needs {link.name}, and may get {library.label} or the different {other.label}"
             )
-            if link.opened or library.location is not Location.PACKAGE:
+            if link.opened or not library.in_package:
                 yield RULE.error(link.user, problem, "Rename one of them.", subject=link.name)
             else:
                 remedy = "`wheelfix repair` renames the first."
@@ -55,7 +55,7 @@ def _other_builds(
 @RULE.check_each(topics.PLAN)
 def copies_under_plain_names(context: Context, plan: Plan) -> Iterator[Proposal]:
     """Report the DLLs that the repair copies with no hash in their names, which may clash."""
-    files = (e.member.path for e in plan.edits if e.source.location is Location.COPY)
+    files = (e.member.path for e in plan.edits if e.source.is_copy)
     names = sorted({posixpath.basename(path).lower() for path in files})
     plain = [name for name in names if original_name(name) == name]
     if pythons := [name for name in plain if context.has_role(name, LibraryRole.USED_BY_PYTHON)]:

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
-from wheelfix.grouping import grouped
-from wheelfix.model.binary import Role
-from wheelfix.model.closure import reachable
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Location, SharedObject
+from wheelfix.model.graph import Graph, Link
 from wheelfix.model.group_query import from_links
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
@@ -23,19 +20,17 @@ def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]
 
     It is loaded before any module, so no module's folder is searched for it.
     """
-    needs = grouped((k for k in graph.links if not k.opened), lambda link: link.user)
     own = {binary.path: binary for binary in context.files.own}
 
-    def loaded_with(binary: SharedObject) -> Iterator[SharedObject]:
-        at_once = (k for k in needs.get(binary, ()) if not is_searched_late(k.name, k.requester))
-        return filter(None, (link.library for link in at_once))
+    def loads_at_once(link: Link) -> bool:
+        return not link.opened and not is_searched_late(link.name, link.requester)
 
     for site, hook in context.contents.hooks().items():
         for first in filter(None, map(own.get, hook.loads)):
             folders = (first.directory, *hook.folders)
-            below = sorted(reachable([first], loaded_with), key=lambda binary: binary.path)
+            below = sorted(graph.reached_from([first], loads_at_once), key=lambda each: each.path)
             for library in below:
-                if library.location is Location.PACKAGE and library.directory not in folders:
+                if library.in_package and library.directory not in folders:
                     problem = (
                         f"is loaded by the import hook, which does not lead to {library.label}"
                     )
@@ -63,10 +58,10 @@ def copies_out_of_reach(context: Context, result: Result) -> Iterator[Proposal]:
 
     This is part of the proof: what a repair has placed gets no benefit of the doubt.
     """
-    copies = {e.member.path for e in result.plan.edits if e.source.location is Location.COPY}
+    copies = {e.member.path for e in result.plan.edits if e.source.is_copy}
     guessed = from_links(lambda link: link.library if is_guessed(link) else None)
     for group in result.graph.groups:
-        if group.opener or group.entry.image.role is Role.LIBRARY:
+        if group.opener or group.entry.is_library:
             continue
         for library in guessed.of(group):
             if library.path in copies:

@@ -1,0 +1,41 @@
+"""Find where a wheel creates its cffi FFI objects, whose dlopen the import hook has to wrap."""
+
+from functools import cached_property
+
+from wheelfix.archives.wheel.python_source import is_python
+from wheelfix.model.binary import Role
+from wheelfix.model.package import Contents, Member
+from wheelfix.names import is_in_tests
+
+
+class CffiUse:
+    """How one wheel uses cffi. The answers are cached, since each takes inflating many members."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+
+    @cached_property
+    def has_a_compiled_dlopen(self) -> bool:
+        """Whether the wheel may call a cffi dlopen that no hook can wrap.
+
+        A hook can wrap only the dlopen of an FFI object that the wheel's own source creates.
+        """
+        contents = self._contents
+        if not contents.calls_dlopen:
+            return False
+        assert contents.read_member
+        for member in contents.members.values():
+            is_a_module = member.binary and member.binary.images[0].role is Role.EXTENSION
+            if is_a_module and b"_cffi_backend" in contents.read_member(member):
+                return True
+        return not self.ffi_makers
+
+    @cached_property
+    def ffi_makers(self) -> list[Member]:
+        """The source files, outside the wheel's tests, that create a cffi FFI object."""
+        contents, read, makers = self._contents, self._contents.read_member, []
+        for path, member in contents.members.items() if contents.calls_dlopen else ():
+            is_source = is_python(path, member.size) and contents.in_site_packages(path)
+            if read and is_source and not is_in_tests(path) and b"FFI(" in read(member):
+                makers.append(member)
+        return makers
