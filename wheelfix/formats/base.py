@@ -24,6 +24,10 @@ class Format:
         """Return the sections of code and data by which files with no build ID are compared."""
         return []
 
+    def unedited_parts(self, source: Source) -> list[Part]:
+        """Return the sections by which a repair's copy is compared with its original."""
+        return self.parts(source)
+
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         """Return the offsets and sizes of one image's constant data, without debug information."""
         return []

@@ -64,7 +64,7 @@ def _environment_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
     context = test_env.context
     if not (environment := context.contents.environment):
         return
-    needed = context.installation.indirectly_required_projects()
+    needed = context.installation.indirectly_required_projects
     for name, owner in environment.owners.items():
         if normalise_project(owner) in needed or not context.traits.declares_requirements:
             source = environment.directory / name

@@ -1,9 +1,7 @@
 """Bundled libraries that the site's own can replace, or that have been rebuilt since."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
-from wheelfix.host.source import Source
-from wheelfix.model.binary import Part
 from wheelfix.model.fixes import Bind, Proposal, Remove
 from wheelfix.model.graph import Graph
 from wheelfix.names import listing
@@ -27,26 +25,21 @@ RULE = Rule(
 )
 
 
-def outdated_copies(
-    context: Context,
-    parts: Callable[[Source], list[Part]] = lambda source: [],
-    other_names: Callable[[str], Iterable[str]] = lambda name: (),
-) -> Iterator[Proposal]:
+@RULE.check_each(topics.EARLIER_REPAIR)
+def outdated_copies(context: Context, _: None) -> Iterator[Proposal]:
     """Report the copies of an earlier repair whose originals were rebuilt or cannot be found.
 
-    Each system's check calls this. `parts` lists the code and data by which files with no build ID
-    are compared, and `other_names` gives more names that a library may be found by. A wheel that
-    has never been repaired costs next to nothing.
+    A wheel that has never been repaired costs next to nothing.
     """
     contents = context.contents
-    if not context.copies_libraries or not contents.read_member:
+    if not context.target or not context.copies_libraries or not contents.read_member:
         return
     if not any("libs/" in m.name or "/sboms/" in m.name for m in contents.members.values()):
         return
     from wheelfix.rules.shared.stale_copies import stale_copies
 
     unmatched = []
-    for copy, original in stale_copies(context, parts, other_names):
+    for copy, original in stale_copies(context):
         if not original:
             unmatched.append(copy)
             continue

@@ -5,7 +5,7 @@ from wheelfix.formats.pe.layout import Layout
 from wheelfix.formats.pe.reader import read_pe
 from wheelfix.formats.pe.strings import data_sections, references_into
 from wheelfix.host.source import Source
-from wheelfix.model.binary import Binary
+from wheelfix.model.binary import Binary, Part
 
 
 class PeFormat(Format):
@@ -13,6 +13,11 @@ class PeFormat(Format):
 
     def read(self, source: Source, label: str) -> Binary | None:
         return read_pe(source, label)
+
+    def unedited_parts(self, source: Source) -> list[Part]:
+        from wheelfix.formats.pe.parts import unedited_sections
+
+        return unedited_sections(source)
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         return [(section.offset, section.file_size) for section in data_sections(Layout(source))]

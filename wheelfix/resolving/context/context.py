@@ -278,7 +278,7 @@ class Context:
         """Return whether the library is a hardware driver, which the user's machine provides."""
         return self.has_role(posixpath.basename(name), LibraryRole.DRIVER)
 
-    def is_on_the_users_machine(self, name: str) -> bool:
+    def is_always_provided(self, name: str) -> bool:
         """Return whether the user's system, Python or hardware driver provides the library."""
         is_pythons = self.has_role(name, LibraryRole.PYTHON)
         return is_pythons or self.platform.provides(name) or self.is_driver(name)

@@ -105,6 +105,10 @@ class Naming(ABC):
         """Return whether a file name looks like a library's, with or without a version after it."""
         return any(suffix in file_name for suffix in self.suffixes)
 
+    def other_names(self, file_name: str) -> Iterable[str]:
+        """Return more names under which the original of a copied library may be found."""
+        return ()
+
     def as_needed(self, file_name: str) -> str:
         """Return a file's name as lists of needed libraries spell it, such as in lower case."""
         return file_name

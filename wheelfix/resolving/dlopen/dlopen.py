@@ -71,7 +71,7 @@ class Opener:
         targets, unopened = [], []
         in_pieces = map(DlopenName, self._siblings_in_pieces(caller))
         for dlopen_name in (*self._context.dlopen_names.of(binary), *in_pieces):
-            if self._context.is_on_the_users_machine(dlopen_name.name):
+            if self._context.is_always_provided(dlopen_name.name):
                 continue
             if self._context.is_excluded(dlopen_name.name):
                 targets += self._excluded_targets(caller, dlopen_name)

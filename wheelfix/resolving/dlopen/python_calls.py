@@ -49,7 +49,7 @@ def file_name(context: Context, call: Call) -> str:
 
 
 def _is_always_there(context: Context, name: str) -> bool:
-    return context.has_role(name, LibraryRole.LIBC) or context.is_on_the_users_machine(name)
+    return context.has_role(name, LibraryRole.LIBC) or context.is_always_provided(name)
 
 
 def on_this_machine(context: Context, name: str) -> str:

@@ -58,9 +58,8 @@ def _included_over_the_system(need: _Need) -> _Answer:
         return None
     if not (found := find_included(need.context, given, need.link.requester)):
         return None
-    return Candidate(
-        found, Supplier.THIS_MACHINE if found.binary.is_copy else Supplier.INSTALLATION
-    )
+    supplier = Supplier.THIS_MACHINE if found.binary.is_copy else Supplier.INSTALLATION
+    return Candidate(found, supplier)
 
 
 def _system(need: _Need) -> _Answer:

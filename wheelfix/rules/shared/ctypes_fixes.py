@@ -25,11 +25,8 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
     # The hook must also run before an FFI is made.
     makers = (site_for_source(context.contents, each) for each in context.cffi_use.ffi_makers)
     fixes: list[Fix] = [Redirect(name, opening.library, each) for each in sorted({site, *makers})]
-    if (
-        library.in_package
-        and context.system.supports_stub_libraries
-        and may_get_a_hash(context, library)
-    ):
+    may_rename = library.in_package and context.system.supports_stub_libraries
+    if may_rename and may_get_a_hash(context, library):
         fixes.append(Rename(library))
     return fixes
 

@@ -2,23 +2,20 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from wheelfix.archives.wheel.sboms import read_origins, without_version
 from wheelfix.errors import DamagedBinaryError, LimitError
+from wheelfix.formats.reading import format_of
 from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import real_path
 from wheelfix.host.source import Source, open_source, same_bytes
-from wheelfix.model.binary import Part
 from wheelfix.model.graph import Loaded, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.search.lookup import Lookup
-
-_Parts = Callable[[Source], list[Part]]
-_OtherNames = Callable[[str], Iterable[str]]
 
 
 class _Original(NamedTuple):
@@ -28,11 +25,9 @@ class _Original(NamedTuple):
     is_named: bool  # an option leads to it, so it is what the user means to ship
 
 
-def stale_copies(
-    context: Context, parts: _Parts, other_names: _OtherNames
-) -> Iterator[tuple[SharedObject, Loaded | None]]:
+def stale_copies(context: Context) -> Iterator[tuple[SharedObject, Loaded | None]]:
     """Yield each copy that may be stale, with its rebuilt original or None if none is known."""
-    search = _Search(context, parts, other_names)
+    search = _Search(context)
     sources = search.sources()
     for copy in search.copies:
         if not (source := sources.get(copy)):
@@ -48,8 +43,8 @@ def stale_copies(
 class _Search:
     """Finds a wheel's copies, and their originals on this machine."""
 
-    def __init__(self, context: Context, parts: _Parts, other_names: _OtherNames) -> None:
-        self._context, self._parts, self._other_names = context, parts, other_names
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._origins = read_origins(context.contents)
         self.copies = list(filter(self._is_a_copy, context.files.own))
         self._by_name: dict[tuple[str, str], list[SharedObject]] = {}
@@ -67,7 +62,7 @@ class _Search:
     def names_of(self, copy: SharedObject) -> list[str]:
         """Return the names that a copy's original may have."""
         names = self._context.naming.original_names(copy.file_name)
-        return [*names, *self._other_names(names[0])]
+        return [*names, *self._context.naming.other_names(names[0])]
 
     def copies_named(self, names: Iterable[str], arch: str) -> list[SharedObject]:
         """Return the copies for one CPU whose originals may have one of these names."""
@@ -164,8 +159,8 @@ class _Search:
             return self._has_same_parts(copied, source)
 
     def _has_same_parts(self, copy: Source, original: Source) -> bool:
-        copied = {part.address: part for part in self._parts(copy)}
-        for part in self._parts(original) if copied else ():
+        copied = {part.address: part for part in format_of(copy).unedited_parts(copy)}
+        for part in format_of(original).unedited_parts(original) if copied else ():
             if not part.is_code and self._has_private_names:
                 continue
             other = copied.get(part.address)

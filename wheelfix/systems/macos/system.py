@@ -44,6 +44,14 @@ class MacNaming(UnixNaming):
         package = _main_package(contents) if in_site_packages else None
         return f"{package}/{folder}" if package else contents.project + folder
 
+    def other_names(self, file_name: str) -> Iterable[str]:
+        # A copy has the real file's name: libz.1.3.dylib for libz.1.dylib, or a framework's binary.
+        if "." not in file_name:
+            yield from (f"{file_name}.framework/{way}{file_name}" for way in ("", "Versions/A/"))
+        *words, suffix = file_name.split(".")
+        while len(words) > 2 and words.pop().isdigit() and words[-1].isdigit():
+            yield ".".join([*words, suffix])
+
     def excludes_path(self, glob: str, path: str) -> bool:
         return glob in path or super().excludes_path(glob, path)  # as delocate does
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.formats.elf.image import ElfImage
 from wheelfix.grouping import grouped
-from wheelfix.model.binary import Import
+from wheelfix.model.binary import Import, Role
 from wheelfix.model.exporters import Exporters
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
@@ -103,12 +103,10 @@ class _Sources:
 class _Scope:
     """The binaries and symbol lists in which one load group's symbols are looked up."""
 
-    def __init__(
-        self, context: Context, sources: _Sources, group: LoadGroup, root: SharedObject
-    ) -> None:
-        """Collect a group's scope. `root` is the entry point that began the process."""
+    def __init__(self, context: Context, sources: _Sources, group: LoadGroup, role: Role) -> None:
+        """Collect a group's scope. `role` is that of the entry point that began the process."""
         self._context, self._libc, self._sources = context, linux(context).libc, sources
-        self._in_python = not root.is_program
+        self._in_python = role is not Role.EXECUTABLE
         program = sources.python if self._in_python else group.first
         self._group, self._groups = group, [group, program] if program else [group]
         # The symbol lists of the system's libraries, whose files are not read.
@@ -172,7 +170,7 @@ class _Symbols:
         if self._sources.missing.of(group):
             return  # that is an error already, and explains any number of symbols
         to_judge, to_note = self._suspects_beside(group)
-        scope = _Scope(self._context, self._sources, group, group.root)
+        scope = _Scope(self._context, self._sources, group, group.root.image.role)
         # With a library unread no symbol is undefined, and to note one twice adds nothing.
         only_notes = bool(scope.unread) and all(name in self._unread for name in scope.unread)
         for user in (to_note if only_notes else to_judge).of(group):
@@ -219,7 +217,7 @@ class _Symbols:
             symbols = self._not_from_direct_libraries(user, group.needs[user])
             least = LoadGroup(user, group.needs)
             if symbols and not self._sources.missing.of(least):
-                scope = _Scope(context, self._sources, least, group.root)
+                scope = _Scope(context, self._sources, least, group.root.image.role)
                 self._doubtful[key] = [s for s in symbols if not scope.surely_defines(s, user)]
             else:
                 self._doubtful[key] = []
