@@ -19,7 +19,13 @@ SYSTEMS = {
     "macos": {"formats.macho", "systems.apple", "systems.macos"},
     "windows": {"formats.pe", "systems.windows"},
 }
-REPAIR_CODE = {"planning", "loadtest", "commands.repair", "pipeline.rounds", "pipeline.stage"}
+REPAIR_CODE = {
+    "planning",
+    "loadtest",
+    "commands.repair",
+    "pipeline.edit_and_verify",
+    "pipeline.stage",
+}
 EDITORS = ("edit", "editor", "relink", "builtin", "patchelf", "proof")
 
 

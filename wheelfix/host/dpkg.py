@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from wheelfix.errors import if_readable
-from wheelfix.host.source import read_file
+from wheelfix.host.source import names_in, read_if_readable
 
 _LIST = ".list"
 
@@ -60,9 +59,7 @@ class Dpkg:
 
     @cached_property
     def _packages(self) -> list[str]:
-        names: list[str] = []
-        with if_readable():
-            names = os.listdir(self._directory / "info")
+        names = names_in(self._directory / "info")
         return sorted(name.removesuffix(_LIST) for name in names if name.endswith(_LIST))
 
     @cached_property
@@ -76,6 +73,4 @@ class Dpkg:
         return dict(zip(lines[::3], lines[2::3], strict=False))
 
     def _read(self, name: str) -> bytes:
-        with if_readable():
-            return read_file(f"{self._directory}/{name}")
-        return b""
+        return read_if_readable(f"{self._directory}/{name}") or b""

@@ -160,11 +160,9 @@ def on_ending_signals(handle: Callable[[int], None]) -> None:
         # A handler could remove no file that is still open, so KeyboardInterrupt unwinds instead.
         signal.signal(signal.SIGBREAK, signal.default_int_handler)
         return
+    default_handlers = (signal.SIG_DFL, signal.default_int_handler)
     for number in signal.valid_signals():
-        has_default_handler = signal.getsignal(number) in (
-            signal.SIG_DFL,
-            signal.default_int_handler,
-        )
+        has_default_handler = signal.getsignal(number) in default_handlers
         if has_default_handler and signal_name(number) not in (*_HARMLESS, *_UNCATCHABLE, *_FAULTS):
             with suppress(OSError):  # an emulator reserves some signals for itself
                 signal.signal(number, lambda caught, _: handle(caught))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from wheelfix.errors import DamagedBinaryError, LimitError
+from wheelfix.errors import DamagedBinaryError, LimitError, if_readable
 from wheelfix.host.os_calls import open_regular, read_at
 
 CHUNK_BYTES = 1 << 20
@@ -140,3 +140,17 @@ def lacks_permission(path: str) -> bool:
     except (OSError, ValueError) as error:
         return isinstance(error, PermissionError)
     return not os.access(path, os.R_OK)
+
+
+def read_if_readable(path: Path | str) -> bytes | None:
+    """Return a regular file's bytes, or None if it is absent or cannot be read."""
+    with if_readable():
+        return read_file(path)
+    return None
+
+
+def names_in(folder: Path | str) -> list[str]:
+    """Return the names in a folder, or an empty list if it is absent or cannot be read."""
+    with if_readable():
+        return os.listdir(folder)
+    return []

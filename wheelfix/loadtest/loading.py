@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from wheelfix.grouping import grouped
 from wheelfix.loadtest.environment import LoadTestEnv
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import LoadGroup, Location, SharedObject
@@ -44,11 +45,8 @@ os._exit(0)
 
 def groups_to_load(test_env: LoadTestEnv) -> Iterator[LoadGroup]:
     """Yield one load group for each of the package's own entry points."""
-    seen = set()
-    for group in test_env.graph.groups:
-        if group.entry.location is Location.PACKAGE and group.entry.path not in seen:
-            seen.add(group.entry.path)
-            yield group
+    own = (group for group in test_env.graph.groups if group.entry.location is Location.PACKAGE)
+    return (first for first, *_ in grouped(own, lambda group: group.entry.path).values())
 
 
 def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from wheelfix.archives.base import Package
+from wheelfix.host.hashing import sha256_of
 from wheelfix.host.workers import Workers
 from wheelfix.judging.verdict import Verdict, errors_among, findings_on
 from wheelfix.judging.weighing import weighed_findings
@@ -15,7 +16,7 @@ from wheelfix.model.plan import DebugFile, Plan
 from wheelfix.model.report import Change, Finding, PatchelfInfo
 from wheelfix.pipeline.judge import judge_again
 from wheelfix.pipeline.run import Run
-from wheelfix.pipeline.stage import Stage, sha256_of
+from wheelfix.pipeline.stage import Stage
 from wheelfix.planning.changes import list_changes
 from wheelfix.planning.generated import with_sbom
 from wheelfix.planning.licences import with_licences

@@ -1,6 +1,5 @@
 """Write a plan's edited and generated files into a staging directory, and prove each edit."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -9,7 +8,8 @@ from pathlib import Path
 from wheelfix.archives.wheel.python_source import is_python, read_python
 from wheelfix.errors import DamagedBinaryError, UnfixableError
 from wheelfix.formats.reading import read_binary
-from wheelfix.host.source import chunks, open_source
+from wheelfix.host.hashing import sha256_of
+from wheelfix.host.source import open_source
 from wheelfix.host.workers import Workers, result_of
 from wheelfix.model.package import Member, Revision, StagedFile
 from wheelfix.model.plan import DebugFile, Edit, GeneratedFile, Plan
@@ -18,16 +18,6 @@ from wheelfix.pipeline.edit_cache import CachedEdit, EditCache
 from wheelfix.planning.editor import Editor
 from wheelfix.resolving.context.context import Context
 from wheelfix.systems.choice import detector_for
-
-
-def sha256_of(path: Path | str, workers: Workers) -> str:
-    """Return a file's SHA-256 in hex, and report the progress of reading it to `workers`."""
-    digest = hashlib.sha256()
-    with open_source(path) as source:
-        for chunk in chunks(source, 0, source.size):
-            digest.update(chunk)
-            workers.advance(len(chunk))
-    return digest.hexdigest()
 
 
 def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:

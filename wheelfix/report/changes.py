@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
+from wheelfix.grouping import grouped
 from wheelfix.model.report import Change, PackageReport
 from wheelfix.names import listing, without_hashes
 from wheelfix.report.text import counted, size
@@ -49,9 +50,7 @@ def _owner(change: Change) -> str:
 
 def summary(package: PackageReport) -> Iterator[str]:
     """Yield a few lines that sum up a package's changes, with edits to binaries only counted."""
-    by_kind: dict[str, list[Change]] = {}
-    for change in package.changes:
-        by_kind.setdefault(change.kind, []).append(change)
+    by_kind = grouped(package.changes, lambda change: change.kind)
     for kind, group in by_kind.items():
         if kind not in _PER_BINARY and kind not in _NOT_SUMMARISED:
             lines = list(_copies(group) if kind == "copy" else map(_summary_line, group))
@@ -78,11 +77,9 @@ def _copies(changes: Sequence[Change]) -> Iterator[str]:
         for change in changes:
             yield f"copied {change.file} from {posixpath.dirname(change.old or '')}{_owner(change)}"
         return
-    by_directory: dict[str, list[str]] = {}
-    for change in changes:
-        directory, name = posixpath.split(change.old or "")
-        by_directory.setdefault(directory, []).append(name)
-    for directory, names in by_directory.items():
+    paths = (change.old or "" for change in changes)
+    for directory, alike in grouped(paths, posixpath.dirname).items():
+        names = list(map(posixpath.basename, alike))
         count = counted(len(names), "file")
         yield f"copied {count} from {directory}: {listing(names, _MOST_NAMES)}"
 

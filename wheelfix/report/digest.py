@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
+from wheelfix.grouping import grouped
 from wheelfix.model.report import Change, PackageReport, Report, Status
 from wheelfix.report.faults import verdict
 from wheelfix.report.text import counted, printable, size
@@ -33,14 +34,10 @@ def shown(text: object, longest: int = _LONGEST_TEXT) -> str:
 
 def edits(changes: Iterable[Change]) -> list[Edits]:
     """Group the files that got the same changes. Changes to the package as a whole come first."""
-    by_file: dict[str | None, list[Change]] = {None: []}
-    for change in changes:
-        by_file.setdefault(change.file, []).append(replace(change, file=None))
-    whole = by_file.pop(None)
-    alike: dict[tuple[Change, ...], list[str]] = {}
-    for file, made in by_file.items():
-        alike.setdefault(tuple(made), []).append(str(file))
-    groups = [Edits(tuple(files), made) for made, files in alike.items()]
+    by_file = grouped(changes, lambda change: change.file)
+    whole = by_file.pop(None, [])
+    alike = grouped(by_file, lambda file: tuple(replace(c, file=None) for c in by_file[file]))
+    groups = [Edits(tuple(map(str, files)), made) for made, files in alike.items()]
     return [Edits((), tuple(whole)), *groups] if whole else groups
 
 

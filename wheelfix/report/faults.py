@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.model.report import Finding, PackageReport, Severity, Status
 from wheelfix.names import listing
 from wheelfix.report.text import counted
@@ -78,9 +79,7 @@ def by_package(findings: Sequence[Finding]) -> list[tuple[str, Sequence[Finding]
 
     Any other input has one group, with an empty heading.
     """
-    groups: dict[str | None, list[Finding]] = {}
-    for finding in findings:
-        groups.setdefault(finding.package, []).append(finding)
+    groups = grouped(findings, lambda finding: finding.package)
     if not any(groups):
         return [("", findings)]
 
@@ -95,10 +94,7 @@ def faults_by_rule(
     findings: Iterable[Finding], by_cause: bool = True
 ) -> dict[tuple[str, str], list[Fault]]:
     """Merge findings into faults, and group those by (label, rule name)."""
-    groups: dict[tuple[str, str], list[Fault]] = {}
-    for fault in faults(findings, by_cause):
-        groups.setdefault((fault.label, fault.rule), []).append(fault)
-    return groups
+    return grouped(faults(findings, by_cause), lambda fault: (fault.label, fault.rule))
 
 
 def subject(files: Sequence[str]) -> str:

@@ -4,8 +4,8 @@ import codecs
 from pathlib import Path
 from typing import Any
 
-from wheelfix.errors import UsageError, if_readable, reraise_shortage
-from wheelfix.host.source import read_file
+from wheelfix.errors import UsageError, reraise_shortage
+from wheelfix.host.source import read_file, read_if_readable
 from wheelfix.settings.values import Values, check_values
 
 _DEEPEST = 100
@@ -56,9 +56,7 @@ def values_from_pyproject(start: Path) -> Values:
     """Return the options in [tool.wheelfix] of the nearest pyproject.toml at or above `start`."""
     for directory in (start, *start.parents):
         path = directory / "pyproject.toml"
-        data = None
-        with if_readable():
-            data = read_file(path)
+        data = read_if_readable(path)
         if data is None:
             continue
         # A file that does not mention wheelfix is not parsed, so its syntax errors do not matter.

@@ -53,38 +53,28 @@ def revised_lists(
         if entries != info.paths["paths"]:
             changed[PATHS] = dump_json(info.paths | {"paths": entries})
     if FILES in info.files:
-        rows = _revised_files(info.files[FILES], after, directories)
-        if rows is not None:
-            changed[FILES] = _join(rows)
+        changed[FILES] = _revised_files(info.files[FILES], after, directories)
     if HAS_PREFIX in info.files:
-        rows = _revised_has_prefix(info.files[HAS_PREFIX], placeholders)
-        if rows is not None:
-            changed[HAS_PREFIX] = _join(rows)
-    return changed
+        changed[HAS_PREFIX] = _revised_has_prefix(info.files[HAS_PREFIX], placeholders)
+    return {name: data for name, data in changed.items() if data != info.files[name]}
 
 
-def _revised_files(
-    data: bytes, members: Mapping[str, Member], directories: set[str]
-) -> list[str] | None:
-    """Return the new lines of info/files, or None if it is still right.
+def _revised_files(data: bytes, members: Mapping[str, Member], directories: set[str]) -> bytes:
+    """Return the new info/files, which is `data` itself if that is still right.
 
     The lines that stay keep their spelling.
     """
     old = {posixpath.normpath(line): line for line in lines(data)}
     kept = [name for name in old if name in members or name in directories]
     names = _with_new_names([*old], kept, members)
-    if names == [*old]:
-        return None
-    return [old.get(name, name) for name in names]
+    return data if names == [*old] else _join([old.get(name, name) for name in names])
 
 
-def _revised_has_prefix(data: bytes, placeholders: Mapping[str, Placeholder]) -> list[str] | None:
-    """Return the new lines of info/has_prefix, or None if it is still right."""
+def _revised_has_prefix(data: bytes, placeholders: Mapping[str, Placeholder]) -> bytes:
+    """Return the new info/has_prefix, which is `data` itself if that is still right."""
     old = {parse_has_prefix_line(line)[0]: line for line in lines(data)}
     new = [old.get(name) or _has_prefix_line(name, p) for name, p in placeholders.items()]
-    if set(new) == set(old.values()):
-        return None
-    return new
+    return data if set(new) == set(old.values()) else _join(new)
 
 
 def _join(rows: list[str]) -> bytes:

@@ -48,9 +48,7 @@ class Boundary:
         self._kinds: dict[str, str] = {}  # by real path
         self._owned: Container[str] = ()
         self._is_installer_link: Callable[[str, str], bool] = lambda name, target: False
-        self._linked_folders: dict[
-            str, str
-        ] = {}  # the link name of each that is read, by real path
+        self._linked_folders: dict[str, str] = {}  # the link name of each one read, by real path
         self._nested: dict[str, Unread] = {}  # by name
         self._unread_links: dict[str, Unread] = {}
 

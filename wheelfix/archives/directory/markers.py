@@ -5,7 +5,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from wheelfix.errors import if_readable
+from wheelfix.host.source import names_in
 
 CONDA_META, PYVENV, CACHE_TAG = "conda-meta", "pyvenv.cfg", "CACHEDIR.TAG"
 PACKAGE_CACHE = "a package cache"
@@ -74,12 +74,11 @@ def _is_conda_cache(folder: Path) -> bool:
 
 def _has_a_conda_package_below(top: Path) -> bool:
     """Is there a conda package below `top`, either unpacked or as an archive?"""
-    for folder, _, names in islice(os.walk(top), _MOST_FOLDERS):
-        if os.path.isfile(Path(folder, CONDA_INDEX)) or any(
-            map(re.compile(_CONDA_ARCHIVE).fullmatch, names)
-        ):
-            return True
-    return False
+    is_archive = re.compile(_CONDA_ARCHIVE).fullmatch
+    return any(
+        os.path.isfile(Path(folder, CONDA_INDEX)) or any(map(is_archive, names))
+        for folder, _, names in islice(os.walk(top), _MOST_FOLDERS)
+    )
 
 
 def _is_pixi_cache(folder: Path) -> bool:
@@ -87,25 +86,19 @@ def _is_pixi_cache(folder: Path) -> bool:
 
 
 def _holds_conda_packages(folder: Path) -> bool:
-    return any(os.path.isfile(folder / name / CONDA_INDEX) for name in _names_in(folder))
+    return any(os.path.isfile(folder / name / CONDA_INDEX) for name in names_in(folder))
 
 
 def _is_uv_cache(folder: Path) -> bool:
     # Environments and Cargo's target/ have a CACHEDIR.TAG too, so a second sign is needed.
     if not os.path.isfile(folder / CACHE_TAG):
         return False
-    return any(re.fullmatch(r"archive-v\d+", name) for name in _names_in(folder))
+    return any(re.fullmatch(r"archive-v\d+", name) for name in names_in(folder))
 
 
 def _is_pip_cache(folder: Path) -> bool:
     others = (folder / "http-v2", folder / "selfcheck")
     return os.path.isdir(folder / "wheels") and any(map(os.path.isdir, others))
-
-
-def _names_in(folder: Path) -> list[str]:
-    with if_readable():
-        return os.listdir(folder)
-    return []
 
 
 def package_cache_around(path: Path) -> Path | None:

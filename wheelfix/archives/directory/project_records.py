@@ -1,7 +1,6 @@
 """Update the RECORD of each installed project whose files are repaired."""
 
 import csv
-import hashlib
 import io
 import os
 import posixpath
@@ -15,6 +14,7 @@ from wheelfix.archives.directory.parts import Inventory
 from wheelfix.archives.directory.projects import Project, owners_among, records_in
 from wheelfix.archives.wheel.record import record_row
 from wheelfix.errors import DamagedPackageError
+from wheelfix.host.hashing import sha256_of
 from wheelfix.host.paths import real_path
 from wheelfix.model.package import Limits, Member, Revision
 
@@ -133,7 +133,8 @@ def _rewritten(
         if path not in new_contents and path not in removed and os.path.islink(path):
             path = _first_among(path, new_contents)
         if path in new_contents:
-            writer.writerow(_row(row[0], new_contents[path]))
+            file = new_contents[path]
+            writer.writerow(record_row(row[0], file.sha256 or sha256_of(file.path), file.size))
         elif path not in removed:
             writer.writerow(row)
     return text.getvalue().encode(errors="surrogateescape")
@@ -148,11 +149,3 @@ def _first_among(link: str, paths: Container[str]) -> str:
         folder, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
         path = posixpath.join(real_path(folder), name)
     return path if path in paths else link
-
-
-def _row(listed: str, file: Member) -> tuple[str, str, str]:
-    """Return a file's RECORD row under the name `listed`, hashing the file if need be."""
-    if not (sha256 := file.sha256):
-        with open(file.path, "rb") as unchanged:
-            sha256 = hashlib.file_digest(unchanged, "sha256").hexdigest()
-    return record_row(listed, sha256, file.size)

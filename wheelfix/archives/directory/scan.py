@@ -1,6 +1,5 @@
 """Read files on disk as the members of a package."""
 
-import hashlib
 import os
 import posixpath
 import stat
@@ -12,8 +11,9 @@ from wheelfix.archives.directory.boundary import Boundary, reading
 from wheelfix.archives.probing import NEVER_BINARIES
 from wheelfix.archives.safety import Tally
 from wheelfix.formats.reading import looks_like_binary, read_binary
+from wheelfix.host.hashing import sha256_of
 from wheelfix.host.os_calls import open_regular
-from wheelfix.host.source import chunks, open_source
+from wheelfix.host.source import open_source
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import Limits, Member
 
@@ -82,12 +82,8 @@ class DirectoryScan:
         return replace(member, binary=binary)
 
     def _hash(self, member: Member) -> Member:
-        sha256 = hashlib.sha256()
-        with reading(member.name), open_source(member.path) as source:
-            for block in chunks(source, 0, source.size):
-                sha256.update(block)
-                self._workers.advance(len(block))
-        return replace(member, sha256=sha256.hexdigest())
+        with reading(member.name):
+            return replace(member, sha256=sha256_of(member.path, self._workers))
 
     def _fill_in_hard_links(self) -> None:
         """Give each hard link the parsed binary and the hash of the first name of its file."""

@@ -9,6 +9,9 @@ from wheelfix.formats.elf.strings import data_ranges
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Part
 
+# The sections by which two files are compared where a build ID is lacking.
+_COMPARED = (".text", ".rodata", ".lrodata", ".data", ".tdata")
+
 
 class ElfFormat(Format):
     """Reads ELF files."""
@@ -20,9 +23,12 @@ class ElfFormat(Format):
         return table_ranges(first_block)
 
     def parts(self, source: Source) -> list[Part]:
-        from wheelfix.formats.elf.parts import elf_parts
-
-        return elf_parts(source)
+        """Return the sections of code and data that neither strip nor a new RPATH alters."""
+        return [
+            Part(section.address, section.offset, section.size, is_code=name.startswith(".text"))
+            for name, section in Layout(source).program_sections
+            if name.startswith(_COMPARED)
+        ]
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         return data_ranges(Layout(source))

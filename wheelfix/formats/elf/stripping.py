@@ -1,6 +1,5 @@
 """Strip an ELF file, and save its debug information where a debugger finds it."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from wheelfix.formats.elf.cpus import CPUS
 from wheelfix.formats.elf.edit import ElfEdit
 from wheelfix.formats.elf.image import ElfImage
 from wheelfix.formats.elf.tools import complaint_of, extra_seconds, run_tool
+from wheelfix.host.hashing import sha256_of
 from wheelfix.model.plan import DebugFile
 
 
@@ -41,9 +41,7 @@ class Stripper:
             name = f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
         else:
             # Other builds that share the directory have members of the same name.
-            with open(target, "rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            name = f"{edit.member.name}.{digest[:8]}.debug"
+            name = f"{edit.member.name}.{sha256_of(target)[:8]}.debug"
         return DebugFile(name, target, edit.before.has_debug_sections)
 
     def _run(self, edit: ElfEdit, words: list[str], read: Path, written: Path) -> None:

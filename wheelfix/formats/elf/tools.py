@@ -4,7 +4,7 @@ import errno
 import os
 from pathlib import Path
 
-from wheelfix.errors import DISK_FULL, SHORTAGES, ToolError
+from wheelfix.errors import DISK_FULL, SHORTAGES, ToolError, reraise_shortage
 from wheelfix.host.os_calls import FILE_TOO_LARGE_STATUS, ending_signal
 from wheelfix.host.programs import ProgramResult, run_program
 
@@ -26,8 +26,7 @@ def run_tool(command: list[str], seconds: float) -> ProgramResult:
     try:
         return run_program(command, seconds=seconds, if_it_hangs=_IF_IT_HANGS)
     except OSError as error:
-        if error.errno in SHORTAGES:
-            raise
+        reraise_shortage(error)
         raise ToolError(f"{command[0]} cannot be run: {error.strerror}") from None
 
 

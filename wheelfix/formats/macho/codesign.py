@@ -156,16 +156,8 @@ def _first_directory(layout: Layout) -> Directory:
     """
     uuid = layout.only(LC.UUID)
     name = posixpath.basename(read_linkage(layout).name or "")
-    return Directory(
-        scheme=Scheme(SHA256, page_shift=12),
-        identifier=encode(name or (f"image-{uuid.data[8:24].hex()}" if uuid else "image")),
-        flags=0,
-        code_limit=0,
-        exec_segment=None,
-        runtime=0,
-        slot_hashes={},
-        page_hashes=Span(0, 0),
-    )
+    identifier = name or (f"image-{uuid.data[8:24].hex()}" if uuid else "image")
+    return Directory(Scheme(SHA256, page_shift=12), encode(identifier))
 
 
 def _blank_directory(

@@ -4,6 +4,7 @@ import hashlib
 import re
 import struct
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import field
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -106,12 +107,12 @@ class Directory:
 
     scheme: Scheme
     identifier: bytes
-    flags: int
-    code_limit: int
-    exec_segment: tuple[int, ...] | None  # base, limit and flags
-    runtime: int  # the version of the hardened runtime, or 0
-    slot_hashes: dict[int, bytes]  # the hash of each special slot that is in use
-    page_hashes: Span  # within the signature
+    flags: int = 0
+    code_limit: int = 0
+    exec_segment: tuple[int, ...] | None = None  # base, limit and flags
+    runtime: int = 0  # the version of the hardened runtime, or 0
+    slot_hashes: dict[int, bytes] = field(default_factory=dict)  # of each special slot in use
+    page_hashes: Span = field(default=Span(0, 0))  # within the signature
 
 
 @structure()

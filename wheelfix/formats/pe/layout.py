@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.spans import Span
 from wheelfix.formats.strings import names_at
+from wheelfix.grouping import grouped
 from wheelfix.host.source import Source, require_range, round_up
 
 MACHINES = {0x14C: "x86", 0x8664: "amd64", 0xAA64: "arm64"}
@@ -195,10 +196,7 @@ class Layout:
         if section.memory.holds(max(addresses)):
             offsets = [address - section.address for address in addresses]
             return names_at(self.source, section.offset, section.file_size, offsets)
-        by_section: dict[Section, list[int]] = {}
-        for address in addresses:
-            by_section.setdefault(self.section_of(address), []).append(address)
         found: dict[int, str] = {}
-        for alike in by_section.values():
+        for alike in grouped(addresses, self.section_of).values():
             found.update(zip(alike, self.names(alike), strict=True))
         return [found[address] for address in addresses]

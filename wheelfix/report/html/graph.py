@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from wheelfix.formats.labels import shortened_names
+from wheelfix.grouping import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route
 from wheelfix.report.digest import shown
@@ -128,9 +129,7 @@ class Marks:
 
 def graphs(package: PackageReport, marks: Marks) -> dict[Graph, list[str]]:
     """Map each distinct graph to the CPUs that have it. A universal2 wheel's often match."""
-    by_arch: dict[str, list[BinaryInfo]] = {}
-    for binary in package.binaries:
-        by_arch.setdefault(binary.arch, []).append(binary)
+    by_arch = grouped(package.binaries, lambda binary: binary.arch)
     distinct: dict[Graph, list[str]] = {}
     for arch in sorted(by_arch, key=lambda arch: (-len(by_arch[arch]), arch)):
         whole = _whole(sorted(by_arch[arch], key=lambda binary: binary.file), marks)

@@ -4,8 +4,8 @@ import os
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
 
-from wheelfix.errors import if_readable
 from wheelfix.host.paths import is_absolute, real_path, slashed
+from wheelfix.host.source import names_in
 from wheelfix.model.package import PREFIX, Environment, Member
 
 _MOST_SYMLINKS = 40
@@ -156,8 +156,6 @@ class Tree:
         if resolved is None:
             return []
         if resolved not in self._listings:
-            names = set(self._children.get(resolved, ()))
-            with if_readable():
-                names.update(os.listdir(self.on_disk(resolved) or ""))
+            names = {*self._children.get(resolved, ()), *names_in(self.on_disk(resolved) or "")}
             self._listings[resolved] = sorted(names)
         return self._listings[resolved]

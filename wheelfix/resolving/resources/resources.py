@@ -1,6 +1,5 @@
 """Decide, for the plugins and data of each library, whether they are shipped or stay behind."""
 
-import hashlib
 import os
 import posixpath
 from collections.abc import Collection, Iterable, Iterator
@@ -8,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from wheelfix.errors import UsageError
+from wheelfix.host.hashing import sha256_of
 from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import slashed
 from wheelfix.model.graph import Loaded, Location, Miss, SharedObject
@@ -280,7 +280,7 @@ class ResourceFinder:
             if isinstance(found, SharedObject):
                 if not member or self._is_outdated(member, found):
                     plugins[path] = Loaded(found, file)
-            elif found is not Miss.OTHER_CPU and not (member and member.sha256 == _sha256(real)):
+            elif found is not Miss.OTHER_CPU and not (member and member.sha256 == sha256_of(real)):
                 data[path] = real
         return data, plugins
 
@@ -290,8 +290,3 @@ class ResourceFinder:
         if not isinstance(held, SharedObject) or not held.image.exports:
             return False
         return held.is_other_build_of(plugin)
-
-
-def _sha256(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -5,8 +5,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from wheelfix.errors import if_readable
-from wheelfix.host.source import read_file
+from wheelfix.host.source import read_if_readable
 from wheelfix.model.graph import Link, Location, SharedObject
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
@@ -35,9 +34,7 @@ def _is_imported_before(context: Context, module: str, entry: SharedObject) -> b
     importing = re.compile(rb"(?m)^(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)
     naming = re.compile(rb"\b%b\b" % re.escape(os.fsencode(entry.file_name.partition(".")[0])))
     for path in (path for path in context.contents.members if path.endswith(".py")):
-        source = b""
-        with if_readable():
-            source = read_file(Path(path))
+        source = read_if_readable(Path(path)) or b""
         if not (imported := importing.search(source)):
             continue
         folder, name = posixpath.split(path)

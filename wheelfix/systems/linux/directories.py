@@ -4,9 +4,8 @@ import glob
 import os
 from collections.abc import Iterator
 
-from wheelfix.errors import if_readable
 from wheelfix.formats.elf.cpus import CPUS, Cpu
-from wheelfix.host.source import read_file
+from wheelfix.host.source import read_if_readable
 
 
 def system_directories(root: str, arch: str, libc: str) -> list[str]:
@@ -53,7 +52,5 @@ def _configured(root: str, file: str, seen: set[str]) -> Iterator[str]:
 
 
 def _words(path: str) -> list[str]:
-    with if_readable():
-        lines = os.fsdecode(read_file(path)).splitlines()
-        return [word for line in lines for word in line.partition("#")[0].split()]
-    return []
+    lines = os.fsdecode(read_if_readable(path) or b"").splitlines()
+    return [word for line in lines for word in line.partition("#")[0].split()]
