@@ -89,7 +89,8 @@ def test_files_that_uv_hard_linked_are_no_duplicates_and_part_when_one_is_edited
     one = {"one/core.so": core, "one/libfoo.so.1": shared, "one/libfoo.so": shared}
     two = {"two/core.so": core, "two/libfoo.so.1": shared}
     projects = wheels.pack(tmp_path, one, name="one"), wheels.pack(tmp_path, two, name="two")
-    venv = wheels.Environment(tmp_path / "venv", *projects)
+    venv = wheels.Environment(tmp_path / "venv")
+    venv.install("--link-mode=hardlink", *projects)
     site = venv.site_packages
     assert (site / "one/libfoo.so").samefile(site / "one/libfoo.so.1")
     assert (site / "one/core.so").samefile(site / "two/core.so")

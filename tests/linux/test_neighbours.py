@@ -133,7 +133,7 @@ def in_one_process(paths, expression="[each.value() for each in loaded]", mode="
         first, *others = sys.argv[1:]
         loaded = [ctypes.CDLL(first, os.{mode}), *map(ctypes.CDLL, others)]
         print({expression})"""
-    return HOST.run(sys.executable, "-c", code, *paths).stdout.strip()
+    return HOST.run(sys.executable, "-S", "-c", code, *paths).stdout.strip()
 
 
 def get_on(one, other):

@@ -1,28 +1,40 @@
 """Real wheels, made to need repair, that must do real work afterwards."""
 
+import hashlib
 import os
 import re
 import shutil
-import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
 from tests.support import locks, wheels
-from tests.support.cli import check, repair, sh
+from tests.support.cache import cached
+from tests.support.cli import check, repair, sh, unwrapped
 from tests.support.published import WORK, fetch_wheel
 from tests.support.unrepair import unrepair
 
 
+def shown_by_auditwheel(wheel):
+    """auditwheel takes longer than all the rest, so its answer on the same bytes is kept."""
+
+    def show(home):
+        command = [sys.executable, "-m", "auditwheel", "show", wheel]
+        (home / "shown.txt").write_text(sh(*command))
+
+    digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    home = cached(f"auditwheel/{version('auditwheel')}-{wheel.stem}-{digest}", show)
+    return (home / "shown.txt").read_text()
+
+
 def require_accepted(project, result, work, *more):
     sh(sys.executable, "-m", "wheel", "unpack", "-d", project.root / "unpacked", result)
-    shown = subprocess.run(
-        [sys.executable, "-m", "auditwheel", "show", result], capture_output=True, text=True
-    )
-    (tag,) = re.findall(r'following platform tag: "(\w+)"', " ".join(shown.stdout.split()))
+    (tag,) = re.findall(r'following platform tag: "(\w+)"', unwrapped(shown_by_auditwheel(result)))
     assert tag in result.stem.rpartition("-")[2].split(".")
     assert not check(result).rules("warning") - {"duplicate-library"}
-    installed = wheels.Environment(project.root / "after", result, *more, installer="pip")
+    installed = wheels.Environment(project.root / "after", *more)
+    installed.install(result, installer="pip")
     installed.prints(work)
     return installed
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from tests.support import wheels
-from tests.support.cache import cached
+from tests.support.cache import cached, scratch_folder
 from tests.support.cli import sh, tool
 
 # Opens each library in turn, and prints what the last one's function returns.
@@ -61,17 +61,28 @@ CODE_FIRST = """SECTIONS {
 
 _PYTHONS_HEADERS = f"-I{sysconfig.get_path('include')}"
 _USUAL_FLAGS = {"-fPIC", _PYTHONS_HEADERS}
-_OF_THE_LINKER = ("-shared", "-Wl,", "-Xlinker", "-rpath=", "-l")
+_OF_THE_LINKER = ("-shared", "-Wl,", "-Xlinker", "-rpath=", "-l", "-nostdlib", "-fuse-ld=")
 # Flags that name no file for the linker to read.
 _SELF_CONTAINED = re.compile(
-    r"-shared|-fPIC|-Wl,-soname,[^,]*|-Wl,--\w+-new-dtags|-Xlinker|-rpath=.*"
+    r"-shared|-fPIC|-Wl,-soname,[^,]*|-Wl,--\w+-new-dtags|-Xlinker|-rpath=.*|-nostdlib"
 )
 _linked = {}
 
 
 @cache
+def _precompiled_headers(compiler, flags):
+    """A folder with Python.h precompiled, since reading that is most of compiling a module."""
+    folder = scratch_folder()
+    header = Path(sysconfig.get_path("include"), "Python.h")
+    sh(tool(compiler), "-x", "c-header", header, "-o", folder / "Python.h.gch", *flags)
+    return folder
+
+
+@cache
 def _compiled(compiler, language, source, flags):
     """Most tests link the same few sources, and compiling takes longer than linking."""
+    if language == "c" and source.startswith("\n#include <Python.h>\n"):
+        flags = (f"-I{_precompiled_headers(compiler, flags)}", *flags)
     with tempfile.NamedTemporaryFile(suffix=".o") as compiled:
         sh(tool(compiler), "-c", "-x", language, "-", "-o", compiled.name, *flags, input=source)
         return Path(compiled.name).read_bytes()

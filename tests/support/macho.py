@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support import macho_bytes, macho_verify
+from tests.support.cache import by_content
 
 ON_A_MAC = sys.platform == "darwin"
 LIBSYSTEM = "/usr/lib/libSystem.B.dylib"
@@ -134,6 +135,11 @@ def fat(path, *thin_files):
 
 def archs(path):
     """Return the architectures, according to lipo."""
+    return _archs(Path(path).read_bytes())
+
+
+@by_content
+def _archs(path):
     return tuple(run(tool("lipo"), path, "-archs").split())
 
 
@@ -143,9 +149,13 @@ def slice_bytes(path, arch):
     if not data.startswith(b"\xca\xfe\xba"):
         assert archs(path) == (arch,)
         return data
-    with tempfile.TemporaryDirectory() as work:
-        run(tool("lipo"), path, "-thin", arch, "-output", Path(work, "thin"))
-        return Path(work, "thin").read_bytes()
+    return _thin(data, arch)
+
+
+@by_content
+def _thin(path, arch):
+    run(tool("lipo"), path, "-thin", arch, "-output", path.with_name("thin"))
+    return path.with_name("thin").read_bytes()
 
 
 def slice_places(path):
@@ -195,12 +205,9 @@ def describe(path, arch=None):
     """Parse `otool -l`, which fails on a malformed file. A fat file needs `arch`."""
     if arch is None:
         assert not Path(path).read_bytes().startswith(b"\xca\xfe\xba"), "name the architecture"
-        text = run(tool("otool"), "-l", path)
+        text = _load_commands(Path(path).read_bytes())
     else:
-        # Some versions of llvm-otool ignore -arch.
-        with tempfile.TemporaryDirectory() as work:
-            Path(work, "thin").write_bytes(slice_bytes(path, arch))
-            text = run(tool("otool"), "-l", Path(work, "thin"))
+        text = _load_commands(slice_bytes(path, arch))  # some versions of llvm-otool ignore -arch
     found, fields = Description([], []), {}
     for line in text.splitlines():
         if line.startswith(("Load command", "Section")):
@@ -210,6 +217,11 @@ def describe(path, arch=None):
             key, _, value = line.strip().partition(" ")
             fields.setdefault(key, re.sub(r" \(offset \d+\)$", "", value.strip()))
     return found
+
+
+@by_content
+def _load_commands(path):
+    return run(tool("otool"), "-l", path)
 
 
 @functools.cache

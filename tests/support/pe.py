@@ -80,6 +80,16 @@ def _import_library(name, exports, arch):
         return library.read_bytes()
 
 
+_linked = {}  # the bytes of each image and of any import library, by all that went into them
+
+
+def _restore(contents, paths):
+    for data, path in zip(contents, paths, strict=False):
+        path.unlink(missing_ok=True)  # as the linker does
+        path.touch(0o777)
+        path.write_bytes(data)
+
+
 class Build:
     """Links in `work`. DLLs go to `libs`, which is on no search path, unless told otherwise."""
 
@@ -109,7 +119,16 @@ class Build:
         kind = ["/entry:start", "/subsystem:console"] if is_program else ["/dll", "/noentry"]
         path.parent.mkdir(parents=True, exist_ok=True)
         outputs = [f"/out:{path}", f"/implib:{library}"]
+        key = None
+        if all(isinstance(flag, Path) or flag.startswith("/delayload:") for flag in flags):
+            inputs = (each.read_bytes() if isinstance(each, Path) else each for each in flags)
+            key = path.name, source, self.arch, *inputs
+        if key in _linked:
+            _restore(_linked[key], (path, library))
+            return library
         sh(tool("lld-link"), *kind, "/nodefaultlib", "/brepro", *outputs, code, *flags)
+        if key:
+            _linked[key] = [each.read_bytes() for each in (path, library) if each.exists()]
         return library
 
     def dll(self, name="dep.dll", value=42, function="g", calls=None, *flags, into=None, more=""):

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import venv
 import zipfile
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from wheel.wheelfile import WheelFile
 
+from tests.support.cache import scratch_folder
 from tests.support.cli import sh, tool
 
 PYTHON = f"cp{sys.version_info.major}{sys.version_info.minor}"
@@ -78,6 +80,20 @@ def unpack(wheel, directory):
     return Path(directory)
 
 
+@cache
+def with_uv_cache():
+    """Options that let uv remember, for this test run, what it has learnt about a Python."""
+    return "--cache-dir", scratch_folder(), "--link-mode=copy"
+
+
+def _is_small_and_plain(argument):
+    """Is it a wheel that is cheap to cache, and that has no script to name the Python in?"""
+    is_a_wheel = isinstance(argument, Path) and argument.suffix == ".whl"
+    if not is_a_wheel or argument.stat().st_size > 1 << 20:
+        return False
+    return not any(".data/" in name or "entry_points" in name for name in names(argument))
+
+
 class Environment:
     """A fresh virtual environment."""
 
@@ -91,7 +107,11 @@ class Environment:
 
     def install(self, *arguments, installer="uv"):
         # uv takes a twentieth of pip's time, so pip is for the tests that are about installing.
-        if installer == "uv":
+        if installer == "uv" and all(map(_is_small_and_plain, arguments)):
+            # uv spends most of its time on asking a new Python about itself, but knows this one.
+            command = [tool("uv"), "pip", "install", *with_uv_cache(), "--python", sys.executable]
+            command += ["--prefix", self.directory]
+        elif installer == "uv":
             command = [tool("uv"), "pip", "install", "--no-cache", "--python", self.python]
         else:
             command = [self.python, PIP_RUNNER, "install", "--no-compile"]

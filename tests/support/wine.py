@@ -7,13 +7,13 @@ import shutil
 import struct
 import subprocess
 import sys
-import tempfile
 from functools import cache
 from pathlib import Path
 
 from tests.support import locks
 from tests.support.cache import cached
 from tests.support.cli import sh, tool
+from tests.support.wheels import with_uv_cache
 
 IS_WINDOWS = sys.platform == "win32"
 _WINE = Path("/usr/lib/wine")
@@ -154,16 +154,10 @@ def prints(code, *sites, **options):
     return result.stdout.strip()
 
 
-@cache
-def _uv_cache():
-    """It spares uv its questions to the interpreter, which are most of a small install."""
-    return tempfile.TemporaryDirectory()
-
-
 def install(site, *wheels, version="3.11"):
     """Programs of .data/scripts go to the folder bin in it."""
     command = [tool("uv"), "pip", "install", "--no-index", "--no-deps"]
-    command += ["--cache-dir", _uv_cache().name, "--link-mode=copy"]
+    command += with_uv_cache()
     command += ["--python", sys.executable, "--python-version", version]
     sh(*command, "--python-platform", "x86_64-pc-windows-msvc", "--target", site, *wheels)
     return site
