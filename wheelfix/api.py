@@ -35,9 +35,10 @@ def repair(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Repor
 
 
 def unmanylinuxize(inputs: PathLike | Iterable[PathLike] = (), /, **options: object) -> Report:
-    """Turn wheels and requirements into verified wheels for this site.
+    """Convert portable Linux wheels into linux_* wheels that use this machine's libraries.
 
-    Options and errors are as for `check`.
+    An input is a wheel, or a requirement such as "numpy==2.4.6" that pip fetches. Options and
+    errors are as for `check`.
     """
     return _call("unmanylinuxize", inputs, options)
 
@@ -101,7 +102,11 @@ def execute(
 
 
 def _in_order(command: str, run: Run, inputs: list[Path]) -> list[Path]:
-    """Return the inputs that each get a job, in the order in which the jobs must run."""
+    """Return the inputs to process, in order.
+
+    `merge` has only its first, since one job takes both wheels. `repair --together` puts each wheel
+    after those that it requires.
+    """
     if command == "merge":
         return inputs[:1]
     if command == "repair" and run.settings.options().together:

@@ -48,7 +48,7 @@ class LimitError(WheelfixError):
 
 
 class ToolError(WheelfixError):
-    """An outside program, such as patchelf, that is missing, unsound or failed."""
+    """An external program, such as patchelf, that is missing, failed or gave a wrong result."""
 
     default_remedy = "Run `wheelfix doctor`."
 
@@ -99,7 +99,7 @@ def as_storage_error(problem: str, remedy: str) -> Iterator[None]:
 
 @contextmanager
 def if_readable() -> Iterator[None]:
-    """Skip the rest of the block if a file is missing or unreadable.
+    """Suppress an OSError in the block, such as that of a missing or unreadable file.
 
     A shortage of descriptors, memory or processes is still raised, since the file may well be
     there.

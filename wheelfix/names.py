@@ -28,7 +28,7 @@ def is_hashed(file_name: str) -> bool:
 
 @cache
 def family(file_name: str) -> str:
-    """Return the stem that related libraries share: libcudnn, for libcudnn_adv.so.9."""
+    """Return a file's name up to its first "-", "_" or ".": libcudnn, for libcudnn_adv.so.9."""
     return re.split(r"[-_.]", posixpath.basename(file_name), maxsplit=1)[0]
 
 
@@ -122,7 +122,10 @@ def dotted(version: Iterable[int]) -> str:
 
 
 def lower_bound(match_specs: Iterable[str], package: str) -> tuple[int, ...]:
-    """Return the highest minimum version that conda match specs ask of `package`, or ()."""
+    """Return the highest minimum version that conda match specs ask of `package`, or ().
+
+    For example, "python >=3.9" gives (3, 9) for "python".
+    """
     pattern = re.compile(rf"{re.escape(package)}(?:\s+(?:.*?>=?|=*)|.*?>=?|=+)\s*(\d[\d.]*)")
     bounds = (pattern.match(spec) for spec in match_specs)
     return max((version_key(bound[1]) for bound in bounds if bound), default=())

@@ -9,7 +9,7 @@ _INTERRUPTED = 130
 def main() -> None:
     """Run the command line, and exit with its status.
 
-    Everything else is imported only once a signal can no longer cause a traceback.
+    The signal handlers are set before the other imports, so that Ctrl-C gives no traceback.
     """
     try:
         from wheelfix.host.stopping import stop_on_signals

@@ -129,9 +129,10 @@ def _heading(command: Command, spec: Spec) -> str:
 
 
 def _completer(name: str, choices: Iterable[str]) -> Callable[[str], list[str]]:
-    """Return the shell completion function for an argument: rules, policies or its choices.
+    """Return the function that completes an argument's value in the shell.
 
-    Where it offers nothing, the shell completes file names.
+    It offers rule names for `rules NAME` and --ignore, built-in policies for --policy, and
+    otherwise `choices`. Where it offers nothing, the shell completes file names.
     """
     rules = list(all_rules())
     words = {"name": rules, "ignore": rules, "policy": BUILT_IN}.get(name, choices)

@@ -74,7 +74,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
 
 
 def _unmarked(value: Any) -> Any:
-    """Remove the marks that `parse` put on the operands after `--`."""
+    """Return a parsed value without the NUL prefix that `parse` gives each word after `--`."""
     if isinstance(value, list):
         return list(map(_unmarked, value))
     return value.removeprefix(_OPERAND) if isinstance(value, str) else value

@@ -20,7 +20,10 @@ from wheelfix.settings.values import Values, explicit_values, laid_over, values_
 
 
 def gather_values(command: str, given: Mapping[str, object]) -> Values:
-    """Return a command's options: the command line's, over the environment's, over pyproject's."""
+    """Return a command's option values, merged from all their sources.
+
+    The command line (`given`) overrides environment variables, which override pyproject.toml.
+    """
     with as_storage_error("the working directory cannot be used", "Change to one that exists."):
         here = Path.cwd()
     # One table serves every command, and each takes from it only the options that it has.

@@ -18,8 +18,8 @@ from wheelfix.resolving.context.tree import is_under
 class LoadTestEnv:
     """A scratch prefix in which a package is installed and loaded, with a clean environment.
 
-    This base class confines nothing; a system may subclass it with a sandbox. A path is `inside` as
-    the tested process sees it, and `on_disk` as wheelfix does.
+    This base class confines nothing; a system may subclass it with a sandbox. `inside` gives a path
+    as the tested process sees it, and `on_disk` as wheelfix does.
     """
 
     place = "in an empty environment"  # for messages: where the test ran
@@ -34,9 +34,10 @@ class LoadTestEnv:
         self.temporary = scratch / "tmp"
 
     def prepare(self, python: Python | None) -> None:
-        """Set up everything but the package, and set `self.python` if that Python can be used.
+        """Create the test's folders and a virtual environment for `python`, with no package yet.
 
-        Raises UsageError where no test can be run.
+        `self.python` stays None if that Python cannot be used. Raises UsageError if this machine
+        cannot test the package, as when it is for another system.
         """
         context = self.context
         here = context.host_system(context.contents)
@@ -52,7 +53,10 @@ class LoadTestEnv:
         self.use_python(python)
 
     def use_python(self, python: Python | None, program: str = "") -> None:
-        """Create a virtual environment for `python`. `program` is its path inside, if different."""
+        """Create the test's temporary directory and, given a `python`, a venv for it.
+
+        `program` is the interpreter's path as the test sees it, if that is not its real path.
+        """
         self.temporary.mkdir(parents=True, exist_ok=True)
         self.python = python
         if not python:
@@ -67,12 +71,15 @@ class LoadTestEnv:
 
     @property
     def site_packages(self) -> str:
-        """The path inside of the virtual environment's site-packages."""
+        """The virtual environment's site-packages, as the tested process sees it."""
         name = self.python.library.name if self.python else "python3"
         return f"{self.venv}/lib/{name}/site-packages"
 
     def inside(self, installed_path: str) -> str:
-        """Return the path at which the test sees a file, given its path in the package's model."""
+        """Translate a member's installed path to the path that the tested process sees.
+
+        For example, /<prefix>/lib/libz.so becomes lib/libz.so under the test's prefix.
+        """
         contents = self.context.contents
         if contents.in_site_packages(installed_path):
             return self.site_packages + installed_path.removeprefix(contents.site_packages)
@@ -81,7 +88,10 @@ class LoadTestEnv:
         return self.in_place(installed_path)
 
     def in_place(self, path: str) -> str:
-        """Return the path inside for a file with a real path here, as a directory's files have."""
+        """Translate a real path on this machine to the path that the tested process sees.
+
+        This is for the files of a directory or an environment, which are not in an archive.
+        """
         return f"{self.top}{path}"
 
     def on_disk(self, inside: str) -> Path:
@@ -90,9 +100,9 @@ class LoadTestEnv:
 
     @property
     def interpreter(self) -> str:
-        """The path inside of the Python to test with, or "" if there is none.
+        """The Python to test with, as the tested process sees it, or "" if there is none.
 
-        The Python of the package's own prefix is preferred, since its search paths count.
+        The Python in the package's own prefix is preferred, since the loader uses its search paths.
         """
         own = self.inside(f"{self.context.contents.root}/bin/python")
         if self.context.traits.shares_prefix and self.on_disk(own).exists():
@@ -116,7 +126,7 @@ class LoadTestEnv:
 
     @property
     def temporary_inside(self) -> str:
-        """The path inside of the test's temporary directory, which is also its HOME."""
+        """The path that the tested process has as its TMPDIR and its HOME."""
         return str(self.temporary)
 
     @property
@@ -125,10 +135,13 @@ class LoadTestEnv:
         return ()
 
     def finish_setup(self) -> None:
-        """Finish setting up, after files are installed and before any of them is run."""
+        """Let a subclass adjust the installed files before any is run. This one does nothing."""
 
     def lacks(self, name: str) -> bool:
-        """Return whether the test lacks this library, which the user's machine is to provide."""
+        """Return whether a library that users must supply, such as libcuda, is absent here.
+
+        An entry point that needs such a library is not loaded. This base class returns False.
+        """
         return False
 
     def run(self, command: Sequence[str], limit: float | None) -> ProcessResult:
@@ -145,16 +158,22 @@ class LoadTestEnv:
         return run_to_end(command, env, self.temporary, self.workers, limit)
 
     def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
-        """Load a binary with the loader alone, and return its complaint, or "" if it loads.
+        """Have the dynamic loader load a binary, and return the error text, or "" if it loads.
 
-        Return None where the loader cannot be asked without running the program.
+        Return None if that cannot be done without running the program, as in this base class.
         """
         return None
 
     def misses_of_shell(self, text: str) -> Misses:
-        """Return the libraries and files that a shell command fails to find, if traceable."""
+        """Run a shell command under a tracer, and return what it looked for and did not find.
+
+        This base class cannot trace, so it runs nothing and returns an empty result.
+        """
         return Misses()
 
     def misses_of(self, command: Sequence[str], limit: float) -> Misses:
-        """Return the libraries and files that a program fails to find, if it can be traced."""
+        """Run a program under a tracer, and return what it looked for and did not find.
+
+        This base class cannot trace, so it runs nothing and returns an empty result.
+        """
         return Misses()

@@ -23,7 +23,10 @@ sys.exit(functools.reduce(getattr, {names!r}, importlib.import_module({module!r}
 
 
 def install(test_env: LoadTestEnv, package: Package, revision: Revision) -> None:
-    """Install the package with `revision` applied, on top of the environment that it lives in."""
+    """Install the package's files in the test environment, with the edits of `revision`.
+
+    If the package has an environment, such as conda's --prefix, its files are copied in first.
+    """
     contents = test_env.context.contents
     for path, source in _environment_files(test_env):
         # A symlink that an installer made in place of a copy leads to a cache that the test lacks.
@@ -40,7 +43,10 @@ def install(test_env: LoadTestEnv, package: Package, revision: Revision) -> None
 
 
 def install_companion(test_env: LoadTestEnv, companion: Package) -> None:
-    """Install a wheel or a project that goes beside the package, such as one of --with."""
+    """Install in the test environment a wheel or project that the package is used with.
+
+    --with names such packages, for example.
+    """
     _install_files(test_env, companion, companion.contents, {})
 
 
@@ -57,9 +63,10 @@ def _install_files(
 
 
 def _environment_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
-    """Yield the path inside and the source of each file to take from the package's environment.
+    """Yield (path in the test, real path) for each file to copy from the package's environment.
 
-    If the package declares its requirements, only the files of the required projects are taken.
+    That is conda's --prefix, for example. If the package declares its requirements, only the files
+    of the projects that it requires, directly or not, are taken.
     """
     context = test_env.context
     if not (environment := context.contents.environment):
@@ -72,7 +79,11 @@ def _environment_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
 
 
 def _clear_path(test_env: LoadTestEnv, inside: str) -> Path:
-    """Return the path on disk for `inside`, with its parent created and anything at it removed."""
+    """Make room for a new file at the test's path `inside`, and return its path on disk.
+
+    This creates the parent folder and removes whatever is at the path. It raises if a symlink would
+    lead out of the test's root.
+    """
     path = test_env.on_disk(inside)
     if not path.parent.resolve().is_relative_to(test_env.top.resolve()):
         raise DamagedPackageError(f"{inside} lies behind a symlink that leads out of the test")

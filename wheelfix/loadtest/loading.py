@@ -63,7 +63,11 @@ def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:
 
 
 def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
-    """Return a library that the group expects on the user's machine and the test lacks, or None."""
+    """Return the name of a library whose absence stops the group from being tested, or None.
+
+    It is one that users must supply and the test lacks, such as a GPU driver, or one that an
+    optional part of the package needs.
+    """
     chain = group.chain
     for each in chain:
         if lacks := test_env.graph.optional_parts.get(each.entry):
@@ -76,7 +80,10 @@ def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
 
 
 def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
-    """Load the entry point with ctypes, after any libraries that open it."""
+    """Load the entry point with ctypes in a new Python, after any libraries that dlopen it.
+
+    If that fails, try again with its Python packages imported first, as they may preload libraries.
+    """
     entry = group.entry
     libraries = [each.entry for each in group.chain if each.entry.image.role is not Role.EXECUTABLE]
     paths = [b.path if b.location is Location.SITE else test_env.inside(b.path) for b in libraries]
@@ -98,7 +105,11 @@ def _command(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> lis
 
 
 def _probe(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> tuple[str, list[str]]:
-    """Import `modules` and load `paths` in a new Python. Return its complaint and loaded files."""
+    """In a new Python, import `modules` and then load `paths` with ctypes.
+
+    Return ("", the paths of all loaded libraries), or (the error text, []). A failed import is
+    ignored.
+    """
     result = test_env.run(_command(test_env, modules, paths), TIME_LIMIT)
     if loaded := re.search(rf"(?m)^{_LOADED}(\[.*\])$", result.output):
         return "", json.loads(loaded[1])
@@ -108,7 +119,10 @@ def _probe(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> tuple
 
 
 def _packages_above(test_env: LoadTestEnv, binary: SharedObject) -> list[str]:
-    """Return the Python packages that contain a binary, or all top-level ones if none does."""
+    """Return the Python packages that contain a binary: a and a.b, for a/b/x.so.
+
+    If its folder is not importable, as demo.libs is not, return the wheel's top-level packages.
+    """
     contents = test_env.context.contents
     tops = (f"{top}/" for top in contents.import_paths if binary.path.startswith(f"{top}/"))
     folders = posixpath.dirname(binary.path).partition(next(tops, "/site-packages/"))[2].split("/")
@@ -123,6 +137,9 @@ def _packages_above(test_env: LoadTestEnv, binary: SharedObject) -> list[str]:
 def _only_in_the_model(
     test_env: LoadTestEnv, group: LoadGroup, loaded: list[str]
 ) -> tuple[str, ...]:
-    """Return the package's files that the simulation loads here, but the real loader did not."""
+    """Return the package's binaries that wheelfix expected to load, but are not in `loaded`.
+
+    The result is empty if `loaded` is, since the loader then gave no list.
+    """
     ours = (binary for binary in group.scope if binary.location is Location.PACKAGE)
     return tuple(b.label for b in ours if loaded and test_env.inside(b.path) not in loaded)

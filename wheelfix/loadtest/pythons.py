@@ -109,7 +109,7 @@ def _base_of(context: Context, given: str) -> str:
 
 
 def _examine(context: Context, path: str) -> Python | None:
-    """Return the Python at `path`, or None if there is none that runs on the target.
+    """Return the Python whose executable is `path`, or None if it is no Python for the target.
 
     Only its files are read, since it may be for another CPU.
     """

@@ -15,7 +15,11 @@ from wheelfix.names import normalise_project
 
 
 def install_requirements(test_env: LoadTestEnv) -> None:
-    """Install with pip what the package, its companions and --test-requires need, as wheels."""
+    """Have pip install, in the test, the package's requirements and --test-requires.
+
+    The requirements of the wheels installed beside it are included. Only wheels are accepted, and
+    nothing is installed if the test has no Python.
+    """
     context, python = test_env.context, test_env.python
     if not python:
         return
@@ -67,7 +71,10 @@ def _declared(packages: Sequence[Contents], version: str, machine: str) -> Itera
 
 
 def _remove_other_builds(site_packages: Path, packages: Sequence[Contents]) -> None:
-    """Uninstall any build of these packages that pip brought in, as a plugin's requirement."""
+    """Uninstall from `site_packages` any project with the name of one of `packages`.
+
+    pip may have fetched a published build of the package under test, as a plugin's requirement.
+    """
     from importlib.metadata import Distribution
 
     ours = {normalise_project(package.project) for package in packages}

@@ -28,7 +28,7 @@ _RULES_THAT_REMOVE_PATHS = ("unsafe-search-path", "driver-library")
 
 
 def describe(change: Change) -> str:
-    """Describe one change, in words that follow the name of its file."""
+    """Return one change as a phrase to print under its file, such as "moved from lib/a.so"."""
     old, new = change.old, change.new
     if change.kind == "copy":
         return f"copied from {old}{_owner(change)}"
@@ -49,7 +49,10 @@ def _owner(change: Change) -> str:
 
 
 def summary(package: PackageReport) -> Iterator[str]:
-    """Yield a few lines that sum up a package's changes, with edits to binaries only counted."""
+    """Yield the lines that sum up a package's changes when there is no -v.
+
+    Copied, added and removed files are named. Edits are counted, as in "stripped 3 binaries".
+    """
     by_kind = grouped(package.changes, lambda change: change.kind)
     for kind, group in by_kind.items():
         if kind not in _PER_BINARY and kind not in _NOT_SUMMARISED:
@@ -104,7 +107,10 @@ def _summary_line(change: Change) -> str:
 
 
 def growth(package: PackageReport) -> str:
-    """Return a sentence naming the files that make up most of the added size, or "" if little."""
+    """Return a phrase such as "80% of what was added is libfoo.so (2.0 MB)".
+
+    Return "" if no file grew, or if nothing was copied and under 10 kB was added.
+    """
     grown = [(each.after - each.before, each.file) for each in package.sizes]
     grown = sorted((item for item in grown if item[0] > 0), reverse=True)
     total = sum(added for added, _ in grown)

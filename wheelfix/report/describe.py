@@ -42,7 +42,10 @@ def _write_summary(out: Lines, package: PackageReport, verbose: bool) -> None:
 
 
 def _write_needs(out: Lines, package: PackageReport) -> None:
-    """Write a line for each route by which dependencies are met, with the worst first."""
+    """Write a line for each way in which libraries are found or not, with failures first.
+
+    An example is "needs 2 libraries, from the system: libc.so.6 and libm.so.6".
+    """
     names: dict[Route, dict[str, None]] = {}
     for binary in package.binaries:
         for need in binary.dependencies:
@@ -134,7 +137,10 @@ def write_why(out: Lines, package: PackageReport, library: str) -> None:
 
 
 def _nearest(package: PackageReport, library: str) -> str:
-    """Return a hint that names needed libraries which resemble `library`."""
+    """Return "Did you mean X?" for the needed libraries named like `library`.
+
+    If there are none, return a pointer to `wheelfix show`.
+    """
     needs = (need.name for binary in package.binaries for need in binary.dependencies)
     names = sorted({without_hashes(posixpath.basename(name)) for name in needs})
     if holding := [name for name in names if library.lower() in name.lower()]:

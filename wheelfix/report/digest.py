@@ -42,7 +42,7 @@ def edits(changes: Iterable[Change]) -> list[Edits]:
 
 
 def edit_name(change: Change) -> str:
-    """Return a change's kind for a table, with its CPU or its source package if it has one."""
+    """Return a change's label for a table, such as "needed (arm64)" or "copy (from zlib1g)"."""
     if change.arch:
         return f"{change.kind} ({change.arch})"
     if change.owner:
@@ -82,7 +82,7 @@ def signed_size(count: int) -> str:
 
 
 def facts(package: PackageReport, report: Report) -> list[tuple[str, str]]:
-    """Return a package's key facts as (name, value) rows: output, tag, size, policy and editor."""
+    """Return the (name, value) rows that head a package's report, such as ("Size", "1.2 MB")."""
     rows = [("Wrote", _wrote_fact(package, report)), ("Tag", _tag_fact(package))]
     if package.best_tag and not package.output_tags:
         rows.append(("Best tag", package.best_tag))

@@ -34,9 +34,9 @@ class Fault:
 
 
 class Focus(NamedTuple):
-    """The findings to show in full, and a summary of the others.
+    """The findings to show in full, and a phrase that counts those which are left out.
 
-    A failed repair shows what blocks it, and only counts the rest.
+    A failed repair shows the errors that it cannot fix, and counts the rest.
     """
 
     findings: Sequence[Finding]
@@ -54,9 +54,9 @@ def label(finding: Finding) -> str:
 
 
 def faults(findings: Iterable[Finding], by_cause: bool = True) -> list[Fault]:
-    """Merge the findings that share a cause into faults, with errors and warnings first.
+    """Merge findings that differ only in their file into Faults, errors and warnings first.
 
-    Without `by_cause`, only findings with the very same problem text are merged.
+    With `by_cause`, findings whose texts differ are merged too if their `cause` is the same.
     """
     groups: dict[tuple[str, str, str, str, bool, str | None], list[Finding]] = {}
     for f in sorted(findings, key=lambda finding: LABELS.index(label(finding))):
@@ -117,7 +117,10 @@ def is_blocked(package: PackageReport, command: str) -> bool:
 
 
 def focus(package: PackageReport, command: str) -> Focus:
-    """Choose the findings to show: all of them or, for a blocked repair, those that block it."""
+    """Return the findings to show: all, or only the unfixable errors if they failed a repair.
+
+    In that case the others are counted in `rest`, or stated in `would_fix`.
+    """
     if not is_blocked(package, command):
         return Focus(package.findings)
     fixable = faults(finding for finding in package.findings if finding.fixable)
@@ -164,7 +167,7 @@ def _counts(findings: Sequence[Finding]) -> list[str]:
 
 
 def _left_to_do(labels: Counter[str]) -> list[str]:
-    """Return phrases that count the warnings and the unverified faults."""
+    """Return phrases such as "2 warnings left" and "1 unverified", from the counts by label."""
     counts = []
     if labels["warning"]:
         counts.append(counted(labels["warning"], "warning") + (" left" if labels["fixed"] else ""))

@@ -150,15 +150,16 @@ def _folded(summary: str, body: str) -> str:
 
 
 def _code(text: object) -> str:
-    """Return text as a code span, with the backtick and the bar escaped so that it cannot end."""
+    """Return text as a code span. Backticks and "|" are escaped, as they would end it or a cell."""
     plain = shown(text).replace("`", r"\x60").replace("|", r"\x7c")
     return f"`{plain or ' '}`"
 
 
 def _prose(text: str) -> str:
-    """Return text with everything but ordinary words put in code spans.
+    """Return text as Markdown, with each word that is not plain letters in a code span.
 
-    The result must not start a line, where a number could begin a list.
+    Paths and flags are thus quoted, while short numbers are not. The result must not start a line,
+    where a number could begin a list.
     """
     ordinary = re.compile(_ORDINARY)
 

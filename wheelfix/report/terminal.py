@@ -83,7 +83,10 @@ def _style_of(outcome: PackageReport | Report) -> str:
 
 
 def _chosen(package: PackageReport, detail: Detail) -> Focus:
-    """Choose the findings to show: all with -v, and otherwise those that still matter."""
+    """Return the findings to print: all with -v, and otherwise the unfixed ones of `focus`.
+
+    A dry run also prints the errors and warnings that it would fix.
+    """
     if detail.verbose:
         return Focus(package.findings)
     findings, rest, would_fix = focus(package, detail.command)
@@ -131,10 +134,10 @@ def _write_by_rule(out: Lines, findings: Sequence[Finding], verbose: bool) -> No
 
 
 def _how_many_to_show(kind: str, rule: str, count: int) -> int:
-    # The list of what could be swapped is the very answer that a dry run was asked for.
+    # A dry run is made to see which libraries --use-system could replace, so all are listed.
     if rule == "bundled-library":
         return count
-    # Each has a line to paste, and any one may be the one that matters.
+    # Each has its own --ship option to paste, and any of them may be the one that is needed.
     if (kind, rule) == ("warning", "outside-resource"):
         return count
     if count == _MOST_SHOWN[kind] + 1:  # "and 1 more" would save no room
@@ -189,7 +192,10 @@ def _fixed_by_rule(package: PackageReport) -> str:
 
 
 def _outcome_rows(package: PackageReport, detail: Detail) -> list[tuple[str, str]]:
-    """Return the report's closing (name, text) rows. A row with no name continues the one above."""
+    """Return the (name, text) rows that end a report, such as ("size", "1.0 MB -> 1.2 MB").
+
+    A row with no name continues the one above.
+    """
     rows = []
     if not detail.lists_every_change and (counts := _fixed_by_rule(package)):
         rows.append(("fixed", counts))

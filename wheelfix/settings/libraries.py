@@ -14,7 +14,10 @@ from wheelfix.settings.toml_files import read_toml
 
 
 class LibraryRole(StrEnum):
-    """How wheelfix treats a library. policies/libraries.toml explains each role."""
+    """A category of library that gets special treatment, such as a GPU driver or libc.
+
+    policies/libraries.toml explains each role.
+    """
 
     DRIVER = "driver"
     DESKTOP = "desktop"
@@ -30,7 +33,10 @@ class LibraryRole(StrEnum):
 
 
 class Family(NamedTuple):
-    """One table of libraries.toml: a library or a group of them. That file explains each key."""
+    """What wheelfix knows about one library, or a group such as the GPU drivers.
+
+    It is one table of policies/libraries.toml, and that file explains each key.
+    """
 
     match: tuple[str, ...] = ()
     regex: str = ""
@@ -76,12 +82,15 @@ class Family(NamedTuple):
         return matches_any(name, self.match)
 
     def describes(self, path: str) -> bool:
-        """Return whether a path, or its real path, matches the family's plugin or data `places`."""
+        """Return whether `path` is where this library keeps its plugins or data.
+
+        It is if the path, or its real path, matches a glob in `places`.
+        """
         globs = [p if p.startswith(("/", "*")) else f"*/{p.lstrip('./')}" for p in self.places]
         return matches_any(path, globs) or matches_any(os.path.realpath(path), globs)
 
     def place_of(self, path: str) -> str:
-        """Return the path or its folder, whichever matches the family's `places`, or ""."""
+        """Return `path` if it matches a glob in `places`, else its folder if that does, else ""."""
         return next(filter(self.describes, (path, os.path.dirname(path))), "")
 
 
@@ -102,8 +111,8 @@ class Libraries:
     def families_of(self, names: Collection[str]) -> list[Family]:
         """Return the families that any of these library names belongs to.
 
-        Of two families with the same variable only the first is returned, so a policy's replaces
-        the built-in one.
+        Of two families that share an environment variable only the first is returned, so a policy's
+        family replaces the built-in one.
         """
         found: list[Family] = []
         indices = {index for name in names for index in self._indices_of(name)}
@@ -136,11 +145,17 @@ class Libraries:
         return [family for family in self._families if family.role == role]
 
     def is_preloaded_by_host(self, name: str) -> bool:
-        """Return whether some program always loads this library before any binary that needs it."""
+        """Return whether the library's family has `loaded-by`: a program that loads it first.
+
+        The binaries that need such a library need no search path to it.
+        """
         return any(family.has(name) for family in self._families if family.loaded_by)
 
     def exclusive_runtime(self, name: str) -> Family | None:
-        """Return the library's family if it is a runtime that a process should load only one of."""
+        """Return the library's family if a process should load only one runtime of its kind.
+
+        OpenMP is such a kind. Return None for any other library.
+        """
         if name not in self._singles:
             self._singles[name] = next(
                 (f for f in self._families if f.single and f.has(name)), None
@@ -148,9 +163,10 @@ class Libraries:
         return self._singles[name]
 
     def is_runtime_symbol(self, symbol: str) -> bool:
-        """Return whether a symbol belongs to a runtime, such as OpenMP, that a process has one of.
+        """Return whether a symbol belongs to a runtime of which a process should load only one.
 
-        A back end may leave such a symbol undefined, and take it from whichever runtime is loaded.
+        OpenMP is an example. A plugin, such as one of MKL's, may leave such a symbol undefined, and
+        take it from whichever runtime is loaded.
         """
         return matches_any(symbol, self._runtime_symbols)
 
@@ -180,7 +196,7 @@ class Libraries:
 
     @cached_property
     def with_unique_symbols(self) -> list[Family]:
-        """The families of C++ runtimes, whose unique symbols two copies must not share."""
+        """The C++ runtimes that list STB_GNU_UNIQUE symbols which two copies must not share."""
         return [family for family in self._families if family.unique_symbols]
 
     @cached_property
@@ -211,7 +227,10 @@ def family_from(table: Mapping[str, object], where: str) -> Family:
 
 
 def _checked_like(default: object, value: object, label: str) -> object:
-    """Return `value` as the type of `default`, or raise UsageError. One text serves as a list."""
+    """Return `value` if it has the type of `default`, or raise UsageError.
+
+    Where `default` is a tuple, a list of strings or a single string is returned as a tuple.
+    """
     if isinstance(default, tuple):
         items = value if isinstance(value, list) else [value]
         if all(isinstance(item, str) and item and "\0" not in item for item in items):

@@ -62,7 +62,10 @@ class Spec(NamedTuple):
 
 
 def _option(flags: str, group: Group, default: object, text: str, **details: Any) -> Any:
-    """Define a field of Options. `flags` has its flags, then "=METAVAR" if it takes a value."""
+    """Return the dataclass field for one option, with the values of its Spec as metadata.
+
+    `flags` is written as in "--jobs -j=N", where N is the metavar. `text` is the help.
+    """
     flags, _, metavar = flags.partition("=")
     spec = {"flags": tuple(flags.split()), "group": group, "help": text, "metavar": metavar}
     if group in (Group.MACOS, Group.WINDOWS):

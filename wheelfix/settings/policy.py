@@ -40,7 +40,11 @@ BUILT_IN = (*WHEEL_POLICIES, "conda", "local")
 
 
 class Outside(StrEnum):
-    """What a repair does about a needed library that is not in the package."""
+    """What a repair does about a needed library that is not in the package.
+
+    It copies the library in, reaches it where it is through a search path, or requires the package
+    to declare it as a dependency.
+    """
 
     COPY = "copy"
     REACH = "reach"
@@ -82,7 +86,7 @@ class Policy:
 
 @structure()
 class _Layer:
-    """The checked keys of one file, or of one of its project sections."""
+    """The validated settings of one policy file, or of one [projects.NAME] section in it."""
 
     settings: Mapping[str, Any]
     project: str | None = None
@@ -99,7 +103,10 @@ class Settings:
         self._name = Path(chosen).stem if isinstance(chosen, str) else None
 
     def _merged(self, default_policy: str, project: str) -> dict[str, Any]:
-        """Merge a project's settings: the defaults, then each layer, then the given values."""
+        """Return the settings for a project, by key.
+
+        The given values override the policy files, which override the defaults.
+        """
         layers = self._layers if self.base else (*_load(default_policy, ())[1], *self._layers)
         merged: dict[str, Any] = dict(self._defaults)
         for layer in layers:
@@ -114,12 +121,18 @@ class Settings:
         return Limits(**{key.replace("-", "_"): value for key, value in limits.items()})
 
     def options(self, project: str = "", default_policy: str = "common") -> Options:
-        """Return the options for a project. `default_policy` is the base if the user chose none."""
+        """Return the option values for a project, from the given values and the policy.
+
+        `default_policy` is the built-in policy to start from, unless --policy leads to another.
+        """
         merged = self._merged(default_policy, project)
         return Options(**{name: merged[name] for name in SPECS if name in merged})
 
     def policy(self, project: str, default_policy: str) -> Policy:
-        """Return the policy for a project. `default_policy` is the base if the user chose none."""
+        """Return the Policy for a project, with its [projects.NAME] sections applied.
+
+        `default_policy` is the built-in policy to start from, unless --policy leads to another.
+        """
         merged = self._merged(default_policy, project)
         libraries = _libraries_with(
             merged.get("driver-libraries", ()),
@@ -144,7 +157,10 @@ class Settings:
 def _libraries_with(
     drivers: tuple[str, ...], desktop: tuple[str, ...], families: tuple[Family, ...]
 ) -> Libraries:
-    """Return the known libraries plus a policy's. Packages share the result and its caches."""
+    """Return the built-in library families, with those that a policy adds.
+
+    The result is cached, so packages with the same policy share its lookups.
+    """
     by_role = Family(drivers, role=LibraryRole.DRIVER), Family(desktop, role=LibraryRole.DESKTOP)
     return known_libraries().extended(families, by_role)
 
@@ -160,9 +176,11 @@ def _merge_into(merged: dict[str, Any], settings: Mapping[str, Any]) -> None:
 
 
 def _load(name: str, extended_by: tuple[str, ...]) -> tuple[str | None, Sequence[_Layer]]:
-    """Load a policy and all that it extends. Return the built-in base, if any, and the layers.
+    """Load a policy, by name or path, and all the policies that it extends.
 
-    The layers are in order from the base up. `extended_by` is the chain of files that led here.
+    Return the name of the built-in policy that the chain ends at, and the layers of settings from
+    the base up. The name is None if the chain ends at a file or at "common". `extended_by` has the
+    files that led here, to detect a cycle.
     """
     if name in (*BUILT_IN, "common"):
         return None if name == "common" else name, _built_in(name)
@@ -195,7 +213,10 @@ def _built_in(name: str) -> Sequence[_Layer]:
 
 
 def _parse(written: Mapping[str, Any], path: Path) -> tuple[str | None, list[_Layer]]:
-    """Check one policy file. Return the name of the policy that it extends, and its own layers."""
+    """Validate a policy file's TOML, and return its `extends` value or None, and its layers.
+
+    The first layer has the top-level keys, and each [projects.NAME] section makes another.
+    """
     document = dict(written)
     parent = document.pop("extends", None)
     if not isinstance(parent, str | None):

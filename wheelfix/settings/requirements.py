@@ -68,7 +68,7 @@ def edited_requirements(requirements: Sequence[str], options: Options) -> tuple[
 def requirements_under(
     settings: Settings, project: str, requirements: Sequence[str]
 ) -> tuple[str, ...]:
-    """Return a project's requirements as edited by that project's own options."""
+    """Return `requirements` after --drop-requirement and the like, as set for `project`."""
     return edited_requirements(requirements, settings.options(project))
 
 
@@ -111,9 +111,9 @@ def _new_names(options: Options) -> dict[str, str]:
 
 
 def _updates(options: Options, new_names: dict[str, str]) -> dict[str, _Parts]:
-    """Map each updated project's final, normalised name to its update.
+    """Map normalised project names to their parsed --update-requirement values.
 
-    An update may use either name of a renamed project.
+    A renamed project is listed under its new name, whichever name the update used.
     """
     updates: dict[str, _Parts] = {}
     for text in options.update_requirement:

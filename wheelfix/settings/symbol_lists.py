@@ -20,7 +20,10 @@ _INITIALISERS = ("PyInit_", "PyModExport_", "_PyInit_", "_PyModExport_")
 
 @cache
 def symbol_list(name: str) -> Mapping[str, str] | None:
-    """Map each symbol in the named list to the rest of its line. None if there is no such list."""
+    """Read policies/symbols/NAME.txt, and map each symbol to the rest of its line.
+
+    For example, "strlcpy" maps to "GLIBC_2.38". Return None if there is no such file.
+    """
     path = DIRECTORY / f"{name}.txt"
     if "/" in name or not path.is_file():
         return None
@@ -34,11 +37,17 @@ def symbol_fields(rest_of_line: str) -> dict[str, str]:
 
 
 def python_api_symbols() -> Mapping[str, str]:
-    """Map each symbol of Python's C API to the rest of its line in the list."""
+    """Map each symbol of Python's C API to a string such as "3.8,3.9 stable=3.10".
+
+    That gives the Pythons which lack the symbol, and when it joined the stable ABI.
+    """
     return symbol_list("python") or {}
 
 
 def looks_like_python_api(symbol: str) -> bool:
-    """Return whether a symbol's name marks it as part of Python's C API."""
+    """Return whether a symbol starts with Py or _Py, as those of Python's C API do.
+
+    A module's PyInit_ function does not count, nor does a symbol known to be another library's.
+    """
     is_alike = symbol.startswith(("Py", "_Py")) and not symbol.startswith(_INITIALISERS)
     return is_alike and not known_libraries().is_python_lookalike(symbol)

@@ -58,14 +58,15 @@ def systems_named_by(platforms: Sequence[str]) -> list[SystemInfo]:
 
 
 def default_system(file_format: str) -> SystemInfo:
-    """Return the system that binaries of this format are taken to be for, where no tag says."""
+    """Return the system to assume for a binary format when no tag names one: Linux for "elf"."""
     return next(info for info in _SYSTEMS if info.format == file_format)
 
 
 def fixed_python_folders(subdirs: Sequence[str], images: Sequence[Image]) -> tuple[str, str] | None:
-    """Return a conda prefix's site-packages and scripts folders, if every Python has the same.
+    """Return ("Lib/site-packages", "Scripts") for a Windows conda package, and otherwise None.
 
-    The first subdir that names a system decides, or else the package's modules and libraries do.
+    On other systems these folders depend on the Python version. The system is that of the first
+    subdir that names one, or else that of the package's modules and libraries.
     """
     for subdir in subdirs:
         if named := systems_named_by([subdir]):

@@ -16,7 +16,10 @@ EXPLICIT = "explicit"  # the key that holds the names of the options from the co
 
 
 def _spellings() -> dict[str, tuple[Spec, bool]]:
-    """Map every key that can name an option to its Spec, and to whether the key negates it."""
+    """Map each name that an option goes by, such as "out-dir", to (its Spec, is negated).
+
+    A negated name is the "no-" form of a switch that is on by default.
+    """
     found = {}
     for spec in SPECS.values():
         found[spec.name.replace("_", "-")] = (spec, False)
@@ -35,9 +38,10 @@ def normalise_key(key: str) -> str:
 
 
 def check_values(given: Mapping[str, object], where: str = "", base: Path | None = None) -> Values:
-    """Validate options under any of their spellings, and return them by field name.
+    """Validate option values, and return them keyed by their field names in Options.
 
-    `where` names their file for messages, and `base` is where its relative paths start.
+    A key may be any of an option's long flags, with hyphens or underscores. `where` starts each
+    error message, and relative paths are joined to `base`.
     """
     values: Values = {}
     for key, value in given.items():
@@ -66,9 +70,10 @@ def check_values(given: Mapping[str, object], where: str = "", base: Path | None
 
 
 def explicit_values(given: Mapping[str, object]) -> Values:
-    """Check the options of the command line or an API call, and mark them as explicit.
+    """Validate the options of the command line or an API call, and return them by field name.
 
-    Unlike options from a file or a variable, these are surely meant for the inputs beside them.
+    The key EXPLICIT holds their names: unlike options from a file or a variable, they are surely
+    meant for these inputs. --local-version here also implies --label-pure-wheels.
     """
     values = check_values(given)
     values[EXPLICIT] = frozenset(values)
@@ -133,7 +138,7 @@ def _require_valid(spec: Spec, text: str, label: str) -> None:
 
 
 def split_shipment(text: str, base: Path | str = "") -> tuple[str, str]:
-    """Split a value of --ship into its variable, which may be "", and its absolute path."""
+    """Split --ship's "[VARIABLE=]PATH" into the variable or "", and the absolute path."""
     named = re.fullmatch(r"(?s)([A-Za-z_][A-Za-z0-9_]*)=(.*)", text)
     variable, path = named.groups() if named else ("", text)
     return variable, slashed(os.path.abspath(os.path.join(base, os.path.expanduser(path))))

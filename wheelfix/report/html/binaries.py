@@ -37,7 +37,10 @@ def dependencies(package: PackageReport, dry_run: bool, prefix: str) -> Markup:
 def _worth_listing(
     binaries: Sequence[BinaryInfo], drawn: Sequence[Graph], marks: Marks
 ) -> list[BinaryInfo]:
-    """Choose the binaries to list: those that a graph links to, and then the most urgent."""
+    """Return up to _MOST_LISTED binaries for the list under the graphs.
+
+    Those with a box in a graph are preferred, then those with errors, warnings or changes.
+    """
     linked = {box.files[0] for graph in drawn for box in graph.boxes}
 
     def rank(binary: BinaryInfo) -> tuple[bool, int]:

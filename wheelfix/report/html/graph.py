@@ -79,7 +79,7 @@ class Graph:
 
 
 class Marks:
-    """Derives the marks on boxes and arrows from a package's findings and changes."""
+    """Chooses each box's state and caption, and each arrow's health, from a package's report."""
 
     def __init__(self, package: PackageReport, dry_run: bool) -> None:
         self._tense = "to be " if dry_run else ""
@@ -91,7 +91,10 @@ class Marks:
         self._changed = {file for file, _ in self._kinds}
 
     def box(self, binary: BinaryInfo) -> Box:
-        """Return a binary's box. A remaining fault sets its state; the caption adds any change."""
+        """Return a binary's box, with a caption such as "warning, copied in".
+
+        An unfixed error or warning sets the box's state. Otherwise the change to the file does.
+        """
         file = binary.file
         marks: list[tuple[State, str]] = []
         if (file, "error") in self._labels:
@@ -112,7 +115,11 @@ class Marks:
         return Box((file,), states[0], ", ".join(captions), binary.role)
 
     def health(self, binary: BinaryInfo, need: Dependency) -> Health:
-        """Return whether a binary's dependency is broken, fragile, fixed or sound."""
+        """Return how to mark the arrow from `binary` to a library that it needs.
+
+        It is FIXED if the repair cured it, BROKEN if it fails to load, FRAGILE if it loads only
+        because of another binary in the process, and otherwise SOUND.
+        """
         invites_repair = need.route.fails or need.route.by_luck or need.route is Route.SWAPPED
         if invites_repair and (binary.file, need.name) in self._fixed:
             return Health.FIXED
@@ -121,14 +128,17 @@ class Marks:
         return Health.FRAGILE if need.route.by_luck else Health.SOUND
 
     def description(self, binary: BinaryInfo, need: Dependency) -> str:
-        """Describe how a dependency is met, and whether the repair fixed it."""
+        """Return how a needed library is found, and if that was fixed: "unreachable; fixed"."""
         if self.health(binary, need) is Health.FIXED:
             return f"{ROUTES[need.route]}; {self._tense}fixed"
         return ROUTES[need.route]
 
 
 def graphs(package: PackageReport, marks: Marks) -> dict[Graph, list[str]]:
-    """Map each distinct graph to the CPUs that have it. A universal2 wheel's often match."""
+    """Build the graph to draw for each CPU, and map each distinct one to its CPUs.
+
+    The two CPUs of a universal2 wheel often have the same graph.
+    """
     by_arch = grouped(package.binaries, lambda binary: binary.arch)
     distinct: dict[Graph, list[str]] = {}
     for arch in sorted(by_arch, key=lambda arch: (-len(by_arch[arch]), arch)):
@@ -140,7 +150,10 @@ def graphs(package: PackageReport, marks: Marks) -> dict[Graph, list[str]]:
 
 
 def _whole(binaries: Sequence[BinaryInfo], marks: Marks) -> Graph:
-    """Return the graph of all the binaries, without the system libraries that nearly all need."""
+    """Return the uncut graph: a box for each binary, and an arrow for each dependency.
+
+    System libraries, such as libc, are left out.
+    """
     from_system = {d.provider for b in binaries for d in b.dependencies if d.route is Route.SYSTEM}
     drawn = [b for b in binaries if b.in_package or b.file not in from_system]
     boxes = {binary.file: marks.box(binary) for binary in drawn}
@@ -169,7 +182,10 @@ def _arrow_urgency(arrow: Arrow) -> int:
 
 
 def _grouped(graph: Graph) -> Graph:
-    """Merge the boxes of binaries that nothing needs, if they have the same needs and marks."""
+    """Merge the boxes that no arrow points to, where their captions, roles and arrows match.
+
+    Fifty extension modules that all need one library thus become one box.
+    """
     needed = {arrow.target for arrow in graph.arrows}
     needs: dict[str, set[tuple[object, ...]]] = {}
     for arrow in graph.arrows:
@@ -191,7 +207,10 @@ def _keeping(graph: Graph, boxes: Sequence[Box]) -> Graph:
 
 
 def _fewer_boxes(graph: Graph) -> Graph:
-    """Cut the graph to MOST_BOXES, keeping faults first and both ends of an arrow together."""
+    """Cut the graph to MOST_BOXES, preferring boxes with errors or warnings.
+
+    The boxes at both ends of an arrow are kept together where there is room.
+    """
     if len(graph.boxes) <= MOST_BOXES:
         return graph
     urgency = {box.files[0]: list(State).index(box.state) for box in graph.boxes}
@@ -213,9 +232,10 @@ def _fewer_boxes(graph: Graph) -> Graph:
 
 
 def _fewer_arrows(graph: Graph) -> Graph:
-    """Drop the implied arrows of a dense graph, and then cut it to MOST_ARROWS.
+    """Cut the graph to MOST_ARROWS, preferring the broken and fragile ones.
 
-    Linkers record indirect dependencies too, which makes a simple chain of libraries look dense.
+    In a dense graph, A -> C is first dropped where A -> B -> C exists. Linkers record indirect
+    dependencies too, which makes a simple chain of libraries look dense.
     """
     arrows = list(graph.arrows)
     if len(arrows) > 1.5 * len(graph.boxes):
@@ -229,7 +249,10 @@ def _fewer_arrows(graph: Graph) -> Graph:
 
 
 def _without_implied(arrows: Sequence[Arrow]) -> list[Arrow]:
-    """Drop each sound arrow whose target is also reached by a longer path."""
+    """Drop each arrow A -> C where a longer path, such as A -> B -> C, exists.
+
+    Only SOUND arrows are dropped. Those of dlopen are kept, and are part of no path.
+    """
     targets: dict[str, set[str]] = {file: set() for arrow in arrows for file in arrow[:2]}
     for arrow in arrows:
         if not arrow.dlopen:

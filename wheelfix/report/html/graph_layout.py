@@ -126,7 +126,7 @@ def _order(columns: list[list[Slot]]) -> None:
 
 
 def _preferred_y(slot: Slot, neighbours: Sequence[Slot]) -> float:
-    """Return the mean height of a slot's neighbours."""
+    """Return the mean y of `neighbours` or, if there are none, of those on the other side."""
     if not neighbours:  # on that side, so go by the other
         neighbours = slot.left or slot.right
     return fmean([neighbour.y for neighbour in neighbours])
@@ -154,7 +154,7 @@ def _straighten(columns: Sequence[Sequence[Slot]]) -> None:
 
 
 def _pack(column: Sequence[Slot], preferred: Sequence[float]) -> None:
-    """Put each slot as near its preferred y as order and room allow. Colliding ones move as one."""
+    """Set each slot's y as near to `preferred` as it can be, in order and without overlap."""
     offsets, runs = [], []
     used = 0.0
     for slot, y in zip(column, preferred, strict=True):
@@ -177,7 +177,10 @@ def _add_unconnected(columns: Sequence[list[Slot]], unconnected: Sequence[Slot])
 
 
 def _spread(columns: Sequence[Sequence[Slot]]) -> float:
-    """Make each column as wide as its widest box, and return the width of them all."""
+    """Set each slot's x and width, and return the graph's total width.
+
+    A column is as wide as its widest box.
+    """
     x: float = _MARGIN
     for column in columns:
         width = round(max(_text_width(slot.box) for slot in column if slot.box)) + _BOX_PADDING

@@ -55,7 +55,10 @@ def folded(summary: Content, *children: Content) -> Markup:
 def long_list(
     items: Sequence[Item], render: Callable[[Item], Markup], visible: int, most: int
 ) -> Markup:
-    """Render `visible` items, fold those up to `most` away, and only count any beyond that."""
+    """Render the first `visible` items, and the others in a closed <details> element.
+
+    Items after the first `most` are not rendered, but only counted.
+    """
     if len(items) <= visible:
         return join(map(render, items))
     rest = tag("p.aside", left_out(len(items) - most)) if len(items) > most else None

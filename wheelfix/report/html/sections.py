@@ -21,7 +21,7 @@ _SIGNS = {"error": "✕", "warning": "!", "fixed": "✓", "unverified": "?", "no
 
 
 def findings(package: PackageReport) -> Markup:
-    """Render a package's findings, as one card for each label and rule."""
+    """Render a package's findings, as one card for each rule and label, such as "fixed"."""
     cards = []
     for heading, its_own in by_package(package.findings):
         if heading:
@@ -75,7 +75,10 @@ def _files_for_each(entries: Sequence[Fault] | Sequence[Edits]) -> int:
 
 
 def _about_files(files: Sequence[str], most: int, *predicate: str) -> Markup:
-    """Render a sentence about one file, the whole package, or a folded list of files."""
+    """Render a sentence whose subject is `files`, followed by the words of `predicate`.
+
+    No files give "The package". Several give "Each of N files", which unfolds to `most` names.
+    """
     if len(files) > 1:
         return folded([f"Each of {len(files):,} files", *predicate], name_list(files, most))
     return tag("p", code(files[0]) if files else "The package", predicate)
@@ -88,7 +91,7 @@ def name_list(names: Sequence[str], most: int) -> Markup:
 
 
 def edits(package: PackageReport) -> Markup:
-    """Render a package's changes as a before-and-after table, with like files grouped."""
+    """Render the changes as a before-and-after table. Files with equal changes share an entry."""
     groups = digest.edits(package.changes)
     most_files = _files_for_each(groups)
 
