@@ -16,9 +16,10 @@ _Need = tuple[str | None, str]  # a finding's file and subject
 
 
 def host_independent(verdict: Verdict) -> Verdict:
-    """Return the verdict without the findings on libraries that only this machine has.
+    """Return the verdict with no errors or warnings on libraries that a repair would copy in.
 
-    What a repair would copy is described in the finding on the dependency that brings it in.
+    Those depend on what this machine has installed. They become notes, or part of the remedy of the
+    finding on the package's own binary that needs the library.
     """
     if verdict.parts:
         return joined(verdict.context, list(map(host_independent, verdict.parts)))
@@ -35,7 +36,10 @@ def host_independent(verdict: Verdict) -> Verdict:
 
 
 def _needs_met_by_copies(graph: Graph) -> dict[_Need, Link]:
-    """Return the links from the package's own binaries to libraries that a repair would copy."""
+    """Map (binary's label, needed name) to its link, where a repair would copy the library in.
+
+    Only the package's own binaries are included.
+    """
     return {
         (link.user.label, link.name): link
         for link in graph.links
@@ -46,7 +50,11 @@ def _needs_met_by_copies(graph: Graph) -> dict[_Need, Link]:
 def _merged_proposals(
     verdict: Verdict, isolated: Verdict, needs: dict[_Need, Link]
 ) -> list[Proposal]:
-    """Return the proposals of `isolated`, but those of `verdict` for needs that only it met."""
+    """Return the proposals of `isolated`, which was judged without this machine's libraries.
+
+    Where it misses a library that is in `needs`, those of `verdict` are taken instead, so that the
+    library is reported as one to copy and not as missing.
+    """
     missed = {(k.user.label, k.name) for k in isolated.graph.links if k.route is Route.MISSING}
     missed &= needs.keys()
     proposals = [p for p in verdict.proposals if _need_of(p) in missed]
@@ -60,7 +68,7 @@ def _need_of(proposal: Proposal) -> _Need:
 def _without_system_directories(verdict: Verdict) -> Verdict:
     """Judge the package again without searching this machine's library directories.
 
-    The verdict is returned as it is if --ldpaths is given, or an option that names a library.
+    The verdict is returned unchanged with --ldpaths, --include, --exclude, --ship or --add-needed.
     """
     options = verdict.context.options
     names_libraries = options.include or options.exclude or options.ship or options.add_needed
@@ -70,7 +78,10 @@ def _without_system_directories(verdict: Verdict) -> Verdict:
 
 
 def _with_consequences(proposal: Proposal, need: Link | None, verdict: Verdict) -> Proposal:
-    """Add to a finding's remedy what else would be copied, and why that repair would fail."""
+    """Extend a fixable finding's remedy with the files that would be copied with its library.
+
+    If one of those copies has an unfixable error, say so too, and mark the finding unfixable.
+    """
     finding = proposal.finding
     if not need or not need.library or not finding.fixable:
         return proposal
@@ -96,7 +107,10 @@ def _copied_with(library: SharedObject, graph: Graph) -> list[SharedObject]:
 
 
 def _as_notes(on_copies: Sequence[Finding]) -> Iterator[Proposal]:
-    """Yield one note for each rule, except external-library, that faults a library to be copied."""
+    """Turn the errors and warnings on libraries to be copied into one note for each rule.
+
+    Those of external-library are dropped.
+    """
     serious = (finding for finding in on_copies if finding.severity is not Severity.NOTE)
     for rule, (first, *_) in grouped(serious, lambda finding: finding.rule).items():
         if rule != external_library.RULE.name:

@@ -95,9 +95,9 @@ def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageRepo
 def _judge_the_result(
     run: Run, intel: Wheel, arm: Wheel, files: tuple[StagedFile, ...]
 ) -> tuple[Revision, Verdict]:
-    """Return the merged wheel's revision and the verdict on it.
+    """Return the revision that makes `intel` the merged wheel, and the verdict on that wheel.
 
-    Its tag follows from those of the two wheels, unless the rules ask for another.
+    Its universal2 tag is worked out from the two wheels' tags, unless a rule's fix gives another.
     """
     oldest = [min(tag.version for tag in _tags(wheel)) for wheel in (intel, arm)]
     tag = earned_tag(_ARCHS, list(zip(_ARCHS, oldest, strict=True)))
@@ -118,7 +118,10 @@ def _change(intel: Wheel, arm: Wheel, member: Member) -> Change:
 
 
 def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFile | Proposal]:
-    """Yield a staged file for each member that `arm` adds or changes, or a refusal if it cannot."""
+    """Yield a staged file for each member that is only in `arm`, or that differs from `intel`'s.
+
+    Yield an error's Proposal instead if the two versions cannot be joined.
+    """
     ours = intel.contents.members
     both = {**ours, **arm.contents.members}
     for path in files_that_are_also_folders(both):
@@ -170,7 +173,7 @@ def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path)
 
 
 def _both_records(intel: Wheel, arm: Wheel) -> RepairRecord | None:
-    """Return the union of the two wheels' repair records, or None if `arm`'s adds nothing."""
+    """Return the union of both wheels' wheelfix.json records, or None if it equals `intel`'s."""
     one, other = intel.contents.record, arm.contents.record
     both = RepairRecord(
         excluded=tuple(sorted({*one.excluded, *other.excluded})),

@@ -50,7 +50,10 @@ def repair_one(run: Run, path: Path) -> PackageReport:
 
 
 def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) -> PackageReport:
-    """Plan, edit and verify, test, and write a judged package. `found` reports on it as it is."""
+    """Plan, edit, verify, test and write a judged package, and return its final report.
+
+    `found` is the report on the package before the repair.
+    """
     options = verdict.context.options
     directory = output_directory(package, options)
     if verdict.unfixable:
@@ -95,7 +98,7 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
 
 
 def _plan(verdict: Verdict, package: Package) -> tuple[list[Plan], list[Finding]]:
-    """Return one plan for each package in the input, and the findings, marked where fixed."""
+    """Return one plan for each package in the input, and all findings with `fixed` set or not."""
     plans, planned = [], []
     for part in verdict.parts or [verdict]:
         plan, proposals = plan_for(part, package.workers)
@@ -166,7 +169,7 @@ def _write(
 
 
 def _as_findings(refusal: UnfixableError, verdict: Verdict) -> list[Finding]:
-    """Turn a refusal to edit a file into findings, under the rule that asked for the edit."""
+    """Turn the error of a failed edit into findings, under the rule that asked for the edit."""
     in_that_file = (p.finding for p in verdict.proposals if p.finding.file == refusal.file)
     fixable = [finding for finding in by_severity(in_that_file) if finding.fixable]
     rule = rule_named(fixable[0].rule) if fixable else external_library.RULE

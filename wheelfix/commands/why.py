@@ -38,7 +38,10 @@ def why_one(run: Run, path: Path, library: str) -> PackageReport:
 
 
 def _is_about(context: Context, link: Link, library: str) -> bool:
-    """Return whether the link is to `library`, allowing for a version, a suffix or a hash."""
+    """Return whether the link's needed name matches the name or glob `library`.
+
+    A version, a suffix or a hash may follow: "libgomp" matches libgomp-a34b3233.so.1.
+    """
     leaf = posixpath.basename(link.name)
     names = [link.name, leaf, *context.naming.original_names(leaf)]
     globs = (library, f"{library}.*", f"{library}-[0-9]*")

@@ -1,1 +1,1 @@
-"""Apply the rules to a package, and weigh what they find."""
+"""Run the rules on a package, and give each finding its final severity."""

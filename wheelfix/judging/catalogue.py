@@ -9,7 +9,7 @@ from wheelfix.settings.rule_names import defining_modules, rule_modules
 
 
 def rule_named(name: str) -> Rule:
-    """Return the rule of this name, and import no other system's."""
+    """Return the rule of this name, importing only the module that defines it."""
     rule: Rule = import_module(defining_modules()[name]).RULE
     return rule
 
@@ -22,7 +22,7 @@ def all_rules() -> Mapping[str, Rule]:
 
 @cache
 def checks_for(system: str | None) -> tuple[Check, ...]:
-    """Return the common checks and one system's, so that no check has to ask for the system."""
+    """Return the checks of the rules for every system, plus those of `system` if it is given."""
     modules = list(rule_modules(None).values())
     if system:
         modules += rule_modules(system).values()

@@ -36,14 +36,20 @@ def errors_among(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def graph_of(context: Context) -> Graph:
-    """Follow the loader from each entry point. A package with no target has an empty graph."""
+    """Return the package's dependency graph, by simulating the loader from each entry point.
+
+    It is empty for a package with no target system, such as a pure wheel.
+    """
     if not context.target:
         return Graph()
     return walk_with_substitutes(context) if context.sees_this_machine else walk(context)
 
 
 def verdict_on(context: Context, graph: Graph | None = None) -> Verdict:
-    """Run the checks on a package, and weigh their findings. The graph is built if not given."""
+    """Run the rules on a package, apply --ignore, --strict and the policy, and return the result.
+
+    The dependency graph is built if it is not given.
+    """
     graph = graph or graph_of(context)
     # An option is unused only if no package of an environment has a use for it.
     is_a_part = context.contents.is_part_of_an_input
@@ -60,9 +66,9 @@ def joined(whole: Context, parts: Sequence[Verdict]) -> Verdict:
 
 
 def _each_once(parts: Sequence[Verdict]) -> Iterator[Proposal]:
-    """Yield the parts' proposals, without repeating a finding for each package that loads its file.
+    """Yield the proposals of all `parts`, less those that the file's own package also has.
 
-    The package that owns the file keeps the finding.
+    Otherwise a faulty library would be reported again by each package that loads it.
     """
     owners = {binary.label: part for part in parts for binary in part.graph.shipped}
 
@@ -91,7 +97,10 @@ def _proposals(context: Context, graph: Graph, checks: Sequence[Check]) -> list[
 
 
 def findings_on(context: Context, topic: Topic[Item], item: Item) -> list[Finding]:
-    """Run one topic's checks on `item`, such as a plan, and return the weighed findings."""
+    """Run the checks of one topic on `item`, such as those of PLAN on a plan.
+
+    Return their findings, after --ignore, --strict and the policy are applied.
+    """
     checks = (check for check in _checks(context) if check.topic is topic)
     proposals = [found for check in checks for found in check.run(context, item)]
     return weighed_findings(context, proposals)
@@ -104,7 +113,11 @@ def _checks(context: Context) -> Sequence[Check]:
 def _run(
     context: Context, graph: Graph, topic: Topic[Any], checks: Sequence[Check]
 ) -> Iterator[Proposal]:
-    """Run the checks of one topic: first those that take its items, then those of the graph."""
+    """Run a topic's checks, and yield their proposals.
+
+    The `check_each` checks run on each of the topic's items, such as each search path. The others
+    then run once, on the whole graph.
+    """
     if topic.items and checks:
         of_items = [check for check in checks if check.takes_item]
         for item in topic.items(context, graph):

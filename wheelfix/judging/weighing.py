@@ -15,9 +15,10 @@ from wheelfix.rules.shared.advice import option
 
 
 def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
-    """Give proposals their final severities, merge equal ones, and drop the ignored ones.
+    """Apply --ignore, --strict and the policy's [rules] to proposals, and merge equal ones.
 
-    A search path is not reported as unsafe if it leads to a library whose finding is ignored.
+    If a finding on a needed library is ignored, so is unsafe-search-path for the path that leads to
+    that library, or a repair would remove the path.
     """
     # Each image of a file gives the same finding, with fixes of its own.
     merged: dict[Finding, list[Fix]] = {}
@@ -42,7 +43,7 @@ def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
 
 
 def weighed_findings(context: Context, proposals: Iterable[Proposal]) -> list[Finding]:
-    """Weigh proposals whose fixes will not be planned, and return only their findings."""
+    """Return the proposals' findings after --ignore, --strict and the policy, without fixes."""
     return [proposal.finding for proposal in weigh(context, proposals)]
 
 
@@ -81,7 +82,10 @@ def _level(context: Context, finding: Finding) -> str:
 
 
 def _is_only_a_container(contents: Contents) -> bool:
-    """Is this a folder with no binary of its own, whose options are for the packages in it?"""
+    """Is this a directory with no binary of its own, but with a folder or symlink left unread?
+
+    The options are then taken to be for what is in those, and are not reported as unused.
+    """
     return bool(contents.unread) and not any(member.binary for member in contents.members.values())
 
 
@@ -106,7 +110,7 @@ def _is_named_by(finding: Finding, pattern: str) -> bool:
 
 
 def _search_paths_in_use(context: Context, ignored: Proposal) -> Iterator[tuple[str, str]]:
-    """Yield each binary and search path that leads to the library of an ignored finding."""
+    """Yield (binary's label, search path) for each path to the library of an ignored finding."""
     for fix in ignored.fixes:
         if not isinstance(fix, Bind) or not (library := fix.link.library):
             continue

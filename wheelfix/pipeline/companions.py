@@ -63,9 +63,10 @@ class Companion(NamedTuple):
 def companions_of(
     run: Run, contents: Contents, options: Options, environments: Installed
 ) -> list[Companion]:
-    """Return the companions of a wheel, one for each project.
+    """Return the packages that will be installed beside a wheel, one for each project.
 
-    A wheel named by --with wins over an input of --together, which wins over an installed project.
+    Where a project comes from several sources, a wheel of --with wins over an input of --together,
+    which wins over one installed in `environments`.
     """
     found: dict[str, Companion | None] = {normalise_project(contents.project): None}
     site = contents.site_packages
@@ -95,7 +96,10 @@ def companions_of(
 
 
 def _unrequired(run: Run, project: "Project", site_packages: str) -> Companion | None:
-    """Read an installed project that the wheel does not require. None if pure or unreadable."""
+    """Read an installed project that the wheel does not require, as a Companion.
+
+    Return None if the project is pure Python or cannot be read.
+    """
     key = _cache_key(project, site_packages)
     if project.is_for_one_platform and key not in run.unreadable:
         try:
@@ -107,7 +111,7 @@ def _unrequired(run: Run, project: "Project", site_packages: str) -> Companion |
 
 @contextmanager
 def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[Package]:
-    """Open a wheel or an installed project as if in `site_packages`, and close it afterwards."""
+    """Open a wheel or an installed project for the block, with its files at `site_packages`."""
     limits = run.settings.limits()
     with run.workers() as workers:
         if isinstance(source, Path):
@@ -151,7 +155,7 @@ def _read_uncached(run: Run, source: "Path | Project", site_packages: str) -> Co
 def _other_inputs(run: Run, contents: Contents, options: Options) -> list[Path]:
     """Return the other input wheels that could be installed with this one, one for each project.
 
-    An input that has already been repaired is replaced by its result.
+    An input that has already been repaired is given by its output's path.
     """
     offered: dict[str, list[Path]] = {}
     for path in sorted(run.inputs, key=_sort_key):
@@ -178,7 +182,10 @@ def _sort_key(path: Path) -> tuple[str, str]:
 def _one_release_of_each(
     run: Run, contents: Contents, options: Options, offered: Mapping[str, Sequence[Path]]
 ) -> list[Path]:
-    """Choose, from the wheels offered for each project, the one that fits this wheel best."""
+    """Return one of each project's `offered` wheels, to be installed with this wheel.
+
+    It is the newest of those that break the fewest version requirements.
+    """
     from wheelfix.pipeline.releases import Release, choose_releases
 
     def release(project: str, path: Path) -> Release:
@@ -195,7 +202,7 @@ def _one_release_of_each(
 
 
 def installed_in(run: Run, environments: Sequence[str]) -> Installed:
-    """Return the projects that are installed in each of these environments."""
+    """Map each environment's path to its installed projects, by normalised name."""
     for environment in environments:
         if environment not in run.environments:
             from wheelfix.archives.directory.installed_project import projects_of
@@ -218,10 +225,10 @@ def _about(option: str) -> Iterator[None]:
 
 
 def build_environments(run: Run, context: Context) -> list[str]:
-    """Return the environments whose projects count as installed beside the wheel.
+    """Return the paths of the environments whose projects are taken as installed with the wheel.
 
-    They are those that --with names or that are inputs of --together. Where a repair may write this
-    machine's paths into the wheel, the build's own environments count too.
+    They are those that --with names or that are inputs of --together. Under a policy such as
+    `local`, whose wheels run on this machine, those that the wheel was built in are added.
     """
     named = _named_environments(context.options)
     if context.options.together:
@@ -242,10 +249,10 @@ def _has_projects(path: Path) -> bool:
 
 
 def folders_of(environments: Sequence[str]) -> list[str]:
-    """Return the folders that belong to these environments, and not to the site.
+    """Return the folders whose libraries belong to these environments, and not to the machine.
 
-    That is all of a virtual environment, but only the site-packages of a conda one, whose lib/ may
-    well be the site's software stack.
+    That is the whole of a virtual environment, but only the site-packages of a conda one, whose
+    lib/ may well hold the libraries that the wheel is meant to use.
     """
     folders = []
     for top in (Path(os.path.abspath(path)) for path in environments):
@@ -258,7 +265,7 @@ def folders_of(environments: Sequence[str]) -> list[str]:
 def footprints(
     run: Run, context: Context, companions: Sequence[Companion]
 ) -> Iterator[ImportFootprint]:
-    """Yield the import footprint of each companion that has binaries."""
+    """Yield, for each companion with binaries, the libraries that importing it would load."""
     everyone = [context.contents, *context.companions]
     for companion in companions:
         contents = companion.contents
@@ -280,7 +287,10 @@ def footprints(
 
 
 def pythons_footprint(context: Context, environments: Installed) -> Iterator[ImportFootprint]:
-    """Yield the footprint of the Python in the first environment of --with, if it has one."""
+    """Yield the libraries that Python itself loads, in the first environment of --with.
+
+    Yield nothing if --with names no environment, or that one has no Python.
+    """
     named = _named_environments(context.options)
     project = next(iter(environments[named[0]].values()), None) if named else None
     if project and (host := project.host()) and (start := start_of_host(context, host)):
@@ -288,7 +298,10 @@ def pythons_footprint(context: Context, environments: Installed) -> Iterator[Imp
 
 
 def wheels_beside(run: Run, options: Options) -> Iterator[Contents]:
-    """Yield the contents of the wheels that --with and --together add to an environment."""
+    """Yield the contents of each wheel that --with names and, with --together, each input wheel.
+
+    An environment is judged as if they were installed in it.
+    """
     inputs = sorted(run.inputs, key=_sort_key) if options.together else ()
     paths = [*map(Path, options.with_wheels), *inputs]
     for path in (path for path in paths if path.suffix == ".whl"):

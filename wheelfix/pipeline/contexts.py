@@ -27,7 +27,8 @@ from wheelfix.systems.choice import (
 def context_of(run: Run, contents: Contents) -> Context:
     """Choose the package's target system, and return the Context for judging the package.
 
-    A package for any platform gets a target only if its native code must be judged all the same.
+    A py3-none-any or noarch package has no target, so its binaries are not judged, unless one of
+    them is broken or its Python code may open a library that --include names.
     """
     given = run.settings.options(contents.project)
     target = choose_system(contents, given.plat)
@@ -44,10 +45,10 @@ def context_of(run: Run, contents: Contents) -> Context:
 
 
 def _system_of_unreachable_libraries(run: Run, contents: Contents) -> System | None:
-    """Return the system of a noarch package's binaries, if one has an unreachable dependency.
+    """Return the system of a noarch package's binaries if one is sure to fail, or else None.
 
-    Such binaries may be optional, but one that cannot reach a library installed with it loads on no
-    machine.
+    That is a binary whose search paths do not reach a library that is installed with it. It may be
+    optional, but it loads on no machine.
     """
     target = system_of_libraries(contents)
     links = walk(context_for(run, contents, target)).links if target else ()
@@ -55,9 +56,9 @@ def _system_of_unreachable_libraries(run: Run, contents: Contents) -> System | N
 
 
 def _system_of_broken_programs(run: Run, contents: Contents) -> System | None:
-    """Return the system of a pure wheel's programs, if a dependency fails to load.
+    """Return the system of a py3-none-any wheel's executables if one cannot load, or else None.
 
-    Such programs may be optional, but one that lacks a library runs on no machine.
+    An executable there may be optional, but one that lacks a library runs on no machine.
     """
     target = system_of_helpers(contents, run.settings.options(contents.project).plat)
     if target and any(link.route.fails for link in walk(context_for(run, contents, target)).links):
@@ -66,7 +67,10 @@ def _system_of_broken_programs(run: Run, contents: Contents) -> System | None:
 
 
 def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:
-    """Return the system of a pure wheel's libraries, if its Python code needs a broken one."""
+    """Return the system of a py3-none-any wheel's libraries if one cannot load, or else None.
+
+    Only a library counts that the wheel's Python code loads without catching the error.
+    """
     if not (target := system_of_libraries(contents)):
         return None
     from wheelfix.resolving.site.failure_effects import FailureEffects
@@ -101,7 +105,7 @@ def context_for(run: Run, contents: Contents, target: System | None) -> Context:
 
 
 def _with_companions(run: Run, alone: Context) -> Context:
-    """Return the context with the wheel's companions and their import footprints added."""
+    """Return the context with the packages installed beside the wheel, and what each loads."""
     from wheelfix.pipeline import companions
 
     environments = companions.build_environments(run, alone)
@@ -130,7 +134,10 @@ def _default_policy(contents: Contents, target: System | None) -> str:
 def _require_policy_fits(
     policy: Policy, options: Options, contents: Contents, target: System
 ) -> None:
-    """Raise UsageError if the policy is for another system, or if --use-system cannot apply."""
+    """Raise UsageError if the policy is for another system, such as manylinux for macOS.
+
+    Also raise it if --use-system is given for anything but a wheel under the local policy.
+    """
     if policy.tags in WHEEL_POLICIES and policy.tags not in SYSTEMS[target.name].policies:
         raise UsageError(
             f"it is for {target.name}, and the policy {policy.name} is for {policy.tags}",

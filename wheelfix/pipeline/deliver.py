@@ -21,14 +21,14 @@ from wheelfix.settings.options import Options
 
 
 class Delivery(NamedTuple):
-    """The path and the size in bytes of a result that has been delivered."""
+    """The path and the size in bytes of an output archive. The path is None in a dry run."""
 
     output: Path | None  # None in a dry run
     size: int
 
 
 class Move(NamedTuple):
-    """A staged file that is to be renamed to its final path when the result is committed."""
+    """A temporary file, such as a debug file, to rename to `final` once the result is in place."""
 
     ready: Path
     final: Path
@@ -36,7 +36,7 @@ class Move(NamedTuple):
 
 
 def directory_named(given: str) -> Path:
-    """Return the path of an output directory, with `..` resolved if it does not exist yet.
+    """Return `given` as a Path, resolved if it contains `..` and is not yet a directory.
 
     Creating `absent/../dist` as it is spelt would create `absent` too.
     """
@@ -45,9 +45,10 @@ def directory_named(given: str) -> Path:
 
 
 def output_directory(package: Package, options: Options) -> Path:
-    """Return the directory that the repaired package goes to, or raise if that is not allowed.
+    """Return the directory for the repaired package: --wheel-dir or, with --in-place, its own.
 
-    For a directory that is repaired in place, this also removes what a killed run left in it.
+    Raise if a directory is to be repaired without --in-place, or an archive's folder is protected.
+    For a directory, this also removes the temporary files that a killed run left.
     """
     if isinstance(package, Archive) and not options.in_place:
         return directory_named(options.wheel_dir)
@@ -87,9 +88,10 @@ def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
 def write_archive(
     run: Run, archive: Archive, revision: Revision | None, options: Options, staging: Path
 ) -> tuple[Path, Mapping[str, int]]:
-    """Write the revised archive into `staging`. Return its path and its members' stored sizes.
+    """Write the archive, with `revision` applied, to a file in `staging`.
 
-    With no revision, the input is copied byte for byte.
+    Return that file's path, and the compressed size of each member by name. With no revision, the
+    input is copied byte for byte.
     """
     partial = staging / "partial"
     if revision is None:
@@ -113,9 +115,10 @@ def _nearest_writable(directory: Path, option: str) -> Path:
 def staged_debug_files(
     run: Run, package: Package, files: Sequence[DebugFile], options: Options
 ) -> Iterator[list[Move]]:
-    """Stage the debug files on the file system of --debug-dir, and yield their final renames.
+    """Copy the debug files to a temporary folder near --debug-dir, and yield the Moves into it.
 
-    They are copied before the result is written, since it may replace the only unstripped copy.
+    The list is empty in a dry run. They are copied before the result is written, since it may
+    replace the only unstripped copy.
     """
     if not files or not options.debug_dir:
         yield []
@@ -149,10 +152,10 @@ def _require_no_input(run: Run, package: Package, file: DebugFile, final: Path) 
 
 @contextmanager
 def committing(run: Run, along: Sequence[Move] = ()) -> Iterator[None]:
-    """Guard the renames that publish a result, and then make the moves in `along`.
+    """Wrap a block that renames a result into place, and afterwards make the moves in `along`.
 
-    Signals are held back meanwhile, and nothing is renamed if an input has changed since it was
-    read.
+    Signals are held back meanwhile. If an input has changed since it was read, this raises before
+    the block runs.
     """
     with stopping.unbroken():
         run.change_detector.require_unchanged()

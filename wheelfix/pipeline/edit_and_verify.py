@@ -31,7 +31,10 @@ _MOST_ROUNDS = 3
 
 
 class Outcome:
-    """What editing and verifying produced: the revision, its changes, and any blocking faults."""
+    """The result of editing and verifying a package: its edited files, changes and new verdict.
+
+    `faults` has the errors that forbid writing the result, and is empty if it was verified.
+    """
 
     def __init__(self, verdict: Verdict) -> None:
         self.verdict = verdict  # on the package with the revision applied
@@ -60,7 +63,10 @@ class Outcome:
 
 
 def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposal]]:
-    """Hash the libraries to be copied, and return the repair's plan with its final proposals."""
+    """Return the repair's plan, and the proposals less the optional fixes that cannot be made.
+
+    The libraries to be copied are hashed first, since their new names contain the hash.
+    """
     context, host_cache = verdict.context, verdict.context.binary_cache.host_cache
     sizes = {copy.path: copy.member.size for copy in verdict.graph.copies}
     workers.begin("hashing", sum(sizes.values()))
@@ -132,12 +138,15 @@ def _edit(
 
 
 def _unconverged_errors(context: Context, left: list[Finding]) -> list[Finding]:
-    """Return the errors for a repair that still had edits to make after the last round."""
+    """Return, as errors, the findings `left` that still want edits after the last round.
+
+    If there are none, return one error that the package "would be changed by every repair".
+    """
     refusals = [Proposal(finding, refusal=True) for finding in left]
     endless = stale_metadata.RULE.refusal(None, "would be changed by every repair")
     return weighed_findings(context, refusals or [endless])
 
 
 def as_found_in_verifying(faults: Iterable[Finding]) -> list[Finding]:
-    """Return the findings with a remark that they came up when the repair was verified."""
+    """Return the findings with "(found when the repair was verified)" added to their text."""
     return [replace(f, problem=f"{f.problem} (found when the repair was verified)") for f in faults]

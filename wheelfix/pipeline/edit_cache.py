@@ -46,7 +46,7 @@ class EditCache:
         return self._directory is not None
 
     def create_directory(self, parent: Path) -> None:
-        """Create the cache's directory in `parent`, if it accepts entries and has none yet."""
+        """Create the cache's directory in `parent`, unless it has one or no later wheel follows."""
         if self.accepts_entries and not self._directory:
             self._directory = self._cleanup.enter_context(staging_directory(parent))
 
@@ -63,9 +63,10 @@ class EditCache:
         return cached._replace(file=replace(cached.file, member=member))
 
     def path_for(self, edit: Edit, options: Options) -> Path | None:
-        """Return a path in the cache for the edit's result, or None if it is not worth caching.
+        """Return a path in the cache to write the edit's result to, or None to leave it uncached.
 
-        Threads may call this and `add` at the same time.
+        Only a vendored library is cached, if it has no debug file and no entry yet, and another
+        wheel follows. Threads may call this and `add` at the same time.
         """
         has_a_debug_file = edit.strip and options.debug_dir
         is_wanted = self.accepts_entries and edit.source.is_copy and not has_a_debug_file
@@ -81,7 +82,7 @@ class EditCache:
         return made.file
 
     def evict(self) -> None:
-        """Delete the oldest entries that the last wheel did not use, down to the size limit."""
+        """Delete entries that the last wheel did not use, oldest first, until they fit 256 MiB."""
         entries = self._entries.items()
         unused = {key: cached.file for key, (_, cached) in entries if key not in self._in_use}
         excess = sum(file.member.size for file in unused.values()) - _MOST_UNUSED_BYTES
@@ -111,6 +112,6 @@ def _key(edit: Edit) -> Hashable:
 
 
 def _recipe(edit: Edit, options: Options) -> object:
-    """Return everything besides the key that the result of an edit may depend on."""
+    """Return the options and the edit's fields, which must match to reuse a cached result."""
     names = (each.name for each in fields(edit) if each.name not in ("source", "member"))
     return options, [getattr(edit, name) for name in names]

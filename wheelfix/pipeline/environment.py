@@ -38,7 +38,10 @@ def _context_of_part(run: Run, whole: Context, part: Contents) -> Context:
 
 
 def _footprints_of_added_wheels(run: Run, whole: Context) -> Iterator[ImportFootprint]:
-    """Yield the footprint of each wheel that --with or --together adds to the environment."""
+    """Yield, for each wheel of --with or --together, the libraries that importing it loads.
+
+    A wheel for another system than the environment's is skipped.
+    """
     for contents in wheels_beside(run, whole.options):
         context = context_of(run, contents)
         if context.target and whole.target and context.target.name == whole.target.name:
@@ -48,10 +51,10 @@ def _footprints_of_added_wheels(run: Run, whole: Context) -> Iterator[ImportFoot
 def _sharing_a_python(
     part: Contents, footprints: Sequence[tuple[Contents, ImportFootprint]]
 ) -> list[ImportFootprint]:
-    """Return the footprints of the packages that the same Python imports as `part`.
+    """Return the footprints of the packages that are in the same site-packages as `part`.
 
-    A directory may hold several environments. A conda package states no site-packages, and so goes
-    with all of them.
+    A directory may hold several environments. A conda package names no site-packages, and so
+    matches all of them.
     """
     return [
         footprint

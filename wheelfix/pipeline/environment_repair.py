@@ -44,7 +44,10 @@ def edit_and_verify_each(
 
 
 def _with_owners(revision: Revision, contents: Contents) -> Revision:
-    """Return the revision with its new files owned by this package, to be uninstalled with it."""
+    """Return the revision with `new_owners` giving its new files to the project of `contents`.
+
+    They are then uninstalled with it. Files that are no installed package's get no owner.
+    """
     if not contents.traits.is_installed:
         return revision
     members = (*(file.member for file in revision.files), *revision.links)

@@ -27,7 +27,10 @@ def judge(run: Run, contents: Contents) -> Verdict:
 
 
 def judge_again(first: Context, contents: Contents) -> Verdict:
-    """Judge the repaired contents afresh, under the settings of the `first` context."""
+    """Judge a package's repaired `contents`, with the settings of its pre-repair context `first`.
+
+    --use-system is dropped and the unused-option rule is off, as the options have been applied.
+    """
     # After the repair, an option that has done its work would look unused.
     ignore = (*first.options.ignore, unused_option.RULE.name)
     options = replace(first.options, use_system=(), dry_run=False, ignore=ignore)

@@ -1,4 +1,4 @@
-"""Overwrite names among a binary's constant strings, and prove that nothing else changed."""
+"""Replace strings in a binary, such as variables' names, and check that nothing else changed."""
 
 import shutil
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from wheelfix.model.resources import Overwrite
 
 
 def overwrite(original: Path, target: Path, overwrites: Sequence[Overwrite]) -> None:
-    """Copy `original` to `target`, and write each new name at its offset there."""
+    """Copy `original` to `target`, and write each replacement string at its offset in the copy."""
     shutil.copyfile(original, target)
     with target.open("r+b") as file:
         for each in overwrites:
@@ -18,7 +18,10 @@ def overwrite(original: Path, target: Path, overwrites: Sequence[Overwrite]) -> 
 
 
 def overwrite_fault(original: Path, edited: Path, overwrites: Sequence[Overwrite]) -> str | None:
-    """Return how `edited` differs from `original` other than by these names, or None."""
+    """Return None if `edited` is `original` with exactly these strings replaced.
+
+    Otherwise return what is wrong, such as "more than FOO_DATA changed".
+    """
     with open_source(original) as before, open_source(edited) as after:
         if before.size != after.size:
             return "its size changed when a variable was renamed"

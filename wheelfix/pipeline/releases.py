@@ -11,7 +11,7 @@ from wheelfix.names import requirement_name
 
 
 class Release(NamedTuple):
-    """One wheel's project, version and requirements, which are what the choice depends on."""
+    """One wheel's project, version and requirements, for choosing among a project's versions."""
 
     project: str  # normalised
     version: str
@@ -34,7 +34,8 @@ def choose_releases(subject: Release, offered: Mapping[str, Sequence[Release]]) 
 def _next_project(chosen: Sequence[Release], left: Mapping[str, Sequence[Release]]) -> str:
     """Return the project to choose a release for next.
 
-    One with a single release comes first, and then one whose choice may narrow the others'.
+    One with a single release comes first. Next is one that a chosen release requires, and last is
+    one that those in turn require, since their choice may restrict its versions.
     """
     if sole := [name for name, releases in left.items() if len(releases) == 1]:
         return min(sole)

@@ -56,7 +56,7 @@ class Run:
 
     @contextmanager
     def batch(self, paths: Sequence[Path]) -> Iterator[None]:
-        """Announce the inputs that the block will `process`, in order.
+        """Tell the run which inputs the `with` block will pass to `process`, in order.
 
         That lets the run open the next wheel ahead of time, and cache edits for the later ones.
         """
@@ -134,7 +134,7 @@ class Run:
         self.unreadable.clear()
 
     def note_result(self, source: Path, result: Path) -> None:
-        """Record an input's repaired file, and forget what was cached about either path."""
+        """Record that `source` was repaired into `result`, and drop what is cached of either."""
         self.results[source] = result
         for read in (self.companions, self.native_parts, self.footprints):
             for key in [key for key in read if key[0] in (str(source), str(result))]:
@@ -153,7 +153,11 @@ class Run:
         return self._attempt(path, job)
 
     def _attempt(self, path: Path, job: Callable[["Run", Path], PackageReport]) -> PackageReport:
-        """Run the job. If resources or disk space run out, retry without threads or the cache."""
+        """Run the job, and return its report or an error report.
+
+        If memory, descriptors or processes run out, retry without threads. If the disk fills up
+        while the edit cache uses it, retry without the cache.
+        """
         try:
             return job(self, path)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Write a plan's edited and generated files into a staging directory, and prove each edit."""
+"""Write a plan's edited and generated files into a staging directory, and verify each edit."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -42,7 +42,7 @@ class Stage:
         edit_cache: EditCache,
         on_written: Callable[[Path], None],
     ) -> None:
-        """`on_written` is called with each edited file, in its final form but before its proof."""
+        """`on_written` is called with each edited file once written, before it is verified."""
         self._context, self._workers, self._directory = context, workers, directory
         self._edit_cache, self._on_written = edit_cache, on_written
         self._tools: list[PatchelfInfo | None] = []  # one for each edit
@@ -58,8 +58,8 @@ class Stage:
     def run(self, plan: Plan, unpack: Callable[[Collection[str]], Mapping[str, Path]]) -> Revision:
         """Write the plan's files, and return the revision that holds them.
 
-        `unpack` returns a file on disk for each member named. Raises UnfixableError if an edit
-        fails its proof.
+        `unpack` returns a file on disk for each member named. Raises UnfixableError if an edited
+        file fails verification.
         """
         files, plan = self._from_the_cache(plan)
         preparing = self._workers.start(self._editor_for, plan)
@@ -91,7 +91,10 @@ class Stage:
         return relinker.editor(self._context, plan.edits, self._directory)
 
     def _is_amended(self, file: GeneratedFile) -> bool:
-        """Return whether a generated file builds on one that the package already has."""
+        """Return whether a generated file is made from the package's existing file at that path.
+
+        An __init__.py that gets an import hook is an example.
+        """
         return file.amends and file.member.path in self._context.contents.members
 
     def _edit_all(
@@ -120,7 +123,10 @@ class Stage:
         return self._workers.map(edit_one, enumerate(edits), lambda e: 2 * e[1].source.member.size)
 
     def _edit(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
-        """Make and prove one edit, after saving its debug file and overwriting any strings."""
+        """Write `original` to `target` with one edit made, verify it, and return the staged file.
+
+        First, the debug file is saved for --debug-dir, and any strings are overwritten.
+        """
         if edit.strip and self._context.options.debug_dir:
             kept = target.with_suffix(".debug")
             self.debug_files.append(editor.debug_file(edit, original, kept))
@@ -137,7 +143,10 @@ class Stage:
         return staged
 
     def _run_editor(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
-        """Run the editor and prove its result. On a fault, try its fallback or else raise."""
+        """Have the editor write `target`, and return that file once it is verified.
+
+        If it fails verification, retry with the editor's fallback, such as patchelf, or else raise.
+        """
         try:
             editor.edit(edit, original, target)
             self._on_written(target)
@@ -161,7 +170,7 @@ class Stage:
 
 
 def _refusal(editor: Editor, edit: Edit, fault: str) -> UnfixableError:
-    """Return the error for an edit that failed its proof, naming the tool that may be to blame."""
+    """Return the error for an edit that failed verification, naming any tool under suspicion."""
     way_round = "Leave out --strip" if edit.strip else "Link it with the paths that it needs"
     when, remedy = "after it was edited", f"{way_round}, and report this as a bug."
     if suspect := editor.suspect(edit):

@@ -114,6 +114,9 @@ def _without_version(name: str) -> str:
 
 
 def with_final_notes(report: PackageReport, context: Context) -> PackageReport:
-    """Add the findings that must wait for all the others, such as an unused --ignore."""
+    """Return the report with the findings of the END topic, such as on an unused --ignore.
+
+    Call it last, since any earlier finding may use an --ignore.
+    """
     notes = findings_on(context, topics.END, frozenset(context.ignores_in_use))
     return replace(report, findings=(*report.findings, *notes))

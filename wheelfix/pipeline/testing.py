@@ -31,8 +31,8 @@ def run_load_test(
 ) -> list[Finding]:
     """Install the package with `revision` applied, load its entry points, and return findings.
 
-    `verdict` is on the revised package, and `left` has the plugins and data that stay on this
-    machine. Raises UsageError where no test can be run.
+    `verdict` is on the revised package. `left` has the plugins and data that its libraries read
+    from this machine and that are not shipped. Raises UsageError where no test can be run.
     """
     if not (context := verdict.context.with_a_target()):
         problem = f"--test cannot load a package for {verdict.context.contents.platforms[0]}"

@@ -15,7 +15,10 @@ from wheelfix.settings.requirements import requirements_under
 
 
 def require_complete(wheels: Sequence[Outline], python: TargetPython, settings: Settings) -> None:
-    """Raise UsageError unless the wheels, once converted, meet all of each other's requirements."""
+    """Raise UsageError unless each wheel's requirements are all met by others among `wheels`.
+
+    They are compared as they will be once converted, with edited requirements and versions.
+    """
     by_project = {wheel.project: wheel for wheel in wheels}
     # Each project is needed by itself, and then with each extra that another asks of it.
     needed = [(project, "") for project in by_project]
@@ -47,7 +50,10 @@ def _require_met(
     python: TargetPython,
     settings: Settings,
 ) -> None:
-    """Raise UsageError unless `wheel` meets the requirement, both before and after conversion."""
+    """Raise UsageError unless `wheel` exists and its version satisfies `project`'s requirement.
+
+    Both its present and its converted version must. A requirement with a URL is never met.
+    """
     need = f"{project} requires {requirement}"
     if not wheel or not requirement.specifier.contains(wheel.version, prereleases=True):
         raise UsageError(

@@ -1,4 +1,4 @@
-"""Download the wheels of one request with pip, avoiding the site's own earlier results."""
+"""Download the wheels of one request with pip, avoiding those that were already converted."""
 
 import shutil
 from functools import partial
@@ -24,9 +24,10 @@ from wheelfix.settings.requirements import requirements_under
 
 
 def fetch(run: Run, request: Request, python: TargetPython, staging: Path) -> list[Outline]:
-    """Download a request's wheels for one Python into `staging`, and return their outlines.
+    """Download a request's wheels for one Python into `staging`, and return their metadata.
 
-    The list is empty if the markers leave nothing for this Python.
+    If pip picks a wheel that an earlier run converted, it is run again with that one excluded. The
+    list is empty if no input applies to this Python.
     """
     if not (wanted := _requirement_arguments(request, python)):
         return []

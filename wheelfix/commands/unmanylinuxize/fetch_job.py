@@ -53,9 +53,9 @@ class FetchJob:
             self._fail(self._request.label, UsageError(problem, "Check it, and --python."))
 
     def _checked_pythons(self) -> list[TargetPython]:
-        """Check the request, and return the Pythons to fetch for.
+        """Validate the request's inputs, and return the Python versions to fetch wheels for.
 
-        If any input is bad, report it and return none, since pip would resolve the rest without it.
+        If any input is bad, report it and return [], since pip would resolve the rest without it.
         """
         request = self._request
         try:
@@ -83,7 +83,10 @@ class FetchJob:
         return [] if self._has_failed else pythons
 
     def _fetch(self, python: TargetPython, until_converted: ExitStack) -> list[Path]:
-        """Fetch wheels that last until the stack closes. On failure, report it and return []."""
+        """Download the request's wheels for one Python, and return their paths.
+
+        The files are deleted when `until_converted` closes. On failure, report it and return [].
+        """
         run, options = self._run, self._request.options
         try:
             # Stage as a dry run does, so that a failed fetch does not create the output directory.
@@ -115,13 +118,17 @@ class FetchJob:
         self._on_report(self._without_repeated_notes(report))
 
     def _unused_edits(self, requirements: list[str]) -> set[str]:
-        """Return the requirement edits, as the user gave them, that match no listed requirement."""
+        """Return the option values that match no project in `requirements`.
+
+        The options are --drop-requirement, --update-requirement and --rename-requirement.
+        """
         return {text for _, text in unused_edits(requirements, self._request.options)}
 
     def _without_repeated_notes(self, report: PackageReport) -> PackageReport:
-        """Drop the notes on unused requirement edits that another wheel uses or has reported.
+        """Return the report without needless notes that a requirement option matched nothing.
 
-        An edit is meant for the whole set, so most of its wheels have no use for it.
+        A note on --drop-requirement or the like goes if the option matches in another wheel of the
+        request, or if an earlier wheel's report had the same note.
         """
         notes = [f for f in report.findings if _is_a_note_on_an_option(f)]
         dropped = [note for note in notes if note.subject in self._edits_without_note]

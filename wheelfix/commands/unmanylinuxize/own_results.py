@@ -23,7 +23,7 @@ class SiteResult(NamedTuple):
 
     @property
     def exclusion(self) -> str:
-        """The pip constraint that excludes this version.
+        """The pip constraint that excludes this version, such as "numpy!=2.4.6+local".
 
         The original is still allowed, unless the result has no local version label. But then pip
         had no original of that version, since it is told to prefer the originals' tags.
@@ -32,7 +32,7 @@ class SiteResult(NamedTuple):
 
 
 def results_among(wheels: Sequence[Outline], settings: Settings) -> set[SiteResult]:
-    """Return those of the downloaded wheels that are the site's own results."""
+    """Return the project and version of each of `wheels` that an earlier run already converted."""
     # A pure wheel has no repair record. It is recognised by sharing a label with one that has.
     labels = {_label(wheel) for wheel in wheels if _was_made_for_a_site(wheel)}
     results = set()
@@ -49,9 +49,10 @@ def results_among(wheels: Sequence[Outline], settings: Settings) -> set[SiteResu
 
 
 def results_that_failed_a_hash(complaint: str, settings: Settings) -> set[SiteResult]:
-    """Return the site's own results that made pip's hash check fail, going by its complaint.
+    """Return the already converted wheels that pip's error text says have the wrong hash.
 
-    pip stops at the first, so the other results in the same folder are returned too.
+    pip stops at the first, so the other converted wheels in its folder are returned too. The set is
+    empty for any other error.
     """
     if "HASHES" not in complaint:
         return set()

@@ -13,7 +13,7 @@ SITE_PLAT = "linux"  # the value of --plat that unmanylinuxize always uses
 
 
 def unmanylinuxize_one(run: Run, wheel: Path) -> PackageReport:
-    """Repair one wheel for this site, and return its report."""
+    """Convert one portable wheel into a linux_* wheel for this machine, and return its report."""
     _require_for_this_site(run, wheel)
     return repair_one(run, wheel)
 
