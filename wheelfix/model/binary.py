@@ -1,4 +1,4 @@
-"""What a reader learns from one binary. Each format's image adds what is particular to it."""
+"""What is read from a binary file in any format: its CPUs, names, search paths and symbols."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import field
@@ -21,7 +21,10 @@ class Role(StrEnum):
 
 @structure()
 class Linkage:
-    """The part of an image that a repair may change."""
+    """A binary's own name, needed libraries, search paths and dynamic loader.
+
+    These are the header entries that a repair may change.
+    """
 
     name: str | None = None  # the SONAME, or what the format has in its place
     needed: tuple[str, ...] = ()
@@ -30,7 +33,7 @@ class Linkage:
 
 
 class Import(NamedTuple):
-    """A strong undefined symbol."""
+    """A symbol that a binary leaves undefined, for a library to supply. Weak ones are left out."""
 
     name: str
     version: str = ""
@@ -51,7 +54,8 @@ def as_imports(rows: Iterable[tuple[str, str, str]]) -> tuple[Import, ...]:
 class Image:
     """The headers and symbols of a binary's code for one CPU.
 
-    Each format has a subclass. A plain Image stands for a file that cannot be read here.
+    Each file format has a subclass. A plain Image is a stand-in where there is no file to read, as
+    for a library that only the user's machine will have.
     """
 
     format: ClassVar[str] = ""  # the name of its folder in formats/
@@ -76,7 +80,7 @@ class Image:
 
     @property
     def description(self) -> str:
-        """The machine that the code is built for, as messages say it."""
+        """The image's CPU and system for messages, such as "macOS arm64" or "x86_64 with musl"."""
         return self.arch
 
     @property
@@ -91,7 +95,10 @@ class Image:
 
     @property
     def opens_named_libraries(self) -> bool:
-        """Whether the code calls dlopen, in a format whose strings are searched for the names."""
+        """Whether the image is ELF and calls dlopen, so its strings may name what it opens.
+
+        The other formats give False.
+        """
         return False
 
     @property
@@ -100,11 +107,14 @@ class Image:
         return False
 
     def family_of(self, name: str) -> str:
-        """Return the stem that a library's name shares with its siblings, such as libcudnn."""
+        """Return the stem that related libraries share: libcudnn, for libcudnn_adv.so.9."""
         return family(name)
 
     def lacking_versions(self, name: str, library: "Image") -> list[str]:
-        """Return the symbol versions that this image asks of `name`, and that `library` lacks."""
+        """Return the symbol versions, such as GLIBC_2.34, that the image needs and `library` lacks.
+
+        `name` is the needed-library entry that `library` is to satisfy.
+        """
         return []
 
     @cached_property
@@ -126,7 +136,10 @@ class Image:
         return by_library
 
     def c_names_from_anywhere(self) -> list[str]:
-        """Return the C names of the imported symbols that are not tied to one library."""
+        """Return the imported symbols that name no library to come from, spelt as in C source.
+
+        An extension module imports Python's C API in this way.
+        """
         return [symbol.name for symbol in self.imports if not symbol.library]
 
     def exports_c_name(self, name: str) -> bool:
@@ -149,13 +162,13 @@ class Image:
 
 
 class Binary(NamedTuple):
-    """A file of native code, as the images that it holds."""
+    """A parsed file of native code: one Image for each CPU that it has code for."""
 
     images: tuple[Image, ...]  # several in a file that holds code for several CPUs
 
 
 class Part(NamedTuple):
-    """A section of code or data, which a repair leaves as it is."""
+    """The address, file offset and size of a code or data section, which no edit may change."""
 
     address: int
     offset: int

@@ -23,7 +23,10 @@ def reachable(starts: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -
 
 
 def components(nodes: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -> list[list[Node]]:
-    """Return the strongly connected components, each after all those that it leads to."""
+    """Return a graph's strongly connected components, each after all those that it leads to.
+
+    `below` gives a node's successors.
+    """
     found: list[list[Node]] = []
     done: set[Node] = set()
     positions: dict[Node, int] = {}  # in `unfinished`
@@ -54,10 +57,10 @@ def components(nodes: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -
 
 
 def required_projects(requirements: Iterable[str], known: Mapping[str, Sequence[str]]) -> set[str]:
-    """Return the normalised names of the projects that are required, directly or not.
+    """Return the normalised names of the projects that `requirements` pull in, directly or not.
 
-    `known` has the other projects' requirements, by normalised name. A requirement of theirs that
-    belongs to an extra counts only where that extra is asked for.
+    `known` maps a normalised project name to its own requirements. One of those with an `extra ==
+    "x"` marker is followed only if the project was required as `project[x]`.
     """
 
     def below(requirement: str) -> Iterator[str]:

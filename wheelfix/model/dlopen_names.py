@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Form(Enum):
-    """What stands before a library's name in the string that holds it."""
+    """How a library's name appears in a binary's string: alone, after other text, or in a path."""
 
     ALONE = auto()
     END_OF_TEXT = auto()  # a message, or bytes of the data before it
@@ -19,7 +19,7 @@ class Form(Enum):
 
 
 class DlopenName(NamedTuple):
-    """A library's name as it was found in a binary's strings."""
+    """A library's file name that was found in a binary's strings, and may be passed to dlopen."""
 
     name: str  # a file name, perhaps with %s or %d in it
     form: Form = Form.ALONE
@@ -27,18 +27,19 @@ class DlopenName(NamedTuple):
 
     @property
     def path(self) -> str:
-        """The directory and the name, joined."""
+        """The path `directory/name`. It is meaningful only if the form is WHOLE_PATH."""
         return f"{self.directory}/{self.name}"
 
     @property
     def by_path(self) -> bool:
-        """Whether the name ends a path, so that dlopen would not search for it."""
+        """Whether a slash comes before the name, so that dlopen gets a path and does not search."""
         return self.form in (Form.END_OF_PATH, Form.WHOLE_PATH)
 
     def may_be(self, file_name: str) -> bool:
-        """Return whether the name could become `file_name` at run time.
+        """Return whether the binary could build `file_name` from this name at run time.
 
-        Its placeholders may be filled in, and a version is often appended.
+        It may fill in printf placeholders and append version numbers, so libx%d.so matches
+        libx11.so.2.
         """
         first, *others = _literals(self.name)
         if not file_name.startswith(first):
@@ -57,14 +58,14 @@ class DlopenName(NamedTuple):
         return any(_may_fill_in(stem[position : len(stem) - len(last)]) for stem in ends)
 
     def among(self, file_names: Sequence[str]) -> Iterator[str]:
-        """Yield the file names that this name could become. `file_names` must be sorted."""
+        """Yield each of the sorted `file_names` that this name matches, as `may_be` decides."""
         first, longest = _literals(self.name)[0], _longest_later_literal(self.name)
         likely = [name for name in starting_with(first, file_names) if longest in name]
         return filter(self.may_be, likely)
 
 
 class DlopenNameIndex:
-    """An index of many dlopen names, to test a file name against all of them at once."""
+    """Library names from binaries' strings, indexed to test a file name against all at once."""
 
     def __init__(self, dlopen_names: Iterable[DlopenName]) -> None:
         self._by_start: dict[str, list[tuple[str, DlopenName]]] = {}
@@ -74,7 +75,7 @@ class DlopenNameIndex:
         self._lengths = {len(start) for start in self._by_start}
 
     def may_name(self, file_name: str) -> bool:
-        """Return whether any of the indexed names could become `file_name` at run time."""
+        """Return whether any indexed name matches `file_name`, as libx%d.so does libx11.so.2."""
         for length in self._lengths:
             for longest, dlopen_name in self._by_start.get(file_name[:length], ()):
                 if longest in file_name and dlopen_name.may_be(file_name):
@@ -90,7 +91,10 @@ def starting_with(start: str, sorted_names: Sequence[str]) -> Sequence[str]:
 
 
 def _longest_later_literal(name: str) -> str:
-    """Return the longest fixed text after a placeholder. It rules most files out cheaply."""
+    """Return the longest fixed text that follows a printf placeholder in `name`, or "".
+
+    That is "_core.so" for lib%s_core.so. A file name without it cannot match.
+    """
     return max(_literals(name)[1:], key=len, default="")
 
 

@@ -19,7 +19,10 @@ class Exporters:
         self._is_complete = False
 
     def of(self, name: str) -> Sequence[SharedObject]:
-        """Return the binaries that export the name under any version, in their original order."""
+        """Return the binaries that export the symbol `name`, in the order that they were given.
+
+        Symbol versions are ignored.
+        """
         if name not in self._by_name and not self._is_complete:
             self._allowance -= len(self._binaries)
             if self._allowance < 0:

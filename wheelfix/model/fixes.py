@@ -15,14 +15,18 @@ class Fix:
 
 
 class BinaryFix(Fix):
-    """A fix to the headers of one binary. A system may define more, for its own relinking."""
+    """The base class of the fixes that edit one binary's headers. A system may add its own."""
 
     def __init__(self, binary: SharedObject) -> None:
         self.binary = binary
 
 
 class Bind(BinaryFix):
-    """Make a link's requester find its provider, by its own search path or an ancestor's."""
+    """A fix that makes a binary find a needed library, usually by adding a search path.
+
+    The path goes into the binary that needs the library or, if `ancestor` is given, into that
+    binary higher up the chain of loading.
+    """
 
     def __init__(self, link: Link, ancestor: Loaded | None = None) -> None:
         self.link, self.ancestor = link, ancestor
@@ -31,7 +35,7 @@ class Bind(BinaryFix):
 
 
 class AddSearchPaths(BinaryFix):
-    """Make a binary search these directories too, in this order."""
+    """A fix that adds directories to a binary's search paths, in the order given."""
 
     def __init__(self, holder: Loaded, directories: tuple[str, ...], *, relative: bool) -> None:
         super().__init__(holder.binary)
@@ -47,7 +51,7 @@ class DropSearchPath(BinaryFix):
 
 
 class Unlink(BinaryFix):
-    """Remove a library from those that a binary needs."""
+    """A fix that drops `name` from a binary's list of needed libraries. No file is deleted."""
 
     def __init__(self, binary: SharedObject, name: str) -> None:
         super().__init__(binary)
@@ -55,25 +59,35 @@ class Unlink(BinaryFix):
 
 
 class Rewrite(BinaryFix):
-    """Rewrite a binary as it is. Any edit aligns and signs it, and drops repeated search paths."""
+    """A fix that passes a binary through the editor, with no change of names or paths asked for.
+
+    That alone cures some faults, since every edit aligns and signs the file and drops repeated
+    search paths.
+    """
 
 
 class Ship(Fix):
-    """Put a library into the package, under the name by which it was found."""
+    """A fix that copies a library into the package, under the name by which it was found."""
 
     def __init__(self, library: Loaded) -> None:
         self.library = library
 
 
 class ShipFiles(Fix):
-    """Put plugins or data into the package, and make the hook in each of `sites` lead there."""
+    """A fix that copies plugins or data into the package, and points variables at them.
+
+    The import hook sets the environment variables. `sites` are the Python files that get the hook.
+    """
 
     def __init__(self, shipment: Shipment, sites: tuple[str, ...]) -> None:
         self.shipment, self.sites = shipment, sites
 
 
 class Preload(Fix):
-    """Make the hook in each of `sites` load a library, so that requests for `name` get it."""
+    """A fix that makes the import hook load a library, so that later requests for `name` get it.
+
+    `sites` are the Python files that get the hook.
+    """
 
     def __init__(
         self, name: str, library: SharedObject, sites: tuple[str, ...], search_path: str = ""
@@ -83,28 +97,31 @@ class Preload(Fix):
 
 
 class Redirect(Fix):
-    """Make the hook in `site` open a library when its package asks ctypes or cffi for `name`."""
+    """A fix that makes the import hook open `library` when ctypes or cffi is asked for `name`.
+
+    `site` is the Python file that gets the hook.
+    """
 
     def __init__(self, name: str, library: Loaded, site: str) -> None:
         self.name, self.library, self.site = name, library, site
 
 
 class RenewHook(Fix):
-    """Rewrite the hook in each source file of `sites` in the present format."""
+    """A fix that rewrites an old-format import hook in each of the Python files `sites`."""
 
     def __init__(self, sites: tuple[str, ...]) -> None:
         self.sites = sites
 
 
 class Launch(Fix):
-    """Replace a command with a launcher, which runs the hook and then starts the program."""
+    """A fix that wraps a wheel's native command in a launcher, which runs the import hook first."""
 
     def __init__(self, program: SharedObject) -> None:
         self.program = program
 
 
 class Rename(Fix):
-    """Give a library a name that no other library has."""
+    """A fix that gives a library a unique name, so that it cannot clash with another copy."""
 
     def __init__(self, library: SharedObject, *, is_only_linked: bool = False) -> None:
         self.library = library
@@ -133,7 +150,7 @@ class Retag(Fix):
 
 
 class RewriteMetadata(Fix):
-    """Rewrite the package's list of its files, so that it matches them."""
+    """A fix that regenerates RECORD, or conda's file lists, to match the package's files."""
 
 
 class Proposal(NamedTuple):
@@ -141,5 +158,5 @@ class Proposal(NamedTuple):
 
     finding: Finding
     fixes: tuple[Fix, ...] = ()
-    requested: bool = False  # an option asked for the fixes, so they outlive the rule
+    requested: bool = False  # an option asked for the fixes, so ignoring the rule keeps them
     refusal: bool = False  # there is no result to write, so no setting can let it pass

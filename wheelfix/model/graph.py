@@ -27,7 +27,10 @@ class Location(Enum):
 
 
 class SharedObject:
-    """One image of a binary file, with where it is. Each has one instance, compared by identity."""
+    """A binary file's code for one CPU, with its path and whether it is in the package.
+
+    There is one instance for each, so they are compared by identity.
+    """
 
     __slots__ = (
         *("image", "label", "location", "member", "owner", "path"),
@@ -52,7 +55,7 @@ class SharedObject:
 
     @property
     def file_name(self) -> str:
-        """The last part of the real path."""
+        """The binary's file name, with symlinks resolved."""
         return posixpath.basename(self.path)
 
     @property
@@ -62,7 +65,7 @@ class SharedObject:
 
     @property
     def images(self) -> tuple[Image, ...]:
-        """All the images of the file, this one included."""
+        """The file's images for all its CPUs, `image` included. Only a fat file has several."""
         assert self.member.binary
         return self.member.binary.images
 
@@ -92,7 +95,7 @@ def _directory_of(path: str) -> str:
 
 
 class Loaded:
-    """A shared object as one process loaded it: by which path, and for which parent."""
+    """A binary as one process loaded it: the path that was opened, and its parent binary."""
 
     __slots__ = (
         "_holders",
@@ -124,9 +127,9 @@ class Loaded:
         self._holders: dict[Hashable, Loaded] | None = None
 
     def ancestors_with_search_paths(self) -> "list[Loaded]":
-        """Return the ancestors that have search paths, nearest first.
+        """Return the binaries with search paths in the chain that loaded this one, nearest first.
 
-        An ancestor is left out if a nearer one has the same search paths from the same directory.
+        One is left out if a nearer one has the same search paths from the same directory.
         """
         unknown, ancestor = [], self.parent
         while ancestor and ancestor._holders is None:
@@ -173,7 +176,7 @@ class Attempt(NamedTuple):
 
 
 class Found(NamedTuple):
-    """The library that the loader finds for a need, and how it finds it."""
+    """The file that the loader finds for a needed library before any repair, and by what route."""
 
     library: Loaded
     way: Route  # OWN, INHERITED, LOADED, or SYSTEM for the system's directories
@@ -191,7 +194,7 @@ class Supplier(Enum):
 
 
 class Candidate(NamedTuple):
-    """The library with which a repair would meet a need."""
+    """The library that a repair would supply for a needed name, and where it comes from."""
 
     library: Loaded
     supplier: Supplier
@@ -200,7 +203,10 @@ class Candidate(NamedTuple):
 
 
 class Link(NamedTuple):
-    """One need of one binary, with what the loader finds and what a repair would supply."""
+    """An edge of the dependency graph: one library name that one binary needs or opens.
+
+    It holds what the loader finds now (`found`) and what a repair would supply (`candidate`).
+    """
 
     requester: Loaded
     name: str
@@ -217,7 +223,7 @@ class Link(NamedTuple):
 
     @property
     def route(self) -> Route:
-        """How the need is met, or why it is not, as reports tell it."""
+        """The Route that reports show for the needed library, such as OWN, SYSTEM or MISSING."""
         if self.candidate:
             return self._route_to(self.candidate)
         if self.exemption:
@@ -241,67 +247,81 @@ class Link(NamedTuple):
 
     @property
     def user(self) -> SharedObject:
-        """The binary that has the need."""
+        """The binary that needs the library."""
         return self.requester.binary
 
     @property
     def provider(self) -> Loaded | None:
-        """The library that will be loaded once the package is repaired, or None."""
+        """The library that will be loaded after the repair: the candidate, or else the one found.
+
+        It is None if there is neither.
+        """
         answer = self.candidate or self.found
         return answer.library if answer else None
 
     @property
     def library(self) -> SharedObject | None:
-        """The shared object of the `provider`, or None."""
+        """The binary that will be loaded for this name after the repair, or None."""
         answer = self.candidate or self.found
         return answer.library.binary if answer else None
 
     @property
     def replaced(self) -> SharedObject | None:
-        """The library that the candidate takes the place of, or None."""
+        """The library that would be used if the repair did not supply another for it, or None."""
         return self.candidate.replaces if self.candidate else None
 
     @property
     def shadowed(self) -> SharedObject | None:
-        """The library on the user's own search path, if a same-name one was loaded before it."""
+        """The library that the binary's own search path offers, if the loader passes it over.
+
+        That happens when another library of the same name is already loaded. It is None otherwise,
+        and also if the repair supplies a library.
+        """
         return self.found.shadowed if self.found and not self.candidate else None
 
     @property
     def intended(self) -> SharedObject | None:
-        """The library that the user should get, even where a same-name one is loaded first."""
+        """The library that the binary is meant to get: `shadowed` if there is one, else `library`.
+
+        They differ where another library of the same name was loaded first.
+        """
         return self.shadowed or self.library
 
     @property
     def via(self) -> tuple[str, ...]:
-        """The --add-rpath entries that lead to the candidate."""
+        """The --add-rpath entries through which the repair reaches the library; empty if none."""
         return self.candidate.via if self.candidate else ()
 
     @property
     def last_attempt(self) -> Attempt:
-        """The last path that the loader tried. There must be one."""
+        """The last path that the loader tried for the library. Raises IndexError if none."""
         return self.attempts[-1][0]
 
     @property
     def weak(self) -> bool:
-        """Whether the need is a weak one, so that the library may be absent."""
+        """Whether the library is linked weakly, so that the binary loads even if it is absent."""
         return self.name in self.user.image.weak
 
     def leads_to(self, location: Location) -> bool:
-        """Return whether the need has a provider, and that is in the given location."""
+        """Return whether a library will be loaded for this name, and lies in `location`."""
         library = self.library
         return library is not None and library.location is location
 
     def could_swap(self, old: SharedObject, new: SharedObject) -> bool:
-        """Return whether `new` has every symbol and version that the user takes from `old`."""
+        """Return whether `new` has every symbol and version that the binary takes from `old`."""
         return not self.lacking_versions(new) and not self.user.would_lose(old, [new])
 
     def lacking_versions(self, library: SharedObject) -> list[str]:
-        """Return the symbol versions that this need asks for, and that `library` lacks."""
+        """Return the symbol versions that the binary requires of this name, and `library` lacks."""
         return self.user.image.lacking_versions(self.name, library.image)
 
 
 class SharedNeeds(dict[SharedObject, list[Link]]):
-    """The links of each binary, for many load groups in all of which they resolve alike."""
+    """Maps each binary to the links for its needed libraries, for many load groups to share.
+
+    It holds only binaries whose libraries resolve to the same files whichever entry point loads
+    them, so that they are walked once.
+    """
 
     def __init__(self) -> None:
         # The libraries that each binary links to.
@@ -311,7 +331,10 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
         self.in_a_cycle: set[SharedObject] = set()
 
     def take(self, new: Mapping[SharedObject, list[Link]]) -> None:
-        """Add binaries with their links. No binary that is here already may load any of them."""
+        """Add binaries with their links, and update the tables of providers and cycles.
+
+        No binary that was added earlier may load any of the new ones.
+        """
         self.update(new)
         for binary, links in new.items():
             self.providers[binary] = list(filter(None, (link.provider for link in links)))
@@ -325,7 +348,10 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
 def loaded_with(
     entry: SharedObject, needs: Mapping[SharedObject, list[Link]], seen: set[SharedObject]
 ) -> list[SharedObject]:
-    """Return the entry and all that it loads, breadth first. Skip and extend `seen`."""
+    """Return `entry` and all the libraries that it loads, directly or not, breadth first.
+
+    Binaries in `seen` are left out, and those returned are added to it.
+    """
     scope = [] if entry in seen else [entry]
     seen.add(entry)
     for binary in scope:
@@ -362,17 +388,17 @@ class LoadGroup:
 
     @cached_property
     def scope(self) -> tuple[SharedObject, ...]:
-        """The binaries in which the group's symbols are looked up, starting with its entry."""
+        """The entry point and all that it loads, in the breadth-first order of symbol lookup."""
         return tuple(loaded_with(self.entry, self.needs, set()))
 
     @property
     def links(self) -> list[Link]:
-        """The needs of every binary in the group, in the order of `scope`."""
+        """The link for each library that any binary of the group needs, in the order of `scope`."""
         return [link for binary in self.scope for link in self.needs[binary]]
 
     @property
     def chain(self) -> "list[LoadGroup]":
-        """The groups from the process's first to this one, each of which opens the next."""
+        """The load groups from the process's first to this one. Each opens the next by dlopen."""
         chain = [self]
         while opener := chain[-1].opener:
             chain.append(opener)
@@ -380,14 +406,20 @@ class LoadGroup:
 
 
 def links_of(groups: Iterable[LoadGroup]) -> Iterator[Link]:
-    """Yield the links of each group in turn. A shared link comes with its first group only."""
+    """Yield the needed-library links of each load group in turn.
+
+    A link that several groups share is yielded once, with the first of them.
+    """
     seen: dict[int, set[SharedObject]] = {}
     for group in groups:
         yield from _unseen_links(group, seen)
 
 
 def last_links_of(groups: Sequence[LoadGroup]) -> list[Link]:
-    """Return the links of each group in turn. A shared link comes with its last group only."""
+    """Return the needed-library links of each load group in turn.
+
+    A link that several groups share is listed once, with the last of them.
+    """
     seen: dict[int, set[SharedObject]] = {}
     backwards = [list(_unseen_links(group, seen)) for group in reversed(groups)]
     return [link for links in reversed(backwards) for link in links]
@@ -420,9 +452,11 @@ class Graph:
 
     @staticmethod
     def union(graphs: "Sequence[Graph]") -> "Graph":
-        """Merge the graphs of several packages into one.
+        """Merge the dependency graphs of several packages into one.
 
-        Each graph has its own view of a file. The view of the package that ships the file is kept.
+        A file that is in several graphs is listed once, as the SharedObject of the package that
+        ships it. Only the groups, links, binaries, `unopened` and `optional_parts` are carried
+        over.
         """
         chosen: dict[tuple[str, str], SharedObject] = {}
         everything = [binary for graph in graphs for binary in graph.binaries]
@@ -449,12 +483,12 @@ class Graph:
 
     @cached_property
     def shipped_links(self) -> list[Link]:
-        """The needs of the binaries that a repair may edit."""
+        """The links for the libraries that the package's own binaries, and the copies, need."""
         return [link for link in self.links if link.user.shipped]
 
     @cached_property
     def links_by_user(self) -> Mapping[SharedObject, list[Link]]:
-        """The needs of each binary that has any."""
+        """Maps each binary to the links for the libraries that it needs, if it needs any."""
         return grouped(self.links, lambda link: link.user)
 
     def reached_from(
@@ -469,12 +503,16 @@ class Graph:
 
     @cached_property
     def needed(self) -> set[SharedObject]:
-        """The libraries that provide for some link."""
+        """The libraries that any binary in the graph needs or opens, once it is repaired."""
         return set(filter(None, (link.library for link in self.links)))
 
     @cached_property
     def search_paths_in_use(self) -> dict[SharedObject, set[str]]:
-        """Each binary's search paths that find a library, or are tried for a missing one."""
+        """Maps each binary to those of its search path entries that the loader has a use for.
+
+        An entry is included if a library is found through it, or if it is tried for a library that
+        neither the loader nor a repair can supply.
+        """
         in_use: dict[SharedObject, set[str]] = {}
         for link in self.links:
             for attempt, miss in link.attempts:
@@ -484,5 +522,8 @@ class Graph:
 
     @cached_property
     def every_link(self) -> list[Link]:
-        """The links of all load groups. Unlike `links`, this has every outcome of a need."""
+        """The links of all load groups, so one needed library may appear once for each process.
+
+        `links` has each needed library of a binary only once, with its worst outcome.
+        """
         return list(links_of(self.groups))

@@ -10,7 +10,7 @@ KeysOf = Callable[[SharedObject, Sequence[Link]], Iterable[Key]]
 
 
 class _Masks(Generic[Key]):
-    """Bit sets that record, for each binary, its keys and those of all that it loads."""
+    """A GroupQuery's cache: for each binary, a bit set of its keys and those of all it loads."""
 
     def __init__(self, needs: SharedNeeds, keys_of: KeysOf[Key]) -> None:
         self.bits: dict[Key, int] = {}
@@ -31,9 +31,10 @@ class _Masks(Generic[Key]):
 
 
 class GroupQuery(Generic[Key]):
-    """Collects keys from all the binaries of a load group, with shared work done once.
+    """Collects values, called keys, from all the binaries of a load group.
 
-    `keys_of` gives the keys that a binary, with its links, contributes to any group that has it.
+    `keys_of` gives the keys of one binary from it and its links. Binaries that many groups share
+    are asked only once, and not again for each group.
     """
 
     def __init__(self, keys_of: KeysOf[Key]) -> None:
@@ -41,7 +42,10 @@ class GroupQuery(Generic[Key]):
         self._masks: dict[int, _Masks[Key]] = {}
 
     def of(self, group: LoadGroup) -> list[Key]:
-        """Return the keys that the group's binaries contribute, without repeats."""
+        """Return all that `keys_of` gives for the binaries of the group, without repeats.
+
+        Keys that were passed to `settle` may be left out.
+        """
         if not (masks := self._masks_for(group)):
             every = (self._keys_of(binary, links) for binary, links in group.needs.items())
             return list(dict.fromkeys(key for keys in every for key in keys))
@@ -53,13 +57,16 @@ class GroupQuery(Generic[Key]):
         return keys
 
     def has(self, group: LoadGroup, key: Key) -> bool:
-        """Return whether any binary of the group contributes the key."""
+        """Return whether `keys_of` gives `key` for any binary of the group."""
         if not (masks := self._masks_for(group)):
             return key in self.of(group)
         return key in masks.bits and bool(masks.below[group.entry] >> masks.bits[key] & 1)
 
     def settle(self, group: LoadGroup, key: Key) -> None:
-        """Mark a key as dealt with, so that `of` omits it for groups with these shared needs."""
+        """Stop `of` from returning `key` for any group that shares this group's walk.
+
+        Do nothing if the group was walked alone.
+        """
         if masks := self._masks_for(group):
             masks.wanted &= ~(1 << masks.bits[key])
 
@@ -73,12 +80,15 @@ class GroupQuery(Generic[Key]):
 
 
 def binaries_where(test: Callable[[SharedObject], object]) -> GroupQuery[SharedObject]:
-    """Make a query for the binaries of a group that pass a test."""
+    """Return a GroupQuery whose `of(group)` lists the group's binaries that pass `test`."""
     return GroupQuery(lambda binary, _: [binary] if test(binary) else [])
 
 
 def from_links(key_of: Callable[[Link], Key | None]) -> GroupQuery[Key]:
-    """Make a query for the keys of a group's links. A link whose key is None is skipped."""
+    """Return a GroupQuery whose `of(group)` lists `key_of(link)` for the group's links.
+
+    Results that are None are left out.
+    """
 
     def keys_of(_: SharedObject, links: Sequence[Link]) -> Iterator[Key]:
         return (key for key in map(key_of, links) if key is not None)

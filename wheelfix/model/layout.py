@@ -1,4 +1,4 @@
-"""Where an installer puts the folders of a package that is for any Python."""
+"""Where an installer puts the folders of a `noarch: python` conda package."""
 
 import re
 from collections.abc import Mapping
@@ -12,9 +12,9 @@ _VERSIONED_SITE_PACKAGES = r"(?:^|/)python\d\.\w+/+site-packages(?:/|$)"
 
 @structure()
 class Layout:
-    """How an installer moves the folders of a conda package that is for any Python.
+    """Where an installer puts site-packages/ and python-scripts/ of a `noarch: python` package.
 
-    Names are relative to the package's top. The default layout moves nothing.
+    Names are relative to the conda package's top. The default layout moves nothing.
     """
 
     moves: Mapping[str, str] = field(default_factory=dict)  # a folder, and where it is installed
@@ -24,7 +24,7 @@ class Layout:
 
     @property
     def site_packages(self) -> str:
-        """Where the package's site-packages folder is installed; empty if it is not moved."""
+        """Where site-packages/ is installed, as in lib/python3.12/site-packages, or ""."""
         return self.moves.get(SITE_PACKAGES, "")
 
     def installed_name(self, name: str) -> str:
@@ -39,7 +39,11 @@ class Layout:
         return name
 
     def has_stable_relative_path(self, start: str, end: str) -> bool:
-        """Return whether one relative path leads from `start` to `end` under every Python."""
+        """Return whether one relative path leads from `start` to `end` under every Python version.
+
+        It is False only from outside site-packages to inside it, where the path would spell out
+        pythonX.Y and the package admits several versions.
+        """
         if not self.varies:
             return True
         return self.is_in_site_packages(start) or not self.is_in_site_packages(end)
@@ -49,9 +53,10 @@ class Layout:
         return bool(self.site_packages) and f"/{self.site_packages}/" in path
 
     def after_versioned_site_packages(self, path: str) -> str | None:
-        """Return what follows pythonX.Y/site-packages in a path, which suits only one Python.
+        """Return the rest of `path` after pythonX.Y/site-packages/.
 
-        Return None if the path has no such part, or if the package admits only one Python anyway.
+        Return None if the path has no such part, or if the package's site-packages does not vary
+        with the Python version, so that such a path does no harm.
         """
         found = re.search(_VERSIONED_SITE_PACKAGES, path) if self.varies else None
         return path[found.end() :] if found else None

@@ -35,7 +35,7 @@ class CommandRun(NamedTuple):
 
 
 class LoadTestResult(NamedTuple):
-    """All that --test found for one package."""
+    """The outcome of --test for one package: each entry point's load, and the test command."""
 
     place: str  # where it ran, for messages: "in a bare root"
     loads: tuple[Load, ...]

@@ -1,4 +1,4 @@
-"""A package as its user receives it, and the changes that make the repaired one."""
+"""A package's files and metadata as they are read, and the changes that a repair makes to them."""
 
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
@@ -18,7 +18,11 @@ PREFIX = "/<prefix>"
 
 
 class Traits(NamedTuple):
-    """What a kind of package is like. The stages ask this, and never which kind it is."""
+    """The properties of a kind of package, such as whether it has tags or may hold symlinks.
+
+    Other code tests these, and never whether the package is a wheel, a conda package or a
+    directory.
+    """
 
     noun: str  # for messages
     policy: str | None  # the default policy; None to use that of the package's system
@@ -45,12 +49,19 @@ class Traits(NamedTuple):
 
     @property
     def is_in_use(self) -> bool:
-        """Whether the package is judged for this machine only, and not for others it may go to."""
+        """Whether the package is installed, and is only checked for whether it loads where it is.
+
+        That is so for the packages of an environment, except a conda package that --package names,
+        which is also checked against its declared requirements.
+        """
         return self.is_installed and not self.declares_requirements
 
     @property
     def may_rename_libraries(self) -> bool:
-        """Whether a repair may rename libraries, since no other software relies on the names."""
+        """Whether a repair may rename the package's libraries, as it may in a wheel.
+
+        It may not if the package is installed, or if other software links to its libraries.
+        """
         return not self.libraries_are_public and not self.is_installed
 
 
@@ -87,7 +98,7 @@ class Unread(NamedTuple):
     """A folder or symlink in an input directory that may hold binaries, and was not read."""
 
     name: str
-    why: str  # reads on from the name
+    why: str  # follows the name in a message, as in "is a package cache"
     real_path: str = ""  # where a symlink leads
     may_be_named: bool = False  # the user could give it as an input of its own
     is_lost: bool = False  # an installer linked to a file of its cache, and that is gone
@@ -95,7 +106,7 @@ class Unread(NamedTuple):
 
 @structure()
 class RepairRecord:
-    """What an earlier repair left outside a wheel on purpose."""
+    """The contents of wheelfix.json: what an earlier repair left outside a wheel on purpose."""
 
     excluded: tuple[str, ...] = ()
     # The installed path of each library that stays outside, and the project that holds it or "".
@@ -112,7 +123,10 @@ class RepairRecord:
 
 @structure()
 class Environment:
-    """Packages that are installed on this machine, among which a package is to live."""
+    """An installed conda or Python environment: its packages, and the files that each owns.
+
+    The package that is being judged is in it, or is to be installed into it.
+    """
 
     directory: Path
     owners: Mapping[str, str]  # a file, relative to the directory, and the package that owns it
@@ -126,19 +140,19 @@ class Environment:
     _names_with: dict[str, list[str]] = field(default_factory=dict, init=False)
 
     def names_with(self, text: str) -> list[str]:
-        """Return the names of the installed files that contain `text` once put in lower case."""
+        """Return the installed files whose lower-cased relative path contains `text`."""
         if text not in self._names_with:
             self._names_with[text] = [name for name in self.owners if text in name.lower()]
         return self._names_with[text]
 
     @cached_property
     def by_folded_name(self) -> Mapping[str, str]:
-        """The name of each installed file, by its case-folded form."""
+        """Maps each installed file's case-folded relative path to the path as it is spelt."""
         return {name.casefold(): name for name in self.owners}
 
     @cached_property
     def linked(self) -> Mapping[str, str]:
-        """The path of each binary that was read through a symlink, by its real one."""
+        """Maps a real path to the path in the environment, for each file read through a symlink."""
         return {member.real_path: path for path, member in self.read.items() if member.real_path}
 
     @property
@@ -149,7 +163,7 @@ class Environment:
 
 @structure()
 class BuildFacts:
-    """What the builder, and its recipe, say about a package."""
+    """A conda package's prefix placeholders, its recipe's allow lists and its build folders."""
 
     placeholders: Mapping[str, str] = field(default_factory=dict)  # by member name
     allowed_missing: tuple[str, ...] = ()  # globs from the recipe
@@ -197,17 +211,23 @@ class Contents:
 
     @property
     def is_part_of_an_input(self) -> bool:
-        """Whether this is one of the packages of an environment that is being judged."""
+        """Whether this is one installed package of an environment that was given as the input."""
         return self.environment is not None and bool(self.environment.judged)
 
     @property
     def is_noarch_python(self) -> bool:
-        """Whether this is a conda package for any platform, as well as for any Python."""
+        """Whether this is a `noarch: python` conda package whose subdir is noarch too.
+
+        An abi3 package is `noarch: python` with a platform's subdir, and so gives False.
+        """
         return self.platforms == ("noarch",) and bool(self.layout.moves)
 
     @property
     def environment_mount(self) -> str:
-        """The folder in which the environment's files appear, or empty with no environment."""
+        """The folder under which the modelled loader sees the environment's files; "" if none.
+
+        It is the environment's real path if that is the package's root, and otherwise PREFIX.
+        """
         if not self.environment:
             return ""
         return self.root if self.root == self.environment.top else PREFIX
@@ -229,11 +249,14 @@ class Contents:
 
     @cached_property
     def sources(self) -> list[Member]:
-        """The Python files that open a library or hold a hook, sorted by path."""
+        """The Python files that bear on native code, sorted by path.
+
+        Each opens a library, holds an import hook, sets up DLLs or is a namespace's __init__.py.
+        """
         return sorted((m for m in self.members.values() if m.python), key=lambda m: m.path)
 
     def calls(self) -> Iterator[tuple[Member, Call]]:
-        """Yield each call by which Python source opens a library, with the file that makes it."""
+        """Yield (Python file, call) for each library that the file may open by ctypes or cffi."""
         for member in self.sources:
             assert member.python
             yield from ((member, call) for call in member.python.calls)
@@ -249,11 +272,14 @@ class Contents:
         return {path: hook for path, hook in found.items() if hook != Hook()}
 
     def hooked_libraries(self) -> set[str]:
-        """Return the paths by which the package's hooks open libraries."""
+        """Return the installed paths of the libraries that the package's import hooks open."""
         return {path for hook in self.hooks().values() for path in hook.libraries}
 
     def settings(self) -> list[Setting]:
-        """Return the variable settings of all the package's hooks, sorted and without repeats."""
+        """Return the environment variables that the package's import hooks set, with their paths.
+
+        The list is sorted, and has no repeats.
+        """
         return sorted({setting for hook in self.hooks().values() for setting in hook.settings})
 
     def member_name(self, path: str) -> str:
@@ -271,7 +297,7 @@ class Contents:
 
     @staticmethod
     def script_name(member: Member) -> str:
-        """Return the command that a wheel's script is installed as; empty for any other member."""
+        """Return a member's name below a wheel's .data/scripts/, or "" if it is not there."""
         return member.name.partition(".data/scripts/")[2]
 
     def in_site_packages(self, path: str) -> bool:
@@ -279,7 +305,10 @@ class Contents:
         return bool(self.site_packages) and path.startswith(f"{self.site_packages}/")
 
     def can_be_hooked(self, member: Member) -> bool:
-        """Return whether an import or a launcher can run a hook before the member is loaded."""
+        """Return whether the member is in a wheel's site-packages or in its .data/scripts/.
+
+        Only there can an import, or a launcher, run the import hook before the member is loaded.
+        """
         return self.in_site_packages(member.path) or bool(self.script_name(member))
 
     def module_name(self, path: str) -> str:
@@ -293,7 +322,7 @@ class Contents:
         return self.module_name(f"{posixpath.dirname(path)}/__init__.py")
 
     def top_level(self, path: str) -> str:
-        """Return the name of the folder or file in site-packages that a path begins with."""
+        """Return the first component of `path` below site-packages, such as "numpy"."""
         return path.removeprefix(f"{self.site_packages}/").partition("/")[0]
 
 
@@ -306,7 +335,7 @@ class Stream(NamedTuple):
 
 @structure()
 class StagedFile:
-    """A new or edited member, waiting on disk."""
+    """A new or edited member of a package, with the temporary file that holds its bytes."""
 
     member: Member
     location: Path
@@ -317,7 +346,7 @@ class StagedFile:
 
 @structure()
 class Revision:
-    """All that differs between a package and its repaired form."""
+    """The changes that turn a package into its repaired form: files, symlinks and metadata."""
 
     files: tuple[StagedFile, ...] = ()
     links: tuple[Member, ...] = ()  # symlinks to add, or to put in place of a file

@@ -15,7 +15,11 @@ from wheelfix.structures import structure
 
 
 class Difference(NamedTuple):
-    """One change that an edit makes to one image. `kind` is that of a report's Change."""
+    """One change that an edit makes to a binary, such as a renamed needed library.
+
+    `kind` takes the same values as in a report's Change. `old` is None for an addition, and `new`
+    for a removal.
+    """
 
     kind: str
     old: str | None
@@ -24,7 +28,10 @@ class Difference(NamedTuple):
 
 @structure()
 class Edit(ABC):
-    """The wanted state of one binary file. Each system adds what its editor needs."""
+    """A planned edit of one binary file: its source, its new path and the headers it is to have.
+
+    Each system has a subclass, with what its editor needs.
+    """
 
     source: SharedObject  # any image of the file to start from
     member: Member  # the result's name, path and mode
@@ -35,12 +42,15 @@ class Edit(ABC):
 
     @property
     def images(self) -> list[Image]:
-        """The images that the edit applies to, as they are before it."""
+        """The source file's unedited images, for those CPUs that the edit changes."""
         return [image for image in self.source.images if image.arch in self.wanted]
 
     @property
     def is_a_second_copy(self) -> bool:
-        """Whether the edit writes a copy of a member that also stays where it is."""
+        """Whether the edit copies a package's own file to a second folder, and keeps the original.
+
+        Only Windows repairs do that, since a DLL must lie where the loader looks.
+        """
         return False
 
     @abstractmethod
@@ -49,7 +59,7 @@ class Edit(ABC):
 
 
 class GeneratedFile(NamedTuple):
-    """A member that wheelfix writes itself."""
+    """A file that a repair adds or amends without a binary editor, such as a hook or a licence."""
 
     member: Member
     render: Callable[[bytes], bytes]  # given its old bytes if it `amends`, and otherwise none
@@ -59,7 +69,7 @@ class GeneratedFile(NamedTuple):
 
 
 class DebugFile(NamedTuple):
-    """The symbols and debug information that stripping takes from one binary."""
+    """A file for --debug-dir, with the symbols and debug information stripped from one binary."""
 
     name: str  # in --debug-dir
     location: Path  # where it is staged
@@ -103,7 +113,11 @@ class Plan(NamedTuple):
 def name_differences(
     old: Linkage, new: Linkage, renames: Mapping[str, str]
 ) -> Iterator[Difference]:
-    """Yield the changes to a binary's own name, and to the names of its needed libraries."""
+    """Yield the changes from `old` to `new` in a binary's own name and its needed libraries.
+
+    `renames` maps old library names to new ones, so that a rename is one change and not a removal
+    and an addition.
+    """
     if old.name != new.name:
         yield Difference("name", old.name, new.name)
     renamed = {name: renames[name] for name in old.needed if name in renames}

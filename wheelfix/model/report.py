@@ -31,7 +31,7 @@ class Route(StrEnum):
     SYSTEM = "system"
     DRIVER = "driver"
     EXCLUDED = "excluded"
-    ABSENT = "absent"  # a weak dependency, which may be
+    ABSENT = "absent"  # a weak dependency that is missing, which the loader allows
     UNVERIFIED = "unverified"  # expected from a package that is not at hand
     SWAPPED = "swapped"  # bundled, and to be replaced by the site's
     PYTHON = "libpython"
@@ -41,12 +41,12 @@ class Route(StrEnum):
 
     @property
     def fails(self) -> bool:
-        """Whether a need with this route must be repaired."""
+        """Whether the route is a fault to repair: PYTHON, UNREACHABLE, EXTERNAL or MISSING."""
         return self in (Route.PYTHON, Route.UNREACHABLE, Route.EXTERNAL, Route.MISSING)
 
     @property
     def by_luck(self) -> bool:
-        """Whether the library is found only because of another binary in the process."""
+        """Whether the library is reached only by an inherited search path, or already loaded."""
         return self in (Route.INHERITED, Route.LOADED)
 
 
@@ -99,7 +99,10 @@ class Dependency:
 
 @dataclass(frozen=True)
 class BinaryInfo:
-    """One image that the package holds or loads, before the repair."""
+    """A report's entry for one binary and CPU, with its names, search paths and dependencies.
+
+    It describes the binary before the repair. The package either holds it or loads it.
+    """
 
     file: str  # a member's name, or a path on this machine
     arch: str
@@ -115,7 +118,7 @@ class BinaryInfo:
 
 @dataclass(frozen=True)
 class SizeChange:
-    """The bytes that a member takes in the input and in the result; compressed, in a wheel."""
+    """A member's size before and after the repair. In a wheel, the sizes are compressed ones."""
 
     file: str
     before: int
@@ -124,7 +127,7 @@ class SizeChange:
 
 @dataclass(frozen=True)
 class PatchelfInfo:
-    """The patchelf that was tested, or that edited a file."""
+    """The path and version of the patchelf that a run tested or used, and why it was chosen."""
 
     path: str
     version: str

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 class Resource(NamedTuple):
-    """A file or folder of this machine that a copied library reads, and that is not shipped."""
+    """A plugin or data path that a copied library reads, and that the repair does not ship.
+
+    It is on this machine, and so may be missing on the user's.
+    """
 
     library: "SharedObject"
     place: str  # its path; empty if the library needs one and none was found
@@ -21,7 +24,11 @@ class Resource(NamedTuple):
 
 
 class Overwrite(NamedTuple):
-    """One constant string in a binary that is overwritten with a private name."""
+    """An edit that replaces a string in a binary with another of the same length.
+
+    It gives an environment variable, or a library that is opened with dlopen, a name that is
+    private to the wheel.
+    """
 
     offset: int  # in the file
     old: str
@@ -31,7 +38,10 @@ class Overwrite(NamedTuple):
 
 
 class VariableReaders(NamedTuple):
-    """The files of a wheel that read a variable by its public name, and are to be edited."""
+    """The binaries and Python files of a wheel that read one environment variable.
+
+    The repair edits them to read it under a name that is private to the wheel.
+    """
 
     binaries: Mapping["SharedObject", tuple[Overwrite, ...]] = {}
     sources: tuple["Member", ...] = ()
@@ -39,7 +49,7 @@ class VariableReaders(NamedTuple):
 
 
 class Shipment(NamedTuple):
-    """Plugins or data that go into the package, and the variables that lead to them."""
+    """Plugins or data to copy into the package, with the environment variables that locate them."""
 
     setting: Setting  # it has no private names if the files are unshippable
     places: tuple[str, ...] = ()  # where they are on this machine; none if only a hook is renewed
@@ -60,7 +70,10 @@ class Shipment(NamedTuple):
 
 
 class UnshippableFiles(NamedTuple):
-    """Files that no hook can lead to, because their variable cannot be given a private name."""
+    """Plugins or data that are not shipped, since their environment variable cannot be renamed.
+
+    The import hook would have to set it under a name that is private to the wheel.
+    """
 
     variable: str
     places: tuple[str, ...]
@@ -69,7 +82,7 @@ class UnshippableFiles(NamedTuple):
 
 
 class Resources(NamedTuple):
-    """What becomes of the plugins and data that a package's libraries read."""
+    """The plugins and data that a package's libraries read, sorted into shipped and not."""
 
     left: tuple[Resource, ...] = ()
     shipments: tuple[Shipment, ...] = ()

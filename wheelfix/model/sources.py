@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class NameSource(Enum):
-    """How a source file comes by a library's name."""
+    """How a library's name appears in Python source, such as in the argument of a CDLL call."""
 
     ALWAYS = auto()  # it is the argument of a call that runs on import, whatever happens
     DIRECTLY = auto()  # it is the argument of a call
@@ -23,7 +23,10 @@ class Call(NamedTuple):
 
 
 class FailureEffect(Enum):
-    """What becomes of a source file if something that it uses fails to load. The worst is first."""
+    """What happens to a Python file if one of its imports or libraries fails to load.
+
+    The members are in order, with the worst first.
+    """
 
     REQUIRED = auto()  # it cannot be imported
     DEFERRED = auto()  # one of its functions fails
@@ -31,7 +34,10 @@ class FailureEffect(Enum):
 
 
 class Use(NamedTuple):
-    """An import in Python source, by its absolute name, or a string there that may name a file."""
+    """An import in a Python file, or a string there that may name a library.
+
+    It says what happens to the file if that fails to load. An import has its absolute dotted name.
+    """
 
     name: str
     failure_effect: FailureEffect
@@ -40,7 +46,7 @@ class Use(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """Environment variables that the hook points to one shipped file or folder."""
+    """Environment variables that the import hook sets to the path of a shipped file or folder."""
 
     variables: tuple[str, ...]  # under their public names, by which the user sets them
     path: str
@@ -54,19 +60,25 @@ class Setting(NamedTuple):
 
     @property
     def folder(self) -> str:
-        """The folder that holds the shipped files, and is named after the first variable."""
+        """The package's folder for the shipped files: `path`, or its parent if that is the one.
+
+        The folder's name is that of the first variable in lower case.
+        """
         parent = posixpath.dirname(self.path)
         return parent if posixpath.basename(parent) == self.variables[0].lower() else self.path
 
     @property
     def renames(self) -> dict[str, str]:
-        """The private name of each variable that has one, by its public name."""
+        """Maps each variable that is renamed to the private name that the wheel's binaries read."""
         pairs = zip(self.variables, self.private, strict=False)
         return {public: private for public, private in pairs if public != private}
 
 
 class Hook(NamedTuple):
-    """What wheelfix's import hook does before a package's own code runs. Paths are as installed."""
+    """What wheelfix's import hook does: set variables, load libraries, add folders and redirect.
+
+    The hook runs before the package's own code. All paths here are installed paths.
+    """
 
     settings: tuple[Setting, ...] = ()
     loads: tuple[str, ...] = ()
@@ -76,15 +88,22 @@ class Hook(NamedTuple):
     redirects: tuple[tuple[str, tuple[str, ...]], ...] = ()
     # Each setting's first variable, and how the file name of a library that reads it may start.
     readers: tuple[tuple[str, str], ...] = ()
-    is_outdated: bool = False  # it was read in the first format
+    is_outdated: bool = False  # it was read from a hook in the old format, and is to be rewritten
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        """The paths of the libraries that must exist for the hook to work, without repeats."""
+        """The paths of the libraries that the hook preloads or redirects to, without repeats.
+
+        Of a redirect's paths only the last is included, since the others are tried only if they
+        exist.
+        """
         return tuple(dict.fromkeys((*self.loads, *(paths[-1] for _, paths in self.redirects))))
 
     def joined(self, later: "Hook") -> "Hook":
-        """Return a hook that does what both do. Where they conflict, `later` wins."""
+        """Return a hook that does all that this one and `later` do.
+
+        If both set the same variables or redirect the same name, `later` wins.
+        """
         settings = {setting.variables: setting for setting in (*self.settings, *later.settings)}
         return Hook(
             tuple(sorted(settings.values())),
@@ -96,7 +115,10 @@ class Hook(NamedTuple):
 
 
 class DllSetup(NamedTuple):
-    """What a source file does, apart from our hook, to lead a loader to libraries."""
+    """What a Python file does to help Windows find DLLs: add folders, preload them or set PATH.
+
+    wheelfix's own import hook is not included.
+    """
 
     folders: tuple[str, ...] = ()  # the folders that another repair tool's patch adds
     adds_folders: bool = False  # it adds DLL folders that are worked out at run time
@@ -108,7 +130,7 @@ class DllSetup(NamedTuple):
 
 
 class PythonSource(NamedTuple):
-    """What one Python source file does that bears on native code."""
+    """The libraries that one Python file opens, its import hook, and how it sets up DLLs."""
 
     calls: tuple[Call, ...] = ()
     hook: Hook = Hook()
