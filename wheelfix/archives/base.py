@@ -33,7 +33,11 @@ class Package(ABC):
     parts: Sequence[Contents] = ()
 
     def others(self) -> Iterable[Contents]:
-        """Return an environment's other packages: not judged, but with binaries to import."""
+        """Return the installed packages that --package did not name, but that Python may import.
+
+        Only those with a binary are included. The result is empty unless the input is an
+        environment.
+        """
         return ()
 
     @abstractmethod
@@ -41,14 +45,20 @@ class Package(ABC):
         """Map each member name to a file on disk with its original bytes, only to be read."""
 
     def encoding(self, level: int | None, timestamp: int | None) -> Encoding:
-        """Return the settings for writing. Raise UsageError for a level that the format lacks."""
+        """Return the compression level and timestamp to write with. Level -1 means the default.
+
+        A wheel raises UsageError for a level above 9.
+        """
         return Encoding(None if level == -1 else level, timestamp)
 
     def compress_early(self, file: Path, encoding: Encoding) -> None:  # noqa: B027
         """Start compressing an edited file early, while the repair is still being verified."""
 
     def files_read(self) -> Mapping[str, os.stat_result]:
-        """Return the status, before reading, of each file in a directory that a verdict uses."""
+        """Map each binary and info/ file of a directory to its `os.stat` from before it was read.
+
+        The caller uses that to notice a file that changes during the run. An archive gives {}.
+        """
         return {}
 
     def close(self) -> None:  # noqa: B027 - most kinds hold nothing open
@@ -100,10 +110,11 @@ class Unpacked(Package):
     def apply(
         self, revision: Revision, dry_run: bool = False, commit: Commit = nullcontext
     ) -> None:
-        """Replace files in place with their verified repairs.
+        """Make the revision's changes to the files on disk, after checking that all can be made.
 
-        A refusal changes nothing, and a dry run only looks for reasons to refuse. `commit` is
-        entered around the renames, once all is ready, and may still refuse.
+        A failed check raises an error and changes nothing, and a dry run only makes the checks. The
+        context manager `commit` is entered around the final renames, and may still raise to prevent
+        them.
         """
 
 
@@ -116,9 +127,10 @@ class Archive(Package):
 
     @abstractmethod
     def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
-        """Write the repaired package, and return each member's compressed size, if it has one.
+        """Write the repaired package to `target`, and return each member's compressed size by name.
 
-        `target` is in a staging directory, which is free for scratch use.
+        A conda package has no such sizes, and gives {}. The folder of `target` is a staging
+        directory, which is free for scratch use.
         """
 
     def stored_sizes(self) -> Mapping[str, int]:

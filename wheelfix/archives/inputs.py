@@ -12,9 +12,10 @@ from wheelfix.host.staging import STAGING_PREFIX
 
 
 def expand_inputs(arguments: Iterable[Path], results: Path | None, in_place: bool) -> list[Path]:
-    """Return the inputs that the arguments stand for, with globs and package folders expanded.
+    """Expand command-line paths: a glob to its matches, and a folder of packages to its files.
 
-    `results` is the output folder. It is skipped, because an earlier run's results are no inputs.
+    Any other path is returned as it is. `results` is the output folder, which is skipped so that an
+    earlier run's results do not become inputs.
     """
     inputs: list[Path] = []
     for argument in arguments:
@@ -27,18 +28,19 @@ def expand_inputs(arguments: Iterable[Path], results: Path | None, in_place: boo
 
 
 def _glob_matches(pattern: Path) -> list[Path]:
-    """Expand a glob that the shell left alone. An existing path is no glob, and gives nothing."""
+    """Return the sorted matches of a glob, or [] if a file has that very name."""
     if os.path.lexists(pattern):
         return []
     return [Path(match) for match in sorted(glob.glob(str(pattern)))]
 
 
 def inputs_in(directory: Path, results: Path | None, in_place: bool) -> list[Path]:
-    """Return the package files below a directory, or [] if it is an input in its own right.
+    """Return the wheels and conda packages below a directory, as in a wheelhouse.
 
-    It is one if it has a binary of its own, or holds an environment that is not skipped. The
-    directory itself comes last in the list where more binaries may be nested or linked there, so
-    that its report accounts for them.
+    Return [] if the directory is to be judged as one input: it has no package, has a loose binary,
+    or is or holds an environment that is not skipped. If skipped or symlinked folders may hold more
+    binaries and there is no output folder (`results`), the directory itself ends the list, so that
+    its report covers them.
     """
     packages, others, links, nested = [], [], [], []
     for top, folders, names in os.walk(directory, onerror=_raise):
@@ -64,10 +66,10 @@ def inputs_in(directory: Path, results: Path | None, in_place: bool) -> list[Pat
 
 
 def _is_skipped(folder: Path, results: Path | None, in_place: bool) -> bool:
-    """Is this a nested environment or cache whose packages are not taken as inputs?
+    """Is a nested folder left out of the search for wheels and conda packages?
 
-    The choice is the same as when a directory is judged, except that a repair into an output folder
-    takes every package.
+    With --in-place, environments, caches and unpacked conda packages are. A check skips only
+    package caches, and a repair into an output folder (`results`) skips nothing.
     """
     if in_place:
         return bool(markers.kind_of(folder))
@@ -75,9 +77,10 @@ def _is_skipped(folder: Path, results: Path | None, in_place: bool) -> bool:
 
 
 def _may_hold_more(directory: Path, nested: list[str], links: list[Path], in_place: bool) -> bool:
-    """May the skipped or linked folders hold binaries that are not among the inputs?
+    """Might a skipped folder in `nested`, or a symlink in `links` that leads out, hold a binary?
 
-    With --in-place, the packages behind a link are not inputs, and so they count too.
+    Wheels and conda packages behind a symlink count only with --in-place, since otherwise they are
+    inputs already.
     """
     if any(map(may_hold_a_binary, nested)):
         return True
@@ -89,7 +92,10 @@ def _may_hold_more(directory: Path, nested: list[str], links: list[Path], in_pla
 
 
 def _packages_behind(links: list[Path], directory: Path, results: Path | None) -> list[Path]:
-    """Return the package files in symlinked folders, except for loops and system folders."""
+    """Return the wheels and conda packages below the symlinked folders `links`.
+
+    A link is not followed to a system folder, or to one that overlaps a folder already searched.
+    """
     packages, seen = [], [Path(os.path.realpath(directory))]
     for link in links:
         real = Path(os.path.realpath(link))
@@ -104,7 +110,10 @@ def _packages_behind(links: list[Path], directory: Path, results: Path | None) -
 
 
 def _prune_and_find_links(top: str, folders: list[str], results: Path | None) -> list[Path]:
-    """Drop output folders from a step of `os.walk`, and return the symlinks among the rest."""
+    """Remove output and staging folders from `folders`, and return the symlinks among the rest.
+
+    `top` and `folders` come from `os.walk`, which then does not enter the removed ones.
+    """
     folders[:] = [name for name in folders if not _is_output(Path(top, name), results)]
     return [link for name in folders if (link := Path(top, name)).is_symlink()]
 

@@ -13,7 +13,10 @@ _MOST_PROBED = 2_000
 
 
 def is_binary_file(path: str) -> bool:
-    """Is the path a regular file of native code, to judge by its name and magic number?"""
+    """Is the path an ELF or Mach-O file, or a PE file named .dll or .pyd?
+
+    Only the name and the first four bytes are examined.
+    """
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
@@ -32,9 +35,10 @@ def paths_below(top: str) -> Iterator[str]:
 
 
 def may_hold_a_binary(top: str, archives_count: bool = True) -> bool:
-    """Might a folder hold a binary? The answer is False only if a quick look rules that out.
+    """Might there be a binary below `top`? Return False only if every file was seen to be none.
 
-    With `archives_count`, a wheel or a conda package counts as a binary.
+    The search gives up, with True, after 2,000 entries, at a symlinked folder or at an unreadable
+    one. With `archives_count`, a wheel or a conda package counts as a binary.
     """
     with if_readable():
         for count, path in enumerate(paths_below(top)):

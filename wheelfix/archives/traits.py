@@ -30,9 +30,9 @@ BINARY = Traits(
 
 
 def in_conda(traits: Traits, *, is_whole_package: bool) -> Traits:
-    """Return the traits that the same files have as part of a conda environment.
+    """Return `traits` changed for files that go into a conda prefix, with the conda policy.
 
-    Only a whole package declares requirements, in its `depends`.
+    With `is_whole_package`, the files are one conda package, and are checked against its `depends`.
     """
     return traits._replace(
         policy="conda",

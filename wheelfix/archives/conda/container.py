@@ -43,9 +43,9 @@ _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeEr
 
 
 class CondaContainer:
-    """A .conda or .tar.bz2 file, whose tarballs can be streamed.
+    """A .conda or .tar.bz2 file, whose tarballs can be read as streams.
 
-    Each pass opens the file again, so passes can run side by side.
+    Each call of `entries` opens the file again, so several can run at once.
     """
 
     def __init__(self, path: Path, limits: Limits, workers: Workers) -> None:
@@ -85,9 +85,10 @@ class CondaContainer:
                 yield archive
 
     def _find_tarballs(self) -> tuple[str, ...]:
-        """Check the outer zip archive, and return the names of its info and pkg tarballs.
+        """Check a .conda file's zip archive, and return the names of its info and pkg tarballs.
 
-        Only the start of each name counts, since the rest is out of date once the file is renamed.
+        They are matched as info-*.tar.zst and pkg-*.tar.zst, since the .conda file may have been
+        renamed.
         """
         with self.open_zip() as archive:
             parts = archive.infolist()
@@ -176,9 +177,10 @@ def _frames(
     start: Callable[[], bz2.BZ2Decompressor | zstd.ZstdDecompressor],
     tarball: str,
 ) -> Iterator[bytes]:
-    """Yield the decompressed blocks of a stream that may have several frames.
+    """Decompress a bzip2 or zstd stream, which may be several frames in a row, and yield blocks.
 
-    Parallel compressors write one frame after another.
+    `read` gives more compressed bytes, `start` makes a decompressor for each frame, and `tarball`
+    is the name for errors.
     """
     data = read()
     while data:
@@ -199,9 +201,10 @@ def _frames(
 
 
 def _read_ahead(blocks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
-    """Yield the blocks while a thread of its own decompresses the next few.
+    """Yield the blocks unchanged, while a background thread fetches the next few.
 
-    In the shared pool, that work could queue behind the tasks that wait for it.
+    The thread is its own, since in the shared pool it could queue behind the tasks that wait for
+    it.
     """
     with closing(blocks), Workers(1) as thread:
         ahead = deque(thread.start(next, blocks, b"") for _ in range(_BLOCKS_AHEAD))

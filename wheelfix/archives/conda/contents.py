@@ -40,7 +40,10 @@ def packaged_contents(
 def installed_contents(
     meta: CondaMeta, package: str, members: Mapping[str, Member], limits: Limits
 ) -> Contents:
-    """Describe an installed package, to be judged only on whether it loads where it is."""
+    """Return the Contents of the conda package `package`, as it is installed in an environment.
+
+    It is then checked only for whether it loads there, and not against its `depends`.
+    """
     installed, root = meta.packages[package], meta.directory.as_posix()
     allowed: tuple[str, ...] = ()
     if installed.extracted:
@@ -61,9 +64,9 @@ def installed_contents(
 def as_named_package(
     meta: CondaMeta, contents: Contents, limits: Limits, environ: Mapping[str, str]
 ) -> Contents:
-    """Extend an installed package's contents for --package, which judges it as a packager would.
+    """Return an installed conda package's contents with the stricter checks of --package.
 
-    The package is then also checked against its `depends`, its subdir and its recipe.
+    The package is then also checked against its `depends`, its subdir and its recipe's allow lists.
     """
     installed = meta.packages[contents.project]
     platforms = subdirs(installed.record)
@@ -91,7 +94,11 @@ def build_prefix(environ: Mapping[str, str]) -> Path | None:
 
 
 def as_being_built(files: Contents, environ: Mapping[str, str]) -> Contents:
-    """Extend the contents of a build's prefix with what the builder's variables and recipe say."""
+    """Return `files` with the name, version, subdir and allow lists of the running conda build.
+
+    They come from the builder's environment variables, such as PKG_NAME, and from the recipe in
+    RECIPE_DIR. The prefix placeholder and the build folders are filled in too.
+    """
     project, subdir = environ.get("PKG_NAME", ""), environ.get("target_platform", "")
     allowed = _recipe_dir_allow_lists(environ, project, subdir)
     spellings = (

@@ -28,14 +28,20 @@ def read_metadata(path: Path, limits: Limits) -> bytes:
 
 
 def read_record(path: Path, limits: Limits, remedy: str = "") -> Json:
-    """Parse one package's JSON record in conda-meta. `remedy` is given if it is damaged."""
+    """Parse one package's JSON file in conda-meta.
+
+    If it is damaged, raise DamagedPackageError with `remedy` as the advice to the user.
+    """
     return parse_object(str(path), read_metadata(path, limits), remedy)
 
 
 def read_info_files(
     directory: Path, limits: Limits, names: Iterable[str] = INFO_FILES
 ) -> dict[str, bytes]:
-    """Return the bytes of those named metadata files that an extracted package has."""
+    """Read files such as info/index.json from an extracted package, and return them by name.
+
+    Those of `names` that do not exist are left out.
+    """
     return {
         name: read_metadata(path, limits)
         for name in names
@@ -75,9 +81,10 @@ class CondaMeta:
     """The packages that are installed in a conda environment, read from its conda-meta."""
 
     def __init__(self, directory: Path, limits: Limits, linked: Path | None = None) -> None:
-        """Read the records of the environment at `directory`.
+        """Read the conda-meta records of the environment at `directory`, or raise UsageError.
 
-        `linked` is a folder that counts as part of the environment, wherever its symlink leads.
+        `linked` is a folder in the environment that is a symlink to other storage. Its files are
+        treated as inside the environment all the same.
         """
         self.directory, self._linked = Path(os.path.realpath(directory)), linked
         if not os.path.isdir(self.directory / CONDA_META):
@@ -97,7 +104,7 @@ class CondaMeta:
 
     @property
     def python(self) -> Json:
-        """The record of the installed Python; empty if there is none."""
+        """The conda-meta record of the environment's `python` package, or {} if it has none."""
         return self.packages["python"].record if "python" in self.packages else {}
 
     def _usual_subdir(self) -> str:
@@ -128,7 +135,10 @@ class CondaMeta:
         )
 
     def _real_folder_name(self, parent: str) -> str | None:
-        """Resolve a folder to a name in the environment with a final slash, or None if outside."""
+        """Resolve the symlinks in a folder's path, and return it relative to the environment.
+
+        The result is like "lib/", or "" for the top. It is None if the folder lies outside.
+        """
         try:
             real = Path(os.path.realpath(self.directory / parent))
             if self._linked and real.is_relative_to(stored := os.path.realpath(self._linked)):
@@ -139,9 +149,10 @@ class CondaMeta:
         return "".join(f"{part}/" for part in real.parts)
 
     def real_name(self, listed: str) -> str | None:
-        """Return a listed file's name with its folder resolved, or None if it lies outside.
+        """Return a path from a conda-meta file list, with the symlinks in its folders resolved.
 
-        Another package may have made the folder a symlink, even one that leaves the environment.
+        Both paths are relative to the environment. The result is None if the file then lies
+        outside, or if the name is not a valid one.
         """
         parent, name = posixpath.split(listed)
         real = self._real_parent(parent)

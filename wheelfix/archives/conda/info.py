@@ -49,7 +49,10 @@ def parse_object(name: str, data: bytes, remedy: str = "") -> Json:
 
 
 def string_list(name: str, record: Json, key: str, remedy: str = "") -> tuple[str, ...]:
-    """Return the list of strings under `key` in the JSON file `name`; empty if it is absent."""
+    """Return `record[key]` as a tuple of strings, or () if it is absent.
+
+    For any other type, raise DamagedPackageError with the file's `name` and the `remedy`.
+    """
     value = record.get(key) or []
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise DamagedPackageError(f'"{key}" in {name} is not a list of strings', remedy)
@@ -72,7 +75,7 @@ def parse_has_prefix_line(line: str) -> tuple[str, Placeholder]:
 
 
 def subdirs(record: Json) -> tuple[str, ...]:
-    """Return the subdir of an index.json or a conda-meta record, as a tuple of one or none.
+    """Return the subdir of an index.json or a conda-meta record, as in ("linux-64",), or ().
 
     The oldest packages give only a platform and an architecture, from which it is built.
     """
@@ -135,9 +138,9 @@ class Info:
         self.placeholders = self._placeholders()
 
     def _entries(self) -> dict[str, Json]:
-        """Return the entry of each file that an installer would install, by name.
+        """Map the name of each file that the package lists to its entry in info/paths.json.
 
-        An installer reads info/files only if there is no paths.json.
+        Without a paths.json, the names come from info/files, and each entry is {}.
         """
         if self.paths is None:
             return {posixpath.normpath(name): {} for name in lines(self.files.get(FILES, b""))}
@@ -156,7 +159,11 @@ class Info:
         }
 
     def stale(self, members: Mapping[str, Member], directories: set[str]) -> dict[str, str]:
-        """Map each name on which the package and its file list disagree to a description."""
+        """Map each file that the package's file list gets wrong to a phrase that says how.
+
+        The file may be unlisted, missing, or of another type, hash or size. A phrase reads on from
+        the name, as in "is in info/paths.json, but not in the package".
+        """
         listing = FILES if self.paths is None else PATHS
         if listing not in self.files:
             return {}
@@ -183,7 +190,7 @@ def _is_entry(entry: object) -> bool:
 
 
 def entry_fault(entry: Json, member: Member, members: Mapping[str, Member]) -> str | None:
-    """Return "type", "hash" or "size" if a paths.json entry is wrong in that, and else None."""
+    """Return what a paths.json entry has wrong about `member`: "type", "hash", "size" or None."""
     kind = "softlink" if member.link else "hardlink"
     if entry.get("path_type") not in (None, kind):
         return "type"

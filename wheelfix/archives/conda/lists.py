@@ -60,9 +60,9 @@ def revised_lists(
 
 
 def _revised_files(data: bytes, members: Mapping[str, Member], directories: set[str]) -> bytes:
-    """Return the new info/files, which is `data` itself if that is still right.
+    """Return info/files updated to list `members`. `data` holds its old bytes.
 
-    The lines that stay keep their spelling.
+    The lines that stay keep their spelling, and `data` itself is returned if none changes.
     """
     old = {posixpath.normpath(line): line for line in lines(data)}
     kept = [name for name in old if name in members or name in directories]
@@ -71,7 +71,7 @@ def _revised_files(data: bytes, members: Mapping[str, Member], directories: set[
 
 
 def _revised_has_prefix(data: bytes, placeholders: Mapping[str, Placeholder]) -> bytes:
-    """Return the new info/has_prefix, which is `data` itself if that is still right."""
+    """Return info/has_prefix updated to list `placeholders`, or the old `data` if it does."""
     old = {parse_has_prefix_line(line)[0]: line for line in lines(data)}
     new = [old.get(name) or _has_prefix_line(name, p) for name, p in placeholders.items()]
     return data if set(new) == set(old.values()) else _join(new)
@@ -87,7 +87,10 @@ def _has_prefix_line(name: str, placeholder: Placeholder) -> str:
 
 
 def _with_new_names(old: list[str], kept: list[str], members: Mapping[str, Member]) -> list[str]:
-    """Return `kept` and then the members that it lacks, sorted as a whole if `old` was sorted."""
+    """Return the names for an updated file list: `kept`, then the other members outside info/.
+
+    If the `old` list was sorted, the whole result is sorted too.
+    """
     names = kept + sorted(name for name in members.keys() - set(kept) if not is_info(name))
     return sorted(names) if old == sorted(old) else names
 
@@ -176,7 +179,7 @@ class _PathEntries:
             entry.pop("file_mode", None)
 
     def _revise_inode_paths(self, entry: Json, member: Member) -> None:
-        """Drop from an entry's list of hard links those that the repair has made different."""
+        """Remove from an entry's `inode_paths` the hard links whose bytes now differ."""
         if isinstance(paths := entry.get("inode_paths"), list):
             same = [path for path in paths if self._is_same_file(member, str(path))]
             entry["inode_paths"] = same
@@ -201,7 +204,7 @@ class _PathEntries:
         return state(self._before) != state(self._after)
 
     def _measure(self, member: Member) -> Json:
-        """Return the type, size and hash fields of a member's entry."""
+        """Return the `path_type`, `size_in_bytes` and `sha256` of a member's paths.json entry."""
         file = resolve_member(member, self._after)
         sha256, size = (file.sha256, file.size) if file else (EMPTY_SHA256, 0)
         if member.link and self._sizes_are_lengths:

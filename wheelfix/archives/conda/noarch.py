@@ -26,7 +26,8 @@ def _is_noarch_python(record: Json) -> bool:
 def packaged_layout(info: Info, members: Iterable[Member], python: Json) -> Layout:
     """Return where an installer would put a package's site-packages and scripts folders.
 
-    `python` is the record of the Python that the package is to be installed with, or empty.
+    Nothing moves unless the package is `noarch: python`. `python` is the conda-meta record of the
+    Python that it is to be installed with, or {}.
     """
     link = parse_object(LINK, info.files[LINK]) if LINK in info.files else {}
     # conda goes by link.json where index.json has no `noarch` key.
@@ -58,7 +59,7 @@ def installed_layout(record: Json, files: Iterable[str], depends: Iterable[str])
 
 
 def _is_pinned(site: str, pinned: str) -> bool:
-    """Is this the site-packages of the only Python that a package admits?"""
+    """Is `site` the site-packages path of the Python version `pinned`, such as "3.12"?"""
     return site == f"lib/python{pinned}/{SITE_PACKAGES}"
 
 
@@ -72,7 +73,10 @@ def _stated_site_packages(python: Json) -> str:
 
 
 def as_installed(members: Iterable[Member], root: str, layout: Layout) -> Mapping[str, Member]:
-    """Return the members keyed by, and moved to, the paths that they are installed at."""
+    """Map each member's installed path below `root` to the member, with its `path` set to that.
+
+    Raise DamagedPackageError if two members would be installed at one path.
+    """
     installed: dict[str, Member] = {}
     for member in members:
         name = layout.installed_name(member.name)

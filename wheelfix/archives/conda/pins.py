@@ -14,10 +14,9 @@ _CLAUSE = r"([=<>!~]*)(\d{1,9}(?:\.\d{1,9})*)([\w.*]*)"
 
 
 def only_python(depends: Iterable[str]) -> str:
-    """Return the one Python that the requirements admit, such as 3.12 or 3.13t, or else "".
+    """Return the Python version, such as "3.12" or "3.13t", if `depends` admits exactly one.
 
-    A requirement that is not understood admits every Python, so that no path is taken to hold by
-    mistake.
+    Return "" otherwise. A requirement that cannot be parsed is taken to admit every version.
     """
     admitted = _PYTHONS
     for text in depends:
@@ -34,9 +33,9 @@ def only_python(depends: Iterable[str]) -> str:
 
 
 def _has_build(pattern: str, abi: str) -> bool:
-    """Does the build string of a match spec admit a Python with this ABI tag?
+    """Does a match spec's build string, such as *_cp313t, admit the ABI tag `abi`?
 
-    A Python's build string ends in its ABI tag, if it has one.
+    A pattern that does not end in an ABI tag admits every one.
     """
     tag = re.search(r"cp3\d+[t*]*$", pattern)
     return not tag or fnmatchcase(abi, tag[0])

@@ -24,9 +24,9 @@ class AllowLists(NamedTuple):
 
 
 def packaged_allow_lists(info_files: Mapping[str, bytes]) -> AllowLists:
-    """Return the allow lists of the rendered recipe in a package's info/.
+    """Return the missing libraries and search paths that the recipe in a package's info/ allows.
 
-    Both builders store the recipe as rendered for this one output.
+    conda-build and rattler-build both store the recipe there, rendered for this one package.
     """
     name, key = (
         (RENDERED_RECIPE, "recipe") if RENDERED_RECIPE in info_files else (RENDERED_META, "build")
@@ -42,9 +42,10 @@ def packaged_allow_lists(info_files: Mapping[str, bytes]) -> AllowLists:
 
 
 def source_allow_lists(directory: Path, package: str, subdir: str) -> AllowLists:
-    """Return a package's allow lists from the unrendered recipe in a directory.
+    """Return the missing libraries and search paths that a source recipe allows for a package.
 
-    Templates and selectors are read as far as that goes without running them.
+    `directory` holds recipe.yaml or meta.yaml. Jinja is not run: only constants and platform
+    selectors are evaluated.
     """
     for name in ("recipe.yaml", "meta.yaml"):
         with if_readable():

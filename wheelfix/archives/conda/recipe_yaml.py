@@ -35,7 +35,11 @@ class Recipe:
         self._top = [root] if root else []
 
     def build_list(self, package: str, keys: Collection[str]) -> tuple[str, ...]:
-        """Return the globs under any of `keys` in the build section that applies to a package."""
+        """Return the globs that the recipe lists for `package` under any of `keys` in `build`.
+
+        An example of a key is missing_dso_whitelist. The package's own output is used if it has
+        such a list, and otherwise the top level. If no output has its name, all are used.
+        """
         outputs = self._items(_values(self._top, ["outputs"]))
         own = _outputs_named(package, outputs)
         if own:
@@ -47,7 +51,10 @@ class Recipe:
         return tuple(dict.fromkeys(glob for text in texts if (glob := _glob(text))))
 
     def _items(self, nodes: list[yaml.Node]) -> list[yaml.Node]:
-        """Flatten YAML lists, taking those branches of each `if` that may apply."""
+        """Flatten YAML lists into their items, replacing each `if` by its `then` or its `else`.
+
+        Both branches are taken if the condition cannot be evaluated.
+        """
         items, seen, ahead = [], set(), nodes[::-1]
         while ahead:
             node = ahead.pop()
@@ -98,7 +105,10 @@ def _platform_facts(subdir: str) -> dict[str, bool]:
 
 
 def _expand(text: str) -> str:
-    """Fill in the templates that name a constant, and mark the other expressions as unknown."""
+    """Replace each {{ name }} in a recipe by its constant value, and any other by `_UNKNOWN`.
+
+    Jinja statements and comments are removed.
+    """
     constants = dict(re.findall(_JINJA_CONSTANT, text))
     if context := re.search(_CONTEXT, text):
         constants.update(re.findall(_CONTEXT_CONSTANT, context[0]))
@@ -116,9 +126,10 @@ def _expand(text: str) -> str:
 
 
 def _glob(text: str) -> str | None:
-    """Turn an allow-list item into a glob in which each unknown template part matches anything.
+    """Turn an allow-list item into a glob, with * for each template that could not be filled in.
 
-    Return None for a null, and for a name that is wholly unknown, since that must not allow all.
+    Return None for a YAML null, and for a file name that is all template, since * would allow every
+    library.
     """
     file_name = text.rpartition("/")[2]
     known = re.sub(rf"{_UNKNOWN}|^lib|\.so|\.dylib|\W", "", file_name)
@@ -148,7 +159,10 @@ def _names(output: yaml.Node) -> list[str]:
 
 
 def _outputs_named(package: str, outputs: list[yaml.Node]) -> list[yaml.Node]:
-    """Return the outputs with the package's name, or else those whose template could give it."""
+    """Return the recipe's outputs that are named `package`.
+
+    If there is none, return those whose name would match once its unfilled templates are wildcards.
+    """
     if exact := [output for output in outputs if package in _names(output)]:
         return exact
     return [

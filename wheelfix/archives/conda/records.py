@@ -65,7 +65,7 @@ def revised_records(
 
 
 def _symlinks_among(names: set[str], environment: Path) -> dict[str, Member]:
-    """Return members for those names that are symlinks on disk.
+    """Return a Member, by name, for each of `names` that is a symlink in the environment.
 
     A symlink that was not examined, such as a -devel package's, may lead to a changed file.
     """
@@ -78,7 +78,10 @@ def _symlinks_among(names: set[str], environment: Path) -> dict[str, Member]:
 
 
 def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[str, Member | None]:
-    """Map each changed name, and each symlink to one, to the file that it now leads to."""
+    """Map each name in `changed`, and each symlink to one, to the file that holds its bytes.
+
+    `after` has the members after the repair. The value is None for a symlink that leads to none.
+    """
     new_contents: dict[str, Member | None] = {}
     for name, member in after.items():
         file = resolve_member(member, after)
@@ -90,7 +93,11 @@ def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[st
 def _adopt(
     new_files: Mapping[str, Member | None], new_owners: Mapping[str, str], owners: Mapping[str, str]
 ) -> dict[str, list[str]]:
-    """Return, for each package, the new files that its record is to list."""
+    """Map each conda package's name to the new files that are to be added to its record.
+
+    A file goes to the package that `new_owners` gives. Failing that, a symlink goes to the owner of
+    its target, and any other file to none.
+    """
     adopted: dict[str, list[str]] = {}
     for name, file in sorted(new_files.items()):
         if name in new_owners:

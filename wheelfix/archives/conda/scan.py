@@ -36,7 +36,10 @@ def file_blocks(tar: tarfile.TarFile, entry: tarfile.TarInfo) -> Iterator[bytes]
 
 
 def file_in_the_way(name: str, files: Container[str]) -> str | None:
-    """Return the file or symlink that stands where `name` needs a directory, if there is one."""
+    """Return the nearest parent of the path `name` that is among `files`, or None.
+
+    Such a parent is a file or a symlink where `name` needs a directory.
+    """
     while name := name.rpartition("/")[0]:
         if name in files:
             return name
@@ -71,7 +74,7 @@ class Scan:
     def _binaries(
         self, tarball: str, second: SecondStream
     ) -> Generator[tuple[str, StreamedSource], None, None]:
-        """Record every member of a tarball, and yield the binaries, which are left to parse."""
+        """Add every member of a tarball to `members`, and yield (name, source) for each binary."""
         with closing(self._container.entries(tarball)) as entries:
             for tar, entry in entries:
                 name = self._checked_name(entry)
@@ -132,7 +135,10 @@ class Scan:
         return replace(target, name=member.name, path=member.path, hard_link_to=first)
 
     def _read(self, name: str, size: int, blocks: Iterator[bytes]) -> tuple[str, dict[int, bytes]]:
-        """Return a file's SHA-256 and, for a binary, the blocks kept to parse it, by index."""
+        """Read a member's blocks, and return its SHA-256 and the blocks to keep, by their index.
+
+        Blocks are kept only of a binary, to parse it. A metadata file is stored in `info_files`.
+        """
         if name in INFO_FILES:
             require_metadata_size(name, size, self._limits)
             self.info_files[name] = b"".join(blocks)
@@ -148,7 +154,7 @@ class Scan:
         return sha256.hexdigest(), kept
 
     def _require_directories(self) -> None:
-        """Refuse a member whose parent directory is another member, a file or a symlink.
+        """Raise DamagedPackageError if a member lies below another that is a file or a symlink.
 
         The order of the members does not matter, since an installer links them in its own order.
         """

@@ -1,4 +1,4 @@
-"""Seekable binaries out of a stream that cannot seek, in bounded memory.
+"""Random access to binaries in a compressed tarball, which cannot seek, in bounded memory.
 
 A small binary is kept whole. Of a large one, the parts that hold headers and tables are kept as
 they go by. Whatever else a reader asks for comes from a second stream, which follows the first.
@@ -20,7 +20,11 @@ _RECENT = 3
 
 
 def blocks_to_keep(first_block: bytes, size: int) -> Container[int]:
-    """Return the indexes of the blocks of a binary that are worth keeping in memory to parse it."""
+    """Return the indexes of the blocks of a binary to hold in memory for parsing it.
+
+    That is all of a small file. Of a large one it is the start, the end, and the tables that the
+    headers in `first_block` point to.
+    """
     count = -(-size // CHUNK_BYTES)
     if count <= _WHOLE:
         return range(count)
@@ -55,7 +59,7 @@ class SecondStream:
         return previous, self._last_turn
 
     def block(self, entry: tarfile.TarInfo, index: int) -> bytes:
-        """Return the block of a member that has this index."""
+        """Return the block number `index`, of CHUNK_BYTES, of the tar member `entry`."""
         with self._lock, tar_faults():
             if self._closed:
                 raise tarfile.ReadError("the first pass failed")
@@ -86,9 +90,9 @@ class SecondStream:
 
 
 class StreamedSource:
-    """A source for one tar member, served from its kept blocks and from the second stream.
+    """Random access to one tar member, from blocks in memory or by reading the tarball again.
 
-    Leave its `with` block to let the next large member use the second stream.
+    Large members take turns at the second reading, so leave the `with` block to let the next start.
     """
 
     def __init__(

@@ -104,9 +104,10 @@ class _Tarballs:
         self._first_name: dict[tuple[str, str], str] = {}
 
     def _extract_orphaned_links(self, scratch: Path) -> Mapping[str, Path]:
-        """Extract the bytes for each unchanged hard link whose target is changed or removed.
+        """Extract each unchanged hard link whose target the repair changes or removes.
 
-        A hard link in a tarball holds no bytes of its own.
+        Return the extracted files by member name. A hard link in a tarball holds no bytes of its
+        own, so these have to be written as regular files.
         """
 
         def is_untouched(name: str) -> bool:

@@ -11,10 +11,11 @@ from wheelfix.host.paths import links_on_the_way
 
 
 def aliases_of(root: Path, given: Path, environ: Mapping[str, str]) -> list[Path]:
-    """Return the paths that the real folder `root` has through each symlink in the `given` path.
+    """Return the other paths of the real folder `root`, one through each symlink in `given`.
 
-    Nothing leads back from a moved folder to its symlink. So where none of those paths is in an
-    environment, the symlinks in the active environment count too.
+    `given` is the path as the user typed it. If neither `root` nor any such symlink is in an
+    environment, the symlinks in the active environment's site-packages are tried too, since `root`
+    may be a folder that was moved out of there.
     """
     # Only the shell knows through which symlinks it came to the working directory.
     by_shell = Path(environ.get("PWD", ""), given).absolute()

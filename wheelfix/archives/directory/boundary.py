@@ -55,10 +55,10 @@ class Boundary:
     def take_owners(
         self, owned: Container[str], is_installer_link: Callable[[str, str], bool]
     ) -> bool:
-        """Register the files that packages installed, and return whether to walk again.
+        """Record the files that installed packages own, and return whether `walk` must run again.
 
-        A nested environment or cache that a package installed is part of the directory, so a new
-        walk may enter it. `is_installer_link` tells from a symlink's name and target whether an
+        It must if a folder that was skipped as a nested environment or cache turns out to be a
+        package's own. `is_installer_link` tells from a symlink's name and target whether an
         installer made it in place of a copy.
         """
         self._owned, self._is_installer_link = owned, is_installer_link
@@ -67,7 +67,11 @@ class Boundary:
         return not all(map(self._kind, nested))
 
     def walk(self, limits: Limits) -> list[str]:
-        """Return the name of each file and symlink to read, also in followed folder links."""
+        """Return the files and symlinks to read, by their paths relative to the directory.
+
+        Skipped environments and caches are left out. A symlinked folder that is followed adds its
+        files under the symlink's name.
+        """
         self._nested.clear()
         self._linked_folders.clear()
         names: list[str] = []
@@ -93,14 +97,17 @@ class Boundary:
         return names
 
     def _is_skipped(self, name: str, real: str) -> bool:
-        """Is the folder a nested environment or cache? If so, note any binaries there as unread."""
+        """Is the folder a nested environment or cache that the walk is to skip?
+
+        If so, and if it may hold a binary, it is also recorded as unread.
+        """
         if (kind := self._kind(real)) and may_hold_a_binary(real):
             may_be_named = kind != markers.PACKAGE_CACHE
             self._nested[name] = Unread(name, f"is {kind}", may_be_named=may_be_named)
         return bool(kind)
 
     def _kind(self, real: str) -> str:
-        """Describe a real folder that is skipped, such as a package cache; else return ""."""
+        """Return what a folder is if the walk skips it, such as "a package cache", and else ""."""
         if real not in self._kinds:
             self._kinds[real] = "" if self._purpose is Purpose.PACK else self._detect_kind(real)
         return self._kinds[real]
@@ -131,7 +138,11 @@ class Boundary:
         return is_linked or self.holds(folder)
 
     def _folder_behind(self, name: str, path: str) -> str:
-        """Return the real path of a symlink's target if it is an outside folder to enter, or ""."""
+        """Return the real path of a symlink's target, if it is an outside folder to walk into.
+
+        Return "" otherwise. A folder that is not entered, and may hold a binary, is recorded as
+        unread.
+        """
         if not os.path.isdir(path) or self._is_read(real := real_path(path)):
             return ""
         if self._kind(real):
@@ -145,7 +156,11 @@ class Boundary:
         return ""
 
     def _may_follow(self, real: str) -> bool:
-        """May a symlink that no installer made be followed to this real path outside?"""
+        """May an ordinary symlink be followed to the path `real`, outside the directory?
+
+        Only a check follows one, and never to a system path, to a parent of the directory, or to
+        another part of the same environment.
+        """
         if self._purpose is not Purpose.CHECK or is_system_path(real):
             return False
         # Other files of the same environment are judged at their own paths.
@@ -159,7 +174,7 @@ class Boundary:
         self._unread_links[name] = Unread(name, f"is a symlink to {real}", file, may_be_named)
 
     def unread_among(self, names: Container[str]) -> tuple[Unread, ...]:
-        """Return all skipped nested folders, and the unfollowed symlinks among `names`."""
+        """Return what was not read: skipped nested folders, and unfollowed links in `names`."""
         links = (each for name, each in self._unread_links.items() if name in names)
         return tuple(sorted((*self._nested.values(), *links)))
 
@@ -168,7 +183,7 @@ class Boundary:
         return [Path(real) for real, kind in self._kinds.items() if kind and self.name_of(real)]
 
     def real_path_of(self, name: str) -> str:
-        """Return the real path of a file that lies in a followed folder link; else return ""."""
+        """Return the real path of the member `name` if it is below a followed symlink, or ""."""
         if not self._linked_folders:
             return ""
         folder, file_name = posixpath.split(self._lead + name)
@@ -176,7 +191,10 @@ class Boundary:
         return "" if real == folder else posixpath.join(real, file_name)
 
     def name_of(self, real: str) -> str:
-        """Return the member name for a real path in the directory or in a followed link, or ""."""
+        """Turn a real path into a name relative to the directory, or "" if it lies outside.
+
+        A file in a symlinked folder that was followed is named through the symlink.
+        """
         if real.startswith(self._lead):
             return real.removeprefix(self._lead)
         for top, name in self._linked_folders.items():
@@ -185,9 +203,10 @@ class Boundary:
         return ""
 
     def file_behind(self, name: str, target: str) -> str:
-        """Return the real path of a symlink's target if it is an outside file to read, or "".
+        """Return the real path of the outside file to read in place of the symlink `name`, or "".
 
-        The file is then read as if it lay where the symlink is.
+        A symlink is followed if it is the input itself, if an installer made it in place of a copy,
+        or if `_may_follow` allows it. One that is not may be recorded as unread.
         """
         path, is_named = self._lead + name, name == self._named
         if not (real := self._file_outside(path, target, is_named)):
@@ -206,9 +225,10 @@ class Boundary:
         return ""
 
     def _file_outside(self, path: str, target: str, is_named: bool) -> str:
-        """Resolve a symlink. Return "" if it leads to a folder, or to a file that is read anyway.
+        """Return the real path that the symlink at `path` leads to, if no walk would read it.
 
-        Where the symlink is itself the input, no other file is read.
+        Return "" for a folder, and for a file that is read under its own name. `is_named` says that
+        the symlink is itself the input, and then no file is read under its own name.
         """
         folder, file_name = os.path.split(os.path.join(os.path.dirname(path), target))
         folder = self._real_folder(folder)
@@ -221,7 +241,11 @@ class Boundary:
         return "" if is_read_anyway or os.path.isdir(real) else real
 
     def _replaces_a_copy(self, real: str, is_installer_link: bool) -> bool:
-        """Does a symlink to this file count as an installed copy, as one into a cache does?"""
+        """Is a symlink to `real` to be treated as the installed file itself?
+
+        It is if an installer made it or it leads into a package cache, unless the directory is
+        about to be packed into an archive.
+        """
         is_installed = is_installer_link or self._cache_around(posixpath.dirname(real))
         return bool(is_installed) and self._purpose is not Purpose.PACK
 
@@ -236,7 +260,7 @@ class Boundary:
 
 
 def _is_venv_python(path: str) -> bool:
-    """Is the path a virtual environment's interpreter, which is no file of its projects?"""
+    """Is the path a virtual environment's own interpreter, such as its bin/python3?"""
     has_python_name = posixpath.basename(path).startswith(("python", "pypy", "graalpy"))
     return has_python_name and os.path.isfile(Path(path).parent.parent / markers.PYVENV)
 

@@ -30,12 +30,15 @@ def projects_of(environment: Path, limits: Limits) -> dict[str, Project]:
 
 
 class InstalledProject(Package):
-    """An installed project, presented as a wheel that is installed beside the input."""
+    """A project of the --with environment, presented as a wheel installed beside the input."""
 
     def __init__(
         self, project: Project, limits: Limits, workers: Workers, site_packages: str
     ) -> None:
-        """Read a project's files, and move them to the input's imagined `site_packages`."""
+        """Read an installed project's files, and model them as lying in `site_packages`.
+
+        That is the input wheel's site-packages under PREFIX. Nothing moves on disk.
+        """
         self.path, self.workers = project.info, workers
         self._site, self._prefix = f"{project.site.as_posix()}/", f"{project.prefix.as_posix()}/"
         self._site_packages = site_packages
@@ -56,7 +59,7 @@ class InstalledProject(Package):
         )
 
     def _moved(self, member: Member) -> Member:
-        """Return a member with its real path replaced by its path under the imagined prefix."""
+        """Return a copy of the member with a path under PREFIX, in place of its path on disk."""
         member = replace(member, real_path="")
         if member.path.startswith(self._site):
             name = member.path.removeprefix(self._site)

@@ -48,9 +48,10 @@ def is_package_cache(folder: Path) -> bool:
 
 
 def kind_of(folder: Path) -> str:
-    """Describe a folder that is a cache, an environment or an unpacked package; else return "".
+    """Return a phrase such as "a nested environment" for a folder of a special kind, or else "".
 
-    Such a folder is no part of the directory that holds it. The text is for messages.
+    The kinds are package caches, environments, unpacked conda packages and folders with a
+    CACHEDIR.TAG. The phrase is for messages.
     """
     if is_package_cache(folder):
         return PACKAGE_CACHE
@@ -102,7 +103,10 @@ def _is_pip_cache(folder: Path) -> bool:
 
 
 def package_cache_around(path: Path) -> Path | None:
-    """Return the package cache that is, or contains, a real path; None if there is none."""
+    """Return the package cache that is, or contains, a real path; None if there is none.
+
+    The folders in which uv runs a build are not counted as part of its cache.
+    """
     below = ""
     for folder in (path, *path.parents):
         # A build backend may repair what it has just built in uv's cache, but not a cached wheel.

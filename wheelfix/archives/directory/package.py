@@ -83,11 +83,16 @@ class Directory(Unpacked):
 
     @property
     def _is_for_an_archive(self) -> bool:
-        """Are the files yet to be packed, as those of a build or an extracted package are?"""
+        """Is the input a conda build's prefix or an extracted conda package?"""
         return self._is_build or self._info is not None
 
     def _require_repairable(self, protection: "Protection", real: Path) -> None:
-        """Raise UsageError for those reasons against a repair that show only after reading."""
+        """Raise UsageError if what was read shows that the input must not be repaired in place.
+
+        That is so if a binary belongs to an externally managed Python, if the input is a user's
+        symlink to another folder, if a nested environment is frozen, or if all the binaries are in
+        folders that a repair does not enter.
+        """
         members = self._scan.members.values()
         binaries = [Path(member.path) for member in members if member.binary]
         protection.require_not_managed(binaries)
@@ -108,7 +113,11 @@ class Directory(Unpacked):
             )
 
     def _is_installer_link(self, link: Path) -> bool:
-        """Did an installer make this symlink in place of a copy, so that a copy may replace it?"""
+        """Did an installer make this symlink in place of a copy, so that a repair may replace it?
+
+        It did if the link leads into a package cache, or if a RECORD lists the link but not its
+        target.
+        """
         real = link.resolve()
         if markers.package_cache_around(real):
             return True
@@ -182,9 +191,10 @@ class Directory(Unpacked):
         return self._read_all(inventory, names)
 
     def _without_archives(self, names: list[str]) -> list[str]:
-        """Drop the archives from `names` if they are inputs of their own, as in a wheelhouse.
+        """Return `names` without wheels and conda packages, if the directory is a wheelhouse.
 
-        Such a folder is judged only for what else is nested or linked there.
+        Each of those is then an input of its own. For any other directory, `names` is returned
+        whole.
         """
         rest = [name for name in names if not name.endswith(ARCHIVE_SUFFIXES)]
         if rest != names:
@@ -203,13 +213,16 @@ class Directory(Unpacked):
         return self._read_all(inventory, self._payload())
 
     def _read_all(self, inventory: Inventory, names: Collection[str]) -> Contents:
-        """Read a whole environment, and split it into its packages."""
+        """Read a whole environment and return its contents. Set `parts` to each package's share."""
         self._inventory, whole = inventory, self._scan_files(names, inventory.conda)
         self.parts = inventory.all_parts(whole)
         return whole_environment(whole, self.parts)
 
     def _read_named(self, inventory: Inventory, packages: Sequence[str]) -> Contents:
-        """Read only those packages of an environment that --package names."""
+        """Read only the packages that --package names, and set `parts` to the contents of each.
+
+        Return the contents of them all together.
+        """
         owners = inventory.named(packages)
         names = [name for owner in owners for name in inventory.files[owner]]
         self._inventory, whole = inventory, self._scan_files(names, inventory.conda)
@@ -317,7 +330,11 @@ class Directory(Unpacked):
 
 
 def _resolve_input(path: Path) -> Path:
-    """Resolve an input path, but keep a symlink that leads to a file in another folder."""
+    """Return an input's real path, or raise UsageError if it does not exist.
+
+    A symlink to a file in another folder is not resolved that far: the result is the last link of
+    the chain that is still in the input's own folder.
+    """
     real = Path(os.path.realpath(path))
     if not os.path.exists(real):
         raise UsageError("it does not exist", "Check the path.")

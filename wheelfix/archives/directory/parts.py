@@ -60,7 +60,11 @@ class Inventory:
         self._real = cache(os.path.realpath)
 
     def is_installer_link(self, name: str, target: str) -> bool:
-        """Did an installer make this outward symlink in place of a copy? A wheel brings none."""
+        """Did an installer make the symlink `name` in place of a copy of `target`, as from a cache?
+
+        For a pip project it did unless RECORD lists the target too, since a wheel holds no
+        symlinks. For a conda package, the target must be in that package's folder in the cache.
+        """
         owner = self.owners.get(name)
         if isinstance(owner, Project):
             return target not in owner.sizes  # a link to its own file was made by a repair
@@ -84,7 +88,7 @@ class Inventory:
         return list(chosen)
 
     def _require_within_reach(self, owner: Owner) -> None:
-        """Raise UsageError for a project that lies behind a symlink which is not followed."""
+        """Raise UsageError if a pip project lies outside, behind a symlink that is not read."""
         if isinstance(owner, str) or self._root.is_relative_to(owner.site):
             return
         if not self._boundary.name_of(slashed(owner.info)):
@@ -103,7 +107,10 @@ class Inventory:
         )
 
     def all_parts(self, whole: Contents) -> list[Contents]:
-        """Split `whole` into a part for each package with a binary, and one for unowned files."""
+        """Split an environment's contents into one Contents for each package that has a binary.
+
+        The last item holds the files that no package owns.
+        """
         found = {self.owners.get(member.name) for member in whole.members.values() if member.binary}
         owners = sorted((owner for owner in self.files if owner in found), key=_owner_name)
         environment = self._environment(whole, ["", *map(_owner_name, owners)])
@@ -115,7 +122,7 @@ class Inventory:
     def named_parts(
         self, whole: Contents, owners: Sequence[Owner], environ: Mapping[str, str]
     ) -> list[Contents]:
-        """Split `whole` into a part for each package that --package chose."""
+        """Pick from `whole` one Contents for each of `owners`, which --package named."""
         environment = self._environment(whole, map(_owner_name, owners))
         by_name = {member.name: member for member in whole.members.values()}
         parts = []
@@ -127,7 +134,11 @@ class Inventory:
         return parts
 
     def _unread_of(self, owner: Owner, whole: Contents) -> tuple[Unread, ...]:
-        """Return a package's unfollowed symlinks, and a binary of it in an unfollowed folder."""
+        """Return what was not read of one package, for the report.
+
+        That is its unfollowed symlinks, and its first binary, if any, below an unfollowed folder
+        link.
+        """
         links = tuple(each for each in whole.unread if self.owners.get(each.name) == owner)
         if isinstance(owner, str):
             paths = self._files_outside(owner)
@@ -148,7 +159,11 @@ class Inventory:
         return [self._root / name for name in listed if self._meta.real_name(name) is None]
 
     def others(self, judged: Contents, workers: Workers) -> Iterator[Contents]:
-        """Yield the contents of each unjudged package that has a binary for Python to import."""
+        """Read and yield each package that --package did not name, but that Python may import.
+
+        A package with no binary is left out, and so is one that cannot be read. Nothing is yielded
+        if the whole environment is being judged.
+        """
         environment = judged.environment
         assert environment
         for owner, names in self.files.items():
@@ -167,7 +182,10 @@ class Inventory:
                 continue  # this package is not being judged, so its faults are not reported
 
     def _environment(self, whole: Contents, judged: Iterable[str]) -> Environment:
-        """Describe the environment for its parts: who owns and requires what, and who is judged."""
+        """Build the Environment that the packages share, with file owners and requirements.
+
+        `judged` names the packages that are being checked, with "" for the files that none owns.
+        """
         read = {path: m for path, m in whole.members.items() if m.binary or m.link is not None}
         owners = {member.name: "" for member in read.values()}
         owners.update((name, _owner_name(owner)) for name, owner in self.owners.items())
@@ -191,7 +209,10 @@ class Inventory:
 
 
 def whole_environment(files: Contents, parts: Sequence[Contents]) -> Contents:
-    """Extend an environment's files with what --test needs to know of its packages."""
+    """Return `files` with the prefix placeholders, Python and site-packages paths of `parts`.
+
+    `files` is a whole environment, and `parts` are its packages. --test needs these to load it.
+    """
     placeholders = {name: to for part in parts for name, to in part.build.placeholders.items()}
     return replace(
         files,

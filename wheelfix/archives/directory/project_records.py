@@ -28,9 +28,10 @@ def projects_near(
     inventory: Inventory | None,
     limits: Limits,
 ) -> list[Project]:
-    """Return the pip projects in and around a directory, whose RECORD a repair there may outdate.
+    """Return the pip projects whose RECORD may list a file below `root`, except conda's own.
 
-    `aliases` are the directory's paths through symlinks, and `names` are its files.
+    They are installed in `root` or in the environment around it. `aliases` are the paths of `root`
+    through symlinks, and `names` are its files.
     """
     projects = inventory.projects if inventory else _projects_around(root, limits)
     by_folder = {project.info: project for project in projects}
@@ -122,7 +123,11 @@ def _rewritten(
     new_contents: Mapping[str, Member],
     removed: Container[str],
 ) -> bytes:
-    """Return a RECORD with rows added for `new`, updated for `new_contents` and removed."""
+    """Return the RECORD `old` with rows added, updated and dropped.
+
+    The paths in `new` get a row, those in `new_contents` get their new hash and size, and those in
+    `removed` lose their row.
+    """
     rows = [row for row in csv.reader(io.StringIO(old.decode("utf-8-sig"), newline="")) if row]
     rows += [[posixpath.relpath(path, project.site.as_posix()), "", ""] for path in new]
     text = io.StringIO()
@@ -141,7 +146,10 @@ def _rewritten(
 
 
 def _first_among(link: str, paths: Container[str]) -> str:
-    """Follow a symlink on disk to the first of `paths` on its chain; else return the symlink."""
+    """Follow the symlink `link` step by step, and return the first path that is in `paths`.
+
+    Return `link` itself if none is.
+    """
     path = link
     for _ in range(_MOST_LINKS):
         if path in paths or not os.path.islink(path):

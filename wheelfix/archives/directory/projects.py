@@ -66,7 +66,10 @@ class Project:
         return not all(tag.endswith("-any") for tag in self._tags)
 
     def contents(self, root: str, members: Iterable[Member]) -> Contents:
-        """Describe the project as its wheel would, with the given members as its files."""
+        """Return the Contents of the installed project, from its .dist-info and the given members.
+
+        The Python files among them are read, for the libraries that they open.
+        """
         tags = [tag.rpartition("-") for tag in self._tags]
         platforms = (each for _, _, platform in tags for each in platform.split("."))
         return Contents(
@@ -83,7 +86,7 @@ class Project:
         )
 
     def _interpreter(self) -> tuple[str, ...]:
-        """Return the tag of the Python that owns the site-packages, if its path shows one.
+        """Return a tag such as ("cp311-cp311",) if the site-packages path shows a version, or ().
 
         Only that Python will import the project, whichever others its tags admit.
         """
@@ -134,7 +137,7 @@ def _applies(requirement: str) -> bool:
 
 
 def _with_source(member: Member) -> Member:
-    """Return the member with its Python source analysed, if it is a Python file."""
+    """Return the member with `python` set to what `read_python` finds, if it is a .py file."""
     if member.link is not None or not is_python(member.path, member.size):
         return member
     with as_storage_error(f"{member.name} cannot be read", "Check its permissions."):

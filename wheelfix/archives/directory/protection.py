@@ -23,9 +23,9 @@ _LONGEST_MARKER, _LONGEST_MESSAGE = 1 << 20, 2000
 
 
 class Protection:
-    """Refuses a repair in place where a marker file tells tools to keep out.
+    """Refuses to repair a package cache, a frozen environment or an externally managed Python.
 
-    --override-frozen and --break-system-packages each lift one kind of refusal.
+    --override-frozen lifts the second refusal, and --break-system-packages the third.
     """
 
     def __init__(self, options: Options, environ: Mapping[str, str]) -> None:
@@ -33,7 +33,10 @@ class Protection:
         self._unmanaged: set[Path] = set()
 
     def require_unprotected(self, path: Path) -> None:
-        """Raise UsageError if a real path is in a package cache, or is frozen or managed."""
+        """Raise UsageError for a path in a package cache, frozen environment or managed Python.
+
+        "Frozen" is as in conda's CEP 22, and "managed" as in PEP 668. Options can lift those two.
+        """
         if cache := package_cache_around(path):  # no option lifts this
             raise UsageError(
                 f"it would change the package cache {cache}, which every environment shares",

@@ -19,7 +19,7 @@ from wheelfix.model.package import Limits, Member
 
 
 class DirectoryScan:
-    """The members that the named files of a directory give, with their binaries parsed."""
+    """Reads the named files of a directory into `members`, and parses the binaries among them."""
 
     def __init__(
         self, boundary: Boundary, names: Iterable[str], limits: Limits, workers: Workers
@@ -86,7 +86,7 @@ class DirectoryScan:
             return replace(member, sha256=sha256_of(member.path, self._workers))
 
     def _fill_in_hard_links(self) -> None:
-        """Give each hard link the parsed binary and the hash of the first name of its file."""
+        """Copy the parsed binary and the hash to each hard link, from the member that was read."""
         for name, member in self.members.items():
             if member.hard_link_to:
                 first = self.members[member.hard_link_to]

@@ -25,7 +25,10 @@ _UNCHANGED = "Nothing was changed."
 
 
 class Metadata(NamedTuple):
-    """How to update the lists of installed files, which other runs may be changing too."""
+    """The folders to lock, and the function to call, to update RECORD and conda's file lists.
+
+    The lists are read under the lock, since another run may be changing them too.
+    """
 
     folders: Collection[Path]  # to lock
     revise: Callable[[], Mapping[Path, bytes]]  # reads the lists, and gives those that change
@@ -39,10 +42,11 @@ def swap(
     dry_run: bool,
     commit: Commit,
 ) -> None:
-    """Apply a revision to a directory: stage every file, lock the lists, and rename all in.
+    """Apply a revision to a directory, by staging each new file and then renaming it into place.
 
-    `statuses` has the status that each member had when it was read. A file that has changed since
-    then is refused.
+    RECORD and conda's file lists are updated under a lock. `statuses` has each member's `os.stat`
+    from when it was read, and if a file has changed since, StorageError is raised and nothing is
+    changed. A dry run only makes the checks.
     """
     root = boundary.root
     links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
@@ -75,7 +79,10 @@ def swap(
 
 
 def _revised(metadata: Metadata, root: Path) -> Mapping[Path, bytes]:
-    """Return the new bytes of the lists of files, refusing any that is linked in from outside."""
+    """Return the new bytes of each RECORD or conda file list that changes, by path.
+
+    Raise StorageError if the folder of one is a symlink that leads out of `root`.
+    """
     revised = metadata.revise()
     for path in revised:
         if path.parent.is_symlink() and not Path(real_path(path.parent)).is_relative_to(root):
@@ -120,13 +127,13 @@ def _put_in_place(renames: list[tuple[Path, Path]], removed: list[Path]) -> None
 
 
 def _refusing(path: Path) -> AbstractContextManager[None]:
-    """Report an OSError in the block as a refusal, made before anything has changed."""
+    """Turn an OSError in the block into a StorageError which says that nothing was changed."""
     remedy = f"{_UNCHANGED} Check that {path.parent} is writable and has room."
     return as_storage_error(f"{path} cannot be replaced", remedy)
 
 
 def _changing(path: Path) -> AbstractContextManager[None]:
-    """Report an OSError in the block as a repair that was left incomplete."""
+    """Turn an OSError in the block into a StorageError which says to run the repair again."""
     remedy = "Every file is whole, but the repair is not complete. Run it again."
     return as_storage_error(f"{path} could not be replaced", remedy)
 
@@ -143,7 +150,11 @@ def _written_outside(name: str, root: Path) -> StorageError:
 
 
 def _require_replaceable(boundary: Boundary, name: str, old: os.stat_result | None) -> None:
-    """Raise unless the name lies in the directory, is as it was read, and may be replaced."""
+    """Raise an error unless the file `name` can safely be replaced or created.
+
+    It must lie inside the directory, still match the status `old`, and be one that this user may
+    replace. If `old` is None, it must not exist.
+    """
     path = boundary.root / name
     if not boundary.holds(real_path(path.parent)):
         raise _written_outside(name, boundary.root)

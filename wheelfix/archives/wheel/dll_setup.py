@@ -28,7 +28,10 @@ def find_marker(source: bytes) -> int | None:
 
 
 def _has_dll_keywords(source: bytes) -> bool:
-    """Has the source any word that setting up DLLs needs? Nearly every file fails this fast."""
+    """Does the source have a word such as add_dll_directory, CDLL or "PATH"?
+
+    This quick test spares nearly every file the slower search for DLL setup code.
+    """
     if b"dll" in source and any(word in source for word in _WORDS_BESIDE_DLL):
         return True
     if b"DllDirectory" in source:
@@ -39,8 +42,8 @@ def _has_dll_keywords(source: bytes) -> bool:
 def read_dll_setup(source: bytes, path: str, may_name_a_tool: bool) -> DllSetup:
     """Return what a Python file does to find DLLs: adding folders, preloading or setting PATH.
 
-    `source` must be without our own hook. The marker comment for a hook is looked for only if
-    `may_name_a_tool` is true.
+    wheelfix's own hook must have been cut from `source`. A `# wheelfix: patch` comment is looked
+    for only if `may_name_a_tool` is true. A file of tests is searched for nothing else.
     """
     has_marker = may_name_a_tool and find_marker(source) is not None
     if is_in_tests(path) or not _has_dll_keywords(source):

@@ -198,7 +198,7 @@ _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
 
 
 class Extras(NamedTuple):
-    """The parts of a hook's code that depend on the system or the project."""
+    """What is needed to write an import hook besides the Hook, such as Windows-only code."""
 
     after_settings: str = ""  # code for the variables that are named in `changed`
     with_folders: str = ""  # code that adds `folders` to the search, and then loads `libraries`
@@ -211,9 +211,10 @@ _NO_EXTRAS = Extras()
 
 
 def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
-    """Split the source installed at `path` into its hook and its other bytes, without a BOM.
+    """Return the import hook in a Python file, and the source without that hook or a BOM.
 
-    The hook is empty if there is none. A block that is not as wheelfix writes it is no hook.
+    `path` is where the file is installed. The Hook is empty if there is none, or if its block does
+    not have the shape that wheelfix writes.
     """
     source = source.removeprefix(codecs.BOM_UTF8)
     for block in find_in_code(_BLOCK, source):
@@ -230,7 +231,10 @@ def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
 def _hook_from(
     here: str, settings: Any, loads: Any, folders: Any = (), redirects: Any = ()
 ) -> Hook:
-    """Rebuild a hook from the arguments of its call, in either format. `here` is its folder."""
+    """Build a Hook from the literal arguments of a `_wheelfix_hook(...)` call, old or new format.
+
+    Their paths are relative to `here`, the folder of the file that holds the hook.
+    """
     readers: list[tuple[str, str]] = []
 
     def installed(relative: str) -> str:
@@ -277,9 +281,11 @@ def _as_strings(items: Sequence[object]) -> tuple[str, ...]:
 def with_hook(
     source: bytes, path: str, hook: Hook, extras: Extras = _NO_EXTRAS, at_marker: bool = False
 ) -> bytes:
-    """Return the source with this hook inserted, in place of any hook that it had.
+    """Return Python source with the import hook inserted, in place of any hook that it had.
 
-    Raises SyntaxError, ValueError or tokenize.TokenError where the source's start is not Python.
+    The hook goes after the docstring and __future__ imports or, with `at_marker`, at a `# wheelfix:
+    patch` comment if there is one. Raises SyntaxError, ValueError or tokenize.TokenError where the
+    source's start is not Python.
     """
     _, body = split_hook(source, path)
     mark = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""

@@ -39,7 +39,11 @@ class Wheel(Archive):
     def __init__(
         self, path: Path, limits: Limits, workers: Workers, site_packages: str | None = None
     ) -> None:
-        """Read a wheel. `site_packages` overrides where it is imagined to be installed."""
+        """Open a wheel, and check, hash and parse all its members.
+
+        `site_packages` is the path at which to model it as installed, if not the default under
+        PREFIX.
+        """
         self.path, self.workers, self._limits = path, workers, limits
         self.deflater = Deflater(workers)
         self._looks_for_files = False
@@ -124,7 +128,11 @@ class Wheel(Archive):
         return repair_record.parse_repair_record(name, self.metadata_file(repair_record.FILE_NAME))
 
     def _scan(self, rows: Mapping[str, Row]) -> tuple[dict[str, Member], dict[str, str]]:
-        """Read all members. Return them by installed path, and their RECORD faults by name."""
+        """Read all members, and return two mappings.
+
+        The first has the members by installed path. The second maps the name of each member that
+        disagrees with RECORD to a phrase that says how.
+        """
         self.workers.begin("reading", sum(entry.file_size for entry in self.files.values()))
         batches = self.workers.map(
             lambda batch: [self._scan_member(e, rows.get(e.filename)) for e in batch],
@@ -227,7 +235,10 @@ class Wheel(Archive):
 
 
 def _site_packages(name: WheelName) -> str:
-    """Return the imagined site-packages of a wheel, with its Python's version if it has one."""
+    """Return where a wheel is modelled as installed, as in /<prefix>/lib/python3.11/site-packages.
+
+    The folder is python3 if the ABI tag gives no single version.
+    """
     exact = re.fullmatch(r"cp(\d)(\d+t?)[dmu]*", name.abis)
     return f"{PREFIX}/lib/python{f'{exact[1]}.{exact[2]}' if exact else '3'}/site-packages"
 

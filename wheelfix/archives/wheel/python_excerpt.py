@@ -1,4 +1,4 @@
-"""Cut Python source down to the statements that bear on one question, without parsing it.
+"""Cut Python source down to its imports, or to the lines with some string, without parsing it.
 
 A syntax tree takes 200 times the size of a generated table, and one line in a newer syntax makes a
 whole file unparsable. Only strings, comments, brackets and indentation are told apart here.
@@ -30,10 +30,11 @@ class _Line(NamedTuple):
 
 
 def excerpt(source: bytes, word: bytes | None) -> str | None:
-    """Cut source down to the strings that contain `word` or, if that is None, to the imports.
+    """Return only the lines of Python source that have `word` in a string, as parsable source.
 
-    The result keeps each such line, the blocks around it, and the calls of the functions that hold
-    it. It is None where those calls go too deep to follow.
+    If `word` is None, the lines with imports are kept instead. So are the blocks around each line,
+    and the calls of the top-level functions that hold one. The result is None if those calls nest
+    too deeply to follow.
     """
     source = source.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     functions: set[bytes] = set()
@@ -93,7 +94,11 @@ def _statements(lines: Iterable[_Line]) -> Iterator[list[_Line]]:
 
 
 def _wanted_among(lines: Iterable[_Line], is_wanted: Callable[[bytes], bool]) -> Iterator[_Line]:
-    """Yield the wanted lines of a block, with the headers of the statements around them."""
+    """Yield the lines that pass `is_wanted`, with the `if`, `def` or other headers around them.
+
+    A body that loses all its lines gets a `pass`. In a `try`, lines that raise or exit are kept
+    too.
+    """
     for statement in _statements(lines):
         if not any(is_wanted(line.code) for line in statement):
             continue
@@ -120,18 +125,21 @@ def _clauses(statement: Sequence[_Line]) -> list[tuple[_Line, list[_Line]]]:
 
 
 def _or_raises_or_exits(is_wanted: Callable[[bytes], bool]) -> Callable[[bytes], bool]:
-    """Widen a test to the lines that raise or exit, which decide what a `try` survives."""
+    """Return a test that accepts what `is_wanted` does, and also any line that raises or exits."""
     raises_or_exits = re.compile(_RAISES_OR_EXITS).search
     return lambda code: is_wanted(code) or bool(raises_or_exits(code))
 
 
 def _filler(first_of_a_body: bytes) -> bytes:
-    """Return a line that does nothing, to keep a block valid once its body is cut out."""
+    """Return `pass` to replace a body that was cut out, or `case _: pass` in a `match`."""
     return b"case _: pass" if re.match(rb"case\b[^=]*:", first_of_a_body) else b"pass"
 
 
 def _shortened(code: bytes, word: bytes | None) -> bytes:
-    """Reduce a very long line, such as a table, to its calls and its strings with `word`."""
+    """Replace a line of over 64 KB by a list of just its calls and its strings that have `word`.
+
+    Shorter lines are returned unchanged, as are block headers and lines that import or raise.
+    """
     if len(code) <= _LONGEST_LINE:
         return code
     bare = re.sub(_TEXT, b"", code)

@@ -1,4 +1,4 @@
-"""Read from Python source, without running it, what it imports and how badly it needs each."""
+"""Find what Python source imports, and whether it survives each failure, without running it."""
 
 import ast
 import warnings
@@ -29,10 +29,10 @@ class _Scope(NamedTuple):
 
 
 def read_uses(source: bytes | str, package: str) -> list[Use] | None:
-    """List a file's imports and strings, each with the effect that its failure would have.
+    """List a Python file's imports and string literals, each with what happens if it fails to load.
 
-    `package` is where relative imports start. The result is None if the source is too large, or if
-    this Python cannot parse it.
+    A string is listed since it may name a library. `package` is where relative imports start. The
+    result is None if the source is too large, or if this Python cannot parse it.
     """
     if len(source) > _LARGEST_PARSED:
         return None
@@ -46,9 +46,10 @@ def read_uses(source: bytes | str, package: str) -> list[Use] | None:
 
 
 def read_uses_in_part(source: bytes, package: str, word: bytes | None) -> list[Use] | None:
-    """List uses as `read_uses` does, from an excerpt of source that cannot be parsed whole.
+    """Do as `read_uses` for a file that is too large or too new to parse, from an excerpt of it.
 
-    The excerpt has the strings that contain `word` or, if that is None, the imports.
+    The excerpt has the strings that contain `word` or, if that is None, the imports. The result is
+    None if even that cannot be made or parsed.
     """
     from wheelfix.archives.wheel.python_excerpt import excerpt
 
@@ -60,7 +61,10 @@ def read_uses_in_part(source: bytes, package: str, word: bytes | None) -> list[U
 
 
 class _Reader:
-    """Walks a module's syntax tree for its uses, following calls of its top-level functions."""
+    """Collects the imports and string literals in a module's syntax tree.
+
+    A top-level function that is called on import is read as if its body stood at the call.
+    """
 
     def __init__(self, tree: ast.Module, package: str) -> None:
         self._package = package

@@ -40,9 +40,9 @@ def is_python(path: str, size: int) -> bool:
 
 
 def is_too_large(path: str, size: int) -> bool:
-    """Is the file Python source that is too large to be read?
+    """Is the file a .py file of over LARGEST_SOURCE bytes, which is not read?
 
-    No conclusion may then rest on what the file does not do.
+    Callers must then assume that it may open any library.
     """
     return size > LARGEST_SOURCE and path.endswith(".py")
 
@@ -87,7 +87,10 @@ def _calls_dlopen(source: bytes) -> bool:
 
 
 def looks_for_files(source: bytes) -> bool:
-    """Has the source any of the words that it would need to open a library of its own wheel?"""
+    """Does the source have a word such as __file__, importlib or ctypes?
+
+    Without any of them, it cannot locate or open a library of its own wheel.
+    """
     return any(word in source for word in _FILE_LOOKUP_WORDS)
 
 
@@ -99,7 +102,11 @@ def _is_namespace_init(source: bytes) -> bool:
 
 
 def _library_calls(source: bytes) -> Iterator[Call]:
-    """Yield the source's calls that open a library, and then its strings that name one."""
+    """Yield a Call for each CDLL, dlopen, find_library or similar call in Python source.
+
+    If there is any, a Call follows for each other string that looks like a library, as "libx.so"
+    does.
+    """
     nearby, opens = [], False
     file_name = re.compile(_FILE_NAME)
     for piece in re.finditer(_PIECES, source):

@@ -21,7 +21,7 @@ _OTHER_MENTION = rb"""['"] %(name)b ['"] | \b (?i:r?[ft]r?) (?P<text> %(string)b
 
 
 class Usage(Enum):
-    """How a source file reads an environment variable: never, renamably or unclearly."""
+    """Whether a Python file reads an environment variable, and whether its reads can be renamed."""
 
     NONE = auto()
     PLAIN = auto()  # always in a way that can be renamed
@@ -29,10 +29,11 @@ class Usage(Enum):
 
 
 def usage_of(variable: str, source: bytes) -> Usage:
-    """Tell whether a source file reads an environment variable, and if so whether renamably.
+    """Return how Python source uses an environment variable: NONE, PLAIN or UNCLEAR.
 
-    One unclear mention makes the whole file unclear. A file is renamed wholly or not at all, since
-    one read may guard another.
+    PLAIN means that every read is direct, like os.getenv("X"), and can be renamed. Writes are
+    ignored. Any other string "X" makes the whole file UNCLEAR, since one read may guard another and
+    so all must be renamed or none.
     """
     name = variable.encode()
     if name not in source:

@@ -20,7 +20,10 @@ class Row(NamedTuple):
     size: str
 
     def fault(self, digest: bytes, size: int) -> str | None:
-        """Say how a file's real digest and size disagree with this row, or return None."""
+        """Return a phrase such as "has no hash in RECORD" if a file fails this row, and else None.
+
+        `digest` and `size` are those of the file's real bytes.
+        """
         if not self.algorithm:
             return "has no hash in RECORD"
         if self.digest != _encode(digest) or self.size not in ("", str(size)):

@@ -34,7 +34,7 @@ def render_repair_record(record: RepairRecord) -> bytes:
 
 
 def parse_repair_record(name: str, data: bytes) -> RepairRecord:
-    """Parse wheelfix.json. Raise DamagedPackageError, which calls it `name`, if it is invalid."""
+    """Parse wheelfix.json, or raise DamagedPackageError. `name` is the file's name for errors."""
     try:
         document = json.loads(data)
         if document["schema"] > _SCHEMA:

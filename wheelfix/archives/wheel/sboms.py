@@ -10,7 +10,10 @@ _LARGEST = 32 << 20
 
 
 class Origins(NamedTuple):
-    """The system packages that a wheel's SBOMs name, as package URLs without versions."""
+    """The system packages that a wheel's vendored libraries came from, according to its SBOMs.
+
+    Each is a package URL without a version, such as pkg:deb/debian/libgomp1.
+    """
 
     by_member: Mapping[str, str]  # for wheelfix's copies; "" for a file that no package owned
     others: frozenset[str]  # the packages that are listed with no file, as auditwheel does

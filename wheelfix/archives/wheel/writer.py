@@ -62,7 +62,10 @@ def write_wheel(
 
 
 def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
-    """Return the content of each member of the repaired wheel, by its name before renaming."""
+    """Map each member of the repaired wheel to its data, size, hash and mode.
+
+    The keys are the names before any change to the .dist-info and .data folders.
+    """
     hashes = {member.name: member.sha256 for member in wheel.contents.members.values()}
     dropped = {*revision.removed, *wheel.contents.signatures}
     contents = {

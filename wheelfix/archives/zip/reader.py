@@ -143,7 +143,10 @@ def _damaged(entry: zipfile.ZipInfo, cause: str) -> DamagedPackageError:
 
 
 class MemberReader:
-    """Reads one zip member: first as a stream from `blocks`, then at any offset in `source`."""
+    """Reads one zip member, as a stream of uncompressed bytes from `blocks`.
+
+    Once that has been read to its end, `source` gives random access to the same bytes.
+    """
 
     def __init__(self, entry: zipfile.ZipInfo, compressed: Source) -> None:
         self._entry = entry
@@ -207,7 +210,7 @@ class _Inflater:
 
 
 class _InflatingSource:
-    """A source that seeks in a deflate stream by resuming from copies of the inflater's state."""
+    """Random access to a deflated member, by resuming from saved states of the inflater."""
 
     def __init__(self, raw: Source, size: int) -> None:
         self.size = size

@@ -37,7 +37,10 @@ class Copied(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """The content of a member that several archives hold, and that only the first deflates."""
+    """A file that goes into several wheels, with a cache of its deflated bytes.
+
+    The first wheel compresses it, and the later ones copy the result.
+    """
 
     location: Path
     streams: dict[int | None, Stream]  # by level
@@ -97,14 +100,17 @@ def write_zip(
 
 
 def _to_deflate(content: Content, level: int | None) -> Path | bytes | None:
-    """Return the file or bytes that must be deflated, or None if that is already done."""
+    """Return the file or bytes to compress for a member, or None if it is compressed already."""
     if isinstance(content, Shared):
         return None if level in content.streams else content.location
     return None if isinstance(content, Copied) else content
 
 
 def _saving(parts: Iterator[Deflated], shared: Shared, level: int | None) -> Iterator[Deflated]:
-    """Pass deflated parts through, and save them on disk for the next archive to reuse."""
+    """Yield `parts` unchanged, and also save them to a file that `shared.streams` then records.
+
+    The next archive that holds the same file copies those bytes, and does not compress it again.
+    """
     location, crc = shared.location.with_suffix(f".deflated-{level}"), 0
     with open(location, "wb") as saved:
         for part in parts:
