@@ -1,4 +1,4 @@
-"""Cache what one call learns about this machine, so that all of its inputs share the answers."""
+"""Cache what one run of wheelfix learns about this machine, for all the packages in that run."""
 
 import os
 from collections.abc import Callable
@@ -12,7 +12,11 @@ Fact = TypeVar("Fact")
 
 
 class HostCache:
-    """One call's cache of file owners, tool tests and facts read from this machine's files."""
+    """What one run of wheelfix has learned about this machine, shared by all its packages.
+
+    That is which package owns each file, whether each tool such as patchelf works, and results that
+    were computed from a file's contents.
+    """
 
     def __init__(self) -> None:
         self.owners = Owners()

@@ -7,14 +7,17 @@ from wheelfix.errors import StorageError, if_readable
 
 
 def has_changed(path: Path | str, old: os.stat_result) -> bool:
-    """Has the file changed, or become unreadable, since its status was `old`?"""
+    """Has the file changed, or gone out of reach, since `os.stat` returned `old` for it?"""
     with if_readable():
         return differs(os.stat(path), old)
     return True
 
 
 def differs(new: os.stat_result, old: os.stat_result) -> bool:
-    """Do two statuses show that a file was rewritten or replaced between them?"""
+    """Do two `os.stat` results for one path show that the file was rewritten or replaced?
+
+    A new ctime alone counts, unless a change of link count, mode or owner explains it.
+    """
     if (new.st_ino, new.st_size, new.st_mtime_ns) != (old.st_ino, old.st_size, old.st_mtime_ns):
         return True
     # `cp -p` restores the mtime, but cannot restore the ctime. The ctime also moves for harmless
@@ -27,13 +30,13 @@ def differs(new: os.stat_result, old: os.stat_result) -> bool:
 
 
 class ChangeDetector:
-    """Remembers the status of the files that a result rests on, to notice if one changes."""
+    """Remembers `os.stat` of each input file, to tell later whether one has changed since."""
 
     def __init__(self) -> None:
         self._statuses: dict[str, os.stat_result] = {}
 
     def add(self, path: Path | str, status: os.stat_result | None = None) -> None:
-        """Remember a file's status. Call this before the file is read.
+        """Remember a file's `os.stat` result, unless it has one already. Call this before reading.
 
         An unreadable file is skipped, because the code that reads it reports the error.
         """
@@ -41,7 +44,7 @@ class ChangeDetector:
             self._statuses.setdefault(str(path), status or os.stat(path))
 
     def status_of(self, path: Path) -> os.stat_result:
-        """Return the status that a file had when it was added."""
+        """Return the `os.stat` result that was remembered when the file was first added."""
         return self._statuses[str(path)]
 
     def require_unchanged(self) -> None:

@@ -1,4 +1,4 @@
-"""Read dpkg's database. `dpkg-query --search` loads all of it, which outlasts a small repair."""
+"""Read dpkg's database directly, as `dpkg-query --search` takes longer than a small repair."""
 
 import os
 import re
@@ -68,7 +68,7 @@ class Dpkg:
 
     @cached_property
     def _diverters(self) -> Mapping[bytes, bytes]:
-        """Map each diverted path to the package whose file now stands there."""
+        """Map each path that dpkg-divert has diverted to the package that made the diversion."""
         lines = self._read("diversions").split(b"\n")
         return dict(zip(lines[::3], lines[2::3], strict=False))
 

@@ -11,7 +11,10 @@ _COMMON_LICENCE = rb"/usr/share/common-licenses/([\w.+-]*\w)"
 
 
 def licence_files(owner: Owner, owners: Owners) -> dict[str, Path]:
-    """Return a package's licence files, keyed by the name that each copy is to have."""
+    """Return the paths of an installed package's licence files, by a short relative name.
+
+    The name, such as "copyright" or "GPL-2", is the one that a copy of the file gets.
+    """
     if owner.manager == "deb":
         return _debian_licences(Path("/usr/share/doc", owner.name, "copyright"))
     if owner.manager in ("rpm", "apk"):

@@ -1,4 +1,4 @@
-"""Let one run at a time change the lists of installed files in a folder."""
+"""Lock folders, so that two wheelfix processes never rewrite a RECORD or conda-meta at once."""
 
 import os
 import time
@@ -18,9 +18,9 @@ _SECONDS_BETWEEN_TRIES = 0.05
 
 @contextmanager
 def exclusive(folders: Iterable[Path]) -> Iterator[None]:
-    """Lock all the folders for the block, waiting until no other run holds any of them.
+    """Hold a lock file in each folder for the block, waiting while another process holds any.
 
-    A signal ends the wait, and leaves no lock file behind.
+    A signal ends the wait, but one that comes during the block takes effect only after it.
     """
     paths = sorted({folder / _NAME for folder in folders})
     while True:
@@ -32,9 +32,9 @@ def exclusive(folders: Iterable[Path]) -> Iterator[None]:
 
 
 def _try_lock(path: Path, held: ExitStack) -> bool:
-    """Take a lock file, and return False if another run holds it.
+    """Lock the file at `path` until `held` closes. Return False if another process holds it.
 
-    Where the folder cannot be locked at all, return True so that the work goes on.
+    Return True if it was locked, and also if locking is impossible there, so that the work goes on.
     """
     with if_readable():
         # Another user's lock file can still be locked if it is opened for reading.

@@ -40,7 +40,10 @@ def split_directories(text: str) -> list[str]:
 
 
 def shell_word(text: str) -> str:
-    """Quote text as one word for this machine's shells; empty if no quoting is safe in all."""
+    """Quote text as one argument for a shell command, as `shlex.quote` does on Unix.
+
+    On Windows, return "" for text that cmd or PowerShell would expand even in quotes, such as %X%.
+    """
     if sys.platform != "win32":
         return shlex.quote(text)
     if re.fullmatch(r"[\w.:/\\+-]+", text):
@@ -65,7 +68,10 @@ def usable_cpus() -> int:
 
 
 def affordable_threads(wanted: int) -> int:
-    """Return `wanted`, lowered to the number of threads that the rlimits leave room for."""
+    """Return how many threads to start: `wanted`, or fewer under a tight ulimit, but at least 1.
+
+    The limits that count are those on address space and on open files.
+    """
     if sys.platform == "win32":
         return wanted
     import resource
@@ -136,7 +142,10 @@ def flush_to_disk(path: Path) -> None:
 
 
 def lock(file: IO[Any], *, wait: bool) -> None:
-    """Lock a file exclusively until it is closed. Raise OSError if that cannot be done."""
+    """Lock a file exclusively until it is closed, or raise OSError.
+
+    If another process holds it, wait for it with `wait`, and otherwise raise BlockingIOError.
+    """
     if sys.platform == "win32":
         import msvcrt
 
@@ -151,10 +160,10 @@ def lock(file: IO[Any], *, wait: bool) -> None:
 
 
 def on_ending_signals(handle: Callable[[int], None]) -> None:
-    """Install `handle` for each signal that would otherwise end the process.
+    """Have `handle` called, with the signal's number, for SIGTERM, SIGINT and other fatal signals.
 
-    A signal that is ignored, as under nohup, stays ignored. On Windows, Ctrl-Break raises
-    KeyboardInterrupt instead.
+    Faults such as SIGSEGV are left alone, and so is a signal that is ignored, as under nohup, or
+    has a handler. On Windows, this only makes Ctrl-Break raise KeyboardInterrupt.
     """
     if sys.platform == "win32":
         # A handler could remove no file that is still open, so KeyboardInterrupt unwinds instead.
@@ -177,21 +186,24 @@ def signal_name(number: int) -> str:
 
 
 def write_without_waiting(descriptor: int, data: bytes) -> None:
-    """Write a few bytes, or drop them if their reader has stalled or gone."""
+    """Write a few bytes to a descriptor, or drop them if the write would block or fails."""
     with suppress(OSError):
         if select.select([], [descriptor], [], 0)[1]:
             os.write(descriptor, data)
 
 
 def read_within(descriptor: int, size: int, seconds: float) -> bytes | None:
-    """Read up to `size` bytes from a pipe: b"" at its end, and None if none come in time."""
+    """Read up to `size` bytes from a pipe. Return b"" at its end, and None after the timeout."""
     waiting = select.poll()
     waiting.register(descriptor, select.POLLIN)
     return os.read(descriptor, size) if waiting.poll(seconds * 1000) else None
 
 
 def kill_session(leader: int) -> None:
-    """Kill a child process that leads its own session, and all that it started."""
+    """Kill the process group of the child whose process ID is `leader`, if it still exists.
+
+    On Windows, only the child itself is killed.
+    """
     with suppress(OSError):
         if sys.platform == "win32":
             os.kill(leader, signal.SIGTERM)
@@ -209,14 +221,17 @@ def ending_signal(status: int) -> str:
 
 
 def make_device(path: Path, minor: int) -> None:
-    """Create the node of one of the kernel's memory devices, such as /dev/null."""
+    """Create at `path` a character device with major number 1, such as /dev/null (minor 3)."""
     if sys.platform == "win32":
         raise OSError(errno.ENOSYS, "There are no device files")
     os.mknod(path, stat.S_IFCHR | 0o666, os.makedev(1, minor))
 
 
 def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
-    """Does the directory's sticky bit, if it is set, let this user rename over the file?"""
+    """Is this user free of any sticky bit on the directory, and so able to rename over the file?
+
+    True if the bit is not set, or the user is root or owns either. Write permission is not checked.
+    """
     if sys.platform == "win32":
         return True
     is_sticky = directory.st_mode & stat.S_ISVTX

@@ -1,4 +1,4 @@
-"""Find the installed package that owns a file, and so whose licence a copy of it is under."""
+"""Find the installed package that owns a file, such as the Debian package of a library."""
 
 import json
 import os
@@ -77,7 +77,11 @@ def _read_records(top: Path, pattern: str) -> dict[Path, bytes]:
 def _owner_from_metadata(
     path: Path, records: Callable[[Path, str], dict[Path, bytes]]
 ) -> Owner | None:
-    """Find a file's owner from a Homebrew cellar, a conda-meta or a RECORD above it."""
+    """Return the Homebrew, conda or pip package that installed a file, or None if none did.
+
+    Homebrew's shows in the path. For the others, a conda-meta record or a RECORD in a parent folder
+    lists the file. `records` reads the files in a folder that match a glob.
+    """
     if cellar := re.search(r"/Cellar/([^/]+)/([^/]+)/", str(path)):
         return Owner("generic/homebrew", cellar[1], cellar[2], str(path)[: cellar.end()])
     for top in path.parents[:-1]:
@@ -106,7 +110,7 @@ def _conda_owner(record: dict[str, object]) -> Owner:
 
 
 def output_of(program: str, *arguments: str) -> str:
-    """Run a package manager and return its output, or "" if this machine does not have it."""
+    """Run a system program such as rpm, and return its stdout, or "" if it is not installed."""
     if not (found := shutil.which(program, path=os.defpath + ":/sbin:/usr/sbin")):
         return ""
     from wheelfix.host.programs import run_program

@@ -1,4 +1,4 @@
-"""Spell this machine's paths as the model does, with forward slashes, and classify them."""
+"""Spell this machine's paths with forward slashes, also on Windows, and classify them."""
 
 import os
 import re
@@ -17,7 +17,11 @@ def real_path(path: Path | str) -> str:
 
 
 def links_on_the_way(path: Path) -> Iterator[Path]:
-    """Yield each symlink that an existing absolute path leads through, with its folder resolved."""
+    """Yield each symlink that is followed to resolve a path, which must exist and be absolute.
+
+    That includes links to parent folders and links in other links' targets. Each comes as the real
+    path of its folder, joined with its own name.
+    """
     for link in filter(os.path.islink, (path, *path.parents)):
         location = Path(os.path.realpath(link.parent), link.name)
         yield location
@@ -35,13 +39,19 @@ def is_kernel_path(real: str) -> bool:
 
 
 def is_system_path(real: str) -> bool:
-    """Is a real path among the operating system's own files? /usr/local and /opt are not."""
+    """Is a resolved path in a system folder, such as /usr/lib, /bin, /etc or /proc?
+
+    /usr/local and /opt are not system folders.
+    """
     is_installed = re.match(r"/usr$|(/usr)?/(lib\w*|s?bin|share|include|etc|System)(/|$)", real)
     return bool(is_installed) or is_kernel_path(real)
 
 
 def common_prefix_length(one: str, other: str) -> int:
-    """Return the length, in characters, of the leading components that two paths share."""
+    """Return the length in characters of two paths' common parent: 4 for /usr/lib and /usr/bin.
+
+    Whole components are compared, and equal paths give their full length.
+    """
     shared = []
     for mine, theirs in zip(one.split("/"), other.split("/"), strict=False):
         if mine != theirs:

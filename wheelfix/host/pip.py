@@ -29,9 +29,10 @@ _OLDER_VERSIONS = r"(\(from versions:) (?:[^,]+, )+(?=(?:[^,]+, ){4}[^,]+\))"
 def run_pip(
     words: list[str], environ: Mapping[str, str], scratch: Path, view: "PipTarget | None" = None
 ) -> str:
-    """Run pip with these arguments, and return why it failed, or "" if it succeeded.
+    """Run pip with the arguments `words`. Return one line on why it failed, or "" on success.
 
-    Given a `view`, pip resolves for that Python version and with those edits to requirements.
+    Given a `view`, pip resolves for the Python version in it and sees requirements as it edits
+    them, and may build nothing from source. `scratch` is pip's TMPDIR.
     """
     command = _launcher_command(view, environ, scratch) if view else _pip_command(environ)
     # pip works through TMPDIR, which is tiny on clusters.
@@ -41,7 +42,7 @@ def run_pip(
 
 
 def platforms_from_portable_to_native(environ: Mapping[str, str]) -> list[str]:
-    """Return this machine's platform tags, with the native linux_* tags last.
+    """Return the wheel platform tags that this machine supports, with plain linux_* tags last.
 
     pip's own order may be the reverse. The list includes the tags that a _manylinux.py refuses. A
     child process finds them, since `packaging` keeps that module once it has seen it.
@@ -70,7 +71,7 @@ def _pip_command(environ: Mapping[str, str]) -> list[str]:
 
 
 def _pip_on_the_path(environ: Mapping[str, str]) -> tuple[str, str]:
-    """Ask the pip on PATH for the folder that it is imported from and its Python's version."""
+    """Return the site-packages folder and the Python version (X.Y) of the `pip` on PATH."""
     (program,) = _pip_command(environ)
     output = run_program([program, "--version"], environ=environ).output
     if not (match := re.search(r" from (.+) \(python (\d+\.\d+)\)", output)):

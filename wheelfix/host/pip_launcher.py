@@ -1,4 +1,4 @@
-"""A program that runs pip so that it resolves for the wheels as they will be installed.
+"""A program that runs pip as if on another Python version, and with edited Requires-Dist.
 
 pip has no option for any of this. It evaluates markers for the Python that runs it, whatever
 --python-version says, and it cannot be told to override a requirement. Its internals change with
@@ -23,7 +23,7 @@ Edit = Callable[[str, Sequence[str]], Sequence[str]]
 
 
 class PipTarget(NamedTuple):
-    """What pip is to resolve for: a Python version, and edits to each project's requirements."""
+    """The Python version that pip is to resolve for, and a function that rewrites Requires-Dist."""
 
     python: str  # X.Y.Z
     edit: Edit

@@ -21,7 +21,7 @@ class ProgramResult(NamedTuple):
 
 @contextmanager
 def running_program(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """Start a program in its own session, and kill that whole session when the block ends."""
+    """Start a program and yield its process. Kill it and its children when the block ends."""
     with stopping.unbroken():
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, start_new_session=True, **options

@@ -1,4 +1,4 @@
-"""Do two files of this machine come from packages that belong together?"""
+"""Tell whether two files come from related installed packages, such as a library and its data."""
 
 import re
 from collections.abc import Collection
@@ -14,9 +14,10 @@ _DEPENDENCY_QUERIES = {
 
 
 def related_files(library: str, files: Collection[str], known: Owners) -> dict[str, bool | None]:
-    """Tell for each file whether its package is related to the package of `library`.
+    """Map each file to whether its installed package goes with the one that owns `library`.
 
-    The answer is None where neither the file nor the library belongs to a package.
+    True is for the same package or a related one, such as a dependency. False is for an unrelated
+    one, or if only one of the two files has a package. None is for when neither has.
     """
     owners = known.of([library, *files]) if files else {}
     ours = owners.get(library)
@@ -31,7 +32,11 @@ def related_files(library: str, files: Collection[str], known: Owners) -> dict[s
 
 
 def _are_related(one: Owner, other: Owner, known: Owners) -> bool:
-    """Do two packages share a source package or a prefix, or does one depend on the other?"""
+    """Do two installed packages go together, as a library and its data package do?
+
+    They do if they have the same package manager and version, or if one depends on the other. Any
+    two conda packages do, as do any two of pip's or of Homebrew's.
+    """
     # The packages that are built from one source package all have the same version.
     if (one.kind, one.version) == (other.kind, other.version):
         return True

@@ -25,7 +25,7 @@ class Source(Protocol):
 
 
 def round_up(value: int, multiple: int) -> int:
-    """Round a value up to a multiple."""
+    """Return the smallest multiple of `multiple` that is not less than `value`."""
     return -(-value // multiple) * multiple
 
 
@@ -46,14 +46,20 @@ def chunks(source: Source, offset: int, size: int) -> Iterator[bytes]:
 def read_from_blocks(
     block_at: Callable[[int], bytes], block_bytes: int, offset: int, size: int
 ) -> bytes:
-    """Return a range of data that is held in equal blocks, which `block_at` gives by index."""
+    """Return `size` bytes at `offset` from data that is stored in blocks of `block_bytes` each.
+
+    `block_at` returns the block with a given index.
+    """
     end = offset + size
     starts = range(offset - offset % block_bytes, end, block_bytes) if size else ()
     return b"".join(block_at(at // block_bytes)[max(0, offset - at) : end - at] for at in starts)
 
 
 def search(source: Source, start: int, size: int, pattern: re.Pattern[bytes]) -> Iterator[int]:
-    """Yield the offset of each match in a range of a source. A match may span 512 bytes."""
+    """Yield the offset in the source of each match of `pattern` in `size` bytes from `start`.
+
+    The range is read in chunks, so a match that is longer than 512 bytes may be missed.
+    """
     end = start + size
     for offset in range(start, end, CHUNK_BYTES):
         first = max(start, offset - _LONGEST_MATCH)
@@ -99,7 +105,7 @@ class FileSource:
 
 
 class BoundedSource:
-    """A wrapper of a source that refuses any single read too large to hold in memory.
+    """A wrapper of a source that raises LimitError for any single read of over 256 MB.
 
     Two megabytes in an archive can inflate to a table of a gigabyte.
     """

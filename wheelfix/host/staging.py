@@ -1,4 +1,4 @@
-"""Scratch space beside the output, and the rename that gives a result its name."""
+"""Make scratch directories beside the output, and rename finished files into place."""
 
 import os
 from collections.abc import Iterator
@@ -45,7 +45,10 @@ def staging_directory(parent: Path) -> Iterator[Path]:
 
 
 def sweep(parent: Path) -> None:
-    """Remove the staging directories that killed runs left in a directory repaired in place."""
+    """Remove the scratch directories (.wheelfix-*) that killed runs left directly in `parent`.
+
+    A running wheelfix holds a lock on its own, so those stay.
+    """
     for directory in parent.glob(f"{STAGING_PREFIX}*"):
         with suppress(OSError), open(directory / _LOCK, "r+") as lock:
             os_calls.lock(lock, wait=False)
@@ -53,6 +56,6 @@ def sweep(parent: Path) -> None:
 
 
 def publish(staged: Path, final: Path) -> None:
-    """Rename a finished file to its final name, so that no reader ever sees a partial file."""
+    """Flush `staged` to disk and rename it over `final`, so that no reader sees a partial file."""
     os_calls.flush_to_disk(staged)
     os.replace(staged, final)

@@ -32,7 +32,7 @@ _this_thread = _Thread()
 
 
 def stop_on_signals() -> None:
-    """Make each fatal signal kill the children, remove the staging directories and exit.
+    """Make SIGTERM, SIGINT and the like kill child programs, remove scratch files and exit.
 
     Only the command line calls this: a program that imports wheelfix keeps its own handlers.
     """
@@ -76,10 +76,10 @@ def _stop(number: int) -> NoReturn:
 
 
 def remove_tree(directory: Path) -> None:
-    """Remove a directory tree, trying again until it is gone.
+    """Remove a directory tree, with up to 100 tries. Give up silently if it is still there.
 
-    Threads and dying children may still be adding files, and a test may have made a folder
-    read-only.
+    Threads and dying children may still be adding files, and a --test command may have made a
+    folder read-only.
     """
     for _ in range(100):
         shutil.rmtree(directory, ignore_errors=True)

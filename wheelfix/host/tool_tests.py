@@ -1,4 +1,4 @@
-"""Test each outside program once in a call, however many packages and threads need it."""
+"""Test each external tool, such as patchelf, only once in a run of wheelfix."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -10,7 +10,7 @@ _Result = TypeVar("_Result")
 
 
 class ToolTests:
-    """A cache of the results of testing outside programs, which threads may share."""
+    """Remembers whether each external tool, such as patchelf, passed its test. Thread-safe."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

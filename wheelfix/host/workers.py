@@ -40,13 +40,19 @@ _this_thread = _Thread()
 
 
 def leave_if_abandoned() -> None:
-    """End the current task with an exception if the workers that run it have been stopped."""
+    """Raise an exception that ends the current task, if this thread's pool has been stopped.
+
+    On a thread that belongs to no pool, do nothing.
+    """
     if _this_thread.stopping and _this_thread.stopping.is_set():
         raise _Abandoned
 
 
 def result_of(future: Future[Result]) -> Result:
-    """Wait for a future's result, in short ticks so that a signal or a stop gets through."""
+    """Wait for a future and return its result, waking often so that a signal is handled.
+
+    If the caller is itself a task whose pool is stopped meanwhile, it ends with an exception.
+    """
     while not future.done():
         wait([future], TICK_SECONDS)
         leave_if_abandoned()
@@ -54,7 +60,7 @@ def result_of(future: Future[Result]) -> Result:
 
 
 class Workers:
-    """The thread pool of one job, with its progress. Leaving its `with` block stops it."""
+    """A thread pool that also reports progress in bytes. Leaving its `with` block stops it."""
 
     def __init__(
         self, jobs: int | None = None, progress: Progress | None = None, threads: bool = True
