@@ -7,29 +7,45 @@ from wheelfix.model.binary import Binary, Part
 
 
 class Format:
-    """Reads the files of one format. This base class finds nothing, as in a file of no format."""
+    """The interface for reading one binary format, such as ELF.
+
+    The base class itself serves for files that are not binaries: it returns None, [] or False.
+    """
 
     def read(self, source: Source, label: str) -> Binary | None:
-        """Parse a file, or return None if no loader opens it. Raises DamagedBinaryError."""
+        """Parse a binary, or return None if it is not loadable, as for an object file.
+
+        Raises DamagedBinaryError.
+        """
         return None
 
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
-        """Guess, from a file's first block, the offsets and sizes that `read` will ask for.
+        """Guess, from a file's first bytes, each (offset, size) that `read` will need.
 
         An archive reader keeps those ranges in memory as a large member streams by.
         """
         return []
 
     def parts(self, source: Source) -> list[Part]:
-        """Return the sections of code and data by which files with no build ID are compared."""
+        """Return the main sections of code and data, such as .text and .rodata.
+
+        Comparing them tells whether two files with no build ID are the same build. The list is
+        empty for a format that is not compared in this way.
+        """
         return []
 
     def unedited_parts(self, source: Source) -> list[Part]:
-        """Return the sections by which a repair's copy is compared with its original."""
+        """Return the sections of code and data that a repair never changes.
+
+        Comparing them tells whether a vendored copy was made from a given library.
+        """
         return self.parts(source)
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
-        """Return the offsets and sizes of one image's constant data, without debug information."""
+        """Return (offset, size) of each data section, such as .rodata, that may hold strings.
+
+        Debug information is left out. `arch` picks the slice of a fat file.
+        """
         return []
 
     def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
@@ -39,12 +55,15 @@ class Format:
     def only_goes_to_dlopen(
         self, source: Source, arch: str, offset: int, *, tail_calls: bool
     ) -> bool:
-        """Is the binary sure to use the string at this offset only as dlopen's argument?
+        """Does the machine code prove that the string at this offset is only passed to dlopen?
 
-        A call that is made by a jump counts only if `tail_calls` is true.
+        Unless `tail_calls` is true, a tail call to dlopen with the string makes the answer False.
         """
         return False
 
     def dlopen_only_gets(self, source: Source, arch: str, offsets: Sequence[int]) -> bool:
-        """Is each of the binary's calls to dlopen sure to pass a string at one of the offsets?"""
+        """Does the machine code prove that each dlopen call gets a string at one of `offsets`?
+
+        False if the file never calls dlopen.
+        """
         return False

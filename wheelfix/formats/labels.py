@@ -7,7 +7,11 @@ from wheelfix.formats.unix_names import original_names, without_abi_suffix
 
 
 def shortened_names(file: str) -> list[str]:
-    """Return the forms of a binary's name without its hash, tag or folder, the shortest first."""
+    """Return three labels for a binary's path, from the shortest to the longest.
+
+    They are its file name without a vendoring hash or minor version, its file name, and its path.
+    None has an extension module's suffix, such as .abi3.so.
+    """
     path = without_module_tag(without_abi_suffix(file))
     name = posixpath.basename(path)
     return [original_names(without_long_hash(name))[-1], name, path]

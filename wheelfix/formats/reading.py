@@ -35,7 +35,10 @@ def looks_like_binary(head: bytes | bytearray) -> bool:
 
 
 def is_software(path: str, head: bytes) -> bool:
-    """Is the file a binary, other than a Windows program of the kind that any folder may hold?"""
+    """Is the file ELF, Mach-O, or a PE file named .dll or .pyd? `head` is its first bytes.
+
+    Other PE files, such as pip's launchers, count as data.
+    """
     name = _format_name(head)
     if name in _CARRIED_AS_DATA:
         return path.lower().endswith(_CARRIED_AS_DATA[name])
@@ -43,20 +46,24 @@ def is_software(path: str, head: bytes) -> bool:
 
 
 def is_foreign_binary(image: Image, native_format: str = "") -> bool:
-    """Is the image mere data to a system of this format, as a PE launcher is to Linux?
+    """Is the image a Windows (PE) binary, while the target's `native_format` is not "pe"?
 
-    With no format given, tell whether it could be so to any system.
+    Such a file is only data there, as pip's launchers are on Linux. With no format given, any PE
+    image gives True. An ELF or Mach-O image always gives False.
     """
     return image.format in _CARRIED_AS_DATA and image.format != native_format
 
 
 def format_of(source: Source) -> Format:
-    """Return the reader for a file's format, or one that finds nothing if it is no binary."""
+    """Return the reader for a file's format, by its magic number.
+
+    A file that is not a binary gets the base `Format`, whose methods return nothing.
+    """
     return _format_named(_format_name(source.read(0, min(4, source.size))))
 
 
 def _format_name(head: bytes) -> str:
-    """Return the name of the format whose magic number starts these bytes, or ""."""
+    """Return "elf", "macho" or "pe" for a file that starts with these bytes, or else ""."""
     return next((name for name, magics in _MAGIC_NUMBERS.items() if head.startswith(magics)), "")
 
 

@@ -56,9 +56,9 @@ def names_at(source: Source, table: int, size: int, offsets: Sequence[int]) -> l
 def find_suffixes(
     source: Source, offset: int, size: int, suffix: bytes, longest: int
 ) -> Iterator[tuple[bytes, re.Match[bytes], int]]:
-    """Search a range of a file, in chunks, for a pattern that ends a file name.
+    """Search a range of a file for `suffix`, a regex for the end of a file name such as ".so".
 
-    Yield up to `longest` bytes before each match, the match, and the file offset of its end.
+    For each match, yield (up to `longest` bytes before it, the match, the file offset of its end).
     """
     pattern = re.compile(suffix)
     for start in range(offset, offset + size, CHUNK_BYTES):

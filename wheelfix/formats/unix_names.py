@@ -9,7 +9,7 @@ _ABI_SUFFIX = r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$"
 
 
 def is_extension_module(file_name: str, exports: Container[str], prefix: str = "") -> bool:
-    """Is this a Python extension module, to judge by its ABI suffix or its init function?
+    """Is the file a Python extension module, by a suffix such as .abi3.so or a PyInit_ export?
 
     `prefix` is what the format puts before the name of a C function, such as Mach-O's underscore.
     """

@@ -39,7 +39,7 @@ class Code(NamedTuple):
 
 
 class Use(NamedTuple):
-    """An instruction that computes an address, or branches to it."""
+    """The address of an instruction, and the address that it computes or branches to."""
 
     place: int  # the address of the instruction, or nearly
     target: int
@@ -69,9 +69,10 @@ def _find_all(data: bytes, needle: bytes, start: int, end: int) -> Iterator[int]
 def _numbers_in(
     code: Code, values: Span, part: Span | None = None, size: int = 4, search: _Search = _find_all
 ) -> Iterator[tuple[int, int]]:
-    """Yield the offset and value of each integer in the code whose value lies in `values`.
+    """Yield (offset, value) for each `size`-byte integer in the code whose value is in `values`.
 
-    `part` limits the offsets. Candidates are found by a search for the integer's upper bytes.
+    `part`, if given, is the range of offsets to look in. `search` finds the candidates, by the
+    integer's upper bytes.
     """
     start, end = part or (0, len(code.data))
     first, width = values.start, values.size
@@ -89,13 +90,13 @@ def _numbers_in(
 def _distances_to(
     code: Code, span: Span, unit: int = 1, search: _Search = _find_all
 ) -> Iterator[tuple[int, int]]:
-    """Find the 32-bit integers that, added to their own address, give an address in the span.
+    """Yield (offset in the chunk, target) for each 32-bit displacement that leads into the span.
 
-    Yield the offset of each, and that address. The integers count in steps of `unit` bytes.
+    The target is the integer's own address, plus its value times `unit`.
     """
     start, end = span.start - code.address, span.end - code.address
     least = (start - len(code.data)) // unit
-    # Numbers with the same upper half can only lead there from one stretch of the code.
+    # Displacements with the same upper 16 bits reach the span from only one stretch of the code.
     for first in range(least - least % _HALF, end // unit + 1, _HALF):
         values = Span(first, first + _HALF)
         part = Span(max(0, start - values.end * unit), end - first * unit)
@@ -105,10 +106,11 @@ def _distances_to(
 
 
 def _page_loads(code: Code, page: int, instruction: Callable[[int], int]) -> list[tuple[int, int]]:
-    """Return the offset and register of each instruction, such as adrp, that loads this page.
+    """Return (offset, register) for each instruction, such as adrp, that forms a page's address.
 
-    `instruction` encodes one for register 0, given the distance in pages from itself. So each page
-    of the code is searched for other bytes: all but the lowest, which holds the register.
+    `page` is the address divided by 4096. `instruction` encodes the instruction for register 0,
+    given how many pages away the target is. The search skips its lowest byte, which has the
+    register.
     """
     found, skew = [], 1 if code.codec.order == "<" else 0
     for here in range(code.address // _PAGE, (code.address + len(code.data)) // _PAGE + 1):
@@ -127,10 +129,11 @@ def _page_loads(code: Code, page: int, instruction: Callable[[int], int]) -> lis
 def _low_part_uses(
     code: Code, highs: Sequence[tuple[int, int]], lows: Mapping[int, int], mask: int, shift: int
 ) -> Iterator[Use]:
-    """Yield the instructions that add an address's low part to a register with its high part.
+    """Yield each instruction that completes a two-part address, such as the add after an adrp.
 
-    `highs` has the offset and register of each instruction that loads the high part. `lows` maps
-    the masked bits of a second instruction to the address that it completes.
+    `highs` has the offset and register of each first instruction. `lows` maps a second
+    instruction's bits under `mask` to the address that it completes. Its base register is at bit
+    `shift`.
     """
     words = code.codec.numbers("I", code.data if highs else b"")
     for index in compress(count(), map(lows.__contains__, map(mask.__and__, words))):
@@ -171,7 +174,7 @@ def _x86_absolute(code: Code, span: Span) -> Iterator[Use]:
 
 
 def _got_offsets(code: Code, span: Span, size: int) -> Iterator[tuple[int, int]]:
-    """Yield the offset and target of each integer that leads from the GOT into the span."""
+    """Yield (offset, target) for each integer that, added to the GOT's address, is in the span."""
     for at, value in _numbers_in(code, Span(span.start - code.got, span.end - code.got), size=size):
         yield at, code.got + value
 
@@ -184,9 +187,10 @@ _X86_SHORT = {
 
 
 def _find_after_rip(data: bytes, needle: bytes, start: int, end: int) -> Iterator[int]:
-    """Search as `_find_all` does, but for a short distance require a ModRM byte for %rip.
+    """Yield each offset of `needle`, the upper half of an x86-64 displacement, in a range.
 
-    Code is full of small numbers, so a regular expression sorts those out before Python sees them.
+    For a small displacement, skip the matches that have no ModRM byte for %rip before them. Code is
+    full of small numbers, and a regular expression rejects them faster than Python can.
     """
     if needle not in _X86_SHORT:
         yield from _find_all(data, needle, start, end)
@@ -217,7 +221,7 @@ def _i686(code: Code, span: Span) -> Iterator[Use]:
 
 
 def _s390x(code: Code, span: Span) -> Iterator[Use]:
-    """Find larl, and the loads and comparisons that are relative to the pc in the same way."""
+    """Yield the s390x instructions, such as larl, that address the span relative to the pc."""
     for at, target in _distances_to(code, Span(span.start, span.end + 2), unit=2):
         opcode = code.number(at - 2, 2)
         if at % 2 == 0 and (opcode & 0xFF0F == 0xC000 or opcode >> 8 in (0xC4, 0xC6)):
@@ -284,7 +288,7 @@ def _ppc64(code: Code, span: Span) -> Iterator[Use]:
 
 
 def _riscv64(code: Code, span: Span) -> Iterator[Use]:
-    """Find auipc or lui, followed by addi or a load that uses the same register."""
+    """Yield each auipc or lui that, with a later addi or load, forms an address near the span."""
     slack = Span(span.start - _PAGE, span.end + _PAGE)
     highs = [(at, 0x17, target) for at, target in _distances_to(code, slack)]
     if code.is_fixed:
@@ -321,9 +325,10 @@ def _loongarch64(code: Code, span: Span) -> Iterator[Use]:
 
 
 def _arm(code: Code, span: Span) -> Iterator[Use]:
-    """Find where a register is loaded from a literal pool, and then has the pc added to it.
+    """Yield the 32-bit ARM instructions that form an address in or near the span.
 
-    In position-dependent code, also find absolute addresses.
+    Those add the pc to a value from a literal pool. In position-dependent code, absolute addresses
+    and movw instructions count too.
     """
     for at, near in _distances_to(code, Span(span.start - REACH, span.end + REACH)):
         distance = near - code.address - at
@@ -338,9 +343,9 @@ def _arm(code: Code, span: Span) -> Iterator[Use]:
 
 
 def _arm_adds_pc(code: Code, at: int) -> tuple[int, int]:
-    """Decode an instruction that adds the pc to a register, or return (0, 0) for any other.
+    """Decode the ARM or Thumb instruction at offset `at`, if it adds the pc to a register.
 
-    Return the register, and how many bytes ahead of the instruction the pc reads.
+    Return (the register, how far ahead the pc reads: 4 or 8), or (0, 0) for any other instruction.
     """
     half, word = code.number(at, 2), code.number(at)
     if half & 0xFF78 == 0x4478:
@@ -351,7 +356,7 @@ def _arm_adds_pc(code: Code, at: int) -> tuple[int, int]:
 
 
 def _arm_loads(code: Code, before: int, register: int, literal: int) -> bool:
-    """Does an instruction shortly before the offset `before` load the register from `literal`?"""
+    """Does an ldr in the 1 kB before offset `before` load the register from offset `literal`?"""
     for at in range(before - 2, max(-1, before - REACH // 4), -2):
         half, word, ahead = code.number(at, 2), code.number(at), literal - (at + 4 & ~3)
         if register < 8 and 0 <= ahead < 1024 and half == 0x4800 | register << 8 | ahead // 4:
@@ -368,7 +373,10 @@ _ARM_MOVW = rb"(?s)(?=[\x40-\x4f][\xf2\xf6].[\0-\x7f]|..[\0-\x0f]\xe3)"
 
 
 def _arm_movw(code: Code, span: Span) -> Iterator[Use]:
-    """Find each movw, which loads an address's lower half. Assume the span's upper half."""
+    """Yield each ARM movw, which loads the low 16 bits of an address, as a use of an address.
+
+    The upper bits are not decoded, so the target is the first address from `span.start` that fits.
+    """
     for at in (found.start() for found in re.finditer(_ARM_MOVW, code.data)):
         word = code.number(at)
         if word >> 24 == 0xE3:

@@ -16,7 +16,7 @@ _MOST_PADDING = 64 << 20
 
 
 def realign_segments(path: Path, page: int) -> None:
-    """Realign a staged file's segments for this page size, in place.
+    """Fix, in place, the segments of an ELF file that are misaligned for this page size.
 
     A file is left alone if its code or data is misplaced, since only a linker can move those.
     """
@@ -40,7 +40,10 @@ def layout_of(file: BinaryIO) -> Layout:
 
 
 def write_programs(file: BinaryIO, layout: Layout, programs: list[ProgramHeader]) -> None:
-    """Write the layout's ELF header and these program headers, with the PT_LOADs sorted."""
+    """Overwrite the file's ELF header with `layout.header`, and its program headers with these.
+
+    The PT_LOADs are written in the order of their addresses.
+    """
     # Loaders want the PT_LOADs in the order of their addresses.
     loads = iter(sorted((p for p in programs if p.type == PT.LOAD), key=lambda p: p.address))
     ordered = (next(loads) if program.type == PT.LOAD else program for program in programs)
@@ -135,7 +138,7 @@ def _write_sections(file: BinaryIO, layout: Layout, move: _Move) -> None:
 
 
 def set_alignments(path: Path, by_address: Mapping[int, int]) -> None:
-    """Change the alignment field of the segments that start at these addresses."""
+    """Set p_align of a file's PT_LOAD segments in place, given as {address: alignment}."""
     with open(path, "r+b", buffering=0) as file:
         layout = layout_of(file)
         programs = [

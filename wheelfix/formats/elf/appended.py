@@ -11,9 +11,10 @@ from wheelfix.host.source import chunks, open_source, same_bytes
 
 
 def displaced_data(original: Path, edited: Path) -> range:
-    """Return the offsets of the original's appended data, if it no longer ends the edited file.
+    """Return the offsets in `original` of data appended to it, if an edit moved or buried it.
 
-    The range is empty if there is no such data, or if it is still in place.
+    An example is a zip archive behind the ELF contents. The range is empty if there is no such
+    data, or if `edited` has it at the same offsets and nothing after it.
     """
     with open_source(original) as old, open_source(edited) as new:
         layout = Layout(old)
@@ -31,9 +32,10 @@ def displaced_data(original: Path, edited: Path) -> range:
 
 
 def append_again(original: Path, data: range, edited: Path) -> None:
-    """Copy this range of the original to the end of the edited file.
+    """Append the bytes of `original` at the offsets `data` to the file `edited`.
 
-    The earlier copy stays where the editor left it, for readers that know its offset.
+    This puts a trailing archive back at the end. The earlier copy stays where the editor left it,
+    for readers that know its offset.
     """
     with open_source(original) as source, open(edited, "ab") as file:
         file.writelines(chunks(source, data.start, len(data)))

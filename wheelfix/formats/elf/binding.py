@@ -1,8 +1,8 @@
-"""Change how the loader binds some symbols, in their own rows of the dynamic symbol table.
+"""Make dynamic symbols weak, protected or undefined, by patching the symbol table in place.
 
-A file may also have to set a runtime up when it loads. glibc's `_init` calls the weak import
-`__gmon_start__` if anything defines it, which only a program built for gprof does. Naming the
-runtime's initializer in that symbol's place has it called, with no new code or relocation.
+A file may also have to call the C++ runtime's initializer when it loads. glibc's `_init` calls the
+weak import `__gmon_start__` if anything defines it, which only a program built for gprof does.
+Renaming that import to the initializer has it called, with no new code or relocation.
 """
 
 import struct
@@ -35,7 +35,10 @@ class _Symbol(NamedTuple):
 
 
 def rebind(path: Path, rebinding: Rebinding) -> None:
-    """Change the bindings of a staged file's dynamic symbols, in place."""
+    """Make an ELF file's dynamic symbols weak, protected or undefined, in place.
+
+    If `rebinding` names an initializer, also make the file call that function when it loads.
+    """
     with open_source(path) as source:
         patches = _patches(Layout(source), rebinding)
     with open(path, "r+b", buffering=0) as file:
@@ -46,7 +49,7 @@ def rebind(path: Path, rebinding: Rebinding) -> None:
 def binding_difference(
     original: Path, edited: Path, rebinding: Rebinding, *, is_the_only_edit: bool
 ) -> str | None:
-    """Verify that these symbols, and no others, were rebound. Return what is wrong, or None.
+    """Check that `edited` has just the symbol changes in `rebinding`. Return the fault, or None.
 
     With `is_the_only_edit`, also verify that no other byte of the file changed.
     """
@@ -71,15 +74,16 @@ def binding_difference(
 
 
 def _binding(row: _Symbol) -> tuple[int, int, bool, bool]:
-    """Return what decides how a symbol is bound, in a form that can be compared across an edit.
+    """Return a symbol's (st_info, st_other, whether it is defined, whether its value is not 0).
 
-    The section index and the value count only as zero or not, since patchelf and strip change them.
+    These can be compared across an edit. The section index and value cannot, since patchelf and
+    strip change them.
     """
     return row.info, row.other, bool(row.section), bool(row.value)
 
 
 def _patches(layout: Layout, rebinding: Rebinding) -> dict[int, bytes]:
-    """Return the bytes to write for a rebinding, by their offsets in the file."""
+    """Return {file offset: new bytes} for the symbols and names that a rebinding changes."""
     table, patches = _SymbolTable(layout), {}
     names, rows = table.read()
     for number, (name, row) in enumerate(zip(names, rows, strict=True)):
@@ -99,9 +103,10 @@ def _patches(layout: Layout, rebinding: Rebinding) -> dict[int, bytes]:
 
 
 def _spare_name(layout: Layout, names: list[str], rows: list[_Symbol]) -> int:
-    """Return the offset of an unneeded symbol name that may be overwritten, or 0 if there is none.
+    """Return the string table offset of _ITM_deregisterTMCloneTable, to write a new name over.
 
-    The string table has no room for a new name.
+    The table has no room for another name, and GCC's start-up code imports this one without need.
+    Return 0 if it is absent, used, or shares its bytes with another name.
     """
     if _SPARE_NAME not in names or any(
         name == _SPARE_IS_USED_BY and section.size for name, section in layout.loaded_sections
@@ -114,7 +119,10 @@ def _spare_name(layout: Layout, names: list[str], rows: list[_Symbol]) -> int:
 
 
 def _rebound(name: str, row: _Symbol, rebinding: Rebinding) -> _Symbol:
-    """Return a symbol's entry as it must be after the rebinding."""
+    """Return a symbol's entry made weak, protected or undefined, if `rebinding` lists its name.
+
+    A symbol that the file does not define is returned unchanged.
+    """
     if not row.section:
         return row
     kind = row.info & _TYPE
@@ -129,7 +137,7 @@ def _rebound(name: str, row: _Symbol, rebinding: Rebinding) -> _Symbol:
 
 
 class _SymbolTable:
-    """The dynamic symbol table, whose fields have another order in a 32-bit file."""
+    """Reads, locates and encodes the entries of a file's dynamic symbol table (.dynsym)."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout, wide = layout, layout.codec.wide

@@ -63,9 +63,10 @@ def _dynamic_size(section_map: SectionMap, renaming: Renaming) -> int:
 
 
 def _fit_in_place(section_map: SectionMap, renaming: Renaming) -> Renaming:
-    """Make the new dynamic entries fit the old dynamic section, or raise DeclinedError.
+    """Return `renaming` with dynamic entries that fit the old dynamic section.
 
-    lld leaves no spare entry, but the count of relative relocations is a hint that can be dropped.
+    If they are too many, as lld leaves no spare entry, drop DT_RELACOUNT and DT_RELCOUNT, which are
+    only hints. Raise DeclinedError if they still do not fit.
     """
     if not _entries_fit(section_map, renaming):
         renaming = renaming._replace(entries=[e for e in renaming.entries if e[0] not in HINT_TAGS])
@@ -75,7 +76,10 @@ def _fit_in_place(section_map: SectionMap, renaming: Renaming) -> Renaming:
 
 
 def _resized(section_map: SectionMap, renaming: Renaming) -> dict[Section, int]:
-    """Return the sections that must move because their contents change, with their new sizes."""
+    """Map each section that the edit must move to its new size.
+
+    Those are .dynstr and .dynamic if they outgrow their places, and .interp if its path changes.
+    """
     sizes = {}
     if renaming.strings_size != section_map.strings.size:
         sizes[section_map.strings] = renaming.strings_size
@@ -112,7 +116,10 @@ def _write(
 def _copy_patches(
     section_map: SectionMap, placement: Placement, pinned: Collection[int]
 ) -> _Patches:
-    """Yield the writes that copy each moved section, and zero its old bytes where that is safe."""
+    """Yield (file offset, bytes) to copy each moved section to its new place, and zero the old.
+
+    The old bytes stay for notes, .interp and the sections whose addresses are in `pinned`.
+    """
     for old, new in placement.moved.items():
         # A second copy of a table would swell the archive. But code may know where a note was.
         if old.type not in (SHT.NOTE, SHT.PROGBITS) and old.address not in pinned:
@@ -128,7 +135,7 @@ def _copy_patches(
 def _linkage_patches(
     section_map: SectionMap, renaming: Renaming, moved: Mapping[Section, Section]
 ) -> _Patches:
-    """Yield the writes for the new strings, version records, interpreter and dynamic entries."""
+    """Yield (file offset, bytes) for the new strings, DT_VERNEED names, .interp and .dynamic."""
     codec = section_map.layout.codec
     tables = {tag: moved.get(section, section) for tag, section in section_map.tables.items()}
     for offset, data in renaming.string_patches:
@@ -147,7 +154,7 @@ def _linkage_patches(
 
 
 def _symbol_patches(section_map: SectionMap, moved: Mapping[Section, Section]) -> _Patches:
-    """Yield the writes that update the .symtab symbols which point into a moved section.
+    """Yield (file offset, bytes) to update the .symtab symbols that point into a moved section.
 
     Examples are _DYNAMIC, and the symbol that older linkers give each section.
     """
@@ -159,7 +166,7 @@ def _symbol_patches(section_map: SectionMap, moved: Mapping[Section, Section]) -
 
 
 def _header_patches(section_map: SectionMap, placement: Placement) -> _Patches:
-    """Yield the writes for the ELF header, the program headers and the moved sections' headers."""
+    """Yield (file offset, bytes) for the new ELF header, program headers and section headers."""
     layout, codec = section_map.layout, section_map.layout.codec
     count, offset = len(placement.programs), placement.program_offset
     yield 0, codec.header.pack(*layout.header._replace(program_count=count, program_offset=offset))

@@ -9,7 +9,10 @@ from wheelfix.host.source import CHUNK_BYTES
 
 
 def code_pieces(layout: Layout, arch: str) -> Iterator[Code]:
-    """Yield all executable sections in chunks, which overlap so that none hides an instruction."""
+    """Yield the machine code of all executable sections, in chunks of about 1 MB.
+
+    The chunks overlap, so that an instruction at the edge of one is whole in another.
+    """
     tables = {name: section.address for name, section in layout.loaded_sections}
     got = tables.get(".got", layout.tags.get(DT.PLTGOT, 0))
     if not arch.startswith("ppc"):

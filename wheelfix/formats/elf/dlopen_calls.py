@@ -39,7 +39,7 @@ _AARCH64_HARMLESS = (
 
 
 class _Call(NamedTuple):
-    """A decoded call or jump instruction."""
+    """The target of a call or jump, and how it is reached."""
 
     target: int
     is_tail: bool  # a jump, after which dlopen uses the search paths of the caller's caller
@@ -60,9 +60,10 @@ class _Dlopen(NamedTuple):
 
 
 def only_goes_to_dlopen(layout: Layout, arch: str, offset: int, *, tail_calls: bool) -> bool:
-    """Does code use the string at this file offset, and only ever as dlopen's argument?
+    """Does code use the string at this file offset, and provably only as dlopen's argument?
 
-    A tail call counts only with `tail_calls`, as dlopen then uses another file's search paths.
+    Unless `tail_calls` is true, a tail call to dlopen with the string makes the answer False, as
+    dlopen then uses another file's search paths.
     """
     dlopen, address = _find_dlopen(layout, arch), layout.address_of(offset)
     if not dlopen or address is None:
@@ -80,7 +81,7 @@ def only_goes_to_dlopen(layout: Layout, arch: str, offset: int, *, tail_calls: b
 
 
 def dlopen_only_gets(layout: Layout, arch: str, offsets: Sequence[int]) -> bool:
-    """Does every call to dlopen pass one of the strings at these file offsets?"""
+    """Does the file call dlopen, and provably always with a string at one of these file offsets?"""
     if not (dlopen := _find_dlopen(layout, arch)):
         return False
     addresses = [at for at in map(layout.address_of, offsets) if at is not None]
@@ -94,7 +95,10 @@ def dlopen_only_gets(layout: Layout, arch: str, offsets: Sequence[int]) -> bool:
 
 
 def _find_dlopen(layout: Layout, arch: str) -> _Dlopen | None:
-    """Find how the file calls dlopen. Return None if it does not, or its code cannot be decoded."""
+    """Return the GOT and PLT entries through which the file calls dlopen.
+
+    Return None if it does not import dlopen, is a non-PIE program, or is not x86-64 or AArch64.
+    """
     number = Tables(layout).import_index("dlopen")
     if arch not in _NEXT_CALLS or number is None or layout.header.type == ET_EXEC:
         return None
@@ -142,7 +146,7 @@ def _uses_of(layout: Layout, arch: str, addresses: Sequence[int]) -> Iterator[tu
 
 
 def _plt_reads(layout: Layout, arch: str, slots: Sequence[int]) -> Iterator[int]:
-    """Yield the addresses at which the PLT reads these GOT entries."""
+    """Yield the address of each PLT instruction that reads one of the GOT entries at `slots`."""
     plts = [in_memory(each) for name, each in layout.program_sections if name.startswith(".plt")]
     places = (place for place, _ in _uses_of(layout, arch, slots))
     return (place for place in places if any(plt.holds(place) for plt in plts))

@@ -58,7 +58,10 @@ class ElfEdit(Edit):
 
     @property
     def needs_an_editor(self) -> bool:
-        """Does the edit need the built-in editor or patchelf, beyond strip and header patches?"""
+        """Does the edit change names, search paths or interpreter, or add a PT_GNU_STACK?
+
+        Only those changes need the built-in editor or patchelf.
+        """
         return self.relinks or self.adds_stack_header
 
     @property
@@ -69,7 +72,7 @@ class ElfEdit(Edit):
 
     @property
     def only_rebinds(self) -> bool:
-        """Does the edit change nothing but, at most, the bindings of symbols?"""
+        """Does the edit leave all but symbol bindings alone? True also if it changes nothing."""
         others = (self.needs_an_editor, self.clears_stack, self.realigns, self.strip, self.mends)
         return not any(others)
 

@@ -1,4 +1,4 @@
-"""What makes a loader refuse an ELF file, or crash on it, wherever its libraries are."""
+"""The defects in an ELF file's own headers and tables that make a loader refuse it or crash."""
 
 from enum import Enum
 

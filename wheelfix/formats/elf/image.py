@@ -22,7 +22,7 @@ class SearchKind(StrEnum):
 
 @structure()
 class ElfLinkage(Linkage):
-    """The parts of an ELF file that a repair may change: names, search paths and the stack flag."""
+    """An ELF file's SONAME, DT_NEEDED, search paths, interpreter and executable-stack flag."""
 
     search_kind: SearchKind = SearchKind.RPATH
     executable_stack: bool = False
@@ -44,7 +44,10 @@ class Segment(NamedTuple):
 
 
 class ThreadLocal(NamedTuple):
-    """An ELF file's use of thread-local storage. Static TLS is that of the initial-exec model."""
+    """The size of an ELF file's thread-local storage, and what it needs in static TLS.
+
+    Code of the initial-exec model needs static TLS, for the file's own variables or imported ones.
+    """
 
     size: int = 0
     is_static: bool = False
@@ -52,11 +55,15 @@ class ThreadLocal(NamedTuple):
 
 
 class RuntimeCopy(NamedTuple):
-    """How the loader will bind a copy of the C++ runtime that a file exports."""
+    """Facts about a file that exports its own copy of the C++ runtime, such as libstdc++.
+
+    They say whether the file's calls stay in that copy or can go to another, and whether it can be
+    made to call an initializer at load.
+    """
 
     has_load_hook: bool = False  # see `runtime_copy.load_hook`
     calls_itself: bool = False  # the linker has bound its functions, as -Bsymbolic-functions does
-    # Only where it calls itself: its own symbols that the loader still looks up for it.
+    # Set only with `calls_itself`: its own symbols that its data relocations still look up.
     preemptible_data: tuple[str, ...] = ()
 
 
@@ -165,7 +172,10 @@ def elf(binary: SharedObject) -> ElfImage:
 
 
 class Rebinding(NamedTuple):
-    """The changes to make to the bindings of symbols that an ELF file defines."""
+    """Which of an ELF file's symbols to make weak, protected or undefined.
+
+    It may also name a function that the file is to call when it loads.
+    """
 
     weak: frozenset[str] = frozenset()
     protected: frozenset[str] = frozenset()  # so the file's own uses of them are bound to it

@@ -247,7 +247,7 @@ class Layout:
         """All section headers. The list is empty for a file that has none."""
         h, row = self.header, self.codec.section
         count = h.section_count
-        # From 65,280 sections on, the first one holds their count, and the index of their names.
+        # From 65,280 sections on, the count is in the size field of section 0.
         if not count and h.section_size == row.size and h.section_offset < self.source.size:
             count = sum(Section(*r).size for r in self._table(h.section_offset, 1, row.size, row))
         return [Section(*r) for r in self._table(h.section_offset, count, h.section_size, row)]
@@ -320,18 +320,18 @@ class Layout:
 
     @property
     def headers_start(self) -> int | None:
-        """The ELF header's address, if code could find the program headers from it, or None.
+        """The address at which the ELF header is loaded, as `__ehdr_start` gives it.
 
-        That needs the two to be as far apart in memory as they are in the file.
+        None if it is not loaded, or if adding e_phoff to it does not lead to the program headers.
         """
         first, offset = self.loads[0], self.header.program_offset
         skews = (p.address - p.offset for p in self.loads if 0 <= offset - p.offset < p.file_size)
         return first.address if not first.offset and first.address in skews else None
 
     def load_at(self, address: int) -> ProgramHeader | None:
-        """Return the segment that sets the permissions of an address's page, or None.
+        """Return the PT_LOAD whose 4K pages include an address, or None if it is not mapped.
 
-        A later segment is mapped over an earlier one.
+        Where two share a page, return the later one, which is mapped over the other.
         """
         for load in reversed(self.loads):
             start = load.address // SMALLEST_PAGE * SMALLEST_PAGE
@@ -340,7 +340,10 @@ class Layout:
         return None
 
     def file_range(self, address: int) -> tuple[int, int]:
-        """Return the file offset of an address, and how many bytes its segment has from there."""
+        """Return (an address's file offset, the bytes left in its segment from there).
+
+        Raises DamagedBinaryError if no bytes of the file are loaded at the address.
+        """
         # A later segment is mapped over an earlier one.
         for load in reversed(self.loads):
             if load.address <= address < load.address + load.file_size:

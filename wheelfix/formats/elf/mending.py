@@ -10,7 +10,7 @@ from wheelfix.host.os_calls import write_at
 
 
 def mend(path: Path, flaws: Collection[Flaw]) -> None:
-    """Fix these flaws in a staged file, in place."""
+    """Fix these flaws of an ELF file in place, by patching its headers and dynamic entries."""
     with open(path, "r+b", buffering=0) as file:
         layout = layout_of(file)
         if Flaw.HEADER in flaws:
@@ -23,7 +23,10 @@ def mend(path: Path, flaws: Collection[Flaw]) -> None:
 
 
 def _dynamic_section(layout: Layout, flaws: Collection[Flaw]) -> bytes:
-    """Return the bytes of the dynamic section without the flags and entries that are flaws."""
+    """Return the dynamic section's bytes, at their old length, with these flaws fixed.
+
+    That clears the flag of -z nodefaultlib, or drops a static program's RPATH and RUNPATH.
+    """
     entries = []
     for tag, value in layout.dynamic:
         if tag == DT.FLAGS_1 and Flaw.NO_DEFAULT_DIRECTORIES in flaws:

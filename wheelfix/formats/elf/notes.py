@@ -22,7 +22,10 @@ def notes_in(data: bytes, order: str, align: int) -> Iterator[tuple[bytes, int, 
 
 
 def has_only_plain_notes(layout: Layout, section: Section) -> bool:
-    """Are all notes in the section from owners whose notes mean the same at any address?"""
+    """Is every note in the section owned by GNU, Go, FDO or Android, and so safe to move?
+
+    A section of over 64 kB gives False.
+    """
     if section.size > MOST_NOTE_BYTES:
         return False
     data = layout.source.read(section.offset, section.size)

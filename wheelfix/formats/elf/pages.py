@@ -18,7 +18,10 @@ class Damage(Enum):
 
 
 def damage_to(segments: Sequence[Segment], index: int, page: int) -> Damage:
-    """Tell how the segment at this index is misaligned. `segments` must be sorted by address."""
+    """Return how the segment at this index is misaligned for a page size, or Damage.NONE.
+
+    `segments` must be sorted by address.
+    """
     segment = segments[index]
     skew = segment.address - segment.offset
     shared = index > 0 and _maps_over(segment, segments[index - 1], page)
@@ -40,7 +43,11 @@ def worst_damage(segments: Sequence[Segment], page: int) -> Damage:
 
 
 def _maps_over(segment: Segment, earlier: Segment, page: int) -> bool:
-    """Would the segment's first page be mapped over the end of the earlier one, and do harm?"""
+    """Would mapping the segment's first page spoil the end of the earlier segment?
+
+    It would if they share that page, and it then has other bytes or lacks a permission that the
+    earlier one needs.
+    """
     page_start = segment.address // page * page
     if page_start >= earlier.address + earlier.memory_size:
         return False

@@ -10,10 +10,11 @@ from wheelfix.formats.elf.pages import Damage, worst_damage
 
 
 def wide_alignments(edit: ElfEdit) -> dict[int, int]:
-    """Return the segments' alignments that are larger than the page size, by segment address.
+    """Return {address: p_align} for the segments that are aligned to more than the page size.
 
     patchelf pads to the largest alignment that it sees, which makes a 20 kB library from an older
-    x86-64 linker 4 MB. So these fields are lowered while it runs, and then put back.
+    x86-64 linker 4 MB. So these fields are lowered while it runs, and then put back. The result is
+    empty if any segment is misaligned.
     """
     segments = edit.before.segments
     if worst_damage(segments, edit.page) is not Damage.NONE:
@@ -24,7 +25,8 @@ def wide_alignments(edit: ElfEdit) -> dict[int, int]:
 def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, timeout: int) -> None:
     """Have patchelf apply the edit to `prepared` and write `target`, or raise UnfixableError.
 
-    If `prepared` has wide alignments it is changed for a moment, so it must then be a copy.
+    If a segment is aligned to more than the page size, `prepared` is changed for a moment, so it
+    must then be a scratch copy.
     """
     words = ["--page-size", str(edit.page)]
     if edit.relinks:

@@ -77,7 +77,11 @@ def _place_in(
 def _require_movable(
     section_map: SectionMap, sections: Collection[Section], staying: list[ProgramHeader]
 ) -> None:
-    """Raise DeclinedError unless these sections can leave their segments without harm."""
+    """Raise DeclinedError unless these sections can be moved to a new segment.
+
+    They cannot if, for example, a dynamic symbol points into one, or if one of the `staying`
+    segments would be left empty.
+    """
     layout = section_map.layout
     for section in sections:
         section_map.require_mapped(section)
@@ -98,9 +102,10 @@ def _require_movable(
 def _kept_bytes(
     section_map: SectionMap, moved: Collection[Section], dropped: list[ProgramHeader]
 ) -> int:
-    """Return how many bytes of the old file to keep before the new segment.
+    """Return how many leading bytes of the old file to keep when the new segment is appended.
 
-    An earlier edit's segment is cut off if it ends the file, so that edits do not pile up.
+    That is all of them, unless the file ends with a `dropped` segment from an earlier edit. That
+    one is cut off, so that edits do not pile up.
     """
     layout, size = section_map.layout, section_map.layout.source.size
     if not dropped:
@@ -121,10 +126,10 @@ def _lay_out(
     top: int,
     page: int,
 ) -> tuple[dict[Section, Section], ProgramHeader]:
-    """Return the new header of each moved section, and the PT_LOAD that holds them all.
+    """Lay out the appended segment. Return ({old section header: new one}, its PT_LOAD).
 
-    `headers` is how many bytes of program headers start the segment, and `top` is the address at
-    which the segments that stay end.
+    `sizes` has the sections that go in it. `headers` is how many bytes of program headers start it.
+    It comes after the offset `kept_bytes` in the file, and after the address `top` in memory.
     """
     alignment = max(_LEAST_ALIGNMENT, *(section.align for section in sizes))
     if page % alignment:
@@ -133,7 +138,7 @@ def _lay_out(
     # The address is fitted to the offset, so the file needs no padding for a large page.
     address = round_up(top, page) + start % page
     if headers:
-        # Older kernels, and code that starts from the ELF header, take their offset for an address.
+        # Older kernels, and some code, look for the program headers at the load address + e_phoff.
         first, last = section_map.layout.loads[0], section_map.layout.loads[-1]
         address = round_up(max(top, first.address + kept_bytes), page)
         # strip packs such a segment right behind the one before, and keeps its address if it can.
@@ -160,9 +165,10 @@ def _lay_out(
 def _updated_header(
     section_map: SectionMap, program: ProgramHeader, moved: Mapping[Section, Section], table: Span
 ) -> ProgramHeader:
-    """Return a program header as it must be once the sections have moved.
+    """Return a program header, such as PT_DYNAMIC, changed to follow its sections if they moved.
 
-    `table` is where the program headers will be in the file.
+    `table` is where the program headers will be in the file, for PT_PHDR. Raises DeclinedError if
+    the header cannot follow, as when only some of its sections move.
     """
     if program.type == PT.PHDR:
         address = program.address + table.start - program.offset

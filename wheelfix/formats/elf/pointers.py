@@ -47,7 +47,7 @@ def pointers_at(layout: Layout, arch: str, address: int, count: int) -> list[int
 
 
 def pointers_into(layout: Layout, arch: str, addresses: Collection[int]) -> set[int]:
-    """Return which of these addresses a relative relocation makes a pointer to."""
+    """Return those of `addresses` that a pointer in the file points to, by relative relocation."""
     step, start = layout.codec.word_size, 0
     near: Sequence[int] = ()  # the words from `start` on
 
@@ -66,7 +66,7 @@ def pointers_into(layout: Layout, arch: str, addresses: Collection[int]) -> set[
 
 
 def places_of_pointers(layout: Layout, arch: str, address: int) -> Iterator[int]:
-    """Yield the address of each pointer to `address` that a relative relocation makes."""
+    """Yield the address of each word that a relative relocation makes a pointer to `address`."""
     yield from (place for place in _packed_places(layout) if address in words_at(layout, place, 1))
     for places, infos, addends in _relocations(layout):
         for row in compress(range(len(places)), map(CPUS[arch].relative.__eq__, infos)):
@@ -75,9 +75,9 @@ def places_of_pointers(layout: Layout, arch: str, address: int) -> Iterator[int]
 
 
 def places_of_symbol(layout: Layout, number: int) -> Iterator[int]:
-    """Yield the addresses that the loader relocates with the symbol at this index.
+    """Yield the address of each word, such as a GOT entry, that is relocated with a symbol.
 
-    The file's relocations must have addends (DT_RELA).
+    `number` is the symbol's index in .dynsym. The file's relocations must have addends (DT_RELA).
     """
     for table in (DT.RELA, DT.JMPREL):
         for words in _table(layout, table, 3):
@@ -86,12 +86,15 @@ def places_of_symbol(layout: Layout, number: int) -> Iterator[int]:
 
 
 def relocated_symbols(layout: Layout) -> set[int]:
-    """Return the indexes of the symbols that the loader looks up for the file's data and GOT."""
+    """Return the .dynsym indexes of the symbols that DT_RELA and DT_REL relocations name.
+
+    Those are the relocations of data and the GOT, without the PLT's.
+    """
     return {_symbol_of(layout, info) for rows in _relocations(layout) for info in set(rows.infos)}
 
 
 def called_symbols(layout: Layout) -> set[int]:
-    """Return the indexes of the symbols that the loader looks up for the PLT."""
+    """Return the .dynsym indexes of the symbols that the PLT's relocations (DT_JMPREL) name."""
     width = 2 if layout.tags.get(DT.PLTREL) == DT.REL else 3
     rows = _table(layout, DT.JMPREL, width)
     return {_symbol_of(layout, info) for words in rows for info in words[1::width]}

@@ -37,7 +37,7 @@ def elf_difference(
 
 
 def _new_flaw(before: ElfImage, after: ElfImage) -> str | None:
-    # A copy is read back under a new name, which alone decides this one.
+    # Flaw.PROGRAM depends on the file's name, and a copy is read back under a new one.
     new = after.flaws - before.flaws - {Flaw.PROGRAM}
     return min((f"it {flaw.value}" for flaw in new), default=None)
 

@@ -112,9 +112,9 @@ def _versions_needed(tables: Tables, imports: Collection[Import]) -> dict[str, t
 
 
 def may_define_any(source: Source, symbols: Collection[str]) -> bool:
-    """Is any of these names in the file's dynamic string table?
+    """Is any of these names in the file's dynamic string table, so that it might define one?
 
-    This is a cheap filter for a search of many libraries. True does not prove a definition.
+    This is a cheap filter for a search of many libraries. An import gives True too.
     """
     try:
         text = Tables(Layout(source)).names.text
@@ -216,7 +216,10 @@ def _role(
 
 
 def _is_movable(layout: Layout, load: ProgramHeader) -> bool:
-    """Does the segment hold only the loader's tables, so that it can go to another address?"""
+    """Does the segment hold only tables such as .dynstr, and so work at another address?
+
+    One with code, data or the ELF header does not.
+    """
     if load.offset == 0 or load.flags & PF_X or load.file_size != load.memory_size:
         return False
     if layout.sections:
@@ -229,7 +232,11 @@ def _is_movable(layout: Layout, load: ProgramHeader) -> bool:
 
 
 def _read_only_from(layout: Layout, load: ProgramHeader) -> int:
-    """Return the address from which the segment holds only tables that the loader just reads."""
+    """Return the address where the segment's code, data and dynamic section end.
+
+    From there on it has only tables such as .dynstr, which need no permission but reading. For a
+    file with no section headers, return the segment's end.
+    """
     end = load.address + load.memory_size
     if not layout.sections:
         return end
@@ -250,7 +257,10 @@ def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
 
 
 def _isa_level(layout: Layout, properties: bytes) -> int:
-    """Return the x86-64 level that the GNU property note asks for: 2 for x86-64-v2, and so on."""
+    """Return the x86-64 level that the GNU property note asks for: 2 for x86-64-v2, and so on.
+
+    Return 1 if it states none, or the file is for another CPU.
+    """
     at = 0
     while _arch(layout) == "x86_64" and at + 12 <= len(properties):
         kind, size, value = struct.unpack_from("<3I", properties, at)

@@ -16,7 +16,7 @@ NUMBER_TAGS = LINKAGE_TAGS | {
     *(DT.INIT_ARRAYSZ, DT.FINI_ARRAYSZ, DT.FLAGS, DT.RELRSZ, DT.RELRENT, DT.RELACOUNT),
     *(DT.RELCOUNT, DT.FLAGS_1, DT.VERDEFNUM, DT.VERNEEDNUM, DT.AUXILIARY, DT.FILTER),
 }
-# These hold no string, or only one of the linkage. An unknown tag may hold one, as DT_AUDIT does.
+# Tags that name no string, apart from LINKAGE_TAGS. An unknown tag may name one, as DT_AUDIT does.
 _NEVER_STRINGS = frozenset({*range(DT.RELRENT), *DT}) - {DT.AUXILIARY, DT.FILTER}
 _FILE_FIELD = 4  # where a record of needed versions names its library
 _SYMBOLS_AT_ONCE = 1 << 15
@@ -39,7 +39,10 @@ def text_at(section_map: SectionMap, offset: int) -> str:
 
 
 def linkage_strings(section_map: SectionMap) -> set[int]:
-    """Return the offsets of the dynamic strings that name libraries and search paths."""
+    """Return the .dynstr offsets of the SONAME, the needed libraries' names and the RPATH.
+
+    RUNPATH counts too, as do the library names in DT_VERNEED.
+    """
     offsets = {value for tag, value in section_map.layout.dynamic if tag in LINKAGE_TAGS}
     return offsets.union(version_files(section_map).values())
 
@@ -58,9 +61,9 @@ def whole_strings(section_map: SectionMap, offsets: Iterable[int]) -> list[Span]
 
 
 def version_files(section_map: SectionMap) -> dict[int, int]:
-    """Return the library name of each DT_VERNEED record, as an offset in the dynamic strings.
+    """Map the offset of each vn_file field in the DT_VERNEED table to the value that it holds.
 
-    The keys are the offsets of those fields within the DT_VERNEED table.
+    That value is the .dynstr offset of the name of a library whose symbol versions the file needs.
     """
     order, data = section_map.layout.codec.order, _version_table(section_map, DT.VERNEED)
     if not data:
@@ -69,9 +72,9 @@ def version_files(section_map: SectionMap) -> dict[int, int]:
 
 
 def names_within(section_map: SectionMap, spans: Collection[Span]) -> set[int]:
-    """Return the offsets, inside these spans, at which a symbol's or version's name starts.
+    """Return the offsets in these spans of .dynstr at which a symbol's or version's name starts.
 
-    Linkers store a name only once if it is the tail of another string, such as an RPATH.
+    Linkers let a name share the tail of another string, such as an RPATH, so those bytes must stay.
     """
     layout = section_map.layout
     offsets = {offset for span in spans for offset in range(*span)}
@@ -94,9 +97,9 @@ def _all_names(section_map: SectionMap) -> Iterator[Sequence[int]]:
 def symbols_in(
     layout: Layout, table: Section, sections: Collection[Section]
 ) -> Iterator[tuple[int, int, Section]]:
-    """Yield each symbol of `table` that is defined in one of the sections.
+    """Yield each symbol of the symbol table `table` that is defined in one of the sections.
 
-    Each comes as the file offset of its value field, the value, and the section.
+    Each comes as (the file offset of its st_value field, that value, its section).
     """
     codec, size = layout.codec, layout.codec.symbol.size
     value_field, index_field = (8, 6) if codec.wide else (4, 14)

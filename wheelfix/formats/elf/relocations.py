@@ -16,7 +16,10 @@ _KNOWN_TYPES = {
 
 
 def relocation_flaws(layout: Layout, arch: str) -> Iterator[Flaw]:
-    """Yield the flaws in a file's relocations. Their tables must be known to be mapped."""
+    """Yield the defects in a file's relocations that break loading, such as an unknown type.
+
+    The caller must have checked that the relocation tables lie within the file's segments.
+    """
     tags = layout.tags
     if any(tag in tags for tag in _FOREIGN):
         yield Flaw.FOREIGN_RELOCATIONS
@@ -43,7 +46,10 @@ def _has_usual_entries(layout: Layout) -> bool:
 
 
 def _scan(layout: Layout) -> tuple[list[int], set[int]]:
-    """Return the lowest address that each relocation table writes to, and all types used."""
+    """Return (the lowest address that each relocation table writes to, the relocation types).
+
+    Of the relative relocations that start a table, only the last is read.
+    """
     tags, mask = layout.tags, 0xFFFFFFFF if layout.codec.wide else 0xFF
     codec, lowest, types = layout.codec, [], set[int]()
     for table, size, relative, words in (
@@ -51,7 +57,7 @@ def _scan(layout: Layout) -> tuple[list[int], set[int]]:
         (DT.REL, DT.RELSZ, tags.get(DT.RELCOUNT, 0), 2),
         (DT.JMPREL, DT.PLTRELSZ, 0, 2 if tags.get(DT.PLTREL) == DT.REL else 3),
     ):
-        # The relative ones come first, and are most of the table. The last stands for them.
+        # Relative relocations come first and are most of the table, so only their last is read.
         row, skipped = words * layout.codec.word_size, max(0, relative - 1)
         count = tags.get(size, 0) // row - skipped
         if table not in tags or count <= 0:
@@ -59,7 +65,7 @@ def _scan(layout: Layout) -> tuple[list[int], set[int]]:
         data = layout.read_mapped(tags[table] + skipped * row, count * row)
         values = codec.numbers("Q" if codec.wide else "I", data)
         types.update(map(mask.__and__, values[1::words]))
-        # One of type zero does nothing, and linkers leave its address at zero too.
+        # Skip address 0, which linkers give to relocations of type NONE.
         if address := min(filter(None, values[::words]), default=0):
             lowest.append(address)
     return lowest, types

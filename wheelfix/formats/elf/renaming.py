@@ -46,7 +46,10 @@ def plan_renaming(
 def _linkage_entries(
     section_map: SectionMap, old: ElfLinkage, new: ElfLinkage
 ) -> list[tuple[int, _String]]:
-    """Return the DT_NEEDED, SONAME and RPATH or RUNPATH entries of the new linkage."""
+    """Return (tag, string) for each DT_NEEDED, SONAME and RPATH or RUNPATH of the new linkage.
+
+    The string is its offset in .dynstr if the old entry is kept, and otherwise the text to add.
+    """
 
     def present(*tags: DT) -> list[tuple[int, int]]:
         return [entry for entry in section_map.layout.dynamic if entry[0] in tags]
@@ -66,7 +69,10 @@ def _linkage_entries(
 
 
 def _holes(section_map: SectionMap, retired: Iterable[int], kept: set[int]) -> list[Span]:
-    """Return the free spans that the retired strings leave, without any tail still in use."""
+    """Return the spans of .dynstr that become free once the strings at `retired` are dropped.
+
+    The tail of such a string is not free if a symbol's name, or a string at `kept`, starts in it.
+    """
     spans, holes = references.whole_strings(section_map, retired), list[Span]()
     in_use = kept | references.names_within(section_map, spans)
     for span in spans:

@@ -16,7 +16,7 @@ _MOST_MOVED = 64
 
 
 class Room(NamedTuple):
-    """What must move or go so that an ELF file has a program header for a new segment."""
+    """How to free a program header for a new segment: sections to move, and segments to drop."""
 
     evicted: set[Section]  # these must go into the new segment
     dropped: list[ProgramHeader]  # the segments that the new one replaces
@@ -41,7 +41,11 @@ def sections_in(section_map: SectionMap, program: ProgramHeader) -> list[Section
 
 
 def _can_move(section_map: SectionMap, section: Section) -> bool:
-    """Is the section one that works at any address: a table, the interpreter or a plain note?"""
+    """Can the section be moved to another address without breaking the file?
+
+    True for the dynamic section, the symbol, string, hash and version tables, .interp, and notes of
+    well-known owners such as GNU.
+    """
     if section == section_map.dynamic or section in section_map.tables.values():
         return True
     if section.flags != SHF_ALLOC or not section.size:
@@ -52,7 +56,7 @@ def _can_move(section_map: SectionMap, section: Section) -> bool:
 
 
 def _earlier_segments(section_map: SectionMap) -> list[ProgramHeader]:
-    """Return the last segments of the file, if an earlier edit added them for its tables.
+    """Return the PT_LOADs that an earlier edit, as by patchelf, appended for its tables, or [].
 
     Linkers put the dynamic strings before the data. Only an editor puts them in a last segment.
     """
@@ -81,9 +85,10 @@ def _holds_only_tables(section_map: SectionMap, load: ProgramHeader) -> bool:
 
 
 def _space_for_headers(section_map: SectionMap) -> Span:
-    """Return the range behind the program headers that must be freed for more of them.
+    """Return the file range just after the program headers that must be freed to add to them.
 
-    The table grows in place: strip and objcopy break a file that has it anywhere else.
+    The table grows in place, since strip and objcopy break a file that has it anywhere else. The
+    range also leaves room for the headers that a later patchelf would add.
     """
     layout, table = section_map.layout, section_map.program_table
     row = layout.codec.program.size

@@ -14,7 +14,11 @@ _DT_SYMBOLIC, _DF_SYMBOLIC = 16, 0x2
 
 
 def unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
-    """Return the file's STB_GNU_UNIQUE symbols that libraries.toml lists as a runtime's state."""
+    """Return the names of the file's STB_GNU_UNIQUE variables that hold a C++ runtime's state.
+
+    Those match `unique-symbols` in libraries.toml. The result is empty if no relocation names any
+    of them, since the loader then never binds them to another file's.
+    """
     globs = [g for family in known_libraries().with_unique_symbols for g in family.unique_symbols]
     found = {n: name for n, name in tables.unique_objects().items() if matches_any(name, globs)}
     # Under -Bsymbolic, lld binds even these itself, and the loader is never asked for them.
@@ -24,7 +28,11 @@ def unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
 
 
 def runtime_copy(layout: Layout, tables: Tables, exports: Collection[str]) -> RuntimeCopy | None:
-    """Describe how the file's copy of the C++ runtime is bound, or return None if it has none."""
+    """Tell whether a file that exports a copy of the C++ runtime binds its calls to that copy.
+
+    The result also says whether it can be made to call an initializer at load. Return None if the
+    file exports none of a runtime's `core-symbols` in libraries.toml.
+    """
     families = known_libraries().with_unique_symbols
     core = {name for family in families for name in family.core_symbols if name in exports}
     if not core:
@@ -39,9 +47,10 @@ def runtime_copy(layout: Layout, tables: Tables, exports: Collection[str]) -> Ru
 
 
 def load_hook(layout: Layout, tables: Tables) -> int | None:
-    """Return the index of the `__gmon_start__` import that `_init` calls at load, or None.
+    """Return the .dynsym index of the `__gmon_start__` import that `_init` calls at load.
 
-    A file has this hook only if its DT_INIT is the C library's usual `_init`.
+    Renaming that import makes the file call another function when it loads. Return None if it has
+    no such import, or its DT_INIT is not the C library's usual `_init`.
     """
     start = layout.tags.get(DT.INIT, 0)
     sections = (section for name, section in layout.loaded_sections if name == ".init")

@@ -4,7 +4,7 @@ from wheelfix.formats.elf.layout import DT, PT, SHF_ALLOC, SHT, Layout, ProgramH
 from wheelfix.formats.spans import Span
 from wheelfix.host.source import chunks, require_range
 
-# The tables that nothing finds but by their dynamic entry, so that they can be anywhere.
+# The tables that are found only through their dynamic entries, and so can be moved.
 TABLE_TYPES: dict[int, int] = {
     DT.STRTAB: SHT.STRTAB,
     DT.SYMTAB: SHT.DYNSYM,
@@ -40,9 +40,10 @@ def in_memory(part: Section | ProgramHeader) -> Span:
 
 
 class SectionMap:
-    """An ELF file's sections, checked against its program headers and dynamic entries.
+    """An ELF file's sections, with the one for each dynamic table, for the built-in editor.
 
-    Raises DeclinedError for a file that is not as linkers and patchelf write them.
+    Raises DeclinedError if they disagree with the program headers or dynamic entries, overlap or
+    are missing.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -84,9 +85,9 @@ class SectionMap:
         return next((s for s in self.loaded if program and in_file(s) == in_file(program)), None)
 
     def is_unused(self, span: Span) -> bool:
-        """Does this range of the file hold no data outside its sections and headers?
+        """Is all of this file range that no section or header covers just padding?
 
-        Padding does not count as data, and nor does what an earlier patchelf left behind.
+        Zeros count as padding, and so do the filler and old section headers that patchelf leaves.
         """
         for gap in span.without(self._spans):
             position = gap.start
@@ -99,9 +100,10 @@ class SectionMap:
         return True
 
     def require_whole(self, section: Section) -> None:
-        """Raise DeclinedError if data follows the section that no other section accounts for.
+        """Raise DeclinedError if the gap after the section holds anything but padding.
 
-        A loader takes no size from a section header, so one that is too small would go unnoticed.
+        The section may then be longer than its header says, and moving it would lose the rest. A
+        loader takes no size from a section header, so such a file still works.
         """
         end = section.offset + section.size
         segment_end = section.offset + self.layout.file_range(section.address)[1]
@@ -110,7 +112,10 @@ class SectionMap:
             raise DeclinedError("has data that belongs to no section")
 
     def require_mapped(self, section: Section) -> None:
-        """Raise DeclinedError unless the section is loaded as its header says, overlapping none."""
+        """Raise DeclinedError if the section's offset and address disagree with its segment's.
+
+        Also raise it if the section runs past its segment, or overlaps another section or a header.
+        """
         offset, available = self.layout.file_range(section.address)
         if offset != section.offset or available < section.size:
             raise DeclinedError("has a section that is not where its segment is")

@@ -1,6 +1,6 @@
-"""Prove that an edit left alone the notes and tables that the file's own code reads by address.
+"""Find the notes and tables that an ELF file's own code reads by address, and an edit moved.
 
-A linker resolves such an address for good, so it cannot follow what an editor moves.
+The linker fixed those addresses in the code, so the code would still read the old place.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -37,13 +37,14 @@ from wheelfix.host.source import CHUNK_BYTES, open_source, same_bytes
 _HEADER = "ELF header"
 _START_UP_BYTES, _LOOP_BYTES = 32, 256
 _PAIR_WORDS = 2  # how far apart the pointers to the two ends of an array are looked for
-_LINKERS_TABLES = (".got", ".got.plt", ".toc")  # where neighbours have nothing in common
+_LINKERS_TABLES = (".got", ".got.plt", ".toc")  # adjacent words in these are unrelated
 
 
 def displaced_sections(original: Path, edited: Path, arch: str) -> dict[int, str]:
-    """Return the sections that the file's own code reads and that the edit moved or changed.
+    """Return {old address: name} for each section that the file's code reads and the edit moved.
 
-    Each is given as its name, by its old address. The ELF header counts as a section here.
+    An example is .dynamic, read through `_DYNAMIC`. The ELF header counts as a section here. A note
+    that holds relative addresses is included even if no code is seen to read it.
     """
     if arch not in FINDERS:
         return {}
@@ -59,7 +60,7 @@ def displaced_sections(original: Path, edited: Path, arch: str) -> dict[int, str
             names[start] = _HEADER
             targets.update(dict.fromkeys(range(start, start + old.codec.header.size), start))
         if targets:
-            # A doubt is worth a second edit, but not a refusal.
+            # Count a doubtful use only if a second edit could keep the dynamic section in place.
             used = _referenced(old, arch, targets, even_in_doubt=_entries_would_fit(old, new))
             found.update((targets[at], names[targets[at]]) for at in used)
             found.update((section.address, lost[section]) for section in _exported(old, lost))
@@ -87,7 +88,11 @@ def _moved(old: Layout, new: Layout) -> Iterator[tuple[Section, str]]:
 
 
 def _is_position_dependent(layout: Layout, section: Section) -> bool:
-    """Is the section a note that may be relocated, or hold its distance from code or data?"""
+    """Is the section a note that may stop being right if it is moved to another address?
+
+    That is a note of an unknown owner which is writable, or seems to hold an offset to code or
+    data.
+    """
     if section.type != SHT.NOTE or has_only_plain_notes(layout, section):
         return False
     data = layout.read_at_most(section.address, min(section.size, MOST_NOTE_BYTES))
@@ -113,20 +118,24 @@ def _is_still_there(old: Layout, new: Layout, section: Section) -> bool:
 
 
 def _starting_addresses(layout: Layout, section: Section) -> Iterator[int]:
-    """Yield the addresses that code which reads the section may start from."""
+    """Yield the addresses in a section that code which reads it might refer to.
+
+    That is any byte of a note or .interp, the first eight words of .dynamic, or a table's start.
+    """
     step, start = layout.codec.word_size, section.address
     if section.type == SHT.DYNAMIC:
         yield from range(start, start + min(section.size, 8 * step), step)
     elif section.type in (SHT.NOTE, SHT.PROGBITS):
         yield from range(start, start + min(section.size, MOST_NOTE_BYTES))
     else:
-        yield start  # only a linker script can give it a symbol
+        yield start  # code can name a table only by a linker script's symbol for its start
 
 
 def _exported(layout: Layout, sections: Mapping[Section, str]) -> Iterator[Section]:
     """Yield those of the sections that a dynamic symbol points into.
 
-    Older linkers export _DYNAMIC unasked, so that counts only if a relocation names it.
+    The dynamic section counts only if a relocation names its symbol, since older linkers export
+    _DYNAMIC from every file.
     """
     size = layout.codec.symbol.size
     for _, table in layout.loaded_sections:
@@ -141,10 +150,10 @@ def _exported(layout: Layout, sections: Mapping[Section, str]) -> Iterator[Secti
 def _referenced(
     layout: Layout, arch: str, targets: Mapping[int, int], *, even_in_doubt: bool
 ) -> set[int]:
-    """Return which of the target addresses a pointer or an instruction refers to.
+    """Return those keys of `targets`, which are addresses, that a pointer or instruction uses.
 
-    Unless `even_in_doubt`, ignore a reference that seems only to mark the end of the array before
-    the dynamic section.
+    Unless `even_in_doubt`, ignore a use of the dynamic section's address that seems only to mark
+    the end of the array before it.
     """
     found = pointers_into(layout, arch, targets)
     if layout.header.type == ET_EXEC:
@@ -161,9 +170,9 @@ def _referenced(
 
 
 def _fixed_pointers(layout: Layout, targets: Collection[int]) -> Iterator[tuple[int, int]]:
-    """Yield the address and value of each word of data that equals one of the targets.
+    """Yield (address, value) for each word in the data sections whose value is one of `targets`.
 
-    A program that is linked at a fixed address has no relocations for its pointers.
+    This finds the pointers of a non-PIE program, which have no relocations.
     """
     step = layout.codec.word_size
     for name, section in layout.program_sections:
@@ -171,7 +180,7 @@ def _fixed_pointers(layout: Layout, targets: Collection[int]) -> Iterator[tuple[
             continue
         start, end = in_memory(section)
         if leads_to_dynamic(layout, name, section):
-            start += step  # that word follows the dynamic section
+            start += step  # an edit keeps that word pointing at the dynamic section
         for at in range(start, end, CHUNK_BYTES):
             words = words_at(layout, at, min(CHUNK_BYTES, end - at) // step)
             for number in compress(count(), map(targets.__contains__, words)):
@@ -203,7 +212,10 @@ def _clusters(addresses: Iterable[int]) -> list[Span]:
 
 
 def _entries_would_fit(old: Layout, new: Layout) -> bool:
-    """Would the new dynamic entries fit the old dynamic section, with any hints left out?"""
+    """Would the edited file's dynamic entries fit in the original's dynamic section?
+
+    DT_RELACOUNT and DT_RELCOUNT are not counted, since an edit may drop them.
+    """
     dynamic = old.program(PT.DYNAMIC)
     entries = 1 + sum(tag not in HINT_TAGS for tag, _ in new.dynamic)
     return dynamic is not None and entries * old.codec.dynamic.size <= dynamic.file_size
@@ -215,16 +227,19 @@ def _is_at_dynamic(layout: Layout, address: int) -> bool:
 
 
 def _is_start_up_code(layout: Layout, use: Use) -> bool:
-    """Is this musl's entry code, which takes the dynamic section's address but never reads it?"""
+    """Is the use a load of the dynamic section's address in a program's first 32 bytes of code?
+
+    musl's entry code takes that address, but never reads from it.
+    """
     is_at_the_entry = 0 <= use.place - layout.header.entry < _START_UP_BYTES
     is_a_program = bool(layout.program(PT.INTERP))
     return is_at_the_entry and is_a_program and _is_at_dynamic(layout, use.target)
 
 
 def _ends_an_array(layout: Layout, arch: str, use: Use) -> bool:
-    """Does this instruction use the dynamic section's address only as the end of an array?
+    """Does the instruction seem to use the dynamic section's address only as an array's end?
 
-    A loop over the last array before the dynamic section does that.
+    It does if nearby code forms an address in the section just before, as a loop over it would.
     """
     if not (before := _data_that_ends_at(layout, use.target)):
         return False
@@ -235,9 +250,9 @@ def _ends_an_array(layout: Layout, arch: str, use: Use) -> bool:
 
 
 def _only_end_pointers_lead_to(layout: Layout, arch: str, address: int) -> bool:
-    """Does every pointer to this address seem only to mark the end of the array before it?
+    """Is this the dynamic section's address, with each pointer to it seeming to end an array?
 
-    Such a pointer is stored, or used, beside a pointer into that array.
+    Such a pointer is stored, or used, beside a pointer into the section just before.
     """
     if not (before := _data_that_ends_at(layout, address)):
         return False
@@ -263,7 +278,10 @@ def _only_end_pointers_lead_to(layout: Layout, arch: str, address: int) -> bool:
 
 
 def _data_that_ends_at(layout: Layout, address: int) -> Span | None:
-    """Return the span of the section that ends at this address, if the dynamic section is there."""
+    """Return the addresses of the section that ends just where the dynamic section starts.
+
+    Return None if there is none, or if `address` is not the dynamic section's start.
+    """
     for _, section in layout.program_sections if _is_at_dynamic(layout, address) else ():
         if section.size and in_memory(section).end == address and section.type != SHT.NOBITS:
             return in_memory(section)

@@ -23,7 +23,10 @@ def read_dlopen_names(layout: Layout) -> tuple[DlopenName, ...]:
 
 
 def _interpretations(text: str) -> Iterator[DlopenName]:
-    """Yield the library name that a string holds, or both names where its start is in doubt."""
+    """Yield the library name in a string such as "/opt/libx.so", with its form and folder.
+
+    If stray bytes may precede "lib", as in "Alibx.so", yield the name both with and without them.
+    """
     directory, slash, name = text.rpartition("/")
     if slash:
         yield DlopenName(name, Form.WHOLE_PATH if directory else Form.END_OF_PATH, directory)

@@ -25,15 +25,19 @@ class Stripper:
         self._run(edit, ["-g" if self._level == "debug" else "-s", str(path)], path, path)
 
     def require_stripped(self, edit: ElfEdit, after: ElfImage) -> None:
-        """Raise ToolError if the stripped file still has what was to be removed.
+        """Raise ToolError if `after`, the stripped file, still has what strip was to remove.
 
-        Otherwise every round of the repair would strip it again.
+        That is debug sections, and at the level "all" the symbol table. Otherwise every round of
+        the repair would strip it again.
         """
         if after.has_any_to_strip(self._level):
             raise _refusal(edit, "the strip program left what it was to take")
 
     def keep_debug(self, edit: ElfEdit, original: Path, target: Path) -> DebugFile:
-        """Write the original's debug information to `target`, and return the name gdb seeks."""
+        """Write the original's debug information to `target`, and return a record of that file.
+
+        The record has the name to store it under, such as .build-id/ab/cdef.debug, where gdb looks.
+        """
         self._run(edit, ["--only-keep-debug", "-o", str(target), str(original)], original, target)
         if not target.exists():
             raise _refusal(edit, "the strip program wrote no debug file")
@@ -45,7 +49,10 @@ class Stripper:
         return DebugFile(name, target, edit.before.has_debug_sections)
 
     def _run(self, edit: ElfEdit, words: list[str], read: Path, written: Path) -> None:
-        """Try each strip program that may suit the file's CPU until one succeeds."""
+        """Run strip with the arguments `words`, or raise ToolError if no strip program succeeds.
+
+        It tries $STRIP, the cross strip for the file's CPU, strip and llvm-strip, in that order.
+        """
         arch = edit.before.arch
         cross = f"{CPUS[arch].multiarch}-strip" if arch in CPUS else ""
         names = (self._environ.get("STRIP", ""), cross, "strip", "llvm-strip")

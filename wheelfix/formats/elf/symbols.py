@@ -184,7 +184,10 @@ class Tables:
         return as_imports(map(add, zip(names), map(ends.__getitem__, indexes)))
 
     def _hidden(self, offsets_by_version: dict[int, list[int]]) -> dict[str, bool]:
-        """Return the exports with no default version, and whether each has the oldest version."""
+        """Map each export that has no default version (name@V, but no name@@V) to a flag.
+
+        The flag is true if it is defined in the file's oldest version.
+        """
         hidden: dict[str, bool] = {}
         for index, offsets in offsets_by_version.items():
             if index & _VERSION_IS_HIDDEN:

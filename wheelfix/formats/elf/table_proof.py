@@ -15,7 +15,10 @@ from wheelfix.host.source import same_bytes
 
 
 def table_difference(old: SectionMap, edited: Layout, renames: Mapping[str, str]) -> str | None:
-    """Compare an edited file's headers and tables with the old. Return what is wrong, or None."""
+    """Check that an edit changed no header or table beyond the linkage and where tables lie.
+
+    Return a phrase for the first fault, such as "a dynamic entry changed", or None.
+    """
     # This alone shows that each table is a section, apart from all others, where it is mapped.
     new = SectionMap(edited)
     count, offset = edited.header.program_count, edited.header.program_offset
@@ -34,7 +37,11 @@ def table_difference(old: SectionMap, edited: Layout, renames: Mapping[str, str]
 
 
 def _other_entries(section_map: SectionMap) -> list[tuple[int, int]]:
-    """Return the dynamic entries that an edit must keep, with section indexes for addresses."""
+    """Return the dynamic entries other than DT_NEEDED, SONAME, RPATH and RUNPATH, to compare.
+
+    So that they are equal across an edit, a table's address is replaced by its section's index, and
+    DT_STRSZ by 0.
+    """
     layout = section_map.layout
     values = {tag: layout.sections.index(section) for tag, section in section_map.tables.items()}
     values[DT.STRSZ] = 0
@@ -120,7 +127,10 @@ def _version_difference(old: SectionMap, new: SectionMap, renames: Mapping[str, 
 
 
 def _string_difference(old: SectionMap, new: SectionMap) -> str | None:
-    """Return what is wrong if any dynamic string changed, other than those of the old linkage."""
+    """Return a phrase that says how .dynstr was wrongly changed by an edit, or None if it was not.
+
+    Only the old library names and search paths in it may be overwritten.
+    """
     free = references.whole_strings(old, references.linkage_strings(old))
     has_shrunk = new.strings.size < old.strings.size
     if has_shrunk or not _same_section(old, new, old.strings, new.strings, free):

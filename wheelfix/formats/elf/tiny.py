@@ -1,4 +1,4 @@
-"""Make a shared library that has no code: a forwarder, or a probe for patchelf."""
+"""Make a shared library with no code, which only loads another library or tests patchelf."""
 
 from wheelfix.formats.elf.cpus import CPUS
 from wheelfix.formats.elf.layout import (

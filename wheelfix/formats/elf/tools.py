@@ -34,6 +34,7 @@ def complaint_of(result: ProgramResult, written: Path) -> str:
     """Return a one-line reason why a tool failed, or "" if it succeeded.
 
     If it ran out of disk, memory or another resource, raise OSError or MemoryError instead.
+    `written` is its output file, which the reason calls "the file".
     """
     if result.status == 0:
         return ""

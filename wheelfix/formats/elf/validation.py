@@ -24,7 +24,7 @@ from wheelfix.model.binary import Role
 _GNU_ABI, _HIGHEST_GNU_ABI_VERSION = 3, 3
 _LONGEST_PATH = 4096
 _TABLE_SIZES = RELOCATION_SIZES | {DT.INIT_ARRAY: DT.INIT_ARRAYSZ, DT.FINI_ARRAY: DT.FINI_ARRAYSZ}
-# A function's address is that of a descriptor among the data.
+# On these CPUs, a function's address is that of a descriptor among the data.
 _HAS_DESCRIPTORS = ("ppc64",)
 # glibc has never written to the dynamic section on these.
 _LEAVES_DYNAMIC_ALONE = ("riscv64",)

@@ -12,7 +12,10 @@ _LONG_NAME = b"#1/"  # then the length of a name that comes before the member's 
 
 
 def archive_cpu(source: Source) -> Cpu | None:
-    """Return the CPU of a static archive whose Mach-O objects all have the same one, or None."""
+    """Return the CPU that the Mach-O objects in a static archive (.a) are for.
+
+    Return None if the file is no archive, has no Mach-O objects, or mixes CPUs.
+    """
     if source.size < len(_MAGIC) or source.read(0, len(_MAGIC)) != _MAGIC:
         return None
     cpus = {cpu.arch: cpu for head in _member_heads(source) if (cpu := thin_cpu(head))}

@@ -40,7 +40,7 @@ _DIRECTORY_HEADER = struct.Struct(">9I2BxB24x3Q")
 
 @structure()
 class Signer:
-    """Signs one slice, by filling page hashes into a signature that is otherwise complete.
+    """Signs one Mach-O slice: it fills page hashes into a signature that is otherwise complete.
 
     The load commands state where the signature is and are hashed too, so its size must be known
     before any hashing.
@@ -56,7 +56,10 @@ class Signer:
         return Span.sized(self.offset, len(self.template))
 
     def sign(self, code: Iterable[bytes]) -> Iterator[bytes]:
-        """Yield the chunks of `code`, all that precedes the signature, and then the signature."""
+        """Yield each chunk of `code` unchanged, and then the signature that hashes them.
+
+        `code` must be all the bytes of the slice that come before the signature.
+        """
         hashers = [(PageHasher(scheme), position) for scheme, position in self.hash_positions]
         for chunk in code:
             for hasher, _ in hashers:
@@ -77,9 +80,10 @@ def signature_offset(layout: Layout) -> int:
 
 
 def signer_for(layout: Layout, alone: bool = False) -> Signer:
-    """Prepare an ad hoc signature for a slice, keeping what it can of the old signature.
+    """Prepare an ad hoc signature for a slice, with the old one's identifier and entitlements.
 
-    Pass `alone` for a file that is copied out of the bundle that it was part of.
+    Pass `alone` for a file that is copied out of its framework or app bundle. That drops the hashes
+    of the bundle's Info.plist and resources.
     """
     offset = signature_offset(layout)
     old = read_signature(layout)
@@ -92,7 +96,11 @@ def signer_for(layout: Layout, alone: bool = False) -> Signer:
 
 
 def _for_ad_hoc(layout: Layout, directory: Directory, alone: bool) -> Directory:
-    """Return a code directory without the flags and hashes that re-signing would make untrue."""
+    """Return a signature's code directory without what would break under an ad hoc signature.
+
+    A program that enforces library validation loses that and its hardened runtime. With `alone`,
+    for a file taken out of its bundle, the hashes of the bundle's Info.plist and resources go too.
+    """
     if validates_libraries(layout):
         # With no team, it could load none of its own libraries.
         directory = replace(directory, flags=directory.flags & ~VALIDATING_FLAGS, runtime=0)
@@ -106,7 +114,7 @@ def _for_ad_hoc(layout: Layout, directory: Directory, alone: bool) -> Directory:
 
 
 def _embeds_its_info_plist(layout: Layout, directory: Directory) -> bool:
-    """Is the Info.plist that the directory hashes a section of the binary itself?"""
+    """Does the slice have an __info_plist section that matches the signature's Info.plist hash?"""
     for section in (section for segment in layout.segments for section in segment.sections):
         if section.name == b"__info_plist" and section.offset:
             data = layout.source.read(section.offset, section.memory.size)
@@ -121,7 +129,10 @@ def _can_be_reused(old: EmbeddedSignature, code_size: int) -> bool:
 def _new_signer(
     layout: Layout, offset: int, old: EmbeddedSignature | None, models: tuple[Directory, ...]
 ) -> Signer:
-    """Build a new signature with one code directory like each of `models`."""
+    """Return a signer for a new ad hoc signature at `offset`, with the entitlements of `old`.
+
+    It has a code directory for each of `models`, with that one's identifier, flags and hash type.
+    """
     # Requirements and launch constraints name the old signer, and could no longer be met.
     blobs: dict[int, bytes] = {Slot.REQUIREMENTS: _NO_REQUIREMENTS}
     for kept in (Slot.ENTITLEMENTS, Slot.DER_ENTITLEMENTS):
@@ -150,9 +161,9 @@ def _new_signer(
 
 
 def _first_directory(layout: Layout) -> Directory:
-    """Return the model of a code directory for a slice that has no usable signature.
+    """Return the code directory settings for a slice that is unsigned, or whose signature is bad.
 
-    Nothing in it depends on the file's path.
+    They are SHA-256, 4K pages, and an identifier from the install name or UUID, never the path.
     """
     uuid = layout.only(LC.UUID)
     name = posixpath.basename(read_linkage(layout).name or "")
@@ -163,7 +174,10 @@ def _first_directory(layout: Layout) -> Directory:
 def _blank_directory(
     layout: Layout, model: Directory, code_size: int, blobs: Mapping[int, bytes]
 ) -> bytes:
-    """Return a directory like `model` that ends with zeros for the page hashes."""
+    """Encode a code directory with the settings of `model`, and zeros for the page hashes.
+
+    It covers `code_size` bytes, and has the hashes of `blobs`, such as the entitlements.
+    """
     scheme = model.scheme
     hashes = {slot: scheme.digest(blob) for slot, blob in blobs.items()}
     # These two are hashes of things that an edit leaves alone.

@@ -27,7 +27,11 @@ from wheelfix.model.binary import Linkage
 
 
 def build_header(layout: Layout, wanted: Linkage, signature: Span | None) -> bytes:
-    """Return the new start of the slice, with zeros over what is left of the old commands."""
+    """Return a slice's new Mach-O header and load commands, with the wanted linkage.
+
+    `signature` is where the code signature will be, or None for none. If the commands are shorter
+    than the old ones, zeros make up the difference.
+    """
     header = _build(layout, wanted, signature, compact=False)
     if len(header) > layout.content_start:
         # Some tools pad their strings by more than they must, which spare_bytes counts as free.

@@ -28,10 +28,11 @@ _LARGEST_SIGNABLE = (1 << 32) - (1 << 28)
 def edit_macho(
     original: Path, target: Path, wanted: Mapping[str, Linkage], label: str, *, alone: bool = False
 ) -> None:
-    """Write `original` to `target` with the linkage that is wanted for each architecture.
+    """Write `original` to `target` with new install names and LC_RPATHs, signed again if need be.
 
-    Slices that are not named are copied. If the edit is refused, nothing is written. Pass `alone`
-    for a file that is copied out of the bundle that it was part of.
+    `wanted` has the linkage for each architecture, and other slices are copied. If the edit is
+    refused, nothing is written. Pass `alone` for a file that is copied out of its framework or app
+    bundle.
     """
     require_distinct([original], target)
     with open_source(original) as source, labelled_errors(label):
@@ -67,7 +68,10 @@ def _part(source: Slice, wanted: Linkage | None, label: str, alone: bool) -> Out
 
 
 def _code(layout: Layout, header: bytes, size: int) -> Iterator[bytes]:
-    """Yield `size` bytes: the new header, what followed the old one, and zeros."""
+    """Yield an edited slice's first `size` bytes: `header`, then the rest of the old slice.
+
+    Zeros are added if the old slice is shorter than `size`.
+    """
     copied = min(size, layout.source.size)
     yield header
     yield from chunks(layout.source, len(header), copied - len(header))

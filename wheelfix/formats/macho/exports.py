@@ -1,4 +1,4 @@
-"""The export trie, which is all that dyld reads of what a library defines."""
+"""Read a Mach-O export trie, the table in which dyld looks up a library's symbols."""
 
 from collections.abc import Iterator, Mapping
 

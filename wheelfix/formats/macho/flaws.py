@@ -1,4 +1,4 @@
-"""What makes dyld refuse a Mach-O file, wherever its libraries are."""
+"""The defects in a Mach-O file's own headers that make dyld refuse to load it."""
 
 from enum import Enum
 

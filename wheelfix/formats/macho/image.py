@@ -46,7 +46,7 @@ class MachOImage(Image):
 
     @property
     def is_linkable(self) -> bool:
-        """Can another binary link to this one? A bundle has no install name, so none can."""
+        """Can another binary link to this one? Not to a program, or one with no install name."""
         return super().is_linkable and bool(self.linkage.name)
 
     @property

@@ -74,7 +74,10 @@ class Command(NamedTuple):
     order: str
 
     def fields(self, layout: str, offset: int = 8) -> tuple[int, ...]:
-        """Unpack the fields that a struct format describes, by default from after kind and size."""
+        """Unpack the struct format `layout` at an offset in the command.
+
+        The default offset skips the command's first two fields, cmd and cmdsize.
+        """
         try:
             return struct.unpack_from(self.order + layout, self.data, offset)
         except struct.error:
@@ -217,7 +220,11 @@ class Layout:
                     yield Span.sized(*command.fields("2I", 8 + 8 * index))
 
     def _check_contents(self) -> int:
-        """Check that code and data lie between commands and signature, and return their start."""
+        """Return the offset of the first code or data after the load commands.
+
+        Raises DamagedBinaryError if the contents overlap the commands or the signature, or lie
+        outside the slice.
+        """
         mapped = [segment for segment in self.segments if segment.file.size]
         tables = [table for table in self._tables() if table.size]
         for span in [segment.file for segment in mapped] + tables:

@@ -93,9 +93,9 @@ def linkage_bytes(linkage: Linkage, wide: bool) -> int:
 
 
 def spare_bytes(layout: Layout, linkage: Linkage) -> int:
-    """Return by how many bytes the load commands for names and search paths may grow.
+    """Return the free header bytes in which install names and LC_RPATHs may grow past `linkage`.
 
-    The result is negative if there is no room even for a signature's command that must be added.
+    If an edit must add LC_CODE_SIGNATURE, its size is taken off, so the result may be negative.
     """
     taken = len(layout.header) + linkage_bytes(linkage, layout.wide)
     for command in layout.commands:
@@ -121,5 +121,8 @@ def missing_bytes(image: MachOImage, wanted: Linkage) -> int:
 
 
 def shortfall(current: Linkage, wanted: Linkage, spare: int, wide: bool) -> int:
-    """Return by how many bytes a change of linkage would exceed the `spare` ones, or 0."""
+    """Return how many header bytes are lacking to change `current` to `wanted`, or 0 if it fits.
+
+    `spare` is how many are free now, and `wide` is true for a 64-bit slice.
+    """
     return max(0, linkage_bytes(wanted, wide) - linkage_bytes(current, wide) - spare)

@@ -12,7 +12,10 @@ from wheelfix.host.source import Source, chunks, open_source, same_bytes
 
 
 def code_difference(original: Path, edited: Path) -> str | None:
-    """Return None if the code and data of every slice are the same, or else what differs."""
+    """Return a phrase that says how two Mach-O files differ beyond linkage and signature.
+
+    An example is "the architectures differ". Return None if they do not.
+    """
     with open_source(original) as before, open_source(edited) as after:
         try:
             return _file_difference(before, after)
@@ -59,9 +62,10 @@ def _slice_difference(before: Slice, after: Slice) -> str | None:
 
 
 def _fixed_parts(layout: Layout, healed: list[int]) -> list[bytes]:
-    """Return the parts of the header and load commands that no edit may change.
+    """Return the bytes of the header and load commands that must be the same after an edit.
 
-    Commands whose kinds are in `healed` are left out, since the edit adds or drops them.
+    Names, LC_RPATHs, the signature and sizes that depend on them are left out. So are the kinds of
+    command in `healed`, such as an LC_UUID that the edit adds.
     """
     linkedit = layout.segment(b"__LINKEDIT")
     parts = [layout.header[:16], layout.header[24:]]

@@ -88,7 +88,10 @@ def _role(layout: Layout, file_name: str, exports: Container[str]) -> Role:
 
 
 def _target(layout: Layout) -> tuple[str, tuple[int, int] | None]:
-    """Return the platform that a slice was built for, and the oldest OS version it supports."""
+    """Return a slice's platform and its minimum OS version, such as ("macos", (11, 0)).
+
+    A slice that states neither gives ("macos", None).
+    """
     targets = [command.fields("2I") for command in layout.all(LC.BUILD_VERSION)]
     for command in layout.all(*_OLD_VERSION_COMMANDS):
         targets.append((_OLD_VERSION_COMMANDS[command.kind], *command.fields("I")))

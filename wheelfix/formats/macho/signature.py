@@ -103,7 +103,7 @@ class PageHasher:
 
 @structure()
 class Directory:
-    """A code directory: the hashes, and what the signer said about the code."""
+    """The CodeDirectory of a Mach-O signature: its identifier, flags and hashes."""
 
     scheme: Scheme
     identifier: bytes
@@ -129,7 +129,11 @@ class EmbeddedSignature:
         return len(self.blobs.get(Slot.CERTIFICATES, b"")) > BLOB_HEADER.size
 
     def is_sound(self, code_size: int) -> bool:
-        """Is all but the page hashes valid, for a signature over `code_size` bytes?"""
+        """Is the signature valid for `code_size` bytes of code, leaving page hashes unchecked?
+
+        It must cover exactly that size, be ad hoc or have certificates, and have the right hashes
+        of its own blobs, such as the entitlements.
+        """
         for directory in self.directories:
             is_signed = self.has_certificates or directory.flags & AD_HOC_FLAG
             if not is_signed or directory.code_limit != code_size:
@@ -168,7 +172,11 @@ def read_signature(layout: Layout) -> EmbeddedSignature | None:
 
 
 def validates_libraries(layout: Layout) -> bool:
-    """Is the slice a program that may load only Apple's libraries and its own team's?"""
+    """Is the slice a program whose signature enforces library validation?
+
+    Such a program loads only libraries that Apple or its own team signed. The hardened runtime
+    implies it, unless an entitlement turns it off.
+    """
     signature = read_signature(layout) if layout.file_type == MH_EXECUTE else None
     if signature is None or re.search(_NO_VALIDATION, signature.blobs.get(Slot.ENTITLEMENTS, b"")):
         return False
@@ -176,7 +184,10 @@ def validates_libraries(layout: Layout) -> bool:
 
 
 def signature_state(layout: Layout) -> Signature:
-    """Check a slice's signature against its pages: is it absent, stale, ad hoc or certified?"""
+    """Hash a slice's pages, and tell whether its signature is absent, stale or valid.
+
+    A valid one is AD_HOC, or IDENTITY if it has a certificate. A malformed one is STALE.
+    """
     if layout.signature is None:
         return Signature.NONE
     code_size = layout.signature.start
@@ -196,7 +207,7 @@ def signature_state(layout: Layout) -> Signature:
 
 
 def _likely_scheme(signature: Span) -> Scheme:
-    """Guess the page size of a SHA-256 signature from its size, without reading it."""
+    """Guess a signature's hashing from its size: SHA-256, with 4K pages or else 16K pages."""
     small, large = (Scheme(SHA256, shift) for shift in _PAGE_SHIFTS)
     return small if small.page_count(signature.start) * small.width < signature.size else large
 

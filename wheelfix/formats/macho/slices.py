@@ -98,7 +98,7 @@ def magic_of(source: Source) -> bytes:
 
 
 def thin_cpu(header: bytes) -> Cpu | None:
-    """Return the CPU of the Mach-O file that starts with these bytes, if one does."""
+    """Return the CPU in a single-architecture Mach-O header, or None for any other bytes."""
     if header[:4] not in THIN_MAGICS:
         return None
     if len(header) < 12:
@@ -108,7 +108,7 @@ def thin_cpu(header: bytes) -> Cpu | None:
 
 
 def read_slices(source: Source) -> list[Slice]:
-    """Return the slices in the order of their table; none if this is not Mach-O."""
+    """Return a fat file's slices in table order, a thin file as one slice, or [] if not Mach-O."""
     head = source.read(0, min(12, source.size))
     if cpu := thin_cpu(head):
         return [Slice(source, cpu, 0, source.size, cpu.page_shift)]

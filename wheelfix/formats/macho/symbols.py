@@ -59,9 +59,10 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
 def _strong_imports(
     layout: Layout, imported: Sequence[tuple[int, int]], needed: Sequence[str]
 ) -> tuple[list[tuple[int, str]], list[int]]:
-    """Split the strong imports into those that name a library and those that may be anywhere.
+    """Split the non-weak imports into those tied to one library and those looked up in any.
 
-    Each is given as the offset of its name, and the first kind also with the library.
+    Return a list of (name offset, install name), and a list of name offsets. `imported` has each
+    undefined symbol's name offset and n_desc.
     """
     # A symbol's library is given by its position, from 1. Other numbers mean "anywhere".
     two_level = layout.flags & _MH_TWOLEVEL

@@ -53,9 +53,9 @@ def find_flaws(layout: Layout, role: Role) -> frozenset[Flaw]:
 
 
 def _is_enforced(layout: Layout, since: Version) -> bool:
-    """Does dyld apply to this slice a check that it makes of libraries from the SDK `since` on?
+    """Was the slice built with an SDK new enough for dyld to apply a check to it?
 
-    dyld began to check programs only with macOS 26.
+    For a library, that is the SDK `since` or later. For a program it is always that of macOS 26.
     """
     return layout.sdk >= (_FALL_2025 if layout.file_type == MH_EXECUTE else since)
 
@@ -66,7 +66,10 @@ def lacks_a_uuid(layout: Layout) -> bool:
 
 
 def room_for_linkage(layout: Layout, linkage: Linkage) -> int:
-    """Return the header's spare bytes, less those for an LC_UUID that an edit must add."""
+    """Return the header bytes that are free for longer install names and more LC_RPATHs.
+
+    This is `spare_bytes`, less the size of an LC_UUID if an edit must add one.
+    """
     return spare_bytes(layout, linkage) - (UUID_COMMAND_BYTES if lacks_a_uuid(layout) else 0)
 
 
@@ -142,7 +145,10 @@ def _segment_flaws(layout: Layout, segment: Segment) -> Iterator[Flaw]:
 
 
 def _rights_demanded(layout: Layout, segment: Segment) -> int:
-    """Return the permissions that dyld requires the segment to have."""
+    """Return the read, write and execute bits that dyld requires a segment to have.
+
+    An example is read and execute for __TEXT. Where dyld has no rule, return the segment's own.
+    """
     if segment.name == b"__TEXT" and _is_enforced(layout, (10, 15)):
         return _READ | _EXECUTE
     if segment.name == b"__LINKEDIT" and _is_enforced(layout, (10, 11)):

@@ -14,12 +14,12 @@ from wheelfix.formats.pe.room import Room, find_room
 from wheelfix.formats.spans import Span
 from wheelfix.host.source import chunks, open_source, round_up
 
-_SLOT_BYTES = 8  # two of them hold a list of one import, for either word size
+_SLOT_BYTES = 8  # a lookup list of one import takes two slots, in either word size
 _CERTIFICATE_ALIGNMENT = 8
 
 
 class Changes(NamedTuple):
-    """The changes to make to a PE file's imports."""
+    """An edit of a PE file: DLLs to rename or add, and whether to clear DependentLoadFlags."""
 
     renames: Mapping[str, str] = {}  # from a needed name to a file name
     # DLLs to load along with the file, each with an ordinal that it exports.
@@ -49,9 +49,9 @@ def edit_pe(original: Path, target: Path, changes: Changes, label: str) -> None:
 
 
 def kept_overlay(layout: Layout) -> Span:
-    """Return the range of the data after the last section that an edit keeps.
+    """Return the file range of the data appended after the last section, which an edit keeps.
 
-    That is all of it but a signature at the end, which an edit makes invalid.
+    An Authenticode signature at the end is left out, since an edit makes it invalid.
     """
     start, end = layout.end_of_sections, layout.source.size
     certificate = layout.table(Table.CERTIFICATE)
@@ -61,7 +61,11 @@ def kept_overlay(layout: Layout) -> Span:
 
 
 def _plan(layout: Layout, changes: Changes, label: str) -> tuple[Room, dict[int, bytes], bytes]:
-    """Return the room for new data, the patches to old bytes by offset, and the new data."""
+    """Work out an edit of a PE file's imports, without writing anything.
+
+    Return (where the new data goes, the bytes to overwrite by file offset, the new data). The new
+    data is the new DLL names, and a longer import table if DLLs are added.
+    """
     config, descriptors = read_load_config(layout), read_descriptors(layout)
     if config.is_hybrid:
         problem = "is an ARM64X or ARM64EC file, whose second set of headers an edit would miss"
@@ -97,7 +101,7 @@ def _plan(layout: Layout, changes: Changes, label: str) -> tuple[Room, dict[int,
 
 
 def _table_size(descriptors: Sequence[Descriptor], changes: Changes) -> int:
-    """Return the size of the new import table and its lookup lists, or 0 if none is needed."""
+    """Return the bytes needed for a new import table and its lookup lists; 0 if no DLL is added."""
     if not changes.additions:
         return 0
     count = sum(not descriptor.is_delayed for descriptor in descriptors) + len(changes.additions)
@@ -111,9 +115,10 @@ def _longer_table(
     names: Mapping[str, int],
     address: int,
 ) -> tuple[bytes, Span]:
-    """Build an import table with the added DLLs, to be loaded at `address`.
+    """Build a new import table with the old DLLs and the added ones, to be loaded at `address`.
 
-    Return the bytes of the added DLLs' lookup lists followed by the table, and the table's span.
+    Return its bytes, which start with the added DLLs' lookup lists, and the addresses of the table
+    proper. `names` has the address of each new DLL name.
     """
     rows = []
     start = layout.table(Table.IMPORTS).start

@@ -36,17 +36,20 @@ class PeImage(Image):
 
     @property
     def is_linkable(self) -> bool:
-        """Can another binary import from this one? A plugin may, from a program with exports."""
+        """Can another binary import from this file? True for a DLL, or a program with exports."""
         return self.role is not Role.EXECUTABLE or bool(self.ordinals)
 
     def family_of(self, name: str) -> str:
-        """Return a DLL's family without its bitness: cudnn64_9.dll goes with cudnn_ops64_9.dll."""
+        """Return the stem that related DLLs share, such as cudnn for cudnn64_9.dll.
+
+        A 32 or 64 at the end of the stem is dropped, so that cudnn_ops64_9.dll gives the same.
+        """
         return family(name.lower()).removesuffix("64").removesuffix("32")
 
     def c_names_from_anywhere(self) -> list[str]:
-        """Return the functions and data that the file imports from Python's own DLL.
+        """Return the names of the C API symbols that the file imports from Python's own DLL.
 
-        Symbols that Python has only on Windows are in no list, and are left out.
+        Those that wheelfix's list of the C API lacks, such as Windows-only ones, are left out.
         """
         known, libraries = known_libraries(), {symbol.library for symbol in self.imports}
         pythons = {name for name in libraries if known.has_role(name, LibraryRole.PYTHON)}

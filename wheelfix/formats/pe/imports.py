@@ -1,4 +1,4 @@
-"""The DLLs that a PE file imports from, at once or at the first call."""
+"""Read the DLLs and symbols that a PE file imports, including the delay-loaded ones."""
 
 import struct
 from collections.abc import Iterator, Sequence

@@ -164,7 +164,10 @@ class Layout:
         return section
 
     def offset_of(self, address: int, size: int) -> int:
-        """Return the file offset of an address, from which `size` bytes must be in the file."""
+        """Return the file offset of a relative address.
+
+        Raises DamagedBinaryError unless its section has `size` bytes in the file from there.
+        """
         section = self.section_of(address)
         if address + size > section.address + section.file_size:
             raise DamagedBinaryError("a table runs past the end of its section")

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from wheelfix.formats.pe.layout import Layout, Table
 
-# For 32 and 64 bits.
+# The fields' offsets, in a 32-bit and in a 64-bit file.
 _FLAGS_AT, _HYBRID_AT = (54, 78), (124, 200)
 FLAGS_BYTES = 2
 
 
 class LoadConfig(NamedTuple):
-    """The fields of a PE file's load configuration that affect how it is loaded."""
+    """A PE file's DependentLoadFlags, and whether it is ARM64EC or ARM64X, from its load config."""
 
     flags: int = 0  # DependentLoadFlags
     flags_address: int = 0

@@ -8,7 +8,11 @@ _EDITED = (Table.IMPORTS, Table.DELAY_IMPORTS, Table.LOAD_CONFIG, Table.DEBUG)
 
 
 def unedited_sections(source: Source) -> list[Part]:
-    """Return the sections of a PE file that no edit changes, by which two builds are compared."""
+    """Return a PE file's sections that a repair never changes, to compare a copy with its source.
+
+    Those with the imports, load configuration or debug directory are left out, as are discardable
+    ones.
+    """
     layout, parts = Layout(source), []
     tables = [layout.table(table).start for table in _EDITED]
     for section in layout.sections:

@@ -53,7 +53,10 @@ def _header_difference(old: Layout, new: Layout) -> str | None:
 
 
 def _editable_fields(layout: Layout) -> list[Span]:
-    """Return the ranges of the file, outside the new data, that an edit is allowed to patch."""
+    """Return the file ranges of the existing fields that an edit may overwrite.
+
+    Those are the pointers to DLL names and into the overlay, and DependentLoadFlags.
+    """
     fields = [Span.sized(layout.offset_of(d.name_field, 4), 4) for d in read_descriptors(layout)]
     fields += [Span.sized(at, 4) for at in pointers_into_the_overlay(layout)]
     if (config := read_load_config(layout)).flags:

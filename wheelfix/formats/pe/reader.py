@@ -100,7 +100,11 @@ def _role(layout: Layout, label: str, exports: Exports) -> Role:
 def _dlopen_names(
     layout: Layout, descriptors: Sequence[Descriptor], exports: Exports
 ) -> tuple[DlopenName, ...]:
-    """Return the DLL names in the file's data, other than those of its imports and its own."""
+    """Return the DLL names among the file's strings, which it might pass to LoadLibrary.
+
+    The strings of its import and export tables are left out, as are imports' names from before a
+    repair renamed them.
+    """
     addresses = [descriptor.name_address for descriptor in descriptors]
     if layout.table(Table.EXPORTS).holds(exports.name_address):
         addresses.append(exports.name_address)

@@ -37,7 +37,10 @@ class Room(NamedTuple):
 
 
 def find_room(layout: Layout, size: int, label: str, *, writable: bool) -> Room:
-    """Find `size` bytes in a section's padding, or else in a new section. Raises UnfixableError."""
+    """Find a place for `size` new bytes: in a section's padding, or else in a new section.
+
+    `writable` always takes a new section. Raises UnfixableError if none can be added.
+    """
     padding = None if writable else next(_in_padding(layout, size), None)
     return padding or _in_a_new_section(layout, size, label, WRITABLE if writable else 0)
 
@@ -59,7 +62,7 @@ def _in_padding(layout: Layout, size: int) -> Iterator[Room]:
 
 
 def _stays_readable(layout: Layout, section: Section) -> bool:
-    """Is the section plain data that stays mapped, and that other tools will leave alone?
+    """Is the section readable data that is not executable or discardable, and has no resources?
 
     A tool that changes the resources writes their whole section again.
     """
@@ -94,7 +97,10 @@ def _in_a_new_section(layout: Layout, size: int, label: str, rights: int) -> Roo
 
 
 def _obstacle(layout: Layout, address: int, offset: int) -> str:
-    """Return the reason why no section can be added, or "" if one can."""
+    """Return why no section can be added at this address and file offset, or "" if one can.
+
+    An example is "its header is too full for another section".
+    """
     at = layout.section_table.end
     first_data = min(
         [layout.headers_size, *(section.offset for section in layout.sections if section.file_size)]
@@ -115,9 +121,10 @@ def _obstacle(layout: Layout, address: int, offset: int) -> str:
 
 
 def pointers_into_the_overlay(layout: Layout) -> dict[int, int]:
-    """Return the header fields that point into the overlay: their values, by file offset.
+    """Find the fields that point to data after the last section, which is called the overlay.
 
-    MinGW keeps its symbols in the overlay, and old linkers their debug data.
+    Map each field's file offset to the file offset that it holds. MinGW keeps its symbols in the
+    overlay, and old linkers their debug data.
     """
     pointers = {layout.start + SYMBOL_TABLE_AT: layout.symbol_table}
     debug = layout.table(Table.DEBUG)

@@ -53,7 +53,8 @@ def references_into(layout: Layout, offset: int, size: int) -> list[int]:
 def read_dlopen_names(layout: Layout, in_tables: Container[int]) -> tuple[DlopenName, ...]:
     """Return the strings in the file's data that look like names of DLLs.
 
-    Names that only the loader reads are left out: `in_tables` has the address just after each.
+    A string is left out if the address just after its NUL is in `in_tables`. The caller uses that
+    to skip the names in the import and export tables.
     """
     found = (each for section in data_sections(layout) for each in _dlopen_names(layout, section))
     return tuple(dict.fromkeys(name for address, name in found if address not in in_tables))
