@@ -26,7 +26,7 @@ _WAYS_TO_OPEN = (b"ctypes", b"cffi")
 
 
 class BuildComparer:
-    """Tells whether two builds of a library differ, and which a binary got before the repair."""
+    """Compares two builds of one library, and tells whether the package's build loads first."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -34,7 +34,10 @@ class BuildComparer:
         self._uses: dict[str, list[Use]] = {}
 
     def differ(self, one: SharedObject, other: SharedObject) -> bool:
-        """Return whether two libraries are different builds, by build ID or else by their code."""
+        """Return whether two libraries are different builds, by build ID or else by their code.
+
+        Return False if they cannot be compared.
+        """
         if one.same_code(other) or (one.image.build_id and other.image.build_id):
             return one.is_other_build_of(other)
         if (one, other) not in self._differ:
@@ -54,7 +57,11 @@ class BuildComparer:
             return not all(same_bytes(first, a.offset, second, b.offset, a.size) for a, b in pairs)
 
     def comes_first(self, own: SharedObject, name: str, user: SharedObject) -> bool:
-        """Return whether the package loads its `own` build before `user` asks for the name."""
+        """Return whether the package's build `own` is probably loaded before `user` needs `name`.
+
+        The loader then reuses `own`, wherever the search paths of `user` lead. The evidence is the
+        package's other binaries, and the order of its Python imports.
+        """
         loaders = self._with_users(self._users_finding(own, name))
         requesters = self._with_users([user])
         if loaders & requesters - {user}:
@@ -70,7 +77,7 @@ class BuildComparer:
         return any(self._python_loads(files, module) for module in modules)
 
     def _users_finding(self, own: SharedObject, name: str) -> Iterator[SharedObject]:
-        """Yield the package's binaries whose own search paths lead to `own` for this name."""
+        """Yield the package's binaries that need `name`, and whose search paths lead to `own`."""
         context = self._context
         for user in self._needing.get(posixpath.basename(name), ()):
             attempts = context.loader.attempts(name, Loaded(user), None)
@@ -112,7 +119,7 @@ class BuildComparer:
         return False
 
     def _imported_with(self, start: str) -> list[str]:
-        """Return the modules that importing `start` runs, in the order in which they start."""
+        """Return `start` and the modules that importing it imports at once, in import order."""
         order: dict[str, None] = {}
         pending = with_parents(start)[::-1]
         while pending:

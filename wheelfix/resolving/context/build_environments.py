@@ -21,7 +21,11 @@ def build_environment_of(path: str) -> str:
 def find_build_environments(
     contents: Contents, options: Options, environ: Mapping[str, str]
 ) -> list[str]:
-    """Return the build environments that the options, variables or search paths lead into."""
+    """Return the top folder of each venv or pip build environment that may supply libraries.
+
+    Those are the ones that hold a directory from --lib-path, --ldpaths, a *_LIBRARY_PATH variable
+    or a binary's absolute search paths.
+    """
     directories = _library_directories(contents, options, environ)
     found = {build_environment_of(os.path.abspath(directory)) for directory in directories}
     return sorted(top for top in found if top and any(Path(top).glob("lib*/*/site-packages")))

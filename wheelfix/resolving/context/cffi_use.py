@@ -16,9 +16,10 @@ class CffiUse:
 
     @cached_property
     def has_a_compiled_dlopen(self) -> bool:
-        """Whether the wheel may call a cffi dlopen that no hook can wrap.
+        """Whether the wheel may call dlopen on a cffi FFI object that its source does not create.
 
-        A hook can wrap only the dlopen of an FFI object that the wheel's own source creates.
+        Such an object comes from a compiled cffi module, for example. The import hook cannot wrap
+        its dlopen.
         """
         contents = self._contents
         if not contents.calls_dlopen:

@@ -57,20 +57,21 @@ class Context:
 
     @cached_property
     def system(self) -> System:
-        """The target system. Only code that runs where there is a target may ask for it."""
+        """The target operating system. It is an error to read this when `target` is None."""
         assert self.target
         return self.target
 
     @property
     def is_for_unknown_system(self) -> bool:
-        """Whether the package is tagged for a platform that wheelfix has no system for."""
+        """Whether the package is tagged for a platform that wheelfix does not support."""
         is_pure = set(self.contents.platforms) <= {"any", "noarch"}
         return self.target is None and not is_pure
 
     def with_a_target(self) -> "Context | None":
-        """Return this context, with this machine's system as the target of a pure package.
+        """Return this context if it has a target system, or else a copy that targets this machine.
 
-        Return None where the package, or this machine, is of a system that wheelfix does not know.
+        Return None if the package's platform, or this machine's, is one that wheelfix does not
+        support.
         """
         if self.target:
             return self
@@ -94,7 +95,7 @@ class Context:
 
     @cached_property
     def traits(self) -> Traits:
-        """The traits of this kind of package."""
+        """The properties of this kind of package, such as whether it allows symlinks."""
         return self.contents.traits
 
     @cached_property
@@ -105,7 +106,7 @@ class Context:
 
     @cached_property
     def sees_this_machine(self) -> bool:
-        """Whether the package is to run on this machine, and so may use the libraries here."""
+        """Whether the package will run on this machine and use its libraries, as under `local`."""
         return self.policy.outside is Outside.REACH
 
     @cached_property
@@ -120,7 +121,7 @@ class Context:
 
     @cached_property
     def files(self) -> Files:
-        """The finder of the shared object at a path, with indexes of the installed libraries."""
+        """The `Files` object, which finds binaries by path and installed libraries by name."""
         return Files(self.installation, self.system, self.binary_cache)
 
     @cached_property
@@ -161,11 +162,14 @@ class Context:
         return tuple(entry.rstrip("/") or "/" for entry in entries)
 
     def display(self, path: str) -> str:
-        """Return an installed path as messages show it."""
+        """Return an installed path as messages show it, such as pkg/x.so or $PREFIX/lib/libx.so."""
         return self.installation.display(path)
 
     def asked_for(self, entry: str) -> bool:
-        """Return whether --add-rpath, an earlier repair or the recipe allows this search path."""
+        """Return whether --add-rpath, an earlier repair or the conda recipe allows a search path.
+
+        The last two cannot allow one that depends on the working directory.
+        """
         if entry.rstrip("/") in self.added_paths:
             return True
         is_recorded = entry.rstrip("/") in self.installation.record.search_paths
@@ -177,7 +181,7 @@ class Context:
         return self.loader.is_anchored(entry) and not is_the_working_directory
 
     def build_environment_of(self, path: str) -> str:
-        """Return the build environment that holds a path of this machine, or an empty string."""
+        """Return the top folder of the build's venv or pip environment that holds `path`, or ""."""
         for top in self.build_environments:
             real = self.tree.resolve(path) or ""
             if is_under(posixpath.normpath(path), top) or is_under(real, real_path(top)):
@@ -206,16 +210,23 @@ class Context:
         return None
 
     def is_met_by_the_system(self, link: Link) -> bool:
-        """Return whether this machine's system library has each symbol version of the need."""
+        """Return whether this machine's system directories have the library that `link` needs.
+
+        It must also define every symbol version that the link asks for.
+        """
         found = self.in_system_directories(link.name, link.user.image.arch)
         return found is not None and not link.lacking_versions(found.binary)
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
-        """Return whether the policy gives a library's name this role."""
+        """Return whether policies/libraries.toml gives the named library a role, such as DRIVER."""
         return self.policy.libraries.has_role(name, role)
 
     def is_sample(self, binary: SharedObject) -> bool:
-        """Return whether a binary is only test data or for another machine, so no entry point."""
+        """Return whether a binary is in a folder of test data or a sysroot, and so is not loaded.
+
+        Extension modules and the targets of symlinks in bin/ are never samples. Where the policy
+        copies libraries, nor is a library that is named like one.
+        """
         if binary.is_module:
             return False
         if not self.has_role(f"/{binary.label}", LibraryRole.SAMPLE):
@@ -246,7 +257,10 @@ class Context:
         return self.policy.libraries.families_of(self.names_of(library))
 
     def copies_directory(self, in_site_packages: bool) -> str:
-        """Return the installed folder for copies, for users inside or outside site-packages."""
+        """Return the installed folder that libraries are copied to, such as PROJECT.libs.
+
+        `in_site_packages` says whether the binaries that need the copies are in site-packages.
+        """
         return self._copies_directories[in_site_packages]
 
     @cached_property
@@ -267,7 +281,10 @@ class Context:
         return open_source(binary.path)
 
     def preloader_path(self, name: str) -> str:
-        """Return the path of the stub library that the hook loads to preload the library `name`."""
+        """Return the installed path of the stub library that preloads the library `name`.
+
+        The stub is called load-NAME, and the import hook loads it.
+        """
         return f"{self.copies_directory(True)}/load-{name}"
 
     def excludes_path(self, path: str) -> bool:
@@ -284,14 +301,21 @@ class Context:
         return is_pythons or self.platform.provides(name) or self.is_driver(name)
 
     def is_uncopyable(self, name: str) -> bool:
-        """Return whether a library would be copied, but only works where it is installed."""
+        """Return whether a library, such as MPI, is left out because a copy of it would not work.
+
+        Return False if --include names it, or if the policy copies no libraries.
+        """
         name = posixpath.basename(name)
         if not self.copies_libraries or not self.has_role(name, LibraryRole.HOST):
             return False
         return name not in map(posixpath.basename, self.options.include)
 
     def include_replacing_system(self, name: str) -> str:
-        """Return the --include value that asks for a copy of this system library, or empty."""
+        """Return the --include value that asks to bundle the system library `name`, or else "".
+
+        It is also empty for the C library, for a name that is not a system library's, and if the
+        policy copies no libraries.
+        """
         given = next((n for n in self.options.include if posixpath.basename(n) == name), "")
         if not given or not self.copies_libraries:
             return ""
@@ -299,7 +323,10 @@ class Context:
         return given if is_replaceable else ""
 
     def is_excluded(self, name: str) -> bool:
-        """Return whether --exclude, an earlier repair or the recipe excludes a needed library."""
+        """Return whether --exclude, an earlier repair or the recipe excludes a needed library.
+
+        The C library is never excluded.
+        """
         excluded = (
             name in self.installation.record.excluded
             or any(self.naming.excludes(glob, name) for glob in self.options.exclude)
@@ -309,7 +336,10 @@ class Context:
         return excluded and not self.has_role(name, LibraryRole.LIBC)
 
     def is_excluded_where_found(self, library: Loaded) -> bool:
-        """Return whether a library is excluded by its path, or by any that its symlinks lead to."""
+        """Return whether the path that a library was found at is excluded, as by --exclude.
+
+        Outside the package, each path that its symlinks lead through is matched too.
+        """
         if self.is_excluded(library.path):
             return True
         if not self.options.exclude or library.binary.in_package:

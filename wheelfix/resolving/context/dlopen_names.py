@@ -22,7 +22,10 @@ class DlopenNames:
         self._indexes: dict[SharedObject, DlopenNameIndex] = {}
 
     def of(self, binary: SharedObject) -> list[DlopenName]:
-        """Return the library names in a binary's strings, except its own and any with no stem."""
+        """Return the strings in a binary that look like the names of other libraries.
+
+        Names with no fixed start, such as lib%s.so, are left out.
+        """
         if not binary.image.dlopen_names:
             return []
         if binary not in self._of:
@@ -57,14 +60,21 @@ def names_exactly(binary: SharedObject, file_name: str) -> bool:
 
 
 def is_sibling(binary: SharedObject, name: str) -> bool:
-    """Return whether a library's name has the same stem as the binary's file name or SONAME."""
+    """Return whether `name` has the same stem as the binary's file name or SONAME.
+
+    The stem ends at the first "-", "_" or ".", so libcudnn_ops.so.9 is a sibling of libcudnn.so.9.
+    """
     soname = binary.image.linkage.name or ""
     family_of = binary.image.family_of
     return family_of(name) in (family_of(binary.file_name), family_of(soname))
 
 
 def reportable_name(platform: Platform, naming: Naming, text: str) -> str:
-    """Return how a report names a string that led to no file; empty if it should not be shown."""
+    """Return the name to report for a dlopen string that matched no file, or "" to omit it.
+
+    Omitted are mkstemp templates, bare words such as "example.so", and a system library's name that
+    lacks only its version number.
+    """
     if _TEMPLATE in text or (naming.prefix and re.fullmatch(_BARE_WORD, text)):
         return ""
     # A version is added at run time.

@@ -51,7 +51,7 @@ class BinaryCache:
 class Files:
     """Finds the shared object at a path, and indexes the installed libraries by name.
 
-    It creates every SharedObject of a file, so that there is one for each image and location.
+    Asking twice for one image of a file, in one `Location`, gives the same SharedObject.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class Files:
 
     @cached_property
     def in_other_packages(self) -> list[SharedObject]:
-        """The binaries of the other packages, in an environment that is judged as a whole."""
+        """The binaries read so far from the other packages of the environment, if there is one."""
         subject = self._installation.subject
         read = subject.environment.read if subject.environment else {}
         others = (m for path, m in read.items() if path not in subject.members and m.link is None)
@@ -144,7 +144,10 @@ class Files:
         return self._listings[directory]
 
     def built_for(self, path: str) -> list[str]:
-        """Return a description of the machine that each image in a file is built for."""
+        """Return a description of the machine that each image in a file is built for.
+
+        The list is empty if the file is not a binary.
+        """
         member, _ = self._identify(path, self._tree.resolve(path) or path, Location.SITE)
         images = member.binary.images if member and member.binary else ()
         return [image.description for image in images]
@@ -190,7 +193,7 @@ class Files:
 
     @cached_property
     def names_with_variants(self) -> set[str]:
-        """The file names of the libraries that have a build for only some CPUs."""
+        """The file names of the libraries that have a CPU-specific build, as in glibc-hwcaps/."""
         is_variant = self._system.loader.variant_folder
         return {name for name, paths in self.by_file_name.items() if any(map(is_variant, paths))}
 
@@ -201,7 +204,7 @@ class Files:
 
     @cached_property
     def by_original_name(self) -> Mapping[str, list[SharedObject]]:
-        """The package's libraries, by what each was called before it was copied in."""
+        """The package's binaries, by their file names without the hash that a repair added."""
         index: dict[str, list[SharedObject]] = {}
         for binary in self.own:
             for name in self._system.naming.original_names(binary.file_name):

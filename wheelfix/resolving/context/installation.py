@@ -16,10 +16,11 @@ from wheelfix.settings.requirements import edited_requirements, is_dropped
 
 
 class Installation:
-    """The package that is judged, and the others, laid on one tree with an owner for each path.
+    """The package that is judged and those installed beside it, merged into one file tree.
 
-    Another package is known by its archive, by an environment on disk, by the record of an earlier
-    repair, or only as a requirement. Nothing outside this class needs to know which.
+    It knows which project owns each path. Another package is known by its archive, by an
+    environment on disk, by the record of an earlier repair, or only as a requirement. Nothing
+    outside this class needs to know which.
     """
 
     def __init__(
@@ -30,9 +31,10 @@ class Installation:
         sees_this_machine: bool,
         unrequired_companions: Collection[str] = (),
     ) -> None:
-        """`sees_this_machine` means that this machine is also the user's.
+        """Merge the files of `subject`, the package that is judged, with those of `companions`.
 
-        The last argument names the companions that the package does not require.
+        `sees_this_machine` means that the package will run on this machine. `unrequired_companions`
+        names the companions that it does not require.
         """
         self.subject, self._unrequired = subject, unrequired_companions
         self.requirements = edited_requirements(subject.requirements, options)
@@ -51,18 +53,24 @@ class Installation:
 
     @property
     def is_complete(self) -> bool:
-        """Whether every package is at hand, so that a file which none of them holds is missing."""
+        """Whether the whole environment is on disk, so that a file not found in it is missing."""
         return bool(self._directory)
 
     @property
     def may_lack_packages(self) -> bool:
-        """Whether required packages that are not at hand may put libraries in the same prefix."""
+        """Whether this is a conda package with requirements, judged without its environment.
+
+        A library that is not found may then come from one of those requirements.
+        """
         # conda's virtual packages, such as __unix, hold nothing.
         has_requirements = any(not text.startswith("__") for text in self.requirements)
         return self.subject.traits.shares_prefix and has_requirements and not self.is_complete
 
     def is_related_to(self, package: str) -> bool:
-        """Return whether the judged package requires `package`, or the reverse, even indirectly."""
+        """Return whether the judged package requires `package`, or the reverse, even indirectly.
+
+        It is always true for a package that states no requirements and is not installed.
+        """
         if not self.requirements and not self.subject.traits.is_installed:
             return True  # a build's prefix holds only what it requires
         theirs = required_projects(self._depends.get(normalise_project(package), ()), self._depends)
@@ -70,7 +78,7 @@ class Installation:
         return is_required or normalise_project(self.subject.project) in theirs
 
     def lacks_a_requirement(self) -> bool:
-        """Return whether a project that an installed one always requires is not installed."""
+        """Return whether the environment lacks an unconditional requirement of the package."""
         always = (text for text in self.requirements if ";" not in text)
         return any(requirement_name(text) not in self._depends for text in always)
 
@@ -82,7 +90,10 @@ class Installation:
         return self._owners.get(path, "")
 
     def unread_paths_with(self, text: str) -> list[str]:
-        """Return the paths of the environment's files whose names contain `text`, unread."""
+        """Return the paths of the environment's files whose lower-case paths contain `text`.
+
+        Only the lists of installed files are consulted, and no file is opened.
+        """
         names = self._environment.names_with(text) if self._environment else ()
         return [f"{self._mount}/{name}" for name in names]
 
@@ -103,14 +114,19 @@ class Installation:
         return binary.location is Location.COMPANION and binary.owner in judged
 
     def is_judged_elsewhere(self, binary: SharedObject) -> bool:
-        """Return whether a binary belongs to another package that is responsible for its needs."""
+        """Return whether a binary is another package's, whose unmet needs are not reported here.
+
+        That is so if the same report covers that package, or if the two share a conda prefix.
+        """
         is_condas = binary.location is Location.COMPANION and self.subject.traits.shares_prefix
         return is_condas or self.is_judged_too(binary)
 
     def may_rely_on(self, library: SharedObject) -> bool:
         """Return whether a repair may make the package depend on this installed library.
 
-        A project that is not required can be uninstalled at any time.
+        It may not on a companion that it does not require, which can be uninstalled at any time. In
+        an environment that is judged only for this machine, the library's project must be required,
+        unless the library is in a conda prefix's lib/.
         """
         traits, owner = self.subject.traits, normalise_project(library.owner)
         if not owner or not traits.is_in_use:
@@ -137,7 +153,10 @@ class Installation:
         return grouped(paths, posixpath.basename)
 
     def is_inside(self, path: str) -> bool:
-        """Return whether a relative search path can lead from the package to `path`."""
+        """Return whether `path` is under the package's root, and moves with it when installed.
+
+        A relative search path can then lead there.
+        """
         return self.subject.traits.moves_as_a_whole and is_under(path, self.subject.root)
 
     def required_projects(self) -> set[str]:
@@ -156,9 +175,10 @@ class Installation:
         return {normalise_project(project): texts for project, texts in depends.items()}
 
     def may_be_in_required_project(self, path: str) -> bool:
-        """Return whether a path may belong to a required project, by the name of its top folder.
+        """Return whether a path in site-packages may belong to a project that the wheel requires.
 
-        The project need not be at hand.
+        Only the name of its top folder is compared, so nvidia/ may belong to nvidia-cublas-cu12. It
+        is always false for an installed package.
         """
         subject = self.subject
         if not subject.in_site_packages(path) or subject.traits.is_installed:
@@ -181,7 +201,10 @@ class Installation:
         return any(f"{project}-".startswith(f"{owner}-") for project in projects)
 
     def _is_split_with_a_requirement(self, package: str) -> bool:
-        """Return whether the rest of `package` is in an absent wheel of the same version."""
+        """Return whether the top-level `package` is split between this wheel and an unseen one.
+
+        Both must be named PACKAGE-something, and this wheel must pin the other to its own version.
+        """
         subject = self.subject
         pin = f"=={subject.version.partition('+')[0]}"
         pinned = (r for r in self.requirements if r.replace(" ", "").rstrip(")").endswith(pin))
@@ -192,7 +215,7 @@ class Installation:
         return not parts <= set(map(normalise_project, set(self._owners.values())))
 
     def display(self, path: str) -> str:
-        """Return a path as a user knows it: from site-packages, or from the package's top."""
+        """Return an installed path as messages show it, such as pkg/x.so or $PREFIX/lib/libx.so."""
         if is_under(path, PREFIX):
             path = path.removeprefix(f"{self.subject.site_packages or PREFIX}/")
         return path.replace(PREFIX, "$PREFIX")
@@ -201,7 +224,12 @@ class Installation:
 def _valid_record(
     subject: Contents, companions: Sequence[Contents], options: Options, on_site: bool
 ) -> RepairRecord:
-    """Return the record of earlier repairs, without the entries that this run supersedes."""
+    """Return the package's wheelfix.json record, without the entries that no longer apply.
+
+    Those are the libraries of projects that can now be read or are no longer required. If the
+    package will run here (`on_site`), they are also the exclusions of a repair that was not
+    `local`.
+    """
     record = subject.record
     if subject.traits.is_installed:
         # The environment shows what other projects hold.

@@ -12,7 +12,10 @@ _CHECKSUMS = (".{name}.hmac", "{name}.hmac", "fipscheck/{name}.hmac", "{stem}.ch
 
 
 def integrity_check_of(contents: Contents, binary: SharedObject) -> str:
-    """Name what an edit would invalidate for good, such as "its signature"; empty if nothing."""
+    """Return a phrase for the signature or checksum that editing the binary would break.
+
+    It is "its signature" or "the checksum in FILE", and empty if the binary has neither.
+    """
     if any(image.has_certificate for image in binary.images):
         return "its signature"
     checksum = checksum_of(contents, binary)
@@ -22,7 +25,7 @@ def integrity_check_of(contents: Contents, binary: SharedObject) -> str:
 def checksum_of(contents: Contents, library: SharedObject) -> str:
     """Return the FIPS checksum file that a library checks itself against, or an empty string.
 
-    For a copy it is a path on this machine, and otherwise the name of a member.
+    It is a path on this machine for a library that is to be copied, and otherwise a member's name.
     """
     for path in _checksum_paths(library):
         if library.is_copy and os.path.isfile(path):

@@ -54,18 +54,27 @@ class Loader(ABC):
 
     @abstractmethod
     def expand(self, entry: str, directory: str) -> str:
-        """Return a search path with its holder's directory in place of the `origin` token."""
+        """Return a search path with `directory` in place of $ORIGIN, or of its equivalent."""
 
     def host_process(self, module: Loaded, contents: Contents) -> Loaded | None:
-        """Return the Python program that imports a module; None if it affects no search."""
+        """Return the Python executable that imports `module`, since it can affect searches.
+
+        Return None if it is not known, or has no effect on them.
+        """
         return self.host_of_library(module, contents)
 
     def host_of_library(self, library: Loaded, contents: Contents) -> Loaded | None:
-        """Return the program that opens a library which no binary needs, like `host_process`."""
+        """Return the program, such as Python, that is assumed to open an entry-point library.
+
+        Return None if it is not known, or has no effect on searches.
+        """
         return None
 
     def why_unseen(self, link: Link) -> str:
-        """Return the end of a sentence that explains a surprising failed search, or empty."""
+        """Return a clause, starting with ": ", that says why the loader skipped its usual folders.
+
+        It does so for a Windows delay-load, for example. The result is otherwise empty.
+        """
         return ""
 
     def inherits(self, binary: SharedObject) -> bool:
@@ -73,25 +82,26 @@ class Loader(ABC):
         return True
 
     def handed_down(self, holder: Loaded) -> Iterable[Attempt] | None:
-        """Return the attempts that a binary adds to every search by the libraries below it.
+        """Return the search attempts that libraries inherit from `holder`, as from a DT_RPATH.
 
-        Entry points that hand down the same can share one walk. Return None if the binary affects
-        those searches in another way, or if its own searches depend on where it is in the process.
-        Each entry point that loads it is then walked separately, which is slower but always right.
+        Entry points with the same result can share one walk. Return None if `holder` affects those
+        searches in another way, or if its own searches depend on where it is in the process. Each
+        entry point that loads it is then walked separately, which is slower but always right.
         """
         return None
 
     def start_of_process(self, entry: Loaded, program: Loaded | None) -> Hashable:
-        """Return a key for whatever else about an entry point and its program affects searches.
+        """Return a key for what affects a process's searches, apart from inherited search paths.
 
-        Entry points share a walk only if they agree on this, on their role and on `handed_down`.
+        On macOS it is the program's directory, for @executable_path. Entry points share a walk only
+        if they agree on this, on their role and on `handed_down`.
         """
         return None
 
     def variant_folder(self, path: str) -> str:
-        """Return the subfolder, such as glibc-hwcaps/x86-64-v3, of a build for only some CPUs.
+        """Return the CPU-specific subfolder that a path is in, such as glibc-hwcaps/x86-64-v3.
 
-        Return an empty string for any other path.
+        Return an empty string if it is in none.
         """
         return ""
 
@@ -100,7 +110,7 @@ class Loader(ABC):
         return self.expand(entry, "/").startswith("/")
 
     def fixed_part(self, entry: str) -> str:
-        """Return an absolute search path up to the first token that the loader fills in."""
+        """Return an absolute search path up to its first token, such as /opt for /opt/$LIB."""
         return entry
 
     def is_searched_for(self, name: str) -> bool:
@@ -108,7 +118,7 @@ class Loader(ABC):
         return "/" not in name
 
     def below_search_path(self, name: str) -> str:
-        """Return the part of a needed name that the loader appends to a search path."""
+        """Return the part of a needed name that is appended to a search path: x for @rpath/x."""
         return name
 
     def spellings_in_a_directory(self, name: str) -> list[str]:
@@ -116,9 +126,9 @@ class Loader(ABC):
         return [posixpath.basename(name)]
 
     def with_program_in(self, path: str, directory: str) -> str:
-        """Return an attempt's path as it would be if the process's program were in `directory`."""
+        """Return `path` with `directory` in place of @executable_path, if the loader has that."""
         return path
 
     def respell(self, entry: str) -> str:
-        """Return an --add-rpath entry in this loader's syntax. By default it stays as it is."""
+        """Return an --add-rpath entry in this loader's syntax, such as @loader_path for $ORIGIN."""
         return entry

@@ -19,7 +19,7 @@ def _folders(path: str) -> Iterator[str]:
 
 
 class SameNameLibraries:
-    """The installed builds of one library name, with cached ways to narrow them down."""
+    """Installed library files that match one needed name, with cached ways to choose among them."""
 
     def __init__(self, builds: Iterable[Loaded]) -> None:
         self.builds = list(builds)
@@ -27,7 +27,7 @@ class SameNameLibraries:
         self._like: dict[tuple[SharedObject, ...], SameNameLibraries] = {}
 
     def nearest_first(self, directory: str) -> Iterator[Loaded]:
-        """Yield the builds in order of preference for a user in `directory`.
+        """Yield the builds, starting with the nearest to a binary in `directory`.
 
         The package's own come first, then those that share most of the path, then the least deep.
         """
@@ -61,7 +61,7 @@ class SameNameLibraries:
         return grouped(range(len(self.builds)), lambda position: self.builds[position].binary)
 
     def with_the_code_of(self, others: tuple[SharedObject, ...]) -> "SameNameLibraries":
-        """Return the builds that have the same code as one of `others`."""
+        """Return the builds that have the same path, build ID or bytes as one of `others`."""
         if others not in self._like:
             alike = (binary for binary in self._positions if any(map(binary.same_code, others)))
             self._like[others] = self.restricted_to(alike)

@@ -14,7 +14,7 @@ from wheelfix.settings.options import Options
 
 
 class SearchOrder(NamedTuple):
-    """The directories on this machine in which a repair looks for libraries, by their origin.
+    """The directories on this machine in which a repair looks for libraries, grouped by source.
 
     Symlinks in them are not resolved, since an environment module's symlink outlives its target.
     """
@@ -28,7 +28,7 @@ class SearchOrder(NamedTuple):
 
     @property
     def offered(self) -> tuple[str, ...]:
-        """The directories that the user or the environment named."""
+        """The directories from --lib-path, environment variables and --ldpaths, in that order."""
         return (*self.asked, *self.environment)
 
 

@@ -61,15 +61,21 @@ class System(ABC):
         """Return whether the image is native code for this system and one of its CPUs."""
 
     def emulates(self, image: Image) -> bool:
-        """Return whether the system can start this program, although it is for another CPU."""
+        """Return whether the image is a program for another CPU that this system can still run.
+
+        Windows on x64 runs 32-bit x86 programs, for example.
+        """
         return False
 
     def for_contents(self, contents: Contents) -> System:
-        """Return this system for a changed package. Override it if the loader keeps contents."""
+        """Return the System to use once a repair has changed the package to `contents`.
+
+        The default is `self`. Override it if the loader holds on to the package's contents.
+        """
         return self
 
     def normalise_options(self, options: Options) -> Options:
-        """Return the options with this system's own spellings of names and lists normalised."""
+        """Return the options in this system's canonical form, as with lower-case DLL names."""
         return options
 
     @abstractmethod
@@ -87,7 +93,10 @@ class Naming(ABC):
 
     @abstractmethod
     def original_names(self, file_name: str) -> list[str]:
-        """Return the names that a file may have had before it was copied, the fullest first."""
+        """Return the names that a library may have had before a repair hashed it, longest first.
+
+        For example, libpq-a17e3caa.so.5.17 gives libpq.so.5.17 and libpq.so.5.
+        """
 
     @abstractmethod
     def version(self, file_name: str) -> tuple[int, ...]:
@@ -106,15 +115,21 @@ class Naming(ABC):
         return any(suffix in file_name for suffix in self.suffixes)
 
     def other_names(self, file_name: str) -> Iterable[str]:
-        """Return more names under which the original of a copied library may be found."""
+        """Return further names to look for the original of a bundled library under.
+
+        On macOS, a copy called libz.1.3.dylib may have been needed as libz.1.dylib.
+        """
         return ()
 
     def as_needed(self, file_name: str) -> str:
-        """Return a file's name as lists of needed libraries spell it, such as in lower case."""
+        """Return a file name normalised to compare with needed names: lower case on Windows."""
         return file_name
 
     def launched_name(self, file_name: str) -> str:
-        """Return the file name that a program gets when a launcher takes over its command."""
+        """Return the name that a program is moved to when a launcher takes over its command.
+
+        On Windows, x.exe becomes x.real.exe.
+        """
         return file_name
 
     def is_surely_a_module(self, file_name: str) -> bool:
@@ -180,7 +195,10 @@ class Platform(ABC):
         return False
 
     def falls_back(self, link: Link) -> bool:
-        """Return whether the loader, if its search fails, takes a system library of that name."""
+        """Return whether the loader, if its search fails, takes a system library of that name.
+
+        For a binary built with an old SDK, dyld tries /usr/lib in this way.
+        """
         return False
 
     def has_enough(self, link: Link) -> bool:
@@ -188,7 +206,10 @@ class Platform(ABC):
         return True
 
     def exemption(self, link: Link) -> Route | None:
-        """Return the route that says why a repair need not supply an unfound library, or None."""
+        """Return why, on this system, an unfound library need not be supplied; None if it must be.
+
+        For example, it is `Route.ABSENT` for a delay-loaded DLL that is known never to be loaded.
+        """
         return None
 
     def choose(self, link: Link, candidates: Iterator[Loaded]) -> Loaded | None:
@@ -196,11 +217,17 @@ class Platform(ABC):
         return next(candidates, None)
 
     def serves_as_well(self, link: Link, other: SharedObject) -> bool:
-        """Return whether `other`, a same-name library, is an interchangeable build for the link."""
+        """Return whether `other`, a library of the same name, can safely stand in for the link's.
+
+        A new enough copy of a redistributable Windows runtime can, for example.
+        """
         return False
 
     def may_be_loaded_already(self, link: Link) -> bool:
-        """Return whether the package has probably loaded the library before the link needs it."""
+        """Return whether earlier Python code may load the link's library, or add its folder.
+
+        On Windows, a package's __init__.py may call os.add_dll_directory, for example.
+        """
         return False
 
     def is_readable(self) -> bool:
@@ -211,7 +238,7 @@ class Platform(ABC):
         return False
 
     def lacks(self, name: str, user: Image, own_build: Image) -> Collection[str]:
-        """Return the symbols that `user` takes from a bundled build, and the system's lacks.
+        """Return the symbols that `user` imports from `own_build`, but the system's build lacks.
 
         `own_build` is the package's own build of the system library `name`.
         """
@@ -225,7 +252,7 @@ class Platform(ABC):
         return False
 
     def is_portable(self) -> bool:
-        """Return whether the wheel's tags say that it is independent of its build machine."""
+        """Return whether the wheel already has a portable platform tag, such as manylinux."""
         return False
 
     def is_for_one_site(self, platforms: Sequence[str]) -> bool:
@@ -234,4 +261,7 @@ class Platform(ABC):
 
     @abstractmethod
     def best_tag(self, graph: Graph) -> tuple[str, tuple[str, ...]]:
-        """Return the most widely installable true tag, and the reasons against the next one."""
+        """Return the most compatible platform tag that the package qualifies for, and reasons.
+
+        The reasons are text for a report: the needs that rule out the next more compatible tag.
+        """

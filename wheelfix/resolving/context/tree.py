@@ -31,7 +31,11 @@ class Tree:
         sysroot: str | None = None,
         vacated: Collection[str] = (),
     ) -> None:
-        """`environment` is visible under PREFIX. `vacated` are folders that an installer moves."""
+        """Build the tree from `members`, by installed path, with `environment` under PREFIX.
+
+        Absolute symlinks in `sysroot` are kept inside it. `vacated` are folders that count as
+        absent, because the installer moves their files elsewhere.
+        """
         self.members, self._environment = members, environment
         self._prefix = environment.top if environment else None
         # A file that was read through a symlink is the same file when it is met where it really is.
@@ -58,7 +62,7 @@ class Tree:
         return self._prefix and self._prefix + path.removeprefix(PREFIX)
 
     def resolve(self, path: str, depth: int = 0) -> str | None:
-        """Return the path without symlinks and dots, or None if nothing is there."""
+        """Return the path with its symlinks, "." and ".." resolved, or None if nothing is there."""
         if path in self._resolved:
             return self._resolved[path]
         directory, _, last = path.rpartition("/")
@@ -84,7 +88,7 @@ class Tree:
         return None if above is None else self._step(above, last, depth)
 
     def _step(self, directory: str, name: str, depth: int) -> str | None:
-        """Resolve one name in a directory that is resolved already."""
+        """Resolve `name` in the already resolved `directory`. Return None if nothing is there."""
         if name in ("", "."):
             return directory
         if name == "..":
@@ -139,7 +143,7 @@ class Tree:
         return target if is_absolute(target) else f"{directory}/{target}"
 
     def tidy(self, directory: str) -> str:
-        """Return a directory without dots. Its symlinks are kept, unless ".." follows one."""
+        """Return a path with "." and ".." removed. Symlinks are kept, unless ".." follows one."""
         plain, real = posixpath.normpath(directory), self.resolve(directory)
         return plain if real is None or real == self.resolve(plain) else real
 

@@ -17,7 +17,10 @@ class Added(NamedTuple):
 
 
 def in_added_paths(context: Context, caller: Loaded, dlopen_name: DlopenName) -> Added | None:
-    """Return the libraries that a dlopen name may mean, from the first entry that has any."""
+    """Return the first --add-rpath entry with libraries that match a dlopen name, or None.
+
+    The result holds those libraries too.
+    """
     for entry in _entries(context, caller.binary):
         directory = context.loader.expand(entry, caller.directory)
         if libraries := list(_matches(context, directory, caller, dlopen_name)):

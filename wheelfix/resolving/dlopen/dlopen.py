@@ -19,7 +19,7 @@ from wheelfix.resolving.search.resolver import Process, Resolver
 
 
 class _Target(NamedTuple):
-    """A library that a binary is taken to open."""
+    """A library that a binary is assumed to open with dlopen."""
 
     library: Loaded
     aliases: tuple[str, ...] = ()  # the other names that lead to the same file
@@ -40,7 +40,10 @@ class Opener:
         self._listings: dict[str, tuple[list[str], dict[str, list[str]]]] = {}
 
     def targets(self, caller: Loaded) -> list[_Target]:
-        """Return the libraries that a binary is taken to open, whatever process it is in."""
+        """Return the libraries that a binary is assumed to dlopen, by its strings and --include.
+
+        The libraries in its ELF filter entries count too. The result is cached.
+        """
         key = caller.binary, caller.path
         if key not in self._targets:
             self._targets[key] = [*self._named_targets(caller), *self._stated_targets(caller)]
@@ -66,7 +69,7 @@ class Opener:
         return link
 
     def _named_targets(self, caller: Loaded) -> list[_Target]:
-        """Return the libraries that a binary's strings name, and note the names that find none."""
+        """Return the libraries that a binary's strings name. Unmatched names go in `unopened`."""
         binary = caller.binary
         targets, unopened = [], []
         in_pieces = map(DlopenName, self._siblings_in_pieces(caller))
@@ -91,7 +94,10 @@ class Opener:
         return targets
 
     def _added_targets(self, caller: Loaded, dlopen_name: DlopenName) -> list[_Target]:
-        """Return the matches in --add-rpath. The user named the folder, so any is a safe guess."""
+        """Return the libraries in an --add-rpath directory that match a dlopen name.
+
+        The user named the directory, so any match is a safe guess.
+        """
         binary = caller.binary
         if not binary.shipped or not binary.image.calls_dlopen:
             return []
@@ -99,7 +105,11 @@ class Opener:
         return self._one_for_each_file(binary, dlopen_name.name, added.libraries) if added else []
 
     def _excluded_targets(self, caller: Loaded, dlopen_name: DlopenName) -> list[_Target]:
-        """Return an excluded library from --add-rpath, even if only the target has the folder."""
+        """Return the matches for an excluded dlopen name in the --add-rpath directories.
+
+        A directory that does not exist on this machine is trusted to have it, and gives a
+        placeholder.
+        """
         if not caller.binary.shipped or not caller.binary.image.calls_dlopen:
             return []
         if added := self._added_targets(caller, dlopen_name):
@@ -134,7 +144,10 @@ class Opener:
                 self.unopened[binary] += (name,)
 
     def _siblings_in_pieces(self, caller: Loaded) -> list[str]:
-        """Return the names of a copy's siblings that its code holds only in pieces."""
+        """Return the names of libraries beside `caller` that it holds only as split-up strings.
+
+        Only names with the caller's stem are tried, and only if the caller is to be copied.
+        """
         context, binary, image = self._context, caller.binary, caller.binary.image
         if not binary.is_copy or not image.opens_named_libraries:
             return []
@@ -165,7 +178,11 @@ class Opener:
         return libraries
 
     def _outside(self, caller: Loaded, dlopen_name: DlopenName) -> list[Loaded]:
-        """Return the caller's matching siblings on this machine, from the first folder with any."""
+        """Return the libraries on this machine that match a dlopen name with the caller's stem.
+
+        An example is libcudnn_ops.so.9 for libcudnn.so.9. Only the first folder with a match is
+        used.
+        """
         binary = caller.binary
         if not is_sibling(binary, dlopen_name.name) or binary.location is Location.COMPANION:
             return []
@@ -227,7 +244,7 @@ class Opener:
 
 
 def _from_same_package(caller: SharedObject, targets: list[Loaded], known: Owners) -> list[Loaded]:
-    """Drop the targets that belong to another system package than the caller does.
+    """Return `targets` without those that another system package than the caller's owns.
 
     A %s in a name may stand for any vendor's driver, which belongs to the machine.
     """

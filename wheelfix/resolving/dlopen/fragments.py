@@ -14,7 +14,7 @@ _PIECE = 8
 
 
 def named_in_pieces(binary: SharedObject, names: Iterable[str], known: Iterable[str]) -> list[str]:
-    """Return the names that a binary on this machine holds in eight-byte pieces.
+    """Return those of `names` whose eight-byte pieces all occur somewhere in the binary's file.
 
     A name does not count if all its pieces also occur in the `known` strings.
     """

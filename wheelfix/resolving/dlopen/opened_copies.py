@@ -16,9 +16,10 @@ def links_to_copies(
     included: Collection[Loaded],
     unopened: Mapping[SharedObject, tuple[str, ...]],
 ) -> Iterator[Link]:
-    """Yield a dlopen link for each copy that a shipped binary names, and so will find.
+    """Yield a dlopen link wherever a shipped binary's string names a library that is being copied.
 
-    `unopened` has the names in each binary's strings that led to no file.
+    `links` and `included` say which libraries are being copied. `unopened` has the names in each
+    binary's strings that led to no file.
     """
     copies = _Copies(context, links, included)
     yield from copies.opened_by_themselves()
@@ -64,7 +65,7 @@ class _Copies:
                 yield _opening(copy, name, copy)
 
     def named_by(self, binary: SharedObject, text: str) -> Iterator[Link]:
-        """Yield a link for each copy that this string of the binary may open."""
+        """Yield a dlopen link to each copied library that the binary's string `text` may name."""
         for name in sorted(DlopenName(text).among(self._names), key=self._ranks.__getitem__):
             # Of two copies with one name, a binary gets the one that it has loaded.
             copy = self._linked.get((binary, name), self._openable[name])

@@ -16,7 +16,7 @@ from wheelfix.settings.libraries import LibraryRole
 
 
 class Opening(NamedTuple):
-    """A name that one source file opens, and the included library that is to answer to it."""
+    """A library name that a Python file opens, and the --include library that it should get."""
 
     source: Member
     name: str
@@ -24,13 +24,19 @@ class Opening(NamedTuple):
 
 
 def python_as_caller(context: Context) -> Loaded:
-    """Return a made-up binary at the package's top, to be the requester for Python source."""
+    """Return a dummy binary that stands for Python code, in searches that need a requester.
+
+    It has no search paths, and lies at the top of site-packages, or else of the package.
+    """
     top = Member("", f"{context.contents.site_packages or context.contents.root}/.")
     return Loaded(SharedObject(top, Image(arch=context.system.archs[0]), Location.PACKAGE))
 
 
 def library_calls(context: Context, source: Member) -> list[Call]:
-    """Return a file's calls that name a library of this system which a machine may lack."""
+    """Return a Python file's ctypes and cffi calls that name a library, one for each name.
+
+    Names for another operating system are left out, as are libraries that the user always has.
+    """
     assert source.python
     calls: dict[str, Call] = {}
     for call in sorted(source.python.calls, key=lambda call: call.name_source.value):
@@ -53,9 +59,9 @@ def _is_always_there(context: Context, name: str) -> bool:
 
 
 def on_this_machine(context: Context, name: str) -> str:
-    """Return the name by which --include would find a library here, or an empty string.
+    """Return the --include value that would find the library `name` on this machine, or else "".
 
-    The result may be `name` with a version added.
+    The result may be `name` with a version added, such as libz.so.1 for libz.so.
     """
     order, caller = context.search_order, python_as_caller(context)
     names = [name]
@@ -99,12 +105,18 @@ def may_open_any(contents: Contents, included: Iterable[str]) -> bool:
 
 
 def may_mean(asked: str, included: str) -> bool:
-    """Return whether a name in Python source may be that of an included library."""
+    """Return whether `asked`, a library name in Python source, may refer to the file `included`.
+
+    For example, libz.so may refer to libz.so.1.
+    """
     return bool(asked) and DlopenName(asked).may_be(included)
 
 
 def _only_asks_the_system(source: Member) -> bool:
-    """Return whether a source file only opens what ctypes.util.find_library returns."""
+    """Return whether a Python file calls find_library, and otherwise opens only computed names.
+
+    The computed names are then taken to be what find_library returned.
+    """
     assert source.python
     name_sources = {call.name_source for call in source.python.calls}
     return name_sources == {NameSource.OF_THE_SYSTEM, NameSource.COMPUTED}

@@ -13,7 +13,10 @@ _NEAR = 64  # how far apart the instructions for one name are looked for
 
 
 class _Form(NamedTuple):
-    """Byte patterns for the code that loads a name's start, and for what must be near that."""
+    """Regexes for the machine code that builds a string on one CPU.
+
+    `start` matches the instruction with its first bytes, and `others` must all match near that.
+    """
 
     start: bytes
     others: Sequence[bytes]
@@ -47,7 +50,7 @@ def _is_among_constants(source: Source, start: int, size: int, text: bytes) -> b
 
 
 def _x86(text: bytes) -> _Form:
-    """Return the patterns for x86, where one mov holds 8 or 4 bytes and later ones the rest."""
+    """Return regexes for x86 code that builds `text` from mov immediates of 8 or 4 bytes."""
     width = 8 if len(text) >= 8 else 4
     start = re.escape(text[:width])
     movs = [rb"[\x48\x49][\xb8-\xbf]"]
@@ -61,7 +64,7 @@ def _x86(text: bytes) -> _Form:
 
 
 def _arm64(text: bytes) -> _Form:
-    """Return the patterns for arm64, where each movz or movk holds 2 bytes."""
+    """Return regexes for arm64 code that builds `text` with movz and movk, 2 bytes at a time."""
     first, *others = _arm64_moves(text[:8].ljust(2, b"\0"))
     return _Form(first, others)
 

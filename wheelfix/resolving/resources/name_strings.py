@@ -17,11 +17,11 @@ _TEXT = frozenset(printable.encode()) - frozenset(b"?@")
 
 
 class NameString(NamedTuple):
-    """One occurrence of a variable's name as a whole string in a binary."""
+    """One occurrence of an environment variable's name as a whole string in a binary."""
 
     offset: int  # in the file
     encoding: str
-    free: int  # how many of its first characters nothing else shares
+    free: int  # how many of its first characters no other string shares, so may be overwritten
 
 
 def find_name(source: Source, arch: str, name: str) -> list[NameString]:

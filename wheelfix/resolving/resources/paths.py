@@ -66,7 +66,11 @@ def _leads_back(folder: str, real_parent: str, place: str) -> bool:
 
 
 def is_worth_shipping(path: str) -> bool:
-    """Return whether a path that a program asked for is data, and not what any program probes."""
+    """Return whether a path that a program accessed may be data to put in the package.
+
+    It must be a file or hold one. Left out are machine-specific places such as /etc and /proc,
+    general folders such as /usr/share, sources, headers, and anything in bin/.
+    """
     is_machine_specific = any(is_under(path, top) for top in _PER_MACHINE if top != "/tmp")
     parent, name = posixpath.split(path)
     is_general = name in _STANDARD_FOLDERS and parent.rstrip("/") in _SYSTEM_PREFIXES
@@ -81,7 +85,7 @@ def spellings(path: str) -> tuple[str, str]:
 
 
 class ResourcePaths:
-    """Finds the plugins and data on this machine of one library that is to be copied."""
+    """Finds the plugins and data files that a library has on this machine, from its strings."""
 
     def __init__(self, context: Context, library: SharedObject) -> None:
         self._context, self._library = context, library
@@ -93,7 +97,7 @@ class ResourcePaths:
         self._is_never_read = re.compile(_NOT_READ_AT_RUN_TIME).fullmatch
 
     def of(self, table: Family) -> list[str]:
-        """Return the library's files and folders that one table of the policy describes."""
+        """Return the library's plugin and data paths that match the `places` of a policy entry."""
         found = [path for path in self._named if table.describes(path)]
         for pattern in table.places:
             if not pattern.startswith(("/", "*")):
@@ -105,7 +109,7 @@ class ResourcePaths:
         return _outermost([path for path in found if path not in around])
 
     def unknown(self) -> list[str]:
-        """Return the library's files and folders that no table of the policy describes."""
+        """Return the plugin and data paths in the library's strings that no policy entry covers."""
         described = [place for table in self._families if table.places for place in self.of(table)]
         paths = [*self._named, *self._joined()]
         paths = [path for path in paths if self._may_matter(path) and _has_files(path)]
@@ -113,7 +117,7 @@ class ResourcePaths:
         return _outermost(self._belonging(paths))
 
     def _belonging(self, paths: list[str]) -> list[str]:
-        """Return the paths that belong with the library, by the owners of some of their files."""
+        """Return the paths that `_belongs` accepts, by the system packages that own a few files."""
         samples = {p: [*map(os.path.realpath, islice(files_in(p), _SAMPLES))] for p in paths}
         files = [file for each in samples.values() for file in each]
         related = related_files(self._library.path, files, self._host_cache.owners)
@@ -121,7 +125,7 @@ class ResourcePaths:
 
     @cached_property
     def _named(self) -> list[str]:
-        """The existing paths that the library's strings may stand for."""
+        """The existing paths on this machine that the library's path-like strings may refer to."""
         library, cache = self._library, self._host_cache
         texts = cache.fact("paths", library.path, lambda: path_texts(library))
         paths = {posixpath.normpath(p): None for text in texts for p in self._paths_meant(text)}
@@ -136,7 +140,10 @@ class ResourcePaths:
             yield from self._relative_paths_meant(text.lead, _fixed_part(first))
 
     def _relative_paths_meant(self, lead: str, rest: str) -> Iterator[str]:
-        """Yield the paths that a relative one may mean, below the library's prefix or folder."""
+        """Yield the absolute paths that the string `lead + rest`, such as share/x, may refer to.
+
+        It is tried below the library's install prefix, and below the library's own folder.
+        """
         is_filled_in = not lead or lead.startswith(("$", "%"))
         relative = rest if is_filled_in else f"/{lead}{rest}"
         if lead.startswith("$") or relative.split("/")[1:2] in (["share"], ["lib"], ["libexec"]):
@@ -149,7 +156,10 @@ class ResourcePaths:
         return may_call(self._library, "dladdr")
 
     def _joined(self) -> Iterator[str]:
-        """Yield the paths that join two strings: a general folder, and a name in that folder."""
+        """Yield paths that the library may join from two of its strings, as /opt/x/share and "db".
+
+        The first string is a folder that `_is_general` accepts, and the second is a name in it.
+        """
         for folder in filter(self._is_general, self._named):
             if self._is_shared_prefix and os.path.realpath(folder) != self._library.directory:
                 continue  # any common word would name something there
@@ -162,7 +172,10 @@ class ResourcePaths:
             yield from (f"{folder}/{name}" for name in names if held & {name, stems[name]})
 
     def _is_distinctive(self, name: str) -> bool:
-        """Return whether a name is more than a word that any library might hold."""
+        """Return whether a name has a non-letter in it, or is part of the library's file name.
+
+        A plain word, such as "locale", might be in the strings of any library.
+        """
         return not name.isalpha() or name in self._library.file_name
 
     @cached_property
@@ -198,7 +211,10 @@ class ResourcePaths:
         return False
 
     def _is_for_the_loader(self, path: str) -> bool:
-        """Return whether a path is a needed, sibling or system library, which other rules cover."""
+        """Return whether a path names a shared library that other rules cover, and so no plugin.
+
+        That is one which this library needs, one with the same stem, a system library or a driver.
+        """
         context, name = self._context, posixpath.basename(path)
         if not context.naming.is_library(name):
             return False
@@ -207,10 +223,11 @@ class ResourcePaths:
         return is_sibling or is_needed or context.platform.provides(name) or context.is_driver(name)
 
     def _belongs(self, path: str, related: list[bool | None]) -> bool:
-        """Return whether a path goes with the library, by its owners or by its install prefix.
+        """Return whether a path is taken to be part of the library's installation.
 
-        `related` says for some of its files whether their system package goes with the library's.
-        It has None where no package manager knows either.
+        It is if a related system package owns one of its files, if it is under a prefix that the
+        library has to itself, or if no package owns either. `related` is what `related_files` says
+        of a few of its files.
         """
         if any(related):
             return True
@@ -220,7 +237,10 @@ class ResourcePaths:
 
 
 def _install_prefix(directory: str) -> str:
-    """Return the prefix above lib/, lib64/ or a folder in those; else the directory itself."""
+    """Return the install prefix of a library directory, such as /usr for /usr/lib64.
+
+    One folder below lib/ is allowed. Any other directory is returned unchanged.
+    """
     above = re.fullmatch(r"(.*)/lib(?:32|64)?(?:/[^/]+)?", directory)
     return above[1] if above else directory
 
@@ -232,7 +252,7 @@ def _fixed_part(path: str) -> str:
 
 
 def _completed(path: str, host_cache: HostCache) -> Iterator[str]:
-    """Yield the path if it exists, and the files whose names add a suffix to it."""
+    """Yield `path` if it exists, and the files that add an extension to it, as x.db does to x."""
     folder, name = posixpath.split(path)
     if os.path.exists(path):
         yield path

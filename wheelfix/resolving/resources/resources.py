@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class _Choice(NamedTuple):
-    """One file or folder of this machine that is to be shipped for a variable."""
+    """A file or folder on this machine to ship, for the environment variable that points to it."""
 
     place: str  # what the variable would be set to on this machine
     part: str  # the place, or a file or folder in it
@@ -41,7 +41,7 @@ class _Choice(NamedTuple):
 
 
 class _Request:
-    """All that is to be shipped for one variable, and the libraries that read it."""
+    """The paths to ship for one environment variable, and the libraries that read it."""
 
     def __init__(self, table: Family, requested: bool) -> None:
         self.table, self.requested = table, requested
@@ -72,9 +72,9 @@ class ResourceFinder:
                 raise UsageError(f"--ship {path} {cause}", "Check the path.")
 
     def look_at(self, binaries: Iterable[SharedObject]) -> Resources:
-        """Examine the binaries that are new, and return the resources of all seen so far.
+        """Return the plugins and data of the shipped binaries, and the plan for shipping them.
 
-        Call it again if the plugins bring in more libraries.
+        Call it again if the plugins bring in more libraries. Each binary is examined only once.
         """
         self._shipped = [binary for binary in binaries if binary.shipped]
         for binary in self._shipped:
@@ -115,7 +115,10 @@ class ResourceFinder:
         return self._requests.setdefault(table.variables, _Request(table, requested))
 
     def _take_asked(self, library: SharedObject, table: Family) -> bool:
-        """Request the --ship paths that are meant for this table, and return whether any is."""
+        """Queue the --ship paths that match a policy entry's variables or places, for shipping.
+
+        Return whether there were any.
+        """
         is_meant = False
         for variable, path in self._asked if table.variables else ():
             place = table.place_of(path)
@@ -147,9 +150,10 @@ class ResourceFinder:
                 self._left.append(Resource(library, place, table.variables, table.advice))
 
     def _as_in_this_build(self, table: Family, found: list[str]) -> tuple[list[str], list[str]]:
-        """Return the paths that the library reads here, given the variables that are set.
+        """Apply the policy entry's environment variable, if it is set now, to the paths `found`.
 
-        The first list has those that the table describes, and the second has the others.
+        Return (paths to use, other paths). The variable's paths that match the entry replace
+        `found`, or go before it if the entry `adds`. Those that do not match are the other paths.
         """
         for variable in table.variables:
             paths = split_directories(self._context.environ.get(variable, ""))
@@ -219,7 +223,10 @@ class ResourceFinder:
         )
 
     def _folder_for(self, variables: tuple[str, ...]) -> str:
-        """Return the installed folder for a variable's files. An earlier repair's choice stays."""
+        """Return the folder in the package for a variable's files, such as PROJECT.libs/proj_data.
+
+        If an earlier repair chose a folder, return that.
+        """
         context = self._context
         earlier = (s.folder for s in context.contents.settings() if s.variables == variables)
         return next(earlier, f"{context.copies_directory(True)}/{variables[0].lower()}")
@@ -233,7 +240,11 @@ class ResourceFinder:
     def _hook_upgrades(
         self, requested_variables: Collection[tuple[str, ...]]
     ) -> Iterator[Shipment]:
-        """Yield shipments that only give private names to the settings of a first-format hook."""
+        """Yield a shipment that renames each variable which an old hook sets by its public name.
+
+        The shipment has no files, and only gives it a private name. Variables in
+        `requested_variables` are skipped.
+        """
         context = self._context
         for setting in context.contents.settings():
             if setting.private or setting.variables in requested_variables:
@@ -262,9 +273,9 @@ class ResourceFinder:
         return files
 
     def _stale(self, request: _Request, folder: str, files: Collection[str]) -> Iterator[str]:
-        """Yield the members that were shipped before, and that a newly shipped folder lacks.
+        """Yield the names of the package's files in `folder` that are not among the new `files`.
 
-        A single file only adds to what was shipped before.
+        Yield nothing unless a whole folder is being shipped, since a single file only adds to it.
         """
         if any(each.part == each.place and os.path.isdir(each.place) for each in request.choices):
             for path, member in self._context.contents.members.items():
@@ -272,7 +283,10 @@ class ResourceFinder:
                     yield member.name
 
     def _missing(self, files: dict[str, str]) -> tuple[dict[str, str], dict[str, Loaded]]:
-        """Return the data and the plugins that the package does not have yet."""
+        """Return (data, plugins): those of `files` that the package lacks, or has out of date.
+
+        Both are keyed by installed path. A plugin is any binary for the target's CPU.
+        """
         context, data, plugins = self._context, {}, {}
         for path, file in files.items():
             found = context.files.find(file, context.system.archs[0], Location.COPY)

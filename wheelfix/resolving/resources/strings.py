@@ -50,12 +50,15 @@ def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
 
 
 def holds(library: SharedObject, word: str) -> bool:
-    """Return whether a string of the library is the word, or ends in it as linkers merge them."""
+    """Return whether one of the library's strings is `word`, or ends in it.
+
+    A linker may store a string as the end of a longer one.
+    """
     return any(os.fsencode(word) + b"\0" in block for block in _blocks(library))
 
 
 def may_call(library: SharedObject, function: str) -> bool:
-    """Return whether a library imports the function, or its imports have not been read."""
+    """Return whether a library imports a name that ends in `function`, or has no known imports."""
     names = library.image.import_names
     return not names or any(name.endswith(function) for name in names)
 

@@ -29,7 +29,7 @@ _Result = TypeVar("_Result")
 
 
 class Renaming(NamedTuple):
-    """A setting with its private names, and the files that must be edited to read those."""
+    """Environment variables with their new wheel-private names, and the files to edit for those."""
 
     setting: Setting
     readers: VariableReaders
@@ -73,14 +73,18 @@ class Renamer:
         return Renaming(setting, readers)
 
     def likely_readers(self, name: str, binaries: Iterable[SharedObject]) -> list[SharedObject]:
-        """Return the binaries that use the environment, and hold the name in some form."""
+        """Return the binaries that may call getenv or the like, and contain the variable's name."""
         has = self._strings if _is_a_plain_word(name) else self._has_name
         return [each for each in binaries if _uses_the_environment(each) and has(each, name)]
 
     def _reaches(
         self, readers: Sequence[SharedObject], edited: Collection[SharedObject], setting: Setting
     ) -> bool:
-        """Return whether some reader gets the private name, and none stays with the public one."""
+        """Return whether the renaming works for `readers`, given that only `edited` are changed.
+
+        It fails if there are readers and none will have the private name, or if one that will not
+        have it still holds the public name.
+        """
         names = setting.renames
         missed = [
             reader
@@ -93,14 +97,18 @@ class Renamer:
         return not any(self._has_name(reader, name) for reader in missed for name in names)
 
     def _stays_public(self, variables: tuple[str, ...], earlier: tuple[str, ...]) -> bool:
-        """Return whether an earlier repair or, failing that, an option keeps the public names."""
+        """Return whether the variables keep their public names, and get no private ones.
+
+        `earlier` has the names that an earlier repair chose. If it is empty, --public-variable
+        decides.
+        """
         is_asked_for = not set(variables).isdisjoint(self._context.options.public_variable)
         return earlier == variables or (is_asked_for and not earlier)
 
     def _doubtful(
         self, names: Sequence[str], binaries: Sequence[SharedObject], edited: Container[object]
     ) -> Iterator[str]:
-        """Yield the labels of the binaries that may read a variable, and are not edited."""
+        """Yield the labels of the binaries that may read a variable, but are not `edited`."""
         others = [binary for binary in binaries if binary not in edited]
         own = [binary for binary in others if binary.in_package]
         for name in names:
@@ -108,7 +116,10 @@ class Renamer:
                 yield reader.label
 
     def _runs_after_hook(self, binary: SharedObject) -> bool:
-        """Return whether a hook can run before a binary. If not, it must keep the public name."""
+        """Return whether the import hook can set variables before a binary is loaded.
+
+        If not, the binary must keep reading the public name.
+        """
         contents = self._context.contents
         return binary.is_copy or contents.can_be_hooked(binary.member)
 
@@ -118,7 +129,12 @@ class Renamer:
         libraries: Sequence[SharedObject],
         binaries: Sequence[SharedObject],
     ) -> list[SharedObject]:
-        """Return the binaries in which one of the names surely means the variable."""
+        """Return the binaries in which the variables' names should be overwritten.
+
+        They are the known readers, `libraries`, and others that use the environment, if they hold a
+        name as a whole string. Names that are all plain words, such as DATA, count only in a known
+        reader or if just one binary has them.
+        """
         distinctive = list(filterfalse(_is_a_plain_word, variables))
         users = [b for b in binaries if b not in libraries and _uses_the_environment(b)]
         # A module's strings may be the names of its attributes, so it comes last.
@@ -136,7 +152,10 @@ class Renamer:
         return [binary for binary in among if any(self._strings(binary, n) for n in names)]
 
     def _sources(self, setting: Setting) -> tuple[list[Member], list[str]]:
-        """Return the Python files whose reads can be renamed, and the names of the unclear ones."""
+        """Return (Python files to edit, names of those to warn of) for a variable's renaming.
+
+        The first use the variable in a way that can be renamed, and the second in an unclear way.
+        """
         from wheelfix.archives.wheel.hook import split_hook
 
         contents, plain, unclear = self._context.contents, [], []
@@ -177,7 +196,10 @@ class Renamer:
     def _overwrites_in(
         self, holders: Sequence[SharedObject], setting: Setting
     ) -> dict[SharedObject, tuple[Overwrite, ...]]:
-        """Return the strings to overwrite in each binary that has any which may change."""
+        """Return, by binary, the edits that overwrite public variable names with private ones.
+
+        A name is skipped in a binary where another string shares the characters that would change.
+        """
         edited: dict[SharedObject, tuple[Overwrite, ...]] = {}
         for binary in holders:
             found: list[Overwrite] = []
@@ -205,7 +227,7 @@ def _may_matter(path: str, source: bytes, setting: Setting) -> bool:
 
 
 def _is_a_plain_word(name: str) -> bool:
-    """Return whether a name, such as DATA, may well mean something else in a library."""
+    """Return whether a variable's name has no underscore, so may be an ordinary word like DATA."""
     return "_" not in name
 
 

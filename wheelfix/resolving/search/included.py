@@ -8,7 +8,10 @@ from wheelfix.resolving.search.lookup import Lookup
 
 
 def find_included(context: Context, name: str, caller: Loaded) -> Loaded | None:
-    """Return the library for an included name, from the installation or else this machine."""
+    """Return the library that an --include value or an ELF filter entry names, or None.
+
+    The package and its companions are searched first, then --add-rpath, then this machine.
+    """
     is_asked_for = name in context.options.include
     lookup = Lookup(context, name, caller, opened=True, may_copy_a_program=is_asked_for)
     added = lookup.in_added_path()
@@ -30,7 +33,11 @@ def _earlier_copy(context: Context, name: str) -> Loaded | None:
 
 
 def is_only_linked(context: Context, included: str, binary: SharedObject) -> bool:
-    """Return whether an --include only replaces a linked system library, and is not for dlopen."""
+    """Return whether `binary` should not be assumed to dlopen the --include library `included`.
+
+    That is so if it replaces a system library that the package links to, and no string in `binary`
+    names it.
+    """
     name = posixpath.basename(included)
     if not context.include_replacing_system(name) or context.dlopen_names.may_name(binary, name):
         return False

@@ -20,15 +20,16 @@ from wheelfix.resolving.context.tree import is_under
 
 
 def bazel_farm(entry: str) -> re.Match[str] | None:
-    """Match a search path into Bazel's farm of symlinks, which exists only in its output tree.
+    """Match a search path that leads into one of Bazel's _solib_* folders of symlinks.
 
-    The groups are the farm's name and the path below it.
+    Group 1 is that folder's name, and group 2 is the path below it. Such a folder exists only in
+    Bazel's output tree.
     """
     return re.search(r"(?:^|/)(_solib_[^/]*)(/.*)?$", entry) if "_solib_" in entry else None
 
 
 class Lookup:
-    """The search for one library on behalf of one requester."""
+    """Searches for one library that one binary needs, in the installation and on this machine."""
 
     def __init__(
         self,
@@ -38,10 +39,11 @@ class Lookup:
         opened: bool = False,
         may_copy_a_program: bool = False,
     ):
-        """`opened` is for dlopen, which takes any image, even the requester's own.
+        """Prepare a search for the library `name`, which `requester` needs.
 
-        `may_copy_a_program` is for a name that the user gave. A package that names a program of
-        this machine must not get a copy of it.
+        `opened` is for dlopen, which takes any image, even the requester's own. A program on this
+        machine is never found for copying unless `may_copy_a_program`, which is for a name that the
+        user gave.
         """
         self._may_copy_a_program = may_copy_a_program
         self._context, self._name, self._opened = context, name, opened
@@ -52,7 +54,10 @@ class Lookup:
         self.unfit: list[str] = []  # the files met so far that are for another CPU
 
     def _fitting(self, paths: Iterable[str], location: Location) -> Iterator[Loaded]:
-        """Yield the libraries at these paths that the requester could load, and note unfit ones."""
+        """Yield the libraries at `paths` that the requester could load.
+
+        The paths of files for another CPU are added to `unfit`.
+        """
         for path in paths:
             found = self._context.files.find(path, self._user.image.arch, location)
             if found is Miss.OTHER_CPU:
@@ -70,14 +75,20 @@ class Lookup:
         return next(self.installed_builds().nearest_first(self._requester.directory), None)
 
     def installed_builds(self) -> SameNameLibraries:
-        """Return the likeliest builds of the library in the package and its companions."""
+        """Return the files in the package and its companions that could serve as the library.
+
+        If there are several, `_likeliest` narrows them down.
+        """
         for source, paths in self._installed_paths():
             if (usable := self._usable(source, paths)).builds:
                 return self._likeliest(usable)
         return SameNameLibraries(())
 
     def _usable(self, source: str, paths: Sequence[str]) -> SameNameLibraries:
-        """Return the builds at these paths that the requester may use, cached by `source`."""
+        """Return the builds at `paths` that a repair may link the requester to.
+
+        `source` names the list of paths in the cache. If it is empty, nothing is cached.
+        """
         if len(paths) < 2 or not source:
             return SameNameLibraries(filter(self._is_usable, self._fitting(paths, Location.SITE)))
         user, known = self._user, self._context.files.same_name_libraries
@@ -93,7 +104,11 @@ class Lookup:
         return builds
 
     def _likeliest(self, builds: SameNameLibraries) -> SameNameLibraries:
-        """Narrow builds down: by --add-rpath, else by what was linked, else by their symbols."""
+        """Narrow several builds down to those that the requester was probably meant to use.
+
+        That is the one in an --add-rpath directory, or else those with the same code as the library
+        that it was built against, or else those that define most of its imports.
+        """
         if len(builds.builds) == 1:
             return builds
         added = self.in_added_path()
@@ -105,12 +120,15 @@ class Lookup:
         return builds.defining_most(self._user.image.imports)
 
     def added_entry_for(self, found: Loaded) -> tuple[str, ...]:
-        """Return the --add-rpath entry that leads to this library, or an empty tuple."""
+        """Return a 1-tuple of the --add-rpath entry that leads to `found`, or else ()."""
         added = self.in_added_path()
         return added.via if added and added.library.binary is found.binary else ()
 
     def _installed_paths(self) -> Iterator[tuple[str, Sequence[str]]]:
-        """Yield lists of paths to try, each with a cache key, or "" if the list is not cached."""
+        """Yield (cache key, paths) for each way to find the library installed, the best first.
+
+        The first is by file name, and the next by SONAME. An empty key means not to cache the list.
+        """
         context = self._context
         named = context.files.by_file_name.get(self._file_name, ())
         yield "file name", named
@@ -125,7 +143,7 @@ class Lookup:
     def _earlier_copies(self) -> list[str]:
         """Return the paths of the copies of this library that an earlier repair renamed.
 
-        That repair missed this user, or the user comes from a later build.
+        The requester still has the old name if that repair missed it, or if it was built later.
         """
         copies = self._context.files.by_original_name.get(self._file_name, [])
         if copies and (here := next(self.on_machine(), None)):
@@ -148,10 +166,11 @@ class Lookup:
         return not found.binary.in_package, -shared, found.path.count("/")
 
     def has_better_than(self, installed: Loaded) -> bool:
-        """Return whether the build that the requester was linked to should win over `installed`.
+        """Return whether this machine's build of the library should be used, and not `installed`.
 
-        It wins if it has needed symbols that the installed one lacks, or if the installed one is
-        another build that the requester never loaded.
+        The build in question is the one that the requester's search paths lead to. It wins if it
+        has needed symbols that `installed` lacks, or if `installed` is another build that the
+        requester never loaded.
         """
         if (linked := self.as_built()) is None:
             return False
@@ -162,7 +181,11 @@ class Lookup:
         return any(map(linked.binary.image.defines, lacking))
 
     def _is_unused_build(self, own: SharedObject, linked: SharedObject) -> bool:
-        """Return whether the package's file is another build, which the requester never got."""
+        """Return whether the requester used this machine's build `linked`, not the package's `own`.
+
+        The two must differ, and `own` must not be loaded first. It is false unless a copy can be
+        made that has every symbol which the requester takes from `own`.
+        """
         may_copy = self.location is Location.COPY
         if not may_copy or not own.in_package or own.same_code(linked):
             return False
@@ -174,7 +197,10 @@ class Lookup:
         return not build_comparer.comes_first(own, self._name, self._user)
 
     def as_built(self) -> Loaded | None:
-        """Return the library that the requester's own headers lead to on this machine, or None."""
+        """Return the library on this machine that the requester's search paths lead to, or None.
+
+        That is taken to be the one that it was linked against.
+        """
         return next(self._fitting(self._recorded_paths(), self.location), None)
 
     def in_added_path(self) -> Candidate | None:
@@ -185,9 +211,10 @@ class Lookup:
         return None
 
     def promised_in_added_path(self) -> Candidate | None:
-        """Return a placeholder in an --add-rpath directory that this machine lacks, or None.
+        """Return a placeholder for the library in an --add-rpath directory that this machine lacks.
 
-        Such a directory exists only on the target, and is trusted to have the library.
+        Such a directory exists only on the target, and is trusted to have the library. Return None
+        if every --add-rpath directory exists.
         """
         context = self._context
         absent = {e: d for e, d in self._added_directories() if not context.tree.is_directory(d)}
@@ -203,7 +230,7 @@ class Lookup:
                 yield entry, self._context.loader.expand(entry, self._requester.directory)
 
     def offered(self) -> Loaded | None:
-        """Return the library from the directories that the user or the environment named."""
+        """Return the library from --lib-path, environment variables or --ldpaths, or None."""
         return next(self.found_in(self._context.search_order.offered), None)
 
     def found_in(self, directories: Iterable[str]) -> Iterator[Loaded]:
@@ -211,7 +238,7 @@ class Lookup:
         return self._fitting(self._paths_in(directories), self.location)
 
     def on_machine(self) -> Iterator[Loaded]:
-        """Yield every library of this name on this machine, the best first."""
+        """Yield each library of this name in this machine's search directories, in search order."""
         context, order = self._context, self._context.search_order
         yield from self.found_in(order.asked)
         yield from self._by_soname(order.asked)
@@ -232,7 +259,7 @@ class Lookup:
         yield from self._by_soname(order.environment)
 
     def unreadable_path(self, before: str = "") -> str:
-        """Return the first path of the search that permissions keep unreadable, or empty.
+        """Return the first path that the search tries and has no permission to read, or else "".
 
         The search stops at the path `before`.
         """
@@ -255,7 +282,10 @@ class Lookup:
                 yield self._context.files.as_spelt_on_disk(f"{directory}/{spelling}")
 
     def _recorded_paths(self) -> Iterator[str]:
-        """Yield the paths on this machine that the requester's and its ancestors' headers name."""
+        """Yield the paths on this machine that the requester's search paths give for the library.
+
+        Inherited search paths count too.
+        """
         loader, sysroot = self._context.loader, self._context.options.sysroot
         opened = self._opened and loader.dlopen_uses_callers_paths
         for attempt in loader.attempts(self._name, self._requester, None, opened):
@@ -291,7 +321,10 @@ class Lookup:
                     yield f"{directory}{below}"
 
     def _by_soname(self, directories: Iterable[str]) -> Iterator[Loaded]:
-        """Yield libraries by their SONAME, for directories that lack the symlink of that name."""
+        """Yield the libraries in `directories` whose SONAME is the needed name.
+
+        This finds a library in a directory that lacks the symlink of that name.
+        """
         stem, suffix = re.split(r"[-.]", self._file_name)[0], self._context.naming.suffixes[0]
         known = self._context.files.by_soname_in
         for directory in directories:

@@ -7,7 +7,11 @@ from wheelfix.resolving.search.lookup import Lookup
 
 
 def reconsider(context: Context, link: Link) -> Link:
-    """Return a link that the loader meets, with a better candidate or an exemption if any."""
+    """Return a link whose library the loader found, amended if a repair should act otherwise.
+
+    It gets a `candidate` if another build should replace the one found, as from --lib-path. It gets
+    an `exemption` if it is found only through another binary, and that is harmless.
+    """
     assert link.found
     way = link.found.way
     if way.by_luck:
@@ -22,7 +26,10 @@ def reconsider(context: Context, link: Link) -> Link:
 
 
 def _exemption_for_luck(context: Context, link: Link) -> Route | None:
-    """Return why it is harmless that a library is found only through another binary, or None."""
+    """Return why a library that is found only through another binary needs no repair, or None.
+
+    The reason is `Route.EXCLUDED`, or `Route.SYSTEM` if the system's library would do.
+    """
     if context.is_excluded(link.name):
         return Route.EXCLUDED
     if link.shadowed or not link.leads_to(Location.SITE):
@@ -37,7 +44,10 @@ def _system_would_do(context: Context, link: Link) -> bool:
 
 
 def _instead_of_system_library(context: Context, link: Link) -> Candidate | None:
-    """Return the library that the binary was built with, if the system's is another one."""
+    """Return a library to use instead of the one found in the system's directories, or None.
+
+    It comes from the installation, --add-rpath, --lib-path or an environment variable.
+    """
     old = link.library
     assert old
     if not link.user.shipped:
@@ -57,7 +67,11 @@ def _instead_of_system_library(context: Context, link: Link) -> Candidate | None
 
 
 def _instead_of_build_directory(context: Context, link: Link) -> Candidate | None:
-    """Return the site's choice of a library, in place of one in a leftover build directory."""
+    """Return a replacement for a library found by an absolute search path left from the build.
+
+    It comes from `_from_named_directories`. Return None if there is none, or if the library was
+    found in another way.
+    """
     if not link.user.shipped or not link.leads_to(Location.SITE):
         return None
     entry = link.last_attempt.entry
@@ -69,7 +83,10 @@ def _instead_of_build_directory(context: Context, link: Link) -> Candidate | Non
 
 
 def _from_named_directories(context: Context, link: Link, by_environment: bool) -> Candidate | None:
-    """Return a compatible replacement from --lib-path or, for a wheel, the loader's variables."""
+    """Return another build of the link's library from --lib-path, if it has the needed symbols.
+
+    With `by_environment`, variables such as LD_LIBRARY_PATH are searched too, for a wheel.
+    """
     directories = context.search_order.asked
     if by_environment and context.contents.site_packages:
         directories += context.search_order.library_path

@@ -35,7 +35,7 @@ class Process:
 
     def __init__(self, program: Loaded | None, variant: str = "") -> None:
         self.program = program
-        self.variant = variant  # the folder of the builds that this CPU prefers
+        self.variant = variant  # the preferred CPU-specific subfolder, as in glibc-hwcaps/
         self.by_name: dict[str, Link] = {}  # the link that brought each name in
         self.links: dict[SharedObject, list[Link]] = {}
         # The libraries that are loaded when a plugin is opened, by their original names.
@@ -51,10 +51,10 @@ class Process:
 
 
 class Resolver:
-    """Resolves the needs of binaries into links, and caches the paths that it has tried."""
+    """Turns each needed library name into a `Link`: what the loader finds, or a repair supplies."""
 
     def __init__(self, context: Context, substitutes: Mapping[SharedObject, Loaded]) -> None:
-        """`substitutes` are site libraries that are to be loaded in place of others."""
+        """`substitutes` maps libraries to those on this machine that are to be loaded instead."""
         self.context = context
         self._substitutes = substitutes
         self._directory_keys: dict[str, Hashable] = {}
@@ -63,7 +63,10 @@ class Resolver:
         self._system_libraries: dict[tuple[str, str], Found | None] = {}
 
     def loaded(self, binary: SharedObject, path: str, parent: Loaded | None) -> Loaded:
-        """Return a library as the loader knows it, once it has opened it by this path."""
+        """Return the `Loaded` for a binary that `parent` loads by `path`.
+
+        The path's symlinks are resolved if the target's loader does that.
+        """
         if self.context.loader.resolves_symlinks:
             path = binary.member.real_path or binary.path
         elif len(path) > _LONGEST_SPELLING and "/." in path:
@@ -75,7 +78,7 @@ class Resolver:
         return mapped
 
     def directory_key(self, directory: str) -> Hashable:
-        """Return a key that two spellings share only if they are one directory on any machine."""
+        """Return a key for comparing directories: the normalised path and the resolved one."""
         if directory not in self._directory_keys:
             tree = self.context.tree
             self._directory_keys[directory] = posixpath.normpath(directory), tree.resolve(directory)
@@ -89,7 +92,10 @@ class Resolver:
             pending.extend(needed)
 
     def link(self, requester: Loaded, name: str, process: Process, opened: bool = False) -> Link:
-        """Resolve one need in a process: what the loader finds, and what a repair would supply."""
+        """Return the `Link` for a library that `requester` needs, or dlopens if `opened`.
+
+        It holds what the loader finds in `process`, and what a repair would supply.
+        """
         if host := process.plugin_hosts.get(name.rpartition("/")[2]):
             supplier = Supplier.THIS_MACHINE if host.is_copy else Supplier.INSTALLATION
             return Link(requester, name, opened, candidate=Candidate(Loaded(host), supplier))
@@ -176,7 +182,11 @@ class Resolver:
         return found
 
     def is_visible(self, attempt: Attempt, path: str) -> bool:
-        """Return whether the user's machine will have what this machine has at the path."""
+        """Return whether the file that an attempt finds at `path` can be relied on at run time.
+
+        It can in the package, in a directory that --add-rpath names, or if the package will run on
+        this machine. It cannot at a relative path or in a stubs/ folder, for example.
+        """
         context = self.context
         if not is_absolute(path):
             return False
@@ -195,7 +205,10 @@ class Resolver:
         return context.asked_for(attempt.entry or posixpath.dirname(path))
 
     def _is_reused(self, earlier: Link, user: SharedObject, found: Found | None) -> bool:
-        """Return whether the loader takes the library of an earlier link, in place of `found`."""
+        """Return whether `user` gets its library only because the link `earlier` has loaded one.
+
+        `found` is the result of its own search. Return False if that gives the same library anyway.
+        """
         needs_repair = earlier.route.fails  # only a repair would make it load
         if found is None:
             # A shipped binary gets a search path of its own. One that no repair can edit must rely
@@ -212,7 +225,10 @@ class Resolver:
         return substitute is not None and substitute.binary is earlier.library
 
     def _in_system_directories(self, user: SharedObject, name: str) -> Found | None:
-        """Find a library in this machine's system directories, if the user is to run here."""
+        """Find a library in this machine's system directories, if the binary `user` will run here.
+
+        Return None otherwise, and for a driver or an excluded library.
+        """
         context = self.context
         if not context.sees_this_machine and user.location is not Location.SITE:
             return None
@@ -225,7 +241,10 @@ class Resolver:
 
 
 def _is_in_the_cache_of(binary: SharedObject, path: str) -> bool:
-    """Return whether the binary is a symlink into an unpacked package that also holds the path."""
+    """Return whether `binary` is a symlink into an installer's cache, and `path` is there too.
+
+    Both must be in the cache's folder for the same unpacked package.
+    """
     member = binary.member
     if not member.real_path.endswith(f"/{member.name}"):
         return False

@@ -21,7 +21,7 @@ _Answer = Candidate | Route | None
 
 
 class _Need:
-    """An unmet link, with what the sources work out about it in common."""
+    """A link whose library the loader did not find, with cached facts for the `_SOURCES`."""
 
     def __init__(self, context: Context, link: Link, earlier: Link | None) -> None:
         self.context, self.link, self.earlier = context, link, earlier
@@ -33,7 +33,7 @@ class _Need:
 
     @cached_property
     def is_another_packages(self) -> bool:
-        """Whether the library is expected from a package that is not at hand."""
+        """Whether the library is assumed to come from another package that cannot be read."""
         if self.user.location is Location.COMPANION:
             return True
         if self.context.policy.outside is Outside.DECLARE:
@@ -43,7 +43,10 @@ class _Need:
 
 
 def _excluded_or_driver(need: _Need) -> _Answer:
-    """Leave excluded libraries and drivers to the user, unless --add-rpath leads to the former."""
+    """Return the route that exempts a driver or an excluded library; None for any other.
+
+    An excluded library gets a candidate instead, if an --add-rpath directory has it or may have it.
+    """
     context = need.context
     is_excluded = context.is_excluded(need.name)
     if is_excluded and (added := _added_path(need) or _added_path_on_the_target(need)):
@@ -72,7 +75,7 @@ def _system(need: _Need) -> _Answer:
 
 
 def _needs_its_own_build(need: _Need) -> bool:
-    """Return whether the user takes symbols from a bundled build that the system's lacks."""
+    """Return whether the binary imports symbols from a bundled build that the system's lacks."""
     if need.name not in need.context.files.by_file_name:
         return False
     own = need.lookup.installed()
@@ -101,7 +104,10 @@ def _added_path(need: _Need) -> _Answer:
 
 
 def _running_python(need: _Need) -> _Answer:
-    """Drop the need for libpython in a wheel's modules, whose interpreter has those symbols."""
+    """Return `Route.PYTHON` for a wheel's need of libpython, so that a repair removes it.
+
+    The Python that imports the wheel has those symbols. Return None under a standalone program.
+    """
     if not need.context.has_role(need.name, LibraryRole.PYTHON):
         return None
     started_by = need.link.requester.root.binary
@@ -148,7 +154,10 @@ def _added_path_on_the_target(need: _Need) -> _Answer:
 
 
 def _excluded_by_an_earlier_repair(need: _Need) -> _Answer:
-    """Keep an earlier repair's exclusion. This comes late, so that a site's library wins."""
+    """Return `Route.EXCLUDED` if wheelfix.json lists the library as excluded, or else None.
+
+    This source comes late, so that a library which is found on this machine wins.
+    """
     return Route.EXCLUDED if need.name in need.context.contents.record.excluded else None
 
 
@@ -187,9 +196,11 @@ _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
 
 
 def meet_need(context: Context, link: Link, earlier: Link | None) -> Link:
-    """Return an unmet link with its candidate or its exemption, or else with the unfit files.
+    """Return a link that the loader cannot resolve, with what a repair would do about it.
 
-    `earlier` is the link that first brought the name into the process.
+    It gets a `candidate` to supply, or an `exemption` that says why none is needed. Failing both,
+    `unfit` lists the files of that name for another CPU. `earlier` is the link that first brought
+    the name into the process.
     """
     need = _Need(context, link, earlier)
     for source in _SOURCES:
@@ -202,7 +213,10 @@ def meet_need(context: Context, link: Link, earlier: Link | None) -> Link:
 
 
 def into_required_projects(context: Context, link: Link) -> list[Attempt]:
-    """Return the attempts that lead into a required project's folder, as to nvidia-* wheels."""
+    """Return the link's search attempts whose paths may be in a project that the wheel requires.
+
+    An example is $ORIGIN/../nvidia/cublas/lib, in a wheel that requires nvidia-cublas-cu12.
+    """
     may_be_there = context.installation.may_be_in_required_project
     return [each for each, _ in link.attempts if may_be_there(posixpath.normpath(each.path))]
 
@@ -215,9 +229,10 @@ def _may_be_in_the_prefix(context: Context, link: Link) -> bool:
 
 
 def _prefers_this_machine(context: Context, link: Link, attempts: list[Attempt]) -> bool:
-    """Return whether to take a library from here, despite a search path into a required project.
+    """Return whether to use this machine's library, though `attempts` lead into a required project.
 
-    A module's path to torch's libraries says nothing of the other libraries that it needs.
+    That is so if the user named its directory, or if it is found here outside that project. A
+    module's search path to torch's libraries says nothing of the other libraries that it needs.
     """
     order, lookup = context.search_order, Lookup(context, link.name, link.requester)
     if any(lookup.found_in(order.offered if context.sees_this_machine else order.asked)):

@@ -34,7 +34,7 @@ class FailureEffects:
         self.unread: dict[Member, str] = {}  # each unparsed file, and something it is taken to need
 
     def on_module(self, name: str) -> FailureEffect | None:
-        """Return the worst effect of an extension module failing to import.
+        """Return the worst effect on the wheel's Python code if extension module `name` fails.
 
         Return None if no source is seen to import it.
         """
@@ -55,7 +55,10 @@ class FailureEffects:
         return _worst({effect for effects in survived.values() for effect in effects})
 
     def on_file(self, binary: SharedObject) -> FailureEffect | None:
-        """Return the worst effect of a library or program failing; None if no string names it."""
+        """Return the worst effect on the wheel's Python code if a library or program is unusable.
+
+        Return None if no string in the Python source names the file.
+        """
         stem = binary.file_name.partition(".")[0].removeprefix(self._context.naming.prefix)
         effects = set()
         for member, source in self._sources.items():
@@ -87,12 +90,12 @@ class FailureEffects:
                     yield importer, self._failure_effect_of(use)
 
     def _failure_effect_of(self, use: Use) -> FailureEffect:
-        """Return an import's effect, which is harmless for a fallback whose first choice loads."""
+        """Return the effect if an import fails: GUARDED for a fallback whose first choice loads."""
         loads = (any(_is_within(n, m) for m in self._loadable) for n in use.instead_of)
         return FailureEffect.GUARDED if use.instead_of and all(loads) else use.failure_effect
 
     def _uses(self, member: Member, at_worst: Use, word: bytes | None = None) -> list[Use]:
-        """Return a file's uses, or only `at_worst` if it cannot be parsed.
+        """Return a Python file's imports and possible file names; `[at_worst]` if unparsable.
 
         If it parses only in part, they cover the strings with `word` or, given none, the imports.
         """
@@ -146,9 +149,11 @@ def _worst(effects: Collection[FailureEffect]) -> FailureEffect | None:
 
 
 def _fails_a_user(name: str, needed_by: dict[str, set[str]], survived: Collection[str]) -> bool:
-    """Return whether a module's failure breaks a module that users may import directly.
+    """Return whether the failure of module `name` breaks a module that users may import directly.
 
-    Users may import any source file, unless the package is seen to bring it in only on demand.
+    `needed_by` maps each failing module to the importers that fail with it. `survived` has the
+    failing modules that some code imports lazily or under a `try`. Users may import any module,
+    unless it is below the top level and is only seen to be brought in through one of those.
     """
     sources = needed_by.keys() - {name}
     if any("." not in source for source in sources):

@@ -28,7 +28,11 @@ _Need = tuple[SharedObject, str]
 
 
 def with_optional_parts(context: Context, graph: Graph) -> Graph:
-    """Return the graph with its optional parts listed, and the needs that only they have marked."""
+    """Return the graph with the entry points listed that lack a library, but are optional.
+
+    They go in `optional_parts`. A failing link is marked `optional` if only such entry points have
+    it.
+    """
     contents = context.contents
     if context.traits.libraries_are_public or not contents.site_packages:
         return graph
@@ -51,9 +55,10 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
 
 
 def is_optional_with_other_version(context: Context, graph: Graph, group: LoadGroup) -> bool:
-    """Return whether a group is an optional part that uses a site library the publisher left out.
+    """Return whether a portable wheel can do without a group that uses a library of this machine.
 
-    The site may have another version of that library than the publisher had.
+    The library must be one that the publisher left out, and not a system library. This machine may
+    have another version of it than the publisher had.
     """
     platform = context.platform
     if context.traits.libraries_are_public or not platform.is_portable():
@@ -70,7 +75,10 @@ def is_optional_with_other_version(context: Context, graph: Graph, group: LoadGr
 
 
 def recorded_as_lacking(context: Context, entry: SharedObject) -> Collection[str]:
-    """Return the libraries that an earlier repair recorded as lacking for an optional part."""
+    """Return the names of the libraries that wheelfix.json lists as missing for an entry point.
+
+    An earlier repair recorded them when it found the entry point to be optional.
+    """
     contents = context.contents
     return contents.record.optional.get(entry.path.removeprefix(f"{contents.site_packages}/"), ())
 
@@ -80,7 +88,11 @@ def _is_missing(link: Link) -> bool:
 
 
 def _was_left_out(context: Context, link: Link) -> bool:
-    """Return whether a library is missing because the publisher left it to the user."""
+    """Return whether a missing library seems to have been left out of the wheel on purpose.
+
+    The wheel must have a portable tag, or wheelfix.json must list the library as unverified. A
+    hashed name never counts, and nor does any name while a required project is not installed.
+    """
     if not _is_missing(link):
         return False
     if is_hashed(link.name):
@@ -99,7 +111,7 @@ def _depth(binary: SharedObject) -> int:
 
 
 class _Parts:
-    """Decides which entry points of a wheel are optional."""
+    """Decides which of a wheel's entry points the rest of it can work without."""
 
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context = context
@@ -165,7 +177,10 @@ class _Parts:
 
     @cached_property
     def _imported_by_compiled_code(self) -> set[str]:
-        """The modules that lack a library, and are named in one that Python source requires."""
+        """The names of the unloadable modules that a required extension module seems to import.
+
+        The evidence is that the name is a string in that extension module.
+        """
         names = {self._name(entry) for entry in self.missing if entry.is_module}
         imported = set[str]()
         for module in self._loadable(self._modules):

@@ -13,10 +13,10 @@ from wheelfix.resolving.walk.walk import walk
 
 
 def walk_with_substitutes(context: Context) -> Graph:
-    """Return the package's graph for this site, with site libraries in place of others.
+    """Return the package's dependency graph, with this machine's libraries swapped in.
 
     They replace the bundled libraries that --use-system names, and system libraries that are too
-    old. Optional parts are marked.
+    old. Entry points that lack a library, but are optional, are marked.
     """
     graph = walk(context)
     substitutes = {}
@@ -38,24 +38,27 @@ def bundled_in(graph: Graph) -> list[SharedObject]:
 
 
 def _is_bundled(binary: SharedObject) -> bool:
-    """Return whether a repair tool copied the library in, judging by its name and its folder."""
+    """Return whether it is a library of the package with a hashed name, or in a *libs folder."""
     if not binary.in_package or not binary.is_library:
         return False
     return is_hashed(binary.file_name) or posixpath.basename(binary.directory).endswith("libs")
 
 
 def is_chosen(context: Context, bundled: SharedObject, globs: Sequence[str]) -> bool:
-    """Return whether a glob matches a bundled library's original name, or the stem of its name."""
+    """Return whether one of `globs`, as from --use-system, matches a bundled library.
+
+    They are matched against its name without the hash, and against its name up to the first dot.
+    """
     originals = context.naming.original_names(bundled.file_name)
     stems = (bundled.file_name.partition(".")[0], originals[0].partition(".")[0])
     return any(matches_any(name, globs) for name in (*originals, *stems))
 
 
 def site_library_for(context: Context, graph: Graph, bundled: SharedObject) -> Loaded | None:
-    """Return the site's library to use in place of a bundled one, or None if it has none.
+    """Return the library on this machine to use in place of a bundled one; None if there is none.
 
-    That is the first which fits every user. Failing that it is the first of all, so that a report
-    can say what it lacks.
+    That is the first which has all the symbols that are used, or which is in a directory that the
+    user named. Failing that it is the first of all, so that a report can say what it lacks.
     """
     candidates = _site_libraries_like(context, bundled)
     uses = [link for link in graph.links if bundled in (link.library, link.replaced)]
@@ -81,7 +84,10 @@ def _site_libraries_like(context: Context, bundled: SharedObject) -> list[Loaded
 
 
 def _by_soname(context: Context, found: Loaded) -> Loaded:
-    """Return a library by its SONAME symlink if it has one, which survives minor upgrades."""
+    """Return the library under the path of its SONAME symlink, or unchanged if it has none.
+
+    That path survives minor upgrades.
+    """
     path = f"{found.directory}/{found.binary.image.linkage.name}"
     return Loaded(found.binary, path) if context.tree.resolve(path) == found.binary.path else found
 

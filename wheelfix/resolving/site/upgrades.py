@@ -12,9 +12,10 @@ from wheelfix.settings.libraries import LibraryRole
 
 
 def upgrades(context: Context, graph: Graph) -> dict[SharedObject, Loaded]:
-    """Return the site's newer build for each system library that is too old for some user.
+    """Map each system library that is too old for some binary to a newer build on this machine.
 
-    A process holds one library of a name, so where one user needs a newer one, all get it.
+    A process holds one library of a name, so where one binary needs a newer one, all get it. The C
+    library is never replaced.
     """
     found = {}
     by_name = grouped(graph.links, lambda link: link.name)

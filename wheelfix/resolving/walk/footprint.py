@@ -41,7 +41,10 @@ def footprint_of_python(context: Context, start: LoadGroup) -> ImportFootprint:
 
 
 def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
-    """Return the load groups of the entry points that Python loads, without what they open."""
+    """Return the load groups of the binaries that Python itself loads, by import or ctypes.
+
+    The groups of libraries that those binaries open with dlopen are left out.
+    """
     groups = [group for group in graph.groups if not group.opener]
     if context.traits.libraries_are_public:
         return [group for group in groups if group.entry.is_module]
@@ -53,9 +56,9 @@ def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
 
 
 def _opened_by_copies(graph: Graph, imports: Sequence[LoadGroup]) -> list[Link]:
-    """Return the dlopen links by which vendored, hashed libraries open others of the package.
+    """Return the dlopen links from bundled libraries with hashed names to others in the package.
 
-    The library that is opened cannot have a hash in its name.
+    Only those under `imports` count. The library that is opened cannot have a hash in its name.
     """
     roots = {group.root for group in imports}
     return [

@@ -27,9 +27,9 @@ _NOWHERE = object()  # the directory key of a binary that nothing else in its wa
 
 
 class _SearchDir(NamedTuple):
-    """A directory that a binary hands down, with all about it that can affect a search."""
+    """A search directory that libraries inherit, with each property that can affect a search."""
 
-    spelt: str
+    spelt: str  # normalised, but with its symlinks
     real: str | None
     as_built: tuple[str | None, ...]  # the real directories that a repair would look in
     is_visible: bool
@@ -38,7 +38,10 @@ class _SearchDir(NamedTuple):
 
 
 class _Answer(NamedTuple):
-    """What a name resolves to. Needs that have the same answer can be met in any order."""
+    """What a needed name resolves to, in a form that can be compared between links.
+
+    Links with equal answers can be resolved in any order.
+    """
 
     library: SharedObject | None
     replaced: SharedObject | None = None
@@ -65,14 +68,14 @@ class _AbsentNames:
         )
 
     def add_name(self, name: str) -> bool:
-        """Record a name as absent. Return False if a directory may hold it."""
+        """Record that no search directory holds `name`. If one may, return False instead."""
         if not self._is_usable or name in self._held:
             return False
         self._names.add(name)
         return True
 
     def add_dirs(self, dirs: Iterable[_SearchDir]) -> bool:
-        """Record directories. Return False if one of them holds a name that was absent."""
+        """Add search directories. Return False if one holds a name that is recorded as absent."""
         for search_dir in dirs if self._is_usable else ():
             if search_dir not in self._dirs:
                 names = self._names_in(search_dir)
@@ -83,13 +86,13 @@ class _AbsentNames:
         return True
 
     def _names_in(self, search_dir: _SearchDir) -> list[str]:
-        """Return the names in a directory, both as the loader sees it and as the build did."""
+        """Return the file names in a search directory, both as installed and on this machine."""
         existing = {each for each in (search_dir.real, *search_dir.as_built) if each is not None}
         return [name for each in existing for name in self._context.tree.names_in(each)]
 
 
 class SharedWalk:
-    """The resolved needs of the libraries that a set of entry points can share."""
+    """The links of libraries that are resolved once, and reused for several entry points."""
 
     def __init__(self, context: Context, dirs: tuple[_SearchDir, ...] | None) -> None:
         # The directories that each of its entry points hands down. None if no need may depend on
@@ -104,14 +107,17 @@ class SharedWalk:
         self.needs = SharedNeeds()
         self.openers: set[SharedObject] = set()  # the binaries that open a library at run time
         self.above_an_opener: set[SharedObject] = set()  # the openers, and all that load one
-        # The names that each one loads.
+        # For each binary, the names that its links load.
         self.names_brought: dict[SharedObject, dict[str, Link]] = {}
         self.dir_keys: dict[SharedObject, Hashable] = {}
         self.answers: dict[str, _Answer] = {}
         self.refused: set[SharedObject] = set()
 
     def take(self, arrivals: Arrivals, openers: Iterable[SharedObject]) -> None:
-        """Add binaries with their links, and note which of them lead to a dlopen call."""
+        """Add newly resolved binaries and their links. `openers` are those that call dlopen.
+
+        Each binary that is or loads an opener is added to `above_an_opener`.
+        """
         needs, known = self.needs, len(self.needs.components)
         needs.take(arrivals)
         self.openers.update(openers)
@@ -132,7 +138,7 @@ class SharedWalks:
         self._may_hide: dict[str | None, bool] = {}
 
     def load(self, entry: Loaded, process: Process) -> tuple[SharedWalk, Arrivals] | None:
-        """Add an entry point to a shared walk, and return that with the needs that are new to it.
+        """Add an entry point to a shared walk. Return (the walk, the links that are new to it).
 
         Return None if no walk can take it. `process` must have nothing loaded, and is left so.
         """
@@ -157,9 +163,10 @@ class SharedWalks:
         return None
 
     def restore(self, walk: SharedWalk, entry: Loaded, process: Process) -> list[Loaded]:
-        """Fill a process from a shared walk without searching, and return its dlopen callers.
+        """Fill `process` with what `entry` loads, from the walk's links and without searching.
 
-        What a dlopen finds depends on all that is loaded, and on what loaded its caller.
+        Return the loaded binaries that open a library at run time. What a dlopen finds depends on
+        all that is loaded, and on what loaded its caller.
         """
         loaded: dict[SharedObject, Loaded] = {}
         pending: deque[tuple[Loaded, Loaded | None]] = deque([(entry, None)])
@@ -209,7 +216,7 @@ class SharedWalks:
         return tuple(dict.fromkeys(dirs))
 
     def may_hide_system_library(self, dirs: tuple[_SearchDir, ...]) -> bool:
-        """Return whether a search in these directories could find a system library's name."""
+        """Return whether one of `dirs` may hold a file with the name of a system library."""
         for each in dirs:
             if not is_absolute(each.spelt) or self._is_system_library_promised:
                 return True
@@ -232,14 +239,17 @@ class SharedWalks:
 
     @cached_property
     def _is_system_library_promised(self) -> bool:
-        """Whether a directory may give a system library that its listing does not show."""
+        """Whether wheelfix.json records a library that has the name of a system library.
+
+        A search can then find it in a directory whose listing does not show it.
+        """
         context = self.context
         promised = map(posixpath.basename, context.installation.record.libraries)
         return any(map(context.platform.provides, promised))
 
 
 class _Admission:
-    """One entry point's attempt to join one shared walk, which takes all it loads or nothing."""
+    """One attempt to add an entry point to a shared walk, with all that it loads or not at all."""
 
     def __init__(self, walks: SharedWalks, walk: SharedWalk, process: Process) -> None:
         self._walks, self._walk, self._process = walks, walk, process
@@ -250,7 +260,10 @@ class _Admission:
         self._inner_dirs, self._is_inherited_from = walk.inner_dirs, walk.is_inherited_from
 
     def admit(self, entry: Loaded) -> Arrivals | None:
-        """Add the entry point to the walk and return the new needs, or None if it is refused."""
+        """Add the entry point to the walk, and return the links of the binaries that are new to it.
+
+        Return None if the walk cannot take the entry point.
+        """
         walk = self._walk
         # The needs of an entry point that nothing loads are its own, and need agree with no others.
         is_unneeded = entry.binary not in walk.needs and not self._walks.is_needed(entry.binary)
@@ -286,7 +299,11 @@ class _Admission:
         return self._arrivals
 
     def _providers(self, requester: Loaded, is_unneeded: bool) -> list[Loaded] | None:
-        """Resolve a binary's needs and return their providers; None if the walk cannot have it."""
+        """Resolve a binary's needed libraries, and return them; None if the walk cannot share it.
+
+        `is_unneeded` marks an entry point that nothing links to, whose links need not agree with
+        others.
+        """
         binary, dirs = requester.binary, self._walks.handed_down_by(requester)
         if binary in self._walk.refused or binary.image.deferred:
             return None
@@ -330,7 +347,10 @@ class _Admission:
         return dirs == self._inner_dirs and not self._is_inherited_from
 
     def _inherits_alike(self, link: Link, own_dirs: tuple[_SearchDir, ...]) -> bool:
-        """Return whether all that a link's search may inherit is the same for every entry point."""
+        """Return whether inherited search paths resolve a link alike under every entry point.
+
+        `own_dirs` are the directories that the link's own binary hands down.
+        """
         loader = self._context.loader
         if link.found and link.found.way is Route.OWN:
             return True
@@ -368,9 +388,9 @@ class _Admission:
         return self._walk.answers.get(name) or self._answers.get(name)
 
     def _agrees(self, link: Link) -> bool:
-        """Record a link's answer, and return whether the walk's other needs have the same one.
+        """Record what a link resolves to, and return whether the walk's other links agree.
 
-        That covers the needed name, and each name that the library holds once it is loaded.
+        They must agree for the needed name, and for the library's other names, such as its SONAME.
         """
         if (answer := _answer_to(link)) is None:
             return False
@@ -381,7 +401,10 @@ class _Admission:
         return True
 
     def _takes_a_name_in_use(self, entry: SharedObject) -> bool:
-        """Return whether loading this entry point first would change what a name resolves to."""
+        """Return whether a link in the walk would resolve differently if `entry` were loaded first.
+
+        That happens if another library in the walk has the entry point's SONAME, for example.
+        """
         for name in self._context.loader.names_for(entry, ""):
             answer = self._known_answer(name)
             if answer is None or answer == _Answer(entry):
@@ -396,7 +419,7 @@ class _Admission:
 
 
 def _answer_to(link: Link) -> _Answer | None:
-    """Return what a link resolves to, or None if an earlier such link would change this one."""
+    """Return what a link resolves to, or None if that could depend on the order of loading."""
     library, found, route = link.library, link.found, link.route
     if library is None:
         return _Answer(None)

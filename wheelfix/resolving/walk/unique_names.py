@@ -18,7 +18,11 @@ _ONLY_PYTHON = (".py", ".pyi", "/py.typed")
 
 
 def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list[SharedObject]:
-    """Return the libraries that repairing these links brings into use, and that need a hash."""
+    """Return the package's libraries that need a hashed name once `links` are repaired.
+
+    They are the unhashed ones that the repair makes reachable. One that a module or program loads
+    already is left out, unless Python or the system has a library of its name.
+    """
     if not context.traits.may_rename_libraries or not context.copies_libraries:
         return []
     if not context.loader.has_search_paths:
@@ -40,7 +44,10 @@ def _links_without_a_repair(link: Link) -> bool:
 
 
 def _is_private_library(context: Context, library: SharedObject) -> bool:
-    """Return whether it is an unhashed library whose name only the package itself relies on."""
+    """Return whether it is a library of the package whose name could be given a hash.
+
+    It must have no hash yet, no CPU-specific builds, and no host program that loads it first.
+    """
     name = library.file_name
     if not library.in_package or not library.is_library:
         return False
@@ -58,7 +65,10 @@ def clashes_with_system_name(context: Context, library: SharedObject) -> bool:
 
 
 def why_it_keeps_its_name(context: Context, library: SharedObject) -> str:
-    """Return the reason not to rename a library, for a message; empty if it may be renamed."""
+    """Return why a library must not be renamed, or an empty string if it may be.
+
+    The reason is a clause to follow "keeps its plain name, since".
+    """
     held = normalise_project(context.contents.project), library.label
     if users := [each.project for each in context.neighbours if held in each.used_from_others]:
         return f"{users[0]} needs it by that"
@@ -80,7 +90,7 @@ def may_get_a_hash(context: Context, library: SharedObject) -> bool:
 
 
 def can_be_needed_by_path(context: Context, library: SharedObject) -> bool:
-    """Return whether a needed name may be a path from $ORIGIN to this library.
+    """Return whether binaries can link to the library by a path, such as $ORIGIN/libx.so.
 
     That fails for a library with symbol versions: the loader looks for the file of a version by its
     name as written, and finds none.
@@ -95,7 +105,11 @@ def is_named_in_a_binary(context: Context, library: SharedObject) -> bool:
 
 
 def may_open_its_libraries(context: Context) -> bool:
-    """Return whether the package might load one of its libraries other than by linking to it."""
+    """Return whether the package might load one of its libraries other than by linking to it.
+
+    It is false only for a lone package of extension modules, libraries and Python source, in which
+    nothing may call dlopen or look for files.
+    """
     contents = context.contents
     if contents.looks_for_files or context.companions or not context.files.has_modules:
         return True
@@ -110,7 +124,7 @@ def may_open_its_libraries(context: Context) -> bool:
 
 
 def _may_work_out_a_path(image: Image) -> bool:
-    """Return whether the code may open a library by a name that its strings do not show.
+    """Return whether an image calls dlopen or PyImport_*, and so may open a library by any name.
 
     Compiled Python, as from Cython, can import ctypes, and may keep its strings compressed.
     """

@@ -23,10 +23,10 @@ def walk(
     substitutes: Mapping[SharedObject, Loaded] | None = None,
     droppable: Collection[SharedObject] = (),
 ) -> Graph:
-    """Follow the loader from each entry point of the package, and return the graph.
+    """Follow the loader from each entry point of the package, and return the dependency graph.
 
-    `substitutes` are site libraries to load in place of others. `droppable` binaries are not entry
-    points: they are dropped, unless something still needs them.
+    `substitutes` maps libraries to those on this machine that are to be loaded instead. `droppable`
+    binaries are not entry points: they are dropped, unless something still needs them.
     """
     return _Walk(context, substitutes or {}).run(droppable)
 
@@ -43,7 +43,7 @@ def start_of_host(context: Context, host: Member) -> LoadGroup | None:
 
 
 class _Walk:
-    """One walk over a package, with the load groups and links that it has found so far."""
+    """One pass that loads a package's entry points, and collects the load groups and links."""
 
     def __init__(self, context: Context, substitutes: Mapping[SharedObject, Loaded]) -> None:
         self._context, self._resolver = context, Resolver(context, substitutes)
@@ -105,9 +105,9 @@ class _Walk:
         return host
 
     def _as_started(self, binary: SharedObject) -> Loaded:
-        """Return an entry point as the loader knows it.
+        """Return the `Loaded` for an entry point, under the path that $ORIGIN is taken from.
 
-        A program's relative search paths start where it really is, under every loader.
+        Symlinks are resolved for a program, and for any binary if the target's loader does that.
         """
         if binary.is_program or self._context.loader.resolves_symlinks:
             return Loaded(binary, binary.member.real_path)
@@ -138,7 +138,10 @@ class _Walk:
         return resources
 
     def _plugin_hosts_of(self, shipment: Shipment) -> dict[str, SharedObject]:
-        """Return the shipped libraries that are loaded when a shipment's plugins open, by name."""
+        """Return the shipped libraries that are already loaded when a shipment's plugins load.
+
+        They are keyed by each name that they have, or had before they were renamed.
+        """
         plugin_hosts: dict[str, SharedObject] = {}
         for group in self._groups:
             if shipment.libraries and set(shipment.libraries).isdisjoint(group.scope):
@@ -169,9 +172,10 @@ class _Walk:
         return [binary for binary in self._examined(binaries) if not is_only_a_dependency(binary)]
 
     def _symlinks_in_lib(self) -> Iterator[Loaded]:
-        """Yield libraries by their symlinks in lib/, which is how other packages load them.
+        """Yield each library of the package that has a symlink in lib/, under the symlink's path.
 
-        A library's relative search paths may then start in lib/.
+        Other packages load it by that path, so its relative search paths may start in lib/.
+        Symlinks in lib64/ and at the root count too.
         """
         context, root = self._context, self._context.contents.root
         symlinks = sorted(path for path, member in context.contents.members.items() if member.link)
@@ -203,7 +207,7 @@ class _Walk:
         plugin_hosts: Mapping[str, SharedObject] | None = None,
         variant: str = "",
     ) -> None:
-        """Start a process at one entry point, and follow every dlopen in it."""
+        """Model a process that loads `entry`, and record its load group and one for each dlopen."""
         process = Process(self._program_for(entry), variant)
         process.plugin_hosts = plugin_hosts or {}
         if not entry.binary.is_program:
@@ -259,7 +263,7 @@ class _Walk:
         return bool(self._opener.targets(caller))
 
     def _load(self, root: Loaded, process: Process) -> list[Loaded]:
-        """Load a binary and its needs in the loader's order, and return those that are new."""
+        """Load `root` and its dependencies into `process`, and return the newly loaded binaries."""
         arrived: list[Loaded] = []
         process.links[root.binary] = []
         unfinished, pending = {root.binary}, deque([root])
@@ -285,7 +289,10 @@ class _Walk:
         return arrived
 
     def _link_all(self, requester: Loaded, process: Process, deferred: bool) -> Iterator[Loaded]:
-        """Resolve a binary's delay-loaded needs, or else its others, and yield their providers."""
+        """Resolve and record a binary's needed libraries, and yield each one that is found.
+
+        With `deferred` those are the delay-loaded ones, and without it all the others.
+        """
         self._seen[requester.binary] = None
         for link in self._needs(requester, process, deferred):
             process.links[requester.binary].append(link)
@@ -314,7 +321,11 @@ class _Walk:
                 process.by_name.setdefault(name, link)
 
     def _keep_worst(self, link: Link) -> None:
-        """Record a link, unless the same need has had an outcome at least as bad."""
+        """Record a link for the graph, unless an equal or worse one is recorded for the same need.
+
+        One need can resolve differently under each entry point, and the graph keeps the worst
+        result.
+        """
         user, directory = link.user, link.requester.directory
         has_dots = "/../" in directory or "/./" in directory
         if has_dots or user.is_copy:
