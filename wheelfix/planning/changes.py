@@ -9,7 +9,10 @@ from wheelfix.model.report import Change
 
 
 def list_changes(contents: Contents, plan: Plan, owners: Mapping[str, Owner]) -> Iterator[Change]:
-    """Yield each change of a plan. `owners` maps each copied file to its system package."""
+    """Yield a Change, with its old and new value, for each thing that a plan alters.
+
+    `owners` maps the path of each copied file to the system package, such as a .deb, that owns it.
+    """
     for edit in plan.edits:
         yield from _edit_changes(edit, owners.get(edit.source.path))
     for file in plan.files:

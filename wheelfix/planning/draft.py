@@ -19,7 +19,10 @@ class Binding(NamedTuple):
 
 
 class Draft:
-    """The changes that the fixes ask of one image, for the system's relinker to make an edit of."""
+    """The changes that the fixes ask of one image: its new path, libraries and search paths.
+
+    The system's relinker turns the drafts of one file into an Edit.
+    """
 
     def __init__(
         self, binary: SharedObject, path: str, search_paths: list[str], is_new: bool
@@ -37,6 +40,9 @@ class Draft:
 
 @lru_cache(maxsize=1024)
 def relative_entry(origin: str, start: str, directory: str) -> str:
-    """Return the search path, starting with `origin`, that leads from `start` to `directory`."""
+    """Return the search path that leads from `start` to `directory`, such as "$ORIGIN/../lib".
+
+    `origin` is the loader's word for a binary's own directory: $ORIGIN or @loader_path.
+    """
     relative = posixpath.relpath(directory or "/", start or "/")
     return origin if relative == "." else f"{origin}/{relative}"

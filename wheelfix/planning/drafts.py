@@ -55,10 +55,11 @@ class Drafts:
         self._replace_symlinked_binaries()
 
     def _replace_symlinked_binaries(self) -> None:
-        """Make real files of the symlinked binaries that load together with an edited one.
+        """Have the repair turn into real files the symlinked binaries that load with an edited one.
 
-        Their relative search paths start beside the symlink's target, as in an installer's cache,
-        so they would go on loading the unedited files.
+        This applies only if an edited file is itself a symlink, as into an installer's cache. The
+        others' relative search paths start in that cache, so they would go on loading unedited
+        files.
         """
         edited = {draft.binary for draft in self}
         if not any(binary.member.real_path for binary in edited):
@@ -73,7 +74,7 @@ class Drafts:
                     self._drafts[binary.path, binary.image.arch].is_written = True
 
     def redone(self) -> "Drafts":
-        """Return the drafts made afresh, for use after the placement has changed."""
+        """Return new Drafts from the same fixes, which take up later changes to the placement."""
         return Drafts(self.context, self.graph, self._fixes, self.placement, self.empty_library)
 
     def __iter__(self) -> Iterator[Draft]:
@@ -102,11 +103,17 @@ class Drafts:
         return Member(self.context.contents.member_name(path), path, mode=0o755)
 
     def expectations(self) -> frozenset[Expectation]:
-        """Return which library each edited binary must load, for the proof of the result."""
+        """Return the (binary, CPU, library path) links that must hold in the repaired package.
+
+        Verification refuses a result in which a binary loads any other file for such a link.
+        """
         return frozenset((*self._expectations, *self._existing_links()))
 
     def _existing_links(self) -> Iterator[Expectation]:
-        """Yield the package's own libraries that a binary with new search paths must still load."""
+        """Yield an Expectation for each link within the package that an edit must not divert.
+
+        These are the libraries that a relinked binary already finds by its own search paths.
+        """
         final_path = self.placement.final_path
         edited = {draft.binary for draft in self if draft.bindings}
         for link in self.graph.links:
@@ -116,7 +123,7 @@ class Drafts:
                 yield Expectation(final_path(link.user), link.user.image.arch, final_path(library))
 
     def _rebindings(self) -> Iterator[Bind]:
-        """Yield a Bind for each link to a library that is renamed or moved."""
+        """Yield a Bind for each link to a renamed or moved library, so that its user follows it."""
         for link in self.graph.shipped_links:
             if (intended := link.intended) and self.placement.is_moved(intended):
                 library = Loaded(intended)
@@ -150,7 +157,10 @@ class Drafts:
         self._pending.append((self._drafts[key], binary))
 
     def _rebased_paths(self, binary: SharedObject, path: str) -> list[str]:
-        """Return a binary's search paths, adjusted if it is a command that moves out of bin/."""
+        """Return a binary's search paths, rewritten for `path` if it is a command leaving bin/.
+
+        Each $ORIGIN entry of such a command then leads to the same directory as before.
+        """
         entries, loader = list(binary.image.linkage.search_paths), self.context.loader
         if binary not in self.placement.scripts:
             return entries
@@ -184,7 +194,11 @@ class Drafts:
         return [(relative_entry(origin, start, directory), start) for directory in fix.directories]
 
     def _binding(self, draft: Draft, fix: Bind) -> Binding:
-        """Return the binding for a Bind, drafting the library's copy and noting the expectation."""
+        """Return the final path of a Bind's library, and the search paths that will lead to it.
+
+        Also make a draft for the library if it is to be copied. Unless the link is a dlopen, record
+        that the binary must load that very file after the repair.
+        """
         link = fix.link
         if link.provider is None:
             return Binding(link, "", ())
@@ -203,7 +217,11 @@ class Drafts:
         return Binding(link, path, entries, start, direct=fix.ancestor is None)
 
     def _entries(self, draft: Draft, link: Link, start: str, directory: str) -> tuple[str, ...]:
-        """Return the search paths that lead to the directory where a link's library will be."""
+        """Return the search path to write for a link's library in `directory`, in a tuple.
+
+        It is relative to `start`, but absolute for a site library that stays outside the
+        installation. The tuple is empty if a swapped-in library is in a default system directory.
+        """
         context = self.context
         real = context.tree.resolve(directory) or posixpath.normpath(directory)
         moves_along = real == posixpath.dirname(draft.path) or context.installation.is_inside(real)

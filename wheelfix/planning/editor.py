@@ -23,17 +23,23 @@ class Editor(ABC):
     def fault(self, edit: Edit, original: Path, edited: Path, result: Binary | None) -> str | None:
         """Return how the edited file differs from what the edit asked for, or None if it is right.
 
-        `result` is the edited file as the reader sees it afresh.
+        `result` is the edited file, parsed again; None if it no longer parses as a binary.
         """
 
     def tool_for(self, edit: Edit) -> PatchelfInfo | None:
-        """Return the external tool that made the edit, with its warnings for that file, or None."""
+        """Return the version and warnings of the patchelf that made an edit; None if none did."""
         return None
 
     def falls_back(self, edit: Edit, fault: str) -> bool:
-        """Note that an edit failed its proof, and return whether a retry will use another way."""
+        """Switch to another tool after an edit failed verification; return whether to retry.
+
+        For example, patchelf takes over from the built-in ELF editor. `fault` says what was wrong.
+        """
         return False
 
     def suspect(self, edit: Edit) -> tuple[str, str] | None:
-        """Return the name of a tool with known bugs that made the edit, and a remedy; or None."""
+        """Return (tool and version, remedy) if a tool with known bugs made the edit, else None.
+
+        An old patchelf is one. It is named as the likely cause when the edit fails verification.
+        """
         return None

@@ -17,14 +17,17 @@ def _hash(lines: Iterable[str]) -> str:
 
 
 class Fingerprints:
-    """Hashes libraries together with their dependencies, so equal files with other needs differ."""
+    """Computes the hash for a library's new name, from its bytes and those of its dependencies.
+
+    Two identical files get different hashes if they load different builds of a dependency.
+    """
 
     def __init__(
         self,
         below: Mapping[SharedObject, Sequence[tuple[str, SharedObject]]],
         digest: Callable[[SharedObject], str],
     ) -> None:
-        """`below` maps each binary to its needed names and their libraries."""
+        """`below` maps each binary to its (needed name, library) pairs; `digest` hashes one."""
         self._below, self._digest = below, digest
         self._needs: dict[SharedObject, frozenset[str]] = {}  # only of libraries with few needs
         self._summaries: dict[SharedObject, str] = {}  # of every library that is hashed so far
@@ -44,7 +47,10 @@ class Fingerprints:
         return self._unknown(library for _, library in self._below.get(binary, ()))
 
     def _sum_up(self, component: list[SharedObject]) -> None:
-        """Hash one dependency cycle or single library, whose dependencies are hashed already."""
+        """Compute and store the hash of a dependency cycle, or of one library that is in none.
+
+        The libraries that it needs, outside the cycle, must have been hashed already.
+        """
         needs, lower = set(), set()
         for binary in component:
             for name, library in self._below.get(binary, ()):

@@ -49,9 +49,10 @@ runpy.run_path(path[: -len(PROGRAM)] + {hook!a})
 
 
 def launcher(script: Member, program: str, hook: str = "") -> GeneratedFile:
-    """Return the script that replaces a command in bin/ and starts the moved program.
+    """Return the Python script that replaces a command in bin/ and execs the moved program.
 
-    `program` and `hook` are paths relative to site-packages.
+    If `hook` is given, the script runs that file first. `program` and `hook` are paths relative to
+    site-packages.
     """
     text = _LAUNCHER.format(program=ascii(program), hook=hook and _RUNS_THE_HOOK.format(hook=hook))
     member = replace(script, binary=None)

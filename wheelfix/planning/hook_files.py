@@ -51,7 +51,10 @@ def hook_files(
 
 
 def _commands(context: Context, programs: Iterable[SharedObject]) -> Iterator[EntryPoint]:
-    """Yield an entry point for each program that is renamed to free its name for a launcher."""
+    """Yield a console or GUI script entry that takes over the command of a renamed program.
+
+    On Windows, tool.exe becomes tool.real.exe, and the entry `tool` runs the hook and starts it.
+    """
     contents = context.contents
     function = f"{contents.module_name(launchers_hook(contents))}:main"
     for program in programs:
@@ -61,7 +64,7 @@ def _commands(context: Context, programs: Iterable[SharedObject]) -> Iterator[En
 
 
 def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) -> str:
-    """Describe the edit of one source file, for the list of changes."""
+    """Return the report's words for a source file's edit, such as "has an import hook that ..."."""
     purposes = [f"reads {public} as {private}" for public, private in renames.items()]
     if hook is not None:
         actions = [f"sets {each.variables[0]} for this wheel" for each in hook.settings]
@@ -80,7 +83,11 @@ def _top_level_modules(contents: Contents) -> list[str]:
 def _edited(
     context: Context, member: Member, hook: Hook | None, renames: Mapping[str, str], source: bytes
 ) -> bytes:
-    """Return a source file's bytes with its variables renamed and its hook written."""
+    """Return a Python file's bytes with the import hook added and `renames` applied.
+
+    `renames` maps environment variables to their private names. Raises UnfixableError if the hook
+    cannot be inserted because the source does not parse.
+    """
     contents, system = context.contents, context.system
     source = with_variables_renamed(source, renames)
     if hook is None:

@@ -14,7 +14,10 @@ from wheelfix.planning.generated import copy_of
 def with_licences(
     plan: Plan, contents: Contents, owners: Mapping[str, Owner], known: Owners
 ) -> Plan:
-    """Return the plan with the licence files of its copies, and a list of the copies with none."""
+    """Return the plan with the licence files of its copied libraries added to the .dist-info.
+
+    The plan's `unlicensed` then names the copies for which none was found.
+    """
     if not contents.info_directory:
         return plan
     texts = {owner: licence_files(owner, known) for owner in sorted(set(owners.values()))}

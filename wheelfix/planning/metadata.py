@@ -12,7 +12,11 @@ if TYPE_CHECKING:
 
 
 def wanted_version(wheel: "Contents | Outline", options: Options) -> str | None:
-    """Return the version with the --local-version label added, or None to leave it as it is."""
+    """Return the version with the --local-version label added, or None to leave it as it is.
+
+    It is None with no such option, if the label is there already, and for a pure wheel whose
+    requirements stay the same, unless the options ask to label pure wheels.
+    """
     if not options.local_version or has_label(wheel.version, options):
         return None
     is_pure = wheel.platforms == ("any",)

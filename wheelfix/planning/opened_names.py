@@ -21,10 +21,10 @@ _FEWEST_CHANGED = 3
 def name_overwrites(
     context: Context, graph: Graph, links: Sequence[Link], private: str
 ) -> dict[SharedObject, list[Overwrite]]:
-    """Return the overwrites that make each binary which opens a copy ask for a private name.
+    """Map each binary that dlopens a copy to the string edits that make it ask for `private`.
 
-    `links` are the dlopen calls for the copy. There are no overwrites unless every string that
-    names it can be changed.
+    `links` are the dlopen calls for the copy. The result is empty unless every string that names
+    the copy can be changed.
     """
     name, copy = links[0].name, links[0].library
     if any({link.name, *link.aliases} != {name} for link in links):
@@ -41,7 +41,10 @@ def name_overwrites(
 
 
 def _is_named_elsewhere(context: Context, graph: Graph, links: Sequence[Link]) -> bool:
-    """May a shipped binary other than these links' users mean the same copy by its plain name?"""
+    """Does any further shipped binary have a string that may name the library these links open?
+
+    The links' own binaries do not count, nor do those known to open another library by that name.
+    """
     name, copy = links[0].name, links[0].library
     known = {k.user for k in graph.links if k.opened and k.name == name and k.intended is not copy}
     known.update(link.user for link in links)
@@ -65,9 +68,9 @@ def _opens_only_its_strings(context: Context, binary: SharedObject) -> bool:
 
 
 def private_name(context: Context, name: str, digest: str) -> str:
-    """Return a library name of the same length that is unique to this project and copy.
+    """Return a name as long as `name`, such as lib0XK2M.so, hashed from project and `digest`.
 
-    Return "" if the plain name is too short for that, or is not ASCII.
+    It can overwrite `name` in a binary. Return "" if `name` is too short or is not ASCII.
     """
     prefix, suffix = context.naming.prefix, context.naming.suffixes[0]
     length = len(name) - len(prefix) - len(suffix)
@@ -82,7 +85,11 @@ def private_name(context: Context, name: str, digest: str) -> str:
 def _dlopen_arguments(
     context: Context, user: SharedObject, name: str, is_loaded: bool
 ) -> list[int]:
-    """Return the offsets of a name's strings in a binary; none unless only dlopen gets them."""
+    """Return the file offsets of the strings `name` in a binary, if all go only to dlopen.
+
+    Return [] if any has another use or cannot be overwritten. `is_loaded` says that the binary also
+    links to the library.
+    """
     with context.open(user) as source:
         strings = find_name(source, user.image.arch, name)
         for offset, encoding, free in strings:

@@ -74,7 +74,11 @@ class Placement:
                 self._move_if_a_script(fix.binary)
 
     def _rename(self, library: SharedObject, is_only_linked: bool = False) -> None:
-        """Give a library of the package a hashed name, and keep the old one usable by dlopen."""
+        """Plan a hashed file name for a library of the package, such as libfoo-1a2b3c4d.so.
+
+        A forwarder stays at the old path if something may dlopen it, unless `is_only_linked`. Where
+        copies get no hash, as on macOS, only the name in its header changes.
+        """
         context = self._context
         if self.is_moved(library):
             return
@@ -96,7 +100,10 @@ class Placement:
         return may_open_its_libraries(self._context)
 
     def _place_plugins(self, fix: ShipFiles) -> None:
-        """Put each plugin's copy at its shortest path, which is the name that is searched for."""
+        """Fix the path of each plugin's copy: of its several names, the shortest, with no hash.
+
+        That is the name that its host searches for, such as libplain.so and not libplain.so.3.
+        """
         for path in sorted(fix.shipment.plugins, key=len):
             plugin = fix.shipment.plugins[path].binary
             self._preferred.setdefault(plugin.path, path)
@@ -109,9 +116,10 @@ class Placement:
         self._move_if_a_script(program)
 
     def _move_if_a_script(self, binary: SharedObject) -> None:
-        """Move a command from bin/ into site-packages, leaving a launcher.
+        """If the binary is a wheel's command in bin/, plan its move into site-packages.
 
-        No relative search path leads from bin/ to site-packages in every installation.
+        A launcher takes its place. No relative search path leads from bin/ to site-packages in
+        every installation. Nothing moves on Windows, which has no search paths.
         """
         contents = self._contents
         name = contents.script_name(binary.member)
@@ -122,15 +130,25 @@ class Placement:
             self.scripts.append(binary)
 
     def keeps_install_name(self, library: SharedObject) -> bool:
-        """Is the library needed by its path, and still to keep the name in its header?"""
+        """Does the library keep both its file name and its SONAME or install name?
+
+        This is true only of one that its users are changed to need by path, as it cannot be
+        renamed.
+        """
         return self.is_needed_by_path(library) and library.path in self._kept_sonames
 
     def is_needed_by_path(self, library: SharedObject) -> bool:
-        """Does the library keep its file name, so that its users must name it by its path?"""
+        """Are the library's users changed to name it by a path, such as $ORIGIN/libfoo.so?
+
+        That takes the place of a hashed file name, where the library must keep the one it has.
+        """
         return self.moved.get(library.path) == library.path
 
     def is_moved(self, binary: SharedObject) -> bool:
-        """Is this binary of the package moved or renamed, if only in its header?"""
+        """Does the repair move or rename this binary of the package, or change how it is named?
+
+        This includes a library that keeps its path, and that its users are changed to name by path.
+        """
         return binary.path in self.moved
 
     def final_path(self, binary: SharedObject) -> str:
@@ -138,13 +156,16 @@ class Placement:
         return self.moved.get(binary.path) or self._merged.get(binary.path) or binary.path
 
     def path_of(self, library: SharedObject) -> str:
-        """Return the final path of a library, or of its copy for a binary in site-packages."""
+        """Return a library's path after the repair; for a copy, as if site-packages needed it."""
         if library.is_copy:
             return self.copy_path(library, f"{self._contents.site_packages}/.")
         return self.final_path(library)
 
     def prefer(self, copy: SharedObject, path: str) -> None:
-        """Put a copy at this path instead of in the usual folder, if the path is free."""
+        """Choose `path` for a copy, instead of the usual folder of copies.
+
+        Do nothing if the package has a file there, or the path was chosen for another copy.
+        """
         others = [taken for source, taken in self._preferred.items() if source != copy.path]
         if not self._is_member(path) and path not in others:
             self._preferred[copy.path] = path
@@ -183,7 +204,10 @@ class Placement:
         return binary.member.sha256 or self._digests.get(binary.path, "")
 
     def _digest(self, binary: SharedObject) -> str:
-        """Return a binary's digest with its private names, which make it unlike any other copy."""
+        """Return a binary's SHA-256, followed by the private names that the repair gives it.
+
+        Copies of one file with different private variables or SONAMEs thus get different hashes.
+        """
         digest = self._own_digest(binary)
         names = {o.new for each in self.overwrites.get(binary.path, {}).values() for o in each}
         return " ".join((digest, *sorted(names), self.private_soname(binary))).rstrip()
@@ -198,14 +222,18 @@ class Placement:
     def name_copies_for_this_project(self) -> None:
         """Mix the project's name into the hash of every copy, so that no other wheel shares one.
 
-        It must be every copy, or another wheel's could be loaded in place of one, without its
-        dependencies being shared too.
+        If only some were changed, another wheel's copy could be loaded in place of one of the rest,
+        and would bring that wheel's dependencies.
         """
         self._salt = normalise_project(self._contents.project)
         self._hashed_names.clear()
 
     def is_in_a_shared_folder(self, path: str) -> bool:
-        """Could another wheel install a file at this path, and remove it on being uninstalled?"""
+        """Is the path in a folder that other wheels may install into, such as site-packages itself?
+
+        That is any folder of a wheel with no __init__.py in or above it, other than the wheel's
+        folder of copies. Uninstalling another wheel could remove a file there.
+        """
         contents = self._contents
         if not contents.site_packages or is_under(path, self._context.copies_directory(True)):
             return False
@@ -218,7 +246,7 @@ class Placement:
         return self._hashed_names[library.path]
 
     def keep_name(self, copy: SharedObject, name: str) -> None:
-        """Have a copy keep a plain file name, unless one is already chosen for it."""
+        """Give a copy the file name `name`, with no hash, unless it has such a name already."""
         self._kept_names.setdefault(copy.path, name)
 
     def keeps_name(self, library: SharedObject) -> bool:
@@ -230,12 +258,12 @@ class Placement:
         return self.keeps_name(library) or library.path in self._kept_sonames
 
     def private_soname(self, copy: SharedObject) -> str:
-        """Return the private name by which the copy's openers now ask for it, or ""."""
+        """Return the SONAME made up for a copy and written into its dlopen callers; "" if none."""
         return self._private_sonames.get(copy.path, "")
 
 
 def _shipped_dependencies(graph: Graph) -> dict[SharedObject, list[tuple[str, SharedObject]]]:
-    """Map each binary to its needed names that lead to shipped libraries, and those libraries."""
+    """Map each binary to a (needed name, library) pair for each shipped library that it links."""
     below: dict[SharedObject, list[tuple[str, SharedObject]]] = {}
     for link in graph.links:
         if (library := link.intended) and library.shipped and not link.opened:

@@ -16,9 +16,10 @@ from wheelfix.settings.libraries import LibraryRole
 
 
 class PlainNames:
-    """The names of the copies that are opened with dlopen or named by --include.
+    """Decides which copies keep an unhashed file name or SONAME, and which get a private SONAME.
 
-    `file_names`, `sonames` and `private_sonames` are keyed by a copy's path on this machine.
+    It covers the copies that are opened with dlopen or named by --include. `file_names`, `sonames`
+    and `private_sonames` are keyed by a copy's path on this machine.
     """
 
     def __init__(
@@ -29,7 +30,7 @@ class PlainNames:
         below: Mapping[SharedObject, Sequence[tuple[str, SharedObject]]],
         digest: Callable[[SharedObject], str],
     ) -> None:
-        """`below` maps each binary to its needed names and their libraries."""
+        """`below` maps each binary to its (needed name, library) pairs; `digest` hashes one."""
         self._context, self._graph, self._below, self._digest = context, graph, below, digest
         self._linked = {library for needs in below.values() for _, library in needs}
         redirected = {fix.library.binary for fix in fixes if isinstance(fix, Redirect)}
@@ -54,7 +55,11 @@ class PlainNames:
                 self.file_names[copy.path] = name
 
     def _name_opened(self, copy: SharedObject, links: list[Link]) -> None:
-        """Give an opened copy a private SONAME, or else keep its plain SONAME or file name."""
+        """Decide how a copy stays findable by the dlopen calls in `links`.
+
+        If the callers can be rewritten, it gets a private SONAME. If not, it keeps its SONAME
+        behind a forwarder, or failing that its file name.
+        """
         links = [link for link in links if not self._replaces_the_systems(link.name, copy)]
         if copy in self._redirected:
             # --include makes an opener of each copy that calls dlopen, though it is for Python.
@@ -69,7 +74,11 @@ class PlainNames:
                 self.sonames.add(copy.path)
 
     def _make_private(self, copy: SharedObject, links: list[Link]) -> bool:
-        """Give the copy a private SONAME if all its openers can be rewritten, and say if so."""
+        """Try to give a copy a made-up SONAME, and write that into its dlopen callers.
+
+        Return False, and change nothing, if a caller cannot be rewritten or the package may compute
+        library names at run time.
+        """
         from wheelfix.planning.opened_names import name_overwrites, private_name
 
         if not (private := private_name(self._context, links[0].name, self._digest(copy))):
@@ -96,15 +105,19 @@ class PlainNames:
         return copy in self._linked and bool(self._context.include_replacing_system(name))
 
     def _may_really_open(self, link: Link) -> bool:
-        """Is there more reason than --include to think that the link's user opens the library?"""
+        """Is there evidence, apart from --include, that the link's binary dlopens the library?
+
+        There is if it has the name among its strings or filtees, or is one of the package's own.
+        """
         user, name = link.user, link.name
         is_named = names_exactly(user, name) or self._context.dlopen_names.may_name(user, name)
         return is_named or user.in_package or name in user.image.filtees
 
     def _can_be_private(self, copy: SharedObject, links: list[Link]) -> bool:
-        """Is the copy loaded on import, and sure not to be opened by Python under its plain name?
+        """Would dlopen and ctypes still find the copy if its SONAME were a made-up one?
 
-        Without a private name, such a copy would take its plain name for the whole process.
+        It must be linked, and so loaded on import. Neither Python itself nor a ctypes call that no
+        hook redirects may ask for its plain name. Always False for a dlopen like musl's.
         """
         context, name = self._context, links[0].name
         if not context.loader.dlopen_uses_callers_paths or copy not in self._loaded_on_import:

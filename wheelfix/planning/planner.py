@@ -42,10 +42,11 @@ def make_plan(
     digests: Mapping[str, str],
     relinker: Relinker | None,
 ) -> tuple[Plan, Sequence[Proposal]]:
-    """Return the plan, and the proposals less the optional fixes that proved impossible.
+    """Return the plan that carries out the proposals' fixes, and the proposals as planned.
 
-    `digests` holds the SHA-256 of each library on this machine that may be copied. `relinker` is
-    None for a package with no target.
+    A warning or note loses its fixes if its file cannot be edited; for an error, UnfixableError is
+    raised. `digests` holds the SHA-256 of each library on this machine that may be copied.
+    `relinker` is None for a package with no target.
     """
     first_refusals: dict[str, UnfixableError] = {}
     while True:
@@ -68,7 +69,10 @@ def make_plan(
 def _without_harmful_tidying(
     context: Context, plan: Plan, proposals: Sequence[Proposal]
 ) -> list[Proposal]:
-    """Drop the fixes that would void a signature or checksum only to remove a leftover path."""
+    """Return the proposals, less the fixes that would edit a signed file only to drop a path.
+
+    A search path that is no error does not justify voiding a signature or a FIPS checksum.
+    """
     untidy: set[str] = set()
     faulty: set[str] = set()
     for proposal in proposals:
@@ -90,7 +94,10 @@ def _without_harmful_tidying(
 
 
 def _without_optional_fixes(proposal: Proposal, refusal: UnfixableError) -> Proposal:
-    """Drop a proposal's fixes if it is no error and its file cannot be edited, and say why."""
+    """Return a warning or note on the refused file with no fixes, and the refusal as its remedy.
+
+    An error, or a proposal for another file, is returned unchanged.
+    """
     finding = proposal.finding
     if finding.file != refusal.file or finding.severity is Severity.ERROR or not proposal.fixes:
         return proposal
@@ -131,7 +138,10 @@ def _plan_binaries(
 def _launchers(
     contents: Contents, placement: Placement, fixes: Sequence[Fix]
 ) -> Iterator[GeneratedFile]:
-    """Yield a launcher for each command that moves, or moved before and is now to run the hook."""
+    """Yield the Python script that stands in bin/ for each command moved into site-packages.
+
+    A command that an earlier repair moved gets a new script if that must now run the import hook.
+    """
     scripts = {placement.moved[script.path]: script.member for script in placement.scripts}
     hooked = {placement.final_path(fix.program) for fix in fixes if isinstance(fix, Launch)}
     for member in contents.members.values() if hooked else ():

@@ -41,7 +41,10 @@ datas = [(glob.escape(os.path.join(top, folder)), folder) for folder in {folders
 
 
 def collector(contents: Contents) -> str:
-    """Return the name of the module whose import tells PyInstaller that the wheel is in use."""
+    """Return the name of the generated module, _PROJECT_pyinstaller.collect.
+
+    When PyInstaller sees it imported, its hook bundles the wheel's shipped plugins and data.
+    """
     return f"_{module_spelling(contents.project)}_pyinstaller.collect"
 
 
@@ -53,10 +56,10 @@ def pyinstaller_entry_point(contents: Contents) -> EntryPoint:
 def pyinstaller_files(
     contents: Contents, settings: Iterable[Setting], start_up_module: str, modules: Sequence[str]
 ) -> Iterator[GeneratedFile]:
-    """Yield the collector module and the PyInstaller hooks that collect the settings' folders.
+    """Yield the module and hook files that make PyInstaller bundle the shipped plugins and data.
 
-    `modules` rely on the start-up module. A frozen program runs no .pth file, so they get a
-    run-time hook that imports it.
+    `modules` are the top-level modules that rely on a .pth file to import `start_up_module`. A
+    frozen program runs no .pth file, so they get a run-time hook that imports it.
     """
     name = collector(contents)
     package, _, stem = name.partition(".")

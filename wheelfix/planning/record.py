@@ -15,7 +15,7 @@ from wheelfix.resolving.context.context import Context
 def wanted_record(
     context: Context, graph: Graph, edits: Sequence[Edit], platforms: Sequence[str]
 ) -> RepairRecord | None:
-    """Return the record that the repaired wheel is to have, or None to leave it as it is."""
+    """Return the repaired wheel's wheelfix.json record; None if it needs no change."""
     if not context.target:
         return None
     old, options = context.installation.record, context.options
@@ -41,9 +41,10 @@ def wanted_record(
 
 
 def _with_unmet_needs(context: Context, graph: Graph, record: RepairRecord) -> RepairRecord:
-    """Return the record with the optional parts and the needs that this site leaves unmet.
+    """Return the record with `optional` set to the binaries that lack a library at this site.
 
-    A part whose libraries the site has since got is no longer listed.
+    These are the optional parts, which the wheel works without. For a portable wheel, `unverified`
+    is also set, to the needed names that are expected from packages not at hand.
     """
     top, parts = f"{context.contents.site_packages}/", graph.optional_parts.items()
     optional = {entry.path.removeprefix(top): tuple(sorted(lacks)) for entry, lacks in parts}
@@ -54,21 +55,30 @@ def _with_unmet_needs(context: Context, graph: Graph, record: RepairRecord) -> R
 
 
 def _is_tied_to_this_site(context: Context, platforms: Sequence[str], written: set[str]) -> bool:
-    """Will the result work only at this site, by its tag or by an absolute search path?"""
+    """Is the wheel repaired for this machine, with a tag such as linux_* or an absolute path?
+
+    `written` holds the search paths of its binaries, before and after their edits.
+    """
     if not context.sees_this_machine:
         return False
     return context.platform.is_for_one_site(platforms) or any(e.startswith("/") for e in written)
 
 
 def _libraries_left_outside(context: Context, graph: Graph) -> Iterator[tuple[str, str]]:
-    """Yield the path of each outside library that must be recorded, and its project."""
+    """Yield (path, owning project) for each outside library that goes in wheelfix.json.
+
+    These are the ones that a later run could not find without this run's --with or --add-rpath.
+    """
     for link in graph.links:
         if link.provider and _must_be_recorded(context, link):
             yield posixpath.normpath(link.provider.path), link.provider.binary.owner
 
 
 def _must_be_recorded(context: Context, link: Link) -> bool:
-    """Would a later run, without this one's options, be unable to see the library?"""
+    """Is the link's library outside the package, and visible only through this run's options?
+
+    Examples are a library of a --with wheel, and one in an --add-rpath directory.
+    """
     if link.leads_to(Location.COMPANION) or link.leads_to(Location.PROMISED):
         return link.user.shipped or link.route.fails
     return link.leads_to(Location.SITE) and link.user.shipped and not context.sees_this_machine

@@ -21,7 +21,10 @@ from wheelfix.planning.stub_libraries import empty_library, forwarder, stub_for
 def shipped_files(
     drafts: Drafts, fixes: Sequence[Fix], systems_hooks: Mapping[str, Hook]
 ) -> Iterator[GeneratedFile]:
-    """Yield the data files, the stub libraries, and the source files that get an import hook."""
+    """Yield the data files, stub libraries and hooked source files that the fixes add or edit.
+
+    `systems_hooks` has the relinker's own hooks, such as Windows DLL folders, by source path.
+    """
     context, hooks = drafts.context, dict(systems_hooks)
     renames: dict[str, dict[str, str]] = {}
     # These come first, since a preloader of the same name must take the place of theirs.
@@ -52,7 +55,10 @@ def shipped_files(
 
 
 def with_overwrites(contents: Contents, placement: Placement, edit: Edit) -> Edit:
-    """Return the edit with the private names that are to be written into its binary."""
+    """Return the edit with the strings to overwrite: private variable and library names.
+
+    Variables are not renamed in a binary for which no import hook can set them.
+    """
     by_arch = placement.overwrites.get(edit.source.path, {})
     found = [each for arch in edit.wanted for each in by_arch.get(arch, ())]
     if not contents.can_be_hooked(edit.member):
@@ -70,7 +76,7 @@ def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Ite
 
 
 def _setting_hook(shipment: Shipment) -> Hook:
-    """Return the hook that sets a shipment's variable.
+    """Return the import hook that points an environment variable at a shipment's files.
 
     The hook also gets the name stems of the libraries that read the variable, by which it
     recognises a package that has copies of its own.
@@ -107,7 +113,11 @@ def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
 
 
 def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
-    """Yield a redirected library's preloader, and a forwarder under its name if that is hashed."""
+    """Yield the stubs for a library that the hook gives to ctypes; none if the system has none.
+
+    One is the preloader, which the hook loads. If the copy's name is hashed, a second stub has the
+    plain name and forwards to it.
+    """
     context, library = drafts.context, fix.library.binary
     if not context.system.supports_stub_libraries:
         return
@@ -119,7 +129,7 @@ def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
 
 
 def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
-    """Yield the stub libraries that make a library answer to its plain name.
+    """Yield the stubs that the hook loads so that a later dlopen of `fix.name` finds the library.
 
     The loader knows a library by a name only once it has been needed by that name, and not by its
     path. So the hook loads a stub that needs it.
