@@ -29,7 +29,7 @@ RULE = Rule(
 def outdated_copies(context: Context, _: None) -> Iterator[Proposal]:
     """Report the copies of an earlier repair whose originals were rebuilt or cannot be found.
 
-    A wheel that has never been repaired costs next to nothing.
+    A wheel with no folder of copies and no SBOM is skipped at once.
     """
     contents = context.contents
     if not context.target or not context.copies_libraries or not contents.read_member:
@@ -56,7 +56,11 @@ def outdated_copies(context: Context, _: None) -> Iterator[Proposal]:
 
 @RULE.check(topics.SITE)
 def swapped_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report, and remove, each bundled library that the site's replaces or makes needless."""
+    """Propose to remove each bundled library that --use-system swaps for the site's.
+
+    The same goes for one that only swapped libraries need. A swap that would lose a symbol is left
+    to other rules.
+    """
     swapped = set()
     for swap in swaps(graph):
         swapped.add(swap.bundled)
@@ -71,7 +75,7 @@ def swapped_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _loses_nothing(graph: Graph, swap: Swap) -> bool:
-    """Does the site's library have every symbol and version in use? If not, other rules say so."""
+    """Does the site's library have each symbol and version that is taken from the bundled one?"""
     return not any(
         swap.lost_symbols(graph, link) or link.lacking_versions(swap.site) for link in swap.links
     )

@@ -72,7 +72,11 @@ def opened_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _opened_library(
     context: Context, link: Link, is_loaded: bool, loses_its_name: bool
 ) -> Iterator[Proposal]:
-    """Choose the finding for one dlopen link, by how the target's dlopen searches."""
+    """Yield the finding, if any, on a library that one binary dlopens and may not find.
+
+    `is_loaded` says that the binary also links to the library, or is that library. `loses_its_name`
+    says that the copy gets a hashed name, so dlopen will not find it.
+    """
     if context.loader.dlopen_uses_callers_paths:
         if link.route.fails or link.route is Route.INHERITED:
             yield _out_of_reach(context, link)
@@ -93,7 +97,7 @@ def _must_be_hashed(context: Context, link: Link) -> bool:
 
 
 def _out_of_reach(context: Context, link: Link) -> Proposal:
-    """Report an opened library that is not in the package, or on no search path of the caller."""
+    """Report a dlopened library that must be copied in, or is on no search path of its caller."""
     assert link.provider
     is_sure = is_surely_opened(context, link)
     opens = f"{'opens' if is_sure else 'may open'} {link.name} at run time"
@@ -115,7 +119,10 @@ def _out_of_reach(context: Context, link: Link) -> Proposal:
 
 
 def _not_loaded_first(context: Context, link: Link) -> Proposal:
-    """Report an opened library where the loader has no search paths, so it must be preloaded."""
+    """Report a library that a Windows binary opens by name, from a folder that is not searched.
+
+    It is only a note if the binary may build the library's path itself.
+    """
     library, user = link.library, link.user
     assert library
     if library.is_copy:
@@ -162,7 +169,10 @@ def included_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DLOPEN)
 def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each ctypes or cffi call for an included library that no hook leads there yet."""
+    """Report each ctypes or cffi call that names an --include library and would not find it.
+
+    The fix is an import hook. A call that already has one is skipped.
+    """
     if not context.loader.has_search_paths:
         return  # Windows has a check of its own
     for opening in openings(context, graph.included):
@@ -187,7 +197,10 @@ def preloaded_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _shared_name(context: Context, graph: Graph, opening: Opening) -> Proposal:
-    """Warn that a Python call finds its library by a name that any other package may take too."""
+    """Warn that a ctypes or cffi call gets its library by a plain name, preloaded process-wide.
+
+    Another package's library of that name may be loaded instead, or be displaced by it.
+    """
     source, name, _ = opening
     problem = f"opens {name} by a name that it shares with every other package in the process"
     if reason := why_not_redirected(context, graph, opening):
@@ -214,7 +227,10 @@ def opened_by_python(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _added_for_python(context: Context, calls: list[AddedCall]) -> Iterator[Proposal]:
-    """Report the Python calls for libraries in --add-rpath directories that no hook preloads."""
+    """Warn of each ctypes or cffi call that will not find its library in an --add-rpath folder.
+
+    Where it can, the fix has the import hook preload the library. A call that has that is skipped.
+    """
     contents = context.contents
     for source, name, entry, library, obstacle, remedy in calls:
         problem = f"may open {name} with ctypes or cffi, and will not find it in {entry}"
@@ -255,7 +271,10 @@ def linked_from_the_site_for_python(context: Context, graph: Graph) -> Iterator[
 
 @RULE.check(topics.DLOPEN)
 def literal_paths(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a whole path among a binary's strings that will not lead to its library."""
+    """Report each library path among a binary's strings that will fail once it is installed.
+
+    An example is "/build/lib/libfoo.so", which may be passed to dlopen as it stands.
+    """
     for binary in graph.shipped:
         for string in context.dlopen_names.of(binary):
             if string.form is not Form.WHOLE_PATH or context.is_excluded(string.name):
@@ -268,7 +287,7 @@ def literal_paths(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.OUTSIDE_NEEDS)
 def opened_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report a library outside the package that opens another, and cannot find it by itself."""
+    """Report an outside library that dlopens another which is on none of its search paths."""
     if link.opened and (need := unmet_need(context, link)):
         yield RULE.found(need.severity, link.user, need.problem, need.remedy, subject=link.name)
 
@@ -287,7 +306,11 @@ def unshipped_names(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iterator[Proposal]:
-    """Warn of one binary's unshipped names that look needed, and list the others in a note."""
+    """Report the library names in one binary's strings for which the package has no file.
+
+    A name gets a warning if it has the binary's own stem, or is found only by a build directory or
+    --add-rpath. The rest share one note.
+    """
     siblings, others = [], []
     for name in names:
         if added := in_added_paths(context, Loaded(binary), DlopenName(name)):

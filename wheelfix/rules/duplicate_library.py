@@ -38,9 +38,10 @@ def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _unlisted_project(context: Context, member: Member) -> str:
-    """Return the member's top folder in site-packages, where no RECORD names its project; or "".
+    """Return the member's top folder in site-packages, to stand for its project.
 
-    Each such folder may be another project's, and copies in different projects are no fault.
+    Copies in different projects are no fault. Return "" outside site-packages, and for an archive
+    or an installed package, which is one project.
     """
     top, site, rest = member.path.rpartition("/site-packages/")
     if not site or context.traits.is_installed or context.traits.is_one_file:

@@ -93,7 +93,10 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
 
 
 def _fails_without_it(context: Context, link: Link) -> bool:
-    """Would the package fail on a machine that lacks the link's library?"""
+    """Would the package fail on a machine that lacks the link's library?
+
+    Not if the link is weak, only an optional part has it, or the loader falls back on the system's.
+    """
     loads_anyway = link.weak or context.platform.falls_back(link)
     return not loads_anyway and not link.optional
 
@@ -112,9 +115,9 @@ def _build_environment_remedy(directory: str) -> str:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def taken_from_a_site_packages(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report a library that is taken from a site-packages, where another project owns it.
+    """Report a library that a wheel takes from another project in this machine's site-packages.
 
-    That project may be installed beside the wheel in any case.
+    If the wheel requires that project, --with would use the library where it is installed.
     """
     is_a_wheel = context.contents.site_packages and not context.traits.is_installed
     if link.route is not Route.EXTERNAL or link.via or not link.provider or not is_a_wheel:
@@ -144,7 +147,7 @@ def unreadable_library_skipped(context: Context, link: Link) -> Iterator[Proposa
 
 @RULE.check_each(topics.NEEDS)
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
-    """Warn of a site library that a binary finds only thanks to another binary."""
+    """Warn of a site library that a binary finds only by another's search path or earlier load."""
     if link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
         yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
@@ -152,9 +155,9 @@ def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.OUTSIDE_NEEDS)
 def search_path_to_inherit(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report a shipped binary that should have a search path for an outside library to inherit.
+    """Propose a search path on a shipped binary, for an outside library that it loads to inherit.
 
-    A repair cannot edit the outside library, which fails to find its own dependency.
+    The outside library cannot find one of its own dependencies, and a repair cannot edit it.
     """
     need = unmet_need(context, link)
     if need and need.ancestor:
@@ -190,7 +193,7 @@ def paths_to_excluded_libraries(context: Context, graph: Graph) -> Iterator[Prop
 
 @RULE.check(topics.DECLARATIONS)
 def earlier_record(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note the options of an earlier repair that its record keeps in force."""
+    """Note the options, such as --exclude, that wheelfix.json keeps from an earlier repair."""
     record = context.installation.record
     if record == RepairRecord():
         return

@@ -28,7 +28,10 @@ RULE = Rule(
 
 
 def is_left_unasked(context: Context, link: Link) -> bool:
-    """Does the library stay outside by the policy alone, with no --exclude or earlier record?"""
+    """Is the library left out only because it cannot work as a copy, as MPI cannot?
+
+    False if --exclude, an earlier repair or the recipe excludes it too.
+    """
     is_left = link.route is Route.EXCLUDED and context.is_uncopyable(link.name)
     return is_left and not context.is_excluded(link.name)
 

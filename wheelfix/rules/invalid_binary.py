@@ -46,9 +46,9 @@ def modules_with_no_code(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.CONTENTS)
 def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the damaged binaries in the target's format; in a one-file package, raise instead.
+    """Report each damaged binary of the target's format that is named as a library or module.
 
-    Their reader only marked them, since it could not yet know which system the package is for.
+    For an archive, raise DamagedBinaryError instead, unless the file is in a folder of tests.
     """
     for member in context.contents.members.values():
         for image in member.binary.images if member.binary else ():

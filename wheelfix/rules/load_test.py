@@ -53,7 +53,10 @@ def entry_points(context: Context, tested: Tested) -> Iterator[Proposal]:
 
 
 def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
-    """Return why a failed load shows nothing, as no user would load the file in that way; or ""."""
+    """Return why a load that failed in --test is no proof of a fault; "" if it is a real failure.
+
+    The text reads on from the file's name, such as "takes symbols from whatever loads it".
+    """
     group = next(group for group in tested.graph.groups if group.entry is load.entry)
     if _may_need_an_extra(context, load, group):
         return "may be for an extra, which --test-requires can install"
@@ -71,14 +74,20 @@ def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
 
 
 def _may_need_an_extra(context: Context, load: Load, group: LoadGroup) -> bool:
-    """Does the package have extras, and did the load fail for a library of another package?"""
+    """Did the load fail for another package's library, which an extra may have installed?
+
+    Extras are the optional requirements of a wheel, as in `pip install pkg[gpu]`.
+    """
     if not any("extra" in text.partition(";")[2] for text in context.contents.requirements):
         return False
     return any(k.route is Route.UNVERIFIED and k.name in load.complaint for k in group.links)
 
 
 def _need_met_by_a_launcher(context: Context, load: Load, group: LoadGroup) -> Link | None:
-    """Return the link that failed in the test, if a launcher always loads its library first."""
+    """Return the link that failed in --test if a host program always loads its library first.
+
+    For example, the Java launcher loads libjvm. Return None if there is no such link.
+    """
     links = (link for each in group.chain for link in each.links)
     failed = (link for link in links if link.route.fails and link.name in load.complaint)
     return next((link for link in failed if is_loaded_first(context, link)), None)
@@ -92,7 +101,10 @@ def _needs_preloading(load: Load, group: LoadGroup) -> bool:
 
 
 def _is_optional_and_incomplete(group: LoadGroup, known: list[Finding]) -> bool:
-    """Is the group loaded only by dlopen, and known to lack a library, though with no error?"""
+    """Is the group loaded only by dlopen, and lacking a library that the rules call no error?
+
+    `known` holds the static checks' findings on the group's files.
+    """
     if not group.opener or any(found.severity is Severity.ERROR for found in known):
         return False
     return any(link.route.fails and not link.opened for link in group.links)
@@ -121,7 +133,10 @@ def command(context: Context, tested: Tested) -> Iterator[Proposal]:
 
 
 def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]:
-    """Return the text that lists what a failed run missed on this machine, and the remedy."""
+    """Return (text, remedy) on the files that a failed test missed and this machine has.
+
+    The text is a sentence to append to the problem, and is "" if there are no such files.
+    """
     from wheelfix.rules.shared.load_test_advice import advice_on_misses
 
     found = dict(list(advice_on_misses(context, misses, tested).items())[:_MOST_NAMED])
@@ -142,7 +157,7 @@ def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]
 
 @RULE.check_each(topics.TEST)
 def summary(context: Context, tested: Tested) -> Iterator[Proposal]:
-    """Note how many entry points loaded, and each way in which the test fell short."""
+    """Note how many entry points --test loaded, and each caveat on what it could not check."""
     observed = tested.observed
     loaded = sum(not load.complaint and not load.lacking for load in observed.loads)
     passed = (

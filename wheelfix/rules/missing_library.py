@@ -74,9 +74,9 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check(topics.NEEDS)
 def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each optional part of a wheel that will not load, as the site lacks a library.
+    """Report each binary that the wheel works without, and that lacks a library at this site.
 
-    It is a warning when the site first meets the part, and a note once the wheel records it.
+    It is a warning, or a note if wheelfix.json already lists those libraries as lacking.
     """
     parts = graph.optional_parts
     cause = ""
@@ -93,7 +93,10 @@ def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.NEEDS)
 def unparsed_sources(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note each Python file that could not be parsed to tell whether a part is optional."""
+    """Note each Python file that could not be parsed to see if the wheel works without a binary.
+
+    The file is then taken to need that binary.
+    """
     for file, needed in graph.unread_sources.items():
         problem = f"could not be parsed, so it is taken to need {needed}"
         remedy = "If the package works without that, --exclude the library that it lacks."
@@ -142,7 +145,10 @@ def nothing_to_swap_for(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def not_at_hand(context: Context, link: Link) -> Iterator[Proposal]:
-    """Note a needed library that is to come from elsewhere, and is not here to be verified."""
+    """Note a needed library that cannot be checked, as it is only expected on the user's machine.
+
+    For example, it is in a required package that was not passed with --with.
+    """
     library, traits = link.library, context.traits
     if link.route is Route.UNVERIFIED:
         problem = f"needs {link.name} from outside the {traits.noun}, so that is unverified"

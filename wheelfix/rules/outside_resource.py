@@ -33,7 +33,7 @@ RULE = Rule(
 
 @RULE.check(topics.RESOURCES)
 def left_behind(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the plugins or data that a copied library reads here, and that are not shipped."""
+    """Report the plugins or data that a copied library needs, and that the repair does not ship."""
     for left in graph.resources.left:
         if left.own:
             problem = f"needs data, and the wheel has its own: {left.own}"
@@ -63,7 +63,10 @@ def _how_to_ship(context: Context, left: Resource) -> str:
 
 @RULE.check(topics.RESOURCES)
 def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the plugins or data that a repair is to ship, and what their hook cannot cover."""
+    """Report the plugins or data that a repair is to add to the wheel, with the fixes for that.
+
+    Also warn of each module, program or file that the import hook may fail to lead to them.
+    """
     done = set(context.contents.settings())
     for shipment in graph.resources.shipments:
         setting = shipment.setting
@@ -85,7 +88,10 @@ def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
-    """Return the finding that carries a shipment's fixes."""
+    """Return the error that plugins or data are not in the wheel, with `fixes` attached.
+
+    If there are no files to ship, return the warning that a hook sets a public variable instead.
+    """
     variable = shipment.setting.variables[0]
     if not shipment.places:
         remedy = "`wheelfix repair` gives it a private name."
@@ -100,7 +106,10 @@ def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
 
 
 def _for_the_whole_process(variable: str, remedy: str, *fixes: Fix) -> Proposal:
-    """Warn that an import hook sets a variable under its public name."""
+    """Warn that an import hook sets a variable, such as PROJ_DATA, under its real name.
+
+    Other copies of the library, in the process and its children, then get this wheel's files.
+    """
     problem = (
         f"has an import hook that sets {variable} for the whole process and its children, so "
         "other copies of the library get this wheel's files"
@@ -117,7 +126,10 @@ def _public_advice(variable: str) -> str:
 
 
 def _poorly_hooked(setting: Setting, sites: Sites) -> Iterator[Proposal]:
-    """Warn of the modules that only a .pth file can serve, and the programs that no hook can."""
+    """Warn of the binaries for which no import of the package sets the setting's variable.
+
+    A module with no __init__.py above it relies on a .pth file, and a program gets no hook at all.
+    """
     variable = setting.variables[0]
     for module in sites.at_start_up:
         problem = (
@@ -133,7 +145,10 @@ def _poorly_hooked(setting: Setting, sites: Sites) -> Iterator[Proposal]:
 
 @RULE.check(topics.RESOURCES)
 def variable_cannot_be_renamed(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report files that cannot be shipped because their variable cannot get a private name."""
+    """Report plugins or data that cannot be shipped, as their variable cannot be made private.
+
+    That takes a string with the environment variable's name that can be overwritten in the library.
+    """
     for variable, places, library, requested in graph.resources.unshippable:
         problem = f"cannot be led to {listing(places)}, since "
         if library:
@@ -159,7 +174,10 @@ def without_a_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def is_for_another_package(context: Context, graph: Graph, path: str) -> bool:
-    """Does --ship name the files of a known library that this package does not have?"""
+    """Is this --ship path the data of a library in libraries.toml that this package lacks?
+
+    One command line may serve several packages, so such a path is no error.
+    """
     known = context.policy.libraries.families_with_places()
     is_known = any(family.variables and family.place_of(path) for family in known)
     is_read_here = any(is_under(path, left.place) for left in graph.resources.left if left.place)

@@ -48,7 +48,7 @@ def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def unread(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note what went unread in a directory: nested environments, caches and outward symlinks."""
+    """Note what was skipped in an input directory: nested environments, caches and symlinks."""
     if not context.contents.unread:
         return
     loaded = {binary.path for binary in graph.binaries}
@@ -62,7 +62,10 @@ def unread(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def packages_among_binaries(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note the archives in a directory that went unexamined, as it has binaries of its own."""
+    """Note the wheels and conda packages at the top of an input directory, which were skipped.
+
+    A directory that has binaries of its own is taken as one package, not as a folder of packages.
+    """
     if context.traits.is_one_file:
         return
     at_the_top = (m.name for m in context.contents.members.values() if "/" not in m.name)
@@ -84,9 +87,9 @@ def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _binaries(context: Context) -> list[str]:
-    """Return the names of the package's binaries, leaving out foreign ones.
+    """Return the member names of the package's binaries, less Windows files on another system.
 
-    A package with no target has only its foreign programs left out, which are launchers.
+    For a package with no target, only Windows programs are left out, such as pip's launchers.
     """
     native, names = context.target.format if context.target else "", []
     for member in context.contents.members.values():

@@ -38,7 +38,10 @@ class _Use(NamedTuple):
 
 @RULE.check(topics.SYMBOLS)
 def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the C API symbols that an admitted Python lacks, or that the stable ABI excludes."""
+    """Report the C API symbols in use that a Python allowed by the package's tags lacks.
+
+    For an abi3 wheel, also report those that are not in its version of the stable ABI.
+    """
     uses: dict[SharedObject, dict[str, _Use]] = {}
     suspects = cache(lambda user, pythons: dict(_suspects(user, pythons)) if user.shipped else {})
     users = cache(lambda pythons: binaries_where(lambda user: suspects(user, pythons)))
@@ -60,16 +63,20 @@ def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]
 
 
 def _may_be_in_another_wheel(group: LoadGroup, symbol: str) -> bool:
-    """May a library that is not at hand define this symbol, which only looks like Python's?
+    """Is the symbol in no Python's C API, while the group needs a library that is not at hand?
 
-    A binding's support library has such names.
+    That library may define it: a binding's support library has names that start with Py too.
     """
     unread = (k.leads_to(Location.PROMISED) or k.route is Route.UNVERIFIED for k in group.links)
     return symbol not in python_api_symbols() and any(unread)
 
 
 def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Yield each doubtful C API symbol that a binary imports, with the Pythons that lack it."""
+    """Yield (symbol, Pythons that lack it) for a binary's C API imports that may not resolve.
+
+    These are missing from one of `pythons`, or are outside the stable ABI where that is promised.
+    The tuple is empty if every Python has the symbol.
+    """
     listed = python_api_symbols()
     for symbol in user.image.c_names_from_anywhere():
         if symbol in listed:
@@ -84,7 +91,11 @@ def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple
 def _availability(
     entry: str, admitted: tuple[str, ...], stable: str
 ) -> tuple[tuple[str, ...], bool]:
-    """Return the admitted Pythons that lack a listed symbol, and if it breaks the stable ABI."""
+    """Return (the versions in `admitted` that lack a symbol, whether it is outside the stable ABI).
+
+    `entry` is the symbol's line in the C API list. `stable` is the Python version whose stable ABI
+    is promised; if it is empty, the second value is False.
+    """
     known = symbol_fields(entry)
     lacking = known.get("", "").split(",")
     joined = version_key(known["stable"]) if "stable" in known else None

@@ -34,14 +34,17 @@ RULE = Rule(
 
 
 class _Instance(NamedTuple):
-    """One runtime library, with the first link that loads it."""
+    """One library of a kind that a process must have only once, such as an OpenMP runtime.
+
+    It is kept with the first link that loads it.
+    """
 
     link: Link
     family: Family
     identities: frozenset[str]  # paths and names; two instances that share one load only once
 
     def is_one_with(self, others: Iterable["_Instance"]) -> bool:
-        """Would the loader take this library and one of the others for the same?"""
+        """Does this library share a path or name with one of the others, so that only one loads?"""
         return any(self.identities & other.identities for other in others)
 
     @property
@@ -51,7 +54,7 @@ class _Instance(NamedTuple):
 
 
 def _instances(context: Context, links: Iterable[Link]) -> dict[str, list[_Instance]]:
-    """Return the distinct runtime libraries that the links load, grouped by kind of runtime."""
+    """Map each kind of runtime, such as OpenMP, to the distinct libraries that the links load."""
     distinct: list[_Instance] = []
     taken: set[str] = set()
     families: dict[str, Family | None] = {}
@@ -78,7 +81,7 @@ def _identities(context: Context, link: Link) -> frozenset[str]:
 
 @RULE.check(topics.SAME_NAMES)
 def two_in_one_process(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn where the package, alone or with another, loads two runtimes of one kind."""
+    """Warn where the package, alone or with another, loads two of one runtime, such as OpenMP."""
     imports = imports_of(context, graph)
     ours = _instances(context, links_of(imports))
     if not ours:

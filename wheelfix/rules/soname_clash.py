@@ -135,9 +135,9 @@ def _within_one_import(graph: Graph) -> Iterator[_Clash]:
 def _between_imports(
     context: Context, graph: Graph
 ) -> Iterator[tuple[Link, SharedObject, list[SharedObject]]]:
-    """Yield each need of the extension modules, its library, and all libraries of that name.
+    """Yield (link, its library, each build loaded under that name) for the extension modules.
 
-    A package's extension modules share one process, so any of those may be loaded first.
+    A package's extension modules share one process, so any of those builds may be loaded first.
     """
     needs: dict[tuple[SharedObject, str], tuple[Link, SharedObject]] = {}
     imports = _imports(graph)
@@ -159,7 +159,10 @@ def _between_imports(
 
 
 def _one_of_each_build(context: Context, libraries: Iterable[SharedObject]) -> list[SharedObject]:
-    """Return one library of each build, the package's own first, as those clashes are graver."""
+    """Return the libraries with duplicates by build ID or hash removed, the package's own first.
+
+    Builds for particular CPUs, as in glibc-hwcaps, are left out.
+    """
     builds: dict[object, SharedObject] = {}
     for library in sorted(libraries, key=lambda each: not each.in_package):
         if not context.loader.variant_folder(library.path):
@@ -193,7 +196,10 @@ def _describe(context: Context, dlopen_names: DlopenNameIndex, clash: _Clash) ->
 
 @RULE.check(topics.SAME_NAMES)
 def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a needed library whose name another package's import may take for a different one."""
+    """Report a needed library for which another package loads a different one under that name.
+
+    Whichever package is imported first decides which library both get.
+    """
     dlopen_names = context.dlopen_names.of_all(graph.shipped)
     for link, intended, other, loaded_by, lacking in cross_package_clashes(context, graph):
         first, project = loaded_by[0], context.contents.project
@@ -213,7 +219,7 @@ def between_packages(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _remedy_and_fix(
     context: Context, dlopen_names: DlopenNameIndex, intended: SharedObject, other: ImportFootprint
 ) -> tuple[str] | tuple[str, Rename]:
-    """Return the remedy for a clash with another package, and a Rename if a repair can do that."""
+    """Return (remedy,) for a name clash with another package, or (remedy, Rename) if fixable."""
     project = context.contents.project
     by_order = "" if other.is_always_first else f" Until then, import {project} first."
     if not intended.in_package or context.traits.libraries_are_public:
@@ -257,7 +263,10 @@ def same_name_as_the_systems(context: Context, graph: Graph) -> Iterator[Proposa
 
 @RULE.check(topics.SAME_NAMES)
 def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of a library that a repair makes reachable, but cannot give a unique name."""
+    """Warn of a library that gets a search path from the repair, but cannot get a hashed name.
+
+    Another package's library of the same name may then be loaded instead.
+    """
     for library in newly_reached(context, graph, graph.shipped_links):
         reason = why_it_keeps_its_name(context, library)
         if reason and not can_be_needed_by_path(context, library):
@@ -295,7 +304,10 @@ def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
 
 
 def _different_builds(lookup: Lookup, link: Link) -> list[Loaded]:
-    """Return the nearest shipped library of the needed name, then those that differ from it."""
+    """Return the shipped library of the needed name nearest to its user, then other builds of it.
+
+    Fewer than two results mean that there is nothing to choose between.
+    """
     installed = lookup.installed_builds()
     if len(installed.builds) < 2 or installed.are_all_alike:
         return []
@@ -341,7 +353,10 @@ def other_builds(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _other_build(context: Context, link: Link, given: SharedObject) -> SharedObject | None:
-    """Return a different build than `given`, if the package holds a library of the needed name."""
+    """Return a build of the needed library, in the package or here, that differs from `given`.
+
+    Return None if there is none, or if the package has no library of that name.
+    """
     lookup = Lookup(context, link.name, link.requester)
     own = lookup.installed()
     if not own or not own.binary.in_package:
@@ -365,7 +380,7 @@ def second_instances(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.RESULT)
 def misdirected_links(context: Context, result: Result) -> Iterator[Proposal]:
-    """Refuse a result in which a binary loads another library of the name than the plan meant.
+    """Refuse a repair after which a binary would load a same-name library, not the planned one.
 
     A new search path can put such a library first. This is part of the proof: no later check could
     tell that the result loads the wrong one.

@@ -30,7 +30,7 @@ _NOT_UTF8 = "[\ud800-\udfff]"
 
 @RULE.check(topics.PACKAGE)
 def stale_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each file that the package's own list of files describes wrongly."""
+    """Report each file that RECORD or paths.json describes wrongly, as by an outdated hash."""
     if context.is_for_unknown_system:
         return  # it passes through untouched
     for name, fault in context.contents.stale.items():
@@ -63,7 +63,10 @@ def dropped_signatures(context: Context, plan: Plan) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.PLAN)
 def names_that_cannot_be_listed(context: Context, plan: Plan) -> Iterator[Proposal]:
-    """Refuse a plan that adds a file whose name is not UTF-8, as the list of files must be."""
+    """Refuse a plan that adds a file whose name is not UTF-8, which RECORD cannot hold.
+
+    The same goes for a conda package's paths.json.
+    """
     if not context.traits.declares_requirements:
         return
     new = [edit.member for edit in plan.edits] + [file.member for file in plan.files]

@@ -42,7 +42,10 @@ def undeclared_owners(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DECLARATIONS)
 def held_by_an_unrequired_project(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Explain that a library counts as missing because the project that has it is not required."""
+    """Warn that a missing library is installed, but in a project that the package does not require.
+
+    A repair adds no search path into such a project.
+    """
     missing = (link for link in graph.shipped_links if link.route is Route.MISSING)
     for name, (link, *_) in grouped(missing, lambda link: link.name).items():
         for path in context.files.by_file_name.get(posixpath.basename(name), ()):

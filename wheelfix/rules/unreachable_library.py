@@ -71,9 +71,9 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
 
 
 def is_loaded_first(context: Context, link: Link) -> bool:
-    """Is the needed library one that a launcher always loads before the libraries that use it?
+    """Is the library one that a host program always loads first, as Java's launcher does libjvm?
 
-    No launcher has a part in the import of a module or the start of a program.
+    Always False if the process starts from an extension module or a program, and not a library.
     """
     is_for_the_launcher = link.requester.root.binary.is_library
     name = posixpath.basename(link.name)
@@ -82,7 +82,10 @@ def is_loaded_first(context: Context, link: Link) -> bool:
 
 @RULE.check_each(topics.NEEDS)
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
-    """Warn of an installed library that a binary finds only thanks to another binary."""
+    """Warn of a library that a binary finds only by another's search path or earlier load.
+
+    This covers the libraries of the package and of those installed with it, but not the site's.
+    """
     if not link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
         remedy = reach_remedy(context, fixes)
@@ -91,7 +94,7 @@ def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check(topics.NEEDS)
 def found_with_only_one_python(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a library found only by a path that names one Python, in a package for several.
+    """Report a library found only by a path like lib/python3.11/, in a package for several Pythons.
 
     The environment at hand happens to have that very Python.
     """
@@ -150,7 +153,11 @@ def symlinks_that_the_installer_breaks(context: Context, graph: Graph) -> Iterat
 
 
 def _meant_binary(context: Context, link: Member) -> Member | None:
-    """Return the binary that a symlink leads to only in the archive, or with only one Python."""
+    """Return the binary that a symlink is meant for, if the link may dangle once installed.
+
+    Such a link works only in the archive's layout, or names one Python's site-packages. Return None
+    for any other link.
+    """
     contents, layout, text = context.contents, context.contents.layout, link.link or ""
     if (below := layout.after_versioned_site_packages(text)) is not None:
         name = f"{layout.site_packages}/{below}"
@@ -169,7 +176,7 @@ def _meant_binary(context: Context, link: Member) -> Member | None:
 
 @RULE.check_each(topics.OUTSIDE_NEEDS)
 def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report a library outside the package that needs another, and cannot find it by itself."""
+    """Report an outside library that links to another which is on none of its search paths."""
     if not link.opened and (need := unmet_need(context, link)):
         if need.ancestor and not context.loader.has_search_paths:
             return  # this package's hook leads there, and the other wheel is not at fault
@@ -178,9 +185,9 @@ def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Propo
 
 @RULE.check(topics.NEEDS)
 def paths_into_required_projects(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of a binary that looks in a required wheel only by an inherited search path.
+    """Warn of a binary whose only search path into a required wheel is inherited from another.
 
-    The library in the other wheel cannot be seen, but the search path to it can.
+    That wheel is not at hand, so only the path is judged. The fix gives the binary its own.
     """
     for link in graph.shipped_links:
         if link.route is not Route.UNVERIFIED or link.opened:

@@ -67,7 +67,11 @@ def _unsafe_entry(
 
 
 def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) -> bool:
-    """Does the entry lead to a directory that only the build needed?"""
+    """Does the search path lead to a directory of the build machine that users will not have?
+
+    Examples are a build directory, and a Bazel _solib path that leads nowhere. The package's own
+    and the system's directories are not, nor is an existing one if the package is to run here.
+    """
     if not entry.startswith("/"):
         return bool(bazel_farm(entry)) and not _leads_somewhere(context, binary, entry)
     if is_under(context.relocated(entry), context.contents.root):
@@ -85,7 +89,10 @@ def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) ->
 
 
 def _may_be_in_use(context: Context, entry: str) -> bool:
-    """Is the package installed on this machine, where dlopen may find something by the entry?"""
+    """Is the package already installed here, and the search path an existing absolute directory?
+
+    dlopen may then find something by it, so a repair keeps it.
+    """
     directory = context.loader.fixed_part(entry)
     return context.traits.is_installed and entry.startswith("/") and os.path.isdir(directory)
 

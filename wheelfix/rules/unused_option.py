@@ -48,9 +48,10 @@ _HARMLESS = (
 
 
 def without_effect(context: Context, name: str, reason: str) -> Iterator[Proposal]:
-    """Report an option that does not apply to the package, if it is set.
+    """Report that the option `name` has no effect, because of `reason`. Yield nothing if unset.
 
-    An option from a policy file serves many packages, so it weighs less than one that was passed.
+    It is a warning if the option was passed explicitly, and a note if it came from a settings file.
+    An option in `_HARMLESS` is one step less: a note, or nothing.
     """
     if not is_set(context, name):
         return
@@ -136,7 +137,7 @@ def use_system(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def include(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of --include for a package that is for any platform."""
+    """Warn that --include has no effect on a pure package, such as a py3-none-any wheel."""
     is_for_any_platform = not context.target and not context.is_for_unknown_system
     if is_for_any_platform and context.options.include:
         problem = "is for any platform and opens no such library, so --include has no effect"
@@ -209,7 +210,7 @@ def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def requirement_edits(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note each edit of a requirement that matches none of the package's."""
+    """Note each --drop-, --update- or --rename-requirement that matches no requirement."""
     for flag, text in unused_edits(context.contents.requirements, context.options):
         problem = f"requires nothing that matches {option(flag, text)}"
         yield RULE.note(None, problem, "Check its spelling.", subject=text)

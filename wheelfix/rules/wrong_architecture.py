@@ -53,20 +53,21 @@ def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Pro
 
 
 def _native_modules(context: Context) -> set[tuple[str, str]]:
-    """Return the import names of the extension modules that are built for the target."""
+    """Return (directory, name without suffixes) for each extension module built for the target."""
     return {_import_name(b.member) for b in context.files.own if b.is_module}
 
 
 def _import_name(member: Member) -> tuple[str, str]:
-    """Return a module's directory and stem, which its builds for every machine share."""
+    """Return (directory, file name up to its first dot), which a module's builds all share."""
     directory, file_name = posixpath.split(member.path)
     return directory, file_name.partition(".")[0]
 
 
 def _is_meant_to_run(context: Context, member: Member) -> bool:
-    """Is a binary for another machine one that users would load or start?
+    """Would users load or start this binary, which is built for another machine?
 
-    Debuggers and launchers carry helpers for other machines, and those are no fault.
+    They would if it is an extension module, is in bin/ or lib/, or is in a platform wheel with no
+    native binary. Others are taken for helpers, such as a debugger's, and are no fault.
     """
     assert member.binary
     image, root = member.binary.images[0], context.contents.root

@@ -12,7 +12,10 @@ _LONGEST = 800
 
 
 def option(flag: str, value: str) -> str:
-    """Return a flag with its shell-quoted value, or with NAME if that cannot be shown safely."""
+    """Return "--flag value" for a remedy, with the value quoted for a shell.
+
+    Return "--flag NAME", literally, if the value is very long or cannot be quoted safely.
+    """
     joint = "=" if value.startswith("-") else " "  # or it would be taken for another option
     quoted = shell_word(value)
     is_safe = quoted and len(ascii(quoted)) <= _LONGEST

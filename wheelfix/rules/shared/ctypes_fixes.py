@@ -17,7 +17,11 @@ from wheelfix.rules.shared.hook_sites import site_for_source
 
 
 def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]:
-    """Return the fixes that lead a Python call to its library; none if no hook can do that."""
+    """Return the fixes that make a ctypes or cffi call get the wheel's library.
+
+    They are Redirects, perhaps with a Rename, or a Preload where a redirect is not enough. The list
+    is empty if a preload is needed and the system has no stub libraries.
+    """
     name, library = opening.name, opening.library.binary
     site = site_for_source(context.contents, opening.source)
     if why_not_redirected(context, graph, opening):
@@ -32,9 +36,9 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
 
 
 def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
-    """Return why a redirect is not enough for a call, or "" if it is.
+    """Return why wrapping ctypes and cffi cannot deliver a library, as a clause; "" if it can.
 
-    It is not enough if code that no hook can wrap may ask for the library by its plain name.
+    It cannot if native code, such as a compiled cffi module, may dlopen the library's plain name.
     """
     if context.cffi_use.has_a_compiled_dlopen:
         return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
@@ -49,7 +53,7 @@ def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
 
 
 def is_hooked(context: Context, opening: Opening) -> bool:
-    """Does an existing import hook already lead the call to a library?"""
+    """Does the wheel already have an import hook that redirects or preloads this call's library?"""
     contents, name = context.contents, opening.name
     if not (hook := contents.hooks().get(site_for_source(contents, opening.source))):
         return False
@@ -57,7 +61,10 @@ def is_hooked(context: Context, opening: Opening) -> bool:
 
 
 def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
-    """Yield the calls for which an existing hook loads a library under its plain name."""
+    """Yield the ctypes and cffi calls whose library an existing hook preloads, with no redirect.
+
+    Such a library of the wheel takes its plain name for the whole process.
+    """
     contents = context.contents
     hooks = contents.hooks()
     if not any(hook.loads for hook in hooks.values()):
@@ -73,7 +80,11 @@ def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
 
 
 def _names_opened(context: Context, source: Member, hook: Hook) -> list[str]:
-    """Return the libraries that a source file may open. A computed name may be any preloaded."""
+    """Return the file names of the libraries that a source file may open with ctypes or cffi.
+
+    If the file computes a name at run time, add those that `hook` preloads, other than the ones
+    that it preloads for shipped plugins or data.
+    """
     assert source.python
     names = [file_name(context, call) for call in library_calls(context, source)]
     if any(call.name_source is NameSource.COMPUTED for call in source.python.calls):
@@ -85,6 +96,9 @@ def _names_opened(context: Context, source: Member, hook: Hook) -> list[str]:
 
 
 def _preloaded_library(graph: Graph, preloader: str) -> SharedObject | None:
-    """Return the first library that a preloader loads, skipping stubs, which export nothing."""
+    """Return the real library that the stub at the path `preloader` loads, or None.
+
+    That is the first one that exports any symbol, since stubs export none.
+    """
     groups = (group for group in graph.groups if group.entry.path == preloader)
     return next((each for group in groups for each in group.scope if each.image.exports), None)

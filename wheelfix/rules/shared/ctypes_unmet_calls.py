@@ -30,7 +30,7 @@ class UnmetCall(NamedTuple):
 
 
 def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, UnmetCall]]:
-    """Yield each source file with the findings on its ctypes and cffi calls that may fail."""
+    """Yield (source file, finding) for the ctypes and cffi calls whose library the wheel lacks."""
     contents = context.contents
     if not any(contents.calls()) or not context.copies_libraries:
         return
@@ -54,7 +54,11 @@ class _CallChecker:
         self._is_published = context.platform.is_portable() and any(context.files.own)
 
     def of(self, source: Member) -> Iterator[UnmetCall]:
-        """Yield the findings on one source file. The calls that look optional share one note."""
+        """Yield the findings on one file's ctypes and cffi calls whose library may be absent.
+
+        A call gets a warning if it always runs on import or its library could be copied from here.
+        The other calls share one note, except that each find_library call has its own finding.
+        """
         calls = library_calls(self._context, source)
         by_name = [call for call in calls if call.name_source is not NameSource.OF_THE_SYSTEM]
         optional = []
@@ -88,7 +92,11 @@ class _CallChecker:
         return call.name_source is NameSource.NEARBY and self._is_held(name)
 
     def _is_in_an_added_folder(self, name: str) -> bool:
-        """Does the wheel's source preload DLLs, or add a DLL directory that may hold this one?"""
+        """May the wheel's Python code make its DLL `name` findable, as with os.add_dll_directory?
+
+        It may if it preloads DLLs, adds the DLL's folder, or adds a folder that cannot be worked
+        out.
+        """
         sources = (source.python for source in self._context.contents.sources if source.python)
         paths = self._context.files.by_file_name.get(name, ())
         folders = {path.rpartition("/")[0] for path in paths}
@@ -100,11 +108,15 @@ class _CallChecker:
         )
 
     def _is_held(self, name: str) -> bool:
-        """Does the wheel have a file that the name may refer to?"""
+        """Does the wheel have a file that matches this library name, in any folder?"""
         return bool(name) and any(DlopenName(name).among(self._context.files.file_names))
 
     def _copyable(self, name: str) -> str:
-        """Return the name with which --include would copy the library from this machine, or ""."""
+        """Return the value to suggest for --include to copy this library from this machine.
+
+        Return "" if it is not here, is in the wheel, or is left to the user's machine, or if the
+        wheel already has binaries and a portable tag.
+        """
         context = self._context
         if self._is_published or self._is_held(name):
             return ""
@@ -114,7 +126,11 @@ class _CallChecker:
         return "" if context.is_excluded(found) or context.platform.provides(found) else found
 
     def _likely_failure(self, call: Call) -> UnmetCall | None:
-        """Return a warning if the call always runs or its library can be copied, and else None."""
+        """Return a warning for a call whose library the wheel lacks; None if it may be optional.
+
+        It is not optional if the call always runs on import, or if --include could copy the
+        library.
+        """
         name = file_name(self._context, call)
         if "/" in name:
             if call.name_source is not NameSource.ALWAYS:

@@ -19,15 +19,19 @@ _PATH_FUNCTIONS = "dladdr|s.?printf|str.?cat|FromFormat|basic_string|GetModuleFi
 
 @lru_cache(maxsize=1)  # a binary's links come one after the other
 def builds_paths(binary: SharedObject) -> bool:
-    """Does the binary import a function with which it could join a bare name to a directory?"""
+    """Does the binary import a function, such as snprintf or dladdr, that can help build a path?
+
+    If so, a bare library name among its strings may reach dlopen with a directory before it.
+    """
     return any(map(re.compile(_PATH_FUNCTIONS).search, binary.image.import_names))
 
 
 def is_surely_opened(context: Context, link: Link) -> bool:
-    """Is the string good evidence that the binary passes this bare name to dlopen?
+    """Can the binary be taken to pass the link's bare name to dlopen, and not only to mention it?
 
-    Most strings are only hints. A sibling library's name, or an exact name in an extension
-    module, is more than that.
+    It can if the name has the binary's own stem, as libcudnn_adv has for libcudnn, unless it is a
+    plugin in a subfolder. It also can for an exact name in an extension module that builds no
+    paths.
     """
     user, provider = link.user, link.provider
     assert provider
@@ -42,7 +46,10 @@ def is_surely_opened(context: Context, link: Link) -> bool:
 
 
 def is_found_only_here(context: Context, binary: SharedObject, name: str) -> bool:
-    """Does the name lead to a library only in a directory of the build machine?"""
+    """Would the binary's dlopen of `name` succeed only by a directory of the build machine?
+
+    False if the package is to run on this machine, or if --add-rpath keeps that directory.
+    """
     if context.sees_this_machine or "%" in name:
         return False
     lookup = Lookup(context, name, Loaded(binary), opened=True)
@@ -57,7 +64,10 @@ def is_found_only_here(context: Context, binary: SharedObject, name: str) -> boo
 def literal_path_fault(
     context: Context, binary: SharedObject, string: DlopenName
 ) -> tuple[Severity, str] | None:
-    """Return the severity and the remedy if a whole path will miss its library once installed."""
+    """Return (severity, remedy) if a library path among a binary's strings fails once installed.
+
+    An example is "/build/lib/libfoo.so" where the package holds libfoo.so. Otherwise return None.
+    """
     if binary.is_copy:
         return _fault_in_a_copy(context, binary, string)
     if string.name not in context.files.by_file_name:
@@ -72,7 +82,10 @@ def literal_path_fault(
 def _fault_in_a_copy(
     context: Context, copy: SharedObject, string: DlopenName
 ) -> tuple[Severity, str] | None:
-    """Judge a path that works on this machine, and will not once its binary is copied away."""
+    """Return (severity, remedy) if copying a library breaks a path among its strings, or None.
+
+    The path must exist here, and either start with $ORIGIN or name a library of the same stem.
+    """
     target, origin = _resolved(context, copy, string), context.loader.origin
     is_relative, to_sibling = string.path.startswith(origin), is_sibling(copy, string.name)
     is_copied_too = to_sibling and string.directory == origin

@@ -15,7 +15,10 @@ from wheelfix.resolving.dlopen.python_calls import openings
 
 
 class Sites(NamedTuple):
-    """The source files that are to hold an import hook, and the binaries that no import serves."""
+    """The source files that are to hold an import hook, and the binaries that need another way.
+
+    Such a binary gets its hook from a .pth file or from a launcher, or gets none.
+    """
 
     paths: tuple[str, ...]  # the source files; a path that is no member yet is generated
     at_start_up: tuple[SharedObject, ...]  # the modules that no source file runs before
@@ -24,14 +27,17 @@ class Sites(NamedTuple):
 
 
 def site_for_source(contents: Contents, source: Member) -> str:
-    """Return the path of the file that holds the hook for a source file: perhaps that very file."""
+    """Return the path of the file that is to hold the import hook for a source file.
+
+    That is the outermost __init__.py above it, or the file itself if there is none.
+    """
     return outermost_init(contents, source.path) or source.path
 
 
 def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject]) -> Sites:
-    """Return the hook sites that run before each entry point that loads one of the libraries.
+    """Return the source files where an import hook would run before any of the libraries loads.
 
-    With no libraries given, they run before every entry point.
+    With no libraries given, the files cover every binary of the package.
     """
     contents = context.contents
     readers = binaries_where(set(libraries).__contains__)
@@ -86,7 +92,11 @@ def _is_among_the_copies(context: Context, binary: SharedObject) -> bool:
 
 
 def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
-    """Return the source files whose import precedes the loading of a binary; there may be none."""
+    """Return the paths of the source files that Python runs before it loads a binary.
+
+    That is the outermost __init__.py above it. Failing that, the top-level modules are taken to
+    import it, except that the list is empty for a public extension module.
+    """
     if init := outermost_init(contents, binary.path):
         return [init]
     stem = binary.file_name.partition(".")[0]
@@ -97,9 +107,9 @@ def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
 
 
 def outermost_init(contents: Contents, path: str, namespaces: Collection[str] = ()) -> str:
-    """Return the first __init__.py of the wheel that runs on the way to a path, or "".
+    """Return the path of the wheel's topmost __init__.py in the folders above `path`, or "".
 
-    The __init__.py of a folder in `namespaces` must stay as it is, and is skipped.
+    One that Python may not run is skipped, as is that of a folder in `namespaces`.
     """
     if not contents.in_site_packages(path):
         return ""
@@ -133,7 +143,7 @@ def _top_level_sources(contents: Contents, stem: str) -> list[str]:
 
 
 def importable(contents: Contents) -> Iterator[tuple[str, str]]:
-    """Yield the path and module name of each source file that an import of the wheel runs first."""
+    """Yield (path, module name) for each top-level .py module and each outermost __init__.py."""
     paths = (p for p in contents.members if p.endswith(".py") and contents.in_site_packages(p))
     for path in sorted(paths):
         folder, name = posixpath.split(path)

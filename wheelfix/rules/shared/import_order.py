@@ -29,7 +29,10 @@ def is_loaded_by_an_earlier_import(context: Context, link: Link) -> bool:
 
 
 def _is_imported_before(context: Context, module: str, entry: SharedObject) -> bool:
-    """Does a source file import the top-level module before the entry point can be loaded?"""
+    """Does a .py file of the package import `module`, such as torch, before it names `entry`?
+
+    An __init__.py above the binary `entry` counts too, if it imports `module` and never names it.
+    """
     top = re.escape(os.fsencode(module))
     importing = re.compile(rb"(?m)^(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)
     naming = re.compile(rb"\b%b\b" % re.escape(os.fsencode(entry.file_name.partition(".")[0])))

@@ -11,9 +11,10 @@ _Reasons = Iterator[tuple[str, ...]]
 
 
 def is_set(context: Context, name: str) -> bool:
-    """Did the user set this option? An environment variable does not count.
+    """Does the option have a value other than its default, from a flag or a settings file?
 
-    A build image may set such a variable for every command.
+    A value from an environment variable does not count, since a build image may set that for every
+    command.
     """
     spec, value = SPECS[name], getattr(context.options, name)
     if value == spec.default:
@@ -23,7 +24,10 @@ def is_set(context: Context, name: str) -> bool:
 
 
 def inapplicable_options(context: Context) -> dict[str, str]:
-    """Map each option that is set and does not apply to the first reason why it does not."""
+    """Map the name of each option that is set but cannot affect this package to the reason.
+
+    A reason reads on from "The package", such as "is repaired in place".
+    """
     found: dict[str, str] = {}
     for reasons in (_for_another_system, _for_another_kind, _for_want_of_another_option):
         for reason, *names in reasons(context):

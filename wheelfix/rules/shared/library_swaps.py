@@ -22,13 +22,17 @@ class Swap(NamedTuple):
     links: list[Link]  # the links to the bundled library
 
     def lost_symbols(self, graph: Graph, link: Link) -> list[str]:
-        """Return the symbols that a link uses, and the site's library and its dependencies lack."""
+        """Return the symbols that the link's binary would lose by the swap.
+
+        It takes them from the bundled library, and the site's library and its dependencies lack
+        them.
+        """
         loaded = graph.reached_from([self.site], lambda each: not each.opened)
         return link.user.would_lose(self.bundled, loaded)
 
 
 class KeptLibrary(NamedTuple):
-    """A bundled library that is not swapped."""
+    """A bundled library that stays in the package, since no site library replaces it."""
 
     library: SharedObject
     names: list[str]  # the names that the site's build may have, the fullest first

@@ -14,7 +14,10 @@ from wheelfix.rules.shared.topics import Tested
 
 
 def advice_on_misses(context: Context, misses: Misses, tested: Tested) -> dict[str, str]:
-    """Map each missed library or path to the option that ships it, or to a sentence of advice."""
+    """Map each library or path that a load test missed, and this machine has, to its remedy.
+
+    The remedy is an option, such as "--include libfoo.so", or else a sentence of advice.
+    """
     found = {}
     for name in misses.libraries:
         if _is_in_the_environment(context, name) or on_this_machine(context, name) == name:
@@ -36,7 +39,11 @@ def _is_in_the_environment(context: Context, name: str) -> bool:
 
 
 def _on_a_known_resource(path: str, tested: Tested) -> tuple[str, str] | None:
-    """Return the resource that the repair left behind and that holds a path, with the advice."""
+    """Return (place, advice) if `path` is among plugins or data that the repair left unshipped.
+
+    The place is their file or folder, and the advice is usually a --ship option. Otherwise return
+    None.
+    """
     for left in tested.observed.left:
         if left.place and any(
             is_under(a, b) for a in spellings(path) for b in spellings(left.place)
@@ -47,7 +54,11 @@ def _on_a_known_resource(path: str, tested: Tested) -> tuple[str, str] | None:
 
 
 def _on_another_file(context: Context, path: str, tested: Tested) -> tuple[str, str] | None:
-    """Return the path to report and its --ship option, or None if it is not worth shipping."""
+    """Return (path to report, --ship option) for a file that a load test failed to find.
+
+    Return None for a path that is no library's data, such as one in /etc or /proc, or that the
+    policy ignores.
+    """
     libraries = context.policy.libraries
     # Nothing says which library asked, and it may have been one of Python's own.
     tables = [*libraries.families_of([""]), *libraries.families_with_places()]

@@ -21,7 +21,11 @@ class OpenedByPath:
         self._context, self._graph = context, graph
 
     def libraries(self, binary: SharedObject, entry: str) -> list[str]:
-        """Return the names of the unshipped libraries that dlopen may find by one search path."""
+        """Return the unshipped libraries that `binary` may dlopen from its search path `entry`.
+
+        They are file names in that directory of the build machine. A repair keeps the entry if
+        there are any.
+        """
         context = self._context
         if not binary.in_package or not self._may_serve_dlopen(entry):
             return []
@@ -37,8 +41,9 @@ class OpenedByPath:
     def _may_compute_a_name(self, binary: SharedObject) -> bool:
         """May the binary pass dlopen a name that it builds at run time?
 
-        A library name among its strings explains the call otherwise. But auditwheel keeps the
-        search paths of a binary that needs no copy, so for such a binary the doubt is enough.
+        Any caller of dlopen may, unless it both has library names among its strings and links to a
+        library that is copied. auditwheel, too, keeps the search paths of a binary that needs no
+        copy.
         """
         if not binary.image.calls_dlopen:
             return False
@@ -47,14 +52,17 @@ class OpenedByPath:
         return not (gets_a_copy and self._context.dlopen_names.of(binary))
 
     def _is_left_out(self, directory: str, file: str) -> bool:
-        """Does the file exist, and is it neither excluded nor accounted for by the package?"""
+        """Does the file exist, while the package does not hold, link to, ship or exclude it?"""
         real = self._context.tree.resolve(f"{directory}/{file}")
         if not real or self._context.is_excluded(file):
             return False
         return not self._is_known(file) and not self._is_known(posixpath.basename(real))
 
     def _may_serve_dlopen(self, entry: str) -> bool:
-        """Is the search path a lasting directory of this machine that dlopen would search?"""
+        """Would dlopen search this entry, and is it an absolute directory that will stay here?
+
+        A directory under /tmp, or in a build's environment, will not stay.
+        """
         context = self._context
         if context.traits.shares_prefix or not context.loader.dlopen_uses_callers_paths:
             return False

@@ -25,7 +25,10 @@ class SonameClash(NamedTuple):
 
 
 def cross_package_clashes(context: Context, graph: Graph) -> list[SonameClash]:
-    """Return a clash for each needed library and each other package's that may replace it."""
+    """Return the clashes in which another package loads a different library under a needed name.
+
+    At most five are returned for each needed library, and those that lack a symbol are preferred.
+    """
     clashes = [
         c for c in _all_clashes(context, graph) if c.lacking or _needs_that_build(context, c)
     ]
@@ -86,7 +89,10 @@ def _is_same_build(one: SharedObject, other: SharedObject) -> bool:
 
 
 def _needs_that_build(context: Context, clash: SonameClash) -> bool:
-    """Was the binary built for that very library? Any build can replace a system library."""
+    """Does the binary rely on the very build of the library that it should get in this clash?
+
+    Not if that is the machine's library, or another package's in a shared prefix such as conda's.
+    """
     if clash.intended.location is Location.SITE:
         return False
     # A library that the packages of a prefix share promises no one build either.

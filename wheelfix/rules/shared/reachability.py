@@ -14,7 +14,11 @@ FOR_EVERY_PYTHON = (
 
 
 def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
-    """Return the fixes that lead a binary to its library; none if no path suits every install."""
+    """Return the fixes that let a binary find a library that will be installed anyway.
+
+    They are a Bind, after a Symlink if no file has the needed name. There are none if no repair
+    would hold in every installation, as from .data/data into site-packages.
+    """
     provider = link.provider
     assert provider
     if not context.loader.has_search_paths:
@@ -49,7 +53,10 @@ def _is_data_file(context: Context, link: Link) -> bool:
 
 
 def _lacks_its_symlink(context: Context, link: Link, provider: Loaded) -> bool:
-    """Is the needed name only the SONAME of a file of the package, and free to become a symlink?"""
+    """Does the package have the library only under another name, so that a symlink would cure it?
+
+    For example, libfoo.so.1 is needed and only libfoo.so.1.2 is there. Always False for a wheel.
+    """
     if not context.traits.allows_symlinks or not provider.binary.in_package:
         return False
     path = f"{provider.directory}/{link.name}"
@@ -58,7 +65,11 @@ def _lacks_its_symlink(context: Context, link: Link, provider: Loaded) -> bool:
 
 
 def lucky_find(context: Context, link: Link) -> str:
-    """Return the problem text for a library found only thanks to another binary, or else ""."""
+    """Return a finding's text if a binary finds its library only by luck, and otherwise "".
+
+    Luck means that something else loads it first, that the search path is another binary's, or that
+    the path leads there only on some distributions.
+    """
     if not link.route.by_luck or link.shadowed or link.added:
         return ""
     if not context.loader.has_search_paths:

@@ -33,7 +33,7 @@ class Check(NamedTuple):
 
 
 class Details(TypedDict, total=False):
-    """The optional keywords of a finding."""
+    """The optional keyword arguments of `Rule.found`, `error`, `warning` and `note`."""
 
     subject: str  # the library, search path or symbol concerned
     requested: bool  # an option asked for the fixes, so they are made even if the rule is off
@@ -57,13 +57,16 @@ class Rule(NamedTuple):
         return f"{self.summary}. {self.scope}".rstrip()
 
     def check(self, topic: Topic[Any]) -> Callable[[GraphCheck], Check]:
-        """Return a decorator that makes a check of a function that takes the whole graph."""
+        """Return a decorator that makes a function of (context, graph) a Check of this rule."""
         return lambda function: Check(self, topic, function, takes_item=False)
 
     def check_each(
         self, topic: Topic[Item]
     ) -> Callable[[Callable[["Context", Item], Iterable[Proposal]]], Check]:
-        """Return a decorator that makes a check of a function that takes one item of the topic."""
+        """Return a decorator that makes a function of (context, item) a Check of this rule.
+
+        The function is called once for each item of the topic, such as each link or search path.
+        """
         return lambda function: Check(self, topic, function, takes_item=True)
 
     def found(

@@ -13,7 +13,10 @@ from wheelfix.rules.shared.hook_sites import Sites, launchers_hook, site_for_sou
 
 
 def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> list[Fix]:
-    """Return all the fixes for a shipment whose hook is to go in `sites`."""
+    """Return the fixes that add a library's plugins or data to a wheel, with a hook in `sites`.
+
+    They include the launchers, renames and preloads that this takes.
+    """
     return [
         ShipFiles(shipment, sites.paths),
         *map(Launch, sites.launched),
@@ -23,7 +26,11 @@ def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Si
 
 
 def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
-    """Return a shipment's hook sites: before each reader of its variable, and where it is set."""
+    """Return the source files that need the import hook which sets a shipment's variable.
+
+    They run before each binary or source file that reads it. Files whose hook already sets it are
+    included.
+    """
     contents, readers = context.contents, shipment.readers
     libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
     sites = sites_for(context, graph, libraries)
@@ -35,10 +42,10 @@ def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
 
 
 def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
-    """Rewrite the package's binaries that read the variable, and rename the libraries among them.
+    """Yield a Rewrite for each own binary that reads the shipment's variable, and the Renames.
 
-    A library that reads a private variable must not be loaded in place of another wheel's library
-    of the same name. Nor must the libraries that load it.
+    A library that reads a private variable is renamed, so that it is not loaded in place of another
+    wheel's library of the same name. So are the libraries that load it.
     """
     readers = [each for each in shipment.readers.binaries if each.in_package]
     yield from map(Rewrite, readers)
@@ -57,7 +64,7 @@ def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterato
 
 
 def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:
-    """Preload each copy that the shipped files still ask for by its original name."""
+    """Yield a Preload for each copy that the shipped plugins or data open by its plain name."""
     if not context.system.supports_stub_libraries:
         return
     copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}

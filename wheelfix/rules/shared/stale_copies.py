@@ -19,14 +19,17 @@ from wheelfix.resolving.search.lookup import Lookup
 
 
 class _Original(NamedTuple):
-    """The library on this machine that a first repair would now take for a copy."""
+    """The library on this machine that a fresh repair would copy, in place of an earlier copy."""
 
     library: Loaded
     is_named: bool  # an option leads to it, so it is what the user means to ship
 
 
 def stale_copies(context: Context) -> Iterator[tuple[SharedObject, Loaded | None]]:
-    """Yield each copy that may be stale, with its rebuilt original or None if none is known."""
+    """Yield (copy, original) for each earlier repair's copy that differs from its original here.
+
+    The original is None if this machine has no library that is known to be the copy's source.
+    """
     search = _Search(context)
     sources = search.sources()
     for copy in search.copies:
@@ -70,7 +73,10 @@ class _Search:
         return list(dict.fromkeys(found))
 
     def sources(self) -> dict[SharedObject, _Original]:
-        """Map each copy to the library on this machine that a first repair would take for it."""
+        """Map each earlier repair's copy to the library here that a fresh repair would copy.
+
+        A copy for which none is found is left out.
+        """
         sources = {copy: source for copy in self.copies if (source := self._source_of(copy))}
         # An original needs its dependencies by their true names, and may have paths to them.
         pending, followed = list(sources.values()), set[SharedObject]()
@@ -101,7 +107,7 @@ class _Search:
         return _Original(found, self._is_named(found))
 
     def _sources_below(self, user: _Original) -> Iterator[tuple[SharedObject, _Original]]:
-        """Yield the copies of an original's dependencies, each with the library found here."""
+        """Yield (copy in the wheel, library on this machine) for each dependency of `user`."""
         image, naming = user.library.binary.image, self._context.naming
         for name in image.linkage.needed:
             if self._context.platform.provides(name):
@@ -118,12 +124,15 @@ class _Search:
         return _first_copyable(Lookup(self._context, name, requester).on_machine())
 
     def _rank(self, found: Loaded) -> int:
-        """Return the index of the first offered directory with the library, or else their count."""
+        """Return the position of the library's directory among --lib-path and the environment's.
+
+        Lower is searched earlier. A library in none of them ranks after them all.
+        """
         offered = self._context.search_order.offered
         return next((n for n, top in enumerate(offered) if is_under(found.path, top)), len(offered))
 
     def _is_named(self, found: Loaded) -> bool:
-        """Is the library in a directory that an option names?"""
+        """Is the library under a directory of --lib-path, --ldpaths or --sysroot?"""
         return any(is_under(found.path, top) for top in self._named_directories)
 
     @cached_property
@@ -134,9 +143,11 @@ class _Search:
         return [*self._context.search_order.asked, *spelt]
 
     def came_from(self, copy: SharedObject, found: Loaded) -> bool:
-        """Was the copy made from this library, which no option names?
+        """Was the copy made from `found` or an earlier build of it, going by the wheel's SBOMs?
 
-        The library may only happen to be here: a published wheel's copies are from another machine.
+        They name the system package of each copy. With no such record, a library counts if it has
+        no package and is in a directory such as LD_LIBRARY_PATH's. Any other may only happen to be
+        here.
         """
         path = found.binary.path
         recorded = self._origins.by_member.get(copy.label)

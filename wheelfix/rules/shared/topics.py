@@ -35,14 +35,20 @@ class Tested(NamedTuple):
 
 
 def _doubtful_needs(context: Context, graph: Graph) -> Iterator[Link]:
-    """Yield the shipped binaries' linked needs that neither their own paths nor the system meet."""
+    """Yield each link of a shipped binary that is not met by its own search path or the system.
+
+    dlopen calls are left out.
+    """
     for link in graph.shipped_links:
         if not link.opened and link.route not in (Route.OWN, Route.SYSTEM):
             yield link
 
 
 def _needs_of_unshipped(context: Context, graph: Graph) -> Iterator[Link]:
-    """Yield the needs of libraries outside the package, unless another package answers for them."""
+    """Yield the links whose needing binary is outside the package, such as a site library's.
+
+    Those of a binary that is checked as part of another package are left out.
+    """
     for link in graph.links:
         if not link.user.shipped and not context.installation.is_judged_elsewhere(link.user):
             yield link

@@ -14,7 +14,7 @@ from wheelfix.rules.shared.rule import error_if
 
 
 class UnmetNeed(NamedTuple):
-    """A dependency that is at hand, but that a library outside the package cannot find itself."""
+    """The finding on an outside library whose dependency exists, but is on none of its paths."""
 
     severity: Severity
     problem: str
@@ -30,7 +30,10 @@ def needs_or_opens(link: Link) -> str:
 
 
 def unmet_need(context: Context, link: Link) -> UnmetNeed | None:
-    """Describe a link whose library is at hand but on no search path of its user; or None."""
+    """Return the finding for an outside library that cannot find a dependency by itself.
+
+    Return None if it can, or if the dependency is nowhere to be found.
+    """
     provider, fails = link.provider, link.route.fails
     if not provider or not (fails or _is_found_only_by_luck(context, link)):
         return None
@@ -58,7 +61,10 @@ def _is_found_only_by_luck(context: Context, link: Link) -> bool:
 
 
 def _shipped_ancestor(context: Context, link: Link, provider: Loaded) -> Loaded | None:
-    """Return the nearest shipped binary whose search path could meet the need, if any can."""
+    """Return the nearest shipped binary that loads the link's user and could pass it a search path.
+
+    Return None if no such path would help, as when the user has a RUNPATH and so inherits none.
+    """
     location = provider.binary.location
     if location is Location.SITE and not link.via and not context.sees_this_machine:
         return None  # the directory is the build machine's
@@ -73,7 +79,7 @@ def _shipped_ancestor(context: Context, link: Link, provider: Loaded) -> Loaded 
 
 
 def _would_inherit_a_path(context: Context, link: Link, provider: Loaded) -> bool:
-    """Would the link be met by a search path that a repair adds to a binary above its user?"""
+    """Would the link's binary find `provider` by an RPATH added to a binary that loads it?"""
     loader = context.loader
     if not loader.inherits(link.user) or not context.policy.writes_inherited_paths:
         return False
