@@ -35,7 +35,10 @@ def choose_system(contents: Contents, plat: str | None) -> System | None:
 
 
 def assumed_system(contents: Contents, plat: str | None = None) -> System | None:
-    """Return the system of --plat, or else of this machine, for a pure wheel's ctypes calls."""
+    """Return the system that the tag `plat` names, or else this machine's; None if unknown.
+
+    This is for a pure wheel that has no binary to go by, but opens libraries with ctypes.
+    """
     import sysconfig
 
     here = re.sub(r"[-.]", "_", sysconfig.get_platform())
@@ -73,7 +76,7 @@ def _machines(platforms: Sequence[str]) -> set[str]:
 
 
 def _exact_abis(interpreters: Sequence[str]) -> set[str]:
-    """Return the ABI tags of a wheel, or none if it suits several versions of Python."""
+    """Return the ABI parts of tags such as cp311-cp311; an empty set if any is abi3 or none."""
     abis = {tag.partition("-")[2] for tag in interpreters}
     return set() if any(abi.startswith(("none", "abi3")) for abi in abis) else abis
 
@@ -83,9 +86,10 @@ def _detectors_of(platforms: Sequence[str]) -> Iterator[SystemDetector]:
 
 
 def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
-    """Return the binaries to check in a wheel that is tagged `any`.
+    """Return the binaries that decide the system of a wheel tagged `any`; empty if it stays pure.
 
-    They are data or optional helpers, unless one is a module or a command, or --plat names a CPU.
+    Those are its extension modules. Failing that, they are its ELF or Mach-O files, if one is a
+    script and all have one format and CPU. Failing that, they are the files for the CPU of --plat.
     """
     images = contents.images()
     if extensions := [image for image in images if image.role is Role.EXTENSION]:
@@ -99,10 +103,10 @@ def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
 
 
 def _modules_to_check(extensions: list[Image], contents: Contents, plat: str) -> list[Image]:
-    """Return the modules that decide the system of a wheel that is tagged `any`.
+    """Return the extension modules that decide the system of a wheel that is tagged `any`.
 
-    None does, without --plat, if every module has builds for several formats or CPUs. A platform
-    tag would take that wheel away from the users of the other builds.
+    The list is empty if there is no --plat and every module has builds for several formats or CPUs.
+    A platform tag would take that wheel away from the users of the other builds.
     """
     machines: dict[str, set[tuple[str, str]]] = {}
     for member in contents.members.values():
@@ -115,9 +119,10 @@ def _modules_to_check(extensions: list[Image], contents: Contents, plat: str) ->
 
 
 def _meant_to_load_in_noarch(contents: Contents) -> list[Image]:
-    """Return the binaries to check in a noarch conda package.
+    """Return the binaries that decide the system of a noarch conda package.
 
-    As in a pure wheel, they count only if one is a module or a command and all are for one machine.
+    The list is empty unless one is an extension module or is in bin/, and all have one format and
+    CPU.
     """
     images = _native_images(contents.images(), contents)
     commands = (m for m in contents.members.values() if m.path.startswith(f"{contents.root}/bin/"))
@@ -127,13 +132,19 @@ def _meant_to_load_in_noarch(contents: Contents) -> list[Image]:
 
 
 def system_of_libraries(contents: Contents, plat: str | None = None) -> System | None:
-    """Return the system of a platform-neutral package's binaries, if all are for one machine."""
+    """Return the system that a pure package's ELF or Mach-O files are for.
+
+    Return None if it has none, or if they differ in format or CPU.
+    """
     images = _without_foreign(contents.images())
     return _majority_system(images, contents, plat or "") if _are_for_one_machine(images) else None
 
 
 def system_of_helpers(contents: Contents, plat: str | None) -> System | None:
-    """Return the system of a pure wheel that holds programs, if its binaries suit one machine."""
+    """Return the system of a pure wheel's ELF or Mach-O files, if one of them is a program.
+
+    Return None if none is, or if they differ in format or CPU.
+    """
     has_programs = _count(_without_foreign(contents.images()), Role.EXECUTABLE) > 0
     return system_of_libraries(contents, plat) if has_programs else None
 
@@ -151,10 +162,10 @@ def _without_foreign(images: Sequence[Image]) -> list[Image]:
 
 
 def _native_images(images: list[Image], contents: Contents) -> list[Image]:
-    """Return the images that are for the package's own system, where no tag names that system.
+    """Return either the PE images or all the others: whichever are for the package's own system.
 
-    PE files are often mere data in another system's package, so their number alone does not tell.
-    The result is either all of them or all the others.
+    This is for a package whose tags name no system. PE files, such as pip's launchers, are often
+    mere data in another system's package, so their number alone does not tell.
     """
     foreign = list(filter(is_foreign_binary, images))
     others = _without_foreign(images)
@@ -177,7 +188,7 @@ def _count(images: list[Image], role: Role) -> int:
 
 
 def _majority_system(images: list[Image], contents: Contents, plat: str) -> System | None:
-    """Return the system for the format and CPU that most of the images have, or None."""
+    """Return the system for the commonest format and CPU of the images; None if there are none."""
     counts = Counter((image.format, image.arch) for image in images)
     if not counts:
         return None

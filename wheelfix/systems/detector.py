@@ -24,16 +24,19 @@ class SystemDetector(ABC):
         """Return the CPUs that wheel tags or a conda subdir name; none if not this system's."""
 
     def asked_archs(self, plat: str) -> tuple[str, ...]:
-        """Return the CPUs whose binaries --plat selects in a wheel that is for any platform."""
+        """Return the CPUs that the --plat tag names, to pick the binaries of a wheel tagged `any`.
+
+        The result is empty if the tag is another system's, or if this system does not pick so.
+        """
         return ()
 
     @abstractmethod
     def system(self, archs: tuple[str, ...], contents: Contents, plat: str) -> System:
-        """Return the target of a package that claims these CPUs, or has most binaries for them."""
+        """Create this system's `System` for a package that is built for the CPUs `archs`."""
 
     @abstractmethod
     def relinker(self) -> "Relinker":
-        """Return what plans and makes the edits of this system's binaries."""
+        """Return the `Relinker` that plans the edits of this system's binaries."""
 
     def load_test_env(self, system: System) -> "type[LoadTestEnv]":
         """Return the class of the environment that --test uses. The default confines nothing."""

@@ -44,9 +44,10 @@ class UnixLoader(Loader):
         return self.attempts(self.any_searched_name, Loaded(holder.binary, holder.path), None)
 
     def host_process(self, module: Loaded, contents: Contents) -> Loaded | None:
-        """Return the Python that imports the module, if its search paths count.
+        """Return the python program whose search paths an extension module inherits, or None.
 
-        A prefix's own python has a search path to lib/, which its extension modules inherit.
+        In a shared prefix such as conda's, that is a stand-in with a search path to lib/. Elsewhere
+        it is the Python of the environment that is being checked, if there is one.
         """
         if not contents.traits.shares_prefix:
             return self.host_of_library(module, contents)
@@ -56,7 +57,7 @@ class UnixLoader(Loader):
         return Loaded(SharedObject(member, image, Location.PROMISED))
 
     def host_of_library(self, library: Loaded, contents: Contents) -> Loaded | None:
-        """Return the environment's Python, which opens an installed project's libraries."""
+        """Return the Python of the environment being checked; None if it has none for this CPU."""
         if not (host := contents.host) or not host.binary:
             return None
         for image in host.binary.images:

@@ -25,7 +25,7 @@ from wheelfix.systems.apple.editor import MachOEdit, MachOEditor
 
 
 class _Style(Enum):
-    """The ways in which a binary can name the libraries that it needs, from the preferred one."""
+    """How to spell a needed library: as it is now, by a path, or by @rpath. Tried in this order."""
 
     AS_BEFORE = auto()
     BY_PATH = auto()
@@ -92,7 +92,11 @@ def _edits(drafts: Drafts) -> Iterator[Edit]:
 
 
 def _linkage(drafts: Drafts, draft: Draft) -> Linkage:
-    """Return the first form of the slice's new linkage that fits its header."""
+    """Return the slice's new install name, needed names and rpaths, spelt so that they fit.
+
+    Each naming style is tried, with and without the unused rpaths. Raise _NoRoomError if the header
+    has room for none.
+    """
     image = macho(draft.binary)
     names = [None if Flaw.NAMED_BUNDLE in image.flaws else image.linkage.name]
     if draft.is_renamed and names[0] and not drafts.placement.keeps_install_name(draft.binary):
@@ -126,7 +130,10 @@ def _styled(placement: Placement, draft: Draft, style: _Style, dropped: Collecti
 
 
 def _unused_rpaths(drafts: Drafts, draft: Draft) -> list[str]:
-    """Return the search paths that find nothing, and so may be dropped to make room."""
+    """Return the rpaths that find no needed library, and so may be dropped to make room.
+
+    Those that the user asked for stay, as do those that dlopen or another package may yet use.
+    """
     context, binary = drafts.context, draft.binary
     if not context.traits.may_rename_libraries:
         return []  # they may find something once other packages are installed
@@ -170,7 +177,7 @@ def _without_repeats(needed: Sequence[str]) -> tuple[str, ...]:
 
 
 def _install_name(binding: Binding, style: _Style) -> tuple[str, tuple[str, ...]]:
-    """Return the name to load the library by, and the search paths that this name needs."""
+    """Return the name for the binding's LC_LOAD_DYLIB, and the rpaths that this name needs."""
     link, file_name = binding.link, posixpath.basename(binding.path)
     if link.opened:
         return link.name, binding.directories

@@ -112,7 +112,7 @@ def _known_bugs(version: str) -> list[KnownBug]:
 
 
 def _kinds(binary: SharedObject) -> Iterator[str]:
-    """Yield each value of `KnownBug.affects` that applies to the binary."""
+    """Yield the binary's values for `KnownBug.affects`, such as its CPU, "executable" or "huge"."""
     image = binary.image
     yield from ("any", image.arch)
     if binary.is_program:

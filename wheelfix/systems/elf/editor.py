@@ -115,7 +115,7 @@ class ElfEditor(Editor):
         return (is_chosen or edit.before.has_many_sections) and not self._why_not_builtin(edit)
 
     def _why_not_builtin(self, edit: ElfEdit) -> str:
-        """Return why the built-in editor cannot make the edit, or an empty string if it can."""
+        """Return why the built-in editor cannot edit the file, such as "is a program", or ""."""
         if edit.before.role is Role.EXECUTABLE and not edit.before.has_many_sections:
             return "is a program"
         if edit.before.arch not in CPUS:

@@ -27,7 +27,10 @@ class Mend(BinaryFix):
 
 
 class Rebind(BinaryFix):
-    """A fix that changes how the binary's symbols bind. It may add `library` to DT_NEEDED."""
+    """A fix that changes how symbols bind, such as by making some weak, protected or imported.
+
+    If `library` is given, it is also added to DT_NEEDED.
+    """
 
     def __init__(self, binary: SharedObject, rebinding: Rebinding, library: str = "") -> None:
         super().__init__(binary)

@@ -94,7 +94,7 @@ def _renames(drafts: Drafts, draft: Draft) -> dict[str, str]:
 
 
 def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkage:
-    """Return the linkage that the binary is to have after the repair."""
+    """Return the SONAME, DT_NEEDED, search paths, PT_INTERP and stack flag that the edit writes."""
     old = elf(draft.binary).linkage
     added = [binding.link.name for binding in draft.bindings if binding.link.added]
     needed = [name for name in (*added, *old.needed) if name not in draft.unlinked]
@@ -152,7 +152,7 @@ def _require_valid_entry(context: Context, draft: Draft, entry: str) -> None:
 
 
 def _put_before_the_replaced(paths: list[str], binding: Binding) -> None:
-    """Move a replacement library's search paths ahead of the one that finds the old library."""
+    """Reorder `paths`, so that a site's replacement is found before the library it replaces."""
     link = binding.link
     if not link.attempts:
         return
@@ -166,10 +166,10 @@ def _put_before_the_replaced(paths: list[str], binding: Binding) -> None:
 
 
 def _wanted_entries(context: Context, draft: Draft) -> list[tuple[str, str]]:
-    """Return each search path to add, with the directory that $ORIGIN means for it.
+    """Return (search path to add, the directory that $ORIGIN stands for in it) pairs.
 
-    Relative paths come first. The site's directories go in the order in which they were searched,
-    so that the same files win.
+    Relative paths come first. Absolute ones go in the order in which wheelfix searched them, so
+    that the loader finds the same files.
     """
     order = dict.fromkeys((*context.added_paths, *context.search_order.offered))
     rank = {entry: place for place, entry in enumerate(order)}
@@ -192,7 +192,10 @@ def _canonical(context: Context, start: str, entry: str) -> str:
 
 
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
-    """Yield a stub library, which only loads the copy, for each name that dlopen may ask for."""
+    """Yield a stub library for each other name by which dlopen may ask for a copied library.
+
+    The stub lies beside the copy, and does nothing but load it.
+    """
     for draft in drafts:
         for binding in draft.bindings:
             link = binding.link

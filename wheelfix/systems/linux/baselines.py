@@ -124,8 +124,8 @@ def _baseline(entry: Any, arch: str) -> Baseline:
 def baseline_for(tag: LinuxTag, arch: str) -> Baseline:
     """Return the baseline of a tag, even one that auditwheel does not define.
 
-    Any version makes a valid tag. An undefined one gets the nearest older definition, with its own
-    libc version.
+    Any version makes a valid tag. An undefined one gets the nearest older definition, or else the
+    oldest, with its own libc version.
     """
     known = baselines(tag.family, arch)
     nearest = next((b for b in reversed(known) if b.version <= tag.version), known[0])

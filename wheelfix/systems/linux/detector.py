@@ -58,7 +58,10 @@ def _linked_libc(arch: str, contents: Contents) -> str | None:
 
 
 def _tagged_libc(contents: Contents, plat: str) -> str:
-    """Return the libc that --plat or the tags name. An untagged pure wheel gets this machine's."""
+    """Return "musl" or "glibc", by the first musllinux or manylinux tag of --plat or the wheel.
+
+    With no such tag it is glibc, except that a wheel tagged `any` gets this machine's libc.
+    """
     first = next(filter(is_portable, (plat, *contents.platforms)), "")
     if contents.platforms == ("any",) and not first and is_musl_host():
         return "musl"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class TagViolation(NamedTuple):
-    """The reason why a tag is not true of a package."""
+    """Why a platform tag is wrong for a package, such as "it holds nothing for aarch64"."""
 
     why: str
     already: bool = True  # False where only the repair would make the tag untrue
@@ -89,7 +89,7 @@ class Fit:
         return next((b for b in self._candidates() if not self.unmet_needs(b)), None)
 
     def _candidates(self) -> Iterator[Baseline]:
-        """Yield the defined baselines, and then one for a newer glibc if the package needs that."""
+        """Yield the known baselines, oldest first, then one more if a newer glibc is needed."""
         known = self._platform.known
         yield from known
         if known and self._platform.libc == "glibc":
@@ -99,7 +99,10 @@ class Fit:
                 yield baseline_for(LinuxTag(self._platform.family, newest, arch), arch)
 
     def reasons(self) -> tuple[str, ...]:
-        """Return up to ten needs that rule out the next older tag than the best, as text."""
+        """Return up to ten texts, each "NEED in FILE", that say why the tag cannot be older.
+
+        They are the needs that the baseline before `best` lacks or, failing that, the newest one.
+        """
         known = self._platform.known
         older = known[: known.index(self.best)] if self.best in known else known
         found = self.unmet_needs(older[-1]) if older else []
@@ -107,14 +110,17 @@ class Fit:
 
     @cached_property
     def _depends_on_site(self) -> bool:
-        """Does the package load libraries of this machine other than the system's own?"""
+        """Does the package load a library of this machine that is not one of the system's?
+
+        That can be so only under a policy such as `local`, and it rules out every portable tag.
+        """
         if not self._context.sees_this_machine:
             return False
         from_site = (link for link in self._graph.shipped_links if link.leads_to(Location.SITE))
         return any(link.route is not Route.SYSTEM for link in from_site)
 
     def violation(self, text: str) -> TagViolation | None:
-        """Return why the tag `text` is not true of the package, or None if it is true."""
+        """Return why the platform tag `text` is wrong for the package, or None if it fits."""
         tag = parse_linux_tag(text)
         if tag is None:
             return TagViolation("it holds Linux binaries")
@@ -130,9 +136,9 @@ class Fit:
         return self._too_old(tag) if self._platform.known else None
 
     def _for_the_other_libc(self) -> TagViolation | None:
-        """Return why a tag of the other libc is untrue, or None if no binary uses a libc.
+        """Return why a musllinux tag is wrong for a glibc package, or the reverse.
 
-        A static program runs with either.
+        Return None if no binary uses a libc, since a static program runs with either.
         """
         user = next((binary for binary in self._graph.shipped if elf(binary).libc), None)
         return TagViolation(f"{user.label} needs {self._platform.libc}") if user else None

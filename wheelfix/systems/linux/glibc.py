@@ -41,7 +41,11 @@ class Glibc(ElfLoader):
         yield from uncertain
 
     def _holders(self, requester: Loaded, program: Loaded | None) -> Iterator[Loaded]:
-        """Return the binaries whose search paths apply: with DT_RUNPATH, only the requester."""
+        """Return the binaries whose search paths glibc uses for the requester's libraries.
+
+        That is the requester alone if it has DT_RUNPATH. Otherwise it is the requester, the chain
+        that loaded it and the program, less any that has DT_RUNPATH.
+        """
         if not self.inherits(requester.binary):
             return iter([requester])
         return (each for each in loader_chain(requester, program) if self.inherits(each.binary))
@@ -59,7 +63,7 @@ class Glibc(ElfLoader):
 
 
 def _guesses(directory: str, arch: str) -> list[str]:
-    """Return each way in which $LIB and $PLATFORM may expand in a directory; none if absent."""
+    """Return each way in which $LIB and $PLATFORM may expand in a path; [] if it has neither."""
     if "$" not in directory or arch not in CPUS:
         return []
     if not re.search(f"{_LIB}|{_PLATFORM}", directory):

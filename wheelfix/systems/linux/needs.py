@@ -45,7 +45,11 @@ class Need(NamedTuple):
 
 
 class UnstatedNeeds:
-    """Finds the needs that no symbol version states, and sorts them into certain and doubtful."""
+    """Finds what binaries need of a newer system without naming a symbol version for it.
+
+    That is an unversioned import of a recent symbol, or a loader feature such as DT_RELR. A need is
+    in `doubtful` if another library may define the symbol, and otherwise in `certain`.
+    """
 
     def __init__(self, graph: Graph, libc: str) -> None:
         self._libc = libc
@@ -91,7 +95,10 @@ class UnstatedNeeds:
         return [need for library, listed in lists for need in self._newer(user, library, listed)]
 
     def _newer(self, user: SharedObject, library: str, listed: Mapping[str, str]) -> list[Need]:
-        """Return the user's unversioned imports that the library added after its first release."""
+        """Return a Need for each unversioned import of `user` that `library` has not always had.
+
+        `listed` is the library's symbol list, which gives the version that added each symbol.
+        """
         if (user, library) not in self._found:
             image = user.image
             names = filter(listed.__contains__, self._unversioned(image))
@@ -100,7 +107,10 @@ class UnstatedNeeds:
         return self._found[user, library]
 
     def _lists(self, unread: Iterable[str]) -> Iterator[tuple[str, Mapping[str, str]]]:
-        """Yield the name and symbol list of libc, and of each unread library that has a list."""
+        """Yield (name, symbol list) for libc and, on glibc, for each of `unread` that has a list.
+
+        `unread` names the system libraries that are needed, and whose files wheelfix has not read.
+        """
         yield GLIBC_SONAME, symbol_list(self._libc) or {}
         if self._libc == "glibc":
             for name in dict.fromkeys(unread):

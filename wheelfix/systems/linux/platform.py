@@ -124,13 +124,13 @@ class LinuxPlatform(Platform):
         return fit.best.name if fit.best else f"linux_{self.arch}", fit.reasons()
 
     def fit(self, graph: Graph) -> Fit:
-        """Return the comparison of a graph with the tags, which is made once for each graph."""
+        """Return the `Fit` that says which platform tags suit the graph. It is cached by graph."""
         if graph not in self._fits:
             self._fits[graph] = Fit(self, graph)
         return self._fits[graph]
 
 
 def linux(context: Context) -> LinuxPlatform:
-    """Return the context's platform, typed as Linux's."""
+    """Return `context.platform`, asserting for the type checker that it is a LinuxPlatform."""
     assert isinstance(context.platform, LinuxPlatform)
     return context.platform

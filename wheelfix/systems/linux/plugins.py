@@ -20,7 +20,7 @@ Defines = Callable[[Collection[SharedObject], Import], bool]
 
 
 def is_for_linking(library: SharedObject) -> bool:
-    """Does the library look made to be linked to, with a lib prefix and a SONAME?"""
+    """Does the library have a SONAME and a name that starts with "lib"? Plugins often do not."""
     return library.file_name.startswith("lib") and bool(library.image.linkage.name)
 
 
@@ -31,9 +31,11 @@ class PluginHosts:
         self._context, self._graph, self._defines = context, graph, defines
 
     def host_of(self, group: LoadGroup, symbols: Sequence[Import]) -> LoadGroup | None:
-        """Return the program that defines most of a plugin's undefined symbols, or None.
+        """Return the load group of the program that the group's entry seems to be a plugin of.
 
-        The package's own programs are preferred to those of related packages.
+        That is the program which calls dlopen and defines the most of the undefined `symbols`, with
+        the package's own programs preferred. Return None if none defines any, or if the entry is
+        not a plain library, or Python may open it.
         """
         plugin = group.entry
         if not group.root.is_library or self._is_opened_by_python(plugin):
@@ -41,7 +43,11 @@ class PluginHosts:
         return self._best(self._own, plugin, symbols) or self._best(self._others, plugin, symbols)
 
     def _is_opened_by_python(self, library: SharedObject) -> bool:
-        """May the Python source open the library, by its name or by a computed path?"""
+        """May the package's Python source open the library, as with ctypes?
+
+        It may if a call names the file, or if there is any such call and the library is a lib* file
+        with a SONAME.
+        """
         names = self._named_by_python
         return library.file_name in names or (bool(names) and is_for_linking(library))
 
@@ -89,9 +95,11 @@ def _opens_plugins(program: LoadGroup) -> bool:
 
 
 def _core_of(program: LoadGroup, plugin: SharedObject) -> list[SharedObject]:
-    """Return the binaries of a program whose symbols would mark the library as its plugin.
+    """Return the program's binaries from which `plugin` must import to be taken for its plugin.
 
-    A symbol from any other binary may only show that the library was linked without that one.
+    That is the executable alone if `plugin` is a lib* file with a SONAME, and otherwise also the
+    libraries of its own package that it loads. A symbol from any other binary may only show that
+    `plugin` was linked without that one.
     """
     if is_for_linking(plugin):
         return [program.entry]
@@ -104,7 +112,11 @@ def _are_one_family(one: SharedObject, other: SharedObject) -> bool:
 
 
 class Layers:
-    """Finds the layers of a runtime: libraries left unlinked so that a dispatcher can pick them."""
+    """Explains undefined symbols in a runtime such as MKL, whose parts are not linked together.
+
+    One library, the dispatcher, picks the others, its layers, and opens them with dlopen. A layer
+    takes symbols from those that were opened before it.
+    """
 
     def __init__(self, context: Context, graph: Graph, defines: Defines) -> None:
         self._context, self._graph, self._defines = context, graph, defines
@@ -117,7 +129,11 @@ class Layers:
     def left_by_dispatchers(
         self, group: LoadGroup, symbols: Sequence[Import]
     ) -> tuple[SharedObject, list[Import]] | None:
-        """Return the entry's dispatcher and the symbols still undefined, or None if it has none."""
+        """Find a library that dlopens others which define some of the entry's undefined `symbols`.
+
+        Return that dispatcher, and the symbols that still nothing explains. Return None if no
+        dispatcher explains any.
+        """
         layer = group.entry
         if not layer.is_library:
             return None
@@ -134,7 +150,11 @@ class Layers:
     def _left_by(
         self, dispatcher: SharedObject, group: LoadGroup, symbols: Sequence[Import]
     ) -> Sequence[Import]:
-        """Return the symbols that stay undefined after all that the dispatcher opens is loaded."""
+        """Return those of `symbols` that the libraries which `dispatcher` dlopens do not explain.
+
+        That is all of them if the group's entry is none of its layers, and none if it also opens a
+        library from a package that may be missing here.
+        """
         if not self._may_dispatch_to(dispatcher, group):
             return symbols
         layer, opened = group.entry, self._opened_by[dispatcher]
@@ -149,15 +169,22 @@ class Layers:
         return [symbol for symbol in left if not libraries.is_runtime_symbol(symbol.name)]
 
     def _may_dispatch_to(self, dispatcher: SharedObject, group: LoadGroup) -> bool:
-        """May the group's entry be one of this dispatcher's layers?"""
+        """May the group's entry be loaded along with the libraries that `dispatcher` dlopens?
+
+        It may if it is one of them, if it links to the dispatcher, or if the dispatcher opens
+        several and has the same name stem, such as libmkl.
+        """
         layer, opened = group.entry, self._opened_by[dispatcher]
-        # A sibling that the dispatcher does not open is for the user to link after the others.
+        # One with the same name stem that is not opened is for the user to link after the others.
         is_sibling = len(opened) > 1 and _are_one_family(dispatcher, layer)
         is_served = layer in opened or is_sibling or self._scopes.has(group, dispatcher)
         return is_served and dispatcher is not layer and dispatcher.is_library
 
     def _named_by(self, dispatcher: SharedObject) -> Iterator[SharedObject | None]:
-        """Yield each library of another package that the dispatcher names, or None if absent."""
+        """Yield the installed library for each name in `dispatcher` that the walk did not open.
+
+        Yield None for one that is not installed, unless it has the dispatcher's own name stem.
+        """
         for name in self._graph.unopened.get(dispatcher, ()):
             base = posixpath.basename(name)
             if found := Lookup(self._context, base, Loaded(dispatcher), opened=True).installed():

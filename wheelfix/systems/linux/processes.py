@@ -12,7 +12,7 @@ from wheelfix.resolving.dlopen.python_calls import file_name, may_mean
 def in_host_process(
     context: Context, graph: Graph, binaries: Sequence[SharedObject]
 ) -> list[SharedObject]:
-    """Return those of the binaries that may be loaded into another's process, such as Python's.
+    """Return those of the binaries that Python, or another outside program, may load.
 
     That leaves out programs, and libraries that only the package's own programs load.
     """

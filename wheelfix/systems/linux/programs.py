@@ -37,7 +37,7 @@ class Program:
 
     @cached_property
     def loader(self) -> SharedObject | Miss:
-        """The dynamic loader that the program is to have, or why its file cannot be used."""
+        """The program's ld.so after the repair, or a Miss that says why that file is unusable."""
         path = self._context.relocated(self.interpreter)
         for root in ("", self._context.options.sysroot or ""):
             found = self._context.files.find(root + path, self.binary.image.arch)
@@ -47,12 +47,15 @@ class Program:
 
     @property
     def loader_is_unverified(self) -> bool:
-        """Is the loader absent here, although the user's machine may have it?"""
+        """Is the dynamic loader missing here, while the package is meant for other machines?"""
         return self.loader is Miss.ABSENT and not self._context.sees_this_machine
 
     @property
     def loader_fault(self) -> str:
-        """Why the interpreter cannot start this program, or an empty string if it may."""
+        """What is wrong with the dynamic loader after the repair, such as "not there".
+
+        It is empty if the loader is fine or cannot be checked.
+        """
         if self.loader_is_unverified:
             return ""
         if isinstance(self.loader, Miss):
@@ -62,7 +65,11 @@ class Program:
 
     @property
     def loader_will_be_absent(self) -> bool:
-        """Will the user's machine lack the program's present loader? Not with --interpreter."""
+        """Is the program's PT_INTERP a path that users will lack, such as one in a build folder?
+
+        The answer is no for /lib*/ld*, for a path in the package, for a loader that is here if the
+        package is for this machine, and if --interpreter replaces it or did so earlier.
+        """
         context, path = self._context, self.current
         directory, name = posixpath.split(path)
         is_standard = directory.removeprefix("/usr") in ("/lib", "/lib64") and name.startswith("ld")
@@ -75,7 +82,10 @@ class Program:
 
     @property
     def site_loader(self) -> SharedObject | None:
-        """The glibc loader that a site has chosen with --interpreter or --sysroot, or None."""
+        """The glibc ld.so that --interpreter names, or that the program uses from --sysroot.
+
+        It is None otherwise, and always unless the package is to run on this machine.
+        """
         context, sysroot = self._context, self._context.options.sysroot
         in_sysroot = sysroot and is_under(self.interpreter, os.path.abspath(sysroot))
         if not context.sees_this_machine or not (context.options.interpreter or in_sysroot):
@@ -86,13 +96,14 @@ class Program:
 
     @property
     def libc(self) -> SharedObject | None:
-        """The libc that the program loads, if its file can be read."""
+        """The libc.so.6 that the program loads, or None if its file was not read."""
         return next((library for library, _ in self.libcs if library), None)
 
     def loader_belongs_to(self, libc: SharedObject | None) -> bool:
-        """Are the loader and this libc from one build of glibc, as far as can be told?
+        """Are the program's dynamic loader and `libc` from one build of glibc? True if unknown.
 
-        The two share private structures, and are installed side by side.
+        The two share private structures. They are installed side by side, so each is compared with
+        the file that lies beside the other.
         """
         loader = self.loader
         if libc is None or not isinstance(loader, SharedObject):
@@ -119,7 +130,7 @@ def _libc_of_loader(loader: SharedObject) -> str | None:
 
 
 def was_built_for(loader: SharedObject, sysroot: str) -> bool:
-    """Are the sysroot's directories among those that are compiled into a dynamic loader?"""
+    """Does the dynamic loader's file hold the text SYSROOT/lib, and so search there by default?"""
     with suppress(FileNotFoundError), open(loader.path, "rb") as file:
         code = file.read()
         spellings = (spell(sysroot).rstrip("/") for spell in (os.path.abspath, os.path.realpath))

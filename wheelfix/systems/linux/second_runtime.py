@@ -24,7 +24,10 @@ from wheelfix.systems.linux.symbols import first_version
 
 
 class RuntimeCopies:
-    """The copies of one C++ runtime that a package brings into Python's process."""
+    """Finds and fixes the clashes between a package's copies of libstdc++ and any other copy.
+
+    A copy is a bundled library, or a binary that has the runtime linked in statically.
+    """
 
     def __init__(
         self, context: Context, graph: Graph, family: Family, holders: Sequence[SharedObject]
@@ -43,7 +46,7 @@ class RuntimeCopies:
         self._is_included = any(copy.image.linkage.name == self.name for copy in new)
 
     def faults(self) -> Iterator[tuple[SharedObject, str, list[Rebind]]]:
-        """Yield each faulty copy with its problem, and its fixes if there is a safe repair."""
+        """Yield (copy, problem text, fixes) for each clash. The fixes are [] if none is safe."""
         if not self._faulty:
             return
         joined = [] if self.tag_to_join else self._joined
@@ -72,7 +75,10 @@ class RuntimeCopies:
                 yield copy, problem, fixes
 
     def _choose_fixes(self, isolated: list[Rebind], joined: list[Rebind]) -> list[Rebind]:
-        """Choose between isolating the copies and joining them. Return none if neither is safe."""
+        """Return `isolated`, `joined`, or [] if neither list of fixes is safe.
+
+        The first gives each copy of the runtime its own state. The second has it use the system's.
+        """
         if self._ahead:
             # A copy that stays ahead needs its unique symbols, to agree with what is bound to it.
             return joined or (isolated if self._is_included else [])
@@ -82,10 +88,10 @@ class RuntimeCopies:
         return joined if len(isolated) != len(self._sharing) and joined else isolated
 
     def _isolated(self) -> list[Rebind]:
-        """Return the fixes that give each copy a state of its own, or none if that is unsafe.
+        """Return the fixes that stop each runtime copy from sharing variables with any other.
 
-        It is safe only if all binaries that may pass a stream then have the same facet numbers from
-        the start.
+        Return [] unless all binaries that may pass each other a stream then have the same locale
+        facet numbers from the start.
         """
         must_agree = len(self._sharing) > 1 or bool(self._other_users)
         unnumbered = [each for each in self._other_users if self._may_lack_its_numbers(each)]
@@ -99,7 +105,11 @@ class RuntimeCopies:
         return fixes + [Rebind(each, set_up) for each in unnumbered]
 
     def _can_agree(self) -> bool:
-        """Can the copies and the other users of streams all be given the same facet numbers?"""
+        """Would isolated copies give each locale facet the same number as all other stream users?
+
+        They would if all define the same facets and can be initialised at load and, where other
+        binaries use the system's runtime, they have its newest facets too.
+        """
         numbering, *others = {*map(self._numbering, self._sharing)} or [frozenset[str]()]
         if others or not all(map(self._can_set_up, self._sharing)):
             return False
@@ -107,23 +117,27 @@ class RuntimeCopies:
         return all(is_like_the_systems and not self._unique(each) for each in self._other_users)
 
     def path_to_runtime(self, copy: SharedObject) -> list[AddSearchPaths]:
-        """Return the fix that leads a joined copy to the installed runtime, if there is one.
+        """Return a fix that gives `copy` a search path to the libstdc++ installed with the package.
 
-        The copy may be the first to ask for the runtime, and must get the one that the rest do.
+        Return [] if none is. The copy may be the first to ask for the runtime, and must get the one
+        that the rest do.
         """
         own = self._installed_runtime
         return [AddSearchPaths(Loaded(copy), (own.directory,), relative=True)] if own else []
 
     @cached_property
     def _installed_runtime(self) -> Loaded | None:
-        """The runtime under its own name, if the package or one installed with it ships that."""
+        """The libstdc++.so that this package or a companion ships and a binary needs, or None."""
         found = (link.provider for link in self._graph.shipped_links if link.name == self.name)
         installed = (Location.PACKAGE, Location.COMPANION)
         return next((each for each in found if each and each.binary.location in installed), None)
 
     @cached_property
     def tag_to_join(self) -> str | None:
-        """The oldest tag that would allow joining the copies, if --plat asks for an older one."""
+        """The oldest tag whose libstdc++ has all that the copies would import to share its state.
+
+        It is None unless --plat asks for a tag that is too old for that.
+        """
         platform = linux(self._context)
         imported = (n for fix in self._joined for n in fix.rebinding.imported - fix.rebinding.weak)
         versions = {first_version(name, self._symbols, platform.arch) or "" for name in imported}
@@ -134,7 +148,10 @@ class RuntimeCopies:
 
     @cached_property
     def _joined(self) -> list[Rebind]:
-        """The fixes that make each faulty copy use the system's state; none unless all can."""
+        """The fixes that make each clashing copy import its variables from the system's libstdc++.
+
+        The list is empty unless every such copy can do so.
+        """
         if not all(map(self._can_be_joined, self._faulty)):
             return []
         fixes = []
@@ -146,10 +163,10 @@ class RuntimeCopies:
         return fixes
 
     def _can_be_joined(self, copy: SharedObject) -> bool:
-        """Is the copy statically linked, with calls that the loader can still redirect?
+        """Can the copy be edited to use the system's runtime in place of its own definitions?
 
-        A copy with symbol versions cannot be joined, since whatever imports a symbol by one of
-        those versions must go on finding it there.
+        It must be linked in statically, and without -Bsymbolic-functions. It must have no symbol
+        versions, since whatever imports a symbol by one of those must go on finding it there.
         """
         exports = copy.image.exports
         is_static = all(exports.get(name) == ("",) for name in self._family.core_symbols)
@@ -157,7 +174,7 @@ class RuntimeCopies:
 
     @cached_property
     def _other_users(self) -> list[SharedObject]:
-        """The binaries that use streams, and take their state from none of the copies."""
+        """The binaries in the copies' processes that use C++ streams through another runtime."""
         graph = self._graph
         # What is outside the package never shared anything with a runtime that is brought in.
         binaries = graph.shipped if self._is_included else graph.binaries
@@ -178,7 +195,7 @@ class RuntimeCopies:
         return linked - {k.user for k in links if k.name == self.name and k.library not in copies}
 
     def _may_lack_its_numbers(self, user: SharedObject) -> bool:
-        """May this user read a facet's number before the system's runtime has assigned it?
+        """May `user` read a locale facet's id before the system's libstdc++ has assigned it?
 
         Before GCC 13, the runtime assigns none until something builds a locale with it.
         """
@@ -186,14 +203,14 @@ class RuntimeCopies:
         return asks_for_one and not self._imports(user, self._family.called_at_load)
 
     def _may_be_renumbered(self) -> bool:
-        """Does another user look up a facet that older releases number differently?"""
+        """Does a user of the system's libstdc++ look up a facet whose id varies by release?"""
         return any(self._imports(each, self._family.renumbered_users) for each in self._other_users)
 
     def _can_set_up(self, copy: SharedObject) -> bool:
         return _binding_of(copy).has_load_hook and self._family.initializer in copy.image.exports
 
     def _numbering(self, copy: SharedObject) -> frozenset[str]:
-        """Return the copy's facet symbols. Copies with equal sets number their facets alike."""
+        """Return the locale facet ids that the copy exports. Equal sets are numbered alike."""
         return self._matching(self._listed(copy.image.exports), self._family.unique_symbols)
 
     def _unique(self, binary: SharedObject) -> frozenset[str]:
@@ -215,7 +232,10 @@ class RuntimeCopies:
         return found
 
     def _link_behind(self, copy: SharedObject) -> Link | None:
-        """Return a link to the system's runtime that makes it bind to the copy, or None."""
+        """Return a link that loads the system's libstdc++ after `copy`, or None if there is none.
+
+        The system's library would then bind to the symbols that the copy exports.
+        """
         image = copy.image
         if image.linkage.name == self.name or not any(
             image.defines(Import(name, first_version(name, self._symbols, image.arch) or ""))
@@ -228,7 +248,7 @@ class RuntimeCopies:
         return next((link for link in links if link and link.library not in self._all), None)
 
     def _is_a_copy(self, binary: SharedObject) -> bool:
-        """Does the binary contain the runtime, as opposed to only using it?
+        """Does the binary contain the C++ runtime's own code, as opposed to only using it?
 
         A mere user must go on sharing the templates that it instantiates.
         """
@@ -237,9 +257,10 @@ class RuntimeCopies:
         return bool(self._unique(binary)) and not self._listed(binary.image.import_names)
 
     def _is_the_only_one(self, binary: SharedObject) -> bool:
-        """Is the copy the only runtime in its process, because it has the runtime's SONAME?
+        """Does the binary have the C++ runtime's own SONAME, so that no second one loads beside it?
 
-        The loader takes one library for each name, unless another is opened by its path.
+        The loader takes one library for each name. The answer is no for a wheel's library that a
+        repair will rename, that nothing needs, or that Python opens by its path.
         """
         context = self._context
         if binary.image.linkage.name != self.name:
@@ -264,7 +285,7 @@ class RuntimeCopies:
 
 
 def _binding_of(copy: SharedObject) -> RuntimeCopy:
-    """Return how the loader will bind a copy.
+    """Return whether the copy's calls to its own functions are fixed, and which data is not.
 
     A copy that exports only its variables has bound its functions itself.
     """
@@ -272,7 +293,10 @@ def _binding_of(copy: SharedObject) -> RuntimeCopy:
 
 
 def _first_need(group: LoadGroup, name: str, *, behind: SharedObject) -> Link | None:
-    """Return the group's first link to `name`, if `behind` is searched for symbols before it."""
+    """Return the group's first link to the library `name`, if `behind` is loaded before it.
+
+    The symbols of `behind` then win over that library's. Otherwise return None.
+    """
     is_ahead = group.entry is behind
     for link in group.links:
         if link.name == name:

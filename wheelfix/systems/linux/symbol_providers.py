@@ -38,7 +38,10 @@ class SymbolProviders:
         self._ranks = {binary: rank for rank, binary in enumerate(graph.binaries)}
 
     def find(self, user: SharedObject, symbols: Sequence[Import]) -> SymbolProvider | None:
-        """Return the first library that defines all the symbols, or else the one with most."""
+        """Return the first library that defines all the symbols, else the one with most.
+
+        Return None if no library defines any.
+        """
         best = None
         for provider in chain(self._runtimes(symbols), self._libraries(user, symbols)):
             if len(provider.symbols) == len(symbols):
@@ -94,7 +97,10 @@ class SymbolProviders:
                     yield f"{directory}/{name}"
 
     def _may_define(self, path: str, names: list[str]) -> bool:
-        """Is the file worth reading in full? For one on disk, a quick scan of its strings tells."""
+        """May the library at `path` define any of the symbols `names`?
+
+        A file on disk gets a quick scan of its strings. For a package's member the answer is yes.
+        """
         tree = self._context.tree
         if path in tree.members:
             return True

@@ -20,7 +20,7 @@ _OTHER_PYTHONS_PREFIX = r"_?HPy|_?pypy_|Graal"
 
 
 def in_python(symbol: str) -> bool:
-    """Does any listed version of CPython export the symbol?"""
+    """Does any version of CPython in policies/symbols/ export the symbol?"""
     return symbol in python_api_symbols()
 
 
@@ -47,12 +47,19 @@ def is_libc(library: str) -> bool:
 
 
 def system_symbols(library: str, libc: str) -> Mapping[str, str] | None:
-    """Return the symbol list of one of the system's libraries, or None if there is no list."""
+    """Return a system library's symbols from policies/symbols/, or None if it has no list there.
+
+    Each maps to the text from which `first_version` reads the version that added it.
+    """
     return symbol_list(libc if is_libc(library) else library)
 
 
 def lacking_in_system_build(library: str, user: Image, own_build: Image) -> set[str]:
-    """Return the symbols that `user` takes from a private build, and the system's build lacks."""
+    """Return the symbols that `user` imports from `own_build`, and the system's `library` lacks.
+
+    `own_build` is a custom build of that library. The set is empty for libc, and for a library with
+    no symbol list.
+    """
     listed = None if is_libc(library) else symbol_list(library)
     if listed is None:
         return set()
@@ -60,7 +67,10 @@ def lacking_in_system_build(library: str, user: Image, own_build: Image) -> set[
 
 
 def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:
-    """Could the symbol come from a Python that the wheel allows and the symbol list omits?"""
+    """May the symbol come from a Python whose exports wheelfix has no list of, such as PyPy?
+
+    It may if its name looks like a Python's, unless all the wheel's tags are for listed CPythons.
+    """
     if interpreters and all(map(_is_listed, interpreters)):
         return False
     return looks_like_python_api(symbol) or bool(re.match(_OTHER_PYTHONS_PREFIX, symbol))

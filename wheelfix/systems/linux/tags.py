@@ -20,7 +20,7 @@ class Tags:
 
     @property
     def _earns_a_tag(self) -> bool:
-        # A wheel with no binary earns no particular tag.
+        # A wheel with no binary has nothing to base a tag on.
         earns_one = bool(self._graph.shipped) or self._asks_for_linux
         return earns_one and self._context.policy.tags != "none"
 
@@ -34,7 +34,10 @@ class Tags:
 
     @property
     def impossible_family(self) -> str:
-        """The tag family of the other libc, if --plat or the policy asks for that; else empty."""
+        """The family that is asked for and needs the other libc: "manylinux", "musllinux" or "".
+
+        It is --plat or the policy that asks, as for manylinux on a musl wheel.
+        """
         if not self._earns_a_tag or self.plat_is_for_another_cpu:
             return ""
         tag = parse_linux_tag(self.plat)
@@ -45,7 +48,10 @@ class Tags:
 
     @property
     def can_be_judged(self) -> bool:
-        """Do tags apply to the package, and do the requested ones suit its CPU and libc?"""
+        """Should the tags be checked? Not without binaries, or under a policy that has no tags.
+
+        Nor should they if --plat or the policy asks for another CPU or libc.
+        """
         return self._earns_a_tag and not self.plat_is_for_another_cpu and not self.impossible_family
 
     @property
@@ -54,7 +60,11 @@ class Tags:
 
     @property
     def may_be_linux(self) -> bool:
-        """Is a plain linux_* tag acceptable for this wheel?"""
+        """May the wheel have a plain linux_* tag, and no manylinux or musllinux one?
+
+        It may if --plat or the policy asks for that, or if it is a Raspberry Pi wheel that no other
+        tag fits.
+        """
         has_no_other = self.claimed == ("linux_armv6l",) or not self.fit.best
         is_for_pi = self.pypi_takes_linux and has_no_other
         return self._asks_for_linux or self._context.policy.tags == "local" or is_for_pi
@@ -66,7 +76,7 @@ class Tags:
 
     @cached_property
     def wanted(self) -> tuple[str, ...]:
-        """The tags that a repair writes; empty if no tag is true."""
+        """The platform tags that the repaired wheel is to have; empty if none fits its binaries."""
         true = tuple(tag for tag in self.claimed if not self.fit.violation(tag))
         portable = tuple(tag for tag in true if not tag.startswith("linux"))
         if self._asks_for_linux:
@@ -91,12 +101,16 @@ class Tags:
 
     @property
     def retag(self) -> tuple[Retag, ...]:
-        """The fix that writes the wanted tags, or nothing if there are none or they must stay."""
+        """A tuple of the one fix that writes `wanted`. Empty with no tags, or if they must stay."""
         return (Retag(self.wanted),) if self.wanted and self._context.options.update_tags else ()
 
     @property
     def promised(self) -> Baseline | None:
-        """The baseline of the oldest system that the binaries must run on, if there is one."""
+        """The baseline that the binaries are checked against, or None if no portable tag applies.
+
+        It is that of --plat, or else of the wheel's oldest tag, or else of the tag that it would
+        get.
+        """
         platform = self._platform
         if self.asked or not platform.known or self._context.sees_this_machine:
             return self.asked

@@ -1,4 +1,4 @@
-"""The tags that a macOS package has, those that were asked for, and those that it earns."""
+"""The tags that a macOS package has, those that were asked for, and those its binaries allow."""
 
 from functools import cached_property
 
@@ -29,14 +29,17 @@ class Fit:
 
     @cached_property
     def required(self) -> MacTag | None:
-        """The oldest macOS that the user requires, by a target version or by --plat, as a tag."""
+        """A tag for --require-target-macos-version, or else that of --plat; None with neither."""
         if version := self._context.options.require_target_macos_version:
             major, minor, *_ = *version_key(version), 0
             return MacTag((major, minor), self._context.system.archs)
         return self.asked
 
     def best(self) -> tuple[str, tuple[str, ...]]:
-        """Return the oldest tag that is true, and texts that name the binaries which set it."""
+        """Return the oldest tag that the binaries allow, and up to ten reasons for its version.
+
+        A reason reads like "macOS 12.0 in libfoo.dylib".
+        """
         best = self._earned(self.held)
         reasons = [
             f"macOS {dotted(minimum)} in {binary.label}"
@@ -47,18 +50,22 @@ class Fit:
 
     @cached_property
     def wanted(self) -> tuple[str, ...]:
-        """The tags that a repair writes. As in delocate, a required target becomes the tag."""
+        """The tags that a repair writes: `true_tags`, raised to the required macOS version.
+
+        As in delocate, a required version becomes the tag even if the binaries run on an older one.
+        """
         return self.true_tags(self.required.version if self.required else (0, 0))
 
     @property
     def retag(self) -> tuple[Retag, ...]:
-        """The fix that writes the wanted tags, or nothing if the tags are not to be updated."""
+        """A tuple of the one fix that writes `wanted`. Empty with no tags, or if they must stay."""
         return (Retag(self.wanted),) if self.has_tags and self._context.options.update_tags else ()
 
     def true_tags(self, floor: Version = (0, 0)) -> tuple[str, ...]:
-        """Return the requested or claimed tags, raised to what the binaries need and to `floor`.
+        """Return the tag of --plat, or else the wheel's own tags, corrected to fit the binaries.
 
-        Tags are never lowered, since a wheel may need a newer macOS for other reasons.
+        Each loses the CPUs that no binary has, and its version is raised to what the binaries need
+        and to `floor`. It is never lowered, since a wheel may need a newer macOS for other reasons.
         """
         starts = [self.asked] if self.asked else self.claimed or [self._earned(self.held)]
         wanted = set()
@@ -71,7 +78,7 @@ class Fit:
     def _raised(self, version: Version, archs: tuple[str, ...]) -> Version:
         """Return a tag's version, raised if the binaries for these CPUs need a newer macOS."""
         newest = max((minimum for _, minimum in self._minimums_for(archs)), default=(0, 0))
-        # Below the usual floor, a tag stands if its binaries are as old.
+        # A tag older than 10.9 is kept if its binaries run on that version.
         if archs != ("arm64",) and newest <= version:
             return version
         return max(version, self._earned(archs).version)

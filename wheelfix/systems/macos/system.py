@@ -88,7 +88,7 @@ class MacPlatform(Platform):
         return matches_any(path, self.context.policy.system_libraries)
 
     def has_without_a_file(self, path: str) -> bool:
-        """Is the path known to be that of a library in dyld's shared cache?
+        """Does libraries.toml list the path as built into macOS, that is, in dyld's shared cache?
 
         For a path that a search only tries, being in /usr/lib proves nothing.
         """

@@ -47,7 +47,10 @@ def tag_version(version: tuple[int, int]) -> tuple[int, int]:
 
 
 def earned_tag(archs: Collection[str], minimums: Collection[tuple[str, tuple[int, int]]]) -> MacTag:
-    """Return the oldest tag that is true, given each binary's CPU and minimum macOS version."""
+    """Return the oldest tag for `archs` that binaries with these (CPU, minimum macOS) pairs allow.
+
+    It is never below 10.9, or 11.0 for arm64 alone.
+    """
     floor = _FIRST_WITH_ARM64 if set(archs) == {"arm64"} else (10, 9)
     # No arm64 Mac runs less than 11, so such a slice does not hold a universal2 wheel back.
     relevant = [

@@ -61,7 +61,10 @@ class Deployment:
         return bool(self._unmet.of(group)) or any(map(self._is_to_be_met, group.opens))
 
     def _serve_shared_group(self, group: LoadGroup, where: ViaHook) -> None:
-        """Meet a group's needs, skipping binaries already served under the same hook."""
+        """Deploy the DLLs that the group cannot find, so that the hooks of `where` lead to them.
+
+        Binaries that an earlier group of the same walk has handled for those hooks are skipped.
+        """
         entry = group.entry
         served, deployed = self._served.setdefault((id(group.needs), where), (set(), set()))
         scope = loaded_with(entry, group.needs, served) or [entry]
@@ -71,7 +74,7 @@ class Deployment:
         served -= {b for b in scope if b.is_copy and b not in deployed}
 
     def _serve_process(self, groups: list[LoadGroup], where: Destination) -> None:
-        """Meet the needs of all the load groups of one process."""
+        """Deploy at `where` the DLLs that an entry point, and all that it opens, cannot find."""
         root, deployed = groups[0].root, set[SharedObject]()
         for group in groups:
             entry, links = group.entry, (*group.links, *group.opens)
@@ -83,7 +86,10 @@ class Deployment:
                 self._serve(links, entry, Beside(entry) if is_apart else where, deployed, True)
 
     def _serve_the_included(self) -> None:
-        """Deploy the DLLs that are opened or included, and what the plugins of --ship need."""
+        """Deploy the DLLs that no binary imports, with their dependencies.
+
+        They are those of --include, those that Python source opens, and the plugins of --ship.
+        """
         linked = {b.link.library for d in self._drafts for b in d.bindings if not b.link.opened}
         settled = linked | {library for library, _ in self.new_files.values()}
         for draft in self._drafts:
@@ -101,9 +107,11 @@ class Deployment:
                 self._serve(self._all_below(library), library, where, {library}, is_plugin)
 
     def _redirect_openings(self, draft: Draft) -> list[Destination]:
-        """Redirect Python's calls that open a DLL, and return the hook that is to load it, if any.
+        """Have the import hook redirect Python's calls that open the draft's DLL to its full path.
 
-        By its bare name, a call would get any DLL of that name that was loaded earlier.
+        Return a list of the one destination whose hooks must preload it, or [] if it has no
+        LoadFirst fix. By its bare name, a call would get any DLL of that name that was loaded
+        earlier.
         """
         fixes = [fix for fix in draft.system_fixes if isinstance(fix, LoadFirst)]
         for fix in fixes:
@@ -141,7 +149,7 @@ class Deployment:
         deployed: set[SharedObject],
         is_plugin: bool,
     ) -> None:
-        """Deploy the DLL of each link that the repair must meet, and add it to `deployed`.
+        """Deploy at `where` the DLL of each failing link that has a fix, and add it to `deployed`.
 
         A plugin may be opened in a way that searches no added folder, so its DLLs are loaded first.
         """
@@ -185,7 +193,7 @@ class Deployment:
             self._add_import(where.binary, library)
 
     def _path_for_hook(self, library: SharedObject) -> str:
-        """Return a path of the DLL that the hook can reach, and add a copy there if need be.
+        """Return the DLL's final path in site-packages, planning a copy if it would be elsewhere.
 
         The hook stays within site-packages, since the way out of it differs between installations.
         """
@@ -225,7 +233,7 @@ class Deployment:
         self.additions.setdefault(binary, {})[self._name_of(library)] = min(pe(library).ordinals)
 
     def _why_not_importable(self, library: SharedObject) -> str:
-        """Return why an import of this DLL cannot be added to a binary, or an empty string."""
+        """Return why no binary can be made to import the DLL, such as "exports nothing", or ""."""
         for link in self._all_below(library):
             if link.route in _MAY_BE_ABSENT:
                 return f"needs {link.name} from elsewhere"
@@ -233,7 +241,11 @@ class Deployment:
 
 
 def _has_narrow_search(link: Link) -> bool:
-    """Will the search for this DLL skip the usual folders, so that it must be loaded beforehand?"""
+    """Will the search for this DLL skip the added folders, so that it must be loaded beforehand?
+
+    It will for a delay-load, a LoadLibrary call or a late forward, and for an ARM64X or ARM64EC
+    file with DependentLoadFlags, which cannot be cleared.
+    """
     is_late = link.opened or is_searched_late(link.name, link.requester)
     keeps_its_flags = pe(link.user).is_hybrid and bool(search_flags(link.user))
     return is_late or keeps_its_flags
@@ -244,6 +256,6 @@ def _is_plugin(entry: SharedObject, root: SharedObject) -> bool:
 
 
 def beside(binary: SharedObject, file_name: str) -> Member:
-    """Return a new member in the binary's folder, which the same install scheme will install."""
+    """Return a new archive member called `file_name`, in the same folder as the binary."""
     name = posixpath.join(posixpath.dirname(binary.member.name), file_name)
     return Member(name, f"{binary.directory}/{file_name}", mode=0o755)

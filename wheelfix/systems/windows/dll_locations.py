@@ -14,13 +14,13 @@ from wheelfix.rules.shared.hook_sites import importable, outermost_init
 
 
 class ViaHook(NamedTuple):
-    """DLLs are found through the import hook in each of these source files."""
+    """A destination for DLLs: the import hooks in the Python files `sites` will lead to them."""
 
     sites: tuple[str, ...]
 
 
 class Beside(NamedTuple):
-    """DLLs go in the folder of this binary, since no Python source runs before it is loaded."""
+    """A destination for DLLs: the folder of `binary`, for when no import hook runs before it."""
 
     binary: SharedObject
 
@@ -36,7 +36,10 @@ class DllLocations:
         self._sites: dict[str, str] = {}  # by folder
 
     def of(self, entry: SharedObject) -> list[Destination]:
-        """Return where the DLLs of one of the package's own binaries must be findable."""
+        """Return how an entry point is to find its DLLs: beside a binary, by import hooks, or both.
+
+        A library below a program's folder gets both, as it may be that program's plugin.
+        """
         program = self._program_above(entry) if entry.is_library else None
         if entry.is_program or (program and program.directory == entry.directory):
             return [Beside(entry)]
@@ -48,7 +51,11 @@ class DllLocations:
         return [where, Beside(program)] if program else [where]
 
     def of_the_included(self) -> list[Destination]:
-        """Return where to make a DLL findable that is shipped although no binary loads it."""
+        """Return the destinations for a DLL that no binary imports, such as one of --include.
+
+        That is the hooks of all top-level sources or, with none, the folder of each module and
+        program.
+        """
         if self._top_sources:
             return [self.via_hook(*self._top_sources)]
         entries = (b for b in self._context.files.own if not b.is_library)
@@ -56,9 +63,10 @@ class DllLocations:
         return destinations or [ViaHook(())]
 
     def via_hook(self, *sites: str) -> ViaHook:
-        """Return the destination for hooks in these source files.
+        """Return a ViaHook for the Python files `sites`, in which import hooks are to be written.
 
-        With --custom-patch, a package's marked files take the place of its other files.
+        With --custom-patch, the files that have a `# wheelfix: patch` line are used too, and take
+        the place of any site in the same top-level package.
         """
         if not self._context.options.custom_patch:
             return ViaHook(tuple(dict.fromkeys(sites)))
@@ -68,7 +76,10 @@ class DllLocations:
 
     @cached_property
     def _top_sources(self) -> list[str]:
-        """The source files that an import from the wheel may begin with."""
+        """The wheel's top-level .py files and outermost __init__.py files, as paths.
+
+        That of a --namespace-pkg is left out.
+        """
         paths = (path for path, _ in importable(self._contents))
         return [path for path in paths if posixpath.dirname(path) not in self._namespaces]
 

@@ -82,7 +82,10 @@ class PeEditor(Editor):
 
 
 def image_difference(old: PeImage, new: PeImage, changes: Changes) -> str | None:
-    """Return how the edited image differs from what `changes` asked for, or None."""
+    """Return what is wrong with `new` as the result of applying `changes` to `old`, or None.
+
+    The text is a clause such as "its exports have changed".
+    """
     renames = {name: to.lower() for name, to in changes.renames.items()}
     added = {name.lower(): ordinal for name, ordinal in changes.additions.items()}
     wanted = {s._replace(library=renames.get(s.library, s.library)) for s in old.imports}

@@ -5,7 +5,7 @@ from wheelfix.model.graph import SharedObject
 
 
 class LoadFirst(BinaryFix):
-    """A fix that has the hook in the source file `site` load the DLL before it is asked for."""
+    """A fix that has the import hook in the Python file `site` preload the DLL by its path."""
 
     def __init__(self, binary: SharedObject, site: str, opened_as: str = "") -> None:
         super().__init__(binary)

@@ -21,17 +21,25 @@ class Guesses:
         self._contents, self._search_dirs = contents, search_dirs
 
     def paths(self, name: str, entry: Loaded, is_late: bool) -> list[str]:
-        """Return the paths of DLLs called `name` that the entry point may find, nearest first."""
+        """Return the paths of DLLs called `name` that unmodelled code may lead to, nearest first.
+
+        Such code is the package's own Python, or a plugin's host. `is_late` says that the search
+        happens on first use, as for a delay-load.
+        """
         paths = [p for p in self._by_name.get(name, ()) if self._is_likely(p, entry, is_late)]
         return sorted(paths, key=lambda path: (-common_prefix_length(entry.directory, path), path))
 
     def traits_of(self, entry: Loaded) -> Hashable:
-        """Return what `paths` depends on in an entry point, besides its role and folder."""
+        """Return a key such that entry points of one role, folder and key get the same `paths`."""
         is_a_script = bool(self._contents.script_name(entry.binary.member))
         return is_a_script, self._is_opened_by_python(entry), _top_in_site_packages(entry.path)
 
     def dll_setup_for(self, entry: Loaded, is_late: bool) -> Iterator[tuple[str, DllSetup]]:
-        """Yield the folder and DLL setup of each source file that could affect this search."""
+        """Yield (folder, DllSetup) for each Python file that may help the entry point find a DLL.
+
+        A program is helped by a change of PATH. Anything else is helped by a preload, and by an
+        added folder or, if `is_late` as for a delay-load, by a change of PATH.
+        """
         if self._contents.script_name(entry.binary.member):
             return  # its user starts it, and no Python has run
         for folder, dll_setup in self._setups:
@@ -56,9 +64,10 @@ class Guesses:
 
     @cached_property
     def _setups(self) -> list[tuple[str, DllSetup]]:
-        """The folder and DLL setup of each source file.
+        """(folder, DllSetup) for each Python file: what it does to PATH and to the DLL search.
 
-        Another tool's patch in an __init__.py is left out, since its effect is modelled exactly.
+        The folders that another tool's patch adds in an __init__.py are left out, since their
+        effect is modelled exactly.
         """
         found = []
         for source in self._contents.sources:
@@ -84,7 +93,11 @@ class Guesses:
 
 
 def _leads_to(path: str, source_folder: str, dll_setup: DllSetup) -> bool:
-    """May a source file make this DLL findable, by naming it or its folder, or by lying there?"""
+    """May a Python file that changes the DLL search make the DLL at `path` findable?
+
+    It may if it mentions the DLL or its folder, or if it adds folders or sets PATH and lies in or
+    below the DLL's folder.
+    """
     folder, name = posixpath.split(path)
     folder_name = posixpath.basename(folder).lower()
     names = {name.lower(), folder_name, posixpath.splitext(folder_name)[1]}
@@ -98,9 +111,10 @@ def _top_in_site_packages(path: str) -> str:
 
 
 def _are_of_one_project(dll: str, entry: str) -> bool:
-    """Do the DLL and the entry point seem to belong to one project in site-packages?
+    """Do the paths of a DLL and an entry point suggest one project in site-packages?
 
-    A DLL that other projects are known to use counts too.
+    They do if their top folders begin alike. A DLL also counts if it is in a .libs folder, is named
+    after its own top folder, or has a project in libraries.toml.
     """
     holder, user = map(_top_in_site_packages, (dll, entry))
     if not holder or not user:

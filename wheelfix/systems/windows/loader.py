@@ -65,7 +65,10 @@ class WindowsLoader(Loader):
     def _guessed_attempts(
         self, name: str, requester: Loaded, program: Loaded | None, is_late: bool, flags: int
     ) -> Iterator[Attempt]:
-        """Yield the paths that only code which is not modelled could make the loader try."""
+        """Yield an uncertain attempt for each DLL of this name that the package's code may lead to.
+
+        It may do so by changing PATH, for example, or by preloading the DLL.
+        """
         if program is None:
             return
         user = requester.binary
@@ -154,12 +157,15 @@ def is_searched_late(name: str, requester: Loaded) -> bool:
 
 
 def _loaded_by_its_path(requester: Loaded) -> Loaded:
-    """Return the file whose load brought in the requester. Its folder is searched for DLLs."""
+    """Return the binary whose folder Windows searches for the requester's DLLs.
+
+    That is the entry point, or the delay-loaded or opened DLL that brought the requester in.
+    """
     return requester.loaded_late or requester.root
 
 
 def is_guessed(link: Link) -> bool:
-    """Is the library found only if code that is not modelled leads the loader to it?"""
+    """Is the link's DLL found only by a guess, such as that the package's code changes PATH?"""
     if not link.found or not link.attempts:
         return False
     attempt, miss = link.attempts[-1]

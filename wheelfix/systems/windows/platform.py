@@ -1,4 +1,4 @@
-"""What a user's Windows has, and what a package may expect of others."""
+"""The DLLs that a user's Windows has, and those that a package may leave to other packages."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ class WindowsPlatform(Platform):
 
     @cached_property
     def _listed(self) -> tuple[frozenset[str], tuple[str, ...]]:
-        """The lower-case names of the system's DLLs, and those of them that are globs.
+        """The policies' system DLLs in lower case, as (all entries, the entries that are globs).
 
         Plain names are kept out of the globs, since hundreds of globs would be slow to compile.
         """
@@ -83,7 +83,11 @@ class WindowsPlatform(Platform):
         return Route.UNVERIFIED if self._comes_from_a_requirement(link.name, lookup) else None
 
     def _is_optional_for_a_back_end(self, link: Link, lookup: Lookup) -> bool:
-        """May this DLL stay outside, since it is needed only by a library that nothing links to?"""
+        """May the link's DLL be left out, since its entry point is a DLL that nothing imports?
+
+        It may if nothing is being copied and the machine is to supply it, as with MPI. It also may
+        if it is found nowhere, and --ignore-existing is given without --analyze-existing.
+        """
         context, options = self.context, self.context.options
         if not link.requester.root.binary.is_library:
             return False
@@ -116,9 +120,10 @@ class WindowsPlatform(Platform):
         return (has_its_name or bool(holders)) and not any(lookup.on_machine())
 
     def choose(self, link: Link, candidates: Iterator[Loaded]) -> Loaded | None:
-        """Return the first candidate that is new enough for its users, or else the first.
+        """Return the first DLL found that is not a C++ runtime too old for the package's binaries.
 
-        PATH often has an old C++ runtime, such as a JDK's, ahead of the right one.
+        If all are too old, return the first; with none, None. PATH often has an old runtime, such
+        as a JDK's, ahead of the right one.
         """
         context, first = self.context, None
         for found in candidates:
@@ -162,7 +167,7 @@ class WindowsPlatform(Platform):
         )
 
     def _has_code_before(self, entry: SharedObject) -> bool:
-        """Is the entry a module below an __init__.py with code, which may load a DLL first?"""
+        """Is the entry a module below a non-empty __init__.py, which may preload a DLL?"""
         parts, members = entry.path.split("/"), self.context.contents.members
         inits = (members.get("/".join([*parts[:end], "__init__.py"])) for end in range(len(parts)))
         return entry.is_module and any(init and init.size for init in inits)

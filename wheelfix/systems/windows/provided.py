@@ -32,7 +32,10 @@ def comes_with_python(libraries: Libraries, name: str, contents: Contents) -> bo
 
 
 def _oldest_tags(contents: Contents) -> Iterator[str]:
-    """Yield the wheel's full tags, with each abi3 tag raised to what Requires-Python allows."""
+    """Yield the wheel's tags, such as cp39-abi3-win_amd64, leaving out the platform `any`.
+
+    The Python version of an abi3 tag is raised to the oldest that Requires-Python allows.
+    """
     for interpreter in contents.interpreters:
         if stable := re.fullmatch(_STABLE_TAG, interpreter):
             interpreter = f"cp3{_oldest_allowed(int(stable[1]), contents.requires_python)}-abi3"

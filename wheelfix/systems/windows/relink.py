@@ -53,7 +53,7 @@ class PeRelinker(Relinker):
 
 
 def _name_and_deploy(drafts: Drafts, links: list[Link]) -> Deployment:
-    """Settle the file names of the copied DLLs, and return where they go."""
+    """Decide which copied DLLs keep their names, and return the Deployment that places them all."""
     placement = drafts.placement
     for link in links:
         if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(drafts.context, link):

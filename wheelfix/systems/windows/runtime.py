@@ -1,4 +1,4 @@
-"""Detect a C++ runtime that is too old for the toolset which built its user."""
+"""Detect a C++ runtime DLL that is too old for the MSVC toolset which built a binary."""
 
 from wheelfix.formats.pe.image import PeImage
 from wheelfix.model.graph import SharedObject
@@ -8,9 +8,10 @@ from wheelfix.settings.libraries import Family
 
 
 def breaking_change(context: Context, user: SharedObject, runtime: SharedObject) -> Family | None:
-    """Return the runtime's entry in libraries.toml if it is too old for `user`, or else None.
+    """Return the C++ runtime's entry in libraries.toml if it is too old for `user`, or else None.
 
-    It is too old if it was linked before the version in `changed-in`, and the user was not.
+    It is too old if its linker version is below the entry's `changed-in`, and that of `user` is
+    not.
     """
     if not isinstance(user.image, PeImage) or not isinstance(runtime.image, PeImage):
         return None

@@ -15,7 +15,7 @@ _MSYS2 = tuple(f"Library/{kind}/bin" for kind in ("ucrt64", "clang64", "mingw64"
 
 
 class HostProcess(Loaded):
-    """The Python, or the unknown program, that loads an entry point."""
+    """A stand-in for the python.exe, or unknown program, that loads the entry point `entry`."""
 
     __slots__ = ("entry", "hook")
 
@@ -28,7 +28,7 @@ class HostProcess(Loaded):
 
 
 class DllSearchDirs:
-    """The folders that a package's processes search."""
+    """Works out the folders that import hooks and a conda environment add to the DLL search."""
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
@@ -67,9 +67,10 @@ class DllSearchDirs:
 
 
 def _runs_before(source: Member, entry: Loaded, contents: Contents) -> bool:
-    """Does this source file run before the entry point is loaded?
+    """Is the Python file `source` taken to have run by the time that the entry point is loaded?
 
-    An __init__.py runs before whatever is below it. A hook in any other file serves its whole
+    An __init__.py runs before whatever is below it. Any other file, and one marked for
+    --custom-patch, counts for its whole top-level package. All files count for a DLL that is in no
     package.
     """
     assert source.python

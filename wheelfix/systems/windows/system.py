@@ -1,4 +1,4 @@
-"""Windows on one CPU."""
+"""Windows as a target system, and how its DLLs are named."""
 
 import os
 import re
@@ -44,7 +44,10 @@ class Windows(System):
         return Windows(self.archs, contents)
 
     def normalise_options(self, options: Options) -> Options:
-        """Return the options with lists split and names in lower case, as delvewheel reads them."""
+        """Return the options as delvewheel reads them: lists split at ";", DLL names in lower case.
+
+        The folder of a path in --include is moved to --lib-path.
+        """
         included = _items(options.include)
         folders = (folder for text in options.lib_path for folder in _folders(text))
         return replace(

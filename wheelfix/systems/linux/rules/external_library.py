@@ -15,7 +15,10 @@ from wheelfix.systems.linux.programs import Program, programs, was_built_for
 
 @RULE.check(topics.SITE)
 def interpreters(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each program whose loader differs from --interpreter, or is one that users lack."""
+    """Report each program whose PT_INTERP differs from --interpreter, or is one that users lack.
+
+    Also report the folders of --sysroot that it needs, and that its loader does not search.
+    """
     for program in programs(context, graph):
         binary, current, wanted = program.binary, program.current, program.interpreter
         if program.is_changed and not program.loader_fault:

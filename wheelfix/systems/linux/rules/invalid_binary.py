@@ -57,9 +57,10 @@ def _harmless(binary: SharedObject, libc: str) -> set[Flaw]:
 
 
 def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
-    """Is the binary a real program or library, going by its role, mode and name?
+    """Is the ELF file meant to be run or loaded, unlike firmware or a sample for tests?
 
-    Firmware, packed programs and samples for tests have an ELF header too.
+    A library is if it is named like one. A program is, unless it is static, has no execute bit, and
+    is in a conda package or the like.
     """
     image = binary.image
     if binary.is_program:
@@ -75,9 +76,12 @@ def _describe(graph: Graph, binary: SharedObject, flaw: Flaw) -> Proposal:
 
 @RULE.check(topics.FILES)
 def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report loads that glibc refuses for -z nodlopen, -z nodefaultlib or stray symbol versions."""
+    """Report the binaries that glibc refuses because of -z nodlopen or -z nodefaultlib.
+
+    Also report those that need symbol versions from a library which is not loaded.
+    """
     if linux(context).libc != "glibc":
-        return  # musl reads neither
+        return  # musl ignores both flags, and symbol versions
     not_for_dlopen = binaries_where(lambda binary: _has(binary, Flaw.NO_DLOPEN))
     without_defaults = binaries_where(lambda binary: _has(binary, Flaw.NO_DEFAULT_DIRECTORIES))
     with_stray_versions = GroupQuery(_with_stray_versions)
@@ -90,7 +94,10 @@ def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Propos
 
 
 def _with_stray_versions(binary: SharedObject, links: Sequence[Link]) -> list[SharedObject]:
-    """Return the binary in a list if it needs versions from a file that it does not link to."""
+    """Return [binary] if it needs symbol versions from a library it does not link to, else [].
+
+    libc's own libraries do not count, nor does a binary that is not shipped.
+    """
     if not binary.shipped:
         return []
     linked = {link.name for link in links if "$" not in link.name}
@@ -138,7 +145,7 @@ def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Pro
 def _versions_of_absent_files(
     context: Context, group: LoadGroup, users: list[SharedObject]
 ) -> Iterator[Proposal]:
-    """Report each user that needs symbol versions from a file which is not loaded.
+    """Report each of `users` that needs symbol versions from a library which is not loaded.
 
     glibc looks for that file among all that are loaded, and aborts if it is not there.
     """

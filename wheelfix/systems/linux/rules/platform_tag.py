@@ -1,4 +1,4 @@
-"""Does a Linux wheel have the tags that it earns, and that were asked for?"""
+"""Do a Linux wheel's tags match its binaries and the options?"""
 
 from collections.abc import Iterator
 

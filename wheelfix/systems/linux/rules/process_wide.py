@@ -26,7 +26,10 @@ RULE = Rule(
 
 @RULE.check(topics.FILES)
 def flush_to_zero(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of each library that turns on flush-to-zero in a process which it shares with others."""
+    """Warn of each library that turns on flush-to-zero on load, if Python or the like may load it.
+
+    One that only the package's own programs load harms nobody else.
+    """
     flushing = [binary for binary in graph.shipped if elf(binary).flushes_to_zero]
     for binary in in_host_process(context, graph, flushing):
         problem = (

@@ -35,13 +35,16 @@ def second_runtime(context: Context, graph: Graph) -> Iterator[Proposal]:
             if fixes[0].library:
                 paths = copies.path_to_runtime(copy)
                 remedy = f"`wheelfix repair` has the copy use the state of the system's {name}."
-            # No setting for the rule may let a repair bring the fault in.
+            # If the repair itself brings the copy in, ignoring the rule must not drop the fix.
             new = copies.are_new
             yield RULE.warning(copy, problem, remedy, *fixes, *paths, subject=name, requested=new)
 
 
 def _why_unfixable(name: str, tag: str | None) -> tuple[str, str]:
-    """Return why a repair cannot fix a second runtime, and what the user can do."""
+    """Return the texts (obstacle, remedy) for a clashing copy of the C++ runtime `name`.
+
+    `tag` is a newer platform tag that would allow a repair, if there is one.
+    """
     obstacle = "No edit cures that and is sure to keep the package's streams working"
     way_out = "link it without -Bsymbolic and -Bsymbolic-functions"
     if tag:

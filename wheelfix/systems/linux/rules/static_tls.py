@@ -33,9 +33,10 @@ _SPARE_BYTES = {"glibc": 1792, "musl": 0}
 
 @RULE.check(topics.FILES)
 def too_much_for_an_import(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each import that loads more static thread-local storage than libc has room for.
+    """Report each extension module that loads more static TLS than libc keeps spare for dlopen.
 
-    Only extension modules are judged, since a library by itself may be meant for LD_PRELOAD.
+    The finding names the binary with the most. Only extension modules are judged, since a library
+    by itself may be meant for LD_PRELOAD.
     """
     libc = linux(context).libc
     static = binaries_where(_makes_storage_static)
@@ -64,7 +65,11 @@ def _bears_on_static_storage(binary: SharedObject) -> bool:
 
 
 def _static_sizes(holders: list[SharedObject]) -> dict[SharedObject, int]:
-    """Return the bytes of static thread-local storage that each of the binaries takes."""
+    """Return the size of each binary's thread-local block, for those that must be in static TLS.
+
+    A block must be if its own binary, or another of `holders`, uses the initial-exec model on it.
+    libc's is left out.
+    """
     blocks = {b: b.image.thread_local for b in holders if isinstance(b.image, ElfImage)}
     pinned = {name for block in blocks.values() for name in block.static_imports}
     sizes = {}

@@ -45,7 +45,10 @@ def libraries_at_hand(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def packed_relocations(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary that has DT_RELR but not the symbol version that glibc demands for it."""
+    """Report each binary that has DT_RELR but not the version GLIBC_ABI_DT_RELR.
+
+    Old glibc cannot read those relocations, and new glibc demands the version.
+    """
     for need in linux(context).fit(graph).unstated.certain:
         image = elf(need.binary)
         should_state_it = image.versions_needed and GLIBC_SONAME in image.linkage.needed
@@ -78,7 +81,7 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _at_most(needs: list[Need]) -> str:
-    """Describe the newest of the needs, which are sorted newest first, for a message."""
+    """Return "up to NEED in FILE" for the first of the needs, which are sorted newest first."""
     return f"up to {needs[0]} in {needs[0].binary.file_name}"
 
 
@@ -136,7 +139,11 @@ def newer_than_this_machine(context: Context, graph: Graph) -> Iterator[Proposal
 
 @RULE.check(topics.TAGS)
 def beyond_what_a_tag_can_say(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note symbols that may be too new for the tag, and needs for a patch release of musl."""
+    """Note two needs that the tag may not meet, but that are no reason to change it.
+
+    One is an unversioned symbol that is too new for the tag, but that another library may define.
+    The other is a patch release of musl, such as 1.2.4, where the tag can only say 1.2.
+    """
     tags = Tags(context, graph)
     if not tags.can_be_judged or not (baseline := tags.promised):
         return

@@ -76,7 +76,7 @@ def _is_listed(listed: Mapping[str, str], symbol: Import, user: SharedObject) ->
 
 
 class _UnreadLibrary(NamedTuple):
-    """A needed library whose file cannot be read on this machine."""
+    """A needed library whose exports wheelfix has not read, such as one left to the user."""
 
     name: str
     is_system: bool
@@ -90,7 +90,7 @@ def _unread(link: Link) -> _UnreadLibrary | None:
 
 
 class _Sources:
-    """The indexes of a graph that the symbol lookups of all load groups share."""
+    """Indexes of one graph that all symbol lookups share, such as which binaries export a name."""
 
     def __init__(self, graph: Graph) -> None:
         self.python = graph.host
@@ -104,7 +104,11 @@ class _Scope:
     """The binaries and symbol lists in which one load group's symbols are looked up."""
 
     def __init__(self, context: Context, sources: _Sources, group: LoadGroup, role: Role) -> None:
-        """Collect a group's scope. `role` is that of the entry point that began the process."""
+        """Collect what the group's symbols may come from.
+
+        `role` is that of the entry point that began the process. Unless it is a program, Python's
+        symbols are in the scope too.
+        """
         self._context, self._libc, self._sources = context, linux(context).libc, sources
         self._in_python = role is not Role.EXECUTABLE
         program = sources.python if self._in_python else group.first
@@ -130,7 +134,11 @@ class _Scope:
         return self._is_for_the_stable_abi and looks_like_python_api(symbol.name)
 
     def surely_defines(self, symbol: Import, user: SharedObject) -> bool:
-        """Does something in the scope define the symbol? If so, any wider scope does too."""
+        """Does a loaded binary, a system library, Python or `user`'s known host define the symbol?
+
+        Unlike `defines`, it makes no allowance for the stable ABI, so a yes holds for any wider
+        scope too.
+        """
         name = symbol.name
         if self._in_python and in_python(name):
             return True
@@ -194,9 +202,10 @@ class _Symbols:
     def _suspects_beside(
         self, group: LoadGroup
     ) -> tuple[GroupQuery[SharedObject], GroupQuery[SharedObject]]:
-        """Return the queries for binaries still to judge and still to note as unverified.
+        """Return two queries for the binaries whose imports are still to be looked up.
 
-        Groups that share their needs share these too.
+        The first drops a binary once all its doubtful imports are recorded as undefined. The second
+        drops it once they are undefined or unverified. Groups that share a walk share the queries.
         """
         if id(group.needs) not in self._suspects:
             is_suspect = partial(self._in_doubt, group=group)
@@ -204,7 +213,10 @@ class _Symbols:
         return self._suspects[id(group.needs)]
 
     def _in_doubt(self, user: SharedObject, group: LoadGroup) -> list[Import]:
-        """Return the user's imports that may be undefined in this group."""
+        """Return the imports of `user` that its own dependencies do not define, to look up further.
+
+        The list is empty for a binary that is reported under another package.
+        """
         context = self._context
         # Where every library is an entry point, it is reported under its own package.
         if context.traits.shares_prefix and context.installation.is_judged_too(user):
@@ -237,7 +249,10 @@ class _Symbols:
         return self._after_direct[key]
 
     def _is_for_the_rule_on_versions(self, link: Link) -> bool:
-        """Is it the symbol-version rule that checks what is imported through this link?"""
+        """Are the versioned imports from the link's library left to the symbol-version rule?
+
+        They are if it is a system library that was not read, or lacks a version that glibc demands.
+        """
         if link.route is Route.SYSTEM and not link.library:
             return True
         return self._libc == "glibc" and bool(refused_versions(link))
@@ -256,7 +271,11 @@ class _Symbols:
     def _judge(
         self, user: SharedObject, group: LoadGroup, symbols: list[Import]
     ) -> Iterator[Proposal]:
-        """Report a binary's undefined symbols, more mildly where something may yet supply them."""
+        """Report the undefined `symbols` of `user`, as an error unless something may supply them.
+
+        A plugin's host program, a library that dlopens this one, or another installed library that
+        exports them makes it a note or a warning.
+        """
         if host := self._programs.host_of(group, symbols):
             symbols = [symbol for symbol in symbols if not self._defines(host.scope, symbol)]
             if not symbols:
@@ -284,7 +303,10 @@ class _Symbols:
         return any(not _left_undefined(binary, [symbol], self._libc) for binary in holders)
 
     def _neighbours(self, group: LoadGroup, symbol: Import) -> list[SharedObject]:
-        """Return the binaries that export the symbol, and may well be in the process too."""
+        """Return the binaries that export the symbol, and that something else may have loaded.
+
+        They are those of this package, of packages installed with it, and of the group's opener.
+        """
         scopes = self._sources.scopes
         # A process gets only one of a library's builds for different CPUs.
         chosen = {binary.file_name for binary in self._variants if scopes.has(group, binary)}
@@ -303,7 +325,10 @@ class _Symbols:
         return Exporters(b for b in (*self._graph.shipped, *installed) if b not in self._variants)
 
     def _may_have_outside_host(self, entry: SharedObject) -> bool:
-        """May the entry be a plugin whose host program is in another package of the prefix?"""
+        """May the entry be a plugin of a program in another package of a shared prefix?
+
+        It is taken for a plugin if it is a library that lacks a SONAME or a lib prefix.
+        """
         is_plugin = entry.is_library and not is_for_linking(entry)
         return is_plugin and self._context.traits.shares_prefix
 

@@ -15,7 +15,10 @@ from wheelfix.systems.linux.tags import Tags
 
 @RULE.check(topics.FILES)
 def instruction_sets(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary that needs a higher x86-64 level than its users' CPUs are sure to have."""
+    """Report each binary that is marked as needing x86-64-v2 or higher.
+
+    One in a glibc-hwcaps folder may need the level that the folder is named for.
+    """
     if context.options.disable_isa_ext_check:
         return
     for binary in graph.shipped:

@@ -1,1 +1,1 @@
-"""The bare root of --test: how it is filled and entered, and what a run failed to find in it."""
+"""The sandbox of --test: how its root folder is filled and entered, and what a run missed in it."""

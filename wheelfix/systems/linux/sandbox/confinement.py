@@ -88,7 +88,10 @@ class Confinement:
             )
 
     def _try_bwrap(self) -> str:
-        """Find the mounts that bubblewrap can make here. Return its complaint if it cannot run."""
+        """Try bubblewrap with /proc and then without, and remember the mounts that work.
+
+        Return its error message if neither does, and otherwise an empty string.
+        """
         # Some containers allow namespaces, and no new /proc.
         for self._extras in (("--dev", "/dev", "--proc", "/proc"), ("--dev", "/dev")):
             words = [self._bwrap, *_ISOLATION, "--ro-bind", "/", "/", *self._extras]

@@ -12,7 +12,7 @@ from wheelfix.systems.linux.directories import system_directories
 
 
 class LibraryDirs:
-    """The directories that libraries for one CPU and libc are taken from."""
+    """Finds libraries for one CPU and libc, here or in --test-root, to fill a sandbox."""
 
     def __init__(self, root: str, arch: str, libc: str, more: Sequence[str] = ()) -> None:
         self._arch, self._libc, self._tree = arch, libc, Tree({}, sysroot=root or None)
@@ -57,7 +57,10 @@ class LibraryDirs:
         return [entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in entries]
 
     def closure(self, paths: Sequence[str], inherited: Sequence[str] = ()) -> dict[str, str]:
-        """Return the real paths of all that these files need, at any depth, by name."""
+        """Map the needed name of each library that `paths` load, at any depth, to its real path.
+
+        `inherited` are more directories to search. A library that is not found is left out.
+        """
         found: dict[str, str] = {}
         pending = list(paths)
         for path in pending:

@@ -29,7 +29,10 @@ def shell_and_tools() -> dict[str, str]:
 def _the_users_libraries(
     context: Context, graph: Graph, library_dirs: LibraryDirs
 ) -> Iterator[tuple[str, str]]:
-    """Yield the name and path of each library that the tag promises or the user is to supply."""
+    """Yield (name, path here) for each library that a user's machine is expected to have.
+
+    Those are libc's, the ones that the tag promises, drivers, and the excluded ones.
+    """
     left = [link.name for link in graph.links if link.route in LEFT_TO_THE_USER]
     names = (*left, *context.installation.record.excluded, *library_dirs.names())
     for name in dict.fromkeys(names):
@@ -40,7 +43,10 @@ def _the_users_libraries(
 
 
 def _add_what_stays_outside(root: Root, graph: Graph, library_dirs: LibraryDirs) -> None:
-    """Copy in the libraries of --add-rpath and of a site, each at its own path."""
+    """Copy into the root the libraries that the package loads from this machine's folders.
+
+    Those are the ones that --add-rpath or the `local` policy leads to. Each keeps its path.
+    """
     outside = {}
     for link in graph.links:
         is_outside = link.leads_to(Location.SITE) or link.leads_to(Location.PROMISED)

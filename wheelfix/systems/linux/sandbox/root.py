@@ -60,7 +60,10 @@ class Root:
         path.chmod(0o755)
 
     def add_libraries(self, library_dirs: LibraryDirs, libraries: Mapping[str, str]) -> None:
-        """Copy in libraries that anything may load, and what they need under hidden names."""
+        """Copy `libraries`, which maps names to source paths, into the root's /usr/lib.
+
+        Their own dependencies are copied under changed names, so that the package cannot load them.
+        """
         self.public.update(libraries)
         renames = self._add_private(library_dirs.closure(list(libraries.values())), "S")
         for name, source in libraries.items():
@@ -73,9 +76,10 @@ class Root:
                     _copy_tree(Path(folder, part), target)
 
     def _add_private(self, libraries: Mapping[str, str], letter: str) -> dict[str, str]:
-        """Copy in libraries under names that start with `letter`, and return the renames.
+        """Copy libraries into the root with `letter` as their first letter. Return {old: new name}.
 
-        The new names hide them from a package that has forgotten to ship one of them.
+        The new names hide them from a package that has forgotten to ship one of them. libc's
+        libraries, and those already there under their own names, are skipped.
         """
         private = {
             name: source
@@ -106,7 +110,7 @@ class Root:
         return program
 
     def add_tools(self, programs: Mapping[str, str], patchelf_path: str) -> None:
-        """Copy in programs of this machine, with a libc of their own that nothing else finds."""
+        """Copy programs such as sh into the root, patched to use a libc of their own in /tools."""
         for name, program in programs.items():
             source, inside = os.path.realpath(program), f"/usr/bin/{name}"
             self.put(source, inside)

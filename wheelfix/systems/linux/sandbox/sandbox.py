@@ -1,4 +1,4 @@
-"""Where --test runs on Linux: in a bare root or, for a site's software, on this machine."""
+"""Where --test runs on Linux: in a bare root or, under the `local` policy, on this machine."""
 
 import os
 import re
@@ -120,7 +120,7 @@ class LinuxSandbox(LoadTestEnv):
         )
 
     def _add_emulated_python(self, root: Root) -> None:
-        """Add `python` scripts that run it under qemu, if the package is for another CPU.
+        """Add `python` and `python3` scripts that start Python under qemu, if the CPU is foreign.
 
         The shell is this machine's, and cannot start such a program itself.
         """
@@ -170,7 +170,7 @@ class LinuxSandbox(LoadTestEnv):
     def _run_target(
         self, command: Sequence[str], more: Mapping[str, str], limit: float | None
     ) -> ProcessResult:
-        """Run a program of the package's CPU, under qemu if need be, with `more` variables."""
+        """Run a command in the sandbox, under qemu if need be, with `more` in its environment."""
         if not self._emulator:
             return self._run(command, {**self.environment(), **more}, limit)
         # The loader's variables are for the program, and not for the emulator.
@@ -195,7 +195,10 @@ class LinuxSandbox(LoadTestEnv):
 
     @cached_property
     def _covers(self) -> dict[str, Path]:
-        """The repaired files to mount over a directory's own, by the path that they cover."""
+        """The bind mounts that show the test a repaired directory in place of the original.
+
+        Each key is a path that the test sees, and its value is the repaired file or folder.
+        """
         contents = self.context.contents
         if not self.on_disk(contents.root).exists():
             return {}
@@ -228,7 +231,10 @@ class LinuxSandbox(LoadTestEnv):
         return "" if refusals or result.status == 0 else result.describe(limit)
 
     def _loader_for(self, binary: SharedObject) -> str:
-        """Return the dynamic loader to run: on this machine, a program's own comes first."""
+        """Return the path of the ld.so to load the binary with, as the test sees it.
+
+        That is the system's, except that outside a bare root a program's own PT_INTERP is used.
+        """
         loader = self._system_library(self._loader)
         return loader if self._root else binary.image.linkage.interpreter or loader
 

@@ -30,7 +30,10 @@ def invalid_signatures(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def libraries_of_no_team(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each program whose library validation would refuse a library of the package."""
+    """Report each hardened program that loads a shipped library which library validation refuses.
+
+    macOS refuses the library unless both it and the program have a Developer ID signature.
+    """
     for group in graph.groups:
         program = group.root
         if not program.shipped or not macho(program).validates_libraries or group.opener:

@@ -52,7 +52,10 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.TAGS)
 def within_the_tags_major_version(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a binary that needs a minor version of macOS, such as 12.3, which no tag can state."""
+    """Report a binary that needs, say, macOS 12.3, in a wheel whose tag can only say 12.0.
+
+    Only the binary with the newest minimum is reported.
+    """
     fit = Fit(context, graph)
     if not fit.has_tags or not fit.minimums:
         return

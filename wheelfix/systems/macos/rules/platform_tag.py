@@ -1,4 +1,4 @@
-"""Does a macOS wheel have the tags that it earns, and that were asked for?"""
+"""Do a macOS wheel's tags match its binaries and the options?"""
 
 from collections.abc import Iterator
 

@@ -12,7 +12,7 @@ from wheelfix.rules.unreachable_library import RULE
 
 @RULE.check(topics.NEEDS)
 def spelt_in_another_case(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of each needed name that matches its file only when case is ignored."""
+    """Warn of each needed library whose path matches its file only when case is ignored."""
     for link in graph.shipped_links:
         if link.route is not Route.OWN or link.opened or not link.found:
             continue

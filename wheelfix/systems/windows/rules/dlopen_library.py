@@ -14,7 +14,10 @@ from wheelfix.systems.windows.fixes import LoadFirst
 
 @RULE.check(topics.DLOPEN)
 def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each Python call that opens an included DLL by a name which no hook redirects."""
+    """Report each call, such as ctypes.CDLL, that opens a DLL of --include, unless redirected.
+
+    A repair has the import hook redirect the call to the wheel's copy.
+    """
     contents = context.contents
     hooks = contents.hooks()
     for source, name, found in openings(context, graph.included):

@@ -1,4 +1,4 @@
-"""DLLs that are left to Windows or to Python, where that may not be what is meant."""
+"""DLLs left to Windows though the package has its own, or to Python though a program needs them."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ from wheelfix.systems.windows.provided import is_in_no_folder
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def named_like_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]:
-    """Warn where Windows' own DLL is used although the package was given one of that name.
+    """Warn if the link gets Windows' own DLL, though the package or --lib-path has one so named.
 
     Windows has DLLs with names as plain as query.dll.
     """

@@ -1,4 +1,4 @@
-"""Does a Windows wheel have the tag that it earns, and that was asked for?"""
+"""Does a Windows wheel's tag match its binaries and --plat?"""
 
 from collections.abc import Iterator
 

@@ -16,7 +16,10 @@ from wheelfix.systems.windows.runtime import breaking_change
 
 @RULE.check(topics.SYMBOLS)
 def old_runtimes(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary that gets a C++ runtime from before a breaking change in its toolset."""
+    """Report each binary that gets a C++ runtime DLL too old for the MSVC toolset that built it.
+
+    The DLL is from before a breaking change that libraries.toml lists, and the binary from after.
+    """
     for link in graph.shipped_links:
         user, runtime = link.user, link.library
         if link.opened or not runtime or not (family := breaking_change(context, user, runtime)):

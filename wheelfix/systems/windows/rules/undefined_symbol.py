@@ -35,7 +35,11 @@ def imported_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _dead_end(symbol: Import, link: Link, links: _Links) -> Link | None:
-    """Follow a symbol through forwards, and return the link whose DLL lacks it, or None."""
+    """Follow an import through forwarded exports, and return the link whose DLL lacks it.
+
+    A forward's DLL that is missing lacks it too. Return None if it is defined, or if a DLL on the
+    way cannot be read.
+    """
     for _ in range(_MOST_FORWARDS):
         library = link.intended
         if link.route is Route.ABSENT:

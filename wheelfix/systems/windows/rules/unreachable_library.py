@@ -16,7 +16,7 @@ from wheelfix.systems.windows.loader import is_guessed, is_searched_late
 
 @RULE.check(topics.NEEDS)
 def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each DLL that the hook preloads, if the hook does not lead to that DLL's own needs.
+    """Report each DLL that the import hook preloads, without adding its dependencies' folders.
 
     It is loaded before any module, so no module's folder is searched for it.
     """
@@ -40,7 +40,10 @@ def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]
 
 @RULE.check(topics.LEFT_OUTSIDE)
 def left_to_its_own_code(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note the DLLs that are found only if the package's code or a plugin's host leads to them."""
+    """Note the DLLs that Windows finds only if the package's code or a plugin's host helps.
+
+    It may do so by changing PATH, for example, which cannot be verified.
+    """
     guessed = [link for link in graph.every_link if is_guessed(link) and link.user.shipped]
     if guessed:
         users = listing(sorted(link.user.label for link in guessed), 1)
@@ -54,9 +57,9 @@ def left_to_its_own_code(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.RESULT)
 def copies_out_of_reach(context: Context, result: Result) -> Iterator[Proposal]:
-    """Refuse a repaired package in which a module or program finds a copied DLL only by a guess.
+    """Refuse a repair if a module or program would not find a copied DLL by the modelled search.
 
-    This is part of the proof: what a repair has placed gets no benefit of the doubt.
+    A guess, such as that the package's code changes PATH, is not enough for what a repair placed.
     """
     copies = {e.member.path for e in result.plan.edits if e.source.is_copy}
     guessed = from_links(lambda link: link.library if is_guessed(link) else None)
