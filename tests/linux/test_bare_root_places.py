@@ -183,3 +183,11 @@ def test_another_cpus_python(project):
     command = "python -c 'import demo; assert demo.f() == %d'"
     assert "AssertionError" in refused(wheel, *options, "--test-command", command % 41).says(RULE)
     repair(wheel, *options, "--test-command", command % 42)
+
+
+def test_with_no_path_a_program_in_the_working_directory_is_not_run(project):
+    impostor = project.root / "bwrap"
+    impostor.write_text(f"#!/bin/sh\n: > {project.root}/ran\nexit 1\n")
+    impostor.chmod(0o755)
+    check(with_constructor(project, ""), "--test", env={"PATH": ""})
+    assert not (project.root / "ran").exists()

@@ -138,12 +138,12 @@ class WindowsPlatform(Platform):
         families = self.context.policy.libraries.families_of([name])
         return any(family.interchangeable for family in families)
 
-    def serves_as_well(self, link: Link, same_name: SharedObject) -> bool:
+    def serves_as_well(self, link: Link, other: SharedObject) -> bool:
         if not self._is_redistributable(link.name):
             return False
         asked = link.user.image.imports_by_library.get(link.name, ())
-        is_too_old = breaking_change(self.context, link.user, same_name)
-        return not is_too_old and not same_name.image.leaves_undefined(asked)
+        is_too_old = breaking_change(self.context, link.user, other)
+        return not is_too_old and not other.image.leaves_undefined(asked)
 
     def may_be_loaded_already(self, link: Link) -> bool:
         library, entry = link.library, link.requester.root

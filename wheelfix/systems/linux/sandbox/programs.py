@@ -12,7 +12,9 @@ _QEMU_NAMES = {"i686": "i386", "armv7l": "arm"}
 
 def find_program(name: str, environ: Mapping[str, str]) -> str:
     """Return the path of a program on PATH or the default path, or an empty string."""
-    return shutil.which(name, path=f"{environ.get('PATH', '')}:{os.defpath}") or ""
+    # Joined into one list, an empty PATH would stand for the working directory.
+    on_path = shutil.which(name, path=environ.get("PATH", ""))
+    return on_path or shutil.which(name, path=os.defpath) or ""
 
 
 def find_emulator(arch: str, environ: Mapping[str, str]) -> str:
