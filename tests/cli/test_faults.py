@@ -63,8 +63,9 @@ def test_a_full_disk_is_named_and_leaves_nothing(project, bulky, room):
     with zipfile.ZipFile(bulky, "a") as archive:
         archive.writestr("demo/data", bytes(4 << 20))
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))  # noqa: E731
-    unmeasured = {"COVERAGE_PROCESS_CONFIG": ""}  # coverage could not write its own data either
-    outcome = report("repair", bulky, preexec_fn=limit, env=unmeasured, expect=2)
+    # coverage could not write its own data either, and Python would leave truncated .pyc files.
+    env = {"COVERAGE_PROCESS_CONFIG": "", "PYTHONDONTWRITEBYTECODE": 1}
+    outcome = report("repair", bulky, preexec_fn=limit, env=env, expect=2)
     assert "the disk is full" in outcome.error
     assert os.listdir("wheelhouse") == []
 
