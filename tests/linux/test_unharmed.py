@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, repair, report, sh, tool
+from tests.support.cli import check, repair, sh, tool
 from tests.support.environments import in_place, record_conda_package
 from tests.support.linux import (
     AARCH64,
@@ -159,17 +159,23 @@ def test_a_pure_wheel_that_does_without_its_library_stays_pure(project, source):
     assert check(project.wheel(files, platform="any", python="py3-none")).status == "ok"
 
 
-def test_a_pure_wheel_with_a_module_for_each_cpu_is_not_tagged_for_one(project):
-    files = {}
-    for toolchain in (HOST, AARCH64):
-        name = f"core.cpython-311-{toolchain.arch}-linux-gnu.so"
-        files[f"demo/{name}"] = toolchain.extension(project.build / name, returns("value", 42))
-    outcome = report("repair", project.wheel(files, platform="any", python="py3-none"), expect=0)
-    assert outcome.output.name.endswith("-none-any.whl")
-    assert "went unexamined" in outcome.says("platform-tag", "note")
+def test_a_pure_wheel_with_a_module_for_each_cpu_is_repaired_and_keeps_its_tag(project):
+    def pure(files):
+        return project.wheel(files, platform="any", python="py3-none")
 
-    files["demo/only.so"] = project.module(returns("value", 1), name="only")
-    assert "x86_64" in repair(project.wheel(files, platform="any", python="py3-none")).output.name
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    here = {"demo/core.so": project.module(returns("value", "foo()", "foo"), foo)}
+    other = AARCH64.extension(project.build / "arm/core.so", returns("value", 42))
+    both = pure(here | {"demo/core.cpython-311-aarch64-linux-gnu.so": other})
+    assert check(both, expect=1).rules("error") == {"missing-library"}
+    result = repair(both, "-l", project.libs, env={"AUDITWHEEL_PLAT": "manylinux_2_28_x86_64"})
+    assert result.output.name.endswith("-none-any.whl")
+    assert project.value(result.output) == "42"
+
+    asked = repair(both, "-l", project.libs, "--plat", "manylinux_2_28_x86_64")
+    assert "x86_64" in asked.output.name
+    with_a_sample = check(pure(here | {"demo/tests/core.so": other}), expect=1)
+    assert "platform-tag" in with_a_sample.rules("error")
 
 
 def test_hidden_files_beside_a_librarys_data_are_not_published_unasked(project):

@@ -93,29 +93,13 @@ def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
     """
     images = contents.images()
     if extensions := [image for image in images if image.role is Role.EXTENSION]:
-        return _modules_to_check(extensions, contents, plat)
+        return _native_images(extensions, contents)
     scripts = [m.binary for m in contents.members.values() if m.binary and contents.script_name(m)]
     has_a_script = any(_without_foreign(script.images) for script in scripts)
     if has_a_script and _are_for_one_machine(natives := _without_foreign(images)):
         return natives
     asked = [arch for detector in _detectors_of([plat]) for arch in detector.asked_archs(plat)]
     return [image for image in images if image.arch in asked]
-
-
-def _modules_to_check(extensions: list[Image], contents: Contents, plat: str) -> list[Image]:
-    """Return the extension modules that decide the system of a wheel that is tagged `any`.
-
-    The list is empty if there is no --plat and every module has builds for several formats or CPUs.
-    A platform tag would take that wheel away from the users of the other builds.
-    """
-    machines: dict[str, set[tuple[str, str]]] = {}
-    for member in contents.members.values():
-        if member.binary and (image := member.binary.images[0]).role is Role.EXTENSION:
-            module = member.name.rpartition("/")[2].partition(".")[0]
-            machines.setdefault(module, set()).add((image.format, image.arch))
-    if not plat and all(len(builds) > 1 for builds in machines.values()):
-        return []
-    return _native_images(extensions, contents)
 
 
 def _meant_to_load_in_noarch(contents: Contents) -> list[Image]:
