@@ -12,7 +12,7 @@ from wheelfix.resolving.context.system import System
 from wheelfix.settings.systems import SYSTEMS, default_system, systems_named_by
 from wheelfix.systems.detector import SystemDetector
 
-_CLEAR_MAJORITY = 3  # times as many
+_CLEAR_MAJORITY = 3  # PE libraries must outnumber the other binaries by this factor
 
 
 def detector_for(name: str) -> SystemDetector:
@@ -23,7 +23,11 @@ def detector_for(name: str) -> SystemDetector:
 
 
 def choose_system(contents: Contents, plat: str | None) -> System | None:
-    """Return the system that a package is for, or None if it is pure or for an unknown system."""
+    """Return the system that a package is for, or None if it is pure or for an unknown system.
+
+    The package's tags decide. Its binaries do if it has no tags, is tagged `any` or is noarch.
+    `plat` is the value of --plat.
+    """
     plat = plat or ""
     if not contents.platforms:
         return _majority_system(_native_images(contents.images(), contents), contents, plat)
@@ -88,8 +92,9 @@ def _detectors_of(platforms: Sequence[str]) -> Iterator[SystemDetector]:
 def _meant_to_load(contents: Contents, plat: str) -> list[Image]:
     """Return the binaries that decide the system of a wheel tagged `any`; empty if it stays pure.
 
-    Those are its extension modules. Failing that, they are its ELF or Mach-O files, if one is a
-    script and all have one format and CPU. Failing that, they are the files for the CPU of --plat.
+    Those are its extension modules. Failing that, they are its ELF or Mach-O files, if one is
+    installed as a command and all have one format and CPU. Failing that, they are the files for the
+    CPU of --plat.
     """
     images = contents.images()
     if extensions := [image for image in images if image.role is Role.EXTENSION]:

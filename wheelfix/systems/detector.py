@@ -26,13 +26,18 @@ class SystemDetector(ABC):
     def asked_archs(self, plat: str) -> tuple[str, ...]:
         """Return the CPUs that the --plat tag names, to pick the binaries of a wheel tagged `any`.
 
-        The result is empty if the tag is another system's, or if this system does not pick so.
+        The result is empty if the tag is another system's. By default it is always empty, so that
+        --plat alone does not make such a wheel native.
         """
         return ()
 
     @abstractmethod
     def system(self, archs: tuple[str, ...], contents: Contents, plat: str) -> System:
-        """Create this system's `System` for a package that is built for the CPUs `archs`."""
+        """Create this system's `System` for a package that is built for the CPUs `archs`.
+
+        `plat` is the value of --plat, or empty. Linux takes the libc from it if no binary shows
+        one.
+        """
 
     @abstractmethod
     def relinker(self) -> "Relinker":

@@ -22,7 +22,7 @@ class Dyld(UnixLoader):
     is_depth_first = True
     resolves_symlinks = True
     searches_system_directories = False
-    # Symbols refer to their libraries by position, so no load command can go.
+    # Symbols refer to their libraries by position, so a repair cannot remove the link to Python.
     linking_without_python = "Link with -undefined dynamic_lookup instead."
 
     def attempts(

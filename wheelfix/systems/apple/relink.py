@@ -62,10 +62,11 @@ class MachORelinker(Relinker):
 
 
 def _bring_copies_nearer(placement: Placement, draft: Draft, attempt: int) -> bool:
-    """Shorten the paths from a binary to its copied libraries. Return False if none can shrink.
+    """Shorten the paths from a binary to its copied libraries, so that they fit in its header.
 
-    This is for a header with no room. The first attempt moves the copies beside the binary, and
-    later ones give them shorter names.
+    `attempt` counts the tries for this file, from 1. Each puts the copies beside the binary, under
+    shorter names than the try before. Return False if no copy may be renamed, or if the shortest
+    names have been tried.
     """
     libraries = filter(None, (binding.link.library for binding in draft.bindings))
     copies = [b for b in libraries if b.is_copy and not placement.keeps_name(b)]
@@ -100,7 +101,7 @@ def _linkage(drafts: Drafts, draft: Draft) -> Linkage:
     image = macho(draft.binary)
     names = [None if Flaw.NAMED_BUNDLE in image.flaws else image.linkage.name]
     if draft.is_renamed and names[0] and not drafts.placement.keeps_install_name(draft.binary):
-        # A name that nothing else asks for, so dyld never takes this copy for another.
+        # Nothing else asks for this install name, so dyld never takes the file for another.
         names.insert(0, f"/DLC/{drafts.context.display(draft.path)}")
     shortfalls = []
     for style, dropped, name in product(_Style, ((), _unused_rpaths(drafts, draft)), names):
@@ -117,7 +118,8 @@ def _styled(placement: Placement, draft: Draft, style: _Style, dropped: Collecti
     paths = [path for path in draft.search_paths if path not in dropped]
     renames = {}
     for binding in draft.bindings:
-        # With a path for its name, it cannot be mistaken for a loaded library of the same name.
+        # A moved library is named by its path, so that dyld cannot mistake it for a loaded library
+        # with the same @rpath name.
         is_private = binding.link.library is not None and placement.is_moved(binding.link.library)
         own_style = _Style.BY_PATH if is_private and style is _Style.AS_BEFORE else style
         renames[binding.link.name], directories = _install_name(binding, own_style)
@@ -132,11 +134,11 @@ def _styled(placement: Placement, draft: Draft, style: _Style, dropped: Collecti
 def _unused_rpaths(drafts: Drafts, draft: Draft) -> list[str]:
     """Return the rpaths that find no needed library, and so may be dropped to make room.
 
-    Those that the user asked for stay, as do those that dlopen or another package may yet use.
+    An rpath counts as used if the user asked for it, or if dlopen or another package may need it.
     """
     context, binary = drafts.context, draft.binary
     if not context.traits.may_rename_libraries:
-        return []  # they may find something once other packages are installed
+        return []  # its rpaths may find something once other packages are installed
     used = drafts.graph.search_paths_in_use.get(binary, ())
 
     def may_be_for_dlopen(entry: str) -> bool:
@@ -150,7 +152,8 @@ def _unused_rpaths(drafts: Drafts, draft: Draft) -> list[str]:
 def _kept_distinct(needed: Sequence[str], renames: Mapping[str, str]) -> tuple[str, ...]:
     """Apply the renames to the needed names, inserting "/./" where two would become equal.
 
-    Two names may lead to one library. Neither load command can go, and dyld refuses equal ones.
+    Two old names may lead to one library. Neither load command can be removed, since symbols refer
+    to libraries by position, and dyld refuses a name that is given twice.
     """
     spellings = {name: name for name in needed if renames.get(name, name) == name}
     taken = set(spellings)

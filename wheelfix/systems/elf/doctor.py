@@ -33,7 +33,7 @@ class KnownBug(NamedTuple):
     first: tuple[int, ...]
     last: tuple[int, ...]
     text: str
-    affects: str  # "all" refuses the version; the rest are kinds of file
+    affects: str  # "all" makes wheelfix refuse the version; other values are from `_kinds`
 
 
 _KNOWN_BUGS = (
@@ -47,8 +47,8 @@ _KNOWN_BUGS = (
     KnownBug((0,), (0, 18, 99), "cannot edit files over 4 GB", "huge"),
     KnownBug((0, 16), (0, 19, 1), "can damage big-endian program headers", "big-endian"),
 )
-# A CPU with large pages, as patchelf up to 0.11 gets wrong; and the 2M alignment of older
-# x86-64 linkers, as 0.18.0 does.
+# The test libraries, as (CPU, segment alignment, page size). patchelf up to 0.11 gets large pages
+# wrong, and 0.18.0 gets the 2M alignment of older x86-64 linkers wrong.
 _PROBES = (("ppc64le", 1 << 16, 1 << 16), ("x86_64", 1 << 21, 1 << 12))
 
 
@@ -99,7 +99,7 @@ def examine_patchelf(options: Options, scratch: Path) -> CheckedPatchelf:
 def _program_name(options: Options) -> str:
     """Return the name of the external ELF editor, which is patchelf unless --patcher names one.
 
-    The built-in editor leaves to patchelf what it does not do itself.
+    With --patcher builtin it is patchelf too, which makes the edits that the built-in one cannot.
     """
     return "patchelf" if options.patcher == "builtin" else options.patcher
 
@@ -162,7 +162,11 @@ def _version(program: str, timeout: int) -> str:
 def _probe(
     program: str, timeout: int, scratch: Path, arch: str, alignment: int, page: int
 ) -> str | None:
-    """Have the program edit a tiny test library. Return what went wrong, or None."""
+    """Have the program edit a tiny test library. Return what went wrong, or None.
+
+    The library is made in `scratch` for the CPU `arch`, with its segments aligned to `alignment`.
+    The edited file must be laid out for pages of `page` bytes.
+    """
     old = ElfLinkage("libprobe.so", ("libold.so", "libgone.so"), ("/build",))
     new = replace(old, name="libprobe-01234567.so", needed=("libnew-01234567.so",))
     new = replace(new, search_paths=("$ORIGIN/../a/search/path/that/needs/a/new/segment",))

@@ -40,7 +40,7 @@ class ElfEditor(Editor):
         # How each file was edited, by the path of the result.
         self._built_in: set[str] = set()
         self._declined: dict[str, str] = {}  # with why the built-in editor gave up
-        self._redone: set[str] = set()  # to keep in place what their own code reads
+        self._redone: set[str] = set()  # edited again, so as not to move data that they read
         self._patched: dict[str, PatchelfInfo] = {}
         for edit in edits:
             assert isinstance(edit, ElfEdit)
@@ -48,7 +48,7 @@ class ElfEditor(Editor):
                 problem = "needs an edit, and --patcher is none"
                 raise UnfixableError(problem, "Leave out --patcher.", file=edit.source.label)
             if edit.needs_an_editor and not self._is_for_builtin(edit):
-                self._patchelf_for(edit)  # it is tested while the files are being unpacked
+                self._patchelf_for(edit)  # test patchelf now, while the files are being unpacked
 
     def edit(self, edit: Edit, original: Path, target: Path) -> None:
         assert isinstance(edit, ElfEdit)
@@ -111,7 +111,7 @@ class ElfEditor(Editor):
 
     def _is_for_builtin(self, edit: ElfEdit) -> bool:
         is_chosen = self._options.patcher == "builtin" and not self._options.patchelf
-        # patchelf takes a file with many sections to have none.
+        # patchelf sees no sections in a file that has too many for e_shnum to count.
         return (is_chosen or edit.before.has_many_sections) and not self._why_not_builtin(edit)
 
     def _why_not_builtin(self, edit: ElfEdit) -> str:
@@ -173,7 +173,11 @@ class ElfEditor(Editor):
         return True
 
     def _keep_self_read_data(self, edit: ElfEdit, prepared: Path, target: Path) -> None:
-        """Redo the edit until it moves nothing that the file's own code reads by address."""
+        """Redo the edit until it moves nothing that the file's own code reads by address.
+
+        The built-in editor makes each new try, from `prepared`. Raise UnfixableError if it cannot
+        leave that data in place.
+        """
         from wheelfix.formats.elf.self_reading import displaced_sections
 
         old, new, read = edit.before.linkage, edit.linkage, dict[int, str]()

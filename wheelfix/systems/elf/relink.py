@@ -65,7 +65,8 @@ class ElfRelinker(Relinker):
 def _require_editable(image: ElfImage, wanted: ElfLinkage, label: str) -> None:
     """Raise UnfixableError if the file must be relinked and has no section headers.
 
-    Both editors learn from the sections how large the tables are, and what else is there.
+    The built-in editor and patchelf both need the section headers, to learn the sizes of the tables
+    and what else the file holds.
     """
     if is_relinked(image.linkage, wanted) and not image.has_sections:
         raise UnfixableError(
@@ -138,9 +139,10 @@ def _search_paths(context: Context, draft: Draft) -> tuple[list[str], SearchKind
         for binding in replacing:
             if entry in binding.directories:
                 _put_before_the_replaced(paths, binding)
-    # Only DT_RPATH reaches the libraries that this one loads.
+    # A path that is meant for this binary's dependencies must be in DT_RPATH, since they do not
+    # inherit DT_RUNPATH.
     hands_down = not all(binding.direct for binding in draft.bindings)
-    # A file with neither tag reads back as having DT_RPATH.
+    # A file with no search paths is parsed as having DT_RPATH, so verification must expect that.
     loses_its_tag = old.search_paths and not paths
     return paths, SearchKind.RPATH if hands_down or loses_its_tag else kind
 
@@ -194,7 +196,8 @@ def _canonical(context: Context, start: str, entry: str) -> str:
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
     """Yield a stub library for each other name by which dlopen may ask for a copied library.
 
-    The stub lies beside the copy, and does nothing but load it.
+    The stub lies beside the copy, and does nothing but load it. dlopen so finds the copy although
+    its name has changed.
     """
     for draft in drafts:
         for binding in draft.bindings:

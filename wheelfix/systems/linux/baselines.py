@@ -87,7 +87,10 @@ class Baseline:
         return self.tags[0]
 
     def provides(self, symbol_version: str) -> bool:
-        """Does the tag allow this symbol version, such as GLIBCXX_3.4.19?"""
+        """Does the tag allow this symbol version, such as GLIBCXX_3.4.19?
+
+        A version whose prefix the tag does not limit, such as OPENSSL_3.0.0, is allowed.
+        """
         prefix, _, rest = symbol_version.partition("_")
         if prefix == MUSL_PREFIX:
             return version_key(rest)[:2] <= self.version

@@ -31,7 +31,8 @@ def _glibc_defaults(root: str, cpu: Cpu | None) -> list[str]:
 
 
 def _rooted(root: str, path: str) -> str:
-    # A compatibility layer writes its own prefix in its configuration; a cross sysroot does not.
+    # A compatibility layer, such as Gentoo Prefix, lists paths that already start with its root. A
+    # sysroot for cross-compiling lists them without it.
     return path if path.startswith(f"{root}/") else root + path
 
 

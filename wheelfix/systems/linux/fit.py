@@ -63,7 +63,8 @@ class Fit:
         if name not in baseline.libraries and not self._is_on_every_machine(name):
             yield Need(user, name)
             return
-        # Compilers' own runtimes use the loader's private interface, and always have.
+        # Compilers' runtime libraries have always used ld.so's GLIBC_PRIVATE symbols, so those are
+        # allowed in the package's own files.
         may_be_private = name.startswith("ld") and user.in_package
         for version in image.versions_needed.get(name, ()):
             is_tolerated = may_be_private and "PRIVATE" in version
@@ -76,14 +77,18 @@ class Fit:
                 yield Need(user, name, symbol=symbol)
 
     def _is_on_every_machine(self, name: str) -> bool:
-        # A site's own list of system libraries says nothing about other machines.
+        # A site's policy may list system libraries that other machines lack, so under such a policy
+        # only libc and its loader are taken for granted.
         if self._context.sees_this_machine:
             return name.startswith(("ld", "libc."))
         return self._platform.is_listed(name)
 
     @cached_property
     def best(self) -> Baseline | None:
-        """The oldest baseline that meets all of the package's needs, or None if none does."""
+        """The oldest baseline that meets all of the package's needs, or None if none does.
+
+        It is also None if the package loads a library that only this machine has.
+        """
         if self._depends_on_site:
             return None
         return next((b for b in self._candidates() if not self.unmet_needs(b)), None)
@@ -101,7 +106,8 @@ class Fit:
     def reasons(self) -> tuple[str, ...]:
         """Return up to ten texts, each "NEED in FILE", that say why the tag cannot be older.
 
-        They are the needs that the baseline before `best` lacks or, failing that, the newest one.
+        The needs are those that the next older baseline than `best` does not meet. If `best` is
+        None or newer than all known baselines, the newest known one is used.
         """
         known = self._platform.known
         older = known[: known.index(self.best)] if self.best in known else known

@@ -37,7 +37,8 @@ class Glibc(ElfLoader):
                     yield Attempt(f"{directory}/{name}", binary, tag, entry)
                 for guess in guesses:
                     uncertain.append(Attempt(f"{guess}/{name}", binary, tag, entry, certain=False))
-        # Last, so that a path which works on every distribution gets the credit.
+        # The guesses at $LIB and $PLATFORM come last, so that a library which a plain path also
+        # finds is not reported as uncertain.
         yield from uncertain
 
     def _holders(self, requester: Loaded, program: Loaded | None) -> Iterator[Loaded]:

@@ -7,7 +7,7 @@ from wheelfix.model.graph import Attempt, Loaded, SharedObject
 from wheelfix.systems.elf.loader import ElfLoader, tag_of
 from wheelfix.systems.unix import loader_chain
 
-# musl is all of these libraries at once, and never searches for them.
+# musl's libc holds all of these libraries, so its loader never searches for them.
 BUILT_IN = r"lib(c|m|dl|pthread|rt|util|xnet)\..*"
 
 
@@ -31,7 +31,7 @@ class Musl(ElfLoader):
     def _by_the_paths_of(self, holder: Loaded, name: str) -> Iterator[Attempt]:
         entries = holder.binary.image.linkage.search_paths
         if any("$" in self.expand(entry, "") for entry in entries):
-            return  # one variable that musl does not know voids the whole tag
+            return  # musl ignores all of the paths if one has a variable other than $ORIGIN
         for entry in filter(None, entries):
             path = f"{self.expand(entry, holder.directory)}/{name}"
             yield Attempt(path, holder.binary, tag_of(holder.binary), entry)

@@ -30,7 +30,7 @@ class Need(NamedTuple):
     library: str
     version: str = ""
     symbol: str = ""
-    feature: str = ""  # of the loader
+    feature: str = ""  # of the loader, such as "packed relocations"
 
     def __str__(self) -> str:
         if self.version and (self.symbol or self.feature):
@@ -140,7 +140,8 @@ def _loader_features(graph: Graph, libc: str) -> Iterator[Need]:
             if image.packed_relocations:
                 yield Need(binary, GLIBC_SONAME, _MUSL_WITH_RELR, feature="packed relocations")
             continue
-        # A file that is not linked to libc has nowhere to state this.
+        # GLIBC_ABI_DT_RELR is a version of libc, so a file that is not linked to libc needs it
+        # without stating it.
         is_stated = RELR_VERSION in image.versions_needed.get(GLIBC_SONAME, ())
         if image.packed_relocations and not is_stated:
             yield Need(binary, GLIBC_SONAME, RELR_VERSION)

@@ -108,7 +108,7 @@ class LinuxPlatform(Platform):
     def _symbols_of(self, link: Link) -> Collection[str]:
         if listed := system_symbols(link.name, self.libc):
             return listed
-        # One that stays on the user's machine may still be here to be read.
+        # A library that is left to the user's machine may be on this one too, and can then be read.
         lookup = Lookup(self.context, link.name, link.requester)
         library = link.provider or next(lookup.on_machine(), None)
         return library.binary.image.exports if library else ()

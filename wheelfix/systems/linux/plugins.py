@@ -34,8 +34,8 @@ class PluginHosts:
         """Return the load group of the program that the group's entry seems to be a plugin of.
 
         That is the program which calls dlopen and defines the most of the undefined `symbols`, with
-        the package's own programs preferred. Return None if none defines any, or if the entry is
-        not a plain library, or Python may open it.
+        the package's own programs preferred. Return None if no program defines any. Also return
+        None if the process starts at a module or a program, or if Python may open the entry.
         """
         plugin = group.entry
         if not group.root.is_library or self._is_opened_by_python(plugin):
@@ -85,7 +85,7 @@ class PluginHosts:
             try:
                 found = context.files.find(path, context.system.archs[0])
             except (DamagedBinaryError, LimitError):
-                continue  # nobody asked for this file
+                continue  # the package does not need this file, so its damage is no error
             if isinstance(found, SharedObject) and found.is_program:
                 yield found
 
@@ -131,8 +131,9 @@ class Layers:
     ) -> tuple[SharedObject, list[Import]] | None:
         """Find a library that dlopens others which define some of the entry's undefined `symbols`.
 
-        Return that dispatcher, and the symbols that still nothing explains. Return None if no
-        dispatcher explains any.
+        Return that dispatcher, and the symbols that no dispatcher's layers, and no shipped library
+        with the entry's name stem, define. Return None if the entry is no plain library, or if no
+        dispatcher accounts for any symbol.
         """
         layer = group.entry
         if not layer.is_library:
@@ -152,8 +153,9 @@ class Layers:
     ) -> Sequence[Import]:
         """Return those of `symbols` that the libraries which `dispatcher` dlopens do not explain.
 
-        That is all of them if the group's entry is none of its layers, and none if it also opens a
-        library from a package that may be missing here.
+        That is all of them if the group's entry is not one of its layers. It is none if the
+        dispatcher also names a library that is not installed here, and that a required conda
+        package may bring: that library may define anything.
         """
         if not self._may_dispatch_to(dispatcher, group):
             return symbols
@@ -175,7 +177,8 @@ class Layers:
         several and has the same name stem, such as libmkl.
         """
         layer, opened = group.entry, self._opened_by[dispatcher]
-        # One with the same name stem that is not opened is for the user to link after the others.
+        # A library with the dispatcher's name stem may be a layer that it never opens. The user
+        # links such a layer after the others.
         is_sibling = len(opened) > 1 and _are_one_family(dispatcher, layer)
         is_served = layer in opened or is_sibling or self._scopes.has(group, dispatcher)
         return is_served and dispatcher is not layer and dispatcher.is_library

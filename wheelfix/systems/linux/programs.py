@@ -84,7 +84,7 @@ class Program:
     def site_loader(self) -> SharedObject | None:
         """The glibc ld.so that --interpreter names, or that the program uses from --sysroot.
 
-        It is None otherwise, and always unless the package is to run on this machine.
+        It is None for any other loader, and for a package that is meant for other machines.
         """
         context, sysroot = self._context, self._context.options.sysroot
         in_sysroot = sysroot and is_under(self.interpreter, os.path.abspath(sysroot))
@@ -102,8 +102,8 @@ class Program:
     def loader_belongs_to(self, libc: SharedObject | None) -> bool:
         """Are the program's dynamic loader and `libc` from one build of glibc? True if unknown.
 
-        The two share private structures. They are installed side by side, so each is compared with
-        the file that lies beside the other.
+        The two share private structures, so a mixed pair may crash. A build installs them side by
+        side. They match if the libc beside the loader has the same code as `libc`, or the reverse.
         """
         loader = self.loader
         if libc is None or not isinstance(loader, SharedObject):

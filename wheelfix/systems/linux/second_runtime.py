@@ -1,9 +1,9 @@
 """Find what is wrong with a package's copies of the C++ runtime, and which fix is safe.
 
-Each runtime numbers the facets of its locales, and keeps the numbers in variables. Streams work
-while a runtime has all of that state to itself, or none of it. So a copy is either isolated or
-joined to the system's. No file shows whether a stream passes between two binaries, so a fix must
-allow for that.
+Each runtime numbers the facets of its locales, and keeps the numbers in variables. Streams work as
+long as a runtime has all of that state to itself, or none of it. So a repair either isolates a
+copy, which then shares none, or joins it to the system's runtime, whose state it then uses. No file
+shows whether a stream passes between two binaries, so a fix must be safe if one does.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,11 +36,12 @@ class RuntimeCopies:
         self.name = family.match[0]
         self._symbols = symbol_list(self.name) or {}
         self._all = [b for b in filter(self._is_a_copy, holders) if not self._is_the_only_one(b)]
-        # The copies that the system's runtime would bind to, and those that share part of a state.
+        # `_ahead` has the copies that load before the system's runtime, which then binds to them.
+        # `_sharing` has those that would share some, but not all, of their state with another.
         self._ahead = {copy: link for copy in self._all if (link := self._link_behind(copy))}
         self._sharing = [c for c in self._all if self._unique(c) or self._preemptible(c)]
         self._faulty = [c for c in self._all if c in self._sharing or c in self._ahead]
-        # They are fixed together, so one that the repair brings in counts for all.
+        # The copies are fixed together, so if the repair brings one in, all are treated as new.
         new = [copy for copy in self._sharing if copy.is_copy]
         self.are_new = bool(new)
         self._is_included = any(copy.image.linkage.name == self.name for copy in new)
@@ -77,21 +78,24 @@ class RuntimeCopies:
     def _choose_fixes(self, isolated: list[Rebind], joined: list[Rebind]) -> list[Rebind]:
         """Return `isolated`, `joined`, or [] if neither list of fixes is safe.
 
-        The first gives each copy of the runtime its own state. The second has it use the system's.
+        `isolated` gives each copy of the runtime its own state, and `joined` has it use the
+        system's. Either is empty if that kind of fix is not possible.
         """
         if self._ahead:
-            # A copy that stays ahead needs its unique symbols, to agree with what is bound to it.
+            # Isolation does not help a copy that loads first. The system's runtime still binds to
+            # its functions, and so must go on sharing its unique symbols.
             return joined or (isolated if self._is_included else [])
         if self._joined and self._may_be_renumbered():
             return joined
-        # Isolation asks nothing of the system, so it is best unless other binaries must change.
+        # Isolation works with any system's runtime, so it is preferred unless it is impossible or
+        # must edit binaries other than the copies.
         return joined if len(isolated) != len(self._sharing) and joined else isolated
 
     def _isolated(self) -> list[Rebind]:
         """Return the fixes that stop each runtime copy from sharing variables with any other.
 
-        Return [] unless all binaries that may pass each other a stream then have the same locale
-        facet numbers from the start.
+        Return [] if binaries that may pass each other a stream would then number the locale facets
+        differently. To make them agree, the fixes may have them initialise their runtime at load.
         """
         must_agree = len(self._sharing) > 1 or bool(self._other_users)
         unnumbered = [each for each in self._other_users if self._may_lack_its_numbers(each)]
@@ -107,8 +111,9 @@ class RuntimeCopies:
     def _can_agree(self) -> bool:
         """Would isolated copies give each locale facet the same number as all other stream users?
 
-        They would if all define the same facets and can be initialised at load and, where other
-        binaries use the system's runtime, they have its newest facets too.
+        They would if all copies define the same facets and can be initialised at load. If other
+        binaries use streams, the copies must also have the newest facets, as the system's runtime
+        does, and those binaries must define no unique symbols of the runtime.
         """
         numbering, *others = {*map(self._numbering, self._sharing)} or [frozenset[str]()]
         if others or not all(map(self._can_set_up, self._sharing)):
@@ -119,8 +124,8 @@ class RuntimeCopies:
     def path_to_runtime(self, copy: SharedObject) -> list[AddSearchPaths]:
         """Return a fix that gives `copy` a search path to the libstdc++ installed with the package.
 
-        Return [] if none is. The copy may be the first to ask for the runtime, and must get the one
-        that the rest do.
+        Return [] if the package has no such libstdc++. A joined copy links to the runtime and may
+        be the first to load it, so it must find the same file as the other binaries do.
         """
         own = self._installed_runtime
         return [AddSearchPaths(Loaded(copy), (own.directory,), relative=True)] if own else []
@@ -157,7 +162,8 @@ class RuntimeCopies:
         fixes = []
         for copy in self._faulty:
             state = self._matching(self._listed(copy.image.exports), self._family.state_symbols)
-            # Hardly anything uses the newest symbols, so they are weak, for older systems.
+            # The newest symbols are rarely used. They are imported weakly, so that the copy still
+            # loads with an older libstdc++ that lacks them.
             rebinding = Rebinding(imported=state, weak=state & {*self._family.newest_symbols})
             fixes.append(Rebind(copy, rebinding, self.name))
         return fixes
@@ -176,7 +182,8 @@ class RuntimeCopies:
     def _other_users(self) -> list[SharedObject]:
         """The binaries in the copies' processes that use C++ streams through another runtime."""
         graph = self._graph
-        # What is outside the package never shared anything with a runtime that is brought in.
+        # If the repair itself bundles libstdc++, binaries outside the package never shared state
+        # with that copy, so only shipped ones matter.
         binaries = graph.shipped if self._is_included else graph.binaries
         not_copies = (b for b in binaries if isinstance(b.image, ElfImage) and b not in self._all)
         others = [binary for binary in not_copies if binary.image.linkage.name != self.name]
@@ -225,7 +232,8 @@ class RuntimeCopies:
         names, family = _binding_of(copy).preemptible_data, self._family
         found = self._matching(self._listed(names), family.state_users)
         found |= self._matching(names, family.state_symbols)
-        # A program that has a copy relocation for one must stay its only holder.
+        # A program with a copy relocation holds the one real instance of that variable, so the
+        # runtime must go on using the program's.
         for binary in in_programs_with(self._graph, [copy]) if found else ():
             if binary.is_program:
                 found = found.difference(binary.image.exports)
@@ -242,7 +250,7 @@ class RuntimeCopies:
             for name in self._family.core_symbols
         ):
             return None
-        # A program's process has no other package in it.
+        # Programs are skipped, since their processes hold no other package that could be harmed.
         groups = (g for g in self._graph.groups if not g.root.is_program)
         links = (_first_need(group, self.name, behind=copy) for group in groups)
         return next((link for link in links if link and link.library not in self._all), None)
@@ -250,7 +258,8 @@ class RuntimeCopies:
     def _is_a_copy(self, binary: SharedObject) -> bool:
         """Does the binary contain the C++ runtime's own code, as opposed to only using it?
 
-        A mere user must go on sharing the templates that it instantiates.
+        A binary that only uses it may also define some of its symbols, by instantiating templates.
+        Those must stay shared, so such a binary is not taken for a copy.
         """
         if any(name in binary.image.exports for name in self._family.core_symbols):
             return True
@@ -285,9 +294,10 @@ class RuntimeCopies:
 
 
 def _binding_of(copy: SharedObject) -> RuntimeCopy:
-    """Return whether the copy's calls to its own functions are fixed, and which data is not.
+    """Return how a copy of the C++ runtime refers to its own functions and data.
 
-    A copy that exports only its variables has bound its functions itself.
+    For a copy that exports only variables and no functions, the linker has already bound the calls,
+    so the result has `calls_itself` set.
     """
     return elf(copy).runtime_copy or RuntimeCopy(calls_itself=True)
 

@@ -24,7 +24,7 @@ class SymbolProvider(NamedTuple):
     """A library that defines some or all of the symbols that were looked for."""
 
     where: str
-    name: str  # to link it by
+    name: str  # the SONAME or file name, for --add-needed
     symbols: Sequence[Import]  # those that it does define
 
 
@@ -81,7 +81,7 @@ class SymbolProviders:
                     continue
                 found = self._context.files.find(path, user.image.arch)
             except (OSError, WheelfixError):
-                continue  # nobody asked for this file
+                continue  # the search is only for a hint, so an unreadable file is no error
             if isinstance(found, SharedObject):
                 yield found
 

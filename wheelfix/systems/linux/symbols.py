@@ -89,8 +89,8 @@ def refused_versions(link: Link) -> list[str]:
     image, lacking = library.image, link.lacking_versions(library)
     if image.versions_defined or not lacking:
         return lacking
-    # The loader only warns of one that defines none. But if it has no table of versions at all,
-    # glibc up to 2.40 fails an assertion on finding such a symbol there.
+    # If the library defines no versions, glibc only warns. But if it needs none either, it has no
+    # version table, and glibc up to 2.40 fails an assertion on finding a versioned import there.
     if image.versions_needed:
         return []
     asked = (symbol for symbol in link.user.image.imports if symbol.library == link.name)

@@ -34,9 +34,10 @@ class Tags:
 
     @property
     def impossible_family(self) -> str:
-        """The family that is asked for and needs the other libc: "manylinux", "musllinux" or "".
+        """The tag family that --plat or the policy asks for, if it is for the other libc.
 
-        It is --plat or the policy that asks, as for manylinux on a musl wheel.
+        That is "manylinux" for a musl wheel, or "musllinux" for a glibc wheel. Otherwise it is
+        empty.
         """
         if not self._earns_a_tag or self.plat_is_for_another_cpu:
             return ""
@@ -48,9 +49,10 @@ class Tags:
 
     @property
     def can_be_judged(self) -> bool:
-        """Should the tags be checked? Not without binaries, or under a policy that has no tags.
+        """Is there a Linux tag to check the wheel against?
 
-        Nor should they if --plat or the policy asks for another CPU or libc.
+        There is none under a policy without tags, or if --plat or the policy asks for another CPU
+        or libc. Nor is there for a wheel with no binaries, unless --plat asks for linux_*.
         """
         return self._earns_a_tag and not self.plat_is_for_another_cpu and not self.impossible_family
 
@@ -101,7 +103,10 @@ class Tags:
 
     @property
     def retag(self) -> tuple[Retag, ...]:
-        """A tuple of the one fix that writes `wanted`. Empty with no tags, or if they must stay."""
+        """The fix that writes the `wanted` tags, in a tuple of one.
+
+        The tuple is empty if no tag fits, or if the options forbid changing the tags.
+        """
         return (Retag(self.wanted),) if self.wanted and self._context.options.update_tags else ()
 
     @property
@@ -109,7 +114,7 @@ class Tags:
         """The baseline that the binaries are checked against, or None if no portable tag applies.
 
         It is that of --plat, or else of the wheel's oldest tag, or else of the tag that it would
-        get.
+        get. For a package that is meant only for this machine, only --plat gives one.
         """
         platform = self._platform
         if self.asked or not platform.known or self._context.sees_this_machine:

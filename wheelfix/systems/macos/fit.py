@@ -21,7 +21,8 @@ class Fit:
         self.claimed = [tag for tag in map(parse_mac_tag, context.contents.platforms) if tag]
         self.asked = parse_mac_tag(context.options.plat or "")
         slices = {binary.image.arch for binary in context.files.own}
-        self.held = tuple(arch for arch in context.system.archs if arch in slices)  # its CPUs
+        # CPUs with a binary
+        self.held = tuple(arch for arch in context.system.archs if arch in slices)
         self.minimums: dict[SharedObject, Version] = {}
         for binary in graph.shipped:
             if minimum := macho(binary).minimum_os:
@@ -58,7 +59,11 @@ class Fit:
 
     @property
     def retag(self) -> tuple[Retag, ...]:
-        """A tuple of the one fix that writes `wanted`. Empty with no tags, or if they must stay."""
+        """The fix that writes the `wanted` tags, in a tuple of one.
+
+        The tuple is empty if the package has no tags or no binaries, or if the options forbid
+        changing the tags.
+        """
         return (Retag(self.wanted),) if self.has_tags and self._context.options.update_tags else ()
 
     def true_tags(self, floor: Version = (0, 0)) -> tuple[str, ...]:

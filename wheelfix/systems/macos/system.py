@@ -45,7 +45,8 @@ class MacNaming(UnixNaming):
         return f"{package}/{folder}" if package else contents.project + folder
 
     def other_names(self, file_name: str) -> Iterable[str]:
-        # A copy has the real file's name: libz.1.3.dylib for libz.1.dylib, or a framework's binary.
+        # A copy is named after the real file, which binaries may need by another name:
+        # libz.1.3.dylib as libz.1.dylib, or Foo as Foo.framework/Foo.
         if "." not in file_name:
             yield from (f"{file_name}.framework/{way}{file_name}" for way in ("", "Versions/A/"))
         *words, suffix = file_name.split(".")
@@ -64,7 +65,7 @@ def _main_package(contents: Contents) -> str | None:
     packages = []
     for path, member in contents.members.items():
         top, _, rest = path.removeprefix(f"{contents.site_packages}/").partition("/")
-        # In a namespace, the copies of two projects would overwrite each other.
+        # In a namespace package, the .dylibs folders of two projects would overwrite each other.
         if rest == "__init__.py" and not (member.python and member.python.is_shared):
             packages.append(top)
     project = normalise_project(contents.project)
@@ -90,7 +91,8 @@ class MacPlatform(Platform):
     def has_without_a_file(self, path: str) -> bool:
         """Does libraries.toml list the path as built into macOS, that is, in dyld's shared cache?
 
-        For a path that a search only tries, being in /usr/lib proves nothing.
+        This is stricter than `is_listed`, which takes any path in /usr/lib for the system's. A
+        search tries many paths there that do not exist.
         """
         return self.context.has_role(path, LibraryRole.BUILT_IN)
 

@@ -52,7 +52,8 @@ def earned_tag(archs: Collection[str], minimums: Collection[tuple[str, tuple[int
     It is never below 10.9, or 11.0 for arm64 alone.
     """
     floor = _FIRST_WITH_ARM64 if set(archs) == {"arm64"} else (10, 9)
-    # No arm64 Mac runs less than 11, so such a slice does not hold a universal2 wheel back.
+    # Every arm64 Mac has macOS 11 or later, so an arm64 slice that needs only 11 does not raise a
+    # universal2 tag.
     relevant = [
         tag_version(version)
         for arch, version in minimums

@@ -37,10 +37,12 @@ class Deployment:
         self._taken = {path.casefold() for path in drafts.context.contents.members}
         self.new_files: dict[str, tuple[SharedObject, Member]] = {}  # by path, in lower case
         self.hooks: dict[str, Hook] = {}
-        # For a binary that no hook serves: the DLLs to add to its imports, each with an ordinal.
+        # For each binary that no hook runs before: the DLLs to add to its imports so that they load
+        # with it, each with the ordinal of an export to import.
         self.additions: dict[SharedObject, dict[str, int]] = {}
         self._unmet = from_links(lambda link: self._is_to_be_met(link) or None)
-        # For groups with the same needs and hook: the binaries served, and the DLLs deployed.
+        # For each shared walk and set of hooks: the binaries already handled, and the DLLs already
+        # deployed.
         self._served: dict[tuple[int, ViaHook], tuple[set[SharedObject], set[SharedObject]]] = {}
         self._serve_entry_points()
         self._serve_the_included()
@@ -70,7 +72,8 @@ class Deployment:
         scope = loaded_with(entry, group.needs, served) or [entry]
         links = (link for binary in scope for link in group.needs[binary])
         self._serve(links, entry, where, deployed, is_plugin=_is_plugin(entry, entry))
-        # A copy's needs are met only once something has deployed it.
+        # `_serve` skips the needs of a copy that is not deployed yet, so a later group must visit
+        # that copy again.
         served -= {b for b in scope if b.is_copy and b not in deployed}
 
     def _serve_process(self, groups: list[LoadGroup], where: Destination) -> None:
@@ -81,14 +84,16 @@ class Deployment:
             if entry is root or entry in deployed:
                 self._serve(links, entry, where, deployed, is_plugin=_is_plugin(entry, root))
             elif entry.in_package:
-                # It is opened by its path, and its own folder may be searched.
+                # The package's own DLL is opened by its path, so its folder may be searched for its
+                # dependencies.
                 is_apart = isinstance(where, Beside) and not root.is_program
                 self._serve(links, entry, Beside(entry) if is_apart else where, deployed, True)
 
     def _serve_the_included(self) -> None:
         """Deploy the DLLs that no binary imports, with their dependencies.
 
-        They are those of --include, those that Python source opens, and the plugins of --ship.
+        Such DLLs come from --include, from calls such as ctypes.CDLL in Python source, and from the
+        plugins of --ship.
         """
         linked = {b.link.library for d in self._drafts for b in d.bindings if not b.link.opened}
         settled = linked | {library for library, _ in self.new_files.values()}
@@ -109,9 +114,9 @@ class Deployment:
     def _redirect_openings(self, draft: Draft) -> list[Destination]:
         """Have the import hook redirect Python's calls that open the draft's DLL to its full path.
 
-        Return a list of the one destination whose hooks must preload it, or [] if it has no
-        LoadFirst fix. By its bare name, a call would get any DLL of that name that was loaded
-        earlier.
+        By its bare name, a call would get any DLL of that name that was loaded earlier. Return a
+        list of the one destination whose hooks must preload the DLL, or [] if it has no LoadFirst
+        fix.
         """
         fixes = [fix for fix in draft.system_fixes if isinstance(fix, LoadFirst)]
         for fix in fixes:
@@ -151,7 +156,9 @@ class Deployment:
     ) -> None:
         """Deploy at `where` the DLL of each failing link that has a fix, and add it to `deployed`.
 
-        A plugin may be opened in a way that searches no added folder, so its DLLs are loaded first.
+        `entry` is the binary whose load leads to `links`. The links of a copy that is not in
+        `deployed` are skipped. `is_plugin` says that `entry` may be opened in a way that searches
+        no added folder, so a hook must preload the DLLs that it imports.
         """
         for link in filter(self._is_to_be_met, links):
             user, library = link.user, link.library
@@ -172,7 +179,8 @@ class Deployment:
             path = self._path_for_hook(library)
             paths = [path]
             if first:
-                # It is loaded before any module is, so no module's folder is searched for it.
+                # The hook preloads the DLL before any module, so no module's folder is searched for
+                # its dependencies. The hook must add their folders too.
                 below = (link.library for link in self._all_below(library) if not link.opened)
                 installed = (each for each in below if each and each.location in _INSTALLED)
                 paths += map(self._path_for_hook, installed)
@@ -195,7 +203,8 @@ class Deployment:
     def _path_for_hook(self, library: SharedObject) -> str:
         """Return the DLL's final path in site-packages, planning a copy if it would be elsewhere.
 
-        The hook stays within site-packages, since the way out of it differs between installations.
+        The hook names only paths within site-packages, since the relative path from there to other
+        folders differs between installations.
         """
         if not library.is_copy:
             path = self._drafts.placement.final_path(library)
@@ -215,7 +224,7 @@ class Deployment:
             raise UnfixableError(f"{problem} to it", remedy, file=library.label)
         key, name = member.path.casefold(), posixpath.basename(member.path)
         other, _ = self.new_files.setdefault(key, (library, member))
-        # Under a hashed name, whatever is there is the same.
+        # A file that already has the same hashed name has the same contents, so it is no clash.
         is_hashed = original_name(name) != name.lower()
         if not is_hashed and (key in self._taken or not other.same_code(library)):
             problem = f"is needed as {member.name}, where a different file is"
@@ -233,7 +242,11 @@ class Deployment:
         self.additions.setdefault(binary, {})[self._name_of(library)] = min(pe(library).ordinals)
 
     def _why_not_importable(self, library: SharedObject) -> str:
-        """Return why no binary can be made to import the DLL, such as "exports nothing", or ""."""
+        """Return why no binary can be made to import the DLL, such as "exports nothing", or "".
+
+        An import needs an exported ordinal to refer to. It also makes the DLL mandatory, so the DLL
+        must need nothing that the user may lack, such as a driver.
+        """
         for link in self._all_below(library):
             if link.route in _MAY_BE_ABSENT:
                 return f"needs {link.name} from elsewhere"

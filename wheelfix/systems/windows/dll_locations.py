@@ -38,7 +38,9 @@ class DllLocations:
     def of(self, entry: SharedObject) -> list[Destination]:
         """Return how an entry point is to find its DLLs: beside a binary, by import hooks, or both.
 
-        A library below a program's folder gets both, as it may be that program's plugin.
+        A program, and a DLL in a program's folder, find them beside themselves. Other binaries use
+        import hooks if an __init__.py lies above them, and else their own folder. A DLL further
+        below a program's folder may be its plugin, so its DLLs also go beside that program.
         """
         program = self._program_above(entry) if entry.is_library else None
         if entry.is_program or (program and program.directory == entry.directory):
@@ -47,7 +49,7 @@ class DllLocations:
         # Any part of the wheel may open a DLL, without importing the package that holds it.
         sites = (site, *self._top_sources) if entry.is_library else (site,)
         where: Destination = self.via_hook(*sites) if site else Beside(entry)
-        # It may be that program's plugin, or be for Python to open.
+        # A DLL below a program may be its plugin or be opened by Python, so both are provided for.
         return [where, Beside(program)] if program else [where]
 
     def of_the_included(self) -> list[Destination]:

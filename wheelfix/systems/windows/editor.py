@@ -27,7 +27,10 @@ class PeEdit(Edit):
     def of(
         cls, source: SharedObject, member: Member, changes: Changes, source_stays: bool = False
     ) -> "PeEdit":
-        """Return the edit that writes `source` as `member`, with these changes."""
+        """Return the edit that writes `source` as `member`, with these changes.
+
+        `source_stays` says that the original file is kept too, so that `member` is a copy of it.
+        """
         image = pe(source)
         renamed = (changes.renames.get(name, name) for name in image.linkage.needed)
         needed = dict.fromkeys(name.lower() for name in (*renamed, *changes.additions))

@@ -41,7 +41,7 @@ class Guesses:
         added folder or, if `is_late` as for a delay-load, by a change of PATH.
         """
         if self._contents.script_name(entry.binary.member):
-            return  # its user starts it, and no Python has run
+            return  # the user starts a script directly, so none of the package's Python has run
         for folder, dll_setup in self._setups:
             may_serve = dll_setup.sets_path
             if not entry.binary.is_program:
@@ -52,10 +52,11 @@ class Guesses:
 
     def _is_likely(self, path: str, entry: Loaded, is_late: bool) -> bool:
         if entry.binary.is_library and not self._is_opened_by_python(entry):
-            # A plugin finds loaded whatever its host needs. A library for all to use has no host.
+            # A plugin may use any DLL that its host has loaded. A DLL in a folder on PATH is taken
+            # for a public library with no host, unless what it needs is an .exe.
             return entry.directory not in self._search_dirs.on_path or path.endswith(".exe")
         if not self._contents.site_packages:
-            return _are_of_one_project(path, entry.path)  # only a wheel's source is read
+            return _are_of_one_project(path, entry.path)  # outside a wheel, no source is read
         return any(_leads_to(path, *each) for each in self.dll_setup_for(entry, is_late))
 
     def _is_opened_by_python(self, entry: Loaded) -> bool:
@@ -95,13 +96,13 @@ class Guesses:
 def _leads_to(path: str, source_folder: str, dll_setup: DllSetup) -> bool:
     """May a Python file that changes the DLL search make the DLL at `path` findable?
 
-    It may if it mentions the DLL or its folder, or if it adds folders or sets PATH and lies in or
-    below the DLL's folder.
+    `source_folder` holds the file, and `dll_setup` is what it does. It may if it mentions the DLL
+    or its folder, or if it adds folders or sets PATH and lies in or below the DLL's folder.
     """
     folder, name = posixpath.split(path)
     folder_name = posixpath.basename(folder).lower()
     names = {name.lower(), folder_name, posixpath.splitext(folder_name)[1]}
-    # A file that only loads DLLs would name them.
+    # Nearness is not enough for a file that only preloads DLLs, since it would mention their names.
     is_near = (dll_setup.adds_folders or dll_setup.sets_path) and is_under(source_folder, folder)
     return folder in dll_setup.folders or is_near or not names.isdisjoint(dll_setup.words)
 

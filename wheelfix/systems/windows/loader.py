@@ -13,7 +13,8 @@ from wheelfix.systems.windows.guesses import Guesses
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
 from wheelfix.systems.windows.search_dirs import DllSearchDirs, HostProcess
 
-# The LOAD_LIBRARY_SEARCH flags. A file that states any of them is served by those places alone.
+# The LOAD_LIBRARY_SEARCH flags. If a file's DependentLoadFlags have any of them, Windows looks for
+# its DLLs only in the places that those flags name.
 _OWN_FOLDER, _PROGRAMS_FOLDER, _ADDED_FOLDERS, _SYSTEM32, _DEFAULT = (1 << n for n in range(8, 13))
 _ANY = _OWN_FOLDER | _PROGRAMS_FOLDER | _ADDED_FOLDERS | _SYSTEM32 | _DEFAULT
 _ALLOW_ADDED = _ADDED_FOLDERS | _DEFAULT
@@ -51,7 +52,7 @@ class WindowsLoader(Loader):
         if "/" in name or "\\" in name or is_in_no_folder(libraries, name):
             return
         if host and comes_with_python(libraries, name, self._contents):
-            return  # Python's own is loaded
+            return  # Python supplies this DLL, so the package's folders do not matter
         for path in host.hook.loads if host else ():
             if posixpath.basename(path).lower() == name:
                 yield Attempt(path, user, "", is_search=False, reason="the import hook loads it")
@@ -76,7 +77,8 @@ class WindowsLoader(Loader):
         bars_added_folders = flags and not flags & _ALLOW_ADDED
         if bars_added_folders and entry.binary is user and not user.is_library:
             return
-        # What a launcher loads first is there for all that the launcher opens.
+        # A DLL that a host program is known to preload is there for every library that the program
+        # opens, so the guess starts from that library.
         start = requester.root
         if start.binary.is_library and known_libraries().is_preloaded_by_host(name):
             entry = start
@@ -87,7 +89,11 @@ class WindowsLoader(Loader):
     def _search_dirs_for(
         self, requester: Loaded, program: Loaded | None, is_late: bool, flags: int
     ) -> Iterator[_SearchDir]:
-        """Yield the folders that Windows searches for the requester's DLLs, in order."""
+        """Yield the folders that Windows searches for the requester's DLLs, in order.
+
+        `is_late` says that the search happens on first use, as for a delay-load. `flags` are the
+        requester's LOAD_LIBRARY_SEARCH flags; the caller drops the folders that they rule out.
+        """
         search_dirs, by_program = self._search_dirs, _PROGRAMS_FOLDER | _DEFAULT
         if flags & _OWN_FOLDER:
             yield _SearchDir(requester.directory, "its own folder", _OWN_FOLDER)

@@ -70,37 +70,40 @@ class WindowsPlatform(Platform):
             return Route.ABSENT
         is_in_doubt = context.traits.shares_prefix and not context.installation.is_complete
         if is_in_doubt and self._is_redistributable(link.name):
-            return Route.UNVERIFIED  # a private copy, as a JDK has, is not the one that is meant
+            return Route.UNVERIFIED  # a conda package that is not seen here may supply the runtime
         lookup = Lookup(context, link.name, link.requester)
         if link.opened or lookup.installed():
             return None
         if self._is_optional_for_a_back_end(link, lookup):
             return Route.EXCLUDED
         if link.name.endswith(".exe"):
-            return Route.UNVERIFIED  # the program that loads it, which no copy could replace
+            return Route.UNVERIFIED  # a plugin imports from its host, which no copy could replace
         if link.name not in image.linked and not any(lookup.on_machine()):
-            return Route.ABSENT  # it is loaded only when an export that is forwarded there is used
+            return Route.ABSENT  # a forward's DLL is loaded only if that export is used
         return Route.UNVERIFIED if self._comes_from_a_requirement(link.name, lookup) else None
 
     def _is_optional_for_a_back_end(self, link: Link, lookup: Lookup) -> bool:
         """May the link's DLL be left out, since its entry point is a DLL that nothing imports?
 
-        It may if nothing is being copied and the machine is to supply it, as with MPI. It also may
-        if it is found nowhere, and --ignore-existing is given without --analyze-existing.
+        It may if nothing is being copied and the user's machine is to supply it, as with MPI. It
+        also may if it is found nowhere, and --ignore-existing is given without --analyze-existing.
         """
         context, options = self.context, self.context.options
         if not link.requester.root.binary.is_library:
             return False
         if not context.copies_libraries and context.has_role(link.name, LibraryRole.HOST):
-            return True  # the back end is one of several, each for what a machine may have
-        # As in delvewheel, the needs of an unexamined DLL are for the package to see to.
+            return True  # a package may have a back end for each MPI, and a machine has only one
+        # As in delvewheel, --ignore-existing leaves the dependencies of the wheel's DLLs to the
+        # wheel.
         is_unexamined = options.ignore_existing and not options.analyze_existing
         return is_unexamined and link.user.in_package and not any(lookup.on_machine())
 
     def _comes_from_a_requirement(self, name: str, lookup: Lookup) -> bool:
         """Is the DLL likely to be shipped by a project that the wheel requires?
 
-        No search path says so. It is known only from libraries.toml, or from the DLL's name.
+        Windows has no search paths to show that. The signs are that libraries.toml lists the
+        project for the DLL, or that the DLL's name starts with the project's. A DLL that this
+        machine has, as in --lib-path, is usually copied instead.
         """
         context = self.context
         if not context.contents.site_packages or any(lookup.found_in(context.search_order.asked)):
@@ -114,7 +117,7 @@ class WindowsPlatform(Platform):
         if self._is_redistributable(name):
             holders &= sure
         elif holders & sure:
-            return True  # a second one, from PATH, would not work with the project's own
+            return True  # a copy from PATH would clash with the one that the project ships
         stem = normalise_project(name)
         has_its_name = any(re.match(rf"{re.escape(project)}(?![a-z])", stem) for project in sure)
         return (has_its_name or bool(holders)) and not any(lookup.on_machine())
@@ -155,7 +158,7 @@ class WindowsPlatform(Platform):
             return False
         if library.location is Location.COMPANION:
             return self._has_code_before(entry.binary) and self._sets_up_dlls(library.owner)
-        # The package adds folders to the search, with no sign of which.
+        # If the package's code adds folders or sets PATH at run time, any of its DLLs may be found.
         dll_setup = loader.guesses.dll_setup_for(entry, is_searched_late(link.name, link.requester))
         if any(each.adds_folders or each.sets_path for _, each in dll_setup):
             return True

@@ -51,5 +51,5 @@ def _oldest_allowed(minor: int, requires_python: str) -> int:
     try:
         allowed = SpecifierSet(requires_python)
     except InvalidSpecifier:
-        return minor  # as pip has it
+        return minor  # pip also ignores an invalid Requires-Python
     return next((each for each in range(minor, _MOST_MINOR) if f"3.{each}.99" in allowed), minor)

@@ -79,7 +79,7 @@ def _why_not_renamable(link: Link) -> str:
     image = pe(link.user)
     if image.is_hybrid:
         return "is an ARM64X or ARM64EC file, which cannot be edited"
-    # The name must lie inside the export directory, which cannot grow.
+    # A forward's DLL name must lie inside the export directory, which has no room for a longer one.
     is_forwarded_to = any(target.library == link.name for target in image.forwards.values())
     return "forwards exports to it" if is_forwarded_to else ""
 

@@ -24,7 +24,7 @@ class HostProcess(Loaded):
         member = Member("python.exe", f"{root}/python.exe")
         super().__init__(SharedObject(member, image, Location.PROMISED))
         self.entry = entry
-        self.hook = hook  # all hooks that have run by then, and other tools' patches
+        self.hook = hook  # the sum of the hooks and other tools' patches run before `entry`
 
 
 class DllSearchDirs:
@@ -78,6 +78,7 @@ def _runs_before(source: Member, entry: Loaded, contents: Contents) -> bool:
     package, own = contents.top_level(source.path), contents.top_level(entry.path)
     if name != "__init__.py" or source.python.dll_setup.has_hook_marker:
         folder = f"{contents.site_packages}/{package}"
-    # Only the wheel's own code knows the way to a DLL that is in no package.
+    # A DLL outside any Python package can be opened only by the wheel's own code, which is then
+    # taken to have run.
     is_loose = f"{contents.site_packages}/{own}/__init__.py" not in contents.members
     return is_under(entry.path, folder) or (is_loose and entry.binary.is_library)

@@ -27,7 +27,7 @@ class Windows(System):
     hook_with_folders = WITH_FOLDERS
     hook_after_settings = AFTER_SETTINGS
     entry_point_launcher = LAUNCHER
-    tag_promises_a_binary = False  # many a pure wheel has it, for what it calls with ctypes
+    tag_promises_a_binary = False  # pure wheels that use ctypes often have a Windows tag
     embeds_host_paths = False
 
     def __init__(self, archs: tuple[str, ...], contents: Contents) -> None:

@@ -41,7 +41,7 @@ def _unsearched_sysroot_dirs(context: Context, program: Program) -> Iterator[Pro
     if not loader or not sysroot or was_built_for(loader, sysroot):
         return
     if not program.loader_belongs_to(program.libc):
-        return  # that is a clash, which no search path fixes
+        return  # the soname-clash rule reports this, and no search path would fix it
     from_sysroot = (link.provider for link in program.group.links if link.route is Route.SYSTEM)
     directories = dict.fromkeys(found.directory for found in filter(None, from_sysroot))
     lacking = tuple(d for d in directories if d not in binary.image.linkage.search_paths)

@@ -50,7 +50,7 @@ def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _harmless(binary: SharedObject, libc: str) -> set[Flaw]:
     harmless = set(_HARMLESS[libc])
     if libc == "musl" and not binary.is_program:
-        harmless.add(Flaw.DYNAMIC_NOT_WRITABLE)  # it writes only to a program's
+        harmless.add(Flaw.DYNAMIC_NOT_WRITABLE)  # musl writes only to a program's dynamic section
     if libc == "glibc" and not binary.image.exports:
         harmless.add(Flaw.NO_HASH)
     return harmless
@@ -96,7 +96,8 @@ def loader_flags_and_versions(context: Context, graph: Graph) -> Iterator[Propos
 def _with_stray_versions(binary: SharedObject, links: Sequence[Link]) -> list[SharedObject]:
     """Return [binary] if it needs symbol versions from a library it does not link to, else [].
 
-    libc's own libraries do not count, nor does a binary that is not shipped.
+    patchelf --remove-needed leaves a binary so. Versions from libc's own libraries are ignored, and
+    so is a binary that is not shipped.
     """
     if not binary.shipped:
         return []
@@ -114,7 +115,8 @@ def _not_for_dlopen(
 ) -> Iterator[Proposal]:
     """Report the binaries linked with -z nodlopen that this group would dlopen.
 
-    Their author may have had a reason, so a repair does not clear the flag.
+    `flagged` are the group's binaries that have the flag. Their author may have had a reason, so a
+    repair does not clear it.
     """
     # In a wheel, a library that nothing needs is there for ctypes or its like.
     is_for_ctypes = group.entry.is_library and not context.traits.libraries_are_public
@@ -130,7 +132,11 @@ def _not_for_dlopen(
 
 
 def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Proposal]:
-    """Report each binary linked with -z nodefaultlib that is first to need a system library."""
+    """Report each binary linked with -z nodefaultlib that is first to need a system library.
+
+    The flag keeps the loader out of the system's directories, so the binary gets such a library
+    only if another has loaded it already.
+    """
     in_python = not group.root.is_program
     loaded = set()
     for link in group.links:
@@ -155,7 +161,7 @@ def _versions_of_absent_files(
     for binary in users:
         absent = [name for name in elf(binary).versions_needed if name not in names]
         if absent := [name for name in absent if not is_libc(name)]:
-            # One of the system's libraries may well bring in another.
+            # An absent system library may still be loaded by another one, which is not read here.
             is_certain = not all(map(context.platform.provides, absent))
             problem = f"needs symbol versions from {listing(absent)}, which it does not load"
             remedy = "Link it again: patchelf --remove-needed leaves these, and glibc aborts."

@@ -34,7 +34,7 @@ def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
     if not tags.can_be_judged or not tags.claimed:
         return
     if tags.asked and tags.fit.unmet_needs(tags.asked):
-        return  # the rule on symbol versions says why no tag can be written
+        return  # the symbol-version rule reports why the tag of --plat does not fit
     if untrue := _first_untrue(tags):
         yield untrue
     elif context.options.update_tags and set(tags.wanted) != set(tags.claimed):

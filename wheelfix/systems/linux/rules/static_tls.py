@@ -27,7 +27,7 @@ RULE = Rule(
     rank=130,
 )
 
-# What is kept for libraries that are opened later. glibc has 1,664 bytes and some padding.
+# The static TLS that libc keeps spare for dlopen. glibc has 1,664 bytes and some padding.
 _SPARE_BYTES = {"glibc": 1792, "musl": 0}
 
 

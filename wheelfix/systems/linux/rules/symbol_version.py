@@ -18,7 +18,7 @@ from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.symbols import refused_versions
 from wheelfix.systems.linux.tags import Tags
 
-# What conda-forge takes for granted of a package that says nothing.
+# The glibc that conda-forge assumes for a package that does not require __glibc.
 _OLDEST_CONDA_GLIBC = (2, 17)
 
 
@@ -75,7 +75,7 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
         cause = f"needs a newer system than {baseline.name}, {_at_most(unmet)}"
         problem = f"needs {listing(map(str, found), 3)}, which {baseline.name} does not provide"
         subject = found[0].version or found[0].symbol or found[0].library
-        # A library that is yet to be copied makes no tag untrue, if the tag can follow it.
+        # A library that is yet to be copied is no error if the repair can raise the tag to suit it.
         severity = error_if(binary.in_package or not retag)
         yield RULE.found(severity, binary, problem, remedy, *retag, subject=subject, cause=cause)
 
@@ -90,8 +90,8 @@ def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[P
     """Report each binary that needs a newer glibc than the conda package's __glibc allows."""
     if not context.traits.requires_its_system:
         return
-    # An installed package's record may list no requirement at all, and then there is no claim to
-    # judge. A recipe's tests are there to find what it should list.
+    # An installed package's record may list no requirements at all, and then it makes no claim to
+    # check. In a recipe's tests it is checked anyway, to show what the recipe should list.
     is_outside_a_build = context.traits.is_installed and not context.environ.get("CONDA_BUILD")
     if is_outside_a_build and not context.contents.requirements:
         return

@@ -32,7 +32,7 @@ from wheelfix.systems.linux.symbols import (
     system_symbols,
 )
 
-_FEW_LIBRARIES = 12  # up to here, it is quickest to ask each for all that is left
+_FEW_LIBRARIES = 12  # with more libraries than this, indexing the symbols by name is quicker
 
 
 @RULE.check(topics.SYMBOLS)
@@ -60,7 +60,7 @@ def _left_by_all(
         return symbols
     by_name = grouped(symbols, lambda symbol: symbol.name)
     for library in libraries:
-        # This goes through whichever of the two is smaller.
+        # Intersecting two key views iterates over only the smaller one.
         for name in library.image.exports.keys() & by_name.keys():
             if left := _left_undefined(library, by_name[name], libc):
                 by_name[name] = left
@@ -130,7 +130,7 @@ class _Scope:
     def defines(self, symbol: Import, user: SharedObject) -> bool:
         if self.surely_defines(symbol, user):
             return True
-        # The python-abi rule reports it, if need be.
+        # For a stable-ABI module, Python's symbols are left to the python-abi rule.
         return self._is_for_the_stable_abi and looks_like_python_api(symbol.name)
 
     def surely_defines(self, symbol: Import, user: SharedObject) -> bool:
@@ -169,20 +169,22 @@ class _Symbols:
         self._unverified: set[str] = set()
         self._unread: dict[str, None] = {}
         self._sources = _Sources(graph)
-        # The users with symbols that a group may yet find undefined, and those not yet noted.
+        # The queries of `_suspects_beside`, for each shared walk.
         self._suspects: dict[int, tuple[GroupQuery[SharedObject], GroupQuery[SharedObject]]] = {}
         self._doubtful: dict[tuple[int, SharedObject], list[Import]] = {}
 
     def bind(self, group: LoadGroup) -> None:
         """Look up the imports of one group's binaries, and record those that are not found."""
         if self._sources.missing.of(group):
-            return  # that is an error already, and explains any number of symbols
+            return  # the missing library is reported already, and may define any symbol
         to_judge, to_note = self._suspects_beside(group)
         scope = _Scope(self._context, self._sources, group, group.root.image.role)
-        # With a library unread no symbol is undefined, and to note one twice adds nothing.
+        # If the scope has an unread library, symbols can only be unverified, never undefined. Once
+        # the note names those libraries, binaries that it already covers can be skipped.
         only_notes = bool(scope.unread) and all(name in self._unread for name in scope.unread)
         for user in (to_note if only_notes else to_judge).of(group):
-            # What a plugin's program makes up for, a module or another program may still lack.
+            # Groups that start at a library are recorded apart. A plugin's host may supply a symbol
+            # there that the same binary lacks when a module or a program loads it.
             key = user, group.root.is_library
             symbols = self._in_doubt(user, group)
             for symbol in symbols:
@@ -204,8 +206,9 @@ class _Symbols:
     ) -> tuple[GroupQuery[SharedObject], GroupQuery[SharedObject]]:
         """Return two queries for the binaries whose imports are still to be looked up.
 
-        The first drops a binary once all its doubtful imports are recorded as undefined. The second
-        drops it once they are undefined or unverified. Groups that share a walk share the queries.
+        `bind` drops a binary from the first once each of its imports from `_in_doubt` is recorded
+        as undefined, and from the second once each is undefined or unverified. Groups that share a
+        walk share the queries, so that a binary is not examined again for each entry point.
         """
         if id(group.needs) not in self._suspects:
             is_suspect = partial(self._in_doubt, group=group)
@@ -218,14 +221,16 @@ class _Symbols:
         The list is empty for a binary that is reported under another package.
         """
         context = self._context
-        # Where every library is an entry point, it is reported under its own package.
+        # In a shared prefix every library is an entry point, so another package's library is
+        # reported when that package is checked.
         if context.traits.shares_prefix and context.installation.is_judged_too(user):
             return []
         if not group.is_shared:
             return self._not_from_direct_libraries(user, group.needs[user])
         key = id(group.needs), user
         if key not in self._doubtful:
-            # Whichever of these groups has the user has all that the user loads.
+            # Every group of a shared walk that loads `user` also loads all that `user` loads. The
+            # symbols that those libraries define can so be ruled out once for all the groups.
             symbols = self._not_from_direct_libraries(user, group.needs[user])
             least = LoadGroup(user, group.needs)
             if symbols and not self._sources.missing.of(least):
@@ -236,9 +241,10 @@ class _Symbols:
         return self._doubtful[key]
 
     def _not_from_direct_libraries(self, user: SharedObject, links: list[Link]) -> list[Import]:
-        """Return the user's imports that none of its direct dependencies defines.
+        """Return the imports of `user` that none of its direct dependencies, in `links`, defines.
 
-        Nearly every symbol is settled here, once for all the entry points.
+        Imports that are left to the symbol-version rule are omitted. This rules out nearly every
+        symbol, so the result is cached for all the entry points.
         """
         key = user, tuple(link.library for link in links)
         if key not in self._after_direct:
@@ -273,8 +279,9 @@ class _Symbols:
     ) -> Iterator[Proposal]:
         """Report the undefined `symbols` of `user`, as an error unless something may supply them.
 
-        A plugin's host program, a library that dlopens this one, or another installed library that
-        exports them makes it a note or a warning.
+        The finding is only a note if a plugin's host, or the layers of a runtime such as MKL,
+        define them. It is a warning if something else may have loaded a library that does, or if
+        the group is optional and may just have met another version of an outside library.
         """
         if host := self._programs.host_of(group, symbols):
             symbols = [symbol for symbol in symbols if not self._defines(host.scope, symbol)]
@@ -305,7 +312,8 @@ class _Symbols:
     def _neighbours(self, group: LoadGroup, symbol: Import) -> list[SharedObject]:
         """Return the binaries that export the symbol, and that something else may have loaded.
 
-        They are those of this package, of packages installed with it, and of the group's opener.
+        They are those of this package, of packages installed with it, and of the group that dlopens
+        this one. If one of them is loaded first, the symbol may be defined after all.
         """
         scopes = self._sources.scopes
         # A process gets only one of a library's builds for different CPUs.

@@ -92,7 +92,7 @@ class Confinement:
 
         Return its error message if neither does, and otherwise an empty string.
         """
-        # Some containers allow namespaces, and no new /proc.
+        # Some containers allow namespaces, but do not allow a new /proc to be mounted.
         for self._extras in (("--dev", "/dev", "--proc", "/proc"), ("--dev", "/dev")):
             words = [self._bwrap, *_ISOLATION, "--ro-bind", "/", "/", *self._extras]
             if not (complaint := _complaint([*words, "/bin/sh", "-c", ":"])):
@@ -138,7 +138,8 @@ class Confinement:
         self, mounts: list[str], directory: str, command: Sequence[str], env: Mapping[str, str]
     ) -> list[str]:
         variables = [word for name, value in env.items() for word in ("--setenv", name, value)]
-        # The root comes before /dev and /proc, and those before what is mounted in them.
+        # Order matters: the first three words mount the root, then come /dev and /proc, and last
+        # the other mounts, such as /dev/shm.
         words = [*_ISOLATION, *mounts[:3], *self._extras, *mounts[3:], "--chdir", directory]
         return [self._bwrap, *words, *variables, *command]
 

@@ -35,7 +35,10 @@ class LibraryDirs:
         return self._images[path]
 
     def find(self, name: str, first: Sequence[str] = ()) -> str | None:
-        """Return the real path of the first library of this name for the CPU and libc, or None."""
+        """Return the real path of the first library of this name for the CPU and libc, or None.
+
+        The directories in `first` are searched before the system's.
+        """
         for directory in (*first, *self._directories):
             path = self.real(posixpath.join(directory, name))
             image = self.image(path) if path else None
@@ -44,7 +47,10 @@ class LibraryDirs:
         return None
 
     def needs(self, path: str, inherited: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
-        """Yield the name and real path of each direct dependency of a file that can be found."""
+        """Yield the name and real path of each direct dependency of a file that can be found.
+
+        `inherited` are directories to search after the file's own search paths.
+        """
         image = self.image(path)
         for name in image.linkage.needed if image else ():
             if found := self.find(name, [*self.search_paths(path), *inherited]):

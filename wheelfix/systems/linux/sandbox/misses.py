@@ -9,13 +9,13 @@ from pathlib import Path
 
 from wheelfix.model.load_test import Misses
 
-# Each call that names a file and fails, in any process.
+# These make strace log each failed system call that takes a path, in child processes too.
 STRACE_OPTIONS = ("-f", "-qq", "-Z", "-s", "4096", "-e", "trace=file")
 _ASKED = r"\bfile=(\S+) \[\d+\];\s+(?:needed|dynamically loaded) by"
 _MAPPED = r"\bfile=(\S+) \[\d+\];\s+generating link map"
 _ABSENT = r'"(/(?:[^"\\]|\\.)*)".* = -1 ENOENT'
 _LIBRARY_FOLDERS = r"(/usr)?(/local)?/lib(64)?(/[\w-]+-linux-\w+)?"
-# Each search of the loader passes through these.
+# glibc tries these subfolders in every directory that it searches, so their absence is no miss.
 _SEARCHED_IN_PASSING = r"/(tls|glibc-hwcaps|x86_64|haswell|avx512_1)(/|$)"
 
 

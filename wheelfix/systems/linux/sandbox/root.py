@@ -30,10 +30,10 @@ class Root:
 
     def __init__(self, top: Path, arch: str, is_libc: Callable[[str], bool]) -> None:
         self.top, self._is_libc = top, is_libc
-        self.public: dict[str, str] = {}  # the libraries that anything may find, and their sources
+        self.public: dict[str, str] = {}  # source paths of the libraries that keep their names
         for folder in ("usr/lib", "usr/bin", "etc", "dev/shm", "proc", "tmp"):
             (top / folder).mkdir(parents=True)
-        # Whichever directories a loader was built to search, they are this one.
+        # Loaders differ in their default directories, so all of the usual ones lead to /usr/lib.
         links = {"bin": "usr/bin", "lib": "usr/lib", "lib64": "usr/lib", "usr/lib64": "lib"}
         for link, target in {**links, f"usr/lib/{CPUS[arch].multiarch}": "."}.items():
             (top / link).symlink_to(target)

@@ -122,7 +122,7 @@ class LinuxSandbox(LoadTestEnv):
     def _add_emulated_python(self, root: Root) -> None:
         """Add `python` and `python3` scripts that start Python under qemu, if the CPU is foreign.
 
-        The shell is this machine's, and cannot start such a program itself.
+        The root's shell is built for this machine's CPU, and cannot start that Python itself.
         """
         for name in ("python", "python3") if self._emulator else ():
             path = root.at(f"/emulated/{name}")
@@ -173,7 +173,7 @@ class LinuxSandbox(LoadTestEnv):
         """Run a command in the sandbox, under qemu if need be, with `more` in its environment."""
         if not self._emulator:
             return self._run(command, {**self.environment(), **more}, limit)
-        # The loader's variables are for the program, and not for the emulator.
+        # `more` holds variables such as LD_PRELOAD, which must affect the program and not qemu.
         settings = [word for name, value in more.items() for word in ("-E", f"{name}={value}")]
         return self._run(["/usr/bin/qemu", *settings, *command], self.environment(), limit)
 
@@ -204,7 +204,8 @@ class LinuxSandbox(LoadTestEnv):
             return {}
         paths = [contents.root] if self.context.traits.moves_as_a_whole else list(contents.members)
         covers = {path: self.on_disk(path) for path in paths}
-        # A repair in place has its scratch space in the very directory that is covered.
+        # A repair in place has its scratch folder inside the directory that the bind mount hides,
+        # so that folder is mounted again on top.
         if self.top.is_relative_to(contents.root) and contents.root in covers:
             mount_point = self.on_disk(contents.root) / self.top.relative_to(contents.root)
             mount_point.mkdir(parents=True)
@@ -225,7 +226,8 @@ class LinuxSandbox(LoadTestEnv):
         if faults:
             return f"cannot be loaded: {' '.join(faults[0].split())}"
         if not refusals and not result.status and not is_program and self._libc == "glibc":
-            # The C library is a program too, and so the constructors are run.
+            # Tracing runs no constructors. glibc's libc.so.6 can be run as a program, so running it
+            # with the library preloaded does.
             libc = self._system_library(GLIBC_SONAME)
             result = self._run_target([loader, libc], {"LD_PRELOAD": path}, limit)
         return "" if refusals or result.status == 0 else result.describe(limit)
@@ -256,11 +258,11 @@ class LinuxSandbox(LoadTestEnv):
         if strace := find_program("strace", self.context.environ):
             watched = [strace, *STRACE_OPTIONS, "-o", str(trace), *confined]
             run_to_end(watched, {}, self.scratch, self.workers, limit)
-        # Some containers do not let one process watch another.
+        # With no loader log, strace is missing or the container forbids it, so run without it.
         if not any(self.temporary.glob(f"{name}.*")):
             run_to_end(confined, {}, self.scratch, self.workers, limit)
         found = read_misses(sorted(self.temporary.glob(f"{name}.*")), trace)
-        # A search that failed in one directory may have gone on to find it.
+        # The logs also show failed tries for a library that was then found in another directory.
         present = self._root.public if self._root else {}
         return found._replace(libraries=tuple(n for n in found.libraries if n not in present))
 

@@ -21,7 +21,7 @@ RULE = Rule(
     rank=180,
 )
 
-# What conda-forge takes for granted of a package that says nothing.
+# The macOS that conda-forge assumes for a package that does not require __osx.
 _OLDEST_CONDA_MACOS = (11, 0)
 
 

@@ -18,7 +18,7 @@ def claimed_tags(context: Context, graph: Graph) -> Iterator[Proposal]:
     fit, claimed = Fit(context, graph), context.contents.platforms
     if not fit.has_tags or set(fit.wanted) == set(claimed):
         return
-    # A true tag that is older than the required target is no fault.
+    # If the tag fits the binaries and is only older than the required macOS, that is just a note.
     is_true = set(fit.true_tags()) == set(claimed)
     yield RULE.found(
         Severity.NOTE if is_true else Severity.ERROR,

@@ -32,11 +32,14 @@ def two_level_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _undefined(symbols: list[Import], library: SharedObject, links: _Links) -> list[Import]:
-    """Return the symbols that neither the library nor any library that it re-exports defines."""
+    """Return the symbols that neither the library nor any library that it re-exports defines.
+
+    Return [] if the exports of any of those libraries are unknown, since it may define them all.
+    """
     family: list[SharedObject | None] = [library]
     for member in reachable(family, lambda member: _reexported(member, links)):
         if member is None or not _has_known_symbols(member):
-            return []  # it may define anything
+            return []  # a library with unknown exports may define anything
         symbols = member.image.leaves_undefined(symbols)
     return symbols
 

@@ -37,8 +37,8 @@ def imported_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _dead_end(symbol: Import, link: Link, links: _Links) -> Link | None:
     """Follow an import through forwarded exports, and return the link whose DLL lacks it.
 
-    A forward's DLL that is missing lacks it too. Return None if it is defined, or if a DLL on the
-    way cannot be read.
+    A link whose DLL is a missing target of a forward is returned too. Return None if the symbol is
+    defined, or if a DLL on the way cannot be read.
     """
     for _ in range(_MOST_FORWARDS):
         library = link.intended
@@ -57,7 +57,7 @@ def _dead_end(symbol: Import, link: Link, links: _Links) -> Link | None:
 
 def _describe(link: Link, end: Link, symbols: list[str]) -> Proposal:
     user, uses = link.user, f"uses {listing(symbols)}"
-    # A caller may ask first whether a delay-loaded function is there.
+    # A delay-load is only a warning, since the caller may test for the function before calling it.
     severity = error_if(link.name not in user.image.deferred and not is_guessed(link))
     if not end.intended:
         problem = (

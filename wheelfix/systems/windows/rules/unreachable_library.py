@@ -18,7 +18,7 @@ from wheelfix.systems.windows.loader import is_guessed, is_searched_late
 def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each DLL that the import hook preloads, without adding its dependencies' folders.
 
-    It is loaded before any module, so no module's folder is searched for it.
+    The hook loads the DLL before any module, so no module's folder is searched for what it needs.
     """
     own = {binary.path: binary for binary in context.files.own}
 
