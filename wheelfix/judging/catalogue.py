@@ -16,13 +16,13 @@ def rule_named(name: str) -> Rule:
 
 @cache
 def all_rules() -> Mapping[str, Rule]:
-    """Return the rules of every system by name, in the order in which they are listed."""
+    """Return the rules of every system by name, sorted by rank and then by name."""
     return {rule.name: rule for rule in sorted(map(rule_named, defining_modules()), key=_place)}
 
 
 @cache
 def checks_for(system: str | None) -> tuple[Check, ...]:
-    """Return the checks of the rules for every system, plus those of `system` if it is given."""
+    """Return the checks that apply to all systems, plus those of `system` if it is given."""
     modules = list(rule_modules(None).values())
     if system:
         modules += rule_modules(system).values()

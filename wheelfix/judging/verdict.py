@@ -23,9 +23,9 @@ class Verdict(NamedTuple):
     """The result of judging a package: its dependency graph, and each finding with its fixes."""
 
     context: Context
-    graph: Graph  # empty where there is no target
+    graph: Graph  # empty for a package with no target system, such as a pure wheel
     proposals: Sequence[Proposal]
-    parts: Sequence["Verdict"] = ()  # of an environment: one for each package, which this joins
+    parts: Sequence["Verdict"] = ()  # for an environment, the verdicts on its packages
 
     @property
     def unfixable(self) -> list[Finding]:
@@ -54,7 +54,8 @@ def verdict_on(context: Context, graph: Graph | None = None) -> Verdict:
     The dependency graph is built if it is not given.
     """
     graph = graph or graph_of(context)
-    # An option is unused only if no package of an environment has a use for it.
+    # An option is unused only if no package of an environment has a use for it, so `joined` checks
+    # that once for them all.
     is_a_part = context.contents.is_part_of_an_input
     checks = [c for c in _checks(context) if not (is_a_part and c.rule is unused_option.RULE)]
     return Verdict(context, graph, _proposals(context, graph, checks))
@@ -69,9 +70,10 @@ def joined(whole: Context, parts: Sequence[Verdict]) -> Verdict:
 
 
 def _each_once(parts: Sequence[Verdict]) -> Iterator[Proposal]:
-    """Yield the proposals of all `parts`, less those that the file's own package also has.
+    """Yield the proposals of all `parts`, without repeats from the packages that only load a file.
 
-    Otherwise a faulty library would be reported again by each package that loads it.
+    A finding on another package's file is dropped if that package reports it too. Otherwise a
+    faulty library would be reported again by each package that loads it.
     """
     owners = {binary.label: part for part in parts for binary in part.graph.shipped}
 
@@ -104,7 +106,8 @@ def _proposals(context: Context, graph: Graph, checks: Sequence[Check]) -> list[
 def _keeps_its_any_tag(context: Context) -> bool:
     """Is it a `none-any` wheel with builds of every extension module for several formats or CPUs?
 
-    A platform tag would take it from the users of its other builds, so only --plat gives it one.
+    A platform tag would take such a wheel from the users of its other builds, so its tags are not
+    checked. False if --plat is given, since that asks for a platform tag.
     """
     if context.contents.platforms != ("any",) or "plat" in context.policy.explicit_options:
         return False

@@ -20,7 +20,7 @@ def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
     If a finding on a needed library is ignored, so is unsafe-search-path for the path that leads to
     that library, or a repair would remove the path.
     """
-    # Each image of a file gives the same finding, with fixes of its own.
+    # Each CPU's image in a fat binary gives the same finding, with fixes of its own.
     merged: dict[Finding, list[Fix]] = {}
     spared: set[tuple[str | None, str]] = set()
     for proposal in proposals:
@@ -53,7 +53,8 @@ def _severity(context: Context, proposal: Proposal) -> Severity | None:
         return Severity.ERROR
     level, ignored_by = _level(context, proposal.finding), _ignored_by(context, proposal.finding)
     if ignored_by or level == "off":
-        # An edit that an option asks for is still made, unless its very file is named.
+        # An edit that an option asks for is still made, and reported as a note. Only an --ignore of
+        # the form RULE:PATTERN cancels the edit.
         is_singled_out = any(":" in spec for spec in ignored_by)
         return Severity.NOTE if proposal.requested and not is_singled_out else None
     severity = proposal.finding.severity
@@ -65,7 +66,10 @@ def _severity(context: Context, proposal: Proposal) -> Severity | None:
 
 
 def _with_severity(finding: Finding, severity: Severity) -> Finding:
-    """Return the finding with a new severity, and a remedy if it becomes an error and has none."""
+    """Return the finding with a new severity.
+
+    A finding that is raised to an error and has no remedy gets one: the --ignore that accepts it.
+    """
     remedy = finding.remedy
     is_raised = severity is Severity.ERROR and finding.severity is not Severity.ERROR
     if is_raised and not remedy and (name := finding.file or finding.subject):
@@ -110,7 +114,10 @@ def _is_named_by(finding: Finding, pattern: str) -> bool:
 
 
 def _search_paths_in_use(context: Context, ignored: Proposal) -> Iterator[tuple[str, str]]:
-    """Yield (binary's label, search path) for each path to the library of an ignored finding."""
+    """Yield (binary's label, search path) for each path to the library of an ignored finding.
+
+    A repair must keep these paths, since it no longer makes the fix that would replace them.
+    """
     for fix in ignored.fixes:
         if not isinstance(fix, Bind) or not (library := fix.link.library):
             continue

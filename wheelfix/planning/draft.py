@@ -12,10 +12,10 @@ class Binding(NamedTuple):
     """A library that an image must find after the repair, and the search paths that lead to it."""
 
     link: Link
-    path: str  # the library's final path, under the name to ask for; empty for the system's
+    path: str  # the library's final path, ending in the name to ask for; "" for a system library
     directories: tuple[str, ...]  # the search paths that lead there, as they are to be written
     start: str = ""  # the directory that relative search paths start from
-    direct: bool = True  # False where the image only holds the path, for a library that it loads
+    direct: bool = True  # False if the search path is for a library that the image loads to inherit
 
 
 class Draft:
@@ -33,7 +33,8 @@ class Draft:
         self.is_renamed = is_new and not binary.is_program
         self.is_written = is_new  # it is rewritten even if its linkage stays the same
         self.bindings: list[Binding] = []
-        self.extra_paths: list[tuple[str, str]] = []  # each with the directory that it starts from
+        # Further search paths, as (entry, the directory that it is relative to or "").
+        self.extra_paths: list[tuple[str, str]] = []
         self.unlinked: set[str] = set()
         self.system_fixes: list[BinaryFix] = []  # the fixes that only the system's relinker knows
 

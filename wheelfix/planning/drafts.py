@@ -48,7 +48,8 @@ class Drafts:
         fixes_of = grouped(binary_fixes, lambda fix: fix.binary)
         self.include(b for b in context.files.own if b in fixes_of or placement.is_moved(b))
         self._include_shipped()
-        # A copy's own fixes apply only once something needs the copy, so this list grows.
+        # A library to be copied gets its draft, and so its fixes, only once a Bind leads to it.
+        # `_apply` therefore appends to this list while the loop runs.
         for draft, binary in self._pending:
             for fix in fixes_of.get(binary, ()):
                 self._apply(draft, fix)
@@ -57,9 +58,9 @@ class Drafts:
     def _replace_symlinked_binaries(self) -> None:
         """Have the repair turn into real files the symlinked binaries that load with an edited one.
 
-        This applies only if an edited file is itself a symlink, as into an installer's cache. The
-        others' relative search paths start in that cache, so they would go on loading unedited
-        files.
+        Nothing is done unless an edited file is itself a symlink, as into an installer's cache.
+        Where the loader resolves symlinks, the other binaries' relative search paths start in that
+        cache, so they would go on loading unedited files.
         """
         edited = {draft.binary for draft in self}
         if not any(binary.member.real_path for binary in edited):
@@ -74,7 +75,10 @@ class Drafts:
                     self._drafts[binary.path, binary.image.arch].is_written = True
 
     def redone(self) -> "Drafts":
-        """Return new Drafts from the same fixes, which take up later changes to the placement."""
+        """Return new Drafts from the same fixes, for use after the placement has been changed.
+
+        The Mach-O relinker tries again in this way, with shorter paths, when a header is full.
+        """
         return Drafts(self.context, self.graph, self._fixes, self.placement, self.empty_library)
 
     def __iter__(self) -> Iterator[Draft]:
@@ -173,7 +177,8 @@ class Drafts:
     def _apply(self, draft: Draft, fix: BinaryFix) -> None:
         if isinstance(fix, Bind):
             draft.bindings.append(self._binding(draft, fix))
-            # Its search paths may be right already, once it lies where its symlink does.
+            # Write the file even if its search paths stay the same: it may have to replace its own
+            # symlink, so that $ORIGIN starts there, or have strings to overwrite.
             draft.is_written |= fix.holder.path == draft.binary.member.real_path
             draft.is_written |= draft.binary.path in self.placement.overwrites
         elif isinstance(fix, AddSearchPaths):
@@ -188,6 +193,10 @@ class Drafts:
             draft.system_fixes.append(fix)
 
     def _extra_paths(self, draft: Draft, fix: AddSearchPaths) -> list[tuple[str, str]]:
+        """Return (search path, directory that it is relative to) for each directory of the fix.
+
+        The second value is "" for a path that is written just as the fix gives it.
+        """
         if not fix.relative:
             return [(directory, "") for directory in fix.directories]
         origin, start = self.context.loader.origin, self._start(draft, fix.holder)
@@ -219,8 +228,9 @@ class Drafts:
     def _entries(self, draft: Draft, link: Link, start: str, directory: str) -> tuple[str, ...]:
         """Return the search path to write for a link's library in `directory`, in a tuple.
 
-        It is relative to `start`, but absolute for a site library that stays outside the
-        installation. The tuple is empty if a swapped-in library is in a default system directory.
+        The path is relative to `start`, but absolute for a site library that stays outside the
+        installation. The tuple is empty if --use-system takes the library from a directory that the
+        loader searches by default.
         """
         context = self.context
         real = context.tree.resolve(directory) or posixpath.normpath(directory)
@@ -228,17 +238,20 @@ class Drafts:
         if moves_along or not link.leads_to(Location.SITE):
             return (relative_entry(context.loader.origin, start, real),)
         if link.route is Route.SWAPPED and directory in context.search_order.system:
-            return ()  # written down, it would come before every module's directory
+            # As a search path, the system's directory would come before the site's own directories,
+            # such as those that environment modules add.
+            return ()
         return (context.tree.tidy(directory),)
 
     def _start(self, draft: Draft, holder: Loaded) -> str:
-        """Return the directory where a binary's relative search paths will start.
+        """Return the directory that $ORIGIN will stand for in a binary after the repair.
 
-        For a binary that is loaded through a symlink, that is the symlink's directory.
+        `holder` is the binary as it was loaded. If that was through a symlink, and the binary does
+        not move, the result is the symlink's directory.
         """
         start, binary = posixpath.dirname(draft.path), holder.binary
         if holder.path == binary.member.real_path:
-            return start  # the repaired file takes the place of the link
+            return start  # the repaired file replaces the symlink
         if binary.in_package and not self.placement.is_moved(binary):
             return self.context.tree.resolve(holder.directory) or start
         return start

@@ -29,6 +29,10 @@ def entry_points_file(contents: Contents, entries: Sequence[EntryPoint]) -> Gene
 
 
 def _with_entries(entries: Sequence[EntryPoint], text: bytes) -> bytes:
+    """Return the text of entry_points.txt with each missing entry put first in its group.
+
+    An existing entry of the same name is kept, and its name gets the prefix DISPLACED.
+    """
     for group, name, function in entries:
         header, line = f"[{group}]".encode(), f"{name} = {function}\n".encode()
         section = re.search(rb"(?ms)^%b[ \t\r]*$\n?(.*?)(?=^\[|\Z)" % re.escape(header), text)

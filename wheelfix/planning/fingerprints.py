@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from wheelfix.model.closure import components
 from wheelfix.model.graph import SharedObject
 
-# Up to this many, all of a library's direct and indirect needs are hashed one by one, since
-# published names depend on that. For a larger graph it would cost the square of its size.
+# A library with up to this many direct and indirect dependency links gets a hash of the whole list,
+# which must not change: published wheels have names made that way. A larger one uses its
+# dependencies' summaries, since the lists would take quadratic time.
 _MOST_SPELT_OUT = 512
 
 
@@ -29,8 +30,10 @@ class Fingerprints:
     ) -> None:
         """`below` maps each binary to its (needed name, library) pairs; `digest` hashes one."""
         self._below, self._digest = below, digest
-        self._needs: dict[SharedObject, frozenset[str]] = {}  # only of libraries with few needs
-        self._summaries: dict[SharedObject, str] = {}  # of every library that is hashed so far
+        # For a library with at most _MOST_SPELT_OUT links at or below it: one line for each link.
+        self._needs: dict[SharedObject, frozenset[str]] = {}
+        # For every library hashed so far: one hash that covers all the links at or below it.
+        self._summaries: dict[SharedObject, str] = {}
 
     def of(self, library: SharedObject) -> str:
         """Return the hex digest of a library and of all that it loads."""

@@ -17,7 +17,7 @@ from wheelfix.names import normalise_project
 from wheelfix.version import __version__
 
 SBOM_NAME = "sboms/wheelfix.cdx.json"
-# Installers fill in #!python.
+# Installers replace the line #!python with the path of the environment's Python.
 _LAUNCHER = """\
 #!python
 import os
@@ -66,7 +66,10 @@ def copy_of(source: str, member: Member) -> GeneratedFile:
 
 
 def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:
-    """Return the plan with an SBOM of its copies added, if it copies anything into a wheel."""
+    """Return the plan with an SBOM of its copies added, if it copies anything into a wheel.
+
+    `owners` maps the path of each copied file to the system package, such as a .deb, that owns it.
+    """
     if not plan.copies or not contents.info_directory:
         return plan
     copies = {name: owners.get(source) for name, source in plan.copies.items()}
@@ -77,7 +80,10 @@ def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Pl
 
 
 def sbom(project: str, version: str, copies: Mapping[str, Owner | None], *earlier: bytes) -> bytes:
-    """Return a CycloneDX document that lists the copies, after those of the `earlier` documents."""
+    """Return a CycloneDX document that lists the copies, after those of the `earlier` documents.
+
+    `copies` maps each copy's name in the wheel to the system package that it came from, or None.
+    """
     wheel = f"pkg:pypi/{normalise_project(project)}@{quote(version, safe='')}"
     components = {
         component["bom-ref"]: component for old in earlier for component in _components(old)

@@ -27,7 +27,8 @@ def hook_files(
     """Yield the edited source files, and the .pth, PyInstaller and entry point files they need.
 
     Both mappings are keyed by a source file's path. `renames` maps the public names of the
-    variables in that file's own code to their private names.
+    variables in that file's own code to their private names. `launched` are the wheel's commands
+    that must run the hook before they start.
     """
     contents = context.contents
     earlier, start_up = contents.hooks(), start_up_module(contents)
@@ -76,6 +77,7 @@ def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) ->
 
 
 def _top_level_modules(contents: Contents) -> list[str]:
+    """Return the names of the top-level packages and modules that hold the wheel's binaries."""
     paths = filter(contents.in_site_packages, contents.binary_paths)
     return sorted({contents.top_level(path).partition(".")[0] for path in paths})
 

@@ -16,7 +16,8 @@ def with_licences(
 ) -> Plan:
     """Return the plan with the licence files of its copied libraries added to the .dist-info.
 
-    The plan's `unlicensed` then names the copies for which none was found.
+    `owners` maps each copied file's path to its system package, and `known` looks up this machine's
+    packages. The plan's `unlicensed` then names the copies for which no licence was found.
     """
     if not contents.info_directory:
         return plan
@@ -27,13 +28,15 @@ def with_licences(
         for file_name, source in found.items():
             name = f"{contents.info_directory}/licenses/bundled/{owner.name}/{file_name}"
             digest = hashlib.sha256(source.read_bytes()).hexdigest()
-            # The wheel itself, or another version of the package, may have other words there.
+            # The wheel, or another version of the system package, may have a different text under
+            # this name.
             if taken.get(name, digest) != digest:
                 name = f"{name}-{digest[:8]}"
             if name not in taken:
                 taken[name] = digest
                 member = Member(name, f"{contents.site_packages}/{name}")
-                # Like the list of copies, it is metadata, and no change for the report to list.
+                # Without a `source`, the licence is not listed among the report's changes. Like the
+                # SBOM, it is only metadata.
                 files[name] = copy_of(str(source), member)._replace(source="")
     covered = {source for source, owner in owners.items() if texts[owner]}
     unlicensed = (posixpath.basename(path) for path in plan.copies.values() if path not in covered)

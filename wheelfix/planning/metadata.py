@@ -21,7 +21,7 @@ def wanted_version(wheel: "Contents | Outline", options: Options) -> str | None:
         return None
     is_pure = wheel.platforms == ("any",)
     if is_pure and not options.label_pure_wheels and wanted_requirements(wheel, options) is None:
-        return None  # the same for every site
+        return None  # an unchanged pure wheel is the same for every site, so it needs no label
     return f"{wheel.version}{'.' if '+' in wheel.version else '+'}{_label(options)}"
 
 

@@ -23,8 +23,8 @@ def name_overwrites(
 ) -> dict[SharedObject, list[Overwrite]]:
     """Map each binary that dlopens a copy to the string edits that make it ask for `private`.
 
-    `links` are the dlopen calls for the copy. The result is empty unless every string that names
-    the copy can be changed.
+    `links` are the dlopen calls for the copy. The result is empty unless they all use one name, and
+    every string in a shipped binary that may name the copy can be changed.
     """
     name, copy = links[0].name, links[0].library
     if any({link.name, *link.aliases} != {name} for link in links):
@@ -70,7 +70,8 @@ def _opens_only_its_strings(context: Context, binary: SharedObject) -> bool:
 def private_name(context: Context, name: str, digest: str) -> str:
     """Return a name as long as `name`, such as lib0XK2M.so, hashed from project and `digest`.
 
-    It can overwrite `name` in a binary. Return "" if `name` is too short or is not ASCII.
+    The equal length lets it overwrite `name` in a binary. `digest` is the hash of the library's
+    file. Return "" if `name` is too short or is not ASCII.
     """
     prefix, suffix = context.naming.prefix, context.naming.suffixes[0]
     length = len(name) - len(prefix) - len(suffix)
@@ -78,7 +79,7 @@ def private_name(context: Context, name: str, digest: str) -> str:
         return ""
     seed = f"{normalise_project(context.contents.project)} {name} {digest}".encode()
     letters = b32encode(hashlib.shake_256(seed).digest(length)).decode()
-    # Few real names have a digit there.
+    # The leading 0 avoids a clash: few real libraries have a digit straight after "lib".
     return f"{prefix}0{letters[: length - 1]}{suffix}"
 
 
@@ -95,7 +96,8 @@ def _dlopen_arguments(
         for offset, encoding, free in strings:
             if encoding != "ascii" or free < len(name):
                 return []
-            # A tail call does not search the user's paths, so it finds only a loaded copy.
+            # After a tail call, dlopen does not use this binary's search paths, so it finds the
+            # copy only if that is loaded already.
             if not format_of(source).only_goes_to_dlopen(
                 source, context.system.archs[0], offset, tail_calls=is_loaded
             ):

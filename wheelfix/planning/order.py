@@ -17,14 +17,18 @@ from wheelfix.model.graph import Graph
 
 
 def in_canonical_order(fixes: Iterable[Fix], graph: Graph) -> list[Fix]:
-    """Return the fixes sorted by kind, and within a kind by what they apply to."""
+    """Return the fixes sorted by kind, and within a kind by what they apply to.
+
+    The repaired package then does not depend on the order in which the rules reported.
+    """
     positions = {(k.requester, k.name, k.opened): n for n, k in enumerate(graph.links)}
     included = list(graph.included.values())
 
     def key(fix: Fix) -> tuple[object, ...]:
         """Return the sort key of a fix among those of its kind."""
         if isinstance(fix, Bind):
-            # A binary's search paths follow its own header, and what is added to that comes last.
+            # New search paths follow the order of the binary's needed libraries. Those for dlopen,
+            # for another library to inherit, and for --add-needed come after.
             link = fix.link
             position = positions[link.requester, link.name, link.opened]
             return link.added, fix.ancestor is not None, link.opened, position

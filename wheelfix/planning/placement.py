@@ -35,7 +35,7 @@ class Placement:
         below = _shipped_dependencies(graph)
         self._fingerprints = Fingerprints(below, self._digest)
         self._taken: dict[str, SharedObject] = {}
-        # The rest are keyed by the path that a library has before the repair.
+        # The mappings and sets below are keyed by a library's path before the repair.
         self._hashed_names: dict[str, str] = {}
         plain = PlainNames(context, graph, fixes, below, self._own_digest)
         self._kept_names, self._kept_sonames = plain.file_names, plain.sonames
@@ -76,8 +76,9 @@ class Placement:
     def _rename(self, library: SharedObject, is_only_linked: bool = False) -> None:
         """Plan a hashed file name for a library of the package, such as libfoo-1a2b3c4d.so.
 
-        A forwarder stays at the old path if something may dlopen it, unless `is_only_linked`. Where
-        copies get no hash, as on macOS, only the name in its header changes.
+        A forwarder stays at the old path if something may dlopen the library, unless the caller
+        knows that it `is_only_linked`. Where copies get no hash, as on macOS, the file stays where
+        it is, and only the name in its header changes.
         """
         context = self._context
         if self.is_moved(library):
@@ -91,7 +92,8 @@ class Placement:
         is_named = is_named_in_a_binary(context, library)
         if self._may_be_opened or is_named:
             self.forwarded.append(library)
-        # RTLD_NOLOAD finds it only by its SONAME.
+        # Keep the SONAME: dlopen with RTLD_NOLOAD loads no forwarder, and so finds the library only
+        # by that name.
         if is_named and not clashes_with_system_name(context, library):
             self._kept_sonames.add(library.path)
 
@@ -110,6 +112,7 @@ class Placement:
             self._kept_names.setdefault(plugin.path, posixpath.basename(path))
 
     def _make_way_for_a_launcher(self, program: SharedObject) -> None:
+        """Plan to rename or move a command, so that a launcher can run the hook in its place."""
         name = self._context.naming.launched_name(program.file_name)
         if name != program.file_name:
             self.moved[program.path] = f"{program.directory}/{name}"
@@ -130,10 +133,10 @@ class Placement:
             self.scripts.append(binary)
 
     def keeps_install_name(self, library: SharedObject) -> bool:
-        """Does the library keep both its file name and its SONAME or install name?
+        """Does a library that the repair makes its users need by path keep its install name?
 
-        This is true only of one that its users are changed to need by path, as it cannot be
-        renamed.
+        It does if it was given that treatment because it cannot be renamed. False for any library
+        that is not needed by path.
         """
         return self.is_needed_by_path(library) and library.path in self._kept_sonames
 
@@ -156,7 +159,10 @@ class Placement:
         return self.moved.get(binary.path) or self._merged.get(binary.path) or binary.path
 
     def path_of(self, library: SharedObject) -> str:
-        """Return a library's path after the repair; for a copy, as if site-packages needed it."""
+        """Return a library's path after the repair.
+
+        For a library that is copied in, that is the copy which binaries in site-packages use.
+        """
         if library.is_copy:
             return self.copy_path(library, f"{self._contents.site_packages}/.")
         return self.final_path(library)
@@ -171,7 +177,11 @@ class Placement:
             self._preferred[copy.path] = path
 
     def copy_path(self, library: SharedObject, user: str) -> str:
-        """Return where to copy a library, given the final path of a binary that needs it."""
+        """Return where to copy a library, given the final path `user` of a binary that needs it.
+
+        That is the path chosen for it earlier, or else one in the package's folder of copies.
+        Raises UnfixableError if the copy must keep a file name that a different library has there.
+        """
         if library.path in self._preferred:
             return self._preferred[library.path]
         folder = self._context.copies_directory(self._contents.in_site_packages(user))
@@ -222,8 +232,9 @@ class Placement:
     def name_copies_for_this_project(self) -> None:
         """Mix the project's name into the hash of every copy, so that no other wheel shares one.
 
-        If only some were changed, another wheel's copy could be loaded in place of one of the rest,
-        and would bring that wheel's dependencies.
+        A relinker calls this when a copy goes into a folder that other wheels install into. If only
+        some names changed, another wheel's copy could be loaded in place of one of the rest, and
+        would bring that wheel's dependencies.
         """
         self._salt = normalise_project(self._contents.project)
         self._hashed_names.clear()
@@ -246,7 +257,7 @@ class Placement:
         return self._hashed_names[library.path]
 
     def keep_name(self, copy: SharedObject, name: str) -> None:
-        """Give a copy the file name `name`, with no hash, unless it has such a name already."""
+        """Give a copy the file name `name`, with no hash, unless a plain name is chosen already."""
         self._kept_names.setdefault(copy.path, name)
 
     def keeps_name(self, library: SharedObject) -> bool:

@@ -34,7 +34,8 @@ class PlainNames:
         self._context, self._graph, self._below, self._digest = context, graph, below, digest
         self._linked = {library for needs in below.values() for _, library in needs}
         redirected = {fix.library.binary for fix in fixes if isinstance(fix, Redirect)}
-        # Python opens these by path, so they can be hashed where a forwarder can have the name.
+        # The hook makes ctypes and cffi open these libraries by path. They can therefore get hashed
+        # names, on a system where a forwarder can take the plain one.
         self._redirected = redirected if context.system.supports_stub_libraries else set()
         self.file_names: dict[str, str] = {}
         self.sonames: set[str] = set()
@@ -62,36 +63,39 @@ class PlainNames:
         """
         links = [link for link in links if not self._replaces_the_systems(link.name, copy)]
         if copy in self._redirected:
-            # --include makes an opener of each copy that calls dlopen, though it is for Python.
+            # --include adds a link from every copy that calls dlopen. This library is included for
+            # Python's calls, so keep only the links that have other evidence.
             links = [link for link in links if self._may_really_open(link)]
         if links and self._can_be_private(copy, links) and self._make_private(copy, links):
             return
         for link in links:
             if not self._can_be_forwarded(link, copy):
                 self.file_names.setdefault(copy.path, posixpath.basename(link.name))
-            # dlopen finds it by its SONAME once it is loaded. So would Python.
+            # With its SONAME kept, dlopen finds the copy once it is loaded. A library that Python
+            # uses too must not keep it, or Python would get the copy.
             elif not self._context.has_role(link.name, LibraryRole.USED_BY_PYTHON):
                 self.sonames.add(copy.path)
 
     def _make_private(self, copy: SharedObject, links: list[Link]) -> bool:
         """Try to give a copy a made-up SONAME, and write that into its dlopen callers.
 
-        Return False, and change nothing, if a caller cannot be rewritten or the package may compute
-        library names at run time.
+        Return False, and change nothing, unless every dlopen call that may be for the copy can be
+        rewritten. For example, a name that the package computes at run time cannot.
         """
         from wheelfix.planning.opened_names import name_overwrites, private_name
 
         if not (private := private_name(self._context, links[0].name, self._digest(copy))):
             return False
         overwrites = name_overwrites(self._context, self._graph, links, private)
-        # A name that the package computes finds a copy by its SONAME, and may be this one's.
+        # A name that is computed at run time may be this copy's, and would find it only by its
+        # original SONAME.
         if not overwrites or not self._opens_only_constant_names:
             return False
         self.overwrites.append(overwrites)
         self.private_sonames[copy.path] = private
         return True
 
-    @cached_property  # the answer takes inflating each binary that calls dlopen
+    @cached_property  # finding out means decompressing each binary that calls dlopen
     def _opens_only_constant_names(self) -> bool:
         from wheelfix.planning.opened_names import opens_only_constant_names
 
@@ -100,7 +104,8 @@ class PlainNames:
     def _replaces_the_systems(self, name: str, copy: SharedObject) -> bool:
         """Is this a linked copy that --include puts in place of a system library?
 
-        It needs a hashed name, or it would be used only if the system's were not loaded yet.
+        Such a copy needs a hashed name. Under its plain one, the loader would reuse the system's
+        library whenever that had been loaded first.
         """
         return copy in self._linked and bool(self._context.include_replacing_system(name))
 
@@ -135,7 +140,11 @@ class PlainNames:
         return reachable(starts, lambda user: (each for _, each in self._below.get(user, ())))
 
     def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
-        """Can the copy get a hashed file name, with a forwarder under the name that is opened?"""
+        """Can the copy get a hashed file name, with a forwarder under the name that is opened?
+
+        If not, the copy itself keeps that name. A forwarder needs a dlopen that uses the caller's
+        search paths, and is only used for a copy that is also linked or that the hook redirects to.
+        """
         context = self._context
         if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:
             return False

@@ -45,8 +45,8 @@ def make_plan(
     """Return the plan that carries out the proposals' fixes, and the proposals as planned.
 
     A warning or note loses its fixes if its file cannot be edited; for an error, UnfixableError is
-    raised. `digests` holds the SHA-256 of each library on this machine that may be copied.
-    `relinker` is None for a package with no target.
+    raised. `digests` maps the path of each library that may be copied to its SHA-256. `relinker` is
+    None for a package with no target system, of which only the metadata can change.
     """
     first_refusals: dict[str, UnfixableError] = {}
     while True:
@@ -122,7 +122,8 @@ def _plan_binaries(
     removed = {fix.library.label for fix in fixes if isinstance(fix, Remove)}
     removed |= {contents.members[old].name for old, new in placement.moved.items() if old != new}
     if not context.system.supports_stub_libraries:
-        removed -= {library.label for library in placement.forwarded}  # the old file stays
+        # With no stub to replace it, a renamed library's old file stays.
+        removed -= {library.label for library in placement.forwarded}
     removed.update(n for fix in fixes if isinstance(fix, ShipFiles) for n in fix.shipment.stale)
     removed.update(outdated_bytecode(contents, list(files.values())))
     removed -= {file.member.name for file in (*launchers, *files.values())}

@@ -63,7 +63,7 @@ def pyinstaller_files(
     """
     name = collector(contents)
     package, _, stem = name.partition(".")
-    # The libraries that the hook loads are beside the files.
+    # Collect each folder's parent, which also holds the libraries that the import hook loads.
     parents = {posixpath.dirname(setting.folder) for setting in settings}
     folders = sorted(parent.removeprefix(f"{contents.site_packages}/") for parent in parents)
     texts = {
@@ -73,7 +73,8 @@ def pyinstaller_files(
         f"hook-{name}.py": _HOOK.format(folders=folders),
     }
     if modules:
-        # PyInstaller runs no hook for what a run-time hook imports. Any other hook outranks these.
+        # PyInstaller runs no hook for what a run-time hook imports, so each module gets a hook that
+        # names the collector. Its low priority lets any other hook for that module win.
         for module in modules:
             texts[f"hook-{module}.py"] = _LOWEST_PRIORITY + f"hiddenimports = [{name!a}]\n"
         texts["rthooks.dat"] = ascii({module: [f"{package}.py"] for module in modules}) + "\n"

@@ -15,7 +15,11 @@ from wheelfix.resolving.context.context import Context
 def wanted_record(
     context: Context, graph: Graph, edits: Sequence[Edit], platforms: Sequence[str]
 ) -> RepairRecord | None:
-    """Return the repaired wheel's wheelfix.json record; None if it needs no change."""
+    """Return the repaired wheel's wheelfix.json record; None if it needs no change.
+
+    The record lets a later run accept what this one left outside, as by --exclude, without being
+    given the options again. `platforms` are the wheel's tags after the repair.
+    """
     if not context.target:
         return None
     old, options = context.installation.record, context.options
@@ -41,10 +45,10 @@ def wanted_record(
 
 
 def _with_unmet_needs(context: Context, graph: Graph, record: RepairRecord) -> RepairRecord:
-    """Return the record with `optional` set to the binaries that lack a library at this site.
+    """Return the record with `optional` set to the optional parts and the libraries they lack.
 
-    These are the optional parts, which the wheel works without. For a portable wheel, `unverified`
-    is also set, to the needed names that are expected from packages not at hand.
+    An optional part is a binary that the wheel works without. For a portable wheel, `unverified` is
+    also set, to the needed names that are expected from packages not at hand.
     """
     top, parts = f"{context.contents.site_packages}/", graph.optional_parts.items()
     optional = {entry.path.removeprefix(top): tuple(sorted(lacks)) for entry, lacks in parts}

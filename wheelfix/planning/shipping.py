@@ -27,7 +27,8 @@ def shipped_files(
     """
     context, hooks = drafts.context, dict(systems_hooks)
     renames: dict[str, dict[str, str]] = {}
-    # These come first, since a preloader of the same name must take the place of theirs.
+    # Redirects come first. The last file yielded for a path wins, and a Preload's stub must replace
+    # a Redirect's stub of the same name.
     for redirect in (fix for fix in fixes if isinstance(fix, Redirect)):
         yield from _redirect_files(drafts, redirect)
         hook = _redirect_hook(drafts, redirect)
@@ -78,8 +79,8 @@ def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Ite
 def _setting_hook(shipment: Shipment) -> Hook:
     """Return the import hook that points an environment variable at a shipment's files.
 
-    The hook also gets the name stems of the libraries that read the variable, by which it
-    recognises a package that has copies of its own.
+    The hook also gets the name stems of the libraries that read the variable. It uses them to
+    ignore a value that another package has set for its own copy of such a library.
     """
     setting = shipment.setting
     readers = (shipment.libraries or shipment.readers.binaries) if setting.renames else ()
@@ -106,7 +107,8 @@ def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
     """Return the hook that gives a library to the package's own ctypes and cffi calls."""
     context, library = drafts.context, fix.library.binary
     names = {fix.name, posixpath.basename(fix.library.path), library.image.linkage.name or fix.name}
-    # The preloader goes on leading to the library if a later repair swaps that for the site's.
+    # The hook falls back on the preloader stub, which still leads to the library after a later
+    # repair has swapped the bundled one for the site's.
     loads = (context.preloader_path(fix.name),) if context.system.supports_stub_libraries else ()
     paths = (drafts.placement.path_of(library), *loads)
     return Hook(loads=loads, redirects=tuple((name, paths) for name in sorted(names)))

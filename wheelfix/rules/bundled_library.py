@@ -58,8 +58,8 @@ def outdated_copies(context: Context, _: None) -> Iterator[Proposal]:
 def swapped_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Propose to remove each bundled library that --use-system swaps for the site's.
 
-    The same goes for one that only swapped libraries need. A swap that would lose a symbol is left
-    to other rules.
+    A library that only the swapped ones need is removed too. A swap that would lose a symbol or a
+    version is not proposed: undefined-symbol or symbol-version reports it.
     """
     swapped = set()
     for swap in swaps(graph):

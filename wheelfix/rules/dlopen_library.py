@@ -81,7 +81,7 @@ def _opened_library(
         if link.route.fails or link.route is Route.INHERITED:
             yield _out_of_reach(context, link)
     elif is_loaded:
-        # No search is made, so a copy only has to keep its name.
+        # dlopen reuses the loaded library without a search, so a copy only has to keep its name.
         if link.leads_to(Location.COPY) and not loses_its_name:
             yield _out_of_reach(context, link)
     elif link.route.fails and not context.loader.has_search_paths:
@@ -121,7 +121,8 @@ def _out_of_reach(context: Context, link: Link) -> Proposal:
 def _not_loaded_first(context: Context, link: Link) -> Proposal:
     """Report a library that a Windows binary opens by name, from a folder that is not searched.
 
-    It is only a note if the binary may build the library's path itself.
+    A library of the package gets only a note if the binary may build its path, or may never open
+    it, unless --include names it.
     """
     library, user = link.library, link.user
     assert library
@@ -191,7 +192,10 @@ def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DLOPEN)
 def preloaded_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each library that an existing hook loads under its plain name, process-wide."""
+    """Warn of each library of the wheel that an existing hook preloads under its plain name.
+
+    Any other package in the process that asks for that name then gets the same library.
+    """
     for opening in preloaded_openings(context, graph):
         yield _shared_name(context, graph, opening)
 
@@ -199,7 +203,8 @@ def preloaded_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _shared_name(context: Context, graph: Graph, opening: Opening) -> Proposal:
     """Warn that a ctypes or cffi call gets its library by a plain name, preloaded process-wide.
 
-    Another package's library of that name may be loaded instead, or be displaced by it.
+    Another package's library of that name may be loaded instead, or be displaced by this one. Where
+    the hook can redirect the call instead, the warning carries that fix.
     """
     source, name, _ = opening
     problem = f"opens {name} by a name that it shares with every other package in the process"
@@ -229,7 +234,8 @@ def opened_by_python(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _added_for_python(context: Context, calls: list[AddedCall]) -> Iterator[Proposal]:
     """Warn of each ctypes or cffi call that will not find its library in an --add-rpath folder.
 
-    Where it can, the fix has the import hook preload the library. A call that has that is skipped.
+    Where it can, the fix has the import hook preload the library. A call whose library the hook
+    already preloads is skipped.
     """
     contents = context.contents
     for source, name, entry, library, obstacle, remedy in calls:
@@ -246,7 +252,7 @@ def _added_for_python(context: Context, calls: list[AddedCall]) -> Iterator[Prop
 
 @RULE.check(topics.DLOPEN)
 def linked_from_the_site_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note a site library that a module links to, and that ctypes would not find before then.
+    """Note a site library that ctypes or cffi finds only after a linking module has loaded it.
 
     A package may probe for a back end's library before it imports the module that links it.
     """
@@ -327,7 +333,8 @@ def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iter
             yield RULE.warning(binary, problem, remedy, subject=name)
         elif not (plain := reportable_name(context.platform, context.naming, name)):
             continue
-        # In a shared prefix a sibling may be in another package, and %s may be any back end.
+        # A name with the binary's own stem is probably needed, with two exceptions: in a shared
+        # prefix another package may hold it, and a name with %s may be any optional back end.
         elif is_sibling(binary, name) and "%s" not in name and not context.traits.shares_prefix:
             siblings.append(plain)
         else:

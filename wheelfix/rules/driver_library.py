@@ -46,7 +46,8 @@ def in_the_package(context: Context, graph: Graph) -> Iterator[Proposal]:
         if is_stub_directory(binary.directory) and binary not in used:
             yield RULE.note(binary, "is a link-time stub, which nothing here loads")
             continue
-        # A private library is there to be loaded, whether or not a header says by what.
+        # A package whose libraries are private, such as a wheel, ships one only to load it. So this
+        # is an error there even if no binary links to the library.
         severity = error_if(binary in used or not context.traits.libraries_are_public)
         problem = "is a GPU driver library or a stub of one, and would hide the user's own"
         remedy = "Leave it out of the package, and link to the driver by its own name."

@@ -27,11 +27,13 @@ RULE = Rule(
 def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each set of libraries in the package that have identical bytes."""
     if context.traits.libraries_are_public and not context.loader.has_search_paths:
-        return  # such a system has no symlinks to offer, and each name may have its users
+        # Windows has no symlinks to offer, and other packages may link to each of the names.
+        return
     libraries = {b.path: b.member for b in context.files.own if b.is_library}
     files = [member for member in libraries.values() if member.sha256 and not member.hard_link_to]
     for copies in grouped(files, lambda m: (m.sha256, _unlisted_project(context, m))).values():
-        # With no search path, each folder of programs needs its own.
+        # Windows has no search paths, so each folder of programs needs its own copy. Only copies
+        # under different names are reported there.
         names = {context.naming.original_names(posixpath.basename(m.path))[0] for m in copies}
         if len(copies) > 1 and (context.loader.has_search_paths or len(names) > 1):
             yield _describe(context, copies)
@@ -64,7 +66,9 @@ def _may_link(context: Context, copy: Member, original: Member) -> bool:
     """Was --link-duplicates given, and would a symlink to the original work as the copy does?"""
     layout = context.contents.layout
     if layout.is_in_site_packages(copy.path) != layout.is_in_site_packages(original.path):
-        return False  # the link would lead nowhere in the archive, or with another Python
+        # A symlink into or out of site-packages would dangle in the archive, or with another
+        # Python.
+        return False
     # A loader that resolves the symlink would start the copy's search paths elsewhere.
     is_beside = posixpath.dirname(copy.path) == posixpath.dirname(original.path)
     return context.options.link_duplicates and (is_beside or not context.loader.resolves_symlinks)

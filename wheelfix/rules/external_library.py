@@ -128,7 +128,8 @@ def taken_from_a_site_packages(context: Context, link: Link) -> Iterator[Proposa
         return
     problem = f"takes {link.name} from {top}/site-packages, where it is another project's"
     remedy = f"If the wheel requires that one, pass {option('--with', f'{top}/site-packages')}."
-    # A copy works wherever it goes. A search path does only while that directory stays.
+    # A portable wheel gets a copy, which works anywhere. A repair for this machine writes a search
+    # path, which breaks when that directory goes.
     severity = Severity.WARNING if context.sees_this_machine else Severity.NOTE
     yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
 
@@ -261,7 +262,10 @@ def planned_copies_from_elsewhere(context: Context, plan: Plan) -> Iterator[Prop
 
 
 def _not_to_be_copied(context: Context, paths: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
-    """Yield the label, the problem and the remedy for each path that --only-from rules out."""
+    """Yield the label, the problem and the remedy for each path that --only-from rules out.
+
+    `paths` maps the label to report a file under to that file's path on this machine.
+    """
     allowed = list(map(real_path, context.options.only_from))
     for label, path in paths.items():
         real = real_path(path)

@@ -57,7 +57,8 @@ def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
                 continue
             is_in_use = _FOLDERS_OF_SAMPLES.isdisjoint(member.name.split("/")[:-1])
             problem = f"is a damaged binary: {image.damage}"
-            # The rest of an installation is still worth judging.
+            # A damaged archive is refused whole. In a directory or an environment, the other files
+            # are still checked.
             if is_in_use and context.traits.is_one_file:
                 raise DamagedBinaryError(f"{member.name} {problem}")
             remedy = "Build it or install it again."
@@ -69,7 +70,8 @@ def flawed(
 ) -> Proposal:
     """Return the finding for a flaw in a binary's structure, for a system's check to yield.
 
-    `remedy` is the fix that heals the flaw, or else the advice on how to link again.
+    `remedy` is the fix that heals the flaw, or else the advice on how to link again. The finding is
+    an error, except that an unfixable sample among the package's tests gets a warning.
     """
     subject = flaw.name.lower().replace("_", "-")
     if not isinstance(remedy, str):

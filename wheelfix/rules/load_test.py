@@ -74,7 +74,7 @@ def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
 
 
 def _may_need_an_extra(context: Context, load: Load, group: LoadGroup) -> bool:
-    """Did the load fail for another package's library, which an extra may have installed?
+    """Did the load fail for want of another package's library, which an extra might install?
 
     Extras are the optional requirements of a wheel, as in `pip install pkg[gpu]`.
     """

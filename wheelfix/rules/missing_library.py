@@ -95,7 +95,7 @@ def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
 def unparsed_sources(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Note each Python file that could not be parsed to see if the wheel works without a binary.
 
-    The file is then taken to need that binary.
+    That binary is then treated as required, and not as an optional part.
     """
     for file, needed in graph.unread_sources.items():
         problem = f"could not be parsed, so it is taken to need {needed}"

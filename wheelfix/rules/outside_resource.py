@@ -71,7 +71,8 @@ def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
     for shipment in graph.resources.shipments:
         setting = shipment.setting
         if not setting.private:
-            # The package may still find the files by itself.
+            # The variable cannot be made private, so no hook sets it. The files are still shipped,
+            # since the package may pass their path to the library itself.
             if shipment.has_changes:
                 yield _shipping(shipment, [ShipFiles(shipment, sites=())])
             continue
@@ -145,9 +146,10 @@ def _poorly_hooked(setting: Setting, sites: Sites) -> Iterator[Proposal]:
 
 @RULE.check(topics.RESOURCES)
 def variable_cannot_be_renamed(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report plugins or data that cannot be shipped, as their variable cannot be made private.
+    """Report plugins or data that no hook can point to, as their variable cannot be made private.
 
-    That takes a string with the environment variable's name that can be overwritten in the library.
+    To rename the variable, a repair needs a string with its name that it can overwrite in the
+    library.
     """
     for variable, places, library, requested in graph.resources.unshippable:
         problem = f"cannot be led to {listing(places)}, since "
@@ -174,7 +176,7 @@ def without_a_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def is_for_another_package(context: Context, graph: Graph, path: str) -> bool:
-    """Is this --ship path the data of a library in libraries.toml that this package lacks?
+    """Is this --ship path the data of a library in libraries.toml that this package does not use?
 
     One command line may serve several packages, so such a path is no error.
     """
@@ -238,7 +240,8 @@ def _sets_too(other: Contents, setting: Setting) -> bool:
 def data_of_a_swapped_library(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn where the hook would lead the site's library to the data of the bundled one it replaces.
 
-    The site's library reads no private variable, but the wheel's Python code may pass one on.
+    That happens if the hook sets the variable under its public name, or if the wheel's Python code
+    reads the private one and so may pass its value to the library.
     """
     settings = {setting.variables: setting for setting in context.contents.settings()}
     for library in graph.dropped:

@@ -31,9 +31,9 @@ class _Use(NamedTuple):
     """A binary's use of a C API symbol that some Python lacks, or that is not in the stable ABI."""
 
     symbol: str
-    lacked_by: tuple[str, ...]  # empty where it is only outside the stable ABI
+    lacked_by: tuple[str, ...]  # the Pythons without it; empty if it is only outside the stable ABI
     is_certain: bool  # the use is sure to stop an import
-    stable: str  # the oldest Python for which the stable ABI is promised, if it is
+    stable: str  # the Python whose stable ABI an abi3 tag promises, such as "3.9"; else ""
 
 
 @RULE.check(topics.SYMBOLS)
@@ -107,7 +107,8 @@ def _is_certain(
     context: Context, graph: Graph, group: LoadGroup, symbol: str, lacked_by: tuple[str, ...]
 ) -> bool:
     """Is the missing symbol sure to stop an import on a Python that the package installs on?"""
-    # A library that no module needs may be one of several, each for another Python.
+    # A library that no extension module loads may be one of several builds, of which the package
+    # opens only the one for the running Python.
     if not group.entry.is_module:
         return False
     if not any(_may_be_installed_for(context, python) for python in lacked_by):
@@ -126,7 +127,7 @@ def _may_be_installed_for(context: Context, python: str) -> bool:
     try:
         allowed = SpecifierSet(context.contents.requires_python)
     except InvalidSpecifier:
-        return True  # as pip has it
+        return True  # pip, too, ignores a Requires-Python that it cannot parse
     return any(f"{python.removesuffix('t')}.{micro}" in allowed for micro in (0, 99))
 
 

@@ -36,7 +36,7 @@ RULE = Rule(
 class _Instance(NamedTuple):
     """One library of a kind that a process must have only once, such as an OpenMP runtime.
 
-    It is kept with the first link that loads it.
+    `link` is the first link that loads the library.
     """
 
     link: Link
@@ -75,7 +75,7 @@ def _identities(context: Context, link: Link) -> frozenset[str]:
     if not (library := link.library):
         return frozenset([link.name] if link.route in (Route.SYSTEM, Route.EXCLUDED) else [])
     if library.is_copy:
-        return frozenset([library.path])  # it is to get a hashed name
+        return frozenset([library.path])  # a copy gets a hashed name, which nothing else shares
     return frozenset([library.path, *context.loader.names_for(library, link.name)])
 
 
@@ -88,7 +88,8 @@ def two_in_one_process(context: Context, graph: Graph) -> Iterator[Proposal]:
         return
     neighbours = [(n.project, _instances(context, n.links)) for n in neighbours_of(context, graph)]
     for kind, instances in ours.items():
-        # A package with several may choose between them, and so may agree with the other.
+        # A package that has several such runtimes may choose one at run time. So two packages
+        # conflict only if they have none in common.
         conflicting = [
             (project, theirs[kind][0])
             for project, theirs in neighbours

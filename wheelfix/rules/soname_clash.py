@@ -61,7 +61,7 @@ class _Clash(NamedTuple):
     link: Link
     intended: SharedObject
     other: SharedObject
-    always_loses: bool  # or else only for some orders of imports
+    always_loses: bool  # `other` is always loaded first; if False, only for some orders of imports
 
 
 @RULE.check(topics.SITE)
@@ -180,7 +180,7 @@ def _describe(context: Context, dlopen_names: DlopenNameIndex, clash: _Clash) ->
     link, intended, other, always_loses = clash
     ours = [library for library in (intended, other) if library.in_package]
     are_private = context.traits.may_rename_libraries
-    # dlopen would go on asking for the old name.
+    # A library that may be opened by name cannot be renamed: dlopen would ask for the old name.
     is_opened = dlopen_names.may_name(link.name)
     fixes = [Rename(library) for library in ours] if are_private and not is_opened else []
     what = "SONAME" if context.loader.has_search_paths else "name"
@@ -279,7 +279,8 @@ def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Propo
 def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a need that several different libraries of the package could meet.
 
-    No search path says which is meant, and neither do the symbols or this machine.
+    No search path leads to any of them, so a repair can only guess the nearest. Two that are
+    equally near may make this an error.
     """
     if link.route is not Route.UNREACHABLE or not link.leads_to(Location.PACKAGE):
         return
@@ -322,7 +323,8 @@ def _different_builds(lookup: Lookup, link: Link) -> list[Loaded]:
 def same_name_as_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn where a binary needs a newer build of a library than the one Python may have loaded.
 
-    For example, `import ssl` loads the system's library, which then hides the site's.
+    For example, `import ssl` loads the system's libssl, and the loader then reuses that in place of
+    the site's newer one.
     """
     if not context.sees_this_machine:
         return
@@ -382,8 +384,8 @@ def second_instances(context: Context, graph: Graph) -> Iterator[Proposal]:
 def misdirected_links(context: Context, result: Result) -> Iterator[Proposal]:
     """Refuse a repair after which a binary would load a same-name library, not the planned one.
 
-    A new search path can put such a library first. This is part of the proof: no later check could
-    tell that the result loads the wrong one.
+    A new search path can put such a library first. No setting silences this check, since no later
+    one could tell that the result loads the wrong library.
     """
     met = set()
     for link in result.graph.links:

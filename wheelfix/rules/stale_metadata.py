@@ -32,7 +32,7 @@ _NOT_UTF8 = "[\ud800-\udfff]"
 def stale_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each file that RECORD or paths.json describes wrongly, as by an outdated hash."""
     if context.is_for_unknown_system:
-        return  # it passes through untouched
+        return  # a repair passes such a package through unchanged
     for name, fault in context.contents.stale.items():
         remedy = "`wheelfix repair` writes the metadata again."
         yield RULE.warning(name, fault, remedy, RewriteMetadata())

@@ -76,6 +76,7 @@ def _describe(context: Context, link: Link, owner: str, owners: set[str]) -> Pro
     is_indirect = bool(owners & context.installation.indirectly_required_projects)
     status = "only an indirect dependency" if is_indirect else f"not in {traits.requirements_field}"
     problem = f"needs {link.name} from {owner or 'a file that no package owns'}, which is {status}"
-    # Only where every package is at hand is it known that nothing else brings it in.
+    # This is an error only if all the installed packages are known. Otherwise, one that is not at
+    # hand may require the owner.
     severity = error_if(context.installation.is_complete and not is_indirect)
     return RULE.found(severity, link.user, problem, traits.how_to_require, subject=owner)

@@ -63,7 +63,8 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
     if context.traits.is_in_use and is_loaded_first(context, link):
         yield RULE.note(link.user, f"needs {link.name}, which is always loaded before it")
         return
-    # With the system's library of that name it loads, though not as it was built.
+    # It is only a warning if the binary loads all the same: with the system's library of that name,
+    # or because something else loads the library first.
     loads = link.replaced or context.platform.falls_back(link) or is_loaded_first(context, link)
     loads = loads or context.platform.may_be_loaded_already(link)
     loads = loads or is_loaded_by_an_earlier_import(context, link)
@@ -114,7 +115,10 @@ def found_with_only_one_python(context: Context, graph: Graph) -> Iterator[Propo
 
 
 def _depends_on_one_python(context: Context, link: Link) -> bool:
-    """Was the library found by a path that names one Python's site-packages, and by no other?"""
+    """Is the library found only by a path with one Python's version, like lib/python3.11/?
+
+    False if the binary has another search path, without a version, that leads to the same file.
+    """
     layout, loader = context.contents.layout, context.loader
     if not link.attempts or not link.library:
         return False
@@ -169,7 +173,7 @@ def _meant_binary(context: Context, link: Member) -> Member | None:
     path = f"{contents.root}/{name}"
     beside = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), text))
     if below is None and path == beside:
-        return None  # the fault is that of a link further on
+        return None  # this symlink is right, and one that it leads to dangles
     target = contents.members.get(context.tree.resolve(path) or "")
     return target if target and target.binary else None
 
@@ -187,7 +191,8 @@ def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Propo
 def paths_into_required_projects(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn of a binary whose only search path into a required wheel is inherited from another.
 
-    That wheel is not at hand, so only the path is judged. The fix gives the binary its own.
+    That wheel is not at hand, so only the path is judged. The fix gives the binary a search path of
+    its own to the same directories.
     """
     for link in graph.shipped_links:
         if link.route is not Route.UNVERIFIED or link.opened:
@@ -204,7 +209,10 @@ def paths_into_required_projects(context: Context, graph: Graph) -> Iterator[Pro
 
 @RULE.check(topics.NEEDS)
 def paths_into_the_prefix(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of a binary that needs another package's library and has no search path to lib/."""
+    """Warn of a conda binary that needs another package's library and has no search path to it.
+
+    That package is not at hand, so the fix adds a search path to the prefix's lib/.
+    """
     if context.policy.outside is not Outside.DECLARE or not context.loader.has_search_paths:
         return
     unverified = (link for link in graph.shipped_links if link.route is Route.UNVERIFIED)
@@ -220,9 +228,10 @@ def paths_into_the_prefix(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _reaches_other_packages(context: Context, attempt: Attempt) -> bool:
-    """Could another package's library be at the tried path? Packages share the prefix's folders.
+    """Could another package's library be at the path that the loader tried?
 
-    The binary's own directory does not count, unless it is a lib/.
+    Any folder of the prefix could hold one, since packages share them. The binary's own directory
+    is taken to be private, unless it is a lib/.
     """
     path = posixpath.normpath(context.relocated(attempt.path))
     directory = posixpath.dirname(path)

@@ -40,6 +40,10 @@ def unsafe_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _unsafe_entry(
     context: Context, opened: OpenedByPath, binary: SharedObject, entry: str
 ) -> Iterator[Proposal]:
+    """Yield the finding, if any, on one search path entry of a binary.
+
+    Its fix removes the entry, unless dlopen may still need that directory on this machine.
+    """
     if not context.options.sanitize_rpaths or context.asked_for(entry) or is_stub_directory(entry):
         return
     if not context.loader.is_anchored(entry):

@@ -50,8 +50,9 @@ _HARMLESS = (
 def without_effect(context: Context, name: str, reason: str) -> Iterator[Proposal]:
     """Report that the option `name` has no effect, because of `reason`. Yield nothing if unset.
 
-    It is a warning if the option was passed explicitly, and a note if it came from a settings file.
-    An option in `_HARMLESS` is one step less: a note, or nothing.
+    `reason` reads on from "The package", such as "is repaired in place". The finding is a warning
+    if the option was passed explicitly, and a note if it came from a settings file. For an option
+    in `_HARMLESS`, it is a note and nothing, respectively.
     """
     if not is_set(context, name):
         return
@@ -160,7 +161,8 @@ def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield RULE.warning(None, problem, why, subject=path)
 
 
-# The rest are notes, so that --strict goes on passing a command line that serves many packages.
+# The checks below give notes for an option that matches nothing, so that --strict still passes a
+# command line that serves many packages.
 
 
 @RULE.check(topics.PACKAGE)
@@ -197,7 +199,8 @@ def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
 def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Note each --with wheel from which no library is needed."""
     in_use = {link.library.owner for link in graph.links if link.library}
-    # Not those that came with an environment, or with --together.
+    # Report only wheel files that --with names, and not the packages of an environment or of
+    # --together.
     files = [os.path.basename(path) for path in context.options.with_wheels]
     named = {normalise_project(file.partition("-")[0]) for file in files if file.endswith(".whl")}
     for wheel in context.companions:

@@ -67,7 +67,8 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
     """Would users load or start this binary, which is built for another machine?
 
     They would if it is an extension module, is in bin/ or lib/, or is in a platform wheel with no
-    native binary. Others are taken for helpers, such as a debugger's, and are no fault.
+    native binary. Others are taken for helpers, such as a debugger's, and are no fault. So is every
+    binary of a package that names no platform.
     """
     assert member.binary
     image, root = member.binary.images[0], context.contents.root
@@ -75,7 +76,7 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
         return False
     if context.traits.has_tags:
         if not context.files.own:
-            return True  # nothing else explains the tag
+            return True  # with no native binary, the platform tag can only be for this one
     elif image.format != context.system.format:
         return False
     is_on_a_path = posixpath.dirname(member.path) in (f"{root}/bin", f"{root}/lib")

@@ -16,7 +16,8 @@ def option(flag: str, value: str) -> str:
 
     Return "--flag NAME", literally, if the value is very long or cannot be quoted safely.
     """
-    joint = "=" if value.startswith("-") else " "  # or it would be taken for another option
+    # After a space, a value that starts with "-" would be taken for another option.
+    joint = "=" if value.startswith("-") else " "
     quoted = shell_word(value)
     is_safe = quoted and len(ascii(quoted)) <= _LONGEST
     return f"{flag}{joint}{quoted}" if is_safe else f"{flag} NAME"

@@ -26,7 +26,8 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
     site = site_for_source(context.contents, opening.source)
     if why_not_redirected(context, graph, opening):
         return [Preload(name, library, (site,))] if context.system.supports_stub_libraries else []
-    # The hook must also run before an FFI is made.
+    # The hook redirects cffi by replacing its FFI class, so it must also run before each source
+    # file that creates an FFI object.
     makers = (site_for_source(context.contents, each) for each in context.cffi_use.ffi_makers)
     fixes: list[Fix] = [Redirect(name, opening.library, each) for each in sorted({site, *makers})]
     may_rename = library.in_package and context.system.supports_stub_libraries
@@ -44,7 +45,8 @@ def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
         return "it calls a dlopen that no hook can wrap, such as a compiled cffi module's"
     if context.loader.dlopen_uses_callers_paths or not context.system.supports_stub_libraries:
         return ""
-    # Such a loader's dlopen finds it only if it is loaded under that name.
+    # A dlopen that ignores the caller's search paths, as musl's does, finds the library only if it
+    # is already loaded under that name.
     for binary in graph.shipped:
         may_compute_it = binary.image.calls_dlopen and not binary.is_library
         if may_compute_it or context.dlopen_names.may_name(binary, opening.name):
@@ -63,7 +65,7 @@ def is_hooked(context: Context, opening: Opening) -> bool:
 def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
     """Yield the ctypes and cffi calls whose library an existing hook preloads, with no redirect.
 
-    Such a library of the wheel takes its plain name for the whole process.
+    Only libraries in the wheel are covered. Each takes its plain name for the whole process.
     """
     contents = context.contents
     hooks = contents.hooks()

@@ -50,7 +50,8 @@ class _CallChecker:
         self._preloaded = context.contents.hooked_libraries()
         hooks = context.contents.hooks().values()
         self._redirected = {name for hook in hooks for name, _ in hook.redirects}
-        # A portable wheel's publisher chose what to ship, whatever this machine happens to have.
+        # If a wheel already has binaries and a portable tag, its publisher chose what to ship. No
+        # --include is then suggested just because this machine has the library.
         self._is_published = context.platform.is_portable() and any(context.files.own)
 
     def of(self, source: Member) -> Iterator[UnmetCall]:
@@ -88,7 +89,8 @@ class _CallChecker:
             return self._is_in_an_added_folder(name)
         if any(may_mean(name, included) for included in self._included):
             return True
-        # Such a name is usually joined to the directory that holds it.
+        # A name that is not the call's own argument is usually joined to a directory first, so the
+        # file may be anywhere in the wheel.
         return call.name_source is NameSource.NEARBY and self._is_held(name)
 
     def _is_in_an_added_folder(self, name: str) -> bool:
@@ -157,7 +159,11 @@ class _CallChecker:
     def _find_library_call(
         self, call: Call, name: str, has_a_fallback: bool
     ) -> Iterator[UnmetCall]:
-        """Report a call of ctypes.util.find_library, which never looks inside the wheel."""
+        """Report a call of ctypes.util.find_library, which never looks inside the wheel.
+
+        Nothing is reported if the library is excluded, if every user's system has it, or if
+        `has_a_fallback` says that the same file also opens it by a file name.
+        """
         if has_a_fallback or self._context.is_excluded(name):
             return
         here = on_this_machine(self._context, name)

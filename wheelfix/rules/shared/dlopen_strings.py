@@ -17,7 +17,7 @@ from wheelfix.rules.shared.rule import error_if
 _PATH_FUNCTIONS = "dladdr|s.?printf|str.?cat|FromFormat|basic_string|GetModuleFileName|wcs.?cat"
 
 
-@lru_cache(maxsize=1)  # a binary's links come one after the other
+@lru_cache(maxsize=1)  # one entry is enough, as a binary's links are checked in a row
 def builds_paths(binary: SharedObject) -> bool:
     """Does the binary import a function, such as snprintf or dladdr, that can help build a path?
 
@@ -29,9 +29,9 @@ def builds_paths(binary: SharedObject) -> bool:
 def is_surely_opened(context: Context, link: Link) -> bool:
     """Can the binary be taken to pass the link's bare name to dlopen, and not only to mention it?
 
-    It can if the name has the binary's own stem, as libcudnn_adv has for libcudnn, unless it is a
-    plugin in a subfolder. It also can for an exact name in an extension module that builds no
-    paths.
+    Two cases count. One is a name with the binary's own stem, as libcudnn_adv has for libcudnn,
+    unless that is a plugin in a subfolder whose path the binary may build. The other is an exact
+    name in an extension module that imports no function for building paths.
     """
     user, provider = link.user, link.provider
     assert provider
@@ -48,7 +48,8 @@ def is_surely_opened(context: Context, link: Link) -> bool:
 def is_found_only_here(context: Context, binary: SharedObject, name: str) -> bool:
     """Would the binary's dlopen of `name` succeed only by a directory of the build machine?
 
-    False if the package is to run on this machine, or if --add-rpath keeps that directory.
+    True if its search paths (on Windows, --lib-path) lead to a library that a repair could copy,
+    and --add-rpath does not keep that directory. Never true for a package that is to run here.
     """
     if context.sees_this_machine or "%" in name:
         return False
@@ -84,16 +85,18 @@ def _fault_in_a_copy(
 ) -> tuple[Severity, str] | None:
     """Return (severity, remedy) if copying a library breaks a path among its strings, or None.
 
-    The path must exist here, and either start with $ORIGIN or name a library of the same stem.
+    The path must exist here, and either start with $ORIGIN or name a library of the same stem. A
+    path that is $ORIGIN/ plus such a name is no fault, since that library is copied too.
     """
     target, origin = _resolved(context, copy, string), context.loader.origin
     is_relative, to_sibling = string.path.startswith(origin), is_sibling(copy, string.name)
     is_copied_too = to_sibling and string.directory == origin
     if not target or is_copied_too or not (to_sibling or is_relative):
         return None
-    # A path into another directory may be for any of the machine's optional plugins.
+    # A path into another directory may be for an optional plugin of this machine, so only a path
+    # that is relative or beside the library can be an error.
     is_near = is_relative or posixpath.dirname(target) == copy.directory
-    # With no other spelling of the name, the path is more than a fallback.
+    # If the name is in the strings only as this path, the library has no fallback to try.
     is_only_spelling = [each.name for each in context.dlopen_names.of(copy)].count(string.name) == 1
     remedy = (
         f"If it is optional, pass {glob_option('--exclude', string.name)}. If not, leave "

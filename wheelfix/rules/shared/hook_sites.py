@@ -15,15 +15,15 @@ from wheelfix.resolving.dlopen.python_calls import openings
 
 
 class Sites(NamedTuple):
-    """The source files that are to hold an import hook, and the binaries that need another way.
+    """The source files that are to hold an import hook, and the binaries that no source precedes.
 
-    Such a binary gets its hook from a .pth file or from a launcher, or gets none.
+    Those binaries get their hook from a .pth file or from a launcher, or get none.
     """
 
-    paths: tuple[str, ...]  # the source files; a path that is no member yet is generated
-    at_start_up: tuple[SharedObject, ...]  # the modules that no source file runs before
+    paths: tuple[str, ...]  # the source files; a repair creates any that the wheel lacks
+    at_start_up: tuple[SharedObject, ...]  # the modules that rely on a .pth file to run the hook
     launched: tuple[SharedObject, ...]  # the commands, whose launchers run the hook
-    unserved: tuple[SharedObject, ...]  # the programs that run without Python
+    unserved: tuple[SharedObject, ...]  # the programs that start without Python, and get no hook
 
 
 def site_for_source(contents: Contents, source: Member) -> str:
@@ -80,6 +80,7 @@ def launchers_hook(contents: Contents) -> str:
 
 
 def _can_be_launched(contents: Contents, binary: SharedObject) -> bool:
+    """Is the binary a command of the wheel, which a launcher in bin/ can start after the hook?"""
     if not binary.is_program:
         return False
     has_moved = is_under(binary.path, programs_directory(contents))
@@ -102,14 +103,15 @@ def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
     stem = binary.file_name.partition(".")[0]
     is_private = stem.startswith("_") and stem != "__init__"
     if binary.is_module and not is_private:
-        return []  # users import it themselves
+        return []  # users may import it directly, before any source file of the wheel
     return _top_level_sources(contents, stem)
 
 
 def outermost_init(contents: Contents, path: str, namespaces: Collection[str] = ()) -> str:
     """Return the path of the wheel's topmost __init__.py in the folders above `path`, or "".
 
-    One that Python may not run is skipped, as is that of a folder in `namespaces`.
+    An __init__.py is skipped if its folder is in `namespaces`, if a compiled module is imported in
+    its place, or if other projects install the same file.
     """
     if not contents.in_site_packages(path):
         return ""

@@ -14,7 +14,8 @@ from wheelfix.resolving.context.tree import is_under
 def is_loaded_by_an_earlier_import(context: Context, link: Link) -> bool:
     """Does the package's source import the library's project before it loads the needing binary?
 
-    PyTorch's extensions work in this way, for as long as that import comes first.
+    PyTorch's extensions work in this way: `import torch` loads the libraries that they need. Only
+    an installed package is examined, and only for a library that the other's import loads.
     """
     library, contents = link.library, context.contents
     if not contents.traits.is_installed or not library:

@@ -46,7 +46,9 @@ def is_or_takes_wheels(context: Context) -> bool:
 
 def _for_another_system(context: Context) -> _Reasons:
     if not (target := context.target):
-        return  # a pure wheel is among the inputs of any build
+        # Any build may produce a pure wheel beside its others, so no system's option is reported
+        # for one.
+        return
     reason = f"is for {target.name}"
     yield reason, *(spec.name for spec in SPECS.values() if spec.system not in ("", target.name))
     if not context.loader.has_search_paths:

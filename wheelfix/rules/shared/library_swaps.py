@@ -24,8 +24,8 @@ class Swap(NamedTuple):
     def lost_symbols(self, graph: Graph, link: Link) -> list[str]:
         """Return the symbols that the link's binary would lose by the swap.
 
-        It takes them from the bundled library, and the site's library and its dependencies lack
-        them.
+        These are the ones that it takes from the bundled library, and that neither the site's
+        library nor that one's dependencies define.
         """
         loaded = graph.reached_from([self.site], lambda each: not each.opened)
         return link.user.would_lose(self.bundled, loaded)
@@ -36,8 +36,8 @@ class KeptLibrary(NamedTuple):
 
     library: SharedObject
     names: list[str]  # the names that the site's build may have, the fullest first
-    was_chosen: bool  # by --use-system
-    beside: str  # the name under which the site's build is loaded too, if it is
+    was_chosen: bool  # --use-system names it, but the site has no build of it
+    beside: str  # the name by which a site library loads the site's build as well; else ""
 
     @property
     def option(self) -> str:

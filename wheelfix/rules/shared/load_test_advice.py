@@ -25,7 +25,7 @@ def advice_on_misses(context: Context, misses: Misses, tested: Tested) -> dict[s
     for path in filter(os.path.exists, misses.files):
         if pair := _on_a_known_resource(path, tested) or _on_another_file(context, path, tested):
             found.setdefault(*pair)
-    # A library tries its folder's parents, or the folder and then its files.
+    # A library may try a folder and then the files in it, so report only the outermost path.
     return {
         missed: advice
         for missed, advice in found.items()
@@ -56,11 +56,12 @@ def _on_a_known_resource(path: str, tested: Tested) -> tuple[str, str] | None:
 def _on_another_file(context: Context, path: str, tested: Tested) -> tuple[str, str] | None:
     """Return (path to report, --ship option) for a file that a load test failed to find.
 
-    Return None for a path that is no library's data, such as one in /etc or /proc, or that the
-    policy ignores.
+    Return None for a path that is no library's data, such as one in /etc or /proc, or that
+    libraries.toml says to ignore.
     """
     libraries = context.policy.libraries
-    # Nothing says which library asked, and it may have been one of Python's own.
+    # The test does not show which library tried the path, and it may have been one of Python's own.
+    # So apply the `ignores` of libraries that the package lacks too.
     tables = [*libraries.families_of([""]), *libraries.families_with_places()]
     if any(matches_any(path, known.ignores) for known in tables) or not is_worth_shipping(path):
         return None

@@ -32,7 +32,9 @@ class OpenedByPath:
         files = context.tree.names_in(entry)
         names = {name for caller in self._callers(binary) for name in self._unopened(caller)}
         found = {file for name in names for file in DlopenName(name).among(files)}
-        # A name may be computed. That is likely where the linker had no use for the directory.
+        # If no string names a library there, the binary may compute the name. That is likely if the
+        # directory holds no library that the package links to or ships: it is then on the path only
+        # for dlopen, so any library in it may be opened.
         may_be_computed = not found and self._may_compute_a_name(binary)
         if may_be_computed and not any(map(self._is_known, files)):
             found = set(filter(context.naming.is_library, files))
@@ -61,7 +63,8 @@ class OpenedByPath:
     def _may_serve_dlopen(self, entry: str) -> bool:
         """Would dlopen search this entry, and is it an absolute directory that will stay here?
 
-        A directory under /tmp, or in a build's environment, will not stay.
+        A directory under /tmp, or in a build's environment, will not stay. Always False for a
+        package in a shared prefix, such as conda's.
         """
         context = self._context
         if context.traits.shares_prefix or not context.loader.dlopen_uses_callers_paths:

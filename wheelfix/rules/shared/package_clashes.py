@@ -10,7 +10,8 @@ from wheelfix.names import is_hashed
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.walk.footprint import footprint_of, neighbours_of
 
-# Per library. Otherwise a report would grow as the square of the packages that have its name.
+# The most clashes reported for one library. Without a limit, a report would grow as the square of
+# the number of packages that have a library of that name.
 _MOST_CLASHES = 5
 
 
@@ -27,7 +28,9 @@ class SonameClash(NamedTuple):
 def cross_package_clashes(context: Context, graph: Graph) -> list[SonameClash]:
     """Return the clashes in which another package loads a different library under a needed name.
 
-    At most five are returned for each needed library, and those that lack a symbol are preferred.
+    A clash is left out if the other library has every symbol in use and the binary relies on no
+    particular build. At most five are returned for each needed library, those with lacking symbols
+    first.
     """
     clashes = [
         c for c in _all_clashes(context, graph) if c.lacking or _needs_that_build(context, c)
@@ -63,6 +66,7 @@ def _all_clashes(context: Context, graph: Graph) -> Iterable[SonameClash]:
 
 
 def _can_be_displaced(context: Context, link: Link, intended: SharedObject) -> bool:
+    """Could another package's library be loaded instead of `intended`, in a way to report here?"""
     if context.installation.is_judged_too(link.user):
         return False  # the clash is reported for the binary's own package
     # The hash in a name is that of the original file, so the same name means the same library.
@@ -72,6 +76,7 @@ def _can_be_displaced(context: Context, link: Link, intended: SharedObject) -> b
 def _conflicts_with(
     context: Context, link: Link, intended: SharedObject, other: SharedObject
 ) -> bool:
+    """Is `other` a different build for the same CPU, and unsafe in place of `intended`?"""
     if other.image.arch != intended.image.arch or _is_same_build(intended, other):
         return False
     if any(map(context.loader.variant_folder, (intended.path, other.path))):
@@ -82,7 +87,8 @@ def _conflicts_with(
 def _is_same_build(one: SharedObject, other: SharedObject) -> bool:
     if one.same_code(other):
         return True
-    # Files that were read apart have no hashes to compare.
+    # Without build IDs or hashes to compare, equal sizes and exports are taken to mean the same
+    # build.
     can_tell = one.is_other_build_of(other) or (one.member.sha256 and other.member.sha256)
     are_alike = one.member.size == other.member.size and one.image.exports == other.image.exports
     return are_alike and not can_tell
@@ -95,7 +101,7 @@ def _needs_that_build(context: Context, clash: SonameClash) -> bool:
     """
     if clash.intended.location is Location.SITE:
         return False
-    # A library that the packages of a prefix share promises no one build either.
+    # In a shared prefix, another package's library may be updated at any time, like the machine's.
     return not (clash.intended.location is Location.COMPANION and context.traits.shares_prefix)
 
 

@@ -16,7 +16,7 @@ class Pythons(NamedTuple):
     """The versions of Python that an extension module is for."""
 
     admitted: tuple[str, ...] = ()  # only versions whose symbols wheelfix has a list of
-    stable: str = ""  # the oldest version for which the stable ABI is promised, if it is
+    stable: str = ""  # the version whose stable ABI an abi3 tag promises, such as "3.9"; else ""
 
 
 def pythons_of(context: Context, group: LoadGroup) -> Pythons:

@@ -16,8 +16,9 @@ FOR_EVERY_PYTHON = (
 def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
     """Return the fixes that let a binary find a library that will be installed anyway.
 
-    They are a Bind, after a Symlink if no file has the needed name. There are none if no repair
-    would hold in every installation, as from .data/data into site-packages.
+    They are a Bind, after a Symlink if no file has the needed name. There are none if a repair has
+    no means that holds in every installation. For example, no relative path always leads from
+    .data/data into site-packages.
     """
     provider = link.provider
     assert provider
@@ -65,20 +66,22 @@ def _lacks_its_symlink(context: Context, link: Link, provider: Loaded) -> bool:
 
 
 def lucky_find(context: Context, link: Link) -> str:
-    """Return a finding's text if a binary finds its library only by luck, and otherwise "".
+    """Return the problem to report if a binary finds its library only by luck, and otherwise "".
 
-    Luck means that something else loads it first, that the search path is another binary's, or that
-    the path leads there only on some distributions.
+    The text says which luck it is: something else loads the library first, the search path is
+    another binary's, or the path leads there only on some distributions. Cases that always work,
+    such as a search path inherited from Python itself, give "". So do name clashes and --add-needed
+    links, which other checks report.
     """
     if not link.route.by_luck or link.shadowed or link.added:
         return ""
     if not context.loader.has_search_paths:
-        return ""  # all that one import loads is searched for alike
+        return ""  # on Windows, all the DLLs of one import are searched for in the same folders
     if link.route is Route.LOADED:
         return f"finds {link.name} only because something else loads it first"
     attempt = link.last_attempt
     if attempt.holder.location is Location.PROMISED:
-        return ""  # through the Python that will always import it
+        return ""  # the search path is Python's own, and Python always loads the module
     if attempt.certain:
         return f"finds {link.name} only through the search path of {attempt.holder.label}"
     return f"finds {link.name} only where {attempt.entry} happens to lead there"

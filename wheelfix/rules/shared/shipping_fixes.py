@@ -28,8 +28,8 @@ def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Si
 def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
     """Return the source files that need the import hook which sets a shipment's variable.
 
-    They run before each binary or source file that reads it. Files whose hook already sets it are
-    included.
+    These are the files that Python runs before any binary or source file reads the variable, and
+    those whose hook already sets it.
     """
     contents, readers = context.contents, shipment.readers
     libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
@@ -42,10 +42,11 @@ def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
 
 
 def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
-    """Yield a Rewrite for each own binary that reads the shipment's variable, and the Renames.
+    """Yield the fixes for the package's own binaries that read a shipment's variable.
 
-    A library that reads a private variable is renamed, so that it is not loaded in place of another
-    wheel's library of the same name. So are the libraries that load it.
+    Each gets a Rewrite, which writes the private variable name into it. A library that can have a
+    hashed name also gets a Rename, so that it is not loaded in place of another wheel's library of
+    the same name. So do the libraries that load it.
     """
     readers = [each for each in shipment.readers.binaries if each.in_package]
     yield from map(Rewrite, readers)
@@ -68,7 +69,7 @@ def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) 
     if not context.system.supports_stub_libraries:
         return
     copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}
-    # What a launcher loads is gone once the program starts.
+    # The launchers' hook preloads nothing, since starting the program discards what Python loaded.
     paths = tuple(path for path in sites.paths if path != launchers_hook(context.contents))
     for name in shipment.opens:
         if library := copies.get(name):

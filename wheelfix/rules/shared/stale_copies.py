@@ -22,7 +22,7 @@ class _Original(NamedTuple):
     """The library on this machine that a fresh repair would copy, in place of an earlier copy."""
 
     library: Loaded
-    is_named: bool  # an option leads to it, so it is what the user means to ship
+    is_named: bool  # an option such as --lib-path leads to it, so the user means to ship it
 
 
 def stale_copies(context: Context) -> Iterator[tuple[SharedObject, Loaded | None]]:
@@ -36,7 +36,8 @@ def stale_copies(context: Context) -> Iterator[tuple[SharedObject, Loaded | None
         if not (source := sources.get(copy)):
             yield copy, None
             continue
-        # A wheel may hold two builds under one name, and only one of them is the first to be found.
+        # A wheel may hold two builds of one name, while the search finds only one original. Neither
+        # copy is reported if either matches it.
         same_name = search.copies_named(search.names_of(copy), copy.image.arch)
         if not any(search.is_same_build(each, source.library.binary) for each in same_name):
             is_its_original = source.is_named or search.came_from(copy, source.library)
@@ -78,7 +79,8 @@ class _Search:
         A copy for which none is found is left out.
         """
         sources = {copy: source for copy in self.copies if (source := self._source_of(copy))}
-        # An original needs its dependencies by their true names, and may have paths to them.
+        # Follow each original's own dependencies too. Unlike a copy, it needs them by their
+        # unhashed names, and may have search paths that lead to them.
         pending, followed = list(sources.values()), set[SharedObject]()
         for user in pending:
             if user.library.binary not in followed:
@@ -145,9 +147,9 @@ class _Search:
     def came_from(self, copy: SharedObject, found: Loaded) -> bool:
         """Was the copy made from `found` or an earlier build of it, going by the wheel's SBOMs?
 
-        They name the system package of each copy. With no such record, a library counts if it has
-        no package and is in a directory such as LD_LIBRARY_PATH's. Any other may only happen to be
-        here.
+        It was if the SBOMs name the system package that owns `found`. If they have no entry for the
+        copy, a library that no package owns also counts, provided that it is in a directory such as
+        LD_LIBRARY_PATH's. Any other library may only happen to have the same name.
         """
         path = found.binary.path
         recorded = self._origins.by_member.get(copy.label)
@@ -170,6 +172,7 @@ class _Search:
             return self._has_same_parts(copied, source)
 
     def _has_same_parts(self, copy: Source, original: Source) -> bool:
+        """Does the copy have the original's code and data, in the sections that no repair edits?"""
         copied = {part.address: part for part in format_of(copy).unedited_parts(copy)}
         for part in format_of(original).unedited_parts(original) if copied else ():
             if not part.is_code and self._has_private_names:
@@ -187,7 +190,7 @@ class _Search:
         files = self._context.files.by_file_name
         sonames = ((copy.image.linkage.name, copy.file_name) for copy in self.copies)
         if any(soname != file_name and soname in files for soname, file_name in sonames):
-            return True  # a forwarder has the name by which it is opened
+            return True  # another file has a copy's SONAME: the forwarder for a name that is opened
         contents = self._context.contents
         data = (member.name for member in contents.members.values() if not member.binary)
         has_settings = any(hook.settings for hook in contents.hooks().values())
@@ -199,4 +202,4 @@ def _first_copyable(candidates: Iterable[Loaded]) -> Loaded | None:
     try:
         return next((each for each in candidates if each.binary.is_copy), None)
     except (DamagedBinaryError, LimitError):
-        return None  # the repair has no need of this file
+        return None  # a file that is only compared must not stop the repair

@@ -99,7 +99,8 @@ OF_A_TARGET = (
 )
 
 # Only a repair runs these topics, and it passes each its item.
-EARLIER_REPAIR = Topic[None]()  # what that took from this machine, which may have changed since
+# Copies that an earlier repair made, whose originals may have changed since.
+EARLIER_REPAIR = Topic[None]()
 PLAN = Topic[Plan]()
 RESULT = Topic[Result]()
 # Only --test runs this topic.

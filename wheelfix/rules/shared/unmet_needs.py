@@ -19,9 +19,9 @@ class UnmetNeed(NamedTuple):
     severity: Severity
     problem: str
     remedy: str
-    directory: str  # that holds the dependency, as messages show it
+    directory: str  # the directory that holds the dependency, as messages show it
     ancestor: Loaded | None  # a shipped binary whose search path the library would inherit
-    loads_anyway: bool  # with the system's library of that name
+    loads_anyway: bool  # another library of that name will do, or Python code may load it first
 
 
 def needs_or_opens(link: Link) -> str:
@@ -32,7 +32,8 @@ def needs_or_opens(link: Link) -> str:
 def unmet_need(context: Context, link: Link) -> UnmetNeed | None:
     """Return the finding for an outside library that cannot find a dependency by itself.
 
-    Return None if it can, or if the dependency is nowhere to be found.
+    That includes one that finds it only thanks to another binary. Return None if the library needs
+    no help, or if the dependency is nowhere to be found.
     """
     provider, fails = link.provider, link.route.fails
     if not provider or not (fails or _is_found_only_by_luck(context, link)):
@@ -67,7 +68,7 @@ def _shipped_ancestor(context: Context, link: Link, provider: Loaded) -> Loaded 
     """
     location = provider.binary.location
     if location is Location.SITE and not link.via and not context.sees_this_machine:
-        return None  # the directory is the build machine's
+        return None  # a portable package must not get a search path into the build machine
     if context.loader.has_search_paths:
         can_help = _would_inherit_a_path(context, link, provider)
     else:  # the hook can add another wheel's folder for the whole process
