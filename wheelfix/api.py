@@ -68,10 +68,10 @@ def execute(
     progress: Progress | None = None,
     on_report: Callable[[PackageReport], None] | None = None,
 ) -> Report:
-    """Run a command on its inputs with checked option values, and return the whole report.
+    """Run a command on its inputs, and return the whole report.
 
-    `library` is the argument of `why`. `on_report` is called with each package's report as soon as
-    it is ready.
+    `values` are option values that have already been validated. `library` is the argument of `why`.
+    `on_report` is called with each package's report as soon as it is ready.
     """
     run = _new_run(command, values, progress)
     if command != "merge":
@@ -104,8 +104,8 @@ def execute(
 def _in_order(command: str, run: Run, inputs: list[Path]) -> list[Path]:
     """Return the inputs to process, in order.
 
-    `merge` has only its first, since one job takes both wheels. `repair --together` puts each wheel
-    after those that it requires.
+    For `merge` that is only the first input, since one job takes both wheels. `repair --together`
+    puts each wheel after those that it requires.
     """
     if command == "merge":
         return inputs[:1]

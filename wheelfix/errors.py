@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# The machine has run out of descriptors, memory or processes. That says nothing about any file.
+# These mean that the machine has run out of descriptors, memory or processes, so they do not show
+# that a file is missing or unreadable.
 SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
 
@@ -62,7 +63,10 @@ class StorageError(WheelfixError):
 
 
 class UnfixableError(WheelfixError):
-    """A readable package that cannot be repaired as asked. Exit status 1, not 2."""
+    """A readable package that cannot be repaired as asked. It gives exit status 1, not 2.
+
+    `file` names the file in the package that is the cause, if there is one.
+    """
 
     def __init__(self, problem: str, remedy: str = "", *, file: str = "") -> None:
         super().__init__(problem, remedy)

@@ -109,7 +109,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:
-    """Join names for a message, without repeats: "a", "a and b", or "a, b and 7 more"."""
+    """Join names for a message, without repeats: "a", "a and b", or "a, b and 7 more".
+
+    The names after the first `most` are only counted, unless there is just one of them.
+    """
     shown = list(dict.fromkeys(names))
     if len(shown) > most + 1:
         shown[most:] = [f"{len(shown) - most} more"]

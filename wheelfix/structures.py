@@ -16,7 +16,11 @@ Class = TypeVar("Class", bound=type)
 def structure(
     *, eq: bool = True, kw_only: bool = False, slots: bool = False
 ) -> Callable[[Class], Class]:
-    """Return a class decorator that makes a light dataclass. The options are `dataclass`'s."""
+    """Return a class decorator that makes a dataclass which is quick to define.
+
+    Only mypy treats the class as frozen. The options are `dataclass`'s, and with `eq` its instances
+    are also hashed by their fields.
+    """
 
     def define(plain: Class) -> Class:
         # Given no docstring, dataclass would spend time on building one from the signature.

@@ -11,7 +11,7 @@ from wheelfix.cli.streams import emit, lines_for
 
 def dispatch(arguments: list[str]) -> int:
     """Parse the arguments, run the command or show its help, and return the exit status."""
-    if os.environ.get("_WHEELFIX_COMPLETE"):  # a shell asks what could come next
+    if os.environ.get("_WHEELFIX_COMPLETE"):  # a shell is asking for tab completions
         return _help([])
     if not arguments:
         return _help(["--help"]) or 2

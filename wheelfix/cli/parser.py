@@ -12,7 +12,8 @@ from wheelfix.report.text import printable
 from wheelfix.settings.options import Spec
 from wheelfix.version import __version__
 
-# Marks a word after `--` as an operand, which parse_intermixed_args forgets. No argument holds it.
+# A prefix that marks each word after `--` as an operand, since parse_intermixed_args forgets the
+# `--`. No real argument can contain a NUL.
 _OPERAND = "\0"
 
 
@@ -26,7 +27,7 @@ class HelpWanted(Exception):
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         usage = f"usage: {self.usage}\n"
-        text = printable(message.replace(_OPERAND, ""))  # it may quote a file's name
+        text = printable(message.replace(_OPERAND, ""))  # the message may quote a file's name
         emit(f"{usage}{self.prog}: error: {text}\nSee `{self.prog} --help`.\n", sys.stderr)
         sys.exit(2)
 
@@ -58,7 +59,7 @@ class _KeepLast(argparse.Action):
 
 def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     """Return the command's name, and its arguments by name. Raises HelpWanted or SystemExit."""
-    # auditwheel takes -v before the command.
+    # -v and -q are also accepted before the command's name, as auditwheel accepts -v there.
     at = next((i for i, word in enumerate(arguments) if not word.startswith("-")), len(arguments))
     early = [word for word in arguments[:at] if re.fullmatch("-[vq]+|--verbose|--quiet", word)]
     command = _command_among([word for word in arguments[: at + 1] if word not in early])
@@ -103,7 +104,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
         prog=f"wheelfix {name}",
         usage=" ".join(["wheelfix", name, "[options]", *operands]),
         add_help=False,
-        # An abbreviation would stop working on the day that a longer option shared it.
+        # An abbreviated flag would stop working once a new option began with the same letters.
         allow_abbrev=False,
     )
     _add_flag(parser, _Version, "--version")

@@ -26,7 +26,7 @@ def gather_values(command: str, given: Mapping[str, object]) -> Values:
     """
     with as_storage_error("the working directory cannot be used", "Change to one that exists."):
         here = Path.cwd()
-    # One table serves every command, and each takes from it only the options that it has.
+    # [tool.wheelfix] is shared by all commands, so each takes only the options that it accepts.
     taken = given.keys() - COMMANDS[command].not_from_pyproject
     stored = {k: v for k, v in values_from_pyproject(here).items() if k in taken}
     stored |= values_from_environment(os.environ)
@@ -88,6 +88,6 @@ def _finish(report: Report, options: Options) -> None:
     if os.environ.get("GITHUB_ACTIONS") == "true" and report.command not in ("show", "why"):
         from wheelfix.report.github import render_annotations
 
-        # The runner reads both streams, and JSON must stay alone on its own.
+        # GitHub's runner reads both streams, so with --json use stderr and keep stdout pure JSON.
         emit(render_annotations(report), sys.stderr if options.json else sys.stdout)
     api.write_reports(report, options.report)

@@ -17,8 +17,9 @@ _lost: list[OSError] = []  # why something did not reach standard output
 def prepare(encoding: str | None) -> None:
     """Reopen any closed standard stream on the null device, and set the output's encoding."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        # Opened in this order, each takes the very descriptor that was closed. Otherwise one of
-        # our own files would, and get what a library writes there.
+        # Opened in this order, the null device takes the very descriptor that was closed. Otherwise
+        # a file that wheelfix opens later would take it, and receive anything that a library
+        # prints.
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
@@ -40,7 +41,7 @@ def emit(text: object, stream: TextIO) -> None:
         stream.write(str(text))
         stream.flush()
     except OSError as error:
-        # A reader that has left, as `head` does, wanted no more.
+        # A closed pipe is no error: its reader, such as `head`, wanted no more.
         if stream is sys.stdout and not isinstance(error, BrokenPipeError):
             _lost.append(error)
         with open(os.devnull, "w") as nowhere:

@@ -38,7 +38,8 @@ class Command(NamedTuple):
     groups: tuple[Group, ...] = ()
     options: tuple[str, ...] = ()  # single options from other groups
     common: tuple[str, ...] = ()  # the options that come first in the help
-    # Accepted, so that one set of options serves every command, and left out of the help.
+    # Options and groups that the help leaves out. They are still accepted, so that the same flags
+    # can be passed to every command.
     hidden: tuple[Group | str, ...] = ()
     not_from_pyproject: tuple[str, ...] = ()  # options that [tool.wheelfix] sets for other commands
 
@@ -79,7 +80,8 @@ COMMANDS = {
             "in_place",
             "verbose",
         ),
-        # An index refuses a wheel that has a local version. CEP 22 lets no override be a default.
+        # A local version in [tool.wheelfix] is meant for unmanylinuxize, since an index refuses
+        # such a wheel. CEP 22 forbids making the override of a frozen environment a default.
         not_from_pyproject=("local_version", "override_frozen"),
     ),
     "check": Command(

@@ -33,7 +33,7 @@ def _with_load_test(
     from wheelfix.pipeline.testing import run_load_test
 
     left = verdict.graph.resources.left
-    # There is no output to stage beside.
+    # `check` has no output directory, so the test runs in the system's temporary directory.
     with staging_directory(Path(tempfile.gettempdir())) as staging, package.workers:
         tested = run_load_test(run, package, verdict, Revision(), left, staging)
     status = Status.FAILED if errors_among(tested) else report.status

@@ -18,8 +18,9 @@ _Need = tuple[str | None, str]  # a finding's file and subject
 def host_independent(verdict: Verdict) -> Verdict:
     """Return the verdict with no errors or warnings on libraries that a repair would copy in.
 
-    Those depend on what this machine has installed. They become notes, or part of the remedy of the
-    finding on the package's own binary that needs the library.
+    Such findings depend on what this machine has installed, so they must not decide whether `check`
+    passes. They become notes, or part of the remedy of the finding on the package's own binary that
+    needs the library.
     """
     if verdict.parts:
         return joined(verdict.context, list(map(host_independent, verdict.parts)))
@@ -52,8 +53,8 @@ def _merged_proposals(
 ) -> list[Proposal]:
     """Return the proposals of `isolated`, which was judged without this machine's libraries.
 
-    Where it misses a library that is in `needs`, those of `verdict` are taken instead, so that the
-    library is reported as one to copy and not as missing.
+    Where `isolated` finds a library missing that `needs` says a repair would copy in, the proposals
+    of the ordinary `verdict` are taken instead. The library is then reported as one to copy.
     """
     missed = {(k.user.label, k.name) for k in isolated.graph.links if k.route is Route.MISSING}
     missed &= needs.keys()
@@ -80,7 +81,9 @@ def _without_system_directories(verdict: Verdict) -> Verdict:
 def _with_consequences(proposal: Proposal, need: Link | None, verdict: Verdict) -> Proposal:
     """Extend a fixable finding's remedy with the files that would be copied with its library.
 
-    If one of those copies has an unfixable error, say so too, and mark the finding unfixable.
+    `need` is the link to that library; with None, the proposal is returned unchanged. If one of the
+    copies has an unfixable error, the remedy says so too, and the finding's `fixable` becomes
+    False.
     """
     finding = proposal.finding
     if not need or not need.library or not finding.fixable:
@@ -109,7 +112,7 @@ def _copied_with(library: SharedObject, graph: Graph) -> list[SharedObject]:
 def _as_notes(on_copies: Sequence[Finding]) -> Iterator[Proposal]:
     """Turn the errors and warnings on libraries to be copied into one note for each rule.
 
-    Those of external-library are dropped.
+    Findings of the external-library rule get no note.
     """
     serious = (finding for finding in on_copies if finding.severity is not Severity.NOTE)
     for rule, (first, *_) in grouped(serious, lambda finding: finding.rule).items():

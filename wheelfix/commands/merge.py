@@ -120,7 +120,8 @@ def _change(intel: Wheel, arm: Wheel, member: Member) -> Change:
 def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFile | Proposal]:
     """Yield a staged file for each member that is only in `arm`, or that differs from `intel`'s.
 
-    Yield an error's Proposal instead if the two versions cannot be joined.
+    Where both wheels have the member, the file is their merger, such as a fat binary. If the two
+    cannot be merged, a Proposal with an error is yielded instead.
     """
     ours = intel.contents.members
     both = {**ours, **arm.contents.members}

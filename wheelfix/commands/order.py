@@ -18,7 +18,7 @@ def required_first(run: Run, paths: Sequence[Path]) -> list[Path]:
         try:
             outlines[path] = read_outline(path, run.settings.limits())
         except (OSError, WheelfixError):
-            continue  # its own report says so
+            continue  # the error is reported when that input is processed
     known: dict[str, tuple[str, ...]] = {}  # what any of a project's releases requires
     for outline in outlines.values():
         known[outline.project] = (*known.get(outline.project, ()), *outline.requirements)
@@ -28,5 +28,6 @@ def required_first(run: Run, paths: Sequence[Path]) -> list[Path]:
         requirements = known[outlines[path].project] if path in outlines else ()
         return len(required_projects(requirements, known))
 
-    # Each wheel is judged beside the earlier results, so ties must not depend on the command line.
+    # Each wheel is judged beside the repaired earlier ones, so the order can change the results.
+    # Ties are broken by name, to make it independent of the command line.
     return sorted(paths, key=lambda path: (depth(path), path.name))

@@ -66,13 +66,13 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
     findings += stale
     is_unchanged = all(plan.is_empty for plan in plans)
     if is_unchanged and found.status is Status.FAILED:
-        return found  # it has errors, and their fixes would change nothing
-    # An unchanged package is still copied to --wheel-dir.
+        return found  # the package has errors, and their fixes would change nothing
+    # Without --in-place, even an unchanged package is copied to --wheel-dir.
     has_nothing_to_write = is_unchanged and options.in_place
     if has_nothing_to_write and not options.tests:
         return replace(found, findings=by_severity(findings))
 
-    # The threads must stop before their staging directory goes.
+    # The workers are listed last, so that they stop before the staging directory is removed.
     with staging_in(directory, options.dry_run) as staging, package.workers:
         outcome = _edit_and_verify(run, package, verdict, plans, staging)
         if outcome.faults:
@@ -98,7 +98,10 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
 
 
 def _plan(verdict: Verdict, package: Package) -> tuple[list[Plan], list[Finding]]:
-    """Return one plan for each package in the input, and all findings with `fixed` set or not."""
+    """Return one plan for each package in the input, and all the findings.
+
+    A finding has `fixed` set if a plan makes fixes for it.
+    """
     plans, planned = [], []
     for part in verdict.parts or [verdict]:
         plan, proposals = plan_for(part, package.workers)
@@ -169,7 +172,11 @@ def _write(
 
 
 def _as_findings(refusal: UnfixableError, verdict: Verdict) -> list[Finding]:
-    """Turn the error of a failed edit into findings, under the rule that asked for the edit."""
+    """Turn the error of a failed edit into findings, under the rule that asked for the edit.
+
+    That is taken to be the rule of the file's most severe fixable finding, or else
+    external-library.
+    """
     in_that_file = (p.finding for p in verdict.proposals if p.finding.file == refusal.file)
     fixable = [finding for finding in by_severity(in_that_file) if finding.fixable]
     rule = rule_named(fixable[0].rule) if fixable else external_library.RULE

@@ -30,7 +30,8 @@ def why_one(run: Run, path: Path, library: str) -> PackageReport:
     for link in (*graph.links, *graph.every_link):
         if _is_about(context, link, library):
             search = _search_for(context, link)
-            # The same need from another entry point is shown only if its search ends differently.
+            # One binary's search for a library is listed again, for another entry point, only if it
+            # ends with a different route or file.
             need = link.user.path, search.arch, link.name
             searches.setdefault((need, search.route, search.provider), search)
     report = summarise(path, verdict)
@@ -77,7 +78,11 @@ def _steps(context: Context, link: Link) -> Iterator[Step]:
 
 
 def _steps_in_the_system(context: Context, link: Link) -> Iterator[Step]:
-    """Yield the last steps of a search: those in the system's cache and directories."""
+    """Yield the last steps of a search: those in the system's cache and directories.
+
+    Where the modelled loader sees this machine, each directory is a step. A library that the target
+    is trusted to provide, or that is sought on a clean machine, gets one summary step.
+    """
     if context.sees_this_machine and "/" not in link.name:
         found = link.replaced or (link.library if link.route is Route.SYSTEM else None)
         for directory in context.search_order.system:

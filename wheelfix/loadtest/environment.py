@@ -160,20 +160,23 @@ class LoadTestEnv:
     def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
         """Have the dynamic loader load a binary, and return the error text, or "" if it loads.
 
-        Return None if that cannot be done without running the program, as in this base class.
+        `limit` is in seconds. Return None if the binary cannot be loaded without running it, as in
+        this base class.
         """
         return None
 
     def misses_of_shell(self, text: str) -> Misses:
-        """Run a shell command under a tracer, and return what it looked for and did not find.
+        """Run a shell command under a tracer, and return the files that it sought and did not find.
 
-        This base class cannot trace, so it runs nothing and returns an empty result.
+        They help to explain why the command failed. This base class cannot trace, so it runs
+        nothing and returns an empty result.
         """
         return Misses()
 
     def misses_of(self, command: Sequence[str], limit: float) -> Misses:
-        """Run a program under a tracer, and return what it looked for and did not find.
+        """Run a program under a tracer, and return the files that it sought and did not find.
 
-        This base class cannot trace, so it runs nothing and returns an empty result.
+        They help to explain why a load failed. `limit` is in seconds. This base class cannot trace,
+        so it runs nothing and returns an empty result.
         """
         return Misses()

@@ -25,11 +25,13 @@ sys.exit(functools.reduce(getattr, {names!r}, importlib.import_module({module!r}
 def install(test_env: LoadTestEnv, package: Package, revision: Revision) -> None:
     """Install the package's files in the test environment, with the edits of `revision`.
 
-    If the package has an environment, such as conda's --prefix, its files are copied in first.
+    If the package has an environment, such as conda's --prefix, the files that it needs from there
+    are copied in first.
     """
     contents = test_env.context.contents
     for path, source in _environment_files(test_env):
-        # A symlink that an installer made in place of a copy leads to a cache that the test lacks.
+        # An installer may link to its cache in place of copying a file. The test lacks that cache,
+        # so such a symlink, which `tree` resolves to itself, is copied as a file.
         spelt = slashed(source)
         if source.is_symlink() and test_env.context.tree.resolve(spelt) != spelt:
             _clear_path(test_env, path).symlink_to(source.readlink())

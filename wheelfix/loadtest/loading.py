@@ -50,7 +50,11 @@ def groups_to_load(test_env: LoadTestEnv) -> Iterator[LoadGroup]:
 
 
 def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:
-    """Load a group's entry point with the real loader, and return what happened."""
+    """Load a group's entry point with the real loader, and return what happened.
+
+    If it cannot be tried here, as without a GPU driver, the result's `lacking` names what is
+    absent.
+    """
     entry = group.entry
     if (lacking := _first_unavailable(test_env, group)) is not None:
         return Load(entry, lacking=lacking)
@@ -65,8 +69,8 @@ def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:
 def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
     """Return the name of a library whose absence stops the group from being tested, or None.
 
-    It is one that users must supply and the test lacks, such as a GPU driver, or one that an
-    optional part of the package needs.
+    That is either a library that users must supply and the test lacks, such as a GPU driver, or one
+    that this site lacks and that only an optional part of the package needs.
     """
     chain = group.chain
     for each in chain:
@@ -83,6 +87,7 @@ def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
     """Load the entry point with ctypes in a new Python, after any libraries that dlopen it.
 
     If that fails, try again with its Python packages imported first, as they may preload libraries.
+    If it still fails by a crash or an exit, trace it to list the files that it did not find.
     """
     entry = group.entry
     libraries = [each.entry for each in group.chain if each.entry.image.role is not Role.EXECUTABLE]
@@ -90,12 +95,12 @@ def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
     complaint, loaded = _probe(test_env, [], paths)
     if not complaint:
         return Load(entry, unexpected=_only_in_the_model(test_env, group, loaded))
-    # Importing its Python package may make it loadable, as where that preloads libraries.
+    # The Python package around the binary may preload the libraries that it needs.
     modules = _packages_above(test_env, group.root)
     if modules and not _probe(test_env, modules, paths)[0]:
         return Load(entry)
     if complaint.startswith("cannot") or "still running" in complaint:
-        return Load(entry, complaint)  # a trace would explain neither a refusal nor a hang
+        return Load(entry, complaint)  # a trace adds nothing to a loader error or a hang
     misses = test_env.misses_of(_command(test_env, [], paths), TIME_LIMIT)
     return Load(entry, complaint, misses=misses)
 

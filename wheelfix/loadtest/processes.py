@@ -11,7 +11,7 @@ from wheelfix.host import os_calls
 from wheelfix.host.programs import running_program
 from wheelfix.host.workers import TICK_SECONDS, Workers
 
-_KEPT_BYTES = 1 << 20  # how much of the end of the output is kept. No pipe holds more
+_KEPT_BYTES = 1 << 20  # how much of the output's end is kept. One such read empties any pipe
 _LAST_LINES, _LONGEST_LINE = 4, 300
 
 
@@ -28,7 +28,10 @@ class ProcessResult(NamedTuple):
         return " | ".join(line[:_LONGEST_LINE] for line in list(filter(None, lines))[-_LAST_LINES:])
 
     def describe(self, limit: float | None) -> str:
-        """Describe how the program ended, in words that follow its name: "crashed with SIGSEGV"."""
+        """Describe how the program ended, in words that follow its name: "crashed with SIGSEGV".
+
+        Its last lines of output follow. `limit` is the time limit in seconds that it ran under.
+        """
         if self.status is None:
             how = f"was still running after {limit:g} seconds"
         elif crash := os_calls.ending_signal(self.status):
@@ -45,7 +48,10 @@ def run_to_end(
     workers: Workers,
     limit: float | None,
 ) -> ProcessResult:
-    """Run a command in `scratch` until it exits or `limit` seconds pass, then end its children."""
+    """Run a command in `scratch` until it exits or `limit` seconds pass, then end its children.
+
+    `workers` is only polled while waiting, so that progress is drawn and the run can be cancelled.
+    """
     deadline = time.monotonic() + limit if limit else float("inf")
     tail = bytearray()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -14,7 +14,7 @@ from wheelfix.formats.reading import read_binary_file
 from wheelfix.host.programs import run_program
 from wheelfix.resolving.context.context import Context
 
-_NAME = r"(python|pypy)(3)\.(\d+)(t?)"  # of an interpreter, or of its standard library
+_NAME = r"(python|pypy)(3)\.(\d+)(t?)"  # the name of an interpreter or its stdlib folder
 _TAG = r"(py|cp|pp)(\d)(\d*)-(\w+)"
 
 

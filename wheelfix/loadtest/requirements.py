@@ -50,7 +50,11 @@ def install_requirements(test_env: LoadTestEnv) -> None:
 
 
 def _declared(packages: Sequence[Contents], version: str, machine: str) -> Iterator[str]:
-    """Yield the packages' requirements for this Python and CPU, except those on each other."""
+    """Yield the packages' requirements, except those on each other, without their markers.
+
+    Only those are yielded whose markers hold for Python `version`, such as "3.11", on CPU
+    `machine`. Raises if one is invalid, or is a URL that pip would have to build.
+    """
     at_hand = {normalise_project(package.project) for package in packages}
     facts = {"python_version": version, "python_full_version": f"{version}.99", "extra": ""}
     for text in (text for package in packages for text in package.requirements):

@@ -65,8 +65,9 @@ def companions_of(
 ) -> list[Companion]:
     """Return the packages that will be installed beside a wheel, one for each project.
 
-    Where a project comes from several sources, a wheel of --with wins over an input of --together,
-    which wins over one installed in `environments`.
+    For one project, a wheel of --with wins over an input of --together, which wins over a copy
+    installed in `environments`. An installed project that the wheel does not require is left out if
+    it is pure Python or unreadable.
     """
     found: dict[str, Companion | None] = {normalise_project(contents.project): None}
     site = contents.site_packages
@@ -104,7 +105,7 @@ def _unrequired(run: Run, project: "Project", site_packages: str) -> Companion |
     if project.is_for_one_platform and key not in run.unreadable:
         try:
             return Companion(_native_part(run, project, site_packages), project)
-        except _UNREADABLE:  # nobody asked for this project
+        except _UNREADABLE:  # the wheel does not require this project, so its errors are ignored
             run.unreadable.add(key)
     return None
 
@@ -164,7 +165,7 @@ def _other_inputs(run: Run, contents: Contents, options: Options) -> list[Path]:
         try:
             name = WheelName.parse(path.name)
         except DamagedPackageError:
-            continue  # its own report says so
+            continue  # the bad name is reported when that input is processed
         is_itself = normalise_project(name.project) == normalise_project(contents.project)
         if not is_itself and can_share_a_python(contents, name.interpreters, name.platforms):
             offered.setdefault(normalise_project(name.project), []).append(path)
@@ -227,8 +228,9 @@ def _about(option: str) -> Iterator[None]:
 def build_environments(run: Run, context: Context) -> list[str]:
     """Return the paths of the environments whose projects are taken as installed with the wheel.
 
-    They are those that --with names or that are inputs of --together. Under a policy such as
-    `local`, whose wheels run on this machine, those that the wheel was built in are added.
+    These are the directories that --with names, and with --together the inputs that hold installed
+    projects. Under a policy such as `local`, whose wheels run on this machine, the environments
+    that the wheel was built in are added.
     """
     named = _named_environments(context.options)
     if context.options.together:
@@ -265,7 +267,10 @@ def folders_of(environments: Sequence[str]) -> list[str]:
 def footprints(
     run: Run, context: Context, companions: Sequence[Companion]
 ) -> Iterator[ImportFootprint]:
-    """Yield, for each companion with binaries, the libraries that importing it would load."""
+    """Yield, for each companion with binaries, the libraries that importing it would load.
+
+    The rules use these to find clashes with the judged wheel's libraries in one Python process.
+    """
     everyone = [context.contents, *context.companions]
     for companion in companions:
         contents = companion.contents
@@ -300,7 +305,8 @@ def pythons_footprint(context: Context, environments: Installed) -> Iterator[Imp
 def wheels_beside(run: Run, options: Options) -> Iterator[Contents]:
     """Yield the contents of each wheel that --with names and, with --together, each input wheel.
 
-    An environment is judged as if they were installed in it.
+    This is for an input that is an environment, which is judged as if these wheels were installed
+    in it.
     """
     inputs = sorted(run.inputs, key=_sort_key) if options.together else ()
     paths = [*map(Path, options.with_wheels), *inputs]

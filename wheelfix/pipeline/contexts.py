@@ -27,8 +27,9 @@ from wheelfix.systems.choice import (
 def context_of(run: Run, contents: Contents) -> Context:
     """Choose the package's target system, and return the Context for judging the package.
 
-    A py3-none-any or noarch package has no target, so its binaries are not judged, unless one of
-    them is broken or its Python code may open a library that --include names.
+    A py3-none-any or noarch package usually gets no target, so its binaries are not judged. It gets
+    one if it has a binary that is sure to fail, such as a program that lacks a library, or if its
+    Python code may open a library that --include names.
     """
     given = run.settings.options(contents.project)
     target = choose_system(contents, given.plat)
@@ -47,8 +48,8 @@ def context_of(run: Run, contents: Contents) -> Context:
 def _system_of_unreachable_libraries(run: Run, contents: Contents) -> System | None:
     """Return the system of a noarch package's binaries if one is sure to fail, or else None.
 
-    That is a binary whose search paths do not reach a library that is installed with it. It may be
-    optional, but it loads on no machine.
+    A binary is sure to fail if its search paths do not reach a library that is installed with it.
+    The package may work without that binary, but the binary loads on no machine.
     """
     target = system_of_libraries(contents)
     links = walk(context_for(run, contents, target)).links if target else ()
@@ -56,9 +57,10 @@ def _system_of_unreachable_libraries(run: Run, contents: Contents) -> System | N
 
 
 def _system_of_broken_programs(run: Run, contents: Contents) -> System | None:
-    """Return the system of a py3-none-any wheel's executables if one cannot load, or else None.
+    """Return the system of a py3-none-any wheel that has a program and a broken binary, or None.
 
-    An executable there may be optional, but one that lacks a library runs on no machine.
+    A binary is broken if a library that it needs would not be found. The wheel may work without its
+    program, but a program that lacks a library runs on no machine.
     """
     target = system_of_helpers(contents, run.settings.options(contents.project).plat)
     if target and any(link.route.fails for link in walk(context_for(run, contents, target)).links):
@@ -69,7 +71,7 @@ def _system_of_broken_programs(run: Run, contents: Contents) -> System | None:
 def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:
     """Return the system of a py3-none-any wheel's libraries if one cannot load, or else None.
 
-    Only a library counts that the wheel's Python code loads without catching the error.
+    A library is considered only if the wheel's Python code loads it without catching the error.
     """
     if not (target := system_of_libraries(contents)):
         return None
@@ -82,14 +84,19 @@ def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:
 
 
 def context_for(run: Run, contents: Contents, target: System | None) -> Context:
-    """Return the Context for judging a package on `target`, with its policy and companions."""
+    """Return the Context for judging a package on `target`, with its policy and companions.
+
+    A `target` of None is for a package whose binaries are not judged. Raises UsageError if the
+    policy or --use-system does not fit the package.
+    """
     name = run.default_policy or _default_policy(contents, target)
     policy = run.settings.policy(contents.project, name)
     options = run.settings.options(contents.project, name)
     recorded = contents.record.sysroot
     if recorded and not options.sysroot and os.path.isdir(recorded):
         options = replace(options, sysroot=recorded)
-    # Build images set this variable for every command, and it is about portable wheels.
+    # Build images set AUDITWHEEL_PLAT for every command. It names a portable tag, so the local
+    # policy ignores it.
     if policy.tags == "local" and options.plat == run.environ.get(SPECS["plat"].variable):
         options = replace(options, plat=None)
     context = Context(contents, None, options, policy, run.environ, host_system=assumed_system)

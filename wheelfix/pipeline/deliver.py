@@ -47,8 +47,9 @@ def directory_named(given: str) -> Path:
 def output_directory(package: Package, options: Options) -> Path:
     """Return the directory for the repaired package: --wheel-dir or, with --in-place, its own.
 
-    Raise if a directory is to be repaired without --in-place, or an archive's folder is protected.
-    For a directory, this also removes the temporary files that a killed run left.
+    Raise if a directory is to be repaired without --in-place, or if an archive would be replaced in
+    a protected place, such as conda's package cache. For a directory, this also removes the
+    temporary files that a killed run left.
     """
     if isinstance(package, Archive) and not options.in_place:
         return directory_named(options.wheel_dir)
@@ -102,7 +103,10 @@ def write_archive(
 
 
 def _nearest_writable(directory: Path, option: str) -> Path:
-    """Return `directory` or its nearest existing parent. Raise unless that can be written to."""
+    """Return `directory` or its nearest existing parent. Raise unless that can be written to.
+
+    `option` is the flag that named the directory, for the error's remedy.
+    """
     nearest = next(d for d in (directory, *directory.absolute().parents) if os.path.lexists(d))
     if not nearest.is_dir():
         raise UsageError(f"{nearest} is not a directory", f"Name a directory with {option}.")
@@ -115,10 +119,10 @@ def _nearest_writable(directory: Path, option: str) -> Path:
 def staged_debug_files(
     run: Run, package: Package, files: Sequence[DebugFile], options: Options
 ) -> Iterator[list[Move]]:
-    """Copy the debug files to a temporary folder near --debug-dir, and yield the Moves into it.
+    """Copy the debug files to a temporary folder, and yield the Moves that put them in --debug-dir.
 
-    The list is empty in a dry run. They are copied before the result is written, since it may
-    replace the only unstripped copy.
+    The list is empty in a dry run. The files are copied before the repaired package is written,
+    since that may replace the only unstripped copy of a binary.
     """
     if not files or not options.debug_dir:
         yield []
@@ -135,13 +139,14 @@ def staged_debug_files(
         moves = []
         for number, file in enumerate(files):
             flush_to_disk(ready := shutil.copyfile(file.location, staging / f"debug-{number}"))
-            # A binary that was partly stripped before has the same build ID, but fewer symbols.
+            # Only a file with debug information may replace an existing one: a binary that was
+            # partly stripped before has the same build ID, but fewer symbols.
             moves.append(Move(ready, directory / file.name, replaces=file.is_full))
         yield moves
 
 
 def _require_no_input(run: Run, package: Package, file: DebugFile, final: Path) -> None:
-    """Raise UsageError if a debug file would overwrite an input with different bytes."""
+    """Raise UsageError if moving a debug file to `final` would change one of the run's inputs."""
     if not file.is_full or not os.path.isfile(final):
         return
     inputs = filter(os.path.isfile, (*map(str, run.inputs), *package.files_read()))
@@ -178,8 +183,13 @@ def _reason_to_protect(run: Run, options: Options, final: Path, staging: Path) -
 
 
 def _would_replace(final: Path, file: Path, staging: Path) -> bool:
-    """Return whether a rename onto `final` would replace `file`, even by another path or mount."""
-    # Two mounts of one folder may differ in their device numbers, but both show what is staged.
+    """Return whether a rename onto `final` would replace `file`, even by another path or mount.
+
+    `staging` is this run's temporary folder, which serves to recognise a second mount of the folder
+    that holds it.
+    """
+    # Two mounts of one folder may differ in their device numbers, which defeats `samefile`. But the
+    # staging folder appears in both.
     shows_staging = os.path.lexists(file.parent / staging.name)
     is_beside = shows_staging and final.parent.samefile(staging.parent)
     if is_beside and os.path.lexists(twin := file.with_name(final.name)) and twin.samefile(file):
@@ -200,8 +210,9 @@ def deliver(
 ) -> Delivery:
     """Rename the staged archive `written` to `final`, unless this is a dry run.
 
-    Raises UsageError if that would replace an input or an earlier result with different bytes. With
-    --in-place, an input whose result has a new name is removed.
+    `along` has further files, such as debug files, to move at the same time. Raises UsageError if
+    the rename would change an input or an earlier result. With --in-place, `archive` itself may be
+    replaced, and it is removed if its result has a new name.
     """
     size, source = written.stat().st_size, archive.path
     replaces_input = options.in_place and final == source
@@ -213,7 +224,7 @@ def deliver(
         return Delivery(None, size)
     if options.in_place:
         shutil.copymode(source, written)
-    flush_to_disk(written)  # this is slow, so it comes before the last look at the input
+    flush_to_disk(written)  # slow, so do it before checking that the input is unchanged
     archive.close()  # not every system lets a file that is open be replaced
     as_read = run.change_detector.status_of(source)
     with committing(run, along):

@@ -40,7 +40,7 @@ class Outcome:
         self.verdict = verdict  # on the package with the revision applied
         self.revision = Revision()
         self.changes: list[Change] = []
-        self.findings: list[Finding] = []  # those that came up during the repair
+        self.findings: list[Finding] = []  # found during the repair, and not before it
         self.faults: list[Finding] = []  # the errors that forbid writing the result
         self.patchelf: PatchelfInfo | None = None
         self.debug_files: list[DebugFile] = []
@@ -63,9 +63,10 @@ class Outcome:
 
 
 def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposal]]:
-    """Return the repair's plan, and the proposals less the optional fixes that cannot be made.
+    """Return the repair's plan, and the verdict's proposals with only the fixes that it makes.
 
-    The libraries to be copied are hashed first, since their new names contain the hash.
+    For example, a warning loses its fixes if its file cannot be edited. The libraries to be copied
+    are hashed first, since their new names contain the hash.
     """
     context, host_cache = verdict.context, verdict.context.binary_cache.host_cache
     sizes = {copy.path: copy.member.size for copy in verdict.graph.copies}
@@ -83,10 +84,11 @@ def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposa
 def edit_and_verify(
     run: Run, package: Package, before: Verdict, plan: Plan, staging: Path
 ) -> Outcome:
-    """Make the plan's edits in `staging`, and judge the edited bytes afresh.
+    """Make the plan's edits in `staging`, and judge the edited files afresh.
 
-    The repair is verified once no error remains and a new plan is empty. Otherwise the outcome has
-    `faults`, and must not be written.
+    `before` is the verdict on the unedited package. If the new verdict asks for more edits, they
+    are made too, in up to three rounds. The repair is verified once no error remains and a new plan
+    is empty. Otherwise the outcome has `faults`, and must not be written.
     """
     outcome, context = Outcome(before), before.context
     for number in range(_MOST_ROUNDS):
@@ -111,7 +113,7 @@ def edit_and_verify(
         plan, proposals = plan_for(verdict, package.workers)
         left = [replace(proposal.finding, remedy="") for proposal in proposals if proposal.fixes]
         if plan.is_empty:
-            # An error whose fix comes to nothing is still there.
+            # An error may have fixes that change no file. It is not cured, so it is a fault.
             outcome.faults = as_found_in_verifying(errors_among(left))
             return outcome
         outcome.findings += [replace(finding, fixed=True) for finding in left]

@@ -36,7 +36,7 @@ class EditCache:
         self._cleanup = ExitStack()
         self._directory: Path | None = None
         self._numbers = count()
-        # Each entry with its recipe, from the least recently used.
+        # Each cached edit with its `_recipe`, ordered from the least recently used.
         self._entries: dict[Hashable, tuple[object, CachedEdit]] = {}
         self._in_use: set[Hashable] = set()
 
@@ -65,8 +65,8 @@ class EditCache:
     def path_for(self, edit: Edit, options: Options) -> Path | None:
         """Return a path in the cache to write the edit's result to, or None to leave it uncached.
 
-        Only a vendored library is cached, if it has no debug file and no entry yet, and another
-        wheel follows. Threads may call this and `add` at the same time.
+        An edit is cached only if it is of a library being copied in, makes no debug file, has no
+        entry yet, and another wheel follows. Threads may call this and `add` at the same time.
         """
         has_a_debug_file = edit.strip and options.debug_dir
         is_wanted = self.accepts_entries and edit.source.is_copy and not has_a_debug_file
@@ -82,7 +82,10 @@ class EditCache:
         return made.file
 
     def evict(self) -> None:
-        """Delete entries that the last wheel did not use, oldest first, until they fit 256 MiB."""
+        """Delete entries that the last wheel did not use, until the unused ones fit in 256 MiB.
+
+        The least recently used go first. Call this between wheels.
+        """
         entries = self._entries.items()
         unused = {key: cached.file for key, (_, cached) in entries if key not in self._in_use}
         excess = sum(file.member.size for file in unused.values()) - _MOST_UNUSED_BYTES

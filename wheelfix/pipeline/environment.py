@@ -53,8 +53,8 @@ def _sharing_a_python(
 ) -> list[ImportFootprint]:
     """Return the footprints of the packages that are in the same site-packages as `part`.
 
-    A directory may hold several environments. A conda package names no site-packages, and so
-    matches all of them.
+    One input directory may hold several environments, whose packages never share a process. A conda
+    package names no site-packages, and so matches every package.
     """
     return [
         footprint

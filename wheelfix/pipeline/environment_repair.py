@@ -31,7 +31,8 @@ def edit_and_verify_each(
         if total.faults:
             return total
         after[number], changed[number] = outcome.verdict, outcome.verdict.context.contents
-    # Each was verified beside the others as they were. One's new search path may mislead another.
+    # Each package was verified beside the unedited others. A new search path in one may change what
+    # another loads, so judge again each package that loads a file of a changed one.
     for number, verdict in enumerate(after):
         others = [contents for index, contents in changed.items() if index != number]
         if _loads_any(verdict, others):
@@ -44,9 +45,10 @@ def edit_and_verify_each(
 
 
 def _with_owners(revision: Revision, contents: Contents) -> Revision:
-    """Return the revision with `new_owners` giving its new files to the project of `contents`.
+    """Return the revision with its new files assigned to the project of `contents`.
 
-    They are then uninstalled with it. Files that are no installed package's get no owner.
+    That goes in `new_owners`, so that the files are uninstalled with the project. If `contents` is
+    not an installed package, the revision is returned unchanged.
     """
     if not contents.traits.is_installed:
         return revision

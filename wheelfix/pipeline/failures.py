@@ -9,7 +9,7 @@ from pathlib import Path
 from wheelfix.errors import DISK_FULL, SHORTAGES, LimitError, StorageError, WheelfixError
 from wheelfix.model.report import PackageReport, Status
 
-# A URL that was taken for a path has lost one of its slashes.
+# Matches "user:password@" in a URL. One slash is enough, since Path turns "//" into "/".
 _CREDENTIALS = r"(\w\w:[/\\]{1,2})[^/\\\s]+@"
 _SHORTAGE_MESSAGES = {
     errno.ENOMEM: ("there is not enough memory", "Raise `ulimit -v`, or give the job more."),
@@ -26,7 +26,7 @@ def shortage(error: BaseException) -> int | None:
         return errno.ENOMEM
     if isinstance(error, OSError) and error.errno in SHORTAGES:
         return error.errno
-    if isinstance(error, ImportError):  # the loader gives only text
+    if isinstance(error, ImportError):  # it has no errno, only the dynamic loader's message
         if "failed to map segment" in str(error):
             return errno.ENOMEM
         return next((code for code in SHORTAGES if os.strerror(code) in str(error)), None)

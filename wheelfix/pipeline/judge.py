@@ -36,6 +36,6 @@ def judge_again(first: Context, contents: Contents) -> Verdict:
     options = replace(first.options, use_system=(), dry_run=False, ignore=ignore)
     target = first.target
     if target and not contents.is_part_of_an_input:
-        # A new tag may name fewer CPUs.
+        # Choose the system again, since the repaired package's tag may name fewer CPUs.
         target = choose_system(contents, options.plat) or target.for_contents(contents)
     return verdict_on(replace(first, contents=contents, options=options, target=target))

@@ -32,10 +32,11 @@ def choose_releases(subject: Release, offered: Mapping[str, Sequence[Release]]) 
 
 
 def _next_project(chosen: Sequence[Release], left: Mapping[str, Sequence[Release]]) -> str:
-    """Return the project to choose a release for next.
+    """Return the name of the project in `left` whose release should be chosen next.
 
-    One with a single release comes first. Next is one that a chosen release requires, and last is
-    one that those in turn require, since their choice may restrict its versions.
+    A project with a single release comes first, and then one that a chosen release requires. A
+    project waits if a required but unchosen one requires it too, since that choice may restrict its
+    versions.
     """
     if sole := [name for name, releases in left.items() if len(releases) == 1]:
         return min(sole)
@@ -51,8 +52,8 @@ def _required_by(releases: Iterable[Release]) -> set[str]:
 def _preference(release: Release, chosen: Sequence[Release]) -> tuple[object, ...]:
     """Return a sort key by which the best release is highest: fewest conflicts, then newest.
 
-    Conflicts with the subject, `chosen[0]`, weigh most. A requirement with a marker weighs less,
-    since it may be for another Python.
+    Conflicts with the wheel being judged, `chosen[0]`, weigh most. A requirement with a marker
+    weighs less, since it may be for another Python. A final release beats any pre-release.
     """
     faults = []
     for others in (chosen[:1], chosen[1:]):
@@ -63,7 +64,7 @@ def _preference(release: Release, chosen: Sequence[Release]) -> tuple[object, ..
 
 
 def _unmet(user: Release, release: Release) -> Iterator[Requirement]:
-    """Yield the requirements of `user` on this release's project that its version does not meet."""
+    """Yield each requirement of `user` on `release`'s project that `release`'s version fails."""
     for text in user.requirements:
         if requirement_name(text) != release.project:
             continue

@@ -39,7 +39,7 @@ class Run:
     ) -> None:
         self.settings, self.environ, self.default_policy = settings, environ, default_policy
         self.timestamp = source_date_epoch(environ)
-        self.protected: dict[str, str] = {}  # files that no result may replace, and why not
+        self.protected: dict[str, str] = {}  # the files that no result may replace, and why
         self.inputs: list[Path] = []  # with --together, each is judged beside the others
         self.change_detector = ChangeDetector()
         self._progress, self._has_threads = progress, True
@@ -49,7 +49,7 @@ class Run:
         self.native_parts: dict[tuple[str, str], Contents] = {}
         self.footprints: dict[tuple[str, str], ImportFootprint] = {}
         self.unreadable: set[tuple[str, str]] = set()
-        self.environments: dict[str, Mapping[str, Project]] = {}  # the projects of each
+        self.environments: dict[str, Mapping[str, Project]] = {}  # projects, by environment
         self.host_cache, self.edit_cache = HostCache(), EditCache()
         self._upcoming: deque[Path] = deque()
         self._ahead: ReadAhead | None = None
@@ -72,14 +72,17 @@ class Run:
             self._free_resources()
 
     def _read_ahead(self, current: Path | None = None) -> None:
-        """Start opening the next wheel in the background, if there are threads to spare."""
+        """Start opening the next wheel in the background, if there are threads to spare.
+
+        `current` is the input being processed. The next is not opened early if it is the same file.
+        """
         if self._ahead or not self._upcoming or not self._has_threads:
             return
         path, jobs = self._upcoming[0], self.settings.options().jobs or usable_cpus()
         threads = 2 * jobs + 1
         if jobs > 1 and affordable_threads(threads) == threads and is_wheel_file(path):
-            with suppress(OSError, MemoryError, RuntimeError):  # it is opened in its turn
-                # Not every system lets a file that is open be replaced.
+            with suppress(OSError, MemoryError, RuntimeError):  # it will be opened later
+                # --in-place may replace `current`, which some systems refuse while it is open.
                 if not (current and current.samefile(path)):
                     self._ahead = ReadAhead(path, self.settings, jobs)
 
@@ -98,7 +101,10 @@ class Run:
 
     @contextmanager
     def open(self, path: Path, to_repair: bool = False) -> Iterator[Package]:
-        """Open an input for the block. On leaving, raise if any file that was read has changed."""
+        """Open an input for the block. On leaving, raise if any file that was read has changed.
+
+        With `to_repair`, a directory that must not be changed, such as a package cache, is refused.
+        """
         try:
             package = self._opened_ahead(path)
             if not package and path.is_file():
@@ -112,7 +118,8 @@ class Run:
                     self._read_ahead(path)
                     yield package
         finally:
-            # A change voids a verdict, and is the true cause of whatever else went wrong.
+            # If a file changed, the verdict is void, and the change probably caused any error from
+            # the block. So this error replaces that one.
             self.change_detector.require_unchanged()
 
     def _opened_ahead(self, path: Path) -> Package | None:
@@ -165,7 +172,7 @@ class Run:
             is_disk_full = isinstance(error, OSError) and error.errno in DISK_FULL
             may_retry = wants_fewer_threads or (is_disk_full and self.edit_cache.uses_disk)
             failure = str(explain(error, self.environ))
-        self._free_resources()  # they may hold the memory or disk space that this input lacked
+        self._free_resources()  # to release the memory or disk space that this input lacked
         if not may_retry:
             return report_on_failure(path, failure)
         self.edit_cache.accepts_entries = False

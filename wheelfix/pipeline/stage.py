@@ -42,7 +42,11 @@ class Stage:
         edit_cache: EditCache,
         on_written: Callable[[Path], None],
     ) -> None:
-        """`on_written` is called with each edited file once written, before it is verified."""
+        """Prepare to write files in `directory`.
+
+        `on_written` is called with each edited file as soon as it is written, so that the caller
+        can start compressing it while it is being verified.
+        """
         self._context, self._workers, self._directory = context, workers, directory
         self._edit_cache, self._on_written = edit_cache, on_written
         self._tools: list[PatchelfInfo | None] = []  # one for each edit
@@ -119,13 +123,14 @@ class Stage:
 
         edits = sorted(plan.edits, key=lambda edit: -edit.source.member.size)
         self._workers.begin("editing", sum(edit.source.member.size for edit in edits))
-        # An editor may peak at twice the size of its file.
+        # The last argument is an edit's memory cost: an editor may hold twice its file's size.
         return self._workers.map(edit_one, enumerate(edits), lambda e: 2 * e[1].source.member.size)
 
     def _edit(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
         """Write `original` to `target` with one edit made, verify it, and return the staged file.
 
-        First, the debug file is saved for --debug-dir, and any strings are overwritten.
+        Before the editor runs, the debug file is saved for --debug-dir, and `edit.overwrites`, such
+        as a variable's new name, are written into a temporary copy and checked.
         """
         if edit.strip and self._context.options.debug_dir:
             kept = target.with_suffix(".debug")
@@ -170,7 +175,10 @@ class Stage:
 
 
 def _refusal(editor: Editor, edit: Edit, fault: str) -> UnfixableError:
-    """Return the error for an edit that failed verification, naming any tool under suspicion."""
+    """Return the error for an edit that failed verification, where `fault` says what is wrong.
+
+    If a tool with known bugs made the edit, such as an old patchelf, the error names that tool.
+    """
     way_round = "Leave out --strip" if edit.strip else "Link it with the paths that it needs"
     when, remedy = "after it was edited", f"{way_round}, and report this as a bug."
     if suspect := editor.suspect(edit):

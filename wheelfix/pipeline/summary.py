@@ -93,7 +93,8 @@ def size_changes(
     """
 
     def sizes(contents: Contents, compressed: Mapping[str, int]) -> dict[str, int]:
-        # A new version renames .dist-info and .data, so those are matched by what follows.
+        # A new version renames the .dist-info and .data folders, so their files are matched without
+        # the version.
         tails = {_without_version(name): size for name, size in compressed.items()}
         files = (member for member in contents.members.values() if member.link is None)
         return {m.name: tails.get(_without_version(m.name), m.size) for m in files}
@@ -114,9 +115,10 @@ def _without_version(name: str) -> str:
 
 
 def with_final_notes(report: PackageReport, context: Context) -> PackageReport:
-    """Return the report with the findings of the END topic, such as on an unused --ignore.
+    """Return the report with the findings that must come last, such as on an unused --ignore.
 
-    Call it last, since any earlier finding may use an --ignore.
+    These are the findings of `topics.END`. Call this after every other step, since any earlier
+    finding may be the one that an --ignore matches.
     """
     notes = findings_on(context, topics.END, frozenset(context.ignores_in_use))
     return replace(report, findings=(*report.findings, *notes))

@@ -92,7 +92,7 @@ def _set_up(run: Run, test_env: LoadTestEnv, package: Package, revision: Revisio
         installed = companions.installed_in(run, companions.build_environments(run, context))
         for each in companions.companions_of(run, contents, context.options, installed):
             if each.is_unrequired and not isinstance(each.source, Path):
-                continue  # only the build had it
+                continue  # a project of the build's environment, which users need not have
             with companions.opened(run, each.source, contents.site_packages) as other:
                 install_companion(test_env, other)
     install(test_env, package, revision)

@@ -107,9 +107,10 @@ def _summary_line(change: Change) -> str:
 
 
 def growth(package: PackageReport) -> str:
-    """Return a phrase such as "80% of what was added is libfoo.so (2.0 MB)".
+    """Return a phrase that names the files that grew most in a repair.
 
-    Return "" if no file grew, or if nothing was copied and under 10 kB was added.
+    An example is "80% of what was added is libfoo.so (2.0 MB)". Return "" if no file grew, or if
+    nothing was copied and under 10 kB was added.
     """
     grown = [(each.after - each.before, each.file) for each in package.sizes]
     grown = sorted((item for item in grown if item[0] > 0), reverse=True)

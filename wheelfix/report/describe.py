@@ -83,8 +83,13 @@ def _write_tree(
     by_file: Mapping[tuple[str, str], BinaryInfo],
     shown: set[BinaryInfo],
 ) -> None:
-    """Write the dependency tree under `root`, expanding a library only where it first appears."""
-    # A heading, its style, the binary under it, and its depth. A stack, as chains can be long.
+    """Write the dependency tree under `root`, expanding a library only where it first appears.
+
+    `by_file` maps (file, CPU) to a binary. `shown` has the binaries expanded so far, and is
+    updated.
+    """
+    # Each entry is (line, its style, the binary to expand under it, depth). This is a stack and not
+    # recursion, since a chain of libraries can be very long.
     pending: list[tuple[str, str, BinaryInfo | None, int]] = [("", "", root, 0)]
     while pending:
         heading, style, binary, depth = pending.pop()

@@ -18,14 +18,14 @@ _COMMANDS_THAT_ONLY_READ = ("check", "show", "why")
 class Edits:
     """A group of files that all got the same changes."""
 
-    files: tuple[str, ...]  # empty where they are made to the whole package
+    files: tuple[str, ...]  # empty for changes to the package as a whole
     changes: tuple[Change, ...]
 
 
 def shown(text: object, longest: int = _LONGEST_TEXT) -> str:
     """Return text made printable and cut to `longest` characters by dropping its middle.
 
-    The middle goes because paths differ at their ends.
+    The start and the end are kept, since that is where two long paths usually differ.
     """
     plain = printable(text)
     half = (longest - 1) // 2

@@ -12,7 +12,8 @@ from wheelfix.structures import structure
 
 LABELS = ("error", "warning", "fixed", "unverified", "note")
 _COMMANDS_THAT_REPAIR = ("repair", "unmanylinuxize")
-# Up to this many fixable faults are listed, since that takes hardly more room than a count.
+# A failed repair lists its fixable faults if there are at most this many, and otherwise only counts
+# them.
 _MOST_FIXABLE_STATED = 2
 
 
@@ -25,7 +26,7 @@ class Fault:
     problem: str
     remedy: str
     files: tuple[str, ...]  # empty where it is about the whole package
-    package: str | None = None  # in an environment
+    package: str | None = None  # the installed package, if the input is an environment
 
     @property
     def count(self) -> int:
@@ -93,7 +94,10 @@ def by_package(findings: Sequence[Finding]) -> list[tuple[str, Sequence[Finding]
 def faults_by_rule(
     findings: Iterable[Finding], by_cause: bool = True
 ) -> dict[tuple[str, str], list[Fault]]:
-    """Merge findings into faults, and group those by (label, rule name)."""
+    """Merge findings into faults, and group those by (label, rule name).
+
+    `by_cause` is as for `faults`.
+    """
     return grouped(faults(findings, by_cause), lambda fault: (fault.label, fault.rule))
 
 
@@ -117,9 +121,10 @@ def is_blocked(package: PackageReport, command: str) -> bool:
 
 
 def focus(package: PackageReport, command: str) -> Focus:
-    """Return the findings to show: all, or only the unfixable errors if they failed a repair.
+    """Choose which of a package's findings a report shows in full.
 
-    In that case the others are counted in `rest`, or stated in `would_fix`.
+    Normally that is all of them. If a repair failed on errors that it cannot fix, it is only those
+    errors. The other findings are then counted in `rest`, or listed briefly in `would_fix`.
     """
     if not is_blocked(package, command):
         return Focus(package.findings)

@@ -18,7 +18,8 @@ _RENDERERS = {".json": render_json, ".html": render_html, ".md": render_markdown
 def _require_no_input(path: Path, final: Path) -> None:
     """Raise UsageError if the report would overwrite a package, a binary or an install record.
 
-    This goes by the file's content, since a symlink or a mount may give a package any name.
+    `final` is the real path of `path`. A package or binary is recognised by its first bytes, since
+    a symlink or a mount may give it any name. A record is any file in conda-meta or a .dist-info.
     """
     is_a_record = final.parent.name == "conda-meta" or final.parent.suffix == ".dist-info"
     with if_readable(), open_regular(final) as file:

@@ -23,7 +23,7 @@ class _Annotation(NamedTuple):
 
 def render_annotations(report: Report) -> str:
     """Return the report's errors and warnings as GitHub Actions annotations, one on each line."""
-    # Packages take turns, so that one with many faults cannot hide another's.
+    # Interleave the packages' annotations, so that one package cannot use up GitHub's limit.
     turns = zip_longest(*(_annotations(package, report.command) for package in report.packages))
     annotations = [annotation for turn in turns for annotation in turn if annotation]
     commands, dropped = [], []

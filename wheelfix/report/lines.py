@@ -7,7 +7,7 @@ from wheelfix.report.text import printable
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 36}
 _QUOTED_OPTION = r"""--[a-z-]+[ =](?:'[^']*'|"'")+"""
-_UNBROKEN_SPACE = "\0"  # which no printable text has
+_UNBROKEN_SPACE = "\0"  # stands in for a space that must not end a line
 
 
 class Lines:
@@ -20,8 +20,8 @@ class Lines:
     def add(self, text: str = "", indent: int = 0, style: str = "", hang: int = 0) -> None:
         """Add a paragraph, wrapped to the width, with its later lines indented by `hang` more.
 
-        It breaks only at spaces, and never within a quoted option, so that the option can be
-        copied.
+        `style` is a key of _STYLES, such as "bold" or "red". Lines break only at spaces, and never
+        within an option's quoted value, so that the option can be copied into a shell.
         """
         text = printable(text)
         lines = textwrap.wrap(
@@ -38,7 +38,7 @@ class Lines:
     def add_verbatim(self, text: str, style: str = "") -> None:
         """Add one line without wrapping it. Control characters and CI commands are escaped."""
         text = printable(text)
-        if text.lstrip().startswith("::"):  # a command to GitHub's runner
+        if text.lstrip().startswith("::"):  # GitHub's runner would obey this line as a command
             text = text.replace("::", r"\x3a:", 1)
         if self._colour and style:
             text = f"\x1b[{_STYLES[style]}m{text}\x1b[0m"

@@ -31,7 +31,8 @@ _STYLES = {
 }
 # How many faults of one rule are shown without -v.
 _MOST_SHOWN = {"error": 10, "warning": 3, "note": 3, "unverified": 3, "fixed": 2}
-# Only our own words come before a command, so a name in a remedy cannot pose as one.
+# Matches a remedy that ends in a shell command, which is printed unwrapped. Only plain words may
+# come before "run:", so a file's name in a remedy cannot pose as a command.
 _COMMAND = r"(?s)([A-Za-z, ]+ run:) (.+)"
 # Under a package's heading, this part of its files' paths is left out.
 _SITE_PACKAGES = r"(?<![^ (])[Ll]ib(64)?/([\w.]+/)?site-packages/"
@@ -90,7 +91,8 @@ def _chosen(package: PackageReport, detail: Detail) -> Focus:
     if detail.verbose:
         return Focus(package.findings)
     findings, rest, would_fix = focus(package, detail.command)
-    # A finding is worded in the present tense, so a fixed one is shown only in a dry run.
+    # Findings are worded in the present tense, which is false of one that has been fixed. In a dry
+    # run it is still true, so only there are fixed findings shown.
     is_still_true = detail.dry_run
     shown = [f for f in findings if not f.fixed or (is_still_true and f.severity != "note")]
     return Focus(shown, rest, would_fix)
@@ -137,7 +139,7 @@ def _how_many_to_show(kind: str, rule: str, count: int) -> int:
     # A dry run is made to see which libraries --use-system could replace, so all are listed.
     if rule == "bundled-library":
         return count
-    # Each has its own --ship option to paste, and any of them may be the one that is needed.
+    # Each of these warnings gives its own --ship option, and the user may need any one of them.
     if (kind, rule) == ("warning", "outside-resource"):
         return count
     if count == _MOST_SHOWN[kind] + 1:  # "and 1 more" would save no room

@@ -171,7 +171,10 @@ class Libraries:
         return matches_any(symbol, self._runtime_symbols)
 
     def is_stub(self, name: str, size: int) -> bool:
-        """Return whether a file of this name and size is a link-time stub of the real library."""
+        """Return whether a file of this name and size is a link-time stub of the real library.
+
+        It is if its size in bytes is below its family's `stub-below-bytes`.
+        """
         return any(size < family.stub_below_bytes and family.has(name) for family in self._families)
 
     def takes_from_host(self, name: str, symbol: str) -> bool:
@@ -186,7 +189,11 @@ class Libraries:
         return [family for family in self._families if family.symbols_from_host]
 
     def built_in_lacks(self, path: str, symbols: Iterable[str]) -> bool:
-        """Return whether the operating system's own build of a library lacks any of the symbols."""
+        """Return whether the operating system's own build of a library lacks any of the symbols.
+
+        `path` is the name or path by which a binary needs the library. The answer comes from
+        `not-built-in-symbols` in libraries.toml, so it is False for a library with no such entry.
+        """
         globs = [g for n in self._indices_of(path) for g in self._families[n].not_built_in_symbols]
         return bool(globs) and any(matches_any(symbol, globs) for symbol in symbols)
 

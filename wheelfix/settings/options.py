@@ -36,14 +36,14 @@ class Spec(NamedTuple):
     group: Group
     help: str
     default: object
-    metavar: str = ""  # empty for a switch. One that is on by default has a --no- form
+    metavar: str = ""  # empty for a switch, which takes no value
     is_path: bool = False  # in a TOML file, relative to that file
-    may_be_path: bool = False  # likewise, where it looks like one and not like a name
+    may_be_path: bool = False  # as is_path, if the value has a "/" or ends in .toml
     may_be_empty: bool = False
     choices: tuple[str, ...] = ()
     form: Form | None = None
     variable: str = ""  # the environment variable that sets it
-    # It acts before a package is opened or after all of them, so no policy can set it.
+    # True if the option applies to the run and not to one package, so no policy can set it.
     whole_run: bool = False
     bounds: tuple[int, int] | None = None  # the range of an option that is a whole number
     replaces: bool = False  # a list that takes the place of a policy's, and does not add to it

@@ -75,7 +75,8 @@ class Policy:
     page_sizes: Mapping[str, int]
     rules: Mapping[str, str]  # the severities that are set. Any other rule's is "auto"
     system_libraries_by_cpu: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # The options given on the command line or in the call. Others may be meant for other packages.
+    # The names of the options given on the command line or in the API call. Only these are surely
+    # meant for this package: a file or a variable may serve many.
     explicit_options: frozenset[str] = frozenset()
 
     @property
@@ -159,6 +160,7 @@ def _libraries_with(
 ) -> Libraries:
     """Return the built-in library families, with those that a policy adds.
 
+    `drivers` and `desktop` are the globs of the policy's driver-libraries and desktop-libraries.
     The result is cached, so packages with the same policy share its lookups.
     """
     by_role = Family(drivers, role=LibraryRole.DRIVER), Family(desktop, role=LibraryRole.DESKTOP)
@@ -232,7 +234,10 @@ def _parse(written: Mapping[str, Any], path: Path) -> tuple[str | None, list[_La
 
 
 def _checked_settings(table: Mapping[str, Any], where: str, base: Path) -> dict[str, Any]:
-    """Check the keys of a policy file or of one project section, and return them normalised."""
+    """Check the keys of a policy file or of one project section, and return them normalised.
+
+    `where` starts each error message, and relative paths are joined to `base`.
+    """
     settings: dict[str, Any] = {}
     options = {}
     for written, value in table.items():

@@ -99,7 +99,7 @@ def _new_names(options: Options) -> dict[str, str]:
     for text in options.rename_requirement:
         old, _, new = text.partition("=")
         new_names.setdefault(normalise_project(old), new)
-    # So OLD=OLD takes back a rename of a lower layer.
+    # Drop each OLD=OLD, which is how a higher layer of settings cancels a lower layer's rename.
     new_names = {old: new for old, new in new_names.items() if old != normalise_project(new)}
     for old, new in new_names.items():
         if further := new_names.get(normalise_project(new)):
@@ -126,7 +126,7 @@ def _changed(text: str, new_name: str | None, update: _Parts | None) -> str:
     """Return one requirement with its rename and update applied, or as written if unchanged."""
     wanted = original = _Parts.parse(text)
     if new_name:
-        is_url = original.versions.startswith("@")  # of the old project
+        is_url = original.versions.startswith("@")  # a URL would still fetch the old project
         wanted = wanted._replace(name=new_name, versions="" if is_url else original.versions)
     if update:
         extras = tuple(dict.fromkeys((*wanted.extras, *update.extras)))

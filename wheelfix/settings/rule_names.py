@@ -14,7 +14,7 @@ def rule_modules(system: str | None) -> dict[str, str]:
     """Map rule names to modules, for one system's own rules or, given None, the common rules."""
     folders = ("systems", SYSTEMS[system].folder, "rules") if system else ("rules",)
     modules = {}
-    # pkgutil would take a folder that it failed to list for an empty one, and no rule would run.
+    # Not pkgutil: it treats a folder that it cannot list as empty, and then no rule would run.
     for file in sorted(os.listdir(SOURCE_DIRECTORY.joinpath(*folders))):
         stem, suffix = os.path.splitext(file)
         if suffix == ".py" and stem.isidentifier() and stem != "__init__":
@@ -26,7 +26,7 @@ def rule_modules(system: str | None) -> dict[str, str]:
 def defining_modules() -> dict[str, str]:
     """Map the name of every rule to the module that defines it."""
     modules: dict[str, str] = {}
-    for system in (*SYSTEMS, None):  # a system's file may only add checks to a common rule
+    for system in (*SYSTEMS, None):  # common rules win: a system's file only adds checks to one
         modules |= rule_modules(system)
     return modules
 

@@ -14,7 +14,7 @@ DIRECTORY = POLICY_DIRECTORY / "symbols"
 NOWHERE = "none"  # in place of a version, where the symbol does not exist for a CPU
 # The versions that the list of Python's symbols covers. A t marks a free-threaded build.
 PYTHONS = (*(f"3.{minor}" for minor in range(8, 16)), "3.13t", "3.14t")
-# A module's own initialiser looks like Python's API, and is not.
+# An extension module's init function is named like Python's C API, but is no part of it.
 _INITIALISERS = ("PyInit_", "PyModExport_", "_PyInit_", "_PyModExport_")
 
 

@@ -47,7 +47,7 @@ _SYSTEMS = (
     ),
 )
 SYSTEMS = {info.name: info for info in _SYSTEMS}
-# The first is also the policy of a wheel that is for no system in particular.
+# The first of these policies is also the default for a wheel that is for no particular system.
 WHEEL_POLICIES = tuple(policy for info in _SYSTEMS for policy in info.policies)
 PLAT_PATTERN = "|".join(info.plat_pattern for info in _SYSTEMS)
 

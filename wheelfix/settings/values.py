@@ -109,7 +109,10 @@ def whole_number(value: object, bounds: tuple[int, int], label: str) -> int:
 
 
 def _text(spec: Spec, value: object, label: str, base: Path | None) -> str:
-    """Check one text value of an option, and resolve it against `base` if it is a path."""
+    """Validate one text value of an option, and return it, joined to `base` if it is a path.
+
+    `base` is the folder of the TOML file that set it, or None. `label` names it in error messages.
+    """
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or "\0" in text:
         raise UsageError(f"{label} is {value!r}", "Give text, in quotes.")

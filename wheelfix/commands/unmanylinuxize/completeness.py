@@ -17,10 +17,12 @@ from wheelfix.settings.requirements import requirements_under
 def require_complete(wheels: Sequence[Outline], python: TargetPython, settings: Settings) -> None:
     """Raise UsageError unless each wheel's requirements are all met by others among `wheels`.
 
-    They are compared as they will be once converted, with edited requirements and versions.
+    The wheels are compared as they will be once converted, with edited requirements and versions.
+    Only requirements whose markers hold for `python` are checked.
     """
     by_project = {wheel.project: wheel for wheel in wheels}
-    # Each project is needed by itself, and then with each extra that another asks of it.
+    # The (project, extra) pairs to check. Each project starts with no extra, and the loop appends
+    # the extras that other wheels ask of it.
     needed = [(project, "") for project in by_project]
     for project, extra in needed:
         for requirement in _requirements(by_project[project], settings):
@@ -52,7 +54,8 @@ def _require_met(
 ) -> None:
     """Raise UsageError unless `wheel` exists and its version satisfies `project`'s requirement.
 
-    Both its present and its converted version must. A requirement with a URL is never met.
+    The version must satisfy it both as fetched and as converted. A requirement with a URL is never
+    met, since pip would not take it from the wheelhouse.
     """
     need = f"{project} requires {requirement}"
     if not wheel or not requirement.specifier.contains(wheel.version, prereleases=True):

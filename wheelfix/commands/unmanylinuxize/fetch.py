@@ -39,7 +39,7 @@ def fetch(run: Run, request: Request, python: TargetPython, staging: Path) -> li
     words += [f"--platform={tag}" for tag in pip.platforms_from_portable_to_native(run.environ)]
     named = {wheel.name: wheel for wheel in request.wheels}
     excluded: set[SiteResult] = set()
-    while True:  # each round excludes the site's own results that pip took in the last
+    while True:  # each round excludes the already converted wheels that pip has picked so far
         constraints.write_text("".join(f"{each.exclusion}\n" for each in sorted(excluded)))
         if complaint := pip.run_pip([*words, *wanted], run.environ, staging, view):
             results = results_that_failed_a_hash(complaint, run.settings)
@@ -85,7 +85,11 @@ def _outline(wheel: Path, settings: Settings) -> Outline:
 def _failure(
     request: Request, python: TargetPython, complaint: str, excluded: set[SiteResult]
 ) -> UsageError:
-    """Return the error for a failed download, with the remedy that fits pip's complaint."""
+    """Return the error for a failed download, with the remedy that fits pip's error text.
+
+    `complaint` is that text. `excluded` has the already converted wheels that pip was told to
+    avoid.
+    """
     what = "a wheel for it" if request.is_one_wheel else "its wheels"
     remedy = "Check the requirement, --python and --find-links."
     if concerned := sorted(each for each in excluded if each.exclusion in complaint):

@@ -37,7 +37,8 @@ class FetchJob:
         # Each converted wheel's output, if any, by file name: a wheel may serve several Pythons.
         self._converted: dict[str, Path | None] = {}
         self._has_failed = False
-        # Requirement edits that need no "unused" note: a wheel uses them, or the note was given.
+        # Values of --drop-requirement and the like that get no "unused" note, because they match in
+        # some wheel of the request, or because the note has been given once.
         self._edits_without_note: set[str] = set()
 
     def carry_out(self) -> None:
@@ -118,9 +119,10 @@ class FetchJob:
         self._on_report(self._without_repeated_notes(report))
 
     def _unused_edits(self, requirements: list[str]) -> set[str]:
-        """Return the option values that match no project in `requirements`.
+        """Return the values of the requirement options that match no project in `requirements`.
 
-        The options are --drop-requirement, --update-requirement and --rename-requirement.
+        The options are --drop-requirement, --update-requirement and --rename-requirement. Given [],
+        this returns all their values.
         """
         return {text for _, text in unused_edits(requirements, self._request.options)}
 

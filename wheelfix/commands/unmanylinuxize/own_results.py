@@ -25,15 +25,17 @@ class SiteResult(NamedTuple):
     def exclusion(self) -> str:
         """The pip constraint that excludes this version, such as "numpy!=2.4.6+local".
 
-        The original is still allowed, unless the result has no local version label. But then pip
-        had no original of that version, since it is told to prefer the originals' tags.
+        If the version has no local label, the constraint excludes the unconverted wheel too. That
+        loses nothing: pip is told to prefer portable tags, so it would have picked that wheel if it
+        had seen one.
         """
         return f"{self.project}!={self.version}"
 
 
 def results_among(wheels: Sequence[Outline], settings: Settings) -> set[SiteResult]:
     """Return the project and version of each of `wheels` that an earlier run already converted."""
-    # A pure wheel has no repair record. It is recognised by sharing a label with one that has.
+    # A converted pure wheel has no wheelfix.json. It is recognised by having the same local version
+    # label as a wheel whose wheelfix.json records the local policy.
     labels = {_label(wheel) for wheel in wheels if _was_made_for_a_site(wheel)}
     results = set()
     for wheel in wheels:
@@ -41,7 +43,8 @@ def results_among(wheels: Sequence[Outline], settings: Settings) -> set[SiteResu
         if _label(wheel):
             is_result = has_label(wheel.version, options) or _label(wheel) in labels
         else:
-            # Where results have labels, this is a wheel that the site built from source.
+            # If --local-version is set, every converted wheel has a label. One with none was then
+            # built from source by the site, and still has to be converted.
             is_result = _was_made_for_a_site(wheel) and not options.local_version
         if is_result:
             results.add(SiteResult(wheel.project, wheel.version))
@@ -51,8 +54,8 @@ def results_among(wheels: Sequence[Outline], settings: Settings) -> set[SiteResu
 def results_that_failed_a_hash(complaint: str, settings: Settings) -> set[SiteResult]:
     """Return the already converted wheels that pip's error text says have the wrong hash.
 
-    pip stops at the first, so the other converted wheels in its folder are returned too. The set is
-    empty for any other error.
+    pip stops at the first mismatch, so if that wheel is in a local folder, the other converted
+    wheels there are returned too. The set is empty for any other error.
     """
     if "HASHES" not in complaint:
         return set()

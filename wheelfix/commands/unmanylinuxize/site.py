@@ -19,7 +19,10 @@ def unmanylinuxize_one(run: Run, wheel: Path) -> PackageReport:
 
 
 def _require_for_this_site(run: Run, wheel: Path) -> None:
-    """Raise UsageError if the wheel is for another system, or another libc with no --sysroot."""
+    """Raise UsageError if the wheel is for macOS or Windows, or for another libc than this host's.
+
+    Another libc is allowed if --sysroot is given.
+    """
     platforms = wheel.stem.rpartition("-")[2]
     if platforms.startswith(("macosx", "win")):
         raise UsageError(f"it is a wheel for {platforms}", "unmanylinuxize takes Linux wheels.")

@@ -73,7 +73,7 @@ class Graph:
 
     boxes: tuple[Box, ...]
     arrows: tuple[Arrow, ...]
-    implied_arrows: int = 0  # sound ones, left out because a longer path leads the same way
+    implied_arrows: int = 0  # sound arrows A -> C left out because A -> B -> C is drawn
     omitted_files: int = 0
     omitted_arrows: int = 0
 
@@ -172,7 +172,11 @@ def _whole(binaries: Sequence[BinaryInfo], marks: Marks) -> Graph:
 
 
 def _unread(name: str, need: Dependency, health: Health) -> Box:
-    """Return the box for a needed library that was not read, such as a missing or excluded one."""
+    """Return the box for a needed library that has no binary in the report, such as a missing one.
+
+    The caption says why, as in "not found" or "excluded". The box is an error if `health`, which is
+    that of the arrow to it, is BROKEN.
+    """
     state = State.ERROR if health is Health.BROKEN else State.OUTSIDE
     return Box((name,), state, _UNREAD_CAPTIONS.get(need.route, "unverified"))
 
@@ -266,7 +270,10 @@ def _without_implied(arrows: Sequence[Arrow]) -> list[Arrow]:
 
 
 def _labelled(graph: Graph) -> Graph:
-    """Label each box with the shortest form of its name that no other box has."""
+    """Label each box with the shortest form of its name that no other box has.
+
+    A box that stands for several files gets a count instead, such as "12 libraries".
+    """
     forms = {box: list(enumerate(shortened_names(box.files[0]))) for box in graph.boxes}
     uses = Counter(form for box in forms if len(box.files) == 1 for form in forms[box])
 

@@ -94,7 +94,8 @@ def _column_numbers(graph: Graph) -> dict[str, int]:
 def _path(arrow: Arrow, slots: Mapping[str, Slot], lanes: dict[object, Slot]) -> list[Slot]:
     """Return the slots that an arrow runs through, and link them as neighbours.
 
-    Arrows that look alike and lead to the same box share their lanes.
+    A lane is a slot with no box, where the arrow crosses a column. New ones are added to `lanes`,
+    so that arrows which look alike and lead to the same box share them.
     """
     source, target = slots[arrow.source], slots[arrow.target]
     step = 1 if source.column < target.column else -1
@@ -127,7 +128,7 @@ def _order(columns: list[list[Slot]]) -> None:
 
 def _preferred_y(slot: Slot, neighbours: Sequence[Slot]) -> float:
     """Return the mean y of `neighbours` or, if there are none, of those on the other side."""
-    if not neighbours:  # on that side, so go by the other
+    if not neighbours:  # none on the side that was asked for, so use the other side's
         neighbours = slot.left or slot.right
     return fmean([neighbour.y for neighbour in neighbours])
 

@@ -54,7 +54,7 @@ def draw(graph: Graph, anchors: Mapping[str, str]) -> Markup:
 
 
 def _strokes(layout: Layout) -> dict[Arrow, _Stroke]:
-    # Arrows that look different end apart, or one head would hide another.
+    # Arrows of different styles end at different heights on a box, or one head would hide another.
     ports: dict[tuple[Slot, bool], dict[tuple[Health, bool], None]] = {}
     for arrow, path in sorted(layout.paths.items(), key=lambda item: item[1][-2].y):
         ports.setdefault(_side(path), {})[arrow.health, arrow.dlopen] = None
@@ -74,7 +74,7 @@ def _side(path: Sequence[Slot]) -> tuple[Slot, bool]:
 def _stroke(path: Sequence[Slot], port: float) -> _Stroke:
     """Return the SVG paths of one arrow, which ends `port` pixels below its target's middle."""
     target, rightward = _side(path)
-    # One that closes a cycle runs lower, clear of the arrow that comes the other way.
+    # A leftward arrow closes a cycle. It is drawn lower, clear of the arrow going the other way.
     sign, drop = (1, 0) if rightward else (-1, _PORT_GAP + 2)
     steps, head = [], ""
     for start, end in pairwise(path):
@@ -96,7 +96,8 @@ def _stroke(path: Sequence[Slot], port: float) -> _Stroke:
 
 def _arrows(strokes: Mapping[Arrow, _Stroke]) -> Iterator[Markup]:
     drawn: set[str] = set()
-    # The most urgent go on top. A shared lane is drawn once, or its dashes would fill in.
+    # The most urgent arrows are drawn last, to be on top. A segment that arrows share is drawn only
+    # once, since overlapping dashed lines would look solid.
     for arrow, stroke in reversed(list(strokes.items())):
         line = "".join(step for step in stroke.steps if step not in drawn)
         drawn.update(stroke.steps)

@@ -30,7 +30,8 @@ def _markup(child: Content) -> str:
 def tag(selector: str, *children: Content, **attributes: object) -> Markup:
     """Build an HTML element. `selector` is its name and classes, as in "td.old".
 
-    An attribute that is None or False is left out.
+    Children that are not Markup are escaped. An attribute that is None or False is left out, and
+    "_" in its name becomes "-".
     """
     name, *classes = selector.split(".")
     given = {"class": " ".join(filter(None, classes)) or None} | attributes

@@ -41,7 +41,7 @@ def _head(title: str) -> Markup:
         '<meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        '<link rel="icon" href="data:,">'  # or a browser asks the server for one
+        '<link rel="icon" href="data:,">'  # stops a browser from requesting favicon.ico
     )
     return tag("head", settings, tag("title", title), tag("style", Markup(style)))
 
@@ -101,7 +101,7 @@ def _sections(package: PackageReport, report: Report, prefix: str) -> Iterator[t
     """Yield the heading and the body of each section of a package's report."""
     if package.searches:
         yield "Where the loader looks", html_binaries.searches(package)
-    # Whoever opens the report of a failure has come for the remedy.
+    # For a failed package, the findings and their remedies are what the reader wants first.
     findings_first = package.status is Status.FAILED
     if findings_first:
         yield "Findings", html_sections.findings(package)

@@ -33,7 +33,8 @@ def findings(package: PackageReport) -> Markup:
 
 def _rule(label: str, name: str, faults: Sequence[Fault]) -> Markup:
     most_files = _files_for_each(faults)
-    # Consecutive faults with the same remedy give it once, and also where the list is cut.
+    # A remedy that consecutive faults share is printed once, after the last of them. It is also
+    # printed where the list is folded or cut, so that no visible fault lacks it.
     last_of_runs = {list(run)[-1] for _, run in groupby(faults, lambda fault: fault.remedy)}
     visible = 8 if label == "error" else 3
     last_of_runs |= {faults[cut - 1] for cut in (visible, _MOST_ENTRIES) if len(faults) > cut}
@@ -70,7 +71,7 @@ def prose(text: str) -> Markup:
 
 
 def _files_for_each(entries: Sequence[Fault] | Sequence[Edits]) -> int:
-    """Return how many file names each entry may list, so that the whole list stays bounded."""
+    """Return how many file names each entry may list: its share of _MOST_FILES, but at least 5."""
     return max(5, _MOST_FILES // max(1, sum(len(entry.files) > 1 for entry in entries)))
 
 
@@ -114,7 +115,10 @@ def _edit(change: Change) -> Markup:
 
 
 def _with_difference(text: str, other: str) -> Markup:
-    """Render `text`, with the characters that it adds to `other` in bold, such as a name's hash."""
+    """Render `text`, with the characters that it adds to `other` in bold, such as a name's hash.
+
+    Nothing is bold unless `text` is `other` with one run of characters inserted.
+    """
     start = len(posixpath.commonprefix([text, other]))
     end = len(text) - len(posixpath.commonprefix([text[start:][::-1], other[start:][::-1]]))
     shared = start + len(text) - end
@@ -131,7 +135,10 @@ class _Bar(NamedTuple):
 
 
 def growth(package: PackageReport, is_wheel: bool) -> Markup:
-    """Render a bar chart of how much each file grew or shrank in the repair."""
+    """Render a bar chart of how much each file grew or shrank in the repair.
+
+    `is_wheel` only changes the caption, which says whether the sizes are compressed ones.
+    """
     changed = [each for each in package.sizes if each.before != each.after]
     kinds: dict[str, list[SizeChange]] = {"added": [], "changed": [], "removed": []}
     for each in changed:
