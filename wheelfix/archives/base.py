@@ -42,7 +42,10 @@ class Package(ABC):
 
     @abstractmethod
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
-        """Map each member name to a file on disk with its original bytes, only to be read."""
+        """Map each member name to a file on disk with its original bytes, only to be read.
+
+        An archive extracts the members into the folder `staging`. A directory gives its own files.
+        """
 
     def encoding(self, level: int | None, timestamp: int | None) -> Encoding:
         """Return the compression level and timestamp to write with. Level -1 means the default.
@@ -52,7 +55,10 @@ class Package(ABC):
         return Encoding(None if level == -1 else level, timestamp)
 
     def compress_early(self, file: Path, encoding: Encoding) -> None:  # noqa: B027
-        """Start compressing an edited file early, while the repair is still being verified."""
+        """Start compressing an edited file in the background, so that `write` has less to do.
+
+        Call it while the repair is still being verified. Only a wheel does anything.
+        """
 
     def files_read(self) -> Mapping[str, os.stat_result]:
         """Map each binary and info/ file of a directory to its `os.stat` from before it was read.
@@ -65,7 +71,10 @@ class Package(ABC):
         """Close any file that is held open."""
 
     def revised(self, revision: Revision) -> Contents:
-        """Return the contents that opening the repaired package would give."""
+        """Return the contents that opening the repaired package would give, without writing it.
+
+        The rules run on the result, to verify the repair.
+        """
         old = self.contents
         members = {m.path: m for m in old.members.values() if m.name not in revision.removed}
         members.update((file.member.path, file.member) for file in revision.files)
@@ -112,9 +121,9 @@ class Unpacked(Package):
     ) -> None:
         """Make the revision's changes to the files on disk, after checking that all can be made.
 
-        A failed check raises an error and changes nothing, and a dry run only makes the checks. The
-        context manager `commit` is entered around the final renames, and may still raise to prevent
-        them.
+        A failed check raises an error and changes nothing, and a dry run only makes the checks.
+        `commit()` gives a context manager that is entered around the final renames, so that the
+        caller can make a last check, and put files of its own in place in the same step.
         """
 
 

@@ -15,7 +15,8 @@ def expand_inputs(arguments: Iterable[Path], results: Path | None, in_place: boo
     """Expand command-line paths: a glob to its matches, and a folder of packages to its files.
 
     Any other path is returned as it is. `results` is the output folder, which is skipped so that an
-    earlier run's results do not become inputs.
+    earlier run's results do not become inputs. With `in_place`, packages in nested environments, in
+    caches and behind symlinked folders are left out, so that they are not changed.
     """
     inputs: list[Path] = []
     for argument in arguments:
@@ -38,9 +39,9 @@ def inputs_in(directory: Path, results: Path | None, in_place: bool) -> list[Pat
     """Return the wheels and conda packages below a directory, as in a wheelhouse.
 
     Return [] if the directory is to be judged as one input: it has no package, has a loose binary,
-    or is or holds an environment that is not skipped. If skipped or symlinked folders may hold more
-    binaries and there is no output folder (`results`), the directory itself ends the list, so that
-    its report covers them.
+    or is or holds an environment that is not skipped. `results` and `in_place` are as for
+    `expand_inputs`. If there is no `results`, and skipped or symlinked folders may hold more
+    binaries, the directory itself is the last item, so that its report covers them.
     """
     packages, others, links, nested = [], [], [], []
     for top, folders, names in os.walk(directory, onerror=_raise):
@@ -77,10 +78,11 @@ def _is_skipped(folder: Path, results: Path | None, in_place: bool) -> bool:
 
 
 def _may_hold_more(directory: Path, nested: list[str], links: list[Path], in_place: bool) -> bool:
-    """Might a skipped folder in `nested`, or a symlink in `links` that leads out, hold a binary?
+    """Might a binary lie in a skipped folder, or behind a symlink that leads out of `directory`?
 
-    Wheels and conda packages behind a symlink count only with --in-place, since otherwise they are
-    inputs already.
+    `nested` are the skipped folders, and `links` the symlinks to folders. A wheel or conda package
+    counts as a binary. Behind a symlink it does so only with `in_place`, since otherwise it is an
+    input already.
     """
     if any(map(may_hold_a_binary, nested)):
         return True
@@ -94,7 +96,9 @@ def _may_hold_more(directory: Path, nested: list[str], links: list[Path], in_pla
 def _packages_behind(links: list[Path], directory: Path, results: Path | None) -> list[Path]:
     """Return the wheels and conda packages below the symlinked folders `links`.
 
-    A link is not followed to a system folder, or to one that overlaps a folder already searched.
+    Symlinks found on the way are followed too, and appended to `links`. None is followed to a
+    system folder, or to one that overlaps `directory` or another folder already searched. The
+    output folder `results` is skipped.
     """
     packages, seen = [], [Path(os.path.realpath(directory))]
     for link in links:

@@ -7,7 +7,8 @@ from wheelfix.errors import if_readable
 from wheelfix.formats.reading import is_software
 
 ARCHIVE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
-# Most of an environment's files are these, and opening each is slow on a cold or a network disk.
+# Files with these suffixes are not opened. They are most of an environment, and opening each one is
+# slow on a cold or a network disk.
 NEVER_BINARIES = (".py", ".pyc", ".pyi", ".h", ".hpp")
 _MOST_PROBED = 2_000
 
@@ -35,10 +36,10 @@ def paths_below(top: str) -> Iterator[str]:
 
 
 def may_hold_a_binary(top: str, archives_count: bool = True) -> bool:
-    """Might there be a binary below `top`? Return False only if every file was seen to be none.
+    """Might there be a binary below `top`? Return False only if a whole search finds none.
 
-    The search gives up, with True, after 2,000 entries, at a symlinked folder or at an unreadable
-    one. With `archives_count`, a wheel or a conda package counts as a binary.
+    The search gives up, with True, after 2,000 entries, at a symlinked folder, or at anything
+    unreadable. With `archives_count`, a wheel or a conda package counts as a binary.
     """
     with if_readable():
         for count, path in enumerate(paths_below(top)):

@@ -26,7 +26,8 @@ class HostCache:
     def fact(self, topic: str, path: str, compute: Callable[[], Fact]) -> Fact:
         """Return the result of `compute`, cached by topic and path until the file changes.
 
-        The result must depend on that file alone.
+        `topic` is any label that tells apart different results for one file. The result must depend
+        on that file alone.
         """
         status, known = os.stat(path), self._facts.get((topic, path))
         if known is None or differs(status, known[0]):

@@ -38,7 +38,8 @@ class ChangeDetector:
     def add(self, path: Path | str, status: os.stat_result | None = None) -> None:
         """Remember a file's `os.stat` result, unless it has one already. Call this before reading.
 
-        An unreadable file is skipped, because the code that reads it reports the error.
+        Pass `status` if the file has been read already, with the result from before that. An
+        unreadable file is skipped, because the code that reads it reports the error.
         """
         with if_readable():
             self._statuses.setdefault(str(path), status or os.stat(path))

@@ -42,7 +42,8 @@ def _try_lock(path: Path, held: ExitStack) -> bool:
         file = held.enter_context(open(path, "r" if is_read_only else "a"))  # noqa: SIM115
         try:
             os_calls.lock(file, wait=False)
-            # Its last holder may have removed it meanwhile.
+            # The last holder may have deleted the file, and a lock on a deleted file excludes
+            # nobody.
             if not os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
                 return False
         except (BlockingIOError, FileNotFoundError):
@@ -58,7 +59,8 @@ def _remove_lock(path: Path, file: IO[Any]) -> None:
     try:
         path.unlink()
     except OSError:
-        # Windows deletes no open file, so there this fails harmlessly if another run has opened it.
+        # Windows cannot delete an open file, so close it first. The second try fails harmlessly if
+        # another run has opened the file by then.
         file.close()
         with suppress(OSError):
             path.unlink()

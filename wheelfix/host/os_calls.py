@@ -17,7 +17,7 @@ from typing import IO, Any
 # Signals that end no process, and signals that cannot be caught.
 _HARMLESS = ("SIGCHLD", "SIGCONT", "SIGINFO", "SIGURG", "SIGWINCH", "SIGTSTP", "SIGTTIN", "SIGTTOU")
 _UNCATCHABLE = ("SIGKILL", "SIGSTOP")
-# A handler in Python would return to the instruction that raised one of these, for ever.
+# These get no handler: Python's would return to the faulting instruction, and loop for ever.
 _FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
 CRASHES = (*_FAULTS, "SIGABRT", "SIGTRAP")
 # For each rlimit: the amount to reserve for the main thread, and the cost of each further thread.
@@ -54,7 +54,10 @@ def shell_word(text: str) -> str:
 
 
 def terminal_shows_colour() -> bool:
-    """Does the terminal understand ANSI colour codes, to judge by the environment variables?"""
+    """Does the terminal understand ANSI colour codes, to judge by the environment variables?
+
+    It does unless TERM is "dumb". On Windows with no TERM, only Windows Terminal does.
+    """
     if sys.platform == "win32" and "TERM" not in os.environ:
         return "WT_SESSION" in os.environ  # the older console would print the codes
     return os.environ.get("TERM") != "dumb"
@@ -239,7 +242,10 @@ def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
 
 
 def take_owner(path: Path, old: os.stat_result) -> None:
-    """Give a file the owner and group in `old`, as far as this user is allowed to."""
+    """Give a file the owner and group in `old`, or as much of that as this user may set.
+
+    Nothing is raised on failure, and nothing is done on Windows.
+    """
     if sys.platform == "win32":
         return
     for owner in (old.st_uid, -1):  # only root may set the owner, so try the group alone too

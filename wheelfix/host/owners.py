@@ -25,7 +25,7 @@ class Owner(NamedTuple):
     kind: str  # a package URL's type and namespace, as in deb/debian
     name: str
     version: str
-    metadata_folder: str = ""  # empty unless the package has a folder of its own for that
+    metadata_folder: str = ""  # where its licences are, such as a .dist-info; "" if unknown
 
     @property
     def manager(self) -> str:
@@ -47,7 +47,7 @@ class Owners:
     def __init__(self) -> None:
         self.dpkg, self.query = Dpkg(), cache(output_of)
         self._known: dict[str, Owner | None] = {}
-        self._records = cache(_read_records)  # the many files of a data folder share records
+        self._records = cache(_read_records)  # a parent folder is searched for each file below it
 
     def of(self, paths: Collection[str]) -> dict[str, Owner]:
         """Map each path to the package that owns it, leaving out the paths that no package owns."""
@@ -79,8 +79,9 @@ def _owner_from_metadata(
 ) -> Owner | None:
     """Return the Homebrew, conda or pip package that installed a file, or None if none did.
 
-    Homebrew's shows in the path. For the others, a conda-meta record or a RECORD in a parent folder
-    lists the file. `records` reads the files in a folder that match a glob.
+    A Homebrew file has /Cellar/NAME/VERSION/ in its path. A conda or pip file is listed by a
+    conda-meta record or a RECORD in one of its parent folders. `records(folder, glob)` returns the
+    bytes of each matching file, by path.
     """
     if cellar := re.search(r"/Cellar/([^/]+)/([^/]+)/", str(path)):
         return Owner("generic/homebrew", cellar[1], cellar[2], str(path)[: cellar.end()])
@@ -102,7 +103,8 @@ def _owner_from_metadata(
 def _conda_owner(record: dict[str, object]) -> Owner:
     """Return the package that a conda-meta record describes.
 
-    Its info/ folder is not in the environment, but in the package cache until that is cleaned.
+    The package's info/ folder is not installed, so `metadata_folder` points into the package cache.
+    It is gone if that cache has been cleaned.
     """
     name, version = str(record["name"]), str(record["version"])
     unpacked = record.get("extracted_package_dir")
@@ -110,7 +112,10 @@ def _conda_owner(record: dict[str, object]) -> Owner:
 
 
 def output_of(program: str, *arguments: str) -> str:
-    """Run a system program such as rpm, and return its stdout, or "" if it is not installed."""
+    """Run a system program such as rpm, and return its stdout, or "" if it is not installed.
+
+    Only the system's own bin and sbin folders are searched, not PATH. The exit status is ignored.
+    """
     if not (found := shutil.which(program, path=os.defpath + ":/sbin:/usr/sbin")):
         return ""
     from wheelfix.host.programs import run_program
@@ -128,7 +133,8 @@ def _distribution() -> str:
 def _rpm_owners(paths: list[str]) -> Iterator[tuple[str, Owner]]:
     form = "%{NAME}\t%{VERSION}-%{RELEASE}\n"
     lines = output_of("rpm", "-qf", "--queryformat", form, *paths).splitlines()
-    # A file gets a line for each package that has it, or one which says that none does.
+    # rpm prints a line for each owner of a file, or one that says it has none. If a file has
+    # several, the lines no longer pair up with the paths, so ask again about each half.
     if len(lines) == len(paths) or len(paths) == 1:
         for path, line in zip(paths, lines, strict=False):
             if found := re.match(r"(\S+)\t(\S+)", line):

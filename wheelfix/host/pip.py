@@ -31,11 +31,12 @@ def run_pip(
 ) -> str:
     """Run pip with the arguments `words`. Return one line on why it failed, or "" on success.
 
-    Given a `view`, pip resolves for the Python version in it and sees requirements as it edits
-    them, and may build nothing from source. `scratch` is pip's TMPDIR.
+    With a `view`, pip runs through pip_launcher.py: it resolves for `view.python`, sees each
+    Requires-Dist as `view.edit` rewrites it, and may build nothing from source. `scratch` is pip's
+    TMPDIR.
     """
     command = _launcher_command(view, environ, scratch) if view else _pip_command(environ)
-    # pip works through TMPDIR, which is tiny on clusters.
+    # pip downloads and unpacks into TMPDIR, and the default one is tiny on clusters.
     variables = {**environ, "TMPDIR": str(scratch)}
     result = run_program([*command, *_UNATTENDED, *words], environ=variables)
     return _failure_reason(result) if result.status else ""
@@ -44,8 +45,9 @@ def run_pip(
 def platforms_from_portable_to_native(environ: Mapping[str, str]) -> list[str]:
     """Return the wheel platform tags that this machine supports, with plain linux_* tags last.
 
-    pip's own order may be the reverse. The list includes the tags that a _manylinux.py refuses. A
-    child process finds them, since `packaging` keeps that module once it has seen it.
+    The order makes pip prefer a manylinux or musllinux wheel to a locally built one. Tags that a
+    _manylinux.py module refuses are included. A child process finds the tags, since `packaging`
+    caches that module once it has imported it.
     """
     code = (
         "import sys; sys.modules['_manylinux'] = None; "

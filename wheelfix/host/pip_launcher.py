@@ -1,9 +1,9 @@
 """A program that runs pip as if on another Python version, and with edited Requires-Dist.
 
-pip has no option for any of this. It evaluates markers for the Python that runs it, whatever
+pip has no option for either. It evaluates markers for the Python that runs it, whatever
 --python-version says, and it cannot be told to override a requirement. Its internals change with
-each release, so only what it asks of the standard library is changed here. The caller checks the
-outcome, in case some pip asks in another way.
+each release, so this program patches only the standard library functions that pip calls. The caller
+checks the downloaded wheels, in case some release of pip calls other functions.
 """
 
 import email.message

@@ -21,7 +21,10 @@ class ProgramResult(NamedTuple):
 
 @contextmanager
 def running_program(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """Start a program and yield its process. Kill it and its children when the block ends."""
+    """Start a program and yield its process. Kill it and its children when the block ends.
+
+    `options` go to `subprocess.Popen`. The program has no standard input.
+    """
     with stopping.unbroken():
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, start_new_session=True, **options
@@ -45,12 +48,13 @@ def run_program(
     """Run a program to its end, and return its exit status and output.
 
     Raises ToolStoppedError if it outlasts `seconds` or is killed from outside, since that says
-    nothing about its input.
+    nothing about its input. `if_it_hangs` is the remedy that the first of these errors shows. A
+    crash or a failure status is returned, not raised.
     """
     with running_program(
         command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
-        # Counted in ticks, so that the time for which a job is suspended does not count.
+        # Count ticks and not clock time, so that a suspended job (Ctrl-Z) does not time out.
         waited = 0.0
         while waited < seconds:
             with suppress(subprocess.TimeoutExpired):

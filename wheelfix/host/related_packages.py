@@ -16,8 +16,9 @@ _DEPENDENCY_QUERIES = {
 def related_files(library: str, files: Collection[str], known: Owners) -> dict[str, bool | None]:
     """Map each file to whether its installed package goes with the one that owns `library`.
 
-    True is for the same package or a related one, such as a dependency. False is for an unrelated
-    one, or if only one of the two files has a package. None is for when neither has.
+    The value is True for the same package or a related one, such as a dependency. It is False for
+    an unrelated one, or if a package owns only one of the file and `library`. It is None if no
+    package owns either. `known` looks up the owners.
     """
     owners = known.of([library, *files]) if files else {}
     ours = owners.get(library)
@@ -41,7 +42,7 @@ def _are_related(one: Owner, other: Owner, known: Owners) -> bool:
     if (one.kind, one.version) == (other.kind, other.version):
         return True
     if one.manager not in ("deb", *_DEPENDENCY_QUERIES):
-        return one.kind == other.kind  # in one prefix, data often has a package of its own
+        return one.kind == other.kind  # conda, pip and Homebrew often package data separately
     return other.name in _dependencies(one, known) or one.name in _dependencies(other, known)
 
 

@@ -107,7 +107,8 @@ class FileSource:
 class BoundedSource:
     """A wrapper of a source that raises LimitError for any single read of over 256 MB.
 
-    Two megabytes in an archive can inflate to a table of a gigabyte.
+    Two megabytes in an archive can inflate to a table of a gigabyte, which would exhaust the
+    memory. `label` is the file's name in the error.
     """
 
     def __init__(self, source: Source, label: str) -> None:

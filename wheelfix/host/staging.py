@@ -17,20 +17,23 @@ _SPARE_DESCRIPTORS = 3
 def staging_directory(parent: Path) -> Iterator[Path]:
     """Make a private scratch directory in `parent`, and remove it when the block ends.
 
-    It lies on the output's file system, because TMPDIR is tiny on clusters.
+    Pass the output's folder as `parent`, so that finished files can be renamed into place. TMPDIR
+    would not do, since it is tiny on clusters.
     """
-    # Named before it is made, so that no signal can fall between its making and the `try`.
+    # Unlike with mkdtemp, the name is known first, so an interrupt cannot leave the directory
+    # behind.
     directory = parent.absolute() / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
     try:
         with ExitStack() as held:
-            # Removing it takes a descriptor for each level, also after a run that ran out of them.
+            # Reserve descriptors for removing the directory, in case the run uses up all others.
             for _ in range(_SPARE_DESCRIPTORS):
                 held.enter_context(open(os.devnull, "rb"))
             with stopping.unbroken():
                 stopping.directories.add(directory)
                 directory.mkdir(mode=os_calls.STAGING_MODE)
             lock = held.enter_context(open(directory / "unlocked", "w"))
-            # The lock gets its name only once it is held, so no sweep can take a live directory.
+            # Lock the file before giving it the name that `sweep` looks for. Otherwise another run
+            # could find it unlocked, and remove this directory.
             with suppress(OSError):  # some cluster file systems have no locks
                 os_calls.lock(lock, wait=True)
                 os.rename(lock.name, directory / _LOCK)

@@ -1,7 +1,7 @@
 """End the process on a signal, and leave nothing behind.
 
-The handler clears up and exits by itself. An exception would have to wait for every thread, and is
-lost if it is raised in a finaliser or in one of the import system's callbacks.
+The signal handler cleans up and exits, and does not raise an exception. An exception would have to
+wait for every thread, and is lost if it is raised in a finaliser or an import system callback.
 """
 
 import os
@@ -24,7 +24,7 @@ _caught: list[int] = []
 
 
 class _Thread(threading.local):
-    depth = 0  # of `unbroken` blocks
+    depth = 0  # how many nested `unbroken` blocks this thread is in
     stop_is_pending = False
 
 
@@ -41,7 +41,10 @@ def stop_on_signals() -> None:
 
 @contextmanager
 def unbroken() -> Iterator[None]:
-    """Delay any stop by a signal until the block ends. Keep the block quick."""
+    """Delay any stop by a signal until the block ends.
+
+    Keep the block quick: only one thread at a time can be in such a block.
+    """
     _this_thread.depth += 1
     try:
         with _lock:

@@ -19,8 +19,8 @@ class ToolTests:
     def outcome(self, key: Hashable, test: Callable[[], _Result]) -> _Result:
         """Return the result of `test`, which runs only the first time that `key` is asked for.
 
-        A ToolError is cached too, and raised each time. A hang or a shortage of resources is not
-        cached.
+        A ToolError is cached too, and raised each time. No other error is cached, and neither is a
+        ToolStoppedError (the tool hung or was killed), since another try may succeed.
         """
         with self._lock:
             if key not in self._outcomes:

@@ -65,7 +65,10 @@ class Workers:
     def __init__(
         self, jobs: int | None = None, progress: Progress | None = None, threads: bool = True
     ) -> None:
-        """Make a pool of up to `jobs` threads. Without `threads`, tasks run in their caller."""
+        """Make a pool of up to `jobs` threads, by default one for each usable CPU.
+
+        If `threads` is False, there is no pool, and each task runs at once in the calling thread.
+        """
         self.jobs = affordable_threads(jobs or usable_cpus()) if threads else 1
         self._progress, self._stage, self._done_bytes = progress, ("", 0), 0
         self._stopping = Event()
@@ -126,8 +129,8 @@ class Workers:
     ) -> Iterator[Result]:
         """Run `work` on the items in parallel, and yield the results in order.
 
-        `weight` gives an item's bytes. They count against the limit on bytes in flight until its
-        result is taken, so the results may be large.
+        `weight` gives an item's size in bytes. No item is started while that would bring the items
+        that are not yet yielded to over 128 MB, so memory is bounded even if results are large.
         """
         pending: deque[tuple[Future[Result], int]] = deque()
         in_flight = 0
@@ -147,8 +150,9 @@ class Workers:
     ) -> list[Result]:
         """Run `work` on the items in parallel, and return a list of the results in order.
 
-        `weight` gives an item's bytes. They count against the limit on bytes in flight only while
-        the item is queued or running, so the results must be small.
+        `weight` gives an item's size in bytes. No item is started while that would bring the queued
+        and running items to over 128 MB. All results are held at once, so use `stream` for large
+        ones. If several items fail, the error of the earliest is raised.
         """
         futures: list[Future[Result]] = []
         active: dict[Future[Result], int] = {}
@@ -161,7 +165,8 @@ class Workers:
                 for future in wait(active, TICK_SECONDS, FIRST_COMPLETED).done:
                     del active[future]
                     if future.exception():
-                        # Raise the first failure in the items' order, not the quickest.
+                        # This raises the error of the earliest item that fails, whatever the
+                        # timing.
                         return [result_of(earlier) for earlier in futures]
             futures.append(self.start(work, item))
             active[futures[-1]] = cost

@@ -114,6 +114,7 @@ class CondaContainer:
     def entries(self, tarball: str, *, progress: bool = True) -> TarStream:
         """Yield each header of one tarball, with the open tar file to read its member from.
 
+        `tarball` is one of `tarballs`. With `progress`, the bytes read advance the progress bar.
         Read the members inside `tar_faults`, and close the generator if it is left early.
         """
         blocks = self._decompress(tarball, progress)
@@ -122,7 +123,7 @@ class CondaContainer:
         open_tar = partial(tarfile.open, tarinfo=_StrictHeader, bufsize=_TAR_BUFFER_BYTES)
         with closing(blocks), tar_faults():
             yield from tar_generator(_BlockReader(blocks), open_tar)
-            # The checksums come after the last member.
+            # Decompress to the end, since the checksums are verified only after the last member.
             padding = 0
             for block in blocks:
                 padding += len(block)
@@ -203,8 +204,8 @@ def _frames(
 def _read_ahead(blocks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
     """Yield the blocks unchanged, while a background thread fetches the next few.
 
-    The thread is its own, since in the shared pool it could queue behind the tasks that wait for
-    it.
+    The thread is not from the shared pool. There, its work could queue behind the very tasks that
+    wait for these blocks, and deadlock.
     """
     with closing(blocks), Workers(1) as thread:
         ahead = deque(thread.start(next, blocks, b"") for _ in range(_BLOCKS_AHEAD))

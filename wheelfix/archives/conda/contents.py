@@ -18,7 +18,7 @@ def packaged_contents(
 ) -> Contents:
     """Describe a conda archive or an extracted package, as if it were installed at `root`.
 
-    `meta` is the environment that --prefix names, if any.
+    `payload` has its members outside info/. `meta` is the environment that --prefix names, if any.
     """
     allowed = packaged_allow_lists(info.files)
     layout = packaged_layout(info, payload, meta.python if meta else {})
@@ -66,7 +66,8 @@ def as_named_package(
 ) -> Contents:
     """Return an installed conda package's contents with the stricter checks of --package.
 
-    The package is then also checked against its `depends`, its subdir and its recipe's allow lists.
+    The package is then also checked against its `depends` and its subdir. Its allow lists come from
+    the recipe in the package cache or, failing that, from RECIPE_DIR in `environ`.
     """
     installed = meta.packages[contents.project]
     platforms = subdirs(installed.record)
@@ -104,13 +105,13 @@ def as_being_built(files: Contents, environ: Mapping[str, str]) -> Contents:
     spellings = (
         spell(directory)
         for directory in filter(None, map(environ.get, ("BUILD_PREFIX", "SRC_DIR")))
-        # Without build requirements of its own, conda-build makes BUILD_PREFIX the prefix.
+        # Skip a folder that holds $PREFIX: conda-build may use one folder for both prefixes.
         if not Path(files.root).is_relative_to(os.path.realpath(directory))
         for spell in (os.path.normpath, os.path.realpath)
     )
     binaries = (member.name for member in files.members.values() if member.binary)
     facts = BuildFacts(
-        # The builder goes on to register its prefix as the placeholder.
+        # When it packs the files, the builder records $PREFIX as their placeholder.
         placeholders=dict.fromkeys(binaries, os.path.normpath(environ["PREFIX"])),
         allowed_missing=allowed.missing,
         allowed_search_paths=allowed.search_paths,

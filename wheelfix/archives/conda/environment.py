@@ -67,7 +67,8 @@ class Installed:
     depends: tuple[str, ...]
     files: tuple[str, ...]
     relocated: tuple[str, ...]  # the files into which the installer wrote the prefix
-    # conda, unlike micromamba, leaves in paths_data the names that files had in the archive.
+    # Maps names in the archive to installed names. conda, unlike micromamba, keeps the archive's
+    # names in `paths_data`.
     layout: Layout
 
     @property

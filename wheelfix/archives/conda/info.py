@@ -91,7 +91,8 @@ def subdirs(record: Json) -> tuple[str, ...]:
 def resolve_member(start: Member, members: Mapping[str, Member]) -> Member | None:
     """Follow a member's symlinks to a file among `members`, or return None if there is none.
 
-    A member that is no symlink is returned as it is.
+    `members` are by name. None is for a link that dangles, loops, is absolute, or leads to a folder
+    or out of the package. A member that is no symlink is returned as it is.
     """
     if not start.link:
         return start
@@ -162,7 +163,8 @@ class Info:
         """Map each file that the package's file list gets wrong to a phrase that says how.
 
         The file may be unlisted, missing, or of another type, hash or size. A phrase reads on from
-        the name, as in "is in info/paths.json, but not in the package".
+        the name, as in "is in info/paths.json, but not in the package". `members` and `directories`
+        are what the archive really holds, by name.
         """
         listing = FILES if self.paths is None else PATHS
         if listing not in self.files:
@@ -190,7 +192,11 @@ def _is_entry(entry: object) -> bool:
 
 
 def entry_fault(entry: Json, member: Member, members: Mapping[str, Member]) -> str | None:
-    """Return what a paths.json entry has wrong about `member`: "type", "hash", "size" or None."""
+    """Return what a paths.json entry has wrong about `member`: "type", "hash", "size" or None.
+
+    A symlink's entry describes its target, which is looked up by name in `members`. A field that
+    the entry omits, or that cannot be checked, is no fault.
+    """
     kind = "softlink" if member.link else "hardlink"
     if entry.get("path_type") not in (None, kind):
         return "type"
@@ -199,8 +205,8 @@ def entry_fault(entry: Json, member: Member, members: Mapping[str, Member]) -> s
         return None
     hashes, sizes = {None, file.sha256}, {None, file.size}
     if member.link:
-        # rattler-build gives the link's own length. A link whose target the builder did not
-        # follow is entered as an empty file.
+        # For a symlink, rattler-build records the length of the link's text as its size. A builder
+        # that did not follow the link records the size and hash of an empty file.
         hashes.add(EMPTY_SHA256)
         sizes.update((link_length(member.link), 0))
     if entry.get("sha256") not in hashes:

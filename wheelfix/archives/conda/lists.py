@@ -42,7 +42,11 @@ def dump_json(value: Json) -> bytes:
 def revised_lists(
     info: Info, members: Mapping[str, Member], directories: set[str], revision: Revision
 ) -> dict[str, bytes]:
-    """Return the new bytes of each file in info/ that a revision changes, by name."""
+    """Return the new bytes of each file in info/ that a revision changes, by name.
+
+    `members` are the package's files before the repair, by name. `directories` names the folders
+    that it has, whose entries stay in the lists although they are no members.
+    """
     after = revised_members(members, revision)
     placeholders = _revised_placeholders(info, members, after, revision)
     changed = {}
@@ -62,7 +66,8 @@ def revised_lists(
 def _revised_files(data: bytes, members: Mapping[str, Member], directories: set[str]) -> bytes:
     """Return info/files updated to list `members`. `data` holds its old bytes.
 
-    The lines that stay keep their spelling, and `data` itself is returned if none changes.
+    A line that names one of `directories` stays too. The lines that stay keep their spelling, and
+    `data` itself is returned if none changes.
     """
     old = {posixpath.normpath(line): line for line in lines(data)}
     kept = [name for name in old if name in members or name in directories]
@@ -109,7 +114,7 @@ def _revised_placeholders(
             if not _contains(file.location, found[name].text):
                 del found[name]
         elif name not in before or before[name].link:
-            # A new file may be the copy of one that is relocated.
+            # A new file may be a copy of one with a placeholder, and then needs the same entry.
             placeholder = _first_placeholder_in(file.location, known)
             if placeholder:
                 found[name] = placeholder
@@ -179,7 +184,10 @@ class _PathEntries:
             entry.pop("file_mode", None)
 
     def _revise_inode_paths(self, entry: Json, member: Member) -> None:
-        """Remove from an entry's `inode_paths` the hard links whose bytes now differ."""
+        """Remove from an entry's `inode_paths` the hard links whose bytes now differ.
+
+        That key lists the names that are one file. It is dropped if this leaves fewer than two.
+        """
         if isinstance(paths := entry.get("inode_paths"), list):
             same = [path for path in paths if self._is_same_file(member, str(path))]
             entry["inode_paths"] = same

@@ -27,7 +27,8 @@ def packaged_layout(info: Info, members: Iterable[Member], python: Json) -> Layo
     """Return where an installer would put a package's site-packages and scripts folders.
 
     Nothing moves unless the package is `noarch: python`. `python` is the conda-meta record of the
-    Python that it is to be installed with, or {}.
+    Python that it is to be installed with, or {}. The binaries among `members` help to tell the
+    target system, since Windows has other folders.
     """
     link = parse_object(LINK, info.files[LINK]) if LINK in info.files else {}
     # conda goes by link.json where index.json has no `noarch` key.
@@ -66,7 +67,8 @@ def _is_pinned(site: str, pinned: str) -> bool:
 def _stated_site_packages(python: Json) -> str:
     """Return the site-packages path that a Python's record states (CEP 17), or "".
 
-    A free-threaded Python states one.
+    The path is relative to the prefix. A free-threaded Python states one, such as
+    lib/python3.13t/site-packages.
     """
     path = posixpath.normpath(str(python.get("python_site_packages_path") or ""))
     return "" if path.startswith(("/", ".")) else path

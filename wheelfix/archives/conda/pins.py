@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 _FIRST_FREE_THREADED = 13
 _PYTHONS = [(minor, "") for minor in range(100)]
 _PYTHONS += [(minor, "t") for minor in range(_FIRST_FREE_THREADED, 100)]
-# conda-forge's metapackages that choose one of the two builds of a version.
+# conda-forge's metapackages that require the GIL build ("") or the free-threaded build ("t").
 _CHOOSERS = {"python-gil": "", "_python_abi3_support": "", "python-freethreading": "t"}
 _SPEC = r"(?:python|python_abi|cpython)(?=[ =<>!~]) ?([\w.*,|=<>!~]*?[\w*])(?:[ =]([\w*]+))?"
 _CLAUSE = r"([=<>!~]*)(\d{1,9}(?:\.\d{1,9})*)([\w.*]*)"

@@ -1,6 +1,7 @@
 """Read the allow lists of a conda-build or rattler-build recipe.
 
-A recipe that cannot be read allows nothing.
+They name the missing libraries and the search paths that the builder is to accept, as
+missing_dso_whitelist does. A recipe that cannot be read gives empty lists.
 """
 
 import re
@@ -44,8 +45,8 @@ def packaged_allow_lists(info_files: Mapping[str, bytes]) -> AllowLists:
 def source_allow_lists(directory: Path, package: str, subdir: str) -> AllowLists:
     """Return the missing libraries and search paths that a source recipe allows for a package.
 
-    `directory` holds recipe.yaml or meta.yaml. Jinja is not run: only constants and platform
-    selectors are evaluated.
+    `directory` holds recipe.yaml or meta.yaml, and `package` picks one of its outputs. Jinja is not
+    run: only constants are filled in, and platform selectors are evaluated for `subdir`.
     """
     for name in ("recipe.yaml", "meta.yaml"):
         with if_readable():

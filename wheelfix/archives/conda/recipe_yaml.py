@@ -28,7 +28,7 @@ class Recipe:
             if not (selector := re.search(_SELECTOR, line)) or self._holds(selector[1]) is not False
         )
         try:
-            # Nodes, not objects: nothing is constructed, and a repeated key keeps each value.
+            # `compose` constructs no Python objects, and keeps every value of a repeated key.
             root = yaml.compose(_expand(selected), yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
             root = None
@@ -121,7 +121,7 @@ def _expand(text: str) -> str:
         return str(found.lower() if filters else found)
 
     text = re.sub(_EXPRESSION, value, re.sub(_STATEMENT, "", text))
-    # An expression on a line of its own stands for whole lines, and would be no valid YAML.
+    # Drop an unknown expression that is alone on its line, since it could make the YAML invalid.
     return "".join(f"{line}\n" for line in text.splitlines() if line.strip() != _UNKNOWN)
 
 

@@ -23,8 +23,8 @@ def revised_records(
 ) -> dict[Path, bytes]:
     """Return the new bytes of each conda-meta record that a revision changes, by path.
 
-    Member names are relative to `root`. That is a folder of the environment, which may be a symlink
-    to other storage.
+    `members` are the files before the repair, by their names relative to `root`. `root` is the
+    repaired folder: `environment` or a folder in it, which may be a symlink to other storage.
     """
     stored = root.resolve()
     meta = CondaMeta(environment, limits, None if stored == root else root)
@@ -67,7 +67,8 @@ def revised_records(
 def _symlinks_among(names: set[str], environment: Path) -> dict[str, Member]:
     """Return a Member, by name, for each of `names` that is a symlink in the environment.
 
-    A symlink that was not examined, such as a -devel package's, may lead to a changed file.
+    A symlink outside the input, such as a -devel package's libfoo.so, may lead to a changed file.
+    Its entry in conda-meta then needs the new hash too.
     """
     links = {}
     for name in names:
@@ -96,7 +97,8 @@ def _adopt(
     """Map each conda package's name to the new files that are to be added to its record.
 
     A file goes to the package that `new_owners` gives. Failing that, a symlink goes to the owner of
-    its target, and any other file to none.
+    its target, and any other file to none. `new_files` maps each new name to the file that holds
+    its bytes, and `owners` maps each installed file to its package.
     """
     adopted: dict[str, list[str]] = {}
     for name, file in sorted(new_files.items()):
@@ -113,7 +115,10 @@ def _real_name(meta: CondaMeta, installed: Installed, listed: str) -> str | None
 
 
 def _relist(record: Json, real_name: _RealName, new: list[str], removed: set[str]) -> None:
-    """Add the new files to a record's lists of files, and drop the removed files."""
+    """Add the new files to a record's lists of files, and drop the removed files.
+
+    `real_name` turns a name as the record lists it into the form that `removed` uses.
+    """
 
     def stays(listed: str) -> bool:
         return real_name(listed) not in removed
@@ -139,7 +144,8 @@ def _update_entries(
 
 def _update_entry(entry: Json, member: Member, file: Member | None) -> None:
     """Set an entry's type from `member`, and its size and hashes from the file that it leads to."""
-    # Two hashes that differ mark a file that contains the prefix, so equal ones must stay equal.
+    # A `sha256` that differs from `sha256_in_prefix` means that the installer wrote the prefix into
+    # the file. So if the two were equal, both get the new hash.
     same = entry.get("sha256") and entry.get("sha256_in_prefix") in (None, entry["sha256"])
     entry["path_type"] = "softlink" if member.link else "hardlink"
     entry.pop("sha256_in_prefix", None)

@@ -50,7 +50,7 @@ class Scan:
     """The members, directories and metadata files that one pass over a conda archive finds."""
 
     def __init__(self, container: CondaContainer, limits: Limits, workers: Workers) -> None:
-        self.members: dict[str, Member] = {}  # by name, with those under info/
+        self.members: dict[str, Member] = {}  # by name, including those under info/
         self.directories: set[str] = set()
         self.info_files: dict[str, bytes] = {}
         self.tarball_of: dict[str, str] = {}
@@ -74,7 +74,10 @@ class Scan:
     def _binaries(
         self, tarball: str, second: SecondStream
     ) -> Generator[tuple[str, StreamedSource], None, None]:
-        """Add every member of a tarball to `members`, and yield (name, source) for each binary."""
+        """Add every member of a tarball to `members`, and yield (name, source) for each binary.
+
+        `second` serves the parts of a large binary that are not kept in memory.
+        """
         with closing(self._container.entries(tarball)) as entries:
             for tar, entry in entries:
                 name = self._checked_name(entry)

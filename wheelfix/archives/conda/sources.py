@@ -1,7 +1,8 @@
 """Random access to binaries in a compressed tarball, which cannot seek, in bounded memory.
 
-A small binary is kept whole. Of a large one, the parts that hold headers and tables are kept as
-they go by. Whatever else a reader asks for comes from a second stream, which follows the first.
+A small binary is kept whole in memory. Of a large one, the parts that hold headers and tables are
+kept as they go by. Any other part that a parser asks for is fetched by decompressing the tarball a
+second time.
 """
 
 import tarfile
@@ -53,7 +54,8 @@ class SecondStream:
     def take_turn(self) -> tuple[Event | None, Event]:
         """Join the queue for this stream. Return an event to wait for, and one to set when done.
 
-        The queue keeps the members in the tarball's order.
+        The first is None for the first caller. The queue makes members use the stream in the
+        tarball's order, so that it seldom has to start again.
         """
         previous, self._last_turn = self._last_turn, Event()
         return previous, self._last_turn

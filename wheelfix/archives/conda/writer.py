@@ -60,7 +60,7 @@ def _write_zip(
     parameter = zstd.CompressionParameter
     options: dict[int, int] = {
         parameter.compression_level: _level(level, _ZSTD_LEVEL, _HIGHEST_ZSTD_LEVEL),
-        # Any number of threads gives the same bytes, but none at all gives others.
+        # zstd gives the same bytes with one worker or many, but other bytes with zero workers.
         parameter.nb_workers: min(package.workers.jobs, parameter.nb_workers.bounds()[1]),
         parameter.checksum_flag: 1,
     }

@@ -11,13 +11,13 @@ from wheelfix.host.paths import links_on_the_way
 
 
 def aliases_of(root: Path, given: Path, environ: Mapping[str, str]) -> list[Path]:
-    """Return the other paths of the real folder `root`, one through each symlink in `given`.
+    """Return the other paths by which the real folder `root` is reached through symlinks.
 
-    `given` is the path as the user typed it. If neither `root` nor any such symlink is in an
-    environment, the symlinks in the active environment's site-packages are tried too, since `root`
-    may be a folder that was moved out of there.
+    They let a repair find the RECORD of a folder that was moved out of site-packages and linked
+    back. The symlinks come from `given`, the path as the user typed it. If neither they nor `root`
+    are in an environment, those in the active environment's site-packages are examined too.
     """
-    # Only the shell knows through which symlinks it came to the working directory.
+    # os.getcwd() resolves symlinks, but the shell's PWD keeps those that the user went through.
     by_shell = Path(environ.get("PWD", ""), given).absolute()
     is_the_same = os.path.exists(by_shell) and by_shell.samefile(given)
     links = dict.fromkeys(links_on_the_way(by_shell if is_the_same else given.absolute()))

@@ -24,8 +24,8 @@ _MOST_BEHIND_A_LINK = 50_000  # files and folders: a link may lead to a whole di
 class Purpose(Enum):
     """Why a directory is read, which decides whether symlinks and nested folders are entered."""
 
-    CHECK = auto()  # read all that a loader may meet
-    REPAIR = auto()  # read only what may be changed
+    CHECK = auto()  # symlinks out of the directory may be followed, as a loader would
+    REPAIR = auto()  # nested environments and ordinary symlinks out of it are left alone
     PACK = auto()  # the files are on their way into an archive, and symlinks go in as they are
 
 
@@ -55,11 +55,12 @@ class Boundary:
     def take_owners(
         self, owned: Container[str], is_installer_link: Callable[[str, str], bool]
     ) -> bool:
-        """Record the files that installed packages own, and return whether `walk` must run again.
+        """Note which files installed packages own, and return whether `walk` must run again.
 
-        It must if a folder that was skipped as a nested environment or cache turns out to be a
-        package's own. `is_installer_link` tells from a symlink's name and target whether an
-        installer made it in place of a copy.
+        `owned` has their names relative to the directory. A folder that a package installed is
+        never skipped, even if it looks like an environment or a cache, so the result is True if
+        `walk` has skipped one. `is_installer_link` tells from a symlink's name and target whether
+        an installer made it in place of a copy.
         """
         self._owned, self._is_installer_link = owned, is_installer_link
         nested = [folder for folder, kind in self._kinds.items() if kind]
@@ -99,7 +100,8 @@ class Boundary:
     def _is_skipped(self, name: str, real: str) -> bool:
         """Is the folder a nested environment or cache that the walk is to skip?
 
-        If so, and if it may hold a binary, it is also recorded as unread.
+        If so, and if it may hold a binary, it is recorded as unread under `name`, its path relative
+        to the directory. `real` is its real path.
         """
         if (kind := self._kind(real)) and may_hold_a_binary(real):
             may_be_named = kind != markers.PACKAGE_CACHE
@@ -118,7 +120,8 @@ class Boundary:
         if any(f"{name}/{sign}" in self._owned for sign in signs):
             return ""
         kind = markers.kind_of(folder)
-        # Checking a plain folder covers the environments in it. Checking an environment does not.
+        # A check of a folder that is in no environment enters the environments below it. A check of
+        # an environment does not, and no check enters a package cache.
         is_covered = self._purpose is Purpose.CHECK and not self._environment
         return "" if is_covered and kind != markers.PACKAGE_CACHE else kind
 
@@ -138,10 +141,12 @@ class Boundary:
         return is_linked or self.holds(folder)
 
     def _folder_behind(self, name: str, path: str) -> str:
-        """Return the real path of a symlink's target, if it is an outside folder to walk into.
+        """Return the real path of the outside folder that a symlink leads to, if it is to be read.
 
-        Return "" otherwise. A folder that is not entered, and may hold a binary, is recorded as
-        unread.
+        Return "" otherwise. `name` is the symlink's relative path, and `path` its absolute one. A
+        folder is read if `_may_follow` allows it, and it is readable, not huge, not read already
+        and no skipped environment or cache. One that is left out and may hold a binary is recorded
+        as unread.
         """
         if not os.path.isdir(path) or self._is_read(real := real_path(path)):
             return ""
@@ -169,17 +174,24 @@ class Boundary:
 
     def _note_unread(self, name: str, real: str) -> None:
         may_be_named = not is_system_path(real)
-        # The user should name a folder by its link, which leads to the records of its files.
+        # Give no real path for a folder: the user should pass the link as an input, because only
+        # that path leads to the RECORD or conda-meta that lists the folder's files.
         file = "" if os.path.isdir(real) else real
         self._unread_links[name] = Unread(name, f"is a symlink to {real}", file, may_be_named)
 
     def unread_among(self, names: Container[str]) -> tuple[Unread, ...]:
-        """Return what was not read: skipped nested folders, and unfollowed links in `names`."""
+        """Return the skipped folders and unfollowed symlinks that may hide a binary, sorted.
+
+        A symlink is included only if its name is in `names`. The folders are included regardless.
+        """
         links = (each for name, each in self._unread_links.items() if name in names)
         return tuple(sorted((*self._nested.values(), *links)))
 
     def nested_folders(self) -> list[Path]:
-        """Return the real paths of the environments and caches that were found and skipped."""
+        """Return the real paths of the environments and caches in the directory that were skipped.
+
+        Unlike `unread_among`, this includes those with no binary. Call it after `walk`.
+        """
         return [Path(real) for real, kind in self._kinds.items() if kind and self.name_of(real)]
 
     def real_path_of(self, name: str) -> str:
@@ -205,8 +217,10 @@ class Boundary:
     def file_behind(self, name: str, target: str) -> str:
         """Return the real path of the outside file to read in place of the symlink `name`, or "".
 
-        A symlink is followed if it is the input itself, if an installer made it in place of a copy,
-        or if `_may_follow` allows it. One that is not may be recorded as unread.
+        `target` is the link's text. The link is followed if it is the input itself, if it stands
+        for an installed file (`_replaces_a_copy`), or if `_may_follow` allows it. A virtual
+        environment's link to its base Python is followed only if it is the input or an installer's.
+        An unfollowed link that may hide a binary is recorded as unread.
         """
         path, is_named = self._lead + name, name == self._named
         if not (real := self._file_outside(path, target, is_named)):

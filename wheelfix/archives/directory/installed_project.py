@@ -37,7 +37,7 @@ class InstalledProject(Package):
     ) -> None:
         """Read an installed project's files, and model them as lying in `site_packages`.
 
-        That is the input wheel's site-packages under PREFIX. Nothing moves on disk.
+        `site_packages` is the input wheel's own, a path under PREFIX. Nothing moves on disk.
         """
         self.path, self.workers = project.info, workers
         self._site, self._prefix = f"{project.site.as_posix()}/", f"{project.prefix.as_posix()}/"

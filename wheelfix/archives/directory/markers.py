@@ -11,7 +11,7 @@ CONDA_META, PYVENV, CACHE_TAG = "conda-meta", "pyvenv.cfg", "CACHEDIR.TAG"
 PACKAGE_CACHE = "a package cache"
 CONDA_INDEX = "info/index.json"
 _CONDA_ARCHIVE = r".+-[^-]+-[^-]+\.(conda|tar\.bz2)"
-_MOST_FOLDERS = 2_000  # a cache shows a package within the first few
+_MOST_FOLDERS = 2_000  # to search; in a real cache, one of the first few holds a package
 # Where uv runs a build backend: its output, an unpacked sdist, or a clone.
 _UV_BUILD_FOLDER = r"builds-v\d+/|git-v\d+/checkouts/|sdists-v\d+/([^/]+/){3,5}(src|\.tmp\w+)/"
 # A folder with none of these is neither an environment, a cache nor an unpacked conda package.
@@ -51,7 +51,8 @@ def kind_of(folder: Path) -> str:
     """Return a phrase such as "a nested environment" for a folder of a special kind, or else "".
 
     The kinds are package caches, environments, unpacked conda packages and folders with a
-    CACHEDIR.TAG. The phrase is for messages.
+    CACHEDIR.TAG. They hold other software's files, so a walk may skip them, and the phrase tells
+    the user why.
     """
     if is_package_cache(folder):
         return PACKAGE_CACHE

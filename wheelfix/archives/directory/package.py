@@ -69,7 +69,8 @@ class Directory(Unpacked):
             from wheelfix.archives.directory.aliases import aliases_of
 
             self._aliases = aliases_of(self._root, path, environ)
-        # The root's path in its environment, where it may be only a symlink to other storage.
+        # If the root was moved out of an environment and linked back, this is its path through that
+        # link. Otherwise it is the root itself.
         roots = (self._root, *self._aliases)
         self._installed_root = next(filter(markers.environment_around, roots), self._root)
         purpose = Purpose.REPAIR if protection else Purpose.CHECK
@@ -89,9 +90,10 @@ class Directory(Unpacked):
     def _require_repairable(self, protection: "Protection", real: Path) -> None:
         """Raise UsageError if what was read shows that the input must not be repaired in place.
 
-        That is so if a binary belongs to an externally managed Python, if the input is a user's
-        symlink to another folder, if a nested environment is frozen, or if all the binaries are in
-        folders that a repair does not enter.
+        That is so if a binary belongs to an externally managed Python, or if the input `real` is a
+        user's symlink to a file in another folder. Unless the input is an environment or a
+        wheelhouse, it is also so if a nested environment is frozen, or if a plain folder has all
+        its binaries in places that a repair does not enter.
         """
         members = self._scan.members.values()
         binaries = [Path(member.path) for member in members if member.binary]
@@ -143,7 +145,11 @@ class Directory(Unpacked):
     def _scan_files(
         self, names: Collection[str], environment: Environment | None, traits: Traits = DIRECTORY
     ) -> Contents:
-        """Read the named files, and return them as contents with no package metadata."""
+        """Read the named files, and return them as contents with no package metadata.
+
+        The scan is kept in `_scan`. `environment` is the conda environment that the files are to be
+        judged in, if any.
+        """
         self._scan = DirectoryScan(self._boundary, names, self._limits, self.workers)
         members = {member.path: member for member in self._scan.members.values()}
         if environment:
@@ -173,7 +179,11 @@ class Directory(Unpacked):
         return [n for n in names if n != markers.CACHE_TAG and not n.startswith(records)]
 
     def _read_directory(self, prefix: Environment | None, packages: Sequence[str]) -> Contents:
-        """Read a directory as the projects that pip installed there, or else as plain files."""
+        """Read a directory as the projects that pip installed there, or else as plain files.
+
+        `prefix` is the conda environment that --prefix names. With one, the files are always plain.
+        `packages` are the values of --package.
+        """
         names = self._boundary.walk(self._limits)
         records = []
         if not prefix:
@@ -221,7 +231,7 @@ class Directory(Unpacked):
     def _read_named(self, inventory: Inventory, packages: Sequence[str]) -> Contents:
         """Read only the packages that --package names, and set `parts` to the contents of each.
 
-        Return the contents of them all together.
+        Return the contents of them all together or, for a single conda package, its own contents.
         """
         owners = inventory.named(packages)
         names = [name for owner in owners for name in inventory.files[owner]]
@@ -237,7 +247,11 @@ class Directory(Unpacked):
         return self._inventory.others(self.parts[0], self.workers)
 
     def _read_build(self, environment: Environment) -> Contents:
-        """Read the files that a conda build has added to its prefix."""
+        """Read the files that a conda build has added to its prefix, as the package being built.
+
+        Those are the files that no package of `environment` owns. If the input is a subfolder of
+        the prefix, only the files in it are read.
+        """
         self._boundary = Boundary(self._root, Purpose.PACK)
         owned = environment.owners if environment.directory == self._root else {}
         names = [name for name in self._payload() if name not in owned]
@@ -315,7 +329,7 @@ class Directory(Unpacked):
             )
         records = revised_project_records(projects, members, revision, self._limits)
         if self._protection:
-            # A project has files outside its site-packages too, such as its commands.
+            # The input may hold only a project's commands, while its RECORD is in a managed Python.
             self._protection.require_not_managed(records)
         return metadata | records
 
@@ -332,8 +346,9 @@ class Directory(Unpacked):
 def _resolve_input(path: Path) -> Path:
     """Return an input's real path, or raise UsageError if it does not exist.
 
-    A symlink to a file in another folder is not resolved that far: the result is the last link of
-    the chain that is still in the input's own folder.
+    A symlink to a file in another folder stays a symlink, so that the file is judged where it is
+    installed and not, say, in a package cache. Of a chain of links, the result is the last one that
+    is still in the input's own folder.
     """
     real = Path(os.path.realpath(path))
     if not os.path.exists(real):

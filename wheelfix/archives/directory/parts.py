@@ -134,10 +134,10 @@ class Inventory:
         return parts
 
     def _unread_of(self, owner: Owner, whole: Contents) -> tuple[Unread, ...]:
-        """Return what was not read of one package, for the report.
+        """Return the entries for the report on what was not read of one installed package.
 
-        That is its unfollowed symlinks, and its first binary, if any, below an unfollowed folder
-        link.
+        They are its unfollowed symlinks. If it has binaries in a symlinked folder that was not
+        entered, one more entry names the first of them.
         """
         links = tuple(each for each in whole.unread if self.owners.get(each.name) == owner)
         if isinstance(owner, str):
@@ -152,7 +152,11 @@ class Inventory:
         return links
 
     def _files_outside(self, package: str) -> list[Path]:
-        """Return the files of a conda package whose folders resolve to outside the environment."""
+        """Return the files of a conda package that lie in folders symlinked out of the environment.
+
+        Each path is spelt as conda-meta lists it, below the environment, with no symlink resolved.
+        The record is read again, since `CondaMeta` leaves such files out of its lists.
+        """
         assert self._meta
         record = read_record(self._meta.packages[package].location, self._limits)
         listed = record.get("files") or [entry["_path"] for entry in path_entries(record)]
@@ -161,8 +165,10 @@ class Inventory:
     def others(self, judged: Contents, workers: Workers) -> Iterator[Contents]:
         """Read and yield each package that --package did not name, but that Python may import.
 
-        A package with no binary is left out, and so is one that cannot be read. Nothing is yielded
-        if the whole environment is being judged.
+        Those are pip's projects, and conda packages with files in a site-packages. `judged` is any
+        of the named packages, and supplies the Environment. A package with no binary is left out,
+        and so is one that cannot be read. Nothing is yielded if the whole environment is being
+        judged.
         """
         environment = judged.environment
         assert environment
@@ -211,7 +217,8 @@ class Inventory:
 def whole_environment(files: Contents, parts: Sequence[Contents]) -> Contents:
     """Return `files` with the prefix placeholders, Python and site-packages paths of `parts`.
 
-    `files` is a whole environment, and `parts` are its packages. --test needs these to load it.
+    `files` has the files of an environment, and `parts` are its packages. --test needs the added
+    facts to load the environment's binaries.
     """
     placeholders = {name: to for part in parts for name, to in part.build.placeholders.items()}
     return replace(

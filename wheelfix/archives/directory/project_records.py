@@ -31,12 +31,14 @@ def projects_near(
     """Return the pip projects whose RECORD may list a file below `root`, except conda's own.
 
     They are installed in `root` or in the environment around it. `aliases` are the paths of `root`
-    through symlinks, and `names` are its files.
+    through symlinks, and `names` are its files. `inventory` has the projects that were found when
+    `root` was read, if there were any.
     """
     projects = inventory.projects if inventory else _projects_around(root, limits)
     by_folder = {project.info: project for project in projects}
     for name in names:
-        # `pip install --target` leaves a RECORD anywhere. One that a project owns is only its data.
+        # `pip install --target` can leave a RECORD in any folder. But a RECORD that an installed
+        # package lists as its own file belongs to a vendored copy, and is no installed project.
         if name.endswith(".dist-info/RECORD") and not (inventory and name in inventory.owners):
             with suppress(DamagedPackageError):  # a repair cannot make a damaged RECORD worse
                 by_folder.setdefault((root / name).parent, Project(root / name, limits))
@@ -75,7 +77,11 @@ def revised_project_records(
     revision: Revision,
     limits: Limits,
 ) -> dict[Path, bytes]:
-    """Return the new bytes of each RECORD that a revision changes, by path."""
+    """Return the new bytes of each RECORD that a revision changes, by path.
+
+    `members` are the directory's files before the repair, by name. A new file is added to the
+    project that `revision.new_owners` gives, and a new symlink to the project that owns its target.
+    """
     written = {file.member.path: file.member for file in revision.files}
     links = {link.path: link for link in revision.links}
     changed = written | links
@@ -134,7 +140,8 @@ def _rewritten(
     writer = csv.writer(text, lineterminator="\r\n" if b"\r\n" in old else "\n")
     for row in rows:
         path = "" if "\0" in row[0] else project.path_of(row[0])
-        # A symlink that was not examined may lie in another folder, or be another run's.
+        # A listed symlink may lead to a changed file and yet not be a member, if it lies outside
+        # the input or another run has just made it.
         if path not in new_contents and path not in removed and os.path.islink(path):
             path = _first_among(path, new_contents)
         if path in new_contents:

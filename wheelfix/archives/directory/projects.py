@@ -68,7 +68,8 @@ class Project:
     def contents(self, root: str, members: Iterable[Member]) -> Contents:
         """Return the Contents of the installed project, from its .dist-info and the given members.
 
-        The Python files among them are read, for the libraries that they open.
+        `members` are the project's files, and `root` is the top folder of the input that holds
+        them. The Python files among them are read, for the libraries that they open.
         """
         tags = [tag.rpartition("-") for tag in self._tags]
         platforms = (each for _, _, platform in tags for each in platform.split("."))
@@ -88,7 +89,8 @@ class Project:
     def _interpreter(self) -> tuple[str, ...]:
         """Return a tag such as ("cp311-cp311",) if the site-packages path shows a version, or ().
 
-        Only that Python will import the project, whichever others its tags admit.
+        Only that Python will import the project, even if its wheel's tags, such as abi3, admit
+        others.
         """
         version = re.fullmatch(r"python3\.(\d+)(t?)", self.site.parent.name)
         return (f"cp3{version[1]}-cp3{version[1]}{version[2]}",) if version else ()
@@ -109,7 +111,10 @@ class Project:
         return self.site
 
     def host(self) -> Member | None:
-        """Return the Python executable of the project's environment, if it can be read."""
+        """Return the environment's bin/python as a parsed Member, or None if it cannot be read.
+
+        That program is the process into which the project's extension modules are loaded.
+        """
         for name in (self.site.parent.name, "python"):
             path = real_path(str(self.prefix / "bin" / name))
             if self.prefix != self.site and os.path.isfile(path):
@@ -123,7 +128,7 @@ class Project:
 def _applies(requirement: str) -> bool:
     """May a requirement apply on this machine, to judge by its environment marker?
 
-    A marker that depends on an extra or on the Python is taken to hold.
+    A marker that cannot be parsed, or that depends on an extra or on the Python, is taken to hold.
     """
     marker = requirement.partition(";")[2]
     if not marker or "extra" in marker or "python" in marker or "implementation" in marker:
@@ -148,7 +153,8 @@ def _with_source(member: Member) -> Member:
 def records_among(root: Path, names: Iterable[str]) -> Iterator[Path]:
     """Yield the RECORD files among `names` that are in `root` or in a site-packages below it.
 
-    That leaves out the copies that projects vendor.
+    `names` are relative to `root`. A RECORD counts only if its .dist-info is directly in one of
+    those folders, which leaves out the copies that projects vendor.
     """
     for name in sorted(name for name in names if name.endswith(_RECORD)):
         site = (root / name).parent.parent

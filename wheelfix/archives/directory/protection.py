@@ -48,7 +48,8 @@ class Protection:
     def require_not_frozen(self, folder: Path) -> None:
         """Raise UsageError if the folder is in a conda environment that is frozen (CEP 22).
 
-        Only the nearest environment counts, so one that lies within a frozen one may be changed.
+        Only the nearest environment counts, so one that lies within a frozen one may be changed. So
+        may its conda-bld folder, and anything under --override-frozen.
         """
         prefix = environment_around(folder)
         if self._options.override_frozen or not prefix:
@@ -76,8 +77,8 @@ class Protection:
     def _marker_for(self, path: Path) -> Path | None:
         """Return the EXTERNALLY-MANAGED file that covers a path, if there is one.
 
-        Only Python's own program, library and folders count, and not the rest of a prefix like
-        /usr.
+        The marker covers Python's executable, libpython, and folders such as lib/python3.13. It
+        does not cover the rest of a prefix like /usr, or a virtual environment's own folders.
         """
         if re.match(r"(lib)?(python|pypy)(\d|\.|$)", path.name) and os.path.isfile(path):
             is_in_a_folder = re.fullmatch(r"bin|lib\d*", path.parent.name)
@@ -94,7 +95,11 @@ class Protection:
 
 
 def _marker_of_library(folder: Path) -> Path | None:
-    """Return the EXTERNALLY-MANAGED file for a folder such as lib/python3.13, if any."""
+    """Return the EXTERNALLY-MANAGED file for a folder such as lib/python3.13, if any.
+
+    A folder that holds only site packages, such as /usr/local/lib/python3.13, gets the marker of
+    the Python installation that imports from it.
+    """
     if folder.name == "DLLs":
         folder = folder.with_name("Lib")
     if not re.fullmatch(r"(python|pypy)3(\.\d+t?)?|Lib", folder.name):

@@ -25,7 +25,7 @@ class DirectoryScan:
         self, boundary: Boundary, names: Iterable[str], limits: Limits, workers: Workers
     ) -> None:
         self.members: dict[str, Member] = {}  # by name
-        self.statuses: dict[str, os.stat_result] = {}  # taken before the bytes were read
+        self.statuses: dict[str, os.stat_result] = {}  # by name, from before each file was read
         self.link_statuses: dict[str, os.stat_result] = {}  # of symlinks that are read as files
         self._boundary, self._workers, self._tally = boundary, workers, Tally(limits)
         self._first_names: dict[tuple[int, int], str] = {}
@@ -38,7 +38,7 @@ class DirectoryScan:
         binaries = [m for m in workers.map(self._parse, candidates, lambda _: 0) if m.binary]
         self.members.update((member.name, member) for member in binaries)
         self._fill_in_hard_links()
-        # Only a binary with the size of another can be a copy of it.
+        # Hashes serve to find identical binaries, so hash only those whose size is not unique.
         sizes = Counter(member.size for member in self.members.values() if member.binary)
         alike = [member for member in binaries if sizes[member.size] > 1]
         workers.begin("comparing", sum(member.size for member in alike))
@@ -46,7 +46,11 @@ class DirectoryScan:
         self._fill_in_hard_links()
 
     def _add(self, name: str, path: str) -> bool:
-        """Record a file or a symlink as a member, and return whether it is a binary to parse."""
+        """Record a file or a symlink as a member, and return whether it is a binary to parse.
+
+        A missing or special file, such as a pipe, is not recorded. A further hard link to a file
+        that is recorded already gives False, so that each file is parsed once.
+        """
         try:
             status = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):

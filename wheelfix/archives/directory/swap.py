@@ -44,9 +44,10 @@ def swap(
 ) -> None:
     """Apply a revision to a directory, by staging each new file and then renaming it into place.
 
-    RECORD and conda's file lists are updated under a lock. `statuses` has each member's `os.stat`
-    from when it was read, and if a file has changed since, StorageError is raised and nothing is
-    changed. A dry run only makes the checks.
+    `metadata` updates RECORD and conda's file lists, under a lock. `statuses` has each member's
+    `os.stat` from when it was read, and if a file to be replaced has changed since, StorageError is
+    raised and nothing is changed. `commit()` is entered around the final renames. A dry run only
+    makes the checks.
     """
     root = boundary.root
     links = [m for m in revision.links if not _is_link_to(root / m.name, m.link)]
@@ -73,8 +74,9 @@ def swap(
                 with _refusing(root / name):
                     _require_replaceable(boundary, name, statuses.get(name))
             with commit():
-                # The lists go first, so that if this run is cut short the next finishes the files.
-                # The other way round, it would find nothing to repair and leave the lists stale.
+                # Rename the file lists first. If this run is cut short, the next one still finds
+                # broken binaries and repairs them. With the binaries first, it would find nothing
+                # to repair, and leave the lists stale.
                 _put_in_place([*records, *renames], [root / name for name in removed])
 
 
@@ -112,7 +114,7 @@ def _prepare(
         path, old = root / file.member.name, statuses.get(file.member.name)
         renames = replacing_files if old else new
         renames.append((stage.file(path, file, old), path))
-    # New names come before the files that will look for them.
+    # Put new files in place first, so that an edited binary never needs one that is not there yet.
     return [*new, *replacing_files, *replacing_links]
 
 
@@ -173,7 +175,11 @@ def _require_replaceable(boundary: Boundary, name: str, old: os.stat_result | No
 
 
 class _Stage:
-    """Prepares each replacement in a staging directory on the file system where it is to go."""
+    """Prepares each replacement in a staging directory on the file system where it is to go.
+
+    `metadata`, `link` and `file` each take the final path, and return the staged path to rename to
+    it. The staging directories are removed when `stack` closes.
+    """
 
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
@@ -242,7 +248,10 @@ class _Stage:
 
 
 def _is_private(location: Path) -> bool:
-    """Is this a staged file with no other hard link, whose mode and owner are free to change?"""
+    """Is this a staged file with no other hard link, whose mode and owner are free to change?
+
+    Such a file can be hard-linked into place, and need not be copied.
+    """
     status = os.lstat(location)
     in_staging = any(part.startswith(STAGING_PREFIX) for part in location.parts)
     return in_staging and stat.S_ISREG(status.st_mode) and status.st_nlink == 1

@@ -1,4 +1,4 @@
-"""Read from Python source how it leads Windows' loader to DLLs, and where it wants a hook."""
+"""Read how Python source helps Windows find DLLs, and find a comment that marks a hook's place."""
 
 import posixpath
 import re
@@ -42,8 +42,10 @@ def _has_dll_keywords(source: bytes) -> bool:
 def read_dll_setup(source: bytes, path: str, may_name_a_tool: bool) -> DllSetup:
     """Return what a Python file does to find DLLs: adding folders, preloading or setting PATH.
 
-    wheelfix's own hook must have been cut from `source`. A `# wheelfix: patch` comment is looked
-    for only if `may_name_a_tool` is true. A file of tests is searched for nothing else.
+    `path` is where the file is installed, and wheelfix's own hook must have been cut from `source`.
+    The result also says whether a `# wheelfix: patch` comment is there. Pass False for
+    `may_name_a_tool` to skip that search, if the source lacks the word "wheel". For a file in a
+    test folder, only that comment is looked for.
     """
     has_marker = may_name_a_tool and find_marker(source) is not None
     if is_in_tests(path) or not _has_dll_keywords(source):

@@ -200,10 +200,10 @@ _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
 class Extras(NamedTuple):
     """What is needed to write an import hook besides the Hook, such as Windows-only code."""
 
-    after_settings: str = ""  # code for the variables that are named in `changed`
+    after_settings: str = ""  # the system's code to run after variables are set
     with_folders: str = ""  # code that adds `folders` to the search, and then loads `libraries`
     collector: str = ""  # the module that makes PyInstaller collect the shipped files
-    tops: Sequence[str] = ()  # the wheel's packages and modules, whose calls are redirected
+    tops: Sequence[str] = ()  # paths of the packages and modules whose calls are redirected
     calls_dlopen: bool = False
 
 
@@ -213,8 +213,9 @@ _NO_EXTRAS = Extras()
 def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
     """Return the import hook in a Python file, and the source without that hook or a BOM.
 
-    `path` is where the file is installed. The Hook is empty if there is none, or if its block does
-    not have the shape that wheelfix writes.
+    `path` is where the file is installed, and the hook's relative paths are resolved from there.
+    The Hook is empty if there is none, or if its block does not have the shape that wheelfix
+    writes.
     """
     source = source.removeprefix(codecs.BOM_UTF8)
     for block in find_in_code(_BLOCK, source):
@@ -283,9 +284,10 @@ def with_hook(
 ) -> bytes:
     """Return Python source with the import hook inserted, in place of any hook that it had.
 
-    The hook goes after the docstring and __future__ imports or, with `at_marker`, at a `# wheelfix:
-    patch` comment if there is one. Raises SyntaxError, ValueError or tokenize.TokenError where the
-    source's start is not Python.
+    `path` is where the file is installed, so that the hook can use relative paths. The hook goes
+    after the docstring and __future__ imports or, with `at_marker`, at a marker comment (see
+    `find_marker`) if there is one. Raises SyntaxError, ValueError or tokenize.TokenError if the
+    start of the source is not Python.
     """
     _, body = split_hook(source, path)
     mark = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""
@@ -382,7 +384,11 @@ def _ends_in_preamble(tokens: Iterator[tokenize.TokenInfo]) -> Iterator[tokenize
 
 
 def _may_stay_in_front(words: list[str], is_first: bool) -> bool:
-    """Can a statement that starts with these tokens be the docstring or a __future__ import?"""
+    """Can a statement that starts with these tokens be the docstring or a __future__ import?
+
+    Only those may come before the hook. `words` has '"' for each string, and `is_first` says that
+    this is the file's first statement.
+    """
     if words[0] == "from":
         return words[1:2] in ([], ["__future__"])
     calls_something = words[-1] == "(" and '"' in words

@@ -55,7 +55,7 @@ class Wheel(Archive):
             self._site_packages = site_packages or _site_packages(self.name)
             self.contents = self._read_contents()
         except BaseException:
-            workers.stop()  # they read from the descriptor that is about to close
+            workers.stop()  # running tasks read from the file that is about to close
             self.close()
             raise
 
@@ -150,7 +150,11 @@ class Wheel(Archive):
         return members, {name: fault for name in self.files if (fault := scanned[name][1])}
 
     def _scan_member(self, entry: zipfile.ZipInfo, row: Row | None) -> tuple[Member, str | None]:
-        """Hash and parse one member. Return it, and how it disagrees with RECORD, if it does."""
+        """Hash and parse one member. Return it, and how it disagrees with RECORD, if it does.
+
+        `row` is its row in RECORD, if any. This also sets `_looks_for_files` if the member is
+        Python code that may locate the wheel's own files.
+        """
         reader = self.zip.open(entry)
         sha256 = hashlib.sha256()
         algorithm = row.algorithm if row else ""
@@ -168,7 +172,8 @@ class Wheel(Archive):
             self.workers.advance(len(block))
         source = b"".join(text)
         is_unread = path.endswith(".pyc") or is_too_large(path, entry.file_size)
-        # The search is slow, and one match answers for the whole wheel.
+        # The flag is for the whole wheel, so skip the slow search once it is set. Bytecode and huge
+        # sources are not searched, and are assumed to match.
         if not self._looks_for_files and (is_unread or looks_for_files(source)):
             self._looks_for_files = True
         member = Member(
@@ -246,7 +251,8 @@ def _site_packages(name: WheelName) -> str:
 def _batches(entries: Collection[zipfile.ZipInfo]) -> Iterator[list[zipfile.ZipInfo]]:
     """Group members into tasks of about equal size, the largest members first.
 
-    Starting with the largest keeps every thread busy, and grouping small members saves hand-overs.
+    Starting with the largest keeps every thread busy. Small members share a task, since starting
+    one for each would cost more than reading it.
     """
     batch, size = [], 0
     for entry in sorted(entries, key=lambda entry: -entry.file_size):

@@ -32,9 +32,10 @@ class _Line(NamedTuple):
 def excerpt(source: bytes, word: bytes | None) -> str | None:
     """Return only the lines of Python source that have `word` in a string, as parsable source.
 
-    If `word` is None, the lines with imports are kept instead. So are the blocks around each line,
-    and the calls of the top-level functions that hold one. The result is None if those calls nest
-    too deeply to follow.
+    If `word` is None, the lines that contain "import" are kept instead. Either way, the result also
+    keeps the `if`, `try` or `def` around each line, and the calls of the top-level functions that
+    hold one, so that it still shows when the line runs. It is None if those calls nest too deeply
+    to follow.
     """
     source = source.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     functions: set[bytes] = set()
@@ -97,7 +98,7 @@ def _wanted_among(lines: Iterable[_Line], is_wanted: Callable[[bytes], bool]) ->
     """Yield the lines that pass `is_wanted`, with the `if`, `def` or other headers around them.
 
     A body that loses all its lines gets a `pass`. In a `try`, lines that raise or exit are kept
-    too.
+    too, since they show whether a handler lets the program go on.
     """
     for statement in _statements(lines):
         if not any(is_wanted(line.code) for line in statement):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wheelfix.model.sources import FailureEffect, Use
 
-_LARGEST_PARSED = 1 << 18  # a syntax tree can take 600 times as much
+_LARGEST_PARSED = 1 << 18  # bytes of source; its syntax tree can take 600 times as much memory
 _IMPORT_ERRORS = frozenset({"ImportError", "Exception", "BaseException"})
 _OPENING_ERRORS = frozenset({"OSError", "IOError", "Exception", "BaseException"})
 _IMPORTERS = ("import_module", "__import__")
@@ -93,7 +93,8 @@ class _Reader:
         elif text := _string_value(node):
             yield Use(text, scope.failure_effect(_OPENING_ERRORS), is_import=False)
         elif not (isinstance(node, ast.Expr) and _string_value(node.value)):
-            # Any other `if` may well be true for every user, as one on the platform is.
+            # Both branches of any other `if` count as running, since a test such as one of the
+            # platform may hold for every user.
             yield from self.uses(ast.iter_child_nodes(node), scope)
 
     def _uses_in_try(self, node: ast.Try, scope: _Scope) -> Iterator[Use]:
@@ -111,7 +112,8 @@ class _Reader:
             name = text.lstrip(".")
             yield _import(self._absolute(name, len(text) - len(name)), scope)
         elif called in _IMPORTERS and node.args:
-            # In a name that is built from strings, a last component most likely names the module.
+            # For a computed name, as in f"{package}._core", take each literal's last dotted part as
+            # a module that may be imported.
             pieces = (_string_value(each).rpartition(".")[2] for each in ast.walk(node.args[0]))
             yield from (_import(piece, scope) for piece in pieces if piece)
         is_defined_here = isinstance(node.func, ast.Name) and called in self._functions

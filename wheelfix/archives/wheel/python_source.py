@@ -20,7 +20,7 @@ _PIECES = rb"""(?sx) \#[^\r\n]*
       (?: [rub]?(?P<quote>['"]) (?P<argument>[\w+./-]+) (?P=quote) (?=\s*[,)]) )?
     """ % (STRING, _OPENERS)
 _FILE_NAME = rb"""['"](lib[\w+-]+\.[\w.+-]+)['"]"""
-# The start of an argument that is the program itself or a path, and not a name to search for.
+# Matches a call's argument that is no library name: None, nothing, `self`, or a computed path.
 _NO_NAME = rb"None\b|\)|self\b[,)]|[\w.]*(?:join|Path|path|find_library)\b|str\("
 _UNCONDITIONAL = rb"(?:\w[\w.]*\s*(?::[^=]+)?=\s*)?[\w.]*(?:FFI\(\)\.)?"
 # No source can open a library of its wheel without one of these.
@@ -50,7 +50,8 @@ def is_too_large(path: str, size: int) -> bool:
 def read_python(source: bytes, path: str) -> PythonSource | None:
     """Return what a Python file does with native code: its library calls, hook and DLL setup.
 
-    The result is None for the many files that have nothing to do with native code.
+    It also says whether the file is the __init__.py of a namespace package. `path` is where the
+    file is installed. The result is None for the many files that have none of these.
     """
     hook = _NOTHING.hook
     may_name_a_tool = b"wheel" in source  # every hook and marker has this word
@@ -95,7 +96,10 @@ def looks_for_files(source: bytes) -> bool:
 
 
 def _is_namespace_init(source: bytes) -> bool:
-    """Does the source declare a namespace package, and do little else?"""
+    """Does the source call extend_path or declare_namespace, and have under 600 bytes of code?
+
+    Such an __init__.py belongs to a namespace package, so other projects may install it too.
+    """
     if not re.search(_EXTENDS_A_NAMESPACE, source):
         return False
     return len(re.sub(_PIECES, b"", source)) < _LARGEST_NAMESPACE_INIT
@@ -104,8 +108,9 @@ def _is_namespace_init(source: bytes) -> bool:
 def _library_calls(source: bytes) -> Iterator[Call]:
     """Yield a Call for each CDLL, dlopen, find_library or similar call in Python source.
 
-    If there is any, a Call follows for each other string that looks like a library, as "libx.so"
-    does.
+    A call that is given None or a computed path yields nothing, and nor does a find_library of a
+    computed name. If the file has any such call at all, each other string like "libx.so" is yielded
+    too, since it may reach the call through a variable.
     """
     nearby, opens = [], False
     file_name = re.compile(_FILE_NAME)

@@ -11,7 +11,8 @@ _READ = rb"""
     \s* [bu]?['"] %(name)b ['"] (?= \s*[,)] | \s*\] (?!\s*=[^=]) )
     | ['"] %(name)b ['"] (?= \s+ (?:not\s+)? in \s+ (?:\w+\.)? environb? \b )
 """
-# The hook passes on what is written under the public name.
+# Writes need no renaming: the import hook copies a value set under the public name to the private
+# one.
 _WRITE = rb"""
     \[ \s* ['"] %(name)b ['"] \s* \] \s* = | \.pop \s*\(\s* ['"] %(name)b ['"]
     | ['"] %(name)b ['"] \s* :
@@ -31,9 +32,9 @@ class Usage(Enum):
 def usage_of(variable: str, source: bytes) -> Usage:
     """Return how Python source uses an environment variable: NONE, PLAIN or UNCLEAR.
 
-    PLAIN means that every read is direct, like os.getenv("X"), and can be renamed. Writes are
-    ignored. Any other string "X" makes the whole file UNCLEAR, since one read may guard another and
-    so all must be renamed or none.
+    NONE means that it is never read, though it may be written. PLAIN means that every read is
+    direct, like os.getenv("X"), and can be renamed. Any other string "X" makes the whole file
+    UNCLEAR, since one read may guard another and so all must be renamed or none.
     """
     name = variable.encode()
     if name not in source:
@@ -52,9 +53,9 @@ def usage_of(variable: str, source: bytes) -> Usage:
 
 
 def with_variables_renamed(source: bytes, names: Mapping[str, str]) -> bytes:
-    """Return the source with each read of an environment variable under its new name.
+    """Return the source with each direct read of a variable, like os.getenv("X"), renamed.
 
-    Each new name must be as long as the old one.
+    `names` maps old names to new ones, each as long as the old. Writes are left as they are.
     """
     renamed = bytearray(source)
     for old, new in names.items():

@@ -64,7 +64,8 @@ def write_wheel(
 def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
     """Map each member of the repaired wheel to its data, size, hash and mode.
 
-    The keys are the names before any change to the .dist-info and .data folders.
+    The keys are the members' names before `_renamer` renames the .dist-info and .data folders.
+    RECORD is still the old one.
     """
     hashes = {member.name: member.sha256 for member in wheel.contents.members.values()}
     dropped = {*revision.removed, *wheel.contents.signatures}
@@ -112,7 +113,8 @@ def _revised_metadata(wheel: "Wheel", revision: Revision) -> dict[str, bytes]:
 def _renamer(wheel: "Wheel", revision: Revision) -> Callable[[str], str]:
     """Return a function that gives a member's name in the repaired wheel.
 
-    It puts a new version into the .dist-info and .data names, and may move purelib to platlib.
+    It puts a new version into the .dist-info and .data names. If .data/purelib holds a binary, it
+    also moves all of that folder to .data/platlib.
     """
     # Where purelib and platlib are two directories, no relative path leads from one to the other.
     leave_purelib = any(

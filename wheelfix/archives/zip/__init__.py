@@ -1,1 +1,1 @@
-"""Zip files, read from many threads and written without inflating what stays."""
+"""Read zip files from many threads, and write them without recompressing unchanged members."""

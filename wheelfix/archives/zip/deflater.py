@@ -12,10 +12,11 @@ from wheelfix.host.source import BytesSource, open_source, round_up
 from wheelfix.host.workers import Workers, result_of
 
 _WINDOW = 1 << 15
-# libdeflate is faster and tighter than zlib-ng, but its stream cannot be continued. So it gets
-# this much at the end of a file, and zlib-ng gets what comes before, in pieces.
+# libdeflate is faster than zlib-ng and compresses better, but its stream cannot be continued. So it
+# gets at most the last 16 MB of a file, and zlib-ng gets what comes before, in pieces of 1 MB.
 _LAST_PIECE_BYTES, _STEP = 16 << 20, 1 << 20
-# Level 5 gives about the size of zlib's default. Level 3 takes a quarter less time for 3% more.
+# libdeflate's level 5 gives about the size of zlib's default. Its level 3 is a quarter faster, and
+# the output is 3% larger.
 _LEVEL, _LEVEL_FOR_LARGE, _LARGE_BYTES = 5, 3, 1 << 20
 _ZLIB_NG_LEVEL = 5
 _HEAD_START_BYTES = 64 << 20
@@ -55,9 +56,10 @@ class Deflater:
         self._room, self._lock = _HEAD_START_BYTES, Lock()
 
     def begin_early(self, file: Path, size: int, level: int | None) -> None:
-        """Start deflating a file in the background, if the memory set aside for that allows.
+        """Start deflating a file in the background, so that `deflate` finds its pieces ready.
 
-        Editing and verifying hold the GIL, and so leave a core free for this.
+        Nothing is done if that would bring the files begun so far to over 64 MB, since the results
+        are held in memory. Editing and verifying hold the GIL, and so leave a core free for this.
         """
         with self._lock:
             if size <= self._room:

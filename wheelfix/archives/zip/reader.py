@@ -62,7 +62,7 @@ class ZipReader:
     def _declared_count(self) -> int:
         """Return the number of members that the zip64 end record declares, or 0 without one.
 
-        zipfile builds every entry before it can be asked how many there are.
+        This lets the limit on members be checked before zipfile builds an object for every one.
         """
         end = self._read(max(0, self._size - 65_700), 65_700).rpartition(b"PK\5\6")[0][-76:]
         return int.from_bytes(end[32:40], "little") if end.startswith(b"PK\6\6") else 0

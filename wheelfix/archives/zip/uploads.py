@@ -1,6 +1,7 @@
 """Find what PyPI would refuse in a zip file that installers read without complaint.
 
-PyPI wants an archive to read the same from its start as from its directory at the end.
+PyPI requires that reading the members' headers in order gives the same files as reading the central
+directory at the end.
 """
 
 import struct

@@ -64,7 +64,11 @@ class Entry:
 def write_zip(
     target: Path, entries: Sequence[Entry], level: int | None, deflater: Deflater
 ) -> dict[str, int]:
-    """Write the entries as a zip file, and return the compressed size of each by name."""
+    """Write the entries as a zip file, and return the compressed size of each by name.
+
+    `level` is the deflate level for entries that are not compressed already, or None for the
+    default.
+    """
     plain = [_to_deflate(entry.content, level) for entry in entries]
     fresh = [(each, e.size) for each, e in zip(plain, entries, strict=True) if each is not None]
     deflater.workers.begin("compressing", sum(size for _, size in fresh))
