@@ -15,7 +15,8 @@ class Format:
     def read(self, source: Source, label: str) -> Binary | None:
         """Parse a binary, or return None if it is not loadable, as for an object file.
 
-        Raises DamagedBinaryError.
+        `label` is the file's path. Its last part helps to tell a module from a library or a
+        program. Raises DamagedBinaryError.
         """
         return None
 
@@ -49,7 +50,11 @@ class Format:
         return []
 
     def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
-        """Return the offsets in a range of constant data that code or other data points to."""
+        """Return the file offsets, among `size` bytes from `offset`, that code or data points to.
+
+        A linker may store one string as the tail of another, and this reveals such a use. The list
+        is also empty for a format or CPU whose references wheelfix cannot find.
+        """
         return []
 
     def only_goes_to_dlopen(
@@ -64,6 +69,7 @@ class Format:
     def dlopen_only_gets(self, source: Source, arch: str, offsets: Sequence[int]) -> bool:
         """Does the machine code prove that each dlopen call gets a string at one of `offsets`?
 
-        False if the file never calls dlopen.
+        False whenever there is no proof, as for code that wheelfix cannot decode. Also False if the
+        file never calls dlopen.
         """
         return False

@@ -10,7 +10,7 @@ def shortened_names(file: str) -> list[str]:
     """Return three labels for a binary's path, from the shortest to the longest.
 
     They are its file name without a vendoring hash or minor version, its file name, and its path.
-    None has an extension module's suffix, such as .abi3.so.
+    An extension module's suffix, such as .abi3.so, is removed from all three.
     """
     path = without_module_tag(without_abi_suffix(file))
     name = posixpath.basename(path)

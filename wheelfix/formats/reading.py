@@ -73,7 +73,11 @@ def _format_named(name: str) -> Format:
 
 
 def read_binary(source: Source, label: str) -> Binary | None:
-    """Parse a binary. Return None for what no loader opens: text, object files, Java classes."""
+    """Parse a binary. Return None for what no loader opens: text, object files, Java classes.
+
+    `label` is the file's path. It names the file in a DamagedBinaryError, and its last part helps
+    to tell a module from a library or a program.
+    """
     file_format = format_of(source)
     try:
         return file_format.read(BoundedSource(source, label), label)

@@ -14,9 +14,10 @@ class StringTable:
     """A table of NUL-terminated names, in which ELF, Mach-O and PE keep their symbols' names."""
 
     def __init__(self, data: bytes) -> None:
-        # Latin-1 keeps every offset, and is decoded once instead of once for each name.
+        # In Latin-1 a character is a byte, so the table is decoded once and sliced by offset.
         self.text = data.decode("latin-1")
-        # Names may overlap, so a hostile file could otherwise take quadratic time and memory.
+        # This limits the total length of the names that `at` returns. Names may overlap, so a
+        # hostile file could otherwise take quadratic time and memory.
         self._budget = min(64 * len(data), 2 * LARGEST_TABLE_BYTES) + (1 << 20)
 
     def at(self, offsets: Sequence[int]) -> list[str]:
@@ -59,6 +60,7 @@ def find_suffixes(
     """Search a range of a file for `suffix`, a regex for the end of a file name such as ".so".
 
     For each match, yield (up to `longest` bytes before it, the match, the file offset of its end).
+    The range is read in overlapping chunks, so a match may be yielded twice.
     """
     pattern = re.compile(suffix)
     for start in range(offset, offset + size, CHUNK_BYTES):

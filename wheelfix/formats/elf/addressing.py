@@ -1,8 +1,8 @@
 """Find the instructions that compute a given address, in the machine code of each CPU.
 
 Nothing is disassembled. Each finder searches for the bytes that such an instruction must have, so
-data among the code may be mistaken for one. That errs on the safe side: it only keeps a section
-from being moved.
+data among the code may be mistaken for one. That errs on the safe side: at worst, an edit is
+avoided that would have done no harm.
 """
 
 import re
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from wheelfix.formats.elf.layout import Codec
 from wheelfix.formats.spans import Span
 
-REACH = 4096  # how far apart the parts of one address are looked for
+REACH = 4096  # the most bytes allowed between the two instructions that form one address
 _HALF = 1 << 16  # how many 32-bit numbers share their upper 16 bits
 _PAGE = 4096
 
@@ -25,7 +25,7 @@ class Code(NamedTuple):
     data: bytes
     address: int
     codec: Codec
-    got: int  # the address of the GOT, which some code counts from
+    got: int  # the address of the GOT, since some code states an address as an offset from it
     is_fixed: bool  # the code is not position-independent, so it may hold absolute addresses
 
     def number(self, at: int, size: int = 4) -> int:
@@ -41,7 +41,7 @@ class Code(NamedTuple):
 class Use(NamedTuple):
     """The address of an instruction, and the address that it computes or branches to."""
 
-    place: int  # the address of the instruction, or nearly
+    place: int  # the address of the instruction, or on x86 and s390x that of its operand
     target: int
 
 
@@ -154,7 +154,8 @@ def _by_top_byte(code: Code, span: Span, reach: int, top_bytes: bytes) -> Iterat
             yield code.address + 4 * index, code.number(4 * index)
 
 
-# What may come before a 32-bit address or offset: mov to a register, push, or a ModRM or SIB byte.
+# The x86 bytes that may come before a 32-bit address or offset: the opcode of a push or of a mov to
+# a register, or a ModRM or SIB byte.
 _X86_BEFORE_OFFSET = rb"(?s).[\x80-\xbf]|[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc][^\x24]"
 _X86_BEFORE_ADDRESS = (
     rb"(?s)(?:[\x68\x3d\x80-\xbf\x05\x0d\x15\x1d\x25\x2d\x35]|[\x81\xc7][\xc0-\xff]"
@@ -179,7 +180,8 @@ def _got_offsets(code: Code, span: Span, size: int) -> Iterator[tuple[int, int]]
         yield at, code.got + value
 
 
-# The upper half of a short distance, behind a ModRM byte that makes it relative to %rip.
+# For each upper half of a displacement within 512 kB, a regex that matches it only where the
+# displacement follows a ModRM byte for %rip.
 _X86_SHORT = {
     half: rb"(?s)%b(?<=[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]....)" % re.escape(half)
     for half in (struct.pack("<h", top) for top in range(-8, 8))
@@ -228,7 +230,8 @@ def _s390x(code: Code, span: Span) -> Iterator[Use]:
             yield Use(code.address + at, target - 2)
 
 
-# By the size that scales the offset: add, and ldr into each kind of register.
+# The AArch64 opcodes that supply an address's low 12 bits: add, and ldr into each kind of register.
+# The key is the size by which the instruction scales its offset.
 _A64_LOW_PARTS = {
     1: (0x91000000, 0x39400000, 0x39800000, 0x39C00000, 0x3D400000),
     2: (0x79400000, 0x79800000, 0x79C00000, 0x7D400000),
@@ -257,11 +260,11 @@ def _aarch64(code: Code, span: Span) -> Iterator[Use]:
         }
         yield from _low_part_uses(code, highs, lows, 0xFFFFFC00, 5)
     for place, word in _by_top_byte(code, span, 1 << 20, _A64_PC_RELATIVE):
-        odd_bytes = 0 if word & 0x08000000 else word >> 29 & 3  # ldr has none, and adr may
+        odd_bytes = 0 if word & 0x08000000 else word >> 29 & 3  # only adr has byte precision
         yield Use(place, place + 4 * _signed(word >> 5, 19) + odd_bytes)
 
 
-# addi, and the loads of integers.
+# The PowerPC opcodes that supply an address's low 16 bits: addi, and the loads of integers.
 _PPC_LOW_PARTS = (14, 32, 34, 40, 42, 58)
 _PPC_TOC_BIAS, _PPC_TOC_REGISTER = 0x8000, 2
 
@@ -275,14 +278,14 @@ def _ppc64(code: Code, span: Span) -> Iterator[Use]:
             for place, word in _by_top_byte(code, span, 1 << 32, b"\x3c\x3d\x3e\x3f")
             if word & 0xFC1FFFFF == addis
         ]
-        if not high:  # the linker then drops the addis
+        if not high:  # within 32 kB of the TOC, the linker drops the addis and uses r2 directly
             highs += [(at, _PPC_TOC_REGISTER) for at in range(0, len(code.data), REACH)]
         middle = toc + (high << 16)
         addresses = range(max(span.start, middle - 0x8000), min(span.end, middle + 0x8000))
         lows = {op << 26 | a - middle & 0xFFFF: a for a in addresses for op in _PPC_LOW_PARTS}
         yield from _low_part_uses(code, highs, lows, 0xFC00FFFF, 16)
     for place, prefix in _by_top_byte(code, span, 1 << 33, b"\x04\x06"):
-        if prefix & 1 << 20:  # Power10's are relative to themselves
+        if prefix & 1 << 20:  # a Power10 prefixed instruction that is relative to the pc
             low = code.number(place - code.address + 4) & 0xFFFF
             yield Use(place, place + _signed(prefix << 16 | low, 34))
 
@@ -305,7 +308,7 @@ def _riscv64(code: Code, span: Span) -> Iterator[Use]:
                 break
 
 
-# addi.d, and the loads of integers.
+# The LoongArch opcodes that supply an address's low 12 bits: addi.d, and the loads of integers.
 _LOONGARCH_LOW_PARTS = (0x0B, 0xA0, 0xA1, 0xA2, 0xA3, 0xA8, 0xA9, 0xAA)
 
 

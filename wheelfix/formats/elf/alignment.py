@@ -80,7 +80,8 @@ class _Move:
         end_of_file = layout.source.size
         address = load.address
         holds_headers = 0 <= layout.header.program_offset - load.offset < load.file_size
-        # Kernels before 5.18 find a program's headers in memory by their offset in the file.
+        # Kernels before 5.18 take a program's headers to be at its load address plus e_phoff. The
+        # segment with the headers must therefore keep the first segment's address-minus-offset.
         is_pinned = holds_headers and layout.program(PT.INTERP) is not None
         skew = layout.loads[0].address - layout.loads[0].offset
         if not keep_address or is_pinned:

@@ -19,7 +19,8 @@ from wheelfix.host.source import open_source
 
 _GLOBAL, _WEAK, _TYPE = 0x10, 0x20, 0x0F  # in st_info
 _PROTECTED = 3  # in st_other
-# GCC's start-up code imports this, and calls it only in a file that has the section.
+# GCC's start-up code imports this function, but calls it only in a file that has this section.
+# In any other file, its name can be overwritten with the initializer's.
 _SPARE_NAME, _SPARE_IS_USED_BY = "_ITM_deregisterTMCloneTable", ".tm_clone_table"
 
 
@@ -37,7 +38,8 @@ class _Symbol(NamedTuple):
 def rebind(path: Path, rebinding: Rebinding) -> None:
     """Make an ELF file's dynamic symbols weak, protected or undefined, in place.
 
-    If `rebinding` names an initializer, also make the file call that function when it loads.
+    If `rebinding` names an initializer, also make the file call that function when it loads. Where
+    that cannot be done, no error is raised here, and `binding_difference` reports it.
     """
     with open_source(path) as source:
         patches = _patches(Layout(source), rebinding)
@@ -127,7 +129,7 @@ def _rebound(name: str, row: _Symbol, rebinding: Rebinding) -> _Symbol:
         return row
     kind = row.info & _TYPE
     if name in rebinding.imported:
-        # It stays in the hash table, where the loader passes over a symbol with no value.
+        # The hash table needs no change, since the loader skips a symbol that has no value.
         return _Symbol(row.name, kind | (_WEAK if name in rebinding.weak else _GLOBAL), 0, 0, 0, 0)
     if name in rebinding.weak:
         row = row._replace(info=kind | _WEAK)

@@ -28,8 +28,9 @@ def relink_library(
     page: int,
     pinned: Collection[int] = (),
 ) -> None:
-    """Write `original` to `target` with the new SONAME, DT_NEEDED, RPATH and interpreter.
+    """Write `original` to `target`, changing its linkage from `old` to `new`.
 
+    `renames` maps old DT_NEEDED names to new ones, and an added segment is aligned for `page`.
     `pinned` has the addresses of the sections that the file's own code reads. Those keep their
     addresses and bytes. If the edit cannot be made safely, raise DeclinedError and leave no file.
     """
@@ -121,7 +122,8 @@ def _copy_patches(
     The old bytes stay for notes, .interp and the sections whose addresses are in `pinned`.
     """
     for old, new in placement.moved.items():
-        # A second copy of a table would swell the archive. But code may know where a note was.
+        # Zeros compress better than a second copy of a table. Notes and .interp are kept, since
+        # the file's code may read them at their old addresses.
         if old.type not in (SHT.NOTE, SHT.PROGBITS) and old.address not in pinned:
             end = min(old.offset + old.size, placement.kept_bytes)
             for start in range(old.offset, end, CHUNK_BYTES):

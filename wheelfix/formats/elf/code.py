@@ -27,7 +27,10 @@ def code_pieces(layout: Layout, arch: str) -> Iterator[Code]:
 
 
 def uses(layout: Layout, arch: str, spans: Sequence[Span]) -> Iterator[Use]:
-    """Yield each instruction that computes an address in the spans, and perhaps some near them."""
+    """Yield each instruction that computes an address in the spans, and perhaps some near them.
+
+    Each comes as (its own address, the address that it computes). `arch` must be in FINDERS.
+    """
     for code in code_pieces(layout, arch) if spans else ():
         for span in spans:
             yield from FINDERS[arch](code, span)

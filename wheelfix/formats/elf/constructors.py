@@ -13,7 +13,8 @@ from wheelfix.formats.elf.pointers import pointers_at
 
 _CODE_BYTES = 256
 _MOST_CONSTRUCTORS = 1 << 16
-# A larger file is streamed from its archive, where seeks are slow, so only a few are looked at.
+# A file over this size is streamed from its archive, where seeks are slow, so only a few of its
+# constructors are examined.
 _LARGE_FILE_BYTES, _FEW = 48 << 20, 4
 
 _LDMXCSR = rb"(?:\x0f|\xc5\xf8)\xae[\x10\x14\x54\x55]"
@@ -47,7 +48,11 @@ _ARM_CONSTRUCTOR = (
 
 
 def flushes_to_zero(layout: Layout, arch: str) -> bool:
-    """Does loading the file make the CPU treat subnormal numbers as zero?"""
+    """Does loading the file make the CPU treat subnormal numbers as zero?
+
+    True only if a constructor is seen to do that and nothing else, as the one from -ffast-math
+    does. Only x86 and ARM code is examined.
+    """
     if arch not in _DETECTORS:
         return False
     try:
@@ -57,19 +62,22 @@ def flushes_to_zero(layout: Layout, arch: str) -> bool:
 
 
 def _constructors(layout: Layout, arch: str) -> list[int]:
-    """Return the addresses of the functions that run when the file is loaded."""
+    """Return the sorted addresses of the functions that run when the file is loaded.
+
+    For a file over 48 MB, return only the four that are listed last and the four lowest.
+    """
     count = min(layout.tags.get(DT.INIT_ARRAYSZ, 0) // layout.codec.word_size, _MOST_CONSTRUCTORS)
     found = []
     if count and DT.INIT_ARRAY in layout.tags:
         found = pointers_at(layout, arch, layout.tags[DT.INIT_ARRAY], count)
-    # Older toolchains list them in a section, between -1 and 0.
+    # Older toolchains list the constructors in .ctors, between the markers -1 and 0.
     if section := dict(layout.loaded_sections).get(".ctors"):
         count = min(section.size // layout.codec.word_size, _MOST_CONSTRUCTORS)
         found += pointers_at(layout, arch, section.address, count - 1)[1:]
     found.append(layout.tags.get(DT.INIT, 0))
     found = [address for address in found if address and layout.load_at(address)]
     if layout.source.size > _LARGE_FILE_BYTES:
-        # gcc names crtfastmath.o after all other objects, and clang before them.
+        # gcc links crtfastmath.o after all other objects, and clang links it before them.
         found = found[-_FEW:] + sorted(found)[:_FEW]
     return sorted(found)
 

@@ -18,10 +18,11 @@ from wheelfix.formats.elf.symbols import Tables
 from wheelfix.formats.spans import Span
 from wheelfix.host.source import CHUNK_BYTES
 
-_AHEAD = 48  # the call must follow within this many bytes
-_LONGEST_TABLE = 1 << 14  # in bytes
+_AHEAD = 48  # the call must come within this many bytes of the instruction that forms the address
+_LONGEST_TABLE = 1 << 14  # the most bytes searched for the start of a table of relative offsets
 _STUB_START = 8  # how far a PLT entry may start before it reads the GOT
-# Nothing that could keep the address may stand between the instruction that forms it and the call.
+# This matches x86-64 code that puts an address in the first argument and then calls or jumps. The
+# only instructions allowed in between are ones that cannot store the address anywhere else.
 _X86_CALL = rb"""(?sx)
     \x48\x8d (?: \x3d.... | \x05....\x48\x89\xc7 )              # lea into %rdi, or through %rax
     (?: \xbe.... | \x89[\xce\xd6\xde\xee]                       # the flags
@@ -29,7 +30,8 @@ _X86_CALL = rb"""(?sx)
     )*+
     (?P<opcode> [\xe8\xe9] | (?P<indirect>\xff[\x15\x25]) ) (?P<distance>....)
 """
-# As masks and values: mov to w1, stp and ldp of x29 and x30, mov x29, and the hints for signing.
+# The AArch64 instructions allowed between forming the address and the call, as (mask, value):
+# mov to w1, stp and ldp of x29 and x30, mov x29, and hints such as pointer authentication.
 _AARCH64_HARMLESS = (
     (0xFFE0001F, 0x52800001),
     (0xFE007FFF, 0xA8007BFD),
@@ -49,8 +51,8 @@ class _Call(NamedTuple):
 class _Dlopen(NamedTuple):
     """The GOT and PLT entries through which a file calls dlopen."""
 
-    slots: list[int]  # in the GOT
-    stubs: list[Span]  # in the PLT, each around its start
+    slots: list[int]  # the addresses of the GOT entries
+    stubs: list[Span]  # for each PLT entry, a range that includes its first instruction
 
     def is_target_of(self, call: _Call | None) -> bool:
         """Does this call go to dlopen?"""
@@ -62,8 +64,9 @@ class _Dlopen(NamedTuple):
 def only_goes_to_dlopen(layout: Layout, arch: str, offset: int, *, tail_calls: bool) -> bool:
     """Does code use the string at this file offset, and provably only as dlopen's argument?
 
-    Unless `tail_calls` is true, a tail call to dlopen with the string makes the answer False, as
-    dlopen then uses another file's search paths.
+    Each instruction that forms its address must lead straight to a call of dlopen, and no pointer,
+    table or exported symbol may refer to it. Unless `tail_calls` is true, a tail call to dlopen
+    with the string makes the answer False, as dlopen then uses another file's search paths.
     """
     dlopen, address = _find_dlopen(layout, arch), layout.address_of(offset)
     if not dlopen or address is None:
@@ -175,7 +178,8 @@ def _next_call_aarch64(layout: Layout, place: int) -> _Call | None:
     return None
 
 
-# Given where an address is computed, these return the call that takes it as its first argument.
+# Given the `Use.place` where an address is computed, each function returns the call that takes it
+# as its first argument, or None if no such call plainly follows.
 _NEXT_CALLS: dict[str, Callable[[Layout, int], _Call | None]] = {
     "x86_64": _next_call_x86_64,
     "aarch64": _next_call_aarch64,

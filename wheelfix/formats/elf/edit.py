@@ -13,7 +13,7 @@ from wheelfix.structures import structure
 def is_relinked(old: ElfLinkage, new: ElfLinkage) -> bool:
     """Do two linkages differ in SONAME, DT_NEEDED, search paths or interpreter?
 
-    The executable-stack flag does not count, since it is in a program header.
+    The executable-stack flag is not compared, since it is in a program header.
     """
     names = (old.name, old.needed, old.interpreter) != (new.name, new.needed, new.interpreter)
     return names or (old.search_paths, old.search_kind) != (new.search_paths, new.search_kind)

@@ -29,19 +29,19 @@ class Flaw(Enum):
     GLIBC_RELOCATION = "has a relocation that musl does not know, as an ifunc makes"
     TEXT_RELOCATION = "has a relocation in a read-only segment, and no DT_TEXTREL"
     STATIC_WITH_SEARCH_PATH = "is a static program with a search path, so it crashes as it starts"
-    # Whether these matter depends on how the file is used.
+    # Whether the flaws below matter depends on how the file is used.
     PROGRAM = "is a program, which glibc refuses to import as a module"
     NO_DLOPEN = "was linked with -z nodlopen, so glibc refuses it below an import or a dlopen"
     NO_DEFAULT_DIRECTORIES = "was linked with -z nodefaultlib, so it finds no system library"
     READ_ONLY_DYNAMIC = "has a read-only dynamic section, which glibc before 2.35 crashes on"
 
 
-# A program's own segments are mapped by the kernel, and a library's by the dynamic loader.
+# The kernel maps a program and the dynamic loader maps a library, and each refuses different flaws.
 ONLY_IN_PROGRAMS = frozenset(
     {Flaw.SEGMENT_SIZE, Flaw.PROGRAM_HEADERS, Flaw.INTERPRETER, Flaw.ENTRY_POINT}
 )
 ONLY_IN_LIBRARIES = frozenset({Flaw.HEADER, Flaw.SEGMENT_ORDER, Flaw.NO_DYNAMIC})
-# A change to a header fixes these, and can do no harm.
+# A repair fixes these flaws, since each needs only a harmless change to a header or dynamic entry.
 MENDABLE = frozenset(
     {Flaw.HEADER, Flaw.SEGMENT_ORDER, Flaw.NO_DEFAULT_DIRECTORIES, Flaw.STATIC_WITH_SEARCH_PATH}
 )

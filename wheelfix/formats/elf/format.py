@@ -9,7 +9,7 @@ from wheelfix.formats.elf.strings import data_ranges
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Part
 
-# The sections by which two files are compared where a build ID is lacking.
+# Two files that have no build ID are compared by these sections.
 _COMPARED = (".text", ".rodata", ".lrodata", ".data", ".tdata")
 
 

@@ -37,9 +37,9 @@ class Segment(NamedTuple):
     memory_size: int
     align: int
     flags: int
-    # Holds only the loader's own tables, so no code knows its address.
+    # True if it holds only the loader's own tables, so that it would work at another address.
     movable: bool
-    # From this address on it holds only tables that are read, so its other rights do not matter.
+    # The address from which it holds only tables, and so needs no write or execute permission.
     read_only_from: int
 
 
@@ -63,7 +63,8 @@ class RuntimeCopy(NamedTuple):
 
     has_load_hook: bool = False  # see `runtime_copy.load_hook`
     calls_itself: bool = False  # the linker has bound its functions, as -Bsymbolic-functions does
-    # Set only with `calls_itself`: its own symbols that its data relocations still look up.
+    # The file's own symbols that its data relocations still look up, so that another file could
+    # interpose them. Empty unless `calls_itself` is true.
     preemptible_data: tuple[str, ...] = ()
 
 
@@ -76,17 +77,19 @@ class ElfImage(Image):
     linkage: ElfLinkage = field(default_factory=ElfLinkage)
     abi_flags: int = 0
     segments: tuple[Segment, ...] = ()
-    # The symbol versions asked of each library, without the weak ones that no symbol needs.
+    # The symbol versions asked of each library. A weak one is left out unless a strong import
+    # has it.
     versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # The exports that have no default version, and whether each has the library's oldest.
+    # The exports that have no default version (name@V, but no name@@V). The value is true if the
+    # export is in the file's oldest version, to which glibc binds an import that has no version.
     hidden: Mapping[str, bool] = field(default_factory=dict)
     flaws: frozenset[Flaw] = frozenset()
-    is_named_for_musl: bool = False  # as only an extension module can be
+    is_named_for_musl: bool = False  # a module named like x.cpython-311-x86_64-linux-musl.so
     versions_defined: frozenset[str] = frozenset()
     isa_level: int = 1  # 2 for x86-64-v2, and so on
     thread_local: ThreadLocal = field(default_factory=ThreadLocal)
-    packed_relocations: bool = False  # DT_RELR, which an older glibc passes over
-    # The STB_GNU_UNIQUE symbols that libraries.toml takes for a runtime's state.
+    packed_relocations: bool = False  # it has DT_RELR relocations, which an older glibc ignores
+    # Its STB_GNU_UNIQUE variables that hold a C++ runtime's state, according to libraries.toml.
     unique_state: tuple[str, ...] = ()
     runtime_copy: RuntimeCopy | None = None
     flushes_to_zero: bool = False  # loading it makes the CPU treat subnormal numbers as zero
@@ -147,7 +150,7 @@ class ElfImage(Image):
         return [
             symbol
             for symbol in symbols
-            # A symbol with no version needs a closer look only where it is hidden.
+            # `defines` is slow, so ask it only if the import has a version or its name is hidden.
             if symbol[0] not in exports
             or ((symbol[1] or symbol[0] in hidden) and not self.defines(symbol))
         ]

@@ -116,10 +116,10 @@ RELOCATION_SIZES = {
     DT.JMPREL: DT.PLTRELSZ,
     DT.RELR: DT.RELRSZ,
 }
-# These only let a loader take a faster path through the relocations.
+# An edit may drop these entries, which only let a loader apply the relocations faster.
 HINT_TAGS = frozenset({DT.RELACOUNT, DT.RELCOUNT})
 _TABLE_SECTIONS = frozenset(SHT) - {SHT.PROGBITS, SHT.NOBITS}
-_UNTYPED_TABLES = (".interp", ".gnu.version")  # Go gives these no type
+_UNTYPED_TABLES = (".interp", ".gnu.version")  # Go gives these tables no section type of their own
 
 
 class Header(NamedTuple):
@@ -185,7 +185,7 @@ class Codec:
         self.program = struct.Struct(f"{self.order}II6{word}")
         self.section = struct.Struct(f"{self.order}II4{word}II2{word}")
         self.dynamic = struct.Struct(f"{self.order}2{word}")
-        # Only the name, the binding and the section index.
+        # This unpacks only a symbol's st_name, st_info and st_shndx.
         self.symbol = struct.Struct(self.order + ("IBxH16x" if self.wide else "I8xBxH"))
 
     def numbers(self, code: str, data: bytes) -> "array[int]":

@@ -7,7 +7,8 @@ from wheelfix.formats.elf.layout import Layout, Section
 from wheelfix.host.source import round_up
 
 MOST_NOTE_BYTES = 1 << 16
-# These owners' notes can be moved. Another owner's note may hold its distance from some data.
+# Notes with these owner names are safe to move. Any other note may hold an offset from itself to
+# some data, which a move would make wrong.
 _PLAIN_OWNERS = frozenset({b"GNU", b"Go", b"FDO", b"Android"})
 
 

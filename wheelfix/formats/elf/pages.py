@@ -12,7 +12,7 @@ class Damage(Enum):
     NONE = 0
     ALIGNMENT_FIELD = 1  # only p_align is wrong, which glibc before 2.35 refuses
     OFFSET = 2  # offset and address differ modulo the page size
-    SHARED_PAGE = 3  # congruent, so it loads, over the end of the segment before it
+    SHARED_PAGE = 3  # it loads, but its first page is mapped over the end of the segment before it
     OFFSET_AND_SHARED_PAGE = 4
     LINKED_FOR_SMALL_PAGES = 5  # code or data is misplaced, and only a linker can move that
 
@@ -51,7 +51,8 @@ def _maps_over(segment: Segment, earlier: Segment, page: int) -> bool:
     page_start = segment.address // page * page
     if page_start >= earlier.address + earlier.memory_size:
         return False
-    # No harm is done where the page shows the same bytes, with the rights that they need.
+    # Sharing is harmless if both segments map the same bytes there, and the later one has every
+    # permission that the earlier one needs in that page.
     return not (
         segment.address - segment.offset == earlier.address - earlier.offset
         and earlier.file_size == earlier.memory_size

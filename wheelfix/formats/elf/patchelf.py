@@ -39,6 +39,6 @@ def run(program: str, words: list[str], original: Path, target: Path, timeout: i
     # patchelf reads a value that starts with @ from the file of that name.
     if hostile := next((word for word in words if word.startswith("@")), None):
         return f"the name {hostile} cannot be passed to it"
-    # ext4 flushes a file that is truncated and rewritten, so an edit in place waits for the disk.
+    # Use --output, as an edit in place is slow: ext4 flushes a file that is truncated and refilled.
     command = [program, *words, "--output", str(target), str(original)]
     return complaint_of(run_tool(command, timeout + extra_seconds(original)), target)

@@ -25,8 +25,8 @@ def wide_alignments(edit: ElfEdit) -> dict[int, int]:
 def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, timeout: int) -> None:
     """Have patchelf apply the edit to `prepared` and write `target`, or raise UnfixableError.
 
-    If a segment is aligned to more than the page size, `prepared` is changed for a moment, so it
-    must then be a scratch copy.
+    `program` is patchelf's path, and `prepared` is the file to read. If a segment is aligned to
+    more than the page size, `prepared` is changed for a moment, so it must then be a scratch copy.
     """
     words = ["--page-size", str(edit.page)]
     if edit.relinks:
@@ -44,4 +44,4 @@ def patch(program: str, edit: ElfEdit, prepared: Path, target: Path, timeout: in
     if wide:
         set_alignments(prepared, wide)
         set_alignments(target, wide)
-    realign_segments(target, edit.page)  # in case patchelf made an unsound layout
+    realign_segments(target, edit.page)  # patchelf may have misaligned the segments that it added

@@ -36,8 +36,9 @@ def place(
 ) -> Placement:
     """Decide which sections move into a new segment, and where. Raises DeclinedError.
 
-    `resized` has the sections that must move, with their new sizes. `pinned` has the addresses of
-    the sections that the file's code reads, which must not be overwritten.
+    `resized` has the sections that must move, with their new sizes. If it is empty, no segment is
+    added. `page` is the segment's alignment. `pinned` has the addresses of the sections that the
+    file's code reads. If more program headers would overwrite one, the headers move instead.
     """
     layout = section_map.layout
     if not resized:
@@ -135,13 +136,14 @@ def _lay_out(
     if page % alignment:
         raise DeclinedError("has a table with an odd alignment")
     start = round_up(kept_bytes, alignment)
-    # The address is fitted to the offset, so the file needs no padding for a large page.
+    # Choose the address to match the offset modulo the page size, so the file needs no padding.
     address = round_up(top, page) + start % page
     if headers:
         # Older kernels, and some code, look for the program headers at the load address + e_phoff.
         first, last = section_map.layout.loads[0], section_map.layout.loads[-1]
         address = round_up(max(top, first.address + kept_bytes), page)
-        # strip packs such a segment right behind the one before, and keeps its address if it can.
+        # strip moves this segment up to the end of the one before it in the file. Choose an address
+        # that matches that offset, so that strip need not change the address.
         address += round_up(in_file(last).end, section_map.layout.codec.word_size) % page
         start = address - first.address
         if first.offset or first.address % page or start - kept_bytes > _MOST_PADDING:
@@ -149,7 +151,8 @@ def _lay_out(
     moved, position = {}, start + headers
     for section, size in sizes.items():
         if section != section_map.strings:
-            # This also keeps the distance between the notes that one PT_NOTE covers.
+            # Keep the section's old address modulo `alignment`. That keeps it aligned, and keeps
+            # the distances between the notes that one PT_NOTE covers.
             position += (section.address - position) % alignment
         moved[section] = section._replace(
             offset=position, address=address + position - start, size=size
@@ -174,7 +177,7 @@ def _updated_header(
         address = program.address + table.start - program.offset
         program = program._replace(offset=table.start, address=address, physical=address)
         return program._replace(file_size=table.size, memory_size=table.size)
-    # What is left of the range of a PT_GNU_RELRO is still to be protected.
+    # A PT_GNU_RELRO keeps its range, since the sections that stay in it must still be protected.
     if program.type in (PT.LOAD, PT.GNU_RELRO):
         return program
     span = in_memory(program)

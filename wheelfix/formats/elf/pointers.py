@@ -32,7 +32,8 @@ def pointers_at(layout: Layout, arch: str, address: int, count: int) -> list[int
     """
     step = layout.codec.word_size
     values = list(words_at(layout, address, count))
-    # Some linkers write each value at its place too, which saves the search.
+    # Some linkers also store the pointer's value in the word itself, so only the words that are
+    # zero need a search of the relocations.
     unknown = {address + step * number for number, value in enumerate(values) if not value}
     for places, infos, addends in _relocations(layout) if unknown else ():
         for row in compress(range(len(places)), map(unknown.__contains__, places)):

@@ -17,7 +17,9 @@ def elf_difference(
 ) -> str | None:
     """Verify an edited file against its original. Return what is wrong with it, or None.
 
-    It must have the wanted linkage, the same symbols, code and data, and no new flaw.
+    `before` and `after` are the two files' images. The edited one must have the `wanted` linkage,
+    the same symbols, code and data, and no new flaw. Its segments must be aligned for the page size
+    `page`, unless the original was linked for smaller pages.
     """
     if _unordered(after.linkage) != _unordered(wanted):
         return "it does not have the names and search paths that were asked for"
@@ -81,7 +83,7 @@ def _section_difference(old: Layout, new: Layout) -> str | None:
         start, end = in_memory(section)
         if leads_to_dynamic(old, name, section) and leads_to_dynamic(new, name, section):
             start += old.codec.word_size
-        # Compared as mapped, since that is what runs.
+        # Find the bytes through the segments and not the section headers, as the loader does.
         if start < end and not _maps_the_same(old, start, new, start, end - start):
             return f"its section {name} changed"
     return None

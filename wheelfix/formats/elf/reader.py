@@ -135,10 +135,11 @@ def table_ranges(first_block: bytes) -> list[tuple[int, int]]:
         # patchelf moves the tables that it enlarges into a new last segment.
         for load in layout.loads[-1:]:
             ranges.append((load.offset, min(load.file_size, _MOST_APPENDED_BYTES)))
-        # The strings start the read-only segment that follows the code.
+        # String constants, which are searched for dlopen names, start the next read-only segment.
         for load in [load for load in layout.loads[1:] if load.flags == PF_R][:1]:
             ranges.append((load.offset, min(load.file_size, _MOST_CONSTANT_BYTES)))
-        # The list of constructors starts the data, and their code is at either end of the code.
+        # `flushes_to_zero` reads the constructors. Their list is at the start of the writable
+        # segment, and their code is at either end of the executable one.
         for load in layout.loads:
             if load.flags & (PF_W | PF_X):
                 size = min(load.file_size, 2 * CHUNK_BYTES)
@@ -209,7 +210,8 @@ def _role(
         return Role.EXECUTABLE
     if is_extension_module(file_name, exports):
         return Role.EXTENSION
-    # Older linkers set no PIE flag. Some libraries, such as libcap, can also be run.
+    # Older linkers set no PIE flag, so an interpreter marks a program. But a library that can also
+    # be run, such as libcap, has one too, and is known by its SONAME or file name.
     if linkage.interpreter and not linkage.name and ".so" not in file_name:
         return Role.EXECUTABLE
     return Role.LIBRARY
@@ -225,7 +227,8 @@ def _is_movable(layout: Layout, load: ProgramHeader) -> bool:
     if layout.sections:
         end = load.address + load.memory_size
         return not any(load.address <= s.address < end for _, s in layout.program_sections)
-    # Linkers put the string table before the data. Only patchelf puts it after.
+    # With no section headers, accept only a segment that has .dynstr and comes after the data.
+    # Linkers put that table before the data, so patchelf must have added such a segment.
     data = next((other for other in layout.loads if other.flags & PF_W), load)
     strings = layout.tags.get(DT.STRTAB, 0)
     return data.address < load.address <= strings < load.address + load.memory_size

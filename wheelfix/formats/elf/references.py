@@ -10,15 +10,16 @@ from wheelfix.formats.elf.symbols import VERSION_TABLE_BYTES, chain
 from wheelfix.formats.spans import Span
 
 LINKAGE_TAGS = frozenset({DT.NEEDED, DT.SONAME, DT.RPATH, DT.RUNPATH})
-# The values of these are sizes, counts, flags or offsets of strings, and so are no addresses.
+# The values of these dynamic entries are sizes, counts, flags or string offsets, never addresses.
 NUMBER_TAGS = LINKAGE_TAGS | {
     *(DT.PLTRELSZ, DT.RELASZ, DT.RELAENT, DT.STRSZ, DT.SYMENT, DT.RELSZ, DT.RELENT, DT.PLTREL),
     *(DT.INIT_ARRAYSZ, DT.FINI_ARRAYSZ, DT.FLAGS, DT.RELRSZ, DT.RELRENT, DT.RELACOUNT),
     *(DT.RELCOUNT, DT.FLAGS_1, DT.VERDEFNUM, DT.VERNEEDNUM, DT.AUXILIARY, DT.FILTER),
 }
-# Tags that name no string, apart from LINKAGE_TAGS. An unknown tag may name one, as DT_AUDIT does.
+# The tags whose values are not .dynstr offsets, plus LINKAGE_TAGS, whose strings an edit rewrites.
+# Any other tag may refer to a string that must be kept, as DT_AUDIT does.
 _NEVER_STRINGS = frozenset({*range(DT.RELRENT), *DT}) - {DT.AUXILIARY, DT.FILTER}
-_FILE_FIELD = 4  # where a record of needed versions names its library
+_FILE_FIELD = 4  # the offset of vn_file, the library's name, in a DT_VERNEED record
 _SYMBOLS_AT_ONCE = 1 << 15
 _LONGEST_STRING = 1 << 20
 
@@ -80,7 +81,7 @@ def names_within(section_map: SectionMap, spans: Collection[Span]) -> set[int]:
     offsets = {offset for span in spans for offset in range(*span)}
     found = offsets.intersection(v for tag, v in layout.dynamic if tag not in _NEVER_STRINGS)
     for names in _all_names(section_map):
-        # A loader reads such a name from whatever follows the table, which an edit changes.
+        # A loader reads a name past the table's end from the bytes after it, which an edit changes.
         if max(names, default=0) >= section_map.strings.size:
             raise DeclinedError("has a name that lies outside its string table")
         found |= offsets.intersection(names)

@@ -8,7 +8,7 @@ from wheelfix.formats.elf.layout import DT, PF_W, Layout
 
 _DF_TEXTREL = 0x4
 _FOREIGN = (DT.ANDROID_REL, DT.ANDROID_RELA, DT.ANDROID_RELR, DT.CREL)
-# The types that glibc applies, for the CPUs where that has been read from its source.
+# The relocation types that glibc applies, from its source. Other CPUs' types are not checked.
 _KNOWN_TYPES = {
     "x86_64": {0, 1, 2, 5, 6, 7, 8, 10, 16, 17, 18, 32, 33, 36, 37, 38},
     "aarch64": {0, 257, 258, *range(1024, 1033)},

@@ -10,7 +10,7 @@ from wheelfix.formats.elf.references import LINKAGE_TAGS, text_at
 from wheelfix.formats.elf.section_map import SectionMap
 from wheelfix.formats.spans import Span
 
-# The offset of a string that is there already, or the text of one that is not.
+# A string for .dynstr: its offset if the table has it already, or else the text to add.
 _String = int | str
 
 
@@ -21,7 +21,7 @@ class Renaming(NamedTuple):
     strings_size: int
     string_patches: list[tuple[int, bytes]]  # by offset in the table, to be made in this order
     version_files: dict[int, int]  # the new values for `references.version_files`
-    interpreter: bytes  # with its NUL; empty where it stays
+    interpreter: bytes  # the new path, with its NUL, or empty if it does not change
 
 
 def plan_renaming(

@@ -18,13 +18,17 @@ _MOST_MOVED = 64
 class Room(NamedTuple):
     """How to free a program header for a new segment: sections to move, and segments to drop."""
 
-    evicted: set[Section]  # these must go into the new segment
+    evicted: set[Section]  # the sections that must move into the new segment
     dropped: list[ProgramHeader]  # the segments that the new one replaces
-    moves_headers: bool = False  # the program headers go there too, and so overwrite nothing
+    moves_headers: bool = False  # the program headers move into the new segment, and do not grow
 
 
 def find_room(section_map: SectionMap) -> Room:
-    """Decide how to free a program header for a new segment. Raises DeclinedError."""
+    """Decide how to free a program header for a new segment. Raises DeclinedError.
+
+    If an earlier edit appended segments of tables, the new one replaces them. Otherwise the
+    sections just after the program headers move into it, so that their table can grow in place.
+    """
     if dropped := _earlier_segments(section_map):
         evicted = {section for load in dropped for section in sections_in(section_map, load)}
     else:
@@ -94,8 +98,9 @@ def _space_for_headers(section_map: SectionMap) -> Span:
     row = layout.codec.program.size
     if not any(in_file(load).covers(Span(table.start, table.end + row)) for load in layout.loads):
         raise DeclinedError("has no room for another program header")
-    # A later patchelf takes the sections to be listed in the order of their offsets, and would
-    # write over the first that stays. It adds a header for its segment, and one for each note.
+    # Leave spare entries for a later run of patchelf, which adds one header for its segment and one
+    # for each note. It assumes that sections are listed in file order, which is untrue after this
+    # edit, so it would write those headers over the first section that did not move.
     spare = 1 + sum(section.type == SHT.NOTE for section in section_map.loaded)
     return Span(table.end, min(table.end + (1 + spare) * row, layout.source.size))
 

@@ -21,7 +21,7 @@ def unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
     """
     globs = [g for family in known_libraries().with_unique_symbols for g in family.unique_symbols]
     found = {n: name for n, name in tables.unique_objects().items() if matches_any(name, globs)}
-    # Under -Bsymbolic, lld binds even these itself, and the loader is never asked for them.
+    # Under -Bsymbolic, lld binds even unique symbols at link time, and leaves no relocation.
     if not found or relocated_symbols(layout).isdisjoint(found):
         return ()
     return tuple(found.values())

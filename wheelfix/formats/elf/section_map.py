@@ -34,7 +34,7 @@ def in_memory(part: Section | ProgramHeader) -> Span:
     """Return the range of addresses that a section or segment takes."""
     if isinstance(part, Section):
         return Span(part.address, part.address + part.size)
-    # The zero-filled part of thread-local data is made for each thread, elsewhere.
+    # The zero-filled part of PT_TLS (.tbss) is allocated for each thread, not at these addresses.
     size = part.file_size if part.type == PT.TLS else part.memory_size
     return Span(part.address, part.address + size)
 
@@ -42,8 +42,8 @@ def in_memory(part: Section | ProgramHeader) -> Span:
 class SectionMap:
     """An ELF file's sections, with the one for each dynamic table, for the built-in editor.
 
-    Raises DeclinedError if they disagree with the program headers or dynamic entries, overlap or
-    are missing.
+    Raises DeclinedError if the layout is too unusual to edit safely, such as when sections are
+    missing, overlap, or disagree with the program headers or dynamic entries.
     """
 
     def __init__(self, layout: Layout) -> None:

@@ -37,14 +37,15 @@ from wheelfix.host.source import CHUNK_BYTES, open_source, same_bytes
 _HEADER = "ELF header"
 _START_UP_BYTES, _LOOP_BYTES = 32, 256
 _PAIR_WORDS = 2  # how far apart the pointers to the two ends of an array are looked for
-_LINKERS_TABLES = (".got", ".got.plt", ".toc")  # adjacent words in these are unrelated
+_LINKERS_TABLES = (".got", ".got.plt", ".toc")  # in these, two adjacent pointers are unrelated
 
 
 def displaced_sections(original: Path, edited: Path, arch: str) -> dict[int, str]:
     """Return {old address: name} for each section that the file's code reads and the edit moved.
 
-    An example is .dynamic, read through `_DYNAMIC`. The ELF header counts as a section here. A note
-    that holds relative addresses is included even if no code is seen to read it.
+    Such an edit would break the file. An example is .dynamic, read through `_DYNAMIC`. Also listed,
+    if moved, are the ELF header when code reads it, a section with an exported symbol, and a note
+    that holds relative addresses. The result is empty for a CPU that is not in FINDERS.
     """
     if arch not in FINDERS:
         return {}
@@ -60,7 +61,8 @@ def displaced_sections(original: Path, edited: Path, arch: str) -> dict[int, str
             names[start] = _HEADER
             targets.update(dict.fromkeys(range(start, start + old.codec.header.size), start))
         if targets:
-            # Count a doubtful use only if a second edit could keep the dynamic section in place.
+            # A use of the dynamic section's address may only mark the end of the array before it.
+            # Count such a use only if the edit can be redone with that section left in place.
             used = _referenced(old, arch, targets, even_in_doubt=_entries_would_fit(old, new))
             found.update((targets[at], names[targets[at]]) for at in used)
             found.update((section.address, lost[section]) for section in _exported(old, lost))
@@ -68,7 +70,10 @@ def displaced_sections(original: Path, edited: Path, arch: str) -> dict[int, str
 
 
 def references_into(layout: Layout, arch: str, offset: int, size: int) -> list[int]:
-    """Return the offsets in a range of the file that a pointer or an instruction refers to."""
+    """Return the offsets in a range of the file that a pointer or an instruction refers to.
+
+    The list is empty if the range is not loaded, or the CPU is not in FINDERS.
+    """
     if arch not in FINDERS or (address := layout.address_of(offset)) is None:
         return []
     offsets = {address + step: offset + step for step in range(size)}

@@ -8,11 +8,13 @@ from wheelfix.formats.strings import find_suffixes
 from wheelfix.model.dlopen_names import DlopenName, Form
 
 _LONGEST_NAME = 200
-# The regex starts at the rare literal: one that starts at the name is 50 times slower.
+# Search for the suffix and then read the name backwards. A regex that starts with the name is 50
+# times slower.
 _SUFFIX = rb"\.so(?:\.(?:\d{1,8}|%[a-z]{1,2})){0,4}\.?\0"
-# Backwards: a name, then a path from $ORIGIN or from the root, or else a slash or a space.
+# This matches reversed text: the name, then any folder from $ORIGIN or from the root, or else a
+# slash or a space.
 _REVERSED_NAME = rb"[\w+%.-]+(?:(?:/[\w+.-]+)*/NIGIRO\$|(?:/[\w+.-]+)+/(?=\0|$)|[/ ])?"
-# A string that follows other data may have picked up a byte or two of it.
+# No NUL need come before a string, so a match may start with a byte or two of unrelated data.
 _STRAY_BYTES = r".{1,2}(?=lib[^-_.])"
 
 

@@ -44,7 +44,7 @@ class Stripper:
         if build_id := edit.before.build_id.hex():
             name = f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
         else:
-            # Other builds that share the directory have members of the same name.
+            # The hash keeps apart files of the same name from other builds in the debug directory.
             name = f"{edit.member.name}.{sha256_of(target)[:8]}.debug"
         return DebugFile(name, target, edit.before.has_debug_sections)
 
@@ -52,6 +52,7 @@ class Stripper:
         """Run strip with the arguments `words`, or raise ToolError if no strip program succeeds.
 
         It tries $STRIP, the cross strip for the file's CPU, strip and llvm-strip, in that order.
+        The size of the input `read` extends the timeout. `written` is the output, for errors.
         """
         arch = edit.before.arch
         cross = f"{CPUS[arch].multiarch}-strip" if arch in CPUS else ""

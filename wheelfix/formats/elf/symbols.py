@@ -13,14 +13,14 @@ from wheelfix.formats.strings import StringTable
 from wheelfix.model.binary import Import, as_imports
 
 _LOCAL, _GLOBAL = 0, 1
-# By st_info.
+# A value of st_info, and two tables that translate an st_info byte to 1 or 0 by its binding.
 _UNIQUE_OBJECT = 0xA1
 _IS_NOT_LOCAL = bytes(info >> 4 != _LOCAL for info in range(256))
 _IS_GLOBAL = bytes(info >> 4 == _GLOBAL for info in range(256))
 _VISIBILITY = 3  # in st_other, where the default is 0
 _VERSION_INDEX, _VERSION_IS_HIDDEN = 0x7FFF, 0x8000
 _VERSION_IS_FILE_NAME, _VERSION_IS_WEAK = 1, 2
-_FIRST_VERSION = 2  # the index of the oldest one that a library defines
+_FIRST_VERSION = 2  # the index of the oldest version that a library defines
 VERSION_TABLE_BYTES = 1 << 17
 _EM_S390 = 22
 _UNVERSIONED: tuple[str, ...] = ("",)
@@ -31,14 +31,14 @@ class NeededVersion(NamedTuple):
 
     name: str
     library: str
-    is_weak: bool  # the loader goes on without it
+    is_weak: bool  # the file loads even if the library lacks this version
     hash: int
 
 
 class Symbols(NamedTuple):
     """The dynamic symbols that an ELF file imports and exports."""
 
-    imports: tuple[Import, ...]  # the strong ones
+    imports: tuple[Import, ...]  # without the weak ones
     exports: dict[str, tuple[str, ...]]  # with their versions
     hidden: dict[str, bool]  # see `ElfImage.hidden`
 
@@ -116,7 +116,8 @@ class Tables:
         layout, count = self._layout, len(self.infos)
         if not count:
             return Symbols((), {}, {})
-        # Whole columns at a time, since a loop over the symbols would be most of all reading.
+        # Work on one field of all symbols at once. A Python loop over the symbols would take most
+        # of the time of reading a file.
         offsets, bindings, sections = self._columns
         indexes: Sequence[int] = bytes(count)
         if DT.VERSYM in layout.tags:

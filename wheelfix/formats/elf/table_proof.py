@@ -17,9 +17,11 @@ from wheelfix.host.source import same_bytes
 def table_difference(old: SectionMap, edited: Layout, renames: Mapping[str, str]) -> str | None:
     """Check that an edit changed no header or table beyond the linkage and where tables lie.
 
-    Return a phrase for the first fault, such as "a dynamic entry changed", or None.
+    Return a phrase for the first fault, such as "a dynamic entry changed", or None. Some faults
+    raise DeclinedError instead. `renames` maps old DT_NEEDED names to new ones, which DT_VERNEED
+    must now use.
     """
-    # This alone shows that each table is a section, apart from all others, where it is mapped.
+    # SectionMap raises unless each table is a section that is mapped and overlaps no other.
     new = SectionMap(edited)
     count, offset = edited.header.program_count, edited.header.program_offset
     if old.layout.header._replace(program_count=count, program_offset=offset) != edited.header:
@@ -106,7 +108,7 @@ def _leads_to_the_same(
         if not is_mapped or in_memory(before).size != in_memory(after).size:
             return False
     elif in_file(before).meets(old.program_table):
-        return True  # an old patchelf left it behind, and it led to nothing before
+        return True  # an old patchelf left this header stale, so it has no contents to compare
     return before.file_size == after.file_size and same_bytes(
         old.layout.source, before.offset, new.layout.source, after.offset, before.file_size
     )

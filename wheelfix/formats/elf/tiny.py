@@ -25,14 +25,18 @@ _BSS_BYTES = 64
 
 
 def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> bytes:
-    """Return the bytes of a shared library that has this linkage, and no code or symbols."""
+    """Return the bytes of a shared library that has this linkage, and no code or symbols.
+
+    The search paths go in DT_RPATH. `abi_flags` is the header's e_flags, and `page` is the
+    alignment of its segments.
+    """
     cpu = CPUS[arch]
     elf_class = _ELFCLASS64 if cpu.wide else _ELFCLASS32
     byte_order = _ELFDATA2MSB if cpu.order == ">" else _ELFDATA2LSB
     ident = b"\x7fELF" + bytes([elf_class, byte_order, _EV_CURRENT]) + bytes(9)
     codec = Codec(ident)
     strings, tags = _strings(linkage)
-    # One empty bucket and the null symbol. s390x alone has 8-byte hash words.
+    # The hash table has one empty bucket, for the null symbol. Only s390x has 8-byte words in it.
     word = 8 if arch == "s390x" else 4
     one = (1).to_bytes(word, codec.byte_order)
     hashes, symbols = one * 2 + bytes(2 * word), bytes(codec.symbol.size)

@@ -14,7 +14,7 @@ def read_thread_local(layout: Layout, arch: str, names: StringTable) -> ThreadLo
     """Return the size of a file's TLS block, and which blocks it needs in static TLS."""
     block, tags = layout.program(PT.TLS), layout.tags
     size = block.memory_size if block else 0
-    flag_may_be_missing = size > 0 and arch == "aarch64"  # GNU ld sets none there
+    flag_may_be_missing = size > 0 and arch == "aarch64"  # GNU ld omits DF_STATIC_TLS on aarch64
     may_be_static = tags.get(DT.FLAGS, 0) & _DF_STATIC_TLS or flag_may_be_missing
     if not may_be_static or arch not in CPUS:
         return ThreadLocal(size)
@@ -36,7 +36,7 @@ def _symbols_of(layout: Layout, relocation_type: int) -> set[int]:
     else:
         table, size, relative, addend = DT.REL, DT.RELSZ, DT.RELCOUNT, ""
     row = struct.Struct(f"{codec.order}{codec.word_size}x{'Q' if codec.wide else 'I'}{addend}")
-    skipped = tags.get(relative, 0)  # these come first, and are most of the table
+    skipped = tags.get(relative, 0)  # relative relocations come first, and are most of the table
     count = max(0, tags.get(size, 0) // row.size - skipped)
     data = layout.read_mapped(tags.get(table, 0) + skipped * row.size, count * row.size)
     split = 1 << (32 if codec.wide else 8)

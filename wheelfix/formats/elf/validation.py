@@ -26,7 +26,7 @@ _LONGEST_PATH = 4096
 _TABLE_SIZES = RELOCATION_SIZES | {DT.INIT_ARRAY: DT.INIT_ARRAYSZ, DT.FINI_ARRAY: DT.FINI_ARRAYSZ}
 # On these CPUs, a function's address is that of a descriptor among the data.
 _HAS_DESCRIPTORS = ("ppc64",)
-# glibc has never written to the dynamic section on these.
+# On these CPUs glibc has never written to the dynamic section, so it may be read-only.
 _LEAVES_DYNAMIC_ALONE = ("riscv64",)
 
 
@@ -37,7 +37,8 @@ def find_flaws(layout: Layout, tables: Tables, arch: str, role: Role) -> frozens
     if not layout.dynamic:
         found.add(Flaw.NO_DYNAMIC)
     elif is_program and not layout.program(PT.INTERP):
-        # A static program relocates itself, and glibc asserts there that it has no search path.
+        # A static program relocates itself, with glibc code that asserts that it has no RPATH or
+        # RUNPATH.
         if DT.RPATH in layout.tags or DT.RUNPATH in layout.tags:
             found.add(Flaw.STATIC_WITH_SEARCH_PATH)
     else:

@@ -34,7 +34,8 @@ SIGNATURE_ALIGNMENT = 16
 _NO_REQUIREMENTS = struct.pack(">3I", 0xFADE0C01, 12, 0)
 _NO_CERTIFICATES = BLOB_HEADER.pack(0xFADE0B01, BLOB_HEADER.size)
 _MAIN_BINARY = 0x1
-# Up to the executable segment. Zero: platform, scatter table, team and 64-bit code limit.
+# A code directory's fields, up to those of the executable segment. The pad bytes leave zeros for
+# the platform, scatter table, team and 64-bit code limit.
 _DIRECTORY_HEADER = struct.Struct(">9I2BxB24x3Q")
 
 
@@ -89,7 +90,8 @@ def signer_for(layout: Layout, alone: bool = False) -> Signer:
     old = read_signature(layout)
     models = tuple(_for_ad_hoc(layout, each, alone) for each in old.directories) if old else ()
     if old and models == old.directories and _can_be_reused(old, offset):
-        # Only the page hashes change, so undoing an edit gives back the linker's own bytes.
+        # Reuse the old signature with new page hashes, so that undoing an edit restores the bytes
+        # that the linker wrote.
         positions = tuple((each.scheme, each.page_hashes.start) for each in old.directories)
         return Signer(offset, old.data, positions)
     return _new_signer(layout, offset, old, models or (_first_directory(layout),))
@@ -102,7 +104,7 @@ def _for_ad_hoc(layout: Layout, directory: Directory, alone: bool) -> Directory:
     for a file taken out of its bundle, the hashes of the bundle's Info.plist and resources go too.
     """
     if validates_libraries(layout):
-        # With no team, it could load none of its own libraries.
+        # An ad hoc signature has no team, so validation would refuse the program's own libraries.
         directory = replace(directory, flags=directory.flags & ~VALIDATING_FLAGS, runtime=0)
     if not alone:
         return directory
@@ -180,7 +182,7 @@ def _blank_directory(
     """
     scheme = model.scheme
     hashes = {slot: scheme.digest(blob) for slot, blob in blobs.items()}
-    # These two are hashes of things that an edit leaves alone.
+    # An edit does not change Info.plist or the resources, so their old hashes are still right.
     for kept in (Slot.INFO_PLIST, Slot.RESOURCES):
         if kept in model.slot_hashes:
             hashes[kept] = model.slot_hashes[kept]

@@ -34,7 +34,7 @@ def build_header(layout: Layout, wanted: Linkage, signature: Span | None) -> byt
     """
     header = _build(layout, wanted, signature, compact=False)
     if len(header) > layout.content_start:
-        # Some tools pad their strings by more than they must, which spare_bytes counts as free.
+        # Some tools pad paths more than they must. `spare_bytes` counts that as free, so use it.
         header = _build(layout, wanted, signature, compact=True)
     return header.ljust(layout.commands_end, b"\0")
 

@@ -21,7 +21,7 @@ from wheelfix.formats.spans import has_data_after
 from wheelfix.host.source import Source, chunks, open_source
 from wheelfix.model.binary import Linkage
 
-# A signature's place is a 32-bit number. This leaves room for the signature itself.
+# LC_CODE_SIGNATURE has a 32-bit offset. This limit leaves room below 4 GiB for the signature.
 _LARGEST_SIGNABLE = (1 << 32) - (1 << 28)
 
 
@@ -30,9 +30,10 @@ def edit_macho(
 ) -> None:
     """Write `original` to `target` with new install names and LC_RPATHs, signed again if need be.
 
-    `wanted` has the linkage for each architecture, and other slices are copied. If the edit is
-    refused, nothing is written. Pass `alone` for a file that is copied out of its framework or app
-    bundle.
+    `wanted` has the linkage for each architecture, and other slices are copied. If the edit cannot
+    be made, as with too little header room, write nothing and raise UnfixableError, which calls the
+    file `label`. Pass `alone` for a file that is copied out of its framework or app bundle, so that
+    its new signature does not depend on the bundle's other files.
     """
     require_distinct([original], target)
     with open_source(original) as source, labelled_errors(label):
@@ -51,7 +52,7 @@ def edit_macho(
 
 def _part(source: Slice, wanted: Linkage | None, label: str, alone: bool) -> OutputSlice:
     """Prepare one slice of the output: edited and signed, or a plain copy if `wanted` is None."""
-    # A slice may move, and must still start on a page even if its entry promised less.
+    # A slice may move in a fat file, and must start on a page even if its old alignment was less.
     part = copy_of(source)._replace(align_shift=max(source.align_shift, source.cpu.page_shift))
     if wanted is None:
         return part

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from wheelfix.formats.macho.layout import LC, Layout
 
 _UNVERSIONED = ("",)
-_MOST_EMPTY_EDGES = 256  # on the way to one symbol. Only a cycle has more
+_MOST_EMPTY_EDGES = 256  # the most edges with no text in one lookup. Only a cycle has more
 _Edges = dict[str, tuple[str, int]]  # by its first letter, each edge's text and where it leads
 
 
@@ -34,7 +34,7 @@ class ExportTrie(Mapping[str, tuple[str, ...]]):
                 return True
             edge = edges.get(rest[:1])
             if edge is None or not rest.startswith(edge[0]):
-                edge = edges.get("")  # Apple's linker leaves these, and they match anything
+                edge = edges.get("")  # Apple's linker leaves empty edges, which match any name
             if edge is None:
                 return False
             offset, rest = edge[1], rest[len(edge[0]) :]

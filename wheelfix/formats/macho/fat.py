@@ -69,7 +69,7 @@ def join_slices(sources: Sequence[Path], target: Path, from_last: str = "") -> N
             for part in slices:
                 if part.cpu.arch not in chosen or part.cpu.arch == from_last:
                     chosen[part.cpu.arch] = part
-        # As in lipo, the smallest alignment comes first, which wastes the least.
+        # As in lipo, the smallest alignment comes first, which needs the least padding.
         ordered = sorted(chosen.values(), key=lambda part: (part.align_shift, part.cpu))
         with target.open("wb") as output:
             write_fat([copy_of(part) for part in ordered], output)

@@ -33,7 +33,8 @@ class MachOImage(Image):
     signature: Signature = Signature.NONE
     # It is a program that loads only Apple's libraries and those of its signer's team.
     validates_libraries: bool = False
-    # Header bytes free for load commands, once those that any edit must add have their room.
+    # The header bytes that are free for longer install names and more LC_RPATHs, after an edit has
+    # added any LC_UUID or LC_CODE_SIGNATURE that it must. It may be negative.
     spare_bytes: int = 0
 
     @property

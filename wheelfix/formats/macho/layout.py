@@ -49,7 +49,7 @@ class LC(IntEnum):
     DYLD_CHAINED_FIXUPS = 0x80000034
 
 
-# Commands that are lists of (offset, size) pairs, with the length of the list.
+# For each command that lists tables as (offset, size) pairs, how many pairs it has.
 _TABLE_COUNTS = {
     LC.DYLD_INFO: 5,
     LC.DYLD_INFO_ONLY: 5,

@@ -102,7 +102,8 @@ def spare_bytes(layout: Layout, linkage: Linkage) -> int:
         if command.kind not in LINKAGE_KINDS:
             taken += len(command.data)
         elif fixed_bytes(command) == _DYLIB_USE_FIXED:
-            # A Linkage does not say which commands have flags: allow for them under any name.
+            # A dylib_use_command has 4 bytes of flags that `linkage_bytes` does not count. With
+            # padding, they can take up to 8.
             taken += 8
     if layout.must_be_signed and layout.signature is None:
         taken += SIGNATURE_COMMAND_BYTES

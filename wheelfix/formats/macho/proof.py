@@ -42,7 +42,7 @@ def _slice_difference(before: Slice, after: Slice) -> str | None:
     old, new = read_layout(before), read_layout(after)
     if old is None or new is None:
         return None if _same_tail(before, 0, after, 0) else "the contents differ"
-    # An edit adds the UUID that dyld demands, and drops the name that it forbids.
+    # An edit adds an LC_UUID if dyld demands one, and drops LC_ID_DYLIB from all but a dylib.
     healed: list[int] = [LC.UUID] if lacks_a_uuid(old) else []
     if old.file_type != MH_DYLIB:
         healed.append(LC.ID_DYLIB)
@@ -50,7 +50,7 @@ def _slice_difference(before: Slice, after: Slice) -> str | None:
         return "the header differs in more than linkage and signature"
     old_end, old_tail = old.signature_bounds
     new_end, new_tail = new.signature_bounds
-    # A first signature is aligned, so zeros may come between the old end and it.
+    # A slice that was unsigned gets zeros before its new signature, to align it.
     if new_end < old_end or any(map(any, chunks(after, old_end, new_end - old_end))):
         return f"code and data end at {new_end:#x}, not at {old_end:#x}"
     offset = _first_difference(before, after, max(old.commands_end, new.commands_end), old_end)
@@ -75,7 +75,7 @@ def _fixed_parts(layout: Layout, healed: list[int]) -> list[bytes]:
         if command.kind in LINKAGE_KINDS:
             parts.append(command.data[:4] + command.data[12 : fixed_bytes(command)])
         elif linkedit and command is linkedit.command:
-            # Its two sizes follow the signature.
+            # Leave out __LINKEDIT's file and memory sizes, which change with the signature's size.
             parts.append(b"%d %d" % (linkedit.memory.start, linkedit.file.start))
             parts.append(command.data[56 if layout.wide else 40 :])
         else:

@@ -57,7 +57,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     linkage = read_linkage(layout)
     platform, minimum_os = _target(layout)
     uuid = layout.only(LC.UUID)
-    signature = signature_state(layout)  # before the symbols, to read the file from its start
+    signature = signature_state(layout)  # first, so that a streamed file is read in order
     imports, from_anywhere, exports = read_symbols(layout, linkage.needed)
     role = _role(layout, file_name, exports)
     return MachOImage(

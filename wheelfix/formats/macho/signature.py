@@ -191,7 +191,8 @@ def signature_state(layout: Layout) -> Signature:
     if layout.signature is None:
         return Signature.NONE
     code_size = layout.signature.start
-    # The signature says how to hash, and comes last. Guessing saves inflating a large file twice.
+    # The signature names the hash scheme, but is at the end of the file. Guess the scheme and hash
+    # the code first, so that a large zip member need not be inflated twice.
     guesses = [_likely_scheme(layout.signature)] if code_size > _WORTH_ONE_PASS else []
     hashes = _hash_pages(chunks(layout.source, 0, code_size), guesses)
     signature = read_signature(layout)

@@ -13,15 +13,15 @@ from wheelfix.model.binary import Import
 _MH_TWOLEVEL = 0x80
 _N_WEAK_REF = 0x40
 _MAX_LIBRARY_ORDINAL, _DYNAMIC_LOOKUP, _THE_PROGRAM = 0xFD, 0xFE, 0xFF
-# Linkers list it whether or not it is used, and LLVM's may name the wrong library for it.
+# This import is ignored: linkers list it even if it is unused, and lld may name the wrong library.
 _BINDER = "dyld_stub_binder"
 
 
 class Symbols(NamedTuple):
     """The symbols that a Mach-O slice imports and exports."""
 
-    imports: tuple[Import, ...]  # the strong ones that name their library
-    from_anywhere: tuple[str, ...]  # the strong imports that name no library, as Python's do
+    imports: tuple[Import, ...]  # the non-weak imports that name their library
+    from_anywhere: tuple[str, ...]  # the non-weak ones that name none, such as Python's C API
     exports: Mapping[str, tuple[str, ...]]
 
 
@@ -64,7 +64,8 @@ def _strong_imports(
     Return a list of (name offset, install name), and a list of name offsets. `imported` has each
     undefined symbol's name offset and n_desc.
     """
-    # A symbol's library is given by its position, from 1. Other numbers mean "anywhere".
+    # In a two-level namespace, an import names its library by its position in `needed`, from 1.
+    # Two special numbers mean any library and the main program.
     two_level = layout.flags & _MH_TWOLEVEL
     last = min(len(needed), _MAX_LIBRARY_ORDINAL) if two_level else 0
     bound, flat = [], []

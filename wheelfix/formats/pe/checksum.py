@@ -13,7 +13,8 @@ def checksum_of(source: Source) -> int:
     itself, plus the file's length.
     """
     layout = Layout(source)
-    # As 65536 is 1 modulo 65535, a chunk read as one number leaves what its words add up to.
+    # 65536 is 1 modulo 65535, so a chunk read as one number has the same remainder as the sum of
+    # its 16-bit words. That is much faster than adding the words.
     total = sum(
         int.from_bytes(chunk, "little") % _MODULUS for chunk in chunks(source, 0, source.size)
     )

@@ -22,13 +22,18 @@ class Changes(NamedTuple):
     """An edit of a PE file: DLLs to rename or add, and whether to clear DependentLoadFlags."""
 
     renames: Mapping[str, str] = {}  # from a needed name to a file name
-    # DLLs to load along with the file, each with an ordinal that it exports.
+    # DLLs to add to the imports, each with an ordinal that it exports. That ordinal is imported,
+    # since the loader skips a DLL from which nothing is.
     additions: Mapping[str, int] = {}
     clears_load_flags: bool = False
 
 
 def edit_pe(original: Path, target: Path, changes: Changes, label: str) -> None:
-    """Write `original` to `target` with these changes. If they are refused, write nothing."""
+    """Write `original` to `target` with these changes, and with no signature or bound imports.
+
+    If the edit cannot be made, as for an ARM64X file, write nothing and raise UnfixableError, which
+    calls the file `label`.
+    """
     with open_source(original) as source:
         layout = Layout(source)
         overlay = kept_overlay(layout)

@@ -19,7 +19,7 @@ class Exports(NamedTuple):
     names: tuple[str, ...] = ()
     ordinals: frozenset[int] = frozenset()
     forwards: Mapping[str, Import] = {}  # by name, and by ordinal as in #7
-    name_address: int = 0  # of the name that the file was linked under, which no loader reads
+    name_address: int = 0  # the address of the DLL's own name, which no loader reads
 
 
 def read_exports(layout: Layout) -> Exports:
@@ -34,7 +34,7 @@ def read_exports(layout: Layout) -> Exports:
     addresses = struct.unpack(f"<{count}I", layout.read(addresses_at, 4 * count))
     names = layout.names(struct.unpack(f"<{name_count}I", layout.read(names_at, 4 * name_count)))
     ordinals = frozenset(first + index for index, address in enumerate(addresses) if address)
-    # An address inside the directory is that of a string, and not of code or data.
+    # An export whose address is inside the directory is a forwarder: a string naming its target.
     start, end = directory.start, directory.end
     forwarded = {i: address for i, address in enumerate(addresses) if start <= address < end}
     forwards = {}

@@ -24,7 +24,7 @@ class PeImage(Image):
 
     ordinals: frozenset[int] = frozenset()
     forwards: Mapping[str, Import] = field(default_factory=dict)  # by name, and by "#7"
-    linked: tuple[str, ...] = ()  # the needed names that either table of imports has
+    linked: tuple[str, ...] = ()  # the needed DLLs that are imported or delay-loaded
     load_flags: int = 0  # DependentLoadFlags
     linker: tuple[int, int] = (0, 0)
     is_hybrid: bool = False

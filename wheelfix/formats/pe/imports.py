@@ -19,10 +19,10 @@ class Descriptor(NamedTuple):
 
     library: str
     name_address: int
-    name_field: int  # the address of what points to the name
+    name_field: int  # the address of the descriptor's field that points to the name
     lookups: int
     is_delayed: bool
-    bias: int = 0  # the oldest delay-load tables hold whole addresses, with the image's base
+    bias: int = 0  # the image's base for an old delay-load table of absolute addresses, or else 0
 
 
 def dll_name(written: str) -> str:
@@ -45,7 +45,7 @@ def _plain_descriptors(layout: Layout) -> Iterator[Descriptor]:
     ):
         should_name_a_dll = address == table.start and table.size > DESCRIPTOR.size
         if should_name_a_dll and slots and not name:
-            # The loader would bind nothing, and run code whose every import leads nowhere.
+            # The loader would see an empty table and bind no import, so the code would crash.
             raise DamagedBinaryError("its table of imports is not where its header says")
         if not name or not slots:
             return

@@ -45,7 +45,7 @@ def _image(layout: Layout, label: str) -> PeImage | None:
         return None
     descriptors, exports = read_descriptors(layout), read_exports(layout)
     imports, config = read_imports(layout, descriptors), read_load_config(layout)
-    # The loader passes over a descriptor that imports nothing.
+    # The loader does not load a DLL whose descriptor imports no symbol.
     used = {symbol.library for symbol in imports}
     linked = tuple(dict.fromkeys(d.library for d in descriptors if d.library in used))
     at_once = {d.library for d in descriptors if not d.is_delayed}

@@ -23,7 +23,7 @@ from wheelfix.host.source import round_up
 
 _NEW_SECTION = b".wfix"
 _PAGE, _LARGEST_FILE_ALIGNMENT, _LARGEST_IMAGE = 4096, 1 << 16, 1 << 31
-_DEBUG_ENTRY = struct.Struct("<24xI")  # which ends in the offset of its data
+_DEBUG_ENTRY = struct.Struct("<24xI")  # a debug entry's last field, its data's file offset
 _MOST_DEBUG_ENTRIES = 1000
 
 
@@ -32,14 +32,15 @@ class Room(NamedTuple):
 
     address: int
     offset: int
-    patches: dict[int, bytes]  # by offset: what the headers must then say
+    patches: dict[int, bytes]  # the new bytes for header fields, by file offset
     inserted: int = 0  # bytes to put between the sections and the overlay
 
 
 def find_room(layout: Layout, size: int, label: str, *, writable: bool) -> Room:
     """Find a place for `size` new bytes: in a section's padding, or else in a new section.
 
-    `writable` always takes a new section. Raises UnfixableError if none can be added.
+    Pass `writable` for bytes that the loader writes to, which always get a new section. If a needed
+    section cannot be added, raise UnfixableError, which calls the file `label`.
     """
     padding = None if writable else next(_in_padding(layout, size), None)
     return padding or _in_a_new_section(layout, size, label, WRITABLE if writable else 0)
@@ -105,7 +106,7 @@ def _obstacle(layout: Layout, address: int, offset: int) -> str:
     first_data = min(
         [layout.headers_size, *(section.offset for section in layout.sections if section.file_size)]
     )
-    # Bound imports follow the section headers, and any edit drops them.
+    # Bound imports may come right after the section headers. An edit drops them, freeing the room.
     is_free = at + SECTION.size <= min(first_data, layout.source.size) and (
         layout.table(Table.BOUND_IMPORTS).start == at
         or not any(layout.source.read(at, SECTION.size))

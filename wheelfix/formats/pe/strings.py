@@ -9,7 +9,7 @@ from wheelfix.model.dlopen_names import DlopenName, Form
 
 _LONGEST_BYTES = 400
 _MOST_SECTIONS = 16
-# It starts at the literal dot, for speed. The second form is UTF-16.
+# The regex for .dll starts at the literal dot, for speed. Its second alternative is UTF-16.
 _SUFFIX = rb"\.(?:[dD][lL][lL]\0|(\0)[dD]\0[lL]\0[lL]\0\0\0)"
 _REVERSED_NAME = r"(?a)([\w+%.-]+)([/\\ ]?)"
 _LEA_FROM_RIP = rb"(?s)\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))"
@@ -70,6 +70,7 @@ def _dlopen_names(layout: Layout, section: Section) -> Iterator[tuple[int, Dlope
             text = before.decode("latin-1")
         if match := re.match(_REVERSED_NAME, text[::-1]):
             stem = match[1][::-1]
-            # A table's name may follow other data with no NUL between, so its end marks it.
+            # Identify a string by its end. A name in the import table may follow other data with
+            # no NUL between them, so its start is uncertain.
             address = section.address + end - section.offset
             yield address, DlopenName(f"{stem.lower()}.dll", _FORMS[match[2]])
