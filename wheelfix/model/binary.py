@@ -37,7 +37,7 @@ class Import(NamedTuple):
 
     name: str
     version: str = ""
-    library: str = ""  # where the symbol, or its version, is expected
+    library: str = ""  # the needed library that is to define it; empty if the binary names none
 
     @property
     def label(self) -> str:
@@ -64,7 +64,8 @@ class Image:
     role: Role = Role.LIBRARY
     linkage: Linkage = Linkage()
     build_id: bytes = b""  # survives stripping and relinking; empty where the linker wrote none
-    # For a file with no build ID: a value that a renamed copy shares, but no proof of sameness.
+    # A value that a renamed copy keeps, such as a DLL's link time and a checksum of its first code.
+    # It stands in for a build ID, but equal stamps do not prove that two files are one build.
     stamp: bytes = b""
     imports: tuple[Import, ...] = ()
     # Each symbol with the versions that it is defined under; "" stands for no version.
@@ -74,9 +75,12 @@ class Image:
     calls_dlopen: bool = False
     is_windowed: bool = False  # a program that starts with no console
     dlopen_names: tuple[DlopenName, ...] = ()  # read only if it calls dlopen or a wrapper of that
-    # Libraries whose symbols replace its own. Like a dlopen target, each must keep its name.
+    # The libraries in its ELF filter entries, whose symbols replace its own. Like a library that is
+    # opened with dlopen, each must keep its name.
     filtees: tuple[str, ...] = ()
-    damage: str = ""  # why nothing else could be read, in a format whose files may be mere data
+    # Why the file could not be parsed. It is recorded, and not raised, in a format whose files may
+    # be mere data.
+    damage: str = ""
 
     @property
     def description(self) -> str:
@@ -155,7 +159,8 @@ class Image:
 
     def leaves_undefined(self, symbols: Iterable[Import]) -> list[Import]:
         """Return those of the symbols that this image does not define."""
-        exports = self.exports  # looked at first, since most symbols are not there by any version
+        # Tested before `defines`, which is slower, since most names are absent.
+        exports = self.exports
         return [
             symbol for symbol in symbols if symbol[0] not in exports or not self.defines(symbol)
         ]

@@ -29,9 +29,9 @@ def components(nodes: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -
     """
     found: list[list[Node]] = []
     done: set[Node] = set()
-    positions: dict[Node, int] = {}  # in `unfinished`
+    positions: dict[Node, int] = {}  # each visited node's index in `unfinished`
     unfinished: list[Node] = []
-    starts: list[int] = []  # the positions there at which a component may begin
+    starts: list[int] = []  # the indexes in `unfinished` at which a component may begin
     stack: list[tuple[int, Iterator[Node]]] = [(-1, iter(nodes))]
     while stack:
         position, successors = stack[-1]

@@ -12,10 +12,10 @@ class Form(Enum):
     """How a library's name appears in a binary's string: alone, after other text, or in a path."""
 
     ALONE = auto()
-    END_OF_TEXT = auto()  # a message, or bytes of the data before it
-    END_OF_PATH = auto()  # a slash, so a directory is put in front at run time
+    END_OF_TEXT = auto()  # it ends a message, or follows stray bytes of other data
+    END_OF_PATH = auto()  # only a slash precedes it, so a directory is put in front at run time
     WHOLE_PATH = auto()
-    DOUBTFUL = auto()  # nothing, but its first letters may be stray bytes
+    DOUBTFUL = auto()  # it stands alone, but its first letters may be stray bytes, as in Alibx.so
 
 
 class DlopenName(NamedTuple):
@@ -23,7 +23,7 @@ class DlopenName(NamedTuple):
 
     name: str  # a file name, perhaps with %s or %d in it
     form: Form = Form.ALONE
-    directory: str = ""  # of a whole path
+    directory: str = ""  # the folder before the name, if the form is WHOLE_PATH
 
     @property
     def path(self) -> str:

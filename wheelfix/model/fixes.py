@@ -35,7 +35,10 @@ class Bind(BinaryFix):
 
 
 class AddSearchPaths(BinaryFix):
-    """A fix that adds directories to a binary's search paths, in the order given."""
+    """A fix that adds directories to a binary's search paths, in the order given.
+
+    With `relative`, each is written as a path from the binary's own folder, as with $ORIGIN.
+    """
 
     def __init__(self, holder: Loaded, directories: tuple[str, ...], *, relative: bool) -> None:
         super().__init__(holder.binary)
@@ -93,7 +96,7 @@ class Preload(Fix):
         self, name: str, library: SharedObject, sites: tuple[str, ...], search_path: str = ""
     ) -> None:
         self.name, self.library, self.sites = name, library, sites
-        self.search_path = search_path  # for a library that stays outside the package
+        self.search_path = search_path  # where to find a library that stays outside the package
 
 
 class Redirect(Fix):
@@ -125,7 +128,7 @@ class Rename(Fix):
 
     def __init__(self, library: SharedObject, *, is_only_linked: bool = False) -> None:
         self.library = library
-        self.is_only_linked = is_only_linked  # so nothing has to stay under the old name
+        self.is_only_linked = is_only_linked  # nothing opens it, so its old name need not work
 
 
 class Remove(Fix):
@@ -159,4 +162,4 @@ class Proposal(NamedTuple):
     finding: Finding
     fixes: tuple[Fix, ...] = ()
     requested: bool = False  # an option asked for the fixes, so ignoring the rule keeps them
-    refusal: bool = False  # there is no result to write, so no setting can let it pass
+    refusal: bool = False  # no repair can be written, so even --ignore cannot let it pass

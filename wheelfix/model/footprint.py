@@ -15,7 +15,7 @@ class ImportFootprint(NamedTuple):
     project: str
     links: Sequence[Link]  # one for each library that each binary needs
     libraries_by_name: Mapping[str, Sequence[SharedObject]]  # the loaded libraries under each name
-    # The libraries of other packages that any of its binaries uses: each one's owner and label.
+    # The (owning project, label) of each library of another package that its binaries use.
     used_from_others: frozenset[tuple[str, str]] = frozenset()
-    opened: Sequence[Link] = ()  # what its vendored copies may open under a plain name
+    opened: Sequence[Link] = ()  # its hash-named copies' dlopen links to libraries in the package
     is_always_first: bool = False  # true for the footprint of Python itself

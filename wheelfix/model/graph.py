@@ -22,7 +22,7 @@ class Location(Enum):
     PACKAGE = auto()
     COPY = auto()  # on this machine, and to be copied into the package
     COMPANION = auto()  # in another package of the installation
-    SITE = auto()  # on this machine, where it stays
+    SITE = auto()  # on this machine, and not to be copied
     PROMISED = auto()  # will be on the user's machine, and cannot be read here
 
 
@@ -70,7 +70,10 @@ class SharedObject:
         return self.member.binary.images
 
     def would_lose(self, old: "SharedObject", new: Iterable["SharedObject"]) -> list[str]:
-        """Return the symbols that this binary takes from `old`, and that none of `new` defines."""
+        """Return the symbols that this binary would lack if the libraries `new` replaced `old`.
+
+        They are its imports that `old` defines and none of `new` does, as sorted labels.
+        """
         lost = [symbol for symbol in self.image.imports if old.image.defines(symbol)]
         for library in new:
             lost = library.image.leaves_undefined(lost)
@@ -113,13 +116,13 @@ class Loaded:
         self, binary: SharedObject, path: str | None = None, parent: "Loaded | None" = None
     ) -> None:
         self.binary = binary
-        self.path = path or binary.path  # by which it was opened, perhaps through a symlink
+        self.path = path or binary.path  # the path that was opened, perhaps through a symlink
         self.directory = _directory_of(self.path)  # where its relative search paths start
         self.directory_key: Hashable = self.directory  # equal for spellings of one directory
         self.parent = parent  # what loaded it, and may hand down search paths
         self.depth: int = parent.depth + 1 if parent else 0
         self.root: Loaded = parent.root if parent else self  # its farthest ancestor, or itself
-        # The nearest object in its ancestry that is delay-loaded.
+        # This binary if it is delay-loaded, or else its nearest ancestor that is.
         self.loaded_late: Loaded | None = parent.loaded_late if parent else None
         deferred = parent.binary.image.deferred if parent else ()
         if deferred and binary.file_name.lower() in deferred:
@@ -135,7 +138,7 @@ class Loaded:
         while ancestor and ancestor._holders is None:
             unknown.append(ancestor)
             ancestor = ancestor.parent
-        holders = (ancestor and ancestor._holders) or {}  # from the farthest
+        holders = (ancestor and ancestor._holders) or {}  # ordered from the farthest ancestor
         for holder in reversed(unknown):
             binary = holder.binary
             if entries := binary.image.linkage.search_paths:
@@ -167,7 +170,7 @@ class Attempt(NamedTuple):
     """A path that a loader tries for a needed library, and what made it look there."""
 
     path: str
-    holder: SharedObject  # whose header suggested it
+    holder: SharedObject  # the binary whose header makes the loader try this path
     tag: str  # the format's name for that part of the header
     entry: str = ""  # the search path as written
     certain: bool = True  # False where the path depends on the distribution
@@ -180,17 +183,18 @@ class Found(NamedTuple):
 
     library: Loaded
     way: Route  # OWN, INHERITED, LOADED, or SYSTEM for the system's directories
-    # What the requester's own path would give, had another library not taken the name.
+    # The library that the requester's own search path leads to, if the loader skips that because
+    # another of the same name is loaded already.
     shadowed: SharedObject | None = None
 
 
 class Supplier(Enum):
     """Where a repair gets a candidate library from."""
 
-    INSTALLATION = auto()  # it will be installed, and only has to be reached
+    INSTALLATION = auto()  # it is in the package or a companion, and only needs a search path
     ADDED_PATH = auto()  # it stays in a directory of --add-rpath
-    THIS_MACHINE = auto()  # it is copied from here, or reached here
-    SUBSTITUTE = auto()  # the site's takes the place of a bundled or an outdated one
+    THIS_MACHINE = auto()  # it is on this machine, and is copied or gets a search path
+    SUBSTITUTE = auto()  # a library of this machine replaces a bundled or an outdated one
 
 
 class Candidate(NamedTuple):
@@ -198,7 +202,7 @@ class Candidate(NamedTuple):
 
     library: Loaded
     supplier: Supplier
-    replaces: SharedObject | None = None  # what would be used instead, were it not for this
+    replaces: SharedObject | None = None  # the library that would load without this candidate
     via: tuple[str, ...] = ()  # the --add-rpath entries that lead to it
 
 
@@ -210,16 +214,16 @@ class Link(NamedTuple):
 
     requester: Loaded
     name: str
-    opened: bool = False  # by dlopen
+    opened: bool = False  # it is opened with dlopen, and not linked
     attempts: tuple[tuple[Attempt, Miss | None], ...] = ()
     found: Found | None = None
     candidate: Candidate | None = None
     # Why the package need not supply it: SYSTEM, DRIVER, EXCLUDED, ABSENT, UNVERIFIED or PYTHON.
     exemption: Route | None = None
-    added: bool = False  # by --add-needed
+    added: bool = False  # the binary is not linked to it yet, and --add-needed asks for that
     aliases: tuple[str, ...] = ()  # other names that dlopen may ask for it by
-    unfit: tuple[str, ...] = ()  # paths of the right name for the wrong CPU
-    optional: bool = False  # only parts that the package can do without have this need
+    unfit: tuple[str, ...] = ()  # the files of this name that were found, but are for another CPU
+    optional: bool = False  # the need is unmet, but only under optional entry points
 
     @property
     def route(self) -> Route:
@@ -238,7 +242,7 @@ class Link(NamedTuple):
             return Route.SWAPPED
         is_the_only_one = supplier is Supplier.ADDED_PATH and not old
         if is_the_only_one and self._already_searches(candidate.library.path):
-            return Route.OWN  # the directory exists only on the user's machine
+            return Route.OWN  # the binary searches this directory, which only the user has
         return Route.EXTERNAL
 
     def _already_searches(self, path: str) -> bool:
@@ -308,7 +312,11 @@ class Link(NamedTuple):
         return library is not None and library.location is location
 
     def could_swap(self, old: SharedObject, new: SharedObject) -> bool:
-        """Return whether `new` has every symbol and version that the binary takes from `old`."""
+        """Return whether the library `new` could replace `old` for the binary that needs it.
+
+        It must define each symbol that the binary takes from `old`, and each symbol version that
+        the binary requires of this name.
+        """
         return not self.lacking_versions(new) and not self.user.would_lose(old, [new])
 
     def lacking_versions(self, library: SharedObject) -> list[str]:
@@ -327,7 +335,8 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
         # The libraries that each binary links to.
         self.libraries: dict[SharedObject, list[SharedObject]] = {}
         self.providers: dict[SharedObject, list[Loaded]] = {}  # the same, with their paths
-        self.components: list[list[SharedObject]] = []  # each after those that it loads
+        # The strongly connected components, each after those that it loads.
+        self.components: list[list[SharedObject]] = []
         self.in_a_cycle: set[SharedObject] = set()
 
     def take(self, new: Mapping[SharedObject, list[Link]]) -> None:
@@ -441,14 +450,18 @@ class Graph:
     binaries: tuple[SharedObject, ...] = ()
     # The library names in a binary's strings that lead to no file.
     unopened: Mapping[SharedObject, tuple[str, ...]] = field(default_factory=dict)
-    included: Mapping[str, Loaded | None] = field(default_factory=dict)  # by --include
-    dropped: tuple[SharedObject, ...] = ()  # bundled, and unused once the site's libraries are in
+    # Each --include value, with the library that it names, or None if that was not found.
+    included: Mapping[str, Loaded | None] = field(default_factory=dict)
+    # The bundled libraries that nothing loads once this machine's replace them or their users.
+    dropped: tuple[SharedObject, ...] = ()
     resources: Resources = field(default_factory=Resources)
-    # The entry points that a site can do without, and the libraries that it lacks for each.
+    # The entry points that cannot load on this machine but that the package works without, each
+    # with the names of the libraries that it lacks.
     optional_parts: Mapping[SharedObject, tuple[str, ...]] = field(default_factory=dict)
-    # The Python files that could not show whether a part is optional, and what each may need.
+    # The Python files that could not be parsed to tell whether an entry point is optional, each
+    # with a module or file that it is therefore assumed to need.
     unread_sources: Mapping[str, str] = field(default_factory=dict)
-    host: LoadGroup | None = None  # the environment's Python, where that is at hand
+    host: LoadGroup | None = None  # what the environment's Python loads at start-up, if known
 
     @staticmethod
     def union(graphs: "Sequence[Graph]") -> "Graph":

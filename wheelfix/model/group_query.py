@@ -65,7 +65,8 @@ class GroupQuery(Generic[Key]):
     def settle(self, group: LoadGroup, key: Key) -> None:
         """Stop `of` from returning `key` for any group that shares this group's walk.
 
-        Do nothing if the group was walked alone.
+        A caller that has finished with a key uses this so as not to meet it again in every group.
+        It does nothing if the group was walked alone.
         """
         if masks := self._masks_for(group):
             masks.wanted &= ~(1 << masks.bits[key])

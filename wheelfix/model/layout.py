@@ -20,7 +20,8 @@ class Layout:
     moves: Mapping[str, str] = field(default_factory=dict)  # a folder, and where it is installed
     # The path of site-packages holds Python's version, and the package admits more than one.
     varies: bool = False
-    commands: tuple[str, ...] = ()  # that the installer writes, as in "name = module:function"
+    # The entry-point scripts that the installer writes, as in "name = module:function".
+    commands: tuple[str, ...] = ()
 
     @property
     def site_packages(self) -> str:

@@ -22,7 +22,7 @@ class Load(NamedTuple):
 
     entry: SharedObject
     complaint: str = ""  # the failure; empty if it loaded
-    lacking: str = ""  # a library that the user's machine is to have, and the test had not
+    lacking: str = ""  # a library that is left to the user's machine, and that the test lacked
     unexpected: tuple[str, ...] = ()  # files that wheelfix expected to be loaded, and were not
     misses: Misses = Misses()
 
@@ -40,5 +40,5 @@ class LoadTestResult(NamedTuple):
     place: str  # where it ran, for messages: "in a bare root"
     loads: tuple[Load, ...]
     command: CommandRun | None
-    caveats: tuple[str, ...]  # how it fell short of the usual test
+    caveats: tuple[str, ...]  # each way in which this test proves less than the usual one
     left: tuple[Resource, ...]  # the plugins and data that the repair left on this machine

@@ -29,7 +29,7 @@ class Traits(NamedTuple):
     is_one_file: bool
     # The package is installed only where its platform tags allow. A repair may change those.
     has_tags: bool = False
-    # A repair may change its version and requirements, and leave a record in it.
+    # A repair may change the package's version and requirements, and add a wheelfix.json.
     has_editable_metadata: bool = False
     # Other software links to its libraries. Each is then an entry point, and keeps its name.
     libraries_are_public: bool = True
@@ -43,7 +43,7 @@ class Traits(NamedTuple):
     declares_requirements: bool = False
     requires_its_system: bool = False  # the requirements state the oldest system, as a tag would
     library_directory: str = ""  # below the root, for copies that are not in site-packages
-    requirements_field: str = ""  # these three are for messages too
+    requirements_field: str = ""  # this field and the next two are texts for messages
     how_to_require: str = ""
     companion_option: str = "--with"
 
@@ -89,8 +89,8 @@ class Member:
     binary: Binary | None = None
     # Another member that is the same file on disk or in the archive.
     hard_link_to: str | None = None
-    python: PythonSource | None = None  # only in a wheel, where it bears on native code
-    # Where it really is, if a symlink that leads out of a directory shows it at its path.
+    python: PythonSource | None = None  # set for a wheel's Python file that bears on native code
+    # The file's real path, if `path` reaches it through a symlink that leaves the input directory.
     real_path: str = ""
 
 
@@ -101,7 +101,7 @@ class Unread(NamedTuple):
     why: str  # follows the name in a message, as in "is a package cache"
     real_path: str = ""  # where a symlink leads
     may_be_named: bool = False  # the user could give it as an input of its own
-    is_lost: bool = False  # an installer linked to a file of its cache, and that is gone
+    is_lost: bool = False  # it is a symlink into an installer's cache, and its target is gone
 
 
 @structure()
@@ -115,9 +115,11 @@ class RepairRecord:
     policy: str | None = None
     sysroot: str | None = None
     interpreter: str | None = None
-    # Each part that the site left unusable, by its path from site-packages, and what it lacks.
+    # The optional entry points that a `local` repair left unable to load, by their paths below
+    # site-packages, each with the libraries that it lacks.
     optional: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # What the portable wheel needed, and the site took to be in a project that was not at hand.
+    # The libraries that a portable wheel needs, and that a `local` repair assumed to come from a
+    # required project which it could not read.
     unverified: tuple[str, ...] = ()
 
 
@@ -131,7 +133,7 @@ class Environment:
     directory: Path
     owners: Mapping[str, str]  # a file, relative to the directory, and the package that owns it
     depends: Mapping[str, tuple[str, ...]]  # each installed package, and its match specs
-    subdir: str = ""  # the platform that most of them are for
+    subdir: str = ""  # the conda platform of most of the packages, such as linux-64
     # Where the environment is itself the input: the binaries and symlinks that have been read, by
     # path, and the packages that are being judged. "" stands for the files that none lists.
     read: Mapping[str, Member] = field(default_factory=dict)
@@ -195,17 +197,18 @@ class Contents:
     requires_python: str = ""
     looks_for_files: bool = False  # its Python code may open one of its libraries
     stale: Mapping[str, str] = field(default_factory=dict)  # a member name, and how it is stale
-    layout_fault: str = ""  # what in the archive itself an index refuses
-    signatures: tuple[str, ...] = ()  # members that any change invalidates
+    layout_fault: str = ""  # what PyPI refuses in the zip file's structure; empty if nothing
+    signatures: tuple[str, ...] = ()  # the signature files, which any change invalidates
     record: RepairRecord = RepairRecord()
     build: BuildFacts = BuildFacts()
     environment: Environment | None = None
-    layout: Layout = Layout()  # of a conda package that is for any Python
+    layout: Layout = Layout()  # where the folders of a `noarch: python` package are installed
     site_packages: str = ""  # where a wheel's top level is installed
     info_directory: str = ""  # the name of a wheel's .dist-info
     host: Member | None = None  # the program of the Python that imports it, once it is installed
     import_paths: tuple[str, ...] = ()  # of an environment: each site-packages with a project
-    unread: tuple[Unread, ...] = ()  # of a directory
+    # The folders and symlinks of an input directory that were skipped.
+    unread: tuple[Unread, ...] = ()
     # Reads a member's bytes, which is rarely needed. None where the members are on disk.
     read_member: Callable[[Member], bytes] | None = field(default=None, compare=False, repr=False)
 

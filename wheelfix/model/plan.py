@@ -62,10 +62,11 @@ class GeneratedFile(NamedTuple):
     """A file that a repair adds or amends without a binary editor, such as a hook or a licence."""
 
     member: Member
-    render: Callable[[bytes], bytes]  # given its old bytes if it `amends`, and otherwise none
-    purpose: str = ""  # for the list of changes, which leaves out a file that states none
+    # Returns the file's bytes, given its old ones if it `amends`, or else empty ones.
+    render: Callable[[bytes], bytes]
+    purpose: str = ""  # its text in the list of changes; if empty, the file is not listed
     amends: bool = False
-    source: str = ""  # the real path on this machine, of one that is copied
+    source: str = ""  # for a copied file, its real path on this machine
 
 
 class DebugFile(NamedTuple):

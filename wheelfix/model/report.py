@@ -62,8 +62,8 @@ class Finding:
     subject: str = ""  # the library, search path or symbol concerned
     fixed: bool = False
     unverified: bool = False
-    fixable: bool = False  # by a repair with the same options
-    cause: str = ""  # in place of `problem`, where several findings are told as one
+    fixable: bool = False  # a repair with the same options would fix it
+    cause: str = ""  # shown instead of `problem` when findings with the same cause are merged
     package: str | None = None  # in an environment: the installed package that it is about
 
     @property
@@ -171,14 +171,14 @@ class PackageReport:
     input_tags: tuple[str, ...] = ()
     output_tags: tuple[str, ...] = ()
     best_tag: str | None = None  # the most widely installable tag that a repair could give
-    best_tag_reasons: tuple[str, ...] = ()  # what rules out the next older one
+    best_tag_reasons: tuple[str, ...] = ()  # the needs that rule out the next older tag
     input_size: int | None = None
     output_size: int | None = None
     sizes: tuple[SizeChange, ...] = ()  # each binary, and each other member that changed
     binaries: tuple[BinaryInfo, ...] = ()
     patchelf: PatchelfInfo | None = None
     searches: tuple[Search, ...] = ()
-    tested: bool = False  # by --test, whether or not it passed
+    tested: bool = False  # --test ran, whether or not it passed
     binaries_examined: int = 0  # the package's own files, without what a repair copies in
 
     @property

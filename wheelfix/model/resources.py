@@ -45,22 +45,22 @@ class VariableReaders(NamedTuple):
 
     binaries: Mapping["SharedObject", tuple[Overwrite, ...]] = {}
     sources: tuple["Member", ...] = ()
-    doubtful: tuple[str, ...] = ()  # the names of files that may use it, and are left as they are
+    doubtful: tuple[str, ...] = ()  # the files that may read the variable, but are not edited
 
 
 class Shipment(NamedTuple):
     """Plugins or data to copy into the package, with the environment variables that locate them."""
 
-    setting: Setting  # it has no private names if the files are unshippable
+    setting: Setting  # its `private` is empty if the variables could not be renamed
     places: tuple[str, ...] = ()  # where they are on this machine; none if only a hook is renewed
     libraries: tuple["SharedObject", ...] = ()  # the libraries that read the files, if known
-    # These two are by installed path, and leave out what the package has already.
-    data: Mapping[str, str] = {}  # each with its real path here
+    # `data` and `plugins` are keyed by installed path, and omit what the package has already.
+    data: Mapping[str, str] = {}  # the values are real paths on this machine
     plugins: Mapping[str, "Loaded"] = {}
     opens: tuple[str, ...] = ()  # libraries that the files ask for by name
-    requested: bool = False  # by --ship
+    requested: bool = False  # --ship asked for it
     readers: VariableReaders = VariableReaders()
-    stale: tuple[str, ...] = ()  # members that were shipped before, and are not among the files
+    stale: tuple[str, ...] = ()  # the members that an earlier repair shipped, and that are to go
 
     @property
     def has_changes(self) -> bool:

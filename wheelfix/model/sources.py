@@ -12,7 +12,7 @@ class NameSource(Enum):
     DIRECTLY = auto()  # it is the argument of a call
     NEARBY = auto()  # it is a string in a file that has such a call
     OF_THE_SYSTEM = auto()  # through ctypes.util.find_library, which is given the stem
-    COMPUTED = auto()  # no string in the call shows it
+    COMPUTED = auto()  # the call's argument is worked out at run time
 
 
 class Call(NamedTuple):
@@ -28,9 +28,9 @@ class FailureEffect(Enum):
     The members are in order, with the worst first.
     """
 
-    REQUIRED = auto()  # it cannot be imported
-    DEFERRED = auto()  # one of its functions fails
-    GUARDED = auto()  # it catches the error and goes on
+    REQUIRED = auto()  # the Python file cannot be imported
+    DEFERRED = auto()  # the file imports, but one of its functions fails
+    GUARDED = auto()  # the file catches the error and goes on
 
 
 class Use(NamedTuple):
@@ -55,14 +55,16 @@ class Setting(NamedTuple):
     # things. In a setting that was read from a wheel, the hook is of the first format and sets the
     # public names. In one that is being planned, no private names have been chosen, or none can be.
     private: tuple[str, ...] = ()
-    adds: bool = False  # the path comes after the user's value, and does not give way to it
-    users_places: tuple[str, ...] = ()  # these come before the path, where they exist
+    # The path is appended to the user's value, where otherwise the user's value would win.
+    adds: bool = False
+    users_places: tuple[str, ...] = ()  # the user's own files, put before `path` if they exist
 
     @property
     def folder(self) -> str:
-        """The package's folder for the shipped files: `path`, or its parent if that is the one.
+        """The folder in the package that holds this setting's shipped files.
 
-        The folder's name is that of the first variable in lower case.
+        It is named after the first variable, in lower case. `path` is either that folder or one
+        file in it.
         """
         parent = posixpath.dirname(self.path)
         return parent if posixpath.basename(parent) == self.variables[0].lower() else self.path
@@ -82,11 +84,11 @@ class Hook(NamedTuple):
 
     settings: tuple[Setting, ...] = ()
     loads: tuple[str, ...] = ()
-    folders: tuple[str, ...] = ()  # for the loader to search, where a file has no search path
+    folders: tuple[str, ...] = ()  # added to the loader's search, on a system with no search paths
     # Each name that the package gives to ctypes or cffi, and the paths of which the first that
     # exists is opened instead.
     redirects: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    # Each setting's first variable, and how the file name of a library that reads it may start.
+    # Pairs of a setting's first variable and the start of the file name of a library that reads it.
     readers: tuple[tuple[str, str], ...] = ()
     is_outdated: bool = False  # it was read from a hook in the old format, and is to be rewritten
 
@@ -125,7 +127,7 @@ class DllSetup(NamedTuple):
     loads_first: bool = False  # it opens libraries by their paths, perhaps for others to find
     sets_path: bool = False  # it sets the PATH environment variable
     has_hook_marker: bool = False  # a comment marks where a hook is to go
-    # The file's words in lower case, if it adds, loads or sets as above.
+    # The file's words in lower case, if it adds DLL folders, preloads libraries or sets PATH.
     words: frozenset[str] = frozenset()
 
 

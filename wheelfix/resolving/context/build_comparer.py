@@ -68,7 +68,7 @@ class BuildComparer:
             return True
         entries = [each for each in requesters if not each.is_library]
         if loaders and not entries:
-            return True  # nothing shows when it is opened
+            return True  # no module or program links `user`, so its place in the order is unknown
         files = set(loaders)
         if name in self._context.loader.names_for(own, None):
             files.add(own)
@@ -93,6 +93,8 @@ class BuildComparer:
         return needing
 
     def _with_users(self, binaries: Iterable[SharedObject]) -> set[SharedObject]:
+        """Return `binaries`, and the package's binaries that link to them, directly or not."""
+
         def users(library: SharedObject) -> Iterator[SharedObject]:
             for name in (library.file_name, library.image.linkage.name or ""):
                 yield from self._needing.get(posixpath.basename(name), ())

@@ -48,11 +48,12 @@ class Context:
     companions: Sequence[Contents] = ()  # the wheels that are installed beside it
     binary_cache: BinaryCache = field(default_factory=BinaryCache)
     ignores_in_use: set[str] = field(default_factory=set)  # each --ignore that has met a finding
-    unrequired_companions: frozenset[str] = frozenset()  # the companions that it does not require
+    # The names of the companions that the package does not require.
+    unrequired_companions: frozenset[str] = frozenset()
     # What the other packages bring into Python's process. Filled in once each has been walked.
     neighbours: list[ImportFootprint] = field(default_factory=list)
     build_environments: Sequence[str] = ()  # directories that no search path may lead into
-    # Gives this machine's own system for a package, or None if wheelfix does not know it.
+    # Returns the System of this machine for a package, or None if wheelfix does not support it.
     host_system: Callable[[Contents], System | None] = lambda _: None
 
     @cached_property
@@ -168,15 +169,16 @@ class Context:
     def asked_for(self, entry: str) -> bool:
         """Return whether --add-rpath, an earlier repair or the conda recipe allows a search path.
 
-        The last two cannot allow one that depends on the working directory.
+        Such an entry is taken to be deliberate, and not a leftover of the build. Only --add-rpath
+        can allow one that depends on the working directory.
         """
         if entry.rstrip("/") in self.added_paths:
             return True
         is_recorded = entry.rstrip("/") in self.installation.record.search_paths
         if not is_recorded and not matches_any(entry, self.contents.build.allowed_search_paths):
             return False
-        # The record and the recipe come with the package, which may not allow itself the working
-        # directory.
+        # The record and the recipe come with the package and are not trusted, so they cannot allow
+        # a search path that depends on the working directory.
         is_the_working_directory = "cwd" in entry.split("/") and "/proc/" in entry
         return self.loader.is_anchored(entry) and not is_the_working_directory
 
@@ -233,7 +235,8 @@ class Context:
             return False
         if binary.path in self._commands:
             return False
-        # A wheel's tests may open a library of theirs, and other tools copy in what that needs.
+        # A wheel's tests may open a library in their folder, and other repair tools copy in the
+        # libraries that it needs. So such a library is no sample.
         if not binary.is_library or not self.copies_libraries:
             return True
         name = binary.file_name
@@ -332,7 +335,7 @@ class Context:
             or any(self.naming.excludes(glob, name) for glob in self.options.exclude)
             or self.contents.build.allows_missing(name)
         )
-        # What is asked of the C library decides the tag, whatever a glob says.
+        # The symbols needed from the C library decide the tag, so no glob may hide them.
         return excluded and not self.has_role(name, LibraryRole.LIBC)
 
     def is_excluded_where_found(self, library: Loaded) -> bool:

@@ -9,7 +9,8 @@ from wheelfix.names import family
 from wheelfix.resolving.context.system import Naming, Platform
 
 _TEMPLATE = "XXXXXX"  # what mkstemp fills in
-# Where libraries' names have a prefix, this is as likely a domain or the end of a sentence.
+# A name such as "example.so". Where library names start with "lib", it is as likely to be a domain
+# or the end of a sentence.
 _BARE_WORD = r"(?!lib)[a-z]+\.[a-z]+"
 
 
@@ -24,7 +25,7 @@ class DlopenNames:
     def of(self, binary: SharedObject) -> list[DlopenName]:
         """Return the strings in a binary that look like the names of other libraries.
 
-        Names with no fixed start, such as lib%s.so, are left out.
+        The binary's own names are left out, and so are names with no fixed start, such as lib%s.so.
         """
         if not binary.image.dlopen_names:
             return []
@@ -77,7 +78,7 @@ def reportable_name(platform: Platform, naming: Naming, text: str) -> str:
     """
     if _TEMPLATE in text or (naming.prefix and re.fullmatch(_BARE_WORD, text)):
         return ""
-    # A version is added at run time.
+    # A name that ends in a dot, such as "libm.so.", gets its version at run time.
     if text.endswith(".") and any(platform.provides(f"{text}{major}") for major in range(10)):
         return ""
     return text.removesuffix(".")

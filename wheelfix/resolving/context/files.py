@@ -44,7 +44,7 @@ class BinaryCache:
                 self._change_detector.add(path, status)
                 binary = self.host_cache.fact("binary", path, lambda: read_binary_file(path, path))
         except (FileNotFoundError, PermissionError):
-            return None  # a loader passes over these too
+            return None  # a loader also skips a file that is absent or unreadable
         return Member(path, path, status.st_size, 0o755, binary=binary)
 
 
@@ -128,7 +128,8 @@ class Files:
             spelt = spelt or self._installation.unread_path_like(plain) or plain
             if spelt != plain:
                 return spelt
-        # This machine may ignore case too, and a result must not depend on that.
+        # If this machine's file system ignores case too, a misspelt path resolves. Take the
+        # spelling from the listing, so that the result is the same on every machine.
         directory, name = posixpath.split(path)
         spellings = self._listing(directory).get(self._system.naming.on_disk(name), [name])
         return path if name in spellings else f"{directory}/{spellings[0]}"
@@ -153,6 +154,11 @@ class Files:
         return [image.description for image in images]
 
     def _identify(self, path: str, real: str, outside: Location) -> tuple[Member | None, Location]:
+        """Return (the file at `path`, its location). The file is None if it cannot be read.
+
+        `real` is `path` with symlinks resolved. A file that no package holds gets the location
+        `outside`.
+        """
         if member := self._tree.members.get(real):
             is_own = real in self._installation.subject.members
             return member, Location.PACKAGE if is_own else Location.COMPANION

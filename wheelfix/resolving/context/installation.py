@@ -72,7 +72,7 @@ class Installation:
         It is always true for a package that states no requirements and is not installed.
         """
         if not self.requirements and not self.subject.traits.is_installed:
-            return True  # a build's prefix holds only what it requires
+            return True  # a build's prefix holds only the packages that the build requires
         theirs = required_projects(self._depends.get(normalise_project(package), ()), self._depends)
         is_required = normalise_project(package) in self.indirectly_required_projects
         return is_required or normalise_project(self.subject.project) in theirs
@@ -177,8 +177,9 @@ class Installation:
     def may_be_in_required_project(self, path: str) -> bool:
         """Return whether a path in site-packages may belong to a project that the wheel requires.
 
-        Only the name of its top folder is compared, so nvidia/ may belong to nvidia-cublas-cu12. It
-        is always false for an installed package.
+        It is a guess from the name of the top folder: nvidia/ may belong to nvidia-cublas-cu12. A
+        folder that the wheel's own package already has is normally ruled out. The result is always
+        false for an installed package.
         """
         subject = self.subject
         if not subject.in_site_packages(path) or subject.traits.is_installed:
@@ -186,8 +187,8 @@ class Installation:
         top = subject.top_level(path)
         itself = normalise_project(subject.project)
         owner = normalise_project(top.removesuffix(".libs")).strip("-")
-        # A namespace such as nvidia/ is shared between wheels. A regular package is not, though
-        # PyQt6-Qt6 puts a folder into PyQt6's.
+        # Wheels share a namespace package such as nvidia/, but rarely a regular package. They can,
+        # though: PyQt6-Qt6 adds a folder to the package PyQt6.
         is_regular_package = f"{subject.site_packages}/{top}/__init__.py" in subject.members
         requirements: Sequence[str] = self.requirements
         if self._is_split_with_a_requirement(owner):
@@ -195,7 +196,8 @@ class Installation:
         if is_regular_package or owner == itself:
             if top.endswith(".libs") or self.tree.is_directory(posixpath.dirname(path)):
                 return False
-            # Extras are often stubs and plugins, which are named after the wheel's own package.
+            # Ignore the extras. They are often stubs or plugins that are named after the wheel's
+            # own package, and so would match by name.
             requirements = [r for r in requirements if "extra" not in r.partition(";")[2]]
         projects = set(map(requirement_name, requirements)) - {itself}
         return any(f"{project}-".startswith(f"{owner}-") for project in projects)
@@ -226,13 +228,13 @@ def _valid_record(
 ) -> RepairRecord:
     """Return the package's wheelfix.json record, without the entries that no longer apply.
 
-    Those are the libraries of projects that can now be read or are no longer required. If the
-    package will run here (`on_site`), they are also the exclusions of a repair that was not
-    `local`.
+    A library of another project is dropped if that project can now be read, or is no longer
+    required. The exclusions of a portable repair are dropped if the package will run on this
+    machine (`on_site`).
     """
     record = subject.record
     if subject.traits.is_installed:
-        # The environment shows what other projects hold.
+        # Drop the libraries of other projects, since the environment shows which are really there.
         outside = {path: "" for path, project in record.libraries.items() if not project}
         return replace(record, libraries=outside)
     at_hand = {normalise_project(companion.project) for companion in companions}
@@ -245,6 +247,7 @@ def _valid_record(
         for path, project in record.libraries.items()
         if not (project and is_superseded(project))
     }
-    # What a portable wheel left to "the user's machine" is for a site to find.
+    # A portable repair left its excluded libraries to the user's machine. This is that machine, so
+    # they must now be found.
     is_new_to_site = on_site and record.policy != "local"
     return replace(record, libraries=libraries, excluded=() if is_new_to_site else record.excluded)

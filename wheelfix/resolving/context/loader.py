@@ -20,10 +20,11 @@ class Loader(ABC):
     passes_over: tuple[Miss, ...] = (Miss.ABSENT, Miss.UNSEEN)  # any other miss ends the search
     dlopen_uses_callers_paths = True
     expands_needed_names = True  # a needed name may be a path that starts with `origin`
-    is_depth_first = False  # it finishes each needed library's tree before it starts on the next
+    # It loads all that one needed library needs before it starts on the next.
+    is_depth_first = False
     resolves_symlinks = False  # it resolves a library's path before taking its directory
     searches_empty_entry = False  # an empty search path means the working directory
-    searches_system_directories = True  # it tries those once the search paths have failed
+    searches_system_directories = True  # it tries them once the search paths have failed
     # Advice on how to link a module without libpython. Set it if no edit can remove a needed
     # library.
     linking_without_python = ""
@@ -84,9 +85,9 @@ class Loader(ABC):
     def handed_down(self, holder: Loaded) -> Iterable[Attempt] | None:
         """Return the search attempts that libraries inherit from `holder`, as from a DT_RPATH.
 
-        Entry points with the same result can share one walk. Return None if `holder` affects those
-        searches in another way, or if its own searches depend on where it is in the process. Each
-        entry point that loads it is then walked separately, which is slower but always right.
+        Entry points with the same result can share one walk. Return None if a list of attempts
+        cannot describe how `holder` affects searches, as for a DLL with delay-loads. Each entry
+        point that loads it is then walked separately, which is slower but always right.
         """
         return None
 

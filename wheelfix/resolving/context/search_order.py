@@ -21,10 +21,11 @@ class SearchOrder(NamedTuple):
 
     asked: tuple[str, ...]  # --lib-path
     library_path: tuple[str, ...]  # from the loader's variables, such as LD_LIBRARY_PATH
-    overriding: tuple[str, ...]  # the part of that which precedes a binary's search paths
+    # The part of `library_path` that is tried before a binary's search paths.
+    overriding: tuple[str, ...]
     environment: tuple[str, ...]  # `library_path`, loaded environment modules and --ldpaths
     system: tuple[str, ...]  # what the target's loader searches by default
-    last_resort: tuple[str, ...]  # the system's, unless --ldpaths replaces them
+    last_resort: tuple[str, ...]  # `system` and the customary folders; empty if --ldpaths is given
 
     @property
     def offered(self) -> tuple[str, ...]:

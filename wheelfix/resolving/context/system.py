@@ -160,7 +160,8 @@ class Platform(ABC):
     """
 
     def __init__(self, context: Context) -> None:
-        # The context holds this in turn, and a cycle would keep its tree of members in memory.
+        # The context holds this Platform, and a reference cycle would keep the package's file tree
+        # in memory.
         self.context: Context = weakref.proxy(context)
 
     @abstractmethod
@@ -245,9 +246,10 @@ class Platform(ABC):
         return ()
 
     def uses_unlinked(self, link: Link, linked: Sequence[Link]) -> bool:
-        """Return whether a binary uses an --add-needed library that it is not linked to.
+        """Return whether a binary uses an --add-needed library, and so should be linked to it.
 
-        `link` is the need that would be added, and `linked` are those that the binary has.
+        `link` is the need that would be added, and `linked` are those that the binary has. The
+        evidence is, for example, an undefined symbol that only this library defines.
         """
         return False
 

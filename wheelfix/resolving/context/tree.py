@@ -38,7 +38,8 @@ class Tree:
         """
         self.members, self._environment = members, environment
         self._prefix = environment.top if environment else None
-        # A file that was read through a symlink is the same file when it is met where it really is.
+        # Map the real path of each member that was read through a symlink to the member's path, so
+        # that both paths resolve to one file.
         linked = {member.real_path: path for path, member in members.items() if member.real_path}
         others = environment.linked.items() if environment else ()
         self._linked = {real: path for real, path in others if path not in members} | linked
@@ -58,11 +59,15 @@ class Tree:
     def on_disk(self, path: str) -> str | None:
         """Return the path on this machine behind a path of the tree, or None if there is none."""
         if not is_under(path, PREFIX):
-            return path if is_absolute(path) else f"{path}/"  # the top, or that of a drive
+            # "" stands for the root, and "C:" for that of a drive.
+            return path if is_absolute(path) else f"{path}/"
         return self._prefix and self._prefix + path.removeprefix(PREFIX)
 
     def resolve(self, path: str, depth: int = 0) -> str | None:
-        """Return the path with its symlinks, "." and ".." resolved, or None if nothing is there."""
+        """Return the path with its symlinks, "." and ".." resolved, or None if nothing is there.
+
+        `depth` counts the symlinks that have been followed so far, so that a loop ends.
+        """
         if path in self._resolved:
             return self._resolved[path]
         directory, _, last = path.rpartition("/")

@@ -86,7 +86,8 @@ class Opener:
                 targets += chosen
                 leads_to_a_file = bool(chosen)
             else:
-                # A wrapper searches by paths of its own, so a name that goes to one is only noted.
+                # The binary only calls a wrapper of dlopen, which has search rules of its own. So
+                # the name gives no target, and is only checked for a file.
                 leads_to_a_file = bool(installed)
             if not leads_to_a_file and dlopen_name.form is not Form.DOUBTFUL:
                 unopened.append(dlopen_name.name)
@@ -124,7 +125,8 @@ class Opener:
         candidates = installed or self._outside(caller, dlopen_name)
         candidates = [c for c in candidates if not self._context.is_excluded_where_found(c)]
         for target in self._one_for_each_file(caller.binary, dlopen_name.name, candidates):
-            # A name that ends a longer path is opened by that path, if it is there already.
+            # A name that follows a slash is opened by a path, with no search. Assume that the path
+            # leads to the library only if that is installed or lies beside the caller.
             is_there = bool(installed) or target.library.directory == caller.directory
             targets.append(target._replace(by_path=dlopen_name.by_path and is_there))
         return targets
@@ -163,8 +165,10 @@ class Opener:
         return named_in_pieces(binary, unnamed, known)
 
     def _installed(self, caller: Loaded, dlopen_name: DlopenName) -> list[Loaded]:
+        """Return the libraries of the package or its companions that a dlopen name may mean."""
         name = dlopen_name.name
-        # Beyond the package's own files, only a sibling is a safe guess.
+        # A name with the caller's own stem may match any installed library. Any other name must
+        # have no placeholder, come from a shipped binary, and match a file of the package.
         is_safe = is_sibling(caller.binary, name)
         if not is_safe and ("%" in name or not caller.binary.shipped):
             return []
@@ -180,8 +184,9 @@ class Opener:
     def _outside(self, caller: Loaded, dlopen_name: DlopenName) -> list[Loaded]:
         """Return the libraries on this machine that match a dlopen name with the caller's stem.
 
-        An example is libcudnn_ops.so.9 for libcudnn.so.9. Only the first folder with a match is
-        used.
+        An example is libcudnn_ops.so.9 for libcudnn.so.9. A caller on this machine has its own
+        folder searched, and a shipped one the folders that the user offered, as by --lib-path. Only
+        the first folder with a match is used.
         """
         binary = caller.binary
         if not is_sibling(binary, dlopen_name.name) or binary.location is Location.COMPANION:
@@ -221,17 +226,20 @@ class Opener:
     def _one_for_each_file(
         self, caller: SharedObject, name: str, candidates: list[Loaded]
     ) -> list[_Target]:
+        """Turn the matches for the dlopen name `name` into one target for each distinct file."""
         names_of: dict[SharedObject, dict[str, Loaded]] = {}
         for found in candidates:
             if found.binary is not caller:
                 names_of.setdefault(found.binary, {})[posixpath.basename(found.path)] = found
-        # Where two major versions are installed side by side, a sibling has the caller's.
+        # Where two major versions are installed side by side, prefer the one that the name spells
+        # exactly, or that has the caller's major version.
         major = self._major(caller)
         fitting = [b for b in names_of if name in names_of[b] or self._major(b) == major]
         return [self._by_best_name(b, name, names_of[b]) for b in fitting or names_of]
 
     def _by_best_name(self, library: SharedObject, asked: str, names: dict[str, Loaded]) -> _Target:
-        # To a name with no version, one may be appended at run time.
+        # The caller may append a version to a name that has none, such as libx.so. Such a name
+        # could end up as any of `names`, so all of them are kept.
         is_whole = not asked.endswith(self._context.naming.suffixes)
         if asked in names and is_whole:
             return _Target(names[asked])

@@ -16,7 +16,8 @@ _PIECE = 8
 def named_in_pieces(binary: SharedObject, names: Iterable[str], known: Iterable[str]) -> list[str]:
     """Return those of `names` whose eight-byte pieces all occur somewhere in the binary's file.
 
-    A name does not count if all its pieces also occur in the `known` strings.
+    `known` are whole strings that the binary is known to hold, such as its needed names. A name is
+    left out if those account for all its pieces.
     """
     names, whole = list(names), os.fsencode("\0".join(known))
     if not names:
@@ -28,7 +29,8 @@ def named_in_pieces(binary: SharedObject, names: Iterable[str], known: Iterable[
 
 def _holds(has: Callable[[bytes], bool], name: bytes, known: bytes) -> bool:
     pieces = [name[at : at + _PIECE] for at in range(0, len(name) - _PIECE + 1, _PIECE)]
-    # The end is an overlapping piece or, where it is short, too short to mean anything.
+    # The compiler copies the name's tail as a piece that overlaps the one before. A tail of up to
+    # four bytes is copied alone, and is too short to search for.
     if len(pieces) < 2 or len(name) % _PIECE > _PIECE // 2:
         pieces.append(name[-_PIECE:])
     return any(piece not in known for piece in pieces) and all(map(has, pieces))

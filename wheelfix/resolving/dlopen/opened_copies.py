@@ -16,10 +16,11 @@ def links_to_copies(
     included: Collection[Loaded],
     unopened: Mapping[SharedObject, tuple[str, ...]],
 ) -> Iterator[Link]:
-    """Yield a dlopen link wherever a shipped binary's string names a library that is being copied.
+    """Yield a dlopen link for each library that is being copied and that a shipped binary may open.
 
-    `links` and `included` say which libraries are being copied. `unopened` has the names in each
-    binary's strings that led to no file.
+    The copy must then stay loadable by that name. `links` and `included` say which libraries are
+    being copied. `unopened` has the names in each binary's strings that led to no file. A desktop
+    library, such as a sound server's, is normally left for the user's machine to supply.
     """
     copies = _Copies(context, links, included)
     yield from copies.opened_by_themselves()

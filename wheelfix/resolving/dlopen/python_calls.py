@@ -86,7 +86,8 @@ def openings(context: Context, included: Mapping[str, Loaded | None]) -> Iterato
             and may_mean(asked := file_name(context, call), name)
         ]
         yield from named
-        # A call that works its name out may be for it too, or else a binary opens it.
+        # A call with a computed name may open this library too. But if no Python source names it
+        # and a binary calls dlopen, assume that it is for that binary.
         if named or not any(binary.image.calls_dlopen for binary in context.files.own):
             for source, call in context.contents.calls():
                 if call.name_source is NameSource.COMPUTED and not _only_asks_the_system(source):

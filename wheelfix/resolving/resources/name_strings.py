@@ -9,10 +9,10 @@ from wheelfix.formats.reading import format_of
 from wheelfix.host.source import Source, search
 from wheelfix.resolving.resources.name_pieces import is_in_pieces
 
-# Windows' functions take either.
+# Windows' environment functions take a name in either encoding.
 _ENCODINGS = ("ascii", "utf-16-le")
-# After one of these, a name is the end of a longer string. Most floating-point constants end in ?
-# or @, and may come just before the first string.
+# A name that follows one of these bytes is the end of a longer string. "?" and "@" are left out:
+# most floating-point constants end in one, and may come just before the first string.
 _TEXT = frozenset(printable.encode()) - frozenset(b"?@")
 
 
@@ -21,7 +21,7 @@ class NameString(NamedTuple):
 
     offset: int  # in the file
     encoding: str
-    free: int  # how many of its first characters no other string shares, so may be overwritten
+    free: int  # how many leading characters may be overwritten, since no other string shares them
 
 
 def find_name(source: Source, arch: str, name: str) -> list[NameString]:

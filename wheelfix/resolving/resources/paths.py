@@ -20,8 +20,8 @@ from wheelfix.resolving.context.tree import is_under
 from wheelfix.resolving.resources.strings import PathText, may_call, path_texts, whole_strings
 from wheelfix.settings.libraries import Family
 
-# What a library reads in these is meant to come from the user's machine, unless it was itself built
-# there.
+# Files in these folders belong to each machine, so the user's own are the right ones. The exception
+# is a library that is itself installed below one, as in /tmp/build.
 _PER_MACHINE = ("/dev", "/proc", "/sys", "/tmp", "/var", "/run", "/etc", "/private", "/System")
 _SYSTEM_PREFIXES = ("", "/usr", "/usr/local")
 _STANDARD_FOLDERS = ("bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "var")
@@ -103,13 +103,18 @@ class ResourcePaths:
             if not pattern.startswith(("/", "*")):
                 found += sorted(glob.glob(f"{glob.escape(self._library.directory)}/{pattern}"))
         found = [posixpath.normpath(path) for path in found if _has_files(path)]
-        # An install prefix or a source tree may be named like the data that is somewhere in it.
+        # An install prefix or a source tree may match by its name alone. Drop a folder if it only
+        # encloses another match that holds the entry's main file.
         sure = [path for path in found if _holds_the_main_file(table, path)]
         around = {path for path in found if any(is_under(data, path) for data in sure)} - {*sure}
         return _outermost([path for path in found if path not in around])
 
     def unknown(self) -> list[str]:
-        """Return the plugin and data paths in the library's strings that no policy entry covers."""
+        """Return the library's likely plugin and data paths that no policy entry describes.
+
+        They are the existing paths that its strings name, and that seem to be part of its
+        installation. General folders such as /usr/share, sources and the like are left out.
+        """
         described = [place for table in self._families if table.places for place in self.of(table)]
         paths = [*self._named, *self._joined()]
         paths = [path for path in paths if self._may_matter(path) and _has_files(path)]
@@ -140,9 +145,12 @@ class ResourcePaths:
             yield from self._relative_paths_meant(text.lead, _fixed_part(first))
 
     def _relative_paths_meant(self, lead: str, rest: str) -> Iterator[str]:
-        """Yield the absolute paths that the string `lead + rest`, such as share/x, may refer to.
+        """Yield the absolute paths, if any, that a library may build from a relative path string.
 
-        It is tried below the library's install prefix, and below the library's own folder.
+        `lead` is the text before the first slash, such as "share", "${prefix}" or "%s", and `rest`
+        is the remainder. A path that starts with a variable, share/, lib/ or libexec/ is put under
+        the install prefix. One that starts with a variable, or any path if the library may call
+        dladdr to locate itself, is put under the library's folder.
         """
         is_filled_in = not lead or lead.startswith(("$", "%"))
         relative = rest if is_filled_in else f"/{lead}{rest}"
@@ -162,7 +170,7 @@ class ResourcePaths:
         """
         for folder in filter(self._is_general, self._named):
             if self._is_shared_prefix and os.path.realpath(folder) != self._library.directory:
-                continue  # any common word would name something there
+                continue  # in a folder like /usr/share, almost any word would match a name
             names = [n for n in self._context.tree.names_in(folder) if n not in _STANDARD_FOLDERS]
             if self._is_shared_prefix:
                 distinctive = filter(self._is_distinctive, names)
@@ -193,6 +201,7 @@ class ResourcePaths:
         return name in _STANDARD_FOLDERS and (is_ours or is_the_systems)
 
     def _may_matter(self, path: str) -> bool:
+        """Return whether a path could be the library's own plugins or data, judging by its kind."""
         if is_under(self._library.path, os.path.realpath(path)) or self._is_general(path):
             return False
         ignored = [pattern for table in self._families for pattern in table.ignores]

@@ -117,7 +117,7 @@ class ResourceFinder:
     def _take_asked(self, library: SharedObject, table: Family) -> bool:
         """Queue the --ship paths that match a policy entry's variables or places, for shipping.
 
-        Return whether there were any.
+        `table` is the entry, and `library` reads the files. Return whether any path matched.
         """
         is_meant = False
         for variable, path in self._asked if table.variables else ():
@@ -129,6 +129,11 @@ class ResourceFinder:
         return is_meant
 
     def _take_known(self, library: SharedObject, table: Family, found: list[str]) -> None:
+        """Queue for shipping, or record as left behind, the paths `found` for a policy entry.
+
+        They are shipped only if the library cannot work without them, a variable can point to them,
+        and the package is a wheel that has no such file already.
+        """
         if table.needed:
             found, others = self._as_in_this_build(table, found)
             if own := self._own_file(table, found):
@@ -171,6 +176,11 @@ class ResourceFinder:
         return ""
 
     def _take_unknown(self, library: SharedObject, place: str) -> None:
+        """Record as left behind a path that no policy entry describes, unless --ship covers it.
+
+        A --ship VARIABLE=PATH covers it if the paths overlap and the library holds that variable's
+        name.
+        """
         for variable, path in self._asked:
             if variable and overlap(place, path) and holds(library, variable):
                 request = self._request(Family(variables=(variable,)), requested=True)
@@ -242,8 +252,8 @@ class ResourceFinder:
     ) -> Iterator[Shipment]:
         """Yield a shipment that renames each variable which an old hook sets by its public name.
 
-        The shipment has no files, and only gives it a private name. Variables in
-        `requested_variables` are skipped.
+        The shipment has no files, and only gives the variable a private name. Those in
+        `requested_variables` are skipped, since their files are being shipped afresh.
         """
         context = self._context
         for setting in context.contents.settings():
@@ -266,7 +276,8 @@ class ResourceFinder:
             top = choice.place if os.path.isdir(choice.place) else posixpath.dirname(choice.place)
             for file in self._not_excluded(files_in(choice.part, strict=True)):
                 name = slashed(os.path.relpath(file, top))
-                # Such as .git and .env. Nobody has asked for them to be published.
+                # Hidden files, such as .git and .env, may be private, so only --ship publishes
+                # them.
                 is_hidden = not request.requested and "/." in f"/{name}"
                 if not is_hidden and (not choice.globs or matches_any(name, choice.globs)):
                     files.setdefault(f"{folder}/{name}", file)
@@ -300,7 +311,8 @@ class ResourceFinder:
 
     def _is_outdated(self, member: Member, plugin: SharedObject) -> bool:
         held = self._context.files.find(member.path, plugin.image.arch)
-        # A forwarder, which exports nothing, leads to the plugin under another name.
+        # A member that exports nothing is a forwarder to the renamed plugin, so its build ID says
+        # nothing about the plugin's.
         if not isinstance(held, SharedObject) or not held.image.exports:
             return False
         return held.is_other_build_of(plugin)

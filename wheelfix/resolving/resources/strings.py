@@ -10,7 +10,8 @@ from wheelfix.host.source import CHUNK_BYTES, open_source
 from wheelfix.model.graph import SharedObject
 
 _LONGEST, _LONGEST_NAME = 4096, 255
-# Each starts at a literal, which is many times faster than starting at a string's first byte.
+# A path is matched from its first slash, since a search for a literal is many times faster. `_LEAD`
+# then finds the word before that slash.
 _FROM_A_SLASH = rb"/[\w.\x80-\xff][^\0-\x1f]{1,%d}+\0" % _LONGEST
 _LEAD = rb"(?:\$\{?\w+\}?|[\w.%-]+)?\Z"
 
@@ -38,7 +39,8 @@ def whole_strings(library: SharedObject, words: Collection[str]) -> set[str]:
     wanted = {os.fsencode(word): word for word in words}
     if not wanted:
         return set()
-    # One pass serves any number of words. The names in a folder have few different starts.
+    # Search for the words' first three bytes, so that one pass serves any number of words. The
+    # pattern stays small, since the names in a folder have few different starts.
     starts = b"|".join(map(re.escape, sorted({text[:3] for text in wanted})))
     candidates = re.compile(rb"(?:%b)[^/\0]{0,%d}+\0" % (starts, _LONGEST_NAME))
     found = set()

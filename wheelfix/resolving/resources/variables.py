@@ -23,7 +23,8 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.resources.name_strings import find_name, has_name
 
 _USES_THE_ENVIRONMENT = r"(?:get|set|put|dup)env(?![a-z])|EnvironmentVariable"
-# Only the start changes. A linker may have made the rest serve for other strings, such as "DATA".
+# Only the first characters of a name are changed, since a linker may have reused its end for
+# another string, such as "DATA" in "PROJ_DATA".
 _MOST_CHANGED, _FEWEST_CHANGED = 4, 2
 _Result = TypeVar("_Result")
 
@@ -58,7 +59,8 @@ class Renamer:
             return Renaming(setting._replace(private=variables), VariableReaders())
         binaries = list(filter(self._runs_after_hook, binaries))
         paths = {each.path for each in libraries}
-        libraries = [binary for binary in binaries if binary.path in paths]  # with every image
+        # Each CPU's image of those files.
+        libraries = [binary for binary in binaries if binary.path in paths]
         holders = self._holders(variables, libraries, binaries)
         chosen = private or tuple(self._private_name(name, holders) for name in variables)
         setting = setting._replace(private=chosen)
@@ -93,7 +95,8 @@ class Renamer:
         ]
         if missed and len(missed) == len(readers):
             return False
-        # A table of the policy may match a library that leaves the reading to another.
+        # A policy entry may match a library that leaves it to another to read the variable. So an
+        # unedited reader is a fault only if it holds the public name.
         return not any(self._has_name(reader, name) for reader in missed for name in names)
 
     def _stays_public(self, variables: tuple[str, ...], earlier: tuple[str, ...]) -> bool:
@@ -131,13 +134,14 @@ class Renamer:
     ) -> list[SharedObject]:
         """Return the binaries in which the variables' names should be overwritten.
 
-        They are the known readers, `libraries`, and others that use the environment, if they hold a
-        name as a whole string. Names that are all plain words, such as DATA, count only in a known
-        reader or if just one binary has them.
+        They hold a name as a whole string. They are the known readers, `libraries`, and others of
+        `binaries` that seem to read the variable, as by importing getenv. A name that is a plain
+        word, such as DATA, counts only in a known reader or, with none, if just one file has it.
         """
         distinctive = list(filterfalse(_is_a_plain_word, variables))
         users = [b for b in binaries if b not in libraries and _uses_the_environment(b)]
-        # A module's strings may be the names of its attributes, so it comes last.
+        # An extension module's string may be the name of a Python attribute, so modules are edited
+        # only as a last resort.
         others = [binary for binary in users if not binary.is_module]
         if libraries:
             return self._holding(libraries, variables) + self._holding(others, distinctive)
@@ -176,7 +180,9 @@ class Renamer:
     def _private_name(self, name: str, holders: Sequence[SharedObject]) -> str:
         """Return a variable's private name, which is the same for every build of a project.
 
-        Return the public name if too few of its characters may change.
+        It differs from `name` in its first two to four characters. Return `name` itself if it is
+        too short for that. `holders` are the binaries to edit, in which other strings may share the
+        name's end and so limit the change.
         """
         strings = (string for holder in holders for string in self._strings(holder, name))
         free = [string.free for string in strings if string.free >= _FEWEST_CHANGED]
@@ -184,7 +190,7 @@ class Renamer:
         if changed < _FEWEST_CHANGED:
             return name
         project = normalise_project(self._context.contents.project)
-        # A letter and then a digit start few real variables.
+        # Few real variables start with a letter and then a digit, so a clash is unlikely.
         alphabets = (ascii_uppercase, digits, *[ascii_uppercase + digits] * 2)[:changed]
         for attempt in count():
             digest = hashlib.sha256(f"{project} {name} {attempt}".encode()).digest()
@@ -220,6 +226,7 @@ def _search_for_name(
 
 
 def _may_matter(path: str, source: bytes, setting: Setting) -> bool:
+    """Return whether an unclear use of a variable in this Python file deserves a warning."""
     if is_in_tests(path):
         return False
     uses_the_environment = b"environ" in source or b"env(" in source

@@ -41,16 +41,17 @@ class Lookup:
     ):
         """Prepare a search for the library `name`, which `requester` needs.
 
-        `opened` is for dlopen, which takes any image, even the requester's own. A program on this
-        machine is never found for copying unless `may_copy_a_program`, which is for a name that the
-        user gave.
+        `opened` means that it is opened with dlopen, so a program or the requester itself may match
+        too. A program is never offered for copying unless `may_copy_a_program`, which is for a name
+        that the user gave.
         """
         self._may_copy_a_program = may_copy_a_program
         self._context, self._name, self._opened = context, name, opened
         self._requester, self._user = requester, requester.binary
         self._file_name = context.naming.as_needed(posixpath.basename(name))
         copies = context.copies_libraries and self._user.shipped
-        self.location = Location.COPY if copies else Location.SITE  # for files of this machine
+        # The location that a library which is found on this machine gets.
+        self.location = Location.COPY if copies else Location.SITE
         self.unfit: list[str] = []  # the files met so far that are for another CPU
 
     def _fitting(self, paths: Iterable[str], location: Location) -> Iterator[Loaded]:
@@ -132,7 +133,8 @@ class Lookup:
         context = self._context
         named = context.files.by_file_name.get(self._file_name, ())
         yield "file name", named
-        # In a shared prefix, a symlink of that name may lead to a library of another package.
+        # In a shared prefix, a dangling symlink of that name may lead to another package's library.
+        # A file that only has the right SONAME must not be taken in its place.
         leads_out = context.traits.shares_prefix and None in map(context.tree.resolve, named)
         if not leads_out:
             yield "SONAME", context.files.by_soname.get(self._file_name, ())
@@ -143,7 +145,8 @@ class Lookup:
     def _earlier_copies(self) -> list[str]:
         """Return the paths of the copies of this library that an earlier repair renamed.
 
-        The requester still has the old name if that repair missed it, or if it was built later.
+        The requester still has the old name if that repair missed it, or if it was built later. If
+        this machine has the library, only the copies of that same build are returned.
         """
         copies = self._context.files.by_original_name.get(self._file_name, [])
         if copies and (here := next(self.on_machine(), None)):
@@ -183,8 +186,9 @@ class Lookup:
     def _is_unused_build(self, own: SharedObject, linked: SharedObject) -> bool:
         """Return whether the requester used this machine's build `linked`, not the package's `own`.
 
-        The two must differ, and `own` must not be loaded first. It is false unless a copy can be
-        made that has every symbol which the requester takes from `own`.
+        That is so if the two differ and `own` is not loaded first. Since the caller would then copy
+        the library, it is false unless the policy copies, and the copy would differ from `own` and
+        have every symbol that the requester takes from `own`.
         """
         may_copy = self.location is Location.COPY
         if not may_copy or not own.in_package or own.same_code(linked):
@@ -213,8 +217,8 @@ class Lookup:
     def promised_in_added_path(self) -> Candidate | None:
         """Return a placeholder for the library in an --add-rpath directory that this machine lacks.
 
-        Such a directory exists only on the target, and is trusted to have the library. Return None
-        if every --add-rpath directory exists.
+        Such a directory is taken to exist only on the user's machine, and is trusted to have the
+        library. Return None if no --add-rpath directory that applies to the requester is absent.
         """
         context = self._context
         absent = {e: d for e, d in self._added_directories() if not context.tree.is_directory(d)}
@@ -244,7 +248,8 @@ class Lookup:
         yield from self._by_soname(order.asked)
         yield from self.found_in(order.overriding)
         recorded = self._fitting(self._recorded_paths(), self.location)
-        # As at run time, only a search path that is inherited comes before the environment's.
+        # Keep the loader's order: an inherited kind of search path, such as DT_RPATH, comes before
+        # LD_LIBRARY_PATH, and DT_RUNPATH comes after it.
         if context.loader.inherits(self._user):
             yield from recorded
             yield from self.found_in(order.environment)
@@ -254,14 +259,16 @@ class Lookup:
         yield from self.found_in(self._bazel_directories())
         yield from self.found_in(order.last_resort)
         if not self._user.in_package or context.sees_this_machine:
-            # Vendors rely on the environment to join a library with those beside it.
+            # A vendor's libraries often have no search path to those in the same folder, and rely
+            # on LD_LIBRARY_PATH to find them.
             yield from self.found_in([self._requester.directory])
         yield from self._by_soname(order.environment)
 
     def unreadable_path(self, before: str = "") -> str:
-        """Return the first path that the search tries and has no permission to read, or else "".
+        """Return the first path where the library may be, but may not be read; "" if none.
 
-        The search stops at the path `before`.
+        That can explain why the library was not found, or why a later one was taken. Only the paths
+        that come ahead of `before` in the search are checked.
         """
         order = self._context.search_order
         asked = list(self._paths_in(order.asked))
@@ -269,8 +276,8 @@ class Lookup:
         for path in chain(asked, environment, self._recorded_paths(), system):
             if path == before:
                 break
-            # A recorded path into the builder's home is often unreadable whether or not the file is
-            # there.
+            # A search path into the builder's home is often unreadable even if the file is not
+            # there. So a path counts only if --lib-path gave it, or the file is seen to exist.
             if lacks_permission(path) and (path in asked or os.path.exists(path)):
                 return path
         return ""
@@ -301,15 +308,19 @@ class Lookup:
         loader, path = self._context.loader, attempt.path
         directory = self._context.options.executable_path
         if not directory and self.location is Location.COPY:
-            directory = os.path.dirname(sys.executable)  # as delocate has it
+            directory = os.path.dirname(sys.executable)  # delocate has the same default
         if directory:
             path = loader.with_program_in(path, slashed(os.path.abspath(directory)))
         if "/" in path and not loader.is_anchored(path):
-            # A loader, like the linker, starts where it is run.
+            # The loader and the linker take a relative path from the working directory.
             return slashed(os.path.abspath(path))
         return path
 
     def _bazel_directories(self) -> Iterator[str]:
+        """Yield the folders that search paths into Bazel's _solib_* folders may stand for.
+
+        Each such search path is tried from each directory that the user offered, as by --lib-path.
+        """
         for holder in (self._requester, *self._requester.ancestors_with_search_paths()):
             for entry in holder.binary.image.linkage.search_paths:
                 if not (farm := bazel_farm(entry)):
@@ -340,7 +351,7 @@ class Lookup:
             try:
                 found = self._context.files.find(path, self._user.image.arch, self.location)
             except (DamagedBinaryError, LimitError):
-                continue  # nobody asked for this file
+                continue  # the file is only a guess, so its damage is no error
             if isinstance(found, SharedObject):
                 soname = posixpath.basename(found.image.linkage.name or "")
                 libraries.setdefault(soname, []).append(Loaded(found, path))

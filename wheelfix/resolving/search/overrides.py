@@ -46,7 +46,9 @@ def _system_would_do(context: Context, link: Link) -> bool:
 def _instead_of_system_library(context: Context, link: Link) -> Candidate | None:
     """Return a library to use instead of the one found in the system's directories, or None.
 
-    It comes from the installation, --add-rpath, --lib-path or an environment variable.
+    For a shipped binary it comes from the installation, --add-rpath, or a directory that the user
+    offered, as by --lib-path. For a binary that stays on this machine, outside the system's
+    directories, it comes from `_from_named_directories`.
     """
     old = link.library
     assert old

@@ -27,7 +27,8 @@ from wheelfix.resolving.search.sources import meet_need
 _Item = TypeVar("_Item")
 _Attempts = tuple[tuple[Attempt, Miss | None], ...]
 _LONGEST_SPELLING = 1024
-_DEEPEST_FULL_SEARCH = 32  # deeper links omit futile inherited attempts for a system library
+# Further down a chain, skip inherited search paths that lack a system library.
+_DEEPEST_FULL_SEARCH = 32
 
 
 class Process:
@@ -38,9 +39,9 @@ class Process:
         self.variant = variant  # the preferred CPU-specific subfolder, as in glibc-hwcaps/
         self.by_name: dict[str, Link] = {}  # the link that brought each name in
         self.links: dict[SharedObject, list[Link]] = {}
-        # The libraries that are loaded when a plugin is opened, by their original names.
+        # For a plugin: the libraries that are loaded before it, by their original names.
         self.plugin_hosts: Mapping[str, SharedObject] = {}
-        self.preloaded: Mapping[str, Loaded] = {}  # what the Python that imports it is linked to
+        self.preloaded: Mapping[str, Loaded] = {}  # what Python itself has loaded, by needed name
 
     def fork(self) -> "Process":
         """Return a copy of the process, in which further loads do not affect this one."""
@@ -70,7 +71,8 @@ class Resolver:
         if self.context.loader.resolves_symlinks:
             path = binary.member.real_path or binary.path
         elif len(path) > _LONGEST_SPELLING and "/." in path:
-            # Down a chain, each relative search path is added to the spelling of the one before.
+            # Down a chain of libraries, each relative search path is appended to the path of the
+            # library before. Shorten the result, which would otherwise grow without bound.
             directory, name = posixpath.split(path)
             path = f"{self.context.tree.tidy(directory)}/{name}"
         mapped = Loaded(binary, path, parent)
@@ -110,6 +112,10 @@ class Resolver:
     def _ask_loader(
         self, requester: Loaded, name: str, opened: bool, process: Process, earlier: Link | None
     ) -> Link:
+        """Return the link with the paths that the loader tries and what it finds, before a repair.
+
+        `earlier` is the link that first brought the name into the process, if any did.
+        """
         user = requester.binary
         if user.is_copy:
             return Link(requester, name, opened)  # its search paths mean nothing once it is copied
@@ -184,14 +190,15 @@ class Resolver:
     def is_visible(self, attempt: Attempt, path: str) -> bool:
         """Return whether the file that an attempt finds at `path` can be relied on at run time.
 
-        It can in the package, in a directory that --add-rpath names, or if the package will run on
-        this machine. It cannot at a relative path or in a stubs/ folder, for example.
+        The principle is that the file must still be there on the user's machine, as it is in the
+        package or in an --add-rpath directory. A file that only the build has does not count, such
+        as one in the build's venv or in a toolkit's stubs/ folder.
         """
         context = self.context
         if not is_absolute(path):
             return False
         if not attempt.entry and context.platform.is_listed(path):
-            return False  # a system library is judged by its name
+            return False  # the policy's list vouches for a system library, not this machine's file
         if is_stub_directory(attempt.entry):
             return False  # a library there is only for linking
         if attempt.holder.shipped and context.build_environment_of(path):
@@ -199,17 +206,20 @@ class Resolver:
         if context.sees_this_machine or is_under(path, context.contents.root):
             return True
         if _is_in_the_cache_of(attempt.holder, path):
-            return True  # for as long as the holder itself is there
+            return True  # the file lasts as long as the holder, which is in the same cache
         if attempt.holder.location is Location.SITE:
-            return True  # it stays where it is, and so does what it finds
+            return True  # the holder stays on this machine, and so do the libraries that it finds
         return context.asked_for(attempt.entry or posixpath.dirname(path))
 
     def _is_reused(self, earlier: Link, user: SharedObject, found: Found | None) -> bool:
         """Return whether `user` gets its library only because the link `earlier` has loaded one.
 
-        `found` is the result of its own search. Return False if that gives the same library anyway.
+        A loader reuses a loaded name, whatever the binary's own search finds (`found`). That is not
+        reported as reuse if `user` would get the same library anyway, as it would a system library.
+        A library that only a repair would load is reused only by a binary that finds none, and that
+        no repair can edit.
         """
-        needs_repair = earlier.route.fails  # only a repair would make it load
+        needs_repair = earlier.route.fails  # the earlier library loads only after a repair
         if found is None:
             # A shipped binary gets a search path of its own. One that no repair can edit must rely
             # on the earlier load.

@@ -33,7 +33,11 @@ class _Need:
 
     @cached_property
     def is_another_packages(self) -> bool:
-        """Whether the library is assumed to come from another package that cannot be read."""
+        """Whether the library is assumed to come from another package, and so is not to be copied.
+
+        That is so if a companion needs it, or if it may be in a required package that cannot be
+        read.
+        """
         if self.user.location is Location.COMPANION:
             return True
         if self.context.policy.outside is Outside.DECLARE:
@@ -70,7 +74,8 @@ def _system(need: _Need) -> _Answer:
     if not platform.provides(need.name) or not platform.has_enough(need.link):
         return None
     if need.context.sees_this_machine and platform.is_readable():
-        return None  # the loader has looked there
+        # The loader has searched this machine's system directories, and it is not there.
+        return None
     return None if _needs_its_own_build(need) else Route.SYSTEM
 
 
@@ -106,7 +111,8 @@ def _added_path(need: _Need) -> _Answer:
 def _running_python(need: _Need) -> _Answer:
     """Return `Route.PYTHON` for a wheel's need of libpython, so that a repair removes it.
 
-    The Python that imports the wheel has those symbols. Return None under a standalone program.
+    The Python that imports the wheel has those symbols. Return None for any other need, such as
+    that of a program in the wheel, which must load libpython itself.
     """
     if not need.context.has_role(need.name, LibraryRole.PYTHON):
         return None
@@ -222,6 +228,10 @@ def into_required_projects(context: Context, link: Link) -> list[Attempt]:
 
 
 def _may_be_in_the_prefix(context: Context, link: Link) -> bool:
+    """Return whether a package that is not at hand could install the library in the prefix.
+
+    It could not if the whole environment is on disk, or if the need is a path outside the prefix.
+    """
     if context.installation.is_complete:
         return False
     paths = (context.relocated(attempt.path) for attempt, _ in link.attempts if not attempt.entry)
@@ -231,13 +241,15 @@ def _may_be_in_the_prefix(context: Context, link: Link) -> bool:
 def _prefers_this_machine(context: Context, link: Link, attempts: list[Attempt]) -> bool:
     """Return whether to use this machine's library, though `attempts` lead into a required project.
 
-    That is so if the user named its directory, or if it is found here outside that project. A
-    module's search path to torch's libraries says nothing of the other libraries that it needs.
+    That is so if the user named its directory, or if it is found here but not in a copy of that
+    project. The reason is that a module's search path to torch/lib is tried for all its libraries,
+    including those that torch does not have.
     """
     order, lookup = context.search_order, Lookup(context, link.name, link.requester)
     if any(lookup.found_in(order.offered if context.sees_this_machine else order.asked)):
         return True
-    # What this machine happens to have does not bear on a wheel that is already portable.
+    # A portable wheel was probably built elsewhere, so only a library that its own search paths
+    # lead to counts, and not one that this machine happens to have.
     if context.platform.is_portable():
         found = list(filter(None, [lookup.as_built()]))
     else:

@@ -18,7 +18,7 @@ from wheelfix.model.package import Member
 from wheelfix.model.sources import FailureEffect, Use
 from wheelfix.resolving.context.context import Context
 
-# Nothing that a user imports is in these.
+# Users do not import the modules below these names, so their imports are ignored.
 _NOT_IMPORTED = frozenset({"test", "tests", "example", "examples", "benchmarks", "conftest"})
 _WAYS_TO_OPEN = (b"ctypes", b"cffi", b"load_library")
 
@@ -38,7 +38,8 @@ class FailureEffects:
 
         Return None if no source is seen to import it.
         """
-        needed_by: dict[str, set[str]] = {name: set()}  # all that fail with it
+        # Each failing module, with the importers that fail with it.
+        needed_by: dict[str, set[str]] = {name: set()}
         survived: dict[str, set[FailureEffect]] = {}
         pending = [name]
         for failing in pending:
@@ -65,7 +66,8 @@ class FailureEffects:
             if source is not None and os.fsencode(stem) not in source:
                 continue
             spellings = {binary.file_name}
-            # Where libraries are opened, a name is often put together for each system.
+            # Code that opens libraries often adds each system's prefix and suffix at run time, so
+            # the bare stem counts too.
             if source and any(way in source for way in _WAYS_TO_OPEN):
                 spellings |= {stem, binary.file_name.partition(".")[0]}
             if source and not any(os.fsencode(spelling) in source for spelling in spellings):
@@ -85,7 +87,8 @@ class FailureEffects:
             if not may_name_it or _is_within(importer, name):
                 continue
             for use in self._uses(member, Use(name, FailureEffect.REQUIRED)):
-                # Some source still imports its neighbour as Python 2 did.
+                # Some source still imports a module of its own folder by its bare name, as in
+                # Python 2.
                 if use.is_import and (_is_within(use.name, name) or use.name == last):
                     yield importer, self._failure_effect_of(use)
 
@@ -97,7 +100,9 @@ class FailureEffects:
     def _uses(self, member: Member, at_worst: Use, word: bytes | None = None) -> list[Use]:
         """Return a Python file's imports and possible file names; `[at_worst]` if unparsable.
 
-        If it parses only in part, they cover the strings with `word` or, given none, the imports.
+        `at_worst` is the use to assume then, and the file is added to `unread`. If only a part of
+        the file can be parsed, the result covers the strings that contain `word`, or the imports if
+        `word` is None.
         """
         source, uses = self._sources[member], None
         if source is not None and member.path.endswith(".py"):

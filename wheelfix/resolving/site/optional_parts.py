@@ -1,7 +1,7 @@
 """The parts of a wheel that lack a library at this site, and that the rest can do without.
 
-Only a portable wheel has any: its publisher left those libraries out on purpose. In one that was
-built here, a library that is not found is more likely a module that was not loaded.
+Only a portable wheel has any: its publisher left those libraries out on purpose. In a wheel that
+was built here, a missing library more likely means that the user forgot a `module load`.
 """
 
 import re
@@ -28,10 +28,10 @@ _Need = tuple[SharedObject, str]
 
 
 def with_optional_parts(context: Context, graph: Graph) -> Graph:
-    """Return the graph with the entry points listed that lack a library, but are optional.
+    """Return the graph, noting the entry points that lack a library but that the wheel can spare.
 
-    They go in `optional_parts`. A failing link is marked `optional` if only such entry points have
-    it.
+    Those entry points go in `optional_parts`, and a failing link gets `optional=True` if no other
+    entry point has it. The rules then warn of these, where they would otherwise report an error.
     """
     contents = context.contents
     if context.traits.libraries_are_public or not contents.site_packages:
@@ -55,10 +55,11 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
 
 
 def is_optional_with_other_version(context: Context, graph: Graph, group: LoadGroup) -> bool:
-    """Return whether a portable wheel can do without a group that uses a library of this machine.
+    """Return whether a group is optional, and may fail on this machine's version of a library.
 
-    The library must be one that the publisher left out, and not a system library. This machine may
-    have another version of it than the publisher had.
+    The wheel must be portable, and the group must take from this machine a library that the
+    publisher left out and that is no system library. That may be another version than the publisher
+    built against, so an undefined symbol in such a group is only a warning.
     """
     platform = context.platform
     if context.traits.libraries_are_public or not platform.is_portable():
@@ -96,7 +97,7 @@ def _was_left_out(context: Context, link: Link) -> bool:
     if not _is_missing(link):
         return False
     if is_hashed(link.name):
-        return False  # a copy that the publisher made, and that has been lost
+        return False  # the publisher bundled this library, and it has been lost
     if context.traits.is_installed and context.installation.lacks_a_requirement():
         return False
     return context.platform.is_portable() or link.name in context.contents.record.unverified
@@ -130,7 +131,9 @@ class _Parts:
         """Return whether a failing link may stay unmet, because its group is an optional part."""
         context, entry = self._context, group.entry
         if link.unfit or not link.user.shipped:
-            return False  # the site has it in some form, which is for the site to put right
+            # A file for the wrong CPU, or an outside library's need, is a fault for the site to
+            # fix.
+            return False
         if link.name in recorded_as_lacking(context, entry):
             return True
         if not _was_left_out(context, link):
@@ -143,7 +146,8 @@ class _Parts:
 
     def is_optional(self, entry: SharedObject) -> bool:
         """Return whether the rest of the wheel is usable without this entry point."""
-        # Where no module loads, or nothing at all, there is no rest to speak of.
+        # If no extension module loads, or no entry point in a wheel without any, then nothing
+        # usable would remain.
         if not self._loadable(self._modules or self._roots):
             return False
         if not self._context.contents.in_site_packages(entry.path):
@@ -202,9 +206,10 @@ class _Parts:
         return [entry for entry in entries if entry not in self.missing]
 
     def _are_mostly_loadable(self, entries: Collection[SharedObject]) -> bool:
+        """Return whether at least half of `entries` load, or over half in an installed package."""
         loadable = len(self._loadable(entries))
-        # A site is shown the parts that it gives up. In an environment nobody has agreed to that,
-        # so a clear majority must load.
+        # For a wheel, the user sees the list of unusable parts before installing it, so half may
+        # fail. An installed package is already relied on, so more than half must load.
         if self._context.traits.is_installed:
             return 2 * loadable > len(entries)
         return 2 * loadable >= len(entries)

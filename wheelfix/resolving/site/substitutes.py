@@ -15,8 +15,9 @@ from wheelfix.resolving.walk.walk import walk
 def walk_with_substitutes(context: Context) -> Graph:
     """Return the package's dependency graph, with this machine's libraries swapped in.
 
-    They replace the bundled libraries that --use-system names, and system libraries that are too
-    old. Entry points that lack a library, but are optional, are marked.
+    A library of this machine replaces each bundled one that --use-system names. A newer build
+    replaces each system library that lacks a symbol or version which some binary needs. The graph's
+    `optional_parts` lists the entry points that lack a library, but that the wheel works without.
     """
     graph = walk(context)
     substitutes = {}
@@ -77,7 +78,8 @@ def _site_libraries_like(context: Context, bundled: SharedObject) -> list[Loaded
         if added := lookup.in_added_path():
             found.append(added.library)
         found += lookup.on_machine()
-    # Where a library is matters more than how fully its file name spells the version.
+    # Order by directory, with those that the user named first. That matters more than how fully a
+    # file's name spells the version.
     places = (*context.added_paths, *context.search_order.offered)
     found.sort(key=lambda c: (*places, c.directory).index(c.directory))
     return [_by_soname(context, c) for c in found if c.binary.location is Location.SITE]

@@ -12,10 +12,10 @@ from wheelfix.settings.libraries import LibraryRole
 
 
 def upgrades(context: Context, graph: Graph) -> dict[SharedObject, Loaded]:
-    """Map each system library that is too old for some binary to a newer build on this machine.
+    """Map each system library that lacks a needed symbol or version to a build here that has it.
 
-    A process holds one library of a name, so where one binary needs a newer one, all get it. The C
-    library is never replaced.
+    A process holds one library of a name, so where one binary needs the other build, all get it. A
+    library is left out if this machine has no such build, or if it is the C library.
     """
     found = {}
     by_name = grouped(graph.links, lambda link: link.name)
@@ -40,9 +40,15 @@ def _users_of_system_libraries(graph: Graph) -> dict[SharedObject, list[Link]]:
 def _upgrade(
     context: Context, graph: Graph, old: SharedObject, users: list[Link], by_that_name: list[Link]
 ) -> Loaded | None:
+    """Return a build on this machine that has what the system library `old` lacks, or None.
+
+    `users` are the links that lead to `old`. `by_that_name` are all the links that ask for its
+    name, wherever they lead.
+    """
     name = users[0].name
     unsatisfied = [link for link in (*users, *by_that_name) if link.lacking_versions(old)]
-    # For any other name, the site's build has won already.
+    # With no symbol version lacking, go on only for a library on the policy's system list. For any
+    # other, `reconsider` has already preferred a build that the user offered to the system's.
     if not unsatisfied and not context.platform.provides(name):
         return None
     for other in _other_builds(context, old, (unsatisfied or users)[0], by_that_name):
@@ -71,8 +77,9 @@ def _other_builds(
 def _defines_what_nothing_else_does(graph: Graph, old: SharedObject, new: SharedObject) -> bool:
     """Return whether `new` defines a symbol that a group with `old` would leave undefined.
 
-    An import has no version where it was linked against a static part of a newer runtime. That part
-    may have been in a bundled library, and leave with it.
+    This catches imports that have no symbol version to check. They arise where a binary took part
+    of a newer runtime from a static archive. That code may have been in a bundled library, and is
+    gone once --use-system drops the library.
     """
     gained = new.image.exports.keys() - old.image.exports.keys()
     if not any(binary.image.import_names & gained for binary in graph.binaries):

@@ -50,7 +50,8 @@ def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
         return [group for group in groups if group.entry.is_module]
     if all(group.entry.is_library for group in groups):
         return groups
-    # Beside a module or a program, a library is a plugin of that, unless Python source names it.
+    # In a package with a module or a program, a library that nothing links to is taken for their
+    # plugin. Python loads it only if the source names it.
     named = {call.name for _, call in context.contents.calls()}
     return [g for g in groups if g.entry.is_module or g.entry.file_name in named]
 
@@ -58,7 +59,8 @@ def imports_of(context: Context, graph: Graph) -> list[LoadGroup]:
 def _opened_by_copies(graph: Graph, imports: Sequence[LoadGroup]) -> list[Link]:
     """Return the dlopen links from bundled libraries with hashed names to others in the package.
 
-    Only those under `imports` count. The library that is opened cannot have a hash in its name.
+    Only the processes that start at `imports` count. These links matter because the opened library
+    keeps its plain name, and so can clash with another wheel's.
     """
     roots = {group.root for group in imports}
     return [
@@ -80,7 +82,8 @@ def _footprint(
         for name in context.loader.names_for(group.entry, None):
             libraries_by_name.setdefault(name, {})[group.entry] = None
     for link in (*links.values(), *opened):
-        # A copy gets a hashed name, and what is only promised cannot be compared.
+        # Leave out a copy, whose hashed name cannot clash, and a promised library, which cannot be
+        # read to compare it.
         if (library := link.library) and library.location not in (Location.COPY, Location.PROMISED):
             for name in context.loader.names_for(library, link.name):
                 libraries_by_name.setdefault(name, {})[library] = None

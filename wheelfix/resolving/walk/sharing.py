@@ -22,7 +22,8 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.search.lookup import bazel_farm
 from wheelfix.resolving.search.resolver import Process, Resolver
 
-Arrivals = dict[SharedObject, list[Link]]  # in the loader's order
+# The binaries that are new to a walk, with their links, in load order.
+Arrivals = dict[SharedObject, list[Link]]
 _NOWHERE = object()  # the directory key of a binary that nothing else in its walk may load
 
 
@@ -60,7 +61,8 @@ class _AbsentNames:
         self._names: set[str] = set()
         self._held: set[str] = set()
         contents, installation = context.contents, context.installation
-        # With any of these, a directory can affect the search for a name that it does not list.
+        # A listing cannot prove a name absent if case is ignored, or if wheelfix.json or a required
+        # project may supply a file that is not listed.
         self._is_usable = not (
             context.naming.ignores_case
             or installation.record.libraries
@@ -95,12 +97,14 @@ class SharedWalk:
     """The links of libraries that are resolved once, and reused for several entry points."""
 
     def __init__(self, context: Context, dirs: tuple[_SearchDir, ...] | None) -> None:
-        # The directories that each of its entry points hands down. None if no need may depend on
-        # those.
+        """Start an empty walk for the entry points that hand down the search directories `dirs`."""
+        # The search directories that every entry point of this walk hands down. If None, the entry
+        # points may differ, and no library here may be found through an inherited directory.
         self.dirs = dirs
-        # The directories that some of its libraries hand down instead. Whether such a library is
-        # above another varies. So a walk cannot have both these and a library that inherits its
-        # search without having them itself, which `is_inherited_from` records.
+        # The directories that some libraries of the walk hand down, where those differ from `dirs`.
+        # Whether another library inherits them depends on the entry point. So a walk cannot have
+        # both these and a library that relies on inherited directories, which `is_inherited_from`
+        # records.
         self.inner_dirs: tuple[_SearchDir, ...] = ()
         self.is_inherited_from = False
         self.absent_names = _AbsentNames(context)
@@ -216,7 +220,11 @@ class SharedWalks:
         return tuple(dict.fromkeys(dirs))
 
     def may_hide_system_library(self, dirs: tuple[_SearchDir, ...]) -> bool:
-        """Return whether one of `dirs` may hold a file with the name of a system library."""
+        """Return whether one of `dirs` may hold a file with the name of a system library.
+
+        Whether a library inherits such a directory decides which file it gets for that name, so the
+        directory limits which entry points can share a walk.
+        """
         for each in dirs:
             if not is_absolute(each.spelt) or self._is_system_library_promised:
                 return True
@@ -265,7 +273,8 @@ class _Admission:
         Return None if the walk cannot take the entry point.
         """
         walk = self._walk
-        # The needs of an entry point that nothing loads are its own, and need agree with no others.
+        # An entry point that no binary links to is in no other load group, so its own links need
+        # not agree with those of the walk.
         is_unneeded = entry.binary not in walk.needs and not self._walks.is_needed(entry.binary)
         if is_unneeded:
             self._dir_keys[entry.binary] = _NOWHERE
@@ -278,7 +287,8 @@ class _Admission:
                 continue
             below = self._providers(requester, is_unneeded and requester is entry)
             if below is None:
-                # Otherwise each of these would come all the way down here again.
+                # Refuse its ancestors too, so that later entry points do not walk down to this
+                # binary again only to fail.
                 walk.refused.update(each.binary for each in requester.ancestry())
                 return None
             arrived.append(requester)
@@ -291,7 +301,7 @@ class _Admission:
 
     def _commit(self, arrived: list[Loaded]) -> Arrivals:
         walk = self._walk
-        # Only now is it sure that these are loaded, and that their strings count.
+        # Look for dlopen calls only now, when it is certain that these binaries are loaded.
         walk.take(self._arrivals, [each.binary for each in arrived if self._walks.opens_any(each)])
         walk.dir_keys.update(self._dir_keys)
         walk.answers.update(self._answers)
@@ -314,7 +324,8 @@ class _Admission:
             try:
                 link = self._resolver.link(requester, name, self._process)
             except WheelfixError:
-                return None  # with other names loaded, the search may never come to that file
+                # A separate walk may reuse a loaded library, and never read the bad file.
+                return None
             if not is_unneeded and not (self._inherits_alike(link, dirs) and self._agrees(link)):
                 return None
             links.append(link)
@@ -336,6 +347,11 @@ class _Admission:
         return known == key
 
     def _may_hand_down(self, dirs: tuple[_SearchDir, ...]) -> bool:
+        """Return whether the walk can take a library that hands down the directories `dirs`.
+
+        It can if the libraries below resolve alike with and without them, as they do if every entry
+        point hands down the same. The directories are recorded, to check later libraries against.
+        """
         of_the_walk = self._walk.dirs
         if of_the_walk is not None and dirs == of_the_walk[: len(dirs)]:
             return True
@@ -378,7 +394,8 @@ class _Admission:
             names = list(self._context.loader.names_for(library, link.name)) if library else []
             loaded.update(names)
             for answer in filter(None, map(self._known_answer, names)):
-                # What only a repair would load does not get in the way of what a search finds.
+                # A library that loads only after a repair does not displace one that a search
+                # finds, so those two answers may differ.
                 is_found = answer.library is not None and answer.route is None
                 if answer != _answer_to(link) and not (is_found and link.route.fails):
                     return False
@@ -413,7 +430,8 @@ class _Admission:
                 return True
             links = chain.from_iterable(self._arrivals.values())
             if users := {link.user for link in links if link.library is entry}:
-                self._walk.refused |= users  # the others in the cycle would fare no better
+                # They form a cycle with `entry`, and would be refused too.
+                self._walk.refused |= users
                 return True
         return False
 

@@ -26,12 +26,13 @@ def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list
     if not context.traits.may_rename_libraries or not context.copies_libraries:
         return []
     if not context.loader.has_search_paths:
-        return []  # its file's name is its only one, and the package's code may go by that
+        return []  # such a library has no SONAME, and the package's code may rely on its file name
     starts = [k.library for k in links if k.route is Route.UNREACHABLE and not k.opened]
     if not starts:
         return []
     is_private = partial(_is_private_library, context)
-    # What a module or a program finds today may be linked to by other wheels, by its name.
+    # Other wheels may link, by its present name, to a library that a module or a program already
+    # loads.
     roots = (group.root for group in graph.groups if not group.root.is_library)
     in_use = graph.reached_from(roots, _links_without_a_repair)
     reached = graph.reached_from(filter(is_private, filter(None, starts)), _links_without_a_repair)
@@ -92,8 +93,9 @@ def may_get_a_hash(context: Context, library: SharedObject) -> bool:
 def can_be_needed_by_path(context: Context, library: SharedObject) -> bool:
     """Return whether binaries can link to the library by a path, such as $ORIGIN/libx.so.
 
-    That fails for a library with symbol versions: the loader looks for the file of a version by its
-    name as written, and finds none.
+    That keeps a library of the same name from standing in for one that cannot be renamed. The
+    loader must expand such paths, and the library must have no symbol versions: the loader looks
+    for the file of a version by its name as written, and finds none.
     """
     has_versions = any(any(versions) for versions in library.image.exports.values())
     return context.loader.expands_needed_names and not has_versions
@@ -115,7 +117,8 @@ def may_open_its_libraries(context: Context) -> bool:
         return True
     if any(_may_work_out_a_path(binary.image) for binary in context.files.own):
         return True
-    # Headers, settings, scripts and lists of plugins are not read.
+    # Any other file, such as a header, a script or a list of plugins, is not read, and so may name
+    # a library.
     others = (member.name for member in contents.members.values() if not member.binary)
     return not all(
         name.endswith(_ONLY_PYTHON) or name.startswith(f"{contents.info_directory}/")

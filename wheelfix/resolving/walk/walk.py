@@ -37,7 +37,7 @@ def start_of(context: Context, program: SharedObject) -> LoadGroup:
 
 
 def start_of_host(context: Context, host: Member) -> LoadGroup | None:
-    """Return what the environment's Python loads at start-up; None if it cannot run here."""
+    """Return what the Python program `host` loads at start-up; None if it is not for the target."""
     program = context.files.find(host.path, context.system.archs[0])
     return start_of(context, program) if isinstance(program, SharedObject) else None
 
@@ -78,7 +78,8 @@ class _Walk:
             self._enter(symlink)
         included = self._included()
         found_included = list(filter(None, included.values()))
-        # What is left is in a cycle, or is a second copy under a name that is needed.
+        # Enter the --include libraries, and each binary that nothing has loaded yet, such as one in
+        # a cycle or a second copy of a needed library.
         for entry in (*found_included, *map(self._as_started, self._examined(own))):
             if entry.binary not in self._seen:
                 self._enter(entry)
@@ -158,6 +159,11 @@ class _Walk:
         return [b for b in binaries if self._context.naming.ends_as_a_library(b.file_name)]
 
     def _entry_points(self, binaries: list[SharedObject]) -> list[SharedObject]:
+        """Return the binaries that are loaded from outside the package, and so start a walk.
+
+        A library that another binary needs or names is left out, unless the package's libraries are
+        public, as a conda package's are.
+        """
         if self._context.traits.libraries_are_public:
             return self._examined(binaries)
         wanted: set[str | None] = set()
@@ -207,7 +213,11 @@ class _Walk:
         plugin_hosts: Mapping[str, SharedObject] | None = None,
         variant: str = "",
     ) -> None:
-        """Model a process that loads `entry`, and record its load group and one for each dlopen."""
+        """Model a process that loads `entry`, and record its load group and one for each dlopen.
+
+        `plugin_hosts` are the libraries, by name, that are loaded before a plugin. `variant` is the
+        CPU-specific subfolder that the loader prefers, such as glibc-hwcaps/x86-64-v3.
+        """
         process = Process(self._program_for(entry), variant)
         process.plugin_hosts = plugin_hosts or {}
         if not entry.binary.is_program:
@@ -289,9 +299,9 @@ class _Walk:
         return arrived
 
     def _link_all(self, requester: Loaded, process: Process, deferred: bool) -> Iterator[Loaded]:
-        """Resolve and record a binary's needed libraries, and yield each one that is found.
+        """Resolve and record a binary's needs, and yield each library that is found or supplied.
 
-        With `deferred` those are the delay-loaded ones, and without it all the others.
+        With `deferred` only the delay-loaded needs are resolved, and without it all the others.
         """
         self._seen[requester.binary] = None
         for link in self._needs(requester, process, deferred):
