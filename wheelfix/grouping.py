@@ -1,4 +1,4 @@
-"""Group items by a key."""
+"""A group-by that, unlike `itertools.groupby`, needs no sorted input."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -8,7 +8,7 @@ Key = TypeVar("Key")
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    """Group items into lists by a key, keeping their order."""
+    """Map each distinct `key(item)` to the list of its items, in their original order."""
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -22,7 +22,7 @@ def without_hashes(file_name: str) -> str:
 
 
 def is_hashed(file_name: str) -> bool:
-    """Return whether a repair tool has put a hash into a library's name."""
+    """Return whether a library's name has a repair tool's hash, as libz-1a2b3c4d.so.1 does."""
     return without_hashes(file_name) != file_name
 
 

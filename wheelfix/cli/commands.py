@@ -1,4 +1,4 @@
-"""Send the parsed command line to the code for its command."""
+"""Run the command that the command line names, or show its help."""
 
 import os
 import sys

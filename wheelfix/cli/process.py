@@ -1,4 +1,4 @@
-"""The process around a command: its encoding, its streams and its exit status."""
+"""Set up the process's encoding and standard streams for a command, and choose its exit status."""
 
 import gc
 import os

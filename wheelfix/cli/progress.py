@@ -1,4 +1,4 @@
-"""The progress bar for a terminal."""
+"""Show on a terminal how far a long command has got."""
 
 import time
 from threading import Lock

@@ -44,7 +44,7 @@ class Command(NamedTuple):
     not_from_pyproject: tuple[str, ...] = ()  # options that [tool.wheelfix] sets for other commands
 
     def specs(self) -> Iterator[Spec]:
-        """Yield every option that the command accepts."""
+        """Yield the definition of each option that the command accepts, such as --jobs."""
         for spec in SPECS.values():
             if spec.group in self.groups or spec.name in self.options:
                 yield spec

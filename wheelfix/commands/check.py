@@ -1,4 +1,4 @@
-"""The check and show commands: open a package, judge it and report. Nothing is written."""
+"""The check and show commands: open a package, judge it and report, without changing it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +27,7 @@ def check_one(run: Run, path: Path, may_test: bool = False) -> PackageReport:
 def _with_load_test(
     run: Run, package: Package, verdict: Verdict, report: PackageReport
 ) -> PackageReport:
-    """Run --test on the package as it is, and return the report with the test's findings added."""
+    """Run --test on the unrepaired package, and return the report with those findings added."""
     import tempfile
 
     from wheelfix.pipeline.testing import run_load_test

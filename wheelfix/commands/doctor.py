@@ -10,6 +10,9 @@ from wheelfix.systems.elf.doctor import examine_patchelf
 
 
 def doctor(options: Options) -> PatchelfInfo:
-    """Test the patchelf that a repair would use, and describe it. Raises ToolError."""
+    """Check that the patchelf which a repair would use works, and return its path and version.
+
+    Raises ToolError if it is missing or does not work.
+    """
     with staging_directory(Path(tempfile.gettempdir())) as scratch:
         return examine_patchelf(options, scratch).info()

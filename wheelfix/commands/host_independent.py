@@ -37,9 +37,9 @@ def host_independent(verdict: Verdict) -> Verdict:
 
 
 def _needs_met_by_copies(graph: Graph) -> dict[_Need, Link]:
-    """Map (binary's label, needed name) to its link, where a repair would copy the library in.
+    """Return the dependencies of the package's own binaries on libraries that a repair copies in.
 
-    Only the package's own binaries are included.
+    Each is keyed by (the binary's label, the name by which it needs the library).
     """
     return {
         (link.user.label, link.name): link
@@ -51,10 +51,10 @@ def _needs_met_by_copies(graph: Graph) -> dict[_Need, Link]:
 def _merged_proposals(
     verdict: Verdict, isolated: Verdict, needs: dict[_Need, Link]
 ) -> list[Proposal]:
-    """Return the proposals of `isolated`, which was judged without this machine's libraries.
+    """Return the findings and fixes of `isolated`, a verdict without this machine's libraries.
 
-    Where `isolated` finds a library missing that `needs` says a repair would copy in, the proposals
-    of the ordinary `verdict` are taken instead. The library is then reported as one to copy.
+    Where `isolated` finds a library missing that `needs` says a repair would copy in, those of the
+    ordinary `verdict` are taken instead. The library is then reported as one to copy.
     """
     missed = {(k.user.label, k.name) for k in isolated.graph.links if k.route is Route.MISSING}
     missed &= needs.keys()
@@ -81,9 +81,8 @@ def _without_system_directories(verdict: Verdict) -> Verdict:
 def _with_consequences(proposal: Proposal, need: Link | None, verdict: Verdict) -> Proposal:
     """Extend a fixable finding's remedy with the files that would be copied with its library.
 
-    `need` is the link to that library; with None, the proposal is returned unchanged. If one of the
-    copies has an unfixable error, the remedy says so too, and the finding's `fixable` becomes
-    False.
+    `need` is the dependency on that library; with None, the proposal is returned unchanged. If one
+    of those files has an unfixable error, the remedy says so too, and `fixable` becomes False.
     """
     finding = proposal.finding
     if not need or not need.library or not finding.fixable:
@@ -104,7 +103,7 @@ def _with_consequences(proposal: Proposal, need: Link | None, verdict: Verdict) 
 
 
 def _copied_with(library: SharedObject, graph: Graph) -> list[SharedObject]:
-    """Return `library` and every other copy that it needs, directly or not."""
+    """Return `library` and all its direct or indirect dependencies that a repair would copy in."""
     reached = graph.reached_from([library], lambda link: link.leads_to(Location.COPY))
     return [binary for binary in graph.binaries if binary in reached]
 

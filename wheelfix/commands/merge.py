@@ -95,7 +95,7 @@ def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageRepo
 def _judge_the_result(
     run: Run, intel: Wheel, arm: Wheel, files: tuple[StagedFile, ...]
 ) -> tuple[Revision, Verdict]:
-    """Return the revision that makes `intel` the merged wheel, and the verdict on that wheel.
+    """Return the changes that turn `intel` into the merged wheel, and the verdict on that wheel.
 
     Its universal2 tag is worked out from the two wheels' tags, unless a rule's fix gives another.
     """
@@ -118,10 +118,10 @@ def _change(intel: Wheel, arm: Wheel, member: Member) -> Change:
 
 
 def _merge_members(intel: Wheel, arm: Wheel, staging: Path) -> Iterator[StagedFile | Proposal]:
-    """Yield a staged file for each member that is only in `arm`, or that differs from `intel`'s.
+    """Yield the merged wheel's version of each file that is only in `arm`, or differs in the two.
 
-    Where both wheels have the member, the file is their merger, such as a fat binary. If the two
-    cannot be merged, a Proposal with an error is yielded instead.
+    Two versions of a file are joined in `staging`, as into a fat binary. If they cannot be, a
+    Proposal with an error is yielded instead. Per-build metadata, such as RECORD, is skipped.
     """
     ours = intel.contents.members
     both = {**ours, **arm.contents.members}
@@ -156,9 +156,10 @@ def _unmergeable(member: Member, problem: str) -> Proposal:
 
 
 def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path) -> bool:
-    """Merge two versions of a member into `target`. Return False if they cannot be merged.
+    """Merge the x86_64 and arm64 versions of a wheel's file into `target`, or else return False.
 
-    Binaries become one fat binary, and two SBOMs become one.
+    Mach-O binaries become one fat binary, and wheelfix's two SBOMs become one. No other kind of
+    file can be merged.
     """
     if member.name == f"{wheel.info}/{generated.SBOM_NAME}":
         earlier = (half.read_bytes() for half in halves)
@@ -174,7 +175,10 @@ def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path)
 
 
 def _both_records(intel: Wheel, arm: Wheel) -> RepairRecord | None:
-    """Return the union of both wheels' wheelfix.json records, or None if it equals `intel`'s."""
+    """Merge what earlier repairs noted in the two wheels' wheelfix.json, such as exclusions.
+
+    Return None if the result equals `intel`'s.
+    """
     one, other = intel.contents.record, arm.contents.record
     both = RepairRecord(
         excluded=tuple(sorted({*one.excluded, *other.excluded})),

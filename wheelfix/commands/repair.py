@@ -38,7 +38,7 @@ from wheelfix.settings.options import Options
 
 
 def repair_one(run: Run, path: Path) -> PackageReport:
-    """Repair one input and return its report. Nothing is written unless the repair is verified."""
+    """Repair one input and return its report. No result is written if verification fails."""
     with run.open(path, to_repair=True) as package:
         verdict = judge_package(run, package)
         found = summarise(path, verdict)
@@ -98,7 +98,7 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
 
 
 def _plan(verdict: Verdict, package: Package) -> tuple[list[Plan], list[Finding]]:
-    """Return one plan for each package in the input, and all the findings.
+    """Decide the edits for each package in the input. Return those plans, and all the findings.
 
     A finding has `fixed` set if a plan makes fixes for it.
     """

@@ -39,7 +39,7 @@ def why_one(run: Run, path: Path, library: str) -> PackageReport:
 
 
 def _is_about(context: Context, link: Link, library: str) -> bool:
-    """Return whether the link's needed name matches the name or glob `library`.
+    """Return whether the dependency `link` is on a library that matches the name or glob `library`.
 
     A version, a suffix or a hash may follow: "libgomp" matches libgomp-a34b3233.so.1.
     """
@@ -62,7 +62,7 @@ def _search_for(context: Context, link: Link) -> Search:
 
 
 def _steps(context: Context, link: Link) -> Iterator[Step]:
-    """Yield each place where the loader looks for the link's library, with what it finds there."""
+    """Yield each path that the loader tries for the dependency `link`, with what it finds there."""
     if link.route is Route.LOADED and link.library:
         yield Step(link.library.label, "already loaded under that name", "found")
         return
@@ -78,10 +78,10 @@ def _steps(context: Context, link: Link) -> Iterator[Step]:
 
 
 def _steps_in_the_system(context: Context, link: Link) -> Iterator[Step]:
-    """Yield the last steps of a search: those in the system's cache and directories.
+    """Yield the last steps of the loader's search for a library: the system's cache and folders.
 
-    Where the modelled loader sees this machine, each directory is a step. A library that the target
-    is trusted to provide, or that is sought on a clean machine, gets one summary step.
+    If the package is meant to run on this machine, each directory is a step. A library that the
+    target is trusted to provide, or that is sought on a clean machine, gets one summary step.
     """
     if context.sees_this_machine and "/" not in link.name:
         found = link.replaced or (link.library if link.route is Route.SYSTEM else None)

@@ -16,7 +16,7 @@ from wheelfix.resolving.context.tree import is_under
 
 
 class LoadTestEnv:
-    """A scratch prefix in which a package is installed and loaded, with a clean environment.
+    """The temporary prefix and clean environment variables with which --test loads a package.
 
     This base class confines nothing; a system may subclass it with a sandbox. `inside` gives a path
     as the tested process sees it, and `on_disk` as wheelfix does.
@@ -34,7 +34,7 @@ class LoadTestEnv:
         self.temporary = scratch / "tmp"
 
     def prepare(self, python: Python | None) -> None:
-        """Create the test's folders and a virtual environment for `python`, with no package yet.
+        """Create the folders of --test and a virtual environment for `python`, with no package yet.
 
         `self.python` stays None if that Python cannot be used. Raises UsageError if this machine
         cannot test the package, as when it is for another system.
@@ -53,9 +53,9 @@ class LoadTestEnv:
         self.use_python(python)
 
     def use_python(self, python: Python | None, program: str = "") -> None:
-        """Create the test's temporary directory and, given a `python`, a venv for it.
+        """Create the temporary directory of --test and, given a `python`, a venv for it.
 
-        `program` is the interpreter's path as the test sees it, if that is not its real path.
+        `program` is the interpreter's path as the tested process sees it, if not its real path.
         """
         self.temporary.mkdir(parents=True, exist_ok=True)
         self.python = python
@@ -76,9 +76,9 @@ class LoadTestEnv:
         return f"{self.venv}/lib/{name}/site-packages"
 
     def inside(self, installed_path: str) -> str:
-        """Translate a member's installed path to the path that the tested process sees.
+        """Translate the install path of a package's file to the path that it has under --test.
 
-        For example, /<prefix>/lib/libz.so becomes lib/libz.so under the test's prefix.
+        For example, /<prefix>/lib/libz.so becomes lib/libz.so under the test environment's prefix.
         """
         contents = self.context.contents
         if contents.in_site_packages(installed_path):
@@ -88,14 +88,14 @@ class LoadTestEnv:
         return self.in_place(installed_path)
 
     def in_place(self, path: str) -> str:
-        """Translate a real path on this machine to the path that the tested process sees.
+        """Translate a path on this machine to the path that the file's copy has under --test.
 
         This is for the files of a directory or an environment, which are not in an archive.
         """
         return f"{self.top}{path}"
 
     def on_disk(self, inside: str) -> Path:
-        """Return the path on this machine of a file that the test sees at `inside`."""
+        """Return the path on this machine of what a process under --test sees at `inside`."""
         return Path(inside)
 
     @property
@@ -110,7 +110,7 @@ class LoadTestEnv:
         return f"{self.venv}/bin/python" if self.python else ""
 
     def environment(self) -> dict[str, str]:
-        """Return all the environment variables that a tested process gets."""
+        """Return all the environment variables that a process under --test gets."""
         top = self.inside(f"{self.context.contents.root}/.").removesuffix("/.")
         folders = dict.fromkeys((f"{top}/bin", f"{self.venv}/bin", "/usr/bin", "/bin"))
         temporary = self.temporary_inside
@@ -138,18 +138,18 @@ class LoadTestEnv:
         """Let a subclass adjust the installed files before any is run. This one does nothing."""
 
     def lacks(self, name: str) -> bool:
-        """Return whether a library that users must supply, such as libcuda, is absent here.
+        """Return whether the test environment lacks a library that users must supply, like libcuda.
 
-        An entry point that needs such a library is not loaded. This base class returns False.
+        --test skips a binary that needs such a library. This base class returns False.
         """
         return False
 
     def run(self, command: Sequence[str], limit: float | None) -> ProcessResult:
-        """Run a program built for the package's CPU in the test, for at most `limit` seconds."""
+        """Run a program for the package's CPU in the test environment, up to `limit` seconds."""
         return self._run(command, self.environment(), limit)
 
     def run_shell(self, text: str) -> ProcessResult:
-        """Run a shell command in the test, with no time limit."""
+        """Run a shell command in the test environment, with no time limit."""
         return self._run(["/bin/sh", "-c", text], self.environment(), None)
 
     def _run(

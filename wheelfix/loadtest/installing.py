@@ -65,10 +65,11 @@ def _install_files(
 
 
 def _environment_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
-    """Yield (path in the test, real path) for each file to copy from the package's environment.
+    """Yield each file that --test copies from the environment that the package is installed in.
 
-    That is conda's --prefix, for example. If the package declares its requirements, only the files
-    of the projects that it requires, directly or not, are taken.
+    Each is (its path in the test environment, its path on this machine). The source is conda's
+    --prefix, for example. If the package declares its requirements, only the files of the projects
+    that it requires, directly or not, are taken.
     """
     context = test_env.context
     if not (environment := context.contents.environment):
@@ -81,10 +82,10 @@ def _environment_files(test_env: LoadTestEnv) -> Iterator[tuple[str, Path]]:
 
 
 def _clear_path(test_env: LoadTestEnv, inside: str) -> Path:
-    """Make room for a new file at the test's path `inside`, and return its path on disk.
+    """Make room for a new file at `inside` in the test environment, and return its path on disk.
 
     This creates the parent folder and removes whatever is at the path. It raises if a symlink would
-    lead out of the test's root.
+    lead out of the test environment.
     """
     path = test_env.on_disk(inside)
     if not path.parent.resolve().is_relative_to(test_env.top.resolve()):
@@ -122,7 +123,7 @@ def _relocated(data: bytes, placeholder: str, prefix: str) -> bytes:
 
 
 def with_interpreter(test_env: LoadTestEnv, script: bytes) -> bytes:
-    """Return a script with its Python shebang line, if any, changed to the test's Python."""
+    """Return a script with its Python shebang, if any, changed to the test environment's Python."""
     line = b"#!" + os.fsencode(f"{test_env.venv}/bin/python")
     return re.sub(rb"\A#![^\n]*python[^\n]*", lambda _: line, script)
 

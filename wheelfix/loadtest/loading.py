@@ -1,4 +1,4 @@
-"""Load each entry point in the test environment, in a process of its own."""
+"""Load a package's modules, programs and libraries for --test, each in a process of its own."""
 
 import json
 import posixpath
@@ -44,16 +44,19 @@ os._exit(0)
 
 
 def groups_to_load(test_env: LoadTestEnv) -> Iterator[LoadGroup]:
-    """Yield one load group for each of the package's own entry points."""
+    """Yield each of the package's binaries that is imported, run or dlopened, with all it loads.
+
+    A file that is reached in several ways is yielded once.
+    """
     own = (group for group in test_env.graph.groups if group.entry.location is Location.PACKAGE)
     return (first for first, *_ in grouped(own, lambda group: group.entry.path).values())
 
 
 def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:
-    """Load a group's entry point with the real loader, and return what happened.
+    """Load the binary `group.entry` and its dependencies with the real loader, for --test.
 
-    If it cannot be tried here, as without a GPU driver, the result's `lacking` names what is
-    absent.
+    Return what happened. If it cannot be tried here, as without a GPU driver, the result's
+    `lacking` names what is absent.
     """
     entry = group.entry
     if (lacking := _first_unavailable(test_env, group)) is not None:
@@ -67,10 +70,10 @@ def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:
 
 
 def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
-    """Return the name of a library whose absence stops the group from being tested, or None.
+    """Return the name of a library whose absence makes --test skip `group.entry`, or None.
 
-    That is either a library that users must supply and the test lacks, such as a GPU driver, or one
-    that this site lacks and that only an optional part of the package needs.
+    That is either one that users must supply and the test environment lacks, such as a GPU driver,
+    or one that this machine lacks and that only an optional feature of the package needs.
     """
     chain = group.chain
     for each in chain:
@@ -84,7 +87,7 @@ def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
 
 
 def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
-    """Load the entry point with ctypes in a new Python, after any libraries that dlopen it.
+    """Load the binary `group.entry` with ctypes in a new Python, after any that dlopen it.
 
     If that fails, try again with its Python packages imported first, as they may preload libraries.
     If it still fails by a crash or an exit, trace it to list the files that it did not find.

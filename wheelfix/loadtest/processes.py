@@ -1,4 +1,4 @@
-"""Run one program of a test to its end, and leave none of its children behind."""
+"""Run one program for --test to its end, and then kill the processes that it started."""
 
 import subprocess
 import time
@@ -50,7 +50,8 @@ def run_to_end(
 ) -> ProcessResult:
     """Run a command in `scratch` until it exits or `limit` seconds pass, then end its children.
 
-    `workers` is only polled while waiting, so that progress is drawn and the run can be cancelled.
+    A child that has left the command's process group survives. `workers` is only polled while
+    waiting, so that progress is drawn and the run can be cancelled.
     """
     deadline = time.monotonic() + limit if limit else float("inf")
     tail = bytearray()

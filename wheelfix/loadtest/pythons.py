@@ -1,4 +1,4 @@
-"""Choose the Python that a package is tested with."""
+"""Choose the Python with which --test loads a package."""
 
 import glob
 import os
@@ -78,7 +78,7 @@ def _fits(context: Context, python: Python) -> bool:
 
 
 def _candidates(context: Context) -> Iterator[str]:
-    """Yield the paths of the interpreters to consider, best first."""
+    """Yield the paths of the Python interpreters that --test might use, best first."""
     if root := context.options.test_root:
         yield from _pythons_in([f"{root}/usr/bin"])
     if host := context.contents.host:

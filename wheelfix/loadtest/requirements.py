@@ -15,10 +15,10 @@ from wheelfix.names import normalise_project
 
 
 def install_requirements(test_env: LoadTestEnv) -> None:
-    """Have pip install, in the test, the package's requirements and --test-requires.
+    """Have pip install the package's requirements and --test-requires in the test environment.
 
     The requirements of the wheels installed beside it are included. Only wheels are accepted, and
-    nothing is installed if the test has no Python.
+    nothing is installed if the test environment has no Python.
     """
     context, python = test_env.context, test_env.python
     if not python:

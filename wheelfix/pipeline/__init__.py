@@ -1,1 +1,1 @@
-"""The steps that the commands share: open, judge, edit, verify, test and deliver."""
+"""The steps that the commands share: open a package, judge, edit, verify, test and write it."""

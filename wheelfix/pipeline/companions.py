@@ -56,7 +56,7 @@ class Companion(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The companion's normalised project name."""
+        """The normalised project name of this wheel or installed project."""
         return normalise_project(self.contents.project)
 
 
@@ -97,7 +97,7 @@ def companions_of(
 
 
 def _unrequired(run: Run, project: "Project", site_packages: str) -> Companion | None:
-    """Read an installed project that the wheel does not require, as a Companion.
+    """Read an installed project that the wheel being judged does not require.
 
     Return None if the project is pure Python or cannot be read.
     """
@@ -112,7 +112,7 @@ def _unrequired(run: Run, project: "Project", site_packages: str) -> Companion |
 
 @contextmanager
 def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[Package]:
-    """Open a wheel or an installed project for the block, with its files at `site_packages`."""
+    """Open a wheel or installed project for a `with` block, as if it were in `site_packages`."""
     limits = run.settings.limits()
     with run.workers() as workers:
         if isinstance(source, Path):
@@ -126,7 +126,10 @@ def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[P
 
 
 def _read(run: Run, source: "Path | Project", site_packages: str) -> Contents:
-    """Return a companion's whole contents, which are read once for each run."""
+    """Return the contents of a wheel or installed project, as if installed in `site_packages`.
+
+    The result is cached in `run`.
+    """
     key = _cache_key(source, site_packages)
     if key not in run.companions:
         run.companions[key] = _read_uncached(run, source, site_packages)
@@ -134,9 +137,9 @@ def _read(run: Run, source: "Path | Project", site_packages: str) -> Contents:
 
 
 def _native_part(run: Run, source: "Path | Project", site_packages: str) -> Contents:
-    """Return a companion's contents with only its binaries, symlinks and parsed Python files.
+    """Return a wheel's or project's contents with only binaries, symlinks and parsed Python files.
 
-    Every wheel of a wheelhouse is a companion of all the others, so keeping less saves memory.
+    With --together, every input is judged beside all the others, so keeping less saves memory.
     """
     key = _cache_key(source, site_packages)
     if key not in run.native_parts:
@@ -183,7 +186,7 @@ def _sort_key(path: Path) -> tuple[str, str]:
 def _one_release_of_each(
     run: Run, contents: Contents, options: Options, offered: Mapping[str, Sequence[Path]]
 ) -> list[Path]:
-    """Return one of each project's `offered` wheels, to be installed with this wheel.
+    """Choose one of each project's `offered` wheels, to be installed with the wheel `contents`.
 
     It is the newest of those that break the fewest version requirements.
     """
@@ -216,7 +219,7 @@ def installed_in(run: Run, environments: Sequence[str]) -> Installed:
 
 @contextmanager
 def _about(option: str) -> Iterator[None]:
-    """Make any error in the block name the option that it came from."""
+    """Start the message of a WheelfixError or OSError in the block with `option`, as "--with x"."""
     try:
         with errors_about(option):
             yield
@@ -267,9 +270,10 @@ def folders_of(environments: Sequence[str]) -> list[str]:
 def footprints(
     run: Run, context: Context, companions: Sequence[Companion]
 ) -> Iterator[ImportFootprint]:
-    """Yield, for each companion with binaries, the libraries that importing it would load.
+    """Yield the libraries that importing each of `companions` would load, if it has binaries.
 
-    The rules use these to find clashes with the judged wheel's libraries in one Python process.
+    Companions are the packages installed beside the judged wheel. The rules use the result to find
+    clashes with that wheel's libraries in one Python process.
     """
     everyone = [context.contents, *context.companions]
     for companion in companions:
@@ -317,5 +321,5 @@ def wheels_beside(run: Run, options: Options) -> Iterator[Contents]:
 
 
 def _cache_key(source: "Path | Project", site_packages: str) -> tuple[str, str]:
-    """Return the key under which the run caches what it has read of a companion."""
+    """Return the key under which `Run` caches what it has read of a wheel or installed project."""
     return str(source if isinstance(source, Path) else source.info), site_packages

@@ -1,4 +1,4 @@
-"""Choose a package's system, policy and options, and make the Context in which it is judged."""
+"""Choose a package's target system, policy and options, and gather them in a Context."""
 
 import os
 from dataclasses import replace
@@ -84,10 +84,11 @@ def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:
 
 
 def context_for(run: Run, contents: Contents, target: System | None) -> Context:
-    """Return the Context for judging a package on `target`, with its policy and companions.
+    """Return the Context for judging a package on `target`.
 
-    A `target` of None is for a package whose binaries are not judged. Raises UsageError if the
-    policy or --use-system does not fit the package.
+    It has the policy, the options and the packages that will be installed beside this one. A
+    `target` of None is for a package whose binaries are not judged. Raises UsageError if the policy
+    or --use-system does not fit the package.
     """
     name = run.default_policy or _default_policy(contents, target)
     policy = run.settings.policy(contents.project, name)

@@ -1,4 +1,4 @@
-"""Carry out a plan and verify the result, repeating until nothing is left to fix."""
+"""Make a repair's planned edits and verify the result, repeating until nothing is left to fix."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -46,14 +46,17 @@ class Outcome:
         self.debug_files: list[DebugFile] = []
 
     def record(self, findings: list[Finding]) -> list[Finding]:
-        """Add the warnings and notes among `findings` to the outcome, and return the errors."""
+        """Keep the new warnings and notes among `findings` for the report. Return the errors."""
         errors = errors_among(findings)
         skipped = {*errors, *self.findings}
         self.findings += [finding for finding in findings if finding not in skipped]
         return errors
 
     def add_part(self, part: "Outcome", revision: Revision) -> None:
-        """Add the outcome and the revision of one package of an environment to this total."""
+        """Merge the result of repairing one package into this result for its whole environment.
+
+        `revision` has that package's file changes, and is used in place of `part.revision`.
+        """
         self.revision = self.revision.then(revision)
         self.changes += part.changes
         self.findings += part.findings
@@ -63,10 +66,11 @@ class Outcome:
 
 
 def plan_for(verdict: Verdict, workers: Workers) -> tuple[Plan, Sequence[Proposal]]:
-    """Return the repair's plan, and the verdict's proposals with only the fixes that it makes.
+    """Decide which edits a repair makes. Return that plan, and the findings with their fixes.
 
-    For example, a warning loses its fixes if its file cannot be edited. The libraries to be copied
-    are hashed first, since their new names contain the hash.
+    Each finding keeps only the fixes that the plan makes. For example, a warning loses its fixes if
+    its file cannot be edited. The libraries to be copied are hashed first, since their new names
+    contain the hash.
     """
     context, host_cache = verdict.context, verdict.context.binary_cache.host_cache
     sizes = {copy.path: copy.member.size for copy in verdict.graph.copies}
@@ -124,7 +128,10 @@ def edit_and_verify(
 def _edit(
     run: Run, package: Package, context: Context, plan: Plan, directory: Path, outcome: Outcome
 ) -> None:
-    """Make one round's edits in `directory`, on top of earlier ones, and add them to `outcome`."""
+    """Write the files that `plan` edits or generates to `directory`, and add them to `outcome`.
+
+    A file that an earlier round of the same repair has edited is edited further.
+    """
     staged = {file.member.name: file.location for file in outcome.revision.files}
 
     def originals(names: Collection[str]) -> Mapping[str, Path]:

@@ -107,9 +107,9 @@ class EditCache:
 
 
 def _key(edit: Edit) -> Hashable:
-    """Return the cache key of an edit: its source image, its file name and the wanted linkage.
+    """Return an edit's cache key: the parsed source binary, its new name and its new headers.
 
-    A source file that has changed is read again as a new image, and so gets a new key.
+    A source file that has changed is parsed again, and so gets a new key.
     """
     return edit.source.image, basename(edit.member.name), frozenset(edit.wanted.items())
 

@@ -1,4 +1,4 @@
-"""Judge an environment: each of its packages by itself, and beside the others."""
+"""Judge an installed environment, such as a venv: each package by itself and beside the others."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +16,10 @@ from wheelfix.resolving.walk.walk import walk
 
 
 def judge_environment(run: Run, package: Package) -> Verdict:
-    """Judge each package of an environment beside the others, and join their verdicts."""
+    """Judge each package of an environment, such as a venv, and combine the verdicts.
+
+    Packages that Python imports are also checked for library clashes with each other.
+    """
     whole = context_of(run, package.contents)
     contexts = [_context_of_part(run, whole, part) for part in package.parts]
     graphs = list(map(graph_of, contexts))
@@ -51,7 +54,7 @@ def _footprints_of_added_wheels(run: Run, whole: Context) -> Iterator[ImportFoot
 def _sharing_a_python(
     part: Contents, footprints: Sequence[tuple[Contents, ImportFootprint]]
 ) -> list[ImportFootprint]:
-    """Return the footprints of the packages that are in the same site-packages as `part`.
+    """Return what each package loads on import, for those in the package `part`'s site-packages.
 
     One input directory may hold several environments, whose packages never share a process. A conda
     package names no site-packages, and so matches every package.

@@ -1,4 +1,4 @@
-"""Repair an environment: each of its packages by itself, and then all of them together."""
+"""Repair an installed environment, such as a venv: edit each package, then verify them together."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ def edit_and_verify_each(
 
 
 def _with_owners(revision: Revision, contents: Contents) -> Revision:
-    """Return the revision with its new files assigned to the project of `contents`.
+    """Return a repair's file changes with each new file assigned to the project of `contents`.
 
     That goes in `new_owners`, so that the files are uninstalled with the project. If `contents` is
     not an installed package, the revision is returned unchanged.
@@ -58,6 +58,6 @@ def _with_owners(revision: Revision, contents: Contents) -> Revision:
 
 
 def _loads_any(verdict: Verdict, packages: Sequence[Contents]) -> bool:
-    """Return whether the verdict's graph includes a file from any of these packages."""
+    """Return whether the judged package's dependency graph has a file from any of `packages`."""
     paths = [binary.path for binary in verdict.graph.binaries]
     return any(path in contents.members for contents in packages for path in paths)

@@ -1,4 +1,4 @@
-"""Judge a package, or an environment of packages, before and after its repair."""
+"""Find what would stop a package's binaries from loading, before and after its repair."""
 
 from dataclasses import replace
 
@@ -13,7 +13,10 @@ from wheelfix.systems.choice import choose_system
 
 
 def judge_package(run: Run, package: Package) -> Verdict:
-    """Return the verdict on an opened input, which may be one package or an environment."""
+    """Run the rules on an opened input, and return its dependency graph and findings.
+
+    The input may be one package, or an environment of many, such as a venv.
+    """
     if not package.parts:
         return judge(run, package.contents)
     from wheelfix.pipeline.environment import judge_environment

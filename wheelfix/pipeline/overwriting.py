@@ -1,4 +1,4 @@
-"""Replace strings in a binary, such as variables' names, and check that nothing else changed."""
+"""Replace strings in a binary, such as environment variables' names, and verify the result."""
 
 import shutil
 from collections.abc import Sequence

@@ -87,7 +87,7 @@ class Run:
                     self._ahead = ReadAhead(path, self.settings, jobs)
 
     def _free_resources(self) -> None:
-        """Abandon the wheel that is being read ahead, and clear the edit cache."""
+        """Close the wheel being opened in the background, and delete cached edited libraries."""
         ahead, self._ahead = self._ahead, None
         try:
             if ahead:
@@ -96,7 +96,10 @@ class Run:
             self.edit_cache.clear()
 
     def workers(self) -> Workers:
-        """Return a new thread pool of the size that --jobs asks for."""
+        """Return a new thread pool of the size that --jobs asks for.
+
+        It starts no threads while an input is being retried for lack of memory or another resource.
+        """
         return Workers(self.settings.options().jobs, self._progress, self._has_threads)
 
     @contextmanager

@@ -21,7 +21,7 @@ from wheelfix.systems.choice import detector_for
 
 
 def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
-    """Parse and hash the staged file at `location` afresh, as the new content of `member`."""
+    """Parse and hash the file at `location`, as the new content of the package's file `member`."""
     with open_source(location) as source:
         binary = read_binary(source, member.name)
     sha256 = sha256_of(location, workers)
@@ -32,7 +32,10 @@ def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
 
 
 class Stage:
-    """Writes the edited and generated files of one plan into a staging directory."""
+    """Makes a repair's planned edits in a temporary directory, and verifies each edited binary.
+
+    The package itself is not changed.
+    """
 
     def __init__(
         self,
@@ -60,10 +63,10 @@ class Stage:
         return replace(used[0], warnings=tuple(sorted(warnings))) if used else None
 
     def run(self, plan: Plan, unpack: Callable[[Collection[str]], Mapping[str, Path]]) -> Revision:
-        """Write the plan's files, and return the revision that holds them.
+        """Write the plan's edited and generated files, and return them with its other changes.
 
-        `unpack` returns a file on disk for each member named. Raises UnfixableError if an edited
-        file fails verification.
+        `unpack` takes names of the package's files, and returns a path on disk for each. Raises
+        UnfixableError if an edited file fails verification.
         """
         files, plan = self._from_the_cache(plan)
         preparing = self._workers.start(self._editor_for, plan)
@@ -78,7 +81,7 @@ class Stage:
         return replace(plan.revision, files=tuple(files))
 
     def _from_the_cache(self, plan: Plan) -> tuple[list[StagedFile], Plan]:
-        """Return the files that the edit cache already has, and the plan without their edits."""
+        """Return the libraries edited for an earlier wheel, and the plan without their edits."""
         files, left = [], []
         for edit in plan.edits:
             if cached := self._edit_cache.find(edit, self._context.options):
@@ -129,8 +132,9 @@ class Stage:
     def _edit(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
         """Write `original` to `target` with one edit made, verify it, and return the staged file.
 
-        Before the editor runs, the debug file is saved for --debug-dir, and `edit.overwrites`, such
-        as a variable's new name, are written into a temporary copy and checked.
+        Before the editor runs, the debug file is saved for --debug-dir. The strings in
+        `edit.overwrites`, such as an environment variable's name, are replaced in a temporary copy
+        and checked.
         """
         if edit.strip and self._context.options.debug_dir:
             kept = target.with_suffix(".debug")
@@ -148,7 +152,7 @@ class Stage:
         return staged
 
     def _run_editor(self, editor: Editor, edit: Edit, original: Path, target: Path) -> StagedFile:
-        """Have the editor write `target`, and return that file once it is verified.
+        """Have the binary editor write `target` from `original`, and return it once it is verified.
 
         If it fails verification, retry with the editor's fallback, such as patchelf, or else raise.
         """

@@ -1,4 +1,4 @@
-"""Turn a verdict into the public report."""
+"""Turn the internal result of judging a package into the public PackageReport."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -21,7 +21,10 @@ from wheelfix.rules.shared import topics
 
 
 def summarise(path: Path, verdict: Verdict) -> PackageReport:
-    """Return the report on a verdict, as `check` gives it. `repair` adds to this report."""
+    """Return a judged package's public report: its status, findings, tags and binaries.
+
+    `check` gives this report, and `repair` adds to it.
+    """
     contents = verdict.context.contents
     findings = by_severity(proposal.finding for proposal in verdict.proposals)
     best, reasons = _best_tag(verdict)
@@ -107,7 +110,7 @@ def size_changes(
 
 
 def _without_version(name: str) -> str:
-    """Return a member's name without the project and version of a .dist-info or .data folder."""
+    """Return a path in a wheel, less the project and version of a .dist-info or .data folder."""
     top, slash, rest = name.partition("/")
     if slash and top.endswith((".dist-info", ".data")):
         return f"{top.rpartition('.')[2]}/{rest}"

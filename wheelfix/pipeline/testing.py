@@ -29,10 +29,10 @@ def run_load_test(
     left: Iterable[Resource],
     scratch: Path,
 ) -> list[Finding]:
-    """Install the package with `revision` applied, load its entry points, and return findings.
+    """Run --test: install the package with the edits in `revision`, load it, and return findings.
 
-    `verdict` is on the revised package. `left` has the plugins and data that its libraries read
-    from this machine and that are not shipped. Raises UsageError where no test can be run.
+    `verdict` is on the edited package. `left` has the plugins and data that its libraries read from
+    this machine and that are not copied into it. Raises UsageError where no test can be run.
     """
     if not (context := verdict.context.with_a_target()):
         problem = f"--test cannot load a package for {verdict.context.contents.platforms[0]}"
@@ -62,7 +62,7 @@ def run_load_test(
 
 
 def _findings_on_part(part: Verdict, tested: topics.Tested) -> list[Finding]:
-    """Return the test's findings on the files of one package of an environment."""
+    """Return the findings of --test on the files of one package of an installed environment."""
     own = set(part.graph.shipped)
     loads = tuple(load for load in tested.observed.loads if load.entry in own)
     its_own = tested._replace(observed=tested.observed._replace(loads=loads))
@@ -70,7 +70,10 @@ def _findings_on_part(part: Verdict, tested: topics.Tested) -> list[Finding]:
 
 
 def _set_up(run: Run, test_env: LoadTestEnv, package: Package, revision: Revision) -> None:
-    """Install a Python, the requirements, the companions and the package for the test."""
+    """Fill the environment of --test with a Python, the package and its requirements.
+
+    The packages that it is used with, such as those of --with, are installed too.
+    """
     context, contents = test_env.context, test_env.context.contents
     # conda's virtual packages, such as __glibc, are never installed.
     has_dependencies = any(not text.startswith("__") for text in contents.requirements)

@@ -51,7 +51,8 @@ def _owner(change: Change) -> str:
 def summary(package: PackageReport) -> Iterator[str]:
     """Yield the lines that sum up a package's changes when there is no -v.
 
-    Copied, added and removed files are named. Edits are counted, as in "stripped 3 binaries".
+    Copied, added and removed files are named, up to a limit. Edits are counted, as in "stripped 3
+    binaries".
     """
     by_kind = grouped(package.changes, lambda change: change.kind)
     for kind, group in by_kind.items():

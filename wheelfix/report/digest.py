@@ -51,7 +51,7 @@ def edit_name(change: Change) -> str:
 
 
 def worst_first(report: Report) -> list[PackageReport]:
-    """Return the report's packages with errors first, then failures, then the rest."""
+    """Return the packages that could not be processed, then those that failed, then the rest."""
     return sorted(report.packages, key=lambda package: -package.exit_status)
 
 

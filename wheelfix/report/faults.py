@@ -1,4 +1,4 @@
-"""Group findings into faults, one for each cause, and choose and count those to show."""
+"""Merge findings with one cause into one Fault, and choose and count those that a report shows."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _MOST_FIXABLE_STATED = 2
 
 @structure()
 class Fault:
-    """One problem, and every file that has it."""
+    """One problem as a report lists it: the findings of one rule, merged across their files."""
 
     label: str
     rule: str
@@ -94,9 +94,10 @@ def by_package(findings: Sequence[Finding]) -> list[tuple[str, Sequence[Finding]
 def faults_by_rule(
     findings: Iterable[Finding], by_cause: bool = True
 ) -> dict[tuple[str, str], list[Fault]]:
-    """Merge findings into faults, and group those by (label, rule name).
+    """Merge findings that differ only in their file, and group them by (label, rule name).
 
-    `by_cause` is as for `faults`.
+    A label is a severity, "fixed" or "unverified". With `by_cause`, findings whose texts differ are
+    merged too if their `cause` is the same.
     """
     return grouped(faults(findings, by_cause), lambda fault: (fault.label, fault.rule))
 

@@ -16,10 +16,10 @@ _RENDERERS = {".json": render_json, ".html": render_html, ".md": render_markdown
 
 
 def _require_no_input(path: Path, final: Path) -> None:
-    """Raise UsageError if the report would overwrite a package, a binary or an install record.
+    """Raise UsageError if the report would overwrite a package, a binary or install metadata.
 
     `final` is the real path of `path`. A package or binary is recognised by its first bytes, since
-    a symlink or a mount may give it any name. A record is any file in conda-meta or a .dist-info.
+    a symlink or a mount may give it any name. Metadata is any file in conda-meta or a .dist-info.
     """
     is_a_record = final.parent.name == "conda-meta" or final.parent.suffix == ".dist-info"
     with if_readable(), open_regular(final) as file:
@@ -32,7 +32,10 @@ def _require_no_input(path: Path, final: Path) -> None:
 
 
 def write_report(report: Report, path: Path) -> None:
-    """Write the report atomically as JSON, HTML or Markdown, according to the path's suffix."""
+    """Write the report atomically as JSON, HTML or Markdown, according to the path's suffix.
+
+    Raises UsageError if that would replace a package, a binary or install metadata.
+    """
     text = _RENDERERS["." + path.name.lower().rpartition(".")[2]](report)
     final = Path(os.path.realpath(path))
     problem = f"the report {path} cannot be written"

@@ -22,7 +22,10 @@ class _Annotation(NamedTuple):
 
 
 def render_annotations(report: Report) -> str:
-    """Return the report's errors and warnings as GitHub Actions annotations, one on each line."""
+    """Return the report's errors and warnings as GitHub Actions annotations, one on each line.
+
+    GitHub shows only ten of each level, so any more are counted in a closing notice.
+    """
     # Interleave the packages' annotations, so that one package cannot use up GitHub's limit.
     turns = zip_longest(*(_annotations(package, report.command) for package in report.packages))
     annotations = [annotation for turn in turns for annotation in turn if annotation]
@@ -51,9 +54,9 @@ def _annotations(package: PackageReport, command: str) -> Iterator[_Annotation]:
 
 
 def _command(annotation: _Annotation) -> str:
-    """Format an annotation as a workflow command.
+    """Format an annotation as a GitHub Actions command, such as "::error title=...::message".
 
-    It has no `file` property: that must be a path in the repository, which a package's member is
+    It has no `file` property: that must be a path in the repository, which a file in a package is
     not.
     """
     # `shown` has already spelled out line breaks, the only other characters that need escaping.

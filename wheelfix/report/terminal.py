@@ -84,9 +84,10 @@ def _style_of(outcome: PackageReport | Report) -> str:
 
 
 def _chosen(package: PackageReport, detail: Detail) -> Focus:
-    """Return the findings to print: all with -v, and otherwise the unfixed ones of `focus`.
+    """Return the findings to print: all with -v, and otherwise those that were not fixed.
 
-    A dry run also prints the errors and warnings that it would fix.
+    Without -v, a repair that failed on unfixable errors prints only those in full. A dry run also
+    prints the errors and warnings that it would fix.
     """
     if detail.verbose:
         return Focus(package.findings)
@@ -148,7 +149,10 @@ def _how_many_to_show(kind: str, rule: str, count: int) -> int:
 
 
 def _write_problems(out: Lines, faults: Sequence[Fault], verbose: bool) -> None:
-    """Write each fault and its remedy. Consecutive faults with the same remedy give it once."""
+    """Write each problem with its files and, unless it was fixed, its remedy.
+
+    Consecutive problems with the same remedy give it once.
+    """
     for fault, following in zip(faults, [*faults[1:], None], strict=True):
         for who in fault.files if verbose and fault.files else [subject(fault.files)]:
             text = f"{who} {fault.problem}"
@@ -188,7 +192,7 @@ def _write_outcome(out: Lines, package: PackageReport, detail: Detail) -> None:
 
 
 def _fixed_by_rule(package: PackageReport) -> str:
-    """Count the fixed faults of each rule, as in "2 [external-library], 1 [platform-tag]"."""
+    """Count the problems fixed under each rule, as in "2 [external-library], 1 [platform-tag]"."""
     fixed = faults_by_rule(finding for finding in package.findings if finding.fixed)
     return ", ".join(f"{len(group):,} [{rule}]" for (_, rule), group in fixed.items())
 

@@ -76,7 +76,7 @@ class Family(NamedTuple):
     initializer: str = ""
 
     def has(self, name: str) -> bool:
-        """Return whether a library of this name belongs to the family."""
+        """Return whether this entry covers a library's name, by its `match` globs or `regex`."""
         if self.regex and re.fullmatch(self.regex, name):
             return True
         return matches_any(name, self.match)
@@ -90,12 +90,18 @@ class Family(NamedTuple):
         return matches_any(path, globs) or matches_any(os.path.realpath(path), globs)
 
     def place_of(self, path: str) -> str:
-        """Return `path` if it matches a glob in `places`, else its folder if that does, else ""."""
+        """Return `path`, or else its folder, if the library keeps plugins or data there.
+
+        Return "" if neither matches a glob in `places`.
+        """
         return next(filter(self.describes, (path, os.path.dirname(path))), "")
 
 
 class Libraries:
-    """All the known library families, with cached answers about library and symbol names."""
+    """The table of special libraries, such as GPU drivers and libc, with lookups by name.
+
+    It holds the entries of policies/libraries.toml and of the user's policy, each as a Family.
+    """
 
     def __init__(self, families: Iterable[Family]) -> None:
         self._families = tuple(families)
@@ -105,14 +111,14 @@ class Libraries:
         self._runtime_symbols = tuple(glob for each in self._families for glob in each.symbols)
 
     def extended(self, first: Iterable[Family], last: Iterable[Family]) -> "Libraries":
-        """Return a copy with more families before and after these. Earlier ones take precedence."""
+        """Return a copy with more library entries before and after these. Earlier ones win."""
         return Libraries((*first, *self._families, *last))
 
     def families_of(self, names: Collection[str]) -> list[Family]:
-        """Return the families that any of these library names belongs to.
+        """Return the entries, as of libraries.toml, that cover any of these library names.
 
-        Of two families that share an environment variable only the first is returned, so a policy's
-        family replaces the built-in one.
+        Of two entries that share an environment variable only the first is returned, so a policy's
+        entry replaces the built-in one.
         """
         found: list[Family] = []
         indices = {index for name in names for index in self._indices_of(name)}
@@ -122,37 +128,40 @@ class Libraries:
         return found
 
     def _indices_of(self, name: str) -> list[int]:
-        """Return the positions of the families that a library name belongs to."""
+        """Return the positions in `_families` of the entries that cover a library's name."""
         if name not in self._indices:
             self._indices[name] = [n for n, family in enumerate(self._families) if family.has(name)]
         return self._indices[name]
 
     def families_with_places(self) -> list[Family]:
-        """Return the families that describe plugins or data files."""
+        """Return the entries that say where a library keeps its plugins or data files."""
         return [family for family in self._families if family.places]
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
-        """Return whether a library of this name has the role."""
+        """Return whether the named library is in the category `role`, such as the GPU drivers."""
         if (name, role) not in self._answers:
             self._answers[name, role] = any(family.has(name) for family in self._with_role(role))
         return self._answers[name, role]
 
     def names_with(self, role: LibraryRole) -> list[str]:
-        """Return the names and globs of the libraries that have the role."""
+        """Return the name globs of the libraries in the category `role`, such as the GPU drivers.
+
+        A library that is matched only by a `regex` is left out.
+        """
         return [name for family in self._with_role(role) for name in family.match]
 
     def _with_role(self, role: LibraryRole) -> list[Family]:
         return [family for family in self._families if family.role == role]
 
     def is_preloaded_by_host(self, name: str) -> bool:
-        """Return whether the library's family has `loaded-by`: a program that loads it first.
+        """Return whether a known program always loads this library before any binary needs it.
 
-        The binaries that need such a library need no search path to it.
+        Its entry names that program in `loaded-by`. Binaries need no search path to such a library.
         """
         return any(family.has(name) for family in self._families if family.loaded_by)
 
     def exclusive_runtime(self, name: str) -> Family | None:
-        """Return the library's family if a process should load only one runtime of its kind.
+        """Return the library's entry if a process should load only one runtime of its kind.
 
         OpenMP is such a kind. Return None for any other library.
         """
@@ -173,12 +182,16 @@ class Libraries:
     def is_stub(self, name: str, size: int) -> bool:
         """Return whether a file of this name and size is a link-time stub of the real library.
 
-        It is if its size in bytes is below its family's `stub-below-bytes`.
+        It is if its size in bytes is below the `stub-below-bytes` of its entry in libraries.toml or
+        the policy.
         """
         return any(size < family.stub_below_bytes and family.has(name) for family in self._families)
 
     def takes_from_host(self, name: str, symbol: str) -> bool:
-        """Return whether the library expects the program that loads it to define the symbol."""
+        """Return whether the library is known to take `symbol` from the program that loads it.
+
+        The answer comes from `symbols-from-host` in libraries.toml or the policy.
+        """
         return any(
             matches_any(symbol, family.symbols_from_host) and family.has(name)
             for family in self._with_symbols_from_host
@@ -214,7 +227,7 @@ class Libraries:
 
 @cache
 def known_libraries() -> Libraries:
-    """Return the built-in families of libraries.toml, without those that a policy adds."""
+    """Return the special libraries of policies/libraries.toml, without a policy's additions."""
     path = POLICY_DIRECTORY / "libraries.toml"
     return Libraries(
         family_from(table, f"{path}: {name}") for name, table in read_toml(path).items()
@@ -222,7 +235,10 @@ def known_libraries() -> Libraries:
 
 
 def family_from(table: Mapping[str, object], where: str) -> Family:
-    """Build a Family from a TOML table, checking its keys and types. `where` is for messages."""
+    """Parse one table that describes a library, as in libraries.toml, checking keys and types.
+
+    `where` starts each error message.
+    """
     values: dict[str, Any] = {}
     for key, value in table.items():
         field = key.replace("-", "_")
@@ -249,7 +265,7 @@ def _checked_like(default: object, value: object, label: str) -> object:
 
 
 def require_valid_family(family: Family, where: str) -> None:
-    """Raise UsageError if a family in the user's policy is incomplete or has an invalid value."""
+    """Raise UsageError if a [libraries.NAME] table in a user's policy is incomplete or invalid."""
     if not family.match and not family.regex:
         raise UsageError(f"{where} names no library", 'Add match = ["libfoo.*"].')
     if family.role not in ("", *LibraryRole):

@@ -9,7 +9,7 @@ from wheelfix.structures import structure
 
 
 class Group(StrEnum):
-    """A section of options in --help. A command accepts whole groups."""
+    """A section of options in --help. A command takes whole sections, and some single options."""
 
     INPUT = "Finding libraries"
     POLICY = "Judging"

@@ -158,7 +158,7 @@ class Settings:
 def _libraries_with(
     drivers: tuple[str, ...], desktop: tuple[str, ...], families: tuple[Family, ...]
 ) -> Libraries:
-    """Return the built-in library families, with those that a policy adds.
+    """Return the special libraries of libraries.toml, with those that a policy adds.
 
     `drivers` and `desktop` are the globs of the policy's driver-libraries and desktop-libraries.
     The result is cached, so packages with the same policy share its lookups.

@@ -24,7 +24,7 @@ def rule_modules(system: str | None) -> dict[str, str]:
 
 @cache
 def defining_modules() -> dict[str, str]:
-    """Map the name of every rule to the module that defines it."""
+    """Map each rule's name to its module: "external-library" to wheelfix.rules.external_library."""
     modules: dict[str, str] = {}
     for system in (*SYSTEMS, None):  # common rules win: a system's file only adds checks to one
         modules |= rule_modules(system)

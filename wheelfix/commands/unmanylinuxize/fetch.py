@@ -1,4 +1,4 @@
-"""Download the wheels of one request with pip, avoiding those that were already converted."""
+"""Download wheels with pip, avoiding those that unmanylinuxize has already converted."""
 
 import shutil
 from functools import partial

@@ -1,4 +1,4 @@
-"""Carry out one request that needs pip: fetch for each Python, and convert each wheel once."""
+"""Have pip fetch a group of requirements for each Python, and convert each wheel once."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -28,7 +28,10 @@ from wheelfix.settings.requirements import unused_edits
 
 
 class FetchJob:
-    """Fetches and converts the wheels of one request, and passes each report to `on_report`."""
+    """Runs unmanylinuxize on a group of inputs that pip resolves together and downloads.
+
+    Each wheel's report is passed to `on_report`.
+    """
 
     def __init__(
         self, run: Run, request: Request, on_report: Callable[[PackageReport], None]
@@ -42,7 +45,10 @@ class FetchJob:
         self._edits_without_note: set[str] = set()
 
     def carry_out(self) -> None:
-        """Fetch the wheels for each Python, and convert those that are not yet converted."""
+        """Download each Python's wheels, and convert them to use this machine's libraries.
+
+        A wheel that serves several Pythons is converted once.
+        """
         for python in self._checked_pythons():
             with ExitStack() as until_converted:
                 wheels = self._fetch(python, until_converted)

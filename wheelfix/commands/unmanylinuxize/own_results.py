@@ -1,4 +1,4 @@
-"""Recognise the site's own converted wheels among those that pip downloads.
+"""Recognise the results of an earlier unmanylinuxize among the wheels that pip downloads.
 
 pip prefers them to the originals wherever it sees them, and they must not be converted again.
 """
@@ -16,7 +16,7 @@ from wheelfix.settings.policy import Settings
 
 
 class SiteResult(NamedTuple):
-    """The project and version of a wheel that an earlier run converted for this site."""
+    """The project and version of a wheel that an earlier unmanylinuxize run produced."""
 
     project: str
     version: str
@@ -33,7 +33,7 @@ class SiteResult(NamedTuple):
 
 
 def results_among(wheels: Sequence[Outline], settings: Settings) -> set[SiteResult]:
-    """Return the project and version of each of `wheels` that an earlier run already converted."""
+    """Return the project and version of each of `wheels` that unmanylinuxize itself produced."""
     # A converted pure wheel has no wheelfix.json. It is recognised by having the same local version
     # label as a wheel whose wheelfix.json records the local policy.
     labels = {_label(wheel) for wheel in wheels if _was_made_for_a_site(wheel)}
@@ -52,10 +52,11 @@ def results_among(wheels: Sequence[Outline], settings: Settings) -> set[SiteResu
 
 
 def results_that_failed_a_hash(complaint: str, settings: Settings) -> set[SiteResult]:
-    """Return the already converted wheels that pip's error text says have the wrong hash.
+    """Return the wheels made by unmanylinuxize that pip's error text says have the wrong hash.
 
-    pip stops at the first mismatch, so if that wheel is in a local folder, the other converted
-    wheels there are returned too. The set is empty for any other error.
+    They are recognised by the local version label. pip stops at the first mismatch, so if that
+    wheel is in a local folder, the other converted wheels there are returned too. The set is empty
+    for any other error.
     """
     if "HASHES" not in complaint:
         return set()

@@ -1,4 +1,4 @@
-"""Group the inputs of a site rebuild by what pip is to resolve in one go."""
+"""Group the inputs of unmanylinuxize by what pip is to resolve in one go."""
 
 import shlex
 from pathlib import Path
@@ -47,9 +47,9 @@ def is_wheel(source: Path) -> bool:
 
 
 def requests_for(inputs: list[Path], settings: Settings) -> list[Request]:
-    """Group the inputs into requests: one for all with --deps, and otherwise one for each.
+    """Group the inputs for pip to resolve: all together with --deps, and otherwise one by one.
 
-    Without --deps, the requirements files together make one more request.
+    Without --deps, the requirements files together make one more group.
     """
     options = settings.options()
     if not inputs and not options.requirement:

@@ -1,4 +1,4 @@
-"""Convert one portable Linux wheel into a wheel for this site."""
+"""Convert one manylinux or musllinux wheel into a wheel that uses this machine's libraries."""
 
 from pathlib import Path
 

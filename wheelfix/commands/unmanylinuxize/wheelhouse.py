@@ -14,7 +14,10 @@ from wheelfix.pipeline.run import Run
 def fill_wheelhouse(
     run: Run, inputs: list[Path], on_report: Callable[[PackageReport], None]
 ) -> None:
-    """Convert every input for this site, fetching where needed. Pass each report to `on_report`."""
+    """Convert every input into a wheel that uses this machine's libraries.
+
+    pip fetches the inputs that are requirements. Each wheel's report is passed to `on_report`.
+    """
     requests = requests_for(required_first(run, inputs), run.settings)
     for are_local, alike in groupby(requests, lambda r: r.is_one_wheel and bool(r.wheels)):
         if are_local:

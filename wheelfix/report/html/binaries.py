@@ -88,7 +88,7 @@ def _row(name: str, *value: str | list[str] | None) -> Markup:
 
 
 def searches(package: PackageReport) -> Markup:
-    """Render the loader's searches that `why` found, step by step."""
+    """Render the paths that the loader tried for a library, as `wheelfix why` reports them."""
     return tag("div.card", long_list(package.searches, _search, 10, _MOST_SEARCHES))
 
 

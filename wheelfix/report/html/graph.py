@@ -26,7 +26,10 @@ _UNREAD_CAPTIONS = {
 
 
 class State(StrEnum):
-    """How a box is marked: what is wrong with its file, or what changed. Most urgent first."""
+    """The style of a binary's box in the graph: its worst problem, or how the repair changed it.
+
+    The most urgent comes first.
+    """
 
     ERROR = "error"
     WARNING = "warning"
@@ -38,7 +41,10 @@ class State(StrEnum):
 
 
 class Health(StrEnum):
-    """How an arrow is marked: whether its dependency loads. Most urgent first."""
+    """The style of a dependency's arrow in the graph: whether the library loads.
+
+    The most urgent comes first.
+    """
 
     BROKEN = "broken"
     FRAGILE = "fragile"
@@ -69,7 +75,10 @@ class Arrow(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    """The boxes and arrows to draw, with counts of what was left out."""
+    """A dependency graph as drawn: binaries as boxes and dependencies as arrows.
+
+    It also counts the files and arrows that were left out to keep it readable.
+    """
 
     boxes: tuple[Box, ...]
     arrows: tuple[Arrow, ...]
@@ -79,7 +88,10 @@ class Graph:
 
 
 class Marks:
-    """Chooses each box's state and caption, and each arrow's health, from a package's report."""
+    """Chooses the style and text of the dependency graph's boxes and arrows, from a report.
+
+    They show which binaries have errors or were changed, and which dependencies fail to load.
+    """
 
     def __init__(self, package: PackageReport, dry_run: bool) -> None:
         self._tense = "to be " if dry_run else ""

@@ -1,7 +1,7 @@
 """Arrange a graph in columns, with each binary to the left of what it needs.
 
-This is Sugiyama's method: break cycles, assign columns, give long arrows a lane in each column
-that they cross, order each column so that few arrows cross, and straighten what is left.
+This is Sugiyama's method: break cycles, assign columns, reserve a gap for long arrows in each
+column that they cross, order each column so that few arrows cross, and straighten what is left.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,10 @@ _SWEEPS = 6
 
 @dataclass(eq=False)
 class Slot:
-    """A position in a column, which holds either a box or a lane for arrows that pass through."""
+    """A rectangle in one column of the drawn graph: a binary's box, or a lane.
+
+    A lane is a gap that is kept free so that long arrows can cross the column.
+    """
 
     column: int
     box: Box | None = None
@@ -33,13 +36,17 @@ class Slot:
 
     @property
     def room(self) -> int:
-        """The height that the slot takes in its column, with its spacing."""
+        """The height in pixels that this box, or gap for arrows, takes up, with its spacing."""
         return _BOX_ROOM if self.box else _LANE_ROOM
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The size of a drawn graph, the slot of each box, and the slots along each arrow."""
+    """Where everything goes in the picture of a dependency graph, in pixels.
+
+    It has the picture's size, the rectangle of each binary's box, and for each arrow the rectangles
+    that it joins: its two boxes and a gap in each column between them.
+    """
 
     width: int
     height: int
@@ -48,7 +55,7 @@ class Layout:
 
 
 def lay_out(graph: Graph) -> Layout:
-    """Compute the position of every box and the route of every arrow."""
+    """Compute where to draw each box of a dependency graph, and where each arrow runs."""
     numbers = _column_numbers(graph)
     # Errors start at the top, where they stay unless that makes arrows cross.
     boxes = sorted(graph.boxes, key=lambda box: box.state is not State.ERROR)
@@ -92,10 +99,11 @@ def _column_numbers(graph: Graph) -> dict[str, int]:
 
 
 def _path(arrow: Arrow, slots: Mapping[str, Slot], lanes: dict[object, Slot]) -> list[Slot]:
-    """Return the slots that an arrow runs through, and link them as neighbours.
+    """Return the rectangles that an arrow joins, from its source's box to its target's.
 
-    A lane is a slot with no box, where the arrow crosses a column. New ones are added to `lanes`,
-    so that arrows which look alike and lead to the same box share them.
+    Between them is a lane, which is a gap with no box, in each column that it crosses. New lanes
+    are added to `lanes`, so that arrows which look alike and lead to the same box share them.
+    Consecutive rectangles are added to each other's `left` and `right`.
     """
     source, target = slots[arrow.source], slots[arrow.target]
     step = 1 if source.column < target.column else -1
@@ -127,7 +135,10 @@ def _order(columns: list[list[Slot]]) -> None:
 
 
 def _preferred_y(slot: Slot, neighbours: Sequence[Slot]) -> float:
-    """Return the mean y of `neighbours` or, if there are none, of those on the other side."""
+    """Return the vertical position for `slot` that best levels its arrows to `neighbours`.
+
+    That is their mean y. If there are none, its neighbours in the other adjacent column are used.
+    """
     if not neighbours:  # none on the side that was asked for, so use the other side's
         neighbours = slot.left or slot.right
     return fmean([neighbour.y for neighbour in neighbours])
@@ -139,7 +150,7 @@ def _crossings(column: Sequence[Slot]) -> int:
 
 
 def _straighten(columns: Sequence[Sequence[Slot]]) -> None:
-    """Move the slots up and down, in their order, to make the arrows as level as possible."""
+    """Move each column's boxes and gaps up or down, in their order, to level the arrows."""
     for column in columns:
         _pack(column, [0] * len(column))
     for _ in range(_SWEEPS):
@@ -155,7 +166,7 @@ def _straighten(columns: Sequence[Sequence[Slot]]) -> None:
 
 
 def _pack(column: Sequence[Slot], preferred: Sequence[float]) -> None:
-    """Set each slot's y as near to `preferred` as it can be, in order and without overlap."""
+    """Set the y of a column's boxes and gaps as near to `preferred` as they fit, in their order."""
     offsets, runs = [], []
     used = 0.0
     for slot, y in zip(column, preferred, strict=True):
@@ -178,7 +189,7 @@ def _add_unconnected(columns: Sequence[list[Slot]], unconnected: Sequence[Slot])
 
 
 def _spread(columns: Sequence[Sequence[Slot]]) -> float:
-    """Set each slot's x and width, and return the graph's total width.
+    """Set the x and width of each column's boxes and gaps, and return the graph's total width.
 
     A column is as wide as its widest box.
     """

@@ -1,4 +1,4 @@
-"""Draw a dependency graph as SVG. Each mark has a shape or a word as well as a colour."""
+"""Draw a dependency graph as SVG. Each status has a shape or a word as well as a colour."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -67,7 +67,7 @@ def _strokes(layout: Layout) -> dict[Arrow, _Stroke]:
 
 
 def _side(path: Sequence[Slot]) -> tuple[Slot, bool]:
-    """Return the slot at which an arrow ends, and whether the arrow points to the right."""
+    """Return the rectangle of the box where an arrow ends, and whether the arrow points right."""
     return path[-1], path[0].column < path[-1].column
 
 

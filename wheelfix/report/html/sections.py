@@ -21,7 +21,7 @@ _SIGNS = {"error": "✕", "warning": "!", "fixed": "✓", "unverified": "?", "no
 
 
 def findings(package: PackageReport) -> Markup:
-    """Render a package's findings, as one card for each rule and label, such as "fixed"."""
+    """Render a package's findings, as one card for each rule and status, such as "fixed"."""
     cards = []
     for heading, its_own in by_package(package.findings):
         if heading:
