@@ -23,7 +23,7 @@ class Format:
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
         """Guess, from a file's first bytes, each (offset, size) that `read` will need.
 
-        An archive reader keeps those ranges in memory as a large member streams by.
+        An archive reader keeps those ranges in memory as a large file in the archive streams by.
         """
         return []
 

@@ -30,7 +30,7 @@ _CARRIED_AS_DATA = {"pe": (".dll", ".pyd")}
 
 
 def looks_like_binary(head: bytes | bytearray) -> bool:
-    """Does a file that starts with these bytes have the magic number of a known format?"""
+    """Do these first bytes of a file have the magic number of ELF, Mach-O or PE?"""
     return head.startswith(_ANY_MAGIC_NUMBER)
 
 

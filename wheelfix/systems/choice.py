@@ -61,7 +61,10 @@ def _tagged_system(platforms: Sequence[str], contents: Contents, plat: str) -> S
 def can_share_a_python(
     contents: Contents, interpreters: Sequence[str], platforms: Sequence[str]
 ) -> bool:
-    """Could a wheel with these tags be installed in the same Python as the package?"""
+    """Could a wheel with these tags be installed in the same Python as the package?
+
+    Only a different system, libc, CPU or exact ABI, such as cp311 against cp312, rules that out.
+    """
     ours, theirs = _machines(contents.platforms), _machines(platforms)
     if ours and theirs and ours.isdisjoint(theirs):
         return False

@@ -67,7 +67,7 @@ class UnixLoader(Loader):
 
 
 def loader_chain(requester: Loaded, program: Loaded | None) -> Iterator[Loaded]:
-    """Yield the binaries whose search paths may serve a request, in the order of the search.
+    """Yield the binaries whose search paths may find a library for `requester`, in search order.
 
     The requester comes first, then what loaded it, up to the entry point, and last the program.
     """

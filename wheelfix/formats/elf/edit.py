@@ -31,12 +31,12 @@ class ElfEdit(Edit):
 
     @property
     def before(self) -> ElfImage:
-        """The file's image before the edit."""
+        """What the reader learned from the file before the edit."""
         return elf(self.source)
 
     @property
     def linkage(self) -> ElfLinkage:
-        """The linkage that the file must have after the edit."""
+        """The SONAME, DT_NEEDED, search paths, interpreter and stack flag after the edit."""
         return self.wanted[self.before.arch]
 
     @property

@@ -14,7 +14,7 @@ _COMPARED = (".text", ".rodata", ".lrodata", ".data", ".tdata")
 
 
 class ElfFormat(Format):
-    """Reads ELF files."""
+    """Parses Linux binaries, and finds their code, strings and dlopen calls."""
 
     def read(self, source: Source, label: str) -> Binary | None:
         return read_elf(source, label)

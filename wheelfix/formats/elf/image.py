@@ -70,7 +70,7 @@ class RuntimeCopy(NamedTuple):
 
 @structure(eq=False, kw_only=True)
 class ElfImage(Image):
-    """What the reader learned from one ELF file, beyond what every format's image has."""
+    """The facts about a binary that only ELF has, such as its segments and symbol versions."""
 
     format: ClassVar[str] = "elf"
 
@@ -137,7 +137,7 @@ class ElfImage(Image):
         return self.calls_dlopen
 
     def defines(self, symbol: Import) -> bool:
-        """Would glibc bind this import to one of the file's exports?
+        """Would glibc bind this imported symbol to one of the file's exports?
 
         An import with no version takes the default version, or else the oldest.
         """
@@ -156,7 +156,7 @@ class ElfImage(Image):
         ]
 
     def leaves_undefined_on_musl(self, symbols: Iterable[Import]) -> list[Import]:
-        """Return the imports that musl would not find in this file.
+        """Return those of the imported symbols that musl would not find in this file.
 
         musl takes a symbol's default version, whichever version is asked for.
         """

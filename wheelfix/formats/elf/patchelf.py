@@ -8,7 +8,7 @@ from wheelfix.formats.elf.tools import complaint_of, extra_seconds, run_tool
 
 
 def arguments(old: ElfLinkage, new: ElfLinkage, renames: Mapping[str, str]) -> list[str]:
-    """Return the patchelf options that turn the old linkage into the new. There may be none."""
+    """Return the patchelf options, such as --set-rpath, that turn `old` into `new`; maybe none."""
     words = []
     if new.name and new.name != old.name:
         words += ["--set-soname", new.name]

@@ -15,7 +15,7 @@ _String = int | str
 
 
 class Renaming(NamedTuple):
-    """The changes to an ELF file's dynamic entries and strings that give it a new linkage."""
+    """The dynamic entries and string patches that set a new SONAME, DT_NEEDED or search path."""
 
     entries: list[tuple[int, int]]  # the dynamic section, with the tables at their old addresses
     strings_size: int

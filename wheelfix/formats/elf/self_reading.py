@@ -232,7 +232,7 @@ def _is_at_dynamic(layout: Layout, address: int) -> bool:
 
 
 def _is_start_up_code(layout: Layout, use: Use) -> bool:
-    """Is the use a load of the dynamic section's address in a program's first 32 bytes of code?
+    """Does the instruction take the dynamic section's address in a program's first 32 code bytes?
 
     musl's entry code takes that address, but never reads from it.
     """

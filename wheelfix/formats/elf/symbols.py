@@ -112,7 +112,7 @@ class Tables:
         return found
 
     def symbols(self) -> Symbols:
-        """Read the file's strong imports and its exports, with their versions."""
+        """Read the non-weak symbols that the file imports, and those it exports, with versions."""
         layout, count = self._layout, len(self.infos)
         if not count:
             return Symbols((), {}, {})

@@ -25,10 +25,10 @@ _BSS_BYTES = 64
 
 
 def tiny_library(arch: str, abi_flags: int, linkage: Linkage, page: int) -> bytes:
-    """Return the bytes of a shared library that has this linkage, and no code or symbols.
+    """Return the bytes of a library with just the SONAME, DT_NEEDED and search paths of `linkage`.
 
-    The search paths go in DT_RPATH. `abi_flags` is the header's e_flags, and `page` is the
-    alignment of its segments.
+    It has no code or symbols. The search paths go in DT_RPATH. `abi_flags` is the header's e_flags,
+    and `page` is the alignment of its segments.
     """
     cpu = CPUS[arch]
     elf_class = _ELFCLASS64 if cpu.wide else _ELFCLASS32

@@ -27,7 +27,7 @@ from wheelfix.model.binary import Linkage
 
 
 def build_header(layout: Layout, wanted: Linkage, signature: Span | None) -> bytes:
-    """Return a slice's new Mach-O header and load commands, with the wanted linkage.
+    """Return a slice's new header and load commands, with the names and rpaths of `wanted`.
 
     `signature` is where the code signature will be, or None for none. If the commands are shorter
     than the old ones, zeros make up the difference.

@@ -12,7 +12,7 @@ _MOST_SECTIONS = 16
 
 
 class MachOFormat(Format):
-    """Reads Mach-O files."""
+    """Parses macOS binaries, thin or fat, and finds the sections that hold their strings."""
 
     def read(self, source: Source, label: str) -> Binary | None:
         return read_macho(source, label)

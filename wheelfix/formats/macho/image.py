@@ -20,7 +20,7 @@ class Signature(StrEnum):
 
 @structure(eq=False, kw_only=True)
 class MachOImage(Image):
-    """What the reader learned from one Mach-O slice, beyond what every format's image has."""
+    """The facts about a slice that only Mach-O has, such as its minimum OS and its signature."""
 
     format: ClassVar[str] = "macho"
 

@@ -85,7 +85,7 @@ def reexported_libraries(layout: Layout) -> frozenset[str]:
 
 
 def linkage_bytes(linkage: Linkage, wide: bool) -> int:
-    """Return the total size of the shortest load commands that state this linkage."""
+    """Return the total size of the shortest load commands for these install names and rpaths."""
     names = linkage.needed if linkage.name is None else (linkage.name, *linkage.needed)
     return sum(command_bytes(_DYLIB_FIXED, name, wide) for name in names) + sum(
         command_bytes(RPATH_FIXED, path, wide) for path in linkage.search_paths
@@ -117,7 +117,7 @@ def _is_weak(command: Command) -> bool:
 
 
 def missing_bytes(image: MachOImage, wanted: Linkage) -> int:
-    """Return how many bytes an image's header lacks for the wanted linkage, or 0 if it fits."""
+    """Return how many bytes a slice's header lacks for the `wanted` names and rpaths; 0 if none."""
     return shortfall(image.linkage, wanted, image.spare_bytes, is_wide(image.arch))
 
 

@@ -12,7 +12,7 @@ from wheelfix.host.source import Source, chunks, open_source, same_bytes
 
 
 def code_difference(original: Path, edited: Path) -> str | None:
-    """Return a phrase that says how two Mach-O files differ beyond linkage and signature.
+    """Return how two Mach-O files differ beyond install names, rpaths and signature, as a phrase.
 
     An example is "the architectures differ". Return None if they do not.
     """

@@ -14,7 +14,7 @@ _MOST_EXPORTS = 1 << 20
 
 
 class Exports(NamedTuple):
-    """The contents of a PE file's export directory."""
+    """The names and ordinals that a PE file exports, and where the forwarded ones lead."""
 
     names: tuple[str, ...] = ()
     ordinals: frozenset[int] = frozenset()

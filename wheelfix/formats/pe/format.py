@@ -9,7 +9,7 @@ from wheelfix.model.binary import Binary, Part
 
 
 class PeFormat(Format):
-    """Reads PE files."""
+    """Parses Windows DLLs and programs, and finds their strings and what refers to them."""
 
     def read(self, source: Source, label: str) -> Binary | None:
         return read_pe(source, label)

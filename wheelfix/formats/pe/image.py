@@ -14,7 +14,7 @@ from wheelfix.structures import structure
 
 @structure(eq=False, kw_only=True)
 class PeImage(Image):
-    """What the reader learned from a PE file, beyond what every format's image has.
+    """The facts about a binary that only PE has, such as its ordinals and forwarded exports.
 
     The names of its needed DLLs are in lower case. The imported ones come first, then the
     delay-loaded ones, then those that exports are forwarded to.

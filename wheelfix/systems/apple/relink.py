@@ -43,7 +43,7 @@ class _NoRoomError(UnfixableError):
 
 
 class MachORelinker(Relinker):
-    """Plans the edits of Mach-O files."""
+    """Works out each Mach-O slice's new install names and rpaths, so that they fit its header."""
 
     def relink(self, drafts: Drafts) -> Plan:
         refusals: dict[str, list[_NoRoomError]] = {}
@@ -113,7 +113,7 @@ def _linkage(drafts: Drafts, draft: Draft) -> Linkage:
 
 
 def _styled(placement: Placement, draft: Draft, style: _Style, dropped: Collection[str]) -> Linkage:
-    """Return the slice's new linkage in one naming style, without the `dropped` search paths."""
+    """Return the slice's install names and rpaths in one `_Style`, without the `dropped` rpaths."""
     old = draft.binary.image.linkage
     paths = [path for path in draft.search_paths if path not in dropped]
     renames = {}
@@ -180,7 +180,7 @@ def _without_repeats(needed: Sequence[str]) -> tuple[str, ...]:
 
 
 def _install_name(binding: Binding, style: _Style) -> tuple[str, tuple[str, ...]]:
-    """Return the name for the binding's LC_LOAD_DYLIB, and the rpaths that this name needs."""
+    """Return the LC_LOAD_DYLIB name for the binding's library, and the rpaths that it needs."""
     link, file_name = binding.link, posixpath.basename(binding.path)
     if link.opened:
         return link.name, binding.directories

@@ -53,7 +53,7 @@ _PROBES = (("ppc64le", 1 << 16, 1 << 16), ("x86_64", 1 << 21, 1 << 12))
 
 
 class CheckedPatchelf(NamedTuple):
-    """A patchelf program that has edited the test libraries correctly."""
+    """A patchelf program that has correctly edited the tiny libraries that wheelfix tries it on."""
 
     path: str
     version: str

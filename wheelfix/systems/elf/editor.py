@@ -33,7 +33,11 @@ if TYPE_CHECKING:
 
 
 class ElfEditor(Editor):
-    """Writes and verifies edited ELF files, with the built-in editor or else with patchelf."""
+    """Writes and verifies edited ELF files, with wheelfix's built-in editor or with patchelf.
+
+    The built-in editor is the default, and leaves to patchelf what it cannot do, such as most
+    programs. --patcher or --patchelf can choose patchelf from the start.
+    """
 
     def __init__(self, context: Context, edits: Sequence[Edit], scratch: Path) -> None:
         self._context, self._options, self._scratch = context, context.options, scratch
@@ -146,7 +150,7 @@ class ElfEditor(Editor):
             rebind(target, edit.rebinding)
 
     def _prepare(self, edit: ElfEdit, original: Path, copy: Path) -> Path:
-        """Copy the file, and mend, strip and realign the copy as the edit asks. Return `copy`."""
+        """Write the file to `copy`, with the header fixes, strip and realignment. Return it."""
         shutil.copyfile(original, copy)
         if edit.mends:
             from wheelfix.formats.elf.mending import mend

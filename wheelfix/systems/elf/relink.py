@@ -24,7 +24,7 @@ from wheelfix.systems.elf.loader import ElfLoader
 
 
 class ElfRelinker(Relinker):
-    """Plans the edits of ELF files."""
+    """Works out each ELF file's new SONAME, DT_NEEDED and search paths from the repair's fixes."""
 
     def relink(self, drafts: Drafts) -> Plan:
         context = drafts.context
@@ -154,7 +154,10 @@ def _require_valid_entry(context: Context, draft: Draft, entry: str) -> None:
 
 
 def _put_before_the_replaced(paths: list[str], binding: Binding) -> None:
-    """Reorder `paths`, so that a site's replacement is found before the library it replaces."""
+    """Move the search path of a replacement library ahead of the one that finds the old library.
+
+    `paths` is reordered in place. `binding` leads to the replacement.
+    """
     link = binding.link
     if not link.attempts:
         return

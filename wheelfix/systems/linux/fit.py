@@ -29,14 +29,14 @@ class TagViolation(NamedTuple):
 
 
 def newest_first(needs: list[Need]) -> list[Need]:
-    """Return the needs sorted by their versions, from the newest."""
+    """Return the requirements sorted by version, such as GLIBC_2.28 before GLIBC_2.17."""
     return sorted(
         needs, key=lambda n: glibc_release(n.version) or version_key(n.version), reverse=True
     )
 
 
 def system_links(graph: Graph) -> list[Link]:
-    """Return the links from the package's binaries to libraries that the system provides."""
+    """Return each dependency that a binary of the repaired package has on a system library."""
     return [link for link in graph.shipped_links if link.route is Route.SYSTEM]
 
 
@@ -50,7 +50,10 @@ class Fit:
         self.unstated = UnstatedNeeds(graph, platform.libc)
 
     def unmet_needs(self, baseline: Baseline) -> list[Need]:
-        """Return what the package needs and the baseline does not provide, newest first."""
+        """Return the system libraries, symbols and versions that the tag lacks, newest first.
+
+        Only those that the package needs are listed. `baseline` is what the tag promises.
+        """
         if baseline.name not in self._unmet:
             found = [n for n in self.unstated.certain if not baseline.provides(n.version)]
             for link in self._links:
@@ -85,7 +88,7 @@ class Fit:
 
     @cached_property
     def best(self) -> Baseline | None:
-        """The oldest baseline that meets all of the package's needs, or None if none does.
+        """The oldest tag, as a Baseline, that has all that the package needs, or None if none does.
 
         It is also None if the package loads a library that only this machine has.
         """

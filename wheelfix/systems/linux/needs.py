@@ -95,9 +95,10 @@ class UnstatedNeeds:
         return [need for library, listed in lists for need in self._newer(user, library, listed)]
 
     def _newer(self, user: SharedObject, library: str, listed: Mapping[str, str]) -> list[Need]:
-        """Return a Need for each unversioned import of `user` that `library` has not always had.
+        """Return a Need for each symbol that `library` added late, and `user` imports unversioned.
 
-        `listed` is the library's symbol list, which gives the version that added each symbol.
+        `user` is a binary. `listed` is the library's symbol list, which gives the version that
+        added each symbol.
         """
         if (user, library) not in self._found:
             image = user.image
@@ -133,7 +134,10 @@ def _may_define_anything(link: Link) -> bool:
 
 
 def _loader_features(graph: Graph, libc: str) -> Iterator[Need]:
-    """Yield a need for each feature of a shipped binary that only a newer loader supports."""
+    """Yield a Need for each feature, such as DT_RELR, that requires a newer dynamic loader.
+
+    The package's own binaries are examined, and the libraries to be copied into it.
+    """
     for binary in graph.shipped:
         image = elf(binary)
         if libc == "musl":

@@ -82,7 +82,7 @@ class LinuxPlatform(Platform):
         return (self.asked or self.known[-1]).libraries
 
     def is_readable(self) -> bool:
-        """Does this machine, or --sysroot, have glibc for the package's CPU?"""
+        """Is the package for glibc, and does this machine or --sysroot have glibc for its CPU?"""
         if self.libc != "glibc":
             return False
         return self.context.in_system_directories(GLIBC_SONAME, self.arch) is not None

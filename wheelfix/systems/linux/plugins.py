@@ -31,7 +31,7 @@ class PluginHosts:
         self._context, self._graph, self._defines = context, graph, defines
 
     def host_of(self, group: LoadGroup, symbols: Sequence[Import]) -> LoadGroup | None:
-        """Return the load group of the program that the group's entry seems to be a plugin of.
+        """Return the load group of the program that `group.entry` seems to be a plugin of.
 
         That is the program which calls dlopen and defines the most of the undefined `symbols`, with
         the package's own programs preferred. Return None if no program defines any. Also return
@@ -129,11 +129,12 @@ class Layers:
     def left_by_dispatchers(
         self, group: LoadGroup, symbols: Sequence[Import]
     ) -> tuple[SharedObject, list[Import]] | None:
-        """Find a library that dlopens others which define some of the entry's undefined `symbols`.
+        """Find a library that dlopens others which define `symbols` that `group.entry` lacks.
 
-        Return that dispatcher, and the symbols that no dispatcher's layers, and no shipped library
-        with the entry's name stem, define. Return None if the entry is no plain library, or if no
-        dispatcher accounts for any symbol.
+        Return that library, the dispatcher, and the symbols that are still undefined: no library
+        that a dispatcher opens defines them, nor one in the package with the entry's name stem.
+        Return None if the entry is a program or an extension module, or if no dispatcher accounts
+        for any symbol.
         """
         layer = group.entry
         if not layer.is_library:
@@ -153,8 +154,8 @@ class Layers:
     ) -> Sequence[Import]:
         """Return those of `symbols` that the libraries which `dispatcher` dlopens do not explain.
 
-        That is all of them if the group's entry is not one of its layers. It is none if the
-        dispatcher also names a library that is not installed here, and that a required conda
+        That is all of them if `group.entry` is not loaded along with those libraries. It is none if
+        the dispatcher also names a library that is not installed here, and that a required conda
         package may bring: that library may define anything.
         """
         if not self._may_dispatch_to(dispatcher, group):
@@ -171,7 +172,7 @@ class Layers:
         return [symbol for symbol in left if not libraries.is_runtime_symbol(symbol.name)]
 
     def _may_dispatch_to(self, dispatcher: SharedObject, group: LoadGroup) -> bool:
-        """May the group's entry be loaded along with the libraries that `dispatcher` dlopens?
+        """May the library `group.entry` be loaded along with those that `dispatcher` dlopens?
 
         It may if it is one of them, if it links to the dispatcher, or if the dispatcher opens
         several and has the same name stem, such as libmkl.
@@ -184,7 +185,7 @@ class Layers:
         return is_served and dispatcher is not layer and dispatcher.is_library
 
     def _named_by(self, dispatcher: SharedObject) -> Iterator[SharedObject | None]:
-        """Yield the installed library for each name in `dispatcher` that the walk did not open.
+        """Yield the installed library for each dlopen name in `dispatcher` that was not followed.
 
         Yield None for one that is not installed, unless it has the dispatcher's own name stem.
         """

@@ -16,7 +16,7 @@ from wheelfix.systems.linux.platform import linux
 
 
 def programs(context: Context, graph: Graph) -> Iterator["Program"]:
-    """Yield each dynamically linked program that the package ships."""
+    """Yield each dynamically linked program that is in the package or is to be copied into it."""
     libcs = from_links(lambda k: (k.library, k.route) if k.name == GLIBC_SONAME else None)
     for group in graph.groups:
         if group.entry.shipped and group.entry.is_program and group.entry.image.linkage.interpreter:

@@ -47,7 +47,10 @@ class RuntimeCopies:
         self._is_included = any(copy.image.linkage.name == self.name for copy in new)
 
     def faults(self) -> Iterator[tuple[SharedObject, str, list[Rebind]]]:
-        """Yield (copy, problem text, fixes) for each clash. The fixes are [] if none is safe."""
+        """Yield (binary with a copy of the C++ runtime, problem text, fixes) for each clash.
+
+        The fixes are [] if none is safe.
+        """
         if not self._faulty:
             return
         joined = [] if self.tag_to_join else self._joined
@@ -76,7 +79,7 @@ class RuntimeCopies:
                 yield copy, problem, fixes
 
     def _choose_fixes(self, isolated: list[Rebind], joined: list[Rebind]) -> list[Rebind]:
-        """Return `isolated`, `joined`, or [] if neither list of fixes is safe.
+        """Return the list of fixes that is safe for the C++ runtime's copies, or [] if neither is.
 
         `isolated` gives each copy of the runtime its own state, and `joined` has it use the
         system's. Either is empty if that kind of fix is not possible.
@@ -109,7 +112,7 @@ class RuntimeCopies:
         return fixes + [Rebind(each, set_up) for each in unnumbered]
 
     def _can_agree(self) -> bool:
-        """Would isolated copies give each locale facet the same number as all other stream users?
+        """Would the C++ runtime's copies, once isolated, number locale facets as other binaries do?
 
         They would if all copies define the same facets and can be initialised at load. If other
         binaries use streams, the copies must also have the newest facets, as the system's runtime
@@ -124,24 +127,26 @@ class RuntimeCopies:
     def path_to_runtime(self, copy: SharedObject) -> list[AddSearchPaths]:
         """Return a fix that gives `copy` a search path to the libstdc++ installed with the package.
 
-        Return [] if the package has no such libstdc++. A joined copy links to the runtime and may
-        be the first to load it, so it must find the same file as the other binaries do.
+        `copy` is a binary with its own copy of the C++ runtime. Once edited to use the shared one,
+        it may be the first to load it, so it must find the same file as the other binaries do.
+        Return [] if the package has no such libstdc++.
         """
         own = self._installed_runtime
         return [AddSearchPaths(Loaded(copy), (own.directory,), relative=True)] if own else []
 
     @cached_property
     def _installed_runtime(self) -> Loaded | None:
-        """The libstdc++.so that this package or a companion ships and a binary needs, or None."""
+        """The needed libstdc++.so that is in this package, or in one installed with it, or None."""
         found = (link.provider for link in self._graph.shipped_links if link.name == self.name)
         installed = (Location.PACKAGE, Location.COMPANION)
         return next((each for each in found if each and each.binary.location in installed), None)
 
     @cached_property
     def tag_to_join(self) -> str | None:
-        """The oldest tag whose libstdc++ has all that the copies would import to share its state.
+        """The oldest platform tag whose libstdc++ has all that the runtime's copies would import.
 
-        It is None unless --plat asks for a tag that is too old for that.
+        They import its variables so as to share its state. The value is None unless --plat asks for
+        a tag that is too old for that.
         """
         platform = linux(self._context)
         imported = (n for fix in self._joined for n in fix.rebinding.imported - fix.rebinding.weak)
@@ -153,7 +158,7 @@ class RuntimeCopies:
 
     @cached_property
     def _joined(self) -> list[Rebind]:
-        """The fixes that make each clashing copy import its variables from the system's libstdc++.
+        """The fixes that make each clashing copy of libstdc++ import the system's variables.
 
         The list is empty unless every such copy can do so.
         """
@@ -169,10 +174,11 @@ class RuntimeCopies:
         return fixes
 
     def _can_be_joined(self, copy: SharedObject) -> bool:
-        """Can the copy be edited to use the system's runtime in place of its own definitions?
+        """Can a binary with its own copy of libstdc++ be edited to use the system's definitions?
 
-        It must be linked in statically, and without -Bsymbolic-functions. It must have no symbol
-        versions, since whatever imports a symbol by one of those must go on finding it there.
+        The runtime must be linked in statically, and without -Bsymbolic-functions. The binary must
+        have no symbol versions, since whatever imports a symbol by one of those must go on finding
+        it there.
         """
         exports = copy.image.exports
         is_static = all(exports.get(name) == ("",) for name in self._family.core_symbols)
@@ -180,7 +186,7 @@ class RuntimeCopies:
 
     @cached_property
     def _other_users(self) -> list[SharedObject]:
-        """The binaries in the copies' processes that use C++ streams through another runtime."""
+        """The binaries that load beside a copy of the C++ runtime, and use another's streams."""
         graph = self._graph
         # If the repair itself bundles libstdc++, binaries outside the package never shared state
         # with that copy, so only shipped ones matter.
@@ -202,7 +208,7 @@ class RuntimeCopies:
         return linked - {k.user for k in links if k.name == self.name and k.library not in copies}
 
     def _may_lack_its_numbers(self, user: SharedObject) -> bool:
-        """May `user` read a locale facet's id before the system's libstdc++ has assigned it?
+        """May the binary read a locale facet's id before the system's libstdc++ has assigned it?
 
         Before GCC 13, the runtime assigns none until something builds a locale with it.
         """
@@ -210,14 +216,14 @@ class RuntimeCopies:
         return asks_for_one and not self._imports(user, self._family.called_at_load)
 
     def _may_be_renumbered(self) -> bool:
-        """Does a user of the system's libstdc++ look up a facet whose id varies by release?"""
+        """Does a binary ask the system's libstdc++ for a facet whose id varies by release?"""
         return any(self._imports(each, self._family.renumbered_users) for each in self._other_users)
 
     def _can_set_up(self, copy: SharedObject) -> bool:
         return _binding_of(copy).has_load_hook and self._family.initializer in copy.image.exports
 
     def _numbering(self, copy: SharedObject) -> frozenset[str]:
-        """Return the locale facet ids that the copy exports. Equal sets are numbered alike."""
+        """Return the facet ids that a C++ runtime copy exports. Equal sets are numbered alike."""
         return self._matching(self._listed(copy.image.exports), self._family.unique_symbols)
 
     def _unique(self, binary: SharedObject) -> frozenset[str]:
@@ -228,7 +234,7 @@ class RuntimeCopies:
         return self._listed(elf(binary).unique_state)
 
     def _preemptible(self, copy: SharedObject) -> frozenset[str]:
-        """Return the variables and vtables that the copy's code would take from another copy."""
+        """Return the variables and vtables that a copy of libstdc++ would take from another."""
         names, family = _binding_of(copy).preemptible_data, self._family
         found = self._matching(self._listed(names), family.state_users)
         found |= self._matching(names, family.state_symbols)
@@ -240,9 +246,10 @@ class RuntimeCopies:
         return found
 
     def _link_behind(self, copy: SharedObject) -> Link | None:
-        """Return a link that loads the system's libstdc++ after `copy`, or None if there is none.
+        """Return a dependency that loads the system's libstdc++ after `copy`, or None if none does.
 
-        The system's library would then bind to the symbols that the copy exports.
+        `copy` is a binary that exports its own copy of the runtime, to which the system's library
+        would then bind. The processes of the package's programs are not examined.
         """
         image = copy.image
         if image.linkage.name == self.name or not any(
@@ -285,7 +292,7 @@ class RuntimeCopies:
         return bool(self._matching(self._listed(binary.image.import_names), globs))
 
     def _listed(self, names: Iterable[str]) -> frozenset[str]:
-        """Return those of the names that are in the runtime's symbol list."""
+        """Return those of the symbol names that are in wheelfix's list of libstdc++'s exports."""
         return frozenset(name for name in names if name in self._symbols)
 
     @staticmethod
@@ -303,7 +310,7 @@ def _binding_of(copy: SharedObject) -> RuntimeCopy:
 
 
 def _first_need(group: LoadGroup, name: str, *, behind: SharedObject) -> Link | None:
-    """Return the group's first link to the library `name`, if `behind` is loaded before it.
+    """Return the load group's first dependency on the library `name`, if `behind` loads earlier.
 
     The symbols of `behind` then win over that library's. Otherwise return None.
     """

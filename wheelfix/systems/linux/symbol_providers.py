@@ -99,7 +99,7 @@ class SymbolProviders:
     def _may_define(self, path: str, names: list[str]) -> bool:
         """May the library at `path` define any of the symbols `names`?
 
-        A file on disk gets a quick scan of its strings. For a package's member the answer is yes.
+        A file on disk gets a quick scan of its strings. For a file in a package the answer is yes.
         """
         tree = self._context.tree
         if path in tree.members:

@@ -25,7 +25,7 @@ def in_python(symbol: str) -> bool:
 
 
 def in_libc(symbol: str, libc: str) -> bool:
-    """Does this libc, "glibc" or "musl", define the symbol?"""
+    """Is the symbol in wheelfix's list of what this libc, "glibc" or "musl", exports?"""
     return symbol in (symbol_list(libc) or ())
 
 
@@ -82,7 +82,7 @@ def _is_listed(interpreter: str) -> bool:
 
 
 def refused_versions(link: Link) -> list[str]:
-    """Return the symbol versions that the link's library lacks, if that makes glibc refuse it."""
+    """Return the symbol versions that a needed library lacks, if that makes glibc refuse it."""
     library = link.library
     if not library or not isinstance(library.image, ElfImage):
         return []

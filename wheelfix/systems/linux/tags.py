@@ -10,7 +10,7 @@ from wheelfix.systems.linux.platform import linux
 
 
 class Tags:
-    """Decides which platform tags a Linux wheel is to have, from its claims and the options."""
+    """Decides which platform tags a Linux wheel is to have, from its binaries, tags and options."""
 
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph, self._platform = context, graph, linux(context)

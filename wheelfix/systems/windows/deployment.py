@@ -23,13 +23,15 @@ _MAY_BE_ABSENT = (Route.EXCLUDED, Route.DRIVER, Route.UNVERIFIED)
 
 
 class Deployment:
-    """Decides the new files, hooks and added imports that let each entry point find its DLLs.
+    """Decides how each entry point will find its DLLs.
 
-    One DLL may be needed in several folders, since the search starts at the entry point.
+    That is which DLLs to copy where, what the import hook does, and which DLLs to add to a binary's
+    import table. One DLL may be needed in several folders, since the search starts at the entry
+    point.
     """
 
     def __init__(self, drafts: Drafts, name_of: Callable[[SharedObject], str]) -> None:
-        """Work out the deployment. `name_of` gives the file name that a library is to have."""
+        """Fill in `new_files`, `hooks` and `additions`. `name_of` gives a DLL's new file name."""
         self._drafts, self._context, self._name_of = drafts, drafts.context, name_of
         self._locations = DllLocations(drafts.context)
         bindings = (binding.link for draft in drafts for binding in draft.bindings)
@@ -63,9 +65,10 @@ class Deployment:
         return bool(self._unmet.of(group)) or any(map(self._is_to_be_met, group.opens))
 
     def _serve_shared_group(self, group: LoadGroup, where: ViaHook) -> None:
-        """Deploy the DLLs that the group cannot find, so that the hooks of `where` lead to them.
+        """Have the import hooks of `where` lead to the DLLs that the load group cannot find.
 
-        Binaries that an earlier group of the same walk has handled for those hooks are skipped.
+        Binaries are skipped if an earlier group with the same dependency graph has handled them for
+        those hooks.
         """
         entry = group.entry
         served, deployed = self._served.setdefault((id(group.needs), where), (set(), set()))
@@ -77,7 +80,7 @@ class Deployment:
         served -= {b for b in scope if b.is_copy and b not in deployed}
 
     def _serve_process(self, groups: list[LoadGroup], where: Destination) -> None:
-        """Deploy at `where` the DLLs that an entry point, and all that it opens, cannot find."""
+        """Make findable at `where` the DLLs that an entry point, or a DLL that it opens, lacks."""
         root, deployed = groups[0].root, set[SharedObject]()
         for group in groups:
             entry, links = group.entry, (*group.links, *group.opens)
@@ -90,7 +93,7 @@ class Deployment:
                 self._serve(links, entry, Beside(entry) if is_apart else where, deployed, True)
 
     def _serve_the_included(self) -> None:
-        """Deploy the DLLs that no binary imports, with their dependencies.
+        """Make findable the DLLs that are in no binary's import table, with their dependencies.
 
         Such DLLs come from --include, from calls such as ctypes.CDLL in Python source, and from the
         plugins of --ship.
@@ -115,8 +118,8 @@ class Deployment:
         """Have the import hook redirect Python's calls that open the draft's DLL to its full path.
 
         By its bare name, a call would get any DLL of that name that was loaded earlier. Return a
-        list of the one destination whose hooks must preload the DLL, or [] if it has no LoadFirst
-        fix.
+        list of the one destination whose import hooks must preload the DLL, or [] if it has no
+        LoadFirst fix.
         """
         fixes = [fix for fix in draft.system_fixes if isinstance(fix, LoadFirst)]
         for fix in fixes:
@@ -134,7 +137,7 @@ class Deployment:
         return any(path in shipment.plugins for shipment in self._drafts.graph.resources.shipments)
 
     def _all_below(self, library: SharedObject) -> Iterator[Link]:
-        """Yield the links of a library and of everything that it loads, breadth first."""
+        """Yield each dependency of a library and of everything that it loads, breadth first."""
         reached, seen = [library], {library}
         for binary in reached:
             for link in self._drafts.graph.links_by_user.get(binary, ()):
@@ -154,11 +157,12 @@ class Deployment:
         deployed: set[SharedObject],
         is_plugin: bool,
     ) -> None:
-        """Deploy at `where` the DLL of each failing link that has a fix, and add it to `deployed`.
+        """Make each DLL in `links` findable at `where`, if it is not found now and has a fix.
 
-        `entry` is the binary whose load leads to `links`. The links of a copy that is not in
-        `deployed` are skipped. `is_plugin` says that `entry` may be opened in a way that searches
-        no added folder, so a hook must preload the DLLs that it imports.
+        Each is added to `deployed`. `entry` is the binary whose load leads to `links`. The
+        dependencies of a DLL that is to be copied in are skipped unless it is in `deployed`.
+        `is_plugin` says that `entry` may be opened in a way that searches no added folder, so an
+        import hook must preload the DLLs that it imports.
         """
         for link in filter(self._is_to_be_met, links):
             user, library = link.user, link.library
@@ -203,8 +207,8 @@ class Deployment:
     def _path_for_hook(self, library: SharedObject) -> str:
         """Return the DLL's final path in site-packages, planning a copy if it would be elsewhere.
 
-        The hook names only paths within site-packages, since the relative path from there to other
-        folders differs between installations.
+        The import hook names only paths within site-packages, since the relative path from there to
+        other folders differs between installations.
         """
         if not library.is_copy:
             path = self._drafts.placement.final_path(library)
@@ -231,7 +235,7 @@ class Deployment:
             raise UnfixableError(problem, "Rename one of the two.", file=library.label)
 
     def _add_import(self, binary: SharedObject, library: SharedObject) -> None:
-        """Make a binary import a DLL, where there is no hook to load that DLL first."""
+        """Add a DLL to a binary's import table, for when no import hook can load that DLL first."""
         if why := self._why_not_importable(library):
             raise UnfixableError(
                 f"loads {library.file_name} at run time, and has no __init__.py above it to load "
@@ -242,7 +246,7 @@ class Deployment:
         self.additions.setdefault(binary, {})[self._name_of(library)] = min(pe(library).ordinals)
 
     def _why_not_importable(self, library: SharedObject) -> str:
-        """Return why no binary can be made to import the DLL, such as "exports nothing", or "".
+        """Return why the DLL cannot be added to an import table, such as "exports nothing", or "".
 
         An import needs an exported ordinal to refer to. It also makes the DLL mandatory, so the DLL
         must need nothing that the user may lack, such as a driver.
@@ -254,7 +258,7 @@ class Deployment:
 
 
 def _has_narrow_search(link: Link) -> bool:
-    """Will the search for this DLL skip the added folders, so that it must be loaded beforehand?
+    """Will the search for this DLL skip add_dll_directory's folders, so that it needs preloading?
 
     It will for a delay-load, a LoadLibrary call or a late forward, and for an ARM64X or ARM64EC
     file with DependentLoadFlags, which cannot be cleared.
@@ -269,6 +273,6 @@ def _is_plugin(entry: SharedObject, root: SharedObject) -> bool:
 
 
 def beside(binary: SharedObject, file_name: str) -> Member:
-    """Return a new archive member called `file_name`, in the same folder as the binary."""
+    """Return a new entry of the package for a file called `file_name`, in the binary's folder."""
     name = posixpath.join(posixpath.dirname(binary.member.name), file_name)
     return Member(name, f"{binary.directory}/{file_name}", mode=0o755)

@@ -29,7 +29,7 @@ Destination = ViaHook | Beside
 
 
 class DllLocations:
-    """Chooses, for each entry point, whether its DLLs go beside it or are found by a hook."""
+    """Chooses whether each entry point's DLLs go beside it, or are found through an import hook."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._contents = context, context.contents
@@ -55,8 +55,8 @@ class DllLocations:
     def of_the_included(self) -> list[Destination]:
         """Return the destinations for a DLL that no binary imports, such as one of --include.
 
-        That is the hooks of all top-level sources or, with none, the folder of each module and
-        program.
+        That is the import hooks of all top-level .py files and outermost __init__.py files or, with
+        none, the folder of each module and program.
         """
         if self._top_sources:
             return [self.via_hook(*self._top_sources)]
@@ -68,7 +68,7 @@ class DllLocations:
         """Return a ViaHook for the Python files `sites`, in which import hooks are to be written.
 
         With --custom-patch, the files that have a `# wheelfix: patch` line are used too, and take
-        the place of any site in the same top-level package.
+        the place of any of `sites` in the same top-level package.
         """
         if not self._context.options.custom_patch:
             return ViaHook(tuple(dict.fromkeys(sites)))

@@ -18,7 +18,7 @@ from wheelfix.structures import structure
 
 @structure()
 class PeEdit(Edit):
-    """The planned edit of one PE file: changes to its imports, or only a new path."""
+    """The planned edit of one PE file: changes to its import table, or only a new path."""
 
     changes: Changes
     source_stays: bool
@@ -27,7 +27,7 @@ class PeEdit(Edit):
     def of(
         cls, source: SharedObject, member: Member, changes: Changes, source_stays: bool = False
     ) -> "PeEdit":
-        """Return the edit that writes `source` as `member`, with these changes.
+        """Return the edit that writes `source`, with these changes, as the package's file `member`.
 
         `source_stays` says that the original file is kept too, so that `member` is a copy of it.
         """

@@ -171,7 +171,7 @@ def _loaded_by_its_path(requester: Loaded) -> Loaded:
 
 
 def is_guessed(link: Link) -> bool:
-    """Is the link's DLL found only by a guess, such as that the package's code changes PATH?"""
+    """Is the needed DLL found only by a guess, such as that the package's code changes PATH?"""
     if not link.found or not link.attempts:
         return False
     attempt, miss = link.attempts[-1]

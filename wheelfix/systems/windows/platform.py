@@ -83,7 +83,7 @@ class WindowsPlatform(Platform):
         return Route.UNVERIFIED if self._comes_from_a_requirement(link.name, lookup) else None
 
     def _is_optional_for_a_back_end(self, link: Link, lookup: Lookup) -> bool:
-        """May the link's DLL be left out, since its entry point is a DLL that nothing imports?
+        """May the needed DLL be left out, since its entry point is a DLL that no binary links to?
 
         It may if nothing is being copied and the user's machine is to supply it, as with MPI. It
         also may if it is found nowhere, and --ignore-existing is given without --analyze-existing.
@@ -170,13 +170,13 @@ class WindowsPlatform(Platform):
         )
 
     def _has_code_before(self, entry: SharedObject) -> bool:
-        """Is the entry a module below a non-empty __init__.py, which may preload a DLL?"""
+        """Is it an extension module below a non-empty __init__.py, which may preload a DLL?"""
         parts, members = entry.path.split("/"), self.context.contents.members
         inits = (members.get("/".join([*parts[:end], "__init__.py"])) for end in range(len(parts)))
         return entry.is_module and any(init and init.size for init in inits)
 
     def _sets_up_dlls(self, project: str) -> bool:
-        """Does the Python source of this companion project add DLL folders or load DLLs?"""
+        """Does the Python code of `project`, another wheel, add DLL folders or load DLLs?"""
         wheels = (wheel for wheel in self.context.companions if wheel.project == project)
         sources = (s.python for wheel in wheels for s in wheel.sources if s.python)
         return any(s.hook.folders or s.dll_setup.folders or s.dll_setup.words for s in sources)

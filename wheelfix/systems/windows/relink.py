@@ -24,7 +24,7 @@ from wheelfix.systems.windows.editor import PeEdit, PeEditor
 
 
 class PeRelinker(Relinker):
-    """Plans the edits of PE files."""
+    """Works out a Windows repair: renamed DLLs in import tables, new files and import hooks."""
 
     def relink(self, drafts: Drafts) -> Plan:
         context, placement = drafts.context, drafts.placement

@@ -34,7 +34,7 @@ class DllSearchDirs:
         self._contents = contents
 
     def host(self, entry: Loaded) -> HostProcess:
-        """Return the process that loads an entry point, with the hooks that have run by then."""
+        """Return the process that loads an entry point, with the import hooks run by then."""
         hook = Hook()
         for source in self._contents.sources:
             assert source.python

@@ -24,7 +24,10 @@ RULE = Rule(
 
 @RULE.check(topics.FILES)
 def executable_stacks(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of each library that asks for an executable stack, which new glibc refuses to dlopen."""
+    """Warn of each library that asks for an executable stack, which new glibc refuses to dlopen.
+
+    A package for musl gets no warning.
+    """
     if linux(context).libc != "glibc":
         return
     for binary in graph.shipped:

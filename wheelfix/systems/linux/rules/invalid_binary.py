@@ -39,7 +39,11 @@ _LINK_IT_AGAIN = "Link it again, and leave later edits to wheelfix: an old patch
 
 @RULE.check(topics.FILES)
 def flawed_files(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each flaw in a binary's headers that stops this libc or the kernel from loading it."""
+    """Report each flaw in a binary's headers that stops this libc or the kernel from loading it.
+
+    Files that are not meant to load, such as firmware, are skipped. So are flaws that matter only
+    in some uses, such as -z nodlopen, which other checks judge.
+    """
     libc = linux(context).libc
     for binary in graph.shipped:
         flaws = elf(binary).flaws - _JUDGED_BY_USE - _harmless(binary, libc)
@@ -60,7 +64,7 @@ def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
     """Is the ELF file meant to be run or loaded, unlike firmware or a sample for tests?
 
     A library is if it is named like one. A program is, unless it is static, has no execute bit, and
-    is in a conda package or the like.
+    is in a package whose libraries are public, as a conda package's are and a wheel's are not.
     """
     image = binary.image
     if binary.is_program:
@@ -97,7 +101,7 @@ def _with_stray_versions(binary: SharedObject, links: Sequence[Link]) -> list[Sh
     """Return [binary] if it needs symbol versions from a library it does not link to, else [].
 
     patchelf --remove-needed leaves a binary so. Versions from libc's own libraries are ignored, and
-    so is a binary that is not shipped.
+    so is a binary that will not be in the repaired package.
     """
     if not binary.shipped:
         return []
@@ -113,10 +117,10 @@ def _has(binary: SharedObject, flaw: Flaw) -> bool:
 def _not_for_dlopen(
     context: Context, group: LoadGroup, flagged: list[SharedObject]
 ) -> Iterator[Proposal]:
-    """Report the binaries linked with -z nodlopen that this group would dlopen.
+    """Report the binaries linked with -z nodlopen that an import or a dlopen call would load.
 
-    `flagged` are the group's binaries that have the flag. Their author may have had a reason, so a
-    repair does not clear it.
+    `flagged` are the load group's binaries that have the flag. Their author may have had a reason,
+    so a repair does not clear it.
     """
     # In a wheel, a library that nothing needs is there for ctypes or its like.
     is_for_ctypes = group.entry.is_library and not context.traits.libraries_are_public
@@ -151,7 +155,7 @@ def _without_default_directories(graph: Graph, group: LoadGroup) -> Iterator[Pro
 def _versions_of_absent_files(
     context: Context, group: LoadGroup, users: list[SharedObject]
 ) -> Iterator[Proposal]:
-    """Report each of `users` that needs symbol versions from a library which is not loaded.
+    """Report each binary in `users` that needs symbol versions from a library that is not loaded.
 
     glibc looks for that file among all that are loaded, and aborts if it is not there.
     """

@@ -40,7 +40,10 @@ _SMALL_PAGES_ARE_USUAL = ("aarch64",)
 
 @RULE.check(topics.FILES)
 def misaligned_segments(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary whose segments do not suit the largest page size of its CPU."""
+    """Report each binary whose segments are misaligned for its CPU's largest page size.
+
+    That size comes from the policy. A program whose only fault is a small p_align is not reported.
+    """
     arch = linux(context).arch
     if not (page := context.policy.page_sizes.get(arch)):
         return

@@ -26,9 +26,10 @@ RULE = Rule(
 
 @RULE.check(topics.FILES)
 def flush_to_zero(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of each library that turns on flush-to-zero on load, if Python or the like may load it.
+    """Warn of each library that turns on flush-to-zero on load, and so affects others' code.
 
-    One that only the package's own programs load harms nobody else.
+    That is one that Python, or another program from outside the package, may load. One that only
+    the package's own programs load is not reported.
     """
     flushing = [binary for binary in graph.shipped if elf(binary).flushes_to_zero]
     for binary in in_host_process(context, graph, flushing):

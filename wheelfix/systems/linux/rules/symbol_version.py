@@ -24,7 +24,10 @@ _OLDEST_CONDA_GLIBC = (2, 17)
 
 @RULE.check(topics.SYMBOLS)
 def libraries_at_hand(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary that needs a symbol version which the library it gets does not define."""
+    """Report each binary that needs a symbol version which the library it gets does not define.
+
+    Nothing is reported for musl, which ignores versions.
+    """
     if linux(context).libc != "glibc":
         return  # musl pays no attention to versions
     seen = set()
@@ -45,9 +48,10 @@ def libraries_at_hand(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def packed_relocations(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary that has DT_RELR but not the version GLIBC_ABI_DT_RELR.
+    """Report each binary that has DT_RELR and links to libc, but does not need GLIBC_ABI_DT_RELR.
 
-    Old glibc cannot read those relocations, and new glibc demands the version.
+    Old glibc cannot read those relocations, and new glibc demands that symbol version. A binary
+    that needs no symbol versions at all is exempt.
     """
     for need in linux(context).fit(graph).unstated.certain:
         image = elf(need.binary)
@@ -81,7 +85,7 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _at_most(needs: list[Need]) -> str:
-    """Return "up to NEED in FILE" for the first of the needs, which are sorted newest first."""
+    """Return a text such as "up to NEED in FILE" for the first, and so newest, of `needs`."""
     return f"up to {needs[0]} in {needs[0].binary.file_name}"
 
 

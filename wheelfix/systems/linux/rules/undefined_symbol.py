@@ -76,7 +76,7 @@ def _is_listed(listed: Mapping[str, str], symbol: Import, user: SharedObject) ->
 
 
 class _UnreadLibrary(NamedTuple):
-    """A needed library whose exports wheelfix has not read, such as one left to the user."""
+    """A needed library whose exports wheelfix has not read, such as one that --exclude names."""
 
     name: str
     is_system: bool
@@ -101,7 +101,7 @@ class _Sources:
 
 
 class _Scope:
-    """The binaries and symbol lists in which one load group's symbols are looked up."""
+    """The binaries and symbol lists that may define the symbols of one entry point's binaries."""
 
     def __init__(self, context: Context, sources: _Sources, group: LoadGroup, role: Role) -> None:
         """Collect what the group's symbols may come from.
@@ -134,9 +134,10 @@ class _Scope:
         return self._is_for_the_stable_abi and looks_like_python_api(symbol.name)
 
     def surely_defines(self, symbol: Import, user: SharedObject) -> bool:
-        """Does a loaded binary, a system library, Python or `user`'s known host define the symbol?
+        """Does a loaded binary, a system library or Python define a symbol that `user` imports?
 
-        Unlike `defines`, it makes no allowance for the stable ABI, so a yes holds for any wider
+        It is also yes if libraries.toml says that the library `user` gets it from its host program.
+        Unlike `defines`, this makes no allowance for the stable ABI, so a yes holds for any wider
         scope too.
         """
         name = symbol.name
@@ -155,7 +156,7 @@ class _Scope:
 
 
 class _Symbols:
-    """Looks up the imports of each load group, and reports those that stay undefined."""
+    """Looks up the symbols that each binary imports, and reports those that nothing defines."""
 
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context, self._graph = context, graph
@@ -174,7 +175,10 @@ class _Symbols:
         self._doubtful: dict[tuple[int, SharedObject], list[Import]] = {}
 
     def bind(self, group: LoadGroup) -> None:
-        """Look up the imports of one group's binaries, and record those that are not found."""
+        """Look up the symbols that one load group's binaries import, and keep those not found.
+
+        A group that lacks a library is skipped, since that library may define any symbol.
+        """
         if self._sources.missing.of(group):
             return  # the missing library is reported already, and may define any symbol
         to_judge, to_note = self._suspects_beside(group)
@@ -204,11 +208,12 @@ class _Symbols:
     def _suspects_beside(
         self, group: LoadGroup
     ) -> tuple[GroupQuery[SharedObject], GroupQuery[SharedObject]]:
-        """Return two queries for the binaries whose imports are still to be looked up.
+        """Return two queries for the binaries whose imported symbols are still to be looked up.
 
         `bind` drops a binary from the first once each of its imports from `_in_doubt` is recorded
-        as undefined, and from the second once each is undefined or unverified. Groups that share a
-        walk share the queries, so that a binary is not examined again for each entry point.
+        as undefined, and from the second once each is undefined or unverified. Load groups that
+        share one dependency graph share the queries, so that a binary is not examined again for
+        each entry point.
         """
         if id(group.needs) not in self._suspects:
             is_suspect = partial(self._in_doubt, group=group)
@@ -216,7 +221,7 @@ class _Symbols:
         return self._suspects[id(group.needs)]
 
     def _in_doubt(self, user: SharedObject, group: LoadGroup) -> list[Import]:
-        """Return the imports of `user` that its own dependencies do not define, to look up further.
+        """Return the symbols that the binary `user` imports and its own dependencies do not define.
 
         The list is empty for a binary that is reported under another package.
         """
@@ -241,10 +246,11 @@ class _Symbols:
         return self._doubtful[key]
 
     def _not_from_direct_libraries(self, user: SharedObject, links: list[Link]) -> list[Import]:
-        """Return the imports of `user` that none of its direct dependencies, in `links`, defines.
+        """Return the symbols that the binary `user` imports and no direct dependency defines.
 
-        Imports that are left to the symbol-version rule are omitted. This rules out nearly every
-        symbol, so the result is cached for all the entry points.
+        `links` are those dependencies. Symbols that are left to the symbol-version rule are
+        omitted. This rules out nearly every symbol, so the result is cached for all the entry
+        points.
         """
         key = user, tuple(link.library for link in links)
         if key not in self._after_direct:
@@ -255,7 +261,7 @@ class _Symbols:
         return self._after_direct[key]
 
     def _is_for_the_rule_on_versions(self, link: Link) -> bool:
-        """Are the versioned imports from the link's library left to the symbol-version rule?
+        """Are the versioned symbols from this needed library left to the symbol-version rule?
 
         They are if it is a system library that was not read, or lacks a version that glibc demands.
         """
@@ -277,11 +283,11 @@ class _Symbols:
     def _judge(
         self, user: SharedObject, group: LoadGroup, symbols: list[Import]
     ) -> Iterator[Proposal]:
-        """Report the undefined `symbols` of `user`, as an error unless something may supply them.
+        """Report a binary's undefined `symbols`, as an error unless something may supply them.
 
         The finding is only a note if a plugin's host, or the layers of a runtime such as MKL,
         define them. It is a warning if something else may have loaded a library that does, or if
-        the group is optional and may just have met another version of an outside library.
+        the entry point is optional and may just have met another version of an outside library.
         """
         if host := self._programs.host_of(group, symbols):
             symbols = [symbol for symbol in symbols if not self._defines(host.scope, symbol)]
@@ -312,8 +318,8 @@ class _Symbols:
     def _neighbours(self, group: LoadGroup, symbol: Import) -> list[SharedObject]:
         """Return the binaries that export the symbol, and that something else may have loaded.
 
-        They are those of this package, of packages installed with it, and of the group that dlopens
-        this one. If one of them is loaded first, the symbol may be defined after all.
+        They are those of this package, of packages installed with it, and of the load group that
+        dlopens `group`. If one of them is loaded first, the symbol may be defined after all.
         """
         scopes = self._sources.scopes
         # A process gets only one of a library's builds for different CPUs.
@@ -333,7 +339,7 @@ class _Symbols:
         return Exporters(b for b in (*self._graph.shipped, *installed) if b not in self._variants)
 
     def _may_have_outside_host(self, entry: SharedObject) -> bool:
-        """May the entry be a plugin of a program in another package of a shared prefix?
+        """May the binary be a plugin of another package's program, in a prefix such as conda's?
 
         It is taken for a plugin if it is a library that lacks a SONAME or a lib prefix.
         """

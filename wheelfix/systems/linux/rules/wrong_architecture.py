@@ -18,6 +18,7 @@ def instruction_sets(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each binary that is marked as needing x86-64-v2 or higher.
 
     One in a glibc-hwcaps folder may need the level that the folder is named for.
+    --disable-isa-ext-check turns the check off.
     """
     if context.options.disable_isa_ext_check:
         return

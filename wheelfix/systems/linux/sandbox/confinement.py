@@ -1,4 +1,4 @@
-"""How a test is kept in its root: by bubblewrap or, where there are no namespaces, by chroot."""
+"""How a --test run is confined: by bubblewrap or, where there are no namespaces, by chroot."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -72,7 +72,7 @@ exit_as(status)
 
 
 class Confinement:
-    """Builds the commands that confine a test, with bubblewrap if that works, or else chroot."""
+    """Builds the commands that sandbox --test, with bubblewrap if that works, or else chroot."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._bwrap = find_program("bwrap", environ)
@@ -101,12 +101,12 @@ class Confinement:
 
     @property
     def has_namespaces(self) -> bool:
-        """Are tests confined by bubblewrap, and not merely by chroot?"""
+        """Is a --test run confined by bubblewrap, and not merely by chroot?"""
         return bool(self._bwrap)
 
     @property
     def has_proc(self) -> bool:
-        """Does a confined test have /proc?"""
+        """Is /proc mounted in the sandbox of --test?"""
         return self.has_namespaces and "--proc" in self._extras
 
     def in_root(self, root: Path, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
@@ -126,7 +126,8 @@ class Confinement:
     ) -> list[str]:
         """Return a command line that runs `command` in a read-only view of this machine.
 
-        `covers` maps paths to what the test is to see there instead. `writable` becomes /dev/shm.
+        `covers` maps paths to what the command is to see there instead. `writable` becomes
+        /dev/shm.
         """
         mounts = ["--ro-bind", "/", "/"]
         for path, source in covers.items():

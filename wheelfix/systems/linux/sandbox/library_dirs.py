@@ -1,4 +1,4 @@
-"""Find the libraries that a program or a library needs, on this machine or in another's root."""
+"""Find the libraries that a program or a library needs, on this machine or in --test-root."""
 
 import os
 import posixpath
@@ -25,7 +25,7 @@ class LibraryDirs:
         return sorted({name for folder in self.system for name in self._tree.names_in(folder)})
 
     def real(self, path: str) -> str | None:
-        """Return a path with its symlinks resolved within the root, or None if it leads nowhere."""
+        """Resolve a path's symlinks within --test-root or /. Return None if it leads nowhere."""
         return self._tree.resolve(path)
 
     def image(self, path: str) -> ElfImage | None:

@@ -38,7 +38,7 @@ def read_misses(loader_logs: Iterable[Path], trace: Path) -> Misses:
 
 
 def _text(log: Path) -> str:
-    """Return a log's text, or "" if it is missing or the test made it a symlink or the like."""
+    """Return a log's text, or "" if it is missing, a symlink or not a regular file."""
     return log.read_text(errors="replace") if log.is_file() and not log.is_symlink() else ""
 
 

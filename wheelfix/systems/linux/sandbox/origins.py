@@ -1,4 +1,4 @@
-"""Make $ORIGIN work for the programs in a root that has no /proc.
+"""Make $ORIGIN work for the programs in a --test sandbox that has no /proc.
 
 A loader learns a program's directory from /proc/self/exe. So in the root's copy of the program,
 $ORIGIN is replaced by the path of a symlink to that directory. The path is just as long, so no byte

@@ -1,4 +1,4 @@
-"""Choose which of this machine's libraries and programs a bare root gets."""
+"""Choose which of this machine's libraries and programs the sandbox of --test gets."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ _TOOLS = "sh env cat cp cmp grep ls mkdir mv rm sed sleep touch true uname"
 
 
 def add_libraries(root: Root, context: Context, graph: Graph, library_dirs: LibraryDirs) -> None:
-    """Copy into the root the libraries that the package may expect a user's machine to have."""
+    """Copy into the --test sandbox the libraries that a user's machine is expected to have."""
     root.add_libraries(library_dirs, dict(_the_users_libraries(context, graph, library_dirs)))
     _add_what_stays_outside(root, graph, library_dirs)
 
@@ -43,7 +43,7 @@ def _the_users_libraries(
 
 
 def _add_what_stays_outside(root: Root, graph: Graph, library_dirs: LibraryDirs) -> None:
-    """Copy into the root the libraries that the package loads from this machine's folders.
+    """Copy into the --test sandbox the libraries that the package loads from this machine.
 
     Those are the ones that --add-rpath or the `local` policy leads to. Each keeps its path.
     """

@@ -1,4 +1,4 @@
-"""Find the programs that a test is run with."""
+"""Find the programs that --test itself needs, such as bwrap and qemu."""
 
 import os
 import shutil

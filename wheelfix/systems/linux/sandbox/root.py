@@ -1,4 +1,4 @@
-"""Fill a bare root. All of it is copied, so that no test can harm a file of this machine."""
+"""Fill the root folder of the --test sandbox with copies, so that no original can be harmed."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ _DEVICES = {"null": 3, "zero": 5, "random": 8, "urandom": 9}
 
 
 class Root:
-    """A bare root: a directory with only the files that a test needs, to run the test in."""
+    """A directory that becomes / for a --test run, and holds only the files that the run needs."""
 
     def __init__(self, top: Path, arch: str, is_libc: Callable[[str], bool]) -> None:
         self.top, self._is_libc = top, is_libc
@@ -41,11 +41,11 @@ class Root:
             (top / name).write_text(text)
 
     def at(self, inside: str) -> Path:
-        """Return the path on this machine of a path inside the root."""
+        """Return the path on this machine of a path inside the sandbox's root folder."""
         return self.top / inside.lstrip("/")
 
     def put(self, source: str, inside: str, renames: Mapping[str, str] | None = None) -> None:
-        """Copy a file into the root, changing its SONAME and DT_NEEDED names as `renames` says."""
+        """Copy a file into the sandbox, applying `renames` to its SONAME and DT_NEEDED names."""
         path = self.at(inside)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
@@ -60,7 +60,7 @@ class Root:
         path.chmod(0o755)
 
     def add_libraries(self, library_dirs: LibraryDirs, libraries: Mapping[str, str]) -> None:
-        """Copy `libraries`, which maps names to source paths, into the root's /usr/lib.
+        """Copy `libraries`, which maps names to source paths, into the sandbox's /usr/lib.
 
         Their own dependencies are copied under changed names, so that the package cannot load them.
         """
@@ -76,7 +76,7 @@ class Root:
                     _copy_tree(Path(folder, part), target)
 
     def _add_private(self, libraries: Mapping[str, str], letter: str) -> dict[str, str]:
-        """Copy libraries into the root with `letter` as their first letter. Return {old: new name}.
+        """Copy libraries into the sandbox, with `letter` as their initial. Return {old: new name}.
 
         The new names hide them from a package that has forgotten to ship one of them. libc's
         libraries, and those already there under their own names, are skipped.
@@ -92,7 +92,7 @@ class Root:
         return renames
 
     def add_python(self, python: Python, library_dirs: LibraryDirs) -> str:
-        """Copy in a Python with its standard library, and return its program's path inside."""
+        """Copy a Python with its standard library into the sandbox, and return its path there."""
         library = f"{PYTHON}/{python.library.relative_to(python.prefix)}"
         _copy_tree(python.library, self.at(library))
         program = f"{PYTHON}/bin/{python.program.name}"
@@ -110,7 +110,7 @@ class Root:
         return program
 
     def add_tools(self, programs: Mapping[str, str], patchelf_path: str) -> None:
-        """Copy programs such as sh into the root, patched to use a libc of their own in /tools."""
+        """Copy programs such as sh into the sandbox, patched to use their own libc in /tools."""
         for name, program in programs.items():
             source, inside = os.path.realpath(program), f"/usr/bin/{name}"
             self.put(source, inside)
@@ -128,7 +128,7 @@ class Root:
                 raise ToolError(f"{program} cannot be put in the bare root: {complaint}")
 
     def open_to_everyone(self) -> None:
-        """Make device files, and make all files readable, for a test run as nobody under chroot."""
+        """Add device files and make all files readable, so --test can run as nobody in a chroot."""
         for name, number in _DEVICES.items():
             with suppress(OSError):
                 make_device(self.at(f"/dev/{name}"), number)

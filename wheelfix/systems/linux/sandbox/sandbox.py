@@ -1,4 +1,4 @@
-"""Where --test runs on Linux: in a bare root or, under the `local` policy, on this machine."""
+"""Where --test runs on Linux: in a minimal root or, with the `local` policy, on this machine."""
 
 import os
 import re
@@ -36,7 +36,7 @@ _TRACING = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_BIND_NOW": "1", "LD_WARN": "1"}
 
 
 class LinuxSandbox(LoadTestEnv):
-    """Runs a load test confined: in a bare root, or in a read-only view of this machine."""
+    """Runs --test confined: in a minimal root folder, or in a read-only view of this machine."""
 
     def __init__(self, context: Context, graph: Graph, scratch: Path, workers: Workers) -> None:
         super().__init__(context, graph, scratch, workers)
@@ -101,7 +101,7 @@ class LinuxSandbox(LoadTestEnv):
             root.add_tools(programs, patchelf_of(self.context, self.scratch).path)
 
     def _working_python(self, root: Root, python: Python) -> str:
-        """Copy a Python into the root, and return its path there once it has been seen to start.
+        """Copy a Python into the sandbox, and return its path there once it has been seen to start.
 
         Return an empty string if it does not start in a --test-root and the user did not name it.
         """
@@ -195,9 +195,9 @@ class LinuxSandbox(LoadTestEnv):
 
     @cached_property
     def _covers(self) -> dict[str, Path]:
-        """The bind mounts that show the test a repaired directory in place of the original.
+        """The bind mounts that show a --test run the repaired directory in place of the original.
 
-        Each key is a path that the test sees, and its value is the repaired file or folder.
+        Each key is a path that the run sees, and its value is the repaired file or folder.
         """
         contents = self.context.contents
         if not self.on_disk(contents.root).exists():
@@ -233,15 +233,16 @@ class LinuxSandbox(LoadTestEnv):
         return "" if refusals or result.status == 0 else result.describe(limit)
 
     def _loader_for(self, binary: SharedObject) -> str:
-        """Return the path of the ld.so to load the binary with, as the test sees it.
+        """Return the path, inside the --test sandbox, of the ld.so to load the binary with.
 
-        That is the system's, except that outside a bare root a program's own PT_INTERP is used.
+        That is the system's, except that in a view of this machine, a program's own PT_INTERP is
+        used.
         """
         loader = self._system_library(self._loader)
         return loader if self._root else binary.image.linkage.interpreter or loader
 
     def _system_library(self, name: str) -> str:
-        """Return the path at which the test sees one of the system's libraries."""
+        """Return the path of one of the system's libraries inside the --test sandbox."""
         return f"{LIBRARIES}/{name}" if self._root else self._library_dirs.find(name) or name
 
     def misses_of_shell(self, text: str) -> Misses:

@@ -30,7 +30,7 @@ def invalid_signatures(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def libraries_of_no_team(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each hardened program that loads a shipped library which library validation refuses.
+    """Report each hardened program that library validation stops from loading a packaged library.
 
     macOS refuses the library unless both it and the program have a Developer ID signature.
     """

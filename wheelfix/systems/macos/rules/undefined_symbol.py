@@ -17,7 +17,10 @@ _Links = dict[tuple[SharedObject, str], Link]
 
 @RULE.check(topics.SYMBOLS)
 def two_level_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the symbols that a binary takes from a library which does not define them."""
+    """Report the symbols that a binary takes from a library which does not define them.
+
+    Weakly linked libraries are skipped, as are those whose exports are unknown.
+    """
     links = {(link.user, link.name): link for link in graph.links}
     for link in links.values():
         if not link.user.shipped or link.weak or not (library := link.intended):

@@ -20,7 +20,11 @@ _OBSOLETE = ("i386", "ppc", "ppc64")
 
 @RULE.check(topics.CPUS)
 def missing_slices(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each file that lacks a slice for a CPU that the tag claims or an option requires."""
+    """Report each file that lacks a slice for a CPU that the tag claims or an option requires.
+
+    One of several builds that the package chooses between, such as lib/arm64/libx.dylib, is exempt
+    if another file has that CPU.
+    """
     if not context.files.own:
         return
     fit = Fit(context, graph)

@@ -18,7 +18,7 @@ from wheelfix.systems.windows.provided import is_in_no_folder
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def named_like_a_system_dll(context: Context, link: Link) -> Iterator[Proposal]:
-    """Warn if the link gets Windows' own DLL, though the package or --lib-path has one so named.
+    """Warn if a binary gets Windows' own DLL, though the package or --lib-path has one so named.
 
     Windows has DLLs with names as plain as query.dll.
     """

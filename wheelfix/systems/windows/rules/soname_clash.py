@@ -17,7 +17,7 @@ from wheelfix.settings.libraries import LibraryRole
 
 @RULE.check(topics.SAME_NAMES)
 def in_two_added_folders(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each needed DLL of which different builds lie in two folders that hooks add.
+    """Report each needed DLL that has different builds in two folders that import hooks add.
 
     Windows searches the added folders in no stated order.
     """

@@ -35,10 +35,10 @@ def imported_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _dead_end(symbol: Import, link: Link, links: _Links) -> Link | None:
-    """Follow an import through forwarded exports, and return the link whose DLL lacks it.
+    """Follow a symbol through forwarded exports, and return the dependency whose DLL lacks it.
 
-    A link whose DLL is a missing target of a forward is returned too. Return None if the symbol is
-    defined, or if a DLL on the way cannot be read.
+    A forward's target DLL that is missing is returned too. Return None if the symbol is defined, or
+    if a DLL on the way cannot be read.
     """
     for _ in range(_MOST_FORWARDS):
         library = link.intended
