@@ -35,16 +35,16 @@ class Package(ABC):
     def others(self) -> Iterable[Contents]:
         """Return the installed packages that --package did not name, but that Python may import.
 
-        Only those with a binary are included. The result is empty unless the input is an
-        environment.
+        Only those with a binary are included. Call this only if the input is an environment.
         """
         return ()
 
     @abstractmethod
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
-        """Map each member name to a file on disk with its original bytes, only to be read.
+        """Map each named file of the package to a path on disk that has its original bytes.
 
-        An archive extracts the members into the folder `staging`. A directory gives its own files.
+        An archive extracts them into the folder `staging`. A directory gives its own files, so they
+        must only be read.
         """
 
     def encoding(self, level: int | None, timestamp: int | None) -> Encoding:
@@ -71,9 +71,9 @@ class Package(ABC):
         """Close any file that is held open."""
 
     def revised(self, revision: Revision) -> Contents:
-        """Return the contents that opening the repaired package would give, without writing it.
+        """Return the package's files and metadata as the repair will leave them; write nothing.
 
-        The rules run on the result, to verify the repair.
+        The checks run again on the result, to verify the repair.
         """
         old = self.contents
         members = {m.path: m for m in old.members.values() if m.name not in revision.removed}
@@ -113,13 +113,13 @@ class Part(Package):
 
 
 class Unpacked(Package):
-    """A package that is files on disk, and is repaired where it is."""
+    """An input that is plain files on disk and no archive, and so is repaired in place."""
 
     @abstractmethod
     def apply(
         self, revision: Revision, dry_run: bool = False, commit: Commit = nullcontext
     ) -> None:
-        """Make the revision's changes to the files on disk, after checking that all can be made.
+        """Make a repair's changes to the files on disk, after checking that all can be made.
 
         A failed check raises an error and changes nothing, and a dry run only makes the checks.
         `commit()` gives a context manager that is entered around the final renames, so that the
@@ -136,12 +136,12 @@ class Archive(Package):
 
     @abstractmethod
     def write(self, revision: Revision, target: Path, encoding: Encoding) -> Mapping[str, int]:
-        """Write the repaired package to `target`, and return each member's compressed size by name.
+        """Write the repaired package to `target`, and return each file's compressed size by name.
 
         A conda package has no such sizes, and gives {}. The folder of `target` is a staging
         directory, which is free for scratch use.
         """
 
     def stored_sizes(self) -> Mapping[str, int]:
-        """Return each original member's compressed size by name; empty if the format has none."""
+        """Return the compressed size of each file in the input, by name; {} for a conda package."""
         return {}

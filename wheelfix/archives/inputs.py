@@ -94,7 +94,7 @@ def _may_hold_more(directory: Path, nested: list[str], links: list[Path], in_pla
 
 
 def _packages_behind(links: list[Path], directory: Path, results: Path | None) -> list[Path]:
-    """Return the wheels and conda packages below the symlinked folders `links`.
+    """Return the wheels and conda packages below `links`, which are symlinks to folders.
 
     Symlinks found on the way are followed too, and appended to `links`. None is followed to a
     system folder, or to one that overlaps `directory` or another folder already searched. The

@@ -25,7 +25,7 @@ def is_binary_file(path: str) -> bool:
 
 
 def paths_below(top: str) -> Iterator[str]:
-    """Yield each file and folder below `top`. Raise OSError at an unreadable folder."""
+    """Yield each path below `top`, following no symlink. Raise OSError at an unreadable folder."""
     ahead = [top]
     while ahead:
         with os.scandir(ahead.pop()) as entries:
@@ -39,7 +39,8 @@ def may_hold_a_binary(top: str, archives_count: bool = True) -> bool:
     """Might there be a binary below `top`? Return False only if a whole search finds none.
 
     The search gives up, with True, after 2,000 entries, at a symlinked folder, or at anything
-    unreadable. With `archives_count`, a wheel or a conda package counts as a binary.
+    unreadable. With `archives_count`, a wheel or a conda package counts as a binary. Python files
+    and C headers are not opened.
     """
     with if_readable():
         for count, path in enumerate(paths_below(top)):

@@ -7,7 +7,7 @@ from wheelfix.model.package import Limits
 
 
 def require_safe_name(name: str) -> None:
-    """Raise DamagedPackageError for a member name that could escape the installation."""
+    """Raise DamagedPackageError for a path in an archive that is absolute, or has .. or a NUL."""
     if name.startswith("/") or ".." in name.replace("\\", "/").split("/") or "\0" in name:
         raise DamagedPackageError(
             f"the member {name} would be written outside the installation",
@@ -25,13 +25,13 @@ def require_metadata_size(name: str, size: int, limits: Limits) -> None:
 
 
 def require_member_count(count: int, limits: Limits) -> None:
-    """Raise LimitError if a package has more members than the limits allow."""
+    """Raise LimitError if a package or directory has more files than the limits allow."""
     if count > limits.members:
         raise LimitError(f"it has more members than the limit of {limits.members:,}")
 
 
 class Tally:
-    """Enforces the limits on the number and size of members, before their bytes are read."""
+    """Enforces the limits on the number and size of a package's files, before they are read."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -39,7 +39,7 @@ class Tally:
         self._bytes = 0
 
     def add(self, name: str, size: int) -> None:
-        """Count one member, and raise LimitError if it takes the package over a limit."""
+        """Count one file, and raise LimitError if it takes the package over a limit."""
         limits = self._limits
         self._members += 1
         self._bytes += size

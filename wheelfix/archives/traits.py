@@ -1,4 +1,4 @@
-"""The traits of each kind of package, which the later stages consult in place of its kind."""
+"""The properties of each kind of input, such as whether it has platform tags or allows symlinks."""
 
 from wheelfix.model.package import Traits
 
@@ -30,7 +30,7 @@ BINARY = Traits(
 
 
 def in_conda(traits: Traits, *, is_whole_package: bool) -> Traits:
-    """Return `traits` changed for files that go into a conda prefix, with the conda policy.
+    """Return an input kind's properties, changed so that conda's rules apply to its files.
 
     With `is_whole_package`, the files are one conda package, and are checked against its `depends`.
     """

@@ -14,8 +14,8 @@ Fact = TypeVar("Fact")
 class HostCache:
     """What one run of wheelfix has learned about this machine, shared by all its packages.
 
-    That is which package owns each file, whether each tool such as patchelf works, and results that
-    were computed from a file's contents.
+    That is which installed package owns each file, whether each tool such as patchelf works, and
+    results that were computed from a file's contents.
     """
 
     def __init__(self) -> None:

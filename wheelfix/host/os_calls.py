@@ -132,7 +132,10 @@ def write_at(file: IO[bytes], offset: int, data: bytes) -> None:
 
 
 def begin_flush(file: IO[bytes], start: int, end: int) -> None:
-    """Start writing a finished range of a file to disk, so that `flush_to_disk` waits less."""
+    """Start writing a finished range of a file to disk, so that `flush_to_disk` waits less.
+
+    This does nothing except on Linux.
+    """
     if sys.platform == "linux":
         with suppress(OSError):
             os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)

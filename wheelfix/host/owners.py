@@ -42,7 +42,7 @@ class Owner(NamedTuple):
 
 
 class Owners:
-    """Finds the packages that own this machine's files, and caches each answer."""
+    """Finds which installed package, such as a deb, a file came from, and caches each answer."""
 
     def __init__(self) -> None:
         self.dpkg, self.query = Dpkg(), cache(output_of)
@@ -50,7 +50,10 @@ class Owners:
         self._records = cache(_read_records)  # a parent folder is searched for each file below it
 
     def of(self, paths: Collection[str]) -> dict[str, Owner]:
-        """Map each path to the package that owns it, leaving out the paths that no package owns."""
+        """Map each path to the package that installed it, leaving out those with no known package.
+
+        dpkg, rpm and apk are asked only about paths that start with /usr/, /lib or /opt/.
+        """
         new = [path for path in dict.fromkeys(paths) if path not in self._known]
         found = {path: _owner_from_metadata(Path(path), self._records) for path in new}
         for ask in (self._deb_owners, _rpm_owners, _apk_owners):

@@ -19,8 +19,8 @@ def real_path(path: Path | str) -> str:
 def links_on_the_way(path: Path) -> Iterator[Path]:
     """Yield each symlink that is followed to resolve a path, which must exist and be absolute.
 
-    That includes links to parent folders and links in other links' targets. Each comes as the real
-    path of its folder, joined with its own name.
+    That includes parent folders that are symlinks, and symlinks in other symlinks' targets. Each
+    comes as the real path of its folder, joined with its own name.
     """
     for link in filter(os.path.islink, (path, *path.parents)):
         location = Path(os.path.realpath(link.parent), link.name)
@@ -34,7 +34,10 @@ def is_absolute(path: str) -> bool:
 
 
 def is_kernel_path(real: str) -> bool:
-    """Is a real path in /proc, /sys or /dev, where files are generated and may never end?"""
+    """Is a real path in /proc, /sys or /dev, where files are generated and may never end?
+
+    A path below /dev/shm is not, since its files are ordinary.
+    """
     return bool(re.match(r"/(proc|sys|dev(?!/shm/))(/|$)", real))
 
 

@@ -1,4 +1,4 @@
-"""Seekable bytes for the readers, which ask only for the ranges they need."""
+"""Random access to files and buffers, so that the binary parsers read only the ranges they need."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def round_up(value: int, multiple: int) -> int:
 
 
 def require_range(source: Source, offset: int, size: int) -> None:
-    """Raise DamagedBinaryError unless the range lies within the source."""
+    """Raise DamagedBinaryError unless `source` has `size` bytes at `offset`."""
     if offset < 0 or size < 0 or offset + size > source.size:
         raise DamagedBinaryError(
             f"it is truncated: it has {source.size} bytes, and refers to byte {offset + size}"
@@ -38,7 +38,7 @@ def require_range(source: Source, offset: int, size: int) -> None:
 
 
 def chunks(source: Source, offset: int, size: int) -> Iterator[bytes]:
-    """Yield a range of a source in pieces of at most CHUNK_BYTES."""
+    """Yield the `size` bytes at `offset` in pieces of at most CHUNK_BYTES."""
     for start in range(offset, offset + size, CHUNK_BYTES):
         yield source.read(start, min(CHUNK_BYTES, offset + size - start))
 
@@ -75,7 +75,7 @@ def same_bytes(one: Source, start: int, other: Source, other_start: int, size: i
 
 
 class BytesSource:
-    """A source whose bytes are in memory."""
+    """Random access to bytes in memory, with the same interface and range checks as for a file."""
 
     def __init__(self, data: bytes | bytearray) -> None:
         self._data = memoryview(data)
@@ -88,7 +88,7 @@ class BytesSource:
 
 
 class FileSource:
-    """A source that reads a range of an open file. Threads may share it."""
+    """Random access to one range of an open file, as if it were a file. Threads may share it."""
 
     def __init__(self, descriptor: int, start: int, size: int) -> None:
         self._descriptor = descriptor
@@ -129,7 +129,7 @@ class BoundedSource:
 
 @contextmanager
 def open_source(path: Path | str) -> Iterator[Source]:
-    """Open a regular file as a source, for the length of the block."""
+    """Open a regular file for reading at any offset, and close it when the block ends."""
     with open_regular(path) as file:
         yield FileSource(file.fileno(), 0, os.fstat(file.fileno()).st_size)
 

@@ -10,7 +10,7 @@ _Result = TypeVar("_Result")
 
 
 class ToolTests:
-    """Remembers whether each external tool, such as patchelf, passed its test. Thread-safe."""
+    """Remembers whether each external tool, such as patchelf, passed a trial run. Thread-safe."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -130,7 +130,8 @@ class Workers:
         """Run `work` on the items in parallel, and yield the results in order.
 
         `weight` gives an item's size in bytes. No item is started while that would bring the items
-        that are not yet yielded to over 128 MB, so memory is bounded even if results are large.
+        that are not yet yielded to over 128 MB, so memory is bounded even if results are large. A
+        larger item runs alone.
         """
         pending: deque[tuple[Future[Result], int]] = deque()
         in_flight = 0
@@ -151,8 +152,9 @@ class Workers:
         """Run `work` on the items in parallel, and return a list of the results in order.
 
         `weight` gives an item's size in bytes. No item is started while that would bring the queued
-        and running items to over 128 MB. All results are held at once, so use `stream` for large
-        ones. If several items fail, the error of the earliest is raised.
+        and running items to over 128 MB, but a larger item runs alone. All results are held at
+        once, so use `stream` for large ones. If several items fail, the error of the earliest is
+        raised.
         """
         futures: list[Future[Result]] = []
         active: dict[Future[Result], int] = {}

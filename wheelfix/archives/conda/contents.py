@@ -1,4 +1,4 @@
-"""Describe a conda package as Contents, whether it is packaged, installed or being built."""
+"""Gather a conda package's files and metadata, whether it is packed, installed or being built."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -18,7 +18,7 @@ def packaged_contents(
 ) -> Contents:
     """Describe a conda archive or an extracted package, as if it were installed at `root`.
 
-    `payload` has its members outside info/. `meta` is the environment that --prefix names, if any.
+    `payload` has its files outside info/. `meta` is the environment that --prefix names, if any.
     """
     allowed = packaged_allow_lists(info.files)
     layout = packaged_layout(info, payload, meta.python if meta else {})
@@ -64,10 +64,11 @@ def installed_contents(
 def as_named_package(
     meta: CondaMeta, contents: Contents, limits: Limits, environ: Mapping[str, str]
 ) -> Contents:
-    """Return an installed conda package's contents with the stricter checks of --package.
+    """Return an installed conda package's contents, marked for the stricter checks of --package.
 
-    The package is then also checked against its `depends` and its subdir. Its allow lists come from
-    the recipe in the package cache or, failing that, from RECIPE_DIR in `environ`.
+    The package is then also checked against its `depends` and its subdir. Its allow lists, such as
+    missing_dso_whitelist, come from the recipe in the package cache or, failing that, from
+    RECIPE_DIR in `environ`.
     """
     installed = meta.packages[contents.project]
     platforms = subdirs(installed.record)
@@ -97,8 +98,9 @@ def build_prefix(environ: Mapping[str, str]) -> Path | None:
 def as_being_built(files: Contents, environ: Mapping[str, str]) -> Contents:
     """Return `files` with the name, version, subdir and allow lists of the running conda build.
 
-    They come from the builder's environment variables, such as PKG_NAME, and from the recipe in
-    RECIPE_DIR. The prefix placeholder and the build folders are filled in too.
+    `files` describes what the build has added to its prefix. The new facts come from the builder's
+    environment variables, such as PKG_NAME, and from the recipe in RECIPE_DIR. The prefix
+    placeholder and the build folders are filled in too.
     """
     project, subdir = environ.get("PKG_NAME", ""), environ.get("target_platform", "")
     allowed = _recipe_dir_allow_lists(environ, project, subdir)

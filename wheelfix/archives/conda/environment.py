@@ -79,7 +79,7 @@ class Installed:
 
 
 class CondaMeta:
-    """The packages that are installed in a conda environment, read from its conda-meta."""
+    """An index of a conda environment: its packages, their dependencies and their files."""
 
     def __init__(self, directory: Path, limits: Limits, linked: Path | None = None) -> None:
         """Read the conda-meta records of the environment at `directory`, or raise UsageError.

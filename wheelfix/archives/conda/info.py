@@ -33,7 +33,7 @@ class Placeholder(NamedTuple):
 
 
 def is_info(name: str) -> bool:
-    """Is the member in info/, the metadata folder that is not installed?"""
+    """Is a conda package's file `name` under info/, the metadata folder that is not installed?"""
     return name.startswith("info/")
 
 
@@ -89,10 +89,10 @@ def subdirs(record: Json) -> tuple[str, ...]:
 
 
 def resolve_member(start: Member, members: Mapping[str, Member]) -> Member | None:
-    """Follow a member's symlinks to a file among `members`, or return None if there is none.
+    """Return the regular file that a symlink in a package leads to, or None if there is none.
 
-    `members` are by name. None is for a link that dangles, loops, is absolute, or leads to a folder
-    or out of the package. A member that is no symlink is returned as it is.
+    `members` are the package's files, by name. None is for a link that dangles, loops, is absolute,
+    or leads to a folder or out of the package. If `start` is no symlink, it is returned as it is.
     """
     if not start.link:
         return start

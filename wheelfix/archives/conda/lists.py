@@ -27,7 +27,7 @@ from wheelfix.model.package import Member, Revision
 
 
 def revised_members(members: Mapping[str, Member], revision: Revision) -> dict[str, Member]:
-    """Return the members by name as they are once a revision is applied."""
+    """Return a package's files and symlinks, by name, with a repair's changes applied."""
     revised = {name: member for name, member in members.items() if name not in revision.removed}
     revised.update((file.member.name, file.member) for file in revision.files)
     revised.update((link.name, link) for link in revision.links)
@@ -42,10 +42,10 @@ def dump_json(value: Json) -> bytes:
 def revised_lists(
     info: Info, members: Mapping[str, Member], directories: set[str], revision: Revision
 ) -> dict[str, bytes]:
-    """Return the new bytes of each file in info/ that a revision changes, by name.
+    """Return the new bytes of each file in info/ that a repair changes, by name.
 
     `members` are the package's files before the repair, by name. `directories` names the folders
-    that it has, whose entries stay in the lists although they are no members.
+    that it has, whose entries stay in the lists although they are no files.
     """
     after = revised_members(members, revision)
     placeholders = _revised_placeholders(info, members, after, revision)
@@ -64,7 +64,7 @@ def revised_lists(
 
 
 def _revised_files(data: bytes, members: Mapping[str, Member], directories: set[str]) -> bytes:
-    """Return info/files updated to list `members`. `data` holds its old bytes.
+    """Return info/files updated to list the package's files, `members`. `data` is the old list.
 
     A line that names one of `directories` stays too. The lines that stay keep their spelling, and
     `data` itself is returned if none changes.
@@ -92,7 +92,7 @@ def _has_prefix_line(name: str, placeholder: Placeholder) -> str:
 
 
 def _with_new_names(old: list[str], kept: list[str], members: Mapping[str, Member]) -> list[str]:
-    """Return the names for an updated file list: `kept`, then the other members outside info/.
+    """Return the names for an updated file list: `kept`, then the other files outside info/.
 
     If the `old` list was sorted, the whole result is sorted too.
     """
@@ -212,7 +212,7 @@ class _PathEntries:
         return state(self._before) != state(self._after)
 
     def _measure(self, member: Member) -> Json:
-        """Return the `path_type`, `size_in_bytes` and `sha256` of a member's paths.json entry."""
+        """Return the `path_type`, `size_in_bytes` and `sha256` for a file's entry in paths.json."""
         file = resolve_member(member, self._after)
         sha256, size = (file.sha256, file.size) if file else (EMPTY_SHA256, 0)
         if member.link and self._sizes_are_lengths:

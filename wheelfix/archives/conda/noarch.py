@@ -48,7 +48,10 @@ def packaged_layout(info: Info, members: Iterable[Member], python: Json) -> Layo
 
 
 def installed_layout(record: Json, files: Iterable[str], depends: Iterable[str]) -> Layout:
-    """Return where an installed package's folders were put, going by its conda-meta record."""
+    """Return where the site-packages and scripts of a `noarch: python` package were installed.
+
+    `record` is the package's conda-meta record. For any other package, the Layout is empty.
+    """
     if not _is_noarch_python(record):
         return Layout()
     parts = (name.partition(f"/{SITE_PACKAGES}/") for name in files)
@@ -75,9 +78,9 @@ def _stated_site_packages(python: Json) -> str:
 
 
 def as_installed(members: Iterable[Member], root: str, layout: Layout) -> Mapping[str, Member]:
-    """Map each member's installed path below `root` to the member, with its `path` set to that.
+    """Return a package's files by installed path below `root`, with each `path` set to that.
 
-    Raise DamagedPackageError if two members would be installed at one path.
+    Raise DamagedPackageError if two files would be installed at one path.
     """
     installed: dict[str, Member] = {}
     for member in members:

@@ -19,7 +19,7 @@ from wheelfix.model.package import PREFIX, Limits, Revision
 
 
 class CondaPackage(Archive):
-    """A .conda or .tar.bz2 file, whose members have all been checked, hashed and parsed."""
+    """A .conda or .tar.bz2 file, read once to hash all its files and parse its binaries."""
 
     def __init__(self, path: Path, limits: Limits, workers: Workers, prefix: Path | None) -> None:
         self.path, self.workers = path, workers
@@ -36,7 +36,7 @@ class CondaPackage(Archive):
         self.contents = replace(contents, stale=info.stale(scan.members, scan.directories))
 
     def originals(self, names: Collection[str], staging: Path) -> Mapping[str, Path]:
-        """Extract the named members into `staging`. Hard links to one file share one path."""
+        """Extract the named files into `staging`. Hard links to one file share one path."""
         if not names:
             return {}
         directory = Path(tempfile.mkdtemp(prefix="originals-", dir=staging))

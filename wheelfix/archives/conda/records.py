@@ -21,7 +21,7 @@ def revised_records(
     revision: Revision,
     limits: Limits,
 ) -> dict[Path, bytes]:
-    """Return the new bytes of each conda-meta record that a revision changes, by path.
+    """Return the new bytes of each conda-meta record that a repair changes, by path.
 
     `members` are the files before the repair, by their names relative to `root`. `root` is the
     repaired folder: `environment` or a folder in it, which may be a symlink to other storage.
@@ -81,7 +81,8 @@ def _symlinks_among(names: set[str], environment: Path) -> dict[str, Member]:
 def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[str, Member | None]:
     """Map each name in `changed`, and each symlink to one, to the file that holds its bytes.
 
-    `after` has the members after the repair. The value is None for a symlink that leads to none.
+    `after` has the files and symlinks after the repair. The value is None for a symlink that leads
+    to none.
     """
     new_contents: dict[str, Member | None] = {}
     for name, member in after.items():
@@ -94,7 +95,7 @@ def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[st
 def _adopt(
     new_files: Mapping[str, Member | None], new_owners: Mapping[str, str], owners: Mapping[str, str]
 ) -> dict[str, list[str]]:
-    """Map each conda package's name to the new files that are to be added to its record.
+    """Map each conda package's name to the new files that its conda-meta record is to gain.
 
     A file goes to the package that `new_owners` gives. Failing that, a symlink goes to the owner of
     its target, and any other file to none. `new_files` maps each new name to the file that holds
@@ -115,7 +116,7 @@ def _real_name(meta: CondaMeta, installed: Installed, listed: str) -> str | None
 
 
 def _relist(record: Json, real_name: _RealName, new: list[str], removed: set[str]) -> None:
-    """Add the new files to a record's lists of files, and drop the removed files.
+    """Add the new files to a conda-meta record's lists of files, and drop the removed files.
 
     `real_name` turns a name as the record lists it into the form that `removed` uses.
     """
@@ -143,7 +144,11 @@ def _update_entries(
 
 
 def _update_entry(entry: Json, member: Member, file: Member | None) -> None:
-    """Set an entry's type from `member`, and its size and hashes from the file that it leads to."""
+    """Update the type, size and hashes in one file's entry of a conda-meta record.
+
+    `member` is the file or symlink that the entry names. `file` is the regular file that holds its
+    bytes, or None for a symlink that leads to none.
+    """
     # A `sha256` that differs from `sha256_in_prefix` means that the installer wrote the prefix into
     # the file. So if the two were equal, both get the new hash.
     same = entry.get("sha256") and entry.get("sha256_in_prefix") in (None, entry["sha256"])

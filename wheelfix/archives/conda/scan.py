@@ -1,4 +1,4 @@
-"""One pass over a conda archive: check, hash and parse every member, and write nothing."""
+"""One pass over a conda archive: check and hash every file, parse the binaries, write nothing."""
 
 import hashlib
 import posixpath
@@ -47,7 +47,7 @@ def file_in_the_way(name: str, files: Container[str]) -> str | None:
 
 
 class Scan:
-    """The members, directories and metadata files that one pass over a conda archive finds."""
+    """Reads a conda archive once, and keeps the file hashes, parsed binaries and metadata."""
 
     def __init__(self, container: CondaContainer, limits: Limits, workers: Workers) -> None:
         self.members: dict[str, Member] = {}  # by name, including those under info/
@@ -157,9 +157,10 @@ class Scan:
         return sha256.hexdigest(), kept
 
     def _require_directories(self) -> None:
-        """Raise DamagedPackageError if a member lies below another that is a file or a symlink.
+        """Raise DamagedPackageError if a path in the archive lies below a file or a symlink.
 
-        The order of the members does not matter, since an installer links them in its own order.
+        The order in the archive does not matter, since an installer creates the files in its own
+        order.
         """
         for name in (*self.members, *sorted(self.directories)):
             other = file_in_the_way(f"{name}/" if name in self.directories else name, self.members)

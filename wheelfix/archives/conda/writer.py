@@ -81,7 +81,7 @@ def _write_zip(
 
 
 class _Tarballs:
-    """Writes a package's tarballs again, with a revision applied."""
+    """Writes a conda package's tarballs again, with a repair's changes applied."""
 
     def __init__(
         self, package: "CondaPackage", revision: Revision, scratch: Path, timestamp: int | None
@@ -164,7 +164,7 @@ class _Tarballs:
     def _add(
         self, output: tarfile.TarFile, header: tarfile.TarInfo, original: IO[bytes] | None
     ) -> None:
-        """Write one member as a symlink, a revised list, a hard link or a regular file."""
+        """Write one tar entry: a symlink, an updated info/ file, a hard link or a regular file."""
         name = member_name(header)
         member, old = self._after[name], self._before.get(name)
         if old is None or bool(old.link) != bool(member.link):

@@ -11,7 +11,7 @@ from wheelfix.host.paths import links_on_the_way
 
 
 def aliases_of(root: Path, given: Path, environ: Mapping[str, str]) -> list[Path]:
-    """Return the other paths by which the real folder `root` is reached through symlinks.
+    """Return other paths that lead through symlinks to the folder whose real path is `root`.
 
     They let a repair find the RECORD of a folder that was moved out of site-packages and linked
     back. The symlinks come from `given`, the path as the user typed it. If neither they nor `root`

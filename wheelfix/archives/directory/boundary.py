@@ -36,7 +36,7 @@ def reading(name: str) -> AbstractContextManager[None]:
 
 
 class Boundary:
-    """Chooses which files of a directory are read, and records the folders and links left out."""
+    """Chooses which files of a directory are read, and notes the folders and symlinks left out."""
 
     def __init__(self, root: Path, purpose: Purpose, named: str = "") -> None:
         """Start at `root`. If the input is a single file there, `named` is its name."""
@@ -98,7 +98,7 @@ class Boundary:
         return names
 
     def _is_skipped(self, name: str, real: str) -> bool:
-        """Is the folder a nested environment or cache that the walk is to skip?
+        """Is the folder a nested environment or cache, whose files are not to be read?
 
         If so, and if it may hold a binary, it is recorded as unread under `name`, its path relative
         to the directory. `real` is its real path.
@@ -109,7 +109,7 @@ class Boundary:
         return bool(kind)
 
     def _kind(self, real: str) -> str:
-        """Return what a folder is if the walk skips it, such as "a package cache", and else ""."""
+        """Return a phrase such as "a package cache" if the folder is skipped, and else ""."""
         if real not in self._kinds:
             self._kinds[real] = "" if self._purpose is Purpose.PACK else self._detect_kind(real)
         return self._kinds[real]
@@ -126,7 +126,7 @@ class Boundary:
         return "" if is_covered and kind != markers.PACKAGE_CACHE else kind
 
     def holds(self, folder: str) -> bool:
-        """Is a real folder within the directory, and not in a skipped environment or cache?"""
+        """Is the real path `folder` within the input, and in no skipped environment or cache?"""
         while f"{folder}/".startswith(self._lead):
             if f"{folder.rstrip('/')}/" == self._lead:
                 return True
@@ -136,7 +136,11 @@ class Boundary:
         return False
 
     def _is_read(self, folder: str) -> bool:
-        """Is a real folder within the directory, or within a linked folder that is followed?"""
+        """Are the files in `folder`, a real path, read as part of the input?
+
+        They are if it is in the input directory but in no skipped environment or cache there, or if
+        it is anywhere below an outside folder to which `walk` has followed a symlink.
+        """
         is_linked = any(f"{folder}/".startswith(f"{top}/") for top in self._linked_folders)
         return is_linked or self.holds(folder)
 
@@ -195,7 +199,7 @@ class Boundary:
         return [Path(real) for real, kind in self._kinds.items() if kind and self.name_of(real)]
 
     def real_path_of(self, name: str) -> str:
-        """Return the real path of the member `name` if it is below a followed symlink, or ""."""
+        """Return the real path of the file `name` if it is below a followed symlink, or ""."""
         if not self._linked_folders:
             return ""
         folder, file_name = posixpath.split(self._lead + name)
@@ -239,7 +243,7 @@ class Boundary:
         return ""
 
     def _file_outside(self, path: str, target: str, is_named: bool) -> str:
-        """Return the real path that the symlink at `path` leads to, if no walk would read it.
+        """Return the real path that the symlink at `path` leads to, unless that is read anyway.
 
         Return "" for a folder, and for a file that is read under its own name. `is_named` says that
         the symlink is itself the input, and then no file is read under its own name.
@@ -255,9 +259,9 @@ class Boundary:
         return "" if is_read_anyway or os.path.isdir(real) else real
 
     def _replaces_a_copy(self, real: str, is_installer_link: bool) -> bool:
-        """Is a symlink to `real` to be treated as the installed file itself?
+        """Does a symlink to `real` stand in for a file that an installer would have copied?
 
-        It is if an installer made it or it leads into a package cache, unless the directory is
+        It does if an installer made it or it leads into a package cache, unless the directory is
         about to be packed into an archive.
         """
         is_installed = is_installer_link or self._cache_around(posixpath.dirname(real))

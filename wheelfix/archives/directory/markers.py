@@ -51,8 +51,8 @@ def kind_of(folder: Path) -> str:
     """Return a phrase such as "a nested environment" for a folder of a special kind, or else "".
 
     The kinds are package caches, environments, unpacked conda packages and folders with a
-    CACHEDIR.TAG. They hold other software's files, so a walk may skip them, and the phrase tells
-    the user why.
+    CACHEDIR.TAG. They hold other software's files, so the reading of a parent folder may skip them,
+    and the phrase tells the user why.
     """
     if is_package_cache(folder):
         return PACKAGE_CACHE

@@ -92,8 +92,8 @@ class Directory(Unpacked):
 
         That is so if a binary belongs to an externally managed Python, or if the input `real` is a
         user's symlink to a file in another folder. Unless the input is an environment or a
-        wheelhouse, it is also so if a nested environment is frozen, or if a plain folder has all
-        its binaries in places that a repair does not enter.
+        wheelhouse, it is also so if a nested environment is frozen, or if a plain folder has
+        binaries only where a repair does not go, such as in nested environments.
         """
         members = self._scan.members.values()
         binaries = [Path(member.path) for member in members if member.binary]
@@ -115,10 +115,10 @@ class Directory(Unpacked):
             )
 
     def _is_installer_link(self, link: Path) -> bool:
-        """Did an installer make this symlink in place of a copy, so that a repair may replace it?
+        """Did an installer make this symlink instead of copying a file, so a repair may replace it?
 
-        It did if the link leads into a package cache, or if a RECORD lists the link but not its
-        target.
+        It did if the symlink leads into a package cache, or if a RECORD lists the symlink but not
+        its target.
         """
         real = link.resolve()
         if markers.package_cache_around(real):
@@ -173,7 +173,10 @@ class Directory(Unpacked):
         return replace(contents, project=name)
 
     def _payload(self) -> list[str]:
-        """Return the names of the directory's files, without conda-meta and the cache tag."""
+        """Return the relative paths of the files to read, without conda-meta/ and CACHEDIR.TAG.
+
+        Nested environments and caches are left out wherever `Boundary.walk` skips them.
+        """
         names = self._boundary.walk(self._limits)
         records = f"{markers.CONDA_META}/"
         return [n for n in names if n != markers.CACHE_TAG and not n.startswith(records)]
@@ -223,7 +226,10 @@ class Directory(Unpacked):
         return self._read_all(inventory, self._payload())
 
     def _read_all(self, inventory: Inventory, names: Collection[str]) -> Contents:
-        """Read a whole environment and return its contents. Set `parts` to each package's share."""
+        """Read a whole environment and return its contents. Set `parts` to those of each package.
+
+        Only packages with a binary are in `parts`, followed by the files that no package owns.
+        """
         self._inventory, whole = inventory, self._scan_files(names, inventory.conda)
         self.parts = inventory.all_parts(whole)
         return whole_environment(whole, self.parts)
@@ -334,7 +340,11 @@ class Directory(Unpacked):
         return metadata | records
 
     def _projects(self) -> list[Project]:
-        """Return the pip projects whose RECORD may list a file of this directory."""
+        """Return the pip projects whose RECORD a repair of this directory may have to update.
+
+        Those that conda installed are left out. A conda build's prefix or an extracted conda
+        package gives [].
+        """
         from wheelfix.archives.directory.project_records import projects_near
 
         if self._is_for_an_archive:

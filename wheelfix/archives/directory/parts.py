@@ -32,7 +32,7 @@ def _owner_name(owner: Owner) -> str:
 
 
 class Inventory:
-    """The conda packages and pip projects below a directory, and the files that each owns."""
+    """An environment's conda packages and pip projects, and the input's files that each owns."""
 
     def __init__(
         self, boundary: Boundary, meta: CondaMeta | None, records: Iterable[Path], limits: Limits
@@ -60,7 +60,7 @@ class Inventory:
         self._real = cache(os.path.realpath)
 
     def is_installer_link(self, name: str, target: str) -> bool:
-        """Did an installer make the symlink `name` in place of a copy of `target`, as from a cache?
+        """Did an installer make the symlink `name` instead of copying `target`, as from a cache?
 
         For a pip project it did unless RECORD lists the target too, since a wheel holds no
         symlinks. For a conda package, the target must be in that package's folder in the cache.
@@ -88,7 +88,7 @@ class Inventory:
         return list(chosen)
 
     def _require_within_reach(self, owner: Owner) -> None:
-        """Raise UsageError if a pip project lies outside, behind a symlink that is not read."""
+        """Raise UsageError if a pip project is outside the input, behind an unfollowed symlink."""
         if isinstance(owner, str) or self._root.is_relative_to(owner.site):
             return
         if not self._boundary.name_of(slashed(owner.info)):
@@ -202,7 +202,7 @@ class Inventory:
     def _part(
         self, owner: Owner, by_name: Mapping[str, Member], environment: Environment
     ) -> Contents:
-        """Return the contents of one package, picked from the members that were read."""
+        """Return the contents of one installed package, picked from the files that were read."""
         members = [by_name[name] for name in self.files[owner] if name in by_name]
         if isinstance(owner, str):
             assert self._meta
@@ -215,10 +215,10 @@ class Inventory:
 
 
 def whole_environment(files: Contents, parts: Sequence[Contents]) -> Contents:
-    """Return `files` with the prefix placeholders, Python and site-packages paths of `parts`.
+    """Return an environment's contents with the facts that --test needs to load its binaries.
 
-    `files` has the files of an environment, and `parts` are its packages. --test needs the added
-    facts to load the environment's binaries.
+    `files` has the environment's files, and `parts` are its packages, which supply the prefix
+    placeholders, the Python executable and the site-packages paths.
     """
     placeholders = {name: to for part in parts for name, to in part.build.placeholders.items()}
     return replace(

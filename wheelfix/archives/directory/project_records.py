@@ -77,7 +77,7 @@ def revised_project_records(
     revision: Revision,
     limits: Limits,
 ) -> dict[Path, bytes]:
-    """Return the new bytes of each RECORD that a revision changes, by path.
+    """Return the new bytes of each RECORD that a repair changes, by path.
 
     `members` are the directory's files before the repair, by name. A new file is added to the
     project that `revision.new_owners` gives, and a new symlink to the project that owns its target.
@@ -110,7 +110,7 @@ def revised_project_records(
 
 
 def _link_targets(members: Mapping[str, Member]) -> dict[str, str]:
-    """Map the path of each symlink among the members to the path where its chain ends."""
+    """Map the path of each symlink among a package's files to the path where its chain ends."""
     return {path: _follow(path, members) for path, member in members.items() if member.link}
 
 

@@ -66,7 +66,7 @@ class Project:
         return not all(tag.endswith("-any") for tag in self._tags)
 
     def contents(self, root: str, members: Iterable[Member]) -> Contents:
-        """Return the Contents of the installed project, from its .dist-info and the given members.
+        """Describe the installed project for the checks, from its .dist-info and its files.
 
         `members` are the project's files, and `root` is the top folder of the input that holds
         them. The Python files among them are read, for the libraries that they open.
@@ -142,7 +142,10 @@ def _applies(requirement: str) -> bool:
 
 
 def _with_source(member: Member) -> Member:
-    """Return the member with `python` set to what `read_python` finds, if it is a .py file."""
+    """Return `member` with what its source does with native code, such as ctypes calls, filled in.
+
+    A symlink, a huge file and any file but a .py are returned unchanged.
+    """
     if member.link is not None or not is_python(member.path, member.size):
         return member
     with as_storage_error(f"{member.name} cannot be read", "Check its permissions."):
@@ -163,7 +166,10 @@ def records_among(root: Path, names: Iterable[str]) -> Iterator[Path]:
 
 
 def records_in(directory: Path) -> list[Path]:
-    """Return the RECORD files of a site-packages, or of an environment's usual site-packages."""
+    """Return the RECORD files of the projects in `directory`, a site-packages or an environment.
+
+    In an environment, only lib*/*/site-packages and Lib/site-packages are searched.
+    """
     found = [*directory.glob(f"*{_RECORD}")]
     for site in (*directory.glob("lib*/*/site-packages"), directory / "Lib/site-packages"):
         found += Path(real_path(str(site))).glob(f"*{_RECORD}")
@@ -177,7 +183,7 @@ def records_around(directory: Path) -> list[Path]:
 
 
 def owners_among(projects: Iterable[Project]) -> Mapping[str, Project]:
-    """Map each file's path to the project that owns it.
+    """Map the absolute path of each file that a RECORD lists to the project that installed it.
 
     If two projects list one file, its size on disk tells which of them wrote it last.
     """

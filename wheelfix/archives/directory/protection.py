@@ -64,7 +64,10 @@ class Protection:
             )
 
     def require_not_managed(self, paths: Iterable[Path]) -> None:
-        """Raise UsageError if any path belongs to an externally managed Python (PEP 668)."""
+        """Raise UsageError if any path belongs to an externally managed Python (PEP 668).
+
+        Under --break-system-packages, nothing is raised.
+        """
         if self._options.break_system_packages:
             return
         for marker in filter(None, map(self._marker_for, paths)):
@@ -125,7 +128,7 @@ def _markers_in(prefix: Path, pattern: str) -> Iterator[Path]:
 
 
 def _text_of(marker: Path) -> str:
-    """Return a marker file's text, or "" if it is unreadable. The marker counts either way."""
+    """Return the text of an EXTERNALLY-MANAGED or conda `frozen` file, or "" if unreadable."""
     with if_readable(), open_regular(marker) as file:
         data = file.read(_LONGEST_MARKER)
         return data.decode(json.detect_encoding(data), "replace")

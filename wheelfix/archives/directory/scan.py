@@ -1,4 +1,4 @@
-"""Read files on disk as the members of a package."""
+"""List the files of an input directory with their sizes and modes, and parse its binaries."""
 
 import os
 import posixpath
@@ -46,10 +46,10 @@ class DirectoryScan:
         self._fill_in_hard_links()
 
     def _add(self, name: str, path: str) -> bool:
-        """Record a file or a symlink as a member, and return whether it is a binary to parse.
+        """Add a file or a symlink to `members`, and return whether it is a binary to parse.
 
-        A missing or special file, such as a pipe, is not recorded. A further hard link to a file
-        that is recorded already gives False, so that each file is parsed once.
+        A missing or special file, such as a pipe, is not added. A further hard link to a file that
+        was added already gives False, so that each file is parsed once.
         """
         try:
             status = os.lstat(path)
@@ -90,7 +90,7 @@ class DirectoryScan:
             return replace(member, sha256=sha256_of(member.path, self._workers))
 
     def _fill_in_hard_links(self) -> None:
-        """Copy the parsed binary and the hash to each hard link, from the member that was read."""
+        """Copy the parsed binary and the hash of a file to each of its other hard links."""
         for name, member in self.members.items():
             if member.hard_link_to:
                 first = self.members[member.hard_link_to]

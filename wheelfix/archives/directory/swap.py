@@ -42,9 +42,9 @@ def swap(
     dry_run: bool,
     commit: Commit,
 ) -> None:
-    """Apply a revision to a directory, by staging each new file and then renaming it into place.
+    """Repair a directory in place, by staging each new file and then renaming it to its final path.
 
-    `metadata` updates RECORD and conda's file lists, under a lock. `statuses` has each member's
+    `metadata` updates RECORD and conda's file lists, under a lock. `statuses` has each file's
     `os.stat` from when it was read, and if a file to be replaced has changed since, StorageError is
     raised and nothing is changed. `commit()` is entered around the final renames. A dry run only
     makes the checks.
@@ -102,7 +102,7 @@ def _flush(renames: list[tuple[Path, Path]]) -> None:
 def _prepare(
     stage: "_Stage", root: Path, statuses: Mapping[str, os.stat_result], revision: Revision
 ) -> list[tuple[Path, Path]]:
-    """Stage each link and file. Return (staged path, final path) pairs in the order to rename."""
+    """Stage each symlink and file. Return (staged path, final path) pairs in renaming order."""
     new: list[tuple[Path, Path]] = []
     replacing_links: list[tuple[Path, Path]] = []
     replacing_files: list[tuple[Path, Path]] = []
@@ -154,8 +154,8 @@ def _written_outside(name: str, root: Path) -> StorageError:
 def _require_replaceable(boundary: Boundary, name: str, old: os.stat_result | None) -> None:
     """Raise an error unless the file `name` can safely be replaced or created.
 
-    It must lie inside the directory, still match the status `old`, and be one that this user may
-    replace. If `old` is None, it must not exist.
+    It must lie inside the input directory and in no skipped environment or cache there, still match
+    the status `old`, and be one that this user may replace. If `old` is None, it must not exist.
     """
     path = boundary.root / name
     if not boundary.holds(real_path(path.parent)):

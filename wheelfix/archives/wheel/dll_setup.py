@@ -1,4 +1,4 @@
-"""Read how Python source helps Windows find DLLs, and find a comment that marks a hook's place."""
+"""Read how Python source helps Windows find DLLs, and where it asks for the import hook to go."""
 
 import posixpath
 import re
@@ -21,7 +21,10 @@ _WORDS_BESIDE_DLL = (b"dll_directory", b"delvewheel", b"CDLL", b"WinDLL", b"Load
 
 
 def find_marker(source: bytes) -> int | None:
-    """Return the offset of the first `# wheelfix: patch` or `# delvewheel: patch` line, if any."""
+    """Return the offset of the first `# wheelfix: patch` or `# delvewheel: patch` line, if any.
+
+    A package's author writes that comment to say where the import hook is to be inserted.
+    """
     if not re.search(_MAY_BE_A_MARKER, source):
         return None
     return next((marker.start() for marker in find_in_code(_MARKER, source)), None)
@@ -42,8 +45,8 @@ def _has_dll_keywords(source: bytes) -> bool:
 def read_dll_setup(source: bytes, path: str, may_name_a_tool: bool) -> DllSetup:
     """Return what a Python file does to find DLLs: adding folders, preloading or setting PATH.
 
-    `path` is where the file is installed, and wheelfix's own hook must have been cut from `source`.
-    The result also says whether a `# wheelfix: patch` comment is there. Pass False for
+    `path` is where the file is installed, and wheelfix's own import hook must have been cut from
+    `source`. The result also says whether a `# wheelfix: patch` comment is there. Pass False for
     `may_name_a_tool` to skip that search, if the source lacks the word "wheel". For a file in a
     test folder, only that comment is looked for.
     """

@@ -1,4 +1,4 @@
-"""The import hook: its text, where it goes in a source file, and how it is read back."""
+"""Write and read the import hook: the code that a repair inserts in a wheel's Python source."""
 
 import ast
 import codecs
@@ -198,7 +198,7 @@ _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
 
 
 class Extras(NamedTuple):
-    """What is needed to write an import hook besides the Hook, such as Windows-only code."""
+    """Inputs for writing an import hook's source, such as Windows-only code, that `Hook` lacks."""
 
     after_settings: str = ""  # the system's code to run after variables are set
     with_folders: str = ""  # code that adds `folders` to the search, and then loads `libraries`
@@ -232,9 +232,10 @@ def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
 def _hook_from(
     here: str, settings: Any, loads: Any, folders: Any = (), redirects: Any = ()
 ) -> Hook:
-    """Build a Hook from the literal arguments of a `_wheelfix_hook(...)` call, old or new format.
+    """Read what an import hook does from the literal arguments of its `_wheelfix_hook(...)` call.
 
-    Their paths are relative to `here`, the folder of the file that holds the hook.
+    Both the old and the new format are read. The paths are relative to `here`, the folder of the
+    file that holds the hook.
     """
     readers: list[tuple[str, str]] = []
 
@@ -303,7 +304,7 @@ def with_hook(
 
 
 def _hook_text(hook: Hook, here: str, extras: Extras) -> str:
-    """Return the source code of a hook for a file in the folder `here`."""
+    """Return the source code of an import hook for a file in the folder `here`."""
     arguments = _call_arguments(hook, here)
     parts = [_START.format(parameters=", ".join(arguments))]
     if hook.settings:
@@ -323,7 +324,7 @@ def _hook_text(hook: Hook, here: str, extras: Extras) -> str:
 
 
 def _call_arguments(hook: Hook, here: str) -> dict[str, object]:
-    """Return the literals that the hook's function is called with, by parameter name."""
+    """Return the literals that the import hook's function is called with, by parameter name."""
     arguments: dict[str, object] = {
         "settings": [_setting_literal(setting, hook, here) for setting in hook.settings],
         "libraries": _relative(hook.loads, here),
@@ -386,8 +387,8 @@ def _ends_in_preamble(tokens: Iterator[tokenize.TokenInfo]) -> Iterator[tokenize
 def _may_stay_in_front(words: list[str], is_first: bool) -> bool:
     """Can a statement that starts with these tokens be the docstring or a __future__ import?
 
-    Only those may come before the hook. `words` has '"' for each string, and `is_first` says that
-    this is the file's first statement.
+    Only those may come before the import hook. `words` has '"' for each string, and `is_first` says
+    that this is the file's first statement.
     """
     if words[0] == "from":
         return words[1:2] in ([], ["__future__"])

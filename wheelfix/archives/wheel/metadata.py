@@ -1,4 +1,4 @@
-"""Read and edit a wheel's file name, WHEEL and METADATA, leaving every other byte as it is."""
+"""Read and edit a wheel's file name, and single header fields of its WHEEL and METADATA."""
 
 import re
 from collections.abc import Sequence

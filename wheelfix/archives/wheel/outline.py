@@ -1,4 +1,4 @@
-"""Read a wheel's name and .dist-info, without the cost of reading its other members."""
+"""Read a wheel's name and .dist-info, without the cost of reading its other files."""
 
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +13,7 @@ from wheelfix.names import normalise_project
 
 
 class Outline(NamedTuple):
-    """A summary of a wheel from its file name, its METADATA and the record of any repair."""
+    """A wheel's project, version, platform tags and requirements, and its wheelfix.json if any."""
 
     path: Path
     project: str  # normalised
@@ -25,7 +25,7 @@ class Outline(NamedTuple):
 
 
 def read_outline(path: Path, limits: Limits) -> Outline:
-    """Summarise a wheel, reading only its METADATA and the record of any repair."""
+    """Summarise a wheel, reading only its METADATA and any wheelfix.json from an earlier repair."""
     name = WheelName.parse(path.name)
     with closing(ZipReader(path, limits)) as archive:
         metadata = _info_file(archive, "METADATA", limits)

@@ -34,12 +34,12 @@ _SIGNATURES = ("RECORD.jws", "RECORD.p7s")
 
 
 class Wheel(Archive):
-    """An open wheel, whose members have all been checked, hashed and parsed."""
+    """An open wheel, read once to check its files against RECORD and to parse its binaries."""
 
     def __init__(
         self, path: Path, limits: Limits, workers: Workers, site_packages: str | None = None
     ) -> None:
-        """Open a wheel, and check, hash and parse all its members.
+        """Open a wheel, hash all its files, parse its binaries and search its Python source.
 
         `site_packages` is the path at which to model it as installed, if not the default under
         PREFIX.
@@ -117,7 +117,7 @@ class Wheel(Archive):
         )
 
     def _read_member(self, member: Member) -> bytes:
-        """Return a member's original bytes, or b"" for a member that a repair has added."""
+        """Return the original bytes of a file in the wheel, or b"" for one that a repair adds."""
         entry = self.files.get(member.name)
         return self.zip.read(entry) if entry else b""
 
@@ -128,10 +128,10 @@ class Wheel(Archive):
         return repair_record.parse_repair_record(name, self.metadata_file(repair_record.FILE_NAME))
 
     def _scan(self, rows: Mapping[str, Row]) -> tuple[dict[str, Member], dict[str, str]]:
-        """Read all members, and return two mappings.
+        """Read every file in the wheel. Return the files, and the ways in which RECORD is wrong.
 
-        The first has the members by installed path. The second maps the name of each member that
-        disagrees with RECORD to a phrase that says how.
+        The first mapping has the files by installed path. The second maps the name of each file
+        that disagrees with RECORD to a phrase that says how.
         """
         self.workers.begin("reading", sum(entry.file_size for entry in self.files.values()))
         batches = self.workers.map(
@@ -150,10 +150,10 @@ class Wheel(Archive):
         return members, {name: fault for name in self.files if (fault := scanned[name][1])}
 
     def _scan_member(self, entry: zipfile.ZipInfo, row: Row | None) -> tuple[Member, str | None]:
-        """Hash and parse one member. Return it, and how it disagrees with RECORD, if it does.
+        """Hash and parse one file. Return it, and how it disagrees with RECORD, if it does.
 
-        `row` is its row in RECORD, if any. This also sets `_looks_for_files` if the member is
-        Python code that may locate the wheel's own files.
+        `row` is its row in RECORD, if any. This also sets `_looks_for_files` if the file is Python
+        code that may locate the wheel's own files.
         """
         reader = self.zip.open(entry)
         sha256 = hashlib.sha256()
@@ -249,10 +249,10 @@ def _site_packages(name: WheelName) -> str:
 
 
 def _batches(entries: Collection[zipfile.ZipInfo]) -> Iterator[list[zipfile.ZipInfo]]:
-    """Group members into tasks of about equal size, the largest members first.
+    """Group a wheel's files into reading tasks of at least a minimum size, the largest files first.
 
-    Starting with the largest keeps every thread busy. Small members share a task, since starting
-    one for each would cost more than reading it.
+    Starting with the largest keeps every thread busy. Small files share a task, since starting one
+    for each would cost more than reading it.
     """
     batch, size = [], 0
     for entry in sorted(entries, key=lambda entry: -entry.file_size):

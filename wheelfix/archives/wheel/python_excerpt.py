@@ -1,4 +1,4 @@
-"""Cut Python source down to its imports, or to the lines with some string, without parsing it.
+"""Cut Python source down to its import lines, or to the lines with some string, without parsing it.
 
 A syntax tree takes 200 times the size of a generated table, and one line in a newer syntax makes a
 whole file unparsable. Only strings, comments, brackets and indentation are told apart here.

@@ -1,4 +1,4 @@
-"""Find what Python source imports, and whether it survives each failure, without running it."""
+"""Find the modules that Python source imports, and whether it catches a failed import of each."""
 
 import ast
 import warnings

@@ -48,7 +48,7 @@ def is_too_large(path: str, size: int) -> bool:
 
 
 def read_python(source: bytes, path: str) -> PythonSource | None:
-    """Return what a Python file does with native code: its library calls, hook and DLL setup.
+    """Return a Python file's ctypes and cffi loads, wheelfix import hook and DLL search setup.
 
     It also says whether the file is the __init__.py of a namespace package. `path` is where the
     file is installed. The result is None for the many files that have none of these.

@@ -11,7 +11,7 @@ _SCHEMA = 1
 
 
 def render_repair_record(record: RepairRecord) -> bytes:
-    """Return the bytes of wheelfix.json for a repair record."""
+    """Return the bytes of wheelfix.json, which tells a later run what stays outside the wheel."""
     libraries = [
         {"path": path.removeprefix(f"{PREFIX}/"), "project": project or None}
         for path, project in sorted(record.libraries.items())
@@ -71,7 +71,7 @@ def _installed_path(path: str) -> str:
 
 
 def _absolute_or_none(value: Any) -> str | None:
-    """Return a recorded path if it is absolute, and otherwise None.
+    """Return a path from wheelfix.json if it is absolute, and otherwise None.
 
     No repair writes a relative path, which would depend on the working directory.
     """

@@ -1,4 +1,4 @@
-"""Read from a wheel's SBOMs where an earlier repair took its copies from."""
+"""Read from a wheel's SBOMs where an earlier repair took the vendored libraries from."""
 
 import json
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Lay out the repaired wheel: which members it has, under which names, in which order."""
+"""Lay out the repaired wheel: which files it has, under which names, in which order."""
 
 import hashlib
 import stat
@@ -34,7 +34,7 @@ class _Content(NamedTuple):
 def write_wheel(
     wheel: "Wheel", revision: Revision, target: Path, encoding: Encoding
 ) -> dict[str, int]:
-    """Write the repaired wheel with a new RECORD, and return each member's compressed size."""
+    """Write the repaired wheel with a new RECORD, and return each file's compressed size."""
     record = f"{wheel.info}/RECORD"
     contents = _contents(wheel, revision)
     del contents[record]
@@ -62,10 +62,10 @@ def write_wheel(
 
 
 def _contents(wheel: "Wheel", revision: Revision) -> dict[str, _Content]:
-    """Map each member of the repaired wheel to its data, size, hash and mode.
+    """Map each file of the repaired wheel to its data, size, hash and mode.
 
-    The keys are the members' names before `_renamer` renames the .dist-info and .data folders.
-    RECORD is still the old one.
+    The keys are the names before `_renamer` renames the .dist-info and .data folders. RECORD is
+    still the old one.
     """
     hashes = {member.name: member.sha256 for member in wheel.contents.members.values()}
     dropped = {*revision.removed, *wheel.contents.signatures}
@@ -111,7 +111,7 @@ def _revised_metadata(wheel: "Wheel", revision: Revision) -> dict[str, bytes]:
 
 
 def _renamer(wheel: "Wheel", revision: Revision) -> Callable[[str], str]:
-    """Return a function that gives a member's name in the repaired wheel.
+    """Return a function that maps a file's name in the input wheel to that in the repaired one.
 
     It puts a new version into the .dist-info and .data names. If .data/purelib holds a binary, it
     also moves all of that folder to .data/platlib.

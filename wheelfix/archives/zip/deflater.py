@@ -48,7 +48,7 @@ def pieces(content: Path | bytes, size: int, level: int | None) -> list[Piece]:
 
 
 class Deflater:
-    """Deflates pieces of files, some of them before the archive's writer asks for them."""
+    """Compresses a zip's files on a thread pool, and can start before the zip is written."""
 
     def __init__(self, workers: Workers) -> None:
         self.workers = workers

@@ -18,9 +18,9 @@ _CENTRAL_HEADER_BYTES, _END_BYTES, _ZIP64_END_BYTES = 46, 22, 56 + 20
 
 
 def layout_fault(archive: ZipReader) -> str:
-    """Describe the first fault in a zip's layout for which PyPI would refuse it, or return "".
+    """Return a phrase such as "has data descriptors" if PyPI would refuse the zip's structure.
 
-    Writing the archive afresh removes every such fault.
+    The result is "" if there is no such fault. Writing the archive afresh removes every such fault.
     """
     return next(_faults(archive), "")
 

@@ -51,7 +51,7 @@ Content = Copied | Shared | Path | bytes
 
 @structure(slots=True)
 class Entry:
-    """One member of the zip file that is to be written."""
+    """A file to put in a zip: its name, size, time, attributes and the source of its bytes."""
 
     name: str
     size: int
