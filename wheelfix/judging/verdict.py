@@ -41,7 +41,8 @@ def errors_among(findings: Iterable[Finding]) -> list[Finding]:
 def graph_of(context: Context) -> Graph:
     """Return the package's dependency graph, by simulating the loader from each entry point.
 
-    It is empty for a package with no target system, such as a pure wheel.
+    An entry point is a binary that loading starts from, such as an extension module or a program.
+    The graph is empty for a package with no target system, such as a pure wheel.
     """
     if not context.target:
         return Graph()
@@ -70,7 +71,7 @@ def joined(whole: Context, parts: Sequence[Verdict]) -> Verdict:
 
 
 def _each_once(parts: Sequence[Verdict]) -> Iterator[Proposal]:
-    """Yield the proposals of all `parts`, without repeats from the packages that only load a file.
+    """Yield the findings, with fixes, on the packages in `parts`, less repeats between packages.
 
     A finding on another package's file is dropped if that package reports it too. Otherwise a
     faulty library would be reported again by each package that loads it.
@@ -106,8 +107,8 @@ def _proposals(context: Context, graph: Graph, checks: Sequence[Check]) -> list[
 def _keeps_its_any_tag(context: Context) -> bool:
     """Is it a `none-any` wheel with builds of every extension module for several formats or CPUs?
 
-    A platform tag would take such a wheel from the users of its other builds, so its tags are not
-    checked. False if --plat is given, since that asks for a platform tag.
+    A platform tag would take such a wheel from the people who use its other builds, so its tags are
+    not checked. False if --plat is given, since that asks for a platform tag.
     """
     if context.contents.platforms != ("any",) or "plat" in context.policy.explicit_options:
         return False
@@ -121,7 +122,7 @@ def _keeps_its_any_tag(context: Context) -> bool:
 
 
 def findings_on(context: Context, topic: Topic[Item], item: Item) -> list[Finding]:
-    """Run the checks of one topic on `item`, such as those of PLAN on a plan.
+    """Run the checks of one report section on `item`, such as those of `topics.PLAN` on a plan.
 
     Return their findings, after --ignore, --strict and the policy are applied.
     """
@@ -137,7 +138,7 @@ def _checks(context: Context) -> Sequence[Check]:
 def _run(
     context: Context, graph: Graph, topic: Topic[Any], checks: Sequence[Check]
 ) -> Iterator[Proposal]:
-    """Run a topic's checks, and yield their proposals.
+    """Run the checks of one report section, and yield their findings with the proposed fixes.
 
     The `check_each` checks run on each of the topic's items, such as each search path. The others
     then run once, on the whole graph.

@@ -15,7 +15,7 @@ from wheelfix.rules.shared.advice import option
 
 
 def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
-    """Apply --ignore, --strict and the policy's [rules] to proposals, and merge equal ones.
+    """Apply --ignore, --strict and the policy's [rules] to findings, and merge equal ones.
 
     If a finding on a needed library is ignored, so is unsafe-search-path for the path that leads to
     that library, or a repair would remove the path.
@@ -48,7 +48,11 @@ def weighed_findings(context: Context, proposals: Iterable[Proposal]) -> list[Fi
 
 
 def _severity(context: Context, proposal: Proposal) -> Severity | None:
-    """Return a finding's final severity, or None if the finding is switched off."""
+    """Return a finding's final severity, or None if the finding is switched off.
+
+    Some findings cannot be switched off: a refusal stays an error, and an edit that an option asks
+    for stays as a note unless --ignore RULE:PATTERN names it.
+    """
     if proposal.refusal:
         return Severity.ERROR
     level, ignored_by = _level(context, proposal.finding), _ignored_by(context, proposal.finding)
@@ -79,7 +83,10 @@ def _with_severity(finding: Finding, severity: Severity) -> Finding:
 
 
 def _level(context: Context, finding: Finding) -> str:
-    """Return the level that the policy gives the finding's rule: a severity, "off" or "auto"."""
+    """Return the level that the policy gives the finding's rule: a severity, "off" or "auto".
+
+    For unused-option it is always "off" in a directory that only contains skipped inputs.
+    """
     if finding.rule == unused_option.RULE.name and _is_only_a_container(context.contents):
         return "off"
     return context.policy.rules.get(finding.rule) or "auto"

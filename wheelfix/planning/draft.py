@@ -1,4 +1,4 @@
-"""The draft of one image: all that the fixes ask of it, before its new linkage is worked out."""
+"""The changes wanted in one binary, gathered before its new headers are worked out."""
 
 import posixpath
 from functools import lru_cache
@@ -9,7 +9,7 @@ from wheelfix.model.graph import Link, SharedObject
 
 
 class Binding(NamedTuple):
-    """A library that an image must find after the repair, and the search paths that lead to it."""
+    """A library that a binary must find after the repair, and the search paths to it."""
 
     link: Link
     path: str  # the library's final path, ending in the name to ask for; "" for a system library
@@ -19,7 +19,7 @@ class Binding(NamedTuple):
 
 
 class Draft:
-    """The changes that the fixes ask of one image: its new path, libraries and search paths.
+    """The changes wanted in one binary, for one CPU: its new path, libraries and search paths.
 
     The system's relinker turns the drafts of one file into an Edit.
     """

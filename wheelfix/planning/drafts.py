@@ -1,4 +1,4 @@
-"""Collect the fixes into one draft for each image that is edited, moved or copied."""
+"""Sort the rules' fixes by the binary that they edit, move or copy."""
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +27,10 @@ from wheelfix.resolving.context.context import Context
 
 
 class Drafts:
-    """The drafts of all the images that a repair edits, moves or copies."""
+    """Gathers the rules' fixes by binary, as the input from which a relinker plans its edits.
+
+    It holds one Draft for each CPU of each binary that is to be edited, moved or copied in.
+    """
 
     def __init__(
         self,
@@ -85,38 +88,49 @@ class Drafts:
         return iter(self._drafts.values())
 
     def by_file(self) -> list[list[Draft]]:
-        """Return the drafts grouped by file, in the order of the files' paths."""
+        """Return one list of drafts for each output file, sorted by path.
+
+        A list has several drafts if the file is a fat binary, one for each CPU.
+        """
         drafts = (self._drafts[key] for key in sorted(self._drafts))
         return list(grouped(drafts, lambda draft: draft.path).values())
 
     def include(self, binaries: Iterable[SharedObject]) -> None:
-        """Make a draft for each of these binaries of the package, unless it is to be removed."""
+        """Add these binaries of the package to those that the relinker may edit.
+
+        Each gets a Draft, unless the repair is to remove it.
+        """
         for binary in binaries:
             if binary not in self._removed:
                 self._draft(binary, self.placement.final_path(binary))
 
     def member_for(self, draft: Draft) -> Member:
-        """Return the member that a draft becomes: the package's own at that path, or a new one."""
+        """Return the package file that the draft's binary will be written to.
+
+        That is a new Member, unless the binary is the package's own and its final path is in use.
+        """
         members = self.context.contents.members
         if draft.binary.in_package and draft.path in members:
             return members[draft.path]
         return self.new_member(draft.path)
 
     def new_member(self, path: str) -> Member:
-        """Return a new executable member that is installed at this path."""
+        """Return the entry for a new package file, with mode 755, that is installed at `path`."""
         return Member(self.context.contents.member_name(path), path, mode=0o755)
 
     def expectations(self) -> frozenset[Expectation]:
-        """Return the (binary, CPU, library path) links that must hold in the repaired package.
+        """Return (binary's path, CPU, library's path) for the loads that a repair must ensure.
 
-        Verification refuses a result in which a binary loads any other file for such a link.
+        Verification refuses a result in which such a binary loads another file in the library's
+        place.
         """
         return frozenset((*self._expectations, *self._existing_links()))
 
     def _existing_links(self) -> Iterator[Expectation]:
-        """Yield an Expectation for each link within the package that an edit must not divert.
+        """Yield an Expectation for each working dependency that an edit must not divert.
 
-        These are the libraries that a relinked binary already finds by its own search paths.
+        These are the package's libraries that a relinked binary already finds by its own search
+        paths.
         """
         final_path = self.placement.final_path
         edited = {draft.binary for draft in self if draft.bindings}
@@ -127,7 +141,7 @@ class Drafts:
                 yield Expectation(final_path(link.user), link.user.image.arch, final_path(library))
 
     def _rebindings(self) -> Iterator[Bind]:
-        """Yield a Bind for each link to a renamed or moved library, so that its user follows it."""
+        """Yield a Bind fix to repoint each binary that needs a renamed or moved library."""
         for link in self.graph.shipped_links:
             if (intended := link.intended) and self.placement.is_moved(intended):
                 library = Loaded(intended)
@@ -135,7 +149,7 @@ class Drafts:
                 yield Bind(link._replace(candidate=candidate))
 
     def _include_shipped(self) -> None:
-        """Make drafts for the libraries of --include and for the shipped plugins."""
+        """Make drafts for the libraries of --include and the plugins that are to be copied in."""
         top = self.context.contents.site_packages or self.context.contents.root
         for fix in self._fixes:
             if isinstance(fix, Ship):
@@ -151,7 +165,10 @@ class Drafts:
                 self._draft(plugin.binary, path)
 
     def _draft(self, binary: SharedObject, path: str) -> None:
-        """Make the draft of a binary at a path if there is none, and queue the binary's fixes."""
+        """Register that `binary` is to be written at `path`, and queue the fixes for it.
+
+        A Draft that exists for that path and CPU is reused.
+        """
         key = path, binary.image.arch
         if key not in self._drafts:
             is_new = binary.is_copy or self.placement.is_moved(binary)
@@ -203,10 +220,10 @@ class Drafts:
         return [(relative_entry(origin, start, directory), start) for directory in fix.directories]
 
     def _binding(self, draft: Draft, fix: Bind) -> Binding:
-        """Return the final path of a Bind's library, and the search paths that will lead to it.
+        """Return the final path of the library that `fix` asks for, and the search paths to it.
 
-        Also make a draft for the library if it is to be copied. Unless the link is a dlopen, record
-        that the binary must load that very file after the repair.
+        Also make a draft for the library if it is to be copied in. Unless it is opened with dlopen,
+        add the Expectation that the binary loads that very file after the repair.
         """
         link = fix.link
         if link.provider is None:
@@ -226,11 +243,11 @@ class Drafts:
         return Binding(link, path, entries, start, direct=fix.ancestor is None)
 
     def _entries(self, draft: Draft, link: Link, start: str, directory: str) -> tuple[str, ...]:
-        """Return the search path to write for a link's library in `directory`, in a tuple.
+        """Return the search path to write for the needed library in `directory`, in a tuple.
 
-        The path is relative to `start`, but absolute for a site library that stays outside the
-        installation. The tuple is empty if --use-system takes the library from a directory that the
-        loader searches by default.
+        The path is relative to `start`, but absolute for a library of this machine that stays
+        outside the installation. The tuple is empty if --use-system takes the library from a
+        directory that the loader searches by default.
         """
         context = self.context
         real = context.tree.resolve(directory) or posixpath.normpath(directory)

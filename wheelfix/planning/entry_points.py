@@ -13,7 +13,7 @@ DISPLACED = "own-"
 
 
 class EntryPoint(NamedTuple):
-    """One entry of entry_points.txt."""
+    """A `name = module:function` line of entry_points.txt, and the [group] that it is under."""
 
     group: str
     name: str

@@ -1,4 +1,4 @@
-"""Compute the hash in a copy's name, which covers both the file and all that it loads."""
+"""Compute the hash in a copied library's name, which covers the file and its dependencies."""
 
 import hashlib
 import posixpath
@@ -36,7 +36,7 @@ class Fingerprints:
         self._summaries: dict[SharedObject, str] = {}
 
     def of(self, library: SharedObject) -> str:
-        """Return the hex digest of a library and of all that it loads."""
+        """Return a hex digest of a library and its direct and indirect dependencies in `below`."""
         for component in components(self._unknown([library]), self._unknown_below):
             self._sum_up(component)
         if library in self._needs:

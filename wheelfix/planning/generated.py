@@ -1,4 +1,4 @@
-"""Generate the launchers, the plain copies and the SBOM that a repair adds to a wheel."""
+"""Generate the launcher scripts, unedited file copies and SBOM that a repair adds to a wheel."""
 
 import json
 import os
@@ -60,13 +60,13 @@ def launcher(script: Member, program: str, hook: str = "") -> GeneratedFile:
 
 
 def copy_of(source: str, member: Member) -> GeneratedFile:
-    """Return a new member that is an unchanged copy of a file on this machine."""
+    """Return a file to add to the package as `member`, with the bytes of the file `source`."""
     sized = replace(member, size=os.path.getsize(source))
     return GeneratedFile(sized, lambda _: Path(source).read_bytes(), source=source)
 
 
 def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Plan:
-    """Return the plan with an SBOM of its copies added, if it copies anything into a wheel.
+    """Return the plan with an SBOM added that lists the files it copies into a wheel, if any.
 
     `owners` maps the path of each copied file to the system package, such as a .deb, that owns it.
     """
@@ -80,7 +80,7 @@ def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Pl
 
 
 def sbom(project: str, version: str, copies: Mapping[str, Owner | None], *earlier: bytes) -> bytes:
-    """Return a CycloneDX document that lists the copies, after those of the `earlier` documents.
+    """Return a CycloneDX document of the files copied into a wheel, merged with `earlier` ones.
 
     `copies` maps each copy's name in the wheel to the system package that it came from, or None.
     """

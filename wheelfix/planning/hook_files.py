@@ -24,11 +24,11 @@ def hook_files(
     renames: Mapping[str, Mapping[str, str]],
     launched: Iterable[SharedObject],
 ) -> Iterator[GeneratedFile]:
-    """Yield the edited source files, and the .pth, PyInstaller and entry point files they need.
+    """Yield the Python files edited to hold an import hook or to read a renamed variable.
 
-    Both mappings are keyed by a source file's path. `renames` maps the public names of the
-    variables in that file's own code to their private names. `launched` are the wheel's commands
-    that must run the hook before they start.
+    The .pth, PyInstaller and entry point files that they need follow. Both mappings are keyed by a
+    source file's path. `renames` maps the environment variables in that file's own code to their
+    private names. `launched` are the wheel's commands that must run the hook before they start.
     """
     contents = context.contents
     earlier, start_up = contents.hooks(), start_up_module(contents)
@@ -54,7 +54,8 @@ def hook_files(
 def _commands(context: Context, programs: Iterable[SharedObject]) -> Iterator[EntryPoint]:
     """Yield a console or GUI script entry that takes over the command of a renamed program.
 
-    On Windows, tool.exe becomes tool.real.exe, and the entry `tool` runs the hook and starts it.
+    On Windows, tool.exe becomes tool.real.exe, and the entry `tool` runs the import hook and starts
+    it.
     """
     contents = context.contents
     function = f"{contents.module_name(launchers_hook(contents))}:main"

@@ -1,7 +1,7 @@
-"""Give a copy a private name in the binaries that open it with dlopen.
+"""Give a copied library a made-up SONAME in the binaries that open it with dlopen.
 
-Under its plain name, the call could get another package's library, and another package's need
-could get the copy.
+Under its original name, the call could get another package's library, and another package that
+needs that name could get the copy.
 """
 
 import hashlib
@@ -21,10 +21,10 @@ _FEWEST_CHANGED = 3
 def name_overwrites(
     context: Context, graph: Graph, links: Sequence[Link], private: str
 ) -> dict[SharedObject, list[Overwrite]]:
-    """Map each binary that dlopens a copy to the string edits that make it ask for `private`.
+    """Map each binary that dlopens a copied library to string edits that rename it `private`.
 
-    `links` are the dlopen calls for the copy. The result is empty unless they all use one name, and
-    every string in a shipped binary that may name the copy can be changed.
+    `links` are the dlopen calls for the library. The result is empty unless they all use one name,
+    and every string that may name it, in any binary of the repaired package, can be changed.
     """
     name, copy = links[0].name, links[0].library
     if any({link.name, *link.aliases} != {name} for link in links):
@@ -41,9 +41,10 @@ def name_overwrites(
 
 
 def _is_named_elsewhere(context: Context, graph: Graph, links: Sequence[Link]) -> bool:
-    """Does any further shipped binary have a string that may name the library these links open?
+    """May a string in some other binary name the library that the dlopen calls `links` open?
 
-    The links' own binaries do not count, nor do those known to open another library by that name.
+    The package's binaries and the copied libraries are searched, except the callers in `links` and
+    those known to open another library by that name.
     """
     name, copy = links[0].name, links[0].library
     known = {k.user for k in graph.links if k.opened and k.name == name and k.intended is not copy}
@@ -53,7 +54,10 @@ def _is_named_elsewhere(context: Context, graph: Graph, links: Sequence[Link]) -
 
 
 def opens_only_constant_names(context: Context) -> bool:
-    """Do the package's own binaries pass dlopen nothing but their constant strings?"""
+    """Do the package's own binaries pass dlopen only the library names among their strings?
+
+    False if one may compute a name at run time, or if its machine code does not show otherwise.
+    """
     callers = (binary for binary in context.files.own if binary.image.calls_dlopen)
     return all(_opens_only_its_strings(context, binary) for binary in callers)
 

@@ -1,4 +1,4 @@
-"""Decide where each binary goes: the paths and names of copies, and the moves within a package."""
+"""Decide the paths and names of the libraries copied into a package, and the moves within it."""
 
 import hashlib
 import posixpath
@@ -26,7 +26,7 @@ from wheelfix.rules.shared.hook_sites import outermost_init, programs_directory
 
 
 class Placement:
-    """The final path and names of each binary that a repair copies, moves or renames."""
+    """Decides where each binary that a repair copies in, moves or renames goes, and its name."""
 
     def __init__(
         self, context: Context, graph: Graph, fixes: Sequence[Fix], digests: Mapping[str, str]
@@ -76,9 +76,9 @@ class Placement:
     def _rename(self, library: SharedObject, is_only_linked: bool = False) -> None:
         """Plan a hashed file name for a library of the package, such as libfoo-1a2b3c4d.so.
 
-        A forwarder stays at the old path if something may dlopen the library, unless the caller
-        knows that it `is_only_linked`. Where copies get no hash, as on macOS, the file stays where
-        it is, and only the name in its header changes.
+        A stub that loads it stays at the old path if something may dlopen the library, unless the
+        caller knows that it `is_only_linked`. Where copies get no hash, as on macOS, the file stays
+        where it is, and only the name in its header changes.
         """
         context = self._context
         if self.is_moved(library):
@@ -102,7 +102,7 @@ class Placement:
         return may_open_its_libraries(self._context)
 
     def _place_plugins(self, fix: ShipFiles) -> None:
-        """Fix the path of each plugin's copy: of its several names, the shortest, with no hash.
+        """Choose where each plugin is copied to: the shortest of its names, with no hash.
 
         That is the name that its host searches for, such as libplain.so and not libplain.so.3.
         """
@@ -112,7 +112,10 @@ class Placement:
             self._kept_names.setdefault(plugin.path, posixpath.basename(path))
 
     def _make_way_for_a_launcher(self, program: SharedObject) -> None:
-        """Plan to rename or move a command, so that a launcher can run the hook in its place."""
+        """Plan to rename or move a command, so that a launcher can take its place.
+
+        The launcher runs the import hook and then starts the command.
+        """
         name = self._context.naming.launched_name(program.file_name)
         if name != program.file_name:
             self.moved[program.path] = f"{program.directory}/{name}"
@@ -133,15 +136,15 @@ class Placement:
             self.scripts.append(binary)
 
     def keeps_install_name(self, library: SharedObject) -> bool:
-        """Does a library that the repair makes its users need by path keep its install name?
+        """Does a library that binaries will link to by path keep its own install name?
 
-        It does if it was given that treatment because it cannot be renamed. False for any library
-        that is not needed by path.
+        It does if a path is used because the library cannot be renamed. False for any library for
+        which `is_needed_by_path` is False.
         """
         return self.is_needed_by_path(library) and library.path in self._kept_sonames
 
     def is_needed_by_path(self, library: SharedObject) -> bool:
-        """Are the library's users changed to name it by a path, such as $ORIGIN/libfoo.so?
+        """Will the binaries that need the library name it by a path, like $ORIGIN/libfoo.so?
 
         That takes the place of a hashed file name, where the library must keep the one it has.
         """
@@ -150,12 +153,16 @@ class Placement:
     def is_moved(self, binary: SharedObject) -> bool:
         """Does the repair move or rename this binary of the package, or change how it is named?
 
-        This includes a library that keeps its path, and that its users are changed to name by path.
+        This includes a library that keeps its path, and that binaries are changed to link to by
+        path.
         """
         return binary.path in self.moved
 
     def final_path(self, binary: SharedObject) -> str:
-        """Return the path after the repair of a binary that is not a copy."""
+        """Return the path after the repair of a binary that is not being copied in.
+
+        For a duplicate that becomes a symlink, that is the symlink's target.
+        """
         return self.moved.get(binary.path) or self._merged.get(binary.path) or binary.path
 
     def path_of(self, library: SharedObject) -> str:
@@ -168,7 +175,7 @@ class Placement:
         return self.final_path(library)
 
     def prefer(self, copy: SharedObject, path: str) -> None:
-        """Choose `path` for a copy, instead of the usual folder of copies.
+        """Choose `path` for a copied library, instead of the usual folder such as pkg.libs.
 
         Do nothing if the package has a file there, or the path was chosen for another copy.
         """
@@ -179,8 +186,9 @@ class Placement:
     def copy_path(self, library: SharedObject, user: str) -> str:
         """Return where to copy a library, given the final path `user` of a binary that needs it.
 
-        That is the path chosen for it earlier, or else one in the package's folder of copies.
-        Raises UnfixableError if the copy must keep a file name that a different library has there.
+        That is the path chosen for it earlier, or else one in the folder for copied libraries, such
+        as pkg.libs. Raises UnfixableError if the copy must keep a file name that a different
+        library has there.
         """
         if library.path in self._preferred:
             return self._preferred[library.path]
@@ -199,7 +207,10 @@ class Placement:
         return f"{folder}/{self._hashed(library)}"
 
     def _claim(self, path: str, library: SharedObject) -> bool:
-        """Reserve a path for a copy. Return False if a member or a different copy has it."""
+        """Reserve a path for a copied library, and return whether the library may have it.
+
+        It may not if the package has a file there, or a different library reserved it first.
+        """
         first = self._taken.setdefault(self._context.naming.on_disk(path), library)
         return not self._is_member(path) and self._digest(first) == self._digest(library)
 
@@ -230,7 +241,7 @@ class Placement:
         return fingerprint
 
     def name_copies_for_this_project(self) -> None:
-        """Mix the project's name into the hash of every copy, so that no other wheel shares one.
+        """Mix the project's name into each copied library's hashed name, to make it unique.
 
         A relinker calls this when a copy goes into a folder that other wheels install into. If only
         some names changed, another wheel's copy could be loaded in place of one of the rest, and
@@ -242,8 +253,8 @@ class Placement:
     def is_in_a_shared_folder(self, path: str) -> bool:
         """Is the path in a folder that other wheels may install into, such as site-packages itself?
 
-        That is any folder of a wheel with no __init__.py in or above it, other than the wheel's
-        folder of copies. Uninstalling another wheel could remove a file there.
+        That is any folder of a wheel with no __init__.py in or above it, other than its folder for
+        copied libraries, such as pkg.libs. Uninstalling another wheel could remove a file there.
         """
         contents = self._contents
         if not contents.site_packages or is_under(path, self._context.copies_directory(True)):
@@ -257,11 +268,11 @@ class Placement:
         return self._hashed_names[library.path]
 
     def keep_name(self, copy: SharedObject, name: str) -> None:
-        """Give a copy the file name `name`, with no hash, unless a plain name is chosen already."""
+        """Give a copied library the unhashed file name `name`, unless it has one already."""
         self._kept_names.setdefault(copy.path, name)
 
     def keeps_name(self, library: SharedObject) -> bool:
-        """Does this copy keep a plain file name, with no hash?"""
+        """Will this library be copied in under a fixed file name, with no hash added?"""
         return library.path in self._kept_names
 
     def keeps_soname(self, library: SharedObject) -> bool:
@@ -269,12 +280,15 @@ class Placement:
         return self.keeps_name(library) or library.path in self._kept_sonames
 
     def private_soname(self, copy: SharedObject) -> str:
-        """Return the SONAME made up for a copy and written into its dlopen callers; "" if none."""
+        """Return a copied library's made-up SONAME, which its dlopen callers get; "" if none."""
         return self._private_sonames.get(copy.path, "")
 
 
 def _shipped_dependencies(graph: Graph) -> dict[SharedObject, list[tuple[str, SharedObject]]]:
-    """Map each binary to a (needed name, library) pair for each shipped library that it links."""
+    """Map each binary to (needed name, library) for each library that it links to directly.
+
+    Only libraries that will be in the repaired package are listed, and none opened with dlopen.
+    """
     below: dict[SharedObject, list[tuple[str, SharedObject]]] = {}
     for link in graph.links:
         if (library := link.intended) and library.shipped and not link.opened:
@@ -285,7 +299,7 @@ def _shipped_dependencies(graph: Graph) -> dict[SharedObject, list[tuple[str, Sh
 def _by_path_and_arch(
     mappings: Iterable[Mapping[SharedObject, Sequence[Overwrite]]],
 ) -> dict[str, dict[str, set[Overwrite]]]:
-    """Merge overwrites by the path of their file, and within that by the CPU of their image."""
+    """Merge the string overwrites of several binaries into {file's path: {CPU: overwrites}}."""
     merged: dict[str, dict[str, set[Overwrite]]] = {}
     for mapping in mappings:
         for binary, found in mapping.items():

@@ -1,4 +1,4 @@
-"""Decide which copies keep a plain file name or SONAME, because something opens them by it."""
+"""Decide which copied libraries keep their file name or SONAME, as something opens them by it."""
 
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +16,7 @@ from wheelfix.settings.libraries import LibraryRole
 
 
 class PlainNames:
-    """Decides which copies keep an unhashed file name or SONAME, and which get a private SONAME.
+    """Decides which copied libraries keep an unhashed file name or SONAME, or get a made-up one.
 
     It covers the copies that are opened with dlopen or named by --include. `file_names`, `sonames`
     and `private_sonames` are keyed by a copy's path on this machine.
@@ -56,10 +56,10 @@ class PlainNames:
                 self.file_names[copy.path] = name
 
     def _name_opened(self, copy: SharedObject, links: list[Link]) -> None:
-        """Decide how a copy stays findable by the dlopen calls in `links`.
+        """Decide how a copied library stays findable by the dlopen calls in `links`.
 
-        If the callers can be rewritten, it gets a private SONAME. If not, it keeps its SONAME
-        behind a forwarder, or failing that its file name.
+        If the callers can be rewritten, it gets a made-up SONAME. If not, a stub library under the
+        opened name forwards to it, or failing that it keeps that file name itself.
         """
         links = [link for link in links if not self._replaces_the_systems(link.name, copy)]
         if copy in self._redirected:
@@ -77,7 +77,7 @@ class PlainNames:
                 self.sonames.add(copy.path)
 
     def _make_private(self, copy: SharedObject, links: list[Link]) -> bool:
-        """Try to give a copy a made-up SONAME, and write that into its dlopen callers.
+        """Try to give a copied library a made-up SONAME, and write that into its dlopen callers.
 
         Return False, and change nothing, unless every dlopen call that may be for the copy can be
         rewritten. For example, a name that the package computes at run time cannot.
@@ -102,7 +102,7 @@ class PlainNames:
         return opens_only_constant_names(self._context)
 
     def _replaces_the_systems(self, name: str, copy: SharedObject) -> bool:
-        """Is this a linked copy that --include puts in place of a system library?
+        """Does --include bundle this library in place of the system's, and a binary link to it?
 
         Such a copy needs a hashed name. Under its plain one, the loader would reuse the system's
         library whenever that had been loaded first.
@@ -110,7 +110,7 @@ class PlainNames:
         return copy in self._linked and bool(self._context.include_replacing_system(name))
 
     def _may_really_open(self, link: Link) -> bool:
-        """Is there evidence, apart from --include, that the link's binary dlopens the library?
+        """Is there evidence, apart from --include, that `link.user` dlopens the library?
 
         There is if it has the name among its strings or filtees, or is one of the package's own.
         """
@@ -119,10 +119,11 @@ class PlainNames:
         return is_named or user.in_package or name in user.image.filtees
 
     def _can_be_private(self, copy: SharedObject, links: list[Link]) -> bool:
-        """Would dlopen and ctypes still find the copy if its SONAME were a made-up one?
+        """Would dlopen and ctypes still find the copied library if its SONAME were made up?
 
         It must be linked, and so loaded on import. Neither Python itself nor a ctypes call that no
-        hook redirects may ask for its plain name. Always False for a dlopen like musl's.
+        import hook redirects may ask for its original name. Always False where dlopen ignores the
+        caller's search paths, as musl's does.
         """
         context, name = self._context, links[0].name
         if not context.loader.dlopen_uses_callers_paths or copy not in self._loaded_on_import:
@@ -140,10 +141,11 @@ class PlainNames:
         return reachable(starts, lambda user: (each for _, each in self._below.get(user, ())))
 
     def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
-        """Can the copy get a hashed file name, with a forwarder under the name that is opened?
+        """Can the copied library get a hashed name, with a stub under the name that is opened?
 
-        If not, the copy itself keeps that name. A forwarder needs a dlopen that uses the caller's
-        search paths, and is only used for a copy that is also linked or that the hook redirects to.
+        If not, the library itself keeps that name. A stub needs a dlopen that uses the caller's
+        search paths. It serves only a library that is also linked, or that the import hook
+        redirects ctypes to, and not all of those: never a filtee, for example.
         """
         context = self._context
         if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:

@@ -1,4 +1,4 @@
-"""Turn the fixes of all the proposals into one plan."""
+"""Turn the fixes that come with the rules' findings into one plan for the repair."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,7 +69,7 @@ def make_plan(
 def _without_harmful_tidying(
     context: Context, plan: Plan, proposals: Sequence[Proposal]
 ) -> list[Proposal]:
-    """Return the proposals, less the fixes that would edit a signed file only to drop a path.
+    """Return the proposals, less the fixes that edit a signed file only to drop a search path.
 
     A search path that is no error does not justify voiding a signature or a FIPS checksum.
     """
@@ -94,9 +94,10 @@ def _without_harmful_tidying(
 
 
 def _without_optional_fixes(proposal: Proposal, refusal: UnfixableError) -> Proposal:
-    """Return a warning or note on the refused file with no fixes, and the refusal as its remedy.
+    """Strip the fixes from a warning or note on the file that `refusal` says cannot be edited.
 
-    An error, or a proposal for another file, is returned unchanged.
+    The refusal's text becomes its remedy. An error, or a proposal for another file, is returned
+    unchanged.
     """
     finding = proposal.finding
     if finding.file != refusal.file or finding.severity is Severity.ERROR or not proposal.fixes:
@@ -154,7 +155,10 @@ def _launchers(
 
 
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
-    """Yield a stub at the old path of each renamed library that may be opened by that path."""
+    """Yield a stub library at the old path of each renamed library that dlopen may ask for.
+
+    The stub loads the renamed library. Nothing is yielded on a system without stub libraries.
+    """
     if not drafts.context.system.supports_stub_libraries:
         return
     for library in drafts.placement.forwarded:
@@ -169,7 +173,7 @@ def _symlinks(contents: Contents, fixes: Sequence[Fix]) -> Iterator[Member]:
 
 
 def _with_metadata(context: Context, graph: Graph, fixes: Sequence[Fix], plan: Plan) -> Plan:
-    """Return the plan with the wanted tags, version, requirements and repair record."""
+    """Return the plan with the package's new tags, version, requirements and wheelfix.json."""
     contents = context.contents
     platforms = next((fix.platforms for fix in fixes if isinstance(fix, Retag)), None)
     revision = replace(plan.revision, platforms=platforms)

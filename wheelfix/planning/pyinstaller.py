@@ -49,7 +49,7 @@ def collector(contents: Contents) -> str:
 
 
 def pyinstaller_entry_point(contents: Contents) -> EntryPoint:
-    """Return the entry point through which PyInstaller finds the generated hooks."""
+    """Return the entry_points.txt entry by which PyInstaller finds the hook files made for it."""
     return EntryPoint(_GROUP, _NAME, f"{collector(contents)}:hook_dirs")
 
 

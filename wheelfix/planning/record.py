@@ -45,10 +45,10 @@ def wanted_record(
 
 
 def _with_unmet_needs(context: Context, graph: Graph, record: RepairRecord) -> RepairRecord:
-    """Return the record with `optional` set to the optional parts and the libraries they lack.
+    """Return the wheelfix.json record, updated with the needed libraries that were not found.
 
-    An optional part is a binary that the wheel works without. For a portable wheel, `unverified` is
-    also set, to the needed names that are expected from packages not at hand.
+    `optional` maps each binary that the wheel works without to the libraries that it lacks. For a
+    portable wheel, `unverified` lists the names that are expected from packages not at hand.
     """
     top, parts = f"{context.contents.site_packages}/", graph.optional_parts.items()
     optional = {entry.path.removeprefix(top): tuple(sorted(lacks)) for entry, lacks in parts}
@@ -59,7 +59,7 @@ def _with_unmet_needs(context: Context, graph: Graph, record: RepairRecord) -> R
 
 
 def _is_tied_to_this_site(context: Context, platforms: Sequence[str], written: set[str]) -> bool:
-    """Is the wheel repaired for this machine, with a tag such as linux_* or an absolute path?
+    """Is the wheel repaired for this machine, with a linux_* tag or an absolute search path?
 
     `written` holds the search paths of its binaries, before and after their edits.
     """
@@ -79,7 +79,7 @@ def _libraries_left_outside(context: Context, graph: Graph) -> Iterator[tuple[st
 
 
 def _must_be_recorded(context: Context, link: Link) -> bool:
-    """Is the link's library outside the package, and visible only through this run's options?
+    """Is the needed library outside the package, and visible only through this run's options?
 
     Examples are a library of a --with wheel, and one in an --add-rpath directory.
     """

@@ -16,7 +16,10 @@ class Relinker(ABC):
 
     @abstractmethod
     def relink(self, drafts: Drafts) -> Plan:
-        """Return a plan with one edit for each drafted file. Raises UnfixableError."""
+        """Return a plan with the edits that make the changes in `drafts`, file by file.
+
+        Raises UnfixableError if a change cannot be made, as when a header has no room for it.
+        """
 
     def empty_library(self, context: Context, like: Image, linkage: Linkage) -> bytes:
         """Return the bytes of a stub library with this linkage, for the same CPU as `like`.

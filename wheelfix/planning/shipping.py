@@ -1,4 +1,4 @@
-"""Plan the files that go with plugins, data and preloaded libraries: copies, stubs and hooks."""
+"""Plan the copied files, stub libraries and import hooks for plugins, data and ctypes calls."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,9 +21,10 @@ from wheelfix.planning.stub_libraries import empty_library, forwarder, stub_for
 def shipped_files(
     drafts: Drafts, fixes: Sequence[Fix], systems_hooks: Mapping[str, Hook]
 ) -> Iterator[GeneratedFile]:
-    """Yield the data files, stub libraries and hooked source files that the fixes add or edit.
+    """Yield the data files, stub libraries and import hook files that the fixes add or edit.
 
-    `systems_hooks` has the relinker's own hooks, such as Windows DLL folders, by source path.
+    `systems_hooks` maps a Python file's path to the import hook that the relinker wants there, such
+    as one that adds DLL folders on Windows.
     """
     context, hooks = drafts.context, dict(systems_hooks)
     renames: dict[str, dict[str, str]] = {}
@@ -56,9 +57,10 @@ def shipped_files(
 
 
 def with_overwrites(contents: Contents, placement: Placement, edit: Edit) -> Edit:
-    """Return the edit with the strings to overwrite: private variable and library names.
+    """Return the edit, extended to overwrite library and environment variable names in strings.
 
-    Variables are not renamed in a binary for which no import hook can set them.
+    The new names are private to this wheel. Variables are not renamed in a binary for which no
+    import hook can set them.
     """
     by_arch = placement.overwrites.get(edit.source.path, {})
     found = [each for arch in edit.wanted for each in by_arch.get(arch, ())]
@@ -68,7 +70,10 @@ def with_overwrites(contents: Contents, placement: Placement, edit: Edit) -> Edi
 
 
 def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Iterator[str]:
-    """Yield the .pyc members of the edited source files, which Python might use unchecked."""
+    """Yield the names of the package's .pyc files whose sources are edited in `files`.
+
+    A repair removes them, since Python might use them without checking the source.
+    """
     for file in files:
         folder, name = posixpath.split(file.member.path)
         if file.amends and name.endswith(".py"):
@@ -77,7 +82,7 @@ def outdated_bytecode(contents: Contents, files: Sequence[GeneratedFile]) -> Ite
 
 
 def _setting_hook(shipment: Shipment) -> Hook:
-    """Return the import hook that points an environment variable at a shipment's files.
+    """Return the import hook that points an environment variable at bundled plugins or data.
 
     The hook also gets the name stems of the libraries that read the variable. It uses them to
     ignore a value that another package has set for its own copy of such a library.
@@ -90,7 +95,10 @@ def _setting_hook(shipment: Shipment) -> Hook:
 
 
 def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]:
-    """Yield a shipment's data files, and a forwarder for each further name of a plugin."""
+    """Yield the data files to copy in, and a stub library for each further name of a plugin.
+
+    Such a stub stands in for a symlink. There are none on a system without stub libraries.
+    """
     contents = drafts.context.contents
     for path, source in fix.shipment.data.items():
         mode = 0o755 if Path(source).stat().st_mode & 0o100 else 0o644
@@ -104,7 +112,7 @@ def _data_and_aliases(drafts: Drafts, fix: ShipFiles) -> Iterator[GeneratedFile]
 
 
 def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
-    """Return the hook that gives a library to the package's own ctypes and cffi calls."""
+    """Return the import hook that sends the package's ctypes and cffi calls to its library."""
     context, library = drafts.context, fix.library.binary
     names = {fix.name, posixpath.basename(fix.library.path), library.image.linkage.name or fix.name}
     # The hook falls back on the preloader stub, which still leads to the library after a later
@@ -115,10 +123,10 @@ def _redirect_hook(drafts: Drafts, fix: Redirect) -> Hook:
 
 
 def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
-    """Yield the stubs for a library that the hook gives to ctypes; none if the system has none.
+    """Yield the stub libraries for a library that the import hook redirects ctypes calls to.
 
-    One is the preloader, which the hook loads. If the copy's name is hashed, a second stub has the
-    plain name and forwards to it.
+    The hook loads one of them, which loads the library. If the library is copied in under a hashed
+    name, a second stub has its original name. A system without stub libraries gets neither.
     """
     context, library = drafts.context, fix.library.binary
     if not context.system.supports_stub_libraries:
@@ -131,7 +139,7 @@ def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
 
 
 def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
-    """Yield the stubs that the hook loads so that a later dlopen of `fix.name` finds the library.
+    """Yield the stub libraries that the import hook loads so that dlopen finds `fix.name`.
 
     The loader knows a library by a name only once it has been needed by that name, and not by its
     path. So the hook loads a stub that needs it.

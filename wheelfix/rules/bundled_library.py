@@ -1,4 +1,4 @@
-"""Bundled libraries that the site's own can replace, or that have been rebuilt since."""
+"""Bundled libraries that this machine's own can replace, or that have been rebuilt since."""
 
 from collections.abc import Iterator
 
@@ -27,9 +27,9 @@ RULE = Rule(
 
 @RULE.check_each(topics.EARLIER_REPAIR)
 def outdated_copies(context: Context, _: None) -> Iterator[Proposal]:
-    """Report the copies of an earlier repair whose originals were rebuilt or cannot be found.
+    """Report libraries bundled by an earlier repair whose originals were rebuilt or are not found.
 
-    A wheel with no folder of copies and no SBOM is skipped at once.
+    A wheel with no folder such as pkg.libs and no SBOM is skipped at once.
     """
     contents = context.contents
     if not context.target or not context.copies_libraries or not contents.read_member:
@@ -56,7 +56,7 @@ def outdated_copies(context: Context, _: None) -> Iterator[Proposal]:
 
 @RULE.check(topics.SITE)
 def swapped_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Propose to remove each bundled library that --use-system swaps for the site's.
+    """Propose to remove each bundled library that --use-system swaps for this machine's.
 
     A library that only the swapped ones need is removed too. A swap that would lose a symbol or a
     version is not proposed: undefined-symbol or symbol-version reports it.
@@ -75,7 +75,7 @@ def swapped_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _loses_nothing(graph: Graph, swap: Swap) -> bool:
-    """Does the site's library have each symbol and version that is taken from the bundled one?"""
+    """Does this machine's library have each symbol and version taken from the bundled one?"""
     return not any(
         swap.lost_symbols(graph, link) or link.lacking_versions(swap.site) for link in swap.links
     )

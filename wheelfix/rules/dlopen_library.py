@@ -54,7 +54,11 @@ RULE = Rule(
 
 @RULE.check(topics.DLOPEN)
 def opened_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each library that a shipped binary opens by name, and may not find once installed."""
+    """Report each library that a binary opens with dlopen, and may not find once installed.
+
+    The package's binaries and the copied libraries are checked. A name for which no library was
+    found anywhere is left to `unshipped_names`.
+    """
     linked = {(link.user, link.name) for link in graph.links if not link.opened}
     linked_names = {name for _, name in linked}
     for link in graph.shipped_links:
@@ -75,7 +79,7 @@ def _opened_library(
     """Yield the finding, if any, on a library that one binary dlopens and may not find.
 
     `is_loaded` says that the binary also links to the library, or is that library. `loses_its_name`
-    says that the copy gets a hashed name, so dlopen will not find it.
+    says that the library is copied in under a hashed name, so dlopen will not find it.
     """
     if context.loader.dlopen_uses_callers_paths:
         if link.route.fails or link.route is Route.INHERITED:
@@ -91,7 +95,10 @@ def _opened_library(
 
 
 def _must_be_hashed(context: Context, link: Link) -> bool:
-    """Must the copy get a hashed name, because Python itself uses a library of its plain name?"""
+    """Must the copied library get a hashed name, since Python uses a library of the same name?
+
+    False if --include names it.
+    """
     is_pythons = context.has_role(link.name, LibraryRole.USED_BY_PYTHON)
     return is_pythons and link.leads_to(Location.COPY) and link.name not in context.options.include
 
@@ -151,7 +158,10 @@ def _beyond_any_search_path(context: Context, link: Link) -> Proposal:
 
 @RULE.check(topics.DLOPEN)
 def included_libraries(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each library of --include that is not in the package yet."""
+    """Report each library of --include that is not in the package yet.
+
+    One that cannot be found at all is left to missing-library.
+    """
     for name, found in graph.included.items():
         if found is None:
             continue
@@ -192,7 +202,7 @@ def included_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DLOPEN)
 def preloaded_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of each library of the wheel that an existing hook preloads under its plain name.
+    """Warn of each library that an existing import hook preloads for ctypes under its usual name.
 
     Any other package in the process that asks for that name then gets the same library.
     """
@@ -204,7 +214,7 @@ def _shared_name(context: Context, graph: Graph, opening: Opening) -> Proposal:
     """Warn that a ctypes or cffi call gets its library by a plain name, preloaded process-wide.
 
     Another package's library of that name may be loaded instead, or be displaced by this one. Where
-    the hook can redirect the call instead, the warning carries that fix.
+    the import hook can redirect the call instead, the warning carries that fix.
     """
     source, name, _ = opening
     problem = f"opens {name} by a name that it shares with every other package in the process"
@@ -252,7 +262,7 @@ def _added_for_python(context: Context, calls: list[AddedCall]) -> Iterator[Prop
 
 @RULE.check(topics.DLOPEN)
 def linked_from_the_site_for_python(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note a site library that ctypes or cffi finds only after a linking module has loaded it.
+    """Note a library of this machine that ctypes or cffi finds only after a module has loaded it.
 
     A package may probe for a back end's library before it imports the module that links it.
     """
@@ -293,14 +303,17 @@ def literal_paths(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.OUTSIDE_NEEDS)
 def opened_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report an outside library that dlopens another which is on none of its search paths."""
+    """Report a library outside the package that dlopens one on none of its search paths."""
     if link.opened and (need := unmet_need(context, link)):
         yield RULE.found(need.severity, link.user, need.problem, need.remedy, subject=link.name)
 
 
 @RULE.check(topics.LEFT_OUTSIDE)
 def unshipped_names(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the library names among the binaries' strings that lead to no shipped file."""
+    """Report library names in binaries' strings that the repaired package has no file for.
+
+    A binary may pass such a name to dlopen. Libraries that it links to are left out.
+    """
     accounted_for: set[tuple[SharedObject, str]] = set()
     for link in graph.shipped_links:
         if link.opened or not context.has_role(link.name, LibraryRole.DESKTOP):

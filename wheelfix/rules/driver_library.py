@@ -28,7 +28,7 @@ RULE = Rule(
 
 @RULE.check_each(topics.SEARCH_PATHS)
 def stub_directory(context: Context, search_path: SearchPath) -> Iterator[Proposal]:
-    """Report a search path into a directory of link-time driver stubs."""
+    """Report a search path into a directory of link-time GPU driver stubs, such as CUDA's."""
     binary, entry = search_path
     if is_stub_directory(entry):
         problem = f"searches {entry}, whose link-time stubs would hide the real driver"
@@ -37,7 +37,7 @@ def stub_directory(context: Context, search_path: SearchPath) -> Iterator[Propos
 
 @RULE.check(topics.SAME_NAMES)
 def in_the_package(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a driver library, or a link-time stub of one, that the package holds."""
+    """Report a GPU driver library, or a link-time stub of one, that the package holds."""
     used = {link.library for link in graph.shipped_links}
     for binary in context.files.own:
         names = (binary.file_name, binary.image.linkage.name or "")
@@ -56,7 +56,7 @@ def in_the_package(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.SAME_NAMES)
 def stubs_on_the_site(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a link-time stub on this machine that a binary finds before the real driver."""
+    """Report a link-time stub on this machine that a binary finds before the real GPU driver."""
     for link in graph.shipped_links:
         library = link.library
         if not library or library.location is not Location.SITE:

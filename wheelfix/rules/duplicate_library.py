@@ -25,7 +25,11 @@ RULE = Rule(
 
 @RULE.check(topics.SAME_NAMES)
 def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each set of libraries in the package that have identical bytes."""
+    """Report each set of libraries in the package that have identical bytes.
+
+    Hard links are left out, as are copies in different projects, and on Windows copies of one name
+    in several folders.
+    """
     if context.traits.libraries_are_public and not context.loader.has_search_paths:
         # Windows has no symlinks to offer, and other packages may link to each of the names.
         return
@@ -40,7 +44,7 @@ def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _unlisted_project(context: Context, member: Member) -> str:
-    """Return the member's top folder in site-packages, to stand for its project.
+    """Return the file's top folder in site-packages, to stand for its project.
 
     Copies in different projects are no fault. Return "" outside site-packages, and for an archive
     or an installed package, which is one project.

@@ -43,7 +43,7 @@ RULE = Rule(
 
 @RULE.check_each(topics.NEEDS)
 def link_to_python(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report a link to libpython, which many installations of Python do not have."""
+    """Report a binary that links to libpython, which many installations of Python lack."""
     if link.route is not Route.PYTHON:
         return
     problem = f"links to {link.name}, which many Python installations do not have"
@@ -93,16 +93,20 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
 
 
 def _fails_without_it(context: Context, link: Link) -> bool:
-    """Would the package fail on a machine that lacks the link's library?
+    """Would the package fail on a machine that lacks the library that `link` needs?
 
-    Not if the link is weak, only an optional part has it, or the loader falls back on the system's.
+    Not if it is weakly linked, if only a binary that the package works without needs it, or if the
+    loader falls back on the system's library.
     """
     loads_anyway = link.weak or context.platform.falls_back(link)
     return not loads_anyway and not link.optional
 
 
 def _loads_in_this_environment(context: Context, link: Link) -> bool:
-    """Is the package already installed on this machine, whose system library meets the need?"""
+    """Is the package checked where it is installed, and the needed library on the system there?
+
+    False for a conda package that --package names, which must declare what it needs.
+    """
     return context.traits.is_in_use and context.is_met_by_the_system(link)
 
 
@@ -148,7 +152,10 @@ def unreadable_library_skipped(context: Context, link: Link) -> Iterator[Proposa
 
 @RULE.check_each(topics.NEEDS)
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
-    """Warn of a site library that a binary finds only by another's search path or earlier load."""
+    """Warn of a library of this machine that a binary finds only thanks to another binary.
+
+    For example, it inherits the other's search path, or the other has loaded the library first.
+    """
     if link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
         yield RULE.warning(link.user, problem, ADDS_A_PATH, *fixes, subject=link.name)
@@ -156,9 +163,10 @@ def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.OUTSIDE_NEEDS)
 def search_path_to_inherit(context: Context, link: Link) -> Iterator[Proposal]:
-    """Propose a search path on a shipped binary, for an outside library that it loads to inherit.
+    """Propose a search path on a binary of the package, for an outside library to inherit.
 
-    The outside library cannot find one of its own dependencies, and a repair cannot edit it.
+    The binary loads that library, which cannot find one of its own dependencies and which a repair
+    cannot edit.
     """
     need = unmet_need(context, link)
     if need and need.ancestor:
@@ -243,7 +251,7 @@ def not_on_a_slim_image(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.FILES)
 def copies_from_elsewhere(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each library or data file that would be copied from outside --only-from."""
+    """Report each library or data file to be copied from outside the --only-from directories."""
     if not context.options.only_from:
         return
     copies = {copy.label: copy.path for copy in graph.copies}

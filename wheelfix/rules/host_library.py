@@ -1,4 +1,4 @@
-"""Libraries that cannot work as copies."""
+"""Libraries that cannot work when copied into a package, such as MPI."""
 
 import posixpath
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ RULE = Rule(
 
 
 def is_left_unasked(context: Context, link: Link) -> bool:
-    """Is the library left out only because it cannot work as a copy, as MPI cannot?
+    """Is the needed library left out only because it cannot work when bundled, as MPI cannot?
 
     False if --exclude, an earlier repair or the recipe excludes it too.
     """
@@ -38,7 +38,10 @@ def is_left_unasked(context: Context, link: Link) -> bool:
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
 def left_to_the_host(context: Context, link: Link) -> Iterator[Proposal]:
-    """Warn of a needed library that cannot work as a copy, and that users must install."""
+    """Warn of a needed library, such as MPI, that cannot be bundled and that users must install.
+
+    There is no warning if it is excluded on purpose, as by --exclude.
+    """
     if not is_left_unasked(context, link):
         return
     name = posixpath.basename(link.name)

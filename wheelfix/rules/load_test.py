@@ -31,7 +31,10 @@ _MOST_NAMED = 6
 
 @RULE.check_each(topics.TEST)
 def entry_points(context: Context, tested: Tested) -> Iterator[Proposal]:
-    """Report the entry points that failed to load, loaded the wrong files, or went untried."""
+    """Report the binaries that --test could not load, saw load the wrong files, or did not try.
+
+    A failure that proves no fault, such as a plugin's without its host program, is only a note.
+    """
     observed = tested.observed
     for load in observed.loads:
         if load.complaint and (reason := _why_inconclusive(context, tested, load)):
@@ -74,7 +77,7 @@ def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
 
 
 def _may_need_an_extra(context: Context, load: Load, group: LoadGroup) -> bool:
-    """Did the load fail for want of another package's library, which an extra might install?
+    """Did the --test load fail for want of another package's library that an extra may install?
 
     Extras are the optional requirements of a wheel, as in `pip install pkg[gpu]`.
     """
@@ -84,9 +87,9 @@ def _may_need_an_extra(context: Context, load: Load, group: LoadGroup) -> bool:
 
 
 def _need_met_by_a_launcher(context: Context, load: Load, group: LoadGroup) -> Link | None:
-    """Return the link that failed in --test if a host program always loads its library first.
+    """Return the dependency that failed in --test, if a host program always loads it first.
 
-    For example, the Java launcher loads libjvm. Return None if there is no such link.
+    For example, the Java launcher loads libjvm. Return None if there is no such dependency.
     """
     links = (link for each in group.chain for link in each.links)
     failed = (link for link in links if link.route.fails and link.name in load.complaint)
@@ -94,16 +97,16 @@ def _need_met_by_a_launcher(context: Context, load: Load, group: LoadGroup) -> L
 
 
 def _needs_preloading(load: Load, group: LoadGroup) -> bool:
-    """Is the entry point a malloc replacement that failed for lack of static TLS?"""
+    """Is the library that --test loaded a malloc replacement that failed for lack of static TLS?"""
     if not load.entry.is_library or "malloc" not in load.entry.image.exports:
         return False
     return not group.opener and "TLS" in load.complaint
 
 
 def _is_optional_and_incomplete(group: LoadGroup, known: list[Finding]) -> bool:
-    """Is the group loaded only by dlopen, and lacking a library that the rules call no error?
+    """Are the group's binaries loaded only by dlopen, and lacking a library, with no error?
 
-    `known` holds the static checks' findings on the group's files.
+    `known` holds the static checks' findings on those binaries. Any error there gives False.
     """
     if not group.opener or any(found.severity is Severity.ERROR for found in known):
         return False
@@ -111,7 +114,7 @@ def _is_optional_and_incomplete(group: LoadGroup, known: list[Finding]) -> bool:
 
 
 def _needs_a_host(context: Context, load: Load, known: list[Finding]) -> bool:
-    """Is the entry point a plugin that failed for symbols which its host program would define?"""
+    """Did --test fail to load a plugin for want of symbols that its host program would define?"""
     is_plugin = load.entry.is_library
     if not is_plugin or not re.search("undefined symbol|symbol not found", load.complaint):
         return False
@@ -133,7 +136,7 @@ def command(context: Context, tested: Tested) -> Iterator[Proposal]:
 
 
 def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]:
-    """Return (text, remedy) on the files that a failed test missed and this machine has.
+    """Return (text, remedy) on files that a failed --test did not find, and this machine has.
 
     The text is a sentence to append to the problem, and is "" if there are no such files.
     """
@@ -157,7 +160,7 @@ def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]
 
 @RULE.check_each(topics.TEST)
 def summary(context: Context, tested: Tested) -> Iterator[Proposal]:
-    """Note how many entry points --test loaded, and each caveat on what it could not check."""
+    """Note how many binaries --test loaded, and each caveat on what it could not check."""
     observed = tested.observed
     loaded = sum(not load.complaint and not load.lacking for load in observed.loads)
     passed = (

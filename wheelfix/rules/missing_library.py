@@ -58,7 +58,11 @@ _WITHOUT_SEARCH_PATHS = {
 
 @RULE.check_each(topics.NEEDS)
 def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report a needed library that is neither in the package nor in any searched directory."""
+    """Report a needed library that is neither in the package nor in any searched directory.
+
+    Other checks report one that is there for another CPU, or that only a binary which the package
+    works without needs.
+    """
     if link.route is not Route.MISSING or link.unfit or link.optional:
         return
     problem = f"needs {link.name}, which is nowhere to be found"
@@ -74,7 +78,7 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
 
 @RULE.check(topics.NEEDS)
 def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary that the wheel works without, and that lacks a library at this site.
+    """Report each binary that the wheel works without, and that lacks a library on this machine.
 
     It is a warning, or a note if wheelfix.json already lists those libraries as lacking.
     """
@@ -95,7 +99,7 @@ def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
 def unparsed_sources(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Note each Python file that could not be parsed to see if the wheel works without a binary.
 
-    That binary is then treated as required, and not as an optional part.
+    That binary is then treated as required, so a library that it lacks is an error.
     """
     for file, needed in graph.unread_sources.items():
         problem = f"could not be parsed, so it is taken to need {needed}"
@@ -133,7 +137,7 @@ def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Propo
 
 @RULE.check(topics.SITE)
 def nothing_to_swap_for(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a bundled library that --use-system chose, and that the site has no build of."""
+    """Report a bundled library that --use-system names, and that this machine has no build of."""
     if not context.options.use_system:
         return
     for bundled in kept_libraries(context, graph):

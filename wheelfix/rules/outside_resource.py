@@ -1,4 +1,4 @@
-"""Plugins and data that a copied library takes from the build machine, and the hook for them."""
+"""Plugins and data that a copied library takes from the build machine, and their import hook."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ RULE = Rule(
 
 @RULE.check(topics.RESOURCES)
 def left_behind(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the plugins or data that a copied library needs, and that the repair does not ship."""
+    """Report the plugins or data that a copied library needs, and that the repair leaves out."""
     for left in graph.resources.left:
         if left.own:
             problem = f"needs data, and the wheel has its own: {left.own}"
@@ -91,7 +91,8 @@ def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
     """Return the error that plugins or data are not in the wheel, with `fixes` attached.
 
-    If there are no files to ship, return the warning that a hook sets a public variable instead.
+    If there are no files to ship, return the warning that an import hook sets the library's
+    environment variable for the whole process instead.
     """
     variable = shipment.setting.variables[0]
     if not shipment.places:
@@ -107,7 +108,7 @@ def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
 
 
 def _for_the_whole_process(variable: str, remedy: str, *fixes: Fix) -> Proposal:
-    """Warn that an import hook sets a variable, such as PROJ_DATA, under its real name.
+    """Warn that an import hook sets an environment variable, such as PROJ_DATA, unrenamed.
 
     Other copies of the library, in the process and its children, then get this wheel's files.
     """
@@ -127,7 +128,7 @@ def _public_advice(variable: str) -> str:
 
 
 def _poorly_hooked(setting: Setting, sites: Sites) -> Iterator[Proposal]:
-    """Warn of the binaries for which no import of the package sets the setting's variable.
+    """Warn of the binaries that may load before an import hook sets their environment variable.
 
     A module with no __init__.py above it relies on a .pth file, and a program gets no hook at all.
     """
@@ -146,10 +147,10 @@ def _poorly_hooked(setting: Setting, sites: Sites) -> Iterator[Proposal]:
 
 @RULE.check(topics.RESOURCES)
 def variable_cannot_be_renamed(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report plugins or data that no hook can point to, as their variable cannot be made private.
+    """Report plugins or data for which the library's environment variable cannot be renamed.
 
-    To rename the variable, a repair needs a string with its name that it can overwrite in the
-    library.
+    The import hook sets the variable under a name private to this wheel. For that, a repair needs a
+    string with the variable's name that it can overwrite in the library.
     """
     for variable, places, library, requested in graph.resources.unshippable:
         problem = f"cannot be led to {listing(places)}, since "
@@ -204,7 +205,10 @@ def hooks(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.RESOURCES)
 def public_variables(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a variable that a hook sets under its public name, or that another wheel sets too."""
+    """Report an environment variable that an import hook sets unrenamed, or another wheel sets.
+
+    Either way, another copy of the library may get this wheel's plugins or data.
+    """
     planned = [each.setting for each in graph.resources.shipments if each.setting.private]
     settings = {each.variables: each for each in (*context.contents.settings(), *planned)}
     for setting in settings.values():
@@ -231,17 +235,17 @@ def _holds(context: Context, path: str) -> bool:
 
 
 def _sets_too(other: Contents, setting: Setting) -> bool:
-    """Does another wheel's hook set one of this setting's private variables?"""
+    """Does the other wheel's import hook set an environment variable in `setting.private`?"""
     theirs = {name for each in other.settings() for name in each.private or each.variables}
     return not theirs.isdisjoint(setting.private)
 
 
 @RULE.check(topics.SITE)
 def data_of_a_swapped_library(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn where the hook would lead the site's library to the data of the bundled one it replaces.
+    """Warn where the library that --use-system swaps in would read the bundled one's data.
 
-    That happens if the hook sets the variable under its public name, or if the wheel's Python code
-    reads the private one and so may pass its value to the library.
+    That happens if the import hook sets the library's environment variable under its usual name, or
+    if the wheel's Python code reads the renamed variable and so may pass its value to the library.
     """
     settings = {setting.variables: setting for setting in context.contents.settings()}
     for library in graph.dropped:
@@ -255,7 +259,7 @@ def data_of_a_swapped_library(context: Context, graph: Graph) -> Iterator[Propos
 
 
 def _is_read_by_python(contents: Contents, setting: Setting) -> bool:
-    """Does the wheel's Python source read one of the setting's private variables?"""
+    """Does the wheel's Python source read an environment variable in `setting.private`?"""
     from wheelfix.archives.wheel.python_variables import Usage, usage_of
 
     read = contents.read_member

@@ -48,7 +48,11 @@ def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def unread(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note what was skipped in an input directory: nested environments, caches and symlinks."""
+    """Note what was skipped in an input directory: nested environments, caches and symlinks.
+
+    A symlink to a binary that is loaded, and so was checked, is left out, as is one into a cache
+    that is gone.
+    """
     if not context.contents.unread:
         return
     loaded = {binary.path for binary in graph.binaries}
@@ -76,7 +80,10 @@ def packages_among_binaries(context: Context, graph: Graph) -> Iterator[Proposal
 
 @RULE.check(topics.PACKAGE)
 def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a wheel that has a platform tag and holds no binary."""
+    """Report a wheel that has a platform tag and holds no binary.
+
+    --allow-pure-python-wheel and --include both switch the check off.
+    """
     is_tagged = context.target and context.traits.has_tags
     may_be_pure = context.options.allow_pure_python_wheel or context.options.include
     if is_tagged and not may_be_pure and not _binaries(context):
@@ -87,7 +94,7 @@ def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _binaries(context: Context) -> list[str]:
-    """Return the member names of the package's binaries, less Windows files on another system.
+    """Return the names of the package's binary files, less Windows files on another system.
 
     For a package with no target, only Windows programs are left out, such as pip's launchers.
     """

@@ -63,19 +63,20 @@ def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]
 
 
 def _may_be_in_another_wheel(group: LoadGroup, symbol: str) -> bool:
-    """Is the symbol in no Python's C API, while the group needs a library that is not at hand?
+    """Is the symbol in no Python's C API, while a binary of `group` needs an unavailable library?
 
-    That library may define it: a binding's support library has names that start with Py too.
+    That library, as of a required wheel that is not at hand, may define it: a binding's support
+    library has names that start with Py too.
     """
     unread = (k.leads_to(Location.PROMISED) or k.route is Route.UNVERIFIED for k in group.links)
     return symbol not in python_api_symbols() and any(unread)
 
 
 def _suspects(user: SharedObject, pythons: Pythons) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Yield (symbol, Pythons that lack it) for a binary's C API imports that may not resolve.
+    """Yield (symbol, Pythons that lack it) for the C API symbols in `user` that may not resolve.
 
-    These are missing from one of `pythons`, or are outside the stable ABI where that is promised.
-    The tuple is empty if every Python has the symbol.
+    These are missing from one of `pythons`, or are outside the stable ABI under an abi3 tag. The
+    tuple is empty if every Python has the symbol.
     """
     listed = python_api_symbols()
     for symbol in user.image.c_names_from_anywhere():
@@ -93,8 +94,8 @@ def _availability(
 ) -> tuple[tuple[str, ...], bool]:
     """Return (the versions in `admitted` that lack a symbol, whether it is outside the stable ABI).
 
-    `entry` is the symbol's line in the C API list. `stable` is the Python version whose stable ABI
-    is promised; if it is empty, the second value is False.
+    `entry` is the symbol's line in the C API list. `stable` is the Python version of the abi3 tag;
+    if it is empty, the second value is False.
     """
     known = symbol_fields(entry)
     lacking = known.get("", "").split(",")

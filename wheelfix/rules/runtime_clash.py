@@ -36,7 +36,7 @@ RULE = Rule(
 class _Instance(NamedTuple):
     """One library of a kind that a process must have only once, such as an OpenMP runtime.
 
-    `link` is the first link that loads the library.
+    `link` is the first dependency that loads the library.
     """
 
     link: Link
@@ -54,7 +54,7 @@ class _Instance(NamedTuple):
 
 
 def _instances(context: Context, links: Iterable[Link]) -> dict[str, list[_Instance]]:
-    """Map each kind of runtime, such as OpenMP, to the distinct libraries that the links load."""
+    """Map each kind of runtime, such as OpenMP, to its distinct libraries that `links` load."""
     distinct: list[_Instance] = []
     taken: set[str] = set()
     families: dict[str, Family | None] = {}
@@ -71,7 +71,7 @@ def _instances(context: Context, links: Iterable[Link]) -> dict[str, list[_Insta
 
 
 def _identities(context: Context, link: Link) -> frozenset[str]:
-    """Return the paths and names by which the loader knows a link's library; none if unknown."""
+    """Return the paths and names by which the loader knows a needed library; none if unknown."""
     if not (library := link.library):
         return frozenset([link.name] if link.route in (Route.SYSTEM, Route.EXCLUDED) else [])
     if library.is_copy:

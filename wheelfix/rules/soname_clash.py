@@ -56,7 +56,7 @@ _REPAIR_ITS_WHEEL = "Repair its wheel, which gives the library a name of its own
 
 
 class _Clash(NamedTuple):
-    """A link, the library that it should get, and another that may take the name first."""
+    """A dependency, the library that should meet it, and another that may take the name first."""
 
     link: Link
     intended: SharedObject
@@ -66,7 +66,7 @@ class _Clash(NamedTuple):
 
 @RULE.check(topics.SITE)
 def bundled_beside_the_sites(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of a bundled library that is loaded together with the site's build of it."""
+    """Warn of a bundled library that is loaded together with this machine's build of it."""
     for bundled in kept_libraries(context, graph):
         if bundled.beside and not bundled.was_chosen:
             problem = f"is loaded beside the site's {bundled.beside}, and their symbols will mix"
@@ -126,7 +126,7 @@ def _is_one_library(intended: SharedObject, other: SharedObject) -> bool:
 
 
 def _within_one_import(graph: Graph) -> Iterator[_Clash]:
-    """Yield the links whose library is always hidden by another that took its name earlier."""
+    """Yield a clash for each needed library that another, loaded earlier, always hides by name."""
     for link in graph.shipped_links:
         if link.shadowed and link.library:
             yield _Clash(link, link.shadowed, link.library, always_loses=True)
@@ -135,7 +135,7 @@ def _within_one_import(graph: Graph) -> Iterator[_Clash]:
 def _between_imports(
     context: Context, graph: Graph
 ) -> Iterator[tuple[Link, SharedObject, list[SharedObject]]]:
-    """Yield (link, its library, each build loaded under that name) for the extension modules.
+    """Yield (dependency, its library, all builds loaded under that name) for extension modules.
 
     A package's extension modules share one process, so any of those builds may be loaded first.
     """
@@ -172,7 +172,7 @@ def _one_of_each_build(context: Context, libraries: Iterable[SharedObject]) -> l
 
 
 def _imports(graph: Graph) -> list[LoadGroup]:
-    """Return the load groups that start from the import of an extension module."""
+    """Return, for each extension module, the groups of binaries that importing it loads."""
     return [group for group in graph.groups if group.root.is_module]
 
 
@@ -277,7 +277,7 @@ def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Propo
 
 @RULE.check_each(topics.NEEDS)
 def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report a need that several different libraries of the package could meet.
+    """Report a needed library of which the package holds several different builds.
 
     No search path leads to any of them, so a repair can only guess the nearest. Two that are
     equally near may make this an error.
@@ -305,7 +305,7 @@ def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
 
 
 def _different_builds(lookup: Lookup, link: Link) -> list[Loaded]:
-    """Return the shipped library of the needed name nearest to its user, then other builds of it.
+    """Return the package's library of the needed name nearest to `link.user`, then other builds.
 
     Fewer than two results mean that there is nothing to choose between.
     """
@@ -324,7 +324,7 @@ def same_name_as_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Warn where a binary needs a newer build of a library than the one Python may have loaded.
 
     For example, `import ssl` loads the system's libssl, and the loader then reuses that in place of
-    the site's newer one.
+    a newer one elsewhere on this machine. Only a package that is to run here is checked.
     """
     if not context.sees_this_machine:
         return
@@ -342,7 +342,11 @@ def same_name_as_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.SAME_NAMES)
 def other_builds(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn where the package and this machine hold different builds of a needed library."""
+    """Warn where the package and this machine hold different builds of a needed library.
+
+    Only a library that the binary does not find by itself is checked, since a repair must then
+    choose one.
+    """
     if not context.copies_libraries:
         return
     for link in graph.shipped_links:
@@ -371,7 +375,7 @@ def _other_build(context: Context, link: Link, given: SharedObject) -> SharedObj
 
 @RULE.check(topics.SAME_NAMES)
 def second_instances(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn where an outside library loads the original of a library that is copied in."""
+    """Warn where a library outside the package loads the original of one that is copied in."""
     copied = {link.name for link in graph.links if link.leads_to(Location.COPY)}
     for link in graph.links:
         if link.name in copied and link.user.location is Location.SITE:

@@ -40,7 +40,7 @@ def stale_entries(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def refused_uploads(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a zip layout or a member name that PyPI refuses."""
+    """Report a zip layout that PyPI refuses, or a file name with a control character."""
     contents = context.contents
     if contents.layout_fault:
         problem = f"is a zip file that {contents.layout_fault}, which PyPI refuses"

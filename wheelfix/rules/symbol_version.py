@@ -26,7 +26,7 @@ RULE = Rule(
 
 @RULE.check(topics.SITE)
 def lost_in_a_swap(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the symbol versions in use that the site's replacement for a bundled library lacks."""
+    """Report the symbol versions in use that the library swapped in by --use-system lacks."""
     for swap in swaps(graph):
         for link in swap.links:
             if versions := link.lacking_versions(swap.site):

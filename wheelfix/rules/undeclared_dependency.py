@@ -65,7 +65,7 @@ def _is_another_packages(library: SharedObject) -> bool:
 
 
 def _owners(context: Context, provider: Loaded) -> set[str]:
-    """Return the projects that own a library: one may own the SONAME link and another the file."""
+    """Return the projects that own a library: one may own the file, another its SONAME symlink."""
     directory = context.tree.resolve(provider.directory) or ""
     of_link = context.installation.owner_of(f"{directory}/{posixpath.basename(provider.path)}")
     return {normalise_project(provider.binary.owner), normalise_project(of_link)}

@@ -24,7 +24,7 @@ RULE = Rule(
 
 @RULE.check(topics.SITE)
 def lost_in_a_swap(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report the symbols in use that the site's replacement for a bundled library lacks."""
+    """Report the symbols in use that the library swapped in by --use-system lacks."""
     for swap in swaps(graph):
         for link in swap.links:
             if symbols := swap.lost_symbols(graph, link):

@@ -85,7 +85,8 @@ def is_loaded_first(context: Context, link: Link) -> bool:
 def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
     """Warn of a library that a binary finds only by another's search path or earlier load.
 
-    This covers the libraries of the package and of those installed with it, but not the site's.
+    This covers the libraries of the package and of those installed with it. external-library
+    reports this machine's other libraries.
     """
     if not link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
@@ -180,7 +181,7 @@ def _meant_binary(context: Context, link: Member) -> Member | None:
 
 @RULE.check_each(topics.OUTSIDE_NEEDS)
 def needed_by_an_outside_library(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report an outside library that links to another which is on none of its search paths."""
+    """Report a library outside the package that links to one on none of its search paths."""
     if not link.opened and (need := unmet_need(context, link)):
         if need.ancestor and not context.loader.has_search_paths:
             return  # this package's hook leads there, and the other wheel is not at fault

@@ -97,7 +97,10 @@ def _excluded_locations(context: Context, graph: Graph) -> Iterator[str]:
 
 @RULE.check(topics.DECLARATIONS)
 def add_rpath(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of each --add-rpath directory from which no library is needed."""
+    """Warn of each --add-rpath directory from which no library is needed.
+
+    One that is already a binary's search path gets no warning.
+    """
     in_use = {entry for link in graph.links for entry in link.via}
     in_use.update(call.entry for call in added_calls(context))
     for binary in graph.shipped:
@@ -167,7 +170,7 @@ def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.PACKAGE)
 def public_variable(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each --public-variable that no hook sets, or that already has a private name."""
+    """Report each --public-variable that no import hook sets, or that is already renamed."""
     if not context.options.public_variable:
         return
     planned = (shipment.setting for shipment in graph.resources.shipments)
@@ -197,7 +200,10 @@ def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.DECLARATIONS)
 def with_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note each --with wheel from which no library is needed."""
+    """Note each --with wheel from which no library is needed.
+
+    There is no note with --test, or for a wheel that has an import hook.
+    """
     in_use = {link.library.owner for link in graph.links if link.library}
     # Report only wheel files that --with names, and not the packages of an environment or of
     # --together.
@@ -229,7 +235,10 @@ def local_version(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.END)
 def ignore(context: Context, in_use: Set[str]) -> Iterator[Proposal]:
-    """Note each --ignore that matched no finding."""
+    """Note each --ignore that matched no finding, other than one for unused-option itself.
+
+    `in_use` holds the --ignore values that did match.
+    """
     for spec in context.options.ignore:
         if spec not in in_use and spec.partition(":")[0] != RULE.name:
             problem = f"has no finding that matches {option('--ignore', spec)}"

@@ -30,7 +30,11 @@ RULE = Rule(
 
 @RULE.check(topics.CONTENTS)
 def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary of the package that is built for another CPU, libc or system."""
+    """Report each binary of the package that is built for another CPU, libc or system.
+
+    One that users would not run gets only a note. Windows programs on another system, such as pip's
+    launchers, are skipped.
+    """
     own = context.files.own
     native = {binary.path for binary in own}
     modules = _native_modules(context)

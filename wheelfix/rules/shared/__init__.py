@@ -1,1 +1,1 @@
-"""The Rule class, the topics of a report, and the helpers that several rules use."""
+"""The Rule class, the sections of a report, and the helpers that several rules use."""

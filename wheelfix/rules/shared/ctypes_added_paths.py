@@ -45,7 +45,8 @@ def added_calls(context: Context) -> Iterator[AddedCall]:
 def _calls(context: Context, source: Member) -> list[Call]:
     """Return a source file's ctypes and cffi calls that name a library.
 
-    If the file also computes a name at run time, a call is added for each library of --include.
+    Libraries that every user has, and names for another system, are left out. If the file also
+    computes a name at run time, a call is added for each library of --include.
     """
     assert source.python
     calls = library_calls(context, source)
@@ -56,7 +57,7 @@ def _calls(context: Context, source: Member) -> list[Call]:
 
 
 def _obstacle(context: Context, call: Call, name: str, added: Added) -> tuple[str, str]:
-    """Return (why the hook cannot preload an --add-rpath library, remedy); ("", "") if it can."""
+    """Return (why the import hook cannot preload an --add-rpath library, remedy), or ("", "")."""
     by_module = "Have users load the module that provides it."
     library = added.libraries[0]
     if call.name_source is NameSource.OF_THE_SYSTEM:

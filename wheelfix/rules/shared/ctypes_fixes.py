@@ -1,7 +1,7 @@
-"""Lead the ctypes and cffi calls of a wheel's Python source to the shipped library that they name.
+"""Make the ctypes and cffi calls in a wheel's Python source get the wheel's own library.
 
-A redirect gives the library to the package's own calls. Where a hook cannot see those calls, a
-preload gives the library its plain name for the whole process.
+With a redirect, the import hook gives the library to the package's own calls. Where it cannot see
+those calls, it preloads the library under its usual name for the whole process.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]
 
 
 def why_not_redirected(context: Context, graph: Graph, opening: Opening) -> str:
-    """Return why wrapping ctypes and cffi cannot deliver a library, as a clause; "" if it can.
+    """Return why the import hook cannot redirect a ctypes or cffi call, as a clause; "" if it can.
 
     It cannot if native code, such as a compiled cffi module, may dlopen the library's plain name.
     """
@@ -63,9 +63,10 @@ def is_hooked(context: Context, opening: Opening) -> bool:
 
 
 def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
-    """Yield the ctypes and cffi calls whose library an existing hook preloads, with no redirect.
+    """Yield the ctypes and cffi calls that an existing import hook serves only by preloading.
 
-    Only libraries in the wheel are covered. Each takes its plain name for the whole process.
+    Only libraries in the wheel are covered. Unlike one that the hook redirects the call to, a
+    preloaded library takes its name for the whole process.
     """
     contents = context.contents
     hooks = contents.hooks()
@@ -84,8 +85,8 @@ def preloaded_openings(context: Context, graph: Graph) -> Iterator[Opening]:
 def _names_opened(context: Context, source: Member, hook: Hook) -> list[str]:
     """Return the file names of the libraries that a source file may open with ctypes or cffi.
 
-    If the file computes a name at run time, add those that `hook` preloads, other than the ones
-    that it preloads for shipped plugins or data.
+    If the file computes a name at run time, add those that the import hook `hook` preloads, other
+    than the ones that it preloads for shipped plugins or data.
     """
     assert source.python
     names = [file_name(context, call) for call in library_calls(context, source)]
@@ -98,7 +99,7 @@ def _names_opened(context: Context, source: Member, hook: Hook) -> list[str]:
 
 
 def _preloaded_library(graph: Graph, preloader: str) -> SharedObject | None:
-    """Return the real library that the stub at the path `preloader` loads, or None.
+    """Return the library that the stub library at the path `preloader` exists to load, or None.
 
     That is the first one that exports any symbol, since stubs export none.
     """

@@ -30,7 +30,11 @@ class UnmetCall(NamedTuple):
 
 
 def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, UnmetCall]]:
-    """Yield (source file, finding) for the ctypes and cffi calls whose library the wheel lacks."""
+    """Yield (source file, finding) for the ctypes and cffi calls whose library the wheel lacks.
+
+    Excluded libraries, and those that every user has, are left out. Nothing is yielded for a
+    package that libraries are not copied into.
+    """
     contents = context.contents
     if not any(contents.calls()) or not context.copies_libraries:
         return
@@ -42,7 +46,7 @@ def unmet_calls(context: Context, graph: Graph) -> Iterator[tuple[Member, UnmetC
 
 
 class _CallChecker:
-    """Judges the ctypes and cffi calls of one wheel."""
+    """Finds which of a wheel's ctypes and cffi calls may not get their library once installed."""
 
     def __init__(self, context: Context, graph: Graph) -> None:
         self._context = context
@@ -79,7 +83,7 @@ class _CallChecker:
             yield UnmetCall(Severity.NOTE, optional[0], problem, "--include ships one.")
 
     def _is_met(self, call: Call) -> bool:
-        """Does the wheel provide the call's library, or exclude it on purpose?"""
+        """Will the ctypes or cffi call find its library in the wheel, or is that excluded?"""
         context, name = self._context, file_name(self._context, call)
         if context.preloader_path(name) in self._preloaded or name in self._redirected:
             return True

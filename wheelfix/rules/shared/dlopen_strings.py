@@ -27,7 +27,7 @@ def builds_paths(binary: SharedObject) -> bool:
 
 
 def is_surely_opened(context: Context, link: Link) -> bool:
-    """Can the binary be taken to pass the link's bare name to dlopen, and not only to mention it?
+    """Can `link.user` be taken to pass the library's bare name to dlopen, and not just mention it?
 
     Two cases count. One is a name with the binary's own stem, as libcudnn_adv has for libcudnn,
     unless that is a plugin in a subfolder whose path the binary may build. The other is an exact

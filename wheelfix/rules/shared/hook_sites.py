@@ -1,4 +1,4 @@
-"""Choose the hook sites: source files that run before a binary loads, and so can hold the hook."""
+"""Choose the Python files to hold the import hook: those that run before a binary loads."""
 
 import posixpath
 from collections.abc import Collection, Iterator
@@ -37,7 +37,8 @@ def site_for_source(contents: Contents, source: Member) -> str:
 def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject]) -> Sites:
     """Return the source files where an import hook would run before any of the libraries loads.
 
-    With no libraries given, the files cover every binary of the package.
+    A binary that no source file precedes is listed by how it gets the hook instead, if at all. With
+    no libraries given, the files cover every binary of the package.
     """
     contents = context.contents
     readers = binaries_where(set(libraries).__contains__)
@@ -65,7 +66,7 @@ def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject
 
 
 def start_up_module(contents: Contents) -> str:
-    """Return the path of the hook module that a .pth file imports when Python starts."""
+    """Return the path of the import hook's own module, which a .pth file imports at start-up."""
     return f"{contents.site_packages}/_{module_spelling(contents.project)}_wheelfix.py"
 
 
@@ -75,12 +76,12 @@ def programs_directory(contents: Contents) -> str:
 
 
 def launchers_hook(contents: Contents) -> str:
-    """Return the path of the hook that the launchers of the wheel's commands run."""
+    """Return the path of the import hook file that is run before the wheel's commands start."""
     return f"{contents.site_packages}/_{module_spelling(contents.project)}_commands/hook.py"
 
 
 def _can_be_launched(contents: Contents, binary: SharedObject) -> bool:
-    """Is the binary a command of the wheel, which a launcher in bin/ can start after the hook?"""
+    """Is the binary a command of the wheel, which a launcher can start after the import hook?"""
     if not binary.is_program:
         return False
     has_moved = is_under(binary.path, programs_directory(contents))
@@ -145,7 +146,11 @@ def _top_level_sources(contents: Contents, stem: str) -> list[str]:
 
 
 def importable(contents: Contents) -> Iterator[tuple[str, str]]:
-    """Yield (path, module name) for each top-level .py module and each outermost __init__.py."""
+    """Yield (path, module name) for each top-level .py module and each outermost __init__.py.
+
+    Only files in site-packages count, and not one that a compiled module hides or that other
+    projects install too.
+    """
     paths = (p for p in contents.members if p.endswith(".py") and contents.in_site_packages(p))
     for path in sorted(paths):
         folder, name = posixpath.split(path)

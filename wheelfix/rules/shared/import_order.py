@@ -12,7 +12,7 @@ from wheelfix.resolving.context.tree import is_under
 
 
 def is_loaded_by_an_earlier_import(context: Context, link: Link) -> bool:
-    """Does the package's source import the library's project before it loads the needing binary?
+    """Does the package's Python code import the needed library's project before it is needed?
 
     PyTorch's extensions work in this way: `import torch` loads the libraries that they need. Only
     an installed package is examined, and only for a library that the other's import loads.

@@ -1,4 +1,4 @@
-"""List the bundled libraries that --use-system swaps for the site's, and those that stay."""
+"""List the bundled libraries that --use-system swaps for this machine's, and those that stay."""
 
 import glob
 from collections.abc import Iterator
@@ -15,24 +15,24 @@ KEEP_OR_UPGRADE = "Point --lib-path at a newer build, or keep the bundled librar
 
 
 class Swap(NamedTuple):
-    """A bundled library, and the site's library that is to replace it."""
+    """A bundled library, and this machine's library that --use-system replaces it with."""
 
     bundled: SharedObject
     site: SharedObject
     links: list[Link]  # the links to the bundled library
 
     def lost_symbols(self, graph: Graph, link: Link) -> list[str]:
-        """Return the symbols that the link's binary would lose by the swap.
+        """Return the symbols that the binary `link.user` would lose by the swap.
 
-        These are the ones that it takes from the bundled library, and that neither the site's
-        library nor that one's dependencies define.
+        These are the ones that it takes from the bundled library, and that neither the replacement
+        nor that one's dependencies define.
         """
         loaded = graph.reached_from([self.site], lambda each: not each.opened)
         return link.user.would_lose(self.bundled, loaded)
 
 
 class KeptLibrary(NamedTuple):
-    """A bundled library that stays in the package, since no site library replaces it."""
+    """A bundled library that stays in the package, since none of this machine's replaces it."""
 
     library: SharedObject
     names: list[str]  # the names that the site's build may have, the fullest first
@@ -46,7 +46,7 @@ class KeptLibrary(NamedTuple):
 
 
 def swaps(graph: Graph) -> Iterator[Swap]:
-    """Yield each bundled library that the site's replaces, with the links that use it."""
+    """Yield each bundled library that --use-system replaces, with its replacement and its uses."""
     swapped = (link for link in graph.links if link.route is Route.SWAPPED)
     for bundled, links in grouped(swapped, lambda link: link.replaced).items():
         site = links[0].library

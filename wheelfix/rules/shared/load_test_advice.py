@@ -1,4 +1,4 @@
-"""Advise on the libraries and files that a load test failed to find and that this machine has."""
+"""Advise on the libraries and files that --test failed to find and that this machine has."""
 
 import os
 import posixpath
@@ -14,9 +14,10 @@ from wheelfix.rules.shared.topics import Tested
 
 
 def advice_on_misses(context: Context, misses: Misses, tested: Tested) -> dict[str, str]:
-    """Map each library or path that a load test missed, and this machine has, to its remedy.
+    """Map each library or path that --test failed to find, and this machine has, to its remedy.
 
-    The remedy is an option, such as "--include libfoo.so", or else a sentence of advice.
+    The remedy is an option, such as "--include libfoo.so", or else a sentence of advice. Paths that
+    are no library's data, as in /proc, are left out, and so are those below another one.
     """
     found = {}
     for name in misses.libraries:
@@ -39,10 +40,10 @@ def _is_in_the_environment(context: Context, name: str) -> bool:
 
 
 def _on_a_known_resource(path: str, tested: Tested) -> tuple[str, str] | None:
-    """Return (place, advice) if `path` is among plugins or data that the repair left unshipped.
+    """Return (location, advice) if `path` is among plugins or data that the repair left out.
 
-    The place is their file or folder, and the advice is usually a --ship option. Otherwise return
-    None.
+    The location is their file or folder, and the advice is usually a --ship option. Otherwise
+    return None.
     """
     for left in tested.observed.left:
         if left.place and any(
@@ -54,7 +55,7 @@ def _on_a_known_resource(path: str, tested: Tested) -> tuple[str, str] | None:
 
 
 def _on_another_file(context: Context, path: str, tested: Tested) -> tuple[str, str] | None:
-    """Return (path to report, --ship option) for a file that a load test failed to find.
+    """Return (path to report, --ship option) for a file that --test failed to find.
 
     Return None for a path that is no library's data, such as one in /etc or /proc, or that
     libraries.toml says to ignore.

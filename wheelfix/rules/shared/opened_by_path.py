@@ -1,4 +1,4 @@
-"""Find the unshipped libraries that dlopen may load through a search path out of the package."""
+"""Find the unbundled libraries that dlopen may load through a search path out of the package."""
 
 import posixpath
 import stat
@@ -21,7 +21,7 @@ class OpenedByPath:
         self._context, self._graph = context, graph
 
     def libraries(self, binary: SharedObject, entry: str) -> list[str]:
-        """Return the unshipped libraries that `binary` may dlopen from its search path `entry`.
+        """Return the unbundled libraries that `binary` may dlopen from its search path `entry`.
 
         They are file names in that directory of the build machine. A repair keeps the entry if
         there are any.
@@ -54,7 +54,7 @@ class OpenedByPath:
         return not (gets_a_copy and self._context.dlopen_names.of(binary))
 
     def _is_left_out(self, directory: str, file: str) -> bool:
-        """Does the file exist, while the package does not hold, link to, ship or exclude it?"""
+        """Does the file exist, while the package does not hold, link to, copy in or exclude it?"""
         real = self._context.tree.resolve(f"{directory}/{file}")
         if not real or self._context.is_excluded(file):
             return False
@@ -86,7 +86,7 @@ class OpenedByPath:
 
     @cached_property
     def _known_names(self) -> set[str]:
-        """The names of the libraries that the package links to, holds or is to ship."""
+        """The names of the libraries that the package links to, holds or is to have copied in."""
         graph = self._graph
         names = {*graph.included, *self._context.files.by_file_name}
         names.update(name for link in graph.shipped_links for name in (link.name, *link.aliases))

@@ -43,7 +43,10 @@ def cross_package_clashes(context: Context, graph: Graph) -> list[SonameClash]:
 
 
 def _all_clashes(context: Context, graph: Graph) -> Iterable[SonameClash]:
-    """Return one clash for each pair of libraries, preferring a link that would lack a symbol."""
+    """Return the name clashes with other packages' libraries, one for each pair of libraries.
+
+    If several binaries need the library, one that would lack a symbol is preferred.
+    """
     if not (neighbours := neighbours_of(context, graph)):
         return ()
     found: dict[tuple[str, str], SonameClash] = {}
@@ -66,7 +69,11 @@ def _all_clashes(context: Context, graph: Graph) -> Iterable[SonameClash]:
 
 
 def _can_be_displaced(context: Context, link: Link, intended: SharedObject) -> bool:
-    """Could another package's library be loaded instead of `intended`, in a way to report here?"""
+    """Could another package's library be loaded instead of `intended`, in a way to report here?
+
+    Not if its name is or will be hashed, if its file is not at hand, or if the binary that needs it
+    is checked as part of another package.
+    """
     if context.installation.is_judged_too(link.user):
         return False  # the clash is reported for the binary's own package
     # The hash in a name is that of the original file, so the same name means the same library.
@@ -76,7 +83,10 @@ def _can_be_displaced(context: Context, link: Link, intended: SharedObject) -> b
 def _conflicts_with(
     context: Context, link: Link, intended: SharedObject, other: SharedObject
 ) -> bool:
-    """Is `other` a different build for the same CPU, and unsafe in place of `intended`?"""
+    """Is `other` a different build for the same CPU, and unsafe in place of `intended`?
+
+    A variant for particular CPUs, as in glibc-hwcaps, conflicts with nothing.
+    """
     if other.image.arch != intended.image.arch or _is_same_build(intended, other):
         return False
     if any(map(context.loader.variant_folder, (intended.path, other.path))):

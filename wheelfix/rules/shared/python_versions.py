@@ -20,7 +20,11 @@ class Pythons(NamedTuple):
 
 
 def pythons_of(context: Context, group: LoadGroup) -> Pythons:
-    """Return the Pythons that may load a group, from its module's suffix or the wheel's tags."""
+    """Return the Python versions that may load the binaries in `group`.
+
+    They come from the extension module's suffix, such as .cpython-311, or else from the wheel's
+    tags. Versions whose symbols wheelfix has no list of are left out of `admitted`.
+    """
     interpreters = context.contents.interpreters
     if suffix := re.search(_VERSIONED_SUFFIX, group.root.file_name):
         return Pythons(_listed([f"3.{suffix[1]}"]))

@@ -1,4 +1,4 @@
-"""Make a shipped binary reach a library that is already installed, or say why it cannot."""
+"""Make a binary of the package find a library that is installed anyway, or say why it cannot."""
 
 from wheelfix.model.fixes import Bind, Fix, Symlink
 from wheelfix.model.graph import Candidate, Link, Loaded, Location, Supplier

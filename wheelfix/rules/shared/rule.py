@@ -24,7 +24,7 @@ class Topic(Generic[Item]):
 
 
 class Check(NamedTuple):
-    """A function that looks for one fault, with the rule and the topic that it belongs to."""
+    """A function that looks for one fault, with the rule and report section that it belongs to."""
 
     rule: "Rule"
     topic: Topic[Any]
@@ -65,7 +65,8 @@ class Rule(NamedTuple):
     ) -> Callable[[Callable[["Context", Item], Iterable[Proposal]]], Check]:
         """Return a decorator that makes a function of (context, item) a Check of this rule.
 
-        The function is called once for each item of the topic, such as each link or search path.
+        The function is called once for each item of the topic, such as each needed library or
+        search path.
         """
         return lambda function: Check(self, topic, function, takes_item=True)
 

@@ -1,4 +1,4 @@
-"""Build the fixes that ship a library's plugins or data: files, hooks, launchers and renames."""
+"""Build the fixes that bundle a library's plugins or data, and make the library find them."""
 
 from collections.abc import Iterator
 
@@ -13,9 +13,10 @@ from wheelfix.rules.shared.hook_sites import Sites, launchers_hook, site_for_sou
 
 
 def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> list[Fix]:
-    """Return the fixes that add a library's plugins or data to a wheel, with a hook in `sites`.
+    """Return the fixes that add a library's plugins or data to a wheel, and lead it to them.
 
-    They include the launchers, renames and preloads that this takes.
+    An import hook, in the Python files of `sites`, sets the library's environment variable. The
+    fixes include the launchers, renames and preloads that this takes.
     """
     return [
         ShipFiles(shipment, sites.paths),
@@ -26,10 +27,10 @@ def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Si
 
 
 def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
-    """Return the source files that need the import hook which sets a shipment's variable.
+    """Return the Python files that must hold the import hook for a library's plugins or data.
 
-    These are the files that Python runs before any binary or source file reads the variable, and
-    those whose hook already sets it.
+    The hook sets an environment variable. These are the files that Python runs before any binary or
+    source file reads it, and those whose hook already sets it.
     """
     contents, readers = context.contents, shipment.readers
     libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
@@ -42,7 +43,7 @@ def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
 
 
 def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
-    """Yield the fixes for the package's own binaries that read a shipment's variable.
+    """Yield the fixes for the package's binaries that read the shipment's environment variable.
 
     Each gets a Rewrite, which writes the private variable name into it. A library that can have a
     hashed name also gets a Rename, so that it is not loaded in place of another wheel's library of
@@ -65,7 +66,10 @@ def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterato
 
 
 def _preloads(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> Iterator[Fix]:
-    """Yield a Preload for each copy that the shipped plugins or data open by its plain name."""
+    """Yield a Preload fix for each copied library that bundled plugins or data open by name.
+
+    Nothing is yielded on a system without stub libraries.
+    """
     if not context.system.supports_stub_libraries:
         return
     copies = {k.name: k.library for k in graph.shipped_links if k.leads_to(Location.COPY)}

@@ -26,9 +26,10 @@ class _Original(NamedTuple):
 
 
 def stale_copies(context: Context) -> Iterator[tuple[SharedObject, Loaded | None]]:
-    """Yield (copy, original) for each earlier repair's copy that differs from its original here.
+    """Yield (copy, original) for each library bundled by an earlier repair that may be outdated.
 
-    The original is None if this machine has no library that is known to be the copy's source.
+    The copy differs from its original on this machine. The original is None if this machine has no
+    library that is known to be the copy's source.
     """
     search = _Search(context)
     sources = search.sources()
@@ -45,7 +46,7 @@ def stale_copies(context: Context) -> Iterator[tuple[SharedObject, Loaded | None
 
 
 class _Search:
-    """Finds a wheel's copies, and their originals on this machine."""
+    """Finds the libraries that an earlier repair copied into a wheel, and their originals here."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -64,17 +65,17 @@ class _Search:
         return is_a_library and binary.directory.endswith((".libs", ".dylibs"))
 
     def names_of(self, copy: SharedObject) -> list[str]:
-        """Return the names that a copy's original may have."""
+        """Return the file names that a bundled library may have had before a repair hashed it."""
         names = self._context.naming.original_names(copy.file_name)
         return [*names, *self._context.naming.other_names(names[0])]
 
     def copies_named(self, names: Iterable[str], arch: str) -> list[SharedObject]:
-        """Return the copies for one CPU whose originals may have one of these names."""
+        """Return the bundled libraries for one CPU whose originals may have one of these names."""
         found = (copy for name in names for copy in self._by_name.get((name, arch), ()))
         return list(dict.fromkeys(found))
 
     def sources(self) -> dict[SharedObject, _Original]:
-        """Map each earlier repair's copy to the library here that a fresh repair would copy.
+        """Map each library that an earlier repair bundled to the one a fresh repair would copy.
 
         A copy for which none is found is left out.
         """
@@ -92,7 +93,7 @@ class _Search:
         return sources
 
     def _source_of(self, copy: SharedObject) -> _Original | None:
-        """Look for a copy's original by its names, first among the libraries of --include."""
+        """Look for a bundled library's original on this machine, first among those of --include."""
         names, requester = self.names_of(copy), Loaded(copy)
         for given in self._context.options.include:
             found = posixpath.basename(given) in names and self._find(given, requester)
@@ -109,7 +110,7 @@ class _Search:
         return _Original(found, self._is_named(found))
 
     def _sources_below(self, user: _Original) -> Iterator[tuple[SharedObject, _Original]]:
-        """Yield (copy in the wheel, library on this machine) for each dependency of `user`."""
+        """Yield (bundled copy, its original here) for each bundled library that `user` needs."""
         image, naming = user.library.binary.image, self._context.naming
         for name in image.linkage.needed:
             if self._context.platform.provides(name):
@@ -126,7 +127,7 @@ class _Search:
         return _first_copyable(Lookup(self._context, name, requester).on_machine())
 
     def _rank(self, found: Loaded) -> int:
-        """Return the position of the library's directory among --lib-path and the environment's.
+        """Return how early the library's directory is in --lib-path, LD_LIBRARY_PATH and such.
 
         Lower is searched earlier. A library in none of them ranks after them all.
         """
@@ -145,7 +146,7 @@ class _Search:
         return [*self._context.search_order.asked, *spelt]
 
     def came_from(self, copy: SharedObject, found: Loaded) -> bool:
-        """Was the copy made from `found` or an earlier build of it, going by the wheel's SBOMs?
+        """Was the bundled `copy` made from `found` or an earlier build, by the wheel's SBOMs?
 
         It was if the SBOMs name the system package that owns `found`. If they have no entry for the
         copy, a library that no package owns also counts, provided that it is in a directory such as
@@ -172,7 +173,10 @@ class _Search:
             return self._has_same_parts(copied, source)
 
     def _has_same_parts(self, copy: Source, original: Source) -> bool:
-        """Does the copy have the original's code and data, in the sections that no repair edits?"""
+        """Does the copy have the original's code and data, in the sections that no repair edits?
+
+        Only code is compared if the earlier repair may have rewritten names in the data.
+        """
         copied = {part.address: part for part in format_of(copy).unedited_parts(copy)}
         for part in format_of(original).unedited_parts(original) if copied else ():
             if not part.is_code and self._has_private_names:
@@ -186,7 +190,10 @@ class _Search:
 
     @cached_property
     def _has_private_names(self) -> bool:
-        """May the earlier repair have rewritten variable or library names in its copies' data?"""
+        """May the earlier repair have overwritten names in the strings of what it bundled?
+
+        It does so to rename an environment variable, or a library that is opened with dlopen.
+        """
         files = self._context.files.by_file_name
         sonames = ((copy.image.linkage.name, copy.file_name) for copy in self.copies)
         if any(soname != file_name and soname in files for soname, file_name in sonames):

@@ -20,7 +20,7 @@ class SearchPath(NamedTuple):
 
 
 class Result(NamedTuple):
-    """A plan, and the graph of the package once it has been carried out."""
+    """A repair's plan, and the dependency graph of the repaired package, to check it against."""
 
     plan: Plan
     graph: Graph
@@ -35,9 +35,9 @@ class Tested(NamedTuple):
 
 
 def _doubtful_needs(context: Context, graph: Graph) -> Iterator[Link]:
-    """Yield each link of a shipped binary that is not met by its own search path or the system.
+    """Yield each dependency that a binary finds neither by its own search path nor on the system.
 
-    dlopen calls are left out.
+    The package's binaries and the copied libraries are covered. dlopen calls are left out.
     """
     for link in graph.shipped_links:
         if not link.opened and link.route not in (Route.OWN, Route.SYSTEM):
@@ -45,9 +45,10 @@ def _doubtful_needs(context: Context, graph: Graph) -> Iterator[Link]:
 
 
 def _needs_of_unshipped(context: Context, graph: Graph) -> Iterator[Link]:
-    """Yield the links whose needing binary is outside the package, such as a site library's.
+    """Yield the dependencies of the libraries outside the package, such as this machine's.
 
-    Those of a binary that is checked as part of another package are left out.
+    Another package's binary is left out if the same report covers that package, or if the two share
+    a conda prefix.
     """
     for link in graph.links:
         if not link.user.shipped and not context.installation.is_judged_elsewhere(link.user):
@@ -55,7 +56,7 @@ def _needs_of_unshipped(context: Context, graph: Graph) -> Iterator[Link]:
 
 
 def search_paths(context: Context, graph: Graph) -> Iterator[SearchPath]:
-    """Yield each distinct search path entry of each shipped binary."""
+    """Yield each distinct search path entry of the package's binaries and copied libraries."""
     for binary in graph.shipped:
         for entry in dict.fromkeys(binary.image.linkage.search_paths):
             yield SearchPath(binary, entry)

@@ -1,6 +1,6 @@
 """Describe a library that no repair can edit, and that cannot find one of its own dependencies.
 
-Such a library belongs to the site or to another wheel.
+Such a library belongs to this machine or to another wheel.
 """
 
 import posixpath
@@ -14,7 +14,7 @@ from wheelfix.rules.shared.rule import error_if
 
 
 class UnmetNeed(NamedTuple):
-    """The finding on an outside library whose dependency exists, but is on none of its paths."""
+    """The finding on a library outside the package that cannot find a dependency which exists."""
 
     severity: Severity
     problem: str
@@ -25,12 +25,12 @@ class UnmetNeed(NamedTuple):
 
 
 def needs_or_opens(link: Link) -> str:
-    """Return the verb that messages use for a link: "opens" for dlopen, and otherwise "needs"."""
+    """Return the verb that messages use for a dependency: "opens" for dlopen, or else "needs"."""
     return "opens" if link.opened else "needs"
 
 
 def unmet_need(context: Context, link: Link) -> UnmetNeed | None:
-    """Return the finding for an outside library that cannot find a dependency by itself.
+    """Return the finding for a library outside the package that cannot find a dependency alone.
 
     That includes one that finds it only thanks to another binary. Return None if the library needs
     no help, or if the dependency is nowhere to be found.
@@ -62,9 +62,10 @@ def _is_found_only_by_luck(context: Context, link: Link) -> bool:
 
 
 def _shipped_ancestor(context: Context, link: Link, provider: Loaded) -> Loaded | None:
-    """Return the nearest shipped binary that loads the link's user and could pass it a search path.
+    """Return the nearest binary of the package that loads `link.user` and can pass it an RPATH.
 
-    Return None if no such path would help, as when the user has a RUNPATH and so inherits none.
+    A copied library counts as the package's. Return None if no search path there would help, as
+    when `link.user` has a RUNPATH and so inherits none.
     """
     location = provider.binary.location
     if location is Location.SITE and not link.via and not context.sees_this_machine:
@@ -80,7 +81,7 @@ def _shipped_ancestor(context: Context, link: Link, provider: Loaded) -> Loaded 
 
 
 def _would_inherit_a_path(context: Context, link: Link, provider: Loaded) -> bool:
-    """Would the link's binary find `provider` by an RPATH added to a binary that loads it?"""
+    """Would `link.user` find the library `provider` by an RPATH added to a binary that loads it?"""
     loader = context.loader
     if not loader.inherits(link.user) or not context.policy.writes_inherited_paths:
         return False
@@ -90,7 +91,7 @@ def _would_inherit_a_path(context: Context, link: Link, provider: Loaded) -> boo
 
 
 def repair_command(library: SharedObject, directory: str) -> str:
-    """Return the wheelfix command that lets a site's library find its dependency in `directory`.
+    """Return the wheelfix command that lets an outside library find its dependency in `directory`.
 
     If that is the library's own directory, the command repairs all of it, since the libraries there
     need each other.
