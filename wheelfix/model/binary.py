@@ -94,7 +94,10 @@ class Image:
 
     @property
     def is_linkable(self) -> bool:
-        """Whether another binary can name this one as a needed library."""
+        """Whether another binary can name this one as a needed library; not so for a program.
+
+        The exception is a Windows program that exports symbols.
+        """
         return self.role is not Role.EXECUTABLE
 
     @property

@@ -70,7 +70,7 @@ class Rewrite(BinaryFix):
 
 
 class Ship(Fix):
-    """A fix that copies a library into the package, under the name by which it was found."""
+    """A fix that copies an --include library into the package, under the name it was found by."""
 
     def __init__(self, library: Loaded) -> None:
         self.library = library
@@ -157,7 +157,7 @@ class RewriteMetadata(Fix):
 
 
 class Proposal(NamedTuple):
-    """A finding, with the fixes that would resolve it."""
+    """What a rule yields: a problem to report, with the fixes that would resolve it, if any."""
 
     finding: Finding
     fixes: tuple[Fix, ...] = ()

@@ -179,7 +179,7 @@ class Attempt(NamedTuple):
 
 
 class Found(NamedTuple):
-    """The file that the loader finds for a needed library before any repair, and by what route."""
+    """The file that the loader finds for a needed library before a repair, and how it finds it."""
 
     library: Loaded
     way: Route  # OWN, INHERITED, LOADED, or SYSTEM for the system's directories
@@ -227,7 +227,7 @@ class Link(NamedTuple):
 
     @property
     def route(self) -> Route:
-        """The Route that reports show for the needed library, such as OWN, SYSTEM or MISSING."""
+        """How the binary gets the library, or why not, for reports: OWN, SYSTEM or MISSING, say."""
         if self.candidate:
             return self._route_to(self.candidate)
         if self.exemption:
@@ -307,7 +307,10 @@ class Link(NamedTuple):
         return self.name in self.user.image.weak
 
     def leads_to(self, location: Location) -> bool:
-        """Return whether a library will be loaded for this name, and lies in `location`."""
+        """Return whether the library that is loaded for this name after a repair is in `location`.
+
+        It is False if no library is found or supplied.
+        """
         library = self.library
         return library is not None and library.location is location
 
@@ -325,10 +328,10 @@ class Link(NamedTuple):
 
 
 class SharedNeeds(dict[SharedObject, list[Link]]):
-    """Maps each binary to the links for its needed libraries, for many load groups to share.
+    """Maps each binary to a `Link` for each library that it needs. Many load groups share one.
 
     It holds only binaries whose libraries resolve to the same files whichever entry point loads
-    them, so that they are walked once.
+    them, so that they are resolved only once.
     """
 
     def __init__(self) -> None:
@@ -340,7 +343,7 @@ class SharedNeeds(dict[SharedObject, list[Link]]):
         self.in_a_cycle: set[SharedObject] = set()
 
     def take(self, new: Mapping[SharedObject, list[Link]]) -> None:
-        """Add binaries with their links, and update the tables of providers and cycles.
+        """Add binaries with their `Link`s, and update the tables of what each loads and of cycles.
 
         No binary that was added earlier may load any of the new ones.
         """
@@ -359,7 +362,8 @@ def loaded_with(
 ) -> list[SharedObject]:
     """Return `entry` and all the libraries that it loads, directly or not, breadth first.
 
-    Binaries in `seen` are left out, and those returned are added to it.
+    Binaries in `seen` are left out, and the libraries that they need are not followed. Those that
+    are returned are added to `seen`.
     """
     scope = [] if entry in seen else [entry]
     seen.add(entry)
@@ -372,7 +376,7 @@ def loaded_with(
 
 
 class LoadGroup:
-    """The binaries that one import, one exec or one dlopen loads.
+    """The binaries that one Python import, exec or dlopen loads: an entry point and its libraries.
 
     Thousands of groups may share one large graph. So code that examines every group should use
     `links_of` or a `GroupQuery`, and not each group's `scope` or `links`.
@@ -443,7 +447,7 @@ def _unseen_links(group: LoadGroup, seen: dict[int, set[SharedObject]]) -> Itera
 
 @structure(eq=False)
 class Graph:
-    """All that one package loads: its load groups, their binaries and the links between them."""
+    """A package's dependency graph: each binary that it loads, and how needed names resolve."""
 
     groups: tuple[LoadGroup, ...] = ()
     links: tuple[Link, ...] = ()  # each need once, with its worst outcome in any process
@@ -486,7 +490,7 @@ class Graph:
 
     @cached_property
     def shipped(self) -> list[SharedObject]:
-        """The binaries that will be in the repaired package: its own and the copies."""
+        """The binaries that will be in the repaired package: its own and those to be copied in."""
         return [binary for binary in self.binaries if binary.shipped]
 
     @cached_property
@@ -496,12 +500,12 @@ class Graph:
 
     @cached_property
     def shipped_links(self) -> list[Link]:
-        """The links for the libraries that the package's own binaries, and the copies, need."""
+        """The `Link`s for what the package's binaries, and those to be copied, need or dlopen."""
         return [link for link in self.links if link.user.shipped]
 
     @cached_property
     def links_by_user(self) -> Mapping[SharedObject, list[Link]]:
-        """Maps each binary to the links for the libraries that it needs, if it needs any."""
+        """Maps each binary to the `Link`s for the libraries that it needs or dlopens, if any."""
         return grouped(self.links, lambda link: link.user)
 
     def reached_from(
@@ -535,8 +539,9 @@ class Graph:
 
     @cached_property
     def every_link(self) -> list[Link]:
-        """The links of all load groups, so one needed library may appear once for each process.
+        """The needed-library `Link`s of all load groups. Those for dlopen calls are left out.
 
-        `links` has each needed library of a binary only once, with its worst outcome.
+        A binary's needed library may appear once for each process, whereas `links` has it only
+        once, with its worst outcome.
         """
         return list(links_of(self.groups))

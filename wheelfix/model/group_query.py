@@ -63,10 +63,10 @@ class GroupQuery(Generic[Key]):
         return key in masks.bits and bool(masks.below[group.entry] >> masks.bits[key] & 1)
 
     def settle(self, group: LoadGroup, key: Key) -> None:
-        """Stop `of` from returning `key` for any group that shares this group's walk.
+        """Stop `of` from returning `key` for any load group that shares this one's `SharedNeeds`.
 
         A caller that has finished with a key uses this so as not to meet it again in every group.
-        It does nothing if the group was walked alone.
+        It does nothing if the group shares no resolved libraries with others.
         """
         if masks := self._masks_for(group):
             masks.wanted &= ~(1 << masks.bits[key])

@@ -11,14 +11,14 @@ LEFT_TO_THE_USER = (Route.SYSTEM, Route.DRIVER, Route.EXCLUDED)
 
 
 class Misses(NamedTuple):
-    """The libraries and files that a test process looked for and did not find."""
+    """The libraries and files that a process run by --test looked for and did not find."""
 
     libraries: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
 
 
 class Load(NamedTuple):
-    """The result of loading one entry point with the real loader."""
+    """The result of loading one entry point with the real loader, under --test."""
 
     entry: SharedObject
     complaint: str = ""  # the failure; empty if it loaded
@@ -28,7 +28,7 @@ class Load(NamedTuple):
 
 
 class CommandRun(NamedTuple):
-    """The result of running the user's test command."""
+    """How the user's own test command ended: its failure, if any, and the files that it missed."""
 
     complaint: str = ""  # the failure; empty if it passed
     misses: Misses = Misses()

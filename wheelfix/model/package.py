@@ -67,7 +67,7 @@ class Traits(NamedTuple):
 
 @structure()
 class Limits:
-    """The most members, and the most bytes, that wheelfix will read from an archive."""
+    """The most files, and the most bytes, that wheelfix will read from an archive."""
 
     members: int
     member_bytes: int
@@ -184,7 +184,7 @@ class BuildFacts:
 
 @structure()
 class Contents:
-    """All that was read from one package: its members, by installed path, and its metadata."""
+    """All that was read from one package: its files, by installed path, and its metadata."""
 
     traits: Traits
     project: str
@@ -236,7 +236,7 @@ class Contents:
         return self.root if self.root == self.environment.top else PREFIX
 
     def images(self) -> list[Image]:
-        """Return every image of every binary in the package."""
+        """Return the parsed headers of the package's binaries: an Image for each file and CPU."""
         binaries = filter(None, (member.binary for member in self.members.values()))
         return [image for binary in binaries for image in binary.images]
 
@@ -286,7 +286,7 @@ class Contents:
         return sorted({setting for hook in self.hooks().values() for setting in hook.settings})
 
     def member_name(self, path: str) -> str:
-        """Return the name that a member needs in the package to be installed at `path`."""
+        """Return the name that a file needs inside the package to be installed at `path`."""
         name = path.removeprefix(self.root).lstrip("/")
         if self.traits.is_installed:
             return name
@@ -300,7 +300,7 @@ class Contents:
 
     @staticmethod
     def script_name(member: Member) -> str:
-        """Return a member's name below a wheel's .data/scripts/, or "" if it is not there."""
+        """Return a file's path below a wheel's .data/scripts/, or "" if it is not there."""
         return member.name.partition(".data/scripts/")[2]
 
     def in_site_packages(self, path: str) -> bool:
@@ -338,7 +338,7 @@ class Stream(NamedTuple):
 
 @structure()
 class StagedFile:
-    """A new or edited member of a package, with the temporary file that holds its bytes."""
+    """A new or edited file for a package, with the temporary file that holds its bytes."""
 
     member: Member
     location: Path

@@ -59,7 +59,7 @@ class Edit(ABC):
 
 
 class GeneratedFile(NamedTuple):
-    """A file that a repair adds or amends without a binary editor, such as a hook or a licence."""
+    """A file that a repair writes without a binary editor, such as an import hook or a licence."""
 
     member: Member
     # Returns the file's bytes, given its old ones if it `amends`, or else empty ones.

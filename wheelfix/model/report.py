@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class Severity(StrEnum):
-    """How serious a finding is."""
+    """Whether a finding is an error, a warning or only a note."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -14,7 +14,7 @@ class Severity(StrEnum):
 
 
 class Status(StrEnum):
-    """The outcome for one package."""
+    """How a command ended for one package: ok, repaired, failed, or stopped by an error."""
 
     OK = "ok"
     REPAIRED = "repaired"
@@ -41,7 +41,7 @@ class Route(StrEnum):
 
     @property
     def fails(self) -> bool:
-        """Whether the route is a fault to repair: PYTHON, UNREACHABLE, EXTERNAL or MISSING."""
+        """Whether this is a fault in the package: PYTHON, UNREACHABLE, EXTERNAL or MISSING."""
         return self in (Route.PYTHON, Route.UNREACHABLE, Route.EXTERNAL, Route.MISSING)
 
     @property
@@ -118,7 +118,7 @@ class BinaryInfo:
 
 @dataclass(frozen=True)
 class SizeChange:
-    """A member's size before and after the repair. In a wheel, the sizes are compressed ones."""
+    """A file's size before and after the repair. In a wheel, the sizes are compressed ones."""
 
     file: str
     before: int

@@ -1,4 +1,4 @@
-"""The plugins and data that a library reads on this machine, and which of them are shipped."""
+"""The plugins and data that a library reads on this machine, and which go into the package."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Resource(NamedTuple):
-    """A plugin or data path that a copied library reads, and that the repair does not ship.
+    """A plugin or data path that a copied library reads, and that the repair does not copy in.
 
     It is on this machine, and so may be missing on the user's.
     """
@@ -64,15 +64,16 @@ class Shipment(NamedTuple):
 
     @property
     def has_changes(self) -> bool:
-        """Whether any file must be added, removed or edited, apart from the hook."""
+        """Whether any file must be added, removed or edited, apart from the import hook."""
         renames = self.readers.binaries or self.readers.sources
         return bool(self.data or self.plugins or self.stale or renames)
 
 
 class UnshippableFiles(NamedTuple):
-    """Plugins or data that are not shipped, since their environment variable cannot be renamed.
+    """Plugins or data whose environment variable cannot get a name that is private to the wheel.
 
-    The import hook would have to set it under a name that is private to the wheel.
+    The import hook would have to set the variable under such a name, so the files are not copied
+    into the package unless --ship asks for them.
     """
 
     variable: str
@@ -82,7 +83,7 @@ class UnshippableFiles(NamedTuple):
 
 
 class Resources(NamedTuple):
-    """The plugins and data that a package's libraries read, sorted into shipped and not."""
+    """The plugins and data that a package's libraries read: those to copy in, and the rest."""
 
     left: tuple[Resource, ...] = ()
     shipments: tuple[Shipment, ...] = ()

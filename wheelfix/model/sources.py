@@ -1,4 +1,4 @@
-"""What a wheel's Python source does to native code: the libraries that it opens, and its hook."""
+"""What a wheel's Python source does to native code: the libraries it opens, its import hook."""
 
 import posixpath
 from enum import Enum, auto
@@ -46,7 +46,7 @@ class Use(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """Environment variables that the import hook sets to the path of a shipped file or folder."""
+    """Environment variables that the import hook sets to the path of bundled plugins or data."""
 
     variables: tuple[str, ...]  # under their public names, by which the user sets them
     path: str
@@ -61,7 +61,7 @@ class Setting(NamedTuple):
 
     @property
     def folder(self) -> str:
-        """The folder in the package that holds this setting's shipped files.
+        """The folder in the package that holds the plugins or data that the variables point to.
 
         It is named after the first variable, in lower case. `path` is either that folder or one
         file in it.
@@ -71,7 +71,7 @@ class Setting(NamedTuple):
 
     @property
     def renames(self) -> dict[str, str]:
-        """Maps each variable that is renamed to the private name that the wheel's binaries read."""
+        """Maps each renamed environment variable to the name that the wheel's binaries read."""
         pairs = zip(self.variables, self.private, strict=False)
         return {public: private for public, private in pairs if public != private}
 
@@ -94,15 +94,15 @@ class Hook(NamedTuple):
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        """The paths of the libraries that the hook preloads or redirects to, without repeats.
+        """The paths of the libraries that the import hook preloads or gives to ctypes or cffi.
 
-        Of a redirect's paths only the last is included, since the others are tried only if they
-        exist.
+        There are no repeats. Of a redirect's paths only the last is included, since the others are
+        tried only if they exist.
         """
         return tuple(dict.fromkeys((*self.loads, *(paths[-1] for _, paths in self.redirects))))
 
     def joined(self, later: "Hook") -> "Hook":
-        """Return a hook that does all that this one and `later` do.
+        """Return an import hook that does all that this one and `later` do.
 
         If both set the same variables or redirect the same name, `later` wins.
         """

@@ -139,7 +139,10 @@ class BuildComparer:
 
     @cached_property
     def _paths(self) -> dict[str, str]:
-        """The path of each Python module by its name, without the tests, which users do not run."""
+        """The path of each .py file in site-packages, by module name.
+
+        Files in test folders, which users do not run, and files too large to read are left out.
+        """
         contents, paths = self._context.contents, {}
         for path, member in contents.members.items() if contents.read_member else ():
             is_source = path.endswith(".py") and contents.in_site_packages(path)

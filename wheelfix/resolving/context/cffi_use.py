@@ -9,7 +9,10 @@ from wheelfix.names import is_in_tests
 
 
 class CffiUse:
-    """How one wheel uses cffi. The answers are cached, since each takes inflating many members."""
+    """Finds where a wheel creates its cffi FFI objects, whose dlopen the import hook must wrap.
+
+    The answers are cached, since each takes decompressing many files.
+    """
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
@@ -33,7 +36,10 @@ class CffiUse:
 
     @cached_property
     def ffi_makers(self) -> list[Member]:
-        """The source files, outside the wheel's tests, that create a cffi FFI object."""
+        """The Python files, outside the wheel's tests, that create a cffi FFI object.
+
+        The list is empty if no Python source in the wheel calls dlopen.
+        """
         contents, read, makers = self._contents, self._contents.read_member, []
         for path, member in contents.members.items() if contents.calls_dlopen else ():
             is_source = is_python(path, member.size) and contents.in_site_packages(path)

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 @structure(eq=False)
 class Context:
-    """The package, options, policy and target system for one judgement, with their caches.
+    """The package, options, policy and target system for one check or repair, with their caches.
 
     Nearly every function of the resolver, the rules and the planner takes one.
     """
@@ -156,7 +156,10 @@ class Context:
 
     @cached_property
     def added_paths(self) -> tuple[str, ...]:
-        """The --add-rpath entries, as the target's loader spells them."""
+        """The --add-rpath entries, as the target's loader spells them.
+
+        There are none if the target has no search paths, as on Windows.
+        """
         if not self.loader.has_search_paths:
             return ()
         entries = map(self.loader.respell, self.options.add_rpath)
@@ -191,7 +194,10 @@ class Context:
         return ""
 
     def relocated(self, path: str) -> str:
-        """Return a path with the package's root in place of conda's prefix placeholder."""
+        """Return `path` with a conda prefix placeholder at its start replaced by the package root.
+
+        A placeholder anywhere else in the path is left as it is.
+        """
         for placeholder in self._placeholders:
             if path.startswith(placeholder):
                 return self.contents.root + path.removeprefix(placeholder)
@@ -214,7 +220,8 @@ class Context:
     def is_met_by_the_system(self, link: Link) -> bool:
         """Return whether this machine's system directories have the library that `link` needs.
 
-        It must also define every symbol version that the link asks for.
+        The first file of that name must also define every symbol version that the binary requires
+        of it.
         """
         found = self.in_system_directories(link.name, link.user.image.arch)
         return found is not None and not link.lacking_versions(found.binary)
@@ -256,7 +263,10 @@ class Context:
         return list(dict.fromkeys(n for name in bare for n in self.naming.original_names(name)))
 
     def families_of(self, library: SharedObject) -> list[Family]:
-        """Return the policy's library families that match any of a library's names."""
+        """Return the entries of policies/libraries.toml that match any of a library's names.
+
+        An entry describes a family of libraries, such as where they keep their plugins and data.
+        """
         return self.policy.libraries.families_of(self.names_of(library))
 
     def copies_directory(self, in_site_packages: bool) -> str:

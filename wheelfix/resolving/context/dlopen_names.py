@@ -39,13 +39,16 @@ class DlopenNames:
         return self._of[binary]
 
     def may_name(self, binary: SharedObject, file_name: str) -> bool:
-        """Return whether one of a binary's strings could become `file_name` at run time."""
+        """Return whether one of a binary's strings could become `file_name` at run time.
+
+        Only the strings that `of` returns count, so the binary's own names and lib%s.so do not.
+        """
         if binary not in self._indexes:
             self._indexes[binary] = DlopenNameIndex(self.of(binary))
         return self._indexes[binary].may_name(file_name)
 
     def of_all(self, binaries: Iterable[SharedObject]) -> DlopenNameIndex:
-        """Return one index of the library names in all these binaries."""
+        """Return one index of the library names that `of` finds in these binaries' strings."""
         return DlopenNameIndex(name for binary in binaries for name in self.of(binary))
 
 
@@ -55,7 +58,11 @@ def _has_a_stem(dlopen_name: DlopenName) -> bool:
 
 
 def names_exactly(binary: SharedObject, file_name: str) -> bool:
-    """Return whether a file name, even the binary's own, is a whole string in the binary."""
+    """Return whether `file_name` is a whole string among the names that the binary may dlopen.
+
+    The binary's own name counts too. Strings are read only from a binary that calls dlopen or a
+    wrapper of it, so any other gives False.
+    """
     names = binary.image.dlopen_name_set
     return DlopenName(file_name) in names or DlopenName(file_name, Form.DOUBTFUL) in names
 

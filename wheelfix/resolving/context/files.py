@@ -189,7 +189,10 @@ class Files:
 
     @cached_property
     def by_file_name(self) -> Mapping[str, list[str]]:
-        """The paths of the installation's libraries and symlinks, by file name."""
+        """The paths of the binaries and symlinks of the package and those beside it, by file name.
+
+        Of an environment's unread files, only those that are named like libraries are included.
+        """
         paths = {path for path, m in self._tree.members.items() if m.binary or m.link is not None}
         naming = self._system.naming
         for suffix in naming.suffixes:
@@ -205,7 +208,7 @@ class Files:
 
     @cached_property
     def file_names(self) -> list[str]:
-        """The file names of the installation's libraries, sorted."""
+        """The sorted keys of `by_file_name`: the names of the installed binaries and symlinks."""
         return sorted(self.by_file_name)
 
     @cached_property
@@ -219,7 +222,10 @@ class Files:
 
     @cached_property
     def by_soname(self) -> Mapping[str, list[str]]:
-        """The paths of the libraries in the package and its companions, by SONAME."""
+        """The paths of the libraries in the package and the wheels given beside it, by SONAME.
+
+        The other packages of an environment on disk are not included.
+        """
         index: dict[str, list[str]] = {}
         for path, member in sorted(self._tree.members.items()):
             if not member.binary:

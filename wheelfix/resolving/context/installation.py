@@ -105,7 +105,7 @@ class Installation:
         return f"{self._mount}/{name}" if name else ""
 
     def already_read(self, path: str) -> Member | None:
-        """Return the environment's member at a path, if it has been read already."""
+        """Return the environment's binary or symlink at a path if it has been read, else None."""
         return self._environment.read.get(path) if self._environment else None
 
     def is_judged_too(self, binary: SharedObject) -> bool:
@@ -124,9 +124,9 @@ class Installation:
     def may_rely_on(self, library: SharedObject) -> bool:
         """Return whether a repair may make the package depend on this installed library.
 
-        It may not on a companion that it does not require, which can be uninstalled at any time. In
-        an environment that is judged only for this machine, the library's project must be required,
-        unless the library is in a conda prefix's lib/.
+        It may not if the library is in a wheel given beside it that it does not require, which can
+        be uninstalled at any time. In an environment that is judged only for this machine, the
+        library's project must be required, unless the library is in a conda prefix's lib/.
         """
         traits, owner = self.subject.traits, normalise_project(library.owner)
         if not owner or not traits.is_in_use:
@@ -143,7 +143,10 @@ class Installation:
         return ""
 
     def is_promised(self, path: str) -> bool:
-        """Return whether an earlier repair recorded that the user will have a library at a path."""
+        """Return whether wheelfix.json says that the user will have a library at `path`.
+
+        An entry that no longer applies, as for a project that can now be read, does not count.
+        """
         return posixpath.normpath(path) in self.record.libraries
 
     @cached_property
@@ -165,7 +168,10 @@ class Installation:
 
     @cached_property
     def indirectly_required_projects(self) -> set[str]:
-        """The normalised names of all the projects that the package requires, directly or not."""
+        """The normalised names of the projects that the package requires, directly or not.
+
+        Indirect requirements are known only from an environment on disk.
+        """
         return required_projects(self.requirements, self._depends)
 
     @cached_property

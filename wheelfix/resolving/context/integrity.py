@@ -25,7 +25,8 @@ def integrity_check_of(contents: Contents, binary: SharedObject) -> str:
 def checksum_of(contents: Contents, library: SharedObject) -> str:
     """Return the FIPS checksum file that a library checks itself against, or an empty string.
 
-    It is a path on this machine for a library that is to be copied, and otherwise a member's name.
+    It is a path on this machine for a library that is to be copied, and otherwise the file's name
+    in the package.
     """
     for path in _checksum_paths(library):
         if library.is_copy and os.path.isfile(path):

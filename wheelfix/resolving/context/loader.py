@@ -85,17 +85,18 @@ class Loader(ABC):
     def handed_down(self, holder: Loaded) -> Iterable[Attempt] | None:
         """Return the search attempts that libraries inherit from `holder`, as from a DT_RPATH.
 
-        Entry points with the same result can share one walk. Return None if a list of attempts
-        cannot describe how `holder` affects searches, as for a DLL with delay-loads. Each entry
-        point that loads it is then walked separately, which is slower but always right.
+        Entry points with the same result can share their resolved libraries. Return None if a list
+        of attempts cannot describe how `holder` affects searches, as for a DLL with delay-loads.
+        Each entry point that loads it is then resolved separately, which is slower but always
+        right.
         """
         return None
 
     def start_of_process(self, entry: Loaded, program: Loaded | None) -> Hashable:
         """Return a key for what affects a process's searches, apart from inherited search paths.
 
-        On macOS it is the program's directory, for @executable_path. Entry points share a walk only
-        if they agree on this, on their role and on `handed_down`.
+        On macOS it is the program's directory, for @executable_path. Entry points share their
+        resolved libraries only if they agree on this, on their `Role` and on `handed_down`.
         """
         return None
 

@@ -1,4 +1,4 @@
-"""Choose among installed libraries of one name, without comparing them all for each user."""
+"""Choose among installed libraries of one name, without comparing them anew for each binary."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

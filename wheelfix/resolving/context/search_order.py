@@ -29,7 +29,10 @@ class SearchOrder(NamedTuple):
 
     @property
     def offered(self) -> tuple[str, ...]:
-        """The directories from --lib-path, environment variables and --ldpaths, in that order."""
+        """The directories from --lib-path, environment variables and --ldpaths, in that order.
+
+        Those that do not exist, and a toolkit's stubs/ folders, are left out.
+        """
         return (*self.asked, *self.environment)
 
 

@@ -145,7 +145,7 @@ class Naming(ABC):
         return path.casefold() if self.ignores_case else path
 
     def excludes(self, glob: str, name: str) -> bool:
-        """Return whether an --exclude glob matches a needed name, whole or by its last part."""
+        """Return whether an --exclude glob matches a needed name, whole or after its last slash."""
         return self.excludes_path(glob, name) or matches_any(posixpath.basename(name), [glob])
 
     def excludes_path(self, glob: str, path: str) -> bool:
@@ -203,7 +203,7 @@ class Platform(ABC):
         return False
 
     def has_enough(self, link: Link) -> bool:
-        """Return False if the system's library is known to lack symbols that the link needs."""
+        """Return False if the system's library is known to lack symbols that the binary uses."""
         return True
 
     def exemption(self, link: Link) -> Route | None:
@@ -218,14 +218,14 @@ class Platform(ABC):
         return next(candidates, None)
 
     def serves_as_well(self, link: Link, other: SharedObject) -> bool:
-        """Return whether `other`, a library of the same name, can safely stand in for the link's.
+        """Return whether `other` can safely replace the same-name library that `link` leads to.
 
         A new enough copy of a redistributable Windows runtime can, for example.
         """
         return False
 
     def may_be_loaded_already(self, link: Link) -> bool:
-        """Return whether earlier Python code may load the link's library, or add its folder.
+        """Return whether earlier Python code may load the needed library, or add its folder.
 
         On Windows, a package's __init__.py may call os.add_dll_directory, for example.
         """
@@ -248,8 +248,8 @@ class Platform(ABC):
     def uses_unlinked(self, link: Link, linked: Sequence[Link]) -> bool:
         """Return whether a binary uses an --add-needed library, and so should be linked to it.
 
-        `link` is the need that would be added, and `linked` are those that the binary has. The
-        evidence is, for example, an undefined symbol that only this library defines.
+        `link` is the needed library that would be added, and `linked` are those that the binary
+        has. The evidence is, for example, an undefined symbol that only this library defines.
         """
         return False
 
@@ -265,5 +265,6 @@ class Platform(ABC):
     def best_tag(self, graph: Graph) -> tuple[str, tuple[str, ...]]:
         """Return the most compatible platform tag that the package qualifies for, and reasons.
 
-        The reasons are text for a report: the needs that rule out the next more compatible tag.
+        The reasons are text for a report: what the binaries need that rules out the next more
+        compatible tag.
         """

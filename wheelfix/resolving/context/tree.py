@@ -1,4 +1,4 @@
-"""Path lookup as the kernel does it, over members laid on top of real directories."""
+"""Path lookup as the kernel does it, over packages' files laid on top of real directories."""
 
 import os
 import posixpath
@@ -22,7 +22,7 @@ def _is_there(path: str) -> bool:
 
 
 class Tree:
-    """A virtual file system: the members of packages, laid over this machine's directories."""
+    """A virtual file system: the files of packages, laid over this machine's directories."""
 
     def __init__(
         self,

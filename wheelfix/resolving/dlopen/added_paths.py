@@ -19,7 +19,7 @@ class Added(NamedTuple):
 def in_added_paths(context: Context, caller: Loaded, dlopen_name: DlopenName) -> Added | None:
     """Return the first --add-rpath entry with libraries that match a dlopen name, or None.
 
-    The result holds those libraries too.
+    The result holds those libraries too. Drivers and system libraries never match.
     """
     for entry in _entries(context, caller.binary):
         directory = context.loader.expand(entry, caller.directory)

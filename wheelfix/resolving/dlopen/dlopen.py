@@ -50,7 +50,10 @@ class Opener:
         return self._targets[key]
 
     def links(self, caller: Loaded, process: Process) -> Iterator[Link]:
-        """Yield a link for each library that a binary opens, as resolved in this process."""
+        """Yield a `Link` for each library that a binary is assumed to dlopen in this process.
+
+        A library that is neither found nor supplied by a repair is left out.
+        """
         for target in self.targets(caller):
             link = self._link(caller, target, process)
             if link.provider:
@@ -69,7 +72,10 @@ class Opener:
         return link
 
     def _named_targets(self, caller: Loaded) -> list[_Target]:
-        """Return the libraries that a binary's strings name. Unmatched names go in `unopened`."""
+        """Return the libraries that a binary's strings name. Unmatched names go in `unopened`.
+
+        Names that the user's system, Python or a driver provides are skipped.
+        """
         binary = caller.binary
         targets, unopened = [], []
         in_pieces = map(DlopenName, self._siblings_in_pieces(caller))
@@ -132,7 +138,11 @@ class Opener:
         return targets
 
     def _stated_targets(self, caller: Loaded) -> Iterator[_Target]:
-        """Yield the libraries that a binary's filter entries or --include name."""
+        """Yield the libraries that a binary's ELF filter entries or --include name.
+
+        Only a binary that will be in the repaired package has any, and --include applies only if it
+        calls dlopen.
+        """
         binary, image = caller.binary, caller.binary.image
         if not binary.shipped:
             return
@@ -165,7 +175,7 @@ class Opener:
         return named_in_pieces(binary, unnamed, known)
 
     def _installed(self, caller: Loaded, dlopen_name: DlopenName) -> list[Loaded]:
-        """Return the libraries of the package or its companions that a dlopen name may mean."""
+        """Return the libraries in the package, or those beside it, that a dlopen name may mean."""
         name = dlopen_name.name
         # A name with the caller's own stem may match any installed library. Any other name must
         # have no placeholder, come from a shipped binary, and match a file of the package.
@@ -185,8 +195,8 @@ class Opener:
         """Return the libraries on this machine that match a dlopen name with the caller's stem.
 
         An example is libcudnn_ops.so.9 for libcudnn.so.9. A caller on this machine has its own
-        folder searched, and a shipped one the folders that the user offered, as by --lib-path. Only
-        the first folder with a match is used.
+        folder searched. One that will be in the repaired package has the folders that the user
+        offered searched, as by --lib-path. Only the first folder with a match is used.
         """
         binary = caller.binary
         if not is_sibling(binary, dlopen_name.name) or binary.location is Location.COMPANION:

@@ -16,7 +16,7 @@ def links_to_copies(
     included: Collection[Loaded],
     unopened: Mapping[SharedObject, tuple[str, ...]],
 ) -> Iterator[Link]:
-    """Yield a dlopen link for each library that is being copied and that a shipped binary may open.
+    """Yield a dlopen `Link` for each library to be copied in that the repaired package may open.
 
     The copy must then stay loadable by that name. `links` and `included` say which libraries are
     being copied. `unopened` has the names in each binary's strings that led to no file. A desktop
@@ -60,7 +60,7 @@ class _Copies:
         return name in self._keep_their_names or not is_the_users
 
     def opened_by_themselves(self) -> Iterator[Link]:
-        """Yield a link for each copy that may dlopen itself by name."""
+        """Yield a `Link` for each library to be copied in that may dlopen itself by name."""
         for name, copy in self._needed.items():
             if copy.binary.image.calls_dlopen and names_exactly(copy.binary, name):
                 yield _opening(copy, name, copy)

@@ -74,7 +74,7 @@ def on_this_machine(context: Context, name: str) -> str:
 
 
 def openings(context: Context, included: Mapping[str, Loaded | None]) -> Iterator[Opening]:
-    """Yield each call in Python source that may open one of the shipped --include libraries."""
+    """Yield each ctypes or cffi call that may open an --include library in the repaired package."""
     for given, found in included.items():
         if not found or not found.binary.shipped:
             continue

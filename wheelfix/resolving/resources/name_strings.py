@@ -25,7 +25,10 @@ class NameString(NamedTuple):
 
 
 def find_name(source: Source, arch: str, name: str) -> list[NameString]:
-    """Return each occurrence of a name as a whole string, in the image for one CPU."""
+    """Return each occurrence of an environment variable's name as a whole string in a binary.
+
+    Only the code for the CPU `arch` is searched.
+    """
     ranges = format_of(source).string_ranges(source, arch)
     found = [(at, each) for each in _ENCODINGS for at in _whole_strings(source, ranges, name, each)]
     if found and is_in_pieces(source, ranges, name):
@@ -34,7 +37,10 @@ def find_name(source: Source, arch: str, name: str) -> list[NameString]:
 
 
 def has_name(source: Source, arch: str, name: str) -> bool:
-    """Return whether code holds the name as a string, as the end of a longer one, or in pieces."""
+    """Return whether a binary holds `name` as a string, as the end of a longer one, or in pieces.
+
+    Pieces are what a compiler leaves in instructions and constants for a short std::string.
+    """
     ranges = format_of(source).string_ranges(source, arch)
     ending = re.compile(re.escape(f"{name}\0".encode()))
     is_an_end = any(True for start, size in ranges for _ in search(source, start, size, ending))

@@ -97,7 +97,10 @@ class ResourcePaths:
         self._is_never_read = re.compile(_NOT_READ_AT_RUN_TIME).fullmatch
 
     def of(self, table: Family) -> list[str]:
-        """Return the library's plugin and data paths that match the `places` of a policy entry."""
+        """Return the library's existing plugin and data paths that a policy entry describes.
+
+        `table` is the entry of policies/libraries.toml, and its `places` are the path patterns.
+        """
         found = [path for path in self._named if table.describes(path)]
         for pattern in table.places:
             if not pattern.startswith(("/", "*")):
@@ -122,7 +125,10 @@ class ResourcePaths:
         return _outermost(self._belonging(paths))
 
     def _belonging(self, paths: list[str]) -> list[str]:
-        """Return the paths that `_belongs` accepts, by the system packages that own a few files."""
+        """Return the paths that seem to be part of the library's installation.
+
+        `_belongs` decides, from the system packages that own the first few files under each path.
+        """
         samples = {p: [*map(os.path.realpath, islice(files_in(p), _SAMPLES))] for p in paths}
         files = [file for each in samples.values() for file in each]
         related = related_files(self._library.path, files, self._host_cache.owners)

@@ -1,4 +1,4 @@
-"""Decide, for the plugins and data of each library, whether they are shipped or stay behind."""
+"""Decide, for the plugins and data of each library, whether they are copied into the package."""
 
 import os
 import posixpath
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class _Choice(NamedTuple):
-    """A file or folder on this machine to ship, for the environment variable that points to it."""
+    """A file or folder to copy into the package, for the environment variable that points to it."""
 
     place: str  # what the variable would be set to on this machine
     part: str  # the place, or a file or folder in it
@@ -41,7 +41,7 @@ class _Choice(NamedTuple):
 
 
 class _Request:
-    """The paths to ship for one environment variable, and the libraries that read it."""
+    """The paths to copy in for one environment variable, and the libraries that read it."""
 
     def __init__(self, table: Family, requested: bool) -> None:
         self.table, self.requested = table, requested
@@ -54,7 +54,7 @@ class _Request:
 
 
 class ResourceFinder:
-    """Finds the plugins and data of shipped libraries, and plans which of them to ship."""
+    """Finds the plugins and data that bundled libraries read, and plans which to copy in."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -72,9 +72,11 @@ class ResourceFinder:
                 raise UsageError(f"--ship {path} {cause}", "Check the path.")
 
     def look_at(self, binaries: Iterable[SharedObject]) -> Resources:
-        """Return the plugins and data of the shipped binaries, and the plan for shipping them.
+        """Return the plugins and data that `binaries` read, and the plan for copying them in.
 
-        Call it again if the plugins bring in more libraries. Each binary is examined only once.
+        Only the libraries that are to be copied in are searched, and the package's own are matched
+        against --ship. Call it again if the plugins bring in more libraries. Each binary is
+        examined only once.
         """
         self._shipped = [binary for binary in binaries if binary.shipped]
         for binary in self._shipped:
@@ -250,7 +252,7 @@ class ResourceFinder:
     def _hook_upgrades(
         self, requested_variables: Collection[tuple[str, ...]]
     ) -> Iterator[Shipment]:
-        """Yield a shipment that renames each variable which an old hook sets by its public name.
+        """Yield a Shipment for each variable that an old import hook sets by its public name.
 
         The shipment has no files, and only gives the variable a private name. Those in
         `requested_variables` are skipped, since their files are being shipped afresh.
@@ -270,7 +272,11 @@ class ResourceFinder:
                 yield Shipment(setting, libraries=tuple(libraries), readers=readers)
 
     def _files(self, request: _Request, folder: str) -> dict[str, str]:
-        """Return the files to ship: the path on this machine, by installed path."""
+        """Return the plugins and data to copy in: the path on this machine, by installed path.
+
+        Files that --exclude matches are left out, and so are hidden ones unless --ship made the
+        request.
+        """
         files: dict[str, str] = {}
         for choice in request.choices:
             top = choice.place if os.path.isdir(choice.place) else posixpath.dirname(choice.place)

@@ -60,7 +60,7 @@ def holds(library: SharedObject, word: str) -> bool:
 
 
 def may_call(library: SharedObject, function: str) -> bool:
-    """Return whether a library imports a name that ends in `function`, or has no known imports."""
+    """Return whether a library imports a symbol that ends in `function`, or no known symbols."""
     names = library.image.import_names
     return not names or any(name.endswith(function) for name in names)
 

@@ -1,4 +1,4 @@
-"""Give a variable a private name in everything of a wheel that reads it.
+"""Give an environment variable a private name in everything of a wheel that reads it.
 
 The environment belongs to the whole process and its children. Under its public name, a variable
 would lead every other copy of the library to this wheel's files too.
@@ -37,7 +37,7 @@ class Renaming(NamedTuple):
 
 
 class Renamer:
-    """Works out the private names of the environment variables for one wheel."""
+    """Renames environment variables for one wheel, so that only its own libraries read them."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -48,10 +48,10 @@ class Renamer:
     def rename(
         self, setting: Setting, libraries: Sequence[SharedObject], binaries: Sequence[SharedObject]
     ) -> Renaming | None:
-        """Choose private names for a setting's variables, and find the files to edit.
+        """Choose wheel-private names for environment variables, and find the files to edit.
 
         Return None if the variables cannot be made private. `libraries` are known to read them, and
-        `binaries` are all that are shipped.
+        `binaries` are all that will be in the repaired package.
         """
         variables = setting.variables
         private = self._chosen.get(variables, ())
@@ -226,7 +226,11 @@ def _search_for_name(
 
 
 def _may_matter(path: str, source: bytes, setting: Setting) -> bool:
-    """Return whether an unclear use of a variable in this Python file deserves a warning."""
+    """Return whether to warn that a Python file names an environment variable in an unclear way.
+
+    There is no warning for a test file, or for a plain word such as DATA in a file that does not
+    use the environment.
+    """
     if is_in_tests(path):
         return False
     uses_the_environment = b"environ" in source or b"env(" in source

@@ -10,7 +10,8 @@ from wheelfix.resolving.search.lookup import Lookup
 def find_included(context: Context, name: str, caller: Loaded) -> Loaded | None:
     """Return the library that an --include value or an ELF filter entry names, or None.
 
-    The package and its companions are searched first, then --add-rpath, then this machine.
+    The package and those installed beside it are searched first, then --add-rpath, then this
+    machine.
     """
     is_asked_for = name in context.options.include
     lookup = Lookup(context, name, caller, opened=True, may_copy_a_program=is_asked_for)

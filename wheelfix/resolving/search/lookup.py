@@ -29,7 +29,7 @@ def bazel_farm(entry: str) -> re.Match[str] | None:
 
 
 class Lookup:
-    """Searches for one library that one binary needs, in the installation and on this machine."""
+    """Searches for one library that one binary needs, in installed packages and on this machine."""
 
     def __init__(
         self,
@@ -72,13 +72,17 @@ class Lookup:
         return self._opened and (not found.is_copy or self._may_copy_a_program)
 
     def installed(self) -> Loaded | None:
-        """Return the library from the package or a companion, the nearest if there are several."""
+        """Return the needed library from the package or one installed beside it, or None.
+
+        Of the files that `installed_builds` gives, it is the nearest to the binary that needs it.
+        """
         return next(self.installed_builds().nearest_first(self._requester.directory), None)
 
     def installed_builds(self) -> SameNameLibraries:
-        """Return the files in the package and its companions that could serve as the library.
+        """Return the files in the package, or those beside it, that could serve as the library.
 
-        If there are several, `_likeliest` narrows them down.
+        Left out are CPU-specific builds, stubs, and the files of projects that the package may not
+        rely on. If several remain, `_likeliest` narrows them down.
         """
         for source, paths in self._installed_paths():
             if (usable := self._usable(source, paths)).builds:
@@ -108,7 +112,7 @@ class Lookup:
         """Narrow several builds down to those that the requester was probably meant to use.
 
         That is the one in an --add-rpath directory, or else those with the same code as the library
-        that it was built against, or else those that define most of its imports.
+        that it was built against, or else those that define most of its imported symbols.
         """
         if len(builds.builds) == 1:
             return builds
@@ -208,7 +212,11 @@ class Lookup:
         return next(self._fitting(self._recorded_paths(), self.location), None)
 
     def in_added_path(self) -> Candidate | None:
-        """Return the library from the first --add-rpath directory that has it, or None."""
+        """Return the library from the first --add-rpath directory that has it, or None.
+
+        An entry such as $ORIGIN/lib applies only if the binary that needs the library is the
+        package's own.
+        """
         for entry, directory in self._added_directories():
             for found in self._fitting(self._paths_in([directory]), Location.SITE):
                 return Candidate(found, Supplier.ADDED_PATH, via=(entry,))
@@ -291,7 +299,8 @@ class Lookup:
     def _recorded_paths(self) -> Iterator[str]:
         """Yield the paths on this machine that the requester's search paths give for the library.
 
-        Inherited search paths count too.
+        Inherited search paths count too. Paths into the archive itself or a toolkit's stubs/ folder
+        are left out.
         """
         loader, sysroot = self._context.loader, self._context.options.sysroot
         opened = self._opened and loader.dlopen_uses_callers_paths

@@ -1,4 +1,4 @@
-"""Check whether the library that the loader finds for a need is the intended one."""
+"""Check whether the file that the loader finds for a needed library is the intended one."""
 
 from wheelfix.model.graph import Candidate, Link, Location, Supplier
 from wheelfix.model.report import Route
@@ -46,9 +46,9 @@ def _system_would_do(context: Context, link: Link) -> bool:
 def _instead_of_system_library(context: Context, link: Link) -> Candidate | None:
     """Return a library to use instead of the one found in the system's directories, or None.
 
-    For a shipped binary it comes from the installation, --add-rpath, or a directory that the user
-    offered, as by --lib-path. For a binary that stays on this machine, outside the system's
-    directories, it comes from `_from_named_directories`.
+    For a binary that will be in the repaired package, it comes from an installed package,
+    --add-rpath, or a directory that the user offered, as by --lib-path. For a binary that stays on
+    this machine, outside the system's directories, it comes from `_from_named_directories`.
     """
     old = link.library
     assert old

@@ -1,4 +1,4 @@
-"""Resolve one need: first what the loader finds, then what a repair would do about that."""
+"""Resolve one needed library: first what the loader finds, then what a repair would do."""
 
 import posixpath
 from collections import deque

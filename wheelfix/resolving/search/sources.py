@@ -1,7 +1,7 @@
-"""Decide what a repair would supply for a need that the loader does not meet, or why nothing.
+"""Decide what a repair would supply for a library that the loader does not find, or why nothing.
 
-Each function in `_SOURCES` answers with a candidate, with the route that exempts the need, or with
-None. The first answer stands.
+Each function in `_SOURCES` answers with a `Candidate` to supply, with the `Route` that says why
+none is needed, or with None. The first answer stands.
 """
 
 import posixpath
@@ -21,7 +21,7 @@ _Answer = Candidate | Route | None
 
 
 class _Need:
-    """A link whose library the loader did not find, with cached facts for the `_SOURCES`."""
+    """A needed library that the loader did not find, with cached facts for the `_SOURCES`."""
 
     def __init__(self, context: Context, link: Link, earlier: Link | None) -> None:
         self.context, self.link, self.earlier = context, link, earlier
@@ -35,8 +35,8 @@ class _Need:
     def is_another_packages(self) -> bool:
         """Whether the library is assumed to come from another package, and so is not to be copied.
 
-        That is so if a companion needs it, or if it may be in a required package that cannot be
-        read.
+        That is so if the binary that needs it belongs to another package, or if it may be in a
+        required package that cannot be read.
         """
         if self.user.location is Location.COMPANION:
             return True
@@ -47,7 +47,7 @@ class _Need:
 
 
 def _excluded_or_driver(need: _Need) -> _Answer:
-    """Return the route that exempts a driver or an excluded library; None for any other.
+    """Return `Route.DRIVER` or `Route.EXCLUDED` for such a library, and None for any other.
 
     An excluded library gets a candidate instead, if an --add-rpath directory has it or may have it.
     """
@@ -202,7 +202,7 @@ _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
 
 
 def meet_need(context: Context, link: Link, earlier: Link | None) -> Link:
-    """Return a link that the loader cannot resolve, with what a repair would do about it.
+    """Return `link`, whose library the loader did not find, with what a repair would do about it.
 
     It gets a `candidate` to supply, or an `exemption` that says why none is needed. Failing both,
     `unfit` lists the files of that name for another CPU. `earlier` is the link that first brought
@@ -230,7 +230,8 @@ def into_required_projects(context: Context, link: Link) -> list[Attempt]:
 def _may_be_in_the_prefix(context: Context, link: Link) -> bool:
     """Return whether a package that is not at hand could install the library in the prefix.
 
-    It could not if the whole environment is on disk, or if the need is a path outside the prefix.
+    It could not if the whole environment is on disk, or if the needed name is a path outside the
+    prefix.
     """
     if context.installation.is_complete:
         return False

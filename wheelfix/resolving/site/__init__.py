@@ -1,1 +1,1 @@
-"""Choose the site's libraries that take the place of a wheel's own, under the local policy."""
+"""Choose this machine's libraries to replace a wheel's own, under the `local` policy."""

@@ -36,7 +36,7 @@ class FailureEffects:
     def on_module(self, name: str) -> FailureEffect | None:
         """Return the worst effect on the wheel's Python code if extension module `name` fails.
 
-        Return None if no source is seen to import it.
+        Return None if no source is seen to import it. Tests, examples and benchmarks are ignored.
         """
         # Each failing module, with the importers that fail with it.
         needed_by: dict[str, set[str]] = {name: set()}
@@ -58,7 +58,8 @@ class FailureEffects:
     def on_file(self, binary: SharedObject) -> FailureEffect | None:
         """Return the worst effect on the wheel's Python code if a library or program is unusable.
 
-        Return None if no string in the Python source names the file.
+        Return None if no string in the Python source names the file. Tests, examples and benchmarks
+        are ignored.
         """
         stem = binary.file_name.partition(".")[0].removeprefix(self._context.naming.prefix)
         effects = set()
@@ -124,7 +125,10 @@ class FailureEffects:
 
     @cached_property
     def _sources(self) -> dict[Member, bytes | None]:
-        """The bytes of each Python file, and of bytecode with no source; None if too large."""
+        """The bytes of each Python file, and of bytecode with no source; None if too large.
+
+        Only files in site-packages count, and not the package's tests, examples or benchmarks.
+        """
         contents, sources = self._context.contents, {}
         for path, member in contents.members.items():
             is_bytecode = path.endswith(".pyc") and "/__pycache__/" not in path
@@ -137,7 +141,7 @@ class FailureEffects:
         return sources
 
     def read(self, member: Member) -> bytes:
-        """Return a member's bytes, from the archive or the disk; empty if it may not be read."""
+        """Return the bytes of a file in the package; empty if it may not be read."""
         if read := self._context.contents.read_member:
             return read(member)
         with if_readable(), open(self._context.tree.on_disk(member.path) or "", "rb") as file:

@@ -1,4 +1,4 @@
-"""The parts of a wheel that lack a library at this site, and that the rest can do without.
+"""Find a wheel's entry points that lack a library on this machine, and that it works without.
 
 Only a portable wheel has any: its publisher left those libraries out on purpose. In a wheel that
 was built here, a missing library more likely means that the user forgot a `module load`.
@@ -55,11 +55,12 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
 
 
 def is_optional_with_other_version(context: Context, graph: Graph, group: LoadGroup) -> bool:
-    """Return whether a group is optional, and may fail on this machine's version of a library.
+    """Return whether the wheel can spare a load group that may get a wrong library version.
 
-    The wheel must be portable, and the group must take from this machine a library that the
-    publisher left out and that is no system library. That may be another version than the publisher
-    built against, so an undefined symbol in such a group is only a warning.
+    The wheel must have a portable tag and work without the group's entry point. The group must take
+    from this machine a library that the publisher left out and that is no system library. That may
+    be another version than the publisher built against, so an undefined symbol in such a group is
+    only a warning.
     """
     platform = context.platform
     if context.traits.libraries_are_public or not platform.is_portable():
@@ -128,7 +129,10 @@ class _Parts:
         self._verdicts: dict[SharedObject, bool] = {}
 
     def can_do_without(self, group: LoadGroup, link: Link) -> bool:
-        """Return whether a failing link may stay unmet, because its group is an optional part."""
+        """Return whether a needed library may stay missing, as the wheel can spare `group.entry`.
+
+        The library must also have been left out of the wheel on purpose.
+        """
         context, entry = self._context, group.entry
         if link.unfit or not link.user.shipped:
             # A file for the wrong CPU, or an outside library's need, is a fault for the site to

@@ -1,4 +1,4 @@
-"""Site libraries that take the place of the system's old ones, or of bundled ones."""
+"""Use this machine's libraries in place of bundled ones, or of the system's outdated ones."""
 
 import posixpath
 from collections.abc import Iterable, Sequence
@@ -34,7 +34,10 @@ def walk_with_substitutes(context: Context) -> Graph:
 
 
 def bundled_in(graph: Graph) -> list[SharedObject]:
-    """Return the libraries that a repair tool copied into the package, dropped ones included."""
+    """Return the package's libraries that a repair tool seems to have copied in.
+
+    They have a hashed name or lie in a *libs folder. Those that --use-system drops are included.
+    """
     return list(filter(_is_bundled, (*graph.binaries, *graph.dropped)))
 
 

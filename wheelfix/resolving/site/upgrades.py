@@ -1,4 +1,4 @@
-"""The site's newer builds of the system's libraries, where the system's own will not do."""
+"""Find newer builds on this machine of system libraries that lack a needed symbol or version."""
 
 from collections.abc import Iterator
 
@@ -75,9 +75,9 @@ def _other_builds(
 
 
 def _defines_what_nothing_else_does(graph: Graph, old: SharedObject, new: SharedObject) -> bool:
-    """Return whether `new` defines a symbol that a group with `old` would leave undefined.
+    """Return whether `new` defines a symbol that some load group with `old` leaves undefined.
 
-    This catches imports that have no symbol version to check. They arise where a binary took part
+    This catches imported symbols that have no version to check. They arise where a binary took part
     of a newer runtime from a static archive. That code may have been in a bundled library, and is
     gone once --use-system drops the library.
     """

@@ -17,7 +17,7 @@ from wheelfix.resolving.context.context import Context
 
 
 def footprint_of(context: Context, graph: Graph) -> ImportFootprint:
-    """Return what importing the package loads into Python's process."""
+    """Return the libraries that importing the package loads, to check for clashes of names."""
     others = (k.library for k in graph.links if k.library and k.leads_to(Location.COMPANION))
     used_from_others = frozenset((normalise_project(each.owner), each.label) for each in others)
     imports = imports_of(context, graph)
@@ -27,7 +27,11 @@ def footprint_of(context: Context, graph: Graph) -> ImportFootprint:
 
 
 def neighbours_of(context: Context, graph: Graph) -> list[ImportFootprint]:
-    """Return the footprints of Python and of the other packages that may share the process."""
+    """Return the libraries that Python, and each other package in its process, would load.
+
+    The package's own libraries may clash with those by name. Python's are included only if the
+    environment's Python is known.
+    """
     own = normalise_project(context.contents.project)
     others = [each for each in context.neighbours if normalise_project(each.project) != own]
     if graph.host:
@@ -36,7 +40,7 @@ def neighbours_of(context: Context, graph: Graph) -> list[ImportFootprint]:
 
 
 def footprint_of_python(context: Context, start: LoadGroup) -> ImportFootprint:
-    """Return the footprint of the Python program itself, given what it loads at start-up."""
+    """Return the libraries that Python itself loads at start-up, by name, from `start`."""
     return _footprint(context, "Python", [start])._replace(is_always_first=True)
 
 

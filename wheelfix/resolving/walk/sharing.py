@@ -1,4 +1,4 @@
-"""Follow a library's needs once, for all the entry points under which they must resolve alike.
+"""Resolve a library's dependencies once, for all the entry points that must get the same ones.
 
 What a library gets can depend on its process in two ways: on the names that are loaded already, and
 on the search paths that it inherits. A shared walk holds only libraries for which neither can
@@ -50,7 +50,7 @@ class _Answer(NamedTuple):
 
 
 class _AbsentNames:
-    """The needed names that no search directory of a shared walk holds.
+    """The needed library names that are in none of the inherited directories of a `SharedWalk`.
 
     For such a name it does not matter which of the directories a library inherits.
     """
@@ -94,10 +94,10 @@ class _AbsentNames:
 
 
 class SharedWalk:
-    """The links of libraries that are resolved once, and reused for several entry points."""
+    """A part of the dependency graph that is resolved once, and reused for several entry points."""
 
     def __init__(self, context: Context, dirs: tuple[_SearchDir, ...] | None) -> None:
-        """Start an empty walk for the entry points that hand down the search directories `dirs`."""
+        """Start empty, for entry points whose libraries inherit the search directories `dirs`."""
         # The search directories that every entry point of this walk hands down. If None, the entry
         # points may differ, and no library here may be found through an inherited directory.
         self.dirs = dirs
@@ -132,7 +132,10 @@ class SharedWalk:
 
 
 class SharedWalks:
-    """Assigns each entry point of a package to a shared walk, where one can take it."""
+    """Groups the entry points whose libraries resolve alike, so that those are resolved once.
+
+    Each such set of entry points has one `SharedWalk`.
+    """
 
     def __init__(self, resolver: Resolver, opens_any: Callable[[Loaded], bool]) -> None:
         self.resolver, self.context, self.opens_any = resolver, resolver.context, opens_any
@@ -142,9 +145,10 @@ class SharedWalks:
         self._may_hide: dict[str | None, bool] = {}
 
     def load(self, entry: Loaded, process: Process) -> tuple[SharedWalk, Arrivals] | None:
-        """Add an entry point to a shared walk. Return (the walk, the links that are new to it).
+        """Resolve an entry point's libraries, reusing those resolved for other entry points.
 
-        Return None if no walk can take it. `process` must have nothing loaded, and is left so.
+        Return (the `SharedWalk` that it joins, the binaries new to that with their `Link`s), or
+        None if it must be resolved separately. `process` must have nothing loaded, and is left so.
         """
         if process.plugin_hosts or self.context.options.add_needed:
             return None
@@ -257,7 +261,7 @@ class SharedWalks:
 
 
 class _Admission:
-    """One attempt to add an entry point to a shared walk, with all that it loads or not at all."""
+    """One attempt to add an entry point to a `SharedWalk`, with all that it loads or not at all."""
 
     def __init__(self, walks: SharedWalks, walk: SharedWalk, process: Process) -> None:
         self._walks, self._walk, self._process = walks, walk, process
@@ -268,9 +272,9 @@ class _Admission:
         self._inner_dirs, self._is_inherited_from = walk.inner_dirs, walk.is_inherited_from
 
     def admit(self, entry: Loaded) -> Arrivals | None:
-        """Add the entry point to the walk, and return the links of the binaries that are new to it.
+        """Add the entry point to the `SharedWalk`, and return the new binaries with their `Link`s.
 
-        Return None if the walk cannot take the entry point.
+        Return None if a library would resolve differently for this entry point than for the others.
         """
         walk = self._walk
         # An entry point that no binary links to is in no other load group, so its own links need
@@ -382,9 +386,10 @@ class _Admission:
         return True
 
     def _changes_nothing_below(self, links: list[Link]) -> bool:
-        """Return whether an entry point's own links leave the shared libraries' links as they are.
+        """Return whether loading an entry point's needed libraries first changes no other `Link`.
 
-        An entry point's needs are met first, so each name that they bring is loaded already.
+        The loader reuses a name that is already loaded, so the libraries in `links` could displace
+        those that the `SharedWalk` has resolved under the same names.
         """
         loaded: set[str] = set()
         for link in links:
@@ -405,7 +410,7 @@ class _Admission:
         return self._walk.answers.get(name) or self._answers.get(name)
 
     def _agrees(self, link: Link) -> bool:
-        """Record what a link resolves to, and return whether the walk's other links agree.
+        """Record what a needed name resolves to, and return whether other binaries get the same.
 
         They must agree for the needed name, and for the library's other names, such as its SONAME.
         """
@@ -418,9 +423,10 @@ class _Admission:
         return True
 
     def _takes_a_name_in_use(self, entry: SharedObject) -> bool:
-        """Return whether a link in the walk would resolve differently if `entry` were loaded first.
+        """Return whether a needed name would resolve differently if `entry` were loaded first.
 
-        That happens if another library in the walk has the entry point's SONAME, for example.
+        That happens if another library in the `SharedWalk` has the entry point's SONAME, for
+        example.
         """
         for name in self._context.loader.names_for(entry, ""):
             answer = self._known_answer(name)

@@ -102,7 +102,11 @@ def can_be_needed_by_path(context: Context, library: SharedObject) -> bool:
 
 
 def is_named_in_a_binary(context: Context, library: SharedObject) -> bool:
-    """Return whether a binary of the package has a string that may name the library."""
+    """Return whether a binary of the package has a string by which it may dlopen the library.
+
+    Only binaries that call dlopen or a wrapper of it count, and not the library's own name in
+    itself.
+    """
     return any(map(context.own_dlopen_names.may_name, context.names_of(library)))
 
 

@@ -139,7 +139,7 @@ class _Walk:
         return resources
 
     def _plugin_hosts_of(self, shipment: Shipment) -> dict[str, SharedObject]:
-        """Return the shipped libraries that are already loaded when a shipment's plugins load.
+        """Return the repaired package's libraries that are loaded before a shipment's plugins.
 
         They are keyed by each name that they have, or had before they were renamed.
         """
@@ -159,10 +159,11 @@ class _Walk:
         return [b for b in binaries if self._context.naming.ends_as_a_library(b.file_name)]
 
     def _entry_points(self, binaries: list[SharedObject]) -> list[SharedObject]:
-        """Return the binaries that are loaded from outside the package, and so start a walk.
+        """Return the binaries that are loaded from outside the package, as by Python or a user.
 
         A library that another binary needs or names is left out, unless the package's libraries are
-        public, as a conda package's are.
+        public, as a conda package's are. With --dylibs-only, so is any file without a library's
+        suffix.
         """
         if self._context.traits.libraries_are_public:
             return self._examined(binaries)
@@ -251,7 +252,7 @@ class _Walk:
                 pending.append((target, child, group))
 
     def _join_shared_walk(self, entry: Loaded, process: Process) -> SharedWalk | None:
-        """Load an entry point in a shared walk. Return None if it must be walked separately."""
+        """Load an entry point, reusing libraries resolved for others. Return None if it cannot."""
         if not (joined := self._shared_walks.load(entry, process)):
             return None
         shared, arrivals = joined
@@ -299,9 +300,9 @@ class _Walk:
         return arrived
 
     def _link_all(self, requester: Loaded, process: Process, deferred: bool) -> Iterator[Loaded]:
-        """Resolve and record a binary's needs, and yield each library that is found or supplied.
+        """Resolve and record a binary's needed libraries, and yield each that is found or supplied.
 
-        With `deferred` only the delay-loaded needs are resolved, and without it all the others.
+        With `deferred` only the delay-loaded ones are resolved, and without it all the others.
         """
         self._seen[requester.binary] = None
         for link in self._needs(requester, process, deferred):
@@ -331,10 +332,10 @@ class _Walk:
                 process.by_name.setdefault(name, link)
 
     def _keep_worst(self, link: Link) -> None:
-        """Record a link for the graph, unless an equal or worse one is recorded for the same need.
+        """Keep `link` for the graph, unless an equal or worse one has the same binary and name.
 
-        One need can resolve differently under each entry point, and the graph keeps the worst
-        result.
+        A needed library can resolve differently under each entry point, and the graph keeps the
+        worst result.
         """
         user, directory = link.user, link.requester.directory
         has_dots = "/../" in directory or "/./" in directory
