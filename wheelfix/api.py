@@ -18,7 +18,7 @@ Job = Callable[[Run, Path], PackageReport]
 
 
 def check(inputs: PathLike | Iterable[PathLike], /, **options: object) -> Report:
-    """Find what would stop each package from loading on a clean machine. Nothing is written.
+    """Find what would stop each package from loading on a clean machine. No input is changed.
 
     Options have the command line's names, as in `lib_path=["build/lib"]`. A bad option raises
     UsageError. A bad input does not raise: its report has the status "error".

@@ -42,7 +42,8 @@ def split_directories(text: str) -> list[str]:
 def shell_word(text: str) -> str:
     """Quote text as one argument for a shell command, as `shlex.quote` does on Unix.
 
-    On Windows, return "" for text that cmd or PowerShell would expand even in quotes, such as %X%.
+    On Windows, return an empty string if the text cannot be quoted safely, as with %X%, which cmd
+    expands even in quotes.
     """
     if sys.platform != "win32":
         return shlex.quote(text)

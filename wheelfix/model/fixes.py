@@ -70,7 +70,11 @@ class Rewrite(BinaryFix):
 
 
 class Ship(Fix):
-    """A fix that copies an --include library into the package, under the name it was found by."""
+    """A fix that copies an --include library into the package.
+
+    The copy keeps the name by which it was found. It gets a hashed name instead if the import hook
+    redirects Python's calls to it, or if it is linked and replaces a system library.
+    """
 
     def __init__(self, library: Loaded) -> None:
         self.library = library

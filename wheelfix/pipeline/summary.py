@@ -91,8 +91,8 @@ def size_changes(
 ) -> Iterator[SizeChange]:
     """Yield the size before and after of every binary, and of any other file that changed size.
 
-    `stored` and `written` are the compressed sizes in the input and the result, where the format
-    has them.
+    A file's size is its compressed size, from `stored` for the input and `written` for the result.
+    A file that is not listed there has its uncompressed size.
     """
 
     def sizes(contents: Contents, compressed: Mapping[str, int]) -> dict[str, int]:

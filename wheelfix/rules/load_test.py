@@ -160,7 +160,10 @@ def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]
 
 @RULE.check_each(topics.TEST)
 def summary(context: Context, tested: Tested) -> Iterator[Proposal]:
-    """Note how many binaries --test loaded, and each caveat on what it could not check."""
+    """Note where --test ran, how many entry points loaded, and whether the test command passed.
+
+    Each thing that --test could not check gets a note of its own.
+    """
     observed = tested.observed
     loaded = sum(not load.complaint and not load.lacking for load in observed.loads)
     passed = (

@@ -168,7 +168,11 @@ def _libraries_with(
 
 
 def _merge_into(merged: dict[str, Any], settings: Mapping[str, Any]) -> None:
-    """Merge `settings` into `merged`: tables merge, lists are prepended, and the rest replaces."""
+    """Merge `settings` into `merged`, giving `settings` priority.
+
+    A table is updated one level deep. A list goes before the old one, without duplicates, unless
+    its option is marked `replaces`. Any other value replaces the old one.
+    """
     for key, value in settings.items():
         if isinstance(value, dict):
             value = merged.get(key, {}) | value

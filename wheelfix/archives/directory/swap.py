@@ -268,7 +268,8 @@ def _try_link(existing: Path, new: Path) -> bool:
 def _copy_attributes(ready: Path, original: Path, old: os.stat_result) -> None:
     """Give a staged file the owner, extended attributes and mode of the file that it replaces.
 
-    The owner comes first, because a change of owner clears capabilities and set-ID bits.
+    The owner comes first, because a change of owner clears capabilities and set-ID bits. A set-ID
+    bit is dropped if its owner or group could not be kept.
     """
     os_calls.take_owner(ready, old)
     os_calls.copy_extended_attributes(original, ready)

@@ -14,7 +14,7 @@ def wide_alignments(edit: ElfEdit) -> dict[int, int]:
 
     patchelf pads to the largest alignment that it sees, which makes a 20 kB library from an older
     x86-64 linker 4 MB. So these fields are lowered while it runs, and then put back. The result is
-    empty if any segment is misaligned.
+    empty if any segment has a wrong p_align or offset, or overlaps a page of the one before it.
     """
     segments = edit.before.segments
     if worst_damage(segments, edit.page) is not Damage.NONE:

@@ -125,7 +125,8 @@ def _is_still_there(old: Layout, new: Layout, section: Section) -> bool:
 def _starting_addresses(layout: Layout, section: Section) -> Iterator[int]:
     """Yield the addresses in a section that code which reads it might refer to.
 
-    That is any byte of a note or .interp, the first eight words of .dynamic, or a table's start.
+    That is any byte in the first 64 KiB of a note or .interp, the first eight words of .dynamic, or
+    a table's start.
     """
     step, start = layout.codec.word_size, section.address
     if section.type == SHT.DYNAMIC:

@@ -148,7 +148,10 @@ class Tree:
         return target if is_absolute(target) else f"{directory}/{target}"
 
     def tidy(self, directory: str) -> str:
-        """Return a path with "." and ".." removed. Symlinks are kept, unless ".." follows one."""
+        """Return the path with "." and ".." removed, and its symlinks kept.
+
+        If that would name another directory, because ".." follows a symlink, return the real path.
+        """
         plain, real = posixpath.normpath(directory), self.resolve(directory)
         return plain if real is None or real == self.resolve(plain) else real
 

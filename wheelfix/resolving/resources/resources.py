@@ -252,10 +252,11 @@ class ResourceFinder:
     def _hook_upgrades(
         self, requested_variables: Collection[tuple[str, ...]]
     ) -> Iterator[Shipment]:
-        """Yield a Shipment for each variable that an old import hook sets by its public name.
+        """Yield a Shipment for each public variable of an old import hook that can be made private.
 
-        The shipment has no files, and only gives the variable a private name. Those in
-        `requested_variables` are skipped, since their files are being shipped afresh.
+        The shipment has no files. It only renames the variable, or records that --public-variable
+        keeps it public. Those in `requested_variables` are skipped, since their files are shipped
+        afresh.
         """
         context = self._context
         for setting in context.contents.settings():

@@ -75,7 +75,7 @@ class Renamer:
         return Renaming(setting, readers)
 
     def likely_readers(self, name: str, binaries: Iterable[SharedObject]) -> list[SharedObject]:
-        """Return the binaries that may call getenv or the like, and contain the variable's name."""
+        """Return the binaries that may read the environment, and contain the variable's name."""
         has = self._strings if _is_a_plain_word(name) else self._has_name
         return [each for each in binaries if _uses_the_environment(each) and has(each, name)]
 

@@ -195,7 +195,7 @@ class LinuxSandbox(LoadTestEnv):
 
     @cached_property
     def _covers(self) -> dict[str, Path]:
-        """The bind mounts that show a --test run the repaired directory in place of the original.
+        """The bind mounts that put the repaired directory at the original's path during --test.
 
         Each key is a path that the run sees, and its value is the repaired file or folder.
         """
