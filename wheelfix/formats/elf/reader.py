@@ -52,8 +52,6 @@ def read_elf(source: Source, label: str) -> Binary | None:
     layout = Layout(source)
     if not _is_loadable(layout):
         return None
-    for load in layout.loads:
-        require_range(source, load.offset, load.file_size)
     tables = Tables(layout)
     imports, exports, hidden = tables.symbols()
     linkage = _linkage(layout, tables)
@@ -100,6 +98,21 @@ def read_elf(source: Source, label: str) -> Binary | None:
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
     return Binary((image,))
+
+
+def read_elf_linkage(source: Source, file_name: str) -> ElfImage | None:
+    """Read only an ELF file's CPU, names and search paths, which is much quicker than `read_elf`.
+
+    The image has no symbols and no flaws. Return None where `read_elf` does.
+    """
+    layout = Layout(source)
+    if not _is_loadable(layout):
+        return None
+    return ElfImage(
+        arch=_arch(layout),
+        linkage=_linkage(layout, Tables(layout)),
+        is_named_for_musl=bool(re.search(_MUSL_MODULE, file_name)),
+    )
 
 
 def _versions_needed(tables: Tables, imports: Collection[Import]) -> dict[str, tuple[str, ...]]:
@@ -164,15 +177,18 @@ def segments(layout: Layout) -> tuple[Segment, ...]:
 
 
 def _is_loadable(layout: Layout) -> bool:
+    """Is it a library or program for a CPU? Raises DamagedBinaryError if one is cut short."""
     if layout.header.type not in (ET_EXEC, ET_DYN) or layout.header.machine in _NOT_FOR_A_CPU:
         return False
     if layout.header.program_count > _MOST_SEGMENTS:
         raise DamagedBinaryError(f"it claims {layout.header.program_count} program headers")
     # A separate debug file has the headers of its binary, and none of the contents.
-    return not any(
-        name in (".dynamic", ".text") and section.type == SHT.NOBITS
-        for name, section in layout.named_sections
-    )
+    for name, section in layout.named_sections:
+        if name in (".dynamic", ".text") and section.type == SHT.NOBITS:
+            return False
+    for load in layout.loads:
+        require_range(layout.source, load.offset, load.file_size)
+    return True
 
 
 def _arch(layout: Layout) -> str:

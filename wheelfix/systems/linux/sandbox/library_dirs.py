@@ -2,11 +2,15 @@
 
 import os
 import posixpath
+import struct
 from collections.abc import Iterator, Sequence
 
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.elf.format import ElfFormat
 from wheelfix.formats.elf.image import ElfImage
-from wheelfix.formats.reading import read_binary_file
+from wheelfix.formats.elf.reader import read_elf_linkage
+from wheelfix.formats.reading import format_of
+from wheelfix.host.source import BoundedSource, open_source
 from wheelfix.resolving.context.tree import Tree
 from wheelfix.systems.linux.directories import system_directories
 
@@ -78,10 +82,13 @@ class LibraryDirs:
 
 
 def image_of(path: str) -> ElfImage | None:
-    """Read a file's ELF image. Return None if it is absent, damaged or not ELF."""
-    try:
-        binary = read_binary_file(path, path) if os.path.isfile(path) else None
-    except DamagedBinaryError:
-        return None  # if the package needs it, the loader will say so
-    image = binary.images[0] if binary else None
-    return image if isinstance(image, ElfImage) else None
+    """Read a file's CPU and linkage. Return None if it is absent, damaged or not ELF."""
+    if not os.path.isfile(path):
+        return None
+    with open_source(path) as source:
+        if not isinstance(format_of(source), ElfFormat):
+            return None
+        try:
+            return read_elf_linkage(BoundedSource(source, path), posixpath.basename(path))
+        except (DamagedBinaryError, struct.error):
+            return None  # if the package needs it, the loader will say so
