@@ -1,6 +1,10 @@
 """One wheel in every form that real wheels take, and in the ways that they break."""
 
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
+from pip._internal.cli.main import main as pip_main
 
 from tests.support import wheel_forms, wheels
 from tests.support.cli import repair, report, run, unwrapped
@@ -29,6 +33,14 @@ def good(tmp_path_factory):
     return built.simple(name="my_demo"), built.libs
 
 
+def pip(*arguments):
+    """Run pip in a fork of a process that has imported it, which is most of a small install."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["pip._internal.cli.main", "pip._internal.commands.install"])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(pip_main, [*map(str, arguments)]).result()
+
+
 def in_form(good, make, directory):
     wheel = wheel_forms.Wheel(good[0])
     data = make(wheel)
@@ -44,7 +56,9 @@ def test_an_ordinary_form_repairs_installs_and_loads(project, good, form):
     warned = warned or form == "data-descriptors"
     assert outcome.rules("warning") == ({"stale-metadata"} if warned else set())
     assert not any(name.endswith(".jws") for name in wheels.names(outcome.output))
-    installed = wheels.Environment(project.root / "env", outcome.output, installer="pip")
+    installed = wheels.Environment(project.root / "env")
+    options = ("--no-index", "--no-deps", "--no-compile", "--ignore-installed")
+    assert pip("install", *options, "--prefix", installed.directory, outcome.output) == 0
     assert installed.prints("import demo.core as c; print(c.value())") == "42"
 
 
