@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,12 @@ def test_an_installed_wheelfix_repairs_a_wheel(project, source):
     home = wheels.Environment(project.root / "tools")
     pip = [sys.executable, "-m", "pip", "--python", home.python, "install", "-qq", "--no-compile"]
     locked = ["--constraint", locks.PYTHON_LOCK, "--build-constraint", locks.PYTHON_LOCK]
-    sh(*pip, *locked, requirement)
+    if source == "git":
+        sh(*pip, *locked, requirement)
+    else:
+        # All three declare the same dependencies, so these two borrow them from the tests.
+        sh(*pip, *locked, "--no-deps", requirement)
+        (home.site_packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     shutil.rmtree(checkout)
 
     command = [home.directory / "bin/wheelfix", "repair", project.simple(), "-l", project.libs]

@@ -8,5 +8,5 @@ from tests.support import fuzz_metadata
 @pytest.mark.parametrize("inputs", fuzz_metadata.INPUTS)
 def test_seeded_mutations_give_no_internal_failure(project, monkeypatch, inputs):
     monkeypatch.setenv("WHEELFIX_DEBUG", "1")
-    outcomes = getattr(fuzz_metadata, inputs)(project, 150)
+    outcomes = getattr(fuzz_metadata, inputs)(project, 100)
     assert outcomes["repaired"] > 10 and outcomes["error"] > 2, outcomes

@@ -8,6 +8,7 @@ import sys
 from importlib.metadata import version
 
 import pytest
+from wheel.wheelfile import WheelFile
 
 from tests.support import locks, wheels
 from tests.support.cache import cached
@@ -29,7 +30,9 @@ def shown_by_auditwheel(wheel):
 
 
 def require_accepted(project, result, work, *more):
-    sh(sys.executable, "-m", "wheel", "unpack", "-d", project.root / "unpacked", result)
+    with WheelFile(result) as archive:  # which holds each file against RECORD, as it is read
+        for name in archive.namelist():
+            archive.read(name)
     (tag,) = re.findall(r'following platform tag: "(\w+)"', unwrapped(shown_by_auditwheel(result)))
     assert tag in result.stem.rpartition("-")[2].split(".")
     assert not check(result).rules("warning") - {"duplicate-library"}

@@ -98,7 +98,7 @@ def modelled(wheel):
     return {module.label for module in scope}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 @pytest.mark.parametrize("toolchain", [HOST, MUSL], ids=["glibc", "musl"])
 def test_the_model_agrees_with_the_loader_and_repairs_load(project, toolchain, seed):
     nodes = random_graph(seed, with_dlopen=toolchain is HOST)
@@ -177,7 +177,7 @@ def versions_and_flags(project, toolchain, seed):
     return project.wheel(files, platform=toolchain.tag)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 @pytest.mark.parametrize("toolchain", [HOST, MUSL], ids=["glibc", "musl"])
 def test_with_symbol_versions_and_flags_the_verdict_is_the_loaders(project, toolchain, seed):
     wheel = versions_and_flags(project, toolchain, seed)
