@@ -30,17 +30,28 @@ def import_wheelfix():
 
 def read_its_tables():
     """Those that ship with wheelfix, and that nearly every run would read."""
+    from wheelfix.judging.catalogue import checks_for
     from wheelfix.settings.libraries import known_libraries
     from wheelfix.settings.policy import Settings
     from wheelfix.settings.symbol_lists import symbol_list
     from wheelfix.systems.linux.baselines import baselines
 
+    for system in (None, "Linux", "macOS", "Windows"):
+        checks_for(system)
     known_libraries().families_of([""])  # compiles the patterns
     symbol_list("python")
     symbol_list("glibc")
     baselines("manylinux", "x86_64")
     for policy in ("manylinux", "macos", "windows", "conda", "local"):
         Settings({}).policy("", policy)
+
+
+def build_its_parsers():
+    """Each run would build its command's anew, which takes a tenth of a short one."""
+    from wheelfix.cli import parser
+    from wheelfix.cli.table import COMMANDS
+
+    parser.command_parser = {name: parser.command_parser(name) for name in COMMANDS}.get
 
 
 def compile_its_patterns():
@@ -75,6 +86,7 @@ def serve(client):
 if __name__ == "__main__":
     import_wheelfix()
     read_its_tables()
+    build_its_parsers()
     compile_its_patterns()
     gc.freeze()  # or a child's first collection would copy every page
     with socket.socket(fileno=int(sys.argv[1])) as client:

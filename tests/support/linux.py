@@ -84,7 +84,8 @@ def _compiled(compiler, language, source, flags):
     if language == "c" and source.startswith("\n#include <Python.h>\n"):
         flags = (f"-I{_precompiled_headers(compiler, flags)}", *flags)
     with tempfile.NamedTemporaryFile(suffix=".o") as compiled:
-        sh(tool(compiler), "-c", "-x", language, "-", "-o", compiled.name, *flags, input=source)
+        words = ["-pipe", "-c", "-x", language, "-", "-o", compiled.name]
+        sh(tool(compiler), *words, *flags, input=source)
         return Path(compiled.name).read_bytes()
 
 
