@@ -40,7 +40,7 @@ class WindowsWitness:
         if finding["rule"] not in ("missing-library", "unreachable-library") or namesakes:
             return False
         image = pefile.PE(path, fast_load=True)
-        can_be_loaded = image.FILE_HEADER.HostCache == 0x8664 and image.is_dll()
+        can_be_loaded = image.FILE_HEADER.Machine == 0x8664 and image.is_dll()
         return not can_be_loaded or self.wine_lacks(path, subject)
 
     def dlls(self):

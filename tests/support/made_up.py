@@ -194,7 +194,7 @@ class _MadeUpDisk(BinaryCache):
         return self.members.get(path)
 
 
-class HostCache:
+class Machine:
     """The build machine. Its libraries are empty files, which read as made-up binaries."""
 
     def __init__(self, top):

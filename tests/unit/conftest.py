@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.made_up import HostCache
+from tests.support.made_up import Machine
 from wheelfix.planning import opened_names
 
 
@@ -11,4 +11,4 @@ def _made_up_binaries_have_no_code(monkeypatch):
 
 @pytest.fixture
 def machine(tmp_path):
-    return HostCache(tmp_path)
+    return Machine(tmp_path)

@@ -9,7 +9,7 @@ import pytest
 from tests.support.made_up import (
     SYSTEM,
     File,
-    HostCache,
+    Machine,
     conda_package,
     dll,
     elf,
@@ -122,7 +122,7 @@ def dlls_to_copy(machine, count):
 
 
 def calls_to_plan(top, shape, count):
-    machine = HostCache(top / str(count))
+    machine = Machine(top / str(count))
     machine.install(SYSTEM, elf("libc.so.6"))
     package, options = shape(machine, count)
     context, calls = machine.context(package, **options), 0
@@ -171,7 +171,7 @@ def test_a_chain_deeper_than_pythons_stack_is_copied_under_distinct_names(machin
 
 def test_a_change_at_the_bottom_of_a_large_graph_renames_the_top(tmp_path):
     def name_of_the_top(code):
-        machine = HostCache(tmp_path / code)
+        machine = Machine(tmp_path / code)
         files = layers(60, width=12, each=lambda n: {"code": code if n == 0 else f"same{n}"})
         package, outside = wheel(elf("demo/core.so", ["lib59.so"])), machine.install("o", *files)
         return linkages(machine.plan(package, lib_path=[outside]))["demo/core.so"].needed
@@ -277,7 +277,7 @@ def outcome(machine, package, options):
 def test_sharing_changes_no_link_finding_or_edit(tmp_path, monkeypatch):
     groups_shared = 0
     for seed in range(100):
-        machine = HostCache(tmp_path / str(seed))
+        machine = Machine(tmp_path / str(seed))
         package, options = random_package(machine, seed)
         together, shared = outcome(machine, package, options)
         with monkeypatch.context() as patch:
