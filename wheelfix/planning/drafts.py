@@ -59,11 +59,11 @@ class Drafts:
         self._replace_symlinked_binaries()
 
     def _replace_symlinked_binaries(self) -> None:
-        """Have the repair turn into real files the symlinked binaries that load with an edited one.
+        """Plan to make real files of the symlinked binaries that load along with an edited one.
 
-        Nothing is done unless an edited file is itself a symlink, as into an installer's cache.
-        Where the loader resolves symlinks, the other binaries' relative search paths start in that
-        cache, so they would go on loading unedited files.
+        This applies only if some edited file is itself a symlink, as into an installer's cache.
+        Where the loader resolves symlinks, $ORIGIN of a binary that stayed a symlink would be in
+        that cache, so the binary would go on loading the unedited files there.
         """
         edited = {draft.binary for draft in self}
         if not any(binary.member.real_path for binary in edited):
@@ -107,7 +107,8 @@ class Drafts:
     def member_for(self, draft: Draft) -> Member:
         """Return the package file that the draft's binary will be written to.
 
-        That is a new Member, unless the binary is the package's own and its final path is in use.
+        For one of the package's own binaries, that is the existing Member at the draft's path, if
+        there is one. Otherwise it is a new Member.
         """
         members = self.context.contents.members
         if draft.binary.in_package and draft.path in members:

@@ -56,7 +56,7 @@ def _is_named_elsewhere(context: Context, graph: Graph, links: Sequence[Link]) -
 def opens_only_constant_names(context: Context) -> bool:
     """Do the package's own binaries pass dlopen only the library names among their strings?
 
-    False if one may compute a name at run time, or if its machine code does not show otherwise.
+    True only if the machine code of each one that calls dlopen shows that it computes no name.
     """
     callers = (binary for binary in context.files.own if binary.image.calls_dlopen)
     return all(_opens_only_its_strings(context, binary) for binary in callers)

@@ -136,17 +136,17 @@ class Placement:
             self.scripts.append(binary)
 
     def keeps_install_name(self, library: SharedObject) -> bool:
-        """Does a library that binaries will link to by path keep its own install name?
+        """Will binaries link to this library by a path, while its SONAME or install name is kept?
 
-        It does if a path is used because the library cannot be renamed. False for any library for
-        which `is_needed_by_path` is False.
+        That is so where the path is used because the library cannot be renamed.
         """
         return self.is_needed_by_path(library) and library.path in self._kept_sonames
 
     def is_needed_by_path(self, library: SharedObject) -> bool:
         """Will the binaries that need the library name it by a path, like $ORIGIN/libfoo.so?
 
-        That takes the place of a hashed file name, where the library must keep the one it has.
+        A library that must keep its file name cannot get a hash. Naming it by a path is the other
+        way to stop a different library of that name from being used.
         """
         return self.moved.get(library.path) == library.path
 

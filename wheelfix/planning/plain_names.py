@@ -58,8 +58,9 @@ class PlainNames:
     def _name_opened(self, copy: SharedObject, links: list[Link]) -> None:
         """Decide how a copied library stays findable by the dlopen calls in `links`.
 
-        If the callers can be rewritten, it gets a made-up SONAME. If not, a stub library under the
-        opened name forwards to it, or failing that it keeps that file name itself.
+        The first choice is a made-up SONAME, which is also written over the name in the callers.
+        The second is a hashed file name, with a stub library under the opened name that loads the
+        copy. Failing both, the copy itself gets the opened name as its file name.
         """
         links = [link for link in links if not self._replaces_the_systems(link.name, copy)]
         if copy in self._redirected:
@@ -112,7 +113,8 @@ class PlainNames:
     def _may_really_open(self, link: Link) -> bool:
         """Is there evidence, apart from --include, that `link.user` dlopens the library?
 
-        There is if it has the name among its strings or filtees, or is one of the package's own.
+        True if that binary has the library's name among its strings or filtees. The package's own
+        binaries are assumed to open it even without the name.
         """
         user, name = link.user, link.name
         is_named = names_exactly(user, name) or self._context.dlopen_names.may_name(user, name)
@@ -121,9 +123,10 @@ class PlainNames:
     def _can_be_private(self, copy: SharedObject, links: list[Link]) -> bool:
         """Would dlopen and ctypes still find the copied library if its SONAME were made up?
 
-        It must be linked, and so loaded on import. Neither Python itself nor a ctypes call that no
-        import hook redirects may ask for its original name. Always False where dlopen ignores the
-        caller's search paths, as musl's does.
+        The library must be loaded on import, as a linked dependency. Nothing may ask for its
+        original name: neither Python itself, nor a ctypes call (which --include implies) unless the
+        import hook redirects it. Always False where dlopen ignores the caller's search paths, as
+        musl's does.
         """
         context, name = self._context, links[0].name
         if not context.loader.dlopen_uses_callers_paths or copy not in self._loaded_on_import:
@@ -143,9 +146,9 @@ class PlainNames:
     def _can_be_forwarded(self, link: Link, copy: SharedObject) -> bool:
         """Can the copied library get a hashed name, with a stub under the name that is opened?
 
-        If not, the library itself keeps that name. A stub needs a dlopen that uses the caller's
-        search paths. It serves only a library that is also linked, or that the import hook
-        redirects ctypes to, and not all of those: never a filtee, for example.
+        Never for a filtee, or where dlopen ignores the caller's search paths. Otherwise it can if
+        the import hook redirects ctypes to it. It also can if a binary links to it, unless
+        --include names it or the caller is another library with the same stem.
         """
         context = self._context
         if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:

@@ -71,7 +71,8 @@ def _without_harmful_tidying(
 ) -> list[Proposal]:
     """Return the proposals, less the fixes that edit a signed file only to drop a search path.
 
-    A search path that is no error does not justify voiding a signature or a FIPS checksum.
+    An edit would void the file's signature or FIPS checksum, which a mere warning does not justify.
+    A search path that is reported as an error is still dropped.
     """
     untidy: set[str] = set()
     faulty: set[str] = set()

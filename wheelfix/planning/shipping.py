@@ -141,8 +141,8 @@ def _redirect_files(drafts: Drafts, fix: Redirect) -> Iterator[GeneratedFile]:
 def _preloaders(drafts: Drafts, fix: Preload) -> Iterator[GeneratedFile]:
     """Yield the stub libraries that the import hook loads so that dlopen finds `fix.name`.
 
-    The loader knows a library by a name only once it has been needed by that name, and not by its
-    path. So the hook loads a stub that needs it.
+    Loading the library by its path would not register it with the loader under that name. So the
+    hook loads a stub that has the name as a dependency.
     """
     context, library = drafts.context, fix.library
     preloader = context.preloader_path(fix.name)

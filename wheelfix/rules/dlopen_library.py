@@ -128,8 +128,9 @@ def _out_of_reach(context: Context, link: Link) -> Proposal:
 def _not_loaded_first(context: Context, link: Link) -> Proposal:
     """Report a library that a Windows binary opens by name, from a folder that is not searched.
 
-    A library of the package gets only a note if the binary may build its path, or may never open
-    it, unless --include names it.
+    For a library that needs no copying, that is an error if --include names it or the binary surely
+    opens it by the bare name. It is a note if the binary may build a path to the library, or may
+    never open it.
     """
     library, user = link.library, link.user
     assert library
@@ -312,7 +313,8 @@ def opened_by_an_outside_library(context: Context, link: Link) -> Iterator[Propo
 def unshipped_names(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report library names in binaries' strings that the repaired package has no file for.
 
-    A binary may pass such a name to dlopen. Libraries that it links to are left out.
+    A binary may pass such a name to dlopen. Names given to --include are left out, and so are the
+    libraries that the binary links to, other than desktop libraries.
     """
     accounted_for: set[tuple[SharedObject, str]] = set()
     for link in graph.shipped_links:
@@ -327,8 +329,9 @@ def unshipped_names(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iterator[Proposal]:
     """Report the library names in one binary's strings for which the package has no file.
 
-    A name gets a warning if it has the binary's own stem, or is found only by a build directory or
-    --add-rpath. The rest share one note.
+    A name gets a warning if its library is in an --add-rpath directory or is found only on the
+    build machine. So, normally, does a name with the binary's own stem, as libcudnn_ops has for
+    libcudnn. The other names share one note.
     """
     siblings, others = [], []
     for name in names:

@@ -44,10 +44,11 @@ def identical_copies(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _unlisted_project(context: Context, member: Member) -> str:
-    """Return the file's top folder in site-packages, to stand for its project.
+    """Return the path of the file's top folder in site-packages, as a stand-in for its project.
 
-    Copies in different projects are no fault. Return "" outside site-packages, and for an archive
-    or an installed package, which is one project.
+    The caller compares only files with the same result, since two projects may each have a copy.
+    Return "" outside site-packages, and for an archive or an installed package, which is known to
+    be one project.
     """
     top, site, rest = member.path.rpartition("/site-packages/")
     if not site or context.traits.is_installed or context.traits.is_one_file:

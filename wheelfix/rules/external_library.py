@@ -95,8 +95,8 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
 def _fails_without_it(context: Context, link: Link) -> bool:
     """Would the package fail on a machine that lacks the library that `link` needs?
 
-    Not if it is weakly linked, if only a binary that the package works without needs it, or if the
-    loader falls back on the system's library.
+    False if the link is weak, if the package works without the binary that needs the library, or if
+    the loader falls back on the system's library.
     """
     loads_anyway = link.weak or context.platform.falls_back(link)
     return not loads_anyway and not link.optional
@@ -165,8 +165,8 @@ def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
 def search_path_to_inherit(context: Context, link: Link) -> Iterator[Proposal]:
     """Propose a search path on a binary of the package, for an outside library to inherit.
 
-    The binary loads that library, which cannot find one of its own dependencies and which a repair
-    cannot edit.
+    The outside library, `link.user`, cannot find one of its own dependencies, and a repair cannot
+    edit it. So the path goes on the package's binary that loads it.
     """
     need = unmet_need(context, link)
     if need and need.ancestor:

@@ -104,9 +104,9 @@ def _needs_preloading(load: Load, group: LoadGroup) -> bool:
 
 
 def _is_optional_and_incomplete(group: LoadGroup, known: list[Finding]) -> bool:
-    """Are the group's binaries loaded only by dlopen, and lacking a library, with no error?
+    """Is the group loaded only by dlopen, and unable to find a library that it links to?
 
-    `known` holds the static checks' findings on those binaries. Any error there gives False.
+    `known` holds the static checks' findings on its binaries. False if any of those is an error.
     """
     if not group.opener or any(found.severity is Severity.ERROR for found in known):
         return False

@@ -60,8 +60,8 @@ _WITHOUT_SEARCH_PATHS = {
 def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a needed library that is neither in the package nor in any searched directory.
 
-    Other checks report one that is there for another CPU, or that only a binary which the package
-    works without needs.
+    Two cases are left to other checks: a file of that name exists but is for another CPU, or the
+    package works without the binary that needs the library.
     """
     if link.route is not Route.MISSING or link.unfit or link.optional:
         return

@@ -65,7 +65,9 @@ def _how_to_ship(context: Context, left: Resource) -> str:
 def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report the plugins or data that a repair is to add to the wheel, with the fixes for that.
 
-    Also warn of each module, program or file that the import hook may fail to lead to them.
+    An import hook sets an environment variable, such as PROJ_DATA, to their location, normally
+    under a name private to the wheel. Also warn of binaries that may load without that hook having
+    run, and of files that may read the variable but cannot be edited to use its private name.
     """
     done = set(context.contents.settings())
     for shipment in graph.resources.shipments:
@@ -91,8 +93,8 @@ def shipments(context: Context, graph: Graph) -> Iterator[Proposal]:
 def _shipping(shipment: Shipment, fixes: list[Fix]) -> Proposal:
     """Return the error that plugins or data are not in the wheel, with `fixes` attached.
 
-    If there are no files to ship, return the warning that an import hook sets the library's
-    environment variable for the whole process instead.
+    A shipment with no `places` only renews an existing import hook. Its finding is instead the
+    warning that the hook sets the library's environment variable for the whole process.
     """
     variable = shipment.setting.variables[0]
     if not shipment.places:
@@ -130,7 +132,8 @@ def _public_advice(variable: str) -> str:
 def _poorly_hooked(setting: Setting, sites: Sites) -> Iterator[Proposal]:
     """Warn of the binaries that may load before an import hook sets their environment variable.
 
-    A module with no __init__.py above it relies on a .pth file, and a program gets no hook at all.
+    These are the modules whose hook is run only by a .pth file, and the programs that start without
+    Python and have no launcher to run the hook.
     """
     variable = setting.variables[0]
     for module in sites.at_start_up:
@@ -205,9 +208,10 @@ def hooks(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check(topics.RESOURCES)
 def public_variables(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report an environment variable that an import hook sets unrenamed, or another wheel sets.
+    """Report an import hook's environment variable if it is not private to this wheel.
 
-    Either way, another copy of the library may get this wheel's plugins or data.
+    Either the hook sets it under its usual name, or another wheel's hook sets the same name.
+    Another copy of the library may then get this wheel's plugins or data.
     """
     planned = [each.setting for each in graph.resources.shipments if each.setting.private]
     settings = {each.variables: each for each in (*context.contents.settings(), *planned)}

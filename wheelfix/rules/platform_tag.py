@@ -50,8 +50,8 @@ def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
 def unread(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Note what was skipped in an input directory: nested environments, caches and symlinks.
 
-    A symlink to a binary that is loaded, and so was checked, is left out, as is one into a cache
-    that is gone.
+    A symlink gets no note if its target was checked anyway as a loaded binary, or if it points into
+    a cache that no longer exists.
     """
     if not context.contents.unread:
         return
@@ -94,9 +94,10 @@ def no_binary(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 def _binaries(context: Context) -> list[str]:
-    """Return the names of the package's binary files, less Windows files on another system.
+    """Return the names of the package's binaries, less Windows ones if it is for another system.
 
-    For a package with no target, only Windows programs are left out, such as pip's launchers.
+    If the package has no target system, its DLLs count, and only Windows programs such as pip's
+    launchers are left out.
     """
     native, names = context.target.format if context.target else "", []
     for member in context.contents.members.values():

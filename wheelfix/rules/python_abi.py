@@ -63,10 +63,10 @@ def pythons_symbols_in_use(context: Context, graph: Graph) -> Iterator[Proposal]
 
 
 def _may_be_in_another_wheel(group: LoadGroup, symbol: str) -> bool:
-    """Is the symbol in no Python's C API, while a binary of `group` needs an unavailable library?
+    """May a library that is not at hand, such as a required wheel's, define this symbol?
 
-    That library, as of a required wheel that is not at hand, may define it: a binding's support
-    library has names that start with Py too.
+    True if a binary of `group` needs such a library and the symbol is in no Python's C API. A
+    binding's support library can have names that start with Py too.
     """
     unread = (k.leads_to(Location.PROMISED) or k.route is Route.UNVERIFIED for k in group.links)
     return symbol not in python_api_symbols() and any(unread)

@@ -89,7 +89,8 @@ def one_file_on_disk(context: Context, graph: Graph) -> Iterator[Proposal]:
 def clashes(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report two different libraries that the package itself loads under one name.
 
-    Each library is reported against one other. All pairs would grow as the square of their number.
+    Where separate imports load several builds, each is reported against only one other, since the
+    number of pairs grows quadratically.
     """
     reported: set[frozenset[str]] = set()
     dlopen_names = context.dlopen_names.of_all(graph.shipped)
@@ -279,8 +280,9 @@ def reached_under_a_plain_name(context: Context, graph: Graph) -> Iterator[Propo
 def several_builds(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a needed library of which the package holds several different builds.
 
-    No search path leads to any of them, so a repair can only guess the nearest. Two that are
-    equally near may make this an error.
+    No search path leads to any of them, so a repair takes the one nearest to the binary, with a
+    warning. A tie for nearest is an error, except in a package whose libraries are public, as
+    conda's are, on a system with search paths.
     """
     if link.route is not Route.UNREACHABLE or not link.leads_to(Location.PACKAGE):
         return

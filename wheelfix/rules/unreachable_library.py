@@ -74,7 +74,8 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
 def is_loaded_first(context: Context, link: Link) -> bool:
     """Is the library one that a host program always loads first, as Java's launcher does libjvm?
 
-    Always False if the process starts from an extension module or a program, and not a library.
+    Only an entry point that is a plain library can have such a host. The result is False if the
+    entry point is an extension module or a program.
     """
     is_for_the_launcher = link.requester.root.binary.is_library
     name = posixpath.basename(link.name)

@@ -73,8 +73,9 @@ def _unsafe_entry(
 def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) -> bool:
     """Does the search path lead to a directory of the build machine that users will not have?
 
-    Examples are a build directory, and a Bazel _solib path that leads nowhere. The package's own
-    and the system's directories are not, nor is an existing one if the package is to run here.
+    Examples are a build directory, and a Bazel _solib path that leads nowhere. False for the
+    package's own directories and the system's. If the package is to run on this machine, also False
+    for a directory that exists, unless it belongs to the build.
     """
     if not entry.startswith("/"):
         return bool(bazel_farm(entry)) and not _leads_somewhere(context, binary, entry)

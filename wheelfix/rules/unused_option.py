@@ -51,8 +51,8 @@ def without_effect(context: Context, name: str, reason: str) -> Iterator[Proposa
     """Report that the option `name` has no effect, because of `reason`. Yield nothing if unset.
 
     `reason` reads on from "The package", such as "is repaired in place". The finding is a warning
-    if the option was passed explicitly, and a note if it came from a settings file. For an option
-    in `_HARMLESS`, it is a note and nothing, respectively.
+    if the option was passed explicitly, and a note if it came from a settings file. An option in
+    `_HARMLESS` gets only a note, and only if it was passed explicitly.
     """
     if not is_set(context, name):
         return

@@ -32,8 +32,9 @@ RULE = Rule(
 def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each binary of the package that is built for another CPU, libc or system.
 
-    One that users would not run gets only a note. Windows programs on another system, such as pip's
-    launchers, are skipped.
+    It is normally an error. It is a note if users would not run the binary, if it is a program that
+    the target can emulate, if the package has a native build of the same module, or if it is a
+    Windows DLL on another system. Windows programs there, such as pip's launchers, are skipped.
     """
     own = context.files.own
     native = {binary.path for binary in own}
@@ -70,9 +71,9 @@ def _import_name(member: Member) -> tuple[str, str]:
 def _is_meant_to_run(context: Context, member: Member) -> bool:
     """Would users load or start this binary, which is built for another machine?
 
-    They would if it is an extension module, is in bin/ or lib/, or is in a platform wheel with no
-    native binary. Others are taken for helpers, such as a debugger's, and are no fault. So is every
-    binary of a package that names no platform.
+    True for an extension module, a file in bin/ or lib/, and any binary of a platform wheel that
+    has no native one. Others are taken for helpers, such as a debugger's. Always False if the
+    package names no platform, or if it is not a wheel and the binary has another system's format.
     """
     assert member.binary
     image, root = member.binary.images[0], context.contents.root

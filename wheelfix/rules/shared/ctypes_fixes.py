@@ -19,8 +19,9 @@ from wheelfix.rules.shared.hook_sites import site_for_source
 def opening_fixes(context: Context, graph: Graph, opening: Opening) -> list[Fix]:
     """Return the fixes that make a ctypes or cffi call get the wheel's library.
 
-    They are Redirects, perhaps with a Rename, or a Preload where a redirect is not enough. The list
-    is empty if a preload is needed and the system has no stub libraries.
+    Normally these are Redirects, perhaps with a Rename of the library. If the import hook cannot
+    redirect the call, the only fix is a Preload, or there is none on a system without stub
+    libraries.
     """
     name, library = opening.name, opening.library.binary
     site = site_for_source(context.contents, opening.source)

@@ -132,10 +132,10 @@ class _CallChecker:
         return "" if context.is_excluded(found) or context.platform.provides(found) else found
 
     def _likely_failure(self, call: Call) -> UnmetCall | None:
-        """Return a warning for a call whose library the wheel lacks; None if it may be optional.
+        """Return a warning for a call whose library may not be found; None if that may be harmless.
 
-        It is not optional if the call always runs on import, or if --include could copy the
-        library.
+        A call gets the warning if --include could copy its library from this machine. So does a
+        call that always runs on import, unless the wheel holds the library and links to it.
         """
         name = file_name(self._context, call)
         if "/" in name:

@@ -29,9 +29,9 @@ def builds_paths(binary: SharedObject) -> bool:
 def is_surely_opened(context: Context, link: Link) -> bool:
     """Can `link.user` be taken to pass the library's bare name to dlopen, and not just mention it?
 
-    Two cases count. One is a name with the binary's own stem, as libcudnn_adv has for libcudnn,
-    unless that is a plugin in a subfolder whose path the binary may build. The other is an exact
-    name in an extension module that imports no function for building paths.
+    True if the name has the binary's own stem, as libcudnn_adv has for libcudnn, unless the library
+    is in a subfolder and the binary imports a function that can build a path. Any other name must
+    be an exact string in an extension module that imports no such function.
     """
     user, provider = link.user, link.provider
     assert provider
@@ -85,8 +85,9 @@ def _fault_in_a_copy(
 ) -> tuple[Severity, str] | None:
     """Return (severity, remedy) if copying a library breaks a path among its strings, or None.
 
-    The path must exist here, and either start with $ORIGIN or name a library of the same stem. A
-    path that is $ORIGIN/ plus such a name is no fault, since that library is copied too.
+    A path counts only if it leads to a file on this machine, and either starts with $ORIGIN or
+    names a library with the same stem as `copy`. A library with that stem directly in $ORIGIN is
+    copied too, so its path still works.
     """
     target, origin = _resolved(context, copy, string), context.loader.origin
     is_relative, to_sibling = string.path.startswith(origin), is_sibling(copy, string.name)

@@ -15,9 +15,10 @@ from wheelfix.resolving.dlopen.python_calls import openings
 
 
 class Sites(NamedTuple):
-    """The source files that are to hold an import hook, and the binaries that no source precedes.
+    """The Python files that are to hold an import hook, and the binaries that can load before them.
 
-    Those binaries get their hook from a .pth file or from a launcher, or get none.
+    Such a binary can be imported or started before any of the wheel's own Python code has run. A
+    .pth file or a launcher runs the hook for it, or nothing does.
     """
 
     paths: tuple[str, ...]  # the source files; a repair creates any that the wheel lacks
@@ -35,10 +36,10 @@ def site_for_source(contents: Contents, source: Member) -> str:
 
 
 def sites_for(context: Context, graph: Graph, libraries: Collection[SharedObject]) -> Sites:
-    """Return the source files where an import hook would run before any of the libraries loads.
+    """Return the Python files where an import hook would run before any of `libraries` loads.
 
-    A binary that no source file precedes is listed by how it gets the hook instead, if at all. With
-    no libraries given, the files cover every binary of the package.
+    The result also lists the entry points that can load them before any of the wheel's own Python
+    code runs. If `libraries` is empty, the package's entry points count whatever they load.
     """
     contents = context.contents
     readers = binaries_where(set(libraries).__contains__)
@@ -96,8 +97,9 @@ def _is_among_the_copies(context: Context, binary: SharedObject) -> bool:
 def _sites_before(contents: Contents, binary: SharedObject) -> list[str]:
     """Return the paths of the source files that Python runs before it loads a binary.
 
-    That is the outermost __init__.py above it. Failing that, the top-level modules are taken to
-    import it, except that the list is empty for a public extension module.
+    That is the outermost __init__.py above the binary. If there is none, the wheel's top-level
+    modules are assumed to load it. But users may directly import an extension module whose name has
+    no leading underscore, so the list is then empty.
     """
     if init := outermost_init(contents, binary.path):
         return [init]

@@ -12,10 +12,11 @@ from wheelfix.resolving.context.tree import is_under
 
 
 def is_loaded_by_an_earlier_import(context: Context, link: Link) -> bool:
-    """Does the package's Python code import the needed library's project before it is needed?
+    """Is the needed library already loaded, because the package first imports its project?
 
-    PyTorch's extensions work in this way: `import torch` loads the libraries that they need. Only
-    an installed package is examined, and only for a library that the other's import loads.
+    For example, a PyTorch extension runs `import torch`, which loads the libraries that the
+    extension needs. Always False unless the package is installed, and importing the other project
+    loads this library.
     """
     library, contents = link.library, context.contents
     if not contents.traits.is_installed or not library:
@@ -30,9 +31,10 @@ def is_loaded_by_an_earlier_import(context: Context, link: Link) -> bool:
 
 
 def _is_imported_before(context: Context, module: str, entry: SharedObject) -> bool:
-    """Does a .py file of the package import `module`, such as torch, before it names `entry`?
+    """Does a .py file of the package import `module`, such as torch, before it loads `entry`?
 
-    An __init__.py above the binary `entry` counts too, if it imports `module` and never names it.
+    The import must come before the file's first mention of the binary `entry`. A file with no such
+    mention counts only if it is an __init__.py above that binary.
     """
     top = re.escape(os.fsencode(module))
     importing = re.compile(rb"(?m)^(?:import|from)[ \t]+(?:[\w.]+,[ \t]*)*%b\b" % top)

@@ -43,9 +43,9 @@ class OpenedByPath:
     def _may_compute_a_name(self, binary: SharedObject) -> bool:
         """May the binary pass dlopen a name that it builds at run time?
 
-        Any caller of dlopen may, unless it both has library names among its strings and links to a
-        library that is copied. auditwheel, too, keeps the search paths of a binary that needs no
-        copy.
+        A binary that calls dlopen is assumed to, unless it both has library names among its strings
+        and links to a copied library. The second condition follows auditwheel, which keeps the
+        search paths of a binary that needs no copied library.
         """
         if not binary.image.calls_dlopen:
             return False

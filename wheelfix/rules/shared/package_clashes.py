@@ -69,10 +69,10 @@ def _all_clashes(context: Context, graph: Graph) -> Iterable[SonameClash]:
 
 
 def _can_be_displaced(context: Context, link: Link, intended: SharedObject) -> bool:
-    """Could another package's library be loaded instead of `intended`, in a way to report here?
+    """Could another package's library of the same name be loaded instead of `intended`?
 
-    Not if its name is or will be hashed, if its file is not at hand, or if the binary that needs it
-    is checked as part of another package.
+    False if the name is or will be hashed, or if `intended` is not at hand to compare. Also False
+    if `link.user` is checked as part of another package, whose report then has the clash.
     """
     if context.installation.is_judged_too(link.user):
         return False  # the clash is reported for the binary's own package
@@ -105,9 +105,10 @@ def _is_same_build(one: SharedObject, other: SharedObject) -> bool:
 
 
 def _needs_that_build(context: Context, clash: SonameClash) -> bool:
-    """Does the binary rely on the very build of the library that it should get in this clash?
+    """Does the binary rely on the exact build `clash.intended`, and not just on a compatible one?
 
-    Not if that is the machine's library, or another package's in a shared prefix such as conda's.
+    It is assumed to, unless that library may be updated at any time: one of this machine, or
+    another package's in a shared prefix such as conda's.
     """
     if clash.intended.location is Location.SITE:
         return False

@@ -14,11 +14,11 @@ FOR_EVERY_PYTHON = (
 
 
 def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
-    """Return the fixes that let a binary find a library that will be installed anyway.
+    """Return the fixes that let a binary find a library that needs no copying.
 
-    They are a Bind, after a Symlink if no file has the needed name. There are none if a repair has
-    no means that holds in every installation. For example, no relative path always leads from
-    .data/data into site-packages.
+    The fix is a Bind, preceded by a Symlink if the package has the library only under another name.
+    The result is empty if no fix would work in every installation. For example, no relative path
+    always leads from .data/data into site-packages.
     """
     provider = link.provider
     assert provider

@@ -13,10 +13,10 @@ from wheelfix.rules.shared.hook_sites import Sites, launchers_hook, site_for_sou
 
 
 def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Sites) -> list[Fix]:
-    """Return the fixes that add a library's plugins or data to a wheel, and lead it to them.
+    """Return the fixes that add a library's plugins or data to a wheel, and let it find them.
 
-    An import hook, in the Python files of `sites`, sets the library's environment variable. The
-    fixes include the launchers, renames and preloads that this takes.
+    An import hook, in the Python files of `sites`, sets the library's environment variable to their
+    location. The fixes include the launchers, renames and preloads that this takes.
     """
     return [
         ShipFiles(shipment, sites.paths),
@@ -29,8 +29,8 @@ def shipping_fixes(context: Context, graph: Graph, shipment: Shipment, sites: Si
 def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
     """Return the Python files that must hold the import hook for a library's plugins or data.
 
-    The hook sets an environment variable. These are the files that Python runs before any binary or
-    source file reads it, and those whose hook already sets it.
+    The hook sets an environment variable, so it goes in the files that Python runs before any
+    binary or source file reads that variable. Files whose hook already sets it are included.
     """
     contents, readers = context.contents, shipment.readers
     libraries = (*shipment.libraries, *readers.binaries) if shipment.libraries else ()
@@ -45,9 +45,9 @@ def shipping_sites(context: Context, graph: Graph, shipment: Shipment) -> Sites:
 def _reader_fixes(context: Context, graph: Graph, shipment: Shipment) -> Iterator[Fix]:
     """Yield the fixes for the package's binaries that read the shipment's environment variable.
 
-    Each gets a Rewrite, which writes the private variable name into it. A library that can have a
-    hashed name also gets a Rename, so that it is not loaded in place of another wheel's library of
-    the same name. So do the libraries that load it.
+    Each gets a Rewrite, which writes the variable's private name into it. The libraries among them,
+    and the package's libraries that load them, also get a Rename if they can have a hashed name.
+    They are then not loaded in place of another wheel's libraries of the same names.
     """
     readers = [each for each in shipment.readers.binaries if each.in_package]
     yield from map(Rewrite, readers)

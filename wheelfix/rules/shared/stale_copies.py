@@ -28,8 +28,8 @@ class _Original(NamedTuple):
 def stale_copies(context: Context) -> Iterator[tuple[SharedObject, Loaded | None]]:
     """Yield (copy, original) for each library bundled by an earlier repair that may be outdated.
 
-    The copy differs from its original on this machine. The original is None if this machine has no
-    library that is known to be the copy's source.
+    `original` is the copy's source on this machine, which is now a different build. It is None if
+    no library here is known to be that source, so that the copy cannot be checked.
     """
     search = _Search(context)
     sources = search.sources()
@@ -146,11 +146,11 @@ class _Search:
         return [*self._context.search_order.asked, *spelt]
 
     def came_from(self, copy: SharedObject, found: Loaded) -> bool:
-        """Was the bundled `copy` made from `found` or an earlier build, by the wheel's SBOMs?
+        """Was the bundled `copy` made from the library `found`, or from an earlier build of it?
 
-        It was if the SBOMs name the system package that owns `found`. If they have no entry for the
-        copy, a library that no package owns also counts, provided that it is in a directory such as
-        LD_LIBRARY_PATH's. Any other library may only happen to have the same name.
+        True if the wheel's SBOMs name the system package that owns `found`. If no package owns it,
+        the SBOMs' entry for the copy must name none either. With no such entry, `found` must be in
+        a directory that the user supplied, as by --lib-path or LD_LIBRARY_PATH.
         """
         path = found.binary.path
         recorded = self._origins.by_member.get(copy.label)
