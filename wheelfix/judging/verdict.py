@@ -71,10 +71,10 @@ def joined(whole: Context, parts: Sequence[Verdict]) -> Verdict:
 
 
 def _each_once(parts: Sequence[Verdict]) -> Iterator[Proposal]:
-    """Yield the findings, with fixes, on the packages in `parts`, less repeats between packages.
+    """Yield the proposals of the packages in `parts`, less repeats between packages.
 
-    A finding on another package's file is dropped if that package reports it too. Otherwise a
-    faulty library would be reported again by each package that loads it.
+    If package A has a finding on a file of package B, and B has that finding too, only B's is kept.
+    Otherwise a faulty library would be reported again by each package that loads it.
     """
     owners = {binary.label: part for part in parts for binary in part.graph.shipped}
 

@@ -17,8 +17,9 @@ from wheelfix.rules.shared.advice import option
 def weigh(context: Context, proposals: Iterable[Proposal]) -> list[Proposal]:
     """Apply --ignore, --strict and the policy's [rules] to findings, and merge equal ones.
 
-    If a finding on a needed library is ignored, so is unsafe-search-path for the path that leads to
-    that library, or a repair would remove the path.
+    Switching off a finding on a needed library also drops the unsafe-search-path finding on each
+    search path that leads to that library. A repair would otherwise remove a path that the binary
+    still needs.
     """
     # Each CPU's image in a fat binary gives the same finding, with fixes of its own.
     merged: dict[Finding, list[Fix]] = {}
@@ -85,7 +86,8 @@ def _with_severity(finding: Finding, severity: Severity) -> Finding:
 def _level(context: Context, finding: Finding) -> str:
     """Return the level that the policy gives the finding's rule: a severity, "off" or "auto".
 
-    For unused-option it is always "off" in a directory that only contains skipped inputs.
+    "auto" means that the finding keeps its own severity. The rule unused-option is always "off" for
+    a directory that has no binary of its own, but has a folder or symlink that was not read.
     """
     if finding.rule == unused_option.RULE.name and _is_only_a_container(context.contents):
         return "off"

@@ -233,8 +233,9 @@ class Context:
     def is_sample(self, binary: SharedObject) -> bool:
         """Return whether a binary is in a folder of test data or a sysroot, and so is not loaded.
 
-        Extension modules and the targets of symlinks in bin/ are never samples. Where the policy
-        copies libraries, nor is a library that is named like one.
+        Extension modules and the targets of symlinks in bin/ are never samples. If the policy
+        copies libraries, nor is a library whose file name has a library suffix or version, such as
+        libx.so or libx.so.1.
         """
         if binary.is_module:
             return False

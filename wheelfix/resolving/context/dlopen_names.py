@@ -80,8 +80,9 @@ def is_sibling(binary: SharedObject, name: str) -> bool:
 def reportable_name(platform: Platform, naming: Naming, text: str) -> str:
     """Return the name to report for a dlopen string that matched no file, or "" to omit it.
 
-    Omitted are mkstemp templates, bare words such as "example.so", and a system library's name that
-    lacks only its version number.
+    Omitted are mkstemp templates, and a system library's name that stops at the dot before its
+    version, such as "libm.so.". Where library names start with "lib", so are bare words such as
+    "example.so".
     """
     if _TEMPLATE in text or (naming.prefix and re.fullmatch(_BARE_WORD, text)):
         return ""

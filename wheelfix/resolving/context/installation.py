@@ -18,9 +18,9 @@ from wheelfix.settings.requirements import edited_requirements, is_dropped
 class Installation:
     """The package that is judged and those installed beside it, merged into one file tree.
 
-    It knows which project owns each path. Another package is known by its archive, by an
-    environment on disk, by the record of an earlier repair, or only as a requirement. Nothing
-    outside this class needs to know which.
+    The class knows which project owns each path. What it knows of another package may come from
+    that package's archive, an environment on disk, the record of an earlier repair, or just a
+    requirement. Callers need not know which.
     """
 
     def __init__(
@@ -69,7 +69,8 @@ class Installation:
     def is_related_to(self, package: str) -> bool:
         """Return whether the judged package requires `package`, or the reverse, even indirectly.
 
-        It is always true for a package that states no requirements and is not installed.
+        If the judged package states no requirements and is not installed, every `package` counts as
+        related.
         """
         if not self.requirements and not self.subject.traits.is_installed:
             return True  # a build's prefix holds only the packages that the build requires
@@ -122,11 +123,13 @@ class Installation:
         return is_condas or self.is_judged_too(binary)
 
     def may_rely_on(self, library: SharedObject) -> bool:
-        """Return whether a repair may make the package depend on this installed library.
+        """Return whether a repair may link the judged package to this installed library.
 
-        It may not if the library is in a wheel given beside it that it does not require, which can
-        be uninstalled at any time. In an environment that is judged only for this machine, the
-        library's project must be required, unless the library is in a conda prefix's lib/.
+        The principle is that a project which the package does not require can be uninstalled at any
+        time. So an archive may not rely on `unrequired_companions`. A package that is checked only
+        where it is installed (`is_in_use`) may rely on the projects that it requires, even
+        indirectly, and a conda package also on anything directly in the prefix's lib/. A library
+        that no project owns is always allowed.
         """
         traits, owner = self.subject.traits, normalise_project(library.owner)
         if not owner or not traits.is_in_use:
@@ -209,9 +212,10 @@ class Installation:
         return any(f"{project}-".startswith(f"{owner}-") for project in projects)
 
     def _is_split_with_a_requirement(self, package: str) -> bool:
-        """Return whether the top-level `package` is split between this wheel and an unseen one.
+        """Return whether this wheel shares the top-level `package` with a wheel not at hand.
 
-        Both must be named PACKAGE-something, and this wheel must pin the other to its own version.
+        Both projects must have names that start with `package` and a hyphen, and this wheel must
+        require the other at exactly this wheel's version.
         """
         subject = self.subject
         pin = f"=={subject.version.partition('+')[0]}"
@@ -234,9 +238,9 @@ def _valid_record(
 ) -> RepairRecord:
     """Return the package's wheelfix.json record, without the entries that no longer apply.
 
-    A library of another project is dropped if that project can now be read, or is no longer
-    required. The exclusions of a portable repair are dropped if the package will run on this
-    machine (`on_site`).
+    A library of another project is dropped if that project can now be read, or if an option drops
+    or renames the requirement on it. For a package that is not installed yet but will run on this
+    machine (`on_site`), the exclusions are dropped too, unless the `local` policy recorded them.
     """
     record = subject.record
     if subject.traits.is_installed:

@@ -112,10 +112,10 @@ class Opener:
         return self._one_for_each_file(binary, dlopen_name.name, added.libraries) if added else []
 
     def _excluded_targets(self, caller: Loaded, dlopen_name: DlopenName) -> list[_Target]:
-        """Return the matches for an excluded dlopen name in the --add-rpath directories.
+        """Return the libraries in --add-rpath directories that match an excluded dlopen name.
 
-        A directory that does not exist on this machine is trusted to have it, and gives a
-        placeholder.
+        If none matches but one of those directories does not exist on this machine, the user's
+        machine is trusted to have the library there, and the result is a placeholder for it.
         """
         if not caller.binary.shipped or not caller.binary.image.calls_dlopen:
             return []
@@ -194,9 +194,10 @@ class Opener:
     def _outside(self, caller: Loaded, dlopen_name: DlopenName) -> list[Loaded]:
         """Return the libraries on this machine that match a dlopen name with the caller's stem.
 
-        An example is libcudnn_ops.so.9 for libcudnn.so.9. A caller on this machine has its own
-        folder searched. One that will be in the repaired package has the folders that the user
-        offered searched, as by --lib-path. Only the first folder with a match is used.
+        An example is libcudnn_ops.so.9 for libcudnn.so.9. The caller's own folder is searched if
+        the caller is a library from this machine. The folders that the user offered, as by
+        --lib-path, come next if the caller will be in the repaired package, except for a conda
+        package. Only the first folder with a match is used.
         """
         binary = caller.binary
         if not is_sibling(binary, dlopen_name.name) or binary.location is Location.COMPANION:
@@ -262,9 +263,10 @@ class Opener:
 
 
 def _from_same_package(caller: SharedObject, targets: list[Loaded], known: Owners) -> list[Loaded]:
-    """Return `targets` without those that another system package than the caller's owns.
+    """Return `targets`, less those that belong to a different system package than `caller` does.
 
-    A %s in a name may stand for any vendor's driver, which belongs to the machine.
+    This is for a dlopen name with a %s, which may also match any vendor's driver. Such a driver
+    must not be copied. Nothing is dropped if no system package owns `caller`.
     """
     owners = known.of([caller.path, *(target.binary.path for target in targets)])
     if not (ours := owners.get(caller.path)):

@@ -18,9 +18,10 @@ def links_to_copies(
 ) -> Iterator[Link]:
     """Yield a dlopen `Link` for each library to be copied in that the repaired package may open.
 
-    The copy must then stay loadable by that name. `links` and `included` say which libraries are
-    being copied. `unopened` has the names in each binary's strings that led to no file. A desktop
-    library, such as a sound server's, is normally left for the user's machine to supply.
+    The copy must then stay loadable by the name that dlopen is given. `links` and `included` say
+    which libraries are being copied. `unopened` has the names in each binary's strings that led to
+    no file. A desktop library, such as a sound server's, normally gets no link, so that dlopen
+    finds the one on the user's machine.
     """
     copies = _Copies(context, links, included)
     yield from copies.opened_by_themselves()

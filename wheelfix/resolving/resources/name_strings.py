@@ -27,7 +27,7 @@ class NameString(NamedTuple):
 def find_name(source: Source, arch: str, name: str) -> list[NameString]:
     """Return each occurrence of an environment variable's name as a whole string in a binary.
 
-    Only the code for the CPU `arch` is searched.
+    In a fat binary, only the image for the CPU `arch` is searched.
     """
     ranges = format_of(source).string_ranges(source, arch)
     found = [(at, each) for each in _ENCODINGS for at in _whole_strings(source, ranges, name, each)]

@@ -240,9 +240,10 @@ class ResourcePaths:
     def _belongs(self, path: str, related: list[bool | None]) -> bool:
         """Return whether a path is taken to be part of the library's installation.
 
-        It is if a related system package owns one of its files, if it is under a prefix that the
-        library has to itself, or if no package owns either. `related` is what `related_files` says
-        of a few of its files.
+        A path under an install prefix that the library has to itself always is. For any other,
+        `related` decides, with one value for each of a few files under the path. One True is
+        enough: the file's system package is the library's, or is related to it. So is one None: no
+        system package owns the file or the library.
         """
         if any(related):
             return True

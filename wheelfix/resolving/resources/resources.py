@@ -157,10 +157,12 @@ class ResourceFinder:
                 self._left.append(Resource(library, place, table.variables, table.advice))
 
     def _as_in_this_build(self, table: Family, found: list[str]) -> tuple[list[str], list[str]]:
-        """Apply the policy entry's environment variable, if it is set now, to the paths `found`.
+        """Return (paths to use, other paths), given the current value of a family's variable.
 
-        Return (paths to use, other paths). The variable's paths that match the entry replace
-        `found`, or go before it if the entry `adds`. Those that do not match are the other paths.
+        `table` is the family's policy entry, and `found` are the paths found from the library
+        itself. If the environment variable lists paths that match the entry, those replace `found`,
+        or go before it if `table.adds`. The other paths are those that it lists but that do not
+        match.
         """
         for variable in table.variables:
             paths = split_directories(self._context.environ.get(variable, ""))
@@ -252,11 +254,11 @@ class ResourceFinder:
     def _hook_upgrades(
         self, requested_variables: Collection[tuple[str, ...]]
     ) -> Iterator[Shipment]:
-        """Yield a Shipment for each public variable of an old import hook that can be made private.
+        """Yield a Shipment to rename each variable that an old import hook sets by its usual name.
 
-        The shipment has no files. It only renames the variable, or records that --public-variable
-        keeps it public. Those in `requested_variables` are skipped, since their files are shipped
-        afresh.
+        The shipment has no files. It gives the environment variable a wheel-private name, or
+        records that --public-variable keeps the usual one. A variable that cannot be renamed is
+        skipped. So are `requested_variables`, since their files are shipped afresh.
         """
         context = self._context
         for setting in context.contents.settings():

@@ -82,10 +82,11 @@ class Renamer:
     def _reaches(
         self, readers: Sequence[SharedObject], edited: Collection[SharedObject], setting: Setting
     ) -> bool:
-        """Return whether the renaming works for `readers`, given that only `edited` are changed.
+        """Return whether a variable's renaming works for `readers`, if only `edited` are changed.
 
-        It fails if there are readers and none will have the private name, or if one that will not
-        have it still holds the public name.
+        A reader gets the private name if it is in `edited`, or holds that name already. The result
+        is false if any other reader holds the public name, or if there are readers and none gets
+        the private name.
         """
         names = setting.renames
         missed = [
@@ -132,11 +133,12 @@ class Renamer:
         libraries: Sequence[SharedObject],
         binaries: Sequence[SharedObject],
     ) -> list[SharedObject]:
-        """Return the binaries in which the variables' names should be overwritten.
+        """Return the binaries in which the environment variables' names should be overwritten.
 
-        They hold a name as a whole string. They are the known readers, `libraries`, and others of
-        `binaries` that seem to read the variable, as by importing getenv. A name that is a plain
-        word, such as DATA, counts only in a known reader or, with none, if just one file has it.
+        Each holds one of the names as a whole string. They are chosen from the known readers,
+        `libraries`, and from the other `binaries` that seem to read the environment, as by
+        importing getenv. A name with no underscore, such as DATA, may be an ordinary word. So it
+        counts only in a known reader or, if no reader is known, when just one file holds it.
         """
         distinctive = list(filterfalse(_is_a_plain_word, variables))
         users = [b for b in binaries if b not in libraries and _uses_the_environment(b)]
@@ -158,7 +160,9 @@ class Renamer:
     def _sources(self, setting: Setting) -> tuple[list[Member], list[str]]:
         """Return (Python files to edit, names of those to warn of) for a variable's renaming.
 
-        The first use the variable in a way that can be renamed, and the second in an unclear way.
+        A file is edited if it uses the environment variable only in ways that can be renamed. A
+        file that names the variable in an unclear way is not edited, and is warned of if
+        `_may_matter`.
         """
         from wheelfix.archives.wheel.hook import split_hook
 

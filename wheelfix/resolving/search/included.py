@@ -36,8 +36,8 @@ def _earlier_copy(context: Context, name: str) -> Loaded | None:
 def is_only_linked(context: Context, included: str, binary: SharedObject) -> bool:
     """Return whether `binary` should not be assumed to dlopen the --include library `included`.
 
-    That is so if it replaces a system library that the package links to, and no string in `binary`
-    names it.
+    That is so if `included` replaces a system library that some binary of the package links to, and
+    no string in `binary` names that library.
     """
     name = posixpath.basename(included)
     if not context.include_replacing_system(name) or context.dlopen_names.may_name(binary, name):

@@ -176,8 +176,8 @@ class Lookup:
         """Return whether this machine's build of the library should be used, and not `installed`.
 
         The build in question is the one that the requester's search paths lead to. It wins if it
-        has needed symbols that `installed` lacks, or if `installed` is another build that the
-        requester never loaded.
+        defines a symbol that the requester needs and `installed` lacks. It also wins if
+        `_is_unused_build` finds that the requester was using it in place of `installed`.
         """
         if (linked := self.as_built()) is None:
             return False
@@ -188,11 +188,13 @@ class Lookup:
         return any(map(linked.binary.image.defines, lacking))
 
     def _is_unused_build(self, own: SharedObject, linked: SharedObject) -> bool:
-        """Return whether the requester used this machine's build `linked`, not the package's `own`.
+        """Return whether to copy this machine's library, though the package has a build, `own`.
 
-        That is so if the two differ and `own` is not loaded first. Since the caller would then copy
-        the library, it is false unless the policy copies, and the copy would differ from `own` and
-        have every symbol that the requester takes from `own`.
+        `linked` is the build on this machine that the requester's search paths lead to. The
+        requester is taken to have used that one if it differs from `own`, and nothing loads `own`
+        first. Copying must also be allowed by the policy. The file to be copied, which need not be
+        `linked`, must differ from `own` and define every symbol that the requester takes from
+        `own`.
         """
         may_copy = self.location is Location.COPY
         if not may_copy or not own.in_package or own.same_code(linked):
@@ -273,10 +275,10 @@ class Lookup:
         yield from self._by_soname(order.environment)
 
     def unreadable_path(self, before: str = "") -> str:
-        """Return the first path where the library may be, but may not be read; "" if none.
+        """Return the first possible path of the library that this user may not read, or else "".
 
-        That can explain why the library was not found, or why a later one was taken. Only the paths
-        that come ahead of `before` in the search are checked.
+        That can explain why the library was not found, or why a later one was taken. If the path
+        `before` is given, only the paths that come ahead of it in the search are checked.
         """
         order = self._context.search_order
         asked = list(self._paths_in(order.asked))

@@ -7,10 +7,11 @@ from wheelfix.resolving.search.lookup import Lookup
 
 
 def reconsider(context: Context, link: Link) -> Link:
-    """Return a link whose library the loader found, amended if a repair should act otherwise.
+    """Return `link`, whose library the loader found, with any `candidate` or `exemption` added.
 
-    It gets a `candidate` if another build should replace the one found, as from --lib-path. It gets
-    an `exemption` if it is found only through another binary, and that is harmless.
+    The link gets a `candidate` if another build, as from --lib-path, should replace the one found.
+    A library that is found only by an inherited search path, or because it is already loaded, gets
+    an `exemption` if it is excluded or the system's library would do.
     """
     assert link.found
     way = link.found.way

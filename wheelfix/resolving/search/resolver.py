@@ -188,11 +188,12 @@ class Resolver:
         return found
 
     def is_visible(self, attempt: Attempt, path: str) -> bool:
-        """Return whether the file that an attempt finds at `path` can be relied on at run time.
+        """Return whether the simulated loader may see the file at `path`, where `attempt` leads.
 
-        The principle is that the file must still be there on the user's machine, as it is in the
-        package or in an --add-rpath directory. A file that only the build has does not count, such
-        as one in the build's venv or in a toolkit's stubs/ folder.
+        The principle is that the path must still hold at run time, as one in the package or in an
+        --add-rpath directory does. Other paths on this machine normally count only if the package
+        will run here. A path in a toolkit's stubs/ folder never counts, and one in the build's venv
+        normally does not. Whether the file exists is not checked.
         """
         context = self.context
         if not is_absolute(path):
@@ -212,12 +213,15 @@ class Resolver:
         return context.asked_for(attempt.entry or posixpath.dirname(path))
 
     def _is_reused(self, earlier: Link, user: SharedObject, found: Found | None) -> bool:
-        """Return whether `user` gets its library only because the link `earlier` has loaded one.
+        """Return whether to record that `user` gets the library which the link `earlier` loaded.
 
-        A loader reuses a loaded name, whatever the binary's own search finds (`found`). That is not
-        reported as reuse if `user` would get the same library anyway, as it would a system library.
-        A library that only a repair would load is reused only by a binary that finds none, and that
-        no repair can edit.
+        A loader reuses a library that is already loaded under the needed name. `found` is what the
+        search paths of `user` lead to. If they lead to a library, the result is true if the earlier
+        library is a different one and loads without a repair.
+
+        If they lead to none, the result is true, with two exceptions. One is that `earlier` got its
+        library from the system, as `user` can too. The other is that `earlier` needs a repair and
+        `user` will be in the repaired package, where it gets a search path of its own.
         """
         needs_repair = earlier.route.fails  # the earlier library loads only after a repair
         if found is None:

@@ -49,7 +49,8 @@ class _Need:
 def _excluded_or_driver(need: _Need) -> _Answer:
     """Return `Route.DRIVER` or `Route.EXCLUDED` for such a library, and None for any other.
 
-    An excluded library gets a candidate instead, if an --add-rpath directory has it or may have it.
+    An excluded library gets a candidate instead if an --add-rpath directory has it, or if such a
+    directory is absent from this machine and so is trusted to have it on the user's.
     """
     context = need.context
     is_excluded = context.is_excluded(need.name)
@@ -242,9 +243,11 @@ def _may_be_in_the_prefix(context: Context, link: Link) -> bool:
 def _prefers_this_machine(context: Context, link: Link, attempts: list[Attempt]) -> bool:
     """Return whether to use this machine's library, though `attempts` lead into a required project.
 
-    That is so if the user named its directory, or if it is found here but not in a copy of that
-    project. The reason is that a module's search path to torch/lib is tried for all its libraries,
-    including those that torch does not have.
+    A search path such as torch/lib is tried for all of a module's libraries, so it does not prove
+    that torch has this one. The result is true if the library is in a directory that the user
+    named. It is also true if the library is found on this machine, and never under the project's
+    own folder, such as torch/lib. For a wheel with a portable tag, only the binary's search paths
+    are used to find it.
     """
     order, lookup = context.search_order, Lookup(context, link.name, link.requester)
     if any(lookup.found_in(order.offered if context.sees_this_machine else order.asked)):

@@ -99,11 +99,11 @@ class FailureEffects:
         return FailureEffect.GUARDED if use.instead_of and all(loads) else use.failure_effect
 
     def _uses(self, member: Member, at_worst: Use, word: bytes | None = None) -> list[Use]:
-        """Return a Python file's imports and possible file names; `[at_worst]` if unparsable.
+        """Return a Python file's imports, and those of its strings that may be file names.
 
-        `at_worst` is the use to assume then, and the file is added to `unread`. If only a part of
-        the file can be parsed, the result covers the strings that contain `word`, or the imports if
-        `word` is None.
+        If the file can be parsed only in part, the result covers just the strings that contain
+        `word`, or just the imports if `word` is None. If it cannot be parsed at all, the result is
+        `[at_worst]` and the file is added to `unread`.
         """
         source, uses = self._sources[member], None
         if source is not None and member.path.endswith(".py"):
@@ -161,8 +161,9 @@ def _fails_a_user(name: str, needed_by: dict[str, set[str]], survived: Collectio
     """Return whether the failure of module `name` breaks a module that users may import directly.
 
     `needed_by` maps each failing module to the importers that fail with it. `survived` has the
-    failing modules that some code imports lazily or under a `try`. Users may import any module,
-    unless it is below the top level and is only seen to be brought in through one of those.
+    failing modules that some code imports lazily or under a `try`. Users are assumed to import any
+    of the failing importers, except a submodule that is in `survived`, or that a module in
+    `survived` contains or imports, even indirectly.
     """
     sources = needed_by.keys() - {name}
     if any("." not in source for source in sources):

@@ -30,8 +30,8 @@ _Need = tuple[SharedObject, str]
 def with_optional_parts(context: Context, graph: Graph) -> Graph:
     """Return the graph, noting the entry points that lack a library but that the wheel can spare.
 
-    Those entry points go in `optional_parts`, and a failing link gets `optional=True` if no other
-    entry point has it. The rules then warn of these, where they would otherwise report an error.
+    Those entry points go in `optional_parts`. A link to a missing library gets `optional=True` if
+    only such entry points need it. The rules then give a warning in place of an error.
     """
     contents = context.contents
     if context.traits.libraries_are_public or not contents.site_packages:
@@ -55,12 +55,12 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
 
 
 def is_optional_with_other_version(context: Context, graph: Graph, group: LoadGroup) -> bool:
-    """Return whether the wheel can spare a load group that may get a wrong library version.
+    """Return whether a load group is optional, and may get a wrong version of a library here.
 
-    The wheel must have a portable tag and work without the group's entry point. The group must take
-    from this machine a library that the publisher left out and that is no system library. That may
-    be another version than the publisher built against, so an undefined symbol in such a group is
-    only a warning.
+    Optional means that the wheel, which must have a portable tag, works without the group's entry
+    point. The library must be a non-system one that the wheel does not bundle and that is found on
+    this machine, so it may not be the version that the publisher built against. An undefined symbol
+    in such a group is a warning, and not an error.
     """
     platform = context.platform
     if context.traits.libraries_are_public or not platform.is_portable():
@@ -92,8 +92,9 @@ def _is_missing(link: Link) -> bool:
 def _was_left_out(context: Context, link: Link) -> bool:
     """Return whether a missing library seems to have been left out of the wheel on purpose.
 
-    The wheel must have a portable tag, or wheelfix.json must list the library as unverified. A
-    hashed name never counts, and nor does any name while a required project is not installed.
+    The wheel must have a portable tag, or wheelfix.json must list the library as unverified. The
+    result is false for a name with a hash, since that library was once bundled. It is also false
+    for an installed package whose environment lacks one of its unconditional requirements.
     """
     if not _is_missing(link):
         return False
@@ -200,7 +201,8 @@ class _Parts:
     def _is_minor_library(self, library: SharedObject) -> bool:
         """Return whether a library looks like a plugin, in a wheel with no extension modules.
 
-        A plugin lies deeper than a library that loads, or among others of which most load.
+        It does if it is more folders deep than some entry point that loads, or if
+        `_are_mostly_loadable` holds for the entry points at its own depth.
         """
         if any(_depth(other) < _depth(library) for other in self._loadable(self._roots)):
             return True

@@ -61,8 +61,9 @@ def is_chosen(context: Context, bundled: SharedObject, globs: Sequence[str]) -> 
 def site_library_for(context: Context, graph: Graph, bundled: SharedObject) -> Loaded | None:
     """Return the library on this machine to use in place of a bundled one; None if there is none.
 
-    That is the first which has all the symbols that are used, or which is in a directory that the
-    user named. Failing that it is the first of all, so that a report can say what it lacks.
+    That is the first match which defines all the symbols that are used, or which is in a --lib-path
+    or --add-rpath directory. If no match qualifies, the first is returned anyway, so that a report
+    can say what it lacks.
     """
     candidates = _site_libraries_like(context, bundled)
     uses = [link for link in graph.links if bundled in (link.library, link.replaced)]

@@ -351,10 +351,11 @@ class _Admission:
         return known == key
 
     def _may_hand_down(self, dirs: tuple[_SearchDir, ...]) -> bool:
-        """Return whether the walk can take a library that hands down the directories `dirs`.
+        """Return whether the walk can take a library whose dependencies inherit the folders `dirs`.
 
-        It can if the libraries below resolve alike with and without them, as they do if every entry
-        point hands down the same. The directories are recorded, to check later libraries against.
+        Those dependencies must resolve the same with and without `dirs`, since another entry point
+        may reach them by another way. They do if every entry point already passes on `dirs`, for
+        example. Otherwise `dirs` may be recorded, to check later libraries against.
         """
         of_the_walk = self._walk.dirs
         if of_the_walk is not None and dirs == of_the_walk[: len(dirs)]:

@@ -20,8 +20,10 @@ _ONLY_PYTHON = (".py", ".pyi", "/py.typed")
 def newly_reached(context: Context, graph: Graph, links: Iterable[Link]) -> list[SharedObject]:
     """Return the package's libraries that need a hashed name once `links` are repaired.
 
-    They are the unhashed ones that the repair makes reachable. One that a module or program loads
-    already is left out, unless Python or the system has a library of its name.
+    They are the unhashed libraries that those links cannot reach until then, and the unhashed ones
+    that those load. A library that a module or program already loads is left out, unless Python or
+    the system has one of the same name. The list is empty unless the package's libraries may be
+    renamed, the policy copies libraries and the loader has search paths.
     """
     if not context.traits.may_rename_libraries or not context.copies_libraries:
         return []
@@ -93,9 +95,10 @@ def may_get_a_hash(context: Context, library: SharedObject) -> bool:
 def can_be_needed_by_path(context: Context, library: SharedObject) -> bool:
     """Return whether binaries can link to the library by a path, such as $ORIGIN/libx.so.
 
-    That keeps a library of the same name from standing in for one that cannot be renamed. The
-    loader must expand such paths, and the library must have no symbol versions: the loader looks
-    for the file of a version by its name as written, and finds none.
+    Linking by path stops the loader from using another library of the same name, where this one
+    cannot be renamed. The loader must expand $ORIGIN in needed names. The library must also define
+    no symbol versions, since the loader looks up a version's library by the unexpanded name, and
+    finds none.
     """
     has_versions = any(any(versions) for versions in library.image.exports.values())
     return context.loader.expands_needed_names and not has_versions

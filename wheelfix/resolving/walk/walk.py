@@ -332,10 +332,11 @@ class _Walk:
                 process.by_name.setdefault(name, link)
 
     def _keep_worst(self, link: Link) -> None:
-        """Keep `link` for the graph, unless an equal or worse one has the same binary and name.
+        """Keep `link` for the graph, unless an equal or worse one is kept for the same need.
 
-        A needed library can resolve differently under each entry point, and the graph keeps the
-        worst result.
+        A need is one binary, loaded from one directory, that links to or opens one name. It can
+        resolve differently under each entry point. Worst is a failure with no candidate, then one
+        with a candidate, then a library that is found only through another binary.
         """
         user, directory = link.user, link.requester.directory
         has_dots = "/../" in directory or "/./" in directory
