@@ -80,9 +80,9 @@ def _is_skipped(folder: Path, results: Path | None, in_place: bool) -> bool:
 def _may_hold_more(directory: Path, nested: list[str], links: list[Path], in_place: bool) -> bool:
     """Might a binary lie in a skipped folder, or behind a symlink that leads out of `directory`?
 
-    `nested` are the skipped folders, and `links` the symlinks to folders. A wheel or conda package
-    counts as a binary. Behind a symlink it does so only with `in_place`, since otherwise it is an
-    input already.
+    `nested` are the skipped folders, and `links` the symlinks to folders. In a skipped folder, a
+    wheel or conda package counts as a binary. Behind a symlink, such a package counts only with
+    `in_place`, since otherwise it becomes an input of its own.
     """
     if any(map(may_hold_a_binary, nested)):
         return True

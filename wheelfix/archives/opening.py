@@ -30,8 +30,8 @@ def open_package(
 ) -> Package:
     """Read a wheel, a conda package, a directory or a single binary, whichever the path is.
 
-    With `to_repair`, a directory is read for a repair in place. One that must not be changed, such
-    as a package cache, is refused, and nested environments are skipped.
+    With `to_repair`, a directory is read for a repair in place: its nested environments are
+    skipped, and UsageError is raised if it must not be changed, as with a package cache.
     """
     if not path.exists():
         remedy = "Check the path."

@@ -188,7 +188,8 @@ def _one_release_of_each(
 ) -> list[Path]:
     """Choose one of each project's `offered` wheels, to be installed with the wheel `contents`.
 
-    It is the newest of those that break the fewest version requirements.
+    The choice prefers the wheels that break the fewest version requirements, then final releases,
+    and then the newest.
     """
     from wheelfix.pipeline.releases import Release, choose_releases
 
@@ -256,8 +257,9 @@ def _has_projects(path: Path) -> bool:
 def folders_of(environments: Sequence[str]) -> list[str]:
     """Return the folders whose libraries belong to these environments, and not to the machine.
 
-    That is the whole of a virtual environment, but only the site-packages of a conda one, whose
-    lib/ may well hold the libraries that the wheel is meant to use.
+    For a virtual environment that is its top folder. For a conda environment it is only its
+    lib*/*/site-packages, since its lib/ may well hold the libraries that the wheel is meant to use.
+    A directory with no such site-packages counts as a whole.
     """
     folders = []
     for top in (Path(os.path.abspath(path)) for path in environments):
@@ -298,7 +300,8 @@ def footprints(
 def pythons_footprint(context: Context, environments: Installed) -> Iterator[ImportFootprint]:
     """Yield the libraries that Python itself loads, in the first environment of --with.
 
-    Yield nothing if --with names no environment, or that one has no Python.
+    Yield nothing if --with names no environment, or if the first has no installed project or no
+    readable Python executable.
     """
     named = _named_environments(context.options)
     project = next(iter(environments[named[0]].values()), None) if named else None

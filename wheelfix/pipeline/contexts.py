@@ -59,8 +59,9 @@ def _system_of_unreachable_libraries(run: Run, contents: Contents) -> System | N
 def _system_of_broken_programs(run: Run, contents: Contents) -> System | None:
     """Return the system of a py3-none-any wheel that has a program and a broken binary, or None.
 
-    A binary is broken if a library that it needs would not be found. The wheel may work without its
-    program, but a program that lacks a library runs on no machine.
+    A binary is broken if a library that it needs would not be found, and it need not be the program
+    itself. The wheel may work without its program, but a program that lacks a library runs on no
+    machine.
     """
     target = system_of_helpers(contents, run.settings.options(contents.project).plat)
     if target and any(link.route.fails for link in walk(context_for(run, contents, target)).links):
@@ -69,9 +70,9 @@ def _system_of_broken_programs(run: Run, contents: Contents) -> System | None:
 
 
 def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:
-    """Return the system of a py3-none-any wheel's libraries if one cannot load, or else None.
+    """Return the system of a py3-none-any wheel's libraries if one lacks a dependency, or None.
 
-    A library is considered only if the wheel's Python code loads it without catching the error.
+    Only a library that the wheel's Python code loads without catching the error counts.
     """
     if not (target := system_of_libraries(contents)):
         return None

@@ -75,8 +75,8 @@ def output_directory(package: Package, options: Options) -> Path:
 def staging_in(directory: Path, dry_run: bool) -> Iterator[Path]:
     """Create the output directory, and yield a temporary staging directory inside it.
 
-    A dry run stages in the nearest directory that exists, so that it fails where the real run would
-    and still leaves no trace.
+    A dry run creates no output directory. It stages in the nearest one that exists, which may be a
+    parent, so that it fails where the real run would and still leaves no trace.
     """
     nearest = _nearest_writable(directory, "--wheel-dir")
     if not dry_run:
@@ -185,8 +185,8 @@ def _reason_to_protect(run: Run, options: Options, final: Path, staging: Path) -
 def _would_replace(final: Path, file: Path, staging: Path) -> bool:
     """Return whether a rename onto `final` would replace `file`, even by another path or mount.
 
-    `staging` is this run's temporary folder, which serves to recognise a second mount of the folder
-    that holds it.
+    `staging` is this run's temporary folder. If a folder of that name also appears beside `file`,
+    the folder of `file` is taken to be the one that holds `staging`, perhaps under another mount.
     """
     # Two mounts of one folder may differ in their device numbers, which defeats `samefile`. But the
     # staging folder appears in both.

@@ -147,9 +147,10 @@ def _edit(
 
 
 def _unconverged_errors(context: Context, left: list[Finding]) -> list[Finding]:
-    """Return, as errors, the findings `left` that still want edits after the last round.
+    """Return the errors for a repair whose plan is still not empty after the last round of edits.
 
-    If there are none, return one error that the package "would be changed by every repair".
+    They are the findings `left`, which still have fixes, turned into errors. If `left` is empty,
+    there is one error, which says that the package "would be changed by every repair".
     """
     refusals = [Proposal(finding, refusal=True) for finding in left]
     endless = stale_metadata.RULE.refusal(None, "would be changed by every repair")

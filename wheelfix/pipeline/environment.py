@@ -54,10 +54,11 @@ def _footprints_of_added_wheels(run: Run, whole: Context) -> Iterator[ImportFoot
 def _sharing_a_python(
     part: Contents, footprints: Sequence[tuple[Contents, ImportFootprint]]
 ) -> list[ImportFootprint]:
-    """Return what each package loads on import, for those in the package `part`'s site-packages.
+    """Return the import footprints of the packages that share a site-packages with `part`.
 
-    One input directory may hold several environments, whose packages never share a process. A conda
-    package names no site-packages, and so matches every package.
+    A footprint is the libraries that importing a package loads. One input directory may hold
+    several environments, whose packages never share a process. A conda package names no
+    site-packages, and so is taken to share one with every package.
     """
     return [
         footprint

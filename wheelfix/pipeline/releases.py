@@ -22,7 +22,8 @@ class Release(NamedTuple):
 def choose_releases(subject: Release, offered: Mapping[str, Sequence[Release]]) -> list[Release]:
     """Choose one offered release of each project, to be installed with `subject`.
 
-    The choice is greedy: each is the newest of those that conflict least with the earlier choices.
+    The choice is greedy, one project at a time. It prefers the releases that conflict least with
+    `subject` and the earlier choices, then final releases, and then the newest.
     """
     chosen, left = [subject], dict(offered)
     while left:
@@ -34,9 +35,9 @@ def choose_releases(subject: Release, offered: Mapping[str, Sequence[Release]]) 
 def _next_project(chosen: Sequence[Release], left: Mapping[str, Sequence[Release]]) -> str:
     """Return the name of the project in `left` whose release should be chosen next.
 
-    A project with a single release comes first, and then one that a chosen release requires. A
-    project waits if a required but unchosen one requires it too, since that choice may restrict its
-    versions.
+    Projects with a single release come first, and then those that a chosen release requires. Within
+    a rank, a project comes later if one of those required projects may in turn require it, since
+    choosing that project's release may restrict its versions.
     """
     if sole := [name for name, releases in left.items() if len(releases) == 1]:
         return min(sole)
@@ -50,10 +51,11 @@ def _required_by(releases: Iterable[Release]) -> set[str]:
 
 
 def _preference(release: Release, chosen: Sequence[Release]) -> tuple[object, ...]:
-    """Return a sort key by which the best release is highest: fewest conflicts, then newest.
+    """Return a sort key that ranks releases by fewest conflicts, then final, then newest.
 
-    Conflicts with the wheel being judged, `chosen[0]`, weigh most. A requirement with a marker
-    weighs less, since it may be for another Python. A final release beats any pre-release.
+    The best release has the highest key. Conflicts with the wheel being judged, `chosen[0]`, count
+    before conflicts with the other chosen releases. In each group, a requirement with an
+    environment marker weighs less, since it may be for another Python.
     """
     faults = []
     for others in (chosen[:1], chosen[1:]):

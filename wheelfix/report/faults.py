@@ -37,7 +37,8 @@ class Fault:
 class Focus(NamedTuple):
     """The findings to show in full, and a phrase that counts those which are left out.
 
-    A failed repair shows the errors that it cannot fix, and counts the rest.
+    A repair that failed on errors which it cannot fix shows only those in full. Its other findings
+    are counted in `rest`, or listed briefly in `would_fix`.
     """
 
     findings: Sequence[Finding]

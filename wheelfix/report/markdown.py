@@ -156,10 +156,10 @@ def _code(text: object) -> str:
 
 
 def _prose(text: str) -> str:
-    """Return text as Markdown, with each word that is not plain letters in a code span.
+    """Return text as Markdown, with paths, flags and other unusual words in code spans.
 
-    Paths and flags are thus quoted, while short numbers are not. The result must not start a line,
-    where a number could begin a list.
+    Ordinary words and numbers of up to four digits stay as they are. The caller must not put the
+    result at the start of a line, where a number could begin a list.
     """
     ordinary = re.compile(_ORDINARY)
 

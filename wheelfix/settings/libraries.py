@@ -115,7 +115,7 @@ class Libraries:
         return Libraries((*first, *self._families, *last))
 
     def families_of(self, names: Collection[str]) -> list[Family]:
-        """Return the entries, as of libraries.toml, that cover any of these library names.
+        """Return the entries of libraries.toml or the policy that cover any of these library names.
 
         Of two entries that share an environment variable only the first is returned, so a policy's
         entry replaces the built-in one.

@@ -124,7 +124,8 @@ class Settings:
     def options(self, project: str = "", default_policy: str = "common") -> Options:
         """Return the option values for a project, from the given values and the policy.
 
-        `default_policy` is the built-in policy to start from, unless --policy leads to another.
+        `default_policy` is the built-in policy that supplies the base settings. It is ignored if
+        --policy names or extends a built-in policy other than "common".
         """
         merged = self._merged(default_policy, project)
         return Options(**{name: merged[name] for name in SPECS if name in merged})
@@ -132,7 +133,8 @@ class Settings:
     def policy(self, project: str, default_policy: str) -> Policy:
         """Return the Policy for a project, with its [projects.NAME] sections applied.
 
-        `default_policy` is the built-in policy to start from, unless --policy leads to another.
+        `default_policy` is the built-in policy that supplies the base settings. It is ignored if
+        --policy names or extends a built-in policy other than "common".
         """
         merged = self._merged(default_policy, project)
         libraries = _libraries_with(

@@ -72,8 +72,9 @@ def check_values(given: Mapping[str, object], where: str = "", base: Path | None
 def explicit_values(given: Mapping[str, object]) -> Values:
     """Validate the options of the command line or an API call, and return them by field name.
 
-    The key EXPLICIT holds their names: unlike options from a file or a variable, they are surely
-    meant for these inputs. --local-version here also implies --label-pure-wheels.
+    The result also maps the key EXPLICIT to the names of these options, since, unlike options from
+    a file or an environment variable, they are surely meant for this run's inputs. If `given` has
+    --local-version, --label-pure-wheels defaults to true.
     """
     values = check_values(given)
     values[EXPLICIT] = frozenset(values)

@@ -26,9 +26,9 @@ def _is_noarch_python(record: Json) -> bool:
 def packaged_layout(info: Info, members: Iterable[Member], python: Json) -> Layout:
     """Return where an installer would put a package's site-packages and scripts folders.
 
-    Nothing moves unless the package is `noarch: python`. `python` is the conda-meta record of the
-    Python that it is to be installed with, or {}. The binaries among `members` help to tell the
-    target system, since Windows has other folders.
+    The Layout is empty unless the package is `noarch: python`. `python` is the conda-meta record of
+    the Python to install it for, or {}. If no subdir names the target system, the binaries among
+    `members` show whether Windows's folder names apply.
     """
     link = parse_object(LINK, info.files[LINK]) if LINK in info.files else {}
     # conda goes by link.json where index.json has no `noarch` key.

@@ -37,8 +37,9 @@ class Recipe:
     def build_list(self, package: str, keys: Collection[str]) -> tuple[str, ...]:
         """Return the globs that the recipe lists for `package` under any of `keys` in `build`.
 
-        An example of a key is missing_dso_whitelist. The package's own output is used if it has
-        such a list, and otherwise the top level. If no output has its name, all are used.
+        An example of a key is missing_dso_whitelist. The list comes from the recipe's output named
+        `package` or, if that output has no such list, from the top level. If no output has that
+        name, the lists of the top level and of every output are combined.
         """
         outputs = self._items(_values(self._top, ["outputs"]))
         own = _outputs_named(package, outputs)

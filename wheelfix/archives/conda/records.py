@@ -79,10 +79,10 @@ def _symlinks_among(names: set[str], environment: Path) -> dict[str, Member]:
 
 
 def _changed_contents(after: Mapping[str, Member], changed: set[str]) -> dict[str, Member | None]:
-    """Map each name in `changed`, and each symlink to one, to the file that holds its bytes.
+    """Map each name in `changed`, and each symlink to a changed file, to the file with its bytes.
 
-    `after` has the files and symlinks after the repair. The value is None for a symlink that leads
-    to none.
+    `after` has the files and symlinks after the repair. A changed symlink that leads to no file in
+    `after` maps to None.
     """
     new_contents: dict[str, Member | None] = {}
     for name, member in after.items():
@@ -147,7 +147,7 @@ def _update_entry(entry: Json, member: Member, file: Member | None) -> None:
     """Update the type, size and hashes in one file's entry of a conda-meta record.
 
     `member` is the file or symlink that the entry names. `file` is the regular file that holds its
-    bytes, or None for a symlink that leads to none.
+    bytes, or None for a symlink whose target is not among the known files.
     """
     # A `sha256` that differs from `sha256_in_prefix` means that the installer wrote the prefix into
     # the file. So if the two were equal, both get the new hash.

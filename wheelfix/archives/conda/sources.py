@@ -54,8 +54,8 @@ class SecondStream:
     def take_turn(self) -> tuple[Event | None, Event]:
         """Join the queue for this stream. Return an event to wait for, and one to set when done.
 
-        The first is None for the first caller. The queue makes members use the stream in the
-        tarball's order, so that it seldom has to start again.
+        The first caller gets None in place of an event to wait for. The queue makes members use the
+        stream in the tarball's order, so that the stream seldom has to start again.
         """
         previous, self._last_turn = self._last_turn, Event()
         return previous, self._last_turn
@@ -94,7 +94,8 @@ class SecondStream:
 class StreamedSource:
     """Random access to one tar member, from blocks in memory or by reading the tarball again.
 
-    Large members take turns at the second reading, so leave the `with` block to let the next start.
+    Members that are not wholly in memory queue for one shared second pass over the tarball. Leaving
+    the `with` block lets the next member use that pass.
     """
 
     def __init__(

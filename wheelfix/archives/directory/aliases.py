@@ -14,8 +14,9 @@ def aliases_of(root: Path, given: Path, environ: Mapping[str, str]) -> list[Path
     """Return other paths that lead through symlinks to the folder whose real path is `root`.
 
     They let a repair find the RECORD of a folder that was moved out of site-packages and linked
-    back. The symlinks come from `given`, the path as the user typed it. If neither they nor `root`
-    are in an environment, those in the active environment's site-packages are examined too.
+    back. The symlinks tried are those along `given`, the path as the user typed it. If neither
+    those symlinks nor `root` lie in an environment, the symlinks in the active environment's
+    site-packages are tried too.
     """
     # os.getcwd() resolves symlinks, but the shell's PWD keeps those that the user went through.
     by_shell = Path(environ.get("PWD", ""), given).absolute()

@@ -57,10 +57,11 @@ class Boundary:
     ) -> bool:
         """Note which files installed packages own, and return whether `walk` must run again.
 
-        `owned` has their names relative to the directory. A folder that a package installed is
-        never skipped, even if it looks like an environment or a cache, so the result is True if
-        `walk` has skipped one. `is_installer_link` tells from a symlink's name and target whether
-        an installer made it in place of a copy.
+        `owned` has the files' names relative to the directory. A folder that looks like an
+        environment or a cache is read after all if a package owns its marker file, such as
+        pyvenv.cfg. The result is True if `walk` has already skipped such a folder.
+        `is_installer_link(name, target)` says whether an installer made a symlink instead of a
+        copy.
         """
         self._owned, self._is_installer_link = owned, is_installer_link
         nested = [folder for folder, kind in self._kinds.items() if kind]
@@ -147,10 +148,10 @@ class Boundary:
     def _folder_behind(self, name: str, path: str) -> str:
         """Return the real path of the outside folder that a symlink leads to, if it is to be read.
 
-        Return "" otherwise. `name` is the symlink's relative path, and `path` its absolute one. A
-        folder is read if `_may_follow` allows it, and it is readable, not huge, not read already
-        and no skipped environment or cache. One that is left out and may hold a binary is recorded
-        as unread.
+        Return "" otherwise. `name` is the symlink's relative path, and `path` its absolute one. The
+        folder must pass `_may_follow`, be readable and not huge, and be neither read already nor an
+        environment or cache to skip. A folder that stays unread is noted for the report if it may
+        hold a binary, unless it is a kernel path such as /proc.
         """
         if not os.path.isdir(path) or self._is_read(real := real_path(path)):
             return ""
@@ -167,8 +168,8 @@ class Boundary:
     def _may_follow(self, real: str) -> bool:
         """May an ordinary symlink be followed to the path `real`, outside the directory?
 
-        Only a check follows one, and never to a system path, to a parent of the directory, or to
-        another part of the same environment.
+        A repair never follows such a link. `wheelfix check` does, unless `real` is a system path, a
+        parent of the directory, or in the same environment as the directory.
         """
         if self._purpose is not Purpose.CHECK or is_system_path(real):
             return False
@@ -243,10 +244,11 @@ class Boundary:
         return ""
 
     def _file_outside(self, path: str, target: str, is_named: bool) -> str:
-        """Return the real path that the symlink at `path` leads to, unless that is read anyway.
+        """Return the real path of the file behind the symlink at `path`, unless it is read anyway.
 
-        Return "" for a folder, and for a file that is read under its own name. `is_named` says that
-        the symlink is itself the input, and then no file is read under its own name.
+        `target` is the link's text. Return "" if the link leads to a folder, or into a folder whose
+        files are read anyway. `is_named` says that the symlink is the whole input, in which case no
+        other file is read, and only a link to a folder gives "".
         """
         folder, file_name = os.path.split(os.path.join(os.path.dirname(path), target))
         folder = self._real_folder(folder)

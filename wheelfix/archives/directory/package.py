@@ -90,10 +90,11 @@ class Directory(Unpacked):
     def _require_repairable(self, protection: "Protection", real: Path) -> None:
         """Raise UsageError if what was read shows that the input must not be repaired in place.
 
-        That is so if a binary belongs to an externally managed Python, or if the input `real` is a
-        user's symlink to a file in another folder. Unless the input is an environment or a
-        wheelhouse, it is also so if a nested environment is frozen, or if a plain folder has
-        binaries only where a repair does not go, such as in nested environments.
+        A binary of an externally managed Python is refused, and so is an input `real` that is a
+        user's symlink to a file in another folder. A folder that is neither an environment nor a
+        wheelhouse is refused in two more cases: if it holds a frozen environment, or if it has no
+        binary or installed project of its own but may have binaries where a repair does not go,
+        such as in a nested environment.
         """
         members = self._scan.members.values()
         binaries = [Path(member.path) for member in members if member.binary]

@@ -62,8 +62,10 @@ class Inventory:
     def is_installer_link(self, name: str, target: str) -> bool:
         """Did an installer make the symlink `name` instead of copying `target`, as from a cache?
 
-        For a pip project it did unless RECORD lists the target too, since a wheel holds no
-        symlinks. For a conda package, the target must be in that package's folder in the cache.
+        For a pip project's file the answer is yes, since a wheel holds no symlinks, unless the
+        project's RECORD lists `target` too, which shows that a repair made the link. For a conda
+        package's file, `target` must be in that package's folder in the cache. A symlink that no
+        package owns gives False.
         """
         owner = self.owners.get(name)
         if isinstance(owner, Project):

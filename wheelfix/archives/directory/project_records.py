@@ -28,11 +28,11 @@ def projects_near(
     inventory: Inventory | None,
     limits: Limits,
 ) -> list[Project]:
-    """Return the pip projects whose RECORD may list a file below `root`, except conda's own.
+    """Return the projects whose RECORD may list a file below `root`, unless conda installed them.
 
-    They are installed in `root` or in the environment around it. `aliases` are the paths of `root`
-    through symlinks, and `names` are its files. `inventory` has the projects that were found when
-    `root` was read, if there were any.
+    They are installed below `root`, or in the environment around `root` or one of its `aliases`,
+    which are its paths through symlinks. `names` are the files below `root`. `inventory` has the
+    projects that were found when `root` was read, if there were any.
     """
     projects = inventory.projects if inventory else _projects_around(root, limits)
     by_folder = {project.info: project for project in projects}

@@ -48,8 +48,8 @@ class Protection:
     def require_not_frozen(self, folder: Path) -> None:
         """Raise UsageError if the folder is in a conda environment that is frozen (CEP 22).
 
-        Only the nearest environment counts, so one that lies within a frozen one may be changed. So
-        may its conda-bld folder, and anything under --override-frozen.
+        Only the innermost environment around the folder counts. Nothing is raised for a folder
+        below that environment's conda-bld, or under --override-frozen.
         """
         prefix = environment_around(folder)
         if self._options.override_frozen or not prefix:

@@ -83,7 +83,7 @@ def swap(
 def _revised(metadata: Metadata, root: Path) -> Mapping[Path, bytes]:
     """Return the new bytes of each RECORD or conda file list that changes, by path.
 
-    Raise StorageError if the folder of one is a symlink that leads out of `root`.
+    Raise StorageError if such a file's folder is a symlink that leads out of `root`.
     """
     revised = metadata.revise()
     for path in revised:

@@ -46,9 +46,9 @@ def read_dll_setup(source: bytes, path: str, may_name_a_tool: bool) -> DllSetup:
     """Return what a Python file does to find DLLs: adding folders, preloading or setting PATH.
 
     `path` is where the file is installed, and wheelfix's own import hook must have been cut from
-    `source`. The result also says whether a `# wheelfix: patch` comment is there. Pass False for
-    `may_name_a_tool` to skip that search, if the source lacks the word "wheel". For a file in a
-    test folder, only that comment is looked for.
+    `source`. If `may_name_a_tool` is true, the result also says whether the file has a marker
+    comment (see `find_marker`). Pass False if the source lacks the word "wheel", which every marker
+    has. A file in a test folder is searched only for the marker.
     """
     has_marker = may_name_a_tool and find_marker(source) is not None
     if is_in_tests(path) or not _has_dll_keywords(source):

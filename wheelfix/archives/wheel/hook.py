@@ -234,8 +234,8 @@ def _hook_from(
 ) -> Hook:
     """Read what an import hook does from the literal arguments of its `_wheelfix_hook(...)` call.
 
-    Both the old and the new format are read. The paths are relative to `here`, the folder of the
-    file that holds the hook.
+    The call may be in the current "format 2" or in the unnumbered format before it. The paths are
+    relative to `here`, the folder of the file that holds the hook.
     """
     readers: list[tuple[str, str]] = []
 

@@ -29,10 +29,11 @@ class _Scope(NamedTuple):
 
 
 def read_uses(source: bytes | str, package: str) -> list[Use] | None:
-    """List a Python file's imports and string literals, each with what happens if it fails to load.
+    """List a Python file's imports and string literals, each with the effect of a failure to load.
 
-    A string is listed since it may name a library. `package` is where relative imports start. The
-    result is None if the source is too large, or if this Python cannot parse it.
+    Strings are listed since they may name libraries. The effect is that the file cannot be
+    imported, that a function fails later, or that the error is caught. `package` is where relative
+    imports start. The result is None if the source is too large, or if this Python cannot parse it.
     """
     if len(source) > _LARGEST_PARSED:
         return None

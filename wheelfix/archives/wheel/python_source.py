@@ -90,7 +90,7 @@ def _calls_dlopen(source: bytes) -> bool:
 def looks_for_files(source: bytes) -> bool:
     """Does the source have a word such as __file__, importlib or ctypes?
 
-    Without any of them, it cannot locate or open a library of its own wheel.
+    Source with none of these words is assumed not to locate or open a library of its own wheel.
     """
     return any(word in source for word in _FILE_LOOKUP_WORDS)
 
@@ -108,9 +108,11 @@ def _is_namespace_init(source: bytes) -> bool:
 def _library_calls(source: bytes) -> Iterator[Call]:
     """Yield a Call for each CDLL, dlopen, find_library or similar call in Python source.
 
-    A call that is given None or a computed path yields nothing, and nor does a find_library of a
-    computed name. If the file has any such call at all, each other string like "libx.so" is yielded
-    too, since it may reach the call through a variable.
+    A string literal gives the Call its name, and a variable gives a Call with an empty name.
+    Nothing is yielded for None, for an argument such as os.path.join(...) that builds a path, or
+    for a find_library of anything but a literal. If the file calls any of these functions, its
+    other strings that look like "libx.so" are yielded too, since they may reach the call through a
+    variable.
     """
     nearby, opens = [], False
     file_name = re.compile(_FILE_NAME)

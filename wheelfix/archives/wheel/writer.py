@@ -113,8 +113,8 @@ def _revised_metadata(wheel: "Wheel", revision: Revision) -> dict[str, bytes]:
 def _renamer(wheel: "Wheel", revision: Revision) -> Callable[[str], str]:
     """Return a function that maps a file's name in the input wheel to that in the repaired one.
 
-    It puts a new version into the .dist-info and .data names. If .data/purelib holds a binary, it
-    also moves all of that folder to .data/platlib.
+    If the repair changes the version, the function renames the .dist-info and .data folders to
+    match. If .data/purelib holds a binary, it moves all of that folder to .data/platlib.
     """
     # Where purelib and platlib are two directories, no relative path leads from one to the other.
     leave_purelib = any(

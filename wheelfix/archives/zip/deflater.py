@@ -58,8 +58,9 @@ class Deflater:
     def begin_early(self, file: Path, size: int, level: int | None) -> None:
         """Start deflating a file in the background, so that `deflate` finds its pieces ready.
 
-        Nothing is done if that would bring the files begun so far to over 64 MB, since the results
-        are held in memory. Editing and verifying hold the GIL, and so leave a core free for this.
+        The results are held in memory, so a file is skipped if it would bring the total size of the
+        files begun to over 64 MB. Meanwhile a core is free for the work, since editing and
+        verifying hold the GIL.
         """
         with self._lock:
             if size <= self._room:

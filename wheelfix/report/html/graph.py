@@ -129,8 +129,9 @@ class Marks:
     def health(self, binary: BinaryInfo, need: Dependency) -> Health:
         """Return how to mark the arrow from `binary` to a library that it needs.
 
-        It is FIXED if the repair cured it, BROKEN if it fails to load, FRAGILE if it loads only
-        because of another binary in the process, and otherwise SOUND.
+        The mark is FIXED if the repair cured the dependency, and BROKEN if the library fails to
+        load. It is FRAGILE if the library is reached only through another binary's search path or
+        because it is loaded already, and otherwise SOUND.
         """
         invites_repair = need.route.fails or need.route.by_luck or need.route is Route.SWAPPED
         if invites_repair and (binary.file, need.name) in self._fixed:
@@ -265,9 +266,10 @@ def _fewer_arrows(graph: Graph) -> Graph:
 
 
 def _without_implied(arrows: Sequence[Arrow]) -> list[Arrow]:
-    """Drop each arrow A -> C where a longer path, such as A -> B -> C, exists.
+    """Drop each SOUND arrow A -> C where a longer path, such as A -> B -> C, exists.
 
-    Only SOUND arrows are dropped. Those of dlopen are kept, and are part of no path.
+    An arrow that stands for a dlopen call is never dropped, and does not count as a step of a
+    longer path.
     """
     targets: dict[str, set[str]] = {file: set() for arrow in arrows for file in arrow[:2]}
     for arrow in arrows:

@@ -78,7 +78,8 @@ def _files_for_each(entries: Sequence[Fault] | Sequence[Edits]) -> int:
 def _about_files(files: Sequence[str], most: int, *predicate: str) -> Markup:
     """Render a sentence whose subject is `files`, followed by the words of `predicate`.
 
-    No files give "The package". Several give "Each of N files", which unfolds to `most` names.
+    The subject is "The package" if `files` is empty, and the file's name if there is one. For
+    several it is "Each of N files", in a <details> element that lists up to `most` names.
     """
     if len(files) > 1:
         return folded([f"Each of {len(files):,} files", *predicate], name_list(files, most))
