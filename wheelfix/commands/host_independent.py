@@ -51,10 +51,11 @@ def _needs_met_by_copies(graph: Graph) -> dict[_Need, Link]:
 def _merged_proposals(
     verdict: Verdict, isolated: Verdict, needs: dict[_Need, Link]
 ) -> list[Proposal]:
-    """Return the findings and fixes of `isolated`, a verdict without this machine's libraries.
+    """Return the proposals of `isolated`, a verdict reached without this machine's libraries.
 
-    Where `isolated` finds a library missing that `needs` says a repair would copy in, those of the
-    ordinary `verdict` are taken instead. The library is then reported as one to copy.
+    A dependency in `needs` is one that a repair would meet with a copy. If `isolated` calls such a
+    dependency missing, its proposals are taken from the ordinary `verdict` instead, so that the
+    library is reported as one to copy.
     """
     missed = {(k.user.label, k.name) for k in isolated.graph.links if k.route is Route.MISSING}
     missed &= needs.keys()

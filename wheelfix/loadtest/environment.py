@@ -110,7 +110,10 @@ class LoadTestEnv:
         return f"{self.venv}/bin/python" if self.python else ""
 
     def environment(self) -> dict[str, str]:
-        """Return all the environment variables that a process under --test gets."""
+        """Return the basic environment variables for a process under --test, such as PATH.
+
+        They take nothing from wheelfix's own environment. A caller may add more for one run.
+        """
         top = self.inside(f"{self.context.contents.root}/.").removesuffix("/.")
         folders = dict.fromkeys((f"{top}/bin", f"{self.venv}/bin", "/usr/bin", "/bin"))
         temporary = self.temporary_inside

@@ -87,10 +87,11 @@ def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
 
 
 def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
-    """Load the binary `group.entry` with ctypes in a new Python, after any that dlopen it.
+    """Load the binary `group.entry` with ctypes in a new Python, and return what happened.
 
-    If that fails, try again with its Python packages imported first, as they may preload libraries.
-    If it still fails by a crash or an exit, trace it to list the files that it did not find.
+    The libraries that dlopen it are loaded first. A failed load is retried after importing the
+    enclosing Python packages, which may preload libraries. If that fails too, and the first try
+    crashed or exited, the load is traced to list the files that it did not find.
     """
     entry = group.entry
     libraries = [each.entry for each in group.chain if each.entry.image.role is not Role.EXECUTABLE]

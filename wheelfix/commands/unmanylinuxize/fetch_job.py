@@ -135,8 +135,8 @@ class FetchJob:
     def _without_repeated_notes(self, report: PackageReport) -> PackageReport:
         """Return the report without needless notes that a requirement option matched nothing.
 
-        The note on an option such as --drop-requirement goes if it matches in another wheel of the
-        request, or if an earlier wheel's report had the same note.
+        The note on an option such as --drop-requirement is removed if the option matches in another
+        wheel of the request, or if an earlier wheel's report had the same note.
         """
         notes = [f for f in report.findings if _is_a_note_on_an_option(f)]
         dropped = [note for note in notes if note.subject in self._edits_without_note]

@@ -173,8 +173,9 @@ def _put_before_the_replaced(paths: list[str], binding: Binding) -> None:
 def _wanted_entries(context: Context, draft: Draft) -> list[tuple[str, str]]:
     """Return (search path to add, the directory that $ORIGIN stands for in it) pairs.
 
-    Relative paths come first. Absolute ones go in the order in which wheelfix searched them, so
-    that the loader finds the same files.
+    The paths to the draft's libraries come first, relative before absolute. Absolute ones go in the
+    order in which wheelfix searched them, so that the loader finds the same files. The draft's
+    `extra_paths` come last.
     """
     order = dict.fromkeys((*context.added_paths, *context.search_order.offered))
     rank = {entry: place for place, entry in enumerate(order)}
@@ -199,8 +200,8 @@ def _canonical(context: Context, start: str, entry: str) -> str:
 def _forwarders(drafts: Drafts) -> Iterator[GeneratedFile]:
     """Yield a stub library for each other name by which dlopen may ask for a copied library.
 
-    The stub lies beside the copy, and does nothing but load it. dlopen so finds the copy although
-    its name has changed.
+    The stub lies beside the copy, and does nothing but load it. That lets dlopen reach the copy
+    although the copy has been renamed.
     """
     for draft in drafts:
         for binding in draft.bindings:

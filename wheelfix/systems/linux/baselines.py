@@ -125,10 +125,10 @@ def _baseline(entry: Any, arch: str) -> Baseline:
 
 
 def baseline_for(tag: LinuxTag, arch: str) -> Baseline:
-    """Return the baseline of a tag, even one that auditwheel does not define.
+    """Return the libraries and symbol versions that a manylinux or musllinux tag promises.
 
-    Any version makes a valid tag. An undefined one gets the nearest older definition, or else the
-    oldest, with its own libc version.
+    A tag may name a libc version that auditwheel has no definition for. It then gets the nearest
+    older definition, or else the oldest one, with the libc version changed to the tag's.
     """
     known = baselines(tag.family, arch)
     nearest = next((b for b in reversed(known) if b.version <= tag.version), known[0])

@@ -119,7 +119,7 @@ class Fit:
 
     @cached_property
     def _depends_on_site(self) -> bool:
-        """Does the package load a library of this machine that is not one of the system's?
+        """Does the package load a library from this machine, other than a system library?
 
         That can be so only under a policy such as `local`, and it rules out every portable tag.
         """

@@ -95,10 +95,11 @@ class UnstatedNeeds:
         return [need for library, listed in lists for need in self._newer(user, library, listed)]
 
     def _newer(self, user: SharedObject, library: str, listed: Mapping[str, str]) -> list[Need]:
-        """Return a Need for each symbol that `library` added late, and `user` imports unversioned.
+        """Return a Need for each unversioned import of `user` that old releases of `library` lack.
 
-        `user` is a binary. `listed` is the library's symbol list, which gives the version that
-        added each symbol.
+        `listed` is the library's symbol list, which gives the version that added each symbol. The
+        Need has that version, and is not compared with any tag here. On musl, which ignores
+        versions, every import counts as unversioned.
         """
         if (user, library) not in self._found:
             image = user.image

@@ -95,11 +95,11 @@ def _opens_plugins(program: LoadGroup) -> bool:
 
 
 def _core_of(program: LoadGroup, plugin: SharedObject) -> list[SharedObject]:
-    """Return the program's binaries from which `plugin` must import to be taken for its plugin.
+    """Return the binaries of `program` whose symbols, if `plugin` uses them, mark it as a plugin.
 
-    That is the executable alone if `plugin` is a lib* file with a SONAME, and otherwise also the
-    libraries of its own package that it loads. A symbol from any other binary may only show that
-    `plugin` was linked without that one.
+    If `plugin` is a lib* file with a SONAME, only the executable counts. Otherwise so do the
+    libraries that the executable loads from its own package. Using a symbol of any other library
+    may only show that `plugin` was linked without that library.
     """
     if is_for_linking(plugin):
         return [program.entry]
@@ -129,12 +129,12 @@ class Layers:
     def left_by_dispatchers(
         self, group: LoadGroup, symbols: Sequence[Import]
     ) -> tuple[SharedObject, list[Import]] | None:
-        """Find a library that dlopens others which define `symbols` that `group.entry` lacks.
+        """Return (dispatcher, symbols still undefined) if dlopened libraries explain any symbol.
 
-        Return that library, the dispatcher, and the symbols that are still undefined: no library
-        that a dispatcher opens defines them, nor one in the package with the entry's name stem.
-        Return None if the entry is a program or an extension module, or if no dispatcher accounts
-        for any symbol.
+        `symbols` are undefined in `group`. A dispatcher is a library that dlopens others, and the
+        one that explains the most symbols is returned. A symbol stays undefined if no dispatcher
+        explains it, and no library of the package with the entry's name stem defines it. Return
+        None if `group.entry` is a program or an extension module, or if no dispatcher explains any.
         """
         layer = group.entry
         if not layer.is_library:
@@ -152,11 +152,11 @@ class Layers:
     def _left_by(
         self, dispatcher: SharedObject, group: LoadGroup, symbols: Sequence[Import]
     ) -> Sequence[Import]:
-        """Return those of `symbols` that the libraries which `dispatcher` dlopens do not explain.
+        """Return the `symbols` that stay undefined with the libraries that `dispatcher` dlopens.
 
-        That is all of them if `group.entry` is not loaded along with those libraries. It is none if
-        the dispatcher also names a library that is not installed here, and that a required conda
-        package may bring: that library may define anything.
+        All stay undefined if `group.entry` is not loaded along with those libraries. None does if
+        the dispatcher opens the entry and also names a library that is not installed here, but that
+        a required conda package may bring, since that library may define anything.
         """
         if not self._may_dispatch_to(dispatcher, group):
             return symbols
@@ -174,8 +174,9 @@ class Layers:
     def _may_dispatch_to(self, dispatcher: SharedObject, group: LoadGroup) -> bool:
         """May the library `group.entry` be loaded along with those that `dispatcher` dlopens?
 
-        It may if it is one of them, if it links to the dispatcher, or if the dispatcher opens
-        several and has the same name stem, such as libmkl.
+        The dispatcher must be another library. The answer is then yes if it opens the entry, if the
+        entry loads it, or if it opens several libraries and shares the entry's name stem, such as
+        libmkl.
         """
         layer, opened = group.entry, self._opened_by[dispatcher]
         # A library with the dispatcher's name stem may be a layer that it never opens. The user
@@ -185,9 +186,10 @@ class Layers:
         return is_served and dispatcher is not layer and dispatcher.is_library
 
     def _named_by(self, dispatcher: SharedObject) -> Iterator[SharedObject | None]:
-        """Yield the installed library for each dlopen name in `dispatcher` that was not followed.
+        """Look up again the library names in `dispatcher`'s strings that led dlopen to no file.
 
-        Yield None for one that is not installed, unless it has the dispatcher's own name stem.
+        Yield the installed library with each one's file name, or None if there is none. An absent
+        library with the dispatcher's own name stem, such as libmkl, is skipped.
         """
         for name in self._graph.unopened.get(dispatcher, ()):
             base = posixpath.basename(name)

@@ -44,9 +44,10 @@ def _loaded_by(groups: Sequence[LoadGroup]) -> set[SharedObject]:
 
 
 def _opened_by_python(context: Context, libraries: Iterable[SharedObject]) -> list[SharedObject]:
-    """Return those of the libraries that the package's Python source may open.
+    """Return those of the libraries that the package's Python source may open, as with ctypes.
 
-    A source file that computes all of its names may open any of the package's own libraries.
+    If all such calls in a source file compute the library's name at run time, that file is taken to
+    open any of the package's own libraries.
     """
     names, opens_any = set[str](), False
     for source in context.contents.sources:

@@ -67,8 +67,9 @@ class Program:
     def loader_will_be_absent(self) -> bool:
         """Is the program's PT_INTERP a path that users will lack, such as one in a build folder?
 
-        The answer is no for /lib*/ld*, for a path in the package, for a loader that is here if the
-        package is for this machine, and if --interpreter replaces it or did so earlier.
+        Users are taken to have a standard loader such as /lib64/ld*, and one in the package. For a
+        package meant only for this machine, any loader that exists here will do. The answer is also
+        no if --interpreter is given, or if an earlier repair set this path.
         """
         context, path = self._context, self.current
         directory, name = posixpath.split(path)

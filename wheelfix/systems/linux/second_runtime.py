@@ -143,10 +143,11 @@ class RuntimeCopies:
 
     @cached_property
     def tag_to_join(self) -> str | None:
-        """The oldest platform tag whose libstdc++ has all that the runtime's copies would import.
+        """The newer platform tag that the runtime's copies need to share the system's libstdc++.
 
-        They import its variables so as to share its state. The value is None unless --plat asks for
-        a tag that is too old for that.
+        To share its state they import its variables, and this is the oldest tag that provides
+        those. The value is None unless --plat asks for a tag that is too old for that, and no
+        libstdc++ is installed with the package.
         """
         platform = linux(self._context)
         imported = (n for fix in self._joined for n in fix.rebinding.imported - fix.rebinding.weak)
@@ -177,8 +178,8 @@ class RuntimeCopies:
         """Can a binary with its own copy of libstdc++ be edited to use the system's definitions?
 
         The runtime must be linked in statically, and without -Bsymbolic-functions. The binary must
-        have no symbol versions, since whatever imports a symbol by one of those must go on finding
-        it there.
+        export the runtime's core symbols with no symbol version, since a binary that imports one by
+        its version must go on finding it there.
         """
         exports = copy.image.exports
         is_static = all(exports.get(name) == ("",) for name in self._family.core_symbols)
@@ -310,9 +311,10 @@ def _binding_of(copy: SharedObject) -> RuntimeCopy:
 
 
 def _first_need(group: LoadGroup, name: str, *, behind: SharedObject) -> Link | None:
-    """Return the load group's first dependency on the library `name`, if `behind` loads earlier.
+    """Return the group's first dependency on the library `name`, if `behind` is loaded before it.
 
-    The symbols of `behind` then win over that library's. Otherwise return None.
+    The symbols of the binary `behind` then win over that library's. Return None if `behind` is not
+    loaded first, or if nothing in the group needs the library.
     """
     is_ahead = group.entry is behind
     for link in group.links:

@@ -115,10 +115,10 @@ class Deployment:
                 self._serve(self._all_below(library), library, where, {library}, is_plugin)
 
     def _redirect_openings(self, draft: Draft) -> list[Destination]:
-        """Have the import hook redirect Python's calls that open the draft's DLL to its full path.
+        """Have import hooks give the full path of the draft's DLL to the Python calls that open it.
 
-        By its bare name, a call would get any DLL of that name that was loaded earlier. Return a
-        list of the one destination whose import hooks must preload the DLL, or [] if it has no
+        A call by the bare name would get any DLL of that name that was loaded earlier. Return a
+        list of one destination, the hooks that must preload the DLL, or [] if the draft has no
         LoadFirst fix.
         """
         fixes = [fix for fix in draft.system_fixes if isinstance(fix, LoadFirst)]
@@ -157,12 +157,12 @@ class Deployment:
         deployed: set[SharedObject],
         is_plugin: bool,
     ) -> None:
-        """Make each DLL in `links` findable at `where`, if it is not found now and has a fix.
+        """Make findable at `where` each DLL in `links` that the loader misses and a fix supplies.
 
-        Each is added to `deployed`. `entry` is the binary whose load leads to `links`. The
-        dependencies of a DLL that is to be copied in are skipped unless it is in `deployed`.
-        `is_plugin` says that `entry` may be opened in a way that searches no added folder, so an
-        import hook must preload the DLLs that it imports.
+        `entry` is the binary whose load leads to `links`. `deployed` has the DLLs handled so far,
+        and is added to. The links of a DLL that the repair copies in are skipped unless that DLL is
+        in `deployed`. `is_plugin` says that `entry` may be opened in a way that searches no added
+        folder, so an import hook must preload the DLLs that it imports.
         """
         for link in filter(self._is_to_be_met, links):
             user, library = link.user, link.library

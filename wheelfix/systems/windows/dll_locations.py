@@ -80,7 +80,7 @@ class DllLocations:
     def _top_sources(self) -> list[str]:
         """The wheel's top-level .py files and outermost __init__.py files, as paths.
 
-        That of a --namespace-pkg is left out.
+        The __init__.py of a package that --namespace-pkg names is left out.
         """
         paths = (path for path, _ in importable(self._contents))
         return [path for path in paths if posixpath.dirname(path) not in self._namespaces]

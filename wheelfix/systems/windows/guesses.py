@@ -21,9 +21,10 @@ class Guesses:
         self._contents, self._search_dirs = contents, search_dirs
 
     def paths(self, name: str, entry: Loaded, is_late: bool) -> list[str]:
-        """Return the paths of DLLs called `name` that unmodelled code may lead to, nearest first.
+        """Return the paths of DLLs called `name` that `entry` may get outside the normal search.
 
-        Such code is the package's own Python, or a plugin's host. `is_late` says that the search
+        The package's Python code may preload such a DLL or add its folder, or a plugin's host may
+        have loaded it. The paths nearest to `entry` come first. `is_late` says that the search
         happens on first use, as for a delay-load.
         """
         paths = [p for p in self._by_name.get(name, ()) if self._is_likely(p, entry, is_late)]
@@ -37,8 +38,9 @@ class Guesses:
     def dll_setup_for(self, entry: Loaded, is_late: bool) -> Iterator[tuple[str, DllSetup]]:
         """Yield (folder, DllSetup) for each Python file that may help the entry point find a DLL.
 
-        A program is helped by a change of PATH. Anything else is helped by a preload, and by an
-        added folder or, if `is_late` as for a delay-load, by a change of PATH.
+        For a program, those are the files that change PATH. For a module or a DLL, they are the
+        files that preload DLLs or add DLL folders; if `is_late`, as for a delay-load, changing PATH
+        counts instead of adding folders. No file helps a binary that is installed as a script.
         """
         if self._contents.script_name(entry.binary.member):
             return  # the user starts a script directly, so none of the package's Python has run
@@ -96,8 +98,9 @@ class Guesses:
 def _leads_to(path: str, source_folder: str, dll_setup: DllSetup) -> bool:
     """May a Python file that changes the DLL search make the DLL at `path` findable?
 
-    `source_folder` holds the file, and `dll_setup` is what it does. It may if it mentions the DLL
-    or its folder, or if it adds folders or sets PATH and lies in or below the DLL's folder.
+    `source_folder` holds the Python file, and `dll_setup` is what the file does. The answer is yes
+    if the file mentions the DLL or the DLL's folder. It is also yes if the file lies in or below
+    that folder, and adds DLL folders or sets PATH.
     """
     folder, name = posixpath.split(path)
     folder_name = posixpath.basename(folder).lower()
@@ -114,8 +117,9 @@ def _top_in_site_packages(path: str) -> str:
 def _are_of_one_project(dll: str, entry: str) -> bool:
     """Do the paths of a DLL and an entry point suggest one project in site-packages?
 
-    They do if their top folders begin alike. A DLL also counts if it is in a .libs folder, is named
-    after its own top folder, or has a project in libraries.toml.
+    The answer is no unless both are in site-packages. It is then yes if the name of the DLL's top
+    folder starts with that of the entry point's. Any DLL also counts whose top folder ends in
+    .libs, whose name starts with its top folder's, or for which libraries.toml lists a project.
     """
     holder, user = map(_top_in_site_packages, (dll, entry))
     if not holder or not user:

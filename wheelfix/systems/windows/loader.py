@@ -66,9 +66,12 @@ class WindowsLoader(Loader):
     def _guessed_attempts(
         self, name: str, requester: Loaded, program: Loaded | None, is_late: bool, flags: int
     ) -> Iterator[Attempt]:
-        """Yield an uncertain attempt for each DLL of this name that the package's code may lead to.
+        """Yield an attempt, marked uncertain, for each DLL `name` outside the normal search order.
 
-        It may do so by changing PATH, for example, or by preloading the DLL.
+        Only those DLLs count that the package's Python code may make findable, as by changing PATH
+        or preloading them, or that a plugin's host may have loaded. Nothing is yielded if `program`
+        is None, or if the requester is the module or program at which loading starts and its
+        LOAD_LIBRARY_SEARCH `flags` rule out added folders.
         """
         if program is None:
             return
@@ -152,7 +155,9 @@ def search_flags(binary: SharedObject) -> int:
 def is_searched_late(name: str, requester: Loaded) -> bool:
     """Is the DLL searched for only on first use, and so without the module's or added folders?
 
-    A delay-load is. So is the target of a forwarded export, if no import has bound that export.
+    That holds for a delay-loaded DLL. It also holds for a DLL that only the requester's forwarded
+    exports name, if the requester is an entry point or is itself delay-loaded or opened, since no
+    import has then bound those exports.
     """
     image = requester.binary.image
     if name in image.deferred:

@@ -83,10 +83,12 @@ class WindowsPlatform(Platform):
         return Route.UNVERIFIED if self._comes_from_a_requirement(link.name, lookup) else None
 
     def _is_optional_for_a_back_end(self, link: Link, lookup: Lookup) -> bool:
-        """May the needed DLL be left out, since its entry point is a DLL that no binary links to?
+        """May the needed DLL be missing, since it is loaded for an optional back end?
 
-        It may if nothing is being copied and the user's machine is to supply it, as with MPI. It
-        also may if it is found nowhere, and --ignore-existing is given without --analyze-existing.
+        A back end is an entry point that is a DLL, not a module or a program. For one, the answer
+        is yes if the policy copies no libraries and users are to supply this one, as with MPI. It
+        is also yes if a binary of the package needs the DLL, this machine lacks it, and
+        --ignore-existing is given without --analyze-existing.
         """
         context, options = self.context, self.context.options
         if not link.requester.root.binary.is_library:

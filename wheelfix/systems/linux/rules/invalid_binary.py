@@ -63,8 +63,9 @@ def _harmless(binary: SharedObject, libc: str) -> set[Flaw]:
 def _is_meant_to_load(context: Context, binary: SharedObject) -> bool:
     """Is the ELF file meant to be run or loaded, unlike firmware or a sample for tests?
 
-    A library is if it is named like one. A program is, unless it is static, has no execute bit, and
-    is in a package whose libraries are public, as a conda package's are and a wheel's are not.
+    A library counts if its file name is like a library's. In a wheel, every program counts. In a
+    package whose libraries are public, such as conda's, a static program with no execute bit is
+    normally taken for data.
     """
     image = binary.image
     if binary.is_program:

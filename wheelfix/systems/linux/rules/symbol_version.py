@@ -122,9 +122,10 @@ def _versions_in_use(context: Context, graph: Graph) -> Iterator[Need]:
 
 @RULE.check(topics.TAGS)
 def newer_than_this_machine(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each binary whose unversioned imports need a newer glibc than this machine's.
+    """Report each binary that needs a newer glibc than this machine's without stating so.
 
-    The versions that a binary states are checked by `libraries_at_hand`.
+    The need comes from an unversioned import or a loader feature. Only a package meant for this
+    machine is checked. `libraries_at_hand` checks the symbol versions that a binary does state.
     """
     platform = linux(context)
     if not context.sees_this_machine or platform.libc != "glibc":

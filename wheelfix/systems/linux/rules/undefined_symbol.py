@@ -136,9 +136,9 @@ class _Scope:
     def surely_defines(self, symbol: Import, user: SharedObject) -> bool:
         """Does a loaded binary, a system library or Python define a symbol that `user` imports?
 
-        It is also yes if libraries.toml says that the library `user` gets it from its host program.
-        Unlike `defines`, this makes no allowance for the stable ABI, so a yes holds for any wider
-        scope too.
+        The answer is also yes if libraries.toml says that `user` gets the symbol from its host
+        program. Unlike `defines`, this does not accept a name merely for looking like Python's in a
+        stable-ABI module, so a yes also holds for any scope that includes this one.
         """
         name = symbol.name
         if self._in_python and in_python(name):
@@ -263,7 +263,8 @@ class _Symbols:
     def _is_for_the_rule_on_versions(self, link: Link) -> bool:
         """Are the versioned symbols from this needed library left to the symbol-version rule?
 
-        They are if it is a system library that was not read, or lacks a version that glibc demands.
+        They are if the library is a system library whose file was not read, or if glibc would
+        refuse the library for lacking a symbol version that the binary needs.
         """
         if link.route is Route.SYSTEM and not link.library:
             return True
@@ -283,11 +284,15 @@ class _Symbols:
     def _judge(
         self, user: SharedObject, group: LoadGroup, symbols: list[Import]
     ) -> Iterator[Proposal]:
-        """Report a binary's undefined `symbols`, as an error unless something may supply them.
+        """Report the `symbols` that the binary `user` imports and nothing loaded with it defines.
 
-        The finding is only a note if a plugin's host, or the layers of a runtime such as MKL,
-        define them. It is a warning if something else may have loaded a library that does, or if
-        the entry point is optional and may just have met another version of an outside library.
+        Each is an error by default. A symbol is no fault, and gets at most a note, if the program
+        that `group.entry` is a plugin of defines it, or if a library that a runtime such as MKL
+        dlopens may do so. A symbol is a warning in three cases:
+        - A binary that something else may have loaded earlier defines it.
+        - The entry point may be a plugin of another package's program, as in a conda prefix.
+        - The wheel works without the entry point, which uses a library of this machine that may be
+          another version than it was built against.
         """
         if host := self._programs.host_of(group, symbols):
             symbols = [symbol for symbol in symbols if not self._defines(host.scope, symbol)]

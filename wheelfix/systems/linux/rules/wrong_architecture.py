@@ -17,8 +17,8 @@ from wheelfix.systems.linux.tags import Tags
 def instruction_sets(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each binary that is marked as needing x86-64-v2 or higher.
 
-    One in a glibc-hwcaps folder may need the level that the folder is named for.
-    --disable-isa-ext-check turns the check off.
+    A binary in a glibc-hwcaps folder is reported only if it needs a higher level than the folder is
+    named for. --disable-isa-ext-check turns the check off.
     """
     if context.options.disable_isa_ext_check:
         return

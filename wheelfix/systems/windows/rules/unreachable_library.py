@@ -16,9 +16,10 @@ from wheelfix.systems.windows.loader import is_guessed, is_searched_late
 
 @RULE.check(topics.NEEDS)
 def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report each DLL that the import hook preloads, without adding its dependencies' folders.
+    """Report each DLL that an import hook preloads, if the hook omits a folder that the DLL needs.
 
-    The hook loads the DLL before any module, so no module's folder is searched for what it needs.
+    The hook loads the DLL before any module, so no module's folder is searched. Each of the DLL's
+    dependencies in the package must lie beside it, or in a folder that the hook adds.
     """
     own = {binary.path: binary for binary in context.files.own}
 
@@ -40,9 +41,10 @@ def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]
 
 @RULE.check(topics.LEFT_OUTSIDE)
 def left_to_its_own_code(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note the DLLs that Windows finds only if the package's code or a plugin's host helps.
+    """Note the needed DLLs that lie outside the folders that Windows is known to search.
 
-    It may do so by changing PATH, for example, which cannot be verified.
+    Only those are noted that the package's code may make findable, as by changing PATH, or that a
+    plugin's host may have loaded. wheelfix cannot verify either.
     """
     guessed = [link for link in graph.every_link if is_guessed(link) and link.user.shipped]
     if guessed:
@@ -57,9 +59,10 @@ def left_to_its_own_code(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 @RULE.check_each(topics.RESULT)
 def copies_out_of_reach(context: Context, result: Result) -> Iterator[Proposal]:
-    """Refuse a repair if a module or program would not find a copied DLL by the modelled search.
+    """Refuse a repair if a module or program would find a copied DLL only by a guess.
 
-    A guess, such as that the package's code changes PATH, is not enough for what a repair placed.
+    A guess is, for example, that the package's code adds the DLL's folder to PATH. A DLL that the
+    repair itself placed must be found by the normal search.
     """
     copies = {e.member.path for e in result.plan.edits if e.source.is_copy}
     guessed = from_links(lambda link: link.library if is_guessed(link) else None)
