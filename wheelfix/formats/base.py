@@ -43,7 +43,7 @@ class Format:
         return self.parts(source)
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
-        """Return (offset, size) of each data section, such as .rodata, that may hold strings.
+        """Return (offset, size) of up to 16 data sections, such as .rodata, to search for strings.
 
         Debug information is left out. `arch` picks the slice of a fat file.
         """
@@ -52,8 +52,8 @@ class Format:
     def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
         """Return the file offsets, among `size` bytes from `offset`, that code or data points to.
 
-        A linker may store one string as the tail of another, and this reveals such a use. The list
-        is also empty for a format or CPU whose references wheelfix cannot find.
+        A pointer into the middle of a string shows that the linker stored another string as its
+        tail. The list is empty for a format or CPU whose references wheelfix cannot find.
         """
         return []
 

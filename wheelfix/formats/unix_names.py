@@ -9,9 +9,10 @@ _ABI_SUFFIX = r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$"
 
 
 def is_extension_module(file_name: str, exports: Container[str], prefix: str = "") -> bool:
-    """Is the file a Python extension module, by a suffix such as .abi3.so or a PyInit_ export?
+    """Is the file a Python extension module, to judge by its name and exports?
 
-    `prefix` is what the format puts before the name of a C function, such as Mach-O's underscore.
+    It is if it has a suffix such as .abi3.so, or if NAME.so exports PyInit_NAME or
+    PyModExport_NAME. `prefix` is what the format puts before a C name, such as Mach-O's underscore.
     """
     stem = file_name.partition(".")[0]
     initialisers = (f"{prefix}PyInit_{stem}", f"{prefix}PyModExport_{stem}")

@@ -36,10 +36,10 @@ class ChangeDetector:
         self._statuses: dict[str, os.stat_result] = {}
 
     def add(self, path: Path | str, status: os.stat_result | None = None) -> None:
-        """Remember a file's `os.stat` result, unless it has one already. Call this before reading.
+        """Remember a file's `os.stat` result, unless one is recorded. Call this before reading it.
 
-        Pass `status` if the file has been read already, with the result from before that. An
-        unreadable file is skipped, because the code that reads it reports the error.
+        If the file has been read already, pass as `status` the result from before that read. A file
+        that cannot be examined is skipped, because the code that reads it reports the error.
         """
         with if_readable():
             self._statuses.setdefault(str(path), status or os.stat(path))

@@ -151,7 +151,7 @@ def flush_to_disk(path: Path) -> None:
 def lock(file: IO[Any], *, wait: bool) -> None:
     """Lock a file exclusively until it is closed, or raise OSError.
 
-    If another process holds it, wait for it with `wait`, and otherwise raise BlockingIOError.
+    If another process holds the lock, wait if `wait` is true, and otherwise raise BlockingIOError.
     """
     if sys.platform == "win32":
         import msvcrt
@@ -235,9 +235,10 @@ def make_device(path: Path, minor: int) -> None:
 
 
 def may_replace(file: os.stat_result, directory: os.stat_result) -> bool:
-    """Is this user free of any sticky bit on the directory, and so able to rename over the file?
+    """Does the directory's sticky bit, if any, let this user rename another file over `file`?
 
-    True if the bit is not set, or the user is root or owns either. Write permission is not checked.
+    True if the bit is not set, or the user is root, or owns the file or the directory. Write
+    permission is not checked. Always True on Windows.
     """
     if sys.platform == "win32":
         return True

@@ -48,8 +48,8 @@ def run_program(
     """Run a program to its end, and return its exit status and output.
 
     Raises ToolStoppedError if it outlasts `seconds` or is killed from outside, since that says
-    nothing about its input. `if_it_hangs` is the remedy that the first of these errors shows. A
-    crash or a failure status is returned, not raised.
+    nothing about its input. `if_it_hangs` is the remedy that the error shows for a timeout. A crash
+    or a failure status is returned, not raised.
     """
     with running_program(
         command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE

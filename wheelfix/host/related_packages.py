@@ -14,11 +14,11 @@ _DEPENDENCY_QUERIES = {
 
 
 def related_files(library: str, files: Collection[str], known: Owners) -> dict[str, bool | None]:
-    """Map each file to whether its installed package goes with the one that owns `library`.
+    """Map each file to whether its installed package is related to the one that owns `library`.
 
     The value is True for the same package or a related one, such as a dependency. It is False for
-    an unrelated one, or if a package owns only one of the file and `library`. It is None if no
-    package owns either. `known` looks up the owners.
+    an unrelated one, or if just one of the two files belongs to a package. It is None if neither
+    does. `known` looks up the owners.
     """
     owners = known.of([library, *files]) if files else {}
     ours = owners.get(library)

@@ -94,9 +94,10 @@ class Image:
 
     @property
     def is_linkable(self) -> bool:
-        """Whether another binary can name this one as a needed library; not so for a program.
+        """Whether another binary can name this one as a needed library.
 
-        The exception is a Windows program that exports symbols.
+        A program cannot be named so, except a Windows program that exports symbols. Nor can a
+        Mach-O file that has no install name.
         """
         return self.role is not Role.EXECUTABLE
 
@@ -145,7 +146,8 @@ class Image:
     def c_names_from_anywhere(self) -> list[str]:
         """Return the imported symbols that name no library to come from, spelt as in C source.
 
-        An extension module imports Python's C API in this way.
+        An extension module imports Python's C API in this way. On Windows every import names a DLL,
+        so the C API symbols that are imported from Python's DLL are returned instead.
         """
         return [symbol.name for symbol in self.imports if not symbol.library]
 

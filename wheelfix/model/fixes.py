@@ -24,8 +24,8 @@ class BinaryFix(Fix):
 class Bind(BinaryFix):
     """A fix that makes a binary find a needed library, usually by adding a search path.
 
-    The path goes into the binary that needs the library or, if `ancestor` is given, into that
-    binary higher up the chain of loading.
+    The path normally goes into the binary that needs the library. If `ancestor` is given, it goes
+    into `ancestor` instead, which loads that binary directly or indirectly.
     """
 
     def __init__(self, link: Link, ancestor: Loaded | None = None) -> None:
@@ -64,16 +64,16 @@ class Unlink(BinaryFix):
 class Rewrite(BinaryFix):
     """A fix that passes a binary through the editor, with no change of names or paths asked for.
 
-    That alone cures some faults, since every edit aligns and signs the file and drops repeated
-    search paths.
+    That alone cures some faults. An ELF edit realigns segments. A Mach-O edit signs the file, drops
+    repeated LC_RPATHs and mends some load commands.
     """
 
 
 class Ship(Fix):
     """A fix that copies an --include library into the package.
 
-    The copy keeps the name by which it was found. It gets a hashed name instead if the import hook
-    redirects Python's calls to it, or if it is linked and replaces a system library.
+    The copy normally keeps the name by which it was found. It gets a hashed name if the import hook
+    redirects ctypes or cffi to it, or if it replaces a system library and a binary links to it.
     """
 
     def __init__(self, library: Loaded) -> None:

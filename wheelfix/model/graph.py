@@ -29,7 +29,7 @@ class Location(Enum):
 class SharedObject:
     """A binary file's code for one CPU, with its path and whether it is in the package.
 
-    There is one instance for each, so they are compared by identity.
+    There is one instance for each file and CPU, so instances are compared by identity.
     """
 
     __slots__ = (
@@ -276,10 +276,10 @@ class Link(NamedTuple):
 
     @property
     def shadowed(self) -> SharedObject | None:
-        """The library that the binary's own search path offers, if the loader passes it over.
+        """The library on the binary's own search path that the loader passes over, or None.
 
-        That happens when another library of the same name is already loaded. It is None otherwise,
-        and also if the repair supplies a library.
+        The loader passes it over when another library of the same name is already loaded. The value
+        is also None if the link has a `candidate`, which a repair would use instead.
         """
         return self.found.shadowed if self.found and not self.candidate else None
 
@@ -525,10 +525,11 @@ class Graph:
 
     @cached_property
     def search_paths_in_use(self) -> dict[SharedObject, set[str]]:
-        """Maps each binary to those of its search path entries that the loader has a use for.
+        """Maps each binary to those of its search path entries that a library lookup relies on.
 
-        An entry is included if a library is found through it, or if it is tried for a library that
-        neither the loader nor a repair can supply.
+        An entry is included if a library is found through it. So is each entry that was tried for a
+        library that stays missing, because the loader does not find it and a repair has no
+        candidate.
         """
         in_use: dict[SharedObject, set[str]] = {}
         for link in self.links:
@@ -541,7 +542,7 @@ class Graph:
     def every_link(self) -> list[Link]:
         """The needed-library `Link`s of all load groups. Those for dlopen calls are left out.
 
-        A binary's needed library may appear once for each process, whereas `links` has it only
-        once, with its worst outcome.
+        One binary's need for one library may appear here once for each load group. `links` has it
+        only once, with its worst outcome.
         """
         return list(links_of(self.groups))

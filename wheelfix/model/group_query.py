@@ -66,7 +66,7 @@ class GroupQuery(Generic[Key]):
         """Stop `of` from returning `key` for any load group that shares this one's `SharedNeeds`.
 
         A caller that has finished with a key uses this so as not to meet it again in every group.
-        It does nothing if the group shares no resolved libraries with others.
+        It does nothing if `group.needs` is not a `SharedNeeds`.
         """
         if masks := self._masks_for(group):
             masks.wanted &= ~(1 << masks.bits[key])

@@ -54,10 +54,10 @@ class Layout:
         return bool(self.site_packages) and f"/{self.site_packages}/" in path
 
     def after_versioned_site_packages(self, path: str) -> str | None:
-        """Return the rest of `path` after pythonX.Y/site-packages/.
+        """Return the rest of `path` after pythonX.Y/site-packages/, or None if it has no such part.
 
-        Return None if the path has no such part, or if the package's site-packages does not vary
-        with the Python version, so that such a path does no harm.
+        Also return None if the package's site-packages is the same for every Python version that
+        the package admits, since a path that spells out the version is then always right.
         """
         found = re.search(_VERSIONED_SITE_PACKAGES, path) if self.varies else None
         return path[found.end() :] if found else None

@@ -49,10 +49,10 @@ class Traits(NamedTuple):
 
     @property
     def is_in_use(self) -> bool:
-        """Whether the package is installed, and is only checked for whether it loads where it is.
+        """Whether the package is installed, and the only question is whether it loads where it is.
 
-        That is so for the packages of an environment, except a conda package that --package names,
-        which is also checked against its declared requirements.
+        That is so for the packages of an environment. It is False for a conda package that
+        --package names, since that one is also checked against its declared requirements.
         """
         return self.is_installed and not self.declares_requirements
 
@@ -227,7 +227,7 @@ class Contents:
 
     @property
     def environment_mount(self) -> str:
-        """The folder under which the modelled loader sees the environment's files; "" if none.
+        """The path at which the simulated loader sees the environment; "" if there is none.
 
         It is the environment's real path if that is the package's root, and otherwise PREFIX.
         """

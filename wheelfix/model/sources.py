@@ -36,7 +36,8 @@ class FailureEffect(Enum):
 class Use(NamedTuple):
     """An import in a Python file, or a string there that may name a library.
 
-    It says what happens to the file if that fails to load. An import has its absolute dotted name.
+    `failure_effect` says what happens to the Python file if the module or library fails to load.
+    For an import, `name` is the absolute dotted name.
     """
 
     name: str
@@ -96,8 +97,8 @@ class Hook(NamedTuple):
     def libraries(self) -> tuple[str, ...]:
         """The paths of the libraries that the import hook preloads or gives to ctypes or cffi.
 
-        There are no repeats. Of a redirect's paths only the last is included, since the others are
-        tried only if they exist.
+        There are no repeats. A redirect lists several paths, and the hook opens the first that
+        exists. Only the last of them, the fallback, is included here.
         """
         return tuple(dict.fromkeys((*self.loads, *(paths[-1] for _, paths in self.redirects))))
 

@@ -132,8 +132,8 @@ def _low_part_uses(
     """Yield each instruction that completes a two-part address, such as the add after an adrp.
 
     `highs` has the offset and register of each first instruction. `lows` maps a second
-    instruction's bits under `mask` to the address that it completes. Its base register is at bit
-    `shift`.
+    instruction's bits under `mask` to the address that it completes. A second instruction counts if
+    its base register, at bit `shift`, is that of a first one less than REACH bytes away.
     """
     words = code.codec.numbers("I", code.data if highs else b"")
     for index in compress(count(), map(lows.__contains__, map(mask.__and__, words))):

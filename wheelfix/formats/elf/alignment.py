@@ -18,7 +18,8 @@ _MOST_PADDING = 64 << 20
 def realign_segments(path: Path, page: int) -> None:
     """Fix, in place, the segments of an ELF file that are misaligned for this page size.
 
-    A file is left alone if its code or data is misplaced, since only a linker can move those.
+    The file is left alone if that would mean moving a segment of code or data, as when it was
+    linked for smaller pages. Only a linker can move those.
     """
     with open(path, "r+b", buffering=0) as file:
         # Each round realigns one segment, and moving one may leave the next misaligned.

@@ -108,7 +108,8 @@ def _spare_name(layout: Layout, names: list[str], rows: list[_Symbol]) -> int:
     """Return the string table offset of _ITM_deregisterTMCloneTable, to write a new name over.
 
     The table has no room for another name, and GCC's start-up code imports this one without need.
-    Return 0 if it is absent, used, or shares its bytes with another name.
+    Return 0 if the file does not import it, has a non-empty .tm_clone_table and so uses it, or
+    stores another symbol's name as its tail.
     """
     if _SPARE_NAME not in names or any(
         name == _SPARE_IS_USED_BY and section.size for name, section in layout.loaded_sections

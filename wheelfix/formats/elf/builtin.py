@@ -66,8 +66,8 @@ def _dynamic_size(section_map: SectionMap, renaming: Renaming) -> int:
 def _fit_in_place(section_map: SectionMap, renaming: Renaming) -> Renaming:
     """Return `renaming` with dynamic entries that fit the old dynamic section.
 
-    If they are too many, as lld leaves no spare entry, drop DT_RELACOUNT and DT_RELCOUNT, which are
-    only hints. Raise DeclinedError if they still do not fit.
+    lld leaves no spare entry there. So if the entries do not fit, drop DT_RELACOUNT and
+    DT_RELCOUNT, which are only hints. Raise DeclinedError if they still do not fit.
     """
     if not _entries_fit(section_map, renaming):
         renaming = renaming._replace(entries=[e for e in renaming.entries if e[0] not in HINT_TAGS])

@@ -122,9 +122,10 @@ def _is_exported(layout: Layout, address: int) -> bool:
 
 
 def _is_in_a_table(layout: Layout, arch: str, address: int) -> bool:
-    """Is the string at this address listed in a table of relative offsets that code uses?
+    """Does code use a table of relative offsets that lists the string at this address?
 
-    clang turns an array of strings into their distances from the array, which need no relocations.
+    clang can compile an array of string pointers to such a table. Each entry is the distance from
+    the table's start to a string, so no relocation reveals it.
     """
     spans = (in_memory(each) for _, each in layout.program_sections)
     span = next((each for each in spans if each.holds(address)), Span(0, 0))

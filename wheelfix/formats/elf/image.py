@@ -139,7 +139,8 @@ class ElfImage(Image):
     def defines(self, symbol: Import) -> bool:
         """Would glibc bind this imported symbol to one of the file's exports?
 
-        An import with no version takes the default version, or else the oldest.
+        An import with no version binds to the symbol's default version. If there is none, it binds
+        only if the symbol is defined in the first of the file's versions.
         """
         if not symbol.version and not self.hidden.get(symbol.name, True):
             return False

@@ -45,8 +45,8 @@ def worst_damage(segments: Sequence[Segment], page: int) -> Damage:
 def _maps_over(segment: Segment, earlier: Segment, page: int) -> bool:
     """Would mapping the segment's first page spoil the end of the earlier segment?
 
-    It would if they share that page, and it then has other bytes or lacks a permission that the
-    earlier one needs.
+    It would if the two share that page, and the later mapping gives the page other bytes, or takes
+    away a permission that the earlier segment needs there.
     """
     page_start = segment.address // page * page
     if page_start >= earlier.address + earlier.memory_size:

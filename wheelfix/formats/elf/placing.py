@@ -38,7 +38,8 @@ def place(
 
     `resized` has the sections that must move, with their new sizes. If it is empty, no segment is
     added. `page` is the segment's alignment. `pinned` has the addresses of the sections that the
-    file's code reads. If more program headers would overwrite one, the headers move instead.
+    file's code reads. If there are any, and the program header table cannot grow in place without
+    displacing one, that table moves into the new segment.
     """
     layout = section_map.layout
     if not resized:
@@ -129,8 +130,9 @@ def _lay_out(
 ) -> tuple[dict[Section, Section], ProgramHeader]:
     """Lay out the appended segment. Return ({old section header: new one}, its PT_LOAD).
 
-    `sizes` has the sections that go in it. `headers` is how many bytes of program headers start it.
-    It comes after the offset `kept_bytes` in the file, and after the address `top` in memory.
+    `sizes` maps each section that goes in it to its size. `headers` is the number of bytes to
+    reserve at its start for the program headers, or 0 if they stay where they are. The segment
+    comes after the offset `kept_bytes` in the file, and after the address `top` in memory.
     """
     alignment = max(_LEAST_ALIGNMENT, *(section.align for section in sizes))
     if page % alignment:

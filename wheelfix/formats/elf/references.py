@@ -75,7 +75,8 @@ def version_files(section_map: SectionMap) -> dict[int, int]:
 def names_within(section_map: SectionMap, spans: Collection[Span]) -> set[int]:
     """Return the offsets in these spans of .dynstr at which a symbol's or version's name starts.
 
-    Linkers let a name share the tail of another string, such as an RPATH, so those bytes must stay.
+    A dynamic entry's value counts too, if it might be such an offset. Linkers let a name share the
+    tail of another string, such as an RPATH, so those bytes must stay.
     """
     layout = section_map.layout
     offsets = {offset for span in spans for offset in range(*span)}

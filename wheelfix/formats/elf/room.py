@@ -62,7 +62,8 @@ def _can_move(section_map: SectionMap, section: Section) -> bool:
 def _earlier_segments(section_map: SectionMap) -> list[ProgramHeader]:
     """Return the PT_LOADs that an earlier edit, as by patchelf, appended for its tables, or [].
 
-    Linkers put the dynamic strings before the data. Only an editor puts them in a last segment.
+    They are the file's last segments, if those hold only movable tables and .dynstr is among them.
+    A linker puts .dynstr before the data, so only an editor makes such segments.
     """
     found = []
     for load in reversed(section_map.layout.loads[1:]):

@@ -28,10 +28,11 @@ def unique_state(layout: Layout, tables: Tables) -> tuple[str, ...]:
 
 
 def runtime_copy(layout: Layout, tables: Tables, exports: Collection[str]) -> RuntimeCopy | None:
-    """Tell whether a file that exports a copy of the C++ runtime binds its calls to that copy.
+    """Describe the file's own copy of a C++ runtime, or return None if it exports no such copy.
 
-    The result also says whether it can be made to call an initializer at load. Return None if the
-    file exports none of a runtime's `core-symbols` in libraries.toml.
+    A file has one if it exports any of a runtime's `core-symbols` in libraries.toml. The result
+    says whether the linker bound the file's calls to that copy, and whether the file can be made to
+    call an initializer at load.
     """
     families = known_libraries().with_unique_symbols
     core = {name for family in families for name in family.core_symbols if name in exports}

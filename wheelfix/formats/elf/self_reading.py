@@ -41,11 +41,12 @@ _LINKERS_TABLES = (".got", ".got.plt", ".toc")  # in these, two adjacent pointer
 
 
 def displaced_sections(original: Path, edited: Path, arch: str) -> dict[int, str]:
-    """Return {old address: name} for each section that the file's code reads and the edit moved.
+    """Return {old address: name} for each section whose move by the edit may break the file.
 
-    Such an edit would break the file. An example is .dynamic, read through `_DYNAMIC`. Also listed,
-    if moved, are the ELF header when code reads it, a section with an exported symbol, and a note
-    that holds relative addresses. The result is empty for a CPU that is not in FINDERS.
+    That is a section that the file's code, data or exported symbols refer to, unless it can still
+    be read at its old address. An example is .dynamic, read through `_DYNAMIC`. Also listed, if
+    moved, are the ELF header when the file refers to it, and a note that may depend on its own
+    address. The result is empty for a CPU that is not in FINDERS.
     """
     if arch not in FINDERS:
         return {}
@@ -95,8 +96,8 @@ def _moved(old: Layout, new: Layout) -> Iterator[tuple[Section, str]]:
 def _is_position_dependent(layout: Layout, section: Section) -> bool:
     """Is the section a note that may stop being right if it is moved to another address?
 
-    That is a note of an unknown owner which is writable, or seems to hold an offset to code or
-    data.
+    It is if `has_only_plain_notes` rejects it, and it also either is writable or seems to hold a
+    relative offset to code or data.
     """
     if section.type != SHT.NOTE or has_only_plain_notes(layout, section):
         return False
@@ -196,8 +197,8 @@ def _fixed_pointers(layout: Layout, targets: Collection[int]) -> Iterator[tuple[
 def _end_of_linked(layout: Layout) -> int:
     """Return the address at which the segments that patchelf added begin, or 2**64 if none.
 
-    No code was linked with an address there. Those segments come after all code and data, and are
-    writable even where nothing in them is.
+    Those did not exist at link time, so no instruction refers to them. Such a segment is recognised
+    by lying after all code and data, and being writable with no writable section.
     """
     top = max((in_memory(section).end for _, section in layout.program_sections), default=0)
     for load in layout.loads:
@@ -245,7 +246,8 @@ def _is_start_up_code(layout: Layout, use: Use) -> bool:
 def _ends_an_array(layout: Layout, arch: str, use: Use) -> bool:
     """Does the instruction seem to use the dynamic section's address only as an array's end?
 
-    It does if nearby code forms an address in the section just before, as a loop over it would.
+    An array that lies just before the dynamic section ends at that address. The answer is True if
+    nearby code also forms an address in the preceding section, as a loop over the array would.
     """
     if not (before := _data_that_ends_at(layout, use.target)):
         return False
@@ -258,7 +260,9 @@ def _ends_an_array(layout: Layout, arch: str, use: Use) -> bool:
 def _only_end_pointers_lead_to(layout: Layout, arch: str, address: int) -> bool:
     """Is this the dynamic section's address, with each pointer to it seeming to end an array?
 
-    Such a pointer is stored, or used, beside a pointer into the section just before.
+    The array would be in the section just before. A pointer seems to end it if it is stored beside
+    a pointer into that section, or is read only by code that also forms an address there. A GOT
+    entry never counts as such a pointer.
     """
     if not (before := _data_that_ends_at(layout, address)):
         return False

@@ -49,7 +49,11 @@ def _library_strings(layout: Layout) -> Iterator[str]:
 
 
 def data_ranges(layout: Layout) -> list[tuple[int, int]]:
-    """Return the offset and size of each section, or else segment, that may hold strings."""
+    """Return the file offset and size of up to 16 ranges in which to look for strings.
+
+    They are the sections whose names start with .rodata, .lrodata or .data. For a file with no
+    section headers, they are the PT_LOAD segments that are not writable.
+    """
     if layout.sections:
         wanted = (".rodata", ".lrodata", ".data")
         ranges = [(s.offset, s.size) for n, s in layout.program_sections if n.startswith(wanted)]

@@ -187,7 +187,8 @@ class Tables:
     def _hidden(self, offsets_by_version: dict[int, list[int]]) -> dict[str, bool]:
         """Map each export that has no default version (name@V, but no name@@V) to a flag.
 
-        The flag is true if it is defined in the file's oldest version.
+        The flag is true if the symbol is defined in the first of the file's versions. Only then
+        does glibc bind an import with no version to it.
         """
         hidden: dict[str, bool] = {}
         for index, offsets in offsets_by_version.items():

@@ -73,9 +73,10 @@ def _segment_flaws(layout: Layout) -> Iterator[Flaw]:
 
 
 def _locates_its_headers(layout: Layout) -> bool:
-    """Does a program's PT_PHDR give the true address of its program headers, if it needs one?
+    """Does a program's PT_PHDR give the true address of its program headers?
 
-    A dynamic loader works out from PT_PHDR where the kernel has put the program.
+    A dynamic loader works out from PT_PHDR where the kernel has put the program. Only a non-PIE
+    program can do without, so with no PT_PHDR the answer is True only for one of those.
     """
     if not (stated := layout.program(PT.PHDR)):
         return layout.header.type == ET_EXEC

@@ -101,7 +101,8 @@ def _for_ad_hoc(layout: Layout, directory: Directory, alone: bool) -> Directory:
     """Return a signature's code directory without what would break under an ad hoc signature.
 
     A program that enforces library validation loses that and its hardened runtime. With `alone`,
-    for a file taken out of its bundle, the hashes of the bundle's Info.plist and resources go too.
+    for a file taken out of its bundle, the hashes of the bundle's resources and Info.plist go too.
+    The latter stays if the file embeds that Info.plist.
     """
     if validates_libraries(layout):
         # An ad hoc signature has no team, so validation would refuse the program's own libraries.

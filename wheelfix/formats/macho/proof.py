@@ -64,8 +64,8 @@ def _slice_difference(before: Slice, after: Slice) -> str | None:
 def _fixed_parts(layout: Layout, healed: list[int]) -> list[bytes]:
     """Return the bytes of the header and load commands that must be the same after an edit.
 
-    Names, LC_RPATHs, the signature and sizes that depend on them are left out. So are the kinds of
-    command in `healed`, such as an LC_UUID that the edit adds.
+    Install names, LC_RPATHs, the signature and sizes that depend on them are left out. So are the
+    kinds of command in `healed`, which the edit may add or drop, such as LC_UUID.
     """
     linkedit = layout.segment(b"__LINKEDIT")
     parts = [layout.header[:16], layout.header[24:]]

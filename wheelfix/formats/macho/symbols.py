@@ -59,10 +59,11 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
 def _strong_imports(
     layout: Layout, imported: Sequence[tuple[int, int]], needed: Sequence[str]
 ) -> tuple[list[tuple[int, str]], list[int]]:
-    """Split the non-weak imports into those tied to one library and those looked up in any.
+    """Split the non-weak imports into those that name a library and those that name none.
 
-    Return a list of (name offset, install name), and a list of name offsets. `imported` has each
-    undefined symbol's name offset and n_desc.
+    Return a list of (name offset, install name), and a list of name offsets. The second has the
+    flat-namespace imports and those from the main program. `imported` has each undefined symbol's
+    name offset and n_desc.
     """
     # In a two-level namespace, an import names its library by its position in `needed`, from 1.
     # Two special numbers mean any library and the main program.

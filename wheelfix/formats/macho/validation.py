@@ -55,7 +55,8 @@ def find_flaws(layout: Layout, role: Role) -> frozenset[Flaw]:
 def _is_enforced(layout: Layout, since: Version) -> bool:
     """Was the slice built with an SDK new enough for dyld to apply a check to it?
 
-    For a library, that is the SDK `since` or later. For a program it is always that of macOS 26.
+    A program needs the SDK of macOS 26 or later, whatever `since` is. Any other file needs the SDK
+    `since` or later.
     """
     return layout.sdk >= (_FALL_2025 if layout.file_type == MH_EXECUTE else since)
 

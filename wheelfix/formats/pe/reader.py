@@ -102,8 +102,8 @@ def _dlopen_names(
 ) -> tuple[DlopenName, ...]:
     """Return the DLL names among the file's strings, which it might pass to LoadLibrary.
 
-    The strings of its import and export tables are left out, as are imports' names from before a
-    repair renamed them.
+    The DLL names that its import and export tables hold are left out. So is the old name of an
+    import that a repair renamed, since that string stays in the file.
     """
     addresses = [descriptor.name_address for descriptor in descriptors]
     if layout.table(Table.EXPORTS).holds(exports.name_address):

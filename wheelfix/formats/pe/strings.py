@@ -17,9 +17,10 @@ _FORMS = {"": Form.ALONE, " ": Form.END_OF_TEXT, "/": Form.END_OF_PATH, "\\": Fo
 
 
 def data_sections(layout: Layout) -> list[Section]:
-    """Return the sections that may hold string constants.
+    """Return up to 16 data sections in which to look for string constants.
 
-    The resources are left out, since a file states its own name there.
+    Executable and discardable sections are left out. So is the one with the resources, since a file
+    states its own name there.
     """
     resources = layout.table(Table.RESOURCES).start
     sections = [
