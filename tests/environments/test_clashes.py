@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, repair
+from tests.support.cli import check, repair, run
 from tests.support.environments import foo, project_with, reports, user_of, values
 from tests.support.linux import library, returns
 
@@ -122,3 +122,10 @@ def test_a_wheel_and_an_environment_are_judged_beside_each_other(tmp_path):
 
     venv.install(repair(two, "--with", venv.directory).output)
     assert values(venv, "one", "two") == "1 42"
+
+
+def test_an_unreadable_wheel_beside_an_environment_is_named_by_its_own_option(tmp_path):
+    wheels.unpack(project_with(tmp_path, "one", [foo(tmp_path, "one", 1)]), tmp_path / "site")
+    (bad := tmp_path / "bad-1.0-py3-none-any.whl").write_text("not a zip")
+    assert f"--together with {bad}: " in run("check", "site", bad, "--together").stderr
+    assert f"--with {bad}: " in run("check", "site", "--with", bad).stderr

@@ -316,11 +316,11 @@ def wheels_beside(run: Run, options: Options) -> Iterator[Contents]:
     in it.
     """
     inputs = sorted(run.inputs, key=_sort_key) if options.together else ()
-    paths = [*map(Path, options.with_wheels), *inputs]
-    for path in (path for path in paths if path.suffix == ".whl"):
-        with _about(f"--with {path}"):
-            contents = _read(run, path, "")
-        yield contents
+    for option, paths in (("--with", map(Path, options.with_wheels)), ("--together with", inputs)):
+        for path in (path for path in paths if path.suffix == ".whl"):
+            with _about(f"{option} {path}"):
+                contents = _read(run, path, "")
+            yield contents
 
 
 def _cache_key(source: "Path | Project", site_packages: str) -> tuple[str, str]:
