@@ -239,3 +239,12 @@ def test_on_musl_an_included_library_works_with_add_needed(project):
         wheel, "-l", project.libs, "--include", "libplug.so", "--add-needed", "libplug.so"
     )
     assert MUSL.call(project.unpack(outcome.output) / "demo/core.so") == 42
+
+
+def test_no_search_path_is_promised_where_a_repair_adds_none(project):
+    """No relative path leads from .data/data to site-packages in every installation."""
+    foo = library(project.libs / "libfoo.so.1", returns("foo", 42))
+    user = library(project.libs / "libuser.so", opens("value", "libfoo.so.1", "foo"))
+    wheel = project.wheel({"demo-1.0.data/data/lib/libuser.so": user, "demo/libfoo.so.1": foo})
+    (finding,) = check(wheel, expect=1).found("dlopen-library")
+    assert finding["remedy"] == "Install both in the package, or both as data files."

@@ -118,7 +118,7 @@ def _out_of_reach(context: Context, link: Link) -> Proposal:
         label = link.provider.binary.label
         problem = f"{opens}, and has no search path of its own that leads to {label}"
         severity, fixes = error_if(link.route.fails and is_sure), reach_fixes(context, link)
-        remedy = context.loader.how_a_repair_reaches
+        remedy = reach_remedy(context, fixes)
     requested = link.name in context.options.include or bool(link.via)
     return RULE.found(
         severity, link.user, problem, remedy, *fixes, subject=link.name, requested=requested
