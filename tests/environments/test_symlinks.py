@@ -177,3 +177,14 @@ def test_a_binary_in_a_linked_folder_is_checked_beside_the_packages(tmp_path):
     outcomes = reports("check", "house", expect=1)
     assert (outcomes["pure"]["status"], outcomes["house"]["status"]) == ("ok", "failed")
     assert [f["file"] for f in outcomes["house"]["findings"]] == ["lib64/libfront.so.1"]
+
+
+@pytest.mark.parametrize(("name", "target"), [("libfront.so.1", "libfront.so.1"), ("lib", ".")])
+def test_a_link_into_a_cache_is_read_when_a_linked_folder_holds_the_cache(tmp_path, name, target):
+    cached = tmp_path / "disk/cache/archive-v0/front"
+    library(cached / "libfront.so.1", VALUE, foo(tmp_path, "gone", 1))
+    (tmp_path / "disk/cache/CACHEDIR.TAG").touch()
+    (top := tmp_path / "tool").mkdir()
+    (top / "data").symlink_to("../disk")
+    (top / name).symlink_to(cached / target)
+    assert "libfront.so.1 needs libfoo.so.1" in check(top, expect=1).says("missing-library")

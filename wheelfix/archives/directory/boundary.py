@@ -128,8 +128,12 @@ class Boundary:
 
     def holds(self, folder: str) -> bool:
         """Is the real path `folder` within the input, and in no skipped environment or cache?"""
-        while f"{folder}/".startswith(self._lead):
-            if f"{folder.rstrip('/')}/" == self._lead:
+        return self._is_reached(folder, self._lead)
+
+    def _is_reached(self, folder: str, top: str) -> bool:
+        """Is `folder` at or below `top`, which ends in a slash, with no skipped folder between?"""
+        while f"{folder}/".startswith(top):
+            if f"{folder.rstrip('/')}/" == top:
                 return True
             if self._kind(folder):
                 return False
@@ -139,10 +143,10 @@ class Boundary:
     def _is_read(self, folder: str) -> bool:
         """Are the files in `folder`, a real path, read as part of the input?
 
-        They are if it is in the input directory but in no skipped environment or cache there, or if
-        it is anywhere below an outside folder to which `walk` has followed a symlink.
+        They are if it is in the input directory, or in an outside folder to which `walk` has
+        followed a symlink, and in no skipped environment or cache there.
         """
-        is_linked = any(f"{folder}/".startswith(f"{top}/") for top in self._linked_folders)
+        is_linked = any(self._is_reached(folder, f"{top}/") for top in self._linked_folders)
         return is_linked or self.holds(folder)
 
     def _folder_behind(self, name: str, path: str) -> str:
@@ -214,7 +218,8 @@ class Boundary:
         """
         if real.startswith(self._lead):
             return real.removeprefix(self._lead)
-        for top, name in self._linked_folders.items():
+        # The innermost comes first, since an outer one may hold it only inside a skipped cache.
+        for top, name in sorted(self._linked_folders.items(), reverse=True):
             if real.startswith(f"{top}/"):
                 return name + real.removeprefix(top)
         return ""
