@@ -189,3 +189,13 @@ def test_a_member_larger_than_the_memory_cap_is_streamed(project):
     outcome = report("repair", wheel, "-l", project.libs, "-j", "2", preexec_fn=capped, expect=0)
     with zipfile.ZipFile(outcome.output) as archive:
         assert archive.getinfo("demo/big").file_size == 500 << 20
+
+
+def test_a_dry_run_refuses_only_different_results_of_one_name(tmp_path):
+    first, twin, other = (
+        wheels.pack(tmp_path / folder, {"demo.py": text}, platform="any", python="py3-none")
+        for folder, text in (("first", "1"), ("twin", "1"), ("other", "2"))
+    )
+    assert run("repair", first, twin, "--dry-run").returncode == 0
+    dry, real = run("repair", first, other, "--dry-run"), run("repair", first, other)
+    assert (dry.returncode, dry.stderr) == (2, real.stderr)

@@ -12,6 +12,7 @@ from wheelfix.archives.base import Archive, Package
 from wheelfix.errors import StorageError, UsageError
 from wheelfix.host import stopping
 from wheelfix.host.change_detector import has_changed
+from wheelfix.host.hashing import sha256_of
 from wheelfix.host.os_calls import flush_to_disk
 from wheelfix.host.staging import staging_directory, sweep
 from wheelfix.model.package import Revision
@@ -218,9 +219,14 @@ def deliver(
     replaces_input = options.in_place and final == source
     reason = None if replaces_input else _reason_to_protect(run, options, final, written.parent)
     if reason and final.exists() and not filecmp.cmp(written, final, shallow=False):
-        remedy = "Write to another directory with --wheel-dir, or pass --in-place."
-        raise UsageError(f"its result would replace {final}, which is {reason}", remedy)
+        raise _refusal_to_replace(final, reason)
+    as_result = f"the result for {source}"
     if options.dry_run:
+        # No earlier result is on disk to compare with, so its hash stands in for it.
+        digest, place = sha256_of(written), Path(os.path.realpath(final.parent), final.name)
+        earlier, its_digest = run.unwritten.setdefault(place, (as_result, digest))
+        if its_digest != digest and not replaces_input:
+            raise _refusal_to_replace(final, earlier)
         return Delivery(None, size)
     if options.in_place:
         shutil.copymode(source, written)
@@ -232,5 +238,10 @@ def deliver(
             os.replace(written, final)
         if options.in_place and final != source and not has_changed(source, as_read):
             source.unlink(missing_ok=True)
-    run.protected.setdefault(os.path.realpath(final), f"the result for {source}")
+    run.protected.setdefault(os.path.realpath(final), as_result)
     return Delivery(final, size)
+
+
+def _refusal_to_replace(final: Path, reason: str) -> UsageError:
+    remedy = "Write to another directory with --wheel-dir, or pass --in-place."
+    return UsageError(f"its result would replace {final}, which is {reason}", remedy)

@@ -40,6 +40,8 @@ class Run:
         self.settings, self.environ, self.default_policy = settings, environ, default_policy
         self.timestamp = source_date_epoch(environ)
         self.protected: dict[str, str] = {}  # the files that no result may replace, and why
+        # In a dry run, the files that results would be: each one's description and SHA-256.
+        self.unwritten: dict[Path, tuple[str, str]] = {}
         self.inputs: list[Path] = []  # with --together, each is judged beside the others
         self.change_detector = ChangeDetector()
         self._progress, self._has_threads = progress, True
