@@ -230,3 +230,12 @@ def test_what_is_never_the_first_to_be_loaded_shows_nothing_alone(project):
     outcome = check(project.wheel(files, platform="manylinux_2_28_x86_64"), "--test")
     untold = {f["file"] for f in outcome.found("load-test") if "shows nothing" in f["message"]}
     assert untold == {"demo/libjava.so", "demo/libheap.so"}
+
+
+def test_a_script_from_the_environment_of_with_runs_on_the_tests_python(project):
+    files = {"other-1.0.data/scripts/hello": "#!python\nimport demo"}
+    other = wheels.pack(project.root, files, name="other", platform="any", python="py3-none")
+    venv = wheels.Environment(project.root / "venv", other)
+    wheel = project.wheel({"demo/core.so": project.module(returns("value", 1))}, requires=["other"])
+    options = "--with", venv.directory, "--test-command", "hello"
+    report("repair", wheel, *options, env={"PIP_NO_INDEX": "1"}, expect=0)

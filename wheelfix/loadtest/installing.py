@@ -11,7 +11,7 @@ from wheelfix.archives.base import Package
 from wheelfix.errors import DamagedPackageError
 from wheelfix.host.paths import slashed
 from wheelfix.loadtest.environment import LoadTestEnv
-from wheelfix.model.package import Contents, Member, Revision
+from wheelfix.model.package import PREFIX, Contents, Member, Revision
 from wheelfix.names import normalise_project
 
 _COMMAND = r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?"
@@ -102,12 +102,21 @@ def _install_file(test_env: LoadTestEnv, member: Member, source: Path) -> None:
     placeholder = contents.build.placeholders.get(member.name)
     if placeholder and placeholder != contents.root:
         path.write_bytes(_relocated(source.read_bytes(), placeholder, test_env.prefix))
-    elif contents.script_name(member) and not member.binary:
+    elif _is_script(contents, member) and not member.binary:
         path.write_bytes(with_interpreter(test_env, source.read_bytes()))
     else:
         shutil.copyfile(source, path)
     is_program = member.mode & 0o111 or contents.script_name(member)
     path.chmod(0o755 if is_program else 0o644)
+
+
+def _is_script(contents: Contents, member: Member) -> bool:
+    """Is the file in a wheel's .data/scripts/, or was it installed from there into bin/?
+
+    A project of a --with environment has the second kind, which names that environment's Python.
+    """
+    is_in_bin = member.name.startswith("bin/") and member.path == f"{PREFIX}/{member.name}"
+    return bool(contents.script_name(member) or (contents.site_packages and is_in_bin))
 
 
 def _relocated(data: bytes, placeholder: str, prefix: str) -> bytes:
