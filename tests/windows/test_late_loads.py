@@ -212,3 +212,13 @@ def test_an_included_dll_with_no_exports_goes_beside_a_top_level_module(build):
     result = build.repair(build.wheel(), "--include", "pictures.dll").output
     assert "pictures.dll" in images(result)
     assert build.prints(result, TOP_LEVEL) == "42"
+
+
+@pytest.mark.parametrize("call", ["CDLL('Dep.dll')", "util.find_library('dep')"])
+def test_a_pure_wheel_gets_the_dll_that_it_names_as_windows_does(build, call):
+    build.dll()
+    files = {"demo/__init__.py": f"import ctypes.util\nctypes.{call}"}
+    wheel = wheels.pack(build.home, files, platform="any", python="py3-none")
+    options = "--plat", "win_amd64", "--include", "dep.dll", "-l", build.libs
+    result = cli.report("repair", wheel, *options, expect=0).output
+    assert "demo.libs/dep.dll" in wheels.names(result)

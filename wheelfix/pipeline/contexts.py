@@ -34,8 +34,8 @@ def context_of(run: Run, contents: Contents) -> Context:
     given = run.settings.options(contents.project)
     target = choose_system(contents, given.plat)
     is_pure = contents.platforms == ("any",)
-    if not target and is_pure and may_open_any(contents, given.include):
-        target = assumed_system(contents, given.plat)
+    if not target and is_pure and given.include and any(contents.calls()):
+        target = _system_of_included_libraries(contents, given)
     if not target and is_pure:
         target = _system_of_broken_programs(run, contents)
     if not target and is_pure and any(contents.calls()):
@@ -43,6 +43,12 @@ def context_of(run: Run, contents: Contents) -> Context:
     if not target and contents.is_noarch_python:
         target = _system_of_unreachable_libraries(run, contents)
     return context_for(run, contents, target)
+
+
+def _system_of_included_libraries(contents: Contents, given: Options) -> System | None:
+    """Return --plat's or this machine's system if Python code may open an --include library."""
+    target = assumed_system(contents, given.plat)
+    return target if target and may_open_any(contents, target.naming, given.include) else None
 
 
 def _system_of_unreachable_libraries(run: Run, contents: Contents) -> System | None:

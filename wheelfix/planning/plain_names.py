@@ -136,7 +136,8 @@ class PlainNames:
         if copy in self._redirected:
             return True
         # Without a redirect, Python's calls find the copy only by its SONAME.
-        return name not in context.options.include and not may_open_any(context.contents, [name])
+        is_included = name in context.options.include
+        return not is_included and not may_open_any(context.contents, context.naming, [name])
 
     @cached_property
     def _loaded_on_import(self) -> set[SharedObject]:

@@ -11,6 +11,7 @@ from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import Call, NameSource
 from wheelfix.names import family
 from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.system import Naming
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.settings.libraries import LibraryRole
 
@@ -94,13 +95,15 @@ def openings(context: Context, included: Mapping[str, Loaded | None]) -> Iterato
                     yield Opening(source, name, found)
 
 
-def may_open_any(contents: Contents, included: Iterable[str]) -> bool:
+def may_open_any(contents: Contents, naming: Naming, included: Iterable[str]) -> bool:
     """Return whether the package's Python source may open any of the --include libraries."""
-    for name in map(posixpath.basename, included):
+    for name in map(naming.as_needed, map(posixpath.basename, included)):
         for _, call in contents.calls():
-            if call.name_source is NameSource.OF_THE_SYSTEM and family(name) == f"lib{call.name}":
+            asked = naming.as_needed(call.name)
+            is_a_stem = call.name_source is NameSource.OF_THE_SYSTEM
+            if is_a_stem and family(name) == family(naming.prefix + asked):
                 return True
-            if call.name_source is NameSource.COMPUTED or may_mean(call.name, name):
+            if call.name_source is NameSource.COMPUTED or may_mean(asked, name):
                 return True
     return False
 
