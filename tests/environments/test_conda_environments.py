@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import conda, wheels
 from tests.support.cli import check
-from tests.support.environments import USES_FOO, foo, record_conda_package
+from tests.support.environments import USES_FOO, foo, in_place, record_conda_package
 from tests.support.linux import HOST, executable, library, returns
 
 RUNS_A_PLUGIN = """#include <dlfcn.h>
@@ -190,3 +190,16 @@ def test_a_layer_may_draw_on_two_fronts_and_on_a_layer_that_its_user_links(prefi
         "lib/libkern_thread.so.3",
         "lib/libkern_cluster.so.3",
     }
+
+
+def test_two_packages_cannot_both_have_their_own_soname_link(tmp_path):
+    env, main = tmp_path / "env", returns("main", "foo()", "foo")
+    for value, name in enumerate(("one", "two"), 1):
+        own = library(env / f"lib/libfoo.so.1.{value}", returns("foo", value), soname="libfoo.so.1")
+        program = executable(env / "bin" / name, main, own, rpath="$ORIGIN/../lib")
+        record_conda_package(env, name, [own, program], [GLIBC])
+    assert "lib/libfoo.so.1 would have to be a different file" in repr(in_place(env, expect=1))
+    assert not (env / "lib/libfoo.so.1").is_symlink()
+
+    in_place(env, "--package", "one")
+    assert HOST.run(env / "bin/one").returncode == 1

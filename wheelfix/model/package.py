@@ -363,7 +363,11 @@ class Revision:
     new_owners: Mapping[str, str] = field(default_factory=dict)
 
     def then(self, later: "Revision") -> "Revision":
-        """Return one revision with the effect of this one followed by `later`."""
+        """Return one revision with the effect of this one followed by `later`.
+
+        Every symlink is kept, since a repair removes files only from wheels, which have none, and
+        copies nothing onto a path that is taken.
+        """
         replaced = {*later.removed, *(link.name for link in later.links)}
         files = {f.member.name: f for f in self.files if f.member.name not in replaced}
         return Revision(

@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.archives.base import Package, Part
+from wheelfix.errors import UnfixableError
 from wheelfix.judging.verdict import Verdict, errors_among, joined, verdict_on
-from wheelfix.model.package import Contents, Revision
+from wheelfix.model.package import Contents, Member, Revision
 from wheelfix.model.plan import Plan
 from wheelfix.pipeline.edit_and_verify import Outcome, as_found_in_verifying, edit_and_verify
 from wheelfix.pipeline.run import Run
@@ -27,6 +28,7 @@ def edit_and_verify_each(
         (directory := staging / f"part-{number}").mkdir()
         contents = verdict.context.contents
         outcome = edit_and_verify(run, Part(package, contents), verdict, plan, directory)
+        _require_same_links(total.revision, outcome.revision)
         total.add_part(outcome, _with_owners(outcome.revision, contents))
         if total.faults:
             return total
@@ -44,6 +46,25 @@ def edit_and_verify_each(
     return total
 
 
+def _written(revision: Revision) -> list[Member]:
+    return [*(file.member for file in revision.files), *revision.links]
+
+
+def _require_same_links(earlier: Revision, later: Revision) -> None:
+    """Raise UnfixableError if one package's repair makes a symlink where another's differs.
+
+    Each was verified with its own file at that path, and only one of them could stay.
+    """
+    targets = {member.name: member.link for member in _written(earlier)}
+    for member in _written(later):
+        if targets.get(member.name, member.link) != member.link:
+            raise UnfixableError(
+                "would have to be a different file for each of two packages",
+                "Repair first, with --package, the package whose library both are to use.",
+                file=member.name,
+            )
+
+
 def _with_owners(revision: Revision, contents: Contents) -> Revision:
     """Return a repair's file changes with each new file assigned to the project of `contents`.
 
@@ -52,8 +73,7 @@ def _with_owners(revision: Revision, contents: Contents) -> Revision:
     """
     if not contents.traits.is_installed:
         return revision
-    members = (*(file.member for file in revision.files), *revision.links)
-    new = (member.path for member in members if member.path not in contents.members)
+    new = (member.path for member in _written(revision) if member.path not in contents.members)
     return replace(revision, new_owners=dict.fromkeys(new, contents.project))
 
 
