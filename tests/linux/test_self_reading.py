@@ -9,8 +9,7 @@ from elftools.elf.elffile import ELFFile
 from tests.support import editing, elf_bytes
 from tests.support.cli import refused, report, sh, tool
 from tests.support.linux import CROSS, HOST, MUSL, Toolchain, returns
-from wheelfix.formats.elf.addressing import FINDERS, Code
-from wheelfix.formats.elf.layout import Codec
+from wheelfix.formats.addressing import FINDERS, Code
 from wheelfix.formats.elf.self_reading import displaced_sections
 from wheelfix.formats.spans import Span
 
@@ -208,13 +207,13 @@ def test_a_note_that_the_linker_put_last_is_still_searched_for(project):
 
 def test_an_address_is_found_from_any_distance():
     """The search changes its needle every 64 kB, and its method for short distances."""
-    chance, codec, target = random.Random(0), Codec(b"\x7fELF\2\1"), 0x200000
+    chance, target = random.Random(0), 0x200000
     for top in range(-12, 12):
         for low in (0, 1, 0xFFFF, chance.randrange(1 << 16)):
             distance, at = (top << 16) + low, chance.choice((3, chance.randrange(3, 1 << 17)))
             lea = b"\x48\x8d\x05" + struct.pack("<i", distance)
             data = b"\x90" * (at - 3) + lea + b"\x90" * chance.choice((0, 1 << 16))
-            code = Code(data, target - distance - at - 4, codec, 0, False)
+            code = Code(data, target - distance - at - 4, "little", 0, False)
             uses = list(FINDERS["x86_64"](code, Span(target, target + 1)))
             assert uses == [(code.address + at, target)]
 

@@ -3,8 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import macho, macho_verify
-from tests.support.cli import repair, sh
+from tests.support.cli import repair, report, sh
 from tests.support.linux import returns
 from tests.support.magma import ARM, installed, module
 from tests.support.resources import data_folder
@@ -65,3 +67,25 @@ def test_ctypes_is_given_the_path_of_an_included_library(project):
         [sys.executable, "-c", "import demo"], cwd=top, capture_output=True, text=True
     )
     assert f"{top}/demo/.dylibs/libfoo.dylib: invalid ELF header" in tried.stderr
+
+
+@pytest.mark.parametrize(
+    ("arch", "other"),
+    [
+        ("arm64", r'__asm__("adrp x0, l_.str@PAGE + 2\nadd x0, x0, l_.str@PAGEOFF + 2");'),
+        ("x86_64", 'const char *other = &"FOO_PLUGINS"[2];'),
+    ],
+)
+def test_a_string_that_is_the_end_of_the_name_stays_as_it_is(project, arch, other):
+    """The source points into the name, as LLD 22's --tail-merge-strings makes code do.
+
+    l_.str is clang's label for the first string literal.
+    """
+    folder, name = data_folder(project.libs / "data"), project.libs / "libfoo.dylib"
+    flags = ["-dylib", "-install_name", name, "-undefined", "dynamic_lookup"]
+    foo = macho.link(name, HOST % folder + other, flags, arch=arch)
+    core = module(project, foo, uses="foo", arch=arch)
+    wheel = project.wheel({"demo/core.so": core}, platform=f"macosx_11_0_{arch}")
+    changes = report("repair", wheel, "--ship", f"FOO_PLUGINS={folder}", expect=0).changes
+    (private,) = (change["new"] for change in changes if change["kind"] == "variable")
+    assert private.endswith("O_PLUGINS") and private != "FOO_PLUGINS"

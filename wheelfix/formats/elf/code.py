@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from wheelfix.formats.elf.addressing import FINDERS, REACH, Code, Use
+from wheelfix.formats.addressing import FINDERS, REACH, Code, Use
 from wheelfix.formats.elf.layout import DT, ET_EXEC, SHF_EXECINSTR, SHT, Layout
 from wheelfix.formats.spans import Span
 from wheelfix.host.source import CHUNK_BYTES
@@ -23,7 +23,7 @@ def code_pieces(layout: Layout, arch: str) -> Iterator[Code]:
             for start in range(0, section.size, CHUNK_BYTES):
                 size = min(CHUNK_BYTES + 2 * REACH, section.size - start)
                 data = layout.read_at_most(section.address + start, size)
-                yield Code(data, section.address + start, layout.codec, got, is_fixed)
+                yield Code(data, section.address + start, layout.codec.byte_order, got, is_fixed)
 
 
 def uses(layout: Layout, arch: str, spans: Sequence[Span]) -> Iterator[Use]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from wheelfix.formats.elf.addressing import BRANCH_FINDERS
+from wheelfix.formats.addressing import BRANCH_FINDERS
 from wheelfix.formats.elf.code import code_pieces, uses
 from wheelfix.formats.elf.layout import ET_EXEC, SHT, Layout
 from wheelfix.formats.elf.pointers import places_of_symbol, pointers_into

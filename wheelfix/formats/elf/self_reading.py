@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import compress, count
 from pathlib import Path
 
-from wheelfix.formats.elf.addressing import FINDERS, REACH, Use
+from wheelfix.formats.addressing import FINDERS, REACH, Use
 from wheelfix.formats.elf.code import uses
 from wheelfix.formats.elf.got import leads_to_dynamic
 from wheelfix.formats.elf.layout import (

@@ -25,5 +25,14 @@ class MachOFormat(Format):
                 return [(part.offset + s.offset, s.memory.size) for s in wanted][:_MOST_SECTIONS]
         return []
 
+    def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
+        from wheelfix.formats.macho.references import references_into
+
+        for part in read_slices(source):
+            if part.cpu.arch == arch and (layout := read_layout(part)):
+                found = references_into(layout, offset - part.offset, size)
+                return [part.offset + at for at in found]
+        return []
+
 
 FORMAT = MachOFormat()

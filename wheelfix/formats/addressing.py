@@ -9,9 +9,8 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress, count
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from wheelfix.formats.elf.layout import Codec
 from wheelfix.formats.spans import Span
 
 REACH = 4096  # the most bytes allowed between the two instructions that form one address
@@ -24,18 +23,23 @@ class Code(NamedTuple):
 
     data: bytes
     address: int
-    codec: Codec
+    byte_order: Literal["little", "big"]
     got: int  # the address of the GOT, since some code states an address as an offset from it
     is_fixed: bool  # the code is not position-independent, so it may hold absolute addresses
+
+    @property
+    def order(self) -> str:
+        """The byte order, as `struct` spells it."""
+        return "<" if self.byte_order == "little" else ">"
 
     def number(self, at: int, size: int = 4) -> int:
         """Read an unsigned integer at an offset in the chunk. Outside the chunk, return 0."""
         data = self.data[at : at + size] if at >= 0 else b""
-        return int.from_bytes(data, self.codec.byte_order)
+        return int.from_bytes(data, self.byte_order)
 
     def encode(self, value: int, size: int) -> bytes:
         """Return the low `size` bytes of an integer, in the file's byte order."""
-        return (value % (1 << 8 * size)).to_bytes(size, self.codec.byte_order)
+        return (value % (1 << 8 * size)).to_bytes(size, self.byte_order)
 
 
 class Use(NamedTuple):
@@ -77,8 +81,8 @@ def _numbers_in(
     start, end = part or (0, len(code.data))
     first, width = values.start, values.size
     low_bytes = 1 if width <= 512 else 2
-    skew = low_bytes if code.codec.order == "<" else 0
-    unpack = struct.Struct(code.codec.order + ("I" if size == 4 else "Q")).unpack_from
+    skew = low_bytes if code.order == "<" else 0
+    unpack = struct.Struct(code.order + ("I" if size == 4 else "Q")).unpack_from
     modulus = 1 << 8 * size
     stop = max(0, min(end + size - 1, len(code.data)) - low_bytes + skew)
     for top in range(first >> 8 * low_bytes, (values.end - 1 >> 8 * low_bytes) + 1):
@@ -112,7 +116,7 @@ def _page_loads(code: Code, page: int, instruction: Callable[[int], int]) -> lis
     given how many pages away the target is. The search skips its lowest byte, which has the
     register.
     """
-    found, skew = [], 1 if code.codec.order == "<" else 0
+    found, skew = [], 1 if code.order == "<" else 0
     for here in range(code.address // _PAGE, (code.address + len(code.data)) // _PAGE + 1):
         needle, start = code.encode(instruction(page - here) >> 8, 3), here * _PAGE - code.address
         at = max(start, 0) - 1
@@ -135,7 +139,7 @@ def _low_part_uses(
     instruction's bits under `mask` to the address that it completes. A second instruction counts if
     its base register, at bit `shift`, is that of a first one less than REACH bytes away.
     """
-    words = code.codec.numbers("I", code.data if highs else b"")
+    words = struct.unpack_from(f"{code.order}{len(code.data) // 4 if highs else 0}I", code.data)
     for index in compress(count(), map(lows.__contains__, map(mask.__and__, words))):
         base = words[index] >> shift & 31
         if any(register == base and abs(4 * index - at) < REACH for at, register in highs):
@@ -148,7 +152,7 @@ def _by_top_byte(code: Code, span: Span, reach: int, top_bytes: bytes) -> Iterat
     Yield nothing if the span is more than `reach` bytes away from the code.
     """
     if span.meets(Span(code.address - reach, code.address + len(code.data) + reach)):
-        column = code.data[3 if code.codec.order == "<" else 0 :: 4]
+        column = code.data[3 if code.order == "<" else 0 :: 4]
         marks = column.translate(bytes(byte in top_bytes for byte in range(256)))
         for index in compress(count(), marks):
             yield code.address + 4 * index, code.number(4 * index)
