@@ -6,6 +6,7 @@ from pathlib import Path
 from tests.support.cli import sh, tool
 from wheelfix.host import owners
 from wheelfix.host.dpkg import Dpkg
+from wheelfix.host.related_packages import related_files
 
 
 def test_each_system_library_has_the_owner_that_dpkg_query_gives():
@@ -75,3 +76,18 @@ def test_rpm_is_asked_once_unless_a_file_has_two_owners(tmp_path, monkeypatch):
     assert names(one, nobodys, two) == {one: "one 1.2-3", two: "two 1.2-3"}
     assert asked.count("rpm") == 1
     assert names(both, nobodys, two, one) == {both: "one 1.2-3", two: "two 1.2-3", one: "one 1.2-3"}
+
+
+def test_one_version_relates_only_the_debs_of_one_source(tmp_path):
+    sources = {"libfoo1": "foo", "foo": "", "foo-data": "foo (1.0)", "bar": "", "baz-data": "baz"}
+    (tmp_path / "info").mkdir()
+    with open(tmp_path / "status", "w") as status:
+        for name, source in sources.items():
+            (tmp_path / f"info/{name}.list").write_text(f"/opt/{name}\n")
+            print(f"Package: {name}\nVersion: 1.0-1", file=status)
+            print(source and f"Source: {source}\n", file=status)
+    known = owners.Owners()
+    known.dpkg = Dpkg(tmp_path)
+    expected = {"/opt/foo": True, "/opt/foo-data": True, "/opt/bar": False, "/opt/baz-data": False}
+    assert related_files("/opt/libfoo1", expected, known) == expected
+    assert related_files("/opt/bar", ["/opt/foo"], known) == {"/opt/foo": True}  # as a vendor's

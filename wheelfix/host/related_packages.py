@@ -35,15 +35,25 @@ def related_files(library: str, files: Collection[str], known: Owners) -> dict[s
 def _are_related(one: Owner, other: Owner, known: Owners) -> bool:
     """Do two installed packages go together, as a library and its data package do?
 
-    They do if they have the same package manager and version, or if one depends on the other. Any
-    two conda packages do, as do any two of pip's or of Homebrew's.
+    They do if they seem to be built from one source, or if one depends on the other. Any two
+    conda packages do, as do any two of pip's or of Homebrew's.
     """
-    # The packages that are built from one source package all have the same version.
-    if (one.kind, one.version) == (other.kind, other.version):
+    if _may_share_a_source(one, other, known):
         return True
     if one.manager not in ("deb", *_DEPENDENCY_QUERIES):
         return one.kind == other.kind  # conda, pip and Homebrew often package data separately
     return other.name in _dependencies(one, known) or one.name in _dependencies(other, known)
+
+
+def _may_share_a_source(one: Owner, other: Owner, known: Owners) -> bool:
+    """Do two packages have one version, with no sign that they come from different sources?"""
+    if (one.kind, one.version) != (other.kind, other.version):
+        return False
+    if one.manager != "deb":
+        return True
+    # A deb with no Source is named after its source, but a vendor's debs may all leave it out.
+    ours, theirs = (known.dpkg.entry(p.name).get("Source", "").split(" ")[0] for p in (one, other))
+    return ours == theirs or (ours or one.name) == (theirs or other.name)
 
 
 def _dependencies(owner: Owner, known: Owners) -> list[str]:
