@@ -1,16 +1,13 @@
 """Build a package's dependency graph, and run the rules' checks on it."""
 
-import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from wheelfix.judging.catalogue import checks_for
 from wheelfix.judging.weighing import weigh, weighed_findings
-from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Finding, Severity
-from wheelfix.names import is_in_tests
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.substitutes import walk_with_substitutes
 from wheelfix.resolving.walk.walk import walk
@@ -97,28 +94,9 @@ def _each_once(parts: Sequence[Verdict]) -> Iterator[Proposal]:
 
 def _proposals(context: Context, graph: Graph, checks: Sequence[Check]) -> list[Proposal]:
     proposals: list[Proposal] = []
-    for topic in (*topics.OF_A_TARGET, topics.PACKAGE) if context.target else (topics.PACKAGE,):
-        if topic is topics.TAGS and _keeps_its_any_tag(context):
-            continue
+    for topic in topics.for_package(context):
         proposals += _run(context, graph, topic, [c for c in checks if c.topic is topic])
     return weigh(context, proposals)
-
-
-def _keeps_its_any_tag(context: Context) -> bool:
-    """Is it a `none-any` wheel with builds of every extension module for several formats or CPUs?
-
-    A platform tag would take such a wheel from the people who use its other builds, so its tags are
-    not checked. False if --plat is given, since that asks for a platform tag.
-    """
-    if context.contents.platforms != ("any",) or "plat" in context.policy.explicit_options:
-        return False
-    machines: dict[str, set[tuple[str, str]]] = {}
-    for member in context.contents.members.values():
-        image = member.binary.images[0] if member.binary else None
-        if image and image.role is Role.EXTENSION and not is_in_tests(member.path):
-            module = posixpath.basename(member.path).partition(".")[0]
-            machines.setdefault(module, set()).add((image.format, image.arch))
-    return bool(machines) and all(len(builds) > 1 for builds in machines.values())
 
 
 def findings_on(context: Context, topic: Topic[Item], item: Item) -> list[Finding]:

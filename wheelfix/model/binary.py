@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cached_property, partial
 from typing import ClassVar, NamedTuple
 
+from wheelfix.grouping import grouped
 from wheelfix.model.dlopen_names import DlopenName
 from wheelfix.names import family
 from wheelfix.structures import structure
@@ -138,10 +139,7 @@ class Image:
     @cached_property
     def imports_by_library(self) -> Mapping[str, list[Import]]:
         """The imported symbols, grouped by the library that each is expected in."""
-        by_library: dict[str, list[Import]] = {}
-        for symbol in self.imports:
-            by_library.setdefault(symbol.library, []).append(symbol)
-        return by_library
+        return grouped(self.imports, lambda symbol: symbol.library)
 
     def c_names_from_anywhere(self) -> list[str]:
         """Return the imported symbols that name no library to come from, spelt as in C source.

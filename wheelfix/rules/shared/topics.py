@@ -1,13 +1,16 @@
 """The topics: the sections of a report, in order. Each check belongs to one."""
 
+import posixpath
 from collections.abc import Iterator, Sequence, Set
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wheelfix.grouping import grouped
+from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.load_test import LoadTestResult
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Finding, Route
+from wheelfix.names import is_in_tests
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared.rule import Topic
 
@@ -82,7 +85,7 @@ DECLARATIONS = Topic[None]()  # what requirements, records and options say
 LEFT_OUTSIDE = Topic(_first_need_of_each_name)  # what the user's machine must provide
 PACKAGE = Topic[None]()  # the only one that also applies where there is no target
 
-OF_A_TARGET = (
+_OF_A_TARGET: tuple[Topic[Any], ...] = (
     CONTENTS,
     NEEDS,
     DLOPEN,
@@ -97,6 +100,7 @@ OF_A_TARGET = (
     CPUS,
     DECLARATIONS,
     LEFT_OUTSIDE,
+    PACKAGE,
 )
 
 # Only a repair runs these topics, and it passes each its item.
@@ -108,3 +112,27 @@ RESULT = Topic[Result]()
 TEST = Topic[Tested]()
 # This topic runs last. Its item is the set of --ignore values that matched a finding.
 END = Topic[Set[str]]()
+
+
+def for_package(context: Context) -> list[Topic[Any]]:
+    """Return the topics whose checks make up the verdict on a package, in the report's order."""
+    if not context.target:
+        return [PACKAGE]
+    return [topic for topic in _OF_A_TARGET if topic is not TAGS or not _keeps_its_any_tag(context)]
+
+
+def _keeps_its_any_tag(context: Context) -> bool:
+    """Is it a `none-any` wheel with builds of every extension module for several formats or CPUs?
+
+    A platform tag would take such a wheel from the people who use its other builds, so its tags are
+    not checked. False if --plat is given, since that asks for a platform tag.
+    """
+    if context.contents.platforms != ("any",) or "plat" in context.policy.explicit_options:
+        return False
+    machines: dict[str, set[tuple[str, str]]] = {}
+    for member in context.contents.members.values():
+        image = member.binary.images[0] if member.binary else None
+        if image and image.role is Role.EXTENSION and not is_in_tests(member.path):
+            module = posixpath.basename(member.path).partition(".")[0]
+            machines.setdefault(module, set()).add((image.format, image.arch))
+    return bool(machines) and all(len(builds) > 1 for builds in machines.values())
