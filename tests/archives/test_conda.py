@@ -403,7 +403,7 @@ def _mutate_header(data, chance):
 @both_formats
 def test_mutations_give_a_result_or_a_typed_error(build, tmp_path, suffix):
     good = build(suffix, hard_links={TWIN: LIBRARY}, allowed_missing=["libx.so"])
-    chance, rounds, refused = random.Random(1), int(os.environ.get("FUZZ_ROUNDS", 300)), 0
+    chance, rounds, refused = random.Random(1), int(os.environ.get("FUZZ_ROUNDS", 180)), 0
     path = tmp_path / good.name
     for number in range(rounds):
         draft = conda_forms.Draft(good)

@@ -1,6 +1,7 @@
 """One wheel in every form that real wheels take, and in the ways that they break."""
 
 import multiprocessing
+import zipfile
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support import wheel_forms, wheels
 from tests.support.cli import repair, report, run, unwrapped
 from tests.support.linux import Project
 
+MANY = "members-70000"
 CAUSES = {
     "empty-file": "empty file",
     "truncated-zip": "truncated",
@@ -48,7 +50,7 @@ def in_form(good, make, directory):
     return directory / wheel.filename
 
 
-@pytest.mark.parametrize("form", wheel_forms.ORDINARY)
+@pytest.mark.parametrize("form", [form for form in wheel_forms.ORDINARY if form != MANY])
 def test_an_ordinary_form_repairs_installs_and_loads(project, good, form):
     outcome = repair(in_form(good, wheel_forms.ORDINARY[form], project.root), "-l", good[1])
 
@@ -59,6 +61,19 @@ def test_an_ordinary_form_repairs_installs_and_loads(project, good, form):
     installed = wheels.Environment(project.root / "env")
     options = ("--no-index", "--no-deps", "--no-compile", "--ignore-installed")
     assert pip("install", *options, "--prefix", installed.directory, outcome.output) == 0
+    assert installed.prints("import demo.core as c; print(c.value())") == "42"
+
+
+def test_more_members_than_a_plain_zip_can_count(project, good):
+    """It is read as pip would read it. To write so many files would take pip half a minute."""
+    wheel = in_form(good, wheel_forms.ORDINARY[MANY], project.root)
+    result = report("repair", wheel, "-l", good[1], expect=0).output
+    wheels.require_true_record(result)
+    installed = wheels.Environment(project.root / "env")
+    with zipfile.ZipFile(result) as archive:
+        others = [name for name in archive.namelist() if "/many/" not in name]
+        assert len(archive.namelist()) - len(others) == 70_000
+        archive.extractall(installed.site_packages, others)
     assert installed.prints("import demo.core as c; print(c.value())") == "42"
 
 

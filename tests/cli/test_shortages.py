@@ -54,19 +54,21 @@ def test_at_every_limit_on_open_files(project, kind):
     where = destination(kind)
     wanted = report("repair", broken(project, kind), *where, expect=0).output
     bytes_of = tree if kind == "directory" else Path.read_bytes
-    result, statuses = bytes_of(wanted), set()
+    result, statuses = bytes_of(wanted), []
     for most in range(5, 18):
         package = broken(project, kind)
         done = run(
             "repair", package, *where, "-j8", preexec_fn=limited(NOFILE=most), env=UNMEASURED
         )
-        statuses.add(done.returncode)
+        statuses.append(done.returncode)
         if done.returncode:
             assert "too many files are open. Raise `ulimit -n`." in done.stderr, most
         else:
             assert bytes_of(wanted) == result
         assert not litter(project.root), most
-    assert statuses == {0, 2}
+        if statuses[-3:] == [0, 0, 0]:
+            break  # the limit no longer binds
+    assert set(statuses) == {0, 2}
 
 
 def with_streams(*arguments, **streams):

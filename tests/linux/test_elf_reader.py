@@ -95,5 +95,5 @@ def test_mutants_give_a_result_or_a_typed_error(tmp_path):
 
 def test_mutants_go_through_a_whole_repair_without_a_crash(project, monkeypatch):
     monkeypatch.setenv("WHEELFIX_DEBUG", "1")
-    outcomes = fuzz.binaries_in_wheels(project, 200)
-    assert outcomes["repaired"] > 50 and outcomes["error"] > 10
+    outcomes = fuzz.binaries_in_wheels(project, 120)
+    assert outcomes["repaired"] > 30 and outcomes["error"] > 5

@@ -8,12 +8,11 @@ import sys
 from importlib.metadata import version
 
 import pytest
-from wheel.wheelfile import WheelFile
 
 from tests.support import locks, wheels
 from tests.support.cache import cached
 from tests.support.cli import check, repair, sh, unwrapped
-from tests.support.published import WORK, fetch_wheel
+from tests.support.published import WORK, fetch_wheel, importable
 from tests.support.unrepair import unrepair
 
 
@@ -29,15 +28,12 @@ def shown_by_auditwheel(wheel):
     return (home / "shown.txt").read_text()
 
 
-def require_accepted(project, result, work, *more):
-    with WheelFile(result) as archive:  # which holds each file against RECORD, as it is read
-        for name in archive.namelist():
-            archive.read(name)
+def require_accepted(project, result, work):
+    wheels.require_true_record(result)
     (tag,) = re.findall(r'following platform tag: "(\w+)"', unwrapped(shown_by_auditwheel(result)))
     assert tag in result.stem.rpartition("-")[2].split(".")
     assert not check(result).rules("warning") - {"duplicate-library"}
-    installed = wheels.Environment(project.root / "after", *more)
-    installed.install(result, installer="pip")
+    installed = wheels.Environment(project.root / "after", result, installer="pip")
     installed.prints(work)
     return installed
 
@@ -45,15 +41,18 @@ def require_accepted(project, result, work, *more):
 @pytest.mark.parametrize("requirement", WORK)
 def test_a_published_wheel_without_its_libraries_is_made_whole(project, requirement):
     wheel, libs = unrepair(fetch_wheel(requirement), project.root, level=1), project.root / "libs"
-    numpy = [fetch_wheel("numpy==2.4.6")] * requirement.startswith(("scipy", "h5py"))
+    work = WORK[requirement]
+    if requirement.startswith(("scipy", "h5py")):
+        numpy = importable(fetch_wheel("numpy==2.4.6"))
+        work = f"import sys; sys.path.append({str(numpy)!r})\n{work}"
     if any(libs.iterdir()):
-        broken = wheels.Environment(project.root / "before", wheel, *numpy)
-        assert "cannot open shared object file" in broken.run(WORK[requirement]).stderr
+        broken = wheels.Environment(project.root / "before", wheel)
+        assert "cannot open shared object file" in broken.run(work).stderr
 
     result = repair(wheel, env={"LD_LIBRARY_PATH": libs}).output
     shutil.rmtree(libs)
 
-    require_accepted(project, result, WORK[requirement], *numpy)
+    require_accepted(project, result, work)
 
 
 def test_a_wheel_built_from_source_against_a_debian_library(project):

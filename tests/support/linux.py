@@ -66,6 +66,8 @@ _OF_THE_LINKER = ("-shared", "-Wl,", "-Xlinker", "-rpath=", "-l", "-nostdlib", "
 _SELF_CONTAINED = re.compile(
     r"-shared|-fPIC|-Wl,-soname,[^,]*|-Wl,--\w+-new-dtags|-Xlinker|-rpath=.*|-nostdlib"
 )
+# Setting up its plugin and its large hash tables is a fifth of GNU ld's time for a small file.
+_QUICK_LINK = ("-fno-use-linker-plugin", "-Wl,--hash-size=4093")
 _linked = {}
 
 
@@ -139,7 +141,8 @@ class Toolchain:
             return path
         with tempfile.NamedTemporaryFile(suffix=".o") as compiled:
             Path(compiled.name).write_bytes(code)
-            sh(tool(self.compiler), compiled.name, "-o", path, *flags, *libraries)
+            speed = () if any("-fuse-ld" in str(each) for each in options) else _QUICK_LINK
+            sh(tool(self.compiler), compiled.name, "-o", path, *speed, *flags, *libraries)
         # A library with no SONAME is needed by its path, which the key does not hold.
         if key and not any(bytes(link) in path.read_bytes() for link in links):
             _linked[key] = path.read_bytes()
@@ -287,7 +290,7 @@ class Project:
 
     def install(self, *packages, **options):
         for wheel in packages:
-            self.unpack(wheel)
+            wheels.require_true_record(wheel)
         return wheels.Environment(self._fresh(), *packages, **options)
 
     def value(self, *packages, modules="core", **options):

@@ -1,5 +1,7 @@
 """Published wheels, made to need repair, and real work for each to do."""
 
+import compileall
+import re
 import sys
 import sysconfig
 import zipfile
@@ -7,6 +9,7 @@ from pathlib import Path
 
 from wheel.wheelfile import WheelFile
 
+from tests.support import wheels
 from tests.support.cache import cached
 from tests.support.cli import sh
 
@@ -80,6 +83,16 @@ def fetch_wheel(requirement, *platforms, python=_PYTHON):
 def windows_wheel(requirement, platform="win_amd64"):
     """For the Python that runs under wine."""
     return fetch_wheel(requirement, platform, python="3.11")
+
+
+def importable(wheel):
+    """A folder from which a published wheel can be imported, for tests that only depend on it."""
+
+    def fill(home):
+        wheels.unpack(wheel, home)
+        compileall.compile_dir(home, rx=re.compile(r"\W(tests|f2py)\W"), quiet=2)
+
+    return cached(f"importable/{wheel.stem}", fill)
 
 
 def manylinux(arch):

@@ -44,7 +44,7 @@ def pack(directory, files, *, platform="linux_x86_64", name="demo", version="1.0
             entry = zipfile.ZipInfo(member, (2024, 1, 2, 3, 4, 6))
             is_program = data.startswith((b"\x7fELF", b"\xcf\xfa", b"\xca\xfe", b"#!"))
             entry.external_attr = (0o100755 if is_program else 0o100644) << 16
-            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=1)
     return path
 
 
@@ -68,6 +68,13 @@ def read(wheel, suffix):
     (name,) = (name for name in names(wheel) if name.endswith(suffix))
     with zipfile.ZipFile(wheel) as archive:
         return archive.read(name)
+
+
+def require_true_record(wheel):
+    """Read every member, which checks it against RECORD."""
+    with WheelFile(wheel) as archive:
+        for name in archive.namelist():
+            archive.read(name)
 
 
 def unpack(wheel, directory):

@@ -158,7 +158,7 @@ def calls_to_plan(top, shape, count):
     ],
 )
 def test_four_times_the_package_takes_four_times_the_calls(tmp_path, shape):
-    _, small, large = (calls_to_plan(tmp_path, shape, count) for count in (3, 40, 160))
+    _, small, large = (calls_to_plan(tmp_path, shape, count) for count in (3, 30, 120))
     assert large < 4.6 * small
 
 

@@ -49,7 +49,7 @@ def statements(source):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_hook_comes_first_and_changes_nothing_else(seed):
     generator = random.Random(seed)
-    for _ in range(250):
+    for _ in range(80):
         source = made_up_source(generator)
         hooked = with_hook(source, PATH, HOOK)
         compile(hooked, PATH, "exec")

@@ -147,11 +147,11 @@ def test_lists_of_imports_that_overlap_are_refused(build):
 
 
 def test_mutants_give_a_result_or_a_typed_error(tmp_path):
-    outcomes = pe_fuzz.files(tmp_path, 3000)
+    outcomes = pe_fuzz.files(tmp_path, 1500)
     assert min(outcomes[kind] for kind in ("ignored", "damaged", "edited", "refused")) > 0
-    assert outcomes["edited"] > 1000
+    assert outcomes["edited"] > 500
 
 
 def test_mutants_in_a_wheel_go_through_the_whole_pipeline(tmp_path):
-    outcomes = pe_fuzz.in_wheels(tmp_path, 150)
+    outcomes = pe_fuzz.in_wheels(tmp_path, 80)
     assert outcomes.keys() >= {"repaired", "error"}

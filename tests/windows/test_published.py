@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import cli, pe, wine
-from tests.support.published import WINDOWS_WORK, WORK, windows_wheel
+from tests.support.published import WINDOWS_WORK, WORK, importable, windows_wheel
 from tests.support.unrepair_windows import unrepair
 
 NEEDS = {
@@ -19,7 +19,9 @@ UNTOUCHED = {
 
 
 def install(site, wheel):
-    return wine.install(site, wheel, *map(windows_wheel, NEEDS.get(wheel.name.split("-")[0], ())))
+    """The folders to import from: the wheel's own, and those of its requirements."""
+    needs = map(windows_wheel, NEEDS.get(wheel.name.split("-")[0], ()))
+    return wine.install(site, wheel), *map(importable, needs)
 
 
 @pytest.mark.parametrize("requirement", WINDOWS_WORK)
@@ -30,11 +32,11 @@ def test_it_does_real_work_after_repair(tmp_path, requirement):
     assert cli.check(broken, expect=1).rules("error") == {"missing-library"}
     # A machine that builds has the C++ runtime in System32, and pandas lacks only that.
     if not wine.IS_WINDOWS:
-        assert "DLL load failed" in wine.python(work, install(tmp_path / "before", broken)).stderr
+        assert "DLL load failed" in wine.python(work, *install(tmp_path / "before", broken)).stderr
 
     result = cli.repair(broken, "-l", tmp_path / "libs").output
     assert len(pe.images(result)) == len(pe.images(published))
-    wine.prints(work, install(tmp_path / "after", result))
+    wine.prints(work, *install(tmp_path / "after", result))
 
 
 @pytest.mark.parametrize("requirement", UNTOUCHED)
@@ -42,7 +44,7 @@ def test_a_sound_one_is_copied_byte_for_byte(tmp_path, requirement):
     published = windows_wheel(requirement)
     result = cli.report("repair", published, "-w", "out", expect=0).output
     assert result.read_bytes() == published.read_bytes()
-    wine.prints(UNTOUCHED[requirement], install(tmp_path / "site", result), cwd=tmp_path)
+    wine.prints(UNTOUCHED[requirement], *install(tmp_path / "site", result), cwd=tmp_path)
 
 
 def test_the_arm64x_runtime_of_numpy_is_copied_as_it_is(tmp_path):
