@@ -111,9 +111,7 @@ def _spare_name(layout: Layout, names: list[str], rows: list[_Symbol]) -> int:
     Return 0 if the file does not import it, has a non-empty .tm_clone_table and so uses it, or
     stores another symbol's name as its tail.
     """
-    if _SPARE_NAME not in names or any(
-        name == _SPARE_IS_USED_BY and section.size for name, section in layout.loaded_sections
-    ):
+    if _SPARE_NAME not in names or _SPARE_IS_USED_BY in dict(layout.loaded_sections):
         return 0
     spare = rows[names.index(_SPARE_NAME)]
     # A linker stores a name that is the tail of another only once.

@@ -293,7 +293,7 @@ def _data_that_ends_at(layout: Layout, address: int) -> Span | None:
     Return None if there is none, or if `address` is not the dynamic section's start.
     """
     for _, section in layout.program_sections if _is_at_dynamic(layout, address) else ():
-        if section.size and in_memory(section).end == address and section.type != SHT.NOBITS:
+        if in_memory(section).end == address and section.type != SHT.NOBITS:
             return in_memory(section)
     return None
 
