@@ -7,6 +7,7 @@ from typing import NamedTuple
 from wheelfix.model.dlopen_names import DlopenName
 from wheelfix.model.graph import Loaded, Location, SharedObject
 from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
 
 
 class Added(NamedTuple):
@@ -23,7 +24,13 @@ def in_added_paths(context: Context, caller: Loaded, dlopen_name: DlopenName) ->
     """
     for entry in _entries(context, caller.binary):
         directory = context.loader.expand(entry, caller.directory)
-        if libraries := list(_matches(context, directory, caller, dlopen_name)):
+        paths = [
+            posixpath.join(directory, name)
+            for name in dlopen_name.among(context.tree.names_in(directory))
+            if not context.is_driver(name) and not context.platform.provides(name)
+        ]
+        lookup = Lookup(context, dlopen_name.name, caller)
+        if libraries := list(lookup.fitting(paths, Location.SITE)):
             return Added(entry, libraries)
     return None
 
@@ -38,15 +45,3 @@ def _entries(context: Context, caller: SharedObject) -> Iterator[str]:
     for entry in (*context.added_paths, *written):
         if entry.startswith("/") or caller.in_package:
             yield entry
-
-
-def _matches(
-    context: Context, directory: str, caller: Loaded, dlopen_name: DlopenName
-) -> Iterator[Loaded]:
-    for name in dlopen_name.among(context.tree.names_in(directory)):
-        if context.is_driver(name) or context.platform.provides(name):
-            continue
-        path = posixpath.join(directory, name)
-        found = context.files.find(path, caller.binary.image.arch, Location.SITE)
-        if isinstance(found, SharedObject) and found.image.is_linkable:
-            yield Loaded(found, path)

@@ -218,14 +218,11 @@ class Opener:
         self, directory: str, caller: Loaded, dlopen_name: DlopenName
     ) -> Iterator[Loaded]:
         context = self._context
-        location = Lookup(context, dlopen_name.name, caller).location
+        lookup = Lookup(context, dlopen_name.name, caller)
         for file_name in self._files_like(dlopen_name, directory):
             name, path = context.naming.as_needed(file_name), f"{directory}/{file_name}"
-            if context.is_driver(name) or context.is_uncopyable(name):
-                continue
-            found = context.files.find(path, caller.binary.image.arch, location)
-            if isinstance(found, SharedObject) and found.image.is_linkable:
-                yield Loaded(found, path)
+            if not context.is_driver(name) and not context.is_uncopyable(name):
+                yield from lookup.fitting([path], lookup.location)
 
     def _files_like(self, dlopen_name: DlopenName, directory: str) -> list[str]:
         if directory not in self._listings:

@@ -54,7 +54,7 @@ class Lookup:
         self.location = Location.COPY if copies else Location.SITE
         self.unfit: list[str] = []  # the files met so far that are for another CPU
 
-    def _fitting(self, paths: Iterable[str], location: Location) -> Iterator[Loaded]:
+    def fitting(self, paths: Iterable[str], location: Location) -> Iterator[Loaded]:
         """Yield the libraries at `paths` that the requester could load.
 
         The paths of files for another CPU are added to `unfit`.
@@ -95,12 +95,12 @@ class Lookup:
         `source` names the list of paths in the cache. If it is empty, nothing is cached.
         """
         if len(paths) < 2 or not source:
-            return SameNameLibraries(filter(self._is_usable, self._fitting(paths, Location.SITE)))
+            return SameNameLibraries(filter(self._is_usable, self.fitting(paths, Location.SITE)))
         user, known = self._user, self._context.files.same_name_libraries
         key = self._file_name, source, user.image.arch, self._opened
         if key not in known:
             shared = Lookup(self._context, self._name, self._requester, self._opened)
-            fitting = shared._fitting(paths, Location.SITE)
+            fitting = shared.fitting(paths, Location.SITE)
             known[key] = SameNameLibraries(filter(self._may_serve, fitting)), shared.unfit
         builds, unfit = known[key]
         self.unfit += unfit
@@ -211,7 +211,7 @@ class Lookup:
 
         That is taken to be the one that it was linked against.
         """
-        return next(self._fitting(self._recorded_paths(), self.location), None)
+        return next(self.fitting(self._recorded_paths(), self.location), None)
 
     def in_added_path(self) -> Candidate | None:
         """Return the library from the first --add-rpath directory that has it, or None.
@@ -220,7 +220,7 @@ class Lookup:
         package's own.
         """
         for entry, directory in self._added_directories():
-            for found in self._fitting(self._paths_in([directory]), Location.SITE):
+            for found in self.fitting(self._paths_in([directory]), Location.SITE):
                 return Candidate(found, Supplier.ADDED_PATH, via=(entry,))
         return None
 
@@ -249,7 +249,7 @@ class Lookup:
 
     def found_in(self, directories: Iterable[str]) -> Iterator[Loaded]:
         """Yield the libraries of this name in these directories that the requester could load."""
-        return self._fitting(self._paths_in(directories), self.location)
+        return self.fitting(self._paths_in(directories), self.location)
 
     def on_machine(self) -> Iterator[Loaded]:
         """Yield each library of this name in this machine's search directories, in search order."""
@@ -257,7 +257,7 @@ class Lookup:
         yield from self.found_in(order.asked)
         yield from self._by_soname(order.asked)
         yield from self.found_in(order.overriding)
-        recorded = self._fitting(self._recorded_paths(), self.location)
+        recorded = self.fitting(self._recorded_paths(), self.location)
         # Keep the loader's order: an inherited kind of search path, such as DT_RPATH, comes before
         # LD_LIBRARY_PATH, and DT_RUNPATH comes after it.
         if context.loader.inherits(self._user):
