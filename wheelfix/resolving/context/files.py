@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
 from wheelfix.errors import DamagedBinaryError, as_storage_error
@@ -69,12 +69,8 @@ class Files:
     @cached_property
     def own(self) -> list[SharedObject]:
         """The package's binaries that run on the target, sorted by path."""
-        own = []
-        for _, member in sorted(self._installation.subject.members.items()):
-            if member.binary and member.link is None:
-                images = filter(self._system.runs, member.binary.images)
-                own += [self._object(member, image, Location.PACKAGE) for image in images]
-        return own
+        members = self._installation.subject.members
+        return self._runnable((members[path] for path in sorted(members)), Location.PACKAGE)
 
     @cached_property
     def has_modules(self) -> bool:
@@ -86,11 +82,16 @@ class Files:
         """The binaries read so far from the other packages of the environment, if there is one."""
         subject = self._installation.subject
         read = subject.environment.read if subject.environment else {}
-        others = (m for path, m in read.items() if path not in subject.members and m.link is None)
+        others = (member for path, member in read.items() if path not in subject.members)
+        return self._runnable(others, Location.COMPANION)
+
+    def _runnable(self, members: Iterable[Member], location: Location) -> list[SharedObject]:
+        """Return the members' images that run on the target. Symlinks are left out."""
         return [
-            self._object(member, image, Location.COMPANION)
-            for member in others
-            for image in (member.binary.images if member.binary else ())
+            self._object(member, image, location)
+            for member in members
+            if member.binary and member.link is None
+            for image in member.binary.images
             if self._system.runs(image)
         ]
 
