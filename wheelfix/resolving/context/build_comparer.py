@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wheelfix.archives.wheel.python_imports import read_uses
-from wheelfix.archives.wheel.python_source import is_too_large
+from wheelfix.archives.wheel.python_source import is_python
 from wheelfix.formats.reading import format_of
 from wheelfix.host.source import same_bytes
 from wheelfix.model.closure import reachable
@@ -145,8 +145,8 @@ class BuildComparer:
         """
         contents, paths = self._context.contents, {}
         for path, member in contents.members.items() if contents.read_member else ():
-            is_source = path.endswith(".py") and contents.in_site_packages(path)
-            if is_source and not is_too_large(path, member.size) and not is_in_tests(path):
+            is_source = is_python(path, member.size) and contents.in_site_packages(path)
+            if is_source and not is_in_tests(path):
                 paths[contents.module_name(path)] = path
         return paths
 

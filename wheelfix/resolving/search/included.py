@@ -29,8 +29,7 @@ def _earlier_copy(context: Context, name: str) -> Loaded | None:
     name = posixpath.basename(name)
     if not context.include_replacing_system(name):
         return None
-    copies = (b for b in context.files.own if name in context.naming.original_names(b.file_name))
-    return next(map(Loaded, copies), None)
+    return next(map(Loaded, context.files.by_original_name.get(name, ())), None)
 
 
 def is_only_linked(context: Context, included: str, binary: SharedObject) -> bool:
