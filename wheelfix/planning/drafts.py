@@ -151,11 +151,9 @@ class Drafts:
 
     def _include_shipped(self) -> None:
         """Make drafts for the libraries of --include and the plugins that are to be copied in."""
-        top = self.context.contents.site_packages or self.context.contents.root
         for fix in self._fixes:
             if isinstance(fix, Ship):
-                library = fix.library.binary
-                self._draft(library, self.placement.copy_path(library, f"{top}/."))
+                self._draft(fix.library.binary, self.placement.path_of(fix.library.binary))
             elif isinstance(fix, ShipFiles):
                 self._include_plugins(fix)
 
