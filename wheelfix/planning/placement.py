@@ -174,6 +174,10 @@ class Placement:
             return self.copy_path(library, f"{self._contents.site_packages}/.")
         return self.final_path(library)
 
+    def name_of(self, library: SharedObject) -> str:
+        """Return a library's file name after the repair."""
+        return posixpath.basename(self.path_of(library))
+
     def prefer(self, copy: SharedObject, path: str) -> None:
         """Choose `path` for a copied library, instead of the usual folder such as pkg.libs.
 

@@ -1,7 +1,7 @@
 """Put each DLL where its entry points will find it, or have the import hook lead them to it."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from wheelfix.errors import UnfixableError
 from wheelfix.formats.pe.image import pe
@@ -30,9 +30,10 @@ class Deployment:
     point.
     """
 
-    def __init__(self, drafts: Drafts, name_of: Callable[[SharedObject], str]) -> None:
-        """Fill in `new_files`, `hooks` and `additions`. `name_of` gives a DLL's new file name."""
-        self._drafts, self._context, self._name_of = drafts, drafts.context, name_of
+    def __init__(self, drafts: Drafts) -> None:
+        """Fill in `new_files`, `hooks` and `additions`."""
+        self._drafts, self._context = drafts, drafts.context
+        self._name_of = drafts.placement.name_of
         self._locations = DllLocations(drafts.context)
         bindings = (binding.link for draft in drafts for binding in draft.bindings)
         self._bound = {(link.user, link.name, link.opened) for link in bindings}

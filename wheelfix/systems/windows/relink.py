@@ -4,7 +4,6 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from wheelfix.errors import UnfixableError
@@ -37,7 +36,7 @@ class PeRelinker(Relinker):
         edits, rewritten = [], {draft.binary for draft in drafts if draft.is_written}
         for binary in context.files.own:
             if placement.is_moved(binary):
-                member = beside(binary, _file_name(drafts, binary))
+                member = beside(binary, placement.name_of(binary))
                 stays = binary in placement.forwarded
                 edits.append(PeEdit.of(binary, member, changes.get(binary, Changes()), stays))
             elif binary in changes or binary in rewritten:
@@ -58,10 +57,10 @@ def _name_and_deploy(drafts: Drafts, links: list[Link]) -> Deployment:
     for link in links:
         if link.provider and link.leads_to(Location.COPY) and _keeps_its_name(drafts.context, link):
             placement.keep_name(link.provider.binary, posixpath.basename(link.provider.path))
-    deployment = Deployment(drafts, partial(_file_name, drafts))
+    deployment = Deployment(drafts)
     if any(placement.is_in_a_shared_folder(new.path) for _, new in deployment.new_files.values()):
         placement.name_copies_for_this_project()
-        return Deployment(drafts, partial(_file_name, drafts))
+        return Deployment(drafts)
     return deployment
 
 
@@ -84,17 +83,13 @@ def _why_not_renamable(link: Link) -> str:
     return "forwards exports to it" if is_forwarded_to else ""
 
 
-def _file_name(drafts: Drafts, library: SharedObject) -> str:
-    return posixpath.basename(drafts.placement.path_of(library))
-
-
 def _changes(drafts: Drafts, links: list[Link]) -> dict[SharedObject, Changes]:
     changes: dict[SharedObject, Changes] = {}
     for link in links:
         if not link.library:
             continue
         image, wanted = pe(link.user), changes.get(link.user, Changes())
-        name = _file_name(drafts, link.library)
+        name = drafts.placement.name_of(link.library)
         if name.lower() != link.name:
             _require_renamable(link, name)
             wanted = wanted._replace(renames={**wanted.renames, link.name: name})
