@@ -23,12 +23,7 @@ from wheelfix.systems.linux.baselines import (
 )
 from wheelfix.systems.linux.directories import system_directories
 from wheelfix.systems.linux.fit import Fit
-from wheelfix.systems.linux.symbols import (
-    in_libc,
-    in_python,
-    lacking_in_system_build,
-    system_symbols,
-)
+from wheelfix.systems.linux.symbols import in_libc, in_python, is_libc, system_symbols
 
 
 class LinuxPlatform(Platform):
@@ -88,7 +83,10 @@ class LinuxPlatform(Platform):
         return self.context.in_system_directories(GLIBC_SONAME, self.arch) is not None
 
     def lacks(self, name: str, user: Image, own_build: Image) -> Collection[str]:
-        return lacking_in_system_build(name, user, own_build)
+        listed = None if is_libc(name) else system_symbols(name, self.libc)
+        if listed is None:
+            return set()
+        return (own_build.exports.keys() & user.import_names) - listed.keys()
 
     def uses_unlinked(self, link: Link, linked: Sequence[Link]) -> bool:
         user, image = link.user, link.user.image

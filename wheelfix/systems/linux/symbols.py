@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Mapping
 
 from wheelfix.formats.elf.image import ElfImage
-from wheelfix.model.binary import Image
 from wheelfix.model.graph import Link
 from wheelfix.settings.libraries import LibraryRole, known_libraries
 from wheelfix.settings.symbol_lists import (
@@ -52,18 +51,6 @@ def system_symbols(library: str, libc: str) -> Mapping[str, str] | None:
     Each maps to the text from which `first_version` reads the version that added it.
     """
     return symbol_list(libc if is_libc(library) else library)
-
-
-def lacking_in_system_build(library: str, user: Image, own_build: Image) -> set[str]:
-    """Return the symbols that `user` imports from `own_build`, and the system's `library` lacks.
-
-    `own_build` is a custom build of that library. The set is empty for libc, and for a library with
-    no symbol list.
-    """
-    listed = None if is_libc(library) else symbol_list(library)
-    if listed is None:
-        return set()
-    return (own_build.exports.keys() & user.import_names) - listed.keys()
 
 
 def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:
