@@ -74,9 +74,12 @@ def execute(
     `on_report` is called with each package's report as soon as it is ready.
     """
     run = _new_run(command, values, progress)
+    options = run.settings.options()
     if command != "merge":
-        in_place = run.settings.options().in_place and command in ("repair", "unmanylinuxize")
-        inputs = expand_inputs(inputs, _results_directory(command, run), in_place)
+        writes = command in ("repair", "unmanylinuxize")
+        in_place = writes and options.in_place
+        results = Path(os.path.realpath(options.wheel_dir)) if writes and not in_place else None
+        inputs = expand_inputs(inputs, results, in_place)
     run.protected = {os.path.realpath(path): "an input" for path in inputs}
     run.inputs = inputs
     packages: list[PackageReport] = []
@@ -96,9 +99,9 @@ def execute(
             job = _job(command, inputs, library)  # imported while the first input is read
             for path in paths:
                 add_report(run.process(path, job))
-        if command == "repair" and run.settings.options().together:
+        if command == "repair" and options.together:
             packages.sort(key=lambda package: inputs.index(package.input))
-    return Report(command, tuple(packages), run.settings.options().dry_run)
+    return Report(command, tuple(packages), options.dry_run)
 
 
 def _in_order(command: str, run: Run, inputs: list[Path]) -> list[Path]:
@@ -114,13 +117,6 @@ def _in_order(command: str, run: Run, inputs: list[Path]) -> list[Path]:
 
         return required_first(run, inputs)
     return inputs
-
-
-def _results_directory(command: str, run: Run) -> Path | None:
-    """Return the real path of --wheel-dir, or None if this command writes no results there."""
-    options = run.settings.options()
-    writes_there = command in ("repair", "unmanylinuxize") and not options.in_place
-    return Path(os.path.realpath(options.wheel_dir)) if writes_there else None
 
 
 def _new_run(command: str, values: Values, progress: Progress | None) -> Run:
