@@ -21,13 +21,6 @@ from wheelfix.pipeline.run import Run
 from wheelfix.settings.options import Options
 
 
-class Delivery(NamedTuple):
-    """The path and the size in bytes of an output archive. The path is None in a dry run."""
-
-    output: Path | None  # None in a dry run
-    size: int
-
-
 class Move(NamedTuple):
     """A temporary file, such as a debug file, to rename to `final` once the result is in place."""
 
@@ -208,8 +201,10 @@ def deliver(
     final: Path,
     options: Options,
     along: Sequence[Move] = (),
-) -> Delivery:
+) -> tuple[Path | None, int]:
     """Rename the staged archive `written` to `final`, unless this is a dry run.
+
+    Return the result's path, which is None in a dry run, and its size in bytes.
 
     `along` has further files, such as debug files, to move at the same time. Raises UsageError if
     the rename would change an input or an earlier result. With --in-place, `archive` itself may be
@@ -227,7 +222,7 @@ def deliver(
         earlier, its_digest = run.unwritten.setdefault(place, (as_result, digest))
         if its_digest != digest and not replaces_input:
             raise _refusal_to_replace(final, earlier)
-        return Delivery(None, size)
+        return None, size
     if options.in_place:
         shutil.copymode(source, written)
     flush_to_disk(written)  # slow, so do it before checking that the input is unchanged
@@ -239,7 +234,7 @@ def deliver(
         if options.in_place and final != source and not has_changed(source, as_read):
             source.unlink(missing_ok=True)
     run.protected.setdefault(os.path.realpath(final), as_result)
-    return Delivery(final, size)
+    return final, size
 
 
 def _refusal_to_replace(final: Path, reason: str) -> UsageError:
