@@ -100,7 +100,9 @@ def execute(
             for path in paths:
                 add_report(run.process(path, job))
         if command == "repair" and options.together:
-            packages.sort(key=lambda package: inputs.index(package.input))
+            # A report's own `input` may have credentials masked, so it cannot serve as the key.
+            pairs = sorted(zip(paths, packages, strict=True), key=lambda p: inputs.index(p[0]))
+            packages[:] = [package for _, package in pairs]
     return Report(command, tuple(packages), options.dry_run)
 
 
