@@ -1,5 +1,6 @@
 """--in-place changes only what was named, and no output takes the place of an input."""
 
+import csv
 import hashlib
 import json
 import os
@@ -328,6 +329,16 @@ def test_a_record_stays_true_in_a_folder_of_any_name(tmp_path, stranded):
     site = wheels.unpack(wheels.pack(tmp_path, stranded), tmp_path / "app/vendor")
     in_place(site.parent)
     assert works(site) and not untrue_records(site)
+
+
+def test_a_name_with_a_carriage_return_keeps_its_row_in_record(tmp_path, stranded):
+    site = wheels.unpack(wheels.pack(tmp_path, stranded), tmp_path / "site")
+    (site / "Icon\r").touch()
+    with open(record := site / "demo-1.0.dist-info/RECORD", "a", newline="") as file:
+        file.write('"Icon\r",,\n')
+    assert in_place(site).status == "repaired"
+    with open(record, newline="") as file:
+        assert ["Icon\r", "", ""] in csv.reader(file)
 
 
 @pytest.mark.parametrize("way", ["--bind", "--overlay", "symlink", "linked input", "hard link"])

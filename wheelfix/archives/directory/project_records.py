@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import posixpath
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from wheelfix.archives.conda.environment import CondaMeta, read_metadata
 from wheelfix.archives.directory.markers import is_conda_environment
 from wheelfix.archives.directory.parts import Inventory
 from wheelfix.archives.directory.projects import Project, owners_among, records_in
-from wheelfix.archives.wheel.record import record_row
+from wheelfix.archives.wheel.record import record_row, record_text
 from wheelfix.errors import DamagedPackageError
 from wheelfix.host.hashing import sha256_of
 from wheelfix.host.paths import real_path
@@ -136,8 +136,7 @@ def _rewritten(
     """
     rows = [row for row in csv.reader(io.StringIO(old.decode("utf-8-sig"), newline="")) if row]
     rows += [[posixpath.relpath(path, project.site.as_posix()), "", ""] for path in new]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\r\n" if b"\r\n" in old else "\n")
+    kept: list[Sequence[str]] = []
     for row in rows:
         path = "" if "\0" in row[0] else project.path_of(row[0])
         # A listed symlink may lead to a changed file and yet not be a member, if it lies outside
@@ -146,10 +145,10 @@ def _rewritten(
             path = _first_among(path, new_contents)
         if path in new_contents:
             file = new_contents[path]
-            writer.writerow(record_row(row[0], file.sha256 or sha256_of(file.path), file.size))
+            kept.append(record_row(row[0], file.sha256 or sha256_of(file.path), file.size))
         elif path not in removed:
-            writer.writerow(row)
-    return text.getvalue().encode(errors="surrogateescape")
+            kept.append(row)
+    return record_text(kept, "\r\n" if b"\r\n" in old else "\n").encode(errors="surrogateescape")
 
 
 def _first_among(link: str, paths: Container[str]) -> str:

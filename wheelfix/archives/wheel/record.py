@@ -4,7 +4,7 @@ import base64
 import csv
 import hashlib
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from wheelfix.errors import DamagedPackageError
@@ -48,14 +48,19 @@ def parse_record(data: bytes) -> dict[str, Row]:
 
 def render_record(own_name: str, files: Iterable[tuple[str, str, int]]) -> bytes:
     """Return the bytes of a RECORD called `own_name`, from (name, hex SHA-256, size) tuples."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    # Before Python 3.13, csv quotes only for the line ending that it writes itself.
-    quoting = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
     rows = [record_row(*file) for file in files]
-    for row in (*rows, (own_name, "", "")):
+    return record_text([*rows, (own_name, "", "")]).encode()
+
+
+def record_text(rows: Iterable[Sequence[str]], line_end: str = "\n") -> str:
+    """Return the rows of a RECORD as CSV."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator=line_end)
+    # Before Python 3.13, csv quotes only for the line ending that it writes itself.
+    quoting = csv.writer(text, lineterminator=line_end, quoting=csv.QUOTE_ALL)
+    for row in rows:
         (quoting if "\r" in row[0] else writer).writerow(row)
-    return text.getvalue().encode()
+    return text.getvalue()
 
 
 def record_row(name: str, sha256: str, size: int) -> tuple[str, str, str]:
