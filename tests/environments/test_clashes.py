@@ -129,3 +129,20 @@ def test_an_unreadable_wheel_beside_an_environment_is_named_by_its_own_option(tm
     (bad := tmp_path / "bad-1.0-py3-none-any.whl").write_text("not a zip")
     assert f"--together with {bad}: " in run("check", "site", bad, "--together").stderr
     assert f"--with {bad}: " in run("check", "site", "--with", bad).stderr
+
+
+def test_inputs_together_are_reported_in_their_order_even_if_a_name_is_masked(tmp_path):
+    wheel = project_with(tmp_path, "one", [foo(tmp_path, "one", 1)])
+    found = reports("repair", "--together", "ab:/user@host/absent-1.whl", wheel, expect=2)
+    assert list(found) == ["absent", "one"] and found["one"]["output"]
+
+
+def test_a_projects_limits_apply_when_its_wheel_is_beside_another(tmp_path):
+    one, big = (project_with(tmp_path, name, [foo(tmp_path, "one", 1)]) for name in ("one", "big"))
+    (policy := tmp_path / "policy.toml").write_text("projects.big.limits.members = 2")
+    assert "limit" in check(one, "--with", big, "--policy", policy, expect=2).error
+    policy.write_text(
+        "limits.members = 2\nprojects = {one.limits.members = 9, big.limits.members = 9}"
+    )
+    check(one, "--with", big, "--policy", policy)
+    reports("repair", one, big, "--together", "--policy", policy, expect=0)

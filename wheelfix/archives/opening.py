@@ -18,7 +18,7 @@ def is_wheel_file(path: Path) -> bool:
 
 def open_wheel(path: Path, settings: Settings, workers: Workers) -> Wheel:
     """Read a wheel, under the size limits that the settings give for its project."""
-    return Wheel(path, settings.limits(path.name.partition("-")[0]), workers)
+    return Wheel(path, settings.wheel_limits(path), workers)
 
 
 def open_package(

@@ -16,7 +16,7 @@ def required_first(run: Run, paths: Sequence[Path]) -> list[Path]:
     outlines: dict[Path, Outline] = {}
     for path in (path for path in paths if path.suffix == ".whl"):
         try:
-            outlines[path] = read_outline(path, run.settings.limits())
+            outlines[path] = read_outline(path, run.settings.wheel_limits(path))
         except (OSError, WheelfixError):
             continue  # the error is reported when that input is processed
     known: dict[str, tuple[str, ...]] = {}  # what any of a project's releases requires

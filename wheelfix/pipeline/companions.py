@@ -113,14 +113,14 @@ def _unrequired(run: Run, project: "Project", site_packages: str) -> Companion |
 @contextmanager
 def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[Package]:
     """Open a wheel or installed project for a `with` block, as if it were in `site_packages`."""
-    limits = run.settings.limits()
+    settings = run.settings
     with run.workers() as workers:
         if isinstance(source, Path):
-            package: Package = Wheel(source, limits, workers, site_packages)
+            package: Package = Wheel(source, settings.wheel_limits(source), workers, site_packages)
         else:
             from wheelfix.archives.directory.installed_project import InstalledProject
 
-            package = InstalledProject(source, limits, workers, site_packages)
+            package = InstalledProject(source, settings.limits(), workers, site_packages)
         with closing(package):
             yield package
 

@@ -121,6 +121,10 @@ class Settings:
         limits = self._merged("common", project)["limits"]
         return Limits(**{key.replace("-", "_"): value for key, value in limits.items()})
 
+    def wheel_limits(self, wheel: Path) -> Limits:
+        """Return the size limits for reading a wheel, whose file name starts with its project."""
+        return self.limits(wheel.name.partition("-")[0])
+
     def options(self, project: str = "", default_policy: str = "common") -> Options:
         """Return the option values for a project, from the given values and the policy.
 

@@ -79,7 +79,7 @@ def _download_arguments(request: Request, python: TargetPython, folder: Path) ->
 
 def _outline(wheel: Path, settings: Settings) -> Outline:
     with errors_about(wheel.name):
-        return read_outline(wheel, settings.limits(wheel.name.partition("-")[0]))
+        return read_outline(wheel, settings.wheel_limits(wheel))
 
 
 def _failure(
