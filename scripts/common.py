@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CACHE = ROOT / ".cache"
+CACHE = (ROOT / ".cache").resolve()  # as a loader reports its files
 BIN = ROOT / ".venv" / "bin"
 
 if Path(sys.prefix).resolve() != BIN.parent.resolve():
