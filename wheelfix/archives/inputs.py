@@ -38,10 +38,13 @@ def _glob_matches(pattern: Path) -> list[Path]:
 def inputs_in(directory: Path, results: Path | None, in_place: bool) -> list[Path]:
     """Return the wheels and conda packages below a directory, as in a wheelhouse.
 
+    The search skips the output folder `results`. With `in_place` it also skips nested environments
+    and caches, and a read-only command skips package caches.
+
     Return [] if the directory is to be judged as one input: it has no package, has a loose binary,
-    or is or holds an environment that is not skipped. `results` and `in_place` are as for
-    `expand_inputs`. If there is no `results`, and skipped or symlinked folders may hold more
-    binaries, the directory itself is the last item, so that its report covers them.
+    or is or holds an environment that is not skipped. If `results` is None, and skipped or
+    symlinked folders may hold more binaries, the directory itself is the last item, so that its
+    report covers them.
     """
     packages, others, links, nested = [], [], [], []
     for top, folders, names in os.walk(directory, onerror=_raise):

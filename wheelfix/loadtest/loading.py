@@ -44,9 +44,9 @@ os._exit(0)
 
 
 def groups_to_load(test_env: LoadTestEnv) -> Iterator[LoadGroup]:
-    """Yield each of the package's binaries that is imported, run or dlopened, with all it loads.
+    """Yield a load group for each of the package's binaries that is imported, run or dlopened.
 
-    A file that is reached in several ways is yielded once.
+    If a file starts several groups, only the first is yielded.
     """
     own = (group for group in test_env.graph.groups if group.entry.location is Location.PACKAGE)
     return (first for first, *_ in grouped(own, lambda group: group.entry.path).values())

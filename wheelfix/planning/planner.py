@@ -44,9 +44,10 @@ def make_plan(
 ) -> tuple[Plan, Sequence[Proposal]]:
     """Return the plan that carries out the proposals' fixes, and the proposals as planned.
 
-    A warning or note loses its fixes if its file cannot be edited; for an error, UnfixableError is
-    raised. `digests` maps the path of each library that may be copied to its SHA-256. `relinker` is
-    None for a package with no target system, of which only the metadata can change.
+    A warning or note loses its fixes if its file cannot be edited, or would lose its signature only
+    to drop a search path. If an error's file cannot be edited, UnfixableError is raised. `digests`
+    maps the path of each library that may be copied to its SHA-256. `relinker` is None for a
+    package with no target system, of which only the metadata can change.
     """
     first_refusals: dict[str, UnfixableError] = {}
     while True:

@@ -116,9 +116,9 @@ def resolve_member(start: Member, members: Mapping[str, Member]) -> Member | Non
     return members.get("/".join(reached))
 
 
-def link_length(link: str) -> int:
-    """Return the length of a symlink's target in bytes."""
-    return len(link.encode("utf-8", "surrogateescape"))
+def link_length(target: str) -> int:
+    """Return the length in UTF-8 bytes of `target`, the path that a symlink stores."""
+    return len(target.encode("utf-8", "surrogateescape"))
 
 
 class Info:

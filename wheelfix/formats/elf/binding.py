@@ -146,7 +146,7 @@ class _SymbolTable:
         self._fields = _Symbol._fields if wide else ("name", "value", "size", *_Symbol._fields[1:4])
 
     def read(self) -> tuple[list[str], list[_Symbol]]:
-        """Return the names of all symbols, and their entries."""
+        """Return the names and the entries of the dynamic symbols, as two lists in table order."""
         layout, tables = self._layout, Tables(self._layout)
         data = layout.read_mapped(layout.tags[DT.SYMTAB], len(tables.infos) * self.row.size)
         rows = [

@@ -57,10 +57,10 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
 def is_optional_with_other_version(context: Context, graph: Graph, group: LoadGroup) -> bool:
     """Return whether a load group is optional, and may get a wrong version of a library here.
 
-    Optional means that the wheel, which must have a portable tag, works without the group's entry
-    point. The library must be a non-system one that the wheel does not bundle and that is found on
-    this machine, so it may not be the version that the publisher built against. An undefined symbol
-    in such a group is a warning, and not an error.
+    This applies only to a wheel with a portable tag, under a policy such as `local` that uses this
+    machine's libraries. Optional means that the wheel works without the group's entry point. The
+    library is a non-system one that the wheel does not bundle, so this machine's may not be the
+    version that the publisher built against. An undefined symbol in such a group is only a warning.
     """
     platform = context.platform
     if context.traits.libraries_are_public or not platform.is_portable():

@@ -206,7 +206,7 @@ class Deployment:
             self._add_import(where.binary, library)
 
     def _path_for_hook(self, library: SharedObject) -> str:
-        """Return the DLL's final path in site-packages, planning a copy if it would be elsewhere.
+        """Return the DLL's full installed path, planning a copy if that is outside site-packages.
 
         The import hook names only paths within site-packages, since the relative path from there to
         other folders differs between installations.
