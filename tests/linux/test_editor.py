@@ -253,3 +253,4 @@ def test_damaged_files_are_declined_or_still_load(tmp_path):
     seeds += [editing.after(step, seeds[0], tmp_path / f"{step}.so") for step in steps]
     outcomes = fuzz.elf_edits([path.read_bytes() for path in seeds], tmp_path, 900)
     assert outcomes["declined"] > 40 and outcomes["still loads"] > 100, outcomes
+    assert not outcomes["loaded by luck"]

@@ -1,13 +1,15 @@
 """Seeded mutations. Each mutant must give a result or a typed error."""
 
 import random
+import shutil
 import subprocess
 import zipfile
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import wheelfix
-from tests.support import wheels
+from tests.support import elf_bytes, wheels
 from tests.support.linux import HOST
 from wheelfix.errors import WheelfixError
 from wheelfix.formats.elf.alignment import realign_segments
@@ -73,8 +75,9 @@ def elf_edits(seeds, scratch, count, seed=0):
         except WheelfixError:
             outcome = "refused"
         if outcome == "edited" and _gives_42(original):
-            assert _gives_42(edited), f"{original} loads, and {edited} does not"
-            outcome = "still loads"
+            outcome = "still loads" if _gives_42(edited) else "loaded by luck"
+            if outcome == "loaded by luck":
+                assert not _gives_42(_grown(original)), f"{original} loads, and {edited} does not"
         outcomes[outcome] += 1
     return outcomes
 
@@ -92,6 +95,17 @@ def _edit(original, edited):
     if not after or elf_difference(original, edited, before, after.images[0], new, 4096):
         return "rejected"
     return "edited"
+
+
+def _grown(path):
+    """A copy that takes more memory, as an edited file does, and is otherwise the same.
+
+    A mutant's pointer may lead into the next library, which no change of size leaves in place.
+    """
+    copy = Path(shutil.copy(path, path.with_name("grown")))
+    _, last = elf_bytes.segments(copy, "PT_LOAD")[-1]
+    elf_bytes.set_segment(copy, "PT_LOAD", -1, memory_size=last.p_memsz + 4096)
+    return copy
 
 
 def _gives_42(path):
