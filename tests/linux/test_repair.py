@@ -242,6 +242,24 @@ def test_a_script_moves_and_a_launcher_takes_its_place(project):
     assert "demo.scripts/tool" in wheels.names(result)
 
 
+@pytest.mark.parametrize("name", ["demo-1.0.data/scripts/tool/.", "demo-1.0.data/./scripts/tool"])
+def test_a_script_is_known_by_where_it_is_installed(project, name):
+    foo = library(project.libs / "libfoo.so", returns("foo", 42))
+    wheel = project.wheel({name: executable(project.build / "tool", PRINTS_FOO, foo)})
+    assert "demo.scripts/tool" in wheels.names(repair(wheel, "-l", project.libs).output)
+
+
+def test_a_module_in_a_folder_that_is_named_like_the_scripts_stays(project):
+    name, foo = (
+        "demo/x.data/scripts/core.so",
+        library(project.libs / "libfoo.so", returns("foo", 42)),
+    )
+    result = repair(project.wheel({name: project.user_of(foo)}), "-l", project.libs).output
+    project.delete_build()
+    code = "import demo, sys; sys.path.append(demo.__path__[0] + '/x.data/scripts'); import core"
+    assert project.install(result).prints(f"{code}; print(core.value())") == "42"
+
+
 def test_a_data_file_gets_copies_that_it_can_reach_in_any_python(project):
     foo = library(project.libs / "libfoo.so", returns("foo", 41))
     files = {

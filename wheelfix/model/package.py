@@ -301,7 +301,9 @@ class Contents:
     @staticmethod
     def script_name(member: Member) -> str:
         """Return a file's path below a wheel's .data/scripts/, or "" if it is not there."""
-        return member.name.partition(".data/scripts/")[2]
+        top, _, rest = posixpath.normpath(member.name).partition("/")
+        scheme, _, name = rest.partition("/")
+        return name if top.endswith(".data") and scheme == "scripts" else ""
 
     def in_site_packages(self, path: str) -> bool:
         """Return whether an installed path is below the wheel's site-packages."""
