@@ -187,6 +187,15 @@ def test_deeply_nested_json_in_a_package(project):
     assert "x.json is not valid JSON" in report("check", top, expect=2).error
 
 
+def test_an_sbom_whose_name_has_a_doubled_slash_is_amended(project):
+    foo = library(project.libs / "libfoo.so", returns("foo", 42))
+    sbom = {"demo-1.0.dist-info//sboms/wheelfix.cdx.json": '{"components": [{"bom-ref": "old"}]}'}
+    wheel = project.wheel({"demo/core.so": project.user_of(foo)} | sbom)
+    document = json.loads(wheels.read(repair(wheel, "-l", project.libs).output, ".cdx.json"))
+    old, new = (component["bom-ref"] for component in document["components"])
+    assert old == "old" and new.startswith("demo.libs/libfoo-")
+
+
 def test_deeply_nested_json_that_a_repair_can_do_without(project):
     foo = library(project.libs / "libfoo.so", returns("foo", 42))
     sbom = {"demo-1.0.dist-info/sboms/wheelfix.cdx.json": DEEP}

@@ -75,7 +75,8 @@ def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Pl
     copies = {name: owners.get(source) for name, source in plan.copies.items()}
     name = f"{contents.info_directory}/{SBOM_NAME}"
     render = partial(sbom, contents.project, plan.revision.version or contents.version, copies)
-    file = GeneratedFile(Member(name, f"{contents.site_packages}/{name}"), render, amends=True)
+    path = f"{contents.site_packages}/{name}"
+    file = GeneratedFile(contents.members.get(path) or Member(name, path), render, amends=True)
     return plan._replace(files=(*plan.files, file))
 
 
