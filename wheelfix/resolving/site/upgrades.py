@@ -30,8 +30,11 @@ def upgrades(context: Context, graph: Graph) -> dict[SharedObject, Loaded]:
 
 def _users_of_system_libraries(graph: Graph) -> dict[SharedObject, list[Link]]:
     from_system = {link.library for link in graph.every_link if link.route is Route.SYSTEM}
-    users = grouped(graph.every_link, lambda link: link.library)
-    return {library: users[library] for library in users if library and library in from_system}
+    users: dict[SharedObject, list[Link]] = {}
+    for link in graph.every_link:
+        if link.library and link.library in from_system:
+            users.setdefault(link.library, []).append(link)
+    return users
 
 
 def _upgrade(
