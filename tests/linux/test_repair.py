@@ -250,11 +250,9 @@ def test_a_script_is_known_by_where_it_is_installed(project, name):
 
 
 def test_a_module_in_a_folder_that_is_named_like_the_scripts_stays(project):
-    name, foo = (
-        "demo/x.data/scripts/core.so",
-        library(project.libs / "libfoo.so", returns("foo", 42)),
-    )
-    result = repair(project.wheel({name: project.user_of(foo)}), "-l", project.libs).output
+    foo = library(project.libs / "libfoo.so", returns("foo", 42))
+    wheel = project.wheel({"demo/x.data/scripts/core.so": project.user_of(foo)})
+    result = repair(wheel, "-l", project.libs).output
     project.delete_build()
     code = "import demo, sys; sys.path.append(demo.__path__[0] + '/x.data/scripts'); import core"
     assert project.install(result).prints(f"{code}; print(core.value())") == "42"

@@ -298,6 +298,10 @@ class Contents:
         data = self.info_directory.removesuffix("dist-info") + "data"
         return f"{data}/data{path.removeprefix(self.root)}"
 
+    def existing_or_new_member(self, path: str) -> Member:
+        """Return the member that is installed at `path`, or a new empty one if there is none."""
+        return self.members.get(path) or Member(self.member_name(path), path)
+
     @staticmethod
     def script_name(member: Member) -> str:
         """Return a file's path below a wheel's .data/scripts/, or "" if it is not there."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from wheelfix.model.package import Contents, Member
+from wheelfix.model.package import Contents
 from wheelfix.model.plan import GeneratedFile
 
 # A name may occur only once in a group, so the project's entry of the same name gets this prefix.
@@ -22,9 +22,8 @@ class EntryPoint(NamedTuple):
 
 def entry_points_file(contents: Contents, entries: Sequence[EntryPoint]) -> GeneratedFile:
     """Return the wheel's entry_points.txt, amended to have these entries too."""
-    name = f"{contents.info_directory}/entry_points.txt"
-    path = f"{contents.site_packages}/{name}"
-    member = contents.members.get(path) or Member(name, path)
+    path = f"{contents.site_packages}/{contents.info_directory}/entry_points.txt"
+    member = contents.existing_or_new_member(path)
     return GeneratedFile(member, partial(_with_entries, entries), amends=True)
 
 

@@ -73,10 +73,9 @@ def with_sbom(plan: Plan, contents: Contents, owners: Mapping[str, Owner]) -> Pl
     if not plan.copies or not contents.info_directory:
         return plan
     copies = {name: owners.get(source) for name, source in plan.copies.items()}
-    name = f"{contents.info_directory}/{SBOM_NAME}"
     render = partial(sbom, contents.project, plan.revision.version or contents.version, copies)
-    path = f"{contents.site_packages}/{name}"
-    file = GeneratedFile(contents.members.get(path) or Member(name, path), render, amends=True)
+    path = f"{contents.site_packages}/{contents.info_directory}/{SBOM_NAME}"
+    file = GeneratedFile(contents.existing_or_new_member(path), render, amends=True)
     return plan._replace(files=(*plan.files, file))
 
 

@@ -34,7 +34,7 @@ def hook_files(
     earlier, start_up = contents.hooks(), start_up_module(contents)
     wanted = {site: earlier.get(site, Hook()).joined(hook) for site, hook in hooks.items()}
     for path in sorted({*hooks, *renames}):
-        member = contents.members.get(path) or Member(contents.member_name(path), path)
+        member = contents.existing_or_new_member(path)
         render = partial(_edited, context, member, wanted.get(path), renames.get(path, {}))
         purpose = _purpose(context, hooks.get(path), renames.get(path, {}))
         yield GeneratedFile(member, render, purpose, amends=True)
