@@ -119,6 +119,14 @@ def listing(names: Iterable[str], most: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def size(count: int) -> str:
+    """Format a number of bytes in decimal units, such as "1.2 MB"."""
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if abs(count) >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"
+
+
 def dotted(version: Iterable[int]) -> str:
     """Join the numbers of a version with dots: (2, 17) gives "2.17"."""
     return ".".join(map(str, version))

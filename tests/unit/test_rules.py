@@ -562,6 +562,17 @@ def crash_in_the_bare_root(machine):
     return after("crashed with SIGSEGV"), after("")
 
 
+@case("package-size", "warning", None)
+def one_byte_more_than_pypi_takes(machine):
+    verdict = machine.judge(wheel(elf(CORE)))
+
+    def at(size):
+        found = findings_on(verdict.context, topics.WRITTEN, topics.Written(size, [90 << 20], {}))
+        return verdict._replace(proposals=list(map(Proposal, found)))
+
+    return at((100 << 20) + 1), at(100 << 20)
+
+
 @case("invalid-binary", "error", CORE)
 def initialiser_outside_the_code(machine):
     return judge_each(machine, wheel(elf(CORE, flaws={Flaw.INITIALISER})), wheel(elf(CORE)))

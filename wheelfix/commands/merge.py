@@ -10,7 +10,7 @@ from wheelfix.archives.wheel.package import Wheel
 from wheelfix.archives.wheel.repair_record import FILE_NAME as RECORD_OF_REPAIR
 from wheelfix.errors import UsageError, errors_about
 from wheelfix.formats.macho.fat import join_slices, slice_archs
-from wheelfix.judging.verdict import Verdict
+from wheelfix.judging.verdict import Verdict, errors_among, findings_on
 from wheelfix.judging.weighing import weighed_findings
 from wheelfix.model.fixes import Proposal, Retag
 from wheelfix.model.package import Member, RepairRecord, Revision, StagedFile
@@ -21,9 +21,10 @@ from wheelfix.pipeline.deliver import deliver, directory_named, staging_in, writ
 from wheelfix.pipeline.judge import judge
 from wheelfix.pipeline.run import Run
 from wheelfix.pipeline.stage import read_back
-from wheelfix.pipeline.summary import summarise
+from wheelfix.pipeline.summary import by_severity, summarise
 from wheelfix.planning import generated
 from wheelfix.rules import wrong_architecture
+from wheelfix.rules.shared import topics
 from wheelfix.systems.macos.tags import MacTag, earned_tag, parse_mac_tag
 
 _ARCHS = ("x86_64", "arm64")
@@ -70,14 +71,20 @@ def _merge(run: Run, intel: Wheel, arm: Wheel, named_first: Path) -> PackageRepo
             return PackageReport(named_first, Status.FAILED, policy="macos", findings=findings)
         files = tuple(outcome for outcome in outcomes if isinstance(outcome, StagedFile))
         revision, verdict = _judge_the_result(run, intel, arm, files)
+        input_sizes = [wheel.path.stat().st_size for wheel in (intel, arm)]
         report = replace(
             summarise(named_first, verdict),
             input_tags=(*intel.contents.platforms, *arm.contents.platforms),
-            input_size=intel.path.stat().st_size + arm.path.stat().st_size,
+            input_size=sum(input_sizes),
         )
         if report.status is Status.FAILED:
             return report
-        written, _ = write_archive(run, intel, revision, options, staging)
+        written, stored = write_archive(run, intel, revision, options, staging)
+        as_written = topics.Written(written.stat().st_size, input_sizes, stored)
+        on_the_file = findings_on(verdict.context, topics.WRITTEN, as_written)
+        report = replace(report, findings=by_severity([*report.findings, *on_the_file]))
+        if errors_among(on_the_file):
+            return replace(report, status=Status.FAILED)
         output, size = deliver(run, intel, written, directory / intel.file_name(revision), options)
     tags = verdict.context.contents.platforms
     changes = [_change(intel, arm, file.member) for file in files]

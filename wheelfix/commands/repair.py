@@ -34,7 +34,6 @@ from wheelfix.pipeline.summary import (
 )
 from wheelfix.rules import external_library
 from wheelfix.rules.shared import topics
-from wheelfix.settings.options import Options
 
 
 def repair_one(run: Run, path: Path) -> PackageReport:
@@ -94,7 +93,7 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
             return report
         revision = None if is_unchanged else outcome.revision
         with staged_debug_files(run, package, outcome.debug_files, options) as debug_moves:
-            return _write(run, package, revision, options, staging, report, debug_moves)
+            return _write(run, package, verdict, revision, staging, report, debug_moves)
 
 
 def _plan(verdict: Verdict, package: Package) -> tuple[list[Plan], list[Finding]]:
@@ -140,8 +139,8 @@ def _test(
 def _write(
     run: Run,
     package: Package,
+    verdict: Verdict,
     revision: Revision | None,
-    options: Options,
     staging: Path,
     report: PackageReport,
     debug_moves: list[Move],
@@ -149,11 +148,25 @@ def _write(
     """Write the result, and return the report with its path, tags and sizes.
 
     An archive becomes a new file, which is a plain copy if `revision` is None. A directory is
-    changed in place.
+    changed in place. `verdict` is on the package before the repair.
     """
+    options = verdict.context.options
     before, after = package.contents, package.revised(revision or Revision())
     if isinstance(package, Archive):
         written, stored = write_archive(run, package, revision, options, staging)
+        as_written = topics.Written(
+            written.stat().st_size,
+            [report.input_size or 0],
+            stored,
+            report.changes,
+            verdict.graph.copies,
+        )
+        on_the_file = findings_on(verdict.context, topics.WRITTEN, as_written)
+        if errors_among(on_the_file):
+            found = summarise(report.input, verdict)
+            found = replace(found, patchelf=report.patchelf, tested=report.tested)
+            return _failed(found, on_the_file)
+        report = replace(report, findings=by_severity([*report.findings, *on_the_file]))
         sizes = size_changes(before, after, package.stored_sizes(), stored)
         name = package.file_name(revision) if revision else package.path.name
         final = output_directory(package, options) / name

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from wheelfix.grouping import grouped
 from wheelfix.model.report import Change, PackageReport
-from wheelfix.names import listing, without_hashes
-from wheelfix.report.text import counted, size
+from wheelfix.names import listing, size, without_hashes
+from wheelfix.report.text import counted
 
 _MOST_OF_A_KIND, _MOST_COPIES_IN_FULL, _MOST_NAMES = 8, 4, 12
 _MOST_CONTRIBUTORS, _LEAST_GROWTH = 5, 10_000

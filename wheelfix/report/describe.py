@@ -6,11 +6,11 @@ from difflib import get_close_matches
 
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.model.report import BinaryInfo, PackageReport, PatchelfInfo, Route, Search
-from wheelfix.names import family, listing, without_hashes
+from wheelfix.names import family, listing, size, without_hashes
 from wheelfix.report.faults import examined, verdict
 from wheelfix.report.lines import Lines
 from wheelfix.report.terminal import write_findings
-from wheelfix.report.text import ROUTES, counted, size
+from wheelfix.report.text import ROUTES, counted
 
 _DEEPEST_INDENT = 12
 _MOST_REASONS = 3  # for the best tag, without -v

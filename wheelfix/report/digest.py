@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from wheelfix.grouping import grouped
 from wheelfix.model.report import Change, PackageReport, Report, Status
+from wheelfix.names import size
 from wheelfix.report.faults import verdict
-from wheelfix.report.text import counted, printable, size
+from wheelfix.report.text import counted, printable
 from wheelfix.structures import structure
 
 _LONGEST_TEXT = 2000

@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from wheelfix.model.report import Finding, PackageReport, Report, Search
+from wheelfix.names import size
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits, shown
 from wheelfix.report.faults import Fault, by_package, faults_by_rule, focus
-from wheelfix.report.text import ROUTES, counted, size
+from wheelfix.report.text import ROUTES, counted
 
 _MOST_BYTES = 1_000_000  # GitHub refuses a summary of more than 1 MiB
 _MOST_PACKAGES, _MOST_ROWS, _MOST_FAULTS, _MOST_FILES, _MOST_SIZES = 100, 100, 20, 3, 10

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from wheelfix.model.report import Change, Finding, PackageReport, Report, Severity, Status
-from wheelfix.names import listing
+from wheelfix.names import listing, size
 from wheelfix.report import changes
 from wheelfix.report.faults import (
     Fault,
@@ -18,7 +18,6 @@ from wheelfix.report.faults import (
     verdict,
 )
 from wheelfix.report.lines import Lines
-from wheelfix.report.text import size
 from wheelfix.structures import structure
 
 # By label, in the order in which findings are shown.

@@ -34,14 +34,6 @@ def printable(text: object) -> str:
     return re.sub(RUNNER_COMMAND, r"#\\x23", plain) if "##" in plain else plain
 
 
-def size(count: int) -> str:
-    """Format a number of bytes in decimal units, such as "1.2 MB"."""
-    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if abs(count) >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return f"{count} B"
-
-
 def counted(count: int, noun: str, plural: str = "") -> str:
     """Return a count with its noun in the singular or the plural: "1 file", "2 files"."""
     if count != 1:

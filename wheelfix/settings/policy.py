@@ -59,6 +59,7 @@ _CHOICES = {
 _GLOB_LISTS = ("system-libraries", "driver-libraries", "desktop-libraries")
 _BY_CPU = "system-libraries-by-cpu"
 _TABLES = ("rules", "page-sizes", "limits")
+_UPLOAD_BYTES = "upload-bytes"  # the one key of [limits] that is not a limit on reading
 _LEVELS = ("auto", "error", "warning", "note", "off")
 
 
@@ -74,6 +75,7 @@ class Policy:
     libraries: Libraries
     page_sizes: Mapping[str, int]
     rules: Mapping[str, str]  # the severities that are set. Any other rule's is "auto"
+    upload_bytes: int  # the size of the largest wheel that the project may upload to its index
     system_libraries_by_cpu: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The names of the options given on the command line or in the API call. Only these are surely
     # meant for this package: a file or a variable may serve many.
@@ -119,7 +121,8 @@ class Settings:
     def limits(self, project: str = "") -> Limits:
         """Return the size limits for reading a project's package."""
         limits = self._merged("common", project)["limits"]
-        return Limits(**{key.replace("-", "_"): value for key, value in limits.items()})
+        on_reading = limits.keys() - {_UPLOAD_BYTES}
+        return Limits(**{key.replace("-", "_"): limits[key] for key in on_reading})
 
     def wheel_limits(self, wheel: Path) -> Limits:
         """Return the size limits for reading a wheel, whose file name starts with its project."""
@@ -155,6 +158,7 @@ class Settings:
             libraries=libraries,
             page_sizes=merged["page-sizes"],
             rules=merged.get("rules", {}),
+            upload_bytes=merged["limits"][_UPLOAD_BYTES],
             system_libraries_by_cpu=merged.get(_BY_CPU, {}),
             explicit_options=merged.get(EXPLICIT, frozenset()),
         )

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route, Search, Step
-from wheelfix.names import listing
+from wheelfix.names import listing, size
 from wheelfix.report.digest import left_out
 from wheelfix.report.html.graph import Graph, Marks, State, graphs
 from wheelfix.report.html.graph_svg import draw
 from wheelfix.report.html.markup import Markup, code, folded, join, long_list, tag
-from wheelfix.report.text import ROUTES, counted, size
+from wheelfix.report.text import ROUTES, counted
 
 _MOST_GRAPHS, _MOST_LISTED, _MOST_NEEDS, _MOST_SEARCHES = 4, 300, 40, 200
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from wheelfix.judging.catalogue import rule_named
 from wheelfix.model.report import Change, PackageReport, SizeChange
+from wheelfix.names import size
 from wheelfix.report import digest
 from wheelfix.report.digest import Edits
 from wheelfix.report.faults import Fault, by_package, faults_by_rule
 from wheelfix.report.html.markup import Markup, code, folded, join, long_list, tag
-from wheelfix.report.text import counted, size
+from wheelfix.report.text import counted
 
 _MOST_ENTRIES = 300
 _MOST_FILES = 1500  # shared between the entries of one list

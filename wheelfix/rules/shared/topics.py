@@ -1,7 +1,7 @@
 """The topics: the sections of a report, in order. Each check belongs to one."""
 
 import posixpath
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from wheelfix.grouping import grouped
@@ -9,7 +9,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.load_test import LoadTestResult
 from wheelfix.model.plan import Plan
-from wheelfix.model.report import Finding, Route
+from wheelfix.model.report import Change, Finding, Route
 from wheelfix.names import is_in_tests
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared.rule import Topic
@@ -27,6 +27,16 @@ class Result(NamedTuple):
 
     plan: Plan
     graph: Graph
+
+
+class Written(NamedTuple):
+    """An archive that has been written, and has not yet been given its final name."""
+
+    size: int
+    input_sizes: Sequence[int]  # of the archives that it was made from; a merge has two
+    stored_sizes: Mapping[str, int]  # the compressed size of each member, by name
+    changes: Sequence[Change] = ()
+    libraries: Sequence[SharedObject] = ()  # those that were copied in, as this machine has them
 
 
 class Tested(NamedTuple):
@@ -108,6 +118,8 @@ _OF_A_TARGET: tuple[Topic[Any], ...] = (
 EARLIER_REPAIR = Topic[None]()
 PLAN = Topic[Plan]()
 RESULT = Topic[Result]()
+# A repair or a merge runs this topic, also in a dry run.
+WRITTEN = Topic[Written]()
 # Only --test runs this topic.
 TEST = Topic[Tested]()
 # This topic runs last. Its item is the set of --ignore values that matched a finding.
