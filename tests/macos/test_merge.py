@@ -82,3 +82,14 @@ def test_halves_that_each_copied_one_universal_library(project):
     project.delete_build()
     result = report("merge", *halves, expect=0).output
     require_loads(project.unpack(result) / "demo/core.so", 42, macho.UNIVERSAL)
+
+
+def test_a_merge_may_pass_the_upload_limit_that_each_half_keeps(project):
+    halves = [half(project, arch) for arch in TAGS]
+    limit = max(wheel.stat().st_size for wheel in halves)
+    (policy := project.root / "policy.toml").write_text(f"[limits]\nupload-bytes = {limit}")
+    options = "--policy", policy, "-w", "merged"
+    (error,) = report("merge", *halves, *options, "--strict", expect=1).found("package-size")
+    assert "without merging" in error["remedy"]
+    assert not list((project.root / "merged").iterdir())
+    assert report("merge", *halves, *options, expect=0).found("package-size", "warning")
