@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from email.parser import BytesHeaderParser
 from fnmatch import fnmatchcase
 from functools import cache
-from itertools import groupby
+from itertools import dropwhile, groupby
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 SHARED_LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$|/(\w+)\.framework/Versions/\w+/\3$")
-REPAIR_HASH = re.compile(r"-[0-9a-f]{8,}\.[^/]*$")
+FILE_VERSION = re.compile(r"(?<=\.so)(?:\.\d+)+$|(?:\.\d+)+(?=\.dylib$)")
+REPAIR_HASH = re.compile(r"[-.][0-9a-f]{8,}\.[^/]*$")
 # Each marker has a value, so that none comes from the machine that runs the script.
 PYTHON = {
     "implementation_name": "cpython",
@@ -26,6 +27,8 @@ PYTHON = {
     "python_full_version": "3.12.0",
     "python_version": "3.12",
 }
+
+parse_requirement = cache(Requirement)
 
 
 @dataclass(frozen=True)
@@ -95,22 +98,33 @@ def matches(text, globs):
     return any(fnmatchcase(text, glob) for glob in globs)
 
 
-def unversioned(path):
-    """The name that a linker looks for: libz.so for libz.so.1, libz.dylib for libz.1.dylib."""
-    return re.sub(r"(?<=\.so)(\.\d+)+$|(\.\d+)+(?=\.dylib$)", "", path)
+def without_aliases(paths):
+    """Of a library's names, the one that is its SONAME by convention.
+
+    That is the shortest with a version: libz.so.1 beside libz.so and libz.so.1.3.
+    """
+    by_library = defaultdict(dict)
+    for path in paths:
+        version = "".join(FILE_VERSION.findall(path))
+        by_library[FILE_VERSION.sub("", path)][version] = path
+    return {
+        path
+        for names in by_library.values()
+        for version, path in names.items()
+        if (version or len(names) == 1)
+        and not any(other and version.startswith(f"{other}.") for other in names)
+    }
 
 
 def own_libraries(binaries, project):
-    """The installed paths that the project's globs choose, less the aliases for linkers."""
-    paths = {installed_path(name) for name in binaries}
-    aliases = {unversioned(path) for path in paths if unversioned(path) != path}
-    return {
+    """The installed paths that the project's globs choose."""
+    return without_aliases(
         path
-        for path in paths - aliases
+        for path in map(installed_path, binaries)
         if matches(path, project.get("include", []))
         and not matches(path, project.get("exclude", []))
         and not REPAIR_HASH.search(path)
-    }
+    )
 
 
 def spans(items_by_series):
@@ -145,6 +159,7 @@ class Table:
         self._wheels = cache(self._wheels)
         self._libraries = cache(self._libraries)
         self._requirements = cache(self._requirements)
+        self._newest = cache(self._newest)
 
     def _wheels(self, name):
         """The final releases that this platform installs, oldest first."""
@@ -157,10 +172,9 @@ class Table:
     def releases(self, name):
         """The newest wheel of each recent series. The last series counts however old it is."""
         newest = {wheel.series: wheel for wheel in self._wheels(name) if not wheel.yanked}
-        since, last = self._projects[name]["since"], next(reversed(newest), None)
-        recent = [series for series, wheel in newest.items() if wheel.uploaded >= since]
-        first = list(newest).index(recent[0] if recent else last) if newest else 0
-        return dict(list(newest.items())[first:])
+        since = self._projects[name]["since"]
+        recent = dict(dropwhile(lambda item: item[1].uploaded < since, newest.items()))
+        return recent or dict(list(newest.items())[-1:])
 
     def _libraries(self, name):
         return spans(
@@ -174,12 +188,13 @@ class Table:
         """What the wheel asks for here, of the projects in the table."""
         return [
             requirement
-            for requirement in map(Requirement, self._index.listing(wheel)["requires"])
+            for requirement in map(parse_requirement, self._index.listing(wheel)["requires"])
             if canonicalize_name(requirement.name) in self._projects
             and self._platform.needs(requirement, extra)
         ]
 
     def _newest(self, name, versions):
+        """The wheel that pip would choose. It takes a yanked one only when there is no other."""
         admitted = [wheel for wheel in self._wheels(name) if wheel.version in versions]
         return max(reversed(admitted), key=lambda wheel: not wheel.yanked, default=None)
 
