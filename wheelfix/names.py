@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import translate
 from functools import cache, cached_property
 
+PROJECT = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"  # a valid name of a project
 _HASHES = r"(?:-[0-9a-f]{8})+(?=\.|$)"
 _WILDCARD = r"[*?[]"
 

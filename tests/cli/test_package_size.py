@@ -4,11 +4,11 @@ import random
 
 import pytest
 
+from tests.support import wheels
 from tests.support.cli import check, dry_run, refused, repair, report
 from tests.support.linux import library, returns
 
 RULE = "package-size"
-PROVIDERS = '[libraries.foo]\nmatch = ["libfoo.so*"]\nprojects = ["foo-runtime", "foo-*", "demo"]'
 
 
 def limited(project, limit, more=""):
@@ -31,8 +31,8 @@ def wheel(project):
     return project.wheel({"demo/core.so": project.user_of(foo)})
 
 
-def test_the_warning_names_the_largest_copies_and_who_provides_them(project, wheel):
-    options = limited(project, 80_000, PROVIDERS)
+def test_the_warning_names_the_largest_copies(project, wheel):
+    options = limited(project, 80_000)
     outcome = repair(wheel, *options)
     (warning,) = outcome.found(RULE, "warning")
     foo, bar = (
@@ -41,8 +41,17 @@ def test_the_warning_names_the_largest_copies_and_who_provides_them(project, whe
     )
     assert f"{outcome.output.stat().st_size / 1000:.1f} kB, which is" in warning["message"]
     assert f"libfoo.so.1 ({foo:.1f} kB) and libbar.so.2 ({bar:.1f} kB)" in warning["message"]
-    assert "pass --add-requirement foo-runtime. " in warning["remedy"]
     assert dry_run(wheel, *options).found(RULE) == [warning]
+
+
+def test_the_project_that_it_offers_makes_the_copy_needless(project):
+    cublas, provider = project.cublas()
+    wheel, options = project.wheel({"demo/core.so": project.user_of(cublas)}), limited(project, 999)
+    assert "pass --add-requirement nvidia-cublas-cu12. " in dry_run(wheel, *options).says(RULE)
+    result = repair(wheel, *options, "--add-requirement", "nvidia-cublas-cu12").output
+    assert not any("libcublas" in name for name in wheels.names(result))
+    project.delete_build()
+    assert project.value(result, provider) == "42"
 
 
 def test_the_limit_is_on_the_bytes_of_the_file(project, wheel):

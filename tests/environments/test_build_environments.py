@@ -76,11 +76,11 @@ def test_what_only_the_build_requires_is_copied_and_never_written_in(tmp_path, b
 def test_a_site_packages_that_may_be_there_to_stay_draws_a_warning(tmp_path, build):
     venv, _, shared = build
     (venv.directory / "pyvenv.cfg").unlink()
-    wheel = user_of(tmp_path, [shared], ["tensor"])
-    said = repair(wheel, "--policy", "local", "-l", shared.parent).says(
-        "external-library", "warning"
-    )
-    assert f"--with {venv.site_packages}" in said
+    options = user_of(tmp_path, [shared]), "--policy", "local", "-l", shared.parent
+    assert "--add-requirement tensor" in repair(*options).says("external-library", "warning")
+    followed = repair(*options, "--add-requirement", "tensor")
+    assert not followed.rules("warning")
+    assert str(venv.directory).encode() not in wheels.read(followed.output, "core.so")
 
 
 def test_a_directory_that_is_no_environment_is_refused(tmp_path, build):

@@ -84,6 +84,5 @@ def test_the_modules_other_libraries_are_still_copied(project, found_by):
     outcome = repair(wheel, env=env)
     project.delete_build()
     assert project.value(outcome.output, other) == "42"
-    assert "gets libmine.so from this machine" in outcome.says("external-library", "note")
     copies = [name.split("-")[0] for name in wheels.names(outcome.output) if ".libs/" in name]
     assert copies == ["demo.libs/libmine", "demo.libs/libyaml"]

@@ -507,6 +507,12 @@ def wheel_that_is_not_required(machine):
     return judge_each(machine, *twins, beside=[wheel(elf(f"lib/{FOO}"), project="foo_core")])
 
 
+@case("loose-requirement", "warning", None)
+def cxx_interface_of_any_release(machine):
+    core = elf(CORE, ["libc10.so"], rpath=["$ORIGIN/../torch/lib"], uses=["_ZN3c104failEv"])
+    return judge_each(machine, *(wheel(core, requirements=(r,)) for r in ("torch", "torch==2.9.*")))
+
+
 @case("stale-metadata", "warning", CORE, RewriteMetadata)
 def file_edited_after_the_build(machine):
     return judge_each(machine, wheel(elf(CORE), stale={CORE: "has another hash"}), wheel(elf(CORE)))

@@ -69,7 +69,7 @@ COMMANDS = {
         ),
         _INPUTS,
         (*_LOOKING, Group.OUTPUT, Group.TEST),
-        ("local_version", "label_pure_wheels"),
+        ("local_version", "label_pure_wheels", "add_requirement", "pin_linked"),
         common=(
             "wheel_dir",
             "lib_path",
@@ -81,17 +81,19 @@ COMMANDS = {
             "verbose",
         ),
         # A local version in [tool.wheelfix] is meant for unmanylinuxize, since an index refuses
-        # such a wheel. CEP 22 forbids making the override of a frozen environment a default.
-        not_from_pyproject=("local_version", "override_frozen"),
+        # such a wheel, and so is a requirement that the project's own dependencies lack. CEP 22
+        # forbids making the override of a frozen environment a default.
+        not_from_pyproject=("local_version", "add_requirement", "override_frozen"),
     ),
     "check": Command(
         "Find what would stop each package from loading on a clean machine.",
         ("wheelhouse/*.whl --strict", 'demo-1.0-0.conda --prefix "$CONDA_PREFIX"'),
         _INPUTS,
         (*_LOOKING, Group.TEST),
-        ("interpreter",),
-        common=("strict", "ignore", "exclude", "test", "json", "verbose"),
+        ("interpreter", "deps", "find_links"),
+        common=("strict", "ignore", "exclude", "deps", "test", "json", "verbose"),
         hidden=_FOR_WRITING,
+        not_from_pyproject=("deps",),  # there it is meant for unmanylinuxize
     ),
     "show": Command(
         "Describe the binaries, what they need, and the best tag.",

@@ -15,13 +15,18 @@ from wheelfix.pipeline.summary import by_severity, summarise, with_final_notes
 
 
 def check_one(run: Run, path: Path, may_test: bool = False) -> PackageReport:
-    """Judge one input and return its report. With `may_test`, --test is honoured too."""
+    """Judge one input and return its report. With `may_test`, --test and --deps are honoured."""
     with run.open(path) as package:
         verdict = judge_package(run, package)
-        report = summarise(path, host_independent(verdict))
-        if may_test and verdict.context.options.tests:
+        context, shown = verdict.context, host_independent(verdict)
+        if may_test and context.options.deps and context.target and context.traits.has_tags:
+            from wheelfix.commands.check_deps import with_fetched_requirements
+
+            shown = with_fetched_requirements(run, shown)
+        report = summarise(path, shown)
+        if may_test and context.options.tests:
             report = _with_load_test(run, package, verdict, report)
-        return with_final_notes(report, verdict.context)
+        return with_final_notes(report, context)
 
 
 def _with_load_test(

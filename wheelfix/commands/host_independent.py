@@ -57,8 +57,8 @@ def _merged_proposals(
     dependency missing, its proposals are taken from the ordinary `verdict` instead, so that the
     library is reported as one to copy.
     """
-    missed = {(k.user.label, k.name) for k in isolated.graph.links if k.route is Route.MISSING}
-    missed &= needs.keys()
+    essential = (k for k in isolated.graph.links if k.route is Route.MISSING and not k.optional)
+    missed = {(link.user.label, link.name) for link in essential} & needs.keys()
     proposals = [p for p in verdict.proposals if _need_of(p) in missed]
     return proposals + [p for p in isolated.proposals if _need_of(p) not in missed]
 

@@ -57,7 +57,7 @@ def _repair(run: Run, package: Package, verdict: Verdict, found: PackageReport) 
     directory = output_directory(package, options)
     if verdict.unfixable:
         return found
-    stale = findings_on(verdict.context, topics.EARLIER_REPAIR, None)
+    stale = findings_on(verdict.context, topics.BEFORE_REPAIR, None)
     if errors_among(stale):
         return _failed(found, stale)
 

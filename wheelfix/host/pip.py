@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,6 +40,20 @@ def run_pip(
     variables = {**environ, "TMPDIR": str(scratch)}
     result = run_program([*command, *_UNATTENDED, *words], environ=variables)
     return _failure_reason(result) if result.status else ""
+
+
+def available_versions(
+    project: str, words: Sequence[str], environ: Mapping[str, str], scratch: Path
+) -> list[str]:
+    """Return the final releases that pip finds of a project with the options `words`, if any."""
+    command = [*_pip_command(environ), *_UNATTENDED, "index", "versions", *words, "--", project]
+    result = run_program(command, environ={**environ, "TMPDIR": str(scratch)})
+    if listed := re.search(r"(?m)^Available versions: (.+)", result.output):
+        return listed[1].strip().split(", ")
+    if result.status and "No matching distribution" in result.error_output:
+        return []
+    problem = f"pip could not list the releases of {project}: {_failure_reason(result)}"
+    raise ToolError(problem, "Run `pip index versions` on it to see why. pip must not be quiet.")
 
 
 def platforms_from_portable_to_native(environ: Mapping[str, str]) -> list[str]:

@@ -9,6 +9,8 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
 from wheelfix.model.report import Finding, Severity
 from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.site.alternatives import with_alternatives
+from wheelfix.resolving.site.optional_parts import with_optional_parts
 from wheelfix.resolving.site.substitutes import walk_with_substitutes
 from wheelfix.resolving.walk.walk import walk
 from wheelfix.rules import unused_option
@@ -43,7 +45,10 @@ def graph_of(context: Context) -> Graph:
     """
     if not context.target:
         return Graph()
-    return walk_with_substitutes(context) if context.sees_this_machine else walk(context)
+    if context.sees_this_machine:
+        return walk_with_substitutes(context)
+    graph = walk(context)
+    return with_alternatives(context, graph) or with_optional_parts(context, graph)
 
 
 def verdict_on(context: Context, graph: Graph | None = None) -> Verdict:

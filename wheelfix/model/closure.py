@@ -56,6 +56,12 @@ def components(nodes: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -
     return found
 
 
+def extras_in_marker(requirement: str) -> list[str]:
+    """Return the normalised names of the extras that a requirement's marker asks for."""
+    found = re.findall(_EXTRA_IN_A_MARKER, requirement) if "extra" in requirement else ()
+    return list(map(normalise_project, found))
+
+
 def required_projects(requirements: Iterable[str], known: Mapping[str, Sequence[str]]) -> set[str]:
     """Return the normalised names of the projects that `requirements` pull in, directly or not.
 
@@ -67,8 +73,8 @@ def required_projects(requirements: Iterable[str], known: Mapping[str, Sequence[
         asked = re.match(_EXTRAS_ASKED, requirement)
         extras = {normalise_project(e.strip()) for e in asked[1].split(",")} if asked else set()
         for text in known.get(requirement_name(requirement), ()):
-            only_for = re.findall(_EXTRA_IN_A_MARKER, text) if "extra" in text else ()
-            if not only_for or not extras.isdisjoint(map(normalise_project, only_for)):
+            only_for = extras_in_marker(text)
+            if not only_for or not extras.isdisjoint(only_for):
                 yield text
 
     return set(map(requirement_name, reachable(requirements, below)))

@@ -113,6 +113,16 @@ class Redirect(Fix):
         self.name, self.library, self.site = name, library, site
 
 
+class FindInProject(Fix):
+    """A fix that makes the import hook find another project's library, wherever that is installed.
+
+    `paths` are where the library may be beside the wheel. `sites` are the files that get the hook.
+    """
+
+    def __init__(self, paths: tuple[str, ...], sites: tuple[str, ...]) -> None:
+        self.paths, self.sites = paths, sites
+
+
 class RenewHook(Fix):
     """A fix that rewrites an old-format import hook in each of the Python files `sites`."""
 
@@ -154,6 +164,13 @@ class Retag(Fix):
 
     def __init__(self, platforms: tuple[str, ...]) -> None:
         self.platforms = platforms
+
+
+class Pin(Fix):
+    """Put the requirement `new` in the place of `old`, or add it if `old` is empty."""
+
+    def __init__(self, old: str, new: str) -> None:
+        self.old, self.new = old, new
 
 
 class RewriteMetadata(Fix):

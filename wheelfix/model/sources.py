@@ -91,6 +91,8 @@ class Hook(NamedTuple):
     redirects: tuple[tuple[str, tuple[str, ...]], ...] = ()
     # Pairs of a setting's first variable and the start of the file name of a library that reads it.
     readers: tuple[tuple[str, str], ...] = ()
+    # Libraries of other projects, which the hook looks for wherever those projects are installed.
+    provided: tuple[str, ...] = ()
     is_outdated: bool = False  # it was read from a hook in the old format, and is to be rewritten
 
     @property
@@ -114,6 +116,7 @@ class Hook(NamedTuple):
             tuple(sorted({*self.folders, *later.folders})),
             tuple(sorted(dict((*self.redirects, *later.redirects)).items())),
             tuple(sorted({*self.readers, *later.readers})),
+            tuple(sorted({*self.provided, *later.provided})),
         )
 
 

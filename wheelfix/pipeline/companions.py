@@ -110,6 +110,27 @@ def _unrequired(run: Run, project: "Project", site_packages: str) -> Companion |
     return None
 
 
+def installed_project(run: Run, info: Path) -> "Project":
+    """Return the installed project whose .dist-info is at `info`."""
+    from wheelfix.archives.directory.projects import Project
+
+    return Project(Path(os.path.realpath(info)) / "RECORD", run.settings.limits())
+
+
+def read_installed(run: Run, info: Path, site_packages: str) -> Contents | None:
+    """Read an installed project that no option named. Return None if it cannot be read."""
+    try:
+        return _read(run, installed_project(run, info), site_packages)
+    except _UNREADABLE:
+        return None
+
+
+def read_fetched(run: Run, wheel: Path, site_packages: str) -> Contents:
+    """Read a wheel that pip has fetched, and that is about to be deleted."""
+    with _about(f"--deps with {wheel.name}"), opened(run, wheel, site_packages) as package:
+        return replace(package.contents, read_member=None)
+
+
 @contextmanager
 def opened(run: Run, source: "Path | Project", site_packages: str) -> Iterator[Package]:
     """Open a wheel or installed project for a `with` block, as if it were in `site_packages`."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from wheelfix.archives.base import Package
-from wheelfix.judging.verdict import Verdict, verdict_on
+from wheelfix.judging.verdict import Verdict, graph_of, verdict_on
 from wheelfix.model.package import Contents
 from wheelfix.pipeline.contexts import context_of
 from wheelfix.pipeline.run import Run
@@ -26,7 +26,14 @@ def judge_package(run: Run, package: Package) -> Verdict:
 
 def judge(run: Run, contents: Contents) -> Verdict:
     """Simulate the loader on one package's contents, run the rules, and return the verdict."""
-    return verdict_on(context_of(run, contents))
+    context = context_of(run, contents)
+    graph = graph_of(context)
+    if context.target and context.traits.has_tags and context.installation.requirements:
+        from wheelfix.pipeline.linked_projects import with_linked_projects
+
+        if fuller := with_linked_projects(run, context, graph):
+            return verdict_on(fuller)
+    return verdict_on(context, graph)
 
 
 def judge_again(first: Context, contents: Contents) -> Verdict:

@@ -1,7 +1,7 @@
 """The state that the inputs of one command share, and the handling of each input's errors."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,6 +50,7 @@ class Run:
         self.companions: dict[tuple[str, str], Contents] = {}
         self.native_parts: dict[tuple[str, str], Contents] = {}
         self.footprints: dict[tuple[str, str], ImportFootprint] = {}
+        self.fetched: dict[Hashable, Contents] = {}  # the releases that --deps has read
         self.unreadable: set[tuple[str, str]] = set()
         self.environments: dict[str, Mapping[str, Project]] = {}  # projects, by environment
         self.host_cache, self.edit_cache = HostCache(), EditCache()

@@ -1,7 +1,8 @@
 """Run --test: install a package as it would be written, and load it with the real loader."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelfix.archives.base import Package
 from wheelfix.errors import UsageError
@@ -17,8 +18,12 @@ from wheelfix.model.report import Finding
 from wheelfix.model.resources import Resource
 from wheelfix.pipeline import companions
 from wheelfix.pipeline.run import Run
+from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.systems.choice import detector_for
+
+if TYPE_CHECKING:
+    from wheelfix.archives.directory.projects import Project
 
 
 def run_load_test(
@@ -91,15 +96,24 @@ def _set_up(run: Run, test_env: LoadTestEnv, package: Package, revision: Revisio
             "Name one with --test-python.",
         )
     install_requirements(test_env)
-    if context.companions:
-        installed = companions.installed_in(run, companions.build_environments(run, context))
-        for each in companions.companions_of(run, contents, context.options, installed):
-            if each.is_unrequired and not isinstance(each.source, Path):
-                continue  # a project of the build's environment, which users need not have
-            with companions.opened(run, each.source, contents.site_packages) as other:
-                install_companion(test_env, other)
+    for source in _to_install_beside(run, context):
+        with companions.opened(run, source, contents.site_packages) as other:
+            install_companion(test_env, other)
     install(test_env, package, revision)
     test_env.finish_setup()
+
+
+def _to_install_beside(run: Run, context: Context) -> Iterator["Path | Project"]:
+    """Yield the wheels and the projects of this machine that the package was judged with."""
+    if not context.companions:
+        return
+    installed = companions.installed_in(run, companions.build_environments(run, context))
+    for each in companions.companions_of(run, context.contents, context.options, installed):
+        # Users need not have a project of the build's environment that the wheel does not require.
+        if not each.is_unrequired or isinstance(each.source, Path):
+            yield each.source
+    for info in context.linked_projects.values():
+        yield companions.installed_project(run, Path(info))
 
 
 def _run_command(test_env: LoadTestEnv) -> CommandRun | None:

@@ -12,6 +12,7 @@ from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
 from wheelfix.model.sources import Hook
+from wheelfix.names import listing
 from wheelfix.planning.entry_points import EntryPoint, entry_points_file
 from wheelfix.planning.pyinstaller import collector, pyinstaller_entry_point, pyinstaller_files
 from wheelfix.resolving.context.context import Context
@@ -73,6 +74,9 @@ def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) ->
         actions += [f"adds {context.display(folder)}" for folder in hook.folders]
         actions += [f"loads {posixpath.basename(path)}" for path in hook.loads]
         actions += [f"gives this wheel its own {name}" for name, _ in hook.redirects]
+        if hook.provided:
+            names = listing(map(posixpath.basename, hook.provided), 2)
+            actions.append(f"finds {names} if that is installed in another folder")
         purposes.append(f"has an import hook that {', '.join(actions) or 'is up to date'}")
     return " and ".join(purposes)
 

@@ -1,8 +1,10 @@
 """Work out the version and the requirements that a repaired wheel is to have."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from wheelfix.model.fixes import Pin
 from wheelfix.model.package import Contents
 from wheelfix.settings.options import Options
 from wheelfix.settings.requirements import edited_requirements
@@ -35,7 +37,11 @@ def _label(options: Options) -> str:
     return re.sub(r"[-_]", ".", options.local_version or "").lower()
 
 
-def wanted_requirements(wheel: "Contents | Outline", options: Options) -> tuple[str, ...] | None:
-    """Return the requirements as the options edit them, or None if that changes nothing."""
-    wanted = edited_requirements(wheel.requirements, options)
+def wanted_requirements(
+    wheel: "Contents | Outline", options: Options, pins: Sequence[Pin] = ()
+) -> tuple[str, ...] | None:
+    """Return the requirements as the options and `pins` edit them, or None if they stay."""
+    pinned = {pin.old: pin.new for pin in pins}
+    edited = (pinned.get(text, text) for text in edited_requirements(wheel.requirements, options))
+    wanted = (*edited, *sorted({pin.new for pin in pins if not pin.old}))
     return None if sorted(wanted) == sorted(wheel.requirements) else wanted

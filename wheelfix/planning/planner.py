@@ -10,6 +10,7 @@ from wheelfix.model.fixes import (
     DropSearchPath,
     Fix,
     Launch,
+    Pin,
     Proposal,
     Remove,
     Retag,
@@ -180,10 +181,11 @@ def _with_metadata(context: Context, graph: Graph, fixes: Sequence[Fix], plan: P
     platforms = next((fix.platforms for fix in fixes if isinstance(fix, Retag)), None)
     revision = replace(plan.revision, platforms=platforms)
     if context.traits.has_editable_metadata:
+        pins = [fix for fix in fixes if isinstance(fix, Pin)]
         revision = replace(
             revision,
             version=wanted_version(contents, context.options),
-            requirements=wanted_requirements(contents, context.options),
+            requirements=wanted_requirements(contents, context.options, pins),
             record=wanted_record(context, graph, plan.edits, platforms or contents.platforms),
         )
     rewrites_metadata = any(isinstance(fix, RewriteMetadata) for fix in fixes)

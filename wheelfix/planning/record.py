@@ -83,6 +83,11 @@ def _must_be_recorded(context: Context, link: Link) -> bool:
 
     Examples are a library of a --with wheel, and one in an --add-rpath directory.
     """
+    library = link.library
+    assert library
+    is_unnamed = context.installation.is_of_a_linked_project(library)
+    if (is_unnamed or link.leads_to(Location.PROMISED)) and context.projects.is_tabled(library):
+        return False  # a later run finds it in the table of providers
     if link.leads_to(Location.COMPANION) or link.leads_to(Location.PROMISED):
         return link.user.shipped or link.route.fails
     return link.leads_to(Location.SITE) and link.user.shipped and not context.sees_this_machine

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.model.binary import Linkage
-from wheelfix.model.fixes import Fix, Launch, Preload, Redirect, RenewHook, ShipFiles
+from wheelfix.model.fixes import FindInProject, Fix, Launch, Preload, Redirect, RenewHook, ShipFiles
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import Edit, GeneratedFile
 from wheelfix.model.resources import Shipment
@@ -43,6 +43,8 @@ def shipped_files(
         elif isinstance(fix, Preload):
             yield from _preloaders(drafts, fix)
             hook = Hook(loads=(context.preloader_path(fix.name),))
+        elif isinstance(fix, FindInProject):
+            hook = Hook(provided=fix.paths)
         elif isinstance(fix, RenewHook):
             hook = Hook()
         else:

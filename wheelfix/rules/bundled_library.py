@@ -25,7 +25,7 @@ RULE = Rule(
 )
 
 
-@RULE.check_each(topics.EARLIER_REPAIR)
+@RULE.check_each(topics.BEFORE_REPAIR)
 def outdated_copies(context: Context, _: None) -> Iterator[Proposal]:
     """Report libraries bundled by an earlier repair whose originals were rebuilt or are not found.
 

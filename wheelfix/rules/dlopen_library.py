@@ -33,6 +33,7 @@ from wheelfix.rules.shared.dlopen_strings import (
 from wheelfix.rules.shared.hook_sites import site_for_source
 from wheelfix.rules.shared.reachability import reach_fixes, reach_remedy
 from wheelfix.rules.shared.rule import Rule, error_if
+from wheelfix.rules.shared.second_instances import why_not_copied
 from wheelfix.rules.shared.unmet_needs import unmet_need
 from wheelfix.settings.libraries import LibraryRole
 
@@ -114,7 +115,11 @@ def _out_of_reach(context: Context, link: Link) -> Proposal:
         remedy = f"`wheelfix repair` copies it from {folder}, to be found by that name."
         severity = Severity.ERROR
         fixes: tuple[Fix, ...] = (Bind(link),)
+        if refusal := why_not_copied(context, link):
+            fixes, (problem, remedy) = (), refusal
     else:
+        # Python code often loads such a library first, or users have a build of their own.
+        is_sure = is_sure and not link.leads_to(Location.PROMISED)
         label = link.provider.binary.label
         problem = f"{opens}, and has no search path of its own that leads to {label}"
         severity, fixes = error_if(link.route.fails and is_sure), reach_fixes(context, link)

@@ -19,6 +19,7 @@ from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.reachability import ADDS_A_PATH, lucky_find, reach_fixes
 from wheelfix.rules.shared.rule import Rule, error_if
+from wheelfix.rules.shared.second_instances import project_of_a_forced_copy, why_not_copied
 from wheelfix.rules.shared.unmet_needs import needs_or_opens, unmet_need
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Outside
@@ -87,6 +88,8 @@ def only_on_this_machine(context: Context, link: Link) -> Iterator[Proposal]:
     if not link.via and (top := context.build_environment_of(link.provider.path)):
         problem = f"needs {link.name} from the build's environment, {top}, which users will lack"
         fixes, remedy = (), _build_environment_remedy(link.provider.directory)
+    elif refusal := why_not_copied(context, link):
+        severity, fixes, (problem, remedy) = Severity.ERROR, (), refusal
     yield RULE.found(
         severity, link.user, problem, remedy, *fixes, subject=link.name, requested=bool(link.via)
     )
@@ -112,30 +115,31 @@ def _loads_in_this_environment(context: Context, link: Link) -> bool:
 
 def _build_environment_remedy(directory: str) -> str:
     return (
-        "Add the project that holds it to the wheel's requirements, and --with then reaches it. "
+        "Add the project that holds it to the wheel's requirements, as with --add-requirement. "
         f"If that environment is there to stay, pass {option('--add-rpath', directory)}."
     )
 
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
-def taken_from_a_site_packages(context: Context, link: Link) -> Iterator[Proposal]:
-    """Report a library that a wheel takes from another project in this machine's site-packages.
+def forced_copy(context: Context, link: Link) -> Iterator[Proposal]:
+    """Warn of another project's library that is copied because --include names it."""
+    if project := project_of_a_forced_copy(context, link):
+        problem = f"gets a copy of {project}'s {link.name}, since --include names it"
+        remedy = f"A process that loads {project} too will have two, which may abort it."
+        yield RULE.warning(link.user, problem, remedy, subject=link.name)
 
-    If the wheel requires that project, --with would use the library where it is installed.
-    """
-    is_a_wheel = context.contents.site_packages and not context.traits.is_installed
-    if link.route is not Route.EXTERNAL or link.via or not link.provider or not is_a_wheel:
+
+@RULE.check_each(topics.LEFT_OUTSIDE)
+def path_into_a_site_packages(context: Context, link: Link) -> Iterator[Proposal]:
+    """Warn of a search path that a repair for this machine writes to another project's folder."""
+    is_written = link.route is Route.EXTERNAL and context.sees_this_machine and not link.via
+    if not is_written or not link.provider or context.build_environment_of(link.provider.path):
         return
-    path = link.provider.path
-    top, site, _ = path.rpartition("/site-packages/")
-    if not site or context.build_environment_of(path) or not context.installation.requirements:
-        return
-    problem = f"takes {link.name} from {top}/site-packages, where it is another project's"
-    remedy = f"If the wheel requires that one, pass {option('--with', f'{top}/site-packages')}."
-    # A portable wheel gets a copy, which works anywhere. A repair for this machine writes a search
-    # path, which breaks when that directory goes.
-    severity = Severity.WARNING if context.sees_this_machine else Severity.NOTE
-    yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
+    if owner := context.installed_project_with(link.provider):
+        site, project = owner
+        problem = f"takes {link.name} from {project} in {site.folder}, and does not require it"
+        remedy = f"To use it wherever it is installed, pass {option('--add-requirement', project)}."
+        yield RULE.warning(link.user, problem, remedy, subject=link.name)
 
 
 @RULE.check_each(topics.NEEDS)

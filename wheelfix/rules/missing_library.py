@@ -1,6 +1,7 @@
 """Libraries that are nowhere to be found, and those that could not be looked for."""
 
 import os
+import posixpath
 from collections.abc import Iterator
 
 from wheelfix.model.fixes import Proposal
@@ -69,6 +70,10 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
     remedy = _REMEDIES[context.policy.outside]
     if not context.loader.has_search_paths:
         remedy = _WITHOUT_SEARCH_PATHS[context.policy.outside]
+    if context.traits.has_tags and context.projects.holders(posixpath.basename(link.name)):
+        from wheelfix.rules.shared.project_libraries import requirement_advice
+
+        remedy = f"{requirement_advice(context, link.name)} {remedy}".lstrip()
     if unreadable_path := Lookup(context, link.name, link.requester).unreadable_path():
         problem = f"needs {link.name}, and {unreadable_path} cannot be read: permission denied"
         remedy = "Make it readable, or name the directory of another copy with --lib-path."
@@ -90,6 +95,11 @@ def optional_parts(context: Context, graph: Graph) -> Iterator[Proposal]:
     for entry, lacks in parts.items():
         problem = f"is an optional part that will not load, for lack of {listing(lacks, 8)}"
         remedy = "If your users need it, load the module that has that, or pass --lib-path DIR."
+        if not context.sees_this_machine:
+            loads = "is an optional back end, which loads only where the user has"
+            problem = f"{loads} {listing(lacks, 8)}"
+            cause = f"{loads} the libraries that it needs, such as {next(iter(parts.values()))[0]}"
+            remedy = "Tell users what to install. To copy a library in, pass --lib-path DIR."
         is_recorded = set(lacks) <= set(recorded_as_lacking(context, entry))
         severity = Severity.NOTE if is_recorded else Severity.WARNING
         yield RULE.found(severity, entry, problem, remedy, subject=lacks[0], cause=cause)
@@ -158,10 +168,29 @@ def not_at_hand(context: Context, link: Link) -> Iterator[Proposal]:
         problem = f"needs {link.name} from outside the {traits.noun}, so that is unverified"
         remedy = f"Pass {traits.companion_option} to verify it."
         yield RULE.unverified(link.user, problem, remedy, subject=link.name)
-    elif library and library.location is Location.PROMISED and link.route is not Route.EXCLUDED:
-        where = library.owner or context.display(library.directory)
+    elif _is_promised(link) and library and not library.owner:
+        where = context.display(library.directory)
         problem = f"needs {link.name} from {where}, which is not at hand, so that is unverified"
         yield RULE.unverified(link.user, problem, subject=link.name)
+
+
+def _is_promised(link: Link) -> bool:
+    return link.leads_to(Location.PROMISED) and link.route is not Route.EXCLUDED
+
+
+@RULE.check(topics.LEFT_OUTSIDE)
+def projects_not_at_hand(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note, once, the libraries that other projects are known to have, but that were not read."""
+    links = [k for k in graph.shipped_links if _is_promised(k) and k.library and k.library.owner]
+    if links:
+        owners = list(dict.fromkeys(link.library.owner for link in links if link.library))
+        names = listing((posixpath.basename(link.name) for link in links), 2)
+        problem = (
+            f"needs {names} from {listing(owners, 2)}, which {'are' if owners[1:] else 'is'} not "
+            "at hand, so the symbols are unverified"
+        )
+        remedy = "`wheelfix check --deps` verifies them."
+        yield RULE.unverified(None, problem, remedy, subject=links[0].name)
 
 
 @RULE.check(topics.PACKAGE)

@@ -1,13 +1,12 @@
 """Results that are too large for their index, or far larger than the wheel that was built."""
 
-import glob
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import SharedObject
-from wheelfix.names import listing, normalise_project, size
+from wheelfix.names import listing, size
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
@@ -99,11 +98,9 @@ def _largest_copies(written: Written) -> list[_Copy]:
 def _requirements_instead(context: Context, copies: list[_Copy]) -> Iterator[str]:
     """Yield a sentence for each project, or choice of projects, that has some of the copies."""
     provided: dict[tuple[str, ...], list[str]] = {}
-    own = normalise_project(context.contents.project)
     for copy in copies:
-        projects = _projects_with(context, copy.library) if copy.library else []
-        if others := tuple(name for name in projects if normalise_project(name) != own):
-            provided.setdefault(others, []).append(copy.name)
+        if copy.library and (projects := _projects_with(context, copy.library)):
+            provided.setdefault(tuple(projects), []).append(copy.name)
     for others, names in provided.items():
         flags = " or ".join(option("--add-requirement", project) for project in others)
         yield f"To get {listing(names)} from another project and not as a copy, pass {flags}."
@@ -111,6 +108,6 @@ def _requirements_instead(context: Context, copies: list[_Copy]) -> Iterator[str
 
 def _projects_with(context: Context, library: SharedObject) -> list[str]:
     """Return the names of the projects whose wheels have this library."""
-    globs = (name for family in context.families_of(library) for name in family.projects)
-    # A glob with a wildcard names no project that could be required.
-    return [name for name in dict.fromkeys(globs) if glob.escape(name) == name]
+    projects = context.projects
+    holders = ((each.project, n) for n in context.names_of(library) for each in projects.holders(n))
+    return sorted({project for project, n in holders if projects.is_worth_requiring(project, n)})

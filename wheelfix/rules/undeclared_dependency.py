@@ -6,19 +6,26 @@ from collections.abc import Iterator
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Loaded, Location, SharedObject
-from wheelfix.model.report import Route
+from wheelfix.model.report import Route, Severity
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.rule import Rule, error_if
 
 RULE = Rule(
     name="undeclared-dependency",
     summary="A library from a package that is not in depends or Requires-Dist",
-    scope="A warning for an indirect dependency, and for a --with wheel.",
+    scope=(
+        "A warning for a conda package's indirect dependency, and for a --with wheel. For a wheel "
+        "that links a project such as torch, a warning in check and an error in repair."
+    ),
     symptom="It loads where the other package happens to be installed, and nowhere else.",
     cause="The package that owns the library is needed at run time, and is not declared.",
-    fix="Add it to the recipe's run requirements, or to the project's dependencies.",
+    fix=(
+        "Add it to the recipe's run requirements, or to the project's dependencies. For a wheel, "
+        "repair --add-requirement does that too."
+    ),
     rank=190,
 )
 
@@ -35,6 +42,8 @@ def undeclared_owners(context: Context, graph: Graph) -> Iterator[Proposal]:
         if link.opened or not provider or not _is_another_packages(provider.binary):
             continue
         owners = _owners(context, provider)
+        if context.traits.has_tags and _is_provided_by_a_requirement(context, provider.binary):
+            continue
         if not owners & declared and provider.binary.owner not in reported:
             reported.add(provider.binary.owner)
             yield _describe(context, link, provider.binary.owner, owners)
@@ -58,6 +67,41 @@ def held_by_an_unrequired_project(context: Context, graph: Graph) -> Iterator[Pr
                 remedy = "To use it all the same, name its folder with --add-rpath."
                 yield RULE.warning(link.user, problem, remedy, subject=found.owner)
                 break
+
+
+@RULE.check(topics.DECLARATIONS)
+def linked_and_not_required(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of each project that a wheel needs for its libraries, and does not require."""
+    yield from _unrequired(context, Severity.WARNING)
+
+
+@RULE.check_each(topics.BEFORE_REPAIR)
+def repair_without_the_requirement(context: Context, _: None) -> Iterator[Proposal]:
+    """Refuse to repair a wheel that needs a project's libraries, and does not require the project.
+
+    A site that converts a published wheel has no say in its requirements.
+    """
+    if context.target and not (context.sees_this_machine and context.platform.is_portable()):
+        yield from _unrequired(context, Severity.ERROR)
+
+
+def _unrequired(context: Context, severity: Severity) -> Iterator[Proposal]:
+    for required in context.projects.unrequired if context.traits.has_tags else ():
+        project = required.project
+        problem = f"links to the libraries of {project}, which is not in Requires-Dist"
+        remedy = (
+            f"A copy would be a second {project} in the process. Add it to the dependencies, or "
+            f"pass {option('--add-requirement', project)} to `wheelfix repair`. If users are to "
+            f"install it themselves, pass --ignore {RULE.name}."
+        )
+        yield RULE.found(severity, None, problem, remedy, subject=project)
+
+
+def _is_provided_by_a_requirement(context: Context, library: SharedObject) -> bool:
+    """Is the library's project known to be pulled in by a wheel, or left to another check?"""
+    is_linked = context.installation.is_of_a_linked_project(library)
+    owner = normalise_project(library.owner)
+    return is_linked or any(way.project == owner for way in context.projects.ways_to(library.path))
 
 
 def _is_another_packages(library: SharedObject) -> bool:

@@ -7,7 +7,7 @@ from wheelfix.grouping import grouped
 from wheelfix.model.fixes import AddSearchPaths, DropSearchPath, Proposal, Symlink
 from wheelfix.model.graph import Attempt, Graph, Link, Location
 from wheelfix.model.package import Member
-from wheelfix.model.report import Route
+from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
@@ -17,6 +17,7 @@ from wheelfix.rules.shared.import_order import is_loaded_by_an_earlier_import
 from wheelfix.rules.shared.reachability import (
     ADDS_A_PATH,
     FOR_EVERY_PYTHON,
+    is_from_a_project,
     lucky_find,
     reach_fixes,
     reach_remedy,
@@ -45,7 +46,7 @@ RULE = Rule(
 @RULE.check_each(topics.NEEDS)
 def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a needed library that will be installed, but that the loader will not find."""
-    if link.route is not Route.UNREACHABLE or link.added:
+    if link.route is not Route.UNREACHABLE or link.added or is_from_a_project(context, link):
         return
     library, fixes = link.library, reach_fixes(context, link)
     assert library
@@ -63,12 +64,52 @@ def on_no_search_path(context: Context, link: Link) -> Iterator[Proposal]:
     if context.traits.is_in_use and is_loaded_first(context, link):
         yield RULE.note(link.user, f"needs {link.name}, which is always loaded before it")
         return
-    # It is only a warning if the binary loads all the same: with the system's library of that name,
-    # or because something else loads the library first.
-    loads = link.replaced or context.platform.falls_back(link) or is_loaded_first(context, link)
-    loads = loads or context.platform.may_be_loaded_already(link)
-    loads = loads or is_loaded_by_an_earlier_import(context, link)
-    yield RULE.found(error_if(not loads), link.user, problem, remedy, *fixes, subject=link.name)
+    cause = "has no search path to a library of the package" if link.optional else ""
+    severity = error_if(not link.optional and not _loads_anyway(context, link))
+    yield RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name, cause=cause)
+
+
+def _loads_anyway(context: Context, link: Link) -> bool:
+    """Does the binary get the system's library of that name, or one that is loaded already?"""
+    if link.replaced or context.platform.falls_back(link) or is_loaded_first(context, link):
+        return True
+    is_preloaded = context.platform.may_be_loaded_already(link)
+    return is_preloaded or is_loaded_by_an_earlier_import(context, link)
+
+
+@RULE.check(topics.NEEDS)
+def in_another_project(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a library of another project that a wheel's binary does not find by itself."""
+    for link in graph.shipped_links:
+        is_unsure = link.route is Route.UNREACHABLE or lucky_find(context, link)
+        if is_unsure and not link.added and not link.opened and is_from_a_project(context, link):
+            yield _out_of_reach(context, graph, link)
+
+
+def _out_of_reach(context: Context, graph: Graph, link: Link) -> Proposal:
+    from wheelfix.rules.shared.project_libraries import reach
+
+    library = link.library
+    assert library
+    severity, fixes, imported = reach(context, graph, link)
+    where = f"{library.owner}'s {library.label}"
+    problem = f"needs {link.name}, and has no search path that leads to {where}"
+    cause = f"has no search path to the libraries of {library.owner}"
+    remedy = reach_remedy(context, fixes)
+    if not context.loader.has_search_paths:
+        problem = f"needs {link.name}, and the loader does not look where {where} is"
+        problem += context.loader.why_unseen(link)
+        cause = f"needs libraries of {library.owner}, where the loader does not look"
+        remedy = remedy if fixes else f"Have the package load {library.owner}'s libraries first."
+    if imported:
+        cause = f"relies on an earlier import of {imported} to load the libraries that it needs"
+        problem = f"relies on an earlier import of {imported} to load {link.name}"
+        remedy = remedy if fixes else ""
+    elif link.route.by_luck:
+        severity, problem = Severity.WARNING, lucky_find(context, link)
+    elif link.replaced or context.platform.falls_back(link):
+        severity = Severity.WARNING
+    return RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name, cause=cause)
 
 
 def is_loaded_first(context: Context, link: Link) -> bool:
@@ -89,7 +130,8 @@ def found_by_luck(context: Context, link: Link) -> Iterator[Proposal]:
     This covers the libraries of the package and of those installed with it. external-library
     reports this machine's other libraries.
     """
-    if not link.leads_to(Location.SITE) and (problem := lucky_find(context, link)):
+    is_another_checks = link.leads_to(Location.SITE) or is_from_a_project(context, link)
+    if not is_another_checks and (problem := lucky_find(context, link)):
         fixes = reach_fixes(context, link)
         remedy = reach_remedy(context, fixes)
         yield RULE.warning(link.user, problem, remedy, *fixes, subject=link.name)

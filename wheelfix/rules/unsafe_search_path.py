@@ -67,7 +67,10 @@ def _unsafe_entry(
         problem = f"searches {entry}, a directory of the build machine"
         severity = Severity.WARNING
     fix = DropSearchPath(binary, entry)
-    yield RULE.found(severity, binary, problem, REMOVES_IT, fix, subject=entry)
+    # Bazel writes one such path for each library, and each is a few lines long.
+    is_bazels = severity is Severity.WARNING and bazel_farm(entry)
+    cause = "searches Bazel's _solib directories, which only the build has" if is_bazels else ""
+    yield RULE.found(severity, binary, problem, REMOVES_IT, fix, subject=entry, cause=cause)
 
 
 def _is_left_by_the_build(context: Context, binary: SharedObject, entry: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from wheelfix.data import POLICY_DIRECTORY
 from wheelfix.errors import UsageError
-from wheelfix.names import matches_any, suggest
+from wheelfix.names import PROJECT, matches_any, suggest
 from wheelfix.settings.toml_files import read_toml
 
 
@@ -59,6 +59,7 @@ class Family(NamedTuple):
     opens: tuple[str, ...] = ()
     pythons: tuple[str, ...] = ()
     projects: tuple[str, ...] = ()
+    folder: str = ""
     never_loads: tuple[str, ...] = ()
     interchangeable: bool = False
     changed_in: str = ""
@@ -136,6 +137,11 @@ class Libraries:
     def families_with_places(self) -> list[Family]:
         """Return the entries that say where a library keeps its plugins or data files."""
         return [family for family in self._families if family.places]
+
+    @cached_property
+    def with_folders(self) -> list[Family]:
+        """The entries that say in which folder some projects install a library."""
+        return [family for family in self._families if family.folder]
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
         """Return whether the named library is in the category `role`, such as the GPU drivers."""
@@ -279,5 +285,18 @@ def require_valid_family(family: Family, where: str) -> None:
             raise UsageError(f"{where}.variables has {variable!r}", "Give a variable's bare name.")
     if (family.variables or family.needed) and not family.places:
         raise UsageError(f"{where} does not say where the files are", 'Add places = ["*/foo"].')
+    if family.folder:
+        _require_valid_folder(family, where)
     if family.needed and not family.variables:
         raise UsageError(f"{where} is needed, and has no variable", 'Add variables = ["FOO_DATA"].')
+
+
+def _require_valid_folder(family: Family, where: str) -> None:
+    if not family.projects or not all(re.fullmatch(PROJECT, name) for name in family.projects):
+        remedy = 'Give their whole names, as in projects = ["foo"].'
+        raise UsageError(f"{where} does not say which projects have that folder", remedy)
+    if ".." in family.folder or re.search(r"[:$\\\0]|site-packages", family.folder):
+        remedy = (
+            'Give its path below site-packages, such as "foo/lib", or below the prefix, "/lib".'
+        )
+        raise UsageError(f"{where}.folder is {family.folder!r}", remedy)

@@ -4,6 +4,7 @@ from dataclasses import field, fields
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from wheelfix.names import PROJECT
 from wheelfix.settings.systems import PLAT_PATTERN
 from wheelfix.structures import structure
 
@@ -74,7 +75,6 @@ def _option(flags: str, group: Group, default: object, text: str, **details: Any
 
 
 _IN, _POLICY, _OUT, _TEST, _MAC, _WINDOWS, _SITE, _REPORT = Group
-_PROJECT = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 
 
 # fmt: off
@@ -256,11 +256,15 @@ class Options:
         "Where Requires-Dist has this project, ask for these versions. Markers and extras stay.")
     rename_requirement: tuple[str, ...] = _option("--rename-requirement=OLD=NEW", _SITE, (),
         "Where Requires-Dist has OLD, require NEW. Versions, markers and extras stay.",
-        form=Form(f"{_PROJECT}={_PROJECT}", "two names of projects, as OLD=NEW"))
+        form=Form(f"{PROJECT}={PROJECT}", "two names of projects, as OLD=NEW"))
+    pin_linked: bool = _option("--pin-linked", _SITE, False,
+        "Narrow the requirement on each project whose libraries are linked to the releases that "
+        "fit.")
     requirement: tuple[str, ...] = _option("--requirement -r=FILE", _SITE, (),
         "Fetch what this requirements file lists.", is_path=True)
     deps: bool = _option("--deps", _SITE, False,
-        "Fetch and convert the dependencies too, as pip resolves them.")
+        "Fetch the dependencies with pip. unmanylinuxize converts them too, and check judges the "
+        "wheel with the oldest and the newest release of each.")
     python: tuple[str, ...] = _option("--python=X.Y", _SITE, (),
         "The Python version to fetch requirements for.", replaces=True,
         form=Form(r"\d\.?\d+(\.\d+)?", 'a version such as "3.11"'))

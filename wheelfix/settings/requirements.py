@@ -15,6 +15,10 @@ from wheelfix.settings.policy import Settings
 
 # Laxer than PEP 508, because --update-requirement is how invalid versions get corrected.
 _PARTS = r"(?s)\s*([\w.-]*)\s*(?:\[([^\]]*)\])?\s*(@\s*\S+|[^;]*)\s*;?(.*)"
+_FOR_DEVELOPERS = (
+    r"(.+-)?(dev|devel|develop|development|tests?|testing|docs?|documentation|lint|linting|typing"
+    r"|bench|benchmarks?|examples?|build|ci)(-.+)?"
+)
 
 
 class _Parts(NamedTuple):
@@ -38,6 +42,11 @@ class _Parts(NamedTuple):
         gap = " " if self.versions.startswith("@") else ""  # a URL ends only at a space
         marker = f"{gap}; {self.marker}" if self.marker else ""
         return f"{self.name}{extras}{gap}{self.versions}{marker}"
+
+
+def is_for_developers(extra: str) -> bool:
+    """Return whether a normalised extra is one that users do not install, such as `test`."""
+    return bool(re.fullmatch(_FOR_DEVELOPERS, extra))
 
 
 def is_dropped(project: str, options: Options) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from wheelfix.archives.wheel.dll_setup import find_marker
 from wheelfix.archives.wheel.python_text import LINE_END, LINE_START, find_in_code
+from wheelfix.model.package import PREFIX
 from wheelfix.model.sources import Hook, Setting
 
 # A hook is a function's definition, call and deletion, with nothing else between two comments.
@@ -179,6 +180,36 @@ _REDIRECTS_CFFI = """\
             methods = {"dlopen": redirecting(lambda *arguments: plain_ffi.dlopen(*arguments), 1)}
             _cffi_backend.FFI = SameAsPlain("FFI", (plain_ffi,), methods)
 """
+_PROVIDED = """\
+    # These are other projects' libraries. An installer may put those projects anywhere on sys.path.
+    import builtins
+    import sys
+
+    entries = [text for text in ["%s" % (entry,) for entry in sys.path] if os.path.isabs(text)]
+    done = []
+    for beside, below, package in provided:
+        beside, tops = os.path.join(here, beside), entries
+        if below.startswith("/"):  # it is in the lib/ of an environment
+            sites = [entry for entry in entries if entry.endswith("-packages")]
+            tops = [os.path.join(site, up) for site in sites for up in ("../../..", "../..")] + tops
+        paths = [os.path.join(top, below.lstrip("/")) for top in tops]
+        paths = [path for path in paths + [beside] if os.path.isfile(path)]
+        if not paths or os.path.basename(below) in done:
+            continue
+        done.append(os.path.basename(below))
+        if os.name == "nt":
+            if "add_dll_directory" in os.__dict__:
+                os.add_dll_directory(os.path.dirname(os.path.abspath(paths[0])))
+        elif os.path.realpath(paths[0]) != os.path.realpath(beside):
+            import ctypes
+
+            # No search path leads there. A failure shows when a binary needs the library.
+            for load, name in (builtins.__import__, package), (ctypes.CDLL, paths[0]):
+                try:
+                    name and load(name)
+                except builtins.Exception:
+                    pass
+"""
 _LOADS = """\
     for path in libraries:
         if os.path.exists(os.path.join(here, path)):
@@ -230,7 +261,12 @@ def split_hook(source: bytes, path: str) -> tuple[Hook, bytes]:
 
 
 def _hook_from(
-    here: str, settings: Any, loads: Any, folders: Any = (), redirects: Any = ()
+    here: str,
+    settings: Any,
+    loads: Any,
+    folders: Any = (),
+    redirects: Any = (),
+    provided: Any = (),
 ) -> Hook:
     """Read what an import hook does from the literal arguments of its `_wheelfix_hook(...)` call.
 
@@ -273,6 +309,7 @@ def _hook_from(
         tuple(map(installed, folders)),
         tuple(redirect(*each) for each in dict(redirects).items()),
         tuple(sorted(readers)),
+        tuple(installed(beside) for beside, _, _ in provided),
     )
 
 
@@ -315,6 +352,8 @@ def _hook_text(hook: Hook, here: str, extras: Extras) -> str:
         parts.append(_REDIRECTS.format(tops=_relative(extras.tops, here)))
         if extras.calls_dlopen:
             parts.append(_REDIRECTS_CFFI)
+    if hook.provided:
+        parts.append(_PROVIDED)
     if hook.folders:
         parts.append(extras.with_folders)
     elif hook.loads:
@@ -329,11 +368,24 @@ def _call_arguments(hook: Hook, here: str) -> dict[str, object]:
         "settings": [_setting_literal(setting, hook, here) for setting in hook.settings],
         "libraries": _relative(hook.loads, here),
     }
-    if hook.folders or hook.redirects:
+    if hook.folders or hook.redirects or hook.provided:
         arguments["folders"] = _relative(hook.folders, here)
-    if hook.redirects:
+    if hook.redirects or hook.provided:
         arguments["redirects"] = {name: _relative(paths, here) for name, paths in hook.redirects}
+    if hook.provided:
+        arguments["provided"] = [_provided_literal(path, here) for path in hook.provided]
     return arguments
+
+
+def _provided_literal(path: str, here: str) -> tuple[str, str, str]:
+    """Return a library's path from `here`, its path in any installation, and the package to import.
+
+    The second is relative to site-packages or, with a leading slash, to the prefix.
+    """
+    _, site, below = path.partition("/site-packages/")
+    top = below.partition("/")[0]
+    package = top if top.isidentifier() else ""
+    return posixpath.relpath(path, here), below if site else path.removeprefix(PREFIX), package
 
 
 def _relative(paths: Sequence[str], here: str) -> list[str]:

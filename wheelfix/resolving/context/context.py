@@ -15,11 +15,12 @@ from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.graph import Graph, Link, Loaded, SharedObject
 from wheelfix.model.package import Contents, Traits
 from wheelfix.model.report import Route
-from wheelfix.names import matches_any
+from wheelfix.names import matches_any, normalise_project
 from wheelfix.resolving.context.dlopen_names import DlopenNames
 from wheelfix.resolving.context.files import BinaryCache, Files
 from wheelfix.resolving.context.installation import Installation
 from wheelfix.resolving.context.loader import Loader
+from wheelfix.resolving.context.required_projects import RequiredProjects
 from wheelfix.resolving.context.search_order import SearchOrder, find_search_order
 from wheelfix.resolving.context.system import Naming, Platform, System
 from wheelfix.resolving.context.tree import Tree, is_under
@@ -31,6 +32,7 @@ from wheelfix.structures import structure
 if TYPE_CHECKING:
     from wheelfix.resolving.context.build_comparer import BuildComparer
     from wheelfix.resolving.context.cffi_use import CffiUse
+    from wheelfix.resolving.context.site_packages import InstalledFiles, SitePackages
 
 
 @structure(eq=False)
@@ -50,6 +52,9 @@ class Context:
     ignores_in_use: set[str] = field(default_factory=set)  # each --ignore that has met a finding
     # The names of the companions that the package does not require.
     unrequired_companions: frozenset[str] = frozenset()
+    # The companions that no option named, and that were read because the wheel links to them. Each
+    # normalised name maps to the project's .dist-info on this machine, or to "" if pip fetched it.
+    linked_projects: Mapping[str, str] = field(default_factory=dict)
     # What the other packages bring into Python's process. Filled in once each has been walked.
     neighbours: list[ImportFootprint] = field(default_factory=list)
     build_environments: Sequence[str] = ()  # directories that no search path may lead into
@@ -102,8 +107,40 @@ class Context:
     @cached_property
     def installation(self) -> Installation:
         """The package together with the others that are installed beside it."""
-        on_site, unrequired = self.sees_this_machine, self.unrequired_companions
-        return Installation(self.contents, self.companions, self.options, on_site, unrequired)
+        return Installation(
+            self.contents,
+            self.companions,
+            self.options,
+            self.sees_this_machine,
+            self.unrequired_companions,
+            self.linked_projects,
+        )
+
+    @cached_property
+    def projects(self) -> RequiredProjects:
+        """What is known of the libraries of the projects that a wheel requires."""
+        companions, unrequired = self.installation.at_hand.items(), self.unrequired_companions
+        at_hand = {name: each.version for name, each in companions if name not in unrequired}
+        return RequiredProjects(self.contents, at_hand, self.system, self.options, self.policy)
+
+    @property
+    def fetched_projects(self) -> set[str]:
+        """The normalised names of the companions that pip fetched for --deps."""
+        return {name for name, info in self.linked_projects.items() if not info}
+
+    @cached_property
+    def installed_files(self) -> "InstalledFiles":
+        """The cache of the RECORDs in this machine's site-packages folders."""
+        from wheelfix.resolving.context.site_packages import InstalledFiles
+
+        return InstalledFiles()
+
+    def installed_project_with(self, library: Loaded) -> "tuple[SitePackages, str] | None":
+        """Return the site-packages and the other project that have a library of this machine."""
+        if not self.traits.has_tags or library.directory in self.search_order.last_resort:
+            return None
+        owner = self.installed_files.owner_of(library.path, library.binary.path)
+        return owner if owner and owner[1] != normalise_project(self.contents.project) else None
 
     @cached_property
     def sees_this_machine(self) -> bool:
@@ -123,7 +160,7 @@ class Context:
     @cached_property
     def files(self) -> Files:
         """The `Files` object, which finds binaries by path and installed libraries by name."""
-        return Files(self.installation, self.system, self.binary_cache)
+        return Files(self.installation, self.projects, self.system, self.binary_cache)
 
     @cached_property
     def dlopen_names(self) -> DlopenNames:

@@ -16,6 +16,7 @@ from wheelfix.model.binary import Image, Role
 from wheelfix.model.graph import Loaded, Location, Miss, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.resolving.context.installation import Installation
+from wheelfix.resolving.context.required_projects import RequiredProjects
 from wheelfix.resolving.context.same_name import SameNameLibraries
 from wheelfix.resolving.context.system import System
 
@@ -55,8 +56,13 @@ class Files:
     """
 
     def __init__(
-        self, installation: Installation, system: System, binary_cache: BinaryCache
+        self,
+        installation: Installation,
+        projects: RequiredProjects,
+        system: System,
+        binary_cache: BinaryCache,
     ) -> None:
+        self._projects = projects
         self._installation, self._system, self._binary_cache = installation, system, binary_cache
         self._tree = installation.tree
         self._objects: dict[tuple[str, str, Location], SharedObject] = {}
@@ -102,7 +108,7 @@ class Files:
         """
         real = self._tree.resolve(path)
         if real is None:
-            if self._installation.is_promised(path):
+            if self._installation.is_promised(path) or self._projects.at(path):
                 return self.promised(posixpath.normpath(path), arch)
             return Miss.ABSENT
         member, location = self._identify(path, real, outside)
@@ -180,6 +186,8 @@ class Files:
         if key not in self._objects:
             is_another_packages = location in (Location.COMPANION, Location.PROMISED)
             owner = self._installation.owner_of(member.path) if is_another_packages else ""
+            if location is Location.PROMISED and (provided := self._projects.at(member.path)):
+                owner = owner or provided.project
             self._objects[key] = SharedObject(member, image, location, owner)
         return self._objects[key]
 

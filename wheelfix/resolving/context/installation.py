@@ -30,13 +30,17 @@ class Installation:
         options: Options,
         sees_this_machine: bool,
         unrequired_companions: Collection[str] = (),
+        linked_projects: Collection[str] = (),
     ) -> None:
         """Merge the files of `subject`, the package that is judged, with those of `companions`.
 
         `sees_this_machine` means that the package will run on this machine. `unrequired_companions`
-        names the companions that it does not require.
+        names the companions that it does not require, and `linked_projects` those that were read
+        only for their libraries.
         """
         self.subject, self._unrequired = subject, unrequired_companions
+        self._linked_projects = linked_projects
+        self.at_hand = {normalise_project(each.project): each for each in companions}
         self.requirements = edited_requirements(subject.requirements, options)
         self.record = _valid_record(subject, companions, options, sees_this_machine)
         self._owners = dict(self.record.libraries)
@@ -117,10 +121,17 @@ class Installation:
     def is_judged_elsewhere(self, binary: SharedObject) -> bool:
         """Return whether a binary is another package's, whose unmet needs are not reported here.
 
-        That is so if the same report covers that package, or if the two share a conda prefix.
+        That is so if the same report covers that package, if the two share a conda prefix, or if
+        nobody asked about that package.
         """
         is_condas = binary.location is Location.COMPANION and self.subject.traits.shares_prefix
-        return is_condas or self.is_judged_too(binary)
+        return is_condas or self.is_judged_too(binary) or self.is_of_a_linked_project(binary)
+
+    def is_of_a_linked_project(self, binary: SharedObject) -> bool:
+        """Return whether a binary's project was read for its libraries, and named by no option."""
+        return bool(self._linked_projects) and (
+            normalise_project(binary.owner) in self._linked_projects
+        )
 
     def may_rely_on(self, library: SharedObject) -> bool:
         """Return whether a repair may link the judged package to this installed library.
@@ -208,7 +219,7 @@ class Installation:
             # Ignore the extras. They are often stubs or plugins that are named after the wheel's
             # own package, and so would match by name.
             requirements = [r for r in requirements if "extra" not in r.partition(";")[2]]
-        projects = set(map(requirement_name, requirements)) - {itself}
+        projects = set(map(requirement_name, requirements)) - {itself} - self.at_hand.keys()
         return any(f"{project}-".startswith(f"{owner}-") for project in projects)
 
     def _is_split_with_a_requirement(self, package: str) -> bool:

@@ -78,6 +78,14 @@ class System(ABC):
         """Return the options in this system's canonical form, as with lower-case DLL names."""
         return options
 
+    def installable_tags(self) -> Sequence[str]:
+        """Return the platform tags of the wheels that a user of this system may be given."""
+        return ()
+
+    def markers(self) -> dict[str, str]:
+        """Return the values of the environment markers that tell this system from others."""
+        return {}
+
     @abstractmethod
     def platform(self, context: Context) -> Platform:
         """Create the Platform that describes the user's machine for this package."""

@@ -132,11 +132,14 @@ class Lookup:
     def _installed_paths(self) -> Iterator[tuple[str, Sequence[str]]]:
         """Yield (cache key, paths) for each way to find the library installed, the best first.
 
-        The first is by file name, and the next by SONAME. An empty key means not to cache the list.
+        The first is by file name, and a later one by SONAME. An empty key means not to cache the
+        list.
         """
         context = self._context
         named = context.files.by_file_name.get(self._file_name, ())
         yield "file name", named
+        provided = context.projects.providing(self._file_name)
+        yield "", [each.path for each in provided[:1] if each.is_preferred]
         # In a shared prefix, a dangling symlink of that name may lead to another package's library.
         # A file that only has the right SONAME must not be taken in its place.
         leads_out = context.traits.shares_prefix and None in map(context.tree.resolve, named)
@@ -165,7 +168,18 @@ class Lookup:
         is_for_some_cpus = bool(self._context.loader.variant_folder(found.path))
         if is_for_some_cpus or is_stub_directory(found.directory):
             return False
-        return self._context.installation.may_rely_on(found.binary)
+        context = self._context
+        if context.installation.is_of_a_linked_project(found.binary):
+            return not context.projects.is_included(self._file_name)
+        return context.installation.may_rely_on(found.binary)
+
+    def in_required_project(self) -> Loaded | None:
+        """Return a placeholder for the library in a required project that is not at hand, or None.
+
+        Unlike `installed`, it also gives one that only some users will have.
+        """
+        provided = self._context.projects.providing(self._file_name)
+        return next(self.fitting((each.path for each in provided), Location.SITE), None)
 
     def distance(self, found: Loaded) -> tuple[bool, int, int]:
         """Return a sort key for how far a library is from the requester, the nearest lowest."""
@@ -177,8 +191,13 @@ class Lookup:
 
         The build in question is the one that the requester's search paths lead to. It wins if it
         defines a symbol that the requester needs and `installed` lacks. It also wins if
-        `_is_unused_build` finds that the requester was using it in place of `installed`.
+        `_is_unused_build` finds that the requester was using it in place of `installed`. It never
+        wins over a required project's library, since it would be a second instance.
         """
+        library = installed.binary
+        is_unread = library.location is Location.PROMISED and bool(library.owner)
+        if is_unread or self._context.installation.is_of_a_linked_project(library):
+            return False
         if (linked := self.as_built()) is None:
             return False
         if self._is_unused_build(installed.binary, linked.binary):

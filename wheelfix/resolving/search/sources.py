@@ -149,6 +149,11 @@ def _from_this_machine(context: Context, found: Loaded | None) -> _Answer:
     return Candidate(found, Supplier.THIS_MACHINE)
 
 
+def _required_project_as_a_last_resort(need: _Need) -> _Answer:
+    found = need.lookup.in_required_project()
+    return Candidate(found, Supplier.INSTALLATION) if found else None
+
+
 def _system_by_a_search_path(need: _Need) -> _Answer:
     for attempt in need.context.loader.attempts(need.name, need.link.requester, None):
         if need.context.platform.has_without_a_file(attempt.path):
@@ -196,6 +201,7 @@ _SOURCES: tuple[Callable[[_Need], _Answer], ...] = (
     _system_by_a_search_path,
     _added_path_on_the_target,
     _excluded_by_an_earlier_repair,
+    _required_project_as_a_last_resort,
     _optional,
     _package_not_at_hand,
     _system_as_a_last_resort,

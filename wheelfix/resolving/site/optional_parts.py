@@ -36,7 +36,8 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
     contents = context.contents
     if context.traits.libraries_are_public or not contents.site_packages:
         return graph
-    if not contents.record.optional and not any(_was_left_out(context, k) for k in graph.links):
+    is_recorded = contents.record.optional and context.sees_this_machine
+    if not is_recorded and not any(_was_left_out(context, k) for k in graph.links):
         return graph
     parts = _Parts(context, graph)
     failing = from_links(lambda link: link if link.route.fails else None)
@@ -94,15 +95,30 @@ def _was_left_out(context: Context, link: Link) -> bool:
 
     The wheel must have a portable tag, or wheelfix.json must list the library as unverified. The
     result is false for a name with a hash, since that library was once bundled. It is also false
-    for an installed package whose environment lacks one of its unconditional requirements.
+    for an installed package whose environment lacks one of its unconditional requirements. For a
+    wheel that is not to run on this machine, the library must be another project's.
     """
     if not _is_missing(link):
         return False
     if is_hashed(link.name):
         return False  # the publisher bundled this library, and it has been lost
+    if not context.sees_this_machine:
+        return context.platform.is_portable() and _is_a_further_project(context, link)
     if context.traits.is_installed and context.installation.lacks_a_requirement():
         return False
     return context.platform.is_portable() or link.name in context.contents.record.unverified
+
+
+def _is_a_further_project(context: Context, link: Link) -> bool:
+    """Return whether users can install a library with pip, as they do others that the wheel needs.
+
+    For example, a wheel gets CUDA from NVIDIA's wheels, and leaves NCCL to those who want it.
+    """
+    projects = context.projects
+    if not projects.holders(link.name):
+        return False
+    needed = {name for binary in context.files.own for name in binary.image.linkage.needed}
+    return any(map(projects.ways_to, needed))
 
 
 def _need(link: Link) -> _Need:

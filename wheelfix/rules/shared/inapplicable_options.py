@@ -61,7 +61,7 @@ def _for_another_kind(context: Context) -> _Reasons:
     if not traits.has_tags:
         yield reason, "only_plat", "update_tags", "allow_pure_python_wheel", "licences"
     if not traits.has_editable_metadata:
-        yield reason, "add_requirement"
+        yield reason, "add_requirement", "pin_linked", "deps"
     if traits.is_one_file and traits.declares_requirements:
         yield reason, "override_frozen", "break_system_packages"
     if not traits.allows_symlinks:

@@ -13,6 +13,12 @@ FOR_EVERY_PYTHON = (
 )
 
 
+def is_from_a_project(context: Context, link: Link) -> bool:
+    """Return whether a wheel's binary gets the library from another project, at hand or not."""
+    is_outside = link.leads_to(Location.COMPANION) or link.leads_to(Location.PROMISED)
+    return context.traits.has_tags and is_outside and bool(link.library and link.library.owner)
+
+
 def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
     """Return the fixes that let a binary find a library that needs no copying.
 

@@ -114,8 +114,8 @@ _OF_A_TARGET: tuple[Topic[Any], ...] = (
 )
 
 # Only a repair runs these topics, and it passes each its item.
-# Copies that an earlier repair made, whose originals may have changed since.
-EARLIER_REPAIR = Topic[None]()
+# What stops a repair but not a check, such as earlier copies whose originals have changed since.
+BEFORE_REPAIR = Topic[None]()
 PLAN = Topic[Plan]()
 RESULT = Topic[Result]()
 # A repair or a merge runs this topic, also in a dry run.

@@ -1,5 +1,7 @@
 """Linux on one CPU, with one libc."""
 
+from collections.abc import Sequence
+
 from wheelfix.formats.elf.image import ElfImage
 from wheelfix.model.binary import Image
 from wheelfix.resolving.context.context import Context
@@ -9,6 +11,8 @@ from wheelfix.systems.linux.glibc import Glibc
 from wheelfix.systems.linux.musl import Musl
 from wheelfix.systems.linux.platform import LinuxPlatform
 from wheelfix.systems.unix import UnixNaming
+
+_NEWEST_GLIBC = 60  # far ahead of any release
 
 
 class LinuxNaming(UnixNaming):
@@ -32,6 +36,18 @@ class Linux(System):
         if not isinstance(image, ElfImage):
             return False
         return image.arch in self.archs and image.libc in ("", self._libc)
+
+    def installable_tags(self) -> Sequence[str]:
+        if self._libc == "musl":
+            names = ["musllinux_1_2", "musllinux_1_1"]
+        else:
+            names = [f"manylinux_2_{minor}" for minor in range(_NEWEST_GLIBC, 4, -1)]
+            names.append("manylinux2014")  # pip adds the older aliases
+        return [f"{name}_{self.archs[0]}" for name in (*names, "linux")]
+
+    def markers(self) -> dict[str, str]:
+        names = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
+        return names | {"platform_machine": self.archs[0]}
 
     def platform(self, context: Context) -> Platform:
         return LinuxPlatform(context, self._libc)

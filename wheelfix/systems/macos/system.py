@@ -28,6 +28,14 @@ class MacOS(System):
         is_for_macos = isinstance(image, MachOImage) and image.platform == "macos"
         return is_for_macos and image.arch in self.archs
 
+    def installable_tags(self) -> Sequence[str]:
+        # pip adds the tags of every older macOS.
+        return [f"macosx_40_0_{'universal2' if self.archs[1:] else self.archs[0]}"]
+
+    def markers(self) -> dict[str, str]:
+        names = {"os_name": "posix", "sys_platform": "darwin", "platform_system": "Darwin"}
+        return names | {"platform_machine": min(self.archs)}
+
     def platform(self, context: Context) -> Platform:
         return MacPlatform(context)
 

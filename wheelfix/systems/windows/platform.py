@@ -110,8 +110,11 @@ class WindowsPlatform(Platform):
         context = self.context
         if not context.contents.site_packages or any(lookup.found_in(context.search_order.asked)):
             return False
+        if context.projects.providing(name):
+            return False  # its very folder is known, so a repair can lead there
         itself, requirements = context.contents.project, context.installation.requirements
         others = set(map(requirement_name, requirements)) - {normalise_project(itself)}
+        others -= context.fetched_projects
         unconditional = (r for r in requirements if "extra" not in r.partition(";")[2])
         sure = others & set(map(requirement_name, unconditional))
         families = context.policy.libraries.families_of([name])

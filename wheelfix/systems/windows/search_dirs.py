@@ -39,8 +39,9 @@ class DllSearchDirs:
         for source in self._contents.sources:
             assert source.python
             if _runs_before(source, entry, self._contents):
-                patched = Hook(folders=source.python.dll_setup.folders)
-                hook = hook.joined(source.python.hook).joined(patched)
+                provided = map(posixpath.dirname, source.python.hook.provided)
+                added = Hook(folders=(*source.python.dll_setup.folders, *provided))
+                hook = hook.joined(source.python.hook).joined(added)
         return HostProcess(entry, hook, self._contents.root)
 
     @cached_property

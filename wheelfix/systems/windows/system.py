@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from wheelfix.formats.pe.image import PeImage
-from wheelfix.formats.pe.names import is_tagged_module, original_name
+from wheelfix.formats.pe.names import TAGS, is_tagged_module, original_name
 from wheelfix.host.os_calls import split_directories
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
@@ -58,6 +58,14 @@ class Windows(System):
             no_mangle=tuple(glob.lower() for glob in _items(options.no_mangle)),
             namespace_pkg=_items(options.namespace_pkg),
         )
+
+    def installable_tags(self) -> Sequence[str]:
+        return [TAGS.get(arch, TAGS["arm64"]) for arch in self.archs]
+
+    def markers(self) -> dict[str, str]:
+        names = {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows"}
+        # A 32-bit Python reports the CPU of its 64-bit Windows.
+        return names | {"platform_machine": "ARM64" if "arm64" in self.archs else "AMD64"}
 
     def platform(self, context: Context) -> Platform:
         return WindowsPlatform(context)

@@ -1,7 +1,7 @@
 """Is every strong symbol defined by something that is loaded with it?"""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from wheelfix.formats.elf.image import ElfImage
@@ -12,6 +12,7 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import GroupQuery, Scopes, binaries_where, from_links
 from wheelfix.model.report import Route, Severity
+from wheelfix.model.symbol_names import namespace_of
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.optional_parts import is_optional_with_other_version
@@ -80,13 +81,19 @@ class _UnreadLibrary(NamedTuple):
 
     name: str
     is_system: bool
+    is_unknown: bool  # the package links it, and nothing is known of whose it is
 
 
 def _unread(link: Link) -> _UnreadLibrary | None:
     library, route = link.library, link.route
     if (library and library.location is not Location.PROMISED) or route is Route.PYTHON:
         return None
-    return _UnreadLibrary(link.name, route is Route.SYSTEM)
+    is_unknown = link.user.shipped and route in (Route.EXCLUDED, Route.UNVERIFIED)
+    return _UnreadLibrary(link.name, route is Route.SYSTEM, is_unknown)
+
+
+def _namespaces_of(library: SharedObject) -> set[str]:
+    return set(map(namespace_of, library.image.exports)) - {""}
 
 
 class _Sources:
@@ -98,6 +105,7 @@ class _Sources:
         self.scopes = Scopes()
         self.unread = from_links(_unread)
         self.missing = from_links(lambda link: link.route is Route.MISSING or None)
+        self.namespaces = cache(_namespaces_of)
 
 
 class _Scope:
@@ -116,7 +124,9 @@ class _Scope:
         # The symbol lists of the system's libraries, whose files are not read.
         self._listed: list[Mapping[str, str]] = [symbol_list(self._libc) or {}]
         self.unread: list[str] = []  # the libraries with neither a file nor a list
-        for name, is_system in sources.unread.of(group):
+        self._has_unknown = False
+        for name, is_system, is_unknown in sources.unread.of(group):
+            self._has_unknown |= is_unknown
             listed = system_symbols(name, self._libc) if is_system else None
             if listed is None:
                 self.unread.append(name)
@@ -151,6 +161,19 @@ class _Scope:
                 return True
         return self._context.policy.libraries.takes_from_host(user.file_name, name)
 
+    def may_be_unread(self, symbol: Import, user: SharedObject) -> bool:
+        """May a library that was not read define a symbol that `user` imports?
+
+        Not if it is in the namespace of a required project's library that `user` links, such as
+        c10:: or aoti_. That project's own dependencies do not define such symbols.
+        """
+        if not self.unread or self._has_unknown or symbol.library:
+            return bool(self.unread)
+        is_linked = self._context.installation.is_of_a_linked_project
+        libraries = (link.library for link in self._group.needs[user] if link.library)
+        namespaces = map(self._sources.namespaces, filter(is_linked, libraries))
+        return not any(namespace_of(symbol.name) in each for each in namespaces)
+
     def may_be_in_python(self, symbol: Import) -> bool:
         return self._in_python and may_be_pythons(symbol.name, self._context.contents.interpreters)
 
@@ -183,10 +206,7 @@ class _Symbols:
             return  # the missing library is reported already, and may define any symbol
         to_judge, to_note = self._suspects_beside(group)
         scope = _Scope(self._context, self._sources, group, group.root.image.role)
-        # If the scope has an unread library, symbols can only be unverified, never undefined. Once
-        # the note names those libraries, binaries that it already covers can be skipped.
-        only_notes = bool(scope.unread) and all(name in self._unread for name in scope.unread)
-        for user in (to_note if only_notes else to_judge).of(group):
+        for user in (to_note if self._can_only_be_noted(scope) else to_judge).of(group):
             # Groups that start at a library are recorded apart. A plugin's host may supply a symbol
             # there that the same binary lacks when a module or a program loads it.
             key = user, group.root.is_library
@@ -194,7 +214,7 @@ class _Symbols:
             for symbol in symbols:
                 if symbol.name in self._undefined.get(key, ()) or scope.defines(symbol, user):
                     continue
-                if scope.unread or scope.may_be_in_python(symbol):
+                if scope.may_be_unread(symbol, user) or scope.may_be_in_python(symbol):
                     self._unverified.add(symbol.name)
                     self._unread |= dict.fromkeys(scope.unread or ["its Python"])
                 else:
@@ -204,6 +224,14 @@ class _Symbols:
                 to_judge.settle(group, user)
             if left <= self._unverified:
                 to_note.settle(group, user)
+
+    def _can_only_be_noted(self, scope: _Scope) -> bool:
+        """Can the scope's symbols be at worst unverified, for libraries that the note names?
+
+        The binaries that the note already covers can then be skipped.
+        """
+        is_named = bool(scope.unread) and all(name in self._unread for name in scope.unread)
+        return is_named and not self._context.linked_projects
 
     def _suspects_beside(
         self, group: LoadGroup
@@ -229,6 +257,8 @@ class _Symbols:
         # In a shared prefix every library is an entry point, so another package's library is
         # reported when that package is checked.
         if context.traits.shares_prefix and context.installation.is_judged_too(user):
+            return []
+        if context.installation.is_of_a_linked_project(user):
             return []
         if not group.is_shared:
             return self._not_from_direct_libraries(user, group.needs[user])
@@ -274,7 +304,8 @@ class _Symbols:
         for (user, _), undefined in self._undefined.items():
             for alike in grouped(undefined.values(), lambda pair: pair[1].entry).values():
                 yield from self._judge(user, alike[0][1], [symbol for symbol, _ in alike])
-        if self._unverified:
+        # missing-library has a note on the symbols of the libraries that the table vouches for.
+        if self._unverified and not all(map(self._context.projects.providing, self._unread)):
             problem = (
                 f"uses {listing(sorted(self._unverified), 2)}, which may come from "
                 f"{listing(self._unread, 2)} on the user's machine, so that is unverified"

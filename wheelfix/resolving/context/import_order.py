@@ -1,0 +1,123 @@
+"""Tell from a wheel's Python source whether it imports another project, and how early."""
+
+import os
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from wheelfix.archives.wheel.python_imports import read_uses, read_uses_in_part
+from wheelfix.archives.wheel.python_source import is_python
+from wheelfix.host.source import read_if_readable
+from wheelfix.model.package import Contents, Member
+from wheelfix.model.sources import FailureEffect, Use
+from wheelfix.names import is_in_tests, with_parents
+
+
+class ImportOrder:
+    """Follows the imports of one package's Python files, without running any."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._uses: dict[str, list[Use]] = {}
+        self._answers: dict[tuple[frozenset[str], str], bool] = {}
+
+    def imports(self, packages: Collection[str]) -> bool:
+        """Does a module, other than a test, fail to import without one of these packages?"""
+        return any(
+            use.failure_effect is FailureEffect.REQUIRED and _is_import_of(use, packages)
+            for module in self._mentioning(packages)
+            for use in self._uses_of(module)
+        )
+
+    def comes_first(self, packages: Collection[str], path: str) -> bool:
+        """Is one of these top-level packages imported before the binary at `path` is loaded?
+
+        It is if importing the packages around the binary gets to it first, or if each module that
+        names the binary does.
+        """
+        if self._contents.top_level(path) in packages:
+            return True  # the wheel adds to another project's package
+        key = frozenset(packages), path
+        if key not in self._answers:
+            around = self._first_met(self._contents.package_name(path), packages, path)
+            if around is None:
+                stem = path.rpartition("/")[2].partition(".")[0]
+                users = (m for m in self._mentioning([stem]) if self._names(m, path))
+                answers = [self._first_met(module, packages, path, module) for module in users]
+                around = bool(answers) and all(answers)
+            self._answers[key] = around
+        return self._answers[key]
+
+    def _first_met(
+        self, module: str, packages: Collection[str], path: str, called: str = ""
+    ) -> bool | None:
+        """Follow the import of a module, until it meets one of `packages` or the binary at `path`.
+
+        Return True for the former, False for the latter and None for neither. The functions of the
+        module `called` are taken to run after that.
+        """
+        for use in self._on_import(module, called):
+            if _is_import_of(use, packages):
+                return True
+            if self._is_use_of(use, path):
+                return False
+        return None
+
+    def _on_import(self, module: str, called: str) -> Iterator[Use]:
+        """Yield the imports and strings that Python meets when it imports a module, in order."""
+        seen: set[str] = set()
+        stack = [iter([Use(module, FailureEffect.REQUIRED)])]
+        while stack:
+            if (use := next(stack[-1], None)) is None:
+                stack.pop()
+            elif use.failure_effect is not FailureEffect.DEFERRED:
+                parents = with_parents(use.name) if use.is_import else []
+                if new := next((m for m in parents if m in self._sources and m not in seen), None):
+                    seen.add(new)
+                    stack += [iter([use]), iter(self._uses_of(new))]
+                else:
+                    yield use
+        yield from self._uses_of(called) if called else ()
+
+    def _names(self, module: str, path: str) -> bool:
+        return any(self._is_use_of(use, path) for use in self._uses_of(module))
+
+    def _is_use_of(self, use: Use, path: str) -> bool:
+        """Is it an import of the binary at `path`, or a string that may be its file's name?"""
+        if use.is_import:
+            return self._contents.module_name(path) in with_parents(use.name)
+        file_name = path.rpartition("/")[2]
+        return use.name.rpartition("/")[2] in (file_name, file_name.partition(".")[0])
+
+    def _mentioning(self, words: Collection[str]) -> Iterator[str]:
+        """Yield the modules whose text has any of the words, but not tests."""
+        encoded = list(map(os.fsencode, words))
+        for module, member in self._sources.items():
+            if not is_in_tests(member.path) and any(map(self._read(member).__contains__, encoded)):
+                yield module
+
+    def _uses_of(self, module: str) -> list[Use]:
+        if module not in self._uses:
+            member = self._sources[module]
+            source, package = self._read(member), self._contents.package_name(member.path)
+            uses = read_uses(source, package)
+            self._uses[module] = uses or read_uses_in_part(source, package, None) or []
+        return self._uses[module]
+
+    def _read(self, member: Member) -> bytes:
+        read = self._contents.read_member
+        return read(member) if read else read_if_readable(Path(member.path)) or b""
+
+    @cached_property
+    def _sources(self) -> dict[str, Member]:
+        """The package's Python files in site-packages, by the names of their modules."""
+        contents = self._contents
+        return {
+            contents.module_name(path): member
+            for path, member in contents.members.items()
+            if is_python(path, member.size) and contents.in_site_packages(path)
+        }
+
+
+def _is_import_of(use: Use, packages: Collection[str]) -> bool:
+    return use.is_import and use.name.partition(".")[0] in packages

@@ -1,0 +1,324 @@
+"""The libraries that a wheel gets from the projects it requires, where those are not at hand.
+
+The facts come from the tables in policies/providers, and from the `folder` of a policy's entries.
+"""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from wheelfix.model.closure import extras_in_marker
+from wheelfix.model.graph import SharedObject
+from wheelfix.model.package import PREFIX, Contents
+from wheelfix.names import dotted, normalise_project, version_key
+from wheelfix.resolving.context.system import System
+from wheelfix.settings.options import Options
+from wheelfix.settings.policy import Outside, Policy
+from wheelfix.settings.providers import Abi, KnownLibrary, KnownProject, provider_table
+from wheelfix.settings.requirements import edited_requirements, is_dropped, is_for_developers
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
+    from wheelfix.resolving.context.import_order import ImportOrder
+
+_UNKNOWN, _STABLE = KnownProject(), KnownProject(Abi.STABLE)
+
+
+class Required(NamedTuple):
+    """One of the wheel's requirements that applies on its platform."""
+
+    text: str  # empty for a project that the wheel needs and does not require
+    parsed: "Requirement"
+    extras: tuple[str, ...] = ()  # the wheel's extras that have it; none if it is unconditional
+
+    @property
+    def project(self) -> str:
+        """The normalised name of the required project."""
+        return normalise_project(self.parsed.name)
+
+    @property
+    def asked_extras(self) -> set[str]:
+        """The normalised names of the required project's extras that it asks for."""
+        return set(map(normalise_project, self.parsed.extras))
+
+    @property
+    def label(self) -> str:
+        """The requirement as messages show it, without extras or a marker."""
+        return f"{self.parsed.name}{self.parsed.specifier}"
+
+    def admits(self, version: str) -> bool:
+        """Return whether the requirement admits a version."""
+        from wheelfix.settings.release_series import contains
+
+        return contains(self.parsed.specifier, version)
+
+
+class ProvidedLibrary(NamedTuple):
+    """A library that one of the wheel's requirements brings, directly or not."""
+
+    project: str  # the project that has the file
+    path: str  # once installed
+    required: Required
+    admitted: Sequence[str]  # the known releases of the required project that pip may install
+    having: Sequence[str]  # those of them that bring the library
+    is_preferred: bool  # it is used even if this machine has a library of that name
+
+
+class RequiredProjects:
+    """Says which required project provides a library, and where that project installs it."""
+
+    def __init__(
+        self,
+        contents: Contents,
+        at_hand: Mapping[str, str],
+        system: System,
+        options: Options,
+        policy: Policy,
+    ) -> None:
+        """`at_hand` has the version of each project that can be read and relied on, by name."""
+        self._contents, self._system = contents, system
+        self._options, self._policy = options, policy
+        self._at_hand = at_hand
+        self._provided: dict[str, list[ProvidedLibrary]] = {}
+        self._is_a_wheel = contents.traits.has_tags
+
+    def known(self, project: str) -> KnownProject | None:
+        """Return what the table says of a project, or None if it is not there."""
+        table = provider_table(self._system.name, self._system.archs)
+        return table.project(normalise_project(project))
+
+    def holders(self, file_name: str) -> list[KnownLibrary]:
+        """Return the libraries of this name that other projects have, required or not."""
+        if not self._is_a_wheel:
+            return []
+        table = provider_table(self._system.name, self._system.archs)
+        found = list(table.libraries_named(file_name))
+        for family in self._policy.libraries.with_folders:
+            if family.has(file_name):
+                path, tabled = f"{family.folder}/{file_name}", {each.project for each in found}
+                projects = set(map(normalise_project, family.projects)) - tabled
+                found += [KnownLibrary(project, path) for project in sorted(projects)]
+        itself = normalise_project(self._contents.project)
+        return [each for each in found if each.project != itself]
+
+    def providing(self, name: str) -> Sequence[ProvidedLibrary]:
+        """Return the `ways_to` a library in the projects that are not at hand."""
+        return [way for way in self.ways_to(name) if not self._is_settled(way)]
+
+    def _is_settled(self, way: ProvidedLibrary) -> bool:
+        """Is the project at hand, or is a release of the required one at hand that lacks it?"""
+        version = self._at_hand.get(way.required.project, "")
+        series = dotted(version_key(version)[:2])
+        return way.project in self._at_hand or series in set(way.admitted).difference(way.having)
+
+    def ways_to(self, name: str) -> Sequence[ProvidedLibrary]:
+        """Return the ways in which the wheel's requirements bring a library, the surest first.
+
+        There are none for a library that --include or --exclude names.
+        """
+        name = self._system.naming.as_needed(posixpath.basename(name))
+        if name not in self._provided:
+            ways = (
+                provided
+                for library in self.holders(name)
+                if self._is_on_offer(library.project, name)
+                for required in (*self.requirements, *self.unrequired)
+                if (provided := self._through(required, library, name))
+            )
+            self._provided[name] = sorted(ways, key=_doubt)
+        return self._provided[name]
+
+    def at(self, path: str) -> ProvidedLibrary | None:
+        """Return the required project's library that is installed at `path`, or None."""
+        if not self._is_a_wheel or not path.startswith(PREFIX):
+            return None
+        on_disk = self._system.naming.on_disk
+        ways = self.providing(path)
+        return next((w for w in ways if on_disk(w.path) == on_disk(posixpath.normpath(path))), None)
+
+    def is_tabled(self, library: SharedObject) -> bool:
+        """Return whether the built-in table leads from the wheel's requirements to this library."""
+        owner = normalise_project(library.owner)
+        is_listed = any(h.project == owner and h.releases for h in self.holders(library.file_name))
+        return is_listed and (self.requires(owner) or self.at(library.path) is not None)
+
+    def is_included(self, name: str) -> bool:
+        """Return whether --include asks for a copy of the library with this file name."""
+        return any(posixpath.basename(given) == name for given in self._options.include)
+
+    def is_left_to_options(self, name: str) -> bool:
+        """Return whether --include, --exclude or an earlier repair has settled a library's fate."""
+        excludes, recorded = self._system.naming.excludes, self._contents.record.excluded
+        is_excluded = any(excludes(glob, name) for glob in self._options.exclude)
+        return is_excluded or name in map(posixpath.basename, recorded) or self.is_included(name)
+
+    def is_worth_requiring(self, project: str, name: str) -> bool:
+        """Return whether adding a requirement on a project would bring the library `name`."""
+        is_wanted = not self._is_bundled_runtime(project, name) or project in self._linked
+        return is_wanted and not self.requires(project) and not is_dropped(project, self._options)
+
+    def _is_on_offer(self, project: str, name: str) -> bool:
+        if self.is_left_to_options(name) or is_dropped(project, self._options):
+            return False
+        return not self._is_bundled_runtime(project, name) or project in self._linked
+
+    def _is_bundled_runtime(self, project: str, name: str) -> bool:
+        """Is the library one such as OpenMP, which a framework has only for its own extensions?"""
+        is_a_runtime = bool(self._policy.libraries.exclusive_runtime(name))
+        return is_a_runtime and (self.known(project) or _STABLE).abi is not Abi.STABLE
+
+    def _through(
+        self, required: Required, library: KnownLibrary, name: str
+    ) -> ProvidedLibrary | None:
+        """Return how a requirement brings a library, or None if no release that it admits does."""
+        from wheelfix.settings.release_series import admitted
+
+        known, is_direct = self.known(required.project), required.project == library.project
+        releases = library.releases if is_direct else self._bringing(required, library.project)
+        if not is_direct and not releases:
+            return None
+        choices = admitted(required.parsed.specifier, known.releases) if known and releases else []
+        having = [release for release in choices if release in releases]
+        if choices and not having:
+            return None
+        folder = posixpath.dirname(library.path)
+        top = self._contents.root if folder.startswith("/") else f"{self._contents.site_packages}/"
+        path = posixpath.normpath(f"{top}{folder}/{name}")
+        provided = ProvidedLibrary(library.project, path, required, choices, having, False)
+        return provided._replace(is_preferred=self._is_preferred(provided))
+
+    def _bringing(self, required: Required, project: str) -> set[str]:
+        """Return the releases of a required project, with its extras, that bring `project`."""
+        extras = (f"{required.project}[{extra}]" for extra in required.asked_extras)
+        entries = (self.known(name) or _UNKNOWN for name in (required.project, *extras))
+        return {release for entry in entries for release in entry.requires.get(project, ())}
+
+    def _is_preferred(self, provided: ProvidedLibrary) -> bool:
+        """Is a required project's library to be used, even if this machine has one to copy?
+
+        A copy of a library with a stable interface works. So the project's is preferred only if a
+        plain `pip install` surely brings it. A site that converts a wheel prefers its own.
+        """
+        required, holder = provided.required, self.known(provided.project)
+        if not holder:
+            return True  # a policy says so
+        if self._is_bundled_runtime(provided.project, posixpath.basename(provided.path)):
+            return provided.having == provided.admitted
+        if holder.abi is not Abi.STABLE:
+            # A copied library may need another build of it, which the wheel does not use itself.
+            return provided.project in self._linked
+        if self._policy.outside is Outside.REACH or provided.having[-1:] != provided.admitted[-1:]:
+            return False
+        # An extra such as `torch` is not there for the sake of the libraries that it drags in.
+        through = self.known(required.project) or _UNKNOWN
+        is_a_side_effect = required.project != provided.project and through.has_libraries
+        return not (required.extras and is_a_side_effect)
+
+    @cached_property
+    def _holders_of_needs(self) -> list[list[str]]:
+        """For each library that the wheel's own binaries need and it lacks, who has that."""
+        as_needed = self._system.naming.as_needed
+        needed = {name for image in self._contents.images() for name in image.linkage.needed}
+        own = {as_needed(posixpath.basename(path)) for path in self._contents.binary_paths}
+        names = {as_needed(posixpath.basename(name)) for name in needed} - own
+        return [
+            [h.project for h in self.holders(name) if not self._is_bundled_runtime(h.project, name)]
+            for name in sorted(names)
+            if not self.is_left_to_options(name)
+        ]
+
+    @cached_property
+    def _linked(self) -> set[str]:
+        """The projects that have a library which the wheel's own binaries need and it lacks."""
+        return set(chain.from_iterable(self._holders_of_needs))
+
+    @cached_property
+    def requirements(self) -> list[Required]:
+        """The wheel's requirements on its platform, but not those of extras such as `test`."""
+        return self.applicable(edited_requirements(self._contents.requirements, self._options))
+
+    def applicable(self, texts: Sequence[str]) -> list[Required]:
+        """Return those of some requirements that apply on the wheel's platform, for its users."""
+        if not texts:
+            return []
+        from wheelfix.settings.release_series import applicable
+
+        found = []
+        for text in texts:
+            extras = tuple(e for e in extras_in_marker(text) if not is_for_developers(e))
+            if parsed := applicable(text, self.markers, extras):
+                is_optional = extras and not applicable(text, self.markers, ())
+                found.append(Required(text, parsed, extras if is_optional else ()))
+        return found
+
+    @cached_property
+    def markers(self) -> Mapping[str, str]:
+        """The values of the environment markers for a user of the wheel."""
+        from wheelfix.settings.release_series import python_for
+
+        python = python_for(self._contents.interpreters, self._contents.requires_python)
+        versions = {"python_version": python, "python_full_version": f"{python}.99"}
+        return {**self._system.markers(), **versions}
+
+    @cached_property
+    def unrequired(self) -> list[Required]:
+        """The projects whose libraries the wheel must use, though it does not require them.
+
+        Such a project will be in the process all the same: the wheel imports it, or the libraries
+        are those of a framework. A copy would be a second instance.
+        """
+        chosen: list[Required] = []
+        # Several projects may have one library, as tensorflow and tensorflow-cpu do.
+        for holders in sorted(self._holders_of_needs, key=len):
+            candidates = sorted(filter(self._may_be_in_the_process, holders))
+            if not candidates or any(self._is_accounted_for(each, chosen) for each in holders):
+                continue
+            frameworks = (p for p in candidates if (self.known(p) or _UNKNOWN).abi is Abi.MINOR)
+            if project := next(chain(filter(self._is_imported, candidates), frameworks), ""):
+                from packaging.requirements import Requirement
+
+                chosen.append(Required("", Requirement(project)))
+        return chosen
+
+    def _may_be_in_the_process(self, project: str) -> bool:
+        known = self.known(project) or _UNKNOWN
+        return known.abi is not Abi.STABLE or bool(known.imports)
+
+    def _is_accounted_for(self, project: str, chosen: Sequence[Required]) -> bool:
+        if project in self._at_hand or is_dropped(project, self._options):
+            return True
+        return any(self.brings(required, project) for required in (*self.requirements, *chosen))
+
+    def requires(self, project: str) -> bool:
+        """Return whether the wheel requires a project directly, or by way of one in the table."""
+        return any(self.brings(each, normalise_project(project)) for each in self.requirements)
+
+    def brings(self, required: Required, project: str) -> bool:
+        """Return whether a requirement is on a project, or on one known to pull it in."""
+        return required.project == project or bool(self._bringing(required, project))
+
+    def _is_imported(self, project: str) -> bool:
+        packages = self.packages_of(project)
+        return bool(packages) and self.import_order.imports(packages)
+
+    def packages_of(self, project: str) -> tuple[str, ...]:
+        """Return the packages whose import is known to load a project's libraries."""
+        return (self.known(project) or _UNKNOWN).imports
+
+    @cached_property
+    def import_order(self) -> "ImportOrder":
+        """The reader of the wheel's Python imports, which is imported only when needed."""
+        from wheelfix.resolving.context.import_order import ImportOrder
+
+        return ImportOrder(self._contents)
+
+
+def _doubt(provided: ProvidedLibrary) -> tuple[bool, ...]:
+    """Return a sort key that puts first the library which a user most surely has."""
+    required = provided.required
+    is_outdated = provided.having[-1:] != provided.admitted[-1:]
+    is_indirect = required.project != provided.project
+    return not provided.is_preferred, bool(required.extras), is_outdated, is_indirect

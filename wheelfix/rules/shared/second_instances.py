@@ -1,0 +1,72 @@
+"""Tell when a copy of a library would be a second instance beside another project's."""
+
+import posixpath
+
+from wheelfix.model.graph import Link, Location
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.unmet_needs import needs_or_opens
+from wheelfix.settings.providers import Abi
+
+
+def why_not_copied(context: Context, link: Link) -> tuple[str, str] | None:
+    """Return the problem and the remedy if a library to be copied is an unrequired project's.
+
+    Return None if it may be copied, as when --include names it.
+    """
+    name = posixpath.basename(link.name)
+    if context.projects.is_included(name) or not (project := _installed_owner(context, link)):
+        return None
+    problem = f"{needs_or_opens(link)} {name} from {project}, which the wheel does not require"
+    remedy = (
+        f"Add it to the dependencies, or pass {option('--add-requirement', project)} to `wheelfix "
+        f"repair`. If no process will load {project} too, {option('--include', name)} copies it."
+    )
+    return problem, remedy
+
+
+def project_of_a_forced_copy(context: Context, link: Link) -> str:
+    """Return the project whose library is copied only because --include names it, or ""."""
+    projects, name = context.projects, posixpath.basename(link.name)
+    if not link.leads_to(Location.COPY) or not projects.is_included(name):
+        return ""
+    for holder in projects.holders(name):
+        known = projects.known(holder.project)
+        is_a_framework = not known or known.abi is Abi.MINOR
+        if is_a_framework and projects.is_worth_requiring(holder.project, name):
+            return holder.project
+        if _will_be_in_the_process(context, holder.project):
+            return holder.project
+    return _installed_owner(context, link)
+
+
+def _installed_owner(context: Context, link: Link) -> str:
+    """Return the project whose RECORD lists a library to be copied, if the copy may do harm.
+
+    It does none if the wheel does not import that project, and only the build depends on it. A
+    library that another copy from the same project needs is not reported again.
+    """
+    if not link.provider or not link.leads_to(Location.COPY):
+        return ""
+    owner = context.installed_project_with(link.provider)
+    if not owner or (link.user.is_copy and owner == context.installed_project_with(link.requester)):
+        return ""
+    site, project = owner
+    top = posixpath.relpath(link.provider.path, site.folder).partition("/")[0]
+    known = context.projects.known(project)
+    is_for_the_build = (
+        not site.is_an_environments
+        or project in context.unrequired_companions
+        or (known is not None and known.for_bundling)
+    )
+    may_be_copied = is_for_the_build and not _will_be_in_the_process(context, project, top)
+    return "" if may_be_copied else project
+
+
+def _will_be_in_the_process(context: Context, project: str, top: str = "") -> bool:
+    """Does the wheel require or import a project? `top` is its package, if the table lacks it."""
+    projects = context.projects
+    packages = projects.packages_of(project) if projects.known(project) else (top,)
+    is_imported = any(packages) and projects.import_order.imports(packages)
+    is_needed = any(required.project == project for required in projects.unrequired)
+    return is_imported or is_needed or projects.requires(project)
