@@ -27,7 +27,10 @@ from wheelfix.settings.policy import Outside
 RULE = Rule(
     name="external-library",
     summary="A needed library that is on this machine but will not be on the user's",
-    scope="Also a link to libpython, and a program with an unusual dynamic loader.",
+    scope=(
+        "Also a link to libpython, a program with an unusual dynamic loader, and a copy of another "
+        "project's library that --include asks for."
+    ),
     symptom=(
         "ImportError: libfoo.so.1: cannot open shared object file; on macOS, Library not loaded; "
         "on Windows, DLL load failed."
@@ -35,7 +38,8 @@ RULE = Rule(
     cause="The build found the library through its environment or a build directory.",
     fix=(
         "repair copies it into a wheel, or under the local policy writes its directory into the "
-        "binary. --exclude, --with and --add-rpath leave it outside on purpose. A link to "
+        "binary. --exclude, --with and --add-rpath leave it outside on purpose. For a library of "
+        "an installed project, require that project, as with --add-requirement. A link to "
         "libpython is removed on Linux."
     ),
     rank=10,

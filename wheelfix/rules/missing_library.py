@@ -22,12 +22,19 @@ from wheelfix.settings.policy import Outside
 RULE = Rule(
     name="missing-library",
     summary="A needed library that is nowhere to be found",
-    scope="Under the local policy, a warning for an optional part of a portable wheel.",
+    scope=(
+        "A warning for a wheel's optional part or back end. Unverified where a required project "
+        "that is not at hand should have the library."
+    ),
     symptom="cannot open shared object file; on macOS, Library not loaded; DLL load failed.",
-    cause="The library is neither in the package nor in any directory that wheelfix searched.",
+    cause=(
+        "The library is not in the package or in any directory that wheelfix searched, and no "
+        "required project is known to have it."
+    ),
     fix=(
         "Name its directory with --lib-path to copy it in, or with --add-rpath to leave it there. "
-        "Use --with if another wheel holds it, or --exclude if the user's machine does."
+        "If another wheel holds it, require that project, and pass --with if wheelfix does not "
+        "know the project. Use --exclude if the user's machine has it."
     ),
     rank=20,
 )
