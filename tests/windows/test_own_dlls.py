@@ -123,7 +123,7 @@ def test_what_is_on_path_is_left_only_to_a_project_that_is_sure_to_be_there(
 ):
     build.module(build.dll(name))
     outcome = cli.dry_run(build.wheel(requires=[requirement]), env={"PATH": build.libs})
-    assert (outcome.status == "repaired") == is_copied
+    assert bool(outcome.found("external-library", "error")) == is_copied
 
 
 def test_ignore_existing_lets_an_unused_dll_lack_another(build):

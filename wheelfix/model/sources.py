@@ -77,6 +77,10 @@ class Setting(NamedTuple):
         return {public: private for public, private in pairs if public != private}
 
 
+# As a file name in `Hook.provided`, this stands for whichever DLLs the folder has.
+WHOLE_FOLDER = "*"
+
+
 class Hook(NamedTuple):
     """What wheelfix's import hook does: set variables, load libraries, add folders and redirect.
 
@@ -100,9 +104,10 @@ class Hook(NamedTuple):
         """The paths of the libraries that the import hook preloads or gives to ctypes or cffi.
 
         There are no repeats. A redirect lists several paths, and the hook opens the first that
-        exists. Only the last of them, the fallback, is included here.
+        exists. Only the last of them, the fallback, is included here. Other projects' are not.
         """
-        return tuple(dict.fromkeys((*self.loads, *(paths[-1] for _, paths in self.redirects))))
+        own = (path for path in self.loads if path not in self.provided)
+        return tuple(dict.fromkeys((*own, *(paths[-1] for _, paths in self.redirects))))
 
     def joined(self, later: "Hook") -> "Hook":
         """Return an import hook that does all that this one and `later` do.

@@ -11,7 +11,7 @@ from wheelfix.errors import UnfixableError
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.plan import GeneratedFile
-from wheelfix.model.sources import Hook
+from wheelfix.model.sources import WHOLE_FOLDER, Hook
 from wheelfix.names import listing
 from wheelfix.planning.entry_points import EntryPoint, entry_points_file
 from wheelfix.planning.pyinstaller import collector, pyinstaller_entry_point, pyinstaller_files
@@ -75,7 +75,8 @@ def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) ->
         actions += [f"loads {posixpath.basename(path)}" for path in hook.loads]
         actions += [f"gives this wheel its own {name}" for name, _ in hook.redirects]
         if hook.provided:
-            names = listing(map(posixpath.basename, hook.provided), 2)
+            every = map(posixpath.basename, hook.provided)
+            names = listing((name for name in every if name != WHOLE_FOLDER), 2)
             actions.append(f"finds {names} if that is installed in another folder")
         purposes.append(f"has an import hook that {', '.join(actions) or 'is up to date'}")
     return " and ".join(purposes)
@@ -108,6 +109,7 @@ def _edited(
         collector(contents),
         sorted(path.removesuffix("/__init__.py") for path in firsts),
         contents.calls_dlopen,
+        system.hook_with_provided,
     )
     try:
         return with_hook(source, member.path, hook, extras, context.options.custom_patch)

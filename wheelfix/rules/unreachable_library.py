@@ -79,8 +79,8 @@ def _loads_anyway(context: Context, link: Link) -> bool:
 
 @RULE.check(topics.NEEDS)
 def in_another_project(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a library of another project that a wheel's binary does not find by itself."""
-    for link in graph.shipped_links:
+    """Report a library of another project that no search path of a wheel's binary leads to."""
+    for link in graph.shipped_links if context.loader.has_search_paths else ():
         is_unsure = link.route is Route.UNREACHABLE or lucky_find(context, link)
         if is_unsure and not link.added and not link.opened and is_from_a_project(context, link):
             yield _out_of_reach(context, graph, link)
@@ -96,11 +96,6 @@ def _out_of_reach(context: Context, graph: Graph, link: Link) -> Proposal:
     problem = f"needs {link.name}, and has no search path that leads to {where}"
     cause = f"has no search path to the libraries of {library.owner}"
     remedy = reach_remedy(context, fixes)
-    if not context.loader.has_search_paths:
-        problem = f"needs {link.name}, and the loader does not look where {where} is"
-        problem += context.loader.why_unseen(link)
-        cause = f"needs libraries of {library.owner}, where the loader does not look"
-        remedy = remedy if fixes else f"Have the package load {library.owner}'s libraries first."
     if imported:
         cause = f"relies on an earlier import of {imported} to load the libraries that it needs"
         problem = f"relies on an earlier import of {imported} to load {link.name}"

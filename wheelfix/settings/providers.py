@@ -71,6 +71,11 @@ class ProviderTable:
             entry.get("for-bundling", False),
         )
 
+    def folders(self, projects: Iterable[str]) -> set[str]:
+        """Return the folders in which these projects have their libraries."""
+        entries = (self._entries.get(project, {}) for project in projects)
+        return {posixpath.dirname(path) for entry in entries for path in entry.get("libraries", ())}
+
     @cached_property
     def _folded(self) -> str:
         return self._text.lower()

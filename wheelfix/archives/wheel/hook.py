@@ -182,29 +182,29 @@ _REDIRECTS_CFFI = """\
 """
 _PROVIDED = """\
     # These are other projects' libraries. An installer may put those projects anywhere on sys.path.
-    import builtins
     import sys
 
     entries = [text for text in ["%s" % (entry,) for entry in sys.path] if os.path.isabs(text)]
-    done = []
-    for beside, below, package in provided:
-        beside, tops = os.path.join(here, beside), entries
+    found = {}
+    for relative, below, package in provided:
+        beside, tops = os.path.join(here, relative), entries
         if below.startswith("/"):  # it is in the lib/ of an environment
             sites = [entry for entry in entries if entry.endswith("-packages")]
             tops = [os.path.join(site, up) for site in sites for up in ("../../..", "../..")] + tops
         paths = [os.path.join(top, below.lstrip("/")) for top in tops]
-        paths = [path for path in paths + [beside] if os.path.isfile(path)]
-        if not paths or os.path.basename(below) in done:
-            continue
-        done.append(os.path.basename(below))
-        if os.name == "nt":
-            if "add_dll_directory" in os.__dict__:
-                os.add_dll_directory(os.path.dirname(os.path.abspath(paths[0])))
-        elif os.path.realpath(paths[0]) != os.path.realpath(beside):
+        paths = [path for path in paths + [beside] if os.path.exists(path.rstrip("*"))]
+        key = below if below.endswith("*") else os.path.basename(below)
+        if paths and key not in found:
+            found[key] = paths[0], beside, package
+"""
+_LOADS_PROVIDED = """\
+    for path, beside, package in found.values():
+        if os.path.realpath(path) != os.path.realpath(beside):
+            import builtins
             import ctypes
 
             # No search path leads there. A failure shows when a binary needs the library.
-            for load, name in (builtins.__import__, package), (ctypes.CDLL, paths[0]):
+            for load, name in (builtins.__import__, package), (ctypes.CDLL, path):
                 try:
                     name and load(name)
                 except builtins.Exception:
@@ -236,6 +236,7 @@ class Extras(NamedTuple):
     collector: str = ""  # the module that makes PyInstaller collect the shipped files
     tops: Sequence[str] = ()  # paths of the packages and modules whose calls are redirected
     calls_dlopen: bool = False
+    with_provided: str = ""  # code that leads the loader to the libraries in `found`
 
 
 _NO_EXTRAS = Extras()
@@ -353,7 +354,7 @@ def _hook_text(hook: Hook, here: str, extras: Extras) -> str:
         if extras.calls_dlopen:
             parts.append(_REDIRECTS_CFFI)
     if hook.provided:
-        parts.append(_PROVIDED)
+        parts += [_PROVIDED, extras.with_provided or _LOADS_PROVIDED]
     if hook.folders:
         parts.append(extras.with_folders)
     elif hook.loads:

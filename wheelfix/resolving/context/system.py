@@ -35,6 +35,8 @@ class System(ABC):
     # Python code for the hook, which adds `folders` to the loader's search and then loads
     # `libraries`. Only a system whose binaries have no search paths needs it.
     hook_with_folders = ""
+    # Python code for the hook of such a system, which leads to other projects' libraries.
+    hook_with_provided = ""
     # Python code for the hook, which passes the variables named in `changed` on to native code.
     hook_after_settings = ""
     # Python code for a launcher's main(), which starts the program under its `launched_name`. Only
@@ -231,6 +233,10 @@ class Platform(ABC):
         A new enough copy of a redistributable Windows runtime can, for example.
         """
         return False
+
+    def can_reach_projects(self, entry: SharedObject) -> bool:
+        """Return whether a repair can lead a wheel's entry point to another project's libraries."""
+        return True
 
     def may_be_loaded_already(self, link: Link) -> bool:
         """Return whether earlier Python code may load the needed library, or add its folder.

@@ -14,9 +14,11 @@ from wheelfix.model.dlopen_names import starting_with
 from wheelfix.model.graph import Attempt, Candidate, Loaded, Location, Miss, SharedObject, Supplier
 from wheelfix.model.package import PREFIX
 from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.required_projects import ProvidedLibrary
 from wheelfix.resolving.context.same_name import SameNameLibraries
 from wheelfix.resolving.context.search_order import is_stub_directory
 from wheelfix.resolving.context.tree import is_under
+from wheelfix.settings.providers import Abi
 
 
 def bazel_farm(entry: str) -> re.Match[str] | None:
@@ -139,7 +141,7 @@ class Lookup:
         named = context.files.by_file_name.get(self._file_name, ())
         yield "file name", named
         provided = context.projects.providing(self._file_name)
-        yield "", [each.path for each in provided[:1] if each.is_preferred]
+        yield "", [each.path for each in provided[:1] if self._is_preferred(each)]
         # In a shared prefix, a dangling symlink of that name may lead to another package's library.
         # A file that only has the right SONAME must not be taken in its place.
         leads_out = context.traits.shares_prefix and None in map(context.tree.resolve, named)
@@ -148,6 +150,17 @@ class Lookup:
         if not context.loader.has_search_paths and not self._opened:
             yield "", self._earlier_copies()
         yield "", context.installation.promised_by_projects.get(self._file_name, ())
+
+    def _is_preferred(self, provided: ProvidedLibrary) -> bool:
+        """Is a required project's library to be used, even if this machine has one to copy?
+
+        Where nothing can lead there, a copy of a library with a stable interface is what works.
+        """
+        context = self._context
+        holder = context.projects.known(provided.project)
+        if not provided.is_preferred or not holder or holder.abi is not Abi.STABLE:
+            return provided.is_preferred
+        return context.platform.can_reach_projects(self._requester.root.binary)
 
     def _earlier_copies(self) -> list[str]:
         """Return the paths of the copies of this library that an earlier repair renamed.

@@ -32,35 +32,37 @@ def reach(context: Context, graph: Graph, link: Link) -> Reach:
     library, projects = link.library, context.projects
     assert library
     ways = projects.providing(link.name)
-    known = [library.owner, *(way.required.project for way in projects.ways_to(link.name))]
-    packages = tuple(dict.fromkeys(name for each in known for name in projects.packages_of(each)))
+    packages = packages_loading(context, link)
     paths = tuple(dict.fromkeys((library.path, *(way.path for way in ways))))
     fixes = _path_fixes(context, link, paths)
-    is_imported_first = _is_imported_first(context, link, packages)
-    # A framework's import loads all of it, and the package may have to set things up before that.
-    holder = projects.known(library.owner)
-    needs_no_hook = is_imported_first and holder is not None and holder.abi is Abi.MINOR
-    can_hook = context.loader.has_search_paths or link.name not in link.user.image.deferred
-    if can_hook and not needs_no_hook:
+    comes_first = is_imported_first(context, link.requester.root.binary, packages)
+    if not (comes_first and is_of_a_framework(context, library)):
         fixes += _hook_fixes(context, graph, link.user, paths)
-    if is_imported_first:
+    if comes_first:
         return Reach(Severity.NOTE, fixes, packages[0])
-    is_a_guess = library.location is Location.PROMISED and not context.loader.has_search_paths
-    may_load = is_a_guess or _may_load_anyway(context, link, packages)
+    may_load = may_load_anyway(context, link, packages)
     return Reach(Severity.WARNING if may_load else Severity.ERROR, fixes)
+
+
+def packages_loading(context: Context, link: Link) -> tuple[str, ...]:
+    """Return the packages whose import is known to load the library of `link`."""
+    projects = context.projects
+    assert link.library
+    known = [link.library.owner, *(way.required.project for way in projects.ways_to(link.name))]
+    return tuple(dict.fromkeys(name for each in known for name in projects.packages_of(each)))
+
+
+def is_of_a_framework(context: Context, library: SharedObject) -> bool:
+    """Is the library's project one such as torch, whose import loads all of it?
+
+    A wheel that imports it first needs no hook, and may have to set things up before that import.
+    """
+    holder = context.projects.known(library.owner)
+    return holder is not None and holder.abi is Abi.MINOR
 
 
 def _path_fixes(context: Context, link: Link, paths: tuple[str, ...]) -> tuple[Fix, ...]:
     """Return the fixes that lead to the first of `paths`, and add search paths for the others."""
-    library = link.library
-    assert library
-    if not context.loader.has_search_paths:
-        is_unnamed = context.installation.is_of_a_linked_project(library)
-        return (
-            ()
-            if is_unnamed or not link.leads_to(Location.COMPANION)
-            else reach_fixes(context, link)
-        )
     fixes = reach_fixes(context, link)
     if fixes and paths[1:]:
         below = context.loader.below_search_path(link.name)
@@ -90,14 +92,14 @@ def _hook_fixes(
     return (FindInProject(paths, lacking),) if lacking else ()
 
 
-def _is_imported_first(context: Context, link: Link, packages: tuple[str, ...]) -> bool:
-    entry = link.requester.root.binary
+def is_imported_first(context: Context, entry: SharedObject, packages: tuple[str, ...]) -> bool:
+    """Return whether the wheel imports one of `packages` before it loads an entry point."""
     if not packages or entry.is_program or not context.contents.in_site_packages(entry.path):
         return False
     return context.projects.import_order.comes_first(packages, entry.path)
 
 
-def _may_load_anyway(context: Context, link: Link, packages: tuple[str, ...]) -> bool:
+def may_load_anyway(context: Context, link: Link, packages: tuple[str, ...]) -> bool:
     """May something that wheelfix cannot follow lead the binary to another project's library?
 
     That is Python code which imports the project or opens libraries, a search path that leads into
@@ -113,13 +115,19 @@ def _may_load_anyway(context: Context, link: Link, packages: tuple[str, ...]) ->
             return True
     if link.requester.root.binary.is_program:
         return False
+    if not packages and (package := package_around(context, library)):
+        packages = (package,)
+    is_tabled = bool(projects.holders(library.file_name))
+    return projects.import_order.imports(packages) or (is_tabled and any(contents.calls()))
+
+
+def package_around(context: Context, library: SharedObject) -> str:
+    """Return the package that holds another project's library, if importing it runs any code."""
+    contents = context.contents
     holder = context.installation.at_hand.get(normalise_project(library.owner))
     top = contents.top_level(library.path)
     init = holder.members.get(f"{contents.site_packages}/{top}/__init__.py") if holder else None
-    if not packages and init and init.size:
-        packages = (top,)
-    is_tabled = bool(projects.holders(library.file_name))
-    return projects.import_order.imports(packages) or (is_tabled and any(contents.calls()))
+    return top if init and init.size else ""
 
 
 def requirement_advice(context: Context, name: str) -> str:

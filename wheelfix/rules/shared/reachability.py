@@ -29,7 +29,10 @@ def reach_fixes(context: Context, link: Link) -> tuple[Fix, ...]:
     provider = link.provider
     assert provider
     if not context.loader.has_search_paths:
-        return (Bind(link),) if context.copies_libraries else ()
+        can_bind = context.copies_libraries
+        if is_from_a_project(context, link):
+            can_bind = context.platform.can_reach_projects(link.requester.root.binary)
+        return (Bind(link),) if can_bind else ()
     if context.contents.in_site_packages(provider.path) and _is_data_file(context, link):
         return ()
     if not context.contents.layout.has_stable_relative_path(link.user.path, provider.path):

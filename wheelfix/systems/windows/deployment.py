@@ -7,18 +7,19 @@ from wheelfix.errors import UnfixableError
 from wheelfix.formats.pe.image import pe
 from wheelfix.formats.pe.names import original_name
 from wheelfix.grouping import grouped
-from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject, loaded_with
+from wheelfix.model.graph import Link, LoadGroup, SharedObject, loaded_with
 from wheelfix.model.group_query import from_links
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
 from wheelfix.model.sources import Hook
 from wheelfix.planning.draft import Draft
 from wheelfix.planning.drafts import Drafts
+from wheelfix.rules.shared.reachability import is_from_a_project
 from wheelfix.systems.windows.dll_locations import Beside, Destination, DllLocations, ViaHook
 from wheelfix.systems.windows.fixes import LoadFirst
 from wheelfix.systems.windows.loader import is_searched_late, search_flags
+from wheelfix.systems.windows.project_dlls import places_of
 
-_INSTALLED = (Location.PACKAGE, Location.COMPANION)
 _MAY_BE_ABSENT = (Route.EXCLUDED, Route.DRIVER, Route.UNVERIFIED)
 
 
@@ -44,6 +45,7 @@ class Deployment:
         # with it, each with the ordinal of an export to import.
         self.additions: dict[SharedObject, dict[str, int]] = {}
         self._unmet = from_links(lambda link: self._is_to_be_met(link) or None)
+        self._to_be_found = from_links(lambda link: link if self._is_to_be_found(link) else None)
         # For each shared walk and set of hooks: the binaries already handled, and the DLLs already
         # deployed.
         self._served: dict[tuple[int, ViaHook], tuple[set[SharedObject], set[SharedObject]]] = {}
@@ -54,6 +56,7 @@ class Deployment:
         for root, groups in grouped(self._drafts.graph.groups, lambda group: group.root).items():
             if not root.in_package:
                 continue
+            self._lead_to_projects(root, groups)
             if any(self._has_needs_to_meet(group) for group in groups):
                 is_plain = len(groups) == 1 and groups[0].is_shared and not groups[0].opens
                 for where in self._locations.of(root):
@@ -61,6 +64,19 @@ class Deployment:
                         self._serve_shared_group(groups[0], where)
                     else:
                         self._serve_process(groups, where)
+
+    def _lead_to_projects(self, root: SharedObject, groups: list[LoadGroup]) -> None:
+        """Have the import hook find the DLLs that an entry point needs from other projects."""
+        context = self._context
+        for group in groups:
+            opened = filter(self._is_to_be_found, group.opens)
+            for link in (*self._to_be_found.of(group), *opened):
+                paths = places_of(context, self._drafts.graph, link)
+                is_plugins = link.user is root and root.is_library and not link.optional
+                is_forward = link.name not in pe(link.user).linked
+                first = _has_narrow_search(link) or is_forward or is_plugins
+                hook = Hook(loads=paths[:1] if first else (), provided=paths)
+                self._extend_hooks(self._locations.hook_before(root), hook)
 
     def _has_needs_to_meet(self, group: LoadGroup) -> bool:
         return bool(self._unmet.of(group)) or any(map(self._is_to_be_met, group.opens))
@@ -148,7 +164,16 @@ class Deployment:
                     reached.append(link.library)
 
     def _is_to_be_met(self, link: Link) -> bool:
+        return self._is_bound(link) and not self._is_a_projects(link)
+
+    def _is_to_be_found(self, link: Link) -> bool:
+        return self._is_bound(link) and self._is_a_projects(link)
+
+    def _is_bound(self, link: Link) -> bool:
         return link.route.fails and (link.user, link.name, link.opened) in self._bound
+
+    def _is_a_projects(self, link: Link) -> bool:
+        return is_from_a_project(self._context, link)
 
     def _serve(
         self,
@@ -187,7 +212,7 @@ class Deployment:
                 # The hook preloads the DLL before any module, so no module's folder is searched for
                 # its dependencies. The hook must add their folders too.
                 below = (link.library for link in self._all_below(library) if not link.opened)
-                installed = (each for each in below if each and each.location in _INSTALLED)
+                installed = (each for each in below if each and each.in_package)
                 paths += map(self._path_for_hook, installed)
             folders = tuple(map(posixpath.dirname, paths))
             self._extend_hooks(where, Hook(loads=(path,) if first else (), folders=folders))

@@ -11,6 +11,7 @@ from wheelfix.names import with_parents
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
 from wheelfix.rules.shared.hook_sites import importable, outermost_init
+from wheelfix.systems.windows.search_dirs import is_private_module
 
 
 class ViaHook(NamedTuple):
@@ -51,6 +52,18 @@ class DllLocations:
         where: Destination = self.via_hook(*sites) if site else Beside(entry)
         # A DLL below a program may be its plugin or be opened by Python, so both are provided for.
         return [where, Beside(program)] if program else [where]
+
+    def hook_before(self, entry: SharedObject) -> ViaHook:
+        """Return the import hooks that run before an entry point loads, which may be none.
+
+        Only those can lead to another project's DLL. With no __init__.py above it, a DLL or a
+        private module is taken to be loaded by the wheel's other Python code.
+        """
+        site = "" if entry.is_program else self._site_for(entry)
+        sites = [site] if site else []
+        if entry.is_library or (not site and is_private_module(entry)):
+            sites += self._top_sources
+        return self.via_hook(*sites) if sites else ViaHook(())
 
     def of_the_included(self) -> list[Destination]:
         """Return the destinations for a DLL that no binary imports, such as one of --include.

@@ -20,6 +20,21 @@ AFTER_SETTINGS = """\
                     for name in changed:
                         put(name + "=" + os.getenv(name, ""))
 """
+WITH_PROVIDED = """\
+    if os.name == "nt":
+        paths = [os.path.abspath(each[0]) for each in found.values()]
+        for folder in {os.path.dirname(path): 0 for path in paths if sys.version_info >= (3, 8)}:
+            os.add_dll_directory(folder)
+        # A delay-load finds only what is loaded already. So do some builds of older Pythons.
+        first = [os.path.basename(each[0]) for each in provided if each[0] in libraries]
+        for path in paths:
+            if os.path.basename(path) in first or sys.version_info < (3, 10):
+                import ctypes
+
+                # The flags are for its own folder and the added ones.
+                ctypes.WinDLL("kernel32").LoadLibraryExW(path, None, 0x1100)
+    libraries = [path for path in libraries if path not in [each[0] for each in provided]]
+"""
 WITH_FOLDERS = """\
     import sys
 

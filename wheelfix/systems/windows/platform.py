@@ -14,6 +14,7 @@ from wheelfix.resolving.context.system import Platform
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.policy import Policy, Settings
+from wheelfix.systems.windows.dll_locations import DllLocations
 from wheelfix.systems.windows.loader import WindowsLoader, is_searched_late
 from wheelfix.systems.windows.provided import comes_with_python, is_in_no_folder
 from wheelfix.systems.windows.runtime import breaking_change
@@ -152,6 +153,13 @@ class WindowsPlatform(Platform):
         asked = link.user.image.imports_by_library.get(link.name, ())
         is_too_old = breaking_change(self.context, link.user, other)
         return not is_too_old and not other.image.leaves_undefined(asked)
+
+    def can_reach_projects(self, entry: SharedObject) -> bool:
+        return bool(self._locations.hook_before(entry).sites)
+
+    @cached_property
+    def _locations(self) -> DllLocations:
+        return DllLocations(self.context)
 
     def may_be_loaded_already(self, link: Link) -> bool:
         library, entry = link.library, link.requester.root

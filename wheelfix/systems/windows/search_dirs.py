@@ -8,6 +8,7 @@ from wheelfix.model.graph import Loaded, Location, SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import Hook
 from wheelfix.resolving.context.tree import is_under
+from wheelfix.rules.shared.hook_sites import outermost_init
 
 # Below the top of a conda environment: what its Python searches, and what activation puts on PATH.
 _CONDAS_PYTHON = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
@@ -38,11 +39,17 @@ class DllSearchDirs:
         hook = Hook()
         for source in self._contents.sources:
             assert source.python
-            if _runs_before(source, entry, self._contents):
-                provided = map(posixpath.dirname, source.python.hook.provided)
-                added = Hook(folders=(*source.python.dll_setup.folders, *provided))
-                hook = hook.joined(source.python.hook).joined(added)
+            own = source.python.hook
+            if runs_before := _runs_before(source, entry, self._contents):
+                hook = hook.joined(own).joined(Hook(folders=source.python.dll_setup.folders))
+            if own.provided and (runs_before or self._is_loose_and_private(entry.binary)):
+                loads = tuple(path for path in own.loads if path in own.provided)
+                folders = tuple(map(posixpath.dirname, own.provided))
+                hook = hook.joined(Hook(loads=loads, folders=folders))
         return HostProcess(entry, hook, self._contents.root)
+
+    def _is_loose_and_private(self, binary: SharedObject) -> bool:
+        return is_private_module(binary) and not outermost_init(self._contents, binary.path)
 
     @cached_property
     def prefixes(self) -> list[str]:
@@ -65,6 +72,12 @@ class DllSearchDirs:
         """The folders that activating the conda environment puts on PATH."""
         folders = (*_MSYS2, *_CONDAS_PYTHON)
         return [*self.prefixes, *(f"{top}/{each}" for top in self.prefixes for each in folders)]
+
+
+def is_private_module(binary: SharedObject) -> bool:
+    """Is it a module such as _core.pyd, which users import only through the wheel's Python code?"""
+    name = binary.file_name
+    return binary.is_module and name.startswith("_") and not name.startswith("__init__.")
 
 
 def _runs_before(source: Member, entry: Loaded, contents: Contents) -> bool:

@@ -14,7 +14,13 @@ from wheelfix.names import matches_any
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.system import Naming, Platform, System
 from wheelfix.settings.options import Options
-from wheelfix.systems.windows.hook import AFTER_SETTINGS, LAUNCHED_SUFFIX, LAUNCHER, WITH_FOLDERS
+from wheelfix.systems.windows.hook import (
+    AFTER_SETTINGS,
+    LAUNCHED_SUFFIX,
+    LAUNCHER,
+    WITH_FOLDERS,
+    WITH_PROVIDED,
+)
 from wheelfix.systems.windows.loader import WindowsLoader
 from wheelfix.systems.windows.platform import WindowsPlatform
 
@@ -25,6 +31,7 @@ class Windows(System):
     """The target system Windows, on the CPUs that the package's tags name."""
 
     hook_with_folders = WITH_FOLDERS
+    hook_with_provided = WITH_PROVIDED
     hook_after_settings = AFTER_SETTINGS
     entry_point_launcher = LAUNCHER
     tag_promises_a_binary = False  # pure wheels that use ctypes often have a Windows tag

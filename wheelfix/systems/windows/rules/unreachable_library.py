@@ -1,17 +1,97 @@
-"""DLLs that are found only if the package's own code, or a plugin's host, sees to that."""
+"""DLLs that are found only if Python code, or a plugin's host, sees to that."""
 
 from collections.abc import Iterator
 
-from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link
+from wheelfix.grouping import grouped
+from wheelfix.model.fixes import Bind, Proposal
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.group_query import from_links
+from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.reachability import is_from_a_project
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.shared.topics import Result
 from wheelfix.rules.unreachable_library import RULE
 from wheelfix.systems.windows.fixes import LoadFirst
-from wheelfix.systems.windows.loader import is_guessed, is_searched_late
+from wheelfix.systems.windows.loader import WindowsLoader, is_guessed, is_searched_late
+
+
+@RULE.check(topics.NEEDS)
+def in_another_project(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a DLL of another project that a wheel's binary does not find by itself.
+
+    The import hook leads there, but not from an entry point that can load before any hook has run.
+    """
+
+    def unreached(link: Link) -> Link | None:
+        is_unreached = link.route is Route.UNREACHABLE and not link.added and not link.opened
+        is_the_wheels = is_unreached and link.user.shipped
+        return link if is_the_wheels and is_from_a_project(context, link) else None
+
+    if not any(map(unreached, graph.shipped_links)):
+        return
+    links = from_links(unreached)
+    needs = [(link, group.root) for group in graph.groups for link in links.of(group)]
+    for alike in grouped(needs, lambda need: (need[0].user, need[0].name)).values():
+        # The worst finding that a repair cures, and the worst that it does not.
+        proposals = (_out_of_reach(context, link, entry) for link, entry in alike)
+        for same in grouped(proposals, lambda proposal: bool(proposal.fixes)).values():
+            yield min(same, key=lambda proposal: list(Severity).index(proposal.finding.severity))
+
+
+def _out_of_reach(context: Context, link: Link, entry: SharedObject) -> Proposal:
+    from wheelfix.rules.shared import project_libraries
+
+    library, user, name = link.library, link.user, link.name
+    assert library
+    packages = project_libraries.packages_loading(context, link)
+    comes_first = project_libraries.is_imported_first(context, entry, packages)
+    needs_no_hook = comes_first and project_libraries.is_of_a_framework(context, library)
+    fixes = [Bind(link)] if not needs_no_hook and context.platform.can_reach_projects(entry) else []
+    remedy = "`wheelfix repair` adds an import hook that leads there." if fixes else ""
+    if comes_first:
+        relies = f"relies on an earlier import of {packages[0]} to load"
+        cause = f"{relies} the libraries that it needs"
+        return RULE.note(user, f"{relies} {name}", remedy, *fixes, subject=name, cause=cause)
+    may_load = (
+        library.location is Location.PROMISED
+        or project_libraries.may_load_anyway(context, link, packages)
+        or _is_set_up_by_the_wheel(context, link)
+    )
+    where = f"{library.owner}'s {library.label}"
+    problem = f"needs {name}, and the loader does not look where {where} is"
+    problem += context.loader.why_unseen(link)
+    cause = f"needs libraries of {library.owner}, where the loader does not look"
+    if not fixes:
+        packages += (project_libraries.package_around(context, library),)
+        package = "" if entry.is_program else packages[0]
+        may_load, remedy, cause = may_load or bool(package), _by_hand(entry, name, package), ""
+    severity = error_if(not may_load)
+    return RULE.found(severity, user, problem, remedy, *fixes, subject=name, cause=cause)
+
+
+def _is_set_up_by_the_wheel(context: Context, link: Link) -> bool:
+    """Does the wheel's Python code add folders or set PATH in a way that may help the link?"""
+    assert isinstance(context.loader, WindowsLoader)
+    is_late = is_searched_late(link.name, link.requester)
+    setups = context.loader.guesses.dll_setup_for(link.requester.root, is_late)
+    return any(setup.adds_folders or setup.sets_path for _, setup in setups)
+
+
+def _by_hand(entry: SharedObject, name: str, package: str) -> str:
+    """Return the remedy for an entry point that no import hook can lead to the DLL `name`."""
+    if entry.is_program:
+        return (
+            f"{entry.label} starts only with that folder on PATH. If it will be, pass "
+            f"{option('--exclude', name)}. If not, {option('--include', name)} gives it a copy."
+        )
+    move = f"Move {entry.label} into a package, where a repair can add an import hook"
+    if package:
+        return f"Users must import {package} first. {move}."
+    return f"{move}, or pass {option('--include', name)} for a copy."
 
 
 @RULE.check(topics.NEEDS)

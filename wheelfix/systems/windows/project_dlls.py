@@ -1,0 +1,40 @@
+"""Where the import hook must look for another project's DLL, and for the DLLs that it needs."""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelfix.model.graph import Graph, Link, Location
+from wheelfix.model.sources import WHOLE_FOLDER
+from wheelfix.resolving.context.context import Context
+from wheelfix.settings.providers import provider_table
+
+
+def places_of(context: Context, graph: Graph, link: Link) -> tuple[str, ...]:
+    """Return the paths that the DLL of `link` may have, and the folders of the DLLs that it needs.
+
+    A DLL has no search path, so one in nvidia/cusolver/bin cannot find another in
+    nvidia/cublas/bin by itself.
+    """
+    library = link.library
+    assert library
+    ways = context.projects.providing(link.name)
+    paths = dict.fromkeys((library.path, *(way.path for way in ways)))
+    below = graph.reached_from([library], lambda each: not each.opened)
+    folders = {each.directory for each in below if each.location is Location.COMPANION}
+    if context.projects.holders(link.name):
+        for project in {library.owner, *(way.project for way in ways)}:
+            folders.update(_known_folders(context, project))
+    folders -= set(map(posixpath.dirname, paths))
+    return *paths, *(f"{folder}/{WHOLE_FOLDER}" for folder in sorted(folders))
+
+
+def _known_folders(context: Context, project: str) -> Iterator[str]:
+    """Yield the folders in which the table of providers says that a project's DLLs get theirs."""
+    contents, known = context.contents, context.projects.known(project)
+    if not known:
+        return
+    # That is where delvewheel puts a project's copies, such as its C++ runtime.
+    yield from (f"{contents.site_packages}/{package}.libs" for package in known.imports)
+    for folder in provider_table(context.system.name, context.system.archs).folders(known.requires):
+        top = contents.root if folder.startswith("/") else f"{contents.site_packages}/"
+        yield top + folder
