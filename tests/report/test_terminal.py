@@ -179,3 +179,15 @@ def test_show_starts_with_a_summary_and_keeps_a_long_tree_for_verbose(project):
     assert "25 libraries, only on this machine: lib24x.so, lib23x.so" in unwrapped(summary)
     assert "-v also draws the tree" in rest
     assert "needs lib0x.so =>" in unwrapped(run(*arguments, "-v").stdout)
+
+
+@pytest.mark.parametrize(("count", "shows_notes"), [(1, True), (10, False)])
+def test_a_check_that_would_fill_the_screen_leaves_out_its_notes(project, count, shows_notes):
+    names = [f"lib{'long' * 18}{letter}.so" for letter in "abcdefghij"[:count]]
+    needed = [library(project.libs / name, returns("foo", 42)) for name in ("libcuda.so.1", *names)]
+    wheel = project.wheel({"demo/core.so": project.user_of(*needed, rpath="/gone")})
+    text = run("check", wheel).stdout
+    assert all(name in text for name in names)
+    assert ("note [driver-library]" in text) == shows_notes
+    assert bool(re.search(r"Not shown: \d notes? \(-v lists them\)", text)) != shows_notes
+    assert "note [driver-library]" in run("check", wheel, "-v").stdout

@@ -12,12 +12,15 @@ from wheelfix.report.faults import (
     Focus,
     by_package,
     examined,
+    faults,
     faults_by_rule,
     focus,
+    label,
     subject,
     verdict,
 )
 from wheelfix.report.lines import Lines
+from wheelfix.report.text import counted
 from wheelfix.structures import structure
 
 # By label, in the order in which findings are shown.
@@ -30,6 +33,8 @@ _STYLES = {
 }
 # How many faults of one rule are shown without -v.
 _MOST_SHOWN = {"error": 10, "warning": 3, "note": 3, "unverified": 3, "fixed": 2}
+# The lines of findings that fit on a screen of 40, below a report's heading.
+_MOST_LINES = 36
 # Matches a remedy that ends in a shell command, which is printed unwrapped. Only plain words may
 # come before "run:", so a file's name in a remedy cannot pose as a command.
 _COMMAND = r"(?s)([A-Za-z, ]+ run:) (.+)"
@@ -86,7 +91,7 @@ def _chosen(package: PackageReport, detail: Detail) -> Focus:
     """Return the findings to print: all with -v, and otherwise those that were not fixed.
 
     Without -v, a repair that failed on unfixable errors prints only those in full. A dry run also
-    prints the errors and warnings that it would fix.
+    prints the errors and warnings that it would fix. A long check leaves out its notes.
     """
     if detail.verbose:
         return Focus(package.findings)
@@ -95,7 +100,19 @@ def _chosen(package: PackageReport, detail: Detail) -> Focus:
     # run it is still true, so only there are fixed findings shown.
     is_still_true = detail.dry_run
     shown = [f for f in findings if not f.fixed or (is_still_true and f.severity != "note")]
-    return Focus(shown, rest, would_fix)
+    return _fitted(shown) if detail.command == "check" else Focus(shown, rest, would_fix)
+
+
+def _fitted(findings: Sequence[Finding]) -> Focus:
+    """Leave out the notes if the findings would not fit on a screen. What is unverified stays."""
+    # An environment's notes are left out package by package.
+    notes = [f for f in findings if label(f) == "note" and not f.package]
+    if notes:
+        write_findings(trial := Lines(), findings, verbose=False)
+        if len(trial) > _MOST_LINES:
+            others = [f for f in findings if label(f) != "note" or f.package]
+            return Focus(others, counted(len(faults(notes)), "note"))
+    return Focus(findings)
 
 
 def write_totals(out: Lines, report: Report) -> None:
@@ -147,12 +164,12 @@ def _how_many_to_show(kind: str, rule: str, count: int) -> int:
     return _MOST_SHOWN[kind]
 
 
-def _write_problems(out: Lines, faults: Sequence[Fault], verbose: bool) -> None:
+def _write_problems(out: Lines, group: Sequence[Fault], verbose: bool) -> None:
     """Write each problem with its files and, unless it was fixed, its remedy.
 
     Consecutive problems with the same remedy give it once.
     """
-    for fault, following in zip(faults, [*faults[1:], None], strict=True):
+    for fault, following in zip(group, [*group[1:], None], strict=True):
         for who in fault.files if verbose and fault.files else [subject(fault.files)]:
             text = f"{who} {fault.problem}"
             if fault.package and not verbose:
