@@ -1,7 +1,7 @@
 """Tell from a wheel's Python source whether it imports another project, and how early."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +11,9 @@ from wheelfix.host.source import read_if_readable
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import FailureEffect, Use
 from wheelfix.names import is_in_tests, with_parents
+
+# The functions of ctypes, cffi and frameworks that load a library by its path.
+_OPENERS = ("CDLL", "LoadLibrary", "dlopen", "load_library")
 
 
 class ImportOrder:
@@ -39,25 +42,37 @@ class ImportOrder:
             return True  # the wheel adds to another project's package
         key = frozenset(packages), path
         if key not in self._answers:
-            around = self._first_met(self._contents.package_name(path), packages, path)
-            if around is None:
-                stem = path.rpartition("/")[2].partition(".")[0]
-                users = (m for m in self._mentioning([stem]) if self._names(m, path))
-                answers = [self._first_met(module, packages, path, module) for module in users]
-                around = bool(answers) and all(answers)
-            self._answers[key] = around
+            self._answers[key] = self._precedes(lambda use: _is_import_of(use, packages), path)
         return self._answers[key]
 
+    def opens_first(self, library: str, path: str) -> bool:
+        """Is the package's `library` opened before the binary at `path` is loaded?
+
+        The evidence is an earlier string that names it, in a package that opens libraries.
+        """
+        if not any(self._mentioning(_OPENERS)):
+            return False
+        return self._precedes(lambda use: not use.is_import and self._is_use_of(use, library), path)
+
+    def _precedes(self, is_sought: Callable[[Use], bool], path: str) -> bool:
+        around = self._first_met(self._contents.package_name(path), is_sought, path)
+        if around is not None:
+            return around
+        stem = path.rpartition("/")[2].partition(".")[0]
+        users = (module for module in self._mentioning([stem]) if self._names(module, path))
+        answers = [self._first_met(module, is_sought, path, module) for module in users]
+        return bool(answers) and all(answers)
+
     def _first_met(
-        self, module: str, packages: Collection[str], path: str, called: str = ""
+        self, module: str, is_sought: Callable[[Use], bool], path: str, called: str = ""
     ) -> bool | None:
-        """Follow the import of a module, until it meets one of `packages` or the binary at `path`.
+        """Follow the import of a module, until it meets what is sought or the binary at `path`.
 
         Return True for the former, False for the latter and None for neither. The functions of the
         module `called` are taken to run after that.
         """
         for use in self._on_import(module, called):
-            if _is_import_of(use, packages):
+            if is_sought(use):
                 return True
             if self._is_use_of(use, path):
                 return False

@@ -206,7 +206,8 @@ class Installation:
             return False
         top = subject.top_level(path)
         itself = normalise_project(subject.project)
-        owner = normalise_project(top.removesuffix(".libs")).strip("-")
+        # A folder such as numpy.libs or cmeel.prefix is named after its project, with a suffix.
+        owner = normalise_project(top.rpartition(".")[0] or top).strip("-")
         # Wheels share a namespace package such as nvidia/, but rarely a regular package. They can,
         # though: PyQt6-Qt6 adds a folder to the package PyQt6.
         is_regular_package = f"{subject.site_packages}/{top}/__init__.py" in subject.members

@@ -37,7 +37,8 @@ def with_optional_parts(context: Context, graph: Graph) -> Graph:
     if context.traits.libraries_are_public or not contents.site_packages:
         return graph
     is_recorded = contents.record.optional and context.sees_this_machine
-    if not is_recorded and not any(_was_left_out(context, k) for k in graph.links):
+    opened = _opened_in(graph)
+    if not is_recorded and not any(_was_left_out(context, k, opened) for k in graph.links):
         return graph
     parts = _Parts(context, graph)
     failing = from_links(lambda link: link if link.route.fails else None)
@@ -90,32 +91,38 @@ def _is_missing(link: Link) -> bool:
     return link.route is Route.MISSING and not link.opened
 
 
-def _was_left_out(context: Context, link: Link) -> bool:
+def _opened_in(graph: Graph) -> set[SharedObject]:
+    """Return the libraries that other binaries open at run time."""
+    return {group.entry for group in graph.groups if group.opener}
+
+
+def _was_left_out(context: Context, link: Link, opened: Collection[SharedObject]) -> bool:
     """Return whether a missing library seems to have been left out of the wheel on purpose.
 
     The wheel must have a portable tag, or wheelfix.json must list the library as unverified. The
     result is false for a name with a hash, since that library was once bundled. It is also false
     for an installed package whose environment lacks one of its unconditional requirements. For a
-    wheel that is not to run on this machine, the library must be another project's.
+    wheel that is not to run on this machine, `_is_for_users_to_add` must hold.
     """
     if not _is_missing(link):
         return False
     if is_hashed(link.name):
         return False  # the publisher bundled this library, and it has been lost
     if not context.sees_this_machine:
-        return context.platform.is_portable() and _is_a_further_project(context, link)
+        return context.platform.is_portable() and _is_for_users_to_add(context, link, opened)
     if context.traits.is_installed and context.installation.lacks_a_requirement():
         return False
     return context.platform.is_portable() or link.name in context.contents.record.unverified
 
 
-def _is_a_further_project(context: Context, link: Link) -> bool:
-    """Return whether users can install a library with pip, as they do others that the wheel needs.
+def _is_for_users_to_add(context: Context, link: Link, opened: Collection[SharedObject]) -> bool:
+    """Return whether a wheel that builds on other wheels leaves a library to those who want it.
 
-    For example, a wheel gets CUDA from NVIDIA's wheels, and leaves NCCL to those who want it.
+    For example, a wheel gets CUDA from NVIDIA's wheels, and leaves out NCCL. The library must be a
+    known project's, or be needed by one of the `opened` plugins.
     """
     projects = context.projects
-    if not projects.holders(link.name):
+    if not projects.holders(link.name) and link.user not in opened:
         return False
     needed = {name for binary in context.files.own for name in binary.image.linkage.needed}
     return any(map(projects.ways_to, needed))
@@ -142,7 +149,7 @@ class _Parts:
         roots = dict.fromkeys(group.root for group in graph.groups)
         self._roots = [root for root in roots if root.in_package]
         self._modules = [root for root in self._roots if root.is_module]
-        self._opened = {group.entry for group in graph.groups if group.opener}
+        self._opened = _opened_in(graph)
         self._verdicts: dict[SharedObject, bool] = {}
 
     def can_do_without(self, group: LoadGroup, link: Link) -> bool:
@@ -157,7 +164,7 @@ class _Parts:
             return False
         if link.name in recorded_as_lacking(context, entry):
             return True
-        if not _was_left_out(context, link):
+        if not _was_left_out(context, link, self._opened):
             return False
         if Lookup(context, link.name, link.requester).unreadable_path():
             return False
