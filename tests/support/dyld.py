@@ -13,8 +13,12 @@ from tests.support.cli import sh
 _CALL = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).value())"
 
 
-def loaded_by(entry, arch="arm64"):
-    """Every file that loading one brings in, found from what otool prints; or what is missing."""
+def loaded_by(entry, arch="arm64", already=()):
+    """Every file that loading one brings in, found from what otool prints; or what is missing.
+
+    dyld takes a library that is `already` loaded, if that has the install name that is asked for.
+    """
+    named = {macho.describe(path, arch).install_name: path for path in already}
     found, pending = {}, [(Path(entry).resolve(), [])]
     for path, inherited in pending:
         if path in found:
@@ -28,7 +32,7 @@ def loaded_by(entry, arch="arm64"):
                 continue
             tries = [name.replace("@rpath", rpath) for rpath in rpaths if "@rpath" in name]
             tries.append(name.replace("@loader_path", here))
-            if target := next(filter(os.path.isfile, tries), None):
+            if target := named.get(name) or next(filter(os.path.isfile, tries), None):
                 pending.append((Path(target).resolve(), rpaths))
             elif name not in weak:
                 return f"Library not loaded: {name}"

@@ -117,10 +117,11 @@ class FindInProject(Fix):
     """A fix that makes the import hook find another project's library, wherever that is installed.
 
     `paths` are where the library may be beside the wheel. `sites` are the files that get the hook.
+    With `always`, the hook loads the library even if it is beside the wheel.
     """
 
-    def __init__(self, paths: tuple[str, ...], sites: tuple[str, ...]) -> None:
-        self.paths, self.sites = paths, sites
+    def __init__(self, paths: tuple[str, ...], sites: tuple[str, ...], always: bool) -> None:
+        self.paths, self.sites, self.always = paths, sites, always
 
 
 class RenewHook(Fix):

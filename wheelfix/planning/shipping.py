@@ -44,7 +44,7 @@ def shipped_files(
             yield from _preloaders(drafts, fix)
             hook = Hook(loads=(context.preloader_path(fix.name),))
         elif isinstance(fix, FindInProject):
-            hook = Hook(provided=fix.paths)
+            hook = Hook(loads=fix.paths if fix.always else (), provided=fix.paths)
         elif isinstance(fix, RenewHook):
             hook = Hook()
         else:

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
-from wheelfix.model.fixes import AddSearchPaths, DropSearchPath, Proposal, Symlink
+from wheelfix.model.fixes import AddSearchPaths, DropSearchPath, FindInProject, Proposal, Symlink
 from wheelfix.model.graph import Attempt, Graph, Link, Location
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route, Severity
@@ -83,19 +83,28 @@ def in_another_project(context: Context, graph: Graph) -> Iterator[Proposal]:
     for link in graph.shipped_links if context.loader.has_search_paths else ():
         is_unsure = link.route is Route.UNREACHABLE or lucky_find(context, link)
         if is_unsure and not link.added and not link.opened and is_from_a_project(context, link):
-            yield _out_of_reach(context, graph, link)
+            yield from _out_of_reach(context, graph, link)
 
 
-def _out_of_reach(context: Context, graph: Graph, link: Link) -> Proposal:
+def _out_of_reach(context: Context, graph: Graph, link: Link) -> Iterator[Proposal]:
     from wheelfix.rules.shared.project_libraries import reach
 
     library = link.library
     assert library
-    severity, fixes, imported = reach(context, graph, link)
+    if not (judged := reach(context, graph, link)):
+        return
+    severity, fixes, imported, is_unverified = judged
     where = f"{library.owner}'s {library.label}"
     problem = f"needs {link.name}, and has no search path that leads to {where}"
     cause = f"has no search path to the libraries of {library.owner}"
     remedy = reach_remedy(context, fixes)
+    if fixes and all(isinstance(fix, FindInProject) for fix in fixes):
+        remedy = "`wheelfix repair` adds an import hook that loads it."
+    if is_unverified and not fixes:
+        problem = f"needs {link.name}, which loads only if {where} has that install name"
+        remedy = "`wheelfix check --deps` verifies that."
+        yield RULE.unverified(link.user, problem, remedy, subject=link.name)
+        return
     if imported:
         cause = f"relies on an earlier import of {imported} to load the libraries that it needs"
         problem = f"relies on an earlier import of {imported} to load {link.name}"
@@ -104,7 +113,7 @@ def _out_of_reach(context: Context, graph: Graph, link: Link) -> Proposal:
         severity, problem = Severity.WARNING, lucky_find(context, link)
     elif link.replaced or context.platform.falls_back(link):
         severity = Severity.WARNING
-    return RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name, cause=cause)
+    yield RULE.found(severity, link.user, problem, remedy, *fixes, subject=link.name, cause=cause)
 
 
 def is_loaded_first(context: Context, link: Link) -> bool:

@@ -198,8 +198,10 @@ _PROVIDED = """\
             found[key] = paths[0], beside, package
 """
 _LOADS_PROVIDED = """\
+    first = [os.path.join(here, path) for path in libraries]
+    libraries = [path for path in libraries if path not in [each[0] for each in provided]]
     for path, beside, package in found.values():
-        if os.path.realpath(path) != os.path.realpath(beside):
+        if beside in first or os.path.realpath(path) != os.path.realpath(beside):
             import builtins
             import ctypes
 

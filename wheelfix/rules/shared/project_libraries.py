@@ -1,5 +1,6 @@
 """Describe a library that a wheel gets from another project, and lead the wheel's binary to it."""
 
+import os
 import posixpath
 from typing import NamedTuple
 
@@ -21,27 +22,54 @@ class Reach(NamedTuple):
     severity: Severity
     fixes: tuple[Fix, ...]
     imported: str = ""  # the package whose import is known to load the library in time
+    is_unverified: bool = False  # that holds only if the library has the name that is asked for
 
 
-def reach(context: Context, graph: Graph, link: Link) -> Reach:
+def reach(context: Context, graph: Graph, link: Link) -> Reach | None:
     """Judge a need for another project's library, which the loader does not find by itself.
 
     A search path leads there if the two are in one site-packages. The import hook leads there in
-    any other layout, unless the wheel imports a framework first and so needs no help.
+    any other layout, unless the wheel imports a framework first and so needs no help. Return
+    None if the hook loads the library already.
     """
     library, projects = link.library, context.projects
     assert library
     ways = projects.providing(link.name)
     packages = packages_loading(context, link)
     paths = tuple(dict.fromkeys((library.path, *(way.path for way in ways))))
-    fixes = _path_fixes(context, link, paths)
-    comes_first = is_imported_first(context, link.requester.root.binary, packages)
-    if not (comes_first and is_of_a_framework(context, library)):
-        fixes += _hook_fixes(context, graph, link.user, paths)
-    if comes_first:
-        return Reach(Severity.NOTE, fixes, packages[0])
-    may_load = may_load_anyway(context, link, packages)
+    entry, is_named = link.requester.root.binary, _has_the_needed_name(context, link)
+    comes_first = is_imported_first(context, entry, packages)
+    needs_no_hook = comes_first and is_of_a_framework(context, library)
+    sites = () if needs_no_hook else _hook_sites(context, graph, link.user)
+    # Once the library is loaded, its absolute install name works in any layout, and no other does.
+    keeps_name = is_named is not False and link.name.startswith("/") and not entry.is_program
+    if keeps_name and sites and not _lacking(context, sites, paths, always=True):
+        return None
+    keeps_name = keeps_name and (comes_first or bool(is_named and sites))
+    fixes = () if keeps_name else _path_fixes(context, link, paths)
+    if lacking := _lacking(context, sites, paths, keeps_name):
+        fixes += (FindInProject(paths, lacking, keeps_name),)
+    if comes_first and is_named is not False:
+        return Reach(Severity.NOTE, fixes, packages[0], is_named is None)
+    may_load = link.optional if is_named is False else may_load_anyway(context, link, packages)
     return Reach(Severity.WARNING if may_load else Severity.ERROR, fixes)
+
+
+def _has_the_needed_name(context: Context, link: Link) -> bool | None:
+    """Would the loader take the project's library, if that is loaded, for the one that is needed?
+
+    Return None if that depends on the install name of a library that is not at hand.
+    """
+    library, loader = link.library, context.loader
+    assert library
+    if not loader.has_install_names:
+        return "/" not in link.name
+    if library.location is not Location.PROMISED:
+        return link.name in loader.names_for(library, None)
+    if not link.name.startswith("/"):
+        return loader.is_searched_for(link.name)
+    # A file of this machine, such as Homebrew's, is another build that has that name.
+    return False if os.path.exists(link.name) else None
 
 
 def packages_loading(context: Context, link: Link) -> tuple[str, ...]:
@@ -73,23 +101,22 @@ def _path_fixes(context: Context, link: Link, paths: tuple[str, ...]) -> tuple[F
     return fixes
 
 
-def _hook_fixes(
-    context: Context, graph: Graph, user: SharedObject, paths: tuple[str, ...]
-) -> tuple[Fix, ...]:
-    """Return the fix that has the import hook look for a library, if a hook can run in time.
+def _hook_sites(context: Context, graph: Graph, user: SharedObject) -> tuple[str, ...]:
+    """Return the Python files in which an import hook would run before a binary loads.
 
     A hook that runs whenever Python starts would slow down every program, so none is made.
     """
-    contents = context.contents
-    sites = sites_for(context, graph, [user])
-    hooks = contents.hooks()
-    lacking = tuple(
-        site
-        for site in sites.paths
-        if site != start_up_module(contents) and site in contents.members
-        if site not in hooks or not set(paths) <= set(hooks[site].provided)
-    )
-    return (FindInProject(paths, lacking),) if lacking else ()
+    contents, sites = context.contents, sites_for(context, graph, [user]).paths
+    return tuple(s for s in sites if s != start_up_module(contents) and s in contents.members)
+
+
+def _lacking(
+    context: Context, sites: tuple[str, ...], paths: tuple[str, ...], always: bool
+) -> tuple[str, ...]:
+    """Return those of `sites` that have no hook to look for `paths`, or to load them `always`."""
+    hooks = context.contents.hooks()
+    done = {site: hook.loads if always else hook.provided for site, hook in hooks.items()}
+    return tuple(site for site in sites if not set(paths) <= set(done.get(site, ())))
 
 
 def is_imported_first(context: Context, entry: SharedObject, packages: tuple[str, ...]) -> bool:
@@ -122,11 +149,13 @@ def may_load_anyway(context: Context, link: Link, packages: tuple[str, ...]) -> 
 
 
 def package_around(context: Context, library: SharedObject) -> str:
-    """Return the package that holds another project's library, if importing it runs any code."""
+    """Return the package that holds another project's library, if importing it may run code."""
     contents = context.contents
     holder = context.installation.at_hand.get(normalise_project(library.owner))
     top = contents.top_level(library.path)
-    init = holder.members.get(f"{contents.site_packages}/{top}/__init__.py") if holder else None
+    if not holder:  # an earlier repair has read it, or the table or a policy vouches for it
+        return top if top.isidentifier() and not context.projects.known(library.owner) else ""
+    init = holder.members.get(f"{contents.site_packages}/{top}/__init__.py")
     return top if init and init.size else ""
 
 

@@ -20,6 +20,7 @@ class Dyld(UnixLoader):
     passes_over = tuple(Miss)
     any_searched_name = f"{RPATH}any"
     is_depth_first = True
+    has_install_names = True
     resolves_symlinks = True
     searches_system_directories = False
     # Symbols refer to their libraries by position, so a repair cannot remove the link to Python.

@@ -12,7 +12,7 @@ from wheelfix.formats.macho.flaws import Flaw
 from wheelfix.formats.macho.image import macho
 from wheelfix.formats.macho.linkage import missing_bytes
 from wheelfix.model.binary import Linkage
-from wheelfix.model.graph import Location
+from wheelfix.model.graph import Link, Location
 from wheelfix.model.plan import Edit, Plan
 from wheelfix.planning.draft import Binding, Draft
 from wheelfix.planning.drafts import Drafts
@@ -20,6 +20,7 @@ from wheelfix.planning.editor import Editor
 from wheelfix.planning.placement import Placement
 from wheelfix.planning.relinker import Relinker
 from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared.reachability import is_from_a_project
 from wheelfix.systems.apple.dyld import RPATH, Dyld
 from wheelfix.systems.apple.editor import MachOEdit, MachOEditor
 
@@ -105,16 +106,16 @@ def _linkage(drafts: Drafts, draft: Draft) -> Linkage:
         names.insert(0, f"/DLC/{drafts.context.display(draft.path)}")
     shortfalls = []
     for style, dropped, name in product(_Style, ((), _unused_rpaths(drafts, draft)), names):
-        linkage = replace(_styled(drafts.placement, draft, style, dropped), name=name)
+        linkage = replace(_styled(drafts, draft, style, dropped), name=name)
         if not (missing := missing_bytes(image, linkage)):
             return linkage
         shortfalls.append(missing)
     raise _NoRoomError(draft, min(shortfalls))
 
 
-def _styled(placement: Placement, draft: Draft, style: _Style, dropped: Collection[str]) -> Linkage:
+def _styled(drafts: Drafts, draft: Draft, style: _Style, dropped: Collection[str]) -> Linkage:
     """Return the slice's install names and rpaths in one `_Style`, without the `dropped` rpaths."""
-    old = draft.binary.image.linkage
+    old, placement = draft.binary.image.linkage, drafts.placement
     paths = [path for path in draft.search_paths if path not in dropped]
     renames = {}
     for binding in draft.bindings:
@@ -122,6 +123,8 @@ def _styled(placement: Placement, draft: Draft, style: _Style, dropped: Collecti
         # with the same @rpath name.
         is_private = binding.link.library is not None and placement.is_moved(binding.link.library)
         own_style = _Style.BY_PATH if is_private and style is _Style.AS_BEFORE else style
+        if is_from_a_project(drafts.context, binding.link):
+            own_style = _style_for_a_project(drafts.context, binding.link, style)
         renames[binding.link.name], directories = _install_name(binding, own_style)
         paths += directories
     paths += (entry for entry, _ in draft.extra_paths)
@@ -129,6 +132,24 @@ def _styled(placement: Placement, draft: Draft, style: _Style, dropped: Collecti
     if Flaw.LINKED_TWICE in macho(draft.binary).flaws:
         needed = _without_repeats(needed)
     return replace(old, needed=needed, search_paths=tuple(dict.fromkeys(paths)))
+
+
+def _style_for_a_project(context: Context, link: Link, style: _Style) -> _Style:
+    """Return how to spell another project's library, when `style` is being tried.
+
+    If that project is in another site-packages, only an @rpath name matches the library that has
+    been loaded from there. A wheel that imports the project first must not lose that match.
+    """
+    from wheelfix.rules.shared import project_libraries
+
+    assert link.library
+    if not (link.library.image.linkage.name or RPATH).startswith(RPATH):
+        return style
+    around = project_libraries.package_around(context, link.library)
+    packages = (*project_libraries.packages_loading(context, link), *filter(None, [around]))
+    comes_first = project_libraries.is_imported_first(context, link.requester.root.binary, packages)
+    works_already = comes_first and link.name.startswith(RPATH)
+    return _Style.BY_RPATH if works_already or style is _Style.AS_BEFORE else style
 
 
 def _unused_rpaths(drafts: Drafts, draft: Draft) -> list[str]:
@@ -202,7 +223,9 @@ def _by_rpath(binding: Binding, file_name: str) -> tuple[str, tuple[str, ...]]:
     """
     name = binding.link.name
     inner = posixpath.dirname(name.removeprefix(RPATH))
-    if name.startswith(RPATH) and inner and binding.path.endswith(f"/{inner}/{file_name}"):
+    if not name.startswith(RPATH):
+        inner = posixpath.dirname(Dyld().spellings_in_a_directory(name)[0])
+    if inner and binding.path.endswith(f"/{inner}/{file_name}"):
         above = tuple(entry.removesuffix(f"/{inner}") for entry in binding.directories)
         if above != binding.directories:
             return f"{RPATH}{inner}/{file_name}", above
