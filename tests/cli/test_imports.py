@@ -10,7 +10,7 @@ from tests.support.cli import environment
 
 PRINTS_ITS_MODULES = """
 import atexit, sys, wheelfix.cli
-atexit.register(lambda: print(*(name for name in sys.modules if name.startswith("wheelfix."))))
+atexit.register(lambda: print(*sys.modules))
 wheelfix.cli.main()
 """
 SYSTEMS = {
@@ -25,6 +25,15 @@ REPAIR_CODE = {
     "commands.repair",
     "pipeline.edit_and_verify",
     "pipeline.stage",
+}
+PROJECT_CODE = {
+    "packaging.requirements",
+    "pipeline.companions",
+    "pipeline.fetching",
+    "resolving.context.import_order",
+    "rules.shared.fitting_releases",
+    "rules.shared.project_libraries",
+    "settings.release_series",
 }
 EDITORS = ("edit", "editor", "relink", "builtin", "patchelf", "proof")
 
@@ -61,6 +70,14 @@ def test_check_imports_no_planner_no_editor_and_no_other_system(project, system)
     assert imported & set().union(*SYSTEMS.values()) == SYSTEMS[system]
     assert imported & REPAIR_CODE == set()
     assert editors_among(imported) == set()
+
+
+def test_a_wheel_that_links_to_no_other_project_costs_no_reading_of_projects(project):
+    """pytest is a project that is at hand, in wheelfix's own environment."""
+    imported = imported_by(
+        "check", project.simple(requires=["numpy", "pytest"]), "-l", project.libs
+    )
+    assert imported & PROJECT_CODE == set()
 
 
 def test_repair_does_import_those(project):

@@ -192,5 +192,6 @@ def _both_records(intel: Wheel, arm: Wheel) -> RepairRecord | None:
         libraries={**one.libraries, **other.libraries},
         search_paths=tuple(sorted({*one.search_paths, *other.search_paths})),
         policy=one.policy or other.policy,
+        indirect=tuple(sorted({*one.indirect, *other.indirect})),
     )
     return None if both == one else both

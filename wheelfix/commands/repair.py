@@ -199,5 +199,10 @@ def _as_findings(refusal: UnfixableError, verdict: Verdict) -> list[Finding]:
 
 
 def _failed(report: PackageReport, faults: list[Finding]) -> PackageReport:
-    """Return the report marked as failed, with `faults` before its other findings."""
-    return replace(report, status=Status.FAILED, findings=(*faults, *report.findings))
+    """Return the report marked as failed, with `faults` before its other findings.
+
+    A fault replaces a milder finding that says the same.
+    """
+    said = {(fault.rule, fault.file, fault.message) for fault in faults}
+    others = (each for each in report.findings if (each.rule, each.file, each.message) not in said)
+    return replace(report, status=Status.FAILED, findings=(*faults, *others))

@@ -121,6 +121,8 @@ class RepairRecord:
     # The libraries that a portable wheel needs, and that a `local` repair assumed to come from a
     # required project which it could not read.
     unverified: tuple[str, ...] = ()
+    # The projects of `libraries` that the wheel requires only by way of other projects.
+    indirect: tuple[str, ...] = ()
 
 
 @structure()

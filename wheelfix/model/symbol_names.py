@@ -3,7 +3,7 @@
 import re
 
 # The Itanium ABI's prefix, with that of a vtable, a thunk or the like, and a method's qualifiers.
-_FIRST_NAME = r"_?_Z(?:T[A-Z]|Th[n\d]+_|GV)?Z?N?[rVK]*[RO]?(\d{1,4})"
+_FIRST_NAME = r"_?_Z(?:T[A-Z]|T[hv](?:n?\d+_)+|GV)?Z?N?[rVK]*[RO]?(\d{1,4})"
 _OF_THE_RUNTIME = ("__gnu_cxx", "__gnu_debug", "__cxxabiv1")
 
 

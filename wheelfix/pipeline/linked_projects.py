@@ -4,7 +4,6 @@ Such a project is in the site-packages that a needed library was found in, or in
 environment. Reading it lets the wheel's symbols be checked, and shows which release was linked.
 """
 
-import glob
 import os
 import posixpath
 import shutil
@@ -21,7 +20,7 @@ from wheelfix.model.report import Route
 from wheelfix.names import normalise_project, requirement_name
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.context.site_packages import SitePackages
+from wheelfix.resolving.context.site_packages import SitePackages, site_packages_in
 from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.resolving.site.alternatives import has_variants
 from wheelfix.settings.requirements import is_dropped
@@ -106,12 +105,8 @@ def _active_site_packages(environ: Mapping[str, str]) -> list[str]:
     tops = [environ.get("VIRTUAL_ENV"), environ.get("CONDA_PREFIX")]
     if python := shutil.which("python", path=environ.get("PATH", "")):
         tops += [os.path.dirname(os.path.dirname(python)), os.path.dirname(python)]
-    patterns = (
-        os.path.join(glob.escape(os.path.abspath(top)), below)
-        for top in filter(None, (*tops, sys.prefix))
-        for below in ("lib*/*/site-packages", "Lib/site-packages")
-    )
-    folders = (folder for pattern in patterns for folder in sorted(glob.glob(pattern)))
+    prefixes = map(os.path.abspath, filter(None, (*tops, sys.prefix)))
+    folders = (folder for prefix in prefixes for folder in site_packages_in(prefix))
     return list(dict.fromkeys(slashed(os.path.realpath(folder)) for folder in folders))
 
 

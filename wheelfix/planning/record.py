@@ -9,6 +9,7 @@ from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.package import RepairRecord
 from wheelfix.model.plan import Edit
 from wheelfix.model.report import Route
+from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
 
 
@@ -34,6 +35,8 @@ def wanted_record(
         search_paths=tuple(sorted({*old.search_paths, *written.intersection(context.added_paths)})),
         policy=None,
     )
+    owners = set(map(normalise_project, record.libraries.values()))
+    record = replace(record, indirect=tuple(sorted(owners & context.indirect_projects)))
     if context.sees_this_machine:
         record = _with_unmet_needs(context, graph, record)
     if _is_tied_to_this_site(context, platforms, written):

@@ -33,7 +33,7 @@ from wheelfix.rules.shared.dlopen_strings import (
 from wheelfix.rules.shared.hook_sites import site_for_source
 from wheelfix.rules.shared.reachability import reach_fixes, reach_remedy
 from wheelfix.rules.shared.rule import Rule, error_if
-from wheelfix.rules.shared.second_instances import why_not_copied
+from wheelfix.rules.shared.second_instances import advice_to_load, why_not_copied
 from wheelfix.rules.shared.unmet_needs import unmet_need
 from wheelfix.settings.libraries import LibraryRole
 
@@ -328,7 +328,12 @@ def unshipped_names(context: Context, graph: Graph) -> Iterator[Proposal]:
     for binary in graph.shipped:
         names = (name for name in graph.unopened.get(binary, ()) if name not in graph.included)
         unaccounted = [name for name in names if (binary, name) not in accounted_for]
-        yield from _unshipped(context, binary, unaccounted)
+        provided = [name for name in unaccounted if advice_to_load(context, name)]
+        if provided:
+            problem = f"may open {listing(provided)} from another wheel at run time"
+            remedy = advice_to_load(context, provided[0])
+            yield RULE.note(binary, problem, remedy, subject=provided[0])
+        yield from _unshipped(context, binary, [n for n in unaccounted if n not in provided])
 
 
 def _unshipped(context: Context, binary: SharedObject, names: list[str]) -> Iterator[Proposal]:

@@ -1,7 +1,7 @@
 """Libraries that come from a package which is not among the declared dependencies."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
@@ -79,15 +79,20 @@ def linked_and_not_required(context: Context, graph: Graph) -> Iterator[Proposal
 def repair_without_the_requirement(context: Context, _: None) -> Iterator[Proposal]:
     """Refuse to repair a wheel that needs a project's libraries, and does not require the project.
 
-    A site that converts a published wheel has no say in its requirements.
+    A site that converts a published wheel has no say in its requirements. Nor is a project refused
+    that an earlier repair was given with --with.
     """
     if context.target and not (context.sees_this_machine and context.platform.is_portable()):
-        yield from _unrequired(context, Severity.ERROR)
+        accepted = set(map(normalise_project, context.installation.record.libraries.values()))
+        yield from _unrequired(context, Severity.ERROR, accepted)
 
 
-def _unrequired(context: Context, severity: Severity) -> Iterator[Proposal]:
+def _unrequired(
+    context: Context, severity: Severity, accepted: Collection[str] = ()
+) -> Iterator[Proposal]:
     for required in context.projects.unrequired if context.traits.has_tags else ():
-        project = required.project
+        if (project := required.project) in accepted:
+            continue
         problem = f"links to the libraries of {project}, which is not in Requires-Dist"
         remedy = (
             f"A copy would be a second {project} in the process. Add it to the dependencies, or "
@@ -99,9 +104,9 @@ def _unrequired(context: Context, severity: Severity) -> Iterator[Proposal]:
 
 def _is_provided_by_a_requirement(context: Context, library: SharedObject) -> bool:
     """Is the library's project known to be pulled in by a wheel, or left to another check?"""
-    is_linked = context.installation.is_of_a_linked_project(library)
     owner = normalise_project(library.owner)
-    return is_linked or any(way.project == owner for way in context.projects.ways_to(library.path))
+    ways = context.projects.ways_to(library.path)
+    return owner in context.indirect_projects or any(way.project == owner for way in ways)
 
 
 def _is_another_packages(library: SharedObject) -> bool:

@@ -47,7 +47,8 @@ def python_for(interpreters: Sequence[str], requires_python: str) -> str:
 
 def series_of(version: str, parts: int = 2) -> str:
     """Return the first numbers of a version: "2.13" for 2.13.0+cpu, or "2" with one part."""
-    return dotted((*version_key(version.rpartition("!")[2]), 0, 0)[:parts])
+    release = re.split(r"(?<=\d)[^\d.]|\.\D", version.rpartition("!")[2])[0]
+    return dotted((*version_key(release), 0, 0)[:parts])
 
 
 def admits(versions: SpecifierSet, series: str) -> bool:
@@ -57,7 +58,7 @@ def admits(versions: SpecifierSet, series: str) -> bool:
     for clause in versions:
         named = clause.version.removesuffix(".*")
         if version_key(series_of(named, parts)) == start:
-            probes += [named, dotted((*version_key(named), 1))]
+            probes += [named, f"{series_of(named, max(parts, named.count('.') + 1))}.1"]
     return any(contains(versions, probe) for probe in probes)
 
 

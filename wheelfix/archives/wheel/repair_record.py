@@ -30,6 +30,8 @@ def render_repair_record(record: RepairRecord) -> bytes:
         document["optional"] = [{"path": path, "lacks": lacks} for path, lacks in parts]
     if record.unverified:
         document["unverified"] = record.unverified
+    if record.indirect:
+        document["indirect"] = record.indirect
     return json.dumps(document, indent=2).encode() + b"\n"
 
 
@@ -59,6 +61,7 @@ def parse_repair_record(name: str, data: bytes) -> RepairRecord:
                 for part in document.get("optional", ())
             },
             unverified=tuple(map(_checked_name, document.get("unverified", ()))),
+            indirect=tuple(map(_checked_name, document.get("indirect", ()))),
         )
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise DamagedPackageError(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from wheelfix.host.paths import real_path, slashed
 from wheelfix.host.source import BytesSource, Source, open_source
+from wheelfix.model.closure import required_projects
 from wheelfix.model.dlopen_names import DlopenNameIndex
 from wheelfix.model.footprint import ImportFootprint
 from wheelfix.model.graph import Graph, Link, Loaded, SharedObject
@@ -122,6 +123,15 @@ class Context:
         companions, unrequired = self.installation.at_hand.items(), self.unrequired_companions
         at_hand = {name: each.version for name, each in companions if name not in unrequired}
         return RequiredProjects(self.contents, at_hand, self.system, self.options, self.policy)
+
+    @cached_property
+    def indirect_projects(self) -> set[str]:
+        """The normalised names of the projects that a wheel was seen to require through others."""
+        installation = self.installation
+        known = {name: each.requirements for name, each in installation.at_hand.items()}
+        seen = required_projects(installation.requirements, known)
+        seen.update(self.linked_projects, self.projects.recorded_as_indirect)
+        return seen - installation.required_projects()
 
     @property
     def fetched_projects(self) -> set[str]:

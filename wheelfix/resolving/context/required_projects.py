@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from wheelfix.model.closure import extras_in_marker
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import PREFIX, Contents
-from wheelfix.names import dotted, normalise_project, version_key
+from wheelfix.names import dotted, normalise_project, requirement_name, version_key
 from wheelfix.resolving.context.system import System
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Outside, Policy
@@ -168,12 +168,24 @@ class RequiredProjects:
     def _is_bundled_runtime(self, project: str, name: str) -> bool:
         """Is the library one such as OpenMP, which a framework has only for its own extensions?"""
         is_a_runtime = bool(self._policy.libraries.exclusive_runtime(name))
-        return is_a_runtime and (self.known(project) or _STABLE).abi is not Abi.STABLE
+        return is_a_runtime and self.is_a_framework(project)
+
+    def _is_a_core_library(self, library: KnownLibrary) -> bool:
+        is_a_runtime = self._policy.libraries.exclusive_runtime(posixpath.basename(library.path))
+        return not is_a_runtime and self.is_a_framework(library.project)
+
+    def is_a_framework(self, project: str) -> bool:
+        """Return whether the table has a project, and its interface changes between releases."""
+        return (self.known(project) or _STABLE).abi is not Abi.STABLE
 
     def _through(
         self, required: Required, library: KnownLibrary, name: str
     ) -> ProvidedLibrary | None:
-        """Return how a requirement brings a library, or None if no release that it admits does."""
+        """Return how a requirement brings a library, or None if no release that it admits does.
+
+        A framework's own library is returned even then. The requirement is wrong in that case, and
+        a copy would be a second instance.
+        """
         from wheelfix.settings.release_series import admitted
 
         known, is_direct = self.known(required.project), required.project == library.project
@@ -182,7 +194,7 @@ class RequiredProjects:
             return None
         choices = admitted(required.parsed.specifier, known.releases) if known and releases else []
         having = [release for release in choices if release in releases]
-        if choices and not having:
+        if choices and not having and not (is_direct and self._is_a_core_library(library)):
             return None
         folder = posixpath.dirname(library.path)
         top = self._contents.root if folder.startswith("/") else f"{self._contents.site_packages}/"
@@ -212,6 +224,9 @@ class RequiredProjects:
             return provided.project in self._linked
         if self._policy.outside is Outside.REACH or provided.having[-1:] != provided.admitted[-1:]:
             return False
+        # A wheel that uses a framework only from Python works with any release that it admits.
+        if self.is_a_framework(required.project) and required.project not in self._linked:
+            return not required.extras and provided.having == provided.admitted
         # An extra such as `torch` is not there for the sake of the libraries that it drags in.
         through = self.known(required.project) or _UNKNOWN
         is_a_side_effect = required.project != provided.project and through.has_libraries
@@ -290,7 +305,16 @@ class RequiredProjects:
     def _is_accounted_for(self, project: str, chosen: Sequence[Required]) -> bool:
         if project in self._at_hand or is_dropped(project, self._options):
             return True
+        if project in self.recorded_as_indirect:
+            return True
         return any(self.brings(required, project) for required in (*self.requirements, *chosen))
+
+    @cached_property
+    def recorded_as_indirect(self) -> Sequence[str]:
+        """The projects that an earlier repair saw the requirements pull in, if those all remain."""
+        stated = map(requirement_name, self._contents.requirements)
+        is_stale = any(is_dropped(project, self._options) for project in stated)
+        return () if is_stale else self._contents.record.indirect
 
     def requires(self, project: str) -> bool:
         """Return whether the wheel requires a project directly, or by way of one in the table."""

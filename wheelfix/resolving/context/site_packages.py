@@ -1,17 +1,20 @@
 """Tell which installed project has a file of this machine, from the RECORDs beside it."""
 
+import glob
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from pathlib import PurePosixPath
 
 from wheelfix.archives.wheel.metadata import read_fields
+from wheelfix.host.paths import slashed
 from wheelfix.host.source import names_in, read_if_readable
 from wheelfix.names import normalise_project
 
 _NAMES = ("site-packages", "dist-packages")
+_BELOW_A_PREFIX = ("lib*/*/site-packages", "Lib/site-packages")
 _DEEPEST = 6  # how many folders a library may lie below the folder that pip installed it in
 
 
@@ -26,6 +29,8 @@ class SitePackages:
     def projects(self) -> Mapping[str, str]:
         """The path of each project's .dist-info, by the project's normalised name."""
         infos = sorted(name for name in names_in(self.folder) if name.endswith(".dist-info"))
+        # An upgrade may leave an empty one behind, which must not hide the real one.
+        infos.sort(key=lambda info: os.path.isfile(f"{self.folder}/{info}/RECORD"))
         return {normalise_project(i.partition("-")[0]): f"{self.folder}/{i}" for i in infos}
 
     @property
@@ -43,8 +48,14 @@ class SitePackages:
         return any(b"%b%b," % (before, name) in record for before in (b"/", b"\n"))
 
     def owner_of(self, path: str) -> str:
-        """Return the normalised name of the project whose RECORD lists a path, or ""."""
-        row = b"\n%b," % os.fsencode(posixpath.relpath(path, self.folder).lower())
+        """Return the normalised name of the project whose RECORD lists a path, or "".
+
+        A project that has no RECORD is taken to own the package of its own name.
+        """
+        name = posixpath.relpath(path, self.folder)
+        row, top = b"\n%b," % os.fsencode(name.lower()), normalise_project(name.partition("/")[0])
+        if top in self.projects and not self._record(top).strip():
+            return top
         return next((project for project in self.projects if row in self._record(project)), "")
 
     def _record(self, project: str) -> bytes:
@@ -67,7 +78,21 @@ class InstalledFiles:
     def owner_of(self, *paths: str) -> tuple[SitePackages, str] | None:
         """Return the site-packages and the project that list a file, by any of its paths."""
         for path in dict.fromkeys(map(posixpath.normpath, paths)):
-            for folder in islice(PurePosixPath(path).parents, _DEEPEST):
-                if project := self.site(str(folder)).owner_of(path):
-                    return self.site(str(folder)), project
+            for site in map(self.site, _possible_sites(path)):
+                if project := site.owner_of(path):
+                    return site, project
         return None
+
+
+def site_packages_in(prefix: str) -> list[str]:
+    """Return the site-packages folders of the environment whose top folder is `prefix`."""
+    patterns = (f"{glob.escape(prefix)}/{below}" for below in _BELOW_A_PREFIX)
+    return [slashed(folder) for pattern in patterns for folder in sorted(glob.glob(pattern))]
+
+
+def _possible_sites(path: str) -> Iterator[str]:
+    """Yield the folders above a file, and then those of an environment that has it in lib/."""
+    folders = list(map(str, islice(PurePosixPath(path).parents, _DEEPEST)))
+    yield from folders
+    for prefix in folders[1:3]:  # Windows has Library/bin
+        yield from site_packages_in(prefix)

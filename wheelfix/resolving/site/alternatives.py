@@ -1,8 +1,10 @@
 """Find the back ends of which a wheel loads whichever suits the libraries that its user has."""
 
+import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from wheelfix.grouping import grouped
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
@@ -12,7 +14,11 @@ from wheelfix.model.sources import FailureEffect
 from wheelfix.names import is_hashed
 from wheelfix.resolving.context.context import Context
 
+if TYPE_CHECKING:
+    from wheelfix.resolving.site.failure_effects import FailureEffects
+
 _OUTSIDE = (Route.MISSING, Route.EXTERNAL)
+_Need = tuple[SharedObject, str]
 
 
 def without_numbers(name: str) -> str:
@@ -56,22 +62,56 @@ def with_alternatives(context: Context, graph: Graph) -> Graph | None:
 def _with_back_ends(context: Context, graph: Graph, alternatives: set[SharedObject]) -> Graph:
     from wheelfix.resolving.site.failure_effects import FailureEffects
 
-    python = FailureEffects(context, ())
+    names = {each: context.contents.module_name(each.path) for each in alternatives}
+    python = FailureEffects(context, set(names.values()))
     failing = from_links(lambda link: link if link.route.fails else None)
-    spared, essential = set[tuple[SharedObject, str]](), set[tuple[SharedObject, str]]()
+    spared, essential = set[_Need](), _lacked_by_all(context, graph, alternatives)
     parts = {}
     for group in graph.groups:
         links, entry = list(failing.of(group)), group.entry
         lacking = list(filter(_is_left_out, links))
-        is_optional = any(link.user in alternatives for link in lacking)
-        if lacking and not is_optional and entry.is_library:
-            is_optional = python.on_file(entry) in (FailureEffect.DEFERRED, FailureEffect.GUARDED)
+        is_optional = bool(lacking) and _is_optional(python, entry, lacking, names)
         (spared if is_optional else essential).update((link.user, link.name) for link in links)
         if is_optional and (missing := [k.name for k in lacking if k.route is Route.MISSING]):
             parts[entry] = tuple(dict.fromkeys(missing))
     spared -= essential
     marked = tuple(link._replace(optional=(link.user, link.name) in spared) for link in graph.links)
     return replace(graph, links=marked, optional_parts=parts)
+
+
+def _is_optional(
+    python: "FailureEffects",
+    entry: SharedObject,
+    lacking: Collection[Link],
+    alternatives: Mapping[SharedObject, str],
+) -> bool:
+    """Can the wheel do without an entry point? `alternatives` gives each one's name as a module."""
+    if entry.is_module and entry in alternatives:
+        return python.on_module(alternatives[entry]) is not FailureEffect.REQUIRED
+    if any(link.user in alternatives for link in lacking):
+        return True
+    on_demand = FailureEffect.DEFERRED, FailureEffect.GUARDED
+    return entry.is_library and python.on_file(entry) in on_demand
+
+
+def _lacked_by_all(context: Context, graph: Graph, alternatives: set[SharedObject]) -> set[_Need]:
+    """Return the needs for a library that every alternative lacks, so that none of them loads.
+
+    A library that users can install with pip does not count.
+    """
+    links = (k for k in graph.shipped_links if k.user in alternatives and _is_left_out(k))
+    return {
+        (link.user, name)
+        for name, alike in grouped(links, lambda link: link.name).items()
+        if {link.user for link in alike} == alternatives and not _is_on_pypi(context, name)
+        for link in alike
+    }
+
+
+def _is_on_pypi(context: Context, name: str) -> bool:
+    name = posixpath.basename(name)
+    families = context.policy.libraries.families_of([name])
+    return bool(context.projects.holders(name)) or any(family.projects for family in families)
 
 
 def _is_left_out(link: Link) -> bool:

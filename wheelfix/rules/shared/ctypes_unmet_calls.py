@@ -17,6 +17,7 @@ from wheelfix.resolving.dlopen.python_calls import (
     on_this_machine,
 )
 from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.second_instances import advice_to_load
 from wheelfix.settings.libraries import LibraryRole
 
 
@@ -74,13 +75,20 @@ class _CallChecker:
                 yield from self._find_library_call(call, name, has_a_fallback)
             elif self._is_met(call):
                 continue
-            elif unmet := self._likely_failure(call):
+            elif unmet := self._in_a_project(name) or self._likely_failure(call):
                 yield unmet
             else:
                 optional.append(name)
         if optional:
             problem = f"may open {listing(optional)} from the user's machine, with ctypes or cffi"
             yield UnmetCall(Severity.NOTE, optional[0], problem, "--include ships one.")
+
+    def _in_a_project(self, name: str) -> UnmetCall | None:
+        """Return a note if a required project has the library, which must then not be copied."""
+        if "/" in name or not (remedy := advice_to_load(self._context, name)):
+            return None
+        problem = f"may open {name} with ctypes or cffi, which do not look in other wheels"
+        return UnmetCall(Severity.NOTE, name, problem, remedy)
 
     def _is_met(self, call: Call) -> bool:
         """Will the ctypes or cffi call find its library in the wheel, or is that excluded?"""

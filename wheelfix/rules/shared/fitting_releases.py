@@ -56,7 +56,7 @@ def _lacking_libraries(context: Context, links: Sequence[Link]) -> Iterator[Misf
         if ways and all(not having.issuperset(way.admitted) for way in ways):
             partial.append(ways[0]._replace(having=[r for r in ways[0].admitted if r in having]))
     for ways in grouped(partial, lambda way: way.required.text).values():
-        if ways[0].required.text:
+        if ways[0].required.text and not ways[0].required.parsed.url:
             yield _lacking(min(ways, key=lambda way: len(way.having)), ways)
 
 
@@ -111,7 +111,10 @@ def _changing_interface(
 
 
 def _requirements_on(context: Context, project: str) -> list[Required]:
-    """Return the wheel's requirements on a project, or a bare one if it is only pulled in."""
+    """Return the wheel's requirements on a project, or a bare one if it is only pulled in.
+
+    A requirement with a URL is left out, since it names one build.
+    """
     projects = context.projects
     direct = [required for required in projects.requirements if required.project == project]
     through = [required for required in projects.requirements if projects.brings(required, project)]
@@ -119,7 +122,7 @@ def _requirements_on(context: Context, project: str) -> list[Required]:
     is_left_open = all(admits_several(required.parsed.specifier, 2) for required in through)
     if not direct and is_left_open and (through or project in context.linked_projects):
         return [Required("", Requirement(project))]
-    return direct
+    return [required for required in direct if not required.parsed.url]
 
 
 def _shown(required: Required) -> str:
@@ -152,7 +155,8 @@ def _linked_series(context: Context, project: str, links: Sequence[Link], parts:
     release that pip fetched for --deps tells nothing.
     """
     is_fetched = project in context.fetched_projects
-    if (at_hand := context.installation.at_hand.get(project)) and not is_fetched:
+    at_hand = context.installation.at_hand.get(project)
+    if at_hand and not is_fetched and at_hand.version[:1].isdigit():
         return series_of(at_hand.version, parts)
     for link in links:
         name = context.naming.as_needed(posixpath.basename(link.name))

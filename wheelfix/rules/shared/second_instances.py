@@ -17,12 +17,27 @@ def why_not_copied(context: Context, link: Link) -> tuple[str, str] | None:
     name = posixpath.basename(link.name)
     if context.projects.is_included(name) or not (project := _installed_owner(context, link)):
         return None
-    problem = f"{needs_or_opens(link)} {name} from {project}, which the wheel does not require"
+    needs = f"{needs_or_opens(link)} {name} from {project}"
+    if any(required.project == project for required in context.projects.requirements):
+        problem = f"{needs}, whose installation on this machine is damaged or does not fit"
+        return problem, f"Install {project} again, or name its wheel with --with."
+    problem = f"{needs}, which the wheel does not require"
     remedy = (
         f"Add it to the dependencies, or pass {option('--add-requirement', project)} to `wheelfix "
         f"repair`. If no process will load {project} too, {option('--include', name)} copies it."
     )
     return problem, remedy
+
+
+def advice_to_load(context: Context, name: str) -> str:
+    """Return advice on a library that is opened by name, if a required project has it, or "".
+
+    It replaces the usual advice to --include the library.
+    """
+    for way in context.projects.ways_to(name):
+        if way.is_preferred or context.projects.is_a_framework(way.project):
+            return f"Have the package load {way.project}'s {context.display(way.path)} first."
+    return ""
 
 
 def project_of_a_forced_copy(context: Context, link: Link) -> str:
@@ -56,6 +71,7 @@ def _installed_owner(context: Context, link: Link) -> str:
     known = context.projects.known(project)
     is_for_the_build = (
         not site.is_an_environments
+        or top == ".."  # it is in the environment's lib/, as a system's libraries are
         or project in context.unrequired_companions
         or (known is not None and known.for_bundling)
     )
