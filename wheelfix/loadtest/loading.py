@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from wheelfix.grouping import grouped
 from wheelfix.loadtest.environment import LoadTestEnv
 from wheelfix.model.binary import Role
-from wheelfix.model.graph import LoadGroup, Location, SharedObject
+from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject
 from wheelfix.model.load_test import LEFT_TO_THE_USER, Load
 
 TIME_LIMIT = 30  # seconds, for each entry point
@@ -81,9 +81,15 @@ def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
             return lacks[0]
     for link in (link for each in chain for link in each.links):
         is_promised = link.leads_to(Location.PROMISED) or link.route in LEFT_TO_THE_USER
-        if is_promised and test_env.lacks(link.name):
+        if is_promised and test_env.lacks(link.name) and not _was_installed(test_env, link):
             return link.name
     return None
+
+
+def _was_installed(test_env: LoadTestEnv, link: Link) -> bool:
+    """Did pip install, with the requirements, a library of a project that was not at hand?"""
+    paths = (test_env.inside(way.path) for way in test_env.context.projects.providing(link.name))
+    return any(test_env.on_disk(path).is_file() for path in paths)
 
 
 def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
@@ -103,6 +109,10 @@ def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
     modules = _packages_above(test_env, group.root)
     if modules and not _probe(test_env, modules, paths)[0]:
         return Load(entry)
+    # The graph does not show what the libraries of a project that was not at hand need.
+    absent = re.search(r"([^\s/]+): cannot open shared object file", complaint)
+    if absent and test_env.context.is_driver(absent[1]):
+        return Load(entry, lacking=absent[1])
     if complaint.startswith("cannot") or "still running" in complaint:
         return Load(entry, complaint)  # a trace adds nothing to a loader error or a hang
     misses = test_env.misses_of(_command(test_env, [], paths), TIME_LIMIT)
