@@ -4,11 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from wheelfix.commands.host_independent import host_independent
+from wheelfix.grouping import grouped
 from wheelfix.judging.verdict import Verdict, errors_among, graph_of, verdict_on
 from wheelfix.judging.weighing import weigh
 from wheelfix.model.fixes import Proposal
+from wheelfix.model.graph import Graph
 from wheelfix.model.report import Finding, Severity
-from wheelfix.names import listing
+from wheelfix.model.symbol_names import namespace_of
+from wheelfix.names import listing, normalise_project
 from wheelfix.pipeline.contexts import context_of
 from wheelfix.pipeline.fetching import Fetched, Fetcher
 from wheelfix.pipeline.linked_projects import is_the_systems, outside_needs, with_projects
@@ -53,7 +56,7 @@ def with_fetched_requirements(run: Run, plain: Verdict) -> Verdict:
         is_new = _is_a_lack(proposal, known)
         proposals.append(_blamed(proposal, newest, linked, "newest") if is_new else proposal)
     known.update(_identity(p.finding) for p in verdict.proposals if _is_a_lack(p, ()))
-    proposals += _lacks_of_the_oldest(context, oldest, newest, known)
+    proposals += _lacks_of_the_oldest(context, verdict.graph, oldest, newest, known)
     proposals += weigh(context, [_checked_with(oldest, newest, linked)])
     return verdict._replace(proposals=proposals)
 
@@ -67,15 +70,45 @@ def _names_to_find(context: Context) -> Iterator[str]:
 
 
 def _lacks_of_the_oldest(
-    context: Context, oldest: _Releases, newest: _Releases, known: Collection[object]
+    context: Context, graph: Graph, oldest: _Releases, newest: _Releases, known: Collection[object]
 ) -> Iterator[Proposal]:
-    """Yield the errors on what the oldest releases lack, other than those that are `known`."""
+    """Yield the errors on what the oldest releases lack, other than those that are `known`.
+
+    `graph` is the wheel's with the newest releases.
+    """
     if older := [name for name in oldest if _version(oldest, name) != _version(newest, name)]:
         # What only a newer release pulls in is not installed with the older one.
         others = {n: each for n, each in newest.items() if each.chain[0].project not in oldest}
-        for proposal in _without_other_variants(_judge(context, {**others, **oldest}), known):
+        verdict = _judge(context, {**others, **oldest})
+        lost = weigh(context, list(_lost_interfaces(graph, verdict, older)))
+        verdict = verdict._replace(proposals=[*verdict.proposals, *lost])
+        for proposal in _without_other_variants(verdict, known):
             if _is_a_lack(proposal, known):
                 yield _blamed(proposal, oldest, older, "oldest")
+
+
+def _lost_interfaces(newest: Graph, oldest: Verdict, older: Collection[str]) -> Iterator[Proposal]:
+    """Report the symbols that the newest release of a project defines, and its oldest does not.
+
+    The rules cannot tell if the oldest has none of that interface and needs libraries that were not
+    fetched, since those might define anything. Files on which they found a lack are left out.
+    """
+    failing = {p.finding.file for p in oldest.proposals if _is_a_lack(p, ())}
+    images = [binary.image for binary in oldest.graph.binaries]
+    links = (
+        k for k in newest.shipped_links if k.library and normalise_project(k.library.owner) in older
+    )
+    for user, its_links in grouped(links, lambda link: link.user).items():
+        libraries = [link.library.image for link in its_links if link.library]
+        lost = [
+            symbol.label
+            for symbol in user.image.imports
+            if namespace_of(symbol.name) and any(each.defines(symbol) for each in libraries)
+            if not any(image.defines(symbol) for image in images)
+        ]
+        if lost and user.label not in failing:
+            problem = f"uses {listing(lost)}, which nothing loaded with it defines"
+            yield undefined_symbol.RULE.error(user, problem, "", subject=lost[0])
 
 
 def _judge(context: Context, releases: _Releases) -> Verdict:
@@ -118,7 +151,8 @@ def _blamed(
     named = [releases[name] for name in releases if name in projects]
     versions = listing((f"{each.chain[-1].project} {each.contents.version}" for each in named), 3)
     requirements = listing((each.chain[0].label for each in named), 3)
-    problem = f"{proposal.finding.problem} with {versions}, the {which} that {requirements} allows"
+    when = f"when it is installed with {versions}, the {which} that {requirements} allows"
+    problem = f"{proposal.finding.problem} {when}"
     remedy = f"Narrow {requirements} to the releases that the wheel works with."
     finding = replace(proposal.finding, problem=problem, remedy=remedy, fixable=False, cause="")
     return Proposal(finding)
