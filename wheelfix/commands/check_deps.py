@@ -17,6 +17,7 @@ from wheelfix.pipeline.fetching import Fetched, Fetcher
 from wheelfix.pipeline.linked_projects import is_the_systems, outside_needs, with_projects
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.context.required_projects import Required
 from wheelfix.resolving.site.alternatives import variants_among
 from wheelfix.rules import (
     external_library,
@@ -150,12 +151,16 @@ def _blamed(
     """Return an error, with the releases of `projects` that it was found with named in it."""
     named = [releases[name] for name in releases if name in projects]
     versions = listing((f"{each.chain[-1].project} {each.contents.version}" for each in named), 3)
-    requirements = listing((each.chain[0].label for each in named), 3)
+    requirements = listing((_shown(each.chain[0]) for each in named), 3)
     when = f"when it is installed with {versions}, the {which} that {requirements} allows"
     problem = f"{proposal.finding.problem} {when}"
     remedy = f"Narrow {requirements} to the releases that the wheel works with."
     finding = replace(proposal.finding, problem=problem, remedy=remedy, fixable=False, cause="")
     return Proposal(finding)
+
+
+def _shown(required: Required) -> str:
+    return required.label if required.parsed.specifier else f"the requirement on {required.label}"
 
 
 def _checked_with(oldest: _Releases, newest: _Releases, projects: Collection[str]) -> Proposal:
