@@ -220,3 +220,10 @@ def test_msvcs_names_show_a_cxx_interface(build, symbol, is_loose):
     pinned = report("repair", wheel, "--with", torch, "--pin-linked", expect=0).output
     required = "torch==2.13.*" if is_loose else "torch>=2"
     assert f"Requires-Dist: {required}\n".encode() in wheels.read(pinned, "METADATA")
+
+
+@pytest.mark.parametrize(("init", "severity"), [(b"import torch", "warning"), (b"", "error")])
+def test_users_of_torch_have_the_cxx_runtime_that_it_needs(build, init, severity):
+    build.module(build.dll("msvcp140.dll"), init=init)
+    outcome = check(build.wheel(requires=["torch"]), expect=int(severity == "error"))
+    assert "msvcp140.dll" in outcome.says("missing-library", severity)

@@ -73,6 +73,11 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
     """
     if link.route is not Route.MISSING or link.unfit or link.optional:
         return
+    if project := _needed_by_an_earlier_import(context, link):
+        problem = f"needs {link.name} from the user's machine, as {project} itself does"
+        remedy = "To copy it in, pass --lib-path DIR."
+        yield RULE.warning(link.user, problem, remedy, subject=link.name)
+        return
     problem = f"needs {link.name}, which is nowhere to be found"
     remedy = _REMEDIES[context.policy.outside]
     if not context.loader.has_search_paths:
@@ -86,6 +91,18 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
         remedy = "Make it readable, or name the directory of another copy with --lib-path."
     severity = error_if(not context.options.ignore_missing_dependencies)
     yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
+
+
+def _needed_by_an_earlier_import(context: Context, link: Link) -> str:
+    """Return a project that the wheel imports first and that fails without the library, or ""."""
+    families = context.policy.libraries.families_of([link.name]) if context.traits.has_tags else ()
+    for project in (project for family in families for project in family.needed_by):
+        from wheelfix.rules.shared.project_libraries import is_imported_first
+
+        packages = context.projects.packages_of(project)
+        if is_imported_first(context, link.requester.root.binary, packages):
+            return project
+    return ""
 
 
 @RULE.check(topics.NEEDS)

@@ -60,6 +60,7 @@ class Family(NamedTuple):
     pythons: tuple[str, ...] = ()
     projects: tuple[str, ...] = ()
     folder: str = ""
+    needed_by: tuple[str, ...] = ()
     never_loads: tuple[str, ...] = ()
     interchangeable: bool = False
     changed_in: str = ""
