@@ -18,13 +18,15 @@ RULE = Rule(
     summary="A library from a package that is not in depends or Requires-Dist",
     scope=(
         "A warning for a conda package's indirect dependency, and for a --with wheel. For a wheel "
-        "that links a project such as torch, a warning in check and an error in repair."
+        "that links a framework such as torch, or a known project that it imports, a warning in "
+        "check and an error in repair."
     ),
     symptom="It loads where the other package happens to be installed, and nowhere else.",
     cause="The package that owns the library is needed at run time, and is not declared.",
     fix=(
         "Add it to the recipe's run requirements, or to the project's dependencies. For a wheel, "
-        "repair --add-requirement does that too."
+        "--add-requirement does that in a repair. Ignore the rule if users are to install the "
+        "project themselves."
     ),
     rank=190,
 )

@@ -29,7 +29,10 @@ from wheelfix.settings.policy import Outside
 RULE = Rule(
     name="unreachable-library",
     summary="A library that is in the package, but on no search path of a binary that needs it",
-    scope="A warning where it loads all the same, through another binary.",
+    scope=(
+        "Also a library of a project that the wheel requires. A warning where it may load all the "
+        "same, and a note where the wheel imports that project first."
+    ),
     symptom="cannot open shared object file, perhaps only for some orders of imports.",
     cause=(
         "The binary has no search path to it. It is a warning where the search path of whatever "
@@ -37,7 +40,8 @@ RULE = Rule(
     ),
     fix=(
         "repair adds a relative search path or the missing SONAME link, and makes no second copy. "
-        "On Windows an import hook adds the folder, and a program gets a copy beside it."
+        "On Windows an import hook adds the folder, and a program gets a copy beside it. For "
+        "another project's library, an import hook also finds that project on sys.path."
     ),
     rank=30,
 )
