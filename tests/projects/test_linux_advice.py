@@ -7,6 +7,7 @@ import pytest
 from tests.support.cli import check, dry_run, refused, repair
 from tests.support.environments import PORTABLE
 from tests.support.frameworks import (
+    ENROLS,
     TENSOR,
     TORCH,
     Framework,
@@ -59,6 +60,28 @@ def test_a_project_that_is_published_for_bundling_is_copied(project):
     result = repair(wheel, "-l", openblas.installed(), env=openblas.active).output
     assert copies(result) == ["libscipy_openblas"]
     assert project.value(result) == "42"
+
+
+def test_a_runtime_is_copied_from_a_framework_that_the_wheel_does_not_link(project):
+    """The release at hand has this OpenMP runtime, and older ones do not."""
+    torch = Framework(project, "torch", "torch/lib/libgomp.so.1")
+    wheel = linked_to(project, torch, ["torch>=2"])
+    result = repair(wheel, env={"LD_LIBRARY_PATH": torch.installed()}).output
+    assert copies(result) == ["libgomp"]
+    assert project.value(result) == "42"
+
+
+def test_a_copied_library_gets_no_second_instance_of_an_imported_framework(project):
+    torch = Framework(project, *TORCH)
+    middle = library(project.libs / "libmid.so", ENROLS.replace("value", "foo"), torch.library)
+    files, found = {"demo/core.so": project.user_of(middle)}, ("-l", torch.library.parent)
+    found += "-l", project.libs
+    assert copies(repair(project.wheel(files), *found).output) == ["libmid", "libtorch_cpu"]
+    wheel = project.wheel(files | {"demo/__init__.py": "import torch"})
+    assert "--add-requirement torch" in refused(wheel, *found).says("external-library", "error")
+    result = repair(wheel, *found, "--add-requirement", "torch").output
+    assert copies(result) == ["libmid"]
+    assert enrolled(project, result, torch) == "42"
 
 
 def test_a_copy_is_not_advised_for_a_library_that_is_opened_by_name(project):

@@ -38,6 +38,7 @@ def test_programs_reach_it(project):
     program = executable(project.build / "tool", source, torch.library)
     files = {"demo/tool": program, "demo-1.0.data/scripts/tool": program}
     result = repair(project.wheel(files, requires=["torch"])).output
+    assert wheels.read(result, "demo/__init__.py") == b""
     environment = project.install(result, torch.wheel)
     for path in (environment.site_packages / "demo/tool", environment.directory / "bin/tool"):
         assert subprocess.run([path], env={}).returncode == 7

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.support.cli import check, dry_run, refused, repair, report, run, sh, tool, unwrapped
+from tests.support.faults import bound_by_permissions
 from tests.support.frameworks import (
     CUDART,
     CXX_REGISTRY,
@@ -162,5 +163,6 @@ def test_a_damaged_installation_gives_no_copy_and_no_false_release(project):
     assert "Install tensor again" in refused(wheel, *found).says("external-library")
     (info / "RECORD").unlink()
     assert "Install tensor again" in refused(wheel, *found).says("external-library")
-    (info / "RECORD").mkdir()
-    assert "Install tensor again" in refused(wheel, *found).says("external-library")
+    info.chmod(0)
+    outcome = refused(wheel, *found, env=tensor.active, preexec_fn=bound_by_permissions)
+    assert "Install tensor again" in outcome.says("external-library")

@@ -159,6 +159,9 @@ def test_a_library_that_every_alternative_lacks_is_an_error(machine):
         'folder = "$ORIGIN/lib"\nprojects = ["tensor"]',
         'folder = "tensor\\\\lib"\nprojects = ["tensor"]',
         'folder = "/env/lib/python3.11/site-packages/tensor"\nprojects = ["tensor"]',
+        'folder = "tensor/*"\nprojects = ["tensor"]',
+        'folder = "tensor/lib "\nprojects = ["tensor"]',
+        'folder = "tensor/lib/libtensor.so"\nprojects = ["tensor"]',
         'folder = ["tensor/lib"]\nprojects = ["tensor"]',
     ],
 )

@@ -146,7 +146,8 @@ class _Site:
         return {project for project in known if not is_dropped(project, context.options)}
 
     def _has_any(self, project: str, names: Collection[str]) -> bool:
-        return any(self._site.has_file_named(project, name) for name in names)
+        held = (name for name in names if self._site.has_file_named(project, name))
+        return not all(self._context.projects.merely_bundles(project, name) for name in held)
 
     def _fits(self, project: str, names: Collection[str]) -> bool:
         """Could users of the wheel get this very build of a project, and is it the kind linked?

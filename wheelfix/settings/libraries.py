@@ -12,6 +12,9 @@ from wheelfix.errors import UsageError
 from wheelfix.names import PROJECT, matches_any, suggest
 from wheelfix.settings.toml_files import read_toml
 
+# A way out, a variable, a glob, a Windows path, stray blanks, one machine's path, or a library.
+_NOT_A_FOLDER = r"\.\.|[:$~*?\\\0]|^\s|\s$|site-packages|\.(so[.\d]*|dylib|dll)$"
+
 
 class LibraryRole(StrEnum):
     """A category of library that gets special treatment, such as a GPU driver or libc.
@@ -296,7 +299,7 @@ def _require_valid_folder(family: Family, where: str) -> None:
     if not family.projects or not all(re.fullmatch(PROJECT, name) for name in family.projects):
         remedy = 'Give their whole names, as in projects = ["foo"].'
         raise UsageError(f"{where} does not say which projects have that folder", remedy)
-    if ".." in family.folder or re.search(r"[:$\\\0]|site-packages", family.folder):
+    if re.search(_NOT_A_FOLDER, family.folder):
         remedy = (
             'Give its path below site-packages, such as "foo/lib", or below the prefix, "/lib".'
         )

@@ -157,13 +157,21 @@ class RequiredProjects:
 
     def is_worth_requiring(self, project: str, name: str) -> bool:
         """Return whether adding a requirement on a project would bring the library `name`."""
-        is_wanted = not self._is_bundled_runtime(project, name) or project in self._linked
+        is_wanted = not self.merely_bundles(project, name)
         return is_wanted and not self.requires(project) and not is_dropped(project, self._options)
 
     def _is_on_offer(self, project: str, name: str) -> bool:
         if self.is_left_to_options(name) or is_dropped(project, self._options):
             return False
-        return not self._is_bundled_runtime(project, name) or project in self._linked
+        return not self.merely_bundles(project, name)
+
+    def merely_bundles(self, project: str, name: str) -> bool:
+        """Return whether a library is the runtime of a framework that the wheel does not link."""
+        return self._is_bundled_runtime(project, name) and project not in self._linked
+
+    def is_an_imported_framework(self, project: str) -> bool:
+        """Return whether the wheel imports a project such as torch, of which a process has one."""
+        return (self.known(project) or _STABLE).abi is Abi.MINOR and self._is_imported(project)
 
     def _is_bundled_runtime(self, project: str, name: str) -> bool:
         """Is the library one such as OpenMP, which a framework has only for its own extensions?"""
@@ -221,7 +229,8 @@ class RequiredProjects:
             return provided.having == provided.admitted
         if holder.abi is not Abi.STABLE:
             # A copied library may need another build of it, which the wheel does not use itself.
-            return provided.project in self._linked
+            project = provided.project
+            return project in self._linked or self.is_an_imported_framework(project)
         if self._policy.outside is Outside.REACH or provided.having[-1:] != provided.admitted[-1:]:
             return False
         # A wheel that uses a framework only from Python works with any release that it admits.

@@ -106,6 +106,8 @@ def _hook_sites(context: Context, graph: Graph, user: SharedObject) -> tuple[str
 
     A hook that runs whenever Python starts would slow down every program, so none is made.
     """
+    if user.is_program:
+        return ()  # it runs in a process of its own
     contents, sites = context.contents, sites_for(context, graph, [user]).paths
     return tuple(s for s in sites if s != start_up_module(contents) and s in contents.members)
 

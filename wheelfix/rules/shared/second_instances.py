@@ -15,7 +15,9 @@ def why_not_copied(context: Context, link: Link) -> tuple[str, str] | None:
     Return None if it may be copied, as when --include names it.
     """
     name = posixpath.basename(link.name)
-    if context.projects.is_included(name) or not (project := _installed_owner(context, link)):
+    if context.projects.is_included(name):
+        return None
+    if not (project := _installed_owner(context, link) or _imported_owner(context, link)):
         return None
     needs = f"{needs_or_opens(link)} {name} from {project}"
     if any(required.project == project for required in context.projects.requirements):
@@ -55,6 +57,14 @@ def project_of_a_forced_copy(context: Context, link: Link) -> str:
     return _installed_owner(context, link)
 
 
+def _imported_owner(context: Context, link: Link) -> str:
+    """Return the framework that has a library to be copied, if the wheel only imports it."""
+    projects, name = context.projects, posixpath.basename(link.name)
+    holders = projects.holders(name) if link.leads_to(Location.COPY) else ()
+    unrequired = (h.project for h in holders if projects.is_worth_requiring(h.project, name))
+    return next(filter(projects.is_an_imported_framework, unrequired), "")
+
+
 def _installed_owner(context: Context, link: Link) -> str:
     """Return the project whose RECORD lists a library to be copied, if the copy may do harm.
 
@@ -67,6 +77,8 @@ def _installed_owner(context: Context, link: Link) -> str:
     if not owner or (link.user.is_copy and owner == context.installed_project_with(link.requester)):
         return ""
     site, project = owner
+    if context.projects.merely_bundles(project, posixpath.basename(link.name)):
+        return ""
     top = posixpath.relpath(link.provider.path, site.folder).partition("/")[0]
     known = context.projects.known(project)
     is_for_the_build = (
