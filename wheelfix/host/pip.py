@@ -37,7 +37,8 @@ def run_pip(
     """
     command = _launcher_command(view, environ, scratch) if view else _pip_command(environ)
     # pip downloads and unpacks into TMPDIR, and the default one is tiny on clusters.
-    variables = {**environ, "TMPDIR": str(scratch)}
+    # A quiet pip would not say why it failed.
+    variables = {**environ, "TMPDIR": str(scratch), "PIP_QUIET": "0"}
     result = run_program([*command, *_UNATTENDED, *words], environ=variables)
     return _failure_reason(result) if result.status else ""
 
@@ -45,15 +46,17 @@ def run_pip(
 def available_versions(
     project: str, words: Sequence[str], environ: Mapping[str, str], scratch: Path
 ) -> list[str]:
-    """Return the final releases that pip finds of a project with the options `words`, if any."""
-    command = [*_pip_command(environ), *_UNATTENDED, "index", "versions", *words, "--", project]
-    result = run_program(command, environ={**environ, "TMPDIR": str(scratch)})
+    """Return the releases that pip finds of a project with the options `words`, if any."""
+    command = [*_pip_command(environ), *_UNATTENDED, "index", "versions", "--pre", *words]
+    # A pip that is configured to be quiet would print no list.
+    variables = {**environ, "TMPDIR": str(scratch), "PIP_QUIET": "0"}
+    result = run_program([*command, "--", project], environ=variables)
     if listed := re.search(r"(?m)^Available versions: (.+)", result.output):
         return listed[1].strip().split(", ")
     if result.status and "No matching distribution" in result.error_output:
         return []
     problem = f"pip could not list the releases of {project}: {_failure_reason(result)}"
-    raise ToolError(problem, "Run `pip index versions` on it to see why. pip must not be quiet.")
+    raise ToolError(problem, "Run `pip index versions` on it to see why.")
 
 
 def platforms_from_portable_to_native(environ: Mapping[str, str]) -> list[str]:

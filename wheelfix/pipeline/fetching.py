@@ -4,6 +4,7 @@ import posixpath
 import tempfile
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from wheelfix.errors import UsageError
 from wheelfix.host import pip
 from wheelfix.host.staging import staging_directory
 from wheelfix.model.package import Contents
+from wheelfix.names import listing, normalise_project
 from wheelfix.pipeline.companions import read_fetched
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context.context import Context
@@ -21,6 +23,12 @@ from wheelfix.resolving.context.required_projects import Required
 
 # pip says one of these of a release that it lists but will not take, as under a constraint.
 _PASSED_OVER = ("conflict", "different Python", "Could not find a version")
+_OFFLINE = "connection broken"
+_WITHOUT_AN_INDEX = "To use only a folder of wheels, set PIP_NO_INDEX=1 and pass --find-links DIR."
+
+
+class _OfflineError(UsageError):
+    """pip cannot reach its index, so no other project is worth the wait."""
 
 
 class Fetched(NamedTuple):
@@ -58,7 +66,9 @@ class Fetcher:
             if required.project in fetched or not self._is_worth_fetching(required, left):
                 continue
             try:
-                contents = self._fetch(required.parsed, oldest)
+                contents = self._fetch(required.parsed, oldest, left)
+            except _OfflineError:
+                raise
             except UsageError as failure:
                 failures.append(failure)
                 continue
@@ -73,6 +83,11 @@ class Fetcher:
         """Return the projects that have a needed library, and those through which they came."""
         holders = (each for each in releases.values() if self._libraries_in(each.contents))
         return {required.project for each in holders for required in each.chain}
+
+    def has_all_in(self, releases: Mapping[str, Fetched]) -> bool:
+        """Return whether the releases have every needed library between them."""
+        found = (self._libraries_in(each.contents) for each in releases.values())
+        return self._names <= set().union(*found)
 
     def _libraries_in(self, contents: Contents) -> set[str]:
         as_needed = self._context.naming.as_needed
@@ -102,47 +117,54 @@ class Fetcher:
         )
         return not is_all_known and not is_known_to_lack_them
 
-    def _fetch(self, requirement: Requirement, oldest: bool) -> Contents:
-        if requirement.url:
-            raise UsageError(
-                f"--deps does not fetch its requirement {requirement.name}, which is a URL",
-                "Name that project's wheel with --with.",
-            )
-        options = self._pip_options()
-        key = (
-            requirement.name,
-            requirement.specifier,
-            oldest,
-            self._context.contents.site_packages,
-            *options,
-        )
-        if key not in self._run.fetched:
+    def admitted(self, requirement: Requirement) -> list[Version]:
+        """Return the releases that pip lists and a requirement admits, the oldest first."""
+        run, key = self._run, (normalise_project(requirement.name), *self._pip_options)
+        if key not in run.listed_releases:
             with staging_directory(Path(tempfile.gettempdir())) as staging:
-                self._run.fetched[key] = self._download(requirement, oldest, options, staging)
-        return self._run.fetched[key]
+                run.listed_releases[key] = pip.available_versions(
+                    requirement.name, self._pip_options, run.environ, staging
+                )
+        return sorted(map(Version, requirement.specifier.filter(run.listed_releases[key])))
 
-    def _download(
-        self, requirement: Requirement, oldest: bool, options: Sequence[str], staging: Path
-    ) -> Contents:
-        """Download one release and read it. For the newest, pip itself chooses."""
-        run, name, folder = self._run, requirement.name, staging / "wheel"
-        choices = [f"{name}{requirement.specifier}"]
-        if oldest:
-            listed = pip.available_versions(name, options, run.environ, staging)
-            admitted = sorted(requirement.specifier.filter(listed), key=Version)
-            choices = [f"{name}=={version}" for version in admitted] or choices
-        words = ["download", "--no-deps", "--progress-bar=off", f"--dest={folder}", *options, "--"]
-        for choice in choices:
-            if not (complaint := pip.run_pip([*words, choice], run.environ, staging)):
-                (wheel,) = folder.iterdir()
-                return read_fetched(run, wheel, self._context.contents.site_packages)
-            if "connection broken" in complaint or not any(w in complaint for w in _PASSED_OVER):
+    def _fetch(self, requirement: Requirement, oldest: bool, left: Collection[str]) -> Contents:
+        """Return the oldest admitted release that pip will take, or the one that pip chooses."""
+        name = normalise_project(requirement.name)
+        wanted = f"--deps needs {requirement.name} to look for {listing(sorted(left), 2)}"
+        if requirement.url:
+            problem = f"{wanted}, and does not fetch a requirement that is a URL"
+            raise UsageError(problem, "Name that project's wheel with --with.")
+        versions = self.admitted(requirement) if oldest else []
+        for choice in [f"=={version}" for version in versions] or [str(requirement.specifier)]:
+            result = self._download(name, choice)
+            if isinstance(result, Contents):
+                return result
+            if _OFFLINE in result:
+                problem = f"{wanted}, and pip could not reach its index: {result}"
+                raise _OfflineError(problem, _WITHOUT_AN_INDEX)
+            if not any(words in result for words in _PASSED_OVER):
                 break
         raise UsageError(
-            f"pip could not fetch a wheel of {choice} for --deps: {complaint}",
+            f"{wanted}, and pip found no wheel of it for this wheel's users: {result}",
             "Name a folder that has one with --find-links, or the wheel itself with --with.",
         )
 
+    def _download(self, name: str, specifier: str) -> Contents | str:
+        """Download and read one release, unless this run has, or else return pip's complaint."""
+        run, site, options = self._run, self._context.contents.site_packages, self._pip_options
+        key = name, site, *options
+        if (specifier, key) not in run.fetched:
+            with staging_directory(Path(tempfile.gettempdir())) as staging:
+                words = ["download", "--no-deps", "--progress-bar=off", f"--dest={staging}/wheel"]
+                words += [*options, "--", name + specifier]
+                if complaint := pip.run_pip(words, run.environ, staging):
+                    return complaint
+                (wheel,) = (staging / "wheel").iterdir()
+                contents = read_fetched(run, wheel, site)
+            run.fetched[specifier, key] = run.fetched[f"=={contents.version}", key] = contents
+        return run.fetched[specifier, key]
+
+    @cached_property
     def _pip_options(self) -> list[str]:
         """Return the options that make pip choose wheels for the judged wheel's users."""
         context = self._context

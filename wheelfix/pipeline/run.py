@@ -51,6 +51,7 @@ class Run:
         self.native_parts: dict[tuple[str, str], Contents] = {}
         self.footprints: dict[tuple[str, str], ImportFootprint] = {}
         self.fetched: dict[Hashable, Contents] = {}  # the releases that --deps has read
+        self.listed_releases: dict[Hashable, list[str]] = {}  # what pip has listed for --deps
         self.unreadable: set[tuple[str, str]] = set()
         self.environments: dict[str, Mapping[str, Project]] = {}  # projects, by environment
         self.host_cache, self.edit_cache = HostCache(), EditCache()
