@@ -1,6 +1,7 @@
 """loose-requirement and --pin-linked, with the project at hand and without."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +89,14 @@ def test_a_site_pins_to_the_release_that_it_converts(project, torch):
         assert copies(result) == []
     use = "import demo.core, demo.gpu; assert demo.gpu.value() == 0; demo.core.value()"
     assert enrolled(project, result, torch, use=use) == "42"
+
+
+def test_a_second_conversion_changes_nothing_though_the_builds_search_path_is_gone(project, torch):
+    wheel = linked_to(
+        project, torch, ["torch>=2"], "import torch", USES_CXX, rpath=torch.installed()
+    )
+    for folder in ("first", "second"):
+        done = run("unmanylinuxize", wheel, "--pin-linked", "-w", folder, env=torch.active)
+        assert done.returncode == 0, done.stdout + done.stderr
+        before, (wheel,) = wheel, Path(folder).iterdir()
+    assert wheel.read_bytes() == before.read_bytes()

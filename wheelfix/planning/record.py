@@ -88,6 +88,8 @@ def _must_be_recorded(context: Context, link: Link) -> bool:
     """
     library = link.library
     assert library
+    if library.path in context.contents.record.libraries and link.leads_to(Location.COMPANION):
+        return True  # a second repair changes nothing, however it came by the project
     is_unnamed = context.installation.is_of_a_linked_project(library)
     if (is_unnamed or link.leads_to(Location.PROMISED)) and context.projects.is_tabled(library):
         return False  # a later run finds it in the table of providers
