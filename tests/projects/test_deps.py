@@ -182,3 +182,21 @@ def test_pip_is_not_run_where_there_is_nothing_to_fetch(stack):
     assert stack.check(stack.wheel("demo", "magma"), "--with", magma)["demo"].exit == 0
     for other in stack.whole.parent, conda.build(stack.home, files={"lib/libm.so": stack.whole}):
         assert "--deps has no effect" in check(other, "--deps").says("unused-option")
+
+
+def test_what_every_build_lacks_does_not_bring_back_the_errors_of_the_other_builds(stack):
+    build = pe.Build(stack.home / "windows")
+    base = build.dll("base.dll", function="base")
+    files = {}
+    for number, function in enumerate(("older", "solve")):
+        source = (
+            f"int base(void), {function}(void); int f(void) {{ return base() + {function}(); }}"
+        )
+        magma, path = build.dll("magma.dll", function=function), f"demo/v{number}/core.pyd"
+        files[path] = build.module(magma, base, source=source, path=path)
+    stack.release("1.0", build.libs / "magma.dll", platform="win_amd64")
+    build.dll("base.dll", function="other")
+    stack.release("1.0", build.libs / "base.dll", name="base", platform="win_amd64")
+    tags = {"platform": "win_amd64", "python": "cp311-cp311"}
+    outcome = stack.check(stack.wheel("builds", "magma", "base", files=files, **tags))["builds"]
+    assert [error["subject"] for error in outcome.found("undefined-symbol")] == ["base", "base"]

@@ -36,6 +36,7 @@ _OF_A_LACK = {
     for module in (missing_library, external_library, undefined_symbol, symbol_version)
 }
 _Releases = Mapping[str, Fetched]
+_Identity = tuple[str, str | None, str]  # a finding's rule, file and problem
 
 
 def with_fetched_requirements(run: Run, plain: Verdict) -> Verdict:
@@ -132,7 +133,7 @@ def _version(releases: _Releases, project: str) -> str:
     return releases[project].contents.version if project in releases else ""
 
 
-def _identity(finding: Finding) -> tuple[str, str | None, str]:
+def _identity(finding: Finding) -> _Identity:
     return finding.rule, finding.file, finding.problem
 
 
@@ -143,31 +144,38 @@ def _is_a_lack(proposal: Proposal, known: Collection[object]) -> bool:
     return is_a_lack and _identity(finding) not in known
 
 
-def _lacks(verdict: Verdict) -> set[object]:
+def _lacks(verdict: Verdict) -> set[_Identity]:
     return {_identity(p.finding) for p in verdict.proposals if _is_a_lack(p, ())}
 
 
-def _other_variants(verdict: Verdict) -> set[str]:
-    """Return the files that lack something, while another build of the same thing lacks nothing.
+def _of_other_variants(verdict: Verdict) -> set[_Identity]:
+    """Return the lacks of a file that another build of the same thing does not have.
 
-    Such a wheel has a build for each release, and loads the one that fits.
+    Such a wheel has a build for each release, and loads the one that fits. One build must lack
+    nothing, apart from what all of them lack.
     """
-    failing = {p.finding.file for p in verdict.proposals if _is_a_lack(p, ())}
-    labels = ({each.label for each in alike} for alike in variants_among(verdict.graph.shipped))
-    return {label for alike in labels if alike - failing for label in alike if label in failing}
+    by_file = grouped(_lacks(verdict), lambda lack: lack[1])
+    found = set[_Identity]()
+    for alike in variants_among(verdict.graph.shipped):
+        lacks = [by_file.get(each.label, []) for each in alike]
+        problems = [{problem for _, _, problem in each} for each in lacks]
+        if (shared := set.intersection(*problems)) in problems:
+            found.update(lack for each in lacks for lack in each if lack[2] not in shared)
+    return found
 
 
 def _without_other_variants(verdict: Verdict, known: Collection[object]) -> Iterator[Proposal]:
-    """Yield the proposals, less the errors on the `_other_variants` that are not `known`."""
-    spared = _other_variants(verdict)
+    """Yield the proposals, less the errors `_of_other_variants` that are not `known`."""
+    spared = _of_other_variants(verdict)
     for proposal in verdict.proposals:
-        if proposal.finding.file not in spared or not _is_a_lack(proposal, known):
+        if _identity(proposal.finding) not in spared or not _is_a_lack(proposal, known):
             yield proposal
 
 
 def _spared(*verdicts: Verdict) -> Iterator[Proposal]:
     """Yield a note on the files whose errors were left out, since that rests on their names."""
-    if files := sorted({file for verdict in verdicts for file in _other_variants(verdict)}):
+    lacks = (lack for verdict in verdicts for lack in _of_other_variants(verdict))
+    if files := sorted({file for _, file, _ in lacks if file}):
         problem = (
             "is taken to have a build for each release, and to load the one that fits, since "
             f"{listing(files, 2)} would not load with every release"
