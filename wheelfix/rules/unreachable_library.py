@@ -84,13 +84,21 @@ def _loads_anyway(context: Context, link: Link) -> bool:
 @RULE.check(topics.NEEDS)
 def in_another_project(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report a library of another project that no search path of a wheel's binary leads to."""
-    for link in graph.shipped_links if context.loader.has_search_paths else ():
-        is_unsure = link.route is Route.UNREACHABLE or lucky_find(context, link)
-        if is_unsure and not link.added and not link.opened and is_from_a_project(context, link):
-            yield from _out_of_reach(context, graph, link)
+    links = [
+        link
+        for link in (graph.shipped_links if context.loader.has_search_paths else ())
+        if link.route is Route.UNREACHABLE or lucky_find(context, link)
+        if not link.added and not link.opened and is_from_a_project(context, link)
+    ]
+    owners = list(dict.fromkeys(link.library.owner for link in links if link.library))
+    for link in links:
+        yield from _out_of_reach(context, graph, link, owners)
 
 
-def _out_of_reach(context: Context, graph: Graph, link: Link) -> Iterator[Proposal]:
+def _out_of_reach(
+    context: Context, graph: Graph, link: Link, owners: list[str]
+) -> Iterator[Proposal]:
+    """`owners` are the projects of all such links. If they are many, a report says it once."""
     from wheelfix.rules.shared.project_libraries import reach
 
     library = link.library
@@ -101,6 +109,8 @@ def _out_of_reach(context: Context, graph: Graph, link: Link) -> Iterator[Propos
     where = f"{library.owner}'s {library.label}"
     problem = f"needs {link.name}, and has no search path that leads to {where}"
     cause = f"has no search path to the libraries of {library.owner}"
+    if len(owners) > 2:
+        cause = f"has no search path to the libraries that it needs from {listing(owners, 2)}"
     remedy = reach_remedy(context, fixes)
     if fixes and all(isinstance(fix, FindInProject) for fix in fixes):
         remedy = "`wheelfix repair` adds an import hook that loads it."
