@@ -85,6 +85,7 @@ def test_a_dll_outside_site_packages_is_found_in_its_environment(build, at_hand)
     build.module(build.dll("mkl_rt.2.dll", into=build.home / "env/Library/bin"))
     files = {"mkl-2025.3.0.data/data/Library/bin/mkl_rt.2.dll": next(build.home.rglob("mkl_rt*"))}
     mkl = wheels.pack(build.home, files, name="mkl", version="2025.3.0", platform="win_amd64")
+    build.dll("mkl_rt.2.dll", 7, into=build.home / "Library/bin")  # above the environment
     wheel = build.wheel(requires=["mkl==2025.3.0"])
     require_works(build, repair(wheel, *["--with", mkl] * at_hand).output)
 

@@ -77,7 +77,7 @@ def _purpose(context: Context, hook: Hook | None, renames: Mapping[str, str]) ->
         if hook.provided:
             every = map(posixpath.basename, hook.provided)
             names = listing((name for name in every if name != WHOLE_FOLDER), 2)
-            actions.append(f"finds {names} if that is installed in another folder")
+            actions.append(f"finds {names} in another project, wherever that is installed")
         purposes.append(f"has an import hook that {', '.join(actions) or 'is up to date'}")
     return " and ".join(purposes)
 

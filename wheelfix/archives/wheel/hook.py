@@ -188,9 +188,11 @@ _PROVIDED = """\
     found = {}
     for relative, below, package in provided:
         beside, tops = os.path.join(here, relative), entries
-        if below.startswith("/"):  # it is in the lib/ of an environment
-            sites = [entry for entry in entries if entry.endswith("-packages")]
-            tops = [os.path.join(site, up) for site in sites for up in ("../../..", "../..")] + tops
+        if below.startswith("/"):  # it is below the top of an environment
+            up = "../.." if os.name == "nt" else "../../.."
+            tops = [os.path.join(top, up) for top in tops if top.endswith("-packages")] + tops
+            # With no lib/pythonX.Y, that path would lead out of the environment.
+            beside = "" if os.name == "nt" else beside
         paths = [os.path.join(top, below.lstrip("/")) for top in tops]
         paths = [path for path in paths + [beside] if os.path.exists(path.rstrip("*"))]
         key = below if below.endswith("*") else os.path.basename(below)

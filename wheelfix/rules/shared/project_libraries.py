@@ -13,6 +13,7 @@ from wheelfix.resolving.search.sources import into_required_projects
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.hook_sites import sites_for, start_up_module
 from wheelfix.rules.shared.reachability import reach_fixes
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.settings.providers import Abi
 
 
@@ -32,27 +33,25 @@ def reach(context: Context, graph: Graph, link: Link) -> Reach | None:
     any other layout, unless the wheel imports a framework first and so needs no help. Return
     None if the hook loads the library already.
     """
-    library, projects = link.library, context.projects
+    library = link.library
     assert library
-    ways = projects.providing(link.name)
-    packages = packages_loading(context, link)
-    paths = tuple(dict.fromkeys((library.path, *(way.path for way in ways))))
+    packages, paths = packages_loading(context, link), possible_paths(context, link)
     entry, is_named = link.requester.root.binary, _has_the_needed_name(context, link)
     comes_first = is_imported_first(context, entry, packages)
     needs_no_hook = comes_first and is_of_a_framework(context, library)
     sites = () if needs_no_hook else _hook_sites(context, graph, link.user)
     # Once the library is loaded, its absolute install name works in any layout, and no other does.
-    keeps_name = is_named is not False and link.name.startswith("/") and not entry.is_program
-    if keeps_name and sites and not _lacking(context, sites, paths, always=True):
+    may_keep_name = is_named is not False and link.name.startswith("/")
+    if may_keep_name and _is_always_loaded(context, sites, paths):
         return None
-    keeps_name = keeps_name and (comes_first or bool(is_named and sites))
+    keeps_name = may_keep_name and (comes_first or bool(is_named and sites))
     fixes = () if keeps_name else _path_fixes(context, link, paths)
     if lacking := _lacking(context, sites, paths, keeps_name):
         fixes += (FindInProject(paths, lacking, keeps_name),)
     if comes_first and is_named is not False:
         return Reach(Severity.NOTE, fixes, packages[0], is_named is None)
     may_load = link.optional if is_named is False else may_load_anyway(context, link, packages)
-    return Reach(Severity.WARNING if may_load else Severity.ERROR, fixes)
+    return Reach(error_if(not may_load), fixes)
 
 
 def _has_the_needed_name(context: Context, link: Link) -> bool | None:
@@ -70,6 +69,13 @@ def _has_the_needed_name(context: Context, link: Link) -> bool | None:
         return loader.is_searched_for(link.name)
     # A file of this machine, such as Homebrew's, is another build that has that name.
     return False if os.path.exists(link.name) else None
+
+
+def possible_paths(context: Context, link: Link) -> tuple[str, ...]:
+    """Return where the library of `link` may be installed beside the wheel, the likeliest first."""
+    assert link.library
+    ways = context.projects.providing(link.name)
+    return tuple(dict.fromkeys((link.library.path, *(way.path for way in ways))))
 
 
 def packages_loading(context: Context, link: Link) -> tuple[str, ...]:
@@ -110,6 +116,10 @@ def _hook_sites(context: Context, graph: Graph, user: SharedObject) -> tuple[str
         return ()  # it runs in a process of its own
     contents, sites = context.contents, sites_for(context, graph, [user]).paths
     return tuple(s for s in sites if s != start_up_module(contents) and s in contents.members)
+
+
+def _is_always_loaded(context: Context, sites: tuple[str, ...], paths: tuple[str, ...]) -> bool:
+    return bool(sites) and not _lacking(context, sites, paths, always=True)
 
 
 def _lacking(

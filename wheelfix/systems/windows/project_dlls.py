@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.sources import WHOLE_FOLDER
 from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared.project_libraries import possible_paths
 from wheelfix.settings.providers import provider_table
 
 
@@ -18,7 +19,7 @@ def places_of(context: Context, graph: Graph, link: Link) -> tuple[str, ...]:
     library = link.library
     assert library
     ways = context.projects.providing(link.name)
-    paths = dict.fromkeys((library.path, *(way.path for way in ways)))
+    paths = possible_paths(context, link)
     below = graph.reached_from([library], lambda each: not each.opened)
     folders = {each.directory for each in below if each.location is Location.COMPANION}
     if context.projects.holders(link.name):
