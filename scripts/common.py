@@ -24,7 +24,10 @@ WHEELFIX = BIN / "wheelfix"
 
 
 def cudnn_user(scratch):
-    """A wheel linked to the real cuDNN. Also gives cuDNN's wheel, and its unpacked libraries."""
+    """Two wheels linked to the real cuDNN, cuDNN's own wheel, and its unpacked libraries.
+
+    The first requires cuDNN's wheel, so a repair leads it there. The second gets a copy.
+    """
     from tests.support import linux, published
 
     cudnn = published.fetch_wheel("nvidia-cudnn-cu12==9.29.0.40")
@@ -32,7 +35,8 @@ def cudnn_user(scratch):
     libraries, project = scratch / "cudnn/nvidia/cudnn/lib", linux.Project(scratch)
     source = linux.returns("value", "cudnnAdvVersionCheck()", "cudnnAdvVersionCheck")
     core = project.module(source, libraries / "libcudnn.so.9")
-    return project.wheel({"demo/core.so": core}, requires=["nvidia-cudnn-cu12"]), cudnn, libraries
+    requiring = project.wheel({"demo/core.so": core}, requires=["nvidia-cudnn-cu12"])
+    return requiring, project.wheel({"demo/core.so": core}, version="2.0"), cudnn, libraries
 
 
 def conda_environment(specs, subdir="linux-64"):
