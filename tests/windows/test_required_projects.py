@@ -61,13 +61,13 @@ def test_a_dll_in_the_table_is_reached_though_a_toolkit_has_one_to_copy(build):
     require_works(build, result, together=True)
 
 
-@pytest.mark.parametrize("how", ["--lib-path", "PATH", "VIRTUAL_ENV", "--with"])
+@pytest.mark.parametrize("how", ["--lib-path", "PATH", "VIRTUAL_ENV"])
 def test_any_other_project_is_known_by_its_record(build, how):
-    build.module(provided(build, "magma", "magma/bin/magma.dll"))
-    folder, (provider,) = site_of(build) / "magma/bin", (build.home / "projects").iterdir()
-    value = {"VIRTUAL_ENV": build.home / "env", "--with": provider}.get(how, folder)
+    blas = provided(build, "blas", "blas/bin/blas.dll", 42, "h")
+    build.module(provided(build, "magma", "magma/bin/magma.dll", 0, "g", "h", blas))
+    value = build.home / "env" if how == "VIRTUAL_ENV" else site_of(build) / "magma/bin"
     words, env = ([], {how: value}) if how.isupper() else ([how, value], {})
-    result = repair(build.wheel(requires=["magma"]), *words, env=env).output
+    result = repair(build.wheel(requires=["magma", "blas"]), *words, env=env).output
     assert not dlls(result)
     require_works(build, result)
 

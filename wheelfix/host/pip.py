@@ -86,7 +86,8 @@ def _pip_command(environ: Mapping[str, str]) -> list[str]:
         return [sys.executable, "-m", "pip"]
     if program := shutil.which("pip", path=environ.get("PATH")):
         return [program]
-    raise ToolError("pip is not installed", "Install pip, or download the wheel and name the file.")
+    remedy = "Install pip, or download the wheel and name the file. check takes it with --with."
+    raise ToolError("pip is not installed", remedy)
 
 
 def _pip_on_the_path(environ: Mapping[str, str]) -> tuple[str, str]:

@@ -71,7 +71,7 @@ class Deployment:
         for group in groups:
             opened = filter(self._is_to_be_found, group.opens)
             for link in (*self._to_be_found.of(group), *opened):
-                paths = places_of(context, self._drafts.graph, link)
+                paths = places_of(context, link)
                 is_plugins = link.user is root and root.is_library and not link.optional
                 is_forward = link.name not in pe(link.user).linked
                 first = _has_narrow_search(link) or is_forward or is_plugins
