@@ -10,6 +10,7 @@ from tests.support.environments import PORTABLE
 from tests.support.frameworks import (
     CUDART,
     CXX_REGISTRY,
+    ENROLS,
     TENSOR,
     TORCH,
     USES_CXX,
@@ -100,3 +101,14 @@ def test_a_second_conversion_changes_nothing_though_the_builds_search_path_is_go
         assert done.returncode == 0, done.stdout + done.stderr
         before, (wheel,) = wheel, Path(folder).iterdir()
     assert wheel.read_bytes() == before.read_bytes()
+
+
+@pytest.mark.parametrize(("required", "copied"), [("torch>=2.6", ["libgomp"]), ("torch>=2.7", [])])
+def test_a_second_openmp_that_a_loose_requirement_causes_is_told(project, torch, required, copied):
+    source = f"{ENROLS} int omp_get_max_threads(void); int n(void) {{ omp_get_max_threads(); }}"
+    core = project.module(source, torch.library, "-lgomp")
+    wheel = project.wheel({"demo/core.so": core}, requires=[required])
+    outcome = repair(wheel)
+    assert copies(outcome.output) == copied
+    warnings = [finding["message"] for finding in outcome.found("runtime-clash", "warning")]
+    assert ["torch>=2.6 admits 2.6" in text for text in warnings] == [True] * len(copied)

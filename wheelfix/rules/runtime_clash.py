@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link, links_of
+from wheelfix.model.graph import Graph, Link, Location, links_of
 from wheelfix.model.report import Route
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
@@ -123,3 +123,19 @@ def _in_one_import(instances: Sequence[_Instance]) -> Iterator[Proposal]:
         )
         remedy = "Build both against one of them."
         yield RULE.warning(first.link.user, problem, remedy, subject=first.link.name)
+
+
+@RULE.check_each(topics.NEEDS)
+def copied_beside_a_frameworks(context: Context, link: Link) -> Iterator[Proposal]:
+    """Warn of a runtime that is copied only because some releases of a linked framework lack it."""
+    name = posixpath.basename(link.name)
+    runtime = link.leads_to(Location.COPY) and context.policy.libraries.exclusive_runtime(name)
+    for way in context.projects.ways_to(name)[:1] if runtime else ():
+        lacking = [release for release in way.admitted if release not in way.having]
+        if runtime and lacking and context.projects.is_a_framework(way.project):
+            problem = (
+                f"gets a copy of {name}, which is a second {runtime.single} runtime beside "
+                f"{way.project}'s. {way.required.label} admits {lacking[-1]}, which lacks that name"
+            )
+            remedy = f"Require the {way.project} that it was built against, to share its runtime."
+            yield RULE.warning(link.user, problem, remedy, subject=name)
