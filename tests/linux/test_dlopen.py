@@ -159,7 +159,7 @@ def test_with_reaches_another_wheel_and_copies_nothing(project, declared):
     assert project.value(outcome.output, other) == "42"
     assert not any(".libs" in name for name in wheels.names(outcome.output))
     assert bool(outcome.found("undeclared-dependency", "warning")) != declared
-    assert "--with gpu_front" in check(outcome.output).says("external-library", "note")
+    assert "libraries from gpu_front" in check(outcome.output).says("external-library", "note")
 
 
 def test_with_does_not_vouch_for_a_broken_companion(project):

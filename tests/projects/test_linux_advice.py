@@ -7,9 +7,11 @@ import pytest
 from tests.support.cli import check, dry_run, refused, repair
 from tests.support.environments import PORTABLE
 from tests.support.frameworks import (
+    CXX_REGISTRY,
     ENROLS,
     TENSOR,
     TORCH,
+    USES_CXX,
     Framework,
     copies,
     enrolled,
@@ -51,6 +53,32 @@ def test_an_old_list_of_exclusions_still_works_and_include_forces_a_copy(project
     outcome = repair(wheel, "-l", found, "--include", torch.file_name)
     assert copies(outcome.output) == ["libtorch_cpu"]
     assert "will have two" in outcome.says("external-library", "warning")
+    accepting = "--include", torch.file_name, "--ignore", f"external-library:{torch.file_name}"
+    assert copies(repair(wheel, "-l", found, *accepting, "--strict").output) == ["libtorch_cpu"]
+
+
+@pytest.mark.parametrize("requires", [[], ["torch"]])
+def test_a_standalone_build_that_add_rpath_names_stays_in_use(project, requires):
+    torch = Framework(project, *TORCH)
+    wheel = linked_to(project, torch, requires)
+    result = repair(wheel, "--add-rpath", torch.library.parent).output
+    assert copies(result) == []
+    assert project.value(result) == "42"
+
+
+def test_a_cuda_that_the_required_torch_does_not_bring(project):
+    """torch has brought CUDA 13 since 2.11."""
+    torch = Framework(project, *TORCH, source=CXX_REGISTRY)
+    cudart = library(project.libs / "libcudart.so.12", returns("foo", 1))
+    core = project.module(USES_CXX, torch.library, cudart)
+
+    def wheel(requirement):
+        return project.wheel({"demo/core.so": core}, requires=[requirement])
+
+    said = dry_run(wheel("torch>=2.6")).says("loose-requirement", "warning")
+    assert "libcudart.so.12" in said and "does not bring" in said
+    said = refused(wheel("torch==2.13.*")).says("missing-library", "error")
+    assert "--add-requirement nvidia-cuda-runtime-cu12" in said
 
 
 def test_a_project_that_is_published_for_bundling_is_copied(project):

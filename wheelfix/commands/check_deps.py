@@ -20,7 +20,7 @@ from wheelfix.pipeline.fetching import Fetched, Fetcher
 from wheelfix.pipeline.linked_projects import is_the_systems, outside_needs, with_projects
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.context.required_projects import Required
+from wheelfix.resolving.context.requirements import Required
 from wheelfix.resolving.site.alternatives import variants_among
 from wheelfix.rules import (
     external_library,

@@ -19,7 +19,8 @@ from wheelfix.names import listing, normalise_project
 from wheelfix.pipeline.companions import read_fetched
 from wheelfix.pipeline.run import Run
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.context.required_projects import Required
+from wheelfix.resolving.context.requirements import Required, applicable_requirements
+from wheelfix.settings.release_series import python_for
 
 # pip says one of these of a release that it lists but will not take, as under a constraint.
 _PASSED_OVER = ("conflict", "different Python", "Could not find a version")
@@ -94,7 +95,10 @@ class Fetcher:
         return self._names & {as_needed(posixpath.basename(p)) for p in contents.binary_paths}
 
     def _requirements_of(self, contents: Contents, required: Required) -> Iterator[Required]:
-        for each in self._context.projects.applicable(contents.requirements):
+        context = self._context
+        for each in applicable_requirements(
+            contents.requirements, context.contents, context.system
+        ):
             if not each.extras or not required.asked_extras.isdisjoint(each.extras):
                 yield each
 
@@ -168,10 +172,8 @@ class Fetcher:
     def _pip_options(self) -> list[str]:
         """Return the options that make pip choose wheels for the judged wheel's users."""
         context = self._context
-        words = [
-            "--only-binary=:all:",
-            f"--python-version={context.projects.markers['python_version']}",
-        ]
+        version = python_for(context.contents.interpreters, context.contents.requires_python)
+        words = ["--only-binary=:all:", f"--python-version={version}"]
         words += [f"--platform={tag}" for tag in context.system.installable_tags()]
         words += [f"--find-links={place}" for place in context.options.find_links]
         python, _, abi = context.contents.interpreters[0].partition("-")

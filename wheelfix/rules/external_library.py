@@ -130,7 +130,8 @@ def forced_copy(context: Context, link: Link) -> Iterator[Proposal]:
     if project := project_of_a_forced_copy(context, link):
         problem = f"gets a copy of {project}'s {link.name}, since --include names it"
         remedy = f"A process that loads {project} too will have two, which may abort it."
-        yield RULE.warning(link.user, problem, remedy, subject=link.name)
+        # It is not on a file, so that it can be ignored without the finding that makes the copy.
+        yield RULE.warning(None, problem, remedy, subject=link.name)
 
 
 @RULE.check_each(topics.LEFT_OUTSIDE)
@@ -216,7 +217,7 @@ def earlier_record(context: Context, graph: Graph) -> Iterator[Proposal]:
         return
     parts = [f"the {record.policy} policy"] if record.policy else []
     parts += [option("--exclude", name) for name in record.excluded]
-    parts += [option("--with", project) for project in record.libraries.values() if project]
+    parts += [f"libraries from {project}" for project in record.libraries.values() if project]
     parts += [option("--add-rpath", p) for p in record.search_paths if context.asked_for(p)]
     if record.interpreter:
         parts.append(option("--interpreter", record.interpreter))

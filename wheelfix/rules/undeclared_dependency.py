@@ -99,7 +99,8 @@ def _unrequired(
         remedy = (
             f"A copy would be a second {project} in the process. Add it to the dependencies, or "
             f"pass {option('--add-requirement', project)} to `wheelfix repair`. If users are to "
-            f"install it themselves, pass --ignore {RULE.name}."
+            f"install it themselves, pass --ignore {RULE.name}. For a process that never imports "
+            f"{project}, --include copies a library."
         )
         yield RULE.found(severity, None, problem, remedy, subject=project)
 

@@ -9,51 +9,20 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from wheelfix.model.closure import extras_in_marker
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import PREFIX, Contents
 from wheelfix.names import dotted, normalise_project, requirement_name, version_key
+from wheelfix.resolving.context.requirements import Required, applicable_requirements
 from wheelfix.resolving.context.system import System
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Outside, Policy
 from wheelfix.settings.providers import Abi, KnownLibrary, KnownProject, provider_table
-from wheelfix.settings.requirements import edited_requirements, is_dropped, is_for_developers
+from wheelfix.settings.requirements import edited_requirements, is_dropped
 
 if TYPE_CHECKING:
-    from packaging.requirements import Requirement
-
     from wheelfix.resolving.context.import_order import ImportOrder
 
 _UNKNOWN, _STABLE = KnownProject(), KnownProject(Abi.STABLE)
-
-
-class Required(NamedTuple):
-    """One of the wheel's requirements that applies on its platform."""
-
-    text: str  # empty for a project that the wheel needs and does not require
-    parsed: "Requirement"
-    extras: tuple[str, ...] = ()  # the wheel's extras that have it; none if it is unconditional
-
-    @property
-    def project(self) -> str:
-        """The normalised name of the required project."""
-        return normalise_project(self.parsed.name)
-
-    @property
-    def asked_extras(self) -> set[str]:
-        """The normalised names of the required project's extras that it asks for."""
-        return set(map(normalise_project, self.parsed.extras))
-
-    @property
-    def label(self) -> str:
-        """The requirement as messages show it, without extras or a marker."""
-        return f"{self.parsed.name}{self.parsed.specifier}"
-
-    def admits(self, version: str) -> bool:
-        """Return whether the requirement admits a version."""
-        from wheelfix.settings.release_series import contains
-
-        return contains(self.parsed.specifier, version)
 
 
 class ProvidedLibrary(NamedTuple):
@@ -157,8 +126,11 @@ class RequiredProjects:
 
     def is_worth_requiring(self, project: str, name: str) -> bool:
         """Return whether adding a requirement on a project would bring the library `name`."""
-        is_wanted = not self.merely_bundles(project, name)
-        return is_wanted and not self.requires(project) and not is_dropped(project, self._options)
+        if self.merely_bundles(project, name) or is_dropped(project, self._options):
+            return False
+        ways = (way.required for way in self.ways_to(name) if way.project == project)
+        direct = (required for required in self.requirements if required.project == project)
+        return not any(required.text for required in chain(ways, direct))
 
     def _is_on_offer(self, project: str, name: str) -> bool:
         if self.is_left_to_options(name) or is_dropped(project, self._options):
@@ -169,20 +141,27 @@ class RequiredProjects:
         """Return whether a library is the runtime of a framework that the wheel does not link."""
         return self._is_bundled_runtime(project, name) and project not in self._linked
 
+    def is_a_framework(self, project: str) -> bool:
+        """Return whether a project is one such as torch, of which a process can have only one.
+
+        A project that only a policy knows counts too.
+        """
+        return (self.known(project) or _UNKNOWN).abi is Abi.MINOR
+
     def is_an_imported_framework(self, project: str) -> bool:
-        """Return whether the wheel imports a project such as torch, of which a process has one."""
-        return (self.known(project) or _STABLE).abi is Abi.MINOR and self._is_imported(project)
+        """Return whether a project is a framework that the wheel's Python code imports."""
+        return self.is_a_framework(project) and self._is_imported(project)
 
     def _is_bundled_runtime(self, project: str, name: str) -> bool:
         """Is the library one such as OpenMP, which a framework has only for its own extensions?"""
         is_a_runtime = bool(self._policy.libraries.exclusive_runtime(name))
-        return is_a_runtime and self.is_a_framework(project)
+        return is_a_runtime and self.has_changing_abi(project)
 
     def _is_a_core_library(self, library: KnownLibrary) -> bool:
         is_a_runtime = self._policy.libraries.exclusive_runtime(posixpath.basename(library.path))
-        return not is_a_runtime and self.is_a_framework(library.project)
+        return not is_a_runtime and self.has_changing_abi(library.project)
 
-    def is_a_framework(self, project: str) -> bool:
+    def has_changing_abi(self, project: str) -> bool:
         """Return whether the table has a project, and its interface changes between releases."""
         return (self.known(project) or _STABLE).abi is not Abi.STABLE
 
@@ -234,7 +213,7 @@ class RequiredProjects:
         if self._policy.outside is Outside.REACH or provided.having[-1:] != provided.admitted[-1:]:
             return False
         # A wheel that uses a framework only from Python works with any release that it admits.
-        if self.is_a_framework(required.project) and required.project not in self._linked:
+        if self.has_changing_abi(required.project) and required.project not in self._linked:
             return not required.extras and provided.having == provided.admitted
         # An extra such as `torch` is not there for the sake of the libraries that it drags in.
         through = self.known(required.project) or _UNKNOWN
@@ -262,30 +241,8 @@ class RequiredProjects:
     @cached_property
     def requirements(self) -> list[Required]:
         """The wheel's requirements on its platform, but not those of extras such as `test`."""
-        return self.applicable(edited_requirements(self._contents.requirements, self._options))
-
-    def applicable(self, texts: Sequence[str]) -> list[Required]:
-        """Return those of some requirements that apply on the wheel's platform, for its users."""
-        if not texts:
-            return []
-        from wheelfix.settings.release_series import applicable
-
-        found = []
-        for text in texts:
-            extras = tuple(e for e in extras_in_marker(text) if not is_for_developers(e))
-            if parsed := applicable(text, self.markers, extras):
-                is_optional = extras and not applicable(text, self.markers, ())
-                found.append(Required(text, parsed, extras if is_optional else ()))
-        return found
-
-    @cached_property
-    def markers(self) -> Mapping[str, str]:
-        """The values of the environment markers for a user of the wheel."""
-        from wheelfix.settings.release_series import python_for
-
-        python = python_for(self._contents.interpreters, self._contents.requires_python)
-        versions = {"python_version": python, "python_full_version": f"{python}.99"}
-        return {**self._system.markers(), **versions}
+        texts = edited_requirements(self._contents.requirements, self._options)
+        return applicable_requirements(texts, self._contents, self._system)
 
     @cached_property
     def unrequired(self) -> list[Required]:
@@ -294,13 +251,16 @@ class RequiredProjects:
         Such a project will be in the process all the same: the wheel imports it, or the libraries
         are those of a framework. A copy would be a second instance.
         """
+        # A search path to a build that stays on the machine, as a standalone libtorch, is no copy.
+        added_paths = self._options.add_rpath or self._contents.record.search_paths
+        has_its_own = self._policy.outside is Outside.REACH or added_paths
         chosen: list[Required] = []
         # Several projects may have one library, as tensorflow and tensorflow-cpu do.
         for holders in sorted(self._holders_of_needs, key=len):
             candidates = sorted(filter(self._may_be_in_the_process, holders))
             if not candidates or any(self._is_accounted_for(each, chosen) for each in holders):
                 continue
-            frameworks = (p for p in candidates if (self.known(p) or _UNKNOWN).abi is Abi.MINOR)
+            frameworks = filter(self.is_a_framework, () if has_its_own else candidates)
             if project := next(chain(filter(self._is_imported, candidates), frameworks), ""):
                 from packaging.requirements import Requirement
 

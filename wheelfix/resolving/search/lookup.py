@@ -154,9 +154,12 @@ class Lookup:
     def _is_preferred(self, provided: ProvidedLibrary) -> bool:
         """Is a required project's library to be used, even if this machine has one to copy?
 
-        Where nothing can lead there, a copy of a library with a stable interface is what works.
+        Where nothing can lead there, a copy of a library with a stable interface is what works. A
+        build that --add-rpath names on this machine is the user's choice.
         """
-        context = self._context
+        context, added = self._context, self.in_added_path()
+        if added and added.library.binary.location is Location.SITE:
+            return False
         holder = context.projects.known(provided.project)
         if not provided.is_preferred or not holder or holder.abi is not Abi.STABLE:
             return provided.is_preferred

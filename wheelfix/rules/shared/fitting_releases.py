@@ -12,7 +12,8 @@ from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.symbol_names import is_cxx
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.context.required_projects import ProvidedLibrary, Required
+from wheelfix.resolving.context.required_projects import ProvidedLibrary
+from wheelfix.resolving.context.requirements import Required
 from wheelfix.resolving.site.alternatives import has_variants
 from wheelfix.settings.providers import Abi
 from wheelfix.settings.release_series import admits, admits_several, narrowed, series_of
@@ -25,7 +26,8 @@ class Misfit(NamedTuple):
     requirement: str  # as the wheel has it; empty if the project is required only indirectly
     problem: str  # empty if nothing shows that another release would fail
     pin: str  # the requirement that fits; empty if the linked release is unknown or not admitted
-    is_certain: bool = False  # the release that pip installs today does not fit
+    fails_today: bool = False  # the release that pip installs today does not fit
+    is_certain: bool = False  # and no other build of the library can make up for that
 
 
 def misfits(context: Context, graph: Graph, links: Sequence[Link]) -> list[Misfit]:
@@ -41,7 +43,7 @@ def misfits(context: Context, graph: Graph, links: Sequence[Link]) -> list[Misfi
         for misfit in _changing_interface(context, graph, project, its_links):
             key = misfit.requirement or misfit.project
             earlier = found.get(key)
-            if earlier and (earlier.is_certain or not misfit.problem):
+            if earlier and (earlier.fails_today or not misfit.problem):
                 misfit = earlier._replace(pin=misfit.pin)
             found[key] = misfit
     return list(found.values())
@@ -74,7 +76,7 @@ def _lacking(narrowest: ProvidedLibrary, ways: Sequence[ProvidedLibrary]) -> Mis
         last = None if fitting[-1] == admitted[-1] else fitting[-1]
         pin = narrowed(required.parsed, fitting[0], last)
     is_certain = is_direct and is_the_newest and not required.extras
-    return Misfit(required.project, required.text, problem, pin, is_certain)
+    return Misfit(required.project, required.text, problem, pin, is_the_newest, is_certain)
 
 
 def _changing_interface(

@@ -14,7 +14,6 @@ from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.hook_sites import sites_for, start_up_module
 from wheelfix.rules.shared.reachability import reach_fixes
 from wheelfix.rules.shared.rule import error_if
-from wheelfix.settings.providers import Abi
 
 
 class Reach(NamedTuple):
@@ -91,8 +90,8 @@ def is_of_a_framework(context: Context, library: SharedObject) -> bool:
 
     A wheel that imports it first needs no hook, and may have to set things up before that import.
     """
-    holder = context.projects.known(library.owner)
-    return holder is not None and holder.abi is Abi.MINOR
+    projects = context.projects
+    return bool(projects.known(library.owner)) and projects.is_a_framework(library.owner)
 
 
 def _path_fixes(context: Context, link: Link, paths: tuple[str, ...]) -> tuple[Fix, ...]:

@@ -6,7 +6,6 @@ from wheelfix.model.graph import Link, Location
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.unmet_needs import needs_or_opens
-from wheelfix.settings.providers import Abi
 
 
 def why_not_copied(context: Context, link: Link) -> tuple[str, str] | None:
@@ -37,7 +36,7 @@ def advice_to_load(context: Context, name: str) -> str:
     It replaces the usual advice to --include the library.
     """
     for way in context.projects.ways_to(name):
-        if way.is_preferred or context.projects.is_a_framework(way.project):
+        if way.is_preferred or context.projects.has_changing_abi(way.project):
             return f"Have the package load {way.project}'s {context.display(way.path)} first."
     return ""
 
@@ -48,8 +47,7 @@ def project_of_a_forced_copy(context: Context, link: Link) -> str:
     if not link.leads_to(Location.COPY) or not projects.is_included(name):
         return ""
     for holder in projects.holders(name):
-        known = projects.known(holder.project)
-        is_a_framework = not known or known.abi is Abi.MINOR
+        is_a_framework = projects.is_a_framework(holder.project)
         if is_a_framework and projects.is_worth_requiring(holder.project, name):
             return holder.project
         if _will_be_in_the_process(context, holder.project):
