@@ -110,6 +110,9 @@ def test_a_copied_library_gets_no_second_instance_of_an_imported_framework(proje
     result = repair(wheel, *found, "--add-requirement", "torch").output
     assert copies(result) == ["libmid"]
     assert enrolled(project, result, torch) == "42"
+    # Users of a wheel that requires it will import it, if the wheel does not.
+    result = repair(project.wheel(files, requires=["torch"]), *found).output
+    assert enrolled(project, result, torch) == "42"
 
 
 def test_a_copy_is_not_advised_for_a_library_that_is_opened_by_name(project):

@@ -32,6 +32,21 @@ def test_a_copied_library_reaches_it(project):
     assert enrolled(project, result, tensor) == "42"
 
 
+def test_a_providers_library_may_need_another_providers(project):
+    """Neither has a search path to the other, and the one that is needed comes later by name."""
+    tensor = Framework(project, *TENSOR)
+    middle = library(project.libs / "libmid.so", ENROLS.replace("value", "foo"), tensor.library)
+    files = {"mid/libmid.so": middle}
+    provider = wheels.pack(project.root / "mid", files, name="mid", requires=["tensor"])
+    tensor.installed(provider)
+    wheel = project.wheel({"demo/core.so": project.user_of(middle)}, requires=["mid"])
+    result = repair(wheel, env=tensor.active).output
+    assert copies(result) == []
+    project.delete_build()
+    assert enrolled(project, result, tensor, provider, apart=True) == "42"
+    assert enrolled(project, result, tensor, provider) == "42"
+
+
 def test_programs_reach_it(project):
     torch = Framework(project, *TORCH)
     source = returns("main", "enrolled() + 7", "enrolled")

@@ -19,6 +19,7 @@ from tests.support.frameworks import (
     linked_to,
     pure,
 )
+from tests.support.linux import library, returns
 
 STRICTLY = {"again": ["--strict"]}
 
@@ -57,6 +58,7 @@ def test_the_owner_is_known_by_its_record_however_the_library_was_found(project)
         ([], {"LD_LIBRARY_PATH": folder}),
         ([], tensor.active),
         ([], {"PATH": top / "bin"}),
+        ([], {"PYTHONPATH": target}),
         (["--lib-path", tensor.library.parent], tensor.active),
         (["--lib-path", target / "tensor/lib"], {}),
         (["--lib-path", linking / "tensor/lib"], {}),
@@ -166,3 +168,20 @@ def test_a_damaged_installation_gives_no_copy_and_no_false_release(project):
     info.chmod(0)
     outcome = refused(wheel, *found, env=tensor.active, preexec_fn=bound_by_permissions)
     assert "Install tensor again" in outcome.says("external-library")
+
+
+def test_the_owner_of_a_deeply_nested_library_is_known(project):
+    tensor = Framework(project, "tensor", "tensor/a/b/c/d/e/f/libtensor.so")
+    result = repair(linked_to(project, tensor, ["tensor"]), "-l", tensor.installed()).output
+    assert enrolled(project, result, tensor) == "42"
+
+
+def test_a_namesake_in_the_active_environment_does_not_replace_the_builds_library(project):
+    tensor = Framework(project, *TENSOR)
+    tensor.installed()
+    # The first is unrelated. The second is another build, and most users will not have the extra.
+    for requirement, more in ("tensor", ""), ("tensor; extra == 'plot'", "void enrol(int v) {}"):
+        own = library(project.libs / tensor.file_name, returns("foo", 42) + more)
+        wheel = project.wheel({"demo/core.so": project.user_of(own)}, requires=[requirement])
+        result = repair(wheel, "-l", project.libs, env=tensor.active).output
+        assert project.value(result) == "42"

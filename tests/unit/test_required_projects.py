@@ -42,6 +42,8 @@ def source_of(machine, needs, *requirements, **options):
         ([CUDA_13], "nvidia-cuda-runtime; platform_machine == 'x86_64'", "nvidia-cuda-runtime"),
         ([TBB], "mkl", "tbb"),
         ([ARROW], "pyarrow==22.*", "pyarrow"),
+        (["libarrow_python.so.9900"], "pyarrow", "pyarrow"),
+        (["libshm.so", TORCH], "torch", "torch"),
     ],
 )
 def test_a_required_projects_library_is_not_copied(machine, needs, requirement, project):
@@ -54,6 +56,10 @@ def test_a_required_projects_library_is_not_copied(machine, needs, requirement, 
         ([GOMP], "torch>=2.7"),
         ([GOMP, TORCH], "torch>=2"),
         ([GOMP, TORCH], "torch==2.5.*"),
+        (["libshm.so"], "torch"),
+        (["libshm.so"], "numpy"),
+        (["libarrow_glib.so.2100"], "pyarrow"),
+        (["libarrow_flight_sql.so.9900"], "pyarrow"),
         ([TBB], "numpy"),
         ([TBB], "torch"),
         ([CUDA_12], "torch"),
@@ -136,6 +142,7 @@ def test_a_module_beside_such_builds_must_have_its_libraries(machine):
     [
         ("libfoo.so.1", "libfoo.so.1"),
         ("libfoo.so.1", "libbar.so.2"),
+        ("libmesh2d.so.1", "libmesh3d.so.1"),
         ("libfoo-1a2b3c4d.so.1", "libfoo-1a2b3c4d.so.2"),
     ],
 )

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from wheelfix.host.os_calls import split_directories
 from wheelfix.host.paths import slashed
 from wheelfix.model.closure import required_projects
 from wheelfix.model.graph import Graph, Link, Location
@@ -101,12 +102,16 @@ def _may_be_a_projects(context: Context, link: Link) -> bool:
 
 
 def _active_site_packages(environ: Mapping[str, str]) -> list[str]:
-    """Return the site-packages of the active environment, the Python on PATH and this Python."""
+    """Return the site-packages of the active environment, the Python on PATH and this Python.
+
+    The folders on PYTHONPATH come first, as they do for Python.
+    """
     tops = [environ.get("VIRTUAL_ENV"), environ.get("CONDA_PREFIX")]
     if python := shutil.which("python", path=environ.get("PATH", "")):
         tops += [os.path.dirname(os.path.dirname(python)), os.path.dirname(python)]
     prefixes = map(os.path.abspath, filter(None, (*tops, sys.prefix)))
-    folders = (folder for prefix in prefixes for folder in site_packages_in(prefix))
+    folders = list(filter(os.path.isabs, split_directories(environ.get("PYTHONPATH", ""))))
+    folders += (folder for prefix in prefixes for folder in site_packages_in(prefix))
     return list(dict.fromkeys(slashed(os.path.realpath(folder)) for folder in folders))
 
 

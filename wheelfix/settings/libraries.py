@@ -33,6 +33,7 @@ class LibraryRole(StrEnum):
     BUILT_IN = "built-in"
     WITH_PYTHON = "with-python"
     SAMPLE = "sample"
+    COMMON_NAME = "common-name"
 
 
 class Family(NamedTuple):

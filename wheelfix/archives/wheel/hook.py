@@ -202,17 +202,23 @@ _PROVIDED = """\
 _LOADS_PROVIDED = """\
     first = [os.path.join(here, path) for path in libraries]
     libraries = [path for path in libraries if path not in [each[0] for each in provided]]
+    waiting = []
     for path, beside, package in found.values():
         if beside in first or os.path.realpath(path) != os.path.realpath(beside):
             import builtins
             import ctypes
 
-            # No search path leads there. A failure shows when a binary needs the library.
-            for load, name in (builtins.__import__, package), (ctypes.CDLL, path):
-                try:
-                    name and load(name)
-                except builtins.Exception:
-                    pass
+            waiting += [(builtins.__import__, package), (ctypes.CDLL, path)]
+    # No search path leads to these, and one may need another, so go round until none more loads.
+    # A failure shows when a binary needs the library.
+    while waiting:
+        failed = []
+        for load, name in waiting:
+            try:
+                name and load(name)
+            except builtins.Exception:
+                failed += [(load, name)] if load is ctypes.CDLL else []
+        waiting = failed if failed != waiting else []
 """
 _LOADS = """\
     for path in libraries:

@@ -14,6 +14,7 @@ from wheelfix.model.package import PREFIX, Contents
 from wheelfix.names import dotted, normalise_project, requirement_name, version_key
 from wheelfix.resolving.context.requirements import Required, applicable_requirements
 from wheelfix.resolving.context.system import System
+from wheelfix.settings.libraries import LibraryRole
 from wheelfix.settings.options import Options
 from wheelfix.settings.policy import Outside, Policy
 from wheelfix.settings.providers import Abi, KnownLibrary, KnownProject, provider_table
@@ -154,12 +155,16 @@ class RequiredProjects:
 
     def _is_bundled_runtime(self, project: str, name: str) -> bool:
         """Is the library one such as OpenMP, which a framework has only for its own extensions?"""
-        is_a_runtime = bool(self._policy.libraries.exclusive_runtime(name))
-        return is_a_runtime and self.has_changing_abi(project)
+        return self._is_found_elsewhere_too(name) and self.has_changing_abi(project)
 
     def _is_a_core_library(self, library: KnownLibrary) -> bool:
-        is_a_runtime = self._policy.libraries.exclusive_runtime(posixpath.basename(library.path))
-        return not is_a_runtime and self.has_changing_abi(library.project)
+        is_common = self._is_found_elsewhere_too(posixpath.basename(library.path))
+        return not is_common and self.has_changing_abi(library.project)
+
+    def _is_found_elsewhere_too(self, name: str) -> bool:
+        libraries = self._policy.libraries
+        is_a_runtime = bool(libraries.exclusive_runtime(name))
+        return is_a_runtime or libraries.has_role(name, LibraryRole.COMMON_NAME)
 
     def has_changing_abi(self, project: str) -> bool:
         """Return whether the table has a project, and its interface changes between releases."""
@@ -208,8 +213,10 @@ class RequiredProjects:
             return provided.having == provided.admitted
         if holder.abi is not Abi.STABLE:
             # A copied library may need another build of it, which the wheel does not use itself.
+            # That will not do for a framework which every user has.
             project = provided.project
-            return project in self._linked or self.is_an_imported_framework(project)
+            is_installed = self.is_a_framework(project) and not required.extras
+            return project in self._linked or is_installed or self.is_an_imported_framework(project)
         if self._policy.outside is Outside.REACH or provided.having[-1:] != provided.admitted[-1:]:
             return False
         # A wheel that uses a framework only from Python works with any release that it admits.

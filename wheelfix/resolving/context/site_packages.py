@@ -5,7 +5,6 @@ import os
 import posixpath
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import islice
 from pathlib import PurePosixPath
 
 from wheelfix.archives.wheel.metadata import read_fields
@@ -15,7 +14,7 @@ from wheelfix.names import normalise_project
 
 _NAMES = ("site-packages", "dist-packages")
 _BELOW_A_PREFIX = ("lib*/*/site-packages", "Lib/site-packages")
-_DEEPEST = 6  # how many folders a library may lie below the folder that pip installed it in
+_DEEPEST = 6  # how many folders a library may lie below a folder of another name that pip filled
 
 
 class SitePackages:
@@ -92,7 +91,8 @@ def site_packages_in(prefix: str) -> list[str]:
 
 def _possible_sites(path: str) -> Iterator[str]:
     """Yield the folders above a file, and then those of an environment that has it in lib/."""
-    folders = list(map(str, islice(PurePosixPath(path).parents, _DEEPEST)))
-    yield from folders
+    folders = list(map(str, PurePosixPath(path).parents))
+    yield from folders[:_DEEPEST]
+    yield from (folder for folder in folders[_DEEPEST:] if posixpath.basename(folder) in _NAMES)
     for prefix in folders[1:3]:  # Windows has Library/bin
         yield from site_packages_in(prefix)

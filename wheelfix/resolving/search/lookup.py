@@ -10,9 +10,11 @@ from itertools import chain
 from wheelfix.errors import DamagedBinaryError, LimitError
 from wheelfix.host.paths import common_prefix_length, slashed
 from wheelfix.host.source import lacks_permission
+from wheelfix.model.closure import required_projects
 from wheelfix.model.dlopen_names import starting_with
 from wheelfix.model.graph import Attempt, Candidate, Loaded, Location, Miss, SharedObject, Supplier
 from wheelfix.model.package import PREFIX
+from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.required_projects import ProvidedLibrary
 from wheelfix.resolving.context.same_name import SameNameLibraries
@@ -207,13 +209,15 @@ class Lookup:
 
         The build in question is the one that the requester's search paths lead to. It wins if it
         defines a symbol that the requester needs and `installed` lacks. It also wins if
-        `_is_unused_build` finds that the requester was using it in place of `installed`. It never
-        wins over a required project's library, since it would be a second instance.
+        `_is_unused_build` finds that the requester was using it in place of `installed`. It wins
+        over a required project's library only if that is a namesake, since it would otherwise be a
+        second instance.
         """
         library = installed.binary
-        is_unread = library.location is Location.PROMISED and bool(library.owner)
-        if is_unread or self._context.installation.is_of_a_linked_project(library):
+        if library.location is Location.PROMISED and library.owner:
             return False
+        if self._context.installation.is_of_a_linked_project(library):
+            return self._is_a_namesake(library)
         if (linked := self.as_built()) is None:
             return False
         if self._is_unused_build(installed.binary, linked.binary):
@@ -221,6 +225,26 @@ class Lookup:
         lacking = installed.binary.image.leaves_undefined(self._user.image.imports)
         lacking = [symbol for symbol in lacking if symbol.library in ("", self._name)]
         return any(map(linked.binary.image.defines, lacking))
+
+    def _is_a_namesake(self, provided: SharedObject) -> bool:
+        """Return whether the search finds another library than a project's one of the same name.
+
+        It is another if the two share no symbol. So is any other build, if only an extra brings the
+        project and the wheel does not import it, since most users will then have no such project.
+        """
+        context, found = self._context, next(self.on_machine(), None)
+        if not found or found.binary.same_code(provided) or context.installed_project_with(found):
+            return False
+        ours, theirs = found.binary.image.exports, provided.image.exports
+        if ours and theirs and ours.keys().isdisjoint(theirs):
+            return True
+        projects = context.projects
+        plain = [required.text for required in projects.requirements if not required.extras]
+        known = {name: each.requirements for name, each in context.installation.at_hand.items()}
+        is_always_there = normalise_project(provided.owner) in required_projects(plain, known)
+        if is_always_there or projects.holders(self._file_name):
+            return False
+        return not projects.import_order.imports([context.contents.top_level(provided.path)])
 
     def _is_unused_build(self, own: SharedObject, linked: SharedObject) -> bool:
         """Return whether to copy this machine's library, though the package has a build, `own`.

@@ -54,7 +54,7 @@ def with_alternatives(context: Context, graph: Graph) -> Graph | None:
     if not any(map(_is_left_out, graph.shipped_links)):
         return None
     outside = [k for k in graph.shipped_links if _is_left_out(k) or k.leads_to(Location.PROMISED)]
-    if not (alternatives := _alternatives(outside)):
+    if not (alternatives := _alternatives(context, outside)):
         return None
     return _with_back_ends(context, graph, alternatives)
 
@@ -119,7 +119,15 @@ def _is_left_out(link: Link) -> bool:
     return is_outside and not link.unfit and not is_hashed(link.name)
 
 
-def _alternatives(unmet: Collection[Link]) -> set[SharedObject]:
+def _version_in(context: Context, name: str) -> tuple[str, ...]:
+    """Return the numbers in a library's name that are its version: libmesh2d.so.5 has only the 5.
+
+    All of them count in a known project's library, such as Qt6Core.dll.
+    """
+    return tuple(re.findall(r"\d+" if _is_on_pypi(context, name) else r"(?<=[._-])\d+", name))
+
+
+def _alternatives(context: Context, unmet: Collection[Link]) -> set[SharedObject]:
     """Return the builds of one binary that need different versions of one outside library."""
     needs = grouped(unmet, lambda link: link.user)
     found = set()
@@ -127,6 +135,7 @@ def _alternatives(unmet: Collection[Link]) -> set[SharedObject]:
         links = [link for variant in variants for link in needs[variant]]
         for alike in grouped(links, lambda link: without_numbers(link.name)).values():
             users = [link.user for link in alike]
-            if len({link.name for link in alike}) > 1 and len(set(users)) == len(users):
+            versions = {_version_in(context, link.name) for link in alike}
+            if len(versions) > 1 and len(set(users)) == len(users):
                 found.update(users)
     return found

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from wheelfix.model.fixes import AddSearchPaths, FindInProject, Fix
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
-from wheelfix.model.report import Severity
+from wheelfix.model.report import Route, Severity
 from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.resolving.search.sources import into_required_projects
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.hook_sites import sites_for, start_up_module
@@ -47,6 +48,7 @@ def reach(context: Context, graph: Graph, link: Link) -> Reach | None:
     fixes = () if keeps_name else _path_fixes(context, link, paths)
     if lacking := _lacking(context, sites, paths, keeps_name):
         fixes += (FindInProject(paths, lacking, keeps_name),)
+    fixes += _for_needs_of_the_library(context, graph, link, sites)
     if comes_first and is_named is not False:
         return Reach(Severity.NOTE, fixes, packages[0], is_named is None)
     may_load = link.optional if is_named is False else may_load_anyway(context, link, packages)
@@ -104,6 +106,42 @@ def _path_fixes(context: Context, link: Link, paths: tuple[str, ...]) -> tuple[F
         )
         fixes += (AddSearchPaths(link.requester, folders, relative=True),)
     return fixes
+
+
+def _for_needs_of_the_library(
+    context: Context, graph: Graph, link: Link, sites: tuple[str, ...]
+) -> tuple[Fix, ...]:
+    """Return the fixes for what another project's library needs, and has no search path to.
+
+    The hook loads those libraries. The wheel's own search path serves too, where it is inherited.
+    """
+    if not sites or not (paths := _left_to_its_users(context, graph, link)):
+        return ()
+    folders = tuple(dict.fromkeys(map(posixpath.dirname, paths)))
+    fixes: tuple[Fix, ...] = (AddSearchPaths(link.requester, folders, relative=True),)
+    if lacking := _lacking(context, sites, paths, always=True):
+        fixes += (FindInProject(paths, lacking, always=True),)
+    return fixes
+
+
+def _left_to_its_users(context: Context, graph: Graph, link: Link) -> tuple[str, ...]:
+    """Return the paths of projects' libraries that the library of `link` needs and cannot find."""
+    assert link.library
+    needs = [
+        (need.name, need.requester)
+        for user in graph.reached_from([link.library])
+        for need in graph.links_by_user.get(user, ())
+        if need.route in (Route.UNVERIFIED, Route.UNREACHABLE) and not need.opened
+    ]
+    paths = set()
+    for name, requester in needs:
+        if context.platform.provides(name):
+            continue
+        found = Lookup(context, name, requester).installed()
+        if found and found.binary.location is Location.COMPANION and found.path not in paths:
+            paths.add(found.path)
+            needs += [(needed, found) for needed in found.binary.image.linkage.needed]
+    return tuple(sorted(paths))
 
 
 def _hook_sites(context: Context, graph: Graph, user: SharedObject) -> tuple[str, ...]:
@@ -176,5 +214,5 @@ def requirement_advice(context: Context, name: str) -> str:
     projects = context.projects
     holders = dict.fromkeys(library.project for library in projects.holders(name))
     unrequired = [p for p in holders if projects.is_worth_requiring(p, name)]
-    flags = " or ".join(option("--add-requirement", project) for project in unrequired[:2])
+    flags = " or ".join(option("--add-requirement", project) for project in unrequired[:3])
     return f"To get it from another wheel, pass {flags}." if flags else ""
