@@ -66,7 +66,10 @@ def test_other_package_managers(project, folder, files):
     for name, text in files(top).items():
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).write_text(text)
-    assert licences(repair(wheel_using(project, foo)).output) == {"bundled/foo/COPYING": b"text"}
+    # A library of an installed project is copied only on request.
+    asking = ["--include", foo.name] if files is in_pip else []
+    result = repair(wheel_using(project, foo), *asking).output
+    assert licences(result) == {"bundled/foo/COPYING": b"text"}
 
 
 def with_debug_information(project, toolchain=HOST, flags=()):

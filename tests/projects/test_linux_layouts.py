@@ -114,3 +114,13 @@ def test_both_may_be_installed_with_target(project, stand_in):
     asks = f"ctypes.CDLL('{target}/{framework.path}').enrolled()"
     code = f"import ctypes, demo.core; demo.core.value(); print({asks})"
     assert sh(sys.executable, "-Sc", code, env={"PYTHONPATH": str(target)}) == "42\n"
+
+
+def test_a_search_path_from_the_build_gains_the_hook_and_an_extra_is_named(project):
+    cudart = Framework(project, *CUDART)
+    requires = ["nvidia-cuda-runtime>=13; extra == 'cuda'"]
+    wheel = linked_to(project, cudart, requires, rpath="$ORIGIN/../nvidia/cu13/lib")
+    assert "ImportError" in enrolled(project, wheel, cudart, apart=True)
+    outcome = repair(wheel)
+    assert "the extra cuda" in outcome.says("undeclared-dependency", "note")
+    assert enrolled(project, outcome.output, cudart, apart=True) == "42"

@@ -64,7 +64,7 @@ def test_a_project_that_no_table_has_is_pinned_too(project, requires, options, e
 def test_a_numbered_soname_tells_the_release(project):
     pyarrow = Framework(project, "pyarrow", "pyarrow/libarrow.so.2100", "21.0.0", CXX_REGISTRY)
     wheel = linked_to(project, pyarrow, ["pyarrow>=14"], "import pyarrow", USES_CXX)
-    assert "--pin-linked" in refused(wheel).says("loose-requirement", "error")
+    assert "--pin-linked" in dry_run(wheel).says("loose-requirement", "warning")
     result = repair(wheel, *PINNING).output
     assert requirements(result) == ["pyarrow==21.*"]
     check(result, "--strict")

@@ -101,7 +101,7 @@ def test_the_advice_on_a_missing_library_names_a_project_that_has_it(machine):
         (TBB, "_ZN3tbb6detail2r17executeEv", "tbb", None),
         (ARROW, CXX, "pyarrow>=21,<22", None),
         (ARROW, CXX, "pyarrow>=20,<22", "warning"),
-        (ARROW, CXX, "pyarrow>=21", "error"),
+        (ARROW, CXX, "pyarrow>=21", "warning"),
         (ARROW, CXX, "pyarrow==22.*", "error"),
         (ARROW, CXX, "pyarrow @ https://example.org/pyarrow.whl", None),
     ],

@@ -307,7 +307,7 @@ def test_the_dll_of_another_wheel_is_reached_and_not_copied(tmp_path):
 def test_a_dll_that_a_required_project_holds(build, name, requirement, is_expected):
     build.module(build.stub(name, "g"))
     unrequired = "undeclared-dependency" if name == "c10.dll" else "missing-library"
-    assert cli.refused(build.wheel()).rules("error") == {unrequired}
+    assert cli.check(build.wheel(), expect=1).rules("error") == {unrequired}
     outcome = cli.check(build.wheel(requires=[requirement]), expect=0 if is_expected else 1)
     assert [f["unverified"] for f in outcome.found("missing-library")] == [is_expected]
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 RULE = Rule(
     name="loose-requirement",
     summary="A requirement that admits a release which the binaries cannot work with",
-    scope="A warning, or an error if the newest release that it admits lacks a needed library.",
+    scope="A warning, or an error if no release that it admits has a needed library.",
     symptom="The wheel installs, and its import fails on an undefined symbol or a missing library.",
     cause=(
         "The wheel links another project's library, whose name or C++ interface changes between "

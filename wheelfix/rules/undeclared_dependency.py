@@ -1,7 +1,7 @@
 """Libraries that come from a package which is not among the declared dependencies."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
@@ -11,6 +11,7 @@ from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.reachability import is_from_a_project
 from wheelfix.rules.shared.rule import Rule, error_if
 
 RULE = Rule(
@@ -18,8 +19,8 @@ RULE = Rule(
     summary="A library from a package that is not in depends or Requires-Dist",
     scope=(
         "A warning for a conda package's indirect dependency, and for a --with wheel. For a wheel "
-        "that links a framework such as torch, or a known project that it imports, a warning in "
-        "check and an error in repair."
+        "that links and imports a known project such as torch, a warning in check and an error in "
+        "repair."
     ),
     symptom="It loads where the other package happens to be installed, and nowhere else.",
     cause="The package that owns the library is needed at run time, and is not declared.",
@@ -73,8 +74,13 @@ def held_by_an_unrequired_project(context: Context, graph: Graph) -> Iterator[Pr
 
 @RULE.check(topics.DECLARATIONS)
 def linked_and_not_required(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Warn of each project that a wheel needs for its libraries, and does not require."""
-    yield from _unrequired(context, Severity.WARNING)
+    """Report each project that a wheel needs for its libraries, and does not require.
+
+    It is a warning if the wheel imports the project, since its users then know to install that.
+    """
+    for project in _unrequired(context):
+        is_expected = project in _accepted(context) or context.projects.is_imported(project)
+        yield _not_required(project, error_if(not is_expected))
 
 
 @RULE.check_each(topics.BEFORE_REPAIR)
@@ -85,24 +91,46 @@ def repair_without_the_requirement(context: Context, _: None) -> Iterator[Propos
     that an earlier repair was given with --with.
     """
     if context.target and not (context.sees_this_machine and context.platform.is_portable()):
-        accepted = set(map(normalise_project, context.installation.record.libraries.values()))
-        yield from _unrequired(context, Severity.ERROR, accepted)
+        for project in _unrequired(context):
+            if project not in _accepted(context):
+                yield _not_required(project, Severity.ERROR)
 
 
-def _unrequired(
-    context: Context, severity: Severity, accepted: Collection[str] = ()
-) -> Iterator[Proposal]:
-    for required in context.projects.unrequired if context.traits.has_tags else ():
-        if (project := required.project) in accepted:
-            continue
-        problem = f"links to the libraries of {project}, which is not in Requires-Dist"
-        remedy = (
-            f"A copy would be a second {project} in the process. Add it to the dependencies, or "
-            f"pass {option('--add-requirement', project)} to `wheelfix repair`. If users are to "
-            f"install it themselves, pass --ignore {RULE.name}. For a process that never imports "
-            f"{project}, --include copies a library."
-        )
-        yield RULE.found(severity, None, problem, remedy, subject=project)
+def _unrequired(context: Context) -> list[str]:
+    return [each.project for each in context.projects.unrequired] if context.traits.has_tags else []
+
+
+def _accepted(context: Context) -> set[str]:
+    return set(map(normalise_project, context.installation.record.libraries.values()))
+
+
+def _not_required(project: str, severity: Severity) -> Proposal:
+    problem = f"links to the libraries of {project}, which is not in Requires-Dist"
+    remedy = (
+        f"A copy would be a second {project} in the process. Add it to the dependencies, or pass "
+        f"{option('--add-requirement', project)} to `wheelfix repair`. If users are to install it "
+        f"themselves, pass --ignore {RULE.name}. For a process that never imports {project}, "
+        "--include copies a library."
+    )
+    return RULE.found(severity, None, problem, remedy, subject=project)
+
+
+@RULE.check(topics.DECLARATIONS)
+def only_in_an_extra(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note the binaries whose libraries come only with one of the wheel's extras."""
+    links = [k for k in graph.shipped_links if not k.opened and is_from_a_project(context, k)]
+    for (project, name), alike in grouped(links, lambda k: (_owner_of(k), k.name)).items():
+        projects = context.projects
+        direct = [required for required in projects.requirements if required.project == project]
+        bringing = [*direct, *(way.required for way in projects.ways_to(name))]
+        if bringing and all(required.extras for required in bringing):
+            extra = bringing[0].extras[0]
+            problem = f"loads only where its libraries are installed, as by the extra {extra}"
+            yield from (RULE.note(link.user, problem, subject=extra) for link in alike)
+
+
+def _owner_of(link: Link) -> str:
+    return normalise_project(link.library.owner if link.library else "")
 
 
 def _is_provided_by_a_requirement(context: Context, library: SharedObject) -> bool:

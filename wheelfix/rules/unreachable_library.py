@@ -95,6 +95,27 @@ def in_another_project(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield from _out_of_reach(context, graph, link, owners)
 
 
+@RULE.check(topics.NEEDS)
+def in_one_site_packages_only(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note a search path into another project, in a wheel that is yet to be made portable.
+
+    The fix makes the wheel work where that project is installed in another folder.
+    """
+    if not context.copies_libraries or not context.platform.is_for_one_site(
+        context.contents.platforms
+    ):
+        return
+    for link in graph.shipped_links:
+        if link.route is Route.OWN and not link.opened and is_from_a_project(context, link):
+            from wheelfix.rules.shared.project_libraries import reach
+
+            fixes = judged.fixes if (judged := reach(context, graph, link)) else ()
+            if hooks := [fix for fix in fixes if isinstance(fix, FindInProject)]:
+                problem = f"finds {link.name} only if that is installed in the same site-packages"
+                remedy = "`wheelfix repair` adds an import hook that looks elsewhere too."
+                yield RULE.note(link.user, problem, remedy, *hooks, subject=link.name)
+
+
 def _out_of_reach(
     context: Context, graph: Graph, link: Link, owners: list[str]
 ) -> Iterator[Proposal]:

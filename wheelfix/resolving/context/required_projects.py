@@ -151,7 +151,7 @@ class RequiredProjects:
 
     def is_an_imported_framework(self, project: str) -> bool:
         """Return whether a project is a framework that the wheel's Python code imports."""
-        return self.is_a_framework(project) and self._is_imported(project)
+        return self.is_a_framework(project) and self.is_imported(project)
 
     def _is_bundled_runtime(self, project: str, name: str) -> bool:
         """Is the library one such as OpenMP, which a framework has only for its own extensions?"""
@@ -268,7 +268,7 @@ class RequiredProjects:
             if not candidates or any(self._is_accounted_for(each, chosen) for each in holders):
                 continue
             frameworks = filter(self.is_a_framework, () if has_its_own else candidates)
-            if project := next(chain(filter(self._is_imported, candidates), frameworks), ""):
+            if project := next(chain(filter(self.is_imported, candidates), frameworks), ""):
                 from packaging.requirements import Requirement
 
                 chosen.append(Required("", Requirement(project)))
@@ -300,7 +300,8 @@ class RequiredProjects:
         """Return whether a requirement is on a project, or on one known to pull it in."""
         return required.project == project or bool(self._bringing(required, project))
 
-    def _is_imported(self, project: str) -> bool:
+    def is_imported(self, project: str) -> bool:
+        """Return whether the wheel's Python code imports a project that the table has."""
         packages = self.packages_of(project)
         return bool(packages) and self.import_order.imports(packages)
 

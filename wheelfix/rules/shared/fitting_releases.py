@@ -27,7 +27,7 @@ class Misfit(NamedTuple):
     problem: str  # empty if nothing shows that another release would fail
     pin: str  # the requirement that fits; empty if the linked release is unknown or not admitted
     fails_today: bool = False  # the release that pip installs today does not fit
-    is_certain: bool = False  # and no other build of the library can make up for that
+    is_certain: bool = False  # nor does any other that the requirement admits
 
 
 def misfits(context: Context, graph: Graph, links: Sequence[Link]) -> list[Misfit]:
@@ -75,7 +75,7 @@ def _lacking(narrowest: ProvidedLibrary, ways: Sequence[ProvidedLibrary]) -> Mis
     if fitting:
         last = None if fitting[-1] == admitted[-1] else fitting[-1]
         pin = narrowed(required.parsed, fitting[0], last)
-    is_certain = is_direct and is_the_newest and not required.extras
+    is_certain = is_direct and not narrowest.having and not required.extras
     return Misfit(required.project, required.text, problem, pin, is_the_newest, is_certain)
 
 
