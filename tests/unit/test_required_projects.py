@@ -143,6 +143,7 @@ def test_a_module_beside_such_builds_must_have_its_libraries(machine):
         ("libfoo.so.1", "libfoo.so.1"),
         ("libfoo.so.1", "libbar.so.2"),
         ("libmesh2d.so.1", "libmesh3d.so.1"),
+        ("libQt63DQuickScene2D.so.6", "libQt63DQuickScene3D.so.6"),
         ("libfoo-1a2b3c4d.so.1", "libfoo-1a2b3c4d.so.2"),
     ],
 )

@@ -225,6 +225,16 @@ def test_msvcs_names_show_a_cxx_interface(build, symbol, is_loose):
 
 @pytest.mark.parametrize(("init", "severity"), [(b"import torch", "warning"), (b"", "error")])
 def test_users_of_torch_have_the_cxx_runtime_that_it_needs(build, init, severity):
-    build.module(build.dll("msvcp140.dll"), init=init)
+    core = build.module(build.dll("msvcp140.dll"), init=init)
     outcome = check(build.wheel(requires=["torch"]), expect=int(severity == "error"))
     assert "msvcp140.dll" in outcome.says("missing-library", severity)
+    # torch's own wheel has no other project to answer for it.
+    files = {"torch/__init__.py": init, "torch/core.pyd": core}
+    own = wheels.pack(build.tree.parent, files, name="torch", platform="win_amd64")
+    assert check(own, expect=1).says("missing-library", "error")
+
+
+def test_a_wheel_that_adds_the_folder_itself_draws_no_warning(build):
+    build.module(provided(build, RUNTIME, CUDART), init=b"import os; os.add_dll_directory(find())")
+    outcome = check(build.wheel(requires=[RUNTIME]), "--strict")
+    assert "own code" in outcome.says("unreachable-library", "note")

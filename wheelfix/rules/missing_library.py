@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.report import Route, Severity
-from wheelfix.names import listing
+from wheelfix.names import listing, normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.dlopen.python_calls import python_as_caller
 from wheelfix.resolving.search.lookup import Lookup
@@ -100,7 +100,8 @@ def _needed_by_an_earlier_import(context: Context, link: Link) -> str:
         from wheelfix.rules.shared.project_libraries import is_imported_first
 
         packages = context.projects.packages_of(project)
-        if is_imported_first(context, link.requester.root.binary, packages):
+        is_itself = normalise_project(context.contents.project) == project
+        if not is_itself and is_imported_first(context, link.requester.root.binary, packages):
             return project
     return ""
 

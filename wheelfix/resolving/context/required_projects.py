@@ -301,8 +301,12 @@ class RequiredProjects:
         return required.project == project or bool(self._bringing(required, project))
 
     def is_imported(self, project: str) -> bool:
-        """Return whether the wheel's Python code imports a project that the table has."""
-        packages = self.packages_of(project)
+        """Return whether the wheel's Python code imports a project that the table has.
+
+        A package that the two share, as the parts of PySide6 do, is no sign of that.
+        """
+        own = set(map(self._contents.top_level, self._contents.binary_paths))
+        packages = set(self.packages_of(project)) - own
         return bool(packages) and self.import_order.imports(packages)
 
     def packages_of(self, project: str) -> tuple[str, ...]:

@@ -122,9 +122,10 @@ def _is_left_out(link: Link) -> bool:
 def _version_in(context: Context, name: str) -> tuple[str, ...]:
     """Return the numbers in a library's name that are its version: libmesh2d.so.5 has only the 5.
 
-    All of them count in a known project's library, such as Qt6Core.dll.
+    The first one counts too in a known project's library, such as Qt6Core.dll.
     """
-    return tuple(re.findall(r"\d+" if _is_on_pypi(context, name) else r"(?<=[._-])\d+", name))
+    first = re.findall(r"\d+", name)[:1] if _is_on_pypi(context, name) else []
+    return (*first, *re.findall(r"(?<=[._-])\d+", name))
 
 
 def _alternatives(context: Context, unmet: Collection[Link]) -> set[SharedObject]:

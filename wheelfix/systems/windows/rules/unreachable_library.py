@@ -56,11 +56,12 @@ def _out_of_reach(context: Context, link: Link, entry: SharedObject) -> Proposal
         relies = f"relies on an earlier import of {packages[0]} to load"
         cause = f"{relies} the libraries that it needs"
         return RULE.note(user, f"{relies} {name}", remedy, *fixes, subject=name, cause=cause)
-    may_load = (
-        library.location is Location.PROMISED
-        or project_libraries.may_load_anyway(context, link, packages)
-        or _is_set_up_by_the_wheel(context, link)
-    )
+    is_unread, is_set_up = link.leads_to(Location.PROMISED), _is_set_up_by_the_wheel(context, link)
+    if is_unread and is_set_up:
+        relies = "relies on the package's own code to lead to"
+        cause = f"{relies} the libraries of its requirements"
+        return RULE.note(user, f"{relies} {name}", remedy, *fixes, subject=name, cause=cause)
+    may_load = is_unread or is_set_up or project_libraries.may_load_anyway(context, link, packages)
     where = f"{library.owner}'s {library.label}"
     problem = f"needs {name}, and the loader does not look where {where} is"
     problem += context.loader.why_unseen(link)
