@@ -36,10 +36,7 @@ def run_pip(
     TMPDIR.
     """
     command = _launcher_command(view, environ, scratch) if view else _pip_command(environ)
-    # pip downloads and unpacks into TMPDIR, and the default one is tiny on clusters.
-    # A quiet pip would not say why it failed.
-    variables = {**environ, "TMPDIR": str(scratch), "PIP_QUIET": "0"}
-    result = run_program([*command, *_UNATTENDED, *words], environ=variables)
+    result = _run_unattended(command, words, environ, scratch)
     return _failure_reason(result) if result.status else ""
 
 
@@ -47,10 +44,8 @@ def available_versions(
     project: str, words: Sequence[str], environ: Mapping[str, str], scratch: Path
 ) -> list[str]:
     """Return the releases that pip finds of a project with the options `words`, if any."""
-    command = [*_pip_command(environ), *_UNATTENDED, "index", "versions", "--pre", *words]
-    # A pip that is configured to be quiet would print no list.
-    variables = {**environ, "TMPDIR": str(scratch), "PIP_QUIET": "0"}
-    result = run_program([*command, "--", project], environ=variables)
+    query = ["index", "versions", "--pre", *words, "--", project]
+    result = _run_unattended(_pip_command(environ), query, environ, scratch)
     if listed := re.search(r"(?m)^Available versions: (.+)", result.output):
         return listed[1].strip().split(", ")
     if result.status and "No matching distribution" in result.error_output:
@@ -79,6 +74,15 @@ def python_of_pip(environ: Mapping[str, str]) -> str:
     if importlib.util.find_spec("pip"):
         return ".".join(map(str, sys.version_info[:3]))
     return _pip_on_the_path(environ)[1]
+
+
+def _run_unattended(
+    command: Sequence[str], words: Sequence[str], environ: Mapping[str, str], scratch: Path
+) -> ProgramResult:
+    # pip downloads and unpacks into TMPDIR, and the default one is tiny on clusters.
+    # A pip that is configured to be quiet would print neither its answer nor why it failed.
+    variables = {**environ, "TMPDIR": str(scratch), "PIP_QUIET": "0"}
+    return run_program([*command, *_UNATTENDED, *words], environ=variables)
 
 
 def _pip_command(environ: Mapping[str, str]) -> list[str]:

@@ -10,6 +10,7 @@ import shutil
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from wheelfix.host.os_calls import split_directories
@@ -128,7 +129,7 @@ class _Site:
         """Read the required projects that have these libraries, or the ones that those need."""
         context, site = self._context, self._site
         found: dict[str, tuple[Contents, str]] = {}
-        left = sorted(self._required() - {*taken, normalise_project(context.contents.project)})
+        left = sorted(self._required.keys() - {*taken, normalise_project(context.contents.project)})
         wanted = {name for name in names if not context.projects.is_left_to_options(name)}
         while project := next((p for p in left if self._has_any(p, wanted)), None):
             left.remove(project)
@@ -139,16 +140,17 @@ class _Site:
                 wanted.update(map(posixpath.basename, outside))
         return found
 
-    def _required(self) -> set[str]:
-        """Return the projects here that the wheel requires, directly or not."""
+    @cached_property
+    def _required(self) -> dict[str, Sequence[str]]:
+        """The projects here that the wheel requires, directly or not, with their requirements."""
         context, site = self._context, self._site
         stated = context.installation.requirements
         if site.projects.keys().isdisjoint(map(requirement_name, stated)):
-            return set()
+            return {}
         known: dict[str, Sequence[str]] = {}
         while unread := (required_projects(stated, known) & site.projects.keys()) - known.keys():
             known |= {project: site.field(project, "Requires-Dist") for project in unread}
-        return {project for project in known if not is_dropped(project, context.options)}
+        return {name: known[name] for name in known if not is_dropped(name, context.options)}
 
     def _has_any(self, project: str, names: Collection[str]) -> bool:
         held = (name for name in names if self._site.has_file_named(project, name))
@@ -166,11 +168,10 @@ class _Site:
         if not all(site.has_file_named(project, name) for name in expected):
             return False
         texts = [required.text for required in projects.requirements]
-        known = {name: site.field(name, "Requires-Dist") for name in self._required()}
-        if project not in required_projects(texts, known):
+        if project not in required_projects(texts, self._required):
             return False  # it is for another platform, or for developers
         versions = site.field(project, "Version")
-        direct = [required for required in projects.requirements if required.project == project]
+        direct = projects.requirements_on(project)
         is_admitted = any(required.admits(version) for required in direct for version in versions)
         return self._is_as_built or is_admitted or not direct
 

@@ -121,7 +121,7 @@ def only_in_an_extra(context: Context, graph: Graph) -> Iterator[Proposal]:
     links = [k for k in graph.shipped_links if not k.opened and is_from_a_project(context, k)]
     for (project, name), alike in grouped(links, lambda k: (_owner_of(k), k.name)).items():
         projects = context.projects
-        direct = [required for required in projects.requirements if required.project == project]
+        direct = projects.requirements_on(project)
         bringing = [*direct, *(way.required for way in projects.ways_to(name))]
         if bringing and all(required.extras for required in bringing):
             extra = bringing[0].extras[0]

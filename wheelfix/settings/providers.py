@@ -50,6 +50,7 @@ class ProviderTable:
     def __init__(self, text: str, has_requirements: bool = True) -> None:
         """`has_requirements` is false for another CPU's table, whose requirements may not hold."""
         self._text, self._has_requirements = text, has_requirements
+        self._projects: dict[str, KnownProject | None] = {}
 
     def libraries_named(self, file_name: str) -> Sequence[KnownLibrary]:
         """Return the libraries of this file name, ignoring case."""
@@ -59,6 +60,11 @@ class ProviderTable:
 
     def project(self, name: str) -> KnownProject | None:
         """Return the entry for a normalised project name, or for "name[extra]", or None."""
+        if name not in self._projects:
+            self._projects[name] = self._read_project(name)
+        return self._projects[name]
+
+    def _read_project(self, name: str) -> KnownProject | None:
         if f'"{name}"' not in self._text or not (entry := self._entries.get(name)):
             return None
         requires = entry.get("requires", {}) if self._has_requirements else {}

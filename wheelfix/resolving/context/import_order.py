@@ -22,15 +22,19 @@ class ImportOrder:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._uses: dict[str, list[Use]] = {}
+        self._imports: dict[frozenset[str], bool] = {}
         self._answers: dict[tuple[frozenset[str], str], bool] = {}
 
     def imports(self, packages: Collection[str]) -> bool:
         """Does a module, other than a test, fail to import without one of these packages?"""
-        return any(
-            use.failure_effect is FailureEffect.REQUIRED and _is_import_of(use, packages)
-            for module in self._mentioning(packages)
-            for use in self._uses_of(module)
-        )
+        key = frozenset(packages)
+        if key not in self._imports:
+            self._imports[key] = any(
+                use.failure_effect is FailureEffect.REQUIRED and _is_import_of(use, packages)
+                for module in self._mentioning(packages)
+                for use in self._uses_of(module)
+            )
+        return self._imports[key]
 
     def comes_first(self, packages: Collection[str], path: str) -> bool:
         """Is one of these top-level packages imported before the binary at `path` is loaded?

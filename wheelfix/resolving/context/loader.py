@@ -28,9 +28,9 @@ class Loader(ABC):
     # Advice on how to link a module without libpython. Set it if no edit can remove a needed
     # library.
     linking_without_python = ""
+    has_install_names = False  # a library's own name, which others need it by, may be a path
     # Binaries can hold search paths. If not, a library must be put where the loader looks, or the
     # hook must lead it there.
-    has_install_names = False  # a library's own name, which others need it by, may be a path
     has_search_paths = True
     # Advice for a library that is installed out of reach, where a repair can lead to it.
     how_a_repair_reaches = "`wheelfix repair` adds the search path."

@@ -130,8 +130,7 @@ class RequiredProjects:
         if self.merely_bundles(project, name) or is_dropped(project, self._options):
             return False
         ways = (way.required for way in self.ways_to(name) if way.project == project)
-        direct = (required for required in self.requirements if required.project == project)
-        return not any(required.text for required in chain(ways, direct))
+        return not any(required.text for required in chain(ways, self.requirements_on(project)))
 
     def _is_on_offer(self, project: str, name: str) -> bool:
         if self.is_left_to_options(name) or is_dropped(project, self._options):
@@ -250,6 +249,10 @@ class RequiredProjects:
         """The wheel's requirements on its platform, but not those of extras such as `test`."""
         texts = edited_requirements(self._contents.requirements, self._options)
         return applicable_requirements(texts, self._contents, self._system)
+
+    def requirements_on(self, project: str) -> list[Required]:
+        """Return those of the wheel's `requirements` that name a project."""
+        return [required for required in self.requirements if required.project == project]
 
     @cached_property
     def unrequired(self) -> list[Required]:

@@ -118,7 +118,7 @@ def _requirements_on(context: Context, project: str) -> list[Required]:
     A requirement with a URL is left out, since it names one build.
     """
     projects = context.projects
-    direct = [required for required in projects.requirements if required.project == project]
+    direct = projects.requirements_on(project)
     through = [required for required in projects.requirements if projects.brings(required, project)]
     # A project that is pinned itself has chosen the releases that go with it.
     is_left_open = all(admits_several(required.parsed.specifier, 2) for required in through)

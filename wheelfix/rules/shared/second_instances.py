@@ -19,7 +19,7 @@ def why_not_copied(context: Context, link: Link) -> tuple[str, str] | None:
     if not (project := _installed_owner(context, link) or _imported_owner(context, link)):
         return None
     needs = f"{needs_or_opens(link)} {name} from {project}"
-    if any(required.project == project for required in context.projects.requirements):
+    if context.projects.requirements_on(project):
         problem = f"{needs}, whose installation on this machine is damaged or does not fit"
         return problem, f"Install {project} again, or name its wheel with --with."
     problem = f"{needs}, which the wheel does not require"
