@@ -25,6 +25,7 @@ requirements:
     - python >=3.11
     - auditwheel >=6.6,<7
     - backports.zstd >=1.1
+    - capstone >=5.0.6,<6
     - conda-package-streaming >=0.13
     - packaging >=24
     # conda-build needs patchelf <0.18, and wheelfix refuses 0.18.0.

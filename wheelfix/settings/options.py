@@ -135,6 +135,10 @@ class Options:
         "Switch a rule off, for all files or some.")
     strict: bool = _option("--strict", _POLICY, False,
         "Treat warnings as errors.")
+    cpu_baseline: str | None = _option("--cpu-baseline=LEVEL", _POLICY, None,
+        "The oldest CPU that the package is for. Code for a newer one is an error.",
+        choices=("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "armv8-a", "armv8.1-a",
+                 "armv8-a+sve"))
     disable_isa_ext_check: bool = _option("--disable-isa-ext-check", _POLICY, False,
         "Allow binaries that need x86-64-v2 or later.", system="Linux")
     allow_pure_python_wheel: bool = _option("--allow-pure-python-wheel", _POLICY, False,
