@@ -193,5 +193,6 @@ def _both_records(intel: Wheel, arm: Wheel) -> RepairRecord | None:
         search_paths=tuple(sorted({*one.search_paths, *other.search_paths})),
         policy=one.policy or other.policy,
         indirect=tuple(sorted({*one.indirect, *other.indirect})),
+        cpu_baseline=one.cpu_baseline or other.cpu_baseline,
     )
     return None if both == one else both

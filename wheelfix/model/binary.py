@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import ClassVar, NamedTuple
 
 from wheelfix.grouping import grouped
+from wheelfix.model.cpu_levels import CpuNeed
 from wheelfix.model.dlopen_names import DlopenName
 from wheelfix.names import family
 from wheelfix.structures import structure
@@ -79,6 +80,10 @@ class Image:
     # The libraries in its ELF filter entries, whose symbols replace its own. Like a library that is
     # opened with dlopen, each must keep its name.
     filtees: tuple[str, ...] = ()
+    # The newest instruction set that its code, or a header, asks of every CPU that runs it.
+    cpu_need: CpuNeed | None = None
+    # Whether it has the means to test the CPU. It is read only if there is a library to choose.
+    may_test_cpu: bool = False
     # Why the file could not be parsed. It is recorded, and not raised, in a format whose files may
     # be mere data.
     damage: str = ""

@@ -114,6 +114,7 @@ class BinaryInfo:
     search_paths: tuple[str, ...]
     search_kind: str
     dependencies: tuple[Dependency, ...]
+    cpu_level: str | None = None  # that its code needs; None for a CPU that has no levels
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,7 @@ class PackageReport:
     searches: tuple[Search, ...] = ()
     tested: bool = False  # --test ran, whether or not it passed
     binaries_examined: int = 0  # the package's own files, without what a repair copies in
+    cpu_levels: tuple[str, ...] = ()  # that every user needs, one for each family of CPUs
 
     @property
     def exit_status(self) -> int:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelfix.judging.verdict import Verdict, errors_among, findings_on
+from wheelfix.model.binary import Image
+from wheelfix.model.cpu_levels import FAMILIES, LEVELS, rank
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.package import Contents
 from wheelfix.model.report import (
@@ -18,6 +20,7 @@ from wheelfix.model.report import (
 )
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.cpu_variants import needs_of_every_user
 
 
 def summarise(path: Path, verdict: Verdict) -> PackageReport:
@@ -40,6 +43,19 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
         input_size=path.stat().st_size if contents.traits.is_one_file else total_size(contents),
         binaries=binaries,
         binaries_examined=len({binary.file for binary in binaries if binary.in_package}),
+        cpu_levels=_cpu_levels(verdict),
+    )
+
+
+def _cpu_levels(verdict: Verdict) -> tuple[str, ...]:
+    """Return, for each family of CPUs, the newest level that a binary of every user needs."""
+    needs = needs_of_every_user(verdict.context, verdict.graph).values()
+    needed = {need.level for need in needs}
+    families = {FAMILIES.get(binary.image.arch) for binary in verdict.graph.shipped}
+    return tuple(
+        max(needed.intersection(levels), key=rank, default=levels[0])
+        for family, levels in LEVELS.items()
+        if family in families
     )
 
 
@@ -83,7 +99,14 @@ def _binaries(graph: Graph) -> Iterator[BinaryInfo]:
                 search_paths=image.linkage.search_paths,
                 search_kind=image.search_tag,
                 dependencies=tuple(needs.get(binary, ())),
+                cpu_level=_cpu_level(image),
             )
+
+
+def _cpu_level(image: Image) -> str | None:
+    if image.cpu_need:
+        return image.cpu_need.level
+    return LEVELS[FAMILIES[image.arch]][0] if image.arch in FAMILIES else None
 
 
 def size_changes(

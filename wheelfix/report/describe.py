@@ -38,6 +38,8 @@ def _write_summary(out: Lines, package: PackageReport, verbose: bool) -> None:
         out.add(f"tagged   {' '.join(package.input_tags)}", 2, hang=9)
     if package.best_tag:
         _write_best_tag(out, package, verbose)
+    if package.cpu_levels:
+        out.add(f"cpu      {' or '.join(package.cpu_levels)}", 2, hang=9)
     _write_needs(out, package)
 
 

@@ -87,6 +87,7 @@ def facts(package: PackageReport, report: Report) -> list[tuple[str, str]]:
     rows = [("Wrote", _wrote_fact(package, report)), ("Tag", _tag_fact(package))]
     if package.best_tag and not package.output_tags:
         rows.append(("Best tag", package.best_tag))
+    rows.append(("CPU level", " or ".join(package.cpu_levels)))
     rows.append(("Size", _size_fact(package)))
     if package.policy:
         rows.append(("Examined", counted(package.binaries_examined, "binary", "binaries")))

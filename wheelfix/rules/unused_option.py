@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Set
 
 from wheelfix.host.os_calls import split_directories
+from wheelfix.model.cpu_levels import levels_for
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.report import Route
@@ -196,6 +197,15 @@ def directories(context: Context, graph: Graph) -> Iterator[Proposal]:
         if not os.path.isdir(path):
             problem = f"was given {option(flag, path)}, which is no directory"
             yield RULE.note(None, problem, "Check the path.", subject=path)
+
+
+@RULE.check(topics.DECLARATIONS)
+def cpu_baseline(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Note a --cpu-baseline that is for another family of CPUs than the package's."""
+    level = context.options.cpu_baseline
+    if level and level not in levels_for(binary.image.arch for binary in graph.shipped):
+        problem = f"has no code for the CPUs of {level}, so --cpu-baseline has no effect"
+        yield RULE.note(None, problem, subject=level)
 
 
 @RULE.check(topics.DECLARATIONS)

@@ -16,14 +16,11 @@ from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
     name="wrong-architecture",
-    summary="A binary, a slice or an instruction set level that does not fit the tag",
+    summary="A binary or a slice that does not fit the tag",
     scope="A helper for another machine is only a note.",
-    symptom="cannot open shared object file; incompatible architecture; CPU ISA level is lower.",
-    cause="A file for another CPU or libc got into the build, or -march was too new.",
-    fix=(
-        "Build it for the target. --disable-isa-ext-check allows a newer x86-64 level. repair "
-        "narrows a macOS tag to the slices that are there."
-    ),
+    symptom="cannot open shared object file; incompatible architecture.",
+    cause="A file for another CPU or libc got into the build.",
+    fix="Build it for the target. repair narrows a macOS tag to the slices that are there.",
     rank=140,
 )
 

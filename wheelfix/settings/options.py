@@ -4,6 +4,7 @@ from dataclasses import field, fields
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from wheelfix.model.cpu_levels import LEVELS, levels_for
 from wheelfix.names import PROJECT
 from wheelfix.settings.systems import PLAT_PATTERN
 from wheelfix.structures import structure
@@ -137,10 +138,9 @@ class Options:
         "Treat warnings as errors.")
     cpu_baseline: str | None = _option("--cpu-baseline=LEVEL", _POLICY, None,
         "The oldest CPU that the package is for. Code for a newer one is an error.",
-        choices=("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "armv8-a", "armv8.1-a",
-                 "armv8-a+sve"))
+        choices=tuple(levels_for(LEVELS)))
     disable_isa_ext_check: bool = _option("--disable-isa-ext-check", _POLICY, False,
-        "Allow binaries that need x86-64-v2 or later.", system="Linux")
+        "Allow binaries that need any CPU level, unless --cpu-baseline is given.")
     allow_pure_python_wheel: bool = _option("--allow-pure-python-wheel", _POLICY, False,
         "Allow a platform wheel that holds no binary.")
     ignore_missing_dependencies: bool = _option("--ignore-missing-dependencies", _POLICY, False,

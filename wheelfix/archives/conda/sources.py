@@ -11,6 +11,7 @@ from threading import Event, Lock
 from typing import IO
 
 from wheelfix.archives.conda.container import CondaContainer, TarStream, tar_faults
+from wheelfix.formats.machine_code import sampled_blocks
 from wheelfix.formats.reading import format_of
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, read_from_blocks, require_range
 
@@ -23,13 +24,13 @@ _RECENT = 3
 def blocks_to_keep(first_block: bytes, size: int) -> Container[int]:
     """Return the indexes of the blocks of a binary to hold in memory for parsing it.
 
-    That is all of a small file. Of a large one it is the start, the end, and the tables that the
-    headers in `first_block` point to.
+    That is all of a small file. Of a large one it is the start, the end, the tables that the
+    headers in `first_block` point to, and the blocks from which its code is sampled.
     """
     count = -(-size // CHUNK_BYTES)
     if count <= _WHOLE:
         return range(count)
-    kept = {*range(_HEAD), *range(count - _TAIL, count)}
+    kept = {*range(_HEAD), *range(count - _TAIL, count), *sampled_blocks(size)}
     for offset, length in format_of(BytesSource(first_block)).likely_ranges(first_block):
         if length:
             kept.update(range(offset // CHUNK_BYTES, -(-(offset + length) // CHUNK_BYTES)))

@@ -32,6 +32,8 @@ def render_repair_record(record: RepairRecord) -> bytes:
         document["unverified"] = record.unverified
     if record.indirect:
         document["indirect"] = record.indirect
+    if record.cpu_baseline:
+        document["cpu_baseline"] = record.cpu_baseline
     return json.dumps(document, indent=2).encode() + b"\n"
 
 
@@ -62,6 +64,7 @@ def parse_repair_record(name: str, data: bytes) -> RepairRecord:
             },
             unverified=tuple(map(_checked_name, document.get("unverified", ()))),
             indirect=tuple(map(_checked_name, document.get("indirect", ()))),
+            cpu_baseline=_checked_name(document.get("cpu_baseline") or "") or None,
         )
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise DamagedPackageError(

@@ -86,7 +86,6 @@ class ElfImage(Image):
     flaws: frozenset[Flaw] = frozenset()
     is_named_for_musl: bool = False  # a module named like x.cpython-311-x86_64-linux-musl.so
     versions_defined: frozenset[str] = frozenset()
-    isa_level: int = 1  # 2 for x86-64-v2, and so on
     thread_local: ThreadLocal = field(default_factory=ThreadLocal)
     packed_relocations: bool = False  # it has DT_RELR relocations, which an older glibc ignores
     # Its STB_GNU_UNIQUE variables that hold a C++ runtime's state, according to libraries.toml.

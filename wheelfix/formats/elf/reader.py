@@ -6,6 +6,7 @@ import struct
 from collections.abc import Collection, Iterator, Mapping
 
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.cpu_needs import with_cpu_need
 from wheelfix.formats.elf.constructors import flushes_to_zero
 from wheelfix.formats.elf.cpus import CPUS
 from wheelfix.formats.elf.flaws import Flaw
@@ -19,6 +20,7 @@ from wheelfix.formats.elf.layout import (
     PF_W,
     PF_X,
     PT,
+    SHF_EXECINSTR,
     SHT,
     Layout,
     ProgramHeader,
@@ -29,9 +31,11 @@ from wheelfix.formats.elf.strings import read_dlopen_names
 from wheelfix.formats.elf.symbols import Tables
 from wheelfix.formats.elf.tls import read_thread_local
 from wheelfix.formats.elf.validation import find_flaws
+from wheelfix.formats.machine_code import MachineCode, largest_code
 from wheelfix.formats.unix_names import is_extension_module
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
 from wheelfix.model.binary import Binary, Import, Role
+from wheelfix.model.cpu_levels import AVX2, AVX512, SSE4, CpuNeed
 from wheelfix.settings.libraries import known_libraries
 
 _ARCHS = {(cpu.machine, cpu.wide, cpu.order): arch for arch, cpu in CPUS.items()}
@@ -43,6 +47,7 @@ _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "armv7l", "s390x")
 _MUSL_MODULE = r"-linux-musl\w*\.so$"
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
+_STATED_LEVELS = {2: SSE4, 3: AVX2}
 _MOST_SEGMENTS = 1024
 _MOST_APPENDED_BYTES, _MOST_CONSTANT_BYTES = 16 << 20, 56 << 20
 
@@ -84,7 +89,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         filtees=tuple(
             tables.path(at) for tag, at in layout.dynamic if tag in (DT.FILTER, DT.AUXILIARY)
         ),
-        isa_level=_isa_level(layout, notes.get(_NOTE_PROPERTIES, b"")),
+        cpu_need=_stated_cpu_need(layout, notes.get(_NOTE_PROPERTIES, b"")),
         thread_local=read_thread_local(layout, arch, tables.names),
         # A static program applies its own relocations, so the loader's age does not matter.
         packed_relocations=DT.RELR in layout.tags and not is_static,
@@ -97,7 +102,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         has_many_sections=len(layout.sections) != layout.header.section_count,
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
-    return Binary((image,))
+    return Binary((with_cpu_need(image, _machine_code(layout, tables, arch)),))
 
 
 def read_elf_linkage(source: Source, file_name: str) -> ElfImage | None:
@@ -275,15 +280,20 @@ def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
                 yield kind, contents
 
 
-def _isa_level(layout: Layout, properties: bytes) -> int:
-    """Return the x86-64 level that the GNU property note asks for: 2 for x86-64-v2, and so on.
+def _machine_code(layout: Layout, tables: Tables, arch: str) -> MachineCode | None:
+    """Return the largest section of code or, in a file without sections, the largest segment."""
+    code = [s for _, s in layout.program_sections if s.flags & SHF_EXECINSTR]
+    parts = [(s.size, s.offset, s.address) for s in code if s.type != SHT.NOBITS]
+    segments = [(p.file_size, p.offset, p.address) for p in layout.loads if p.flags & PF_X]
+    return largest_code(arch, layout.source, parts or segments, tables.function_addresses)
 
-    Return 1 if it states none, or the file is for another CPU.
-    """
+
+def _stated_cpu_need(layout: Layout, properties: bytes) -> CpuNeed | None:
+    """Return the need for the x86-64 level in the GNU property note, if it is not the oldest."""
     at = 0
     while _arch(layout) == "x86_64" and at + 12 <= len(properties):
         kind, size, value = struct.unpack_from("<3I", properties, at)
-        if kind == _X86_ISA_NEEDED:
-            return max(1, int(value).bit_length())
+        if kind == _X86_ISA_NEEDED and value > 1:
+            return CpuNeed(_STATED_LEVELS.get(value.bit_length(), AVX512))
         at += 8 + round_up(size, 8)
-    return 1
+    return None

@@ -13,10 +13,11 @@ from wheelfix.formats.strings import StringTable
 from wheelfix.model.binary import Import, as_imports
 
 _LOCAL, _GLOBAL = 0, 1
-# A value of st_info, and two tables that translate an st_info byte to 1 or 0 by its binding.
+# A value of st_info, and tables that translate an st_info byte to 1 or 0 by its binding or type.
 _UNIQUE_OBJECT = 0xA1
 _IS_NOT_LOCAL = bytes(info >> 4 != _LOCAL for info in range(256))
 _IS_GLOBAL = bytes(info >> 4 == _GLOBAL for info in range(256))
+_IS_FUNCTION = bytes(info & 15 == 2 for info in range(256))
 _VISIBILITY = 3  # in st_other, where the default is 0
 _VERSION_INDEX, _VERSION_IS_HIDDEN = 0x7FFF, 0x8000
 _VERSION_IS_FILE_NAME, _VERSION_IS_WEAK = 1, 2
@@ -135,6 +136,13 @@ class Tables:
     def infos(self) -> bytes:
         """The st_info byte of each symbol, which holds its binding and type."""
         return self._columns[1]
+
+    def function_addresses(self) -> list[int]:
+        """Return the addresses of the functions that a 64-bit file exports."""
+        layout, infos = self._layout, self.infos
+        table = layout.read_mapped(layout.tags.get(DT.SYMTAB, 0), len(infos) * 24)
+        values = layout.codec.numbers("Q", table)[1::3]
+        return list(compress(values, infos.translate(_IS_FUNCTION)))
 
     def unique_objects(self) -> dict[int, str]:
         """Return the names of the STB_GNU_UNIQUE variables that the file defines, by index."""

@@ -2,18 +2,22 @@
 
 import posixpath
 from collections.abc import Container
+from functools import partial
 
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.cpu_needs import with_cpu_need
+from wheelfix.formats.machine_code import largest_code
 from wheelfix.formats.macho.image import MachOImage
 from wheelfix.formats.macho.layout import LC, MH_EXECUTE, Layout, read_layout
 from wheelfix.formats.macho.linkage import read_linkage, reexported_libraries, weak_libraries
 from wheelfix.formats.macho.signature import signature_state, validates_libraries
 from wheelfix.formats.macho.slices import THIN_MAGICS, magic_of, read_slices
-from wheelfix.formats.macho.symbols import read_symbols
+from wheelfix.formats.macho.symbols import exported_addresses, read_symbols
 from wheelfix.formats.macho.validation import find_flaws, room_for_linkage
 from wheelfix.formats.unix_names import is_extension_module
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Role
+from wheelfix.model.cpu_levels import LSE, SSE4
 
 _PLATFORMS = {
     1: "macos",
@@ -60,7 +64,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     signature = signature_state(layout)  # first, so that a streamed file is read in order
     imports, from_anywhere, exports = read_symbols(layout, linkage.needed)
     role = _role(layout, file_name, exports)
-    return MachOImage(
+    image = MachOImage(
         arch=layout.cpu.arch,
         signature=signature,
         role=role,
@@ -79,6 +83,10 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
         validates_libraries=validates_libraries(layout),
         spare_bytes=room_for_linkage(layout, linkage),
     )
+    sections = (section for segment in layout.segments for section in segment.sections)
+    parts = [(s.memory.size, s.offset, s.memory.start) for s in sections if s.name == b"__text"]
+    code = largest_code(image.arch, layout.source, parts, partial(exported_addresses, layout))
+    return with_cpu_need(image, code, assumed=(SSE4, LSE))  # every Mac in use has these
 
 
 def _role(layout: Layout, file_name: str, exports: Container[str]) -> Role:

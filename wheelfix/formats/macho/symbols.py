@@ -56,6 +56,18 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
     return Symbols(imports, tuple(named(flat)), exports)
 
 
+def exported_addresses(layout: Layout) -> list[int]:
+    """Return the addresses of the external symbols that a 64-bit slice defines."""
+    table, ranges = layout.only(LC.SYMTAB), layout.only(LC.DYSYMTAB)
+    if table is None or ranges is None:
+        return []
+    (symbols_at, count), (first, defined) = table.fields("2I"), ranges.fields("2I", 16)
+    row = struct.Struct(f"{layout.order}8xQ")
+    size = max(0, min(defined, count - first)) * row.size
+    data = layout.source.read(symbols_at + first * row.size, size) if size else b""
+    return [address for (address,) in row.iter_unpack(data)]
+
+
 def _strong_imports(
     layout: Layout, imported: Sequence[tuple[int, int]], needed: Sequence[str]
 ) -> tuple[list[tuple[int, str]], list[int]]:

@@ -20,6 +20,7 @@ class Exports(NamedTuple):
     ordinals: frozenset[int] = frozenset()
     forwards: Mapping[str, Import] = {}  # by name, and by ordinal as in #7
     name_address: int = 0  # the address of the DLL's own name, which no loader reads
+    addresses: tuple[int, ...] = ()
 
 
 def read_exports(layout: Layout) -> Exports:
@@ -44,7 +45,7 @@ def read_exports(layout: Layout) -> Exports:
         indexes = struct.unpack(f"<{name_count}H", layout.read(indexes_at, 2 * name_count))
         forwards = {f"#{first + index}": target for index, target in targets.items()}
         forwards |= {n: targets[i] for n, i in zip(names, indexes, strict=True) if i in targets}
-    return Exports(tuple(names), ordinals, forwards, own_name)
+    return Exports(tuple(names), ordinals, forwards, own_name, addresses)
 
 
 def _target(text: str) -> Import:

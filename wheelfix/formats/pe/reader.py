@@ -6,6 +6,8 @@ import zlib
 from collections.abc import Sequence
 
 from wheelfix.errors import DamagedBinaryError
+from wheelfix.formats.cpu_needs import with_cpu_need
+from wheelfix.formats.machine_code import largest_code
 from wheelfix.formats.pe.exports import Exports, read_exports
 from wheelfix.formats.pe.image import PeImage
 from wheelfix.formats.pe.imports import Descriptor, read_descriptors, read_imports
@@ -15,6 +17,7 @@ from wheelfix.formats.pe.names import is_tagged_module, original_name
 from wheelfix.formats.pe.strings import read_dlopen_names
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Linkage, Role
+from wheelfix.model.cpu_levels import LSE
 from wheelfix.model.dlopen_names import DlopenName
 
 _OPENS = r"LoadLibrary(Ex)?[AW]"
@@ -52,7 +55,7 @@ def _image(layout: Layout, label: str) -> PeImage | None:
     targets = sorted({target.library for target in exports.forwards.values()})
     opens = any(s.name.startswith("LoadL") and re.fullmatch(_OPENS, s.name) for s in imports)
     is_emulation_compatible = config.is_hybrid and layout.arch == "amd64"
-    return PeImage(
+    image = PeImage(
         arch="arm64ec" if is_emulation_compatible else layout.arch,
         role=_role(layout, label, exports),
         linkage=Linkage(needed=tuple(dict.fromkeys((*linked, *targets)))),
@@ -71,6 +74,9 @@ def _image(layout: Layout, label: str) -> PeImage | None:
         is_hybrid=config.is_hybrid,
         is_signed=bool(layout.table(Table.CERTIFICATE).size),
     )
+    parts = [(s.file_size, s.offset, s.address) for s in layout.sections if s.flags & EXECUTABLE]
+    code = largest_code(image.arch, layout.source, parts, lambda: exports.addresses)
+    return with_cpu_need(image, code, assumed=(LSE,))  # Windows 11 requires it
 
 
 def _stamp(layout: Layout) -> bytes:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
+from wheelfix.model.cpu_levels import rank
 from wheelfix.model.report import BinaryInfo, Dependency, PackageReport, Route, Search, Step
 from wheelfix.names import listing, size
 from wheelfix.report.digest import left_out
@@ -43,10 +44,10 @@ def _worth_listing(
     """
     linked = {box.files[0] for graph in drawn for box in graph.boxes}
 
-    def rank(binary: BinaryInfo) -> tuple[bool, int]:
+    def place(binary: BinaryInfo) -> tuple[bool, int]:
         return binary.file not in linked, list(State).index(marks.box(binary).state)
 
-    chosen = sorted(binaries, key=rank)[:_MOST_LISTED]
+    chosen = sorted(binaries, key=place)[:_MOST_LISTED]
     return sorted(chosen, key=lambda binary: (not binary.in_package, binary.file, binary.arch))
 
 
@@ -72,6 +73,8 @@ def _binary(binary: BinaryInfo, anchor: str, marks: Marks) -> Markup:
     system = ", ".join(need.name for need in binary.dependencies if need.route is Route.SYSTEM)
     about = dict.fromkeys([binary.role, binary.arch, size(binary.size), marks.box(binary).caption])
     rows = []
+    if binary.cpu_level and rank(binary.cpu_level):
+        rows.append(_row("CPU level", binary.cpu_level))
     if binary.search_paths:
         rows.append(_row(binary.search_kind, code(":".join(binary.search_paths))))
     rows += map(need_row, needs[:_MOST_NEEDS])

@@ -1,0 +1,108 @@
+"""Byte patterns that find the likely instructions of each instruction set, without decoding.
+
+A pattern may also match inside another instruction. So it serves to count, and to choose what is
+worth decoding.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from wheelfix.model import cpu_levels
+from wheelfix.model.cpu_levels import InstructionSet
+
+# Yields the offset of each match in some code.
+Finder = Callable[[bytes], Iterator[int]]
+
+
+def _x86(*patterns: bytes) -> Finder:
+    """Return a finder for these patterns. Each starts with a literal, for a fast search."""
+
+    def find(code: bytes) -> Iterator[int]:
+        for pattern in patterns:
+            for match in re.finditer(b"(?s)" + pattern, code):
+                yield match.start()
+
+    return find
+
+
+def _arm(*forms: tuple[int, int]) -> Finder:
+    """Return a finder for the words that have, for any (mask, value), that value under the mask."""
+
+    def find(code: bytes) -> Iterator[int]:
+        count, found = len(code) // 4, 0
+        # One big integer stands for a column of flags, so that no loop runs over the words.
+        for mask, value in forms:
+            agreeing = -1
+            for column in range(4):
+                if bits := mask >> 8 * column & 0xFF:
+                    table = _agreement(bits, value >> 8 * column & 0xFF)
+                    agreeing &= int.from_bytes(code[column : 4 * count : 4].translate(table))
+            found |= agreeing
+        return (4 * match.start() for match in re.finditer(b"\1", found.to_bytes(count)))
+
+    return find
+
+
+@cache
+def _agreement(mask: int, value: int) -> bytes:
+    return bytes(byte & mask == value for byte in range(256))
+
+
+class Encoding(NamedTuple):
+    """How to find an instruction set in code."""
+
+    instruction_set: InstructionSet
+    find: Finder
+    # Finds what a compiler writes only if it may not use the set, where there is such a thing.
+    find_older: Finder | None = None
+
+
+# Moves, arithmetic, comparisons and clearing: what compilers do with vector registers everywhere.
+_COMMON = rb"[\x10\x11\x28\x29\x2a\x2e\x2f\x57-\x59\x5c\x5e\x6f\x7f\xd6\xef]"
+_BMI = rb"\xc4[\x42\x62\xc2\xe2][\x00-\xfe][\xf2\xf5-\xf7]"
+_FMA = (
+    rb"\xc4[\x42\x62\xc2\xe2][\x01\x05\x69\x6d\x71\x75\x79\x7d\xe9\xed\xf1\xf5\xf9\xfd][\x98-\xbf]"
+)
+_BROADCAST = rb"\xc4[\x42\x62\xc2\xe2][\x79\x7d][\x58\x59\x78\x79]"
+_WIDE_INTEGERS = rb"\xc5[\xe5\xed\xf5\xfd][\x70\x74\x76\xd4\xdb\xeb\xfa\xfe]"
+# The lookbehind leaves out the distance of a call or a jump.
+_VEX = rb"\xc5(?<![\xe8\xe9].)(?:[\xf8-\xfe]%b|\xf8\x77)" % _COMMON
+_EVEX = (
+    rb"\x62(?<![\xe8\xe9].)[\x61-\x63\x71-\x73\x91-\x93\xa1-\xa3\xb1-\xb3\xd1-\xd3\xe1-\xe3\xf1-\xf3]"
+    rb"[\x64-\x67\x6c-\x6f\x74-\x77\x7c-\x7f\xe4-\xe7\xec-\xef\xf4-\xf7\xfc-\xff]"
+    rb"[\x08-\x0b\x18\x20\x28-\x2b\x38\x40\x48-\x4b\x58\x89\xa9\xc9]"
+    rb"[\x03\x10\x11\x18-\x1f\x25-\x29\x38-\x3f\x54-\x5f\x6e\x6f\x74-\x7f\xc2\xd4\xdb\xeb\xef\xfe]"
+)
+
+SSE4 = Encoding(
+    cpu_levels.SSE4,
+    _x86(
+        rb"\x66[\x41-\x4d]?\x0f(?:\x38[\x00\x10-\x17\x20-\x41]|\x3a[\x08-\x22])",
+        rb"\xf3[\x41-\x4d]?\x0f\xb8",  # popcnt
+    ),
+)
+AVX = Encoding(cpu_levels.AVX, _x86(_VEX, _BMI), _x86(rb"\x0f" + _COMMON))
+AVX2 = Encoding(cpu_levels.AVX2, _x86(_WIDE_INTEGERS, _BROADCAST, _FMA, _BMI))
+AVX512 = Encoding(cpu_levels.AVX512, _x86(_EVEX))
+LSE = Encoding(
+    cpu_levels.LSE,
+    _arm((0x3F208C00, 0x38200000), (0x3F20FC00, 0x38208000), (0x3FA07C00, 0x08A07C00)),
+    # ldxr, ldaxr, and the "cbz w16" with which -moutline-atomics chooses between the two.
+    _arm((0x3FFF7C00, 0x085F7C00), (0xFF00001F, 0x34000010)),
+)
+# ptrue and whilelo, since a loop needs a predicate. Too much data looks like the rest of SVE.
+SVE = Encoding(cpu_levels.SVE, _arm((0xFF3FFC10, 0x2518E000), (0xFF20EC10, 0x25200C00)))
+
+_CPUID_LEAF = (
+    rb"(?s)\xb8[\x00-\x24]\0\0[\0\x40\x80]|[\x31\x33][\xc0\xc9]|[\x89\x8b][\x44\x45\xc0-\xf8]"
+)
+
+
+def has_cpuid(code: bytes) -> bool:
+    """Does x86 code seem to hold a cpuid instruction, with its argument set just before?"""
+    for match in re.finditer(rb"(?s)\x0f\xa2(?!.?\0|.?\xff\xff)", code):
+        if re.search(_CPUID_LEAF, code[max(0, match.start() - 32) : match.start()]):
+            return True
+    return False

@@ -1,0 +1,168 @@
+"""A binary's main section of code, and samples of its functions.
+
+Functions are told apart by their last instructions, and not by a table. So this works for a
+stripped file, for one with no unwind tables, and for the leaf functions that Windows does not list.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from wheelfix.formats.spans import Span
+from wheelfix.host.source import CHUNK_BYTES, Source, round_up
+from wheelfix.model.cpu_levels import FAMILIES
+
+# A larger file is streamed from its archive, where each seek inflates megabytes.
+_LARGE_FILE_BYTES = 48 << 20
+_SAMPLE_BYTES, _WINDOWS = 256 << 10, 64
+_FEWEST_WINDOWS = 6
+_MOST_EXPORTS, _MOST_CALLED = 48, 128
+_LONGEST_FUNCTION = 2048  # as far as an exported function, or one that it calls, is read
+
+# A return or a jump that is followed by padding, or a return that is followed by a prologue.
+_X86_END = (
+    rb"(?s)\xc3(?=[\xcc\x90\x53\x55]|\x66[\x90\x0f\x2e\x66]|\x0f\x1f|\xf3\x0f\x1e|\x41[\x54-\x57]"
+    rb"|\x48\x83\xec)|\xe9...[\x00\xff](?=[\xcc\x90]|\x66[\x90\x0f\x2e\x66]|\x0f\x1f)"
+)
+_X86_CALL = rb"(?s)(?:\xe8|\xff\x15)...[\x00-\x07\xf8-\xff]"
+_X86_BRANCH = rb"(?s)[\xe8\xe9](...[\x00\xff])"
+_ARM_END = rb"\xc0\x03\x5f\xd6"
+_ARM_CALL = rb"[\x94\x97]"  # the top byte of bl
+_ARM_BRANCH = rb"[\x14\x17\x94\x97]"
+
+
+class Function(NamedTuple):
+    """The code of a function, or of a part of one."""
+
+    address: int
+    code: bytes
+
+
+def sampled_blocks(file_size: int) -> range:
+    """Return the indexes of the 1 MB blocks from which a large file's code is sampled."""
+    stride = 4 * -(-file_size // (128 * CHUNK_BYTES))
+    return range(0, -(-file_size // CHUNK_BYTES), stride)
+
+
+def largest_code(
+    arch: str,
+    source: Source,
+    parts: Iterable[tuple[int, int, int]],
+    exported: Callable[[], Sequence[int]],
+) -> "MachineCode | None":
+    """Return the largest of a file's parts of code, each given as (size, offset, address).
+
+    Return None if there is none, or wheelfix knows no levels of the CPU.
+    """
+    whole = [
+        (size, at, address) for size, at, address in parts if size and at + size <= source.size
+    ]
+    if arch not in FAMILIES or not whole:
+        return None
+    size, offset, address = max(whole)
+    return MachineCode(FAMILIES[arch], source, Span.sized(offset, size), address, exported)
+
+
+class MachineCode:
+    """The main section of a binary's code for x86-64 or aarch64, such as .text."""
+
+    def __init__(
+        self,
+        family: str,
+        source: Source,
+        offsets: Span,
+        address: int,
+        exported: Callable[[], Sequence[int]],
+    ) -> None:
+        """`offsets` is the section's place in `source`, and `address` its place in memory.
+
+        `exported` returns the addresses of the binary's exported symbols.
+        """
+        self.family, self._source, self._offsets = family, source, offsets
+        self.addresses = Span.sized(address, offsets.size)
+        self._exported = exported
+        self.is_large = source.size > _LARGE_FILE_BYTES
+
+    def _read(self, address: int, size: int) -> Function:
+        offset = self._offsets.start + address - self.addresses.start
+        return Function(address, self._source.read(offset, min(size, self._offsets.end - offset)))
+
+    def whole(self) -> Iterator[Function]:
+        """Yield all the code in pieces of 1 MB. Of a large file, yield only the sample."""
+        if self.is_large:
+            return iter(self.sample)
+        return (self._read(at, CHUNK_BYTES) for at in range(*self.addresses, CHUNK_BYTES))
+
+    @cached_property
+    def sample(self) -> list[Function]:
+        """Evenly spaced windows on the code, which have at most 256 kB in all."""
+        size = self._offsets.size
+        if size <= _SAMPLE_BYTES:
+            return [self._read(self.addresses.start, size)]
+        count = _FEWEST_WINDOWS if self.is_large else _WINDOWS
+        starts = list(range(0, size, round_up(size // count + 1, 16)))
+        if self.is_large:
+            offsets = (block * CHUNK_BYTES for block in sampled_blocks(self._source.size))
+            kept = [at - self._offsets.start for at in offsets if self._offsets.holds(at)]
+            starts = max(starts, kept, key=len)
+        length = _SAMPLE_BYTES // len(starts) // 16 * 16
+        return [self._read(self.addresses.start + start, length) for start in starts]
+
+    def functions_in(self, windows: Sequence[Function]) -> list[Function]:
+        """Split windows on the code into functions."""
+        functions, end = [], re.compile(_X86_END if self.family == "x86_64" else _ARM_END)
+        for address, code in windows:
+            start = 0
+            for stop in (*(match.end() for match in end.finditer(code)), len(code)):
+                functions.append(Function(address + start, code[start:stop]))
+                start = stop
+        return functions
+
+    def _function_at(self, address: int) -> Function:
+        code = self._read(address, _LONGEST_FUNCTION).code
+        end = re.search(_X86_END if self.family == "x86_64" else _ARM_END, code)
+        return Function(address, code[: end.end()] if end else code)
+
+    @cached_property
+    def exported_functions(self) -> list[Function]:
+        """Up to 48 of the exported functions, evenly chosen. There are none for a large file."""
+        if self.is_large:
+            return []
+        addresses = sorted(self._exported())
+        start, end = (bisect_left(addresses, limit) for limit in self.addresses)
+        chosen = addresses[start : end : (end - start) // _MOST_EXPORTS + 1]
+        return list(map(self._function_at, dict.fromkeys(chosen)))
+
+    @cached_property
+    def exported_and_called(self) -> list[Function]:
+        """The `exported_functions`, and the nearest of those that they call directly."""
+        functions = list(self.exported_functions)
+        seen = {function.address for function in functions}
+        for function in functions:
+            own = Span.sized(function.address, len(function.code))
+            for target in self._branch_targets(function):
+                if len(functions) >= _MOST_CALLED:
+                    return functions
+                if target not in seen and self.addresses.holds(target) and not own.holds(target):
+                    seen.add(target)
+                    functions.append(self._function_at(target))
+        return functions
+
+    def _branch_targets(self, function: Function) -> Iterator[int]:
+        address, code = function
+        if self.family == "x86_64":
+            for match in re.finditer(_X86_BRANCH, code):
+                yield address + match.end() + int.from_bytes(match[1], "little", signed=True)
+            return
+        for match in re.finditer(_ARM_BRANCH, code[3::4]):
+            at = 4 * match.start()
+            words = int.from_bytes(code[at : at + 3], "little") - (code[at + 3] & 1) * (1 << 24)
+            yield address + at + 4 * words
+
+    def makes_calls(self, function: Function) -> bool:
+        """Does the function call another? The kernels that a CPU test selects seldom do."""
+        if self.family == "x86_64":
+            return bool(re.search(_X86_CALL, function.code))
+        return bool(re.search(_ARM_CALL, function.code[3::4]))
