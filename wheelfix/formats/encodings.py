@@ -5,44 +5,65 @@ worth decoding.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from wheelfix.model import cpu_levels
 from wheelfix.model.cpu_levels import InstructionSet
 
-# Yields the offset of each match in some code.
-Finder = Callable[[bytes], Iterator[int]]
+
+class Finder:
+    """Finds the likely instructions of some kind in code."""
+
+    def offsets(self, code: bytes) -> Iterator[int]:
+        """Yield the offset of each, in no particular order."""
+        raise NotImplementedError
+
+    def is_in(self, code: bytes) -> bool:
+        """Does the code have any?"""
+        return next(self.offsets(code), None) is not None
 
 
-def _x86(*patterns: bytes) -> Finder:
-    """Return a finder for these patterns. Each starts with a literal, for a fast search."""
+class _X86(Finder):
+    """Finds byte patterns. Each starts with a literal, since that makes a search much faster."""
 
-    def find(code: bytes) -> Iterator[int]:
-        for pattern in patterns:
-            for match in re.finditer(b"(?s)" + pattern, code):
-                yield match.start()
+    def __init__(self, *patterns: bytes) -> None:
+        self._patterns = patterns
 
-    return find
+    @cached_property
+    def _compiled(self) -> list[re.Pattern[bytes]]:
+        return [re.compile(pattern, re.DOTALL) for pattern in self._patterns]
+
+    def offsets(self, code: bytes) -> Iterator[int]:
+        return (match.start() for pattern in self._compiled for match in pattern.finditer(code))
+
+    def is_in(self, code: bytes) -> bool:
+        for pattern in self._compiled:  # noqa: SIM110, as any() would take twice as long
+            if pattern.search(code):
+                return True
+        return False
 
 
-def _arm(*forms: tuple[int, int]) -> Finder:
-    """Return a finder for the words that have, for any (mask, value), that value under the mask."""
+class _Arm(Finder):
+    """Finds the words that have, for any (mask, value), that value under the mask."""
 
-    def find(code: bytes) -> Iterator[int]:
+    def __init__(self, *forms: tuple[int, int]) -> None:
+        self._forms = forms
+
+    def offsets(self, code: bytes) -> Iterator[int]:
         count, found = len(code) // 4, 0
+        columns = [code[column : 4 * count : 4] for column in range(4)]
         # One big integer stands for a column of flags, so that no loop runs over the words.
-        for mask, value in forms:
+        for mask, value in self._forms:
             agreeing = -1
-            for column in range(4):
-                if bits := mask >> 8 * column & 0xFF:
+            for column in (3, 2, 1, 0):
+                if agreeing and (bits := mask >> 8 * column & 0xFF):
                     table = _agreement(bits, value >> 8 * column & 0xFF)
-                    agreeing &= int.from_bytes(code[column : 4 * count : 4].translate(table))
+                    agreeing &= int.from_bytes(columns[column].translate(table))
             found |= agreeing
-        return (4 * match.start() for match in re.finditer(b"\1", found.to_bytes(count)))
-
-    return find
+        flags = found.to_bytes(count) if found else b""
+        return (4 * match.start() for match in re.finditer(b"\1", flags))
 
 
 @cache
@@ -54,9 +75,11 @@ class Encoding(NamedTuple):
     """How to find an instruction set in code."""
 
     instruction_set: InstructionSet
-    find: Finder
+    new: Finder
     # Finds what a compiler writes only if it may not use the set, where there is such a thing.
-    find_older: Finder | None = None
+    old: Finder | None = None
+    # Finds the widest forms, which kernels use and compilers mostly avoid.
+    wide: Finder | None = None
 
 
 # Moves, arithmetic, comparisons and clearing: what compilers do with vector registers everywhere.
@@ -78,22 +101,22 @@ _EVEX = (
 
 SSE4 = Encoding(
     cpu_levels.SSE4,
-    _x86(
+    _X86(
         rb"\x66[\x41-\x4d]?\x0f(?:\x38[\x00\x10-\x17\x20-\x41]|\x3a[\x08-\x22])",
         rb"\xf3[\x41-\x4d]?\x0f\xb8",  # popcnt
     ),
 )
-AVX = Encoding(cpu_levels.AVX, _x86(_VEX, _BMI), _x86(rb"\x0f" + _COMMON))
-AVX2 = Encoding(cpu_levels.AVX2, _x86(_WIDE_INTEGERS, _BROADCAST, _FMA, _BMI))
-AVX512 = Encoding(cpu_levels.AVX512, _x86(_EVEX))
+AVX = Encoding(cpu_levels.AVX, _X86(_VEX, _BMI), _X86(rb"\x0f" + _COMMON))
+AVX2 = Encoding(cpu_levels.AVX2, _X86(_WIDE_INTEGERS, _BROADCAST, _FMA, _BMI))
+AVX512 = Encoding(cpu_levels.AVX512, _X86(_EVEX), wide=_X86(rb"\x62..[\x40-\x5f\xc0-\xdf]"))
 LSE = Encoding(
     cpu_levels.LSE,
-    _arm((0x3F208C00, 0x38200000), (0x3F20FC00, 0x38208000), (0x3FA07C00, 0x08A07C00)),
+    _Arm((0x3F208C00, 0x38200000), (0x3F20FC00, 0x38208000), (0x3FA07C00, 0x08A07C00)),
     # ldxr, ldaxr, and the "cbz w16" with which -moutline-atomics chooses between the two.
-    _arm((0x3FFF7C00, 0x085F7C00), (0xFF00001F, 0x34000010)),
+    _Arm((0x3FFF7C00, 0x085F7C00), (0xFF00001F, 0x34000010)),
 )
 # ptrue and whilelo, since a loop needs a predicate. Too much data looks like the rest of SVE.
-SVE = Encoding(cpu_levels.SVE, _arm((0xFF3FFC10, 0x2518E000), (0xFF20EC10, 0x25200C00)))
+SVE = Encoding(cpu_levels.SVE, _Arm((0xFF3FFC10, 0x2518E000), (0xFF20EC10, 0x25200C00)))
 
 _CPUID_LEAF = (
     rb"(?s)\xb8[\x00-\x24]\0\0[\0\x40\x80]|[\x31\x33][\xc0\xc9]|[\x89\x8b][\x44\x45\xc0-\xf8]"

@@ -51,6 +51,7 @@ def largest_code(
     source: Source,
     parts: Iterable[tuple[int, int, int]],
     exported: Callable[[], Sequence[int]],
+    constructors: Sequence[int] = (),
 ) -> "MachineCode | None":
     """Return the largest of a file's parts of code, each given as (size, offset, address).
 
@@ -62,7 +63,9 @@ def largest_code(
     if arch not in FAMILIES or not whole:
         return None
     size, offset, address = max(whole)
-    return MachineCode(FAMILIES[arch], source, Span.sized(offset, size), address, exported)
+    return MachineCode(
+        FAMILIES[arch], source, Span.sized(offset, size), address, exported, constructors
+    )
 
 
 class MachineCode:
@@ -75,14 +78,17 @@ class MachineCode:
         offsets: Span,
         address: int,
         exported: Callable[[], Sequence[int]],
+        constructors: Sequence[int] = (),
     ) -> None:
         """`offsets` is the section's place in `source`, and `address` its place in memory.
 
-        `exported` returns the addresses of the binary's exported symbols.
+        `exported` returns the addresses of the binary's exported symbols, and `constructors` has
+        those of the functions that run when it is loaded.
         """
         self.family, self._source, self._offsets = family, source, offsets
         self.addresses = Span.sized(address, offsets.size)
-        self._exported = exported
+        self._exported, self._constructors = exported, constructors
+        self.is_sampled = offsets.size > _SAMPLE_BYTES
         self.is_large = source.size > _LARGE_FILE_BYTES
 
     def _read(self, address: int, size: int) -> Function:
@@ -99,7 +105,7 @@ class MachineCode:
     def sample(self) -> list[Function]:
         """Evenly spaced windows on the code, which have at most 256 kB in all."""
         size = self._offsets.size
-        if size <= _SAMPLE_BYTES:
+        if not self.is_sampled:
             return [self._read(self.addresses.start, size)]
         count = _FEWEST_WINDOWS if self.is_large else _WINDOWS
         starts = list(range(0, size, round_up(size // count + 1, 16)))
@@ -124,6 +130,11 @@ class MachineCode:
         code = self._read(address, _LONGEST_FUNCTION).code
         end = re.search(_X86_END if self.family == "x86_64" else _ARM_END, code)
         return Function(address, code[: end.end()] if end else code)
+
+    @cached_property
+    def constructors(self) -> list[Function]:
+        """The functions that run when the binary is loaded."""
+        return [self._function_at(at) for at in self._constructors if self.addresses.holds(at)]
 
     @cached_property
     def exported_functions(self) -> list[Function]:

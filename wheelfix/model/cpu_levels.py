@@ -13,7 +13,7 @@ LEVELS = {
 FAMILIES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 _CPU_WORDS = (
     r"avx|ssse3|sse[34]|x86.?(?:64.?)?v[234]|sandybridge|haswell|skylake|[a-z]{3}lake|sapphirerapids"
-    r"|neoverse|armv[89][._]\d|(?<![a-z])(?:sve|sme|fma|bmi|amx|zen|znver|skx|hsw|popcnt)(?![a-z])"
+    r"|_zgv[b-es][nm]|neoverse|armv[89][._]\d|(?<![a-z])(?:sve|sme|fma|bmi|amx|zen|znver|skx|hsw|popcnt)(?![a-z])"
 )
 
 

@@ -5,7 +5,7 @@ to its return. One that does any work, and may then restore the mode, matches no
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.elf.layout import DT, Layout
@@ -47,25 +47,30 @@ _ARM_CONSTRUCTOR = (
 )
 
 
-def flushes_to_zero(layout: Layout, arch: str) -> bool:
+def flushes_to_zero(layout: Layout, arch: str, constructors: Iterable[int]) -> bool:
     """Does loading the file make the CPU treat subnormal numbers as zero?
 
     True only if a constructor is seen to do that and nothing else, as the one from -ffast-math
     does. Only x86 and ARM code is examined.
     """
-    if arch not in _DETECTORS:
-        return False
     try:
-        return any(_DETECTORS[arch](layout, address) for address in _constructors(layout, arch))
+        return any(_DETECTORS[arch](layout, address) for address in constructors)
     except DamagedBinaryError:
         return False  # validation.py says what is wrong with such a file
 
 
-def _constructors(layout: Layout, arch: str) -> list[int]:
-    """Return the sorted addresses of the functions that run when the file is loaded.
+def read_constructors(layout: Layout, arch: str) -> list[int]:
+    """Return the sorted addresses of the functions that run when x86 or ARM code is loaded.
 
     For a file over 48 MB, return only the four that are listed last and the four lowest.
     """
+    try:
+        return _constructors(layout, arch) if arch in _DETECTORS else []
+    except DamagedBinaryError:
+        return []
+
+
+def _constructors(layout: Layout, arch: str) -> list[int]:
     count = min(layout.tags.get(DT.INIT_ARRAYSZ, 0) // layout.codec.word_size, _MOST_CONSTRUCTORS)
     found = []
     if count and DT.INIT_ARRAY in layout.tags:

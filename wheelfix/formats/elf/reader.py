@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.cpu_needs import with_cpu_need
-from wheelfix.formats.elf.constructors import flushes_to_zero
+from wheelfix.formats.elf.constructors import flushes_to_zero, read_constructors
 from wheelfix.formats.elf.cpus import CPUS
 from wheelfix.formats.elf.flaws import Flaw
 from wheelfix.formats.elf.image import ElfImage, ElfLinkage, SearchKind, Segment
@@ -31,7 +31,7 @@ from wheelfix.formats.elf.strings import read_dlopen_names
 from wheelfix.formats.elf.symbols import Tables
 from wheelfix.formats.elf.tls import read_thread_local
 from wheelfix.formats.elf.validation import find_flaws
-from wheelfix.formats.machine_code import MachineCode, largest_code
+from wheelfix.formats.machine_code import largest_code
 from wheelfix.formats.unix_names import is_extension_module
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
 from wheelfix.model.binary import Binary, Import, Role
@@ -70,6 +70,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
     if role is Role.EXECUTABLE and is_extension_module(file_name, exports):
         flaws |= {Flaw.PROGRAM}
     is_static = role is Role.EXECUTABLE and linkage.interpreter is None
+    constructors = read_constructors(layout, arch)
     image = ElfImage(
         arch=arch,
         role=role,
@@ -95,14 +96,16 @@ def read_elf(source: Source, label: str) -> Binary | None:
         packed_relocations=DT.RELR in layout.tags and not is_static,
         unique_state=unique_state(layout, tables),
         runtime_copy=runtime_copy(layout, tables, exports),
-        flushes_to_zero=role is not Role.EXECUTABLE and flushes_to_zero(layout, arch),
+        flushes_to_zero=role is not Role.EXECUTABLE and flushes_to_zero(layout, arch, constructors),
         has_symbol_table=any(section.type == SHT.SYMTAB for section in layout.sections),
         has_debug_sections=layout.has_debug_sections,
         has_sections=bool(layout.sections),
         has_many_sections=len(layout.sections) != layout.header.section_count,
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
-    return Binary((with_cpu_need(image, _machine_code(layout, tables, arch)),))
+    parts = _code_parts(layout)
+    code = largest_code(arch, source, parts, tables.function_addresses, constructors)
+    return Binary((with_cpu_need(image, code),))
 
 
 def read_elf_linkage(source: Source, file_name: str) -> ElfImage | None:
@@ -280,12 +283,11 @@ def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
                 yield kind, contents
 
 
-def _machine_code(layout: Layout, tables: Tables, arch: str) -> MachineCode | None:
-    """Return the largest section of code or, in a file without sections, the largest segment."""
+def _code_parts(layout: Layout) -> list[tuple[int, int, int]]:
+    """Return (size, offset, address) of the sections of code or, without any, of the segments."""
     code = [s for _, s in layout.program_sections if s.flags & SHF_EXECINSTR]
     parts = [(s.size, s.offset, s.address) for s in code if s.type != SHT.NOBITS]
-    segments = [(p.file_size, p.offset, p.address) for p in layout.loads if p.flags & PF_X]
-    return largest_code(arch, layout.source, parts or segments, tables.function_addresses)
+    return parts or [(p.file_size, p.offset, p.address) for p in layout.loads if p.flags & PF_X]
 
 
 def _stated_cpu_need(layout: Layout, properties: bytes) -> CpuNeed | None:
