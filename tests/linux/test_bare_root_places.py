@@ -1,6 +1,5 @@
 """--test in other confinements, on other systems, and for other kinds of package."""
 
-import json
 import os
 import signal
 import subprocess
@@ -13,20 +12,19 @@ from tests.support import cli
 from tests.support.cli import check, refused, repair, report, sh, tool
 from tests.support.linux import AARCH64, MUSL, S390X, executable, library, returns
 from tests.support.sysroots import from_conda_forge, glibc_2_17
-from tests.support.trials import WORKS, constructor, opener_of, with_constructor
+from tests.support.trials import (
+    NO_NAMESPACES,
+    WHOLE_MACHINE,
+    WORKS,
+    constructor,
+    opener_of,
+    with_constructor,
+    within,
+)
 from wheelfix.systems.detector import SystemDetector
 from wheelfix.systems.linux.detector import LinuxDetector
 
 RULE = "load-test"
-WHOLE_MACHINE = ["--dev-bind", "/", "/"]
-NO_NAMESPACES = ["--unshare-user", "--disable-userns", "--cap-drop", "ALL", *WHOLE_MACHINE]
-
-
-def within(jail, *arguments):
-    command = [tool("bwrap"), *jail, *cli.COMMAND, *map(str, arguments), "--json"]
-    result = subprocess.run(command, capture_output=True, text=True, env=cli.environment())
-    assert result.stdout, result.stderr
-    return cli.Outcome(result.returncode, json.loads(result.stdout)["packages"][0])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,13 @@
 """Packages whose faults show only when they are run."""
 
+import json
+import subprocess
+
+from tests.support import cli
+from tests.support.cli import tool
+
+WHOLE_MACHINE = ["--dev-bind", "/", "/"]
+NO_NAMESPACES = ["--unshare-user", "--disable-userns", "--cap-drop", "ALL", *WHOLE_MACHINE]
 PORTABLE = "manylinux_2_34_x86_64"
 WORKS = ("--test-command", "python -c 'from demo import core; assert core.value() == 42'")
 # name() gives a text that is in none of the binary's strings.
@@ -12,6 +20,14 @@ static char *name(void) {
     return text;
 }
 """
+
+
+def within(jail, *arguments):
+    """Run wheelfix under bubblewrap with the options `jail`, which shape the machine it sees."""
+    command = [tool("bwrap"), *jail, *cli.COMMAND, *map(str, arguments), "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, env=cli.environment())
+    assert result.stdout, result.stderr
+    return cli.Outcome(result.returncode, json.loads(result.stdout)["packages"][0])
 
 
 def opener_of(project, name):

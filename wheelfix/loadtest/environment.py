@@ -9,7 +9,7 @@ from wheelfix.host.workers import Workers
 from wheelfix.loadtest.processes import ProcessResult, run_to_end
 from wheelfix.loadtest.pythons import Python
 from wheelfix.model.graph import Graph, SharedObject
-from wheelfix.model.load_test import Misses
+from wheelfix.model.load_test import Load, Misses
 from wheelfix.model.package import PREFIX
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.tree import is_under
@@ -45,6 +45,11 @@ class LoadTestEnv:
             raise UsageError(
                 f"--test cannot load a package for {context.system.name} as asked on this machine",
                 "Test it on that system, with no --test-root.",
+            )
+        if context.options.test_cpu:
+            raise UsageError(
+                f"--test-cpu cannot emulate a CPU for a package for {context.system.name}",
+                "Leave out --test-cpu for it.",
             )
         self.caveats.append(
             "was tested with no bare root, which this system does not allow: the libraries and "
@@ -160,8 +165,8 @@ class LoadTestEnv:
     ) -> ProcessResult:
         return run_to_end(command, env, self.temporary, self.workers, limit)
 
-    def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
-        """Have the dynamic loader load a binary, and return the error text, or "" if it loads.
+    def load_without_python(self, binary: SharedObject, limit: float) -> Load | None:
+        """Have the dynamic loader load a binary, and return what happened.
 
         `limit` is in seconds. Return None if the binary cannot be loaded without running it, as in
         this base class.

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
 from wheelfix.loadtest.environment import LoadTestEnv
+from wheelfix.loadtest.processes import ProcessResult
 from wheelfix.model.binary import Role
 from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject
 from wheelfix.model.load_test import LEFT_TO_THE_USER, Load
@@ -63,10 +64,8 @@ def load(test_env: LoadTestEnv, group: LoadGroup) -> Load:
         return Load(entry, lacking=lacking)
     if entry.image.role is not Role.EXECUTABLE and test_env.interpreter:
         return _load_with_python(test_env, group)
-    complaint = test_env.load_without_python(entry, TIME_LIMIT)
-    if complaint is None:
-        return Load(entry, lacking="a way to load it without running it")
-    return Load(entry, complaint)
+    tried = test_env.load_without_python(entry, TIME_LIMIT)
+    return tried or Load(entry, lacking="a way to load it without running it")
 
 
 def _first_unavailable(test_env: LoadTestEnv, group: LoadGroup) -> str | None:
@@ -102,13 +101,20 @@ def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
     entry = group.entry
     libraries = [each.entry for each in group.chain if each.entry.image.role is not Role.EXECUTABLE]
     paths = [b.path if b.location is Location.SITE else test_env.inside(b.path) for b in libraries]
-    complaint, loaded = _probe(test_env, [], paths)
+    result = test_env.run(_command(test_env, [], paths), TIME_LIMIT)
+    complaint, loaded = _outcome(result)
     if not complaint:
         return Load(entry, unexpected=_only_in_the_model(test_env, group, loaded))
     # The Python package around the binary may preload the libraries that it needs.
     modules = _packages_above(test_env, group.root)
-    if modules and not _probe(test_env, modules, paths)[0]:
-        return Load(entry)
+    if modules:
+        second = test_env.run(_command(test_env, modules, paths), TIME_LIMIT)
+        if not _outcome(second)[0]:
+            return Load(entry)
+        if second.illegal and not result.illegal:
+            result = second
+    if result.illegal:
+        return Load(entry, result.describe(TIME_LIMIT), illegal=result.illegal)
     # The graph does not show what the libraries of a project that was not at hand need.
     absent = re.search(r"([^\s/]+): cannot open shared object file", complaint)
     if absent and test_env.context.is_driver(absent[1]):
@@ -120,16 +126,12 @@ def _load_with_python(test_env: LoadTestEnv, group: LoadGroup) -> Load:
 
 
 def _command(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> list[str]:
+    """Return the command that imports `modules`, ignoring failures, and then loads `paths`."""
     return [test_env.interpreter, "-s", "-c", _PROBE, " ".join(modules), *paths]
 
 
-def _probe(test_env: LoadTestEnv, modules: list[str], paths: list[str]) -> tuple[str, list[str]]:
-    """In a new Python, import `modules` and then load `paths` with ctypes.
-
-    Return ("", the paths of all loaded libraries), or (the error text, []). A failed import is
-    ignored.
-    """
-    result = test_env.run(_command(test_env, modules, paths), TIME_LIMIT)
+def _outcome(result: ProcessResult) -> tuple[str, list[str]]:
+    """Return ("", the paths of all loaded libraries) for a run of the probe, or (its error, [])."""
     if loaded := re.search(rf"(?m)^{_LOADED}(\[.*\])$", result.output):
         return "", json.loads(loaded[1])
     if refused := re.search(rf"(?m)^{_REFUSED}(.*)$", result.output):

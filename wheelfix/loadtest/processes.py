@@ -10,6 +10,7 @@ from typing import NamedTuple
 from wheelfix.host import os_calls
 from wheelfix.host.programs import running_program
 from wheelfix.host.workers import TICK_SECONDS, Workers
+from wheelfix.model.load_test import IllegalInstruction
 
 _KEPT_BYTES = 1 << 20  # how much of the output's end is kept. One such read empties any pipe
 _LAST_LINES, _LONGEST_LINE = 4, 300
@@ -20,6 +21,7 @@ class ProcessResult(NamedTuple):
 
     status: int | None  # None where it was stopped at its time limit
     output: str
+    illegal: IllegalInstruction | None = None  # set if it or a child was seen to die of SIGILL
 
     @property
     def last_lines(self) -> str:
@@ -38,7 +40,8 @@ class ProcessResult(NamedTuple):
             how = f"crashed with {crash}"
         else:
             how = f"ended with status {self.status}"
-        return f"{how}: {self.last_lines}" if self.last_lines else how
+        told = f"{how}: {self.last_lines}" if self.last_lines else how
+        return f"{told.rstrip('.')}. {self.illegal.account}" if self.illegal else told
 
 
 def run_to_end(

@@ -17,6 +17,14 @@ class Misses(NamedTuple):
     files: tuple[str, ...] = ()
 
 
+class IllegalInstruction(NamedTuple):
+    """The explanation of a SIGILL that killed a process under --test."""
+
+    account: str  # sentences that name the instruction and its file
+    remedy: str
+    is_inconclusive: bool = False  # the emulator or the test's own system is at fault
+
+
 class Load(NamedTuple):
     """The result of loading one entry point with the real loader, under --test."""
 
@@ -25,6 +33,7 @@ class Load(NamedTuple):
     lacking: str = ""  # a library that is left to the user's machine, and that the test lacked
     unexpected: tuple[str, ...] = ()  # files that wheelfix expected to be loaded, and were not
     misses: Misses = Misses()
+    illegal: IllegalInstruction | None = None
 
 
 class CommandRun(NamedTuple):
@@ -32,6 +41,7 @@ class CommandRun(NamedTuple):
 
     complaint: str = ""  # the failure; empty if it passed
     misses: Misses = Misses()
+    illegal: IllegalInstruction | None = None
 
 
 class LoadTestResult(NamedTuple):

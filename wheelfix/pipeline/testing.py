@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelfix.archives.base import Package
-from wheelfix.errors import UsageError
+from wheelfix.errors import ToolError, UsageError
 from wheelfix.judging.verdict import Verdict, findings_on
 from wheelfix.loadtest.environment import LoadTestEnv
 from wheelfix.loadtest.installing import install, install_companion
@@ -41,7 +41,7 @@ def run_load_test(
     """
     if not (context := verdict.context.with_a_target()):
         problem = f"--test cannot load a package for {verdict.context.contents.platforms[0]}"
-        raise UsageError(problem, "Leave out --test and --test-command for it.")
+        raise UsageError(problem, "Leave out --test, --test-command and --test-cpu for it.")
     (scratch := scratch.resolve() / "test").mkdir()
     env_class = detector_for(context.system.name).load_test_env(context.system)
     test_env = env_class(context, verdict.graph, scratch, package.workers)
@@ -122,5 +122,13 @@ def _run_command(test_env: LoadTestEnv) -> CommandRun | None:
         return None
     result = test_env.run_shell(text)
     if result.status == 0:
+        if result.illegal:
+            died = "passed its test command, although a process of it died"
+            test_env.caveats.append(f"{died}. {result.illegal.account}")
         return CommandRun()
+    if result.illegal and result.illegal.is_inconclusive:
+        problem = f"the test command cannot run {test_env.place}. {result.illegal.account}"
+        raise ToolError(problem, result.illegal.remedy)
+    if result.illegal:
+        return CommandRun(result.describe(None), illegal=result.illegal)
     return CommandRun(result.describe(None), test_env.misses_of_shell(text))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Link, LoadGroup
-from wheelfix.model.load_test import Load, Misses
+from wheelfix.model.load_test import CommandRun, Load
 from wheelfix.model.report import Finding, Route, Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
@@ -19,7 +19,7 @@ from wheelfix.rules.unreachable_library import is_loaded_first
 RULE = Rule(
     name="load-test",
     summary="An entry point that the real loader refuses, or a test command that fails",
-    scope="Only with --test or --test-command.",
+    scope="Only with --test, --test-command or --test-cpu.",
     symptom="An ImportError, a crash or a hang, on a machine that lacks what the build's has.",
     cause="The package looks for a library or a file by a name that no header or string shows.",
     fix="The finding names what was missed, and the --include or --ship that adds it.",
@@ -41,7 +41,7 @@ def entry_points(context: Context, tested: Tested) -> Iterator[Proposal]:
             problem = f"{reason}, so its test shows nothing: it {load.complaint}"
             yield RULE.unverified(load.entry, problem)
         elif load.complaint:
-            missed, remedy = _advice(context, load.misses, tested)
+            missed, remedy = _advice(context, load, tested)
             problem = f"was tried {observed.place}, and {load.complaint}{missed}"
             yield RULE.error(load.entry, problem, remedy)
         elif load.unexpected:
@@ -60,6 +60,8 @@ def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
 
     The text reads on from the file's name, such as "takes symbols from whatever loads it".
     """
+    if load.illegal and load.illegal.is_inconclusive:
+        return f"cannot be run {tested.observed.place}"
     group = next(group for group in tested.graph.groups if group.entry is load.entry)
     if _may_need_an_extra(context, load, group):
         return "may be for an extra, which --test-requires can install"
@@ -128,21 +130,24 @@ def command(context: Context, tested: Tested) -> Iterator[Proposal]:
     """Report a failure of --test-command."""
     observed = tested.observed
     if observed.command and observed.command.complaint:
-        missed, remedy = _advice(context, observed.command.misses, tested)
+        missed, remedy = _advice(context, observed.command, tested)
         problem = (
             f"fails its test command {observed.place}, which {observed.command.complaint}{missed}"
         )
         yield RULE.error(None, problem, remedy)
 
 
-def _advice(context: Context, misses: Misses, tested: Tested) -> tuple[str, str]:
+def _advice(context: Context, failure: Load | CommandRun, tested: Tested) -> tuple[str, str]:
     """Return (text, remedy) on files that a failed --test did not find, and this machine has.
 
-    The text is a sentence to append to the problem, and is "" if there are no such files.
+    The text is a sentence to append to the problem, and is "" if there are no such files. A SIGILL
+    has a remedy of its own.
     """
     from wheelfix.rules.shared.load_test_advice import advice_on_misses
 
-    found = dict(list(advice_on_misses(context, misses, tested).items())[:_MOST_NAMED])
+    if failure.illegal:
+        return "", failure.illegal.remedy
+    found = dict(list(advice_on_misses(context, failure.misses, tested).items())[:_MOST_NAMED])
     if not found:
         return "", (
             "It was not seen to miss anything that this machine has. See any other findings (-v), "

@@ -80,6 +80,9 @@ class Family(NamedTuple):
     renumbered_users: tuple[str, ...] = ()
     called_at_load: tuple[str, ...] = ()
     initializer: str = ""
+    devices: tuple[str, ...] = ()
+    device_files: tuple[str, ...] = ()
+    device_variables: tuple[str, ...] = ()
 
     def has(self, name: str) -> bool:
         """Return whether this entry covers a library's name, by its `match` globs or `regex`."""
@@ -147,6 +150,11 @@ class Libraries:
     def with_folders(self) -> list[Family]:
         """The entries that say in which folder some projects install a library."""
         return [family for family in self._families if family.folder]
+
+    @cached_property
+    def with_devices(self) -> list[Family]:
+        """The entries that say through which device files a library uses a GPU."""
+        return [family for family in self._families if family.devices]
 
     def has_role(self, name: str, role: LibraryRole) -> bool:
         """Return whether the named library is in the category `role`, such as the GPU drivers."""
@@ -290,10 +298,21 @@ def require_valid_family(family: Family, where: str) -> None:
             raise UsageError(f"{where}.variables has {variable!r}", "Give a variable's bare name.")
     if (family.variables or family.needed) and not family.places:
         raise UsageError(f"{where} does not say where the files are", 'Add places = ["*/foo"].')
+    _require_valid_devices(family, where)
     if family.folder:
         _require_valid_folder(family, where)
     if family.needed and not family.variables:
         raise UsageError(f"{where} is needed, and has no variable", 'Add variables = ["FOO_DATA"].')
+
+
+def _require_valid_devices(family: Family, where: str) -> None:
+    # A test may write to a device, so nothing else may pass for one.
+    for device in family.devices:
+        if not device.startswith("/dev/") or ".." in device:
+            raise UsageError(f"{where}.devices has {device!r}", "Give a path in /dev.")
+    for path in family.device_files:
+        if not path.startswith("/"):
+            raise UsageError(f"{where}.device-files has {path!r}", "Give an absolute path.")
 
 
 def _require_valid_folder(family: Family, where: str) -> None:

@@ -199,6 +199,9 @@ class Options:
         "Also load each entry point with the real loader, in a bare root.")
     test_command: str | None = _option("--test-command=COMMAND", _TEST, None,
         "And run this there, in a shell, with the package installed. Implies --test.")
+    test_cpu: str | None = _option("--test-cpu=MODEL", _TEST, None,
+        "Run the test on this CPU model of qemu's, such as Nehalem. Implies --test.",
+        form=Form(r"\w[\w.,=+-]*", "a CPU model of qemu's, such as Nehalem"))
     test_python: str | None = _option("--test-python=PATH", _TEST, None,
         "The interpreter to test with. Default: one that fits the tag.", may_be_path=True)
     test_root: str | None = _option("--test-root=DIR", _TEST, None,
@@ -296,8 +299,8 @@ class Options:
 
     @property
     def tests(self) -> bool:
-        """Whether a load test is asked for, by --test or --test-command."""
-        return self.test or self.test_command is not None
+        """Whether a load test is asked for, by --test or an option that implies it."""
+        return self.test or self.test_command is not None or self.test_cpu is not None
 # fmt: on
 
 

@@ -40,7 +40,8 @@ class WindowsDetector(SystemDetector):
         tags = listing(TAGS.get(arch, arch) for arch in system.archs)
         raise UsageError(
             f"--test cannot load a package for {tags}",
-            "Leave out --test and --test-command for it, and import it in your own tests.",
+            "Leave out --test, --test-command and --test-cpu for it, and import it in your own "
+            "tests.",
         )
 
 

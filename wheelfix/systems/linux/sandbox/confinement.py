@@ -77,6 +77,7 @@ class Confinement:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._bwrap = find_program("bwrap", environ)
         self._extras: Sequence[str] = ()
+        self._admitted: list[str] = []
         complaint = self._try_bwrap() if self._bwrap else "bwrap is not installed"
         if not complaint:
             return
@@ -108,6 +109,11 @@ class Confinement:
     def has_proc(self) -> bool:
         """Is /proc mounted in the sandbox of --test?"""
         return self.has_namespaces and "--proc" in self._extras
+
+    def admit(self, devices: Sequence[str], files: Sequence[str]) -> None:
+        """Let later commands use these devices of this machine, and read these files."""
+        for option, paths in (("--dev-bind", devices), ("--ro-bind", files)):
+            self._admitted += [word for path in paths for word in (option, path, path)]
 
     def in_root(self, root: Path, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
         """Return a command line that runs `command` with the directory `root` as its root."""
@@ -141,8 +147,8 @@ class Confinement:
         variables = [word for name, value in env.items() for word in ("--setenv", name, value)]
         # Order matters: the first three words mount the root, then come /dev and /proc, and last
         # the other mounts, such as /dev/shm.
-        words = [*_ISOLATION, *mounts[:3], *self._extras, *mounts[3:], "--chdir", directory]
-        return [self._bwrap, *words, *variables, *command]
+        words = [*_ISOLATION, *mounts[:3], *self._extras, *mounts[3:], *self._admitted]
+        return [self._bwrap, *words, "--chdir", directory, *variables, *command]
 
 
 def _complaint(command: list[str]) -> str:

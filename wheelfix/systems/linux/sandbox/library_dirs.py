@@ -24,9 +24,10 @@ class LibraryDirs:
         self._directories = [*self.system, *more]
         self._images: dict[str, ElfImage | None] = {}
 
-    def names(self) -> list[str]:
-        """Return the sorted names of all files in the system's library directories."""
-        return sorted({name for folder in self.system for name in self._tree.names_in(folder)})
+    def names(self, more: Sequence[str] = ()) -> list[str]:
+        """Return the sorted names of all files in the system's library directories and `more`."""
+        folders = (*self.system, *more)
+        return sorted({name for folder in folders for name in self._tree.names_in(folder)})
 
     def real(self, path: str) -> str | None:
         """Resolve a path's symlinks within --test-root or /. Return None if it leads nowhere."""

@@ -19,14 +19,14 @@ _LIBRARY_FOLDERS = r"(/usr)?(/local)?/lib(64)?(/[\w-]+-linux-\w+)?"
 _SEARCHED_IN_PASSING = r"/(tls|glibc-hwcaps|x86_64|haswell|avx512_1)(/|$)"
 
 
-def read_misses(loader_logs: Iterable[Path], trace: Path) -> Misses:
+def read_misses(loader_logs: Iterable[Path], trace: str) -> Misses:
     """Return the libraries and files that a run did not find, by its LD_DEBUG and strace logs."""
     asked, libraries, files = set(), [], []
-    for log in map(_text, loader_logs):
+    for log in map(log_text, loader_logs):
         names, mapped = re.findall(_ASKED, log), set(re.findall(_MAPPED, log))
         asked.update(names)
         libraries += [name for name in names if name not in mapped]
-    for path in _absent(_text(trace), asked):
+    for path in _absent(trace, asked):
         folder, name = posixpath.split(path)
         if ".so" in name and re.fullmatch(_LIBRARY_FOLDERS, folder):
             libraries.append(name)
@@ -37,7 +37,7 @@ def read_misses(loader_logs: Iterable[Path], trace: Path) -> Misses:
     return Misses(tuple(dict.fromkeys(libraries)), tuple(dict.fromkeys(files)))
 
 
-def _text(log: Path) -> str:
+def log_text(log: Path) -> str:
     """Return a log's text, or "" if it is missing, a symlink or not a regular file."""
     return log.read_text(errors="replace") if log.is_file() and not log.is_symlink() else ""
 

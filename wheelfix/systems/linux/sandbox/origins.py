@@ -32,12 +32,18 @@ def _with_origin(entry: bytes, origin: bytes) -> bytes:
     return re.sub(_ORIGIN, lambda word: origin.ljust(len(word[0]), b"/"), entry)
 
 
-def _programs_with_an_origin(top: Path) -> Iterator[tuple[Path, list[bytes]]]:
+def runnable_files(top: Path) -> Iterator[Path]:
+    """Yield the executable files under `top`, without symlinks and those named like libraries."""
     for folder, _, names in os.walk(top):
         for path in (Path(folder, name) for name in names if ".so" not in Path(name).suffixes):
-            is_runnable = not path.is_symlink() and path.stat().st_mode & 0o100
-            image = image_of(str(path)) if is_runnable else None
-            if image and image.linkage.interpreter:
-                entries = map(os.fsencode, (*image.linkage.search_paths, *image.linkage.needed))
-                if relative := [entry for entry in entries if re.search(_ORIGIN, entry)]:
-                    yield path, relative
+            if not path.is_symlink() and path.stat().st_mode & 0o100:
+                yield path
+
+
+def _programs_with_an_origin(top: Path) -> Iterator[tuple[Path, list[bytes]]]:
+    for path in runnable_files(top):
+        image = image_of(str(path))
+        if image and image.linkage.interpreter:
+            entries = map(os.fsencode, (*image.linkage.search_paths, *image.linkage.needed))
+            if relative := [entry for entry in entries if re.search(_ORIGIN, entry)]:
+                yield path, relative

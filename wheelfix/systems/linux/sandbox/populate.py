@@ -17,7 +17,21 @@ _TOOLS = "sh env cat cp cmp grep ls mkdir mv rm sed sleep touch true uname"
 def add_libraries(root: Root, context: Context, graph: Graph, library_dirs: LibraryDirs) -> None:
     """Copy into the --test sandbox the libraries that a user's machine is expected to have."""
     root.add_libraries(library_dirs, dict(_the_users_libraries(context, graph, library_dirs)))
+    root.add_locales(library_dirs)
     _add_what_stays_outside(root, graph, library_dirs)
+
+
+def add_drivers(root: Root, context: Context, libc: str) -> None:
+    """Copy into the --test sandbox the driver libraries of this machine that it still lacks.
+
+    A driver must match the running kernel, even with --test-root. It opens its other parts by name,
+    and may be in a folder that only LD_LIBRARY_PATH lists.
+    """
+    offered = context.search_order.offered
+    here = LibraryDirs("", context.system.archs[0], libc, offered)
+    names = (name for name in here.names(offered) if context.is_driver(name))
+    found = {name: here.find(name) for name in names if name not in root.public}
+    root.add_libraries(here, {name: path for name, path in found.items() if path})
 
 
 def shell_and_tools() -> dict[str, str]:

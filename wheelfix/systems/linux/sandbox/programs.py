@@ -17,11 +17,14 @@ def find_program(name: str, environ: Mapping[str, str]) -> str:
     return on_path or shutil.which(name, path=os.defpath) or ""
 
 
-def find_emulator(arch: str, environ: Mapping[str, str]) -> str:
-    """Return the path of qemu for a CPU, or an empty string if this machine needs none for it."""
+def is_foreign(arch: str) -> bool:
+    """Does this machine need an emulator to run programs for a CPU family?"""
     shell = image_of(os.path.realpath("/bin/sh"))
-    if not shell or shell.arch == arch or (shell.arch, arch) == ("x86_64", "i686"):
-        return ""
+    return shell is not None and shell.arch != arch and (shell.arch, arch) != ("x86_64", "i686")
+
+
+def find_emulator(arch: str, environ: Mapping[str, str]) -> str:
+    """Return the path of qemu for a CPU family. Raises ToolError if it is not installed."""
     name = f"qemu-{_QEMU_NAMES.get(arch, arch)}"
     if found := find_program(name, environ) or find_program(f"{name}-static", environ):
         return found

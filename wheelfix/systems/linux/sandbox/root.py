@@ -10,11 +10,14 @@ from pathlib import Path
 from wheelfix.errors import ToolError
 from wheelfix.formats.elf import patchelf
 from wheelfix.formats.elf.cpus import CPUS
+from wheelfix.grouping import grouped
 from wheelfix.host.os_calls import make_device
 from wheelfix.loadtest.pythons import Python
+from wheelfix.resolving.context.tree import Tree
 from wheelfix.systems.linux.sandbox.library_dirs import LibraryDirs, image_of
 
 LIBRARIES, PYTHON, TOOLS = "/usr/lib", "/python", "/tools"
+QEMU = "/usr/bin/qemu"
 _NOT_FOR_A_TEST = ("site-packages", "dist-packages", "test", "idlelib", "config-*", "*.opt-?.pyc")
 _FILES = {
     "etc/passwd": "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n",
@@ -31,6 +34,8 @@ class Root:
     def __init__(self, top: Path, arch: str, is_libc: Callable[[str], bool]) -> None:
         self.top, self._is_libc = top, is_libc
         self.public: dict[str, str] = {}  # source paths of the libraries that keep their names
+        self.sources: dict[Path, str] = {}  # the original of each file that `put` copied
+        self.tools: set[Path] = set()  # the programs for this machine's CPU, such as sh
         for folder in ("usr/lib", "usr/bin", "etc", "dev/shm", "proc", "tmp"):
             (top / folder).mkdir(parents=True)
         # Loaders differ in their default directories, so all of the usual ones lead to /usr/lib.
@@ -43,6 +48,11 @@ class Root:
     def at(self, inside: str) -> Path:
         """Return the path on this machine of a path inside the sandbox's root folder."""
         return self.top / inside.lstrip("/")
+
+    def real(self, inside: str) -> Path | None:
+        """Return `at(inside)` with its symlinks resolved within the root, or None if absent."""
+        path = Tree({}, sysroot=str(self.top)).resolve(str(self.at(inside)))
+        return Path(path) if path and Path(path).is_relative_to(self.top) else None
 
     def put(self, source: str, inside: str, renames: Mapping[str, str] | None = None) -> None:
         """Copy a file into the sandbox, applying `renames` to its SONAME and DT_NEEDED names."""
@@ -58,6 +68,7 @@ class Root:
         else:
             shutil.copyfile(source, path)
         path.chmod(0o755)
+        self.sources[path.resolve()] = source
 
     def add_libraries(self, library_dirs: LibraryDirs, libraries: Mapping[str, str]) -> None:
         """Copy `libraries`, which maps names to source paths, into the sandbox's /usr/lib.
@@ -66,9 +77,17 @@ class Root:
         """
         self.public.update(libraries)
         renames = self._add_private(library_dirs.closure(list(libraries.values())), "S")
+        names_of = grouped(self.public, self.public.__getitem__)
         for name, source in libraries.items():
-            self.put(source, f"{LIBRARIES}/{name}", renames)
-        # iconv and the UTF-8 locale are part of the C library.
+            path, first = self.at(f"{LIBRARIES}/{name}"), names_of[source][0]
+            if name != first and path.with_name(first).exists():
+                path.unlink(missing_ok=True)
+                path.symlink_to(first)  # a second copy would be loaded as a second instance
+            else:
+                self.put(source, f"{LIBRARIES}/{name}", renames)
+
+    def add_locales(self, library_dirs: LibraryDirs) -> None:
+        """Copy iconv's modules and the UTF-8 locale, which are part of the C library."""
         for folder in library_dirs.system:
             for part in ("gconv", "locale/C.utf8"):
                 target = self.at(f"{LIBRARIES}/{part}")
@@ -114,6 +133,7 @@ class Root:
         for name, program in programs.items():
             source, inside = os.path.realpath(program), f"/usr/bin/{name}"
             self.put(source, inside)
+            self.tools.add(self.at(inside))
             image = image_of(source)
             if not image or not image.linkage.interpreter:
                 continue

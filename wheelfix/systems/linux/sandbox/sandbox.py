@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,18 +13,23 @@ from wheelfix.loadtest.environment import LoadTestEnv
 from wheelfix.loadtest.processes import ProcessResult, run_to_end
 from wheelfix.loadtest.pythons import Python
 from wheelfix.model.graph import Graph, Location, SharedObject
-from wheelfix.model.load_test import Misses
+from wheelfix.model.load_test import Load, Misses
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.elf.doctor import patchelf_of
 from wheelfix.systems.linux.baselines import baselines, parse_linux_tag
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.sandbox.confinement import Confinement
+from wheelfix.systems.linux.sandbox.crash_sites import STRACE_STACKS, CrashSite, site_in_straces_log
+from wheelfix.systems.linux.sandbox.emulator import Emulator
+from wheelfix.systems.linux.sandbox.gpus import gpu_access
+from wheelfix.systems.linux.sandbox.illegal import explained, find_culprit, shows_sigill
+from wheelfix.systems.linux.sandbox.launchers import STRACE_STARTS, starts_in
 from wheelfix.systems.linux.sandbox.library_dirs import LibraryDirs
-from wheelfix.systems.linux.sandbox.misses import STRACE_OPTIONS, read_misses
+from wheelfix.systems.linux.sandbox.misses import STRACE_OPTIONS, log_text, read_misses
 from wheelfix.systems.linux.sandbox.origins import spell_out_origins
-from wheelfix.systems.linux.sandbox.populate import add_libraries, shell_and_tools
-from wheelfix.systems.linux.sandbox.programs import find_emulator, find_program
+from wheelfix.systems.linux.sandbox.populate import add_drivers, add_libraries, shell_and_tools
+from wheelfix.systems.linux.sandbox.programs import find_emulator, find_program, is_foreign
 from wheelfix.systems.linux.sandbox.root import LIBRARIES, Root
 from wheelfix.systems.linux.symbols import in_python
 
@@ -48,11 +52,15 @@ class LinuxSandbox(LoadTestEnv):
         offered = context.search_order.offered
         self._library_dirs = LibraryDirs(self._other_root, self._arch, self._libc, offered)
         self._loader = self._find_loader()
-        self._emulator = find_emulator(self._arch, context.environ)
+        model = context.options.test_cpu or ""
+        is_emulated = model or is_foreign(self._arch)
+        self._qemu = find_emulator(self._arch, context.environ) if is_emulated else ""
+        self._emulator: Emulator | None = None
+        self._gpu_variables: Mapping[str, str] = {}
         self._confinement = Confinement(context.environ)
         self._root: Root | None = None
         is_for_here = context.sees_this_machine and not self._other_root
-        if is_for_here and self._confinement.has_namespaces and not self._emulator:
+        if is_for_here and self._confinement.has_namespaces and not self._qemu:
             self.place = "on this machine, in an empty environment"
             return
         self._root = Root(self.top, self._arch, lambda n: context.has_role(n, LibraryRole.LIBC))
@@ -61,6 +69,9 @@ class LinuxSandbox(LoadTestEnv):
         self.prefix = str(environment.directory) if environment else "/env"
         self.venv = self.prefix if context.contents.site_packages else "/venv"
         self.temporary = self._root.at("/tmp")
+        if self._qemu:
+            loader = self._system_library(self._loader)
+            self._emulator = Emulator(self._root, self._arch, model, loader, self._run_natively)
 
     def _find_loader(self) -> str:
         names = filter(re.compile(_LOADER).fullmatch, self._library_dirs.names())
@@ -79,9 +90,10 @@ class LinuxSandbox(LoadTestEnv):
             return
         add_libraries(self._root, self.context, self.graph, self._library_dirs)
         self._add_tools(self._root)
+        if self._emulator and self._emulator.model:
+            self._use_model(self._emulator)
         if python and (program := self._working_python(self._root, python)):
             self.use_python(python, program)
-            self._add_emulated_python(self._root)
         elif self._other_root:
             self.caveats.append(
                 "was loaded with no Python, since none runs in that root: what a module takes "
@@ -93,8 +105,18 @@ class LinuxSandbox(LoadTestEnv):
                 "and this machine's processes were within reach. It has no /proc"
             )
 
+    def _use_model(self, emulator: Emulator) -> None:
+        self._adjust_root()
+        emulator.require_model(os.path.basename(self._qemu))
+        self.place += f" on qemu's {emulator.model}"
+        if self.context.options.test_command is None:
+            self.caveats.append(
+                f"was only loaded on {emulator.model}, which runs little of its code. "
+                "--test-command can run more"
+            )
+
     def _add_tools(self, root: Root) -> None:
-        programs = {"qemu": self._emulator} if self._emulator else {}
+        programs = {"qemu": self._qemu} if self._qemu else {}
         if self.context.options.test_command is not None:
             programs |= shell_and_tools()
         if programs:
@@ -108,7 +130,7 @@ class LinuxSandbox(LoadTestEnv):
         is_the_roots = self._other_root and python.program.is_relative_to(self._other_root)
         here = LibraryDirs("", self._arch, self._libc, self._library_dirs.system)
         program = root.add_python(python, self._library_dirs if is_the_roots else here)
-        self.finish_setup()
+        self._adjust_root()
         result = self.run([program, "-I", "-c", "import ctypes"], 60)
         if result.status == 0:
             return program
@@ -119,22 +141,8 @@ class LinuxSandbox(LoadTestEnv):
             "Name another with --test-python.",
         )
 
-    def _add_emulated_python(self, root: Root) -> None:
-        """Add `python` and `python3` scripts that start Python under qemu, if the CPU is foreign.
-
-        The root's shell is built for this machine's CPU, and cannot start that Python itself.
-        """
-        for name in ("python", "python3") if self._emulator else ():
-            path = root.at(f"/emulated/{name}")
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(f'#!/bin/sh\nexec qemu {shlex.quote(self.venv)}/bin/python "$@"\n')
-            path.chmod(0o755)
-
     def environment(self) -> dict[str, str]:
-        variables = super().environment()
-        if self._emulator:
-            variables["PATH"] = f"/emulated:{variables['PATH']}"
-        return variables
+        return {**super().environment(), **self._gpu_variables}
 
     def in_place(self, path: str) -> str:
         return path
@@ -172,15 +180,63 @@ class LinuxSandbox(LoadTestEnv):
     ) -> ProcessResult:
         """Run a command in the sandbox, under qemu if need be, with `more` in its environment."""
         if not self._emulator:
-            return self._run(command, {**self.environment(), **more}, limit)
-        # `more` holds variables such as LD_PRELOAD, which must affect the program and not qemu.
-        settings = [word for name, value in more.items() for word in ("-E", f"{name}={value}")]
-        return self._run(["/usr/bin/qemu", *settings, *command], self.environment(), limit)
+            return self._explained_natively(command, self.environment() | dict(more), limit)
+        result = self._run_natively(self._emulator.command(command, more), limit)
+        if not shows_sigill(result):
+            return result
+        return self._explained(result, self._emulator.crash_site(command, more, limit))
+
+    def run_shell(self, text: str) -> ProcessResult:
+        command, emulator = ["/bin/sh", "-c", text], self._emulator
+        if not emulator:
+            return self._explained_natively(command, self.environment(), None)
+        emulator.follow_children()
+        result, trace = self._traced(STRACE_STARTS, command, self.environment(), None)
+        # If the shell did not start, strace is missing or the container forbids it.
+        if not (starts := starts_in(trace)) or not result:
+            result = self._run_natively(command, None)
+        if not is_foreign(self._arch):
+            self.caveats += emulator.caveats(starts)
+        may_have_crashed = "killed by SIGILL" in trace if starts else result.status != 0
+        if not may_have_crashed:
+            return result
+        return self._explained(result, emulator.crash_site_of_shell(text))
+
+    def _explained_natively(
+        self, command: Sequence[str], env: Mapping[str, str], limit: float | None
+    ) -> ProcessResult:
+        """Run a command without qemu. If it dies of SIGILL, run it again to see where."""
+        result = self._run(command, env, limit)
+        if not shows_sigill(result):
+            return result
+        _, trace = self._traced(STRACE_STACKS, command, env, limit)
+        return self._explained(result, site_in_straces_log(trace))
+
+    def _explained(self, result: ProcessResult, site: CrashSite | None) -> ProcessResult:
+        culprit = site and find_culprit(self, self._root, self._emulator, site.path)
+        return explained(result, site, culprit, self._emulator) if site and culprit else result
+
+    def _run_natively(self, command: Sequence[str], limit: float | None) -> ProcessResult:
+        return self._run(command, self.environment(), limit)
 
     def _run(
         self, command: Sequence[str], env: Mapping[str, str], limit: float | None
     ) -> ProcessResult:
         return run_to_end(self._confined(command, env), {}, self.scratch, self.workers, limit)
+
+    def _traced(
+        self,
+        options: Sequence[str],
+        command: Sequence[str],
+        env: Mapping[str, str],
+        limit: float | None,
+    ) -> tuple[ProcessResult | None, str]:
+        """Run a command under strace, and return its result and the log; (None, "") if absent."""
+        if not (strace := find_program("strace", self.context.environ)):
+            return None, ""
+        trace = self.scratch / f"trace-{os.urandom(4).hex()}"
+        watched = [strace, *options, "-o", str(trace), *self._confined(command, env)]
+        return run_to_end(watched, {}, self.scratch, self.workers, limit), log_text(trace)
 
     def _confined(self, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
         if not self._root:
@@ -188,6 +244,29 @@ class LinuxSandbox(LoadTestEnv):
         return self._confinement.in_root(self.top, command, env)
 
     def finish_setup(self) -> None:
+        self._admit_gpus()
+        self._adjust_root()
+
+    def _admit_gpus(self) -> None:
+        """Give the sandbox this machine's GPUs and their driver, if the package uses them."""
+        installed = map(self.on_disk, {self.prefix, self.venv})
+        access = gpu_access(self.context, self.graph, installed)
+        if not access.devices:
+            return
+        if self._emulator or not self._confinement.has_namespaces:
+            obstacle = "under qemu" if self._emulator else "in a chroot"
+            self.caveats.append(f"was tested without this machine's GPU, which fails {obstacle}")
+            return
+        self._confinement.admit(access.devices, access.files if self._root else ())
+        self._gpu_variables = access.variables
+        self.place += " with this machine's GPU"
+        if self._root:
+            add_drivers(self._root, self.context, self._libc)
+        if not self._confinement.has_proc:
+            self.caveats.append("was tested with no /proc, which a GPU's driver may need")
+
+    def _adjust_root(self) -> None:
+        """Make the files that are now in the root work under a lesser confinement."""
         if self._root and not self._confinement.has_proc:
             spell_out_origins(self.top)
         if self._root and not self._confinement.has_namespaces:
@@ -212,10 +291,10 @@ class LinuxSandbox(LoadTestEnv):
             covers[str(self.top)] = self.top
         return covers
 
-    def load_without_python(self, binary: SharedObject, limit: float) -> str | None:
+    def load_without_python(self, binary: SharedObject, limit: float) -> Load:
         path, is_program = self.inside(binary.path), binary.is_program
         if is_program and not binary.image.linkage.interpreter:
-            return ""  # it is static, and has nothing to load
+            return Load(binary)  # it is static, and has nothing to load
         loader = self._loader_for(binary)
         if self._libc == "musl":
             result = self._run_target([loader, "--list", path], {}, limit)
@@ -224,13 +303,15 @@ class LinuxSandbox(LoadTestEnv):
         refusals = list(filter(_is_a_refusal, result.output.splitlines()))
         faults = [line for line in refusals if is_program or not _names_python_symbol(line)]
         if faults:
-            return f"cannot be loaded: {' '.join(faults[0].split())}"
+            return Load(binary, f"cannot be loaded: {' '.join(faults[0].split())}")
         if not refusals and not result.status and not is_program and self._libc == "glibc":
             # Tracing runs no constructors. glibc's libc.so.6 can be run as a program, so running it
             # with the library preloaded does.
             libc = self._system_library(GLIBC_SONAME)
             result = self._run_target([loader, libc], {"LD_PRELOAD": path}, limit)
-        return "" if refusals or result.status == 0 else result.describe(limit)
+        if refusals or result.status == 0:
+            return Load(binary)
+        return Load(binary, result.describe(limit), illegal=result.illegal)
 
     def _loader_for(self, binary: SharedObject) -> str:
         """Return the path, inside the --test sandbox, of the ld.so to load the binary with.
@@ -249,19 +330,19 @@ class LinuxSandbox(LoadTestEnv):
         return self._misses(["/bin/sh", "-c", text], None)
 
     def misses_of(self, command: Sequence[str], limit: float) -> Misses:
-        return self._misses(["/usr/bin/qemu", *command] if self._emulator else command, limit)
+        return self._misses(
+            self._emulator.command(command, {}) if self._emulator else command, limit
+        )
 
     def _misses(self, command: Sequence[str], limit: float | None) -> Misses:
         """Run a command again under LD_DEBUG and strace, and return what it did not find."""
         name = f".watched-{os.urandom(4).hex()}"
         logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{self.temporary_inside}/{name}"}
-        confined, trace = self._confined(command, self.environment() | logging), self.scratch / name
-        if strace := find_program("strace", self.context.environ):
-            watched = [strace, *STRACE_OPTIONS, "-o", str(trace), *confined]
-            run_to_end(watched, {}, self.scratch, self.workers, limit)
+        env = self.environment() | logging
+        _, trace = self._traced(STRACE_OPTIONS, command, env, limit)
         # With no loader log, strace is missing or the container forbids it, so run without it.
         if not any(self.temporary.glob(f"{name}.*")):
-            run_to_end(confined, {}, self.scratch, self.workers, limit)
+            self._run(command, env, limit)
         found = read_misses(sorted(self.temporary.glob(f"{name}.*")), trace)
         # The logs also show failed tries for a library that was then found in another directory.
         present = self._root.public if self._root else {}
