@@ -5,7 +5,15 @@ import pytest
 from tests.support import wheels
 from tests.support.cli import run
 from tests.support.linux import library, opens, returns
-from tests.support.trials import NO_NAMESPACES, PORTABLE, WHOLE_MACHINE, WORKS, opener_of, within
+from tests.support.trials import (
+    LOADER_ALONE,
+    NO_NAMESPACES,
+    NO_PYTHON,
+    PORTABLE,
+    WHOLE_MACHINE,
+    WORKS,
+    within,
+)
 
 RULE = "load-test"
 DEVICES = ("nvidia0", "nvidiactl", "nvidia-caps/nvidia-cap1", "kfd", "dri/renderD128")
@@ -81,13 +89,15 @@ def test_a_requirement_that_opens_the_driver_gets_the_gpu(project, driver):
     assert outcome.exit == 0, outcome
 
 
-@pytest.mark.parametrize("name", ["libcudart.so.12", "libhelper.so.1"])
-def test_the_toolkit_and_the_drivers_dependencies_stay_hidden(project, driver, name):
-    user = library(project.libs / "libuser.so", returns("user", "cuInit()", "cuInit"), driver)
-    files = {"demo/core.so": opener_of(project, name), "demo/libuser.so": user}
-    outcome = within(machine(driver), "check", project.wheel(files, platform=PORTABLE), *WORKS)
-    assert "with this machine's GPU, which ended with status 1" in outcome.says(RULE, "error")
-    assert f"It looked in vain for {name}" in outcome.says(RULE, "error")
+def test_the_toolkit_and_the_drivers_dependencies_stay_hidden(project, driver):
+    names = "libcuda.so.1 libcudart.so.12 libhelper.so.1"
+    opening = "python -c 'import ctypes, sys; [*map(ctypes.CDLL, sys.argv[1:])]' libcuda.so.1"
+    command = f"for name in {names}; do {opening} $name 2>/dev/null && echo $name; done"
+    outcome = within(
+        machine(driver), "check", linked_to(project, driver), "--test-command", command
+    )
+    assert "GPU, which ended with status 1: libcuda.so.1. " in outcome.says(RULE, "error")
+    assert "in vain for libcudart.so.12 and libhelper.so.1" in outcome.says(RULE, "error")
 
 
 @pytest.mark.parametrize(
@@ -103,11 +113,12 @@ def test_a_package_gets_only_the_devices_that_it_uses(project, driver, name, see
 
 
 def test_where_the_gpu_cannot_be_used_the_report_says_so(project, driver):
-    wheel = linked_to(project, driver)
-    emulated = within(machine(driver), "check", wheel, "--test-cpu", "Haswell")
+    user = library(project.libs / "libuser.so", returns("user", "cuInit()", "cuInit"), driver)
+    wheel = project.wheel({"demo/libuser.so": user}, platform=PORTABLE, python=NO_PYTHON)
+    emulated = within(machine(driver), "check", wheel, *LOADER_ALONE, "--test-cpu", "Haswell")
     assert "without this machine's GPU, which fails under qemu" in emulated.says(RULE, "note")
     chroot = [*NO_NAMESPACES, "--uid", "0", "--cap-add", "CAP_SYS_CHROOT"]
-    confined = within(machine(driver, chroot), "check", wheel, "--test")
+    confined = within(machine(driver, chroot), "check", wheel, *LOADER_ALONE)
     assert "without this machine's GPU, which fails in a chroot" in confined.says(RULE, "note")
 
 

@@ -175,10 +175,11 @@ def test_another_cpus_python(project):
     foo = AARCH64.library(project.libs / "libfoo.so.1", returns("foo", 42))
     core = AARCH64.library(project.build / "core.so", returns("f", "foo()", "foo"), foo)
     opens = "import ctypes\nf = ctypes.CDLL(__path__[0] + '/core.so').f"
-    files = {"demo/core.so": core, "demo/__init__.py": opens}
+    program = AARCH64.executable(project.build / "tool", returns("main", 42))
+    files = {"demo/core.so": core, "demo/__init__.py": opens, "demo-1.0.data/scripts/tool": program}
     wheel = project.wheel(files, platform="linux_aarch64", python="py3-none")
     options = ["-l", project.libs, "--test-root", AARCH64.sysroot, "--test-python", python]
-    command = "python -c 'import demo; assert demo.f() == %d'"
+    command = """python -c 'import demo, os; assert demo.f() == os.system("tool") >> 8 == %d'"""
     assert "AssertionError" in refused(wheel, *options, "--test-command", command % 41).says(RULE)
     repair(wheel, *options, "--test-command", command % 42)
 

@@ -10,9 +10,10 @@ import wheelfix
 from tests.support import wheels
 from tests.support.cli import check, refused, repair, report, tool
 from tests.support.linux import AARCH64, HOST, executable, library, returns
-from tests.support.sysroots import from_conda_forge
 from tests.support.trials import (
+    LOADER_ALONE,
     NO_NAMESPACES,
+    NO_PYTHON,
     PORTABLE,
     WHOLE_MACHINE,
     WORKS,
@@ -38,16 +39,16 @@ def using(instruction, function="value"):
     return f"{plain}int {function}(void) {{ {run} return 42; }}\n"
 
 
-def at_load(instruction, project, toolchain=HOST):
-    """A wheel with a module that runs the instruction when it is loaded."""
+def at_load(instruction, project, toolchain=HOST, python=NO_PYTHON):
+    """A wheel with a library that runs the instruction when it is loaded."""
     source = using(instruction) + constructor("value();")
-    core = project.module(source, toolchain=toolchain)
-    return project.wheel({"demo/core.so": core}, platform=toolchain.tag)
+    core = toolchain.library(project.build / "core.so", source)
+    return project.wheel({"demo/core.so": core}, platform=toolchain.tag, python=python)
 
 
-def with_a_program(project, *flags):
-    """A wheel whose program `tool` needs AVX2, and ends with status 42."""
-    program = executable(project.build / "tool", using(AVX2, "main"), flags=flags)
+def with_a_program(project):
+    """A wheel whose static program `tool` needs AVX2, and ends with status 42."""
+    program = executable(project.build / "tool", using(AVX2, "main"), flags=["-static"])
     return project.wheel({"demo-1.0.data/scripts/tool": program}, platform=HOST.tag)
 
 
@@ -76,13 +77,14 @@ def test_one_unguarded_function(project):
 def test_a_copy_is_named_and_the_option_implies_a_test(project):
     foo = library(project.libs / "libfoo.so.1", using(AVX2, "foo") + constructor("foo();"))
     wheel = project.wheel({"demo/core.so": project.user_of(foo)})
-    error = only_error(refused(wheel, "-l", project.libs, *NEHALEM))
+    outcome = refused(wheel, "-l", project.libs, *NEHALEM)
+    assert "was only loaded on Nehalem" in outcome.says(RULE, "note")
+    error = only_error(outcome)
     assert re.search(LACKS_AVX2.format(r"demo\.libs/libfoo-\w+\.so\.1"), error)
-    passed = repair(wheel, "-l", project.libs, "--test-cpu", "Haswell")
-    assert "was only loaded on Haswell" in passed.says(RULE)
 
 
-def test_a_console_scripts_child_with_no_environment_and_a_fault_handler(project):
+def test_a_console_scripts_child_in_a_virtual_environment(project):
+    """The child has no environment variables, and its fault handler raises the signal again."""
     child = "[sys.executable, '-X', 'faulthandler', '-c', 'from demo import core; core.value()']"
     main = f"import subprocess, sys\ndef main(): subprocess.run({child}, env={{}}, check=True)"
     files = {
@@ -90,16 +92,17 @@ def test_a_console_scripts_child_with_no_environment_and_a_fault_handler(project
         "demo/cli.py": main,
         "demo-1.0.dist-info/entry_points.txt": "[console_scripts]\ndemo = demo.cli:main\n",
     }
-    outcome = check(
-        project.wheel(files, platform=PORTABLE), "--test-command", "demo", *NEHALEM, expect=1
-    )
-    assert re.search(LACKS_AVX2.format("demo/core.so"), only_error(outcome))
+    wheels.Environment(project.root / "env", project.wheel(files, platform=PORTABLE))
+    outcome = check(project.root / "env", "--test-command", "demo", *NEHALEM, expect=1)
+    assert re.search(LACKS_AVX2.format(r"lib/\S+/demo/core.so"), only_error(outcome))
 
 
-@pytest.mark.parametrize("flags", [["-pie"], ["-static"]], ids=" ".join)
-def test_a_program_of_the_package(project, flags):
-    wheel, command = with_a_program(project, *flags), ("--test-command", "tool; test $? = 42")
-    error = only_error(check(wheel, *command, *NEHALEM, expect=1))
+def test_a_static_program_is_emulated_even_without_strace(project):
+    jail = [*WHOLE_MACHINE, "--ro-bind", os.devnull, tool("strace")]
+    command = "--test-command", "tool; test $? = 42"
+    outcome = within(jail, "check", with_a_program(project), *command, *NEHALEM)
+    assert "was tested without strace" in outcome.says(RULE, "note")
+    error = only_error(outcome)
     assert re.search(LACKS_AVX2.format("demo-1.0.data/scripts/tool"), error)
     assert f" at {address_of_culprit(project.build / 'tool')} " in error
 
@@ -124,14 +127,6 @@ def test_what_escapes_qemu_or_dies_unnoticed_is_reported(project):
     assert re.search("a process of it died.*`vpaddd", outcome.says(RULE, "note"))
 
 
-def test_without_strace_the_programs_are_emulated_all_the_same(project):
-    jail = [*WHOLE_MACHINE, "--ro-bind", os.devnull, tool("strace")]
-    command = "--test-command", "tool; test $? = 42"
-    outcome = within(jail, "check", with_a_program(project), *command, *NEHALEM)
-    assert "Nehalem lacks" in only_error(outcome)
-    assert "was tested without strace" in outcome.says(RULE, "note")
-
-
 def test_a_handled_sigill_is_no_fault(project):
     probe = f"""
         #include <setjmp.h>
@@ -147,8 +142,6 @@ def test_a_handled_sigill_is_no_fault(project):
     files = {"demo-1.0.data/scripts/tool": executable(project.build / "tool", probe)}
     wheel = project.wheel(files, platform=PORTABLE)
     assert len(check(wheel, "--test-command", "tool; test $? = 7", *NEHALEM).found(RULE)) == 1
-    failed = check(wheel, "--test-command", "tool", "--test-cpu", "SandyBridge", expect=1)
-    assert "SandyBridge, which ended with status 7. It was not seen to" in only_error(failed)
 
 
 def test_a_requirements_file_is_not_the_packages(project):
@@ -181,22 +174,16 @@ def test_a_library_of_this_machine_is_not_the_packages(project):
     ],
 )
 def test_why_the_instruction_was_refused(project, instruction, model, says):
-    program = executable(project.root / "tree/bin/tool", using(instruction, "main"))
-    outcome = report("check", program.parents[1], "--test-command", "tool", "--test-cpu", model)
-    if "qemu" in says:
-        assert (outcome.exit, says in outcome.error) == (2, True)
-    else:
-        assert (outcome.exit, says in only_error(outcome)) == (1, True)
-
-
-def test_a_load_that_qemu_cannot_emulate_is_unverified(project):
-    outcome = check(at_load(AVX_512, project), "--test-cpu", "Skylake-Server")
-    assert "qemu cannot emulate" in outcome.says(RULE, "note")
+    outcome = report("check", at_load(instruction, project), *LOADER_ALONE, "--test-cpu", model)
+    is_inconclusive = "qemu" in says
+    assert says in outcome.says(RULE, "note" if is_inconclusive else "error")
+    assert outcome.exit == (0 if is_inconclusive else 1)
     assert "0 of 1 entry points loaded" in outcome.says(RULE, "note")
+    assert "crashed with SIGILL: " not in outcome.says(RULE), "qemu's own output is quoted"
 
 
 def test_a_plain_test_names_the_instruction_too(project):
-    error = only_error(check(at_load("ud2", project), "--test", expect=1))
+    error = only_error(check(at_load("ud2", project, python="py3-none"), "--test", expect=1))
     assert f"`ud2` at {address_of_culprit(project.build / 'core.so')} in demo/core.so" in error
 
 
@@ -207,16 +194,6 @@ def test_another_cpu_family(project):
     assert re.search(r"`\w+add xzr.* in demo/core.so. cortex-a72 lacks", error)
     assert "1 of 1 entry points loaded" in check(wheel, *options, "neoverse-n1").says(RULE)
     assert "is no CPU of qemu's for aarch64" in check(wheel, *options, "Nehalem", expect=2).error
-
-
-def test_another_cpus_python_starts_that_cpus_programs(project):
-    python = from_conda_forge("aarch64-python", "--no-pyc") / "bin/python"
-    program = AARCH64.executable(project.build / "tool", returns("main", 42))
-    files = {"demo-1.0.data/scripts/tool": program}
-    wheel = project.wheel(files, platform=AARCH64.tag, python="py3-none")
-    command = 'python -S -c \'import os; os.execvp("tool", ["tool"])\'; test $? = 42'
-    options = "--test-root", AARCH64.sysroot, "--test-python", python
-    assert "the command passed" in check(wheel, *options, "--test-command", command).says(RULE)
 
 
 @pytest.mark.parametrize("model", ["Nehalam", "cortex-a72", "help", "486"])

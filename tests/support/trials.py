@@ -10,6 +10,8 @@ WHOLE_MACHINE = ["--dev-bind", "/", "/"]
 NO_NAMESPACES = ["--unshare-user", "--disable-userns", "--cap-drop", "ALL", *WHOLE_MACHINE]
 PORTABLE = "manylinux_2_34_x86_64"
 WORKS = ("--test-command", "python -c 'from demo import core; assert core.value() == 42'")
+# A wheel with this Python tag, tested with these options, gets the loader alone, which is quick.
+NO_PYTHON, LOADER_ALONE = "cp35-cp35m", ("--test", "--test-root", "/")
 # name() gives a text that is in none of the binary's strings.
 BACKWARDS = r"""
 #include <dlfcn.h>

@@ -65,7 +65,7 @@ class Launchers:
             following[process] = path
 
     def _is_a_tool_or_script(self, path: str) -> bool:
-        file = self._root.real(path)
+        file = self._root.real(posixpath.join("/tmp", path))
         return file is not None and (file in self._root.tools or not image_of(str(file)))
 
 

@@ -128,6 +128,19 @@ class Root:
                 self.put(source, name.replace("$ORIGIN", f"{PYTHON}/bin"), renames)
         return program
 
+    def adopt_venv(self, folder: str, model: str) -> None:
+        """If `folder` is a virtual environment, give it the Python of the one at `model`.
+
+        Its own Python is outside the sandbox, and its console scripts could not start.
+        """
+        configuration, scripts = self.real(f"{folder}/pyvenv.cfg"), self.real(f"{folder}/bin")
+        if not configuration or not scripts:
+            return
+        shutil.copyfile(self.at(f"{model}/pyvenv.cfg"), configuration)
+        for link in filter(Path.is_symlink, list(scripts.glob("python*"))):
+            link.unlink()
+            link.symlink_to(f"{model}/bin/python")
+
     def add_tools(self, programs: Mapping[str, str], patchelf_path: str) -> None:
         """Copy programs such as sh into the sandbox, patched to use their own libc in /tools."""
         for name, program in programs.items():

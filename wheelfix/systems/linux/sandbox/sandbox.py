@@ -67,7 +67,7 @@ class LinuxSandbox(LoadTestEnv):
         self.place = f"in a bare root made from {given}" if given else "in a bare root"
         environment = context.contents.environment
         self.prefix = str(environment.directory) if environment else "/env"
-        self.venv = self.prefix if context.contents.site_packages else "/venv"
+        self.venv = self.prefix if context.contents.site_packages else "/test-venv"
         self.temporary = self._root.at("/tmp")
         if self._qemu:
             loader = self._system_library(self._loader)
@@ -244,6 +244,8 @@ class LinuxSandbox(LoadTestEnv):
         return self._confinement.in_root(self.top, command, env)
 
     def finish_setup(self) -> None:
+        if self._root and self.python and self.context.contents.import_paths:
+            self._root.adopt_venv(self.inside(self.context.contents.root), self.venv)
         self._admit_gpus()
         self._adjust_root()
 
