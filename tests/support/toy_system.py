@@ -30,7 +30,7 @@ class ToyImage(Image):
 
 
 class ToyFormat(Format):
-    def read(self, source, label):
+    def read(self, source, label, *, with_code):
         header = json.loads(source.read(len(MAGIC), source.size - len(MAGIC)))
         linkage = Linkage(None, tuple(header["needed"]), tuple(header["search_paths"]))
         role = Role.EXTENSION if label.endswith(".module") else Role.LIBRARY

@@ -12,11 +12,11 @@ class Format:
     The base class itself serves for files that are not binaries: it returns None, [] or False.
     """
 
-    def read(self, source: Source, label: str) -> Binary | None:
+    def read(self, source: Source, label: str, *, with_code: bool) -> Binary | None:
         """Parse a binary, or return None if it is not loadable, as for an object file.
 
         `label` is the file's path. Its last part helps to tell a module from a library or a
-        program. Raises DamagedBinaryError.
+        program. Its machine code is examined only `with_code`. Raises DamagedBinaryError.
         """
         return None
 

@@ -1,6 +1,7 @@
 """Tell a binary's format by its first bytes, and read it. Each format is imported on first use."""
 
 import struct
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -72,19 +73,29 @@ def _format_named(name: str) -> Format:
     return import_module(f"wheelfix.formats.{name}.format").FORMAT if name else Format()
 
 
-def read_binary(source: Source, label: str) -> Binary | None:
+def read_binary(source: Source, label: str, same_code: Binary | None = None) -> Binary | None:
     """Parse a binary. Return None for what no loader opens: text, object files, Java classes.
 
     `label` is the file's path. It names the file in a DamagedBinaryError, and its last part helps
-    to tell a module from a library or a program.
+    to tell a module from a library or a program. `same_code` is the original of an edited file.
+    What its code needs of the CPU is taken over, since an edit is proved to change no code.
     """
     file_format = format_of(source)
     try:
-        return file_format.read(BoundedSource(source, label), label)
+        binary = file_format.read(BoundedSource(source, label), label, with_code=not same_code)
     except DamagedBinaryError as error:
         raise DamagedBinaryError(f"{label} is a damaged binary: {error.problem}") from None
     except struct.error:
         raise DamagedBinaryError(f"{label} is a damaged binary: a table is cut short") from None
+    if not binary or not same_code:
+        return binary
+    originals = {image.arch: image for image in same_code.images}
+    pairs = ((image, originals.get(image.arch, image)) for image in binary.images)
+    return Binary(
+        tuple(
+            replace(new, cpu_need=old.cpu_need, may_test_cpu=old.may_test_cpu) for new, old in pairs
+        )
+    )
 
 
 def read_binary_file(path: Path | str, label: str) -> Binary | None:

@@ -11,6 +11,7 @@ from wheelfix.formats.reading import read_binary
 from wheelfix.host.hashing import sha256_of
 from wheelfix.host.source import open_source
 from wheelfix.host.workers import Workers, result_of
+from wheelfix.model.binary import Binary
 from wheelfix.model.package import Member, Revision, StagedFile
 from wheelfix.model.plan import DebugFile, Edit, GeneratedFile, Plan
 from wheelfix.model.report import PatchelfInfo
@@ -20,10 +21,15 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.systems.choice import detector_for
 
 
-def read_back(member: Member, location: Path, workers: Workers) -> StagedFile:
-    """Parse and hash the file at `location`, as the new content of the package's file `member`."""
+def read_back(
+    member: Member, location: Path, workers: Workers, same_code: Binary | None = None
+) -> StagedFile:
+    """Parse and hash the file at `location`, as the new content of the package's file `member`.
+
+    `same_code` is the binary that the file is an edited copy of.
+    """
     with open_source(location) as source:
-        binary = read_binary(source, member.name)
+        binary = read_binary(source, member.name, same_code)
     sha256 = sha256_of(location, workers)
     fresh = Member(member.name, member.path, source.size, member.mode, sha256, binary=binary)
     if is_python(member.path, source.size):
@@ -159,7 +165,7 @@ class Stage:
         try:
             editor.edit(edit, original, target)
             self._on_written(target)
-            staged = read_back(edit.member, target, self._workers)
+            staged = read_back(edit.member, target, self._workers, edit.source.member.binary)
             fault = editor.fault(edit, original, target, staged.member.binary)
         except DamagedBinaryError as damage:
             fault = damage.problem

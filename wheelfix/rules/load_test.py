@@ -12,6 +12,7 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules import undefined_symbol
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.cpu_variants import loaded_on_every_cpu, python_that_tests_the_cpu
 from wheelfix.rules.shared.rule import Rule
 from wheelfix.rules.shared.topics import Tested
 from wheelfix.rules.unreachable_library import is_loaded_first
@@ -62,6 +63,8 @@ def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
     """
     if load.illegal and load.illegal.is_inconclusive:
         return f"cannot be run {tested.observed.place}"
+    if load.illegal and _is_chosen_by_the_cpu(context, tested, load):
+        return "seems to be loaded only on the CPUs that it is for"
     group = next(group for group in tested.graph.groups if group.entry is load.entry)
     if _may_need_an_extra(context, load, group):
         return "may be for an extra, which --test-requires can install"
@@ -76,6 +79,11 @@ def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
     if _needs_a_host(context, load, known):
         return "takes symbols from whatever loads it"
     return ""
+
+
+def _is_chosen_by_the_cpu(context: Context, tested: Tested, load: Load) -> bool:
+    is_for_all = load.entry in loaded_on_every_cpu(context, tested.graph)
+    return not is_for_all or bool(python_that_tests_the_cpu(context, load.entry))
 
 
 def _may_need_an_extra(context: Context, load: Load, group: LoadGroup) -> bool:

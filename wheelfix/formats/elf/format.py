@@ -16,8 +16,8 @@ _COMPARED = (".text", ".rodata", ".lrodata", ".data", ".tdata")
 class ElfFormat(Format):
     """Parses Linux binaries, and finds their code, strings and dlopen calls."""
 
-    def read(self, source: Source, label: str) -> Binary | None:
-        return read_elf(source, label)
+    def read(self, source: Source, label: str, *, with_code: bool) -> Binary | None:
+        return read_elf(source, label, with_code=with_code)
 
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
         return table_ranges(first_block)

@@ -52,7 +52,7 @@ _MOST_SEGMENTS = 1024
 _MOST_APPENDED_BYTES, _MOST_CONSTANT_BYTES = 16 << 20, 56 << 20
 
 
-def read_elf(source: Source, label: str) -> Binary | None:
+def read_elf(source: Source, label: str, *, with_code: bool = True) -> Binary | None:
     """Parse an ELF file. Return None for an object file, a debug file or code for a GPU."""
     layout = Layout(source)
     if not _is_loadable(layout):
@@ -103,7 +103,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         has_many_sections=len(layout.sections) != layout.header.section_count,
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
-    parts = _code_parts(layout)
+    parts = _code_parts(layout) if with_code else []
     code = largest_code(arch, source, parts, tables.function_addresses, constructors)
     return Binary((with_cpu_need(image, code),))
 

@@ -14,8 +14,8 @@ _MOST_SECTIONS = 16
 class MachOFormat(Format):
     """Parses macOS binaries, thin or fat, and finds the sections that hold their strings."""
 
-    def read(self, source: Source, label: str) -> Binary | None:
-        return read_macho(source, label)
+    def read(self, source: Source, label: str, *, with_code: bool) -> Binary | None:
+        return read_macho(source, label, with_code=with_code)
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
         if not (layout := _layout_for(source, arch)):

@@ -41,7 +41,7 @@ _OLD_VERSION_COMMANDS: dict[int, int] = {
 }
 
 
-def read_macho(source: Source, label: str) -> Binary | None:
+def read_macho(source: Source, label: str, *, with_code: bool = True) -> Binary | None:
     """Parse a Mach-O file, with one image per slice. Return None if dyld never loads it.
 
     The images come in the order of the slices' offsets.
@@ -51,7 +51,8 @@ def read_macho(source: Source, label: str) -> Binary | None:
         if magic_of(part) not in THIN_MAGICS:
             foreign.append(part.cpu.arch)
         elif layout := read_layout(part):
-            images.append(_image(layout, posixpath.basename(label)))
+            image = _image(layout, posixpath.basename(label))
+            images.append(_with_cpu_need(image, layout) if with_code else image)
     if images and foreign:
         raise DamagedBinaryError(f"its {foreign[0]} slice is not Mach-O")
     return Binary(tuple(images)) if images else None
@@ -64,7 +65,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     signature = signature_state(layout)  # first, so that a streamed file is read in order
     imports, from_anywhere, exports = read_symbols(layout, linkage.needed)
     role = _role(layout, file_name, exports)
-    image = MachOImage(
+    return MachOImage(
         arch=layout.cpu.arch,
         signature=signature,
         role=role,
@@ -83,6 +84,9 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
         validates_libraries=validates_libraries(layout),
         spare_bytes=room_for_linkage(layout, linkage),
     )
+
+
+def _with_cpu_need(image: MachOImage, layout: Layout) -> MachOImage:
     sections = (section for segment in layout.segments for section in segment.sections)
     parts = [(s.memory.size, s.offset, s.memory.start) for s in sections if s.name == b"__text"]
     code = largest_code(image.arch, layout.source, parts, partial(exported_addresses, layout))

@@ -11,8 +11,8 @@ from wheelfix.model.binary import Binary, Part
 class PeFormat(Format):
     """Parses Windows DLLs and programs, and finds their strings and what refers to them."""
 
-    def read(self, source: Source, label: str) -> Binary | None:
-        return read_pe(source, label)
+    def read(self, source: Source, label: str, *, with_code: bool) -> Binary | None:
+        return read_pe(source, label, with_code=with_code)
 
     def unedited_parts(self, source: Source) -> list[Part]:
         from wheelfix.formats.pe.parts import unedited_sections

@@ -26,7 +26,7 @@ _STAMPED_BYTES = 1 << 16
 _NO_NATIVE_CODE = 0x1 | 0x4  # ILONLY and IL_LIBRARY: only .NET itself loads such a file
 
 
-def read_pe(source: Source, label: str) -> Binary | None:
+def read_pe(source: Source, label: str, *, with_code: bool = True) -> Binary | None:
     """Parse a PE file. Return None for a driver, a pure .NET assembly or a file that is not PE.
 
     A damaged file raises no error, but gives an image with `damage` set: in a package for another
@@ -35,7 +35,7 @@ def read_pe(source: Source, label: str) -> Binary | None:
     if not is_pe_file(source):
         return None
     try:
-        image = _image(Layout(source), label)
+        image = _image(Layout(source), label, with_code)
     except DamagedBinaryError as error:
         image = PeImage(arch="unknown", damage=error.problem)
     except struct.error:
@@ -43,7 +43,7 @@ def read_pe(source: Source, label: str) -> Binary | None:
     return Binary((image,)) if image else None
 
 
-def _image(layout: Layout, label: str) -> PeImage | None:
+def _image(layout: Layout, label: str, with_code: bool) -> PeImage | None:
     if not layout.is_user_mode or _is_only_for_dot_net(layout):
         return None
     descriptors, exports = read_descriptors(layout), read_exports(layout)
@@ -74,6 +74,10 @@ def _image(layout: Layout, label: str) -> PeImage | None:
         is_hybrid=config.is_hybrid,
         is_signed=bool(layout.table(Table.CERTIFICATE).size),
     )
+    return _with_cpu_need(image, layout, exports) if with_code else image
+
+
+def _with_cpu_need(image: PeImage, layout: Layout, exports: Exports) -> PeImage:
     parts = [(s.file_size, s.offset, s.address) for s in layout.sections if s.flags & EXECUTABLE]
     code = largest_code(image.arch, layout.source, parts, lambda: exports.addresses)
     return with_cpu_need(image, code, assumed=(LSE,))  # Windows 11 requires it

@@ -19,13 +19,14 @@ _TESTS_THE_CPU = (
 
 
 def needs_of_every_user(context: Context, graph: Graph) -> dict[SharedObject, CpuNeed]:
-    """Return the instruction set of each shipped binary that is loaded whatever the user's CPU.
-
-    A library that only a chosen binary loads is itself chosen.
-    """
+    """Return the instruction set of each shipped binary that is loaded whatever the user's CPU."""
     needs = {b: b.image.cpu_need for b in graph.shipped if b.image.cpu_need}
-    if not needs:
-        return {}
+    loaded = loaded_on_every_cpu(context, graph) if needs else ()
+    return {binary: need for binary, need in needs.items() if binary in loaded}
+
+
+def loaded_on_every_cpu(context: Context, graph: Graph) -> set[SharedObject]:
+    """Return the binaries that no test of the CPU selects, with all that they always load."""
 
     def is_always_followed(link: Link) -> bool:
         assert link.library
@@ -35,10 +36,9 @@ def needs_of_every_user(context: Context, graph: Graph) -> dict[SharedObject, Cp
         return not ((link.opened or is_named) and link.user.image.may_test_cpu)
 
     starts = [b for b in graph.shipped if not b.is_library or b not in graph.needed]
-    in_cycles = needs.keys() - graph.reached_from(starts)
+    in_cycles = set(graph.shipped) - graph.reached_from(starts)
     for_all = [b for b in (*starts, *in_cycles) if not _is_for_some_users(context, graph, b)]
-    loaded = graph.reached_from(for_all, is_always_followed)
-    return {binary: need for binary, need in needs.items() if binary in loaded}
+    return graph.reached_from(for_all, is_always_followed)
 
 
 def _is_for_some_users(context: Context, graph: Graph, entry: SharedObject) -> bool:
