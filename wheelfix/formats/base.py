@@ -27,6 +27,10 @@ class Format:
         """
         return []
 
+    def gpu_code_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
+        """Guess, from a file's first bytes, each (offset, size) in which GPU code may lie."""
+        return []
+
     def parts(self, source: Source) -> list[Part]:
         """Return the main sections of code and data, such as .text and .rodata.
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -13,6 +13,8 @@ from wheelfix.host.os_calls import open_regular, read_at
 CHUNK_BYTES = 1 << 20
 LARGEST_TABLE_BYTES = 256 << 20
 _LONGEST_MATCH = 512
+
+Excerpts = Mapping[tuple[int, int], bytes]  # pieces of a file, by (offset, size)
 
 
 class Source(Protocol):
@@ -102,6 +104,18 @@ class FileSource:
         if len(data) != size:
             raise DamagedBinaryError("it became shorter while it was being read")
         return data
+
+
+class ExcerptedSource:
+    """A wrapper of a slow source, which answers some reads from bytes that were kept earlier."""
+
+    def __init__(self, source: Source, excerpts: Excerpts) -> None:
+        self._source, self._excerpts = source, excerpts
+        self.size = source.size
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return exactly `size` bytes, or raise DamagedBinaryError."""
+        return self._excerpts.get((offset, size)) or self._source.read(offset, size)
 
 
 class BoundedSource:

@@ -51,6 +51,13 @@ def as_imports(rows: Iterable[tuple[str, str, str]]) -> tuple[Import, ...]:
     return tuple(map(partial(tuple.__new__, Import), rows))
 
 
+class GpuCode(NamedTuple):
+    """The CUDA or HIP kernels in a binary. `gpu_targets.py` says how targets are spelt."""
+
+    objects: dict[frozenset[str], int]  # the number of object files that have each set of targets
+    unread: str = ""  # why there may be more
+
+
 @structure(eq=False, kw_only=True)
 class Image:
     """The headers and symbols of a binary's code for one CPU.
@@ -79,6 +86,7 @@ class Image:
     # The libraries in its ELF filter entries, whose symbols replace its own. Like a library that is
     # opened with dlopen, each must keep its name.
     filtees: tuple[str, ...] = ()
+    gpu_code: GpuCode | None = None
     # Why the file could not be parsed. It is recorded, and not raised, in a format whose files may
     # be mere data.
     damage: str = ""

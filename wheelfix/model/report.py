@@ -114,6 +114,8 @@ class BinaryInfo:
     search_paths: tuple[str, ...]
     search_kind: str
     dependencies: tuple[Dependency, ...]
+    gpus: tuple[str, ...] = ()  # the targets of its kernels: sm_90, compute_90 for PTX, gfx942
+    partial_gpus: tuple[str, ...] = ()  # those of `gpus` that some of its kernels do not serve
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,8 @@ class PackageReport:
     searches: tuple[Search, ...] = ()
     tested: bool = False  # --test ran, whether or not it passed
     binaries_examined: int = 0  # the package's own files, without what a repair copies in
+    gpus: tuple[str, ...] = ()  # as in BinaryInfo, for its own binaries and the copies together
+    partial_gpus: tuple[str, ...] = ()
 
     @property
     def exit_status(self) -> int:

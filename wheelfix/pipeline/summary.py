@@ -29,7 +29,7 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
     findings = by_severity(proposal.finding for proposal in verdict.proposals)
     best, reasons = _best_tag(verdict)
     binaries = tuple(_binaries(verdict.graph))
-    return PackageReport(
+    report = PackageReport(
         input=path,
         status=Status.FAILED if errors_among(findings) else Status.OK,
         policy=verdict.context.policy.name,
@@ -41,6 +41,7 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
         binaries=binaries,
         binaries_examined=len({binary.file for binary in binaries if binary.in_package}),
     )
+    return _with_gpus(report, verdict.graph)
 
 
 def total_size(contents: Contents) -> int:
@@ -84,6 +85,25 @@ def _binaries(graph: Graph) -> Iterator[BinaryInfo]:
                 search_kind=image.search_tag,
                 dependencies=tuple(needs.get(binary, ())),
             )
+
+
+def _with_gpus(report: PackageReport, graph: Graph) -> PackageReport:
+    """Return the report with the GPUs that the package and each of its binaries serve."""
+    with_code = [binary for binary in (*graph.binaries, *graph.dropped) if binary.image.gpu_code]
+    if not with_code:
+        return report
+    from wheelfix.rules.shared.gpu_coverage import Coverage, targets_of
+
+    coverage, by_file = Coverage(with_code), {binary.label: binary for binary in with_code}
+    binaries = tuple(
+        replace(info, gpus=targets_of(binary), partial_gpus=coverage.partly_served(binary))
+        if (binary := by_file.get(info.file))
+        else info
+        for info in report.binaries
+    )
+    shipped = Coverage(graph.shipped)
+    gpus, partial = targets_of(*shipped.binaries), shipped.partly_served(*shipped.binaries)
+    return replace(report, binaries=binaries, gpus=gpus, partial_gpus=partial)
 
 
 def size_changes(

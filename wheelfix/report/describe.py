@@ -10,7 +10,7 @@ from wheelfix.names import family, listing, size, without_hashes
 from wheelfix.report.faults import examined, verdict
 from wheelfix.report.lines import Lines
 from wheelfix.report.terminal import write_findings
-from wheelfix.report.text import ROUTES, counted
+from wheelfix.report.text import ROUTES, counted, gpus_served
 
 _DEEPEST_INDENT = 12
 _MOST_REASONS = 3  # for the best tag, without -v
@@ -38,6 +38,8 @@ def _write_summary(out: Lines, package: PackageReport, verbose: bool) -> None:
         out.add(f"tagged   {' '.join(package.input_tags)}", 2, hang=9)
     if package.best_tag:
         _write_best_tag(out, package, verbose)
+    if gpus := gpus_served(package):
+        out.add(f"gpus     {gpus}", 2, hang=9)
     _write_needs(out, package)
 
 
@@ -110,6 +112,8 @@ def _write_tree(
 def _write_paths_and_system_needs(out: Lines, binary: BinaryInfo, indent: int) -> None:
     if binary.search_paths:
         out.add(f"{binary.search_kind} {':'.join(binary.search_paths)}", indent, "dim", hang=2)
+    if gpus := gpus_served(binary):
+        out.add(f"gpus: {gpus}", indent, "dim", hang=2)
     if system := [need.name for need in binary.dependencies if need.route is Route.SYSTEM]:
         out.add(f"system: {', '.join(system)}", indent, "dim", hang=2)
 

@@ -8,7 +8,7 @@ from wheelfix.grouping import grouped
 from wheelfix.model.report import Change, PackageReport, Report, Status
 from wheelfix.names import size
 from wheelfix.report.faults import verdict
-from wheelfix.report.text import counted, printable
+from wheelfix.report.text import counted, gpus_served, printable
 from wheelfix.structures import structure
 
 _LONGEST_TEXT = 2000
@@ -87,6 +87,7 @@ def facts(package: PackageReport, report: Report) -> list[tuple[str, str]]:
     rows = [("Wrote", _wrote_fact(package, report)), ("Tag", _tag_fact(package))]
     if package.best_tag and not package.output_tags:
         rows.append(("Best tag", package.best_tag))
+    rows.append(("GPUs", gpus_served(package)))
     rows.append(("Size", _size_fact(package)))
     if package.policy:
         rows.append(("Examined", counted(package.binaries_examined, "binary", "binaries")))

@@ -2,7 +2,7 @@
 
 import re
 
-from wheelfix.model.report import Route
+from wheelfix.model.report import BinaryInfo, PackageReport, Route
 
 ROUTES = {
     Route.OWN: "by its own search path",
@@ -39,3 +39,14 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     if count != 1:
         noun = plural or f"{noun}s"
     return f"{count:,} {noun}"
+
+
+def gpus_served(subject: PackageReport | BinaryInfo) -> str:
+    """List the targets of its kernels, as in "sm_80, sm_90, PTX compute_90". Empty if none."""
+    if not subject.gpus:
+        return ""
+    from wheelfix.model.gpu_targets import described
+
+    whole = described(target for target in subject.gpus if target not in subject.partial_gpus)
+    partial = described(subject.partial_gpus)
+    return "; ".join(filter(None, [whole, partial and f"only some kernels: {partial}"]))

@@ -164,6 +164,13 @@ def ship(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield RULE.warning(None, problem, why, subject=path)
 
 
+@RULE.check(topics.PACKAGE)
+def gpu_archs(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report --gpu-archs for a package in which no GPU code was found."""
+    if context.options.gpu_archs and not any(binary.image.gpu_code for binary in graph.shipped):
+        yield from without_effect(context, "gpu_archs", "has no binary with CUDA or HIP kernels")
+
+
 # The checks below give notes for an option that matches nothing, so that --strict still passes a
 # command line that serves many packages.
 

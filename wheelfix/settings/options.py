@@ -75,6 +75,7 @@ def _option(flags: str, group: Group, default: object, text: str, **details: Any
 
 
 _IN, _POLICY, _OUT, _TEST, _MAC, _WINDOWS, _SITE, _REPORT = Group
+_GPU = r"(sm_[1-9][0-9]{1,2}[af]?|gfx[0-9]{2,3}[0-9a-f](:(sramecc|xnack)[+-])*)"
 
 
 # fmt: off
@@ -139,6 +140,10 @@ class Options:
         "The oldest CPU that the package is for. Code for a newer one is an error.",
         choices=("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "armv8-a", "armv8.1-a",
                  "armv8-a+sve"))
+    gpu_archs: tuple[str, ...] = _option("--gpu-archs=LIST", _POLICY, (),
+        "GPUs that the package's kernels must serve, such as sm_80,sm_90 or gfx942.",
+        form=Form(rf"{_GPU}(, ?{_GPU})*", "GPUs such as sm_80,sm_90 or gfx942, joined by commas"),
+        replaces=True)
     disable_isa_ext_check: bool = _option("--disable-isa-ext-check", _POLICY, False,
         "Allow binaries that need x86-64-v2 or later.", system="Linux")
     allow_pure_python_wheel: bool = _option("--allow-pure-python-wheel", _POLICY, False,
@@ -287,6 +292,12 @@ class Options:
         "Print every finding and every edit.", whole_run=True)
     jobs: int | None = _option("--jobs -j=N", _REPORT, None,
         "Threads to use. Default: the CPUs that this process may use.", bounds=(1, 4096))
+
+    @property
+    def gpus(self) -> list[str]:
+        """The GPUs that --gpu-archs names, each once."""
+        names = (name.strip() for text in self.gpu_archs for name in text.split(","))
+        return list(dict.fromkeys(names))
 
     @property
     def strips(self) -> str:

@@ -10,11 +10,17 @@ from functools import partial
 
 from wheelfix.archives.conda.container import CondaContainer, tar_faults
 from wheelfix.archives.conda.info import INFO_FILES, LISTS, is_info
-from wheelfix.archives.conda.sources import SecondStream, StreamedSource, blocks_to_keep
+from wheelfix.archives.conda.sources import (
+    WHOLE_BYTES,
+    SecondStream,
+    StreamedSource,
+    blocks_to_keep,
+)
 from wheelfix.archives.safety import Tally, require_metadata_size, require_safe_name
+from wheelfix.archives.streaming import stream_by
 from wheelfix.errors import DamagedBinaryError, DamagedPackageError
 from wheelfix.formats.reading import looks_like_binary, read_binary
-from wheelfix.host.source import CHUNK_BYTES
+from wheelfix.host.source import CHUNK_BYTES, Excerpts
 from wheelfix.host.workers import Workers
 from wheelfix.model.binary import Binary
 from wheelfix.model.package import PREFIX, Limits, Member
@@ -86,16 +92,17 @@ class Scan:
                     continue
                 member = Member(name, f"{PREFIX}/{name}", mode=entry.mode & 0o7777)
                 kept: dict[int, bytes] = {}
+                excerpts: Excerpts = {}
                 if entry.issym():
                     member = replace(member, link=entry.linkname)
                 elif entry.islnk():
                     member = self._hard_link(member, entry.linkname, tarball)
                 else:
-                    sha256, kept = self._read(name, entry.size, file_blocks(tar, entry))
+                    sha256, kept, excerpts = self._read(name, entry.size, file_blocks(tar, entry))
                     member = replace(member, size=entry.size, sha256=sha256)
                 self.members[name], self.tarball_of[name] = member, tarball
                 if kept:
-                    yield name, StreamedSource(entry, kept, second)
+                    yield name, StreamedSource(entry, kept, excerpts, second)
 
     def _checked_name(self, entry: tarfile.TarInfo) -> str:
         """Return an entry's member name, after refusing an unsafe or malformed entry."""
@@ -137,24 +144,31 @@ class Scan:
         first = None if target.link else target.hard_link_to or name
         return replace(target, name=member.name, path=member.path, hard_link_to=first)
 
-    def _read(self, name: str, size: int, blocks: Iterator[bytes]) -> tuple[str, dict[int, bytes]]:
-        """Read a member's blocks, and return its SHA-256 and the blocks to keep, by their index.
+    def _read(
+        self, name: str, size: int, blocks: Iterator[bytes]
+    ) -> tuple[str, dict[int, bytes], Excerpts]:
+        """Read a member, and return its SHA-256, the blocks to keep by their index, and excerpts.
 
-        Blocks are kept only of a binary, to parse it. A metadata file is stored in `info_files`.
+        Those are kept only of a binary, to parse it. A metadata file is stored in `info_files`.
         """
         if name in INFO_FILES:
             require_metadata_size(name, size, self._limits)
             self.info_files[name] = b"".join(blocks)
-            return hashlib.sha256(self.info_files[name]).hexdigest(), {}
+            return hashlib.sha256(self.info_files[name]).hexdigest(), {}, {}
         sha256, kept = hashlib.sha256(), {}
-        wanted: Container[int] = ()
-        for index, block in enumerate(blocks):
-            if index == 0 and looks_like_binary(block) and not is_info(name):
-                wanted = blocks_to_keep(block, size)
-            if index in wanted:
-                kept[index] = block
-            sha256.update(block)
-        return sha256.hexdigest(), kept
+
+        def hashed_blocks() -> Iterator[bytes]:
+            wanted: Container[int] = ()
+            for index, block in enumerate(blocks):
+                if index == 0 and looks_like_binary(block) and not is_info(name):
+                    wanted = blocks_to_keep(block, size)
+                if index in wanted:
+                    kept[index] = block
+                sha256.update(block)
+                yield block
+
+        _, excerpts = stream_by(hashed_blocks(), size, WHOLE_BYTES)
+        return sha256.hexdigest(), kept, excerpts
 
     def _require_directories(self) -> None:
         """Raise DamagedPackageError if a path in the archive lies below a file or a symlink.

@@ -12,12 +12,13 @@ from typing import IO
 
 from wheelfix.archives.conda.container import CondaContainer, TarStream, tar_faults
 from wheelfix.formats.reading import format_of
-from wheelfix.host.source import CHUNK_BYTES, BytesSource, read_from_blocks, require_range
+from wheelfix.host.source import CHUNK_BYTES, BytesSource, Excerpts, read_from_blocks, require_range
 
 # Counted in blocks of CHUNK_BYTES: the largest binary to keep whole, the start and end to keep of
 # a larger binary, and the blocks from the second stream to cache.
 _WHOLE, _HEAD, _TAIL = 64, 32, 8
 _RECENT = 3
+WHOLE_BYTES = _WHOLE * CHUNK_BYTES
 
 
 def blocks_to_keep(first_block: bytes, size: int) -> Container[int]:
@@ -99,11 +100,16 @@ class StreamedSource:
     """
 
     def __init__(
-        self, entry: tarfile.TarInfo, kept: dict[int, bytes], second: SecondStream
+        self,
+        entry: tarfile.TarInfo,
+        kept: dict[int, bytes],
+        excerpts: Excerpts,
+        second: SecondStream,
     ) -> None:
         self.size = entry.size
         self.kept_bytes = sum(map(len, kept.values()))
         self._entry, self._kept, self._second = entry, kept, second
+        self._excerpts = excerpts
         self._recent: dict[int, bytes] = {}
         self._previous: Event | None = None
         self._done: Event | None = None
@@ -117,6 +123,7 @@ class StreamedSource:
 
     def __exit__(self, *_: object) -> None:
         self._kept.clear()
+        self._excerpts = {}
         self._recent.clear()
         if self._done:
             self._done.set()
@@ -124,7 +131,8 @@ class StreamedSource:
     def read(self, offset: int, size: int) -> bytes:
         """Return exactly `size` bytes, or raise DamagedBinaryError."""
         require_range(self, offset, size)
-        return read_from_blocks(self._block, CHUNK_BYTES, offset, size)
+        excerpt = self._excerpts.get((offset, size))
+        return excerpt or read_from_blocks(self._block, CHUNK_BYTES, offset, size)
 
     def _block(self, index: int) -> bytes:
         if index in self._kept:

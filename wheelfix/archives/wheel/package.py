@@ -10,6 +10,7 @@ from pathlib import Path
 
 from wheelfix.archives.base import Archive, Encoding
 from wheelfix.archives.safety import files_that_are_also_folders, require_metadata_size
+from wheelfix.archives.streaming import stream_by
 from wheelfix.archives.traits import WHEEL
 from wheelfix.archives.wheel import repair_record
 from wheelfix.archives.wheel.metadata import WheelName, read_fields
@@ -24,7 +25,8 @@ from wheelfix.archives.zip.deflater import Deflater
 from wheelfix.archives.zip.reader import WHOLE_MEMBER_BYTES, ZipReader
 from wheelfix.archives.zip.uploads import layout_fault
 from wheelfix.errors import DamagedPackageError, UsageError
-from wheelfix.formats.reading import looks_like_binary, read_binary
+from wheelfix.formats.reading import read_binary
+from wheelfix.host.source import ExcerptedSource
 from wheelfix.host.workers import Workers
 from wheelfix.model.package import PREFIX, Contents, Limits, Member, RepairRecord, Revision
 
@@ -159,17 +161,21 @@ class Wheel(Archive):
         sha256 = hashlib.sha256()
         algorithm = row.algorithm if row else ""
         recorded = sha256 if algorithm in ("", "sha256") else hashlib.new(algorithm)
-        path, is_binary = self._installed_path(entry.filename), None
+        path = self._installed_path(entry.filename)
         is_source, text = is_python(path, entry.file_size), []
-        for block in reader.blocks():
-            if is_binary is None:
-                is_binary = looks_like_binary(block)
-            if is_source:
-                text.append(block)
-            sha256.update(block)
-            if recorded is not sha256:
-                recorded.update(block)
-            self.workers.advance(len(block))
+
+        def hashed_blocks() -> Iterator[bytes | bytearray]:
+            for block in reader.blocks():
+                if is_source:
+                    text.append(block)
+                sha256.update(block)
+                if recorded is not sha256:
+                    recorded.update(block)
+                self.workers.advance(len(block))
+                yield block
+
+        is_binary, excerpts = stream_by(hashed_blocks(), entry.file_size, WHOLE_MEMBER_BYTES)
+        data = ExcerptedSource(reader.source, excerpts) if excerpts else reader.source
         source = b"".join(text)
         is_unread = path.endswith(".pyc") or is_too_large(path, entry.file_size)
         # The flag is for the whole wheel, so skip the slow search once it is set. Bytecode and huge
@@ -182,7 +188,7 @@ class Wheel(Archive):
             size=entry.file_size,
             mode=entry.external_attr >> 16 & 0o777 or 0o644,
             sha256=sha256.hexdigest(),
-            binary=read_binary(reader.source, entry.filename) if is_binary else None,
+            binary=read_binary(data, entry.filename) if is_binary else None,
             python=read_python(source, path) if is_source else None,
         )
         return member, row.fault(recorded.digest(), member.size) if row else "is not in RECORD"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from wheelfix.formats.base import Format
+from wheelfix.formats.elf.gpu_code import constant_ranges
 from wheelfix.formats.elf.layout import Layout
 from wheelfix.formats.elf.reader import read_elf, table_ranges
 from wheelfix.formats.elf.strings import data_ranges
@@ -21,6 +22,9 @@ class ElfFormat(Format):
 
     def likely_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
         return table_ranges(first_block)
+
+    def gpu_code_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
+        return constant_ranges(first_block)
 
     def parts(self, source: Source) -> list[Part]:
         """Return the sections of code and data that neither strip nor a new RPATH alters."""

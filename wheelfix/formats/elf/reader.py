@@ -9,6 +9,7 @@ from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.elf.constructors import flushes_to_zero
 from wheelfix.formats.elf.cpus import CPUS
 from wheelfix.formats.elf.flaws import Flaw
+from wheelfix.formats.elf.gpu_code import gpu_code
 from wheelfix.formats.elf.image import ElfImage, ElfLinkage, SearchKind, Segment
 from wheelfix.formats.elf.layout import (
     DF_1_PIE,
@@ -91,6 +92,7 @@ def read_elf(source: Source, label: str) -> Binary | None:
         unique_state=unique_state(layout, tables),
         runtime_copy=runtime_copy(layout, tables, exports),
         flushes_to_zero=role is not Role.EXECUTABLE and flushes_to_zero(layout, arch),
+        gpu_code=gpu_code(layout, names),
         has_symbol_table=any(section.type == SHT.SYMTAB for section in layout.sections),
         has_debug_sections=layout.has_debug_sections,
         has_sections=bool(layout.sections),

@@ -1,6 +1,7 @@
 """The PE format, as the rest of wheelfix reads it."""
 
 from wheelfix.formats.base import Format
+from wheelfix.formats.pe.gpu_code import gpu_code_ranges
 from wheelfix.formats.pe.layout import Layout
 from wheelfix.formats.pe.reader import read_pe
 from wheelfix.formats.pe.strings import data_sections, references_into
@@ -13,6 +14,9 @@ class PeFormat(Format):
 
     def read(self, source: Source, label: str) -> Binary | None:
         return read_pe(source, label)
+
+    def gpu_code_ranges(self, first_block: bytes) -> list[tuple[int, int]]:
+        return gpu_code_ranges(first_block)
 
     def unedited_parts(self, source: Source) -> list[Part]:
         from wheelfix.formats.pe.parts import unedited_sections

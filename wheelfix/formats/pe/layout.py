@@ -72,6 +72,14 @@ def is_pe_file(source: Source) -> bool:
     return signature == b"PE\0\0" and machine in MACHINES
 
 
+def read_sections(source: Source) -> list[Section]:
+    """Return a PE file's section headers, unchecked. The file's first bytes are enough."""
+    start = int.from_bytes(source.read(60, 4), "little")
+    _, count, _, _, optional_size, _ = _FILE_HEADER.unpack(source.read(start, _FILE_HEADER.size))
+    rows = source.read(start + _FILE_HEADER.size + optional_size, count * SECTION.size)
+    return [Section(*row) for row in SECTION.iter_unpack(rows)]
+
+
 class Layout:
     """A PE file's headers and sections, and the mapping of its relative addresses to bytes.
 
@@ -105,8 +113,7 @@ class Layout:
             for number in range(table_count)
         ]
         self.section_table = Span.sized(self.start + len(header), count * SECTION.size)
-        rows = source.read(self.section_table.start, self.section_table.size)
-        self.sections = [Section(*row) for row in SECTION.iter_unpack(rows)]
+        self.sections = read_sections(source)
         self._require_sound_sections()
         headers = Section(b"", 0, 0, min(self.headers_size, source.size), 0, READABLE)
         self._mapped = [headers, *self.sections]

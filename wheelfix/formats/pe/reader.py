@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.pe.exports import Exports, read_exports
+from wheelfix.formats.pe.gpu_code import gpu_code
 from wheelfix.formats.pe.image import PeImage
 from wheelfix.formats.pe.imports import Descriptor, read_descriptors, read_imports
 from wheelfix.formats.pe.layout import EXECUTABLE, Layout, Table, is_pe_file
@@ -63,6 +64,7 @@ def _image(layout: Layout, label: str) -> PeImage | None:
         deferred=frozenset(linked) - at_once - set(targets),
         calls_dlopen=opens,
         dlopen_names=_dlopen_names(layout, descriptors, exports) if opens else (),
+        gpu_code=gpu_code(layout),
         ordinals=exports.ordinals,
         forwards=exports.forwards,
         linked=linked,

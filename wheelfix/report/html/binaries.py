@@ -9,7 +9,7 @@ from wheelfix.report.digest import left_out
 from wheelfix.report.html.graph import Graph, Marks, State, graphs
 from wheelfix.report.html.graph_svg import draw
 from wheelfix.report.html.markup import Markup, code, folded, join, long_list, tag
-from wheelfix.report.text import ROUTES, counted
+from wheelfix.report.text import ROUTES, counted, gpus_served
 
 _MOST_GRAPHS, _MOST_LISTED, _MOST_NEEDS, _MOST_SEARCHES = 4, 300, 40, 200
 
@@ -74,6 +74,8 @@ def _binary(binary: BinaryInfo, anchor: str, marks: Marks) -> Markup:
     rows = []
     if binary.search_paths:
         rows.append(_row(binary.search_kind, code(":".join(binary.search_paths))))
+    if gpus := gpus_served(binary):
+        rows.append(_row("GPUs", gpus))
     rows += map(need_row, needs[:_MOST_NEEDS])
     if len(needs) > _MOST_NEEDS:
         rows.append(_row("Needs", left_out(len(needs) - _MOST_NEEDS)))

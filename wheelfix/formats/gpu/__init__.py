@@ -1,0 +1,1 @@
+"""The readers of the CUDA and HIP code that ELF and PE files embed."""
