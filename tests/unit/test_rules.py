@@ -23,7 +23,7 @@ from wheelfix.formats.elf.image import Segment, ThreadLocal
 from wheelfix.formats.macho.image import Signature
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.judging.verdict import findings_on
-from wheelfix.model.binary import Import
+from wheelfix.model.binary import GpuCode, Import
 from wheelfix.model.dlopen_names import DlopenName, Form
 from wheelfix.model.fixes import (
     AddSearchPaths,
@@ -381,6 +381,21 @@ def any_static_tls_on_musl(machine):
 def flush_to_zero_in_a_module(machine):
     tool = elf("demo/tool", flushes_to_zero=True)
     return judge_each(machine, wheel(elf(CORE, flushes_to_zero=True)), wheel(elf(CORE), tool))
+
+
+def with_kernels(*targets):
+    return wheel(elf(CORE, gpu_code=GpuCode({frozenset(targets): 1})))
+
+
+@case("gpu-code", "warning", CORE)
+def kernels_for_one_generation(machine):
+    return judge_each(machine, with_kernels("sm_80", "sm_86"), with_kernels("sm_80", "compute_80"))
+
+
+@case("gpu-code", "error", CORE)
+def stated_gpu_that_is_not_served(machine):
+    packages = with_kernels("sm_90", "compute_90"), with_kernels("sm_80")
+    return judge_each(machine, *packages, gpu_archs=("sm_86",))
 
 
 FACET = "_ZNSt8numpunctIcE2idE"

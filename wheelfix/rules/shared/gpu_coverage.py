@@ -15,6 +15,7 @@ from wheelfix.model.gpu_targets import gpu_of, is_cuda, is_one_generation, is_sp
 from wheelfix.model.graph import SharedObject
 
 Targets = frozenset[str]  # of one object file
+_FUTURE_GPU = "sm_990"
 # A GPU or a toolkit's version in a path, as in sm90/ops.so and libops_cuda128.so.
 _BUILD_LABEL = r"(?i)(?<![a-z])(sm|gfx|cuda|cu|rocm|hip)[_-]?\d[\da-f]*(\.\d+)*"
 
@@ -75,11 +76,14 @@ class Coverage:
 
     def partly_served(self, *binaries: SharedObject) -> tuple[str, ...]:
         """Return those of the binaries' targets whose GPU may meet a kernel that lacks it."""
-        return tuple(
-            target
-            for target in targets_of(*binaries)
-            if any((gap := self.gap(b, target)) and gap.doubt > Doubt.CHOSEN for b in binaries)
-        )
+
+        def is_partial(target: str) -> bool:
+            serves_any_later = serves([target], _FUTURE_GPU)
+            gpus = (target, _FUTURE_GPU) if serves_any_later else (target,)
+            gaps = (self.gap(binary, gpu) for binary in binaries for gpu in gpus)
+            return any(gap and gap.doubt > Doubt.CHOSEN for gap in gaps)
+
+        return tuple(filter(is_partial, targets_of(*binaries)))
 
     def narrow_objects(self, binary: SharedObject) -> list[Targets]:
         """Return the binary's objects that serve one generation, with no sign that it is meant."""

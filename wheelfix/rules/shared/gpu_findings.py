@@ -11,7 +11,7 @@ from wheelfix.names import listing
 from wheelfix.rules.shared.gpu_coverage import Coverage, Doubt, Gap, Targets, objects_of, targets_of
 from wheelfix.rules.shared.rule import Rule, error_if
 
-_CUDA_SETTINGS = "nvcc's -arch and -gencode, CMAKE_CUDA_ARCHITECTURES, CUDAARCHS or *_ARCH_LIST"
+_CUDA_SETTINGS = "-arch=native, -gencode, CMAKE_CUDA_ARCHITECTURES, CUDAARCHS or *_ARCH_LIST"
 _HIP_SETTINGS = "--offload-arch, CMAKE_HIP_ARCHITECTURES, GPU_TARGETS or *_ROCM_ARCH"
 
 

@@ -1,0 +1,95 @@
+"""Which GPUs a target serves, and how objects and files for different GPUs are judged."""
+
+from collections import Counter
+
+import pytest
+
+from tests.support.made_up import elf, wheel
+from wheelfix.model.binary import GpuCode
+from wheelfix.model.gpu_targets import serves
+
+WIDE = "sm_75 sm_80 sm_90 sm_100"
+
+
+@pytest.mark.parametrize(
+    ("target", "served", "unserved"),
+    [
+        ("sm_80", "sm_80 sm_86 sm_89", "sm_75 sm_87 sm_90 gfx90a"),
+        ("sm_86", "sm_86 sm_89", "sm_80"),
+        ("sm_87", "sm_87", "sm_89"),
+        ("compute_80", "sm_80 sm_87 sm_120", "sm_75"),
+        ("sm_100a", "sm_100 sm_100a", "sm_103"),
+        ("compute_90a", "sm_90", "sm_100"),
+        ("sm_100f", "sm_100 sm_103", "sm_101 sm_110 sm_120"),
+        ("compute_103f", "sm_103", "sm_100 sm_120"),
+        ("compute_120f", "sm_121", "sm_130"),
+        ("gfx90a", "gfx90a gfx90a:xnack+", "gfx908 gfx942 sm_90"),
+        ("gfx90a:xnack-", "gfx90a gfx90a:sramecc+", "gfx90a:xnack+"),
+        ("gfx90a:sramecc+:xnack+", "gfx90a:xnack+", "gfx90a gfx90a:sramecc-:xnack+"),
+        ("gfx11-generic", "gfx1100 gfx1151", "gfx1030 gfx1200"),
+        ("gfx9-generic:xnack-", "gfx906", "gfx908 gfx90a gfx906:xnack+"),
+        ("amdgcnspirv", "gfx942 gfx1201", "sm_90"),
+    ],
+)
+def test_the_gpus_that_a_target_serves(target, served, unserved):
+    assert [
+        gpu for gpu in f"{served} {unserved}".split() if serves([target], gpu)
+    ] == served.split()
+
+
+def binary(name, *objects):
+    return elf(f"demo/{name}", gpu_code=GpuCode(Counter(frozenset(o.split()) for o in objects)))
+
+
+def weights(machine, binaries, *gpus):
+    verdict = machine.judge(wheel(*binaries), gpu_archs=gpus)
+    found = (proposal.finding for proposal in verdict.proposals)
+    return [each.severity for each in found if each.rule == "gpu-code"]
+
+
+@pytest.mark.parametrize(
+    ("objects", "by_default", "gpu", "if_stated"),
+    [
+        ([WIDE, "sm_80"], ["warning"], "sm_90", ["error"]),
+        ([WIDE, "sm_90"], ["warning"], "sm_80", ["error"]),
+        ([WIDE, "sm_80"], ["warning"], "sm_86", []),
+        ([WIDE, "sm_75 sm_80"], [], "sm_90", ["error"]),
+        (["sm_80", "sm_90"], ["warning"], "sm_90", ["error"]),
+        ([WIDE, "sm_90a"], [], "sm_80", ["note"]),
+        ([WIDE, "sm_80", "sm_90"], [], "sm_90", ["note"]),
+        ([WIDE, "sm_80", "sm_90"], [], "sm_100", ["warning"]),
+        ([WIDE, "sm_80 sm_90 sm_100"], [], "sm_75", ["warning"]),
+        (["sm_90a compute_90a"], ["warning"], "sm_100", ["error"]),
+        (["gfx90a:xnack- gfx90a:xnack+"], ["warning"], "gfx942", ["error"]),
+        (["gfx11-generic"], [], "gfx1101", []),
+        ([WIDE], [], "gfx942", ["error"]),
+    ],
+)
+def test_objects_for_different_gpus(machine, objects, by_default, gpu, if_stated):
+    binaries = [binary("core.so", *objects)]
+    assert weights(machine, binaries) == by_default
+    assert weights(machine, binaries, gpu) == if_stated
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_chosen"),
+    [
+        ("sm80/ops.so", "sm90/ops.so", True),
+        ("libops_cuda118.so", "libops_cuda128.so", True),
+        ("ops_sm_80.so", "core.so", True),
+        ("ops2.so", "ops3.so", False),
+        ("cuda/ops.so", "cuda/core.so", False),
+        ("a_cuda12.so", "b_cuda12.so", False),
+    ],
+)
+def test_builds_side_by_side(machine, old, new, is_chosen):
+    binaries = [binary(old, "sm_80"), binary(new, "sm_90 compute_90")]
+    assert weights(machine, binaries) == ([] if is_chosen else ["warning"])
+    assert weights(machine, binaries, "sm_90") == ["note" if is_chosen else "error"]
+    assert weights(machine, binaries, "sm_75") == ["error", "error"]
+
+
+def test_a_library_of_the_same_family_shows_that_objects_are_chosen(machine):
+    narrow = binary("libnet_old.so", WIDE, "sm_75")
+    assert weights(machine, [narrow, binary("libnet_new.so", WIDE, "sm_90a")]) == []
+    assert weights(machine, [narrow, binary("libother.so", WIDE, "sm_90a")]) == ["warning"]
