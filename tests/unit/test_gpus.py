@@ -1,5 +1,7 @@
 """Which GPUs a target serves, and how objects and files for different GPUs are judged."""
 
+import random
+import time
 from collections import Counter
 
 import pytest
@@ -77,6 +79,7 @@ def test_objects_for_different_gpus(machine, objects, by_default, gpu, if_stated
         ("sm80/ops.so", "sm90/ops.so", True),
         ("libops_cuda118.so", "libops_cuda128.so", True),
         ("ops_sm_80.so", "core.so", True),
+        ("ops-sm80a1.so", "core.so", False),
         ("ops2.so", "ops3.so", False),
         ("cuda/ops.so", "cuda/core.so", False),
         ("a_cuda12.so", "b_cuda12.so", False),
@@ -93,3 +96,11 @@ def test_a_library_of_the_same_family_shows_that_objects_are_chosen(machine):
     narrow = binary("libnet_old.so", WIDE, "sm_75")
     assert weights(machine, [narrow, binary("libnet_new.so", WIDE, "sm_90a")]) == []
     assert weights(machine, [narrow, binary("libother.so", WIDE, "sm_90a")]) == ["warning"]
+
+
+def test_the_most_targets_that_are_read_are_judged_quickly(machine):
+    chance, names = random.Random(0), [f"sm_{number}0" for number in range(1, 100)]
+    objects = [" ".join(chance.sample(names, chance.choice([2, 8, 60]))) for _ in range(128)]
+    start = time.process_time()
+    assert weights(machine, [binary("core.so", *objects)], *names)
+    assert time.process_time() - start < 5

@@ -5,8 +5,9 @@ chooses among them at run time, and a package may hold a build for each GPU or t
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 from wheelfix.grouping import grouped
@@ -16,6 +17,7 @@ from wheelfix.model.graph import SharedObject
 
 Targets = frozenset[str]  # of one object file
 _FUTURE_GPU = "sm_990"
+_MOST_COMPARED = 256
 # A GPU or a toolkit's version in a path, as in sm90/ops.so and libops_cuda128.so.
 _BUILD_LABEL = r"(?i)(?<![a-z])(sm|gfx|cuda|cu|rocm|hip)[_-]?\d[\da-f]*(\.\d+)*"
 
@@ -54,9 +56,12 @@ class Coverage:
         self._targets = {binary: targets_of(binary) for binary in self.binaries}
         self._builds = grouped(self.binaries, _without_label)
         self._families = {
-            name: {targets for binary in family for targets in objects_of(binary)}
+            name: list({each: None for b in family for each in objects_of(b)})[:_MOST_COMPARED]
             for name, family in grouped(self.binaries, _family).items()
         }
+        # Without these, the work would grow with the cube of a binary's kinds of object.
+        self._serves, self._gpus = cache(serves), cache(_gpus)
+        self._counterparts = cache(self._find_counterparts)
 
     def gap(self, binary: SharedObject, gpu: str) -> Gap | None:
         """Return the most doubtful of the binary's objects that lack code for a GPU, if any do.
@@ -64,7 +69,7 @@ class Coverage:
         Code for the other vendor's GPUs is not counted.
         """
         objects = [each for each in objects_of(binary) if is_cuda(min(each)) == is_cuda(gpu)]
-        lacking = [targets for targets in objects if not serves(targets, gpu)]
+        lacking = [targets for targets in objects if not self._serves(targets, gpu)]
         if not lacking:
             return None
         if len(lacking) == len(objects):
@@ -96,30 +101,27 @@ class Coverage:
             for targets in objects_of(binary)
             if is_one_generation(targets)
             and not all(map(is_specific, targets))
-            and not any(self._counterparts(binary, targets))
+            and not self._counterparts(binary, targets)
         ]
 
     def _doubt(self, binary: SharedObject, targets: Targets, gpu: str) -> Doubt:
         """Judge an object that has no code for a GPU, in a binary whose other objects have."""
-        counterparts = list(self._counterparts(binary, targets))
-        if all(map(is_specific, targets)) or any(serves(other, gpu) for other in counterparts):
+        counterparts = self._counterparts(binary, targets)
+        if all(map(is_specific, targets)) or any(self._serves(c, gpu) for c in counterparts):
             return Doubt.CHOSEN
         if counterparts or _needs_a_newer_gpu(targets, gpu):
             return Doubt.POSSIBLE
         return Doubt.LIKELY
 
-    def _counterparts(self, binary: SharedObject, targets: Targets) -> Iterator[Targets]:
-        """Yield the objects that the library may choose instead of one with these targets.
+    def _find_counterparts(self, binary: SharedObject, targets: Targets) -> list[Targets]:
+        """Return the objects that the library may choose instead of one with these targets.
 
         They are in the same family of libraries, and for wholly other GPUs. The binary's widest
         object, which is taken for its common code, must have GPUs of both.
         """
-        mine, widest = _gpus(targets), max(map(_gpus, objects_of(binary)), key=len)
-        if mine & widest:
-            for other in self._families[_family(binary)]:
-                theirs = _gpus(other)
-                if theirs & widest and not theirs & mine:
-                    yield other
+        mine, widest = self._gpus(targets), max(map(self._gpus, objects_of(binary)), key=len)
+        others = self._families[_family(binary)] if mine & widest else []
+        return [o for o in others if self._gpus(o) & widest and self._gpus(o).isdisjoint(mine)]
 
     def _other_builds(self, binary: SharedObject) -> list[SharedObject]:
         """Return the binaries that the package may load instead, itself included.
@@ -129,7 +131,7 @@ class Coverage:
         """
         names = (target.removeprefix("sm_") for target in self._targets[binary])
         labels = (f"sm_?{name}" if name.isdecimal() else re.escape(name) for name in names)
-        if re.search(rf"(?<![a-z0-9])(sm)?({'|'.join(labels)})(?!\d)", binary.label):
+        if re.search(rf"(?<![a-z0-9])(sm)?({'|'.join(labels)})(?![a-z0-9])", binary.label):
             return self.binaries
         return self._builds[_without_label(binary)]
 
