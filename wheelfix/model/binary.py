@@ -52,6 +52,13 @@ def as_imports(rows: Iterable[tuple[str, str, str]]) -> tuple[Import, ...]:
     return tuple(map(partial(tuple.__new__, Import), rows))
 
 
+class GpuCode(NamedTuple):
+    """The CUDA or HIP kernels in a binary. `gpu_targets.py` says how targets are spelt."""
+
+    objects: dict[frozenset[str], int]  # the number of object files that have each set of targets
+    unread: str = ""  # why there may be more
+
+
 @structure(eq=False, kw_only=True)
 class Image:
     """The headers and symbols of a binary's code for one CPU.
@@ -84,6 +91,7 @@ class Image:
     cpu_need: CpuNeed | None = None
     # Whether it has the means to test the CPU. It is read only if there is a library to choose.
     may_test_cpu: bool = False
+    gpu_code: GpuCode | None = None
     # Why the file could not be parsed. It is recorded, and not raised, in a format whose files may
     # be mere data.
     damage: str = ""

@@ -115,6 +115,8 @@ class BinaryInfo:
     search_kind: str
     dependencies: tuple[Dependency, ...]
     cpu_level: str | None = None  # that its code needs; None for a CPU that has no levels
+    gpus: tuple[str, ...] = ()  # the targets of its kernels: sm_90, compute_90 for PTX, gfx942
+    partial_gpus: tuple[str, ...] = ()  # those of `gpus` that some of its kernels do not serve
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,8 @@ class PackageReport:
     tested: bool = False  # --test ran, whether or not it passed
     binaries_examined: int = 0  # the package's own files, without what a repair copies in
     cpu_levels: tuple[str, ...] = ()  # that every user needs, one for each family of CPUs
+    gpus: tuple[str, ...] = ()  # as in BinaryInfo, for its own binaries and the copies together
+    partial_gpus: tuple[str, ...] = ()
 
     @property
     def exit_status(self) -> int:

@@ -32,7 +32,7 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
     findings = by_severity(proposal.finding for proposal in verdict.proposals)
     best, reasons = _best_tag(verdict)
     binaries = tuple(_binaries(verdict.graph))
-    return PackageReport(
+    report = PackageReport(
         input=path,
         status=Status.FAILED if errors_among(findings) else Status.OK,
         policy=verdict.context.policy.name,
@@ -45,6 +45,7 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
         binaries_examined=len({binary.file for binary in binaries if binary.in_package}),
         cpu_levels=_cpu_levels(verdict),
     )
+    return _with_gpus(report, verdict.graph)
 
 
 def _cpu_levels(verdict: Verdict) -> tuple[str, ...]:
@@ -107,6 +108,25 @@ def _cpu_level(image: Image) -> str | None:
     if image.cpu_need:
         return image.cpu_need.level
     return LEVELS[FAMILIES[image.arch]][0] if image.arch in FAMILIES else None
+
+
+def _with_gpus(report: PackageReport, graph: Graph) -> PackageReport:
+    """Return the report with the GPUs that the package and each of its binaries serve."""
+    with_code = [binary for binary in (*graph.binaries, *graph.dropped) if binary.image.gpu_code]
+    if not with_code:
+        return report
+    from wheelfix.rules.shared.gpu_coverage import Coverage, targets_of
+
+    coverage, by_file = Coverage(with_code), {binary.label: binary for binary in with_code}
+    binaries = tuple(
+        replace(info, gpus=targets_of(binary), partial_gpus=coverage.partly_served(binary))
+        if (binary := by_file.get(info.file))
+        else info
+        for info in report.binaries
+    )
+    shipped = Coverage(graph.shipped)
+    gpus, partial = targets_of(*shipped.binaries), shipped.partly_served(*shipped.binaries)
+    return replace(report, binaries=binaries, gpus=gpus, partial_gpus=partial)
 
 
 def size_changes(

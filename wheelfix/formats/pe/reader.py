@@ -9,6 +9,7 @@ from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.cpu_needs import with_cpu_need
 from wheelfix.formats.machine_code import largest_code
 from wheelfix.formats.pe.exports import Exports, read_exports
+from wheelfix.formats.pe.gpu_code import gpu_code
 from wheelfix.formats.pe.image import PeImage
 from wheelfix.formats.pe.imports import Descriptor, read_descriptors, read_imports
 from wheelfix.formats.pe.layout import EXECUTABLE, Layout, Table, is_pe_file
@@ -66,6 +67,7 @@ def _image(layout: Layout, label: str, with_code: bool) -> PeImage | None:
         deferred=frozenset(linked) - at_once - set(targets),
         calls_dlopen=opens,
         dlopen_names=_dlopen_names(layout, descriptors, exports) if opens else (),
+        gpu_code=gpu_code(layout),
         ordinals=exports.ordinals,
         forwards=exports.forwards,
         linked=linked,
