@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import common  # noqa: F401 (it makes the tests' helpers importable)
+from cpu_witness import dies_on_an_older_cpu
 
 from tests.support import macho
 
@@ -89,8 +90,8 @@ class Witness:
             return self.is_needed_and_absent(tag, finding)
         if rule == "undeclared-dependency":
             return self.is_never_installed_with_it(finding)
-        if rule == "wrong-architecture":
-            return self.refused_on_an_old_cpu(self.locate(finding["file"]))
+        if rule == "instruction-set":
+            return dies_on_an_older_cpu(self.locate(finding["file"]), finding["subject"])
         outside = f"(not found|(?!{re.escape(str(self.root))})/)"
         symptom = {
             "external-library": rf"\t{subject} => {outside}",
@@ -144,10 +145,6 @@ class Witness:
         return owner["name"] not in installed and any(
             self.root / f in loaded for f in owner["files"]
         )
-
-    def refused_on_an_old_cpu(self, path):
-        old_cpu = ["qemu-x86_64", "-cpu", "qemu64", LOADER, path, "--version"]
-        return b"CPU ISA level is lower" in subprocess.run(old_cpu, capture_output=True).stderr
 
     def needs_newer_macos(self, file):
         """That file, or with none, any."""

@@ -106,12 +106,6 @@ def test_a_forbidden_symbol_rules_out_every_tag(project):
     assert "inflate_fast from libz.so.1" in refused(wheel).says("symbol-version")
 
 
-def test_a_newer_instruction_set_needs_permission(project):
-    wheel = wheel_of(project, flags=["-Wl,-z,x86-64-v3"])
-    assert "x86-64-v3" in refused(wheel).says("wrong-architecture")
-    repair(wheel, "--disable-isa-ext-check", again=["--disable-isa-ext-check"])
-
-
 def test_a_module_for_another_cpu_is_an_error_and_a_helper_is_not(project):
     foreign = project.module(returns("value", 1), name="other", toolchain=AARCH64)
     helper = AARCH64.executable(project.build / "helper", returns("main", 0))

@@ -24,6 +24,7 @@ from wheelfix.formats.macho.image import Signature
 from wheelfix.judging.catalogue import all_rules
 from wheelfix.judging.verdict import findings_on
 from wheelfix.model.binary import GpuCode, Import
+from wheelfix.model.cpu_levels import AVX512, CpuNeed
 from wheelfix.model.dlopen_names import DlopenName, Form
 from wheelfix.model.fixes import (
     AddSearchPaths,
@@ -427,10 +428,10 @@ def helper_for_another_cpu(machine):
     return with_second_binary(machine, "demo/helper")
 
 
-@case("wrong-architecture", "error", CORE)
+@case("instruction-set", "error", CORE)
 def newer_instruction_set(machine):
-    package = wheel(elf(CORE, isa_level=3))
-    return machine.judge(package), machine.judge(package, disable_isa_ext_check=True)
+    package = wheel(elf(CORE, cpu_need=CpuNeed(AVX512)))
+    return machine.judge(package), machine.judge(package, cpu_baseline="x86-64-v4")
 
 
 @case("wrong-architecture", "error", CORE, Retag)

@@ -72,8 +72,7 @@ class _Study:
                 return self._sprinkled(encodings.SVE, code.whole(), 1) or need
             return self._sprinkled(encodings.SVE, code.sample, _FEW)
         if need := self._replacing(encodings.AVX):
-            newest = self._sprinkled(encodings.AVX512, code.whole(), 1)
-            return newest or self._sprinkled(encodings.AVX2, code.sample, 1) or need
+            return self._sprinkled(encodings.AVX512, code.whole(), 1) or need
         return None if SSE4 in assumed else self._sprinkled(encodings.SSE4, code.sample, _FEW)
 
     @cached_property
@@ -94,7 +93,8 @@ class _Study:
     @cached_property
     def _exports_kernels(self) -> bool:
         """Whether an exported name such as sum_avx2 leaves the choice of code to the caller."""
-        return names_a_cpu("\n".join(islice(self._image.exports, _MOST_NAMES)))
+        names = islice(self._image.exports, _MOST_NAMES)
+        return names_a_cpu("\n".join(name for name in names if "PyInit_" not in name))
 
     def _replacing(self, encoding: Encoding) -> CpuNeed | None:
         """Return the need for an instruction set that takes the place of older instructions.

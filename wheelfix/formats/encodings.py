@@ -85,11 +85,6 @@ class Encoding(NamedTuple):
 # Moves, arithmetic, comparisons and clearing: what compilers do with vector registers everywhere.
 _COMMON = rb"[\x10\x11\x28\x29\x2a\x2e\x2f\x57-\x59\x5c\x5e\x6f\x7f\xd6\xef]"
 _BMI = rb"\xc4[\x42\x62\xc2\xe2][\x00-\xfe][\xf2\xf5-\xf7]"
-_FMA = (
-    rb"\xc4[\x42\x62\xc2\xe2][\x01\x05\x69\x6d\x71\x75\x79\x7d\xe9\xed\xf1\xf5\xf9\xfd][\x98-\xbf]"
-)
-_BROADCAST = rb"\xc4[\x42\x62\xc2\xe2][\x79\x7d][\x58\x59\x78\x79]"
-_WIDE_INTEGERS = rb"\xc5[\xe5\xed\xf5\xfd][\x70\x74\x76\xd4\xdb\xeb\xfa\xfe]"
 # The lookbehind leaves out the distance of a call or a jump.
 _VEX = rb"\xc5(?<![\xe8\xe9].)(?:[\xf8-\xfe]%b|\xf8\x77)" % _COMMON
 _EVEX = (
@@ -107,7 +102,6 @@ SSE4 = Encoding(
     ),
 )
 AVX = Encoding(cpu_levels.AVX, _X86(_VEX, _BMI), _X86(rb"\x0f" + _COMMON))
-AVX2 = Encoding(cpu_levels.AVX2, _X86(_WIDE_INTEGERS, _BROADCAST, _FMA, _BMI))
 AVX512 = Encoding(cpu_levels.AVX512, _X86(_EVEX), wide=_X86(rb"\x62..[\x40-\x5f\xc0-\xdf]"))
 LSE = Encoding(
     cpu_levels.LSE,

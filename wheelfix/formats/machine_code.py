@@ -17,7 +17,7 @@ from wheelfix.model.cpu_levels import FAMILIES
 # A larger file is streamed from its archive, where each seek inflates megabytes.
 _LARGE_FILE_BYTES = 48 << 20
 _SAMPLE_BYTES, _WINDOWS = 256 << 10, 64
-_FEWEST_WINDOWS = 6
+_FEWEST_BLOCKS = 4
 _MOST_EXPORTS, _MOST_CALLED = 48, 128
 _LONGEST_FUNCTION = 2048  # as far as an exported function, or one that it calls, is read
 
@@ -103,18 +103,27 @@ class MachineCode:
 
     @cached_property
     def sample(self) -> list[Function]:
-        """Evenly spaced windows on the code, which have at most 256 kB in all."""
+        """Evenly spaced windows on the code, which have about 256 kB in all."""
         size = self._offsets.size
         if not self.is_sampled:
             return [self._read(self.addresses.start, size)]
-        count = _FEWEST_WINDOWS if self.is_large else _WINDOWS
-        starts = list(range(0, size, round_up(size // count + 1, 16)))
-        if self.is_large:
-            offsets = (block * CHUNK_BYTES for block in sampled_blocks(self._source.size))
-            kept = [at - self._offsets.start for at in offsets if self._offsets.holds(at)]
-            starts = max(starts, kept, key=len)
-        length = _SAMPLE_BYTES // len(starts) // 16 * 16
-        return [self._read(self.addresses.start + start, length) for start in starts]
+        windows, regions = [], self._regions()
+        for start, end in regions:
+            step = round_up((end - start) * len(regions) // _WINDOWS + 1, 16)
+            for at in range(start, end, step):
+                address = self.addresses.start + at - self._offsets.start
+                windows.append(self._read(address, min(_SAMPLE_BYTES // _WINDOWS, end - at)))
+        return windows
+
+    def _regions(self) -> list[Span]:
+        """Return the ranges to sample: all the code, or a few blocks of a large file."""
+        if not self.is_large:
+            return [self._offsets]
+        blocks = (
+            Span.sized(n * CHUNK_BYTES, CHUNK_BYTES) for n in sampled_blocks(self._source.size)
+        )
+        inside = list(filter(self._offsets.covers, blocks))
+        return inside if len(inside) >= _FEWEST_BLOCKS else [self._offsets]
 
     def functions_in(self, windows: Sequence[Function]) -> list[Function]:
         """Split windows on the code into functions."""

@@ -27,28 +27,21 @@ class InstructionSet(NamedTuple):
     compiler_flags: str
 
 
-_NATIVE = "-march=native, {}, Rust's target-cpu, or a Zig build without -Dcpu=baseline"
+_NATIVE = "-march=native, {}, Rust's target-cpu, or Zig without -Dcpu=baseline"
 _ARM_NATIVE = "-mcpu=native, -march=native, {} or Rust's target-cpu"
 SSE4 = InstructionSet(
     "SSSE3 or SSE4",
     "x86-64-v2",
     "sse4_1",
     "some CPUs before 2011, and from qemu's default CPU",
-    "-march=x86-64-v2 or -msse4.2, which the newer manylinux images have by default,",
+    "-march=x86-64-v2 or -msse4.2, which the newer manylinux images have by default",
 )
 AVX = InstructionSet(
-    "AVX",
+    "AVX or AVX2",
     "x86-64-v3",
     "avx",
-    "Intel's Atom, Celeron and Pentium before 2021, and from many virtual machines",
-    _NATIVE.format("-mavx, -mavx2, /arch:AVX2"),
-)
-AVX2 = InstructionSet(
-    "AVX2",
-    "x86-64-v3",
-    "avx2",
-    "CPUs before 2013, Intel's Atom, Celeron and Pentium before 2021, and many virtual machines",
-    _NATIVE.format("-march=haswell, -mavx2, /arch:AVX2"),
+    "old CPUs, Intel's Atom, Celeron and Pentium before 2021, and many virtual machines",
+    _NATIVE.format("-march=haswell, -mavx, -mavx2, /arch:AVX2"),
 )
 AVX512 = InstructionSet(
     "AVX-512",

@@ -101,8 +101,8 @@ def _findings(
             yield RULE.unverified(binary, problem, "Try it with --test-cpu.", subject=level)
         else:
             evidence = _evidence(binary, need)
-            cause = cause or f"needs {subject}: {binary.file_name}, for one, {evidence}. {lack}"
-            remedy = f"Look for {flags} in the build. {_how_to_state(context, level)}"
+            cause = cause or f"needs {subject}: {binary.file_name}, for example, {evidence}. {lack}"
+            remedy = f"Look in the build for {flags}. {_how_to_state(context, level)}"
             problem = f"needs {subject}: it {evidence}. {lack}"
             yield RULE.found(severity, binary, problem, remedy, subject=level, cause=cause)
 

@@ -36,7 +36,7 @@ from wheelfix.formats.machine_code import largest_code
 from wheelfix.formats.unix_names import is_extension_module
 from wheelfix.host.source import CHUNK_BYTES, BytesSource, Source, require_range, round_up
 from wheelfix.model.binary import Binary, Import, Role
-from wheelfix.model.cpu_levels import AVX2, AVX512, SSE4, CpuNeed
+from wheelfix.model.cpu_levels import AVX, AVX512, SSE4, CpuNeed
 from wheelfix.settings.libraries import known_libraries
 
 _ARCHS = {(cpu.machine, cpu.wide, cpu.order): arch for arch, cpu in CPUS.items()}
@@ -48,7 +48,7 @@ _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "armv7l", "s390x")
 _MUSL_MODULE = r"-linux-musl\w*\.so$"
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
-_STATED_LEVELS = {2: SSE4, 3: AVX2}
+_STATED_LEVELS = {2: SSE4, 3: AVX}
 _MOST_SEGMENTS = 1024
 _MOST_APPENDED_BYTES, _MOST_CONSTANT_BYTES = 16 << 20, 56 << 20
 
