@@ -8,7 +8,7 @@ from wheelfix.formats.gpu.walk import RationedSource, containers
 from wheelfix.formats.spans import Span
 from wheelfix.host.source import Source
 from wheelfix.model.binary import GpuCode
-from wheelfix.model.gpu_targets import is_ptx, serves
+from wheelfix.model.gpu_targets import gpu_of, is_ptx
 
 _Objects = Counter[frozenset[str]]
 _MOST_TARGETS = _MOST_COMBINATIONS = 128
@@ -19,13 +19,14 @@ def read_gpu_code(
 ) -> GpuCode | None:
     """Return the kernels in these sections, or None if they have none. A fault is not raised.
 
-    `relocatable` are the sections in which `nvcc -rdc` keeps the inputs of its device link.
+    `relocatable` are the sections in which `nvcc -rdc` keeps the inputs of its device link. The
+    driver links those again for a GPU that the link left out, so they count instead of its result.
     """
     rationed = RationedSource(source)
     inputs, fault = _objects_in(rationed, relocatable)
     objects, unread = _objects_in(rationed, sections)
     if inputs and not fault:
-        _add_relinkable_ptx(objects, inputs)
+        objects = _without_the_link(objects, inputs) + inputs
     return GpuCode(dict(objects), unread) if objects or unread else None
 
 
@@ -50,15 +51,13 @@ def _objects_in(source: RationedSource, sections: Iterable[Span]) -> tuple[_Obje
     return objects, unread
 
 
-def _add_relinkable_ptx(objects: _Objects, inputs: _Objects) -> None:
-    """Give the result of a device link the PTX of its inputs, which the driver can link again.
+def _without_the_link(objects: _Objects, inputs: _Objects) -> _Objects:
+    """Leave out the result of a device link, which no header marks, if it can be told."""
+    results = [each for each in objects if any(_is_linked_from(each, one) for one in inputs)]
+    return objects - Counter(results[:1])
 
-    That result has only machine code. It is taken to be the widest object that is so.
-    """
-    without_ptx = [targets for targets in objects if not any(map(is_ptx, targets))]
-    ptx = {target for targets in inputs for target in targets if is_ptx(target)}
-    usable = {target for target in ptx if all(serves(targets, target) for targets in inputs)}
-    if without_ptx and usable:
-        linked = max(without_ptx, key=len)
-        objects -= Counter([linked])
-        objects[linked | usable] += 1
+
+def _is_linked_from(result: frozenset[str], source: frozenset[str]) -> bool:
+    """Has `result` the machine code of `source`, and besides only code from the latter's PTX?"""
+    machine_code = {target for target in source if not is_ptx(target)}
+    return machine_code <= result <= machine_code | set(map(gpu_of, source))
