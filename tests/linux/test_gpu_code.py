@@ -92,6 +92,9 @@ def test_one_object_that_lacks_a_gpu():
     assert "only some kernels: sm_90, PTX compute_90" in unwrapped(run("show", wheel).stdout)
     message = check(wheel, "--gpu-archs", "sm_80,sm_90", expect=1).says("gpu-code", "error")
     assert "no code for sm_90 in 1 of its 2 object files" in message
+    Path("policy.toml").write_text('[libraries.mine]\nmatch = ["libcore.so"]\nrole = "tuned"\n')
+    outcome = check(wheel, "--gpu-archs", "sm_80,sm_90", "--policy", "policy.toml")
+    assert "taken to choose other kernels" in outcome.says("gpu-code", "note")
 
 
 def test_the_ptx_of_relocatable_code_serves_later_gpus():
@@ -99,6 +102,25 @@ def test_the_ptx_of_relocatable_code_serves_later_gpus():
     library = cuda_library(relocatable, flags=["-arch=sm_80"])
     assert listed_by_cuobjdump(library) == {"sm_80"}
     assert check(wheel_of(library), "--gpu-archs", "sm_120").gpus == ["sm_80", "compute_80"]
+
+
+@pytest.mark.parametrize(
+    ("relocatable", "plain", "linked", "unserved"),
+    [
+        (["sm_80 compute_80", "sm_80"], [], "sm_80", "sm_90,sm_120"),
+        (["sm_80 sm_90", "sm_80"], [], "sm_80 sm_90", "sm_90,sm_120"),
+        (["sm_80 compute_80"], ["sm_80 sm_90"], "sm_80", "sm_120"),
+        (["sm_80 compute_80"], ["sm_80 sm_90"], "sm_75", "sm_120"),
+        (["sm_90 compute_90"], [], "sm_75", "sm_80"),
+    ],
+)
+def test_each_relocatable_object_needs_its_own_code(relocatable, plain, linked, unserved):
+    objects = [cuda_object(*targets.split(), flags=["-dc"]) for targets in relocatable]
+    objects += [cuda_object(*targets.split()) for targets in plain]
+    flags = [f"-gencode=arch=compute_{target[3:]},code={target}" for target in linked.split()]
+    wheel = wheel_of(cuda_library(*objects, flags=flags))
+    errors = check(wheel, "--gpu-archs", "sm_80,sm_90,sm_120", expect=1).found("gpu-code")
+    assert ",".join(error["subject"] for error in errors) == unserved
 
 
 def test_a_copy_counts_as_the_wheels_own_code(project):

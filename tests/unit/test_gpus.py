@@ -29,6 +29,9 @@ WIDE = "sm_75 sm_80 sm_90 sm_100"
         ("gfx90a:xnack-", "gfx90a gfx90a:sramecc+", "gfx90a:xnack+"),
         ("gfx90a:sramecc+:xnack+", "gfx90a:xnack+", "gfx90a gfx90a:sramecc-:xnack+"),
         ("gfx11-generic", "gfx1100 gfx1151", "gfx1030 gfx1200"),
+        ("gfx11-7-generic", "gfx1170 gfx1172", "gfx1100"),
+        ("gfx12-5-generic", "gfx1250 gfx1251", "gfx1201"),
+        ("gfx13-generic", "gfx1310", "gfx1250"),
         ("gfx9-generic:xnack-", "gfx906", "gfx908 gfx90a gfx906:xnack+"),
         ("amdgcnspirv", "gfx942 gfx1201", "sm_90"),
     ],
@@ -57,10 +60,13 @@ def weights(machine, binaries, *gpus):
         ([WIDE, "sm_80"], ["warning"], "sm_86", []),
         ([WIDE, "sm_75 sm_80"], [], "sm_90", ["error"]),
         (["sm_80", "sm_90"], ["warning"], "sm_90", ["error"]),
-        ([WIDE, "sm_90a"], [], "sm_80", ["note"]),
-        ([WIDE, "sm_80", "sm_90"], [], "sm_90", ["note"]),
-        ([WIDE, "sm_80", "sm_90"], [], "sm_100", ["warning"]),
-        ([WIDE, "sm_80 sm_90 sm_100"], [], "sm_75", ["warning"]),
+        ([WIDE, "sm_90a"], [], "sm_80", ["error"]),
+        ([WIDE, "sm_100f"], [], "sm_103", []),
+        ([WIDE, "sm_100f"], [], "sm_90", ["error"]),
+        ([WIDE, "sm_80", "sm_90"], [], "sm_90", ["error"]),
+        ([WIDE, "sm_80", "sm_90"], [], "sm_100", ["error"]),
+        ([WIDE, "sm_80 sm_90 sm_100"], [], "sm_75", ["error"]),
+        (["compute_75", "compute_80"], [], "sm_75", ["error"]),
         (["sm_90a compute_90a"], ["warning"], "sm_100", ["error"]),
         (["gfx90a:xnack- gfx90a:xnack+"], ["warning"], "gfx942", ["error"]),
         (["gfx11-generic"], [], "gfx1101", []),
@@ -92,10 +98,20 @@ def test_builds_side_by_side(machine, old, new, is_chosen):
     assert weights(machine, binaries, "sm_75") == ["error", "error"]
 
 
-def test_a_library_of_the_same_family_shows_that_objects_are_chosen(machine):
-    narrow = binary("libnet_old.so", WIDE, "sm_75")
-    assert weights(machine, [narrow, binary("libnet_new.so", WIDE, "sm_90a")]) == []
-    assert weights(machine, [narrow, binary("libother.so", WIDE, "sm_90a")]) == ["warning"]
+@pytest.mark.parametrize(
+    "name", ["libcudnn_cnn.so.9", "libcusparse-1a2b.so.12", "libtorch_cuda.so"]
+)
+def test_a_library_that_is_known_to_choose_its_kernels(machine, name):
+    binaries = [binary(name, WIDE, "sm_75")]
+    assert weights(machine, binaries) == []
+    assert weights(machine, binaries, "sm_90") == ["note"]
+    assert weights(machine, binaries, "sm_120") == ["error"]
+
+
+def test_such_a_library_does_not_stand_in_for_the_packages_own_kernels(machine):
+    binaries = [binary("ops_sm80.so", "sm_80"), binary("libcusparse.so.12", WIDE)]
+    assert weights(machine, binaries) == ["warning"]
+    assert weights(machine, binaries, "sm_90") == ["error"]
 
 
 def test_the_most_targets_that_are_read_are_judged_quickly(machine):

@@ -8,17 +8,19 @@ import re
 from collections.abc import Collection, Iterable
 
 SPIRV = "amdgcnspirv"  # AMD's counterpart of PTX
-# NVIDIA's Tegra GPUs share no machine code with the others of their major version.
+# Machine code is not compatible among Tegra GPUs, or between them and others, says NVIDIA's guide.
 _TEGRA = (32, 53, 62, 72, 87, 101)
-# From the table "AMDGPU Generic Processors" in LLVM's documentation.
+# The GPUs of each of LLVM's generic processors.
 _GENERIC = {
     "gfx9-generic": r"gfx90[02469c]",
     "gfx9-4-generic": r"gfx9(42|50)",
     "gfx10-1-generic": r"gfx101\d",
     "gfx10-3-generic": r"gfx103\d",
     "gfx11-generic": r"gfx11[05]\d",
+    "gfx11-7-generic": r"gfx117\d",
     "gfx12-generic": r"gfx120\d",
     "gfx12-5-generic": r"gfx125\d",
+    "gfx13-generic": r"gfx131\d",
     SPIRV: r"gfx\w+",
 }
 

@@ -45,7 +45,7 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
         binaries_examined=len({binary.file for binary in binaries if binary.in_package}),
         cpu_levels=_cpu_levels(verdict),
     )
-    return _with_gpus(report, verdict.graph)
+    return _with_gpus(report, verdict.context, verdict.graph)
 
 
 def _cpu_levels(verdict: Verdict) -> tuple[str, ...]:
@@ -110,21 +110,22 @@ def _cpu_level(image: Image) -> str | None:
     return LEVELS[FAMILIES[image.arch]][0] if image.arch in FAMILIES else None
 
 
-def _with_gpus(report: PackageReport, graph: Graph) -> PackageReport:
+def _with_gpus(report: PackageReport, context: Context, graph: Graph) -> PackageReport:
     """Return the report with the GPUs that the package and each of its binaries serve."""
     with_code = [binary for binary in (*graph.binaries, *graph.dropped) if binary.image.gpu_code]
     if not with_code:
         return report
     from wheelfix.rules.shared.gpu_coverage import Coverage, targets_of
 
-    coverage, by_file = Coverage(with_code), {binary.label: binary for binary in with_code}
+    coverage = Coverage(context, with_code)
+    by_file = {binary.label: binary for binary in with_code}
     binaries = tuple(
         replace(info, gpus=targets_of(binary), partial_gpus=coverage.partly_served(binary))
         if (binary := by_file.get(info.file))
         else info
         for info in report.binaries
     )
-    shipped = Coverage(graph.shipped)
+    shipped = Coverage(context, graph.shipped)
     gpus, partial = targets_of(*shipped.binaries), shipped.partly_served(*shipped.binaries)
     return replace(report, binaries=binaries, gpus=gpus, partial_gpus=partial)
 

@@ -29,4 +29,4 @@ def gpus_served(context: Context, graph: Graph) -> Iterator[Proposal]:
     if binaries:
         from wheelfix.rules.shared.gpu_findings import gpu_findings
 
-        yield from gpu_findings(RULE, binaries, context.options.gpus)
+        yield from gpu_findings(RULE, context, binaries)

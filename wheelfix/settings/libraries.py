@@ -34,6 +34,7 @@ class LibraryRole(StrEnum):
     WITH_PYTHON = "with-python"
     SAMPLE = "sample"
     COMMON_NAME = "common-name"
+    TUNED = "tuned"
 
 
 class Family(NamedTuple):

@@ -8,18 +8,19 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.gpu_targets import described, is_cuda
 from wheelfix.model.graph import SharedObject
 from wheelfix.names import listing
-from wheelfix.rules.shared.gpu_coverage import Coverage, Doubt, Gap, Targets, objects_of, targets_of
-from wheelfix.rules.shared.rule import Rule, error_if
+from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared.gpu_coverage import Coverage, Gap, Targets, objects_of, targets_of
+from wheelfix.rules.shared.rule import Rule
 
 _CUDA_SETTINGS = "-arch=native, -gencode, CMAKE_CUDA_ARCHITECTURES, CUDAARCHS or *_ARCH_LIST"
 _HIP_SETTINGS = "--offload-arch, CMAKE_HIP_ARCHITECTURES, GPU_TARGETS or *_ROCM_ARCH"
 
 
 def gpu_findings(
-    rule: Rule, binaries: Collection[SharedObject], gpus: Sequence[str]
+    rule: Rule, context: Context, binaries: Collection[SharedObject]
 ) -> Iterator[Proposal]:
-    """Judge the binaries that have GPU code. `gpus` are those that must be served."""
-    coverage = Coverage(binaries)
+    """Judge the binaries that have GPU code."""
+    coverage, gpus = Coverage(context, binaries), context.options.gpus
     unread = {b: code.unread for b in binaries if (code := b.image.gpu_code) and code.unread}
     for binary, reason in unread.items():
         problem = f"has GPU code that cannot be read, so it may not serve every GPU: {reason}"
@@ -43,12 +44,11 @@ def _unserved(rule: Rule, binary: SharedObject, gap: Gap, gpus: Sequence[str]) -
     problem = f"has no code for {listing(gpus)}{_share(binary, gap.objects)}"
     problem += f": the kernels are for {_built_for(gap.objects)}"
     subject = ",".join(gpus)
-    if gap.doubt is Doubt.CHOSEN:
-        other = gap.substitute.label if gap.substitute else "other kernels"
-        problem += f". The package is taken to choose {other} at run time"
+    if gap.substitute:
+        problem += f". The package is taken to choose {gap.substitute} at run time"
         return rule.note(binary, problem, subject=subject)
     remedy = f"{_remedy(gpus[0])} If those kernels are never launched there, --ignore this file."
-    return rule.found(error_if(gap.doubt is Doubt.LIKELY), binary, problem, remedy, subject=subject)
+    return rule.error(binary, problem, remedy, subject=subject)
 
 
 def _one_generation(rule: Rule, binary: SharedObject, objects: Sequence[Targets]) -> Proposal:
