@@ -169,6 +169,8 @@ def test_a_library_of_this_machine_is_not_the_packages(project):
         (AVX_512, "Skylake-Server", "qemu cannot emulate"),
         (AVX_512, "max", "qemu cannot emulate"),
         (AVX2, "SandyBridge", "SandyBridge lacks that instruction"),
+        (SHA, "Haswell", "Haswell lacks that instruction"),
+        ("xtest", "Haswell", "qemu cannot emulate"),
         (SHA, "EPYC", "qemu cannot emulate"),
         ("ud2", "Nehalem", "That is a trap"),
     ],
@@ -185,6 +187,18 @@ def test_why_the_instruction_was_refused(project, instruction, model, says):
 def test_a_plain_test_names_the_instruction_too(project):
     error = only_error(check(at_load("ud2", project, python="py3-none"), "--test", expect=1))
     assert f"`ud2` at {address_of_culprit(project.build / 'core.so')} in demo/core.so" in error
+
+
+@pytest.mark.parametrize(("instruction", "status"), [(AVX2, 0), ("ud2", 1)])
+def test_a_build_for_newer_cpus_is_excused_unless_it_traps(project, instruction, status):
+    source = using(instruction) + constructor("value();")
+    files = {
+        "demo/libcore.so": library(project.build / "libcore.so", returns("value", 42)),
+        "demo/libcore_avx2.so": library(project.build / "libcore_avx2.so", source),
+    }
+    wheel = project.wheel(files, platform=PORTABLE, python=NO_PYTHON)
+    outcome = check(wheel, *LOADER_ALONE, *NEHALEM, expect=status)
+    assert ("only on the CPUs that it is for" in outcome.says(RULE, "note")) == (not status)
 
 
 def test_another_cpu_family(project):

@@ -23,6 +23,7 @@ class IllegalInstruction(NamedTuple):
     account: str  # sentences that name the instruction and its file
     remedy: str
     is_inconclusive: bool = False  # the emulator or the test's own system is at fault
+    is_trap: bool = False  # it stops the program on every CPU
 
 
 class Load(NamedTuple):

@@ -63,7 +63,7 @@ def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
     """
     if load.illegal and load.illegal.is_inconclusive:
         return f"cannot be run {tested.observed.place}"
-    if load.illegal and _is_chosen_by_the_cpu(context, tested, load):
+    if _is_chosen_by_the_cpu(context, tested, load):
         return "seems to be loaded only on the CPUs that it is for"
     group = next(group for group in tested.graph.groups if group.entry is load.entry)
     if _may_need_an_extra(context, load, group):
@@ -82,6 +82,9 @@ def _why_inconclusive(context: Context, tested: Tested, load: Load) -> str:
 
 
 def _is_chosen_by_the_cpu(context: Context, tested: Tested, load: Load) -> bool:
+    """Did the load die of an instruction that is too new, in a build for particular CPUs?"""
+    if not load.illegal or load.illegal.is_trap:
+        return False
     is_for_all = load.entry in loaded_on_every_cpu(context, tested.graph)
     return not is_for_all or bool(python_that_tests_the_cpu(context, load.entry))
 

@@ -21,7 +21,9 @@ from wheelfix.systems.linux.sandbox.root import QEMU, Root
 
 _FULLEST = "max"  # qemu's model with all that it can emulate
 _NOT_EMULATED = r"doesn't support requested feature: .*\.([\w-]+) \[bit"
-_AVX_512 = rb"[\x64\x65\x67]*\x62"  # the EVEX prefix
+# How the instructions of some features begin, by the start of qemu's name for the feature.
+_ENCODINGS = {"avx512": rb"[\x64\x65\x67]*\x62", "rtm": rb"[\xc6\xc7]\xf8|\x0f\x01[\xd5\xd6]"}
+_WITHOUT_USER_INSTRUCTIONS = ("hle", "invpcid", "pcid", "tsc-deadline", "x2apic")
 _SECONDS = 30  # for a run of the loader alone
 
 
@@ -124,9 +126,12 @@ class Emulator:
         """Might the real CPU run the instruction that starts `code`, although qemu refused it?"""
         if self.model.partition(",")[0] == _FULLEST:
             return True
-        if self._not_emulated and re.match(_AVX_512, code):
-            return any(feature.startswith("avx512") for feature in self._not_emulated)
-        return bool(self._not_emulated) and not self._can_emulate(code)
+        for prefix, encoding in _ENCODINGS.items():
+            if self._not_emulated and re.match(encoding, code):
+                return any(feature.startswith(prefix) for feature in self._not_emulated)
+        ruled_out = (*_ENCODINGS, *_WITHOUT_USER_INSTRUCTIONS)
+        has_others = any(not feature.startswith(ruled_out) for feature in self._not_emulated)
+        return has_others and not self._can_emulate(code)
 
     def _can_emulate(self, code: bytes) -> bool:
         """Does qemu's fullest CPU accept an instruction? It is put at the start of a program."""

@@ -110,6 +110,7 @@ def _explanation(
         return IllegalInstruction(
             f"{where}. That is a trap, which stops the program on every CPU",
             "Look at that address for a failed assertion or for undefined behaviour.",
+            is_trap=True,
         )
     if not emulator or not emulator.model:
         return IllegalInstruction(
