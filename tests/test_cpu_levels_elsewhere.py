@@ -54,6 +54,18 @@ def test_each_slice_of_a_universal_binary(tmp_path, flags, level, severities):
     assert levels_of(wheel) == ([level, "armv8-a"], severities)
 
 
+def test_a_universal_wheel_records_a_level_for_each_family(tmp_path):
+    halves = []
+    for arch, flags in (("x86_64", AVX2), ("arm64", [])):
+        code = compiled(tmp_path / f"{arch}.o", f"{arch}-apple-macos11", flags)
+        files = {"demo/core.so": macho.bundle(tmp_path / arch / "core.so", arch=arch, links=[code])}
+        halves.append(wheels.pack(tmp_path / arch, files, platform=f"macosx_11_0_{arch}"))
+    merged = report("merge", *halves, "-w", tmp_path / "1", "--cpu-baseline", "x86-64-v3").output
+    again = report("repair", merged, "-w", tmp_path / "2", "--cpu-baseline", "armv8-a").output
+    assert levels_of(halves[0]) == (["x86-64-v3"], {"warning"})
+    assert levels_of(again) == (["x86-64-v3", "armv8-a"], set())
+
+
 @pytest.mark.parametrize(
     ("target", "flags", "level", "severities"),
     [

@@ -16,6 +16,7 @@ from tests.support.trials import NO_PYTHON, WHOLE_MACHINE, constructor, within
 
 RULE = "instruction-set"
 NUMERIC = LOOPS + VALUE
+WITH_CALLS = "void helper(void) {}\n" + NUMERIC.replace("{ for", "{ helper(); for")
 TESTS_THE_CPU = 'int has(void) { return __builtin_cpu_supports("avx512f"); }\n'
 
 
@@ -53,18 +54,20 @@ def test_avx2_is_a_warning_until_the_wheel_states_it(project):
     wheel = wheel_of(project, core)
     assert verdict(wheel) == ("x86-64-v3", {"demo/core.so": "warning"})
     assert "--cpu-baseline is x86-64-v2" in refused(wheel, "--cpu-baseline", "x86-64-v2").says(RULE)
-    result = repair(wheel, "--cpu-baseline", "x86-64-v3", "--strict").output
+    outcome = repair(wheel, "--cpu-baseline", "x86-64-v3", "--strict")
+    result = outcome.output
     assert verdict(result, "--strict") == ("x86-64-v3", {})
     assert verdict(result, "--cpu-baseline", "x86-64")[1] == {"demo/core.so": "error"}
+    assert "CPU baseline x86-64-v3" in [change["new"] for change in outcome.changes][-1]
     with zipfile.ZipFile(result) as archive:
         record = json.loads(archive.read("demo-1.0.dist-info/wheelfix.json"))
-    assert record["cpu_baseline"] == "x86-64-v3"
+    assert record["cpu_baselines"] == ["x86-64-v3"]
 
 
 def test_a_recorded_level_does_not_excuse_a_newer_one(project):
-    record = {"demo-1.0.dist-info/wheelfix.json": '{"schema": 1, "cpu_baseline": "x86-64-v2"}'}
+    record = {"demo-1.0.dist-info/wheelfix.json": '{"schema": 1, "cpu_baselines": ["x86-64-v2"]}'}
     wheel = wheel_of(project, built(project, *AVX2), more=record)
-    assert "the package states the level x86-64-v2" in check(wheel, expect=1).says(RULE, "error")
+    assert "The package states the level x86-64-v2" in check(wheel, expect=1).says(RULE, "error")
 
 
 def test_v2_is_a_note(project):
@@ -179,6 +182,9 @@ CALLS_THEM = "".join(
 )
 CHOSEN = {
     "clones": NUMERIC.replace("API void", CLONES),
+    "many-clones": WITH_CALLS.replace("API void", CLONES).replace(
+        '"avx2"', '"avx", "avx2", "arch=haswell", "arch=skylake-avx512"'
+    ),
     "guarded": GUARDED + TESTS_THE_CPU + CALLS_THEM + returns("value", 42),
     "named": re.sub(r"API void (k\d+)", r'__attribute__((target("avx2"))) void \1_avx2', LOOPS)
     + NUMERIC,
@@ -199,11 +205,76 @@ def test_code_that_is_chosen_at_run_time_is_no_fault(project, source):
 
 
 def test_avx512_kernels_in_a_build_for_avx2(project):
-    core = built(
-        project, *AVX2, source=NUMERIC + CHOSEN["guarded"].replace("k", "z").replace("value", "v")
-    )
+    calls = "".join(f"z{n}(a, a + m, m);" for n in range(40))
+    chooses = f"void g(float *a, long m) {{ if (has()) {{ {calls} }} }}"
+    kernels = re.sub(r"\bk(?=\d)", "z", GUARDED)
+    core = built(project, *AVX2, source=NUMERIC + kernels + TESTS_THE_CPU + chooses)
     assert runs_on("Haswell", core)
     assert verdict(wheel_of(project, core))[0] == "x86-64-v3"
+
+
+def test_clones_of_a_module_that_nothing_calls(project):
+    flags = ["-O3", "-fopenmp-simd", "-fvisibility=hidden"]
+    core = extension(project.build / "core.so", CHOSEN["vector-abi"], flags=flags)
+    assert "zmm" in sh(tool("objdump"), "-d", core)
+    assert verdict(wheel_of(project, core)) == ("x86-64", {})
+
+
+CXX = """
+#include <random>
+#include <thread>
+#include <vector>
+extern "C" __attribute__((visibility("default"))) int value() {
+    std::vector<float> numbers(std::thread::hardware_concurrency() + 40, 21);
+    for (float &number : numbers) number *= 2;
+    return numbers.size() > 9999 ? std::random_device()() : numbers[3];
+}
+"""
+
+
+def test_a_static_cxx_runtime_is_no_test_of_the_cpu(project):
+    """It has a cpuid, with which it looks for rdrand."""
+    core = project.build / "core.so"
+    project.build.mkdir()
+    flags = ["-O3", *AVX2, "-shared", "-fPIC", "-fvisibility=hidden", "-static-libstdc++"]
+    sh(tool("g++"), *flags, "-Wl,--exclude-libs,ALL", "-x", "c++", "-", "-o", core, input=CXX)
+    assert "cpuid" in sh(tool("objdump"), "-d", core)
+    assert not runs_on("Nehalem", core)
+    assert verdict(wheel_of(project, core))[0] == "x86-64-v3"
+
+
+def test_a_test_of_the_cpu_with_nothing_to_fall_back_on(project):
+    core = built(project, *AVX512, source=NUMERIC + TESTS_THE_CPU)
+    assert not runs_on("Haswell", core)
+    assert verdict(wheel_of(project, core))[0] == "x86-64-v4"
+
+
+def test_avx512_on_narrow_vectors(project):
+    """Compilers prefer those, unless they are told otherwise."""
+    core = built(project, "-march=skylake-avx512")
+    listing = sh(tool("objdump"), "-d", core)
+    assert "{1to4}" in listing
+    assert "zmm" not in listing
+    assert verdict(wheel_of(project, core))[0] == "x86-64-v4"
+
+
+@pytest.mark.parametrize("name", ["deltalake", "bmi"])
+def test_a_project_that_is_named_like_a_cpu(project, name):
+    other = built(project, name="other.so", source=returns("other", 1))
+    files = {f"{name}/_{name}.so": built(project, *AVX512), f"{name}/other.so": other}
+    assert verdict(project.wheel(files, name=name, platform=HOST.tag))[0] == "x86-64-v4"
+
+
+@pytest.mark.parametrize(
+    ("kernels", "expected"),
+    [(NUMERIC, ("x86-64", "note")), (WITH_CALLS, ("x86-64-v4", "error"))],
+    ids=["kernels", "ordinary-code"],
+)
+def test_a_linked_library_whose_user_can_test_the_cpu(project, kernels, expected):
+    fast = built(project, *AVX512, name="libk.so", source=kernels)
+    source = TESTS_THE_CPU + returns("f", "has() ? value() : 42", "value")
+    level, found = verdict(wheel_of(project, built(project, source=source, links=[fast]), fast))
+    assert (level, found["demo/libk.so"]) == expected
 
 
 @pytest.mark.parametrize(
@@ -260,15 +331,27 @@ def test_glibc_chooses_by_the_folder(project, folder, level):
     assert verdict(wheel_of(project, core, plain, fast))[0] == level
 
 
-def test_a_choice_in_python_is_unverified(project):
-    chooses = 'if "avx512f" in open("/proc/cpuinfo").read():\n    from . import fast\n'
+ASKS = 'def has(): return "avx512f" in open("/proc/cpuinfo").read()\n'
+
+
+@pytest.mark.parametrize(
+    ("test", "init", "expected"),
+    [
+        (ASKS, "if has():\n    from . import fast", ("x86-64", "note")),
+        (ASKS, "import_module('.' + 'fa' + 'st' * has(), __name__)", ("x86-64", "note")),
+        (ASKS, "assert has()\nfrom . import fast", ("x86-64-v4", "error")),
+        (ASKS.replace("avx512f", "siblings"), "if has():\n    import fast", ("x86-64-v4", "error")),
+        ("# " + ASKS, "if has():\n    from . import fast", ("x86-64-v4", "error")),
+    ],
+    ids=["guarded", "computed", "always", "counts-cores", "comment"],
+)
+def test_a_choice_in_python_is_unverified(project, test, init, expected):
     fast = extension(project.build / "fast.so", NUMERIC, flags=["-O3", *AVX512])
-    (note,) = check(wheel_of(project, fast, more={"demo/__init__.py": chooses})).found(RULE)
-    assert note["unverified"]
-    assert "demo/__init__.py seems to test the CPU" in note["message"]
-    check(
-        wheel_of(project, fast, more={"demo/__init__.py": "from . import fast # cpuinfo"}), expect=1
-    )
+    sources = {"demo/cpu.py": test, "demo/__init__.py": f"from .cpu import has\n{init}\n"}
+    outcome = report("check", wheel_of(project, fast, more=sources))
+    (finding,) = outcome.found(RULE)
+    assert (*outcome.cpu_levels, finding["severity"]) == expected
+    assert finding["unverified"] == ("demo/cpu.py seems to test the CPU" in finding["message"])
 
 
 def test_another_build_does_not_fail_the_test_on_an_older_cpu(project):
@@ -307,10 +390,27 @@ def test_aarch64(project, source, flags, level, severity):
     assert verdict(wheel_of(project, core, toolchain=AARCH64)) == (level, found)
 
 
-def test_sve_that_is_chosen_by_getauxval(project):
+ASKS_FOR_SVE = {
+    "getauxval": "int has(void) { return getauxval(AT_HWCAP) & HWCAP_SVE; }",
+    "prctl": "int has(void) { return prctl(PR_SVE_GET_VL) > 0; }",
+    "register": """int has(void) {
+        long id; __asm__("mrs %0, ID_AA64PFR0_EL1" : "=r"(id)); return id >> 32 & 15; }""",
+    "cpuinfo": """int has(void) {
+        static char text[9999]; fread(text, 1, 9998, fopen("/proc/cpuinfo", "r"));
+        return !!strstr(text, " sve"); }""",
+    "ifunc": """static int yes(void) { return 1; } static int no(void) { return 0; }
+        static void *choose(long hwcap) { return hwcap & HWCAP_SVE ? yes : no; }
+        int has(void) __attribute__((ifunc("choose")));""",
+}
+
+
+@pytest.mark.parametrize("has", ASKS_FOR_SVE.values(), ids=ASKS_FOR_SVE)
+def test_sve_that_is_chosen_at_run_time(project, has):
+    headers = "".join(
+        f"#include <{name}.h>\n" for name in ("stdio", "string", "sys/auxv", "sys/prctl")
+    )
     kernels = LOOPS.replace("API void", '__attribute__((target("+sve"), noinline)) static void')
-    has = "#include <sys/auxv.h>\nint has(void) { return getauxval(AT_HWCAP) & HWCAP_SVE; }\n"
-    source = kernels + has + CALLS_THEM + returns("value", 42)
+    source = headers + kernels + has + CALLS_THEM + returns("value", 42)
     core = built(project, source=source, toolchain=AARCH64)
     assert "whilelo" in sh(tool("aarch64-linux-gnu-objdump"), "-d", core)
     assert runs_on("cortex-a72", core, AARCH64)
@@ -318,10 +418,9 @@ def test_sve_that_is_chosen_by_getauxval(project):
 
 
 def test_a_file_that_is_streamed_from_its_archive(project):
-    padding = '__asm__(".section .rodata; .zero 70 << 20; .text");\n'
-    helper = "void helper(void);"
-    source = helper + padding + NUMERIC.replace("{ for", "{ helper(); for")
-    core = built(project, *AVX2, source=source + "void helper(void) {}", name="lib/libk.so")
+    function = "vpxor %xmm0, %xmm0, %xmm0; call helper@plt; ret; .balign 256, 0xcc"
+    padding = f'__asm__(".rept 280000; {function}; .endr");\n'
+    core = built(project, *AVX2, source=padding + WITH_CALLS, name="lib/libk.so")
     assert verdict(wheel_of(project, core))[0] == "x86-64-v3"
     assert verdict(conda.build(project.root, files={"lib/libk.so": core}))[0] == "x86-64-v3"
 
@@ -334,6 +433,7 @@ def test_a_conda_package_states_its_level_in_its_requirements(project):
 
     assert "build with x86_64-microarch-level 3" in found()
     assert not found("_x86_64-microarch-level >=3")
+    assert not found("__archspec 1.* x86_64_v3")
     assert "states the level x86-64-v2" in found("_x86_64-microarch-level >=2")
 
 

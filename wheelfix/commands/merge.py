@@ -12,6 +12,7 @@ from wheelfix.errors import UsageError, errors_about
 from wheelfix.formats.macho.fat import join_slices, slice_archs
 from wheelfix.judging.verdict import Verdict, errors_among, findings_on
 from wheelfix.judging.weighing import weighed_findings
+from wheelfix.model.cpu_levels import one_of_each
 from wheelfix.model.fixes import Proposal, Retag
 from wheelfix.model.package import Member, RepairRecord, Revision, StagedFile
 from wheelfix.model.report import Change, PackageReport, Status
@@ -108,7 +109,8 @@ def _judge_the_result(
     """
     oldest = [min(tag.version for tag in _tags(wheel)) for wheel in (intel, arm)]
     tag = earned_tag(_ARCHS, list(zip(_ARCHS, oldest, strict=True)))
-    revision = Revision(files, platforms=(str(tag),), record=_both_records(intel, arm))
+    record = _both_records(intel, arm, run.settings.options(intel.contents.project).cpu_baseline)
+    revision = Revision(files, platforms=(str(tag),), record=record)
     verdict = judge(run, intel.revised(revision))
     for proposal in verdict.proposals:
         for fix in proposal.fixes:
@@ -181,7 +183,7 @@ def _join(wheel: Wheel, member: Member, halves: tuple[Path, Path], target: Path)
     return True
 
 
-def _both_records(intel: Wheel, arm: Wheel) -> RepairRecord | None:
+def _both_records(intel: Wheel, arm: Wheel, cpu_baseline: str | None) -> RepairRecord | None:
     """Merge what earlier repairs noted in the two wheels' wheelfix.json, such as exclusions.
 
     Return None if the result equals `intel`'s.
@@ -193,6 +195,6 @@ def _both_records(intel: Wheel, arm: Wheel) -> RepairRecord | None:
         search_paths=tuple(sorted({*one.search_paths, *other.search_paths})),
         policy=one.policy or other.policy,
         indirect=tuple(sorted({*one.indirect, *other.indirect})),
-        cpu_baseline=one.cpu_baseline or other.cpu_baseline,
+        cpu_baselines=one_of_each(cpu_baseline, *one.cpu_baselines, *other.cpu_baselines),
     )
     return None if both == one else both

@@ -5,7 +5,6 @@ are on. But a compiler that was given a CPU uses it in every function, and a bin
 the CPU chooses nothing. docs/cpus.md has the rules and their limits.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,27 +12,22 @@ from itertools import islice
 from typing import TypeVar
 
 from wheelfix.formats import encodings
+from wheelfix.formats.cpu_tests import exports_kernels, may_test_cpu
 from wheelfix.formats.decoding import decode, has_decoder
 from wheelfix.formats.encodings import Encoding
 from wheelfix.formats.machine_code import Function, MachineCode
 from wheelfix.grouping import grouped
 from wheelfix.model.binary import Image, Role
-from wheelfix.model.cpu_levels import LSE, SSE4, CpuNeed, InstructionSet, names_a_cpu, rank
+from wheelfix.model.cpu_levels import SSE4, CpuNeed, InstructionSet, rank
 
 # How many times as many functions must use the new encoding as use the old one. Among published
-# binaries that choose at run time, the most is 2.5.
-_RATIO = 4
-_FEW, _SOME, _MANY = 3, 5, 10  # functions
+# binaries that choose at run time, the most is 2. But target_clones may add any number of clones.
+_RATIO, _RATIO_WITH_CLONES = 3, 10
+_FEW, _MANY = 3, 10  # functions
 _STRETCHES, _MOST_STRETCHES = 8, 6
 _MOST_DECODED = 16  # functions, for one question
-_MOST_NAMES = 500
-_MOST_SEARCHED_BYTES = 8 << 20  # nearly all code that is larger tests the CPU somewhere
 _LEAD_BYTES, _LONGEST_INSTRUCTION = 96, 15
 _LEAVES = ("ret", "jmp", "ud2", "int3", "hlt", "b", "br", "brk")
-# Functions and variables by which a binary learns of the CPU from a library or the system.
-_ASKS = ("cpu", "hwcap", "simd", "avx", "processorfeature", "sysctl", "hardware", "_rtld_global")
-_ASKS_OF_THE_SCHEDULER = r"sched_(?:get)?cpu"
-_ASKS_ON_ARM = ("getauxval", "__getauxval")
 
 AnyImage = TypeVar("AnyImage", bound=Image)
 
@@ -47,14 +41,10 @@ def with_cpu_need(
     """
     if code is None:
         return image
-    study = _Study(code, image)
-    needs = filter(None, (study.newest_need(assumed), image.cpu_need))
-    chooses = image.calls_dlopen or names_a_cpu(" ".join(image.linkage.needed))
-    return replace(
-        image,
-        cpu_need=max(needs, key=lambda need: rank(need.level), default=None),
-        may_test_cpu=chooses and study.may_dispatch,
-    )
+    need = _Study(code, image).newest_need(assumed)
+    if need is None or (image.cpu_need and rank(image.cpu_need.level) > rank(need.level)):
+        return image
+    return replace(image, cpu_need=need)
 
 
 class _Study:
@@ -65,91 +55,104 @@ class _Study:
 
     def newest_need(self, assumed: Sequence[InstructionSet]) -> CpuNeed | None:
         """Return the newest instruction set that the code uses with no test of the CPU."""
-        code = self._code
-        # In code that is built for a newer CPU than the oldest, one instruction may tell how new.
-        if code.family == "aarch64":
-            if LSE not in assumed and (need := self._replacing(encodings.LSE)):
-                return self._sprinkled(encodings.SVE, code.whole(), 1) or need
-            return self._sprinkled(encodings.SVE, code.sample, _FEW)
-        if need := self._replacing(encodings.AVX):
-            return self._sprinkled(encodings.AVX512, code.whole(), 1) or need
-        return None if SSE4 in assumed else self._sprinkled(encodings.SSE4, code.sample, _FEW)
-
-    @cached_property
-    def may_dispatch(self) -> bool:
-        """Whether the binary has any means to choose code by the CPU."""
-        code, imports = self._code, self._image.import_names
-        is_large = code.is_large or code.addresses.size > _MOST_SEARCHED_BYTES
-        names = re.sub(_ASKS_OF_THE_SCHEDULER, "", "\n".join(imports)).lower()
-        if is_large or any(word in names for word in _ASKS):
-            return True
-        if code.family == "x86_64":
-            asks = any(encodings.has_cpuid(piece.code) for piece in code.whole())
+        code, is_arm = self._code, self._code.family == "aarch64"
+        common, newest = (
+            (encodings.LSE, encodings.SVE) if is_arm else (encodings.AVX, encodings.AVX512)
+        )
+        found: CpuNeed | None
+        if common.instruction_set not in assumed and (need := self._replacing(common)):
+            # In code that is built for a newer CPU, one instruction may tell how new.
+            found, encoding = self._sprinkled(newest, code.whole(), 1) or need, common
+        elif is_arm:
+            found, encoding = self._sprinkled(newest, code.sample, 2), newest
         else:
-            is_static = self._image.role is Role.EXECUTABLE and not imports
-            asks = is_static or not imports.isdisjoint(_ASKS_ON_ARM)
-        return asks or self._exports_kernels
+            return None if SSE4 in assumed else self._sprinkled(encodings.SSE4, code.sample, _FEW)
+        return found and found._replace(is_only_in_kernels=self._is_only_in_kernels(encoding))
+
+    def _is_only_in_kernels(self, encoding: Encoding) -> bool:
+        code = self._code
+        ordinary, _ = _users(encoding, filter(code.makes_calls, self._sampled))
+        return len(ordinary) < _FEW and not _users(encoding, code.constructors)[0]
 
     @cached_property
-    def _exports_kernels(self) -> bool:
-        """Whether an exported name such as sum_avx2 leaves the choice of code to the caller."""
-        names = islice(self._image.exports, _MOST_NAMES)
-        return names_a_cpu("\n".join(name for name in names if "PyInit_" not in name))
+    def _sampled(self) -> list[Function]:
+        return self._code.functions_in(self._code.sample)
+
+    @cached_property
+    def _may_dispatch(self) -> bool:
+        """Whether the binary has any means to choose code by the CPU."""
+        return may_test_cpu(self._code, self._image)
 
     def _replacing(self, encoding: Encoding) -> CpuNeed | None:
         """Return the need for an instruction set that takes the place of older instructions.
 
         A compiler that may use AVX writes no more SSE, so their shares tell how it was called.
         """
-        code, functions = self._code, []
-        assert encoding.old
-        # Most binaries are cleared by a count of windows, which is quicker than one of functions.
-        with_new = sum(encoding.new.is_in(window.code) for window in code.sample)
-        if with_new and with_new >= sum(encoding.old.is_in(w.code) for w in code.sample) // 8:
-            functions = self._most_functions(encoding)
-        if not functions and (with_new or code.is_sampled):
-            functions = self._entry_functions(encoding)
+        functions = []
+        windows = sum(encoding.new.is_in(window.code) for window in self._code.sample)
+        if windows and self._is_worth_counting(encoding, windows):
+            functions = self._nearly_all(encoding) or self._many(encoding)
+        if not functions and (windows or self._code.is_sampled):
+            functions = self._exported_with(encoding) or self._called_by_exports(encoding)
         need = self._confirmed(encoding, functions, min(_FEW, len(functions)))
         return need or self._at_load(encoding)
 
-    def _most_functions(self, encoding: Encoding) -> list[Function]:
-        """Return the sampled functions that use the new encoding, if that is the rule in them."""
-        functions = self._code.functions_in(self._code.sample)
-        new, old = _users(encoding, functions)
-        is_the_rule = len(new) >= max(1, _RATIO * old)
-        if not is_the_rule and len(new) < max(_SOME, old // _RATIO):
-            return []
-        ordinary, old = _users(encoding, filter(self._code.makes_calls, functions))
-        if len(ordinary) >= max(_MANY, _RATIO * old):
-            return ordinary
-        # The older code may be that of a static runtime, such as Rust's. In a library, it may also
-        # be that of kernels between which the caller chooses.
-        is_most = len(ordinary) >= max(_MANY, old)
-        if not self.may_dispatch:
-            return new if is_the_rule or is_most or self._image.role is not Role.LIBRARY else []
-        near, old = _users(encoding, self._code.exported_and_called if is_most else ())
-        return near if len(near) >= max(_MANY, old) and not self._exports_kernels else []
+    def _is_worth_counting(self, encoding: Encoding, windows: int) -> bool:
+        """Might enough functions use an encoding that this many windows of the sample have?
 
-    def _entry_functions(self, encoding: Encoding) -> list[Function]:
-        """Return the functions at the binary's interface, if they are built for the new encoding.
-
-        These show the project's own code where a static library is most of the file.
+        This clears most binaries, and is much quicker than a count of their functions.
         """
+        assert encoding.old
+        if windows >= sum(encoding.old.is_in(window.code) for window in self._code.sample) // 8:
+            return True
+        return windows > 1 and self._image.role is not Role.LIBRARY and not self._may_dispatch
+
+    def _nearly_all(self, encoding: Encoding) -> list[Function]:
+        """Return the functions that use the new encoding, if too few are left to fall back on."""
+        new, old = _users(encoding, self._sampled)
+        if len(new) < max(1, _RATIO * old):
+            return []
+        if not self._may_dispatch or (not old and len(new) > max(_MANY, len(self._sampled) // 2)):
+            return new
+        ordinary = list(filter(self._code.makes_calls, new))
+        return ordinary if not old and len(ordinary) >= _FEW else []
+
+    def _many(self, encoding: Encoding) -> list[Function]:
+        """Return the ordinary functions that use the new encoding, if they are not just kernels.
+
+        The others may be those of a static runtime, such as Rust's.
+        """
+        new, old = _users(encoding, filter(self._code.makes_calls, self._sampled))
+        if len(new) < _FEW:
+            return []
+        is_most = len(new) >= max(_MANY, old)
+        if is_most and len(new) >= (_RATIO_WITH_CLONES if self._code.has_ifuncs else _RATIO) * old:
+            return new
+        if not self._may_dispatch:
+            # Only a library's callers could choose for it.
+            return new if is_most or self._image.role is not Role.LIBRARY else []
+        exported, old = _users(encoding, self._code.exported_functions if is_most else ())
+        return new if exported and not old and not exports_kernels(self._image) else []
+
+    def _exported_with(self, encoding: Encoding) -> list[Function]:
+        """Return the exported functions that use an instruction set, if most of them do.
+
+        They show the project's own code where a static library is most of the file.
+        """
+        exported = self._code.exported_functions
+        new, old = _users(encoding, exported)
+        # Up to half may be kernels, beside their fallbacks.
+        is_common = 2 * len(new) > len(exported) and len(new) >= 8 * old
+        is_enough = len(new) >= _FEW or not self._may_dispatch
+        return new if is_common and is_enough and not exports_kernels(self._image) else []
+
+    def _called_by_exports(self, encoding: Encoding) -> list[Function]:
+        """Return the functions near the exported ones that use the new encoding, if most do."""
         new, old = _users(encoding, self._code.exported_functions)
         if old > len(new):
             return []
         new, old = _users(encoding, self._code.exported_and_called)
-        if len(new) < max(1, _RATIO * old):
-            return []
-        # An exported function may test the CPU before it calls another.
-        return self._exported_with(encoding) if self.may_dispatch else new
-
-    def _exported_with(self, encoding: Encoding) -> list[Function]:
-        """Return the exported functions that use an instruction set, if a fair share of them do."""
-        exported = self._code.exported_functions
-        new, old = _users(encoding, exported)
-        is_common = len(new) >= max(_FEW, 2 * _RATIO * old, len(exported) // 4)
-        return new if is_common and not self._exports_kernels else []
+        return new if len(new) >= max(1, _RATIO * old) and not self._may_dispatch else []
 
     def _at_load(self, encoding: Encoding) -> CpuNeed | None:
         """Return the need for an instruction set that a function which runs at load is built for.
@@ -179,14 +182,15 @@ class _Study:
         A binary that cannot test the CPU needs it if `enough` stretches of its code have it.
         """
         places = [place for window in windows for place in _places(encoding, window)]
-        if len(places) < enough:
+        if not places:
             return None
-        if not self.may_dispatch:
+        if not self._may_dispatch:
             need = self._spread(encoding, places, enough)
         else:
             ordinary = (place for place in places if self._is_incidental(encoding, place))
             need = self._spread(encoding, ordinary, _MOST_STRETCHES)
-        need = need or self._confirmed(encoding, self._exported_with(encoding), _FEW)
+        exported = [] if need else self._exported_with(encoding)
+        need = need or self._confirmed(encoding, exported, min(_FEW, len(exported)))
         return need or self._at_load(encoding)
 
     def _is_incidental(self, encoding: Encoding, place: Function) -> bool:
@@ -233,9 +237,12 @@ class _Study:
 
         A decoder falls into step with x86 code within a few instructions, and data soon stops it.
         """
-        start = max(0, offset - _LEAD_BYTES)
-        instructions = decode(self._code.family, code[start : offset + _LONGEST_INSTRUCTION], start)
-        return any(instruction.address == offset for instruction in instructions)
+        # The second start is for when the first, inside an instruction, gives an invalid one.
+        for start in {max(0, offset - lead) for lead in (_LEAD_BYTES, _LEAD_BYTES - 20)}:
+            stretch = code[start : offset + _LONGEST_INSTRUCTION]
+            if any(each.address == offset for each in decode(self._code.family, stretch, start)):
+                return True
+        return False
 
 
 def _places(encoding: Encoding, window: Function) -> Iterator[Function]:

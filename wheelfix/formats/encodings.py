@@ -84,14 +84,12 @@ class Encoding(NamedTuple):
 
 # Moves, arithmetic, comparisons and clearing: what compilers do with vector registers everywhere.
 _COMMON = rb"[\x10\x11\x28\x29\x2a\x2e\x2f\x57-\x59\x5c\x5e\x6f\x7f\xd6\xef]"
-_BMI = rb"\xc4[\x42\x62\xc2\xe2][\x00-\xfe][\xf2\xf5-\xf7]"
+_BMI = rb"\xc4[\x42\x62\xc2\xe2][\x00-\xfe][\xf2\xf3\xf5-\xf7]"
 # The lookbehind leaves out the distance of a call or a jump.
 _VEX = rb"\xc5(?<![\xe8\xe9].)(?:[\xf8-\xfe]%b|\xf8\x77)" % _COMMON
 _EVEX = (
     rb"\x62(?<![\xe8\xe9].)[\x61-\x63\x71-\x73\x91-\x93\xa1-\xa3\xb1-\xb3\xd1-\xd3\xe1-\xe3\xf1-\xf3]"
-    rb"[\x64-\x67\x6c-\x6f\x74-\x77\x7c-\x7f\xe4-\xe7\xec-\xef\xf4-\xf7\xfc-\xff]"
-    rb"[\x08-\x0b\x18\x20\x28-\x2b\x38\x40\x48-\x4b\x58\x89\xa9\xc9]"
-    rb"[\x03\x10\x11\x18-\x1f\x25-\x29\x38-\x3f\x54-\x5f\x6e\x6f\x74-\x7f\xc2\xd4\xdb\xeb\xef\xfe]"
+    rb"[%b][\x08-\x5f\x88-\xcf]" % re.escape(bytes(byte for byte in range(256) if byte & 4))
 )
 
 SSE4 = Encoding(
@@ -112,14 +110,5 @@ LSE = Encoding(
 # ptrue and whilelo, since a loop needs a predicate. Too much data looks like the rest of SVE.
 SVE = Encoding(cpu_levels.SVE, _Arm((0xFF3FFC10, 0x2518E000), (0xFF20EC10, 0x25200C00)))
 
-_CPUID_LEAF = (
-    rb"(?s)\xb8[\x00-\x24]\0\0[\0\x40\x80]|[\x31\x33][\xc0\xc9]|[\x89\x8b][\x44\x45\xc0-\xf8]"
-)
-
-
-def has_cpuid(code: bytes) -> bool:
-    """Does x86 code seem to hold a cpuid instruction, with its argument set just before?"""
-    for match in re.finditer(rb"(?s)\x0f\xa2(?!.?\0|.?\xff\xff)", code):
-        if re.search(_CPUID_LEAF, code[max(0, match.start() - 32) : match.start()]):
-            return True
-    return False
+READS_CPU_ID = _Arm((0xFFFFF000, 0xD5380000))  # mrs of an ID register, which Linux emulates
+ASKS_VECTOR_LENGTH = _Arm((0xFFFFFFFF, 0x52800660))  # mov w0, PR_SVE_GET_VL

@@ -11,21 +11,22 @@ from functools import cached_property
 from typing import NamedTuple
 
 from wheelfix.formats.spans import Span
-from wheelfix.host.source import CHUNK_BYTES, Source, round_up
+from wheelfix.host.source import CHUNK_BYTES, Source, round_up, search
 from wheelfix.model.cpu_levels import FAMILIES
 
 # A larger file is streamed from its archive, where each seek inflates megabytes.
 _LARGE_FILE_BYTES = 48 << 20
+_FEW_BLOCKS_BYTES = 2 << 20
 _SAMPLE_BYTES, _WINDOWS = 256 << 10, 64
 _FEWEST_BLOCKS = 4
 _MOST_EXPORTS, _MOST_CALLED = 48, 128
 _LONGEST_FUNCTION = 2048  # as far as an exported function, or one that it calls, is read
 
-# A return or a jump that is followed by padding, or a return that is followed by a prologue.
-_X86_END = (
-    rb"(?s)\xc3(?=[\xcc\x90\x53\x55]|\x66[\x90\x0f\x2e\x66]|\x0f\x1f|\xf3\x0f\x1e|\x41[\x54-\x57]"
-    rb"|\x48\x83\xec)|\xe9...[\x00\xff](?=[\xcc\x90]|\x66[\x90\x0f\x2e\x66]|\x0f\x1f)"
-)
+_PADDING = rb"[\xcc\x90]|\x66[\x90\x0f\x2e\x66]|\x0f\x1f"
+_PROLOGUE = rb"[\x53\x55]|\xf3\x0f\x1e|\x41[\x54-\x57]|\x48\x83\xec"
+_X86_END = rb"(?s)\xc3(?=%b|%b)|\xe9...[\x00\xff](?=%b)" % (_PADDING, _PROLOGUE, _PADDING)
+# A short jump ends many functions, but is too often in the middle of one to end an exported one.
+_X86_BREAK = _X86_END + rb"|\xeb[\x80-\xff](?=%b)" % _PADDING
 _X86_CALL = rb"(?s)(?:\xe8|\xff\x15)...[\x00-\x07\xf8-\xff]"
 _X86_BRANCH = rb"(?s)[\xe8\xe9](...[\x00\xff])"
 _ARM_END = rb"\xc0\x03\x5f\xd6"
@@ -52,6 +53,7 @@ def largest_code(
     parts: Iterable[tuple[int, int, int]],
     exported: Callable[[], Sequence[int]],
     constructors: Sequence[int] = (),
+    has_ifuncs: bool = False,
 ) -> "MachineCode | None":
     """Return the largest of a file's parts of code, each given as (size, offset, address).
 
@@ -64,7 +66,13 @@ def largest_code(
         return None
     size, offset, address = max(whole)
     return MachineCode(
-        FAMILIES[arch], source, Span.sized(offset, size), address, exported, constructors
+        FAMILIES[arch],
+        source,
+        Span.sized(offset, size),
+        address,
+        exported,
+        constructors,
+        has_ifuncs,
     )
 
 
@@ -78,22 +86,30 @@ class MachineCode:
         offsets: Span,
         address: int,
         exported: Callable[[], Sequence[int]],
-        constructors: Sequence[int] = (),
+        constructors: Sequence[int],
+        has_ifuncs: bool,
     ) -> None:
         """`offsets` is the section's place in `source`, and `address` its place in memory.
 
         `exported` returns the addresses of the binary's exported symbols, and `constructors` has
-        those of the functions that run when it is loaded.
+        those of the functions that run when it is loaded. `has_ifuncs` says that the loader chooses
+        some of its functions.
         """
         self.family, self._source, self._offsets = family, source, offsets
         self.addresses = Span.sized(address, offsets.size)
         self._exported, self._constructors = exported, constructors
         self.is_sampled = offsets.size > _SAMPLE_BYTES
-        self.is_large = source.size > _LARGE_FILE_BYTES
+        self.is_large = source.size > _LARGE_FILE_BYTES and offsets.size > _FEW_BLOCKS_BYTES
+        self.has_ifuncs = has_ifuncs
 
     def _read(self, address: int, size: int) -> Function:
         offset = self._offsets.start + address - self.addresses.start
         return Function(address, self._source.read(offset, min(size, self._offsets.end - offset)))
+
+    def file_has(self, pattern: bytes) -> bool:
+        """Does the pattern match anywhere in the file? A large file is not searched."""
+        size = self._source.size if self._source.size <= _LARGE_FILE_BYTES else 0
+        return next(search(self._source, 0, size, re.compile(pattern)), None) is not None
 
     def whole(self) -> Iterator[Function]:
         """Yield all the code in pieces of 1 MB. Of a large file, yield only the sample."""
@@ -127,7 +143,7 @@ class MachineCode:
 
     def functions_in(self, windows: Sequence[Function]) -> list[Function]:
         """Split windows on the code into functions."""
-        functions, end = [], re.compile(_X86_END if self.family == "x86_64" else _ARM_END)
+        functions, end = [], re.compile(_X86_BREAK if self.family == "x86_64" else _ARM_END)
         for address, code in windows:
             start = 0
             for stop in (*(match.end() for match in end.finditer(code)), len(code)):

@@ -89,16 +89,22 @@ def read_binary(source: Source, label: str, same_code: Binary | None = None) -> 
         raise DamagedBinaryError(f"{label} is a damaged binary: a table is cut short") from None
     if not binary or not same_code:
         return binary
-    originals = {image.arch: image for image in same_code.images}
-    pairs = ((image, originals.get(image.arch, image)) for image in binary.images)
-    return Binary(
-        tuple(
-            replace(new, cpu_need=old.cpu_need, may_test_cpu=old.may_test_cpu) for new, old in pairs
-        )
-    )
+    needs = {image.arch: image.cpu_need for image in same_code.images}
+    return Binary(tuple(replace(i, cpu_need=needs.get(i.arch)) for i in binary.images))
 
 
 def read_binary_file(path: Path | str, label: str) -> Binary | None:
     """Parse the binary at a path, as `read_binary` does. Errors call it `label`."""
     with open_source(path) as source:
         return read_binary(source, label)
+
+
+def can_test_cpu(source: Source, image: Image) -> bool:
+    """Has a binary that was read before any means to test the CPU? True if in doubt."""
+    from wheelfix.formats.cpu_tests import may_test_cpu
+    from wheelfix.formats.machine_code import largest_code
+
+    known = format_of(source).unedited_parts(source)
+    parts = [(part.size, part.offset, part.address) for part in known if part.is_code]
+    code = largest_code(image.arch, source, parts or [(source.size, 0, 0)], list)
+    return code is None or may_test_cpu(code, image)

@@ -89,8 +89,6 @@ class Image:
     filtees: tuple[str, ...] = ()
     # The newest instruction set that its code, or a header, asks of every CPU that runs it.
     cpu_need: CpuNeed | None = None
-    # Whether it has the means to test the CPU. It is read only if there is a library to choose.
-    may_test_cpu: bool = False
     gpu_code: GpuCode | None = None
     # Why the file could not be parsed. It is recorded, and not raised, in a format whose files may
     # be mere data.

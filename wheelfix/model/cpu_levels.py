@@ -12,8 +12,10 @@ LEVELS = {
 # The family of each architecture that has levels, by its names in ELF, Mach-O and PE.
 FAMILIES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 _CPU_WORDS = (
-    r"avx|ssse3|sse[34]|x86.?(?:64.?)?v[234]|sandybridge|haswell|skylake|[a-z]{3}lake|sapphirerapids"
-    r"|_zgv[b-es][nm]|neoverse|armv[89][._]\d|(?<![a-z])(?:sve|sme|fma|bmi|amx|zen|znver|skx|hsw|popcnt)(?![a-z])"
+    r"avx|ssse3|sse[34]|vnni|x86.?(?:64.?)?v[234]|sandybridge|haswell|sapphirerapids|znver"
+    r"|(?:sky|ice|cascade|cooper|cannon|tiger|alder)lake|neoverse|graviton|armv(?:8[._]\d|9)"
+    r"|(?<![a-z])(?:sve|sme|fma|bmi|amx|zen|skx|hsw|popcnt)(?![a-z])"
+    r"|_zgv[b-es][nm]"  # the clones that `omp declare simd` makes
 )
 
 
@@ -34,7 +36,7 @@ SSE4 = InstructionSet(
     "x86-64-v2",
     "sse4_1",
     "some CPUs before 2011, and from qemu's default CPU",
-    "-march=x86-64-v2 or -msse4.2, which the newer manylinux images have by default",
+    "-march=x86-64-v2 or -msse4.2, which some compilers have by default",
 )
 AVX = InstructionSet(
     "AVX or AVX2",
@@ -51,7 +53,7 @@ AVX512 = InstructionSet(
     _NATIVE.format("-mavx512f, /arch:AVX512"),
 )
 LSE = InstructionSet(
-    "LSE atomics",
+    "LSE",
     "armv8.1-a",
     "atomics",
     "the Raspberry Pi 4, and from other Cortex-A53 and Cortex-A72 CPUs",
@@ -72,11 +74,17 @@ class CpuNeed(NamedTuple):
     instruction_set: InstructionSet
     example: bytes = b""  # starts with one such instruction; empty if only a header states the need
     is_confirmed: bool = True  # False if a decoder was needed, and none is installed
+    is_only_in_kernels: bool = False  # next to none of the functions with it call another
 
     @property
     def level(self) -> str:
         """The oldest CPU level that has the instruction set."""
         return self.instruction_set.level
+
+    @property
+    def label(self) -> str:
+        """The instruction set and its level, for messages."""
+        return f"{self.instruction_set.name} ({self.level})"
 
 
 def rank(level: str) -> int:
@@ -88,6 +96,12 @@ def levels_for(archs: Iterable[str]) -> list[str]:
     """Return the levels of the families that these architectures belong to."""
     families = {FAMILIES.get(arch) for arch in archs}
     return [level for family in LEVELS if family in families for level in LEVELS[family]]
+
+
+def one_of_each(*levels: str | None) -> tuple[str, ...]:
+    """Return, for each family of CPUs, the first of these levels that belongs to it."""
+    of_each = ([level for level in levels if level and level in known] for known in LEVELS.values())
+    return tuple(found[0] for found in of_each if found)
 
 
 def names_a_cpu(text: str) -> bool:

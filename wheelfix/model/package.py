@@ -123,7 +123,7 @@ class RepairRecord:
     unverified: tuple[str, ...] = ()
     # The projects of `libraries` that the wheel requires only by way of other projects.
     indirect: tuple[str, ...] = ()
-    cpu_baseline: str | None = None
+    cpu_baselines: tuple[str, ...] = ()  # at most one for each family of CPUs
 
 
 @structure()

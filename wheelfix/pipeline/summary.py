@@ -20,7 +20,7 @@ from wheelfix.model.report import (
 )
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.cpu_variants import needs_of_every_user
+from wheelfix.rules.shared.cpu_variants import audience_of
 
 
 def summarise(path: Path, verdict: Verdict) -> PackageReport:
@@ -50,9 +50,11 @@ def summarise(path: Path, verdict: Verdict) -> PackageReport:
 
 def _cpu_levels(verdict: Verdict) -> tuple[str, ...]:
     """Return, for each family of CPUs, the newest level that a binary of every user needs."""
-    needs = needs_of_every_user(verdict.context, verdict.graph).values()
-    needed = {need.level for need in needs}
-    families = {FAMILIES.get(binary.image.arch) for binary in verdict.graph.shipped}
+    graph, needed = verdict.graph, set()
+    if any(binary.image.cpu_need for binary in graph.shipped):
+        needs = audience_of(verdict.context, graph).needs(graph)
+        needed = {need.level for need in needs.values() if need.is_confirmed}
+    families = {FAMILIES.get(binary.image.arch) for binary in graph.shipped}
     return tuple(
         max(needed.intersection(levels), key=rank, default=levels[0])
         for family, levels in LEVELS.items()
@@ -105,7 +107,7 @@ def _binaries(graph: Graph) -> Iterator[BinaryInfo]:
 
 
 def _cpu_level(image: Image) -> str | None:
-    if image.cpu_need:
+    if image.cpu_need and image.cpu_need.is_confirmed:
         return image.cpu_need.level
     return LEVELS[FAMILIES[image.arch]][0] if image.arch in FAMILIES else None
 

@@ -1,6 +1,7 @@
 """List the changes that a plan makes, each with its old and new value, for the report."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from wheelfix.host.owners import Owner
 from wheelfix.model.package import Contents, Revision
@@ -48,8 +49,12 @@ def _metadata_changes(contents: Contents, revision: Revision) -> Iterator[Change
         old, new = contents.requirements, revision.requirements
         yield from (Change(None, "requirement", r, None) for r in old if r not in new)
         yield from (Change(None, "requirement", None, r) for r in new if r not in old)
-    if revision.record:
-        yield Change(None, "metadata", None, "a record of what stays outside the wheel")
+    if record := revision.record:
+        stated = contents.record.cpu_baselines
+        if replace(record, cpu_baselines=stated) != contents.record:
+            yield Change(None, "metadata", None, "a record of what stays outside the wheel")
+        for level in (level for level in record.cpu_baselines if level not in stated):
+            yield Change(None, "metadata", None, f"a record of the CPU baseline {level}")
 
 
 def _edit_changes(edit: Edit, owner: Owner | None) -> Iterator[Change]:

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from wheelfix.model.cpu_levels import levels_for
+from wheelfix.model.cpu_levels import levels_for, one_of_each
 from wheelfix.model.graph import Graph, Link, Location
 from wheelfix.model.package import RepairRecord
 from wheelfix.model.plan import Edit
@@ -46,7 +46,9 @@ def wanted_record(
     if options.interpreter and any(k.interpreter == options.interpreter for k in linkages):
         record = replace(record, interpreter=options.interpreter)
     if options.cpu_baseline in levels_for(binary.image.arch for binary in graph.shipped):
-        record = replace(record, cpu_baseline=options.cpu_baseline)
+        record = replace(
+            record, cpu_baselines=one_of_each(options.cpu_baseline, *old.cpu_baselines)
+        )
     return None if record == context.contents.record else record
 
 

@@ -1,6 +1,8 @@
 """Code for a newer CPU than the package's users have."""
 
+import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from wheelfix.formats.decoding import decode, has_decoder
 from wheelfix.grouping import grouped
@@ -9,10 +11,9 @@ from wheelfix.model.cpu_levels import FAMILIES, LEVELS, CpuNeed, rank
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.model.report import Severity
-from wheelfix.names import lower_bound
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.cpu_variants import needs_of_every_user, python_that_tests_the_cpu
+from wheelfix.rules.shared.cpu_variants import audience_of
 from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
@@ -36,22 +37,35 @@ _USUAL_SEVERITY = {
     "armv8.1-a": Severity.WARNING,
     "armv8-a+sve": Severity.ERROR,
 }
-_CONDA_LEVELS = ("_x86_64-microarch-level", "x86_64-microarch-level")
+_CONDA_LEVEL = r"(?:_?x86_64-microarch-level\W+|__archspec .*x86_64_v)([1-4])"
+
+
+class _Weight(NamedTuple):
+    severity: Severity
+    reason: str = ""  # a sentence that says why, where the level's usual severity does not apply
+    remedy: str = ""  # if the usual one is no help
 
 
 @RULE.check(topics.CPUS)
 def newer_cpus(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each binary that every user loads, and whose code needs a CPU that some lack."""
-    needs = needs_of_every_user(context, graph)
+    if not any(binary.image.cpu_need for binary in graph.shipped):
+        return
+    audience = audience_of(context, graph)
+    needs = audience.needs(graph)
     for binaries in grouped(needs, lambda binary: needs[binary].instruction_set).values():
-        first = binaries[0]
-        if verdict := _weigh(context, FAMILIES[first.image.arch], needs[first]):
-            yield from _findings(context, {binary: needs[binary] for binary in binaries}, *verdict)
+        if weight := _weigh(context, binaries[0], needs[binaries[0]]):
+            yield from _findings(context, {binary: needs[binary] for binary in binaries}, weight)
+    for binary, source in audience.doubtful.items():
+        need = binary.image.cpu_need
+        if need and binary not in needs and _weigh(context, binary, need):
+            problem = f"needs {need.label}, and {source} seems to test the CPU before it uses that"
+            yield RULE.unverified(binary, problem, "Try it with --test-cpu.", subject=need.level)
 
 
-def _weigh(context: Context, family: str, need: CpuNeed) -> tuple[Severity, str] | None:
-    """Return a need's severity, with a clause that gives the reason. None if it is allowed."""
-    options, flags = context.options, frozenset[str]()
+def _weigh(context: Context, binary: SharedObject, need: CpuNeed) -> _Weight | None:
+    """Return how grave a need is, or None if it is allowed."""
+    options, family, flags = context.options, FAMILIES[binary.image.arch], frozenset[str]()
     if options.cpu_baseline in LEVELS[family]:
         return _against(options.cpu_baseline, need, "--cpu-baseline is")
     if options.disable_isa_ext_check:
@@ -60,62 +74,62 @@ def _weigh(context: Context, family: str, need: CpuNeed) -> tuple[Severity, str]
         flags = cpu_flags(family)
     is_here = need.instruction_set.cpu_flag in flags
     if flags and not is_here and context.traits.is_in_use:
-        return Severity.ERROR, "this machine's CPU lacks it"
+        remedy = "Install another release, or build it from source on this machine."
+        return _Weight(Severity.ERROR, "This machine's CPU lacks it too", remedy)
     if stated := _stated_level(context, family):
-        return _against(stated, need, "the package states the level")
-    return Severity.NOTE if is_here else _USUAL_SEVERITY[need.level], ""
+        return _against(stated, need, "The package states the level")
+    return _Weight(Severity.NOTE if is_here else _USUAL_SEVERITY[need.level])
 
 
-def _against(baseline: str, need: CpuNeed, source: str) -> tuple[Severity, str] | None:
-    return (Severity.ERROR, f"{source} {baseline}") if rank(need.level) > rank(baseline) else None
+def _against(baseline: str, need: CpuNeed, source: str) -> _Weight | None:
+    is_above = rank(need.level) > rank(baseline)
+    return _Weight(Severity.ERROR, f"{source} {baseline}") if is_above else None
 
 
 def _stated_level(context: Context, family: str) -> str | None:
     """Return the CPU level in the wheel's record, or in a conda package's requirements."""
-    if (recorded := context.installation.record.cpu_baseline) in LEVELS[family]:
-        return recorded
-    requirements = context.contents.requirements
-    bound = max(lower_bound(requirements, name) for name in _CONDA_LEVELS)
-    if family == "x86_64" and bound:
-        return LEVELS[family][min(max(bound[0], 1), 4) - 1]
-    return None
+    levels = list(context.installation.record.cpu_baselines)
+    for requirement in context.contents.requirements:
+        if stated := re.match(_CONDA_LEVEL, requirement):
+            levels.append(LEVELS["x86_64"][int(stated[1]) - 1])
+    return next((level for level in levels if level in LEVELS[family]), None)
 
 
 def _findings(
-    context: Context, needs: dict[SharedObject, CpuNeed], severity: Severity, reason: str
+    context: Context, needs: dict[SharedObject, CpuNeed], weight: _Weight
 ) -> Iterator[Proposal]:
     """Report binaries that need one instruction set, with a `cause` that merges their findings."""
     cause = ""
     for binary, need in needs.items():
-        name, level, _, lacked_by, flags = need.instruction_set
-        subject = f"{name} ({level})"
-        lack = f"That is missing from {lacked_by}" + (f", and {reason}" if reason else "")
-        if severity is Severity.NOTE:
-            yield RULE.note(binary, f"needs {subject}. {lack}", subject=level)
-        elif not need.is_confirmed:
-            problem = f"seems to need {subject}, but no decoder is installed to confirm that"
+        name, level, _, lacked_by, _ = need.instruction_set
+        lack = ". ".join(filter(None, [f"{name} is missing from {lacked_by}", weight.reason]))
+        if not need.is_confirmed:
+            problem = f"seems to need {need.label}, but no decoder is installed to confirm that"
             remedy = "Install capstone, or check the package on another machine."
             yield RULE.unverified(binary, problem, remedy, subject=level)
-        elif source := python_that_tests_the_cpu(context, binary):
-            problem = f"needs {subject}, and {source} seems to test the CPU before it loads this"
-            yield RULE.unverified(binary, problem, "Try it with --test-cpu.", subject=level)
+        elif weight.severity is Severity.NOTE:
+            problem = f"needs {need.label}, which is missing from {lacked_by}"
+            yield RULE.note(binary, problem, subject=level)
         else:
-            evidence = _evidence(binary, need)
-            cause = cause or f"needs {subject}: {binary.file_name}, for example, {evidence}. {lack}"
-            remedy = f"Look in the build for {flags}. {_how_to_state(context, level)}"
-            problem = f"needs {subject}: it {evidence}. {lack}"
-            yield RULE.found(severity, binary, problem, remedy, subject=level, cause=cause)
+            evidence = f"{_evidence(binary, need)}. {lack}"
+            cause = cause or f"needs {need.label}: {binary.file_name}, for example, {evidence}"
+            problem = f"needs {need.label}: it {evidence}"
+            remedy = weight.remedy or _remedy(context, need)
+            yield RULE.found(weight.severity, binary, problem, remedy, subject=level, cause=cause)
 
 
 def _evidence(binary: SharedObject, need: CpuNeed) -> str:
     if not need.example:
-        return "says so in its ISA note, which glibc enforces"
+        return "says so in its ISA note, which the loader enforces"
     examples = decode(FAMILIES[binary.image.arch], need.example, 0) if has_decoder() else ()
     text = next((f"`{example.text}`" for example in examples), need.example[:6].hex(" "))
     return f"has instructions such as {text} with no test of the CPU"
 
 
-def _how_to_state(context: Context, level: str) -> str:
-    if context.traits.declares_requirements and context.traits.shares_prefix and "-v" in level:
-        return f"If that level is meant, build with x86_64-microarch-level {level[-1]}."
-    return f"If that level is meant, pass --cpu-baseline {level}."
+def _remedy(context: Context, need: CpuNeed) -> str:
+    level = need.level
+    flags = need.instruction_set.compiler_flags if need.example else f"-z {level} or -mneeded"
+    stating = f"pass --cpu-baseline {level}"
+    if context.traits.shares_prefix and level in LEVELS["x86_64"]:
+        stating = f"build with x86_64-microarch-level {level[-1]}"
+    return f"Look in the build for {flags}. If that level is meant, {stating}."

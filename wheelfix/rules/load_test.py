@@ -12,7 +12,7 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules import undefined_symbol
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.cpu_variants import loaded_on_every_cpu, python_that_tests_the_cpu
+from wheelfix.rules.shared.cpu_variants import audience_of
 from wheelfix.rules.shared.rule import Rule
 from wheelfix.rules.shared.topics import Tested
 from wheelfix.rules.unreachable_library import is_loaded_first
@@ -85,8 +85,7 @@ def _is_chosen_by_the_cpu(context: Context, tested: Tested, load: Load) -> bool:
     """Did the load die of an instruction that is too new, in a build for particular CPUs?"""
     if not load.illegal or load.illegal.is_trap:
         return False
-    is_for_all = load.entry in loaded_on_every_cpu(context, tested.graph)
-    return not is_for_all or bool(python_that_tests_the_cpu(context, load.entry))
+    return load.entry not in audience_of(context, tested.graph).every_user
 
 
 def _may_need_an_extra(context: Context, load: Load, group: LoadGroup) -> bool:

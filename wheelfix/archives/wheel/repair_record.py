@@ -32,8 +32,8 @@ def render_repair_record(record: RepairRecord) -> bytes:
         document["unverified"] = record.unverified
     if record.indirect:
         document["indirect"] = record.indirect
-    if record.cpu_baseline:
-        document["cpu_baseline"] = record.cpu_baseline
+    if record.cpu_baselines:
+        document["cpu_baselines"] = record.cpu_baselines
     return json.dumps(document, indent=2).encode() + b"\n"
 
 
@@ -64,7 +64,7 @@ def parse_repair_record(name: str, data: bytes) -> RepairRecord:
             },
             unverified=tuple(map(_checked_name, document.get("unverified", ()))),
             indirect=tuple(map(_checked_name, document.get("indirect", ()))),
-            cpu_baseline=_checked_name(document.get("cpu_baseline") or "") or None,
+            cpu_baselines=tuple(map(_checked_name, document.get("cpu_baselines", ()))),
         )
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise DamagedPackageError(

@@ -49,6 +49,7 @@ _MUSL_MODULE = r"-linux-musl\w*\.so$"
 _NOTE_BUILD_ID, _NOTE_PROPERTIES = 3, 5
 _X86_ISA_NEEDED = 0xC0008002
 _STATED_LEVELS = {2: SSE4, 3: AVX}
+_GLOBAL_IFUNC = 0x1A  # a value of st_info
 _MOST_SEGMENTS = 1024
 _MOST_APPENDED_BYTES, _MOST_CONSTANT_BYTES = 16 << 20, 56 << 20
 
@@ -106,7 +107,8 @@ def read_elf(source: Source, label: str, *, with_code: bool = True) -> Binary | 
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
     parts = _code_parts(layout) if with_code else []
-    code = largest_code(arch, source, parts, tables.function_addresses, constructors)
+    has_ifuncs = Flaw.GLIBC_RELOCATION in flaws or _GLOBAL_IFUNC in tables.infos
+    code = largest_code(arch, source, parts, tables.function_addresses, constructors, has_ifuncs)
     return Binary((with_cpu_need(image, code),))
 
 
